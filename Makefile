@@ -1,0 +1,53 @@
+# make          build build/tenscope; installs nothing
+# make run      build, and open the sample; installs what is missing
+# make test     unit, command and screen tests; installs what is missing
+# docs/development.md lists the other targets.
+
+VERSION := 0.1.0
+BUILD ?= build
+PREFIX ?= /usr/local
+PKG_CONFIG ?= pkg-config
+CFLAGS ?= -O2 -g
+JOBS := $(shell getconf _NPROCESSORS_ONLN)
+
+PACKAGES := ncursesw libuv libcjson libzip
+ALL_CPPFLAGS = -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DVERSION='"$(VERSION)"' -Isrc -I. \
+  $(PACKAGE_CFLAGS) $(CPPFLAGS)
+# Contraction would fuse multiplies and adds, and decoded values would differ in their last bit.
+ALL_CFLAGS = -std=c11 -Wall -Wextra -Wshadow -Wstrict-prototypes -ffp-contract=off -pthread $(CFLAGS)
+PACKAGE_CFLAGS := $(filter -I%,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null))
+LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null) -lm
+
+SOURCES := $(sort $(shell find src ui -name '*.c'))
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+CORE := $(filter-out $(BUILD)/ui/% $(BUILD)/src/cli/% $(BUILD)/src/main.o,$(OBJECTS))
+UNITS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+
+.PHONY: all libraries run clean
+.SECONDARY:
+all: $(BUILD)/tenscope
+
+$(BUILD)/tenscope: $(OBJECTS)
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+$(BUILD)/%.o: %.c | libraries
+	@mkdir -p $(@D)
+	@echo "$(CC) $<"
+	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(FILE_CFLAGS) -MMD -MP -c -o $@ $<
+
+# The decoders are loops that vectorise.
+$(BUILD)/src/tensor/%.o: FILE_CFLAGS = $(if $(filter -O2,$(CFLAGS)),-O3)
+
+libraries:
+	@CC='$(CC)' PKG_CONFIG='$(PKG_CONFIG)' scripts/deps.sh check build
+
+run:
+	@scripts/deps.sh install build
+	@$(MAKE) --no-print-directory -s -j$(JOBS) all
+	$(BUILD)/tenscope demo
+
+clean:
+	rm -rf $(BUILD)
+
+include mk/*.mk
+-include $(OBJECTS:.o=.d) $(UNITS:=.d)

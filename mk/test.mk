@@ -1,0 +1,43 @@
+.PHONY: test test-built test-sanitize conformance environment lint format
+
+SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+ENVIRONMENT := build/environment
+PYTHON ?= $(abspath $(ENVIRONMENT))/bin/python
+C_FILES = $(sort $(shell find src ui tests -name '*.[ch]'))
+export TENSCOPE = $(abspath $(BUILD))/tenscope
+
+$(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(CORE)
+	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) $(shell $(PKG_CONFIG) --libs cmocka 2>/dev/null)
+
+test:
+	@scripts/deps.sh install build test
+	@$(MAKE) --no-print-directory -j$(JOBS) test-built
+
+test-built: all $(UNITS)
+	@set -e; for unit in $(UNITS); do $$unit; done
+	$$(scripts/deps.sh python) -m pytest -q $(filter-out %/conformance/ %/unit/,$(sort $(dir $(wildcard tests/*/test_*.py)))) $(PYTEST_FLAGS)
+
+test-sanitize:
+	TENSCOPE_SANITIZED=1 $(MAKE) --no-print-directory test BUILD=build/asan CFLAGS='$(SANITIZERS)'
+
+# The real libraries and the linters. PYTHON= names an environment that has them already.
+environment:
+	@$(if $(filter file,$(origin PYTHON)),scripts/environment.sh $(ENVIRONMENT))
+
+conformance: all environment
+	$(PYTHON) -m pytest -q tests/conformance $(PYTEST_FLAGS)
+
+lint: environment
+	@scripts/deps.sh install build test lint
+	$(MAKE) --no-print-directory -s -j$(JOBS) BUILD=build/lint CFLAGS='-O2 -Werror' \
+	  all $(UNITS:$(BUILD)/%=build/lint/%)
+	clang-format --dry-run --Werror $(C_FILES)
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | \
+	  xargs -P$(JOBS) -n4 sh -c 'clang-tidy --quiet "$$@" -- -std=c11 $(subst ',,$(ALL_CPPFLAGS:-DVERSION=%=-DVERSION=\"\"))' sh
+	$(PYTHON) -m ruff check .
+	$(PYTHON) -m ruff format --check .
+	$(PYTHON) -m mypy
+
+format: environment
+	clang-format -i $(C_FILES)
+	$(PYTHON) -m ruff format .

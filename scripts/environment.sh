@@ -1,0 +1,21 @@
+#!/bin/sh
+# environment.sh DIR: make a Python environment with the real libraries and the linters.
+set -eu
+folder=$1 requirements=$(dirname "$0")/../tests/requirements.txt
+cmp -s "$requirements" "$folder/requirements.txt" && exit
+
+echo "Making a Python environment in $folder"
+rm -rf "$folder"
+conda=$(command -v micromamba || command -v mamba || command -v conda || true)
+if [ -n "$conda" ]; then
+    # conda-forge has PyTorch without CUDA: a few hundred MB, where PyPI's takes several GB.
+    mkdir -p "$folder" && folder=$(cd "$folder" && pwd) && rmdir "$folder"
+    "$conda" create -q -y -p "$folder" -c conda-forge python=3.12 pip 'pytorch-cpu=2.13' \
+        'llama.cpp=*=cpu*'
+else
+    "$(dirname "$0")/deps.sh" install venv
+    python3 -m venv "$folder"
+    "$folder/bin/python" -m pip install -q torch
+fi
+"$folder/bin/python" -m pip install -q -r "$requirements"
+cp "$requirements" "$folder/requirements.txt"

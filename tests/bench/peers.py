@@ -1,0 +1,101 @@
+#!/usr/bin/env python3
+"""What a user runs today for the same jobs: peers.py list|stats PATH
+
+`list` prints each tensor's name, dtype and shape; `stats` prints min, max, mean, std and the
+NaN, Inf and zero counts. Each uses the format's own library in its fastest ordinary way,
+and imports no more than it needs. Time it as a whole process; the seconds spent after the
+imports are printed last, on standard error.
+"""
+
+import sys
+import time
+from pathlib import Path
+
+
+def safetensors_list(path):
+    import numpy  # noqa: F401 - safe_open imports it; keep that out of the work time
+    from safetensors import safe_open
+
+    yield
+    for shard in sorted(path.glob("*.safetensors")):
+        with safe_open(shard, "numpy") as file:
+            for name in file.keys():
+                part = file.get_slice(name)
+                print(name, part.get_dtype(), part.get_shape())
+
+
+def gguf_list(path):
+    import gguf
+
+    yield
+    for tensor in gguf.GGUFReader(path).tensors:
+        print(tensor.name, tensor.tensor_type.name, tensor.shape)
+
+
+def torch_list(path):
+    import torch
+
+    yield
+    for name, tensor in torch.load(path, mmap=True, weights_only=True).items():
+        print(name, tensor.dtype, list(tensor.shape))
+
+
+def onnx_list(path):
+    import onnx
+
+    yield
+    for tensor in onnx.load(path, load_external_data=False).graph.initializer:
+        print(tensor.name, tensor.data_type, tensor.dims)
+
+
+def print_stats(name, tensor):
+    import torch
+
+    low, high = torch.aminmax(tensor)
+    std, mean = torch.std_mean(tensor)
+    counts = (
+        tensor.isnan().count_nonzero(),
+        tensor.isinf().count_nonzero(),
+        tensor.numel() - tensor.count_nonzero(),
+    )
+    print(name, *(x.item() for x in (low, high, mean, std, *counts)))
+
+
+def safetensors_stats(path):
+    import torch  # noqa: F401
+    from safetensors import safe_open
+
+    yield
+    for shard in sorted(path.glob("*.safetensors")):
+        with safe_open(shard, "pt") as file:
+            for name in file.keys():
+                print_stats(name, file.get_tensor(name))
+
+
+def gguf_stats(path):
+    import gguf
+    import torch
+
+    yield
+    for tensor in gguf.GGUFReader(path).tensors:
+        print_stats(tensor.name, torch.tensor(gguf.dequantize(tensor.data, tensor.tensor_type)))
+
+
+JOBS = {
+    ("list", ""): safetensors_list,
+    ("list", ".gguf"): gguf_list,
+    ("list", ".pt"): torch_list,
+    ("list", ".onnx"): onnx_list,
+    ("stats", ""): safetensors_stats,
+    ("stats", ".gguf"): gguf_stats,
+}
+
+if __name__ == "__main__":
+    if len(sys.argv) != 3:
+        sys.exit(__doc__)
+    target = Path(sys.argv[2])
+    job = JOBS[sys.argv[1], "" if target.is_dir() else target.suffix](target)
+    next(job)  # each job yields once, after its imports
+    start = time.perf_counter()
+    next(job, None)
+    print(f"{time.perf_counter() - start:.3f}", file=sys.stderr)
