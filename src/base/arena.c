@@ -1,0 +1,94 @@
+#include "base/arena.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* Under AddressSanitizer each allocation is its own block, so that overruns are seen. */
+#ifdef __SANITIZE_ADDRESS__
+enum { BLOCK_BYTES = 0 };
+#else
+enum { BLOCK_BYTES = 64 << 10 };
+#endif
+
+struct ArenaBlock {
+    struct ArenaBlock *previous;
+    char data[];
+};
+
+struct ArenaCleanup {
+    struct ArenaCleanup *previous;
+    void (*run)(void *);
+    void *object;
+};
+
+static char *add_block(Arena *arena, size_t bytes) {
+    struct ArenaBlock *block = mem_zeroed(1, sizeof *block + bytes);
+    block->previous = arena->blocks;
+    arena->blocks = block;
+    return block->data;
+}
+
+void *arena_alloc(Arena *arena, size_t count, size_t size) {
+    size_t bytes;
+    if (!checked_mul(count, size, &bytes) || bytes > SIZE_MAX / 2)
+        bytes = SIZE_MAX / 2; /* fails as out of memory */
+    if (bytes >= BLOCK_BYTES / 4 + 1 || !BLOCK_BYTES)
+        return add_block(arena, bytes);
+    bytes = (bytes + 7) & ~(size_t)7;
+    if (!arena->next || bytes > (size_t)(arena->end - arena->next)) {
+        arena->next = add_block(arena, BLOCK_BYTES);
+        arena->end = arena->next + BLOCK_BYTES;
+    }
+    arena->next += bytes;
+    return arena->next - bytes;
+}
+
+void *arena_copy(Arena *arena, const void *items, size_t count, size_t size) {
+    void *copy = arena_alloc(arena, count, size);
+    return count ? memcpy(copy, items, count * size) : copy;
+}
+
+char *arena_substring(Arena *arena, const char *text, size_t length) {
+    char *copy = arena_alloc(arena, length + 1, 1);
+    return length ? memcpy(copy, text, length) : copy;
+}
+
+char *arena_string(Arena *arena, const char *text) {
+    return arena_substring(arena, text, strlen(text));
+}
+
+char *arena_vprintf(Arena *arena, const char *format, va_list arguments) {
+    va_list again;
+    va_copy(again, arguments);
+    int length = vsnprintf(NULL, 0, format, again);
+    va_end(again);
+    size_t size = (size_t)MAX(length, 0) + 1;
+    char *text = arena_alloc(arena, size, 1);
+    vsnprintf(text, size, format, arguments);
+    return text;
+}
+
+char *arena_printf(Arena *arena, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = arena_vprintf(arena, format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+void arena_defer(Arena *arena, void (*cleanup)(void *), void *object) {
+    struct ArenaCleanup *entry = arena_new(arena, struct ArenaCleanup);
+    *entry = (struct ArenaCleanup){arena->cleanups, cleanup, object};
+    arena->cleanups = entry;
+}
+
+void arena_free(Arena *arena) {
+    for (struct ArenaCleanup *entry = arena->cleanups; entry; entry = entry->previous)
+        entry->run(entry->object);
+    while (arena->blocks) {
+        struct ArenaBlock *block = arena->blocks;
+        arena->blocks = block->previous;
+        free(block);
+    }
+    *arena = (Arena){0};
+}

@@ -1,0 +1,216 @@
+#include "base/json.h"
+
+#include "base/limits.h"
+#include "base/number.h"
+#include "base/unicode.h"
+
+#include <math.h>
+
+/* cJSON's hooks take no context, so the arena of the parse in progress is kept by thread. */
+static _Thread_local Arena *parse_arena;
+
+static void *allocate(size_t size) {
+    return parse_arena ? arena_alloc(parse_arena, size, 1) : mem_resize(NULL, size, 1);
+}
+
+static void release(void *block) {
+    if (!parse_arena)
+        free(block);
+}
+
+void json_init(void) {
+    cJSON_InitHooks(&(cJSON_Hooks){allocate, release});
+}
+
+/* Rewrites what Python writes and cJSON cannot hold. */
+static void rewrite_for_cjson(Text *out, const char *at, const char *end) {
+    static const char *const words[] = {"NaN", "Infinity", "-Infinity"};
+    for (bool in_string = false; at < end;) {
+        size_t length = in_string && *at == '\\' && at + 1 < end ? 2 : 1;
+        const char *word = NULL;
+        for (int i = 0; i < COUNT_OF(words) && !in_string; i++)
+            word = text_starts(at, words[i]) ? words[i] : word;
+        if (word) {
+            text_addf(out, "\"%s\"", word);
+            length = strlen(word);
+        } else if (length == 2 && text_starts(at, "\\u0000")) {
+            text_add(out, "\\u2400");
+            length = 6;
+        } else {
+            in_string ^= *at == '"';
+            text_append(out, at, length);
+        }
+        at += length;
+    }
+}
+
+static const cJSON *parse_exactly(Arena *arena, const char *text, size_t length, Error *error) {
+    const char *end = text;
+    parse_arena = arena;
+    const cJSON *root = cJSON_ParseWithLengthOpts(text, length + 1, &end, true);
+    parse_arena = NULL;
+    if (root)
+        return root;
+    if ((size_t)(end - text) >= length)
+        return fail_null(error, "the JSON ends early; the file may be cut short");
+    return fail_null(error, "bad JSON at byte %s", number_grouped(end - text).text);
+}
+
+const cJSON *json_parse(Arena *arena, const char *text, size_t length, Error *error) {
+    const cJSON *root = strstr(text, "\\u0000") ? NULL : parse_exactly(arena, text, length, error);
+    if (root)
+        return root;
+    Text plain = {0};
+    rewrite_for_cjson(&plain, text, text + length);
+    root = parse_exactly(arena, text_string(&plain), plain.length, error);
+    text_free(&plain);
+    return root;
+}
+
+const cJSON *json_read(Arena *arena, Bytes *bytes, int64_t offset, int64_t size, Error *error) {
+    if (size > LIMIT_JSON_BYTES)
+        return fail_null(error, "%s: over the limit of %s bytes of JSON", bytes->name,
+                         number_grouped(LIMIT_JSON_BYTES).text);
+    char *text = bytes_load(bytes, offset, size, error);
+    const cJSON *root = text ? json_parse(arena, text, size, error) : NULL;
+    if (!root)
+        error_prefix(error, "%s", bytes->name);
+    free(text);
+    return root;
+}
+
+const cJSON *json_get(const cJSON *object, const char *key) {
+    return cJSON_IsObject(object) ? cJSON_GetObjectItemCaseSensitive(object, key) : NULL;
+}
+
+const char *json_string(const cJSON *object, const char *key) {
+    const cJSON *item = json_get(object, key);
+    return cJSON_IsString(item) ? item->valuestring : NULL;
+}
+
+bool json_to_int(const cJSON *item, int64_t *number) {
+    if (!cJSON_IsNumber(item) || !(fabs(item->valuedouble) < 0x1p53))
+        return false;
+    *number = (int64_t)item->valuedouble;
+    return (double)*number == item->valuedouble;
+}
+
+int64_t json_int(const cJSON *object, const char *key, int64_t otherwise) {
+    int64_t number;
+    return json_to_int(json_get(object, key), &number) ? number : otherwise;
+}
+
+cJSON *json_new_int(int64_t number) {
+    char digits[24];
+    snprintf(digits, sizeof digits, "%lld", (long long)number);
+    return cJSON_CreateRaw(digits);
+}
+
+cJSON *json_new_real(double number, bool single) {
+    if (isfinite(number))
+        return cJSON_CreateRaw(
+            number == 0 && signbit(number) ? "-0.0" : number_shortest(number, single).text);
+    return cJSON_CreateString(isnan(number) ? "NaN" : number > 0 ? "Infinity" : "-Infinity");
+}
+
+cJSON *json_new_text(const char *text) {
+    return text ? cJSON_CreateString(text) : cJSON_CreateNull();
+}
+
+cJSON *json_add(cJSON *object, const char *key, cJSON *item) {
+    cJSON_AddItemToObjectCS(object, key, item);
+    return item;
+}
+
+void json_add_int(cJSON *object, const char *key, int64_t number) {
+    json_add(object, key, json_new_int(number));
+}
+
+void json_add_real(cJSON *object, const char *key, double number) {
+    json_add(object, key, json_new_real(number, false));
+}
+
+void json_add_text(cJSON *object, const char *key, const char *text) {
+    json_add(object, key, json_new_text(text));
+}
+
+void json_add_bool(cJSON *object, const char *key, bool truth) {
+    json_add(object, key, cJSON_CreateBool(truth));
+}
+
+void json_print(Text *text, cJSON *item) {
+    char *printed = cJSON_PrintUnformatted(item);
+    const char *json = printed ? printed : "null", *end = json + strlen(json), *copied = json;
+    for (const char *at = json; at < end;) {
+        const char *start = at++;
+        if (*start >= ' ' && *start <= '~')
+            continue;
+        at = start;
+        uint32_t character = unicode_next(&at, end);
+        if (character == UNICODE_INVALID || unicode_is_control(character)) {
+            text_append(text, copied, start - copied);
+            text_addf(text, "\\u%04x", character == UNICODE_INVALID ? 0xfffd : character);
+            copied = at;
+        }
+    }
+    text_append(text, copied, end - copied);
+    cJSON_free(printed);
+    cJSON_Delete(item);
+}
+
+static void new_line(JsonWriter *writer) {
+    text_add(&writer->scratch, "\n");
+    text_repeat(&writer->scratch, ' ', (int)MIN(writer->closers.length, 32));
+}
+
+static void start_item(JsonWriter *writer, const char *key) {
+    text_add(&writer->scratch, writer->has_items ? "," : "");
+    if (writer->closers.length)
+        new_line(writer);
+    if (key) {
+        json_print(&writer->scratch, cJSON_CreateString(key));
+        text_add(&writer->scratch, ": ");
+    }
+}
+
+static void flush(JsonWriter *writer) {
+    if (!writer->closers.length)
+        text_add(&writer->scratch, "\n");
+    fwrite(writer->scratch.data, 1, writer->scratch.length, writer->file);
+    text_clear(&writer->scratch);
+    writer->has_items = true;
+    if (!writer->closers.length) {
+        text_free(&writer->scratch);
+        text_free(&writer->closers);
+    }
+}
+
+static void begin(JsonWriter *writer, const char *key, const char *brackets) {
+    start_item(writer, key);
+    text_append(&writer->scratch, brackets, 1);
+    text_add(&writer->closers, brackets + 1);
+    writer->has_items = false;
+}
+
+void json_begin_object(JsonWriter *writer, const char *key) {
+    begin(writer, key, "{}");
+}
+
+void json_begin_array(JsonWriter *writer, const char *key) {
+    begin(writer, key, "[]");
+}
+
+void json_write(JsonWriter *writer, const char *key, cJSON *item) {
+    start_item(writer, key);
+    json_print(&writer->scratch, item);
+    flush(writer);
+}
+
+void json_end(JsonWriter *writer) {
+    char closer = writer->closers.data[writer->closers.length - 1];
+    text_truncate(&writer->closers, writer->closers.length - 1);
+    if (writer->has_items)
+        new_line(writer);
+    text_append(&writer->scratch, &closer, 1);
+    flush(writer);
+}

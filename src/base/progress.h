@@ -1,0 +1,31 @@
+/* Shared between long work and whoever waits for it. Work accepts NULL for "nobody is waiting". */
+#pragma once
+
+#include "base/error.h"
+
+#include <stdatomic.h>
+
+typedef struct {
+    atomic_bool cancelled;
+    _Atomic int64_t done, total;
+} Progress;
+
+static inline void progress_start(Progress *progress, int64_t total) {
+    if (progress) {
+        progress->done = 0;
+        progress->total = total;
+    }
+}
+
+/* Records work done. False, with an error, once the work is no longer wanted. */
+static inline bool progress_step(Progress *progress, int64_t amount, Error *error) {
+    if (!progress)
+        return true;
+    progress->done += amount;
+    return !progress->cancelled || fail(error, "interrupted");
+}
+
+static inline double progress_fraction(const Progress *progress) {
+    int64_t done = progress->done, total = progress->total;
+    return total > 0 ? (double)MIN(done, total) / (double)total : 0;
+}

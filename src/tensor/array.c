@@ -1,0 +1,127 @@
+#include "tensor/array.h"
+
+#include "base/number.h"
+
+bool array_set_shape(Array *array, Arena *arena, const int64_t *shape, int64_t rank, Error *error) {
+    if (rank < 0 || rank > LIMIT_RANK)
+        return fail(error, "%lld axes are over the limit of %d", (long long)rank, LIMIT_RANK);
+    int64_t extent = 1; /* leaves out empty axes, so that strides cannot overflow either */
+    bool empty = false;
+    for (int axis = 0; axis < rank; axis++) {
+        if (shape[axis] < 0)
+            return fail(error, "the shape has a negative size");
+        empty |= !shape[axis];
+        extent = capped_mul(extent, MAX(shape[axis], 1));
+    }
+    if (extent > LIMIT_ELEMENTS)
+        return fail(error, "the shape is over the limit of %s elements",
+                    number_grouped(LIMIT_ELEMENTS).text);
+    array->shape = arena_copy(arena, shape, rank, sizeof *shape);
+    array->rank = (int)rank;
+    array->count = empty ? 0 : extent;
+    return true;
+}
+
+bool array_same_shape(const Array *a, const Array *b) {
+    return a->rank == b->rank &&
+           (a->rank <= 0 || memcmp(a->shape, b->shape, a->rank * sizeof *a->shape) == 0);
+}
+
+void array_add_shape(Text *text, const Array *array) {
+    text_add(text, array->rank == NONE ? "?" : "[");
+    for (int axis = 0; axis < array->rank; axis++) {
+        text_add(text, axis ? ", " : "");
+        text_add_int(text, array->shape[axis]);
+    }
+    text_add(text, array->rank == NONE ? "" : "]");
+}
+
+bool array_check_readable(const Array *array, Error *error) {
+    if (array->absence)
+        return fail(error, "no data: %s", array->absence);
+    if (!array->dtype || array->dtype->repr == REPR_NONE)
+        return fail(error, "values of type %s cannot be decoded", dtype_name(array->dtype));
+    if (array->rank == NONE || (!array->reader && array->count))
+        return fail(error, "no data: the source holds no values for it");
+    return true;
+}
+
+bool array_read_window(const Array *array, const Window *window, void *out, Error *error) {
+    return array_check_readable(array, error) &&
+           (!window_count(window, array->rank) ||
+            array->reader->ops->window(array, window, out, error));
+}
+
+/* The largest window that starts at `first` and lies within the run. */
+static int64_t leading_window(const Array *array, int64_t first, int64_t count, Window *window) {
+    int64_t index[LIMIT_RANK], size = 1;
+    array_unravel(array, first, index);
+    bool whole_so_far = true;
+    for (int axis = array->rank - 1; axis >= 0; axis--) {
+        int64_t taken = whole_so_far ? MIN(array->shape[axis] - index[axis], count / size) : 1;
+        window->axes[axis] = (Range){index[axis], taken, 1};
+        whole_so_far &= taken == array->shape[axis];
+        size *= taken;
+    }
+    return size;
+}
+
+bool array_read_run(const Array *array, int64_t first, int64_t count, void *out, Error *error) {
+    if (!array_check_readable(array, error))
+        return false;
+    for (char *next = out; count > 0;) {
+        Window window;
+        int64_t size = leading_window(array, first, count, &window);
+        if (!array->reader->ops->window(array, &window, next, error))
+            return false;
+        next += size * repr_size(array->dtype->repr);
+        first += size;
+        count -= size;
+    }
+    return true;
+}
+
+void array_unravel(const Array *array, int64_t position, int64_t *index) {
+    for (int axis = array->rank - 1; axis >= 0; axis--) {
+        int64_t size = MAX(array->shape[axis], 1);
+        index[axis] = position % size;
+        position /= size;
+    }
+}
+
+int64_t array_ravel(const Array *array, const int64_t *index) {
+    int64_t position = 0;
+    for (int axis = 0; axis < array->rank; axis++)
+        position = position * array->shape[axis] + index[axis];
+    return position;
+}
+
+int64_t window_count(const Window *window, int rank) {
+    int64_t count = 1;
+    for (int axis = 0; axis < rank; axis++)
+        count *= window->axes[axis].count;
+    return count;
+}
+
+bool window_advance(const Window *window, int axes, int64_t *index) {
+    for (int axis = axes - 1; axis >= 0; axis--) {
+        if (++index[axis] < window->axes[axis].count)
+            return true;
+        index[axis] = 0;
+    }
+    return false;
+}
+
+void window_place(const Window *whole, const Window *part, const int64_t *corner, int rank,
+                  size_t value_size, const void *values, void *out) {
+    size_t row_bytes = (rank ? part->axes[rank - 1].count : 1) * value_size;
+    int64_t index[LIMIT_RANK] = {0};
+    const char *row = values;
+    do {
+        int64_t position = 0;
+        for (int axis = 0; axis < rank; axis++)
+            position = position * whole->axes[axis].count + corner[axis] + index[axis];
+        memcpy((char *)out + position * value_size, row, row_bytes);
+        row += row_bytes;
+    } while (window_advance(part, rank - 1, index));
+}

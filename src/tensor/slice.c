@@ -1,0 +1,203 @@
+#include "tensor/slice.h"
+
+typedef struct {
+    Reader reader;
+    Array array;
+    const Array *base;
+    Window taken;            /* of the base */
+    int axis_of[LIMIT_RANK]; /* for each axis of the base, that of the view, or NONE */
+} Slice;
+
+static bool read_slice(const Array *array, const Window *window, void *out, Error *error) {
+    const Slice *slice = (const Slice *)array->reader;
+    Window inner;
+    for (int axis = 0; axis < slice->base->rank; axis++) {
+        Range taken = slice->taken.axes[axis];
+        int outer = slice->axis_of[axis];
+        Range asked = outer == NONE ? (Range){0, 1, 1} : window->axes[outer];
+        inner.axes[axis] = (Range){taken.start + asked.start * taken.step, asked.count,
+                                   asked.count > 1 ? asked.step * taken.step : 1};
+    }
+    return array_read_window(slice->base, &inner, out, error);
+}
+
+static char *trim(char *text) {
+    text += strspn(text, " \t");
+    for (size_t end = strlen(text); end && strchr(" \t", text[end - 1]); end--)
+        text[end - 1] = '\0';
+    return text;
+}
+
+/* An empty bound leaves `*number` as it is. Huge ones act as any other past the end. */
+static bool parse_bound(char *text, int64_t *number, Error *error) {
+    text = text ? trim(text) : "";
+    if (!*text)
+        return true;
+    if (!text_to_int(text, number))
+        return fail(error, "'%s' is not a whole number; a slice looks like [0, 2:8, ::-1]", text);
+    *number = CLAMP(*number, -4 * LIMIT_ELEMENTS, 4 * LIMIT_ELEMENTS);
+    return true;
+}
+
+static bool parse_range(char *item, int64_t size, Range *range, Error *error) {
+    char *start_text = strsep(&item, ":"), *stop_text = strsep(&item, ":");
+    int64_t step = 1;
+    if (!parse_bound(item, &step, error))
+        return false;
+    if (!step)
+        return fail(error, "the step cannot be zero");
+    int64_t bounds[2] = {step > 0 ? 0 : size, step > 0 ? size : -size - 1};
+    if (!parse_bound(start_text, &bounds[0], error) || !parse_bound(stop_text, &bounds[1], error))
+        return false;
+    for (int i = 0; i < 2; i++) {
+        int64_t bound = bounds[i] < 0 ? bounds[i] + size : bounds[i];
+        bounds[i] = step > 0 ? CLAMP(bound, 0, size) : CLAMP(bound, -1, size - 1);
+    }
+    int64_t distance = step > 0 ? bounds[1] - bounds[0] : bounds[0] - bounds[1];
+    *range = (Range){bounds[0], ceil_div(MAX(distance, 0), llabs(step)), step};
+    return true;
+}
+
+static bool parse_index(char *item, int axis, int64_t size, Range *range, Error *error) {
+    int64_t index = 0;
+    if (!parse_bound(item, &index, error))
+        return false;
+    if (index < -size || index >= size)
+        return fail(error, "index %s is out of range for axis %d, of size %lld", item, axis,
+                    (long long)size);
+    *range = (Range){index < 0 ? index + size : index, 1, 1};
+    return true;
+}
+
+typedef struct {
+    char *items[2 * LIMIT_RANK + 1];
+    int count, indexed; /* `indexed` counts those that use up an axis */
+} Items;
+
+static bool split_items(char *text, Items *items, Error *error) {
+    text = trim(text);
+    if ((*text == '[') != text_ends(text, "]"))
+        return fail(error, "its brackets do not match");
+    if (*text == '[') {
+        text[strlen(text) - 1] = '\0';
+        text++;
+    }
+    int ellipses = 0;
+    while (text) {
+        char *item = trim(strsep(&text, ","));
+        if (!*item && !text)
+            break;
+        if (!*item || items->count == COUNT_OF(items->items) - 1)
+            return fail(error, *item ? "too many indices" : "an index is missing before a comma");
+        items->items[items->count++] = item;
+        ellipses += text_equal(item, "...");
+        items->indexed += !text_equal(item, "...") && !text_equal(item, "None");
+    }
+    if (!ellipses)
+        items->items[items->count++] = "...";
+    return ellipses <= 1 || fail(error, "only one ... is allowed");
+}
+
+static bool apply_items(Slice *slice, const Items *items, Arena *arena, Error *error) {
+    const Array *base = slice->base;
+    int64_t shape[3 * LIMIT_RANK];
+    int rank = 0, axis = 0;
+    for (int i = 0; i < items->count; i++) {
+        char *item = items->items[i];
+        if (text_equal(item, "None")) {
+            shape[rank++] = 1;
+            continue;
+        }
+        bool rest = text_equal(item, "..."), ranged = rest || strchr(item, ':');
+        for (int end = axis + (rest ? base->rank - items->indexed : 1); axis < end; axis++) {
+            Range *range = &slice->taken.axes[axis];
+            *range = (Range){0, base->shape[axis], 1};
+            if (!rest && !(ranged ? parse_range(item, base->shape[axis], range, error)
+                                  : parse_index(item, axis, base->shape[axis], range, error)))
+                return false;
+            slice->axis_of[axis] = ranged ? rank : NONE;
+            if (ranged)
+                shape[rank++] = range->count;
+        }
+    }
+    return array_set_shape(&slice->array, arena, shape, rank, error);
+}
+
+const Array *slice_parse(Arena *arena, const Array *base, const char *text, Error *error) {
+    static const ReaderOps ops = {.window = read_slice};
+    Items items = {0};
+    if (!split_items(arena_string(arena, text), &items, error))
+        return NULL;
+    if (items.count == 1 && !items.indexed)
+        return base;
+    if (base->rank == NONE)
+        return fail_null(error, "the tensor's shape is not known");
+    if (items.indexed > base->rank)
+        return fail_null(error, "too many indices: the tensor has %d %s", base->rank,
+                         base->rank == 1 ? "axis" : "axes");
+    Slice *slice = arena_new(arena, Slice);
+    *slice = (Slice){.reader = {&ops}, .array = *base, .base = base};
+    slice->array.reader = base->reader ? &slice->reader : NULL;
+    return apply_items(slice, &items, arena, error) ? &slice->array : NULL;
+}
+
+typedef struct {
+    Reader reader;
+    Array array;
+    const Array *base;
+    int64_t edge;
+} Edges;
+
+typedef struct {
+    const Edges *edges;
+    const Window *whole;
+    Window part;
+    int64_t corner[LIMIT_RANK];
+    void *scratch, *out;
+} Corners;
+
+/* Reads the window one corner of the base at a time. Steps are 1: only runs are read. */
+static bool read_corners(Corners *job, int axis, Error *error) {
+    const Array *base = job->edges->base;
+    if (axis == base->rank) {
+        if (!array_read_window(base, &job->part, job->scratch, error))
+            return false;
+        window_place(job->whole, &job->part, job->corner, base->rank, repr_size(base->dtype->repr),
+                     job->scratch, job->out);
+        return true;
+    }
+    Range asked = job->whole->axes[axis];
+    int64_t gap = base->shape[axis] - job->edges->array.shape[axis];
+    int64_t leading = gap ? CLAMP(job->edges->edge - asked.start, 0, asked.count) : asked.count;
+    Range sides[] = {{asked.start, leading, 1},
+                     {asked.start + leading + gap, asked.count - leading, 1}};
+    for (int side = 0; side < 2; side++) {
+        job->part.axes[axis] = sides[side];
+        job->corner[axis] = side ? leading : 0;
+        if (sides[side].count && !read_corners(job, axis + 1, error))
+            return false;
+    }
+    return true;
+}
+
+static bool read_edges(const Array *array, const Window *window, void *out, Error *error) {
+    Corners job = {.edges = (const Edges *)array->reader, .whole = window, .out = out};
+    job.scratch =
+        mem_resize(NULL, window_count(window, array->rank), repr_size(array->dtype->repr));
+    bool ok = read_corners(&job, 0, error);
+    free(job.scratch);
+    return ok;
+}
+
+const Array *slice_edges(Arena *arena, const Array *base, int64_t edge) {
+    static const ReaderOps ops = {.window = read_edges};
+    Edges *edges = arena_new(arena, Edges);
+    *edges = (Edges){{&ops}, *base, base, edge};
+    int64_t *shape = arena_array(arena, int64_t, base->rank);
+    edges->array.shape = shape;
+    edges->array.reader = &edges->reader;
+    edges->array.count = 1;
+    for (int axis = 0; axis < base->rank; axis++)
+        edges->array.count *= shape[axis] = MIN(base->shape[axis], 2 * edge);
+    return &edges->array;
+}

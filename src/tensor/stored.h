@@ -1,0 +1,19 @@
+/* The readers for values that lie in a byte source, or in memory. */
+#pragma once
+
+#include "tensor/array.h"
+
+typedef struct {
+    Bytes *bytes;
+    int64_t offset;         /* in bytes, of the storage */
+    int64_t first;          /* in elements, of the array within its storage */
+    const int64_t *strides; /* in elements, not negative; NULL for row-major. Copied. */
+    bool big_endian;
+} Storage;
+
+/* Gives an array that has its dtype and shape a reader. When the values do not all lie inside the
+ * source it gives it `absence` instead, which must outlive it, and returns false. */
+bool stored_attach(Array *array, Arena *arena, Storage storage, const char *absence);
+
+/* The same for row-major values that are decoded already, and outlive the array. */
+void stored_attach_decoded(Array *array, Arena *arena, const void *values);
