@@ -1,0 +1,129 @@
+/* Seals a model: orders its tree, sums it up and finds the runs of like modules. */
+#include "model/graph.h"
+#include "model/guess.h"
+
+/* "0" and "1" are a run; "fc1" and "fc2" are just two names. */
+enum { SHORTEST_NAMED_RUN = 4 };
+
+static int by_module_label(int a, int b, void *context) {
+    const Module *modules = ((const Model *)context)->modules.items;
+    return text_compare_naturally(modules[a].label, modules[b].label);
+}
+
+static int by_tensor_label(int a, int b, void *context) {
+    const Tensor *tensors = ((const Model *)context)->tensors.items;
+    bool a_weight = text_equal(tensors[a].label, "weight");
+    bool b_weight = text_equal(tensors[b].label, "weight");
+    return a_weight != b_weight ? b_weight - a_weight
+                                : text_compare_naturally(tensors[a].label, tensors[b].label);
+}
+
+static bool children_are_numbered(const Model *model, const Module *module) {
+    for (int i = 0; i < module->child_count; i++)
+        if (!text_is_digit(model->modules.items[module->children[i]].label[0]))
+            return false;
+    return true;
+}
+
+static void link_children(Model *model) {
+    Module *modules = model->modules.items;
+    int *next = arena_array(&model->arena, int, model->modules.count);
+    for (int i = 1; i < model->modules.count; i++)
+        modules[modules[i].parent].child_count++;
+    for (int i = 0; i < model->modules.count; i++) {
+        modules[i].children = next;
+        next += modules[i].child_count;
+        modules[i].child_count = 0;
+        if (i != ROOT_MODULE) {
+            Module *parent = &modules[modules[i].parent];
+            parent->children[parent->child_count++] = i;
+        }
+    }
+    for (int i = 0; i < model->modules.count; i++)
+        if (model->unordered || children_are_numbered(model, &modules[i]))
+            sort_indices(modules[i].children, modules[i].child_count, by_module_label, model);
+}
+
+/* `own` comes in as the number of the module's own tensors, and is left at `first`. */
+static int reserve_ranges(Model *model, Module *module, int first) {
+    module->end = first + module->own;
+    module->first = module->own = first;
+    for (int i = 0; i < module->child_count; i++)
+        module->end =
+            reserve_ranges(model, &model->modules.items[module->children[i]], module->end);
+    return module->end;
+}
+
+static void order_tensors(Model *model) {
+    Module *modules = model->modules.items;
+    model->order = arena_array(&model->arena, int, model->tensors.count);
+    for (int i = 0; i < model->tensors.count; i++)
+        modules[model->tensors.items[i].module].own++;
+    reserve_ranges(model, &modules[ROOT_MODULE], 0);
+    for (int i = 0; i < model->tensors.count; i++)
+        model->order[modules[model->tensors.items[i].module].own++] = i;
+    for (int i = 0; model->unordered && i < model->modules.count; i++)
+        sort_indices(model->order + modules[i].first, modules[i].own - modules[i].first,
+                     by_tensor_label, model);
+}
+
+static uint64_t hash_tensor(uint64_t hash, const Tensor *tensor) {
+    const Array *array = &tensor->array;
+    /* A label that is a whole path, as in "onnx::MatMul_354", differs between like layers. */
+    hash = hash_string(hash, tensor->label == tensor->path ? NULL : tensor->label);
+    hash = hash_string(hash_string(hash, dtype_name(array->dtype)), tensor->device);
+    for (int axis = 0; axis < array->rank; axis++)
+        hash = hash_int(hash, array->shape[axis]);
+    return hash_int(hash,
+                    tensor->trainable << 2 | (tensor->tied_to != NONE) << 1 | !array->absence);
+}
+
+static bool continues(const Module *previous, const Module *next) {
+    size_t stem, next_stem;
+    int64_t number = label_number(previous->label, &stem);
+    return number != NONE && previous->signature == next->signature &&
+           label_number(next->label, &next_stem) == number + 1 && stem == next_stem &&
+           strncmp(previous->label, next->label, stem) == 0;
+}
+
+static void find_runs(Module *modules, const Module *parent) {
+    const int *children = parent->children;
+    for (int start = 0, end = 0; start < parent->child_count; start = end) {
+        for (end++; end < parent->child_count; end++)
+            if (!continues(&modules[children[end - 1]], &modules[children[end]]))
+                break;
+        bool folds =
+            end - start >= SHORTEST_NAMED_RUN || text_is_digit(modules[children[start]].label[0]);
+        for (int i = start; i < end; i++)
+            modules[children[i]].run = !folds ? 1 : i == start ? end - start : 0;
+    }
+}
+
+static void sum_up(Model *model, Module *module) {
+    guess_module_type(model, module);
+    uint64_t hash = hash_string(hash_string(module->signature, module->type), module->config);
+    for (int at = module->first; at < module->own; at++) {
+        const Tensor *tensor = &model->tensors.items[model->order[at]];
+        totals_add_tensor(&module->totals, tensor);
+        hash = hash_tensor(hash, tensor);
+    }
+    for (int i = 0; i < module->child_count; i++) {
+        const Module *child = &model->modules.items[module->children[i]];
+        totals_add(&module->totals, &child->totals);
+        hash = hash_int(hash_string(hash, child->label), child->signature);
+    }
+    module->signature = hash;
+    find_runs(model->modules.items, module);
+}
+
+void model_finish(Model *model) {
+    if (model->graph)
+        graph_finish(model);
+    for (int i = 0; i < model->tensors.count; i++)
+        guess_kind(&model->tensors.items[i]);
+    link_children(model);
+    order_tensors(model);
+    model->modules.items[ROOT_MODULE].run = 1;
+    for (int i = model->modules.count - 1; i >= 0; i--)
+        sum_up(model, &model->modules.items[i]);
+}

@@ -1,0 +1,18 @@
+/* What the user means by a TENSOR argument: a path, and an optional slice. */
+#pragma once
+
+#include "model/model.h"
+
+typedef struct {
+    const Tensor *tensor;
+    const Array *array; /* the tensor's, or the slice of it */
+    const char *slice;  /* as written, with its brackets; "" for none */
+} Selection;
+
+/* An exact name is tried first, and a wrong one gets the nearest in its error. The selection
+ * lives in `arena`, and must not outlive the model. */
+bool select_tensor(const Model *model, const char *text, Arena *arena, Selection *selection,
+                   Error *error);
+
+/* Puts the tensor's file and path before an error from reading it. Returns false. */
+bool select_blame(const Model *model, const Tensor *tensor, Error *error);
