@@ -1,0 +1,78 @@
+/* A command, and the request that the user made of it. Help, the manual page and completions are
+ * all made from these descriptions. */
+#pragma once
+
+#include "source/source.h"
+
+typedef enum { STATUS_FINE, STATUS_FINDING, STATUS_ERROR } Status;
+
+typedef struct {
+    const char *name;
+    const char *value; /* what it takes, as in "N" or "auto|on|off"; NULL for a switch */
+    const char *help;
+    char letter; /* or 0 */
+} Option;
+
+typedef struct Request Request;
+
+typedef struct {
+    const char *name;
+    const char *arguments; /* "SOURCE [GLOB...]": bracketed ones may be left out, ... repeats */
+    const char *summary;
+    const Option *options; /* ends with {0}; or NULL */
+    /* Fills in `error` with STATUS_ERROR. NULL for the commands that open the explorer. */
+    Status (*run)(const Request *request, Error *error);
+} Command;
+
+#define OPTION_JSON \
+    { "json", NULL, "print JSON", 0 }
+
+typedef struct {
+    const Option *option;
+    char *value;
+} Given;
+
+struct Request {
+    const Command *command;
+    char **arguments;
+    int argument_count;
+    VEC(Given) given; /* in order, repeats included */
+};
+
+/* The commands, and the options that they all take. Each list ends with NULL or {0}. */
+enum { COMMAND_SLOTS = 20 };
+extern const Command *const commands[COMMAND_SLOTS];
+extern const Command command_explore; /* what a line without a command's name asks for */
+extern const Option common_options[];
+
+/* Checks the options and the number of arguments. Free the request whatever it returns. */
+bool request_parse(Request *request, int argc, char **argv, Error *error);
+void request_free(Request *request);
+
+bool request_has(const Request *request, const char *option);
+
+/* The last value given for the option, or NULL. */
+const char *request_text(const Request *request, const char *option);
+
+/* Each value given for the option, in turn: start with `*at` at 0. NULL after the last. */
+char *request_next(const Request *request, const char *option, int *at);
+
+/* These leave their result as it is when the option is not given. `choices` ends with NULL. */
+bool request_int(const Request *request, const char *option, int64_t least, int64_t most,
+                 int64_t *number, Error *error);
+bool request_choice(const Request *request, const char *option, const char *const *choices,
+                    int *choice, Error *error);
+
+SourceOptions request_source_options(const Request *request);
+
+/* Opens argument `index` as a SOURCE. */
+Model *request_open(const Request *request, int index, Error *error);
+
+/* Opens the first argument and calls `report` with it. If that succeeds on a damaged source,
+ * whatever could be shown has been, and the first problem becomes the error. */
+Status request_report(const Request *request,
+                      Status (*report)(const Request *, const Model *, Error *), Error *error);
+
+static inline Status status_of(bool ok) {
+    return ok ? STATUS_FINE : STATUS_ERROR;
+}

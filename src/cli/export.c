@@ -1,0 +1,89 @@
+/* Writes beside the destination and renames, so that it is never left partial. */
+#include "cli/command.h"
+#include "formats/npy.h"
+#include "model/select.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <uv.h>
+
+/* For the signal handler, which has no other way to reach it. */
+static char partial_path[PATH_MAX];
+
+static void remove_partial_and_end(int signal_number) {
+    unlink(partial_path);
+    signal(signal_number, SIG_DFL);
+    raise(signal_number);
+}
+
+static void guard_against_signals(void) {
+    static const int endings[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+    for (int i = 0; i < COUNT_OF(endings); i++)
+        if (signal(endings[i], remove_partial_and_end) == SIG_IGN)
+            signal(endings[i], SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); /* a quota then fails the write, as a full disk does */
+}
+
+static bool fail_system(const char *path, Error *error) {
+    return fail(error, "%s: %s", path, uv_strerror(-errno));
+}
+
+static bool write_and_close(FILE *file, const char *path, const Array *array, Error *error) {
+    if (!file)
+        return fail_system(path, error);
+    bool ok = npy_write(file, array, NULL, error) || fail_in(error, "%s", path);
+    return fclose(file) == 0 ? ok : ok && fail_system(path, error);
+}
+
+static bool write_by_renaming(const char *path, const Array *array, Arena *arena, Error *error) {
+    char resolved[PATH_MAX];
+    const char *destination = realpath(path, resolved) ? resolved : path; /* write through links */
+    snprintf(partial_path, sizeof partial_path, "%s/.tenscope-%ld.part",
+             path_folder(arena, destination), (long)getpid());
+    guard_against_signals();
+    bool ok = write_and_close(fopen(partial_path, "wbx"), path, array, error) &&
+              (rename(partial_path, destination) == 0 || fail_system(path, error));
+    if (!ok)
+        unlink(partial_path);
+    return ok;
+}
+
+static bool write_to(const char *path, const Model *model, const Array *array, Arena *arena,
+                     Error *error) {
+    struct stat status;
+    if (text_equal(path, "-"))
+        return isatty(STDOUT_FILENO) ? fail(error, "not writing binary data to a terminal")
+                                     : npy_write(stdout, array, NULL, error);
+    if (file_pool_holds(model->pool, path))
+        return fail(error, "%s: is one of the model's own files; export to another name", path);
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return write_and_close(fopen(path, "wb"), path, array, error);
+    return write_by_renaming(path, array, arena, error);
+}
+
+static Status run(const Request *request, Error *error) {
+    const char *path = request_text(request, "output");
+    if (!path)
+        return status_of(fail(error, "export needs -o FILE.npy"));
+    Selection selection;
+    Arena arena = {0};
+    Model *model = request_open(request, 0, error);
+    bool ok = model && select_tensor(model, request->arguments[1], &arena, &selection, error) &&
+              (array_check_readable(selection.array, error) ||
+               select_blame(model, selection.tensor, error)) &&
+              write_to(path, model, selection.array, &arena, error);
+    arena_free(&arena);
+    model_release(model);
+    return status_of(ok);
+}
+
+static const Option options[] = {
+    {"output", "FILE", "the .npy file to write, or - for standard output", 'o'},
+    {0},
+};
+
+const Command command_export = {"export", "SOURCE TENSOR",
+                                "a tensor's decoded values, as a .npy file", options, run};

@@ -1,0 +1,19 @@
+/* Reports on standard output: coloured on a terminal, plain in a pipe. */
+#pragma once
+
+#include "report/outline.h"
+
+/* Call once, before anything is written. */
+void output_init(void);
+
+/* Writes the line and clears it. False once output has failed, so that long reports can stop. */
+bool output_line(Line *line);
+
+/* The head, every row and the foot. */
+void output_outline(Outline *outline);
+
+/* One line on standard error, safe whatever the text holds. */
+void output_message(const char *text);
+
+/* Fails if anything could not be written. */
+bool output_finish(Error *error);

@@ -1,0 +1,176 @@
+#include "base/number.h"
+#include "cli/command.h"
+
+#include <getopt.h>
+
+enum { MOST_OPTIONS = 32, FIRST_CODE = 256 };
+
+const Option common_options[] = {
+    {"variant", "NAME", "open this variant of a folder's weights, such as fp16", 0},
+    {"alone", NULL, "open only the shard that is named, not the rest of its model", 0},
+    {"stored", NULL, "list packed weights as they are stored", 0},
+    {"ascii", NULL, "draw with ASCII only", 0},
+    {"help", NULL, "print help", 'h'},
+    {"version", NULL, "print the version", 'V'},
+    {0},
+};
+
+typedef struct {
+    const Option *options[MOST_OPTIONS];
+    struct option table[MOST_OPTIONS + 1];
+    Text letters;
+    int count;
+} Syntax;
+
+static void add_options(Syntax *syntax, const Option *option) {
+    for (; option && option->name && syntax->count < MOST_OPTIONS; option++) {
+        syntax->table[syntax->count] =
+            (struct option){option->name, option->value ? required_argument : no_argument, NULL,
+                            option->letter ? option->letter : FIRST_CODE + syntax->count};
+        syntax->options[syntax->count++] = option;
+        if (option->letter)
+            text_addf(&syntax->letters, "%c%s", option->letter, option->value ? ":" : "");
+    }
+}
+
+static const Option *option_with_code(const Syntax *syntax, int code) {
+    for (int i = 0; i < syntax->count; i++)
+        if (syntax->table[i].val == code)
+            return syntax->options[i];
+    return NULL;
+}
+
+static bool fail_usage(const Request *request, Error *error) {
+    const char *name = request->command->name;
+    return fail(error, "%s; see tenscope %s%s--help", error->text, name, *name ? " " : "");
+}
+
+static bool read_options(Request *request, const Syntax *syntax, int argc, char **argv,
+                         Error *error) {
+    for (int code;
+         (code = getopt_long(argc, argv, syntax->letters.data, syntax->table, NULL)) != -1;) {
+        const Option *option = option_with_code(syntax, code);
+        if (option) {
+            vec_push(&request->given, {option, optarg});
+            continue;
+        }
+        option = option_with_code(syntax, optopt);
+        if (option)
+            error_set(error, "--%s %s", option->name,
+                      option->value ? "needs a value" : "takes no value");
+        else if (optopt)
+            error_set(error, "unknown option -%c", optopt);
+        else
+            error_set(error, "unknown option %s", argv[optind - 1]);
+        return fail_usage(request, error);
+    }
+    request->arguments = argv + optind;
+    request->argument_count = argc - optind;
+    return true;
+}
+
+static bool check_argument_count(const Request *request, Error *error) {
+    const char *word = request->command->arguments;
+    int given = request->argument_count, taken = 0;
+    for (int length; *word; word += length + (word[length] == ' '), taken++) {
+        length = (int)strcspn(word, " ");
+        if (taken == given && *word != '[') {
+            error_set(error, "%.*s is missing", length, word);
+            return fail_usage(request, error);
+        }
+    }
+    if (given <= taken || strstr(request->command->arguments, "..."))
+        return true;
+    error_set(error, "unexpected argument '%s'", request->arguments[taken]);
+    return fail_usage(request, error);
+}
+
+bool request_parse(Request *request, int argc, char **argv, Error *error) {
+    *request = (Request){.command = &command_explore};
+    for (int i = 0; argc > 1 && i < COMMAND_SLOTS; i++)
+        if (commands[i] && text_equal(argv[1], commands[i]->name))
+            request->command = commands[i];
+    int skipped = request->command != &command_explore;
+    Syntax syntax = {0};
+    text_add(&syntax.letters, ":");
+    add_options(&syntax, request->command->options);
+    add_options(&syntax, common_options);
+    bool ok = read_options(request, &syntax, argc - skipped, argv + skipped, error);
+    text_free(&syntax.letters);
+    return ok && (request_has(request, "help") || request_has(request, "version") ||
+                  check_argument_count(request, error));
+}
+
+void request_free(Request *request) {
+    vec_free(&request->given);
+}
+
+static const Given *last_given(const Request *request, const char *option) {
+    for (int i = request->given.count - 1; i >= 0; i--)
+        if (text_equal(request->given.items[i].option->name, option))
+            return &request->given.items[i];
+    return NULL;
+}
+
+bool request_has(const Request *request, const char *option) {
+    return last_given(request, option);
+}
+
+const char *request_text(const Request *request, const char *option) {
+    const Given *given = last_given(request, option);
+    return given ? given->value : NULL;
+}
+
+char *request_next(const Request *request, const char *option, int *at) {
+    while (*at < request->given.count)
+        if (text_equal(request->given.items[(*at)++].option->name, option))
+            return request->given.items[*at - 1].value;
+    return NULL;
+}
+
+bool request_int(const Request *request, const char *option, int64_t least, int64_t most,
+                 int64_t *number, Error *error) {
+    const char *text = request_text(request, option);
+    if (!text || (text_to_int(text, number) && *number >= least && *number <= most))
+        return true;
+    if (most >= INT32_MAX)
+        return fail(error, "--%s takes a whole number from %lld up, not '%s'", option,
+                    (long long)least, text);
+    return fail(error, "--%s takes a whole number from %lld to %s, not '%s'", option,
+                (long long)least, number_grouped(most).text, text);
+}
+
+bool request_choice(const Request *request, const char *option, const char *const *choices,
+                    int *choice, Error *error) {
+    const Given *given = last_given(request, option);
+    if (given)
+        *choice = text_index(given->value, choices);
+    return !given || *choice != NONE ||
+           fail(error, "--%s takes %s, not '%s'", option, given->option->value, given->value);
+}
+
+SourceOptions request_source_options(const Request *request) {
+    return (SourceOptions){.variant = request_text(request, "variant"),
+                           .alone = request_has(request, "alone"),
+                           .stored = request_has(request, "stored")};
+}
+
+Model *request_open(const Request *request, int index, Error *error) {
+    SourceOptions options = request_source_options(request);
+    return source_open(request->arguments[index], &options, NULL, error);
+}
+
+Status request_report(const Request *request,
+                      Status (*report)(const Request *, const Model *, Error *), Error *error) {
+    Model *model = request_open(request, 0, error);
+    Status status = model ? report(request, model, error) : STATUS_ERROR;
+    if (status != STATUS_ERROR && model->problems.count) {
+        status = STATUS_ERROR;
+        error_set(error, "%s", model->problems.items[0]);
+        if (model->problems.count > 1)
+            error_set(error, "%s (and %d more: see tenscope info)", error->text,
+                      model->problems.count - 1);
+    }
+    model_release(model);
+    return status;
+}

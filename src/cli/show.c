@@ -1,0 +1,79 @@
+#include "cli/command.h"
+#include "cli/output.h"
+#include "report/values.h"
+
+static bool read_print_options(const Request *request, PrintOptions *options, Error *error) {
+    int preset = PRESET_DEFAULT, sci = SCI_AUTO;
+    if (!request_choice(request, "preset", preset_names, &preset, error) ||
+        !request_choice(request, "sci", sci_mode_names, &sci, error))
+        return false;
+    *options = print_presets[preset];
+    options->sci = sci;
+    return request_int(request, "precision", 0, LIMIT_PRECISION, &options->precision, error) &&
+           request_int(request, "threshold", 0, INT64_MAX, &options->threshold, error) &&
+           request_int(request, "edge-items", 0, LIMIT_ELEMENTS, &options->edge_items, error) &&
+           request_int(request, "line-width", 1, LIMIT_LINE_WIDTH, &options->line_width, error);
+}
+
+static bool print_values(const Selection *selection, const PrintOptions *options, Line *line,
+                         Error *error) {
+    Printer *printer = printer_new(selection->array);
+    Text text = {0};
+    bool ok = printer_prepare(printer, options, NULL, error);
+    for (int64_t i = 0; ok && i < printer_line_count(printer); i++) {
+        text_clear(&text);
+        ok = printer_line(printer, i, &text, error);
+        values_style(line, text_string(&text));
+        if (ok && !output_line(line))
+            break;
+    }
+    text_free(&text);
+    printer_free(printer);
+    if (ok)
+        values_footer(line, selection);
+    return ok;
+}
+
+static bool print_selection(const Request *request, const Selection *selection,
+                            const PrintOptions *options, Error *error) {
+    if (request_has(request, "json"))
+        return values_to_json(&(JsonWriter){.file = stdout}, selection, error);
+    Line line = {0};
+    bool ok = request_has(request, "brief") ? values_brief(&line, selection, error)
+                                            : print_values(selection, options, &line, error);
+    if (ok)
+        output_line(&line);
+    line_free(&line);
+    return ok;
+}
+
+static Status run(const Request *request, Error *error) {
+    PrintOptions options;
+    Selection selection;
+    Arena arena = {0};
+    Model *model =
+        read_print_options(request, &options, error) ? request_open(request, 0, error) : NULL;
+    bool ok = model && select_tensor(model, request->arguments[1], &arena, &selection, error) &&
+              (print_selection(request, &selection, &options, error) ||
+               select_blame(model, selection.tensor, error));
+    if (ok && model->origin && selection.tensor->note)
+        output_message(selection.tensor->note);
+    arena_free(&arena);
+    model_release(model);
+    return status_of(ok);
+}
+
+static const Option options[] = {
+    {"precision", "N", "digits after the point (4)", 0},
+    {"threshold", "N", "show only the edges of a tensor with more values than this (1000)", 0},
+    {"edge-items", "N", "values shown at each end of an axis (3)", 0},
+    {"line-width", "N", "columns before a row wraps (80)", 0},
+    {"sci", "auto|on|off", "scientific notation (auto)", 0},
+    {"preset", "default|short|full", "set all of these at once; single options override it", 0},
+    {"brief", NULL, "print one line", 0},
+    OPTION_JSON,
+    {0},
+};
+
+const Command command_show = {"show", "SOURCE TENSOR", "a tensor's values, as PyTorch prints them",
+                              options, run};

@@ -1,0 +1,38 @@
+#include "report/summary.h"
+
+#include "cli/command.h"
+#include "cli/output.h"
+
+static Status report(const Request *request, const Model *model, Error *error) {
+    Subject subject = {.model = model};
+    Table *table = summary_new(&subject);
+    const char *sort = request_text(request, "sort");
+    int column = NONE;
+    IntVec tensors = {0};
+    bool ok = (!sort || table_find_column(table, sort, &column, error)) &&
+              tensors_matching(model, request->arguments + 1, request->argument_count - 1, &tensors,
+                               error);
+    if (ok)
+        summary_set_tensors(table, &tensors, column, request_has(request, "reverse"));
+    if (ok && request_has(request, "json"))
+        summary_to_json(&(JsonWriter){.file = stdout}, table);
+    else if (ok)
+        output_outline(&table->outline);
+    vec_free(&tensors);
+    outline_free(&table->outline);
+    return status_of(ok);
+}
+
+static Status run(const Request *request, Error *error) {
+    return request_report(request, report, error);
+}
+
+static const Option options[] = {
+    {"sort", "COLUMN", "sort by a column: names from A, numbers from the largest", 0},
+    {"reverse", NULL, "turn the order round", 0},
+    OPTION_JSON,
+    {0},
+};
+
+const Command command_summary = {"summary", "SOURCE [GLOB...]", "a row for each tensor, and totals",
+                                 options, run};

@@ -1,0 +1,54 @@
+#include "formats/format.h"
+
+#include "base/number.h"
+#include "model/guess.h"
+
+#include <ctype.h>
+
+Tensor *load_add_tensor(Load *load, const char *path, Error *error) {
+    Text full = {0};
+    if (*load->prefix)
+        text_addf(&full, "%s%s", load->prefix, path);
+    Tensor *tensor = model_add_tensor(load->model, full.data ? full.data : path, error);
+    text_free(&full);
+    if (tensor)
+        tensor->file = load->file;
+    return tensor;
+}
+
+void load_report_cut(Load *load, int64_t needed, int tensors) {
+    model_add_problem(load->model, "%s: cut short at %s of %s bytes, leaving %s without data",
+                      load->bytes->name, number_grouped(load->bytes->size).text,
+                      number_grouped(needed).text, number_counted(tensors, "tensor").text);
+}
+
+const DType *load_unknown_dtype(Load *load, const char *name) {
+    char *lower = arena_string(&load->model->arena, name);
+    for (char *at = lower; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    DType *dtype = arena_new(&load->model->arena, DType);
+    *dtype = (DType){.name = lower, .block_elements = 1};
+    return dtype;
+}
+
+void load_mark_frozen(Load *load, const Meta *group) {
+    enum { MOST_GLOBS = 256 };
+    const char *listed = meta_text(group, "tenscope.frozen");
+    if (!listed)
+        return;
+    char *globs[MOST_GLOBS], *rest = arena_string(&load->model->arena, listed);
+    int count = 0;
+    while (rest && count < MOST_GLOBS)
+        if (*(globs[count] = strsep(&rest, " ")))
+            count++;
+    for (int i = 0; !rest && i < load->model->tensors.count; i++) {
+        Tensor *tensor = &load->model->tensors.items[i];
+        if (tensor->file != load->file)
+            continue;
+        guess_kind(tensor);
+        const char *path = tensor->path;
+        path += text_starts(path, load->prefix) ? strlen(load->prefix) : 0;
+        bool frozen = count && text_globs_path(globs, count, path);
+        tensor->trainable = frozen || tensor->kind != KIND_PARAMETER ? TRAINABLE_NO : TRAINABLE_YES;
+    }
+}

@@ -1,0 +1,44 @@
+/* What a file format offers, and what it is given. Formats are told apart by content. */
+#pragma once
+
+#include "base/progress.h"
+#include "formats/zip.h"
+#include "model/model.h"
+
+enum { HEAD_BYTES = 512 };
+
+/* One file on its way into a model. */
+typedef struct {
+    Model *model;
+    Bytes *bytes;
+    int file;           /* in model->files */
+    const char *prefix; /* goes before every path: "" or, for a part of a pipeline, "unet." */
+    Meta *metadata;     /* where the file's metadata goes */
+    Progress *progress;
+    Zip *zip;                  /* set when the file is a zip archive */
+    char head[HEAD_BYTES + 1]; /* the file's start, then zeros */
+} Load;
+
+typedef struct {
+    const char *name;
+    bool (*recognise)(const Load *load);
+    /* Fails when nothing can be shown; the caller puts the file's name before the error. Damage
+     * that leaves something to show is a problem of the model instead. */
+    bool (*load)(Load *load, Error *error);
+} Format;
+
+/* model_add_tensor, with the load's prefix and file. */
+Tensor *load_add_tensor(Load *load, const char *path, Error *error);
+
+/* Reports that the file should have `needed` bytes, and that `tensors` lack their data. */
+void load_report_cut(Load *load, int64_t needed, int tensors);
+
+/* The `absence` of those tensors. */
+#define ABSENT_CUT "its file is cut short"
+
+/* A type that is known by name alone. `name` is copied, in lower case. */
+const DType *load_unknown_dtype(Load *load, const char *name);
+
+/* Applies the metadata key "tenscope.frozen", if `group` has it: globs, separated by spaces, that
+ * match the frozen parameters among the file's tensors. The others are then trainable. */
+void load_mark_frozen(Load *load, const Meta *group);

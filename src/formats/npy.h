@@ -1,0 +1,12 @@
+/* NumPy's .npy files, and the .npz archives that hold several. */
+#pragma once
+
+#include "formats/format.h"
+
+extern const Format format_npy, format_npz;
+
+/* The type for a description such as "<f4", or one known by name alone. Sets its byte order. */
+const DType *npy_dtype(Load *load, const char *description, bool *big_endian);
+
+/* Writes the array's decoded values as a .npy file. */
+bool npy_write(FILE *file, const Array *array, Progress *progress, Error *error);

@@ -1,0 +1,36 @@
+/* The phrases that all reports share, so that a thing reads the same wherever it appears. */
+#pragma once
+
+#include "report/line.h"
+#include "report/subject.h"
+
+/* "bf16 [2048, 2048]" */
+void describe_array(Line *line, const Array *array);
+
+/* "[3, 17]": the index of a row-major position. */
+void describe_position(Text *text, const Array *array, int64_t position);
+
+/* "Linear", or "Linear?" for a guess; nothing if it has no type. */
+void describe_type(Line *line, const Module *module);
+
+/* "25,818 params (698 trainable), 103,272 bytes", and what else there is to say. */
+void describe_totals(Line *line, const Totals *totals);
+
+/* "LlamaForCausalLM · safetensors, 2 shards · 1.24 B params · 2.30 GiB" */
+void describe_model(Line *line, const Model *model);
+
+/* The totals of a module, or of `run` like siblings that start with it. */
+Totals run_totals(const Model *model, int module, int run);
+
+/* "layers.3" or, for a run, "layers.3-60": the path from `ancestor`. */
+void run_add_path(Text *text, const Model *model, int ancestor, int module, int run);
+
+/* The tensors of a module or a run, as a range of Model.order. */
+void run_range(const Model *model, int module, int run, int *first, int *end);
+
+cJSON *shape_to_json(const Array *array);
+cJSON *totals_to_json(const Totals *totals);
+cJSON *tensor_to_json(const Model *model, const Tensor *tensor);
+
+/* Adds "problems" to the object being written, if the model has any. */
+void problems_to_json(JsonWriter *writer, const Model *model);

@@ -1,0 +1,223 @@
+/* Chooses what to open in a folder. Names choose the files; content still decides their format. */
+#include "source/opening.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <uv.h>
+
+enum { DEEPEST_FOLDER = 2 };
+
+/* In order of preference. */
+static const char *const extensions[] = {".safetensors", ".bin",  ".pt",   ".pth", ".ckpt",
+                                         ".pt2",         ".gguf", ".onnx", ".npz", ".npy"};
+static const char *const usual_stems[] = {
+    "model", "diffusion_pytorch_model", "pytorch_model", "adapter_model", "consolidated", NULL};
+
+/* A set of weights, such as model.fp16.safetensors or all of model-*-of-*.bin. */
+typedef struct {
+    const char *name, *stem, *variant;
+    int extension;
+    bool is_index;
+} Weights;
+
+typedef VEC(Weights) WeightsList;
+
+static int by_natural_order(const void *a, const void *b) {
+    return text_compare_naturally(*(const char *const *)a, *(const char *const *)b);
+}
+
+bool list_folder(Model *model, const char *folder, Names *names, Error *error) {
+    DIR *entries = opendir(folder);
+    if (!entries)
+        return fail(error, "%s: %s", folder, uv_strerror(-errno));
+    for (struct dirent *entry; (entry = readdir(entries));)
+        if (entry->d_name[0] != '.')
+            vec_push(names, arena_string(&model->arena, entry->d_name));
+    closedir(entries);
+    if (names->items)
+        qsort((void *)names->items, names->count, sizeof *names->items, by_natural_order);
+    return true;
+}
+
+/* Cuts "-00001-of-00002" out of a stem. */
+static void remove_numbering(char *stem) {
+    char *of = strstr(stem, "-of-"), *start = of;
+    while (start && start > stem && text_is_digit(start[-1]))
+        start--;
+    if (start == of)
+        return;
+    const char *end = of + 4 + strspn(of + 4, "0123456789");
+    memmove(start - (start > stem), end, strlen(end) + 1);
+}
+
+static bool parse_name(Arena *arena, const char *name, Weights *weights) {
+    char *stem = arena_string(arena, name), *index = strstr(stem, ".index.");
+    *weights = (Weights){.name = name, .stem = stem, .is_index = index && text_ends(name, ".json")};
+    if (weights->is_index) { /* model.safetensors.index.fp16.json */
+        *strrchr(stem, '.') = '\0';
+        *index = '\0';
+        weights->variant = index[strlen(".index")] ? index + strlen(".index.") : NULL;
+    }
+    while (weights->extension < COUNT_OF(extensions) &&
+           !text_ends(stem, extensions[weights->extension]))
+        weights->extension++;
+    if (weights->extension == COUNT_OF(extensions) || text_equal(name, "training_args.bin"))
+        return false;
+    *strrchr(stem, '.') = '\0';
+    remove_numbering(stem);
+    char *dot = strchr(stem, '.');
+    if (dot && text_index(arena_substring(arena, stem, dot - stem), usual_stems) != NONE) {
+        *dot = '\0';
+        weights->variant = dot + 1;
+    }
+    return true;
+}
+
+/* Lists each set once, by its index if it has one. */
+static void find_weights(Model *model, const Names *names, WeightsList *list) {
+    Map seen = {0};
+    for (int i = 0; i < names->count; i++) {
+        Weights weights;
+        if (!parse_name(&model->arena, names->items[i], &weights))
+            continue;
+        int *at =
+            map_at(&seen, arena_printf(&model->arena, "%s/%s/%d", weights.stem,
+                                       weights.variant ? weights.variant : "", weights.extension));
+        if (*at == NONE) {
+            *at = list->count;
+            vec_push(list, weights);
+        } else if (weights.is_index && list->items) {
+            list->items[*at] = weights;
+        }
+    }
+    map_free(&seen);
+}
+
+/* Lower is better. Sets that are equally good open side by side. */
+static int preference(const Weights *weights, const char *variant) {
+    int stem = text_index(weights->stem, usual_stems);
+    int other_variant = text_equal(weights->variant, variant) ? 0 : weights->variant ? 2 : 1;
+    return other_variant << 12 | (stem == NONE) << 8 | weights->extension << 4 | MAX(stem, 0);
+}
+
+static Opening opening_within(const Opening *outer, const char *name) {
+    Arena *arena = &outer->model->arena;
+    Opening inner = *outer;
+    inner.prefix = arena_printf(arena, "%s%s.", outer->prefix, name);
+    inner.metadata = meta_add(arena, outer->metadata, name, META_GROUP, NULL);
+    return inner;
+}
+
+static bool open_side_by_side(const Opening *opening, const char *folder, const WeightsList *list,
+                              int best, Error *error) {
+    Model *model = opening->model;
+    bool any = false;
+    for (int i = 0; i < list->count; i++) {
+        const Weights *weights = &list->items[i];
+        if (preference(weights, opening->options->variant) != best)
+            continue;
+        Opening inner = opening_within(opening, weights->stem);
+        if (open_weights(&inner, path_join(&model->arena, folder, weights->name), error))
+            any = true;
+        else
+            model_add_problem(model, "%s", error->text);
+        if (!progress_step(opening->progress, 0, error))
+            return false;
+    }
+    return any;
+}
+
+static bool open_best(const Opening *opening, const char *folder, const WeightsList *list,
+                      Error *error) {
+    Model *model = opening->model;
+    const char *variant = opening->options->variant;
+    const Weights *best = list->items;
+    for (int i = 1; i < list->count; i++)
+        if (preference(&list->items[i], variant) < preference(best, variant))
+            best = &list->items[i];
+    if (variant && !text_equal(best->variant, variant) && !*opening->prefix)
+        return fail(error, "%s: no weights of variant '%s'; it has %s", folder, variant,
+                    best->name);
+    int equals = 0;
+    for (int i = 0; i < list->count; i++)
+        equals += preference(&list->items[i], variant) == preference(best, variant);
+    bool several = equals > 1 && text_index(best->stem, usual_stems) == NONE;
+    for (int i = 0; i < list->count; i++)
+        if (several ? preference(&list->items[i], variant) != preference(best, variant)
+                    : &list->items[i] != best)
+            model_add_note(model, "%s is in the folder too; name it to open it",
+                           path_join(&model->arena, folder, list->items[i].name));
+    if (several)
+        return open_side_by_side(opening, folder, list, preference(best, variant), error);
+    return open_weights(opening, path_join(&model->arena, folder, best->name), error);
+}
+
+typedef enum { FOUND_NOTHING, FOUND_OPENED, FOUND_FAILED } Found;
+
+static Found open_at_depth(const Opening *opening, const char *folder, int depth, Error *error);
+
+/* A pipeline: each folder that holds weights becomes a module. */
+static Found open_subfolders(const Opening *opening, const char *folder, const Names *names,
+                             int depth, Error *error) {
+    Model *model = opening->model;
+    Found found = FOUND_NOTHING;
+    for (int i = 0; i < names->count; i++) {
+        const char *path = path_join(&model->arena, folder, names->items[i]);
+        if (!path_is_folder(path))
+            continue;
+        Opening inner = opening_within(opening, names->items[i]);
+        Found inside = open_at_depth(&inner, path, depth + 1, error);
+        if (inside == FOUND_FAILED)
+            model_add_problem(model, "%s", error->text);
+        if (inside != FOUND_NOTHING && found != FOUND_OPENED)
+            found = inside;
+    }
+    return found;
+}
+
+static Found open_at_depth(const Opening *opening, const char *folder, int depth, Error *error) {
+    Model *model = opening->model;
+    const char *distributed = path_join(&model->arena, folder, ".metadata");
+    if (path_exists(distributed) && !path_is_folder(distributed))
+        return open_one_file(opening, distributed, error) ? FOUND_OPENED : FOUND_FAILED;
+    Names names = {0};
+    WeightsList list = {0};
+    Found found = list_folder(model, folder, &names, error) ? FOUND_NOTHING : FOUND_FAILED;
+    find_weights(model, &names, &list);
+    bool pipeline = path_exists(path_join(&model->arena, folder, "model_index.json"));
+    if ((pipeline || !list.count) && names.count && depth < DEEPEST_FOLDER)
+        found = open_subfolders(opening, folder, &names, depth, error);
+    if (found == FOUND_NOTHING && list.count)
+        found = open_best(opening, folder, &list, error) ? FOUND_OPENED : FOUND_FAILED;
+    if (found == FOUND_OPENED)
+        read_config(opening, folder);
+    vec_free(&names);
+    vec_free(&list);
+    return found;
+}
+
+/* A download cache keeps a model in snapshots/REVISION, and names the revision in refs/main. */
+static const char *current_snapshot(Model *model, const char *folder) {
+    const char *snapshots = path_join(&model->arena, folder, "snapshots");
+    if (!path_is_folder(snapshots))
+        return folder;
+    Error ignored;
+    Names names = {0};
+    list_folder(model, snapshots, &names, &ignored);
+    char revision[128] = "";
+    Bytes *ref = file_open(model->pool, path_join(&model->arena, folder, "refs/main"), &ignored);
+    if (ref)
+        bytes_read(ref, 0, revision, MIN(ref->size, (int64_t)sizeof revision - 1), &ignored);
+    for (int i = 0; i < names.count; i++)
+        if (names.count == 1 || text_starts(revision, names.items[i]))
+            folder = path_join(&model->arena, snapshots, names.items[i]);
+    vec_free(&names);
+    return folder;
+}
+
+bool open_folder(const Opening *opening, const char *folder, Error *error) {
+    Found found = open_at_depth(opening, current_snapshot(opening->model, folder), 0, error);
+    if (found == FOUND_NOTHING)
+        return fail(error, "%s: no weights in this folder; name a file to open it", folder);
+    return found == FOUND_OPENED;
+}

@@ -1,0 +1,30 @@
+/* What the parts of src/source share while they open files. */
+#pragma once
+
+#include "source/source.h"
+
+/* One set of weights on its way into the model: all of it, or a part of a pipeline. */
+typedef struct {
+    Model *model;
+    const SourceOptions *options;
+    Progress *progress;
+    const char *prefix;
+    Meta *metadata;
+} Opening;
+
+/* One file, of whatever format its content says. */
+bool open_one_file(const Opening *opening, const char *path, Error *error);
+
+/* A file with all that belongs to it: it may be a shard index, or one shard of several. */
+bool open_weights(const Opening *opening, const char *path, Error *error);
+
+bool open_folder(const Opening *opening, const char *folder, Error *error);
+
+/* Adds the folder's config.json to the metadata, and its class names to the modules. A config that
+ * cannot be read is a note: the weights still open. */
+void read_config(const Opening *opening, const char *folder);
+
+typedef VEC(const char *) Names;
+
+/* The folder's entries, in natural order, with their names in the model's arena. */
+bool list_folder(Model *model, const char *folder, Names *names, Error *error);

@@ -1,0 +1,233 @@
+/* Weights in several files: a Hugging Face index with its shards, or numbered parts. */
+#include "base/number.h"
+#include "source/opening.h"
+
+#define ABSENT_SHARD "its shard is missing or unreadable"
+
+/* A name such as model-00002-of-00005.safetensors. */
+typedef struct {
+    const char *path, *suffix;
+    int stem_length, digits;
+    int64_t total;
+} Numbering;
+
+static bool parse_numbering(const char *path, Numbering *numbering) {
+    const char *name = text_after_last(path, '/'), *of = NULL;
+    for (const char *at = name; (at = strstr(at, "-of-")); at++)
+        of = at;
+    const char *number = of;
+    while (number && number > name && text_is_digit(number[-1]))
+        number--;
+    if (number == of || !text_is_digit(of[4]))
+        return false;
+    char *end;
+    int64_t total = strtoll(of + 4, &end, 10), own = strtoll(number, NULL, 10);
+    *numbering = (Numbering){path, of, (int)(number - path), (int)(of - number), total};
+    return total <= LIMIT_FILES && own >= 1 && own <= total && *end == '.';
+}
+
+static const char *part_path(Model *model, const Numbering *numbering, int part) {
+    return arena_printf(&model->arena, "%.*s%0*d%s", numbering->stem_length, numbering->path,
+                        numbering->digits, part, numbering->suffix);
+}
+
+/* A shard that cannot be read is a problem; the others still open. Fails only when cancelled. */
+static bool open_shard(const Opening *opening, const char *path, bool *opened, Error *error) {
+    *opened = open_one_file(opening, path, error);
+    if (!*opened && !path_exists(path))
+        model_add_problem(opening->model, "%s: this shard is missing", path);
+    else if (!*opened)
+        model_add_problem(opening->model, "%s", error->text);
+    return progress_step(opening->progress, 1, error);
+}
+
+static bool open_parts(const Opening *opening, const Numbering *numbering, Error *error) {
+    Model *model = opening->model;
+    int present = 0;
+    for (int part = 1; part <= numbering->total; part++)
+        present += path_exists(part_path(model, numbering, part));
+    /* A GGUF part declares its split. Any other shard is a whole file, and may be copied alone. */
+    if (present <= 1 && !text_ends(numbering->suffix, ".gguf")) {
+        if (numbering->total > 1)
+            model_add_note(model, "%s: one of %s, and the others are not beside it",
+                           numbering->path, number_counted(numbering->total, "shard").text);
+        return open_one_file(opening, numbering->path, error);
+    }
+    progress_start(opening->progress, numbering->total);
+    bool any = false, opened;
+    for (int part = 1; part <= numbering->total; part++, any |= opened)
+        if (!open_shard(opening, part_path(model, numbering, part), &opened, error))
+            return false;
+    return any;
+}
+
+typedef struct {
+    int file;
+    bool opened;
+} Shard;
+
+typedef struct {
+    const Opening *opening;
+    const char *path;
+    const cJSON *weight_map;
+    Map by_name;
+    VEC(Shard) shards;
+} Index;
+
+static int by_name(int a, int b, void *names) {
+    return text_compare_naturally(((Names *)names)->items[a], ((Names *)names)->items[b]);
+}
+
+static bool list_shards(Index *index, Names *names, Error *error) {
+    for (const cJSON *entry = index->weight_map->child; entry; entry = entry->next) {
+        if (!cJSON_IsString(entry) || !path_stays_inside(entry->valuestring))
+            return fail(error, "%s: the shard of '%s' is not a file in its folder", index->path,
+                        entry->string);
+        int *shard = map_at(&index->by_name, entry->valuestring);
+        if (*shard == NONE) {
+            *shard = names->count;
+            vec_push(names, entry->valuestring);
+            vec_push(&index->shards, {NONE, false});
+        }
+    }
+    return true;
+}
+
+static bool open_shards(Index *index, Error *error) {
+    Model *model = index->opening->model;
+    const char *folder = path_folder(&model->arena, index->path);
+    Names names = {0};
+    bool ok = list_shards(index, &names, error);
+    int *order = arena_array(&model->arena, int, names.count);
+    for (int i = 0; i < names.count; i++)
+        order[i] = i;
+    sort_indices(order, names.count, by_name, &names);
+    progress_start(index->opening->progress, names.count);
+    for (int i = 0; ok && i < names.count; i++) {
+        Shard *shard = &index->shards.items[order[i]];
+        shard->file = MIN(model->files.count, LIMIT_FILES - 1);
+        ok = open_shard(index->opening, path_join(&model->arena, folder, names.items[order[i]]),
+                        &shard->opened, error);
+    }
+    vec_free(&names);
+    return ok;
+}
+
+/* Lists a tensor that only the index knows of. */
+static bool add_absent(const Index *index, const char *path, Shard shard, Error *error) {
+    Model *model = index->opening->model;
+    if (shard.opened)
+        model_add_problem(model, "%s: lists '%s' in %s, which lacks it", index->path, path,
+                          text_after_last(model->files.items[shard.file].path, '/'));
+    Tensor *tensor = model_add_tensor(model, path, error);
+    if (!tensor)
+        return fail_in(error, "%s", index->path);
+    tensor->file = shard.file;
+    tensor->array.absence = shard.opened ? "the index lists it, but no shard has it" : ABSENT_SHARD;
+    return true;
+}
+
+static bool compare_with_shards(const Index *index, int first_tensor, Error *error) {
+    Model *model = index->opening->model;
+    int loaded = model->tensors.count;
+    bool *listed = mem_array(bool, loaded), ok = true;
+    Text path = {0};
+    for (const cJSON *entry = index->weight_map->child; ok && entry; entry = entry->next) {
+        text_clear(&path);
+        text_add(&path, index->opening->prefix);
+        text_add(&path, entry->string);
+        Shard shard = index->shards.items[map_get(&index->by_name, entry->valuestring)];
+        int found = model_find_tensor(model, text_string(&path));
+        if (found == NONE)
+            ok = add_absent(index, text_string(&path), shard, error);
+        else if (found < loaded)
+            listed[found] = true;
+        if (found != NONE && model->tensors.items[found].file != shard.file)
+            model_add_mismatch(model, "%s: lists '%s' in %s, but it is in another shard",
+                               index->path, entry->string, entry->valuestring);
+    }
+    for (int i = first_tensor; ok && i < loaded; i++)
+        if (!listed[i])
+            model_add_mismatch(model, "%s: does not list '%s', which a shard has", index->path,
+                               model->tensors.items[i].path);
+    text_free(&path);
+    free(listed);
+    return ok;
+}
+
+static bool open_index(const Opening *opening, const char *path, const cJSON *json, Error *error) {
+    Model *model = opening->model;
+    Index index = {.opening = opening, .path = path, .weight_map = json_get(json, "weight_map")};
+    if (json_get(json, "metadata"))
+        meta_add_json(&model->arena, opening->metadata, "index", json_get(json, "metadata"));
+    int first_tensor = model->tensors.count;
+    bool ok = open_shards(&index, error) && compare_with_shards(&index, first_tensor, error);
+    if (!model->format) {
+        model->format = "shard index";
+        model->unordered = true;
+    }
+    map_free(&index.by_name);
+    vec_free(&index.shards);
+    return ok;
+}
+
+/* Sets `*json` if the file is a shard index. Fails if it looks like one and cannot be read. */
+static bool read_index(Model *model, const char *path, Arena *arena, const cJSON **json,
+                       Error *error) {
+    enum { HEAD = 1024 };
+    char head[HEAD + 1] = "";
+    *json = NULL;
+    Bytes *bytes = file_open(model->pool, path, error);
+    if (!bytes || !bytes_read(bytes, 0, head, MIN(bytes->size, HEAD), error))
+        return false;
+    bool named = strstr(text_after_last(path, '/'), ".index.") && text_ends(path, ".json");
+    if (head[strspn(head, "\xef\xbb\xbf \t\r\n")] != '{' ||
+        !(named || strstr(head, "\"weight_map\"")))
+        return true;
+    *json = json_read(arena, bytes, 0, bytes->size, error);
+    return *json && (cJSON_IsObject(json_get(*json, "weight_map")) ||
+                     fail(error, "%s: a shard index without a weight_map", path));
+}
+
+static bool index_lists(const cJSON *index, const char *shard) {
+    const cJSON *entry;
+    cJSON_ArrayForEach(entry, json_get(index, "weight_map")) if (text_equal(entry->valuestring,
+                                                                            shard)) return true;
+    return false;
+}
+
+/* The index beside `shard` that lists it, with its content in `*json`; or NULL. */
+static const char *find_index(Model *model, const char *shard, Arena *arena, const cJSON **json) {
+    const char *folder = path_folder(arena, shard), *found = NULL;
+    Names names = {0};
+    Error ignored;
+    list_folder(model, folder, &names, &ignored);
+    for (int i = 0; i < names.count && !found; i++) {
+        const char *path = path_join(&model->arena, folder, names.items[i]);
+        if (strstr(names.items[i], ".index.") && read_index(model, path, arena, json, &ignored) &&
+            index_lists(*json, text_after_last(shard, '/')))
+            found = path;
+    }
+    vec_free(&names);
+    return found;
+}
+
+static bool open_with(const Opening *opening, const char *path, Arena *scratch, Error *error) {
+    const cJSON *json;
+    if (!read_index(opening->model, path, scratch, &json, error))
+        return false;
+    if (json)
+        return open_index(opening, path, json, error);
+    Numbering numbering;
+    if (opening->options->alone || !parse_numbering(path, &numbering))
+        return open_one_file(opening, path, error);
+    const char *index = find_index(opening->model, path, scratch, &json);
+    return index ? open_index(opening, index, json, error) : open_parts(opening, &numbering, error);
+}
+
+bool open_weights(const Opening *opening, const char *path, Error *error) {
+    Arena scratch = {0};
+    bool ok = open_with(opening, path, &scratch, error);
+    arena_free(&scratch);
+    return ok;
+}

@@ -1,0 +1,69 @@
+#include "source/opening.h"
+
+#include <limits.h>
+#include <uv.h>
+
+__attribute__((weak)) void packed_pair(Model *model);
+__attribute__((weak)) bool live_load(Model *model, const char *address, Progress *progress,
+                                     Error *error);
+
+/* The last part of the path; in a download cache, the name that the model has on its hub. */
+static const char *model_name(Arena *arena, const char *source) {
+    char resolved[PATH_MAX];
+    char *path = arena_string(arena, path_is_folder(source) && realpath(source, resolved) ? resolved
+                                                                                          : source);
+    char *cached = strstr(path, "models--");
+    if (!cached || !path_is_folder(source))
+        return *text_after_last(path, '/') ? text_after_last(path, '/') : path;
+    char *name = cached + strlen("models--"), *dashes = strstr(name, "--");
+    name[strcspn(name, "/")] = '\0';
+    if (dashes) {
+        *dashes = '/';
+        memmove(dashes + 1, dashes + 2, strlen(dashes + 2) + 1);
+    }
+    return name;
+}
+
+static bool open_path(const Opening *opening, const char *path, Error *error) {
+    Model *model = opening->model;
+    if (path_is_folder(path))
+        return open_folder(opening, path, error);
+    if (!open_weights(opening, path, error))
+        return false;
+    /* A config beside a file of another name may be another model's. */
+    const char *name = text_after_last(path, '/');
+    if (strstr(name, "model") && !text_ends(name, ".gguf"))
+        read_config(opening, path_folder(&model->arena, path));
+    return true;
+}
+
+Model *source_open(const char *source, const SourceOptions *options, Progress *progress,
+                   Error *error) {
+    Model *model = model_new(source);
+    model->modules.items[ROOT_MODULE].label = model_name(&model->arena, source);
+    Opening opening = {model, options, progress, "", &model->metadata};
+    bool live = text_starts(source, "live:") && !path_exists(source) && live_load;
+    if (!(live ? live_load(model, source + strlen("live:"), progress, error)
+               : open_path(&opening, source, error))) {
+        model_release(model);
+        return NULL;
+    }
+    if (!options->stored && !live && packed_pair)
+        packed_pair(model);
+    model_finish(model);
+    return model;
+}
+
+const char *source_sample(Arena *arena, Error *error) {
+    static const char *const places[] = {"share/tenscope", "data", "../data"};
+    char program[PATH_MAX] = "";
+    uv_exepath(program, &(size_t){sizeof program});
+    const char *above = path_folder(arena, path_folder(arena, program));
+    for (int i = 0; i < COUNT_OF(places); i++) {
+        const char *path = arena_printf(arena, "%s/%s/digits.onnx", above, places[i]);
+        if (path_exists(path))
+            return path;
+    }
+    return fail_null(error, "%s/%s/digits.onnx: the sample is not installed; run make install",
+                     above, places[0]);
+}

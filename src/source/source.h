@@ -1,0 +1,18 @@
+/* A SOURCE argument, which is a file, a folder or live:..., becomes a finished Model. */
+#pragma once
+
+#include "base/progress.h"
+#include "model/model.h"
+
+typedef struct {
+    const char *variant; /* of a Hugging Face folder's weights, such as "fp16"; or NULL */
+    bool alone;          /* open just the shard that is named, not the rest of its model */
+    bool stored;         /* list packed weights as they are stored */
+} SourceOptions;
+
+/* Reads headers only. Damage that leaves something to show is in the model's problems. */
+Model *source_open(const char *source, const SourceOptions *options, Progress *progress,
+                   Error *error);
+
+/* The path of the sample that comes with the program, in `arena`. */
+const char *source_sample(Arena *arena, Error *error);
