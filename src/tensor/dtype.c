@@ -2,6 +2,7 @@
 
 #include "base/bytes.h"
 #include "base/number.h"
+#include "tensor/blocks/blocks.h"
 #include "tensor/floats.h"
 
 /* A decoder for blocks of `elements` fields of `width` bits, lowest bits first. `convert` turns
@@ -88,6 +89,11 @@ const DType *dtype_named(const char *name) {
     for (int i = 0; i < DTYPE_COUNT; i++)
         if (text_equal(name, plain_dtypes[i].name))
             return &plain_dtypes[i];
+    static const DType *const *const families[] = {simple_blocks, k_blocks, iq_blocks};
+    for (int i = 0; i < COUNT_OF(families); i++)
+        for (const DType *const *type = families[i]; *type; type++)
+            if (text_equal(name, (*type)->name))
+                return *type;
     return NULL;
 }
 

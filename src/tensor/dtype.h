@@ -67,7 +67,7 @@ typedef enum {
 extern const DType plain_dtypes[DTYPE_COUNT];
 #define DTYPE(id) (&plain_dtypes[DTYPE_##id])
 
-/* NULL when no type has that name. */
+/* A plain type or a block type, such as "q4_k". NULL when none has that name. */
 const DType *dtype_named(const char *name);
 
 /* "?" for NULL, the type that is not known. */
