@@ -118,3 +118,19 @@ int64_t value_type_bytes(const ValueType *type) {
     bool sized = count != NONE && type->dtype && type->dtype->block_bytes;
     return sized ? dtype_bytes(type->dtype, count) : NONE;
 }
+
+void value_type_add_text(Text *text, const ValueType *type) {
+    if (type->container)
+        text_addf(text, "%s of ", type->container);
+    text_add(text, dtype_name(type->dtype));
+    text_add(text, type->rank == NONE ? " ?" : " [");
+    for (int axis = 0; axis < type->rank; axis++) {
+        Dim dim = type->dims[axis];
+        text_add(text, axis ? ", " : "");
+        if (dim.size >= 0)
+            text_add_int(text, dim.size);
+        else
+            text_add(text, dim.name ? dim.name : "?");
+    }
+    text_add(text, type->rank == NONE ? "" : "]");
+}

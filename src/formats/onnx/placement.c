@@ -1,0 +1,238 @@
+/* Finds a module for each weight, and for each op that records none. */
+#include "formats/onnx/reading.h"
+
+typedef struct {
+    Reading *reading;
+    Model *model;
+    Graph *graph;
+    int *users;  /* for each value, the first op that computes with it, or NONE */
+    bool scoped; /* some op records a module */
+} Placing;
+
+/* What a module is, if it has no others inside and this op uses its weight. */
+static const struct {
+    const char *op;
+    int weight_rank;
+    const char *type;
+} layer_types[] = {
+    {"MatMul", 2, "Linear"},
+    {"MatMulInteger", 2, "Linear"},
+    {"MatMulNBits", 3, "Linear"},
+    {"Gemm", 2, "Linear"},
+    {"Gather", 2, "Embedding"},
+    {"Conv", 3, "Conv1d"},
+    {"Conv", 4, "Conv2d"},
+    {"Conv", 5, "Conv3d"},
+    {"ConvTranspose", 3, "ConvTranspose1d"},
+    {"ConvTranspose", 4, "ConvTranspose2d"},
+    {"ConvTranspose", 5, "ConvTranspose3d"},
+    {"LayerNormalization", 1, "LayerNorm"},
+    {"BatchNormalization", 1, "BatchNorm"},
+    {"LSTM", 3, "LSTM"},
+    {"GRU", 3, "GRU"},
+    {"RNN", 3, "RNN"},
+};
+
+static bool reads_only_weights(const Graph *graph, const Op *op) {
+    for (int i = 0; i < op->inputs.count; i++) {
+        const Value *value =
+            op->inputs.items[i] == NONE ? NULL : &graph->values.items[op->inputs.items[i]];
+        if (value && value->role != VALUE_WEIGHT && value->tensor == NONE)
+            return false;
+    }
+    return op_subgraph(op, 0, NULL) == NONE;
+}
+
+static int user_of_result(const Placing *placing, const Op *op) {
+    int output = op->outputs.count ? op->outputs.items[0] : NONE;
+    return output == NONE ? NONE : placing->users[output];
+}
+
+/* A Constant, or an op such as DequantizeLinear that only prepares weights for another. */
+static bool is_preparation(const Placing *placing, const Op *op) {
+    return op->module == UNSCOPED && reads_only_weights(placing->graph, op) &&
+           user_of_result(placing, op) != NONE;
+}
+
+static void find_users(Placing *placing) {
+    Graph *graph = placing->graph;
+    for (int i = 0; i < graph->values.count; i++)
+        placing->users[i] = NONE;
+    for (int i = graph->ops.count - 1; i >= 0; i--) {
+        const Op *op = &graph->ops.items[i];
+        int user = is_preparation(placing, op) ? user_of_result(placing, op) : i;
+        for (int k = 0; k < op->inputs.count; k++)
+            if (op->inputs.items[k] != NONE)
+                placing->users[op->inputs.items[k]] = user;
+        for (int k = 0; k < op->outputs.count; k++)
+            if (op->outputs.items[k] != NONE)
+                graph->values.items[op->outputs.items[k]].producer = i;
+        placing->scoped |= op->module != UNSCOPED;
+    }
+}
+
+/* The module that a name such as "fc.weight" lies in, made if `make`; or NONE. */
+static int module_of_path(const Placing *placing, const char *name, bool make) {
+    int module = placing->reading->root;
+    const char *last = strrchr(name, '.');
+    /* Exporters number their own values as in "input.1". */
+    if (!last || !last[1] || text_is_digit(last[1]) || strchr(name, '/'))
+        return NONE;
+    for (const char *dot; module != NONE && name <= last; name = dot + 1) {
+        dot = strchr(name, '.');
+        if (dot == name)
+            return NONE;
+        module = make ? model_add_child(placing->model, module, name, dot - name)
+                      : map_find(&placing->model->module_labels, module, name, dot - name);
+    }
+    return module;
+}
+
+/* Of "prefix__encoder.conv.weight" in a module "conv", the label is "weight". */
+static const char *label_in(const Module *module, const char *path) {
+    const char *dot = strrchr(path, '.');
+    size_t length = strlen(module->label);
+    bool repeats = dot && dot[1] && (size_t)(dot - path) >= length &&
+                   memcmp(dot - length, module->label, length) == 0;
+    return repeats ? dot + 1 : path;
+}
+
+/* Without scopes, an op that has weights stands for a module. */
+static int module_for_op(const Placing *placing, const Op *op) {
+    const char *title = op_title(placing->graph, op);
+    int module = *title
+                     ? model_add_child(placing->model, placing->reading->root, title, strlen(title))
+                     : NONE;
+    if (module == NONE)
+        return placing->reading->root;
+    placing->model->modules.items[module].type = op->type;
+    return module;
+}
+
+static bool is_plumbing(const Array *array) {
+    return array->rank < 1 || array->dtype == DTYPE(I64) || array->dtype == DTYPE(BOOL);
+}
+
+static void place_weight(const Placing *placing, const Value *value, Op *user) {
+    Tensor *tensor = &placing->model->tensors.items[value->tensor];
+    int root = placing->reading->root;
+    int named = module_of_path(placing, value->name,
+                               !user || user->module == UNSCOPED || user->module == root);
+    if (user && user->module == UNSCOPED && named != NONE)
+        user->module = named;
+    else if (user && user->module == UNSCOPED && !placing->scoped && !is_plumbing(&tensor->array))
+        user->module = module_for_op(placing, user);
+    if (named != NONE) {
+        tensor->module = named;
+        tensor->label = strrchr(tensor->path, '.') + 1;
+    } else if (user && user->module != UNSCOPED && user->module != root) {
+        tensor->module = user->module;
+        tensor->label = label_in(&placing->model->modules.items[user->module], tensor->path);
+    } else {
+        tensor->label = tensor->path + strlen(placing->reading->load->prefix);
+    }
+}
+
+/* A name says little here: quantised weights are integers, and factors are floats. */
+static void guess_kind_by_type(Tensor *tensor) {
+    const Array *array = &tensor->array;
+    bool quantised = array->dtype && array->dtype->block_bytes == 1 &&
+                     array->dtype != DTYPE(BOOL) && array->rank >= 2;
+    if (!quantised && (array->rank || strchr(tensor->path, '.')))
+        return;
+    tensor->kind = quantised ? KIND_PARAMETER : KIND_BUFFER;
+    tensor->kind_guessed = true;
+}
+
+/* Weights that nothing uses come last. */
+static int by_user(int a, int b, void *users) {
+    return COMPARE((unsigned)((int *)users)[a], (unsigned)((int *)users)[b]);
+}
+
+static void place_weights(const Placing *placing) {
+    Graph *graph = placing->graph;
+    IntVec weights = {0};
+    for (int i = 0; i < graph->values.count; i++)
+        if (graph->values.items[i].tensor != NONE)
+            vec_push(&weights, i);
+    /* Modules that are made here should come in the order that they run. */
+    if (!placing->scoped)
+        sort_indices(weights.items, weights.count, by_user, placing->users);
+    for (int i = 0; i < weights.count; i++) {
+        const Value *value = &graph->values.items[weights.items[i]];
+        int user = placing->users[weights.items[i]];
+        place_weight(placing, value, user == NONE ? NULL : &graph->ops.items[user]);
+        guess_kind_by_type(&placing->model->tensors.items[value->tensor]);
+    }
+    vec_free(&weights);
+}
+
+static int common_ancestor(const Model *model, int a, int b) {
+    while (!model_contains(model, a, b))
+        a = model->modules.items[a].parent;
+    return a;
+}
+
+static int module_of_op(const Placing *placing, int op) {
+    int module = op == NONE ? UNSCOPED : placing->graph->ops.items[op].module;
+    return module == UNSCOPED ? placing->reading->root : module;
+}
+
+/* Optimisers add ops without a scope. Such an op lies where the ops on both sides of it do. */
+static void place_op(const Placing *placing, Op *op) {
+    const Graph *graph = placing->graph;
+    int owner = graph->blocks.items[op->block].owner, user = user_of_result(placing, op);
+    int input = op->inputs.count ? op->inputs.items[0] : NONE;
+    int before = module_of_op(placing, input == NONE ? NONE : graph->values.items[input].producer);
+    int after = module_of_op(placing, user);
+    op->module =
+        is_preparation(placing, op) ? after : common_ancestor(placing->model, before, after);
+    if (op->module == placing->reading->root)
+        op->module = module_of_op(placing, owner);
+}
+
+static void place_ops(const Placing *placing) {
+    Graph *graph = placing->graph;
+    for (int i = 0; i < graph->ops.count; i++) {
+        Op *op = &graph->ops.items[i];
+        if (op->module == UNSCOPED)
+            place_op(placing, op);
+        for (int k = 0, block; (block = op_subgraph(op, k, NULL)) != NONE; k++)
+            graph->blocks.items[block].owner = i;
+    }
+}
+
+static void guess_types(const Placing *placing) {
+    Model *model = placing->model;
+    bool *has_children = mem_array(bool, model->modules.count);
+    for (int i = 1; i < model->modules.count; i++)
+        has_children[model->modules.items[i].parent] = true;
+    for (int i = 0; i < placing->graph->values.count; i++) {
+        int index = placing->graph->values.items[i].tensor;
+        if (index == NONE || placing->users[i] == NONE)
+            continue;
+        const Tensor *tensor = &model->tensors.items[index];
+        const Op *user = &placing->graph->ops.items[placing->users[i]];
+        Module *module = &model->modules.items[tensor->module];
+        if (user->module != tensor->module || has_children[tensor->module] ||
+            tensor->module == placing->reading->root)
+            continue;
+        for (int k = 0; !module->type && k < COUNT_OF(layer_types); k++)
+            if (tensor->array.rank == layer_types[k].weight_rank &&
+                text_equal(user->type, layer_types[k].op)) {
+                module->type = layer_types[k].type;
+                module->type_guessed = true;
+            }
+    }
+    free(has_children);
+}
+
+void onnx_place(Reading *reading) {
+    Graph *graph = reading->model->graph;
+    Placing placing = {reading, reading->model, graph, mem_array(int, graph->values.count), false};
+    find_users(&placing);
+    place_weights(&placing);
+    place_ops(&placing);
+    guess_types(&placing);
+    free(placing.users);
+}

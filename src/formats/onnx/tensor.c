@@ -1,0 +1,257 @@
+/* TensorProto: finds where a tensor's values lie, without reading them. */
+#include "base/number.h"
+#include "formats/onnx/reading.h"
+#include "tensor/stored.h"
+
+typedef struct {
+    Span whole;
+    int64_t shape[LIMIT_RANK], rank, data_type;
+    Field raw, typed; /* the last of each; their tags are 0 if there is none */
+    int64_t typed_fields;
+    bool external, segmented;
+    Span location, offset, length;
+} Header;
+
+static void read_external_entry(Reading *reading, Span entry, Header *header) {
+    Span key, value;
+    onnx_read_entry(reading, entry, &key, &value);
+    const char *name = wire_text(reading->wire, key);
+    if (text_equal(name, "location"))
+        header->location = value;
+    else if (text_equal(name, "offset"))
+        header->offset = value;
+    else if (text_equal(name, "length"))
+        header->length = value;
+}
+
+static void read_field(Reading *reading, Field field, Header *header, TensorProto *proto) {
+    const uint32_t typed = 1 << FLOAT_DATA | 1 << INT32_DATA | 1 << STRING_DATA | 1 << INT64_DATA |
+                           1 << DOUBLE_DATA | 1 << UINT64_DATA;
+    switch (field.tag) {
+    case TAG(1, VARINT):
+    case TAG(1, BYTES):
+        for (uint64_t size; wire_next_number(reading->wire, &field, WIRE_VARINT, &size);)
+            header->shape[MIN(header->rank, LIMIT_RANK - 1)] = (int64_t)size, header->rank++;
+        break;
+    case TAG(2, VARINT):
+        header->data_type = (int64_t)field.number;
+        break;
+    case TAG(3, BYTES):
+        header->segmented = true;
+        break;
+    case TAG(8, BYTES):
+        proto->name = field.cut ? (Span){0} : field.span;
+        break;
+    case TAG(9, BYTES):
+        header->raw = field;
+        break;
+    case TAG(13, BYTES):
+        read_external_entry(reading, field.span, header);
+        break;
+    case TAG(14, VARINT):
+        header->external = field.number == 1;
+        break;
+    default:
+        if (field_number(&field) < 32 && typed >> field_number(&field) & 1) {
+            header->typed = field;
+            header->typed_fields++;
+        } else {
+            onnx_skip(reading, "TensorProto", &field, 1 << 12 | 1 << 16);
+        }
+    }
+}
+
+/* Six-bit types end with their last element, not with its block. */
+static int64_t raw_size(const Array *array) {
+    return ceil_div(array->count * array->dtype->block_bytes, array->dtype->block_elements);
+}
+
+static bool attach_raw(Reading *reading, Array *array, Bytes *bytes, int64_t offset, int64_t size,
+                       Error *error) {
+    if (size != raw_size(array))
+        return fail(error, "its shape needs %s, but it has %s",
+                    number_counted(raw_size(array), "byte").text, number_grouped(size).text);
+    int64_t whole_blocks = dtype_bytes(array->dtype, array->count);
+    if (size < whole_blocks && bytes_holds(bytes, offset, size)) {
+        bytes = bytes_part(reading->arena, bytes, offset, size);
+        bytes = onnx_padded_bytes(reading, bytes, whole_blocks);
+        offset = 0;
+    }
+    stored_attach(array, reading->arena, (Storage){.bytes = bytes, .offset = offset}, ABSENT_CUT);
+    return true;
+}
+
+static DataFile open_data_file(Reading *reading, const char *location) {
+    Model *model = reading->model;
+    DataFile data = {.file = reading->load->file, .absence = "its external data is refused"};
+    if (!path_stays_inside(location)) {
+        onnx_problem(reading, "the external data '%s' is refused: it leaves the model's folder",
+                     location);
+        return data;
+    }
+    if (model->files.count >= LIMIT_FILES) {
+        onnx_problem(reading, "'%s' is over the limit of %d files", location, LIMIT_FILES);
+        return data;
+    }
+    const char *folder = path_folder(reading->arena, reading->load->bytes->name);
+    const char *path = path_join(reading->arena, folder, location);
+    Error error;
+    data.bytes = file_open(model->pool, path, &error);
+    data.file = model_add_file(model, path, data.bytes ? data.bytes->size : NONE);
+    if (!data.bytes) {
+        data.absence = arena_printf(reading->arena, "its external data is missing: %s", error.text);
+        onnx_problem(reading, "%s", data.absence);
+    }
+    return data;
+}
+
+static DataFile *find_data_file(Reading *reading, const char *location) {
+    int *index = map_at(&reading->data_locations, location);
+    if (*index == NONE) {
+        *index = reading->data_files.count;
+        vec_push(&reading->data_files, open_data_file(reading, location));
+    }
+    return &reading->data_files.items[*index];
+}
+
+static bool read_decimal(Reading *reading, Span span, int64_t *number) {
+    return !span_size(span) ||
+           (text_to_int(wire_text(reading->wire, span), number) && *number >= 0);
+}
+
+static bool attach_external(Reading *reading, const Header *header, TensorProto *proto,
+                            Error *error) {
+    Array *array = &proto->array;
+    int64_t offset = 0, length = proto->bytes;
+    if (!span_size(header->location))
+        return fail(error, "its external data has no location");
+    if (!read_decimal(reading, header->offset, &offset) ||
+        !read_decimal(reading, header->length, &length))
+        return fail(error, "the offset or length of its external data is not a number");
+    DataFile *data = find_data_file(reading, onnx_word(reading, header->location));
+    proto->file = data->file;
+    if (!data->bytes) {
+        array->absence = data->absence;
+        return true;
+    }
+    if (!attach_raw(reading, array, data->bytes, offset, length ? length : proto->bytes, error))
+        return false;
+    if (array->absence && !data->reported_short) {
+        data->reported_short = true;
+        model_add_problem(reading->model, "%s: cut short at %s bytes, before the end of '%s'",
+                          data->bytes->name, number_grouped(data->bytes->size).text,
+                          wire_text(reading->wire, proto->name));
+    }
+    return true;
+}
+
+static bool attach_strings(Reading *reading, const Header *header, TensorProto *proto,
+                           Error *error) {
+    Messages strings = {0};
+    Span rest = header->whole;
+    for (Field field; wire_next(reading->wire, &rest, &field);)
+        if (field.tag == TAG(STRING_DATA, BYTES)) {
+            vec_push(&strings, onnx_string(reading, field.span));
+            proto->bytes += span_size(field.span);
+        }
+    int count = strings.count;
+    if (count == proto->array.count)
+        stored_attach_decoded(&proto->array, reading->arena,
+                              arena_copy_vec(reading->arena, &strings));
+    vec_free(&strings);
+    return count == proto->array.count ||
+           fail(error, "its shape needs %s, but it has %s",
+                number_counted(proto->array.count, "string").text, number_grouped(count).text);
+}
+
+static uint32_t typed_field_of(const DType *dtype) {
+    if (dtype == DTYPE(F32) || dtype == DTYPE(C64))
+        return FLOAT_DATA;
+    if (dtype == DTYPE(F64) || dtype == DTYPE(C128))
+        return DOUBLE_DATA;
+    return dtype == DTYPE(I64)                          ? INT64_DATA
+           : dtype == DTYPE(U32) || dtype == DTYPE(U64) ? UINT64_DATA
+                                                        : INT32_DATA;
+}
+
+static bool attach_typed(Reading *reading, const Header *header, Array *array, Error *error) {
+    uint32_t number = typed_field_of(array->dtype);
+    const Field *field = &header->typed;
+    if (array->count && field_number(field) != number)
+        return fail(error, "it has no values of its type, %s", array->dtype->name);
+    bool is_raw = header->typed_fields == 1 && (number == FLOAT_DATA || number == DOUBLE_DATA);
+    if (is_raw || !array->count)
+        return attach_raw(reading, array, reading->load->bytes, field->span.at,
+                          span_size(field->span), error);
+    /* No entry is shorter than a byte or wider than eight, which bounds what decoding allocates. */
+    if (raw_size(array) / 8 > span_size(header->whole))
+        return fail(error, "it has fewer values than its shape needs");
+    Storage storage = {.bytes = onnx_typed_bytes(reading, header->whole, number, array)};
+    return stored_attach(array, reading->arena, storage, ABSENT_CUT);
+}
+
+static bool attach(Reading *reading, const Header *header, TensorProto *proto, Error *error) {
+    Array *array = &proto->array;
+    if (!array->dtype)
+        return fail(error, "it has no data type");
+    if (header->segmented)
+        return fail(error, "it is stored in segments, which is not supported");
+    if (array->dtype == DTYPE(STRING))
+        return attach_strings(reading, header, proto, error);
+    if (!array->dtype->decode) {
+        proto->bytes = span_size(header->raw.tag ? header->raw.span : header->typed.span);
+        if (header->external)
+            read_decimal(reading, header->length, &proto->bytes);
+        proto->bytes = MAX(proto->bytes, 0);
+        return true;
+    }
+    if (header->external)
+        return attach_external(reading, header, proto, error);
+    if (!header->raw.tag)
+        return attach_typed(reading, header, array, error);
+    return attach_raw(reading, array, reading->load->bytes, header->raw.span.at,
+                      span_size(header->raw.span), error);
+}
+
+TensorProto onnx_read_tensor(Reading *reading, Field message, const char *owner) {
+    TensorProto proto = {.array.rank = NONE, .file = reading->load->file};
+    Header header = {.whole = message.span};
+    int64_t faults = reading->wire->faults;
+    for (Field field; wire_next(reading->wire, &message.span, &field);)
+        read_field(reading, field, &header, &proto);
+    Array *array = &proto.array;
+    array->dtype = onnx_dtype(reading, header.data_type);
+    Error error;
+    bool broken = message.cut || faults != reading->wire->faults;
+    /* The type follows the sizes, so without it they may not all be there. */
+    bool ok = (broken && !array->dtype) ||
+              array_set_shape(array, reading->arena, header.shape, header.rank, &error);
+    proto.bytes = array->dtype ? raw_size(array) : 0;
+    if (broken) {
+        array->absence = message.cut ? ABSENT_CUT : "its record is damaged";
+        reading->cut_tensors += message.cut;
+    } else if (!ok || !attach(reading, &header, &proto, &error)) {
+        array->absence = arena_string(reading->arena, error.text);
+        const char *name = wire_text(reading->wire, proto.name);
+        onnx_problem(reading, "%s '%s': %s", owner ? "a tensor of" : "tensor", owner ? owner : name,
+                     error.text);
+    }
+    return proto;
+}
+
+void onnx_add_weight(Reading *reading, const TensorProto *proto, int index) {
+    Value *value = &reading->model->graph->values.items[index];
+    const char *path = value->name;
+    if (*reading->load->prefix)
+        path = arena_printf(reading->arena, "%s%s", reading->load->prefix, path);
+    Tensor *tensor = model_add_tensor_in(reading->model, reading->root, path, reading->error);
+    if (!tensor) {
+        reading->failed = true;
+        return;
+    }
+    tensor->array = proto->array;
+    tensor->bytes = proto->bytes;
+    tensor->file = proto->file;
+    tensor->note = proto->note;
+    value->tensor = reading->model->tensors.count - 1;
+}
