@@ -1,7 +1,7 @@
 /* Exact statistics of an array. */
 #pragma once
 
-#include "tensor/array.h"
+#include "tensor/chunk.h"
 
 /* min to l2 are over the finite values (of complex ones, the magnitudes), and NaN where there are
  * too few. Positions are row-major, of the first such value, and NONE where there is none. */
@@ -10,3 +10,16 @@ typedef struct Stats {
     double min, max, mean, std, l2; /* std divides by n - 1 */
     int64_t min_at, max_at, nan_at, inf_at;
 } Stats;
+
+/* The statistics of no values. */
+Stats stats_none(void);
+
+static inline int64_t stats_finite(const Stats *stats) {
+    return stats->count - stats->nan - stats->inf;
+}
+
+/* Makes `into` those of the values of both. Positions are taken as they are, so move those of a
+ * shard to their place in the whole first. Of equal extremes, the earlier position stays. */
+void stats_merge(Stats *into, const Stats *more);
+
+void stats_add_chunk(Stats *stats, const Chunk *chunk);

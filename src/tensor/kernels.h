@@ -1,0 +1,33 @@
+/* The inner loops of scans. Each works on one tile, which is small enough to stay in the first
+ * cache. They add in single precision, so their callers check that the sums can be trusted. */
+#pragma once
+
+#include "tensor/dtype.h"
+
+enum { TILE = 4096 }; /* elements */
+
+/* A NaN or an infinity makes `squares` one too, and then the rest means nothing. */
+typedef struct {
+    double sum, squares;
+    float min, max;
+    int zeros;
+} Sums;
+
+/* Of two tiles, a and b. The same goes for NaN and infinities. */
+typedef struct {
+    double a_squares, b_squares, products, gap_squares;
+    float widest_gap;
+    int changed;
+} PairSums;
+
+typedef struct {
+    Decoder *widen;                        /* to floats, exactly; NULL if the values do not fit */
+    Sums (*sum_stored)(const uint8_t *in); /* optional: does without `widen` */
+    Sums (*sum)(const float *values);
+    PairSums (*sum_pair)(const float *a, const float *b);
+} Kernels;
+
+Kernels kernels_portable(const DType *dtype);
+
+/* The fastest that this processor can run. */
+Kernels kernels_best(const DType *dtype);
