@@ -1,0 +1,5 @@
+#pragma once
+
+#include "formats/format.h"
+
+extern const Format format_document;

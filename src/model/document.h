@@ -1,0 +1,24 @@
+/* The model document: a model's structure as versioned JSON. See docs/model-document.md. */
+#pragma once
+
+#include "model/graph.h"
+
+enum { DOCUMENT_VERSION = 1 };
+
+/* Adds the document's content to a model that is not finished yet. */
+bool document_read(Model *model, const cJSON *document, Error *error);
+
+/* Tensors of up to `inline_values` elements carry their values. */
+bool document_write(JsonWriter *writer, const Model *model, int64_t inline_values, Error *error);
+
+/* For the files of the document alone. */
+
+bool document_read_array(Model *model, const cJSON *json, Array *array, Error *error);
+bool document_read_graph(Model *model, const cJSON *json, Error *error);
+const DType *document_dtype(Model *model, const cJSON *json);
+
+/* A copy in the model of the string at `key`, or NULL. */
+const char *document_text(Model *model, const cJSON *json, const char *key);
+
+/* Reads one value of `repr` into `values[index]`. */
+bool document_read_value(Model *model, const cJSON *json, Repr repr, void *values, int64_t index);
