@@ -73,6 +73,9 @@ Model *request_open(const Request *request, int index, Error *error);
 Status request_report(const Request *request,
                       Status (*report)(const Request *, const Model *, Error *), Error *error);
 
+/* What `tree` prints, which the explorer falls back to when output is not a terminal. */
+Status tree_report(const Request *request, const Model *model, Error *error);
+
 static inline Status status_of(bool ok) {
     return ok ? STATUS_FINE : STATUS_ERROR;
 }

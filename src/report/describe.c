@@ -2,6 +2,8 @@
 
 #include "base/number.h"
 
+__attribute__((weak)) void cost_add(Cost *sum, const Cost *more);
+
 void describe_array(Line *line, const Array *array) {
     Text shape = {0};
     array_add_shape(&shape, array);
@@ -88,6 +90,33 @@ void run_add_path(Text *text, const Model *model, int ancestor, int module, int 
 void run_range(const Model *model, int module, int run, int *first, int *end) {
     *first = model->modules.items[module].first;
     *end = model->modules.items[run > 1 ? run_members(model, &module)[run - 1] : module].end;
+}
+
+void describe_cost_columns(Line *line, Cost cost) {
+    int start = line->width;
+    char text[64];
+    snprintf(text, sizeof text, "%s%s", cost.flops_lower_bound ? "≥" : "",
+             number_metric(cost.flops).text);
+    line_add_right(line, STYLE_DIM,
+                   cost.flops > 0           ? text
+                   : cost.flops_lower_bound ? "?"
+                                            : "",
+                   start + 9);
+    snprintf(text, sizeof text, "%s%s", cost.bytes_lower_bound ? "≥" : "",
+             number_bytes(cost.bytes).text);
+    line_add_right(line, STYLE_DIM,
+                   cost.bytes               ? text
+                   : cost.bytes_lower_bound ? "?"
+                                            : "",
+                   start + COST_COLUMNS);
+}
+
+Cost run_cost(const Subject *subject, int module, int run) {
+    Cost cost = subject->costs->modules[module];
+    const int *members = run > 1 ? run_members(subject->model, &module) : NULL;
+    for (int i = 1; i < run; i++)
+        cost_add(&cost, &subject->costs->modules[members[i]]);
+    return cost;
 }
 
 cJSON *shape_to_json(const Array *array) {

@@ -1,6 +1,7 @@
 /* The phrases that all reports share, so that a thing reads the same wherever it appears. */
 #pragma once
 
+#include "analysis/cost.h"
 #include "report/line.h"
 #include "report/subject.h"
 
@@ -27,6 +28,14 @@ void run_add_path(Text *text, const Model *model, int ancestor, int module, int 
 
 /* The tensors of a module or a run, as a range of Model.order. */
 void run_range(const Model *model, int module, int run, int *first, int *end);
+
+/* Two columns of COST_COLUMNS together, under COST_TITLES. A cost of nothing leaves them blank. */
+void describe_cost_columns(Line *line, Cost cost);
+#define COST_TITLES "FLOPs  activations"
+enum { COST_COLUMNS = 22 };
+
+/* The subject must have its costs. */
+Cost run_cost(const Subject *subject, int module, int run);
 
 cJSON *shape_to_json(const Array *array);
 cJSON *totals_to_json(const Totals *totals);

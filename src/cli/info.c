@@ -1,0 +1,27 @@
+#include "report/info.h"
+
+#include "cli/command.h"
+#include "cli/output.h"
+
+static Status report(const Request *request, const Model *model, Error *error) {
+    InfoOptions options = {.globs = request->arguments + 1,
+                           .glob_count = request->argument_count - 1};
+    if (request_has(request, "json"))
+        return status_of(info_to_json(&(JsonWriter){.file = stdout}, model, &options, error));
+    Subject subject = {.model = model};
+    Outline *info = info_new(&subject, &options, error);
+    if (!info)
+        return STATUS_ERROR;
+    output_outline(info);
+    outline_free(info);
+    return STATUS_FINE;
+}
+
+static Status run(const Request *request, Error *error) {
+    return request_report(request, report, error);
+}
+
+static const Option options[] = {OPTION_JSON, {0}};
+
+const Command command_info = {"info", "SOURCE [KEY-GLOB...]",
+                              "format, files, bytes by type, and metadata", options, run};

@@ -1,0 +1,42 @@
+#include "report/tree.h"
+
+#include "cli/command.h"
+#include "cli/output.h"
+
+Status tree_report(const Request *request, const Model *model, Error *error) {
+    int sort = TREE_BY_ORDER;
+    int64_t depth = INT16_MAX;
+    if (!request_choice(request, "sort", tree_sort_names, &sort, error) ||
+        !request_int(request, "depth", 0, INT32_MAX, &depth, error))
+        return STATUS_ERROR;
+    Subject subject = {.model = model};
+    Outline *tree =
+        tree_new(&subject, &(TreeOptions){.sort = sort,
+                                          .unfolded = request_has(request, "no-fold"),
+                                          .modalities = request_has(request, "modalities"),
+                                          .tensors = request_has(request, "tensors")});
+    outline_open_to_depth(tree, (int)MIN(depth, INT16_MAX) + 1);
+    if (request_has(request, "json"))
+        tree_to_json(&(JsonWriter){.file = stdout}, tree);
+    else
+        output_outline(tree);
+    outline_free(tree);
+    return STATUS_FINE;
+}
+
+static Status run(const Request *request, Error *error) {
+    return request_report(request, tree_report, error);
+}
+
+static const Option options[] = {
+    {"depth", "N", "show this many levels below the root", 0},
+    {"no-fold", NULL, "list repeated layers and experts one by one", 0},
+    {"modalities", NULL, "group into encoders, projections and the language model", 0},
+    {"tensors", NULL, "list each module's tensors too", 0},
+    {"sort", "order|name|size", "how siblings are listed (order)", 0},
+    OPTION_JSON,
+    {0},
+};
+
+const Command command_tree = {"tree", "SOURCE", "modules with their parameter counts", options,
+                              run};
