@@ -1,6 +1,8 @@
 /* The portable kernels, in the vector notation that gcc and clang have for every processor. */
 #include "tensor/kernels.h"
 
+#include "tensor/avx2.h"
+
 typedef float Floats __attribute__((vector_size(16)));
 typedef int32_t Masks __attribute__((vector_size(16)));
 
@@ -92,5 +94,13 @@ Kernels kernels_portable(const DType *dtype) {
 }
 
 Kernels kernels_best(const DType *dtype) {
-    return kernels_portable(dtype);
+    Kernels kernels = kernels_portable(dtype);
+#ifdef __x86_64__
+    /* Every processor with these two has F16C, which older compilers cannot ask about. */
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+        avx2_tune_sums(&kernels, dtype);
+        avx2_tune_widen(&kernels, dtype);
+    }
+#endif
+    return kernels;
 }
