@@ -6,8 +6,6 @@
 
 #define F16_OVERFLOW 65520.0 /* the least that rounds to infinity */
 
-enum { PADDING_ROWS = 2 }; /* zero rows that an embedding has by design */
-
 static const char *own_name(const Tensor *tensor) {
     return text_after_last(tensor->path, '.');
 }
@@ -64,6 +62,12 @@ static bool is_embedding(const Model *model, const Tensor *tensor) {
     return (type && strstr(type, "Embedding")) || strcasestr(tensor->path, "emb");
 }
 
+/* An embedding has them for padding, and a Fourier basis for the sines of its two end frequencies.
+ */
+static int64_t rows_zero_by_design(const Model *model, const Tensor *tensor) {
+    return is_embedding(model, tensor) || strcasestr(tensor->path, "stft") ? 2 : 0;
+}
+
 static void judge_matrix(Health *health, int index, const Scanned *scanned) {
     const Tensor *tensor = &health->model->tensors.items[index];
     const Stats *stats = &scanned->stats;
@@ -76,7 +80,7 @@ static void judge_matrix(Health *health, int index, const Scanned *scanned) {
         health_add(health, tensor_finding(SEVERITY_WARNING, RULE_CONSTANT, index, NONE),
                    "all %s values are %s", number_grouped(stats->count).text,
                    number_rounded(stats->min, 6).text);
-    else if (scanned->dead_rows > (is_embedding(health->model, tensor) ? PADDING_ROWS : 0))
+    else if (scanned->dead_rows > rows_zero_by_design(health->model, tensor))
         health_add(health,
                    tensor_finding(SEVERITY_WARNING, RULE_DEAD_ROWS, index,
                                   scanned->first_dead_row * (stats->count / rows)),

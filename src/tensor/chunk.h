@@ -21,7 +21,7 @@ const DType *chunk_type(const Array *array);
 /* How many elements to read at a time: whole tiles, that fit the second cache. */
 int64_t chunk_grain(const Array *array);
 
-/* The array is readable and not of text, and `first` is a multiple of TILE. */
+/* The array is readable, and `first` is a multiple of TILE. */
 bool chunk_read(Chunk *chunk, const Array *array, int64_t first, int64_t count, Error *error);
 void chunk_free(Chunk *chunk);
 

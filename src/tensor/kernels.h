@@ -27,6 +27,11 @@ typedef struct {
     PairSums (*sum_pair)(const float *a, const float *b);
 } Kernels;
 
+/* True when a tile's sum of squares shows that no term that matters has overflowed or vanished. */
+static inline bool squares_fit_floats(double squares) {
+    return squares > 1e-28 && squares < 1e36;
+}
+
 Kernels kernels_portable(const DType *dtype);
 
 /* The fastest that this processor can run. */

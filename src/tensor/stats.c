@@ -104,7 +104,7 @@ static Stats measure_carefully(const Chunk *chunk, int64_t at) {
 /* Single precision is enough unless the squares leave its range, or the values lie so far from
  * zero that their spread is lost in the sum of squares. */
 static bool can_trust(const Sums *sums) {
-    return sums->zeros == TILE || (sums->squares < 1e36 && sums->squares > 1e-28 &&
+    return sums->zeros == TILE || (squares_fit_floats(sums->squares) &&
                                    sums->sum * sums->sum < 0.85 * TILE * sums->squares);
 }
 

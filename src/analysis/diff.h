@@ -1,0 +1,86 @@
+/* What differs between two models, which may come from different formats.
+ *
+ * diff_new pairs the tensors from the headers alone, and diff_compare then reads their values.
+ * Once that has returned, any thread may read the result. */
+#pragma once
+
+#include "base/progress.h"
+#include "model/model.h"
+
+typedef struct {
+    char *const *globs; /* on the paths of either model; none means all */
+    int glob_count;
+    char *const *renames; /* each "OLD=NEW" */
+    int rename_count;
+    double tolerance; /* the relative L2 error that a tensor may have and count as the same */
+} DiffOptions;
+
+/* Sums over pairs of values, a from the first model and b from the second, where both are finite.
+ * All zeros has seen none. They are long doubles since the squares of an f64 outgrow a double. */
+typedef struct {
+    int64_t count, changed;
+    int64_t broken; /* changed pairs with a NaN or an infinity; a NaN equals a NaN */
+    long double a_squares, b_squares, products, gap_squares;
+    double widest_gap; /* infinite when a pair is broken */
+    int64_t widest_at; /* its first row-major position; only for one tensor that has changed */
+} Change;
+
+void change_merge(Change *into, const Change *more);
+
+/* |b - a| / |a|, infinite when a pair is broken. Each is NaN where it has no meaning. */
+double change_error(const Change *change);
+double change_cosine(const Change *change);
+double change_fraction(const Change *change);
+
+typedef enum {
+    DIFF_REMOVED, /* only in the first */
+    DIFF_ADDED,   /* only in the second */
+    DIFF_RESHAPED,
+    DIFF_UNREADABLE,
+    DIFF_PAIRED, /* of one shape; the values have not been compared */
+    DIFF_SAME,
+    DIFF_CLOSE, /* changed, within the tolerance */
+    DIFF_CHANGED,
+    DIFF_STATUSES,
+} DiffStatus;
+
+typedef struct {
+    DiffStatus status;
+    int first, second;  /* tensors of the two models, or NONE */
+    const Array *other; /* the second's values, with their rows in the first's order; or NULL */
+    const char *note;   /* or NULL */
+    bool harmless;      /* in one model only, but tied to a tensor of both or computed on loading */
+    Change change;
+} DiffEntry;
+
+typedef struct {
+    const char *old, *new; /* in the first model's names, and in the second's */
+    bool inferred;
+    int tensors; /* the pairs that it made */
+} Rename;
+
+typedef struct {
+    const Model *first, *second;
+    VEC(DiffEntry) entries; /* in the first's order, then those added */
+    VEC(Rename) renames;
+    Messages notes;
+    int counts[DIFF_STATUSES];
+    bool compared;
+    Change *modules; /* for each module of the first: the sum of all inside */
+    double tolerance;
+    Arena arena;
+} Diff;
+
+/* The models must outlive it. Fails for a rename without "=", and a glob that matches nothing. */
+Diff *diff_new(const Model *first, const Model *second, const DiffOptions *options, Error *error);
+void diff_free(Diff *diff); /* takes NULL */
+
+/* Call it once. Fails only when cancelled. */
+bool diff_compare(Diff *diff, Progress *progress, Error *error);
+
+/* True when something was added, removed or reshaped, or changed beyond the tolerance. */
+bool diff_differs(const Diff *diff);
+
+/* Second minus first, in `arena`, indexed as the first; zero where they are the same NaN or
+ * infinity. NULL unless the entry is a pair of readable arrays of numbers with one shape. */
+const Array *diff_difference(const Diff *diff, const DiffEntry *entry, Arena *arena);

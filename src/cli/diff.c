@@ -1,0 +1,103 @@
+#include "report/diff.h"
+
+#include "cli/command.h"
+#include "cli/meter.h"
+#include "cli/output.h"
+
+typedef struct {
+    DiffOptions options;
+    DiffLayout layout;
+    int64_t depth;
+} Settings;
+
+static bool read_tolerance(const Request *request, double *tolerance, Error *error) {
+    const char *text = request_text(request, "tolerance");
+    if (!text)
+        return true;
+    char *end;
+    *tolerance = strtod(text, &end);
+    return (end != text && !*end && *tolerance >= 0) ||
+           fail(error, "--tolerance takes a number from 0 up, such as 1e-3, not '%s'", text);
+}
+
+/* `renames` has room for every option given. */
+static bool read_settings(const Request *request, char **renames, Settings *settings,
+                          Error *error) {
+    int order = DIFF_BY_ERROR, count = 0;
+    for (int at = 0; (renames[count] = request_next(request, "rename", &at));)
+        count++;
+    settings->options =
+        (DiffOptions){request->arguments + 2, request->argument_count - 2, renames, count, 0};
+    bool ok = read_tolerance(request, &settings->options.tolerance, error) &&
+              request_choice(request, "sort", diff_order_names, &order, error) &&
+              request_int(request, "depth", 1, INT32_MAX, &settings->depth, error);
+    settings->layout =
+        (DiffLayout){order, request_has(request, "reverse"), request_has(request, "all")};
+    return ok;
+}
+
+static void print_diff(const Request *request, const Diff *diff, const Settings *settings) {
+    if (request_has(request, "json")) {
+        diff_to_json(&(JsonWriter){.file = stdout}, diff, settings->layout);
+        return;
+    }
+    Subject subject = {.model = diff->first};
+    Outline *outline = diff_outline_new(&subject, diff, settings->layout);
+    if (settings->depth)
+        outline_open_to_depth(outline, (int)settings->depth);
+    output_outline(outline);
+    outline_free(outline);
+}
+
+/* An answer about part of a model is no answer. */
+static bool check_complete(const Diff *diff, Error *error) {
+    const Model *damaged = diff->first->problems.count ? diff->first : diff->second;
+    if (damaged->problems.count)
+        return fail(error, "%s", damaged->problems.items[0]);
+    for (int i = 0; i < diff->entries.count; i++)
+        if (diff->entries.items[i].status == DIFF_UNREADABLE)
+            return fail(error, "%s; --keys compares without values", diff->entries.items[i].note);
+    return true;
+}
+
+static Status report(const Request *request, Diff *diff, const Settings *settings, Error *error) {
+    Meter meter;
+    Progress *progress = meter_start(&meter, "comparing");
+    bool ok = request_has(request, "keys") || diff_compare(diff, progress, error);
+    meter_stop(&meter);
+    if (ok)
+        print_diff(request, diff, settings);
+    if (!ok || !check_complete(diff, error))
+        return STATUS_ERROR;
+    return diff_differs(diff) ? STATUS_FINDING : STATUS_FINE;
+}
+
+static Status run(const Request *request, Error *error) {
+    Settings settings = {0};
+    char **renames = mem_array(char *, request->given.count + 1);
+    Model *first =
+        read_settings(request, renames, &settings, error) ? request_open(request, 0, error) : NULL;
+    Model *second = first ? request_open(request, 1, error) : NULL;
+    Diff *diff = second ? diff_new(first, second, &settings.options, error) : NULL;
+    Status status = diff ? report(request, diff, &settings, error) : STATUS_ERROR;
+    diff_free(diff);
+    model_release(second);
+    model_release(first);
+    free(renames);
+    return status;
+}
+
+static const Option options[] = {
+    {"keys", NULL, "compare names and shapes only, from the headers", 0},
+    {"rename", "OLD=NEW", "replace OLD in the first source's names; may be repeated", 0},
+    {"tolerance", "X", "the relative L2 error that a tensor may have (0)", 0},
+    {"sort", "error|cosine|max|changed|path", "the order within each module (error)", 0},
+    {"reverse", NULL, "turn the order round", 0},
+    {"depth", "N", "show this many levels", 0},
+    {"all", NULL, "list what is the same too", 0},
+    OPTION_JSON,
+    {0},
+};
+
+const Command command_diff = {"diff", "SOURCE SOURCE [GLOB...]",
+                              "what changed, in structure and values", options, run};
