@@ -95,8 +95,7 @@ static bool read_header(Load *load, Bytes *bytes, Header *header, Error *error) 
     return ok;
 }
 
-/* NumPy files hold data as often as weights, so only a weight's name makes a parameter. */
-static bool named_like_a_weight(const char *name) {
+bool npy_named_like_a_weight(const char *name) {
     static const char *const words[] = {"weight", "bias", "kernel", "embed", "param", "running_"};
     for (int i = 0; i < COUNT_OF(words); i++)
         if (strstr(name, words[i]))
@@ -129,7 +128,7 @@ static bool load_array(Load *load, Bytes *bytes, const char *name, Error *error)
         return false;
     tensor->array = array;
     tensor->bytes = size;
-    tensor->kind = named_like_a_weight(name) ? KIND_UNRECORDED : KIND_ARRAY;
+    tensor->kind = npy_named_like_a_weight(name) ? KIND_UNRECORDED : KIND_ARRAY;
     tensor->kind_guessed = true;
     return true;
 }

@@ -1,16 +1,21 @@
 #include "formats/zip.h"
 
 #include "base/cursor.h"
-#include "base/file.h"
+#include "base/number.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <unistd.h>
 #include <uv.h>
 #include <zip.h>
 
+#define LIMIT_ZIP_RATIO 1100 /* a member's size over its stored size; deflate reaches 1,032 */
+#define LIMIT_ZIP_DOCUMENT_RATIO 100   /* the same for a pickle, JSON or code */
+#define LIMIT_ZIP_SMALL_BYTES 16000000 /* what members past their ratio may inflate to, in all */
+
 enum {
-    SPOOLS = 4,
+    IDLE_SPOOLS = 4,
     CHUNK_BYTES = 64 << 10,
     UNSPOOLED_BYTES = 64 << 10, /* reads this near a member's start just inflate it again */
 };
@@ -19,27 +24,36 @@ typedef struct {
     Bytes bytes;
     Zip *zip;
     int64_t index;
-    int64_t offset; /* of a stored member's data; NONE until it is first read */
+    _Atomic int64_t offset; /* of a stored member's data; NONE until it is first read */
 } Member;
 
 /* A compressed member, inflated so far. */
 typedef struct {
     const Member *member;
     zip_file_t *stream;
-    int descriptor;
+    int descriptor, readers;
     int64_t size, last_use;
+    bool broken; /* its stream is past its size, so it cannot grow */
 } Spool;
 
 struct Zip {
     Arena *arena;
     zip_t *archive;
+    int64_t excess;  /* the size of the members that were opened though past their ratio */
+    uv_mutex_t turn; /* held while waiting for `lock`, so that its holder cannot retake it first */
     uv_mutex_t lock; /* libzip is for one thread at a time: this guards all below */
     Cursor cursor;
     int64_t last_read_at, uses;
     zip_error_t source_error;
     Error read_error;
-    Spool spools[SPOOLS];
+    VEC(Spool) spools;
 };
+
+static void take_lock(Zip *zip) {
+    uv_mutex_lock(&zip->turn);
+    uv_mutex_lock(&zip->lock);
+    uv_mutex_unlock(&zip->turn);
+}
 
 static zip_int64_t source_read(Zip *zip, void *out, zip_uint64_t wanted) {
     size_t size = MIN(wanted, (zip_uint64_t)cursor_left(&zip->cursor));
@@ -89,14 +103,33 @@ static void drop_spool(Spool *spool) {
 
 static void close_archive(void *data) {
     Zip *zip = data;
-    for (int i = 0; i < SPOOLS; i++)
-        drop_spool(&zip->spools[i]);
+    for (int i = 0; i < zip->spools.count; i++)
+        drop_spool(&zip->spools.items[i]);
+    vec_free(&zip->spools);
+    uv_mutex_destroy(&zip->turn);
     zip_discard(zip->archive);
     uv_mutex_destroy(&zip->lock);
 }
 
 bool zip_has_magic(const char *head) {
     return memcmp(head, "PK\3\4", 4) == 0 || memcmp(head, "PK\5\6", 4) == 0;
+}
+
+/* Members can take more room than the archive has only if they share it. */
+static bool check_overlap(const Zip *zip, Error *error) {
+    const Bytes *whole = zip->cursor.bytes;
+    uint64_t room = whole->size;
+    zip_stat_t status;
+    for (int64_t i = 0; i < zip_member_count(zip); i++) {
+        if (zip_stat_index(zip->archive, i, 0, &status) != 0)
+            continue;
+        if (status.comp_size > room)
+            return fail(error,
+                        "%s: a zip bomb, or damaged: its members take more bytes than it has",
+                        whole->name);
+        room -= status.comp_size;
+    }
+    return true;
 }
 
 Zip *zip_archive_open(Arena *arena, Bytes *bytes, Error *error) {
@@ -108,6 +141,7 @@ Zip *zip_archive_open(Arena *arena, Bytes *bytes, Error *error) {
     zip_source_t *source = zip_source_function_create(source_call, zip, &cause);
     zip->archive = source ? zip_open_from_source(source, ZIP_RDONLY, &cause) : NULL;
     if (zip->archive) {
+        uv_mutex_init(&zip->turn);
         uv_mutex_init(&zip->lock);
         arena_defer(arena, close_archive, zip);
     } else {
@@ -118,7 +152,7 @@ Zip *zip_archive_open(Arena *arena, Bytes *bytes, Error *error) {
         zip_source_free(source);
     }
     zip_error_fini(&cause);
-    return zip->archive ? zip : NULL;
+    return zip->archive && check_overlap(zip, error) ? zip : NULL;
 }
 
 int64_t zip_member_count(const Zip *zip) {
@@ -144,26 +178,40 @@ static bool fail_member(const Member *member, zip_file_t *stream, Error *error) 
                 zip_error_code_zip(cause) ? zip_error_strerror(cause) : "shorter than it claims");
 }
 
-static bool read_start(const Member *member, void *out, size_t size, Error *error) {
+/* Reading past a member's end is what makes libzip compare its checksum. */
+static bool check_end(const Member *member, zip_file_t *stream, Error *error) {
+    char past;
+    return zip_fread(stream, &past, 1) >= 0 || fail_member(member, stream, error);
+}
+
+static bool read_start(const Member *member, void *out, size_t size, bool check, Error *error) {
     zip_file_t *stream = zip_fopen_index(member->zip->archive, member->index, 0);
-    bool ok = (stream && zip_fread(stream, out, size) == (zip_int64_t)size) ||
-              fail_member(member, stream, error);
+    bool ok = stream && zip_fread(stream, out, size) == (zip_int64_t)size
+                  ? !check || check_end(member, stream, error)
+                  : fail_member(member, stream, error);
     if (stream)
         zip_fclose(stream);
     return ok;
 }
 
 /* libzip has no call for a member's offset, but its first read shows it. */
-static bool read_stored(Bytes *bytes, int64_t offset, void *out, size_t size, Error *error) {
-    Member *member = (Member *)bytes;
+static bool locate(Member *member, Error *error) {
     Zip *zip = member->zip;
     char first;
-    uv_mutex_lock(&zip->lock);
-    if (member->offset == NONE && read_start(member, &first, 1, error))
+    if (member->offset != NONE)
+        return true;
+    take_lock(zip);
+    bool ok = read_start(member, &first, 1, false, error);
+    if (ok)
         member->offset = zip->last_read_at;
-    int64_t start = member->offset;
     uv_mutex_unlock(&zip->lock);
-    return start != NONE && bytes_read(zip->cursor.bytes, start + offset, out, size, error);
+    return ok;
+}
+
+static bool read_stored(Bytes *bytes, int64_t offset, void *out, size_t size, Error *error) {
+    Member *member = (Member *)bytes;
+    return locate(member, error) &&
+           bytes_read(member->zip->cursor.bytes, member->offset + offset, out, size, error);
 }
 
 static bool fail_spool(const Member *member, Error *error) {
@@ -183,66 +231,86 @@ static int open_temporary(void) {
     return descriptor;
 }
 
-static Spool *find_spool(const Member *member, Error *error) {
-    Zip *zip = member->zip;
-    Spool *spool = zip->spools;
-    for (int i = 0; i < SPOOLS && spool->member != member; i++)
-        if (zip->spools[i].member == member || zip->spools[i].last_use < spool->last_use)
-            spool = &zip->spools[i];
-    if (spool->member != member) {
-        drop_spool(spool);
-        zip_file_t *stream = zip_fopen_index(zip->archive, member->index, 0);
-        if (!stream) {
-            fail_member(member, NULL, error);
-            return NULL;
-        }
-        int descriptor = open_temporary();
-        if (descriptor < 0) {
-            fail_spool(member, error);
-            zip_fclose(stream);
-            return NULL;
-        }
-        *spool = (Spool){.member = member, .stream = stream, .descriptor = descriptor};
+/* The member's spool, or else the place for one: the longest unused, once there are a few. */
+static int choose_spool(Zip *zip, const Member *member) {
+    const Spool *spools = zip->spools.items;
+    int oldest = NONE, idle = 0;
+    for (int i = 0; i < zip->spools.count; i++) {
+        if (spools[i].member == member)
+            return i;
+        idle += !spools[i].readers;
+        if (!spools[i].readers && (oldest == NONE || spools[i].last_use < spools[oldest].last_use))
+            oldest = i;
     }
-    spool->last_use = ++zip->uses;
-    return spool;
+    if (idle >= IDLE_SPOOLS)
+        return oldest;
+    vec_push(&zip->spools, {0});
+    return zip->spools.count - 1;
 }
 
-static bool fill_spool(Spool *spool, int64_t needed, Error *error) {
-    const Member *member = spool->member;
-    char chunk[CHUNK_BYTES];
-    while (spool->size < needed) {
-        zip_int64_t got = zip_fread(spool->stream, chunk, sizeof chunk);
-        if (got <= 0)
-            return fail_member(member, spool->stream, error);
-        errno = 0;
-        if (write(spool->descriptor, chunk, got) != got)
-            return fail_spool(member, error);
-        spool->size += got;
-        /* Reading past the end is what makes libzip compare the checksum. */
-        if (spool->size >= member->bytes.size && zip_fread(spool->stream, chunk, 1) < 0)
-            return fail_member(member, spool->stream, error);
+static bool start_spool(Spool *spool, const Member *member, Error *error) {
+    drop_spool(spool);
+    zip_file_t *stream = zip_fopen_index(member->zip->archive, member->index, 0);
+    if (!stream)
+        return fail_member(member, NULL, error);
+    int descriptor = open_temporary();
+    if (descriptor < 0) {
+        fail_spool(member, error);
+        zip_fclose(stream);
+        return false;
     }
+    *spool = (Spool){.member = member, .stream = stream, .descriptor = descriptor};
     return true;
 }
 
+/* Zeros become a hole in the file, since they are what inflates to the largest sizes. */
+static bool extend_spool(Spool *spool, Error *error) {
+    const Member *member = spool->member;
+    char chunk[CHUNK_BYTES];
+    zip_int64_t wanted = MIN(member->bytes.size - spool->size, CHUNK_BYTES);
+    zip_int64_t got = spool->broken ? NONE : zip_fread(spool->stream, chunk, wanted);
+    if (got <= 0)
+        return fail_member(member, spool->stream, error);
+    if (spool->size + got == member->bytes.size && !check_end(member, spool->stream, error))
+        return false;
+    errno = 0;
+    bool zeros = !*chunk && memcmp(chunk, chunk + 1, got - 1) == 0;
+    if (zeros ? ftruncate(spool->descriptor, spool->size + got) != 0
+              : pwrite(spool->descriptor, chunk, got, spool->size) != got)
+        return fail_spool(member, error);
+    spool->size += got;
+    return true;
+}
+
+/* Gives up the lock after each chunk, so that a read far into one member holds up no other. */
 static bool read_spooled(const Member *member, int64_t offset, void *out, size_t size,
                          Error *error) {
-    Spool *spool = find_spool(member, error);
-    if (!spool)
+    Zip *zip = member->zip;
+    int index = choose_spool(zip, member);
+    Spool *spool = &zip->spools.items[index];
+    if (spool->member != member && !start_spool(spool, member, error))
         return false;
-    if (!fill_spool(spool, offset + (int64_t)size, error)) {
-        drop_spool(spool);
-        return false;
+    spool->readers++;
+    bool ok = true;
+    while (spool->size < offset + (int64_t)size && (ok = extend_spool(spool, error))) {
+        uv_mutex_unlock(&zip->lock);
+        take_lock(zip);
+        spool = &zip->spools.items[index];
     }
-    return pread(spool->descriptor, out, size, offset) == (ssize_t)size ||
-           fail_spool(member, error);
+    spool->broken |= !ok;
+    ok = ok && (pread(spool->descriptor, out, size, offset) == (ssize_t)size ||
+                fail_spool(member, error));
+    spool->last_use = ++zip->uses;
+    if (!--spool->readers && spool->broken)
+        drop_spool(spool);
+    return ok;
 }
 
 static bool read_near_start(const Member *member, int64_t offset, void *out, size_t size,
                             Error *error) {
     char start[UNSPOOLED_BYTES];
-    if (!read_start(member, start, offset + size, error))
+    int64_t end = offset + (int64_t)size;
+    if (!read_start(member, start, end, end == member->bytes.size, error))
         return false;
     memcpy(out, start + offset, size);
     return true;
@@ -250,30 +318,57 @@ static bool read_near_start(const Member *member, int64_t offset, void *out, siz
 
 static bool read_compressed(Bytes *bytes, int64_t offset, void *out, size_t size, Error *error) {
     const Member *member = (const Member *)bytes;
-    int64_t end = offset + (int64_t)size;
-    uv_mutex_lock(&member->zip->lock);
-    bool ok = end <= UNSPOOLED_BYTES && (end < bytes->size || !offset)
-                  ? read_near_start(member, offset, out, size, error)
-                  : read_spooled(member, offset, out, size, error);
+    take_lock(member->zip);
+    bool ok = offset + size <= UNSPOOLED_BYTES ? read_near_start(member, offset, out, size, error)
+                                               : read_spooled(member, offset, out, size, error);
     uv_mutex_unlock(&member->zip->lock);
     return ok;
 }
 
-Bytes *zip_member_open(Zip *zip, int64_t index, Error *error) {
+static Bytes *open_member(Zip *zip, int64_t index, int ratio, Error *error) {
     const Bytes *whole = zip->cursor.bytes;
     zip_stat_t status;
     if (zip_stat_index(zip->archive, index, 0, &status) != 0)
         return fail_null(error, "%s: %s", whole->name, zip_strerror(zip->archive));
     bool stored = status.comp_method == ZIP_CM_STORE;
-    if (status.comp_size > (uint64_t)whole->size || status.size > INT64_MAX / 2 ||
-        (stored && status.size != status.comp_size))
+    if (status.size > INT64_MAX / 2 || (stored && status.size != status.comp_size))
         return fail_null(error, "%s: the size of member %s is impossible", whole->name,
                          status.name);
+    int64_t size = (int64_t)status.size;
+    if (size > capped_mul((int64_t)status.comp_size, ratio)) {
+        if (size > LIMIT_ZIP_SMALL_BYTES - zip->excess)
+            return fail_null(error,
+                             "%s: a zip bomb: member %s inflates to %s, over the limit of %s "
+                             "times its stored size",
+                             whole->name, status.name, number_bytes(size).text,
+                             number_grouped(ratio).text);
+        zip->excess += size;
+    }
     Member *member = arena_new(zip->arena, Member);
-    *member = (Member){{arena_printf(zip->arena, "%s: %s", whole->name, status.name),
-                        (int64_t)status.size, stored ? read_stored : read_compressed},
-                       zip,
-                       index,
-                       NONE};
+    member->bytes = (Bytes){arena_printf(zip->arena, "%s: %s", whole->name, status.name), size,
+                            stored ? read_stored : read_compressed};
+    member->zip = zip;
+    member->index = index;
+    member->offset = NONE;
     return &member->bytes;
+}
+
+Bytes *zip_member_open(Zip *zip, int64_t index, Error *error) {
+    return open_member(zip, index, LIMIT_ZIP_RATIO, error);
+}
+
+Bytes *zip_member_open_document(Zip *zip, int64_t index, Error *error) {
+    return open_member(zip, index, LIMIT_ZIP_DOCUMENT_RATIO, error);
+}
+
+Bytes *zip_member_detach(Bytes *member, Arena *arena, Bytes *archive, Error *error) {
+    Member *own = (Member *)member;
+    if (member->read != read_stored)
+        return fail_null(error, "%s: is compressed, where PyTorch stores it as it is",
+                         member->name);
+    if (!locate(own, error))
+        return NULL;
+    if (!bytes_holds(archive, own->offset, member->size))
+        return fail_null(error, "%s: shorter than it claims", member->name);
+    return bytes_part(arena, archive, own->offset, member->size);
 }

@@ -1,0 +1,153 @@
+/* Makes values, and knows the calls that only spell a plain value. */
+#include "formats/pickle/machine.h"
+
+#include "base/limits.h"
+#include "base/number.h"
+
+void *machine_alloc(Machine *machine, size_t count, size_t size) {
+    machine->pickle->memory += (int64_t)(count * size);
+    return arena_alloc(machine->arena, count, size);
+}
+
+Pickled *machine_new(Machine *machine, PickleKind kind) {
+    Pickled *value = machine_alloc(machine, 1, sizeof *value);
+    value->kind = kind;
+    value->keyed = kind == PICKLE_DICT;
+    return value;
+}
+
+Pickled *machine_new_text(Machine *machine, PickleKind kind, const char *text, size_t length) {
+    Pickled *value = machine_new(machine, kind);
+    value->text = memcpy(machine_alloc(machine, length + 1, 1), text, length);
+    value->length = (int64_t)length;
+    value->offset = NONE;
+    return value;
+}
+
+void machine_append(Machine *machine, Pickled *container, Pickled *const *items, int count) {
+    if (!count)
+        return;
+    Pickled **old = container->items;
+    if (container->count + count > container->capacity) {
+        container->capacity = container->count + MAX(count, container->count / 2);
+        container->items = machine_alloc(machine, container->capacity, sizeof *items);
+        if (old)
+            memcpy(container->items, old, container->count * sizeof *items);
+    }
+    memcpy(container->items + container->count, items, count * sizeof *items);
+    container->count += count;
+}
+
+bool machine_push(Machine *machine, Pickled *value) {
+    vec_push(&machine->stack, value);
+    return true;
+}
+
+bool machine_read_line(Machine *machine) {
+    for (char byte; cursor_read(&machine->cursor, &byte, 1, machine->error);) {
+        if (byte == '\n')
+            return true;
+        if (machine->line.length >= LIMIT_HEADER_BYTES)
+            return fail(machine->error, "a line of its pickle is over the limit of %s bytes",
+                        number_grouped(LIMIT_HEADER_BYTES).text);
+        text_append(&machine->line, &byte, 1);
+    }
+    return false;
+}
+
+/* Each gives the value that the call would, or NULL when the arguments are not the usual ones. */
+typedef Pickled *Spelling(Machine *machine, const Pickled *arguments);
+
+static Pickled *spell_first(Machine *machine, const Pickled *arguments) {
+    (void)machine;
+    return pickle_item(arguments, 0);
+}
+
+/* Python 2 gives an OrderedDict its items as a list of pairs. */
+static Pickled *spell_dict(Machine *machine, const Pickled *arguments) {
+    Pickled *dict = machine_new(machine, PICKLE_DICT), *pairs = pickle_item(arguments, 0);
+    if (pickle_is(pairs, PICKLE_DICT))
+        return pairs;
+    for (int i = 0; pickle_item(pairs, i); i++) {
+        const Pickled *pair = pairs->items[i];
+        if (!pickle_item(pair, 1))
+            return NULL;
+        machine_append(machine, dict, pair->items, 2);
+    }
+    return dict;
+}
+
+static Pickled *spell_set(Machine *machine, const Pickled *arguments) {
+    Pickled *set = machine_new(machine, PICKLE_SET), *items = pickle_item(arguments, 0);
+    if (pickle_item(items, 0))
+        machine_append(machine, set, items->items, items->count);
+    return set;
+}
+
+/* Before protocol 3, bytes are text that is to be encoded as Latin-1. */
+static Pickled *spell_bytes(Machine *machine, const Pickled *arguments) {
+    Pickled *content = pickle_item(arguments, 0);
+    if (!content || content->kind == PICKLE_BYTES)
+        return content ? content : machine_new_text(machine, PICKLE_BYTES, "", 0);
+    if (content->kind != PICKLE_TEXT ||
+        !text_starts(pickle_text(pickle_item(arguments, 1)), "latin"))
+        return NULL;
+    Pickled *bytes = machine_new(machine, PICKLE_BYTES);
+    *bytes = *content;
+    bytes->kind = PICKLE_BYTES;
+    bytes->widened = true;
+    return bytes;
+}
+
+static Pickled *new_object(Machine *machine, Pickled *maker, Pickled *arguments) {
+    Pickled *object = machine_new(machine, PICKLE_OBJECT);
+    object->call = machine_alloc(machine, 1, sizeof *object->call);
+    *object->call = (PickleCall){maker, arguments, NULL};
+    return object;
+}
+
+/* Before protocol 2, an instance is (class, built-in base, the value of that base or None). */
+static Pickled *spell_instance(Machine *machine, const Pickled *arguments) {
+    Pickled *base = pickle_item(arguments, 2), *rest = machine_new(machine, PICKLE_TUPLE);
+    if (!base)
+        return NULL;
+    Pickled *object = new_object(machine, arguments->items[0], rest);
+    object->keyed = base->keyed;
+    if (base->kind >= PICKLE_TUPLE && base->kind <= PICKLE_DICT)
+        machine_append(machine, object, base->items, base->count);
+    else if (base->kind != PICKLE_NONE)
+        machine_append(machine, rest, &base, 1);
+    return object;
+}
+
+static const struct {
+    const char *name;
+    Spelling *spell;
+} spellings[] = {
+    {"collections.OrderedDict", spell_dict},
+    {"collections.defaultdict", spell_dict},
+    {"torch.Size", spell_first},
+    {"builtins.set", spell_set},
+    {"builtins.frozenset", spell_set},
+    {"__builtin__.set", spell_set},
+    {"__builtin__.frozenset", spell_set},
+    {"_codecs.encode", spell_bytes},
+    {"builtins.bytearray", spell_bytes},
+    {"__builtin__.bytearray", spell_bytes},
+    {"__builtin__.bytes", spell_bytes},
+    {"copyreg._reconstructor", spell_instance},
+    {"copy_reg._reconstructor", spell_instance},
+    {"torch.jit._pickle.build_intlist", spell_first},
+    {"torch.jit._pickle.build_doublelist", spell_first},
+    {"torch.jit._pickle.build_boollist", spell_first},
+    {"torch.jit._pickle.build_tensorlist", spell_first},
+    {"torch.jit._pickle.restore_type_tag", spell_first},
+};
+
+Pickled *machine_call(Machine *machine, Pickled *maker, Pickled *arguments) {
+    Pickled *value = NULL;
+    for (int i = 0; i < COUNT_OF(spellings) && !value; i++)
+        if (text_equal(pickle_global(maker), spellings[i].name))
+            value = spellings[i].spell(machine, arguments);
+    return value ? value : new_object(machine, maker, arguments);
+}

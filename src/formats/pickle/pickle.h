@@ -1,0 +1,109 @@
+/* Python's pickles, protocols 0 to 5, as inert data. Nothing is imported and nothing is called:
+ * a call becomes an object that records its callable and arguments.
+ *
+ * Values may be shared, contain themselves and nest to any depth. Whoever walks them sets bounds.
+ */
+#pragma once
+
+#include "base/bytes.h"
+#include "base/progress.h"
+#include "base/text.h"
+
+typedef enum {
+    PICKLE_NONE,
+    PICKLE_BOOL,
+    PICKLE_INT,
+    PICKLE_BIG_INT, /* past 64 bits, as digits */
+    PICKLE_REAL,
+    PICKLE_TEXT,
+    PICKLE_BYTES,
+    PICKLE_GLOBAL, /* a class, function or constant, as "module.name" */
+    PICKLE_TUPLE,  /* this and all that follow have items */
+    PICKLE_LIST,
+    PICKLE_SET,
+    PICKLE_DICT,
+    PICKLE_OBJECT,
+    PICKLE_PERSISTENT, /* something kept outside the pickle; its one item is its id */
+} PickleKind;
+
+typedef struct Pickled Pickled;
+
+typedef struct {
+    Pickled *maker, *arguments, *state; /* the arguments are a tuple; the state may be NULL */
+} PickleCall;
+
+struct Pickled {
+    PickleKind kind : 8;
+    bool keyed;    /* its items are key, value, key, value, ... */
+    bool widened;  /* bytes that are stored as the UTF-8 of one character each */
+    uint8_t marks; /* free for whoever walks it */
+    int count;     /* of items */
+    union {
+        int64_t integer;
+        double real;
+        struct {
+            const char *text; /* ends with a NUL */
+            int64_t length;   /* of all of it, as stored */
+            int64_t offset; /* of a long one in the source, whose text is only its start; or NONE */
+        };
+        struct {
+            Pickled **items;
+            PickleCall *call; /* of an object */
+            int capacity;
+        };
+    };
+};
+
+typedef VEC(Pickled *) PickledVec;
+
+typedef struct {
+    Bytes *source;
+    Pickled *root;
+    Pickled *globals, *persistents; /* lists of all that it names, in or out of `root` */
+    int64_t end;                    /* the offset after it */
+    int64_t memory;                 /* what it takes of the arena */
+    int protocol;                   /* 0 stands for 1 too */
+} Pickle;
+
+/* `head` is the start of a file, followed by at least two NULs. */
+bool pickle_has_magic(const char *head);
+
+/* Reads the pickle at `offset` into `arena`. Long strings stay in the source. */
+bool pickle_read(Pickle *pickle, Arena *arena, Bytes *source, int64_t offset, Progress *progress,
+                 Error *error);
+
+/* The content of text or bytes, as a source that lives in `arena` and outlives the pickle. */
+Bytes *pickle_payload(const Pickle *pickle, const Pickled *value, Arena *arena, Error *error);
+
+/* Asking. These take NULL or a value of another kind, and then find nothing. */
+
+static inline bool pickle_is(const Pickled *value, PickleKind kind) {
+    return value && value->kind == kind;
+}
+
+Pickled *pickle_item(const Pickled *sequence, int index);
+Pickled *pickle_argument(const Pickled *object, int index);
+Pickled *pickle_state(const Pickled *object);
+
+/* The dict of an object's attributes. */
+Pickled *pickle_attributes(const Pickled *object);
+
+/* An entry of a dict or an attribute of an object. For records: it looks among the first few. */
+Pickled *pickle_field(const Pickled *value, const char *key);
+
+/* Each is "" when there is none. */
+const char *pickle_text(const Pickled *text);
+const char *pickle_global(const Pickled *global);
+const char *pickle_class(const Pickled *object); /* "module.name" of what makes it */
+
+bool pickle_true(const Pickled *value);
+bool pickle_int(const Pickled *value, int64_t *number);
+
+/* How many integers the sequence has, keeping the first `room`; NONE if it is no such sequence. */
+int pickle_ints(const Pickled *sequence, int64_t *numbers, int room);
+
+/* Appends text with each NUL as U+2400, as it is in JSON that we read. */
+void pickle_add_text(Text *text, const char *bytes, size_t length);
+
+/* Appends a short, flat value as Python would write it. For any other, appends nothing. */
+bool pickle_add_repr(Text *text, const Pickled *value);

@@ -1,0 +1,388 @@
+/* The opcodes, and the loop that runs them. */
+#include "base/number.h"
+#include "formats/pickle/machine.h"
+
+#include <stdio.h>
+
+#define LIMIT_PICKLE_MEMORY 600000000 /* bytes that the values of a pickle take */
+
+enum { LATEST_PROTOCOL = 5, OPCODES_PER_CHECK = 1 << 16 };
+
+/* Whether there are `count` values above the last mark. */
+static bool has(Machine *machine, int count) {
+    int floor = machine->marks.count ? *vec_last(&machine->marks) : 0;
+    return machine->stack.count - floor >= count || fail(machine->error, "its stack runs empty");
+}
+
+/* Pops `count` values, which stay where they are until the next push. */
+static Pickled **take(Machine *machine, int count) {
+    if (!has(machine, count))
+        return NULL;
+    machine->stack.count -= count;
+    return machine->stack.items + machine->stack.count;
+}
+
+static Pickled **take_marked(Machine *machine, int *count) {
+    if (!machine->marks.count)
+        return fail_null(machine->error, "a mark is missing");
+    *count = machine->stack.count - machine->marks.items[--machine->marks.count];
+    return take(machine, *count);
+}
+
+static bool skip(Machine *machine, PickleKind kind) {
+    (void)machine, (void)kind;
+    return true;
+}
+
+static bool set_protocol(Machine *machine, PickleKind kind) {
+    (void)kind;
+    machine->pickle->protocol = (int)machine->operand;
+    return machine->operand <= LATEST_PROTOCOL ||
+           fail(machine->error, "protocol %d is not known", machine->pickle->protocol);
+}
+
+static bool mark(Machine *machine, PickleKind kind) {
+    (void)kind;
+    vec_push(&machine->marks, machine->stack.count);
+    return true;
+}
+
+static bool pop_marked(Machine *machine, PickleKind kind) {
+    (void)kind;
+    int count;
+    return take_marked(machine, &count);
+}
+
+static bool pop(Machine *machine, PickleKind kind) {
+    bool at_mark = machine->marks.count && *vec_last(&machine->marks) == machine->stack.count;
+    return at_mark ? pop_marked(machine, kind) : take(machine, 1) != NULL;
+}
+
+static bool duplicate(Machine *machine, PickleKind kind) {
+    (void)kind;
+    return has(machine, 1) && machine_push(machine, *vec_last(&machine->stack));
+}
+
+static bool remember(Machine *machine, PickleKind kind) {
+    (void)kind;
+    /* Writers number their entries in order, and each takes at least a byte. */
+    if (machine->operand > (uint64_t)MIN(machine->cursor.at + 256, machine->memo.count + 65536))
+        return fail(machine->error, "its memo is numbered out of order");
+    if (!has(machine, 1))
+        return false;
+    while ((uint64_t)machine->memo.count <= machine->operand)
+        vec_push(&machine->memo, NULL);
+    machine->memo.items[machine->operand] = *vec_last(&machine->stack);
+    return true;
+}
+
+static bool remember_next(Machine *machine, PickleKind kind) {
+    machine->operand = machine->memo.count;
+    return remember(machine, kind);
+}
+
+static bool recall(Machine *machine, PickleKind kind) {
+    (void)kind;
+    if (machine->operand >= (uint64_t)machine->memo.count || !machine->memo.items[machine->operand])
+        return fail(machine->error, "it refers to a value that it has not defined");
+    return machine_push(machine, machine->memo.items[machine->operand]);
+}
+
+/* `keyed` items come in pairs. An object takes either kind, but not both. */
+static bool fill(Machine *machine, Pickled *container, Pickled **items, int count, bool keyed) {
+    if (container->kind == PICKLE_OBJECT && !container->count)
+        container->keyed = keyed;
+    if (container->keyed != keyed || (keyed && count % 2))
+        return fail(machine->error, "items do not fit their container");
+    machine_append(machine, container, items, count);
+    return true;
+}
+
+/* The operand is the number of items, or 0 for all since the mark. */
+static Pickled **take_items(Machine *machine, int *count) {
+    *count = (int)machine->operand;
+    return *count ? take(machine, *count) : take_marked(machine, count);
+}
+
+static bool gather(Machine *machine, PickleKind kind) {
+    int count;
+    Pickled **items = take_items(machine, &count), *container = machine_new(machine, kind);
+    if (kind == PICKLE_PERSISTENT)
+        machine_append(machine, machine->pickle->persistents, &container, 1);
+    return items && fill(machine, container, items, count, kind == PICKLE_DICT) &&
+           machine_push(machine, container);
+}
+
+static bool extend(Machine *machine, PickleKind kind) {
+    int count;
+    Pickled **items = take_items(machine, &count);
+    if (!items || !has(machine, 1))
+        return false;
+    Pickled *container = *vec_last(&machine->stack);
+    if (container->kind != kind && container->kind != PICKLE_OBJECT)
+        return fail(machine->error, "items are added to what cannot hold them");
+    return fill(machine, container, items, count, kind == PICKLE_DICT);
+}
+
+static bool persistent_line(Machine *machine, PickleKind kind) {
+    const Text *line = &machine->line;
+    machine_push(machine, machine_new_text(machine, PICKLE_TEXT, text_string(line), line->length));
+    machine->operand = 1;
+    return gather(machine, kind);
+}
+
+/* Pushes the global that `machine->line` names. */
+static bool push_global(Machine *machine) {
+    const char *name = text_string(&machine->line);
+    Pickled *globals = machine->pickle->globals;
+    int index = map_get(&machine->global_names, name);
+    if (index == NONE) {
+        Pickled *global = machine_new_text(machine, PICKLE_GLOBAL, name, strlen(name));
+        index = *map_at(&machine->global_names, global->text) = globals->count;
+        machine_append(machine, globals, &global, 1);
+    }
+    return machine_push(machine, globals->items[index]);
+}
+
+static bool global_lines(Machine *machine, PickleKind kind) {
+    (void)kind;
+    text_add(&machine->line, ".");
+    return machine_read_line(machine) && push_global(machine);
+}
+
+static bool global_from_stack(Machine *machine, PickleKind kind) {
+    (void)kind;
+    Pickled **names = take(machine, 2);
+    if (!names)
+        return false;
+    text_addf(&machine->line, "%.500s.%.500s", pickle_text(names[0]), pickle_text(names[1]));
+    return push_global(machine);
+}
+
+static bool global_extension(Machine *machine, PickleKind kind) {
+    (void)kind;
+    text_addf(&machine->line, "copyreg.extension_%llu", (unsigned long long)machine->operand);
+    return push_global(machine);
+}
+
+/* The operand is 2, or 3 when a dict of keywords follows, which then becomes a last argument. */
+static bool call(Machine *machine, PickleKind kind) {
+    (void)kind;
+    Pickled **parts = take(machine, (int)machine->operand);
+    if (!parts)
+        return false;
+    Pickled *arguments = parts[1];
+    if (arguments->kind != PICKLE_TUPLE)
+        return fail(machine->error, "the arguments of a call are not a tuple");
+    if (machine->operand == 3 && parts[2]->count) {
+        arguments = machine_new(machine, PICKLE_TUPLE);
+        machine_append(machine, arguments, parts[1]->items, parts[1]->count);
+        machine_append(machine, arguments, &parts[2], 1);
+    }
+    return machine_push(machine, machine_call(machine, parts[0], arguments));
+}
+
+static bool call_marked(Machine *machine, PickleKind kind) {
+    (void)kind;
+    int count;
+    Pickled **parts = take_marked(machine, &count), *arguments = machine_new(machine, PICKLE_TUPLE);
+    if (!parts)
+        return false;
+    if (!count)
+        return fail(machine->error, "an object has no class");
+    machine_append(machine, arguments, parts + 1, count - 1);
+    return machine_push(machine, machine_call(machine, parts[0], arguments));
+}
+
+static bool call_lines(Machine *machine, PickleKind kind) {
+    if (!gather(machine, PICKLE_TUPLE) || !global_lines(machine, kind))
+        return false;
+    Pickled **parts = take(machine, 2);
+    return parts && machine_push(machine, machine_call(machine, parts[1], parts[0]));
+}
+
+/* Only objects keep a state. That of an OrderedDict is PyTorch's table of layer versions. */
+static bool build(Machine *machine, PickleKind kind) {
+    Pickled **state = take(machine, 1);
+    if (!state || !has(machine, 1))
+        return false;
+    Pickled *object = *vec_last(&machine->stack);
+    if (object->kind == kind)
+        object->call->state = *state;
+    return true;
+}
+
+static bool stop(Machine *machine, PickleKind kind) {
+    (void)kind;
+    Pickled **root = take(machine, 1);
+    machine->pickle->root = root ? *root : NULL;
+    return root;
+}
+
+static bool outside_buffer(Machine *machine, PickleKind kind) {
+    (void)kind;
+    return fail(machine->error, "its buffers were saved out of band, and are not in the file");
+}
+
+enum { LINE = -1, DECIMAL = -2 };
+
+static const struct {
+    Instruction *run;
+    int width; /* of the operand in bytes, or LINE or DECIMAL */
+    PickleKind kind;
+    int implied; /* the operand of one that has none */
+} opcodes[256] = {
+    [0x80] = {.run = set_protocol, 1},
+    [0x95] = {.run = skip, 8}, /* FRAME */
+    ['.'] = {.run = stop},
+    ['('] = {.run = mark},
+    ['0'] = {.run = pop},
+    ['1'] = {.run = pop_marked},
+    ['2'] = {.run = duplicate},
+
+    ['p'] = {.run = remember, DECIMAL},
+    ['q'] = {.run = remember, 1},
+    ['r'] = {.run = remember, 4},
+    [0x94] = {.run = remember_next},
+    ['g'] = {.run = recall, DECIMAL},
+    ['h'] = {.run = recall, 1},
+    ['j'] = {.run = recall, 4},
+
+    ['N'] = {.run = literal_empty, 0, PICKLE_NONE},
+    [0x88] = {.run = literal_true, 0, PICKLE_BOOL},
+    [0x89] = {.run = literal_empty, 0, PICKLE_BOOL},
+    ['K'] = {.run = literal_unsigned, 1, PICKLE_INT},
+    ['M'] = {.run = literal_unsigned, 2, PICKLE_INT},
+    ['J'] = {.run = literal_signed, 4, PICKLE_INT},
+    [0x8a] = {.run = literal_long, 1, PICKLE_INT},
+    [0x8b] = {.run = literal_long, 4, PICKLE_INT},
+    ['I'] = {.run = literal_decimal, LINE, PICKLE_INT},
+    ['L'] = {.run = literal_decimal, LINE, PICKLE_INT},
+    ['G'] = {.run = literal_double, 8, PICKLE_REAL},
+    ['F'] = {.run = literal_decimal_real, LINE, PICKLE_REAL},
+
+    ['S'] = {.run = literal_quoted, LINE, PICKLE_TEXT},
+    ['V'] = {.run = literal_escaped, LINE, PICKLE_TEXT},
+    ['U'] = {.run = literal_string, 1, PICKLE_TEXT}, /* Python 2's str, which may hold any bytes */
+    ['T'] = {.run = literal_string, 4, PICKLE_TEXT},
+    [0x8c] = {.run = literal_string, 1, PICKLE_TEXT},
+    ['X'] = {.run = literal_string, 4, PICKLE_TEXT},
+    [0x8d] = {.run = literal_string, 8, PICKLE_TEXT},
+    ['C'] = {.run = literal_string, 1, PICKLE_BYTES},
+    ['B'] = {.run = literal_string, 4, PICKLE_BYTES},
+    [0x8e] = {.run = literal_string, 8, PICKLE_BYTES},
+    [0x96] = {.run = literal_string, 8, PICKLE_BYTES},
+    [0x97] = {.run = outside_buffer},
+    [0x98] = {.run = skip}, /* READONLY_BUFFER */
+
+    [')'] = {.run = literal_empty, 0, PICKLE_TUPLE},
+    [']'] = {.run = literal_empty, 0, PICKLE_LIST},
+    ['}'] = {.run = literal_empty, 0, PICKLE_DICT},
+    [0x8f] = {.run = literal_empty, 0, PICKLE_SET},
+    ['t'] = {.run = gather, 0, PICKLE_TUPLE},
+    [0x85] = {.run = gather, 0, PICKLE_TUPLE, 1},
+    [0x86] = {.run = gather, 0, PICKLE_TUPLE, 2},
+    [0x87] = {.run = gather, 0, PICKLE_TUPLE, 3},
+    ['l'] = {.run = gather, 0, PICKLE_LIST},
+    ['d'] = {.run = gather, 0, PICKLE_DICT},
+    [0x91] = {.run = gather, 0, PICKLE_SET},
+    ['a'] = {.run = extend, 0, PICKLE_LIST, 1},
+    ['e'] = {.run = extend, 0, PICKLE_LIST},
+    ['s'] = {.run = extend, 0, PICKLE_DICT, 2},
+    ['u'] = {.run = extend, 0, PICKLE_DICT},
+    [0x90] = {.run = extend, 0, PICKLE_SET},
+
+    ['c'] = {.run = global_lines, LINE},
+    [0x93] = {.run = global_from_stack},
+    [0x82] = {.run = global_extension, 1},
+    [0x83] = {.run = global_extension, 2},
+    [0x84] = {.run = global_extension, 4},
+    ['R'] = {.run = call, 0, PICKLE_OBJECT, 2},
+    [0x81] = {.run = call, 0, PICKLE_OBJECT, 2},
+    [0x92] = {.run = call, 0, PICKLE_OBJECT, 3},
+    ['o'] = {.run = call_marked},
+    ['i'] = {.run = call_lines, LINE},
+    ['b'] = {.run = build, 0, PICKLE_OBJECT},
+    ['P'] = {.run = persistent_line, LINE, PICKLE_PERSISTENT},
+    ['Q'] = {.run = gather, 0, PICKLE_PERSISTENT, 1},
+};
+
+static bool read_operand(Machine *machine, int width) {
+    if (machine->line.length)
+        text_clear(&machine->line);
+    if (width >= 0)
+        return cursor_read(&machine->cursor, &machine->operand, width, machine->error);
+    if (!machine_read_line(machine))
+        return false;
+    if (width == DECIMAL)
+        machine->operand = strtoull(text_string(&machine->line), NULL, 10);
+    return true;
+}
+
+static int64_t memory_used(const Machine *machine) {
+    int64_t pointers = (int64_t)machine->stack.capacity + machine->memo.capacity +
+                       machine->marks.capacity + 3 * (int64_t)machine->global_names.capacity;
+    return machine->pickle->memory + pointers * (int64_t)sizeof(void *);
+}
+
+static bool run_opcode(Machine *machine) {
+    Error *error = machine->error;
+    int64_t at = machine->cursor.at;
+    uint8_t code;
+    if (!cursor_left(&machine->cursor))
+        return fail(error, "cut short at %s, inside its pickle", number_counted(at, "byte").text);
+    if (!cursor_read(&machine->cursor, &code, 1, error))
+        return false;
+    machine->operand = opcodes[code].implied;
+    if (!read_operand(machine, opcodes[code].width))
+        return false;
+    if (!opcodes[code].run)
+        error_set(error, "0x%02x is not an opcode", code);
+    if (!opcodes[code].run || !opcodes[code].run(machine, opcodes[code].kind))
+        return text_starts(error->text, machine->cursor.bytes->name)
+                   ? false
+                   : fail_in(error, "its pickle is damaged at byte %s", number_grouped(at).text);
+    return memory_used(machine) <= LIMIT_PICKLE_MEMORY ||
+           fail(error, "its pickle needs more than the limit of %s bytes of memory",
+                number_grouped(LIMIT_PICKLE_MEMORY).text);
+}
+
+bool pickle_read(Pickle *pickle, Arena *arena, Bytes *source, int64_t offset, Progress *progress,
+                 Error *error) {
+    *pickle = (Pickle){.source = source};
+    Machine *machine = mem_new(Machine);
+    machine->pickle = pickle;
+    machine->arena = arena;
+    machine->error = error;
+    machine->cursor.bytes = source;
+    machine->cursor.at = MIN(offset, source->size);
+    vec_reserve(&machine->stack, 64);
+    pickle->globals = machine_new(machine, PICKLE_LIST);
+    pickle->persistents = machine_new(machine, PICKLE_LIST);
+    bool ok = true;
+    for (int64_t count = 1; ok && !pickle->root; count++)
+        ok =
+            run_opcode(machine) && (count % OPCODES_PER_CHECK || progress_step(progress, 0, error));
+    pickle->end = machine->cursor.at;
+    vec_free(&machine->stack);
+    vec_free(&machine->memo);
+    vec_free(&machine->marks);
+    map_free(&machine->global_names);
+    text_free(&machine->line);
+    free(machine);
+    return ok;
+}
+
+/* Protocols 0 and 1 have no magic, but start with a container or a global, and a memo entry. */
+bool pickle_has_magic(const char *head) {
+    static const char *const starts[] = {"(dp", "(lp", "}q", "]q"};
+    if (*head == '\x80')
+        return head[1] >= 2 && head[1] <= LATEST_PROTOCOL;
+    head += *head == '(' && head[1] && strchr("(c}]", head[1]);
+    for (int i = 0; i < COUNT_OF(starts); i++)
+        if (text_starts(head, starts[i]))
+            return true;
+    char next = 0;
+    return sscanf(head, "c%*[A-Za-z0-9_.]%*1[\n]%*[A-Za-z0-9_]%*1[\n]%c", &next) == 1 && next &&
+           strchr("pq()", next);
+}

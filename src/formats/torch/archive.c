@@ -1,0 +1,167 @@
+#include "formats/torch/archive.h"
+
+#include "formats/format.h"
+
+#define LEGACY_MAGIC "119547037146038801333356"
+
+enum { COUNT_BYTES = 8, TAR_MAGIC_AT = 257 };
+
+/* A tar file of PyTorch's starts with `sys_info`, or with the PAX header of that. */
+static bool has_tar_magic(const char *head) {
+    return text_starts(head + TAR_MAGIC_AT, "ustar") &&
+           (text_equal(head, "sys_info") || text_equal(head, "././@PaxHeader"));
+}
+
+bool archive_has_magic(const char *head) {
+    return pickle_has_magic(head) || text_starts(head, "L" LEGACY_MAGIC) || has_tar_magic(head);
+}
+
+/* The folder's name varies, so PyTorch takes it from the first member. Packers that list folders
+ * or add their own files do not disturb this. */
+static int folder_length(const Zip *zip) {
+    const char *first = zip_member_count(zip) ? zip_member_name(zip, 0) : "";
+    const char *slash = strchr(first, '/');
+    return slash ? (int)(slash + 1 - first) : 0;
+}
+
+int64_t archive_find_in(const Zip *zip, const char *name) {
+    Text path = {0};
+    if (folder_length(zip))
+        text_append(&path, zip_member_name(zip, 0), folder_length(zip));
+    text_add(&path, name);
+    int64_t index = zip_member_find(zip, text_string(&path));
+    text_free(&path);
+    return index;
+}
+
+bool archive_is_big_endian(Zip *zip) {
+    Error ignored;
+    char order[4] = "";
+    int64_t index = archive_find_in(zip, "byteorder");
+    Bytes *member = index == NONE ? NULL : zip_member_open(zip, index, &ignored);
+    return member && bytes_read(member, 0, order, 3, &ignored) && text_equal(order, "big");
+}
+
+static bool open_zip(Archive *archive, const char *record, Error *error) {
+    Arena *scratch = &archive->scratch;
+    int64_t index = archive_find_in(archive->zip, arena_printf(scratch, "%s.pkl", record));
+    if (index == NONE)
+        return fail(error, "a zip archive without PyTorch's %s.pkl", record);
+    archive->layout = LAYOUT_ZIP;
+    archive->records = record;
+    archive->big_endian = archive_is_big_endian(archive->zip);
+    Bytes *member = zip_member_open_document(archive->zip, index, error);
+    return member && pickle_read(&archive->pickle, scratch, member, 0, archive->progress, error);
+}
+
+Pickled *archive_next_pickle(Archive *archive, int64_t *at, Error *error) {
+    Pickle pickle;
+    if (!pickle_read(&pickle, &archive->scratch, archive->bytes, *at, archive->progress, error))
+        return NULL;
+    *at = pickle.end;
+    return pickle.root;
+}
+
+static void keep_storage(Archive *archive, const char *key, Bytes *storage) {
+    *map_at(&archive->storage_keys, key) = archive->storages.count;
+    vec_push(&archive->storages, storage);
+}
+
+bool archive_next_storage(Archive *archive, const StorageId *id, int64_t *at, Error *error) {
+    Bytes *bytes = archive->bytes;
+    int64_t count = id->count;
+    if (!id->type)
+        return fail(error, "the size of a %s is not known", id->class_name);
+    if (bytes_holds(bytes, *at, COUNT_BYTES) && !bytes_read(bytes, *at, &count, COUNT_BYTES, error))
+        return false;
+    if (count < 0)
+        return fail(error, "storage '%s' has a negative size", id->key);
+    int64_t size = capped_mul(count, plain_dtypes[id->type->stored].block_bytes);
+    int64_t start = capped_add(*at, COUNT_BYTES), held = MIN(start, bytes->size);
+    keep_storage(archive, id->key,
+                 bytes_part(archive->arena, bytes, held, MIN(size, bytes->size - held)));
+    *at = capped_add(start, size);
+    archive->needed = *at > bytes->size ? *at : 0;
+    return true;
+}
+
+/* Storages follow in the order of a list of keys, and only the pickle's ids say their types. */
+static bool find_legacy_storages(Archive *archive, Error *error) {
+    int64_t at = archive->pickle.end;
+    const Pickled *keys = archive_next_pickle(archive, &at, error);
+    const Pickled *persistents = archive->pickle.persistents;
+    Map ids = {0};
+    StorageId id;
+    for (int i = persistents->count - 1; i >= 0; i--)
+        if (torch_storage_id(persistents->items[i], &id))
+            *map_at(&ids, id.key) = i;
+    bool ok = keys;
+    for (int i = 0; ok && pickle_item(keys, i); i++) {
+        int found = map_get(&ids, pickle_text(keys->items[i]));
+        ok = found != NONE && torch_storage_id(persistents->items[found], &id)
+                 ? archive_next_storage(archive, &id, &at, error)
+                 : fail(error, "it lists a storage that no tensor uses");
+    }
+    map_free(&ids);
+    return ok;
+}
+
+/* The legacy layout is five pickles: a magic number, a version, facts about the system, the object
+ * and its keys. Any other first pickle is the whole file. */
+static bool open_pickles(Archive *archive, Error *error) {
+    Pickle *pickle = &archive->pickle;
+    if (!pickle_read(pickle, &archive->scratch, archive->bytes, 0, archive->progress, error))
+        return false;
+    if (pickle->root->kind != PICKLE_BIG_INT || !text_equal(pickle->root->text, LEGACY_MAGIC))
+        return true;
+    archive->layout = LAYOUT_LEGACY;
+    int64_t at = pickle->end;
+    for (int skipped = 0; skipped < 2; skipped++)
+        if (!archive_next_pickle(archive, &at, error))
+            return false;
+    return pickle_read(pickle, &archive->scratch, archive->bytes, at, archive->progress, error) &&
+           find_legacy_storages(archive, error);
+}
+
+bool archive_open(Archive *archive, const char *record, Error *error) {
+    Bytes *bytes = archive->bytes;
+    char head[HEAD_BYTES + 1] = "";
+    if (!archive->zip && !bytes_read(bytes, 0, head, MIN(bytes->size, HEAD_BYTES), error))
+        return false;
+    if (zip_has_magic(head) && !(archive->zip = zip_archive_open(archive->arena, bytes, error)))
+        return false;
+    if (archive->zip)
+        return open_zip(archive, record, error);
+    return has_tar_magic(head) ? archive_open_tar(archive, error) : open_pickles(archive, error);
+}
+
+void archive_close(Archive *archive) {
+    map_free(&archive->storage_keys);
+    map_free(&archive->view_keys);
+    vec_free(&archive->storages);
+    vec_free(&archive->views);
+    arena_free(&archive->scratch);
+}
+
+Bytes *archive_storage(Archive *archive, const char *key, Error *error) {
+    int known = map_get(&archive->storage_keys, key);
+    if (known != NONE)
+        return archive->storages.items[known];
+    int64_t index = NONE;
+    if (archive->zip)
+        index = archive_find_in(archive->zip,
+                                arena_printf(&archive->scratch, "%s/%s", archive->records, key));
+    if (index == NONE)
+        return fail_null(error, "its storage '%s' is not in the file", key);
+    Bytes *member = zip_member_open(archive->zip, index, error);
+    if (member)
+        keep_storage(archive, key, member);
+    return member;
+}
+
+const View *archive_view(const Archive *archive, const Pickled *persistent) {
+    if (!pickle_is(persistent, PICKLE_PERSISTENT))
+        return NULL;
+    int index = map_get(&archive->view_keys, pickle_text(persistent->items[0]));
+    return index == NONE ? NULL : &archive->views.items[index];
+}

@@ -1,0 +1,57 @@
+/* The layouts of torch.save: each holds a pickle, and the storages that its tensors view. */
+#pragma once
+
+#include "base/map.h"
+#include "formats/torch/view.h"
+#include "formats/zip.h"
+
+typedef enum { LAYOUT_PICKLE, LAYOUT_ZIP, LAYOUT_LEGACY, LAYOUT_TAR } Layout;
+
+/* Start with the first four members. */
+typedef struct {
+    Arena *arena; /* for storages, which outlive the archive */
+    Bytes *bytes;
+    Zip *zip; /* set when `bytes` is a zip archive */
+    Progress *progress;
+
+    Layout layout;
+    Pickle pickle;
+    Arena scratch;       /* for the pickle */
+    const char *records; /* the folder of a zip's storages */
+    bool big_endian;
+    int64_t needed; /* the size that the file should have, if it is cut short */
+    Map storage_keys;
+    VEC(Bytes *) storages;
+    Map view_keys; /* the tar layout keeps tensors outside its pickle too */
+    VEC(View) views;
+} Archive;
+
+/* Whether a file that starts with `head`, a Load's, is in a layout other than zip. */
+bool archive_has_magic(const char *head);
+
+/* The index of the member that is `name` within the archive's one top folder, or NONE. */
+int64_t archive_find_in(const Zip *zip, const char *name);
+
+/* Reads the pickle. In a zip that is the member `record`.pkl, with its storages in `record`/.
+ * Close the archive even if this fails. */
+bool archive_open(Archive *archive, const char *record, Error *error);
+void archive_close(Archive *archive);
+
+/* Whether the zip's `byteorder` member says "big". */
+bool archive_is_big_endian(Zip *zip);
+
+/* As much of the storage as the file has. */
+Bytes *archive_storage(Archive *archive, const char *key, Error *error);
+
+/* The tensor that a persistent id of the tar layout stands for, or NULL. */
+const View *archive_view(const Archive *archive, const Pickled *persistent);
+
+/* For the layouts. */
+
+/* Reads the pickle at `*at`, which moves past it. */
+Pickled *archive_next_pickle(Archive *archive, int64_t *at, Error *error);
+
+/* Records the storage at `*at`, which moves past it: a count of elements, then their bytes. */
+bool archive_next_storage(Archive *archive, const StorageId *id, int64_t *at, Error *error);
+
+bool archive_open_tar(Archive *archive, Error *error);

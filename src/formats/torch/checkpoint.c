@@ -1,0 +1,60 @@
+/* A file of torch.save, torch.jit.save or pickle.dump. */
+#include "formats/torch/torch.h"
+#include "formats/torch/walk.h"
+
+enum { MOST_IMPORTS = 1000 };
+
+static bool recognise(const Load *load) {
+    return load->zip ? archive_find_in(load->zip, "data.pkl") != NONE
+                     : archive_has_magic(load->head);
+}
+
+/* Every name that loading the file in Python would import. Shards repeat the same few. */
+static void describe_pickle(Load *load, const Archive *archive) {
+    static const char *const layouts[] = {"pickle", "zip", "legacy", "tar"};
+    Arena *arena = &load->model->arena;
+    const Pickle *pickle = &archive->pickle;
+    Meta *group = meta_group(arena, load->metadata, "(pickle)");
+    if (!meta_find(group, "imports") || group->last->kind != META_LIST) {
+        meta_add(arena, group, "layout", META_TEXT, layouts[archive->layout]);
+        if (pickle->protocol)
+            meta_add_int(arena, group, "protocol", pickle->protocol);
+        meta_add(arena, group, "imports", META_LIST, NULL);
+    }
+    Meta *imports = group->last;
+    for (int i = 0; i < pickle->globals->count && imports->count <= MOST_IMPORTS; i++) {
+        const char *name = pickle->globals->items[i]->text;
+        const Meta *listed = imports->first;
+        while (listed && !text_equal(listed->text, name))
+            listed = listed->next;
+        if (!listed)
+            meta_add(arena, imports, NULL, META_TEXT,
+                     imports->count < MOST_IMPORTS ? name : "(and more, which are not listed)");
+    }
+}
+
+/* The tensors that TorchScript's code calls CONSTANTS.c0 and so on: all of a frozen module's. */
+static bool load_constants(Load *load, Error *error) {
+    Archive archive = {&load->model->arena, load->bytes, load->zip, .progress = load->progress};
+    bool ok = archive_open(&archive, "constants", error) &&
+              (!archive.pickle.root->count || walk_archive(load, &archive, "CONSTANTS", error));
+    archive_close(&archive);
+    if (!ok)
+        model_add_problem(load->model, "%s: its constants: %s", load->bytes->name, error->text);
+    return progress_step(load->progress, 0, error);
+}
+
+static bool load_file(Load *load, Error *error) {
+    Model *model = load->model;
+    Archive archive = {&model->arena, load->bytes, load->zip, .progress = load->progress};
+    bool scripted = load->zip && archive_find_in(load->zip, "constants.pkl") != NONE;
+    bool ok = archive_open(&archive, "data", error) && walk_archive(load, &archive, "", error);
+    if (ok)
+        describe_pickle(load, &archive);
+    if (ok && !model->format && (scripted || archive.layout == LAYOUT_PICKLE))
+        model->format = scripted ? "TorchScript" : "pickle";
+    archive_close(&archive);
+    return ok && (!scripted || load_constants(load, error));
+}
+
+const Format format_torch = {"PyTorch", recognise, load_file};

@@ -1,0 +1,104 @@
+/* Adds a checkpoint's tensors to the model, with their ties and pieces. */
+#include "formats/npy.h"
+#include "formats/torch/rebuild.h"
+
+enum { TENSOR_BYTES = 512, DEEPEST_PIECE = 4 };
+
+/* Fills in a new tensor. One that is damaged is a problem, and stays listed. */
+static void describe(Walker *walker, Tensor *tensor, const Pickled *value, Rebuilt *rebuilt) {
+    Model *model = walker->load->model;
+    Error error;
+    if (!rebuild(walker, value, rebuilt, &error)) {
+        model_add_problem(model, "%s: tensor '%s': %s", walker->load->bytes->name, tensor->path,
+                          error.text);
+        rebuilt->array.reader = NULL;
+        if (!rebuilt->array.absence)
+            rebuilt->array.absence = "its description is damaged";
+    }
+    tensor->array = rebuilt->array;
+    tensor->bytes = rebuilt->bytes;
+    tensor->note = rebuilt->note;
+    tensor->file = walker->load->file;
+    if (rebuilt->device && *rebuilt->device)
+        tensor->device = arena_printf(&model->arena, "%.100s", rebuilt->device);
+}
+
+/* `outer` is the tensor that `rebuilt` describes, which may itself be a piece of `whole`. */
+static bool add_pieces(Walker *walker, int whole, int outer, const Rebuilt *rebuilt, int depth) {
+    Model *model = walker->load->model;
+    for (int i = 0; i < rebuilt->part_count && depth < DEEPEST_PIECE; i++) {
+        Tensor owner = model->tensors.items[outer];
+        const char *path =
+            arena_printf(&walker->archive->scratch, "%s.%s", owner.path, rebuilt->parts[i].name);
+        if (!walk_spend(walker, TENSOR_BYTES + 2 * (int64_t)strlen(path)))
+            return false;
+        Tensor *piece = model_add_tensor_in(model, owner.module, path, walker->error);
+        if (!piece)
+            return false;
+        Rebuilt inner;
+        describe(walker, piece, rebuilt->parts[i].value, &inner);
+        piece->label += owner.label - owner.path;
+        piece->piece_of = whole;
+        Tensor *sum = &model->tensors.items[whole];
+        sum->bytes = capped_add(sum->bytes, piece->bytes);
+        sum->array.dtype = sum->array.dtype ? sum->array.dtype : piece->array.dtype;
+        sum->device = sum->device ? sum->device : piece->device;
+        if (!add_pieces(walker, whole, model->tensors.count - 1, &inner, depth + 1))
+            return false;
+    }
+    return true;
+}
+
+static void classify(Tensor *tensor, const Rebuilt *rebuilt, Scope scope) {
+    tensor->kind = scope.kind;
+    tensor->kind_guessed = scope.kind_guessed;
+    if (rebuilt->is_parameter && (scope.kind == KIND_UNRECORDED || scope.in_attribute)) {
+        tensor->kind = KIND_PARAMETER;
+    } else if (scope.kind == KIND_UNRECORDED && rebuilt->is_numpy &&
+               !npy_named_like_a_weight(tensor->path)) {
+        tensor->kind = KIND_ARRAY;
+        tensor->kind_guessed = true;
+    }
+    if (tensor->kind == KIND_PARAMETER)
+        tensor->trainable = rebuilt->requires_grad ? TRAINABLE_YES : TRAINABLE_NO;
+    else if (tensor->kind == KIND_BUFFER)
+        tensor->trainable = TRAINABLE_NO;
+}
+
+bool walk_tensor(Walker *walker, const Place *place) {
+    Load *load = walker->load;
+    const char *path =
+        place->outer || walker->path.length ? text_string(&walker->path) : place->key;
+    if (!walk_spend(walker, TENSOR_BYTES + 2 * (int64_t)strlen(path)))
+        return false;
+    Tensor *tensor = load_add_tensor(load, path, walker->error);
+    if (!tensor)
+        return false;
+    Rebuilt rebuilt;
+    describe(walker, tensor, place->value, &rebuilt);
+    classify(tensor, &rebuilt, place->scope);
+    int index = load->model->tensors.count - 1;
+    if (rebuilt.identity) {
+        int *first = map_at(&walker->ties, rebuilt.identity);
+        tensor->tied_to = *first;
+        *first = *first == NONE ? index : *first;
+    }
+    return add_pieces(walker, index, index, &rebuilt, 0);
+}
+
+void prefer_parameters(Model *model, int first_tensor) {
+    Tensor *tensors = model->tensors.items;
+    for (int i = first_tensor; i < model->tensors.count; i++) {
+        int first = tensors[i].tied_to;
+        if (first != NONE && tensors[first].kind == KIND_ARRAY && tensors[i].kind != KIND_ARRAY &&
+            tensors[first].tied_to == NONE) {
+            tensors[first].tied_to = i;
+            tensors[i].tied_to = NONE;
+        }
+    }
+    for (int i = first_tensor; i < model->tensors.count; i++) {
+        int first = tensors[i].tied_to;
+        if (first != NONE && tensors[first].tied_to != NONE)
+            tensors[i].tied_to = tensors[first].tied_to;
+    }
+}

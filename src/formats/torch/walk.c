@@ -1,0 +1,280 @@
+#include "formats/torch/walk.h"
+
+#include "base/number.h"
+#include "formats/torch/numpy.h"
+#include "formats/torch/rebuild.h"
+#include "formats/torch/script.h"
+
+#define LIMIT_PICKLE_EXPANSION 100000000 /* bytes that repeating a pickle's values may add */
+#define LIMIT_LISTED_ITEMS 100000        /* plain items of one list that become metadata */
+
+enum {
+    STEP_BYTES = 96,
+    EXPANSION_FACTOR = 4,   /* how much larger than its pickle a model ordinarily is, at most */
+    SMALL_BYTES = 16 << 10, /* an object this small is shown again wherever it appears */
+};
+
+enum { MARK_OPEN = 1, MARK_SEEN = 2, MARK_ONCE = 4, MARK_HOLDS_TENSORS = 8 };
+
+bool walk_spend(Walker *walker, int64_t bytes) {
+    walker->budget -= MIN(bytes, walker->budget);
+    return walker->budget ||
+           fail(walker->error, "its pickle repeats its values past the limit of %s bytes",
+                number_grouped(LIMIT_PICKLE_EXPANSION).text);
+}
+
+Module *walk_module_here(Walker *walker) {
+    Model *model = walker->load->model;
+    Text path = {0};
+    text_addf(&path, "%s%s", walker->load->prefix, text_string(&walker->path));
+    if (path.length && !walker->path.length)
+        text_truncate(&path, path.length - 1);
+    int module = model_add_module(model, text_string(&path));
+    text_free(&path);
+    return &model->modules.items[module];
+}
+
+/* A list that loses items to the tensors becomes a group, so that the rest keep their numbers. */
+static void number_items(Arena *arena, Meta *list) {
+    int index = 0;
+    for (Meta *item = list->first; item; item = item->next)
+        item->key = arena_printf(arena, "%d", index++);
+    list->kind = META_GROUP;
+}
+
+static Meta *meta_of(Walker *walker, Place *place) {
+    const Pickled *value = place->value;
+    if (!place->meta && value->kind == PICKLE_OBJECT)
+        place->meta = walk_add_meta(walker, place, META_GROUP, pickle_class(value));
+    else if (!place->meta)
+        place->meta = walk_add_meta(walker, place, value->keyed ? META_GROUP : META_LIST, NULL);
+    return place->meta;
+}
+
+Meta *walk_add_meta(Walker *walker, Place *place, MetaKind kind, const char *text) {
+    Arena *arena = &walker->load->model->arena;
+    if (place->scope.is_private)
+        return NULL;
+    Meta *parent = place->outer ? meta_of(walker, place->outer) : walker->load->metadata;
+    if (parent->kind == META_LIST && parent->count != place->index)
+        number_items(arena, parent);
+    walker->budget -= text ? MIN((int64_t)strlen(text), walker->budget) : 0;
+    return meta_add(arena, parent, parent->kind == META_LIST ? NULL : place->key, kind, text);
+}
+
+static Scope scope_inside(const Place *place) {
+    Scope scope = place->scope;
+    if (pickle_field(place->value, "param_groups") && pickle_field(place->value, "state")) {
+        scope.kind = KIND_ARRAY;
+        scope.kind_guessed = false;
+    }
+    return scope;
+}
+
+static bool walk_items(Walker *walker, Place *place, const Pickled *items, Scope scope) {
+    int step = items->keyed ? 2 : 1, left_out = 0;
+    for (int at = 0; at < items->count; at += step) {
+        Pickled *item = items->items[at + step - 1];
+        if (!items->keyed && at >= LIMIT_LISTED_ITEMS && item->kind < PICKLE_TUPLE) {
+            left_out++;
+            if (!walk_spend(walker, 1))
+                return false;
+        } else if (!walk_item(walker, place, items->keyed ? items->items[at] : NULL, at / step,
+                              item, scope)) {
+            return false;
+        }
+    }
+    if (left_out && !scope.is_private)
+        model_add_note(walker->load->model, "%s: the metadata leaves out the last %s of '%s'",
+                       walker->load->bytes->name, number_counted(left_out, "item").text,
+                       place->key);
+    return true;
+}
+
+static bool walk_named(Walker *walker, Place *place, const char *name, Pickled *value,
+                       Scope scope) {
+    Pickled key = {PICKLE_TEXT, .text = name, .length = (int64_t)strlen(name), .offset = NONE};
+    return walk_item(walker, place, &key, 0, value, scope);
+}
+
+/* An object of any class: its arguments, its items and its attributes. */
+static bool walk_object(Walker *walker, Place *place) {
+    Scope scope = scope_inside(place);
+    const PickleCall *call = place->value->call;
+    Pickled *attributes = pickle_attributes(place->value);
+    if (numpy_objects(place->value))
+        return walk_items(walker, place, numpy_objects(place->value), scope);
+    bool alone = !place->value->count && !call->state;
+    if (call->maker->kind == PICKLE_OBJECT &&
+        !walk_named(walker, place, "__callable__", call->maker, scope))
+        return false;
+    if (alone)
+        return walk_items(walker, place, call->arguments, scope);
+    if ((call->arguments->count &&
+         !walk_named(walker, place, "__args__", call->arguments, scope)) ||
+        !walk_items(walker, place, place->value, scope))
+        return false;
+    if (attributes || (pickle_item(call->state, 0) && !place->value->count))
+        return walk_items(walker, place, attributes ? attributes : call->state, scope);
+    return !call->state || walk_named(walker, place, "__state__", call->state, scope);
+}
+
+static bool walk_container(Walker *walker, Place *place) {
+    Model *model = walker->load->model;
+    Pickled *value = place->value;
+    int tensors = model->tensors.count, loops = walker->loops;
+    int64_t budget = walker->budget;
+    bool is_object = value->kind == PICKLE_OBJECT, module = is_module(walker, value);
+    value->marks |= MARK_OPEN;
+    bool ok = module      ? walk_module(walker, place)
+              : is_object ? walk_object(walker, place)
+                          : walk_items(walker, place, value, scope_inside(place));
+    value->marks &= ~MARK_OPEN;
+    bool holds_tensors = model->tensors.count > tensors;
+    if (holds_tensors)
+        value->marks |= MARK_HOLDS_TENSORS;
+    else if (!module)
+        meta_of(walker, place);
+    if (is_object && !module && *pickle_class(value) && (holds_tensors || !walker->path.length))
+        walk_module_here(walker)->type =
+            arena_string(&model->arena, text_after_last(pickle_class(value), '.'));
+    if (is_object && !module &&
+        (walker->loops > loops || (!holds_tensors && budget - walker->budget > SMALL_BYTES)))
+        value->marks |= MARK_ONCE;
+    return ok;
+}
+
+/* Objects refer back to their owners all the time. Lists and dicts alone do not. */
+static void note_loop(Walker *walker, Place *place) {
+    const Place *at = place->outer;
+    while (at && at->value != place->value && at->value->kind != PICKLE_OBJECT)
+        at = at->outer;
+    walker->contains_itself |= at && at->value->kind != PICKLE_OBJECT && !place->scope.is_private;
+    walker->loops++;
+    walk_add_meta(walker, place, META_TEXT, "(a value that contains this one)");
+}
+
+static bool is_listed_elsewhere(const Place *place) {
+    const Pickled *value = place->value;
+    return place->scope.in_attribute && value->marks & MARK_SEEN &&
+           (place->scope.is_private || value->kind >= PICKLE_OBJECT ||
+            value->marks & MARK_HOLDS_TENSORS);
+}
+
+static bool walk_value(Walker *walker, Place *place) {
+    Pickled *value = place->value;
+    bool taken = false;
+    if (!walk_spend(walker, STEP_BYTES + (int64_t)strlen(place->key)) ||
+        !progress_step(walker->load->progress, 0, walker->error))
+        return false;
+    if (is_listed_elsewhere(place))
+        return true;
+    if (is_tensor(walker, value)) {
+        value->marks |= MARK_SEEN;
+        return walk_tensor(walker, place);
+    }
+    if (!is_module(walker, value) && !walk_plain(walker, place, &taken))
+        return false;
+    if (taken)
+        return true;
+    if (value->marks & MARK_OPEN) {
+        note_loop(walker, place);
+    } else if (value->marks & MARK_ONCE) {
+        walk_add_meta(walker, place, META_TEXT, "(the same object as above)");
+    } else if (place->depth >= LIMIT_NESTING) {
+        walker->too_deep |= !place->scope.is_private;
+    } else {
+        value->marks |= MARK_SEEN;
+        return walk_container(walker, place);
+    }
+    return true;
+}
+
+bool walk_item(Walker *walker, Place *outer, const Pickled *key, int index, Pickled *value,
+               Scope scope) {
+    Text label = {0};
+    if (pickle_is(key, PICKLE_TEXT))
+        pickle_add_text(&label, key->text,
+                        key->offset == NONE ? (size_t)key->length : strlen(key->text));
+    else if (!key || !pickle_add_repr(&label, key))
+        text_add_int(&label, index);
+    Place place = {outer, value, text_string(&label), index, outer->depth + 1, scope, NULL};
+    if (scope.kind == KIND_UNRECORDED &&
+        (strstr(place.key, "rng_state") || text_starts(place.key, "random_state"))) {
+        place.scope.kind = KIND_ARRAY;
+        place.scope.kind_guessed = true;
+    }
+    size_t length = walker->path.length;
+    text_add(&walker->path, length ? "." : "");
+    text_add(&walker->path, place.key);
+    bool ok = walk_value(walker, &place);
+    text_truncate(&walker->path, length);
+    text_free(&label);
+    return ok;
+}
+
+/* What could not be walked is a problem or, with no tensor to show, the reason for a refusal. */
+static bool report_gaps(Walker *walker, int first_tensor) {
+    Load *load = walker->load;
+    if (walker->archive->needed)
+        load_report_cut(load, walker->archive->needed, walker->cut);
+    if (walker->too_deep)
+        error_set(walker->error, "its pickle nests past the limit of %d levels", LIMIT_NESTING);
+    else if (walker->contains_itself)
+        error_set(walker->error, "its pickle has a list or dict that contains itself");
+    else
+        return true;
+    if (load->model->tensors.count == first_tensor)
+        return false;
+    model_add_problem(load->model, "%s: %s", load->bytes->name, walker->error->text);
+    return true;
+}
+
+static const char *file_stem(Arena *arena, const char *path) {
+    const char *name = text_after_last(path, '/'), *dot = strrchr(name, '.');
+    return arena_substring(arena, name, dot && dot > name ? (size_t)(dot - name) : strlen(name));
+}
+
+bool walk_archive(Load *load, Archive *archive, const char *name, Error *error) {
+    Walker walker = {
+        .load = load,
+        .archive = archive,
+        .error = error,
+        .bare_name = file_stem(&archive->scratch, load->bytes->name),
+        .budget = LIMIT_PICKLE_EXPANSION + EXPANSION_FACTOR * archive->pickle.memory,
+        .script = archive->zip ? script_open(archive->zip) : NULL,
+    };
+    text_add(&walker.path, name);
+    Place top = {.value = archive->pickle.root,
+                 .key = *name ? name : walker.bare_name,
+                 .scope.kind = KIND_UNRECORDED,
+                 .meta = *name ? NULL : load->metadata};
+    int first_tensor = load->model->tensors.count;
+    bool ok = walk_value(&walker, &top) && report_gaps(&walker, first_tensor);
+    prefer_parameters(load->model, first_tensor);
+    script_close(walker.script);
+    text_free(&walker.path);
+    map_free(&walker.ties);
+    map_free(&walker.embedded_keys);
+    vec_free(&walker.embedded);
+    return ok;
+}
+
+static void free_arena(void *arena) {
+    arena_free(arena);
+    free(arena);
+}
+
+bool torch_load_part(Load *load, Bytes *bytes, const char *name, Error *error) {
+    Model *model = load->model;
+    Archive archive = {.arena = mem_new(Arena), .bytes = bytes, .progress = load->progress};
+    int tensors = model->tensors.count;
+    bool ok = archive_open(&archive, "data", error) && walk_archive(load, &archive, name, error);
+    archive_close(&archive);
+    /* A folder has thousands of parts that hold one number each: those need not stay open. */
+    if (model->tensors.count > tensors)
+        arena_defer(&model->arena, free_arena, archive.arena);
+    else
+        free_arena(archive.arena);
+    return ok;
+}

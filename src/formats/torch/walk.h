@@ -1,0 +1,82 @@
+/* A walk through a checkpoint's pickle, which turns its tensors into the model's and the rest into
+ * metadata. A value's path is the keys that lead to it, joined with dots. */
+#pragma once
+
+#include "formats/format.h"
+#include "formats/torch/archive.h"
+
+/* Adds the checkpoint in `bytes`, which is a part of the load's file, under the path `name`. */
+bool torch_load_part(Load *load, Bytes *bytes, const char *name, Error *error);
+
+/* The rest is shared by the files that do the walking. */
+
+/* What holds for all that lies inside a value. */
+typedef struct {
+    Kind kind; /* of its tensors */
+    bool kind_guessed;
+    bool in_attribute; /* of a module, and so often a second way to what is listed already */
+    bool is_private;   /* only its tensors are of interest */
+} Scope;
+
+/* Where a value lies. */
+typedef struct Place {
+    struct Place *outer;
+    Pickled *value;
+    const char *key;
+    int index; /* among the items of `outer` */
+    int depth;
+    Scope scope;
+    Meta *meta; /* for what lies inside; made on first use, so that tensors leave no empty group */
+} Place;
+
+typedef struct {
+    Bytes *bytes;
+    StorageId id;
+} Embedded;
+
+typedef struct {
+    Load *load;
+    Archive *archive;
+    Error *error;
+    Text path;
+    const char *bare_name; /* for a value at the top, which has no key */
+    int64_t budget;        /* what the walk may still make, in bytes */
+    int loops;             /* references to an enclosing value */
+    int cut;               /* tensors past the end of the file */
+    bool too_deep, contains_itself;
+    Map ties;          /* from what a tensor views to the first that does */
+    Map embedded_keys; /* storages that are files within the pickle */
+    VEC(Embedded) embedded;
+    struct Script *script; /* or NULL */
+} Walker;
+
+/* Each fails only at a limit, or when the work is cancelled. Damage is a problem of the model. */
+
+/* Walks `archive->pickle` from `name`, which may be "". */
+bool walk_archive(Load *load, Archive *archive, const char *name, Error *error);
+
+/* Walks the item `value`, whose key is `key` or else `index`. */
+bool walk_item(Walker *walker, Place *outer, const Pickled *key, int index, Pickled *value,
+               Scope scope);
+
+bool walk_spend(Walker *walker, int64_t bytes);
+
+/* The module at the walker's path, made if it is new. */
+Module *walk_module_here(Walker *walker);
+
+/* Adds the value at `place` to the metadata. NULL where that is not wanted. */
+Meta *walk_add_meta(Walker *walker, Place *place, MetaKind kind, const char *text);
+
+/* plain.c: numbers, text and other values that take one line of the metadata. Sets `*taken` if
+ * the value is one. */
+bool walk_plain(Walker *walker, Place *place, bool *taken);
+
+/* tensors.c */
+bool walk_tensor(Walker *walker, const Place *place);
+
+/* Lets a model's tensor count in place of an optimizer's array that it is tied to. */
+void prefer_parameters(Model *model, int first_tensor);
+
+/* modules.c */
+bool is_module(Walker *walker, const Pickled *value);
+bool walk_module(Walker *walker, Place *place);
