@@ -14,7 +14,7 @@ static void describe_pickle(Load *load, const Archive *archive) {
     static const char *const layouts[] = {"pickle", "zip", "legacy", "tar"};
     Arena *arena = &load->model->arena;
     const Pickle *pickle = &archive->pickle;
-    Meta *group = meta_group(arena, load->metadata, "(pickle)");
+    Meta *group = meta_group(arena, load->metadata, "pickle");
     if (!meta_find(group, "imports") || group->last->kind != META_LIST) {
         meta_add(arena, group, "layout", META_TEXT, layouts[archive->layout]);
         if (pickle->protocol)

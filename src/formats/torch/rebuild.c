@@ -32,19 +32,6 @@ static const char *identity_of(const Call *call, const void *owner) {
     return arena_printf(&call->walker->archive->scratch, "%p", owner);
 }
 
-static const char *identity_of_view(const Call *call, const View *view, const Bytes *storage) {
-    Text text = {0};
-    text_addf(&text, "%p %p %d%d %lld %lld", (const void *)storage, (const void *)view->type,
-              view->conjugated, view->negated, (long long)view->storage.first,
-              (long long)view->first);
-    for (int axis = 0; axis < view->rank; axis++)
-        text_addf(&text, " %lld:%lld", (long long)view->shape[axis],
-                  (long long)(view->shape[axis] > 1 ? view->strides[axis] : 0));
-    const char *identity = arena_string(&call->walker->archive->scratch, text_string(&text));
-    text_free(&text);
-    return identity;
-}
-
 /* `storage` is NULL when it is missing, with the reason in the call's error. */
 static bool rebuild_view(const Call *call, const View *view, Bytes *storage) {
     Walker *walker = call->walker;
@@ -70,7 +57,8 @@ static bool rebuild_view(const Call *call, const View *view, Bytes *storage) {
     }
     torch_apply_signs(view, array, arena_of(call));
     if (storage && array->count)
-        rebuilt->identity = identity_of_view(call, view, storage);
+        rebuilt->identity =
+            torch_view_identity(view, &walker->archive->scratch, (uintptr_t)storage);
     return ok && storage;
 }
 

@@ -130,3 +130,16 @@ int64_t torch_view_bytes(const View *view, const Array *array) {
         count /= view->strides[axis] ? 1 : view->shape[axis];
     return array->dtype ? dtype_bytes(array->dtype, count) : 0;
 }
+
+const char *torch_view_identity(const View *view, Arena *arena, uintptr_t storage) {
+    Text text = {0};
+    text_addf(&text, "%llx %p %d%d %lld %lld", (unsigned long long)storage,
+              (const void *)view->type, view->conjugated, view->negated,
+              (long long)view->storage.first, (long long)view->first);
+    for (int axis = 0; axis < view->rank; axis++)
+        text_addf(&text, " %lld:%lld", (long long)view->shape[axis],
+                  (long long)(view->shape[axis] > 1 ? view->strides[axis] : 0));
+    const char *identity = arena_string(arena, text_string(&text));
+    text_free(&text);
+    return identity;
+}

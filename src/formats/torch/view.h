@@ -51,6 +51,9 @@ bool torch_view_attach(const View *view, Array *array, Arena *arena, Bytes *byte
 /* What the view takes of its storage: an expanded axis counts once. */
 int64_t torch_view_bytes(const View *view, const Array *array);
 
+/* Equal for views of the same values. Disjoint slices share a storage too, and are not tied. */
+const char *torch_view_identity(const View *view, Arena *arena, uintptr_t storage);
+
 /* Makes a readable array show its values conjugated or negated, if the view says so. */
 void torch_apply_signs(const View *view, Array *array, Arena *arena);
 
