@@ -1,0 +1,245 @@
+/* GPTQ and AWQ: weight[output, input] = (code - zero) * scale, with a zero and a scale for each
+ * output and group of inputs. All pieces have the inputs, or their groups, as their first axis.
+ * GPTQ fills a word of `qweight` with inputs and AWQ with outputs; `qzeros` has outputs in both. */
+#include "formats/packed/bands.h"
+#include "formats/packed/pairing.h"
+
+#define LIMIT_PACKED_INPUTS 262144 /* inputs of a GPTQ or AWQ weight */
+
+enum {
+    WORD_BITS = 32, /* so this many fields are a whole number of words, whatever their width */
+    BAND_ELEMENTS = 1 << 21,
+    TALLEST_BAND = LONGEST_RUN / 4,
+};
+
+typedef enum {
+    ZEROS_AS_STORED,
+    ZEROS_LESS_ONE,
+    ZEROS_LESS_ONE_BY_WORD, /* GPTQModel subtracts from whole words, so a 0 borrows from the next */
+} Zeros;
+
+typedef struct {
+    Packed packed;
+    Bands *bands;
+    int zeros, scales, g_idx;
+    int64_t outputs, inputs, groups, group_size;
+    int bits;
+    bool awq;
+    Zeros zeros_stored;
+} Grouped;
+
+/* The outputs [first, first + count) on their way to being decoded. */
+typedef struct {
+    const Grouped *weight;
+    int64_t first;
+    int count;
+    int *group;            /* of each input */
+    float *zeros, *scales; /* [group][output] */
+    uint8_t *codes;        /* [input][output], for WORD_BITS inputs */
+} Decoding;
+
+static int64_t words_for(int64_t fields, int bits) {
+    return ceil_div(fields * bits, WORD_BITS);
+}
+
+/* Unpacks the band's part of a row whose words hold outputs, after adding `add` to each word. */
+static bool read_outputs(const Decoding *decoding, int piece, int64_t row, uint32_t add,
+                         uint8_t *out, Error *error) {
+    static const int awq_places[8] = {0, 4, 1, 5, 2, 6, 3, 7};
+    const Grouped *weight = decoding->weight;
+    int bits = weight->bits, words = (int)words_for(decoding->count, bits);
+    int64_t at = row * words_for(weight->outputs, bits) + words_for(decoding->first, bits);
+    RunBytes buffer;
+    if (!packed_bytes(&weight->packed, piece, 4 * at, 4 * words, &buffer, error))
+        return false;
+    for (int i = 0; add && i < words; i++)
+        memcpy(buffer.room + 4 * i, &(uint32_t){load_le(buffer.room + 4 * i, 4) + add}, 4);
+    for (int i = 0; weight->awq && i < words; i++)
+        for (int place = 0; place < 8; place++)
+            out[8 * i + place] = load_le(buffer.room + 4 * i, 4) >> 4 * awq_places[place] & 15;
+    for (int i = 0; !weight->awq && i < decoding->count; i++)
+        out[i] = packed_field(buffer.room, i * bits, bits);
+    return true;
+}
+
+static bool read_groups(const Decoding *decoding, Error *error) {
+    const Grouped *weight = decoding->weight;
+    int mask = (1 << weight->bits) - 1, count = decoding->count;
+    uint32_t ones = weight->zeros_stored == ZEROS_LESS_ONE_BY_WORD ? UINT32_MAX / mask : 0;
+    int one = weight->zeros_stored == ZEROS_LESS_ONE;
+    for (int64_t group = 0; group < weight->groups; group++) {
+        if (!read_outputs(decoding, weight->zeros, group, ones, decoding->codes, error) ||
+            !packed_floats(&weight->packed, weight->scales,
+                           group * weight->outputs + decoding->first, count,
+                           decoding->scales + group * count, error))
+            return false;
+        for (int i = 0; i < count; i++)
+            decoding->zeros[group * count + i] = (float)((decoding->codes[i] + one) & mask);
+    }
+    return packed_groups(&weight->packed, weight->g_idx, weight->group_size, weight->groups, 0,
+                         (int)weight->inputs, decoding->group, error);
+}
+
+/* With 3 bits, a code may start in one row of words and end in the next. */
+static bool read_gptq_codes(const Decoding *decoding, int64_t input, int inputs, Error *error) {
+    const Grouped *weight = decoding->weight;
+    int bits = weight->bits, count = decoding->count, mask = (1 << bits) - 1;
+    RunBytes buffer;
+    for (int row = 0; row < words_for(inputs, bits); row++) {
+        int64_t at = (words_for(input, bits) + row) * weight->outputs + decoding->first;
+        const uint8_t *words =
+            packed_bytes(&weight->packed, weight->packed.codes, 4 * at, 4 * count, &buffer, error);
+        if (!words)
+            return false;
+        for (int code = row * WORD_BITS / bits; code * bits < (row + 1) * WORD_BITS; code++) {
+            int shift = code * bits - row * WORD_BITS;
+            uint8_t *out = decoding->codes + code * count;
+            for (int i = 0; shift >= 0 && i < count; i++)
+                out[i] = (uint32_t)load_le(words + 4 * i, 4) >> shift & mask;
+            for (int i = 0; shift < 0 && i < count; i++)
+                out[i] |= words[4 * i] << -shift & mask;
+        }
+    }
+    return true;
+}
+
+static bool read_codes(const Decoding *decoding, int64_t input, int inputs, Error *error) {
+    if (!decoding->weight->awq)
+        return read_gptq_codes(decoding, input, inputs, error);
+    for (int i = 0; i < inputs; i++)
+        if (!read_outputs(decoding, decoding->weight->packed.codes, input + i, 0,
+                          decoding->codes + i * decoding->count, error))
+            return false;
+    return true;
+}
+
+static void scale_codes(const Decoding *decoding, int64_t input, int inputs, float *restrict out) {
+    int count = decoding->count;
+    const int *group = decoding->group + input;
+    for (int output = 0; output < count; output++, out += decoding->weight->inputs) {
+        const float *zeros = decoding->zeros + output, *scales = decoding->scales + output;
+        const uint8_t *codes = decoding->codes + output;
+        for (int i = 0; i < inputs; i++)
+            out[input + i] =
+                ((float)codes[i * count] - zeros[group[i] * count]) * scales[group[i] * count];
+    }
+}
+
+static int64_t band_height(const Grouped *weight) {
+    return CLAMP(BAND_ELEMENTS / weight->inputs / WORD_BITS * WORD_BITS, WORD_BITS, TALLEST_BAND);
+}
+
+static bool decode_band(const Grouped *weight, int64_t number, Band *band, Error *error) {
+    int64_t first = number * band_height(weight);
+    int count = (int)MIN(band_height(weight), weight->outputs - first);
+    Arena scratch = {0};
+    Decoding decoding = {weight,
+                         first,
+                         count,
+                         .group = arena_array(&scratch, int, weight->inputs),
+                         .zeros = arena_array(&scratch, float, weight->groups *count),
+                         .scales = arena_array(&scratch, float, weight->groups *count),
+                         .codes = arena_array(&scratch, uint8_t, WORD_BITS * count)};
+    band->values =
+        mem_resize(band->values, MAX(count * weight->inputs, BAND_ELEMENTS), sizeof(float));
+    bool ok = read_groups(&decoding, error);
+    for (int64_t input = 0; ok && input < weight->inputs; input += WORD_BITS) {
+        int inputs = (int)MIN(WORD_BITS, weight->inputs - input);
+        if ((ok = read_codes(&decoding, input, inputs, error)))
+            scale_codes(&decoding, input, inputs, band->values);
+    }
+    arena_free(&scratch);
+    band->weight = ok ? weight : NULL;
+    band->number = number;
+    return ok;
+}
+
+static bool decode_run(const Packed *packed, int64_t first, int count, float *out, Error *error) {
+    const Grouped *weight = (const Grouped *)packed;
+    int64_t size = band_height(weight) * weight->inputs;
+    bool ok = true;
+    for (int done = 0, taken; ok && done < count; done += taken) {
+        int64_t number = (first + done) / size, inside = (first + done) % size;
+        taken = (int)MIN(count - done, size - inside);
+        Band *band = bands_take(weight->bands, weight, number);
+        ok = (band->weight == weight && band->number == number) ||
+             decode_band(weight, number, band, error);
+        if (ok)
+            memcpy(out + done, band->values + inside, taken * sizeof *out);
+        bands_give_back(weight->bands, band);
+    }
+    return ok;
+}
+
+/* The shapes tell the scheme and the width, which may differ from one layer to the next. */
+static bool fit_shapes(Grouped *weight, const Pairing *pairing) {
+    static const int widths[] = {4, 8, 2, 3};
+    const Array *codes = pairing_array(pairing, pairing->codes);
+    const Array *zeros = pairing_array(pairing, weight->zeros);
+    const Array *scales = pairing_array(pairing, weight->scales);
+    const Array *g_idx = pairing_array(pairing, weight->g_idx);
+    if (!is_matrix(zeros, DTYPE(I32)) || scales->rank != 2 || !holds_floats(scales) ||
+        zeros->shape[0] != scales->shape[0] || !codes->count ||
+        (weight->g_idx != NONE && (g_idx->rank != 1 || g_idx->dtype->repr != REPR_I64)))
+        return false;
+    weight->groups = scales->shape[0];
+    weight->outputs = scales->shape[1];
+    weight->awq = codes->shape[1] * 8 == weight->outputs;
+    if (weight->awq) {
+        weight->bits = 4;
+        weight->inputs = codes->shape[0];
+        return zeros->shape[1] == codes->shape[1] && weight->g_idx == NONE;
+    }
+    for (int i = 0; i < COUNT_OF(widths) && codes->shape[1] == weight->outputs; i++) {
+        int bits = weight->bits = widths[i];
+        weight->inputs = weight->g_idx == NONE ? codes->shape[0] * WORD_BITS / bits : g_idx->count;
+        if (words_for(weight->outputs, bits) == zeros->shape[1] &&
+            words_for(weight->inputs, bits) == codes->shape[0])
+            return true;
+    }
+    return false;
+}
+
+/* Other layouts, such as those for Marlin, may have the same shapes and mean something else. */
+static bool fit_layout(Grouped *weight, const Settings *settings) {
+    const char *layout = settings->layout;
+    if (weight->awq)
+        return !layout || !strcasecmp(layout, "gemm") || text_ends(layout, "awq");
+    if (text_equal(layout, "gptq_v2"))
+        return true;
+    weight->zeros_stored =
+        settings->by_gptqmodel && weight->bits != 3 ? ZEROS_LESS_ONE_BY_WORD : ZEROS_LESS_ONE;
+    return !layout || text_ends(layout, "gptq");
+}
+
+bool pair_gptq_or_awq(Pairing *pairing) {
+    static const char *const methods[] = {"gptq", "awq", "auto-round", NULL};
+    static const PackedOps ops = {{.window = packed_read_window}, decode_run};
+    static const DType awq = PACKED_DTYPE("awq4"), gptq[] = {[2] = PACKED_DTYPE("gptq2"),
+                                                             [3] = PACKED_DTYPE("gptq3"),
+                                                             [4] = PACKED_DTYPE("gptq4"),
+                                                             [8] = PACKED_DTYPE("gptq8")};
+    if (!is_matrix(pairing_array(pairing, pairing->codes), DTYPE(I32)) ||
+        !pairing_is_named(pairing, "qweight") || !pairing_allows(pairing, methods))
+        return false;
+    Grouped weight = {.packed.reader.ops = &ops.ops};
+    weight.zeros = pairing_take(pairing, "qweight", "qzeros");
+    weight.scales = pairing_take(pairing, "qweight", "scales");
+    weight.g_idx = pairing_take(pairing, "qweight", "g_idx");
+    if (!fit_shapes(&weight, pairing) || !fit_layout(&weight, pairing->settings) ||
+        weight.inputs > LIMIT_PACKED_INPUTS || weight.groups > weight.inputs)
+        return false;
+    const char *note = NULL;
+    if (!weight.awq && !pairing->settings->present)
+        note = "no config gives its version of GPTQ; the first, the usual one, is assumed";
+    if (weight.g_idx == NONE &&
+        !(weight.group_size = pairing_block_size(weight.inputs, weight.groups,
+                                                 pairing->settings->group_size, &note)))
+        return false;
+    if (!pairing->bands)
+        pairing->bands = bands_new(&pairing->model->arena);
+    weight.bands = pairing->bands;
+    return pairing_join(pairing, (Weight){weight.awq ? &awq : &gptq[weight.bits],
+                                          (int64_t[]){weight.outputs, weight.inputs}, 2, "qweight",
+                                          "weight", note, &weight.packed, sizeof weight});
+}

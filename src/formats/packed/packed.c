@@ -1,0 +1,133 @@
+/* Offers each tensor to the schemes, and marks what none of them knows. */
+#include "formats/packed/packed.h"
+
+#include "base/number.h"
+#include "formats/packed/pairing.h"
+
+static bool (*const schemes[])(Pairing *) = {
+    pair_scaled, pair_gptq_or_awq,       pair_compressed,
+    pair_mxfp4,  pair_bitsandbytes_8bit, pair_bitsandbytes_4bit,
+};
+
+/* Names that only codes have, and names beside which a `weight` is codes. */
+static const char *const code_names[] = {"qweight", "weight_packed", "W_q",
+                                         "trellis", "q_weight",      "_weight_qdata",
+                                         "_data",   "codes",         NULL};
+static const char *const scale_names[] = {"scales",        "weight_scale",  "weight_scale_inv",
+                                          "weight_scales", "weight.absmax", "SCB"};
+
+static bool has_scales(Pairing *pairing) {
+    pairing->piece_count = 0;
+    for (int i = 0; i < COUNT_OF(scale_names); i++)
+        if (pairing_take(pairing, "weight", scale_names[i]) != NONE)
+            return true;
+    return false;
+}
+
+static bool looks_packed(Pairing *pairing) {
+    const Tensor *tensor = &pairing->model->tensors.items[pairing->codes];
+    const DType *dtype = tensor->array.dtype;
+    const char *name = text_after_last(tensor->path, '.');
+    bool integer = dtype->repr == REPR_I64 || dtype->repr == REPR_U64;
+    if (integer && text_index(name, code_names) != NONE)
+        return pairing->settings->present || strcasestr(name, "weight");
+    if (text_equal(name, "weight"))
+        return (integer && pairing->settings->present) ||
+               ((integer || dtype->block_bytes == 1) && has_scales(pairing));
+    return dtype == DTYPE(U8) && text_ends(name, "_blocks") && pairing->settings->present;
+}
+
+static bool may_hold_codes(const Tensor *tensor) {
+    const DType *dtype = tensor->array.dtype;
+    return tensor->piece_of == NONE && dtype && dtype->decode && tensor->array.rank > 0;
+}
+
+static void try_schemes(Pairing *pairing) {
+    for (int i = 0; i < COUNT_OF(schemes); i++) {
+        pairing->piece_count = 0;
+        if (schemes[i](pairing))
+            return;
+    }
+}
+
+static void mark_unknown(Pairing *pairing, const Settings **settings) {
+    Model *model = pairing->model;
+    const char *method = NULL;
+    int count = 0;
+    for (pairing->codes = 0; pairing->codes < model->tensors.count; pairing->codes++) {
+        Tensor *tensor = &model->tensors.items[pairing->codes];
+        pairing->settings = settings[tensor->module];
+        if (!may_hold_codes(tensor) || !looks_packed(pairing))
+            continue;
+        tensor->note = "quantized in a way that is not known: its shape, count and values are of "
+                       "stored elements";
+        method = pairing->settings->method;
+        count++;
+    }
+    if (count)
+        model_add_note(model,
+                       "the quantization%s%.40s%s of %s is not known, or lacks a piece: the count "
+                       "is of stored elements, not of parameters",
+                       method ? " (" : "", method ? method : "", method ? ")" : "",
+                       number_counted(count, "tensor").text);
+}
+
+/* Removes the modules that held nothing but pieces, which have moved to their weights. `held`
+ * counts the tensors that each module had. */
+static void remove_emptied(Model *model, const int *held, Arena *scratch) {
+    enum { NEVER_USED, EMPTIED, USED };
+    Module *modules = model->modules.items;
+    int count = model->modules.count, *state = arena_array(scratch, int, count);
+    bool any = false;
+    for (int i = 0; i < model->tensors.count; i++)
+        state[model->tensors.items[i].module] = USED;
+    for (int i = count - 1; i > ROOT_MODULE; i--) {
+        state[i] = MAX(state[i], held[i] ? EMPTIED : NEVER_USED);
+        any |= state[i] == EMPTIED;
+        /* A module that a source recorded without tensors stays, and keeps its parent. */
+        int *parent = &state[modules[i].parent];
+        *parent = MAX(*parent, state[i] == EMPTIED ? EMPTIED : USED);
+    }
+    if (!any)
+        return;
+    int *moved = arena_array(scratch, int, count);
+    map_free(&model->module_labels);
+    model->module_labels = (Map){0};
+    model->modules.count = 1;
+    for (int i = ROOT_MODULE + 1; i < count; i++) {
+        if (state[i] == EMPTIED)
+            continue;
+        Module *module = &modules[moved[i] = model->modules.count++];
+        *module = modules[i];
+        module->parent = moved[module->parent];
+        *map_entry(&model->module_labels, module->parent, module->label, strlen(module->label)) =
+            moved[i];
+    }
+    for (int i = 0; i < model->tensors.count; i++)
+        model->tensors.items[i].module = moved[model->tensors.items[i].module];
+    model->latest.path = "";
+    model->latest.module = ROOT_MODULE;
+}
+
+void packed_pair(Model *model) {
+    /* A graph has ops that decode its weights, and GGUF has types for them. */
+    if (model->graph || text_equal(model->format, "GGUF"))
+        return;
+    Arena scratch = {0};
+    const Settings **settings = packed_settings(model, &scratch);
+    int stored = model->tensors.count, *held = arena_array(&scratch, int, model->modules.count);
+    for (int i = 0; i < stored; i++)
+        held[model->tensors.items[i].module]++;
+    Pairing pairing = {.model = model};
+    for (; pairing.codes < stored; pairing.codes++) {
+        const Tensor *tensor = &model->tensors.items[pairing.codes];
+        pairing.settings = settings[tensor->module];
+        pairing.has_others = held[tensor->module] > 2;
+        if (may_hold_codes(tensor))
+            try_schemes(&pairing);
+    }
+    mark_unknown(&pairing, settings);
+    remove_emptied(model, held, &scratch);
+    text_free(&pairing.path);
+    arena_free(&scratch);
+}

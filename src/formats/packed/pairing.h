@@ -1,0 +1,83 @@
+/* What a scheme is given to recognise its tensors with, and to join them into a weight. */
+#pragma once
+
+#include "formats/packed/reader.h"
+
+/* What a config says about quantization. Texts are NULL and sizes 0 where it says nothing. */
+typedef struct {
+    const char *method, *layout;
+    int64_t group_size, block[2];
+    bool present, fp4_experts, by_gptqmodel;
+} Settings;
+
+/* The settings that hold in each module: a pipeline's parts have their own. Made in `arena`. */
+const Settings **packed_settings(const Model *model, Arena *arena);
+
+enum { MOST_PIECES = 16 };
+
+/* One tensor, which may hold the codes of a weight. */
+typedef struct {
+    Model *model;
+    const Settings *settings;
+    int codes;
+    bool has_others;         /* its module has more tensors than it and one more */
+    int pieces[MOST_PIECES]; /* found so far */
+    int piece_count;
+    Text path;
+    struct Bands *bands; /* shared by the model's weights; made by the first that needs them */
+} Pairing;
+
+/* Each is true when it has made a weight of the tensor. */
+bool pair_gptq_or_awq(Pairing *pairing);
+bool pair_bitsandbytes_4bit(Pairing *pairing);
+bool pair_bitsandbytes_8bit(Pairing *pairing);
+bool pair_scaled(Pairing *pairing);
+bool pair_mxfp4(Pairing *pairing);
+bool pair_compressed(Pairing *pairing);
+
+/* The tensor whose path is that of the codes with `suffix` in place of `cut`, or NONE. It will
+ * be a piece of the weight. */
+int pairing_take(Pairing *pairing, const char *cut, const char *suffix);
+
+/* Takes the scales of a layer's input, which say nothing about its weight but are no parameters. */
+void pairing_take_input_scales(Pairing *pairing, const char *cut);
+
+/* Of a tensor; for NONE, one without type or shape. Valid until pairing_join. */
+const Array *pairing_array(const Pairing *pairing, int tensor);
+
+/* True when the path of the codes ends in this name, after a dot or nothing. */
+bool pairing_is_named(const Pairing *pairing, const char *name);
+
+/* True when the config names no method, or one of these, which end with NULL. */
+bool pairing_allows(const Pairing *pairing, const char *const *methods);
+
+/* How many of `size` elements share each of `scales` scales: `recorded` if that fits, and else
+ * what the sizes imply. 0 when they imply nothing. Sets `*note` if it had to assume. */
+int64_t pairing_block_size(int64_t size, int64_t scales, int64_t recorded, const char **note);
+
+typedef struct {
+    const DType *dtype;
+    const int64_t *shape; /* NULL for that of the codes */
+    int rank;
+    const char *cut, *suffix; /* its path, as for pairing_take; NULL for that of the codes */
+    const char *note;
+    Packed *reader; /* of `reader_size` bytes, which are copied */
+    size_t reader_size;
+} Weight;
+
+/* Makes the weight of the codes and all that was taken. False, with nothing changed, if its path
+ * is taken or it is over a limit. */
+bool pairing_join(Pairing *pairing, Weight weight);
+
+static inline bool is_matrix(const Array *array, const DType *dtype) {
+    return array->rank == 2 && array->dtype == dtype;
+}
+
+/* True for floats of 32 bits or fewer. */
+static inline bool holds_floats(const Array *array) {
+    return array->dtype && array->dtype->repr == REPR_F32;
+}
+
+/* The type of a packed weight. Its size is that of its pieces. */
+#define PACKED_DTYPE(name) \
+    { name, 1, 0, REPR_F32, NULL, "<f4", NULL }

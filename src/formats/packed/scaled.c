@@ -1,0 +1,179 @@
+/* Recognises the schemes that are a grid of scales: FP8, MXFP4, NVFP4 and plain integers. */
+#include "formats/packed/grid.h"
+
+static const DType fp8 = PACKED_DTYPE("fp8"), mxfp4 = PACKED_DTYPE("mxfp4"),
+                   nvfp4 = PACKED_DTYPE("nvfp4");
+static const DType integers[] = {
+    [1] = PACKED_DTYPE("int1"), PACKED_DTYPE("int2"), PACKED_DTYPE("int3"), PACKED_DTYPE("int4"),
+    PACKED_DTYPE("int5"),       PACKED_DTYPE("int6"), PACKED_DTYPE("int7"), PACKED_DTYPE("int8")};
+
+static bool method_is(const Pairing *pairing, const char *method) {
+    return text_equal(pairing->settings->method, method);
+}
+
+/* Joins a weight that has two E2M1 codes in each stored byte, and a scale for each `group`. */
+static bool join_fp4(Pairing *pairing, Grid *grid, int group, Weight weight) {
+    const Array *codes = pairing_array(pairing, pairing->codes);
+    int64_t shape[LIMIT_RANK];
+    memcpy(shape, codes->shape, codes->rank * sizeof *shape);
+    shape[codes->rank - 1] *= 2 / codes->dtype->block_elements;
+    weight.shape = shape;
+    weight.rank = codes->rank;
+    return shape[codes->rank - 1] % group == 0 &&
+           pairing_array(pairing, grid->scales)->count ==
+               dtype_bytes(codes->dtype, codes->count) * 2 / group &&
+           grid_join(pairing, grid, weight);
+}
+
+/* A bare `scale` may be learned. It is a quantizer's if it is exponents, or the config's grid. */
+static bool is_block_scale(const Pairing *pairing, int tensor) {
+    const Array *codes = pairing_array(pairing, pairing->codes);
+    const Array *scale = pairing_array(pairing, tensor);
+    const int64_t *block = pairing->settings->block;
+    if (codes->rank != 2 || scale->rank != 2)
+        return false;
+    return scale->dtype == DTYPE(F8E8M0) ||
+           (block[0] > 0 && block[1] > 0 &&
+            scale->shape[0] == ceil_div(codes->shape[0], block[0]) &&
+            scale->shape[1] == ceil_div(codes->shape[1], block[1]));
+}
+
+/* Whatever its name says, weight_scale_inv multiplies too. */
+static int take_scales(Pairing *pairing, bool is_weight) {
+    static const char *const siblings[] = {"scale_weight", "qscale_weight"};
+    int scales = pairing_take(pairing, "", "_scale_inv");
+    if (scales == NONE)
+        scales = pairing_take(pairing, "", "_scale");
+    for (int i = 0; is_weight && scales == NONE && i < COUNT_OF(siblings); i++)
+        scales = pairing_take(pairing, "weight", siblings[i]);
+    if (!is_weight || scales != NONE)
+        return scales;
+    scales = pairing_take(pairing, "weight", "scale");
+    return is_block_scale(pairing, scales) ? scales : NONE;
+}
+
+/* Bytes under a scale are 8-bit integers or pairs of 4-bit floats; the config tells which. */
+static bool join_bytes(Pairing *pairing, int scales) {
+    const DType *dtype = pairing_array(pairing, pairing->codes)->dtype;
+    Grid grid = grid_new(CODES_FLOAT4, scales);
+    if (dtype == DTYPE(U8)) {
+        grid.global = pairing_take(pairing, "", "_scale_2");
+        grid.finish = FINISH_TIMES_GLOBAL;
+        return method_is(pairing, "modelopt") && grid.global != NONE &&
+               join_fp4(pairing, &grid, 16, (Weight){.dtype = &nvfp4});
+    }
+    if (dtype == DTYPE(F4E2M1) || pairing->settings->fp4_experts || method_is(pairing, "fp8"))
+        return join_fp4(pairing, &grid, 32, (Weight){.dtype = &mxfp4});
+    grid = grid_new(CODES_SIGNED, scales);
+    grid.zeros = pairing_take(pairing, "", "_zero_point");
+    grid.g_idx = pairing_take(pairing, "", "_g_idx");
+    return method_is(pairing, "compressed-tensors") &&
+           grid_join(pairing, &grid, (Weight){.dtype = &integers[8]});
+}
+
+bool pair_scaled(Pairing *pairing) {
+    const DType *dtype = pairing_array(pairing, pairing->codes)->dtype;
+    if (dtype->block_bytes != 1 || dtype == DTYPE(F8E8M0))
+        return false;
+    bool is_fp8 = dtype->repr == REPR_F32 && dtype->block_elements == 1;
+    if (!is_fp8 && dtype != DTYPE(I8) && dtype != DTYPE(U8) && dtype != DTYPE(F4E2M1))
+        return false;
+    /* NVFP4's weight_scale is FP8 beside a weight_scale_2, but no weight. */
+    const char *path = pairing->model->tensors.items[pairing->codes].path;
+    bool is_weight = pairing_is_named(pairing, "weight");
+    int scales = text_ends(path, "_scale") ? NONE : take_scales(pairing, is_weight);
+    if (scales == NONE)
+        return false;
+    if (is_weight)
+        pairing_take_input_scales(pairing, "weight");
+    if (!is_fp8)
+        return join_bytes(pairing, scales);
+    Grid grid = grid_new(CODES_FLOAT8, scales);
+    if (pairing->has_others) {
+        grid.zeros = pairing_take(pairing, "", "_zero_point");
+        /* ComfyUI shuffles a grid of scales for its kernels. */
+        if (is_weight && pairing_take(pairing, "weight", "comfy_quant") != NONE &&
+            pairing_array(pairing, scales)->count > 1)
+            return false;
+    }
+    return grid_join(pairing, &grid, (Weight){.dtype = &fp8});
+}
+
+/* NAME_blocks is [..., groups, 16] and NAME_scales is [..., groups]. */
+bool pair_mxfp4(Pairing *pairing) {
+    const Tensor *tensor = &pairing->model->tensors.items[pairing->codes];
+    const Array *codes = &tensor->array;
+    if (codes->dtype != DTYPE(U8) || codes->rank < 3 || codes->shape[codes->rank - 1] != 16)
+        return false;
+    bool dotted = text_ends(tensor->path, "weight.blocks"); /* as gpt-oss was first published */
+    if (!dotted && !text_ends(tensor->path, "_blocks"))
+        return false;
+    Grid grid = grid_new(CODES_FLOAT4, pairing_take(pairing, "blocks", "scales"));
+    Array groups = {.shape = codes->shape, .rank = codes->rank - 1};
+    int64_t shape[LIMIT_RANK];
+    memcpy(shape, groups.shape, groups.rank * sizeof *shape);
+    shape[groups.rank - 1] *= 32;
+    Weight weight = {&mxfp4, shape, groups.rank, .cut = dotted ? ".blocks" : "_blocks",
+                     .suffix = ""};
+    return array_same_shape(pairing_array(pairing, grid.scales), &groups) &&
+           grid_join(pairing, &grid, weight);
+}
+
+/* Rows of signed bytes, with the largest size in each as SCB. Other formats tile the rows. */
+bool pair_bitsandbytes_8bit(Pairing *pairing) {
+    const Array *codes = pairing_array(pairing, pairing->codes);
+    if (!is_matrix(codes, DTYPE(I8)) || !pairing_is_named(pairing, "weight"))
+        return false;
+    Grid grid = grid_new(CODES_SIGNED, pairing_take(pairing, "weight", "SCB"));
+    grid.finish = FINISH_BY_127;
+    const Array *scales = pairing_array(pairing, grid.scales);
+    const Array *format = pairing_array(pairing, pairing_take(pairing, "weight", "weight_format"));
+    uint64_t tiled = 0;
+    Error ignored;
+    if (format->dtype && (format->dtype != DTYPE(U8) || format->count != 1 ||
+                          !array_read_run(format, 0, 1, &tiled, &ignored) || tiled))
+        return false;
+    return holds_floats(scales) && scales->rank == 1 && scales->count == codes->shape[0] &&
+           grid_join(pairing, &grid, (Weight){.dtype = &integers[8]});
+}
+
+static bool join_packed_integers(Pairing *pairing, int scales, Weight weight) {
+    const Array *codes = pairing_array(pairing, pairing->codes);
+    const Array *sizes = pairing_array(pairing, pairing_take(pairing, "_packed", "_shape"));
+    int64_t shape[2];
+    Error ignored;
+    if (sizes->count != 2 || sizes->dtype->repr != REPR_I64 ||
+        !array_read_run(sizes, 0, 2, shape, &ignored) || shape[0] != codes->shape[0] ||
+        shape[1] < 1 || shape[1] > LIMIT_ELEMENTS)
+        return false;
+    Grid grid = grid_new(CODES_CENTRED, scales);
+    int fitting = 0;
+    for (int bits = 1; bits <= 8; bits++)
+        if (ceil_div(shape[1] * bits, 32) == codes->shape[1] && ++fitting)
+            grid.bits = bits;
+    grid.zeros = pairing_take(pairing, "_packed", "_zero_point");
+    grid.g_idx = pairing_take(pairing, "_packed", "_g_idx");
+    weight.dtype = &integers[grid.bits];
+    weight.shape = shape;
+    weight.rank = 2;
+    return fitting == 1 && grid_join(pairing, &grid, weight);
+}
+
+/* compressed-tensors' weight_packed: words of integers, or bytes of 4-bit floats. */
+bool pair_compressed(Pairing *pairing) {
+    static const char *const methods[] = {"compressed-tensors", NULL};
+    const Array *codes = pairing_array(pairing, pairing->codes);
+    if ((!is_matrix(codes, DTYPE(I32)) && !is_matrix(codes, DTYPE(U8))) ||
+        !pairing_is_named(pairing, "weight_packed") || !pairing_allows(pairing, methods))
+        return false;
+    Weight weight = {.cut = "_packed", .suffix = ""};
+    int scales = pairing_take(pairing, "_packed", "_scale");
+    pairing_take_input_scales(pairing, "weight_packed");
+    if (codes->dtype == DTYPE(I32))
+        return join_packed_integers(pairing, scales, weight);
+    Grid grid = grid_new(CODES_FLOAT4, scales);
+    grid.global = pairing_take(pairing, "_packed", "_global_scale");
+    grid.finish = FINISH_OVER_GLOBAL;
+    weight.dtype = grid.global == NONE ? &mxfp4 : &nvfp4;
+    return join_fp4(pairing, &grid, grid.global == NONE ? 32 : 16, weight);
+}
