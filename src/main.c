@@ -1,16 +1,84 @@
+/* Parses the request, then runs a command or the explorer. */
 #include "base/unicode.h"
-#include "cli/command.h"
+#include "cli/help.h"
 #include "cli/output.h"
+#include "ui/ui.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+/* What the explorer should open. NULL with no error: let the user pick a live process. */
+static bool choose_source(const Request *request, Arena *arena, const char **source, Error *error) {
+    *source = request->argument_count ? request->arguments[0] : NULL;
+    if (request->command == &command_demo)
+        return (*source = source_sample(arena, error));
+    if (request->command == &command_attach && *source && !text_starts(*source, "live:"))
+        *source = arena_printf(arena, "live:%s", *source);
+    return true;
+}
+
+static Status explore(const Request *request, Arena *arena, Error *error) {
+    UiStart start = {.other = request->argument_count > 1 ? request->arguments[1] : NULL,
+                     .options = request_source_options(request)};
+    if (!choose_source(request, arena, &start.source, error))
+        return STATUS_ERROR;
+    if (!request_has(request, "json") && ui_possible(error))
+        return status_of(ui_run(&start, error));
+    if (start.other)
+        return status_of(fail(error, "two sources need the explorer; to print, use tenscope diff"));
+    if (isatty(STDOUT_FILENO) && !request_has(request, "json"))
+        output_message(error->text);
+    Request printing = *request;
+    printing.arguments = &(char *){arena_string(arena, start.source ? start.source : "live:")};
+    printing.argument_count = 1;
+    return request_report(&printing, tree_report, error);
+}
+
+static Status serve(const Request *request, Error *error) {
+    Arena arena = {0};
+    Status status = STATUS_FINE;
+    if (request_has(request, "help"))
+        help_print(request->command);
+    else if (request_has(request, "version"))
+        puts("tenscope " VERSION);
+    else if (request->command->run)
+        status = request->command->run(request, error);
+    else
+        status = explore(request, &arena, error);
+    arena_free(&arena);
+    return status;
+}
+
+/* What the build and the shells' completions ask for. */
+static bool serve_tools(int argc, char **argv) {
+    const char *first = argc > 1 ? argv[1] : "";
+    if (text_equal(first, "--complete"))
+        complete_print(argc - 2, argv + 2);
+    else if (text_equal(first, "--man-page"))
+        help_print_man_page();
+    else if (text_equal(first, "--keys"))
+        ui_print_keys();
+    else
+        return false;
+    return true;
+}
 
 int main(int argc, char **argv) {
-    Request request;
-    Error error;
+    signal(SIGPIPE, SIG_IGN); /* a closed pipe ends a report quietly */
     json_init();
     output_init();
+    unicode_init(false);
+    if (serve_tools(argc, argv))
+        return STATUS_FINE;
+    if (argc == 1) {
+        help_print(&command_explore);
+        return STATUS_ERROR;
+    }
+    Request request;
+    Error error;
     bool understood = request_parse(&request, argc, argv, &error);
     unicode_init(request_has(&request, "ascii"));
-    Status status =
-        understood && request.command->run ? request.command->run(&request, &error) : STATUS_ERROR;
+    Status status = understood ? serve(&request, &error) : STATUS_ERROR;
     if (status != STATUS_ERROR && !output_finish(&error))
         status = STATUS_ERROR;
     if (status == STATUS_ERROR)

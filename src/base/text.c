@@ -80,6 +80,16 @@ void text_add_shell_word(Text *text, const char *word) {
     text_add(text, "'");
 }
 
+void text_add_flags(Text *text, const char *flag, const char *words) {
+    char *copy = mem_string(words ? words : "");
+    for (char *rest = copy, *word; (word = strsep(&rest, " ,"));)
+        if (*word) {
+            text_addf(text, " %s ", flag);
+            text_add_shell_word(text, word);
+        }
+    free(copy);
+}
+
 void text_truncate(Text *text, size_t length) {
     if (length < text->length)
         text->data[text->length = length] = '\0';

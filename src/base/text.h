@@ -22,6 +22,9 @@ void text_vaddf(Text *text, const char *format, va_list arguments);
 /* Adds `word` as one word of a POSIX shell, quoted only if it has to be. */
 void text_add_shell_word(Text *text, const char *word);
 
+/* Adds " FLAG WORD" for each of the words, which spaces or commas separate. Takes NULL. */
+void text_add_flags(Text *text, const char *flag, const char *words);
+
 void text_truncate(Text *text, size_t length);
 void text_free(Text *text);
 

@@ -43,6 +43,7 @@ struct Request {
 enum { COMMAND_SLOTS = 20 };
 extern const Command *const commands[COMMAND_SLOTS];
 extern const Command command_explore; /* what a line without a command's name asks for */
+extern const Command command_demo, command_attach;
 extern const Option common_options[];
 
 /* Checks the options and the number of arguments. Free the request whatever it returns. */

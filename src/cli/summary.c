@@ -5,7 +5,7 @@
 
 static Status report(const Request *request, const Model *model, Error *error) {
     Subject subject = {.model = model};
-    Table *table = summary_new(&subject);
+    Table *table = summary_new(&subject, NULL, 0);
     const char *sort = request_text(request, "sort");
     int column = NONE;
     IntVec tensors = {0};

@@ -111,6 +111,13 @@ void describe_cost_columns(Line *line, Cost cost) {
                    start + COST_COLUMNS);
 }
 
+void describe_cost(Line *line, Cost cost) {
+    line_add_fact(line, STYLE_PLAIN, "%s%s FLOPs", cost.flops_lower_bound ? "≥ " : "",
+                  number_metric(cost.flops).text);
+    line_add_fact(line, STYLE_PLAIN, "%s%s of activations", cost.bytes_lower_bound ? "≥ " : "",
+                  number_bytes(cost.bytes).text);
+}
+
 Cost run_cost(const Subject *subject, int module, int run) {
     Cost cost = subject->costs->modules[module];
     const int *members = run > 1 ? run_members(subject->model, &module) : NULL;

@@ -34,6 +34,9 @@ void describe_cost_columns(Line *line, Cost cost);
 #define COST_TITLES "FLOPs  activations"
 enum { COST_COLUMNS = 22 };
 
+/* "1.2 G FLOPs · 3.1 MiB of activations" */
+void describe_cost(Line *line, Cost cost);
+
 /* The subject must have its costs. */
 Cost run_cost(const Subject *subject, int module, int run);
 

@@ -119,7 +119,7 @@ static void add_foot(Outline *outline, Line *line) {
     describe_totals(line, &((Summary *)outline)->totals);
 }
 
-Table *summary_new(const Subject *subject) {
+Table *summary_new(const Subject *subject, const Column *extra, int extra_count) {
     static const OutlineOps ops = {.line = table_line,
                                    .name = tensor_row_name,
                                    .target = tensor_row_target,
@@ -145,7 +145,10 @@ Table *summary_new(const Subject *subject) {
         {"bytes", bytes_text, bytes_number, STYLE_PLAIN, 0, 4},
     };
     Table *table = outline_new(sizeof(Summary), &ops, subject);
-    table_add_columns(table, columns, COUNT_OF(columns));
+    table_add_columns(table, columns, extra_count ? 3 : COUNT_OF(columns));
+    if (extra_count)
+        table->columns[1].dispensable = table->columns[2].dispensable = 10;
+    table_add_columns(table, extra, extra_count);
     table_add_columns(table, &(Column){"device", device_text, NULL, STYLE_PLAIN, 0, 5}, off_cpu);
     table_add_columns(table, &(Column){"note", note_text, NULL, STYLE_DIM, 7, 0}, noted);
     return table;

@@ -8,8 +8,8 @@
 bool tensors_matching(const Model *model, char *const *globs, int count, IntVec *tensors,
                       Error *error);
 
-/* An empty table, for summary_set_tensors. */
-Table *summary_new(const Subject *subject);
+/* An empty table, for summary_set_tensors. Extra columns take the place of the kinds and sizes. */
+Table *summary_new(const Subject *subject, const Column *extra, int extra_count);
 void summary_set_tensors(Table *table, const IntVec *tensors, int column, bool reversed);
 void summary_to_json(JsonWriter *writer, const Table *table);
 

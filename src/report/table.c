@@ -108,6 +108,15 @@ static void fit_columns(const Table *table, int *widths) {
     }
 }
 
+int table_column_at(const Table *table, int x) {
+    int widths[MOST_COLUMNS];
+    fit_columns(table, widths);
+    for (int c = 0; c < table->column_count && x >= 0; c++)
+        if (widths[c] && (x -= widths[c] + GAP) < 0)
+            return c;
+    return NONE;
+}
+
 /* Titles for NONE. */
 static void add_row(Table *table, int item, Line *line) {
     int widths[MOST_COLUMNS];

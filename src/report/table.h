@@ -42,6 +42,9 @@ bool table_find_column(const Table *table, const char *title, int *column, Error
 /* Replaces the rows with `items`, sorted by `column` or, for NONE, as they are. */
 void table_set_items(Table *table, const IntVec *items, int column, bool reversed);
 
+/* The column that was last drawn at `x`, or NONE. */
+int table_column_at(const Table *table, int x);
+
 /* For OutlineOps. */
 void table_line(Outline *outline, int node, Line *line);
 void table_head(Outline *outline, Line *line);

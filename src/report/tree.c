@@ -60,13 +60,25 @@ static int *arrange(const Tree *tree, const int *siblings, int count,
     return order;
 }
 
-static void add_run(Tree *tree, const int *members, int ancestor) {
+/* Of a long run, the first member stands for all, and the rest fold once more behind it. */
+static void add_members(Tree *tree, const int *members) {
+    enum { LONG_RUN = 5 };
     const Module *first = module_at(tree, members[0]);
-    outline_begin(&tree->outline, NODE_RUN, members[0], ancestor, true);
-    if (!tree->options.complete)
-        tree_add_contents(tree, members[0]);
-    for (int i = 0; tree->options.complete && i < first->run; i++)
+    for (int i = 0; i < first->run; i++) {
+        if (i == 1 && first->run >= LONG_RUN)
+            outline_begin(&tree->outline, NODE_RUN, members[1], first->parent, true);
         tree_add_module(tree, members[i], first->parent);
+    }
+    if (first->run >= LONG_RUN)
+        outline_end(&tree->outline);
+}
+
+static void add_run(Tree *tree, const int *members, int ancestor) {
+    outline_begin(&tree->outline, NODE_RUN, members[0], ancestor, true);
+    if (tree->options.complete)
+        add_members(tree, members);
+    else
+        tree_add_contents(tree, members[0]);
     outline_end(&tree->outline);
 }
 
@@ -108,7 +120,10 @@ void tree_add_module(Tree *tree, int module, int ancestor) {
 
 int tree_run(const Tree *tree, int node) {
     const Node *own = &tree->outline.nodes.items[node];
-    return own->kind == NODE_RUN ? module_at(tree, own->ref)->run : 1;
+    if (own->kind != NODE_RUN)
+        return 1;
+    int run = module_at(tree, own->ref)->run;
+    return run ? run : tree_run(tree, own->parent) - 1;
 }
 
 static void add_name(Outline *outline, int node, Text *text) {
@@ -155,6 +170,33 @@ Outline *tree_new(const Subject *subject, const TreeOptions *options) {
         tree_add_module(tree, ROOT_MODULE, ROOT_MODULE);
     outline_refresh(&tree->outline);
     return &tree->outline;
+}
+
+/* Opens `levels` levels, not counting the step from a run to its members, and returns the rows. */
+static int open_levels(Outline *outline, int node, int levels) {
+    Node *nodes = outline->nodes.items;
+    int rows = 1;
+    bool holds_modules = false;
+    for (int at = node + 1; at < nodes[node].end; at = nodes[at].end)
+        holds_modules |= nodes[at].kind != NODE_TENSOR;
+    nodes[node].open = levels > 0 && (holds_modules || levels > 1 || !node);
+    for (int at = node + 1; nodes[node].open && at < nodes[node].end; at = nodes[at].end)
+        rows += open_levels(outline, at,
+                            nodes[node].kind != NODE_RUN ? levels - 1
+                            : at == node + 1             ? levels
+                                                         : 0);
+    return rows;
+}
+
+void tree_open_to_fit(Outline *tree, int rows) {
+    enum { DEEPEST = 12 };
+    int levels = 1;
+    while (levels < DEEPEST && open_levels(tree, 0, levels + 1) <= rows)
+        levels++;
+    for (int node = 0; node < tree->nodes.count; node++)
+        tree->nodes.items[node].open = false;
+    open_levels(tree, 0, levels);
+    outline_refresh(tree);
 }
 
 static void write_node(JsonWriter *writer, Outline *outline, int node, Text *text) {

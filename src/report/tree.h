@@ -17,5 +17,8 @@ typedef struct {
 
 Outline *tree_new(const Subject *subject, const TreeOptions *options);
 
+/* As outline_open_to_fit, but an open run shows the inside of its first member alone. */
+void tree_open_to_fit(Outline *tree, int rows);
+
 /* The open part of the tree, nested. */
 void tree_to_json(JsonWriter *writer, Outline *tree);

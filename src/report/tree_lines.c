@@ -190,7 +190,7 @@ static void add_columns(Tree *tree, int node, Line *line) {
               line);
     if (own->kind == NODE_RUN)
         line_addf(line, STYLE_ACCENT, " ×%d", tree_run(tree, node));
-    int column = MIN(MIN(tree->name_column, room * 3 / 5), room - description.width);
+    int column = MIN(MIN(tree->name_column, room * 3 / 4), room - description.width);
     if (description.width)
         line_space(line, MAX(column - line->width, 2));
     line_add_line(line, &description);

@@ -1,0 +1,100 @@
+#include "cli/help.h"
+
+static const char about[] =
+    "Explore a machine-learning model in the terminal: a checkpoint of any size, or a\n"
+    "running process.";
+
+static const char *const terms[][2] = {
+    {"SOURCE", "a file, a folder, or live:PID"},
+    {"TENSOR", "a path with an optional NumPy slice, as in 'layers.0.weight[2, :8]'"},
+    {"GLOB", "a path, a module, or a pattern such as '*.q_proj.*'"},
+};
+
+static const char statuses[] = "0 fine, 1 a finding (check, diff, plan), 2 an error";
+
+static void add_option_name(Text *text, const Option *option) {
+    if (option->letter)
+        text_addf(text, "-%c, ", option->letter);
+    text_addf(text, "--%s%s%s", option->name, option->value ? " " : "",
+              option->value ? option->value : "");
+}
+
+static void print_entry(const char *name, const char *help) {
+    enum { COLUMN = 20 };
+    printf("  %-*s%s%*s%s\n", COLUMN, name, strlen(name) >= COLUMN ? "\n" : "",
+           strlen(name) >= COLUMN ? COLUMN + 2 : 0, "", help);
+}
+
+static void print_options(const Option *option, void (*print)(const char *, const char *)) {
+    Text name = {0};
+    for (; option && option->name; option++) {
+        text_clear(&name);
+        add_option_name(&name, option);
+        print(name.data, option->help);
+    }
+    text_free(&name);
+}
+
+void help_print(const Command *command) {
+    if (command != &command_explore) {
+        printf("Usage: tenscope %s%s%s [OPTION...]\n\n%s\n\nOptions:\n", command->name,
+               *command->arguments ? " " : "", command->arguments, command->summary);
+    } else {
+        printf(
+            "%s\n\nUsage:\n  tenscope SOURCE            open the explorer\n"
+            "  tenscope SOURCE SOURCE     open it on their difference\n"
+            "  tenscope COMMAND ...       print a report; COMMAND --help says more\n\nCommands:\n",
+            about);
+        for (int i = 0; i < COMMAND_SLOTS; i++)
+            if (commands[i])
+                print_entry(commands[i]->name, commands[i]->summary);
+        printf("\nArguments:\n");
+        for (int i = 0; i < COUNT_OF(terms); i++)
+            printf("  %-8s%s\n", terms[i][0], terms[i][1]);
+        printf("\nOptions:\n");
+    }
+    print_options(command->options, print_entry);
+    print_options(common_options, print_entry);
+    if (command == &command_explore)
+        printf("\nExit status: %s.\n", statuses);
+}
+
+static void print_roff(const char *text) {
+    for (fputs("\\&", stdout); *text; text++)
+        printf(*text == '-' ? "\\-" : *text == '\'' ? "\\(aq" : "%c", *text);
+    putchar('\n');
+}
+
+static void print_roff_entry(const char *name, const char *help) {
+    fputs(".TP\n.B\n", stdout);
+    print_roff(name);
+    print_roff(help);
+}
+
+void help_print_man_page(void) {
+    printf(
+        ".TH TENSCOPE 1 \"\" \"tenscope " VERSION "\"\n.SH NAME\n"
+        "tenscope \\- explore machine-learning models in the terminal\n.SH SYNOPSIS\n"
+        ".B tenscope\n.I SOURCE\n.RI [ SOURCE ]\n.br\n.B tenscope\n.I COMMAND ...\n"
+        ".SH DESCRIPTION\n%s\n.PP\nWith a source alone it opens the explorer, where ? lists the keys.\n"
+        "It reads safetensors, PyTorch, GGUF, ONNX and NumPy files and Hugging Face folders,\n"
+        "and runs nothing that is in them.\n",
+        about);
+    for (int i = 0; i < COUNT_OF(terms); i++)
+        print_roff_entry(terms[i][0], terms[i][1]);
+    printf(".SH COMMANDS\n");
+    for (int i = 0; i < COMMAND_SLOTS; i++) {
+        if (!commands[i])
+            continue;
+        printf(".SS %s %s\n", commands[i]->name, commands[i]->arguments);
+        print_roff(commands[i]->summary);
+        print_options(commands[i]->options, print_roff_entry);
+    }
+    printf(".SH OPTIONS\n");
+    print_options(command_explore.options, print_roff_entry);
+    print_options(common_options, print_roff_entry);
+    printf(".SH ENVIRONMENT\n");
+    print_roff_entry("NO_COLOR", "if set, no colour is used");
+    print_roff_entry("TMPDIR", "where compressed arrays are inflated");
+    printf(".SH EXIT STATUS\n%s.\n", statuses);
+}

@@ -1,0 +1,194 @@
+/* The model in view, and the screens on it. */
+#include "ui/app.h"
+
+#include "ui/attachment.h"
+#include "ui/facts.h"
+#include "ui/pane.h"
+#include "ui/tensor.h"
+
+#pragma weak graph_screen_open
+#pragma weak plan_screen_open
+#pragma weak health_screen_open
+#pragma weak diff_screen_open
+#pragma weak live_screen_open
+
+static Screen *(*const tab_openers[TAB_COUNT])(App *) = {
+    tree_screen_open,   summary_screen_open, graph_screen_open, plan_screen_open,
+    health_screen_open, info_screen_open,    diff_screen_open,  live_screen_open,
+};
+
+typedef struct {
+    Job job;
+    char *source;
+    SourceOptions options;
+    Model *opened;
+} OpenJob;
+
+static bool run_open(Job *job) {
+    OpenJob *open = (OpenJob *)job;
+    open->opened = source_open(open->source, &open->options, &job->progress, &job->error);
+    return open->opened;
+}
+
+static void deliver_open(Job *job) {
+    OpenJob *open = (OpenJob *)job;
+    App *app = job->app;
+    if (job->ok) {
+        if (app->subject.model && !open->opened->origin)
+            app_say(app, STYLE_GOOD, "reloaded");
+        free(app->source);
+        app->source = mem_string(open->source);
+        app_set_model(app, model_retain(open->opened));
+    } else if (app->subject.model) {
+        app_say(app, STYLE_ERROR, "%s", job->error.text);
+    } else {
+        *app->failure = job->error;
+        app->failed = true;
+        app_quit(app);
+    }
+}
+
+static void open_done(Job *job) {
+    model_release(((OpenJob *)job)->opened);
+    free(((OpenJob *)job)->source);
+}
+
+void app_open(App *app, const char *source) {
+    static const JobOps ops = {"opening", run_open, deliver_open, NULL, open_done};
+    OpenJob *open = job_new(app, sizeof *open, &ops, NULL);
+    open->source = mem_string(source);
+    open->options = app->options;
+    job_start(&open->job, &app->opening);
+}
+
+void app_set_model(App *app, Model *model) {
+    Model *old = (Model *)app->subject.model;
+    app->subject.model = model;
+    prompt_close(&app->prompt);
+    facts_reset(app);
+    pane_reset(app);
+    /* A screen on top that cannot follow to another model closes. */
+    for (int i = 0; i < app->stack.count; i++)
+        while (i < app->stack.count && !app->stack.items[i]->ops->changed)
+            app_pop(app);
+    app_broadcast(app, CHANGE_MODEL);
+    model_release(old);
+    if (attachment_follow)
+        attachment_follow(app);
+    if (model->problems.count)
+        app_say(app, STYLE_ERROR, "%s", model->problems.items[0]);
+    if (!old && app->other)
+        app_show_tab(app, TAB_DIFF);
+}
+
+void app_broadcast(App *app, Change change) {
+    if (change == CHANGE_VALUES)
+        facts_forget_stats(app);
+    pane_changed(app, change);
+    for (int i = 0; i < TAB_COUNT + app->stack.count; i++) {
+        Screen *screen = i < TAB_COUNT ? app->tabs[i] : app->stack.items[i - TAB_COUNT];
+        if (screen && screen->ops->changed)
+            screen->ops->changed(screen, change);
+    }
+    app->dirty = true;
+}
+
+static Screen *tab_screen(App *app, Tab tab) {
+    if (!app->tabs[tab])
+        app->tabs[tab] = tab_openers[tab](app);
+    return app->tabs[tab];
+}
+
+Screen *app_screen(App *app) {
+    if (app->stack.count)
+        return *vec_last(&app->stack);
+    return app->subject.model ? tab_screen(app, app->tab) : NULL;
+}
+
+bool app_has_tab(const App *app, Tab tab) {
+    return tab_openers[tab] && app->subject.model && (tab != TAB_DIFF || app->other) &&
+           (tab != TAB_LIVE || app->attachment);
+}
+
+void app_show_tab(App *app, Tab tab) {
+    if (!app_has_tab(app, tab))
+        return;
+    while (app->stack.count)
+        app_pop(app);
+    app->tab = tab;
+    app->came_from.count = 0;
+}
+
+void app_push(App *app, Screen *screen) {
+    vec_push(&app->stack, screen);
+}
+
+void app_pop(App *app) {
+    Screen *screen = app->stack.items[--app->stack.count];
+    prompt_close(&app->prompt);
+    screen->ops->close(screen);
+}
+
+bool app_seek(App *app, Tab tab, Target target) {
+    Screen *screen = tab_screen(app, tab);
+    if (!screen->ops->seek || !screen->ops->seek(screen, target))
+        return false;
+    while (app->stack.count)
+        app_pop(app);
+    if (tab != app->tab)
+        vec_push(&app->came_from, app->tab);
+    app->tab = tab;
+    return true;
+}
+
+void app_follow(App *app, Target target) {
+    const Model *model = app->subject.model;
+    if (target.kind == TARGET_VALUE && model->graph->values.items[target.index].tensor != NONE)
+        target = TARGET(TENSOR, model->graph->values.items[target.index].tensor);
+    if (target.kind == TARGET_TENSOR)
+        app_push(app, tensor_screen_open(app, model->tensors.items[target.index].path,
+                                         target.element - 1));
+    else if (target.kind != TARGET_NONE)
+        app_seek(app, target.kind == TARGET_MODULE ? TAB_TREE : TAB_GRAPH, target);
+}
+
+void app_say(App *app, Style style, const char *format, ...) {
+    Text text = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    text_vaddf(&text, format, arguments);
+    va_end(arguments);
+    line_clear(&app->message);
+    line_add(&app->message, style, text_string(&text));
+    text_free(&text);
+    app->dirty = true;
+}
+
+void app_add_command(const App *app, const char *command, Text *text) {
+    text_addf(text, "tenscope %s %s", command, *app->source == '-' ? "./" : "");
+    text_add_shell_word(text, app->source);
+    if (app->options.variant) {
+        text_add(text, " --variant ");
+        text_add_shell_word(text, app->options.variant);
+    }
+    text_add(text, app->options.alone ? " --alone" : "");
+    text_add(text, app->options.stored ? " --stored" : "");
+}
+
+void app_done(App *app) {
+    while (app->stack.count)
+        app_pop(app);
+    for (int tab = 0; tab < TAB_COUNT; tab++)
+        if (app->tabs[tab])
+            app->tabs[tab]->ops->close(app->tabs[tab]);
+    facts_free(app);
+    pane_free(app);
+    model_release((Model *)app->subject.model);
+    prompt_close(&app->prompt);
+    line_free(&app->message);
+    vec_free(&app->stack);
+    vec_free(&app->came_from);
+    free(app->source);
+    free(app->other);
+    free(app->query);
+}

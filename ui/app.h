@@ -1,0 +1,84 @@
+/* The explorer's state, and what screens may ask of it. Everything here runs on the loop. */
+#pragma once
+
+#include "analysis/shapes.h"
+#include "tensor/notation.h"
+#include "ui/job.h"
+#include "ui/prompt.h"
+#include "ui/ui.h"
+
+typedef enum {
+    TAB_TREE,
+    TAB_SUMMARY,
+    TAB_GRAPH,
+    TAB_PLAN,
+    TAB_HEALTH,
+    TAB_INFO,
+    TAB_DIFF,
+    TAB_LIVE,
+    TAB_COUNT
+} Tab;
+
+struct App {
+    uv_loop_t loop;
+    uv_timer_t ticker;
+    Job *jobs;
+    bool dirty; /* a frame is drawn before the loop next sleeps */
+    bool quitting;
+    Error *failure; /* set it, and `failed`, to end with an error */
+    bool failed;
+
+    char *source, *other; /* `other` is what the Diff screen compares with, or NULL */
+    SourceOptions options;
+    Subject subject; /* its model is NULL until one has opened */
+    Job *opening;
+    struct Facts *facts;
+    struct Pane *pane;
+    struct Attachment *attachment; /* NULL unless the source is a live process */
+
+    Screen *tabs[TAB_COUNT]; /* each opened on first use */
+    Tab tab;
+    VEC(Tab) came_from;  /* the tabs that links were followed from */
+    VEC(Screen *) stack; /* the screens on top of the tab */
+    Rect size;
+    Prompt prompt;
+    Line message; /* shown in the footer until the next key */
+
+    PrintOptions print;
+    bool pane_hidden;
+    char *query; /* of the last search, or NULL */
+};
+
+/* Opens a source in the background. If that fails, the model in view stays. */
+void app_open(App *app, const char *source);
+
+/* Takes over the reference. Screens keep their places by name. */
+void app_set_model(App *app, Model *model);
+
+/* Tells every open screen. */
+void app_broadcast(App *app, Change change);
+
+/* The screen in front, or NULL while there is no model. */
+Screen *app_screen(App *app);
+bool app_has_tab(const App *app, Tab tab);
+void app_show_tab(App *app, Tab tab);
+void app_push(App *app, Screen *screen);
+void app_pop(App *app);
+
+/* Opens a tensor, or goes to a module in the tree or to an op or value in the graph. */
+void app_follow(App *app, Target target);
+
+/* Goes to `target` on that tab, so that Esc comes back. False if it has no such place. */
+bool app_seek(App *app, Tab tab, Target target);
+
+PRINTF_LIKE(3) void app_say(App *app, Style style, const char *format, ...);
+
+/* "tenscope COMMAND SOURCE", with the options that the source was opened with. */
+void app_add_command(const App *app, const char *command, Text *text);
+
+void app_input(App *app, const Input *input);
+void app_draw(App *app);
+void app_quit(App *app);
+
+/* Closes the screens and frees what the app holds, once no job is left. */
+void app_done(App *app);

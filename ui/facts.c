@@ -1,0 +1,228 @@
+#include "ui/facts.h"
+
+#include "analysis/cost.h"
+#include "analysis/scan.h"
+
+#pragma weak shapes_infer
+#pragma weak shapes_free
+#pragma weak shapes_parse_binding
+#pragma weak shapes_size_names
+#pragma weak costs_compute
+#pragma weak costs_free
+
+struct Facts {
+    Stats **stats; /* by tensor */
+    bool *fresh;
+    int tensor_count;
+    Job *scanning, *inferring;
+    bool shapes_wanted;
+    char *sizes; /* as the user typed them, or NULL */
+};
+
+static void drop_model_facts(App *app) {
+    struct Facts *facts = app->facts;
+    job_cancel(&facts->scanning);
+    job_cancel(&facts->inferring);
+    for (int i = 0; i < facts->tensor_count; i++)
+        free(facts->stats[i]);
+    free((void *)facts->stats);
+    free(facts->fresh);
+    if (app->subject.shapes) {
+        costs_free((Costs *)app->subject.costs);
+        shapes_free((Shapes *)app->subject.shapes);
+    }
+    app->subject = (Subject){.model = app->subject.model};
+    *facts = (struct Facts){.sizes = facts->sizes};
+}
+
+void facts_reset(App *app) {
+    if (!app->facts)
+        app->facts = mem_new(struct Facts);
+    drop_model_facts(app);
+    struct Facts *facts = app->facts;
+    facts->tensor_count = app->subject.model->tensors.count;
+    facts->stats = mem_array(Stats *, facts->tensor_count);
+    facts->fresh = mem_array(bool, facts->tensor_count);
+    app->subject.stats = (const Stats *const *)facts->stats;
+}
+
+void facts_free(App *app) {
+    if (!app->facts)
+        return;
+    drop_model_facts(app);
+    free(app->facts->sizes);
+    free(app->facts);
+}
+
+void facts_set_stats(App *app, int tensor, const Stats *stats) {
+    Stats **kept = &app->facts->stats[tensor];
+    *kept = memcpy(*kept ? *kept : mem_new(Stats), stats, sizeof *stats);
+    app->facts->fresh[tensor] = true;
+}
+
+void facts_forget_stats(App *app) {
+    memset(app->facts->fresh, 0, app->facts->tensor_count * sizeof(bool));
+}
+
+typedef struct {
+    int tensor;
+    Stats stats;
+} Result;
+
+/* Workers fill `results` in turn and then raise `ready`; the loop takes up to that. */
+typedef struct {
+    Job job;
+    IntVec tensors;
+    Result *results;
+    atomic_int ready;
+    int taken;
+    Error first_failure;
+} ScanJob;
+
+static void on_scanned(void *context, int tensor, const Scanned *scanned) {
+    ScanJob *scan = context;
+    if (scanned->failure && !*scan->first_failure.text)
+        error_set(&scan->first_failure, "%s: %s", scan->job.model->tensors.items[tensor].path,
+                  scanned->failure);
+    if (scanned->failure)
+        return;
+    scan->results[scan->ready] = (Result){tensor, scanned->stats};
+    scan->ready++;
+}
+
+static bool run_scan(Job *job) {
+    ScanJob *scan = (ScanJob *)job;
+    return scan_tensors(job->model, scan->tensors.items, scan->tensors.count, on_scanned, scan,
+                        &job->progress, &job->error);
+}
+
+static void take_results(Job *job) {
+    ScanJob *scan = (ScanJob *)job;
+    for (; scan->taken < scan->ready; scan->taken++)
+        facts_set_stats(job->app, scan->results[scan->taken].tensor,
+                        &scan->results[scan->taken].stats);
+}
+
+static void deliver_scan(Job *job) {
+    take_results(job);
+    if (*((ScanJob *)job)->first_failure.text)
+        app_say(job->app, STYLE_ERROR, "%s", ((ScanJob *)job)->first_failure.text);
+    app_broadcast(job->app, CHANGE_STATS);
+}
+
+static void scan_done(Job *job) {
+    vec_free(&((ScanJob *)job)->tensors);
+    free(((ScanJob *)job)->results);
+}
+
+void facts_want_stats(App *app, const IntVec *tensors) {
+    static const JobOps ops = {"scanning", run_scan, deliver_scan, take_results, scan_done};
+    ScanJob *scan = job_new(app, sizeof *scan, &ops, NULL);
+    Error ignored;
+    for (int i = 0; i < tensors->count; i++)
+        if (!app->facts->fresh[tensors->items[i]] &&
+            array_check_readable(&app->subject.model->tensors.items[tensors->items[i]].array,
+                                 &ignored))
+            vec_push(&scan->tensors, tensors->items[i]);
+    scan->results = mem_array(Result, scan->tensors.count);
+    job_start(&scan->job, &app->facts->scanning);
+}
+
+bool facts_scanning(const App *app) {
+    return app->facts->scanning;
+}
+
+void facts_stop_scan(App *app) {
+    job_cancel(&app->facts->scanning);
+}
+
+/* Reads words such as "batch=8". Those after a bad one are still read. */
+static bool parse_sizes(const Model *model, const char *text, Bindings *bindings, Error *error) {
+    char *words = mem_string(text ? text : "");
+    bool ok = true;
+    for (char *rest = words, *word; (word = strsep(&rest, " ,"));)
+        ok &= !*word || shapes_parse_binding(model, word, bindings, error);
+    free(words);
+    return ok;
+}
+
+typedef struct {
+    Job job;
+    Bindings bindings;
+    Shapes *shapes;
+    Costs *costs;
+} ShapesJob;
+
+static bool run_shapes(Job *job) {
+    ShapesJob *infer = (ShapesJob *)job;
+    infer->shapes = shapes_infer(job->model, &infer->bindings, &job->progress, &job->error);
+    infer->costs = infer->shapes ? costs_compute(job->model, infer->shapes) : NULL;
+    return infer->shapes;
+}
+
+/* The job leaves with the old ones, once every screen has moved on. */
+static void deliver_shapes(Job *job) {
+    ShapesJob *infer = (ShapesJob *)job;
+    Subject *subject = &job->app->subject, old = *subject;
+    subject->shapes = infer->shapes;
+    subject->costs = infer->costs;
+    infer->shapes = (Shapes *)old.shapes;
+    infer->costs = (Costs *)old.costs;
+    app_broadcast(job->app, CHANGE_SHAPES);
+}
+
+static void shapes_done(Job *job) {
+    ShapesJob *infer = (ShapesJob *)job;
+    if (infer->shapes) {
+        costs_free(infer->costs);
+        shapes_free(infer->shapes);
+    }
+    vec_free(&infer->bindings);
+}
+
+void facts_want_shapes(App *app) {
+    static const JobOps ops = {"inferring shapes", run_shapes, deliver_shapes, NULL, shapes_done};
+    if (app->facts->shapes_wanted || !app->subject.model->graph)
+        return;
+    app->facts->shapes_wanted = true;
+    ShapesJob *infer = job_new(app, sizeof *infer, &ops, NULL);
+    Error ignored;
+    parse_sizes(app->subject.model, app->facts->sizes, &infer->bindings, &ignored);
+    job_start(&infer->job, &app->facts->inferring);
+}
+
+static bool accept_sizes(Screen *screen, const char *text, Error *error) {
+    App *app = screen->app;
+    Bindings bindings = {0};
+    bool ok = parse_sizes(app->subject.model, text, &bindings, error);
+    vec_free(&bindings);
+    if (!ok)
+        return false;
+    free(app->facts->sizes);
+    app->facts->sizes = mem_string(text);
+    app->facts->shapes_wanted = false;
+    facts_want_shapes(app);
+    return true;
+}
+
+void facts_prompt_sizes(Screen *screen) {
+    static const PromptOps ops = {.label = "sizes: ", .accept = accept_sizes};
+    App *app = screen->app;
+    Messages names = {0};
+    Text start = {0};
+    if (app->subject.model->graph)
+        shapes_size_names(app->subject.model, &names);
+    for (int i = 0; i < names.count; i++)
+        text_addf(&start, "%s%s=1", i ? " " : "", names.items[i]);
+    if (names.count)
+        prompt_open(screen, &ops,
+                    app->facts->sizes && *app->facts->sizes ? app->facts->sizes : start.data);
+    else
+        app_say(app, STYLE_DIM, "this model has no symbolic sizes");
+    text_free(&start);
+    vec_free(&names);
+}
+
+void facts_add_dim_flags(const App *app, Text *text) {
+    text_add_flags(text, "--dim", app->facts->sizes);
+}

@@ -1,0 +1,28 @@
+/* What is worked out in the background and kept in `app->subject`: statistics, shapes and costs.
+ * Screens hear of them through CHANGE_STATS and CHANGE_SHAPES. */
+#pragma once
+
+#include "tensor/stats.h"
+#include "ui/app.h"
+
+/* For a new model. Bound sizes that it also has stay bound. */
+void facts_reset(App *app);
+void facts_free(App *app);
+
+/* Scans those of the tensors whose statistics are missing or stale, in place of any such scan. */
+void facts_want_stats(App *app, const IntVec *tensors);
+bool facts_scanning(const App *app);
+void facts_stop_scan(App *app);
+void facts_set_stats(App *app, int tensor, const Stats *stats);
+
+/* Statistics stay in view, but count as stale. */
+void facts_forget_stats(App *app);
+
+/* Starts shape inference, unless it has been. */
+void facts_want_shapes(App *app);
+
+/* Asks for sizes, as in "batch=8 seq=128", and infers the shapes again. */
+void facts_prompt_sizes(Screen *screen);
+
+/* Appends " --dim batch=8" for each. */
+void facts_add_dim_flags(const App *app, Text *text);

@@ -1,0 +1,247 @@
+#include "ui/keys.h"
+
+#include "ui/ui.h"
+
+static const char *const scope_titles[SCOPE_COUNT] = {
+    [SCOPE_ALL] = "Everywhere",
+    [SCOPE_PROCESS] = "On a live process",
+    [SCOPE_LIST] = "Lists",
+    [SCOPE_OUTLINE] = "Lists that collapse",
+    [SCOPE_SORTED] = "Tables",
+    [SCOPE_TREE] = "Tree",
+    [SCOPE_SUMMARY] = "Summary",
+    [SCOPE_OPS] = "Graph, trace and plan",
+    [SCOPE_GRAPH] = "Graph",
+    [SCOPE_PLAN] = "Plan",
+    [SCOPE_HEALTH] = "Health",
+    [SCOPE_DIFF] = "Diff",
+    [SCOPE_LIVE] = "Live",
+    [SCOPE_TENSOR] = "A tensor",
+    [SCOPE_PRINTED] = "Text and grid",
+    [SCOPE_TEXT] = "Text",
+    [SCOPE_PLANE] = "Grid and heatmap",
+    [SCOPE_HEATMAP] = "Heatmap",
+    [SCOPE_HISTOGRAM] = "Histogram",
+};
+
+static const struct Binding {
+    Scope scope;
+    Action action;
+    const char *keys; /* separated by spaces */
+    const char *help; /* NULL: not listed */
+    const char *hint; /* for the footer, or NULL */
+} bindings[] = {
+    {SCOPE_ALL, ACTION_UP, "Up k", "move up", NULL},
+    {SCOPE_ALL, ACTION_DOWN, "Down j", "move down", NULL},
+    {SCOPE_ALL, ACTION_LEFT, "Left h", "move left; collapse, or go to the parent", NULL},
+    {SCOPE_ALL, ACTION_RIGHT, "Right l", "move right; expand", NULL},
+    {SCOPE_ALL, ACTION_PAGE_UP, "PgUp Ctrl-B", "a page up", NULL},
+    {SCOPE_ALL, ACTION_PAGE_DOWN, "PgDn Ctrl-F", "a page down", NULL},
+    {SCOPE_ALL, ACTION_HOME, "Home g", "to the start", NULL},
+    {SCOPE_ALL, ACTION_END, "End G", "to the end", NULL},
+    {SCOPE_ALL, ACTION_WHEEL_UP, "WheelUp", NULL, NULL},
+    {SCOPE_ALL, ACTION_WHEEL_DOWN, "WheelDown", NULL, NULL},
+    {SCOPE_ALL, ACTION_OPEN, "Enter", "open what is under the cursor; so does a second click",
+     NULL},
+    {SCOPE_ALL, ACTION_BACK, "Esc Backspace", "go back; stop a scan", NULL},
+    {SCOPE_ALL, ACTION_TAB, "1 2 3 4 5 6 7 8", "go to a screen", NULL},
+    {SCOPE_ALL, ACTION_NEXT_VIEW, "Tab", "the next view or screen", NULL},
+    {SCOPE_ALL, ACTION_PREVIOUS_VIEW, "Shift-Tab", "the previous one", NULL},
+    {SCOPE_ALL, ACTION_COPY_NAME, "y", "copy the path", NULL},
+    {SCOPE_ALL, ACTION_COPY_COMMAND, "Y", "copy the command that prints this view", NULL},
+    {SCOPE_ALL, ACTION_COMPARE, "D", "compare with another source", NULL},
+    {SCOPE_ALL, ACTION_RELOAD, "r", "reload the source", NULL},
+    {SCOPE_ALL, ACTION_REPAINT, "Ctrl-L", "repaint", NULL},
+    {SCOPE_ALL, ACTION_HELP, "? F1", "this help", NULL},
+    {SCOPE_ALL, ACTION_QUIT, "q", "quit; Ctrl-Z suspends", NULL},
+
+    {SCOPE_PROCESS, ACTION_PAUSE, "z", "pause at the end of this step, or resume", NULL},
+    {SCOPE_PROCESS, ACTION_STEP, "Z", "run one step, then pause", NULL},
+    {SCOPE_PROCESS, ACTION_RECORD, "R", "record the next step's ops, for the graph and the plan",
+     NULL},
+    {SCOPE_PROCESS, ACTION_BREAK, "!", "break on the first NaN or Inf, or stop watching for it",
+     NULL},
+    {SCOPE_PROCESS, ACTION_RANK, "#", "switch to the next rank", NULL},
+    {SCOPE_PROCESS, ACTION_EXTRA, "@",
+     "a tensor's gradient or optimizer state; a module's input or output", "grad"},
+
+    {SCOPE_LIST, ACTION_SEARCH, "/", "search as you type, inside collapsed rows too", "search"},
+    {SCOPE_LIST, ACTION_NEXT_MATCH, "n", "the next match", NULL},
+    {SCOPE_LIST, ACTION_PREVIOUS_MATCH, "N", "the previous match", NULL},
+    {SCOPE_LIST, ACTION_OPEN, "Enter", NULL, "open"},
+    {SCOPE_LIST, ACTION_DETAILS, "i", "the side pane's details, on a screen of their own",
+     "details"},
+    {SCOPE_LIST, ACTION_PANE, "v", "show or hide the side pane", NULL},
+    {SCOPE_LIST, ACTION_COUNTERPART, "o", "from a module or weight to its ops, and back", NULL},
+    {SCOPE_LIST, ACTION_PAGE_LEFT, "<", "scroll long lines left", NULL},
+    {SCOPE_LIST, ACTION_PAGE_RIGHT, ">", "scroll long lines right", NULL},
+
+    {SCOPE_OUTLINE, ACTION_TOGGLE, "Space", "expand or collapse", NULL},
+    {SCOPE_OUTLINE, ACTION_OPEN_ALL, "L *", "expand everything inside", NULL},
+    {SCOPE_OUTLINE, ACTION_CLOSE_ALL, "H", "collapse everything inside", NULL},
+    {SCOPE_OUTLINE, ACTION_DEEPER, "+ =", "show one more level everywhere", NULL},
+    {SCOPE_OUTLINE, ACTION_SHALLOWER, "-", "show one level less everywhere", NULL},
+    {SCOPE_OUTLINE, ACTION_OPEN_EVERYTHING, "e", "expand all", NULL},
+    {SCOPE_OUTLINE, ACTION_CLOSE_EVERYTHING, "c", "collapse all", NULL},
+
+    {SCOPE_SORTED, ACTION_SORT, "s", "sort by the next column", "sort"},
+    {SCOPE_SORTED, ACTION_REVERSE, "S", "reverse the order", NULL},
+
+    {SCOPE_TREE, ACTION_SORT, "s", "sort by order, name or size", "sort"},
+    {SCOPE_TREE, ACTION_MODALITIES, "m", "group by modality", "modalities"},
+    {SCOPE_TREE, ACTION_TABLE, "t", "the summary table of this module", "table"},
+    {SCOPE_TREE, ACTION_FOLD, "f", "fold or unfold repeated layers", "fold"},
+
+    {SCOPE_SUMMARY, ACTION_FILTER, "f", "filter by path, dtype, shape or kind; * is a wildcard",
+     "filter"},
+    {SCOPE_SUMMARY, ACTION_STATS, "a", "add or remove the statistics columns", "stats"},
+
+    {SCOPE_OPS, ACTION_PRODUCER, "[", "follow an input to the op that makes it", "producer"},
+    {SCOPE_OPS, ACTION_CONSUMER, "]", "follow an output to an op that uses it", "consumer"},
+    {SCOPE_OPS, ACTION_OTHER_EDGE, ";", "take the next edge instead of the one just followed",
+     NULL},
+    {SCOPE_OPS, ACTION_WEIGHT, "w", "open this op's weight", "weight"},
+    {SCOPE_OPS, ACTION_TRACE, "t", "trace what this is computed from", "trace"},
+    {SCOPE_OPS, ACTION_BIND, ":", "bind symbolic sizes, as in batch=8", "sizes"},
+
+    {SCOPE_GRAPH, ACTION_NEXT_VIEW, "Tab", "lanes or listing", "view"},
+    {SCOPE_GRAPH, ACTION_PLUMBING, "p", "show or hide shape plumbing", NULL},
+    {SCOPE_GRAPH, ACTION_FOLD, "f", "fold or unfold repeated layers", NULL},
+    {SCOPE_GRAPH, ACTION_FUSE, "F", "in the listing, fuse elementwise chains", NULL},
+    {SCOPE_GRAPH, ACTION_BACKWARD, "b", "show or hide backward ops", NULL},
+
+    {SCOPE_PLAN, ACTION_PLACE, "p", "place modules on devices, as in encoder.*=cuda:0", "place"},
+    {SCOPE_PLAN, ACTION_CAPACITY, "C", "set capacities, as in cuda:0=24GiB", "capacity"},
+
+    {SCOPE_HEALTH, ACTION_OPEN, "Enter", "go to the element", NULL},
+    {SCOPE_DIFF, ACTION_OPEN, "Enter", "open the difference of the two tensors", NULL},
+
+    {SCOPE_LIVE, ACTION_PAUSE, "z", NULL, "pause"},
+    {SCOPE_LIVE, ACTION_STEP, "Z", NULL, "step"},
+    {SCOPE_LIVE, ACTION_RECORD, "R", NULL, "record"},
+    {SCOPE_LIVE, ACTION_BREAK, "!", NULL, "break on NaN"},
+
+    {SCOPE_TENSOR, ACTION_NEXT_VIEW, "Tab", "text, grid, heatmap or histogram", "view"},
+    {SCOPE_TENSOR, ACTION_SLICE, ":", "edit the slice, as in [2, :8, ::-1]", "slice"},
+    {SCOPE_TENSOR, ACTION_PAGE_LEFT, "H", "a page left", NULL},
+    {SCOPE_TENSOR, ACTION_PAGE_RIGHT, "L", "a page right", NULL},
+    {SCOPE_TENSOR, ACTION_NEXT_TENSOR, "J", "the next tensor", NULL},
+    {SCOPE_TENSOR, ACTION_PREVIOUS_TENSOR, "K", "the previous tensor", NULL},
+
+    {SCOPE_PRINTED, ACTION_LESS_PRECISION, "p -", "a digit less", NULL},
+    {SCOPE_PRINTED, ACTION_MORE_PRECISION, "P + =", "a digit more", NULL},
+    {SCOPE_PRINTED, ACTION_SCI, "x", "scientific notation: auto, on or off", NULL},
+    {SCOPE_PRINTED, ACTION_PRESET, "o", "the next preset: default, short or full", NULL},
+
+    {SCOPE_TEXT, ACTION_LESS_THRESHOLD, "t", "a tenth of the threshold", NULL},
+    {SCOPE_TEXT, ACTION_MORE_THRESHOLD, "T", "ten times the threshold", NULL},
+    {SCOPE_TEXT, ACTION_LESS_EDGE, "e", "an edge item less", NULL},
+    {SCOPE_TEXT, ACTION_MORE_EDGE, "E", "an edge item more", NULL},
+    {SCOPE_TEXT, ACTION_LESS_WIDTH, "w", "lines ten columns narrower", NULL},
+    {SCOPE_TEXT, ACTION_MORE_WIDTH, "W", "lines ten columns wider", NULL},
+
+    {SCOPE_PLANE, ACTION_GO_TO, "/", "go to an index", "go to"},
+    {SCOPE_PLANE, ACTION_GO_MIN, "m", "go to the minimum", "min"},
+    {SCOPE_PLANE, ACTION_GO_MAX, "M", "go to the maximum", "max"},
+    {SCOPE_PLANE, ACTION_NEXT_NAN, "n", "go to the next NaN or Inf", "NaN"},
+    {SCOPE_PLANE, ACTION_AXES, "a", "choose the axes of the rows and columns", NULL},
+    {SCOPE_PLANE, ACTION_STEP_BACK, "[", "step back along another axis", NULL},
+    {SCOPE_PLANE, ACTION_STEP_ON, "]", "step on along it", NULL},
+    {SCOPE_PLANE, ACTION_OTHER_AXIS, "A", "choose which other axis that is", NULL},
+
+    {SCOPE_HEATMAP, ACTION_ZOOM_IN, "+ =", "zoom in", "zoom in"},
+    {SCOPE_HEATMAP, ACTION_ZOOM_OUT, "-", "zoom out", "out"},
+    {SCOPE_HEATMAP, ACTION_ZOOM_FIT, "0", "show it all", NULL},
+
+    {SCOPE_HISTOGRAM, ACTION_LOG_VALUES, "x", "linear or logarithmic values", "log values"},
+    {SCOPE_HISTOGRAM, ACTION_LOG_COUNTS, "c", "linear or logarithmic counts", "log counts"},
+};
+
+static bool applies(const struct Binding *binding, unsigned scopes) {
+    return (scopes | IN(ALL)) >> binding->scope & 1;
+}
+
+Action keys_action(unsigned scopes, const char *key) {
+    for (int i = COUNT_OF(bindings) - 1; i >= 0; i--)
+        for (const char *at = bindings[i].keys; *at && applies(&bindings[i], scopes);) {
+            size_t length = strcspn(at, " ");
+            if (strncmp(at, key, length) == 0 && !key[length])
+                return bindings[i].action;
+            at += length + (at[length] == ' ');
+        }
+    return ACTION_NONE;
+}
+
+void keys_add_hint(Line *line, const char *key, const char *hint) {
+    line_space(line, line->width ? 2 : 0);
+    line_append(line, STYLE_ACCENT, key, strcspn(key, " "));
+    line_addf(line, STYLE_DIM, " %s", hint);
+}
+
+void keys_add_hints(Line *line, unsigned scopes, int width) {
+    int room = width - (int)strlen("  ? help  q quit") - line->width;
+    bool shown[COUNT_OF(bindings)] = {0};
+    /* The screen's own keys get room before the general ones, but keep their place in the row. */
+    for (int scope = SCOPE_COUNT - 1; scope >= 0; scope--)
+        for (int i = 0; i < COUNT_OF(bindings); i++) {
+            const struct Binding *binding = &bindings[i];
+            if (binding->scope != (Scope)scope || !binding->hint || !applies(binding, scopes))
+                continue;
+            int needed = (int)(strcspn(binding->keys, " ") + strlen(binding->hint)) + 3;
+            shown[i] = needed <= room;
+            room -= shown[i] ? needed : 0;
+        }
+    for (int i = 0; i < COUNT_OF(bindings); i++)
+        if (shown[i])
+            keys_add_hint(line, bindings[i].keys, bindings[i].hint);
+    keys_add_hint(line, "?", "help");
+    keys_add_hint(line, "q", "quit");
+}
+
+static void add_scope(Page *page, Scope scope) {
+    if (page->entries.count)
+        page_add(page);
+    line_add(page_add(page), STYLE_BOLD, scope_titles[scope]);
+    for (int i = 0; i < COUNT_OF(bindings); i++)
+        if (bindings[i].scope == scope && bindings[i].help) {
+            Line *line = page_add(page);
+            line_addf(line, STYLE_ACCENT, "  %-16s", bindings[i].keys);
+            line_add(line, STYLE_PLAIN, bindings[i].help);
+        }
+}
+
+static bool is_listed(Scope scope) {
+    for (int i = 0; i < COUNT_OF(bindings); i++)
+        if (bindings[i].scope == scope && bindings[i].help)
+            return true;
+    return false;
+}
+
+Page *keys_help(unsigned scopes) {
+    Page *page = page_new(NULL);
+    scopes |= IN(ALL);
+    for (int scope = SCOPE_COUNT - 1; scope >= 0; scope--)
+        if (scopes >> scope & 1 && is_listed(scope))
+            add_scope(page, scope);
+    for (int scope = 0; scope < SCOPE_COUNT; scope++)
+        if (!(scopes >> scope & 1) && is_listed(scope))
+            add_scope(page, scope);
+    outline_refresh(&page->outline);
+    return page;
+}
+
+void ui_print_keys(void) {
+    printf("# Keys\n\n`?` shows these in the explorer, and `tenscope --keys` prints this page.\n");
+    for (Scope scope = 0; scope < SCOPE_COUNT; scope++) {
+        if (is_listed(scope))
+            printf("\n## %s\n\n| Keys | Action |\n|---|---|\n", scope_titles[scope]);
+        for (int i = 0; i < COUNT_OF(bindings); i++) {
+            if (bindings[i].scope != scope || !bindings[i].help)
+                continue;
+            printf("| `");
+            for (const char *at = bindings[i].keys; *at; at++)
+                printf(*at == ' ' ? "` `" : "%c", *at);
+            printf("` | %s |\n", bindings[i].help);
+        }
+    }
+}

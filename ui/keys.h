@@ -1,0 +1,136 @@
+/* The one table of keys. The help screen, the footer and the manual's list are made from it. */
+#pragma once
+
+#include "report/page.h"
+
+/* Where a key applies. A screen is in several; the later ones win. */
+typedef enum {
+    SCOPE_ALL,
+    SCOPE_PROCESS,
+    SCOPE_LIST,
+    SCOPE_OUTLINE,
+    SCOPE_SORTED,
+    SCOPE_TREE,
+    SCOPE_SUMMARY,
+    SCOPE_OPS,
+    SCOPE_GRAPH,
+    SCOPE_PLAN,
+    SCOPE_HEALTH,
+    SCOPE_DIFF,
+    SCOPE_LIVE,
+    SCOPE_TENSOR,
+    SCOPE_PRINTED,
+    SCOPE_TEXT,
+    SCOPE_PLANE,
+    SCOPE_HEATMAP,
+    SCOPE_HISTOGRAM,
+    SCOPE_COUNT
+} Scope;
+
+#define IN(scope) (1U << SCOPE_##scope)
+
+typedef enum {
+    ACTION_NONE,
+    ACTION_UP,
+    ACTION_DOWN,
+    ACTION_LEFT,
+    ACTION_RIGHT,
+    ACTION_PAGE_UP,
+    ACTION_PAGE_DOWN,
+    ACTION_PAGE_LEFT,
+    ACTION_PAGE_RIGHT,
+    ACTION_HOME,
+    ACTION_END,
+    ACTION_WHEEL_UP,
+    ACTION_WHEEL_DOWN,
+    ACTION_OPEN,
+    ACTION_BACK,
+    ACTION_TAB,
+    ACTION_NEXT_VIEW,
+    ACTION_PREVIOUS_VIEW,
+    ACTION_COPY_NAME,
+    ACTION_COPY_COMMAND,
+    ACTION_COMPARE,
+    ACTION_RELOAD,
+    ACTION_REPAINT,
+    ACTION_HELP,
+    ACTION_QUIT,
+
+    ACTION_SEARCH,
+    ACTION_NEXT_MATCH,
+    ACTION_PREVIOUS_MATCH,
+    ACTION_DETAILS,
+    ACTION_PANE,
+    ACTION_COUNTERPART,
+    ACTION_TOGGLE,
+    ACTION_OPEN_ALL,
+    ACTION_CLOSE_ALL,
+    ACTION_DEEPER,
+    ACTION_SHALLOWER,
+    ACTION_OPEN_EVERYTHING,
+    ACTION_CLOSE_EVERYTHING,
+    ACTION_SORT,
+    ACTION_REVERSE,
+    ACTION_FOLD,
+    ACTION_MODALITIES,
+    ACTION_TABLE,
+    ACTION_FILTER,
+    ACTION_STATS,
+
+    ACTION_PRODUCER,
+    ACTION_CONSUMER,
+    ACTION_OTHER_EDGE,
+    ACTION_WEIGHT,
+    ACTION_TRACE,
+    ACTION_BIND,
+    ACTION_PLUMBING,
+    ACTION_FUSE,
+    ACTION_BACKWARD,
+    ACTION_PLACE,
+    ACTION_CAPACITY,
+
+    ACTION_SLICE,
+    ACTION_NEXT_TENSOR,
+    ACTION_PREVIOUS_TENSOR,
+    ACTION_LESS_PRECISION,
+    ACTION_MORE_PRECISION,
+    ACTION_SCI,
+    ACTION_PRESET,
+    ACTION_LESS_THRESHOLD,
+    ACTION_MORE_THRESHOLD,
+    ACTION_LESS_EDGE,
+    ACTION_MORE_EDGE,
+    ACTION_LESS_WIDTH,
+    ACTION_MORE_WIDTH,
+    ACTION_GO_TO,
+    ACTION_GO_MIN,
+    ACTION_GO_MAX,
+    ACTION_NEXT_NAN,
+    ACTION_AXES,
+    ACTION_OTHER_AXIS,
+    ACTION_STEP_BACK,
+    ACTION_STEP_ON,
+    ACTION_ZOOM_IN,
+    ACTION_ZOOM_OUT,
+    ACTION_ZOOM_FIT,
+    ACTION_LOG_VALUES,
+    ACTION_LOG_COUNTS,
+
+    ACTION_PAUSE,
+    ACTION_STEP,
+    ACTION_RECORD,
+    ACTION_BREAK,
+    ACTION_RANK,
+    ACTION_EXTRA,
+} Action;
+
+Action keys_action(unsigned scopes, const char *key);
+
+/* The most useful keys of these scopes, as many as fit. */
+void keys_add_hints(Line *line, unsigned scopes, int width);
+
+/* "s sort", spaced from what the line has. */
+void keys_add_hint(Line *line, const char *key, const char *hint);
+
+/* Every key, with those of these scopes first. */
+Page *keys_help(unsigned scopes);

@@ -1,0 +1,49 @@
+/* The base of every screen that shows an outline: cursor, scrolling, expanding, search, mouse and
+ * the side pane. Such screens embed a List first, and use these in their ScreenOps. */
+#pragma once
+
+#include "ui/app.h"
+
+typedef struct {
+    Screen screen;
+    Outline *outline; /* owned; NULL shows `notice` instead */
+    Model *model;     /* that the outline was made from, kept alive for it */
+    char *notice;
+    Style notice_style;
+    bool paneless;
+    int cursor, top; /* rows */
+    int shift;       /* columns scrolled sideways */
+    Rect rows;       /* where they were last drawn */
+    IntVec trail;    /* nodes that jumps came from */
+    int search_start;
+    VEC(bool) open_before_search;
+} List;
+
+#define LIST_OPS .click = list_click, .target = list_target, .name = list_name
+
+/* Takes over the outline. What was open stays open, and the cursor stays, by name. The first one
+ * keeps the rows that it has. */
+void list_set_outline(List *list, Outline *outline);
+
+/* Drops the outline, and shows this text; its first line is a headline. */
+void list_set_notice(List *list, Style style, const char *text);
+
+int list_node(const List *list); /* under the cursor, or NONE */
+
+/* Reveals the node and moves there. After a jump, Esc comes back. */
+void list_move_to(List *list, int node);
+void list_jump_to(List *list, int node);
+
+/* How many rows a list has room for, before it is first drawn. */
+int list_room(const App *app);
+
+void list_draw(Screen *screen, Rect area);
+bool list_act(Screen *screen, Action action);
+void list_click(Screen *screen, int x, int y);
+Target list_target(Screen *screen);
+bool list_seek(Screen *screen, Target target);
+void list_name(Screen *screen, Text *text);
+void list_close(Screen *screen);
+
+/* For list.c. */
+bool list_search_act(List *list, Action action);

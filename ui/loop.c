@@ -1,0 +1,140 @@
+/* The libuv loop: input, signals, frames, and the ways out. */
+#include "ui/app.h"
+#include "ui/attachment.h"
+
+#include <unistd.h>
+
+enum { GRACE_MS = 150 }; /* for cancelled jobs to notice */
+
+static const int signal_numbers[] = {SIGWINCH, SIGTSTP, SIGCONT, SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+
+typedef struct {
+    App app;
+    uv_poll_t input;
+    uv_prepare_t painter;
+    uv_signal_t signals[COUNT_OF(signal_numbers)];
+    VEC(Input) typed_ahead; /* while the first model opens */
+    int ending_signal;
+    bool abandoned;
+} Loop;
+
+static void give_up(uv_timer_t *timer) {
+    ((Loop *)timer->data)->abandoned = true;
+    uv_stop(timer->loop);
+}
+
+void app_quit(App *app) {
+    Loop *loop = (Loop *)app;
+    if (app->quitting)
+        return;
+    app->quitting = true;
+    jobs_cancel_all(app);
+    if (app->attachment)
+        attachment_close(app);
+    uv_close((uv_handle_t *)&loop->input, NULL);
+    uv_close((uv_handle_t *)&loop->painter, NULL);
+    terminal_close();
+    for (int i = 0; i < COUNT_OF(signal_numbers); i++)
+        uv_close((uv_handle_t *)&loop->signals[i], NULL);
+    uv_timer_start(&app->ticker, give_up, GRACE_MS, 0);
+    uv_unref((uv_handle_t *)&app->ticker);
+}
+
+static void on_input(uv_poll_t *poll, int status, int events) {
+    Loop *loop = poll->data;
+    App *app = &loop->app;
+    if (status < 0 || events & UV_DISCONNECT) { /* the terminal has hung up */
+        loop->ending_signal = SIGHUP;
+        app_quit(app);
+    }
+    for (Input input; !app->quitting && terminal_read(&input);)
+        if (app_screen(app) || (text_equal(input.key, "q") && !loop->typed_ahead.count))
+            app_input(app, &input);
+        else
+            vec_push(&loop->typed_ahead, input);
+}
+
+static void on_signal(uv_signal_t *handle, int number) {
+    Loop *loop = handle->data;
+    if (number == SIGTSTP) {
+        terminal_leave();
+        uv_signal_stop(handle);
+        raise(SIGTSTP);
+        uv_signal_start(handle, on_signal, SIGTSTP);
+    }
+    if (number == SIGTSTP || number == SIGCONT || number == SIGWINCH) {
+        terminal_resize();
+        loop->app.dirty = true;
+    } else {
+        loop->ending_signal = number;
+        app_quit(&loop->app);
+    }
+}
+
+/* Runs before each sleep, so that a burst of keys costs one frame. */
+static void paint(uv_prepare_t *handle) {
+    Loop *loop = handle->data;
+    App *app = &loop->app;
+    if (loop->typed_ahead.count && app_screen(app)) {
+        app_draw(app);
+        for (int i = 0; i < loop->typed_ahead.count && !app->quitting; i++)
+            app_input(app, &loop->typed_ahead.items[i]);
+        vec_free(&loop->typed_ahead);
+    }
+    if (app->dirty && !app->quitting)
+        app_draw(app);
+    app->dirty = false;
+}
+
+static void start_handles(Loop *loop, int terminal) {
+    uv_loop_t *events = &loop->app.loop;
+    uv_loop_init(events);
+    uv_timer_init(events, &loop->app.ticker);
+    uv_poll_init(events, &loop->input, terminal);
+    uv_prepare_init(events, &loop->painter);
+    loop->app.ticker.data = loop->input.data = loop->painter.data = loop;
+    uv_poll_start(&loop->input, UV_READABLE | UV_DISCONNECT, on_input);
+    uv_prepare_start(&loop->painter, paint);
+    for (int i = 0; i < COUNT_OF(signal_numbers); i++) {
+        uv_signal_init(events, &loop->signals[i]);
+        loop->signals[i].data = loop;
+        uv_signal_start(&loop->signals[i], on_signal, signal_numbers[i]);
+    }
+}
+
+static char *copy_or_null(const char *text) {
+    return text ? mem_string(text) : NULL;
+}
+
+bool ui_run(const UiStart *start, Error *error) {
+    signal(SIGPIPE, SIG_IGN);
+    setenv("UV_THREADPOOL_SIZE", "8", 1); /* long scans leave workers free for what is on screen */
+    int terminal = terminal_open(error);
+    if (terminal < 0)
+        return false;
+    Loop loop = {.app = {.dirty = true,
+                         .failure = error,
+                         .source = copy_or_null(start->source),
+                         .other = copy_or_null(start->other),
+                         .options = start->options,
+                         .print = print_presets[PRESET_DEFAULT]}};
+    App *app = &loop.app;
+    start_handles(&loop, terminal);
+    if (start->source)
+        app_open(app, start->source);
+    else
+        attachment_pick(app);
+    uv_run(&app->loop, UV_RUN_DEFAULT);
+    if (loop.ending_signal) {
+        signal(loop.ending_signal, SIG_DFL);
+        raise(loop.ending_signal);
+    }
+    if (loop.abandoned && !app->failed)
+        _exit(0); /* a worker is stuck in a read, and exit() would wait for it */
+    app_done(app);
+    vec_free(&loop.typed_ahead);
+    uv_close((uv_handle_t *)&app->ticker, NULL);
+    uv_run(&app->loop, UV_RUN_DEFAULT);
+    uv_loop_close(&app->loop);
+    return !app->failed;
+}

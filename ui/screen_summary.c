@@ -1,0 +1,232 @@
+#include "report/describe.h"
+#include "report/stats.h"
+#include "report/summary.h"
+#include "ui/facts.h"
+#include "ui/list.h"
+
+typedef struct {
+    List list;
+    Target module;    /* whose tensors these are; the root by default */
+    char *filter;     /* or NULL */
+    const char *sort; /* a column's title, or NULL */
+    bool reversed, with_stats;
+    IntVec tensors;
+} SummaryScreen;
+
+static Table *table_of(const SummaryScreen *summary) {
+    return (Table *)summary->list.outline;
+}
+
+static void choose_tensors(SummaryScreen *summary) {
+    const Model *model = summary->list.screen.app->subject.model;
+    int first, end;
+    Text row = {0};
+    run_range(model, summary->module.index, summary->module.run, &first, &end);
+    summary->tensors.count = 0;
+    for (int at = first; at < end; at++) {
+        const Tensor *tensor = &model->tensors.items[model->order[at]];
+        if (summary->filter) {
+            const char *words[] = {tensor->path,
+                                   " ",
+                                   dtype_name(tensor->array.dtype),
+                                   " ",
+                                   kind_names[tensor->kind],
+                                   tensor->trainable == TRAINABLE_NO ? " frozen " : " "};
+            text_clear(&row);
+            for (int i = 0; i < COUNT_OF(words); i++)
+                text_add(&row, words[i]);
+            array_add_shape(&row, &tensor->array);
+        }
+        if (tensor->piece_of == NONE &&
+            (!summary->filter || query_matches(summary->filter, row.data)))
+            vec_push(&summary->tensors, model->order[at]);
+    }
+    text_free(&row);
+}
+
+static void rebuild(SummaryScreen *summary) {
+    App *app = summary->list.screen.app;
+    Table *table = summary_new(&app->subject, summary->with_stats ? stats_columns : NULL,
+                               summary->with_stats ? STATS_COLUMNS : 0);
+    int column = NONE;
+    for (int i = 0; i < table->column_count; i++)
+        column = text_equal(table->columns[i].title, summary->sort) ? i : column;
+    choose_tensors(summary);
+    summary_set_tensors(table, &summary->tensors, column, summary->reversed);
+    summary->list.paneless = summary->with_stats;
+    list_set_outline(&summary->list, &table->outline);
+}
+
+/* For a new choice of rows, or a new order: the top is then what matters. */
+static void start_over(SummaryScreen *summary) {
+    list_set_notice(&summary->list, STYLE_PLAIN, NULL);
+    summary->list.cursor = 0;
+    rebuild(summary);
+    if (summary->with_stats)
+        facts_want_stats(summary->list.screen.app, &summary->tensors);
+}
+
+static bool set_filter(Screen *screen, const char *text, Error *error) {
+    SummaryScreen *summary = (SummaryScreen *)screen;
+    (void)error;
+    free(summary->filter);
+    summary->filter = *text ? mem_string(text) : NULL;
+    start_over(summary);
+    return true;
+}
+
+static void clear_filter(Screen *screen) {
+    set_filter(screen, "", NULL);
+}
+
+static bool go_back(SummaryScreen *summary) {
+    App *app = summary->list.screen.app;
+    if (facts_scanning(app)) {
+        facts_stop_scan(app);
+        app_say(app, STYLE_PLAIN, "scan stopped");
+    } else if (summary->filter) {
+        clear_filter(&summary->list.screen);
+    } else if (summary->module.index != ROOT_MODULE) {
+        summary->module = TARGET(MODULE, ROOT_MODULE);
+        rebuild(summary);
+        return false; /* and back to the tree */
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static bool act(Screen *screen, Action action) {
+    static const PromptOps filter = {"filter: ", "words that a row must have; * is a wildcard",
+                                     set_filter, set_filter, clear_filter};
+    SummaryScreen *summary = (SummaryScreen *)screen;
+    const Table *table = table_of(summary);
+    if (action == ACTION_SORT) {
+        int next = table->sorted_by + 1;
+        summary->sort = next < table->column_count ? table->columns[next].title : NULL;
+        summary->reversed = false;
+    } else if (action == ACTION_REVERSE) {
+        summary->reversed = !summary->reversed;
+    } else if (action == ACTION_STATS) {
+        summary->with_stats = !summary->with_stats;
+        facts_stop_scan(screen->app);
+    } else if (action == ACTION_FILTER) {
+        prompt_open(screen, &filter, summary->filter ? summary->filter : "");
+        return true;
+    } else {
+        return action == ACTION_BACK ? go_back(summary) : list_act(screen, action);
+    }
+    start_over(summary);
+    return true;
+}
+
+/* A click on a title sorts by it. */
+static void click(Screen *screen, int x, int y) {
+    SummaryScreen *summary = (SummaryScreen *)screen;
+    Rect rows = summary->list.rows;
+    int column = y == rows.y - 1
+                     ? table_column_at(table_of(summary), x - rows.x + summary->list.shift)
+                     : NONE;
+    if (column == NONE) {
+        list_click(screen, x, y);
+        return;
+    }
+    summary->reversed = column == table_of(summary)->sorted_by && !summary->reversed;
+    summary->sort = table_of(summary)->columns[column].title;
+    start_over(summary);
+}
+
+static void draw(Screen *screen, Rect area) {
+    SummaryScreen *summary = (SummaryScreen *)screen;
+    Line line = {0};
+    Text path = {0};
+    run_add_path(&path, screen->app->subject.model, ROOT_MODULE, summary->module.index,
+                 summary->module.run);
+    if (path.length)
+        line_add_fact(&line, STYLE_BOLD, " %s", path.data);
+    if (summary->filter)
+        line_add_fact(&line, STYLE_ACCENT, "%sfilter: %s", line.width ? "" : " ", summary->filter);
+    if (line.width) {
+        line_add_fact(&line, STYLE_DIM, "%s",
+                      number_counted(summary->tensors.count, "tensor").text);
+        terminal_put(rect_take_top(&area, 1), 0, &line, LOOK_NORMAL);
+    }
+    list_draw(screen, area);
+    text_free(&path);
+    line_free(&line);
+}
+
+static bool seek(Screen *screen, Target target) {
+    SummaryScreen *summary = (SummaryScreen *)screen;
+    if (target.kind == TARGET_TENSOR)
+        target = TARGET(MODULE, screen->app->subject.model->tensors.items[target.index].module);
+    if (target.kind != TARGET_MODULE)
+        return false;
+    summary->module = target;
+    clear_filter(screen);
+    return true;
+}
+
+static void changed(Screen *screen, Change change) {
+    SummaryScreen *summary = (SummaryScreen *)screen;
+    App *app = screen->app;
+    if (change == CHANGE_MODEL)
+        summary->module = TARGET(MODULE, ROOT_MODULE);
+    if (change == CHANGE_MODEL || (change == CHANGE_STATS && summary->with_stats && summary->sort))
+        rebuild(summary);
+    if (change == CHANGE_STATS && summary->sort && !app->subject.model->origin)
+        summary->list.cursor = 0;
+    bool outdated =
+        change == CHANGE_MODEL || (change == CHANGE_VALUES && app_screen(app) == screen);
+    if (outdated && summary->with_stats && !facts_scanning(app))
+        facts_want_stats(app, &summary->tensors);
+}
+
+/* The command takes globs, and the filter is words: they agree for one word that is part of a path.
+ */
+static void command(Screen *screen, Text *text) {
+    SummaryScreen *summary = (SummaryScreen *)screen;
+    const Model *model = screen->app->subject.model;
+    const Module *module = &model->modules.items[summary->module.index];
+    const int *member = summary->module.run > 1 ? model->modules.items[module->parent].children
+                                                : &summary->module.index;
+    while (*member != summary->module.index)
+        member++;
+    app_add_command(screen->app, summary->with_stats ? "stats" : "summary", text);
+    Text glob = {0};
+    for (int i = 0; i < MAX(summary->module.run, 1); i++, text_clear(&glob)) {
+        model_add_path(&glob, model, ROOT_MODULE, member[i]);
+        if (summary->filter)
+            text_addf(&glob, "%s*%s*", glob.length ? "." : "", summary->filter);
+        text_add(text, glob.length ? " " : "");
+        if (glob.length)
+            text_add_shell_word(text, glob.data);
+    }
+    text_free(&glob);
+    if (table_of(summary)->sorted_by != NONE)
+        text_addf(text, " --sort %.*s", (int)strcspn(summary->sort, " "), summary->sort);
+    text_add(text, summary->reversed ? " --reverse" : "");
+}
+
+static void close_screen(Screen *screen) {
+    free(((SummaryScreen *)screen)->filter);
+    vec_free(&((SummaryScreen *)screen)->tensors);
+    list_close(screen);
+}
+
+Screen *summary_screen_open(App *app) {
+    static const ScreenOps ops = {.draw = draw,
+                                  .act = act,
+                                  .click = click,
+                                  .changed = changed,
+                                  .close = close_screen,
+                                  .target = list_target,
+                                  .seek = seek,
+                                  .name = list_name,
+                                  .command = command};
+    SummaryScreen *summary =
+        screen_new(app, sizeof *summary, &ops, IN(LIST) | IN(SORTED) | IN(SUMMARY));
+    summary->module = TARGET(MODULE, ROOT_MODULE);
+    rebuild(summary);
+    return &summary->list.screen;
+}

@@ -1,0 +1,312 @@
+#include "ui/tensor.h"
+
+#include "report/describe.h"
+#include "tensor/slice.h"
+
+#pragma weak grid_view_open
+#pragma weak heatmap_view_open
+#pragma weak histogram_view_open
+
+enum { VIEW_TEXT, VIEW_GRID, VIEW_HEATMAP, VIEW_HISTOGRAM, VIEW_COUNT };
+
+static const char *const view_names[VIEW_COUNT] = {"Text", "Grid", "Heatmap", "Histogram"};
+static Screen *(*const view_openers[VIEW_COUNT])(App *, Viewed *) = {
+    text_view_open, grid_view_open, heatmap_view_open, histogram_view_open};
+
+typedef struct {
+    Screen screen;
+    char *path;     /* NULL for values that are no tensor of the model */
+    Viewed *viewed; /* NULL until it is found, or if that failed */
+    Error error;
+    Job *finding;
+    int64_t element;
+    Screen *views[VIEW_COUNT];
+    int view;
+    Rect tabs;
+} TensorScreen;
+
+Viewed *viewed_new(const Model *model) {
+    Viewed *viewed = mem_new(Viewed);
+    viewed->references = 1;
+    viewed->model = model_retain(model);
+    return viewed;
+}
+
+Viewed *viewed_retain(Viewed *viewed) {
+    viewed->references++;
+    return viewed;
+}
+
+void viewed_release(Viewed *viewed) {
+    if (!viewed || --viewed->references)
+        return;
+    arena_free(&viewed->arena);
+    viewed_release(viewed->base);
+    model_release(viewed->model);
+    free(viewed);
+}
+
+void tensor_draw_error(Rect area, const Error *error) {
+    Text text = {0};
+    text_addf(&text, "%s\n\nPress r to reload the source, or Esc to go back.", error->text);
+    screen_draw_notice(area, STYLE_ERROR, text.data);
+    text_free(&text);
+}
+
+static void set_viewed(TensorScreen *tensor, Viewed *viewed) {
+    for (int i = 0; i < VIEW_COUNT; i++) {
+        if (tensor->views[i] && tensor->screen.app->prompt.screen == tensor->views[i])
+            prompt_close(&tensor->screen.app->prompt);
+        if (tensor->views[i])
+            tensor->views[i]->ops->close(tensor->views[i]);
+        tensor->views[i] = NULL;
+    }
+    viewed_release(tensor->viewed);
+    tensor->viewed = viewed;
+}
+
+static Screen *current_view(TensorScreen *tensor) {
+    Screen **view = &tensor->views[tensor->view];
+    if (!*view && tensor->viewed && view_openers[tensor->view])
+        *view = view_openers[tensor->view](tensor->screen.app, tensor->viewed);
+    tensor->screen.scopes = IN(TENSOR) | (*view ? (*view)->scopes : 0);
+    return *view;
+}
+
+static bool apply_slice(Screen *screen, const char *text, Error *error) {
+    TensorScreen *tensor = (TensorScreen *)screen;
+    if (!tensor->viewed)
+        return true;
+    Viewed *whole = tensor->viewed->base ? tensor->viewed->base : tensor->viewed;
+    Viewed *part = viewed_new(whole->model);
+    part->base = viewed_retain(whole);
+    part->selection = (Selection){
+        whole->selection.tensor, slice_parse(&part->arena, whole->selection.array, text, error),
+        arena_printf(&part->arena, strchr(text, '[') ? "%s" : "[%s]", text)};
+    bool ok = part->selection.array;
+    if (ok)
+        set_viewed(tensor,
+                   viewed_retain(part->selection.array == whole->selection.array ? whole : part));
+    viewed_release(part);
+    return ok;
+}
+
+typedef struct {
+    Job job;
+    Viewed *viewed;
+    const char *path;
+} FindJob;
+
+static bool run_find(Job *job) {
+    FindJob *find = (FindJob *)job;
+    return select_tensor(job->model, find->path, &find->viewed->arena, &find->viewed->selection,
+                         &job->error);
+}
+
+/* The slice and the cursor carry over to the new tensor, if they fit it. */
+static void take_found(TensorScreen *tensor, Viewed *found) {
+    char *slice = mem_string(tensor->viewed ? tensor->viewed->selection.slice : "");
+    int64_t cursor = tensor->viewed ? tensor->viewed->cursor : tensor->element;
+    Error ignored;
+    set_viewed(tensor, found);
+    if (*slice)
+        apply_slice(&tensor->screen, slice, &ignored);
+    if (tensor->viewed && cursor >= 0 && cursor < tensor->viewed->selection.array->count)
+        tensor->viewed->cursor = cursor;
+    free(slice);
+}
+
+static void deliver_find(Job *job) {
+    ((TensorScreen *)job->owner)->error = job->error;
+    take_found(job->owner, job->ok ? viewed_retain(((FindJob *)job)->viewed) : NULL);
+}
+
+static void find_done(Job *job) {
+    viewed_release(((FindJob *)job)->viewed);
+}
+
+/* A listed tensor is there at once. Any other may have to wait for a live process. */
+static void find(TensorScreen *tensor) {
+    static const JobOps ops = {"waiting for the next step", run_find, deliver_find, NULL,
+                               find_done};
+    App *app = tensor->screen.app;
+    Viewed *viewed = viewed_new(app->subject.model);
+    job_cancel(&tensor->finding);
+    if (model_find_tensor(viewed->model, tensor->path) != NONE) {
+        select_tensor(viewed->model, tensor->path, &viewed->arena, &viewed->selection,
+                      &tensor->error);
+        take_found(tensor, viewed);
+        return;
+    }
+    FindJob *job = job_new(app, sizeof *job, &ops, tensor);
+    job->viewed = viewed;
+    job->path = arena_string(&viewed->arena, tensor->path);
+    job_start(&job->job, &tensor->finding);
+}
+
+static void step_tensor(TensorScreen *tensor, int direction) {
+    const Model *model = tensor->screen.app->subject.model;
+    int index = tensor->path ? model_find_tensor(model, tensor->path) : NONE, at = 0;
+    while (index != NONE && model->order[at] != index)
+        at++;
+    if (index == NONE || at + direction < 0 || at + direction >= model->tensors.count)
+        return;
+    free(tensor->path);
+    tensor->path = mem_string(model->tensors.items[model->order[at + direction]].path);
+    find(tensor);
+}
+
+static void add_name(Screen *screen, Text *text) {
+    TensorScreen *tensor = (TensorScreen *)screen;
+    const Selection *selection = tensor->viewed ? &tensor->viewed->selection : NULL;
+    text_add(text, selection ? selection->tensor->path : tensor->path ? tensor->path : "");
+    text_add(text, selection ? selection->slice : "");
+}
+
+static Tabs tabs_of(const TensorScreen *tensor) {
+    return (Tabs){view_names, VIEW_COUNT, tensor->view, false};
+}
+
+static void draw_heading(Screen *screen, Rect title, Rect tabs) {
+    TensorScreen *tensor = (TensorScreen *)screen;
+    Line line = {0}, facts = {0};
+    Text name = {0};
+    add_name(screen, &name);
+    if (tensor->viewed) {
+        const Tensor *own = tensor->viewed->selection.tensor;
+        describe_array(&facts, tensor->viewed->selection.array);
+        if (own->device && !text_equal(own->device, "cpu"))
+            line_add_fact(&facts, STYLE_PLAIN, "%s", own->device);
+    }
+    line_space(&line, 1);
+    line_add_tail(&line, STYLE_BOLD, text_string(&name),
+                  MAX(title.width - facts.width - 4, title.width / 2));
+    line_space(&line, 2);
+    line_add_line(&line, &facts);
+    if (tensor->viewed && tensor->viewed->selection.tensor->note)
+        line_add_fact(&line, STYLE_DIM, "%s", tensor->viewed->selection.tensor->note);
+    terminal_put(title, 0, &line, LOOK_NORMAL);
+    Tabs views = tabs_of(tensor);
+    tabs_draw(&views, tensor->tabs = tabs);
+    text_free(&name);
+    line_free(&facts);
+    line_free(&line);
+}
+
+static void draw(Screen *screen, Rect area) {
+    TensorScreen *tensor = (TensorScreen *)screen;
+    Screen *view = current_view(tensor);
+    if (view)
+        view->ops->draw(view, area);
+    else if (!tensor->finding)
+        tensor_draw_error(area, &tensor->error);
+}
+
+static void add_footer(Screen *screen, Line *line, int width) {
+    Screen *view = current_view((TensorScreen *)screen);
+    if (view && view->ops->footer)
+        view->ops->footer(view, line, width);
+    else
+        keys_add_hints(line, screen->scopes, width);
+}
+
+static bool act(Screen *screen, Action action) {
+    static const PromptOps slice = {
+        .label = "slice: ", .example = "0, :8, ::-1", .accept = apply_slice};
+    TensorScreen *tensor = (TensorScreen *)screen;
+    Screen *view = current_view(tensor);
+    if (action == ACTION_NEXT_VIEW || action == ACTION_PREVIOUS_VIEW) {
+        tensor->view =
+            (tensor->view + (action == ACTION_NEXT_VIEW ? 1 : VIEW_COUNT - 1)) % VIEW_COUNT;
+        current_view(tensor);
+    } else if (action == ACTION_SLICE && tensor->viewed) {
+        const char *text = tensor->viewed->selection.slice;
+        char *inside = mem_string(text + strspn(text, " ["));
+        inside[strcspn(inside, "]")] = '\0';
+        prompt_open(screen, &slice, inside);
+        free(inside);
+    } else if (action == ACTION_NEXT_TENSOR || action == ACTION_PREVIOUS_TENSOR) {
+        step_tensor(tensor, action == ACTION_NEXT_TENSOR ? 1 : -1);
+    } else {
+        return (view && view->ops->act(view, action)) || print_options_act(screen->app, action);
+    }
+    return true;
+}
+
+static void click(Screen *screen, int x, int y) {
+    TensorScreen *tensor = (TensorScreen *)screen;
+    Screen *view = current_view(tensor);
+    Tabs views = tabs_of(tensor);
+    int clicked = rect_holds(tensor->tabs, x, y) ? tabs_at(&views, tensor->tabs, x) : NONE;
+    if (clicked != NONE)
+        tensor->view = clicked;
+    else if (view && view->ops->click)
+        view->ops->click(view, x, y);
+}
+
+static void changed(Screen *screen, Change change) {
+    TensorScreen *tensor = (TensorScreen *)screen;
+    if (change == CHANGE_MODEL && tensor->path)
+        find(tensor);
+    for (int i = 0; change == CHANGE_VALUES && i < VIEW_COUNT; i++)
+        if (tensor->views[i] && tensor->views[i]->ops->changed)
+            tensor->views[i]->ops->changed(tensor->views[i], change);
+}
+
+static Target target_of(Screen *screen) {
+    const char *path = ((TensorScreen *)screen)->path;
+    int index = path ? model_find_tensor(screen->app->subject.model, path) : NONE;
+    return index == NONE ? (Target){0} : TARGET(TENSOR, index);
+}
+
+static void command(Screen *screen, Text *text) {
+    if (!((TensorScreen *)screen)->path)
+        return;
+    Text name = {0};
+    add_name(screen, &name);
+    app_add_command(screen->app, "show", text);
+    print_options_add_flags(&screen->app->print, text);
+    text_add(text, *text_string(&name) == '-' ? " -- " : " ");
+    text_add_shell_word(text, text_string(&name));
+    text_free(&name);
+}
+
+static void close_screen(Screen *screen) {
+    TensorScreen *tensor = (TensorScreen *)screen;
+    job_cancel(&tensor->finding);
+    set_viewed(tensor, NULL);
+    free(tensor->path);
+    free(tensor);
+}
+
+static TensorScreen *new_screen(App *app) {
+    static const ScreenOps ops = {.draw = draw,
+                                  .act = act,
+                                  .click = click,
+                                  .changed = changed,
+                                  .close = close_screen,
+                                  .heading = draw_heading,
+                                  .footer = add_footer,
+                                  .target = target_of,
+                                  .name = add_name,
+                                  .command = command};
+    return screen_new(app, sizeof(TensorScreen), &ops, IN(TENSOR));
+}
+
+Screen *tensor_screen_open(App *app, const char *path, int64_t element) {
+    TensorScreen *tensor = new_screen(app);
+    tensor->path = mem_string(path);
+    tensor->element = element;
+    tensor->view = element == NONE ? VIEW_TEXT : VIEW_GRID;
+    find(tensor);
+    current_view(tensor);
+    return &tensor->screen;
+}
+
+Screen *tensor_screen_open_viewed(App *app, Viewed *viewed) {
+    TensorScreen *tensor = new_screen(app);
+    tensor->viewed = viewed;
+    tensor->view = VIEW_HEATMAP;
+    current_view(tensor);
+    return &tensor->screen;
+}
