@@ -3,7 +3,7 @@
 #include <uv.h>
 
 enum {
-    STEPS_IN_PART = 16, /* at the least */
+    STEPS_IN_PART = 32, /* at the least */
     MOST_PARTS = 1024,  /* of an item */
 };
 

@@ -3,20 +3,18 @@
 #ifdef __x86_64__
 #include "tensor/floats.h"
 
-enum {
-    WAYS = 4,              /* chains of additions, enough to hide their latency */
-    STRIDE = 8 * WAYS,     /* elements in one turn of a loop */
-    STRETCH = 32 * STRIDE, /* elements added in single precision before they move to doubles */
-    PAIR_STRETCH = 32 * 8, /* the same where the four sums are the four chains */
-};
+/* Sums run in single precision for a stretch of elements, and then move to doubles. */
+enum { STRETCH = 1024, PAIR_STRETCH = 256 };
 
+/* Loops keep two of these, which hides the latency of the additions and still fits the registers. */
 typedef struct {
-    __m256 sum[WAYS], squares[WAYS];
+    __m256 sum, x_squares, y_squares;
 } Moments;
 
-AVX2_INLINE void add_moments(Moments *moments, int way, __m256 x) {
-    moments->sum[way] = _mm256_add_ps(moments->sum[way], x);
-    moments->squares[way] = _mm256_fmadd_ps(x, x, moments->squares[way]);
+AVX2_INLINE void add_moments(Moments *moments, __m256 x, __m256 y) {
+    moments->sum += x + y;
+    moments->x_squares = _mm256_fmadd_ps(x, x, moments->x_squares);
+    moments->y_squares = _mm256_fmadd_ps(y, y, moments->y_squares);
 }
 
 AVX2_INLINE __m256d add_wide(__m256d total, __m256 x) {
@@ -24,8 +22,8 @@ AVX2_INLINE __m256d add_wide(__m256d total, __m256 x) {
     return _mm256_add_pd(total, _mm256_cvtps_pd(half));
 }
 
-AVX2_INLINE __m256d add_ways(__m256d total, const __m256 *ways) {
-    return add_wide(total, (ways[0] + ways[1]) + (ways[2] + ways[3]));
+AVX2_INLINE __m256 squares_of(Moments a, Moments b) {
+    return (a.x_squares + a.y_squares) + (b.x_squares + b.y_squares);
 }
 
 AVX2_INLINE double total_of(__m256d x) {
@@ -48,30 +46,34 @@ AVX2_INLINE __m256i add_hits(__m256i count, __m256 mask) {
     return _mm256_sub_epi32(count, _mm256_castps_si256(mask));
 }
 
+typedef struct {
+    __m256 low, high;
+    __m256i zeros;
+} Extremes;
+
+AVX2_INLINE void add_floats(Moments *moments, Extremes *extremes, const float *values) {
+    __m256 x = _mm256_loadu_ps(values), y = _mm256_loadu_ps(values + 8), zero = {0};
+    add_moments(moments, x, y);
+    extremes->low = _mm256_min_ps(extremes->low, _mm256_min_ps(x, y));
+    extremes->high = _mm256_max_ps(extremes->high, _mm256_max_ps(x, y));
+    extremes->zeros = add_hits(extremes->zeros, _mm256_cmp_ps(x, zero, _CMP_EQ_OQ));
+    extremes->zeros = add_hits(extremes->zeros, _mm256_cmp_ps(y, zero, _CMP_EQ_OQ));
+}
+
 AVX2 static Sums sum_floats(const float *values) {
     __m256d sum = {0}, squares = {0};
-    __m256 low = _mm256_loadu_ps(values), high = low, zero = {0};
-    __m256i zeros = {0};
+    Extremes extremes = {.low = _mm256_loadu_ps(values), .high = _mm256_loadu_ps(values)};
     for (int start = 0; start < TILE; start += STRETCH) {
-        Moments moments = {0};
-        for (int i = start; i < start + STRETCH; i += STRIDE) {
-#pragma GCC unroll 2
-            for (int way = 0; way < WAYS; way += 2) {
-                __m256 x = _mm256_loadu_ps(values + i + 8 * way);
-                __m256 y = _mm256_loadu_ps(values + i + 8 * way + 8);
-                add_moments(&moments, way, x);
-                add_moments(&moments, way + 1, y);
-                low = _mm256_min_ps(low, _mm256_min_ps(x, y));
-                high = _mm256_max_ps(high, _mm256_max_ps(x, y));
-                zeros = add_hits(zeros, _mm256_cmp_ps(x, zero, _CMP_EQ_OQ));
-                zeros = add_hits(zeros, _mm256_cmp_ps(y, zero, _CMP_EQ_OQ));
-            }
+        Moments even = {0}, odd = {0};
+        for (int i = start; i < start + STRETCH; i += 32) {
+            add_floats(&even, &extremes, values + i);
+            add_floats(&odd, &extremes, values + i + 16);
         }
-        sum = add_ways(sum, moments.sum);
-        squares = add_ways(squares, moments.squares);
+        sum = add_wide(sum, even.sum + odd.sum);
+        squares = add_wide(squares, squares_of(even, odd));
     }
-    return (Sums){total_of(sum), total_of(squares), -largest_of(-low), largest_of(high),
-                  count_of(zeros)};
+    return (Sums){total_of(sum), total_of(squares), -largest_of(-extremes.low),
+                  largest_of(extremes.high), count_of(extremes.zeros)};
 }
 
 /* 16-bit floats are compared as integers, sixteen at a time. Those are in the order of their
@@ -108,14 +110,15 @@ AVX2_INLINE float widen_half(uint16_t bits, bool brain) {
     return brain ? float_from_bf16(bits) : _cvtsh_ss(bits);
 }
 
-AVX2_INLINE void add_halves(Moments *moments, int way, const uint8_t *in, bool brain) {
-    __m256i x = load_32_bytes(in), upper = _mm256_set1_epi32((int)0xffff0000);
-    add_moments(moments, way,
-                brain ? _mm256_castsi256_ps(_mm256_slli_epi32(x, 16))
-                      : _mm256_cvtph_ps(load_16_bytes(in)));
-    add_moments(moments, way + 1,
-                brain ? _mm256_castsi256_ps(_mm256_and_si256(x, upper))
-                      : _mm256_cvtph_ps(load_16_bytes(in + 16)));
+AVX2_INLINE void add_halves(Moments *moments, Patterns *patterns, const uint8_t *in, bool brain) {
+    __m256i x = load_32_bytes(in), zero = {0};
+    add_patterns(patterns, x);
+    if (brain)
+        add_moments(moments, _mm256_castsi256_ps(_mm256_unpacklo_epi16(zero, x)),
+                    _mm256_castsi256_ps(_mm256_unpackhi_epi16(zero, x)));
+    else
+        add_moments(moments, _mm256_cvtph_ps(load_16_bytes(in)),
+                    _mm256_cvtph_ps(load_16_bytes(in + 16)));
 }
 
 AVX2_INLINE Sums sum_halves(const uint8_t *in, bool brain) {
@@ -124,15 +127,14 @@ AVX2_INLINE Sums sum_halves(const uint8_t *in, bool brain) {
     __m256i first = load_32_bytes(in);
     Patterns patterns = {first, first, first, first};
     for (int start = 0; start < TILE; start += STRETCH) {
-        Moments moments = {0};
-        for (int i = start; i < start + STRETCH; i += STRIDE) {
-            add_patterns(&patterns, load_32_bytes(in + 2 * i));
-            add_halves(&moments, 0, in + 2 * i, brain);
-            add_patterns(&patterns, load_32_bytes(in + 2 * i + 32));
-            add_halves(&moments, 2, in + 2 * i + 32, brain);
+        Moments even = {0}, odd = {0};
+#pragma GCC unroll 2
+        for (int i = start; i < start + STRETCH; i += 32) {
+            add_halves(&even, &patterns, in + 2 * i, brain);
+            add_halves(&odd, &patterns, in + 2 * i + 32, brain);
         }
-        sum = add_ways(sum, moments.sum);
-        squares = add_ways(squares, moments.squares);
+        sum = add_wide(sum, even.sum + odd.sum);
+        squares = add_wide(squares, squares_of(even, odd));
     }
     uint16_t least_positive = first_pattern(patterns.unsigned_low, 0);
     uint16_t most_negative = first_pattern(patterns.unsigned_high, 0xffff);

@@ -1,0 +1,129 @@
+import os
+import pty
+import subprocess
+
+import numpy as np
+import pytest
+from helpers import BINARY, output, refusal, report, run, write_arrays, write_header
+
+RNG = np.random.default_rng(0)
+NOISE = RNG.standard_normal((300, 701))
+
+
+def spoiled(array):
+    array = array.copy()
+    array[7, 3] = array[200, 0] = np.nan
+    array[9, 700] = -np.inf
+    array[100:120] = 0
+    return array
+
+
+CASES = {
+    "f32": NOISE.astype("f4"),
+    "f16": NOISE.astype("f2"),
+    "huge": (NOISE * 1e30).astype("f4"),
+    "tiny": (NOISE * 1e-30).astype("f4"),
+    "subnormal": (NOISE * 1e-42).astype("f4"),
+    "offset": (NOISE + 1e6).astype("f4"),
+    "slight offset": (NOISE + 2.3).astype("f4"),
+    "uniform": RNG.random(100_000).astype("f4"),
+    "two values": ((NOISE > -0.9) * 0.1).astype("f4"),
+    "constant": np.full(50_000, 0.1, "f4"),
+    "rising": np.arange(100_000, dtype="f4"),
+    "scales": (NOISE * np.logspace(-30, 30, 300)[:, None]).astype("f4"),
+    "spoiled": spoiled(NOISE.astype("f4")),
+    "spoiled f16": spoiled(NOISE.astype("f2")),
+    "f64 offset": NOISE * 1e-3 + 1e6,
+    "i8": (NOISE * 20).astype("i1"),
+    "u8": RNG.integers(0, 256, 50_000).astype("u1"),
+    "i64": (NOISE * 1e12).astype("i8"),
+    "bool": NOISE > 1,
+    "c64": (NOISE + 1j * NOISE[::-1]).astype("c8"),
+    "in parts": np.tile(NOISE.astype("f4"), (25, 1)),
+}
+
+
+def row_of(folder, array):
+    np.save(folder / "x.npy", array)
+    return report("stats", folder / "x.npy")["tensors"][0]
+
+
+def first(mask):
+    return [int(i) for i in np.unravel_index(mask.argmax(), mask.shape)] if mask.any() else None
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_statistics_agree_with_float64(tmp_path, name):
+    array = CASES[name]
+    row = row_of(tmp_path, array)
+    exact = np.abs(array.astype("c16")) if name == "c64" else array.astype("f8")
+    finite = exact[np.isfinite(exact)]
+    counts = exact.size, np.isnan(exact).sum(), np.isinf(exact).sum(), (exact == 0).sum()
+    assert (row["count"], row["nan"], row["inf"], row["zeros"]) == counts
+    extremes = pytest.approx((finite.min(), finite.max()), rel=1e-15 * (name == "c64"), abs=0)
+    assert (row["min"], row["max"]) == extremes
+    assert abs(row["mean"] - finite.mean()) <= 1e-6 * max(finite.std(), abs(finite.mean()))
+    assert row["std"] == pytest.approx(finite.std(ddof=1), rel=1e-5, abs=0)
+    assert row["l2"] == pytest.approx(np.linalg.norm(finite), rel=1e-6, abs=0)
+    assert row["min_at"] == first(exact == finite.min())
+    assert row["max_at"] == first(exact == finite.max())
+    assert (row["nan_at"], row["inf_at"]) == (first(np.isnan(exact)), first(np.isinf(exact)))
+
+
+@pytest.mark.parametrize("scale", [1e300, 1e-300])
+def test_doubles_whose_squares_do_not_fit(tmp_path, scale):
+    row = row_of(tmp_path, NOISE * scale)
+    assert row["std"] / scale == pytest.approx(NOISE.std(ddof=1), rel=1e-12)
+    assert row["mean"] / scale == pytest.approx(NOISE.mean(), rel=1e-9)
+
+
+def test_positions_are_by_index_in_fortran_order_too(tmp_path):
+    row = row_of(tmp_path, np.asfortranarray(CASES["spoiled"]))
+    assert (row["nan_at"], row["inf_at"]) == ([7, 3], [9, 700])
+
+
+def test_what_has_no_value_is_null(tmp_path):
+    arrays = {"empty": (0, 3), "one": np.float32(2), "void": np.float32([np.nan, np.inf])}
+    rows = report("stats", write_arrays(tmp_path / "m.safetensors", arrays))["tensors"]
+    assert [[row[key] for key in ("count", "min", "mean", "std")] for row in rows] == [
+        [0, None, None, None],
+        [1, 2, 2, None],
+        [2, None, None, None],
+    ]
+
+
+def test_the_table_takes_globs_and_sorts(tmp_path):
+    arrays = {"a.w": np.float32([1, 2, 3]), "b.w": np.float32([0, 8, np.nan]), "b.x": (2,)}
+    path = write_arrays(tmp_path / "m.safetensors", arrays)
+    lines = output("stats", path, "*.w", "--sort", "std").splitlines()
+    assert [" ".join(line.split()) for line in lines] == [
+        "path dtype count min max mean std l2 nan inf zeros",
+        "b.w f32 3 0 8 4 5.657 8 1 0 1",
+        "a.w f32 3 1 3 2 1 3.742 0 0 0",
+        "2 tensors, 6 values, 1 NaN, 0 Inf",
+    ]
+    assert "no tensor matches" in refusal("stats", path, "c*")
+
+
+def test_a_cut_file_shows_the_rest_and_fails(tmp_path):
+    path = write_arrays(tmp_path / "m.safetensors", {"a": np.ones(4, "f4"), "b": (100,)})
+    path.write_bytes(path.read_bytes()[:-8])
+    whole, cut = report("stats", path, status=2)["tensors"]
+    assert (whole["mean"], cut["mean"], cut["nan"]) == (1, None, None)
+
+
+def test_progress_goes_to_a_terminal_only(tmp_path):
+    assert run("stats", write_arrays(tmp_path / "small.safetensors", {"a": (4,)})).stderr == ""
+    size = 1 << 38
+    header = {"a": {"dtype": "U8", "shape": [size], "data_offsets": [0, size]}}
+    path = write_header(tmp_path / "sparse.safetensors", header)
+    os.truncate(path, path.stat().st_size + size)
+    ours, theirs = pty.openpty()
+    with subprocess.Popen([BINARY, "stats", path], stderr=theirs) as process:
+        os.close(theirs)
+        try:
+            assert os.read(ours, 100).startswith(b"\rreading")
+        finally:
+            process.kill()
+            os.close(ours)
+            path.unlink()
