@@ -36,12 +36,12 @@ const Stats *histogram_stats(const Histogram *histogram) {
     return &histogram->stats;
 }
 
-/* How many of the cells end at or before `value`. A cell of one value ends just after it. */
+/* How many of the cells end before `value`. */
 static int cells_before(const CellVec *cells, double value) {
     int low = 0, high = cells->count;
     while (low < high) {
         int middle = low + (high - low) / 2;
-        if (cells->items[middle].low < value && cells->items[middle].high <= value)
+        if (cells->items[middle].high < value)
             low = middle + 1;
         else
             high = middle;
@@ -98,9 +98,8 @@ int histogram_bins_between(const Histogram *histogram, Scale scale, double low, 
         double end =
             step && !last ? low + step * (i + 1) : even_edge(scale, low, high, i + 1, count);
         Bin bin = {i ? bins[i - 1].high : snap(cells, low, false), snap(cells, end, last), 0};
-        for (; at < cells->count && cells->items[at].high <= bin.high &&
-               (last || cells->items[at].low < bin.high);
-             at++)
+        for (int past = cells_before(cells, last ? nextafter(bin.high, INFINITY) : bin.high);
+             at < past; at++)
             bin.count += cells->items[at].count;
         bins[i] = bin;
     }

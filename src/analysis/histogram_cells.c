@@ -166,18 +166,15 @@ static void add_cell(CellVec *cells, double low, double high, int64_t count, dou
         vec_push(cells, {fmax(low, min), fmin(high, max), count});
 }
 
-/* A cell of magnitudes takes its low end and leaves its high one; turned round, it is the reverse.
- * Moving both ends up by one step puts that right. */
 static void list_relative(Cells *cells, const Counting *counting, const Counts *counts) {
     const Stats *stats = counting->stats;
     int used = (int)MIN(counting->top + 1, CELLS);
     for (int at = -used; at < used; at++) {
         int i = at < 0 ? at + used : used - 1 - at;
         double low = i == used - 1 ? DBL_TRUE_MIN : magnitude_of(counting->top - i);
-        double high = magnitude_of(counting->top - i + 1);
+        double high = nextafter(magnitude_of(counting->top - i + 1), 0);
         if (at < 0) {
-            add_cell(&cells->relative, nextafter(-high, 0), nextafter(-low, 0),
-                     counts->relative[1][i], stats->min, stats->max);
+            add_cell(&cells->relative, -high, -low, counts->relative[1][i], stats->min, stats->max);
             continue;
         }
         add_value(&cells->relative, 0, at ? 0 : stats->zeros);
@@ -191,8 +188,9 @@ static void list_ranges(Cells *cells, const Counting *counting, const Counts *co
     bool single = counting->width == 1 && !repr_is_floating(counting->array->dtype->repr);
     for (int i = 0; i < CELLS; i++) {
         double low = (counting->origin + i) * counting->width;
-        add_cell(&cells->even, low, single ? low : low + counting->width, counts->even[i],
-                 counting->stats->min, counting->stats->max);
+        double high = nextafter((counting->origin + i + 1) * counting->width, -INFINITY);
+        add_cell(&cells->even, low, single ? low : high, counts->even[i], counting->stats->min,
+                 counting->stats->max);
     }
     if (single)
         finish_values(cells);

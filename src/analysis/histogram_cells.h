@@ -3,7 +3,7 @@
 
 #include "analysis/histogram.h"
 
-/* In order, and none empty. A cell of one value has it as both `low` and `high`. */
+/* In order, and none empty. A cell takes both its ends, which are equal if it has one value. */
 typedef VEC(Bin) CellVec;
 
 typedef struct {

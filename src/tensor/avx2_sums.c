@@ -6,7 +6,8 @@
 /* Sums run in single precision for a stretch of elements, and then move to doubles. */
 enum { STRETCH = 1024, PAIR_STRETCH = 256 };
 
-/* Loops keep two of these, which hides the latency of the additions and still fits the registers. */
+/* Loops keep two of these, which hides the latency of the additions and still fits the registers.
+ */
 typedef struct {
     __m256 sum, x_squares, y_squares;
 } Moments;

@@ -1,6 +1,10 @@
 #include "tensor/chunk.h"
 
-enum { CHUNK_BYTES = 256 << 10, CACHE_LINE = 64 };
+enum {
+    STORED_BYTES = 256 << 10, /* fits the second cache */
+    DECODED_BYTES = 1 << 20,  /* a transposed array costs a read for each column of a chunk */
+    CACHE_LINE = 64,
+};
 
 static bool reads_stored(const Array *array) {
     const DType *dtype = array->dtype;
@@ -18,7 +22,8 @@ const DType *chunk_type(const Array *array) {
 }
 
 int64_t chunk_grain(const Array *array) {
-    return MAX(CHUNK_BYTES / dtype_bytes(chunk_type(array), TILE), 1) * TILE;
+    int bytes = reads_stored(array) ? STORED_BYTES : DECODED_BYTES;
+    return MAX(bytes / dtype_bytes(chunk_type(array), TILE), 1) * TILE;
 }
 
 bool chunk_read(Chunk *chunk, const Array *array, int64_t first, int64_t count, Error *error) {

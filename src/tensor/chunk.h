@@ -18,7 +18,7 @@ typedef struct {
 /* The type that its chunks have. */
 const DType *chunk_type(const Array *array);
 
-/* How many elements to read at a time: whole tiles, that fit the second cache. */
+/* How many elements to read at a time: a multiple of TILE. */
 int64_t chunk_grain(const Array *array);
 
 /* The array is readable, and `first` is a multiple of TILE. */

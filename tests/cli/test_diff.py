@@ -42,8 +42,8 @@ def test_figures_agree_with_float64(files, a, b):
     a, b = a.astype("c16"), b.astype("c16")
     gap, norm = np.abs(b - a), np.linalg.norm
     assert row["relative_l2"] == pytest.approx(norm(gap) / norm(a), rel=1e-6, abs=0)
-    cosine = np.vdot(a, b).real / norm(a) / norm(b)
-    assert 1 - row["cosine"] == pytest.approx(1 - cosine, rel=1e-4, abs=1e-14)
+    below_one = norm(a / norm(a) - b / norm(b)) ** 2 / 2  # a dot product would lose these digits
+    assert 1 - row["cosine"] == pytest.approx(below_one, rel=1e-4, abs=1e-14)
     assert row["max_difference"] == pytest.approx(gap.max(), rel=1e-7, abs=0)
     assert row["max_difference"] == pytest.approx(gap[tuple(row["max_at"])], rel=1e-15, abs=0)
     assert (row["changed"], row["fraction_changed"]) == ((a != b).sum(), (a != b).mean())

@@ -32,12 +32,13 @@ static void decoders_agree_to_the_bit(void **state) {
     for (int t = 0; t < COUNT_OF(tuned_types); t++) {
         const DType *dtype = dtype_named(tuned_types[t]);
         for (int i = 0; i < BYTES; i++)
-            bytes[i + 1] = dtype->block_bytes == 2 ? i / 2 >> i % 2 * 8 : next_random(&seed);
+            bytes[i + 1] = dtype->block_bytes == 2 ? i / 2 >> i % 2 * 8 : (int)next_random(&seed);
         int blocks = BYTES / dtype->block_bytes - 3 * (dtype->block_bytes == 1);
         kernels_best(dtype).widen(bytes + 1, blocks, tuned);
         kernels_portable(dtype).widen(bytes + 1, blocks, portable);
         for (int i = 0; i < blocks * dtype->block_elements; i++)
-            if (isnan(portable[i]) ? !isnan(tuned[i]) : load_le(tuned + i, 4) != load_le(portable + i, 4))
+            if (isnan(portable[i]) ? !isnan(tuned[i])
+                                   : load_le(tuned + i, 4) != load_le(portable + i, 4))
                 fail_msg("%s, value %d: %a, not %a", dtype->name, i, tuned[i], portable[i]);
     }
     free(bytes);

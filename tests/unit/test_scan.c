@@ -18,7 +18,8 @@ static uint32_t next_random(uint64_t *state) {
     return (uint32_t)(*state >> 33);
 }
 
-static Array matrix(Arena *arena, const DType *dtype, int64_t rows, int64_t columns, const void *data) {
+static Array matrix(Arena *arena, const DType *dtype, int64_t rows, int64_t columns,
+                    const void *data) {
     Array array = {.dtype = dtype};
     Error error;
     assert_true(array_set_shape(&array, arena, (int64_t[]){rows, columns}, 2, &error));
