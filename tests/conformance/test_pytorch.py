@@ -1,0 +1,182 @@
+"""Seeded random checkpoints, models and programs, against PyTorch itself."""
+
+import json
+import pickle
+import random
+
+import numpy as np
+import pytest
+import torch
+import torch.distributed.checkpoint as dcp
+import transformers
+from torch import nn
+
+from fixtures.make_pytorch import PLAIN_TYPES, UNTYPED_TYPES, decoded, flatten
+from helpers import output, report, tensors, values
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    random.seed(0)
+    torch.manual_seed(0)
+
+
+def assert_reads(path, arrays):
+    assert {name: row["shape"] for name, row in tensors(path).items()} == {
+        name: list(array.shape) for name, array in arrays.items()
+    }
+    for name, array in arrays.items():
+        np.testing.assert_array_equal(values(path, name), array, err_msg=name)
+        if array.ndim and array.size:
+            steps = [random.choice((1, 2, -1, -3)) for _ in array.shape]
+            part = values(path, f"{name}[{','.join(f'::{step}' for step in steps)}]")
+            np.testing.assert_array_equal(part, array[tuple(np.s_[::step] for step in steps)])
+
+
+def random_view(type_name):
+    dtype = getattr(torch, type_name)
+    shape = [random.randint(1, 7) for _ in range(random.randint(1, 4))]
+    bits = torch.randint(2 if dtype == torch.bool else 256, (np.prod(shape) * dtype.itemsize,))
+    tensor = bits.to(torch.uint8).view(dtype).view(shape)
+    tensor = tensor.permute(random.sample(range(len(shape)), len(shape)))
+    tensor = tensor[tuple(np.s_[random.randrange(n) :: random.randint(1, 3)] for n in tensor.shape)]
+    return tensor.expand(2, *tensor.shape) if random.random() < 0.3 else tensor
+
+
+def small_llama():
+    config = transformers.LlamaConfig(
+        vocab_size=32,
+        hidden_size=16,
+        intermediate_size=24,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        tie_word_embeddings=True,
+        use_cache=False,
+    )
+    return transformers.LlamaForCausalLM(config).eval()
+
+
+def assert_describes(path, model):
+    rows = tensors(path)
+    for name, parameter in model.named_parameters(remove_duplicate=False):
+        assert (rows[name]["kind"], rows[name]["trainable"]) == ("parameter", parameter.requires_grad)
+        np.testing.assert_array_equal(values(path, name), decoded(parameter))
+    assert all(rows[name]["kind"] == "buffer" for name, _ in model.named_buffers())
+    total = report("summary", path)["totals"]["parameters"]
+    assert total == sum(parameter.numel() for parameter in model.parameters())
+    return {row["path"]: row["type"] for row in json.loads(output("dump", path))["modules"]}
+
+
+@pytest.mark.parametrize("protocol", range(1, 6))
+@pytest.mark.parametrize("zipped", [True, False])
+def test_random_views_of_random_bits(tmp_path, protocol, zipped):
+    random.seed(2 * protocol + zipped)
+    state = {name: random_view(name) for name in PLAIN_TYPES + UNTYPED_TYPES}
+    path = tmp_path / "views.pt"
+    torch.save(state, path, pickle_protocol=protocol, _use_new_zipfile_serialization=zipped)
+    assert_reads(path, flatten(state))
+
+
+@pytest.mark.parametrize("protocol", [2, 4])
+def test_tensors_in_a_plain_pickle(tmp_path, protocol):
+    state = {"small": random_view("int16"), "large": torch.randn(300, 200).t()}
+    (tmp_path / "a.pkl").write_bytes(pickle.dumps(state, protocol))
+    assert_reads(tmp_path / "a.pkl", flatten(state))
+
+
+def test_quantized_tensors(tmp_path):
+    state = {}
+    for dtype in (torch.qint8, torch.quint8, torch.qint32):
+        source = torch.randn(5, 6, 7) * (1e6 if dtype == torch.qint32 else 1)
+        whole = torch.quantize_per_tensor(source, random.random() / 9, random.randint(0, 99), dtype)
+        state[f"{dtype} whole"], state[f"{dtype} view"] = whole, whole[1:].transpose(0, 2)
+        for axis, size in enumerate(source.shape):
+            scales, points = torch.rand(size, dtype=torch.float64) / 9, torch.randint(99, (size,))
+            state[f"{dtype} {axis}"] = torch.quantize_per_channel(source, scales, points, axis, dtype)
+    for dtype in (torch.quint8, torch.quint4x2, torch.quint2x4):
+        scales, points = torch.rand(5), torch.rand(5) * 3
+        state[f"{dtype} real"] = torch.quantize_per_channel(torch.randn(5, 8), scales, points, 0, dtype)
+    torch.save(state, tmp_path / "a.pt")
+    assert_reads(tmp_path / "a.pt", flatten(state))
+
+
+def test_a_dynamically_quantized_model(tmp_path):
+    model = torch.ao.quantization.quantize_dynamic(nn.Sequential(nn.Linear(8, 4)))
+    weight = decoded(model[0].weight())
+    for saved in (model, model.state_dict(), torch.jit.script(model)):
+        path = tmp_path / "a.pt"
+        saved.save(path) if hasattr(saved, "save") else torch.save(saved, path)
+        (name,) = [name for name, row in tensors(path).items() if row["dtype"] == "qint8"]
+        assert tensors(path)[name]["kind"] == "parameter"
+        np.testing.assert_array_equal(values(path, name), weight)
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_whole_modules(tmp_path, zipped):
+    model = nn.ModuleDict({"llama": small_llama(), "lstm": nn.LSTM(3, 4), "conv": nn.Conv2d(2, 3, 1)})
+    model["llama"].model.layers[0].requires_grad_(False)
+    path = tmp_path / "whole.pt"
+    torch.save(model, path, _use_new_zipfile_serialization=zipped)
+    types = assert_describes(path, model)
+    assert types == {name: type(module).__name__ for name, module in model.named_modules()}
+    assert len(tensors(path)) == len(model.state_dict()) + len(list(model.buffers()))
+
+
+def test_a_pickled_optimizer_does_not_take_the_parameters_from_its_model(tmp_path):
+    model = nn.Linear(3, 2)
+    optimizer = torch.optim.Adam(model.parameters())
+    model(torch.ones(3)).sum().backward()
+    optimizer.step()
+    torch.save({"a": optimizer, "model": model}, tmp_path / "a.pt")
+    totals = report("summary", tmp_path / "a.pt")["totals"]
+    assert (totals["parameters"], totals["arrays"]) == (8, 2 * 8 + 2)
+
+
+@pytest.mark.parametrize("traced", [True, False])
+def test_torchscript(tmp_path, traced):
+    model = nn.Sequential(nn.Conv1d(2, 3, 1), nn.BatchNorm1d(3), nn.Linear(4, 5), nn.Linear(5, 2))
+    model[2].requires_grad_(False)
+    script = torch.jit.trace(model, torch.ones(2, 2, 4)) if traced else torch.jit.script(model)
+    script.save(tmp_path / "a.pt")
+    types = assert_describes(tmp_path / "a.pt", model)
+    assert types == {name: type(module).__name__ for name, module in model.named_modules()}
+
+
+def test_a_sharded_bin_folder(tmp_path):
+    from huggingface_hub import save_torch_state_dict
+
+    state = small_llama().state_dict()
+    save_torch_state_dict(state, tmp_path, max_shard_size=4000, safe_serialization=False)
+    assert len(list(tmp_path.glob("*.bin"))) > 2
+    assert_reads(tmp_path, flatten(state))
+
+
+def test_an_exported_llama(tmp_path):
+    model, path = small_llama(), tmp_path / "a.pt2"
+    sizes = {"input_ids": {1: torch.export.Dim("length", min=2, max=64)}}
+    program = torch.export.export(model, (torch.randint(32, (1, 5)),), dynamic_shapes=sizes)
+    torch.export.save(program, path)
+    types = assert_describes(path, model)
+    assert types["model.layers.1.mlp"] == "LlamaMLP"
+    graph = report("graph", path)
+    ops, known = ({item["name"]: item for item in graph[key]} for key in ("ops", "values"))
+    nodes = [node for node in program.graph.nodes if str(node.target).startswith("aten.")]
+    assert [op["name"] for op in graph["ops"] if op["domain"] == "aten"] == [n.name for n in nodes]
+    for node in nodes:
+        op, value = ops[node.name], node.meta.get("val")
+        assert op["type"] == str(node.target)
+        assert set(op["inputs"]) - {None} == {source.name for source in node.all_input_nodes}
+        if node.target == torch.ops.aten.linear.default:
+            assert op["module"] == list(node.meta["nn_module_stack"].values())[-1][0]
+        if isinstance(value, torch.Tensor):
+            assert list(map(str, known[node.name]["shape"])) == list(map(str, value.shape))
+
+
+def test_a_distributed_checkpoint_of_views(tmp_path):
+    state = {name: random_view(name) for name in PLAIN_TYPES}
+    state.update(scalar=torch.tensor(2.5), empty=torch.ones(0, 2), turned=torch.randn(3, 4).t())
+    dcp.save({"nested": state, "name": "run"}, checkpoint_id=tmp_path, no_dist=True)
+    assert_reads(tmp_path, flatten({"nested": state}))
+    assert report("info", tmp_path)["metadata"]["name"] == "run"
