@@ -3,6 +3,8 @@
 #include "base/number.h"
 #include "tensor/stored.h"
 
+#define LIMIT_NPY_HEADER_BYTES 1000000 /* a NumPy header; NumPy itself stops at 10,000 */
+
 #define MAGIC "\x93NUMPY"
 
 typedef struct {
@@ -85,9 +87,9 @@ static bool read_header(Load *load, Bytes *bytes, Header *header, Error *error) 
         return fail(error, "not a NumPy array of version 1, 2 or 3");
     int length_bytes = start[6] == 1 ? 2 : 4;
     int64_t length = (int64_t)load_le(start + 8, length_bytes);
-    if (length > LIMIT_HEADER_BYTES)
+    if (length > LIMIT_NPY_HEADER_BYTES)
         return fail(error, "its header is over the limit of %s bytes",
-                    number_grouped(LIMIT_HEADER_BYTES).text);
+                    number_grouped(LIMIT_NPY_HEADER_BYTES).text);
     header->data_start = 8 + length_bytes + length;
     char *text = bytes_load(bytes, 8 + length_bytes, length, error);
     bool ok = text && parse_header(load, text, header, error);

@@ -8,7 +8,6 @@ from collections import OrderedDict
 
 import numpy as np
 import pytest
-
 from helpers import FIXTURES, output, refusal, report, run, tensors, values
 
 FOLDER = FIXTURES / "pytorch"

@@ -9,7 +9,6 @@ import zipfile
 
 import numpy as np
 import pytest
-
 from helpers import FIXTURES, capped, refusal, report, run, tensors, values
 
 FOLDER = FIXTURES / "pytorch"
@@ -58,7 +57,10 @@ def test_a_pickle_that_would_create_a_file_creates_none(tmp_path, protocol):
     made = tmp_path / "made"
     calls = [Call(os.system, "touch made"), Call(open, str(made), "w")]
     content = pickle.dumps({"calls": calls, "w": np.ones(2)}, protocol)
-    for path in (write(tmp_path / "a.pkl", content), zipped(tmp_path / "a.pt", {"a/data.pkl": content})):
+    for path in (
+        write(tmp_path / "a.pkl", content),
+        zipped(tmp_path / "a.pt", {"a/data.pkl": content}),
+    ):
         for command in ("summary", "tree", "stats", "dump"):
             run(command, path, cwd=tmp_path)
         metadata = report("info", path, cwd=tmp_path)["metadata"]

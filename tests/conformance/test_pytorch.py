@@ -9,10 +9,9 @@ import pytest
 import torch
 import torch.distributed.checkpoint as dcp
 import transformers
-from torch import nn
-
 from fixtures.make_pytorch import PLAIN_TYPES, UNTYPED_TYPES, decoded, flatten
 from helpers import output, report, tensors, values
+from torch import nn
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -61,12 +60,16 @@ def small_llama():
 def assert_describes(path, model):
     rows = tensors(path)
     for name, parameter in model.named_parameters(remove_duplicate=False):
-        assert (rows[name]["kind"], rows[name]["trainable"]) == ("parameter", parameter.requires_grad)
+        assert (rows[name]["kind"], rows[name]["trainable"]) == (
+            "parameter",
+            parameter.requires_grad,
+        )
         np.testing.assert_array_equal(values(path, name), decoded(parameter))
     assert all(rows[name]["kind"] == "buffer" for name, _ in model.named_buffers())
     total = report("summary", path)["totals"]["parameters"]
     assert total == sum(parameter.numel() for parameter in model.parameters())
-    return {row["path"]: row["type"] for row in json.loads(output("dump", path))["modules"]}
+    modules = json.loads(output("dump", path))["modules"]
+    return {row["path"]: row["type"] for row in modules if "type" in row}
 
 
 @pytest.mark.parametrize("protocol", range(1, 6))
@@ -94,10 +97,14 @@ def test_quantized_tensors(tmp_path):
         state[f"{dtype} whole"], state[f"{dtype} view"] = whole, whole[1:].transpose(0, 2)
         for axis, size in enumerate(source.shape):
             scales, points = torch.rand(size, dtype=torch.float64) / 9, torch.randint(99, (size,))
-            state[f"{dtype} {axis}"] = torch.quantize_per_channel(source, scales, points, axis, dtype)
+            state[f"{dtype} {axis}"] = torch.quantize_per_channel(
+                source, scales, points, axis, dtype
+            )
     for dtype in (torch.quint8, torch.quint4x2, torch.quint2x4):
         scales, points = torch.rand(5), torch.rand(5) * 3
-        state[f"{dtype} real"] = torch.quantize_per_channel(torch.randn(5, 8), scales, points, 0, dtype)
+        state[f"{dtype} real"] = torch.quantize_per_channel(
+            torch.randn(5, 8), scales, points, 0, dtype
+        )
     torch.save(state, tmp_path / "a.pt")
     assert_reads(tmp_path / "a.pt", flatten(state))
 
@@ -115,13 +122,16 @@ def test_a_dynamically_quantized_model(tmp_path):
 
 @pytest.mark.parametrize("zipped", [True, False])
 def test_whole_modules(tmp_path, zipped):
-    model = nn.ModuleDict({"llama": small_llama(), "lstm": nn.LSTM(3, 4), "conv": nn.Conv2d(2, 3, 1)})
+    model = nn.ModuleDict(
+        {"llama": small_llama(), "lstm": nn.LSTM(3, 4), "conv": nn.Conv2d(2, 3, 1)}
+    )
     model["llama"].model.layers[0].requires_grad_(False)
     path = tmp_path / "whole.pt"
     torch.save(model, path, _use_new_zipfile_serialization=zipped)
     types = assert_describes(path, model)
     assert types == {name: type(module).__name__ for name, module in model.named_modules()}
     assert len(tensors(path)) == len(model.state_dict()) + len(list(model.buffers()))
+    assert report("info", path)["metadata"]["llama"]["config"]["hidden_size"] == 16
 
 
 def test_a_pickled_optimizer_does_not_take_the_parameters_from_its_model(tmp_path):

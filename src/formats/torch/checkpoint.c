@@ -34,11 +34,14 @@ static void describe_pickle(Load *load, const Archive *archive) {
 }
 
 /* The tensors that TorchScript's code calls CONSTANTS.c0 and so on: all of a frozen module's. */
-static bool load_constants(Load *load, Error *error) {
+static bool load_constants(Load *load, bool frozen, Error *error) {
+    int first = load->model->tensors.count;
     Archive archive = {&load->model->arena, load->bytes, load->zip, .progress = load->progress};
     bool ok = archive_open(&archive, "constants", error) &&
               (!archive.pickle.root->count || walk_archive(load, &archive, "CONSTANTS", error));
     archive_close(&archive);
+    for (int i = first; !frozen && i < load->model->tensors.count; i++)
+        load->model->tensors.items[i].kind = KIND_ARRAY;
     if (!ok)
         model_add_problem(load->model, "%s: its constants: %s", load->bytes->name, error->text);
     return progress_step(load->progress, 0, error);
@@ -47,6 +50,7 @@ static bool load_constants(Load *load, Error *error) {
 static bool load_file(Load *load, Error *error) {
     Model *model = load->model;
     Archive archive = {&model->arena, load->bytes, load->zip, .progress = load->progress};
+    int tensors = model->tensors.count;
     bool scripted = load->zip && archive_find_in(load->zip, "constants.pkl") != NONE;
     bool ok = archive_open(&archive, "data", error) && walk_archive(load, &archive, "", error);
     if (ok)
@@ -54,7 +58,7 @@ static bool load_file(Load *load, Error *error) {
     if (ok && !model->format && (scripted || archive.layout == LAYOUT_PICKLE))
         model->format = scripted ? "TorchScript" : "pickle";
     archive_close(&archive);
-    return ok && (!scripted || load_constants(load, error));
+    return ok && (!scripted || load_constants(load, model->tensors.count == tensors, error));
 }
 
 const Format format_torch = {"PyTorch", recognise, load_file};

@@ -71,10 +71,19 @@ static void add_bias(Text *config, const Pickled *bias, const char *type) {
         add_setting(config, "bias", bias->kind == PICKLE_NONE ? "False" : "True");
 }
 
+static bool is_config(Pickled *const *entry) {
+    return text_equal(pickle_text(entry[0]), "config");
+}
+
 static bool walk_pickled(Walker *walker, Place *place, Text *config) {
     static const char *const tables[] = {"_parameters", "_buffers", "_modules", NULL};
     static const Kind kinds[] = {KIND_PARAMETER, KIND_BUFFER, KIND_UNRECORDED};
     const Pickled *attributes = pickle_attributes(place->value);
+    /* Layers share their model's config object, which is shown where it is first met. */
+    for (int at = 0; at < attributes->count; at += 2)
+        if (is_config(attributes->items + at) &&
+            !walk_attribute(walker, place, config, attributes->items + at))
+            return false;
     for (int i = 0; tables[i]; i++) {
         const Pickled *table = pickle_field(attributes, tables[i]);
         for (int at = 0; pickle_is(table, PICKLE_DICT) && at < table->count; at += 2)
@@ -83,6 +92,7 @@ static bool walk_pickled(Walker *walker, Place *place, Text *config) {
     }
     for (int at = 0; at < attributes->count; at += 2)
         if (text_index(pickle_text(attributes->items[at]), tables) == NONE &&
+            !is_config(attributes->items + at) &&
             !walk_attribute(walker, place, config, attributes->items + at))
             return false;
     add_bias(config, pickle_field(pickle_field(attributes, "_parameters"), "bias"),

@@ -52,8 +52,9 @@ static bool add_pieces(Walker *walker, int whole, int outer, const Rebuilt *rebu
 static void classify(Tensor *tensor, const Rebuilt *rebuilt, Scope scope) {
     tensor->kind = scope.kind;
     tensor->kind_guessed = scope.kind_guessed;
-    if (rebuilt->is_parameter && (scope.kind == KIND_UNRECORDED || scope.in_attribute)) {
+    if (rebuilt->is_parameter && scope.kind != KIND_BUFFER) {
         tensor->kind = KIND_PARAMETER;
+        tensor->kind_guessed = false;
     } else if (scope.kind == KIND_UNRECORDED && rebuilt->is_numpy &&
                !npy_named_like_a_weight(tensor->path)) {
         tensor->kind = KIND_ARRAY;
@@ -84,21 +85,4 @@ bool walk_tensor(Walker *walker, const Place *place) {
         *first = *first == NONE ? index : *first;
     }
     return add_pieces(walker, index, index, &rebuilt, 0);
-}
-
-void prefer_parameters(Model *model, int first_tensor) {
-    Tensor *tensors = model->tensors.items;
-    for (int i = first_tensor; i < model->tensors.count; i++) {
-        int first = tensors[i].tied_to;
-        if (first != NONE && tensors[first].kind == KIND_ARRAY && tensors[i].kind != KIND_ARRAY &&
-            tensors[first].tied_to == NONE) {
-            tensors[first].tied_to = i;
-            tensors[i].tied_to = NONE;
-        }
-    }
-    for (int i = first_tensor; i < model->tensors.count; i++) {
-        int first = tensors[i].tied_to;
-        if (first != NONE && tensors[first].tied_to != NONE)
-            tensors[i].tied_to = tensors[first].tied_to;
-    }
 }

@@ -251,7 +251,6 @@ bool walk_archive(Load *load, Archive *archive, const char *name, Error *error) 
                  .meta = *name ? NULL : load->metadata};
     int first_tensor = load->model->tensors.count;
     bool ok = walk_value(&walker, &top) && report_gaps(&walker, first_tensor);
-    prefer_parameters(load->model, first_tensor);
     script_close(walker.script);
     text_free(&walker.path);
     map_free(&walker.ties);

@@ -74,9 +74,6 @@ bool walk_plain(Walker *walker, Place *place, bool *taken);
 /* tensors.c */
 bool walk_tensor(Walker *walker, const Place *place);
 
-/* Lets a model's tensor count in place of an optimizer's array that it is tied to. */
-void prefer_parameters(Model *model, int first_tensor);
-
 /* modules.c */
 bool is_module(Walker *walker, const Pickled *value);
 bool walk_module(Walker *walker, Place *place);
