@@ -1,0 +1,197 @@
+#include "analysis/shapes/inference.h"
+
+/* Floats steer shapes only as a few scales or bounds. */
+enum { MOST_FOLLOWED_REALS = 8 };
+
+const Fact fact_unknown = {.type.rank = NONE}, fact_absent = {.type.rank = NONE};
+
+static Sizes sizes_from(const Size *sizes, int count) {
+    Sizes list;
+    list.count = count;
+    if (count > 0)
+        memcpy(list.at, sizes, count * sizeof *sizes);
+    return list;
+}
+
+Sizes shape_of(const Fact *fact) {
+    return sizes_from(fact->dims, fact->type.rank);
+}
+
+Sizes items_of(const Fact *fact) {
+    return sizes_from(fact->items, fact->items ? fact->count : NONE);
+}
+
+Size dim_of(const Fact *fact, int axis) {
+    axis = axis_in(axis, fact->type.rank);
+    return axis == NONE ? UNKNOWN : fact->dims[axis];
+}
+
+static Fact *make_fact(Inference *inference, const DType *dtype, const Sizes *shape) {
+    Fact *fact = arena_new(inference->arena, Fact);
+    fact->type =
+        (ValueType){.dtype = dtype, .rank = shape->count > LIMIT_RANK ? NONE : shape->count};
+    if (fact->type.rank == NONE)
+        return fact;
+    Size *sizes = arena_array(inference->arena, Size, shape->count);
+    Dim *dims = arena_array(inference->arena, Dim, shape->count);
+    for (int axis = 0; axis < shape->count; axis++) {
+        Size size = shape->at[axis];
+        bool valid = size.kind == SIZE_SYMBOLIC || (size.kind == SIZE_NUMBER && size.number >= 0);
+        sizes[axis] = size = valid ? size : UNKNOWN;
+        dims[axis] = (Dim){size.kind == SIZE_NUMBER ? size.number : NONE, size_text(size)};
+    }
+    fact->dims = sizes;
+    fact->type.dims = dims;
+    return fact;
+}
+
+const Fact *fact_new(Inference *inference, const DType *dtype, const Sizes *shape,
+                     const Sizes *items) {
+    Fact *fact = make_fact(inference, dtype, shape);
+    if (items && items->count != NONE && items->count == followed_count(shape) &&
+        fact->type.rank != NONE) {
+        fact->items = arena_copy(inference->arena, items->at, items->count, sizeof(Size));
+        fact->count = items->count;
+    }
+    return fact;
+}
+
+static Sizes read_items(const Array *array) {
+    Repr repr = array->dtype ? array->dtype->repr : REPR_NONE;
+    bool real = repr == REPR_F32 || repr == REPR_F64;
+    int64_t most = real                                    ? MOST_FOLLOWED_REALS
+                   : repr == REPR_I64 || repr == REPR_BOOL ? LIMIT_FOLLOWED
+                                                           : NONE;
+    int64_t values[LIMIT_FOLLOWED];
+    Error error;
+    if (array->count > most || !array_check_readable(array, &error) ||
+        !array_read_run(array, 0, array->count, values, &error))
+        return NO_SIZES;
+    Sizes items = {.count = (int)array->count};
+    for (int i = 0; i < items.count; i++)
+        items.at[i] = real ? REAL(repr_real(repr, values, i)) : NUMBER(values[i]);
+    return items;
+}
+
+const Fact *fact_of_array(Inference *inference, const Array *array) {
+    /* The values of a running process may change, and each read of them is a round trip. */
+    Sizes shape = sizes_unknown(array->rank),
+          items = inference->model->origin ? NO_SIZES : read_items(array);
+    for (int axis = 0; axis < shape.count; axis++)
+        shape.at[axis] = NUMBER(array->shape[axis]);
+    return fact_new(inference, array->dtype, &shape, &items);
+}
+
+const Fact *fact_in_container(Inference *inference, const Fact *fact, const char *container) {
+    Fact *copy = arena_new(inference->arena, Fact);
+    *copy = (Fact){.type = fact->type, .dims = fact->dims};
+    copy->type.container = container;
+    return copy;
+}
+
+const Fact *fact_bare(Inference *inference, const Fact *fact) {
+    return fact->items || fact->parts ? fact_in_container(inference, fact, fact->type.container)
+                                      : fact;
+}
+
+static bool same_items(const Fact *a, const Fact *b) {
+    if (!a->items || !b->items || a->count != b->count)
+        return false;
+    for (int i = 0; i < a->count; i++)
+        if (!size_equal(a->items[i], b->items[i]))
+            return false;
+    return true;
+}
+
+const Fact *fact_join(Inference *inference, const Fact *a, const Fact *b) {
+    if (a == b || a == &fact_unknown)
+        return a;
+    if (!text_equal(a->type.container, b->type.container))
+        return &fact_unknown;
+    const DType *dtype = a->type.dtype == b->type.dtype ? a->type.dtype : NULL;
+    Sizes shape = a->type.rank == b->type.rank ? shape_of(a) : NO_SIZES;
+    bool same = dtype == a->type.dtype && shape.count == a->type.rank;
+    for (int axis = 0; axis < shape.count; axis++)
+        if (shape.at[axis].kind != SIZE_UNKNOWN && !size_equal(shape.at[axis], b->dims[axis])) {
+            shape.at[axis] = UNKNOWN;
+            same = false;
+        }
+    if (same)
+        return same_items(a, b) ? a : fact_bare(inference, a);
+    Fact *joined = make_fact(inference, dtype, &shape);
+    joined->type.container = a->type.container;
+    return joined;
+}
+
+/* A recorded name gives way only to a number. `*text` is set if the name still says it all. */
+static Size recorded_size(Inference *inference, Dim dim, Size inferred, const char **text) {
+    if (dim.size >= 0)
+        return NUMBER(dim.size);
+    if (!dim.name)
+        return inferred;
+    Meaning meaning = size_names_meaning(&inference->names, dim.name);
+    if (meaning.size.kind == SIZE_NUMBER || inferred.kind == SIZE_NUMBER)
+        return size_either(meaning.size, inferred);
+    *text = meaning.bound ? NULL : dim.name;
+    return meaning.size;
+}
+
+static const Fact *with_recorded(Inference *inference, const ValueType *recorded,
+                                 const Fact *inferred) {
+    const ValueType *type = &inferred->type;
+    const DType *dtype = recorded->dtype ? recorded->dtype : type->dtype;
+    const char *container = recorded->container ? recorded->container : type->container;
+    const char *texts[LIMIT_FOLLOWED] = {0};
+    bool keeps_rank = recorded->rank == NONE || recorded->rank == type->rank;
+    Sizes shape = keeps_rank ? shape_of(inferred) : sizes_unknown(recorded->rank);
+    bool same = keeps_rank && dtype == type->dtype && text_equal(container, type->container);
+    for (int axis = 0; axis < shape.count; axis++) {
+        Size size = shape.at[axis];
+        if (recorded->rank != NONE)
+            size = recorded_size(inference, recorded->dims[axis], size, &texts[axis]);
+        /* The tensors in a container need not share a size that is not known. */
+        if (size.kind == SIZE_UNKNOWN && !container)
+            size = size_anonymous(&inference->algebra);
+        same = same && (size_equal(size, shape.at[axis]) || size.kind == SIZE_UNKNOWN) &&
+               (!texts[axis] || text_equal(texts[axis], type->dims[axis].name));
+        shape.at[axis] = size;
+    }
+    if (same)
+        return inferred;
+    Fact *fact = make_fact(inference, dtype, &shape);
+    fact->type.container = container;
+    for (int axis = 0; axis < fact->type.rank; axis++)
+        if (texts[axis])
+            ((Dim *)fact->type.dims)[axis].name = texts[axis];
+    return fact;
+}
+
+void fact_assign(Inference *inference, int value, const Fact *inferred) {
+    if (value == NONE)
+        return;
+    const Fact *fact =
+        inferred == &fact_absent
+            ? inferred
+            : with_recorded(inference, &inference->graph->values.items[value].type, inferred);
+    const Fact **always = &inference->shapes->facts[value];
+    inference->current[value] = fact;
+    if (fact != &fact_absent)
+        *always = *always ? fact_join(inference, *always, fact) : fact;
+}
+
+/* Weights and inputs get their facts when they are first asked for. */
+const Fact *fact_of_value(Inference *inference, int index) {
+    if (index == NONE)
+        return &fact_absent;
+    if (!inference->current[index]) {
+        const Value *value = &inference->graph->values.items[index];
+        if (value->role == VALUE_RESULT)
+            return with_recorded(inference, &value->type, &fact_unknown);
+        fact_assign(
+            inference, index,
+            value->tensor == NONE || value->role == VALUE_INPUT
+                ? &fact_unknown
+                : fact_of_array(inference, &inference->model->tensors.items[value->tensor].array));
+    }
+    return inference->current[index];
+}

@@ -1,0 +1,248 @@
+/* The arithmetic in each op, by the convention that docs/shapes.md states. A multiply-add is two,
+ * and a bias is not counted, as in torch.utils.flop_counter. */
+#include "analysis/shapes/inference.h"
+
+#include <float.h>
+
+#define ATEN "aten"
+
+/* For each element: a maximum, a difference, an exponential, a sum and a quotient; or a mean, a
+ * variance, and the scaling by them. */
+enum { NORMALISING_FLOPS = 5 };
+
+/* A size that is not a number counts as the least that it can be, but at least 1. */
+static double amount(Call *call, Size size) {
+    call->cost.flops_lower_bound |= size.kind != SIZE_NUMBER;
+    return (double)MAX(size_least(size), size.kind != SIZE_NUMBER);
+}
+
+static double length(Call *call, const Fact *fact, int axis) {
+    return amount(call, dim_of(fact, axis));
+}
+
+/* The elements in axes [first, rank - spared). Nothing, if the rank is not known. */
+static double elements_between(Call *call, const Fact *fact, int first, int spared) {
+    double count = fact->type.rank != NONE;
+    call->cost.flops_lower_bound |= fact->type.rank == NONE;
+    for (int axis = first; axis < fact->type.rank - spared; axis++)
+        count *= length(call, fact, axis);
+    return MIN(count, DBL_MAX);
+}
+
+static double elements(Call *call, const Fact *fact) {
+    return elements_between(call, fact, 0, 0);
+}
+
+static void charge(Call *call, double flops) {
+    call->cost.flops = flops < DBL_MAX ? flops : DBL_MAX;
+}
+
+/* Arithmetic on indices, sizes and masks is not what FLOPs are about. */
+static bool is_bookkeeping(const Call *call) {
+    const DType *dtypes[] = {input_dtype(call, 0), output(call, 0)->type.dtype};
+    for (int i = 0; i < COUNT_OF(dtypes); i++)
+        if (dtypes[i] != DTYPE(I64) && dtypes[i] != DTYPE(I32) && dtypes[i] != DTYPE(BOOL))
+            return false;
+    return true;
+}
+
+static void flops_none(Call *call) {
+    (void)call;
+}
+
+static void flops_per_output(Call *call) {
+    charge(call, is_bookkeeping(call) ? 0 : elements(call, output(call, 0)));
+}
+
+static void flops_per_operand(Call *call) {
+    flops_per_output(call);
+    charge(call, call->cost.flops * MAX(call->op->inputs.count - 1, 0));
+}
+
+static void flops_per_input(Call *call) {
+    charge(call, is_bookkeeping(call) ? 0 : elements(call, input(call, 0)));
+}
+
+static void flops_normalising(Call *call) {
+    charge(call, NORMALISING_FLOPS * elements(call, input(call, 0)));
+}
+
+static void flops_affine(Call *call) {
+    charge(call, 2 * elements(call, input(call, 0)));
+}
+
+static void flops_pool(Call *call) {
+    Sizes kernel = list_argument(call, call->op->domain ? "kernel_size" : "kernel_shape", NONE);
+    if (kernel.count < 1)
+        flops_per_input(call);
+    else
+        charge(call, elements(call, output(call, 0)) *
+                         amount(call, sizes_product(call->algebra, &kernel, 0, kernel.count)));
+}
+
+/* Each element of the result is a sum over the last axis of the first factor. */
+static void charge_product(Call *call, int first_factor) {
+    const Fact *a = input(call, first_factor), *b = input(call, first_factor + 1);
+    bool a_turned = int_attribute(call, "transA", 0) && a->type.rank > 1;
+    Size inner = dim_of(a, a_turned ? -2 : -1);
+    if (text_equal(call->op->type, "MatMul") || text_equal(call->op->type, "Gemm"))
+        inner = size_either(
+            inner, dim_of(b, b->type.rank == 1 || int_attribute(call, "transB", 0) ? -1 : -2));
+    charge(call, 2 * elements(call, output(call, 0)) * amount(call, inner));
+}
+
+static void flops_product(Call *call) {
+    charge_product(call, 0);
+}
+
+static void flops_added_product(Call *call) {
+    charge_product(call, 1);
+}
+
+static void flops_einsum(Call *call) {
+    Sizes all, result;
+    /* With more operands it depends on the order that they are taken in. */
+    if (call->op->inputs.count > 2 || !einsum_sizes(call, &all, &result)) {
+        call->cost.flops_lower_bound = true;
+        return;
+    }
+    int each = call->op->inputs.count - 1 + (all.count > result.count);
+    charge(call, each * amount(call, sizes_product(call->algebra, &all, 0, all.count)));
+}
+
+/* Each weight meets each position of the output; if transposed, of the input. */
+static double convolution(Call *call, const Fact *data, const Fact *weight, const Fact *result) {
+    bool transposed = strcasestr(call->op->type, "transpose") ||
+                      int_attribute(call, "transposed", 0) ||
+                      text_equal(text_attribute(call, "transposed", ""), "True");
+    return 2 * elements(call, transposed ? data : result) * elements_between(call, weight, 1, 0);
+}
+
+static void flops_conv(Call *call) {
+    int weight = text_starts(call->op->type, "QLinear") ? 3 : 1;
+    charge(call, convolution(call, input(call, 0), input(call, weight), output(call, 0)));
+}
+
+/* The gradients of the input and of the weight each cost what the convolution did. */
+static void flops_conv_backward(Call *call) {
+    const Attribute *mask = attribute(call, "output_mask", ATTRIBUTE_INT);
+    int gradients = 0;
+    for (int i = 0; i < call->op->outputs.count && !mask; i++)
+        gradients += output(call, i)->type.rank > 1;
+    for (int i = 0; mask && i < MIN(mask->count, 2); i++)
+        gradients += mask->ints[i] != 0;
+    charge(call, gradients * convolution(call, input(call, 1), input(call, 2), input(call, 0)));
+}
+
+static void flops_recurrent(Call *call) {
+    const Fact *data = input(call, 0);
+    charge(call, 2 * length(call, data, 0) * length(call, data, 1) *
+                     (elements(call, input(call, 1)) + elements(call, input(call, 2))));
+}
+
+/* Every element of the queries, and of the result, meets every key. */
+static void flops_attention(Call *call) {
+    double keys = length(call, input(call, 1), -2);
+    if (!call->op->domain && has_input(call, 4))
+        keys += length(call, input(call, 4), -2);
+    charge(call, 2 * keys * (elements(call, input(call, 0)) + elements(call, output(call, 0))));
+}
+
+/* The scores again, and then a product for the gradient of each of scores, values, keys and
+ * queries. */
+static void flops_attention_backward(Call *call) {
+    charge(call, 2 * length(call, input(call, 2), -2) *
+                     (3 * elements(call, input(call, 1)) + 2 * elements(call, input(call, 0))));
+}
+
+const Rule flops_rules[] = {
+    {"MatMul MatMulInteger QLinearMatMul Gemm GroupedMatMul", flops_product, NULL},
+    {"Einsum", flops_einsum, NULL},
+    {"Conv ConvInteger QLinearConv ConvTranspose DeformConv CausalConvWithState", flops_conv, NULL},
+    {"GRU LSTM RNN", flops_recurrent, NULL},
+    {"Attention", flops_attention, NULL},
+    {"AveragePool LpPool MaxPool", flops_pool, NULL},
+    {"Softmax LogSoftmax LayerNormalization RMSNormalization SimplifiedLayerNormalization "
+     "GroupNormalization InstanceNormalization LpNormalization MeanVarianceNormalization LRN "
+     "SoftmaxCrossEntropyLoss",
+     flops_normalising, NULL},
+    {"BatchNormalization QuantizeLinear DequantizeLinear DynamicQuantizeLinear", flops_affine,
+     NULL},
+    {"ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "
+     "ReduceSum ReduceSumSquare ArgMax ArgMin GlobalAveragePool GlobalLpPool GlobalMaxPool Hardmax",
+     flops_per_input, NULL},
+    {"Sum Mean Min Max", flops_per_operand, NULL},
+    {"Abs Acos Acosh Add Asin Asinh Atan Atanh Ceil Celu Clip Cos Cosh CumProd CumSum Div Elu "
+     "Equal Erf Exp Expm1 Floor GeGLU Gelu Greater GreaterOrEqual HardSigmoid HardSwish IsInf "
+     "IsNaN LeakyRelu Less LessOrEqual Log Log1p LogCumSumExp Mish Mod Mul Neg PRelu Pow "
+     "Reciprocal Relu RotaryEmbedding Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign "
+     "Sqrt Sub SwiGLU Swish Tan Tanh ThresholdedRelu Resize Upsample",
+     flops_per_output, NULL},
+    {"And BitCast BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Cast CastLike CenterCropPad "
+     "Compress Concat ConcatFromSequence Constant ConstantOfShape DepthToSpace Dropout Expand "
+     "EyeLike Flatten Gather GatherElements GatherND Identity MaxUnpool NonZero Not OneHot Optional "
+     "OptionalGetElement OptionalHasElement Or Pack Pad Range Reshape ReverseSequence Scatter "
+     "ScatterElements ScatterND SequenceAt SequenceConstruct SequenceEmpty SequenceErase "
+     "SequenceInsert SequenceLength Shape Size Slice SpaceToDepth Split SplitToSequence Squeeze "
+     "TensorScatter Tile Transpose Trilu Unpack Unsqueeze Where Xor",
+     flops_none, NULL},
+
+    {"FusedMatMul FusedGemm DynamicQuantizeMatMul MatMulIntegerToFloat MatMulNBits MatMulBnb4",
+     flops_product, MICROSOFT},
+    {"FusedConv", flops_conv, MICROSOFT},
+    {"SkipLayerNormalization SkipSimplifiedLayerNormalization GroupNorm", flops_normalising,
+     MICROSOFT},
+    {"QuantizeLinear DequantizeLinear", flops_affine, MICROSOFT},
+    {"Gelu FastGelu BiasGelu QuickGelu RotaryEmbedding", flops_per_output, MICROSOFT},
+
+    {"mm bmm matmul mv dot linear _int_mm _scaled_mm", flops_product, ATEN},
+    {"addmm baddbmm addmv _addmm_activation", flops_added_product, ATEN},
+    {"einsum", flops_einsum, ATEN},
+    {"convolution _convolution conv1d conv2d conv3d conv_transpose1d conv_transpose2d "
+     "conv_transpose3d cudnn_convolution mkldnn_convolution",
+     flops_conv, ATEN},
+    {"convolution_backward", flops_conv_backward, ATEN},
+    {"scaled_dot_product_attention _scaled_dot_product_flash_attention "
+     "_scaled_dot_product_flash_attention_for_cpu _scaled_dot_product_efficient_attention "
+     "_scaled_dot_product_cudnn_attention",
+     flops_attention, ATEN},
+    {"_scaled_dot_product_flash_attention_backward "
+     "_scaled_dot_product_flash_attention_for_cpu_backward "
+     "_scaled_dot_product_efficient_attention_backward "
+     "_scaled_dot_product_cudnn_attention_backward",
+     flops_attention_backward, ATEN},
+    {"max_pool1d max_pool2d max_pool3d max_pool2d_with_indices max_pool3d_with_indices avg_pool1d "
+     "avg_pool2d avg_pool3d",
+     flops_pool, ATEN},
+    {"softmax _softmax _safe_softmax log_softmax _log_softmax layer_norm native_layer_norm "
+     "rms_norm _fused_rms_norm group_norm native_group_norm instance_norm cross_entropy_loss "
+     "_softmax_backward_data _log_softmax_backward_data native_layer_norm_backward "
+     "native_group_norm_backward native_batch_norm_backward cudnn_batch_norm_backward",
+     flops_normalising, ATEN},
+    {"batch_norm native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_functional "
+     "_native_batch_norm_legit_no_training cudnn_batch_norm mse_loss addcmul addcdiv lerp",
+     flops_affine, ATEN},
+    {"sum mean prod amax amin max min argmax argmin var std var_mean norm linalg_vector_norm "
+     "logsumexp adaptive_avg_pool1d adaptive_avg_pool2d _adaptive_avg_pool2d adaptive_max_pool2d "
+     "embedding_dense_backward max_pool2d_with_indices_backward",
+     flops_per_input, ATEN},
+    {"abs add ceil clamp clamp_max clamp_min cos cumsum div elu eq erf exp expm1 floor "
+     "floor_divide ge gelu glu gt hardsigmoid hardswish hardtanh isinf isnan le leaky_relu log "
+     "log1p lt maximum minimum mish mul ne neg pow prelu reciprocal relu relu6 remainder round "
+     "rsqrt rsub sigmoid sign silu sin softplus sqrt square sub tan tanh threshold native_dropout "
+     "upsample_nearest2d upsample_bilinear2d elu_backward gelu_backward hardtanh_backward "
+     "leaky_relu_backward mse_loss_backward native_dropout_backward sigmoid_backward "
+     "silu_backward tanh_backward threshold_backward avg_pool2d_backward",
+     flops_per_output, ATEN},
+    {"__and__ __or__ _assert_scalar _assert_tensor_metadata _local_scalar_dense _reshape_alias "
+     "_to_copy _unsafe_view alias all any arange as_strided bitwise_and bitwise_not bitwise_or cat "
+     "chunk clone constant_pad_nd contiguous copy detach dropout embedding empty empty_like "
+     "empty_strided expand expand_as fill flatten flip full full_like gather getitem index "
+     "index_put index_select item lift_fresh lift_fresh_copy logical_and logical_not logical_or "
+     "masked_fill narrow new_empty new_full new_ones new_zeros ones ones_like pad permute repeat "
+     "repeat_interleave reshape roll scalar_tensor scatter select select_backward slice "
+     "slice_backward slice_scatter split split_with_sizes squeeze stack sym_size t to transpose "
+     "tril triu type_as unbind unflatten unsqueeze view view_as where zero zeros zeros_like",
+     flops_none, ATEN},
+    {0},
+};

@@ -1,0 +1,24 @@
+/* The sizes that a source records by name: "batch", or an expression such as "2*batch + 1". */
+#pragma once
+
+#include "analysis/shapes.h"
+#include "analysis/shapes/sizes.h"
+
+typedef struct {
+    Size size;
+    bool bound; /* a binding went into it, so its recorded text no longer says what it is */
+} Meaning;
+
+typedef struct {
+    Algebra *algebra;
+    const Bindings *bindings; /* or NULL */
+    Map indices;              /* every recorded text, to its meaning if that is worked out */
+    VEC(Meaning) meanings;
+} SizeNames;
+
+void size_names_init(SizeNames *names, const Graph *graph, Algebra *algebra,
+                     const Bindings *bindings);
+void size_names_free(SizeNames *names);
+
+/* A text is an expression if each name in it is also recorded by itself; else it is one name. */
+Meaning size_names_meaning(SizeNames *names, const char *text);

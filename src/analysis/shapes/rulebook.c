@@ -1,0 +1,39 @@
+#include "analysis/shapes/rulebook.h"
+
+enum { DOMAINS = NONE, OWN_DOMAIN = 0 };
+
+void rulebook_add(Rulebook *book, const Rule *table) {
+    for (const Rule *rule = table; rule->types; rule++) {
+        vec_push(&book->rules, rule);
+        int scope = OWN_DOMAIN;
+        if (rule->domain) {
+            int *entry = map_entry(&book->indices, DOMAINS, rule->domain, strlen(rule->domain));
+            scope = *entry = *entry == NONE ? book->rules.count : *entry;
+        }
+        for (const char *type = rule->types, *end; *type; type = end + (*end == ' ')) {
+            end = strchrnul(type, ' ');
+            *map_entry(&book->indices, scope, type, end - type) = book->rules.count - 1;
+        }
+    }
+}
+
+void rulebook_free(Rulebook *book) {
+    map_free(&book->indices);
+    vec_free(&book->rules);
+}
+
+const Rule *rulebook_find(const Rulebook *book, const Op *op) {
+    int scope =
+        op->domain ? map_find(&book->indices, DOMAINS, op->domain, strlen(op->domain)) : OWN_DOMAIN;
+    if (scope == NONE)
+        return NULL;
+    const char *type = op->type;
+    size_t length = strlen(type);
+    if (text_equal(op->domain, "aten")) {
+        type += text_starts(type, "aten.") ? strlen("aten.") : 0;
+        length = strcspn(type, ".");
+        length -= length && type[length - 1] == '_' && type[0] != '_';
+    }
+    int index = map_find(&book->indices, scope, type, length);
+    return index == NONE ? NULL : book->rules.items[index];
+}
