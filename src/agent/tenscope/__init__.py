@@ -1,0 +1,38 @@
+"""Lets `tenscope attach` look into this process. Watching never changes what it computes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from . import runtime
+from .errors import Contained
+from .settings import Settings
+
+__all__ = ["step", "watch"]
+
+
+def watch(
+    model: Any,
+    optimizer: Any = None,
+    *,
+    break_on_nan: bool | None = None,
+    report: str | None = None,
+    listen: str | None = None,
+) -> None:
+    """Offers `model` to viewers, in place of any that was offered before.
+
+    model: a PyTorch module, a nested dict of arrays, or a function that returns such a dict.
+    optimizer: a module's optimizer, or a list of them. With arrays, a dict of more dicts shaped
+        like the model's: {"grad": gradients} makes PATH@grad.
+    break_on_nan: stop at the first NaN or Inf, or write `report` if nobody is attached.
+    listen: also accept TCP connections at [HOST:]PORT, given TENSCOPE_TOKEN.
+    """
+    with Contained("watch()"):
+        runtime.start(Settings.read(break_on_nan, report, listen)).watch(model, optimizer)
+
+
+def step(**scalars: Any) -> None:
+    """Ends a step, with numbers to show beside it. They are read only while a viewer looks."""
+    if runtime.agent:
+        with Contained("step()"):
+            runtime.agent.mark_step(scalars)

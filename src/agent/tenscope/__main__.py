@@ -1,0 +1,115 @@
+"""python -m tenscope [OPTION...] (SCRIPT | -m MODULE) [ARGUMENT...]"""
+
+from __future__ import annotations
+
+import argparse
+import builtins
+import importlib.machinery
+import os
+import runpy
+import sys
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from . import runtime
+from .errors import Contained
+from .settings import Settings
+
+
+class AfterImport:
+    """Calls back once a module has been imported. Importing PyTorch ourselves would come before
+    whatever the script first puts in its environment."""
+
+    def __init__(self, name: str, callback: Callable[[], None]) -> None:
+        self._name, self._callback = name, callback
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: types.ModuleType | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        if name != self._name:
+            return None
+        specs = (one.find_spec(name, path, target) for one in sys.meta_path if one is not self)
+        spec = next(filter(None, specs), None)
+        if spec and spec.loader:
+            loader: Any = spec.loader
+            execute = loader.exec_module
+
+            def execute_and_call(module: types.ModuleType) -> None:
+                execute(module)
+                del loader.exec_module
+                sys.meta_path.remove(self)
+                self._callback()
+
+            loader.exec_module = execute_and_call
+        return spec
+
+
+def _parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="python -m tenscope",
+        usage="%(prog)s [OPTION...] (SCRIPT | -m MODULE) [ARGUMENT...]",
+        description="Runs a program unchanged, so that `tenscope attach` can look inside it.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("--break-on-nan", action="store_true", default=None, help="stop at the first NaN or Inf")
+    add("--report", metavar="FILE", help="where a break with nobody attached is written")
+    add("--listen", metavar="[HOST:]PORT", help="also accept TCP; needs TENSCOPE_TOKEN")
+    add("-m", dest="module", action="store_true", help="run a module, not a script")
+    words, ours = sys.argv[1:], 0
+    while ours < len(words) and words[ours].startswith("-"):
+        ours += 2 if words[ours] in ("--report", "--listen") else 1
+    options = parser.parse_args(words[:ours])
+    options.program = words[ours:]
+    if not options.program:
+        parser.error("name a script or a module")
+    if not options.module and not os.path.isfile(options.program[0]):
+        parser.error(f"{options.program[0]}: no such file")
+    return options
+
+
+def _run(name: str, is_module: bool) -> None:
+    """As Python would: in a __main__ that lasts, for the sake of pickle and multiprocessing."""
+    program: Any = types.ModuleType("__main__")
+    program.__builtins__ = builtins
+    sys.modules["__main__"] = program
+    if is_module:
+        vars(runpy)["_run_module_as_main"](name)
+        return
+    program.__file__, program.__cached__ = os.path.abspath(name), None
+    program.__loader__ = importlib.machinery.SourceFileLoader("__main__", program.__file__)
+    if not getattr(sys.flags, "safe_path", False):
+        sys.path[0] = os.path.dirname(os.path.realpath(name))
+    with open(name, "rb") as script:
+        code = compile(script.read(), program.__file__, "exec", dont_inherit=True)
+    exec(code, vars(program))
+
+
+def main() -> None:
+    options = _parse()
+    sys.argv = options.program
+
+    def hook() -> None:
+        with Contained("hooking PyTorch"):
+            if runtime.agent:
+                runtime.agent.hook_pytorch().roots.start_collecting()
+
+    with Contained("starting"):
+        runtime.start(Settings.read(options.break_on_nan, options.report, options.listen))
+    if "torch" in sys.modules:
+        hook()
+    else:
+        sys.meta_path.insert(0, AfterImport("torch", hook))
+    try:
+        _run(options.program[0], options.module)
+    except Exception as error:
+        traceback = error.__traceback__
+        while traceback and traceback.tb_frame.f_code.co_filename == __file__:
+            traceback = traceback.tb_next
+        sys.excepthook(type(error), error.with_traceback(traceback), traceback)
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main()

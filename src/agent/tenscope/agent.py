@@ -1,0 +1,300 @@
+"""The agent's state, and all that it does in the program's own threads."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from .clock import Clock
+from .errors import Contained, Refusal, describe, say
+from .fault import ArraySentinel, Fault
+from .feed import Feed
+from .frames import Json, real
+from .gate import Gate
+from .places import place_of
+from .probe import Probe
+from .sampler import Sampler
+from .settings import Settings, rank_and_world
+from .store import Budget
+from .target import ArrayTarget, Target
+from .values import value_of
+
+if TYPE_CHECKING:
+    from .pytorch.hooks import Hooks
+
+EVENT_SECONDS = 0.02  # at least, between two steps that viewers are told of
+MOST_SCALARS = 32
+
+
+class Agent:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.clock, self.gate, self.budget = Clock(), Gate(), Budget()
+        self.hooks: Hooks | None = None
+        self.probes: tuple[Probe, ...] = ()  # these two are replaced whole, under the lock
+        self.feeds: dict[object, Feed] = {}
+        self.fault: Fault | None = None
+        self.scalars: dict[str, Any] = {}  # of the step under way
+        self._lock = threading.RLock()
+        self._between_steps = threading.Lock()
+        self._watched: Target | None = None
+        self._sentinel: Probe | None = None
+        self._armed = settings.break_on_nan
+        self._broken = False
+        self._announced = 0.0
+        self._thread = threading.main_thread().ident
+
+    # The model.
+
+    def configure(self, settings: Settings) -> None:
+        """For watch() in a process that has its agent already."""
+        self.settings = replace(self.settings, report=settings.report or self.settings.report)
+        self._armed |= settings.break_on_nan and not self.fault
+
+    def hook_pytorch(self) -> Hooks:
+        from .pytorch.hooks import Hooks
+
+        self.hooks = self.hooks or Hooks(self)
+        self.arm(self._armed)
+        return self.hooks
+
+    def unhook(self) -> None:
+        self.probes, self.feeds = (), {}
+        if self.hooks:
+            self.hooks.remove()
+
+    def watch(self, model: Any, optimizer: Any) -> None:
+        if isinstance(model, getattr(sys.modules.get("torch.nn"), "Module", ())):
+            self._watched = self.hook_pytorch().watch(model, optimizer)
+        else:
+            self._watched = ArrayTarget(model, optimizer)
+        self.arm(self._armed)
+
+    def targets(self) -> list[Target]:
+        if self._watched:
+            return [self._watched]
+        return list(self.hooks.roots.targets()) if self.hooks else []
+
+    def target(self, choice: int = 0) -> Target:
+        targets = self.targets()
+        if not targets:
+            raise Refusal("the process has no model yet")
+        if not 0 <= choice < len(targets):
+            raise Refusal(f"no model #{choice}: the last is #{len(targets) - 1}")
+        return targets[choice]
+
+    # What viewers are told.
+
+    def sees_steps(self) -> bool:
+        """Calls are counted only while something looks."""
+        return self.clock.sign != "calls" or bool(self.hooks and self.hooks.sees_modules())
+
+    def status(self) -> Json:
+        clock, gate = self.clock, self.gate
+        held = "broken" if self._broken else "paused"
+        state = held if gate.held_at is not None else "running" if clock.is_running() else "idle"
+        frame = sys._current_frames().get(self._thread or 0) if state == "idle" else None
+        return {
+            "state": state,
+            "step": clock.step,
+            "counts": clock.sign,
+            "seconds": clock.seconds,
+            "quiet": round(clock.quiet(), 3),
+            "place": place_of(frame),
+            "stop_at": gate.stop_at,
+            "armed": self._armed,
+            "fault": self.fault.summary if self.fault else None,
+        }
+
+    def why_no_step(self) -> str:
+        status = self.status()
+        if status["state"] in ("paused", "broken"):
+            return "the process is paused; step or resume it meanwhile"
+        if status["state"] == "running":
+            return "the steps are slow, or make no such thing; TENSCOPE_TIMEOUT sets the wait"
+        where = f", and is at {status['place']}" if status["place"] else ""
+        return f"the process has ended no step for {status['quiet']:.0f} s{where}"
+
+    def facts(self, step: int) -> Json:
+        rank, world = rank_and_world()
+        ranks = {"rank": rank, "world": world} if world > 1 else {}
+        return {"pid": os.getpid(), "command": " ".join(sys.argv), "step": step, **ranks}
+
+    def event(self, name: str, **more: Any) -> Json:
+        return {"event": name, "status": self.status(), **more}
+
+    def announce(self, name: str, **more: Any) -> None:
+        event = self.event(name, **more)
+        for feed in self.feeds.values():
+            feed.put(event)
+
+    # What viewers ask for, from their own threads.
+
+    def subscribe(self, viewer: object, feed: Feed) -> None:
+        with self._lock:
+            self.feeds = {**self.feeds, viewer: feed}
+            self._rehook()
+
+    def leave(self, viewer: object, sampler: Probe | None) -> None:
+        with self._lock:
+            self.feeds = {key: feed for key, feed in self.feeds.items() if key is not viewer}
+        self.gate.leave(viewer)
+        self.remove_probe(sampler)
+
+    def add_probe(self, probe: Probe) -> None:
+        with self._lock:
+            self.probes = (*self.probes, probe)
+            self._rehook()
+
+    def remove_probe(self, probe: Probe | None) -> None:
+        with self._lock:
+            self.probes = tuple(other for other in self.probes if other is not probe)
+            if probe:
+                probe.finished.set()
+            self._rehook()
+
+    def add_sampler(self, choice: int, feed: Feed) -> Sampler:
+        def rivals() -> int:
+            return sum(isinstance(probe, Sampler) for probe in self.probes) or 1
+
+        sampler = Sampler(lambda: self.target(choice), self.clock, self.gate, feed.put, rivals)
+        self.add_probe(sampler)
+        return sampler
+
+    def pause(self, holder: object, at: int) -> None:
+        """Stops after step `at`, or as soon as it can. With no holder, moves a pause on."""
+        if not holder and self.gate.stop_at is None:
+            raise Refusal("the process is not paused")
+        held = self.gate.held_at
+        soonest = self.clock.step + 1 if held is None else held
+        self.gate.pause({holder} if holder else set(), max(at, soonest))
+        with self._lock:
+            self._rehook()
+
+    def arm(self, on: bool) -> None:
+        with self._lock:
+            self._armed = on
+            self.remove_probe(self._sentinel)
+            self._sentinel = self._new_sentinel() if on else None
+            if self._sentinel:
+                self.add_probe(self._sentinel)
+
+    def _new_sentinel(self) -> Probe | None:
+        if isinstance(self._watched, ArrayTarget):
+            return ArraySentinel(self._watched, self.budget, self._break)
+        if not self.hooks:
+            return None
+        from .pytorch.sentinel import Sentinel
+
+        return Sentinel(self.hooks, self.target, self.clock, self.budget, self._break)
+
+    def _rehook(self) -> None:
+        if self.hooks:
+            self.hooks.adjust()
+
+    # In the program's threads.
+
+    def _unseen(self) -> AbstractContextManager[None]:
+        return self.hooks.unseen() if self.hooks else nullcontext()
+
+    def tell(self, what: Callable[[Probe], object]) -> None:
+        for probe in self.probes:
+            if not probe.finished.is_set():
+                try:
+                    with self._unseen():
+                        what(probe)
+                except Exception as error:
+                    probe.error = describe(error)
+                    self.remove_probe(probe)
+                    if not isinstance(error, Refusal):
+                        with Contained(f"the {type(probe).__name__}"):
+                            raise
+
+    def mark_step(self, scalars: Mapping[str, Any]) -> None:
+        if self.feeds:
+            self.scalars.update(scalars)
+        self.end_step("marks")
+        self.begin_step()
+
+    def end_step(self, sign: str) -> None:
+        """With nobody attached, this only counts."""
+        if not self._between_steps.acquire(blocking=False):
+            return
+        try:
+            clock, gate = self.clock, self.gate
+            if sign != clock.sign and gate.stop_at is not None:
+                gate.pause(set(), 0)  # the count starts again
+            clock.end_step(sign)
+            self._thread = threading.get_ident()
+            if self.probes:
+                self.tell(lambda probe: probe.step_ended(clock.step))
+            pausing = gate.is_due(clock.step)
+            if self.feeds and (pausing or time.monotonic() > self._announced + EVENT_SECONDS):
+                self._announced = time.monotonic()
+                self.announce("step", scalars=self._read_scalars())
+            self.scalars.clear()
+            if pausing:
+                self._hold(clock.step)
+            elif gate.has_readers() and self._settle():
+                gate.let_readers_in()
+            clock.begin_step()
+        finally:
+            self._between_steps.release()
+
+    def begin_step(self) -> None:
+        if self.probes:
+            self.tell(lambda probe: probe.step_began())
+        if self.hooks:
+            self.hooks.begin_step()
+
+    def _settle(self) -> bool:
+        return not self.hooks or self.hooks.settle()
+
+    def _hold(self, step: int) -> None:
+        if self._settle():
+            self.gate.hold(step, lambda: self.announce("paused"))
+            self.clock.begin_step()
+            self.announce("resumed")
+
+    def _read_scalars(self) -> Json:
+        numbers = {}
+        for name, scalar in list(self.scalars.items())[:MOST_SCALARS]:
+            with Contained(f"reading the scalar '{name}'"), self._unseen():
+                terms = scalar if isinstance(scalar, list) else [scalar]
+                numbers[name] = real(sum(map(_number, terms)))
+        return numbers
+
+    def _break(self, fault: Fault) -> None:
+        """Holds the program for those who look, or else leaves a report. It breaks only once."""
+        if self.fault:
+            self.fault.close()
+        self.fault = fault
+        self.arm(False)
+        viewers = set(self.feeds)
+        if not viewers:
+            with Contained("writing the report"):
+                targets = self.targets()
+                facts = self.facts(fault.summary["step"])
+                fault.write(self.settings.report, targets[0] if targets else None, facts)
+        report = fault.summary.get("report")
+        say(fault.summary["text"] + (f"; see tenscope {report}" if report else ""))
+        if viewers:
+            self._broken = True
+            self.gate.pause(viewers, self.clock.step)
+            for viewer in viewers - set(self.feeds):
+                self.gate.leave(viewer)
+            self._hold(self.clock.step)
+            self._broken = False
+
+
+def _number(scalar: Any) -> float:
+    value = value_of(scalar)
+    if value and value.count != 1:
+        raise Refusal(f"it has {value.count} values")
+    return float(value.reals(value.data)[0] if value else scalar)

@@ -1,0 +1,39 @@
+"""Counts steps, by the best sign of one that the program has given."""
+
+from __future__ import annotations
+
+import time
+
+SIGNS = ("calls", "optimizer", "marks")  # from the weakest
+
+
+class Clock:
+    def __init__(self) -> None:
+        self.sign = SIGNS[0]
+        self.step = 0
+        self.seconds: float | None = None  # of a recent step, without pauses
+        self._longest = 0.0  # fades
+        self._began = time.monotonic()
+
+    def accepts(self, sign: str) -> bool:
+        return SIGNS.index(sign) >= SIGNS.index(self.sign)
+
+    def end_step(self, sign: str) -> None:
+        if sign != self.sign:
+            self.sign, self.step, self.seconds, self._longest = sign, 0, None, 0.0
+        self.step += 1
+        took = self.quiet()
+        self._longest = max(took, 0.8 * self._longest) if self.step > 2 else took
+        if self.step > 1:  # the first includes the program's start
+            self.seconds = took if self.seconds is None else 0.8 * self.seconds + 0.2 * took
+
+    def begin_step(self) -> None:
+        self._began = time.monotonic()
+
+    def quiet(self) -> float:
+        """Seconds since the last step."""
+        return time.monotonic() - self._began
+
+    def is_running(self) -> bool:
+        """Whether, going by the last steps, another will end soon."""
+        return self.step > 0 and self.quiet() < 1 + 2 * self._longest

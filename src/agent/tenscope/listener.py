@@ -1,0 +1,111 @@
+"""The sockets that viewers connect to, and who may."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import selectors
+import socket
+import stat
+import struct
+import threading
+import time
+from collections.abc import Callable
+
+from .errors import Contained, Refusal
+from .settings import local_rank
+
+SHORTEST_TOKEN = 16
+
+
+def private_folder() -> str:
+    """The folder of this user's sockets, made if need be. The viewer finds it the same way."""
+    runtime, temporary = os.environ.get("XDG_RUNTIME_DIR"), os.environ.get("TMPDIR") or "/tmp"
+    folder = f"{runtime}/tenscope" if runtime else f"{temporary}/tenscope-{os.geteuid()}"
+    with contextlib.suppress(FileExistsError):
+        os.mkdir(folder, 0o700)
+    status = os.lstat(folder)
+    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid() or status.st_mode & 0o077:
+        raise Refusal(f"{folder} must be a folder of this user's that no one else can enter")
+    return os.path.abspath(folder)
+
+
+def _remove_stale(folder: str) -> None:
+    """A process that was killed leaves its socket behind."""
+    for name in os.listdir(folder):
+        if name.endswith(".sock") and name[:-5].isdecimal():
+            with socket.socket(socket.AF_UNIX) as probe, contextlib.suppress(OSError):
+                probe.setblocking(False)
+                try:
+                    probe.connect(f"{folder}/{name}")
+                except ConnectionRefusedError:
+                    os.unlink(f"{folder}/{name}")
+
+
+def is_own_user(connection: socket.socket) -> bool:
+    """Where the system cannot tell, the folder's mode is the only check."""
+    if not hasattr(socket, "SO_PEERCRED"):
+        return True
+    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    return bool(struct.unpack("iII", credentials)[1] == os.geteuid())
+
+
+class Listener:
+    def __init__(self, admit: Callable[[socket.socket], None]) -> None:
+        self._admit = admit
+        self._servers: list[socket.socket] = []
+        self._stop, self._stopped = socket.socketpair()
+        self.path: str | None = None
+        self.tcp_address: str | None = None
+
+    def open_unix(self) -> None:
+        folder = private_folder()
+        _remove_stale(folder)
+        path = f"{folder}/{os.getpid()}.sock"
+        with contextlib.ExitStack() as undo:
+            server = undo.enter_context(socket.socket(socket.AF_UNIX))
+            server.bind(f"{path}~")  # under its real name, it would look stale until it listens
+            server.listen(64)
+            os.chmod(f"{path}~", 0o600)
+            os.rename(f"{path}~", path)
+            undo.pop_all()
+        self._servers.append(server)
+        self.path = path
+
+    def open_tcp(self, address: str, token: str | None) -> None:
+        if len(token or "") < SHORTEST_TOKEN:
+            raise Refusal(f"it needs a TENSCOPE_TOKEN of at least {SHORTEST_TOKEN} characters")
+        host, _, port = address.rpartition(":")
+        host = host.strip("[]") or "127.0.0.1"
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        server = socket.create_server((host, int(port) and int(port) + local_rank()), family=family)
+        self._servers.append(server)
+        self.tcp_address = f"{f'[{host}]' if ':' in host else host}:{server.getsockname()[1]}"
+
+    def start(self) -> None:
+        threading.Thread(target=self._accept, name="tenscope", daemon=True).start()
+
+    def _accept(self) -> None:
+        with selectors.PollSelector() as selector, contextlib.suppress(ValueError):
+            for server in [self._stopped, *self._servers]:
+                server.setblocking(False)
+                selector.register(server, selectors.EVENT_READ, server)
+            while True:
+                for key, _ in selector.select():
+                    if key.data is self._stopped:
+                        return
+                    try:
+                        connection = key.data.accept()[0]
+                    except OSError:
+                        time.sleep(0.1)  # out of descriptors, for now
+                        continue
+                    with Contained("taking a connection"):
+                        self._admit(connection)
+
+    def close(self, remove: bool) -> None:
+        """A forked child does not `remove` what is still its parent's."""
+        if remove and self.path:
+            with contextlib.suppress(OSError):
+                os.unlink(self.path)
+        for one in [self._stop, self._stopped, *self._servers]:
+            one.close()

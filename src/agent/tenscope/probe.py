@@ -1,0 +1,32 @@
+"""Something that looks on for a while. The program is hooked only as far as its probes need."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any
+
+
+class Probe:
+    """Its methods run in the program's threads. One that raises is finished, with its error."""
+
+    wants_modules = False  # calls of module_entered and module_left
+    wants_eager = False  # compiled code to run uncompiled, from the next step on
+    wants_ops = False  # calls of op_started and op_ended, from the next step on
+
+    def __init__(self) -> None:
+        self.finished = threading.Event()
+        self.error: str | None = None
+
+    def step_began(self) -> None: ...
+
+    def module_entered(self, module: Any, inputs: Any) -> None: ...
+
+    def module_left(self, module: Any, inputs: Any, output: Any) -> None: ...
+
+    def op_started(self, call: Any) -> None: ...
+
+    def op_ended(self, call: Any) -> None: ...
+
+    def gradients_ready(self, optimizer: Any) -> None: ...
+
+    def step_ended(self, step: int) -> None: ...

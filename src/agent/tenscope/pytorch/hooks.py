@@ -1,0 +1,241 @@
+"""Hooks into PyTorch. All are global, since hooks on a module would travel with its copies.
+With nobody attached, only the optimizers' are in place."""
+
+# mypy: allow-untyped-calls
+from __future__ import annotations
+
+import contextlib
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch.nn.modules import module as modules
+from torch.optim.optimizer import (
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
+from torch.utils._python_dispatch import _disable_current_modes
+
+from ..errors import Contained, Refusal
+from .losses import Losses
+from .ops import OpMode, in_backward
+from .roots import Roots
+from .target import ModuleTarget, is_compiled, unwrapped
+from .values import local_part
+
+if TYPE_CHECKING:
+    from ..agent import Agent
+
+MOST_LOSSES = 1024  # that add up to one step's
+
+
+def _guarded(method: Callable[..., None]) -> Callable[..., None]:
+    """A hook that is never compiled or traced into the program, and never raises into it."""
+
+    def hook(*arguments: Any) -> None:
+        if not torch.compiler.is_compiling() and not torch._C._get_tracing_state():
+            with Contained("a PyTorch hook"):
+                method(*arguments)
+
+    return hook
+
+
+def _is_inner_step() -> bool:
+    """A subclass's super().step(), or one optimizer inside another, calls the hooks again."""
+    step = sys._getframe(3)
+    frame = step.f_back
+    while frame and frame.f_code is not step.f_code:
+        frame = frame.f_back
+    return frame is not None
+
+
+def _has_closure(args: Any, kwargs: Any) -> bool:
+    return any(map(callable, [*args[1:], kwargs.get("closure")]))
+
+
+class Hooks:
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+        self.roots = Roots()
+        self.losses = Losses(self._add_loss)
+        self.optimizing = False
+        self._mode = OpMode(
+            lambda call: agent.tell(lambda probe: probe.op_started(call)),
+            lambda call: agent.tell(lambda probe: probe.op_ended(call)),
+        )
+        self._lock = threading.RLock()
+        self._eager = contextlib.ExitStack()
+        self._is_eager = False
+        self._module_hooks: list[Any] = []
+        self._optimizer_hooks = [
+            register_optimizer_step_pre_hook(_guarded(self._before_optimizer)),
+            register_optimizer_step_post_hook(_guarded(self._after_optimizer)),
+        ]
+        self._leader: int | None = None  # the optimizer whose steps count
+        self._followers: set[int] = set()  # those that have stepped since it did
+        self._order: dict[int, int] = {}  # of the model's modules, from the root
+        self._opener: int | None = None  # the module whose calls count
+        self._in_call = False
+
+    def watch(self, module: Any, optimizer: Any) -> ModuleTarget:
+        for one in optimizer if isinstance(optimizer, (list, tuple)) else [optimizer]:
+            if one is not None:
+                self.roots.optimizers[id(one)] = one
+        self._order, self._opener = {}, None
+        return ModuleTarget(module, self.roots.optimizers)
+
+    def remove(self) -> None:
+        for hook in self._optimizer_hooks:
+            hook.remove()
+        self._unhook_modules()
+        self._mode.active = False
+        self.losses.look(False)
+
+    # Fitting the hooks to what is wanted.
+
+    def sees_modules(self) -> bool:
+        return bool(self._module_hooks)
+
+    def adjust(self) -> None:
+        """From any thread."""
+        agent = self._agent
+        with self._lock:
+            watched = bool(agent.feeds or agent.probes) or agent.gate.stop_at is not None
+            self.losses.look(watched)
+            self._mode.active &= any(probe.wants_ops for probe in agent.probes)
+            counting = watched and agent.clock.sign == "calls"
+            if not counting and not any(probe.wants_modules for probe in agent.probes):
+                if not (self._is_eager and agent.clock.sign == "calls"):
+                    self._unhook_modules()
+            elif not self._module_hooks:
+                if is_compiled():
+                    warnings.filterwarnings("ignore", r"Using `torch.compile\(module\)` when there")
+                self._module_hooks = [
+                    modules.register_module_forward_pre_hook(_guarded(self._entered)),
+                    modules.register_module_forward_hook(_guarded(self._left), with_kwargs=True),
+                ]
+
+    def _unhook_modules(self) -> None:
+        for hook in self._module_hooks:
+            hook.remove()
+            modules._global_forward_hooks_with_kwargs.pop(hook.id, None)  # remove() forgets it
+        self._module_hooks, self._order, self._opener, self._in_call = [], {}, None, False
+
+    def begin_step(self) -> None:
+        """Modes belong to a thread, and compiled code must not change course within a step."""
+        probes = self._agent.probes
+        if not probes and not self._is_eager and not self._module_hooks:
+            return
+        self._set_course(
+            any(probe.wants_ops for probe in probes),
+            is_compiled() and any(probe.wants_eager for probe in probes),
+        )
+        self.adjust()
+
+    def _set_course(self, ops: bool, eager: bool) -> None:
+        if (ops or eager) != self._is_eager:
+            self._eager.close()
+            if (ops or eager) and hasattr(torch.compiler, "set_stance"):
+                self._eager.enter_context(torch.compiler.set_stance("force_eager"))
+            self._is_eager = ops or eager
+        self._mode.active = ops
+        self._mode.place_in_thread()
+
+    @contextlib.contextmanager
+    def unseen(self) -> Iterator[None]:
+        """Keeps our own ops out of the program's modes, such as its count of FLOPs."""
+        with contextlib.ExitStack() as stack:
+            if torch._C._len_torch_dispatch_stack():
+                stack.enter_context(_disable_current_modes())
+            stack.enter_context(torch._C.DisableTorchFunction())
+            yield
+
+    def settle(self) -> bool:
+        """Readers use other streams, so the step's kernels must end first."""
+        if not torch.cuda.is_initialized():
+            return True
+        if torch.cuda.is_current_stream_capturing():
+            return False
+        for index in range(torch.cuda.device_count()):
+            if torch.cuda.memory_reserved(index):
+                torch.cuda.current_stream(index).synchronize()
+        return True
+
+    # Steps by the optimizer.
+
+    def _add_loss(self, loss: Any) -> None:
+        losses = self._agent.scalars.setdefault("loss", []) if self._agent.feeds else None
+        if isinstance(losses, list) and len(losses) < MOST_LOSSES:
+            with self.unseen():
+                losses.append(local_part(loss).detach())
+
+    def _before_optimizer(self, optimizer: Any, args: Any, kwargs: Any) -> None:
+        if self._agent.probes and not _is_inner_step():
+            self.optimizing = True
+            if not _has_closure(args, kwargs):
+                self._agent.tell(lambda probe: probe.gradients_ready(optimizer))
+
+    def _after_optimizer(self, optimizer: Any, args: Any, kwargs: Any) -> None:
+        agent, key = self._agent, id(optimizer)
+        if _is_inner_step():
+            return
+        self.optimizing = False
+        self.roots.optimizers.setdefault(key, optimizer)
+        if agent.probes and _has_closure(args, kwargs):
+            agent.tell(lambda probe: probe.gradients_ready(optimizer))
+        if self._leader not in (None, key) and key not in self._followers:
+            self._followers.add(key)
+            return
+        self._leader = key
+        self._followers.clear()
+        if agent.feeds and optimizer.param_groups and "lr" in optimizer.param_groups[0]:
+            agent.scalars["lr"] = optimizer.param_groups[0]["lr"]
+        if agent.clock.accepts("optimizer") and not in_backward():
+            agent.end_step("optimizer")
+            agent.begin_step()
+
+    # Steps by calls, where nothing better marks them.
+
+    def _opens_step(self, module: Any) -> bool:
+        """The root's calls count. Where only its forward() is called, its first child's do."""
+        if not self._order:
+            with contextlib.suppress(Refusal):
+                self._order = {key: i for i, key in enumerate(self._agent.target().paths_by_id())}
+        place = self._order.get(id(unwrapped(module)))
+        if id(module) == self._opener or place is None:
+            return place is not None
+        if self._opener is not None and place >= self._order.get(self._opener, 0):
+            return False
+        self._opener = id(module)
+        return place == 0
+
+    def _entered(self, module: Any, args: Any) -> None:
+        agent = self._agent
+        if in_backward():
+            return
+        if agent.clock.sign == "calls" and self._opens_step(module):
+            if self._in_call:
+                agent.end_step("calls")
+            agent.begin_step()
+            self._in_call = True
+        agent.tell(lambda probe: probe.module_entered(module, args))
+
+    def _left(self, module: Any, args: Any, *rest: Any) -> None:
+        agent = self._agent
+        if in_backward():
+            return
+        agent.tell(lambda probe: probe.module_left(module, (args, rest[:-1]), rest[-1]))
+        is_root = id(module) == self._opener and self._order.get(id(unwrapped(module))) == 0
+        if (
+            is_root
+            and self._in_call
+            and agent.clock.sign == "calls"
+            and not torch.is_grad_enabled()
+        ):
+            self._in_call = False  # no backward pass will follow
+            agent.end_step("calls")
+            self._set_course(False, False)
+            self.adjust()

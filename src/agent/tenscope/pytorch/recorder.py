@@ -1,0 +1,205 @@
+"""Records the forward and backward ops of one step, as the graph of a model document."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from ..errors import Refusal
+from ..frames import Json, real
+from ..probe import Probe
+from ..target import Entry
+from ..values import DTYPES
+from .ops import Call, tensors_in
+from .target import ModuleTarget, own_tensors, walk
+from .values import local_part, why_unreadable
+
+MOST_OPS = 300_000
+ALIASES = {"detach", "alias", "lift_fresh"}  # autograd's own bookkeeping, mostly
+
+
+@dataclass
+class _Memory:
+    """The values that lie in one storage. It is known by address, so it must not be outlived."""
+
+    owner: weakref.ref[Any]
+    views: dict[Hashable, tuple[str, str | None]] = field(default_factory=dict)
+    written: str | None = None  # the latest value made in place; each view notes the one it knew
+
+
+def _attribute(given: Any) -> Any:
+    if isinstance(given, (list, tuple)):
+        whole = all(type(item) in (int, bool) for item in given)
+        return [int(item) for item in given] if whole else str(list(given))
+    if isinstance(given, float):
+        return {"type": "real", "value": real(given)}
+    return int(given) if isinstance(given, int) and abs(given) < 1 << 53 else str(given)
+
+
+class Recorder(Probe):
+    wants_ops = True
+
+    def __init__(self, target: ModuleTarget) -> None:
+        super().__init__()
+        self.target = target
+        self.step = 0
+        self.entries: list[Entry] = []
+        self._recording = self._in_model = False
+        self._modules: dict[int, tuple[str, Any]] = {}
+        self._weights: dict[int, str] = {}
+        self._memories: dict[int, _Memory] = {}
+        self._values: dict[str, Json] = {}
+        self._ops: list[Json] = []
+        self._inputs: list[str] = []
+        self._outputs: dict[str, None] = {}
+
+    def step_began(self) -> None:
+        self._recording = True
+        self._modules = {id(module): (path, module) for path, module in walk(self.target.root)}
+        for table in ("_parameters", "_buffers"):
+            for path, tensor in self.target.tensors(table):
+                self._weights.setdefault(id(tensor), path)
+
+    def step_ended(self, step: int) -> None:
+        if self._ops:
+            self.step, self.entries = step, self.target.entries()
+            self.finished.set()
+
+    def gradients_ready(self, optimizer: Any) -> None:
+        self._in_model = False
+
+    def graph(self) -> Json:
+        used = {name for op in self._ops for name in op["inputs"]}
+        forward = [op for op in self._ops if not op["backward"]]
+        ends = [name for op in forward[-1:] for name in op["outputs"]]
+        return {
+            "name": f"step {self.step}",
+            "inputs": [name for name in self._inputs if name in used],
+            "outputs": list(self._outputs) or ends,
+            "values": list(self._values.values()),
+            "ops": self._ops,
+        }
+
+    # Values.
+
+    def _memory_and_view(self, tensor: Any) -> tuple[_Memory, Hashable]:
+        local = local_part(tensor)
+        owner, view = tensor, None
+        if not why_unreadable(local):
+            owner = local.untyped_storage()
+            view = local.storage_offset(), tuple(local.shape), local.stride(), local.dtype
+        memory = self._memories.get(id(owner))
+        if not memory or memory.owner() is not owner:
+            memory = self._memories[id(owner)] = _Memory(weakref.ref(owner))
+        return memory, view
+
+    def _define(self, tensor: Any, stem: str, written: bool = False) -> str:
+        name = f"{stem}_{len(self._values)}"
+        self._values[name] = {
+            "name": name,
+            "dtype": DTYPES.get(str(tensor.dtype).removeprefix("torch.")),
+            "shape": None if tensor.is_nested else list(tensor.shape),
+            "device": str(tensor.device),
+        }
+        memory, view = self._memory_and_view(tensor)
+        memory.written = name if written else memory.written
+        memory.views[view] = name, memory.written
+        return name
+
+    def _weight_named(self, tensor: Any, call: Call) -> str | None:
+        """FSDP puts a gathered parameter in place of each shard while its module runs."""
+        if id(tensor) not in self._weights and call.module in self._modules:
+            path, module = self._modules[call.module]
+            for name, own in own_tensors(module, "_parameters"):
+                if own is tensor:
+                    return f"{path}.{name}" if path else name
+        return self._weights.get(id(tensor))
+
+    def _name_of(self, tensor: Any, call: Call) -> str:
+        memory, view = self._memory_and_view(tensor)
+        weight = self._weight_named(tensor, call)
+        if weight and (view not in memory.views or isinstance(tensor, torch.nn.Parameter)):
+            memory.views[view] = weight, memory.written
+        elif view not in memory.views:
+            _, module = self._modules.get(call.module or 0, ("", self))
+            cached = any(tensor is own for own in vars(module).values())
+            is_input = not call.backward and tensor.dim() > 0 and not cached
+            name = self._define(tensor, "input" if is_input else "constant")
+            self._inputs += [name] * is_input
+        name, knew = memory.views[view]
+        if memory.written and knew != memory.written:
+            inputs = [name, memory.written]  # written through another view since
+            name = self._define(tensor, "updated")
+            self._add(call, "tenscope", "view_update", inputs, [name], {})
+        return name
+
+    # Ops.
+
+    def _is_wanted(self, call: Call) -> bool:
+        """Leaves out the loading of data, and all from the end of backward to the next forward."""
+        if call.backward:
+            self._in_model = False
+            return bool(self._ops)
+        if call.module in self._modules:
+            self._in_model = True
+        elif not self._in_model and torch.is_grad_enabled():
+            self._in_model = any(tensor.requires_grad for tensor in call.inputs())
+        return self._in_model
+
+    def op_started(self, call: Call) -> None:
+        """Inputs are named first, since an op may change their shapes."""
+        if self._recording and self._is_wanted(call):
+            call.names[id(self)] = [self._name_of(tensor, call) for tensor in call.inputs()]
+
+    def op_ended(self, call: Call) -> None:
+        inputs, stem = call.names.get(id(self)), call.op.overloadpacket.__name__
+        if inputs is None:
+            return
+        if (
+            call.backward
+            and not self._outputs
+            and self._ops[-1]["type"] == "aten.ones_like.default"
+        ):
+            self._outputs[self._ops[-1]["inputs"][0]] = None  # the loss
+        variable = getattr(call.node, "variable", None)
+        if variable is not None:
+            self._outputs.update(dict.fromkeys(inputs[-1:] * (stem in ("detach", "add_", "copy_"))))
+        if stem in ALIASES:
+            for memory, view in map(self._memory_and_view, call.outputs()):
+                memory.views.setdefault(view, (inputs[0], memory.written))
+            return
+        if len(self._ops) >= MOST_OPS:
+            raise Refusal(f"the step has more than {MOST_OPS:,} ops")
+        written = set(map(id, call.written()))
+        outputs = [self._define(t, stem.strip("_"), id(t) in written) for t in call.outputs()]
+        attributes = {
+            slot.name: _attribute(given)
+            for slot, given in call.arguments
+            if given is not None and next(tensors_in(given), None) is None
+        }
+        self._add(call, call.op.namespace, str(call.op), inputs, outputs, attributes)
+
+    def _add(
+        self, call: Call, domain: str, kind: str, inputs: list[str], outputs: list[str], more: Json
+    ) -> None:
+        owner = self._weights.get(id(getattr(call.node, "variable", None)), "").rpartition(".")[0]
+        devices = (
+            self._values[name]["device"] for name in outputs + inputs if name in self._values
+        )
+        op = {
+            "name": outputs[0] if outputs else f"op_{len(self._ops)}",
+            "type": kind,
+            "domain": domain,
+            "module": self._modules.get(call.module or 0, (owner,))[0],
+            "device": next(devices, None),
+            "inputs": inputs,
+            "outputs": outputs,
+            "attributes": more,
+            "backward": call.backward,
+            "source": call.place or call.forward_place,
+        }
+        self._ops.append(op)

@@ -1,0 +1,66 @@
+"""Finds the model of a script that names none, from the modules that it makes."""
+
+# mypy: allow-untyped-calls
+from __future__ import annotations
+
+import functools
+import weakref
+from typing import Any
+
+import torch
+from torch.nn.modules import module as modules
+
+from .target import ModuleTarget, own_tensors, unwrapped, walk
+
+
+class Roots:
+    def __init__(self) -> None:
+        self.optimizers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self._made: dict[int, weakref.ref[Any]] = {}
+
+    def start_collecting(self) -> None:
+        made = self._made
+
+        def note(module: Any, *_: object) -> None:
+            if not torch.compiler.is_compiling() and id(module) not in made:
+                made[id(module)] = weakref.ref(module, functools.partial(made.pop, id(module)))
+
+        restore = torch.nn.Module.__setstate__
+
+        @functools.wraps(restore)
+        def restore_and_note(module: Any, state: Any) -> None:
+            restore(module, state)
+            note(module)
+
+        modules.register_module_module_registration_hook(note)
+        modules.register_module_parameter_registration_hook(note)
+        patched: Any = torch.nn.Module
+        patched.__setstate__ = restore_and_note  # copies and unpickled modules register nothing
+
+    def targets(self) -> list[ModuleTarget]:
+        """Modules that are part of no other: first by parameters trained, then by those owned."""
+        alive = (reference() for reference in list(self._made.values()))
+        found = {id(one): one for one in map(unwrapped, (m for m in alive if m is not None))}
+        inner = {
+            id(unwrapped(child))
+            for module in found.values()
+            for child in list(vars(module).get("_modules", {}).values())
+            if child is not None
+        }
+        trained = {
+            id(parameter)
+            for optimizer in list(self.optimizers.values())
+            for group in optimizer.param_groups
+            for parameter in group["params"]
+        }
+
+        def weight(root: Any) -> tuple[int, int]:
+            owned = (one for _, m in walk(root) for _, one in own_tensors(m, "_parameters"))
+            sizes = {
+                id(one): 1 if torch.nn.parameter.is_lazy(one) else one.numel() for one in owned
+            }
+            return sum(sizes[key] for key in trained & sizes.keys()), sum(sizes.values())
+
+        ranked = [(weight(root), root) for key, root in found.items() if key not in inner]
+        ranked.sort(key=lambda pair: pair[0], reverse=True)
+        return [ModuleTarget(root, self.optimizers) for (_, size), root in ranked if size]

@@ -1,0 +1,197 @@
+"""A module, with the optimizers that train it, as a Target."""
+
+# mypy: allow-untyped-calls
+from __future__ import annotations
+
+import json
+import sys
+import weakref
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from ..errors import Contained, Refusal
+from ..frames import Json
+from ..target import Entry, Part, Target
+from ..values import Value
+from .values import TorchValue
+
+if TYPE_CHECKING:
+    from .recorder import Recorder
+
+# What wraps a model without being part of it, and where it keeps the model.
+WRAPPERS = {
+    "DistributedDataParallel": "module",
+    "DataParallel": "module",
+    "OptimizedModule": "_orig_mod",
+}
+
+
+def unwrapped(module: Any) -> Any:
+    while (name := WRAPPERS.get(type(module).__name__, "")) in vars(module).get("_modules", ()):
+        module = module._modules[name]
+    return module
+
+
+def is_compiled() -> bool:
+    return bool(getattr(sys.modules.get("torch._dynamo.convert_frame"), "FRAME_COUNTER", 0))
+
+
+def walk(root: Any, repeats: bool = False) -> Iterator[tuple[str, Any]]:
+    """As named_modules(), but safe while another thread changes the tree."""
+    pending: list[tuple[str, Any, tuple[int, ...]]] = [("", root, ())]
+    seen = set()
+    while pending:
+        path, module, above = pending.pop()
+        if module is None or id(module) in above or (id(module) in seen and not repeats):
+            continue
+        seen.add(id(module))
+        yield path, module
+        for name, child in reversed(list(vars(module).get("_modules", {}).items())):
+            pending.append((f"{path}.{name}" if path else name, child, (*above, id(module))))
+
+
+def own_tensors(module: Any, table: str) -> list[tuple[str, Any]]:
+    tensors = vars(module).get(table, {})
+    return [(name, tensors[name]) for name in list(tensors.keys()) if tensors[name] is not None]  # noqa: SIM118
+
+
+def _with_note(value: Value, note: str) -> Value:
+    value.note = f"{value.note}; {note}" if value.note else note
+    return value
+
+
+class ModuleTarget(Target):
+    """It keeps neither the module nor the optimizers alive."""
+
+    has_ops = True
+
+    def __init__(self, module: Any, optimizers: weakref.WeakValueDictionary[int, Any]) -> None:
+        self._root = weakref.ref(unwrapped(module))
+        self._optimizers = optimizers
+        self.name = type(self.root).__name__
+
+    @property
+    def root(self) -> Any:
+        root = self._root()
+        if root is None:
+            raise Refusal(f"the program has freed its {self.name}")
+        return root
+
+    def tensors(self, table: str) -> Iterator[tuple[str, Any]]:
+        for path, module in walk(self.root, repeats=True):
+            for name, tensor in own_tensors(module, table):
+                yield f"{path}.{name}" if path else name, tensor
+
+    def entries(self) -> list[Entry]:
+        return [
+            Entry(path, TorchValue(tensor), kind, tensor.requires_grad)
+            for kind in ("parameter", "buffer")
+            for path, tensor in self.tensors(f"_{kind}s")
+        ]
+
+    def _lookup(self, path: str) -> Any:
+        *above, name = path.split(".")
+        module = self.root
+        for label in above:
+            module = getattr(module, "_modules", {}).get(label)
+        tables = (
+            own_tensors(module, "_parameters") + own_tensors(module, "_buffers")
+            if module is not None
+            else []
+        )
+        return dict(tables).get(name)
+
+    def tensor(self, path: str) -> Value | None:
+        tensor = self._lookup(path)
+        return None if tensor is None else TorchValue(tensor)
+
+    def state_of(self, parameter: Any) -> dict[str, Any]:
+        """An optimizer's state is a defaultdict: indexing it would add to it."""
+        return {
+            str(name): tensor
+            for optimizer in list(self._optimizers.values())
+            for name, tensor in list(optimizer.state.get(parameter, {}).items())
+            if isinstance(tensor, torch.Tensor)
+        }
+
+    def companion(self, path: str, name: str) -> Value | None:
+        tensor = self.state_of(self._lookup(path)).get(name)
+        return None if tensor is None else TorchValue(tensor)
+
+    def companions(self, name: str) -> dict[str, Value]:
+        found = ((path, self.state_of(one).get(name)) for path, one in self.tensors("_parameters"))
+        return {path: TorchValue(tensor) for path, tensor in found if tensor is not None}
+
+    def companion_names(self) -> set[str]:
+        return {name for _, one in self.tensors("_parameters") for name in self.state_of(one)}
+
+    def gradients(self, optimizer: Any) -> dict[str, Value]:
+        note, scale, used = "as it stood when no optimizer was using it", 1.0, None
+        if optimizer is not None:
+            note = "as the optimizer got it, after any clipping"
+            used = {id(one) for group in optimizer.param_groups for one in group["params"]}
+            if getattr(optimizer, "grad_scale", None) is not None:
+                scale = float(optimizer.grad_scale)
+                note += f", and still multiplied by the loss scale of {scale:g}"
+        found = {}
+        for path, parameter in self.tensors("_parameters"):
+            gradient = parameter.grad if parameter.is_leaf else None
+            if gradient is not None and (used is None or id(parameter) in used):
+                found[path] = _with_note(TorchValue(gradient), note)
+                found[path].scale = scale
+        return found
+
+    def recorder(self) -> Recorder:
+        from .recorder import Recorder
+
+        return Recorder(self)
+
+    def is_compiled(self) -> bool:
+        return is_compiled()
+
+    def parts(self) -> list[Part]:
+        parts = []
+        for path, module in walk(self.root, repeats=True):
+            parts.append(Part(path, type(module).__name__))
+            with Contained("describing a module"):
+                parts[-1].config = " ".join(module.extra_repr().split())[:1000] or None
+        return parts
+
+    def paths_by_id(self) -> dict[int, str]:
+        return {id(module): path for path, module in walk(self.root)}
+
+    def metadata(self) -> Json:
+        found: Json = {"pytorch": str(torch.__version__), "training": self.root.training}
+        with Contained("reading the configuration"):
+            config = vars(self.root).get("config")
+            if hasattr(config, "to_dict"):
+                found["config"] = _plain(config.to_dict())
+            optimizers = [
+                {
+                    "type": type(optimizer).__name__,
+                    "groups": [{**g, "params": len(g["params"])} for g in optimizer.param_groups],
+                }
+                for optimizer in list(self._optimizers.values())
+            ]
+            found.update({"optimizers": _plain(optimizers)} if optimizers else {})
+        return found
+
+    def devices(self) -> list[Json]:
+        """Only GPUs that are in use: asking about another would make a context on it."""
+        if not torch.cuda.is_initialized():
+            return []
+        return [
+            {
+                "name": f"cuda:{index}",
+                "used": torch.cuda.memory_allocated(index),
+                "capacity": torch.cuda.get_device_properties(index).total_memory,
+            }
+            for index in range(torch.cuda.device_count())
+            if torch.cuda.memory_reserved(index)
+        ]
+
+
+def _plain(thing: Any) -> Any:
+    return json.loads(json.dumps(thing, default=str, skipkeys=True), parse_constant=str)

@@ -1,0 +1,100 @@
+"""A tensor as a Value. Of a DTensor only the local part is touched, so no collective starts."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from collections.abc import Hashable
+from typing import Any
+
+import torch
+
+from ..values import DTYPES, Value
+
+
+def local_part(tensor: Any) -> Any:
+    return getattr(tensor, "_local_tensor", tensor)
+
+
+def why_unreadable(tensor: Any) -> str | None:
+    if torch.nn.parameter.is_lazy(tensor):
+        return "it has not been initialized"
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        return f"a {type(tensor).__name__} holds no plain values"
+    if tensor.is_meta:
+        return "it is on the meta device"
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
+        return "it is sparse, nested or quantized"
+    if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        return "it is inside a function transform"
+    if tensor.numel() and not tensor.untyped_storage().nbytes():
+        return "its memory has been freed for now"
+    return None
+
+
+class TorchValue(Value):
+    def __init__(self, tensor: Any) -> None:
+        local = local_part(tensor)
+        self.absence = why_unreadable(local)
+        self.dtype = DTYPES.get(str(local.dtype).removeprefix("torch."))
+        self.item_bytes = local.dtype.itemsize
+        self.device = str(local.device)
+        shapeless = torch.nn.parameter.is_lazy(local) or local.is_nested
+        self.shape = (0,) if shapeless else tuple(tensor.shape)
+        if not self.dtype:
+            self.absence = self.absence or f"values of type {local.dtype} cannot be sent"
+        self._identity: Hashable = id(tensor)
+        if self.absence:
+            self.data = torch.empty(0)
+            return
+        self.data = torch.Tensor.as_subclass(local.detach(), torch.Tensor)
+        if local is not tensor:
+            self._place(tensor.placements, tensor.device_mesh)
+        elif local.numel():
+            self._identity = self.device, local.data_ptr(), self.shape, local.stride(), self.dtype
+
+    def _place(self, placements: Any, mesh: Any) -> None:
+        offsets, sizes = [0] * len(self.shape), list(self.shape)
+        coordinate = mesh.get_coordinate()
+        for axis, placement in enumerate(placements):
+            if type(placement).__name__ == "Shard" and coordinate:
+                piece = -(-sizes[placement.dim] // mesh.size(axis))
+                start = min(sizes[placement.dim], piece * coordinate[axis])
+                offsets[placement.dim] += start
+                sizes[placement.dim] = min(piece, sizes[placement.dim] - start)
+                self.shards *= mesh.size(axis)
+            elif not placement.is_replicate():
+                sizes = []
+                break
+        if tuple(sizes) != tuple(self.data.shape) and (self.count or not sizes):
+            self.note = f"only this rank's part of {list(self.shape)}, placed as {placements}"
+            self.shape, self.shards = tuple(self.data.shape), 1
+        elif self.shards > 1:
+            self.offsets = tuple(offsets)
+            self.data = self.data if self.count else self.data.new_empty(sizes)
+            held = (f"{at}:{at + size}" for at, size in zip(offsets, sizes))
+            self.note = f"in {self.shards} shards; this rank holds [{', '.join(held)}]"
+
+    def raw(self, part: Any) -> bytes:
+        dense = part.resolve_conj().resolve_neg().contiguous().cpu()
+        return ctypes.string_at(dense.data_ptr(), dense.numel() * self.item_bytes)
+
+    def reals(self, part: Any) -> Any:
+        part = part.cpu() if part.device.type == "mps" else part  # it has no float64
+        if part.is_complex():
+            wide = part.to(torch.complex128).reshape(-1)
+            return wide.abs().masked_fill(wide.isnan(), math.nan)
+        return part.to(torch.float64, copy=True).reshape(-1)
+
+    def host_copy(self) -> Any:
+        return self.data.to("cpu", copy=True)
+
+    def norm(self) -> Any:
+        data = self.data.float() if self.item_bytes == 1 else self.data
+        return torch.linalg.vector_norm(data, dtype=torch.float32 if self.item_bytes < 4 else None)
+
+    def distance(self, reals: Any, others: Any) -> float:
+        return float(torch.dist(reals, others))
+
+    def identity(self) -> Hashable:
+        return self._identity

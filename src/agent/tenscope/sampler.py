@@ -1,0 +1,138 @@
+"""The norms behind the Live screen. It skips as many steps as it takes to stay cheap."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .clock import Clock
+from .errors import Refusal
+from .frames import Json, real
+from .gate import Gate
+from .probe import Probe
+from .settings import rank_and_world
+from .target import Target
+from .values import Value, leaves
+
+SHARE_OF_TIME = 0.02
+LEAST_SECONDS = 0.1  # between two samples
+PROBED_ELEMENTS = 4096  # of each tensor, to tell how far a step moves it
+WEIGHT, GRADIENT, UPDATE, ACTIVATION = range(4)
+
+
+def _probed(value: Value) -> Any:
+    stride = value.count // PROBED_ELEMENTS | 1  # odd, or it would keep to a few columns
+    return value.reals(value.data.reshape(-1)[::stride])
+
+
+def _modules_above(path: str) -> Iterator[str]:
+    while path:
+        path = path.rpartition(".")[0]
+        yield path
+
+
+class Sampler(Probe):
+    """Samples the steps that a power of two divides, so that the ranks of a job meet."""
+
+    _target: Target
+
+    def __init__(
+        self,
+        target: Callable[[], Target],
+        clock: Clock,
+        gate: Gate,
+        send: Callable[[Json], None],
+        rivals: Callable[[], int],
+    ) -> None:
+        super().__init__()
+        self._find_target, self._clock, self._send, self._rivals = target, clock, send, rivals
+        self._gate = gate
+        self._stride = 1
+        self._spent = 0.0
+        self._paths: dict[int, str] = {}
+        self._before: dict[str, Any] | None = None  # set during a sampled step
+        self._gradients: dict[str, tuple[Any, Value]] = {}
+        self._activations: dict[str, tuple[Any, int]] = {}
+
+    def _weights(self) -> dict[str, Value]:
+        unique = {}
+        for entry in reversed(self._target.entries()):
+            if entry.kind == "parameter" and entry.value.is_real:
+                unique[entry.value.identity()] = entry.path, entry.value
+        return dict(reversed(unique.values()))
+
+    def step_began(self) -> None:
+        if (self._clock.step + 1) % self._stride and not self._gate.is_due(self._clock.step + 1):
+            return
+        start = time.perf_counter()
+        try:
+            self._target = self._find_target()
+        except Refusal:
+            return  # the program has no model yet
+        self._paths = self._target.paths_by_id()
+        self._before = {path: _probed(value) for path, value in self._weights().items()}
+        self.wants_modules = self._target.has_ops and not self._target.is_compiled()
+        self._spent = time.perf_counter() - start
+
+    def module_left(self, module: Any, inputs: Any, output: Any) -> None:
+        start = time.perf_counter()
+        path = self._paths.get(id(module))
+        if path is not None and path not in self._activations:
+            for _, value in leaves(output):
+                if value.is_real and value.count:
+                    self._activations[path] = value.norm(), value.count
+                    break
+        self._spent += time.perf_counter() - start
+
+    def gradients_ready(self, optimizer: Any) -> None:
+        start = time.perf_counter()
+        if self._before is not None:
+            for path, value in self._target.gradients(optimizer).items():
+                if path in self._before and path not in self._gradients and value.is_real:
+                    self._gradients[path] = value.norm() / value.scale, value
+                    value.data = None
+        self._spent += time.perf_counter() - start
+
+    def step_ended(self, step: int) -> None:
+        if self._before is None:
+            return
+        if not self._gradients:
+            self.gradients_ready(None)
+        start = time.perf_counter()
+        self._send({"event": "sample", "step": step, **self._measure(self._before)})
+        self._before, self._gradients, self._activations = None, {}, {}
+        self.wants_modules = False
+        spent = (self._spent + time.perf_counter() - start) * self._rivals()
+        steps = max(spent / SHARE_OF_TIME, LEAST_SECONDS) / max(self._clock.seconds or 1, 1e-6)
+        self._stride = 1 << max(0, math.ceil(math.log2(steps)))
+
+    def _measure(self, before: dict[str, Any]) -> Json:
+        weights = self._weights()
+        sharded = any(value.offsets for value in weights.values())
+        world = rank_and_world()[1] if sharded else 1
+        rows: dict[str, list[Any]] = {path: [None] * 4 for path in self._paths.values()}
+
+        def add(path: str, column: int, square: float, value: Value) -> None:
+            """What several ranks hold alike is split among them, so that the ranks add up."""
+            for module in _modules_above(path):
+                row = rows.setdefault(module, [None] * 4)
+                row[column] = (row[column] or 0.0) + square * value.shards / world
+
+        for path, value in weights.items():
+            norm, now = float(value.norm()), _probed(value)
+            add(path, WEIGHT, norm * norm, value)
+            if path in before and len(now) == len(before[path]):
+                moved = value.distance(now, before[path])
+                add(path, UPDATE, moved * moved * value.count / max(len(now), 1), value)
+        for path, (norm, value) in self._gradients.items():
+            add(path, GRADIENT, float(norm) * float(norm), value)
+        for path, (norm, count) in self._activations.items():
+            rows[path][ACTIVATION] = float(norm) * float(norm) / count
+        modules = [
+            [path, *(None if number is None else real(number) for number in row)]
+            for path, row in rows.items()
+            if row != [None] * 4
+        ]
+        return {"sharded": sharded, "modules": modules}

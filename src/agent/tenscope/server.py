@@ -1,0 +1,71 @@
+"""Gives each connection a thread, up to a limit, and ends them all before Python does."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+import time
+
+from .agent import Agent
+from .errors import Contained, say
+from .frames import PROTOCOL, encode
+from .listener import Listener, is_own_user
+from .session import Session
+from .settings import rank_and_world
+
+MOST_CONNECTIONS = 64
+MOST_STRANGERS = 8  # TCP connections that have yet to give the token
+
+
+class Server:
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+        self._listener = Listener(self._admit)
+        self._sessions: list[Session] = []
+
+    def open(self) -> None:
+        listener, settings = self._listener, self._agent.settings
+        with Contained("opening the socket"):
+            listener.open_unix()
+        if settings.listen:
+            with Contained(f"listening at {settings.listen}"):
+                listener.open_tcp(settings.listen, settings.token)
+        listener.start()
+        ways = filter(None, [listener.path and str(os.getpid()), listener.tcp_address])
+        advice = " or ".join(f"tenscope attach {way}" for way in ways)
+        if advice and rank_and_world()[0] == 0:
+            say(f"to look inside, run {advice}")
+
+    def _admit(self, connection: socket.socket) -> None:
+        self._sessions = [session for session in self._sessions if session.is_alive()]
+        local = connection.family == socket.AF_UNIX
+        strangers = sum(session.needs_token for session in self._sessions)
+        if local and not is_own_user(connection):
+            refusal = "the process belongs to another user"
+        elif len(self._sessions) >= MOST_CONNECTIONS or (not local and strangers >= MOST_STRANGERS):
+            refusal = "the process has too many connections"
+        else:
+            session = Session(self._agent, connection, needs_token=not local)
+            self._sessions.append(session)
+            session.start()
+            return
+        with connection, contextlib.suppress(OSError):
+            connection.setblocking(False)
+            connection.send(encode({"error": refusal, "protocol": PROTOCOL}))
+
+    def close(self) -> None:
+        """A thread that is inside PyTorch when Python ends would abort the process."""
+        self._listener.close(remove=True)
+        self._agent.announce("exit")
+        for session in self._sessions:
+            session.stop()
+        deadline = time.monotonic() + 2
+        for session in self._sessions:
+            if session.is_alive():
+                session.join(max(0, deadline - time.monotonic()))
+
+    def abandon(self) -> None:
+        self._listener.close(remove=False)
+        for session in self._sessions:
+            session.connection.close()

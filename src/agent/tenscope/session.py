@@ -1,0 +1,158 @@
+"""One viewer's connection. No request runs code or writes to the model."""
+
+from __future__ import annotations
+
+import contextlib
+import hmac
+import os
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable
+
+from . import frames
+from .agent import Agent
+from .errors import Contained, Refusal, describe
+from .feed import Feed
+from .frames import PROTOCOL, Json, field
+from .reading import Reading, Reply
+from .sampler import Sampler
+from .settings import job_name, rank_and_world
+
+HELLO_SECONDS = 5.0
+TICK_SECONDS = 0.5  # between signs of life during a long request
+FLUSH_SECONDS = 0.2  # for the last events
+
+
+class Session(threading.Thread):
+    def __init__(self, agent: Agent, connection: socket.socket, needs_token: bool) -> None:
+        super().__init__(name="tenscope viewer", daemon=True)
+        self.connection, self.needs_token = connection, needs_token
+        self._agent = agent
+        self._reading = Reading(agent, self._tick)
+        self._sending = threading.Lock()
+        self._sent = 0.0
+        self._stopping = False
+        self._feed = Feed()
+        self._courier = threading.Thread(target=self._deliver, name="tenscope events", daemon=True)
+        self._sampler: Sampler | None = None
+
+    def run(self) -> None:
+        with Contained("serving a viewer"), contextlib.suppress(OSError):
+            try:
+                self._converse()
+            except Refusal as refusal:
+                self._send({"error": str(refusal), "protocol": PROTOCOL})
+        with Contained("letting a viewer go"):
+            self._agent.leave(self, self._sampler)
+            self._reading.close()
+        self._feed.close()
+        self.connection.close()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._feed.close()
+        if self._courier.is_alive():
+            self._courier.join(FLUSH_SECONDS)
+        self._hang_up()
+
+    def _hang_up(self) -> None:
+        with contextlib.suppress(OSError):
+            self.connection.shutdown(socket.SHUT_RDWR)
+
+    def _send(self, message: Json, data: bytes = b"") -> None:
+        frame = frames.encode(message, data)
+        with self._sending:
+            # The program may have put SIGPIPE back to its default, which kills.
+            self.connection.sendall(frame, getattr(socket, "MSG_NOSIGNAL", 0))
+            self._sent = time.monotonic()
+
+    def _tick(self) -> None:
+        """Tells the viewer that its request is alive, and so finds out if the viewer is not."""
+        if self._stopping:
+            raise ConnectionAbortedError
+        if time.monotonic() - self._sent > TICK_SECONDS:
+            self._send({"waiting": True})
+
+    def _converse(self) -> None:
+        self.connection.settimeout(HELLO_SECONDS)
+        if self.needs_token:
+            self.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            if hasattr(socket, "TCP_USER_TIMEOUT"):  # a pause must not outlive a dead network
+                self.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 30_000)
+        self._send(self._hello(frames.receive(self.connection, time.monotonic() + HELLO_SECONDS)))
+        self.connection.settimeout(frames.FRAME_SECONDS)
+        while True:
+            request = frames.receive(self.connection, None)
+            self._sent = time.monotonic()
+            try:
+                self._send(*self._answer(request))
+            except (ConnectionError, socket.timeout):
+                return
+            except Exception as error:
+                self._send({"error": describe(error)})
+
+    def _hello(self, request: Json) -> Json:
+        if request.get("op") != "hello":
+            raise Refusal("the first request must be hello")
+        if self.needs_token:
+            tokens = str(request.get("token")), self._agent.settings.token or ""
+            if not hmac.compare_digest(*(token.encode(errors="replace") for token in tokens)):
+                raise Refusal("wrong token; set TENSCOPE_TOKEN to the process's")
+        if request.get("protocol") != PROTOCOL:
+            raise Refusal(f"the agent speaks protocol {PROTOCOL}; use one release on both sides")
+        self.needs_token = False
+        self._reading.choice = field(request, "model", int, 0)
+        rank, world = rank_and_world()
+        process = {
+            "pid": os.getpid(),
+            "parent": os.getppid(),
+            "command": " ".join(sys.argv)[:1000],
+            "job": job_name(),
+            "rank": rank,
+            "world": world,
+        }
+        return {"protocol": PROTOCOL, "process": process, "status": self._agent.status()}
+
+    def _answer(self, request: Json) -> Reply:
+        agent, reading = self._agent, self._reading
+        reads: dict[str, Callable[[Json], Reply]] = {
+            "models": reading.models,
+            "structure": reading.structure,
+            "window": reading.window,
+            "stats": reading.stats,
+            "capture": reading.capture,
+            "record": reading.record,
+        }
+        controls: dict[str, Callable[[], object]] = {
+            "status": bool,
+            "subscribe": lambda: self._subscribe(field(request, "samples", bool, False)),
+            "pause": lambda: agent.pause(self, field(request, "at", int, 0)),
+            "step": lambda: agent.pause(None, field(request, "at", int)),
+            "resume": agent.gate.resume,
+            "arm": lambda: agent.arm(field(request, "on", bool)),
+        }
+        op = field(request, "op", str)
+        if op in reads:
+            return reads[op](request)
+        if op not in controls:
+            raise Refusal(f"unknown request '{op[:100]}'")
+        controls[op]()
+        return {"reply": op, "status": agent.status()}, b""
+
+    def _subscribe(self, samples: bool) -> None:
+        self._agent.subscribe(self, self._feed)
+        if not self._courier.ident:
+            self._courier.start()
+        if self._sampler:
+            self._agent.remove_probe(self._sampler)
+        self._sampler = (
+            self._agent.add_sampler(self._reading.choice, self._feed) if samples else None
+        )
+
+    def _deliver(self) -> None:
+        with Contained("sending events"), contextlib.suppress(OSError):
+            self._feed.deliver(self._send, lambda: self._agent.event("heartbeat"))
+        self._hang_up()

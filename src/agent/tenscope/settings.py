@@ -1,0 +1,51 @@
+"""What the user asked for, by argument or by environment, and where this process is in its job."""
+
+from __future__ import annotations
+
+import os
+import sys
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Settings:
+    break_on_nan: bool
+    report: str | None
+    listen: str | None
+    token: str | None
+
+    @staticmethod
+    def read(break_on_nan: bool | None, report: str | None, listen: str | None) -> Settings:
+        if break_on_nan is None:
+            break_on_nan = os.environ.get("TENSCOPE_BREAK_ON_NAN", "") not in ("", "0")
+        return Settings(
+            break_on_nan,
+            report or os.environ.get("TENSCOPE_REPORT"),
+            listen or os.environ.get("TENSCOPE_LISTEN"),
+            os.environ.get("TENSCOPE_TOKEN"),
+        )
+
+
+def _number(variable: str, otherwise: int) -> int:
+    text = os.environ.get(variable, "")
+    return int(text) if text.isdecimal() else otherwise
+
+
+def local_rank() -> int:
+    return _number("LOCAL_RANK", 0)
+
+
+def rank_and_world() -> tuple[int, int]:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and getattr(distributed, "is_initialized", bool)():
+        return distributed.get_rank(), distributed.get_world_size()
+    return _number("RANK", 0), _number("WORLD_SIZE", 1)
+
+
+def job_name() -> str | None:
+    """The same for all ranks of one job, and for no other job that runs now."""
+    if rank_and_world()[1] == 1:
+        return None
+    if "MASTER_PORT" in os.environ:
+        return f"{os.environ.get('MASTER_ADDR', '')}:{os.environ['MASTER_PORT']}"
+    return f"children of {os.getppid()}"

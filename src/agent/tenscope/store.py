@@ -1,0 +1,83 @@
+"""Copies of tensors that are kept for a viewer, within one budget for the whole process."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass, replace
+
+from .frames import Json
+from .values import Value
+
+MOST_KEPT_BYTES = 2 << 30
+
+
+@dataclass
+class Kept:
+    value: Value
+    stamp: Json  # when it was taken
+    stats: Json | None = None  # set where the values were not kept
+    replaceable: bool = False
+    cost: int = 0
+
+
+class Budget:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self.used = 0
+
+    def take(self, size: int) -> bool:
+        with self._lock:
+            fits = self.used + size <= MOST_KEPT_BYTES
+            self.used += size * fits
+            return fits
+
+
+class Store:
+    """One connection's copies, which go when it closes."""
+
+    MOST_REPLACEABLE_BYTES = 1 << 26  # besides the latest copy
+
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
+        self._lock = threading.Lock()
+        self._closed = False
+        self.kept: dict[str, Kept] = {}
+
+    def keep(self, name: str, value: Value, stamp: Json, replaceable: bool = False) -> bool:
+        with self._lock:
+            self._drop(name)
+            spare = [key for key, kept in self.kept.items() if kept.replaceable]
+            size = sum(self.kept[key].cost for key in spare)
+            for key in spare:
+                if size > self.MOST_REPLACEABLE_BYTES:
+                    size -= self._drop(key)
+            if self._closed or not self._budget.take(value.held_bytes):
+                return False
+            try:
+                self.kept[name] = Kept(value.frozen(), stamp, None, replaceable, value.held_bytes)
+            except BaseException:
+                self._budget.take(-value.held_bytes)
+                raise
+            return True
+
+    def keep_stats(self, name: str, value: Value, stamp: Json, stats: Json) -> None:
+        with self._lock:
+            self._drop(name)
+            value.data = None
+            self.kept[name] = Kept(value, stamp, stats)
+
+    def lend(self, others: dict[str, Kept]) -> None:
+        """Adds copies that are paid for elsewhere."""
+        with self._lock:
+            self.kept.update({name: replace(kept, cost=0) for name, kept in others.items()})
+
+    def _drop(self, name: str) -> int:
+        size = self.kept.pop(name).cost if name in self.kept else 0
+        self._budget.take(-size)
+        return size
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for name in list(self.kept):
+                self._drop(name)

@@ -1,0 +1,107 @@
+"""A model as the agent sees it, and the plainest kind: nested dicts of arrays."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from .errors import Refusal
+from .frames import Json
+from .values import Value, leaves
+
+if TYPE_CHECKING:
+    from .pytorch.recorder import Recorder
+
+
+@dataclass
+class Entry:
+    path: str
+    value: Value
+    kind: str = "array"
+    trainable: bool | None = None
+
+
+@dataclass
+class Part:
+    """A module. The root's path is ""."""
+
+    path: str
+    type: str | None = None
+    config: str | None = None
+
+
+class Target(ABC):
+    name: str
+    has_ops = False
+
+    @abstractmethod
+    def entries(self) -> list[Entry]: ...
+
+    @abstractmethod
+    def tensor(self, path: str) -> Value | None: ...
+
+    @abstractmethod
+    def companions(self, name: str) -> dict[str, Value]:
+        """PATH@name by PATH, as things stand: gradients, or some state of the optimizer."""
+
+    @abstractmethod
+    def companion_names(self) -> set[str]: ...
+
+    def companion(self, path: str, name: str) -> Value | None:
+        return self.companions(name).get(path)
+
+    def parameter_count(self) -> int:
+        values = {e.value.identity(): e.value for e in self.entries() if e.kind == "parameter"}
+        return sum(math.prod(value.shape) for value in values.values())
+
+    def gradients(self, optimizer: Any) -> dict[str, Value]:
+        """Those that `optimizer` is about to use; for None, all that there are."""
+        return self.companions("grad")
+
+    def recorder(self) -> Recorder:
+        raise Refusal("a dict of arrays has no ops to record")
+
+    def is_compiled(self) -> bool:
+        return False
+
+    def parts(self) -> list[Part]:
+        return []
+
+    def paths_by_id(self) -> dict[int, str]:
+        """The path of each module, by its id()."""
+        return {}
+
+    def metadata(self) -> Json:
+        return {}
+
+    def devices(self) -> list[Json]:
+        return []
+
+
+class ArrayTarget(Target):
+    name = "arrays"
+
+    def __init__(self, tree: Any, more: Mapping[str, Any] | None) -> None:
+        if not callable(tree) and not isinstance(tree, (Mapping, list, tuple)):
+            raise TypeError(f"a {type(tree).__name__} is no PyTorch module or dict of arrays")
+        self._tree = tree
+        self._more = {} if more is None else more
+
+    def entries(self) -> list[Entry]:
+        return [Entry(path, value, "parameter") for path, value in _arrays(self._tree).items()]
+
+    def tensor(self, path: str) -> Value | None:
+        return _arrays(self._tree).get(path)
+
+    def companions(self, name: str) -> dict[str, Value]:
+        return _arrays(self._more.get(name))
+
+    def companion_names(self) -> set[str]:
+        return set(self._more)
+
+
+def _arrays(tree: Any) -> dict[str, Value]:
+    return dict(leaves(tree() if callable(tree) else tree))

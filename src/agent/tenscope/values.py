@@ -1,0 +1,196 @@
+"""One face for the arrays of every library. Nothing here writes to one."""
+
+from __future__ import annotations
+
+import copy
+import math
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any
+
+from .errors import Refusal
+from .frames import MOST_DATA_BYTES, Json
+
+MOST_NESTING = 64
+
+
+class Value(ABC):
+    """An array, of which this process may hold only a shard."""
+
+    data: Any  # what is here
+    dtype: str | None
+    item_bytes: int
+    shape: tuple[int, ...]  # of the whole
+    device: str
+    offsets: tuple[int, ...] | None = None  # of a shard in the whole
+    shards = 1
+    scale = 1.0  # that a gradient is still multiplied by
+    note: str | None = None
+    absence: str | None = None  # why it cannot be read
+
+    @abstractmethod
+    def raw(self, part: Any) -> bytes:
+        """A part of `data`, row-major and little-endian."""
+
+    @abstractmethod
+    def reals(self, part: Any) -> Any:
+        """A flat float64 copy of a part, where it lives: of complex values, the magnitudes."""
+
+    @abstractmethod
+    def host_copy(self) -> Any:
+        """A copy of `data` in main memory."""
+
+    @abstractmethod
+    def norm(self) -> Any:
+        """The 2-norm of `data`, as something that float() takes. It need not wait for a GPU."""
+
+    @abstractmethod
+    def distance(self, reals: Any, others: Any) -> float:
+        """The 2-norm of the difference between two results of reals()."""
+
+    @abstractmethod
+    def identity(self) -> Hashable:
+        """Equal for tied arrays."""
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.data.shape)
+
+    @property
+    def held_bytes(self) -> int:
+        return self.count * self.item_bytes
+
+    @property
+    def is_real(self) -> bool:
+        return not self.absence and (self.dtype or "").startswith(("f", "bf"))
+
+    def frozen(self) -> Value:
+        """The same values, safe from what the program does next."""
+        kept = copy.copy(self)
+        kept.data = self.host_copy()
+        return kept
+
+    def check_readable(self) -> None:
+        if self.absence:
+            raise Refusal(f"no data: {self.absence}")
+
+    def window(self, ranges: Any) -> tuple[Json, bytes]:
+        """What is here of a window on the whole, and where in that window it belongs."""
+        self.check_readable()
+        if not _is_window(ranges, self.shape):
+            raise Refusal(f"the window does not lie inside the shape {list(self.shape)}")
+        corner, counts, slices = [], [], []
+        for axis, (start, count, step) in enumerate(ranges):
+            start -= self.offsets[axis] if self.offsets else 0
+            first = min(count, max(0, -(start // step)))
+            end = min(count, max(first, -((start - self.data.shape[axis]) // step)))
+            corner.append(first)
+            counts.append(end - first)
+            slices.append(slice(start + first * step, start + (end - 1) * step + 1, step))
+        if math.prod(counts) * self.item_bytes > MOST_DATA_BYTES:
+            raise Refusal(f"the window is over the limit of {MOST_DATA_BYTES:,} bytes")
+        data = self.raw(self.data[tuple(slices)]) if all(counts) else b""
+        return {"corner": corner, "counts": counts}, data
+
+
+def _is_window(ranges: Any, shape: tuple[int, ...]) -> bool:
+    if not isinstance(ranges, list) or len(ranges) != len(shape):
+        return False
+    for one, size in zip(ranges, shape):
+        if not isinstance(one, list) or [type(number) for number in one] != [int] * 3:
+            return False
+        start, count, step = one
+        if start < 0 or count < 1 or not 1 <= step <= size or start + (count - 1) * step >= size:
+            return False
+    return True
+
+
+# By the names that NumPy, ml_dtypes and PyTorch share.
+DTYPES = {
+    **{f"float{bits}": f"f{bits}" for bits in (16, 32, 64)},
+    **{f"int{bits}": f"i{bits}" for bits in (8, 16, 32, 64)},
+    **{f"uint{bits}": f"u{bits}" for bits in (8, 16, 32, 64)},
+    **{f"complex{bits}": f"c{bits}" for bits in (32, 64, 128)},
+    "bool": "bool",
+    "bfloat16": "bf16",
+    "float8_e4m3fn": "f8e4m3",
+    "float8_e4m3fnuz": "f8e4m3fnuz",
+    "float8_e5m2": "f8e5m2",
+    "float8_e5m2fnuz": "f8e5m2fnuz",
+    "float8_e8m0fnu": "f8e8m0",
+}
+
+
+class NumpyValue(Value):
+    """An array of NumPy, or of a library that NumPy can convert."""
+
+    def __init__(self, array: Any) -> None:
+        self.numpy = sys.modules["numpy"]
+        plain = isinstance(array, (self.numpy.ndarray, self.numpy.generic))
+        self.data = self.numpy.asarray(array) if plain else array
+        self.shape = tuple(array.shape)
+        self.device = "cpu" if plain else str(getattr(array, "device", "cpu"))
+        self.dtype = DTYPES.get(getattr(array.dtype, "name", ""))
+        self.item_bytes = getattr(array.dtype, "itemsize", 0)
+        if not self.dtype:
+            self.absence = f"values of type {array.dtype} cannot be sent"
+
+    def raw(self, part: Any) -> bytes:
+        part = self.numpy.asarray(part)
+        return bytes((part.byteswap() if part.dtype.byteorder == ">" else part).tobytes())
+
+    def reals(self, part: Any) -> Any:
+        numpy, flat = self.numpy, self.numpy.asarray(part).reshape(-1)
+        with numpy.errstate(all="ignore"):
+            if flat.dtype.kind == "c":
+                return numpy.where(numpy.isnan(flat), math.nan, abs(flat.astype("c16")))
+            return flat.astype("f8")
+
+    def host_copy(self) -> Any:
+        return self.numpy.array(self.data)
+
+    def norm(self) -> Any:
+        with self.numpy.errstate(all="ignore"):
+            return math.hypot(*(self.numpy.linalg.norm(self.reals(p)) for p in parts(self.data)))
+
+    def distance(self, reals: Any, others: Any) -> float:
+        with self.numpy.errstate(all="ignore"):
+            return float(self.numpy.linalg.norm(reals - others))
+
+    def identity(self) -> Hashable:
+        return id(self.data)
+
+
+def parts(data: Any, most: int = 1 << 18) -> Iterator[Any]:
+    """Views that cover an array in row-major order, each of at most `most` elements."""
+    count = math.prod(data.shape)
+    if count <= most:
+        yield data
+        return
+    rows = most // (count // data.shape[0])
+    for start in range(0, data.shape[0], max(rows, 1)):
+        yield from parts(data[start : start + rows] if rows else data[start], most)
+
+
+def value_of(thing: Any) -> Value | None:
+    """None for what is no array. Only libraries that the program has imported are used."""
+    if isinstance(thing, getattr(sys.modules.get("torch"), "Tensor", ())):
+        from .pytorch.values import TorchValue
+
+        return TorchValue(thing)
+    if "numpy" in sys.modules and all(hasattr(thing, a) for a in ("__array__", "shape", "dtype")):
+        return NumpyValue(thing)
+    return None
+
+
+def leaves(tree: Any, path: str = "", above: tuple[int, ...] = ()) -> Iterator[tuple[str, Value]]:
+    """The arrays in nested dicts, lists and tuples, with their dotted paths."""
+    if not isinstance(tree, (Mapping, list, tuple)):
+        value = value_of(tree)
+        if value:
+            yield path, value
+    elif id(tree) not in above and len(above) < MOST_NESTING:
+        keys = getattr(tree, "_fields", None) or range(len(tree))
+        for key, branch in list(tree.items() if isinstance(tree, Mapping) else zip(keys, tree)):
+            yield from leaves(branch, f"{path}.{key}" if path else str(key), (*above, id(tree)))

@@ -1,0 +1,97 @@
+/* pause, step and resume. A pause lasts as long as its viewer, so `pause` stays to hold it. */
+#include "cli/follow.h"
+#include "cli/output.h"
+
+typedef struct {
+    Follower follower;
+    int64_t steps, goal;
+    int64_t told; /* the step that was last printed */
+    bool warned;
+} Control;
+
+static const LiveProcess *held_process(const Follower *follower) {
+    const LiveProcess *faulty = live_watch_faulty(follower->watch);
+    return faulty && faulty->status.phase == LIVE_BROKEN ? faulty : &follower->state->process;
+}
+
+static void warn_once(Control *control, bool condition, const char *text) {
+    if (condition && !control->warned)
+        output_message(text);
+    control->warned |= condition;
+}
+
+static void hold(Follower *follower, LiveEvent event) {
+    Control *control = (Control *)follower;
+    const LiveState *state = follower->state;
+    const LiveStatus *status = &state->process.status;
+    if (event == LIVE_CONNECTED) {
+        warn_once(control, state->ranks.count < state->process.world,
+                  "some ranks cannot be reached: they will wait for these, and may time out");
+        live_watch_pause(follower->watch);
+    } else if (live_watch_is_paused(follower->watch) && control->told != status->step) {
+        follower_say(follower, held_process(follower),
+                     control->told == NONE ? "; Ctrl-C or tenscope resume lets it go on" : "");
+        control->told = status->step;
+    } else if (status->stop_at == NONE && control->told != NONE) {
+        follower_finish(follower, STATUS_FINE);
+    } else {
+        warn_once(control, status->phase == LIVE_IDLE && status->quiet > 2,
+                  "waiting for the process to end a step");
+    }
+}
+
+static void step(Follower *follower, LiveEvent event) {
+    Control *control = (Control *)follower;
+    const LiveStatus *status = &follower->state->process.status;
+    if (status->stop_at == NONE) {
+        follower_fail(follower, "the process is not paused; hold it with tenscope pause");
+    } else if (event == LIVE_CONNECTED) {
+        control->goal = capped_add(status->stop_at, control->steps);
+        live_watch_step(follower->watch, control->steps);
+    } else if ((live_watch_is_paused(follower->watch) && status->step >= control->goal) ||
+               (held_process(follower)->status.phase == LIVE_BROKEN &&
+                held_process(follower)->status.stop_at <= held_process(follower)->status.step &&
+                event == LIVE_CHANGED)) {
+        follower_say(follower, held_process(follower), "");
+        follower_finish(follower, STATUS_FINE);
+    }
+}
+
+static void resume(Follower *follower, LiveEvent event) {
+    const LiveState *state = follower->state;
+    if (event == LIVE_CONNECTED) {
+        live_watch_resume(follower->watch);
+        return;
+    }
+    for (int i = 0; i < state->ranks.count; i++)
+        if (state->ranks.items[i].status.stop_at != NONE &&
+            state->ranks.items[i].status.phase < LIVE_SILENT)
+            return;
+    follower_finish(follower, STATUS_FINE);
+}
+
+static Status run_pause(const Request *request, Error *error) {
+    Control control = {.follower.react = hold, .told = NONE};
+    return follower_run(&control.follower, request, error);
+}
+
+static Status run_step(const Request *request, Error *error) {
+    Control control = {.follower.react = step, .steps = 1};
+    if (!request_int(request, "count", 1, INT32_MAX, &control.steps, error))
+        return STATUS_ERROR;
+    return follower_run(&control.follower, request, error);
+}
+
+static Status run_resume(const Request *request, Error *error) {
+    return follower_run(&(Follower){.react = resume}, request, error);
+}
+
+static const Option step_options[] = {{"count", "N", "how many steps (1)", 'n'}, {0}};
+
+const Command command_pause = {"pause", "[PID|ADDRESS]",
+                               "hold a live process between two steps, until interrupted", NULL,
+                               run_pause};
+const Command command_step = {"step", "[PID|ADDRESS]", "let a paused process take a step",
+                              step_options, run_step};
+const Command command_resume = {"resume", "[PID|ADDRESS]", "let a paused process go on", NULL,
+                                run_resume};

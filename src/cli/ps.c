@@ -1,0 +1,23 @@
+#include "cli/command.h"
+#include "cli/output.h"
+#include "report/processes.h"
+
+static Status run(const Request *request, Error *error) {
+    LiveOffers offers = {0};
+    bool ok = live_list(&offers, NULL, error);
+    if (ok && request_has(request, "json")) {
+        processes_to_json(&(JsonWriter){.file = stdout}, &offers);
+    } else if (ok && !offers.count) {
+        output_message("no process is being watched; start one with python -m tenscope SCRIPT");
+    } else if (ok) {
+        Table *table = processes_table_new(&offers);
+        output_outline(&table->outline);
+        outline_free(&table->outline);
+    }
+    vec_free(&offers);
+    return status_of(ok);
+}
+
+static const Option options[] = {OPTION_JSON, {0}};
+
+const Command command_ps = {"ps", "", "the live processes that can be attached to", options, run};

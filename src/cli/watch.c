@@ -1,0 +1,132 @@
+/* Prints what a live process does, a line at a time. */
+#include "base/number.h"
+#include "cli/follow.h"
+
+typedef struct {
+    Follower follower;
+    int64_t left; /* steps, or with --modules samples, to print; NONE for all */
+    bool json, modules;
+    LivePhase told;
+    Text line;
+} Watcher;
+
+static void print_json(Watcher *watcher, const char *event, int64_t step, cJSON *json) {
+    json_add_text(json, "event", event);
+    json_add_int(json, "step", step);
+    text_clear(&watcher->line);
+    json_print(&watcher->line, json);
+    if (puts(watcher->line.data) == EOF || fflush(stdout) != 0)
+        follower_fail(&watcher->follower, "the output cannot be written");
+}
+
+/* Adds the latest of the series to both forms, if it is from this step. */
+static void add_latest(Watcher *watcher, cJSON *json, const char *name, const Series *series,
+                       int64_t step) {
+    if (series->count && series->step == step) {
+        json_add_real(json, name, series->latest);
+        text_addf(&watcher->line, "  %s %s", name, number_rounded(series->latest, 6).text);
+    }
+}
+
+static void print_line(Watcher *watcher) {
+    if (!watcher->json)
+        follower_print(&watcher->follower, text_string(&watcher->line));
+    text_clear(&watcher->line);
+}
+
+static void print_report(Watcher *watcher, const char *event, int64_t step, cJSON *json) {
+    if (watcher->json)
+        print_json(watcher, event, step, json);
+    else
+        cJSON_Delete(json);
+    text_clear(&watcher->line);
+}
+
+static void print_step(Watcher *watcher) {
+    const LiveState *state = watcher->follower.state;
+    int64_t step = state->process.status.step;
+    cJSON *json = cJSON_CreateObject(), *scalars = json_add(json, "scalars", cJSON_CreateObject());
+    text_addf(&watcher->line, "step %s", number_grouped(step).text);
+    for (int i = 0; i < state->history.scalars.count; i++) {
+        const ScalarHistory *scalar = &state->history.scalars.items[i];
+        add_latest(watcher, scalars, scalar->name, &scalar->series, step);
+    }
+    print_line(watcher);
+    print_report(watcher, "step", step, json);
+}
+
+static void print_sample(Watcher *watcher) {
+    const History *history = &watcher->follower.state->history;
+    cJSON *json = cJSON_CreateObject(), *modules = json_add(json, "modules", cJSON_CreateObject());
+    for (int i = 0; i < history->modules.count; i++) {
+        const ModuleHistory *module = &history->modules.items[i];
+        cJSON *row = json_add(modules, module->path, cJSON_CreateObject());
+        text_addf(&watcher->line, "  %s", *module->path ? module->path : "(all)");
+        for (int m = 0; m < MEASURE_COUNT; m++)
+            add_latest(watcher, row, measure_names[m], &module->measures[m], history->sample_step);
+        print_line(watcher);
+    }
+    print_report(watcher, "sample", history->sample_step, json);
+}
+
+static void print_change(Watcher *watcher) {
+    Follower *follower = &watcher->follower;
+    const LiveProcess *process = live_watch_faulty(follower->watch);
+    if (!process || process->status.phase != LIVE_BROKEN)
+        process = &follower->state->process;
+    if (process->status.phase == watcher->told)
+        return;
+    watcher->told = process->status.phase;
+    if (watcher->json) {
+        cJSON *json = cJSON_CreateObject();
+        json_add_text(json, "address", process->address);
+        live_status_describe(&watcher->line, &process->status);
+        json_add_text(json, "text", watcher->line.data);
+        print_report(watcher, live_phase_names[watcher->told], process->status.step, json);
+    } else {
+        follower_say(follower, process, "");
+    }
+    if (watcher->told == LIVE_EXITED)
+        follower_finish(follower, STATUS_FINE);
+}
+
+static void react(Follower *follower, LiveEvent event) {
+    Watcher *watcher = (Watcher *)follower;
+    if (event == LIVE_CONNECTED) {
+        live_watch_sample(follower->watch, watcher->modules);
+        if (request_has(follower->request, "break-on-nan"))
+            live_watch_arm(follower->watch, true);
+    }
+    if (event == LIVE_STEPPED)
+        print_step(watcher);
+    else if (event == LIVE_SAMPLED)
+        print_sample(watcher);
+    else
+        print_change(watcher);
+    if (event == (watcher->modules ? LIVE_SAMPLED : LIVE_STEPPED) && !--watcher->left)
+        follower_finish(follower, STATUS_FINE);
+}
+
+static Status run(const Request *request, Error *error) {
+    Watcher watcher = {.follower.react = react,
+                       .left = NONE,
+                       .json = request_has(request, "json"),
+                       .modules = request_has(request, "modules")};
+    if (!request_int(request, "count", 1, INT32_MAX, &watcher.left, error))
+        return STATUS_ERROR;
+    Status status = follower_run(&watcher.follower, request, error);
+    text_free(&watcher.line);
+    return status;
+}
+
+static const Option options[] = {
+    {"modules", NULL, "also print each module's weight, gradient, update and activation", 0},
+    {"break-on-nan", NULL, "arm the process to stop at its first NaN or Inf", 0},
+    {"count", "N", "end after this many steps or, with --modules, samples", 'n'},
+    {"json", NULL, "print a line of JSON for each event", 0},
+    {0},
+};
+
+const Command command_watch = {"watch", "[PID|ADDRESS]",
+                               "print a live process's steps and scalars as they come", options,
+                               run};

@@ -1,0 +1,28 @@
+/* The wire format of docs/protocol.md: two lengths, a JSON object, then raw bytes. */
+#pragma once
+
+#include "base/json.h"
+
+#define LIMIT_FRAME_JSON (1 << 28) /* bytes of JSON in a frame from a live process */
+#define LIMIT_FRAME_DATA (1 << 24) /* bytes of values in one */
+
+enum { LIVE_PROTOCOL = 1 };
+
+typedef struct {
+    const cJSON *json; /* an object */
+    const uint8_t *data;
+    size_t data_size;
+    size_t size; /* of the whole frame; 0 while more bytes are needed */
+} Frame;
+
+/* Parses the frame at the start of `bytes` into `arena`. Fails for what can never become one. */
+bool frame_parse(const void *bytes, size_t size, Arena *arena, Frame *frame, Error *error);
+
+/* A request, for more keys to be added. */
+cJSON *frame_request(const char *op);
+
+/* Appends the request as a frame, and deletes it. */
+void frame_append(Text *bytes, cJSON *request);
+
+/* A number, or one of the words for NaN and the infinities. False for anything else. */
+bool frame_real(const cJSON *item, double *number);

@@ -1,0 +1,162 @@
+#include "live/live.h"
+
+#include "base/number.h"
+#include "live/remote.h"
+#include "model/document.h"
+
+enum { WAIT_SECONDS = 30 };
+
+static Remote *remote_of(const Model *model) {
+    return (Remote *)model->origin;
+}
+
+const LiveProcess *live_process(const Model *model) {
+    return &remote_of(model)->process;
+}
+
+void live_abandon(const Model *model) {
+    remote_of(model)->abandoned = true;
+}
+
+static const Tensor *find(const Model *model, const char *path, Arena *arena, Error *error) {
+    return live_find(model, path, arena, NULL, error);
+}
+
+static Remote *add_remote(Model *model) {
+    Remote *remote = remote_new(&model->arena);
+    remote->origin.find = find;
+    model->origin = &remote->origin;
+    return remote;
+}
+
+/* The waits of a load answer to whoever asked for it; later reads, to the model itself. */
+static void answer_to(Remote *remote, Progress *progress, const atomic_bool *abandoned) {
+    for (int i = 0; i < remote->links.count; i++) {
+        remote->links.items[i].progress = progress;
+        remote->links.items[i].abandoned = abandoned;
+    }
+}
+
+static void attach_readers(Model *model, const cJSON *reply) {
+    Remote *remote = remote_of(model);
+    bool *sharded = mem_array(bool, model->tensors.count);
+    const cJSON *path;
+    cJSON_ArrayForEach(path, json_get(reply, "sharded")) {
+        int index = cJSON_IsString(path) ? model_find_tensor(model, path->valuestring) : NONE;
+        if (index != NONE)
+            remote->sharded = sharded[index] = true;
+    }
+    cJSON_ArrayForEach(path, json_get(reply, "absent")) {
+        int index = path->string ? model_find_tensor(model, path->string) : NONE;
+        if (index != NONE && cJSON_IsString(path))
+            model->tensors.items[index].array.absence =
+                arena_string(&model->arena, path->valuestring);
+    }
+    for (int i = 0; i < model->tensors.count; i++) {
+        Tensor *tensor = &model->tensors.items[i];
+        if (!tensor->array.reader && !tensor->array.absence && tensor->array.rank != NONE)
+            remote_attach(remote, &model->arena, tensor, sharded[i]);
+    }
+    free(sharded);
+}
+
+/* Makes the model from the reply to a request. `all`: the other ranks must get it too. */
+static bool fill(Model *model, cJSON *request, bool all, Error *error) {
+    Remote *remote = remote_of(model);
+    remote->process = remote->links.items[0].process;
+    remote->model = remote->links.items[0].model;
+    if (all)
+        live_connect_peers(&remote->links);
+    Arena arena = {0};
+    Replies replies;
+    bool ok = remote_ask(remote, request, all, &arena, &replies, error) &&
+              document_read(model, json_get(replies.frames[0].json, "document"), error);
+    if (ok) {
+        remote->step = MAX(json_int(replies.frames[0].json, "step", 0), 0);
+        attach_readers(model, replies.frames[0].json);
+        model->format = "live";
+    }
+    arena_free(&arena);
+    if (ok && remote->sharded && !all)
+        live_connect_peers(&remote->links);
+    if (ok && remote->sharded && remote->links.count < remote->process.world)
+        model_add_problem(model, "%s: only %d of %d ranks can be reached; statistics cover theirs",
+                          model->source, remote->links.count, remote->process.world);
+    answer_to(remote, NULL, &remote->abandoned);
+    return ok;
+}
+
+bool live_load(Model *model, const char *address, Progress *progress, Error *error) {
+    Remote *remote = add_remote(model);
+    answer_to(remote, progress, NULL);
+    return (live_connect(&remote->links.items[0], address, error) &&
+            fill(model, frame_request("structure"), false, error)) ||
+           fail_in(error, "%s", model->source);
+}
+
+/* Another model from the same process, on connections of its own, since the request may wait. */
+static Model *derive(const Model *model, cJSON *request, bool all, Progress *progress,
+                     Error *error) {
+    const Remote *first = remote_of(model);
+    const char *setting = getenv("TENSCOPE_TIMEOUT");
+    int64_t seconds;
+    json_add_int(request, "timeout",
+                 setting && text_to_int(setting, &seconds) ? seconds : WAIT_SECONDS);
+    Model *derived = model_new(model->source);
+    Remote *remote = add_remote(derived);
+    Link *link = &remote->links.items[0];
+    link->model = first->model;
+    answer_to(remote, progress, &first->abandoned);
+    bool ok = link_open(link, first->process.address, LINK_HELLO_MS, error) &&
+              (link->process.pid == first->process.pid || fail(error, "the process has ended"));
+    if (!ok)
+        cJSON_Delete(request);
+    if (!ok || !fill(derived, request, all, error)) {
+        model_release(derived);
+        error_prefix(error, "%s", model->source);
+        return NULL;
+    }
+    model_finish(derived);
+    return derived;
+}
+
+static Model *capture(const Model *model, const char *const *names, int count, bool values,
+                      Progress *progress, Error *error) {
+    cJSON *request = frame_request("capture");
+    json_add(request, "tensors", cJSON_CreateStringArray(names, count));
+    json_add_bool(request, "values", values);
+    return derive(model, request, remote_of(model)->sharded, progress, error);
+}
+
+Model *live_select(const Model *model, char *const *globs, int count, Progress *progress,
+                   Error *error) {
+    return capture(model, (const char *const *)globs, count, false, progress, error);
+}
+
+Model *live_record(const Model *model, Progress *progress, Error *error) {
+    return derive(model, frame_request("record"), false, progress, error);
+}
+
+static void release(void *model) {
+    model_release(model);
+}
+
+const Tensor *live_find(const Model *model, const char *path, Arena *arena, Progress *progress,
+                        Error *error) {
+    if (strpbrk(path, "*?"))
+        return fail_null(error, "%s: name one tensor, not the glob '%s'", model->source, path);
+    Model *found = capture(model, &path, 1, true, progress, error);
+    if (!found)
+        return NULL;
+    arena_defer(arena, release, found);
+    if (found->tensors.count != 1)
+        return fail_null(error, "%s: no tensor '%s'", model->source, path);
+    Tensor *tensor = arena_copy(arena, found->tensors.items, 1, sizeof *tensor);
+    const char *stem = arena_substring(arena, path, strcspn(path, "@"));
+    int owner = model_find_tensor(model, stem);
+    tensor->module = owner == NONE ? MAX(model_find_module(model, stem), ROOT_MODULE)
+                                   : model->tensors.items[owner].module;
+    tensor->note = arena_printf(arena, "step %s%s%s", number_grouped(remote_of(found)->step).text,
+                                tensor->note ? ": " : "", tensor->note ? tensor->note : "");
+    return tensor;
+}

@@ -1,0 +1,63 @@
+/* A running process as a Model. Everything here but the stamps and live_abandon may block, for as
+ * long as the process shows signs of life: call it from a worker. docs/protocol.md has the wire.
+ *
+ * A live Model has connections of its own, which close when it is freed. Its structure is that of
+ * one step. Its values are read when they are asked for, between two steps, and the process keeps
+ * a copy of what is small or being scanned, so a tensor mostly stays as it was first seen. To
+ * refresh, open the source again: that is cheap. After the process has gone, reads fail with a
+ * message and the rest of the model stands.
+ *
+ * A sharded tensor has the shape of the whole. Its values and statistics are put together from the
+ * ranks that can be reached; if some cannot, that is one of the model's problems. */
+#pragma once
+
+#include "base/progress.h"
+#include "live/status.h"
+#include "model/model.h"
+
+/* Fills a new model, and leaves it to be finished. `address` is what follows "live:": "" for the
+ * only job, or a PID, socket path or HOST:PORT; then perhaps "#N" for the process's Nth model.
+ * Sets `origin`, whose `find` is live_find without a Progress. */
+bool live_load(Model *model, const char *address, Progress *progress, Error *error);
+
+/* The rest take a model that has an `origin`. */
+
+/* The process as it was at loading. Its address reaches the same rank again. */
+const LiveProcess *live_process(const Model *model);
+
+/* Ends the reads of this model, under way or to come, with "interrupted". From any thread. */
+void live_abandon(const Model *model);
+
+/* These wait for the process's next step, for up to TENSCOPE_TIMEOUT seconds (30), and the error
+ * then says why nothing came. A paused process has its gradients at once, and the rest when it is
+ * stepped. Each result holds a connection, of which a process takes 64. */
+
+/* PATH@grad, PATH@exp_avg (any state of the optimizer), MODULE@input, MODULE@output (":1" for the
+ * second tensor; the root's is "@output"), or one of a LiveFault's. It lives in `arena`, and its
+ * note starts with the step. */
+const Tensor *live_find(const Model *model, const char *path, Arena *arena, Progress *progress,
+                        Error *error);
+
+/* A finished model of just the tensors that the globs name, such as "*.weight@grad", all from one
+ * step. What had to be captured has statistics only. */
+Model *live_select(const Model *model, char *const *globs, int count, Progress *progress,
+                   Error *error);
+
+/* A finished model like this one, with the graph of the next step: forward and backward ops. */
+Model *live_record(const Model *model, Progress *progress, Error *error);
+
+/* When values were read. */
+typedef struct {
+    int64_t first, last; /* steps; NONE until something has been read, and for files */
+    bool unsettled;      /* read while no step was ending, so perhaps in mid-update */
+    bool partial;        /* statistics lack some shards */
+} LiveStamp;
+
+#define LIVE_STAMP_NONE ((LiveStamp){NONE, NONE, false, false})
+
+/* Over all reads so far of any tensor. Never blocks. */
+LiveStamp live_stamp(const Tensor *tensor);
+void live_stamp_merge(LiveStamp *into, LiveStamp more);
+
+/* Appends "step 41", "steps 41 to 43", and any caveat; nothing for LIVE_STAMP_NONE. */
+void live_stamp_describe(Text *text, LiveStamp stamp);

@@ -1,0 +1,193 @@
+#include "live/processes.h"
+
+#include <dirent.h>
+
+enum { LIST_MS = 1500 };
+
+typedef VEC(const char *) Addresses;
+
+static bool list_addresses(Arena *arena, Addresses *addresses, Error *error) {
+    Text folder = {0};
+    bool ok = link_folder(&folder, error);
+    DIR *listing = ok ? opendir(folder.data) : NULL;
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        if (!text_ends(entry->d_name, ".sock") || addresses->count == LIMIT_RANKS)
+            continue;
+        char *stem = arena_substring(arena, entry->d_name, strlen(entry->d_name) - strlen(".sock"));
+        vec_push(addresses, text_to_int(stem, &(int64_t){0})
+                                ? stem
+                                : arena_printf(arena, "%s/%s", folder.data, entry->d_name));
+    }
+    if (listing)
+        closedir(listing);
+    text_free(&folder);
+    return ok;
+}
+
+static void ask_for_models(Link *link, LiveOffer *offer, Arena *arena) {
+    Frame reply;
+    if (!link_send(link, frame_request("models"), &offer->trouble) ||
+        !link_receive(link, arena, &reply, &offer->trouble))
+        return;
+    const cJSON *model;
+    cJSON_ArrayForEach(model, json_get(reply.json, "models")) {
+        const char *name = json_string(model, "name");
+        if (!name || offer->model_count == LIVE_MODELS_LISTED)
+            break;
+        LiveModelInfo *info = &offer->models[offer->model_count++];
+        snprintf(info->name, sizeof info->name, "%s", name);
+        info->params = MAX(json_int(model, "params", 0), 0);
+    }
+}
+
+static int by_job(const void *left, const void *right) {
+    const LiveProcess *a = &((const LiveOffer *)left)->process;
+    const LiveProcess *b = &((const LiveOffer *)right)->process;
+    int order = strcmp(a->job, b->job);
+    order = order ? order : COMPARE(a->rank, b->rank);
+    return order ? order : text_compare_naturally(a->address, b->address);
+}
+
+static bool list(LiveOffers *offers, bool with_models, const Link *like, Error *error) {
+    Arena arena = {0};
+    Addresses addresses = {0};
+    bool ok = list_addresses(&arena, &addresses, error);
+    for (int i = 0; ok && i < addresses.count; i++) {
+        Link link = {.socket = NONE, .progress = like->progress, .abandoned = like->abandoned};
+        LiveOffer offer = {0};
+        Error why;
+        bool open = link_open(&link, addresses.items[i], LIST_MS, &why);
+        offer.process = link.process;
+        if (!open)
+            offer.trouble = why;
+        else if (with_models)
+            ask_for_models(&link, &offer, &arena);
+        if (link.process.status.phase != LIVE_EXITED)
+            vec_push(offers, offer);
+        link_close(&link);
+        ok = progress_step(like->progress, 0, error);
+    }
+    if (offers->count)
+        qsort(offers->items, offers->count, sizeof *offers->items, by_job);
+    vec_free(&addresses);
+    arena_free(&arena);
+    return ok;
+}
+
+bool live_list(LiveOffers *offers, Progress *progress, Error *error) {
+    return list(offers, true, &(Link){.progress = progress}, error);
+}
+
+bool live_starts_job(const LiveOffers *offers, int index) {
+    const char *job = offers->items[index].process.job;
+    return !index || !*job || !text_equal(job, offers->items[index - 1].process.job);
+}
+
+static bool connect_only_job(Link *link, Error *error) {
+    LiveOffers offers = {0};
+    Text names = {0};
+    int jobs = 0;
+    bool ok = list(&offers, false, link, error);
+    for (int i = 0; i < offers.count; i++)
+        if (live_starts_job(&offers, i))
+            text_addf(&names, "%s%s", jobs++ ? ", " : "", offers.items[i].process.address);
+    if (ok && !offers.count)
+        ok = fail(error, "no process is being watched; start one with python -m tenscope SCRIPT");
+    else if (ok && jobs > 1)
+        ok = fail(error, "%d processes are being watched; name one of %s", jobs, names.data);
+    else if (ok)
+        ok = link_open(link, offers.items[0].process.address, LINK_HELLO_MS, error);
+    text_free(&names);
+    vec_free(&offers);
+    return ok;
+}
+
+/* Leaves the error as it is if there is no such rank. */
+static bool connect_child_of(Link *link, int64_t launcher, Error *error) {
+    LiveOffers offers = {0};
+    list(&offers, false, link, &(Error){0});
+    int at = 0;
+    while (at < offers.count &&
+           (offers.items[at].process.parent != launcher || !*offers.items[at].process.job))
+        at++;
+    bool ok = at < offers.count &&
+              link_open(link, offers.items[at].process.address, LINK_HELLO_MS, error);
+    vec_free(&offers);
+    return ok;
+}
+
+bool live_connect(Link *link, const char *address, Error *error) {
+    char *place = mem_string(address), *mark = strrchr(place, '#');
+    int64_t number;
+    if (mark && text_to_int(mark + 1, &number)) {
+        link->model = (int)CLAMP(number, NONE, INT32_MAX);
+        *mark = '\0';
+    }
+    bool ok = !*place ? connect_only_job(link, error)
+                      : link_open(link, place, LINK_HELLO_MS, error) ||
+                            (link->process.status.phase == LIVE_EXITED &&
+                             text_to_int(place, &number) && connect_child_of(link, number, error));
+    free(place);
+    return ok;
+}
+
+/* The one process that runs what the last one ran: its restart. */
+static bool connect_successor(Link *link, const LiveProcess *previous) {
+    LiveOffers offers = {0};
+    Error ignored;
+    const LiveProcess *found = NULL;
+    int matches = 0;
+    list(&offers, false, link, &ignored);
+    for (int i = 0; i < offers.count; i++) {
+        const LiveProcess *process = &offers.items[i].process;
+        if (text_equal(process->command, previous->command) && process->rank == previous->rank) {
+            found = process;
+            matches++;
+        }
+    }
+    bool ok = matches == 1 && link_open(link, found->address, LINK_HELLO_MS, &ignored);
+    vec_free(&offers);
+    return ok;
+}
+
+bool live_reconnect(Link *link, const LiveProcess *previous, Error *error) {
+    return link_open(link, previous->address, LINK_HELLO_MS, error) ||
+           (link->process.status.phase == LIVE_EXITED &&
+            text_to_int(previous->address, &(int64_t){0}) && connect_successor(link, previous));
+}
+
+static bool has_rank(const Links *links, int rank) {
+    for (int i = 0; i < links->count; i++)
+        if (links->items[i].process.rank == rank)
+            return true;
+    return false;
+}
+
+void live_connect_peers(Links *links) {
+    const Link own = links->items[0];
+    Arena arena = {0};
+    Addresses addresses = {0};
+    Error ignored;
+    if (*own.process.job)
+        list_addresses(&arena, &addresses, &ignored);
+    for (int i = 0; i < addresses.count && links->count < own.process.world; i++) {
+        Link peer = {NONE, .model = own.model, .progress = own.progress,
+                     .abandoned = own.abandoned};
+        if (!text_equal(addresses.items[i], own.process.address) &&
+            link_open(&peer, addresses.items[i], LIST_MS, &ignored) &&
+            text_equal(peer.process.job, own.process.job) &&
+            text_equal(peer.process.command, own.process.command) &&
+            !has_rank(links, peer.process.rank))
+            vec_push(links, peer);
+        else
+            link_close(&peer);
+    }
+    vec_free(&addresses);
+    arena_free(&arena);
+}
+
+void links_free(Links *links) {
+    for (int i = 0; i < links->count; i++)
+        link_close(&links->items[i]);
+    vec_free(links);
+}

@@ -1,0 +1,253 @@
+/* Reads a live tensor's windows and statistics, and puts those of its shards together. */
+#include "base/number.h"
+#include "live/live.h"
+#include "live/remote.h"
+#include "tensor/stats.h"
+
+#include <math.h>
+
+enum { STEP_TRIES = 3 }; /* to hear from all shards at one step */
+
+typedef struct {
+    Reader reader;
+    Remote *remote;
+    const char *name;
+    bool sharded;
+    /* Written under the remote's lock, and read without it. */
+    _Atomic int64_t first_step, last_step;
+    atomic_bool unsettled, partial;
+} LiveReader;
+
+static LiveReader *reader_of(const Array *array) {
+    return (LiveReader *)array->reader;
+}
+
+static void note_step(LiveReader *reader, const cJSON *reply) {
+    int64_t step = MAX(json_int(reply, "step", 0), 0);
+    uv_mutex_lock(&reader->remote->lock);
+    reader->first_step = reader->first_step == NONE ? step : MIN(reader->first_step, step);
+    reader->last_step = MAX(reader->last_step, step);
+    uv_mutex_unlock(&reader->remote->lock);
+    if (!cJSON_IsTrue(json_get(reply, "settled")))
+        reader->unsettled = true;
+}
+
+static bool read_ints(const cJSON *list, int count, int64_t *numbers) {
+    const cJSON *item = cJSON_IsArray(list) ? list->child : NULL;
+    for (int i = 0; i < count; i++, item = item->next)
+        if (!json_to_int(item, &numbers[i]) || numbers[i] < 0)
+            return false;
+    return !item;
+}
+
+static bool check_unchanged(const Array *array, const cJSON *reply, Error *error) {
+    int64_t shape[LIMIT_RANK];
+    bool same = text_equal(json_string(reply, "dtype"), array->dtype->name) &&
+                read_ints(json_get(reply, "shape"), array->rank, shape) &&
+                array_same_shape(array, &(Array){.shape = shape, .rank = array->rank});
+    return same || fail(error, "its type or shape has changed since the model was opened");
+}
+
+/* False where a rank has not answered, or holds the same shard as an earlier one. */
+static bool is_new_shard(const Replies *replies, int index) {
+    const cJSON *offsets = json_get(replies->frames[index].json, "offsets");
+    for (int i = 0; i < index; i++)
+        if (cJSON_Compare(offsets, json_get(replies->frames[i].json, "offsets"), true))
+            return false;
+    return !index || cJSON_IsArray(offsets);
+}
+
+static cJSON *request_for(const char *op, const LiveReader *reader) {
+    cJSON *request = frame_request(op);
+    json_add_text(request, "tensor", reader->name);
+    return request;
+}
+
+/* Decodes one reply into its place, and counts its values. */
+static bool place_part(const Array *array, const Window *window, const Frame *reply, void *out,
+                       int64_t *placed, Error *error) {
+    int64_t corner[LIMIT_RANK], counts[LIMIT_RANK];
+    Window part;
+    if (!check_unchanged(array, reply->json, error))
+        return false;
+    bool fits = read_ints(json_get(reply->json, "corner"), array->rank, corner) &&
+                read_ints(json_get(reply->json, "counts"), array->rank, counts);
+    for (int axis = 0; fits && axis < array->rank; axis++) {
+        fits = corner[axis] + counts[axis] <= window->axes[axis].count;
+        part.axes[axis].count = counts[axis];
+    }
+    int64_t count = fits ? window_count(&part, array->rank) : 0;
+    if (!fits || (int64_t)reply->data_size != dtype_bytes(array->dtype, count))
+        return fail(error, "the process sent other values than were asked for");
+    if (!count)
+        return true;
+    size_t size = repr_size(array->dtype->repr);
+    void *values = mem_resize(NULL, count, size);
+    array->dtype->decode(reply->data, count, values);
+    window_place(window, &part, corner, array->rank, size, values, out);
+    free(values);
+    *placed += count;
+    return true;
+}
+
+static bool read_small(const Array *array, const Window *window, void *out, Error *error) {
+    LiveReader *reader = reader_of(array);
+    cJSON *request = request_for("window", reader);
+    cJSON *ranges = json_add(request, "ranges", cJSON_CreateArray());
+    for (const Range *axis = window->axes; axis < window->axes + array->rank; axis++) {
+        double range[] = {axis->start, axis->count, axis->count > 1 ? axis->step : 1};
+        cJSON_AddItemToArray(ranges, cJSON_CreateDoubleArray(range, COUNT_OF(range)));
+    }
+    Arena arena = {0};
+    Replies replies;
+    int64_t placed = 0, count = window_count(window, array->rank);
+    memset(out, 0, count * repr_size(array->dtype->repr));
+    bool ok = remote_ask(reader->remote, request, reader->sharded, &arena, &replies, error);
+    for (int i = 0; ok && i < replies.count; i++) {
+        int64_t before = placed;
+        if (is_new_shard(&replies, i))
+            ok = place_part(array, window, &replies.frames[i], out, &placed, error);
+        if (placed > before)
+            note_step(reader, replies.frames[i].json);
+    }
+    arena_free(&arena);
+    return ok && (placed == count || fail(error, "part of it is on a rank that cannot be reached"));
+}
+
+/* Halves the window until each piece fits a frame. */
+static bool read_ascending(const Array *array, Window window, char *out, Error *error) {
+    int64_t count = window_count(&window, array->rank);
+    if (dtype_bytes(array->dtype, count) <= LIMIT_FRAME_DATA)
+        return read_small(array, &window, out, error);
+    Range *axis = window.axes;
+    while (axis->count == 1)
+        axis++;
+    Range whole = *axis;
+    axis->count /= 2;
+    if (!read_ascending(array, window, out, error))
+        return false;
+    out += window_count(&window, array->rank) * repr_size(array->dtype->repr);
+    *axis = (Range){whole.start + axis->count * whole.step, whole.count - axis->count, whole.step};
+    return read_ascending(array, window, out, error);
+}
+
+/* Reverses each run of `count` items of `size` bytes. */
+static void reverse_runs(char *values, size_t total, int64_t count, size_t size) {
+    bytes_swap(values, total, count * size);
+    bytes_swap(values, total, size);
+}
+
+static bool read_window(const Array *array, const Window *window, void *out, Error *error) {
+    Window ascending = *window;
+    for (Range *axis = ascending.axes; axis < ascending.axes + array->rank; axis++)
+        if (axis->step < 0)
+            *axis = (Range){axis->start + (axis->count - 1) * axis->step, axis->count, -axis->step};
+    if (!read_ascending(array, ascending, out, error))
+        return false;
+    size_t total = window_count(window, array->rank) * repr_size(array->dtype->repr), size = total;
+    for (const Range *axis = window->axes; axis < window->axes + array->rank; axis++) {
+        size /= axis->count;
+        if (axis->step < 0)
+            reverse_runs(out, total, axis->count, size);
+    }
+    return true;
+}
+
+static double real_or_nan(const cJSON *object, const char *key) {
+    double number;
+    return frame_real(json_get(object, key), &number) ? number : NAN;
+}
+
+static bool merge_reply(const Array *array, const cJSON *reply, Stats *stats, Error *error) {
+    const cJSON *json = json_get(reply, "stats");
+    Stats more = {json_int(json, "count", NONE),  json_int(json, "nan", NONE),
+                  json_int(json, "inf", NONE),    json_int(json, "zeros", NONE),
+                  real_or_nan(json, "min"),       real_or_nan(json, "max"),
+                  real_or_nan(json, "mean"),      real_or_nan(json, "std"),
+                  real_or_nan(json, "l2"),        json_int(json, "min_at", NONE),
+                  json_int(json, "max_at", NONE), json_int(json, "nan_at", NONE),
+                  json_int(json, "inf_at", NONE)};
+    if (!check_unchanged(array, reply, error))
+        return false;
+    bool sound = more.nan >= 0 && more.inf >= 0 && more.zeros >= 0 &&
+                 more.zeros <= stats_finite(&more) && more.count <= array->count - stats->count;
+    const int64_t positions[] = {more.min_at, more.max_at, more.nan_at, more.inf_at};
+    for (int i = 0; i < COUNT_OF(positions); i++)
+        sound &= positions[i] >= NONE && positions[i] < array->count;
+    if (!sound)
+        return fail(error, "the process sent statistics that cannot be right");
+    stats_merge(stats, &more);
+    return true;
+}
+
+static bool steps_agree(const Replies *replies) {
+    int64_t step = json_int(replies->frames[0].json, "step", 0);
+    for (int i = 1; i < replies->count; i++)
+        if (json_int(replies->frames[i].json, "step", step) != step)
+            return false;
+    return true;
+}
+
+static bool read_stats(const Array *array, Stats *stats, Error *error) {
+    LiveReader *reader = reader_of(array);
+    Arena arena = {0};
+    Replies replies;
+    bool ok;
+    int tries = 0;
+    do
+        ok = remote_ask(reader->remote, request_for("stats", reader), reader->sharded, &arena,
+                        &replies, error);
+    while (ok && !steps_agree(&replies) && ++tries < STEP_TRIES);
+    *stats = stats_none();
+    for (int i = 0; ok && i < replies.count; i++)
+        if (is_new_shard(&replies, i) &&
+            (ok = merge_reply(array, replies.frames[i].json, stats, error)))
+            note_step(reader, replies.frames[i].json);
+    arena_free(&arena);
+    if (ok && stats->count < array->count)
+        reader->partial = true;
+    return ok;
+}
+
+static const ReaderOps live_ops = {.window = read_window, .stats = read_stats};
+
+void remote_attach(Remote *remote, Arena *arena, Tensor *tensor, bool sharded) {
+    const DType *dtype = tensor->array.dtype;
+    if (!dtype || !dtype->decode || dtype->block_elements != 1) {
+        tensor->array.absence = "values of its type cannot be sent";
+        return;
+    }
+    LiveReader *reader = arena_new(arena, LiveReader);
+    *reader = (LiveReader){{&live_ops}, remote, tensor->path, sharded, NONE, NONE, false, false};
+    tensor->array.reader = &reader->reader;
+}
+
+LiveStamp live_stamp(const Tensor *tensor) {
+    if (!tensor->array.reader || tensor->array.reader->ops != &live_ops)
+        return (LiveStamp){NONE, NONE, false, false};
+    const LiveReader *reader = reader_of(&tensor->array);
+    int64_t last = reader->last_step;
+    return (LiveStamp){last == NONE ? NONE : reader->first_step, last, reader->unsettled,
+                       reader->partial};
+}
+
+void live_stamp_merge(LiveStamp *into, LiveStamp more) {
+    if (more.first != NONE)
+        into->first = into->first == NONE ? more.first : MIN(into->first, more.first);
+    into->last = MAX(into->last, more.last);
+    into->unsettled |= more.unsettled;
+    into->partial |= more.partial;
+}
+
+void live_stamp_describe(Text *text, LiveStamp stamp) {
+    if (stamp.first == NONE)
+        return;
+    text_addf(text, "step%s %s", stamp.first == stamp.last ? "" : "s",
+              number_grouped(stamp.first).text);
+    if (stamp.first != stamp.last)
+        text_addf(text, " to %s", number_grouped(stamp.last).text);
+    if (stamp.unsettled)
+        text_add(text, ", read directly: no step was ending");
+    if (stamp.partial)
+        text_add(text, ", without the shards that cannot be reached");
+}

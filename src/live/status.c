@@ -1,0 +1,80 @@
+#include "live/status.h"
+
+#include "base/number.h"
+#include "live/frame.h"
+
+#include <math.h>
+
+const char *const live_phase_names[] = {"connecting",    "running", "idle", "paused", "broken",
+                                        "not answering", "exited",  "lost", NULL};
+
+static void copy_text(char *field, size_t size, const cJSON *item) {
+    snprintf(field, size, "%s", cJSON_IsString(item) ? item->valuestring : "");
+}
+
+#define READ_TEXT(object, field, json) \
+    copy_text((object)->field, sizeof((object)->field), json_get(json, #field))
+
+static void read_fault(LiveFault *fault, const cJSON *json) {
+    READ_TEXT(fault, text, json);
+    READ_TEXT(fault, kind, json);
+    READ_TEXT(fault, phase, json);
+    READ_TEXT(fault, op, json);
+    READ_TEXT(fault, module, json);
+    READ_TEXT(fault, module_type, json);
+    READ_TEXT(fault, place, json);
+    READ_TEXT(fault, forward_place, json);
+    READ_TEXT(fault, report, json);
+    fault->step = json_int(json, "step", 0);
+    fault->tensor_count = 0;
+    const cJSON *name;
+    cJSON_ArrayForEach(name, json_get(json, "tensors")) {
+        if (fault->tensor_count < LIVE_FAULT_TENSORS)
+            copy_text(fault->tensors[fault->tensor_count++], sizeof *fault->tensors, name);
+    }
+}
+
+static double read_seconds(const cJSON *json, const char *key, double otherwise) {
+    double seconds;
+    return frame_real(json_get(json, key), &seconds) && seconds >= 0 && seconds < 1e10 ? seconds
+                                                                                       : otherwise;
+}
+
+void live_status_read(LiveStatus *status, const cJSON *json) {
+    const char *state = json_string(json, "state");
+    int phase = state ? text_index(state, live_phase_names) : NONE;
+    status->phase = phase >= LIVE_RUNNING && phase <= LIVE_BROKEN ? phase : LIVE_IDLE;
+    status->step = MAX(json_int(json, "step", 0), 0);
+    status->stop_at = MAX(json_int(json, "stop_at", NONE), NONE);
+    status->seconds = read_seconds(json, "seconds", NAN);
+    status->quiet = read_seconds(json, "quiet", 0);
+    status->armed = cJSON_IsTrue(json_get(json, "armed"));
+    READ_TEXT(status, counts, json);
+    READ_TEXT(status, place, json);
+    read_fault(&status->fault, json_get(json, "fault"));
+}
+
+void live_process_read(LiveProcess *process, const cJSON *json) {
+    process->pid = json_int(json, "pid", 0);
+    process->parent = json_int(json, "parent", 0);
+    process->world = (int)CLAMP(json_int(json, "world", 1), 1, INT32_MAX);
+    process->rank = (int)CLAMP(json_int(json, "rank", 0), 0, process->world - 1);
+    READ_TEXT(process, command, json);
+    READ_TEXT(process, job, json);
+}
+
+void live_status_describe(Text *text, const LiveStatus *status) {
+    if (status->phase == LIVE_BROKEN) {
+        text_add(text, status->fault.text);
+        return;
+    }
+    text_add(text,
+             status->phase == LIVE_LOST ? "lost the connection" : live_phase_names[status->phase]);
+    if (status->phase == LIVE_IDLE)
+        text_addf(text, " for %.0f s", status->quiet);
+    if (status->step && status->phase != LIVE_CONNECTING)
+        text_addf(text, "%s step %s", status->phase == LIVE_RUNNING ? "," : " after",
+                  number_grouped(status->step).text);
+    if (status->phase == LIVE_IDLE && *status->place)
+        text_addf(text, ", at %s", status->place);
+}

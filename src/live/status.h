@@ -1,0 +1,69 @@
+/* What a live process says of itself. These are plain values: copy them freely. Their text is the
+ * process's own, cut to fit, and "" where it gave none. */
+#pragma once
+
+#include "base/json.h"
+
+#define LIMIT_RANKS 4096 /* processes that are listed, or joined as one job */
+
+typedef enum {
+    LIVE_CONNECTING, /* not reached yet */
+    LIVE_RUNNING,
+    LIVE_IDLE,   /* it answers, but ends no steps: it is busy elsewhere, or it hangs */
+    LIVE_PAUSED, /* between two steps */
+    LIVE_BROKEN, /* held at its first NaN or Inf */
+    LIVE_SILENT, /* connected, but not answering: stopped by a signal, or frozen */
+    LIVE_EXITED,
+    LIVE_LOST, /* the connection ended with no goodbye */
+} LivePhase;
+
+extern const char *const live_phase_names[]; /* "running"; ends with NULL */
+
+enum { LIVE_NAME_BYTES = 256, LIVE_FAULT_TENSORS = 16 };
+
+/* The first NaN or Inf. It stays after the process goes on. */
+typedef struct {
+    char text[1024]; /* all of it in a sentence; "" when there has been no fault */
+    char kind[8];    /* "NaN" or "Inf" */
+    char phase[16];  /* "forward", "backward", "optimizer", or "step" for plain arrays */
+    char op[LIVE_NAME_BYTES], module[LIVE_NAME_BYTES], module_type[LIVE_NAME_BYTES];
+    char place[LIVE_NAME_BYTES * 2];         /* FILE:LINE */
+    char forward_place[LIVE_NAME_BYTES * 2]; /* of the forward op that a backward one undoes */
+    char report[LIVE_NAME_BYTES * 2];        /* the file that was written, if nobody was there */
+    /* "@fault:input0", ..., "@fault:output": for select_tensor, on the model of that rank. */
+    char tensors[LIVE_FAULT_TENSORS][24];
+    int tensor_count;
+    int64_t step;
+} LiveFault;
+
+typedef struct {
+    LivePhase phase;
+    int64_t step;    /* how many have ended */
+    int64_t stop_at; /* the step after which it will pause, or NONE */
+    char counts[16]; /* what ends a step: "optimizer", "marks", or "calls" seen while watched */
+    double seconds;  /* of a recent step, or NaN */
+    double quiet;    /* seconds since the last one */
+    char place[LIVE_NAME_BYTES * 2]; /* FILE:LINE of an idle process */
+    bool armed;                      /* to break at a NaN or Inf */
+    LiveFault fault;
+} LiveStatus;
+
+typedef struct {
+    char address[LIVE_NAME_BYTES]; /* what reaches it after "live:" */
+    int64_t pid, parent;
+    char command[LIVE_NAME_BYTES * 2];
+    char job[LIVE_NAME_BYTES]; /* equal for the ranks of one job; "" for a lone process */
+    int rank, world;           /* 0 and 1 for a lone process */
+    LiveStatus status;
+} LiveProcess;
+
+/* Each takes any JSON, and leaves unknown what it does not find. */
+void live_status_read(LiveStatus *status, const cJSON *json);
+void live_process_read(LiveProcess *process, const cJSON *json);
+
+/* Appends "paused after step 41", "idle for 12 s, at train.py:80", ... */
+void live_status_describe(Text *text, const LiveStatus *status);
+
+static inline bool live_is_held(LivePhase phase) {
+    return phase == LIVE_PAUSED || phase == LIVE_BROKEN;
+}

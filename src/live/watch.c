@@ -1,0 +1,342 @@
+#include "live/watch.h"
+
+#include "live/processes.h"
+
+enum { TICK_MS = 1000, SILENT_MS = 4000 };
+
+typedef struct {
+    uv_poll_t poll;
+    LiveWatch *watch;
+    Link link;
+    int rank; /* its index in the state's ranks */
+    int64_t heard_ms;
+} Peer;
+
+struct LiveWatch {
+    uv_timer_t timer;
+    uv_work_t work;
+    LiveCallback *callback;
+    void *context;
+    LiveState state;
+    VEC(Peer *) peers; /* those that are connected, the chosen rank first */
+    bool sampling, sharded, connecting, timer_closed;
+    int pauses_unanswered;
+    atomic_bool stopped;
+
+    /* The worker's, while `connecting`. */
+    Text address;
+    LiveProcess previous;
+    int model;
+    Links links;
+    Error failure;
+};
+
+static void notify(LiveWatch *watch, LiveEvent event) {
+    if (!watch->stopped)
+        watch->callback(watch->context, event);
+}
+
+static LiveStatus *status_of_peer(const Peer *peer) {
+    return &peer->watch->state.ranks.items[peer->rank].status;
+}
+
+static bool is_chosen(const Peer *peer) {
+    return peer->link.process.rank == peer->watch->state.process.rank;
+}
+
+static void set_phase(const Peer *peer, LivePhase phase) {
+    status_of_peer(peer)->phase = phase;
+    if (is_chosen(peer))
+        peer->watch->state.process.status = *status_of_peer(peer);
+}
+
+/* Ending. */
+
+static void free_peer(uv_handle_t *handle) {
+    link_close(&((Peer *)handle)->link);
+    free(handle);
+}
+
+static void drop_peers(LiveWatch *watch) {
+    for (int i = 0; i < watch->peers.count; i++)
+        uv_close((uv_handle_t *)watch->peers.items[i], free_peer);
+    watch->peers.count = watch->pauses_unanswered = 0;
+}
+
+static void lose(Peer *peer, const Error *why) {
+    LiveWatch *watch = peer->watch;
+    if (status_of_peer(peer)->phase != LIVE_EXITED) {
+        set_phase(peer, LIVE_LOST);
+        watch->state.trouble = *why;
+    }
+    if (is_chosen(peer)) {
+        drop_peers(watch);
+    } else {
+        int kept = 0;
+        for (int i = 0; i < watch->peers.count; i++)
+            if (watch->peers.items[i] != peer)
+                watch->peers.items[kept++] = watch->peers.items[i];
+        watch->peers.count = kept;
+        uv_close((uv_handle_t *)peer, free_peer);
+    }
+    notify(watch, LIVE_CHANGED);
+}
+
+static void free_if_done(LiveWatch *watch) {
+    if (!watch->timer_closed || watch->connecting)
+        return;
+    links_free(&watch->links);
+    history_free(&watch->state.history);
+    vec_free(&watch->state.ranks);
+    vec_free(&watch->peers);
+    text_free(&watch->address);
+    free(watch);
+}
+
+static void on_timer_closed(uv_handle_t *timer) {
+    ((LiveWatch *)timer)->timer_closed = true;
+    free_if_done((LiveWatch *)timer);
+}
+
+void live_watch_stop(LiveWatch *watch) {
+    watch->stopped = true;
+    drop_peers(watch);
+    if (watch->connecting)
+        uv_cancel((uv_req_t *)&watch->work);
+    uv_close((uv_handle_t *)&watch->timer, on_timer_closed);
+}
+
+/* Requests. A connection that cannot take one shows its end when it is next read. */
+
+static void send_to_all(LiveWatch *watch, cJSON *request) {
+    for (int i = 0; i < watch->peers.count; i++)
+        link_send(&watch->peers.items[i]->link, cJSON_Duplicate(request, true), &(Error){0});
+    cJSON_Delete(request);
+}
+
+static void subscribe(LiveWatch *watch) {
+    for (int i = 0; i < watch->peers.count; i++) {
+        cJSON *request = frame_request("subscribe");
+        json_add_bool(request, "samples", watch->sampling && (!i || watch->sharded));
+        link_send(&watch->peers.items[i]->link, request, &(Error){0});
+    }
+}
+
+void live_watch_sample(LiveWatch *watch, bool on) {
+    if (watch->sampling != on) {
+        watch->sampling = on;
+        subscribe(watch);
+    }
+}
+
+static void stop_at(LiveWatch *watch, const char *op, int64_t step) {
+    cJSON *request = frame_request(op);
+    json_add_int(request, "at", step);
+    send_to_all(watch, request);
+}
+
+static int64_t latest_stop(const LiveWatch *watch) {
+    int64_t latest = NONE;
+    for (int i = 0; i < watch->peers.count; i++)
+        latest = MAX(latest, status_of_peer(watch->peers.items[i])->stop_at);
+    return latest;
+}
+
+/* Each rank stops as soon as it can, and says when that is. All then go on to the latest. */
+void live_watch_pause(LiveWatch *watch) {
+    stop_at(watch, "pause", MAX(latest_stop(watch), 0));
+    watch->pauses_unanswered = watch->peers.count > 1 ? watch->peers.count : 0;
+}
+
+void live_watch_step(LiveWatch *watch, int64_t steps) {
+    int64_t stop = latest_stop(watch);
+    if (stop == NONE)
+        live_watch_pause(watch);
+    else
+        stop_at(watch, "step", capped_add(stop, steps));
+}
+
+void live_watch_resume(LiveWatch *watch) {
+    watch->pauses_unanswered = 0;
+    send_to_all(watch, frame_request("resume"));
+}
+
+void live_watch_arm(LiveWatch *watch, bool on) {
+    cJSON *request = frame_request("arm");
+    json_add_bool(request, "on", on);
+    send_to_all(watch, request);
+}
+
+/* Events. */
+
+static void take_sample(Peer *peer, const cJSON *event) {
+    LiveWatch *watch = peer->watch;
+    if (!watch->sharded && cJSON_IsTrue(json_get(event, "sharded"))) {
+        watch->sharded = true;
+        subscribe(watch);
+    }
+    if (history_add_sample(&watch->state.history, event, is_chosen(peer), watch->peers.count))
+        notify(watch, LIVE_SAMPLED);
+}
+
+static void take_status(Peer *peer, const cJSON *json) {
+    LiveWatch *watch = peer->watch;
+    const char *event = json_string(json, "event");
+    LiveStatus *status = status_of_peer(peer), before = *status;
+    live_status_read(status, json_get(json, "status"));
+    set_phase(peer, text_equal(event, "exit") ? LIVE_EXITED : status->phase);
+    if (text_equal(json_string(json, "reply"), "pause") && watch->pauses_unanswered &&
+        !--watch->pauses_unanswered)
+        stop_at(watch, "pause", latest_stop(watch));
+    if (text_equal(event, "step") && is_chosen(peer)) {
+        history_add_step(&watch->state.history, json);
+        notify(watch, LIVE_STEPPED);
+    }
+    if (!event || status->phase != before.phase || status->stop_at != before.stop_at ||
+        status->armed != before.armed || (status->phase == LIVE_IDLE && is_chosen(peer)))
+        notify(watch, LIVE_CHANGED);
+}
+
+static void take_frame(Peer *peer, const cJSON *json) {
+    const char *refusal = json_string(json, "error");
+    peer->heard_ms = link_now_ms();
+    if (refusal) {
+        error_set(&peer->watch->state.trouble, "%s", refusal);
+        notify(peer->watch, LIVE_FAILED);
+    } else if (text_equal(json_string(json, "event"), "sample")) {
+        take_sample(peer, json);
+    } else if (json_get(json, "status") && status_of_peer(peer)->phase != LIVE_EXITED) {
+        take_status(peer, json);
+    }
+}
+
+static void on_readable(uv_poll_t *poll, int result, int events) {
+    (void)events;
+    Peer *peer = (Peer *)poll;
+    Error error;
+    bool ok = result < 0 ? fail(&error, "%s", uv_strerror(result)) : link_fill(&peer->link, &error);
+    for (bool more = ok; more && !uv_is_closing((uv_handle_t *)poll);) {
+        Arena arena = {0};
+        Frame frame;
+        ok = link_take(&peer->link, &arena, &frame, &error);
+        more = ok && frame.size;
+        if (more)
+            take_frame(peer, frame.json);
+        arena_free(&arena);
+    }
+    if (!ok)
+        lose(peer, &error);
+}
+
+/* Connecting. */
+
+static void connect_all(uv_work_t *work) {
+    LiveWatch *watch = work->data;
+    const LiveProcess *previous = &watch->previous;
+    Link link = {.socket = NONE, .model = watch->model, .abandoned = &watch->stopped};
+    bool ok = !*previous->address
+                  ? live_connect(&link, text_string(&watch->address), &watch->failure)
+                  : live_reconnect(&link, previous, &watch->failure);
+    if (ok) {
+        watch->model = link.model;
+        vec_push(&watch->links, link);
+        live_connect_peers(&watch->links);
+    }
+}
+
+static void adopt_links(LiveWatch *watch) {
+    LiveState *state = &watch->state;
+    const Links *links = &watch->links;
+    if (state->process.pid != links->items[0].process.pid)
+        history_free(&state->history);
+    state->process = links->items[0].process;
+    state->trouble = (Error){0};
+    vec_reserve(&state->ranks, links->count);
+    state->ranks.count = links->count;
+    for (int i = 0; i < links->count; i++) {
+        Peer *peer = mem_new(Peer);
+        *peer = (Peer){.watch = watch, .link = links->items[i], .heard_ms = link_now_ms()};
+        for (int k = 0; k < links->count; k++)
+            peer->rank += links->items[k].process.rank < peer->link.process.rank;
+        state->ranks.items[peer->rank] = peer->link.process;
+        uv_poll_init_socket(watch->timer.loop, &peer->poll, peer->link.socket);
+        uv_poll_start(&peer->poll, UV_READABLE, on_readable);
+        vec_push(&watch->peers, peer);
+    }
+    vec_free(&watch->links);
+    subscribe(watch);
+}
+
+static void on_connected(uv_work_t *work, int result) {
+    (void)result;
+    LiveWatch *watch = work->data;
+    watch->connecting = false;
+    if (watch->stopped) {
+        free_if_done(watch);
+    } else if (watch->links.count) {
+        adopt_links(watch);
+        notify(watch, LIVE_CONNECTED);
+    } else if (!text_equal(watch->state.trouble.text, watch->failure.text)) {
+        watch->state.trouble = watch->failure;
+        notify(watch, LIVE_FAILED);
+    }
+}
+
+static void on_tick(uv_timer_t *timer) {
+    LiveWatch *watch = (LiveWatch *)timer;
+    if (!watch->peers.count && !watch->connecting) {
+        watch->previous = watch->state.process;
+        watch->connecting = true;
+        uv_queue_work(timer->loop, &watch->work, connect_all, on_connected);
+    }
+    for (int i = 0; i < watch->peers.count; i++) {
+        const Peer *peer = watch->peers.items[i];
+        if (link_now_ms() > peer->heard_ms + SILENT_MS &&
+            status_of_peer(peer)->phase < LIVE_SILENT) {
+            set_phase(peer, LIVE_SILENT);
+            notify(watch, LIVE_CHANGED);
+        }
+    }
+}
+
+LiveWatch *live_watch_start(uv_loop_t *loop, const char *address, LiveCallback *callback,
+                            void *context) {
+    LiveWatch *watch = mem_new(LiveWatch);
+    watch->callback = callback;
+    watch->context = context;
+    watch->work.data = watch;
+    text_add(&watch->address, address);
+    live_status_read(&watch->state.process.status, NULL);
+    watch->state.process.status.phase = LIVE_CONNECTING;
+    uv_timer_init(loop, &watch->timer);
+    uv_timer_start(&watch->timer, on_tick, 0, TICK_MS);
+    return watch;
+}
+
+/* Asking. */
+
+const LiveState *live_watch_state(const LiveWatch *watch) {
+    return &watch->state;
+}
+
+const LiveProcess *live_watch_faulty(const LiveWatch *watch) {
+    const LiveProcess *found = NULL;
+    for (int i = 0; i < watch->state.ranks.count; i++) {
+        const LiveProcess *rank = &watch->state.ranks.items[i];
+        if (rank->status.phase == LIVE_BROKEN)
+            return rank;
+        if (!found && *rank->status.fault.text)
+            found = rank;
+    }
+    return found;
+}
+
+bool live_watch_is_paused(const LiveWatch *watch) {
+    int64_t stop = latest_stop(watch);
+    for (int i = 0; i < watch->peers.count; i++) {
+        const LiveStatus *status = status_of_peer(watch->peers.items[i]);
+        if (!live_is_held(status->phase) || status->step < stop)
+            return false;
+    }
+    return stop != NONE && !watch->pauses_unanswered;
+}
