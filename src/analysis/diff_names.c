@@ -269,6 +269,14 @@ static void start_side(Pairing *pairing, Side *side, const Model *model) {
     side->total = side->single.count;
 }
 
+/* A bare array has no name but that of its file. */
+static void equate_bare_arrays(Pairing *pairing) {
+    Side *first = &pairing->sides[0], *second = &pairing->sides[1];
+    bool bare = text_ends(first->model->source, ".npy") || text_ends(second->model->source, ".npy");
+    if (bare && first->total == 1 && second->total == 1)
+        first->keys[first->single.items[0]] = second->keys[second->single.items[0]];
+}
+
 static void infer(Pairing *pairing) {
     int converted = diff_converted_side(pairing->diff);
     if (converted != NONE) {
@@ -292,6 +300,7 @@ bool diff_pair_names(Diff *diff, const DiffOptions *options, int *partners, Erro
     start_side(&pairing, &pairing.sides[1], diff->second);
     bool ok = apply_given(&pairing, options, error);
     if (ok) {
+        equate_bare_arrays(&pairing);
         match(&pairing, "", "", 0);
         infer(&pairing);
     }

@@ -6,7 +6,7 @@
 
 enum {
     FEWEST_SIBLINGS = 3,
-    MATRIX_FACTOR = 10, /* from the median scale; trained models stay within about 4 */
+    MATRIX_FACTOR = 10, /* from the median scale; trained models stay within about 6 */
     GAIN_FACTOR = 100,  /* the same for the weights of norms, which spread more */
 };
 

@@ -22,11 +22,15 @@ static bool is_named_parameter(const Tensor *tensor) {
 }
 
 bool health_is_weight_matrix(const Tensor *tensor) {
+    static const char *const other_jobs[] = {"mask", "scale", "bias", "constant", "zero"};
     int long_axes = 0;
     for (int axis = 0; axis < tensor->array.rank; axis++)
         long_axes += tensor->array.shape[axis] > 1;
     const char *name = own_name(tensor);
-    if (long_axes < 2 || strcasestr(name, "mask") || strstr(name, "scale") || strstr(name, "bias"))
+    for (int i = 0; i < COUNT_OF(other_jobs); i++)
+        if (strcasestr(name, other_jobs[i]))
+            return false;
+    if (long_axes < 2)
         return false;
     return is_named_weight(tensor) ||
            (tensor->kind == KIND_PARAMETER && repr_is_floating(tensor->array.dtype->repr));

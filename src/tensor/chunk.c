@@ -71,7 +71,10 @@ void chunk_reals(const Chunk *chunk, int64_t at, int count, double *out) {
     } else {
         _Alignas(double) char values[TILE * REPR_LARGEST];
         chunk_decode(chunk, at, count, values);
+        Repr repr = chunk->dtype->repr;
+        bool integers = repr == REPR_I64 || repr == REPR_BOOL;
         for (int i = 0; i < count; i++)
-            out[i] = repr_real(chunk->dtype->repr, values, i);
+            out[i] =
+                integers ? (double)(int64_t)load_le(values + 8 * i, 8) : repr_real(repr, values, i);
     }
 }

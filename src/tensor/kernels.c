@@ -85,8 +85,14 @@ static void widen_u8(const uint8_t *restrict in, size_t count, void *restrict ou
         ((float *)out)[i] = in[i];
 }
 
+static void widen_bool(const uint8_t *restrict in, size_t count, void *restrict out) {
+    for (size_t i = 0; i < count; i++)
+        ((float *)out)[i] = in[i] != 0;
+}
+
 Kernels kernels_portable(const DType *dtype) {
-    Decoder *widen = dtype == DTYPE(I8)        ? widen_i8
+    Decoder *widen = dtype == DTYPE(BOOL)      ? widen_bool
+                     : dtype == DTYPE(I8)      ? widen_i8
                      : dtype == DTYPE(U8)      ? widen_u8
                      : dtype->repr == REPR_F32 ? dtype->decode
                                                : NULL;

@@ -50,54 +50,82 @@ void stats_merge(Stats *into, const Stats *more) {
     into->zeros += more->zeros;
 }
 
-/* Counts, and finds the extremes. Leaves the finite values at the front. */
-static Stats sift(double *values, int count, int64_t first) {
-    Stats stats = stats_none();
-    double min = INFINITY, max = -INFINITY;
-    stats.count = count;
-    for (int i = 0, kept = 0; i < count; i++) {
-        double value = values[i];
-        if (isfinite(value)) {
-            values[kept++] = value;
-            stats.zeros += value == 0;
-            if (value < min) {
-                stats.min = min = value;
-                stats.min_at = first + i;
-            }
-            if (value > max) {
-                stats.max = max = value;
-                stats.max_at = first + i;
-            }
-        } else if (isnan(value) ? !stats.nan++ : !stats.inf++) {
-            *(isnan(value) ? &stats.nan_at : &stats.inf_at) = first + i;
-        }
-    }
-    return stats;
+/* Loops over doubles keep this many separate totals, so that one step need not wait for the last.
+ */
+enum { WAYS = 4 };
+
+/* Repeats the first value up to a multiple of WAYS. */
+static int pad(double *values, int count) {
+    while (count % WAYS)
+        values[count++] = values[0];
+    return count;
 }
 
-/* For any values: two passes in double precision, scaled by a power of two to be near 1. */
-static Stats measure_carefully(const Chunk *chunk, int64_t at) {
-    double values[TILE];
-    chunk_reals(chunk, at, chunk_tile(chunk, at), values);
-    Stats stats = sift(values, chunk_tile(chunk, at), chunk->first + at);
-    int count = (int)stats_finite(&stats);
-    if (!count)
-        return stats;
-    double scale = ldexp(1, -ilogb(fmax(fmax(-stats.min, stats.max), DBL_MIN)));
-    double sum = 0, squares = 0, drift = 0, deviations = 0;
+static double total(const double *ways) {
+    return (ways[0] + ways[1]) + (ways[2] + ways[3]);
+}
+
+static void find_extremes(Stats *stats, const double *values, int count) {
+    double min[WAYS], max[WAYS];
+    for (int way = 0; way < WAYS; way++)
+        min[way] = max[way] = values[0];
+    for (int i = 0; i < count; i += WAYS)
+        for (int way = 0; way < WAYS; way++) {
+            min[way] = MIN(min[way], values[i + way]);
+            max[way] = MAX(max[way], values[i + way]);
+        }
+    stats->min = MIN(MIN(min[0], min[1]), MIN(min[2], min[3]));
+    stats->max = MAX(MAX(max[0], max[1]), MAX(max[2], max[3]));
+}
+
+/* Two passes, with the values scaled by a power of two to be near 1. */
+static void find_moments(Stats *stats, double *values, int count) {
+    double scale = ldexp(1, -ilogb(fmax(fmax(-stats->min, stats->max), DBL_MIN)));
+    double sums[WAYS] = {0}, drifts[WAYS] = {0}, squares[WAYS] = {0};
+    memset(values + count, 0, WAYS * sizeof *values);
+    for (int i = 0; i < count; i += WAYS)
+        for (int way = 0; way < WAYS; way++)
+            sums[way] += values[i + way] * scale;
+    double mean = CLAMP(total(sums) / count, stats->min * scale, stats->max * scale);
     for (int i = 0; i < count; i++)
-        sum += values[i] * scale;
-    double mean = CLAMP(sum / count, stats.min * scale, stats.max * scale);
-    for (int i = 0; i < count; i++) {
-        double value = values[i] * scale;
-        squares += value * value;
-        drift += value - mean;
-        deviations += (value - mean) * (value - mean);
+        values[i] = values[i] * scale - mean;
+    for (int i = 0; i < count; i += WAYS)
+        for (int way = 0; way < WAYS; way++) {
+            drifts[way] += values[i + way];
+            squares[way] += values[i + way] * values[i + way];
+        }
+    double deviations = fmax(total(squares) - total(drifts) * total(drifts) / count, 0);
+    stats->mean = mean / scale;
+    stats->l2 = sqrt(deviations + count * mean * mean) / scale;
+    stats->std = count > 1 ? sqrt(deviations / (count - 1)) / scale : NAN;
+}
+
+/* Counts what is not finite, and closes up the rest. Returns how many those are. */
+static int sift(Stats *stats, double *values, int64_t first) {
+    int kept = 0, zeros = 0;
+    for (int i = 0, count = (int)stats->count; i < count; i++) {
+        double value = values[i];
+        zeros += load_le(&value, sizeof value) << 1 == 0;
+        if (isfinite(value))
+            values[kept++] = value;
+        else if (isnan(value) ? !stats->nan++ : !stats->inf++)
+            *(isnan(value) ? &stats->nan_at : &stats->inf_at) = first + i;
     }
-    stats.mean = mean / scale;
-    stats.l2 = sqrt(squares) / scale;
-    if (count > 1)
-        stats.std = sqrt(fmax(deviations - drift * drift / count, 0) / (count - 1)) / scale;
+    stats->zeros = zeros;
+    return kept;
+}
+
+/* For any values, in double precision. The extremes are left for `locate`. */
+static Stats measure_carefully(const Chunk *chunk, int64_t at) {
+    double values[TILE + WAYS];
+    Stats stats = stats_none();
+    stats.count = chunk_tile(chunk, at);
+    chunk_reals(chunk, at, (int)stats.count, values);
+    int count = sift(&stats, values, chunk->first + at);
+    if (count) {
+        find_extremes(&stats, values, pad(values, count));
+        find_moments(&stats, values, count);
+    }
     return stats;
 }
 
@@ -115,14 +143,14 @@ static Sums sum_tile(const Chunk *chunk, int64_t at) {
     return chunk->kernels.sum(chunk_floats(chunk, at, TILE, room));
 }
 
-/* The position of a value that the tile is known to hold. */
-static int64_t locate(const Chunk *chunk, int64_t at, double value) {
-    float room[TILE];
-    const float *values = chunk_floats(chunk, at, TILE, room);
-    int i = 0;
-    while (i < TILE - 1 && values[i] != (float)value)
+/* The first position of a value that the tile from position `start` is known to hold. */
+static int64_t locate(const Chunk *chunk, int64_t start, double value) {
+    double values[TILE];
+    int count = chunk_tile(chunk, start - chunk->first), i = 0;
+    chunk_reals(chunk, start - chunk->first, count, values);
+    while (i < count - 1 && values[i] != value)
         i++;
-    return chunk->first + at + i;
+    return start + i;
 }
 
 /* The tiles of a chunk whose sums could be trusted. */
@@ -133,14 +161,14 @@ typedef struct {
     int64_t min_tile, max_tile;
 } Tally;
 
-static void tally_add(Tally *tally, const Sums *sums, int64_t at) {
+static void tally_add(Tally *tally, const Sums *sums, int64_t start) {
     if (sums->min < tally->min) {
         tally->min = sums->min;
-        tally->min_tile = at;
+        tally->min_tile = start;
     }
     if (sums->max > tally->max) {
         tally->max = sums->max;
-        tally->max_tile = at;
+        tally->max_tile = start;
     }
     tally->count += TILE;
     tally->zeros += sums->zeros;
@@ -148,41 +176,42 @@ static void tally_add(Tally *tally, const Sums *sums, int64_t at) {
     tally->squares += sums->squares;
 }
 
-/* An extreme is looked for only if it would be the new one. */
-static bool may_lead(const Chunk *chunk, double margin, int64_t leader_at) {
-    return margin == 0 ? leader_at >= chunk->first : !(margin < 0);
+static Stats tally_to_stats(const Tally *tally) {
+    double count = (double)tally->count, mean = tally->sum / count;
+    return (Stats){.count = tally->count,
+                   .zeros = tally->zeros,
+                   .min = tally->min,
+                   .max = tally->max,
+                   .mean = mean,
+                   .std = sqrt((tally->squares - tally->sum * mean) / (count - 1)),
+                   .l2 = sqrt(tally->squares),
+                   .min_at = tally->min_tile,
+                   .max_at = tally->max_tile,
+                   .nan_at = NONE,
+                   .inf_at = NONE};
 }
 
-static void merge_tally(Stats *stats, const Tally *tally, const Chunk *chunk) {
-    double count = (double)tally->count;
-    Stats more = stats_none();
-    more.count = tally->count;
-    more.zeros = tally->zeros;
-    more.min = tally->min;
-    more.max = tally->max;
-    more.mean = tally->sum / count;
-    more.std = sqrt((tally->squares - tally->sum * more.mean) / (count - 1));
-    more.l2 = sqrt(tally->squares);
-    if (may_lead(chunk, stats->min - more.min, stats->min_at))
-        more.min_at = locate(chunk, tally->min_tile, more.min);
-    if (may_lead(chunk, more.max - stats->max, stats->max_at))
-        more.max_at = locate(chunk, tally->max_tile, more.max);
-    stats_merge(stats, &more);
-}
-
+/* Until the end, the position of an extreme in this chunk is that of its tile. */
 void stats_add_chunk(Stats *stats, const Chunk *chunk) {
     Tally tally = {.min = INFINITY, .max = -INFINITY};
     for (int64_t at = 0; at < chunk->count; at += TILE) {
         if (chunk->kernels.widen && chunk_tile(chunk, at) == TILE) {
             Sums sums = sum_tile(chunk, at);
             if (can_trust(&sums)) {
-                tally_add(&tally, &sums, at);
+                tally_add(&tally, &sums, chunk->first + at);
                 continue;
             }
         }
         Stats more = measure_carefully(chunk, at);
+        more.min_at = more.max_at = stats_finite(&more) ? chunk->first + at : NONE;
         stats_merge(stats, &more);
     }
-    if (tally.count)
-        merge_tally(stats, &tally, chunk);
+    if (tally.count) {
+        Stats more = tally_to_stats(&tally);
+        stats_merge(stats, &more);
+    }
+    if (stats->min_at >= chunk->first)
+        stats->min_at = locate(chunk, stats->min_at, stats->min);
+    if (stats->max_at >= chunk->first)
+        stats->max_at = locate(chunk, stats->max_at, stats->max);
 }

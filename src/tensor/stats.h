@@ -22,4 +22,5 @@ static inline int64_t stats_finite(const Stats *stats) {
  * shard to their place in the whole first. Of equal extremes, the earlier position stays. */
 void stats_merge(Stats *into, const Stats *more);
 
+/* The chunk comes after all that were added before. */
 void stats_add_chunk(Stats *stats, const Chunk *chunk);

@@ -115,6 +115,13 @@ def test_renames_are_inferred_both_ways(files, rename, prefixes):
     assert f"'{prefixes[0]}'" in output("diff", *paths, "--keys")
 
 
+def test_bare_arrays_pair_whatever_their_files_are_called(tmp_path):
+    np.save(tmp_path / "before.npy", NOISE)
+    np.save(tmp_path / "after.npy", NOISE * 1.5)
+    (row,) = report("diff", tmp_path / "before.npy", tmp_path / "after.npy", status=1)["tensors"]
+    assert row["relative_l2"] == pytest.approx(0.5)
+
+
 def test_given_renames(files):
     paths = files(base(), {name.replace("mlp", "ffn"): array for name, array in base().items()})
     run("diff", *paths, status=1)
