@@ -184,7 +184,7 @@ def smol_q4_k_m(smol):
 
 def test_a_real_model_quantized_by_llama_cpp(smol_q4_k_m):
     reader, rows = gguf.GGUFReader(smol_q4_k_m), tensors(smol_q4_k_m)
-    assert sum(row["params"] for row in rows.values()) == 134_515_008
+    assert report("summary", smol_q4_k_m)["totals"]["params"] == 134_515_008
     assert {row["dtype"] for row in rows.values()} == {"f32", "q4_k", "q5_0", "q6_k", "q8_0"}
     assert len(rows) == len(reader.tensors)
     for tensor in reader.tensors:

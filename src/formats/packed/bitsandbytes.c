@@ -52,9 +52,9 @@ static bool decode_run(const Packed *packed, int64_t first, int count, float *ou
     const FourBit *weight = (const FourBit *)packed;
     int64_t block = weight->weights.block;
     float map[16], scales[LONGEST_RUN];
-    RunBytes buffer;
+    uint8_t buffer[LONGEST_RUN + BYTES_SLACK];
     const uint8_t *codes = packed_bytes(packed, packed->codes, first / 2,
-                                        blocks_spanned(first, count, 2), &buffer, error);
+                                        blocks_spanned(first, count, 2), buffer, error);
     if (!codes || !packed_floats(packed, weight->weights.map, 0, COUNT_OF(map), map, error) ||
         !read_absmax(weight, first / block, blocks_spanned(first, count, block), scales, error))
         return false;
@@ -76,10 +76,10 @@ static const cJSON *read_state(const Pairing *pairing, int state, Arena *arena) 
     const Array *array = pairing_array(pairing, state);
     if (array->dtype != DTYPE(U8) || !array->count || array->count > LIMIT_QUANT_STATE_BYTES)
         return NULL;
-    RunBytes buffer;
+    uint8_t buffer[LIMIT_QUANT_STATE_BYTES + BYTES_SLACK];
     Error ignored;
     const uint8_t *text = packed_bytes(&(Packed){.model = pairing->model}, state, 0,
-                                       (int)array->count, &buffer, &ignored);
+                                       (int)array->count, buffer, &ignored);
     return text ? json_parse(arena, (const char *)text, array->count, &ignored) : NULL;
 }
 

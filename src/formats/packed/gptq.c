@@ -8,8 +8,9 @@
 
 enum {
     WORD_BITS = 32, /* so this many fields are a whole number of words, whatever their width */
-    BAND_ELEMENTS = 1 << 21,
-    TALLEST_BAND = LONGEST_RUN / 4,
+    BAND_ELEMENTS = 1 << 20,
+    TALLEST_BAND = 2048,
+    LONGEST_READ = 256 << 10, /* bytes */
 };
 
 typedef enum {
@@ -36,46 +37,63 @@ typedef struct {
     int *group;            /* of each input */
     float *zeros, *scales; /* [group][output] */
     uint8_t *codes;        /* [input][output], for WORD_BITS inputs */
+    uint8_t *buffer;       /* for LONGEST_READ bytes */
 } Decoding;
 
 static int64_t words_for(int64_t fields, int bits) {
     return ceil_div(fields * bits, WORD_BITS);
 }
 
-/* Unpacks the band's part of a row whose words hold outputs, after adding `add` to each word. */
-static bool read_outputs(const Decoding *decoding, int piece, int64_t row, uint32_t add,
-                         uint8_t *out, Error *error) {
-    static const int awq_places[8] = {0, 4, 1, 5, 2, 6, 3, 7};
+static void unpack_awq(const uint8_t *restrict words, int count, uint8_t *restrict out) {
+    for (int i = 0; i < count; i += 8) {
+        /* Outputs 0, 2, 4 and 6 are the low half of a word, and the odd ones the high half. */
+        uint64_t word = load_le(words + i / 2, 4);
+        for (int place = 0; place < 4; place++) {
+            out[i + 2 * place] = word >> 4 * place & 15;
+            out[i + 2 * place + 1] = word >> (16 + 4 * place) & 15;
+        }
+    }
+}
+
+/* The band's part of `rows` rows whose words hold outputs, with all that lies between them. */
+static uint8_t *read_rows(const Decoding *decoding, int piece, int64_t row, int rows,
+                          Error *error) {
     const Grouped *weight = decoding->weight;
-    int bits = weight->bits, words = (int)words_for(decoding->count, bits);
-    int64_t at = row * words_for(weight->outputs, bits) + words_for(decoding->first, bits);
-    RunBytes buffer;
-    if (!packed_bytes(&weight->packed, piece, 4 * at, 4 * words, &buffer, error))
+    int64_t pitch = words_for(weight->outputs, weight->bits);
+    int64_t at = row * pitch + words_for(decoding->first, weight->bits);
+    int64_t words = (rows - 1) * pitch + words_for(decoding->count, weight->bits);
+    return packed_bytes(&weight->packed, piece, 4 * at, (int)(4 * words), decoding->buffer, error)
+               ? decoding->buffer
+               : NULL;
+}
+
+static bool read_zeros(const Decoding *decoding, int64_t group, float *out, Error *error) {
+    const Grouped *weight = decoding->weight;
+    int bits = weight->bits, mask = (1 << bits) - 1, count = decoding->count;
+    int one = weight->zeros_stored == ZEROS_LESS_ONE;
+    uint8_t *words = read_rows(decoding, weight->zeros, group, 1, error);
+    if (!words)
         return false;
-    for (int i = 0; add && i < words; i++)
-        memcpy(buffer.room + 4 * i, &(uint32_t){load_le(buffer.room + 4 * i, 4) + add}, 4);
-    for (int i = 0; weight->awq && i < words; i++)
-        for (int place = 0; place < 8; place++)
-            out[8 * i + place] = load_le(buffer.room + 4 * i, 4) >> 4 * awq_places[place] & 15;
-    for (int i = 0; !weight->awq && i < decoding->count; i++)
-        out[i] = packed_field(buffer.room, i * bits, bits);
+    for (int i = 0; weight->zeros_stored == ZEROS_LESS_ONE_BY_WORD && i < words_for(count, bits);
+         i++)
+        memcpy(words + 4 * i, &(uint32_t){load_le(words + 4 * i, 4) + UINT32_MAX / mask}, 4);
+    if (weight->awq)
+        unpack_awq(words, count, decoding->codes);
+    for (int i = 0; i < count; i++)
+        out[i] = (float)(weight->awq ? decoding->codes[i]
+                                     : (packed_field(words, i * bits, bits) + one) & mask);
     return true;
 }
 
 static bool read_groups(const Decoding *decoding, Error *error) {
     const Grouped *weight = decoding->weight;
-    int mask = (1 << weight->bits) - 1, count = decoding->count;
-    uint32_t ones = weight->zeros_stored == ZEROS_LESS_ONE_BY_WORD ? UINT32_MAX / mask : 0;
-    int one = weight->zeros_stored == ZEROS_LESS_ONE;
-    for (int64_t group = 0; group < weight->groups; group++) {
-        if (!read_outputs(decoding, weight->zeros, group, ones, decoding->codes, error) ||
+    int count = decoding->count;
+    for (int64_t group = 0; group < weight->groups; group++)
+        if (!read_zeros(decoding, group, decoding->zeros + group * count, error) ||
             !packed_floats(&weight->packed, weight->scales,
                            group * weight->outputs + decoding->first, count,
                            decoding->scales + group * count, error))
             return false;
-        for (int i = 0; i < count; i++)
-            decoding->zeros[group * count + i] = (float)((decoding->codes[i] + one) & mask);
-    }
     return packed_groups(&weight->packed, weight->g_idx, weight->group_size, weight->groups, 0,
                          (int)weight->inputs, decoding->group, error);
 }
@@ -84,11 +102,10 @@ static bool read_groups(const Decoding *decoding, Error *error) {
 static bool read_gptq_codes(const Decoding *decoding, int64_t input, int inputs, Error *error) {
     const Grouped *weight = decoding->weight;
     int bits = weight->bits, count = decoding->count, mask = (1 << bits) - 1;
-    RunBytes buffer;
     for (int row = 0; row < words_for(inputs, bits); row++) {
         int64_t at = (words_for(input, bits) + row) * weight->outputs + decoding->first;
-        const uint8_t *words =
-            packed_bytes(&weight->packed, weight->packed.codes, 4 * at, 4 * count, &buffer, error);
+        const uint8_t *words = packed_bytes(&weight->packed, weight->packed.codes, 4 * at,
+                                            4 * count, decoding->buffer, error);
         if (!words)
             return false;
         for (int code = row * WORD_BITS / bits; code * bits < (row + 1) * WORD_BITS; code++) {
@@ -103,13 +120,19 @@ static bool read_gptq_codes(const Decoding *decoding, int64_t input, int inputs,
     return true;
 }
 
-static bool read_codes(const Decoding *decoding, int64_t input, int inputs, Error *error) {
-    if (!decoding->weight->awq)
-        return read_gptq_codes(decoding, input, inputs, error);
-    for (int i = 0; i < inputs; i++)
-        if (!read_outputs(decoding, decoding->weight->packed.codes, input + i, 0,
-                          decoding->codes + i * decoding->count, error))
+/* Reading over the rest of a short row costs less than another read. */
+static bool read_awq_codes(const Decoding *decoding, int64_t input, int inputs, Error *error) {
+    int64_t pitch = decoding->weight->outputs / 2;
+    int together = pitch * inputs <= LONGEST_READ ? inputs : 1;
+    for (int row = 0; row < inputs; row += together) {
+        const uint8_t *words =
+            read_rows(decoding, decoding->weight->packed.codes, input + row, together, error);
+        if (!words)
             return false;
+        for (int i = 0; i < together; i++)
+            unpack_awq(words + i * pitch, decoding->count,
+                       decoding->codes + (row + i) * decoding->count);
+    }
     return true;
 }
 
@@ -133,19 +156,20 @@ static bool decode_band(const Grouped *weight, int64_t number, Band *band, Error
     int64_t first = number * band_height(weight);
     int count = (int)MIN(band_height(weight), weight->outputs - first);
     Arena scratch = {0};
-    Decoding decoding = {weight,
-                         first,
-                         count,
-                         .group = arena_array(&scratch, int, weight->inputs),
-                         .zeros = arena_array(&scratch, float, weight->groups *count),
-                         .scales = arena_array(&scratch, float, weight->groups *count),
-                         .codes = arena_array(&scratch, uint8_t, WORD_BITS * count)};
+    Decoding decoding = {weight, first, .count = count};
+    int64_t grid = weight->groups * count;
+    decoding.group = arena_array(&scratch, int, weight->inputs);
+    decoding.zeros = arena_array(&scratch, float, grid);
+    decoding.scales = arena_array(&scratch, float, grid);
+    decoding.codes = arena_alloc(&scratch, WORD_BITS, count);
+    decoding.buffer = arena_alloc(&scratch, LONGEST_READ + BYTES_SLACK, 1);
     band->values =
         mem_resize(band->values, MAX(count * weight->inputs, BAND_ELEMENTS), sizeof(float));
     bool ok = read_groups(&decoding, error);
     for (int64_t input = 0; ok && input < weight->inputs; input += WORD_BITS) {
         int inputs = (int)MIN(WORD_BITS, weight->inputs - input);
-        if ((ok = read_codes(&decoding, input, inputs, error)))
+        ok = (weight->awq ? read_awq_codes : read_gptq_codes)(&decoding, input, inputs, error);
+        if (ok)
             scale_codes(&decoding, input, inputs, band->values);
     }
     arena_free(&scratch);
@@ -180,7 +204,7 @@ static bool fit_shapes(Grouped *weight, const Pairing *pairing) {
     const Array *g_idx = pairing_array(pairing, weight->g_idx);
     if (!is_matrix(zeros, DTYPE(I32)) || scales->rank != 2 || !holds_floats(scales) ||
         zeros->shape[0] != scales->shape[0] || !codes->count ||
-        (weight->g_idx != NONE && (g_idx->rank != 1 || g_idx->dtype->repr != REPR_I64)))
+        (weight->g_idx != NONE && (g_idx->rank != 1 || !holds_integers(g_idx))))
         return false;
     weight->groups = scales->shape[0];
     weight->outputs = scales->shape[1];
@@ -231,7 +255,7 @@ bool pair_gptq_or_awq(Pairing *pairing) {
         return false;
     const char *note = NULL;
     if (!weight.awq && !pairing->settings->present)
-        note = "no config gives its version of GPTQ; the first, the usual one, is assumed";
+        note = "no config gives the version of GPTQ; the first, the usual one, is assumed";
     if (weight.g_idx == NONE &&
         !(weight.group_size = pairing_block_size(weight.inputs, weight.groups,
                                                  pairing->settings->group_size, &note)))

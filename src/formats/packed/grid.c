@@ -25,9 +25,9 @@ static bool read_codes(const Segment *segment, float *out, Error *error) {
         row_bits = ceil_div(row_bits, 32) * 32;
     int64_t at = segment->row * row_bits + segment->column * bits;
     int skipped = (int)(at % 8);
-    RunBytes buffer;
+    uint8_t buffer[LONGEST_RUN + BYTES_SLACK];
     const uint8_t *in = packed_bytes(&grid->packed, grid->packed.codes, at / 8,
-                                     (skipped + count * bits + 7) / 8, &buffer, error);
+                                     (skipped + count * bits + 7) / 8, buffer, error);
     if (!in)
         return false;
     if (grid->codes == CODES_FLOAT8) {

@@ -10,9 +10,9 @@ static bool (*const schemes[])(Pairing *) = {
 };
 
 /* Names that only codes have, and names beside which a `weight` is codes. */
-static const char *const code_names[] = {"qweight", "weight_packed", "W_q",
-                                         "trellis", "q_weight",      "_weight_qdata",
-                                         "_data",   "codes",         NULL};
+static const char *const code_names[] = {
+    "qweight",       "weight_packed", "W_q",   "trellis", "q_weight",
+    "_weight_qdata", "_data",         "codes", "B",       NULL};
 static const char *const scale_names[] = {"scales",        "weight_scale",  "weight_scale_inv",
                                           "weight_scales", "weight.absmax", "SCB"};
 
@@ -31,9 +31,10 @@ static bool looks_packed(Pairing *pairing) {
     bool integer = dtype->repr == REPR_I64 || dtype->repr == REPR_U64;
     if (integer && text_index(name, code_names) != NONE)
         return pairing->settings->present || strcasestr(name, "weight");
+    /* Narrow floats, and the column of floats that bitsandbytes can disguise its codes as. */
+    bool odd = dtype->block_bytes == 1 || (tensor->array.rank == 2 && tensor->array.shape[1] == 1);
     if (text_equal(name, "weight"))
-        return (integer && pairing->settings->present) ||
-               ((integer || dtype->block_bytes == 1) && has_scales(pairing));
+        return (integer && pairing->settings->present) || ((integer || odd) && has_scales(pairing));
     return dtype == DTYPE(U8) && text_ends(name, "_blocks") && pairing->settings->present;
 }
 

@@ -55,11 +55,26 @@ int64_t pairing_block_size(int64_t size, int64_t scales, int64_t recorded, const
         return size / scales;
     if (recorded > 0 && ceil_div(size, recorded) == scales)
         return recorded;
-    if (ceil_div(size, USUAL_BLOCK) != scales)
-        return size % scales ? 0 : size / scales;
-    if (size % USUAL_BLOCK)
-        *note = "no config gives the size of its blocks; 128 fits, and is assumed";
-    return USUAL_BLOCK;
+    int64_t block = ceil_div(size, USUAL_BLOCK) == scales ? USUAL_BLOCK
+                    : size % scales                       ? 0
+                                                          : size / scales;
+    /* Whole blocks whose size is a power of two leave no real doubt. */
+    if (block * scales != size || block & (block - 1))
+        *note = "no config says how many weights share a scale; a size that fits is assumed";
+    return block;
+}
+
+/* "a.weight.blocks" is in a module "weight". Renamed to "a.weight", it belongs one level up. */
+static void rename_codes(Model *model, int index, const char *path) {
+    Tensor *tensor = &model->tensors.items[index];
+    const Module *module = &model->modules.items[tensor->module];
+    bool names_module = (size_t)(tensor->label - tensor->path) == strlen(path) + 1 &&
+                        tensor->module != ROOT_MODULE && text_ends(path, module->label);
+    model_rename_tensor(model, index, path);
+    if (names_module) {
+        tensor->module = module->parent;
+        tensor->label = tensor->path + strlen(path) - strlen(module->label);
+    }
 }
 
 /* A copy of the tensor of the codes, so that the weight can have its place and what is tied to
@@ -72,7 +87,7 @@ static int copy_codes(Pairing *pairing, const Weight *weight) {
     if (model->tensors.count == LIMIT_TENSORS || model_find_tensor(model, path) != NONE)
         return NONE;
     if (weight->cut)
-        model_rename_tensor(model, pairing->codes, path);
+        rename_codes(model, pairing->codes, path);
     Error ignored;
     Tensor *copy =
         model_add_tensor_in(model, codes.module, weight->cut ? codes.path : path, &ignored);
@@ -97,6 +112,13 @@ static void adopt(Model *model, int weight, int index) {
     }
 }
 
+static void note_once(Model *model, const char *note) {
+    for (int i = 0; i < model->notes.count; i++)
+        if (text_equal(model->notes.items[i], note))
+            return;
+    model_add_note(model, "%s", note);
+}
+
 bool pairing_join(Pairing *pairing, Weight weight) {
     Model *model = pairing->model;
     Array array = model->tensors.items[pairing->codes].array;
@@ -119,6 +141,8 @@ bool pairing_join(Pairing *pairing, Weight weight) {
     tensor->note = weight.note;
     tensor->kind_guessed |= tensor->kind != KIND_PARAMETER;
     tensor->kind = KIND_PARAMETER;
+    if (weight.note)
+        note_once(model, weight.note);
     adopt(model, pairing->codes, codes);
     for (int i = 0; i < pairing->piece_count; i++)
         adopt(model, pairing->codes, pairing->pieces[i]);

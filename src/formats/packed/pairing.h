@@ -60,8 +60,8 @@ typedef struct {
     const int64_t *shape; /* NULL for that of the codes */
     int rank;
     const char *cut, *suffix; /* its path, as for pairing_take; NULL for that of the codes */
-    const char *note;
-    Packed *reader; /* of `reader_size` bytes, which are copied */
+    const char *note;         /* what was assumed, or NULL */
+    Packed *reader;           /* of `reader_size` bytes, which are copied */
     size_t reader_size;
 } Weight;
 
@@ -76,6 +76,11 @@ static inline bool is_matrix(const Array *array, const DType *dtype) {
 /* True for floats of 32 bits or fewer. */
 static inline bool holds_floats(const Array *array) {
     return array->dtype && array->dtype->repr == REPR_F32;
+}
+
+/* True for signed ones. */
+static inline bool holds_integers(const Array *array) {
+    return array->dtype && array->dtype->repr == REPR_I64;
 }
 
 /* The type of a packed weight. Its size is that of its pieces. */

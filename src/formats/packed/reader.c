@@ -41,7 +41,7 @@ bool packed_read_window(const Array *array, const Window *window, void *out, Err
     return true;
 }
 
-const uint8_t *packed_bytes(const Packed *packed, int piece, int64_t at, int size, RunBytes *buffer,
+const uint8_t *packed_bytes(const Packed *packed, int piece, int64_t at, int size, uint8_t *buffer,
                             Error *error) {
     const Tensor *tensor = &packed->model->tensors.items[piece];
     const Array *array = &tensor->array;
@@ -51,11 +51,10 @@ const uint8_t *packed_bytes(const Packed *packed, int piece, int64_t at, int siz
         return fail_null(error, "'%s' is not stored in row-major order", tensor->path);
     int elements = array->dtype->block_elements, bytes = array->dtype->block_bytes;
     int64_t skipped = at % bytes, blocks = ceil_div(skipped + size, bytes);
-    buffer->room[skipped + size] = 0;
-    return array->reader->ops->stored(array, at / bytes * elements, blocks * elements, buffer->room,
-                                      error)
-               ? buffer->room + skipped
-               : NULL;
+    if (!array->reader->ops->stored(array, at / bytes * elements, blocks * elements, buffer, error))
+        return NULL;
+    buffer[skipped + size] = 0;
+    return buffer + skipped;
 }
 
 bool packed_floats(const Packed *packed, int piece, int64_t first, int count, float *out,

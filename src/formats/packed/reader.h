@@ -3,7 +3,7 @@
 
 #include "model/model.h"
 
-enum { LONGEST_RUN = 8192 };
+enum { LONGEST_RUN = 8192, BYTES_SLACK = 64 };
 
 /* Schemes embed this as their first member. They name their pieces by index in the model. */
 typedef struct {
@@ -20,13 +20,9 @@ typedef struct {
 
 bool packed_read_window(const Array *array, const Window *window, void *out, Error *error);
 
-/* Has room for LONGEST_RUN bytes, wherever they start, and for fields to be loaded past them. */
-typedef struct {
-    uint8_t room[LONGEST_RUN + 64];
-} RunBytes;
-
-/* A piece's stored bytes from `at`, whatever its type. They lie in `buffer`; NULL on failure. */
-const uint8_t *packed_bytes(const Packed *packed, int piece, int64_t at, int size, RunBytes *buffer,
+/* A piece's stored bytes from `at`, whatever its type; NULL on failure. They lie in `buffer`, which
+ * takes BYTES_SLACK more, so that they can start inside an element. A NUL follows them. */
+const uint8_t *packed_bytes(const Packed *packed, int piece, int64_t at, int size, uint8_t *buffer,
                             Error *error);
 
 /* A piece's values from row-major position `first`. */

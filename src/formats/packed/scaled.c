@@ -142,7 +142,7 @@ static bool join_packed_integers(Pairing *pairing, int scales, Weight weight) {
     const Array *sizes = pairing_array(pairing, pairing_take(pairing, "_packed", "_shape"));
     int64_t shape[2];
     Error ignored;
-    if (sizes->count != 2 || sizes->dtype->repr != REPR_I64 ||
+    if (sizes->count != 2 || !holds_integers(sizes) ||
         !array_read_run(sizes, 0, 2, shape, &ignored) || shape[0] != codes->shape[0] ||
         shape[1] < 1 || shape[1] > LIMIT_ELEMENTS)
         return false;

@@ -39,8 +39,9 @@ static const Settings *read_settings(const Meta *part, Arena *arena) {
     Settings *settings = arena_new(arena, Settings);
     settings->present = quantization;
     settings->method = first_text(quantization, KEYS("quant_method"));
-    settings->layout =
-        first_text(quantization, KEYS("checkpoint_format", "packing_format", "version", "format"));
+    for (int i = 0; i < COUNT_OF(found) && !settings->layout; i++)
+        settings->layout =
+            first_text(found[i], KEYS("checkpoint_format", "packing_format", "version", "format"));
     read_sizes(settings, quantization);
     const Meta *holders[] = {config, text, quantization};
     for (int i = 0; i < COUNT_OF(holders); i++)
