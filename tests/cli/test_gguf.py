@@ -5,7 +5,6 @@ import struct
 
 import numpy as np
 import pytest
-
 from helpers import FIXTURES, capped, output, refusal, report, run, tensors, values
 
 FOLDER = FIXTURES / "gguf"

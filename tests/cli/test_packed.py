@@ -6,7 +6,6 @@ import struct
 
 import numpy as np
 import pytest
-
 from helpers import FIXTURES, refusal, report, run, tensors, values, write_header
 
 FOLDER = FIXTURES / "packed"

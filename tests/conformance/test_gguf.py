@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 from gguf import GGMLQuantizationType as Type
 from gguf.scripts import gguf_convert_endian
-
 from helpers import ROOT, report, tensors, values
 
 DECODED = [kind for kind in gguf.quants._type_traits if kind != Type.BF16]

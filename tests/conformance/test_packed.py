@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 from fixtures.make_packed import SCHEMES, write
 from helpers import values
 
