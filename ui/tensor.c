@@ -3,10 +3,6 @@
 #include "report/describe.h"
 #include "tensor/slice.h"
 
-#pragma weak grid_view_open
-#pragma weak heatmap_view_open
-#pragma weak histogram_view_open
-
 enum { VIEW_TEXT, VIEW_GRID, VIEW_HEATMAP, VIEW_HISTOGRAM, VIEW_COUNT };
 
 static const char *const view_names[VIEW_COUNT] = {"Text", "Grid", "Heatmap", "Histogram"};
@@ -46,6 +42,25 @@ void viewed_release(Viewed *viewed) {
     free(viewed);
 }
 
+void *view_job_new(Screen *view, size_t size, const JobOps *ops, Viewed *viewed) {
+    ViewJob *job = job_new(view->app, size, ops, view);
+    job->viewed = viewed_retain(viewed);
+    return job;
+}
+
+const Array *view_job_array(const Job *job) {
+    return ((const ViewJob *)job)->viewed->selection.array;
+}
+
+bool view_job_blame(Job *job) {
+    const Viewed *viewed = ((ViewJob *)job)->viewed;
+    return select_blame(viewed->model, viewed->selection.tensor, &job->error);
+}
+
+void view_job_done(Job *job) {
+    viewed_release(((ViewJob *)job)->viewed);
+}
+
 void tensor_draw_error(Rect area, const Error *error) {
     Text text = {0};
     text_addf(&text, "%s\n\nPress r to reload the source, or Esc to go back.", error->text);
@@ -65,9 +80,22 @@ static void set_viewed(TensorScreen *tensor, Viewed *viewed) {
     tensor->viewed = viewed;
 }
 
+/* Fails, with the reason, if the current view has nothing to show of the array. */
+static bool check_view(const TensorScreen *tensor, Error *error) {
+    const Array *array = tensor->viewed->selection.array;
+    if (tensor->view == VIEW_TEXT)
+        return true;
+    if (!array_check_readable(array, error))
+        return false;
+    if (!array->count)
+        return fail(error, "it is empty");
+    return tensor->view == VIEW_GRID || array->dtype->repr != REPR_TEXT ||
+           fail(error, "its values are text, which only Text and Grid can show");
+}
+
 static Screen *current_view(TensorScreen *tensor) {
     Screen **view = &tensor->views[tensor->view];
-    if (!*view && tensor->viewed && view_openers[tensor->view])
+    if (!*view && tensor->viewed && check_view(tensor, &tensor->error))
         *view = view_openers[tensor->view](tensor->screen.app, tensor->viewed);
     tensor->screen.scopes = IN(TENSOR) | (*view ? (*view)->scopes : 0);
     return *view;
@@ -92,43 +120,44 @@ static bool apply_slice(Screen *screen, const char *text, Error *error) {
 }
 
 typedef struct {
-    Job job;
-    Viewed *viewed;
+    ViewJob base;
     const char *path;
 } FindJob;
 
 static bool run_find(Job *job) {
     FindJob *find = (FindJob *)job;
-    return select_tensor(job->model, find->path, &find->viewed->arena, &find->viewed->selection,
-                         &job->error);
+    Viewed *viewed = find->base.viewed;
+    return select_tensor(job->model, find->path, &viewed->arena, &viewed->selection, &job->error);
 }
 
-/* The slice and the cursor carry over to the new tensor, if they fit it. */
+/* The slice, the cursor and the axes carry over to the new tensor, if they fit it. */
 static void take_found(TensorScreen *tensor, Viewed *found) {
-    char *slice = mem_string(tensor->viewed ? tensor->viewed->selection.slice : "");
-    int64_t cursor = tensor->viewed ? tensor->viewed->cursor : tensor->element;
+    Viewed *old = tensor->viewed ? viewed_retain(tensor->viewed) : NULL;
     Error ignored;
     set_viewed(tensor, found);
-    if (*slice)
-        apply_slice(&tensor->screen, slice, &ignored);
-    if (tensor->viewed && cursor >= 0 && cursor < tensor->viewed->selection.array->count)
-        tensor->viewed->cursor = cursor;
-    free(slice);
+    if (old && *old->selection.slice)
+        apply_slice(&tensor->screen, old->selection.slice, &ignored);
+    Viewed *viewed = tensor->viewed;
+    if (viewed && old && array_same_shape(viewed->selection.array, old->selection.array)) {
+        viewed->cursor = old->cursor;
+        viewed->has_axes = old->has_axes;
+        viewed->axes = old->axes;
+        viewed->stepped = old->stepped;
+    } else if (viewed && !old && tensor->element < viewed->selection.array->count) {
+        viewed->cursor = MAX(tensor->element, 0);
+    }
+    viewed_release(old);
 }
 
 static void deliver_find(Job *job) {
     ((TensorScreen *)job->owner)->error = job->error;
-    take_found(job->owner, job->ok ? viewed_retain(((FindJob *)job)->viewed) : NULL);
-}
-
-static void find_done(Job *job) {
-    viewed_release(((FindJob *)job)->viewed);
+    take_found(job->owner, job->ok ? viewed_retain(((ViewJob *)job)->viewed) : NULL);
 }
 
 /* A listed tensor is there at once. Any other may have to wait for a live process. */
 static void find(TensorScreen *tensor) {
     static const JobOps ops = {"waiting for the next step", run_find, deliver_find, NULL,
-                               find_done};
+                               view_job_done};
     App *app = tensor->screen.app;
     Viewed *viewed = viewed_new(app->subject.model);
     job_cancel(&tensor->finding);
@@ -139,9 +168,9 @@ static void find(TensorScreen *tensor) {
         return;
     }
     FindJob *job = job_new(app, sizeof *job, &ops, tensor);
-    job->viewed = viewed;
+    job->base.viewed = viewed;
     job->path = arena_string(&viewed->arena, tensor->path);
-    job_start(&job->job, &tensor->finding);
+    job_start(&job->base.job, &tensor->finding);
 }
 
 static void step_tensor(TensorScreen *tensor, int direction) {
@@ -198,6 +227,8 @@ static void draw(Screen *screen, Rect area) {
     Screen *view = current_view(tensor);
     if (view)
         view->ops->draw(view, area);
+    else if (tensor->viewed)
+        screen_draw_notice(area, STYLE_DIM, tensor->error.text);
     else if (!tensor->finding)
         tensor_draw_error(area, &tensor->error);
 }
@@ -225,6 +256,9 @@ static bool act(Screen *screen, Action action) {
         inside[strcspn(inside, "]")] = '\0';
         prompt_open(screen, &slice, inside);
         free(inside);
+    } else if (action == ACTION_OPEN && tensor->view == VIEW_HEATMAP) {
+        tensor->view = VIEW_GRID;
+        current_view(tensor);
     } else if (action == ACTION_NEXT_TENSOR || action == ACTION_PREVIOUS_TENSOR) {
         step_tensor(tensor, action == ACTION_NEXT_TENSOR ? 1 : -1);
     } else {

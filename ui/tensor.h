@@ -2,6 +2,7 @@
  * screen opens when it is first shown and closes when the tensor or its slice changes. */
 #pragma once
 
+#include "analysis/plane.h"
 #include "model/select.h"
 #include "ui/app.h"
 
@@ -13,11 +14,25 @@ typedef struct Viewed {
     Selection selection;
     struct Viewed *base; /* that this is a slice of, or NULL */
     int64_t cursor;      /* the row-major position that the grid and heatmap share */
+    bool has_axes;       /* false until one of them has chosen */
+    Axes axes;
+    int stepped; /* the other axis that keys step along, or the nearest before it */
 } Viewed;
 
 Viewed *viewed_new(const Model *model);
 Viewed *viewed_retain(Viewed *viewed);
 void viewed_release(Viewed *viewed);
+
+/* A view's jobs embed this first. Its owner is the view. */
+typedef struct {
+    Job job;
+    Viewed *viewed;
+} ViewJob;
+
+void *view_job_new(Screen *view, size_t size, const JobOps *ops, Viewed *viewed);
+const Array *view_job_array(const Job *job);
+bool view_job_blame(Job *job); /* as select_blame */
+void view_job_done(Job *job);
 
 /* Opens a tensor by path, which may be a live one such as PATH@grad. With an `element` other than
  * NONE, it opens in the grid at that row-major position. */
@@ -26,7 +41,8 @@ Screen *tensor_screen_open(App *app, const char *path, int64_t element);
 /* Opens values that are no tensor of the model, such as a difference. Takes over the reference. */
 Screen *tensor_screen_open_viewed(App *app, Viewed *viewed);
 
-/* A view's `viewed` outlives the view, but its jobs need references of their own. */
+/* A view's `viewed` outlives the view, but its jobs need references of their own. All but the
+ * text view get an array that is readable and not empty, and the last two, one of numbers. */
 Screen *text_view_open(App *app, Viewed *viewed);
 Screen *grid_view_open(App *app, Viewed *viewed);
 Screen *heatmap_view_open(App *app, Viewed *viewed);
