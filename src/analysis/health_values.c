@@ -16,6 +16,10 @@ static bool is_named_weight(const Tensor *tensor) {
 }
 
 static bool is_named_parameter(const Tensor *tensor) {
+    static const char *const endings[] = {"scale", "gamma", "beta", "alpha", "temperature"};
+    for (int i = 0; i < COUNT_OF(endings); i++)
+        if (text_ends(tensor->path, endings[i]))
+            return true;
     return is_named_weight(tensor) ||
            (text_equal(own_name(tensor), "bias") && tensor->array.rank < 2) ||
            tensor->trainable == TRAINABLE_YES;

@@ -65,7 +65,8 @@ static void add_path(Text *text, const Diff *diff, const Node *node, int above) 
         model_add_path(text, diff->first, above, node->ref);
         return;
     }
-    const Tensor *tensor = tensor_of(diff, &diff->entries.items[node->ref]);
+    DiffEntry entry = diff->entries.items[node->ref];
+    const Tensor *tensor = tensor_of(diff, &entry);
     if (above == ROOT_MODULE || tensor->label == tensor->path) {
         text_add(text, tensor->path);
         return;

@@ -65,6 +65,11 @@ def test_one_fault_gives_one_finding(tmp_path, where, value, severity, rule, ind
     assert found == [(severity, rule, "layers.2.fc.weight", index)]
 
 
+def test_a_lone_infinity_counts_if_it_is_learned(tmp_path):
+    arrays = {"logit_scale": np.float32(np.inf), "best": np.float32(np.inf)}
+    assert findings(tmp_path, arrays, status=1) == [("error", "inf", "logit_scale", [])]
+
+
 def test_overflow_starts_where_f16_rounds_to_infinity(tmp_path):
     arrays = {"a.weight": np.float32([1, 65519]), "b.weight": np.float32([1, -65520, 2])}
     assert findings(tmp_path, arrays) == [("warning", "f16_overflow", "b.weight", [1])]
