@@ -4,132 +4,110 @@
 #include "cli/command.h"
 #include "cli/meter.h"
 #include "cli/output.h"
+#include "live/live.h"
 #include "model/select.h"
 #include "report/describe.h"
+#include "report/stamp.h"
 #include "report/summary.h"
 
-/* The tensors asked for. A live one such as PATH@grad is not among the model's, so the table is
- * given a model that lists just these. */
 typedef struct {
-    Model listed;
-    Arena arena;
-    const Stats **stats;
+    const Model *model;
+    const Stats **stats; /* by tensor, as are the failures */
     const char **failures;
-} Job;
+    Arena arena;
+} Results;
 
-static bool add_matching(Job *job, const Model *model, char *const *globs, int count,
-                         Error *error) {
-    IntVec found = {0};
-    bool ok = tensors_matching(model, globs, count, &found, error);
-    for (int i = 0; i < found.count; i++)
-        vec_push(&job->listed.tensors, model->tensors.items[found.items[i]]);
-    vec_free(&found);
+static void keep(void *context, int tensor, const Scanned *scanned) {
+    Results *results = context;
+    if (scanned->failure)
+        results->failures[tensor] = arena_string(&results->arena, scanned->failure);
+    else
+        results->stats[tensor] = arena_copy(&results->arena, &scanned->stats, 1, sizeof(Stats));
+}
+
+static bool scan(Results *results, const IntVec *tensors, Error *error) {
+    Meter meter;
+    bool ok = scan_tensors(results->model, tensors->items, tensors->count, keep, results,
+                           meter_start(&meter, "reading"), error);
+    meter_stop(&meter);
     return ok;
 }
 
-/* GLOB@SUFFIX. A tensor that has no such thing, as a frozen one has no gradient, is left out,
- * unless that leaves none. A name that matches no tensor is the process's to look up. */
-static bool add_derived(Job *job, const Model *model, const char *argument, Error *error) {
-    const char *suffix = strrchr(argument, '@');
-    char *glob = arena_substring(&job->arena, argument, suffix - argument);
-    IntVec found = {0};
-    bool ok = tensors_matching(model, &glob, 1, &found, error) || !strpbrk(glob, "*?[");
-    int before = job->listed.tensors.count;
-    for (int i = 0; ok && i < MAX(found.count, 1); i++) {
-        const char *base = found.count ? model->tensors.items[found.items[i]].path : glob;
-        const char *path = arena_printf(&job->arena, "%s%s", base, suffix);
-        const Tensor *tensor = model->origin->find(model, path, &job->arena, error);
-        if (tensor)
-            vec_push(&job->listed.tensors, *tensor);
-    }
-    vec_free(&found);
-    return job->listed.tensors.count > before;
+static cJSON *row_to_json(const Results *results, int index) {
+    const Tensor *tensor = &results->model->tensors.items[index];
+    cJSON *json = cJSON_CreateObject();
+    json_add_text(json, "path", tensor->path);
+    stats_to_json(json, &tensor->array, results->stats[index]);
+    if (results->model->origin && live_stamp(tensor).last != NONE)
+        json_add_int(json, "step", live_stamp(tensor).last);
+    if (results->failures[index])
+        json_add_text(json, "error", results->failures[index]);
+    if (tensor->note)
+        json_add_text(json, "note", tensor->note);
+    return json;
 }
 
-static bool list_tensors(Job *job, const Request *request, const Model *model, Error *error) {
-    char **globs = arena_array(&job->arena, char *, request->argument_count);
-    int count = 0;
-    for (int i = 1; i < request->argument_count; i++) {
-        char *argument = request->arguments[i];
-        if (!model->origin || !strchr(argument, '@') || model_find_tensor(model, argument) != NONE)
-            globs[count++] = argument;
-        else if (!add_derived(job, model, argument, error))
-            return false;
-    }
-    return (!count && request->argument_count > 1) || add_matching(job, model, globs, count, error);
-}
-
-static void keep(void *context, int index, const Scanned *scanned) {
-    Job *job = context;
-    if (scanned->failure)
-        job->failures[index] = arena_string(&job->arena, scanned->failure);
-    else
-        job->stats[index] = arena_copy(&job->arena, &scanned->stats, 1, sizeof(Stats));
-}
-
-static void print_json(const Job *job, const Model *model, const Outline *rows) {
+static void print_json(const Results *results, const Outline *rows) {
     JsonWriter writer = {.file = stdout};
     json_begin_object(&writer, NULL);
     json_begin_array(&writer, "tensors");
-    for (int row = 0; row < rows->nodes.count; row++) {
-        int index = rows->nodes.items[row].ref;
-        const Tensor *tensor = &job->listed.tensors.items[index];
-        cJSON *json = cJSON_CreateObject();
-        json_add_text(json, "path", tensor->path);
-        stats_to_json(json, &tensor->array, job->stats[index]);
-        if (job->failures[index])
-            json_add_text(json, "error", job->failures[index]);
-        if (tensor->note)
-            json_add_text(json, "note", tensor->note);
-        json_write(&writer, NULL, json);
-    }
+    for (int row = 0; row < rows->nodes.count; row++)
+        json_write(&writer, NULL, row_to_json(results, rows->nodes.items[row].ref));
     json_end(&writer);
-    problems_to_json(&writer, model);
+    stamp_to_json(&writer, "steps", results->model);
+    problems_to_json(&writer, results->model);
     json_end(&writer);
 }
 
 /* A damaged source has its own message, which says more. */
-static bool check_all_read(const Job *job, const Model *model, Error *error) {
-    for (int i = 0; i < job->listed.tensors.count && !model->problems.count; i++)
-        if (job->failures[i]) {
-            error_set(error, "%s", job->failures[i]);
-            return select_blame(model, &job->listed.tensors.items[i], error);
+static bool check_all_read(const Results *results, Error *error) {
+    const Model *model = results->model;
+    for (int i = 0; i < model->tensors.count && !model->problems.count; i++)
+        if (results->failures[i]) {
+            error_set(error, "%s", results->failures[i]);
+            return select_blame(model, &model->tensors.items[i], error);
         }
     return true;
 }
 
-static bool scan_and_print(Job *job, const Request *request, const Model *model, Error *error) {
-    IntVec all = {0};
-    for (int i = 0; i < job->listed.tensors.count; i++)
-        vec_push(&all, i);
-    job->stats = arena_array(&job->arena, const Stats *, all.count);
-    job->failures = arena_array(&job->arena, const char *, all.count);
-    Subject subject = {.model = &job->listed, .stats = job->stats};
+static bool print_stats(const Request *request, const Model *model, int glob_count, Error *error) {
+    Results results = {.model = model};
+    results.stats = arena_array(&results.arena, const Stats *, model->tensors.count);
+    results.failures = arena_array(&results.arena, const char *, model->tensors.count);
+    Subject subject = {.model = model, .stats = results.stats};
     Table *table = stats_table_new(&subject);
     const char *sort = request_text(request, "sort");
     int column = NONE;
-    Meter meter;
-    Progress *progress = meter_start(&meter, "reading");
+    IntVec tensors = {0};
     bool ok = (!sort || table_find_column(table, sort, &column, error)) &&
-              scan_tensors(&job->listed, all.items, all.count, keep, job, progress, error);
-    meter_stop(&meter);
+              tensors_matching(model, request->arguments + 1, glob_count, &tensors, error) &&
+              scan(&results, &tensors, error);
     if (ok)
-        table_set_items(table, &all, column, request_has(request, "reverse"));
+        table_set_items(table, &tensors, column, request_has(request, "reverse"));
     if (ok && request_has(request, "json"))
-        print_json(job, model, &table->outline);
+        print_json(&results, &table->outline);
     else if (ok)
         output_outline(&table->outline);
+    ok = ok && check_all_read(&results, error);
+    vec_free(&tensors);
     outline_free(&table->outline);
-    vec_free(&all);
-    return ok && check_all_read(job, model, error);
+    arena_free(&results.arena);
+    return ok;
 }
 
+/* What a process has beyond its model, such as '*.weight@grad', it captures all in one step. */
 static Status report(const Request *request, const Model *model, Error *error) {
-    Job job = {0};
-    bool ok =
-        list_tensors(&job, request, model, error) && scan_and_print(&job, request, model, error);
-    vec_free(&job.listed.tensors);
-    arena_free(&job.arena);
+    char *const *globs = request->arguments + 1;
+    int count = request->argument_count - 1;
+    bool captures = false;
+    for (int i = 0; model->origin && i < count; i++)
+        captures |= strchr(globs[i], '@') != NULL;
+    if (!captures)
+        return status_of(print_stats(request, model, count, error));
+    Model *captured = live_select(model, globs, count, NULL, error);
+    bool ok = captured && print_stats(request, captured, 0, error) &&
+              (!captured->problems.count || fail(error, "%s", captured->problems.items[0]));
+    model_release(captured);
     return status_of(ok);
 }
 

@@ -1,6 +1,7 @@
 #include "report/diff.h"
 
 #include "report/describe.h"
+#include "report/stamp.h"
 #include "report/stats.h"
 
 #include <math.h>
@@ -43,10 +44,13 @@ int diff_compare_changes(const Change *a, const Change *b, DiffLayout layout) {
     return COMPARE(right, left) * ((layout.order == DIFF_BY_COSINE) != layout.reversed ? -1 : 1);
 }
 
+static bool is_entry(const Node *node) {
+    return node->kind == NODE_LISTED || node->kind == NODE_TENSOR;
+}
+
 const DiffEntry *diff_outline_entry(const Outline *outline, int node) {
     const Node *own = &outline->nodes.items[node];
-    bool is_entry = own->kind == NODE_LISTED || own->kind == NODE_TENSOR;
-    return is_entry ? &((const Report *)outline)->diff->entries.items[own->ref] : NULL;
+    return is_entry(own) ? &((const Report *)outline)->diff->entries.items[own->ref] : NULL;
 }
 
 static const Tensor *tensor_of(const Diff *diff, const DiffEntry *entry) {
@@ -65,8 +69,7 @@ static void add_path(Text *text, const Diff *diff, const Node *node, int above) 
         model_add_path(text, diff->first, above, node->ref);
         return;
     }
-    DiffEntry entry = diff->entries.items[node->ref];
-    const Tensor *tensor = tensor_of(diff, &entry);
+    const Tensor *tensor = tensor_of(diff, &diff->entries.items[node->ref]);
     if (above == ROOT_MODULE || tensor->label == tensor->path) {
         text_add(text, tensor->path);
         return;
@@ -148,14 +151,13 @@ static void add_details(const Diff *diff, const DiffEntry *entry, Line *line) {
 static void add_line(Outline *outline, int index, Line *line) {
     const Report *report = (Report *)outline;
     const Node *node = &outline->nodes.items[index];
-    const DiffEntry *entry = diff_outline_entry(outline, index);
     int end = line->width + path_width(report);
     Text text = {0};
     if (node->kind < NODE_RENAME)
         outline_add_indent(outline, index, line);
-    if (entry || node->kind == NODE_MODULE) {
+    if (is_entry(node) || node->kind == NODE_MODULE) {
         add_path(&text, report->diff, node, outline->width ? node->aux : ROOT_MODULE);
-        line_add_tail(line, entry ? STYLE_PLAIN : STYLE_BOLD, text_string(&text),
+        line_add_tail(line, is_entry(node) ? STYLE_PLAIN : STYLE_BOLD, text_string(&text),
                       outline->width ? MAX(end - line->width, 4) : INT32_MAX);
         line_pad(line, end);
     } else {
@@ -165,8 +167,8 @@ static void add_line(Outline *outline, int index, Line *line) {
     }
     if (node->kind == NODE_MODULE || node->kind == NODE_TENSOR)
         add_figures(report, change_of(report->diff, node), end, line);
-    if (entry)
-        add_details(report->diff, entry, line);
+    if (is_entry(node))
+        add_details(report->diff, &report->diff->entries.items[node->ref], line);
     text_free(&text);
 }
 
@@ -217,6 +219,8 @@ static void add_foot(Outline *outline, Line *line) {
     if (total->changed)
         line_addf(line, STYLE_PLAIN, "; L2 error %s in all",
                   stats_figure(change_error(total)).text);
+    stamp_describe(line, diff->first);
+    stamp_describe(line, diff->second);
 }
 
 /* Building. A node's `aux` is the module of the row above it. */

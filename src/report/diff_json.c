@@ -1,5 +1,6 @@
 #include "report/describe.h"
 #include "report/diff.h"
+#include "report/stamp.h"
 #include "report/stats.h"
 
 static const char *const status_names[] = {"removed", "added", "reshaped", "unreadable",
@@ -122,5 +123,7 @@ void diff_to_json(JsonWriter *writer, const Diff *diff, DiffLayout layout) {
     if (diff->compared)
         add_change(totals, &diff->modules[ROOT_MODULE]);
     json_write(writer, "totals", totals);
+    stamp_to_json(writer, "steps", diff->first);
+    stamp_to_json(writer, "second_steps", diff->second);
     json_end(writer);
 }

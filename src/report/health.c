@@ -1,6 +1,7 @@
 #include "report/health.h"
 
 #include "report/describe.h"
+#include "report/stamp.h"
 #include "report/stats.h"
 
 enum { SEVERITY_WIDTH = 9, NARROWEST_PATH = 24 };
@@ -76,6 +77,7 @@ static void add_foot(Outline *outline, Line *line) {
                  number_counted(health->counts[i], severity_names[i]).text);
     }
     line_addf(line, STYLE_PLAIN, "; %s checked", number_counted(health->checked, "tensor").text);
+    stamp_describe(line, health->model);
 }
 
 Outline *health_outline_new(const Subject *subject, const Health *health) {
@@ -114,5 +116,6 @@ void health_to_json(JsonWriter *writer, const Health *health) {
     json_write(writer, "errors", json_new_int(health->counts[SEVERITY_ERROR]));
     json_write(writer, "warnings", json_new_int(health->counts[SEVERITY_WARNING]));
     json_write(writer, "checked", json_new_int(health->checked));
+    stamp_to_json(writer, "steps", health->model);
     json_end(writer);
 }

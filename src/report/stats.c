@@ -1,6 +1,7 @@
 #include "report/stats.h"
 
 #include "report/describe.h"
+#include "report/stamp.h"
 #include "report/summary.h"
 
 #include <math.h>
@@ -97,6 +98,7 @@ static void add_foot(Outline *outline, Line *line) {
               number_grouped(total.inf).text);
     if (unread)
         line_addf(line, STYLE_WARNING, "; %s not read", number_counted(unread, "tensor").text);
+    stamp_describe(line, outline->subject->model);
 }
 
 Table *stats_table_new(const Subject *subject) {

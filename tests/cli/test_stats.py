@@ -1,10 +1,12 @@
 import os
 import pty
 import subprocess
+import sys
+import tempfile
 
 import numpy as np
 import pytest
-from helpers import BINARY, output, refusal, report, run, write_arrays, write_header
+from helpers import BINARY, ROOT, output, refusal, report, run, write_arrays, write_header
 
 RNG = np.random.default_rng(0)
 NOISE = RNG.standard_normal((300, 701))
@@ -127,3 +129,32 @@ def test_progress_goes_to_a_terminal_only(tmp_path):
             process.kill()
             os.close(ours)
             path.unlink()
+
+
+TRAINER = """
+import time, numpy, tenscope
+params = {f"{i}.weight": numpy.ones((2, 8), "f4") for i in range(70)}
+grads = {name: numpy.zeros((2, 8), "f4") for name in params}
+tenscope.watch(params, {"grad": grads})
+for step in range(6000):
+    for grad in grads.values():
+        grad += 1
+    tenscope.step()
+    if not step:
+        print(flush=True)
+    time.sleep(0.01)
+"""
+
+
+def test_gradients_of_a_process_come_from_one_step():
+    with tempfile.TemporaryDirectory() as folder:
+        env = {"XDG_RUNTIME_DIR": folder, "PYTHONPATH": str(ROOT / "src" / "agent")}
+        command = [sys.executable, "-c", TRAINER]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | env) as process:
+            try:
+                process.stdout.readline()
+                rows = report("stats", f"live:{process.pid}", "*.weight@grad", env=env)["tensors"]
+            finally:
+                process.kill()
+    assert {row["path"] for row in rows} == {f"{i}.weight@grad" for i in range(70)}
+    assert len({(row["mean"], row["step"]) for row in rows}) == 1
