@@ -1,30 +1,42 @@
-#include "analysis/cost.h"
-#include "cli/command.h"
+#include "cli/graphs.h"
+#include "cli/output.h"
+#include "report/dot.h"
 #include "report/graph_json.h"
+#include "report/listing.h"
 
-static Shapes *infer_shapes(const Request *request, const Model *model, Error *error) {
-    Bindings bindings = {0};
-    bool ok = true;
-    int at = 0;
-    for (const char *text; ok && (text = request_next(request, "dim", &at));)
-        ok = shapes_parse_binding(model, text, &bindings, error);
-    Shapes *shapes = ok ? shapes_infer(model, &bindings, NULL, error) : NULL;
-    vec_free(&bindings);
-    return shapes;
+enum { FORMAT_LANES, FORMAT_LIST, FORMAT_DOT };
+
+static Status print(const Request *request, const Subject *subject, Error *error) {
+    static const char *const formats[] = {"lanes", "list", "dot", NULL};
+    bool fuse = request_has(request, "fuse");
+    int format = fuse ? FORMAT_LIST : FORMAT_LANES;
+    int64_t depth = NONE;
+    if (!request_choice(request, "format", formats, &format, error) ||
+        !request_int(request, "depth", 0, INT32_MAX, &depth, error))
+        return STATUS_ERROR;
+    if (fuse && (format != FORMAT_LIST || request_has(request, "json")))
+        return status_of(fail(error, "--fuse is for --format list"));
+    LanesOptions options = {.plumbing = request_has(request, "plumbing"),
+                            .unfolded = request_has(request, "no-fold"),
+                            .no_backward = request_has(request, "no-backward")};
+    if (request_has(request, "json")) {
+        graph_to_json(&(JsonWriter){.file = stdout}, subject);
+    } else if (format == FORMAT_DOT) {
+        dot_write(stdout, subject, &options);
+    } else {
+        Outline *outline = format == FORMAT_LANES
+                               ? lanes_new(subject, &options)
+                               : listing_new(subject, &(ListingOptions){fuse, options.no_backward});
+        if (format == FORMAT_LANES && depth != NONE)
+            lanes_open_to_depth(outline, (int)depth);
+        output_outline(outline);
+        outline_free(outline);
+    }
+    return STATUS_FINE;
 }
 
 static Status report(const Request *request, const Model *model, Error *error) {
-    if (!model->graph)
-        return status_of(fail(error, "%s: it has weights only, and no graph", model->source));
-    Shapes *shapes = infer_shapes(request, model, error);
-    if (!shapes)
-        return STATUS_ERROR;
-    Costs *costs = costs_compute(model, shapes);
-    graph_to_json(&(JsonWriter){.file = stdout},
-                  &(Subject){.model = model, .shapes = shapes, .costs = costs});
-    costs_free(costs);
-    shapes_free(shapes);
-    return STATUS_FINE;
+    return graph_report(request, model, true, print, error);
 }
 
 static Status run(const Request *request, Error *error) {
@@ -32,8 +44,14 @@ static Status run(const Request *request, Error *error) {
 }
 
 static const Option options[] = {
-    {"dim", "NAME=N", "give a symbolic size a number", 0},
-    OPTION_JSON,
+    {"format", "lanes|list|dot", "edges beside the ops, instructions, or Graphviz (lanes)", 0},
+    OPTION_DIM,
+    {"fuse", NULL, "in the list, join chains of elementwise ops", 0},
+    {"no-backward", NULL, "leave out the backward pass", 0},
+    {"plumbing", NULL, "in lanes and dot, show the ops that only work out sizes", 0},
+    {"no-fold", NULL, "in lanes, list repeated layers one by one", 0},
+    {"depth", "N", "in lanes, open this many levels of modules", 0},
+    {"json", NULL, "print JSON, with every op", 0},
     {0},
 };
 

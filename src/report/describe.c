@@ -2,8 +2,6 @@
 
 #include "base/number.h"
 
-__attribute__((weak)) void cost_add(Cost *sum, const Cost *more);
-
 void describe_array(Line *line, const Array *array) {
     Text shape = {0};
     array_add_shape(&shape, array);

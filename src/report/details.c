@@ -4,9 +4,6 @@
 #include "report/stats.h"
 #include "report/values.h"
 
-#pragma weak details_add_op
-#pragma weak details_add_value
-
 enum { PREVIEW_LINES = 40, WIDEST_SPARKLINE = 60 };
 
 static bool print_preview(Page *page, Printer *printer, const PrintOptions *options, int *widest,

@@ -10,8 +10,8 @@ void *outline_new(size_t size, const OutlineOps *ops, const Subject *subject) {
 
 int outline_add(Outline *outline, int kind, int ref, int aux) {
     int parent = outline->building, node = outline->nodes.count;
-    int depth = parent == NONE ? 0 : MIN(outline->nodes.items[parent].depth + 1, INT16_MAX);
-    vec_push(&outline->nodes, {parent, node + 1, ref, aux, (int16_t)depth, (uint8_t)kind, false});
+    int depth = parent == NONE ? 0 : outline->nodes.items[parent].depth + 1;
+    vec_push(&outline->nodes, {parent, node + 1, ref, aux, depth, kind, false});
     return node;
 }
 
@@ -144,6 +144,8 @@ bool query_matches(const char *query, const char *text) {
 static bool node_matches(Outline *outline, int node, const char *query, Text *name, Text *above) {
     text_clear(name);
     outline_name(outline, node, name);
+    if (outline->ops->keywords)
+        outline->ops->keywords(outline, node, name);
     if (!query_matches(query, text_string(name)))
         return false;
     if (outline->nodes.items[node].parent == NONE)
@@ -189,11 +191,13 @@ static void add_level(Line *line, const char *start, const char *fill, int inden
 }
 
 void outline_add_branches(const Outline *outline, int node, int indent, Line *line) {
-    enum { MOST_LEVELS = 24 };
-    int chain[MOST_LEVELS], levels = 0;
-    for (int at = node; at != NONE && levels < MOST_LEVELS; at = outline->nodes.items[at].parent)
-        if (outline->nodes.items[at].depth)
-            chain[levels++] = at;
+    enum { MOST_LEVELS = 20 };
+    int depth = outline->nodes.items[node].depth, chain[MOST_LEVELS];
+    int levels = depth ? (depth - 1) % MOST_LEVELS + 1 : 0;
+    if (depth > levels)
+        line_addf(line, STYLE_ACCENT, "+%d ", depth - levels);
+    for (int i = 0, at = node; i < levels; i++, at = outline->nodes.items[at].parent)
+        chain[i] = at;
     while (levels--) {
         bool last = outline_is_last_child(outline, chain[levels]);
         if (levels)

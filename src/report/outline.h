@@ -9,9 +9,9 @@
 typedef struct {
     int parent, end; /* its descendants are the nodes between it and `end` */
     int ref, aux;    /* the report's own */
-    int16_t depth;
-    uint8_t kind; /* the report's own */
-    bool open;
+    int depth : 24;
+    unsigned kind : 7; /* the report's own */
+    bool open : 1;
 } Node;
 
 typedef struct Outline Outline;
@@ -21,6 +21,8 @@ typedef struct {
     void (*line)(Outline *outline, int node, Line *line);
     /* The text to search and copy. By default, that of its line. */
     void (*name)(Outline *outline, int node, Text *text);
+    /* Appends more words that a search should find it by. */
+    void (*keywords)(Outline *outline, int node, Text *text);
     Target (*target)(Outline *outline, int node);
     void (*head)(Outline *outline, Line *line); /* column titles */
     void (*foot)(Outline *outline, Line *line); /* totals */
@@ -88,5 +90,6 @@ bool query_matches(const char *query, const char *text);
 /* The node's indentation and, on a screen, its ▸ or ▾. */
 void outline_add_indent(const Outline *outline, int node, Line *line);
 
-/* The same with ├─ and └─, `indent` columns a level. Of a deep node, only the last levels. */
+/* The same with ├─ and └─, `indent` columns a level. Every 20 levels it starts again at the left,
+ * after the number of levels left out. */
 void outline_add_branches(const Outline *outline, int node, int indent, Line *line);

@@ -28,6 +28,8 @@ static bool open_path(const Opening *opening, const char *path, Error *error) {
     Model *model = opening->model;
     if (path_is_folder(path))
         return open_folder(opening, path, error);
+    if (text_ends(path, ".distcp") && path_exists(path)) /* its pieces mean nothing alone */
+        return open_folder(opening, path_folder(&model->arena, path), error);
     if (!open_weights(opening, path, error))
         return false;
     /* A config beside a file of another name may be another model's. */

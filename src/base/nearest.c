@@ -1,0 +1,27 @@
+#include "base/nearest.h"
+
+#include "base/text.h"
+
+/* A name that only lacks its start or its end is nearer than any misspelling. */
+static int remoteness(const char *wanted, const char *name) {
+    return text_ends(name, wanted) ? -2 : strstr(name, wanted) ? -1 : text_distance(wanted, name);
+}
+
+void nearest_consider(Nearest *nearest, const char *name) {
+    struct Near near = {name, remoteness(nearest->wanted, name)};
+    int at = nearest->count;
+    for (; at && nearest->best[at - 1].remoteness > near.remoteness; at--)
+        nearest->best[at] = nearest->best[at - 1];
+    nearest->best[at] = near;
+    nearest->count = MIN(nearest->count + 1, SUGGESTIONS);
+}
+
+bool nearest_fail(const Nearest *nearest, const char *source, const char *what, Error *error) {
+    Text names = {0};
+    for (int i = 0; i < nearest->count; i++)
+        text_addf(&names, "%s%s", i ? ", " : "nearest: ", nearest->best[i].name);
+    error_set(error, "%s: no %s '%s'; %s", source, what, nearest->wanted,
+              nearest->count ? text_string(&names) : "it has none");
+    text_free(&names);
+    return false;
+}

@@ -1,0 +1,41 @@
+#include "cli/graphs.h"
+
+#include "analysis/cost.h"
+#include "live/live.h"
+
+static bool infer(const Request *request, Subject *subject, Error *error) {
+    const Model *model = subject->model;
+    if (!model->graph)
+        return !request_has(request, "dim") ||
+               fail(error, "%s: it has no graph, and so no sizes to bind", model->source);
+    Bindings bindings = {0};
+    bool ok = true;
+    int at = 0;
+    for (const char *text; ok && (text = request_next(request, "dim", &at));)
+        ok = shapes_parse_binding(model, text, &bindings, error);
+    subject->shapes = ok ? shapes_infer(model, &bindings, NULL, error) : NULL;
+    subject->costs = subject->shapes ? costs_compute(model, subject->shapes) : NULL;
+    vec_free(&bindings);
+    return subject->shapes;
+}
+
+Status graph_report(const Request *request, const Model *model, bool needs_graph,
+                    Status (*report)(const Request *, const Subject *, Error *), Error *error) {
+    bool records = model->origin && !model->graph;
+    Model *recorded = records ? live_record(model, NULL, error) : NULL;
+    Subject subject = {.model = recorded ? recorded : model};
+    Status status = STATUS_ERROR;
+    if (subject.model->graph || !needs_graph)
+        status = infer(request, &subject, error) ? report(request, &subject, error) : STATUS_ERROR;
+    else if (!records)
+        error_set(error,
+                  "%s: it holds weights alone, and no graph; open an ONNX or torch.export "
+                  "(.pt2) file of the model, or attach to it",
+                  model->source);
+    if (subject.shapes) {
+        costs_free((Costs *)subject.costs);
+        shapes_free((Shapes *)subject.shapes);
+    }
+    model_release(recorded);
+    return status;
+}

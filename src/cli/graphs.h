@@ -1,0 +1,13 @@
+/* What graph, trace and plan share. */
+#pragma once
+
+#include "cli/command.h"
+#include "report/subject.h"
+
+#define OPTION_DIM \
+    { "dim", "NAME=N", "give a symbolic size a number; may be repeated", 0 }
+
+/* Calls `report` with the model's shapes and costs, after binding each --dim. Of a live process it
+ * records a step first. A model without a graph is an error only if the report `needs_graph`. */
+Status graph_report(const Request *request, const Model *model, bool needs_graph,
+                    Status (*report)(const Request *, const Subject *, Error *), Error *error);

@@ -1,0 +1,39 @@
+/* The phrases that the graph reports share. */
+#pragma once
+
+#include "model/graph.h"
+#include "report/outline.h"
+
+static inline const Graph *graph_of(const Outline *outline) {
+    return outline->subject->model->graph;
+}
+
+/* What to tell someone who asks for the graph of a model that has none. A headline, then advice. */
+const char *no_graph_advice(const Model *model);
+
+const ValueType *type_of_value(const Subject *subject, int value);
+
+/* As recorded, else "cpu". */
+const char *device_of_op(const Op *op);
+const char *device_of_value(const Model *model, int value);
+
+/* "[batch, 384]" between the two `brackets`, with ? for what is unknown. */
+void type_add_dims(Text *text, const ValueType *type, const char *brackets);
+
+/* "f32 [batch, 384]" */
+void describe_value_type(Line *line, const ValueType *type);
+
+/* "name{f32, [batch, 384]}", or "-" for NONE. */
+void describe_operand(Line *line, const Subject *subject, int value);
+
+/* Its value, of which a long list shows the start. */
+void describe_attribute(Line *line, const Graph *graph, const Attribute *attribute);
+
+/* "out{...} <= Op(in{...}, ...)", with "axis=1" after the inputs if asked. */
+void describe_instruction(Line *line, const Subject *subject, int op, bool attributes);
+
+/* "41 LayerNorm" */
+void describe_op_reference(Line *line, const Graph *graph, int op);
+
+/* For OutlineOps.keywords: an op is also found by its type and its results' shapes. */
+void target_add_keywords(Outline *outline, int node, Text *text);
