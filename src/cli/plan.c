@@ -1,0 +1,52 @@
+#include "report/plan.h"
+
+#include "cli/graphs.h"
+#include "cli/output.h"
+
+static char **all_values(Arena *arena, const Request *request, const char *option, int *count) {
+    char **values = arena_array(arena, char *, request->given.count + 1);
+    for (int at = 0; (values[*count] = request_next(request, option, &at));)
+        ++*count;
+    return values;
+}
+
+static Status print(const Request *request, const Subject *subject, Error *error) {
+    Arena arena = {0};
+    PlanOptions options = {0};
+    options.places = all_values(&arena, request, "place", &options.place_count);
+    options.capacities = all_values(&arena, request, "capacity", &options.capacity_count);
+    Plan *plan = plan_new(subject->model, subject->shapes, &options, error);
+    arena_free(&arena);
+    if (!plan)
+        return status_of(fail_in(error, "%s", subject->model->source));
+    Status status = plan_fits(plan) ? STATUS_FINE : STATUS_FINDING;
+    if (request_has(request, "json")) {
+        plan_to_json(&(JsonWriter){.file = stdout}, subject, plan);
+        plan_free(plan);
+    } else {
+        Outline *outline = plan_outline_new(subject, plan, request_has(request, "brief"));
+        output_outline(outline);
+        outline_free(outline);
+    }
+    return status;
+}
+
+static Status report(const Request *request, const Model *model, Error *error) {
+    return graph_report(request, model, false, print, error);
+}
+
+static Status run(const Request *request, Error *error) {
+    return request_report(request, report, error);
+}
+
+static const Option options[] = {
+    {"place", "GLOB=DEVICE", "move the modules that match; may be repeated, and the last wins", 0},
+    {"capacity", "DEVICE=SIZE", "what a device holds, as in cuda:0=24GiB; may be repeated", 0},
+    OPTION_DIM,
+    {"brief", NULL, "memory, totals and a line for each chunk", 0},
+    OPTION_JSON,
+    {0},
+};
+
+const Command command_plan = {"plan", "SOURCE", "the execution plan, and memory by device", options,
+                              run};

@@ -1,0 +1,25 @@
+/* The execution plan. */
+#pragma once
+
+#include "analysis/plan.h"
+#include "report/outline.h"
+
+/* Takes over the plan. If `brief`, the verdict comes first and the details are closed. If not,
+ * all is open and the verdict comes last, where a terminal leaves it in view. */
+Outline *plan_outline_new(const Subject *subject, Plan *plan, bool brief);
+
+void plan_to_json(JsonWriter *writer, const Subject *subject, const Plan *plan);
+
+/* For the files of the plan report. */
+
+/* Each module's connections, as linked lists. A link is twice the connection, plus 1 if it leaves.
+ */
+typedef struct {
+    int *first; /* by module */
+    int *next;  /* by link */
+} ModuleLinks;
+
+ModuleLinks module_links(Arena *arena, const Plan *plan);
+
+/* True for a device that holds or runs anything. */
+bool plan_uses_device(const Plan *plan, int device);
