@@ -6,8 +6,6 @@
 #include "ui/pane.h"
 #include "ui/tensor.h"
 
-#pragma weak graph_screen_open
-#pragma weak plan_screen_open
 #pragma weak health_screen_open
 #pragma weak diff_screen_open
 #pragma weak live_screen_open

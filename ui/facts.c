@@ -3,13 +3,6 @@
 #include "analysis/cost.h"
 #include "analysis/scan.h"
 
-#pragma weak shapes_infer
-#pragma weak shapes_free
-#pragma weak shapes_parse_binding
-#pragma weak shapes_size_names
-#pragma weak costs_compute
-#pragma weak costs_free
-
 struct Facts {
     Stats **stats; /* by tensor */
     bool *fresh;

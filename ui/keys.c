@@ -20,7 +20,7 @@ static const char *const scope_titles[SCOPE_COUNT] = {
     [SCOPE_PRINTED] = "Text and grid",
     [SCOPE_TEXT] = "Text",
     [SCOPE_PLANE] = "Grid and heatmap",
-    [SCOPE_HEATMAP] = "Heatmap",
+    [SCOPE_HEATMAP] = "Heatmap and histogram",
     [SCOPE_HISTOGRAM] = "Histogram",
 };
 
@@ -144,6 +144,7 @@ static const struct Binding {
     {SCOPE_PLANE, ACTION_GO_MIN, "m", "go to the minimum", "min"},
     {SCOPE_PLANE, ACTION_GO_MAX, "M", "go to the maximum", "max"},
     {SCOPE_PLANE, ACTION_NEXT_NAN, "n", "go to the next NaN or Inf", "NaN"},
+    {SCOPE_PLANE, ACTION_OPEN, "Enter", "from the heatmap, show this value in the grid", NULL},
     {SCOPE_PLANE, ACTION_AXES, "a", "choose the axes of the rows and columns", NULL},
     {SCOPE_PLANE, ACTION_STEP_BACK, "[", "step back along another axis", NULL},
     {SCOPE_PLANE, ACTION_STEP_ON, "]", "step on along it", NULL},
