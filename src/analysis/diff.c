@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-void change_merge(Change *into, const Change *more) {
+void change_merge(DiffChange *into, const DiffChange *more) {
     if (more->widest_gap > into->widest_gap) {
         into->widest_gap = more->widest_gap;
         into->widest_at = more->widest_at;
@@ -18,7 +18,7 @@ void change_merge(Change *into, const Change *more) {
     into->gap_squares += more->gap_squares;
 }
 
-double change_error(const Change *change) {
+double change_error(const DiffChange *change) {
     if (!change->changed)
         return 0;
     if (change->broken)
@@ -28,7 +28,7 @@ double change_error(const Change *change) {
     return (double)sqrtl(change->gap_squares / change->a_squares);
 }
 
-double change_cosine(const Change *change) {
+double change_cosine(const DiffChange *change) {
     long double a = sqrtl(change->a_squares), b = sqrtl(change->b_squares);
     if (!a || !b || change->broken)
         return NAN;
@@ -38,7 +38,7 @@ double change_cosine(const Change *change) {
     return (double)CLAMP(change->products / (a * b), -1, 1);
 }
 
-double change_fraction(const Change *change) {
+double change_fraction(const DiffChange *change) {
     return change->count ? (double)change->changed / (double)change->count : 0;
 }
 
@@ -132,7 +132,7 @@ static bool list_entries(Diff *diff, const DiffOptions *options, const int *part
 Diff *diff_new(const Model *first, const Model *second, const DiffOptions *options, Error *error) {
     Diff *diff = mem_new(Diff);
     *diff = (Diff){.first = first, .second = second, .tolerance = options->tolerance};
-    diff->modules = mem_array(Change, first->modules.count);
+    diff->modules = mem_array(DiffChange, first->modules.count);
     int *partners = arena_array(&diff->arena, int, first->tensors.count);
     if (!diff_pair_names(diff, options, partners, error) ||
         !list_entries(diff, options, partners, error)) {

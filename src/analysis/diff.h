@@ -23,14 +23,14 @@ typedef struct {
     long double a_squares, b_squares, products, gap_squares;
     double widest_gap; /* infinite when a pair is broken */
     int64_t widest_at; /* its first row-major position; only for one tensor that has changed */
-} Change;
+} DiffChange;
 
-void change_merge(Change *into, const Change *more);
+void change_merge(DiffChange *into, const DiffChange *more);
 
 /* |b - a| / |a|, infinite when a pair is broken. Each is NaN where it has no meaning. */
-double change_error(const Change *change);
-double change_cosine(const Change *change);
-double change_fraction(const Change *change);
+double change_error(const DiffChange *change);
+double change_cosine(const DiffChange *change);
+double change_fraction(const DiffChange *change);
 
 typedef enum {
     DIFF_REMOVED, /* only in the first */
@@ -50,7 +50,7 @@ typedef struct {
     const Array *other; /* the second's values, with their rows in the first's order; or NULL */
     const char *note;   /* or NULL */
     bool harmless;      /* in one model only, but tied to a tensor of both or computed on loading */
-    Change change;
+    DiffChange change;
 } DiffEntry;
 
 typedef struct {
@@ -66,7 +66,7 @@ typedef struct {
     Messages notes;
     int counts[DIFF_STATUSES];
     bool compared;
-    Change *modules; /* for each module of the first: the sum of all inside */
+    DiffChange *modules; /* for each module of the first: the sum of all inside */
     double tolerance;
     Arena arena;
 } Diff;

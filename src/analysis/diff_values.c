@@ -8,7 +8,7 @@
 #include <math.h>
 
 typedef struct {
-    Change change;
+    DiffChange change;
     Stats same; /* of the chunks whose bytes are equal: they only add to the norms */
 } Part;
 
@@ -30,9 +30,9 @@ static double scale_for(double largest) {
 }
 
 /* For any values: counts and finds the sizes first, then sums in double precision at those. */
-static Change compare_carefully(const Chunk *chunks, int64_t at) {
+static DiffChange compare_carefully(const Chunk *chunks, int64_t at) {
     _Alignas(double) char values[2][TILE * REPR_LARGEST];
-    Change change = {.count = chunk_tile(chunks, at)};
+    DiffChange change = {.count = chunk_tile(chunks, at)};
     double largest[3] = {0};
     for (int side = 0; side < 2; side++)
         chunk_decode(&chunks[side], at, (int)change.count, values[side]);
@@ -78,7 +78,7 @@ static bool can_trust(const Kernels *kernels, double squares, const float *value
 }
 
 /* False if single precision will not do. The widest gap is located only if it is a new record. */
-static bool compare_quickly(Change *total, const Chunk *chunks, int64_t at) {
+static bool compare_quickly(DiffChange *total, const Chunk *chunks, int64_t at) {
     _Alignas(32) float rooms[2][TILE];
     const Kernels *kernels = &chunks->kernels;
     const float *a = chunk_floats(&chunks[0], at, TILE, rooms[0]);
@@ -87,7 +87,7 @@ static bool compare_quickly(Change *total, const Chunk *chunks, int64_t at) {
     if (!can_trust(kernels, sums.a_squares, a) || !can_trust(kernels, sums.b_squares, b) ||
         (sums.changed && !squares_fit_floats(sums.gap_squares)))
         return false;
-    Change change = {
+    DiffChange change = {
         TILE, sums.changed, 0, sums.a_squares, sums.b_squares, sums.products, sums.gap_squares, 0,
         0};
     if (sums.widest_gap > (float)total->widest_gap) {
@@ -112,22 +112,22 @@ static void compare_chunks(Part *part, const Chunk *chunks) {
     for (int64_t at = 0; at < chunks->count; at += TILE)
         if (!narrow || chunk_tile(chunks, at) < TILE ||
             !compare_quickly(&part->change, chunks, at)) {
-            Change change = compare_carefully(chunks, at);
+            DiffChange change = compare_carefully(chunks, at);
             change_merge(&part->change, &change);
         }
 }
 
 /* The chunks hold pointers to strings. */
-static void compare_texts(Change *change, const Chunk *chunks) {
+static void compare_texts(DiffChange *change, const Chunk *chunks) {
     const char *const *a = (const char *const *)chunks[0].data;
     const char *const *b = (const char *const *)chunks[1].data;
     for (int64_t i = 0; i < chunks->count; i++) {
         bool differs = !text_equal(a[i], b[i]);
-        change_merge(change, &(Change){.count = 1,
-                                       .changed = differs,
-                                       .broken = differs,
-                                       .widest_gap = differs ? INFINITY : 0,
-                                       .widest_at = chunks->first + i});
+        change_merge(change, &(DiffChange){.count = 1,
+                                           .changed = differs,
+                                           .broken = differs,
+                                           .widest_gap = differs ? INFINITY : 0,
+                                           .widest_at = chunks->first + i});
     }
 }
 
@@ -180,7 +180,7 @@ static bool take_step(void *context, const Step *step, Error *error) {
     return true;
 }
 
-static DiffStatus status_of(const Change *change, double tolerance) {
+static DiffStatus status_of(const DiffChange *change, double tolerance) {
     if (!change->changed)
         return DIFF_SAME;
     return tolerance > 0 && change_error(change) <= tolerance ? DIFF_CLOSE : DIFF_CHANGED;
@@ -195,7 +195,7 @@ static void finish(void *context, int item, const void *results, int count, cons
         long double l2 = stats_finite(&part->same) ? part->same.l2 : 0, squares = l2 * l2;
         change_merge(&entry->change, &part->change);
         change_merge(&entry->change,
-                     &(Change){part->same.count, 0, 0, squares, squares, squares, 0, 0, 0});
+                     &(DiffChange){part->same.count, 0, 0, squares, squares, squares, 0, 0, 0});
     }
     if (failure)
         entry->note = arena_string(&diff->arena, failure->text);

@@ -28,14 +28,14 @@ typedef struct {
     bool has_figures;
 } Report;
 
-static double figure_of(const Change *change, DiffOrder order) {
+static double figure_of(const DiffChange *change, DiffOrder order) {
     return order == DIFF_BY_ERROR    ? change_error(change)
            : order == DIFF_BY_COSINE ? change_cosine(change)
            : order == DIFF_BY_GAP    ? change->widest_gap
                                      : change_fraction(change);
 }
 
-int diff_compare_changes(const Change *a, const Change *b, DiffLayout layout) {
+int diff_compare_changes(const DiffChange *a, const DiffChange *b, DiffLayout layout) {
     if (layout.order == DIFF_BY_PATH)
         return 0;
     double left = figure_of(a, layout.order), right = figure_of(b, layout.order);
@@ -58,7 +58,7 @@ static const Tensor *tensor_of(const Diff *diff, const DiffEntry *entry) {
                                 : &diff->first->tensors.items[entry->first];
 }
 
-static const Change *change_of(const Diff *diff, const Node *node) {
+static const DiffChange *change_of(const Diff *diff, const Node *node) {
     return node->kind == NODE_MODULE ? &diff->modules[node->ref]
                                      : &diff->entries.items[node->ref].change;
 }
@@ -116,7 +116,7 @@ static Digits figure_text(double figure, DiffOrder order) {
     return digits;
 }
 
-static void add_figures(const Report *report, const Change *change, int column, Line *line) {
+static void add_figures(const Report *report, const DiffChange *change, int column, Line *line) {
     for (DiffOrder order = 0; order < DIFF_BY_PATH; order++) {
         Style style = !change->changed ? STYLE_DIM : change->broken ? STYLE_ERROR : STYLE_PLAIN;
         line_space(line, 1);
@@ -145,6 +145,7 @@ static void add_details(const Diff *diff, const DiffEntry *entry, Line *line) {
                   number_counted(entry->change.broken, "change").text);
     if (entry->note)
         line_addf(line, STYLE_DIM, "  %s", entry->note);
+    line_trim(line);
 }
 
 /* On a screen a path starts at the row above it; printed, it is whole, so that grep finds it. */
@@ -201,7 +202,7 @@ static void add_head(Outline *outline, Line *line) {
 
 static void add_foot(Outline *outline, Line *line) {
     const Diff *diff = ((Report *)outline)->diff;
-    const Change *total = &diff->modules[ROOT_MODULE];
+    const DiffChange *total = &diff->modules[ROOT_MODULE];
     if (!diff_differs(diff) && !diff->counts[DIFF_UNREADABLE])
         line_add(line, STYLE_GOOD,
                  !diff->compared            ? "the keys match; "

@@ -32,6 +32,6 @@ Outline *diff_outline_new(const Subject *subject, const Diff *diff, DiffLayout l
 const DiffEntry *diff_outline_entry(const Outline *outline, int node);
 
 /* Negative when `a` comes first. */
-int diff_compare_changes(const Change *a, const Change *b, DiffLayout layout);
+int diff_compare_changes(const DiffChange *a, const DiffChange *b, DiffLayout layout);
 
 void diff_to_json(JsonWriter *writer, const Diff *diff, DiffLayout layout);

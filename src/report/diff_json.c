@@ -6,7 +6,7 @@
 static const char *const status_names[] = {"removed", "added", "reshaped", "unreadable",
                                            "paired",  "same",  "close",    "changed"};
 
-static void add_change(cJSON *json, const Change *change) {
+static void add_change(cJSON *json, const DiffChange *change) {
     json_add(json, "relative_l2", figure_to_json(change_error(change)));
     json_add(json, "cosine", figure_to_json(change_cosine(change)));
     json_add_real(json, "max_difference", change->widest_gap);
