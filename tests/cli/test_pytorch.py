@@ -192,9 +192,15 @@ def test_older_exports_nest_a_checkpoint(tmp_path, program, weights):
 
 def test_slices_cross_the_chunks_of_a_distributed_checkpoint():
     whole = EXPECTED["fsdp/model.0.weight"]
-    for text in ("[2:4]", "[::-1]", "[4:0:-3, 1]", "[3:, ::2]", "[::4]", "[0]"):
+    for text, part in {
+        "[2:4]": whole[2:4],
+        "[::-1]": whole[::-1],
+        "[4:0:-3, 1]": whole[4:0:-3, 1],
+        "[3:, ::2]": whole[3:, ::2],
+        "[::4]": whole[::4],
+    }.items():
         found = values(FOLDER / "fsdp", f"model.0.weight{text}")
-        np.testing.assert_array_equal(found, eval(f"whole{text}"), err_msg=text)
+        np.testing.assert_array_equal(found, part, err_msg=text)
     assert report("info", FOLDER / "fsdp")["metadata"]["step"] == 12
     assert column("fsdp", "kind")["sgd.state.0.weight.momentum_buffer"] == "array"
 

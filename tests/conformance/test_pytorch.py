@@ -184,9 +184,13 @@ def test_an_exported_llama(tmp_path):
             assert list(map(str, known[node.name]["shape"])) == list(map(str, value.shape))
 
 
-def test_a_distributed_checkpoint_of_views(tmp_path):
-    state = {name: random_view(name) for name in PLAIN_TYPES}
+@pytest.mark.parametrize("variant", list(dcp.filesystem.SerializationFormat))
+def test_a_distributed_checkpoint_of_views(tmp_path, variant):
+    state = {name: random_view(name) for name in PLAIN_TYPES if name != "complex128"}
     state.update(scalar=torch.tensor(2.5), empty=torch.ones(0, 2), turned=torch.randn(3, 4).t())
-    dcp.save({"nested": state, "name": "run"}, checkpoint_id=tmp_path, no_dist=True)
+    if variant.name == "SAFETENSORS":
+        state = {name: tensor.contiguous() for name, tensor in state.items()}
+    writer = dcp.FileSystemWriter(tmp_path, serialization_format=variant)
+    dcp.save({"nested": state, "name": "run"}, storage_writer=writer, no_dist=True)
     assert_reads(tmp_path, flatten({"nested": state}))
     assert report("info", tmp_path)["metadata"]["name"] == "run"

@@ -43,7 +43,7 @@ const char *pickle_global(const Pickled *global) {
 
 const char *pickle_class(const Pickled *object) {
     const Pickled *maker = pickle_is(object, PICKLE_OBJECT) ? object->call->maker : NULL;
-    if (!pickle_is(maker, PICKLE_PERSISTENT))
+    if (!maker || maker->kind != PICKLE_PERSISTENT)
         return pickle_global(maker);
     /* Old versions of PyTorch keep a class with its source: (["module",] class, file, source). */
     const Pickled *id = maker->items[0];

@@ -29,6 +29,11 @@ ChunkStore *chunk_store_new(Arena *arena) {
     return store;
 }
 
+bool chunk_fits(const Chunk *chunk, const Array *whole, const Array *found) {
+    return found->dtype == whole->dtype &&
+           array_same_shape(found, &(Array){.shape = chunk->shape, .rank = whole->rank});
+}
+
 /* A tensor with attributes is (function, class, arguments, attributes), and a parameter (data). */
 static bool read_view(const Pickled *root, View *view, Error *error) {
     if (text_starts(pickle_class(root), "torch._utils._rebuild_parameter"))
@@ -57,8 +62,7 @@ static bool read_chunk(Archive *archive, Arena *arena, const Array *whole, Chunk
     Array array = {0};
     if (!storage || !torch_view_attach(&view, &array, arena, storage, archive->big_endian, error))
         return false;
-    if (array.dtype != whole->dtype ||
-        !array_same_shape(&array, &(Array){.shape = chunk->shape, .rank = whole->rank}))
+    if (!chunk_fits(chunk, whole, &array))
         return fail(error, "a chunk has another type or shape than .metadata gives it");
     torch_apply_signs(&view, &array, arena);
     chunk->array = array;

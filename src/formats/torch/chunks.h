@@ -1,5 +1,6 @@
 /* The reader for a tensor of a distributed checkpoint. Each of its chunks is a whole torch.save
- * archive, somewhere in some file, and is opened when it is first read. */
+ * archive, somewhere in some file, and is opened when it is first read, unless it comes with a
+ * reader. */
 #pragma once
 
 #include "tensor/array.h"
@@ -9,6 +10,9 @@ typedef struct {
     const int64_t *corner, *shape;
     Array array; /* has a reader once the chunk is open */
 } Chunk;
+
+/* Whether what a file holds has the type and shape that the chunk of `whole` should. */
+bool chunk_fits(const Chunk *chunk, const Array *whole, const Array *found);
 
 /* What all the tensors of a checkpoint share. It lives in `arena`. */
 typedef struct ChunkStore ChunkStore;

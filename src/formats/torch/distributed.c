@@ -1,6 +1,7 @@
 /* torch.distributed.checkpoint: .metadata pickles a table of tensors with their chunks, and a table
  * of where each chunk lies in the .distcp files beside it. */
 #include "base/number.h"
+#include "formats/safetensors.h"
 #include "formats/torch/chunks.h"
 #include "formats/torch/torch.h"
 #include "formats/torch/walk.h"
@@ -8,8 +9,10 @@
 typedef struct {
     Bytes *bytes; /* NULL when it is missing */
     int file;
-    int64_t needed;
-    int cut; /* tensors that it lacks a chunk of */
+    int64_t needed, latest; /* its size by the table, and the offset of the last place found */
+    int cut;                /* tensors that it lacks a chunk of */
+    bool sniffed;
+    Model *safetensors; /* its chunks by name, if it was written in that format */
 } Shard;
 
 typedef struct {
@@ -93,9 +96,45 @@ static Shard *find_place(Table *table, const char *key, Bytes **bytes, const cha
         shard->cut += !*absence;
         *absence = ABSENT_CUT;
     } else {
+        shard->latest = offset;
         *bytes = bytes_part(&table->load->model->arena, shard->bytes, offset, length);
     }
     return shard;
+}
+
+static void release_model(void *model) {
+    model_release(model);
+}
+
+/* The safetensors variant gives all the chunks of a file one offset, that of a header. */
+static bool sniff_shard(Table *table, Shard *shard, Error *error) {
+    Arena *arena = &table->load->model->arena;
+    int64_t size = shard->bytes->size - shard->latest;
+    Load load = {.bytes = bytes_part(arena, shard->bytes, shard->latest, size), .prefix = ""};
+    shard->sniffed = true;
+    if (!bytes_read(load.bytes, 0, load.head, MIN(size, HEAD_BYTES), error))
+        return false;
+    if (zip_has_magic(load.head) || !format_safetensors.recognise(&load))
+        return true;
+    load.model = shard->safetensors = model_new(load.bytes->name);
+    load.metadata = &load.model->metadata;
+    arena_defer(arena, release_model, load.model);
+    return format_safetensors.load(&load, error);
+}
+
+static bool find_in_safetensors(Table *table, Shard *shard, const char *name, const Array *whole,
+                                Chunk *chunk, Error *error) {
+    if (!shard->sniffed && !sniff_shard(table, shard, error))
+        return false;
+    if (!shard->safetensors)
+        return true;
+    int index = model_find_tensor(shard->safetensors, name);
+    Array *array = index == NONE ? NULL : &shard->safetensors->tensors.items[index].array;
+    if (!array || !array->reader || !chunk_fits(chunk, whole, array))
+        return fail(error, "%s lacks a chunk of it", shard->bytes->name);
+    chunk->array = *array;
+    array->reader = NULL; /* a name stands for one chunk only */
+    return true;
 }
 
 /* Its number of elements, or NONE unless it lies inside the array. */
@@ -121,7 +160,7 @@ static bool read_chunks(Table *table, Tensor *tensor, const char *name, const Pi
     Array *array = &tensor->array;
     VEC(Chunk) chunks = {0};
     int64_t covered = 0;
-    const Shard *shard;
+    Shard *shard;
     bool ok = true;
     for (int i = 0; ok && pickle_item(records, i); i++) {
         Chunk chunk = {0};
@@ -133,6 +172,8 @@ static bool read_chunks(Table *table, Tensor *tensor, const char *name, const Pi
             continue;
         const char *key = place_key(table, name, pickle_field(records->items[i], "offsets"));
         ok = (shard = find_place(table, key, &chunk.archive, &array->absence, error));
+        if (ok && chunk.archive)
+            ok = find_in_safetensors(table, shard, name, array, &chunk, error);
         if (ok && count == array->count)
             tensor->file = shard->file;
         covered = capped_add(covered, count);
