@@ -264,3 +264,13 @@ def test_a_memo_reference_sees_what_is_added_later(tmp_path):
     path.write_bytes(b"\x80\2}\x8c\1a]q\0s\x8c\1bh\0K\7as.")
     metadata = report("info", path)["metadata"]
     assert metadata["a"] == metadata["b"] == [7]
+
+
+def test_long_lists_are_shortened_but_keep_their_tensors(tmp_path):
+    path = tmp_path / "long.pkl"
+    tokens = [[i % 200] * 500 for i in range(4000)]
+    path.write_bytes(pickle.dumps({"tokens": [*tokens, np.ones(2)], "betas": (1, 2), "epoch": 3}))
+    info = report("info", path)
+    assert list(tensors(path)) == ["tokens.4000"]
+    assert (info["metadata"]["betas"], info["metadata"]["epoch"]) == ([1, 2], 3)
+    assert info["metadata"]["tokens"][0] == tokens[0] and "long lists" in info["notes"][0]

@@ -134,6 +134,11 @@ def test_whole_modules(tmp_path, zipped):
     assert report("info", path)["metadata"]["llama"]["config"]["hidden_size"] == 16
 
 
+def test_the_layers_of_a_whole_module_fold(tmp_path):
+    torch.save(small_llama(), tmp_path / "a.pt")
+    assert "layers.0-1" in output("tree", tmp_path / "a.pt")
+
+
 def test_a_pickled_optimizer_does_not_take_the_parameters_from_its_model(tmp_path):
     model = nn.Linear(3, 2)
     optimizer = torch.optim.Adam(model.parameters())

@@ -5,7 +5,6 @@
 #include <ctype.h>
 
 enum {
-    LONGEST_LOADED = 4096, /* a longer string is likely to be an array's data */
     PREVIEW_BYTES = 256,
     LONGEST_INTEGER = 64, /* in bytes */
 };
@@ -106,7 +105,7 @@ bool literal_string(Machine *machine, PickleKind kind) {
     if (machine->operand > (uint64_t)cursor_left(cursor))
         return fail(machine->error, "cut short inside a string");
     int64_t length = (int64_t)machine->operand, start = cursor->at;
-    int64_t loaded = length > LONGEST_LOADED ? PREVIEW_BYTES : length;
+    int64_t loaded = length > PICKLE_LONG_STRING ? PREVIEW_BYTES : length;
     char *text = machine_alloc(machine, loaded + 1, 1);
     if (!cursor_read(cursor, text, loaded, machine->error))
         return false;

@@ -26,6 +26,8 @@ typedef enum {
     PICKLE_PERSISTENT, /* something kept outside the pickle; its one item is its id */
 } PickleKind;
 
+enum { PICKLE_LONG_STRING = 4096 }; /* a longer one is no name, and likely an array's data */
+
 typedef struct Pickled Pickled;
 
 typedef struct {
@@ -91,7 +93,7 @@ Pickled *pickle_attributes(const Pickled *object);
 /* An entry of a dict or an attribute of an object. For records: it looks among the first few. */
 Pickled *pickle_field(const Pickled *value, const char *key);
 
-/* Each is "" when there is none. */
+/* Each is "" when there is none. So is text that is long. */
 const char *pickle_text(const Pickled *text);
 const char *pickle_global(const Pickled *global);
 const char *pickle_class(const Pickled *object); /* "module.name" of what makes it */

@@ -6,7 +6,7 @@
 
 #define LIMIT_PICKLE_MEMORY 600000000 /* bytes that the values of a pickle take */
 
-enum { LATEST_PROTOCOL = 5, OPCODES_PER_CHECK = 1 << 16 };
+enum { LATEST_PROTOCOL = 5, LONGEST_GLOBAL = 500, OPCODES_PER_CHECK = 1 << 16 };
 
 /* Whether there are `count` values above the last mark. */
 static bool has(Machine *machine, int count) {
@@ -133,6 +133,7 @@ static bool persistent_line(Machine *machine, PickleKind kind) {
 
 /* Pushes the global that `machine->line` names. */
 static bool push_global(Machine *machine) {
+    text_truncate(&machine->line, MIN(machine->line.length, LONGEST_GLOBAL));
     const char *name = text_string(&machine->line);
     Pickled *globals = machine->pickle->globals;
     int index = map_get(&machine->global_names, name);
@@ -155,7 +156,7 @@ static bool global_from_stack(Machine *machine, PickleKind kind) {
     Pickled **names = take(machine, 2);
     if (!names)
         return false;
-    text_addf(&machine->line, "%.500s.%.500s", pickle_text(names[0]), pickle_text(names[1]));
+    text_addf(&machine->line, "%s.%s", pickle_text(names[0]), pickle_text(names[1]));
     return push_global(machine);
 }
 

@@ -34,7 +34,7 @@ Pickled *pickle_field(const Pickled *value, const char *key) {
 }
 
 const char *pickle_text(const Pickled *text) {
-    return pickle_is(text, PICKLE_TEXT) ? text->text : "";
+    return pickle_is(text, PICKLE_TEXT) && text->length <= PICKLE_LONG_STRING ? text->text : "";
 }
 
 const char *pickle_global(const Pickled *global) {

@@ -148,9 +148,12 @@ Bytes *archive_storage(Archive *archive, const char *key, Error *error) {
     if (known != NONE)
         return archive->storages.items[known];
     int64_t index = NONE;
-    if (archive->zip)
-        index = archive_find_in(archive->zip,
-                                arena_printf(&archive->scratch, "%s/%s", archive->records, key));
+    if (archive->zip) {
+        Text name = {0};
+        text_addf(&name, "%s/%s", archive->records, key);
+        index = archive_find_in(archive->zip, text_string(&name));
+        text_free(&name);
+    }
     if (index == NONE)
         return fail_null(error, "its storage '%s' is not in the file", key);
     Bytes *member = zip_member_open(archive->zip, index, error);

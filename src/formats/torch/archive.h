@@ -19,7 +19,8 @@ typedef struct {
     Arena scratch;       /* for the pickle */
     const char *records; /* the folder of a zip's storages */
     bool big_endian;
-    int64_t needed; /* the size that the file should have, if it is cut short */
+    int64_t expansion; /* what repeating its values has added, in bytes; kept by the walk */
+    int64_t needed;    /* the size that the file should have, if it is cut short */
     Map storage_keys;
     VEC(Bytes *) storages;
     Map view_keys; /* the tar layout keeps tensors outside its pickle too */

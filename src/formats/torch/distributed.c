@@ -11,6 +11,7 @@ typedef struct {
     int file;
     int64_t needed, latest; /* its size by the table, and the offset of the last place found */
     int cut;                /* tensors that it lacks a chunk of */
+    int64_t value_bytes;    /* of the entries that are not tensors */
     bool sniffed;
     Model *safetensors; /* its chunks by name, if it was written in that format */
 } Shard;
@@ -24,6 +25,7 @@ typedef struct {
     VEC(Shard) shards;
     ChunkStore *store;
     int64_t visits_left; /* to chunks, whose lists a pickle could share between its tensors */
+    int64_t expansion;
     Text key;
 } Table;
 
@@ -215,8 +217,13 @@ static bool read_tensor(Table *table, Tensor *tensor, const char *name, const Pi
 static bool read_value(Table *table, const char *name, Error *error) {
     Bytes *bytes = NULL;
     const char *absence = NULL;
-    return find_place(table, place_key(table, name, NULL), &bytes, &absence, error) &&
-           (!bytes || torch_load_part(table->load, bytes, name, error));
+    Shard *shard = find_place(table, place_key(table, name, NULL), &bytes, &absence, error);
+    if (!shard || !bytes)
+        return shard;
+    shard->value_bytes = capped_add(shard->value_bytes, bytes->size);
+    if (shard->value_bytes > shard->bytes->size)
+        return fail(error, "its data overlaps that of other entries");
+    return torch_load_part(table->load, bytes, name, &table->expansion, error);
 }
 
 /* Keys are flattened: an optimizer is a prefix that has both "state." and "param_groups". */

@@ -12,7 +12,8 @@ typedef struct {
     Arena scratch;
     const char *name; /* of the program, among the archive's */
     bool big_endian;
-    Map ties;
+    int64_t expansion;
+    Map ties, checkpoints;
 } Export;
 
 static bool recognise(const Load *load) {
@@ -74,8 +75,12 @@ static bool read_raw(Export *export, Tensor *tensor, const cJSON *meta, int64_t 
 
 static bool load_checkpoint(Export *export, int64_t index, const char *name, Error *error) {
     Load *load = export->load;
-    Bytes *member = zip_member_open(load->zip, index, error);
-    if (!member || (member->size && !torch_load_part(load, member, name, error)))
+    int *seen = map_at(&export->checkpoints, zip_member_name(load->zip, index));
+    Bytes *member = *seen == NONE ? zip_member_open(load->zip, index, error)
+                                  : fail_null(error, "it is listed twice");
+    *seen = 0;
+    if (!member ||
+        (member->size && !torch_load_part(load, member, name, &export->expansion, error)))
         model_add_problem(load->model, "%s: %s: %s", load->bytes->name,
                           zip_member_name(load->zip, index), error->text);
     return progress_step(load->progress, 0, error);
@@ -231,6 +236,7 @@ static bool load_file(Load *load, Error *error) {
     Export export = {load, .name = "model", .big_endian = archive_is_big_endian(load->zip)};
     bool ok = load_program(&export, error);
     map_free(&export.ties);
+    map_free(&export.checkpoints);
     arena_free(&export.scratch);
     return ok;
 }

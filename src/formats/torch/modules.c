@@ -13,14 +13,16 @@ static const struct {
     {"padding", "|(0,)|(0, 0)|(0, 0, 0)|"},
     {"padding_mode", "|'zeros'|\"zeros\"|"},
     {"groups", "|1|"},
-    {"transposed", "|True|False|"},
     {"inplace", "|False|"},
     {"norm_type", "|2.0|2.|"},
     {"scale_grad_by_freq", "|False|"},
     {"sparse", "|False|"},
     {"return_indices", "|False|"},
-    {"training", "|True|False|"},
 };
+
+/* A layer's own number would keep it from folding with its like siblings. */
+static const char *const never_shown[] = {"training",  "transposed",   "layer_idx", "layer_id",
+                                          "layer_num", "layer_number", "block_idx", NULL};
 
 static bool is_default(const char *name, const char *value) {
     char barred[32];
@@ -28,7 +30,7 @@ static bool is_default(const char *name, const char *value) {
     for (int i = 0; i < COUNT_OF(defaults); i++)
         if (text_equal(name, defaults[i].name))
             return strstr(defaults[i].values, barred);
-    return text_equal(value, "None");
+    return text_equal(value, "None") || text_index(name, never_shown) != NONE;
 }
 
 static void add_setting(Text *config, const char *name, const char *value) {
@@ -129,7 +131,8 @@ bool is_module(Walker *walker, const Pickled *value) {
 bool walk_module(Walker *walker, Place *place) {
     Arena *arena = &walker->load->model->arena;
     const char *name = pickle_class(place->value);
-    if (!walk_spend(walker, LONGEST_CONFIG + (int64_t)(strlen(name) + walker->path.length)))
+    int64_t cost = LONGEST_CONFIG + pickle_attributes(place->value)->count;
+    if (!walk_spend(walker, cost + (int64_t)(strlen(name) + walker->path.length)))
         return false;
     if (*name)
         walk_module_here(walker)->type = arena_string(arena, text_after_last(name, '.'));

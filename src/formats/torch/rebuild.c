@@ -32,6 +32,14 @@ static const char *identity_of(const Call *call, const void *owner) {
     return arena_printf(&call->walker->archive->scratch, "%p", owner);
 }
 
+/* Where the index of what has been made of a string is kept. Values can share one string. */
+static int *embedded_index(const Call *call, const Pickled *string, const char *use) {
+    Walker *walker = call->walker;
+    return map_at(&walker->embedded_keys,
+                  arena_printf(&walker->archive->scratch, "%s %p %d", use,
+                               (const void *)string->text, string->widened));
+}
+
 /* `storage` is NULL when it is missing, with the reason in the call's error. */
 static bool rebuild_view(const Call *call, const View *view, Bytes *storage) {
     Walker *walker = call->walker;
@@ -82,7 +90,9 @@ static bool open_embedded(const Call *call, const Pickled *content, Embedded *em
 
 static bool find_embedded(const Call *call, const Pickled *content, Embedded *embedded) {
     Walker *walker = call->walker;
-    int *index = map_at(&walker->embedded_keys, identity_of(call, content));
+    if (!pickle_is(content, PICKLE_BYTES) && !pickle_is(content, PICKLE_TEXT))
+        return fail(call->error, "it has no storage");
+    int *index = embedded_index(call, content, "storage");
     if (*index == NONE) {
         bool ok = open_embedded(call, content, embedded);
         *index = walker->embedded.count;
@@ -120,6 +130,8 @@ static bool rebuild_storage(const Call *call, const Pickled *value) {
 static bool read_factors(const Call *call, const Pickled *value, int64_t count, Array *array) {
     bool listed = pickle_is(value, PICKLE_LIST) && value->count == count;
     if (!listed && !pickle_is(value, PICKLE_REAL) && !pickle_is(value, PICKLE_INT)) {
+        if (!walk_spend(call->walker, sizeof(View)))
+            return false;
         Rebuilt inner = {.array.rank = NONE};
         Call nested = *call;
         nested.rebuilt = &inner;
@@ -334,7 +346,7 @@ static bool dispatch(const Call *call) {
 /* Opening a payload may read all of it, so each is opened once however often it is used. */
 static Bytes *payload_of(const Call *call, const Pickled *data) {
     Walker *walker = call->walker;
-    int *index = map_at(&walker->embedded_keys, identity_of(call, &data->text));
+    int *index = embedded_index(call, data, "array");
     if (*index == NONE) {
         *index = walker->embedded.count;
         vec_push(&walker->embedded, {.bytes = pickle_payload(&walker->archive->pickle, data,

@@ -6,10 +6,12 @@
 #include "formats/torch/script.h"
 
 #define LIMIT_PICKLE_EXPANSION 100000000 /* bytes that repeating a pickle's values may add */
-#define LIMIT_LISTED_ITEMS 100000        /* plain items of one list that become metadata */
+#define LIMIT_LISTED_ITEMS 100000        /* items of a pickle's lists that become metadata */
 
 enum {
-    STEP_BYTES = 96,
+    ALWAYS_LISTED = 16,
+    STEP_BYTES = 16,
+    META_BYTES = 80,
     EXPANSION_FACTOR = 4,   /* how much larger than its pickle a model ordinarily is, at most */
     SMALL_BYTES = 16 << 10, /* an object this small is shown again wherever it appears */
 };
@@ -58,7 +60,8 @@ Meta *walk_add_meta(Walker *walker, Place *place, MetaKind kind, const char *tex
     Meta *parent = place->outer ? meta_of(walker, place->outer) : walker->load->metadata;
     if (parent->kind == META_LIST && parent->count != place->index)
         number_items(arena, parent);
-    walker->budget -= text ? MIN((int64_t)strlen(text), walker->budget) : 0;
+    int64_t cost = META_BYTES + (text ? (int64_t)strlen(text) : 0);
+    walker->budget -= MIN(cost, walker->budget);
     return meta_add(arena, parent, parent->kind == META_LIST ? NULL : place->key, kind, text);
 }
 
@@ -71,23 +74,19 @@ static Scope scope_inside(const Place *place) {
     return scope;
 }
 
+/* Once lists have filled their share of the metadata, their later items only yield tensors. */
 static bool walk_items(Walker *walker, Place *place, const Pickled *items, Scope scope) {
-    int step = items->keyed ? 2 : 1, left_out = 0;
+    int step = items->keyed ? 2 : 1;
     for (int at = 0; at < items->count; at += step) {
-        Pickled *item = items->items[at + step - 1];
-        if (!items->keyed && at >= LIMIT_LISTED_ITEMS && item->kind < PICKLE_TUPLE) {
-            left_out++;
-            if (!walk_spend(walker, 1))
-                return false;
-        } else if (!walk_item(walker, place, items->keyed ? items->items[at] : NULL, at / step,
-                              item, scope)) {
-            return false;
+        if (!items->keyed && !scope.is_private && ++walker->listed > LIMIT_LISTED_ITEMS &&
+            at >= ALWAYS_LISTED) {
+            scope.is_private = true;
+            walker->shortened += place->meta != NULL;
         }
+        if (!walk_item(walker, place, items->keyed ? items->items[at] : NULL, at / step,
+                       items->items[at + step - 1], scope))
+            return false;
     }
-    if (left_out && !scope.is_private)
-        model_add_note(walker->load->model, "%s: the metadata leaves out the last %s of '%s'",
-                       walker->load->bytes->name, number_counted(left_out, "item").text,
-                       place->key);
     return true;
 }
 
@@ -138,7 +137,7 @@ static bool walk_container(Walker *walker, Place *place) {
     if (is_object && !module && *pickle_class(value) && (holds_tensors || !walker->path.length))
         walk_module_here(walker)->type =
             arena_string(&model->arena, text_after_last(pickle_class(value), '.'));
-    if (is_object && !module &&
+    if (is_object && !module && !place->scope.is_private &&
         (walker->loops > loops || (!holds_tensors && budget - walker->budget > SMALL_BYTES)))
         value->marks |= MARK_ONCE;
     return ok;
@@ -216,6 +215,9 @@ bool walk_item(Walker *walker, Place *outer, const Pickled *key, int index, Pick
 /* What could not be walked is a problem or, with no tensor to show, the reason for a refusal. */
 static bool report_gaps(Walker *walker, int first_tensor) {
     Load *load = walker->load;
+    if (walker->shortened)
+        model_add_note(load->model, "%s: the metadata leaves out the end of %s", load->bytes->name,
+                       number_counted(walker->shortened, "long list").text);
     if (walker->archive->needed)
         load_report_cut(load, walker->archive->needed, walker->cut);
     if (walker->too_deep)
@@ -241,7 +243,8 @@ bool walk_archive(Load *load, Archive *archive, const char *name, Error *error) 
         .archive = archive,
         .error = error,
         .bare_name = file_stem(&archive->scratch, load->bytes->name),
-        .budget = LIMIT_PICKLE_EXPANSION + EXPANSION_FACTOR * archive->pickle.memory,
+        .budget =
+            LIMIT_PICKLE_EXPANSION - archive->expansion + EXPANSION_FACTOR * archive->pickle.memory,
         .script = archive->zip ? script_open(archive->zip) : NULL,
     };
     text_add(&walker.path, name);
@@ -251,6 +254,7 @@ bool walk_archive(Load *load, Archive *archive, const char *name, Error *error) 
                  .meta = *name ? NULL : load->metadata};
     int first_tensor = load->model->tensors.count;
     bool ok = walk_value(&walker, &top) && report_gaps(&walker, first_tensor);
+    archive->expansion = MAX(archive->expansion, LIMIT_PICKLE_EXPANSION - walker.budget);
     script_close(walker.script);
     text_free(&walker.path);
     map_free(&walker.ties);
@@ -264,11 +268,15 @@ static void free_arena(void *arena) {
     free(arena);
 }
 
-bool torch_load_part(Load *load, Bytes *bytes, const char *name, Error *error) {
+bool torch_load_part(Load *load, Bytes *bytes, const char *name, int64_t *expansion, Error *error) {
     Model *model = load->model;
-    Archive archive = {.arena = mem_new(Arena), .bytes = bytes, .progress = load->progress};
+    Archive archive = {.arena = mem_new(Arena),
+                       .bytes = bytes,
+                       .progress = load->progress,
+                       .expansion = *expansion};
     int tensors = model->tensors.count;
     bool ok = archive_open(&archive, "data", error) && walk_archive(load, &archive, name, error);
+    *expansion = archive.expansion;
     archive_close(&archive);
     /* A folder has thousands of parts that hold one number each: those need not stay open. */
     if (model->tensors.count > tensors)

@@ -5,8 +5,9 @@
 #include "formats/format.h"
 #include "formats/torch/archive.h"
 
-/* Adds the checkpoint in `bytes`, which is a part of the load's file, under the path `name`. */
-bool torch_load_part(Load *load, Bytes *bytes, const char *name, Error *error);
+/* Adds the checkpoint in `bytes`, which is a part of the load's file, under the path `name`.
+ * `expansion` starts at 0, and holds the parts of one file to one limit. */
+bool torch_load_part(Load *load, Bytes *bytes, const char *name, int64_t *expansion, Error *error);
 
 /* The rest is shared by the files that do the walking. */
 
@@ -39,10 +40,11 @@ typedef struct {
     Archive *archive;
     Error *error;
     Text path;
-    const char *bare_name; /* for a value at the top, which has no key */
-    int64_t budget;        /* what the walk may still make, in bytes */
-    int loops;             /* references to an enclosing value */
-    int cut;               /* tensors past the end of the file */
+    const char *bare_name;     /* for a value at the top, which has no key */
+    int64_t budget;            /* what the walk may still make, in bytes */
+    int loops;                 /* references to an enclosing value */
+    int cut;                   /* tensors past the end of the file */
+    int64_t listed, shortened; /* items of lists in the metadata; lists that lost some */
     bool too_deep, contains_itself;
     Map ties;          /* from what a tensor views to the first that does */
     Map embedded_keys; /* storages that are files within the pickle */
