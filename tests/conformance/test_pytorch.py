@@ -139,6 +139,12 @@ def test_the_layers_of_a_whole_module_fold(tmp_path):
     assert "layers.0-1" in output("tree", tmp_path / "a.pt")
 
 
+def test_a_module_traced_by_fx(tmp_path):
+    model = torch.fx.symbolic_trace(nn.Sequential(nn.Linear(2, 3)))
+    torch.save(model, tmp_path / "a.pt")
+    assert assert_describes(tmp_path / "a.pt", model) == {"": "GraphModule", "0": "Linear"}
+
+
 def test_a_pickled_optimizer_does_not_take_the_parameters_from_its_model(tmp_path):
     model = nn.Linear(3, 2)
     optimizer = torch.optim.Adam(model.parameters())

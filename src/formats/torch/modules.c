@@ -24,6 +24,16 @@ static const struct {
 static const char *const never_shown[] = {"training",  "transposed",   "layer_idx", "layer_id",
                                           "layer_num", "layer_number", "block_idx", NULL};
 
+/* A traced torch.fx module is a call that takes its attributes. */
+static bool is_traced(const Pickled *value) {
+    return text_equal(pickle_class(value), "torch.fx.graph_module.reduce_graph_module");
+}
+
+static const Pickled *attributes_of(const Pickled *value) {
+    const Pickled *given = pickle_argument(value, 0);
+    return is_traced(value) && pickle_is(given, PICKLE_DICT) ? given : pickle_attributes(value);
+}
+
 static bool is_default(const char *name, const char *value) {
     char barred[32];
     snprintf(barred, sizeof barred, "|%.28s|", value);
@@ -80,7 +90,7 @@ static bool is_config(Pickled *const *entry) {
 static bool walk_pickled(Walker *walker, Place *place, Text *config) {
     static const char *const tables[] = {"_parameters", "_buffers", "_modules", NULL};
     static const Kind kinds[] = {KIND_PARAMETER, KIND_BUFFER, KIND_UNRECORDED};
-    const Pickled *attributes = pickle_attributes(place->value);
+    const Pickled *attributes = attributes_of(place->value);
     /* Layers share their model's config object, which is shown where it is first met. */
     for (int at = 0; at < attributes->count; at += 2)
         if (is_config(attributes->items + at) &&
@@ -108,7 +118,7 @@ static bool walk_scripted(Walker *walker, Place *place, Text *config, int class)
     const ScriptConstant *constants = script_constants(walker->script, class, &count);
     for (int i = 0; i < MIN(count, LONGEST_CONFIG); i++)
         add_setting(config, constants[i].name, constants[i].value);
-    const Pickled *attributes = pickle_attributes(place->value);
+    const Pickled *attributes = attributes_of(place->value);
     for (int at = 0; at < attributes->count; at += 2) {
         Pickled *const *entry = attributes->items + at;
         Kind kind = script_attribute_kind(walker->script, class, pickle_text(entry[0]));
@@ -122,7 +132,7 @@ static bool walk_scripted(Walker *walker, Place *place, Text *config, int class)
 }
 
 bool is_module(Walker *walker, const Pickled *value) {
-    const Pickled *attributes = pickle_attributes(value);
+    const Pickled *attributes = attributes_of(value);
     return attributes &&
            ((pickle_field(attributes, "_parameters") && pickle_field(attributes, "_modules")) ||
             script_find_class(walker->script, pickle_class(value)) != NONE);
@@ -130,8 +140,8 @@ bool is_module(Walker *walker, const Pickled *value) {
 
 bool walk_module(Walker *walker, Place *place) {
     Arena *arena = &walker->load->model->arena;
-    const char *name = pickle_class(place->value);
-    int64_t cost = LONGEST_CONFIG + pickle_attributes(place->value)->count;
+    const char *name = is_traced(place->value) ? "GraphModule" : pickle_class(place->value);
+    int64_t cost = LONGEST_CONFIG + attributes_of(place->value)->count;
     if (!walk_spend(walker, cost + (int64_t)(strlen(name) + walker->path.length)))
         return false;
     if (*name)
