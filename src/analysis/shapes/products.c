@@ -47,10 +47,15 @@ static void rule_packed_matmul(Call *call) {
     put(call, 0, input_dtype(call, 0), shape);
 }
 
+/* Before opset 29 both factors are matrices, whatever is known of them. */
 static void rule_gemm(Call *call) {
-    put(call, 0, input_dtype(call, 0) ? input_dtype(call, 0) : input_dtype(call, 1),
-        SIZES(dim_of(input(call, 0), int_attribute(call, "transA", 0) ? 1 : 0),
-              dim_of(input(call, 1), int_attribute(call, "transB", 0) ? 0 : 1)));
+    const Fact *a = input(call, 0);
+    Sizes shape = a->type.rank == NONE && call->opset < 29 ? sizes_unknown(2) : shape_of(a);
+    if (shape.count > 1 && int_attribute(call, "transA", 0))
+        shape.at[shape.count - 2] = shape.at[shape.count - 1];
+    if (shape.count > 0)
+        shape.at[shape.count - 1] = dim_of(input(call, 1), int_attribute(call, "transB", 0) ? 0 : 1);
+    put(call, 0, a->type.dtype ? a->type.dtype : input_dtype(call, 1), shape);
 }
 
 static void rule_grouped_matmul(Call *call) {

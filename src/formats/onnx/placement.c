@@ -113,12 +113,21 @@ static bool is_plumbing(const Array *array) {
     return array->rank < 1 || array->dtype == DTYPE(I64) || array->dtype == DTYPE(BOOL);
 }
 
+/* A convolution that has absorbed its batch norm gets the norm's scope, but keeps its weight. */
+static bool is_fused(const Placing *placing, const Op *user, const char *weight) {
+    const char *type = placing->model->modules.items[user->module].type;
+    return type && text_starts(type, "BatchNorm") && text_starts(user->type, "Conv") &&
+           text_ends(weight, ".weight") && !strchr(weight, '/');
+}
+
 static void place_weight(const Placing *placing, const Value *value, Op *user) {
     Tensor *tensor = &placing->model->tensors.items[value->tensor];
     int root = placing->reading->root;
-    int named = module_of_path(placing, value->name,
-                               !user || user->module == UNSCOPED || user->module == root);
-    if (user && user->module == UNSCOPED && named != NONE)
+    bool unplaced = !user || user->module == UNSCOPED || user->module == root;
+    int named = module_of_path(placing, value->name, unplaced);
+    if (named == NONE && !unplaced && is_fused(placing, user, value->name))
+        user->module = named = module_of_path(placing, value->name, true);
+    else if (user && user->module == UNSCOPED && named != NONE)
         user->module = named;
     else if (user && user->module == UNSCOPED && !placing->scoped && !is_plumbing(&tensor->array))
         user->module = module_for_op(placing, user);
