@@ -5,9 +5,8 @@ import math
 import numpy as np
 import onnx
 import pytest
-from onnx import AttributeProto, TensorProto, helper, numpy_helper
-
 from helpers import report, tensors, values
+from onnx import AttributeProto, TensorProto, helper, numpy_helper
 from onnx_cases import data_files, dtype_name, node_cases, saved
 
 NUMERIC_TYPES = [

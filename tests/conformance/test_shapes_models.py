@@ -1,5 +1,6 @@
 """Real architectures from both PyTorch exporters: modules, shapes and FLOPs."""
 
+import re
 import warnings
 
 import onnx
@@ -7,11 +8,10 @@ import onnxruntime
 import pytest
 import torch
 import transformers
-from huggingface_hub import hf_hub_download
-from torch.utils.flop_counter import FlopCounterMode
-
 from helpers import output, report, tensors
+from huggingface_hub import hf_hub_download
 from onnx_cases import dtype_name
+from torch.utils.flop_counter import FlopCounterMode
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 PRODUCTS = {"MatMul", "MatMulInteger", "Gemm", "Conv", "Attention"}
@@ -155,7 +155,10 @@ def test_modules(exported, exporter):
     assert {op["module"] for op in ops} >= {n for n, m in named.items() if isinstance(m, weighted)}
     assert set(tensors(path)) >= {tensor.name for tensor in onnx.load(path).graph.initializer}
     if exporter == "dynamo":
-        assert f"({type(module).__name__}" in output("tree", path).replace(": ", "(")
+        tree = output("tree", path)
+        assert tree.startswith(type(module).__name__)
+        for name, child in module.named_children():
+            assert f"{name}: {type(child).__name__}" in tree or name == "classifier"
 
 
 @pytest.mark.parametrize("name", ["onnx/model.onnx", "onnx/model_quantized.onnx"])
@@ -171,3 +174,32 @@ def test_minilm(name):
     settings = transformers.BertConfig.from_json_file(config)
     settings._attn_implementation = "eager"
     check_flops(path, transformers.BertModel(settings, add_pooling_layer=False), feed, sizes)
+
+
+class Mixed(torch.nn.Module):
+    """One of each kind of product."""
+
+    def __init__(self):
+        super().__init__()
+        self.conv = torch.nn.Conv2d(4, 6, 3, stride=2, groups=2)
+        self.up = torch.nn.ConvTranspose2d(6, 4, 2, stride=2)
+        self.fc = torch.nn.Linear(8, 5)
+
+    def forward(self, x):
+        x = self.fc(self.up(self.conv(x)))
+        x = torch.nn.functional.scaled_dot_product_attention(x, x[:, :, :3], x[:, :, :3, :2])
+        return torch.einsum("bhij,bhkj->bhik", x, x) @ x
+
+
+@pytest.mark.parametrize("decomposed", [False, True])
+def test_flops_of_exported_programs(tmp_path, decomposed):
+    module, x = Mixed(), torch.randn(2, 4, 9, 9)
+    program = torch.export.export(module, (x,))
+    torch.export.save(program.run_decompositions() if decomposed else program, tmp_path / "m.pt2")
+    with FlopCounterMode(display=False) as counter:
+        module(x)
+    ops = report("graph", tmp_path / "m.pt2")["ops"]
+    assert [op["type"] for op in ops if "flops_lower_bound" in op] == []
+    products = re.compile(r"conv|mm\b|matmul|linear|attention|einsum")
+    ours = sum(op["flops"] for op in ops if products.search(op["type"]))
+    assert ours == counter.get_total_flops()

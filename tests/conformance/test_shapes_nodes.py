@@ -3,10 +3,9 @@
 import numpy as np
 import onnx
 import pytest
+from helpers import report
 from onnx import numpy_helper
 from onnx_cases import dtype_name, node_cases, saved
-
-from helpers import report
 
 
 def as_array(value):

@@ -123,11 +123,16 @@ const Fact *fact_join(Inference *inference, const Fact *a, const Fact *b) {
     return joined;
 }
 
+/* What onnx and PyTorch's exporter call a size that they could not work out. */
+static bool is_placeholder(const char *name) {
+    return text_starts(name, "unk__") || strstr(name, "_dim_");
+}
+
 /* A recorded name gives way only to a number. `*text` is set if the name still says it all. */
 static Size recorded_size(Inference *inference, Dim dim, Size inferred, const char **text) {
     if (dim.size >= 0)
         return NUMBER(dim.size);
-    if (!dim.name)
+    if (!dim.name || (size_text(inferred) && is_placeholder(dim.name)))
         return inferred;
     Meaning meaning = size_names_meaning(&inference->names, dim.name);
     if (meaning.size.kind == SIZE_NUMBER || inferred.kind == SIZE_NUMBER)

@@ -54,7 +54,8 @@ static void rule_gemm(Call *call) {
     if (shape.count > 1 && int_attribute(call, "transA", 0))
         shape.at[shape.count - 2] = shape.at[shape.count - 1];
     if (shape.count > 0)
-        shape.at[shape.count - 1] = dim_of(input(call, 1), int_attribute(call, "transB", 0) ? 0 : 1);
+        shape.at[shape.count - 1] =
+            dim_of(input(call, 1), int_attribute(call, "transB", 0) ? 0 : 1);
     put(call, 0, a->type.dtype ? a->type.dtype : input_dtype(call, 1), shape);
 }
 

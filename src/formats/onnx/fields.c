@@ -4,8 +4,9 @@
 enum { MOST_UNKNOWN_FIELDS = 100 };
 
 const char *onnx_string(Reading *reading, Span span) {
-    const char *text = wire_text(reading->wire, span);
-    return *text ? arena_substring(reading->arena, text, reading->wire->text.length) : "";
+    size_t length;
+    const char *text = wire_view(reading->wire, span, &length);
+    return length ? arena_substring(reading->arena, text, length) : "";
 }
 
 const char *onnx_keep_word(Reading *reading, const char *text, size_t length) {
@@ -19,8 +20,9 @@ const char *onnx_keep_word(Reading *reading, const char *text, size_t length) {
 }
 
 const char *onnx_word(Reading *reading, Span span) {
-    const char *text = wire_text(reading->wire, span);
-    return onnx_keep_word(reading, text, reading->wire->text.length);
+    size_t length;
+    const char *text = wire_view(reading->wire, span, &length);
+    return onnx_keep_word(reading, text, length);
 }
 
 const char *onnx_domain(Reading *reading, Span span) {

@@ -1,9 +1,6 @@
 /* NodeProto. */
 #include "formats/onnx/reading.h"
 
-/* A Constant with more elements than these is a weight. The others are sizes, axes and factors. */
-enum { MOST_PLAIN_INTEGERS = 64, MOST_PLAIN_NUMBERS = 8 };
-
 static bool is_weight(const Array *array, const char *name) {
     bool indexes =
         array->dtype == DTYPE(I64) || array->dtype == DTYPE(I32) || array->dtype == DTYPE(BOOL);
@@ -14,8 +11,8 @@ static bool is_weight(const Array *array, const char *name) {
 }
 
 static int use_value(Reading *reading, int block, Span span) {
-    const char *name = wire_text(reading->wire, span);
-    size_t length = reading->wire->text.length;
+    size_t length;
+    const char *name = wire_view(reading->wire, span, &length);
     if (!length)
         return NONE;
     int value = graph_find_value(reading->model->graph, block, name, length);
@@ -91,6 +88,7 @@ void onnx_read_node(Reading *reading, Span span, int block) {
         return;
     }
     const char *overload = "";
+    wire_hold(reading->wire, span);
     read_fields(reading, span, op, &overload);
     op->inputs = (Indices){arena_copy_vec(reading->arena, &reading->inputs), reading->inputs.count};
     define_outputs(reading, op);

@@ -1,6 +1,8 @@
 /* Finds a module for each weight, and for each op that records none. */
 #include "formats/onnx/reading.h"
 
+#define CONSTANTS "(constants)"
+
 typedef struct {
     Reading *reading;
     Model *model;
@@ -88,6 +90,22 @@ static int module_of_path(const Placing *placing, const char *name, bool make) {
     return module;
 }
 
+/* The usual case, which needs no look-up: "fc.weight" is used in "fc". */
+static bool names_module(const Placing *placing, const char *name, int module) {
+    const char *dot = strrchr(name, '.');
+    size_t left = dot && dot[1] ? dot + 1 - name : 0;
+    while (left && module != placing->reading->root) {
+        const Module *own = &placing->model->modules.items[module];
+        size_t length = strlen(own->label);
+        if (length >= left || name[left - 1] != '.' ||
+            memcmp(name + left - 1 - length, own->label, length) != 0)
+            return false;
+        left -= length + 1;
+        module = own->parent;
+    }
+    return !left && module == placing->reading->root;
+}
+
 /* Of "prefix__encoder.conv.weight" in a module "conv", the label is "weight". */
 static const char *label_in(const Module *module, const char *path) {
     const char *dot = strrchr(path, '.');
@@ -109,8 +127,17 @@ static int module_for_op(const Placing *placing, const Op *op) {
     return module;
 }
 
-static bool is_plumbing(const Array *array) {
-    return array->rank < 1 || array->dtype == DTYPE(I64) || array->dtype == DTYPE(BOOL);
+static bool is_quantisation_factor(const Tensor *tensor) {
+    return text_ends(tensor->path, "_scale") || text_ends(tensor->path, "_zero_point");
+}
+
+/* Sizes, axes and factors that an exporter has made initializers of. It shares them between layers,
+ * so under their first user they would make like layers differ. */
+static bool is_plumbing(const Tensor *tensor) {
+    const Array *array = &tensor->array;
+    if (array->dtype == DTYPE(I64) || array->dtype == DTYPE(BOOL))
+        return array->count <= MOST_PLAIN_INTEGERS;
+    return !array->rank && !is_quantisation_factor(tensor);
 }
 
 /* A convolution that has absorbed its batch norm gets the norm's scope, but keeps its weight. */
@@ -124,16 +151,21 @@ static void place_weight(const Placing *placing, const Value *value, Op *user) {
     Tensor *tensor = &placing->model->tensors.items[value->tensor];
     int root = placing->reading->root;
     bool unplaced = !user || user->module == UNSCOPED || user->module == root;
-    int named = module_of_path(placing, value->name, unplaced);
+    int named = !unplaced && names_module(placing, value->name, user->module)
+                    ? user->module
+                    : module_of_path(placing, value->name, unplaced);
     if (named == NONE && !unplaced && is_fused(placing, user, value->name))
         user->module = named = module_of_path(placing, value->name, true);
     else if (user && user->module == UNSCOPED && named != NONE)
         user->module = named;
-    else if (user && user->module == UNSCOPED && !placing->scoped && !is_plumbing(&tensor->array))
+    else if (user && user->module == UNSCOPED && !placing->scoped && !is_plumbing(tensor))
         user->module = module_for_op(placing, user);
     if (named != NONE) {
         tensor->module = named;
         tensor->label = strrchr(tensor->path, '.') + 1;
+    } else if (placing->scoped && is_plumbing(tensor)) {
+        tensor->module =
+            MAX(model_add_child(placing->model, root, CONSTANTS, strlen(CONSTANTS)), root);
     } else if (user && user->module != UNSCOPED && user->module != root) {
         tensor->module = user->module;
         tensor->label = label_in(&placing->model->modules.items[user->module], tensor->path);
@@ -147,7 +179,7 @@ static void guess_kind_by_type(Tensor *tensor) {
     const Array *array = &tensor->array;
     bool quantised = array->dtype && array->dtype->block_bytes == 1 &&
                      array->dtype != DTYPE(BOOL) && array->rank >= 2;
-    if (!quantised && (array->rank || strchr(tensor->path, '.')))
+    if (!quantised && !is_quantisation_factor(tensor) && (array->rank || strchr(tensor->path, '.')))
         return;
     tensor->kind = quantised ? KIND_PARAMETER : KIND_BUFFER;
     tensor->kind_guessed = true;

@@ -60,6 +60,9 @@ typedef struct {
 /* The typed fields of a TensorProto. */
 enum { FLOAT_DATA = 4, INT32_DATA, STRING_DATA, INT64_DATA, DOUBLE_DATA = 10, UINT64_DATA };
 
+/* A Constant with more elements than these is a weight. The others are sizes, axes and factors. */
+enum { MOST_PLAIN_INTEGERS = 64, MOST_PLAIN_NUMBERS = 8 };
+
 /* Op.module, until onnx_place, of a node that records no scope. */
 enum { UNSCOPED = NONE };
 

@@ -46,7 +46,14 @@ static inline bool take(Wire *wire, Span *span, void *out, int64_t size) {
     return true;
 }
 
-static inline bool take_varint(Wire *wire, Span *span, uint64_t *number) {
+/* The span's first `size` bytes, if it has them and the cursor has read them; else NULL. */
+static inline const uint8_t *buffered(const Wire *wire, Span span, int64_t size) {
+    int64_t inside = span.at - wire->cursor.buffer_at;
+    bool holds = inside >= 0 && size <= wire->cursor.buffered - inside && size <= span_size(span);
+    return holds ? wire->cursor.buffer + inside : NULL;
+}
+
+static bool take_long_varint(Wire *wire, Span *span, uint64_t *number) {
     *number = 0;
     for (int i = 0; i < LONGEST_VARINT; i++) {
         uint8_t byte = 0;
@@ -57,6 +64,15 @@ static inline bool take_varint(Wire *wire, Span *span, uint64_t *number) {
             return true;
     }
     return stop_at_damage(wire, span);
+}
+
+static inline bool take_varint(Wire *wire, Span *span, uint64_t *number) {
+    const uint8_t *byte = buffered(wire, *span, 1);
+    if (!byte || *byte >= 0x80)
+        return take_long_varint(wire, span, number);
+    *number = *byte;
+    span->at++;
+    return true;
 }
 
 static inline bool take_number(Wire *wire, Span *span, WireType type, uint64_t *number) {
@@ -112,4 +128,24 @@ const char *wire_text(Wire *wire, Span span) {
         text_append(&wire->text, at, end - at);
     }
     return text_string(&wire->text);
+}
+
+const char *wire_view(Wire *wire, Span span, size_t *length) {
+    const char *text = (const char *)buffered(wire, span, span_size(span));
+    *length = span_size(span);
+    if (text && !memchr(text, '\0', *length))
+        return text;
+    text = wire_text(wire, span);
+    *length = wire->text.length;
+    return text;
+}
+
+void wire_hold(Wire *wire, Span span) {
+    Cursor *cursor = &wire->cursor;
+    if (span_size(span) > (int64_t)sizeof cursor->buffer / 4 ||
+        buffered(wire, span, span_size(span)))
+        return;
+    cursor->buffer_at = span.at;
+    cursor->buffered = 0;
+    cursor->ahead = sizeof cursor->buffer;
 }

@@ -41,8 +41,14 @@ bool wire_next(Wire *wire, Span *message, Field *field);
 /* Takes the next of a repeated field's numbers off `field->span`, be they packed or not. */
 bool wire_next_number(Wire *wire, Field *field, WireType type, uint64_t *number);
 
-/* A string, valid until the next; its length is `wire->text.length`. A NUL becomes U+2400. */
+/* A string, valid until the next. A NUL becomes U+2400. */
 const char *wire_text(Wire *wire, Span span);
+
+/* The same without a copy, and so without a NUL after it. Valid until anything else is read. */
+const char *wire_view(Wire *wire, Span span, size_t *length);
+
+/* Has a small message read in one piece, so that going back and forth in it costs nothing. */
+void wire_hold(Wire *wire, Span span);
 
 static inline int64_t span_size(Span span) {
     return span.end - span.at;

@@ -1,0 +1,272 @@
+"""ONNX files: tensors, modules, graphs, shapes and cost, and what happens when they are broken."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from helpers import FIXTURES, capped, output, refusal, report, run, tensors, values
+
+HERE = FIXTURES / "onnx"
+EXPECTED = json.loads((HERE / "expected.json").read_text())
+WEIGHTS = dict(np.load(HERE / "weights.npz"))
+SIZES = {"batch": 3, "length": 12}
+BOUND = ("--dim", "batch=3", "--dim", "length=12")
+
+
+def varint(number):
+    number, data = number % 2**64, b""
+    while number >= 0x80:
+        data, number = data + bytes([number & 0x7F | 0x80]), number >> 7
+    return data + bytes([number])
+
+
+def field(number, *parts):
+    """Protobuf, for files that the library would not write."""
+    if len(parts) == 1 and isinstance(parts[0], int):
+        return varint(number << 3) + varint(parts[0])
+    data = b"".join(part.encode() if isinstance(part, str) else part for part in parts)
+    return varint(number << 3 | 2) + varint(len(data)) + data
+
+
+def node(kind, inputs, outputs, *more, number=1):
+    ports = [field(1, name) for name in inputs.split()] + [field(2, n) for n in outputs.split()]
+    return field(number, *ports, field(4, kind), *more)
+
+
+def port(number, name, *sizes):
+    dims = [field(1, field(1 if isinstance(size, int) else 2, size)) for size in sizes]
+    return field(number, field(1, name), field(2, field(1, field(1, 1), field(2, *dims))))
+
+
+def weight(name, sizes, *more, kind=1):
+    return field(5, *[field(1, size) for size in sizes], field(2, kind), field(8, name), *more)
+
+
+def subgraph(name, *parts):
+    return field(5, field(1, name), field(6, *parts))
+
+
+def write(folder, *parts, after=b""):
+    path = folder / "made.onnx"
+    path.write_bytes(field(1, 10) + field(7, *parts) + field(8, field(2, 18)) + after)
+    return path
+
+
+def shapes(block):
+    return {value["name"]: value["shape"] for value in block["values"]}
+
+
+def damaged(command, path):
+    """What is still shown, and the message."""
+    result = run(command, path, "--json", status=2, preexec_fn=capped)
+    return json.loads(result.stdout), result.stderr
+
+
+@pytest.mark.parametrize("name", ["script.onnx", "external.onnx"])
+def test_weights_by_their_stored_names(name):
+    assert set(tensors(HERE / name)) == set(WEIGHTS)
+    for path, array in WEIGHTS.items():
+        assert np.array_equal(values(HERE / name, path), array)
+
+
+def test_stored_forms():
+    path = HERE / "stored.onnx"
+    assert values(path, "floats").tolist() == [1.5, -2]
+    assert values(path, "halves").tolist() == [0.5, -1, 65504]
+    assert values(path, "longs").tolist() == [-1, 2**62]
+    assert values(path, "nibbles").tolist() == [-8, 7, -1]
+    assert values(path, "sixes").tolist() == [0.125, -7.5, 1, 2, 3]
+    assert values(path, "sparse").tolist() == [[0, 5, 0], [0, 0, 7]]
+    assert "naïve" in output("show", path, "words")
+    assert tensors(path)["future"]["dtype"] == "type99"
+    assert "type99" in refusal("show", path, "future")
+
+
+def test_modules_from_node_names():
+    tree = output("tree", HERE / "script.onnx")
+    assert "blocks.0-1 ×2 (each 28)" in tree
+    assert "fc: Linear? (20)" in tree  # with its weight, which is named onnx::MatMul_...
+
+
+def test_modules_and_classes_from_metadata():
+    tree = output("tree", HERE / "dynamo.onnx")
+    assert tree.startswith("Net ")
+    for line in ("stem: Conv1d (28)", "Block", "norm: LayerNorm (8)", "fc: Linear (20)"):
+        assert line in tree
+
+
+def test_a_model_without_scopes(tmp_path):
+    data = field(9, bytes(16))
+    path = write(
+        tmp_path,
+        node("MatMul", "x w0", "y", field(3, "first")),
+        node("MatMul", "y head.weight", "z"),
+        weight("w0", [2, 2], data),
+        weight("head.weight", [2, 2], data),
+        port(11, "x", 1, 2),
+    )
+    assert output("tree", path).splitlines()[1:] == ["  first: MatMul (4)", "  head: Linear? (4)"]
+    assert [op["module"] for op in report("graph", path)["ops"]] == ["first", "head"]
+
+
+def test_frozen_weights_in_external_data():
+    rows = tensors(HERE / "external.onnx")
+    assert {path for path, row in rows.items() if not row["trainable"]} == {
+        "stem.weight",
+        "stem.bias",
+    }
+
+
+def test_external_data_through_a_link(tmp_path):
+    shutil.copy(HERE / "external.onnx", tmp_path / "blob")
+    (tmp_path / "snapshot").mkdir()
+    (tmp_path / "snapshot" / "model.onnx").symlink_to("../blob")
+    (tmp_path / "snapshot" / "external.data").symlink_to(HERE / "external.data")
+    read = values(tmp_path / "snapshot" / "model.onnx", "stem.weight")
+    assert np.array_equal(read, WEIGHTS["stem.weight"])
+
+
+def test_parts_of_a_pipeline(tmp_path):
+    for part in ("decoder", "encoder"):
+        (tmp_path / part).mkdir()
+        shutil.copy(HERE / "script.onnx", tmp_path / part / "model.onnx")
+    (tmp_path / "model_index.json").write_text('{"decoder": ["a", "B"], "encoder": ["a", "B"]}')
+    assert set(tensors(tmp_path)) == {f"{p}.{n}" for p in ("decoder", "encoder") for n in WEIGHTS}
+    assert {op["module"].split(".")[0] for op in report("graph", tmp_path)["ops"]} == {"decoder"}
+    assert "only its tensors are listed" in output("info", tmp_path)
+
+
+@pytest.mark.parametrize("name", ["script.onnx", "dynamo.onnx"])
+def test_shapes_and_flops(name):
+    graph, formulas = report("graph", HERE / name, *BOUND), shapes(report("graph", HERE / name))
+    for value, shape in EXPECTED[name].items():
+        assert shapes(graph)[value] == shape, value
+        assert [eval(str(size), {}, SIZES) for size in formulas[value]] == shape, value
+    products = [op for op in graph["ops"] if op["type"] in ("Conv", "MatMul")]
+    assert sum(op["flops"] for op in products) == EXPECTED["flops"]
+    assert graph["totals"] == {
+        key: sum(op[key] for op in graph["ops"]) for key in ("flops", "bytes")
+    }
+    assert report("graph", HERE / name)["totals"]["flops_lower_bound"]
+
+
+def test_branches_loops_and_functions():
+    graph = report("graph", HERE / "control.onnx", "--dim", "batch=5")
+    ours, true = shapes(graph), EXPECTED["control.onnx"]
+    for name in ("scanned", "wide", "narrow"):
+        assert ours[name] == true[name]
+    assert (ours["grown"], ours["picked"]) == ([None, 4], [5, None])
+    _, loop, branch, wide, _ = graph["ops"]
+    assert (loop["captures"], loop["flops"], wide["flops"]) == (["x"], 3 * 20, 40)
+    assert (branch["flops"], branch["flops_lower_bound"]) == (20, True)
+    assert [shapes(each)["out"] for each in branch["subgraphs"]] == [[5, 3], [5, 4]]
+    assert shapes(graph["functions"][0])["b"] == [None, None]  # its two calls differ
+    assert values(HERE / "control.onnx", "w").ravel().tolist() == list(range(1, 13))
+
+
+def test_size_names():
+    assert "batch, length" in refusal("graph", HERE / "script.onnx", "--dim", "bach=1")
+    assert "as in batch=8" in refusal("graph", HERE / "script.onnx", "--dim", "batch=-1")
+
+
+def test_recorded_shapes_win_and_unknown_ops_stay_unknown(tmp_path):
+    path = write(
+        tmp_path,
+        node("Mystery", "x", "a b", field(99, 1)),
+        node("Relu", "b", "c"),
+        port(11, "x", "n", 2),
+        port(13, "b", "2*n + 1", 7),
+    )
+    graph = report("graph", path, "--dim", "n=4")
+    assert shapes(graph) == {"x": [4, 2], "a": None, "b": [9, 7], "c": [9, 7]}
+    assert graph["ops"][0]["flops_lower_bound"]
+    assert shapes(report("graph", path))["b"] == ["2*n + 1", 7]
+    assert "NodeProto.99" in output("info", path)
+
+
+def test_nodes_out_of_order(tmp_path):
+    path = write(tmp_path, node("Neg", "y", "z"), node("Relu", "x", "y"), port(11, "x", 3))
+    graph = report("graph", path)
+    assert ([op["type"] for op in graph["ops"]], shapes(graph)["z"]) == (["Relu", "Neg"], [3])
+
+
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "message"),
+    [
+        ("y", "z", "is in a cycle"),
+        ("ghost", "z", "node 'culprit' (Neg) reads 'ghost', which nothing defines"),
+        ("x", "z x", "'x' is defined more than once"),
+    ],
+)
+def test_broken_graphs(tmp_path, inputs, outputs, message):
+    culprit = node("Neg", inputs, outputs, field(3, "culprit"))
+    graph, error = damaged(
+        "graph", write(tmp_path, culprit, node("Abs", "z", "y"), port(11, "x", 1))
+    )
+    assert message in error and "made.onnx" in error
+    assert len(graph["ops"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (field(9, bytes(7)), "needs 8 bytes, but it has 7"),
+        (field(7, bytes(2)), "no values of its type"),
+        (field(13, field(1, "location"), field(2, "../x")) + field(14, 1), "'../x' is refused"),
+        (field(13, field(1, "location"), field(2, "/x")) + field(14, 1), "'/x' is refused"),
+        (field(13, field(1, "location"), field(2, "gone")) + field(14, 1), "gone: no such file"),
+        (b"\x07", "damaged at byte"),
+    ],
+)
+def test_one_bad_tensor_leaves_the_others(tmp_path, data, message):
+    path = write(tmp_path, weight("bad", [2], data), weight("good", [], field(9, bytes(4))))
+    summary, error = damaged("summary", path)
+    assert message in error
+    assert [row["path"] for row in summary["tensors"]] == ["bad", "good"]
+    assert run("show", path, "good", status=None).stdout.startswith("0.")
+
+
+def test_too_few_varints(tmp_path):
+    path = write(tmp_path, weight("w", [3], field(7, b"\1\2"), kind=7))
+    assert "needs 3 stored numbers, but has 2" in refusal("show", path, "w")
+
+
+def test_short_external_data(tmp_path):
+    shutil.copy(HERE / "external.onnx", tmp_path)
+    (tmp_path / "external.data").write_bytes((HERE / "external.data").read_bytes()[:-1])
+    summary, error = damaged("summary", tmp_path / "external.onnx")
+    assert "external.data: cut short" in error
+    assert len(summary["tensors"]) == len(WEIGHTS)
+
+
+def test_cut_anywhere(tmp_path):
+    whole, path = (HERE / "script.onnx").read_bytes(), tmp_path / "cut.onnx"
+    for size in range(40, len(whole) - 8, len(whole) // 40):
+        path.write_bytes(whole[:size])
+        assert "cut.onnx: cut short" in refusal("graph", path, "--json")
+    assert len(damaged("summary", path)[0]["tensors"]) > 5
+
+
+def test_a_deep_chain(tmp_path):
+    chain = [node("Relu", f"v{i}", f"v{i + 1}") for i in reversed(range(30000))]
+    graph = report("graph", write(tmp_path, *chain, port(11, "v0", 2)), preexec_fn=capped)
+    assert shapes(graph)["v30000"] == [2]
+
+
+def test_nesting_past_the_limit(tmp_path):
+    inner = b""
+    for level in range(300):
+        inner = node("Loop", "x x x", f"y{level}", subgraph("body", inner))
+    assert "nest past the limit" in refusal("summary", write(tmp_path, inner, port(11, "x")))
+
+
+def test_calls_that_would_never_end(tmp_path):
+    """Each function calls the next twice, and the last calls the first."""
+    functions = b""
+    for i in range(60):
+        callee = f"f{(i + 1) % 60}"
+        calls = node(callee, "a", "b", number=7) + node(callee, "b", "c", number=7)
+        functions += field(25, field(1, f"f{i}"), field(4, "a"), field(5, "c"), calls)
+    path = write(tmp_path, node("f0", "x", "y"), port(11, "x", 1), after=functions)
+    assert shapes(report("graph", path, preexec_fn=capped))["y"] is None
