@@ -12,13 +12,13 @@ from onnx_cases import saved
 RUNS = [{"h": 9, "w": 12}, {"h": 16, "w": 13}, {"h": 31, "w": 10}]
 
 
-def window(rng, transposed=False):
+def window(rng):
     def pair(low, high):
         return [rng.randint(low, high) for _ in range(2)]
 
     options = {"kernel_shape": pair(2, 4), "strides": pair(1, 3)}
     if rng.random() < 0.3:
-        options["strides"] = pair(1, 2) if transposed else options["strides"]
+        options["strides"] = pair(1, 2)  # onnxruntime refuses a stride above the kernel here
         return options | {"auto_pad": rng.choice(["SAME_UPPER", "SAME_LOWER", "VALID"])}
     return options | {"pads": pair(0, 1) + pair(0, 1), "dilations": pair(1, 2)}
 
@@ -29,7 +29,7 @@ def conv(rng):
 
 
 def conv_transpose(rng):
-    options = window(rng, transposed=True)
+    options = window(rng)
     return "ConvTranspose", [np.zeros((2, 3, *options["kernel_shape"]), np.float32)], options
 
 

@@ -133,12 +133,11 @@ static void rule_loop(Call *call) {
         return;
     Sizes scalar = sizes_unknown(0), flag = has_input(call, 1) ? shape_of(input(call, 1)) : scalar;
     give(call, body, 0, fact_new(inference, DTYPE(I64), &scalar, NULL));
-    give(call, body, 1,
-         fact_new(inference, DTYPE(BOOL), &flag, has_input(call, 1) ? &SIZES(NUMBER(1)) : NULL));
+    give(call, body, 1, fact_new(inference, DTYPE(BOOL), &flag, &SIZES(NUMBER(1))));
     Cost cost = settle(call, (Carried){body, count, 2, 2, 1});
     const Fact *again = result(call, body, 0);
     bool goes_on = again->items && again->count == 1 && size_is(again->items[0], 1);
-    bool counted = !has_input(call, 1) || (goes_on && size_is(scalar_input(call, 1), 1));
+    bool counted = goes_on && (!has_input(call, 1) || size_is(scalar_input(call, 1), 1));
     Size times = counted ? size_max(call->algebra, scalar_input(call, 0), NUMBER(0)) : UNKNOWN;
     for (int i = count; i < call->op->outputs.count; i++)
         put_stacked(call, i, result(call, body, 1 + i), times, 0);

@@ -1,6 +1,8 @@
 /* NodeProto. */
 #include "formats/onnx/reading.h"
 
+#define LIMIT_ATTRIBUTES 1000 /* attributes of an ONNX node */
+
 static bool is_weight(const Array *array, const char *name) {
     bool indexes =
         array->dtype == DTYPE(I64) || array->dtype == DTYPE(I32) || array->dtype == DTYPE(BOOL);
@@ -31,6 +33,11 @@ static void define_outputs(Reading *reading, Op *op) {
 
 static void read_attributes(Reading *reading, Op *op) {
     const Graph *graph = reading->model->graph;
+    if (reading->attributes.count > LIMIT_ATTRIBUTES) {
+        onnx_problem(reading, "node '%s' is over the limit of %d attributes", op_title(graph, op),
+                     LIMIT_ATTRIBUTES);
+        reading->attributes.count = LIMIT_ATTRIBUTES;
+    }
     Attribute *attributes = arena_array(reading->arena, Attribute, reading->attributes.count);
     TensorProto proto = {0};
     for (int i = 0; i < reading->attributes.count; i++)

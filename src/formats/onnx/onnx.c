@@ -123,6 +123,9 @@ static void describe_graph(Reading *reading, const Contents *contents) {
     meta_add_int(arena, reading->metadata, "ops", graph->ops.count);
     if (contents->functions.count)
         meta_add_int(arena, reading->metadata, "functions", contents->functions.count);
+    if (!contents->opsets && !reading->wire->faults)
+        model_add_note(reading->model, "%s: it names no opset, so the latest is assumed",
+                       reading->load->bytes->name);
     if (contents->training_infos)
         model_add_note(reading->model, "%s: its training graphs are not shown",
                        reading->load->bytes->name);
@@ -207,7 +210,9 @@ static bool load_file(Load *load, Error *error) {
         .wire = wire_new(load->bytes),
         .error = error,
         .root = model_add_module(model, arena_substring(arena, load->prefix, prefix - !!prefix)),
-        .metadata = meta_group(arena, load->metadata, "onnx")};
+        .metadata = meta_group(
+            arena, load->metadata,
+            meta_find(load->metadata, "onnx") ? text_after_last(load->bytes->name, '/') : "onnx")};
     /* A model has one graph. That of a further file serves only to place its weights. */
     Graph *earlier = model->graph;
     model->graph = NULL;
