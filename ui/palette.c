@@ -6,7 +6,7 @@
 #include <math.h>
 
 enum { BLACK, RED, GREEN, MAGENTA = 5, CYAN };
-enum { STEPS = 8, BEYOND = STEPS + 1, INK = 16, CURSOR = 231 };
+enum { STEPS = 8, BEYOND = STEPS + 1, INK = 16, EXACTLY_ZERO = 232, CURSOR = 231 };
 
 /* From zero to the limit, then beyond it. Brightness rises with magnitude on both sides, and every
  * cell is painted, so the terminal's own background does not matter. */
@@ -14,8 +14,8 @@ static const struct {
     int of_256[BEYOND + 1], of_8;
     char glyphs[BEYOND + 2];
 } sides[2] = {
-    {{234, 52, 88, 124, 160, 166, 202, 208, 214, 227}, RED, " ..++**##@"},
-    {{234, 17, 18, 19, 25, 26, 32, 33, 39, 123}, CYAN, " ,,--==%%W"},
+    {{235, 238, 95, 131, 167, 173, 209, 215, 222, 226}, RED, " ..++**##@"},
+    {{235, 238, 60, 61, 68, 74, 75, 117, 153, 51}, CYAN, " ,,--==%%W"},
 };
 
 static const struct Mark {
@@ -34,6 +34,8 @@ static int step_of(const Pool *pool, double value) {
 }
 
 static int colour_of(const Pool *pool, const Peak *peak) {
+    if (peak && peak->value == 0)
+        return EXACTLY_ZERO;
     return peak ? sides[peak->value < 0].of_256[step_of(pool, peak->value)] : NONE;
 }
 

@@ -1,17 +1,12 @@
 /* A plane as a picture. A job pools the values in view; until it has, the last picture stays, with
  * its own labels and legend. */
-#include "base/number.h"
 #include "ui/palette.h"
+#include "ui/picture.h"
 #include "ui/plane_view.h"
 
 /* At zoom level n a cell covers at most 2^n values each way; below 0, a value takes 2^-n pixels. */
 enum { CLOSEST = -2, WHOLE = 62 };
-enum { LARGEST_PIXELS = 12, LABEL_ROWS = 3, LABEL_GAP = 5 };
-
-typedef struct {
-    Pool pool;
-    int pixels[2]; /* that a cell takes */
-} Picture;
+enum { LARGEST_PIXELS = 12 };
 
 typedef struct {
     PlaneView view;
@@ -22,7 +17,6 @@ typedef struct {
     int zoom;
     Spot corner;     /* in cells */
     int64_t arrival; /* where a move left the cursor, to go on to its cell's peak; or NONE */
-    Rect canvas;
 } Heatmap;
 
 typedef struct {
@@ -74,31 +68,18 @@ static Plane plane_of(const Heatmap *map) {
     return plane_view_plane(&map->view, fold);
 }
 
-/* Labels lie above it and on its left, and the legend below. */
-static Rect canvas_of(const Heatmap *map, const Plane *plane) {
-    Rect area = map->view.area;
-    rect_take_top(&area, area.height > 2);
-    rect_take_bottom(&area, area.height > 1);
-    rect_take_right(&area, 1);
-    long long last = plane_label(plane, DOWN, plane->sizes[DOWN] - 1);
-    rect_take_left(&area, snprintf(NULL, 0, "%lld ", last));
-    return area;
-}
-
 /* The picture at this zoom, without its region. `page` is how many cells fit. */
 static Picture scale_picture(const Heatmap *map, int zoom, int64_t *page) {
     Picture picture = {.pool.plane = plane_of(map)};
-    Rect canvas = canvas_of(map, &picture.pool.plane);
+    Rect canvas = picture_canvas(&picture.pool.plane, map->view.area);
     int64_t room[2] = {MAX(canvas.height * palette_rows(), 1), MAX(canvas.width, 1)};
     for (int i = DOWN; i <= ACROSS; i++) {
         int64_t size = picture.pool.plane.sizes[i];
-        bool tall = i == DOWN && palette_rows() == 1; /* such a pixel is as tall as two are wide */
-        int64_t pixels = MAX(MIN(room[i] / size, LARGEST_PIXELS), INT64_C(1) << MAX(-zoom, 0));
-        pixels =
-            CLAMP(tall && zoom < 0 ? MAX(pixels / 2, MIN(room[i] / size, LARGEST_PIXELS)) : pixels,
-                  1, room[i]);
-        picture.pixels[i] =
-            (int)(i == DOWN && pixels > 1 ? pixels - pixels % palette_rows() : pixels);
+        /* Pixels come in whole characters, once a value takes more than one. */
+        int64_t in_character = i == DOWN ? palette_rows() : 1;
+        int64_t magnified = (INT64_C(1) << MAX(-zoom, 0)) * in_character / (i == DOWN ? 2 : 1);
+        int64_t pixels = CLAMP(MAX(MIN(room[i] / size, LARGEST_PIXELS), magnified), 1, room[i]);
+        picture.pixels[i] = (int)MAX(pixels - pixels % in_character, 1);
         picture.pool.per[i] = MIN(ceil_div(size, room[i]), INT64_C(1) << MAX(zoom, 0));
         page[i] = room[i] / picture.pixels[i];
     }
@@ -145,90 +126,6 @@ static void settle_cursor(Heatmap *map) {
     }
 }
 
-static const Peak *peak_at(const Picture *picture, int down, int across) {
-    int row = down / picture->pixels[DOWN], column = across / picture->pixels[ACROSS];
-    if (row >= picture->pool.cells[DOWN] || column >= picture->pool.cells[ACROSS])
-        return NULL;
-    const Peak *peak = pool_peak(&picture->pool, row, column);
-    return peak->position == NONE ? NULL : peak;
-}
-
-/* `cursor` is a pixel. */
-static void draw_pixels(const Heatmap *map, Spot cursor) {
-    const Picture *picture = &map->picture;
-    int rows = palette_rows();
-    for (int y = 0; y < map->canvas.height; y++)
-        for (int x = 0; x < map->canvas.width; x++) {
-            bool here = x == cursor.at[ACROSS] && y == cursor.at[DOWN] / rows;
-            palette_put(&picture->pool, map->canvas.x + x, map->canvas.y + y,
-                        peak_at(picture, y * rows, x), peak_at(picture, y * rows + rows - 1, x),
-                        here << (here ? cursor.at[DOWN] % rows : 0));
-        }
-}
-
-static long long label_of(const Pool *pool, int direction, int cell) {
-    return plane_label(&pool->plane, direction,
-                       pool->region.start[direction] + cell * pool->per[direction]);
-}
-
-static void draw_row_labels(const Heatmap *map, Spot cursor) {
-    const Picture *picture = &map->picture;
-    Rect gutter = {map->view.area.x, map->canvas.y, map->canvas.x - map->view.area.x,
-                   map->canvas.height};
-    Line line = {0};
-    for (int y = 0, next = 0; y < gutter.height; y++, line_clear(&line)) {
-        int pixel = y * palette_rows(), row = pixel / picture->pixels[DOWN];
-        if (y >= next && pixel % picture->pixels[DOWN] == 0 && row < picture->pool.cells[DOWN]) {
-            line_addf(&line, STYLE_DIM, "%*lld", MAX(gutter.width - 1, 0),
-                      label_of(&picture->pool, DOWN, row));
-            next = y + (picture->pixels[DOWN] > palette_rows() ? 1 : LABEL_ROWS);
-        }
-        if (cursor.at[DOWN] != NONE && y == cursor.at[DOWN] / palette_rows())
-            line_add_right(&line, STYLE_ACCENT, "▸", gutter.width);
-        terminal_put(gutter, y, &line, LOOK_NORMAL);
-    }
-    line_free(&line);
-}
-
-/* The cursor's mark takes the place of a label that it would cut. */
-static void draw_column_labels(const Heatmap *map, Spot cursor) {
-    const Picture *picture = &map->picture;
-    const Pool *pool = &picture->pool;
-    Rect row = {map->canvas.x, map->view.area.y, map->canvas.width,
-                map->canvas.y - map->view.area.y};
-    const char *sign = plane_is_folded(&pool->plane) ? "+" : "";
-    int widest = snprintf(NULL, 0, "%s%lld", sign, (long long)pool->plane.sizes[ACROSS] - 1);
-    int pixels = picture->pixels[ACROSS], mark = (int)cursor.at[ACROSS];
-    int stride = pixels > widest + 1 ? 1 : (int)ceil_div(widest + LABEL_GAP, pixels);
-    Line line = {0};
-    for (int column = 0; column < pool->cells[ACROSS]; column += stride, line_clear(&line)) {
-        int x = column * pixels;
-        line_addf(&line, STYLE_DIM, "%s%lld", sign, label_of(pool, ACROSS, column));
-        if (x + line.width <= row.width && (mark < x || mark >= x + line.width))
-            terminal_put((Rect){row.x + x, row.y, line.width, row.height}, 0, &line, LOOK_NORMAL);
-    }
-    line_add(&line, STYLE_ACCENT, "▾");
-    if (mark != NONE && mark < row.width)
-        terminal_put((Rect){row.x + mark, row.y, 1, row.height}, 0, &line, LOOK_NORMAL);
-    line_free(&line);
-}
-
-static void draw_legend(const Heatmap *map) {
-    const Pool *pool = &map->picture.pool;
-    Rect area = map->view.area, row = rect_take_bottom(&area, area.height > 1);
-    Line line = {0};
-    palette_put_legend(pool, &row);
-    rect_take_left(&row, 2);
-    if (pool->plane.array->dtype->repr == REPR_C128)
-        line_add_fact(&line, STYLE_DIM, "magnitudes");
-    if (pool->per[DOWN] * pool->per[ACROSS] > 1)
-        line_add_fact(&line, STYLE_DIM, "%slargest of %s×%s",
-                      row.width > 48 ? "each cell is the " : "",
-                      number_grouped(pool->per[DOWN]).text, number_grouped(pool->per[ACROSS]).text);
-    terminal_put(row, 0, &line, LOOK_NORMAL);
-    line_free(&line);
-}
-
 static void draw(Screen *screen, Rect area) {
     Heatmap *map = (Heatmap *)screen;
     settle_cursor(map);
@@ -239,16 +136,8 @@ static void draw(Screen *screen, Rect area) {
         tensor_draw_error(map->view.area, &map->error);
     if (map->failed || !map->picture.pool.peaks)
         return;
-    map->canvas = canvas_of(map, &map->picture.pool.plane);
-    Spot cursor;
-    bool found = find_cursor(map, &cursor);
-    for (int i = DOWN; i <= ACROSS; i++)
-        cursor.at[i] =
-            found ? cursor.at[i] * map->picture.pixels[i] + (map->picture.pixels[i] - 1) / 2 : NONE;
-    draw_pixels(map, cursor);
-    draw_row_labels(map, cursor);
-    draw_column_labels(map, cursor);
-    draw_legend(map);
+    Spot cell;
+    picture_draw(&map->picture, map->view.area, find_cursor(map, &cell) ? &cell : NULL);
 }
 
 static bool same_scale(const Picture *a, const Picture *b) {
@@ -302,22 +191,16 @@ static bool act(Screen *screen, Action action) {
     return true;
 }
 
-/* A character may hold two cells: a click takes the larger, and a second one zooms in. */
+/* A second click zooms in. */
 static void click(Screen *screen, int x, int y) {
     Heatmap *map = (Heatmap *)screen;
-    if (map->failed || !rect_holds(map->canvas, x, y))
+    if (map->failed || !map->picture.pool.peaks)
         return;
-    Peak peak = {0, NONE};
-    for (int half = 0; half < palette_rows(); half++) {
-        const Peak *own =
-            peak_at(&map->picture, (y - map->canvas.y) * palette_rows() + half, x - map->canvas.x);
-        if (own)
-            peak_offer(&peak, *own);
-    }
-    if (peak.position == map->view.viewed->cursor)
+    int64_t position = picture_position_at(&map->picture, map->view.area, x, y);
+    if (position == map->view.viewed->cursor)
         zoom(map, -1);
-    else if (peak.position != NONE)
-        map->view.viewed->cursor = peak.position;
+    else if (position != NONE)
+        map->view.viewed->cursor = position;
 }
 
 static void close_view(Screen *screen) {

@@ -8,7 +8,7 @@ enum { STEP_VALUES = 1 << 16 };
 
 /* A scale ends at the largest cell, or at HEADROOM times this quantile if that is less. */
 #define USUAL_QUANTILE 0.98
-#define HEADROOM 2
+#define HEADROOM 1.5
 
 /* Values are read in the array's own order: lines along `inner`, one after another along `outer`.
  * An item of the sweep is the band of lines that make one line of cells. */

@@ -4,7 +4,8 @@
 
 #include <math.h>
 
-enum { GUTTER = 8, WIDEST_BAR = 8, FEWEST_BAR_ROWS = 3, LABEL_ROWS = 4, TICK_COLUMNS = 12 };
+enum { GUTTER = 8, WIDEST_BAR = 8, FEWEST_BAR_ROWS = 3, AIRY_FROM_ROWS = 12 };
+enum { LABEL_ROWS = 4, TICK_COLUMNS = 12 };
 
 static const double trimmed_tails[CHART_TRIMS] = {0, 1e-5, 1e-4, 1e-3, 0.01, 0.05};
 
@@ -97,7 +98,7 @@ static void add_bars(const Chart *chart, int cursor, int row, int rows, Line *li
     bool labelled = !row || (row % LABEL_ROWS == 0 && chart->tallest >= rows && count);
     if (labelled)
         line_add_right(line, STYLE_DIM,
-                       (count < 1e5 ? number_grouped((int64_t)count) : number_scaled(count)).text,
+                       (chart->tallest < 1e5 ? number_grouped((int64_t)count) : number_scaled(count)).text,
                        GUTTER - 2);
     line_add_right(line, STYLE_DIM, labelled ? "┤" : "│", GUTTER);
     for (int i = 0; i < chart->count; i++) {
@@ -123,8 +124,7 @@ static int column_of(const Chart *chart, double value) {
     return NONE;
 }
 
-/* 1, 2 or 5 times a power of ten. */
-static double round_step(double least) {
+double chart_round_step(double least) {
     double power = pow(10, floor(log10(least)));
     return power * (least <= power ? 1 : least <= 2 * power ? 2 : least <= 5 * power ? 5 : 10);
 }
@@ -137,7 +137,7 @@ static Ticks choose_ticks(const Chart *chart) {
     int most = MAX(chart->count * chart->bar_width / TICK_COLUMNS, 2);
     bool powers = chart->options.scale == SCALE_LOG && high / low >= 100;
     double from = powers ? log10(low) : low, to = powers ? log10(high) : high;
-    double step = powers ? ceil((to - from) / most) : round_step(to / most - from / most);
+    double step = powers ? ceil((to - from) / most) : chart_round_step(to / most - from / most);
     Ticks ticks = {0};
     for (int i = 0; i <= most && step > 0; i++) {
         double tick = (ceil(from / step) + i) * step;
@@ -235,7 +235,7 @@ Page *chart_page(const Chart *chart, int cursor, int height) {
     Page *page = page_new(NULL);
     int rows = height;
     bool axis = spare(&rows, 2), bin = spare(&rows, 1), summary = spare(&rows, 2);
-    bool percentiles = spare(&rows, 2);
+    bool percentiles = spare(&rows, 2), airy = rows > AIRY_FROM_ROWS && spare(&rows, 1);
     if (summary || !chart->count) {
         add_summary(chart, page_add(page));
         add_scales(chart, page_add(page));
@@ -248,9 +248,11 @@ Page *chart_page(const Chart *chart, int cursor, int height) {
         add_bars(chart, cursor, row, rows, page_add(page));
     if (axis)
         add_axis(chart, cursor, page);
-    if (percentiles)
-        add_percentiles(chart, page);
     if (bin)
         add_bin(chart, cursor, page_add(page));
+    if (airy)
+        page_add(page);
+    if (percentiles)
+        add_percentiles(chart, page);
     return page;
 }
