@@ -63,6 +63,16 @@ static void put_glyph(const Pool *pool, int x, int y, double value, const struct
     }
 }
 
+/* Many fonts leave a gap above the upper half block, so it serves only where there is no lower. */
+static void put_halves(int x, int y, int upper, int lower) {
+    if (upper == lower)
+        terminal_put_cell(x, y, " ", NONE, upper);
+    else if (lower == NONE)
+        terminal_put_cell(x, y, "▀", upper, NONE);
+    else
+        terminal_put_cell(x, y, "▄", lower, upper);
+}
+
 void palette_put(const Pool *pool, int x, int y, const Peak *top, const Peak *bottom, int cursor) {
     if (!top)
         return;
@@ -72,11 +82,12 @@ void palette_put(const Pool *pool, int x, int y, const Peak *top, const Peak *bo
     } else if (mark) {
         terminal_put_cell(x, y, mark->glyph, INK, cursor ? CURSOR : mark->of_256);
     } else if (cursor && top == bottom) {
-        terminal_put_cell(x, y, unicode_available() ? "●" : "+", CURSOR, colour_of(pool, top));
+        terminal_put_cell(x, y, unicode_available() ? "●" : "+",
+                          step_of(pool, top->value) > STEPS / 2 ? INK : CURSOR,
+                          colour_of(pool, top));
     } else {
-        int upper = cursor & 1 ? CURSOR : colour_of(pool, top);
-        int lower = cursor & 2 ? CURSOR : colour_of(pool, bottom);
-        terminal_put_cell(x, y, unicode_available() ? "▀" : " ", upper, lower);
+        put_halves(x, y, cursor & 1 ? CURSOR : colour_of(pool, top),
+                   cursor & 2 ? CURSOR : colour_of(pool, bottom));
     }
 }
 

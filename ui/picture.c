@@ -4,7 +4,7 @@
 #include "report/chart.h"
 #include "ui/palette.h"
 
-enum { LABEL_ROWS = 2, LABEL_GAP = 3 };
+enum { LABEL_ROWS = 3, LABEL_GAP = 3 };
 
 Rect picture_canvas(const Plane *plane, Rect area) {
     rect_take_top(&area, area.height > 2);
@@ -76,7 +76,7 @@ static void draw_row_labels(const Picture *picture, Rect gutter, int cursor) {
     int rows = palette_rows(), pixel;
     long long label;
     char text[24];
-    Ticks ticks = ticks_of(picture, DOWN, LABEL_ROWS * rows);
+    Ticks ticks = ticks_of(picture, DOWN, picture->pixels[DOWN] > 1 ? rows : LABEL_ROWS * rows);
     while (next_tick(picture, DOWN, &ticks, &label, &pixel)) {
         int length = snprintf(text, sizeof text, "%lld", label);
         put_word(gutter, gutter.width - 1 - length, pixel / rows, STYLE_DIM, text);

@@ -66,6 +66,24 @@ static void forget(HealthScreen *screen) {
     screen->health = NULL;
 }
 
+/* A row that is cut short is written out below the list, if there is room. */
+static void draw_whole_finding(const List *list) {
+    Outline *outline = list->outline;
+    Rect room = list->rows;
+    Line line = {0};
+    outline->width = 0;
+    outline->ops->line(outline, list_node(list), &line);
+    outline->width = MAX(room.width, 1);
+    Page *page = page_new(NULL);
+    if (line.width > room.width)
+        page_add_wrapped(page, STYLE_DIM, text_string(&line.text), outline->width);
+    rect_take_top(&room, outline->rows.count + 1);
+    for (int row = 0; row < page->entries.count; row++)
+        terminal_put(room, row, &page->entries.items[row].line, LOOK_NORMAL);
+    outline_free(&page->outline);
+    line_free(&line);
+}
+
 static void draw(Screen *own, Rect area) {
     static const JobOps ops = {"checking", run, deliver, NULL, done};
     HealthScreen *screen = (HealthScreen *)own;
@@ -81,6 +99,8 @@ static void draw(Screen *own, Rect area) {
         waiting_draw_outdated(&area);
     screen->list.paneless = area.width < PANE_FROM_WIDTH;
     list_draw(own, area);
+    if (screen->list.outline)
+        draw_whole_finding(&screen->list);
 }
 
 static bool act(Screen *own, Action action) {

@@ -201,7 +201,7 @@ static void add_bin(const Chart *chart, int cursor, Line *line) {
 static void add_percentiles(const Chart *chart, Page *page) {
     const Stats *stats = histogram_stats(chart->histogram);
     Digits figures[COUNT_OF(marks)];
-    int width = 0;
+    int widths[COUNT_OF(marks)], by_rank[COUNT_OF(marks)] = {0};
     for (int i = 0; i < COUNT_OF(marks); i++) {
         Percentile found = histogram_percentile(chart->histogram, marks[i].fraction);
         /* Noise on top of a large value needs more digits. */
@@ -210,16 +210,19 @@ static void add_percentiles(const Chart *chart, Page *page) {
             narrow ? edge_text(found.value, stats->max - stats->min) : stats_figure(found.value);
         snprintf(figures[i].text, sizeof figures[i].text, "%s%.40s", found.exact ? "" : "≈",
                  digits.text);
-        width = MAX(width, MAX(text_columns(figures[i].text), (int)strlen(marks[i].title)) + 2);
+        widths[i] = MAX(text_columns(figures[i].text), (int)strlen(marks[i].title)) + 2;
+        by_rank[marks[i].rank] += widths[i];
     }
-    int ranks = ((chart->width + 1) / width - 3) / 2;
+    int rank = 0;
+    for (int used = by_rank[0]; by_rank[rank + 1] && used + by_rank[rank + 1] <= chart->width + 1;)
+        used += by_rank[++rank];
     for (int row = 0; row < 2; row++) {
         Line *line = page_add(page);
         for (int i = 0, column = 0; i < COUNT_OF(marks); i++)
-            if (marks[i].rank <= MAX(ranks, 0)) {
-                line_pad(line, width * column++);
-                line_add(line, row ? STYLE_PLAIN : STYLE_DIM,
-                         row ? figures[i].text : marks[i].title);
+            if (marks[i].rank <= rank) {
+                line_add_right(line, row ? STYLE_PLAIN : STYLE_DIM,
+                               row ? figures[i].text : marks[i].title, column + widths[i] - 2);
+                column += widths[i];
             }
     }
 }
