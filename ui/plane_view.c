@@ -70,10 +70,9 @@ static void deliver_probe(Job *job) {
     PlaneView *view = job->owner;
     view->probed = ((ProbeJob *)job)->position;
     line_clear(&view->element);
-    if (job->ok)
-        line_add_line(&view->element, &((ProbeJob *)job)->line);
-    else
-        line_add(&view->element, STYLE_ERROR, job->error.text);
+    line_add_line(&view->element, &((ProbeJob *)job)->line);
+    if (!job->ok)
+        line_add(&view->element, STYLE_ERROR, "could not be read");
 }
 
 static void probe_done(Job *job) {

@@ -97,9 +97,10 @@ static void add_bars(const Chart *chart, int cursor, int row, int rows, Line *li
     double count = round(chart->options.log_counts ? expm1(part * log1p(tallest)) : part * tallest);
     bool labelled = !row || (row % LABEL_ROWS == 0 && chart->tallest >= rows && count);
     if (labelled)
-        line_add_right(line, STYLE_DIM,
-                       (chart->tallest < 1e5 ? number_grouped((int64_t)count) : number_scaled(count)).text,
-                       GUTTER - 2);
+        line_add_right(
+            line, STYLE_DIM,
+            (chart->tallest < 1e5 ? number_grouped((int64_t)count) : number_scaled(count)).text,
+            GUTTER - 2);
     line_add_right(line, STYLE_DIM, labelled ? "┤" : "│", GUTTER);
     for (int i = 0; i < chart->count; i++) {
         double fill = height_of(chart, chart->bins[i].count) * rows - (rows - 1 - row);

@@ -86,26 +86,28 @@ static bool add_bits(Line *line, const Array *array, int64_t position, const Dec
             add_code(line, dtype, code);
     } else if (one_number) {
         ok = array->reader->ops->stored(array, position, 1, &code, error);
-        add_code(line, dtype, code);
+        if (ok)
+            add_code(line, dtype, code);
     } else {
         uint8_t *block = mem_array(uint8_t, dtype->block_bytes);
         ok = array->reader->ops->stored(array, position - position % dtype->block_elements,
                                         dtype->block_elements, block, error);
-        add_block(line, dtype, position, block);
+        if (ok)
+            add_block(line, dtype, position, block);
         free(block);
     }
     return ok;
 }
 
 bool element_describe(Line *line, const Array *array, int64_t position, Error *error) {
+    Text text = {0};
+    describe_position(&text, array, position);
+    line_addf(line, STYLE_SHAPE, "%s  ", text_string(&text));
+    text_free(&text);
     Decoded value = {0};
     if (!array_read_run(array, position, 1, &value, error))
         return false;
     Repr repr = array->dtype->repr;
-    Text text = {0};
-    describe_position(&text, array, position);
-    line_addf(line, STYLE_SHAPE, "%s  ", text_string(&text));
-    text_clear(&text);
     repr_add_exact(&text, repr, &value, 0);
     bool broken = repr_is_floating(repr) && !isfinite(repr_real(repr, &value, 0));
     line_add(line, broken ? STYLE_ERROR : STYLE_BOLD, text_string(&text));

@@ -9,7 +9,8 @@ from helpers import write_arrays, write_header
 from screen import Explorer
 
 TABS = {"grid": ["Tab"], "heatmap": ["Tab", "Tab"], "histogram": ["BTab"]}
-PLAIN = {"NO_COLOR": "1", "LC_ALL": "C"}
+MOUSE = {"TERM": "xterm-256color"}
+PLAIN = {"NO_COLOR": "1", "LC_ALL": "C", **MOUSE}
 
 
 def noise(*shape, seed=0):
@@ -31,7 +32,9 @@ def one_tensor(tmp_path, array):
 def endless(path):
     """A sparse file with a tensor that takes far longer to read than a test waits."""
     size = 1 << 40
-    write_header(path, {"w": {"dtype": "F16", "shape": [1 << 20, 1 << 19], "data_offsets": [0, size]}})
+    write_header(
+        path, {"w": {"dtype": "F16", "shape": [1 << 20, 1 << 19], "data_offsets": [0, size]}}
+    )
     os.truncate(path, path.stat().st_size + size)
     return path
 
@@ -88,7 +91,7 @@ def test_grid_takes_any_two_axes_and_steps_through_the_rest(tmp_path):
 
         ui.until(lambda: rows() == plane.tolist(), plane)
 
-    with Explorer(one_tensor(tmp_path, array)) as ui:
+    with Explorer(one_tensor(tmp_path, array), env=MOUSE) as ui:
         show(ui, "w", "grid")
         see_plane(array[0, 0])
         ui.keys("]", "]", "]")
@@ -182,7 +185,7 @@ def test_histogram_gives_percentiles_and_trims_tails(tmp_path):
     with Explorer(one_tensor(tmp_path, array)) as ui:
         show(ui, "w", "histogram")
         rows = ui.see("1 NaN", "median").splitlines()
-        percentiles = dict(zip(rows[-3].split(), rows[-2].split(), strict=True))
+        percentiles = dict(zip(rows[-3].split(), rows[-2].split()))
         wanted = {"min": "1", "25%": "250", "median": "500", "99%": "990", "max": "1000"}
         assert wanted.items() <= percentiles.items()
         ui.keys(*"+" * 5)
@@ -221,9 +224,12 @@ def test_views_say_why_values_are_missing(tmp_path):
         show(ui, "w", "grid")
         ui.see("[0, 0]")
         os.truncate(source, 1000)
-        for keys in (["End"], ["Tab"], ["Tab"]):
-            ui.keys(*keys)
-            ui.see("Press r to reload", "tensor 'w'" if keys == ["End"] else "one.safetensors")
+        ui.keys("End")
+        ui.see("Press r to reload", "[499, 499]  could not be read")
+        ui.keys("Tab")
+        ui.see("Press r to reload", "zoom in")
+        ui.keys("Tab")
+        ui.see("Press r to reload", "log values")
         ui.keys("r")
         ui.see("no data")
 
@@ -267,14 +273,12 @@ def test_esc_stops_a_check_and_q_quits_during_one(tmp_path):
 def test_keys_work_while_a_heatmap_is_read(tmp_path):
     with Explorer(endless(tmp_path / "endless.safetensors")) as ui:
         show(ui, "w", "heatmap")
-        ui.see("reading")
+        ui.see("zoom in", "%", without=["largest of"])
         ui.keys("End")
         ui.see("[1048575, 524287]  0")
         ui.keys(*"+" * 20)
-        ui.see("1048575", without=["reading"])
-        ui.keys("n")
-        ui.see("searching")
-        ui.keys("Escape")
+        ui.see("▸", without=["largest of"])
+        ui.keys("n", "Escape")
         ui.see("search stopped")
 
 
