@@ -40,18 +40,19 @@ static void hold(Follower *follower, LiveEvent event) {
     }
 }
 
+/* It ends early if the process breaks on the way. */
 static void step(Follower *follower, LiveEvent event) {
     Control *control = (Control *)follower;
     const LiveStatus *status = &follower->state->process.status;
-    if (status->stop_at == NONE) {
-        follower_fail(follower, "the process is not paused; hold it with tenscope pause");
-    } else if (event == LIVE_CONNECTED) {
+    const LiveStatus *held = &held_process(follower)->status;
+    if (event == LIVE_CONNECTED && status->stop_at != NONE) {
         control->goal = capped_add(status->stop_at, control->steps);
+        control->told = held->fault.step;
         live_watch_step(follower->watch, control->steps);
+    } else if (status->stop_at == NONE) {
+        follower_fail(follower, "the process is not paused; hold it with tenscope pause");
     } else if ((live_watch_is_paused(follower->watch) && status->step >= control->goal) ||
-               (held_process(follower)->status.phase == LIVE_BROKEN &&
-                held_process(follower)->status.stop_at <= held_process(follower)->status.step &&
-                event == LIVE_CHANGED)) {
+               (held->phase == LIVE_BROKEN && held->fault.step != control->told)) {
         follower_say(follower, held_process(follower), "");
         follower_finish(follower, STATUS_FINE);
     }

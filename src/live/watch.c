@@ -210,22 +210,28 @@ static void take_frame(Peer *peer, const cJSON *json) {
     }
 }
 
-static void on_readable(uv_poll_t *poll, int result, int events) {
-    (void)events;
-    Peer *peer = (Peer *)poll;
-    Error error;
-    bool ok = result < 0 ? fail(&error, "%s", uv_strerror(result)) : link_fill(&peer->link, &error);
-    for (bool more = ok; more && !uv_is_closing((uv_handle_t *)poll);) {
+static bool take_frames(Peer *peer, Error *error) {
+    bool ok = true;
+    for (bool more = true; more && !uv_is_closing((uv_handle_t *)peer);) {
         Arena arena = {0};
         Frame frame;
-        ok = link_take(&peer->link, &arena, &frame, &error);
+        ok = link_take(&peer->link, &arena, &frame, error);
         more = ok && frame.size;
         if (more)
             take_frame(peer, frame.json);
         arena_free(&arena);
     }
-    if (!ok)
+    return ok;
+}
+
+static void on_readable(uv_poll_t *poll, int result, int events) {
+    (void)events;
+    Peer *peer = (Peer *)poll;
+    Error error;
+    if (!link_fill(&peer->link, &error) || !take_frames(peer, &error))
         lose(peer, &error);
+    else if (result < 0 && !uv_is_closing((uv_handle_t *)poll))
+        uv_poll_start(poll, UV_READABLE, on_readable); /* its last words come before the error */
 }
 
 /* Connecting. */

@@ -73,6 +73,8 @@ def _run(name: str, is_module: bool) -> None:
     """As Python would: in a __main__ that lasts, for the sake of pickle and multiprocessing."""
     program: Any = types.ModuleType("__main__")
     program.__builtins__ = builtins
+    if sys.version_info < (3, 14):
+        program.__annotations__ = {}
     sys.modules["__main__"] = program
     if is_module:
         vars(runpy)["_run_module_as_main"](name)

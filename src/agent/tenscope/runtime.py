@@ -25,18 +25,18 @@ def start(settings: Settings) -> Agent:
     return agent
 
 
-def _stop(in_child: bool) -> None:
+def stop(in_child: bool = False) -> None:
     """A child, such as a DataLoader's worker, must touch no lock: its parent may have held it."""
     global agent, _server
     with Contained("stopping"):
         if agent and _server:
-            agent.unhook()
             if in_child:
                 _server.abandon()
             else:
                 _server.close()
+            agent.unhook()
     agent = _server = None
 
 
-atexit.register(_stop, False)
-os.register_at_fork(after_in_child=lambda: _stop(True))
+atexit.register(stop)
+os.register_at_fork(after_in_child=lambda: stop(in_child=True))

@@ -144,11 +144,12 @@ class Recorder(Probe):
         if call.backward:
             self._in_model = False
             return bool(self._ops)
-        if call.module in self._modules:
+        inputs = call.inputs()
+        trained = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)
+        if trained or call.module in self._modules:
             self._in_model = True
-        elif not self._in_model and torch.is_grad_enabled():
-            self._in_model = any(tensor.requires_grad for tensor in call.inputs())
-        return self._in_model
+            return True
+        return self._in_model and any(self._memory_and_view(one)[0].views for one in inputs)
 
     def op_started(self, call: Call) -> None:
         """Inputs are named first, since an op may change their shapes."""

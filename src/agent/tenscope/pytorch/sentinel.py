@@ -142,11 +142,12 @@ class Sentinel(Probe):
             return True
         if any(high == math.inf and excused(tensor) for tensor, (_, high) in inputs):
             return True
-        lowest = [
-            low <= torch.finfo(t.dtype).min for t, (low, _) in inputs if t.is_floating_point()
-        ]
-        negated = any(low == -math.inf for _, (low, _) in inputs)
-        return any(lowest) and (span[1] < math.inf or negated)  # a mask, added or subtracted
+        if span[1] == math.inf:
+            return any(low == -math.inf for _, (low, _) in inputs)  # a mask, turned round
+        lows = [(low, t.dtype) for t, (low, _) in inputs if t.is_floating_point()]
+        if lows and call.op.overloadpacket.__name__.startswith("add") and not call.backward:
+            lows += [(n, lows[0][1]) for _, n in call.arguments if isinstance(n, float)]
+        return any(low <= torch.finfo(dtype).min for low, dtype in lows)  # a mask, passed on
 
     def _module_of(self, call: Call, inputs: list[Any]) -> tuple[str | None, str | None]:
         """The one that runs, or else the one whose parameter, gradient or state the op takes."""

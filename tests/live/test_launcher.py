@@ -1,0 +1,84 @@
+import os
+
+import pytest
+from watched import until
+
+ECHO = """
+import atexit, os, pickle, sys
+
+class Own:
+    pass
+
+print(__name__, sys.argv, os.path.realpath(sys.path[0]), __file__, sorted(globals()))
+print("torch" in sys.modules, "numpy" in sys.modules)
+atexit.register(lambda: print(type(pickle.loads(pickle.dumps(Own())))))
+if "raise" in sys.argv:
+    raise ValueError("its own")
+sys.exit(7)
+"""
+
+
+@pytest.mark.parametrize(
+    "words, status",
+    [
+        (["train.py", "--listen", "-m", "--", "a b"], 7),
+        (["-m", "train", "--help"], 7),
+        (["train.py", "raise"], 1),
+    ],
+)
+def test_a_program_runs_as_it_would_alone(lab, words, status):
+    lab.write(ECHO)
+    alone = lab.python(*words).finish(status)
+    lines, errors = lab.python("-m", "tenscope", *words).finish(status)
+    banner, _, rest = errors.partition("\n")
+    assert "tenscope attach" in banner
+    assert (lines, rest) == alone
+
+
+def test_errors_of_the_agent_are_contained(lab):
+    script = """
+    import tenscope
+    tenscope.step(loss=1)
+    tenscope.watch(42)
+    tenscope.watch(lambda: 1 / 0)
+    print("ready")
+    input()
+    for _ in range(3):
+        tenscope.step(loss="no number")
+    print("done")
+    """
+    child = lab.python(lab.write(script))
+    child.line("ready")
+    assert "ZeroDivisionError" in lab.refusal("tree", "live:")
+    lab.wire(child.pid).ask("subscribe", samples=True)
+    child.tell()
+    lines, errors = child.finish()
+    assert lines == ["done"] and "Traceback" not in errors
+    assert errors.count("the run goes on") == 3
+
+
+def test_a_forked_child_leaves_the_agent_to_its_parent(lab):
+    script = """
+    import os, sys, tenscope
+    tenscope.watch({})
+    print("ready")
+    input()
+    if not os.fork():
+        tenscope.step()
+        sys.exit()
+    os.wait()
+    if not os.fork():
+        print("forked")
+    input()
+    """
+    child = lab.python(lab.write(script))
+    child.line("ready")
+    wire = lab.wire(child.pid)
+    wire.ask("pause")
+    child.tell()
+    child.line("forked")
+    assert os.listdir(lab.sockets) == [f"{child.pid}.sock"]
+    assert wire.status()["step"] == 0
+    child.kill()  # its own child lives on, and must hold no socket open
+    assert wire.receive() is None
+    until(lambda: lab.processes() == [])

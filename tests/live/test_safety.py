@@ -1,0 +1,192 @@
+"""Bad viewers against the agent, and bad agents against the viewer."""
+
+import contextlib
+import os
+import socket
+import struct
+
+import pytest
+from watched import TOKEN, Wire, frame, until
+
+HELLO = frame({"protocol": 1, "process": {"pid": 7}, "status": {"state": "running"}})
+TENSOR = {"path": "w", "dtype": "f32", "shape": [2]}
+STRUCTURE = frame({"document": {"tenscope": 1, "tensors": [TENSOR]}})
+
+
+def assert_unharmed(lab, child):
+    wire = lab.wire(child.pid)
+    wire.reach(wire.status()["step"] + 3)
+    assert wire.ask("stats", tensor="layer.bias")["settled"]
+    assert len(child.finish()[1].splitlines()) == 1
+
+
+def test_nonsense_closes_only_its_connection(lab, counter):
+    for nonsense in [
+        b"GET / HTTP/1.1\r\n\r\n",
+        struct.pack("<II", 2**32 - 1, 0),
+        frame({"op": "hello", "protocol": 1}, b"data"),
+        frame(b"\xff\xfe{"),
+        frame(b"[" * 60_000),
+        frame([]),
+        frame({"op": "structure"}),
+        frame({"op": "hello", "protocol": 2}),
+    ]:
+        wire = lab.dial(counter.pid)
+        wire.send(nonsense)
+        assert "error" in wire.receive() and wire.receive() is None
+    assert_unharmed(lab, counter)
+
+
+def test_bad_requests_are_refused(lab, counter):
+    wire = lab.wire(counter.pid)
+    windows = [None, [], [[0, 5, 1]], [[-1, 1, 1]], [[0, 1, 0]], [[0, 1.0, 1]], [[0, 2, 10**30]]]
+    for op, keys in [
+        *(("window", {"tensor": "layer.bias", "ranges": ranges}) for ranges in windows),
+        ("close", {}),
+        ("__init__", {}),
+        (["x"], {}),
+        ("stats", {"tensor": "layer.bias.__class__"}),
+        ("stats", {"tensor": {"a": 1}}),
+        ("capture", {"tensors": [None, 3]}),
+        ("pause", {"at": "now"}),
+        ("arm", {}),
+        ("record", {}),
+    ]:
+        assert list(wire.ask(op, **keys)) == ["error"], (op, keys)
+    assert_unharmed(lab, counter)
+
+
+def test_viewers_that_die_or_stop_reading_cost_nothing(lab, counter):
+    whole = frame({"op": "window", "tensor": "layer.weight", "ranges": [[0, 400, 1], [0, 1000, 1]]})
+    for sent in (whole[:11], whole, frame({"op": "capture", "tensors": ["*@grad"]})):
+        wire = lab.wire(counter.pid)
+        wire.send(sent)
+        wire.close()
+    deaf = lab.wire(counter.pid)
+    deaf.ask("subscribe", samples=True)
+    deaf.send(whole * 20)
+    lab.dial(counter.pid).send(b"\x01")
+    assert_unharmed(lab, counter)
+
+
+def test_events_wait_in_a_bounded_queue():
+    from tenscope.feed import MOST_EVENTS, Feed
+
+    feed, delivered = Feed(), []
+    for number in range(1000):
+        feed.put({"number": number})
+    feed.close()
+    feed.deliver(delivered.append, dict)
+    assert [event["number"] for event in delivered] == list(range(1000 - MOST_EVENTS, 1000))
+
+
+def test_connections_are_bounded(lab, counter):
+    wires = [lab.wire(counter.pid) for _ in range(64)]
+    assert "too many connections" in lab.refusal("tree", f"live:{counter.pid}")
+    for wire in wires:
+        wire.close()
+    until(lambda: lab.run("tree", "live:", status=None).returncode == 0)
+    assert_unharmed(lab, counter)
+
+
+def test_tcp_needs_the_token(lab, start_counter):
+    child = start_counter(TENSCOPE_LISTEN="0", TENSCOPE_TOKEN=TOKEN)
+    address = child.stderr.readline().split()[-1]
+    assert address.startswith("127.0.0.1:")
+    lab.run("stats", f"live:{address}", "layer.bias@grad", env={"TENSCOPE_TOKEN": TOKEN})
+    for token in ("", TOKEN[:-1], TOKEN + "é"):
+        assert "wrong token" in lab.refusal("tree", f"live:{address}", env={"TENSCOPE_TOKEN": token})
+    connection = socket.create_connection(("127.0.0.1", int(address.split(":")[1])))
+    with contextlib.closing(Wire(connection)) as wire:
+        assert "must be hello" in wire.ask("structure")["error"]
+
+
+def test_tcp_stays_closed_without_a_token(start_counter):
+    errors = start_counter(TENSCOPE_LISTEN="0", TENSCOPE_TOKEN="short").finish()[1]
+    assert "needs a TENSCOPE_TOKEN" in errors and "127.0.0.1" not in errors
+
+
+def test_a_folder_that_others_can_enter_is_refused(lab, start_counter):
+    lab.sockets.mkdir()
+    lab.sockets.chmod(0o755)
+    assert "no one else can enter" in start_counter().finish()[1]
+    assert "no one else can enter" in lab.refusal("ps")
+    assert not list(lab.sockets.iterdir())
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
+def test_another_user_is_turned_away(lab, counter):
+    path = lab.sockets / f"{counter.pid}.sock"
+    assert (lab.sockets.stat().st_mode & 0o777, path.stat().st_mode & 0o777) == (0o700, 0o600)
+    for opened in (lab.folder, lab.sockets, path):
+        opened.chmod(0o777)
+    with contextlib.closing(Wire(socket.socket(socket.AF_UNIX))) as wire:
+        os.seteuid(65534)
+        try:
+            wire.connection.connect(str(path))
+        finally:
+            os.seteuid(0)
+        assert "another user" in wire.receive()["error"]
+    lab.sockets.chmod(0o700)
+    os.chown(lab.sockets, 65534, -1)
+    assert "a folder of yours" in lab.refusal("ps")
+
+
+def test_a_killed_process_leaves_a_stale_socket(lab, start_counter):
+    child = start_counter()
+    viewer = lab.viewer("watch")
+    viewer.line("running")
+    child.kill()
+    assert "has ended" in viewer.finish(2)[1]
+    assert lab.processes() == []
+    assert "has ended" in lab.refusal("tree", f"live:{child.pid}")
+    successor = start_counter()
+    assert os.listdir(lab.sockets) == [f"{successor.pid}.sock"]
+
+
+@pytest.mark.parametrize(
+    "answers, message",
+    [
+        ({"hello": frame({"protocol": 2})}, "speaks protocol 2 and this viewer 1"),
+        ({"hello": frame({"protocol": 2, "error": "no"})}, "speaks protocol 2"),
+        ({"hello": b"HTTP/1.1 400 Bad Request\r\n"}, "over the size limit"),
+        ({"hello": frame(b"[1]")}, "no JSON object"),
+        ({}, "has ended"),
+        ({"hello": HELLO}, "has ended"),
+        ({"hello": HELLO, "structure": frame({"error": "a\x1b[2Jb"})}, "a\\x1b[2Jb"),
+        ({"hello": HELLO, "structure": frame({"document": 3})}, "live:7"),
+    ],
+)
+def test_a_bad_agent_gets_one_line(lab, answers, message):
+    lab.mock(answers)
+    assert message in lab.refusal("tree", "live:7")
+
+
+@pytest.mark.parametrize(
+    "keys, size, message",
+    [
+        ({}, 4, "other values"),
+        ({"corner": [1]}, 8, "other values"),
+        ({"counts": [-2]}, 8, "other values"),
+        ({"counts": [1]}, 4, "cannot be reached"),
+        ({"dtype": "i32"}, 8, "has changed"),
+        ({"shape": [2, 1]}, 8, "has changed"),
+    ],
+)
+def test_wrong_values_are_never_shown(lab, keys, size, message):
+    window = frame({**TENSOR, "corner": [0], "counts": [2], **keys}, bytes(size))
+    lab.mock({"hello": HELLO, "structure": STRUCTURE, "window": window})
+    assert message in lab.refusal("export", "live:7", "w", "-o", lab.folder / "w.npy")
+
+
+@pytest.mark.parametrize("keys", [{"count": 3}, {"nan": 5}, {"zeros": -1}, {"max_at": 2}])
+def test_impossible_statistics_are_refused(lab, keys):
+    stats = frame({**TENSOR, "stats": {"count": 2, "nan": 0, "inf": 0, "zeros": 0, **keys}})
+    lab.mock({"hello": HELLO, "structure": STRUCTURE, "stats": stats})
+    assert "cannot be right" in lab.refusal("stats", "live:7")
+
+
+def test_the_token_goes_over_tcp_only(lab):
+    requests = lab.mock({"hello": HELLO, "structure": STRUCTURE})
+    lab.run("tree", "live:7", env={"TENSCOPE_TOKEN": TOKEN})
+    assert requests and TOKEN not in str(requests)
