@@ -1,5 +1,6 @@
 """Starts PyTorch programs by forking a server that has imported it, which saves seconds on each."""
 
+import json
 import multiprocessing
 import os
 import runpy
@@ -77,3 +78,13 @@ class Program:
         printed = self.log.read_text()
         assert self.process.exitcode == 0 and "the run goes on" not in printed, printed
         return printed
+
+
+def sample(lab, source):
+    return json.loads(
+        lab.run("watch", source, "--json", "--modules", "-n", 1).stdout.splitlines()[-1]
+    )
+
+
+def record(wire):
+    return wire.ask("record")["document"]["graph"]

@@ -95,7 +95,9 @@ def test_tcp_needs_the_token(lab, start_counter):
     assert address.startswith("127.0.0.1:")
     lab.run("stats", f"live:{address}", "layer.bias@grad", env={"TENSCOPE_TOKEN": TOKEN})
     for token in ("", TOKEN[:-1], TOKEN + "é"):
-        assert "wrong token" in lab.refusal("tree", f"live:{address}", env={"TENSCOPE_TOKEN": token})
+        assert "wrong token" in lab.refusal(
+            "tree", f"live:{address}", env={"TENSCOPE_TOKEN": token}
+        )
     connection = socket.create_connection(("127.0.0.1", int(address.split(":")[1])))
     with contextlib.closing(Wire(connection)) as wire:
         assert "must be hello" in wire.ask("structure")["error"]

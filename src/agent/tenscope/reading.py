@@ -81,8 +81,9 @@ class Reading:
         return {"models": found}, b""
 
     def structure(self, request: Json) -> Reply:
-        with self._settled() as stamp:
-            return self._described(self._target.entries(), stamp, parts=self._target.parts())
+        """It reads no values, so the program need not wait for it."""
+        stamp = {"step": self._agent.clock.step}
+        return self._described(self._target.entries(), stamp, parts=self._target.parts())
 
     def _find(self, request: Json) -> Value:
         name = field(request, "tensor", str)
@@ -180,7 +181,7 @@ class Reading:
         target = self._target
         recorder = target.recorder()
         self._wait(recorder, request, "step to record")
-        stamp = {"step": recorder.step, "settled": True}
+        stamp = {"step": recorder.step}
         return self._described(
             recorder.entries, stamp, parts=target.parts(), graph=recorder.graph()
         )

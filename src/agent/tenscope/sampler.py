@@ -50,7 +50,7 @@ class Sampler(Probe):
         self._find_target, self._clock, self._send, self._rivals = target, clock, send, rivals
         self._gate = gate
         self._stride = 1
-        self._spent = 0.0
+        self._spent = self._last_cost = 0.0
         self._paths: dict[int, str] = {}
         self._before: dict[str, Any] | None = None  # set during a sampled step
         self._gradients: dict[str, tuple[Any, Value]] = {}
@@ -104,7 +104,8 @@ class Sampler(Probe):
         self._send({"event": "sample", "step": step, **self._measure(self._before)})
         self._before, self._gradients, self._activations = None, {}, {}
         self.wants_modules = False
-        spent = (self._spent + time.perf_counter() - start) * self._rivals()
+        cost = (self._spent + time.perf_counter() - start) * self._rivals()
+        spent, self._last_cost = min(cost, self._last_cost), cost  # one slow sample is a fluke
         steps = max(spent / SHARE_OF_TIME, LEAST_SECONDS) / max(self._clock.seconds or 1, 1e-6)
         self._stride = 1 << max(0, math.ceil(math.log2(steps)))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hmac
 import os
+import select
 import socket
 import sys
 import threading
@@ -72,8 +73,14 @@ class Session(threading.Thread):
         """Tells the viewer that its request is alive, and so finds out if the viewer is not."""
         if self._stopping:
             raise ConnectionAbortedError
-        if time.monotonic() - self._sent > TICK_SECONDS:
+        if time.monotonic() - self._sent > TICK_SECONDS and self._can_send():
             self._send({"waiting": True})
+
+    def _can_send(self) -> bool:
+        """The program may be waiting for this thread, so it must not wait for the viewer."""
+        poll = select.poll()
+        poll.register(self.connection, select.POLLOUT)
+        return not self._sending.locked() and bool(poll.poll(0))
 
     def _converse(self) -> None:
         self.connection.settimeout(HELLO_SECONDS)

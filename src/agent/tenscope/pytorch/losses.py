@@ -16,6 +16,7 @@ from .ops import in_backward
 class Losses:
     def __init__(self, found: Callable[[Any], None]) -> None:
         self._found = found
+        self.scaling = False  # the op under way multiplies the loss by its scale
         self._patches: list[tuple[Any, str, Any, Any]] = []
         self._scaler: Callable[[], Any] = lambda: None
         self._scaled: tuple[int, Any] = (0, None)  # the id() of a scaled loss, and the plain one
@@ -26,40 +27,40 @@ class Losses:
 
     def look(self, wanted: bool) -> None:
         if wanted and not self._patches:
-            self._patch(torch.autograd, "backward", self._after_backward)
-            self._patch(torch.amp.GradScaler, "scale", self._after_scale)
+            self._patch(torch.autograd, "backward", self._backward)
+            self._patch(torch.amp.GradScaler, "scale", self._scale)
         while self._patches and not wanted:
             owner, name, original, patched = self._patches.pop()
             if getattr(owner, name) is patched:
                 setattr(owner, name, original)
 
-    def _patch(self, owner: Any, name: str, after: Callable[[Any, Any], None]) -> None:
+    def _patch(self, owner: Any, name: str, around: Callable[[Any, Any], Any]) -> None:
         original = getattr(owner, name)
 
         @functools.wraps(original)
         def patched(*args: Any, **kwargs: Any) -> Any:
-            result = original(*args, **kwargs)
-            if not torch.compiler.is_compiling():
-                with Contained("finding the loss"):
-                    after(args, result)
-            return result
+            if torch.compiler.is_compiling():
+                return original(*args, **kwargs)
+            return around(args, functools.partial(original, *args, **kwargs))
 
         setattr(owner, name, patched)
         self._patches.append((owner, name, original, patched))
 
-    def _after_scale(self, args: Any, result: Any) -> None:
-        self._scaler = weakref.ref(args[0])
+    def _scale(self, args: Any, call: Callable[[], Any]) -> Any:
+        self._scaler, self.scaling = weakref.ref(args[0]), True
+        try:
+            scaled = call()
+        finally:
+            self.scaling = False
         if len(args) == 2 and isinstance(args[1], torch.Tensor):
-            self._scaled = id(result), args[1]
+            self._scaled = id(scaled), args[1]
+        return scaled
 
-    def _after_backward(self, args: Any, result: Any) -> None:
+    def _backward(self, args: Any, call: Callable[[], Any]) -> Any:
         (scaled, plain), self._scaled = self._scaled, (0, None)
         loss = args[0] if args else None
-        overridden = torch.overrides.has_torch_function((loss,))  # it then comes here twice
-        if (
-            isinstance(loss, torch.Tensor)
-            and loss.numel() == 1
-            and not in_backward()
-            and not overridden
-        ):
-            self._found(plain if id(loss) == scaled else loss)
+        with Contained("finding the loss"):
+            again = in_backward() or torch.overrides.has_torch_function((loss,))
+            if isinstance(loss, torch.Tensor) and not again and loss.numel() == 1:
+                self._found(plain if id(loss) == scaled else loss)
+        return call()

@@ -37,6 +37,7 @@ class Call:
     op: Any
     arguments: list[tuple[Any, Any]]  # the schema's argument, and what was given for it
     backward: bool
+    differentiable: bool  # in the backward pass, that makes it a recomputed forward op
     module: int | None = None  # its id()
     place: str | None = None
     forward_place: str | None = None  # of a backward op
@@ -108,8 +109,9 @@ class OpMode(TorchDispatchMode):
         slots = op._schema.arguments
         given = [*zip(slots, args), *((s, kwargs[s.name]) for s in slots if s.name in kwargs)]
         frame = sys._getframe(2)
-        call = Call(op, given, in_backward(), _module_running(frame), place_of(frame, ENGINE))
-        if torch.is_grad_enabled() or not call.backward:
+        call = Call(op, given, in_backward(), torch.is_grad_enabled())
+        call.module, call.place = _module_running(frame), place_of(frame, ENGINE)
+        if call.differentiable or not call.backward:
             self._remember(call)
         if call.backward and (node := torch._C._current_autograd_node()):
             number, call.node = node._sequence_nr(), node

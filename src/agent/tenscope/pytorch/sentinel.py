@@ -103,7 +103,8 @@ class Sentinel(Probe):
             if name in UNINITIALIZED or (index and name.startswith(SCRATCH)):
                 self._excuse(output)
             elif not _is_finite(span := _range_of(output)):
-                if call.backward and self._hooks.losses.scale() > 1:
+                losses = self._hooks.losses
+                if (call.backward or losses.scaling) and losses.scale() > 1:
                     self._overflowed = True
                     return
                 inputs = self._inputs_of(call, output)
@@ -135,17 +136,18 @@ class Sentinel(Probe):
         def excused(tensor: Any) -> bool:
             return id(_storage(tensor)) in self._excused
 
+        is_forward = call.differentiable or not call.backward
         with_nan = [tensor for tensor, (low, _) in inputs if math.isnan(low)]
         if with_nan or math.isnan(span[0]):
             return bool(with_nan) and all(map(excused, with_nan))
-        if call.op.overloadpacket.__name__.rstrip("_") in FILLS and not call.backward:
+        if call.op.overloadpacket.__name__.rstrip("_") in FILLS and is_forward:
             return True
         if any(high == math.inf and excused(tensor) for tensor, (_, high) in inputs):
             return True
         if span[1] == math.inf:
             return any(low == -math.inf for _, (low, _) in inputs)  # a mask, turned round
         lows = [(low, t.dtype) for t, (low, _) in inputs if t.is_floating_point()]
-        if lows and call.op.overloadpacket.__name__.startswith("add") and not call.backward:
+        if lows and call.op.overloadpacket.__name__.startswith("add") and is_forward:
             lows += [(n, lows[0][1]) for _, n in call.arguments if isinstance(n, float)]
         return any(low <= torch.finfo(dtype).min for low, dtype in lows)  # a mask, passed on
 

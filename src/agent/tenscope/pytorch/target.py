@@ -57,6 +57,17 @@ def own_tensors(module: Any, table: str) -> list[tuple[str, Any]]:
     return [(name, tensors[name]) for name in list(tensors.keys()) if tensors[name] is not None]  # noqa: SIM118
 
 
+def _shards_of(module: Any) -> dict[int, Any]:
+    """The shards behind the parameters that FSDP gathers during a step, by their id(). Those are
+    not safe to read: their memory may be freed at any time."""
+    if not hasattr(type(module), "_get_fsdp_state"):
+        return {}
+    state = module._get_fsdp_state()
+    groups = getattr(state, "_fsdp_param_groups", None) or [state._fsdp_param_group]
+    owned = (one for group in groups if group for one in group.fsdp_params)
+    return {id(getattr(one, "_unsharded_param", one)): one.sharded_param for one in owned}
+
+
 def _with_note(value: Value, note: str) -> Value:
     value.note = f"{value.note}; {note}" if value.note else note
     return value
@@ -80,9 +91,11 @@ class ModuleTarget(Target):
         return root
 
     def tensors(self, table: str) -> Iterator[tuple[str, Any]]:
+        shards: dict[int, Any] = {}
         for path, module in walk(self.root, repeats=True):
+            shards.update(_shards_of(module))
             for name, tensor in own_tensors(module, table):
-                yield f"{path}.{name}" if path else name, tensor
+                yield f"{path}.{name}" if path else name, shards.get(id(tensor), tensor)
 
     def entries(self) -> list[Entry]:
         return [
@@ -94,14 +107,16 @@ class ModuleTarget(Target):
     def _lookup(self, path: str) -> Any:
         *above, name = path.split(".")
         module = self.root
+        shards = _shards_of(module)
         for label in above:
-            module = getattr(module, "_modules", {}).get(label)
-        tables = (
-            own_tensors(module, "_parameters") + own_tensors(module, "_buffers")
-            if module is not None
-            else []
+            module = dict(module._modules.items()).get(label)
+            if module is None:
+                return None
+            shards.update(_shards_of(module))
+        tensor = dict(own_tensors(module, "_parameters") + own_tensors(module, "_buffers")).get(
+            name
         )
-        return dict(tables).get(name)
+        return shards.get(id(tensor), tensor)
 
     def tensor(self, path: str) -> Value | None:
         tensor = self._lookup(path)

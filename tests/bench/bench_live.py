@@ -1,0 +1,83 @@
+"""What the agent costs the run. One process takes turns, so all three cases meet the same noise."""
+
+import json
+import statistics
+
+from helpers import BINARY
+from race import Row, costs
+from watched import Lab
+
+TRANSFORMER = """
+import json, subprocess, sys, time
+import tenscope, torch
+from torch import nn
+
+layers = [nn.TransformerEncoderLayer(128, 4, 512, batch_first=True) for _ in range(4)]
+model = nn.Sequential(nn.Embedding(1000, 128), *layers, nn.Linear(128, 1000))
+optimizer = torch.optim.AdamW(model.parameters())
+
+def train(steps, batch):
+    start = time.perf_counter()
+    for _ in range(steps):
+        ids = torch.randint(1000, (batch, 64))
+        nn.functional.cross_entropy(model(ids).flatten(0, 1), ids.flatten()).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    return (time.perf_counter() - start) / steps
+
+train(3, 8)
+batch = max(1, round(8 * 0.1 / train(5, 8)))
+cases = ["alone", "idle", "viewed"]
+times = {case: [] for case in cases}
+for turn in range(15):
+    for case in cases[turn % 3 :] + cases[: turn % 3]:
+        if case != "alone":
+            tenscope.watch(model, optimizer)
+        if case == "viewed":
+            viewer = subprocess.Popen([sys.argv[1], "watch", "--modules"], stdout=subprocess.DEVNULL)
+        train(3, batch)
+        times[case].append(train(16, batch))
+        tenscope.runtime.stop()
+        assert case != "viewed" or viewer.wait() == 0
+print(json.dumps(times))
+"""
+
+LONG_RUN = """
+import json, os, subprocess, sys, time
+import tenscope, torch
+
+model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Linear(8, 1))
+optimizer = torch.optim.SGD(model.parameters(), lr=0)
+tenscope.watch(model, optimizer)
+viewer = subprocess.Popen([sys.argv[1], "watch", "--modules"], stdout=subprocess.DEVNULL)
+
+def train(steps):
+    start = time.perf_counter()
+    for step in range(steps):
+        model(torch.ones(8)).sum().backward()
+        optimizer.step()
+        if step % 1000 == 0:
+            subprocess.Popen([sys.argv[1], "stats", "live:", "*@grad"], stdout=subprocess.DEVNULL)
+    pages = [int(open(f"/proc/{pid}/statm").read().split()[1]) for pid in ("self", viewer.pid)]
+    return (time.perf_counter() - start) / steps, sum(pages) * os.sysconf("SC_PAGESIZE") / 1e6
+
+print(json.dumps([train(10_000), train(100_000)]))
+"""
+
+
+def measure(script):
+    with Lab() as lab:
+        return json.loads(lab.python(lab.write(script), BINARY).finish()[0][-1])
+
+
+def races():
+    times = measure(TRANSFORMER)
+    alone = statistics.median(times["alone"])
+    for case, name, most in (("idle", "nobody attached", 1.01), ("viewed", "norms shown", 1.05)):
+        ratio = statistics.median(a / b for a, b in zip(times[case], times["alone"]))
+        yield costs(f"a training step, {name}", alone * ratio, "no agent", alone, most)
+    (early, before), (late, after) = measure(LONG_RUN)
+    growth, name = after - before, "a tiny step, 100,000 times, watched"
+    yield Row(
+        name, late, "the first 10,000", early, f"{growth:+.1f} MB", "≤ 2 MB more", growth <= 2
+    )

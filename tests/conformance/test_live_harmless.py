@@ -1,0 +1,212 @@
+"""The agent beside the features of PyTorch that it could disturb, or be fooled by."""
+
+import json
+
+import pytest
+from watched import Lab, frame
+from watched_torch import Program, record, sample
+
+
+@pytest.fixture
+def lab():
+    with Lab() as lab:
+        yield lab
+
+
+def test_steps_count_once(lab):
+    program = Program(
+        lab,
+        """
+        class Own(torch.optim.SGD):
+            def step(self):
+                super().step()
+
+        model = nn.Linear(2, 2)
+        torch.optim.SGD(model.parameters())
+        first, second = Own([model.weight]), Own([model.bias])
+        scaler = torch.amp.GradScaler("cpu")
+        for step in range(6):
+            scaler.scale(model(torch.ones(2)).sum() * (1e38 if step == 2 else 1)).backward()
+            scaler.step(first), scaler.step(second), scaler.update()
+            model.zero_grad()
+        wait()
+        """,
+    )
+    program.waiting()
+    assert [(row["step"], row["counts"]) for row in lab.processes()] == [(5, "optimizer")]
+    program.finish()
+
+
+def test_scaled_gradients_are_labelled(lab):
+    program = Program(
+        lab,
+        """
+        model = nn.Linear(2, 1)
+        optimizer = torch.optim.AdamW(model.parameters(), lr=0, fused=True)
+        scaler = torch.amp.GradScaler("cpu", init_scale=1024, growth_interval=10**9)
+        for step in steps():
+            optimizer.zero_grad()
+            output = model(torch.ones(2))
+            scaler.scale((output - output.detach() + 5).sum()).backward()
+            scaler.step(optimizer), scaler.update()
+        """,
+    )
+    program.running()
+    shown = lab.run("show", "live:", "bias@grad")
+    assert "1024." in shown.stdout and "loss scale of 1024" in shown.stderr
+    assert sample(lab, "")["modules"][""]["gradient"] == pytest.approx(3**0.5)
+    event = json.loads(lab.run("watch", "--json", "-n", 2).stdout.splitlines()[-1])
+    assert event["scalars"]["loss"] == pytest.approx(5)
+    program.finish()
+
+
+@pytest.mark.parametrize("call", ["model(x)", "model.forward(x)"])
+def test_inference_counts_calls(lab, call):
+    program = Program(
+        lab,
+        f"""
+        import copy
+        model = copy.deepcopy(nn.Sequential(nn.Linear(2, 3), nn.Tanh()))
+        open("waiting", "w").close()
+        with torch.inference_mode():
+            for step in steps():
+                x = torch.ones(2)
+                {call}
+        """,
+    )
+    program.waiting()
+    wire = lab.wire(program.pid)
+    assert lab.values("live:", "0@input").tolist() == [1, 1]
+    assert [op["module"] for op in record(wire)["ops"]][-1] == "1"
+    assert wire.pause()["counts"] == "calls"
+    wire.close()
+    program.finish()
+
+
+def test_compiled_code_is_compiled_once(lab):
+    program = Program(
+        lab,
+        """
+        import warnings
+        warnings.simplefilter("error")
+        graphs = []
+        def backend(graph, inputs):
+            graphs.append(graph)
+            return graph.forward
+
+        model = nn.Sequential(nn.Linear(2, 3), nn.Tanh())
+        compiled = torch.compile(model, backend=backend, fullgraph=True)
+        optimizer = torch.optim.SGD(model.parameters())
+        for step in steps():
+            compiled(torch.ones(2)).sum().backward()
+            optimizer.step()
+        print("graphs", len(graphs), bool(nn.modules.module._has_any_global_hook()))
+        print(torch._dynamo.eval_frame._stance.stance, torch._C._len_torch_dispatch_stack())
+        """,
+    )
+    wire = program.running()
+    assert sample(lab, "")["modules"]["0"].keys() == {"weight", "gradient", "update"}
+    assert lab.values("live:", "1@output").shape == (3,)
+    assert ("1", "aten.tanh_backward.default") in {
+        (o["module"], o["type"]) for o in record(wire)["ops"]
+    }
+    wire.reach(wire.status()["step"] + 3)
+    assert "graphs 1 False\ndefault 0" in program.finish()
+
+
+def test_copies_modes_and_workers_are_undisturbed(lab):
+    program = Program(
+        lab,
+        """
+        import copy, pickle, tenscope
+        from torch.utils.flop_counter import FlopCounterMode
+
+        class Data(torch.utils.data.Dataset):
+            def __len__(self):
+                return 1
+            def __getitem__(self, index):
+                assert not nn.modules.module._has_any_global_hook()
+                assert tenscope.runtime.agent is None
+                return torch.ones(2)
+
+        model = nn.Sequential(nn.Linear(2, 3), nn.Tanh())
+        optimizer = torch.optim.SGD(model.parameters())
+        tenscope.watch(model, optimizer)
+        loader = torch.utils.data.DataLoader(Data(), num_workers=1, multiprocessing_context="fork")
+        flops = set()
+        for step in steps():
+            batch, = loader
+            with FlopCounterMode(display=False) as counter:
+                model(batch).sum().backward()
+                optimizer.step()
+            flops.add(counter.get_total_flops())
+            assert b"tenscope" not in pickle.dumps(copy.deepcopy(model))
+        print("flops", flops, torch._C._len_torch_dispatch_stack())
+        """,
+    )
+    wire = program.running()
+    assert sample(lab, "")["modules"]["1"]["activation"] > 0
+    assert any(op["backward"] for op in record(wire)["ops"])
+    wire.reach(wire.status()["step"] + 2)
+    assert "flops {24} 0" in program.finish()
+
+
+TRANSFORMERS = """
+import sys, torch
+from transformers import GPT2Config, GPT2LMHeadModel
+
+torch.manual_seed(0)
+config = GPT2Config(vocab_size=50, n_positions=16, n_embd=16, n_layer=2, n_head=2)
+model = GPT2LMHeadModel(config)
+model.gradient_checkpointing_enable()
+optimizer = torch.optim.AdamW(model.parameters())
+print("ready")
+input()
+for step in range(30):
+    ids = torch.randint(50, (2, 16))
+    mask = (torch.arange(16) < torch.tensor([[16], [11]])).long()
+    loss = model(input_ids=ids, attention_mask=mask, labels=ids).loss
+    loss.backward()
+    optimizer.step()
+    optimizer.zero_grad()
+    print("loss", loss.item().hex())
+print(model.eval().generate(ids[:1, :4], max_new_tokens=4, pad_token_id=0).tolist())
+"""
+
+
+def test_transformers_losses_are_bit_identical(lab):
+    plain = lab.python(lab.write(TRANSFORMERS))
+    child = lab.python("-m", "tenscope", "train.py")
+    plain.line("ready"), child.line("ready")
+    wire = lab.wire(child.pid)
+    wire.ask("subscribe", samples=True)
+    wire.ask("pause", at=1)
+    plain.tell(), child.tell()
+    wire.pause()
+    assert "GPT2LMHeadModel" in lab.run("tree", "live:").stdout
+    assert "n_embd" in lab.run("info", "live:").stdout
+    assert lab.run("check", "live:", status=None).returncode < 2
+
+    other = lab.wire(child.pid)
+    for request in (
+        {"op": "record"},
+        {"op": "capture", "tensors": ["*.weight@grad", "transformer.h.*.mlp@output"]},
+    ):
+        other.send(frame(request))
+        assert other.receive() == {"waiting": True}
+        wire.ask("step", at=wire.pause()["step"] + 2)
+        document = other.reply()["document"]
+        if "graph" in document:
+            backward = {op["module"] for op in document["graph"]["ops"] if op["backward"]}
+            assert {
+                "transformer.wte",
+                "transformer.h.1.attn",
+                "transformer.h.0.mlp.c_fc",
+            } <= backward
+    assert "transformer.h.1.mlp@output" in [tensor["path"] for tensor in document["tensors"]]
+    wire.ask("arm", on=True)
+    assert wire.pause(at=20)["fault"] is None
+    wire.ask("resume")
+    lines, errors = child.finish()
+    assert len(lines) == 31 and lines == plain.finish()[0]
+    assert errors.count("tenscope:") == 1
