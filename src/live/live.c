@@ -18,6 +18,10 @@ void live_abandon(const Model *model) {
     remote_of(model)->abandoned = true;
 }
 
+void live_refresh(const Model *model) {
+    remote_of(model)->refreshes++;
+}
+
 static const Tensor *find(const Model *model, const char *path, Arena *arena, Error *error) {
     return live_find(model, path, arena, NULL, error);
 }

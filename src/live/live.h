@@ -4,7 +4,7 @@
  * A live Model has connections of its own, which close when it is freed. Its structure is that of
  * one step. Its values are read when they are asked for, between two steps, and the process keeps
  * a copy of what is small or being scanned, so a tensor mostly stays as it was first seen. To
- * refresh, open the source again: that is cheap. After the process has gone, reads fail with a
+ * see newer values, call live_refresh. After the process has gone, reads fail with a
  * message and the rest of the model stands.
  *
  * A sharded tensor has the shape of the whole. Its values and statistics are put together from the
@@ -27,6 +27,10 @@ const LiveProcess *live_process(const Model *model);
 
 /* Ends the reads of this model, under way or to come, with "interrupted". From any thread. */
 void live_abandon(const Model *model);
+
+/* Later reads see the process as it is then, not the copies that it has kept, and each tensor's
+ * stamp starts again with its next read. Never blocks. Call it while nothing is being read. */
+void live_refresh(const Model *model);
 
 /* These wait for the process's next step, for up to TENSCOPE_TIMEOUT seconds (30), and the error
  * then says why nothing came. A paused process has its gradients at once, and the rest when it is
@@ -55,7 +59,7 @@ typedef struct {
 
 #define LIVE_STAMP_NONE ((LiveStamp){NONE, NONE, false, false})
 
-/* Over all reads so far of any tensor. Never blocks. */
+/* Over the reads of any tensor, from its first after live_refresh. Never blocks. */
 LiveStamp live_stamp(const Tensor *tensor);
 void live_stamp_merge(LiveStamp *into, LiveStamp more);
 

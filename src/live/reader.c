@@ -16,6 +16,7 @@ typedef struct {
     /* Written under the remote's lock, and read without it. */
     _Atomic int64_t first_step, last_step;
     atomic_bool unsettled, partial;
+    int refreshed; /* as the remote was, when the stamp started */
 } LiveReader;
 
 static LiveReader *reader_of(const Array *array) {
@@ -25,6 +26,11 @@ static LiveReader *reader_of(const Array *array) {
 static void note_step(LiveReader *reader, const cJSON *reply) {
     int64_t step = MAX(json_int(reply, "step", 0), 0);
     uv_mutex_lock(&reader->remote->lock);
+    if (reader->refreshed != reader->remote->refreshed) {
+        reader->refreshed = reader->remote->refreshed;
+        reader->first_step = reader->last_step = step;
+        reader->unsettled = reader->partial = false;
+    }
     reader->first_step = reader->first_step == NONE ? step : MIN(reader->first_step, step);
     reader->last_step = MAX(reader->last_step, step);
     uv_mutex_unlock(&reader->remote->lock);
@@ -218,7 +224,7 @@ void remote_attach(Remote *remote, Arena *arena, Tensor *tensor, bool sharded) {
         return;
     }
     LiveReader *reader = arena_new(arena, LiveReader);
-    *reader = (LiveReader){{&live_ops}, remote, tensor->path, sharded, NONE, NONE, false, false};
+    *reader = (LiveReader){{&live_ops}, remote, tensor->path, sharded, NONE, NONE, false, false, 0};
     tensor->array.reader = &reader->reader;
 }
 

@@ -28,6 +28,16 @@ static bool reopen(Link *link, Error *error) {
     return ok;
 }
 
+/* The process drops a connection's copies when it closes. The first link opens when it is used. */
+static void renew_links(Remote *remote) {
+    remote->refreshed = remote->refreshes;
+    for (int i = 0; i < remote->links.count; i++) {
+        link_close(&remote->links.items[i]);
+        if (i)
+            reopen(&remote->links.items[i], &(Error){0});
+    }
+}
+
 static bool ask_locked(Remote *remote, const cJSON *request, Arena *arena, Replies *replies,
                        Error *error) {
     Link *links = remote->links.items;
@@ -55,6 +65,8 @@ static bool ask_locked(Remote *remote, const cJSON *request, Arena *arena, Repli
 bool remote_ask(Remote *remote, cJSON *request, bool all, Arena *arena, Replies *replies,
                 Error *error) {
     uv_mutex_lock(&remote->lock);
+    if (remote->refreshed != remote->refreshes)
+        renew_links(remote);
     replies->count = all ? remote->links.count : 1;
     replies->frames = arena_array(arena, Frame, replies->count);
     bool ok = ask_locked(remote, request, arena, replies, error);

@@ -13,11 +13,13 @@ typedef struct {
     int64_t step; /* of the structure */
     bool sharded; /* some tensor is */
     atomic_bool abandoned;
+    atomic_int refreshes; /* that have been asked for */
 
     uv_mutex_t lock; /* over the rest */
     Links links;     /* the chosen rank's first; the others only if `sharded` */
     Error failure;   /* the latest of a link, which is not tried again at once */
     int64_t failed_ms;
+    int refreshed; /* how many of them the links have had */
 } Remote;
 
 /* It lives in `arena`, and has one link, which is not open yet. */

@@ -13,6 +13,7 @@ import tenscope, torch
 from torch import nn
 
 layers = [nn.TransformerEncoderLayer(128, 4, 512, batch_first=True) for _ in range(4)]
+watch = [sys.argv[1], "watch", "--modules"]
 model = nn.Sequential(nn.Embedding(1000, 128), *layers, nn.Linear(128, 1000))
 optimizer = torch.optim.AdamW(model.parameters())
 
@@ -34,7 +35,7 @@ for turn in range(15):
         if case != "alone":
             tenscope.watch(model, optimizer)
         if case == "viewed":
-            viewer = subprocess.Popen([sys.argv[1], "watch", "--modules"], stdout=subprocess.DEVNULL)
+            viewer = subprocess.Popen(watch, stdout=subprocess.DEVNULL)
         train(3, batch)
         times[case].append(train(16, batch))
         tenscope.runtime.stop()
@@ -46,10 +47,11 @@ LONG_RUN = """
 import json, os, subprocess, sys, time
 import tenscope, torch
 
+watch = [sys.argv[1], "watch", "--modules"]
 model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Linear(8, 1))
 optimizer = torch.optim.SGD(model.parameters(), lr=0)
 tenscope.watch(model, optimizer)
-viewer = subprocess.Popen([sys.argv[1], "watch", "--modules"], stdout=subprocess.DEVNULL)
+viewer = subprocess.Popen(watch, stdout=subprocess.DEVNULL)
 
 def train(steps):
     start = time.perf_counter()

@@ -23,7 +23,8 @@ class Net(nn.Module):
         self.unused = nn.Linear(1, 1)
         self.register_buffer("ghost", torch.empty(2, device="meta"), persistent=False)
         for dtype in (torch.bfloat16, torch.float8_e4m3fn, torch.complex64, torch.uint16):
-            self.register_buffer("as_" + str(dtype)[6:], torch.arange(6.0).reshape(2, 3).to(dtype).T)
+            values = torch.arange(6.0).reshape(2, 3).to(dtype).T
+            self.register_buffer("as_" + str(dtype)[6:], values)
 
     def forward(self, ids):
         hidden = self.fc(self.embed(ids))  # the hidden layer
