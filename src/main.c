@@ -17,10 +17,20 @@ static bool choose_source(const Request *request, Arena *arena, const char **sou
     return true;
 }
 
+/* A first word that is no file, and nearly a command, is a slip of the hand. */
+static bool check_first_word(const Request *request, Error *error) {
+    const char *word = request->command == &command_explore ? request->arguments[0] : NULL;
+    for (int i = 0; word && !path_exists(word) && i < COMMAND_SLOTS; i++)
+        if (commands[i] && text_distance(word, commands[i]->name) <= (int)strlen(word) / 3)
+            return fail(error, "%s: no such file or command; did you mean %s?", word,
+                        commands[i]->name);
+    return true;
+}
+
 static Status explore(const Request *request, Arena *arena, Error *error) {
     UiStart start = {.other = request->argument_count > 1 ? request->arguments[1] : NULL,
                      .options = request_source_options(request)};
-    if (!choose_source(request, arena, &start.source, error))
+    if (!check_first_word(request, error) || !choose_source(request, arena, &start.source, error))
         return STATUS_ERROR;
     if (!request_has(request, "json") && ui_possible(error))
         return status_of(ui_run(&start, error));
@@ -77,7 +87,8 @@ int main(int argc, char **argv) {
     Request request;
     Error error;
     bool understood = request_parse(&request, argc, argv, &error);
-    unicode_init(request_has(&request, "ascii"));
+    const char *term = isatty(STDOUT_FILENO) ? getenv("TERM") : NULL;
+    unicode_init(request_has(&request, "ascii") || (term && text_starts(term, "vt")));
     Status status = understood ? serve(&request, &error) : STATUS_ERROR;
     if (status != STATUS_ERROR && !output_finish(&error))
         status = STATUS_ERROR;

@@ -5,11 +5,13 @@ enum { LARGEST_SIZE_LIST = 8, LONGEST_ALIAS_CHAIN = 4 };
 static const char *const size_sources[] = {
     "Shape", "Size", "Constant", "aten.sym_size.int", "aten.sym_numel.default", NULL};
 
+static const char *const aliases[] = {"Identity", "Transpose", "aten.t.default", NULL};
+
 int value_weight(const Graph *graph, int value) {
     for (int hops = 0; value != NONE && hops < LONGEST_ALIAS_CHAIN; hops++) {
         const Value *own = &graph->values.items[value];
         const Op *op = own->producer == NONE ? NULL : &graph->ops.items[own->producer];
-        if (own->tensor != NONE || !op || !text_equal(op->type, "Identity") ||
+        if (own->tensor != NONE || !op || text_index(op->type, aliases) == NONE ||
             op->inputs.count != 1)
             return own->tensor;
         value = op->inputs.items[0];

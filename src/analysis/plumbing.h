@@ -6,5 +6,6 @@
 /* A flag for each op, for the caller to free. */
 bool *plumbing_find(const Model *model);
 
-/* The tensor that a value is, even through the Identity ops that exporters add; or NONE. */
+/* The tensor that a value is, even through the copies and transposes that exporters add; or NONE.
+ */
 int value_weight(const Graph *graph, int value);

@@ -2,9 +2,14 @@
 
 #include <string.h>
 
+/* Slots are small and keys lie in the order that they came, so a look-up touches little memory. */
 struct MapSlot {
+    uint32_t hash, key; /* 1 + the key's place, or 0 when empty */
+};
+
+struct MapKey {
     const char *name;
-    uint32_t length, hash;
+    uint32_t length;
     int scope, index;
 };
 
@@ -30,51 +35,60 @@ uint64_t hash_string(uint64_t hash, const char *string) {
     return string ? hash_bytes(hash, string, strlen(string)) : hash_int(hash, UINT64_MAX);
 }
 
-static struct MapSlot make_key(int scope, const char *name, size_t length) {
+static uint32_t hash_key(int scope, const char *name, size_t length) {
     /* An address that varies between runs as the seed, so a file cannot aim its names at a slot. */
-    uint64_t seed = hash_int((uintptr_t)&map_find, (uint64_t)scope);
-    return (struct MapSlot){name, (uint32_t)length, (uint32_t)hash_bytes(seed, name, length), scope,
-                            NONE};
+    return (uint32_t)hash_bytes(hash_int((uintptr_t)&map_find, (uint64_t)scope), name, length);
 }
 
 /* The slot that holds the key, or the empty one where it belongs. */
-static struct MapSlot *probe(const Map *map, const struct MapSlot *key) {
-    for (uint32_t at = key->hash;; at++) {
+static struct MapSlot *probe(const Map *map, uint32_t hash, int scope, const char *name,
+                             size_t length) {
+    for (uint32_t at = hash;; at++) {
         struct MapSlot *slot = &map->slots[at & (map->capacity - 1)];
-        if (!slot->name ||
-            (slot->hash == key->hash && slot->scope == key->scope && slot->length == key->length &&
-             memcmp(slot->name, key->name, key->length) == 0))
+        if (!slot->key)
+            return slot;
+        const struct MapKey *key = &map->keys[slot->key - 1];
+        if (slot->hash == hash && key->scope == scope && key->length == length &&
+            memcmp(key->name, name, length) == 0)
             return slot;
     }
 }
 
 static void grow(Map *map) {
-    Map larger = {.count = map->count, .capacity = MAX(2 * map->capacity, 32)};
-    larger.slots = mem_array(struct MapSlot, larger.capacity);
-    for (uint32_t i = 0; i < map->capacity; i++)
-        if (map->slots[i].name)
-            *probe(&larger, &map->slots[i]) = map->slots[i];
+    uint32_t capacity = MAX(2 * map->capacity, 32);
+    struct MapSlot *slots = mem_resize(NULL, capacity, sizeof *slots);
+    explicit_bzero(slots, capacity * sizeof *slots); /* calloc's pages would fault twice */
+    for (uint32_t i = 0; i < map->capacity; i++) {
+        uint32_t at = map->slots[i].hash;
+        if (!map->slots[i].key)
+            continue;
+        while (slots[at & (capacity - 1)].key)
+            at++;
+        slots[at & (capacity - 1)] = map->slots[i];
+    }
     free(map->slots);
-    *map = larger;
+    map->slots = slots;
+    map->capacity = capacity;
+    map->keys = mem_resize(map->keys, capacity / 4 * 3, sizeof *map->keys);
 }
 
 int map_find(const Map *map, int scope, const char *name, size_t length) {
     if (!map->count)
         return NONE;
-    struct MapSlot key = make_key(scope, name, length);
-    const struct MapSlot *slot = probe(map, &key);
-    return slot->name ? slot->index : NONE;
+    const struct MapSlot *slot = probe(map, hash_key(scope, name, length), scope, name, length);
+    return slot->key ? map->keys[slot->key - 1].index : NONE;
 }
 
 int *map_entry(Map *map, int scope, const char *name, size_t length) {
     if (map->count >= map->capacity / 4 * 3)
         grow(map);
-    struct MapSlot key = make_key(scope, name, length), *slot = probe(map, &key);
-    if (!slot->name) {
-        *slot = key;
-        map->count++;
+    uint32_t hash = hash_key(scope, name, length);
+    struct MapSlot *slot = probe(map, hash, scope, name, length);
+    if (!slot->key) {
+        map->keys[map->count++] = (struct MapKey){name, (uint32_t)length, scope, NONE};
+        *slot = (struct MapSlot){hash, map->count};
     }
-    return &slot->index;
+    return &map->keys[slot->key - 1].index;
 }
 
 int map_get(const Map *map, const char *name) {
@@ -87,5 +101,6 @@ int *map_at(Map *map, const char *name) {
 
 void map_free(Map *map) {
     free(map->slots);
+    free(map->keys);
     *map = (Map){0};
 }

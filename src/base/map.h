@@ -6,6 +6,7 @@
 
 typedef struct {
     struct MapSlot *slots;
+    struct MapKey *keys;
     uint32_t count, capacity;
 } Map;
 

@@ -49,6 +49,8 @@ void outline_free(Outline *outline) {
 bool outline_is_last_child(const Outline *outline, int node) {
     const Node *nodes = outline->nodes.items;
     int parent = nodes[node].parent;
+    if (parent != NONE && outline->ops->is_cut && outline->ops->is_cut((Outline *)outline, parent))
+        return false;
     return nodes[node].end == (parent == NONE ? outline->nodes.count : nodes[parent].end);
 }
 

@@ -24,6 +24,7 @@ typedef struct {
     /* Appends more words that a search should find it by. */
     void (*keywords)(Outline *outline, int node, Text *text);
     Target (*target)(Outline *outline, int node);
+    bool (*is_cut)(Outline *outline, int node); /* it has more children than were added */
     void (*head)(Outline *outline, Line *line); /* column titles */
     void (*foot)(Outline *outline, Line *line); /* totals */
     void (*rows_changed)(Outline *outline);

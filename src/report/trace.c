@@ -5,7 +5,8 @@
 #include "report/graph_json.h"
 #include "report/ops.h"
 
-/* `ref` is the value; for a reference, `aux` is the node that it repeats. */
+/* `ref` is the value. `aux` is the node that a reference repeats, or true for an op of which some
+ * input was left out. */
 enum { NODE_OP, NODE_REFERENCE, NODE_PARAM, NODE_INPUT, NODE_TMP, NODE_UNDEFINED };
 
 static const char *const kind_words[] = {"Op", "Reference", "Param", "Input", "TMP", "Undefined"};
@@ -59,6 +60,8 @@ static void visit(Walk *walk, int index) {
         first = kind == NODE_OP ? walk->first_nodes[value->producer] : 0;
     bool shown = outline->nodes.count < walk->trace->options.max_count;
     walk->trace->left_out += !shown;
+    if (!shown && walk->stack.count && vec_last(&walk->stack)->shown)
+        outline->nodes.items[outline->building].aux = true;
     if (kind == NODE_OP && !first) {
         walk->first_nodes[value->producer] = 1 + outline->nodes.count;
         vec_push(&walk->stack, {value->producer, 0, shown});
@@ -127,6 +130,10 @@ static Target target_of(Outline *outline, int index) {
     return value->producer == NONE ? TARGET(VALUE, node->ref) : TARGET(OP, value->producer);
 }
 
+static bool is_cut(Outline *outline, int node) {
+    return outline->nodes.items[node].aux;
+}
+
 static void add_foot(Outline *outline, Line *line) {
     int64_t left_out = ((Trace *)outline)->left_out;
     if (left_out)
@@ -139,6 +146,7 @@ Outline *trace_new(const Subject *subject, int value, const TraceOptions *option
                                    .name = add_name,
                                    .keywords = target_add_keywords,
                                    .target = target_of,
+                                   .is_cut = is_cut,
                                    .foot = add_foot};
     const Graph *graph = subject->model->graph;
     Trace *trace = outline_new(sizeof *trace, &ops, subject);

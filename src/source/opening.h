@@ -10,6 +10,7 @@ typedef struct {
     Progress *progress;
     const char *prefix;
     Meta *metadata;
+    bool from_folder; /* the user named a folder, and so means the whole model */
 } Opening;
 
 /* One file, of whatever format its content says. */

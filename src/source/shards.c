@@ -47,7 +47,7 @@ static bool open_parts(const Opening *opening, const Numbering *numbering, Error
     for (int part = 1; part <= numbering->total; part++)
         present += path_exists(part_path(model, numbering, part));
     /* A GGUF part declares its split. Any other shard is a whole file, and may be copied alone. */
-    if (present <= 1 && !text_ends(numbering->suffix, ".gguf")) {
+    if (present <= 1 && !opening->from_folder && !text_ends(numbering->suffix, ".gguf")) {
         if (numbering->total > 1)
             model_add_note(model, "%s: one of %s, and the others are not beside it",
                            numbering->path, number_counted(numbering->total, "shard").text);
@@ -62,55 +62,70 @@ static bool open_parts(const Opening *opening, const Numbering *numbering, Error
 }
 
 typedef struct {
+    const char *name;
     int file;
     bool opened;
 } Shard;
 
 typedef struct {
+    const char *path; /* of a tensor, with the opening's prefix */
+    int shard;
+} Entry;
+
+/* What an index says, in a third of the memory of its JSON. */
+typedef struct {
     const Opening *opening;
     const char *path;
-    const cJSON *weight_map;
-    Map by_name;
+    Arena arena;
     VEC(Shard) shards;
+    VEC(Entry) entries;
 } Index;
 
-static int by_name(int a, int b, void *names) {
-    return text_compare_naturally(((Names *)names)->items[a], ((Names *)names)->items[b]);
+static bool read_entries(Index *index, const cJSON *weight_map, Error *error) {
+    Map numbers = {0};
+    Text path = {0};
+    const cJSON *entry = weight_map->child;
+    for (; entry && cJSON_IsString(entry); entry = entry->next) {
+        int *shard = map_at(&numbers, entry->valuestring);
+        if (*shard == NONE) {
+            if (!path_stays_inside(entry->valuestring))
+                break;
+            *shard = index->shards.count;
+            vec_push(&index->shards,
+                     {arena_string(&index->arena, entry->valuestring), NONE, false});
+        }
+        text_clear(&path);
+        text_add(&path, index->opening->prefix);
+        text_add(&path, entry->string);
+        vec_push(&index->entries, {arena_string(&index->arena, text_string(&path)), *shard});
+    }
+    text_free(&path);
+    map_free(&numbers);
+    return !entry || fail(error, "%s: the shard of '%s' is not a file in its folder", index->path,
+                          entry->string);
 }
 
-static bool list_shards(Index *index, Names *names, Error *error) {
-    for (const cJSON *entry = index->weight_map->child; entry; entry = entry->next) {
-        if (!cJSON_IsString(entry) || !path_stays_inside(entry->valuestring))
-            return fail(error, "%s: the shard of '%s' is not a file in its folder", index->path,
-                        entry->string);
-        int *shard = map_at(&index->by_name, entry->valuestring);
-        if (*shard == NONE) {
-            *shard = names->count;
-            vec_push(names, entry->valuestring);
-            vec_push(&index->shards, {NONE, false});
-        }
-    }
-    return true;
+static int by_name(int a, int b, void *context) {
+    const Shard *shards = context;
+    return text_compare_naturally(shards[a].name, shards[b].name);
 }
 
 static bool open_shards(Index *index, Error *error) {
     Model *model = index->opening->model;
-    const char *folder = path_folder(&model->arena, index->path);
-    Names names = {0};
-    bool ok = list_shards(index, &names, error);
-    int *order = arena_array(&model->arena, int, names.count);
-    for (int i = 0; i < names.count; i++)
+    const char *folder = path_folder(&index->arena, index->path);
+    int count = index->shards.count, *order = arena_array(&index->arena, int, count);
+    for (int i = 0; i < count; i++)
         order[i] = i;
-    sort_indices(order, names.count, by_name, &names);
-    progress_start(index->opening->progress, names.count);
-    for (int i = 0; ok && i < names.count; i++) {
+    sort_indices(order, count, by_name, index->shards.items);
+    progress_start(index->opening->progress, count);
+    for (int i = 0; i < count; i++) {
         Shard *shard = &index->shards.items[order[i]];
         shard->file = MIN(model->files.count, LIMIT_FILES - 1);
-        ok = open_shard(index->opening, path_join(&model->arena, folder, names.items[order[i]]),
-                        &shard->opened, error);
+        if (!open_shard(index->opening, path_join(&index->arena, folder, shard->name),
+                        &shard->opened, error))
+            return false;
     }
-    vec_free(&names);
-    return ok;
+    return true;
 }
 
 /* Lists a tensor that only the index knows of. */
@@ -118,7 +133,7 @@ static bool add_absent(const Index *index, const char *path, Shard shard, Error 
     Model *model = index->opening->model;
     if (shard.opened)
         model_add_problem(model, "%s: lists '%s' in %s, which lacks it", index->path, path,
-                          text_after_last(model->files.items[shard.file].path, '/'));
+                          shard.name);
     Tensor *tensor = model_add_tensor(model, path, error);
     if (!tensor)
         return fail_in(error, "%s", index->path);
@@ -131,43 +146,44 @@ static bool compare_with_shards(const Index *index, int first_tensor, Error *err
     Model *model = index->opening->model;
     int loaded = model->tensors.count;
     bool *listed = mem_array(bool, loaded), ok = true;
-    Text path = {0};
-    for (const cJSON *entry = index->weight_map->child; ok && entry; entry = entry->next) {
-        text_clear(&path);
-        text_add(&path, index->opening->prefix);
-        text_add(&path, entry->string);
-        Shard shard = index->shards.items[map_get(&index->by_name, entry->valuestring)];
-        int found = model_find_tensor(model, text_string(&path));
+    for (int i = 0; ok && index->shards.items && i < index->entries.count; i++) {
+        Entry entry = index->entries.items[i];
+        Shard shard = index->shards.items[entry.shard];
+        int found = model_find_tensor(model, entry.path);
         if (found == NONE)
-            ok = add_absent(index, text_string(&path), shard, error);
+            ok = add_absent(index, entry.path, shard, error);
         else if (found < loaded)
             listed[found] = true;
         if (found != NONE && model->tensors.items[found].file != shard.file)
             model_add_mismatch(model, "%s: lists '%s' in %s, but it is in another shard",
-                               index->path, entry->string, entry->valuestring);
+                               index->path, entry.path, shard.name);
     }
     for (int i = first_tensor; ok && i < loaded; i++)
         if (!listed[i])
             model_add_mismatch(model, "%s: does not list '%s', which a shard has", index->path,
                                model->tensors.items[i].path);
-    text_free(&path);
     free(listed);
     return ok;
 }
 
-static bool open_index(const Opening *opening, const char *path, const cJSON *json, Error *error) {
+/* Frees `parsed`, the arena of the JSON, before the shards are read. */
+static bool open_index(const Opening *opening, const char *path, const cJSON *json, Arena *parsed,
+                       Error *error) {
     Model *model = opening->model;
-    Index index = {.opening = opening, .path = path, .weight_map = json_get(json, "weight_map")};
+    Index index = {.opening = opening, .path = path};
     if (json_get(json, "metadata"))
         meta_add_json(&model->arena, opening->metadata, "index", json_get(json, "metadata"));
     int first_tensor = model->tensors.count;
-    bool ok = open_shards(&index, error) && compare_with_shards(&index, first_tensor, error);
+    bool ok = read_entries(&index, json_get(json, "weight_map"), error);
+    arena_free(parsed);
+    ok = ok && open_shards(&index, error) && compare_with_shards(&index, first_tensor, error);
     if (!model->format) {
         model->format = "shard index";
         model->unordered = true;
     }
-    map_free(&index.by_name);
     vec_free(&index.shards);
+    vec_free(&index.entries);
+    arena_free(&index.arena);
     return ok;
 }
 
@@ -217,12 +233,13 @@ static bool open_with(const Opening *opening, const char *path, Arena *scratch, 
     if (!read_index(opening->model, path, scratch, &json, error))
         return false;
     if (json)
-        return open_index(opening, path, json, error);
+        return open_index(opening, path, json, scratch, error);
     Numbering numbering;
     if (opening->options->alone || !parse_numbering(path, &numbering))
         return open_one_file(opening, path, error);
     const char *index = find_index(opening->model, path, scratch, &json);
-    return index ? open_index(opening, index, json, error) : open_parts(opening, &numbering, error);
+    return index ? open_index(opening, index, json, scratch, error)
+                 : open_parts(opening, &numbering, error);
 }
 
 bool open_weights(const Opening *opening, const char *path, Error *error) {

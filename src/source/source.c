@@ -43,7 +43,7 @@ Model *source_open(const char *source, const SourceOptions *options, Progress *p
                    Error *error) {
     Model *model = model_new(source);
     model->modules.items[ROOT_MODULE].label = model_name(&model->arena, source);
-    Opening opening = {model, options, progress, "", &model->metadata};
+    Opening opening = {model, options, progress, "", &model->metadata, path_is_folder(source)};
     bool live = text_starts(source, "live:") && !path_exists(source) && live_load;
     if (!(live ? live_load(model, source + strlen("live:"), progress, error)
                : open_path(&opening, source, error))) {
