@@ -92,3 +92,17 @@ def write_arrays(path, arrays, metadata=None):
         }
         data += array.tobytes()
     return write_header(path, header, bytes(data))
+
+
+def write_document(path, **content):
+    path.write_text(json.dumps({"tenscope": 1, **content}))
+    return path
+
+
+def print_flags(options):
+    """The flags of `show` for arguments of torch.set_printoptions."""
+    names = {"edgeitems": "edge-items", "linewidth": "line-width", "sci_mode": "sci"}
+    return [
+        f"--{names.get(name, name)}={('off', 'on')[value] if name == 'sci_mode' else value}"
+        for name, value in options.items()
+    ]

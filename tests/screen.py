@@ -30,6 +30,7 @@ class Explorer:
         self.folder = Path(tempfile.mkdtemp(prefix="tenscope-"))
         self.expected_status = None if shell else status
         (self.folder / "conf").write_text(CONFIG)
+        self.term = (env or {}).get("TERM", "tmux-256color")
         settings = [f"{name}={value}" for name, value in (env or {}).items()]
         program = shlex.join(["env", *settings, BINARY, *map(str, arguments)])
         kept = shlex.quote(str(self.folder))
@@ -74,8 +75,16 @@ class Explorer:
 
     def click(self, x, y, button=0):
         """At a cell, counted from 0. Buttons 64 and 65 are the wheel."""
-        release = f"\x1b[<{button};{x + 1};{y + 1}m" if button < 64 else ""
-        self.type(f"\x1b[<{button};{x + 1};{y + 1}M{release}")
+        if self.reports_sgr:
+            release = f"\x1b[<{button};{x + 1};{y + 1}m" if button < 64 else ""
+            self.type(f"\x1b[<{button};{x + 1};{y + 1}M{release}")
+        else:
+            codes = [button, 3] if button < 64 else [button]
+            self.type("".join(f"\x1b[M{32 + code:c}{33 + x:c}{33 + y:c}" for code in codes))
+
+    @property
+    def reports_sgr(self):
+        return b"<" in subprocess.check_output(["tput", "-T", self.term, "kmous"])
 
     def resize(self, width, height):
         self.tmux("resize-window", "-x", width, "-y", height)

@@ -1,0 +1,118 @@
+#include "base/cursor.h"
+#include "base/file.h"
+#include "base/map.h"
+#include "base/number.h"
+#include "base/unicode.h"
+#include "report/line.h"
+
+#undef fail
+#include "tests/unit/unit.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+TEST(numbers_read_well) {
+    assert_string_equal(number_grouped(INT64_MIN).text, "-9,223,372,036,854,775,808");
+    assert_string_equal(number_scaled(999499).text, "999 K");
+    assert_string_equal(number_scaled(999500).text, "1.00 M");
+    assert_string_equal(number_bytes(2471628800).text, "2.30 GiB");
+    assert_string_equal(number_percent(0.99999).text, ">99.9%");
+    assert_string_equal(number_shortest(0.1F, true).text, "0.1");
+    assert_string_equal(number_shortest(0.1F, false).text, "0.10000000149011612");
+}
+
+TEST(sizes_parse) {
+    int64_t bytes;
+    assert_true(number_parse_bytes("24GiB", &bytes) && bytes == INT64_C(24) << 30);
+    assert_true(number_parse_bytes("1.5 gb", &bytes) && bytes == 1500000000);
+    assert_true(number_parse_bytes("2K", &bytes) && bytes == 2048);
+    assert_false(number_parse_bytes("-1", &bytes) || number_parse_bytes("nan", &bytes) ||
+                 number_parse_bytes("3 cows", &bytes) || number_parse_bytes("1e30", &bytes));
+}
+
+TEST(names_sort_naturally_and_match_globs) {
+    assert_true(text_compare_naturally("layer2.b", "layer10.a") < 0);
+    assert_true(text_compare_naturally("99999999999999999999999", "100000000000000000000000") < 0);
+    assert_true(text_glob_path("layers.1", "layers.1.weight"));
+    assert_false(text_glob_path("layers.1", "layers.10.weight"));
+    assert_true(text_glob_path("*.attn", "h.0.attn.bias"));
+}
+
+TEST(a_shell_word_stays_one_word) {
+    Text text = {0};
+    text_add_shell_word(&text, "it's $(x)\n");
+    assert_string_equal(text.data, "'it'\\''s $(x)'$'\\012'''");
+    text_free(&text);
+}
+
+TEST(lines_are_safe_and_measured_in_columns) {
+    Line line = {0};
+    line_add(&line, STYLE_PLAIN, "\x1b\xff\xc0\x80\xe2\x80\xae");
+    assert_string_equal(line.text.data, "\\x1b\\xff\\xc0\\x80\\u202e");
+    line_clear(&line);
+    line_add(&line, STYLE_PLAIN, "模型模型");
+    assert_int_equal(line.width, 8);
+    line_fit(&line, 6);
+    assert_string_equal(line.text.data, "模型… ");
+    line_clear(&line);
+    line_add_tail(&line, STYLE_PLAIN, "模型模型", 4);
+    assert_string_equal(line.text.data, "…型");
+    line_free(&line);
+}
+
+TEST(a_map_keeps_scopes_apart_as_it_grows) {
+    Map map = {0};
+    for (int scope = 0; scope < 5000; scope++)
+        *map_entry(&map, scope, "weight", 6) = 2 * scope;
+    for (int scope = 0; scope < 5000; scope++)
+        assert_int_equal(map_find(&map, scope, "weights", 6), 2 * scope);
+    assert_true(map_find(&map, 0, "weights", 7) == NONE);
+    map_free(&map);
+}
+
+TEST(reads_stay_inside_their_source) {
+    Arena arena = {0};
+    Error error;
+    char out[4];
+    Bytes *part = bytes_part(&arena, bytes_in_memory(&arena, "m", "0123456789", 10), 2, 5);
+    Cursor cursor = {.bytes = part, .at = 1};
+    assert_true(cursor_read(&cursor, out, 4, &error));
+    assert_memory_equal(out, "3456", 4);
+    assert_false(cursor_read(&cursor, out, 1, &error));
+    assert_false(bytes_read(part, INT64_MAX, out, 4, &error) || bytes_read(part, -1, out, 1, &error));
+    arena_free(&arena);
+}
+
+TEST(a_file_that_changes_fails_its_reads) {
+    char path[] = "/tmp/tenscope-unit-XXXXXX", out[2];
+    int descriptor = mkstemp(path);
+    assert_int_equal(write(descriptor, "abcdef", 6), 6);
+    Arena arena = {0};
+    Error error;
+    Bytes *file = file_open(file_pool_new(&arena), path, &error);
+    assert_true(bytes_read(file, 0, out, 2, &error));
+    assert_int_equal(ftruncate(descriptor, 4), 0);
+    assert_false(bytes_read(file, 0, out, 2, &error));
+    assert_non_null(strstr(error.text, "was cut short"));
+    unlink(path);
+    assert_false(bytes_read(file, 0, out, 2, &error));
+    assert_non_null(strstr(error.text, "was deleted"));
+    close(descriptor);
+    arena_free(&arena);
+}
+
+int main(void) {
+    setenv("LC_ALL", "C.UTF-8", 1);
+    unicode_init(false);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(numbers_read_well),
+        cmocka_unit_test(sizes_parse),
+        cmocka_unit_test(names_sort_naturally_and_match_globs),
+        cmocka_unit_test(a_shell_word_stays_one_word),
+        cmocka_unit_test(lines_are_safe_and_measured_in_columns),
+        cmocka_unit_test(a_map_keeps_scopes_apart_as_it_grows),
+        cmocka_unit_test(reads_stay_inside_their_source),
+        cmocka_unit_test(a_file_that_changes_fails_its_reads),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
