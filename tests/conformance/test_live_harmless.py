@@ -2,7 +2,9 @@
 
 import json
 
+import numpy as np
 import pytest
+import torch
 from watched import Lab, frame
 from watched_torch import Program, record, sample
 
@@ -210,3 +212,14 @@ def test_transformers_losses_are_bit_identical(lab):
     lines, errors = child.finish()
     assert len(lines) == 31 and lines == plain.finish()[0]
     assert errors.count("tenscope:") == 1
+
+
+def test_views_overlap_as_their_elements_do():
+    from tenscope.pytorch.views import Memories
+
+    random, whole = np.random.default_rng(0), torch.arange(120).reshape(4, 5, 6)
+    for _ in range(2000):
+        cuts = np.sort(random.integers(0, whole.shape, (2, 2, 3)), axis=1)
+        a, b = (whole[tuple(map(slice, low, high + 1))] for low, high in cuts)
+        (_, first), (_, second) = map(Memories().locate, (a, b))
+        assert first.may_overlap(second) == np.isin(a.numpy(), b.numpy()).any(), cuts

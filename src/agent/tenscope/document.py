@@ -38,7 +38,7 @@ def _tensors(entries: Sequence[Entry]) -> list[Json]:
         tensor = _without_none(
             path=entry.path,
             dtype=value.dtype,
-            shape=value.shape,
+            shape=None if value.shapeless else value.shape,
             kind=entry.kind,
             trainable=entry.trainable,
             device=value.device,

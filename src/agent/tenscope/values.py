@@ -22,6 +22,7 @@ class Value(ABC):
     dtype: str | None
     item_bytes: int
     shape: tuple[int, ...]  # of the whole
+    shapeless = False  # `shape` then only stands in
     device: str
     offsets: tuple[int, ...] | None = None  # of a shard in the whole
     shards = 1

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Hashable
-from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -16,19 +13,10 @@ from ..target import Entry
 from ..values import DTYPES
 from .ops import Call, tensors_in
 from .target import ModuleTarget, own_tensors, walk
-from .values import local_part, why_unreadable
+from .views import Memories
 
 MOST_OPS = 300_000
 ALIASES = {"detach", "alias", "lift_fresh"}  # autograd's own bookkeeping, mostly
-
-
-@dataclass
-class _Memory:
-    """The values that lie in one storage. It is known by address, so it must not be outlived."""
-
-    owner: weakref.ref[Any]
-    views: dict[Hashable, tuple[str, str | None]] = field(default_factory=dict)
-    written: str | None = None  # the latest value made in place; each view notes the one it knew
 
 
 def _attribute(given: Any) -> Any:
@@ -51,7 +39,7 @@ class Recorder(Probe):
         self._recording = self._in_model = False
         self._modules: dict[int, tuple[str, Any]] = {}
         self._weights: dict[int, str] = {}
-        self._memories: dict[int, _Memory] = {}
+        self._memories = Memories()
         self._values: dict[str, Json] = {}
         self._ops: list[Json] = []
         self._inputs: list[str] = []
@@ -86,17 +74,6 @@ class Recorder(Probe):
 
     # Values.
 
-    def _memory_and_view(self, tensor: Any) -> tuple[_Memory, Hashable]:
-        local = local_part(tensor)
-        owner, view = tensor, None
-        if not why_unreadable(local):
-            owner = local.untyped_storage()
-            view = local.storage_offset(), tuple(local.shape), local.stride(), local.dtype
-        memory = self._memories.get(id(owner))
-        if not memory or memory.owner() is not owner:
-            memory = self._memories[id(owner)] = _Memory(weakref.ref(owner))
-        return memory, view
-
     def _define(self, tensor: Any, stem: str, written: bool = False) -> str:
         name = f"{stem}_{len(self._values)}"
         self._values[name] = {
@@ -105,9 +82,8 @@ class Recorder(Probe):
             "shape": None if tensor.is_nested else list(tensor.shape),
             "device": str(tensor.device),
         }
-        memory, view = self._memory_and_view(tensor)
-        memory.written = name if written else memory.written
-        memory.views[view] = name, memory.written
+        memory, view = self._memories.locate(tensor)
+        memory.name(view, name, written)
         return name
 
     def _weight_named(self, tensor: Any, call: Call) -> str | None:
@@ -120,19 +96,19 @@ class Recorder(Probe):
         return self._weights.get(id(tensor))
 
     def _name_of(self, tensor: Any, call: Call) -> str:
-        memory, view = self._memory_and_view(tensor)
+        memory, view = self._memories.locate(tensor)
         weight = self._weight_named(tensor, call)
-        if weight and (view not in memory.views or isinstance(tensor, torch.nn.Parameter)):
-            memory.views[view] = weight, memory.written
-        elif view not in memory.views:
+        if weight and (view not in memory.values or isinstance(tensor, torch.nn.Parameter)):
+            memory.name(view, weight)
+        elif view not in memory.values:
             _, module = self._modules.get(call.module or 0, ("", self))
             cached = any(tensor is own for own in vars(module).values())
             is_input = not call.backward and tensor.dim() > 0 and not cached
             name = self._define(tensor, "input" if is_input else "constant")
             self._inputs += [name] * is_input
-        name, knew = memory.views[view]
-        if memory.written and knew != memory.written:
-            inputs = [name, memory.written]  # written through another view since
+        name = memory.values[view][0]
+        if writes := memory.writes_over(view):
+            inputs = [name, *writes]
             name = self._define(tensor, "updated")
             self._add(call, "tenscope", "view_update", inputs, [name], {})
         return name
@@ -149,7 +125,7 @@ class Recorder(Probe):
         if trained or call.module in self._modules:
             self._in_model = True
             return True
-        return self._in_model and any(self._memory_and_view(one)[0].views for one in inputs)
+        return self._in_model and any(self._memories.locate(one)[0].values for one in inputs)
 
     def op_started(self, call: Call) -> None:
         """Inputs are named first, since an op may change their shapes."""
@@ -170,8 +146,9 @@ class Recorder(Probe):
         if variable is not None:
             self._outputs.update(dict.fromkeys(inputs[-1:] * (stem in ("detach", "add_", "copy_"))))
         if stem in ALIASES:
-            for memory, view in map(self._memory_and_view, call.outputs()):
-                memory.views.setdefault(view, (inputs[0], memory.written))
+            for memory, view in map(self._memories.locate, call.outputs()):
+                if view not in memory.values:
+                    memory.name(view, inputs[0])
             return
         if len(self._ops) >= MOST_OPS:
             raise Refusal(f"the step has more than {MOST_OPS:,} ops")

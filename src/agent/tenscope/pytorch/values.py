@@ -39,8 +39,8 @@ class TorchValue(Value):
         self.dtype = DTYPES.get(str(local.dtype).removeprefix("torch."))
         self.item_bytes = local.dtype.itemsize
         self.device = str(local.device)
-        shapeless = torch.nn.parameter.is_lazy(local) or local.is_nested
-        self.shape = (0,) if shapeless else tuple(tensor.shape)
+        self.shapeless = torch.nn.parameter.is_lazy(local) or local.is_nested
+        self.shape = (0,) if self.shapeless else tuple(tensor.shape)
         if not self.dtype:
             self.absence = self.absence or f"values of type {local.dtype} cannot be sent"
         self._identity: Hashable = id(tensor)
