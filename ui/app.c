@@ -6,10 +6,6 @@
 #include "ui/pane.h"
 #include "ui/tensor.h"
 
-#pragma weak health_screen_open
-#pragma weak diff_screen_open
-#pragma weak live_screen_open
-
 static Screen *(*const tab_openers[TAB_COUNT])(App *) = {
     tree_screen_open,   summary_screen_open, graph_screen_open, plan_screen_open,
     health_screen_open, info_screen_open,    diff_screen_open,  live_screen_open,
@@ -40,10 +36,14 @@ static void deliver_open(Job *job) {
     } else if (app->subject.model) {
         app_say(app, STYLE_ERROR, "%s", job->error.text);
     } else {
-        *app->failure = job->error;
-        app->failed = true;
-        app_quit(app);
+        app_fail(app, &job->error);
     }
+}
+
+void app_fail(App *app, const Error *error) {
+    *app->failure = *error;
+    app->failed = true;
+    app_quit(app);
 }
 
 static void open_done(Job *job) {
@@ -71,8 +71,7 @@ void app_set_model(App *app, Model *model) {
             app_pop(app);
     app_broadcast(app, CHANGE_MODEL);
     model_release(old);
-    if (attachment_follow)
-        attachment_follow(app);
+    attachment_follow(app);
     if (model->problems.count)
         app_say(app, STYLE_ERROR, "%s", model->problems.items[0]);
     if (!old && app->other)
@@ -104,7 +103,7 @@ Screen *app_screen(App *app) {
 }
 
 bool app_has_tab(const App *app, Tab tab) {
-    return tab_openers[tab] && app->subject.model && (tab != TAB_DIFF || app->other) &&
+    return app->subject.model && (tab != TAB_DIFF || app->other) &&
            (tab != TAB_LIVE || app->attachment);
 }
 
@@ -118,6 +117,7 @@ void app_show_tab(App *app, Tab tab) {
 }
 
 void app_push(App *app, Screen *screen) {
+    pane_hide(app);
     vec_push(&app->stack, screen);
 }
 

@@ -25,7 +25,7 @@ struct App {
     Job *jobs;
     bool dirty; /* a frame is drawn before the loop next sleeps */
     bool quitting;
-    Error *failure; /* set it, and `failed`, to end with an error */
+    Error *failure; /* see app_fail */
     bool failed;
 
     char *source, *other; /* `other` is what the Diff screen compares with, or NULL */
@@ -79,6 +79,7 @@ void app_add_command(const App *app, const char *command, Text *text);
 void app_input(App *app, const Input *input);
 void app_draw(App *app);
 void app_quit(App *app);
+void app_fail(App *app, const Error *error); /* quits, to print it */
 
 /* Closes the screens and frees what the app holds, once no job is left. */
 void app_done(App *app);

@@ -1,13 +1,9 @@
-/* The explorer's tie to a live process: its events, and the keys that control it. */
+/* The explorer's tie to a live process: its events, and the keys that control it.
+ * All but the first two need an `app->attachment`. */
 #pragma once
 
+#include "live/watch.h"
 #include "ui/app.h"
-
-#pragma weak attachment_pick
-#pragma weak attachment_follow
-#pragma weak attachment_act
-#pragma weak attachment_add_status
-#pragma weak attachment_close
 
 /* With no source given: opens the only process on offer, or lets the user choose. */
 void attachment_pick(App *app);
@@ -15,11 +11,49 @@ void attachment_pick(App *app);
 /* Called whenever a model is set. Makes `app->attachment` follow it, if it is a live one. */
 void attachment_follow(App *app);
 
-/* The keys of SCOPE_PROCESS. False for any other action. */
+/* Called after each frame, which is when screens start to read. */
+void attachment_drawn(App *app);
+
+/* The keys of SCOPE_PROCESS, and reloading. False leaves the action to the explorer. */
 bool attachment_act(App *app, Action action);
 
-/* "step 1,204 · 9.8/s", or what has happened to the process. */
-void attachment_add_status(const App *app, Line *line);
+/* Valid until the loop goes on. */
+const LiveState *attachment_state(const App *app);
+
+/* The rank that has met a NaN or Inf, or NULL. */
+const LiveProcess *attachment_faulty(const App *app);
+
+/* True while screens read again what they already show, which is not worth a word. */
+bool attachment_is_refreshing(const App *app);
 
 /* Closes its handles on the loop, and frees it. */
 void attachment_close(App *app);
+
+/* For the attachment's own files. */
+
+/* When the screens read again. */
+typedef struct {
+    int64_t step;     /* of the process, when they last started to */
+    uint64_t started; /* 0 once they have finished */
+    uint64_t next;    /* the earliest time for another */
+} Pace;
+
+typedef struct Attachment {
+    uv_timer_t timer;
+    App *app;
+    LiveWatch *watch;
+    LiveWatch *coming;  /* on another rank, until it has connected */
+    LiveWatch *leaving; /* on the last rank, holding any pause until `watch` does */
+    uint64_t leaves;
+    Pace pace;
+    LivePhase told;
+    bool told_broken;
+    Error told_trouble;
+    Job *recording;
+    PromptOps extra; /* the prompt of `@`, whose label is the name so far */
+    Text extra_name;
+    const char *extra_default;
+} Attachment;
+
+/* Opens another process, or another rank, at the same one of its models. */
+void attachment_open(App *app, const LiveProcess *process);

@@ -6,6 +6,7 @@
 struct Facts {
     Stats **stats; /* by tensor */
     bool *fresh;
+    LiveStamp *stamps;
     int tensor_count;
     Job *scanning, *inferring;
     bool shapes_wanted;
@@ -20,6 +21,7 @@ static void drop_model_facts(App *app) {
         free(facts->stats[i]);
     free((void *)facts->stats);
     free(facts->fresh);
+    free(facts->stamps);
     if (app->subject.shapes) {
         costs_free((Costs *)app->subject.costs);
         shapes_free((Shapes *)app->subject.shapes);
@@ -36,6 +38,7 @@ void facts_reset(App *app) {
     facts->tensor_count = app->subject.model->tensors.count;
     facts->stats = mem_array(Stats *, facts->tensor_count);
     facts->fresh = mem_array(bool, facts->tensor_count);
+    facts->stamps = mem_array(LiveStamp, facts->tensor_count);
     app->subject.stats = (const Stats *const *)facts->stats;
 }
 
@@ -51,6 +54,11 @@ void facts_set_stats(App *app, int tensor, const Stats *stats) {
     Stats **kept = &app->facts->stats[tensor];
     *kept = memcpy(*kept ? *kept : mem_new(Stats), stats, sizeof *stats);
     app->facts->fresh[tensor] = true;
+    app->facts->stamps[tensor] = live_stamp(&app->subject.model->tensors.items[tensor]);
+}
+
+LiveStamp facts_stamp(const App *app, int tensor) {
+    return app->facts->stats[tensor] ? app->facts->stamps[tensor] : LIVE_STAMP_NONE;
 }
 
 void facts_forget_stats(App *app) {

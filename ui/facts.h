@@ -2,6 +2,7 @@
  * Screens hear of them through CHANGE_STATS and CHANGE_SHAPES. */
 #pragma once
 
+#include "live/live.h"
 #include "tensor/stats.h"
 #include "ui/app.h"
 
@@ -14,6 +15,9 @@ void facts_want_stats(App *app, const IntVec *tensors);
 bool facts_scanning(const App *app);
 void facts_stop_scan(App *app);
 void facts_set_stats(App *app, int tensor, const Stats *stats);
+
+/* The step of a live process that the tensor's statistics are from. */
+LiveStamp facts_stamp(const App *app, int tensor);
 
 /* Statistics stay in view, but count as stale. */
 void facts_forget_stats(App *app);

@@ -1,8 +1,11 @@
 /* What surrounds every screen, and the keys that no screen takes. */
 #include "base/number.h"
 #include "report/describe.h"
+#include "report/live.h"
 #include "ui/app.h"
 #include "ui/attachment.h"
+
+enum { BADGE_COLUMNS = 24 }; /* beside the tabs of a screen that has its own */
 
 static Tabs tabs_of(const App *app, const char **names) {
     static const char *const titles[TAB_COUNT] = {"Tree",   "Summary", "Graph", "Plan",
@@ -19,7 +22,14 @@ static unsigned scopes_of(const App *app, const Screen *screen) {
 static void draw_title(const App *app, Rect row) {
     const Model *model = app->subject.model;
     Line line = {0}, facts = {0};
-    describe_model(&facts, model);
+    if (model->origin && live_process(model)->world > 1)
+        line_addf(&facts, STYLE_ACCENT, "rank %d of %d", live_process(model)->rank,
+                  live_process(model)->world);
+    line_space(&facts, facts.width ? 2 : 0);
+    Line about = {0};
+    describe_model(&about, model);
+    line_add_line(&facts, &about);
+    line_free(&about);
     line_space(&line, 1);
     line_add_tail(&line, STYLE_BOLD, model->modules.items[ROOT_MODULE].label,
                   MAX(row.width - facts.width - 3, row.width / 4));
@@ -30,22 +40,32 @@ static void draw_title(const App *app, Rect row) {
     line_free(&line);
 }
 
-static void draw_status(const App *app, Rect row) {
+/* Takes the line's columns off the right of the row, and frees the line. */
+static void put_right(Rect *row, Line *line) {
+    line_space(line, line->width ? 1 : 0);
+    terminal_put(rect_take_right(row, line->width), 0, line, LOOK_NORMAL);
+    line_free(line);
+}
+
+/* `room` is what the tabs leave. A live process has the first claim to it. */
+static void draw_status(const App *app, Rect title, Rect room) {
     Line line = {0};
     const Job *job = jobs_slowest(app);
-    if (job) {
-        line_add_fact(&line, STYLE_ACCENT, "%s", job->ops->doing);
-        if (job->progress.total)
-            line_addf(&line, STYLE_ACCENT, " %.0f%%", 100 * progress_fraction(&job->progress));
-    } else if (app->subject.model && app->subject.model->problems.count) {
-        line_add(&line, STYLE_ERROR,
-                 number_counted(app->subject.model->problems.count, "problem").text);
+    if (app->attachment) {
+        live_add_badge(&line, &attachment_state(app)->process.status, room.width - 1);
+        put_right(&room, &line);
+        job = attachment_is_refreshing(app) ? NULL : job;
     }
-    if (app->attachment)
-        attachment_add_status(app, &line);
-    line_space(&line, line.width ? 1 : 0);
-    terminal_put(rect_take_right(&row, line.width), 0, &line, LOOK_NORMAL);
-    line_free(&line);
+    Line work = {0};
+    if (job) {
+        line_addf(&work, STYLE_ACCENT, " %s", job->ops->doing);
+        if (job->progress.total)
+            line_addf(&work, STYLE_ACCENT, " %.0f%%", 100 * progress_fraction(&job->progress));
+    } else if (app->subject.model && app->subject.model->problems.count) {
+        line_addf(&work, STYLE_ERROR, " %s",
+                  number_counted(app->subject.model->problems.count, "problem").text);
+    }
+    put_right(work.width < room.width && !app->attachment ? &room : &title, &work);
 }
 
 static void draw_footer(App *app, Screen *screen, Rect row) {
@@ -83,23 +103,26 @@ void app_draw(App *app) {
     rect_take_left(&footer, 1);
     if (screen && screen->ops->heading) {
         screen->ops->heading(screen, title, tabs);
+        tabs = rect_take_right(&tabs, BADGE_COLUMNS);
     } else if (app->subject.model) {
         const char *names[TAB_COUNT];
         Tabs all = tabs_of(app, names);
         draw_title(app, title);
-        tabs_draw(&all, tabs);
+        rect_take_left(&tabs, tabs_draw(&all, tabs));
     }
     if (screen)
         screen->ops->draw(screen, body);
     else if (jobs_slowest(app))
         screen_draw_notice(body, STYLE_DIM, app->source ? app->source : "");
-    draw_status(app, tabs);
+    draw_status(app, title, tabs);
     int cursor = app->prompt.ops ? prompt_draw(&app->prompt, footer) : NONE;
     if (!app->prompt.ops && app->message.width)
         draw_message(app, app->size);
     else if (!app->prompt.ops)
         draw_footer(app, screen, footer);
     terminal_show(cursor, footer.y);
+    if (app->attachment)
+        attachment_drawn(app);
 }
 
 static void copy(App *app, Screen *screen, void (*make)(Screen *, Text *)) {
@@ -145,6 +168,8 @@ static void act(App *app, Screen *screen, Action action, const char *key) {
     static const PromptOps compare = {.label = "compare with: ",
                                       .example = "a file, a folder or live:PID",
                                       .accept = accept_other};
+    if (app->attachment && attachment_act(app, action))
+        return;
     if (action == ACTION_TAB)
         app_show_tab(app, key[0] - '1');
     else if (action == ACTION_NEXT_VIEW || action == ACTION_PREVIOUS_VIEW)
@@ -159,8 +184,6 @@ static void act(App *app, Screen *screen, Action action, const char *key) {
         prompt_open(screen, &compare, app->other ? app->other : "");
     else if (action == ACTION_RELOAD)
         app_open(app, app->source);
-    else if (app->attachment)
-        attachment_act(app, action);
 }
 
 static void click(App *app, Screen *screen, int x, int y) {

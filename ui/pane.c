@@ -15,6 +15,7 @@ struct Pane {
     bool stale;
     Job *previewing, *scanning;
     Insight insight;
+    LiveStamp preview_stamp;
     Error failure;
     uint64_t version;
 };
@@ -38,12 +39,17 @@ static bool run_preview(Job *job) {
     return own->preview;
 }
 
+/* A live process works out the statistics of a large tensor itself. */
+static bool has_histogram(const Model *model, const Array *array) {
+    return !model->origin || array->count <= SMALL_TENSOR;
+}
+
 static bool run_scan(Job *job) {
     PaneJob *own = (PaneJob *)job;
     bool small = array_of(own)->count <= SMALL_TENSOR;
     for (int waited = 0; !small && waited < SETTLE_MS && !job->progress.cancelled; waited += 5)
         uv_sleep(5);
-    if (job->model->origin && !small)
+    if (!has_histogram(job->model, array_of(own)))
         return scan_stats(array_of(own), &own->stats, &job->progress, &job->error);
     own->histogram = histogram_scan(array_of(own), NULL, &job->progress, &job->error);
     if (own->histogram)
@@ -64,6 +70,7 @@ static void deliver(Job *job) {
     } else if (own->preview) {
         pane->insight.preview = own->preview;
         pane->insight.failure = NULL;
+        pane->preview_stamp = live_stamp(&job->model->tensors.items[own->tensor]);
         own->preview = (Page *)old.preview;
     } else {
         facts_set_stats(job->app, own->tensor, &own->stats);
@@ -120,8 +127,17 @@ uint64_t pane_prepare(App *app, Target target, int width) {
 }
 
 Page *pane_page(App *app, Target target, int width, int rows) {
-    app->pane->insight.scanning = app->pane->scanning;
-    return details_new(&app->subject, target, &app->pane->insight, width, rows);
+    const Model *model = app->subject.model;
+    Insight *insight = &app->pane->insight;
+    if (target.kind == TARGET_TENSOR) {
+        const Tensor *tensor = &model->tensors.items[target.index];
+        insight->scanning = app->pane->scanning && has_histogram(model, &tensor->array);
+        insight->stamp = app->pane->preview_stamp;
+        if (!insight->preview)
+            insight->stamp = LIVE_STAMP_NONE;
+        live_stamp_merge(&insight->stamp, facts_stamp(app, target.index));
+    }
+    return details_new(&app->subject, target, insight, width, rows);
 }
 
 void pane_draw(App *app, Target target, Rect area) {
@@ -135,6 +151,15 @@ void pane_draw(App *app, Target target, Rect area) {
 void pane_changed(App *app, Change change) {
     app->pane->stale |= change == CHANGE_VALUES;
     app->pane->version++;
+}
+
+void pane_hide(App *app) {
+    struct Pane *pane = app->pane;
+    if (!pane || (!pane->previewing && !pane->scanning))
+        return;
+    job_cancel(&pane->previewing);
+    job_cancel(&pane->scanning);
+    pane->stale = true;
 }
 
 void pane_reset(App *app) {

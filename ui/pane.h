@@ -11,5 +11,6 @@ uint64_t pane_prepare(App *app, Target target, int width);
 Page *pane_page(App *app, Target target, int width, int rows);
 
 void pane_changed(App *app, Change change);
+void pane_hide(App *app);  /* ends its reads, until it is next drawn */
 void pane_reset(App *app); /* for a new model */
 void pane_free(App *app);

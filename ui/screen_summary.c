@@ -1,6 +1,8 @@
 #include "report/describe.h"
+#include "report/live.h"
 #include "report/stats.h"
 #include "report/summary.h"
+#include "ui/attachment.h"
 #include "ui/facts.h"
 #include "ui/list.h"
 
@@ -11,6 +13,8 @@ typedef struct {
     const char *sort; /* a column's title, or NULL */
     bool reversed, with_stats;
     IntVec tensors;
+    bool outdated; /* a live process is yet to be asked for the statistics in view */
+    int asked_top, asked_height;
 } SummaryScreen;
 
 static Table *table_of(const SummaryScreen *summary) {
@@ -57,13 +61,51 @@ static void rebuild(SummaryScreen *summary) {
     list_set_outline(&summary->list, &table->outline);
 }
 
+static void want_stats(SummaryScreen *summary) {
+    App *app = summary->list.screen.app;
+    summary->outdated = true;
+    if (summary->with_stats && !app->subject.model->origin)
+        facts_want_stats(app, &summary->tensors);
+}
+
+static IntVec tensors_in_view(const List *list) {
+    IntVec tensors = {0};
+    const Outline *outline = list->outline;
+    for (int row = MAX(list->top, 0); row < MIN(list->top + list->rows.height, outline->rows.count);
+         row++)
+        vec_push(&tensors, outline->nodes.items[outline->rows.items[row]].ref);
+    return tensors;
+}
+
+/* Statistics cost a live process time, so it is asked only for the rows in view, unless the order
+ * depends on them all. Adds the step that they are from to `line`. */
+static void follow_process(SummaryScreen *summary, Line *line) {
+    const List *list = &summary->list;
+    App *app = list->screen.app;
+    const Table *table = table_of(summary);
+    IntVec shown = tensors_in_view(list);
+    bool moved = list->top != summary->asked_top || list->rows.height != summary->asked_height;
+    if ((summary->outdated || moved) && !facts_scanning(app) &&
+        live_answers(attachment_state(app)->process.status.phase)) {
+        bool all = table->sorted_by != NONE && table->columns[table->sorted_by].number;
+        facts_want_stats(app, all ? &summary->tensors : &shown);
+        summary->outdated = false;
+        summary->asked_top = list->top;
+        summary->asked_height = list->rows.height;
+    }
+    LiveStamp stamp = LIVE_STAMP_NONE;
+    for (int i = 0; i < shown.count; i++)
+        live_stamp_merge(&stamp, facts_stamp(app, shown.items[i]));
+    live_add_stamp(line, line->width ? "statistics of " : " statistics of ", stamp);
+    vec_free(&shown);
+}
+
 /* For a new choice of rows, or a new order: the top is then what matters. */
 static void start_over(SummaryScreen *summary) {
     list_set_notice(&summary->list, STYLE_PLAIN, NULL);
     summary->list.cursor = 0;
     rebuild(summary);
-    if (summary->with_stats)
-        facts_want_stats(summary->list.screen.app, &summary->tensors);
+    want_stats(summary);
 }
 
 static bool set_filter(Screen *screen, const char *text, Error *error) {
@@ -81,7 +123,7 @@ static void clear_filter(Screen *screen) {
 
 static bool go_back(SummaryScreen *summary) {
     App *app = summary->list.screen.app;
-    if (facts_scanning(app)) {
+    if (facts_scanning(app) && !(app->attachment && attachment_is_refreshing(app))) {
         facts_stop_scan(app);
         app_say(app, STYLE_PLAIN, "scan stopped");
     } else if (summary->filter) {
@@ -146,12 +188,15 @@ static void draw(Screen *screen, Rect area) {
         line_add_fact(&line, STYLE_BOLD, " %s", path.data);
     if (summary->filter)
         line_add_fact(&line, STYLE_ACCENT, "%sfilter: %s", line.width ? "" : " ", summary->filter);
-    if (line.width) {
+    if (line.width)
         line_add_fact(&line, STYLE_DIM, "%s",
                       number_counted(summary->tensors.count, "tensor").text);
-        terminal_put(rect_take_top(&area, 1), 0, &line, LOOK_NORMAL);
-    }
+    bool live = summary->with_stats && screen->app->attachment;
+    Rect heading = rect_take_top(&area, line.width || live);
     list_draw(screen, area);
+    if (live)
+        follow_process(summary, &line);
+    terminal_put(heading, 0, &line, LOOK_NORMAL);
     text_free(&path);
     line_free(&line);
 }
@@ -167,19 +212,29 @@ static bool seek(Screen *screen, Target target) {
     return true;
 }
 
+/* The module of the same name in a new model, or else its root. */
+static Target carry_over(const Model *old, Target module, const Model *model) {
+    Text path = {0};
+    model_add_path(&path, old, ROOT_MODULE, module.index);
+    module.index = model_find_module(model, text_string(&path));
+    text_free(&path);
+    bool alike =
+        module.index != NONE && module.run <= MAX(model->modules.items[module.index].run, 1);
+    return alike ? module : TARGET(MODULE, ROOT_MODULE);
+}
+
 static void changed(Screen *screen, Change change) {
     SummaryScreen *summary = (SummaryScreen *)screen;
     App *app = screen->app;
+    bool reordered = change == CHANGE_STATS && summary->with_stats && summary->sort;
     if (change == CHANGE_MODEL)
-        summary->module = TARGET(MODULE, ROOT_MODULE);
-    if (change == CHANGE_MODEL || (change == CHANGE_STATS && summary->with_stats && summary->sort))
+        summary->module = carry_over(summary->list.model, summary->module, app->subject.model);
+    if (change == CHANGE_MODEL || (reordered && !(app->attachment && app->prompt.ops)))
         rebuild(summary);
     if (change == CHANGE_STATS && summary->sort && !app->subject.model->origin)
         summary->list.cursor = 0;
-    bool outdated =
-        change == CHANGE_MODEL || (change == CHANGE_VALUES && app_screen(app) == screen);
-    if (outdated && summary->with_stats && !facts_scanning(app))
-        facts_want_stats(app, &summary->tensors);
+    if (change == CHANGE_MODEL || change == CHANGE_VALUES)
+        want_stats(summary);
 }
 
 /* The command takes globs, and the filter is words: they agree for one word that is part of a path.

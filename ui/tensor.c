@@ -1,6 +1,7 @@
 #include "ui/tensor.h"
 
 #include "report/describe.h"
+#include "report/live.h"
 #include "tensor/slice.h"
 
 enum { VIEW_TEXT, VIEW_GRID, VIEW_HEATMAP, VIEW_HISTOGRAM, VIEW_COUNT };
@@ -38,6 +39,7 @@ void viewed_release(Viewed *viewed) {
         return;
     arena_free(&viewed->arena);
     viewed_release(viewed->base);
+    viewed_release(viewed->newer);
     model_release(viewed->model);
     free(viewed);
 }
@@ -154,23 +156,63 @@ static void deliver_find(Job *job) {
     take_found(job->owner, job->ok ? viewed_retain(((ViewJob *)job)->viewed) : NULL);
 }
 
+static void start_finding(TensorScreen *tensor, const JobOps *ops, Viewed *viewed) {
+    FindJob *job = job_new(tensor->screen.app, sizeof *job, ops, tensor);
+    job->base.viewed = viewed;
+    job->path = arena_string(&viewed->arena, tensor->path);
+    job_start(&job->base.job, &tensor->finding);
+}
+
 /* A listed tensor is there at once. Any other may have to wait for a live process. */
 static void find(TensorScreen *tensor) {
     static const JobOps ops = {"waiting for the next step", run_find, deliver_find, NULL,
                                view_job_done};
-    App *app = tensor->screen.app;
-    Viewed *viewed = viewed_new(app->subject.model);
+    Viewed *viewed = viewed_new(tensor->screen.app->subject.model);
     job_cancel(&tensor->finding);
-    if (model_find_tensor(viewed->model, tensor->path) != NONE) {
-        select_tensor(viewed->model, tensor->path, &viewed->arena, &viewed->selection,
-                      &tensor->error);
-        take_found(tensor, viewed);
+    if (model_find_tensor(viewed->model, tensor->path) == NONE) {
+        start_finding(tensor, &ops, viewed);
         return;
     }
-    FindJob *job = job_new(app, sizeof *job, &ops, tensor);
-    job->base.viewed = viewed;
-    job->path = arena_string(&viewed->arena, tensor->path);
-    job_start(&job->base.job, &tensor->finding);
+    select_tensor(viewed->model, tensor->path, &viewed->arena, &viewed->selection, &tensor->error);
+    take_found(tensor, viewed);
+}
+
+static void tell_views(TensorScreen *tensor) {
+    for (int i = 0; i < VIEW_COUNT; i++)
+        if (tensor->views[i] && tensor->views[i]->ops->changed)
+            tensor->views[i]->ops->changed(tensor->views[i], CHANGE_VALUES);
+}
+
+/* A capture of the same shape takes the place of the last, so that the views keep theirs. That one
+ * is the screen's own copy, and can change while no job reads it. */
+static void deliver_again(Job *job) {
+    TensorScreen *tensor = job->owner;
+    Viewed *found = ((ViewJob *)job)->viewed;
+    Viewed *whole = tensor->viewed->base ? tensor->viewed->base : tensor->viewed;
+    if (!job->ok || job->app->jobs)
+        return;
+    const Array *before = &whole->selection.tensor->array, *now = &found->selection.tensor->array;
+    if (before->dtype == now->dtype && array_same_shape(before, now)) {
+        *(Tensor *)whole->selection.tensor = *found->selection.tensor;
+        viewed_release(whole->newer);
+        whole->newer = viewed_retain(found);
+        tell_views(tensor);
+    } else if (!job->app->prompt.ops) {
+        take_found(tensor, viewed_retain(found));
+    }
+}
+
+/* What was captured, such as PATH@grad, has to be captured again; a fault's tensors never change.
+ */
+static void refresh(TensorScreen *tensor) {
+    static const JobOps ops = {"waiting for the next step", run_find, deliver_again, NULL,
+                               view_job_done};
+    App *app = tensor->screen.app;
+    if (!tensor->path || model_find_tensor(app->subject.model, tensor->path) != NONE)
+        tell_views(tensor);
+    else if (tensor->viewed && !tensor->finding && app_screen(app) == &tensor->screen &&
+             !text_starts(tensor->path, "@fault"))
+        start_finding(tensor, &ops, viewed_new(app->subject.model));
 }
 
 static void step_tensor(TensorScreen *tensor, int direction) {
@@ -216,7 +258,12 @@ static void draw_heading(Screen *screen, Rect title, Rect tabs) {
         line_add_fact(&line, STYLE_DIM, "%s", tensor->viewed->selection.tensor->note);
     terminal_put(title, 0, &line, LOOK_NORMAL);
     Tabs views = tabs_of(tensor);
-    tabs_draw(&views, tensor->tabs = tabs);
+    tensor->tabs = tabs;
+    rect_take_left(&tabs, tabs_draw(&views, tabs));
+    line_clear(&line);
+    if (tensor->viewed)
+        live_add_stamp(&line, " from ", live_stamp(tensor->viewed->selection.tensor));
+    terminal_put(tabs, 0, &line, LOOK_NORMAL);
     text_free(&name);
     line_free(&facts);
     line_free(&line);
@@ -282,9 +329,8 @@ static void changed(Screen *screen, Change change) {
     TensorScreen *tensor = (TensorScreen *)screen;
     if (change == CHANGE_MODEL && tensor->path)
         find(tensor);
-    for (int i = 0; change == CHANGE_VALUES && i < VIEW_COUNT; i++)
-        if (tensor->views[i] && tensor->views[i]->ops->changed)
-            tensor->views[i]->ops->changed(tensor->views[i], change);
+    if (change == CHANGE_VALUES)
+        refresh(tensor);
 }
 
 static Target target_of(Screen *screen) {

@@ -12,9 +12,10 @@ typedef struct Viewed {
     Model *model;
     Arena arena; /* holds the selection; its cleanups may free what else the array needs */
     Selection selection;
-    struct Viewed *base; /* that this is a slice of, or NULL */
-    int64_t cursor;      /* the row-major position that the grid and heatmap share */
-    bool has_axes;       /* false until one of them has chosen */
+    struct Viewed *base;  /* that this is a slice of, or NULL */
+    struct Viewed *newer; /* a later capture from a live process, whose values it reads */
+    int64_t cursor;       /* the row-major position that the grid and heatmap share */
+    bool has_axes;        /* false until one of them has chosen */
     Axes axes;
     int stepped; /* the other axis that keys step along, or the nearest before it */
 } Viewed;

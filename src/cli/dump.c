@@ -1,10 +1,21 @@
 #include "cli/command.h"
+#include "cli/provenance.h"
+#include "live/live.h"
 #include "model/document.h"
 
 static Status report(const Request *request, const Model *model, Error *error) {
     int64_t inline_values = 16;
-    return status_of(request_int(request, "inline", 0, 1 << 24, &inline_values, error) &&
-                     document_write(&(JsonWriter){.file = stdout}, model, inline_values, error));
+    if (!request_int(request, "inline", 0, 1 << 24, &inline_values, error))
+        return STATUS_ERROR;
+    bool records = request_has(request, "record");
+    if (records && !model->origin)
+        return status_of(fail(error, "%s: --record needs a live process", model->source));
+    Model *dumped = records ? live_record(model, NULL, error) : model_retain(model);
+    bool ok = dumped && document_write(&(JsonWriter){.file = stdout}, dumped, inline_values, error);
+    if (ok)
+        tell_steps(dumped);
+    model_release(dumped);
+    return status_of(ok);
 }
 
 static Status run(const Request *request, Error *error) {
@@ -13,6 +24,7 @@ static Status run(const Request *request, Error *error) {
 
 static const Option options[] = {
     {"inline", "N", "include the values of tensors that have at most this many (16)", 0},
+    {"record", NULL, "of a live process, include the graph of its next step", 0},
     {"json", NULL, "accepted, as the document is JSON anyway", 0},
     {0},
 };

@@ -1,5 +1,6 @@
 /* Writes beside the destination and renames, so that it is never left partial. */
 #include "cli/command.h"
+#include "cli/provenance.h"
 #include "formats/npy.h"
 #include "model/select.h"
 
@@ -75,6 +76,8 @@ static Status run(const Request *request, Error *error) {
               (array_check_readable(selection.array, error) ||
                select_blame(model, selection.tensor, error)) &&
               write_to(path, model, selection.array, &arena, error);
+    if (ok)
+        tell_provenance(selection.tensor);
     arena_free(&arena);
     model_release(model);
     return status_of(ok);

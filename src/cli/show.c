@@ -1,5 +1,6 @@
 #include "cli/command.h"
 #include "cli/output.h"
+#include "cli/provenance.h"
 #include "report/values.h"
 
 static bool read_print_options(const Request *request, PrintOptions *options, Error *error) {
@@ -56,8 +57,8 @@ static Status run(const Request *request, Error *error) {
     bool ok = model && select_tensor(model, request->arguments[1], &arena, &selection, error) &&
               (print_selection(request, &selection, &options, error) ||
                select_blame(model, selection.tensor, error));
-    if (ok && model->origin && selection.tensor->note)
-        output_message(selection.tensor->note);
+    if (ok)
+        tell_provenance(selection.tensor);
     arena_free(&arena);
     model_release(model);
     return status_of(ok);

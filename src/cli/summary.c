@@ -2,16 +2,16 @@
 
 #include "cli/command.h"
 #include "cli/output.h"
+#include "live/live.h"
 
-static Status report(const Request *request, const Model *model, Error *error) {
+static bool print_rows(const Request *request, const Model *model, int glob_count, Error *error) {
     Subject subject = {.model = model};
     Table *table = summary_new(&subject, NULL, 0);
     const char *sort = request_text(request, "sort");
     int column = NONE;
     IntVec tensors = {0};
     bool ok = (!sort || table_find_column(table, sort, &column, error)) &&
-              tensors_matching(model, request->arguments + 1, request->argument_count - 1, &tensors,
-                               error);
+              tensors_matching(model, request->arguments + 1, glob_count, &tensors, error);
     if (ok)
         summary_set_tensors(table, &tensors, column, request_has(request, "reverse"));
     if (ok && request_has(request, "json"))
@@ -20,6 +20,21 @@ static Status report(const Request *request, const Model *model, Error *error) {
         output_outline(&table->outline);
     vec_free(&tensors);
     outline_free(&table->outline);
+    return ok;
+}
+
+/* What a process has beyond its model, such as '*.weight@grad', it captures all in one step. */
+static Status report(const Request *request, const Model *model, Error *error) {
+    char *const *globs = request->arguments + 1;
+    int count = request->argument_count - 1;
+    bool captures = false;
+    for (int i = 0; model->origin && i < count; i++)
+        captures |= strchr(globs[i], '@') != NULL;
+    if (!captures)
+        return status_of(print_rows(request, model, count, error));
+    Model *captured = live_select(model, globs, count, NULL, error);
+    bool ok = captured && print_rows(request, captured, 0, error);
+    model_release(captured);
     return status_of(ok);
 }
 

@@ -1,6 +1,7 @@
 #include "report/details.h"
 
 #include "report/describe.h"
+#include "report/live.h"
 #include "report/stats.h"
 #include "report/values.h"
 
@@ -131,11 +132,21 @@ static void add_tensor_facts(Page *page, int index, int width) {
         add_relative(page, "tied to ", tensor->tied_to, width);
     if (tensor->piece_of != NONE)
         add_relative(page, "a piece of ", tensor->piece_of, width);
+    for (int i = 0; i < model->tensors.count; i++)
+        if (model->tensors.items[i].piece_of == index)
+            add_relative(page, "stored as ", i, width);
     if (tensor->file != NONE && model->files.count > 1)
         line_add_tail(page_add_field(page, "in", 3), STYLE_DIM,
                       text_after_last(model->files.items[tensor->file].path, '/'), width - 3);
     page_add_wrapped(page, STYLE_DIM, tensor->note ? tensor->note : "", width);
     page_add(page);
+}
+
+static void add_stamp(Page *page, LiveStamp stamp, int width) {
+    Text text = {0};
+    live_stamp_describe(&text, stamp);
+    page_add_wrapped(page, live_stamp_style(stamp), text.length ? text.data : "step …", width);
+    text_free(&text);
 }
 
 static void add_tensor(Page *page, int index, const Insight *insight, int width) {
@@ -148,6 +159,8 @@ static void add_tensor(Page *page, int index, const Insight *insight, int width)
         page_add_wrapped(page, STYLE_ERROR, readable ? insight->failure : error.text, width);
         return;
     }
+    if (subject->model->origin)
+        add_stamp(page, insight->stamp, width);
     add_stats(page, stats);
     if (insight->histogram || insight->scanning)
         add_histogram(page, insight->histogram, width);

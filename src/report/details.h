@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/histogram.h"
+#include "live/live.h"
 #include "report/page.h"
 #include "tensor/notation.h"
 
@@ -11,6 +12,7 @@ typedef struct {
     const Histogram *histogram;
     const char *failure;
     bool scanning;
+    LiveStamp stamp; /* of these and its statistics */
 } Insight;
 
 /* Reads nothing. Long lists stop at about `rows`. */

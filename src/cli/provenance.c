@@ -1,0 +1,27 @@
+#include "cli/provenance.h"
+
+#include "cli/output.h"
+#include "live/live.h"
+
+static void tell(LiveStamp stamp, const char *note) {
+    Text text = {0};
+    live_stamp_describe(&text, stamp);
+    if (note && text_starts(note, text_string(&text)))
+        text_clear(&text); /* a capture's note starts with its step */
+    if (note)
+        text_addf(&text, "%s%s", text.length ? ": " : "", note);
+    if (text.length)
+        output_message(text.data);
+    text_free(&text);
+}
+
+void tell_provenance(const Tensor *tensor) {
+    tell(live_stamp(tensor), tensor->note);
+}
+
+void tell_steps(const Model *model) {
+    LiveStamp stamp = LIVE_STAMP_NONE;
+    for (int i = 0; i < model->tensors.count; i++)
+        live_stamp_merge(&stamp, live_stamp(&model->tensors.items[i]));
+    tell(stamp, NULL);
+}

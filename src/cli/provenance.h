@@ -1,0 +1,11 @@
+/* What there is to know about values that were printed. It goes to standard error, so that
+ * standard output holds the values alone. */
+#pragma once
+
+#include "model/model.h"
+
+/* The step of a live process that it was read at, and its note. */
+void tell_provenance(const Tensor *tensor);
+
+/* The steps that any of the model's values were read at. */
+void tell_steps(const Model *model);

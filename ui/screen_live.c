@@ -1,0 +1,94 @@
+#include "report/live.h"
+#include "ui/attachment.h"
+#include "ui/list.h"
+#include "ui/tensor.h"
+
+enum { PANE_FROM_WIDTH = 190 };
+
+typedef struct {
+    List list;
+    uint64_t fault; /* a hash of the one that the rows show */
+} LiveScreen;
+
+static uint64_t hash_fault(const LiveProcess *faulty) {
+    return faulty ? hash_string(faulty->status.phase == LIVE_BROKEN, faulty->status.fault.text) : 0;
+}
+
+/* A third of the rows are for the scalars. */
+static int overview_rows(int height) {
+    return height / 3;
+}
+
+static void rebuild(LiveScreen *live) {
+    List *list = &live->list;
+    App *app = list->screen.app;
+    const LiveProcess *faulty = attachment_faulty(app);
+    bool broken = faulty && faulty->status.phase == LIVE_BROKEN;
+    Outline *outline = live_modules_new(&app->subject, faulty);
+    outline_open_to_fit(outline, list_room(app) - overview_rows(list_room(app)));
+    list_set_outline(list, outline);
+    live->fault = hash_fault(faulty);
+    if (!faulty)
+        return;
+    outline_set_open(outline, 0, broken, false);
+    int node = 0;
+    while (node < outline->nodes.items[0].end && !live_modules_fault_tensor(outline, node))
+        node++;
+    if (broken)
+        list_move_to(list, node < outline->nodes.items[0].end ? node : 0);
+    list->top = broken ? 0 : list->top;
+}
+
+static void draw_overview(const LiveState *state, Rect *area, int rows) {
+    Page *page = live_overview_new(state, area->width - 2, rows);
+    Rect top = rect_take_top(area, page->entries.count + (area->height > 12));
+    rect_take_left(&top, 1);
+    for (int row = 0; row < page->entries.count; row++)
+        terminal_put(top, row, &page->entries.items[row].line, LOOK_NORMAL);
+    outline_free(&page->outline);
+}
+
+static void draw(Screen *screen, Rect area) {
+    LiveScreen *live = (LiveScreen *)screen;
+    const LiveState *state = attachment_state(screen->app);
+    if (live->fault != hash_fault(attachment_faulty(screen->app)) && !screen->app->prompt.ops)
+        rebuild(live);
+    draw_overview(state, &area, overview_rows(area.height));
+    Rect foot = rect_take_bottom(&area, area.height > 4);
+    live_modules_update(live->list.outline, &state->history);
+    live->list.paneless = area.width < PANE_FROM_WIDTH;
+    list_draw(screen, area);
+    Line line = {0};
+    line_space(&line, 1);
+    live_modules_explain(live->list.outline, list_node(&live->list), &line);
+    terminal_put(foot, 0, &line, LOOK_NORMAL);
+    line_free(&line);
+}
+
+static bool act(Screen *screen, Action action) {
+    List *list = (List *)screen;
+    const char *tensor = live_modules_fault_tensor(list->outline, list_node(list));
+    if (action != ACTION_OPEN || !tensor)
+        return list_act(screen, action);
+    app_push(screen->app, tensor_screen_open(screen->app, tensor, NONE));
+    return true;
+}
+
+static void changed(Screen *screen, Change change) {
+    if (change == CHANGE_MODEL)
+        rebuild((LiveScreen *)screen);
+}
+
+static void command(Screen *screen, Text *text) {
+    app_add_command(screen->app, "watch", text);
+    text_add(text, " --modules");
+}
+
+Screen *live_screen_open(App *app) {
+    static const ScreenOps ops = {LIST_OPS,           .draw = draw,        .act = act,
+                                  .changed = changed, .close = list_close, .seek = list_seek,
+                                  .command = command};
+    LiveScreen *live = screen_new(app, sizeof *live, &ops, IN(LIST) | IN(OUTLINE) | IN(LIVE));
+    rebuild(live);
+    return &live->list.screen;
+}
