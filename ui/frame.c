@@ -21,19 +21,18 @@ static unsigned scopes_of(const App *app, const Screen *screen) {
 
 static void draw_title(const App *app, Rect row) {
     const Model *model = app->subject.model;
+    const Module *root = &model->modules.items[ROOT_MODULE];
     Line line = {0}, facts = {0};
+    describe_model(&facts, model);
     if (model->origin && live_process(model)->world > 1)
-        line_addf(&facts, STYLE_ACCENT, "rank %d of %d", live_process(model)->rank,
+        line_addf(&line, STYLE_ACCENT, " rank %d of %d ", live_process(model)->rank,
                   live_process(model)->world);
-    line_space(&facts, facts.width ? 2 : 0);
-    Line about = {0};
-    describe_model(&about, model);
-    line_add_line(&facts, &about);
-    line_free(&about);
     line_space(&line, 1);
-    line_add_tail(&line, STYLE_BOLD, model->modules.items[ROOT_MODULE].label,
-                  MAX(row.width - facts.width - 3, row.width / 4));
-    line_space(&line, 2);
+    if (!model->origin || !text_equal(root->label, root->type)) {
+        line_add_tail(&line, STYLE_BOLD, root->label,
+                      MAX(row.width - line.width - facts.width - 2, row.width / 4));
+        line_space(&line, 2);
+    }
     line_add_line(&line, &facts);
     terminal_put(row, 0, &line, LOOK_NORMAL);
     line_free(&facts);

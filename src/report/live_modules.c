@@ -113,7 +113,7 @@ static void add_module(const LiveModules *modules, int node, Line *line) {
 static void add_titles(const LiveModules *modules, Line *line) {
     line_add(line, STYLE_DIM, "  module");
     for (Measure measure = 0; measure < MEASURE_COUNT; measure++) {
-        line_pad(line, column_of(modules, measure) + 2);
+        line_pad(line, column_of(modules, measure) + 1);
         line_add(line, STYLE_DIM, columns[measure].title);
     }
 }

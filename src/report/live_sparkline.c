@@ -17,7 +17,7 @@ static int fold(const Series *series, int width, double *means) {
 Sparkline sparkline_of(const Series *series, int width, double least_factor) {
     Sparkline sparkline = {.count = CLAMP(width, 0, SERIES_LENGTH), .low = NAN, .high = NAN};
     double means[SERIES_LENGTH];
-    int filled = fold(series, sparkline.count, means), blank = sparkline.count - filled;
+    int filled = fold(series, sparkline.count, means);
     bool logarithmic = least_factor > 0;
     for (int i = 0; i < filled; i++)
         if (isfinite(means[i]) && (means[i] > 0 || !logarithmic)) {
@@ -27,11 +27,11 @@ Sparkline sparkline_of(const Series *series, int width, double least_factor) {
     double low = logarithmic ? log(sparkline.low) : sparkline.low;
     double range = (logarithmic ? log(sparkline.high) : sparkline.high) - low;
     double span = logarithmic ? fmax(range, log(least_factor)) : range;
-    for (int i = 0; i < blank; i++)
+    for (int i = filled; i < sparkline.count; i++)
         sparkline.heights[i] = -1;
     for (int i = 0; i < filled; i++) {
         double above = (logarithmic ? log(means[i]) : means[i]) - low + (span - range) / 4;
-        sparkline.heights[blank + i] = isfinite(means[i]) ? fmax(above / span, 0) : NAN;
+        sparkline.heights[i] = isfinite(means[i]) ? fmax(above / span, 0) : NAN;
     }
     return sparkline;
 }
