@@ -77,14 +77,15 @@ void palette_put(const Pool *pool, int x, int y, const Peak *top, const Peak *bo
     if (!top)
         return;
     const struct Mark *mark = mark_of(top, bottom);
+    const Peak *larger = bottom && fabs(bottom->value) > fabs(top->value) ? bottom : top;
+    int step = mark ? 0 : step_of(pool, larger->value);
     if (terminal_colours() != 256) {
         put_glyph(pool, x, y, top->value, mark, cursor);
     } else if (mark) {
         terminal_put_cell(x, y, mark->glyph, INK, cursor ? CURSOR : mark->of_256);
-    } else if (cursor && top == bottom) {
-        terminal_put_cell(x, y, unicode_available() ? "●" : "+",
-                          step_of(pool, top->value) > STEPS / 2 ? INK : CURSOR,
-                          colour_of(pool, top));
+    } else if (cursor && (top == bottom || step == BEYOND)) { /* it must not hide an outlier */
+        terminal_put_cell(x, y, unicode_available() ? "●" : "+", step > STEPS / 2 ? INK : CURSOR,
+                          colour_of(pool, larger));
     } else {
         put_halves(x, y, cursor & 1 ? CURSOR : colour_of(pool, top),
                    cursor & 2 ? CURSOR : colour_of(pool, bottom));

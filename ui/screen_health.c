@@ -75,8 +75,9 @@ static void draw_whole_finding(const List *list) {
     outline->ops->line(outline, list_node(list), &line);
     outline->width = MAX(room.width, 1);
     Page *page = page_new(NULL);
+    const char *rest = line.text.data + strcspn(line.text.data, " "); /* after the severity */
     if (line.width > room.width)
-        page_add_wrapped(page, STYLE_DIM, text_string(&line.text), outline->width);
+        page_add_wrapped(page, STYLE_DIM, rest + strspn(rest, " "), outline->width);
     rect_take_top(&room, outline->rows.count + 1);
     for (int row = 0; row < page->entries.count; row++)
         terminal_put(room, row, &page->entries.items[row].line, LOOK_NORMAL);

@@ -248,13 +248,15 @@ static void draw_heading(Screen *screen, Rect title, Rect tabs) {
         describe_array(&facts, tensor->viewed->selection.array);
         if (own->device && !text_equal(own->device, "cpu"))
             line_add_fact(&facts, STYLE_PLAIN, "%s", own->device);
+        if (!tensor->path && own->note) /* it says what the values are, so the name gives way */
+            line_add_fact(&facts, STYLE_ACCENT, "%s", own->note);
     }
     line_space(&line, 1);
     line_add_tail(&line, STYLE_BOLD, text_string(&name),
                   MAX(title.width - facts.width - 4, title.width / 2));
     line_space(&line, 2);
     line_add_line(&line, &facts);
-    if (tensor->viewed && tensor->viewed->selection.tensor->note)
+    if (tensor->path && tensor->viewed && tensor->viewed->selection.tensor->note)
         line_add_fact(&line, STYLE_DIM, "%s", tensor->viewed->selection.tensor->note);
     terminal_put(title, 0, &line, LOOK_NORMAL);
     Tabs views = tabs_of(tensor);

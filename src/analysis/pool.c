@@ -2,6 +2,7 @@
 
 #include "analysis/sweep.h"
 
+#include <float.h>
 #include <math.h>
 
 enum { STEP_VALUES = 1 << 16 };
@@ -9,6 +10,9 @@ enum { STEP_VALUES = 1 << 16 };
 /* A scale ends at the largest cell, or at HEADROOM times this quantile if that is less. */
 #define USUAL_QUANTILE 0.98
 #define HEADROOM 1.5
+
+/* The peaks of even noise are all alike, and would glare at the end of a scale. */
+#define LEAST_MEDIANS 2.5
 
 /* Values are read in the array's own order: lines along `inner`, one after another along `outer`.
  * An item of the sweep is the band of lines that make one line of cells. */
@@ -137,6 +141,8 @@ static void choose_limit(Pool *pool, int count) {
     if (kept) {
         qsort(sizes, kept, sizeof *sizes, ascending);
         pool->limit = fmin(sizes[kept - 1], HEADROOM * sizes[(int)(USUAL_QUANTILE * (kept - 1))]);
+        if (pool->per[DOWN] * pool->per[ACROSS] > 1 && sizes[kept / 2] < sizes[kept - 1])
+            pool->limit = fmax(pool->limit, fmin(LEAST_MEDIANS * sizes[kept / 2], DBL_MAX));
         pool->clipped = pool->limit < sizes[kept - 1];
     }
     free(sizes);
