@@ -1,9 +1,7 @@
 /* The model against another. The names are paired first, from the headers, and that is shown while
  * a second job compares the values. */
 #include "base/number.h"
-#define Change DiffChange /* screens have a Change of their own */
 #include "report/diff.h"
-#undef Change
 #include "ui/list.h"
 #include "ui/tensor.h"
 #include "ui/waiting.h"
