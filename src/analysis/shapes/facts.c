@@ -8,7 +8,7 @@ const Fact fact_unknown = {.type.rank = NONE}, fact_absent = {.type.rank = NONE}
 static Sizes sizes_from(const Size *sizes, int count) {
     Sizes list;
     list.count = count;
-    if (count > 0)
+    if (sizes && count > 0)
         memcpy(list.at, sizes, count * sizeof *sizes);
     return list;
 }

@@ -35,7 +35,9 @@ static Cut cut_axis(Algebra *algebra, Size size, Size start, Size end, Size step
 }
 
 static Sizes cut_items(const Fact *data, const Cut *cuts, const Sizes *shape) {
-    Sizes items = sizes_unknown(data->items ? followed_count(shape) : NONE);
+    if (!data->items)
+        return NO_SIZES;
+    Sizes items = sizes_unknown(followed_count(shape));
     for (int position = 0; position < items.count; position++) {
         int64_t source = 0, stride = 1, rest = position;
         for (int axis = shape->count - 1; axis >= 0; rest /= shape->at[axis--].number) {
@@ -154,8 +156,9 @@ static void rule_concat(Call *call) {
 
 static Sizes gathered_items(const Call *call, const Sizes *shape, int axis) {
     const Fact *data = input(call, 0), *indices = input(call, 1);
-    Sizes items = sizes_unknown(data->items && indices->items ? followed_count(shape) : NONE),
-          from = shape_of(data);
+    if (!data->items || !indices->items)
+        return NO_SIZES;
+    Sizes items = sizes_unknown(followed_count(shape)), from = shape_of(data);
     for (int position = 0; position < items.count; position++) {
         int64_t inner = sizes_product(call->algebra, &from, axis + 1, from.count).number;
         int64_t size = from.at[axis].number, outer = position / inner / indices->count;

@@ -41,7 +41,7 @@ static void rule_constant_of_shape(Call *call) {
     Sizes shape = list_argument(call, NULL, 0);
     Sizes items =
         sizes_unknown(fill && fill->items && fill->count == 1 ? followed_count(&shape) : NONE);
-    for (int i = 0; fill && i < items.count; i++)
+    for (int i = 0; fill && fill->items && i < items.count; i++)
         items.at[i] = fill->items[0];
     put_items(call, fill ? fill->type.dtype : DTYPE(F32), &shape, &items);
 }
