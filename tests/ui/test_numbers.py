@@ -9,7 +9,8 @@ from helpers import write_arrays, write_header
 from screen import Explorer
 
 TABS = {"grid": ["Tab"], "heatmap": ["Tab", "Tab"], "histogram": ["BTab"]}
-PLAIN = {"NO_COLOR": "1", "LC_ALL": "C"}
+MOUSE = {"TERM": "xterm-256color"}
+PLAIN = {"NO_COLOR": "1", "LC_ALL": "C", **MOUSE}
 
 
 def noise(*shape, seed=0):
@@ -36,6 +37,10 @@ def endless(path):
     )
     os.truncate(path, path.stat().st_size + size)
     return path
+
+
+def press(ui, x, y):
+    ui.type(f"\x1b[<0;{x + 1};{y + 1}M")
 
 
 def picture(ui):
@@ -90,7 +95,7 @@ def test_grid_takes_any_two_axes_and_steps_through_the_rest(tmp_path):
 
         ui.until(lambda: rows() == plane.tolist(), plane)
 
-    with Explorer(one_tensor(tmp_path, array)) as ui:
+    with Explorer(one_tensor(tmp_path, array), env=MOUSE) as ui:
         show(ui, "w", "grid")
         see_plane(array[0, 0])
         ui.keys("]", "]", "]")
@@ -100,7 +105,7 @@ def test_grid_takes_any_two_axes_and_steps_through_the_rest(tmp_path):
         ui.type("a3, 1\r")
         see_plane(array[1, :, 0, :].T)
         ui.see("[1, :, 0, :]", "axis 3 down, 1 across")
-        ui.click(18, 5)
+        press(ui, 18, 5)
         ui.see(f"[1, 2, 0, 1]  {array[1, 2, 0, 1]}")
         ui.type("a1, -3\r")
         ui.see("the two axes must differ")
@@ -130,7 +135,7 @@ def test_one_outlier_in_sixteen_million_stays_visible(tmp_path):
         rows = picture(ui)
         assert "".join(rows).count("W") == "".join(rows).count("N") == 1
         y = next(y for y, row in enumerate(rows) if "W" in row)
-        ui.click(rows[y].index("W"), y + 3)
+        press(ui, rows[y].index("W"), y + 3)
         ui.see("[3001, 1234]  -50")
         ui.keys(*"+" * 12)
         ui.see("beyond", without=["largest of", "N NaN"])
