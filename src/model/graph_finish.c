@@ -1,6 +1,7 @@
 /* Turns the ops and values that a loader listed into a graph that can be walked either way. */
 #include "model/graph.h"
 
+/* Also counts each value's uses, for link_consumers: a pass over a large graph is dear. */
 static void link_producers(Model *model) {
     Graph *graph = model->graph;
     for (int i = 0; i < graph->ops.count; i++) {
@@ -10,17 +11,21 @@ static void link_producers(Model *model) {
                 graph->values.items[op->outputs.items[k]].producer = i;
         for (int k = 0, block; (block = op_subgraph(op, k, NULL)) != NONE; k++)
             graph->blocks.items[block].owner = i;
+        for (int k = 0; k < op->inputs.count; k++)
+            if (op->inputs.items[k] != NONE)
+                graph->values.items[op->inputs.items[k]].consumer_count++;
         graph->blocks.items[op->block].ops.count++;
         /* Modules fold only if they also compute alike. */
         Module *module = &model->modules.items[op->module];
         module->signature = hash_string(hash_string(module->signature, op->type), op->device);
     }
+    bool nested = graph->blocks.count > 1;
     for (int i = 0; i < graph->blocks.count; i++) {
         Indices *ops = &graph->blocks.items[i].ops;
         *ops = (Indices){arena_array(&model->arena, int, ops->count), 0};
     }
     for (int i = 0; i < graph->ops.count; i++) {
-        Indices *ops = &graph->blocks.items[graph->ops.items[i].block].ops;
+        Indices *ops = &graph->blocks.items[nested ? graph->ops.items[i].block : MAIN_BLOCK].ops;
         ops->items[ops->count++] = i;
     }
 }
@@ -144,10 +149,6 @@ static void add_consumer(Model *model, int index) {
 
 static void link_consumers(Model *model) {
     Graph *graph = model->graph;
-    for (int i = 0; i < graph->ops.count; i++)
-        for (int k = 0; k < graph->ops.items[i].inputs.count; k++)
-            if (graph->ops.items[i].inputs.items[k] != NONE)
-                graph->values.items[graph->ops.items[i].inputs.items[k]].consumer_count++;
     for (int i = 0; i < graph->values.count; i++) {
         Value *value = &graph->values.items[i];
         value->consumers = arena_array(&model->arena, int, value->consumer_count);
@@ -175,7 +176,8 @@ static void mark_outputs(Model *model, int index) {
 
 void graph_finish(Model *model) {
     link_producers(model);
-    link_captures(model);
+    if (model->graph->blocks.count > 1)
+        link_captures(model);
     sort_blocks(model);
     link_consumers(model);
     for (int i = 0; i < model->graph->blocks.count; i++)

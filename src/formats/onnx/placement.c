@@ -7,8 +7,10 @@ typedef struct {
     Reading *reading;
     Model *model;
     Graph *graph;
-    int *users;  /* for each value, the first op that computes with it, or NONE */
-    bool scoped; /* some op records a module */
+    int *users;     /* for each value, the first op that computes with it, or NONE */
+    bool scoped;    /* some op records a module */
+    IntVec weights; /* the values that tensors hold */
+    bool all_scoped;
 } Placing;
 
 /* What a module is, if it has no others inside and this op uses its weight. */
@@ -66,9 +68,7 @@ static void find_users(Placing *placing) {
         for (int k = 0; k < op->inputs.count; k++)
             if (op->inputs.items[k] != NONE)
                 placing->users[op->inputs.items[k]] = user;
-        for (int k = 0; k < op->outputs.count; k++)
-            if (op->outputs.items[k] != NONE)
-                graph->values.items[op->outputs.items[k]].producer = i;
+        placing->all_scoped &= op->module != UNSCOPED;
         placing->scoped |= op->module != UNSCOPED;
     }
 }
@@ -190,22 +190,21 @@ static int by_user(int a, int b, void *users) {
     return COMPARE((unsigned)((int *)users)[a], (unsigned)((int *)users)[b]);
 }
 
-static void place_weights(const Placing *placing) {
+static void place_weights(Placing *placing) {
     Graph *graph = placing->graph;
-    IntVec weights = {0};
+    IntVec *weights = &placing->weights;
     for (int i = 0; i < graph->values.count; i++)
         if (graph->values.items[i].tensor != NONE)
-            vec_push(&weights, i);
+            vec_push(weights, i);
     /* Modules that are made here should come in the order that they run. */
     if (!placing->scoped)
-        sort_indices(weights.items, weights.count, by_user, placing->users);
-    for (int i = 0; i < weights.count; i++) {
-        const Value *value = &graph->values.items[weights.items[i]];
-        int user = placing->users[weights.items[i]];
+        sort_indices(weights->items, weights->count, by_user, placing->users);
+    for (int i = 0; i < weights->count; i++) {
+        const Value *value = &graph->values.items[weights->items[i]];
+        int user = placing->users[weights->items[i]];
         place_weight(placing, value, user == NONE ? NULL : &graph->ops.items[user]);
         guess_kind_by_type(&placing->model->tensors.items[value->tensor]);
     }
-    vec_free(&weights);
 }
 
 static int common_ancestor(const Model *model, int a, int b) {
@@ -238,6 +237,9 @@ static void place_ops(const Placing *placing) {
         Op *op = &graph->ops.items[i];
         if (op->module == UNSCOPED)
             place_op(placing, op);
+        for (int k = 0; k < op->outputs.count; k++)
+            if (op->outputs.items[k] != NONE)
+                graph->values.items[op->outputs.items[k]].producer = i;
         for (int k = 0, block; (block = op_subgraph(op, k, NULL)) != NONE; k++)
             graph->blocks.items[block].owner = i;
     }
@@ -248,14 +250,14 @@ static void guess_types(const Placing *placing) {
     bool *has_children = mem_array(bool, model->modules.count);
     for (int i = 1; i < model->modules.count; i++)
         has_children[model->modules.items[i].parent] = true;
-    for (int i = 0; i < placing->graph->values.count; i++) {
-        int index = placing->graph->values.items[i].tensor;
-        if (index == NONE || placing->users[i] == NONE)
+    for (int i = 0; i < placing->weights.count; i++) {
+        int value = placing->weights.items[i];
+        if (placing->users[value] == NONE)
             continue;
-        const Tensor *tensor = &model->tensors.items[index];
-        const Op *user = &placing->graph->ops.items[placing->users[i]];
+        const Tensor *tensor = &model->tensors.items[placing->graph->values.items[value].tensor];
+        const Op *user = &placing->graph->ops.items[placing->users[value]];
         Module *module = &model->modules.items[tensor->module];
-        if (user->module != tensor->module || has_children[tensor->module] ||
+        if (module->type || user->module != tensor->module || has_children[tensor->module] ||
             tensor->module == placing->reading->root)
             continue;
         for (int k = 0; !module->type && k < COUNT_OF(layer_types); k++)
@@ -270,10 +272,16 @@ static void guess_types(const Placing *placing) {
 
 void onnx_place(Reading *reading) {
     Graph *graph = reading->model->graph;
-    Placing placing = {reading, reading->model, graph, mem_array(int, graph->values.count), false};
+    Placing placing = {.reading = reading,
+                       .model = reading->model,
+                       .graph = graph,
+                       .users = mem_array(int, graph->values.count),
+                       .all_scoped = true};
     find_users(&placing);
     place_weights(&placing);
-    place_ops(&placing);
+    if (!placing.all_scoped)
+        place_ops(&placing);
     guess_types(&placing);
     free(placing.users);
+    vec_free(&placing.weights);
 }
