@@ -20,8 +20,8 @@ static bool choose_source(const Request *request, Arena *arena, const char **sou
 /* A first word that is no file, and nearly a command, is a slip of the hand. */
 static bool check_first_word(const Request *request, Error *error) {
     const char *word = request->command == &command_explore ? request->arguments[0] : NULL;
-    for (int i = 0; word && !path_exists(word) && i < COMMAND_SLOTS; i++)
-        if (commands[i] && text_distance(word, commands[i]->name) <= (int)strlen(word) / 3)
+    for (int i = 0; word && !path_exists(word) && commands[i]; i++)
+        if (text_distance(word, commands[i]->name) <= (int)strlen(word) / 3)
             return fail(error, "%s: no such file or command; did you mean %s?", word,
                         commands[i]->name);
     return true;

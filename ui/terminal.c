@@ -47,6 +47,19 @@ static void guard_against_crashes(void) {
             signal(crashes[i], restore_and_die);
 }
 
+/* Terminals send either form of these, whatever their description says; so do keys typed ahead. */
+static void define_cursor_keys(void) {
+    static const struct {
+        char letter;
+        int code;
+    } keys[] = {{'A', KEY_UP},   {'B', KEY_DOWN}, {'C', KEY_RIGHT},
+                {'D', KEY_LEFT}, {'H', KEY_HOME}, {'F', KEY_END}};
+    for (int i = 0; i < COUNT_OF(keys); i++) {
+        define_key((char[]){033, '[', keys[i].letter, 0}, keys[i].code);
+        define_key((char[]){033, 'O', keys[i].letter, 0}, keys[i].code);
+    }
+}
+
 int terminal_open(Error *error) {
     /* Its own descriptor: polling makes it non-blocking, which standard output must not become. */
     const char *own = ttyname(STDOUT_FILENO);
@@ -64,6 +77,7 @@ int terminal_open(Error *error) {
     nonl();
     typeahead(-1);
     keypad(stdscr, TRUE);
+    define_cursor_keys();
     nodelay(stdscr, TRUE);
     set_escdelay(25);
     mousemask(BUTTON1_PRESSED | BUTTON1_RELEASED | BUTTON4_PRESSED | BUTTON5_PRESSED, NULL);
@@ -135,20 +149,23 @@ static bool name_key(const struct KeyName *names, int code, Input *input) {
     return names->name;
 }
 
+/* Events that arrive together, such as a press and its release, come with one KEY_MOUSE. */
 static bool read_mouse(Input *input) {
-    MEVENT event;
-    if (getmouse(&event) != OK)
-        return false;
-    input->x = event.x;
-    input->y = event.y;
+    MEVENT event = {0};
+    while (!(event.bstate & (BUTTON1_PRESSED | BUTTON4_PRESSED | BUTTON5_PRESSED)))
+        if (getmouse(&event) != OK)
+            return false;
+    *input = (Input){.x = event.x, .y = event.y};
     if (event.bstate & (BUTTON4_PRESSED | BUTTON5_PRESSED))
         snprintf(input->key, sizeof input->key, "Wheel%s",
                  event.bstate & BUTTON4_PRESSED ? "Up" : "Down");
-    return *input->key || event.bstate & BUTTON1_PRESSED;
+    return true;
 }
 
 bool terminal_read(Input *input) {
     wint_t code;
+    if (read_mouse(input))
+        return true;
     for (int kind; (kind = get_wch(&code)) != ERR;) {
         *input = (Input){0};
         if (kind == KEY_CODE_YES) {

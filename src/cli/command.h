@@ -40,8 +40,7 @@ struct Request {
 };
 
 /* The commands, and the options that they all take. Each list ends with NULL or {0}. */
-enum { COMMAND_SLOTS = 20 };
-extern const Command *const commands[COMMAND_SLOTS];
+extern const Command *const commands[];
 extern const Command command_explore; /* what a line without a command's name asks for */
 extern const Command command_demo, command_attach;
 extern const Option common_options[];

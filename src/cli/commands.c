@@ -1,15 +1,13 @@
 #include "cli/command.h"
 
-#define WEAK __attribute__((weak))
-extern const Command command_tree, command_summary, command_info WEAK, command_show, command_export,
-    command_stats WEAK, command_check WEAK, command_diff WEAK, command_graph WEAK,
-    command_plan WEAK, command_trace WEAK, command_dump WEAK, command_ps WEAK, command_pause WEAK,
-    command_step WEAK, command_resume WEAK, command_watch WEAK;
+extern const Command command_tree, command_summary, command_info, command_show, command_export,
+    command_stats, command_check, command_diff, command_graph, command_trace, command_plan,
+    command_dump, command_ps, command_pause, command_step, command_resume, command_watch;
 
-const Command *const commands[COMMAND_SLOTS] = {
+const Command *const commands[] = {
     &command_demo,   &command_tree,  &command_summary, &command_info,   &command_show,
     &command_export, &command_stats, &command_check,   &command_diff,   &command_graph,
-    &command_plan,   &command_trace, &command_dump,    &command_attach, &command_ps,
+    &command_trace,  &command_plan,  &command_dump,    &command_attach, &command_ps,
     &command_pause,  &command_step,  &command_resume,  &command_watch,  NULL,
 };
 

@@ -54,10 +54,10 @@ static bool takes_tensors(const Command *command, int argument) {
 void complete_print(int count, char **words) {
     const char *typed = count ? words[count - 1] : "", *source = NULL;
     const Command *command = &command_explore;
-    for (int i = 0; i < COMMAND_SLOTS; i++)
-        if (commands[i] && count <= 1)
+    for (int i = 0; commands[i]; i++)
+        if (count <= 1)
             offer(typed, "", commands[i]->name, strlen(commands[i]->name));
-        else if (commands[i] && text_equal(words[0], commands[i]->name))
+        else if (text_equal(words[0], commands[i]->name))
             command = commands[i];
     const Option *awaiting = NULL; /* the option whose value comes next */
     int argument = 0;

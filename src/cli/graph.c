@@ -10,7 +10,7 @@ static Status print(const Request *request, const Subject *subject, Error *error
     static const char *const formats[] = {"lanes", "list", "dot", NULL};
     bool fuse = request_has(request, "fuse");
     int format = fuse ? FORMAT_LIST : FORMAT_LANES;
-    int64_t depth = NONE;
+    int64_t depth = INT32_MAX;
     if (!request_choice(request, "format", formats, &format, error) ||
         !request_int(request, "depth", 0, INT32_MAX, &depth, error))
         return STATUS_ERROR;
@@ -27,7 +27,7 @@ static Status print(const Request *request, const Subject *subject, Error *error
         Outline *outline = format == FORMAT_LANES
                                ? lanes_new(subject, &options)
                                : listing_new(subject, &(ListingOptions){fuse, options.no_backward});
-        if (format == FORMAT_LANES && depth != NONE)
+        if (format == FORMAT_LANES)
             lanes_open_to_depth(outline, (int)depth);
         output_outline(outline);
         outline_free(outline);

@@ -45,9 +45,8 @@ void help_print(const Command *command) {
             "  tenscope SOURCE SOURCE     open it on their difference\n"
             "  tenscope COMMAND ...       print a report; COMMAND --help says more\n\nCommands:\n",
             about);
-        for (int i = 0; i < COMMAND_SLOTS; i++)
-            if (commands[i])
-                print_entry(commands[i]->name, commands[i]->summary);
+        for (int i = 0; commands[i]; i++)
+            print_entry(commands[i]->name, commands[i]->summary);
         printf("\nArguments:\n");
         for (int i = 0; i < COUNT_OF(terms); i++)
             printf("  %-8s%s\n", terms[i][0], terms[i][1]);
@@ -83,9 +82,7 @@ void help_print_man_page(void) {
     for (int i = 0; i < COUNT_OF(terms); i++)
         print_roff_entry(terms[i][0], terms[i][1]);
     printf(".SH COMMANDS\n");
-    for (int i = 0; i < COMMAND_SLOTS; i++) {
-        if (!commands[i])
-            continue;
+    for (int i = 0; commands[i]; i++) {
         printf(".SS %s %s\n", commands[i]->name, commands[i]->arguments);
         print_roff(commands[i]->summary);
         print_options(commands[i]->options, print_roff_entry);

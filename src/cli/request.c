@@ -87,8 +87,8 @@ static bool check_argument_count(const Request *request, Error *error) {
 
 bool request_parse(Request *request, int argc, char **argv, Error *error) {
     *request = (Request){.command = &command_explore};
-    for (int i = 0; argc > 1 && i < COMMAND_SLOTS; i++)
-        if (commands[i] && text_equal(argv[1], commands[i]->name))
+    for (int i = 0; argc > 1 && commands[i]; i++)
+        if (text_equal(argv[1], commands[i]->name))
             request->command = commands[i];
     int skipped = request->command != &command_explore;
     Syntax syntax = {0};

@@ -101,7 +101,7 @@ static void find_runs(Module *modules, const Module *parent) {
 
 static void sum_up(Model *model, Module *module) {
     guess_module_type(model, module);
-    uint64_t hash = hash_string(hash_string(module->signature, module->type), module->config);
+    uint64_t hash = hash_string(hash_string(0, module->type), module->config);
     for (int at = module->first; at < module->own; at++) {
         const Tensor *tensor = &model->tensors.items[model->order[at]];
         totals_add_tensor(&module->totals, tensor);
@@ -110,7 +110,8 @@ static void sum_up(Model *model, Module *module) {
     for (int i = 0; i < module->child_count; i++) {
         const Module *child = &model->modules.items[module->children[i]];
         totals_add(&module->totals, &child->totals);
-        hash = hash_int(hash_string(hash, child->label), child->signature);
+        if (child->totals.tensors || child->type) /* or else it is just some exporter's scope */
+            hash = hash_int(hash_string(hash, child->label), child->signature);
     }
     module->signature = hash;
     find_runs(model->modules.items, module);

@@ -213,36 +213,47 @@ static void done(Outline *outline) {
     free(lanes->rows);
 }
 
-/* Returns the rows that this gives. */
-static int open_levels(Outline *outline, int levels) {
-    Node *nodes = outline->nodes.items;
-    for (int at = 0; at < outline->nodes.count; at++) {
-        Node *node = &nodes[at];
-        bool closes =
-            node->kind == NODE_GROUP
-                ? ((Lanes *)outline)->groups.items[node->ref].run > 1
-                : node->kind == NODE_OP &&
-                      op_subgraph(&graph_of(outline)->ops.items[node->ref], 0, NULL) == NONE;
-        node->open = !closes && node->depth < levels;
-    }
-    int rows = 0;
-    for (int at = 0; at < outline->nodes.count; at = nodes[at].open ? at + 1 : nodes[at].end)
-        rows++;
-    return rows;
+/* Repeats stay folded, and an op's weights stay under it, until they are asked for. */
+static bool opens_unasked(const Outline *outline, const Node *node) {
+    if (node->kind == NODE_GROUP)
+        return ((const Lanes *)outline)->groups.items[node->ref].run == 1;
+    return node->kind != NODE_OP ||
+           op_subgraph(&graph_of(outline)->ops.items[node->ref], 0, NULL) != NONE;
 }
 
 void lanes_open_to_depth(Outline *lanes, int levels) {
-    open_levels(lanes, levels);
+    for (Node *node = lanes->nodes.items; node && node < lanes->nodes.items + lanes->nodes.count;
+         node++)
+        node->open = opens_unasked(lanes, node) && node->depth < levels;
     outline_refresh(lanes);
 }
 
+static int child_count(const Node *nodes, int parent) {
+    int count = 0;
+    for (int at = parent + 1; at < nodes[parent].end; at = nodes[at].end)
+        count++;
+    return count;
+}
+
+/* Opens the largest closed row that still fits, again and again. A view that would be nearly empty
+ * may run over. */
 void lanes_open_to_fit(Outline *lanes, int rows) {
-    enum { DEEPEST = 8 };
-    int levels = 0;
-    for (int shown = open_levels(lanes, 0), more; levels < DEEPEST; levels++, shown = more)
-        if ((more = open_levels(lanes, levels + 1)) > (shown < rows / 3 ? 2 * rows : rows))
+    Node *nodes = lanes->nodes.items;
+    lanes_open_to_depth(lanes, 0);
+    for (int shown = lanes->rows.count; shown < rows;) {
+        int best = NONE, room = shown < rows / 3 ? INT32_MAX : rows - shown;
+        for (int at = 0; at < lanes->nodes.count; at = nodes[at].open ? at + 1 : nodes[at].end)
+            if (!nodes[at].open && outline_has_children(lanes, at) &&
+                opens_unasked(lanes, &nodes[at]) &&
+                (best == NONE || nodes[at].end - at > nodes[best].end - best) &&
+                child_count(nodes, at) <= room)
+                best = at;
+        if (best == NONE)
             break;
-    lanes_open_to_depth(lanes, levels);
+        nodes[best].open = true;
+        shown += child_count(nodes, best);
+    }
+    outline_refresh(lanes);
 }
 
 Outline *lanes_new(const Subject *subject, const LanesOptions *options) {
@@ -264,6 +275,5 @@ Outline *lanes_new(const Subject *subject, const LanesOptions *options) {
         lanes->hidden[i] |= options->no_backward && graph->ops.items[i].backward;
     }
     add_block(lanes, MAIN_BLOCK, ROOT_MODULE);
-    lanes_open_to_depth(&lanes->outline, INT32_MAX);
     return &lanes->outline;
 }

@@ -9,9 +9,9 @@ typedef struct {
     bool no_backward;
 } LanesOptions;
 
-/* All is open but repeats, and the weights under each op. The model must have a graph. */
+/* It has no rows until one of the two below is called. The model must have a graph. */
 Outline *lanes_new(const Subject *subject, const LanesOptions *options);
 
-/* The same, but with modules open only `levels` deep. */
+/* Neither opens repeats, nor the weights under an op. */
 void lanes_open_to_depth(Outline *lanes, int levels);
 void lanes_open_to_fit(Outline *lanes, int rows);

@@ -183,9 +183,15 @@ void lanes_foot(Outline *outline, Line *line) {
     const Lanes *lanes = (const Lanes *)outline;
     line_add(line, STYLE_BOLD, number_counted(graph_of(outline)->ops.count, "op").text);
     if (lanes->hidden_count)
-        line_addf(line, STYLE_DIM, ", of which %s plumbing (%s)",
+        line_addf(line, STYLE_DIM, ", %s of them plumbing (%s)",
                   number_grouped(lanes->hidden_count).text,
                   outline->width ? "p shows it" : "see --plumbing");
+    Line cost = {0};
     if (outline->subject->costs)
-        describe_cost(line, outline->subject->costs->modules[ROOT_MODULE]);
+        describe_cost(&cost, outline->subject->costs->modules[ROOT_MODULE]);
+    if (cost.width && (!outline->width || line->width + cost.width + 3 <= outline->width)) {
+        line_add(line, STYLE_DIM, " · ");
+        line_add_line(line, &cost);
+    }
+    line_free(&cost);
 }

@@ -121,7 +121,7 @@ static void line_of_chunk(const Plan *plan, const Subject *subject, const Node *
         line_add_fact(line, STYLE_PLAIN, "receives %s%s", chunk->lower_bound ? "≥ " : "",
                       number_bytes(chunk->bytes_in).text);
     line_add_fact(line, chunk->makes_output ? STYLE_PLAIN : STYLE_DIM,
-                  chunk->makes_output ? "makes an output" : "no output");
+                  chunk->makes_output ? "output" : "no output");
     line_add_fact(line, chunk->needs_fence ? STYLE_WARNING : STYLE_DIM,
                   chunk->needs_fence ? "fence" : "no fence");
 }

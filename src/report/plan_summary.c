@@ -42,11 +42,11 @@ static void add_device(Page *page, const Plan *plan, const PlanDevice *device) {
     line = page_add_field(page, "", LABEL_COLUMNS);
     line_addf(line, STYLE_DIM, "weights %s", number_bytes(device->weights).text);
     if (plan->model->graph) {
-        line_add_fact(line, STYLE_DIM, "activations at their peak ");
+        line_add_fact(line, STYLE_DIM, "peak activations ");
         describe_bounded_bytes(line, STYLE_DIM, device->activations, device->lower_bound);
     }
     if (text_equal(device->capacity_source, "this machine"))
-        line_add_fact(line, STYLE_DIM, "on this machine");
+        line_add_fact(line, STYLE_DIM, "this machine");
     if (device->recorded_use != NONE)
         line_add_fact(line, STYLE_DIM, "%s recorded in use",
                       number_bytes(device->recorded_use).text);

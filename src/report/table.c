@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { GAP = 2, WIDEST_PRINTED = 120, NARROWEST_FIRST = 40 };
+enum { GAP = 2, WIDEST_PRINTED = 120, NARROWEST_FIRST = 32 };
 
 void table_add_columns(Table *table, const Column *columns, int count) {
     for (int i = 0; i < count && table->column_count < MOST_COLUMNS; i++)

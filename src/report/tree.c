@@ -179,6 +179,8 @@ static int open_levels(Outline *outline, int node, int levels) {
     bool holds_modules = false;
     for (int at = node + 1; at < nodes[node].end; at = nodes[at].end)
         holds_modules |= nodes[at].kind != NODE_TENSOR;
+    bool groups = nodes[node].kind == NODE_HEADING && target_of(outline, node).kind == TARGET_NONE;
+    levels += groups; /* the headings of modalities are what the view is for */
     nodes[node].open = levels > 0 && (holds_modules || levels > 1 || !node);
     for (int at = node + 1; nodes[node].open && at < nodes[node].end; at = nodes[at].end)
         rows += open_levels(outline, at,

@@ -1,5 +1,6 @@
 #include "report/values.h"
 
+#include "live/live.h"
 #include "report/describe.h"
 
 enum { BRIEF_VALUES = 9, JSON_CHUNK = 4096 };
@@ -93,6 +94,8 @@ bool values_to_json(JsonWriter *writer, const Selection *selection, Error *error
     if (ok && (!array->rank || !array->count))
         json_write(writer, "values",
                    array->count ? repr_to_json(array->dtype->repr, chunk, 0) : cJSON_CreateArray());
+    if (live_stamp(selection->tensor).last != NONE)
+        json_write(writer, "step", json_new_int(live_stamp(selection->tensor).last));
     json_end(writer);
     free(chunk);
     return ok;

@@ -1,11 +1,11 @@
 /* Finds a file's format from its content. */
+#include "formats/document_file.h"
+#include "formats/gguf.h"
 #include "formats/npy.h"
+#include "formats/onnx/onnx.h"
 #include "formats/safetensors.h"
+#include "formats/torch/torch.h"
 #include "source/opening.h"
-
-extern const Format format_gguf __attribute__((weak)), format_torch __attribute__((weak)),
-    format_torch_export __attribute__((weak)), format_torch_distributed __attribute__((weak)),
-    format_document __attribute__((weak)), format_onnx __attribute__((weak));
 
 /* Those with the surest signs come first. */
 static const Format *const formats[] = {
@@ -38,7 +38,7 @@ static const Format *recognise(const Load *load, Error *error) {
     if (!load->bytes->size)
         return fail_null(error, "the file is empty");
     for (int i = 0; i < COUNT_OF(formats); i++)
-        if (formats[i] && formats[i]->recognise(load))
+        if (formats[i]->recognise(load))
             return formats[i];
     for (int i = 0; i < COUNT_OF(impostors); i++)
         if (text_starts(load->head, impostors[i].start))

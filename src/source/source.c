@@ -1,11 +1,9 @@
+#include "formats/packed/packed.h"
+#include "live/live.h"
 #include "source/opening.h"
 
 #include <limits.h>
 #include <uv.h>
-
-__attribute__((weak)) void packed_pair(Model *model);
-__attribute__((weak)) bool live_load(Model *model, const char *address, Progress *progress,
-                                     Error *error);
 
 /* The last part of the path; in a download cache, the name that the model has on its hub. */
 static const char *model_name(Arena *arena, const char *source) {
@@ -44,13 +42,13 @@ Model *source_open(const char *source, const SourceOptions *options, Progress *p
     Model *model = model_new(source);
     model->modules.items[ROOT_MODULE].label = model_name(&model->arena, source);
     Opening opening = {model, options, progress, "", &model->metadata, path_is_folder(source)};
-    bool live = text_starts(source, "live:") && !path_exists(source) && live_load;
+    bool live = text_starts(source, "live:") && !path_exists(source);
     if (!(live ? live_load(model, source + strlen("live:"), progress, error)
                : open_path(&opening, source, error))) {
         model_release(model);
         return NULL;
     }
-    if (!options->stored && !live && packed_pair)
+    if (!options->stored && !live)
         packed_pair(model);
     model_finish(model);
     return model;

@@ -97,7 +97,7 @@ def test_print_options_redraw_and_the_copied_command_prints_the_same():
         ui.keys("P")
         ui.see(pytorch_line(precision=5), "precision 5")
         ui.keys("p", "T")
-        ui.see(pytorch_line(threshold=10000), "line 1 of 121")
+        ui.see(pytorch_line(threshold=10000), "line 1 of 161")
         ui.keys("End")
         ui.see("]]", "Tensor[[40, 30], f32]")
         ui.keys("o", "o")
