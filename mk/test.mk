@@ -1,4 +1,4 @@
-.PHONY: test test-built test-sanitize conformance environment lint format
+.PHONY: test test-built test-sanitize test-threads coverage conformance environment lint format
 
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 ENVIRONMENT := build/environment
@@ -19,6 +19,16 @@ test-built: all $(UNITS)
 
 test-sanitize:
 	TENSCOPE_SANITIZED=1 $(MAKE) --no-print-directory test BUILD=build/asan CFLAGS='$(SANITIZERS)'
+
+# Address randomisation is off because older runtimes fail to start under a wide one.
+test-threads:
+	TENSCOPE_SANITIZED=1 setarch -R $(MAKE) --no-print-directory test BUILD=build/tsan \
+	  CFLAGS='-O1 -g -fsanitize=thread' PYTEST_FLAGS="-k 'numbers or random_keys or test_live'"
+
+coverage:
+	$(MAKE) --no-print-directory test BUILD=build/coverage CFLAGS='-O1 -g --coverage'
+	@for folder in src ui; do gcov -n $$(find build/coverage/$$folder -name '*.gcno') 2>/dev/null | \
+	  tail -n 1 | sed "s|^|$$folder: |"; done
 
 # The real libraries and the linters. PYTHON= names an environment that has them already.
 environment:

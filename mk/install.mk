@@ -1,0 +1,33 @@
+.PHONY: install uninstall dist screenshots
+
+BINDIR = $(DESTDIR)$(PREFIX)/bin
+SHAREDIR = $(DESTDIR)$(PREFIX)/share
+MAN_PAGE = man/man1/tenscope.1
+BASH_COMPLETION = bash-completion/completions/tenscope
+ZSH_COMPLETION = zsh/site-functions/_tenscope
+FISH_COMPLETION = fish/vendor_completions.d/tenscope.fish
+
+$(BUILD)/tenscope.1: $(BUILD)/tenscope
+	$< --man-page >$@
+
+install: all $(BUILD)/tenscope.1
+	install -D -m 755 $(BUILD)/tenscope '$(BINDIR)/tenscope'
+	install -D -m 644 data/digits.onnx '$(SHAREDIR)/tenscope/digits.onnx'
+	install -D -m 644 $(BUILD)/tenscope.1 '$(SHAREDIR)/$(MAN_PAGE)'
+	install -D -m 644 completions/tenscope.bash '$(SHAREDIR)/$(BASH_COMPLETION)'
+	install -D -m 644 completions/tenscope.zsh '$(SHAREDIR)/$(ZSH_COMPLETION)'
+	install -D -m 644 completions/tenscope.fish '$(SHAREDIR)/$(FISH_COMPLETION)'
+
+uninstall:
+	rm -f '$(BINDIR)/tenscope' $(foreach file,tenscope/digits.onnx $(MAN_PAGE) $(BASH_COMPLETION) \
+	  $(ZSH_COMPLETION) $(FISH_COMPLETION),'$(SHAREDIR)/$(file)')
+	-rmdir '$(SHAREDIR)/tenscope'
+
+# The last commit, as a tarball.
+dist:
+	@mkdir -p $(BUILD)
+	git archive --prefix=tenscope-$(VERSION)/ -o $(BUILD)/tenscope-$(VERSION).tar.gz HEAD
+
+screenshots: all environment
+	@scripts/deps.sh install test screenshots
+	xvfb-run -a -s '-screen 0 2560x1600x24 -nolisten tcp' $(PYTHON) scripts/screenshots.py $(SHOTS)

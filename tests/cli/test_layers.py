@@ -1,0 +1,19 @@
+"""The layers of docs/architecture.md, checked against the includes."""
+
+import re
+
+from helpers import ROOT
+
+LAYERS = ["base", "tensor", "model", "formats live", "source", "analysis", "report", "cli ui"]
+HEIGHT = {folder: height for height, layer in enumerate(LAYERS) for folder in layer.split()}
+
+
+def test_a_folder_includes_only_those_below_it():
+    paths = [path for top in ("src/*/**", "ui/**") for path in ROOT.glob(f"{top}/*.[ch]")]
+    assert len(paths) > 100
+    for path in paths:
+        parts, text = path.relative_to(ROOT).parts, path.read_text()
+        own = parts[parts[0] == "src"]
+        for other in re.findall(r'#include "(\w+)/', text):
+            assert other == own or HEIGHT[other] < HEIGHT[own], (path, other)
+        assert own == "ui" or "curses.h" not in text, path
