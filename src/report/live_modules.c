@@ -6,12 +6,13 @@
 
 #include <math.h>
 
-enum { NODE_MODULE = 1, NODE_FAULT_TENSOR };
+enum { NODE_MODULE = 1, NODE_FAULT_TENSOR, NODE_TITLES };
 enum { FIGURE_COLUMNS = 7, LEAST_SPARKLINE = 5, WIDEST_SPARKLINE = 32, FIELD_COLUMNS = 11 };
 
 typedef struct {
     Page page; /* the fault's lines */
     LiveFault fault;
+    bool held; /* at the fault, which then comes above the titles */
     const History *history;
     int64_t judged_step; /* of the sample that the standings are from */
     int judged_modules;
@@ -78,7 +79,6 @@ static void add_name(const LiveModules *modules, int node, Line *line) {
     const Standing *standing = &modules->standings[own->ref];
     bool hides = !own->open && standing->worst_inside != NONE;
     int room = column_of(modules, 0) - 1 - 2 * hides;
-    outline_add_indent(outline, node, line);
     line_add(line, looks[standing->worst].style, module->label);
     if (own->ref != ROOT_MODULE && module->type &&
         line->width + 1 + text_columns(module->type) <= room) {
@@ -119,20 +119,24 @@ static void add_titles(const LiveModules *modules, Line *line) {
 }
 
 static void add_head(Outline *outline, Line *line) {
-    add_titles((const LiveModules *)outline, line);
+    if (!((const LiveModules *)outline)->held)
+        add_titles((const LiveModules *)outline, line);
 }
 
 static void add_fault_tensor(const LiveModules *modules, int node, Line *line) {
     const Outline *outline = &modules->page.outline;
     const char *name = live_modules_fault_tensor(outline, node);
-    outline_add_indent(outline, node, line);
     line_addf(line, STYLE_DIM, "%-*s", FIELD_COLUMNS, text_after_last(name, ':'));
     line_add(line, STYLE_ACCENT, name);
 }
 
 static void add_line(Outline *outline, int node, Line *line) {
     int kind = outline->nodes.items[node].kind;
-    if (kind == NODE_MODULE)
+    if (kind != NODE_TITLES)
+        outline_add_indent(outline, node, line);
+    if (kind == NODE_TITLES)
+        add_titles((const LiveModules *)outline, line);
+    else if (kind == NODE_MODULE)
         add_module((const LiveModules *)outline, node, line);
     else if (kind == NODE_FAULT_TENSOR)
         add_fault_tensor((const LiveModules *)outline, node, line);
@@ -142,11 +146,13 @@ static void add_line(Outline *outline, int node, Line *line) {
 
 static void add_path(Outline *outline, int node, Text *text) {
     const Node *own = &outline->nodes.items[node];
-    if (own->kind == NODE_MODULE)
+    if (own->kind == NODE_MODULE && own->ref == ROOT_MODULE)
+        text_add(text, outline->subject->model->modules.items[ROOT_MODULE].label);
+    else if (own->kind == NODE_MODULE)
         model_add_path(text, outline->subject->model, ROOT_MODULE, own->ref);
     else if (own->kind == NODE_FAULT_TENSOR)
         text_add(text, live_modules_fault_tensor(outline, node));
-    else
+    else if (own->kind != NODE_TITLES)
         text_add(text, text_string(&((Page *)outline)->entries.items[own->ref].line.text));
 }
 
@@ -178,7 +184,8 @@ static void add_fault(LiveModules *modules, const LiveProcess *faulty) {
     const Model *model = page->outline.subject->model;
     const LiveFault *fault = &faulty->status.fault;
     modules->fault = *fault;
-    Line *line = page_begin(page, faulty->status.phase == LIVE_BROKEN);
+    modules->held = faulty->status.phase == LIVE_BROKEN;
+    Line *line = page_begin(page, modules->held);
     if (*fault->op)
         line_addf(line, STYLE_ERROR, "%s from %s, in the %s %s step %s", fault->kind, fault->op,
                   fault->phase, text_equal(fault->phase, "optimizer") ? "at" : "pass of",
@@ -203,6 +210,10 @@ static void add_fault(LiveModules *modules, const LiveProcess *faulty) {
         for (int i = 0; i < fault->tensor_count; i++)
             outline_add(&page->outline, NODE_FAULT_TENSOR, i, 0);
     outline_end(&page->outline);
+    if (modules->held) {
+        page_add(page);
+        outline_add(&page->outline, NODE_TITLES, 0, 0);
+    }
 }
 
 static void add_modules(LiveModules *modules, int index) {
@@ -261,7 +272,7 @@ void live_modules_explain(Outline *outline, int node, Line *line) {
     const LiveModules *modules = (const LiveModules *)outline;
     const Node *own = &outline->nodes.items[node];
     if (own->kind == NODE_FAULT_TENSOR) {
-        line_add(line, STYLE_DIM, "Enter opens it, as the op saw it");
+        line_add(line, STYLE_DIM, "Enter shows the values that it had at the break");
         return;
     }
     if (!modules->judged_modules) {

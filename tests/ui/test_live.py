@@ -1,0 +1,232 @@
+"""The explorer on live processes that use NumPy alone."""
+
+import json
+import re
+import signal
+import sys
+
+import pytest
+from helpers import BINARY, ROOT
+from screen import Explorer
+from watched import Lab
+
+# After step N, every value of a weight is N + 1000 and of `a.weight@grad` is N + 2000.
+TRAINER = """
+import itertools, os, time
+import numpy as np
+import tenscope
+
+weights = {name: {"weight": np.zeros((40, 4))} for name in "abcde"}
+gradients = {name: {"weight": np.zeros((40, 4))} for name in "abcde"}
+tenscope.watch(weights, {"grad": gradients})
+for step in itertools.count(1):
+    for name in "abcde":
+        weights[name]["weight"][:] = step + 1000
+        gradients[name]["weight"][:] = (step + 2000) * (1e-6 if name == "d" else 1)
+    if os.path.exists("nan"):
+        weights["c"]["weight"][1, 2] = np.nan
+    tenscope.step(loss=1 / step, accuracy=0.25)
+    time.sleep(0.02)
+    while os.path.exists("hang"):
+        time.sleep(0.02)
+    if os.path.exists("stop"):
+        break
+"""
+
+
+@pytest.fixture
+def lab():
+    with Lab() as lab:
+        yield lab
+
+
+def start(lab, name="train.py"):
+    trainer = lab.python(lab.write(TRAINER, name))
+    lab.wire(trainer.pid).reach(2)
+    return trainer
+
+
+def attach(lab, *arguments, **options):
+    return Explorer("attach", *arguments, env={"XDG_RUNTIME_DIR": lab.folder}, **options)
+
+
+def number(ui, pattern, above=-1):
+    """Waits for the pattern's group to be a larger number, and returns that."""
+
+    def larger():
+        found = re.search(pattern, ui.text())
+        value = found and int(found[1].replace(",", ""))
+        return found and value > above and [value]
+
+    return ui.until(larger, f"{pattern} above {above}")[0]
+
+
+def agreeing(ui, stamp, offset, above=0):
+    """Waits for a later step whose values are on screen, and returns it."""
+
+    def step_shown():
+        screen = ui.text()
+        found = re.search(stamp + r" ([\d,]+)", screen)
+        step = found and int(found[1].replace(",", ""))
+        return found and step > above and str(step + offset) in screen and step
+
+    return ui.until(step_shown, f"the values of a step after {above}")
+
+
+def test_with_no_process_it_says_how_to_start_one(lab):
+    with attach(lab, status=2) as ui:
+        ui.until(lambda: ui.status() is not None, "it to end")
+        assert "python -m tenscope SCRIPT" in ui.errors()
+
+
+def test_the_picker_offers_each_process(lab):
+    trainers = {name: start(lab, name) for name in ("one.py", "two.py")}
+    with attach(lab) as ui:
+        ui.see("Attach to which process?", "one.py", "two.py")
+        first = re.search(r"\w+\.py", ui.cursor_line())[0]
+        (second,) = trainers.keys() - {first}
+        ui.keys("Down", "Enter")
+        ui.see(f"pid {trainers[second].pid} · {second}", "8 Live")
+
+
+def test_the_live_screen_marks_a_vanishing_gradient(lab):
+    start(lab)
+    with attach(lab, size=(80, 24)) as ui:
+        screen = ui.see("loss", "steps/s", "d: gradient is 1.0e6× below")
+        assert re.search(r"accuracy +0\.25 ", screen)
+        assert [row.split()[0] for row in screen.splitlines() if "↓" in row] == ["d"]
+        number(ui, r"● step ([\d,]+)", number(ui, r"● step ([\d,]+)"))
+        ui.type(f"Dlive:{lab.processes()[0]['pid']}\r")
+        tabs = ui.see("7 Diff").splitlines()[1]
+        assert re.fullmatch(r" 1 Tree .* 7 Diff  8 Live +● (step )?[\d,]+", tabs)
+
+
+def test_pause_step_and_resume(lab):
+    trainer = start(lab)
+    wire = lab.wire(trainer.pid)
+    with attach(lab, trainer.pid) as ui:
+        ui.see("running")
+        ui.keys("z")
+        held = number(ui, r"paused after step ([\d,]+)")
+        ui.keys("Z")
+        assert number(ui, r"paused after step ([\d,]+)", held) == held + 1 == wire.status()["step"]
+        norm = (held + 1001) * 160**0.5
+        ui.until(lambda: re.search(rf" a Linear\? +{norm:.0f} ", ui.text()), "the norm of that step")
+        ui.keys("z")
+        wire.reach(held + 5)
+        ui.keys("z")
+        ui.see("paused after")
+    wire.reach(wire.status()["step"] + 5)  # the pause has ended with its viewer
+
+
+def test_the_side_pane_refreshes_under_an_open_prompt(lab):
+    start(lab)
+    with attach(lab) as ui:
+        ui.see("running")
+        ui.type("1/b.weight")
+        step = agreeing(ui, "│ step", 1000)
+        agreeing(ui, "│ step", 1000, step)
+        assert "/b.weight" in ui.text().splitlines()[-1]
+        ui.keys("Enter", "?")
+        ui.see("On a live process")
+        number(ui, r"● step ([\d,]+)", number(ui, r"● step ([\d,]+)") + 40)
+        ui.see("On a live process")
+        ui.keys("Escape")
+        ui.see("│ b.weight")
+
+
+def test_the_summary_refreshes_and_keeps_its_module(lab):
+    start(lab)
+    with attach(lab) as ui:
+        ui.see("running")
+        ui.type("1/c\rta")
+        step = agreeing(ui, "statistics of step", 1000)
+        agreeing(ui, "statistics of step", 1000, step)
+        ui.keys("r")
+        agreeing(ui, "statistics of step", 1000, number(ui, r"● step ([\d,]+)"))
+        ui.see("c.weight", without=["a.weight"])
+
+
+def test_a_tensor_and_its_gradient_refresh_in_place(lab):
+    start(lab)
+    with attach(lab, size=(80, 24)) as ui:
+        ui.see("running")
+        ui.type("1/a.weight\r\rjjj")
+        agreeing(ui, "from step", 1000, agreeing(ui, "from step", 1000))
+        ui.type("@\r")
+        ui.see("a.weight@grad", "line 1 of")
+        ui.type("jjjjj")
+        agreeing(ui, "from step", 2000, agreeing(ui, "from step", 2000))
+        ui.see("line 6 of")
+        ui.type("@momentum\r")
+        ui.see("a.weight@momentum", "may come: grad")
+
+
+def test_a_break_names_the_tensor(lab):
+    start(lab)
+    with attach(lab) as ui:
+        ui.see("running")
+        ui.keys("!", "1")
+        ui.see("armed")
+        (lab.folder / "nan").touch()
+        ui.see("held at NaN", "NaN in c.weight")
+        ui.keys("Enter")
+        ui.see("@fault:output", "nan")
+        ui.keys("z", "Escape")
+        ui.see("running", "NaN in c.weight", "✗")
+
+
+def test_a_process_that_hangs_exits_and_comes_back(lab):
+    trainer = start(lab)
+    with attach(lab) as ui:
+        ui.see("running")
+        (lab.folder / "hang").touch()
+        ui.see("idle for", "train.py:")
+        (lab.folder / "hang").unlink()
+        ui.type("1/a.weight\r\r")
+        agreeing(ui, "from step", 1000)
+        (lab.folder / "stop").touch()
+        trainer.finish()
+        ui.see("○ exited", "what was last read stays")
+        agreeing(ui, "from step", 1000)
+        ui.keys("z")
+        ui.see("out of reach: exited")
+        (lab.folder / "stop").unlink()
+        successor = start(lab)
+        ui.see(f"connected again, to process {successor.pid}")
+        agreeing(ui, "from step", 1000, number(ui, r"● step ([\d,]+)"))
+        successor.kill()
+        ui.see("○ lost")
+        agreeing(ui, "from step", 1000)
+
+
+def test_it_quits_while_the_process_is_frozen(lab):
+    trainer = start(lab)
+    with attach(lab) as ui:
+        ui.see("running")
+        trainer.send_signal(signal.SIGSTOP)
+        ui.type("1/a.weight\r\r")
+        ui.see("○ silent", "reading")
+
+
+def test_printed_values_say_their_step(lab):
+    source = f"live:{start(lab).pid}"
+    for name, offset in [("a.weight[0, 0]", 1000), ("a.weight@grad[0, 0]", 2000)]:
+        shown = lab.run("show", source, name, "--json")
+        report = json.loads(shown.stdout)
+        assert report["values"] == report["step"] + offset
+        assert shown.stderr == f"tenscope: step {report['step']:,}\n"
+    assert "step " in lab.run("export", source, "a.weight", "-o", lab.folder / "a.npy").stderr
+    rows = lab.report("summary", source, "[ab].weight@grad")["tensors"]
+    assert [row["path"] for row in rows] == ["a.weight@grad", "b.weight@grad"]
+    assert "needs a live process" in lab.refusal("dump", lab.folder / "a.npy", "--record")
+
+
+def test_run_live_ends_the_training_on_quit(lab):
+    script = lab.folder / lab.write(TRAINER)
+    with Explorer(shell=True) as ui:
+        launcher = ROOT / "scripts" / "run-live.sh"
+        ui.type(f"XDG_RUNTIME_DIR={lab.folder} {launcher} {BINARY} {sys.executable} {script}\r")
+        ui.see("8 Live", "running")
+        ui.keys("q")
+        ui.until(lambda: not lab.processes(), "the training to end")
