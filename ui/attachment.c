@@ -94,6 +94,7 @@ static void tell_break(Attachment *self) {
         app_say(app, STYLE_ERROR, "%s; see the Live screen", faulty->status.fault.text);
         return;
     }
+    line_clear(&app->message);
     app_show_tab(app, TAB_LIVE);
     if (faulty->rank != attachment_state(app)->process.rank)
         attachment_open(app, faulty);

@@ -1,3 +1,4 @@
+#include "analysis/scan.h"
 #include "report/live.h"
 #include "ui/attachment.h"
 #include "ui/list.h"
@@ -8,7 +9,36 @@ enum { PANE_FROM_WIDTH = 190 };
 typedef struct {
     List list;
     uint64_t fault; /* a hash of the one that the rows show */
+    Job *describing;
 } LiveScreen;
+
+typedef struct {
+    Job job;
+    Model *found; /* the fault's tensors */
+    Stats stats[LIVE_FAULT_TENSORS];
+    bool known[LIVE_FAULT_TENSORS];
+} FaultJob;
+
+static bool run_fault(Job *job) {
+    FaultJob *fault = (FaultJob *)job;
+    fault->found = live_select(job->model, (char *[]){"@fault:*"}, 1, &job->progress, &job->error);
+    for (int i = 0; fault->found && i < MIN(fault->found->tensors.count, LIVE_FAULT_TENSORS); i++)
+        fault->known[i] = scan_stats(&fault->found->tensors.items[i].array, &fault->stats[i],
+                                     &job->progress, &job->error);
+    return fault->found;
+}
+
+static void deliver_fault(Job *job) {
+    const FaultJob *fault = (const FaultJob *)job;
+    for (int i = 0; i < LIVE_FAULT_TENSORS; i++)
+        if (fault->known[i])
+            live_modules_describe(((List *)job->owner)->outline, &fault->found->tensors.items[i],
+                                  &fault->stats[i]);
+}
+
+static void fault_done(Job *job) {
+    model_release(((FaultJob *)job)->found);
+}
 
 static uint64_t hash_fault(const LiveProcess *faulty) {
     return faulty ? hash_string(faulty->status.phase == LIVE_BROKEN, faulty->status.fault.text) : 0;
@@ -20,6 +50,7 @@ static int overview_rows(int height) {
 }
 
 static void rebuild(LiveScreen *live) {
+    static const JobOps ops = {NULL, run_fault, deliver_fault, NULL, fault_done};
     List *list = &live->list;
     App *app = list->screen.app;
     const LiveProcess *faulty = attachment_faulty(app);
@@ -28,8 +59,11 @@ static void rebuild(LiveScreen *live) {
     outline_open_to_fit(outline, list_room(app) - overview_rows(list_room(app)));
     list_set_outline(list, outline);
     live->fault = hash_fault(faulty);
+    job_cancel(&live->describing);
     if (!faulty)
         return;
+    if (faulty->rank == live_process(app->subject.model)->rank)
+        job_start(job_new(app, sizeof(FaultJob), &ops, list), &live->describing);
     outline_set_open(outline, 0, broken, false);
     int node = 0;
     while (node < outline->nodes.items[0].end && !live_modules_fault_tensor(outline, node))
@@ -84,9 +118,14 @@ static void command(Screen *screen, Text *text) {
     text_add(text, " --modules");
 }
 
+static void close_screen(Screen *screen) {
+    job_cancel(&((LiveScreen *)screen)->describing);
+    list_close(screen);
+}
+
 Screen *live_screen_open(App *app) {
-    static const ScreenOps ops = {LIST_OPS,           .draw = draw,        .act = act,
-                                  .changed = changed, .close = list_close, .seek = list_seek,
+    static const ScreenOps ops = {LIST_OPS,           .draw = draw,          .act = act,
+                                  .changed = changed, .close = close_screen, .seek = list_seek,
                                   .command = command};
     LiveScreen *live = screen_new(app, sizeof *live, &ops, IN(LIST) | IN(OUTLINE) | IN(LIVE));
     rebuild(live);

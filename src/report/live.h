@@ -4,6 +4,7 @@
 #include "live/live.h"
 #include "live/watch.h"
 #include "report/page.h"
+#include "tensor/stats.h"
 
 static inline bool live_answers(LivePhase phase) {
     return phase >= LIVE_RUNNING && phase <= LIVE_BROKEN;
@@ -34,6 +35,9 @@ void live_modules_explain(Outline *outline, int node, Line *line);
 
 /* The name of the fault's tensor on this row, or NULL. */
 const char *live_modules_fault_tensor(const Outline *outline, int node);
+
+/* Fills in the row of one of the fault's tensors. */
+void live_modules_describe(Outline *outline, const Tensor *tensor, const Stats *stats);
 
 /* For the other live*.c. */
 

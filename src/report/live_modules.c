@@ -12,6 +12,7 @@ enum { FIGURE_COLUMNS = 7, LEAST_SPARKLINE = 5, WIDEST_SPARKLINE = 32, FIELD_COL
 typedef struct {
     Page page; /* the fault's lines */
     LiveFault fault;
+    Line about[LIVE_FAULT_TENSORS];
     bool held; /* at the fault, which then comes above the titles */
     const History *history;
     int64_t judged_step; /* of the sample that the standings are from */
@@ -127,7 +128,7 @@ static void add_fault_tensor(const LiveModules *modules, int node, Line *line) {
     const Outline *outline = &modules->page.outline;
     const char *name = live_modules_fault_tensor(outline, node);
     line_addf(line, STYLE_DIM, "%-*s", FIELD_COLUMNS, text_after_last(name, ':'));
-    line_add(line, STYLE_ACCENT, name);
+    line_add_line(line, &modules->about[outline->nodes.items[node].ref]);
 }
 
 static void add_line(Outline *outline, int node, Line *line) {
@@ -164,7 +165,10 @@ static Target target_of(Outline *outline, int node) {
 }
 
 static void done(Outline *outline) {
-    free(((LiveModules *)outline)->standings);
+    LiveModules *modules = (LiveModules *)outline;
+    for (int i = 0; i < LIVE_FAULT_TENSORS; i++)
+        line_free(&modules->about[i]);
+    free(modules->standings);
     page_done(outline);
 }
 
@@ -186,12 +190,9 @@ static void add_fault(LiveModules *modules, const LiveProcess *faulty) {
     modules->fault = *fault;
     modules->held = faulty->status.phase == LIVE_BROKEN;
     Line *line = page_begin(page, modules->held);
-    if (*fault->op)
-        line_addf(line, STYLE_ERROR, "%s from %s, in the %s %s step %s", fault->kind, fault->op,
-                  fault->phase, text_equal(fault->phase, "optimizer") ? "at" : "pass of",
-                  number_grouped(fault->step).text);
-    else
-        line_add(line, STYLE_ERROR, fault->text);
+    const char *rest = *fault->op ? strstr(fault->text, ", ") : NULL; /* which the fields repeat */
+    line_append(line, STYLE_ERROR, fault->text,
+                rest ? (size_t)(rest - fault->text) : strlen(fault->text));
     if (faulty->world > 1)
         line_add_fact(line, STYLE_ERROR, "rank %d", faulty->rank);
     int module = *fault->module_type ? model_find_module(model, fault->module) : NONE;
@@ -302,4 +303,23 @@ const char *live_modules_fault_tensor(const Outline *outline, int node) {
     const Node *own = &outline->nodes.items[node];
     return own->kind == NODE_FAULT_TENSOR ? ((const LiveModules *)outline)->fault.tensors[own->ref]
                                           : NULL;
+}
+
+void live_modules_describe(Outline *outline, const Tensor *tensor, const Stats *stats) {
+    LiveModules *modules = (LiveModules *)outline;
+    for (int i = 0; i < modules->fault.tensor_count; i++) {
+        if (!text_equal(modules->fault.tensors[i], tensor->path))
+            continue;
+        Line *line = &modules->about[i];
+        describe_array(line, &tensor->array);
+        if (stats_finite(stats))
+            line_add_fact(line, STYLE_PLAIN, "%s to %s", number_rounded(stats->min, 4).text,
+                          number_rounded(stats->max, 4).text);
+        if (stats->zeros)
+            line_add_fact(line, STYLE_PLAIN, "%s", number_counted(stats->zeros, "zero").text);
+        if (stats->nan)
+            line_add_fact(line, STYLE_ERROR, "%s NaN", number_grouped(stats->nan).text);
+        if (stats->inf)
+            line_add_fact(line, STYLE_ERROR, "%s Inf", number_grouped(stats->inf).text);
+    }
 }

@@ -33,11 +33,12 @@ static void add_badge(Line *line, const LiveStatus *status, int detail) {
     if (!running)
         line_addf(line, style_of(status), " %s", word_for(status));
     if (detail > !running && status->phase != LIVE_CONNECTING)
-        line_addf(line, STYLE_PLAIN, " %s%s",
-                  detail < 3 ? ""
-                  : running  ? "step "
-                             : "at step ",
-                  number_grouped(status->step).text);
+        line_addf(
+            line, STYLE_PLAIN, " %s%s",
+            detail < 3 ? ""
+            : running  ? "step "
+                       : "at step ",
+            number_grouped(status->phase == LIVE_BROKEN ? status->fault.step : status->step).text);
     if (detail > 3 && running && status->seconds > 0)
         line_add_fact(line, STYLE_DIM, "%s/s", rate_of(1 / status->seconds).text);
     if (detail > 4 && status->armed)

@@ -106,14 +106,15 @@ def test_a_recorded_graph_outlasts_steps_and_reloading(lab):
 
 def test_a_nan_in_backward_is_named_and_its_inputs_open(lab):
     program = Program(lab, MODEL)
-    program.running()
+    wire = program.running()
     with attach(lab, size=(80, 24)) as ui:
         ui.see("running")
         ui.keys("!")
         ui.see("breaks at NaN")
+        wire.reach(wire.status()["step"] + 1)  # it looks from the next step on
         (lab.folder / "nan").touch()
         line = program.place("planted").rpartition("/")[2]
-        ui.see("in the backward pass of step", "gate Gate", line, "@fault:input0")
+        ui.see("in the backward pass of step", "gate Gate", line, "30 zeros")
         ui.see_cursor_on("input0")
         ui.keys("Enter")
         ui.see("@fault:input0", "Tensor[[5, 6]")

@@ -169,11 +169,11 @@ def test_a_break_names_the_tensor(lab):
         ui.keys("!", "1")
         ui.see("armed")
         (lab.folder / "nan").touch()
-        ui.see("held at NaN", "NaN in c.weight")
+        ui.see("held at NaN", "NaN in c.weight", "f64 [40, 4]", "1 NaN")
         ui.keys("Enter")
         ui.see("@fault:output", "nan")
         ui.keys("z", "Escape")
-        ui.see("running", "NaN in c.weight", "✗")
+        ui.see("running", "NaN in c.weight", "weight is nan")
 
 
 def test_a_process_that_hangs_exits_and_comes_back(lab):
