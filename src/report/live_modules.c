@@ -203,7 +203,8 @@ static void add_fault(LiveModules *modules, const LiveProcess *faulty) {
         line_add(line, STYLE_TYPE, fault->module_type);
     }
     add_place(page, "line", fault->place);
-    add_place(page, "forward", fault->forward_place);
+    if (!text_equal(fault->forward_place, fault->place))
+        add_place(page, "forward", fault->forward_place);
     add_place(page, "report", fault->report);
     if (faulty->rank != live_process(model)->rank)
         line_add(page_add(page), STYLE_DIM, "its inputs are on that rank");

@@ -111,7 +111,9 @@ def test_pause_step_and_resume(lab):
         ui.keys("Z")
         assert number(ui, r"paused after step ([\d,]+)", held) == held + 1 == wire.status()["step"]
         norm = (held + 1001) * 160**0.5
-        ui.until(lambda: re.search(rf" a Linear\? +{norm:.0f} ", ui.text()), "the norm of that step")
+        ui.until(
+            lambda: re.search(rf" a Linear\? +{norm:.0f} ", ui.text()), "the norm of that step"
+        )
         ui.keys("z")
         wire.reach(held + 5)
         ui.keys("z")
