@@ -3,6 +3,7 @@ sockets, so nothing here can reach a process that it did not start."""
 
 import contextlib
 import json
+import os
 import queue
 import shutil
 import socket
@@ -128,7 +129,8 @@ class Lab:
     def __init__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="ts"))  # short, as a socket's path must be
         self.sockets = self.folder / "tenscope"
-        self.env = {"XDG_RUNTIME_DIR": str(self.folder), "PYTHONPATH": str(AGENT)}
+        path = os.pathsep.join(filter(None, [str(AGENT), os.environ.get("PYTHONPATH")]))
+        self.env = {"XDG_RUNTIME_DIR": str(self.folder), "PYTHONPATH": path}
         self.env.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", PYTHONUNBUFFERED="1")
         self.undo = contextlib.ExitStack()
         self.undo.callback(shutil.rmtree, self.folder)

@@ -6,7 +6,7 @@ typedef struct {
     Follower follower;
     int64_t steps, goal;
     int64_t told; /* the step that was last printed */
-    bool warned;
+    bool taken, warned;
 } Control;
 
 static const LiveProcess *held_process(const Follower *follower) {
@@ -24,6 +24,7 @@ static void hold(Follower *follower, LiveEvent event) {
     Control *control = (Control *)follower;
     const LiveState *state = follower->state;
     const LiveStatus *status = &state->process.status;
+    control->taken |= status->stop_at != NONE;
     if (event == LIVE_CONNECTED) {
         warn_once(control, state->ranks.count < state->process.world,
                   "some ranks cannot be reached: they will wait for these, and may time out");
@@ -32,7 +33,7 @@ static void hold(Follower *follower, LiveEvent event) {
         follower_say(follower, held_process(follower),
                      control->told == NONE ? "; Ctrl-C or tenscope resume lets it go on" : "");
         control->told = status->step;
-    } else if (status->stop_at == NONE && control->told != NONE) {
+    } else if (status->stop_at == NONE && control->taken) {
         follower_finish(follower, STATUS_FINE);
     } else {
         warn_once(control, status->phase == LIVE_IDLE && status->quiet > 2,

@@ -130,17 +130,26 @@ bool link_take(Link *link, Arena *arena, Frame *frame, Error *error) {
     return true;
 }
 
+static void free_arena(void *arena) {
+    arena_free(arena);
+}
+
 /* Whatever arrives buys more time, unless `patience` is 0. */
 static bool receive_by(Link *link, int64_t deadline, int patience, Arena *arena, Frame *reply,
                        Error *error) {
     bool ok = link->socket != NONE || fail(error, "the connection is closed");
-    while (ok && (ok = link_take(link, arena, reply, error))) {
+    Arena *own = arena_new(arena, Arena); /* so that signs of life do not pile up */
+    arena_defer(arena, free_arena, own);
+    while (ok && (ok = link_take(link, own, reply, error))) {
         if (reply->size && !json_get(reply->json, "waiting")) {
             const char *refusal = json_string(reply->json, "error");
             return !refusal || fail(error, "%s", refusal);
         }
-        if (reply->size)
+        if (reply->size) {
+            arena_free(own);
+            *reply = (Frame){0};
             continue;
+        }
         ok = wait_until(link, POLLIN, deadline, error) && link_fill(link, error) &&
              (patience || link_now_ms() < deadline + SLICE_MS || fail(error, "it says no hello"));
         deadline = patience ? link_now_ms() + patience : deadline;

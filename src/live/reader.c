@@ -41,7 +41,7 @@ static void note_step(LiveReader *reader, const cJSON *reply) {
 static bool read_ints(const cJSON *list, int count, int64_t *numbers) {
     const cJSON *item = cJSON_IsArray(list) ? list->child : NULL;
     for (int i = 0; i < count; i++, item = item->next)
-        if (!json_to_int(item, &numbers[i]) || numbers[i] < 0)
+        if (!item || !json_to_int(item, &numbers[i]) || numbers[i] < 0)
             return false;
     return !item;
 }

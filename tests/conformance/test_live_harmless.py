@@ -99,6 +99,9 @@ def test_compiled_code_is_compiled_once(lab):
         model = nn.Sequential(nn.Linear(2, 3), nn.Tanh())
         compiled = torch.compile(model, backend=backend, fullgraph=True)
         optimizer = torch.optim.SGD(model.parameters())
+        open("waiting", "w").close()
+        while not os.path.exists("watched"):
+            time.sleep(0.01)
         for step in steps():
             compiled(torch.ones(2)).sum().backward()
             optimizer.step()
@@ -106,7 +109,12 @@ def test_compiled_code_is_compiled_once(lab):
         print(torch._dynamo.eval_frame._stance.stance, torch._C._len_torch_dispatch_stack())
         """,
     )
+    program.waiting()
+    early = lab.wire(program.pid)
+    early.ask("subscribe")
+    (lab.folder / "watched").touch()
     wire = program.running()
+    early.close()
     assert sample(lab, "")["modules"]["0"].keys() == {"weight", "gradient", "update"}
     assert lab.values("live:", "1@output").shape == (3,)
     assert ("1", "aten.tanh_backward.default") in {

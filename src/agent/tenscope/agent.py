@@ -65,7 +65,7 @@ class Agent:
         return self.hooks
 
     def unhook(self) -> None:
-        self.probes, self.feeds = (), {}
+        self.probes, self.feeds, self.gate.stop_at = (), {}, None
         if self.hooks:
             self.hooks.remove()
 

@@ -105,7 +105,7 @@ class Sampler(Probe):
         self._before, self._gradients, self._activations = None, {}, {}
         self.wants_modules = False
         cost = (self._spent + time.perf_counter() - start) * self._rivals()
-        spent, self._last_cost = min(cost, self._last_cost), cost  # one slow sample is a fluke
+        spent, self._last_cost = (cost + self._last_cost) / 2, cost
         steps = max(spent / SHARE_OF_TIME, LEAST_SECONDS) / max(self._clock.seconds or 1, 1e-6)
         self._stride = 1 << max(0, math.ceil(math.log2(steps)))
 

@@ -68,7 +68,7 @@ class Hooks:
         )
         self._lock = threading.RLock()
         self._eager = contextlib.ExitStack()
-        self._is_eager = False
+        self._is_eager = self._compiling = self._follows_compiler = False
         self._module_hooks: list[Any] = []
         self._optimizer_hooks = [
             register_optimizer_step_pre_hook(_guarded(self._before_optimizer)),
@@ -110,19 +110,41 @@ class Hooks:
             if not counting and not any(probe.wants_modules for probe in agent.probes):
                 if not (self._is_eager and agent.clock.sign == "calls"):
                     self._unhook_modules()
-            elif not self._module_hooks:
-                if is_compiled():
-                    warnings.filterwarnings("ignore", r"Using `torch.compile\(module\)` when there")
-                self._module_hooks = [
-                    modules.register_module_forward_pre_hook(_guarded(self._entered)),
-                    modules.register_module_forward_hook(_guarded(self._left), with_kwargs=True),
-                ]
+            else:
+                self._hook_modules()
+
+    def _hook_modules(self) -> None:
+        if not self._module_hooks and not self._compiling:
+            warnings.filterwarnings("ignore", r"Using `torch.compile\(module\)` when there")
+            self._module_hooks = [
+                modules.register_module_forward_pre_hook(_guarded(self._entered)),
+                modules.register_module_forward_hook(_guarded(self._left), with_kwargs=True),
+            ]
+        self._follow_compiler()
 
     def _unhook_modules(self) -> None:
         for hook in self._module_hooks:
             hook.remove()
             modules._global_forward_hooks_with_kwargs.pop(hook.id, None)  # remove() forgets it
-        self._module_hooks, self._order, self._opener, self._in_call = [], {}, None, False
+        self._module_hooks = []
+        if not self._compiling:
+            self._order, self._opener, self._in_call = {}, None, False
+
+    def _follow_compiler(self) -> None:
+        """Code that was compiled with our hooks in place is compiled again when they go."""
+        callbacks = getattr(sys.modules.get("torch._dynamo.callback"), "callback_handler", None)
+        if callbacks and not self._follows_compiler:
+            self._follows_compiler = True
+            callbacks.register_start_callback(lambda *_: self._set_compiling(True))
+            callbacks.register_end_callback(lambda *_: self._set_compiling(False))
+
+    def _set_compiling(self, compiling: bool) -> None:
+        with Contained("making way for the compiler"), self._lock:
+            self._compiling = compiling
+            if compiling:
+                self._unhook_modules()
+            else:
+                self.adjust()
 
     def begin_step(self) -> None:
         """Modes belong to a thread, and compiled code must not change course within a step."""
@@ -216,6 +238,7 @@ class Hooks:
         agent = self._agent
         if in_backward():
             return
+        self._follow_compiler()
         if agent.clock.sign == "calls" and self._opens_step(module):
             if self._in_call:
                 agent.end_step("calls")
