@@ -60,7 +60,7 @@ def test_two_ranks(lab):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     options = ["--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", port]
-    options += ["-m", "tenscope", lab.write(RANKS)]
+    options += ["-m", "tenscope", "--break-on-nan", lab.write(RANKS)]
     launcher = lab.python("-m", "torch.distributed.run", *options, GLOO_SOCKET_IFNAME="lo")
     lab.undo.callback(launcher.wait)
     lab.undo.callback(launcher.terminate)  # so that it ends its ranks
@@ -110,4 +110,5 @@ def test_two_ranks(lab):
             assert "only 1 of 2 ranks" in partial.stderr
             assert "cannot be reached" in lab.refusal("show", "live:", "0.weight")
         (lab.folder / kind).touch()
-    assert launcher.finish()[1].count("tenscope:") == 1
+    errors = launcher.finish()[1]
+    assert errors.count("tenscope:") == 1, errors

@@ -40,21 +40,25 @@ def test_errors_of_the_agent_are_contained(lab):
     import tenscope
     tenscope.step(loss=1)
     tenscope.watch(42)
-    tenscope.watch(lambda: 1 / 0)
+    tenscope.watch(lambda: 1 / 0, break_on_nan=True)
     print("ready")
     input()
     for _ in range(3):
         tenscope.step(loss="no number")
     print("done")
+    input()
     """
     child = lab.python(lab.write(script))
     child.line("ready")
     assert "ZeroDivisionError" in lab.refusal("tree", "live:")
-    lab.wire(child.pid).ask("subscribe", samples=True)
+    wire = lab.wire(child.pid)
+    assert wire.ask("subscribe", samples=True)["status"]["armed"]
     child.tell()
-    lines, errors = child.finish()
-    assert lines == ["done"] and "Traceback" not in errors
-    assert errors.count("the run goes on") == 3
+    child.line("done")
+    assert not wire.status()["armed"]
+    child.tell()
+    errors = child.finish()[1]
+    assert "Traceback" not in errors and errors.count("the run goes on") == 4
 
 
 def test_a_forked_child_leaves_the_agent_to_its_parent(lab):

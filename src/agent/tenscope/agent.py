@@ -212,6 +212,8 @@ class Agent:
                 except Exception as error:
                     probe.error = describe(error)
                     self.remove_probe(probe)
+                    if probe is self._sentinel:
+                        self.arm(False)
                     if not isinstance(error, Refusal):
                         with Contained(f"the {type(probe).__name__}"):
                             raise
