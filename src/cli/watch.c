@@ -44,7 +44,7 @@ static void print_report(Watcher *watcher, const char *event, int64_t step, cJSO
 
 static void print_step(Watcher *watcher) {
     const LiveState *state = watcher->follower.state;
-    int64_t step = state->process.status.step;
+    int64_t step = state->history.step;
     cJSON *json = cJSON_CreateObject(), *scalars = json_add(json, "scalars", cJSON_CreateObject());
     text_addf(&watcher->line, "step %s", number_grouped(step).text);
     for (int i = 0; i < state->history.scalars.count; i++) {

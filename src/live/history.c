@@ -29,7 +29,7 @@ static Series *scalar_named(History *history, const char *name) {
 
 void history_add_step(History *history, const cJSON *event) {
     const cJSON *status = json_get(event, "status"), *scalar;
-    int64_t step = json_int(status, "step", 0);
+    int64_t step = history->step = json_int(status, "step", 0);
     double number;
     if (frame_real(json_get(status, "seconds"), &number) && number > 0)
         series_add(&history->rate, step, 1 / number);

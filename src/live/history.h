@@ -43,6 +43,7 @@ typedef struct {
 typedef struct {
     VEC(ScalarHistory) scalars; /* "loss", "lr", and what tenscope.step() is given */
     VEC(ModuleHistory) modules; /* in the order of the tree, as first seen */
+    int64_t step;               /* that the latest scalars are from */
     Series rate;                /* steps a second */
     int ranks_merged;           /* in the latest sample if the model is sharded; else 0 */
 

@@ -9,7 +9,7 @@ typedef struct {
     LiveWatch *watch;
     Link link;
     int rank; /* its index in the state's ranks */
-    int64_t heard_ms;
+    int64_t heard_ms, serial;
 } Peer;
 
 struct LiveWatch {
@@ -183,7 +183,10 @@ static void take_status(Peer *peer, const cJSON *json) {
     LiveWatch *watch = peer->watch;
     const char *event = json_string(json, "event");
     LiveStatus *status = status_of_peer(peer), before = *status;
-    live_status_read(status, json_get(json, "status"));
+    int64_t serial = json_int(json_get(json, "status"), "serial", peer->serial);
+    if (serial >= peer->serial) /* a reply can overtake an event */
+        live_status_read(status, json_get(json, "status"));
+    peer->serial = MAX(peer->serial, serial);
     set_phase(peer, text_equal(event, "exit") ? LIVE_EXITED : status->phase);
     if (text_equal(json_string(json, "reply"), "pause") && watch->pauses_unanswered &&
         !--watch->pauses_unanswered)

@@ -2,7 +2,7 @@ import json
 import signal
 
 import pytest
-from watched import until
+from watched import frame, until
 
 DIVERGES = """
 import sys
@@ -104,3 +104,17 @@ def test_a_break_with_nobody_attached_writes_a_report(lab):
     assert str(lab.values(report, "@fault:output")) == "[ 1. nan  1.]"
     fault = json.loads(report.read_text())["metadata"]["fault"]
     assert (fault["version"], fault["tensor"], fault["step"]) == (1, "b", 3)
+
+
+def test_an_event_that_a_reply_overtook_is_not_believed(lab):
+    def status(serial, state, stop_at):
+        return {"status": {"serial": serial, "state": state, "step": 5, "stop_at": stop_at}}
+
+    late = [
+        {"reply": "pause", **status(2, "running", 5)},
+        {"event": "step", **status(1, "running", None)},
+        {"event": "paused", **status(3, "paused", 5)},
+    ]
+    hello = frame({"protocol": 1, **status(0, "running", None)})
+    lab.mock({"hello": hello, "subscribe": b"", "pause": b"".join(map(frame, late))})
+    assert "paused after step 5" in lab.viewer("pause", 7).line()

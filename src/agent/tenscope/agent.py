@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import sys
 import threading
@@ -48,6 +49,7 @@ class Agent:
         self._armed = settings.break_on_nan
         self._broken = False
         self._announced = 0.0
+        self._serials = itertools.count()
         self._thread = threading.main_thread().ident
 
     # The model.
@@ -96,11 +98,13 @@ class Agent:
         return self.clock.sign != "calls" or bool(self.hooks and self.hooks.sees_modules())
 
     def status(self) -> Json:
+        serial = next(self._serials)  # first, so that a later one never tells an older state
         clock, gate = self.clock, self.gate
         held = "broken" if self._broken else "paused"
         state = held if gate.held_at is not None else "running" if clock.is_running() else "idle"
         frame = sys._current_frames().get(self._thread or 0) if state == "idle" else None
         return {
+            "serial": serial,
             "state": state,
             "step": clock.step,
             "counts": clock.sign,
