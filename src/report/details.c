@@ -91,9 +91,10 @@ static void add_histogram(Page *page, const Histogram *histogram, int width) {
         tallest = MAX(tallest, bins[i].count);
     for (int row = 1; row >= 0; row--) {
         Line *line = page_add(page);
-        for (int i = 0; i < count * each; i++)
-            line_add_level(line, STYLE_ACCENT,
-                           2 * (double)bins[i / each].count / (double)tallest - row);
+        for (int i = 0; i < count; i++)
+            for (int column = 0; column < each; column++)
+                line_add_level(line, STYLE_ACCENT,
+                               2 * (double)bins[i].count / (double)tallest - row);
     }
     Line *line = page_add(page);
     if (count) {

@@ -44,8 +44,7 @@ static Digits figure_of(double number) {
         return number_rounded(number, 3);
     Digits figure;
     if (number >= 0.01 && number < 99999) {
-        snprintf(figure.text, sizeof figure.text, "%.*f", MAX(2 - (int)floor(log10(number)), 0),
-                 number);
+        snprintf(figure.text, sizeof figure.text, number < 99.95 ? "%#.3g" : "%.0f", number);
         return figure;
     }
     char printed[16];
@@ -95,9 +94,13 @@ static void add_name(const LiveModules *modules, int node, Line *line) {
 
 static void add_module(const LiveModules *modules, int node, Line *line) {
     int module = modules->page.outline.nodes.items[node].ref;
+    const Totals *totals = &modules->page.outline.subject->model->modules.items[module].totals;
     add_name(modules, node, line);
     for (Measure measure = 0; measure < MEASURE_COUNT; measure++) {
         const Series *series = series_of(modules, module, measure);
+        if (!series && measure == MEASURE_GRADIENT && totals_frozen(totals))
+            line_add_right(line, STYLE_FROZEN, "frozen",
+                           column_of(modules, measure) + FIGURE_COLUMNS);
         if (!series)
             continue;
         OutlierKind kind = modules->standings[module].measures[measure].kind;
