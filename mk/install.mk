@@ -30,4 +30,4 @@ dist:
 
 screenshots: all environment
 	@scripts/deps.sh install test screenshots
-	xvfb-run -a -s '-screen 0 2560x1600x24 -nolisten tcp' $(PYTHON) scripts/screenshots.py $(SHOTS)
+	xvfb-run -a -s '-screen 0 2560x1600x24 -nolisten tcp' $(PYTHON) tests/screenshots.py $(SHOTS)

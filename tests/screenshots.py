@@ -1,0 +1,97 @@
+"""Photographs the real binary in an xterm: screenshots.py [NAME...]. Needs a display."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+import time
+
+from huggingface_hub import hf_hub_download, snapshot_download
+
+from helpers import ENVIRONMENT, ROOT
+from screen import Explorer
+
+DARK, LIGHT = ["-bg", "#16161e", "-fg", "#d0d0d8"], ["-bg", "white", "-fg", "black"]
+WIDE, SMALL = (132, 34), (80, 24)
+Q_PROJ = "/layers.0.self_attn.q_proj.weight\r"
+
+
+def smol():
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    yield [snapshot_download(name, allow_patterns=["model.safetensors", "config.json"])]
+
+
+def minilm():
+    yield [hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")]
+
+
+def sample():
+    yield ["data/digits.onnx"]
+
+
+def quantized():
+    yield ["data/digits.pt", "data/digits.gguf"]
+
+
+def training():
+    with tempfile.TemporaryDirectory() as runtime:
+        ENVIRONMENT.update(XDG_RUNTIME_DIR=runtime, PYTHONPATH=str(ROOT / "src" / "agent"))
+        command = [sys.executable, "-m", "tenscope", "data/train.py", "--forever"]
+        with subprocess.Popen(command, env=ENVIRONMENT, stderr=subprocess.PIPE) as process:
+            process.stderr.readline()  # it says how to attach
+            try:
+                yield ["attach", process.pid]
+            finally:
+                process.kill()
+
+
+# name: the arguments, size, colours, what to type, what to wait for, seconds to let it run
+SHOTS = {
+    "tree": (smol, WIDE, DARK, Q_PROJ, "▁", 0),
+    "modalities": (sample, SMALL, LIGHT, "m", "Encoders", 0),
+    "summary": (smol, WIDE, LIGHT, "2a", "zeros", 2),
+    "text": (smol, SMALL, DARK, Q_PROJ + "\rPPEEEEEWWWWWWWWWWWW", "precision 6", 0),
+    "grid": (smol, SMALL, LIGHT, Q_PROJ + "\r\tM", "Grid", 1),
+    "heatmap": (smol, WIDE, DARK, Q_PROJ + "\r\t\t", "▀", 1),
+    "histogram": (smol, WIDE, DARK, Q_PROJ + "\r\t\t\t", "█", 1),
+    "graph": (
+        minilm,
+        WIDE,
+        DARK,
+        "3:\x15batch_size=1 sequence_length=128\r/0/output/Add\r",
+        "384]",
+        1,
+    ),
+    "plan": (sample, (100, 24), DARK, "4", "Memory", 0),
+    "diff": (quantized, (100, 24), DARK, "", "cosine", 0),
+    "live": (training, WIDE, DARK, "", "loss", 20),
+}
+PLAN = ":\x15batch=64\r", "p*=cuda:0 language_model=cuda:1\r", "Ccuda:0=1MiB cuda:1=1MiB\r"
+
+
+def photograph(ui, size, colours, path):
+    window = ui.folder / "window"
+    attach = f"echo $WINDOWID >{window}; exec tmux -u -S {ui.folder / 'socket'} attach"
+    look = ["-fa", "DejaVu Sans Mono", "-fs", "11", "-b", "8", "-tn", "xterm-256color", *colours]
+    command = ["xterm", *look, "-geometry", "{}x{}".format(*size), "-e", "sh", "-c", attach]
+    with subprocess.Popen(command, env=ENVIRONMENT) as terminal:
+        ui.until(lambda: ui.tmux("list-clients"), "the terminal")
+        time.sleep(1.5)  # nothing tells when xterm has painted
+        subprocess.run(
+            ["import", "-window", window.read_text().strip(), "-strip", path], check=True
+        )
+        terminal.terminate()
+
+
+os.chdir(ROOT)
+for name in sys.argv[1:] or SHOTS:
+    source, size, colours, keys, text, seconds = SHOTS[name]
+    with contextlib.contextmanager(source)() as arguments, Explorer(*arguments, size=size) as ui:
+        ui.see("q quit")
+        for burst in [keys, *(PLAN if name == "plan" else ())]:
+            ui.type(burst)
+            ui.see(text)
+        time.sleep(seconds)
+        photograph(ui, size, colours, f"screenshots/{name}.png")
+        print(f"screenshots/{name}.png")
