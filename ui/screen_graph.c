@@ -23,7 +23,7 @@ static void rebuild(GraphScreen *graph) {
             ? listing_new(&app->subject, &(ListingOptions){graph->fused, graph->lanes.no_backward})
             : lanes_new(&app->subject, &graph->lanes);
     if (!graph->listed)
-        lanes_open_to_fit(outline, list_room(app));
+        lanes_open_to_fit(outline, list_room(app) - 1); /* less its totals */
     list->paneless = graph->listed;
     list_set_outline(list, outline);
 }

@@ -34,7 +34,8 @@ bool ui_possible(Error *error) {
 }
 
 static void restore_and_die(int signal_number) {
-    endwin(); /* not safe in a handler, but the process is lost already, and the shell is not */
+    /* NOLINTNEXTLINE(bugprone-signal-handler): the process is lost already, and the shell is not */
+    endwin();
     signal(signal_number, SIG_DFL);
     raise(signal_number);
 }

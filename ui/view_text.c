@@ -160,8 +160,7 @@ static bool act(Screen *screen, Action action) {
     int page = MAX(view->area.height - 1, 1), across = MAX(view->area.width / 2, 1);
     const struct {
         Action action;
-        int64_t rows;
-        int columns;
+        int64_t rows, columns;
     } moves[] = {
         {ACTION_UP, -1, 0},
         {ACTION_DOWN, 1, 0},
@@ -179,7 +178,7 @@ static bool act(Screen *screen, Action action) {
     for (int i = 0; i < COUNT_OF(moves); i++)
         if (moves[i].action == action) {
             view->top += moves[i].rows;
-            view->shift += moves[i].columns;
+            view->shift += (int)moves[i].columns;
             keep_in_range(view);
             return true;
         }

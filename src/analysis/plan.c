@@ -21,9 +21,10 @@ static void assign_chunk(Plan *plan, int index, int *open_chunks) {
     for (int k = 0; k < op_need_count(op); k++)
         if (supplier(graph, op, k) != NONE && plan->op_chunks[supplier(graph, op, k)] > *open)
             *open = NONE;
-    if (*open == NONE || !plan->chunks.items) {
-        *open = plan->chunks.count;
-        vec_push(&plan->chunks, {.device = device});
+    vec_reserve(&plan->chunks, plan->chunks.count + 1);
+    if (*open == NONE) {
+        *open = plan->chunks.count++;
+        plan->chunks.items[*open] = (PlanChunk){.device = device};
     }
     for (int k = 0, before; k < op_need_count(op); k++)
         if ((before = supplier(graph, op, k)) != NONE && plan->op_chunks[before] == *open)

@@ -11,9 +11,9 @@ typedef struct {
 
 typedef struct {
     Plan *plan;
-    int *last_use;        /* by value, as a step */
-    IntVec copy_last_use; /* by transfer */
-    Map copies;           /* (value, device) to its transfer */
+    int *last_use;      /* by value, as a step */
+    int *copy_last_use; /* by transfer */
+    Map copies;         /* (value, device) to its transfer */
     VEC(Event) events;
 } Timeline;
 
@@ -49,7 +49,7 @@ static void use_value(Timeline *timeline, int value, int op) {
         return;
     const char *name = plan->devices.items[to].name;
     int *copy = map_entry(&timeline->copies, value, name, strlen(name));
-    if (*copy == NONE || !timeline->copy_last_use.items) {
+    if (*copy == NONE) {
         Transfer transfer = {value, plan->value_devices[value], to, op, 0, false};
         transfer.bytes = bytes_of(plan, value, &transfer.lower_bound);
         PlanChunk *chunk = &plan->chunks.items[plan->op_chunks[op]];
@@ -57,9 +57,8 @@ static void use_value(Timeline *timeline, int value, int op) {
         chunk->lower_bound |= transfer.lower_bound;
         *copy = plan->transfers.count;
         vec_push(&plan->transfers, transfer);
-        vec_push(&timeline->copy_last_use, step);
     }
-    timeline->copy_last_use.items[*copy] = step;
+    timeline->copy_last_use[*copy] = step;
 }
 
 static void add_life(Timeline *timeline, int value, int device, int first, int last) {
@@ -76,8 +75,8 @@ static int by_time(const void *a, const void *b) {
 static void find_peaks(Timeline *timeline) {
     Plan *plan = timeline->plan;
     int64_t *live = mem_array(int64_t, plan->devices.count);
-    if (timeline->events.items)
-        qsort(timeline->events.items, timeline->events.count, sizeof(Event), by_time);
+    vec_reserve(&timeline->events, 1);
+    qsort(timeline->events.items, timeline->events.count, sizeof(Event), by_time);
     for (int i = 0; i < timeline->events.count; i++) {
         Event event = timeline->events.items[i];
         live[event.device] = event.bytes > 0 ? capped_add(live[event.device], event.bytes)
@@ -94,7 +93,12 @@ void plan_measure_memory(Plan *plan) {
     if (!graph)
         return;
     const Indices *ops = &graph->blocks.items[MAIN_BLOCK].ops;
-    Timeline timeline = {.plan = plan, .last_use = mem_array(int, graph->values.count)};
+    size_t needs = 0;
+    for (int i = 0; i < ops->count; i++)
+        needs += op_need_count(&graph->ops.items[ops->items[i]]);
+    Timeline timeline = {.plan = plan,
+                         .last_use = mem_array(int, graph->values.count),
+                         .copy_last_use = mem_array(int, needs)};
     for (int i = 0; i < ops->count; i++) {
         const Op *op = &graph->ops.items[ops->items[i]];
         for (int k = 0; k < op_need_count(op); k++)
@@ -108,14 +112,14 @@ void plan_measure_memory(Plan *plan) {
                      value->producer == NONE ? 0 : graph->ops.items[value->producer].step,
                      value->is_output ? ops->count : timeline.last_use[i]);
     }
-    for (int i = 0; i < timeline.copy_last_use.count; i++) {
+    for (int i = 0; i < plan->transfers.count; i++) {
         const Transfer *copy = &plan->transfers.items[i];
         add_life(&timeline, copy->value, copy->to, graph->ops.items[copy->op].step,
-                 timeline.copy_last_use.items[i]);
+                 timeline.copy_last_use[i]);
     }
     find_peaks(&timeline);
     free(timeline.last_use);
-    vec_free(&timeline.copy_last_use);
+    free(timeline.copy_last_use);
     vec_free(&timeline.events);
     map_free(&timeline.copies);
 }

@@ -23,6 +23,7 @@ struct FilePool {
     uv_mutex_t lock;
     File *holders[LIMIT_OPEN_FILES];
     int next_holder;
+    bool trusting;
 };
 
 static void close_pool(void *data) {
@@ -113,7 +114,8 @@ static bool read_file(Bytes *bytes, int64_t offset, void *out, size_t size, Erro
             cause = got ? -errno : UV_EOF;
     }
     struct stat now;
-    bool unchanged = check_unchanged(file, fstat(descriptor, &now) == 0 ? &now : NULL, error);
+    bool unchanged = (file->pool->trusting && !cause) ||
+                     check_unchanged(file, fstat(descriptor, &now) == 0 ? &now : NULL, error);
     release(file);
     return unchanged && (!cause || fail(error, "%s: %s", bytes->name, uv_strerror(cause)));
 }
@@ -149,12 +151,8 @@ bool file_pool_holds(const FilePool *pool, const char *path) {
     return false;
 }
 
-bool file_pool_unchanged(const FilePool *pool, Error *error) {
-    struct stat now;
-    for (const File *file = pool->latest; file; file = file->previous)
-        if (!check_unchanged(file, stat(file->bytes.name, &now) == 0 ? &now : NULL, error))
-            return false;
-    return true;
+void file_pool_trust(FilePool *pool, bool trust) {
+    pool->trusting = trust;
 }
 
 bool path_exists(const char *path) {

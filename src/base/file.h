@@ -13,8 +13,9 @@ Bytes *file_open(FilePool *pool, const char *path, Error *error);
 /* True when `path` is, under any name, a file that this pool has opened. */
 bool file_pool_holds(const FilePool *pool, const char *path);
 
-/* Fails when a file of the pool is no longer what was opened. */
-bool file_pool_unchanged(const FilePool *pool, Error *error);
+/* While it trusts, reads do not look for changes. That is for headers, before other threads read:
+ * they take many small reads, and a file that is still being downloaded should open. */
+void file_pool_trust(FilePool *pool, bool trust);
 
 bool path_exists(const char *path);
 bool path_is_folder(const char *path);

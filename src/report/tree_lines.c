@@ -31,10 +31,12 @@ static void add_label(const Tree *tree, int node, Style style, Line *line) {
     text_free(&label);
 }
 
-static const Module *module_of(Outline *outline, int node) {
+/* Copies the module that the node stands for, if any. */
+static bool module_of(Outline *outline, int node, Module *module) {
     Target target = outline_target(outline, node);
-    return target.kind == TARGET_MODULE ? &outline->subject->model->modules.items[target.index]
-                                        : NULL;
+    *module = target.kind == TARGET_MODULE ? outline->subject->model->modules.items[target.index]
+                                           : (Module){0};
+    return target.kind == TARGET_MODULE;
 }
 
 /* The separator goes before each, unless the line is empty. */
@@ -81,23 +83,23 @@ static void add_printed_count(const Totals *totals, bool is_root, bool each, Lin
 static void add_printed(Tree *tree, int node, Line *line) {
     Outline *outline = &tree->outline;
     const Node *own = &outline->nodes.items[node];
-    const Module *module = module_of(outline, node);
+    Module module;
+    bool is_module = module_of(outline, node, &module);
     if (tree->options.modalities)
         outline_add_branches(outline, node, 4, line);
     else
         outline_add_indent(outline, node, line);
-    bool typed = module && module->type;
+    bool typed = module.type;
     if (node || !typed)
         add_label(tree, node, own->kind == NODE_HEADING || !node ? STYLE_BOLD : STYLE_PLAIN, line);
     line_add(line, STYLE_DIM, node && (typed || own->kind == NODE_TENSOR) ? ": " : "");
     if (own->kind == NODE_TENSOR)
         describe_array(line, &model_of(tree)->tensors.items[own->ref].array);
-    if (module)
-        describe_type(line, module);
+    describe_type(line, &module);
     if (own->kind == NODE_RUN)
         line_addf(line, STYLE_ACCENT, " ×%d", tree_run(tree, node));
-    if (module && (!node || !tree->options.modalities))
-        add_printed_count(&module->totals, !node, own->kind == NODE_RUN, line);
+    if (is_module && (!node || !tree->options.modalities))
+        add_printed_count(&module.totals, !node, own->kind == NODE_RUN, line);
 }
 
 /* Types line up just past the longest name in view. */
@@ -138,9 +140,9 @@ static Totals totals_of(Tree *tree, int node) {
 
 static void add_description(Tree *tree, int node, const Totals *totals, Line *line) {
     const Node *own = &tree->outline.nodes.items[node];
-    const Module *module = module_of(&tree->outline, node);
-    if (module)
-        describe_type(line, module);
+    Module module;
+    if (module_of(&tree->outline, node, &module))
+        describe_type(line, &module);
     if (own->kind == NODE_TENSOR) {
         const Tensor *tensor = &model_of(tree)->tensors.items[own->ref];
         describe_array(line, &tensor->array);

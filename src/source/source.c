@@ -42,6 +42,7 @@ Model *source_open(const char *source, const SourceOptions *options, Progress *p
     Model *model = model_new(source);
     model->modules.items[ROOT_MODULE].label = model_name(&model->arena, source);
     Opening opening = {model, options, progress, "", &model->metadata, path_is_folder(source)};
+    file_pool_trust(model->pool, true);
     bool live = text_starts(source, "live:") && !path_exists(source);
     if (!(live ? live_load(model, source + strlen("live:"), progress, error)
                : open_path(&opening, source, error))) {
@@ -50,6 +51,7 @@ Model *source_open(const char *source, const SourceOptions *options, Progress *p
     }
     if (!options->stored && !live)
         packed_pair(model);
+    file_pool_trust(model->pool, false);
     model_finish(model);
     return model;
 }

@@ -30,7 +30,7 @@ def test_the_demo_opens_on_a_folded_tree_with_frozen_marks():
 
 
 def test_expanding_and_collapsing():
-    with Explorer(SAMPLE, size=(90, 120)) as ui:
+    with Explorer(SAMPLE, size=(90, 150)) as ui:
         ui.keys("c")
         ui.see("▸ vision_tower", without=["conv1"])
         ui.keys("Down", "Right")
@@ -221,7 +221,7 @@ def test_plainer_terminals(env):
     with Explorer(SAMPLE, env=env, size=(80, 24)) as ui:
         ui.see("vision_tower", "q quit")
         ui.keys("3")
-        screen = ui.see("logits")
+        screen = ui.see("letters", "155 ops")
         assert screen.isascii() == (env in ({"LC_ALL": "C"}, {"TERM": "vt100"}))
 
 
