@@ -63,7 +63,7 @@ static const struct Binding {
      NULL},
     {SCOPE_PROCESS, ACTION_RANK, "#", "switch to the next rank", NULL},
     {SCOPE_PROCESS, ACTION_EXTRA, "@",
-     "a tensor's gradient or optimizer state; a module's input or output", "grad"},
+     "a tensor's gradient or optimizer state; a module's input or output", "capture"},
 
     {SCOPE_LIST, ACTION_SEARCH, "/", "search as you type, inside collapsed rows too", "search"},
     {SCOPE_LIST, ACTION_NEXT_MATCH, "n", "the next match", NULL},

@@ -111,8 +111,11 @@ static bool act(Screen *screen, Action action) {
 }
 
 static void changed(Screen *screen, Change change) {
+    GraphScreen *graph = (GraphScreen *)screen;
     if (change == CHANGE_MODEL)
-        rebuild((GraphScreen *)screen);
+        rebuild(graph);
+    else if (change == CHANGE_SHAPES && !graph->listed && graph->ops.list.outline)
+        lanes_forget_costs(graph->ops.list.outline);
 }
 
 static void command(Screen *screen, Text *text) {

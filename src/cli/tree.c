@@ -1,20 +1,20 @@
 #include "report/tree.h"
 
-#include "cli/command.h"
+#include "cli/graphs.h"
 #include "cli/output.h"
 
-Status tree_report(const Request *request, const Model *model, Error *error) {
+static Status print(const Request *request, const Subject *subject, Error *error) {
     int sort = TREE_BY_ORDER;
     int64_t depth = INT16_MAX;
     if (!request_choice(request, "sort", tree_sort_names, &sort, error) ||
         !request_int(request, "depth", 0, INT32_MAX, &depth, error))
         return STATUS_ERROR;
-    Subject subject = {.model = model};
+
     Outline *tree =
-        tree_new(&subject, &(TreeOptions){.sort = sort,
-                                          .unfolded = request_has(request, "no-fold"),
-                                          .modalities = request_has(request, "modalities"),
-                                          .tensors = request_has(request, "tensors")});
+        tree_new(subject, &(TreeOptions){.sort = sort,
+                                         .unfolded = request_has(request, "no-fold"),
+                                         .modalities = request_has(request, "modalities"),
+                                         .tensors = request_has(request, "tensors")});
     outline_open_to_depth(tree, (int)MIN(depth, INT16_MAX) + 1);
     if (request_has(request, "json"))
         tree_to_json(&(JsonWriter){.file = stdout}, tree);
@@ -22,6 +22,12 @@ Status tree_report(const Request *request, const Model *model, Error *error) {
         output_outline(tree);
     outline_free(tree);
     return STATUS_FINE;
+}
+
+Status tree_report(const Request *request, const Model *model, Error *error) {
+    if (request_has(request, "cost") || request_has(request, "dim"))
+        return graph_report(request, model, true, print, error);
+    return print(request, &(Subject){.model = model}, error);
 }
 
 static Status run(const Request *request, Error *error) {
@@ -34,6 +40,8 @@ static const Option options[] = {
     {"modalities", NULL, "group into encoders, projections and the language model", 0},
     {"tensors", NULL, "list each module's tensors too", 0},
     {"sort", "order|name|size", "how siblings are listed (order)", 0},
+    {"cost", NULL, "add FLOPs and activation bytes, from the graph", 0},
+    OPTION_DIM,
     OPTION_JSON,
     {0},
 };

@@ -9,8 +9,11 @@ typedef struct {
     bool no_backward;
 } LanesOptions;
 
-/* It has no rows until one of the two below is called. The model must have a graph. */
+/* It has no rows until it is opened to a depth, or to fit. The model must have a graph. */
 Outline *lanes_new(const Subject *subject, const LanesOptions *options);
+
+/* Call it when the subject's costs change. */
+void lanes_forget_costs(Outline *lanes);
 
 /* Neither opens repeats, nor the weights under an op. */
 void lanes_open_to_depth(Outline *lanes, int levels);

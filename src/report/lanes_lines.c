@@ -116,7 +116,7 @@ static bool shows_costs(const Lanes *lanes) {
 static Cost cost_of(Lanes *lanes, int index) {
     const Node *nodes = lanes->outline.nodes.items, *own = &nodes[index];
     Group *group = own->kind == NODE_GROUP ? &lanes->groups.items[own->ref] : NULL;
-    if (group && group->cost_from == lanes->outline.subject->costs)
+    if (group && group->cost_known)
         return group->cost;
     Cost cost = {0};
     for (int at = index; at < own->end; at = nodes[at].kind == NODE_OP ? nodes[at].end : at + 1)
@@ -124,9 +124,15 @@ static Cost cost_of(Lanes *lanes, int index) {
             cost_add(&cost, &lanes->outline.subject->costs->ops[nodes[at].ref]);
     if (group) {
         group->cost = cost;
-        group->cost_from = lanes->outline.subject->costs;
+        group->cost_known = true;
     }
     return cost;
+}
+
+void lanes_forget_costs(Outline *outline) {
+    Lanes *lanes = (Lanes *)outline;
+    for (int i = 0; i < lanes->groups.count; i++)
+        lanes->groups.items[i].cost_known = false;
 }
 
 static void add_result(const Lanes *lanes, const Node *node, const Row *row, Line *line) {

@@ -16,7 +16,7 @@ typedef struct {
     int op_count;
     bool backward;
     Cost cost; /* summed when it is first drawn */
-    const Costs *cost_from;
+    bool cost_known;
 } Group;
 
 enum { MOST_LANES = 8, LANE_COLUMNS = MOST_LANES + 1 }; /* one more for a node that has no lane */

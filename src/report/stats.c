@@ -133,7 +133,9 @@ cJSON *figure_to_json(double number) {
 
 void stats_to_json(cJSON *json, const Array *array, const Stats *stats) {
     Stats known = stats ? *stats : stats_none();
-    json_add(json, "count", array->rank == NONE ? cJSON_CreateNull() : json_new_int(array->count));
+    json_add(json, "count",
+             array->rank == NONE ? cJSON_CreateNull()
+                                 : json_new_int(stats ? stats->count : array->count));
     json_add(json, "min", figure_to_json(known.min));
     json_add(json, "max", figure_to_json(known.max));
     json_add(json, "mean", figure_to_json(known.mean));

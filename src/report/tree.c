@@ -201,6 +201,13 @@ void tree_open_to_fit(Outline *tree, int rows) {
     outline_refresh(tree);
 }
 
+static void write_cost(JsonWriter *writer, Cost cost) {
+    json_write(writer, "flops", json_new_real(cost.flops, false));
+    json_write(writer, "activation_bytes", json_new_int(cost.bytes));
+    json_write(writer, "lower_bound",
+               cJSON_CreateBool(cost.flops_lower_bound || cost.bytes_lower_bound));
+}
+
 static void write_node(JsonWriter *writer, Outline *outline, int node, Text *text) {
     const Tree *tree = (const Tree *)outline;
     const Model *model = outline->subject->model;
@@ -224,6 +231,8 @@ static void write_node(JsonWriter *writer, Outline *outline, int node, Text *tex
         json_write(writer, "repeat", json_new_int(tree_run(tree, node)));
         json_write(writer, "frozen", cJSON_CreateBool(totals_frozen(&module->totals)));
         json_write(writer, "totals", totals_to_json(&module->totals));
+        if (outline->subject->costs)
+            write_cost(writer, outline->subject->costs->modules[target.index]);
     }
     json_write(writer, "params",
                json_new_int(own->kind == NODE_HEADING

@@ -4,7 +4,7 @@
 #include "report/describe.h"
 #include "report/tree_nodes.h"
 
-enum { COUNT_COLUMNS = 8, ROOM_FOR_COSTS = 72 };
+enum { COUNT_COLUMNS = 8, ROOM_FOR_COSTS = 80 };
 
 static const Model *model_of(const Tree *tree) {
     return tree->outline.subject->model;
@@ -100,6 +100,8 @@ static void add_printed(Tree *tree, int node, Line *line) {
         line_addf(line, STYLE_ACCENT, " ×%d", tree_run(tree, node));
     if (is_module && (!node || !tree->options.modalities))
         add_printed_count(&module.totals, !node, own->kind == NODE_RUN, line);
+    if (is_module && outline->subject->costs)
+        describe_cost(line, outline->subject->costs->modules[outline_target(outline, node).index]);
 }
 
 /* Types line up just past the longest name in view. */

@@ -58,6 +58,12 @@ def test_lanes_are_capped_and_a_busy_value_is_a_label(tmp_path):
     assert "and 11 more" in next(row for row in rows if "Sum" in row)
 
 
+def test_the_tree_sums_cost_by_module(residual):
+    module = report("tree", residual, "--cost", "--dim", "batch=3")["children"][0]
+    assert (module["flops"], module["activation_bytes"]) == (2 * 3 * 4 * 4, 3 * 4 * 4)
+    assert "≥ 32 FLOPs · ≥ 16 B of activations" in output("tree", residual, "--cost")
+
+
 def test_repeats_fold():
     folded, unfolded = output("graph", SAMPLE), output("graph", SAMPLE, "--no-fold")
     assert "layers.1-3 ×3" in folded
