@@ -71,8 +71,8 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         x = x + self.attn(self.attn_norm(x), mask)
-        x = x + self.mlp(self.mlp_norm(x))
-        return x
+        result: Tensor = x + self.mlp(self.mlp_norm(x))
+        return result
 
 
 class Speller(nn.Module):

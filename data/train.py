@@ -12,9 +12,10 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import torch
-from model import LETTERS, NAMES, VOCABULARY, DigitNamer
 from sklearn.datasets import load_digits
 from torch import Tensor, nn
+
+from model import LETTERS, NAMES, VOCABULARY, DigitNamer
 
 HERE = Path(__file__).resolve().parent
 HELD_OUT = 297

@@ -7,9 +7,8 @@ import sys
 import tempfile
 import time
 
-from huggingface_hub import hf_hub_download, snapshot_download
-
 from helpers import ENVIRONMENT, ROOT
+from huggingface_hub import hf_hub_download, snapshot_download
 from screen import Explorer
 
 DARK, LIGHT = ["-bg", "#16161e", "-fg", "#d0d0d8"], ["-bg", "white", "-fg", "black"]

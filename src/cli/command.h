@@ -68,10 +68,13 @@ SourceOptions request_source_options(const Request *request);
 /* Opens argument `index` as a SOURCE. */
 Model *request_open(const Request *request, int index, Error *error);
 
-/* Opens the first argument and calls `report` with it. If that succeeds on a damaged source,
- * whatever could be shown has been, and the first problem becomes the error. */
+/* Opens the first argument, calls `report` with it, and concludes. */
 Status request_report(const Request *request,
                       Status (*report)(const Request *, const Model *, Error *), Error *error);
+
+/* Releases the model, which may be NULL. After a report on a damaged one, whatever could be shown
+ * has been, and its first problem becomes the error. */
+Status request_conclude(Model *model, Status status, Error *error);
 
 /* What `tree` prints, which the explorer falls back to when output is not a terminal. */
 Status tree_report(const Request *request, const Model *model, Error *error);

@@ -39,3 +39,10 @@ Status graph_report(const Request *request, const Model *model, bool needs_graph
     model_release(recorded);
     return status;
 }
+
+Status graph_run(const Request *request, bool needs_graph,
+                 Status (*report)(const Request *, const Subject *, Error *), Error *error) {
+    Model *model = request_open(request, 0, error);
+    Status status = model ? graph_report(request, model, needs_graph, report, error) : STATUS_ERROR;
+    return request_conclude(model, status, error);
+}

@@ -11,3 +11,7 @@
  * records a step first. A model without a graph is an error only if the report `needs_graph`. */
 Status graph_report(const Request *request, const Model *model, bool needs_graph,
                     Status (*report)(const Request *, const Subject *, Error *), Error *error);
+
+/* The same on the first argument. */
+Status graph_run(const Request *request, bool needs_graph,
+                 Status (*report)(const Request *, const Subject *, Error *), Error *error);

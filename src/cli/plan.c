@@ -31,12 +31,8 @@ static Status print(const Request *request, const Subject *subject, Error *error
     return status;
 }
 
-static Status report(const Request *request, const Model *model, Error *error) {
-    return graph_report(request, model, false, print, error);
-}
-
 static Status run(const Request *request, Error *error) {
-    return request_report(request, report, error);
+    return graph_run(request, false, print, error);
 }
 
 static const Option options[] = {

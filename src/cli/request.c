@@ -163,8 +163,11 @@ Model *request_open(const Request *request, int index, Error *error) {
 Status request_report(const Request *request,
                       Status (*report)(const Request *, const Model *, Error *), Error *error) {
     Model *model = request_open(request, 0, error);
-    Status status = model ? report(request, model, error) : STATUS_ERROR;
-    if (status != STATUS_ERROR && model->problems.count) {
+    return request_conclude(model, model ? report(request, model, error) : STATUS_ERROR, error);
+}
+
+Status request_conclude(Model *model, Status status, Error *error) {
+    if (status != STATUS_ERROR && model && model->problems.count) {
         status = STATUS_ERROR;
         error_set(error, "%s", model->problems.items[0]);
         if (model->problems.count > 1)

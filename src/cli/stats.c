@@ -1,7 +1,7 @@
 #include "report/stats.h"
 
 #include "analysis/scan.h"
-#include "cli/command.h"
+#include "cli/globs.h"
 #include "cli/meter.h"
 #include "cli/output.h"
 #include "live/live.h"
@@ -95,24 +95,8 @@ static bool print_stats(const Request *request, const Model *model, int glob_cou
     return ok;
 }
 
-/* What a process has beyond its model, such as '*.weight@grad', it captures all in one step. */
-static Status report(const Request *request, const Model *model, Error *error) {
-    char *const *globs = request->arguments + 1;
-    int count = request->argument_count - 1;
-    bool captures = false;
-    for (int i = 0; model->origin && i < count; i++)
-        captures |= strchr(globs[i], '@') != NULL;
-    if (!captures)
-        return status_of(print_stats(request, model, count, error));
-    Model *captured = live_select(model, globs, count, NULL, error);
-    bool ok = captured && print_stats(request, captured, 0, error) &&
-              (!captured->problems.count || fail(error, "%s", captured->problems.items[0]));
-    model_release(captured);
-    return status_of(ok);
-}
-
 static Status run(const Request *request, Error *error) {
-    return request_report(request, report, error);
+    return globs_report(request, print_stats, error);
 }
 
 static const Option options[] = {

@@ -1,8 +1,7 @@
 #include "report/summary.h"
 
-#include "cli/command.h"
+#include "cli/globs.h"
 #include "cli/output.h"
-#include "live/live.h"
 
 static bool print_rows(const Request *request, const Model *model, int glob_count, Error *error) {
     Subject subject = {.model = model};
@@ -23,23 +22,8 @@ static bool print_rows(const Request *request, const Model *model, int glob_coun
     return ok;
 }
 
-/* What a process has beyond its model, such as '*.weight@grad', it captures all in one step. */
-static Status report(const Request *request, const Model *model, Error *error) {
-    char *const *globs = request->arguments + 1;
-    int count = request->argument_count - 1;
-    bool captures = false;
-    for (int i = 0; model->origin && i < count; i++)
-        captures |= strchr(globs[i], '@') != NULL;
-    if (!captures)
-        return status_of(print_rows(request, model, count, error));
-    Model *captured = live_select(model, globs, count, NULL, error);
-    bool ok = captured && print_rows(request, captured, 0, error);
-    model_release(captured);
-    return status_of(ok);
-}
-
 static Status run(const Request *request, Error *error) {
-    return request_report(request, report, error);
+    return globs_report(request, print_rows, error);
 }
 
 static const Option options[] = {

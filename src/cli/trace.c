@@ -21,12 +21,8 @@ static Status print(const Request *request, const Subject *subject, Error *error
     return STATUS_FINE;
 }
 
-static Status report(const Request *request, const Model *model, Error *error) {
-    return graph_report(request, model, true, print, error);
-}
-
 static Status run(const Request *request, Error *error) {
-    return request_report(request, report, error);
+    return graph_run(request, true, print, error);
 }
 
 static const Option options[] = {

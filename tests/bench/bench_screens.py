@@ -1,9 +1,8 @@
 import sys
 
+from helpers import ROOT
 from keys import key_cost, opening_time
 from race import costs, faster, model, ours, seconds
-
-from helpers import ROOT
 
 SAMPLE = ROOT / "data" / "digits.onnx"
 INFER = "import onnx, sys; onnx.shape_inference.infer_shapes(onnx.load(sys.argv[1]))"

@@ -19,7 +19,7 @@ def safetensors_list(path):
     yield
     for shard in sorted(path.glob("*.safetensors")):
         with safe_open(shard, "numpy") as file:
-            for name in file.keys():
+            for name in file.keys():  # noqa: SIM118 - it is no dict
                 part = file.get_slice(name)
                 print(name, part.get_dtype(), part.get_shape())
 
@@ -68,7 +68,7 @@ def safetensors_stats(path):
     yield
     for shard in sorted(path.glob("*.safetensors")):
         with safe_open(shard, "pt") as file:
-            for name in file.keys():
+            for name in file.keys():  # noqa: SIM118 - it is no dict
                 print_stats(name, file.get_tensor(name))
 
 

@@ -4,7 +4,6 @@ import itertools
 import random
 
 import pytest
-
 from helpers import ROOT, capped, output, refusal, report, run, write_document
 
 SAMPLE = ROOT / "data" / "digits.onnx"

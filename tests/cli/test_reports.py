@@ -5,7 +5,6 @@ import re
 
 import numpy as np
 import pytest
-
 from helpers import ROOT, output, refusal, report, run, tensors, write_arrays, write_document
 
 SAMPLE = ROOT / "data" / "digits.onnx"

@@ -7,7 +7,6 @@ import subprocess
 
 import numpy as np
 import pytest
-
 from helpers import (
     BINARY,
     FIXTURES,

@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from safetensors.torch import load_file
-
 from helpers import ROOT, output, report, tensors, values
+from safetensors.torch import load_file
 
 
 def assert_same_tensors(source, expected, every=1):

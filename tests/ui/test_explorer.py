@@ -8,7 +8,6 @@ import signal
 
 import numpy as np
 import pytest
-
 from helpers import BINARY, FIXTURES, ROOT, output, write_arrays, write_header
 from screen import Explorer
 
@@ -205,7 +204,7 @@ def test_a_file_that_changes_gives_a_message_and_reloads(tmp_path, change):
 
 def test_hostile_and_wide_names_stay_text_and_stay_aligned(tmp_path):
     names = ["evil\x1b[2J\x1b]0;owned\x07", "模型🙂", "x" * 10000, "it's $(id)"]
-    path = write_arrays(tmp_path / "m", {name: (3,) for name in names})
+    path = write_arrays(tmp_path / "m", dict.fromkeys(names, (3,)))
     with Explorer(path) as ui:
         ui.see(r"evil\x1b[2J\x1b]0;owned\x07", "模型🙂", "xxx…")
         assert "owned" not in ui.tmux("display", "-p", "#{pane_title}")
