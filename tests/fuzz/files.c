@@ -1,0 +1,112 @@
+/* The targets that open files. Lengths and checksums are worked out here, as a mutation would
+ * hardly ever keep them right.
+ *
+ * Several files come in one input as "NAME\nCONTENT", with MEMBER_END between them. */
+#include "source/source.h"
+#include "tests/fuzz/targets.h"
+
+#include <unistd.h>
+#include <zip.h>
+
+#define MEMBER_END "\n--------\n"
+
+enum { MOST_MEMBERS = 64 };
+
+typedef struct {
+    const char *name;
+    Input content;
+} Member;
+
+static int read_members(Arena *arena, Input input, Member *members) {
+    int count = 0;
+    while (input.size && count < MOST_MEMBERS) {
+        Input content = input_take(&input, MEMBER_END, strlen(MEMBER_END));
+        Input name = input_take(&content, "\n", 1);
+        members[count++] = (Member){arena_substring(arena, name.data, name.size), content};
+    }
+    return count;
+}
+
+/* If `measured`, the first NUL ends a safetensors header, whose length is put before it. */
+static void write_file(const char *path, Input content, bool measured) {
+    FILE *file = fopen(path, "wb");
+    if (!file)
+        return;
+    if (measured && content.size && *content.data == '{') {
+        Input header = input_take(&content, "", 1);
+        fwrite(&(uint64_t){header.size}, sizeof(uint64_t), 1, file);
+        fwrite(header.data, 1, header.size, file);
+    }
+    fwrite(content.data, 1, content.size, file);
+    fclose(file);
+}
+
+static void open_and_use(const char *source) {
+    Error error = {""};
+    Model *model = source_open(source, &(SourceOptions){0}, NULL, &error);
+    require(model || strstr(error.text, source));
+    if (model)
+        use_model(model);
+    model_release(model);
+}
+
+static void use_one_file(const char *folder, Input input, bool measured) {
+    Arena arena = {0};
+    const char *path = path_join(&arena, folder, "input");
+    write_file(path, input, measured);
+    open_and_use(path);
+    unlink(path);
+    arena_free(&arena);
+}
+
+void fuzz_file(const char *folder, Input input) {
+    use_one_file(folder, input, false);
+}
+
+void fuzz_safetensors(const char *folder, Input input) {
+    use_one_file(folder, input, true);
+}
+
+void fuzz_folder(const char *folder, Input input) {
+    Arena arena = {0};
+    Member members[MOST_MEMBERS];
+    int count = read_members(&arena, input, members);
+    for (Member *member = members; member < members + count; member++) {
+        member->name = path_join(&arena, folder, text_after_last(member->name, '/'));
+        write_file(member->name, member->content, text_ends(member->name, ".safetensors"));
+    }
+    open_and_use(folder);
+    for (int i = 0; i < count; i++)
+        unlink(members[i].name);
+    arena_free(&arena);
+}
+
+static void add_stored(zip_t *zip, const Member *member) {
+    zip_source_t *source = zip_source_buffer(zip, member->content.data, member->content.size, 0);
+    zip_int64_t index = zip_file_add(zip, member->name, source, 0);
+    if (index < 0)
+        zip_source_free(source);
+    else
+        zip_set_file_compression(zip, index, ZIP_CM_STORE, 0);
+}
+
+void fuzz_zip(const char *folder, Input input) {
+    Arena arena = {0};
+    Member members[MOST_MEMBERS];
+    int count = read_members(&arena, input, members);
+    zip_source_t *buffer = zip_source_buffer_create(NULL, 0, 0, NULL);
+    zip_t *zip = zip_open_from_source(buffer, ZIP_TRUNCATE, NULL);
+    zip_source_keep(buffer);
+    for (int i = 0; i < count; i++)
+        add_stored(zip, &members[i]);
+    require(zip_close(zip) == 0);
+    zip_stat_t made;
+    if (zip_source_stat(buffer, &made) == 0 && zip_source_open(buffer) == 0) {
+        char *archive = arena_alloc(&arena, made.size, 1);
+        require(zip_source_read(buffer, archive, made.size) == (zip_int64_t)made.size);
+        zip_source_close(buffer);
+        fuzz_file(folder, (Input){archive, made.size});
+    }
+    zip_source_free(buffer);
+    arena_free(&arena);
+}

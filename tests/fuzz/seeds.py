@@ -1,0 +1,173 @@
+"""Each target's first inputs, from the project's own fixtures, and words from its parser."""
+
+import json
+import re
+import struct
+import zipfile
+
+import helpers
+from helpers import FIXTURES, ROOT
+
+DATA = ROOT / "data"
+TORCH = FIXTURES / "pytorch"
+MEMBER_END = b"\n--------\n"  # as in files.c
+
+
+def files(*patterns):
+    return [path for pattern in patterns for path in sorted(FIXTURES.glob(pattern))]
+
+
+def read(*patterns):
+    return [path.read_bytes() for path in files(*patterns)]
+
+
+def unmeasured(path):
+    data = path.read_bytes()
+    if path.suffix != ".safetensors":
+        return data
+    end = 8 + struct.unpack_from("<Q", data)[0]
+    return data[8:end] + b"\0" + data[end:]
+
+
+def bundle(members):
+    return MEMBER_END.join(name.encode() + b"\n" + content for name, content in members)
+
+
+def folder(path):
+    paths = [file for file in sorted(path.iterdir()) if file.name != "expected.npz"]
+    return bundle((file.name, unmeasured(file)) for file in paths)
+
+
+def members(path):
+    with zipfile.ZipFile(path) as archive:
+        return [(name, archive.read(name)) for name in archive.namelist()]
+
+
+def is_zip(path):
+    return path.read_bytes().startswith(b"PK")
+
+
+def document(path):
+    return json.loads(helpers.output("dump", path, "--inline", 4))
+
+
+def compact(value):
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def safetensors():
+    paths = [
+        *files("core/*.safetensors", "packed/nf4*/*.safetensors"),
+        *DATA.glob("*/*.safetensors"),
+    ]
+    return [unmeasured(path) for path in paths] + read("packed/int4/model.safetensors")
+
+
+def numpy():
+    arrays = [content for _, content in members(FIXTURES / "core" / "types.npz")]
+    return arrays + read("core/*.npz", "onnx/*.npz", "packed/nf4/*.npz", "pytorch/bare.pt")
+
+
+def gguf():
+    return [*read("gguf/*.gguf"), (DATA / "digits.gguf").read_bytes()]
+
+
+def pickle():
+    paths = files("pytorch/*.pt", "pytorch/*.pth", "pytorch/*.pkl")
+    inside = [
+        data
+        for path in paths
+        if is_zip(path)
+        for name, data in members(path)
+        if name.endswith(".pkl")
+    ]
+    return inside + [path.read_bytes() for path in paths if not is_zip(path)]
+
+
+def torch():
+    return [bundle(members(path)) for path in files("pytorch/*.pt") if is_zip(path)]
+
+
+def export():
+    return [bundle(members(path)) for path in files("pytorch/*.pt2")]
+
+
+def distributed():
+    return [
+        folder(TORCH / "fsdp"),
+        folder(TORCH / "sharded"),
+        bundle((path.name, path.read_bytes()) for path in files("gguf/split-*")),
+    ]
+
+
+def packed():
+    return [folder(path) for path in files("packed/*")]
+
+
+def onnx():
+    return read("onnx/*.onnx")
+
+
+def documents():
+    patterns = ["onnx/control.onnx", "onnx/stored.onnx", "onnx/script.onnx", "pytorch/export.pt2"]
+    patterns += ["pytorch/module.pt", "gguf/little.gguf", "packed/nf4", "core/types.safetensors"]
+    return [compact(document(path)) for path in files(*patterns)]
+
+
+def slices():
+    values = bytes(range(1, 256, 3))
+    cases = [
+        "f32\n4 5 6\n4 1000 3 80 0\n[1:3, ::-1]\n[..., None, 2]\n",
+        "bf16\n40 50\n8 10 2 20 1\n-30:-2:3, 5\n::-2\n",
+        "q4_k\n2 256\n2 100 1 40 2\n[:, 250:3:-7]\n[-1]\n",
+        "c64\n3 0 2\n4 0 0 1 0\n[None]\n[...]\n",
+        "i4\n7 9\n0 5 3 80 0\n[::2, 1::2]\n[0, 0]\n",
+        "bool\n\n4 1000 3 80 0\n[...]\n[None, None]\n",
+    ]
+    return [case.encode() + values for case in cases]
+
+
+def frames():
+    structure = document(TORCH / "frozen.pt")
+    paths = ["", *{tensor["path"].rpartition(".")[0]: 0 for tensor in structure["tensors"]}]
+    fault = {"text": "NaN in log", "kind": "NaN", "step": 2, "phase": "forward", "op": "log"}
+    fault |= {"module": paths[-1], "place": "a.py:3", "tensors": ["@fault:output"]}
+    status = {"state": "running", "step": 1, "seconds": 0.1, "quiet": 0, "counts": "optimizer"}
+    sample = {"event": "sample", "modules": [[path, 11.8, 0.9, 1e-6, None] for path in paths]}
+    events = [
+        {"status": status, "process": {"pid": 4, "command": "a.py", "rank": 0, "world": 2}},
+        {"document": structure},
+        *({"event": "step", "status": status, "scalars": {"loss": x}} for x in (2, 0.5, "NaN")),
+        *({**sample, "step": step, "sharded": step > 2} for step in (1, 2, 3, 3)),
+        {"event": "paused", "status": {**status, "state": "broken", "fault": fault}},
+    ]
+    lines = [compact(event) for event in events]
+    framed = b"".join(struct.pack("<II", len(line), 2) + line + b"ab" for line in lines)
+    return [b"\n".join(lines), b"\n".join(lines[2:5]), framed]
+
+
+# The seeds of each target in targets.c, and the sources whose strings are its dictionary.
+TARGETS = {
+    "safetensors": (safetensors, "formats/safetensors.c", "formats/format.c", "tensor/dtype.c"),
+    "numpy": (numpy, "formats/npy.c"),
+    "gguf": (gguf, "formats/gguf*.c"),
+    "pickle": (pickle, "formats/pickle/*.c", "formats/torch/*.c"),
+    "torch": (torch, "formats/torch/*.c"),
+    "export": (export, "formats/torch/export*.c"),
+    "distributed": (distributed, "formats/torch/distributed.c", "source/*.c"),
+    "packed": (packed, "formats/packed/*.c"),
+    "onnx": (onnx, "formats/onnx/*.c", "analysis/shapes/*.c"),
+    "document": (documents, "model/document*.c", "analysis/shapes/*.c"),
+    "slice": (slices, "tensor/dtype.c", "tensor/slice.c"),
+    "frames": (frames, "live/status.c", "live/history.c"),
+}
+
+
+def seeds(target):
+    return TARGETS[target][0]()
+
+
+def dictionary(target):
+    paths = [path for pattern in TARGETS[target][1:] for path in (ROOT / "src").glob(pattern)]
+    words = {word for path in paths for word in re.findall(r'"[\w.:-]{2,40}"', path.read_text())}
+    return "".join(f"{word}\n" for word in sorted(words))

@@ -1,0 +1,89 @@
+/* Slices with the printer. The input is lines: a dtype; a shape; precision, threshold, edge items
+ * and line width; then slices, each of the one before. What is left are the stored values. */
+#include "tensor/slice.h"
+
+#include "tensor/printer.h"
+#include "tensor/stored.h"
+#include "tests/fuzz/targets.h"
+
+enum { SLICES = 2, MOST_VALUES = 2048, LINES = 8 };
+
+static char *take_line(Arena *arena, Input *input) {
+    Input line = input_take(input, "\n", 1);
+    return arena_substring(arena, line.data, line.size);
+}
+
+static int read_numbers(char *text, int64_t *numbers, int most) {
+    int count = 0;
+    for (char *word; count < most && (word = strsep(&text, " "));)
+        count += text_to_int(word, &numbers[count]);
+    return count;
+}
+
+/* Within what the command accepts. */
+static PrintOptions read_options(char *text) {
+    int64_t numbers[5] = {0};
+    read_numbers(text, numbers, COUNT_OF(numbers));
+    return (PrintOptions){CLAMP(numbers[0], 0, LIMIT_PRECISION), MAX(numbers[1], 0),
+                          CLAMP(numbers[2], 0, LIMIT_ELEMENTS),
+                          CLAMP(numbers[3], 1, LIMIT_LINE_WIDTH),
+                          CLAMP(numbers[4], SCI_AUTO, SCI_OFF)};
+}
+
+static void print(const Array *array, const PrintOptions *options) {
+    Error error;
+    Text text = {0};
+    Printer *printer = printer_new(array);
+    require(printer_prepare(printer, options, NULL, &error));
+    int64_t count = printer_line_count(printer);
+    for (int64_t line = count - 1; line >= 0; line -= 1 + count / LINES)
+        require(printer_line(printer, line, &text, &error));
+    printer_free(printer);
+    text_free(&text);
+}
+
+/* A value read alone is the one that comes with all the others. */
+static void compare_reads(Arena *arena, const Array *array) {
+    Error error;
+    size_t size = repr_size(array->dtype->repr);
+    char *all = arena_alloc(arena, array->count, size), *one = arena_alloc(arena, 1, size);
+    require(array_read_run(array, 0, array->count, all, &error));
+    for (int64_t i = array->count - 1; i >= 0; i -= 1 + array->count / LINES) {
+        require(array_read_run(array, i, 1, one, &error));
+        require(memcmp(one, all + i * size, size) == 0);
+    }
+}
+
+static bool attach_values(Arena *arena, Array *array, Input values) {
+    const DType *dtype = array->dtype;
+    if (!dtype || !dtype->decode || array->count > MOST_VALUES)
+        return false;
+    int64_t size = dtype_bytes(dtype, array->count);
+    char *data = arena_alloc(arena, size, 1);
+    for (int64_t i = 0; values.size && i < size; i++)
+        data[i] = values.data[i % values.size];
+    Storage storage = {.bytes = bytes_in_memory(arena, "values", data, size)};
+    return stored_attach(array, arena, storage, "");
+}
+
+void fuzz_slice(const char *folder, Input input) {
+    (void)folder;
+    Arena arena = {0};
+    Error error;
+    Array base = {.dtype = dtype_named(take_line(&arena, &input))};
+    int64_t shape[LIMIT_RANK + 1];
+    int rank = read_numbers(take_line(&arena, &input), shape, COUNT_OF(shape));
+    PrintOptions options = read_options(take_line(&arena, &input));
+    const char *slices[SLICES];
+    for (int i = 0; i < SLICES; i++)
+        slices[i] = take_line(&arena, &input);
+    bool ok =
+        array_set_shape(&base, &arena, shape, rank, &error) && attach_values(&arena, &base, input);
+    const Array *array = ok ? &base : NULL;
+    for (int i = 0; i < SLICES && array && (array = slice_parse(&arena, array, slices[i], &error));
+         i++) {
+        print(array, &options);
+        compare_reads(&arena, array);
+    }
+    arena_free(&arena);
+}

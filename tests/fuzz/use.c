@@ -1,0 +1,179 @@
+/* What the commands and screens do with a model, in small. */
+#include "analysis/cost.h"
+#include "base/unicode.h"
+#include "model/document.h"
+#include "report/details.h"
+#include "report/dot.h"
+#include "report/element.h"
+#include "report/graph_json.h"
+#include "report/info.h"
+#include "report/listing.h"
+#include "report/plan.h"
+#include "report/summary.h"
+#include "report/trace.h"
+#include "report/tree.h"
+#include "tensor/printer.h"
+#include "tensor/slice.h"
+#include "tests/fuzz/targets.h"
+
+enum { SAMPLES = 6, ROWS = 12, RUN = 40, WIDTH = 100, MOST_RANK = 6 };
+
+#define for_sample(i, count, most) for (int i = 0; i < (count); i += 1 + (count) / (most))
+
+static void use_line(Line *line) {
+    const char *at = text_string(&line->text), *end = at + line->text.length;
+    while (at < end) {
+        uint32_t character = unicode_next(&at, end);
+        require(character != UNICODE_INVALID && !unicode_is_control(character));
+    }
+    line_clear(line);
+}
+
+void use_outline(Outline *outline) {
+    if (!outline)
+        return;
+    Line line = {0};
+    if (outline->ops->head)
+        outline->ops->head(outline, &line);
+    for_sample(row, outline->rows.count, ROWS) {
+        use_line(&line);
+        outline->ops->line(outline, outline->rows.items[row], &line);
+        outline_target(outline, outline->rows.items[row]);
+    }
+    use_line(&line);
+    if (outline->ops->foot)
+        outline->ops->foot(outline, &line);
+    line_free(&line);
+    outline_free(outline);
+}
+
+static void print_corners(const Array *array) {
+    Error error;
+    Text text = {0};
+    Printer *printer = printer_new(array);
+    PrintOptions options = {.precision = 4, .threshold = 8, .edge_items = 1, .line_width = WIDTH};
+    if (printer_prepare(printer, &options, NULL, &error)) {
+        printer_line(printer, 0, &text, &error);
+        printer_line(printer, printer_line_count(printer) - 1, &text, &error);
+    }
+    printer_free(printer);
+    text_free(&text);
+}
+
+void use_array(const Array *array) {
+    Error error;
+    if (!array_check_readable(array, &error))
+        return;
+    if (array->rank <= MOST_RANK)
+        print_corners(array);
+    if (!array->count)
+        return;
+    int64_t count = MIN(array->count, RUN);
+    void *values = mem_resize(NULL, count, repr_size(array->dtype->repr));
+    array_read_run(array, (array->count - count) / 2, count, values, &error);
+    free(values);
+    Line line = {0};
+    element_describe(&line, array, array->count - 1, &error);
+    line_free(&line);
+}
+
+static void use_details(const Subject *subject, Target target) {
+    use_outline(
+        &details_new(subject, target, &(Insight){.stamp = {.first = NONE}}, WIDTH, ROWS)->outline);
+}
+
+static void use_tensors(const Subject *subject) {
+    const Model *model = subject->model;
+    for_sample(i, model->tensors.count, 2 * SAMPLES) {
+        use_array(&model->tensors.items[i].array);
+    }
+    for_sample(i, model->tensors.count, 2) {
+        Arena arena = {0};
+        Error error;
+        const Array *view = slice_parse(&arena, &model->tensors.items[i].array, "...,::-3", &error);
+        if (view)
+            use_array(view);
+        arena_free(&arena);
+        use_details(subject, TARGET(TENSOR, i));
+    }
+}
+
+static void use_structure(const Subject *subject, FILE *sink) {
+    const Model *model = subject->model;
+    Error error;
+    use_outline(tree_new(subject, &(TreeOptions){.modalities = true}));
+    use_outline(
+        tree_new(subject, &(TreeOptions){.sort = TREE_BY_SIZE, .tensors = true, .complete = true}));
+    use_outline(info_new(subject, &(InfoOptions){.width = WIDTH}, &error));
+    use_details(subject, TARGET(MODULE, model->modules.count - 1));
+    Table *table = summary_new(subject, NULL, 0);
+    IntVec tensors = {0};
+    if (tensors_matching(model, NULL, 0, &tensors, &error))
+        summary_set_tensors(table, &tensors, NONE, false);
+    vec_free(&tensors);
+    use_outline(&table->outline);
+    JsonWriter writer = {.file = sink};
+    document_write(&writer, model, 2, &error);
+    text_free(&writer.closers);
+    text_free(&writer.scratch);
+}
+
+static void use_plan(const Subject *subject) {
+    Error error;
+    const Model *model = subject->model;
+    Text place = {0};
+    model_add_path(&place, model, ROOT_MODULE, model->modules.count / 2);
+    text_add(&place, "=cuda:1");
+    PlanOptions options = {.places = &place.data, .place_count = 1};
+    Plan *plan = plan_new(model, subject->shapes, &options, &error);
+    if (!plan)
+        plan = plan_new(model, subject->shapes, &(PlanOptions){0}, &error);
+    if (plan)
+        use_outline(plan_outline_new(subject, plan, false));
+    text_free(&place);
+}
+
+static void use_graph(const Subject *subject, FILE *sink) {
+    const Graph *graph = subject->model->graph;
+    use_outline(lanes_new(subject, &(LanesOptions){0}));
+    use_outline(listing_new(subject, &(ListingOptions){.fuse = true}));
+    use_outline(trace_new(subject, NONE, &TRACE_DEFAULTS));
+    if (graph->ops.count)
+        use_details(subject, TARGET(OP, graph->ops.count / 2));
+    if (graph->values.count)
+        use_details(subject, TARGET(VALUE, graph->values.count / 2));
+    if (graph->values.count % 4 == 0) { /* these write everything, which takes long */
+        dot_write(sink, subject, &(LanesOptions){0});
+        graph_to_json(&(JsonWriter){.file = sink}, subject);
+    }
+}
+
+/* The first of several symbolic sizes gets a number. */
+static Shapes *infer(const Model *model) {
+    Error error;
+    Messages names = {0};
+    Bindings bindings = {0};
+    shapes_size_names(model, &names);
+    if (names.count > 1)
+        vec_push(&bindings, {names.items[0], 3});
+    Shapes *shapes = shapes_infer(model, &bindings, NULL, &error);
+    vec_free(&names);
+    vec_free(&bindings);
+    return shapes;
+}
+
+void use_model(const Model *model) {
+    FILE *sink = fopen("/dev/null", "w");
+    Shapes *shapes = model->graph ? infer(model) : NULL;
+    Costs *costs = shapes ? costs_compute(model, shapes) : NULL;
+    Subject subject = {.model = model, .shapes = shapes, .costs = costs};
+    use_tensors(&subject);
+    use_structure(&subject, sink);
+    use_plan(&subject);
+    if (shapes) {
+        use_graph(&subject, sink);
+        costs_free(costs);
+        shapes_free(shapes);
+    }
+    fclose(sink);
+}
