@@ -2,8 +2,6 @@
  * are rewritten step by step, and matched after each. */
 #include "analysis/diff_parts.h"
 
-#define LIMIT_RENAMES 40 /* --rename options of a diff */
-
 enum {
     MOST_RULES = 64, /* given and inferred: a bit for each */
     PREFIX_DEPTH = 4,

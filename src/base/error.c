@@ -1,6 +1,5 @@
 #include "base/error.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -15,15 +14,19 @@ static void store(Error *error, const char *text) {
                  text + length - half);
 }
 
-void error_set(Error *error, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
+void error_vset(Error *error, const char *format, va_list arguments) {
     char *text = NULL;
     bool made = vasprintf(&text, format, arguments) >= 0;
-    va_end(arguments);
     store(error, made ? text : "out of memory");
     if (made)
         free(text);
+}
+
+void error_set(Error *error, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    error_vset(error, format, arguments);
+    va_end(arguments);
 }
 
 void error_prefix(Error *error, const char *format, ...) {

@@ -4,11 +4,14 @@
 
 #include "base/memory.h"
 
+#include <stdarg.h>
+
 typedef struct {
     char text[1024];
 } Error;
 
 PRINTF_LIKE(2) void error_set(Error *error, const char *format, ...);
+void error_vset(Error *error, const char *format, va_list arguments);
 
 /* Puts "WHERE: " before the text, unless it starts so already. */
 PRINTF_LIKE(2) void error_prefix(Error *error, const char *format, ...);

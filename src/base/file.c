@@ -175,6 +175,21 @@ char *path_folder(Arena *arena, const char *path) {
     return slash ? arena_substring(arena, path, MAX(slash - path, 1)) : arena_string(arena, ".");
 }
 
+const char *path_simplify(Arena *arena, const char *relative) {
+    if (!strchr(relative, '/'))
+        return relative;
+    char *simple = arena_string(arena, relative), *end = simple;
+    for (const char *at = relative; *at;) {
+        bool starts_name = end == simple || end[-1] == '/';
+        if (starts_name && (*at == '/' || text_starts(at, "./")))
+            at++;
+        else
+            *end++ = *at++;
+    }
+    *end = '\0';
+    return simple;
+}
+
 bool path_stays_inside(const char *relative) {
     return *relative && *relative != '/' && !text_equal(relative, "..") &&
            !text_starts(relative, "../") && !text_ends(relative, "/..") &&

@@ -25,5 +25,9 @@ char *path_join(Arena *arena, const char *folder, const char *name);
  * file's siblings lie beside the link. */
 char *path_folder(Arena *arena, const char *path);
 
+/* `relative` without "./" and doubled slashes, by which a file could have any number of names.
+ * It may be `relative` itself. */
+const char *path_simplify(Arena *arena, const char *relative);
+
 /* True when `relative`, from an untrusted file, cannot leave the folder that it starts in. */
 bool path_stays_inside(const char *relative);

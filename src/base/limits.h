@@ -1,18 +1,60 @@
 /* Every limit on untrusted input. Each sits well above real files; past one, the refusal names
- * it. docs/limits.md lists them for users. */
+ * it. docs/limits.md lists them for users, and a test holds its values to these. */
 #pragma once
 
 #include <stdint.h>
 
+/* Any model. */
 #define LIMIT_RANK 32                     /* axes of a tensor */
 #define LIMIT_ELEMENTS (INT64_C(1) << 40) /* elements of a tensor */
 #define LIMIT_TENSORS 4000000             /* tensors of a model */
 #define LIMIT_MODULES 4000000             /* modules of a model; deeper names stay joined */
-#define LIMIT_OPS 8000000                 /* ops of a graph */
 #define LIMIT_FILES 100000                /* files of a model */
-#define LIMIT_NESTING 256                 /* levels of modules, metadata or subgraphs */
-#define LIMIT_HEADER_BYTES 100000000      /* a safetensors or NumPy header, a config, a string */
-#define LIMIT_JSON_BYTES 1000000000       /* a shard index or a model document */
-#define LIMIT_PRECISION 40                /* digits after the point */
-#define LIMIT_LINE_WIDTH 1000000          /* columns of printed values */
 #define LIMIT_OPEN_FILES 64               /* descriptors that a model holds; the rest reopen */
+#define LIMIT_NESTING 256                 /* levels of modules, metadata or subgraphs */
+#define LIMIT_HEADER_BYTES 100000000      /* a safetensors header, or a string in any file */
+#define LIMIT_JSON_BYTES 1000000000       /* a config, a shard index or a model document */
+#define LIMIT_MESSAGES 1000               /* problems, mismatches or notes that are listed */
+
+/* Graphs. */
+#define LIMIT_OPS 8000000               /* ops of a graph */
+#define LIMIT_ATTRIBUTES 1000           /* attributes of an op or a function */
+#define LIMIT_ATTRIBUTE_BYTES (1 << 20) /* a text among an op's attributes */
+#define LIMIT_WORD_BYTES 1000     /* the name of a size, dtype or device, which many values share */
+#define LIMIT_FOLLOWED 64         /* elements of a tensor whose values shape inference follows */
+#define LIMIT_EXTRA_VISITS 400000 /* ops that shape inference visits again, in calls and loops */
+#define LIMIT_EXTRA_SIZES 1000000 /* sizes that it works out, besides 16 for each value */
+
+/* safetensors, NumPy and packed weights. */
+#define LIMIT_FROZEN_GLOBS 256         /* globs in "tenscope.frozen" */
+#define LIMIT_FROZEN_BYTES 32768       /* all of those globs */
+#define LIMIT_NPY_HEADER_BYTES 1000000 /* a NumPy header; NumPy itself stops at 10,000 */
+#define LIMIT_PACKED_INPUTS 262144     /* inputs of a GPTQ or AWQ weight */
+#define LIMIT_QUANT_STATE_BYTES 4096   /* the JSON that describes a bitsandbytes weight */
+
+/* GGUF. */
+#define LIMIT_GGUF_KEYS 100000      /* keys of a file */
+#define LIMIT_GGUF_NAME_BYTES 65535 /* a key or a tensor's name */
+#define LIMIT_GGUF_ITEMS 4000000    /* items of lists that one pass visits */
+
+/* Zip archives and pickles. */
+#define LIMIT_ZIP_RATIO 1100 /* a member's size over its stored size; deflate reaches 1,032 */
+#define LIMIT_ZIP_DOCUMENT_RATIO 100     /* the same for a pickle, JSON or code */
+#define LIMIT_ZIP_SMALL_BYTES 16000000   /* what members past their ratio may inflate to, in all */
+#define LIMIT_PICKLE_MEMORY 600000000    /* bytes that the values of a pickle take */
+#define LIMIT_PICKLE_EXPANSION 100000000 /* bytes that repeating a pickle's values may add */
+#define LIMIT_LISTED_ITEMS 100000        /* items of a pickle's lists that become metadata */
+#define LIMIT_LISTED_TEXT 10000000       /* bytes of a pickled string that becomes metadata */
+#define LIMIT_SCRIPT_BYTES 200000000     /* TorchScript code that is searched for classes */
+
+/* Live processes. */
+#define LIMIT_FRAME_JSON (1 << 28) /* bytes of JSON in a frame */
+#define LIMIT_FRAME_DATA (1 << 24) /* bytes of values in one */
+#define LIMIT_RANKS 4096           /* processes that are listed, or joined as one job */
+#define LIMIT_LIVE_SCALARS 64      /* scalars that are followed */
+#define LIMIT_LIVE_MODULES 65536   /* modules that are followed */
+
+/* Options. */
+#define LIMIT_PRECISION 40       /* digits after the point */
+#define LIMIT_LINE_WIDTH 1000000 /* columns of printed values */
+#define LIMIT_RENAMES 40         /* --rename options of a diff */

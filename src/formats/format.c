@@ -32,16 +32,22 @@ const DType *load_unknown_dtype(Load *load, const char *name) {
 }
 
 void load_mark_frozen(Load *load, const Meta *group) {
-    enum { MOST_GLOBS = 256 };
     const char *listed = meta_text(group, "tenscope.frozen");
     if (!listed)
         return;
-    char *globs[MOST_GLOBS], *rest = arena_string(&load->model->arena, listed);
+    char *globs[LIMIT_FROZEN_GLOBS], *rest = arena_string(&load->model->arena, listed);
     int count = 0;
-    while (rest && count < MOST_GLOBS)
+    while (rest && count < LIMIT_FROZEN_GLOBS)
         if (*(globs[count] = strsep(&rest, " ")))
             count++;
-    for (int i = 0; !rest && i < load->model->tensors.count; i++) {
+    if (rest || strlen(listed) > LIMIT_FROZEN_BYTES) {
+        model_add_note(load->model, "%s: tenscope.frozen is ignored: it is over the limit of %s",
+                       load->bytes->name,
+                       rest ? number_counted(LIMIT_FROZEN_GLOBS, "glob").text
+                            : number_counted(LIMIT_FROZEN_BYTES, "byte").text);
+        return;
+    }
+    for (int i = 0; i < load->model->tensors.count; i++) {
         Tensor *tensor = &load->model->tensors.items[i];
         if (tensor->file != load->file)
             continue;

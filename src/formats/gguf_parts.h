@@ -4,10 +4,6 @@
 #include "base/cursor.h"
 #include "formats/format.h"
 
-#define LIMIT_GGUF_KEYS 100000      /* keys of a GGUF file */
-#define LIMIT_GGUF_NAME_BYTES 65535 /* a GGUF key or tensor name */
-#define LIMIT_GGUF_ITEMS 4000000    /* items of GGUF lists that one pass visits */
-
 /* Reads the numbers, strings and lists of a header in its byte order. */
 typedef struct {
     Cursor cursor;

@@ -33,7 +33,12 @@ void gguf_check_split(Load *load, const Meta *keys) {
     int64_t promised = meta_int(keys, "split.tensors.count", NONE);
     if (parts <= 1) /* merging parts leaves these keys, with a count of 0 */
         return;
-    if (number < 0 || number >= parts || parts > LIMIT_FILES) {
+    if (parts > LIMIT_FILES) {
+        model_add_problem(model, "%s: its split.count is over the limit of %s files", path,
+                          number_grouped(LIMIT_FILES).text);
+        return;
+    }
+    if (number < 0 || number >= parts) {
         model_add_problem(model, "%s: its split.no and split.count name no part", path);
         return;
     }

@@ -3,8 +3,6 @@
 #include "base/number.h"
 #include "tensor/stored.h"
 
-#define LIMIT_NPY_HEADER_BYTES 1000000 /* a NumPy header; NumPy itself stops at 10,000 */
-
 #define MAGIC "\x93NUMPY"
 
 typedef struct {

@@ -1,6 +1,7 @@
 #include "formats/zip.h"
 
 #include "base/cursor.h"
+#include "base/limits.h"
 #include "base/number.h"
 
 #include <errno.h>
@@ -9,10 +10,6 @@
 #include <unistd.h>
 #include <uv.h>
 #include <zip.h>
-
-#define LIMIT_ZIP_RATIO 1100 /* a member's size over its stored size; deflate reaches 1,032 */
-#define LIMIT_ZIP_DOCUMENT_RATIO 100   /* the same for a pickle, JSON or code */
-#define LIMIT_ZIP_SMALL_BYTES 16000000 /* what members past their ratio may inflate to, in all */
 
 enum {
     IDLE_SPOOLS = 4,

@@ -1,5 +1,7 @@
 #include "live/frame.h"
 
+#include "base/number.h"
+
 #include <math.h>
 
 enum { LENGTH_BYTES = 4, HEAD_BYTES = 2 * LENGTH_BYTES };
@@ -12,7 +14,9 @@ bool frame_parse(const void *bytes, size_t size, Arena *arena, Frame *frame, Err
     size_t json_size = load_le(head, LENGTH_BYTES);
     size_t data_size = load_le(head + LENGTH_BYTES, LENGTH_BYTES);
     if (json_size > LIMIT_FRAME_JSON || data_size > LIMIT_FRAME_DATA)
-        return fail(error, "it sent a frame over the size limit; is it a tenscope agent?");
+        return fail(
+            error, "it sent a frame over the size limit of %s; is it a tenscope agent?",
+            number_bytes(json_size > LIMIT_FRAME_JSON ? LIMIT_FRAME_JSON : LIMIT_FRAME_DATA).text);
     if (size < HEAD_BYTES + json_size + data_size)
         return true;
     const char *text = arena_substring(arena, head + HEAD_BYTES, json_size);

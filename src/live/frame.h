@@ -2,9 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-
-#define LIMIT_FRAME_JSON (1 << 28) /* bytes of JSON in a frame from a live process */
-#define LIMIT_FRAME_DATA (1 << 24) /* bytes of values in one */
+#include "base/limits.h"
 
 enum { LIVE_PROTOCOL = 1 };
 

@@ -2,10 +2,8 @@
 #pragma once
 
 #include "base/json.h"
+#include "base/limits.h"
 #include "base/map.h"
-
-#define LIMIT_LIVE_SCALARS 64    /* scalars that are followed */
-#define LIMIT_LIVE_MODULES 65536 /* modules that are followed */
 
 enum { SERIES_LENGTH = 128 };
 

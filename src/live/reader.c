@@ -54,11 +54,20 @@ static bool check_unchanged(const Array *array, const cJSON *reply, Error *error
     return same || fail(error, "its type or shape has changed since the model was opened");
 }
 
+/* Not cJSON_Compare, whose time doubles with each level of objects. */
+static bool same_offsets(const cJSON *a, const cJSON *b) {
+    if (!cJSON_IsArray(a) || !cJSON_IsArray(b))
+        return false;
+    for (a = a->child, b = b->child; a && b && a->valuedouble == b->valuedouble; a = a->next)
+        b = b->next;
+    return !a && !b;
+}
+
 /* False where a rank has not answered, or holds the same shard as an earlier one. */
 static bool is_new_shard(const Replies *replies, int index) {
     const cJSON *offsets = json_get(replies->frames[index].json, "offsets");
     for (int i = 0; i < index; i++)
-        if (cJSON_Compare(offsets, json_get(replies->frames[i].json, "offsets"), true))
+        if (same_offsets(offsets, json_get(replies->frames[i].json, "offsets")))
             return false;
     return !index || cJSON_IsArray(offsets);
 }

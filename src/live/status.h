@@ -3,8 +3,7 @@
 #pragma once
 
 #include "base/json.h"
-
-#define LIMIT_RANKS 4096 /* processes that are listed, or joined as one job */
+#include "base/limits.h"
 
 typedef enum {
     LIVE_CONNECTING, /* not reached yet */

@@ -20,5 +20,9 @@ const DType *document_dtype(Model *model, const cJSON *json);
 /* A copy in the model of the string at `key`, or NULL. */
 const char *document_text(Model *model, const cJSON *json, const char *key);
 
+/* Fail for a word over its limit: the string itself, or an object's dtype, device or container. */
+bool document_check_word(const cJSON *json, Error *error);
+bool document_check_words(const cJSON *json, Error *error);
+
 /* Reads one value of `repr` into `values[index]`. */
 bool document_read_value(Model *model, const cJSON *json, Repr repr, void *values, int64_t index);

@@ -1,4 +1,5 @@
 /* Reads the graph of a model document. */
+#include "base/number.h"
 #include "model/document.h"
 
 typedef struct {
@@ -53,6 +54,8 @@ static bool read_type(Model *model, const cJSON *json, ValueType *type, Error *e
     for (const cJSON *size = first_of(json, "shape"); size; size = size->next, dim++) {
         if (!json_to_int(size, &dim->size) || dim->size < 0)
             dim->size = NONE;
+        if (!document_check_word(size, error))
+            return false;
         if (cJSON_IsString(size) && *size->valuestring)
             dim->name = arena_string(&model->arena, size->valuestring);
     }
@@ -72,7 +75,8 @@ static bool read_value(Model *model, const cJSON *json, int block, Error *error)
     Value *value = &model->graph->values.items[index];
     value->tensor = tensor;
     value->device = document_text(model, json, "device");
-    return read_type(model, json, &value->type, error) || fail_in(error, "value '%s'", name);
+    return (document_check_words(json, error) && read_type(model, json, &value->type, error)) ||
+           fail_in(error, "value '%s'", name);
 }
 
 static const struct {
@@ -154,6 +158,9 @@ static const Attribute *read_attributes(Reading *reading, const cJSON *owner, in
     Attribute *attributes =
         arena_array(&reading->model->arena, Attribute, cJSON_GetArraySize(json));
     *count = 0;
+    if (cJSON_GetArraySize(json) > LIMIT_ATTRIBUTES)
+        return fail_null(reading->error, "over the limit of %s attributes",
+                         number_grouped(LIMIT_ATTRIBUTES).text);
     for (const cJSON *item = cJSON_IsObject(json) ? json->child : NULL; item; item = item->next)
         if (!read_attribute(reading, item, block, &attributes[(*count)++]))
             return NULL;
@@ -179,7 +186,8 @@ static bool define_op(Reading *reading, const cJSON *json, int block) {
     op->backward = cJSON_IsTrue(json_get(json, "backward"));
     op->function = function >= 0 && function < reading->function_count ? 1 + (int)function : NONE;
     op->outputs = read_names(model, json, "outputs", block, VALUE_RESULT);
-    return true;
+    return document_check_words(json, reading->error) ||
+           fail_in(reading->error, "op '%s'", op->name);
 }
 
 static bool connect_op(Reading *reading, const cJSON *json, int block, int index) {

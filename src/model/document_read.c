@@ -10,6 +10,18 @@ const char *document_text(Model *model, const cJSON *json, const char *key) {
     return text ? arena_string(&model->arena, text) : NULL;
 }
 
+bool document_check_word(const cJSON *json, Error *error) {
+    return !cJSON_IsString(json) || strlen(json->valuestring) <= LIMIT_WORD_BYTES ||
+           fail(error, "'%.20s...' is over the limit of %s bytes for a size, dtype or device",
+                json->valuestring, number_grouped(LIMIT_WORD_BYTES).text);
+}
+
+bool document_check_words(const cJSON *json, Error *error) {
+    return document_check_word(json_get(json, "dtype"), error) &&
+           document_check_word(json_get(json, "device"), error) &&
+           document_check_word(json_get(json, "container"), error);
+}
+
 const DType *document_dtype(Model *model, const cJSON *json) {
     const char *name = json_string(json, "dtype");
     if (!name || dtype_named(name))
@@ -96,6 +108,8 @@ static bool read_values(Model *model, const cJSON *json, Array *array, Error *er
 bool document_read_array(Model *model, const cJSON *json, Array *array, Error *error) {
     *array = (Array){.dtype = document_dtype(model, json), .rank = NONE};
     const cJSON *shape = json_get(json, "shape"), *values = json_get(json, "values");
+    if (!document_check_words(json, error))
+        return false;
     if (!shape || cJSON_IsNull(shape))
         return true;
     int64_t sizes[LIMIT_RANK], rank = 0;

@@ -111,7 +111,8 @@ static void place_op(Sorter *sorter, int start) {
         if (sorter->visits[value->producer] == UNSEEN)
             vec_push(&sorter->stack, {value->producer, 0});
         else if (sorter->visits[value->producer] == WAITING)
-            model_add_problem(sorter->model, "%s: node '%s' (%s) is in a cycle, through '%s'",
+            model_add_problem(sorter->model,
+                              "%s: node '%.200s' (%.200s) is in a cycle, through '%s'",
                               sorter->model->source, op_title(graph, op), op->type, value->name);
     }
 }
@@ -140,7 +141,7 @@ static void add_consumer(Model *model, int index) {
             continue;
         Value *value = &model->graph->values.items[op->inputs.items[i]];
         if (value->role == VALUE_DANGLING && !value->consumer_count)
-            model_add_problem(model, "%s: node '%s' (%s) reads '%s', which nothing defines",
+            model_add_problem(model, "%s: node '%.200s' (%.200s) reads '%s', which nothing defines",
                               model->source, op_title(model->graph, op), op->type, value->name);
         if (!value->consumer_count || value->consumers[value->consumer_count - 1] != index)
             value->consumers[value->consumer_count++] = index;

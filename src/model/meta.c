@@ -34,7 +34,8 @@ static Meta *add_json(Arena *arena, Meta *parent, const char *key, const cJSON *
     if (!cJSON_IsObject(json) && !cJSON_IsArray(json))
         return meta_add(arena, parent, key, META_NULL, "null");
     if (depth == LIMIT_NESTING)
-        return meta_add(arena, parent, key, META_TEXT, "(nested past the limit)");
+        return meta_add(arena, parent, key, META_TEXT,
+                        arena_printf(arena, "(nested past the limit of %d levels)", LIMIT_NESTING));
     Meta *meta = meta_add(arena, parent, key, cJSON_IsArray(json) ? META_LIST : META_GROUP, NULL);
     for (const cJSON *item = json->child; item; item = item->next)
         add_json(arena, meta, item->string, item, depth + 1);

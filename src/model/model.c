@@ -3,8 +3,6 @@
 #include "base/number.h"
 #include "model/graph.h"
 
-enum { MOST_MESSAGES = 1000 };
-
 const char *const kind_names[] = {"parameter", "buffer", "array", NULL};
 
 Model *model_new(const char *source) {
@@ -136,11 +134,17 @@ int model_add_file(Model *model, const char *path, int64_t size) {
     return model->files.count - 1;
 }
 
+/* A message is as short as an error, or one long name could fill memory by being in them all. */
 static void add_message(Model *model, Messages *list, const char *format, va_list arguments) {
-    if (list->count < MOST_MESSAGES)
-        vec_push(list, arena_vprintf(&model->arena, format, arguments));
-    else if (list->count == MOST_MESSAGES)
-        vec_push(list, "and more, which are not listed");
+    if (list->count > LIMIT_MESSAGES)
+        return;
+    Error message;
+    if (list->count < LIMIT_MESSAGES)
+        error_vset(&message, format, arguments);
+    else
+        error_set(&message, "and more, past the limit of %s that are listed",
+                  number_grouped(LIMIT_MESSAGES).text);
+    vec_push(list, arena_string(&model->arena, message.text));
 }
 
 void model_add_problem(Model *model, const char *format, ...) {
@@ -173,15 +177,22 @@ int model_find_child(const Model *model, int parent, const char *label) {
 }
 
 int model_find_module(const Model *model, const char *path) {
-    int module = ROOT_MODULE;
+    return model_find_below(model, ROOT_MODULE, path);
+}
+
+int model_find_below(const Model *model, int module, const char *path) {
     while (*path && module != NONE) {
         /* A label may hold dots itself: take the shortest one that exists. */
         const char *end = path;
-        int child;
+        int child, tries = 0;
         do {
             end = strchrnul(end + 1, '.');
             child = map_find(&model->module_labels, module, path, end - path);
-        } while (child == NONE && *end);
+        } while (child == NONE && *end && ++tries < LIMIT_NESTING);
+        if (child == NONE && *end) { /* or all that is left, as past the limit of levels */
+            end += strlen(end);
+            child = map_find(&model->module_labels, module, path, end - path);
+        }
         module = child;
         path = *end ? end + 1 : end;
     }

@@ -141,6 +141,7 @@ void model_release(Model *model);
 int model_find_tensor(const Model *model, const char *path);
 int model_find_child(const Model *model, int parent, const char *label);
 int model_find_module(const Model *model, const char *path);
+int model_find_below(const Model *model, int module, const char *path);
 
 /* Appends the dotted path that leads from `ancestor` down to `module`. */
 void model_add_path(Text *text, const Model *model, int ancestor, int module);

@@ -48,29 +48,47 @@ static void add_group(Tree *tree, const Parts *parts, PartRole role, const char 
     outline_end(&tree->outline);
 }
 
+typedef VEC(Parts) PartsList;
+
+/* The parts of each modality, in the order that they first appear. */
+static PartsList split_by_modality(const Parts *parts) {
+    PartsList list = {0};
+    Map places = {0};
+    for (int i = 0; i < parts->count; i++) {
+        if (!parts->items[i].modality)
+            continue;
+        int *place = map_at(&places, parts->items[i].modality);
+        if (*place == NONE || !list.items) {
+            *place = list.count;
+            vec_push(&list, {0});
+        }
+        vec_push(&list.items[*place], parts->items[i]);
+    }
+    map_free(&places);
+    return list;
+}
+
 void tree_add_modalities(Tree *tree) {
     const Model *model = tree->outline.subject->model;
     Parts parts = {0};
-    Map seen = {0};
     modalities_find(model, &parts);
     begin_heading(tree, model->modules.items[ROOT_MODULE].label, ROOT_MODULE);
-    for (int i = 0; i < parts.count; i++) {
-        const char *modality = parts.items[i].modality;
-        if (!modality || map_get(&seen, modality) != NONE)
-            continue;
-        if (!seen.count)
-            begin_heading(tree, "Modalities", NONE);
-        *map_at(&seen, modality) = i;
+    PartsList modalities = split_by_modality(&parts);
+    if (modalities.count)
+        begin_heading(tree, "Modalities", NONE);
+    for (int i = 0; i < modalities.count; i++) {
+        const char *modality = modalities.items[i].items[0].modality;
         begin_heading(tree, modality, NONE);
         for (PartRole role = PART_ENCODER; role <= PART_OUTPUT_PROJECTION; role++)
-            add_group(tree, &parts, role, modality);
+            add_group(tree, &modalities.items[i], role, modality);
         outline_end(&tree->outline);
+        vec_free(&modalities.items[i]);
     }
-    if (seen.count)
+    if (modalities.count)
         outline_end(&tree->outline);
     add_group(tree, &parts, PART_LANGUAGE_MODEL, NULL);
     add_group(tree, &parts, PART_OTHER, NULL);
     outline_end(&tree->outline);
-    map_free(&seen);
+    vec_free(&modalities);
     vec_free(&parts);
 }

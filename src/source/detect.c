@@ -1,4 +1,5 @@
 /* Finds a file's format from its content. */
+#include "base/number.h"
 #include "formats/document_file.h"
 #include "formats/gguf.h"
 #include "formats/npy.h"
@@ -52,7 +53,7 @@ static const Format *recognise(const Load *load, Error *error) {
 static bool start_load(Load *load, const char *path, Error *error) {
     Model *model = load->model;
     if (model->files.count == LIMIT_FILES)
-        return fail(error, "over the limit of %d files", LIMIT_FILES);
+        return fail(error, "over the limit of %s files", number_grouped(LIMIT_FILES).text);
     load->bytes = file_open(model->pool, path, error);
     load->file = model_add_file(model, path, load->bytes ? load->bytes->size : NONE);
     if (!load->bytes ||

@@ -86,13 +86,13 @@ static bool read_entries(Index *index, const cJSON *weight_map, Error *error) {
     Text path = {0};
     const cJSON *entry = weight_map->child;
     for (; entry && cJSON_IsString(entry); entry = entry->next) {
-        int *shard = map_at(&numbers, entry->valuestring);
+        const char *name = path_simplify(&index->arena, entry->valuestring);
+        int *shard = map_at(&numbers, name);
+        if (*entry->valuestring == '/' || (*shard == NONE && !path_stays_inside(name)))
+            break;
         if (*shard == NONE) {
-            if (!path_stays_inside(entry->valuestring))
-                break;
             *shard = index->shards.count;
-            vec_push(&index->shards,
-                     {arena_string(&index->arena, entry->valuestring), NONE, false});
+            vec_push(&index->shards, {arena_string(&index->arena, name), NONE, false});
         }
         text_clear(&path);
         text_add(&path, index->opening->prefix);
@@ -101,6 +101,9 @@ static bool read_entries(Index *index, const cJSON *weight_map, Error *error) {
     }
     text_free(&path);
     map_free(&numbers);
+    if (index->shards.count > LIMIT_FILES)
+        return fail(error, "%s: over the limit of %s files", index->path,
+                    number_grouped(LIMIT_FILES).text);
     return !entry || fail(error, "%s: the shard of '%s' is not a file in its folder", index->path,
                           entry->string);
 }

@@ -63,6 +63,8 @@ static const Attribute *resolve(const Call *call, const char *name) {
         return NULL;
     const Attribute *given = resolve(call->caller, found->texts[0]);
     const Block *function = &call->inference->graph->blocks.items[call->caller->op->function];
+    size_t compared = 1 + call->caller->op->attribute_count + function->attribute_count;
+    charge_length(call->inference, compared * strlen(found->texts[0]));
     for (int i = 0; !given && i < function->attribute_count; i++)
         if (text_equal(function->attributes[i].name, found->texts[0]))
             given = &function->attributes[i];
@@ -71,7 +73,11 @@ static const Attribute *resolve(const Call *call, const char *name) {
 
 const Attribute *attribute(const Call *call, const char *name, AttributeKind kind) {
     const Attribute *found = name ? resolve(call, name) : NULL;
-    return found && found->kind == kind ? found : NULL;
+    if (!found || found->kind != kind)
+        return NULL;
+    bool has_text = kind == ATTRIBUTE_TEXT && found->count;
+    charge_length(call->inference, found->count + (has_text ? strlen(found->texts[0]) : 0));
+    return found;
 }
 
 int64_t int_attribute(const Call *call, const char *name, int64_t otherwise) {

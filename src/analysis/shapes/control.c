@@ -14,9 +14,14 @@ static bool can_enter(const Call *call, int block) {
     return !call->inference->running[block] && call->inference->depth <= LIMIT_NESTING;
 }
 
-/* The subgraph in an attribute, or NONE. */
+/* The subgraph in an attribute, or NONE. One that a function is given may run as often as a call.
+ */
 static int subgraph(const Call *call, const char *name) {
     const Attribute *found = attribute(call, name, ATTRIBUTE_BLOCK);
+    if (found && found != op_attribute(call->op, name) && call->inference->budget <= 0) {
+        call->inference->skipped_call = true;
+        return NONE;
+    }
     return found && found->count && can_enter(call, found->blocks[0]) ? found->blocks[0] : NONE;
 }
 

@@ -26,12 +26,22 @@ Size dim_of(const Fact *fact, int axis) {
     return axis == NONE ? UNKNOWN : fact->dims[axis];
 }
 
+/* A few bytes can ask for 32 new sizes, again and again. Out of room, all shapes are unknown. */
+static bool has_room(Inference *inference) {
+    enum { SIZES_PER_SUM = 4 }; /* in memory */
+    if (inference->algebra.sums.count + inference->kept_sizes / SIZES_PER_SUM <= inference->room)
+        return true;
+    inference->budget = 0;
+    return false;
+}
+
 static Fact *make_fact(Inference *inference, const DType *dtype, const Sizes *shape) {
     Fact *fact = arena_new(inference->arena, Fact);
-    fact->type =
-        (ValueType){.dtype = dtype, .rank = shape->count > LIMIT_RANK ? NONE : shape->count};
+    bool fits = shape->count <= LIMIT_RANK && has_room(inference);
+    fact->type = (ValueType){.dtype = dtype, .rank = fits ? shape->count : NONE};
     if (fact->type.rank == NONE)
         return fact;
+    inference->kept_sizes += shape->count;
     Size *sizes = arena_array(inference->arena, Size, shape->count);
     Dim *dims = arena_array(inference->arena, Dim, shape->count);
     for (int axis = 0; axis < shape->count; axis++) {
@@ -52,6 +62,7 @@ const Fact *fact_new(Inference *inference, const DType *dtype, const Sizes *shap
         fact->type.rank != NONE) {
         fact->items = arena_copy(inference->arena, items->at, items->count, sizeof(Size));
         fact->count = items->count;
+        inference->kept_sizes += items->count;
     }
     return fact;
 }
@@ -134,6 +145,7 @@ static Size recorded_size(Inference *inference, Dim dim, Size inferred, const ch
         return NUMBER(dim.size);
     if (!dim.name || (size_text(inferred) && is_placeholder(dim.name)))
         return inferred;
+    charge_length(inference, strlen(dim.name));
     Meaning meaning = size_names_meaning(&inference->names, dim.name);
     if (meaning.size.kind == SIZE_NUMBER || inferred.kind == SIZE_NUMBER)
         return size_either(meaning.size, inferred);
@@ -143,6 +155,8 @@ static Size recorded_size(Inference *inference, Dim dim, Size inferred, const ch
 
 static const Fact *with_recorded(Inference *inference, const ValueType *recorded,
                                  const Fact *inferred) {
+    if (!has_room(inference))
+        return &fact_unknown;
     const ValueType *type = &inferred->type;
     const DType *dtype = recorded->dtype ? recorded->dtype : type->dtype;
     const char *container = recorded->container ? recorded->container : type->container;

@@ -8,8 +8,6 @@
 #include "analysis/shapes/names.h"
 #include "analysis/shapes/rulebook.h"
 
-#define LIMIT_FOLLOWED 64 /* elements of a tensor whose values shape inference follows */
-
 /* A shape, or the elements of a small tensor. */
 typedef struct {
     int count; /* NONE when it is not known */
@@ -64,12 +62,18 @@ struct Inference {
     const Fact **current;   /* by value: what holds in this call or iteration */
     bool *costed, *running; /* by op; by block */
     int depth;
-    int64_t budget; /* of ops to visit: calls and loops visit some many times */
+    int64_t budget;           /* of ops to visit: calls and loops visit some many times */
+    int64_t room, kept_sizes; /* for sums of the algebra, and what facts have taken of it */
     Rulebook for_shapes, for_flops;
     Progress *progress;
     Error *error;
     bool cancelled, skipped_call;
 };
+
+/* Takes from the budget for a long list or text, which each visit reads again. */
+static inline void charge_length(Inference *inference, size_t length) {
+    inference->budget -= (int64_t)(length / 64);
+}
 
 /* facts.c */
 

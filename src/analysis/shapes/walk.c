@@ -2,13 +2,13 @@
  */
 #include "analysis/shapes/inference.h"
 
-#define LIMIT_EXTRA_VISITS 400000 /* ops that shape inference visits again, in calls and loops */
-
-enum { LATEST_OPSET = 1000, OPS_PER_STEP = 1024 };
+enum { LATEST_OPSET = 1000, OPS_PER_STEP = 1024, SIZES_PER_VALUE = 16 };
 
 /* What a visit takes from the budget. */
 static int64_t work_of(const Op *op) {
-    return 1 + ((int64_t)op->inputs.count + op->outputs.count + op->attribute_count) / 8;
+    size_t letters = strlen(op->type) + (op->domain ? strlen(op->domain) : 0);
+    return 1 + ((int64_t)op->inputs.count + op->outputs.count + op->attribute_count) / 8 +
+           (int64_t)(letters / 64);
 }
 
 static void count_bytes(Call *call) {
@@ -111,6 +111,7 @@ static void run_graph(Inference *inference) {
     const Graph *graph = inference->graph;
     const Block *main = &graph->blocks.items[MAIN_BLOCK];
     inference->budget = LIMIT_EXTRA_VISITS + graph->values.count + graph->blocks.count;
+    inference->room = LIMIT_EXTRA_SIZES + SIZES_PER_VALUE * (int64_t)graph->values.count;
     for (int i = 0; i < graph->ops.count; i++)
         inference->budget += work_of(&graph->ops.items[i]);
     progress_start(inference->progress, main->ops.count);

@@ -3,9 +3,6 @@
 #include "formats/onnx/reading.h"
 #include "tensor/floats.h"
 
-/* A longer text is a blob, such as a compiled engine, and is described in its place. */
-#define LIMIT_ATTRIBUTE_BYTES (1 << 20) /* a text among an op's attributes */
-
 typedef enum { INTS, REALS, TEXTS, TENSORS, SPARSE, GRAPHS, TYPES } Content;
 
 /* For each AttributeType, the field that holds it. */
@@ -48,6 +45,7 @@ static void collect_text(Collector *collector, const char *text) {
     collect(collector, &text, sizeof text);
 }
 
+/* A long text is a blob, such as a compiled engine, and is described in its place. */
 static const char *read_text(Reading *reading, Span span) {
     if (span_size(span) <= LIMIT_ATTRIBUTE_BYTES)
         return onnx_word(reading, span);
@@ -82,7 +80,7 @@ static void collect_field(Collector *collector, Content content, Field field) {
         if (block != NONE)
             collect(collector, &block, sizeof block);
         else
-            onnx_problem(reading, "node '%s': %s", collector->owner, reading->error->text);
+            onnx_problem(reading, "node '%.200s': %s", collector->owner, reading->error->text);
     } else {
         *collector->proto = (content == SPARSE ? onnx_read_sparse : onnx_read_tensor)(
             reading, field, collector->owner);

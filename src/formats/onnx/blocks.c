@@ -1,5 +1,6 @@
 /* GraphProto and FunctionProto. A subgraph waits in a list until the block around it is whole, so
  * that it can see all of that block's names, and nothing recurses. */
+#include "base/number.h"
 #include "formats/onnx/reading.h"
 
 enum { NODES_PER_STEP = 4096 };
@@ -181,12 +182,16 @@ static void read_infos(Reading *reading, int block, const Spans *spans) {
 }
 
 static void read_defaults(Reading *reading, int block, const Spans *spans) {
-    Attribute *defaults = arena_array(reading->arena, Attribute, spans->count);
-    for (int i = 0; i < spans->count; i++)
+    int count = MIN(spans->count, LIMIT_ATTRIBUTES);
+    if (count < spans->count)
+        onnx_problem(reading, "function '%s' is over the limit of %s attributes",
+                     block_at(reading, block)->name, number_grouped(LIMIT_ATTRIBUTES).text);
+    Attribute *defaults = arena_array(reading->arena, Attribute, count);
+    for (int i = 0; i < count; i++)
         defaults[i] = onnx_read_attribute(reading, spans->items[i], block,
                                           block_at(reading, block)->name, &(TensorProto){0});
     block_at(reading, block)->attributes = defaults;
-    block_at(reading, block)->attribute_count = spans->count;
+    block_at(reading, block)->attribute_count = count;
 }
 
 static void read_nodes(Reading *reading, Unread unread, Span nodes) {

@@ -1,7 +1,6 @@
 /* NodeProto. */
+#include "base/number.h"
 #include "formats/onnx/reading.h"
-
-#define LIMIT_ATTRIBUTES 1000 /* attributes of an ONNX node */
 
 static bool is_weight(const Array *array, const char *name) {
     bool indexes =
@@ -34,8 +33,8 @@ static void define_outputs(Reading *reading, Op *op) {
 static void read_attributes(Reading *reading, Op *op) {
     const Graph *graph = reading->model->graph;
     if (reading->attributes.count > LIMIT_ATTRIBUTES) {
-        onnx_problem(reading, "node '%s' is over the limit of %d attributes", op_title(graph, op),
-                     LIMIT_ATTRIBUTES);
+        onnx_problem(reading, "node '%s' is over the limit of %s attributes", op_title(graph, op),
+                     number_grouped(LIMIT_ATTRIBUTES).text);
         reading->attributes.count = LIMIT_ATTRIBUTES;
     }
     Attribute *attributes = arena_array(reading->arena, Attribute, reading->attributes.count);

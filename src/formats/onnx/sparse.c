@@ -162,7 +162,7 @@ TensorProto onnx_read_sparse(Reading *reading, Field message, const char *owner)
     } else if (!array_set_shape(&dense.array, reading->arena, shape.items, shape.count, &error) ||
                !attach(reading, &dense.array, &values.array, &indices.array, &error)) {
         dense.array.absence = arena_string(reading->arena, error.text);
-        onnx_problem(reading, "sparse tensor '%s': %s",
+        onnx_problem(reading, "sparse tensor '%.200s': %s",
                      owner ? owner : wire_text(reading->wire, dense.name), error.text);
     }
     vec_free(&shape);

@@ -90,7 +90,8 @@ static DataFile open_data_file(Reading *reading, const char *location) {
         return data;
     }
     if (model->files.count >= LIMIT_FILES) {
-        onnx_problem(reading, "'%s' is over the limit of %d files", location, LIMIT_FILES);
+        onnx_problem(reading, "'%s' is over the limit of %s files", location,
+                     number_grouped(LIMIT_FILES).text);
         return data;
     }
     const char *folder = path_folder(reading->arena, reading->load->bytes->name);
@@ -233,8 +234,8 @@ TensorProto onnx_read_tensor(Reading *reading, Field message, const char *owner)
     } else if (!ok || !attach(reading, &header, &proto, &error)) {
         array->absence = arena_string(reading->arena, error.text);
         const char *name = wire_text(reading->wire, proto.name);
-        onnx_problem(reading, "%s '%s': %s", owner ? "a tensor of" : "tensor", owner ? owner : name,
-                     error.text);
+        onnx_problem(reading, "%s '%.200s': %s", owner ? "a tensor of" : "tensor",
+                     owner ? owner : name, error.text);
     }
     return proto;
 }

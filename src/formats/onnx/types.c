@@ -19,7 +19,7 @@ static Dim read_dim(Reading *reading, Span span) {
     for (Field field; wire_next(reading->wire, &span, &field);)
         if (field.tag == TAG(1, VARINT))
             dim = (Dim){MAX((int64_t)field.number, NONE), NULL};
-        else if (field.tag == TAG(2, BYTES) && !field.cut)
+        else if (field.tag == TAG(2, BYTES) && !field.cut && field.number <= LIMIT_WORD_BYTES)
             dim = (Dim){NONE, onnx_word(reading, field.span)};
     if (text_equal(dim.name, "") || text_equal(dim.name, "?"))
         dim.name = NULL;

@@ -1,6 +1,7 @@
 #include "formats/onnx/wire.h"
 
 #include "base/limits.h"
+#include "base/number.h"
 
 enum { LONGEST_VARINT = 10 };
 
@@ -114,8 +115,11 @@ bool wire_next_number(Wire *wire, Field *field, WireType type, uint64_t *number)
 const char *wire_text(Wire *wire, Span span) {
     char chunk[512];
     text_clear(&wire->text);
-    if (span_size(span) > LIMIT_HEADER_BYTES)
-        stop_at_damage(wire, &span);
+    if (span_size(span) > LIMIT_HEADER_BYTES && !wire->unreadable) {
+        error_set(&wire->error, "a string is over the limit of %s bytes",
+                  number_grouped(LIMIT_HEADER_BYTES).text);
+        wire->unreadable = true;
+    }
     while (span.at < span.end) {
         int64_t size = MIN(span_size(span), (int64_t)sizeof chunk);
         if (!take(wire, &span, chunk, size))

@@ -27,7 +27,7 @@ typedef struct {
     int64_t needed;    /* if not 0, the source is cut short, and should have this size at least */
     int64_t faults;    /* how often damage, the end or a failure has stopped a message */
     int64_t damage_at; /* the first place that makes no sense, or NONE */
-    bool unreadable;   /* the source itself failed, as `error` says */
+    bool unreadable;   /* the source failed or is over a limit, as `error` says */
     Error error;
     Text text;
 } Wire;

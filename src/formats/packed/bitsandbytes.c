@@ -2,8 +2,6 @@
  * the flattened weight. Nested, the absmax are 8-bit codes of the same kind, plus an offset. */
 #include "formats/packed/pairing.h"
 
-#define LIMIT_QUANT_STATE_BYTES 4096 /* the JSON that describes a bitsandbytes weight */
-
 typedef struct {
     int absmax, map;
     int64_t block;

@@ -4,8 +4,6 @@
 #include "formats/packed/bands.h"
 #include "formats/packed/pairing.h"
 
-#define LIMIT_PACKED_INPUTS 262144 /* inputs of a GPTQ or AWQ weight */
-
 enum {
     WORD_BITS = 32, /* so this many fields are a whole number of words, whatever their width */
     BAND_ELEMENTS = 1 << 20,

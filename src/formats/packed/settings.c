@@ -54,22 +54,21 @@ static const Settings *read_settings(const Meta *part, Arena *arena) {
 }
 
 /* The metadata of a part of a pipeline is a group with the name of its module. */
-static void read_part(const Model *model, const Meta *part, const char *path, int depth,
+static void read_part(const Model *model, const Meta *part, int module, int depth,
                       const Settings **settings, Arena *arena) {
-    int module = model_find_module(model, path);
     if (module == NONE)
         return;
     if (!depth || first_of(part, KEYS("config", "quantize_config", "quant_config")))
         settings[module] = read_settings(part, arena);
     for (const Meta *inner = part->first; inner && depth < DEEPEST_PART; inner = inner->next)
-        if (inner->kind == META_GROUP && inner->key)
-            read_part(model, inner, arena_printf(arena, "%s%s.", path, inner->key), depth + 1,
+        if (inner->kind == META_GROUP && inner->key && *inner->key)
+            read_part(model, inner, model_find_below(model, module, inner->key), depth + 1,
                       settings, arena);
 }
 
 const Settings **packed_settings(const Model *model, Arena *arena) {
     const Settings **settings = arena_array(arena, const Settings *, model->modules.count);
-    read_part(model, &model->metadata, "", 0, settings, arena);
+    read_part(model, &model->metadata, ROOT_MODULE, 0, settings, arena);
     for (int i = ROOT_MODULE + 1; i < model->modules.count; i++)
         if (!settings[i])
             settings[i] = settings[model->modules.items[i].parent];

@@ -1,10 +1,9 @@
 /* The opcodes, and the loop that runs them. */
+#include "base/limits.h"
 #include "base/number.h"
 #include "formats/pickle/machine.h"
 
 #include <stdio.h>
-
-#define LIMIT_PICKLE_MEMORY 600000000 /* bytes that the values of a pickle take */
 
 enum { LATEST_PROTOCOL = 5, LONGEST_GLOBAL = 500, OPCODES_PER_CHECK = 1 << 16 };
 

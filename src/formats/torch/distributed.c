@@ -60,8 +60,11 @@ static bool index_places(Table *table, Error *error) {
 
 static Shard *find_shard(Table *table, const char *name, Error *error) {
     Model *model = table->load->model;
-    if (!path_stays_inside(name) || model->files.count == LIMIT_FILES)
+    if (!path_stays_inside(name))
         return fail_null(error, "its data is not in a file of the folder");
+    if (model->files.count == LIMIT_FILES)
+        return fail_null(error, "over the limit of %s files", number_grouped(LIMIT_FILES).text);
+    name = path_simplify(&table->scratch, name);
     int *index = map_at(&table->shard_names, name);
     if (*index == NONE) {
         const char *path = path_join(&table->scratch, table->folder, name);

@@ -1,4 +1,5 @@
 /* The graph of an exported program. Values are named, and each graph has its own names. */
+#include "base/number.h"
 #include "formats/torch/export.h"
 
 typedef struct {
@@ -44,6 +45,9 @@ static bool read_arguments(const Importer *importer, Arguments *arguments, const
                            int module) {
     const cJSON *entry;
     int position = 0;
+    if (cJSON_GetArraySize(list) > LIMIT_ATTRIBUTES)
+        return fail(importer->error, "an op is over the limit of %s arguments",
+                    number_grouped(LIMIT_ATTRIBUTES).text);
     cJSON_ArrayForEach(entry, list) {
         const cJSON *argument = json_get(entry, "arg"), *subgraph = json_get(argument, "as_graph");
         const char *name = json_string(entry, "name");
@@ -111,6 +115,8 @@ static ValueType read_type(Arena *arena, const cJSON *meta) {
         const char *expression = json_string(json_get(size, "as_expr"), "expr_str");
         Dim dim = {MAX(json_int(size, "as_int", NONE), NONE),
                    expression ? export_read_expression(arena, expression) : NULL};
+        if (dim.name && strlen(dim.name) > LIMIT_WORD_BYTES)
+            dim.name = NULL;
         int64_t number;
         bool fixed = dim.name && text_to_int(dim.name, &number) && number >= 0;
         dims[read.rank++] = fixed ? (Dim){number, NULL} : dim;

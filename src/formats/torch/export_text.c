@@ -71,8 +71,9 @@ const char *export_read_device(Arena *arena, const cJSON *device) {
     int64_t index = json_int(device, "index", NONE);
     if (!type)
         return NULL;
-    return index == NONE ? arena_string(arena, type)
-                         : arena_printf(arena, "%s:%lld", type, (long long)index);
+    return index == NONE
+               ? arena_printf(arena, "%.*s", LIMIT_WORD_BYTES, type)
+               : arena_printf(arena, "%.*s:%lld", LIMIT_WORD_BYTES, type, (long long)index);
 }
 
 typedef enum { BINDS_NOT, BINDS_SUM, BINDS_PRODUCT, BINDS_POWER, BINDS_WHOLE } Binding;

@@ -3,8 +3,6 @@
 #include "formats/torch/numpy.h"
 #include "formats/torch/walk.h"
 
-#define LIMIT_LISTED_TEXT 10000000 /* bytes of a pickled string that becomes metadata */
-
 static bool add_whole_text(Walker *walker, Text *text, const Pickled *value) {
     if (!walk_spend(walker, value->length))
         return false;

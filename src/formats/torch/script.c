@@ -9,8 +9,6 @@
 
 #include "formats/torch/archive.h"
 
-#define LIMIT_SCRIPT_BYTES 200000000 /* TorchScript code that is searched for classes */
-
 typedef struct {
     int first, count; /* in Script.constants */
 } Class;

@@ -5,9 +5,6 @@
 #include "formats/torch/rebuild.h"
 #include "formats/torch/script.h"
 
-#define LIMIT_PICKLE_EXPANSION 100000000 /* bytes that repeating a pickle's values may add */
-#define LIMIT_LISTED_ITEMS 100000        /* items of a pickle's lists that become metadata */
-
 enum {
     ALWAYS_LISTED = 16,
     STEP_BYTES = 16,
