@@ -28,6 +28,8 @@ UNGUIDED := $(basename $(wildcard tests/fuzz/*.c tests/fuzz/engine/*.c)) \
   $(addprefix src/,base/arena base/map base/memory base/number base/text \
   base/unicode report/line report/outline report/page report/table)
 $(UNGUIDED:%=build/fuzz/%.o): FILE_CFLAGS = -fno-sanitize=fuzzer-no-link
+$(foreach part,analysis model report tensor,build/fuzz/src/$(part)/%.o): \
+  FILE_CFLAGS = -fno-sanitize-coverage=trace-cmp
 
 # `make test` replays the inputs that once failed, with any compiler.
 $(BUILD)/tests/unit/test_fuzz_regressions: $(FUZZ_TARGETS)

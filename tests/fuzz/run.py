@@ -26,7 +26,7 @@ def prepare(target, scratch):
     for number, seed in enumerate(seeds.seeds(target)):
         (scratch / "seeds" / f"{number:03}").write_bytes(seed)
     (scratch / "words").write_text(seeds.dictionary(target))
-    return [f"-dict={scratch}/words", scratch / "seeds", *HERE.glob(f"regressions/{target}")]
+    return [f"-dict={scratch}/words", scratch / "seeds"]
 
 
 def fuzz(build, target, seconds):
@@ -35,7 +35,8 @@ def fuzz(build, target, seconds):
     with tempfile.TemporaryDirectory() as scratch, log.open("w") as file:
         corpus = build / "corpus" / target if seconds else Path(scratch) / "corpus"
         corpus.mkdir(parents=True, exist_ok=True)
-        extent = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", f"-runs={SHORT_RUNS}"]
+        timed = [f"-max_total_time={seconds}", "-entropic_scale_per_exec_time=1"]
+        extent = timed if seconds else ["-seed=1", f"-runs={SHORT_RUNS}"]
         command = [build / "fuzzer", *LIMITS, *extent, f"-artifact_prefix={build}/{target}-"]
         command += ["-print_final_stats=1", corpus, *prepare(target, Path(scratch))]
         environment = {"TENSCOPE_FUZZ": target, "TMPDIR": scratch, "LC_ALL": "C.UTF-8"}
@@ -45,8 +46,9 @@ def fuzz(build, target, seconds):
         _, status, usage = os.wait4(process.pid, 0)
     text = log.read_text(errors="replace")
     runs, edges = (last_number(label, text) for label in ("number_of_executed_units:", "cov:"))
+    wall, cpu = time.monotonic() - start, usage.ru_utime + usage.ru_stime
     print(
-        f"{target:12}{time.monotonic() - start:6.0f} s{usage.ru_utime + usage.ru_stime:6.0f} s of CPU"
+        f"{target:12}{wall:6.0f} s{cpu:6.0f} s of CPU"
         f"{runs:12,} runs{edges:8,} edges  {f'FAULT, see {log}' if status else 'no fault'}",
         flush=True,
     )

@@ -108,10 +108,34 @@ def onnx():
     return read("onnx/*.onnx")
 
 
+def one_op(kind, domain, attributes):
+    """With a symbolic input and two constant ones, whose values shape inference follows."""
+    constants = [
+        {"path": "a", "dtype": "i64", "shape": [2], "values": [1, 2]},
+        {"path": "b", "dtype": "i64", "shape": [], "values": 2},
+    ]
+    op = {"type": kind, "domain": domain, "inputs": ["x", "a", "b"], "outputs": ["y", "z"]}
+    op["attributes"] = dict.fromkeys(attributes, [1])
+    value = {"name": "x", "dtype": "f32", "shape": ["n", 4, 6, 6]}
+    graph = {"inputs": ["x"], "ops": [op], "outputs": ["y"], "values": [value]}
+    return compact({"tenscope": 1, "tensors": constants, "graph": graph})
+
+
+def shape_rules():
+    """An op for each rule, with the attributes that the rule's own function reads."""
+    domains = {"MICROSOFT": "com.microsoft", "CLASSICAL": "ai.onnx.ml"}
+    for path in sorted((ROOT / "src" / "analysis" / "shapes").glob("*.c")):
+        text = path.read_text()
+        bodies = dict(re.findall(r"void (\w+)\(Call \*call\) \{(.*?)\n\}", text, re.S))
+        for kind, rule, domain in re.findall(r'\{"(\w+)[^{}]*?",\s+(\w+),\s+(\w+)\}', text):
+            names = re.findall(r'call, "(\w+)"', bodies.get(rule, ""))
+            yield one_op(kind, domains.get(domain), names)
+
+
 def documents():
-    patterns = ["onnx/control.onnx", "onnx/stored.onnx", "onnx/script.onnx", "pytorch/export.pt2"]
-    patterns += ["pytorch/module.pt", "gguf/little.gguf", "packed/nf4", "core/types.safetensors"]
-    return [compact(document(path)) for path in files(*patterns)]
+    patterns = ["onnx/control.onnx", "onnx/stored.onnx", "pytorch/export.pt2"]
+    patterns += ["pytorch/module.pt", "pytorch/views.pt", "packed/nf4", "core/types.safetensors"]
+    return [*(compact(document(path)) for path in files(*patterns)), *shape_rules()]
 
 
 def slices():
