@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 
-from helpers import ENVIRONMENT, ROOT
+from helpers import ENVIRONMENT, ROOT, run
 from huggingface_hub import hf_hub_download, snapshot_download
 from screen import Explorer
 
@@ -37,9 +37,10 @@ def training():
     with tempfile.TemporaryDirectory() as runtime:
         ENVIRONMENT.update(XDG_RUNTIME_DIR=runtime, PYTHONPATH=str(ROOT / "src" / "agent"))
         command = [sys.executable, "-m", "tenscope", "data/train.py", "--forever"]
-        with subprocess.Popen(command, env=ENVIRONMENT, stderr=subprocess.PIPE) as process:
-            process.stderr.readline()  # it says how to attach
+        with subprocess.Popen(command, env=ENVIRONMENT) as process:
             try:
+                while process.poll() is None and run("tree", "live:", status=None).returncode:
+                    time.sleep(0.5)
                 yield ["attach", process.pid]
             finally:
                 process.kill()
@@ -50,7 +51,7 @@ SHOTS = {
     "tree": (smol, WIDE, DARK, Q_PROJ, "▁", 0),
     "modalities": (sample, SMALL, LIGHT, "m", "Encoders", 0),
     "summary": (smol, WIDE, LIGHT, "2a", "zeros", 2),
-    "text": (smol, SMALL, DARK, Q_PROJ + "\rPPEEEEEWWWWWWWWWWWW", "precision 6", 0),
+    "text": (smol, SMALL, DARK, Q_PROJ + "\r:64:80, :6\rP", "precision 5", 0),
     "grid": (smol, SMALL, LIGHT, Q_PROJ + "\r\tM", "Grid", 1),
     "heatmap": (smol, WIDE, DARK, Q_PROJ + "\r\t\t", "▀", 1),
     "histogram": (smol, WIDE, DARK, Q_PROJ + "\r\t\t\t", "█", 1),

@@ -69,7 +69,9 @@ void print_options_add_footer(const PrintOptions *options, Line *line, int width
     add_option(line, "eE", "edge", number_grouped(options->edge_items).text);
     add_option(line, "wW", "width", number_grouped(options->line_width).text);
     add_option(line, "x", "sci", sci_mode_names[options->sci]);
-    keys_add_hint(line, "o", preset > PRESET_DEFAULT ? preset_names[preset] : "preset");
+    const char *hint = preset > PRESET_DEFAULT ? preset_names[preset] : "preset";
+    if (line->width + (int)strlen("  o ") + (int)strlen(hint) <= width)
+        keys_add_hint(line, "o", hint);
     if (line->width + (int)strlen("  ? help  q quit") <= width)
         keys_add_hints(line, IN(TENSOR), width);
 }

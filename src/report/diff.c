@@ -168,8 +168,15 @@ static void add_line(Outline *outline, int index, Line *line) {
     }
     if (node->kind == NODE_MODULE || node->kind == NODE_TENSOR)
         add_figures(report, change_of(report->diff, node), end, line);
-    if (is_entry(node))
-        add_details(report->diff, &report->diff->entries.items[node->ref], line);
+    Line details = {0};
+    const DiffEntry *entry = is_entry(node) ? &report->diff->entries.items[node->ref] : NULL;
+    if (entry)
+        add_details(report->diff, entry, &details);
+    /* Where there is no room, a change of type is not worth cutting the last figure for. */
+    bool fits = !outline->width || line->width + details.width <= outline->width;
+    if (entry && (fits || node->kind != NODE_TENSOR || entry->change.broken))
+        line_add_line(line, &details);
+    line_free(&details);
     text_free(&text);
 }
 

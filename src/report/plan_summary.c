@@ -129,8 +129,9 @@ void plan_add_transfers(Page *page, const Plan *plan, bool open) {
         line = page_add_link(page, TARGET(VALUE, transfer->value));
         line_addf(line, STYLE_ACCENT, "%s → %s  ", plan->devices.items[transfer->from].name,
                   plan->devices.items[transfer->to].name);
+        line_pad(line, 17);
         describe_bounded_bytes(line, STYLE_PLAIN, transfer->bytes, transfer->lower_bound);
-        line_space(line, MAX(30 - line->width, 2));
+        line_space(line, MAX(29 - line->width, 2));
         describe_operand(line, page->outline.subject, transfer->value);
     }
     outline_end(&page->outline);
