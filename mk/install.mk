@@ -28,6 +28,6 @@ dist:
 	@mkdir -p $(BUILD)
 	git archive --prefix=tenscope-$(VERSION)/ -o $(BUILD)/tenscope-$(VERSION).tar.gz HEAD
 
-screenshots: all environment
-	@scripts/deps.sh install test screenshots
+screenshots: equipped
+	@scripts/deps.sh install screenshots
 	xvfb-run -a -s '-screen 0 2560x1600x24 -nolisten tcp' $(PYTHON) tests/screenshots.py $(SHOTS)

@@ -1,6 +1,4 @@
 .PHONY: run-live
 
-run-live: environment
-	@scripts/deps.sh install build
-	@$(MAKE) --no-print-directory -s -j$(JOBS) all
+run-live: equipped
 	@scripts/run-live.sh $(BUILD)/tenscope $(PYTHON) data/train.py --forever

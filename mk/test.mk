@@ -1,4 +1,4 @@
-.PHONY: test test-built test-sanitize test-threads coverage conformance environment lint format
+.PHONY: test test-built test-sanitize test-threads coverage conformance environment equipped lint format
 
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 ENVIRONMENT := build/environment
@@ -34,7 +34,12 @@ coverage:
 environment:
 	@$(if $(filter file,$(origin PYTHON)),scripts/environment.sh $(ENVIRONMENT))
 
-conformance: all environment
+# The program and the environment, for the targets that use both.
+equipped: environment
+	@scripts/deps.sh install build test
+	@$(MAKE) --no-print-directory -j$(JOBS) all
+
+conformance: equipped
 	$(PYTHON) -m pytest -q tests/conformance $(PYTEST_FLAGS)
 
 lint: environment

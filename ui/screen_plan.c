@@ -25,7 +25,7 @@ static bool plan_with(PlanScreen *screen, const char *places, const char *capaci
     Plan *plan = plan_new(app->subject.model, app->subject.shapes, &options, error);
     arena_free(&arena);
     if (plan)
-        list_set_outline(&screen->ops.list, plan_outline_new(&app->subject, plan, true));
+        list_set_outline(&screen->ops.list, plan_outline_new(&app->subject, plan, PLAN_BROWSABLE));
     return plan;
 }
 

@@ -24,7 +24,8 @@ static Status print(const Request *request, const Subject *subject, Error *error
         plan_to_json(&(JsonWriter){.file = stdout}, subject, plan);
         plan_free(plan);
     } else {
-        Outline *outline = plan_outline_new(subject, plan, request_has(request, "brief"));
+        Outline *outline =
+            plan_outline_new(subject, plan, request_has(request, "brief") ? PLAN_BRIEF : PLAN_FULL);
         output_outline(outline);
         outline_free(outline);
     }

@@ -87,7 +87,8 @@ static void add_modules(Outline *outline, const ModuleLinks *links, int index, b
         add_modules(outline, links, module->children[i], open);
 }
 
-static void add_details(PlanReport *report, bool open) {
+static void add_details(PlanReport *report, PlanForm form) {
+    bool open = form == PLAN_FULL;
     Outline *outline = &report->page.outline;
     Plan *plan = report->plan;
     if (plan->model->graph) {
@@ -97,6 +98,8 @@ static void add_details(PlanReport *report, bool open) {
             add_chunk(outline, plan, i, open);
         outline_end(outline);
     }
+    if (form == PLAN_BRIEF)
+        return;
     ModuleLinks links = module_links(&plan->arena, plan);
     line_add(page_begin(&report->page, open), STYLE_BOLD, "Modules");
     add_modules(outline, &links, ROOT_MODULE, open);
@@ -282,7 +285,7 @@ static void done(Outline *outline) {
     plan_free(((PlanReport *)outline)->plan);
 }
 
-Outline *plan_outline_new(const Subject *subject, Plan *plan, bool brief) {
+Outline *plan_outline_new(const Subject *subject, Plan *plan, PlanForm form) {
     static const OutlineOps ops = {.line = add_line,
                                    .name = add_name,
                                    .keywords = target_add_keywords,
@@ -291,13 +294,13 @@ Outline *plan_outline_new(const Subject *subject, Plan *plan, bool brief) {
     PlanReport *report = outline_new(sizeof *report, &ops, subject);
     Page *page = &report->page;
     report->plan = plan;
-    if (brief) {
+    if (form != PLAN_FULL) {
         plan_add_memory(page, plan);
         plan_add_totals(page, plan);
         plan_add_transfers(page, plan, plan->transfers.count <= LISTED);
-        add_details(report, false);
+        add_details(report, form);
     } else {
-        add_details(report, true);
+        add_details(report, form);
         plan_add_transfers(page, plan, true);
         plan_add_totals(page, plan);
         plan_add_memory(page, plan);

@@ -4,9 +4,14 @@
 #include "analysis/plan.h"
 #include "report/outline.h"
 
-/* Takes over the plan. If `brief`, the verdict comes first and the details are closed. If not,
- * all is open and the verdict comes last, where a terminal leaves it in view. */
-Outline *plan_outline_new(const Subject *subject, Plan *plan, bool brief);
+typedef enum {
+    PLAN_FULL,  /* all is open, and the verdict comes last, where a terminal leaves it in view */
+    PLAN_BRIEF, /* the verdict, then a line for each chunk */
+    PLAN_BROWSABLE, /* the same, with all the rest closed behind it */
+} PlanForm;
+
+/* Takes over the plan. */
+Outline *plan_outline_new(const Subject *subject, Plan *plan, PlanForm form);
 
 void plan_to_json(JsonWriter *writer, const Subject *subject, const Plan *plan);
 
