@@ -106,24 +106,12 @@ ValueType value_type_of(Arena *arena, const Array *array) {
     return (ValueType){.dtype = array->dtype, .dims = dims, .rank = array->rank};
 }
 
-int64_t value_type_count(const ValueType *type) {
-    int64_t count = type->rank == NONE || type->container ? NONE : 1;
-    for (int axis = 0; axis < type->rank && count != NONE; axis++)
-        count = type->dims[axis].size < 0 ? NONE : capped_mul(count, type->dims[axis].size);
-    return count;
-}
-
-int64_t value_type_bytes(const ValueType *type) {
-    int64_t count = value_type_count(type);
-    bool sized = count != NONE && type->dtype && type->dtype->block_bytes;
-    return sized ? dtype_bytes(type->dtype, count) : NONE;
-}
-
-void value_type_add_text(Text *text, const ValueType *type) {
-    if (type->container)
-        text_addf(text, "%s of ", type->container);
-    text_add(text, dtype_name(type->dtype));
-    text_add(text, type->rank == NONE ? " ?" : " [");
+void value_type_add_dims(Text *text, const ValueType *type, const char *brackets) {
+    if (type->rank == NONE) {
+        text_add(text, "?");
+        return;
+    }
+    text_append(text, brackets, 1);
     for (int axis = 0; axis < type->rank; axis++) {
         Dim dim = type->dims[axis];
         text_add(text, axis ? ", " : "");
@@ -132,5 +120,12 @@ void value_type_add_text(Text *text, const ValueType *type) {
         else
             text_add(text, dim.name ? dim.name : "?");
     }
-    text_add(text, type->rank == NONE ? "" : "]");
+    text_add(text, brackets + 1);
+}
+
+void value_type_add_text(Text *text, const ValueType *type) {
+    if (type->container)
+        text_addf(text, "%s of ", type->container);
+    text_addf(text, "%s ", dtype_name(type->dtype));
+    value_type_add_dims(text, type, "[]");
 }

@@ -150,9 +150,8 @@ int op_subgraph(const Op *op, int index, const char **attribute_name);
 /* The type of a stored array, with its sizes in `arena`. */
 ValueType value_type_of(Arena *arena, const Array *array);
 
-/* Elements and bytes of a type, or NONE unless every size is a number. */
-int64_t value_type_count(const ValueType *type);
-int64_t value_type_bytes(const ValueType *type);
-
 /* Appends "f32 [batch, 384]" or "sequence of f32 [?]". What is not known is a question mark. */
 void value_type_add_text(Text *text, const ValueType *type);
+
+/* Only the sizes, between the two `brackets`. */
+void value_type_add_dims(Text *text, const ValueType *type, const char *brackets);

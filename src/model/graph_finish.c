@@ -15,9 +15,6 @@ static void link_producers(Model *model) {
             if (op->inputs.items[k] != NONE)
                 graph->values.items[op->inputs.items[k]].consumer_count++;
         graph->blocks.items[op->block].ops.count++;
-        /* Modules fold only if they also compute alike. */
-        Module *module = &model->modules.items[op->module];
-        module->signature = hash_string(hash_string(module->signature, op->type), op->device);
     }
     bool nested = graph->blocks.count > 1;
     for (int i = 0; i < graph->blocks.count; i++) {

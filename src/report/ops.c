@@ -35,26 +35,9 @@ const char *device_of_value(const Model *model, int index) {
                                    : device_of_op(&model->graph->ops.items[value->producer]);
 }
 
-void type_add_dims(Text *text, const ValueType *type, const char *brackets) {
-    if (type->rank == NONE) {
-        text_add(text, "?");
-        return;
-    }
-    text_append(text, brackets, 1);
-    for (int axis = 0; axis < type->rank; axis++) {
-        Dim dim = type->dims[axis];
-        text_add(text, axis ? ", " : "");
-        if (dim.size >= 0)
-            text_add_int(text, dim.size);
-        else
-            text_add(text, dim.name ? dim.name : "?");
-    }
-    text_add(text, brackets + 1);
-}
-
 static void add_type(Line *line, const ValueType *type, const char *separator) {
     Text dims = {0};
-    type_add_dims(&dims, type, "[]");
+    value_type_add_dims(&dims, type, "[]");
     if (type->container)
         line_addf(line, STYLE_TYPE, "%s of ", type->container);
     line_add(line, type->dtype ? STYLE_DTYPE : STYLE_DIM, dtype_name(type->dtype));
@@ -159,7 +142,7 @@ static void add_type_words(Text *text, const ValueType *type) {
     text_add(text, " ");
     text_add(text, dtype_name(type->dtype));
     text_add(text, " ");
-    type_add_dims(text, type, "[]");
+    value_type_add_dims(text, type, "[]");
 }
 
 void target_add_keywords(Outline *outline, int node, Text *text) {

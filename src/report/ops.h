@@ -17,9 +17,6 @@ const ValueType *type_of_value(const Subject *subject, int value);
 const char *device_of_op(const Op *op);
 const char *device_of_value(const Model *model, int value);
 
-/* "[batch, 384]" between the two `brackets`, with ? for what is unknown. */
-void type_add_dims(Text *text, const ValueType *type, const char *brackets);
-
 /* "f32 [batch, 384]" */
 void describe_value_type(Line *line, const ValueType *type);
 

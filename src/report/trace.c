@@ -111,7 +111,7 @@ static void add_line(Outline *outline, int index, Line *line) {
                   "<%s:%s>", kind_words[node->kind], dtype_name(type->dtype));
     }
     Text dims = {0};
-    type_add_dims(&dims, type, "()");
+    value_type_add_dims(&dims, type, "()");
     line_addf(line, STYLE_PLAIN, " %s ", value->name);
     line_add(line, STYLE_SHAPE, type->rank == NONE ? "(?)" : text_string(&dims));
     line_add(line, STYLE_DIM, node->kind == NODE_REFERENCE ? " see above" : "");

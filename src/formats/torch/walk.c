@@ -189,7 +189,7 @@ static bool walk_value(Walker *walker, Place *place) {
 bool walk_item(Walker *walker, Place *outer, const Pickled *key, int index, Pickled *value,
                Scope scope) {
     Text label = {0};
-    if (pickle_is(key, PICKLE_TEXT))
+    if (key && key->kind == PICKLE_TEXT)
         pickle_add_text(&label, key->text,
                         key->offset == NONE ? (size_t)key->length : strlen(key->text));
     else if (!key || !pickle_add_repr(&label, key))
