@@ -1,14 +1,35 @@
 #include "base/memory.h"
 
 #include <limits.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 static void *or_die(void *block) {
     if (block)
         return block;
     fputs("tenscope: out of memory\n", stderr);
     abort(); /* the explorer restores the terminal on SIGABRT */
+}
+
+/* Page faults and TLB misses are a fifth of the time that a large model takes to open. So the heap
+ * is grown once, and asks for huge pages past the size that small models use. */
+void mem_init(void) {
+#if defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+    enum { HUGE_PAGE = 2 << 20, RESERVED = 76 << 20, USUAL_PAD = 128 << 10 };
+    mallopt(M_TRIM_THRESHOLD, 2 * RESERVED);
+    mallopt(M_TOP_PAD, RESERVED);
+    char *start = sbrk(0);
+    mallopt(M_MMAP_THRESHOLD, HUGE_PAGE);
+    void *volatile first = malloc(HUGE_PAGE / 2);
+    free(first);
+    mallopt(M_TOP_PAD, USUAL_PAD);
+    char *end = sbrk(0), *huge = start + 2 * HUGE_PAGE - (uintptr_t)start % HUGE_PAGE;
+    if (end > huge)
+        madvise(huge, end - huge, MADV_HUGEPAGE);
+#endif
 }
 
 void *mem_zeroed(size_t count, size_t size) {

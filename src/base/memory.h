@@ -19,6 +19,9 @@
 #define NEVER_NULL __attribute__((returns_nonnull))
 #define PRINTF_LIKE(at) __attribute__((format(printf, at, (at) + 1)))
 
+/* Call once, first of all. */
+void mem_init(void);
+
 NEVER_NULL void *mem_zeroed(size_t count, size_t size);
 NEVER_NULL void *mem_resize(void *block, size_t count, size_t size);
 NEVER_NULL char *mem_string(const char *text);

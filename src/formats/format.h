@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/progress.h"
+#include "formats/lookahead.h"
 #include "formats/zip.h"
 #include "model/model.h"
 
@@ -15,6 +16,7 @@ typedef struct {
     const char *prefix; /* goes before every path: "" or, for a part of a pipeline, "unet." */
     Meta *metadata;     /* where the file's metadata goes */
     Progress *progress;
+    ParsedHeader parsed;       /* set when a safetensors header has been read ahead */
     Zip *zip;                  /* set when the file is a zip archive */
     char head[HEAD_BYTES + 1]; /* the file's start, then zeros */
 } Load;

@@ -172,7 +172,9 @@ static bool load_file(Load *load, Error *error) {
                     number_grouped(load->bytes->size).text, number_grouped(length).text);
     load->model->unordered = true; /* writers sort by dtype and name */
     Arena scratch = {0};
-    const cJSON *json = json_read(&scratch, load->bytes, LENGTH_BYTES, length, error);
+    const cJSON *json = load->parsed.json && load->parsed.length == length
+                            ? load->parsed.json
+                            : json_read(&scratch, load->bytes, LENGTH_BYTES, length, error);
     bool ok = json && read_header(load, json, LENGTH_BYTES + length, error);
     arena_free(&scratch);
     return ok;

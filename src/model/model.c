@@ -71,17 +71,16 @@ int model_add_module(Model *model, const char *path) {
 /* Neighbours in a file share most of their path: start from the last tensor's module. */
 static void place_by_path(Model *model, Tensor *tensor) {
     const char *path = tensor->path, *previous = model->latest.path;
-    size_t shared = 0, start = 0;
-    while (path[shared] && path[shared] == previous[shared])
-        shared++;
     int module = model->latest.module;
-    for (int at = module; at != ROOT_MODULE; at = model->modules.items[at].parent)
-        start += strlen(model->modules.items[at].label) + 1;
+    size_t shared = 0, start = module == ROOT_MODULE ? 0 : model->latest.label - previous;
+    while (shared < start && path[shared] == previous[shared])
+        shared++;
     for (; start && (start > shared || !path[start]); module = model->modules.items[module].parent)
         start -= strlen(model->modules.items[module].label) + 1;
     tensor->label = path + start;
     tensor->module = model->latest.module = descend(model, module, &tensor->label);
     model->latest.path = path;
+    model->latest.label = tensor->label;
 }
 
 Tensor *model_add_tensor_in(Model *model, int module, const char *path, Error *error) {

@@ -96,7 +96,7 @@ struct Model {
     int *order; /* every tensor, as the tree lists them; set by model_finish */
     Map tensor_paths, module_labels;
     struct {
-        const char *path;
+        const char *path, *label;
         int module;
     } latest; /* the last tensor's, which the next one mostly shares */
 };

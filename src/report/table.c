@@ -58,16 +58,28 @@ static int by_column(int a, int b, void *context) {
                                        : direction * COMPARE(right, left);
 }
 
+static void widen(Table *table, int column, int item) {
+    int own = text_columns(cell_text(table, column, item, &table->cell));
+    table->widths[column] = CLAMP(own, table->widths[column], WIDEST_PRINTED);
+}
+
+/* A number can only be longer than those before it if it is larger, so few are written out. */
 static void measure(Table *table, const IntVec *items) {
+    double largest[MOST_COLUMNS];
     for (int c = 0; c < table->column_count; c++) {
-        int width = MAX(text_columns(table->columns[c].title) + (c == table->sorted_by),
-                        table->columns[c].width);
-        for (int i = 0; !table->columns[c].width && i < items->count; i++) {
-            int own = text_columns(cell_text(table, c, items->items[i], &table->cell));
-            width = CLAMP(own, width, WIDEST_PRINTED);
-        }
-        table->widths[c] = width;
+        table->widths[c] = MAX(text_columns(table->columns[c].title) + (c == table->sorted_by),
+                               table->columns[c].width);
+        largest[c] = -INFINITY;
     }
+    for (int i = 0; i < items->count; i++)
+        for (int c = 0; c < table->column_count; c++) {
+            const Column *column = &table->columns[c];
+            double number =
+                column->number && !column->width ? column->number(table, items->items[i]) : NAN;
+            if (!column->width && !(number <= largest[c]))
+                widen(table, c, items->items[i]);
+            largest[c] = number > largest[c] ? number : largest[c];
+        }
 }
 
 void table_set_items(Table *table, const IntVec *items, int column, bool reversed) {

@@ -68,7 +68,8 @@ bool open_one_file(const Opening *opening, const char *path, Error *error) {
     Load load = {.model = model,
                  .prefix = opening->prefix,
                  .metadata = opening->metadata,
-                 .progress = opening->progress};
+                 .progress = opening->progress,
+                 .parsed = opening->parsed};
     const Format *format = start_load(&load, path, error) ? recognise(&load, error) : NULL;
     if (!format || !format->load(&load, error))
         return fail_in(error, "%s", path);

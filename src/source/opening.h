@@ -1,6 +1,7 @@
 /* What the parts of src/source share while they open files. */
 #pragma once
 
+#include "formats/lookahead.h"
 #include "source/source.h"
 
 /* One set of weights on its way into the model: all of it, or a part of a pipeline. */
@@ -10,7 +11,8 @@ typedef struct {
     Progress *progress;
     const char *prefix;
     Meta *metadata;
-    bool from_folder; /* the user named a folder, and so means the whole model */
+    bool from_folder;    /* the user named a folder, and so means the whole model */
+    ParsedHeader parsed; /* of the next file, if it has been read ahead */
 } Opening;
 
 /* One file, of whatever format its content says. */

@@ -81,23 +81,32 @@ typedef struct {
     VEC(Entry) entries;
 } Index;
 
+/* NONE for a name that leaves the folder. */
+static int shard_named(Index *index, Map *numbers, const char *written) {
+    const char *name = path_simplify(&index->arena, written);
+    if (*written == '/' || !path_stays_inside(name))
+        return NONE;
+    int *shard = map_at(numbers, name);
+    if (*shard == NONE) {
+        *shard = index->shards.count;
+        vec_push(&index->shards, {name, NONE, false});
+    }
+    return *shard;
+}
+
 static bool read_entries(Index *index, const cJSON *weight_map, Error *error) {
     Map numbers = {0};
     Text path = {0};
     const cJSON *entry = weight_map->child;
-    for (; entry && cJSON_IsString(entry); entry = entry->next) {
-        const char *name = path_simplify(&index->arena, entry->valuestring);
-        int *shard = map_at(&numbers, name);
-        if (*entry->valuestring == '/' || (*shard == NONE && !path_stays_inside(name)))
+    for (int shard = NONE; entry && cJSON_IsString(entry); entry = entry->next) {
+        if (shard == NONE || !text_equal(entry->valuestring, entry->prev->valuestring))
+            shard = shard_named(index, &numbers, entry->valuestring);
+        if (shard == NONE)
             break;
-        if (*shard == NONE) {
-            *shard = index->shards.count;
-            vec_push(&index->shards, {arena_string(&index->arena, name), NONE, false});
-        }
         text_clear(&path);
         text_add(&path, index->opening->prefix);
         text_add(&path, entry->string);
-        vec_push(&index->entries, {arena_string(&index->arena, text_string(&path)), *shard});
+        vec_push(&index->entries, {arena_string(&index->arena, text_string(&path)), shard});
     }
     text_free(&path);
     map_free(&numbers);
@@ -121,14 +130,20 @@ static bool open_shards(Index *index, Error *error) {
         order[i] = i;
     sort_indices(order, count, by_name, index->shards.items);
     progress_start(index->opening->progress, count);
-    for (int i = 0; i < count; i++) {
+    const char **paths = arena_array(&index->arena, const char *, count);
+    for (int i = 0; i < count; i++)
+        paths[i] = path_join(&index->arena, folder, index->shards.items[order[i]].name);
+    Lookahead *lookahead = lookahead_start(paths, count);
+    Opening opening = *index->opening;
+    bool ok = true;
+    for (int i = 0; ok && i < count; i++) {
         Shard *shard = &index->shards.items[order[i]];
         shard->file = MIN(model->files.count, LIMIT_FILES - 1);
-        if (!open_shard(index->opening, path_join(&index->arena, folder, shard->name),
-                        &shard->opened, error))
-            return false;
+        opening.parsed = lookahead_next(lookahead);
+        ok = open_shard(&opening, paths[i], &shard->opened, error);
     }
-    return true;
+    lookahead_stop(lookahead);
+    return ok;
 }
 
 /* Lists a tensor that only the index knows of. */

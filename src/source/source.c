@@ -41,7 +41,7 @@ Model *source_open(const char *source, const SourceOptions *options, Progress *p
                    Error *error) {
     Model *model = model_new(source);
     model->modules.items[ROOT_MODULE].label = model_name(&model->arena, source);
-    Opening opening = {model, options, progress, "", &model->metadata, path_is_folder(source)};
+    Opening opening = {model, options, progress, "", &model->metadata, path_is_folder(source), {0}};
     file_pool_trust(model->pool, true);
     bool live = text_starts(source, "live:") && !path_exists(source);
     if (!(live ? live_load(model, source + strlen("live:"), progress, error)
