@@ -89,7 +89,7 @@ static int shard_named(Index *index, Map *numbers, const char *written) {
     int *shard = map_at(numbers, name);
     if (*shard == NONE) {
         *shard = index->shards.count;
-        vec_push(&index->shards, {name, NONE, false});
+        vec_push(&index->shards, {arena_string(&index->arena, name), NONE, false});
     }
     return *shard;
 }
