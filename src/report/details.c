@@ -133,9 +133,10 @@ static void add_tensor_facts(Page *page, int index, int width) {
         add_relative(page, "tied to ", tensor->tied_to, width);
     if (tensor->piece_of != NONE)
         add_relative(page, "a piece of ", tensor->piece_of, width);
-    for (int i = 0; i < model->tensors.count; i++)
-        if (model->tensors.items[i].piece_of == index)
-            add_relative(page, "stored as ", i, width);
+    const Module *module = &model->modules.items[tensor->module];
+    for (int at = module->first; at < module->own; at++)
+        if (model->tensors.items[model->order[at]].piece_of == index)
+            add_relative(page, "stored as ", model->order[at], width);
     if (tensor->file != NONE && model->files.count > 1)
         line_add_tail(page_add_field(page, "in", 3), STYLE_DIM,
                       text_after_last(model->files.items[tensor->file].path, '/'), width - 3);
