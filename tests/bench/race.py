@@ -55,8 +55,11 @@ def once(command):
 def seconds(command, budget=3.0):
     """The median of warm runs: up to 21, as many as fit the budget."""
     first = once(command)
-    runs = min(21, max(1, int(budget / first)))
-    return statistics.median(once(command) for _ in range(runs)) if first < 8 else first
+    if first >= 8:
+        return first
+    second = once(command)  # the first may have had to fill the page cache
+    more = min(20, int(budget / second))
+    return statistics.median([second, *(once(command) for _ in range(more))])
 
 
 def megabytes(command):
