@@ -79,7 +79,8 @@ TEST(reads_stay_inside_their_source) {
     assert_true(cursor_read(&cursor, out, 4, &error));
     assert_memory_equal(out, "3456", 4);
     assert_false(cursor_read(&cursor, out, 1, &error));
-    assert_false(bytes_read(part, INT64_MAX, out, 4, &error) || bytes_read(part, -1, out, 1, &error));
+    assert_false(bytes_read(part, INT64_MAX, out, 4, &error) ||
+                 bytes_read(part, -1, out, 1, &error));
     arena_free(&arena);
 }
 
