@@ -48,7 +48,7 @@ lint: environment
 	  all $(UNITS:$(BUILD)/%=build/lint/%)
 	clang-format --dry-run --Werror $(C_FILES)
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | \
-	  xargs -P$(JOBS) -n4 sh -c 'clang-tidy --quiet "$$@" -- -std=c11 $(subst ',,$(ALL_CPPFLAGS:-DVERSION=%=-DVERSION=\"\"))' sh
+	  xargs -P$(JOBS) -I{} clang-tidy --quiet {} -- -std=c11 $(ALL_CPPFLAGS)
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy

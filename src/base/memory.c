@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 static void *or_die(void *block) {
@@ -19,6 +20,9 @@ static void *or_die(void *block) {
 void mem_init(void) {
 #if defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
     enum { HUGE_PAGE = 2 << 20, RESERVED = 76 << 20, USUAL_PAD = 128 << 10 };
+    struct rlimit space;
+    if (getrlimit(RLIMIT_AS, &space) != 0 || space.rlim_cur != RLIM_INFINITY)
+        return; /* under ulimit -v, address space is too dear to reserve */
     mallopt(M_TRIM_THRESHOLD, 2 * RESERVED);
     mallopt(M_TOP_PAD, RESERVED);
     char *start = sbrk(0);

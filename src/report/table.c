@@ -65,7 +65,7 @@ static void widen(Table *table, int column, int item) {
 
 /* A number can only be longer than those before it if it is larger, so few are written out. */
 static void measure(Table *table, const IntVec *items) {
-    double largest[MOST_COLUMNS];
+    double largest[MOST_COLUMNS] = {0};
     for (int c = 0; c < table->column_count; c++) {
         table->widths[c] = MAX(text_columns(table->columns[c].title) + (c == table->sorted_by),
                                table->columns[c].width);

@@ -123,7 +123,8 @@ const Fact *fact_join(Inference *inference, const Fact *a, const Fact *b) {
     Sizes shape = a->type.rank == b->type.rank ? shape_of(a) : NO_SIZES;
     bool same = dtype == a->type.dtype && shape.count == a->type.rank;
     for (int axis = 0; axis < shape.count; axis++)
-        if (shape.at[axis].kind != SIZE_UNKNOWN && !size_equal(shape.at[axis], b->dims[axis])) {
+        if (shape.at[axis].kind != SIZE_UNKNOWN &&
+            (!b->dims || !size_equal(shape.at[axis], b->dims[axis]))) {
             shape.at[axis] = UNKNOWN;
             same = false;
         }
