@@ -25,8 +25,10 @@ test-threads:
 	TENSCOPE_SANITIZED=1 setarch -R $(MAKE) --no-print-directory test BUILD=build/tsan \
 	  CFLAGS='-O1 -g -fsanitize=thread' PYTEST_FLAGS="-k 'numbers or random_keys or test_live'"
 
+# The quota of the full-disk test would stop gcov from writing its counts.
 coverage:
-	$(MAKE) --no-print-directory test BUILD=build/coverage CFLAGS='-O1 -g --coverage'
+	$(MAKE) --no-print-directory test BUILD=build/coverage CFLAGS='-O1 -g --coverage' \
+	  PYTEST_FLAGS="-k 'not a_full_disk'"
 	@for folder in src ui; do gcov -n $$(find build/coverage/$$folder -name '*.gcno') 2>/dev/null | \
 	  tail -n 1 | sed "s|^|$$folder: |"; done
 
