@@ -1,16 +1,12 @@
 /* A model in several GGUF files. Their names find them; their keys say whether those are right. */
 #include "base/number.h"
 #include "formats/gguf_parts.h"
+#include "formats/numbering.h"
 
 /* Names count from 1, where split.no counts from 0. */
 static bool is_named_as(const char *path, int64_t part, int64_t parts) {
-    const char *name = text_after_last(path, '/'), *of = NULL;
-    for (const char *at = name; (at = strstr(at, "-of-")); at++)
-        of = at;
-    const char *number = of;
-    while (number && number > name && text_is_digit(number[-1]))
-        number--;
-    return number != of && strtoll(number, NULL, 10) == part && strtoll(of + 4, NULL, 10) == parts;
+    Numbering named;
+    return numbering_parse(path, &named) && named.part == part && named.total == parts;
 }
 
 /* The tensors of the parts that end with this file, or NONE unless all of them were opened. */

@@ -1,35 +1,9 @@
 /* Weights in several files: a Hugging Face index with its shards, or numbered parts. */
 #include "base/number.h"
+#include "formats/numbering.h"
 #include "source/opening.h"
 
 #define ABSENT_SHARD "its shard is missing or unreadable"
-
-/* A name such as model-00002-of-00005.safetensors. */
-typedef struct {
-    const char *path, *suffix;
-    int stem_length, digits;
-    int64_t total;
-} Numbering;
-
-static bool parse_numbering(const char *path, Numbering *numbering) {
-    const char *name = text_after_last(path, '/'), *of = NULL;
-    for (const char *at = name; (at = strstr(at, "-of-")); at++)
-        of = at;
-    const char *number = of;
-    while (number && number > name && text_is_digit(number[-1]))
-        number--;
-    if (number == of || !text_is_digit(of[4]))
-        return false;
-    char *end;
-    int64_t total = strtoll(of + 4, &end, 10), own = strtoll(number, NULL, 10);
-    *numbering = (Numbering){path, of, (int)(number - path), (int)(of - number), total};
-    return total <= LIMIT_FILES && own >= 1 && own <= total && *end == '.';
-}
-
-static const char *part_path(Model *model, const Numbering *numbering, int part) {
-    return arena_printf(&model->arena, "%.*s%0*d%s", numbering->stem_length, numbering->path,
-                        numbering->digits, part, numbering->suffix);
-}
 
 /* A shard that cannot be read is a problem; the others still open. Fails only when cancelled. */
 static bool open_shard(const Opening *opening, const char *path, bool *opened, Error *error) {
@@ -45,7 +19,7 @@ static bool open_parts(const Opening *opening, const Numbering *numbering, Error
     Model *model = opening->model;
     int present = 0;
     for (int part = 1; part <= numbering->total; part++)
-        present += path_exists(part_path(model, numbering, part));
+        present += path_exists(numbering_path(&model->arena, numbering, part));
     /* A GGUF part declares its split. Any other shard is a whole file, and may be copied alone. */
     if (present <= 1 && !opening->from_folder && !text_ends(numbering->suffix, ".gguf")) {
         if (numbering->total > 1)
@@ -56,7 +30,7 @@ static bool open_parts(const Opening *opening, const Numbering *numbering, Error
     progress_start(opening->progress, numbering->total);
     bool any = false, opened;
     for (int part = 1; part <= numbering->total; part++, any |= opened)
-        if (!open_shard(opening, part_path(model, numbering, part), &opened, error))
+        if (!open_shard(opening, numbering_path(&model->arena, numbering, part), &opened, error))
             return false;
     return any;
 }
@@ -253,7 +227,7 @@ static bool open_with(const Opening *opening, const char *path, Arena *scratch, 
     if (json)
         return open_index(opening, path, json, scratch, error);
     Numbering numbering;
-    if (opening->options->alone || !parse_numbering(path, &numbering))
+    if (opening->options->alone || !numbering_parse(path, &numbering))
         return open_one_file(opening, path, error);
     const char *index = find_index(opening->model, path, scratch, &json);
     return index ? open_index(opening, index, json, scratch, error)
