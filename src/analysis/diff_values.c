@@ -157,7 +157,8 @@ static Extent extent_of(void *context, int item) {
     Error ignored;
     if (!entry->other || !check_comparable(diff, entry, &ignored))
         return (Extent){0, 1};
-    int64_t grain = MIN(chunk_grain(first_array(diff, entry)), chunk_grain(entry->other));
+    const Array *a = first_array(diff, entry), *b = entry->other;
+    int64_t grain = MAX(MIN(chunk_grain(a), chunk_grain(b)), MAX(a->long_run, b->long_run));
     return (Extent){entry->other->count, MAX(grain / TILE / 2, 1) * TILE};
 }
 

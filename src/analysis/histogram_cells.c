@@ -1,6 +1,7 @@
 #include "analysis/histogram_cells.h"
 
 #include "analysis/sweep.h"
+#include "tensor/permuted.h"
 
 #include <float.h>
 #include <math.h>
@@ -210,6 +211,7 @@ static void lay_grid(Counting *counting) {
 
 bool cells_count(Cells *cells, const Array *array, const Stats *stats, Progress *progress,
                  Error *error) {
+    array = permuted_any_order(array);
     const DType *dtype = array->dtype;
     if (!isfinite(stats->min) || !isfinite(stats->max) || stats->min >= stats->max) {
         add_value(&cells->even, stats->min, stats_finite(stats));

@@ -31,6 +31,10 @@ void peak_offer(Peak *peak, Peak other) {
         *peak = other;
 }
 
+static int64_t step_values(const Pool *pool) {
+    return MAX(STEP_VALUES, pool->plane.array->long_run);
+}
+
 static void clear_peaks(Peak *peaks, int64_t count) {
     for (int64_t i = 0; i < count; i++)
         peaks[i] = (Peak){0, NONE};
@@ -40,8 +44,9 @@ static Extent band_extent(void *context, int band) {
     const Pooling *pooling = context;
     const Pool *pool = pooling->pool;
     int64_t per = pool->per[pooling->outer], length = pool->region.count[pooling->inner];
+    int64_t most = step_values(pool);
     return (Extent){MIN(per, pool->region.count[pooling->outer] - band * per) * length,
-                    length > STEP_VALUES ? STEP_VALUES : STEP_VALUES / length * length};
+                    length > most ? most : most / length * length};
 }
 
 /* The first of the values from `at` to `end` that is NaN or larger than `bound`; or `end`. */
@@ -84,7 +89,7 @@ static bool pool_step(void *context, const Step *step, Error *error) {
     int64_t length = pool->region.count[inner];
     size_t size = repr_size(pool->plane.array->dtype->repr);
     if (!pooling->values[step->worker])
-        pooling->values[step->worker] = mem_resize(NULL, STEP_VALUES, size);
+        pooling->values[step->worker] = mem_resize(NULL, step_values(pool), size);
     char *values = pooling->values[step->worker];
     if (step->opens_part)
         clear_peaks(step->part, pool->cells[inner]);

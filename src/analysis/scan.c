@@ -2,6 +2,7 @@
 
 #include "analysis/sweep.h"
 #include "tensor/dead_rows.h"
+#include "tensor/permuted.h"
 
 enum { SHORTEST_ROW = 8 }; /* shorter ones are zero by chance */
 
@@ -55,6 +56,15 @@ static bool ask_reader(const Scan *scan, const Array *array, Part *part, Chunk *
     return true;
 }
 
+/* A step's statistics are of that share of the storage, and its rows of that share of the array. */
+static bool scan_permuted(const Scan *scan, const Array *array, const Step *step, Error *error) {
+    Part *part = step->part;
+    return permuted_add_stats(&part->stats, step->chunks, permuted_find(array), step->first,
+                              step->count, error) &&
+           (!row_length(scan, array) ||
+            dead_rows_add_run(&part->rows, step->chunks, array, step->first, step->count, error));
+}
+
 static bool take_step(void *context, const Step *step, Error *error) {
     const Scan *scan = context;
     const Array *array = scan->arrays[step->item];
@@ -69,6 +79,8 @@ static bool take_step(void *context, const Step *step, Error *error) {
     }
     if (array->reader->ops->stats)
         return ask_reader(scan, array, part, step->chunks, error);
+    if (permuted_find(array))
+        return scan_permuted(scan, array, step, error);
     if (!chunk_read(step->chunks, array, step->first, step->count, error))
         return false;
     int64_t zeros = part->stats.zeros, length = row_length(scan, array);

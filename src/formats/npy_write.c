@@ -50,11 +50,12 @@ bool npy_write(FILE *file, const Array *array, Progress *progress, Error *error)
     if (!array->dtype->numpy)
         return fail(error, "values of type %s cannot be exported", array->dtype->name);
     size_t size = strtoul(array->dtype->numpy + 2, NULL, 10);
-    char *values = mem_resize(NULL, CHUNK_ELEMENTS, repr_size(array->dtype->repr));
+    int64_t run = MAX(CHUNK_ELEMENTS, array->long_run);
+    char *values = mem_resize(NULL, run, repr_size(array->dtype->repr));
     progress_start(progress, array->count);
     bool ok = write_header(file, array, error);
-    for (int64_t first = 0; ok && first < array->count; first += CHUNK_ELEMENTS) {
-        int64_t count = MIN(CHUNK_ELEMENTS, array->count - first);
+    for (int64_t first = 0; ok && first < array->count; first += run) {
+        int64_t count = MIN(run, array->count - first);
         ok = array_read_run(array, first, count, values, error);
         if (ok)
             narrow(array->dtype->repr, values, count, size);

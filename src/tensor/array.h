@@ -16,6 +16,7 @@ typedef struct {
 } Window;
 
 typedef struct Array Array;
+typedef struct Permutation Permutation;
 struct Stats;
 
 /* Readers embed this as their first member. */
@@ -31,15 +32,23 @@ typedef struct ReaderOps {
     bool (*stored)(const Array *array, int64_t first, int64_t count, void *out, Error *error);
     /* Optional: the statistics of the whole array, where they are cheaper than its values. */
     bool (*stats)(const Array *array, struct Stats *stats, Error *error);
+    /* Optional: for an array whose storage has its axes in another order, that order. */
+    const Permutation *(*permutation)(const Array *array);
 } ReaderOps;
 
 struct Array {
     const DType *dtype;   /* NULL when not known */
     const int64_t *shape; /* row-major, as PyTorch shows it */
     int rank;             /* NONE when the shape is not known */
+    int long_run;         /* if not 0, a run of fewer elements takes many short reads */
     int64_t count;        /* elements; 0 when the shape is not known */
     const Reader *reader; /* NULL when there are no values */
     const char *absence;  /* why there are none */
+};
+
+struct Permutation {
+    Array stored;         /* the same values, with the axes as the storage has them */
+    const int64_t *steps; /* for each of those axes, its stride in the array's row-major order */
 };
 
 /* Checks the shape against the limits and copies it into `arena`. */

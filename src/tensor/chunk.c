@@ -2,7 +2,7 @@
 
 enum {
     STORED_BYTES = 256 << 10, /* fits the second cache */
-    DECODED_BYTES = 1 << 20,  /* a transposed array costs a read for each column of a chunk */
+    DECODED_BYTES = 1 << 20,
     CACHE_LINE = 64,
 };
 
@@ -23,7 +23,8 @@ const DType *chunk_type(const Array *array) {
 
 int64_t chunk_grain(const Array *array) {
     int bytes = reads_stored(array) ? STORED_BYTES : DECODED_BYTES;
-    return MAX(bytes / dtype_bytes(chunk_type(array), TILE), 1) * TILE;
+    int64_t tiles = MAX(bytes / dtype_bytes(chunk_type(array), TILE), 1);
+    return MAX(tiles, array->long_run / TILE) * TILE;
 }
 
 bool chunk_read(Chunk *chunk, const Array *array, int64_t first, int64_t count, Error *error) {

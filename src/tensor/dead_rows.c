@@ -1,5 +1,7 @@
 #include "tensor/dead_rows.h"
 
+enum { PROBE_VALUES = 64 };
+
 /* Nearly every row shows a value at once, so this starts with one block and reads on from there. */
 static bool is_zero(const Chunk *chunk, int64_t start, int64_t end) {
     double values[TILE];
@@ -31,6 +33,40 @@ void dead_rows_add_chunk(DeadRows *rows, const Chunk *chunk, int64_t length) {
             add_dead(&more, row, 1);
     }
     dead_rows_merge(rows, &more, length);
+}
+
+/* Sets `*alive` if each of `rows` shows a value among its first few. */
+static bool probe(const Array *array, Range rows, bool *alive, Error *error) {
+    int last = array->rank - 1;
+    int64_t width = MIN(array->shape[last], PROBE_VALUES);
+    Window window = {{rows}};
+    for (int axis = 1; axis <= last; axis++)
+        window.axes[axis] = (Range){0, axis == last ? width : 1, 1};
+    Repr repr = array->dtype->repr;
+    void *values = mem_resize(NULL, rows.count * width, repr_size(repr));
+    bool ok = array_read_window(array, &window, values, error);
+    *alive = ok;
+    for (int64_t row = 0; *alive && row < rows.count; row++) {
+        *alive = false;
+        for (int64_t i = 0; !*alive && i < width; i++)
+            *alive = repr_real(repr, values, row * width + i) != 0;
+    }
+    free(values);
+    return ok;
+}
+
+bool dead_rows_add_run(DeadRows *rows, Chunk *chunk, const Array *array, int64_t first,
+                       int64_t count, Error *error) {
+    int64_t length = array->count / array->shape[0], row = first / length;
+    bool alive;
+    if (!probe(array, (Range){row, ceil_div(first + count, length) - row, 1}, &alive, error) ||
+        (!alive && !chunk_read(chunk, array, first, count, error)))
+        return false;
+    if (alive)
+        dead_rows_merge(rows, &(DeadRows){.start = first, .end = first + count}, length);
+    else
+        dead_rows_add_chunk(rows, chunk, length);
+    return true;
 }
 
 void dead_rows_merge(DeadRows *into, const DeadRows *more, int64_t length) {

@@ -12,4 +12,10 @@ typedef struct {
 
 /* What is added follows what was there. `length` is that of a row. */
 void dead_rows_add_chunk(DeadRows *rows, const Chunk *chunk, int64_t length);
+
+/* The same for a run that has not been read. It is read into `chunk` only if the start of one of
+ * its rows is all zeros. */
+bool dead_rows_add_run(DeadRows *rows, Chunk *chunk, const Array *array, int64_t first,
+                       int64_t count, Error *error);
+
 void dead_rows_merge(DeadRows *into, const DeadRows *more, int64_t length);

@@ -1,14 +1,21 @@
 #include "tensor/stored.h"
 
 enum {
-    SPAN_ELEMENTS = 1 << 16, /* the most that one read decodes */
-    CHEAP_GAP = 1024,        /* reading over this many elements costs less than another call */
+    SPAN_ELEMENTS = 1 << 16,   /* the most that one read decodes */
+    CHEAP_GAP = 1024,          /* reading over this many elements costs less than another call */
+    LONG_READ = 4096,          /* elements; the cost of a call is small beside that of so many */
+    LONG_RUN_BYTES = 32 << 20, /* the most that we ask a reader to hold to make its reads long */
 };
 
 typedef struct {
     Reader reader;
     Storage storage;
 } Stored;
+
+typedef struct {
+    Stored stored;
+    Permutation permutation;
+} Permuted;
 
 typedef struct {
     int64_t count, in_step, out_step; /* steps in elements; `in_step` is not negative */
@@ -23,10 +30,17 @@ typedef struct {
     size_t value_size;
     char *out, *scratch;
     size_t scratch_size;
+    char *block; /* SPAN_ELEMENTS values, on their way from the storage's order to the window's */
 } Walk;
 
-static int by_longest_step(const void *a, const void *b) {
-    return COMPARE(((const Stride *)b)->in_step, ((const Stride *)a)->in_step);
+static int by_longest_out_step(const void *a, const void *b) {
+    return COMPARE(llabs(((const Stride *)b)->out_step), llabs(((const Stride *)a)->out_step));
+}
+
+static int by_longest_in_step(const void *a, const void *b) {
+    const Stride *first = a, *second = b;
+    return first->in_step != second->in_step ? COMPARE(second->in_step, first->in_step)
+                                             : by_longest_out_step(a, b);
 }
 
 /* Fills in the walk's axes, and moves `in` and `out` to where it starts. */
@@ -49,22 +63,32 @@ static void plan_walk(Walk *walk, const Window *window, int64_t *in, int64_t *ou
         row_major *= walk->array->shape[axis];
         out_step *= range.count;
     }
-    qsort(walk->axes, walk->rank, sizeof *walk->axes, by_longest_step);
+    qsort(walk->axes, walk->rank, sizeof *walk->axes, by_longest_in_step);
 }
 
-static void gather(const Walk *walk, int axis, const char *in, char *out) {
-    int64_t size = (int64_t)walk->value_size;
-    if (axis == walk->rank) {
+static void copy_axes(const Stride *axes, int rank, int64_t size, const char *in, char *out) {
+    if (!rank) {
         memcpy(out, in, size);
         return;
     }
-    Stride step = walk->axes[axis];
-    if (axis == walk->rank - 1 && size == sizeof(float))
-        for (int64_t i = 0; i < step.count; i++)
-            memcpy(out + i * step.out_step * size, in + i * step.in_step * size, sizeof(float));
+    int64_t count = axes->count, in_step = axes->in_step * size, out_step = axes->out_step * size;
+    if (rank == 1 && size == sizeof(float))
+        for (int64_t i = 0; i < count; i++)
+            memcpy(out + i * out_step, in + i * in_step, sizeof(float));
     else
-        for (int64_t i = 0; i < step.count; i++)
-            gather(walk, axis + 1, in + i * step.in_step * size, out + i * step.out_step * size);
+        for (int64_t i = 0; i < count; i++)
+            copy_axes(axes + 1, rank - 1, size, in + i * in_step, out + i * out_step);
+}
+
+/* Copies in the order of `out`, which unlike `in` may be too large for the cache. */
+static void gather(const Stride *axes, int rank, size_t value_size, const char *in, char *out) {
+    Stride sorted[LIMIT_RANK];
+    int kept = 0;
+    for (int axis = 0; axis < rank; axis++)
+        if (axes[axis].count > 1)
+            sorted[kept++] = axes[axis];
+    qsort(sorted, kept, sizeof *sorted, by_longest_out_step);
+    copy_axes(sorted, kept, (int64_t)value_size, in, out);
 }
 
 static bool read_blocks(const Storage *storage, const DType *dtype, int64_t first, int64_t blocks,
@@ -93,15 +117,38 @@ static bool read_span(Walk *walk, int64_t in, int64_t span, bool in_order, char 
         return false;
     dtype->decode(raw, blocks, direct ? out : walk->scratch);
     if (!direct)
-        gather(walk, 0, walk->scratch + skipped * walk->value_size, out);
+        gather(walk->axes, walk->rank, walk->value_size, walk->scratch + skipped * walk->value_size,
+               out);
     return true;
+}
+
+static bool read_walk(Walk *walk, int64_t in, int64_t out, Error *error);
+
+/* Collects the walk's reads end to end, and then turns them round together. Placed one by one,
+ * each value would miss the cache. */
+static bool read_through_block(Walk *walk, int64_t in, char *out, Error *error) {
+    if (!walk->block)
+        walk->block = mem_resize(NULL, SPAN_ELEMENTS, walk->value_size);
+    Walk inner = *walk;
+    Stride turn[LIMIT_RANK];
+    inner.out = walk->block;
+    for (int64_t axis = walk->rank - 1, step = 1; axis >= 0; step *= walk->axes[axis--].count) {
+        turn[axis] = (Stride){walk->axes[axis].count, step, walk->axes[axis].out_step};
+        inner.axes[axis].out_step = step;
+    }
+    bool ok = read_walk(&inner, in, 0, error);
+    walk->scratch = inner.scratch;
+    walk->scratch_size = inner.scratch_size;
+    if (ok)
+        gather(turn, walk->rank, walk->value_size, walk->block, out);
+    return ok;
 }
 
 /* Halves the walk until each part is small and dense enough to be read in one piece. */
 static bool read_walk(Walk *walk, int64_t in, int64_t out, Error *error) {
     int64_t span = 1, count = 1;
     bool in_order = true;
-    Stride *widest = NULL;
+    Stride *widest = NULL, *narrowest = NULL;
     for (int axis = walk->rank - 1; axis >= 0; axis--) {
         Stride *step = &walk->axes[axis];
         if (step->count == 1)
@@ -110,10 +157,13 @@ static bool read_walk(Walk *walk, int64_t in, int64_t out, Error *error) {
         span += (step->count - 1) * step->in_step;
         count *= step->count;
         widest = step;
+        narrowest = narrowest ? narrowest : step;
     }
     bool dense = !widest || span - count <= CHEAP_GAP * (widest->count - 1);
     if (!widest || (span <= SPAN_ELEMENTS && dense))
         return read_span(walk, in, span, in_order, walk->out + out * walk->value_size, error);
+    if (count <= SPAN_ELEMENTS && llabs(narrowest->out_step) > llabs(widest->out_step))
+        return read_through_block(walk, in, walk->out + out * walk->value_size, error);
     int64_t whole = widest->count, half = whole / 2;
     widest->count = half;
     bool ok = read_walk(walk, in, out, error);
@@ -133,6 +183,7 @@ static bool read_window(const Array *array, const Window *window, void *out, Err
     plan_walk(&walk, window, &in, &start);
     bool ok = read_walk(&walk, in, start, error);
     free(walk.scratch);
+    free(walk.block);
     return ok;
 }
 
@@ -165,6 +216,47 @@ static bool lies_inside(const Array *array, const Storage *storage) {
            bytes_holds(storage->bytes, storage->offset, dtype_bytes(array->dtype, end));
 }
 
+static const Permutation *find_permutation(const Array *array) {
+    return &((const Permuted *)array->reader)->permutation;
+}
+
+/* The axes that have more than one index, as the storage orders them. Returns their number, or 0
+ * if that is the array's own order, or one of them only repeats its values. */
+static int permute_axes(const Array *array, const int64_t *strides, Stride *axes) {
+    Window whole;
+    for (int axis = 0; axis < array->rank; axis++)
+        whole.axes[axis] = (Range){0, array->shape[axis], 1};
+    Walk walk = {.array = array, .storage = &(Storage){.strides = strides}};
+    plan_walk(&walk, &whole, &(int64_t){0}, &(int64_t){0});
+    bool turned = false;
+    for (int axis = 1; axis < walk.rank; axis++)
+        turned |= walk.axes[axis].out_step > walk.axes[axis - 1].out_step;
+    memcpy(axes, walk.axes, walk.rank * sizeof *axes);
+    return turned && axes[walk.rank - 1].in_step ? walk.rank : 0;
+}
+
+static void attach_permuted(Array *array, Arena *arena, Storage storage, const Stride *axes,
+                            int rank) {
+    static const ReaderOps ops = {.window = read_window, .permutation = find_permutation};
+    int64_t *shape = arena_array(arena, int64_t, rank), *steps = arena_array(arena, int64_t, rank);
+    int64_t strides[LIMIT_RANK];
+    for (int axis = 0; axis < rank; axis++) {
+        shape[axis] = axes[axis].count;
+        strides[axis] = axes[axis].in_step;
+        steps[axis] = axes[axis].out_step;
+    }
+    Permuted *permuted = arena_new(arena, Permuted);
+    Array stored = {.dtype = array->dtype, .shape = shape, .rank = rank, .count = array->count};
+    permuted->stored = (Stored){{&ops}, storage};
+    storage.strides = strides;
+    stored_attach(&stored, arena, storage, NULL);
+    permuted->permutation = (Permutation){stored, steps};
+    array->reader = &permuted->stored.reader;
+    /* Neighbours in the storage lie a whole step of its last axis apart in a run. */
+    int64_t wanted = steps[rank - 1] * MIN(shape[rank - 1], LONG_READ);
+    array->long_run = (int)MIN(wanted, LONG_RUN_BYTES / (int64_t)repr_size(array->dtype->repr));
+}
+
 bool stored_attach(Array *array, Arena *arena, Storage storage, const char *absence) {
     static const ReaderOps strided = {.window = read_window};
     static const ReaderOps contiguous = {.window = read_window, .stored = read_stored};
@@ -178,6 +270,12 @@ bool stored_attach(Array *array, Arena *arena, Storage storage, const char *abse
         return true;
     if (storage.strides)
         storage.strides = arena_copy(arena, storage.strides, array->rank, sizeof(int64_t));
+    Stride axes[LIMIT_RANK];
+    int rank = storage.strides && array->count ? permute_axes(array, storage.strides, axes) : 0;
+    if (rank) {
+        attach_permuted(array, arena, storage, axes, rank);
+        return true;
+    }
     bool in_blocks = !storage.strides && storage.first % array->dtype->block_elements == 0;
     Stored *stored = arena_new(arena, Stored);
     *stored = (Stored){{in_blocks ? &contiguous : &strided}, storage};
@@ -195,7 +293,8 @@ static bool read_decoded(const Array *array, const Window *window, void *out, Er
     Walk walk = {.array = array, .value_size = repr_size(array->dtype->repr)};
     int64_t in = 0, start = 0;
     plan_walk(&walk, window, &in, &start);
-    gather(&walk, 0, ((const Decoded *)array->reader)->values + in * walk.value_size,
+    gather(walk.axes, walk.rank, walk.value_size,
+           ((const Decoded *)array->reader)->values + in * walk.value_size,
            (char *)out + start * walk.value_size);
     return true;
 }

@@ -82,6 +82,21 @@ def test_random_views_of_random_bits(tmp_path, protocol, zipped):
     assert_reads(path, flatten(state))
 
 
+def test_statistics_of_permuted_views(tmp_path):
+    whole = torch.randint(-999, 999, (30, 40, 9, 20)).float()
+    state = {}
+    for name in map(str, range(12)):
+        view = whole.permute(random.sample(range(4), 4))
+        state[name] = view[tuple(np.s_[random.randrange(2) :: random.randint(1, 2)] for _ in "abc")]
+    torch.save(state, tmp_path / "a.pt")
+    assert_reads(tmp_path / "a.pt", flatten(state))
+    for row in report("stats", tmp_path / "a.pt")["tensors"]:
+        array = state[row["path"]].numpy()
+        assert row["min_at"] == list(np.unravel_index(array.argmin(), array.shape))
+        assert row["max_at"] == list(np.unravel_index(array.argmax(), array.shape))
+        assert row["std"] == pytest.approx(array.std(ddof=1, dtype="f8"))
+
+
 @pytest.mark.parametrize("protocol", [2, 4])
 def test_tensors_in_a_plain_pickle(tmp_path, protocol):
     state = {"small": random_view("int16"), "large": torch.randn(300, 200).t()}

@@ -165,8 +165,9 @@ static bool dequantize(const Call *call, const DType *dtype) {
     Quantizer quantizer = {.axis = (int)axis};
     if (!ok || !read_factors(call, pickle_item(fields, 1), count, &quantizer.scales) ||
         !read_factors(call, pickle_item(fields, 2), count, &quantizer.zero_points)) {
-        *array = (Array){dtype,        array->shape, array->rank,
-                         array->count, NULL,         "its scales or zero points do not fit it"};
+        array->dtype = dtype;
+        array->reader = NULL;
+        array->absence = "its scales or zero points do not fit it";
         return fail(call->error, "%s", array->absence);
     }
     torch_apply_quantizer(&quantizer, dtype, array, arena_of(call));

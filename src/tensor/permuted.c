@@ -1,0 +1,82 @@
+#include "tensor/permuted.h"
+
+#include <math.h>
+
+const Permutation *permuted_find(const Array *array) {
+    const Reader *reader = array->reader;
+    return reader && reader->ops->permutation ? reader->ops->permutation(array) : NULL;
+}
+
+const Array *permuted_any_order(const Array *array) {
+    const Permutation *permutation = permuted_find(array);
+    return permutation ? &permutation->stored : array;
+}
+
+static int64_t array_position(const Permutation *permutation, int64_t stored_position) {
+    int64_t index[LIMIT_RANK], position = 0;
+    array_unravel(&permutation->stored, stored_position, index);
+    for (int axis = 0; axis < permutation->stored.rank; axis++)
+        position += index[axis] * permutation->steps[axis];
+    return position;
+}
+
+typedef enum { SOUGHT_EQUAL, SOUGHT_NAN, SOUGHT_INFINITE } Sought;
+
+/* The index of the first such value, or `count`. */
+static int seek(const double *values, int count, Sought sought, double value) {
+    int i = 0;
+    if (sought == SOUGHT_EQUAL)
+        while (i < count && values[i] != value)
+            i++;
+    else
+        while (i < count && !(sought == SOUGHT_NAN ? isnan(values[i]) : isinf(values[i])))
+            i++;
+    return i;
+}
+
+/* Of the chunk's values that are sought, the first in the array's order. Along a row of the
+ * storage positions only rise, so each row has one candidate. */
+static int64_t locate(const Permutation *permutation, const Chunk *chunk, Sought sought,
+                      double value) {
+    int64_t row = permutation->stored.shape[permutation->stored.rank - 1], best = INT64_MAX;
+    double values[TILE];
+    for (int64_t at = 0; at < chunk->count; at += TILE) {
+        int count = chunk_tile(chunk, at);
+        chunk_reals(chunk, at, count, values);
+        for (int64_t i = 0; i < count;) {
+            i += seek(values + i, count - (int)i, sought, value);
+            if (i == count)
+                break;
+            int64_t found = chunk->first + at + i, position = array_position(permutation, found);
+            best = MIN(best, position);
+            i += row - found % row;
+        }
+    }
+    return best;
+}
+
+/* An extreme that cannot beat or equal that of `stats` is left where it is: merging drops it. */
+static void add_chunk(Stats *stats, const Chunk *chunk, const Permutation *permutation) {
+    Stats more = stats_none();
+    stats_add_chunk(&more, chunk);
+    if (stats_finite(&more) && !(more.min > stats->min))
+        more.min_at = locate(permutation, chunk, SOUGHT_EQUAL, more.min);
+    if (stats_finite(&more) && !(more.max < stats->max))
+        more.max_at = locate(permutation, chunk, SOUGHT_EQUAL, more.max);
+    if (more.nan)
+        more.nan_at = locate(permutation, chunk, SOUGHT_NAN, 0);
+    if (more.inf)
+        more.inf_at = locate(permutation, chunk, SOUGHT_INFINITE, 0);
+    stats_merge(stats, &more);
+}
+
+bool permuted_add_stats(Stats *stats, Chunk *chunk, const Permutation *permutation, int64_t first,
+                        int64_t count, Error *error) {
+    int64_t grain = chunk_grain(&permutation->stored), end = first + count;
+    for (; first < end; first += grain) {
+        if (!chunk_read(chunk, &permutation->stored, first, MIN(grain, end - first), error))
+            return false;
+        add_chunk(stats, chunk, permutation);
+    }
+    return true;
+}

@@ -1,0 +1,16 @@
+/* Scans of an array whose storage has its axes in another order, such as a transposed matrix.
+ * Row-major order would take a read for every few values, so these follow the storage. */
+#pragma once
+
+#include "tensor/stats.h"
+
+/* NULL for an array that is best read in row-major order. */
+const Permutation *permuted_find(const Array *array);
+
+/* An array of the same values, for work that does not care where each one lies. */
+const Array *permuted_any_order(const Array *array);
+
+/* Adds `count` values from position `first` of the storage, which is a multiple of TILE. The
+ * positions in `stats` are those of the array. `chunk` is scratch. */
+bool permuted_add_stats(Stats *stats, Chunk *chunk, const Permutation *permutation, int64_t first,
+                        int64_t count, Error *error);
