@@ -77,12 +77,14 @@ def test_float4_counts_values_and_raw_bits_are_integers():
     assert values(FOLDER / "unusual.pt", "bits").tolist() == [1, 515]
 
 
-def test_sparse_nested_and_meta_tensors_are_listed():
+def test_sparse_nested_and_meta_tensors():
     source = FOLDER / "unusual.pt"
     rows = tensors(source)
     assert (rows["meta"]["shape"], rows["meta"]["dtype"]) == ([7, 9], "bf16")
     assert "meta device" in refusal("show", source, "meta")
     assert rows["coo"]["shape"] == rows["csr"]["shape"] == [2, 3]
+    for name in ("coo", "csr"):
+        assert values(source, name).tolist() == [[0, 1.5, 0], [2.5, 0, 0]]
     assert values(source, "coo.values").tolist() == [1.5, 2.5]
     assert values(source, "csr.col_indices").tolist() == [1, 0]
     assert rows["nested"]["shape"] is rows["jagged"]["shape"] is None

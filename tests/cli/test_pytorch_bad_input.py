@@ -153,6 +153,49 @@ def test_a_view_that_does_not_fit_is_a_problem(tmp_path, fields, cause):
     assert not run("export", path, "w", "-o", "-", status=2).stdout
 
 
+def sparse(path, size, *indices, count=2, stride=1):
+    """Ones under these indices, which make it COO or, with two lists, CSR."""
+
+    def numbers(items):
+        return b"(" + b"".join(map(long, items)) + b"t"
+
+    members, pieces = {"a/data/0": np.ones(2, "f4").tobytes()}, b""
+    for key, listed in enumerate(map(np.int64, indices), 1):
+        members[f"a/data/{key}"] = listed.tobytes()
+        strides = numbers(step // 8 for step in listed.strides)
+        pieces += view(b"K\0", numbers(listed.shape), strides, b"Long", b"%d" % key)[2:-1]
+    pieces += view(shape=numbers([count]), strides=numbers([stride]))[2:-1] + numbers(size)
+    members["a/data.pkl"] = b"\x80\2ctorch._utils\n_rebuild_sparse_tensor\nN(%bt\x86R." % pieces
+    return zipped(path, members, zipfile.ZIP_STORED)
+
+
+@pytest.mark.parametrize(
+    ("indices", "options", "cause"),
+    [
+        ([[[0, 2], [0, 0]]], {}, "outside its shape"),
+        ([[[0, 1], [0, -1]]], {}, "outside its shape"),
+        ([[[0, 1]]], {}, "pieces hold its values"),
+        ([[[0, 1, 1], [0, 0, 1]]], {}, "pieces hold its values"),
+        ([[0, 1, 2], [0, 2**62]], {}, "outside its shape"),
+        ([[0, 3, 2], [0, 1]], {}, "do not count its values"),
+        ([[0, 1, 1], [0, 1]], {}, "do not count its values"),
+        ([[0, 2, 2], [1, 1]], {}, "same index twice"),
+        ([[0, 2], [0, 1]], {}, "pieces hold its values"),
+        ([np.zeros((2, 0))], {"count": 2**39, "stride": 0}, "pieces hold its values"),
+    ],
+)
+def test_a_sparse_tensor_whose_pieces_do_not_fit(tmp_path, indices, options, cause):
+    path = sparse(tmp_path / "w.pt", (2, 3), *indices, **options)
+    assert cause in refusal("show", path, "w", preexec_fn=capped)
+
+
+def test_the_statistics_of_a_sparse_tensor_cost_what_it_stores(tmp_path):
+    path = sparse(tmp_path / "w.pt", (10**6, 10**6), [[5, 0], [7, 0]])
+    (row,) = report("stats", path, preexec_fn=capped)["tensors"]
+    assert (row["zeros"], row["min_at"], row["max_at"]) == (10**12 - 2, [0, 1], [0, 0])
+    assert (row["mean"], row["l2"]) == pytest.approx((2e-12, 2**0.5), abs=0)
+
+
 def test_an_unknown_type_costs_only_its_values(tmp_path):
     path = zipped(tmp_path / "w.pt", {"a/data.pkl": view(storage=b"Novel"), "a/data/0": bytes(8)})
     assert tensors(path)["w"]["shape"] == [2]

@@ -124,6 +124,39 @@ def test_quantized_tensors(tmp_path):
     assert_reads(tmp_path / "a.pt", flatten(state))
 
 
+def test_sparse_tensors(tmp_path):
+    def thinned(*shape, dtype=torch.float32):
+        return (torch.randn(shape) * 9 * (torch.rand(shape) < 0.3)).to(dtype)
+
+    batch = thinned(4, 6, 2).expand(2, 3, 4, 6, 2) * (torch.rand(2, 3, 1, 1, 1) + 1)
+    repeated = torch.randint(3, (2, 40))
+    state = {
+        "scalar": torch.tensor(2.0).to_sparse(),
+        "empty": torch.zeros(3, 4).to_sparse(),
+        "full": (torch.rand(3, 4) + 1).to_sparse(),
+        "hybrid": thinned(5, 4, 3).to_sparse(2),
+        "parameter": nn.Parameter(thinned(90, 80).to_sparse()),
+        "repeated": torch.sparse_coo_tensor(repeated, torch.randn(40, 2), (3, 4, 2)),
+        "int32": torch.sparse_csr_tensor(*torch.tensor([[0, 1, 3], [2, 0, 1]]).int(), [1, 2, 3]),
+    }
+    for dtype in (torch.float16, torch.bfloat16, torch.int8, torch.bool, torch.complex64):
+        state[str(dtype)] = thinned(3, 5, 4, dtype=dtype).to_sparse()
+    for layout in (torch.sparse_csr, torch.sparse_csc, torch.sparse_bsr, torch.sparse_bsc):
+        options = {"layout": layout, "blocksize": (2, 3) if "_b" in str(layout) else None}
+        state[f"{layout} matrix"] = thinned(8, 9).to_sparse(**options)
+        state[f"{layout} batch"] = batch.to_sparse(**options, dense_dim=1)
+    dense = {name: tensor.detach().to_dense() for name, tensor in state.items()}
+    torch.save(state, tmp_path / "a.pt")
+    torch.save(dense, tmp_path / "b.pt")
+    assert_reads(tmp_path / "a.pt", flatten(dense))
+    got, expected = (report("stats", tmp_path / name)["tensors"] for name in ("a.pt", "b.pt"))
+    for row, plain in zip(got, expected):
+        for key in ("path", "count", "zeros", "min", "max", "min_at", "max_at"):
+            assert row[key] == plain[key], (row["path"], key)
+        for key in ("mean", "std", "l2"):
+            assert row[key] == plain[key] or row[key] == pytest.approx(plain[key], rel=1e-5)
+
+
 def test_a_dynamically_quantized_model(tmp_path):
     model = torch.ao.quantization.quantize_dynamic(nn.Sequential(nn.Linear(8, 4)))
     weight = decoded(model[0].weight())

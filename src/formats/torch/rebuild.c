@@ -281,6 +281,7 @@ static bool rebuild_sparse(const Call *call) {
     int indices = is_tensor(call->walker, pickle_item(data, 2)) ? 2 : 1;
     const char *layout = pickle_text(pickle_argument(argument(call, 0), 0));
     bool by_column = text_ends(layout, "sc");
+    call->rebuilt->sparse_layout = layout;
     add_part(call, "values", pickle_item(data, indices));
     add_part(call,
              indices == 1 ? "indices"

@@ -10,6 +10,7 @@ typedef struct {
     int64_t bytes;
     const char *device, *note; /* the device belongs to the pickle */
     const char *identity;      /* equal for tensors of the same stored values; or NULL */
+    const char *sparse_layout; /* NULL unless it is sparse */
     bool is_parameter, requires_grad, is_numpy;
     /* The tensors that a sparse, nested or wrapped one is stored as. */
     struct {

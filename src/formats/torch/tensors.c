@@ -84,5 +84,9 @@ bool walk_tensor(Walker *walker, const Place *place) {
         tensor->tied_to = *first;
         *first = *first == NONE ? index : *first;
     }
-    return add_pieces(walker, index, index, &rebuilt, 0);
+    if (!add_pieces(walker, index, index, &rebuilt, 0))
+        return false;
+    if (rebuilt.sparse_layout)
+        walk_sparse(walker, index, rebuilt.sparse_layout);
+    return true;
 }

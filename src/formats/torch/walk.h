@@ -45,6 +45,7 @@ typedef struct {
     int loops;                 /* references to an enclosing value */
     int cut;                   /* tensors past the end of the file */
     int64_t listed, shortened; /* items of lists in the metadata; lists that lost some */
+    int64_t sparse_values;     /* stored ones, of all its sparse tensors */
     bool too_deep, contains_itself;
     Map ties;          /* from what a tensor views to the first that does */
     Map embedded_keys; /* storages that are files within the pickle */
@@ -75,6 +76,10 @@ bool walk_plain(Walker *walker, Place *place, bool *taken);
 
 /* tensors.c */
 bool walk_tensor(Walker *walker, const Place *place);
+
+/* sparse.c: gives the tensor dense values, if it can. Its pieces are the model's last tensors:
+ * values, perhaps compressed indices, and indices. `layout` is as in "torch.sparse_csr". */
+void walk_sparse(Walker *walker, int index, const char *layout);
 
 /* modules.c */
 bool is_module(Walker *walker, const Pickled *value);
