@@ -76,8 +76,12 @@ PRINTF_LIKE(3) void app_say(App *app, Style style, const char *format, ...);
 /* "tenscope COMMAND SOURCE", with the options that the source was opened with. */
 void app_add_command(const App *app, const char *command, Text *text);
 
+/* Where keys apply while that screen, which may be NULL, is in front. */
+unsigned app_scopes(const App *app, const Screen *screen);
+
 void app_input(App *app, const Input *input);
 void app_draw(App *app);
+int app_tab_at(const App *app, int x, int y); /* or NONE */
 void app_quit(App *app);
 void app_fail(App *app, const Error *error); /* quits, to print it */
 

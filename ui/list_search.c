@@ -1,5 +1,6 @@
 /* Search as you type. Each keystroke starts from the list as it was, so that passing matches do
  * not leave their branches open. */
+#include "report/search.h"
 #include "ui/list.h"
 
 static void restore(List *list) {

@@ -47,7 +47,7 @@ static void on_input(uv_poll_t *poll, int status, int events) {
         loop->ending_signal = SIGHUP;
         app_quit(app);
     }
-    for (Input input; !app->quitting && terminal_read(&input);)
+    for (Input input; !app->quitting && input_read(&input);)
         if (app_screen(app) || (text_equal(input.key, "q") && !loop->typed_ahead.count))
             app_input(app, &input);
         else

@@ -1,6 +1,6 @@
-/* The keys that change how values print. The options hold for every tensor until changed. */
+#include "ui/print_options.h"
+
 #include "base/number.h"
-#include "ui/tensor.h"
 
 enum { WIDTH_STEP = 10, MOST_EDGE_ITEMS = 1000 };
 

@@ -1,6 +1,7 @@
 /* A line of input in the footer. */
 #pragma once
 
+#include "ui/input.h"
 #include "ui/screen.h"
 
 /* Only `accept` is required. */

@@ -1,5 +1,6 @@
 #include "report/describe.h"
 #include "report/live.h"
+#include "report/search.h"
 #include "report/stats.h"
 #include "report/summary.h"
 #include "ui/attachment.h"

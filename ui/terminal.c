@@ -1,6 +1,7 @@
 #include "ui/terminal.h"
 
 #include "base/unicode.h"
+#include "ui/input.h"
 #include "ui/ui.h"
 
 #define NCURSES_WIDECHAR 1
@@ -48,19 +49,6 @@ static void guard_against_crashes(void) {
             signal(crashes[i], restore_and_die);
 }
 
-/* Terminals send either form of these, whatever their description says; so do keys typed ahead. */
-static void define_cursor_keys(void) {
-    static const struct {
-        char letter;
-        int code;
-    } keys[] = {{'A', KEY_UP},   {'B', KEY_DOWN}, {'C', KEY_RIGHT},
-                {'D', KEY_LEFT}, {'H', KEY_HOME}, {'F', KEY_END}};
-    for (int i = 0; i < COUNT_OF(keys); i++) {
-        define_key((char[]){033, '[', keys[i].letter, 0}, keys[i].code);
-        define_key((char[]){033, 'O', keys[i].letter, 0}, keys[i].code);
-    }
-}
-
 int terminal_open(Error *error) {
     /* Its own descriptor: polling makes it non-blocking, which standard output must not become. */
     const char *own = ttyname(STDOUT_FILENO);
@@ -73,16 +61,7 @@ int terminal_open(Error *error) {
         return -1;
     }
     guard_against_crashes();
-    cbreak();
-    noecho();
-    nonl();
-    typeahead(-1);
-    keypad(stdscr, TRUE);
-    define_cursor_keys();
-    nodelay(stdscr, TRUE);
-    set_escdelay(25);
-    mousemask(BUTTON1_PRESSED | BUTTON1_RELEASED | BUTTON4_PRESSED | BUTTON5_PRESSED, NULL);
-    mouseinterval(0);
+    input_start();
     const char *refused = getenv("NO_COLOR");
     if (has_colors() && !(refused && *refused) && start_color() == OK && use_default_colors() == OK)
         terminal.colours = COLORS >= 256 && COLORS < 0x1000000 ? 256 : 8;
@@ -113,77 +92,6 @@ void terminal_resize(void) {
 
 void terminal_repaint(void) {
     clearok(curscr, TRUE);
-}
-
-static const struct KeyName {
-    int code;
-    const char *name;
-} special_keys[] =
-    {
-        {KEY_UP, "Up"},
-        {KEY_DOWN, "Down"},
-        {KEY_LEFT, "Left"},
-        {KEY_RIGHT, "Right"},
-        {KEY_PPAGE, "PgUp"},
-        {KEY_NPAGE, "PgDn"},
-        {KEY_HOME, "Home"},
-        {KEY_END, "End"},
-        {KEY_FIND, "Home"},
-        {KEY_SELECT, "End"},
-        {KEY_ENTER, "Enter"},
-        {KEY_BTAB, "Shift-Tab"},
-        {KEY_BACKSPACE, "Backspace"},
-        {KEY_DC, "Delete"},
-        {KEY_F(1), "F1"},
-        {0, NULL},
-},
-  plain_keys[] = {
-      {'\r', "Enter"}, {'\n', "Enter"},     {'\t', "Tab"},       {' ', "Space"},
-      {033, "Esc"},    {'\b', "Backspace"}, {0x7f, "Backspace"}, {0, NULL},
-};
-
-static bool name_key(const struct KeyName *names, int code, Input *input) {
-    while (names->name && names->code != code)
-        names++;
-    if (names->name)
-        snprintf(input->key, sizeof input->key, "%s", names->name);
-    return names->name;
-}
-
-/* Events that arrive together, such as a press and its release, come with one KEY_MOUSE. */
-static bool read_mouse(Input *input) {
-    MEVENT event = {0};
-    while (!(event.bstate & (BUTTON1_PRESSED | BUTTON4_PRESSED | BUTTON5_PRESSED)))
-        if (getmouse(&event) != OK)
-            return false;
-    *input = (Input){.x = event.x, .y = event.y};
-    if (event.bstate & (BUTTON4_PRESSED | BUTTON5_PRESSED))
-        snprintf(input->key, sizeof input->key, "Wheel%s",
-                 event.bstate & BUTTON4_PRESSED ? "Up" : "Down");
-    return true;
-}
-
-bool terminal_read(Input *input) {
-    wint_t code;
-    if (read_mouse(input))
-        return true;
-    for (int kind; (kind = get_wch(&code)) != ERR;) {
-        *input = (Input){0};
-        if (kind == KEY_CODE_YES) {
-            if (code == KEY_MOUSE ? read_mouse(input) : name_key(special_keys, (int)code, input))
-                return true;
-            continue;
-        }
-        input->character = unicode_is_control(code) ? 0 : code;
-        if (!name_key(plain_keys, (int)code, input))
-            snprintf(input->key, sizeof input->key,
-                     code < ' '    ? "Ctrl-%c"
-                     : code < 0x7f ? "%c"
-                                   : "Other",
-                     code < ' ' ? (int)code + '@' : (int)code);
-        return true;
-    }
-    return false;
 }
 
 Rect terminal_begin(void) {
@@ -268,30 +176,4 @@ void terminal_copy(const char *text) {
     }
     fputs("\a", stdout);
     fflush(stdout);
-}
-
-Rect rect_take_top(Rect *area, int rows) {
-    Rect part = {area->x, area->y, area->width, CLAMP(rows, 0, area->height)};
-    area->y += part.height;
-    area->height -= part.height;
-    return part;
-}
-
-Rect rect_take_bottom(Rect *area, int rows) {
-    rows = CLAMP(rows, 0, area->height);
-    area->height -= rows;
-    return (Rect){area->x, area->y + area->height, area->width, rows};
-}
-
-Rect rect_take_left(Rect *area, int width) {
-    Rect part = {area->x, area->y, CLAMP(width, 0, area->width), area->height};
-    area->x += part.width;
-    area->width -= part.width;
-    return part;
-}
-
-Rect rect_take_right(Rect *area, int width) {
-    width = CLAMP(width, 0, area->width);
-    area->width -= width;
-    return (Rect){area->x + area->width, area->y, width, area->height};
 }

@@ -1,23 +1,14 @@
-/* The terminal, through ncurses: drawing, input, and giving it back as it was. */
+/* The terminal, through ncurses: taking it, drawing, and giving it back as it was. */
 #pragma once
 
 #include "base/error.h"
 #include "report/line.h"
-
-typedef struct {
-    int x, y, width, height;
-} Rect;
+#include "ui/rect.h"
 
 typedef enum {
     LOOK_NORMAL,
     LOOK_CURSOR, /* fills the whole width */
 } Emphasis;
-
-typedef struct {
-    char key[12];       /* its name in the key table, or "" for a click */
-    uint32_t character; /* that it types, or 0 */
-    int x, y;           /* of a click */
-} Input;
 
 /* Returns a descriptor that is readable when there is input, or -1. */
 int terminal_open(Error *error);
@@ -27,9 +18,6 @@ void terminal_close(void);
 void terminal_leave(void);
 void terminal_resize(void);
 void terminal_repaint(void);
-
-/* False when no input is waiting. */
-bool terminal_read(Input *input);
 
 /* A frame is terminal_begin, drawing, then terminal_show. The cursor shows unless `x` is NONE. */
 Rect terminal_begin(void);
@@ -49,13 +37,3 @@ void terminal_put_cell(int x, int y, const char *glyph, int foreground, int back
 
 /* Offers the text to the clipboard of the user's own machine, by OSC 52. */
 void terminal_copy(const char *text);
-
-/* Each cuts rows or columns off `area`, as many as it has, and returns them. */
-Rect rect_take_top(Rect *area, int rows);
-Rect rect_take_bottom(Rect *area, int rows);
-Rect rect_take_left(Rect *area, int columns);
-Rect rect_take_right(Rect *area, int columns);
-
-static inline bool rect_holds(Rect area, int x, int y) {
-    return x >= area.x && x < area.x + area.width && y >= area.y && y < area.y + area.height;
-}

@@ -212,7 +212,7 @@ static void draw(Screen *screen, Rect area) {
     if (grid->sheet.values)
         draw_sheet(grid, &layout);
     else if (grid->sheet.plane.array)
-        tensor_draw_error(grid->view.area, &grid->error);
+        view_draw_error(grid->view.area, &grid->error);
 }
 
 static bool act(Screen *screen, Action action) {

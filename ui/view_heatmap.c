@@ -133,7 +133,7 @@ static void draw(Screen *screen, Rect area) {
     Picture wanted = frame_picture(map);
     request_picture(map, &wanted);
     if (map->failed)
-        tensor_draw_error(map->view.area, &map->error);
+        view_draw_error(map->view.area, &map->error);
     if (map->failed || !map->picture.pool.peaks)
         return;
     Spot cell;

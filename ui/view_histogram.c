@@ -64,7 +64,7 @@ static void draw(Screen *screen, Rect area) {
     rect_take_left(&area, 1);
     view->area = area;
     if (view->failed)
-        tensor_draw_error(area, &view->error);
+        view_draw_error(area, &view->error);
     if (!view->histogram)
         return;
     prepare_chart(view);

@@ -2,6 +2,7 @@
  * time, and hands the printer back, so that scrolling never repeats the pass over the values. */
 #include "base/number.h"
 #include "report/values.h"
+#include "ui/print_options.h"
 #include "ui/tensor.h"
 
 enum { SPARE_PAGES = 2, WHEEL_ROWS = 3, SIDEWAYS_COLUMNS = 8 };
@@ -144,7 +145,7 @@ static void draw(Screen *screen, Rect area) {
     keep_in_range(view);
     request_lines(view);
     if (view->failed) {
-        tensor_draw_error(area, &view->error);
+        view_draw_error(area, &view->error);
         return;
     }
     /* Until new lines come, the nearest that we have stay in view. */

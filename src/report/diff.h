@@ -31,7 +31,4 @@ Outline *diff_outline_new(const Subject *subject, const Diff *diff, DiffLayout l
 /* The entry behind a node, for diff_difference; NULL for a module, a heading or a note. */
 const DiffEntry *diff_outline_entry(const Outline *outline, int node);
 
-/* Negative when `a` comes first. */
-int diff_compare_changes(const DiffChange *a, const DiffChange *b, DiffLayout layout);
-
 void diff_to_json(JsonWriter *writer, const Diff *diff, DiffLayout layout);

@@ -1,5 +1,5 @@
 #include "report/describe.h"
-#include "report/diff.h"
+#include "report/diff_nodes.h"
 #include "report/stamp.h"
 #include "report/stats.h"
 

@@ -1,7 +1,5 @@
 #include "report/outline.h"
 
-#include <fnmatch.h>
-
 void *outline_new(size_t size, const OutlineOps *ops, const Subject *subject) {
     Outline *outline = mem_zeroed(1, size);
     *outline = (Outline){.ops = ops, .subject = subject, .building = NONE};
@@ -46,7 +44,7 @@ void outline_free(Outline *outline) {
     free(outline);
 }
 
-bool outline_is_last_child(const Outline *outline, int node) {
+static bool is_last_child(const Outline *outline, int node) {
     const Node *nodes = outline->nodes.items;
     int parent = nodes[node].parent;
     if (parent != NONE && outline->ops->is_cut && outline->ops->is_cut((Outline *)outline, parent))
@@ -127,51 +125,6 @@ int outline_find_target(Outline *outline, Target target) {
     return NONE;
 }
 
-bool query_matches(const char *query, const char *text) {
-    char pattern[260];
-    for (size_t length; *(query += strspn(query, " ")); query += length) {
-        length = strcspn(query, " ");
-        size_t used = MIN(length, sizeof pattern - 3);
-        bool glob = memchr(query, '*', used);
-        pattern[0] = '*';
-        memcpy(pattern + 1, query, used);
-        memcpy(pattern + 1 + used, glob ? "*" : "\0", 2);
-        if (glob ? fnmatch(pattern, text, FNM_CASEFOLD) != 0 : !strcasestr(text, pattern + 1))
-            return false;
-    }
-    return true;
-}
-
-/* Names are often paths. What lies inside a match counts only if its own part matches too. */
-static bool node_matches(Outline *outline, int node, const char *query, Text *name, Text *above) {
-    text_clear(name);
-    outline_name(outline, node, name);
-    if (outline->ops->keywords)
-        outline->ops->keywords(outline, node, name);
-    if (!query_matches(query, text_string(name)))
-        return false;
-    if (outline->nodes.items[node].parent == NONE)
-        return true;
-    text_clear(above);
-    outline_name(outline, outline->nodes.items[node].parent, above);
-    return !text_starts(text_string(name), text_string(above)) ||
-           !query_matches(query, text_string(above)) ||
-           query_matches(query, text_string(name) + above->length);
-}
-
-int outline_search(Outline *outline, const char *query, int start, int direction) {
-    int count = outline->nodes.count, found = NONE;
-    Text name = {0}, above = {0};
-    for (int i = 0; i < count && found == NONE; i++) {
-        int node = (int)(((int64_t)start + count + (int64_t)i * direction) % count);
-        if (node_matches(outline, node, query, &name, &above))
-            found = node;
-    }
-    text_free(&name);
-    text_free(&above);
-    return found;
-}
-
 static void add_marker(const Outline *outline, int node, const char *for_leaf, Line *line) {
     if (outline->width)
         line_add(line, STYLE_DIM,
@@ -201,7 +154,7 @@ void outline_add_branches(const Outline *outline, int node, int indent, Line *li
     for (int i = 0, at = node; i < levels; i++, at = outline->nodes.items[at].parent)
         chain[i] = at;
     while (levels--) {
-        bool last = outline_is_last_child(outline, chain[levels]);
+        bool last = is_last_child(outline, chain[levels]);
         if (levels)
             add_level(line, last ? " " : "│", " ", indent);
         else

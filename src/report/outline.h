@@ -60,7 +60,6 @@ static inline bool outline_has_children(const Outline *outline, int node) {
     return outline->nodes.items[node].end > node + 1;
 }
 
-bool outline_is_last_child(const Outline *outline, int node);
 void outline_set_open(Outline *outline, int node, bool open, bool all_inside);
 void outline_open_to_depth(Outline *outline, int depth); /* that many levels show */
 
@@ -78,13 +77,6 @@ Target outline_target(Outline *outline, int node);
 
 /* The first node that stands for `target`, or NONE. */
 int outline_find_target(Outline *outline, Target target);
-
-/* The nearest match from `start` on, in `direction` (1 or -1) and round the end; or NONE.
- * It looks inside closed nodes too. */
-int outline_search(Outline *outline, const char *query, int start, int direction);
-
-/* True when `text` has each word of the query, in any case. A word with * is a glob. */
-bool query_matches(const char *query, const char *text);
 
 /* Drawing. */
 

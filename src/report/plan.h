@@ -14,17 +14,3 @@ typedef enum {
 Outline *plan_outline_new(const Subject *subject, Plan *plan, PlanForm form);
 
 void plan_to_json(JsonWriter *writer, const Subject *subject, const Plan *plan);
-
-/* For the files of the plan report. */
-
-/* Each module's connections, as linked lists. A link is twice the connection, plus 1 if it leaves.
- */
-typedef struct {
-    int *first; /* by module */
-    int *next;  /* by link */
-} ModuleLinks;
-
-ModuleLinks module_links(Arena *arena, const Plan *plan);
-
-/* True for a device that holds or runs anything. */
-bool plan_uses_device(const Plan *plan, int device);

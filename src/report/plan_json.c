@@ -1,7 +1,7 @@
 #include "report/describe.h"
 #include "report/graph_json.h"
 #include "report/ops.h"
-#include "report/plan.h"
+#include "report/plan_nodes.h"
 
 static cJSON *int_or_null(int64_t number) {
     return number == NONE ? cJSON_CreateNull() : json_new_int(number);

@@ -1,9 +1,8 @@
-#include "report/plan_summary.h"
-
+/* The parts of the plan that are short: memory, totals and transfers. */
 #include "base/number.h"
 #include "report/describe.h"
 #include "report/ops.h"
-#include "report/plan.h"
+#include "report/plan_nodes.h"
 
 enum { LABEL_COLUMNS = 10, BAR_COLUMNS = 16 };
 
