@@ -8,7 +8,8 @@
 #include <unistd.h>
 
 /* What the explorer should open. NULL with no error: let the user pick a live process. */
-static bool choose_source(const Request *request, Arena *arena, const char **source, Error *error) {
+static bool choose_source(const Request *request, const char **source, Error *error) {
+    Arena *arena = request->arena;
     *source = request->argument_count ? request->arguments[0] : NULL;
     if (request->command == &command_demo)
         return (*source = source_sample(arena, error));
@@ -27,10 +28,10 @@ static bool check_first_word(const Request *request, Error *error) {
     return true;
 }
 
-static Status explore(const Request *request, Arena *arena, Error *error) {
+static Status explore(const Request *request, Error *error) {
     UiStart start = {.other = request->argument_count > 1 ? request->arguments[1] : NULL,
                      .options = request_source_options(request)};
-    if (!check_first_word(request, error) || !choose_source(request, arena, &start.source, error))
+    if (!check_first_word(request, error) || !choose_source(request, &start.source, error))
         return STATUS_ERROR;
     if (!request_has(request, "json") && ui_possible(error))
         return status_of(ui_run(&start, error));
@@ -39,24 +40,20 @@ static Status explore(const Request *request, Arena *arena, Error *error) {
     if (isatty(STDOUT_FILENO) && !request_has(request, "json"))
         output_message(error->text);
     Request printing = *request;
-    printing.arguments = &(char *){arena_string(arena, start.source ? start.source : "live:")};
+    printing.arguments =
+        &(char *){arena_string(request->arena, start.source ? start.source : "live:")};
     printing.argument_count = 1;
     return request_report(&printing, tree_report, error);
 }
 
 static Status serve(const Request *request, Error *error) {
-    Arena arena = {0};
-    Status status = STATUS_FINE;
     if (request_has(request, "help"))
         help_print(request->command);
     else if (request_has(request, "version"))
         puts("tenscope " VERSION);
-    else if (request->command->run)
-        status = request->command->run(request, error);
     else
-        status = explore(request, &arena, error);
-    arena_free(&arena);
-    return status;
+        return (request->command->run ? request->command->run : explore)(request, error);
+    return STATUS_FINE;
 }
 
 /* What the build and the shells' completions ask for. */

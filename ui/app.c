@@ -162,9 +162,19 @@ void app_say(App *app, Style style, const char *format, ...) {
     app->dirty = true;
 }
 
+void command_add_source(Text *text, const char *source) {
+    text_add(text, *source == '-' ? " ./" : " ");
+    text_add_shell_word(text, source);
+}
+
+void command_add_name(Text *text, const char *name) {
+    text_add(text, *name == '-' ? " -- " : " ");
+    text_add_shell_word(text, name);
+}
+
 void app_add_command(const App *app, const char *command, Text *text) {
-    text_addf(text, "tenscope %s %s", command, *app->source == '-' ? "./" : "");
-    text_add_shell_word(text, app->source);
+    text_addf(text, "tenscope %s", command);
+    command_add_source(text, app->source);
     if (app->options.variant) {
         text_add(text, " --variant ");
         text_add_shell_word(text, app->options.variant);

@@ -76,6 +76,10 @@ PRINTF_LIKE(3) void app_say(App *app, Style style, const char *format, ...);
 /* "tenscope COMMAND SOURCE", with the options that the source was opened with. */
 void app_add_command(const App *app, const char *command, Text *text);
 
+/* Each adds an argument that cannot pass for an option. A name must come last. */
+void command_add_source(Text *text, const char *source);
+void command_add_name(Text *text, const char *name);
+
 /* Where keys apply while that screen, which may be NULL, is in front. */
 unsigned app_scopes(const App *app, const Screen *screen);
 

@@ -21,8 +21,7 @@ static bool accept_other(Screen *screen, const char *text, Error *error) {
     App *app = screen->app;
     if (!*text)
         return fail(error, "name a file or folder");
-    free(app->other);
-    app->other = mem_string(text);
+    prompt_keep(&app->other, text);
     app_show_tab(app, TAB_DIFF);
     if (app->tabs[TAB_DIFF])
         app->tabs[TAB_DIFF]->ops->close(app->tabs[TAB_DIFF]);
@@ -47,7 +46,8 @@ static void go_back(App *app) {
 
 static void act(App *app, Screen *screen, Action action, const char *key) {
     static const PromptOps compare = {.label = "compare with: ",
-                                      .example = "a file, a folder or live:PID",
+                                      .example = "a file, a folder or live:PID; Tab completes",
+                                      .takes_path = true,
                                       .accept = accept_other};
     if (app->attachment && attachment_act(app, action))
         return;

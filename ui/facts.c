@@ -139,11 +139,13 @@ void facts_stop_scan(App *app) {
 
 /* Reads words such as "batch=8". Those after a bad one are still read. */
 static bool parse_sizes(const Model *model, const char *text, Bindings *bindings, Error *error) {
-    char *words = mem_string(text ? text : "");
+    Arena arena = {0};
+    int count;
+    char **words = prompt_words(&arena, text, &count);
     bool ok = true;
-    for (char *rest = words, *word; (word = strsep(&rest, " ,"));)
-        ok &= !*word || shapes_parse_binding(model, word, bindings, error);
-    free(words);
+    for (int i = 0; i < count; i++)
+        ok &= shapes_parse_binding(model, words[i], bindings, error);
+    arena_free(&arena);
     return ok;
 }
 
@@ -199,8 +201,7 @@ static bool accept_sizes(Screen *screen, const char *text, Error *error) {
     vec_free(&bindings);
     if (!ok)
         return false;
-    free(app->facts->sizes);
-    app->facts->sizes = mem_string(text);
+    prompt_keep(&app->facts->sizes, text);
     app->facts->shapes_wanted = false;
     facts_want_shapes(app);
     return true;

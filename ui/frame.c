@@ -25,12 +25,16 @@ static void draw_title(const App *app, Rect row) {
     const Model *model = app->subject.model;
     const Module *root = &model->modules.items[ROOT_MODULE];
     Line line = {0}, facts = {0};
-    describe_model(&facts, model);
     if (model->origin && live_process(model)->world > 1)
         line_addf(&line, STYLE_ACCENT, " rank %d of %d ", live_process(model)->rank,
                   live_process(model)->world);
     line_space(&line, 1);
-    if (!model->origin || !text_equal(root->label, root->type)) {
+    bool named = !model->origin || !text_equal(root->label, root->type);
+    describe_model(&facts, model,
+                   named
+                       ? row.width - line.width - 2 - MIN(text_columns(root->label), row.width / 2)
+                       : INT32_MAX);
+    if (named) {
         line_add_tail(&line, STYLE_BOLD, root->label,
                       MAX(row.width - line.width - facts.width - 2, row.width / 4));
         line_space(&line, 2);
@@ -71,10 +75,13 @@ static void draw_status(const App *app, Rect title, Rect room) {
 
 static void draw_footer(App *app, Screen *screen, Rect row) {
     Line line = {0};
-    if (screen && screen->ops->footer)
+    if (screen && screen->ops->footer) {
         screen->ops->footer(screen, &line, row.width);
-    else
+    } else {
+        if (app->stack.count || app->came_from.count)
+            keys_add_hint(&line, "Esc", "back");
         keys_add_hints(&line, app_scopes(app, screen), row.width);
+    }
     terminal_put(row, 0, &line, LOOK_NORMAL);
     line_free(&line);
 }

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+enum { WHEEL_ROWS = 3 }; /* that one click of the wheel scrolls */
+
 typedef struct {
     char key[12];       /* its name in the key table, or "" for a click */
     uint32_t character; /* that it types, or 0 */

@@ -45,7 +45,7 @@ static const struct Binding {
      NULL},
     {SCOPE_ALL, ACTION_BACK, "Esc Backspace", "go back; stop a scan", NULL},
     {SCOPE_ALL, ACTION_TAB, "1 2 3 4 5 6 7 8", "go to a screen", NULL},
-    {SCOPE_ALL, ACTION_NEXT_VIEW, "Tab", "the next view or screen", NULL},
+    {SCOPE_ALL, ACTION_NEXT_VIEW, "Tab", "the next screen", NULL},
     {SCOPE_ALL, ACTION_PREVIOUS_VIEW, "Shift-Tab", "the previous one", NULL},
     {SCOPE_ALL, ACTION_COPY_NAME, "y", "copy the path", NULL},
     {SCOPE_ALL, ACTION_COPY_COMMAND, "Y", "copy the command that prints this view", NULL},
@@ -104,7 +104,7 @@ static const struct Binding {
     {SCOPE_OPS, ACTION_TRACE, "t", "trace what this is computed from", "trace"},
     {SCOPE_OPS, ACTION_BIND, ":", "bind symbolic sizes, as in batch=8", "sizes"},
 
-    {SCOPE_GRAPH, ACTION_NEXT_VIEW, "Tab", "lanes or listing", "view"},
+    {SCOPE_GRAPH, ACTION_LISTING, "V", "lanes or listing", "view"},
     {SCOPE_GRAPH, ACTION_PLUMBING, "p", "show or hide shape plumbing", NULL},
     {SCOPE_GRAPH, ACTION_FOLD, "f", "fold or unfold repeated layers", NULL},
     {SCOPE_GRAPH, ACTION_FUSE, "F", "in the listing, fuse elementwise chains", NULL},
@@ -115,17 +115,19 @@ static const struct Binding {
 
     {SCOPE_HEALTH, ACTION_OPEN, "Enter", "go to the element", NULL},
     {SCOPE_DIFF, ACTION_OPEN, "Enter", "open the difference of the two tensors", NULL},
+    {SCOPE_DIFF, ACTION_RENAME, ":", "pair tensors under other names, as in gamma=weight",
+     "rename"},
 
     {SCOPE_LIVE, ACTION_PAUSE, "z", NULL, "pause"},
     {SCOPE_LIVE, ACTION_STEP, "Z", NULL, "step"},
     {SCOPE_LIVE, ACTION_RECORD, "R", NULL, "record"},
     {SCOPE_LIVE, ACTION_BREAK, "!", NULL, "break on NaN"},
 
-    {SCOPE_TENSOR, ACTION_NEXT_VIEW, "Tab", "text, grid, heatmap or histogram", "view"},
-    {SCOPE_TENSOR, ACTION_SLICE, ":", "edit the slice, as in [2, :8, ::-1]", "slice"},
+    {SCOPE_TENSOR, ACTION_NEXT_VIEW, "Tab", "text, grid, heatmap or histogram", NULL},
+    {SCOPE_TENSOR, ACTION_SLICE, ":", "edit the slice, as in [2, :8, ::-1]", NULL},
     {SCOPE_TENSOR, ACTION_PAGE_LEFT, "H", "a page left", NULL},
     {SCOPE_TENSOR, ACTION_PAGE_RIGHT, "L", "a page right", NULL},
-    {SCOPE_TENSOR, ACTION_NEXT_TENSOR, "J", "the next tensor", NULL},
+    {SCOPE_TENSOR, ACTION_NEXT_TENSOR, "J", "the next tensor", "next"},
     {SCOPE_TENSOR, ACTION_PREVIOUS_TENSOR, "K", "the previous tensor", NULL},
 
     {SCOPE_PRINTED, ACTION_LESS_PRECISION, "p -", "a digit less", NULL},

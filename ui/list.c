@@ -3,7 +3,7 @@
 #include "base/map.h"
 #include "ui/pane.h"
 
-enum { WHEEL_ROWS = 3, CONTEXT_ROWS = 2, SIDEWAYS_COLUMNS = 16, PANE_FROM_WIDTH = 100 };
+enum { CONTEXT_ROWS = 2, SIDEWAYS_COLUMNS = 16, PANE_FROM_WIDTH = 100 };
 
 int list_node(const List *list) {
     const Outline *outline = list->outline;

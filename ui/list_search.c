@@ -24,10 +24,8 @@ static bool edited(Screen *screen, const char *text, Error *error) {
 static bool accept_query(Screen *screen, const char *text, Error *error) {
     List *list = (List *)screen;
     App *app = screen->app;
-    if (*text) {
-        free(app->query);
-        app->query = mem_string(text);
-    }
+    if (*text)
+        prompt_keep(&app->query, text);
     if (!edited(screen, text, error))
         app_say(app, STYLE_WARNING, "no match for '%s'", text);
     vec_free(&list->open_before_search);
@@ -40,8 +38,11 @@ static void cancelled(Screen *screen) {
 }
 
 static void start_search(List *list) {
-    static const PromptOps ops = {"/", "words that a row must have; * is a wildcard", accept_query,
-                                  edited, cancelled};
+    static const PromptOps ops = {.label = "/",
+                                  .example = "words that a row must have; * is a wildcard",
+                                  .accept = accept_query,
+                                  .edited = edited,
+                                  .cancelled = cancelled};
     list->search_start = list_node(list);
     list->open_before_search.count = 0;
     for (int node = 0; node < list->outline->nodes.count; node++)

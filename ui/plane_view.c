@@ -4,8 +4,6 @@
 #include "analysis/scan.h"
 #include "report/element.h"
 
-enum { WHEEL_ROWS = 3 };
-
 static const Array *array_of(const PlaneView *view) {
     return view->viewed->selection.array;
 }

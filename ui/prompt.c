@@ -3,6 +3,8 @@
 #include "base/unicode.h"
 #include "ui/app.h"
 
+#include <glob.h>
+
 enum { LONGEST_INPUT = 4096 };
 
 void prompt_open(Screen *screen, const PromptOps *ops, const char *text) {
@@ -45,8 +47,47 @@ static void replace(Prompt *prompt, size_t from, size_t to, uint32_t character) 
     *prompt->complaint.text = '\0';
 }
 
+/* The start of the word, or the part of a path, that the cursor ends. */
+static size_t word_start(const Prompt *prompt) {
+    size_t at = prompt->at - (prompt->at > 0);
+    while (at > 0 && !strchr(" /", prompt->text.data[at - 1]))
+        at--;
+    return at;
+}
+
+/* Grows the text to what all paths that match it and `ending` start with, and lists the rest. */
+static void complete_path(Prompt *prompt, const char *ending) {
+    Text pattern = {0}, choices = {0};
+    glob_t found = {0};
+    for (const char *at = text_string(&prompt->text); *at; at++)
+        text_addf(&pattern, strchr("*?[\\", *at) ? "\\%c" : "%c", *at);
+    text_add(&pattern, ending);
+    if (glob(text_string(&pattern), GLOB_TILDE | GLOB_MARK, NULL, &found) == 0) {
+        const char *first = found.gl_pathv[0];
+        size_t common = strlen(first);
+        for (size_t i = 1; i < found.gl_pathc; i++)
+            while (common && (strncmp(first, found.gl_pathv[i], common) != 0 ||
+                              (first[common] & 0xc0) == 0x80))
+                common--;
+        text_clear(&prompt->text);
+        text_append(&prompt->text, first, prompt->at = common);
+        size_t folder =
+            text_after_last(text_string(&prompt->text), '/') - text_string(&prompt->text);
+        for (size_t i = 0; found.gl_pathc > 1 && i < found.gl_pathc; i++)
+            text_addf(&choices, "%s  ", found.gl_pathv[i] + folder);
+    }
+    error_set(&prompt->complaint, "%s", text_string(&choices));
+    prompt->lists_choices = true;
+    globfree(&found);
+    text_free(&pattern);
+    text_free(&choices);
+}
+
 /* The prompt is out of the way while its owner acts, which may open another. */
 static void finish(Prompt *prompt, bool accepted) {
+    if (accepted && prompt->ops->takes_path && *text_string(&prompt->text) == '~')
+        complete_path(prompt, "");
+    prompt->lists_choices = false;
     Prompt ending = *prompt;
     *prompt = (Prompt){0};
     if (accepted &&
@@ -71,13 +112,28 @@ void prompt_input(Prompt *prompt, const Input *input) {
     else if (text_equal(key, "Delete"))
         replace(prompt, at, neighbour(prompt, 1), 0);
     else if (text_equal(key, "Ctrl-U") || text_equal(key, "Ctrl-W"))
-        replace(prompt, 0, at, 0);
+        replace(prompt, text_equal(key, "Ctrl-W") ? word_start(prompt) : 0, at, 0);
+    else if (text_equal(key, "Tab") && prompt->ops->takes_path)
+        complete_path(prompt, "*");
     else if (text_equal(key, "Left") || text_equal(key, "Right"))
         prompt->at = neighbour(prompt, *key == 'L' ? -1 : 1);
     else if (text_equal(key, "Home") || text_equal(key, "Ctrl-A"))
         prompt->at = 0;
     else if (text_equal(key, "End") || text_equal(key, "Ctrl-E"))
         prompt->at = prompt->text.length;
+}
+
+char **prompt_words(Arena *arena, const char *text, int *count) {
+    char *rest = arena_string(arena, text ? text : "");
+    char **words = arena_array(arena, char *, strlen(rest) + 1);
+    for (*count = 0; rest;)
+        *count += *(words[*count] = strsep(&rest, " ,")) != '\0';
+    return words;
+}
+
+void prompt_keep(char **setting, const char *text) {
+    free(*setting);
+    *setting = text ? mem_string(text) : NULL;
 }
 
 int prompt_draw(const Prompt *prompt, Rect row) {
@@ -88,7 +144,8 @@ int prompt_draw(const Prompt *prompt, Rect row) {
     int cursor = line.width, skip = MAX(cursor - row.width + 2, 0);
     line_add(&line, STYLE_PLAIN, text + prompt->at);
     if (*prompt->complaint.text)
-        line_addf(&line, STYLE_ERROR, "   %s", prompt->complaint.text);
+        line_addf(&line, prompt->lists_choices ? STYLE_DIM : STYLE_ERROR, "   %s",
+                  prompt->complaint.text);
     else if (!*text && prompt->ops->example)
         line_addf(&line, STYLE_DIM, "  %s", prompt->ops->example);
     terminal_put_from(row, 0, &line, skip, LOOK_NORMAL);

@@ -13,6 +13,7 @@ typedef struct {
     /* After each edit. If it fails, the prompt shows why. */
     bool (*edited)(Screen *screen, const char *text, Error *error);
     void (*cancelled)(Screen *screen);
+    bool takes_path; /* Tab completes it, and a leading ~ is the home folder */
 } PromptOps;
 
 typedef struct {
@@ -21,11 +22,18 @@ typedef struct {
     Text text;
     size_t at; /* the cursor, in bytes */
     Error complaint;
+    bool lists_choices; /* in place of a complaint */
 } Prompt;
 
 void prompt_open(Screen *screen, const PromptOps *ops, const char *text);
 void prompt_close(Prompt *prompt);
 void prompt_input(Prompt *prompt, const Input *input);
+
+/* What was typed, as the words that spaces or commas separate. Takes NULL. */
+char **prompt_words(Arena *arena, const char *text, int *count);
+
+/* Replaces a setting that is kept as typed. Takes NULL. */
+void prompt_keep(char **setting, const char *text);
 
 /* Returns the column of the cursor. */
 int prompt_draw(const Prompt *prompt, Rect row);

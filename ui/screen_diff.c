@@ -10,6 +10,8 @@
 typedef struct {
     int references;
     Model *first, *second;
+    Arena arena; /* holds the options */
+    DiffOptions options;
     Diff *diff;
 } Comparison;
 
@@ -18,6 +20,7 @@ typedef struct {
     Job *comparing;
     Comparison *comparison; /* or NULL */
     DiffLayout layout;
+    char *renames; /* as typed, or NULL */
     bool wanted, outdated;
 } DiffScreen;
 
@@ -33,6 +36,7 @@ static void comparison_release(void *object) {
     if (!comparison || --comparison->references)
         return;
     diff_free(comparison->diff);
+    arena_free(&comparison->arena);
     model_release(comparison->first);
     model_release(comparison->second);
     free(comparison);
@@ -45,7 +49,7 @@ static bool run(Job *job) {
         comparison->second = source_open(own->source, &own->options, &job->progress, &job->error);
     if (comparison->second)
         comparison->diff =
-            diff_new(comparison->first, comparison->second, &(DiffOptions){0}, &job->error);
+            diff_new(comparison->first, comparison->second, &comparison->options, &job->error);
     return comparison->diff &&
            (own->source || diff_compare(comparison->diff, &job->progress, &job->error));
 }
@@ -55,6 +59,7 @@ static void rebuild(DiffScreen *screen) {
     Outline *outline = diff_outline_new(&screen->list.screen.app->subject, diff, screen->layout);
     list_set_notice(&screen->list, STYLE_PLAIN, NULL);
     if (outline->rows.count) {
+        diff_open_to_fit(outline, list_room(screen->list.screen.app) - 2);
         list_set_outline(&screen->list, outline);
         return;
     }
@@ -62,7 +67,7 @@ static void rebuild(DiffScreen *screen) {
     text_addf(&text,
               diff->compared ? "No difference in %s."
                              : "The names and shapes of %s match.\n\nTheir values were not "
-                               "compared. Press r to start again.",
+                               "compared. Press Enter to start again.",
               number_counted(diff->entries.count, "tensor").text);
     list_set_notice(&screen->list, diff->compared ? STYLE_GOOD : STYLE_WARNING, text.data);
     text_free(&text);
@@ -103,9 +108,12 @@ static void start(DiffScreen *screen, const Model *second) {
     static const JobOps comparing = {"comparing", run, deliver, NULL, done};
     App *app = screen->list.screen.app;
     DiffJob *job = job_new(app, sizeof *job, second ? &comparing : &opening, screen);
-    job->comparison = mem_new(Comparison);
-    *job->comparison = (Comparison){1, model_retain(app->subject.model),
-                                    second ? model_retain(second) : NULL, NULL};
+    Comparison *comparison = job->comparison = mem_new(Comparison);
+    *comparison = (Comparison){.references = 1,
+                               .first = model_retain(app->subject.model),
+                               .second = second ? model_retain(second) : NULL};
+    comparison->options.renames =
+        prompt_words(&comparison->arena, screen->renames, &comparison->options.rename_count);
     job->source = second ? NULL : mem_string(app->other);
     job->options = app->options;
     screen->wanted = screen->outdated = false;
@@ -170,7 +178,18 @@ static void sort(DiffScreen *screen, DiffOrder order, bool reversed) {
     rebuild(screen);
 }
 
+static bool accept_renames(Screen *own, const char *text, Error *error) {
+    DiffScreen *screen = (DiffScreen *)own;
+    if (*text && !strchr(text, '='))
+        return fail(error, "write OLD=NEW");
+    prompt_keep(&screen->renames, text);
+    screen->wanted = true;
+    return true;
+}
+
 static bool act(Screen *own, Action action) {
+    static const PromptOps rename = {
+        .label = "rename: ", .example = "OLD=NEW, in this model's names", .accept = accept_renames};
     DiffScreen *screen = (DiffScreen *)own;
     int node = list_node(&screen->list);
     const DiffEntry *entry = node == NONE ? NULL : diff_outline_entry(screen->list.outline, node);
@@ -178,7 +197,11 @@ static bool act(Screen *own, Action action) {
         job_cancel(&screen->comparing);
         if (!screen->comparison)
             list_set_notice(&screen->list, STYLE_WARNING,
-                            "The comparison was stopped.\n\nPress r to start it again.");
+                            "The comparison was stopped.\n\nPress Enter to start it again.");
+    } else if (action == ACTION_OPEN && node == NONE && !screen->comparing) {
+        screen->wanted = true;
+    } else if (action == ACTION_RENAME) {
+        prompt_open(own, &rename, screen->renames ? screen->renames : "");
     } else if (action == ACTION_SORT && node != NONE) {
         sort(screen, (screen->layout.order + 1) % DIFF_ORDERS, false);
     } else if (action == ACTION_REVERSE && node != NONE) {
@@ -209,8 +232,8 @@ static void changed(Screen *own, Change change) {
 static void command(Screen *own, Text *text) {
     const DiffLayout *layout = &((DiffScreen *)own)->layout;
     app_add_command(own->app, "diff", text);
-    text_add(text, *own->app->other == '-' ? " ./" : " ");
-    text_add_shell_word(text, own->app->other);
+    command_add_source(text, own->app->other);
+    text_add_flags(text, "--rename", ((DiffScreen *)own)->renames);
     if (layout->order != DIFF_BY_ERROR)
         text_addf(text, " --sort %s", diff_order_names[layout->order]);
     text_add(text, layout->reversed ? " --reverse" : "");
@@ -218,6 +241,7 @@ static void command(Screen *own, Text *text) {
 
 static void close_screen(Screen *screen) {
     forget((DiffScreen *)screen);
+    free(((DiffScreen *)screen)->renames);
     list_close(screen);
 }
 

@@ -99,7 +99,7 @@ static bool act(Screen *screen, Action action) {
                     {ACTION_FUSE, &graph->fused}};
     if (!graph->ops.list.outline)
         return false;
-    if (action == ACTION_NEXT_VIEW || (action == ACTION_FUSE && !graph->listed))
+    if (action == ACTION_LISTING || (action == ACTION_FUSE && !graph->listed))
         switch_view(graph);
     for (int i = 0; i < COUNT_OF(switches); i++)
         if (action == switches[i].action) {
@@ -107,7 +107,7 @@ static bool act(Screen *screen, Action action) {
             rebuild(graph);
             return true;
         }
-    return action == ACTION_NEXT_VIEW || op_list_act(screen, action);
+    return action == ACTION_LISTING || op_list_act(screen, action);
 }
 
 static void changed(Screen *screen, Change change) {

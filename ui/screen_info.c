@@ -55,6 +55,14 @@ static void changed(Screen *screen, Change change) {
     }
 }
 
+/* Its rows have no details to offer. */
+static void add_footer(Screen *screen, Line *line, int width) {
+    (void)screen;
+    keys_add_hint(line, "/", "search");
+    keys_add_hint(line, "Enter", "expand");
+    keys_add_hints(line, 0, width);
+}
+
 static void command(Screen *screen, Text *text) {
     app_add_command(screen->app, "info", text);
 }
@@ -66,7 +74,8 @@ static void close_screen(Screen *screen) {
 
 Screen *info_screen_open(App *app) {
     static const ScreenOps ops = {LIST_OPS,           .draw = draw,          .act = list_act,
-                                  .changed = changed, .close = close_screen, .command = command};
+                                  .changed = changed, .close = close_screen, .footer = add_footer,
+                                  .command = command};
     InfoScreen *info = screen_new(app, sizeof *info, &ops, IN(LIST) | IN(OUTLINE));
     info->list.paneless = true;
     return &info->list.screen;

@@ -7,21 +7,13 @@ typedef struct {
     char *places, *capacities; /* as typed, or NULL */
 } PlanScreen;
 
-static char **split_words(Arena *arena, const char *text, int *count) {
-    char *rest = arena_string(arena, text ? text : "");
-    char **words = arena_array(arena, char *, strlen(rest) + 1);
-    while (rest)
-        *count += *(words[*count] = strsep(&rest, " ,")) != '\0';
-    return words;
-}
-
 static bool plan_with(PlanScreen *screen, const char *places, const char *capacities,
                       Error *error) {
     App *app = screen->ops.list.screen.app;
     Arena arena = {0};
     PlanOptions options = {0};
-    options.places = split_words(&arena, places, &options.place_count);
-    options.capacities = split_words(&arena, capacities, &options.capacity_count);
+    options.places = prompt_words(&arena, places, &options.place_count);
+    options.capacities = prompt_words(&arena, capacities, &options.capacity_count);
     Plan *plan = plan_new(app->subject.model, app->subject.shapes, &options, error);
     arena_free(&arena);
     if (plan)
@@ -45,20 +37,15 @@ static void rebuild(PlanScreen *screen) {
         list_set_notice(&screen->ops.list, STYLE_ERROR, error.text);
 }
 
-static void keep(char **setting, const char *text) {
-    free(*setting);
-    *setting = text ? mem_string(text) : NULL;
-}
-
 /* Capacities of devices that a new placement no longer uses are dropped. */
 static bool accept_places(Screen *screen, const char *text, Error *error) {
     PlanScreen *plan = (PlanScreen *)screen;
     if (!plan_with(plan, text, plan->capacities, error)) {
         if (!plan_with(plan, text, NULL, error))
             return false;
-        keep(&plan->capacities, NULL);
+        prompt_keep(&plan->capacities, NULL);
     }
-    keep(&plan->places, text);
+    prompt_keep(&plan->places, text);
     return true;
 }
 
@@ -66,7 +53,7 @@ static bool accept_capacities(Screen *screen, const char *text, Error *error) {
     PlanScreen *plan = (PlanScreen *)screen;
     if (!plan_with(plan, plan->places, text, error))
         return false;
-    keep(&plan->capacities, text);
+    prompt_keep(&plan->capacities, text);
     return true;
 }
 

@@ -25,28 +25,13 @@ static Table *table_of(const SummaryScreen *summary) {
 static void choose_tensors(SummaryScreen *summary) {
     const Model *model = summary->list.screen.app->subject.model;
     int first, end;
-    Text row = {0};
     run_range(model, summary->module.index, summary->module.run, &first, &end);
     summary->tensors.count = 0;
-    for (int at = first; at < end; at++) {
-        const Tensor *tensor = &model->tensors.items[model->order[at]];
-        if (summary->filter) {
-            const char *words[] = {tensor->path,
-                                   " ",
-                                   dtype_name(tensor->array.dtype),
-                                   " ",
-                                   kind_names[tensor->kind],
-                                   tensor->trainable == TRAINABLE_NO ? " frozen " : " "};
-            text_clear(&row);
-            for (int i = 0; i < COUNT_OF(words); i++)
-                text_add(&row, words[i]);
-            array_add_shape(&row, &tensor->array);
-        }
-        if (tensor->piece_of == NONE &&
-            (!summary->filter || query_matches(summary->filter, row.data)))
+    for (int at = first; at < end; at++)
+        if (model->tensors.items[model->order[at]].piece_of == NONE)
             vec_push(&summary->tensors, model->order[at]);
-    }
-    text_free(&row);
+    if (summary->filter)
+        tensors_filter(model, summary->filter, &summary->tensors);
 }
 
 static void rebuild(SummaryScreen *summary) {
@@ -112,8 +97,7 @@ static void start_over(SummaryScreen *summary) {
 static bool set_filter(Screen *screen, const char *text, Error *error) {
     SummaryScreen *summary = (SummaryScreen *)screen;
     (void)error;
-    free(summary->filter);
-    summary->filter = *text ? mem_string(text) : NULL;
+    prompt_keep(&summary->filter, *text ? text : NULL);
     start_over(summary);
     return true;
 }
@@ -140,8 +124,11 @@ static bool go_back(SummaryScreen *summary) {
 }
 
 static bool act(Screen *screen, Action action) {
-    static const PromptOps filter = {"filter: ", "words that a row must have; * is a wildcard",
-                                     set_filter, set_filter, clear_filter};
+    static const PromptOps filter = {.label = "filter: ",
+                                     .example = "words that a row must have; * is a wildcard",
+                                     .accept = set_filter,
+                                     .edited = set_filter,
+                                     .cancelled = clear_filter};
     SummaryScreen *summary = (SummaryScreen *)screen;
     const Table *table = table_of(summary);
     if (action == ACTION_SORT) {
@@ -238,30 +225,22 @@ static void changed(Screen *screen, Change change) {
         want_stats(summary);
 }
 
-/* The command takes globs, and the filter is words: they agree for one word that is part of a path.
- */
 static void command(Screen *screen, Text *text) {
     SummaryScreen *summary = (SummaryScreen *)screen;
     const Model *model = screen->app->subject.model;
-    const Module *module = &model->modules.items[summary->module.index];
-    const int *member = summary->module.run > 1 ? model->modules.items[module->parent].children
-                                                : &summary->module.index;
-    while (*member != summary->module.index)
-        member++;
     app_add_command(screen->app, summary->with_stats ? "stats" : "summary", text);
-    Text glob = {0};
-    for (int i = 0; i < MAX(summary->module.run, 1); i++, text_clear(&glob)) {
-        model_add_path(&glob, model, ROOT_MODULE, member[i]);
-        if (summary->filter)
-            text_addf(&glob, "%s*%s*", glob.length ? "." : "", summary->filter);
-        text_add(text, glob.length ? " " : "");
-        if (glob.length)
-            text_add_shell_word(text, glob.data);
+    if (summary->filter) {
+        text_add(text, " --filter ");
+        text_add_shell_word(text, summary->filter);
     }
-    text_free(&glob);
     if (table_of(summary)->sorted_by != NONE)
         text_addf(text, " --sort %.*s", (int)strcspn(summary->sort, " "), summary->sort);
     text_add(text, summary->reversed ? " --reverse" : "");
+    Text path = {0};
+    run_add_path(&path, model, ROOT_MODULE, summary->module.index, summary->module.run);
+    if (path.length)
+        command_add_name(text, path.data);
+    text_free(&path);
 }
 
 static void close_screen(Screen *screen) {

@@ -26,10 +26,8 @@ static void command(Screen *screen, Text *text) {
     const char *name = value_name((TraceScreen *)screen);
     app_add_command(screen->app, "trace", text);
     facts_add_dim_flags(screen->app, text);
-    if (name) {
-        text_add(text, *name == '-' ? " -- " : " ");
-        text_add_shell_word(text, name);
-    }
+    if (name)
+        command_add_name(text, name);
 }
 
 Screen *trace_screen_open(App *app, int value) {

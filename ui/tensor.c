@@ -218,6 +218,13 @@ static void draw_heading(Screen *screen, Rect title, Rect tabs) {
     line_clear(&line);
     if (tensor->viewed)
         live_add_stamp(&line, " from ", live_stamp(tensor->viewed->selection.tensor));
+    if (!line.width) {
+        line_space(&line, 1);
+        keys_add_hint(&line, "Tab", "view");
+        keys_add_hint(&line, ":", "slice");
+        if (!screen->app->attachment) /* whose badge takes the room */
+            keys_add_hint(&line, "Esc", "back");
+    }
     terminal_put(tabs, 0, &line, LOOK_NORMAL);
     text_free(&name);
     line_free(&facts);
@@ -301,8 +308,7 @@ static void command(Screen *screen, Text *text) {
     add_name(screen, &name);
     app_add_command(screen->app, "show", text);
     print_options_add_flags(&screen->app->print, text);
-    text_add(text, *text_string(&name) == '-' ? " -- " : " ");
-    text_add_shell_word(text, text_string(&name));
+    command_add_name(text, text_string(&name));
     text_free(&name);
 }
 

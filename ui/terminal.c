@@ -12,7 +12,7 @@
 #include <term.h>
 #include <unistd.h>
 
-enum { CURSOR_TEXT = 231, CURSOR_BACKGROUND = 25 };
+enum { CURSOR_TEXT = 231, CURSOR_ACCENT = 117, CURSOR_BACKGROUND = 25 };
 
 /* ncurses has one terminal for the process, and so has this file. */
 static struct {
@@ -120,7 +120,9 @@ static void set_style(Style style, Emphasis emphasis) {
     Look look = style_looks[style];
     attr_t weight = look.bold ? A_BOLD : A_NORMAL;
     if (emphasis == LOOK_CURSOR && terminal.colours == 256)
-        set_colours(weight, CURSOR_TEXT, CURSOR_BACKGROUND);
+        set_colours(weight,
+                    style == STYLE_ACCENT || style == STYLE_FROZEN ? CURSOR_ACCENT : CURSOR_TEXT,
+                    CURSOR_BACKGROUND);
     else if (emphasis == LOOK_CURSOR)
         set_colours(weight | A_REVERSE, NONE, NONE);
     else

@@ -5,7 +5,7 @@
 #include "ui/print_options.h"
 #include "ui/tensor.h"
 
-enum { SPARE_PAGES = 2, WHEEL_ROWS = 3, SIDEWAYS_COLUMNS = 8 };
+enum { SPARE_PAGES = 2, SIDEWAYS_COLUMNS = 8 };
 
 /* Some lines of the print, of `total`. */
 typedef struct {
@@ -29,8 +29,7 @@ typedef struct {
 } TextView;
 
 typedef struct {
-    Job job;
-    Viewed *viewed;
+    ViewJob base;
     Printer *printer;
     Excerpt excerpt;
     int64_t top;
@@ -46,7 +45,7 @@ static void excerpt_free(Excerpt *excerpt) {
 static bool run(Job *job) {
     PrintJob *print = (PrintJob *)job;
     Excerpt *excerpt = &print->excerpt;
-    const Selection *selection = &print->viewed->selection;
+    const Selection *selection = &print->base.viewed->selection;
     bool ok = printer_prepare(print->printer, &excerpt->options, &job->progress, &job->error);
     excerpt->total = ok ? printer_line_count(print->printer) + 1 : 0;
     int64_t top = CLAMP(print->top, 0, excerpt->total - print->rows);
@@ -65,7 +64,7 @@ static bool run(Job *job) {
         vec_push(&excerpt->lines, line);
     }
     text_free(&text);
-    return ok || select_blame(print->viewed->model, selection->tensor, &job->error);
+    return ok || view_job_blame(job);
 }
 
 static void deliver(Job *job) {
@@ -84,7 +83,7 @@ static void done(Job *job) {
     PrintJob *print = (PrintJob *)job;
     excerpt_free(&print->excerpt);
     printer_free(print->printer);
-    viewed_release(print->viewed);
+    view_job_done(job);
 }
 
 static bool covers_view(const TextView *view) {
@@ -111,15 +110,14 @@ static void request_lines(TextView *view) {
         printer_free(view->printer);
         view->printer = printer_new(array);
     }
-    PrintJob *job = job_new(app, sizeof *job, &ops, view);
-    job->viewed = viewed_retain(view->viewed);
+    PrintJob *job = view_job_new(&view->screen, sizeof *job, &ops, view->viewed);
     job->printer = view->printer;
     job->excerpt.options = app->print;
     job->top = view->top;
     job->rows = MAX(view->area.height, 1);
     view->printer = NULL;
     view->stale = false;
-    job_start(&job->job, &view->printing);
+    job_start(&job->base.job, &view->printing);
 }
 
 static void keep_in_range(TextView *view) {

@@ -37,6 +37,7 @@ struct Request {
     char **arguments;
     int argument_count;
     VEC(Given) given; /* in order, repeats included */
+    Arena *arena;     /* for whatever is made from it */
 };
 
 /* The commands, and the options that they all take. Each list ends with NULL or {0}. */
@@ -54,8 +55,8 @@ bool request_has(const Request *request, const char *option);
 /* The last value given for the option, or NULL. */
 const char *request_text(const Request *request, const char *option);
 
-/* Each value given for the option, in turn: start with `*at` at 0. NULL after the last. */
-char *request_next(const Request *request, const char *option, int *at);
+/* Every value given for the option, in order. The list lives as long as the request. */
+char **request_all(const Request *request, const char *option, int *count);
 
 /* These leave their result as it is when the option is not given. `choices` ends with NULL. */
 bool request_int(const Request *request, const char *option, int64_t least, int64_t most,

@@ -20,12 +20,9 @@ static bool read_tolerance(const Request *request, double *tolerance, Error *err
            fail(error, "--tolerance takes a number from 0 up, such as 1e-3, not '%s'", text);
 }
 
-/* `renames` has room for every option given. */
-static bool read_settings(const Request *request, char **renames, Settings *settings,
-                          Error *error) {
-    int order = DIFF_BY_ERROR, count = 0;
-    for (int at = 0; (renames[count] = request_next(request, "rename", &at));)
-        count++;
+static bool read_settings(const Request *request, Settings *settings, Error *error) {
+    int order = DIFF_BY_ERROR, count;
+    char **renames = request_all(request, "rename", &count);
     settings->options =
         (DiffOptions){request->arguments + 2, request->argument_count - 2, renames, count, 0};
     bool ok = read_tolerance(request, &settings->options.tolerance, error) &&
@@ -74,16 +71,14 @@ static Status report(const Request *request, Diff *diff, const Settings *setting
 
 static Status run(const Request *request, Error *error) {
     Settings settings = {0};
-    char **renames = mem_array(char *, request->given.count + 1);
     Model *first =
-        read_settings(request, renames, &settings, error) ? request_open(request, 0, error) : NULL;
+        read_settings(request, &settings, error) ? request_open(request, 0, error) : NULL;
     Model *second = first ? request_open(request, 1, error) : NULL;
     Diff *diff = second ? diff_new(first, second, &settings.options, error) : NULL;
     Status status = diff ? report(request, diff, &settings, error) : STATUS_ERROR;
     diff_free(diff);
     model_release(second);
     model_release(first);
-    free(renames);
     return status;
 }
 

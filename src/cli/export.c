@@ -70,15 +70,14 @@ static Status run(const Request *request, Error *error) {
     if (!path)
         return status_of(fail(error, "export needs -o FILE.npy"));
     Selection selection;
-    Arena arena = {0};
     Model *model = request_open(request, 0, error);
-    bool ok = model && select_tensor(model, request->arguments[1], &arena, &selection, error) &&
+    bool ok = model &&
+              select_tensor(model, request->arguments[1], request->arena, &selection, error) &&
               (array_check_readable(selection.array, error) ||
                select_blame(model, selection.tensor, error)) &&
-              write_to(path, model, selection.array, &arena, error);
+              write_to(path, model, selection.array, request->arena, error);
     if (ok)
         tell_provenance(selection.tensor);
-    arena_free(&arena);
     model_release(model);
     return status_of(ok);
 }

@@ -10,9 +10,10 @@ static bool infer(const Request *request, Subject *subject, Error *error) {
                fail(error, "%s: it has no graph, and so no sizes to bind", model->source);
     Bindings bindings = {0};
     bool ok = true;
-    int at = 0;
-    for (const char *text; ok && (text = request_next(request, "dim", &at));)
-        ok = shapes_parse_binding(model, text, &bindings, error);
+    int count;
+    char **dims = request_all(request, "dim", &count);
+    for (int i = 0; ok && i < count; i++)
+        ok = shapes_parse_binding(model, dims[i], &bindings, error);
     subject->shapes = ok ? shapes_infer(model, &bindings, NULL, error) : NULL;
     subject->costs = subject->shapes ? costs_compute(model, subject->shapes) : NULL;
     vec_free(&bindings);

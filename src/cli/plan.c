@@ -3,20 +3,11 @@
 #include "cli/graphs.h"
 #include "cli/output.h"
 
-static char **all_values(Arena *arena, const Request *request, const char *option, int *count) {
-    char **values = arena_array(arena, char *, request->given.count + 1);
-    for (int at = 0; (values[*count] = request_next(request, option, &at));)
-        ++*count;
-    return values;
-}
-
 static Status print(const Request *request, const Subject *subject, Error *error) {
-    Arena arena = {0};
     PlanOptions options = {0};
-    options.places = all_values(&arena, request, "place", &options.place_count);
-    options.capacities = all_values(&arena, request, "capacity", &options.capacity_count);
+    options.places = request_all(request, "place", &options.place_count);
+    options.capacities = request_all(request, "capacity", &options.capacity_count);
     Plan *plan = plan_new(subject->model, subject->shapes, &options, error);
-    arena_free(&arena);
     if (!plan)
         return status_of(fail_in(error, "%s", subject->model->source));
     Status status = plan_fits(plan) ? STATUS_FINE : STATUS_FINDING;

@@ -86,7 +86,7 @@ static bool check_argument_count(const Request *request, Error *error) {
 }
 
 bool request_parse(Request *request, int argc, char **argv, Error *error) {
-    *request = (Request){.command = &command_explore};
+    *request = (Request){.command = &command_explore, .arena = mem_new(Arena)};
     for (int i = 0; argc > 1 && commands[i]; i++)
         if (text_equal(argv[1], commands[i]->name))
             request->command = commands[i];
@@ -103,6 +103,8 @@ bool request_parse(Request *request, int argc, char **argv, Error *error) {
 
 void request_free(Request *request) {
     vec_free(&request->given);
+    arena_free(request->arena);
+    free(request->arena);
 }
 
 static const Given *last_given(const Request *request, const char *option) {
@@ -121,11 +123,13 @@ const char *request_text(const Request *request, const char *option) {
     return given ? given->value : NULL;
 }
 
-char *request_next(const Request *request, const char *option, int *at) {
-    while (*at < request->given.count)
-        if (text_equal(request->given.items[(*at)++].option->name, option))
-            return request->given.items[*at - 1].value;
-    return NULL;
+char **request_all(const Request *request, const char *option, int *count) {
+    char **values = arena_array(request->arena, char *, request->given.count);
+    *count = 0;
+    for (int i = 0; i < request->given.count; i++)
+        if (text_equal(request->given.items[i].option->name, option))
+            values[(*count)++] = request->given.items[i].value;
+    return values;
 }
 
 bool request_int(const Request *request, const char *option, int64_t least, int64_t most,

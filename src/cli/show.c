@@ -51,15 +51,14 @@ static bool print_selection(const Request *request, const Selection *selection,
 static Status run(const Request *request, Error *error) {
     PrintOptions options;
     Selection selection;
-    Arena arena = {0};
     Model *model =
         read_print_options(request, &options, error) ? request_open(request, 0, error) : NULL;
-    bool ok = model && select_tensor(model, request->arguments[1], &arena, &selection, error) &&
+    bool ok = model &&
+              select_tensor(model, request->arguments[1], request->arena, &selection, error) &&
               (print_selection(request, &selection, &options, error) ||
                select_blame(model, selection.tensor, error));
     if (ok)
         tell_provenance(selection.tensor);
-    arena_free(&arena);
     model_release(model);
     return status_of(ok);
 }

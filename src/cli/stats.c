@@ -1,14 +1,13 @@
 #include "report/stats.h"
 
 #include "analysis/scan.h"
-#include "cli/globs.h"
 #include "cli/meter.h"
 #include "cli/output.h"
+#include "cli/rows.h"
 #include "live/live.h"
 #include "model/select.h"
 #include "report/describe.h"
 #include "report/stamp.h"
-#include "report/summary.h"
 
 typedef struct {
     const Model *model;
@@ -76,11 +75,9 @@ static bool print_stats(const Request *request, const Model *model, int glob_cou
     results.failures = arena_array(&results.arena, const char *, model->tensors.count);
     Subject subject = {.model = model, .stats = results.stats};
     Table *table = stats_table_new(&subject);
-    const char *sort = request_text(request, "sort");
-    int column = NONE;
     IntVec tensors = {0};
-    bool ok = (!sort || table_find_column(table, sort, &column, error)) &&
-              tensors_matching(model, request->arguments + 1, glob_count, &tensors, error) &&
+    int column;
+    bool ok = rows_choose(request, table, glob_count, &tensors, &column, error) &&
               scan(&results, &tensors, error);
     if (ok)
         table_set_items(table, &tensors, column, request_has(request, "reverse"));
@@ -96,15 +93,8 @@ static bool print_stats(const Request *request, const Model *model, int glob_cou
 }
 
 static Status run(const Request *request, Error *error) {
-    return globs_report(request, print_stats, error);
+    return rows_report(request, print_stats, error);
 }
 
-static const Option options[] = {
-    {"sort", "COLUMN", "sort by a column: names from A, numbers from the largest", 0},
-    {"reverse", NULL, "turn the order round", 0},
-    OPTION_JSON,
-    {0},
-};
-
 const Command command_stats = {"stats", "SOURCE [GLOB...]", "exact statistics of each tensor",
-                               options, run};
+                               rows_options, run};

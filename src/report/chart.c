@@ -64,7 +64,7 @@ static void add_summary(const Chart *chart, Line *line) {
     add_count(line, STYLE_ERROR, stats->inf, "Inf");
     if (stats->zeros)
         line_add_fact(line, STYLE_PLAIN, "%s", number_counted(stats->zeros, "zero").text);
-    const char *names[] = {"mean", "std", "l2"};
+    const char *names[] = {"mean", "std", "L2"};
     const double figures[] = {stats->mean, stats->std, stats->l2};
     for (int i = 0; i < COUNT_OF(names); i++) {
         line_add_fact(line, STYLE_DIM, "%s ", names[i]);

@@ -22,42 +22,52 @@ void describe_type(Line *line, const Module *module) {
     line_add(line, STYLE_DIM, module->type_guessed ? "?" : "");
 }
 
-static void add_detail(Text *details, int64_t amount, const char *what) {
-    if (amount)
-        text_addf(details, "%s%s %s", details->length ? ", " : "", number_grouped(amount).text,
-                  what);
+static void add_detail(Text *details, int64_t amount, const char *what, bool exact) {
+    text_addf(details, "%s%s %s", details->length ? ", " : "",
+              (exact ? number_grouped(amount) : number_scaled((double)amount)).text, what);
 }
 
-void describe_totals(Line *line, const Totals *totals) {
+void describe_totals(Line *line, const Totals *totals, bool exact) {
+    static const char *const kinds[KIND_COUNT] = {"in parameters", "in buffers", "in other arrays"};
     Text details = {0};
     if (totals->frozen || totals->unfrozen)
-        text_addf(&details, "%s trainable", number_grouped(totals->trainable).text);
-    if (totals->by_kind[KIND_PARAMETER] != totals->elements) {
-        add_detail(&details, totals->by_kind[KIND_PARAMETER], "in parameters");
-        add_detail(&details, totals->by_kind[KIND_BUFFER], "in buffers");
-        add_detail(&details, totals->by_kind[KIND_ARRAY], "in other arrays");
-    }
+        add_detail(&details, totals->trainable, "trainable", exact);
+    for (int kind = 0; kind < KIND_COUNT; kind++)
+        if (totals->by_kind[kind] && totals->by_kind[KIND_PARAMETER] != totals->elements)
+            add_detail(&details, totals->by_kind[kind], kinds[kind], exact);
     line_add(line, STYLE_WARNING, totals->unshaped ? "at least " : "");
     line_add(line, STYLE_BOLD, number_counted(totals->elements, "param").text);
+    if (!exact)
+        line_addf(line, STYLE_PLAIN, " in %s", number_bytes(totals->bytes).text);
     if (details.length)
         line_addf(line, STYLE_PLAIN, " (%s)", details.data);
-    line_addf(line, STYLE_PLAIN, ", %s", number_counted(totals->bytes, "byte").text);
+    if (exact)
+        line_addf(line, STYLE_PLAIN, ", %s", number_counted(totals->bytes, "byte").text);
     if (totals->absent)
         line_addf(line, STYLE_ERROR, ", %s without data",
                   number_counted(totals->absent, "tensor").text);
     text_free(&details);
 }
 
-void describe_model(Line *line, const Model *model) {
+static void add_model(Line *line, const Model *model, bool with_type, bool with_format) {
     const Module *root = &model->modules.items[ROOT_MODULE];
     const char *bound = root->totals.unshaped ? "≥ " : "";
-    describe_type(line, root);
-    line_add_fact(line, STYLE_PLAIN, "%s", model->format);
-    if (model->files.count > 1)
+    if (with_type)
+        describe_type(line, root);
+    if (with_format)
+        line_add_fact(line, STYLE_PLAIN, "%s", model->format);
+    if (with_format && model->files.count > 1)
         line_addf(line, STYLE_PLAIN, ", %s", number_counted(model->files.count, "file").text);
     line_add_fact(line, STYLE_PLAIN, "%s%s params", bound,
                   number_scaled((double)root->totals.elements).text);
     line_add_fact(line, STYLE_PLAIN, "%s%s", bound, number_bytes(root->totals.bytes).text);
+}
+
+void describe_model(Line *line, const Model *model, int width) {
+    for (int left_out = 0; left_out <= 2 && (!left_out || line->width > width); left_out++) {
+        line_clear(line);
+        add_model(line, model, left_out < 1, left_out < 2);
+    }
 }
 
 /* The run's members, among their parent's children. */
@@ -122,62 +132,4 @@ Cost run_cost(const Subject *subject, int module, int run) {
     for (int i = 1; i < run; i++)
         cost_add(&cost, &subject->costs->modules[members[i]]);
     return cost;
-}
-
-cJSON *shape_to_json(const Array *array) {
-    cJSON *shape = array->rank == NONE ? cJSON_CreateNull() : cJSON_CreateArray();
-    for (int axis = 0; axis < array->rank; axis++)
-        cJSON_AddItemToArray(shape, json_new_int(array->shape[axis]));
-    return shape;
-}
-
-cJSON *totals_to_json(const Totals *totals) {
-    cJSON *json = cJSON_CreateObject();
-    json_add_int(json, "tensors", totals->tensors);
-    json_add_int(json, "params", totals->elements);
-    json_add(json, "trainable",
-             totals->frozen || totals->unfrozen ? json_new_int(totals->trainable)
-                                                : cJSON_CreateNull());
-    json_add_int(json, "bytes", totals->bytes);
-    json_add_int(json, "parameters", totals->by_kind[KIND_PARAMETER]);
-    json_add_int(json, "buffers", totals->by_kind[KIND_BUFFER]);
-    json_add_int(json, "arrays", totals->by_kind[KIND_ARRAY]);
-    if (totals->absent)
-        json_add_int(json, "without_data", totals->absent);
-    if (totals->unshaped)
-        json_add_bool(json, "lower_bound", true);
-    return json;
-}
-
-cJSON *tensor_to_json(const Model *model, const Tensor *tensor) {
-    const Array *array = &tensor->array;
-    cJSON *json = cJSON_CreateObject();
-    json_add_text(json, "path", tensor->path);
-    json_add(json, "shape", shape_to_json(array));
-    json_add_text(json, "dtype", array->dtype ? array->dtype->name : NULL);
-    json_add_text(json, "kind", kind_names[tensor->kind]);
-    json_add(json, "trainable",
-             tensor->trainable ? cJSON_CreateBool(tensor->trainable == TRAINABLE_YES)
-                               : cJSON_CreateNull());
-    json_add(json, "bytes", array->rank == NONE ? cJSON_CreateNull() : json_new_int(tensor->bytes));
-    if (tensor->kind_guessed)
-        json_add_bool(json, "kind_guessed", true);
-    const struct {
-        const char *key, *text;
-    } extras[] = {
-        {"device", tensor->device},
-        {"tied_to", tensor->tied_to == NONE ? NULL : model->tensors.items[tensor->tied_to].path},
-        {"no_data", array->absence},
-        {"note", tensor->note},
-    };
-    for (int i = 0; i < COUNT_OF(extras); i++)
-        if (extras[i].text)
-            json_add_text(json, extras[i].key, extras[i].text);
-    return json;
-}
-
-void problems_to_json(JsonWriter *writer, const Model *model) {
-    if (model->problems.count)
-        json_write(writer, "problems",
-                   cJSON_CreateStringArray(model->problems.items, model->problems.count));
 }

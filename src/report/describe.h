@@ -14,11 +14,13 @@ void describe_position(Text *text, const Array *array, int64_t position);
 /* "Linear", or "Linear?" for a guess; nothing if it has no type. */
 void describe_type(Line *line, const Module *module);
 
-/* "25,818 params (698 trainable), 103,272 bytes", and what else there is to say. */
-void describe_totals(Line *line, const Totals *totals);
+/* "25,818 params (698 trainable), 103,272 bytes", and what else there is to say.
+ * Unless it is `exact`, all figures but the first are rounded. */
+void describe_totals(Line *line, const Totals *totals, bool exact);
 
-/* "LlamaForCausalLM · safetensors, 2 shards · 1.24 B params · 2.30 GiB" */
-void describe_model(Line *line, const Model *model);
+/* "LlamaForCausalLM · safetensors, 2 shards · 1.24 B params · 2.30 GiB", on an empty line.
+ * To fit `width`, the type and then the format give way. */
+void describe_model(Line *line, const Model *model, int width);
 
 /* The totals of a module, or of `run` like siblings that start with it. */
 Totals run_totals(const Model *model, int module, int run);
@@ -40,9 +42,13 @@ void describe_cost(Line *line, Cost cost);
 /* The subject must have its costs. */
 Cost run_cost(const Subject *subject, int module, int run);
 
+cJSON *int_or_null(int64_t number); /* null for NONE */
+cJSON *dtype_to_json(const DType *dtype);
 cJSON *shape_to_json(const Array *array);
 cJSON *totals_to_json(const Totals *totals);
 cJSON *tensor_to_json(const Model *model, const Tensor *tensor);
+
+void messages_to_json(JsonWriter *writer, const char *key, const Messages *messages);
 
 /* Adds "problems" to the object being written, if the model has any. */
 void problems_to_json(JsonWriter *writer, const Model *model);

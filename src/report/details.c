@@ -172,86 +172,11 @@ static void add_tensor(Page *page, int index, const Insight *insight, int width)
                       &insight->preview->entries.items[i].line);
 }
 
-/* The module's own summary table: the start of it, with paths that leave out the module's. */
-static void add_module_tensors(Page *page, int module, int run, int width, int rows) {
-    const Model *model = page->outline.subject->model;
-    int first, end, widest = 0;
-    run_range(model, module, run, &first, &end);
-    int room = MAX(rows - page->entries.count, 1),
-        shown = end - first > room ? room - 1 : end - first;
-    Text prefix = {0};
-    Line type = {0};
-    model_add_path(&prefix, model, ROOT_MODULE,
-                   run > 1 ? model->modules.items[module].parent : module);
-    text_add(&prefix, prefix.length ? "." : "");
-    for (int at = first; at < first + shown; at++, line_clear(&type)) {
-        describe_array(&type, &model->tensors.items[model->order[at]].array);
-        widest = CLAMP(type.width, widest, width / 2);
-    }
-    for (int at = first; at < first + shown; at++) {
-        const Tensor *tensor = &model->tensors.items[model->order[at]];
-        Line *line = page_add_link(page, TARGET(TENSOR, model->order[at]));
-        line_add_tail(line, tensor->piece_of == NONE ? STYLE_PLAIN : STYLE_DIM,
-                      tensor->path +
-                          (text_starts(tensor->path, text_string(&prefix)) ? prefix.length : 0),
-                      width - widest - 2);
-        line_pad(line, MIN(width - widest, 56));
-        describe_array(line, &tensor->array);
-    }
-    if (shown < end - first)
-        line_addf(page_add(page), STYLE_DIM, "and %s more",
-                  number_grouped(end - first - shown).text);
-    text_free(&prefix);
-    line_free(&type);
-}
-
-static void add_module(Page *page, int index, int run, int width, int rows) {
-    const Subject *subject = page->outline.subject;
-    const Module *module = &subject->model->modules.items[index];
-    Totals totals = run_totals(subject->model, index, run);
-    Text path = {0};
-    run_add_path(&path, subject->model, ROOT_MODULE, index, run);
-    page_add_wrapped(page, STYLE_BOLD, index == ROOT_MODULE ? module->label : text_string(&path),
-                     width);
-    text_free(&path);
-    if (module->type || run > 1) {
-        Line *line = page_add(page);
-        describe_type(line, module);
-        if (module->type_guessed)
-            line_add_fact(line, STYLE_DIM, "a guess");
-        if (run > 1)
-            line_add_fact(line, STYLE_ACCENT, "×%d, each %s", run,
-                          number_grouped(module->totals.elements).text);
-    }
-    page_add_wrapped(page, STYLE_DIM, module->config ? module->config : "", width);
-    Line *line = page_add(page);
-    line_addf(line, STYLE_PLAIN, "%s%s", totals.unshaped ? "≥ " : "",
-              number_counted(totals.elements, "param").text);
-    if (index != ROOT_MODULE && totals.elements)
-        line_add_fact(
-            line, STYLE_PLAIN, "%s",
-            number_percent((double)totals.elements / (double)model_totals(subject->model)->elements)
-                .text);
-    line_add_fact(line, STYLE_PLAIN, "%s", number_bytes(totals.bytes).text);
-    line = page_add(page);
-    line_add(line, STYLE_PLAIN, number_counted(totals.tensors, "tensor").text);
-    if (totals_frozen(&totals))
-        line_add_fact(line, STYLE_FROZEN, "frozen");
-    else if (totals.unfrozen)
-        line_add_fact(line, STYLE_PLAIN, "%s trainable", number_grouped(totals.trainable).text);
-    if (totals.absent)
-        line_add_fact(line, STYLE_ERROR, "%s without data", number_grouped(totals.absent).text);
-    if (subject->costs)
-        describe_cost(page_add(page), run_cost(subject, index, run));
-    page_add(page);
-    add_module_tensors(page, index, run, width, rows);
-}
-
 Page *details_new(const Subject *subject, Target target, const Insight *insight, int width,
                   int rows) {
     Page *page = page_new(subject);
     if (target.kind == TARGET_MODULE)
-        add_module(page, target.index, MAX(target.run, 1), width, rows);
+        details_add_module(page, target.index, MAX(target.run, 1), width, rows);
     else if (target.kind == TARGET_TENSOR)
         add_tensor(page, target.index, insight, width);
     else if (target.kind == TARGET_OP)

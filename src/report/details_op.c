@@ -5,7 +5,7 @@
 #include "report/details.h"
 #include "report/ops.h"
 
-enum { INDENT = 5 };
+enum { INDENT = 5, FACT_COLUMNS = 15 };
 
 static void add_neighbour(Page *page, const char *relation, int op, int width) {
     const Model *model = page->outline.subject->model;
@@ -45,8 +45,13 @@ static void add_value(Page *page, const char *label, int index, int width) {
     line_add_tail(line, STYLE_PLAIN, value->name, width - INDENT);
     line = page_add_link(page, target);
     line_space(line, INDENT);
-    describe_value_type(line, type_of_value(subject, index));
-    line_add_fact(line, STYLE_PLAIN, "%s", device_of_value(subject->model, index));
+    describe_value_type_by(line, type_of_value(subject, index), width);
+    if (line->width + FACT_COLUMNS > width) {
+        line = page_add_link(page, target);
+        line_space(line, INDENT);
+    }
+    line_add(line, STYLE_DIM, line->width > INDENT ? " · " : "");
+    line_add(line, STYLE_PLAIN, device_of_value(subject->model, index));
     if (weight != NONE || value->role != VALUE_RESULT)
         line_add_fact(line, value->role == VALUE_DANGLING ? STYLE_ERROR : STYLE_ACCENT, "%s",
                       roles[weight != NONE ? VALUE_WEIGHT : value->role]);

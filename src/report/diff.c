@@ -139,6 +139,29 @@ static void add_group(DiffReport *report, DiffStatus status) {
     outline_end(&report->outline);
 }
 
+/* Returns the rows that show. */
+static int open_levels(Outline *outline, int levels, int longest_list) {
+    for (int at = 0; at < outline->nodes.count; at++) {
+        Node *node = &outline->nodes.items[at];
+        node->open =
+            node->kind == NODE_GROUP ? node->end - at - 1 <= longest_list : node->depth < levels;
+    }
+    outline_refresh(outline);
+    return outline->rows.count;
+}
+
+void diff_open_to_fit(Outline *outline, int rows) {
+    enum { DEEPEST = 12 };
+    int longest_list = ((DiffReport *)outline)->has_figures ? rows / 4 : rows / 2, levels = 0;
+    for (int shown = open_levels(outline, 0, longest_list); levels < DEEPEST; levels++) {
+        int more = open_levels(outline, levels + 1, longest_list);
+        if (more > rows && shown > rows / 4)
+            break;
+        shown = more;
+    }
+    open_levels(outline, levels, longest_list);
+}
+
 Outline *diff_outline_new(const Subject *subject, const Diff *diff, DiffLayout layout) {
     static const OutlineOps ops = {.line = diff_line,
                                    .name = diff_name,

@@ -28,6 +28,9 @@ typedef struct {
  * while that is used. Everything starts open. */
 Outline *diff_outline_new(const Subject *subject, const Diff *diff, DiffLayout layout);
 
+/* Opens the short lists, and as many levels of modules as fit; a nearly empty view may run over. */
+void diff_open_to_fit(Outline *outline, int rows);
+
 /* The entry behind a node, for diff_difference; NULL for a module, a heading or a note. */
 const DiffEntry *diff_outline_entry(const Outline *outline, int node);
 

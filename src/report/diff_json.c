@@ -19,8 +19,7 @@ static void add_tensor(cJSON *json, const Tensor *tensor, bool second) {
     const Array *array = &tensor->array;
     json_add_text(json, second ? "second_path" : "path", tensor->path);
     json_add(json, second ? "second_shape" : "shape", shape_to_json(array));
-    json_add_text(json, second ? "second_dtype" : "dtype",
-                  array->dtype ? array->dtype->name : NULL);
+    json_add(json, second ? "second_dtype" : "dtype", dtype_to_json(array->dtype));
 }
 
 static cJSON *entry_to_json(const Diff *diff, const DiffEntry *entry) {
@@ -111,10 +110,7 @@ void diff_to_json(JsonWriter *writer, const Diff *diff, DiffLayout layout) {
                differs || !diff->counts[DIFF_UNREADABLE] ? cJSON_CreateBool(differs)
                                                          : cJSON_CreateNull());
     write_renames(writer, diff);
-    json_begin_array(writer, "notes");
-    for (int i = 0; i < diff->notes.count; i++)
-        json_write(writer, NULL, json_new_text(diff->notes.items[i]));
-    json_end(writer);
+    messages_to_json(writer, "notes", &diff->notes);
     for (DiffStatus status = 0; status < DIFF_PAIRED; status++)
         write_entries(writer, status_names[status], &sorting, status, status);
     write_entries(writer, "tensors", &sorting, DIFF_PAIRED, DIFF_CHANGED);

@@ -6,7 +6,8 @@
 
 #include <math.h>
 
-enum { FIGURES = DIFF_BY_PATH, FIGURE_WIDTH = 11, WIDEST_PATH = 100, NARROWEST_PATH = 28 };
+enum { FIGURES = DIFF_BY_PATH, FIGURE_WIDTH = 11 };
+enum { WIDEST_PATH = 100, NARROWEST_PATH = 28, WIDEST_BAR = 24 };
 
 static const char *const status_words[] = {
     "removed", "added", "reshaped", "not compared", "in both", "the same", "within the tolerance",
@@ -62,10 +63,15 @@ void diff_name(Outline *outline, int index, Text *text) {
         add_path(text, diff, node, ROOT_MODULE);
 }
 
+/* On a screen, a bar for the L2 error lies between the path and the figures. */
+static int bar_width(const DiffReport *report) {
+    return report->has_figures ? CLAMP((report->outline.width - 60) / 4, 0, WIDEST_BAR) : 0;
+}
+
 static int path_width(const DiffReport *report) {
-    int width = report->outline.width;
-    return width ? MIN(report->path_width, MAX(width - FIGURES * FIGURE_WIDTH, NARROWEST_PATH))
-                 : report->path_width;
+    int room = report->outline.width - bar_width(report) - FIGURES * FIGURE_WIDTH;
+    return report->outline.width ? MIN(report->path_width, MAX(room, NARROWEST_PATH))
+                                 : report->path_width;
 }
 
 static Digits figure_text(double figure, DiffOrder order) {
@@ -77,6 +83,13 @@ static Digits figure_text(double figure, DiffOrder order) {
 
 static void add_figures(const DiffReport *report, const DiffChange *change, int column,
                         Line *line) {
+    double error = change_error(change);
+    if (bar_width(report)) {
+        line_space(line, 1);
+        line_add_bar(line, isinf(error) ? STYLE_ERROR : STYLE_ACCENT, error / report->largest_error,
+                     bar_width(report) - 1);
+    }
+    column += bar_width(report);
     for (DiffOrder order = 0; order < DIFF_BY_PATH; order++) {
         Style style = !change->changed ? STYLE_DIM : change->broken ? STYLE_ERROR : STYLE_PLAIN;
         line_space(line, 1);
@@ -143,7 +156,7 @@ void diff_line(Outline *outline, int index, Line *line) {
 void diff_head(Outline *outline, Line *line) {
     static const char *const titles[] = {"L2 error", "cosine", "max diff", "changed"};
     const DiffReport *report = (DiffReport *)outline;
-    int column = line->width + path_width(report);
+    int column = line->width + path_width(report) + bar_width(report);
     if (!report->has_figures)
         return;
     line_add(line, STYLE_DIM, "path");
@@ -175,8 +188,8 @@ void diff_foot(Outline *outline, Line *line) {
             separator = ", ";
         }
     if (total->changed)
-        line_addf(line, STYLE_PLAIN, "; L2 error %s in all",
-                  stats_figure(change_error(total)).text);
+        line_addf(line, STYLE_PLAIN, "; L2 error %s%s", stats_figure(change_error(total)).text,
+                  outline->width ? "" : " in all");
     stamp_describe(line, diff->first);
     stamp_describe(line, diff->second);
 }
@@ -186,6 +199,11 @@ void diff_measure(DiffReport *report) {
     for (int i = 0; i < report->outline.nodes.count; i++) {
         const Node *node = &report->outline.nodes.items[i];
         text_clear(&path);
+        double error = node->kind == NODE_MODULE || node->kind == NODE_TENSOR
+                           ? change_error(diff_node_change(report->diff, node))
+                           : 0;
+        if (isfinite(error))
+            report->largest_error = fmax(report->largest_error, error);
         if (node->kind != NODE_GROUP)
             add_path(&path, report->diff, node, ROOT_MODULE);
         int width = 2 * node->depth + 2 + text_columns(text_string(&path));

@@ -12,6 +12,7 @@ typedef struct {
     const Diff *diff;
     DiffLayout layout;
     int path_width;
+    double largest_error; /* of those that are finite */
     bool has_figures;
 } DiffReport;
 

@@ -37,7 +37,7 @@ static cJSON *names_to_json(const Graph *graph, Indices values) {
 
 static cJSON *array_to_json(const Array *array) {
     cJSON *object = cJSON_CreateObject();
-    json_add_text(object, "dtype", array->dtype ? array->dtype->name : NULL);
+    json_add(object, "dtype", dtype_to_json(array->dtype));
     json_add(object, "shape", shape_to_json(array));
     double values[MOST_INLINE_VALUES][REPR_LARGEST / sizeof(double)];
     Error error;
@@ -125,7 +125,7 @@ static cJSON *value_to_json(const Writing *writing, int index) {
     const ValueType *type = shapes_type(writing->subject->shapes, writing->graph, index);
     cJSON *object = cJSON_CreateObject();
     json_add_text(object, "name", value->name);
-    json_add_text(object, "dtype", type->dtype ? type->dtype->name : NULL);
+    json_add(object, "dtype", dtype_to_json(type->dtype));
     json_add(object, "shape", dims_to_json(type));
     if (type->container)
         json_add_text(object, "container", type->container);

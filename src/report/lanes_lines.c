@@ -139,10 +139,12 @@ static void add_result(const Lanes *lanes, const Node *node, const Row *row, Lin
     const Subject *subject = lanes->outline.subject;
     const Graph *graph = subject->model->graph;
     int value = node->kind == NODE_OUTPUT ? node->ref : row->result;
+    int end = lanes->outline.width ? lanes->outline.width - (shows_costs(lanes) ? COST_COLUMNS : 0)
+                                   : INT32_MAX;
     if (node->kind == NODE_WEIGHT)
         describe_array(line, &subject->model->tensors.items[node->ref].array);
     else if (value != NONE)
-        describe_value_type(line, type_of_value(subject, value));
+        describe_value_type_by(line, type_of_value(subject, value), end);
     if (node->kind == NODE_OP && !text_equal(device_of_op(&graph->ops.items[node->ref]), "cpu"))
         line_addf(line, STYLE_DIM, " %s", graph->ops.items[node->ref].device);
     if (row->label != NONE) {

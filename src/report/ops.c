@@ -4,7 +4,7 @@
 #include "base/number.h"
 #include "report/describe.h"
 
-enum { LISTED_ITEMS = 8 };
+enum { LISTED_ITEMS = 8, WHOLE_NAME = INT32_MAX / 4 };
 
 const char *no_graph_advice(const Model *model) {
     if (model->origin)
@@ -35,19 +35,46 @@ const char *device_of_value(const Model *model, int index) {
                                    : device_of_op(&model->graph->ops.items[value->producer]);
 }
 
-static void add_type(Line *line, const ValueType *type, const char *separator) {
-    Text dims = {0};
-    value_type_add_dims(&dims, type, "[]");
+static void add_dims(Line *line, const ValueType *type, int longest_name) {
+    line_add(line, STYLE_SHAPE, "[");
+    for (int axis = 0; axis < type->rank; axis++) {
+        Dim dim = type->dims[axis];
+        line_add(line, STYLE_SHAPE, axis ? ", " : "");
+        int end = line->width + longest_name;
+        if (dim.size >= 0) {
+            line_addf(line, STYLE_SHAPE, "%lld", (long long)dim.size);
+        } else {
+            line_add(line, STYLE_SHAPE, dim.name ? dim.name : "?");
+            line_truncate(line, end);
+        }
+    }
+    line_add(line, STYLE_SHAPE, "]");
+}
+
+static void add_type(Line *line, const ValueType *type, const char *separator, int longest_name) {
     if (type->container)
         line_addf(line, STYLE_TYPE, "%s of ", type->container);
     line_add(line, type->dtype ? STYLE_DTYPE : STYLE_DIM, dtype_name(type->dtype));
     line_add(line, STYLE_DIM, separator);
-    line_add(line, type->rank == NONE ? STYLE_DIM : STYLE_SHAPE, text_string(&dims));
-    text_free(&dims);
+    if (type->rank == NONE)
+        line_add(line, STYLE_DIM, "?");
+    else
+        add_dims(line, type, longest_name);
 }
 
 void describe_value_type(Line *line, const ValueType *type) {
-    add_type(line, type, " ");
+    add_type(line, type, " ", WHOLE_NAME);
+}
+
+void describe_value_type_by(Line *line, const ValueType *type, int column) {
+    static const int lengths[] = {WHOLE_NAME, 16, 10, 6, 4, 2};
+    Line tried = {0};
+    for (int i = 0; i < COUNT_OF(lengths) && (!i || line->width + tried.width > column); i++) {
+        line_clear(&tried);
+        add_type(&tried, type, " ", lengths[i]);
+    }
+    line_add_line(line, &tried);
+    line_free(&tried);
 }
 
 void describe_operand(Line *line, const Subject *subject, int value) {
@@ -58,7 +85,7 @@ void describe_operand(Line *line, const Subject *subject, int value) {
     const Value *own = &subject->model->graph->values.items[value];
     line_add(line, own->role == VALUE_DANGLING ? STYLE_ERROR : STYLE_PLAIN, own->name);
     line_add(line, STYLE_DIM, "{");
-    add_type(line, type_of_value(subject, value), ", ");
+    add_type(line, type_of_value(subject, value), ", ", WHOLE_NAME);
     line_add(line, STYLE_DIM, "}");
 }
 

@@ -20,6 +20,9 @@ const char *device_of_value(const Model *model, int value);
 /* "f32 [batch, 384]" */
 void describe_value_type(Line *line, const ValueType *type);
 
+/* The same, with the names of sizes shortened so that it may end by `column`: "f32 [ba…, 384]". */
+void describe_value_type_by(Line *line, const ValueType *type, int column);
+
 /* "name{f32, [batch, 384]}", or "-" for NONE. */
 void describe_operand(Line *line, const Subject *subject, int value);
 

@@ -155,17 +155,6 @@ void overview_add(Page *page, int width) {
     add_devices(page, model);
 }
 
-static void write_messages(JsonWriter *writer, const char *key, const Messages *messages) {
-    json_begin_array(writer, key);
-    for (int i = 0; i < messages->count; i++)
-        json_write(writer, NULL, json_new_text(messages->items[i]));
-    json_end(writer);
-}
-
-static cJSON *size_to_json(int64_t bytes) {
-    return bytes == NONE ? cJSON_CreateNull() : json_new_int(bytes);
-}
-
 static void write_types(JsonWriter *writer, const Model *model) {
     TypeShares shares = {0};
     share_by_type(model, &shares);
@@ -195,7 +184,7 @@ void overview_to_json(JsonWriter *writer, const Model *model) {
     for (int i = 0; i < model->files.count; i++) {
         cJSON *json = cJSON_CreateObject();
         json_add_text(json, "path", model->files.items[i].path);
-        json_add(json, "bytes", size_to_json(model->files.items[i].size));
+        json_add(json, "bytes", int_or_null(model->files.items[i].size));
         json_write(writer, NULL, json);
     }
     json_end(writer);
@@ -203,12 +192,12 @@ void overview_to_json(JsonWriter *writer, const Model *model) {
     for (int i = 0; i < model->devices.count; i++) {
         cJSON *json = cJSON_CreateObject();
         json_add_text(json, "name", model->devices.items[i].name);
-        json_add(json, "used", size_to_json(model->devices.items[i].used));
-        json_add(json, "capacity", size_to_json(model->devices.items[i].capacity));
+        json_add(json, "used", int_or_null(model->devices.items[i].used));
+        json_add(json, "capacity", int_or_null(model->devices.items[i].capacity));
         json_write(writer, NULL, json);
     }
     json_end(writer);
-    write_messages(writer, "problems", &model->problems);
-    write_messages(writer, "mismatches", &model->mismatches);
-    write_messages(writer, "notes", &model->notes);
+    messages_to_json(writer, "problems", &model->problems);
+    messages_to_json(writer, "mismatches", &model->mismatches);
+    messages_to_json(writer, "notes", &model->notes);
 }

@@ -45,11 +45,23 @@ Line *page_begin(Page *page, bool open) {
     return &vec_last(&page->entries)->line;
 }
 
+/* As a line shows it, which may be as an escape. */
+static int columns_of_next(const char **at, const char *end) {
+    const char *start = *at;
+    uint32_t character = unicode_next(at, end);
+    if (character >= ' ' && character <= '~')
+        return 1;
+    Text safe = {0};
+    int columns = unicode_append_safe(&safe, start, *at - start);
+    text_free(&safe);
+    return columns;
+}
+
 size_t wrapped_length(const char *text, int width) {
     const char *at = text, *end = text + strnlen(text, 4 * (size_t)width + 8), *after_break = NULL;
     for (int columns = 0; at < end && *at != '\n';) {
         const char *next = at;
-        columns += unicode_next(&next, end) >= 0x1100 && !text_starts(at, "\xe2") ? 2 : 1;
+        columns += columns_of_next(&next, end);
         if (columns > width && at > text)
             return (*at == ' ' ? next : after_break ? after_break : at) - text;
         if (*at == ' ' || (strchr("./", *at) && (!after_break || after_break[-1] != ' ')))

@@ -3,10 +3,6 @@
 #include "report/ops.h"
 #include "report/plan_nodes.h"
 
-static cJSON *int_or_null(int64_t number) {
-    return number == NONE ? cJSON_CreateNull() : json_new_int(number);
-}
-
 static cJSON *ints_to_json(const int *numbers, int count) {
     cJSON *list = cJSON_CreateArray();
     for (int i = 0; i < count; i++)
@@ -35,7 +31,7 @@ static void add_ports(cJSON *list, const Subject *subject, const Plan *plan, Ind
         cJSON *json = cJSON_CreateObject();
         json_add_int(json, "id", index);
         json_add_text(json, "name", value->name);
-        json_add_text(json, "dtype", type->dtype ? type->dtype->name : NULL);
+        json_add(json, "dtype", dtype_to_json(type->dtype));
         json_add(json, "shape", dims_to_json(type));
         json_add_text(json, "device", plan->devices.items[plan->value_devices[index]].name);
         json_add(json, made ? "consumers" : "producer",

@@ -17,6 +17,26 @@ bool query_matches(const char *query, const char *text) {
     return true;
 }
 
+void tensors_filter(const Model *model, const char *query, IntVec *tensors) {
+    Text row = {0};
+    int kept = 0;
+    for (int i = 0; i < tensors->count; i++, text_clear(&row)) {
+        const Tensor *tensor = &model->tensors.items[tensors->items[i]];
+        const char *words[] = {tensor->path, dtype_name(tensor->array.dtype),
+                               kind_names[tensor->kind],
+                               tensor->trainable == TRAINABLE_NO ? "frozen" : ""};
+        for (int k = 0; k < COUNT_OF(words); k++) {
+            text_add(&row, words[k]);
+            text_add(&row, " ");
+        }
+        array_add_shape(&row, &tensor->array);
+        if (query_matches(query, row.data))
+            tensors->items[kept++] = tensors->items[i];
+    }
+    tensors->count = kept;
+    text_free(&row);
+}
+
 /* Names are often paths. What lies inside a match counts only if its own part matches too. */
 static bool node_matches(Outline *outline, int node, const char *query, Text *name, Text *above) {
     text_clear(name);

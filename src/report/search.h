@@ -9,3 +9,6 @@ int outline_search(Outline *outline, const char *query, int start, int direction
 
 /* True when `text` has each word of the query, in any case. A word with * is a glob. */
 bool query_matches(const char *query, const char *text);
+
+/* Keeps the tensors whose path, dtype, kind and shape together match the query. */
+void tensors_filter(const Model *model, const char *query, IntVec *tensors);

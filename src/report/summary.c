@@ -116,7 +116,12 @@ Target tensor_row_target(Outline *outline, int node) {
 }
 
 static void add_foot(Outline *outline, Line *line) {
-    describe_totals(line, &((Summary *)outline)->totals);
+    const Totals *totals = &((Summary *)outline)->totals;
+    describe_totals(line, totals, true);
+    if (outline->width && line->width > outline->width) {
+        line_clear(line);
+        describe_totals(line, totals, false);
+    }
 }
 
 Table *summary_new(const Subject *subject, const Column *extra, int extra_count) {

@@ -2,12 +2,15 @@
 
 #include "base/nearest.h"
 #include "base/number.h"
+#include "report/describe.h"
 #include "report/graph_json.h"
 #include "report/ops.h"
 
 /* `ref` is the value. `aux` is the node that a reference repeats, or true for an op of which some
  * input was left out. */
 enum { NODE_OP, NODE_REFERENCE, NODE_PARAM, NODE_INPUT, NODE_TMP, NODE_UNDEFINED };
+
+enum { SHORTEST_NAME = 20 }; /* on a screen, where names give way to shapes */
 
 static const char *const kind_words[] = {"Op", "Reference", "Param", "Input", "TMP", "Undefined"};
 
@@ -112,7 +115,11 @@ static void add_line(Outline *outline, int index, Line *line) {
     }
     Text dims = {0};
     value_type_add_dims(&dims, type, "()");
-    line_addf(line, STYLE_PLAIN, " %s ", value->name);
+    int room = outline->width - line->width - text_columns(text_string(&dims)) - 2;
+    line_space(line, 1);
+    line_add_tail(line, STYLE_PLAIN, value->name,
+                  outline->width ? MAX(room, SHORTEST_NAME) : INT32_MAX);
+    line_space(line, 1);
     line_add(line, STYLE_SHAPE, type->rank == NONE ? "(?)" : text_string(&dims));
     line_add(line, STYLE_DIM, node->kind == NODE_REFERENCE ? " see above" : "");
     text_free(&dims);
@@ -175,7 +182,7 @@ void trace_to_json(JsonWriter *writer, Outline *outline) {
         json_add_text(json, "name", value->name);
         json_add_text(json, "type",
                       value->producer == NONE ? NULL : graph->ops.items[value->producer].type);
-        json_add_text(json, "dtype", type->dtype ? type->dtype->name : NULL);
+        json_add(json, "dtype", dtype_to_json(type->dtype));
         json_add(json, "shape", dims_to_json(type));
         json_add_text(json, "device", device_of_value(outline->subject->model, node->ref));
         json_add_int(json, "depth", node->depth);

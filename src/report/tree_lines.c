@@ -194,6 +194,8 @@ static void add_columns(Tree *tree, int node, Line *line) {
               line);
     if (own->kind == NODE_RUN)
         line_addf(line, STYLE_ACCENT, " ×%d", tree_run(tree, node));
+    if (!node && line->width + 2 + description.width > room) /* the title has it too */
+        line_clear(&description);
     int column = MIN(MIN(tree->name_column, room * 3 / 4), room - description.width);
     if (description.width)
         line_space(line, MAX(column - line->width, 2));

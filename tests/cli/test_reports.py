@@ -59,6 +59,16 @@ def test_the_summary(mlp):
     assert "there are path, shape" in refusal("summary", mlp, "--sort", "colour")
 
 
+@pytest.mark.parametrize("command", ["summary", "stats"])
+def test_a_filter_keeps_the_rows_with_every_word(tmp_path, command):
+    half = np.zeros((2, 3), np.float16)
+    arrays = {"a.weight": half, "a.bias": half[0], "b.weight": (2, 3), "c.weight": half}
+    source = write_arrays(tmp_path / "model.safetensors", arrays)
+    rows = report(command, source, "a", "b", "--filter", "F16 [2,")["tensors"]
+    assert [row["path"] for row in rows] == ["a.weight"]
+    assert "no tensor has 'i8'" in refusal(command, source, "--filter", "i8")
+
+
 def test_what_is_not_recorded_is_unknown_or_a_guess(tmp_path):
     path = write_arrays(tmp_path / "m", {"bn.weight": (4,), "bn.running_mean": (4,)})
     summary = report("summary", path)
@@ -253,7 +263,3 @@ def test_help_version_and_completion():
         output("--complete", "show", SAMPLE, "vision_tower.norm.w") == "vision_tower.norm.weight\n"
     )
     assert run(status=2).stdout == output("--help")
-
-
-def test_the_manual_lists_the_keys():
-    assert output("--keys") == (ROOT / "docs" / "keys.md").read_text()

@@ -46,8 +46,30 @@ def test_expanding_and_collapsing():
         assert ui.see("lm_head").count("q_proj") == 4
 
 
-def test_sorting_folding_and_modalities():
+def test_the_side_pane_lists_like_layers_once(tmp_path):
+    experts = {f"layers.{i}.experts.{k}.w": (3, 5) for i in range(40) for k in range(8)}
+    source = write_arrays(tmp_path / "moe.safetensors", {**experts, "norm.w": (7,), "z": (1,)})
+    with Explorer(source) as ui:
+        pane = [row.split("│")[-1].split() for row in ui.see("322 tensors").splitlines()]
+        start = pane.index(["layers.0-39", "×40"])
+        assert pane[start + 1 : start + 4] == [
+            ["experts.0-7", "×8"],
+            ["w", "f32", "[3,", "5]"],
+            ["norm.w", "f32", "[7]"],
+        ]
+        ui.resize(120, 11)
+        ui.see("and 321 more")
+
+
+def test_tab_goes_round_the_screens():
     with Explorer(SAMPLE) as ui:
+        for text in ["dtype", "plumbing", "Memory", "Nothing wrong", "Types", "VisionEncoder"]:
+            ui.keys("Tab")
+            ui.see(text)
+
+
+def test_sorting_folding_and_modalities():
+    with Explorer(SAMPLE, size=(99, 32)) as ui:
         ui.keys("c", "s", "s")
         screen = ui.see("sorted by size")
         assert screen.index("language_model") < screen.index("▸ vision") < screen.index("▸ multi")
@@ -86,6 +108,20 @@ def test_the_summary_of_a_module_sorts_and_filters():
         ui.see("VisionEncoder")
         ui.keys("2", "a")
         ui.see("mean", "std", "61,364 params")
+
+
+def test_the_path_to_compare_with_completes(tmp_path):
+    for name in ["base [1].safetensors", "tuned é.safetensors", "tuned è.safetensors"]:
+        write_arrays(tmp_path / name, {"w": np.full(2, len(name), np.float32)})
+    with Explorer(tmp_path / "tuned é.safetensors", env={"HOME": tmp_path}, size=(200, 20)) as ui:
+        ui.see("Tree")
+        ui.type("D~/t\t")
+        ui.see(f"{tmp_path}/tuned  ", "tuned é.safetensors  ", "tuned è.safetensors")
+        ui.keys("C-w")
+        ui.type("base [\t\r")
+        ui.see("1 changed")
+        ui.type("D\x15~/tuned è.safetensors\r")
+        ui.see("No difference")
 
 
 def test_print_options_redraw_and_the_copied_command_prints_the_same():

@@ -57,6 +57,16 @@ def test_plumbing_listing_sizes_and_trace():
         ui.see("Fused[Add, Gelu]")
         ui.keys("t")
         ui.see("Trace of", "Op:Gelu{cpu}", "<Param:f32>")
+        ui.keys("BSpace", "V")
+        ui.see("p shows it", without=["Fused"])
+
+
+def test_the_names_of_sizes_give_way_to_the_numbers():
+    with Explorer(SAMPLE, size=(44, 30)) as ui:
+        ui.keys("3")
+        ui.see("f32 [b…, 1, 8, 8]")
+        ui.resize(80, 30)
+        ui.see("f32 [batch, 1, 8, 8]")
 
 
 def test_the_plan_answers_whether_it_fits():

@@ -329,6 +329,24 @@ def test_diff_ranks_changes_and_opens_the_difference(tmp_path):
         ui.see("Press D to compare with another source")
 
 
+def test_diff_opens_on_the_layers_and_pairs_renamed_tensors(tmp_path):
+    ones = np.ones((2, 2), np.float32)
+    parts = [(i, part) for i in range(12) for part in "qkv"]
+    first = {f"layers.{i}.{part}.gamma": ones for i, part in parts}
+    second = {f"layers.{i}.{part}.weight": ones * (2 + i % 7) for i, part in parts}
+    source = write_arrays(tmp_path / "a.safetensors", first)
+    with Explorer(source, write_arrays(tmp_path / "b.safetensors", second)) as ui:
+        ui.see("36 removed")
+        ui.type(":gamma=weight\r")
+        rows = re.findall(r"▸ layers\.(\d+) +(█*)", ui.see("36 changed", "renamed 'gamma'"))
+        assert [int(layer) for layer, _ in rows] == [6, 5, 4, 11, 3, 10, 2, 9, 1, 8, 0, 7]
+        longest = len(rows[0][1])
+        assert longest > 10
+        assert all(abs(len(bar) - longest * (1 + int(i) % 7) / 7) < 1 for i, bar in rows)
+        ui.keys("Y")
+        assert ui.until(ui.clipboard, "the clipboard").endswith(" --rename 'gamma=weight'")
+
+
 def test_esc_stops_a_diff_and_leaves_the_names(tmp_path):
     source = endless(tmp_path / "a.safetensors")
     with Explorer(source) as ui:
@@ -337,3 +355,5 @@ def test_esc_stops_a_diff_and_leaves_the_names(tmp_path):
         ui.see("Comparing every value")
         ui.keys("Escape")
         ui.see("The names and shapes of 1 tensor match")
+        ui.keys("Enter")
+        ui.see("Comparing every value")

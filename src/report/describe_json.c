@@ -1,0 +1,73 @@
+#include "report/describe.h"
+
+cJSON *int_or_null(int64_t number) {
+    return number == NONE ? cJSON_CreateNull() : json_new_int(number);
+}
+
+cJSON *dtype_to_json(const DType *dtype) {
+    return json_new_text(dtype ? dtype->name : NULL);
+}
+
+cJSON *shape_to_json(const Array *array) {
+    cJSON *shape = array->rank == NONE ? cJSON_CreateNull() : cJSON_CreateArray();
+    for (int axis = 0; axis < array->rank; axis++)
+        cJSON_AddItemToArray(shape, json_new_int(array->shape[axis]));
+    return shape;
+}
+
+cJSON *totals_to_json(const Totals *totals) {
+    cJSON *json = cJSON_CreateObject();
+    json_add_int(json, "tensors", totals->tensors);
+    json_add_int(json, "params", totals->elements);
+    json_add(json, "trainable",
+             totals->frozen || totals->unfrozen ? json_new_int(totals->trainable)
+                                                : cJSON_CreateNull());
+    json_add_int(json, "bytes", totals->bytes);
+    json_add_int(json, "parameters", totals->by_kind[KIND_PARAMETER]);
+    json_add_int(json, "buffers", totals->by_kind[KIND_BUFFER]);
+    json_add_int(json, "arrays", totals->by_kind[KIND_ARRAY]);
+    if (totals->absent)
+        json_add_int(json, "without_data", totals->absent);
+    if (totals->unshaped)
+        json_add_bool(json, "lower_bound", true);
+    return json;
+}
+
+cJSON *tensor_to_json(const Model *model, const Tensor *tensor) {
+    const Array *array = &tensor->array;
+    cJSON *json = cJSON_CreateObject();
+    json_add_text(json, "path", tensor->path);
+    json_add(json, "shape", shape_to_json(array));
+    json_add(json, "dtype", dtype_to_json(array->dtype));
+    json_add_text(json, "kind", kind_names[tensor->kind]);
+    json_add(json, "trainable",
+             tensor->trainable ? cJSON_CreateBool(tensor->trainable == TRAINABLE_YES)
+                               : cJSON_CreateNull());
+    json_add(json, "bytes", array->rank == NONE ? cJSON_CreateNull() : json_new_int(tensor->bytes));
+    if (tensor->kind_guessed)
+        json_add_bool(json, "kind_guessed", true);
+    const struct {
+        const char *key, *text;
+    } extras[] = {
+        {"device", tensor->device},
+        {"tied_to", tensor->tied_to == NONE ? NULL : model->tensors.items[tensor->tied_to].path},
+        {"no_data", array->absence},
+        {"note", tensor->note},
+    };
+    for (int i = 0; i < COUNT_OF(extras); i++)
+        if (extras[i].text)
+            json_add_text(json, extras[i].key, extras[i].text);
+    return json;
+}
+
+void messages_to_json(JsonWriter *writer, const char *key, const Messages *messages) {
+    json_begin_array(writer, key);
+    for (int i = 0; i < messages->count; i++)
+        json_write(writer, NULL, json_new_text(messages->items[i]));
+    json_end(writer);
+}
+
+void problems_to_json(JsonWriter *writer, const Model *model) {
+    if (model->problems.count)
+        messages_to_json(writer, "problems", &model->problems);
+}
