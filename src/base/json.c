@@ -44,39 +44,119 @@ static void rewrite_for_cjson(Text *out, const char *at, const char *end) {
     }
 }
 
-static const cJSON *parse_exactly(Arena *arena, const char *text, size_t length, Error *error) {
-    const char *end = text;
+/* A text that is being parsed. It may turn into `rewritten` on the way. */
+typedef struct {
+    const char *start, *at, *end;
+    Text rewritten;
+} Parser;
+
+static void rewrite(Parser *parser, const char *from) {
+    text_append(&parser->rewritten, parser->start, from - parser->start);
+    rewrite_for_cjson(&parser->rewritten, from, parser->end);
+    parser->at = parser->rewritten.data + (from - parser->start);
+    parser->start = parser->rewritten.data;
+    parser->end = parser->start + parser->rewritten.length;
+}
+
+static Parser parser_start(const char *text, size_t length) {
+    Parser parser = {text, text, text + length, {0}};
+    if (strstr(text, "\\u0000"))
+        rewrite(&parser, text);
+    return parser;
+}
+
+/* Parses the next value, which has to be the `last` if so told. On failure `at` is the fault. */
+static cJSON *parse_value(Parser *parser, Arena *arena, bool last) {
+    const char *from = parser->at;
     parse_arena = arena;
-    const cJSON *root = cJSON_ParseWithLengthOpts(text, length + 1, &end, true);
+    cJSON *value = cJSON_ParseWithLengthOpts(from, parser->end - from + 1, &parser->at, last);
     parse_arena = NULL;
-    if (root)
-        return root;
-    if ((size_t)(end - text) >= length)
-        return fail_null(error, "the JSON ends early; the file may be cut short");
-    return fail_null(error, "bad JSON at byte %s", number_grouped(end - text).text);
+    if (value || parser->rewritten.data || from == parser->end)
+        return value;
+    rewrite(parser, from);
+    return parse_value(parser, arena, last);
+}
+
+static bool parser_end(Parser *parser, bool ok, Error *error) {
+    if (!ok && parser->at >= parser->end)
+        error_set(error, "the JSON ends early; the file may be cut short");
+    else if (!ok)
+        error_set(error, "bad JSON at byte %s", number_grouped(parser->at - parser->start).text);
+    text_free(&parser->rewritten);
+    return ok;
 }
 
 const cJSON *json_parse(Arena *arena, const char *text, size_t length, Error *error) {
-    const cJSON *root = strstr(text, "\\u0000") ? NULL : parse_exactly(arena, text, length, error);
-    if (root)
-        return root;
-    Text plain = {0};
-    rewrite_for_cjson(&plain, text, text + length);
-    root = parse_exactly(arena, text_string(&plain), plain.length, error);
-    text_free(&plain);
-    return root;
+    Parser parser = parser_start(text, length);
+    const cJSON *root = parse_value(&parser, arena, true);
+    return parser_end(&parser, root, error) ? root : NULL;
+}
+
+static char *load_text(Bytes *bytes, int64_t offset, int64_t size, Error *error) {
+    if (size > LIMIT_JSON_BYTES)
+        return fail_null(error, "over the limit of %s bytes of JSON",
+                         number_grouped(LIMIT_JSON_BYTES).text);
+    return bytes_load(bytes, offset, size, error);
 }
 
 const cJSON *json_read(Arena *arena, Bytes *bytes, int64_t offset, int64_t size, Error *error) {
-    if (size > LIMIT_JSON_BYTES)
-        return fail_null(error, "%s: over the limit of %s bytes of JSON", bytes->name,
-                         number_grouped(LIMIT_JSON_BYTES).text);
-    char *text = bytes_load(bytes, offset, size, error);
+    char *text = load_text(bytes, offset, size, error);
     const cJSON *root = text ? json_parse(arena, text, size, error) : NULL;
     if (!root)
         error_prefix(error, "%s", bytes->name);
     free(text);
     return root;
+}
+
+/* Moves past spaces, which to cJSON are all bytes up to ' '. True if anything else is left. */
+static bool skip_spaces(Parser *parser) {
+    while (parser->at < parser->end && (unsigned char)*parser->at <= ' ')
+        parser->at++;
+    return parser->at < parser->end;
+}
+
+static bool accept(Parser *parser, char mark) {
+    bool found = skip_spaces(parser) && *parser->at == mark;
+    parser->at += found;
+    return found;
+}
+
+static const cJSON *parse_member(Parser *parser, Arena *arena) {
+    cJSON *key =
+        skip_spaces(parser) && *parser->at == '"' ? parse_value(parser, arena, false) : NULL;
+    cJSON *value = key && accept(parser, ':') ? parse_value(parser, arena, false) : NULL;
+    if (value)
+        value->string = key->valuestring;
+    return value;
+}
+
+static bool visit_members(Parser *parser, JsonVisitor *visit, void *context) {
+    enum { MEMBERS_HELD = 64 };
+    Arena arena = {0};
+    const cJSON *member;
+    for (int count = 1; (member = parse_member(parser, &arena)); count++) {
+        visit(context, member);
+        if (!accept(parser, ','))
+            break;
+        if (count % MEMBERS_HELD == 0)
+            arena_free(&arena);
+    }
+    arena_free(&arena);
+    return member && accept(parser, '}');
+}
+
+bool json_read_members(Bytes *bytes, int64_t offset, int64_t size, JsonVisitor *visit,
+                       void *context, Error *error) {
+    char *text = load_text(bytes, offset, size, error);
+    if (!text)
+        return fail_in(error, "%s", bytes->name);
+    Parser parser = parser_start(text, size);
+    bool ok = accept(&parser, '{') &&
+              (accept(&parser, '}') || visit_members(&parser, visit, context)) &&
+              !skip_spaces(&parser);
+    parser_end(&parser, ok, error);
+    free(text);
+    return ok || fail_in(error, "%s", bytes->name);
 }
 
 const cJSON *json_get(const cJSON *object, const char *key) {

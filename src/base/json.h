@@ -18,6 +18,12 @@ const cJSON *json_parse(Arena *arena, const char *text, size_t length, Error *er
 /* The same for a range of `bytes`, whose name goes into errors. */
 const cJSON *json_read(Arena *arena, Bytes *bytes, int64_t offset, int64_t size, Error *error);
 
+/* For an object too large to hold as a tree: `visit` gets its members one by one, each valid during
+ * the call. When this fails, those before the fault have been visited. */
+typedef void JsonVisitor(void *context, const cJSON *member);
+bool json_read_members(Bytes *bytes, int64_t offset, int64_t size, JsonVisitor *visit,
+                       void *context, Error *error);
+
 /* Look-ups take NULL or a value of another type, and then find nothing. They are linear. */
 const cJSON *json_get(const cJSON *object, const char *key);
 const char *json_string(const cJSON *object, const char *key);

@@ -43,7 +43,9 @@ typedef struct {
     Load *load;
     int64_t data_start;
     VEC(Extent) extents;
-    int cut; /* tensors past the end of the file */
+    int cut;      /* tensors past the end of the file */
+    Error *error; /* the last entry that was damaged */
+    bool damaged;
 } Header;
 
 static bool recognise(const Load *load) {
@@ -141,25 +143,32 @@ static void read_metadata(Load *load, const cJSON *json) {
             meta_add_json(arena, group, item->string, item);
 }
 
-static bool read_header(Load *load, const cJSON *json, int64_t data_start, Error *error) {
-    if (!cJSON_IsObject(json))
-        return fail(error, "its header is not a JSON object");
-    Header header = {.load = load, .data_start = data_start};
-    int before = load->model->tensors.count;
-    bool damaged = false;
-    for (const cJSON *entry = json->child; entry; entry = entry->next) {
-        if (text_equal(entry->string, "__metadata__")) {
-            read_metadata(load, entry);
-        } else if (!read_tensor(&header, entry, error)) {
-            error_prefix(error, "%s: tensor '%s'", load->bytes->name, entry->string);
-            model_add_problem(load->model, "%s", error->text);
-            damaged = true;
-        }
+static void read_entry(void *context, const cJSON *entry) {
+    Header *header = context;
+    Load *load = header->load;
+    if (text_equal(entry->string, "__metadata__")) {
+        read_metadata(load, entry);
+    } else if (!read_tensor(header, entry, header->error)) {
+        error_prefix(header->error, "%s: tensor '%s'", load->bytes->name, entry->string);
+        model_add_problem(load->model, "%s", header->error->text);
+        header->damaged = true;
     }
-    check_layout(&header);
+}
+
+static bool read_header(Load *load, int64_t length, Error *error) {
+    Header header = {.load = load, .data_start = LENGTH_BYTES + length, .error = error};
+    int before = load->model->tensors.count;
+    const cJSON *parsed = load->parsed.length == length ? load->parsed.json : NULL;
+    for (const cJSON *entry = parsed ? parsed->child : NULL; entry; entry = entry->next)
+        read_entry(&header, entry);
+    bool whole =
+        parsed || json_read_members(load->bytes, LENGTH_BYTES, length, read_entry, &header, error);
+    if (whole) {
+        check_layout(&header);
+        load_mark_frozen(load, meta_find(load->metadata, "safetensors"));
+    }
     vec_free(&header.extents);
-    load_mark_frozen(load, meta_find(load->metadata, "safetensors"));
-    return !damaged || load->model->tensors.count > before;
+    return whole && (!header.damaged || load->model->tensors.count > before);
 }
 
 static bool load_file(Load *load, Error *error) {
@@ -171,13 +180,7 @@ static bool load_file(Load *load, Error *error) {
         return fail(error, "cut short at %s bytes, inside its header of %s",
                     number_grouped(load->bytes->size).text, number_grouped(length).text);
     load->model->unordered = true; /* writers sort by dtype and name */
-    Arena scratch = {0};
-    const cJSON *json = load->parsed.json && load->parsed.length == length
-                            ? load->parsed.json
-                            : json_read(&scratch, load->bytes, LENGTH_BYTES, length, error);
-    bool ok = json && read_header(load, json, LENGTH_BYTES + length, error);
-    arena_free(&scratch);
-    return ok;
+    return read_header(load, length, error);
 }
 
 const Format format_safetensors = {"safetensors", recognise, load_file};
