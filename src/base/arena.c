@@ -49,7 +49,9 @@ void *arena_copy(Arena *arena, const void *items, size_t count, size_t size) {
 }
 
 char *arena_substring(Arena *arena, const char *text, size_t length) {
-    char *copy = arena_alloc(arena, length + 1, 1);
+    /* Text needs no alignment, so it fills a block from the other end. */
+    bool fits = arena->next && length < (size_t)(arena->end - arena->next);
+    char *copy = fits ? arena->end -= length + 1 : arena_alloc(arena, length + 1, 1);
     return length ? memcpy(copy, text, length) : copy;
 }
 

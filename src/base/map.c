@@ -1,6 +1,6 @@
 #include "base/map.h"
 
-#include <string.h>
+#include "base/bytes.h"
 
 /* Slots are small and keys lie in the order that they came, so a look-up touches little memory. */
 struct MapSlot {
@@ -20,15 +20,19 @@ uint64_t hash_int(uint64_t hash, uint64_t number) {
 }
 
 uint64_t hash_bytes(uint64_t hash, const char *bytes, size_t length) {
-    uint64_t word;
-    for (; length >= sizeof word; bytes += sizeof word, length -= sizeof word) {
-        memcpy(&word, bytes, sizeof word);
-        hash = hash_int(hash, word);
+    enum { WORD = sizeof(uint64_t) };
+    uint64_t last = 0, other = length;
+    if (length >= WORD)
+        last = load_le(bytes + length - WORD, WORD);
+    for (size_t i = 0; length < WORD && i < length; i++)
+        last = last << 8 | (unsigned char)bytes[i];
+    /* Two chains take the words in turn, so that a multiplication need not wait for the last. */
+    for (size_t at = 0; at + WORD < length; at += WORD) {
+        uint64_t mixed = hash_int(hash, load_le(bytes + at, WORD));
+        hash = other;
+        other = mixed;
     }
-    word = length;
-    while (length--)
-        word = word << 8 | (unsigned char)bytes[length];
-    return hash_int(hash, word);
+    return hash_int(hash_int(hash, last), other);
 }
 
 uint64_t hash_string(uint64_t hash, const char *string) {
@@ -54,8 +58,13 @@ static struct MapSlot *probe(const Map *map, uint32_t hash, int scope, const cha
     }
 }
 
-static void grow(Map *map) {
-    uint32_t capacity = MAX(2 * map->capacity, 32);
+void map_reserve(Map *map, int count) {
+    map->keys = mem_grow(map->keys, &map->key_capacity, count, sizeof *map->keys);
+    uint32_t capacity = MAX(map->capacity, 32);
+    while (capacity / 4 * 3 < (uint32_t)count)
+        capacity *= 2;
+    if (capacity == map->capacity)
+        return;
     struct MapSlot *slots = mem_resize(NULL, capacity, sizeof *slots);
     explicit_bzero(slots, capacity * sizeof *slots); /* calloc's pages would fault twice */
     for (uint32_t i = 0; i < map->capacity; i++) {
@@ -69,7 +78,6 @@ static void grow(Map *map) {
     free(map->slots);
     map->slots = slots;
     map->capacity = capacity;
-    map->keys = mem_resize(map->keys, capacity / 4 * 3, sizeof *map->keys);
 }
 
 int map_find(const Map *map, int scope, const char *name, size_t length) {
@@ -80,8 +88,8 @@ int map_find(const Map *map, int scope, const char *name, size_t length) {
 }
 
 int *map_entry(Map *map, int scope, const char *name, size_t length) {
-    if (map->count >= map->capacity / 4 * 3)
-        grow(map);
+    if (map->count == (uint32_t)map->key_capacity || map->count >= map->capacity / 4 * 3)
+        map_reserve(map, (int)map->count + 1);
     uint32_t hash = hash_key(scope, name, length);
     struct MapSlot *slot = probe(map, hash, scope, name, length);
     if (!slot->key) {

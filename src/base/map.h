@@ -7,7 +7,8 @@
 typedef struct {
     struct MapSlot *slots;
     struct MapKey *keys;
-    uint32_t count, capacity;
+    uint32_t count, capacity; /* of keys, and of slots */
+    int key_capacity;
 } Map;
 
 /* The index stored for the key, or NONE. */
@@ -20,6 +21,8 @@ int *map_entry(Map *map, int scope, const char *name, size_t length);
 int map_get(const Map *map, const char *name);
 int *map_at(Map *map, const char *name);
 
+/* Makes room for `count` keys in all. */
+void map_reserve(Map *map, int count);
 void map_free(Map *map);
 
 /* Hashes for telling structures apart. Each folds a value into `hash`; NULL is a string too. */

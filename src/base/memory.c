@@ -8,6 +8,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+enum { HUGE_PAGE = 2 << 20, PAGE = 4 << 10 };
+
 static void *or_die(void *block) {
     if (block)
         return block;
@@ -19,7 +21,7 @@ static void *or_die(void *block) {
  * is grown once, and asks for huge pages past the size that small models use. */
 void mem_init(void) {
 #if defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-    enum { HUGE_PAGE = 2 << 20, RESERVED = 76 << 20, USUAL_PAD = 128 << 10 };
+    enum { RESERVED = 76 << 20, USUAL_PAD = 128 << 10 };
     struct rlimit space;
     if (getrlimit(RLIMIT_AS, &space) != 0 || space.rlim_cur != RLIM_INFINITY)
         return; /* under ulimit -v, address space is too dear to reserve */
@@ -42,7 +44,13 @@ void *mem_zeroed(size_t count, size_t size) {
 
 void *mem_resize(void *block, size_t count, size_t size) {
     size_t bytes;
-    return or_die(checked_mul(count, size, &bytes) ? realloc(block, MAX(bytes, 1)) : NULL);
+    char *resized = or_die(checked_mul(count, size, &bytes) ? realloc(block, MAX(bytes, 1)) : NULL);
+#ifdef MADV_HUGEPAGE
+    size_t before = (uintptr_t)resized % PAGE;
+    if (bytes >= 2 * HUGE_PAGE) /* it may lie outside the heap that mem_init has prepared */
+        madvise(resized - before, before + malloc_usable_size(resized), MADV_HUGEPAGE);
+#endif
+    return resized;
 }
 
 char *mem_string(const char *text) {
@@ -71,6 +79,14 @@ static int compare_indices(const void *left, const void *right, void *data) {
 }
 
 void sort_indices(int *indices, int count, int (*compare)(int, int, void *), void *context) {
-    if (count > 1)
-        qsort_r(indices, count, sizeof *indices, compare_indices, &(Ordering){compare, context});
+    enum { FEW = 8 }; /* a model has a list of this size in nearly every module */
+    Ordering ordering = {compare, context};
+    if (count > FEW)
+        qsort_r(indices, count, sizeof *indices, compare_indices, &ordering);
+    for (int i = 1; count <= FEW && i < count; i++) {
+        int index = indices[i], at = i;
+        for (; at && compare_indices(&indices[at - 1], &index, &ordering) > 0; at--)
+            indices[at] = indices[at - 1];
+        indices[at] = index;
+    }
 }

@@ -5,29 +5,14 @@
 #include <fnmatch.h>
 #include <stdio.h>
 
-/* Makes the text `extra` bytes longer and returns where they go. */
-static char *extend(Text *text, size_t extra) {
-    if (!text->data || text->length + extra >= text->capacity) {
-        text->capacity = MAX(2 * (text->length + extra), 64);
-        text->data = mem_resize(text->data, text->capacity, 1);
-    }
-    text->length += extra;
-    text->data[text->length] = '\0';
-    return text->data + text->length - extra;
-}
-
-void text_append(Text *text, const char *bytes, size_t length) {
-    if (length)
-        memcpy(extend(text, length), bytes, length);
-}
-
-void text_add(Text *text, const char *string) {
-    text_append(text, string, strlen(string));
+void text_reserve(Text *text, size_t extra) {
+    text->capacity = MAX(2 * (text->length + extra), 64);
+    text->data = mem_resize(text->data, text->capacity, 1);
 }
 
 void text_repeat(Text *text, char byte, int count) {
     if (count > 0)
-        memset(extend(text, count), byte, count);
+        memset(text_extend(text, count), byte, count);
 }
 
 void text_add_int(Text *text, int64_t number) {
@@ -48,7 +33,7 @@ void text_vaddf(Text *text, const char *format, va_list arguments) {
     int length = vsnprintf(small, sizeof small, format, again);
     va_end(again);
     if (length >= (int)sizeof small)
-        vsnprintf(extend(text, length), (size_t)length + 1, format, arguments);
+        vsnprintf(text_extend(text, length), (size_t)length + 1, format, arguments);
     else if (length > 0)
         text_append(text, small, length);
 }

@@ -12,8 +12,27 @@ typedef struct {
     size_t length, capacity;
 } Text;
 
-void text_append(Text *text, const char *bytes, size_t length);
-void text_add(Text *text, const char *string);
+/* Makes room for `extra` more bytes and a NUL. */
+void text_reserve(Text *text, size_t extra);
+
+/* Makes the text `extra` bytes longer and returns where they go. */
+static inline char *text_extend(Text *text, size_t extra) {
+    if (!text->data || text->length + extra >= text->capacity)
+        text_reserve(text, extra);
+    text->length += extra;
+    text->data[text->length] = '\0';
+    return text->data + text->length - extra;
+}
+
+static inline void text_append(Text *text, const char *bytes, size_t length) {
+    if (length)
+        memcpy(text_extend(text, length), bytes, length);
+}
+
+static inline void text_add(Text *text, const char *string) {
+    text_append(text, string, strlen(string));
+}
+
 void text_repeat(Text *text, char byte, int count);
 void text_add_int(Text *text, int64_t number);
 PRINTF_LIKE(2) void text_addf(Text *text, const char *format, ...);
@@ -39,7 +58,7 @@ static inline void text_clear(Text *text) {
 
 /* NULL equals only NULL. */
 static inline bool text_equal(const char *a, const char *b) {
-    return a && b ? strcmp(a, b) == 0 : a == b;
+    return a && b ? *a == *b && strcmp(a, b) == 0 : a == b;
 }
 
 static inline bool text_starts(const char *string, const char *prefix) {

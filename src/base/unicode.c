@@ -1,5 +1,7 @@
 #include "base/unicode.h"
 
+#include "base/bytes.h"
+
 #include <locale.h>
 #include <wchar.h>
 
@@ -78,12 +80,24 @@ static void append_escape(Text *text, uint32_t character, unsigned char first_by
         text_addf(text, character > 0xffff ? "\\U%08x" : "\\u%04x", character);
 }
 
+size_t unicode_plain_length(const char *bytes, size_t length) {
+    const uint64_t ones = UINT64_MAX / 0xff;
+    size_t at = 0;
+    for (; at + sizeof ones <= length; at += sizeof ones) {
+        uint64_t word = load_le(bytes + at, sizeof word);
+        if ((word | (word - ' ' * ones) | (word + ones)) & 0x80 * ones) /* below ' ', or past '~' */
+            break;
+    }
+    while (at < length && bytes[at] >= ' ' && bytes[at] <= '~')
+        at++;
+    return at;
+}
+
 int unicode_append_safe(Text *text, const char *bytes, size_t length) {
     int64_t columns = 0;
     for (const char *at = bytes, *end = bytes + length; at < end;) {
         const char *start = at;
-        while (at < end && *at >= ' ' && *at <= '~')
-            at++;
+        at += unicode_plain_length(at, end - at);
         int64_t width = at - start;
         if (!width) {
             uint32_t character = unicode_next(&at, end);

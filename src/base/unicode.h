@@ -16,6 +16,9 @@ void unicode_append(Text *text, uint32_t character);
 /* Characters that steer a terminal or reorder text, and so are never written raw. */
 bool unicode_is_control(uint32_t character);
 
+/* How many of the first bytes are printable ASCII, which is safe as it is and a column each. */
+size_t unicode_plain_length(const char *bytes, size_t length);
+
 /* Appends `bytes` with what the terminal cannot show escaped, as in \x1b, and our own line art
  * turned into ASCII where it has to be. Returns the columns that it takes. */
 int unicode_append_safe(Text *text, const char *bytes, size_t length);

@@ -38,6 +38,14 @@ void model_release(Model *model) {
     free(model);
 }
 
+/* Room that stays unused is never touched. Packed weights add up to half as many tensors again. */
+void model_expect(Model *model, int tensors) {
+    tensors = MIN(tensors, LIMIT_TENSORS);
+    int total = model->tensors.count + tensors + tensors / 2;
+    vec_reserve(&model->tensors, total);
+    map_reserve(&model->tensor_paths, total);
+}
+
 int model_add_child(Model *model, int parent, const char *label, size_t length) {
     int child = map_find(&model->module_labels, parent, label, length);
     int depth = model->modules.items[parent].depth + 1;

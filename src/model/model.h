@@ -48,9 +48,9 @@ typedef struct {
     bool type_guessed;
 
     /* Set by model_finish. */
-    int *children, child_count;
     int first, own, end; /* in Model.order: its own tensors [first, own), all inside [first, end) */
     int run; /* how many like siblings start here: 1 if it stands alone, 0 if it continues a run */
+    int child_count, *children;
     uint64_t signature; /* equal for modules of the same structure */
     Totals totals;
 } Module;
@@ -106,6 +106,9 @@ enum { ROOT_MODULE = 0 };
 /* Building. Strings given to these are copied; others that a loader stores go in `arena`. */
 
 Model *model_new(const char *source);
+
+/* Says that about this many more tensors will come, which saves moving those that are there. */
+void model_expect(Model *model, int tensors);
 
 /* The child of `parent` with this label, made if it is new. Past a limit, NONE. */
 int model_add_child(Model *model, int parent, const char *label, size_t length);

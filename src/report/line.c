@@ -168,13 +168,11 @@ void line_free(Line *line) {
 }
 
 int text_columns(const char *text) {
-    const char *at = text;
-    while (*at >= ' ' && *at <= '~')
-        at++;
-    if (!*at)
-        return (int)MIN(at - text, INT32_MAX / 4);
+    size_t length = strlen(text);
+    if (unicode_plain_length(text, length) == length)
+        return (int)MIN(length, INT32_MAX / 4);
     Text safe = {0};
-    int columns = unicode_append_safe(&safe, text, strlen(text));
+    int columns = unicode_append_safe(&safe, text, length);
     text_free(&safe);
     return columns;
 }

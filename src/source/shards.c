@@ -41,49 +41,44 @@ typedef struct {
     bool opened;
 } Shard;
 
-typedef struct {
-    const char *path; /* of a tensor, with the opening's prefix */
-    int shard;
-} Entry;
-
-/* What an index says, in a third of the memory of its JSON. */
+/* An index's JSON is too large to keep while its shards are read. It leaves a checksum, and is read
+ * again only if the shards turn out to differ from it. */
 typedef struct {
     const Opening *opening;
     const char *path;
     Arena arena;
     VEC(Shard) shards;
-    VEC(Entry) entries;
+    Map shard_numbers;
+    int entries;
+    uint64_t checksum; /* the sum of entry_hash over them */
 } Index;
 
+static uint64_t entry_hash(const char *tensor, int shard) {
+    return hash_string((uint64_t)shard, tensor);
+}
+
 /* NONE for a name that leaves the folder. */
-static int shard_named(Index *index, Map *numbers, const char *written) {
+static int add_shard(Index *index, const char *written) {
     const char *name = path_simplify(&index->arena, written);
     if (*written == '/' || !path_stays_inside(name))
         return NONE;
-    int *shard = map_at(numbers, name);
-    if (*shard == NONE) {
-        *shard = index->shards.count;
-        vec_push(&index->shards, {arena_string(&index->arena, name), NONE, false});
-    }
-    return *shard;
+    int known = map_get(&index->shard_numbers, name);
+    if (known != NONE)
+        return known;
+    name = arena_string(&index->arena, name);
+    vec_push(&index->shards, {name, NONE, false});
+    return *map_at(&index->shard_numbers, name) = index->shards.count - 1;
 }
 
-static bool read_entries(Index *index, const cJSON *weight_map, Error *error) {
-    Map numbers = {0};
-    Text path = {0};
+static bool list_shards(Index *index, const cJSON *weight_map, Error *error) {
     const cJSON *entry = weight_map->child;
-    for (int shard = NONE; entry && cJSON_IsString(entry); entry = entry->next) {
+    for (int shard = NONE; entry && cJSON_IsString(entry); entry = entry->next, index->entries++) {
         if (shard == NONE || !text_equal(entry->valuestring, entry->prev->valuestring))
-            shard = shard_named(index, &numbers, entry->valuestring);
+            shard = add_shard(index, entry->valuestring);
         if (shard == NONE)
             break;
-        text_clear(&path);
-        text_add(&path, index->opening->prefix);
-        text_add(&path, entry->string);
-        vec_push(&index->entries, {arena_string(&index->arena, text_string(&path)), shard});
+        index->checksum += entry_hash(entry->string, shard);
     }
-    text_free(&path);
-    map_free(&numbers);
     if (index->shards.count > LIMIT_FILES)
         return fail(error, "%s: over the limit of %s files", index->path,
                     number_grouped(LIMIT_FILES).text);
@@ -94,6 +89,16 @@ static bool read_entries(Index *index, const cJSON *weight_map, Error *error) {
 static int by_name(int a, int b, void *context) {
     const Shard *shards = context;
     return text_compare_naturally(shards[a].name, shards[b].name);
+}
+
+static void take_from_checksum(Index *index, int shard, int first_tensor) {
+    const Model *model = index->opening->model;
+    const char *prefix = index->opening->prefix;
+    for (int i = first_tensor; i < model->tensors.count; i++) {
+        const char *path = model->tensors.items[i].path;
+        index->checksum -=
+            entry_hash(path + (text_starts(path, prefix) ? strlen(prefix) : 0), shard);
+    }
 }
 
 static bool open_shards(Index *index, Error *error) {
@@ -114,7 +119,9 @@ static bool open_shards(Index *index, Error *error) {
         Shard *shard = &index->shards.items[order[i]];
         shard->file = MIN(model->files.count, LIMIT_FILES - 1);
         opening.parsed = lookahead_next(lookahead);
+        int first = model->tensors.count;
         ok = open_shard(&opening, paths[i], &shard->opened, error);
+        take_from_checksum(index, order[i], first);
     }
     lookahead_stop(lookahead);
     return ok;
@@ -132,51 +139,6 @@ static bool add_absent(const Index *index, const char *path, Shard shard, Error 
     tensor->file = shard.file;
     tensor->array.absence = shard.opened ? "the index lists it, but no shard has it" : ABSENT_SHARD;
     return true;
-}
-
-static bool compare_with_shards(const Index *index, int first_tensor, Error *error) {
-    Model *model = index->opening->model;
-    int loaded = model->tensors.count;
-    bool *listed = mem_array(bool, loaded), ok = true;
-    for (int i = 0; ok && index->shards.items && i < index->entries.count; i++) {
-        Entry entry = index->entries.items[i];
-        Shard shard = index->shards.items[entry.shard];
-        int found = model_find_tensor(model, entry.path);
-        if (found == NONE)
-            ok = add_absent(index, entry.path, shard, error);
-        else if (found < loaded)
-            listed[found] = true;
-        if (found != NONE && model->tensors.items[found].file != shard.file)
-            model_add_mismatch(model, "%s: lists '%s' in %s, but it is in another shard",
-                               index->path, entry.path, shard.name);
-    }
-    for (int i = first_tensor; ok && i < loaded; i++)
-        if (!listed[i])
-            model_add_mismatch(model, "%s: does not list '%s', which a shard has", index->path,
-                               model->tensors.items[i].path);
-    free(listed);
-    return ok;
-}
-
-/* Frees `parsed`, the arena of the JSON, before the shards are read. */
-static bool open_index(const Opening *opening, const char *path, const cJSON *json, Arena *parsed,
-                       Error *error) {
-    Model *model = opening->model;
-    Index index = {.opening = opening, .path = path};
-    if (json_get(json, "metadata"))
-        meta_add_json(&model->arena, opening->metadata, "index", json_get(json, "metadata"));
-    int first_tensor = model->tensors.count;
-    bool ok = read_entries(&index, json_get(json, "weight_map"), error);
-    arena_free(parsed);
-    ok = ok && open_shards(&index, error) && compare_with_shards(&index, first_tensor, error);
-    if (!model->format) {
-        model->format = "shard index";
-        model->unordered = true;
-    }
-    vec_free(&index.shards);
-    vec_free(&index.entries);
-    arena_free(&index.arena);
-    return ok;
 }
 
 /* Sets `*json` if the file is a shard index. Fails if it looks like one and cannot be read. */
@@ -197,10 +159,73 @@ static bool read_index(Model *model, const char *path, Arena *arena, const cJSON
                      fail(error, "%s: a shard index without a weight_map", path));
 }
 
+static bool compare_with_shards(Index *index, const cJSON *weight_map, int first_tensor,
+                                Error *error) {
+    Model *model = index->opening->model;
+    int loaded = model->tensors.count;
+    bool *listed = mem_array(bool, loaded), ok = true;
+    Text path = {0};
+    for (const cJSON *entry = weight_map->child; ok && entry; entry = entry->next) {
+        const char *name = cJSON_IsString(entry) ? entry->valuestring : "";
+        int number = map_get(&index->shard_numbers, path_simplify(&index->arena, name));
+        if (number == NONE || !index->shards.items)
+            continue;
+        Shard shard = index->shards.items[number];
+        text_clear(&path);
+        text_addf(&path, "%s%s", index->opening->prefix, entry->string);
+        int found = model_find_tensor(model, text_string(&path));
+        if (found == NONE)
+            ok = add_absent(index, text_string(&path), shard, error);
+        else if (found < loaded)
+            listed[found] = true;
+        if (found != NONE && model->tensors.items[found].file != shard.file)
+            model_add_mismatch(model, "%s: lists '%s' in %s, but it is in another shard",
+                               index->path, text_string(&path), shard.name);
+    }
+    for (int i = first_tensor; ok && i < loaded; i++)
+        if (!listed[i])
+            model_add_mismatch(model, "%s: does not list '%s', which a shard has", index->path,
+                               model->tensors.items[i].path);
+    text_free(&path);
+    free(listed);
+    return ok;
+}
+
+static bool report_differences(Index *index, int first_tensor, Error *error) {
+    const cJSON *json;
+    return read_index(index->opening->model, index->path, &index->arena, &json, error) &&
+           (json || fail(error, "%s: was written to after it was opened", index->path)) &&
+           compare_with_shards(index, json_get(json, "weight_map"), first_tensor, error);
+}
+
+/* Frees `parsed`, the arena of the JSON, before the shards are read. */
+static bool open_index(const Opening *opening, const char *path, const cJSON *json, Arena *parsed,
+                       Error *error) {
+    Model *model = opening->model;
+    Index index = {.opening = opening, .path = path};
+    if (json_get(json, "metadata"))
+        meta_add_json(&model->arena, opening->metadata, "index", json_get(json, "metadata"));
+    int first_tensor = model->tensors.count;
+    bool ok = list_shards(&index, json_get(json, "weight_map"), error);
+    arena_free(parsed);
+    model_expect(model, index.entries);
+    ok = ok && open_shards(&index, error) &&
+         (!index.checksum || report_differences(&index, first_tensor, error));
+    if (!model->format) {
+        model->format = "shard index";
+        model->unordered = true;
+    }
+    vec_free(&index.shards);
+    map_free(&index.shard_numbers);
+    arena_free(&index.arena);
+    return ok;
+}
+
 static bool index_lists(const cJSON *index, const char *shard) {
-    const cJSON *entry;
-    cJSON_ArrayForEach(entry, json_get(index, "weight_map")) if (text_equal(entry->valuestring,
-                                                                            shard)) return true;
+    const cJSON *weight_map = json_get(index, "weight_map");
+    for (const cJSON *entry = weight_map ? weight_map->child : NULL; entry; entry = entry->next)
+        if (text_equal(entry->valuestring, shard))
+            return true;
     return false;
 }
 

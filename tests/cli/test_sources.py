@@ -76,6 +76,18 @@ def test_what_cannot_be_opened(tmp_path, content, cause):
         assert "model.safetensors" in message
 
 
+@pytest.mark.parametrize("metadata", ['{"a": NaN}', r'{"a": "x\u0000y"}', "{}"])
+def test_a_long_header_is_read_member_by_member(tmp_path, metadata):
+    empty = json.dumps({"dtype": "U8", "shape": [0], "data_offsets": [0, 0]})
+    members = [f'"t{i}" : {empty}' for i in range(300)]
+    members.insert(100, f'"__metadata__":{metadata}')
+    text = ("{\r\n" + " ,\t".join(members) + "\n}  ").encode()
+    assert list(tensors(write_header(tmp_path / "m", text))) == [f"t{i}" for i in range(300)]
+    for broken in (text + b"x", text.replace(b"\n}", b",}"), text.replace(b'"t200"', b"200")):
+        assert "bad JSON at byte" in refusal("summary", write_header(tmp_path / "m", broken))
+    assert "ends early" in refusal("summary", write_header(tmp_path / "m", text[:-3]))
+
+
 def test_missing_and_special_paths(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     (tmp_path / "link").symlink_to("nowhere")
@@ -136,6 +148,17 @@ def test_a_missing_shard(tmp_path):
     assert "at least 8 params" in output("summary", tmp_path, status=2)
     (tmp_path / "model.safetensors.index.json").unlink()
     assert "00002-of-00003" in refusal("tree", tmp_path)
+
+
+def test_an_index_that_swaps_two_shards(tmp_path):
+    index = sharded(tmp_path / "part") / "model.safetensors.index.json"
+    sharded(tmp_path / "other")
+    assert report("info", tmp_path)["mismatches"] == []
+    names, shards = zip(*json.loads(index.read_text())["weight_map"].items(), strict=True)
+    index.write_text(json.dumps({"weight_map": dict(zip(names, shards[::-1], strict=True))}))
+    first, last = report("info", tmp_path)["mismatches"]
+    assert "'part.layers.0.weight' in model-00003" in first
+    assert "'part.layers.2.weight' in model-00001" in last
 
 
 def test_the_only_shard_so_far_is_not_taken_for_the_model(tmp_path):

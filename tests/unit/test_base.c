@@ -38,6 +38,15 @@ TEST(names_sort_naturally_and_match_globs) {
     assert_true(text_glob_path("*.attn", "h.0.attn.bias"));
 }
 
+TEST(plain_text_ends_at_any_other_byte) {
+    for (int byte = 0; byte < 256; byte++)
+        for (size_t at = 0; at < 19; at++) {
+            char text[] = "~ ~ ~ ~ ~ ~ ~ ~ ~ ~";
+            text[at] = (char)byte;
+            assert_int_equal(unicode_plain_length(text, 19), byte >= ' ' && byte <= '~' ? 19 : at);
+        }
+}
+
 TEST(a_shell_word_stays_one_word) {
     Text text = {0};
     text_add_shell_word(&text, "it's $(x)\n");
@@ -109,6 +118,7 @@ int main(void) {
         cmocka_unit_test(numbers_read_well),
         cmocka_unit_test(sizes_parse),
         cmocka_unit_test(names_sort_naturally_and_match_globs),
+        cmocka_unit_test(plain_text_ends_at_any_other_byte),
         cmocka_unit_test(a_shell_word_stays_one_word),
         cmocka_unit_test(lines_are_safe_and_measured_in_columns),
         cmocka_unit_test(a_map_keeps_scopes_apart_as_it_grows),
