@@ -75,7 +75,8 @@ static bool check_argument_count(const Request *request, Error *error) {
     for (int length; *word; word += length + (word[length] == ' '), taken++) {
         length = (int)strcspn(word, " ");
         if (taken == given && *word != '[') {
-            error_set(error, "%.*s is missing", length, word);
+            bool again = taken && strncmp(word, request->command->arguments, length) == 0;
+            error_set(error, "%s%.*s is missing", again ? "the second " : "", length, word);
             return fail_usage(request, error);
         }
     }
@@ -87,6 +88,10 @@ static bool check_argument_count(const Request *request, Error *error) {
 
 bool request_parse(Request *request, int argc, char **argv, Error *error) {
     *request = (Request){.command = &command_explore, .arena = mem_new(Arena)};
+    if (argc > 1 && text_equal(argv[1], "help")) { /* "help diff" is "diff --help" */
+        argv[1] = argv[argc - 1];
+        argv[argc - 1] = "--help";
+    }
     for (int i = 0; argc > 1 && commands[i]; i++)
         if (text_equal(argv[1], commands[i]->name))
             request->command = commands[i];

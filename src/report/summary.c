@@ -26,11 +26,10 @@ bool tensors_matching(const Model *model, char *const *globs, int count, IntVec 
     while (unused < count && used[unused])
         unused++;
     free(used);
-    return unused == count ||
-           fail(error,
-                "%s: no tensor matches '%s'; a glob must match the whole path, as in "
-                "'*.weight'",
-                model->source, globs[unused]);
+    if (unused == count)
+        return true;
+    return fail(error, "%s: no tensor matches '%s'; a glob must match the whole path, as in '*%s*'",
+                model->source, globs[unused], strchr(globs[unused], '*') ? "attn" : globs[unused]);
 }
 
 static const Tensor *tensor_at(const Table *table, int item) {

@@ -235,6 +235,8 @@ def test_a_bad_document(tmp_path, document, cause):
     [
         (["tree"], "SOURCE is missing; see tenscope tree --help"),
         (["show", SAMPLE], "TENSOR is missing"),
+        (["diff", SAMPLE], "the second SOURCE is missing"),
+        (["summary", SAMPLE, "q_proj"], "as in '*q_proj*'"),
         (["tree", SAMPLE, "extra"], "unexpected argument 'extra'"),
         (["tree", SAMPLE, "--colour"], "unknown option --colour"),
         (["tree", SAMPLE, "--depth"], "--depth needs a value"),
@@ -262,4 +264,5 @@ def test_help_version_and_completion():
     assert (
         output("--complete", "show", SAMPLE, "vision_tower.norm.w") == "vision_tower.norm.weight\n"
     )
-    assert run(status=2).stdout == output("--help")
+    assert run(status=2).stdout == output("--help") == output("help")
+    assert output("help", "diff") == output("diff", "--help")
