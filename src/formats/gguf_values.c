@@ -1,6 +1,7 @@
 /* GGUF's typed values, as metadata. */
 #include "base/number.h"
 #include "formats/gguf_parts.h"
+#include "formats/strings.h"
 #include "tensor/floats.h"
 
 enum {
@@ -71,7 +72,6 @@ static inline bool read_count(GgufParser *parser, int size, int64_t *count, Erro
     return number <= (uint64_t)cursor_left(&parser->cursor) / size || fail_cut(parser, error);
 }
 
-/* A NUL becomes U+2400, as it does in JSON. */
 static bool read_string(GgufParser *parser, int64_t limit, Error *error) {
     int64_t length;
     if (!read_count(parser, 1, &length, error))
@@ -84,12 +84,7 @@ static bool read_string(GgufParser *parser, int64_t limit, Error *error) {
         size_t size = MIN((size_t)length, sizeof part);
         if (!cursor_read(&parser->cursor, part, size, error))
             return false;
-        for (size_t at = 0; at < size; at++) {
-            size_t run = strnlen(part + at, size - at);
-            text_append(&parser->text, part + at, run);
-            if ((at += run) < size)
-                text_add(&parser->text, "␀");
-        }
+        strings_add_counted(&parser->text, part, size);
     }
     return true;
 }

@@ -110,6 +110,16 @@ def test_a_model_without_scopes(tmp_path):
     assert [op["module"] for op in report("graph", path)["ops"]] == ["first", "head"]
 
 
+def test_an_op_is_placed_at_the_innermost_line_of_the_users_own(tmp_path):
+    files = ["/x/train.py", "/x/model.py", "<generated>", "/lib/torch/nn/linear.py"]
+    frames = [f'File "{name}", line {line}, in f\n' for line, name in enumerate(files, 10)]
+    traces = [
+        field(1, "pkg.torch.onnx.stack_trace") + field(2, "".join(frames[i:])) for i in (0, 2)
+    ]
+    path = write(tmp_path, *(field(1, field(4, "F"), field(9, trace)) for trace in traces))
+    assert [op.get("place") for op in report("graph", path)["ops"]] == ["model.py:11", None]
+
+
 def test_frozen_weights_in_external_data():
     rows = tensors(HERE / "external.onnx")
     assert {path for path, row in rows.items() if not row["trainable"]} == {

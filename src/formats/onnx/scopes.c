@@ -1,5 +1,6 @@
 /* The module that a node came from, as exporters record it. */
 #include "formats/onnx/reading.h"
+#include "formats/strings.h"
 
 /* The module at a dotted path below `module`. Past a limit, the deepest that there is. */
 static int descend(Reading *reading, int module, const char *path, const char *end) {
@@ -57,25 +58,11 @@ static int module_of_namespace(Reading *reading, const char *text) {
     return module;
 }
 
-/* "model.py:12", for the innermost frame of a Python stack trace that is not in torch.nn. */
 static const char *place_of_trace(Reading *reading, const char *trace) {
-    static const char opening[] = "File \"", middle[] = "\", line ";
     Text *place = &reading->scratch;
     text_clear(place);
-    while ((trace = strstr(trace, opening))) {
-        const char *path = trace + strlen(opening);
-        trace = strchrnul(path, '"');
-        if (!text_starts(trace, middle) ||
-            (place->length && memmem(path, trace - path, "/torch/", strlen("/torch/"))))
-            continue;
-        const char *slash = memrchr(path, '/', trace - path), *line = trace + strlen(middle);
-        path = slash ? slash + 1 : path;
-        text_clear(place);
-        text_append(place, path, trace - path);
-        text_add(place, ":");
-        text_append(place, line, strspn(line, "0123456789"));
-    }
-    return place->length ? onnx_keep_word(reading, place->data, place->length) : NULL;
+    return strings_add_place(place, trace) ? onnx_keep_word(reading, place->data, place->length)
+                                           : NULL;
 }
 
 void onnx_read_scope(Reading *reading, Op *op) {

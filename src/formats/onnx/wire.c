@@ -2,6 +2,7 @@
 
 #include "base/limits.h"
 #include "base/number.h"
+#include "formats/strings.h"
 
 enum { LONGEST_VARINT = 10 };
 
@@ -124,12 +125,7 @@ const char *wire_text(Wire *wire, Span span) {
         int64_t size = MIN(span_size(span), (int64_t)sizeof chunk);
         if (!take(wire, &span, chunk, size))
             break;
-        const char *at = chunk, *end = chunk + size;
-        for (const char *nul; (nul = memchr(at, '\0', end - at)); at = nul + 1) {
-            text_append(&wire->text, at, nul - at);
-            text_add(&wire->text, "␀");
-        }
-        text_append(&wire->text, at, end - at);
+        strings_add_counted(&wire->text, chunk, size);
     }
     return text_string(&wire->text);
 }

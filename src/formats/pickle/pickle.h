@@ -104,8 +104,5 @@ bool pickle_int(const Pickled *value, int64_t *number);
 /* How many integers the sequence has, keeping the first `room`; NONE if it is no such sequence. */
 int pickle_ints(const Pickled *sequence, int64_t *numbers, int room);
 
-/* Appends text with each NUL as U+2400, as it is in JSON that we read. */
-void pickle_add_text(Text *text, const char *bytes, size_t length);
-
 /* Appends a short, flat value as Python would write it. For any other, appends nothing. */
 bool pickle_add_repr(Text *text, const Pickled *value);

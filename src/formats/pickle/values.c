@@ -1,6 +1,7 @@
 /* Questions about pickled values. */
 #include "base/number.h"
 #include "formats/pickle/pickle.h"
+#include "formats/strings.h"
 
 enum { FIELDS_SEARCHED = 128, REPR_DEPTH = 3, REPR_BYTES = 200 };
 
@@ -70,15 +71,6 @@ int pickle_ints(const Pickled *sequence, int64_t *numbers, int room) {
     return sequence->count;
 }
 
-void pickle_add_text(Text *text, const char *bytes, size_t length) {
-    for (const char *nul; (nul = memchr(bytes, '\0', length)); bytes = nul + 1) {
-        text_append(text, bytes, nul - bytes);
-        text_add(text, "␀");
-        length -= nul + 1 - bytes;
-    }
-    text_append(text, bytes, length);
-}
-
 static void add_bytes(Text *text, const Pickled *bytes) {
     text_add(text, "b'");
     for (int64_t i = 0; i < bytes->length; i++) {
@@ -135,7 +127,7 @@ static bool add_repr(Text *text, const Pickled *value, int depth, size_t end) {
         return true;
     case PICKLE_TEXT:
         text_add(text, "'");
-        pickle_add_text(text, value->text, value->length);
+        strings_add_counted(text, value->text, value->length);
         text_add(text, "'");
         return true;
     case PICKLE_BYTES:

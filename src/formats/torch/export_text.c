@@ -1,6 +1,8 @@
 /* The small languages within an exported program's strings. */
 #include "formats/torch/export.h"
 
+#include "formats/strings.h"
+
 enum { DEEPEST_EXPRESSION = 32 };
 
 /* The length of the field at `text`. A key such as layers[slice(None, 2)] has commas of its own. */
@@ -48,22 +50,11 @@ int export_read_stack(Model *model, const char *prefix, const char *stack) {
 }
 
 const char *export_read_place(Arena *arena, const char *trace) {
-    static const char opening[] = "File \"", closing[] = "\", line ";
-    const char *file = NULL, *file_end = NULL;
-    while (trace && (trace = strstr(trace, opening))) {
-        const char *start = trace + strlen(opening);
-        trace = strchrnul(start, '"');
-        if (text_starts(trace, closing) && *start != '<' &&
-            !memmem(start, trace - start, "/torch/", strlen("/torch/"))) {
-            file = start;
-            file_end = trace;
-        }
-    }
-    if (!file)
-        return NULL;
-    const char *slash = memrchr(file, '/', file_end - file), *name = slash ? slash + 1 : file;
-    return arena_printf(arena, "%.*s:%ld", (int)(file_end - name), name,
-                        strtol(file_end + strlen(closing), NULL, 10));
+    Text text = {0};
+    const char *place =
+        trace && strings_add_place(&text, trace) ? arena_string(arena, text.data) : NULL;
+    text_free(&text);
+    return place;
 }
 
 const char *export_read_device(Arena *arena, const cJSON *device) {

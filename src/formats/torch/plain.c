@@ -1,5 +1,6 @@
 /* The values of a checkpoint that take one line of its metadata. */
 #include "base/number.h"
+#include "formats/strings.h"
 #include "formats/torch/numpy.h"
 #include "formats/torch/walk.h"
 
@@ -7,13 +8,13 @@ static bool add_whole_text(Walker *walker, Text *text, const Pickled *value) {
     if (!walk_spend(walker, value->length))
         return false;
     if (value->offset == NONE) {
-        pickle_add_text(text, value->text, value->length);
+        strings_add_counted(text, value->text, value->length);
         return true;
     }
     char *whole =
         bytes_load(walker->archive->pickle.source, value->offset, value->length, walker->error);
     if (whole)
-        pickle_add_text(text, whole, value->length);
+        strings_add_counted(text, whole, value->length);
     free(whole);
     return whole;
 }

@@ -1,6 +1,7 @@
 #include "formats/torch/walk.h"
 
 #include "base/number.h"
+#include "formats/strings.h"
 #include "formats/torch/numpy.h"
 #include "formats/torch/rebuild.h"
 #include "formats/torch/script.h"
@@ -190,8 +191,8 @@ bool walk_item(Walker *walker, Place *outer, const Pickled *key, int index, Pick
                Scope scope) {
     Text label = {0};
     if (key && key->kind == PICKLE_TEXT)
-        pickle_add_text(&label, key->text,
-                        key->offset == NONE ? (size_t)key->length : strlen(key->text));
+        strings_add_counted(&label, key->text,
+                            key->offset == NONE ? (size_t)key->length : strlen(key->text));
     else if (!key || !pickle_add_repr(&label, key))
         text_add_int(&label, index);
     Place place = {outer, value, text_string(&label), index, outer->depth + 1, scope, NULL};

@@ -1,0 +1,32 @@
+#include "formats/strings.h"
+
+void strings_add_counted(Text *text, const char *bytes, size_t length) {
+    const char *end = bytes + length;
+    for (const char *nul; (nul = memchr(bytes, '\0', end - bytes)); bytes = nul + 1) {
+        text_append(text, bytes, nul - bytes);
+        text_add(text, "␀");
+    }
+    text_append(text, bytes, end - bytes);
+}
+
+bool strings_add_place(Text *text, const char *trace) {
+    static const char opening[] = "File \"", closing[] = "\", line ";
+    const char *file = NULL, *file_end = NULL;
+    while ((trace = strstr(trace, opening))) {
+        const char *start = trace + strlen(opening);
+        trace = strchrnul(start, '"');
+        if (text_starts(trace, closing) && *start != '<' &&
+            !memmem(start, trace - start, "/torch/", strlen("/torch/"))) {
+            file = start;
+            file_end = trace;
+        }
+    }
+    if (!file)
+        return false;
+    const char *slash = memrchr(file, '/', file_end - file), *name = slash ? slash + 1 : file;
+    const char *line = file_end + strlen(closing);
+    text_append(text, name, file_end - name);
+    text_add(text, ":");
+    text_append(text, line, strspn(line, "0123456789"));
+    return true;
+}
