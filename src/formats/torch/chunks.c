@@ -12,7 +12,7 @@ struct ChunkStore {
 typedef struct {
     Reader reader;
     ChunkStore *store;
-    Chunk *chunks;
+    SavedChunk *chunks;
     int count;
 } Joined;
 
@@ -29,7 +29,7 @@ ChunkStore *chunk_store_new(Arena *arena) {
     return store;
 }
 
-bool chunk_fits(const Chunk *chunk, const Array *whole, const Array *found) {
+bool saved_chunk_fits(const SavedChunk *chunk, const Array *whole, const Array *found) {
     return found->dtype == whole->dtype &&
            array_same_shape(found, &(Array){.shape = chunk->shape, .rank = whole->rank});
 }
@@ -50,7 +50,7 @@ static bool read_view(const Pickled *root, View *view, Error *error) {
     return torch_view_read(view, function, arguments, error);
 }
 
-static bool read_chunk(Archive *archive, Arena *arena, const Array *whole, Chunk *chunk,
+static bool read_chunk(Archive *archive, Arena *arena, const Array *whole, SavedChunk *chunk,
                        Error *error) {
     View view = {0};
     if (!archive_open(archive, "data", error) || !read_view(archive->pickle.root, &view, error))
@@ -62,7 +62,7 @@ static bool read_chunk(Archive *archive, Arena *arena, const Array *whole, Chunk
     Array array = {0};
     if (!storage || !torch_view_attach(&view, &array, arena, storage, archive->big_endian, error))
         return false;
-    if (!chunk_fits(chunk, whole, &array))
+    if (!saved_chunk_fits(chunk, whole, &array))
         return fail(error, "a chunk has another type or shape than .metadata gives it");
     torch_apply_signs(&view, &array, arena);
     chunk->array = array;
@@ -70,7 +70,7 @@ static bool read_chunk(Archive *archive, Arena *arena, const Array *whole, Chunk
 }
 
 /* Keeps only where the values lie: an open zip for each of a million chunks would be too much. */
-static bool open_chunk(ChunkStore *store, const Array *whole, Chunk *chunk, Error *error) {
+static bool open_chunk(ChunkStore *store, const Array *whole, SavedChunk *chunk, Error *error) {
     uv_mutex_lock(&store->lock);
     Arena scratch = {0};
     Archive archive = {.arena = &scratch, .bytes = chunk->archive};
@@ -92,7 +92,7 @@ static Range clip(Range range, int64_t low, int64_t size, int64_t *skipped) {
     return (Range){start + *skipped * step, MAX(end - *skipped, 0), step};
 }
 
-static bool intersect(const Chunk *chunk, int rank, const Window *window, Window *part,
+static bool intersect(const SavedChunk *chunk, int rank, const Window *window, Window *part,
                       int64_t *corner) {
     for (int axis = 0; axis < rank; axis++) {
         part->axes[axis] =
@@ -111,7 +111,7 @@ static bool read_joined(const Array *array, const Window *window, void *out, Err
     bool ok = true, whole = false;
     Window part;
     for (int i = 0; ok && !whole && i < joined->count; i++) {
-        Chunk *chunk = &joined->chunks[i];
+        SavedChunk *chunk = &joined->chunks[i];
         if (!intersect(chunk, array->rank, window, &part, corner))
             continue;
         int64_t count = window_count(&part, array->rank);
@@ -132,7 +132,7 @@ static bool read_joined(const Array *array, const Window *window, void *out, Err
     return ok;
 }
 
-void chunks_attach(Array *array, Arena *arena, ChunkStore *store, Chunk *chunks, int count) {
+void chunks_attach(Array *array, Arena *arena, ChunkStore *store, SavedChunk *chunks, int count) {
     static const ReaderOps ops = {.window = read_joined};
     Joined *joined = arena_new(arena, Joined);
     *joined = (Joined){{&ops}, store, chunks, count};

@@ -9,14 +9,14 @@ typedef struct {
     Bytes *archive;
     const int64_t *corner, *shape;
     Array array; /* has a reader once the chunk is open */
-} Chunk;
+} SavedChunk;
 
 /* Whether what a file holds has the type and shape that the chunk of `whole` should. */
-bool chunk_fits(const Chunk *chunk, const Array *whole, const Array *found);
+bool saved_chunk_fits(const SavedChunk *chunk, const Array *whole, const Array *found);
 
 /* What all the tensors of a checkpoint share. It lives in `arena`. */
 typedef struct ChunkStore ChunkStore;
 ChunkStore *chunk_store_new(Arena *arena);
 
 /* The chunks lie inside the array, and outlive it. */
-void chunks_attach(Array *array, Arena *arena, ChunkStore *store, Chunk *chunks, int count);
+void chunks_attach(Array *array, Arena *arena, ChunkStore *store, SavedChunk *chunks, int count);

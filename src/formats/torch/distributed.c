@@ -128,14 +128,14 @@ static bool sniff_shard(Table *table, Shard *shard, Error *error) {
 }
 
 static bool find_in_safetensors(Table *table, Shard *shard, const char *name, const Array *whole,
-                                Chunk *chunk, Error *error) {
+                                SavedChunk *chunk, Error *error) {
     if (!shard->sniffed && !sniff_shard(table, shard, error))
         return false;
     if (!shard->safetensors)
         return true;
     int index = model_find_tensor(shard->safetensors, name);
     Array *array = index == NONE ? NULL : &shard->safetensors->tensors.items[index].array;
-    if (!array || !array->reader || !chunk_fits(chunk, whole, array))
+    if (!array || !array->reader || !saved_chunk_fits(chunk, whole, array))
         return fail(error, "%s lacks a chunk of it", shard->bytes->name);
     chunk->array = *array;
     array->reader = NULL; /* a name stands for one chunk only */
@@ -143,7 +143,8 @@ static bool find_in_safetensors(Table *table, Shard *shard, const char *name, co
 }
 
 /* Its number of elements, or NONE unless it lies inside the array. */
-static int64_t read_extent(Arena *arena, const Array *array, const Pickled *record, Chunk *chunk) {
+static int64_t read_extent(Arena *arena, const Array *array, const Pickled *record,
+                           SavedChunk *chunk) {
     int64_t corner[LIMIT_RANK], shape[LIMIT_RANK], count = 1;
     if (pickle_ints(pickle_field(record, "offsets"), corner, LIMIT_RANK) != array->rank ||
         pickle_ints(pickle_field(record, "sizes"), shape, LIMIT_RANK) != array->rank)
@@ -163,12 +164,12 @@ static bool read_chunks(Table *table, Tensor *tensor, const char *name, const Pi
                         Error *error) {
     Arena *arena = &table->load->model->arena;
     Array *array = &tensor->array;
-    VEC(Chunk) chunks = {0};
+    VEC(SavedChunk) chunks = {0};
     int64_t covered = 0;
     Shard *shard;
     bool ok = true;
     for (int i = 0; ok && pickle_item(records, i); i++) {
-        Chunk chunk = {0};
+        SavedChunk chunk = {0};
         int64_t count = read_extent(arena, array, records->items[i], &chunk);
         ok = --table->visits_left > 0 && count != NONE;
         if (!ok)
