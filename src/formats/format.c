@@ -31,8 +31,7 @@ const DType *load_unknown_dtype(Load *load, const char *name) {
     return dtype;
 }
 
-void load_mark_frozen(Load *load, const Meta *group) {
-    const char *listed = meta_text(group, "tenscope.frozen");
+void load_mark_frozen(Load *load, const char *listed, int first) {
     if (!listed)
         return;
     char *globs[LIMIT_FROZEN_GLOBS], *rest = arena_string(&load->model->arena, listed);
@@ -47,10 +46,8 @@ void load_mark_frozen(Load *load, const Meta *group) {
                             : number_counted(LIMIT_FROZEN_BYTES, "byte").text);
         return;
     }
-    for (int i = 0; i < load->model->tensors.count; i++) {
+    for (int i = first; i < load->model->tensors.count; i++) {
         Tensor *tensor = &load->model->tensors.items[i];
-        if (tensor->file != load->file)
-            continue;
         guess_kind(tensor);
         const char *path = tensor->path;
         path += text_starts(path, load->prefix) ? strlen(load->prefix) : 0;

@@ -41,6 +41,8 @@ void load_report_cut(Load *load, int64_t needed, int tensors);
 /* A type that is known by name alone. `name` is copied, in lower case. */
 const DType *load_unknown_dtype(Load *load, const char *name);
 
-/* Applies the metadata key "tenscope.frozen", if `group` has it: globs, separated by spaces, that
- * match the frozen parameters among the file's tensors. The others are then trainable. */
-void load_mark_frozen(Load *load, const Meta *group);
+#define FROZEN_KEY "tenscope.frozen"
+
+/* Applies the value of that metadata key, unless it is NULL: globs, separated by spaces, that match
+ * the frozen parameters among the tensors from `first` on. The others are then trainable. */
+void load_mark_frozen(Load *load, const char *listed, int first);

@@ -21,13 +21,17 @@ const DType *npy_dtype(Load *load, const char *description, bool *big_endian) {
     static const struct {
         char letter;
         const char *name;
-    } others[] = {{'O', "object"},   {'U', "str"},       {'S', "bytes"}, {'V', "void"},
-                  {'M', "datetime"}, {'m', "timedelta"}, {'f', "float"}, {'c', "complex"}};
+    } others[] = {{'O', "object"}, {'U', "str"},      {'S', "bytes"},
+                  {'V', "void"},   {'M', "datetime"}, {'m', "timedelta"}};
     char name[64];
     snprintf(name, sizeof name, "%s", description);
     for (int i = 0; i < COUNT_OF(others); i++)
         if (*description == others[i].letter)
             snprintf(name, sizeof name, "%s%.40s", others[i].name, description + 1);
+    /* A long double: "f16" counts bytes, and "float16" would pass for another type. */
+    if (*description == 'f' || *description == 'c')
+        snprintf(name, sizeof name, "%s%d", *description == 'f' ? "float" : "complex",
+                 8 * (uint8_t)strtoul(description + 1, NULL, 10));
     return load_unknown_dtype(load, name);
 }
 

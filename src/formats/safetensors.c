@@ -46,6 +46,7 @@ typedef struct {
     int cut;      /* tensors past the end of the file */
     Error *error; /* the last entry that was damaged */
     bool damaged;
+    const char *frozen; /* its own list, or else that of the first shard */
 } Header;
 
 static bool recognise(const Load *load) {
@@ -148,6 +149,8 @@ static void read_entry(void *context, const cJSON *entry) {
     Load *load = header->load;
     if (text_equal(entry->string, "__metadata__")) {
         read_metadata(load, entry);
+        if (json_string(entry, FROZEN_KEY))
+            header->frozen = arena_string(&load->model->arena, json_string(entry, FROZEN_KEY));
     } else if (!read_tensor(header, entry, header->error)) {
         error_prefix(header->error, "%s: tensor '%s'", load->bytes->name, entry->string);
         model_add_problem(load->model, "%s", header->error->text);
@@ -157,6 +160,7 @@ static void read_entry(void *context, const cJSON *entry) {
 
 static bool read_header(Load *load, int64_t length, Error *error) {
     Header header = {.load = load, .data_start = LENGTH_BYTES + length, .error = error};
+    header.frozen = meta_text(meta_find(load->metadata, "safetensors"), FROZEN_KEY);
     int before = load->model->tensors.count;
     const cJSON *parsed = load->parsed.length == length ? load->parsed.json : NULL;
     for (const cJSON *entry = parsed ? parsed->child : NULL; entry; entry = entry->next)
@@ -165,7 +169,7 @@ static bool read_header(Load *load, int64_t length, Error *error) {
         parsed || json_read_members(load->bytes, LENGTH_BYTES, length, read_entry, &header, error);
     if (whole) {
         check_layout(&header);
-        load_mark_frozen(load, meta_find(load->metadata, "safetensors"));
+        load_mark_frozen(load, header.frozen, before);
     }
     vec_free(&header.extents);
     return whole && (!header.damaged || load->model->tensors.count > before);

@@ -1,6 +1,7 @@
 """show and export: decoding, printing and slices."""
 
 import json
+import pickle
 import resource
 import signal
 import subprocess
@@ -114,6 +115,24 @@ def test_an_exact_name_wins_over_a_slice(tmp_path):
     path = write_arrays(tmp_path / "m", {"w": np.int8([1, 2]), "w[0]": np.int8([7, 8])})
     assert values(path, "w[0]").tolist() == [7, 8]
     assert values(path, "w[0][1]") == 8
+
+
+def test_each_shard_has_its_own_frozen_list(tmp_path):
+    for part, name in enumerate("ab", 1):
+        arrays = {f"{name}.weight": (2, 2), f"{name}.bias": (2,)}
+        frozen = {"tenscope.frozen": f"{name}.weight"}
+        write_arrays(tmp_path / f"model-{part}-of-2.safetensors", arrays, frozen)
+    frozen = [path for path, row in tensors(tmp_path).items() if not row["trainable"]]
+    assert frozen == ["a.weight", "b.weight"]
+
+
+def test_numpy_types_without_values_have_numpys_names(tmp_path):
+    arrays = {"f": np.ones(1, np.longdouble), "c": np.ones(1, np.clongdouble)}
+    (tmp_path / "a.pkl").write_bytes(pickle.dumps({**arrays, "r": np.rec.array([(1, 2.0)])}))
+    np.savez(tmp_path / "a.npz", **arrays, r=np.rec.array([(1, 2.0)]))
+    for name in ("a.pkl", "a.npz"):
+        found = [row["dtype"] for row in tensors(tmp_path / name).values()]
+        assert found == [arrays["f"].dtype.name, arrays["c"].dtype.name, "structured"]
 
 
 def huge(path):

@@ -154,20 +154,6 @@ static bool read_graphs(Reading *reading, const Contents *contents) {
     return true;
 }
 
-/* The frozen list is about all of the model's weights, whichever file has their data. */
-static void mark_frozen(const Reading *reading, const Meta *properties, int first_tensor) {
-    Tensor *tensors = reading->model->tensors.items;
-    int count = reading->model->tensors.count, *files = mem_array(int, count - first_tensor);
-    for (int i = first_tensor; i < count; i++) {
-        files[i - first_tensor] = tensors[i].file;
-        tensors[i].file = reading->load->file;
-    }
-    load_mark_frozen(reading->load, properties);
-    for (int i = first_tensor; i < count; i++)
-        tensors[i].file = files[i - first_tensor];
-    free(files);
-}
-
 static bool read_model(Reading *reading) {
     Contents contents = {0};
     Span rest = {0, reading->load->bytes->size};
@@ -176,8 +162,8 @@ static bool read_model(Reading *reading) {
         read_field(reading, &field, &contents);
     bool ok = contents.has_graph || reading->wire->faults ? read_graphs(reading, &contents)
                                                           : fail(reading->error, "it has no graph");
-    if (ok && contents.properties)
-        mark_frozen(reading, contents.properties, first_tensor);
+    if (ok)
+        load_mark_frozen(reading->load, meta_text(contents.properties, FROZEN_KEY), first_tensor);
     vec_free(&contents.functions);
     return ok;
 }

@@ -34,6 +34,8 @@ static const DType *read_dtype(Load *load, const Pickled *dtype, bool *big_endia
     snprintf(description, sizeof description, "%.1s%.40s",
              pickle_text(pickle_item(pickle_state(dtype), 1)),
              pickle_text(pickle_argument(dtype, 0)));
+    if (pickle_item(pickle_item(pickle_state(dtype), 3), 0)) /* the names of its fields */
+        return load_unknown_dtype(load, "structured");
     const DType *described = npy_dtype(load, description, big_endian);
     return named ? &plain_dtypes[named->stored] : described;
 }
