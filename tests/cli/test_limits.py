@@ -1,11 +1,15 @@
 """Each limit of docs/limits.md, and small files that once took much time or memory. The limits of
-pickles, zip archives and live frames are tested with their formats."""
+live frames, descriptors and GGUF's strings, and those on the memory of pickles and the inflation of
+a zip member, are tested with their formats."""
 
 import json
+import os
+import pickle
 import re
 import struct
 import zipfile
 
+import numpy as np
 import pytest
 from helpers import (
     FIXTURES,
@@ -54,6 +58,11 @@ def field(number, *parts):
 
 def onnx(folder, *parts, after=b""):
     return write(folder / "m.onnx", b"\x08\x0a" + field(7, *parts) + field(8, b"\x10\x12") + after)
+
+
+def node(kind, inputs, output, *more):
+    ports = [field(1, name) for name in inputs.split()]
+    return field(1, *ports, field(2, output), field(4, kind), *more)
 
 
 def graph(folder, op=None, value=None):
@@ -144,6 +153,15 @@ def test_names_stay_whole_past_the_levels_of_modules(tmp_path):
     assert report("summary", path, preexec_fn=capped)["tensors"][0]["path"] == name
     modules = report("dump", path, preexec_fn=capped)["modules"]
     assert max(module["path"].count("a") for module in modules) == 256
+
+
+@large
+def test_modules(tmp_path):
+    names = [f"{i}." + "a." * 249 + "w" for i in range(16_010)]
+    path = write_arrays(tmp_path / "m.safetensors", dict.fromkeys(names, (0,)))
+    rows = report("summary", path, preexec_fn=capped)["tensors"]
+    # The names that stayed joined are the root's own, and so come first.
+    assert [row["path"] for row in rows] == names[16_000:] + names[:16_000]
 
 
 def test_metadata_says_where_its_levels_end(tmp_path):
@@ -250,6 +268,88 @@ def test_a_size_with_a_long_name_is_unknown_in_onnx(tmp_path):
 def test_frozen_globs(tmp_path, globs, limit):
     path = write_header(tmp_path / "m.safetensors", {"__metadata__": {"tenscope.frozen": globs}})
     assert f"limit of {limit}" in info(path)["notes"][0]
+
+
+def test_sizes_that_depend_on_a_long_tensor_are_unknown(tmp_path):
+    def chosen(count):
+        """A tensor whose one size is the first of `count` twos."""
+        twos = field(5, field(1, "value_ints"), field(8, b"\2" * count))
+        zero = field(5, field(1, "value_ints"), field(8, b"\0"))
+        nodes = [node("Constant", "", "twos", twos), node("Constant", "", "zero", zero)]
+        nodes += [node("Gather", "twos zero", "size"), node("ConstantOfShape", "size", "y")]
+        return report("graph", onnx(tmp_path, *nodes), preexec_fn=capped)["values"][-1]["shape"]
+
+    assert (chosen(64), chosen(65)) == ([2], [None])
+
+
+def test_sizes_that_inference_works_out(tmp_path):
+    """Each Add makes 64 new expressions."""
+    parts = [node("Concat", "a.shape b.shape", "0", field(5, field(1, "axis"), b"\x18\0"))]
+    for name in "ab":
+        shape = field(2, *(field(1, field(2, f"{name}{i}")) for i in range(32)))
+        parts.append(field(11, field(1, name), field(2, field(1, b"\x08\1", shape))))
+        parts.append(node("Shape", name, f"{name}.shape"))
+    for i in range(1, 22_001):
+        parts.append(node("Add", f"{i - 1} 0", str(i)))
+        if i in (1, 22_000):
+            parts.append(node("Split", str(i), f"half{i}", field(2, f"rest{i}")))
+            parts.append(node("ConstantOfShape", f"half{i}", f"y{i}"))
+    found = report("graph", onnx(tmp_path, *parts), preexec_fn=capped)["values"]
+    shapes = {value["name"]: value["shape"] for value in found}
+    assert shapes["y1"][31] == "2*a31" and not any(shapes["y22000"] or [])
+
+
+@pytest.mark.parametrize("words", [32_768, 32_769])
+def test_the_inputs_of_a_packed_weight(tmp_path, words):
+    pieces = {"qweight": (words, 8), "qzeros": (1, 1)}
+    arrays = {name: np.zeros(shape, "i4") for name, shape in pieces.items()}
+    found = info(write_arrays(tmp_path / "m.safetensors", {**arrays, "scales": (1, 8)}))
+    assert ("limit of 262,144 inputs" in found["notes"][0]) == (words > 32_768)
+    assert found["totals"]["tensors"] == (3 if words > 32_768 else 1)
+
+
+@pytest.mark.parametrize("size", [4096, 4097])
+def test_a_quant_state(tmp_path, size):
+    state = json.dumps({"blocksize": 64, "shape": [8, 8]}).ljust(size).encode()
+    arrays = {"weight": np.zeros((32, 1), "u1"), "weight.absmax": (1,), "weight.quant_map": (16,)}
+    arrays["weight.quant_state.bitsandbytes__nf4"] = np.frombuffer(state, "u1")
+    found = info(write_arrays(tmp_path / "m.safetensors", arrays))
+    assert ("limit of 4,096 bytes" in str(found["notes"])) == (size > 4096)
+    assert found["totals"]["tensors"] == (4 if size > 4096 else 1)
+
+
+def test_the_text_of_a_pickle(tmp_path):
+    content = pickle.dumps({"long": LONG * 10, "longer": LONG * 10 + "n"})
+    found = info(write(tmp_path / "m.pkl", content))["metadata"]
+    assert found["long"] == LONG * 10 and "limit of 10,000,000 bytes" in found["longer"]
+
+
+def test_the_lists_of_a_pickle(tmp_path):
+    found = info(write(tmp_path / "m.pkl", pickle.dumps({"a": [1] * 100_001, "b": [2] * 17})))
+    assert [len(found["metadata"][key]) for key in "ab"] == [100_000, 16]
+    assert "limit of 100,000 items" in found["notes"][0]
+
+
+def test_torchscript_code(tmp_path):
+    path = tmp_path / "m.pt"
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        weight = pickle.dumps({"weight": np.ones(2)}, 2)[2:-1]
+        archive.writestr("m/data.pkl", b"\x80\2c__torch__\nNet\n)\x81" + weight + b"b.")
+        archive.writestr("m/constants.pkl", pickle.dumps((), 2))
+        archive.writestr("m/code/__torch__.py", os.urandom(2_100_000))
+        archive.filelist[-1].file_size = 200_000_001
+    found = info(path)
+    assert found["totals"]["tensors"] == 1 and "limit of 200,000,000 bytes" in found["notes"][0]
+
+
+def test_small_members_that_inflate_hugely_share_one_allowance(tmp_path):
+    with zipfile.ZipFile(tmp_path / "m.npz", "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in "abc":
+            with archive.open(f"{name}.npy", "w") as member:
+                np.save(member, np.ones(2))
+            archive.filelist[-1].file_size = 8_000_000
+    found = info(tmp_path / "m.npz")
+    assert found["totals"]["tensors"] == 2 and "c.npy inflates" in found["problems"][0]
 
 
 def test_options():

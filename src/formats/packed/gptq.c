@@ -249,7 +249,8 @@ bool pair_gptq_or_awq(Pairing *pairing) {
     weight.scales = pairing_take(pairing, "qweight", "scales");
     weight.g_idx = pairing_take(pairing, "qweight", "g_idx");
     if (!fit_shapes(&weight, pairing) || !fit_layout(&weight, pairing->settings) ||
-        weight.inputs > LIMIT_PACKED_INPUTS || weight.groups > weight.inputs)
+        !pairing_within(pairing, weight.inputs, LIMIT_PACKED_INPUTS, "inputs") ||
+        weight.groups > weight.inputs)
         return false;
     const char *note = NULL;
     if (!weight.awq && !pairing->settings->present)

@@ -1,5 +1,7 @@
 #include "formats/packed/pairing.h"
 
+#include "base/number.h"
+
 enum { USUAL_BLOCK = 128 };
 
 static const char *codes_path(const Pairing *pairing) {
@@ -62,6 +64,13 @@ int64_t pairing_block_size(int64_t size, int64_t scales, int64_t recorded, const
     if (block * scales != size || block & (block - 1))
         *note = "no config says how many weights share a scale; a size that fits is assumed";
     return block;
+}
+
+bool pairing_within(const Pairing *pairing, int64_t count, int64_t limit, const char *noun) {
+    if (count > limit)
+        model_add_note(pairing->model, "'%s' is shown as stored: it is over the limit of %s %s",
+                       codes_path(pairing), number_grouped(limit).text, noun);
+    return count <= limit;
 }
 
 /* "a.weight.blocks" is in a module "weight". Renamed to "a.weight", it belongs one level up. */

@@ -55,6 +55,9 @@ bool pairing_allows(const Pairing *pairing, const char *const *methods);
  * what the sizes imply. 0 when they imply nothing. Sets `*note` if it had to assume. */
 int64_t pairing_block_size(int64_t size, int64_t scales, int64_t recorded, const char **note);
 
+/* True unless `count` is over the limit, which a note then names. */
+bool pairing_within(const Pairing *pairing, int64_t count, int64_t limit, const char *noun);
+
 typedef struct {
     const DType *dtype;
     const int64_t *shape; /* NULL for that of the codes */

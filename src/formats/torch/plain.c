@@ -61,7 +61,8 @@ bool walk_plain(Walker *walker, Place *place, bool *taken) {
     if (value->kind != PICKLE_TEXT)
         kind = describe(walker, &text, value);
     else if (value->length > LIMIT_LISTED_TEXT)
-        text_addf(&text, "(text that takes %s)", number_bytes(value->length).text);
+        text_addf(&text, "(text that takes %s, over the limit of %s bytes)",
+                  number_bytes(value->length).text, number_grouped(LIMIT_LISTED_TEXT).text);
     else
         ok = add_whole_text(walker, &text, value);
     *taken = kind != META_GROUP;

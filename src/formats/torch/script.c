@@ -7,6 +7,7 @@
  */
 #include "formats/torch/script.h"
 
+#include "base/number.h"
 #include "formats/torch/archive.h"
 
 typedef struct {
@@ -17,6 +18,7 @@ struct Script {
     Zip *zip;
     Arena arena;
     int64_t bytes_read;
+    const char *gap;
     Map files, class_names;
     Map kinds; /* of attributes, with their class as the scope */
     VEC(Class) classes;
@@ -89,20 +91,36 @@ static void read_code(Script *script, const char *package, char *code) {
                   script->classes.items[i].count, sizeof(ScriptConstant), by_name);
 }
 
+static char *load_code(Script *script, int64_t index, Error *error) {
+    Bytes *member = zip_member_open_document(script->zip, index, error);
+    if (!member)
+        return NULL;
+    if (member->size > LIMIT_SCRIPT_BYTES - script->bytes_read)
+        return fail_null(error, "%s: the code is over the limit of %s bytes", member->name,
+                         number_grouped(LIMIT_SCRIPT_BYTES).text);
+    script->bytes_read += member->size;
+    return bytes_load(member, 0, member->size, error);
+}
+
 /* Code that cannot be read leaves its classes unknown, and their tensors still listed. */
 static void read_package(Script *script, const char *package) {
-    Error ignored;
     char *path = arena_printf(&script->arena, "code/%s.py", package);
     for (char *dot; (dot = strchr(path, '.')) != strrchr(path, '.');)
         *dot = '/';
     int64_t index = archive_find_in(script->zip, path);
-    Bytes *member = index == NONE ? NULL : zip_member_open_document(script->zip, index, &ignored);
-    if (!member || member->size > LIMIT_SCRIPT_BYTES - script->bytes_read)
+    if (index == NONE)
         return;
-    script->bytes_read += member->size;
-    char *code = bytes_load(member, 0, member->size, &ignored);
-    read_code(script, package, code);
+    Error error;
+    char *code = load_code(script, index, &error);
+    if (code)
+        read_code(script, package, code);
+    else if (!script->gap)
+        script->gap = arena_string(&script->arena, error.text);
     free(code);
+}
+
+const char *script_gap(const Script *script) {
+    return script ? script->gap : NULL;
 }
 
 int script_find_class(Script *script, const char *name) {

@@ -10,6 +10,9 @@ typedef struct Script Script;
 Script *script_open(Zip *zip);
 void script_close(Script *script);
 
+/* Why some of its code could not be read, or NULL. Takes NULL. */
+const char *script_gap(const Script *script);
+
 /* The module class with this qualified name, or NONE. */
 int script_find_class(Script *script, const char *name);
 

@@ -214,8 +214,13 @@ bool walk_item(Walker *walker, Place *outer, const Pickled *key, int index, Pick
 static bool report_gaps(Walker *walker, int first_tensor) {
     Load *load = walker->load;
     if (walker->shortened)
-        model_add_note(load->model, "%s: the metadata leaves out the end of %s", load->bytes->name,
-                       number_counted(walker->shortened, "long list").text);
+        model_add_note(load->model,
+                       "%s: the metadata leaves out the end of %s, past the limit of %s items",
+                       load->bytes->name, number_counted(walker->shortened, "long list").text,
+                       number_grouped(LIMIT_LISTED_ITEMS).text);
+    if (script_gap(walker->script))
+        model_add_note(load->model, "%s; the kinds of its classes' tensors are guessed",
+                       script_gap(walker->script));
     if (walker->archive->needed)
         load_report_cut(load, walker->archive->needed, walker->cut);
     if (walker->too_deep)
