@@ -62,6 +62,54 @@ def test_scaled_gradients_are_labelled(lab):
     program.finish()
 
 
+def test_a_loss_is_that_of_one_whole_step(lab):
+    """A viewer comes between two backward passes of step 2, and the scaler then skips a step."""
+    program = Program(
+        lab,
+        """
+        model = nn.Linear(2, 1)
+        optimizer, scaler = torch.optim.SGD(model.parameters()), torch.amp.GradScaler("cpu")
+        for step in range(1, 6):
+            for half in range(2):
+                output = model(torch.ones(2)) * (1e36 if step == 4 else 1)
+                scaler.scale((output - output.detach() + 5).sum()).backward()
+                if (step, half) == (2, 0):
+                    wait()
+            time.sleep(0.03)
+            scaler.step(optimizer), scaler.update(), optimizer.zero_grad()
+        """,
+    )
+    program.waiting()
+    wire = lab.wire(program.pid)
+    wire.ask("subscribe")
+    program.finish()
+    assert [wire.event("step")["scalars"].get("loss") for _ in range(3)] == [None, 10, 10]
+
+
+def test_samples_are_of_their_own_step_and_repeat_no_warning(lab):
+    program = Program(
+        lab,
+        """
+        import sys, tenscope, warnings
+        model = nn.Sequential(nn.Identity(), nn.Linear(1, 1))
+        tenscope.watch(model)
+        warnings.resetwarnings()
+        for step in steps():
+            model(torch.full((1,), float(step)))
+            warnings.warn("said once")
+            tenscope.step()
+        """,
+    )
+    wires = [program.running(), lab.wire(program.pid)]
+    for wire in wires * 3:  # each has the modules hooked in steps that the other skips
+        wire.ask("subscribe", samples=True)
+        for _ in range(2):
+            event = wire.event("sample")
+            squares = {row[0]: row[4] for row in event["modules"]}
+            assert squares["0"] == event["step"] ** 2
+    assert program.finish().count("UserWarning: said once") <= 2
+
+
 @pytest.mark.parametrize("call", ["model(x)", "model.forward(x)"])
 def test_inference_counts_calls(lab, call):
     program = Program(

@@ -123,5 +123,8 @@ def test_a_break_in_backward_waits_for_its_viewer(lab):
     assert wire.status()["fault"]["node"] == "SqrtBackward0"
     assert not lab.values("live:", "@fault:input1").any()
     assert np.isfinite(lab.values("live:", "first.weight")).all()
+    step = wire.status()["fault"]["step"]
+    assert not wire.ask("stats", tensor="first.weight")["settled"]
+    assert lab.stats("live:", "last.weight@grad")["last.weight@grad"]["step"] == step
     lab.run("resume")
     program.finish()

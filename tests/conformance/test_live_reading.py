@@ -173,3 +173,12 @@ def test_a_stopped_process_is_said_not_to_answer(trains):
         os.kill(trains.pid, signal.SIGCONT)
     viewer.line("running")
     viewer.kill()
+
+
+def test_the_norm_of_a_large_tensor_keeps_its_digits():
+    from tenscope.pytorch.values import TorchValue
+
+    table = torch.randn(30_001, 385, generator=torch.Generator().manual_seed(0))
+    for tensor in (table, table.T, table.view(-1), table[:4096], table.bfloat16()):
+        exact = float(tensor.double().norm())
+        assert float(TorchValue(tensor).norm()) == pytest.approx(exact, rel=2e-6)

@@ -118,3 +118,19 @@ def test_an_event_that_a_reply_overtook_is_not_believed(lab):
     hello = frame({"protocol": 1, **status(0, "running", None)})
     lab.mock({"hello": hello, "subscribe": b"", "pause": b"".join(map(frame, late))})
     assert "paused after step 5" in lab.viewer("pause", 7).line()
+
+
+def test_a_list_is_no_scalar_and_a_hang_is_placed_in_the_program(lab):
+    script = """
+    import queue, tenscope
+    tenscope.watch({})
+    input()
+    tenscope.step(recall=[0.25, 0.5], loss=2)
+    queue.Queue().get()
+    """
+    child = lab.python(lab.write(script))
+    wire = lab.wire(child.pid)
+    wire.ask("subscribe")
+    child.tell()
+    assert wire.event("step")["scalars"] == {"loss": 2}
+    assert until(lambda: wire.status()["place"]).endswith("train.py:6")

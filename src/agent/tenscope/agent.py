@@ -16,21 +16,20 @@ from .clock import Clock
 from .errors import Contained, Refusal, describe, say
 from .fault import ArraySentinel, Fault
 from .feed import Feed
-from .frames import Json, real
+from .frames import Json
 from .gate import Gate
 from .places import place_of
 from .probe import Probe
 from .sampler import Sampler
+from .scalars import Scalars
 from .settings import Settings, rank_and_world
 from .store import Budget
 from .target import ArrayTarget, Target
-from .values import value_of
 
 if TYPE_CHECKING:
     from .pytorch.hooks import Hooks
 
 EVENT_SECONDS = 0.02  # at least, between two steps that viewers are told of
-MOST_SCALARS = 32
 
 
 class Agent:
@@ -41,7 +40,7 @@ class Agent:
         self.probes: tuple[Probe, ...] = ()  # these two are replaced whole, under the lock
         self.feeds: dict[object, Feed] = {}
         self.fault: Fault | None = None
-        self.scalars: dict[str, Any] = {}  # of the step under way
+        self.scalars = Scalars()
         self._lock = threading.RLock()
         self._between_steps = threading.Lock()
         self._watched: Target | None = None
@@ -97,6 +96,9 @@ class Agent:
         """Calls are counted only while something looks."""
         return self.clock.sign != "calls" or bool(self.hooks and self.hooks.sees_modules())
 
+    def is_held_in_mid_step(self) -> bool:
+        return self._broken and bool(self.fault and self.fault.summary["step"] > self.clock.step)
+
     def status(self) -> Json:
         serial = next(self._serials)  # first, so that a later one never tells an older state
         clock, gate = self.clock, self.gate
@@ -148,6 +150,8 @@ class Agent:
     def leave(self, viewer: object, sampler: Probe | None) -> None:
         with self._lock:
             self.feeds = {key: feed for key, feed in self.feeds.items() if key is not viewer}
+            if not self.feeds:
+                self.scalars.has_all_losses = False
         self.gate.leave(viewer)
         self.remove_probe(sampler)
 
@@ -224,7 +228,7 @@ class Agent:
 
     def mark_step(self, scalars: Mapping[str, Any]) -> None:
         if self.feeds:
-            self.scalars.update(scalars)
+            self.scalars.named.update(scalars)
         self.end_step("marks")
         self.begin_step()
 
@@ -234,8 +238,10 @@ class Agent:
             return
         try:
             clock, gate = self.clock, self.gate
-            if sign != clock.sign and gate.stop_at is not None:
-                gate.pause(set(), 0)  # the count starts again
+            if sign != clock.sign:  # the count starts again
+                self.scalars.has_all_losses = False
+                if gate.stop_at is not None:
+                    gate.pause(set(), 0)
             clock.end_step(sign)
             self._thread = threading.get_ident()
             if self.probes:
@@ -243,12 +249,13 @@ class Agent:
             pausing = gate.is_due(clock.step)
             if self.feeds and (pausing or time.monotonic() > self._announced + EVENT_SECONDS):
                 self._announced = time.monotonic()
-                self.announce("step", scalars=self._read_scalars())
-            self.scalars.clear()
+                with self._unseen():
+                    self.announce("step", scalars=self.scalars.read())
             if pausing:
                 self._hold(clock.step)
             elif gate.has_readers() and self._settle():
                 gate.let_readers_in()
+            self.scalars.begin_step(watched=bool(self.feeds))
             clock.begin_step()
         finally:
             self._between_steps.release()
@@ -268,14 +275,6 @@ class Agent:
             self.clock.begin_step()
             self.announce("resumed")
 
-    def _read_scalars(self) -> Json:
-        numbers = {}
-        for name, scalar in list(self.scalars.items())[:MOST_SCALARS]:
-            with Contained(f"reading the scalar '{name}'"), self._unseen():
-                terms = scalar if isinstance(scalar, list) else [scalar]
-                numbers[name] = real(sum(map(_number, terms)))
-        return numbers
-
     def _break(self, fault: Fault) -> None:
         """Holds the program for those who look, or else leaves a report. It breaks only once."""
         if self.fault:
@@ -288,19 +287,15 @@ class Agent:
                 targets = self.targets()
                 facts = self.facts(fault.summary["step"])
                 fault.write(self.settings.report, targets[0] if targets else None, facts)
-        report = fault.summary.get("report")
-        say(fault.summary["text"] + (f"; see tenscope {report}" if report else ""))
-        if viewers:
-            self._broken = True
+            report = fault.summary.get("report")
+            say(fault.summary["text"] + (f"; see tenscope {report}" if report else ""))
+            return
+        say(f"{fault.summary['text']}; held until its viewer resumes it, or goes")
+        self._broken = True
+        try:
             self.gate.pause(viewers, self.clock.step)
             for viewer in viewers - set(self.feeds):
                 self.gate.leave(viewer)
             self._hold(self.clock.step)
+        finally:
             self._broken = False
-
-
-def _number(scalar: Any) -> float:
-    value = value_of(scalar)
-    if value and value.count != 1:
-        raise Refusal(f"it has {value.count} values")
-    return float(value.reals(value.data)[0] if value else scalar)

@@ -1,4 +1,4 @@
-"""Source lines: the innermost that is the user's, not PyTorch's or ours."""
+"""Source lines: the innermost that is the user's, not Python's, PyTorch's or ours."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from types import FrameType
 def _is_plumbing(filename: str) -> bool:
     homes = [__file__, getattr(sys.modules.get("torch"), "__file__", None) or __file__]
     folders = tuple(os.path.dirname(home) + os.sep for home in homes)
-    return filename.startswith((*folders, "<frozen")) or filename.endswith("/contextlib.py")
+    standard = filename.startswith(os.path.dirname(functools.__file__) + os.sep)
+    return filename.startswith((*folders, "<frozen")) or (standard and "-packages/" not in filename)
 
 
 def place_of(frame: FrameType | None, until: str | None = None) -> str | None:

@@ -54,7 +54,7 @@ class Reading:
         with self._agent.gate.reading(expected, self._tick) as settled:
             if not settled:
                 self._impatient_at = clock.step
-            yield {"step": clock.step, "settled": settled}
+            yield {"step": clock.step, "settled": settled and not self._agent.is_held_in_mid_step()}
 
     def _wait(self, probe: Probe, request: Json, what: str) -> None:
         seconds = min(field(request, "timeout", int, 30), MOST_WAIT_SECONDS)
@@ -144,7 +144,8 @@ class Reading:
         agent = self._agent
         if not agent.clock.is_running() or agent.gate.held_at is not None:
             with self._settled() as stamp:
-                capture.take_gradients(None, stamp["step"], stamp["settled"])
+                step = stamp["step"] + agent.is_held_in_mid_step()
+                capture.take_gradients(None, step, stamp["settled"])
         if not capture.finished.is_set() and not (capture.taken and not capture.wants_modules):
             capture.taken.clear()
             self._wait(capture, request, capture.wanted[0])

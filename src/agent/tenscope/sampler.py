@@ -77,6 +77,8 @@ class Sampler(Probe):
         self._spent = time.perf_counter() - start
 
     def module_left(self, module: Any, inputs: Any, output: Any) -> None:
+        if self._before is None:
+            return  # the modules are hooked for another's sake
         start = time.perf_counter()
         path = self._paths.get(id(module))
         if path is not None and path not in self._activations:

@@ -29,7 +29,7 @@ from .values import local_part
 if TYPE_CHECKING:
     from ..agent import Agent
 
-MOST_LOSSES = 1024  # that add up to one step's
+HOOK_WARNING = r"Using `torch.compile\(module\)` when there"  # are global hooks
 
 
 def _guarded(method: Callable[..., None]) -> Callable[..., None]:
@@ -52,6 +52,12 @@ def _is_inner_step() -> bool:
     return frame is not None
 
 
+def _silence_hook_warning() -> None:
+    """Only if need be: each change of the filters lets every warning be shown once more."""
+    if not any(getattr(one[1], "pattern", None) == HOOK_WARNING for one in warnings.filters[:1]):
+        warnings.filterwarnings("ignore", HOOK_WARNING)
+
+
 def _has_closure(args: Any, kwargs: Any) -> bool:
     return any(map(callable, [*args[1:], kwargs.get("closure")]))
 
@@ -60,7 +66,8 @@ class Hooks:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
         self.roots = Roots()
-        self.losses = Losses(self._add_loss)
+        self.losses = Losses(self._add_loss, self._after_scaler)
+        self._loss_is_used = True  # an optimizer has stepped since the latest
         self.optimizing = False
         self._mode = OpMode(
             lambda call: agent.tell(lambda probe: probe.op_started(call)),
@@ -115,7 +122,7 @@ class Hooks:
 
     def _hook_modules(self) -> None:
         if not self._module_hooks and not self._compiling:
-            warnings.filterwarnings("ignore", r"Using `torch.compile\(module\)` when there")
+            _silence_hook_warning()
             self._module_hooks = [
                 modules.register_module_forward_pre_hook(_guarded(self._entered)),
                 modules.register_module_forward_hook(_guarded(self._left), with_kwargs=True),
@@ -189,10 +196,14 @@ class Hooks:
     # Steps by the optimizer.
 
     def _add_loss(self, loss: Any) -> None:
-        losses = self._agent.scalars.setdefault("loss", []) if self._agent.feeds else None
-        if isinstance(losses, list) and len(losses) < MOST_LOSSES:
-            with self.unseen():
-                losses.append(local_part(loss).detach())
+        self._loss_is_used = False
+        with self.unseen():
+            self._agent.scalars.add_loss(local_part(loss).detach())
+
+    def _after_scaler(self) -> None:
+        """The loss of a step that it has skipped must not be added to that of the next."""
+        if not self._loss_is_used and self._agent.clock.sign == "optimizer":
+            self._agent.scalars.losses.clear()
 
     def _before_optimizer(self, optimizer: Any, args: Any, kwargs: Any) -> None:
         if self._agent.probes and not _is_inner_step():
@@ -204,7 +215,7 @@ class Hooks:
         agent, key = self._agent, id(optimizer)
         if _is_inner_step():
             return
-        self.optimizing = False
+        self.optimizing, self._loss_is_used = False, True
         self.roots.optimizers.setdefault(key, optimizer)
         if agent.probes and _has_closure(args, kwargs):
             agent.tell(lambda probe: probe.gradients_ready(optimizer))
@@ -214,7 +225,7 @@ class Hooks:
         self._leader = key
         self._followers.clear()
         if agent.feeds and optimizer.param_groups and "lr" in optimizer.param_groups[0]:
-            agent.scalars["lr"] = optimizer.param_groups[0]["lr"]
+            agent.scalars.named["lr"] = optimizer.param_groups[0]["lr"]
         if agent.clock.accepts("optimizer") and not in_backward():
             agent.end_step("optimizer")
             agent.begin_step()

@@ -14,8 +14,8 @@ from .ops import in_backward
 
 
 class Losses:
-    def __init__(self, found: Callable[[Any], None]) -> None:
-        self._found = found
+    def __init__(self, found: Callable[[Any], None], scaler_updated: Callable[[], None]) -> None:
+        self._found, self._scaler_updated = found, scaler_updated
         self.scaling = False  # the op under way multiplies the loss by its scale
         self._patches: list[tuple[Any, str, Any, Any]] = []
         self._scaler: Callable[[], Any] = lambda: None
@@ -29,6 +29,7 @@ class Losses:
         if wanted and not self._patches:
             self._patch(torch.autograd, "backward", self._backward)
             self._patch(torch.amp.GradScaler, "scale", self._scale)
+            self._patch(torch.amp.GradScaler, "update", self._update)
         while self._patches and not wanted:
             owner, name, original, patched = self._patches.pop()
             if getattr(owner, name) is patched:
@@ -55,6 +56,12 @@ class Losses:
         if len(args) == 2 and isinstance(args[1], torch.Tensor):
             self._scaled = id(scaled), args[1]
         return scaled
+
+    def _update(self, args: Any, call: Callable[[], Any]) -> Any:
+        with Contained("following the loss scale"):
+            if args[0].is_enabled():
+                self._scaler_updated()
+        return call()
 
     def _backward(self, args: Any, call: Callable[[], Any]) -> Any:
         (scaled, plain), self._scaled = self._scaled, (0, None)

@@ -10,9 +10,9 @@ from ..errors import Refusal
 from ..frames import Json, real
 from ..probe import Probe
 from ..target import Entry
-from ..values import DTYPES
 from .ops import Call, tensors_in
 from .target import ModuleTarget, own_tensors, walk
+from .values import dtype_of, shape_of
 from .views import Memories
 
 MOST_OPS = 300_000
@@ -78,8 +78,8 @@ class Recorder(Probe):
         name = f"{stem}_{len(self._values)}"
         self._values[name] = {
             "name": name,
-            "dtype": DTYPES.get(str(tensor.dtype).removeprefix("torch.")),
-            "shape": None if tensor.is_nested else list(tensor.shape),
+            "dtype": dtype_of(tensor),
+            "shape": shape_of(tensor),
             "device": str(tensor.device),
         }
         memory, view = self._memories.locate(tensor)

@@ -11,9 +11,20 @@ import torch
 
 from ..values import DTYPES, Value
 
+# On the CPU PyTorch sums squares one after another, which spoils the third digit of a large norm.
+SUMMED_AT_ONCE = 1 << 12
+
 
 def local_part(tensor: Any) -> Any:
     return getattr(tensor, "_local_tensor", tensor)
+
+
+def dtype_of(tensor: Any) -> str | None:
+    return DTYPES.get(str(tensor.dtype).removeprefix("torch."))
+
+
+def shape_of(tensor: Any) -> tuple[int, ...] | None:
+    return None if torch.nn.parameter.is_lazy(tensor) or tensor.is_nested else tuple(tensor.shape)
 
 
 def why_unreadable(tensor: Any) -> str | None:
@@ -36,10 +47,10 @@ class TorchValue(Value):
     def __init__(self, tensor: Any) -> None:
         local = local_part(tensor)
         self.absence = why_unreadable(local)
-        self.dtype = DTYPES.get(str(local.dtype).removeprefix("torch."))
+        self.dtype = dtype_of(local)
         self.item_bytes = local.dtype.itemsize
         self.device = str(local.device)
-        self.shapeless = torch.nn.parameter.is_lazy(local) or local.is_nested
+        self.shapeless = shape_of(local) is None
         self.shape = (0,) if self.shapeless else tuple(tensor.shape)
         if not self.dtype:
             self.absence = self.absence or f"values of type {local.dtype} cannot be sent"
@@ -91,7 +102,17 @@ class TorchValue(Value):
 
     def norm(self) -> Any:
         data = self.data.float() if self.item_bytes == 1 else self.data
-        return torch.linalg.vector_norm(data, dtype=torch.float32 if self.item_bytes < 4 else None)
+        summed_as = torch.float32 if self.item_bytes < 4 else None
+        if not data.is_cpu or data.numel() <= SUMMED_AT_ONCE:
+            return torch.linalg.vector_norm(data, dtype=summed_as)
+        if data.is_contiguous():
+            data = data.view(-1)
+            whole = len(data) - len(data) % SUMMED_AT_ONCE
+            blocks = [data[:whole].view(-1, SUMMED_AT_ONCE), data[None, whole:]]
+            norms = torch.cat([torch.linalg.vector_norm(b, dim=1, dtype=summed_as) for b in blocks])
+        else:
+            norms = torch.linalg.vector_norm(data, dim=-1, dtype=summed_as)
+        return torch.linalg.vector_norm(norms, dtype=torch.float64)
 
     def distance(self, reals: Any, others: Any) -> float:
         return float(torch.dist(reals, others))
