@@ -151,23 +151,49 @@ def slices():
     return [case.encode() + values for case in cases]
 
 
-def frames():
-    structure = document(TORCH / "frozen.pt")
-    paths = ["", *{tensor["path"].rpartition(".")[0]: 0 for tensor in structure["tensors"]}]
-    fault = {"text": "NaN in log", "kind": "NaN", "step": 2, "phase": "forward", "op": "log"}
-    fault |= {"module": paths[-1], "place": "a.py:3", "tensors": ["@fault:output"]}
+def rank_answers(rank, world, tensors):
+    """In the order in which frames.c asks: hello, the structure, and for each tensor its statistics
+    and a corner. Events follow."""
+    process = {"pid": rank + 1, "command": "a.py", "job": "j", "rank": rank, "world": world}
     status = {"state": "running", "step": 1, "seconds": 0.1, "quiet": 0, "counts": "optimizer"}
-    sample = {"event": "sample", "modules": [[path, 11.8, 0.9, 1e-6, None] for path in paths]}
+    paths = [tensor["path"] for tensor in tensors]
+    structure = {"document": {"tenscope": 1, "tensors": tensors}, "step": 1, "revision": 1}
+    structure |= {"sharded": paths * (world > 1), "absent": {}, "models": [{"name": "Net"}]}
+    lines = [compact({"protocol": 1, "process": process, "status": status})]
+    lines += [compact(structure)] * (rank == 0)
+    for tensor in tensors:
+        about = {**tensor, "step": 1, "settled": True, "offsets": [2 * rank, 0]}
+        stats = {"count": 8 // world, "nan": 0, "inf": 1, "zeros": 0, "min": -1, "max": 2}
+        stats |= {"mean": 0.5, "std": 1, "l2": "NaN", "min_at": 0, "max_at": 3, "inf_at": 1}
+        rows = 3 if world == 1 else 2 - rank
+        window = compact({**about, "corner": [2 * rank, 0], "counts": [rows, 2]})
+        lines += [compact({"waiting": True}), compact({**about, "stats": stats})]
+        lines.append(window + b"\t" + b"ab" * rows * 2)
+    fault = {"text": "NaN in log, in a", "kind": "NaN", "step": 2, "phase": "forward", "op": "log"}
+    fault |= {"module": "a", "module_type": "A", "place": "b/a.py:3", "tensors": ["@fault:output"]}
+    sample = {"event": "sample", "sharded": world > 1}
+    sample["modules"] = [[path, 11.8, 0.9, 1e-6, 2] for path in ("", "a", "a.b")]
     events = [
-        {"status": status, "process": {"pid": 4, "command": "a.py", "rank": 0, "world": 2}},
-        {"document": structure},
+        {"reply": "pause", "status": {**status, "serial": 1, "stop_at": 2}},
         *({"event": "step", "status": status, "scalars": {"loss": x}} for x in (2, 0.5, "NaN")),
-        *({**sample, "step": step, "sharded": step > 2} for step in (1, 2, 3, 3)),
+        *({**sample, "step": step} for step in (1, 2, 3)),
+        {"event": "survey", "revision": 2, "memory": {"cpu": 4096}},
         {"event": "paused", "status": {**status, "state": "broken", "fault": fault}},
+        {"event": "exit", "status": {**status, "fault": fault}},
     ]
-    lines = [compact(event) for event in events]
-    framed = b"".join(struct.pack("<II", len(line), 2) + line + b"ab" for line in lines)
-    return [b"\n".join(lines), b"\n".join(lines[2:5]), framed]
+    return lines + [compact(event) for event in events]
+
+
+def frames():
+    tensors = [{"path": path, "dtype": "f16", "shape": [4, 2]} for path in ("a.b.w", "a.v")]
+    lone = rank_answers(0, 1, tensors)
+    parts = [line.partition(b"\t") for line in lone]
+    return [
+        b"\n".join(lone),
+        b"\n".join(rank_answers(0, 1, tensors[:1])),
+        MEMBER_END.join(b"\n".join(rank_answers(rank, 2, tensors)) for rank in (0, 1)),
+        b"".join(struct.pack("<II", len(text), len(data)) + text + data for text, _, data in parts),
+    ]
 
 
 # The seeds of each target in targets.c, and the sources whose strings are its dictionary.
@@ -183,7 +209,7 @@ TARGETS = {
     "onnx": (onnx, "formats/onnx/*.c", "analysis/shapes/*.c"),
     "document": (documents, "model/document*.c", "analysis/shapes/*.c"),
     "slice": (slices, "tensor/dtype.c", "tensor/slice.c"),
-    "frames": (frames, "live/status.c", "live/history.c"),
+    "frames": (frames, "live/*.c", "tensor/dtype.c"),
 }
 
 
