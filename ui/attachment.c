@@ -26,15 +26,21 @@ const LiveProcess *attachment_faulty(const App *app) {
     return live_watch_faulty(app->attachment->watch);
 }
 
+bool attachment_is_outdated(const App *app) {
+    const LiveProcess *now = &attachment_state(app)->process;
+    const LiveProcess *loaded = live_process(app->subject.model);
+    return now->pid == loaded->pid && now->revision > loaded->revision;
+}
+
 bool attachment_is_refreshing(const App *app) {
     uint64_t started = app->attachment->pace.started;
     return started && uv_now(&app->loop) - started < QUIET_MS;
 }
 
 void attachment_open(App *app, const LiveProcess *process) {
-    const char *model = strrchr(app->source, '#');
     Text source = {0};
-    text_addf(&source, "live:%s%s", process->address, model ? model : "");
+    text_add(&source, "live:");
+    live_process_add_address(&source, process);
     app_open(app, source.data);
     text_free(&source);
 }
@@ -100,6 +106,19 @@ static void tell_break(Attachment *self) {
         attachment_open(app, faulty);
 }
 
+/* A model that was opened before the first step may have been half made, and is replaced. Later
+ * the user decides: some programs change their models in every step. */
+static void tell_outdated(Attachment *self) {
+    App *app = self->app;
+    if (!attachment_is_outdated(app) || self->told_outdated || app->opening)
+        return;
+    self->told_outdated = true;
+    if (!live_process(app->subject.model)->status.step && !app->stack.count && !app->prompt.ops)
+        attachment_open(app, &attachment_state(app)->process);
+    else if (app->tab != TAB_LIVE || app->stack.count) /* that screen has a line for it */
+        app_say(app, STYLE_WARNING, ATTACHMENT_OUTDATED);
+}
+
 /* A refresh never cuts a read short: it waits for all to end. False while one is still owed. */
 static bool refresh(Attachment *self, uint64_t now) {
     App *app = self->app;
@@ -130,6 +149,7 @@ static void review(uv_timer_t *timer) {
     hand_over(self, now);
     tell_phase(self);
     tell_break(self);
+    tell_outdated(self);
     if (!refresh(self, now) || self->leaving)
         uv_timer_start(timer, review, FRAME_MS, 0);
 }
@@ -166,14 +186,15 @@ void attachment_follow(App *app) {
         app->tab = TAB_LIVE;
     }
     self->pace = (Pace){.step = process->status.step, .next = uv_now(&app->loop) + REST_MS};
+    self->told_outdated = false;
     stop(&self->coming);
     if (self->watch && attachment_state(app)->process.pid == process->pid)
         return;
-    const char *model = strrchr(app->source, '#');
     Text address = {0};
-    text_addf(&address, "%s%s", process->address, model ? model : "");
-    *(self->watch ? &self->coming : &self->watch) =
-        live_watch_start(&app->loop, address.data, on_event, self);
+    live_process_add_address(&address, process);
+    LiveWatch *watch = live_watch_start(&app->loop, address.data, on_event, self);
+    live_watch_survey(watch);
+    *(self->watch ? &self->coming : &self->watch) = watch;
     text_free(&address);
 }
 

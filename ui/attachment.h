@@ -23,6 +23,11 @@ const LiveState *attachment_state(const App *app);
 /* The rank that has met a NaN or Inf, or NULL. */
 const LiveProcess *attachment_faulty(const App *app);
 
+/* True once the process's model has another structure than the one in view. */
+bool attachment_is_outdated(const App *app);
+
+#define ATTACHMENT_OUTDATED "the model's structure has changed; r reads it again"
+
 /* True while screens read again what they already show, which is not worth a word. */
 bool attachment_is_refreshing(const App *app);
 
@@ -47,7 +52,7 @@ typedef struct Attachment {
     uint64_t leaves;
     Pace pace;
     LivePhase told;
-    bool told_broken;
+    bool told_broken, told_outdated;
     Error told_trouble;
     Job *recording;
     PromptOps extra; /* the prompt of `@`, whose label is the name so far */
@@ -55,5 +60,5 @@ typedef struct Attachment {
     const char *extra_default;
 } Attachment;
 
-/* Opens another process, or another rank, at the same one of its models. */
+/* Opens a process or a rank, at its `model`. It needs no `app->attachment`. */
 void attachment_open(App *app, const LiveProcess *process);

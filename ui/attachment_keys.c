@@ -166,7 +166,8 @@ bool attachment_act(App *app, Action action) {
     int key = 0;
     while (key < COUNT_OF(keys) && keys[key].action != action)
         key++;
-    if (key == COUNT_OF(keys) || (action == ACTION_RELOAD && !app->subject.model->graph))
+    bool keeps_graph = app->subject.model->graph && !attachment_is_outdated(app);
+    if (key == COUNT_OF(keys) || (action == ACTION_RELOAD && !keeps_graph))
         return false;
     LivePhase phase = status_now(app)->phase;
     if (live_answers(phase))

@@ -15,12 +15,9 @@ static const LiveOffer *chosen(const Picker *picker) {
 }
 
 static void open_offer(App *app, const LiveOffer *offer, int model) {
-    Text source = {0};
-    text_addf(&source, "live:%s", offer->process.address);
-    if (model)
-        text_addf(&source, "#%d", model);
-    app_open(app, source.data);
-    text_free(&source);
+    LiveProcess process = offer->process;
+    process.model = model;
+    attachment_open(app, &process);
 }
 
 static bool act(Screen *screen, Action action) {
@@ -79,8 +76,7 @@ typedef struct {
 static bool run_list(Job *job) {
     LiveOffers *offers = &((ListJob *)job)->offers;
     return live_list(offers, &job->progress, &job->error) &&
-           (offers->count || fail(&job->error, "no process is being watched; start one with "
-                                               "python -m tenscope SCRIPT"));
+           (offers->count || fail(&job->error, LIVE_NONE_ON_OFFER));
 }
 
 static void deliver_list(Job *job) {

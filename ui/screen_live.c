@@ -82,6 +82,13 @@ static void draw_overview(const LiveState *state, Rect *area, int rows) {
     outline_free(&page->outline);
 }
 
+static void draw_warning(Rect *area, const char *text) {
+    Line line = {0};
+    line_addf(&line, STYLE_WARNING, " %s", text);
+    terminal_put(rect_take_bottom(area, *text && area->height > 4), 0, &line, LOOK_NORMAL);
+    line_free(&line);
+}
+
 static void draw(Screen *screen, Rect area) {
     LiveScreen *live = (LiveScreen *)screen;
     const LiveState *state = attachment_state(screen->app);
@@ -89,6 +96,9 @@ static void draw(Screen *screen, Rect area) {
         rebuild(live);
     draw_overview(state, &area, overview_rows(area.height));
     Rect foot = rect_take_bottom(&area, area.height > 4);
+    if (attachment_is_outdated(screen->app) && !screen->app->opening)
+        draw_warning(&area, ATTACHMENT_OUTDATED);
+    draw_warning(&area, state->history.left_out.text);
     live_modules_update(live->list.outline, &state->history);
     live->list.paneless = area.width < PANE_FROM_WIDTH;
     list_draw(screen, area);

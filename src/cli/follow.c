@@ -16,8 +16,9 @@ void follower_finish(Follower *follower, Status status) {
 }
 
 void follower_fail(Follower *follower, const char *cause) {
+    const char *address = address_of(follower->request);
     if (!follower->done)
-        error_set(follower->error, "live:%s: %s", address_of(follower->request), cause);
+        error_set(follower->error, "live%s%s: %s", *address ? ":" : "", address, cause);
     follower_finish(follower, STATUS_ERROR);
 }
 

@@ -9,11 +9,6 @@ typedef struct {
     bool taken, warned;
 } Control;
 
-static const LiveProcess *held_process(const Follower *follower) {
-    const LiveProcess *faulty = live_watch_faulty(follower->watch);
-    return faulty && faulty->status.phase == LIVE_BROKEN ? faulty : &follower->state->process;
-}
-
 static void warn_once(Control *control, bool condition, const char *text) {
     if (condition && !control->warned)
         output_message(text);
@@ -30,7 +25,7 @@ static void hold(Follower *follower, LiveEvent event) {
                   "some ranks cannot be reached: they will wait for these, and may time out");
         live_watch_pause(follower->watch);
     } else if (live_watch_is_paused(follower->watch) && control->told != status->step) {
-        follower_say(follower, held_process(follower),
+        follower_say(follower, live_watch_foremost(follower->watch),
                      control->told == NONE ? "; Ctrl-C or tenscope resume lets it go on" : "");
         control->told = status->step;
     } else if (status->stop_at == NONE && control->taken) {
@@ -45,7 +40,7 @@ static void hold(Follower *follower, LiveEvent event) {
 static void step(Follower *follower, LiveEvent event) {
     Control *control = (Control *)follower;
     const LiveStatus *status = &follower->state->process.status;
-    const LiveStatus *held = &held_process(follower)->status;
+    const LiveStatus *held = &live_watch_foremost(follower->watch)->status;
     if (event == LIVE_CONNECTED && status->stop_at != NONE) {
         control->goal = capped_add(status->stop_at, control->steps);
         control->told = held->fault.step;
@@ -54,7 +49,7 @@ static void step(Follower *follower, LiveEvent event) {
         follower_fail(follower, "the process is not paused; hold it with tenscope pause");
     } else if ((live_watch_is_paused(follower->watch) && status->step >= control->goal) ||
                (held->phase == LIVE_BROKEN && held->fault.step != control->told)) {
-        follower_say(follower, held_process(follower), "");
+        follower_say(follower, live_watch_foremost(follower->watch), "");
         follower_finish(follower, STATUS_FINE);
     }
 }

@@ -20,8 +20,5 @@ void tell_provenance(const Tensor *tensor) {
 }
 
 void tell_steps(const Model *model) {
-    LiveStamp stamp = LIVE_STAMP_NONE;
-    for (int i = 0; i < model->tensors.count; i++)
-        live_stamp_merge(&stamp, live_stamp(&model->tensors.items[i]));
-    tell(stamp, NULL);
+    tell(live_model_stamp(model), NULL);
 }

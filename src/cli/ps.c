@@ -5,11 +5,11 @@
 static Status run(const Request *request, Error *error) {
     LiveOffers offers = {0};
     bool ok = live_list(&offers, NULL, error);
-    if (ok && request_has(request, "json")) {
+    if ((ok || offers.count) && request_has(request, "json")) {
         processes_to_json(&(JsonWriter){.file = stdout}, &offers);
     } else if (ok && !offers.count) {
-        output_message("no process is being watched; start one with python -m tenscope SCRIPT");
-    } else if (ok) {
+        output_message(LIVE_NONE_ON_OFFER);
+    } else if (offers.count) {
         Table *table = processes_table_new(&offers);
         output_outline(&table->outline);
         outline_free(&table->outline);

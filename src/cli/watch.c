@@ -1,12 +1,14 @@
 /* Prints what a live process does, a line at a time. */
 #include "base/number.h"
 #include "cli/follow.h"
+#include "cli/output.h"
 
 typedef struct {
     Follower follower;
     int64_t left; /* steps, or with --modules samples, to print; NONE for all */
     bool json, modules;
     LivePhase told;
+    bool told_limit;
     Text line;
 } Watcher;
 
@@ -71,9 +73,7 @@ static void print_sample(Watcher *watcher) {
 
 static void print_change(Watcher *watcher) {
     Follower *follower = &watcher->follower;
-    const LiveProcess *process = live_watch_faulty(follower->watch);
-    if (!process || process->status.phase != LIVE_BROKEN)
-        process = &follower->state->process;
+    const LiveProcess *process = live_watch_foremost(follower->watch);
     if (process->status.phase == watcher->told)
         return;
     watcher->told = process->status.phase;
@@ -103,6 +103,10 @@ static void react(Follower *follower, LiveEvent event) {
         print_sample(watcher);
     else
         print_change(watcher);
+    if (*follower->state->history.left_out.text && !watcher->told_limit) {
+        output_message(follower->state->history.left_out.text);
+        watcher->told_limit = true;
+    }
     if (event == (watcher->modules ? LIVE_SAMPLED : LIVE_STEPPED) && !--watcher->left)
         follower_finish(follower, STATUS_FINE);
 }

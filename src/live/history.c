@@ -1,5 +1,6 @@
 #include "live/history.h"
 
+#include "base/number.h"
 #include "live/frame.h"
 
 #include <float.h>
@@ -17,40 +18,56 @@ static void series_add(Series *series, int64_t step, double value) {
     series->step = step;
 }
 
-static Series *scalar_named(History *history, const char *name) {
-    for (int i = 0; i < history->scalars.count; i++)
-        if (text_equal(history->scalars.items[i].name, name))
-            return &history->scalars.items[i].series;
-    if (history->scalars.count == LIMIT_LIVE_SCALARS || strlen(name) > LONGEST_NAME)
-        return NULL;
-    vec_push(&history->scalars, {.name = arena_string(&history->arena, name)});
-    return &vec_last(&history->scalars)->series;
+/* Whether one more of the `count` may be followed. */
+static bool has_room(History *history, const char *name, int count, int limit, const char *what) {
+    if (count == limit)
+        return fail(&history->left_out, "the %s past the limit of %s are left out", what,
+                    number_grouped(limit).text);
+    return strlen(name) <= LONGEST_NAME ||
+           fail(&history->left_out, "%s whose names are over the limit of %s bytes are left out",
+                what, number_grouped(LONGEST_NAME).text);
 }
 
-void history_add_step(History *history, const cJSON *event) {
-    const cJSON *status = json_get(event, "status"), *scalar;
-    int64_t step = history->step = json_int(status, "step", 0);
-    double number;
-    if (frame_real(json_get(status, "seconds"), &number) && number > 0)
-        series_add(&history->rate, step, 1 / number);
-    cJSON_ArrayForEach(scalar, json_get(event, "scalars")) {
-        bool sound = scalar->string && frame_real(scalar, &number);
-        Series *series = sound ? scalar_named(history, scalar->string) : NULL;
+static Series *scalar_named(History *history, Scalars *scalars, const char *name) {
+    for (int i = 0; i < scalars->count; i++)
+        if (text_equal(scalars->items[i].name, name))
+            return &scalars->items[i].series;
+    if (!has_room(history, name, scalars->count, LIMIT_LIVE_SCALARS, "scalars"))
+        return NULL;
+    vec_push(scalars, {.name = arena_string(&history->arena, name)});
+    return &vec_last(scalars)->series;
+}
+
+static void add_scalars(History *history, Scalars *scalars, const cJSON *numbers) {
+    const cJSON *item;
+    cJSON_ArrayForEach(item, numbers) {
+        double number;
+        bool sound = item->string && frame_real(item, &number);
+        Series *series = sound ? scalar_named(history, scalars, item->string) : NULL;
         if (series)
-            series_add(series, step, number);
+            series_add(series, history->step, number);
     }
 }
 
-const ModuleHistory *history_module(const History *history, const char *path) {
-    int index = map_get(&history->paths, path);
-    return index == NONE ? NULL : &history->modules.items[index];
+void history_add_step(History *history, const cJSON *event) {
+    const cJSON *status = json_get(event, "status");
+    history->step = json_int(status, "step", 0);
+    double seconds;
+    if (frame_real(json_get(status, "seconds"), &seconds) && seconds > 0)
+        series_add(&history->rate, history->step, 1 / seconds);
+    add_scalars(history, &history->scalars, json_get(event, "scalars"));
+}
+
+void history_add_survey(History *history, const cJSON *event) {
+    add_scalars(history, &history->memory, json_get(event, "memory"));
 }
 
 static void add_row(History *history, const cJSON *path, bool own) {
-    if (!cJSON_IsString(path) || strlen(path->valuestring) > LONGEST_NAME)
+    if (!cJSON_IsString(path))
         return;
     int index = map_get(&history->paths, path->valuestring);
-    if (index == NONE && history->modules.count == LIMIT_LIVE_MODULES)
+    if (index == NONE && !has_room(history, path->valuestring, history->modules.count,
+                                   LIMIT_LIVE_MODULES, "modules"))
         return;
     if (index == NONE) {
         vec_push(&history->modules, {.path = arena_string(&history->arena, path->valuestring)});
@@ -106,6 +123,7 @@ bool history_add_sample(History *history, const cJSON *event, bool own, int rank
 
 void history_free(History *history) {
     vec_free(&history->scalars);
+    vec_free(&history->memory);
     vec_free(&history->modules);
     map_free(&history->paths);
     arena_free(&history->arena);

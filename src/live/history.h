@@ -30,6 +30,8 @@ typedef struct {
     Series series;
 } ScalarHistory;
 
+typedef VEC(ScalarHistory) Scalars;
+
 typedef struct {
     const char *path;               /* as model_find_module takes it; "" for the root */
     Series measures[MEASURE_COUNT]; /* empty for what it lacks */
@@ -39,8 +41,10 @@ typedef struct {
 
 /* All zeros is an empty one. Items keep their index, but move in memory as more are added. */
 typedef struct {
-    VEC(ScalarHistory) scalars; /* "loss", "lr", and what tenscope.step() is given */
+    Scalars scalars;            /* "loss", "lr", and what tenscope.step() is given */
     VEC(ModuleHistory) modules; /* in the order of the tree, as first seen */
+    Scalars memory;             /* bytes in use, by device */
+    Error left_out;             /* the limit that the process has gone past, or "" */
     int64_t step;               /* that the latest scalars are from */
     Series rate;                /* steps a second */
     int ranks_merged;           /* in the latest sample if the model is sharded; else 0 */
@@ -51,11 +55,9 @@ typedef struct {
     Arena arena;
 } History;
 
-/* NULL if nothing is known of it. */
-const ModuleHistory *history_module(const History *history, const char *path);
-
 /* Each takes an event of the protocol, whatever it holds. */
 void history_add_step(History *history, const cJSON *event);
+void history_add_survey(History *history, const cJSON *event);
 
 /* A sharded model's sample is whole once `ranks` have given theirs. `own` marks the rank whose
  * activations are wanted. True if the series have grown. */

@@ -175,7 +175,7 @@ bool link_send(Link *link, cJSON *request, Error *error) {
 static bool greet(Link *link, int64_t deadline, Arena *arena, Error *error) {
     cJSON *hello = frame_request("hello");
     json_add_int(hello, "protocol", LIVE_PROTOCOL);
-    json_add_int(hello, "model", link->model);
+    json_add_int(hello, "model", link->process.model);
     if (is_tcp(link->process.address))
         json_add_text(hello, "token", getenv("TENSCOPE_TOKEN"));
     link_send(link, hello, error); /* an agent that has hung up has said why */
@@ -195,7 +195,7 @@ static bool greet(Link *link, int64_t deadline, Arena *arena, Error *error) {
 }
 
 bool link_open(Link *link, const char *address, int timeout_ms, Error *error) {
-    LiveProcess process = {.world = 1};
+    LiveProcess process = {.world = 1, .model = link->process.model};
     if (strlen(address) >= sizeof process.address)
         return fail(error, "the address is too long");
     memcpy(process.address, address, strlen(address));
@@ -209,5 +209,16 @@ bool link_open(Link *link, const char *address, int timeout_ms, Error *error) {
     arena_free(&arena);
     if (!ok)
         link_close(link);
+    return ok;
+}
+
+bool link_reopen(Link *link, Error *error) {
+    LiveProcess before = link->process;
+    bool ok = link_open(link, before.address, LINK_HELLO_MS, error) &&
+              (link->process.pid == before.pid || fail(error, "the process has ended"));
+    if (!ok) {
+        link_close(link);
+        link->process = before;
+    }
     return ok;
 }

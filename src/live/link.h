@@ -6,17 +6,14 @@
 #include "live/frame.h"
 #include "live/status.h"
 
-/* Start as LINK_CLOSED. */
+/* Start as {.socket = NONE}. */
 typedef struct {
-    int socket; /* non-blocking; NONE when closed */
-    Text input; /* received, and not yet taken */
-    LiveProcess process;
-    int model;                    /* which of the process's models it reads */
+    int socket;                   /* non-blocking; NONE when closed */
+    Text input;                   /* received, and not yet taken */
+    LiveProcess process;          /* set its `model` before opening */
     Progress *progress;           /* optional; cancelling it ends a wait */
     const atomic_bool *abandoned; /* optional; so does setting this */
 } Link;
-
-#define LINK_CLOSED ((Link){.socket = NONE})
 
 enum { LINK_HELLO_MS = 5000 };
 
@@ -28,6 +25,9 @@ bool link_folder(Text *folder, Error *error);
  * Errors do not name the address. */
 bool link_open(Link *link, const char *address, int timeout_ms, Error *error);
 void link_close(Link *link);
+
+/* Opens it to its `process`, and to no other that has taken the address since. */
+bool link_reopen(Link *link, Error *error);
 
 /* Deletes the request. It never blocks. */
 bool link_send(Link *link, cJSON *request, Error *error);

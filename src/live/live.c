@@ -68,7 +68,6 @@ static void attach_readers(Model *model, const cJSON *reply) {
 static bool fill(Model *model, cJSON *request, bool all, Error *error) {
     Remote *remote = remote_of(model);
     remote->process = remote->links.items[0].process;
-    remote->model = remote->links.items[0].model;
     if (all)
         live_connect_peers(&remote->links);
     Arena arena = {0};
@@ -77,6 +76,7 @@ static bool fill(Model *model, cJSON *request, bool all, Error *error) {
               document_read(model, json_get(replies.frames[0].json, "document"), error);
     if (ok) {
         remote->step = MAX(json_int(replies.frames[0].json, "step", 0), 0);
+        remote->process.revision = json_int(replies.frames[0].json, "revision", 0);
         attach_readers(model, replies.frames[0].json);
         model->format = "live";
     }
@@ -90,34 +90,44 @@ static bool fill(Model *model, cJSON *request, bool all, Error *error) {
     return ok;
 }
 
+/* A request for what the process may not have yet. */
+static cJSON *waiting_request(const char *op) {
+    cJSON *request = frame_request(op);
+    const char *setting = getenv("TENSCOPE_TIMEOUT");
+    int64_t seconds;
+    json_add_int(request, "timeout",
+                 setting && text_to_int(setting, &seconds) ? seconds : WAIT_SECONDS);
+    return request;
+}
+
+/* A bare "live:" has its colon already. Returns false. */
+static bool fail_in_source(const Model *model, Error *error) {
+    return fail_in(error, "%s", text_equal(model->source, "live:") ? "live" : model->source);
+}
+
 bool live_load(Model *model, const char *address, Progress *progress, Error *error) {
     Remote *remote = add_remote(model);
     answer_to(remote, progress, NULL);
     return (live_connect(&remote->links.items[0], address, error) &&
-            fill(model, frame_request("structure"), false, error)) ||
-           fail_in(error, "%s", model->source);
+            fill(model, waiting_request("structure"), false, error)) ||
+           fail_in_source(model, error);
 }
 
 /* Another model from the same process, on connections of its own, since the request may wait. */
 static Model *derive(const Model *model, cJSON *request, bool all, Progress *progress,
                      Error *error) {
     const Remote *first = remote_of(model);
-    const char *setting = getenv("TENSCOPE_TIMEOUT");
-    int64_t seconds;
-    json_add_int(request, "timeout",
-                 setting && text_to_int(setting, &seconds) ? seconds : WAIT_SECONDS);
     Model *derived = model_new(model->source);
     Remote *remote = add_remote(derived);
     Link *link = &remote->links.items[0];
-    link->model = first->model;
+    link->process = first->process;
     answer_to(remote, progress, &first->abandoned);
-    bool ok = link_open(link, first->process.address, LINK_HELLO_MS, error) &&
-              (link->process.pid == first->process.pid || fail(error, "the process has ended"));
+    bool ok = link_reopen(link, error);
     if (!ok)
         cJSON_Delete(request);
     if (!ok || !fill(derived, request, all, error)) {
         model_release(derived);
-        error_prefix(error, "%s", model->source);
+        fail_in_source(model, error);
         return NULL;
     }
     model_finish(derived);
@@ -126,7 +136,7 @@ static Model *derive(const Model *model, cJSON *request, bool all, Progress *pro
 
 static Model *capture(const Model *model, const char *const *names, int count, bool values,
                       Progress *progress, Error *error) {
-    cJSON *request = frame_request("capture");
+    cJSON *request = waiting_request("capture");
     json_add(request, "tensors", cJSON_CreateStringArray(names, count));
     json_add_bool(request, "values", values);
     return derive(model, request, remote_of(model)->sharded, progress, error);
@@ -138,7 +148,7 @@ Model *live_select(const Model *model, char *const *globs, int count, Progress *
 }
 
 Model *live_record(const Model *model, Progress *progress, Error *error) {
-    return derive(model, frame_request("record"), false, progress, error);
+    return derive(model, waiting_request("record"), false, progress, error);
 }
 
 static void release(void *model) {

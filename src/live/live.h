@@ -17,6 +17,7 @@
 
 /* Fills a new model, and leaves it to be finished. `address` is what follows "live:": "" for the
  * only job, or a PID, socket path or HOST:PORT; then perhaps "#N" for the process's Nth model.
+ * It waits for a process that has made no model yet, as long as for a step (see below).
  * Sets `origin`, whose `find` is live_find without a Progress. */
 bool live_load(Model *model, const char *address, Progress *progress, Error *error);
 
@@ -62,6 +63,9 @@ typedef struct {
 /* Over the reads of any tensor, from its first after live_refresh. Never blocks. */
 LiveStamp live_stamp(const Tensor *tensor);
 void live_stamp_merge(LiveStamp *into, LiveStamp more);
+
+/* Over the reads of all of a model's own tensors. It may be a file's. */
+LiveStamp live_model_stamp(const Model *model);
 
 /* Appends "step 41", "steps 41 to 43", and any caveat; nothing for LIVE_STAMP_NONE. */
 void live_stamp_describe(Text *text, LiveStamp stamp);

@@ -1,5 +1,7 @@
 #include "live/processes.h"
 
+#include "base/number.h"
+
 #include <dirent.h>
 
 enum { LIST_MS = 1500 };
@@ -11,8 +13,13 @@ static bool list_addresses(Arena *arena, Addresses *addresses, Error *error) {
     bool ok = link_folder(&folder, error);
     DIR *listing = ok ? opendir(folder.data) : NULL;
     for (const struct dirent *entry; listing && (entry = readdir(listing));) {
-        if (!text_ends(entry->d_name, ".sock") || addresses->count == LIMIT_RANKS)
+        if (!text_ends(entry->d_name, ".sock"))
             continue;
+        if (addresses->count == LIMIT_RANKS) {
+            ok = fail(error, "%s: the sockets past the limit of %s are left out", folder.data,
+                      number_grouped(LIMIT_RANKS).text);
+            break;
+        }
         char *stem = arena_substring(arena, entry->d_name, strlen(entry->d_name) - strlen(".sock"));
         vec_push(addresses, text_to_int(stem, &(int64_t){0})
                                 ? stem
@@ -51,7 +58,7 @@ static int by_job(const void *left, const void *right) {
 static bool list(LiveOffers *offers, bool with_models, const Link *like, Error *error) {
     Arena arena = {0};
     Addresses addresses = {0};
-    bool ok = list_addresses(&arena, &addresses, error);
+    bool listed = list_addresses(&arena, &addresses, error), ok = true;
     for (int i = 0; ok && i < addresses.count; i++) {
         Link link = {.socket = NONE, .progress = like->progress, .abandoned = like->abandoned};
         LiveOffer offer = {0};
@@ -71,7 +78,7 @@ static bool list(LiveOffers *offers, bool with_models, const Link *like, Error *
         qsort(offers->items, offers->count, sizeof *offers->items, by_job);
     vec_free(&addresses);
     arena_free(&arena);
-    return ok;
+    return listed && ok;
 }
 
 bool live_list(LiveOffers *offers, Progress *progress, Error *error) {
@@ -92,7 +99,7 @@ static bool connect_only_job(Link *link, Error *error) {
         if (live_starts_job(&offers, i))
             text_addf(&names, "%s%s", jobs++ ? ", " : "", offers.items[i].process.address);
     if (ok && !offers.count)
-        ok = fail(error, "no process is being watched; start one with python -m tenscope SCRIPT");
+        ok = fail(error, LIVE_NONE_ON_OFFER);
     else if (ok && jobs > 1)
         ok = fail(error, "%d processes are being watched; name one of %s", jobs, names.data);
     else if (ok)
@@ -120,7 +127,7 @@ bool live_connect(Link *link, const char *address, Error *error) {
     char *place = mem_string(address), *mark = strrchr(place, '#');
     int64_t number;
     if (mark && text_to_int(mark + 1, &number)) {
-        link->model = (int)CLAMP(number, NONE, INT32_MAX);
+        link->process.model = (int)CLAMP(number, NONE, INT32_MAX);
         *mark = '\0';
     }
     bool ok = !*place ? connect_only_job(link, error)
@@ -171,7 +178,7 @@ void live_connect_peers(Links *links) {
     if (*own.process.job)
         list_addresses(&arena, &addresses, &ignored);
     for (int i = 0; i < addresses.count && links->count < own.process.world; i++) {
-        Link peer = {NONE, .model = own.model, .progress = own.progress,
+        Link peer = {NONE, .process.model = own.process.model, .progress = own.progress,
                      .abandoned = own.abandoned};
         if (!text_equal(addresses.items[i], own.process.address) &&
             link_open(&peer, addresses.items[i], LIST_MS, &ignored) &&

@@ -21,7 +21,10 @@ typedef struct {
 /* Free with vec_free. */
 typedef VEC(LiveOffer) LiveOffers;
 
-/* The ranks of a job come together, from the lowest. Sockets of ended processes are left out. */
+#define LIVE_NONE_ON_OFFER "no process is being watched; start one with python -m tenscope SCRIPT"
+
+/* The ranks of a job come together, from the lowest. Sockets of ended processes are left out.
+ * Past the limit on sockets it fails, with the offers up to there. */
 bool live_list(LiveOffers *offers, Progress *progress, Error *error);
 
 /* True when a job or a lone process starts at this index: it is what a picker should offer. */

@@ -239,7 +239,7 @@ void remote_attach(Remote *remote, Arena *arena, Tensor *tensor, bool sharded) {
 
 LiveStamp live_stamp(const Tensor *tensor) {
     if (!tensor->array.reader || tensor->array.reader->ops != &live_ops)
-        return (LiveStamp){NONE, NONE, false, false};
+        return LIVE_STAMP_NONE;
     const LiveReader *reader = reader_of(&tensor->array);
     int64_t last = reader->last_step;
     return (LiveStamp){last == NONE ? NONE : reader->first_step, last, reader->unsettled,
@@ -252,6 +252,13 @@ void live_stamp_merge(LiveStamp *into, LiveStamp more) {
     into->last = MAX(into->last, more.last);
     into->unsettled |= more.unsettled;
     into->partial |= more.partial;
+}
+
+LiveStamp live_model_stamp(const Model *model) {
+    LiveStamp stamp = LIVE_STAMP_NONE;
+    for (int i = 0; model->origin && i < model->tensors.count; i++)
+        live_stamp_merge(&stamp, live_stamp(&model->tensors.items[i]));
+    return stamp;
 }
 
 void live_stamp_describe(Text *text, LiveStamp stamp) {

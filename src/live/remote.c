@@ -16,25 +16,13 @@ Remote *remote_new(Arena *arena) {
     return remote;
 }
 
-/* A model must not go on to read another process that has taken the address. */
-static bool reopen(Link *link, Error *error) {
-    LiveProcess before = link->process;
-    bool ok = link_open(link, before.address, LINK_HELLO_MS, error) &&
-              (link->process.pid == before.pid || fail(error, "the process has ended"));
-    if (!ok) {
-        link_close(link);
-        link->process = before;
-    }
-    return ok;
-}
-
 /* The process drops a connection's copies when it closes. The first link opens when it is used. */
 static void renew_links(Remote *remote) {
     remote->refreshed = remote->refreshes;
     for (int i = 0; i < remote->links.count; i++) {
         link_close(&remote->links.items[i]);
         if (i)
-            reopen(&remote->links.items[i], &(Error){0});
+            link_reopen(&remote->links.items[i], &(Error){0});
     }
 }
 
@@ -43,7 +31,7 @@ static bool ask_locked(Remote *remote, const cJSON *request, Arena *arena, Repli
     Link *links = remote->links.items;
     if (links[0].socket == NONE && link_now_ms() < remote->failed_ms + RETRY_MS)
         return fail(error, "%s", remote->failure.text);
-    bool ok = links[0].socket != NONE || reopen(&links[0], error);
+    bool ok = links[0].socket != NONE || link_reopen(&links[0], error);
     Error ignored;
     for (int i = 0; ok && i < replies->count; i++)
         if (!link_send(&links[i], cJSON_Duplicate(request, true), i ? &ignored : error)) {

@@ -9,9 +9,8 @@
 typedef struct {
     Origin origin;
     LiveProcess process; /* as it was when the model was loaded */
-    int model;
-    int64_t step; /* of the structure */
-    bool sharded; /* some tensor is */
+    int64_t step;        /* of the structure */
+    bool sharded;        /* some tensor is */
     atomic_bool abandoned;
     atomic_int refreshes; /* that have been asked for */
 

@@ -43,7 +43,7 @@ static double read_seconds(const cJSON *json, const char *key, double otherwise)
 void live_status_read(LiveStatus *status, const cJSON *json) {
     const char *state = json_string(json, "state");
     int phase = state ? text_index(state, live_phase_names) : NONE;
-    status->phase = phase >= LIVE_RUNNING && phase <= LIVE_BROKEN ? phase : LIVE_IDLE;
+    status->phase = phase != NONE && live_answers(phase) ? phase : LIVE_IDLE;
     status->step = MAX(json_int(json, "step", 0), 0);
     status->stop_at = MAX(json_int(json, "stop_at", NONE), NONE);
     status->seconds = read_seconds(json, "seconds", NAN);
@@ -61,6 +61,12 @@ void live_process_read(LiveProcess *process, const cJSON *json) {
     process->rank = (int)CLAMP(json_int(json, "rank", 0), 0, process->world - 1);
     READ_TEXT(process, command, json);
     READ_TEXT(process, job, json);
+}
+
+void live_process_add_address(Text *text, const LiveProcess *process) {
+    text_add(text, process->address);
+    if (process->model)
+        text_addf(text, "#%d", process->model);
 }
 
 void live_status_describe(Text *text, const LiveStatus *status) {

@@ -53,6 +53,8 @@ typedef struct {
     char command[LIVE_NAME_BYTES * 2];
     char job[LIVE_NAME_BYTES]; /* equal for the ranks of one job; "" for a lone process */
     int rank, world;           /* 0 and 1 for a lone process */
+    int model;                 /* which of its models is meant */
+    int64_t revision;          /* of that model's structure: it grows with a change. 0 if unknown */
     LiveStatus status;
 } LiveProcess;
 
@@ -60,8 +62,15 @@ typedef struct {
 void live_status_read(LiveStatus *status, const cJSON *json);
 void live_process_read(LiveProcess *process, const cJSON *json);
 
+/* Appends what reaches the same rank and model after "live:". */
+void live_process_add_address(Text *text, const LiveProcess *process);
+
 /* Appends "paused after step 41", "idle for 12 s, at train.py:80", ... */
 void live_status_describe(Text *text, const LiveStatus *status);
+
+static inline bool live_answers(LivePhase phase) {
+    return phase >= LIVE_RUNNING && phase <= LIVE_BROKEN;
+}
 
 static inline bool live_is_held(LivePhase phase) {
     return phase == LIVE_PAUSED || phase == LIVE_BROKEN;

@@ -19,14 +19,13 @@ struct LiveWatch {
     void *context;
     LiveState state;
     VEC(Peer *) peers; /* those that are connected, the chosen rank first */
-    bool sampling, sharded, connecting, timer_closed;
+    bool sampling, surveying, sharded, connecting, timer_closed;
     int pauses_unanswered;
     atomic_bool stopped;
 
     /* The worker's, while `connecting`. */
     Text address;
     LiveProcess previous;
-    int model;
     Links links;
     Error failure;
 };
@@ -118,6 +117,7 @@ static void subscribe(LiveWatch *watch) {
     for (int i = 0; i < watch->peers.count; i++) {
         cJSON *request = frame_request("subscribe");
         json_add_bool(request, "samples", watch->sampling && (!i || watch->sharded));
+        json_add_bool(request, "surveys", watch->surveying && !i);
         link_send(&watch->peers.items[i]->link, request, &(Error){0});
     }
 }
@@ -127,6 +127,11 @@ void live_watch_sample(LiveWatch *watch, bool on) {
         watch->sampling = on;
         subscribe(watch);
     }
+}
+
+void live_watch_survey(LiveWatch *watch) {
+    watch->surveying = true;
+    subscribe(watch);
 }
 
 static void stop_at(LiveWatch *watch, const char *op, int64_t step) {
@@ -179,6 +184,13 @@ static void take_sample(Peer *peer, const cJSON *event) {
         notify(watch, LIVE_SAMPLED);
 }
 
+static void take_survey(LiveWatch *watch, const cJSON *event) {
+    LiveProcess *process = &watch->state.process;
+    process->revision = json_int(event, "revision", process->revision);
+    history_add_survey(&watch->state.history, event);
+    notify(watch, LIVE_SURVEYED);
+}
+
 static void take_status(Peer *peer, const cJSON *json) {
     LiveWatch *watch = peer->watch;
     const char *event = json_string(json, "event");
@@ -201,13 +213,15 @@ static void take_status(Peer *peer, const cJSON *json) {
 }
 
 static void take_frame(Peer *peer, const cJSON *json) {
-    const char *refusal = json_string(json, "error");
+    const char *refusal = json_string(json, "error"), *event = json_string(json, "event");
     peer->heard_ms = link_now_ms();
     if (refusal) {
         error_set(&peer->watch->state.trouble, "%s", refusal);
         notify(peer->watch, LIVE_FAILED);
-    } else if (text_equal(json_string(json, "event"), "sample")) {
+    } else if (text_equal(event, "sample")) {
         take_sample(peer, json);
+    } else if (text_equal(event, "survey") && is_chosen(peer)) {
+        take_survey(peer->watch, json);
     } else if (json_get(json, "status") && status_of_peer(peer)->phase != LIVE_EXITED) {
         take_status(peer, json);
     }
@@ -230,10 +244,13 @@ static bool take_frames(Peer *peer, Error *error) {
 static void on_readable(uv_poll_t *poll, int result, int events) {
     (void)events;
     Peer *peer = (Peer *)poll;
-    Error error;
-    if (!link_fill(&peer->link, &error) || !take_frames(peer, &error))
-        lose(peer, &error);
-    else if (result < 0 && !uv_is_closing((uv_handle_t *)poll))
+    Error ended, nonsense;
+    bool open = link_fill(&peer->link, &ended), sound = take_frames(peer, &nonsense);
+    if (uv_is_closing((uv_handle_t *)poll))
+        return;
+    if (!open || !sound)
+        lose(peer, sound ? &ended : &nonsense);
+    else if (result < 0)
         uv_poll_start(poll, UV_READABLE, on_readable); /* its last words come before the error */
 }
 
@@ -242,12 +259,11 @@ static void on_readable(uv_poll_t *poll, int result, int events) {
 static void connect_all(uv_work_t *work) {
     LiveWatch *watch = work->data;
     const LiveProcess *previous = &watch->previous;
-    Link link = {.socket = NONE, .model = watch->model, .abandoned = &watch->stopped};
+    Link link = {.socket = NONE, .process.model = previous->model, .abandoned = &watch->stopped};
     bool ok = !*previous->address
                   ? live_connect(&link, text_string(&watch->address), &watch->failure)
                   : live_reconnect(&link, previous, &watch->failure);
     if (ok) {
-        watch->model = link.model;
         vec_push(&watch->links, link);
         live_connect_peers(&watch->links);
     }
@@ -338,6 +354,11 @@ const LiveProcess *live_watch_faulty(const LiveWatch *watch) {
             found = rank;
     }
     return found;
+}
+
+const LiveProcess *live_watch_foremost(const LiveWatch *watch) {
+    const LiveProcess *faulty = live_watch_faulty(watch);
+    return faulty && faulty->status.phase == LIVE_BROKEN ? faulty : &watch->state.process;
 }
 
 bool live_watch_is_paused(const LiveWatch *watch) {

@@ -18,6 +18,7 @@ typedef enum {
     LIVE_CHANGED,   /* some rank's status; also each second while the chosen one is idle */
     LIVE_STEPPED,   /* a step has ended, and the scalars have grown. At most 50 a second */
     LIVE_SAMPLED,   /* the modules' series have grown */
+    LIVE_SURVEYED,  /* the memory's series have grown, and perhaps the process's `revision` */
     LIVE_FAILED,    /* to connect, or a request was refused: see `trouble` */
 } LiveEvent;
 
@@ -42,6 +43,9 @@ void live_watch_stop(LiveWatch *watch);
 /* It lives as long as the watch, and changes only just before a callback. */
 const LiveState *live_watch_state(const LiveWatch *watch);
 
+/* The rank that is held at a NaN or Inf, else the chosen one. */
+const LiveProcess *live_watch_foremost(const LiveWatch *watch);
+
 /* The rank that is held at a NaN or Inf, else one that has met one, else NULL. */
 const LiveProcess *live_watch_faulty(const LiveWatch *watch);
 
@@ -51,6 +55,9 @@ bool live_watch_is_paused(const LiveWatch *watch);
 /* Per-module norms cost the process some 2% of its time, so ask only while they are shown. Off at
  * first; the choice outlasts reconnection. */
 void live_watch_sample(LiveWatch *watch, bool on);
+
+/* From now on, asks the chosen rank for its memory and its revision, about once a second. */
+void live_watch_survey(LiveWatch *watch);
 
 /* These go to all ranks, and do nothing while none is connected. LIVE_CHANGED tells the outcome. */
 void live_watch_pause(LiveWatch *watch);               /* after one and the same step */

@@ -6,10 +6,6 @@
 #include "report/page.h"
 #include "tensor/stats.h"
 
-static inline bool live_answers(LivePhase phase) {
-    return phase >= LIVE_RUNNING && phase <= LIVE_BROKEN;
-}
-
 /* "● step 1,204 · 9.8/s", or as much of it as fits in `width`. */
 void live_add_badge(Line *line, const LiveStatus *status, int width);
 

@@ -316,6 +316,10 @@ void live_modules_describe(Outline *outline, const Tensor *tensor, const Stats *
             continue;
         Line *line = &modules->about[i];
         describe_array(line, &tensor->array);
+        if (stats_finite(stats) && stats->count == 1) {
+            line_add_fact(line, STYLE_PLAIN, "%s", number_rounded(stats->min, 4).text);
+            continue;
+        }
         if (stats_finite(stats))
             line_add_fact(line, STYLE_PLAIN, "%s to %s", number_rounded(stats->min, 4).text,
                           number_rounded(stats->max, 4).text);

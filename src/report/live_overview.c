@@ -23,7 +23,8 @@ static const char *word_for(const LiveStatus *status) {
 }
 
 static Digits rate_of(double rate) {
-    return rate < 1000 ? number_rounded(rate, rate < 10 ? 2 : 3) : number_grouped(llround(rate));
+    return rate >= 1000 && rate < 1e9 ? number_grouped(llround(rate))
+                                      : number_rounded(rate, rate < 10 ? 2 : 3);
 }
 
 /* The higher the `detail`, the more it says. */
@@ -74,6 +75,8 @@ static void add_process(Line *line, const LiveState *state) {
     text_free(&text);
     if (status->phase == LIVE_CONNECTING)
         return;
+    if (live_is_held(status->phase))
+        line_add_fact(line, STYLE_PLAIN, "z lets it go on");
     if (status->phase > LIVE_SILENT)
         line_add_fact(line, STYLE_PLAIN, "waiting for it to come back");
     if (status->armed)
@@ -124,26 +127,51 @@ static int loss_index(const History *history) {
     return history->scalars.count ? 0 : NONE;
 }
 
-/* All but `skipped`, side by side, and last the rate. */
-static void add_small(Page *page, const History *history, int skipped, int width, int rows) {
-    int count = history->scalars.count - (skipped != NONE) + (history->rate.count > 0);
-    int across = CLAMP((width + GAP) / (LEAST_SCALAR_COLUMNS + GAP), 1, MAX(count, 2));
+typedef struct {
+    const char *name;
+    const Series *series;
+    Digits figure;
+    double least_factor; /* that its sparkline spans */
+} Small;
+
+typedef VEC(Small) Smalls;
+
+static Digits bytes_of(double bytes) {
+    return bytes >= 0 && bytes < 0x1p62 ? number_bytes((int64_t)bytes) : number_rounded(bytes, 3);
+}
+
+/* The scalars but `skipped`, the rate, and the memory of each device. */
+static Smalls list_small(const History *history, int skipped) {
+    Smalls smalls = {0};
+    for (int i = 0; i < history->scalars.count; i++) {
+        const ScalarHistory *one = &history->scalars.items[i];
+        if (i != skipped)
+            vec_push(&smalls, {one->name, &one->series, number_rounded(one->series.latest, 5), 0});
+    }
+    if (history->rate.count)
+        vec_push(&smalls, {"steps/s", &history->rate, rate_of(history->rate.latest), 2});
+    for (int i = 0; i < history->memory.count; i++) {
+        const ScalarHistory *one = &history->memory.items[i];
+        vec_push(&smalls, {one->name, &one->series, bytes_of(one->series.latest), 1.5});
+    }
+    return smalls;
+}
+
+static void add_side_by_side(Page *page, const Smalls *smalls, int width, int rows) {
+    int across = CLAMP((width + GAP) / (LEAST_SCALAR_COLUMNS + GAP), 1, MAX(smalls->count, 2));
     int each = (width + GAP) / across, room = across * MAX(rows, 1);
     Line *line = NULL;
-    for (int i = 0; i < MIN(count, room); i++) {
-        int index = i + (skipped != NONE && i >= skipped);
-        bool is_rate = index == history->scalars.count;
-        const Series *series = is_rate ? &history->rate : &history->scalars.items[index].series;
+    for (int i = 0; i < MIN(smalls->count, room); i++) {
+        const Small *small = &smalls->items[i];
         line = i % across ? line : page_add(page);
         line_pad(line, i % across * each);
-        if (i == room - 1 && count > room) {
-            line_addf(line, STYLE_DIM, "and %d more, in tenscope watch", count - i);
+        if (i == room - 1 && smalls->count > room) {
+            line_addf(line, STYLE_DIM, "and %d more", smalls->count - i);
             return;
         }
-        add_figure(line, is_rate ? "steps/s" : history->scalars.items[index].name, series,
-                   is_rate ? rate_of(series->latest) : number_rounded(series->latest, 5));
-        Sparkline sparkline =
-            sparkline_of(series, each - GAP - NAME_COLUMNS - FIGURE_COLUMNS - 1, is_rate ? 2 : 0);
+        add_figure(line, small->name, small->series, small->figure);
+        Sparkline sparkline = sparkline_of(
+            small->series, each - GAP - NAME_COLUMNS - FIGURE_COLUMNS - 1, small->least_factor);
         sparkline_add(line, STYLE_ACCENT, &sparkline, 0, 1);
     }
 }
@@ -155,7 +183,9 @@ Page *live_overview_new(const LiveState *state, int width, int height) {
     int loss = height > 4 ? loss_index(history) : NONE;
     if (loss != NONE)
         add_tall(page, &history->scalars.items[loss], width, CLAMP((height - 1) / 2, 3, TALLEST));
+    Smalls smalls = list_small(history, loss);
     if (height > 1)
-        add_small(page, history, loss, width, height - page->entries.count);
+        add_side_by_side(page, &smalls, width, height - page->entries.count);
+    vec_free(&smalls);
     return page;
 }

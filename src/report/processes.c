@@ -61,6 +61,10 @@ static const char *rate_text(const Table *table, int item, Cell *cell) {
 
 static const char *model_text(const Table *table, int item, Cell *cell) {
     const LiveOffer *offer = offer_at(table, item);
+    if (!offer->model_count && !*offer->trouble.text && starts_job(table, item)) {
+        cell->style = STYLE_DIM;
+        return "none yet";
+    }
     for (int i = 0; i < offer->model_count && starts_job(table, item); i++) {
         if (i)
             text_addf(&cell->scratch, ", #%d ", i);

@@ -8,12 +8,11 @@ from race import Row, costs
 from watched import Lab
 
 TRANSFORMER = """
-import json, subprocess, sys, time
+import json, os, pty, re, subprocess, sys, time
 import tenscope, torch
 from torch import nn
 
 layers = [nn.TransformerEncoderLayer(128, 4, 512, batch_first=True) for _ in range(4)]
-watch = [sys.argv[1], "watch", "--modules"]
 model = nn.Sequential(nn.Embedding(1000, 128), *layers, nn.Linear(128, 1000))
 optimizer = torch.optim.AdamW(model.parameters())
 
@@ -26,6 +25,23 @@ def train(steps, batch):
         optimizer.zero_grad()
     return (time.perf_counter() - start) / steps
 
+def open_live_screen():
+    # The explorer itself, on a terminal that is copied to a file.
+    screen, terminal = pty.openpty()
+    command = [sys.argv[1], "attach", str(os.getpid())]
+    env = {**os.environ, "TERM": "xterm", "LINES": "32", "COLUMNS": "120"}
+    viewer = subprocess.Popen(command, stdin=terminal, stdout=terminal, env=env)
+    with open("screen", "w") as file:
+        copier = subprocess.Popen("cat", stdin=screen, stdout=file, stderr=subprocess.DEVNULL)
+    os.close(screen), os.close(terminal)
+    return viewer, copier
+
+def close_live_screen(viewer, copier):
+    viewer.terminate()
+    viewer.wait(), copier.wait()
+    shown = open("screen", "rb").read()
+    assert b"cpu" in shown and re.search(rb"\\de-\\d", shown), "it showed no memory or no norms"
+
 train(3, 8)
 batch = max(1, round(8 * 0.1 / train(5, 8)))
 cases = ["alone", "idle", "viewed"]
@@ -35,11 +51,12 @@ for turn in range(15):
         if case != "alone":
             tenscope.watch(model, optimizer)
         if case == "viewed":
-            viewer = subprocess.Popen(watch, stdout=subprocess.DEVNULL)
+            viewer = open_live_screen()
         train(3, batch)
         times[case].append(train(16, batch))
+        if case == "viewed":
+            close_live_screen(*viewer)
         tenscope.runtime.stop()
-        assert case != "viewed" or viewer.wait() == 0
 print(json.dumps(times))
 """
 
@@ -75,7 +92,10 @@ def measure(script):
 def races():
     times = measure(TRANSFORMER)
     alone = statistics.median(times["alone"])
-    for case, name, most in (("idle", "nobody attached", 1.01), ("viewed", "norms shown", 1.05)):
+    for case, name, most in (
+        ("idle", "nobody attached", 1.01),
+        ("viewed", "the Live screen open", 1.05),
+    ):
         ratio = statistics.median(a / b for a, b in zip(times[case], times["alone"]))
         yield costs(f"a training step, {name}", alone * ratio, "no agent", alone, most)
     (early, before), (late, after) = measure(LONG_RUN)

@@ -5,14 +5,8 @@ import json
 import numpy as np
 import pytest
 import torch
-from watched import Lab, frame
+from watched import frame
 from watched_torch import Program, record, sample
-
-
-@pytest.fixture
-def lab():
-    with Lab() as lab:
-        yield lab
 
 
 def test_steps_count_once(lab):

@@ -4,15 +4,8 @@ import json
 
 import numpy as np
 import pytest
-from watched import Lab, until
+from watched import until
 from watched_torch import Program
-
-
-@pytest.fixture
-def lab():
-    with Lab() as lab:
-        yield lab
-
 
 # Healthy but for what a test plants: it has masks, scratch memory and a scaler's overflows.
 SICKENS = """

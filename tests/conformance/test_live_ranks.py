@@ -6,15 +6,7 @@ import socket
 import numpy as np
 import pytest
 import torch
-from watched import Lab
 from watched_torch import record, sample
-
-
-@pytest.fixture
-def lab():
-    with Lab() as lab:
-        yield lab
-
 
 RANKS = """
 import gc, os, time, torch

@@ -8,7 +8,7 @@ import signal
 import numpy as np
 import pytest
 import torch
-from watched import Lab
+from watched import Lab, until
 from watched_torch import Program, record, sample
 
 # Keeps the truth about each step in a file.
@@ -173,6 +173,39 @@ def test_a_stopped_process_is_said_not_to_answer(trains):
         os.kill(trains.pid, signal.SIGCONT)
     viewer.line("running")
     viewer.kill()
+
+
+def test_a_survey_tells_of_changes_in_structure_only(lab):
+    program = Program(
+        lab,
+        """
+        model = nn.Sequential(nn.Linear(2, 2), nn.ReLU(), nn.LazyLinear(1))
+        changes = [
+            lambda: model(torch.ones(2)),
+            lambda: model[0].requires_grad_(False),
+            lambda: model.__setitem__(1, nn.Tanh()),
+            model.double,
+        ]
+        open("waiting", "w").close()
+        for step in steps():
+            model[0].weight.data += 1
+            if os.path.exists("change"):
+                changes.pop(0)()
+                os.remove("change")
+        """,
+    )
+    program.waiting()
+    wire, sign = lab.wire(program.pid), lab.folder / "change"
+    wire.ask("subscribe", surveys=True)
+    revisions = [wire.ask("structure")["revision"], wire.event("survey")["revision"]]
+    for _ in range(4):
+        sign.touch()
+        until(lambda: not sign.exists())
+        revisions.append(wire.ask("structure")["revision"])
+    assert revisions[0] == revisions[1] and revisions[1:] == sorted(set(revisions))
+    survey = until(lambda: (event := wire.event("survey"))["revision"] == revisions[-1] and event)
+    assert survey["memory"]["cpu"] > 1e7
+    program.finish()
 
 
 def test_the_norm_of_a_large_tensor_keeps_its_digits():

@@ -3,10 +3,8 @@
 import re
 import socket
 
-import pytest
 import torch
 from screen import Explorer
-from watched import Lab
 from watched_torch import Program
 
 MODEL = """
@@ -48,12 +46,6 @@ for step in range(10**6):
     if step == 3 and dist.get_rank() == 0:
         print("ready")
 """
-
-
-@pytest.fixture
-def lab():
-    with Lab() as lab:
-        yield lab
 
 
 def attach(lab, **options):

@@ -1,5 +1,4 @@
 import pytest
-from watched import Lab
 
 # After step N every weight is N. Within a step they differ, so a torn read shows.
 COUNTER = """
@@ -25,12 +24,6 @@ while told.is_alive():
 print("stalling")
 sys.stdin.readline()
 """
-
-
-@pytest.fixture
-def lab():
-    with Lab() as lab:
-        yield lab
 
 
 @pytest.fixture

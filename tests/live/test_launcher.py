@@ -1,7 +1,7 @@
 import os
 
 import pytest
-from watched import until
+from watched import frame, until
 
 ECHO = """
 import atexit, os, pickle, sys
@@ -86,3 +86,21 @@ def test_a_forked_child_leaves_the_agent_to_its_parent(lab):
     child.kill()  # its own child lives on, and must hold no socket open
     assert wire.receive() is None
     until(lambda: lab.processes() == [])
+
+
+def test_a_viewer_waits_for_the_model_to_be_made(lab):
+    script = """
+    import numpy, tenscope
+    input()
+    tenscope.watch({"late": numpy.ones(3)})
+    input()
+    """
+    child = lab.python("-m", "tenscope", lab.write(script))
+    wire = lab.wire(child.pid)
+    assert "none yet" in lab.run("ps").stdout
+    message = lab.refusal("tree", "live:", env={"TENSCOPE_TIMEOUT": "0"})
+    assert message.startswith("tenscope: live: the process has made no model yet")
+    wire.send(frame({"op": "structure", "timeout": 60}))
+    assert wire.receive() == {"waiting": True}
+    child.tell()
+    assert [tensor["path"] for tensor in wire.reply()["document"]["tensors"]] == ["late"]

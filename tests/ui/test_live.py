@@ -1,14 +1,16 @@
 """The explorer on live processes that use NumPy alone."""
 
 import json
+import os
+import random
 import re
 import signal
 import sys
+import time
 
 import pytest
 from helpers import BINARY, ROOT
 from screen import Explorer
-from watched import Lab
 
 # After step N, every value of a weight is N + 1000 and of `a.weight@grad` is N + 2000.
 TRAINER = """
@@ -25,6 +27,9 @@ for step in itertools.count(1):
         gradients[name]["weight"][:] = (step + 2000) * (1e-6 if name == "d" else 1)
     if os.path.exists("nan"):
         weights["c"]["weight"][1, 2] = np.nan
+    if os.path.exists("grow"):
+        weights["adapter"] = {"weight": np.ones((4096, 4096))}
+        os.remove("grow")
     tenscope.step(loss=1 / step, accuracy=0.25)
     time.sleep(0.02)
     while os.path.exists("hang"):
@@ -32,12 +37,6 @@ for step in itertools.count(1):
     if os.path.exists("stop"):
         break
 """
-
-
-@pytest.fixture
-def lab():
-    with Lab() as lab:
-        yield lab
 
 
 def start(lab, name="train.py"):
@@ -200,6 +199,71 @@ def test_a_process_that_hangs_exits_and_comes_back(lab):
         successor.kill()
         ui.see("○ lost")
         agreeing(ui, "from step", 1000)
+
+
+def test_memory_follows_and_a_new_structure_is_announced(lab):
+    start(lab)
+    with attach(lab) as ui:
+        before = number(ui, r"cpu +(\d+)[.\d]* MiB")
+        assert "has changed" not in ui.text()
+        (lab.folder / "grow").touch()
+        number(ui, r"cpu +(\d+)[.\d]* MiB", before + 120)
+        ui.see("structure has changed; r reads it again", without=["adapter"])
+        ui.keys("r")
+        ui.see("adapter", without=["has changed"])
+
+
+def test_a_model_is_followed_while_it_is_being_made(lab):
+    script = """
+    import numpy, tenscope
+    model = {"encoder": {"weight": numpy.ones(3)}}
+    tenscope.watch(model)
+    input()
+    model["decoder"] = {"weight": numpy.ones(3)}
+    input()
+    """
+    child = lab.python(lab.write(script))
+    lab.wire(child.pid)
+    with attach(lab) as ui:
+        ui.see("encoder")
+        child.tell()
+        ui.see("decoder", without=["has changed"])
+
+
+KEYS = [
+    *"1234567888jjjjklllhgGyYrnNivoLH*+-ecsSmtfa[]];wpFbJKPxTEWMA0<>?zzZZR!!#",
+    *["\r"] * 8,
+    *["\t"] * 5,
+    *["\x7f"] * 4,
+    *[" ", "/w\r\x7f", "@\r", "@\r", "@input\r", "Dlive:\r", ":0, ::2\r\x1b\x1b", "\x1b[6~"],
+]
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MONKEYS", "2"))))
+def test_random_keys_clicks_and_sizes(lab, seed):
+    """Meanwhile the process hangs, makes a NaN, and is killed and started again."""
+    rng, trainer = random.Random(seed), start(lab)
+    with attach(lab) as ui:
+        ui.see("running")
+        for _ in range(60):
+            ui.type("".join(rng.choices(KEYS, k=rng.randint(1, 12))))
+            if rng.random() < 0.3:
+                ui.click(rng.randrange(90), rng.randrange(30), rng.choice([0, 0, 64, 65]))
+            if rng.random() < 0.3:
+                ui.resize(*rng.choice([(1, 1), (7, 3), (30, 8), (80, 24), (120, 5), (200, 60)]))
+            if rng.random() < 0.15:
+                sign = lab.folder / rng.choice(["nan", "nan", "hang"])
+                sign.unlink() if sign.exists() else sign.touch()
+            if rng.random() < 0.02:
+                trainer.kill()
+                trainer = lab.python("train.py")
+            time.sleep(rng.choice([0, 0, 0, 0.1]))  # for events to come between the keys
+        assert ui.status() is None, ui.errors()
+    (lab.folder / "hang").unlink(missing_ok=True)
+    wire = lab.wire(trainer.pid)
+    wire.reach(wire.status()["step"] + 3)
+    (lab.folder / "stop").touch()
+    assert "the run goes on" not in trainer.finish()[1]
 
 
 def test_it_quits_while_the_process_is_frozen(lab):

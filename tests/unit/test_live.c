@@ -46,7 +46,7 @@ static void shards_add_up_at_one_step(void **state) {
     assert_false(history_add_sample(&history, own, true, 2));
     const cJSON *other = parsed(&arena, arena_printf(&arena, sample, 2, 16, 100));
     assert_true(history_add_sample(&history, other, false, 2));
-    const Series *measures = history_module(&history, "a")->measures;
+    const Series *measures = history.modules.items[0].measures;
     assert_true(measures[MEASURE_WEIGHT].latest == 5 && measures[MEASURE_ACTIVATION].latest == 2);
     assert_true(measures[MEASURE_UPDATE].latest == sqrt(2.0 / 25));
     assert_int_equal(measures[MEASURE_GRADIENT].count, 0);

@@ -24,6 +24,7 @@ from .sampler import Sampler
 from .scalars import Scalars
 from .settings import Settings, rank_and_world
 from .store import Budget
+from .survey import Revisions
 from .target import ArrayTarget, Target
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ class Agent:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.clock, self.gate, self.budget = Clock(), Gate(), Budget()
+        self.revisions = Revisions()
         self.hooks: Hooks | None = None
         self.probes: tuple[Probe, ...] = ()  # these two are replaced whole, under the lock
         self.feeds: dict[object, Feed] = {}
@@ -85,7 +87,7 @@ class Agent:
     def target(self, choice: int = 0) -> Target:
         targets = self.targets()
         if not targets:
-            raise Refusal("the process has no model yet")
+            raise Refusal("the process has made no model yet; tenscope.watch() can name one")
         if not 0 <= choice < len(targets):
             raise Refusal(f"no model #{choice}: the last is #{len(targets) - 1}")
         return targets[choice]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 from .agent import Agent
@@ -15,15 +15,21 @@ from .frames import Json, field
 from .moments import statistics
 from .probe import Probe
 from .store import Store
+from .survey import Survey
 from .target import Entry, Target
 from .values import Value
 
 MOST_WAIT_SECONDS = 3600
 SETTLE_SECONDS = 10.0  # that a read waits for a slow step to end
+BUILDING_SECONDS = 0.5  # without a change, after which a new model is taken for whole
 SMALL_BYTES = 1 << 20  # a tensor this small is copied whole, so all its windows agree
 SCAN_ELEMENTS = 1 << 14  # a window this large is taken for the start of a scan, which also copies
 
 Reply = tuple[Json, bytes]
+
+
+def _seconds_allowed(request: Json, otherwise: int) -> int:
+    return int(min(field(request, "timeout", int, otherwise), MOST_WAIT_SECONDS))
 
 
 class Reading:
@@ -42,6 +48,12 @@ class Reading:
         self._chosen = self._chosen or self._agent.target(self.choice)
         return self._chosen
 
+    def _revision(self, target: Target) -> int:
+        return self._agent.revisions.of(self.choice, target)
+
+    def survey(self) -> Survey:
+        return Survey(lambda: self._agent.target(self.choice), self._revision)
+
     @contextlib.contextmanager
     def _settled(self) -> Iterator[Json]:
         """Waits for the end of a step, if one is coming. Yields the stamp of what is read now."""
@@ -57,7 +69,7 @@ class Reading:
             yield {"step": clock.step, "settled": settled and not self._agent.is_held_in_mid_step()}
 
     def _wait(self, probe: Probe, request: Json, what: str) -> None:
-        seconds = min(field(request, "timeout", int, 30), MOST_WAIT_SECONDS)
+        seconds = _seconds_allowed(request, 30)
         deadline = time.monotonic() + seconds
         self._agent.add_probe(probe)
         try:
@@ -80,9 +92,21 @@ class Reading:
         found = [{"name": t.name, "params": t.parameter_count()} for t in self._agent.targets()]
         return {"models": found}, b""
 
+    def _await_model(self, seconds: int) -> None:
+        """A program that is starting has no model, and then for a while only parts of one."""
+        deadline = time.monotonic() + seconds
+        layouts: list[Hashable] = []
+        before = layouts
+        while (not layouts or layouts != before) and time.monotonic() < deadline:
+            time.sleep(BUILDING_SECONDS)
+            self._tick()
+            before, layouts = layouts, [target.layout() for target in self._agent.targets()]
+
     def structure(self, request: Json) -> Reply:
         """It reads no values, so the program need not wait for it."""
-        stamp = {"step": self._agent.clock.step}
+        if not self._agent.targets():
+            self._await_model(_seconds_allowed(request, 0))
+        stamp = {"step": self._agent.clock.step, "revision": self._revision(self._target)}
         return self._described(self._target.entries(), stamp, parts=self._target.parts())
 
     def _find(self, request: Json) -> Value:
@@ -180,9 +204,9 @@ class Reading:
 
     def record(self, request: Json) -> Reply:
         target = self._target
-        recorder = target.recorder()
+        recorder, revision = target.recorder(), self._revision(target)
         self._wait(recorder, request, "step to record")
-        stamp = {"step": recorder.step}
+        stamp = {"step": recorder.step, "revision": revision}
         return self._described(
             recorder.entries, stamp, parts=target.parts(), graph=recorder.graph()
         )

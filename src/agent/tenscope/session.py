@@ -20,6 +20,7 @@ from .frames import PROTOCOL, Json, field
 from .reading import Reading, Reply
 from .sampler import Sampler
 from .settings import job_name, rank_and_world
+from .survey import Survey
 
 HELLO_SECONDS = 5.0
 TICK_SECONDS = 0.5  # between signs of life during a long request
@@ -38,6 +39,7 @@ class Session(threading.Thread):
         self._feed = Feed()
         self._courier = threading.Thread(target=self._deliver, name="tenscope events", daemon=True)
         self._sampler: Sampler | None = None
+        self._survey: Survey | None = None
 
     def run(self) -> None:
         with Contained("serving a viewer"), contextlib.suppress(OSError):
@@ -49,6 +51,9 @@ class Session(threading.Thread):
             self._agent.leave(self, self._sampler)
             self._reading.close()
         self._feed.close()
+        self._hang_up()
+        if self._courier.is_alive():
+            self._courier.join()  # the program may be given the descriptor's number next
         self.connection.close()
 
     def stop(self) -> None:
@@ -135,7 +140,7 @@ class Session(threading.Thread):
         }
         controls: dict[str, Callable[[], object]] = {
             "status": bool,
-            "subscribe": lambda: self._subscribe(field(request, "samples", bool, False)),
+            "subscribe": lambda: self._subscribe(request),
             "pause": lambda: agent.pause(self, field(request, "at", int, 0)),
             "step": lambda: agent.pause(None, field(request, "at", int)),
             "resume": agent.gate.resume,
@@ -149,7 +154,9 @@ class Session(threading.Thread):
         controls[op]()
         return {"reply": op, "status": agent.status()}, b""
 
-    def _subscribe(self, samples: bool) -> None:
+    def _subscribe(self, request: Json) -> None:
+        samples, surveys = (field(request, key, bool, False) for key in ("samples", "surveys"))
+        self._survey = (self._survey or self._reading.survey()) if surveys else None
         self._agent.subscribe(self, self._feed)
         if not self._courier.ident:
             self._courier.start()
@@ -159,7 +166,13 @@ class Session(threading.Thread):
             self._agent.add_sampler(self._reading.choice, self._feed) if samples else None
         )
 
+    def _send_event(self, event: Json) -> None:
+        self._send(event)
+        survey = self._survey
+        if survey and survey.is_due() and not self._stopping:
+            self._send(survey.take())
+
     def _deliver(self) -> None:
         with Contained("sending events"), contextlib.suppress(OSError):
-            self._feed.deliver(self._send, lambda: self._agent.event("heartbeat"))
+            self._feed.deliver(self._send_event, lambda: self._agent.event("heartbeat"))
         self._hang_up()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -56,6 +56,10 @@ class Target(ABC):
     def parameter_count(self) -> int:
         values = {e.value.identity(): e.value for e in self.entries() if e.kind == "parameter"}
         return sum(math.prod(value.shape) for value in values.values())
+
+    def layout(self) -> Hashable:
+        """Differs when the structure does."""
+        return tuple((e.path, e.value.shape, e.value.dtype, e.value.device) for e in self.entries())
 
     def gradients(self, optimizer: Any) -> dict[str, Value]:
         """Those that `optimizer` is about to use; for None, all that there are."""

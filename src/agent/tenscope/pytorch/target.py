@@ -6,7 +6,7 @@ from __future__ import annotations
 import json
 import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -15,7 +15,7 @@ from ..errors import Contained, Refusal
 from ..frames import Json
 from ..target import Entry, Part, Target
 from ..values import Value
-from .values import TorchValue
+from .values import TorchValue, shape_of
 
 if TYPE_CHECKING:
     from .recorder import Recorder
@@ -104,6 +104,14 @@ class ModuleTarget(Target):
             for path, tensor in self.tensors(f"_{kind}s")
         ]
 
+    def layout(self) -> Hashable:
+        """It runs no op, each of which would have to win Python's lock back from the program."""
+        tensors = [*self.tensors("_parameters"), *self.tensors("_buffers")]
+        return (
+            *((path, type(module).__name__) for path, module in walk(self.root)),
+            *((path, shape_of(t), t.dtype, t.device, t.requires_grad) for path, t in tensors),
+        )
+
     def _lookup(self, path: str) -> Any:
         *above, name = path.split(".")
         module = self.root
@@ -113,10 +121,8 @@ class ModuleTarget(Target):
             if module is None:
                 return None
             shards.update(_shards_of(module))
-        tensor = dict(own_tensors(module, "_parameters") + own_tensors(module, "_buffers")).get(
-            name
-        )
-        return shards.get(id(tensor), tensor)
+        owned = dict(own_tensors(module, "_parameters") + own_tensors(module, "_buffers"))
+        return shards.get(id(owned.get(name)), owned.get(name))
 
     def tensor(self, path: str) -> Value | None:
         tensor = self._lookup(path)
