@@ -2,7 +2,7 @@
 #include "analysis/diff_parts.h"
 #include "analysis/sweep.h"
 #include "model/select.h"
-#include "tensor/stats.h"
+#include "tensor/permuted.h"
 
 #include <float.h>
 #include <math.h>
@@ -135,6 +135,12 @@ static const Array *first_array(const Diff *diff, const DiffEntry *entry) {
     return &diff->first->tensors.items[entry->first].array;
 }
 
+/* What is read of one side. Two that are stored in the same order are compared in that order. */
+static const Array *side_array(const Diff *diff, const DiffEntry *entry, int side) {
+    const Array *first = first_array(diff, entry), *array = side ? entry->other : first;
+    return permuted_alike(first, entry->other) ? permuted_any_order(array) : array;
+}
+
 static bool blame(const Diff *diff, const DiffEntry *entry, int side, Error *error) {
     const Model *model = side ? diff->second : diff->first;
     return select_blame(model, &model->tensors.items[side ? entry->second : entry->first], error);
@@ -157,7 +163,7 @@ static Extent extent_of(void *context, int item) {
     Error ignored;
     if (!entry->other || !check_comparable(diff, entry, &ignored))
         return (Extent){0, 1};
-    const Array *a = first_array(diff, entry), *b = entry->other;
+    const Array *a = side_array(diff, entry, 0), *b = side_array(diff, entry, 1);
     int64_t grain = MAX(MIN(chunk_grain(a), chunk_grain(b)), MAX(a->long_run, b->long_run));
     return (Extent){entry->other->count, MAX(grain / TILE / 2, 1) * TILE};
 }
@@ -171,8 +177,8 @@ static bool take_step(void *context, const Step *step, Error *error) {
     if (!step->count)
         return !entry->other || check_comparable(diff, entry, error);
     for (int side = 0; side < 2; side++)
-        if (!chunk_read(&step->chunks[side], side ? entry->other : first_array(diff, entry),
-                        step->first, step->count, error))
+        if (!chunk_read(&step->chunks[side], side_array(diff, entry, side), step->first,
+                        step->count, error))
             return blame(diff, entry, side, error);
     if (entry->other->dtype->repr == REPR_TEXT)
         compare_texts(&part->change, step->chunks);
@@ -198,6 +204,9 @@ static void finish(void *context, int item, const void *results, int count, cons
         change_merge(&entry->change,
                      &(DiffChange){part->same.count, 0, 0, squares, squares, squares, 0, 0, 0});
     }
+    const Permutation *permutation = permuted_alike(first_array(diff, entry), entry->other);
+    if (permutation)
+        entry->change.widest_at = permuted_position(permutation, entry->change.widest_at);
     if (failure)
         entry->note = arena_string(&diff->arena, failure->text);
     diff->counts[entry->status]--;

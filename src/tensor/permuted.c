@@ -12,7 +12,14 @@ const Array *permuted_any_order(const Array *array) {
     return permutation ? &permutation->stored : array;
 }
 
-static int64_t array_position(const Permutation *permutation, int64_t stored_position) {
+const Permutation *permuted_alike(const Array *a, const Array *b) {
+    const Permutation *first = permuted_find(a), *second = permuted_find(b);
+    bool alike = first && second && array_same_shape(&first->stored, &second->stored) &&
+                 memcmp(first->steps, second->steps, first->stored.rank * sizeof(int64_t)) == 0;
+    return alike ? first : NULL;
+}
+
+int64_t permuted_position(const Permutation *permutation, int64_t stored_position) {
     int64_t index[LIMIT_RANK], position = 0;
     array_unravel(&permutation->stored, stored_position, index);
     for (int axis = 0; axis < permutation->stored.rank; axis++)
@@ -47,7 +54,7 @@ static int64_t locate(const Permutation *permutation, const Chunk *chunk, Sought
             i += seek(values + i, count - (int)i, sought, value);
             if (i == count)
                 break;
-            int64_t found = chunk->first + at + i, position = array_position(permutation, found);
+            int64_t found = chunk->first + at + i, position = permuted_position(permutation, found);
             best = MIN(best, position);
             i += row - found % row;
         }

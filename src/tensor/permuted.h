@@ -10,6 +10,12 @@ const Permutation *permuted_find(const Array *array);
 /* An array of the same values, for work that does not care where each one lies. */
 const Array *permuted_any_order(const Array *array);
 
+/* The permutation of `a` if `b`, which has the same shape, is stored in the same order; or NULL. */
+const Permutation *permuted_alike(const Array *a, const Array *b);
+
+/* The row-major position in the array of a position in the storage. */
+int64_t permuted_position(const Permutation *permutation, int64_t stored_position);
+
 /* Adds `count` values from position `first` of the storage, which is a multiple of TILE. The
  * positions in `stats` are those of the array. `chunk` is scratch. */
 bool permuted_add_stats(Stats *stats, Chunk *chunk, const Permutation *permutation, int64_t first,

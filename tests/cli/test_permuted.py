@@ -8,9 +8,9 @@ RNG = np.random.default_rng(0)
 
 
 def saved(folder, array, order="F"):
-    (folder / order).mkdir()
-    np.save(folder / order / "fc.weight.npy", np.asarray(array, order=order))
-    return folder / order / "fc.weight.npy"
+    folder.mkdir(exist_ok=True)
+    np.save(folder / "fc.weight.npy", np.asarray(array, order=order))
+    return folder / "fc.weight.npy"
 
 
 def first(mask):
@@ -52,9 +52,10 @@ def test_dead_rows_and_rows_that_only_start_with_zeros(tmp_path, dead):
     )
 
 
-def test_a_diff_with_the_row_major_copy(tmp_path):
+@pytest.mark.parametrize("order", "CF")
+def test_a_diff(tmp_path, order):
     array = RNG.standard_normal((2000, 600)).astype("f4")
-    before = saved(tmp_path, array)
+    before = saved(tmp_path / "before", array)
     array[1500, 7] += 1
-    (row,) = report("diff", before, saved(tmp_path, array, "C"), status=1)["tensors"]
+    (row,) = report("diff", before, saved(tmp_path, array, order), status=1)["tensors"]
     assert (row["changed"], row["max_at"]) == (1, [1500, 7])
