@@ -15,10 +15,42 @@ typedef struct {
     Progress *progress;
 } Scan;
 
+/* Integers past 2^53 can be equal as doubles, so the extremes of 64-bit ones are located here. */
+typedef struct {
+    bool found;
+    uint64_t min, max; /* signed ones with their sign bit flipped, which keeps their order */
+    int64_t min_at, max_at;
+} Extremes;
+
 typedef struct {
     Stats stats;
     DeadRows rows;
+    Extremes extremes;
 } Part;
+
+/* `more` comes after `into`. */
+static void extremes_merge(Extremes *into, const Extremes *more) {
+    if (!into->found)
+        *into = *more;
+    if (more->found && more->min < into->min) {
+        into->min = more->min;
+        into->min_at = more->min_at;
+    }
+    if (more->found && more->max > into->max) {
+        into->max = more->max;
+        into->max_at = more->max_at;
+    }
+}
+
+static void extremes_add_chunk(Extremes *extremes, const Chunk *chunk) {
+    if (chunk->dtype != DTYPE(I64) && chunk->dtype != DTYPE(U64))
+        return;
+    uint64_t flip = chunk->dtype == DTYPE(I64) ? UINT64_C(1) << 63 : 0;
+    for (int64_t i = 0, at = chunk->first; i < chunk->count; i++, at++) {
+        uint64_t value = load_le(chunk->data + i * sizeof value, sizeof value) ^ flip;
+        extremes_merge(extremes, &(Extremes){true, value, value, at, at});
+    }
+}
 
 static bool is_read_in_chunks(const Array *array) {
     Error ignored;
@@ -85,6 +117,7 @@ static bool take_step(void *context, const Step *step, Error *error) {
         return false;
     int64_t zeros = part->stats.zeros, length = row_length(scan, array);
     stats_add_chunk(&part->stats, step->chunks);
+    extremes_add_chunk(&part->extremes, step->chunks);
     if (length && part->stats.zeros > zeros)
         dead_rows_add_chunk(&part->rows, step->chunks, length);
     else if (length)
@@ -101,8 +134,13 @@ static void finish(void *context, int item, const void *results, int count, cons
     Part whole = parts[0];
     for (int i = 1; i < count && !failure; i++) {
         stats_merge(&whole.stats, &parts[i].stats);
+        extremes_merge(&whole.extremes, &parts[i].extremes);
         if (length)
             dead_rows_merge(&whole.rows, &parts[i].rows, length);
+    }
+    if (whole.extremes.found) {
+        whole.stats.min_at = whole.extremes.min_at;
+        whole.stats.max_at = whole.extremes.max_at;
     }
     Scanned scanned = {whole.stats, whole.rows.count, whole.rows.first,
                        failure ? failure->text : NULL};

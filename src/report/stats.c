@@ -131,13 +131,23 @@ cJSON *figure_to_json(double number) {
     return isnan(number) ? cJSON_CreateNull() : json_new_real(number, false);
 }
 
+/* A double rounds an integer past 2^53, so that is read again from its place. */
+static cJSON *extreme_to_json(const Array *array, double extreme, int64_t position) {
+    Repr repr = array->dtype ? array->dtype->repr : REPR_NONE;
+    int64_t value;
+    bool exact = (repr == REPR_I64 || repr == REPR_U64) && fabs(extreme) >= 0x1p53 &&
+                 position != NONE && !array->reader->ops->stats &&
+                 array_read_run(array, position, 1, &value, &(Error){0});
+    return exact ? repr_to_json(repr, &value, 0) : figure_to_json(extreme);
+}
+
 void stats_to_json(cJSON *json, const Array *array, const Stats *stats) {
     Stats known = stats ? *stats : stats_none();
     json_add(json, "count",
              array->rank == NONE ? cJSON_CreateNull()
                                  : json_new_int(stats ? stats->count : array->count));
-    json_add(json, "min", figure_to_json(known.min));
-    json_add(json, "max", figure_to_json(known.max));
+    json_add(json, "min", extreme_to_json(array, known.min, known.min_at));
+    json_add(json, "max", extreme_to_json(array, known.max, known.max_at));
     json_add(json, "mean", figure_to_json(known.mean));
     json_add(json, "std", figure_to_json(known.std));
     json_add(json, "l2", figure_to_json(known.l2));

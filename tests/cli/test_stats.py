@@ -158,3 +158,13 @@ def test_gradients_of_a_process_come_from_one_step():
                 process.kill()
     assert {row["path"] for row in rows} == {f"{i}.weight@grad" for i in range(70)}
     assert len({(row["mean"], row["step"]) for row in rows}) == 1
+
+
+@pytest.mark.parametrize(("dtype", "base"), [("i8", 2**62), ("i8", -(2**63)), ("u8", 2**64 - 200)])
+def test_integer_extremes_are_exact_past_what_a_double_holds(tmp_path, dtype, base):
+    array = np.full(3_000_000, base + 50, dtype)
+    array[[5, 2_500_000, 2_900_000]] = np.array([base + 49, base + 1, base + 1], dtype)
+    array[[70_000, 70_001, 2_800_000]] = np.array([base + 98, base + 99, base + 99], dtype)
+    (row,) = report("stats", write_arrays(tmp_path / "m", {"a": array}))["tensors"]
+    assert (row["min"], row["max"]) == (base + 1, base + 99)
+    assert (row["min_at"], row["max_at"]) == ([array.argmin()], [array.argmax()])
