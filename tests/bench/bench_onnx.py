@@ -1,8 +1,4 @@
-import sys
-
 from race import MODELS, costs, faster, model, ours, peer, seconds
-
-INFER = "import onnx, sys; onnx.shape_inference.infer_shapes(onnx.load(sys.argv[1]))"
 
 
 def tenth_of(deep):
@@ -25,7 +21,7 @@ def races():
     tenth = tenth_of(deep)
     yield faster("summary deep.onnx", ours("summary", deep), "onnx", peer("list", deep), 6, 100)
     shapes = ours("graph", deep, "--json", "--dim", "batch=1")
-    library = [sys.executable, "-c", INFER, str(deep)]
+    library = peer("infer", deep)
     yield faster("graph --json deep.onnx", shapes, "onnx infer_shapes", library, 1, 150)
     for command in (["summary"], ["graph", "--json"]):
         whole, part = (seconds(ours(*command, path)) for path in (deep, tenth))

@@ -1,11 +1,8 @@
-import sys
-
 from helpers import ROOT
 from keys import key_cost, opening_time
-from race import costs, faster, model, ours, seconds
+from race import costs, faster, model, ours, peer, seconds
 
 SAMPLE = ROOT / "data" / "digits.onnx"
-INFER = "import onnx, sys; onnx.shape_inference.infer_shapes(onnx.load(sys.argv[1]))"
 
 
 def races():
@@ -16,5 +13,5 @@ def races():
     yield costs(name, key_cost(deep, "3e"), "the sample", key_cost(SAMPLE, "3e"), 2)
     opened, summary = opening_time(deep, "3", "100,000 ops"), seconds(ours("summary", deep))
     yield costs("opening the graph screen of deep.onnx", opened, "summary", summary, 2)
-    command, peer = ours("plan", deep, "--dim", "batch=1"), [sys.executable, "-c", INFER, str(deep)]
-    yield faster("plan deep.onnx --dim batch=1", command, "onnx load and infer", peer, 1, 150)
+    command, library = ours("plan", deep, "--dim", "batch=1"), peer("infer", deep)
+    yield faster("plan deep.onnx --dim batch=1", command, "onnx load and infer", library, 1, 150)

@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""What a user runs today for the same jobs: peers.py list|stats PATH
+"""What a user runs today for the same jobs: peers.py list|stats|infer PATH
 
 `list` prints each tensor's name, dtype and shape; `stats` prints min, max, mean, std and the
-NaN, Inf and zero counts. Each uses the format's own library in its fastest ordinary way,
+NaN, Inf and zero counts; `infer` works out the shapes of a graph.
+Each uses the format's own library in its fastest ordinary way,
 and imports no more than it needs. Time it as a whole process; the seconds spent after the
 imports are printed last, on standard error.
 """
@@ -48,6 +49,13 @@ def onnx_list(path):
         print(tensor.name, tensor.data_type, tensor.dims)
 
 
+def onnx_infer(path):
+    import onnx
+
+    yield
+    onnx.shape_inference.infer_shapes(onnx.load(path))
+
+
 def print_stats(name, tensor):
     import torch
 
@@ -86,6 +94,7 @@ JOBS = {
     ("list", ".gguf"): gguf_list,
     ("list", ".pt"): torch_list,
     ("list", ".onnx"): onnx_list,
+    ("infer", ".onnx"): onnx_infer,
     ("stats", ""): safetensors_stats,
     ("stats", ".gguf"): gguf_stats,
 }
