@@ -72,10 +72,12 @@ Digits number_rounded(double number, int digits) {
 }
 
 Digits number_shortest(double number, bool single) {
-    if (number == floor(number) && fabs(number) < (single ? 1e7 : 1e15))
+    if (number == floor(number) && fabs(number) < (single ? 1e7 : 0x1p53))
         return digits_printf("%.0f", number);
     for (int count = 1;; count++) {
-        Digits digits = number_rounded(number, count);
+        /* Without an exponent, an integer that has been rounded would pass for exact. */
+        Digits digits = fabs(number) >= 0x1p53 ? digits_printf("%.*e", count - 1, number)
+                                               : number_rounded(number, count);
         double again = single ? strtof(digits.text, NULL) : strtod(digits.text, NULL);
         if (again == number || count == 17)
             return digits;

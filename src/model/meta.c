@@ -3,6 +3,9 @@
 #include "base/limits.h"
 #include "base/number.h"
 
+/* In JSON, the first key of a group that has a type name. */
+#define CLASS_KEY "__class__"
+
 Meta *meta_add(Arena *arena, Meta *parent, const char *key, MetaKind kind, const char *text) {
     Meta *meta = arena_new(arena, Meta);
     meta->key = key ? arena_string(arena, key) : NULL;
@@ -36,8 +39,11 @@ static Meta *add_json(Arena *arena, Meta *parent, const char *key, const cJSON *
     if (depth == LIMIT_NESTING)
         return meta_add(arena, parent, key, META_TEXT,
                         arena_printf(arena, "(nested past the limit of %d levels)", LIMIT_NESTING));
-    Meta *meta = meta_add(arena, parent, key, cJSON_IsArray(json) ? META_LIST : META_GROUP, NULL);
-    for (const cJSON *item = json->child; item; item = item->next)
+    const cJSON *first = json->child;
+    bool typed = cJSON_IsString(first) && text_equal(first->string, CLASS_KEY);
+    Meta *meta = meta_add(arena, parent, key, cJSON_IsArray(json) ? META_LIST : META_GROUP,
+                          typed ? first->valuestring : NULL);
+    for (const cJSON *item = typed ? first->next : first; item; item = item->next)
         add_json(arena, meta, item->string, item, depth + 1);
     return meta;
 }
@@ -87,9 +93,10 @@ static cJSON *leaf_to_json(const Meta *meta) {
         return cJSON_CreateNull();
     if (meta->kind == META_BOOL)
         return cJSON_CreateBool(text_equal(meta->text, "true"));
+    if (meta->kind != META_NUMBER)
+        return cJSON_CreateString(meta->text);
     bool finite = text_is_digit(meta->text[meta->text[0] == '-']);
-    return meta->kind == META_NUMBER && finite ? cJSON_CreateRaw(meta->text)
-                                               : cJSON_CreateString(meta->text);
+    return finite ? cJSON_CreateRaw(meta->text) : json_new_real(strtod(meta->text, NULL), false);
 }
 
 cJSON *meta_to_json(const Meta *meta, Error *error) {
@@ -100,6 +107,8 @@ cJSON *meta_to_json(const Meta *meta, Error *error) {
     cJSON *json = !whole                    ? NULL
                   : meta->kind == META_LIST ? cJSON_CreateArray()
                                             : cJSON_CreateObject();
+    if (json && meta->kind == META_GROUP && meta->text && !meta_find(whole, CLASS_KEY))
+        json_add_text(json, CLASS_KEY, meta->text);
     for (const Meta *child = whole ? whole->first : NULL; child && json; child = child->next) {
         cJSON *item = meta_to_json(child, error);
         if (!item) {

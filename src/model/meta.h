@@ -40,5 +40,6 @@ int64_t meta_int(const Meta *group, const char *key, int64_t otherwise);
 /* `meta` itself, or for an unread list a copy in `arena` that has up to `most` of its items. */
 const Meta *meta_read(const Meta *meta, int64_t most, Arena *arena, Error *error);
 
-/* Reads on-demand lists whole. NULL on failure. */
+/* Reads on-demand lists whole. A group's type name becomes its key "__class__", which
+ * meta_add_json reads back. NULL on failure. */
 cJSON *meta_to_json(const Meta *meta, Error *error);

@@ -76,7 +76,8 @@ void read_config(const Opening *opening, const char *folder) {
             Bytes *bytes = file_open(model->pool, path, &error);
             const cJSON *json = bytes ? json_read(&scratch, bytes, 0, bytes->size, &error) : NULL;
             if (json) {
-                meta_add_json(&model->arena, opening->metadata, stems[i], json);
+                if (!meta_find(opening->metadata, stems[i])) /* as an only subfolder's may be */
+                    meta_add_json(&model->arena, opening->metadata, stems[i], json);
                 name_modules(opening, json);
             } else {
                 model_add_note(model, "%s; it is ignored", error.text);

@@ -156,29 +156,54 @@ typedef enum { FOUND_NOTHING, FOUND_OPENED, FOUND_FAILED } Found;
 
 static Found open_at_depth(const Opening *opening, const char *folder, int depth, Error *error);
 
-/* A pipeline: each folder that holds weights becomes a module. */
+/* The file that makes a folder a distributed checkpoint, or NULL. */
+static const char *distributed_metadata(Model *model, const char *folder) {
+    const char *path = path_join(&model->arena, folder, ".metadata");
+    return path_exists(path) && !path_is_folder(path) ? path : NULL;
+}
+
+/* True also for a folder that cannot be listed, so that opening it says why. */
+static bool holds_weights(Model *model, const char *folder, int depth) {
+    if (!path_is_folder(folder))
+        return false;
+    Names names = {0};
+    bool found =
+        distributed_metadata(model, folder) || !list_folder(model, folder, &names, &(Error){0});
+    for (int i = 0; i < names.count && !found; i++)
+        found = parse_name(&model->arena, names.items[i], &(Weights){0}) ||
+                (depth < DEEPEST_FOLDER &&
+                 holds_weights(model, path_join(&model->arena, folder, names.items[i]), depth + 1));
+    vec_free(&names);
+    return found;
+}
+
+/* Each folder that holds weights becomes a module. Outside a pipeline, an only one is the model. */
 static Found open_subfolders(const Opening *opening, const char *folder, const Names *names,
-                             int depth, Error *error) {
+                             bool pipeline, int depth, Error *error) {
     Model *model = opening->model;
+    Names parts = {0};
+    for (int i = 0; i < names->count; i++)
+        if (holds_weights(model, path_join(&model->arena, folder, names->items[i]), depth + 1))
+            vec_push(&parts, names->items[i]);
+    bool only = parts.count == 1 && !pipeline;
     Found found = FOUND_NOTHING;
-    for (int i = 0; i < names->count; i++) {
-        const char *path = path_join(&model->arena, folder, names->items[i]);
-        if (!path_is_folder(path))
-            continue;
-        Opening inner = opening_within(opening, names->items[i]);
-        Found inside = open_at_depth(&inner, path, depth + 1, error);
-        if (inside == FOUND_FAILED)
+    for (int i = 0; i < parts.count; i++) {
+        Opening inner = only ? *opening : opening_within(opening, parts.items[i]);
+        Found inside = open_at_depth(&inner, path_join(&model->arena, folder, parts.items[i]),
+                                     depth + 1, error);
+        if (inside == FOUND_FAILED && !only)
             model_add_problem(model, "%s", error->text);
         if (inside != FOUND_NOTHING && found != FOUND_OPENED)
             found = inside;
     }
+    vec_free(&parts);
     return found;
 }
 
 static Found open_at_depth(const Opening *opening, const char *folder, int depth, Error *error) {
     Model *model = opening->model;
-    const char *distributed = path_join(&model->arena, folder, ".metadata");
-    if (path_exists(distributed) && !path_is_folder(distributed))
+    const char *distributed = distributed_metadata(model, folder);
+    if (distributed)
         return open_one_file(opening, distributed, error) ? FOUND_OPENED : FOUND_FAILED;
     Names names = {0};
     WeightsList list = {0};
@@ -186,7 +211,7 @@ static Found open_at_depth(const Opening *opening, const char *folder, int depth
     find_weights(model, &names, &list);
     bool pipeline = path_exists(path_join(&model->arena, folder, "model_index.json"));
     if ((pipeline || !list.count) && names.count && depth < DEEPEST_FOLDER)
-        found = open_subfolders(opening, folder, &names, depth, error);
+        found = open_subfolders(opening, folder, &names, pipeline, depth, error);
     if (found == FOUND_NOTHING && list.count)
         found = open_best(opening, folder, &list, error) ? FOUND_OPENED : FOUND_FAILED;
     if (found == FOUND_OPENED)

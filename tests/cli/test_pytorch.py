@@ -123,7 +123,14 @@ def test_a_training_checkpoint_keeps_optimizer_state_and_plain_values_apart(prot
     assert "argparse.Namespace" in metadata.pop("pickle")["imports"]
     assert metadata == {
         "epoch": 7,
-        "args": {"lr": 3e-4, "name": "café\n", "sizes": [1, 2], "on": True, "off": None},
+        "args": {
+            "__class__": "argparse.Namespace",
+            "lr": 3e-4,
+            "name": "café\n",
+            "sizes": [1, 2],
+            "on": True,
+            "off": None,
+        },
         "best": 0.125,
         "seen": [5],
         "blob": r"b'\x00\xff'",
@@ -258,7 +265,10 @@ def test_python_2_pickles(tmp_path):
     )
     assert values(path, "w").tolist() == [255, 10]
     metadata = report("info", path)["metadata"]
-    assert (metadata["pairs"], metadata["old"]) == ({"a": True}, {"__args__": [1], "x": 2.5})
+    assert (metadata["pairs"], metadata["old"]) == (
+        {"a": True},
+        {"__class__": "module.Classic", "__args__": [1], "x": 2.5},
+    )
 
 
 def test_a_memo_reference_sees_what_is_added_later(tmp_path):

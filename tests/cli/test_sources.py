@@ -16,6 +16,7 @@ from helpers import (
     tensors,
     values,
     write_arrays,
+    write_document,
     write_header,
 )
 
@@ -212,6 +213,28 @@ def test_a_pipeline_has_a_module_for_each_folder(tmp_path):
         "  unet: UNet (2)",
     ]
     assert tensors(tmp_path, "--variant", "fp16")["unet.w"]["shape"] == [3]
+
+
+def test_an_only_subfolder_with_weights_is_the_model(tmp_path):
+    write_arrays(tmp_path / "export" / "model.safetensors", {"w": (2,)})
+    (tmp_path / "tokenizer").mkdir()
+    (tmp_path / "config.json").write_text('{"architectures": ["Outer"]}')
+    assert list(tensors(tmp_path)) == ["w"]
+    assert report("info", tmp_path)["metadata"] == {"config": {"architectures": ["Outer"]}}
+    (tmp_path / "export" / "config.json").write_text('{"architectures": ["Inner"]}')
+    assert report("info", tmp_path)["metadata"] == {"config": {"architectures": ["Inner"]}}
+    assert output("tree", tmp_path).startswith("Inner")
+    (tmp_path / "model_index.json").write_text("{}")
+    assert list(tensors(tmp_path)) == ["export.w"]
+
+
+def test_metadata_keeps_class_names_and_marks_what_is_rounded(tmp_path):
+    metadata = {"args": {"__class__": "argparse.Namespace", "lr": 0.5}, "a": 2**53 - 1}
+    path = write_document(tmp_path / "m.json", metadata={**metadata, "b": 2**53 + 1})
+    assert "argparse.Namespace 1 key" in output("info", path)
+    found = json.loads(output("dump", path))["metadata"]
+    assert found == {**metadata, "b": 2.0**53}
+    assert (type(found["a"]), type(found["b"])) == (int, float)
 
 
 def test_json_as_windows_and_python_write_it(tmp_path):

@@ -100,7 +100,8 @@ const Fact *fact_in_container(Inference *inference, const Fact *fact, const char
     return copy;
 }
 
-const Fact *fact_bare(Inference *inference, const Fact *fact) {
+/* The type alone, without the elements. */
+static const Fact *fact_bare(Inference *inference, const Fact *fact) {
     return fact->items || fact->parts ? fact_in_container(inference, fact, fact->type.container)
                                       : fact;
 }

@@ -86,9 +86,6 @@ const Fact *fact_new(Inference *inference, const DType *dtype, const Sizes *shap
 const Fact *fact_of_array(Inference *inference, const Array *array);
 const Fact *fact_in_container(Inference *inference, const Fact *fact, const char *container);
 
-/* The type alone, without the elements. */
-const Fact *fact_bare(Inference *inference, const Fact *fact);
-
 /* What holds for a value that may be either. It is `a` itself if that says no more than `b`. */
 const Fact *fact_join(Inference *inference, const Fact *a, const Fact *b);
 
