@@ -32,7 +32,9 @@ static void add_weights(Plan *plan) {
             *seen = i;
         }
         device->weights = capped_add(device->weights, tensor->bytes);
-        device->lower_bound |= tensor->array.rank == NONE;
+        const Array *array = &tensor->array;
+        bool sized = tensor->bytes || !array->count || (array->dtype && array->dtype->block_bytes);
+        device->lower_bound |= array->rank == NONE || !sized;
     }
     map_free(&counted);
 }

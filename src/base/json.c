@@ -78,10 +78,14 @@ static cJSON *parse_value(Parser *parser, Arena *arena, bool last) {
 }
 
 static bool parser_end(Parser *parser, bool ok, Error *error) {
+    int64_t line = 1;
+    for (const char *at = parser->start; !ok && at < parser->at; at++)
+        line += *at == '\n';
     if (!ok && parser->at >= parser->end)
         error_set(error, "the JSON ends early; the file may be cut short");
     else if (!ok)
-        error_set(error, "bad JSON at byte %s", number_grouped(parser->at - parser->start).text);
+        error_set(error, "bad JSON at byte %s, on line %s",
+                  number_grouped(parser->at - parser->start).text, number_grouped(line).text);
     text_free(&parser->rewritten);
     return ok;
 }

@@ -14,7 +14,7 @@ bool numbering_parse(const char *path, Numbering *numbering) {
         return false;
     char *end;
     int64_t total = strtoll(of + 4, &end, 10), part = strtoll(number, NULL, 10);
-    if (total > LIMIT_FILES || part < 1 || part > total || *end != '.')
+    if (total > LIMIT_FILES || total < 1 || part > total || *end != '.')
         return false;
     *numbering =
         (Numbering){path, of, (int)(number - path), (int)(of - number), (int)part, (int)total};

@@ -6,7 +6,7 @@
 typedef struct {
     const char *path, *suffix; /* the suffix starts at "-of-" */
     int stem_length, digits;   /* of the path before the part's number, and of that number */
-    int part, total;           /* parts count from 1 */
+    int part, total;           /* parts count from 1, but for some writers from 0 */
 } Numbering;
 
 /* False when the file is not named as a part. The result points into `path`. */

@@ -147,7 +147,11 @@ static bool read_tensor(Model *model, const cJSON *json, Error *error) {
         return fail_in(error, "tensor '%s'", path);
     const Array *array = &tensor->array;
     const cJSON *trainable = json_get(json, "trainable");
-    int kind = text_index(json_string(json, "kind"), kind_names);
+    const char *kind_name = json_string(json, "kind");
+    int kind = text_index(kind_name, kind_names);
+    if (kind_name && kind == NONE)
+        model_add_note(model, "tensor '%s': the kind '%s' is not parameter, buffer or array", path,
+                       kind_name);
     tensor->kind = kind == NONE ? KIND_UNRECORDED : kind;
     tensor->kind_guessed = cJSON_IsTrue(json_get(json, "kind_guessed"));
     if (cJSON_IsBool(trainable))
@@ -156,6 +160,10 @@ static bool read_tensor(Model *model, const cJSON *json, Error *error) {
     tensor->note = document_text(model, json, "note");
     tensor->bytes =
         json_int(json, "bytes", array->dtype ? dtype_bytes(array->dtype, array->count) : 0);
+    if (array->count && !tensor->bytes && !json_get(json, "bytes"))
+        model_add_note(model,
+                       "tensor '%s': its bytes are not counted, since its dtype has no known size",
+                       path);
     return tensor->bytes >= 0 || fail(error, "tensor '%s': its bytes are negative", path);
 }
 

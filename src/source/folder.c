@@ -1,4 +1,5 @@
 /* Chooses what to open in a folder. Names choose the files; content still decides their format. */
+#include "formats/numbering.h"
 #include "source/opening.h"
 
 #include <dirent.h>
@@ -17,7 +18,7 @@ static const char *const usual_stems[] = {
 typedef struct {
     const char *name, *stem, *variant;
     int extension;
-    bool is_index;
+    enum { ONE_FILE, NUMBERED_PART, INDEX } form;
 } Weights;
 
 typedef VEC(Weights) WeightsList;
@@ -39,24 +40,26 @@ bool list_folder(Model *model, const char *folder, Names *names, Error *error) {
     return true;
 }
 
-/* Cuts "-00001-of-00002" out of a stem. */
-static void remove_numbering(char *stem) {
-    char *of = strstr(stem, "-of-"), *start = of;
-    while (start && start > stem && text_is_digit(start[-1]))
-        start--;
-    if (start == of)
-        return;
-    const char *end = of + 4 + strspn(of + 4, "0123456789");
-    memmove(start - (start > stem), end, strlen(end) + 1);
+/* Cuts "-00001-of-00002" out of a name. False if it has no such thing. */
+static bool remove_numbering(char *name) {
+    Numbering numbering;
+    if (!numbering_parse(name, &numbering))
+        return false;
+    const char *rest = strchrnul(numbering.suffix, '.');
+    memmove(name + MAX(numbering.stem_length - 1, 0), rest, strlen(rest) + 1);
+    return true;
 }
 
 static bool parse_name(Arena *arena, const char *name, Weights *weights) {
     char *stem = arena_string(arena, name), *index = strstr(stem, ".index.");
-    *weights = (Weights){.name = name, .stem = stem, .is_index = index && text_ends(name, ".json")};
-    if (weights->is_index) { /* model.safetensors.index.fp16.json */
+    *weights = (Weights){.name = name, .stem = stem};
+    if (index && text_ends(name, ".json")) { /* model.safetensors.index.fp16.json */
         *strrchr(stem, '.') = '\0';
         *index = '\0';
         weights->variant = index[strlen(".index")] ? index + strlen(".index.") : NULL;
+        weights->form = INDEX;
+    } else if (remove_numbering(stem)) {
+        weights->form = NUMBERED_PART;
     }
     while (weights->extension < COUNT_OF(extensions) &&
            !text_ends(stem, extensions[weights->extension]))
@@ -64,17 +67,36 @@ static bool parse_name(Arena *arena, const char *name, Weights *weights) {
     if (weights->extension == COUNT_OF(extensions) || text_equal(name, "training_args.bin"))
         return false;
     *strrchr(stem, '.') = '\0';
-    remove_numbering(stem);
+    /* consolidated.01.pth is no variant, but one rank's share of the model. */
     char *dot = strchr(stem, '.');
-    if (dot && text_index(arena_substring(arena, stem, dot - stem), usual_stems) != NONE) {
+    if (dot && dot[1 + strspn(dot + 1, "0123456789")] &&
+        text_index(arena_substring(arena, stem, dot - stem), usual_stems) != NONE) {
         *dot = '\0';
         weights->variant = dot + 1;
     }
     return true;
 }
 
-/* Lists each set once, by its index if it has one. */
-static void find_weights(Model *model, const Names *names, WeightsList *list) {
+static void note_unopened(Model *model, const char *folder, const Weights *weights) {
+    model_add_note(model, "%s is in the folder too; name it to open it",
+                   path_join(&model->arena, folder, weights->name));
+}
+
+/* Of two files of one set, the one to open. An index stands for its shards. One that does not know
+ * the whole file beside it is left from an earlier save, and transformers ignores it too. */
+static Weights choose_file(Model *model, const char *folder, Weights a, Weights b) {
+    if (a.form != ONE_FILE && b.form != ONE_FILE)
+        return b.form == INDEX ? b : a;
+    Weights whole = a.form == ONE_FILE ? a : b, other = a.form == ONE_FILE ? b : a;
+    if (other.form == INDEX &&
+        !index_omits(model, path_join(&model->arena, folder, other.name), whole.name))
+        return other;
+    note_unopened(model, folder, &other);
+    return whole;
+}
+
+/* Lists each set once. */
+static void find_weights(Model *model, const char *folder, const Names *names, WeightsList *list) {
     Map seen = {0};
     for (int i = 0; i < names->count; i++) {
         Weights weights;
@@ -86,8 +108,8 @@ static void find_weights(Model *model, const Names *names, WeightsList *list) {
         if (*at == NONE) {
             *at = list->count;
             vec_push(list, weights);
-        } else if (weights.is_index && list->items) {
-            list->items[*at] = weights;
+        } else if (list->items) {
+            list->items[*at] = choose_file(model, folder, list->items[*at], weights);
         }
     }
     map_free(&seen);
@@ -145,8 +167,7 @@ static bool open_best(const Opening *opening, const char *folder, const WeightsL
     for (int i = 0; i < list->count; i++)
         if (several ? preference(&list->items[i], variant) != preference(best, variant)
                     : &list->items[i] != best)
-            model_add_note(model, "%s is in the folder too; name it to open it",
-                           path_join(&model->arena, folder, list->items[i].name));
+            note_unopened(model, folder, &list->items[i]);
     if (several)
         return open_side_by_side(opening, folder, list, preference(best, variant), error);
     return open_weights(opening, path_join(&model->arena, folder, best->name), error);
@@ -208,7 +229,7 @@ static Found open_at_depth(const Opening *opening, const char *folder, int depth
     Names names = {0};
     WeightsList list = {0};
     Found found = list_folder(model, folder, &names, error) ? FOUND_NOTHING : FOUND_FAILED;
-    find_weights(model, &names, &list);
+    find_weights(model, folder, &names, &list);
     bool pipeline = path_exists(path_join(&model->arena, folder, "model_index.json"));
     if ((pipeline || !list.count) && names.count && depth < DEEPEST_FOLDER)
         found = open_subfolders(opening, folder, &names, pipeline, depth, error);

@@ -21,6 +21,9 @@ bool open_one_file(const Opening *opening, const char *path, Error *error);
 /* A file with all that belongs to it: it may be a shard index, or one shard of several. */
 bool open_weights(const Opening *opening, const char *path, Error *error);
 
+/* True unless the index at `path` has the file `name` among its shards. */
+bool index_omits(Model *model, const char *path, const char *name);
+
 bool open_folder(const Opening *opening, const char *folder, Error *error);
 
 /* Adds the folder's config.json to the metadata, and its class names to the modules. A config that

@@ -17,8 +17,11 @@ static bool open_shard(const Opening *opening, const char *path, bool *opened, E
 
 static bool open_parts(const Opening *opening, const Numbering *numbering, Error *error) {
     Model *model = opening->model;
+    /* Some count from 0: up to the number in the name, as gpt-oss does, or to one less. */
+    int first = !path_exists(numbering_path(&model->arena, numbering, 0)), last = numbering->total;
+    last -= !first && !path_exists(numbering_path(&model->arena, numbering, last));
     int present = 0;
-    for (int part = 1; part <= numbering->total; part++)
+    for (int part = first; part <= last; part++)
         present += path_exists(numbering_path(&model->arena, numbering, part));
     /* A GGUF part declares its split. Any other shard is a whole file, and may be copied alone. */
     if (present <= 1 && !opening->from_folder && !text_ends(numbering->suffix, ".gguf")) {
@@ -27,9 +30,9 @@ static bool open_parts(const Opening *opening, const Numbering *numbering, Error
                            numbering->path, number_counted(numbering->total, "shard").text);
         return open_one_file(opening, numbering->path, error);
     }
-    progress_start(opening->progress, numbering->total);
+    progress_start(opening->progress, last - first + 1);
     bool any = false, opened;
-    for (int part = 1; part <= numbering->total; part++, any |= opened)
+    for (int part = first; part <= last; part++, any |= opened)
         if (!open_shard(opening, numbering_path(&model->arena, numbering, part), &opened, error))
             return false;
     return any;
@@ -155,8 +158,10 @@ static bool read_index(Model *model, const char *path, Arena *arena, const cJSON
         !(named || strstr(head, "\"weight_map\"")))
         return true;
     *json = json_read(arena, bytes, 0, bytes->size, error);
-    return *json && (cJSON_IsObject(json_get(*json, "weight_map")) ||
-                     fail(error, "%s: a shard index without a weight_map", path));
+    if (!*json || cJSON_IsObject(json_get(*json, "weight_map")))
+        return *json;
+    *json = NULL;
+    return !named || fail(error, "%s: a shard index without a weight_map", path);
 }
 
 static bool compare_with_shards(Index *index, const cJSON *weight_map, int first_tensor,
@@ -227,6 +232,14 @@ static bool index_lists(const cJSON *index, const char *shard) {
         if (text_equal(entry->valuestring, shard))
             return true;
     return false;
+}
+
+bool index_omits(Model *model, const char *path, const char *name) {
+    Arena scratch = {0};
+    const cJSON *json;
+    bool omits = !read_index(model, path, &scratch, &json, &(Error){0}) || !index_lists(json, name);
+    arena_free(&scratch);
+    return omits;
 }
 
 /* The index beside `shard` that lists it, with its content in `*json`; or NULL. */

@@ -168,6 +168,36 @@ def test_the_only_shard_so_far_is_not_taken_for_the_model(tmp_path):
     assert "one of 3 shards" in output("info", shard)
 
 
+@pytest.mark.parametrize("total", [2, 3])
+@pytest.mark.parametrize("indexed", [False, True])
+def test_shards_that_count_from_zero(tmp_path, total, indexed):
+    places = {f"t{i}": f"model-{i:05}-of-{total:05}.safetensors" for i in range(3)}
+    for name, file in places.items():
+        write_arrays(tmp_path / file, {name: (1,)})
+    if indexed:
+        (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
+    for source in (tmp_path, tmp_path / places["t0"], tmp_path / places["t2"]):
+        assert list(tensors(source)) == list(places)
+
+
+def test_a_whole_file_wins_over_an_index_that_does_not_list_it(tmp_path):
+    index = sharded(tmp_path) / "model.safetensors.index.json"
+    write_arrays(tmp_path / "model.safetensors", {"merged": (1,)})
+    assert list(tensors(tmp_path)) == ["merged"]
+    assert "index.json is in the folder too" in output("info", tmp_path)
+    write_arrays(tmp_path / "extra.safetensors", {"head": (1,)})
+    places = {"merged": "model.safetensors", "head": "extra.safetensors"}
+    index.write_text(json.dumps({"weight_map": places}))
+    assert list(tensors(tmp_path)) == ["head", "merged"]
+
+
+def test_the_files_of_all_ranks_open(tmp_path):
+    write_arrays(tmp_path / "consolidated.00.pth", {"w": (2,)})
+    assert list(tensors(tmp_path)) == ["w"]
+    write_arrays(tmp_path / "consolidated.01.pth", {"w": (2,)})
+    assert list(tensors(tmp_path)) == ["consolidated.00.w", "consolidated.01.w"]
+
+
 def test_an_index_cannot_leave_its_folder(tmp_path):
     write_arrays(tmp_path / "secret.safetensors", {"a": (1,)})
     index = sharded(tmp_path / "m") / "model.safetensors.index.json"
@@ -235,6 +265,22 @@ def test_metadata_keeps_class_names_and_marks_what_is_rounded(tmp_path):
     found = json.loads(output("dump", path))["metadata"]
     assert found == {**metadata, "b": 2.0**53}
     assert (type(found["a"]), type(found["b"])) == (int, float)
+
+
+def test_a_document_may_mention_a_weight_map(tmp_path):
+    path = write_document(tmp_path / "m.json", metadata={"weight_map": {}}, tensors=[{"path": "w"}])
+    assert list(tensors(path)) == ["w"]
+
+
+def test_a_document_says_what_it_could_not_use(tmp_path):
+    tensor = {"path": "w", "dtype": "float32", "shape": [4], "kind": "Buffer"}
+    path = write_document(tmp_path / "m.json", tensors=[tensor])
+    kind, size = report("info", path)["notes"]
+    assert "'w'" in kind and "'Buffer'" in kind
+    assert "'w'" in size and "not counted" in size
+    assert report("plan", path)["devices"][0]["lower_bound"]
+    path.write_text('{"tenscope": 1,\n "tensors": [],\n}')
+    assert "on line 3" in refusal("info", path)
 
 
 def test_json_as_windows_and_python_write_it(tmp_path):
