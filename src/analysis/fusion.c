@@ -103,9 +103,9 @@ static int by_name(const void *name, const void *entry) {
 
 static bool is_elementwise(const Op *op) {
     char name[32];
-    const char *start = op->type + (text_starts(op->type, "aten.") ? strlen("aten.") : 0);
-    int length = (int)strcspn(start, ".");
-    snprintf(name, sizeof name, "%.*s", length - (length && start[length - 1] == '_'), start);
+    size_t length;
+    const char *type = op_plain_type(op, &length);
+    snprintf(name, sizeof name, "%.*s", (int)length, type);
     return op->outputs.count == 1 && op->outputs.items[0] != NONE &&
            (text_index(op->type, elementwise_in_onnx) != NONE ||
             bsearch(name, (const void *)elementwise, COUNT_OF(elementwise), sizeof *elementwise,

@@ -45,12 +45,6 @@ static const struct {
 static const char *const prefixes[] = {"model",      "module",  "_orig_mod",
                                        "base_model", "thinker", NULL};
 
-static bool has_module(const Model *model, int parent, const char *dotted) {
-    for (size_t length; *dotted && parent != NONE; dotted += length + (dotted[length] == '.'))
-        parent = map_find(&model->module_labels, parent, dotted, length = strcspn(dotted, "."));
-    return parent != NONE;
-}
-
 /* Compares a rule's path with the module's, from their ends. */
 static bool fits(const Model *model, int rule, int module, const char **modality) {
     const Module *modules = model->modules.items;
@@ -71,7 +65,7 @@ static bool fits(const Model *model, int rule, int module, const char **modality
     while (module != ROOT_MODULE && text_index(modules[module].label, prefixes) != NONE)
         module = modules[module].parent;
     return module == ROOT_MODULE &&
-           (!rules[rule].needs || has_module(model, parent, rules[rule].needs));
+           (!rules[rule].needs || model_find_below(model, parent, rules[rule].needs) != NONE);
 }
 
 static Part match(const Model *model, int module) {

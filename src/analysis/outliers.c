@@ -15,17 +15,13 @@ static const struct {
     [MEASURE_ACTIVATION] = {300, 10, 10},
 };
 
-static int by_size(const void *a, const void *b) {
-    return COMPARE(*(const double *)a, *(const double *)b);
-}
-
 /* Of the positive ones, which it moves to the front; NaN for fewer than `least`. */
 static double median(double *numbers, int count, int least) {
     int kept = 0;
     for (int i = 0; i < count; i++)
         if (isfinite(numbers[i]) && numbers[i] > 0)
             numbers[kept++] = numbers[i];
-    qsort(numbers, kept, sizeof *numbers, by_size);
+    sort_reals(numbers, kept);
     return kept < least ? NAN : numbers[kept / 2];
 }
 

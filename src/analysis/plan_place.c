@@ -56,8 +56,8 @@ static void match_modules(Placing *placing) {
         text_clear(&path);
         if (placing->rule_count)
             model_add_path(&path, model, ROOT_MODULE, i);
-        text_add(&path,
-                 i == ROOT_MODULE ? "" : "."); /* so that encoder.* takes encoder's own ops */
+        if (i != ROOT_MODULE)
+            text_add(&path, "."); /* so that encoder.* takes encoder's own ops */
         placing->module_rules[i] = match(placing, text_string(&path), NONE);
     }
     text_free(&path);

@@ -6,6 +6,5 @@
 /* A flag for each op, for the caller to free. */
 bool *plumbing_find(const Model *model);
 
-/* The tensor that a value is, even through the copies and transposes that exporters add; or NONE.
- */
+/* The tensor that a value is, even through an exporter's copies and transposes; or NONE. */
 int value_weight(const Graph *graph, int value);

@@ -126,10 +126,6 @@ static void finish_band(void *context, int band, const void *parts, int count,
                    ((const Peak *)parts)[i]);
 }
 
-static int ascending(const void *a, const void *b) {
-    return COMPARE(*(const double *)a, *(const double *)b);
-}
-
 /* Zeros are left out, or a sparse matrix would have no scale. */
 static void choose_limit(Pool *pool, int count) {
     double *sizes = mem_array(double, count);
@@ -144,7 +140,7 @@ static void choose_limit(Pool *pool, int count) {
         }
     }
     if (kept) {
-        qsort(sizes, kept, sizeof *sizes, ascending);
+        sort_reals(sizes, kept);
         pool->limit = fmin(sizes[kept - 1], HEADROOM * sizes[(int)(USUAL_QUANTILE * (kept - 1))]);
         if (pool->per[DOWN] * pool->per[ACROSS] > 1 && sizes[kept / 2] < sizes[kept - 1])
             pool->limit = fmax(pool->limit, fmin(LEAST_MEDIANS * sizes[kept / 2], DBL_MAX));

@@ -90,3 +90,11 @@ void sort_indices(int *indices, int count, int (*compare)(int, int, void *), voi
         indices[at] = index;
     }
 }
+
+static int compare_reals(const void *a, const void *b) {
+    return COMPARE(*(const double *)a, *(const double *)b);
+}
+
+void sort_reals(double *numbers, int count) {
+    qsort(numbers, count, sizeof *numbers, compare_reals);
+}

@@ -54,6 +54,9 @@ typedef VEC(int) IntVec;
 void sort_indices(int *indices, int count, int (*compare)(int a, int b, void *context),
                   void *context);
 
+/* In ascending order. None may be NaN. */
+void sort_reals(double *numbers, int count);
+
 /* False when the result does not fit. */
 #define checked_add(a, b, result) (!__builtin_add_overflow(a, b, result))
 #define checked_mul(a, b, result) (!__builtin_mul_overflow(a, b, result))

@@ -84,6 +84,13 @@ const char *op_title(const Graph *graph, const Op *op) {
     return graph->values.items[op->outputs.items[0]].name;
 }
 
+const char *op_plain_type(const Op *op, size_t *length) {
+    const char *type = op->type + (text_starts(op->type, "aten.") ? strlen("aten.") : 0);
+    *length = strcspn(type, ".");
+    *length -= *length && type[*length - 1] == '_' && type[0] != '_';
+    return type;
+}
+
 int op_subgraph(const Op *op, int index, const char **attribute_name) {
     for (int i = 0; i < op->attribute_count; i++) {
         const Attribute *attribute = &op->attributes[i];

@@ -85,8 +85,7 @@ typedef struct {
 typedef struct {
     const char *name;
     int parent; /* the block whose names it can see, or NONE */
-    int owner;  /* the op that holds it; NONE for the main graph and functions. Set by graph_finish
-                 */
+    int owner;  /* the op that holds it, if it is a subgraph; set by graph_finish */
     Indices inputs, outputs;
     Indices ops;                 /* in execution order; set by graph_finish */
     int64_t opset;               /* of ONNX's own ops here, or 0 */
@@ -143,6 +142,9 @@ static inline int op_need(const Op *op, int i) {
 
 /* Its name, or its first output's if it has none. */
 const char *op_title(const Graph *graph, const Op *op);
+
+/* Its type without what PyTorch adds: "aten.add_.Tensor" is "add". It ends after `*length`. */
+const char *op_plain_type(const Op *op, size_t *length);
 
 /* The op's subgraphs, over all its attributes: the one at `index`, or NONE past the last. */
 int op_subgraph(const Op *op, int index, const char **attribute_name);

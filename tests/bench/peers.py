@@ -2,10 +2,9 @@
 """What a user runs today for the same jobs: peers.py list|stats|infer PATH
 
 `list` prints each tensor's name, dtype and shape; `stats` prints min, max, mean, std and the
-NaN, Inf and zero counts; `infer` works out the shapes of a graph.
-Each uses the format's own library in its fastest ordinary way,
-and imports no more than it needs. Time it as a whole process; the seconds spent after the
-imports are printed last, on standard error.
+NaN, Inf and zero counts; `infer` works out the shapes of a graph. Each uses the format's own
+library in its fastest ordinary way, and imports no more than it needs. Time it as a whole
+process; the seconds spent after the imports are printed last, on standard error.
 """
 
 import sys

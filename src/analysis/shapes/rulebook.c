@@ -27,13 +27,8 @@ const Rule *rulebook_find(const Rulebook *book, const Op *op) {
         op->domain ? map_find(&book->indices, DOMAINS, op->domain, strlen(op->domain)) : OWN_DOMAIN;
     if (scope == NONE)
         return NULL;
-    const char *type = op->type;
-    size_t length = strlen(type);
-    if (text_equal(op->domain, "aten")) {
-        type += text_starts(type, "aten.") ? strlen("aten.") : 0;
-        length = strcspn(type, ".");
-        length -= length && type[length - 1] == '_' && type[0] != '_';
-    }
+    size_t length = strlen(op->type);
+    const char *type = text_equal(op->domain, "aten") ? op_plain_type(op, &length) : op->type;
     int index = map_find(&book->indices, scope, type, length);
     return index == NONE ? NULL : book->rules.items[index];
 }
