@@ -279,7 +279,7 @@ def test_a_document_says_what_it_could_not_use(tmp_path):
     assert "'w'" in kind and "'Buffer'" in kind
     assert "'w'" in size and "not counted" in size
     assert report("plan", path)["devices"][0]["lower_bound"]
-    path.write_text('{"tenscope": 1,\n "tensors": [],\n}')
+    path.write_text('{"tenscope": 1,\n "tensors": [],\n}\n')
     assert "on line 3" in refusal("info", path)
 
 
