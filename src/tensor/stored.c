@@ -239,7 +239,7 @@ static void attach_permuted(Array *array, Arena *arena, Storage storage, const S
                             int rank) {
     static const ReaderOps ops = {.window = read_window, .permutation = find_permutation};
     int64_t *shape = arena_array(arena, int64_t, rank), *steps = arena_array(arena, int64_t, rank);
-    int64_t strides[LIMIT_RANK];
+    int64_t *strides = arena_array(arena, int64_t, rank);
     for (int axis = 0; axis < rank; axis++) {
         shape[axis] = axes[axis].count;
         strides[axis] = axes[axis].in_step;
