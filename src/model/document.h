@@ -17,6 +17,9 @@ bool document_read_array(Model *model, const cJSON *json, Array *array, Error *e
 bool document_read_graph(Model *model, const cJSON *json, Error *error);
 const DType *document_dtype(Model *model, const cJSON *json);
 
+/* The module at a path, made if it is not listed. */
+int document_module(Model *model, const char *path);
+
 /* A copy in the model of the string at `key`, or NULL. */
 const char *document_text(Model *model, const cJSON *json, const char *key);
 

@@ -182,7 +182,7 @@ static bool define_op(Reading *reading, const cJSON *json, int block) {
     op->domain = document_text(model, json, "domain");
     op->device = document_text(model, json, "device");
     op->place = document_text(model, json, "source");
-    op->module = module ? model_add_module(model, module) : ROOT_MODULE;
+    op->module = module ? document_module(model, module) : ROOT_MODULE;
     op->backward = cJSON_IsTrue(json_get(json, "backward"));
     op->function = function >= 0 && function < reading->function_count ? 1 + (int)function : NONE;
     op->outputs = read_names(model, json, "outputs", block, VALUE_RESULT);

@@ -124,11 +124,31 @@ bool document_read_array(Model *model, const cJSON *json, Array *array, Error *e
             read_values(model, values, array, error));
 }
 
+int document_module(Model *model, const char *path) {
+    int listed = model_find_module(model, path); /* this also finds labels that have dots */
+    return listed == NONE ? model_add_module(model, path) : listed;
+}
+
+/* Where the "label" starts in the path that it ends; 0 without one. */
+static size_t label_start(const cJSON *json, const char *path) {
+    const char *label = json_string(json, "label");
+    return label && *label && text_ends(path, label) ? strlen(path) - strlen(label) : 0;
+}
+
+static int add_module(Model *model, const cJSON *json, const char *path) {
+    size_t start = label_start(json, path);
+    if (!*path || !json_string(json, "label"))
+        return document_module(model, path);
+    int parent = document_module(model, arena_substring(&model->arena, path, start - !!start));
+    int child = model_add_child(model, parent, path + start, strlen(path + start));
+    return child == NONE ? parent : child;
+}
+
 static bool read_module(Model *model, const cJSON *json, Error *error) {
     const char *path = json_string(json, "path");
     if (!path)
         return fail(error, "a module has no path");
-    int index = model_add_module(model, path);
+    int index = add_module(model, json, path);
     Module *module = &model->modules.items[index];
     module->type = document_text(model, json, "type");
     module->type_guessed = module->type && cJSON_IsTrue(json_get(json, "type_guessed"));
@@ -141,10 +161,12 @@ static bool read_tensor(Model *model, const cJSON *json, Error *error) {
     if (!path)
         return fail(error, "a tensor has no path");
     Tensor *tensor = module
-                         ? model_add_tensor_in(model, model_add_module(model, module), path, error)
+                         ? model_add_tensor_in(model, document_module(model, module), path, error)
                          : model_add_tensor(model, path, error);
     if (!tensor || !document_read_array(model, json, &tensor->array, error))
         return fail_in(error, "tensor '%s'", path);
+    if (module)
+        tensor->label += label_start(json, path);
     const Array *array = &tensor->array;
     const cJSON *trainable = json_get(json, "trainable");
     const char *kind_name = json_string(json, "kind");

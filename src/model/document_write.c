@@ -58,6 +58,8 @@ static void write_modules(Writing *writing, int index) {
     const Module *module = &writing->model->modules.items[index];
     cJSON *json = cJSON_CreateObject();
     json_add_text(json, "path", module_path(writing, index));
+    add_if_known(json, "label",
+                 index != ROOT_MODULE && strchr(module->label, '.') ? module->label : NULL);
     add_if_known(json, "type", module->type);
     if (module->type_guessed)
         json_add_bool(json, "type_guessed", true);
@@ -67,13 +69,27 @@ static void write_modules(Writing *writing, int index) {
         write_modules(writing, module->children[i]);
 }
 
+/* True when cutting its path at every dot gives its modules and its label. */
+static bool is_placed_by_path(const Model *model, const Tensor *tensor) {
+    const char *start = tensor->label;
+    for (int at = tensor->module; at != ROOT_MODULE; at = model->modules.items[at].parent) {
+        const char *label = model->modules.items[at].label;
+        size_t length = strlen(label);
+        if ((size_t)(start - tensor->path) <= length || start[-1] != '.' || strchr(label, '.') ||
+            memcmp(start -= length + 1, label, length) != 0)
+            return false;
+    }
+    return start == tensor->path && !strchr(tensor->label, '.');
+}
+
 static void write_tensor(Writing *writing, const Tensor *tensor) {
     const Tensor *tensors = writing->model->tensors.items;
     cJSON *json = cJSON_CreateObject();
     json_add_text(json, "path", tensor->path);
-    if (tensor->label == tensor->path &&
-        (tensor->module != ROOT_MODULE || strchr(tensor->path, '.')))
+    if (!is_placed_by_path(writing->model, tensor)) {
         json_add_text(json, "module", module_path(writing, tensor->module));
+        add_if_known(json, "label", tensor->label == tensor->path ? NULL : tensor->label);
+    }
     add_array(writing, json, &tensor->array, writing->inline_values);
     json_add_text(json, "kind", kind_names[tensor->kind]);
     if (tensor->kind_guessed)

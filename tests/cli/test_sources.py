@@ -267,6 +267,29 @@ def test_metadata_keeps_class_names_and_marks_what_is_rounded(tmp_path):
     assert (type(found["a"]), type(found["b"])) == (int, float)
 
 
+def test_a_dump_keeps_each_tensor_in_its_module(tmp_path):
+    modules = [{"path": "net.F0.0", "label": "F0.0"}, {"path": "net.head"}]
+    listed = [
+        {"path": "net.F0.0.weight", "shape": [2], "module": "net.F0.0", "label": "weight"},
+        {"path": "prefix__head.bias", "shape": [3], "module": "net.head", "label": "bias"},
+        {"path": "onnx::MatMul.7", "shape": [5], "module": "net.head"},
+        {"path": "net.head.scale", "shape": [7]},
+    ]
+    path = write_document(tmp_path / "m.json", modules=modules, tensors=listed)
+    tree = output("tree", path, "--tensors")
+    assert [line.split()[0].rstrip(":") for line in tree.splitlines()[1:]] == [
+        "net",
+        "F0.0",
+        "weight",
+        "head",
+        "bias",
+        "onnx::MatMul.7",
+        "scale",
+    ]
+    path.write_text(output("dump", path))
+    assert output("tree", path, "--tensors") == tree
+
+
 def test_a_document_may_mention_a_weight_map(tmp_path):
     path = write_document(tmp_path / "m.json", metadata={"weight_map": {}}, tensors=[{"path": "w"}])
     assert list(tensors(path)) == ["w"]
