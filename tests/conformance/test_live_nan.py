@@ -21,6 +21,8 @@ class Root(nn.Module):
     def forward(self, x):
         if sick == "forward":
             return x + torch.log(-x.abs())  # in forward
+        if sick == "log":
+            return torch.log(x * 0)  # of zero
         if sick == "function":
             return Planted.apply(x)
         return x + (x * (sick != "backward") * x).add(float(sick != "backward")).sqrt()  # the root
@@ -38,6 +40,7 @@ class Net(nn.Module):
         scratch[torch.tensor([0, 1])] = 1.0
         scratch[2:] = 1.0
         x = (x + self.mask).softmax(-1) + x.masked_fill(self.mask < 0, -torch.inf).softmax(-1)
+        x = x + torch.arange(4.0).log().long().clamp(0, 1)
         x = x + (x - 1e38 + torch.finfo().min).exp() + scratch
         x = nn.functional.scaled_dot_product_attention(*[x[None, None]] * 3, self.mask)[0, 0]
         return self.last(self.root(x))
@@ -52,7 +55,10 @@ for step in STEPS:
     optimizer.zero_grad()
     scaler.scale(model(x).sum() * 4).backward()
     scaler.unscale_(optimizer)
+    nn.utils.clip_grad_norm_(model.parameters(), torch.inf)
     nn.utils.clip_grad_norm_(model.parameters(), 1)
+    if sick == "closure":
+        optimizer.step(lambda: torch.ones(2).mul(0).div(0))  # in a closure
     if sick == "optimizer":
         model.last.half().weight.grad.zero_()
         optimizer = torch.optim.Adam([model.last.weight], foreach=True)
@@ -77,6 +83,8 @@ def test_a_healthy_run_does_not_break(lab):
     "plant, phase, op, module, marker",
     [
         ("forward", "forward", "aten.log.default", "root", "# in forward"),
+        ("log", "forward", "aten.log.default", "root", "# of zero"),
+        ("closure", "forward", "aten.div.Tensor", None, "# in a closure"),
         ("data", "forward", "aten.mul.Tensor", None, "x = torch.randn"),
         ("backward", "backward", "aten.div.Tensor", "root", "# the root"),
         ("hook", "backward", "aten.mul.Tensor", "last", "# in a hook"),

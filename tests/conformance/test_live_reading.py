@@ -47,6 +47,7 @@ for step in steps():
     torch.save(model.state_dict(), "before.pt")
     optimizer.step()
     optimizer.zero_grad()
+    truth["loss"].item()
     torch.save([model.fc.weight, optimizer.state[model.fc.weight]["exp_avg"]], f"{step}.after.pt")
 """
 
@@ -144,6 +145,7 @@ def test_a_recorded_step(trains, direct):
         (trains.lab.folder / "direct").touch()
     graph = record(trains.wire)
     (trains.lab.folder / "direct").unlink(missing_ok=True)
+    assert graph["ops"][0]["type"] == "aten.embedding.default"
     ops = {(op["module"], op["type"], op["backward"]): op for op in graph["ops"]}
     linear, relu = ops["fc", "aten.addmm.default", False], ops["act", "aten.relu_.default", False]
     assert linear["source"] == trains.place("the hidden layer") and "fc.bias" in linear["inputs"]

@@ -121,7 +121,9 @@ class Recorder(Probe):
             self._in_model = False
             return bool(self._ops)
         inputs = call.inputs()
-        trained = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)
+        # Before the first op, what is no leaf is left from the last step: its loss, being logged.
+        current = (tensor for tensor in inputs if self._ops or tensor.is_leaf)
+        trained = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in current)
         if trained or call.module in self._modules:
             self._in_model = True
             return True

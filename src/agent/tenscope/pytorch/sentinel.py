@@ -64,6 +64,19 @@ def _fills_storage(tensor: Any) -> bool:
     return not why_unreadable(local) and _storage(local).nbytes() == local.nbytes
 
 
+def _asks_for_infinity(call: Call) -> bool:
+    """Whether one in the result of this forward op is meant."""
+    name, inputs = call.op.overloadpacket.__name__.rstrip("_"), call.inputs()
+    if name in FILLS:
+        return True
+    if any(tensor.requires_grad for tensor in inputs):
+        return False
+    if name == "log":  # of a mask, or of a distance of zero, as in T5's relative positions
+        return True
+    bounds = (given for _, given in call.arguments if isinstance(given, float))
+    return all(t.numel() == 1 for t in inputs) and math.inf in bounds  # as in clipping to no norm
+
+
 class Sentinel(Probe):
     wants_ops = True
 
@@ -140,7 +153,7 @@ class Sentinel(Probe):
         with_nan = [tensor for tensor, (low, _) in inputs if math.isnan(low)]
         if with_nan or math.isnan(span[0]):
             return bool(with_nan) and all(map(excused, with_nan))
-        if call.op.overloadpacket.__name__.rstrip("_") in FILLS and is_forward:
+        if is_forward and _asks_for_infinity(call):
             return True
         if any(high == math.inf and excused(tensor) for tensor, (_, high) in inputs):
             return True
@@ -175,7 +188,8 @@ class Sentinel(Probe):
         spans: list[tuple[float, float]],
     ) -> Fault:
         is_nan = math.isnan(span[0])
-        optimizing = self._hooks.optimizing and call.module is None
+        # With gradients on, it is the closure that the optimizer was given.
+        optimizing = self._hooks.optimizing and call.module is None and not call.differentiable
         module = kind = None
         with contextlib.suppress(Refusal):
             module, kind = self._module_of(call, inputs)
