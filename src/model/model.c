@@ -40,7 +40,7 @@ void model_release(Model *model) {
 
 /* Room that stays unused is never touched. Packed weights add up to half as many tensors again. */
 void model_expect(Model *model, int tensors) {
-    tensors = MIN(tensors, LIMIT_TENSORS);
+    tensors = MIN(tensors, LIMIT_TENSORS / 8); /* it is only what a file claims */
     int total = model->tensors.count + tensors + tensors / 2;
     vec_reserve(&model->tensors, total);
     map_reserve(&model->tensor_paths, total);
