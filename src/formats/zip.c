@@ -129,6 +129,14 @@ static bool check_overlap(const Zip *zip, Error *error) {
     return true;
 }
 
+static bool lacks_directory(int code) {
+#ifdef ZIP_ER_TRUNCATED_ZIP /* libzip 1.11 has a code of its own for it */
+    if (code == ZIP_ER_TRUNCATED_ZIP)
+        return true;
+#endif
+    return code == ZIP_ER_NOZIP;
+}
+
 Zip *zip_archive_open(Arena *arena, Bytes *bytes, Error *error) {
     Zip *zip = arena_new(arena, Zip);
     zip->arena = arena;
@@ -143,7 +151,7 @@ Zip *zip_archive_open(Arena *arena, Bytes *bytes, Error *error) {
         arena_defer(arena, close_archive, zip);
     } else {
         error_set(error, "%s: %s", bytes->name,
-                  zip_error_code_zip(&cause) == ZIP_ER_NOZIP
+                  lacks_directory(zip_error_code_zip(&cause))
                       ? "a zip archive without its directory; the file is cut short"
                       : zip_error_strerror(&cause));
         zip_source_free(source);
