@@ -103,6 +103,14 @@ static void draw_message(const App *app, Rect area) {
     outline_free(&page->outline);
 }
 
+static void draw_opening(const char *source, Rect area) {
+    Text text = {0};
+    text_addf(&text, "%s\n%s", source,
+              text_starts(source, "live:") ? "Waiting for the process and its model." : "");
+    screen_draw_notice(area, STYLE_DIM, text.data);
+    text_free(&text);
+}
+
 void app_draw(App *app) {
     Rect body = app->size = terminal_begin();
     Screen *screen = app_screen(app);
@@ -120,8 +128,8 @@ void app_draw(App *app) {
     }
     if (screen)
         screen->ops->draw(screen, body);
-    else if (jobs_slowest(app))
-        screen_draw_notice(body, STYLE_DIM, app->source ? app->source : "");
+    else if (jobs_slowest(app) && app->source)
+        draw_opening(app->source, body);
     draw_status(app, title, tabs);
     int cursor = app->prompt.ops ? prompt_draw(&app->prompt, footer) : NONE;
     if (!app->prompt.ops && app->message.width)
