@@ -92,11 +92,11 @@ static bool open_extra(Screen *screen, const char *text, Error *error) {
     App *app = screen->app;
     Text path = {0};
     (void)error;
-    text_add(&path, app->attachment->extra_name.data);
-    text_add(&path, *text ? text + (*text == '@') : app->attachment->extra_default);
+    const char *suffix = *text ? text + (*text == '@') : app->attachment->extra_default;
+    text_addf(&path, "%s%s", app->attachment->extra_name.data, suffix);
     app_push(app, tensor_screen_open(app, path.data, NONE));
     if (live_is_held(status_now(app)->phase) &&
-        (strstr(path.data, "@input") || strstr(path.data, "@output")))
+        (text_starts(suffix, "input") || text_starts(suffix, "output")))
         app_say(app, STYLE_PLAIN, "it is paused: press Z to run a step");
     text_free(&path);
     return true;

@@ -1,4 +1,4 @@
-"""What the agent costs the run. One process takes turns, so all three cases meet the same noise."""
+"""What the agent costs the run. One process takes turns, so the cases meet the same noise."""
 
 import json
 import statistics
@@ -44,20 +44,31 @@ def close_live_screen(viewer, copier):
 
 train(3, 8)
 batch = max(1, round(8 * 0.1 / train(5, 8)))
-cases = ["alone", "idle", "viewed"]
-times = {case: [] for case in cases}
-for turn in range(15):
-    for case in cases[turn % 3 :] + cases[: turn % 3]:
-        if case != "alone":
-            tenscope.watch(model, optimizer)
-        if case == "viewed":
-            viewer = open_live_screen()
-        train(3, batch)
-        times[case].append(train(16, batch))
-        if case == "viewed":
-            close_live_screen(*viewer)
-        tenscope.runtime.stop()
-print(json.dumps(times))
+
+def alone(steps):
+    return train(steps, batch)
+
+def idle(steps):
+    tenscope.watch(model, optimizer)
+    seconds = train(steps, batch)
+    tenscope.runtime.stop()
+    return seconds
+
+def viewed(steps):
+    tenscope.watch(model, optimizer)
+    viewer = open_live_screen()
+    train(3, batch)
+    seconds = train(steps, batch)
+    close_live_screen(*viewer)
+    tenscope.runtime.stop()
+    return seconds
+
+# The shorter the turns, the more of the noise is shared. The screen needs time to settle.
+def pairs(case, turns, steps):
+    orders = ([alone, case][:: (-1) ** turn] for turn in range(turns))
+    return [{one.__name__: one(steps) for one in order} for order in orders]
+
+print(json.dumps({"idle": pairs(idle, 200, 1), "viewed": pairs(viewed, 16, 16)}))
 """
 
 LONG_RUN = """
@@ -91,12 +102,12 @@ def measure(script):
 
 def races():
     times = measure(TRANSFORMER)
-    alone = statistics.median(times["alone"])
     for case, name, most in (
         ("idle", "nobody attached", 1.01),
         ("viewed", "the Live screen open", 1.05),
     ):
-        ratio = statistics.median(a / b for a, b in zip(times[case], times["alone"]))
+        alone = statistics.median(pair["alone"] for pair in times[case])
+        ratio = statistics.median(pair[case] / pair["alone"] for pair in times[case])
         yield costs(f"a training step, {name}", alone * ratio, "no agent", alone, most)
     (early, before), (late, after) = measure(LONG_RUN)
     growth, name = after - before, "a tiny step, 100,000 times, watched"
