@@ -111,7 +111,8 @@ static const struct Binding {
     {SCOPE_GRAPH, ACTION_BACKWARD, "b", "show or hide backward ops", NULL},
 
     {SCOPE_PLAN, ACTION_PLACE, "p", "place modules on devices, as in encoder.*=cuda:0", "place"},
-    {SCOPE_PLAN, ACTION_CAPACITY, "C", "set capacities, as in cuda:0=24GiB", "capacity"},
+    {SCOPE_PLAN, ACTION_CAPACITY, "C", "set capacities, as in cuda:0=24GiB; unplaced, it is spread",
+     "capacity"},
 
     {SCOPE_HEALTH, ACTION_OPEN, "Enter", "go to the element", NULL},
     {SCOPE_DIFF, ACTION_OPEN, "Enter", "open the difference of the two tensors", NULL},

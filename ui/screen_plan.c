@@ -5,6 +5,7 @@
 typedef struct {
     OpList ops;
     char *places, *capacities; /* as typed, or NULL */
+    Text spread;               /* the places that the plan chose itself, to start editing from */
 } PlanScreen;
 
 static bool plan_with(PlanScreen *screen, const char *places, const char *capacities,
@@ -16,9 +17,13 @@ static bool plan_with(PlanScreen *screen, const char *places, const char *capaci
     options.capacities = prompt_words(&arena, capacities, &options.capacity_count);
     Plan *plan = plan_new(app->subject.model, app->subject.shapes, &options, error);
     arena_free(&arena);
-    if (plan)
-        list_set_outline(&screen->ops.list, plan_outline_new(&app->subject, plan, PLAN_BROWSABLE));
-    return plan;
+    if (!plan)
+        return false;
+    text_clear(&screen->spread);
+    for (int i = 0; i < plan->spread.count; i++)
+        text_addf(&screen->spread, "%s%s", i ? " " : "", plan->spread.items[i]);
+    list_set_outline(&screen->ops.list, plan_outline_new(&app->subject, plan, PLAN_BROWSABLE));
+    return true;
 }
 
 static bool is_ready(const App *app) {
@@ -61,11 +66,12 @@ static bool act(Screen *screen, Action action) {
     static const PromptOps place = {
         .label = "place: ", .example = "*=cuda:0 encoder.*=cuda:1", .accept = accept_places};
     static const PromptOps capacity = {
-        .label = "capacity: ", .example = "cuda:0=24GiB", .accept = accept_capacities};
+        .label = "capacity: ", .example = "cuda:0=24GiB cuda:1=24GiB", .accept = accept_capacities};
     PlanScreen *plan = (PlanScreen *)screen;
     if ((action != ACTION_PLACE && action != ACTION_CAPACITY) || !is_ready(screen->app))
         return op_list_act(screen, action);
-    const char *typed = action == ACTION_PLACE ? plan->places : plan->capacities;
+    const char *places = plan->spread.length ? plan->spread.data : plan->places;
+    const char *typed = action == ACTION_PLACE ? places : plan->capacities;
     prompt_open(screen, action == ACTION_PLACE ? &place : &capacity, typed ? typed : "");
     return true;
 }
@@ -85,6 +91,7 @@ static void command(Screen *screen, Text *text) {
 static void close_screen(Screen *screen) {
     free(((PlanScreen *)screen)->places);
     free(((PlanScreen *)screen)->capacities);
+    text_free(&((PlanScreen *)screen)->spread);
     op_list_close(screen);
 }
 

@@ -1,4 +1,5 @@
 #include "analysis/diff.h"
+#include "model/select.h"
 
 #include "analysis/diff_parts.h"
 
@@ -52,8 +53,8 @@ static bool is_wanted(const Diff *diff, const DiffOptions *options, const DiffEn
     const Tensor *b = tensor_of(diff->second, entry->second);
     bool wanted = !options->glob_count;
     for (int i = 0; i < options->glob_count; i++)
-        if ((a && text_glob_path(options->globs[i], a->path)) ||
-            (b && text_glob_path(options->globs[i], b->path)))
+        if ((a && select_matches(options->globs[i], a->path)) ||
+            (b && select_matches(options->globs[i], b->path)))
             wanted = used[i] = true;
     return wanted;
 }

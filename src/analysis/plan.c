@@ -147,6 +147,7 @@ void plan_free(Plan *plan) {
         vec_free(&plan->chunks.items[i].predecessors);
         vec_free(&plan->chunks.items[i].dependents);
     }
+    vec_free(&plan->spread);
     vec_free(&plan->devices);
     vec_free(&plan->chunks);
     vec_free(&plan->connections);

@@ -46,6 +46,7 @@ typedef struct {
     const Model *model;
     const Shapes *shapes;
     Arena arena;
+    Messages spread; /* the places that were chosen, if capacities were given without any */
     VEC(PlanDevice) devices;
     VEC(PlanChunk) chunks;
     VEC(Connection) connections;

@@ -32,9 +32,7 @@ static void add_weights(Plan *plan) {
             *seen = i;
         }
         device->weights = capped_add(device->weights, tensor->bytes);
-        const Array *array = &tensor->array;
-        bool sized = tensor->bytes || !array->count || (array->dtype && array->dtype->block_bytes);
-        device->lower_bound |= array->rank == NONE || !sized;
+        device->lower_bound |= !tensor_is_sized(tensor);
     }
     map_free(&counted);
 }

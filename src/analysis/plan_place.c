@@ -1,6 +1,8 @@
 /* Which device everything is on, and how much each holds. */
 #include "analysis/plan.h"
+#include "analysis/spread.h"
 #include "base/number.h"
+#include "model/select.h"
 
 #include <uv.h>
 
@@ -42,7 +44,7 @@ static char *split_setting(Arena *arena, const char *text, const char **value) {
 /* The last rule that matches `path`, or `otherwise` if that is later. */
 static int match(Placing *placing, const char *path, int otherwise) {
     for (int i = 0; i < placing->rule_count; i++)
-        if (text_glob_path(placing->rules[i].glob, path)) {
+        if (select_matches(placing->rules[i].glob, path)) {
             placing->rules[i].used = true;
             otherwise = MAX(otherwise, i);
         }
@@ -150,41 +152,82 @@ static void set_known_capacities(Placing *placing) {
     }
 }
 
-static bool set_capacity(Placing *placing, const char *text, Error *error) {
+/* Each device once, in the order of its first mention and with its last size. */
+static bool read_capacities(Plan *plan, const PlanOptions *options, Device *given, int *count,
+                            Error *error) {
+    for (int i = 0; i < options->capacity_count; i++) {
+        const char *size = "", *name = split_setting(&plan->arena, options->capacities[i], &size);
+        int at = 0;
+        while (at < *count && !text_equal(given[at].name, name))
+            at++;
+        if (!name || !number_parse_bytes(size, &given[at].capacity))
+            return fail(error, "'%s' is not DEVICE=SIZE, as in cuda:0=24GiB",
+                        options->capacities[i]);
+        given[at].name = name;
+        *count += at == *count;
+    }
+    return true;
+}
+
+/* True when the model is all on the host, and a capacity is of some other device. */
+static bool asks_to_spread(const Model *model, const Device *given, int count) {
+    for (int i = 0; i < model->tensors.count; i++)
+        if (model->tensors.items[i].device && !text_equal(model->tensors.items[i].device, "cpu"))
+            return false;
+    for (int i = 0; model->graph && i < model->graph->ops.count; i++)
+        if (model->graph->ops.items[i].device &&
+            !text_equal(model->graph->ops.items[i].device, "cpu"))
+            return false;
+    return count > 1 || (count && !text_equal(given->name, "cpu"));
+}
+
+static bool read_rules(Placing *placing, const char *const *places, int count, Error *error) {
+    Arena *arena = &placing->plan->arena;
+    placing->rules = arena_array(arena, Rule, count);
+    placing->rule_count = count;
+    for (int i = 0; i < count; i++)
+        if (!(placing->rules[i].glob = split_setting(arena, places[i], &placing->rules[i].device)))
+            return fail(error, "'%s' is not GLOB=DEVICE, as in 'encoder.*=cuda:0'", places[i]);
+    return true;
+}
+
+static bool set_capacity(Placing *placing, const Device *given, Error *error) {
     Plan *plan = placing->plan;
-    const char *size, *name = split_setting(&plan->arena, text, &size);
-    int64_t bytes;
-    if (!name || !number_parse_bytes(size, &bytes))
-        return fail(error, "'%s' is not DEVICE=SIZE, as in cuda:0=24GiB", text);
-    int device = map_get(&placing->device_numbers, name);
+    int device = map_get(&placing->device_numbers, given->name);
     if (device != NONE) {
-        plan->devices.items[device].capacity = bytes;
+        plan->devices.items[device].capacity = given->capacity;
         plan->devices.items[device].capacity_source = "given";
         return true;
     }
     Text names = {0};
     for (int i = 0; i < plan->devices.count; i++)
         text_addf(&names, "%s%s", i ? ", " : "", plan->devices.items[i].name);
-    error_set(error, "nothing is placed on '%s'; the devices are %s", name, text_string(&names));
+    error_set(error, "nothing is placed on '%s'; the devices are %s", given->name,
+              text_string(&names));
     text_free(&names);
     return false;
 }
 
 bool plan_place(Plan *plan, const PlanOptions *options, Error *error) {
+    Device *given = arena_array(&plan->arena, Device, options->capacity_count);
+    int count = 0;
+    if (!read_capacities(plan, options, given, &count, error))
+        return false;
+    bool spreads = !options->place_count && asks_to_spread(plan->model, given, count);
+    if (spreads && !spread_over(plan->model, given, count, &plan->arena, &plan->spread, error))
+        return false;
     Placing placing = {.plan = plan,
-                       .rules = arena_array(&plan->arena, Rule, options->place_count),
-                       .rule_count = options->place_count,
                        .module_rules = arena_array(&plan->arena, int, plan->model->modules.count)};
-    for (int i = 0; i < options->place_count; i++)
-        if (!(placing.rules[i].glob =
-                  split_setting(&plan->arena, options->places[i], &placing.rules[i].device)))
-            return fail(error, "'%s' is not GLOB=DEVICE, as in 'encoder.*=cuda:0'",
-                        options->places[i]);
     device_number(&placing, "cpu");
-    bool ok = apply_rules(&placing, error);
+    for (int i = 0; spreads && i < count; i++) /* even one that stays empty */
+        device_number(&placing, given[i].name);
+    bool ok = spreads ? read_rules(&placing, plan->spread.items, plan->spread.count, error)
+                      : read_rules(&placing, (const char *const *)options->places,
+                                   options->place_count, error);
+    ok = ok && apply_rules(&placing, error);
     set_known_capacities(&placing);
-    for (int i = 0; ok && i < options->capacity_count; i++)
-        ok = set_capacity(&placing, options->capacities[i], error);
+    for (int i = 0; ok && i < count; i++)
+        ok = set_capacity(&placing, &given[i], error);
     map_free(&placing.device_numbers);
     return ok;
 }

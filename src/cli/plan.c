@@ -29,7 +29,7 @@ static Status run(const Request *request, Error *error) {
 
 static const Option options[] = {
     {"place", "GLOB=DEVICE", "move the modules that match; may be repeated, and the last wins", 0},
-    {"capacity", "DEVICE=SIZE", "what a device holds, as in cuda:0=24GiB; may be repeated", 0},
+    {"capacity", "DEVICE=SIZE", "as in cuda:0=24GiB; without --place, spreads the model", 0},
     OPTION_DIM,
     {"brief", NULL, "memory, totals and a line for each chunk", 0},
     OPTION_JSON,

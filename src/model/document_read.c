@@ -246,7 +246,9 @@ static bool read_list(Model *model, const cJSON *document, const char *key,
 bool document_read(Model *model, const cJSON *document, Error *error) {
     int64_t version = json_int(document, "tenscope", 0);
     if (version < 1)
-        return fail(error, "JSON, but not a model document: it has no \"tenscope\": 1");
+        return fail(
+            error,
+            "JSON, but not a model document: it has no \"tenscope\": 1; for the model that it belongs to, name its folder");
     if (version > DOCUMENT_VERSION)
         return fail(error, "a model document of version %lld; this tenscope reads up to %d",
                     (long long)version, DOCUMENT_VERSION);

@@ -1,4 +1,5 @@
 /* Seals a model: orders its tree, sums it up and finds the runs of like modules. */
+#include "base/number.h"
 #include "model/graph.h"
 #include "model/guess.h"
 
@@ -122,6 +123,9 @@ void model_finish(Model *model) {
         graph_finish(model);
     for (int i = 0; i < model->tensors.count; i++)
         guess_kind(&model->tensors.items[i]);
+    if (model->modules.count == LIMIT_MODULES)
+        model_add_note(model, "past the limit of %s modules, names are not split at their dots",
+                       number_grouped(LIMIT_MODULES).text);
     link_children(model);
     order_tensors(model);
     model->modules.items[ROOT_MODULE].run = 1;

@@ -158,6 +158,13 @@ static inline const Totals *model_totals(const Model *model) {
 void totals_add_tensor(Totals *totals, const Tensor *tensor);
 void totals_add(Totals *totals, const Totals *more);
 
+/* False when its shape is not known, or its source gives no size and its type has none. */
+static inline bool tensor_is_sized(const Tensor *tensor) {
+    const Array *array = &tensor->array;
+    return array->rank != NONE &&
+           (tensor->bytes || !array->count || (array->dtype && array->dtype->block_bytes));
+}
+
 /* Nothing inside is trainable, and the source says so. */
 static inline bool totals_frozen(const Totals *totals) {
     return totals->frozen && !totals->unfrozen;

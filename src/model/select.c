@@ -3,6 +3,8 @@
 #include "base/nearest.h"
 #include "tensor/slice.h"
 
+#define DIGITS "0123456789"
+
 static const Tensor *find(const Model *model, const char *path, Arena *arena, Error *error) {
     int index = model_find_tensor(model, path);
     if (index != NONE)
@@ -36,4 +38,44 @@ bool select_blame(const Model *model, const Tensor *tensor, Error *error) {
     if (!text_starts(error->text, file))
         error_prefix(error, "%s: tensor '%s'", file, tensor->path);
     return false;
+}
+
+/* The first "3-60" that ends a label, or NULL. */
+static const char *find_range(const char *glob, int64_t *low, int64_t *high, const char **rest) {
+    for (const char *at = glob; *(at += strcspn(at, DIGITS));) {
+        const char *start = at;
+        char *end;
+        *low = strtoll(start, &end, 10);
+        if (*end == '-' && text_is_digit(end[1])) {
+            *high = strtoll(end + 1, &end, 10);
+            *rest = end;
+            if (!*end || *end == '.')
+                return start;
+        }
+        at = end;
+    }
+    return NULL;
+}
+
+bool select_matches(const char *glob, const char *path) {
+    if (text_glob_path(glob, path))
+        return true;
+    int64_t low, high;
+    const char *rest, *range = find_range(glob, &low, &high, &rest);
+    if (!range)
+        return false;
+    /* Each of the path's own numbers that lies in the range takes its place in turn. */
+    Text single = {0};
+    bool matches = false;
+    for (const char *at = path; !matches && *(at += strcspn(at, DIGITS));
+         at += strspn(at, DIGITS)) {
+        int64_t number = strtoll(at, NULL, 10);
+        text_clear(&single);
+        text_append(&single, glob, range - glob);
+        text_append(&single, at, strspn(at, DIGITS));
+        text_add(&single, rest);
+        matches = number >= low && number <= high && select_matches(single.data, path);
+    }
+    text_free(&single);
+    return matches;
 }

@@ -1,4 +1,4 @@
-/* What the user means by a TENSOR argument: a path, and an optional slice. */
+/* What the user means by a TENSOR argument, which is a path and an optional slice, or by a GLOB. */
 #pragma once
 
 #include "model/model.h"
@@ -16,3 +16,7 @@ bool select_tensor(const Model *model, const char *text, Arena *arena, Selection
 
 /* Puts the tensor's file and path before an error from reading it. Returns false. */
 bool select_blame(const Model *model, const Tensor *tensor, Error *error);
+
+/* For a glob that the user typed: as text_glob_path, and a label may end with a range of numbers,
+ * as the tree writes it: "layers.3-60". */
+bool select_matches(const char *glob, const char *path);

@@ -43,7 +43,7 @@ cJSON *tensor_to_json(const Model *model, const Tensor *tensor) {
     json_add(json, "trainable",
              tensor->trainable ? cJSON_CreateBool(tensor->trainable == TRAINABLE_YES)
                                : cJSON_CreateNull());
-    json_add(json, "bytes", array->rank == NONE ? cJSON_CreateNull() : json_new_int(tensor->bytes));
+    json_add(json, "bytes", int_or_null(tensor_is_sized(tensor) ? tensor->bytes : NONE));
     if (tensor->kind_guessed)
         json_add_bool(json, "kind_guessed", true);
     const struct {

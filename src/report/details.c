@@ -117,7 +117,7 @@ static void add_tensor_facts(Page *page, int index, int width) {
     page_add_wrapped(page, STYLE_BOLD, tensor->path, width);
     Line *line = page_add_link(page, TARGET(TENSOR, index));
     describe_array(line, &tensor->array);
-    if (tensor->array.rank != NONE)
+    if (tensor_is_sized(tensor))
         line_add_fact(line, STYLE_PLAIN, "%s", number_bytes(tensor->bytes).text);
     line = page_add(page);
     line_add(line, STYLE_PLAIN, kind_names[tensor->kind]);

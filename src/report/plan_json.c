@@ -188,6 +188,8 @@ void plan_to_json(JsonWriter *writer, const Subject *subject, const Plan *plan) 
     json_end(writer);
     write_modules(writer, plan);
     write_transfers(writer, plan);
+    if (plan->spread.count)
+        messages_to_json(writer, "places", &plan->spread);
     write_devices(writer, plan);
     json_write(writer, "totals", plan_totals_to_json(subject, plan));
     bool known = !plan_fits(plan) || plan_all_devices(plan).capacity != NONE;

@@ -124,7 +124,7 @@ static void line_of_tensor(const PlanReport *report, const Node *node, Line *lin
     line_space(line, 2);
     describe_array(line, &tensor->array);
     line_add_fact(line, STYLE_PLAIN, "%s",
-                  tensor->array.rank == NONE ? "?" : number_bytes(tensor->bytes).text);
+                  tensor_is_sized(tensor) ? number_bytes(tensor->bytes).text : "?");
     line_add_fact(line, STYLE_PLAIN, "%s",
                   plan->devices.items[plan->tensor_devices[node->ref]].name);
     if (tensor->tied_to != NONE)

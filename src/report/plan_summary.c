@@ -79,7 +79,18 @@ static void add_verdict(Page *page, const Plan *plan) {
                                     : "The weights fit; without a graph, activations are unknown");
 }
 
+static void add_spread(Page *page, const Plan *plan) {
+    Line *line = page_begin(page, true);
+    line_add(line, STYLE_BOLD, "Placement");
+    line_add(line, STYLE_DIM, "  whole layers, spread by weight; the last match wins");
+    for (int i = 0; i < plan->spread.count; i++)
+        line_add(page_add(page), STYLE_PLAIN, plan->spread.items[i]);
+    outline_end(&page->outline);
+}
+
 void plan_add_memory(Page *page, const Plan *plan) {
+    if (plan->spread.count)
+        add_spread(page, plan);
     line_add(page_begin(page, true), STYLE_BOLD, "Memory");
     for (int i = 0; i < plan->devices.count; i++)
         if (plan_uses_device(plan, i))

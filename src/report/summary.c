@@ -1,6 +1,7 @@
 #include "report/summary.h"
 
 #include "base/number.h"
+#include "model/select.h"
 #include "report/describe.h"
 
 #include <math.h>
@@ -17,7 +18,7 @@ bool tensors_matching(const Model *model, char *const *globs, int count, IntVec 
         const Tensor *tensor = &model->tensors.items[model->order[i]];
         bool wanted = !count;
         for (int g = 0; g < count && tensor->piece_of == NONE; g++)
-            if (text_glob_path(globs[g], tensor->path))
+            if (select_matches(globs[g], tensor->path))
                 wanted = used[g] = true;
         if (wanted && tensor->piece_of == NONE)
             vec_push(tensors, model->order[i]);
@@ -77,12 +78,12 @@ static const char *params_text(const Table *table, int item, Cell *cell) {
 
 static double bytes_number(const Table *table, int item) {
     const Tensor *tensor = tensor_at(table, item);
-    return tensor->array.rank == NONE ? NAN : (double)tensor->bytes;
+    return tensor_is_sized(tensor) ? (double)tensor->bytes : NAN;
 }
 
 static const char *bytes_text(const Table *table, int item, Cell *cell) {
     const Tensor *tensor = tensor_at(table, item);
-    return tensor->array.rank == NONE ? "?" : cell_set(cell, number_grouped(tensor->bytes).text);
+    return tensor_is_sized(tensor) ? cell_set(cell, number_grouped(tensor->bytes).text) : "?";
 }
 
 static const char *device_text(const Table *table, int item, Cell *cell) {

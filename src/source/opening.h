@@ -30,6 +30,11 @@ bool open_folder(const Opening *opening, const char *folder, Error *error);
  * cannot be read is a note: the weights still open. */
 void read_config(const Opening *opening, const char *folder);
 
+/* The folder of a model that has been downloaded as ORG/NAME, and the name of one in such a folder;
+ * or NULL. */
+const char *hub_folder(Arena *arena, const char *name);
+const char *hub_name(Arena *arena, const char *folder);
+
 typedef VEC(const char *) Names;
 
 /* The folder's entries, in natural order, with their names in the model's arena. */

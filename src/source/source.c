@@ -8,24 +8,18 @@
 /* The last part of the path; in a download cache, the name that the model has on its hub. */
 static const char *model_name(Arena *arena, const char *source) {
     char resolved[PATH_MAX];
-    char *path = arena_string(arena, path_is_folder(source) && realpath(source, resolved) ? resolved
-                                                                                          : source);
-    char *cached = strstr(path, "models--");
-    if (!cached || !path_is_folder(source))
-        return *text_after_last(path, '/') ? text_after_last(path, '/') : path;
-    char *name = cached + strlen("models--"), *dashes = strstr(name, "--");
-    name[strcspn(name, "/")] = '\0';
-    if (dashes) {
-        *dashes = '/';
-        memmove(dashes + 1, dashes + 2, strlen(dashes + 2) + 1);
-    }
-    return name;
+    bool is_folder = path_is_folder(source);
+    char *path = arena_string(arena, is_folder && realpath(source, resolved) ? resolved : source);
+    const char *name = is_folder ? hub_name(arena, path) : NULL, *last = text_after_last(path, '/');
+    return name ? name : *last ? last : path;
 }
 
 static bool open_path(const Opening *opening, const char *path, Error *error) {
     Model *model = opening->model;
     if (path_is_folder(path))
         return open_folder(opening, path, error);
+    if (strstr(path, "://") && !path_exists(path))
+        return fail(error, "%s: only local files can be opened; download it first", path);
     if (text_ends(path, ".distcp") && path_exists(path)) /* its pieces mean nothing alone */
         return open_folder(opening, path_folder(&model->arena, path), error);
     if (!open_weights(opening, path, error))
@@ -40,6 +34,8 @@ static bool open_path(const Opening *opening, const char *path, Error *error) {
 Model *source_open(const char *source, const SourceOptions *options, Progress *progress,
                    Error *error) {
     Model *model = model_new(source);
+    const char *downloaded = path_exists(source) ? NULL : hub_folder(&model->arena, source);
+    source = downloaded ? downloaded : source;
     model->modules.items[ROOT_MODULE].label = model_name(&model->arena, source);
     Opening opening = {model, options, progress, "", &model->metadata, path_is_folder(source), {0}};
     file_pool_trust(model->pool, true);

@@ -4,7 +4,7 @@ import itertools
 import random
 
 import pytest
-from helpers import ROOT, capped, output, refusal, report, run, write_document
+from helpers import ROOT, capped, output, refusal, report, run, write_arrays, write_document
 
 SAMPLE = ROOT / "data" / "digits.onnx"
 
@@ -165,13 +165,50 @@ def test_weights_alone_have_no_graph_but_a_plan():
     [
         (["--place", "decoder.*=cuda:0"], "there are vision_tower, multi_modal_projector"),
         (["--place", "vision_tower"], "GLOB=DEVICE"),
-        (["--capacity", "cuda:3=1GiB"], "the devices are cpu"),
+        (["--place", "*=cpu", "--capacity", "cuda:3=1GiB"], "the devices are cpu"),
         (["--capacity", "cpu=lots"], "DEVICE=SIZE"),
         (["--dim", "seq=3"], "batch"),
     ],
 )
 def test_a_wrong_plan_option_lists_what_there_is(flags, cause):
     assert cause in refusal("plan", SAMPLE, *flags)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_capacities_alone_spread_whole_layers_as_evenly_as_can_be(tmp_path, seed):
+    rng = random.Random(seed)
+    layers, width = rng.randint(2, 12), rng.randint(1, 9)
+    sizes = {"a_embed": rng.randint(1, 60), "z_head": rng.randint(1, 60)}
+    arrays = {f"{name}.weight": (size,) for name, size in sizes.items()}
+    arrays |= {f"m.layers.{i}.{part}.w": (width,) for i in range(layers) for part in "ab"}
+    source = write_arrays(tmp_path / "m.safetensors", arrays)
+    capacities = [rng.randint(50, 500) for _ in range(rng.randint(1, 3))]
+    flags = [f"--capacity=gpu{i}={size}" for i, size in enumerate(capacities)]
+    plan = report("plan", source, *flags, status=None)
+
+    units = [4 * sizes["a_embed"], *[8 * width] * layers, 4 * sizes["z_head"]]
+    cuts = itertools.combinations_with_replacement(range(len(units) + 1), len(capacities) - 1)
+    best = min(
+        max(sum(units[a:b]) / size for a, b, size in zip([0, *at], [*at, None], capacities))
+        for at in cuts
+    )
+    assert [device["available"] for device in plan["devices"]] == capacities
+    assert sum(device["weights"] for device in plan["devices"]) == sum(units)
+    assert max(device["weights"] / device["available"] for device in plan["devices"]) == best
+    assert plan["fits"] == (best <= 1)
+
+
+def test_a_spread_can_be_given_back_as_places():
+    flags = ["--dim=batch=1", "--capacity=cuda:0=1MiB", "--capacity=cuda:1=1MiB"]
+    plan = report("plan", SAMPLE, *flags)
+    places = plan.pop("places")
+    assert places[0] == "*=cuda:0" and "language_model.layers.1-3=cuda:1" in places
+    assert report("plan", SAMPLE, *flags, *(f"--place={rule}" for rule in places)) == plan
+
+
+def test_loose_tensors_are_too_many_to_spread(tmp_path):
+    source = write_arrays(tmp_path / "m.safetensors", {f"w{i}": (1,) for i in range(300)})
+    assert "--place" in refusal("plan", source, "--capacity=a=1KiB", "--capacity=b=1KiB")
 
 
 def test_a_plan_across_devices(tmp_path):

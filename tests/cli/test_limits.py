@@ -159,6 +159,7 @@ def test_names_stay_whole_past_the_levels_of_modules(tmp_path):
 def test_modules(tmp_path):
     names = [f"{i}." + "a." * 249 + "w" for i in range(16_010)]
     path = write_arrays(tmp_path / "m.safetensors", dict.fromkeys(names, (0,)))
+    assert "limit of 4,000,000 modules" in info(path)["notes"][0]
     rows = report("summary", path, preexec_fn=capped)["tensors"]
     # The names that stayed joined are the root's own, and so come first.
     assert [row["path"] for row in rows] == names[16_000:] + names[:16_000]

@@ -69,6 +69,30 @@ def test_a_filter_keeps_the_rows_with_every_word(tmp_path, command):
     assert "no tensor has 'i8'" in refusal(command, source, "--filter", "i8")
 
 
+@pytest.mark.parametrize(
+    ("glob", "paths"),
+    [
+        (
+            "h.9-10",
+            ["h.9.e_0.w", "h.9.e_1.w", "h.9.e_2.w", "h.10.e_0.w", "h.10.e_1.w", "h.10.e_2.w"],
+        ),
+        ("*.1-2.e_2-9", ["h.1.e_2.w", "h.2.e_2.w"]),
+        ("h.[0-1].e_0.*", ["h.0.e_0.w", "h.1.e_0.w"]),
+        ("x.1-2", ["x.1-2.w"]),
+    ],
+)
+def test_a_glob_takes_a_range_as_the_tree_writes_it(tmp_path, glob, paths):
+    names = [f"h.{i}.e_{k}.w" for i in range(12) for k in range(3)] + ["x.1-2.w"]
+    source = write_arrays(tmp_path / "model.safetensors", dict.fromkeys(names, (1,)))
+    assert list(tensors(source, glob)) == paths
+
+
+def test_a_size_that_is_not_known_is_not_zero(tmp_path):
+    source = write_document(tmp_path / "m", tensors=[{"path": "w", "dtype": "odd", "shape": [3]}])
+    assert tensors(source)["w"]["bytes"] is None
+    assert output("summary", source).splitlines()[1].split()[-1] == "?"
+
+
 def test_what_is_not_recorded_is_unknown_or_a_guess(tmp_path):
     path = write_arrays(tmp_path / "m", {"bn.weight": (4,), "bn.running_mean": (4,)})
     summary = report("summary", path)

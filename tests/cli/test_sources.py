@@ -230,6 +230,29 @@ def test_a_download_cache_with_chained_links(tmp_path):
     assert report("tree", repository)["name"] == "someone/tiny"
 
 
+@pytest.mark.parametrize(
+    ("variable", "below"),
+    [
+        ("HF_HUB_CACHE", "."),
+        ("HF_HOME", "hub"),
+        ("XDG_CACHE_HOME", "huggingface/hub"),
+        ("HOME", ".cache/huggingface/hub"),
+    ],
+)
+def test_a_downloaded_model_opens_by_its_name(tmp_path, variable, below):
+    sharded(tmp_path / below / "models--some-one--tiny-1.5" / "snapshots" / "abc")
+    env = {"HF_HUB_CACHE": "", "HF_HOME": "", "XDG_CACHE_HOME": "", variable: str(tmp_path)}
+    name = "some-one/tiny-1.5"
+    assert output("tree", name, env=env).startswith(f"{name} (12 params)")
+    assert "no such file" in refusal("tree", "some-one/other", env=env)
+    write_arrays(tmp_path / name, {"w": (5,)})
+    assert "(5 params)" in output("tree", name, env=env, cwd=tmp_path)
+
+
+def test_an_address_is_not_fetched():
+    assert "only local files" in refusal("tree", "https://example.invalid/model.gguf")
+
+
 def test_a_pipeline_has_a_module_for_each_folder(tmp_path):
     write_arrays(tmp_path / "unet" / "diffusion_pytorch_model.safetensors", {"w": (2,)})
     write_arrays(tmp_path / "unet" / "diffusion_pytorch_model.fp16.safetensors", {"w": (3,)})

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import shlex
 import signal
 
@@ -108,6 +109,17 @@ def test_the_summary_of_a_module_sorts_and_filters():
         ui.see("VisionEncoder")
         ui.keys("2", "a")
         ui.see("mean", "std", "61,364 params")
+
+
+def test_the_command_copied_from_a_filtered_summary_lists_the_same_rows():
+    with Explorer(SAMPLE, size=(99, 24)) as ui:
+        ui.find("layers.0-3")
+        ui.keys("t", "f")
+        ui.type("attn f32 [32,\r")
+        shown = re.findall(r"layers\.\d\.\S+", ui.see("16 tensors"))
+        ui.keys("Y")
+        printed = output(*shlex.split(ui.until(ui.clipboard, "the clipboard"))[1:])
+    assert len(shown) == 16 and re.findall(r"layers\.\d\.\S+", printed) == shown
 
 
 def test_the_path_to_compare_with_completes(tmp_path):

@@ -88,3 +88,7 @@ def test_weights_alone_say_how_to_get_a_graph():
         ui.see("no graph", "torch.onnx.export")
         ui.keys("4")
         ui.see("The weights fit")
+        ui.type("Ca=130KiB b=130KiB\r")
+        ui.see("Placement", "vision_tower=b", "The weights fit")
+        ui.keys("p")
+        ui.see("place: *=")
