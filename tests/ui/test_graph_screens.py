@@ -91,4 +91,4 @@ def test_weights_alone_say_how_to_get_a_graph():
         ui.type("Ca=130KiB b=130KiB\r")
         ui.see("Placement", "vision_tower=b", "The weights fit")
         ui.keys("p")
-        ui.see("place: *=")
+        ui.see("multi_modal_projector=b vision_tower=b")
