@@ -119,7 +119,7 @@ static const struct Binding {
     {SCOPE_DIFF, ACTION_RENAME, ":", "pair tensors under other names, as in gamma=weight",
      "rename"},
 
-    {SCOPE_LIVE, ACTION_PAUSE, "z", NULL, "pause"},
+    {SCOPE_LIVE, ACTION_PAUSE, "z", NULL, "pause/resume"},
     {SCOPE_LIVE, ACTION_STEP, "Z", NULL, "step"},
     {SCOPE_LIVE, ACTION_RECORD, "R", NULL, "record"},
     {SCOPE_LIVE, ACTION_BREAK, "!", NULL, "break on NaN"},
@@ -128,7 +128,7 @@ static const struct Binding {
     {SCOPE_TENSOR, ACTION_SLICE, ":", "edit the slice, as in [2, :8, ::-1]", NULL},
     {SCOPE_TENSOR, ACTION_PAGE_LEFT, "H", "a page left", NULL},
     {SCOPE_TENSOR, ACTION_PAGE_RIGHT, "L", "a page right", NULL},
-    {SCOPE_TENSOR, ACTION_NEXT_TENSOR, "J", "the next tensor", "next"},
+    {SCOPE_TENSOR, ACTION_NEXT_TENSOR, "J", "the next tensor", "next tensor"},
     {SCOPE_TENSOR, ACTION_PREVIOUS_TENSOR, "K", "the previous tensor", NULL},
 
     {SCOPE_PRINTED, ACTION_LESS_PRECISION, "p -", "a digit less", NULL},

@@ -2,7 +2,9 @@
 
 #include "analysis/nonfinite.h"
 #include "analysis/scan.h"
+#include "report/describe.h"
 #include "report/element.h"
+#include "tensor/slice.h"
 
 static const Array *array_of(const PlaneView *view) {
     return view->viewed->selection.array;
@@ -59,8 +61,21 @@ typedef struct {
     Line line;
 } ProbeJob;
 
+/* The views count within a slice, so this says where the value lies in all of the tensor. */
+static void add_whole_index(Line *line, const Viewed *viewed, int64_t position) {
+    Text index = {0};
+    describe_position(&index, viewed->base->selection.array,
+                      slice_position_in_base(viewed->selection.array, position));
+    line_add(line, STYLE_DIM, "tensor ");
+    line_add(line, STYLE_SHAPE, text_string(&index));
+    line_add(line, STYLE_DIM, "  slice ");
+    text_free(&index);
+}
+
 static bool run_probe(Job *job) {
     ProbeJob *probe = (ProbeJob *)job;
+    if (probe->base.viewed->base)
+        add_whole_index(&probe->line, probe->base.viewed, probe->position);
     return element_describe(&probe->line, view_job_array(job), probe->position, &job->error);
 }
 

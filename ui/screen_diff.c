@@ -125,7 +125,10 @@ static void draw_sources(const DiffScreen *screen, Rect row) {
     const char *other = screen->list.screen.app->other;
     Line line = {0};
     line_add(&line, STYLE_DIM, " against ");
-    line_add_tail(&line, STYLE_BOLD, other, MAX(row.width / 2, 8));
+    bool has_facts =
+        comparison && (comparison->second->problems.count || !comparison->diff->compared);
+    line_add_tail(&line, STYLE_BOLD, other,
+                  MAX(has_facts ? row.width / 2 : row.width - line.width, 8));
     if (comparison && comparison->second->problems.count)
         line_add_fact(&line, STYLE_ERROR, "%s",
                       number_counted(comparison->second->problems.count, "problem").text);

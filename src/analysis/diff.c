@@ -1,7 +1,7 @@
 #include "analysis/diff.h"
-#include "model/select.h"
 
 #include "analysis/diff_parts.h"
+#include "model/select.h"
 
 #include <math.h>
 
@@ -141,6 +141,8 @@ Diff *diff_new(const Model *first, const Model *second, const DiffOptions *optio
         return NULL;
     }
     diff_undo_conversion(diff);
+    if (!options->glob_count)
+        diff_note_metadata(diff);
     return diff;
 }
 

@@ -16,6 +16,9 @@ const char *diff_original_name(const Model *converted, const char *path, Arena *
 /* Undoes the converter's reordering of rows in Q and K, and says what was done in the notes. */
 void diff_undo_conversion(Diff *diff);
 
+/* Of two sources of one format, adds a note that names the first keys whose values differ. */
+void diff_note_metadata(Diff *diff);
+
 /* A decoded value of any type. An integer is exactly `real` + `rest`. */
 typedef struct {
     double real, imaginary, rest;

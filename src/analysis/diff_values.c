@@ -214,6 +214,17 @@ static void finish(void *context, int item, const void *results, int count, cons
     diff->counts[entry->status]++;
 }
 
+/* A step count or a generator's state would swamp the norms of the weights beside it. */
+static DiffChange share_of_module(const Tensor *tensor, DiffChange change) {
+    const Array *array = &tensor->array;
+    bool is_counter =
+        tensor->kind != KIND_PARAMETER && array->dtype &&
+        (array->count == 1 || (array->rank < 2 && !repr_is_floating(array->dtype->repr)));
+    if (is_counter)
+        change.a_squares = change.b_squares = change.products = change.gap_squares = 0;
+    return change;
+}
+
 bool diff_compare(Diff *diff, Progress *progress, Error *error) {
     Sweep sweep = {diff->entries.count, sizeof(Part), extent_of, take_step, finish, diff};
     if (!sweep_run(&sweep, progress, error))
@@ -221,8 +232,11 @@ bool diff_compare(Diff *diff, Progress *progress, Error *error) {
     const Model *model = diff->first;
     for (int i = 0; i < diff->entries.count; i++) {
         const DiffEntry *entry = &diff->entries.items[i];
-        if (entry->other)
-            change_merge(&diff->modules[model->tensors.items[entry->first].module], &entry->change);
+        if (!entry->other)
+            continue;
+        const Tensor *tensor = &model->tensors.items[entry->first];
+        DiffChange share = share_of_module(tensor, entry->change);
+        change_merge(&diff->modules[tensor->module], &share);
     }
     for (int module = model->modules.count - 1; module > ROOT_MODULE; module--)
         change_merge(&diff->modules[model->modules.items[module].parent], &diff->modules[module]);

@@ -160,7 +160,7 @@ static bool read_capacities(Plan *plan, const PlanOptions *options, Device *give
         int at = 0;
         while (at < *count && !text_equal(given[at].name, name))
             at++;
-        if (!name || !number_parse_bytes(size, &given[at].capacity))
+        if (!name || strchr(name, '=') || !number_parse_bytes(size, &given[at].capacity))
             return fail(error, "'%s' is not DEVICE=SIZE, as in cuda:0=24GiB",
                         options->capacities[i]);
         given[at].name = name;

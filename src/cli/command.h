@@ -45,6 +45,7 @@ extern const Command *const commands[];
 extern const Command command_explore; /* what a line without a command's name asks for */
 extern const Command command_demo, command_attach;
 extern const Option common_options[];
+enum { SOURCE_OPTIONS = 3 }; /* the first of those say how to open a SOURCE */
 
 /* Checks the options and the number of arguments. Free the request whatever it returns. */
 bool request_parse(Request *request, int argc, char **argv, Error *error);

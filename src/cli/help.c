@@ -53,7 +53,8 @@ void help_print(const Command *command) {
         printf("\nOptions:\n");
     }
     print_options(command->options, print_entry);
-    print_options(common_options, print_entry);
+    bool opens = strstr(command->arguments, "SOURCE");
+    print_options(common_options + (opens ? 0 : SOURCE_OPTIONS), print_entry);
     if (command == &command_explore)
         printf("\nExit status: %s.\n", statuses);
 }

@@ -1,8 +1,11 @@
 #include "cli/rows.h"
 
 #include "live/live.h"
+#include "model/select.h"
 #include "report/search.h"
 #include "report/summary.h"
+
+#include <math.h>
 
 const Option rows_options[] = {
     {"filter", "WORDS", "keep the rows that have each in their path, dtype, kind or shape", 0},
@@ -12,21 +15,57 @@ const Option rows_options[] = {
     {0},
 };
 
+static bool is_sliced(const Model *model, const char *text, Arena *arena) {
+    const char *bracket = strrchr(text, '[');
+    return bracket && model_find_tensor(model, text) == NONE &&
+           model_find_tensor(model, arena_substring(arena, text, bracket - text)) != NONE;
+}
+
+/* A model of just these slices, which must not outlive the one that they are of. */
+static Model *gather_slices(const Model *model, char *const *texts, int count, Error *error) {
+    Model *slices = model_new(model->source);
+    slices->format = model->format;
+    for (int i = 0; i < count; i++) {
+        Selection selection;
+        Tensor *tensor = select_tensor(model, texts[i], &slices->arena, &selection, error)
+                             ? model_add_tensor_in(slices, ROOT_MODULE, texts[i], error)
+                             : NULL;
+        if (!tensor) {
+            model_release(slices);
+            return NULL;
+        }
+        const Tensor *whole = selection.tensor;
+        tensor->array = *selection.array;
+        tensor->bytes = llround((double)whole->bytes / (double)MAX(whole->array.count, 1) *
+                                (double)tensor->array.count);
+        tensor->kind = whole->kind;
+        tensor->kind_guessed = whole->kind_guessed;
+        tensor->trainable = whole->trainable;
+        tensor->device = whole->device;
+        tensor->note = whole->note;
+    }
+    model_finish(slices);
+    return slices;
+}
+
 Status rows_report(const Request *request,
                    bool (*print)(const Request *, const Model *, int glob_count, Error *),
                    Error *error) {
     char *const *globs = request->arguments + 1;
     int count = request->argument_count - 1;
     Model *model = request_open(request, 0, error);
-    bool captures = false;
-    for (int i = 0; model && model->origin && i < count; i++)
-        captures |= strchr(globs[i], '@') != NULL;
-    if (!captures)
+    bool captures = false, slices = false;
+    for (int i = 0; model && i < count; i++) {
+        captures |= model->origin && strchr(globs[i], '@');
+        slices |= !model->origin && is_sliced(model, globs[i], request->arena);
+    }
+    if (!captures && !slices)
         return request_conclude(model, status_of(model && print(request, model, count, error)),
                                 error);
-    Model *captured = live_select(model, globs, count, NULL, error);
-    Status status = status_of(captured && print(request, captured, 0, error));
-    return request_conclude(model, request_conclude(captured, status, error), error);
+    Model *chosen = captures ? live_select(model, globs, count, NULL, error)
+                             : gather_slices(model, globs, count, error);
+    Status status = status_of(chosen && print(request, chosen, 0, error));
+    return request_conclude(model, request_conclude(chosen, status, error), error);
 }
 
 bool rows_choose(const Request *request, const Table *table, int glob_count, IntVec *tensors,

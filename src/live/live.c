@@ -170,7 +170,9 @@ const Tensor *live_find(const Model *model, const char *path, Arena *arena, Prog
     int owner = model_find_tensor(model, stem);
     tensor->module = owner == NONE ? MAX(model_find_module(model, stem), ROOT_MODULE)
                                    : model->tensors.items[owner].module;
-    tensor->note = arena_printf(arena, "step %s%s%s", number_grouped(remote_of(found)->step).text,
+    const Remote *remote = remote_of(found);
+    int64_t step = text_starts(path, "@fault") ? remote->process.status.fault.step : remote->step;
+    tensor->note = arena_printf(arena, "step %s%s%s", number_grouped(step).text,
                                 tensor->note ? ": " : "", tensor->note ? tensor->note : "");
     return tensor;
 }

@@ -35,9 +35,10 @@ static Kind kind_by_name(const Tensor *tensor) {
                                                                                : KIND_PARAMETER;
     if (text_ends(name, "weight") || text_starts(name, "weight_s"))
         return KIND_PARAMETER;
-    if (text_index(name, optimizer_names) != NONE)
+    bool whole = repr != REPR_NONE && !repr_is_floating(repr);
+    if (text_index(name, optimizer_names) != NONE || (whole && strstr(tensor->path, "rng")))
         return KIND_ARRAY;
-    if (text_index(name, buffer_names) != NONE || (repr != REPR_NONE && !repr_is_floating(repr)))
+    if (text_index(name, buffer_names) != NONE || whole)
         return KIND_BUFFER;
     return KIND_PARAMETER;
 }

@@ -5,6 +5,14 @@
 
 #define DIGITS "0123456789"
 
+static const Meta *meta_at(const Meta *meta, const char *path) {
+    char *copy = mem_string(path);
+    for (char *rest = copy; rest && meta;)
+        meta = meta_find(meta, strsep(&rest, "."));
+    free(copy);
+    return meta;
+}
+
 static const Tensor *find(const Model *model, const char *path, Arena *arena, Error *error) {
     int index = model_find_tensor(model, path);
     if (index != NONE)
@@ -13,6 +21,9 @@ static const Tensor *find(const Model *model, const char *path, Arena *arena, Er
         return &model->tensors.items[0];
     if (model->origin && strchr(path, '@'))
         return model->origin->find(model, path, arena, error);
+    if (meta_at(&model->metadata, path) && model_find_module(model, path) == NONE)
+        return fail_null(error, "%s: '%s' is metadata, not a tensor; tenscope info shows it",
+                         model->source, path);
     Nearest nearest = {.wanted = path};
     for (int i = 0; i < model->tensors.count; i++)
         nearest_consider(&nearest, model->tensors.items[model->order[i]].path);

@@ -2,6 +2,8 @@
 
 #include "base/number.h"
 
+const char *const kind_phrases[KIND_COUNT] = {"in parameters", "in buffers", "in other arrays"};
+
 void describe_array(Line *line, const Array *array) {
     Text shape = {0};
     array_add_shape(&shape, array);
@@ -28,13 +30,13 @@ static void add_detail(Text *details, int64_t amount, const char *what, bool exa
 }
 
 void describe_totals(Line *line, const Totals *totals, bool exact) {
-    static const char *const kinds[KIND_COUNT] = {"in parameters", "in buffers", "in other arrays"};
+
     Text details = {0};
     if (totals->frozen || totals->unfrozen)
         add_detail(&details, totals->trainable, "trainable", exact);
     for (int kind = 0; kind < KIND_COUNT; kind++)
         if (totals->by_kind[kind] && totals->by_kind[KIND_PARAMETER] != totals->elements)
-            add_detail(&details, totals->by_kind[kind], kinds[kind], exact);
+            add_detail(&details, totals->by_kind[kind], kind_phrases[kind], exact);
     line_add(line, STYLE_WARNING, totals->unshaped ? "at least " : "");
     line_add(line, STYLE_BOLD, number_counted(totals->elements, "param").text);
     if (!exact)
@@ -58,8 +60,13 @@ static void add_model(Line *line, const Model *model, bool with_type, bool with_
         line_add_fact(line, STYLE_PLAIN, "%s", model->format);
     if (with_format && model->files.count > 1)
         line_addf(line, STYLE_PLAIN, ", %s", number_counted(model->files.count, "file").text);
+    /* The figure that a model is known by leaves out its masks and its optimizer's state. */
+    int64_t all = root->totals.elements, others = all - root->totals.by_kind[KIND_PARAMETER];
+    bool apart = totals_are_mixed(&root->totals) && others > all / 100;
     line_add_fact(line, STYLE_PLAIN, "%s%s params", bound,
-                  number_scaled((double)root->totals.elements).text);
+                  number_scaled((double)(apart ? all - others : all)).text);
+    if (apart)
+        line_addf(line, STYLE_DIM, " + %s others", number_scaled((double)others).text);
     line_add_fact(line, STYLE_PLAIN, "%s%s", bound, number_bytes(root->totals.bytes).text);
 }
 

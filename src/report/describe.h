@@ -14,6 +14,13 @@ void describe_position(Text *text, const Array *array, int64_t position);
 /* "Linear", or "Linear?" for a guess; nothing if it has no type. */
 void describe_type(Line *line, const Module *module);
 
+extern const char *const kind_phrases[KIND_COUNT]; /* "in buffers" */
+
+/* True when some of the elements are parameters, and some are not. */
+static inline bool totals_are_mixed(const Totals *totals) {
+    return totals->by_kind[KIND_PARAMETER] && totals->by_kind[KIND_PARAMETER] != totals->elements;
+}
+
 /* "25,818 params (698 trainable), 103,272 bytes", and what else there is to say.
  * Unless it is `exact`, all figures but the first are rounded. */
 void describe_totals(Line *line, const Totals *totals, bool exact);

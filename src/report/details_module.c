@@ -121,6 +121,10 @@ void details_add_module(Page *page, int index, int run, int width, int rows) {
             number_percent((double)totals.elements / (double)model_totals(subject->model)->elements)
                 .text);
     line_add_fact(line, STYLE_PLAIN, "%s", number_bytes(totals.bytes).text);
+    for (int kind = 0; totals_are_mixed(&totals) && kind < KIND_COUNT; kind++)
+        if (totals.by_kind[kind])
+            line_addf(page_add(page), STYLE_DIM, "  %s %s",
+                      number_grouped(totals.by_kind[kind]).text, kind_phrases[kind]);
     line = page_add(page);
     line_add(line, STYLE_PLAIN, number_counted(totals.tensors, "tensor").text);
     if (totals_frozen(&totals))

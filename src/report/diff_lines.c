@@ -154,7 +154,7 @@ void diff_line(Outline *outline, int index, Line *line) {
 }
 
 void diff_head(Outline *outline, Line *line) {
-    static const char *const titles[] = {"L2 error", "cosine", "max diff", "changed"};
+    static const char *const titles[] = {"rel. L2", "cosine", "max diff", "changed"};
     const DiffReport *report = (DiffReport *)outline;
     int column = line->width + path_width(report) + bar_width(report);
     if (!report->has_figures)
@@ -187,9 +187,9 @@ void diff_foot(Outline *outline, Line *line) {
                       number_grouped(diff->counts[status]).text, status_words[status]);
             separator = ", ";
         }
-    if (total->changed)
-        line_addf(line, STYLE_PLAIN, "; L2 error %s%s", stats_figure(change_error(total)).text,
-                  outline->width ? "" : " in all");
+    if (total->changed && !isnan(change_error(total)))
+        line_addf(line, STYLE_PLAIN, outline->width ? "; rel. L2 %s%s" : "; relative L2 error %s%s",
+                  stats_figure(change_error(total)).text, outline->width ? "" : " in all");
     stamp_describe(line, diff->first);
     stamp_describe(line, diff->second);
 }

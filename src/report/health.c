@@ -77,6 +77,9 @@ static void add_foot(Outline *outline, Line *line) {
                  number_counted(health->counts[i], severity_names[i]).text);
     }
     line_addf(line, STYLE_PLAIN, "; %s checked", number_counted(health->checked, "tensor").text);
+    if (health->model->notes.count)
+        line_addf(line, STYLE_DIM, "; info has %s",
+                  number_counted(health->model->notes.count, "note").text);
     stamp_describe(line, health->model);
 }
 

@@ -45,7 +45,7 @@ static void add_op_label(const Model *model, const Node *node, Line *line) {
     if (path.length || (model->modules.count == 1 && *op->name))
         line_addf(line, STYLE_PLAIN, "  %s", path.length ? path.data : op->name);
     if (op->backward)
-        line_add(line, STYLE_WARNING, " ←");
+        line_add(line, STYLE_WARNING, " bwd");
     text_free(&path);
 }
 
@@ -56,7 +56,7 @@ static void add_group_label(const Model *model, const Group *group, bool open, L
     if (group->run > 1)
         line_addf(line, STYLE_ACCENT, " ×%d", group->run);
     if (group->backward)
-        line_add(line, STYLE_WARNING, " ← backward");
+        line_add(line, STYLE_WARNING, " bwd");
     if (!open)
         line_addf(line, STYLE_DIM, "  %s", number_counted(group->op_count, "op").text);
     text_free(&path);

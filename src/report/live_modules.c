@@ -284,7 +284,7 @@ void live_modules_explain(Outline *outline, int node, Line *line) {
         line_add(line, STYLE_DIM, "the figures come with the next step");
         return;
     }
-    line_addf(line, STYLE_DIM, "step %s", number_grouped(modules->judged_step).text);
+    line_addf(line, STYLE_DIM, "figures of step %s", number_grouped(modules->judged_step).text);
     if (modules->history->ranks_merged)
         line_addf(line, STYLE_DIM, ", over %s",
                   number_counted(modules->history->ranks_merged, "shard").text);

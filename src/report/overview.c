@@ -65,6 +65,8 @@ static void add_model(Page *page, const Model *model) {
     line_addf(page_add_field(page, "params", LABEL_COLUMNS), STYLE_PLAIN, "%s%s", bound,
               number_grouped(totals->elements).text);
     add_count(page, "", totals->trainable, " trainable");
+    if (totals->by_kind[KIND_PARAMETER] != totals->elements)
+        add_count(page, "", totals->by_kind[KIND_PARAMETER], " in parameters");
     add_count(page, "", totals->by_kind[KIND_BUFFER], " in buffers");
     add_count(page, "", totals->by_kind[KIND_ARRAY], " in other arrays");
     add_count(page, "", totals->tied, " more are tied, and not counted again");
@@ -99,7 +101,7 @@ static void add_types(Page *page, const Model *model) {
         line_add_right(line, STYLE_PLAIN, number_grouped(totals->tensors).text, 17);
         line_add(line, STYLE_DIM, totals->tensors == 1 ? " tensor " : " tensors");
         line_add_right(line, STYLE_PLAIN, number_scaled((double)totals->elements).text, 33);
-        line_add(line, STYLE_DIM, " params");
+        line_add(line, STYLE_DIM, totals->elements == 1 ? " param " : " params");
         line_addf(line, STYLE_PLAIN, " %6.2f", bits_per_weight(totals));
         line_add(line, STYLE_DIM, " bits");
         line_add_right(line, STYLE_PLAIN, number_bytes(totals->bytes).text, 62);

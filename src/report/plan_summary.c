@@ -72,7 +72,7 @@ static void add_verdict(Page *page, const Plan *plan) {
                   "Whether it fits is unknown: %s has no capacity given", unmeasured);
     else if (bounded)
         line_add(page_add(page), STYLE_WARNING,
-                 "The lower bound fits; some sizes are symbolic or unknown");
+                 "The lower bound fits; some sizes are unknown, or need --dim (: on screen)");
     else
         line_add(page_add(page), STYLE_GOOD,
                  plan->model->graph ? "Fits"

@@ -36,7 +36,9 @@ static const char *state_text(const Table *table, int item, Cell *cell) {
                   : phase == LIVE_IDLE   ? STYLE_DIM
                   : phase == LIVE_PAUSED ? STYLE_WARNING
                                          : STYLE_ERROR;
-    cell_set(cell, phase == LIVE_LOST ? "refuses" : live_phase_names[phase]);
+    cell_set(cell, phase == LIVE_LOST     ? "refuses"
+                   : phase == LIVE_BROKEN ? "held"
+                                          : live_phase_names[phase]);
     return cell_set(cell, offer->process.status.armed ? ", armed" : "");
 }
 

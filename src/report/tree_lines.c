@@ -70,12 +70,10 @@ static void add_printed_count(const Totals *totals, bool is_root, bool each, Lin
                      : number_grouped(shown_count(totals)).text);
     if (is_root && totals->unfrozen)
         line_addf(line, STYLE_PLAIN, ", %s trainable", number_grouped(totals->trainable).text);
-    if (is_root && totals->by_kind[KIND_PARAMETER] && totals->by_kind[KIND_BUFFER])
-        line_addf(line, STYLE_PLAIN, ", %s in buffers",
-                  number_grouped(totals->by_kind[KIND_BUFFER]).text);
-    if (is_root && totals->by_kind[KIND_PARAMETER] && totals->by_kind[KIND_ARRAY])
-        line_addf(line, STYLE_PLAIN, ", %s in other arrays",
-                  number_grouped(totals->by_kind[KIND_ARRAY]).text);
+    for (int kind = 0; is_root && totals_are_mixed(totals) && kind < KIND_COUNT; kind++)
+        if (totals->by_kind[kind])
+            line_addf(line, STYLE_PLAIN, ", %s %s", number_grouped(totals->by_kind[kind]).text,
+                      kind_phrases[kind]);
     add_marks(totals, ", ", line);
     line_add(line, STYLE_DIM, ")");
 }

@@ -35,6 +35,9 @@ void read_config(const Opening *opening, const char *folder);
 const char *hub_folder(Arena *arena, const char *name);
 const char *hub_name(Arena *arena, const char *folder);
 
+/* Adds to the error of a path that does not exist what the cache has to say of it. */
+void hub_explain(Model *model, const char *name, Error *error);
+
 typedef VEC(const char *) Names;
 
 /* The folder's entries, in natural order, with their names in the model's arena. */

@@ -31,6 +31,13 @@ static bool open_path(const Opening *opening, const char *path, Error *error) {
     return true;
 }
 
+static void explain_missing(Model *model, const char *source, Error *error) {
+    if (text_to_int(source, &(int64_t){0}))
+        error_set(error, "%s; for a process, write live:%s", error->text, source);
+    else
+        hub_explain(model, source, error);
+}
+
 Model *source_open(const char *source, const SourceOptions *options, Progress *progress,
                    Error *error) {
     Model *model = model_new(source);
@@ -42,6 +49,8 @@ Model *source_open(const char *source, const SourceOptions *options, Progress *p
     bool live = text_starts(source, "live:") && !path_exists(source);
     if (!(live ? live_load(model, source + strlen("live:"), progress, error)
                : open_path(&opening, source, error))) {
+        if (!live && !path_exists(source))
+            explain_missing(model, source, error);
         model_release(model);
         return NULL;
     }

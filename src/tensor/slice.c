@@ -141,6 +141,18 @@ const Array *slice_parse(Arena *arena, const Array *base, const char *text, Erro
     return apply_items(slice, &items, arena, error) ? &slice->array : NULL;
 }
 
+int64_t slice_position_in_base(const Array *view, int64_t position) {
+    const Slice *slice = (const Slice *)view->reader;
+    int64_t own[LIMIT_RANK], index[LIMIT_RANK];
+    array_unravel(view, position, own);
+    for (int axis = 0; axis < slice->base->rank; axis++) {
+        Range taken = slice->taken.axes[axis];
+        index[axis] = taken.start +
+                      (slice->axis_of[axis] == NONE ? 0 : own[slice->axis_of[axis]] * taken.step);
+    }
+    return array_ravel(slice->base, index);
+}
+
 typedef struct {
     Reader reader;
     Array array;

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import output, refusal, report, run, write_arrays
+from helpers import output, refusal, report, run, write_arrays, write_document
 
 RNG = np.random.default_rng(0)
 NOISE, MORE = RNG.standard_normal((2, 300, 701))
@@ -143,3 +143,31 @@ def test_values_that_cannot_be_read_are_an_error(files):
 )
 def test_bad_requests(files, arguments, text):
     assert text in refusal("diff", *files(base(), base()), *arguments)
+
+
+def test_counters_stay_out_of_the_norms_of_a_module(tmp_path):
+    def checkpoint(name, weight, step):
+        arrays = {
+            "bn.weight": np.full(4, weight, np.float32),
+            "bn.num_batches_tracked": np.int64(step),
+            "rng": np.full(8, 4_000_000_000, np.uint32),
+        }
+        return write_arrays(tmp_path / name, arrays)
+
+    found = report("diff", checkpoint("a", 2, 10), checkpoint("b", 3, 900), status=1)
+    assert found["totals"]["relative_l2"] == found["modules"][0]["relative_l2"] == 0.5
+    assert found["totals"]["changed"] == 5
+    assert [row["relative_l2"] for row in found["tensors"]] == [89, 0.5, 0]
+
+
+def test_metadata_that_differs_is_named_and_does_not_count(tmp_path):
+    same = {"name": "run", "betas": [0.9, {"b": 1}]}
+    first = write_document(
+        tmp_path / "a", metadata={**same, "optim": {"lr": 1, "eps": 2}, "old": 0}
+    )
+    second = write_document(
+        tmp_path / "b", metadata={"optim": {"eps": 2, "lr": 3}, **same, "new": 0}
+    )
+    assert report("diff", first, first)["notes"] == []
+    (note,) = report("diff", first, second)["notes"]
+    assert note.endswith(": optim.lr, old, new")

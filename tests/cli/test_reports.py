@@ -87,6 +87,11 @@ def test_a_glob_takes_a_range_as_the_tree_writes_it(tmp_path, glob, paths):
     assert list(tensors(source, glob)) == paths
 
 
+def test_a_key_of_the_metadata_is_not_taken_for_a_slip(tmp_path):
+    source = write_document(tmp_path / "m", metadata={"scheduler": {"step": 3}})
+    assert "is metadata, not a tensor" in refusal("show", source, "scheduler.step")
+
+
 def test_a_size_that_is_not_known_is_not_zero(tmp_path):
     source = write_document(tmp_path / "m", tensors=[{"path": "w", "dtype": "odd", "shape": [3]}])
     assert tensors(source)["w"]["bytes"] is None

@@ -244,7 +244,10 @@ def test_a_downloaded_model_opens_by_its_name(tmp_path, variable, below):
     env = {"HF_HUB_CACHE": "", "HF_HOME": "", "XDG_CACHE_HOME": "", variable: str(tmp_path)}
     name = "some-one/tiny-1.5"
     assert output("tree", name, env=env).startswith(f"{name} (12 params)")
-    assert "no such file" in refusal("tree", "some-one/other", env=env)
+    assert "no such model in the Hugging Face cache" in refusal("tree", "some-one/other", env=env)
+    for slip in ("tiny-1.5", "someone/tiny-1.5"):
+        assert refusal("tree", slip, env=env).endswith(f"cache has {name}")
+    assert refusal("tree", "4242", env=env).endswith("write live:4242")
     write_arrays(tmp_path / name, {"w": (5,)})
     assert "(5 params)" in output("tree", name, env=env, cwd=tmp_path)
 

@@ -168,3 +168,15 @@ def test_integer_extremes_are_exact_past_what_a_double_holds(tmp_path, dtype, ba
     (row,) = report("stats", write_arrays(tmp_path / "m", {"a": array}))["tensors"]
     assert (row["min"], row["max"]) == (base + 1, base + 99)
     assert (row["min_at"], row["max_at"]) == ([array.argmin()], [array.argmax()])
+
+
+def test_a_slice_has_statistics_of_its_own(tmp_path):
+    array = np.random.default_rng(0).standard_normal((64, 48), np.float32)
+    source = write_arrays(tmp_path / "m.safetensors", {"w": array, "v[0]": array[0]})
+    rows = report("stats", source, "w[16:32, ::-2]", "v[0]")["tensors"]
+    assert [row["path"] for row in rows] == ["w[16:32, ::-2]", "v[0]"]
+    for row, part in zip(rows, [array[16:32, ::-2], array[0]]):
+        assert (row["count"], row["min"], row["max"]) == (part.size, part.min(), part.max())
+        assert row["std"] == pytest.approx(part.astype(np.float64).std(ddof=1), rel=1e-5)
+        assert row["max_at"] == list(np.unravel_index(part.argmax(), part.shape))
+    assert report("summary", source, "w[:3]")["totals"]["bytes"] == array[:3].nbytes

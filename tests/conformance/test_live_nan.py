@@ -105,6 +105,7 @@ def test_the_first_nan_is_named(lab, plant, phase, op, module, marker):
     found = [fault[key] for key in ("phase", "op", "module", "place", "step")]
     assert found == [phase, op, module, program.place(marker), 3]
     assert fault["text"] in printed and not fault["inherited"]
+    assert ("given other=nan" in fault["text"]) == (plant in ("data", "hook"))
     assert np.isfinite(
         lab.values(
             lab.folder / "nan.json", "@fault:input1" if plant == "optimizer" else "@fault:input0"

@@ -62,6 +62,12 @@ def test_the_side_pane_lists_like_layers_once(tmp_path):
         ui.see("and 321 more")
 
 
+def test_the_title_gives_the_parameters_apart_from_an_optimizers_state(tmp_path):
+    arrays = {"model.weight": (740,), "optimizer.exp_avg": (90,), "rng": np.zeros(10, np.uint8)}
+    with Explorer(write_arrays(tmp_path / "c.safetensors", arrays)) as ui:
+        ui.see("740 params + 100 others", "740 in parameters", "100 in other arrays")
+
+
 def test_tab_goes_round_the_screens():
     with Explorer(SAMPLE) as ui:
         for text in ["dtype", "plumbing", "Memory", "Nothing wrong", "Types", "VisionEncoder"]:

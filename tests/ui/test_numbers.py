@@ -82,7 +82,7 @@ def test_a_slice_keeps_the_bits(tmp_path):
         ui.type(":::-1, 1\r")
         ui.see("0x0001  0 00000 0000000001")
         ui.keys("Right")
-        ui.see("[1]  -2.5  0xc100  1 10000 0100000000")
+        ui.see("tensor [0, 1]  slice [1]  -2.5  0xc100  1 10000 0100000000")
 
 
 def test_grid_takes_any_two_axes_and_steps_through_the_rest(tmp_path):

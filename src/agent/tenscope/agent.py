@@ -292,7 +292,7 @@ class Agent:
             report = fault.summary.get("report")
             say(fault.summary["text"] + (f"; see tenscope {report}" if report else ""))
             return
-        say(f"{fault.summary['text']}; held until its viewer resumes it, or goes")
+        say(f"{fault.summary['text']}; held until its viewer resumes it or quits")
         self._broken = True
         try:
             self.gate.pause(viewers, self.clock.step)

@@ -46,6 +46,8 @@ class Fault:
         phase = "optimizer" if get("phase") == "optimizer" else f"{get('phase')} pass"
         verb = "came into" if get("inherited") else "made by"
         words = [f"{get('kind')} {verb} {get('op')} in the {phase} of step {get('step')}"]
+        if get("argument"):
+            words.append(f"given {get('argument')}")
         if get("module") is not None:
             words.append(f"in {get('module') or 'the root module'} ({get('module_type')})")
         if get("place"):

@@ -209,4 +209,7 @@ class Sentinel(Probe):
             "node": call.node.name() if call.node else None,
             "inherited": any(math.isnan(s[0]) if is_nan else not _is_finite(s) for s in spans),
         }
+        for slot, given in call.arguments:
+            if isinstance(given, float) and not math.isfinite(given):
+                summary["argument"] = f"{slot.name}={given}"
         return Fault(summary, {**values, "output": TorchValue(output)}, self._budget)
