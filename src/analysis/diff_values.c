@@ -214,13 +214,12 @@ static void finish(void *context, int item, const void *results, int count, cons
     diff->counts[entry->status]++;
 }
 
-/* A step count or a generator's state would swamp the norms of the weights beside it. */
+/* A step count, a generator's state or a mask would swamp the norms of the weights beside it. */
 static DiffChange share_of_module(const Tensor *tensor, DiffChange change) {
     const Array *array = &tensor->array;
-    bool is_counter =
-        tensor->kind != KIND_PARAMETER && array->dtype &&
-        (array->count == 1 || (array->rank < 2 && !repr_is_floating(array->dtype->repr)));
-    if (is_counter)
+    bool is_counter = array->dtype && (array->count == 1 ||
+                                       (array->rank < 2 && !repr_is_floating(array->dtype->repr)));
+    if (tensor->kind != KIND_PARAMETER && (is_counter || !change.changed))
         change.a_squares = change.b_squares = change.products = change.gap_squares = 0;
     return change;
 }

@@ -145,11 +145,12 @@ def test_bad_requests(files, arguments, text):
     assert text in refusal("diff", *files(base(), base()), *arguments)
 
 
-def test_counters_stay_out_of_the_norms_of_a_module(tmp_path):
+def test_counters_and_masks_stay_out_of_the_norms_of_a_module(tmp_path):
     def checkpoint(name, weight, step):
         arrays = {
             "bn.weight": np.full(4, weight, np.float32),
             "bn.num_batches_tracked": np.int64(step),
+            "bn.mask": np.full((2, 2), -1e9, np.float32),
             "rng": np.full(8, 4_000_000_000, np.uint32),
         }
         return write_arrays(tmp_path / name, arrays)
@@ -157,7 +158,7 @@ def test_counters_stay_out_of_the_norms_of_a_module(tmp_path):
     found = report("diff", checkpoint("a", 2, 10), checkpoint("b", 3, 900), status=1)
     assert found["totals"]["relative_l2"] == found["modules"][0]["relative_l2"] == 0.5
     assert found["totals"]["changed"] == 5
-    assert [row["relative_l2"] for row in found["tensors"]] == [89, 0.5, 0]
+    assert [row["relative_l2"] for row in found["tensors"]] == [89, 0.5, 0, 0]
 
 
 def test_metadata_that_differs_is_named_and_does_not_count(tmp_path):
