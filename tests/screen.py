@@ -89,6 +89,14 @@ class Explorer:
     def resize(self, width, height):
         self.tmux("resize-window", "-x", width, "-y", height)
 
+    def fumble(self, rng, keys):
+        """A burst of random keys, and perhaps a click and a resize."""
+        self.type("".join(rng.choices(keys, k=rng.randint(1, 12))))
+        if rng.random() < 0.3:
+            self.click(rng.randrange(90), rng.randrange(30), rng.choice([0, 0, 64, 65]))
+        if rng.random() < 0.3:
+            self.resize(*rng.choice([(1, 1), (7, 3), (30, 8), (80, 24), (120, 5), (200, 60)]))
+
     def text(self, colours=False):
         return self.tmux("capture-pane", "-p", *(["-e"] if colours else []))
 

@@ -1,5 +1,6 @@
 /* What the commands and screens do with a model, in small. */
 #include "analysis/cost.h"
+#include "analysis/diff.h"
 #include "base/unicode.h"
 #include "model/document.h"
 #include "report/details.h"
@@ -106,6 +107,8 @@ static void use_structure(const Subject *subject, FILE *sink) {
         tree_new(subject, &(TreeOptions){.sort = TREE_BY_SIZE, .tensors = true, .complete = true}));
     use_outline(info_new(subject, &(InfoOptions){.width = WIDTH}, &error));
     use_details(subject, TARGET(MODULE, model->modules.count - 1));
+    use_details(subject, TARGET(MODULE, ROOT_MODULE));
+    diff_free(diff_new(model, model, &(DiffOptions){0}, &error));
     Table *table = summary_new(subject, NULL, 0);
     IntVec tensors = {0};
     if (tensors_matching(model, NULL, 0, &tensors, &error))
@@ -129,7 +132,10 @@ static void use_plan(const Subject *subject) {
     if (!plan)
         plan = plan_new(model, subject->shapes, &(PlanOptions){0}, &error);
     if (plan)
-        use_outline(plan_outline_new(subject, plan, false));
+        use_outline(plan_outline_new(subject, plan, PLAN_FULL));
+    options = (PlanOptions){.capacities = (char *[]){"a=100", "b=1KiB"}, .capacity_count = 2};
+    if ((plan = plan_new(model, subject->shapes, &options, &error)))
+        use_outline(plan_outline_new(subject, plan, PLAN_BRIEF));
     text_free(&place);
 }
 

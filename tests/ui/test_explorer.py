@@ -342,11 +342,12 @@ def test_a_hang_up_ends_the_process():
 
 
 KEYS = [
-    *"12345677jjjjklllhgGyYrnNivoLH*+-ecsSmtfa[]];wpFbJKPxTEWMA0<>?",
+    *"12345677jjjjklllhgGyYrnNivoLH*+-ecsSmtfa[]];wpFbJKPxTEWMA0<>?V",
     *["\r"] * 8,
     *["\t"] * 5,
     *["\x7f"] * 4,
     *[" ", "/w\r\x7f", ":batch=3\r\x1b\x1b", ":0, ::2\r\x1b\x1b", "\x1b[6~", "\x1b[5~"],
+    *["Ca=1MiB b=99KiB\r\x1b\x1b", ":weight=w\r\x1b\x1b", "D\x17\t\x17\x1b\x1b"],
 ]
 
 
@@ -357,9 +358,5 @@ def test_random_keys_clicks_and_sizes(seed):
     with Explorer(source, ROOT / "data" / "digits.gguf") as ui:
         ui.see("Diff")
         for _ in range(60):
-            ui.type("".join(rng.choices(KEYS, k=rng.randint(1, 12))))
-            if rng.random() < 0.3:
-                ui.click(rng.randrange(90), rng.randrange(30), rng.choice([0, 0, 64, 65]))
-            if rng.random() < 0.3:
-                ui.resize(*rng.choice([(1, 1), (7, 3), (30, 8), (80, 24), (120, 5), (200, 60)]))
+            ui.fumble(rng, KEYS)
         assert ui.status() is None, ui.errors()

@@ -246,11 +246,7 @@ def test_random_keys_clicks_and_sizes(lab, seed):
     with attach(lab) as ui:
         ui.see("running")
         for _ in range(60):
-            ui.type("".join(rng.choices(KEYS, k=rng.randint(1, 12))))
-            if rng.random() < 0.3:
-                ui.click(rng.randrange(90), rng.randrange(30), rng.choice([0, 0, 64, 65]))
-            if rng.random() < 0.3:
-                ui.resize(*rng.choice([(1, 1), (7, 3), (30, 8), (80, 24), (120, 5), (200, 60)]))
+            ui.fumble(rng, KEYS)
             if rng.random() < 0.15:
                 sign = lab.folder / rng.choice(["nan", "nan", "hang"])
                 sign.unlink() if sign.exists() else sign.touch()
