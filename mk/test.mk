@@ -4,6 +4,11 @@ SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno
 ENVIRONMENT := build/environment
 PYTHON ?= $(abspath $(ENVIRONMENT))/bin/python
 C_FILES = $(sort $(shell find src ui tests -name '*.[ch]'))
+# WORKERS=0 runs the tests in pytest's own process. More than 8 would gain little, and each
+# holds a PyTorch in the conformance tests.
+WORKERS ?= $(JOBS)
+PYTEST = -m pytest -q -n $(WORKERS) --maxprocesses 8
+SUITES = $(filter-out %/conformance/ %/unit/,$(sort $(dir $(wildcard tests/*/test_*.py))))
 export TENSCOPE = $(abspath $(BUILD))/tenscope
 
 $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(CORE)
@@ -15,7 +20,7 @@ test:
 
 test-built: all $(UNITS)
 	@set -e; for unit in $(UNITS); do $$unit; done
-	$$(scripts/deps.sh python) -m pytest -q $(filter-out %/conformance/ %/unit/,$(sort $(dir $(wildcard tests/*/test_*.py)))) $(PYTEST_FLAGS)
+	$$(scripts/deps.sh python) $(PYTEST) $(SUITES) $(PYTEST_FLAGS)
 
 test-sanitize:
 	TENSCOPE_SANITIZED=1 $(MAKE) --no-print-directory test BUILD=build/asan CFLAGS='$(SANITIZERS)'
@@ -41,8 +46,9 @@ equipped: environment
 	@scripts/deps.sh install build test
 	@$(MAKE) --no-print-directory -j$(JOBS) all
 
+# Work stealing keeps neighbouring tests, and so the models that they share, on one worker.
 conformance: equipped
-	$(PYTHON) -m pytest -q tests/conformance $(PYTEST_FLAGS)
+	$(PYTHON) $(PYTEST) --dist worksteal tests/conformance $(PYTEST_FLAGS)
 
 lint: environment
 	@scripts/deps.sh install build test lint

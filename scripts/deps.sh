@@ -1,7 +1,7 @@
 #!/bin/sh
 # deps.sh check GROUP...     name what is missing, and fail if anything is
 # deps.sh install GROUP...   install what is missing, saying so first
-# deps.sh python             print a Python that has pytest and NumPy
+# deps.sh python             print a Python that has pytest, pytest-xdist and NumPy
 set -eu
 
 # group, test, then the package for apt, dnf, pacman and apk
@@ -16,6 +16,7 @@ build       library:libzip           libzip-dev         libzip-devel       libzi
 test        library:cmocka           libcmocka-dev      libcmocka-devel    cmocka         cmocka-dev
 test        command:tmux             tmux               tmux               tmux           tmux
 test        python                   python3-pytest     python3-pytest     python-pytest  py3-pytest
+test        python                   python3-pytest-xdist python3-pytest-xdist python-pytest-xdist py3-pytest-xdist
 test        python                   python3-numpy      python3-numpy      python-numpy   py3-numpy
 lint        command:clang-format     clang-format       clang-tools-extra  clang          clang-extra-tools
 lint        command:clang-tidy       clang-tidy         clang-tools-extra  clang          clang-extra-tools
@@ -32,7 +33,7 @@ TABLE
 
 find_python() {
     for python in python3 /usr/bin/python3; do
-        "$python" -c 'import pytest, numpy' 2>/dev/null && echo "$python" && return
+        "$python" -c 'import pytest, xdist, numpy' 2>/dev/null && echo "$python" && return
     done
     return 1
 }

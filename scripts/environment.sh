@@ -1,18 +1,23 @@
 #!/bin/sh
 # environment.sh DIR: make a Python environment with the real libraries and the linters.
+# One that is there already gets the requirements that have changed.
 set -eu
 folder=$1 requirements=$(dirname "$0")/../tests/requirements.txt
 cmp -s "$requirements" "$folder/requirements.txt" && exit
 
-echo "Making a Python environment in $folder"
-rm -rf "$folder"
 conda=$(command -v micromamba || command -v mamba || command -v conda || true)
-if [ -n "$conda" ]; then
+if [ -f "$folder/requirements.txt" ]; then
+    echo "Updating the Python environment in $folder"
+elif [ -n "$conda" ]; then
+    echo "Making a Python environment in $folder"
+    rm -rf "$folder"
     # conda-forge has PyTorch without CUDA: a few hundred MB, where PyPI's takes several GB.
     mkdir -p "$folder" && folder=$(cd "$folder" && pwd) && rmdir "$folder"
     "$conda" create -q -y -p "$folder" -c conda-forge python=3.12 pip 'pytorch-cpu=2.13' \
         'llama.cpp=*=cpu*'
 else
+    echo "Making a Python environment in $folder"
+    rm -rf "$folder"
     "$(dirname "$0")/deps.sh" install venv
     python3 -m venv "$folder"
     "$folder/bin/python" -m pip install -q torch

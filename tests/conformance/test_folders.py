@@ -1,10 +1,10 @@
 """Folders that transformers wrote, and real downloads."""
 
-import huggingface_hub
 import numpy as np
 import pytest
 import torch
 import transformers
+from downloads import download
 from helpers import ROOT, output, report, tensors, values
 from safetensors.torch import load_file
 
@@ -43,12 +43,7 @@ def test_a_sharded_variant_of_a_multimodal_model(tmp_path):
 
 @pytest.mark.parametrize("name", ["openai/whisper-tiny", "sentence-transformers/all-MiniLM-L6-v2"])
 def test_real_downloads(name):
-    try:
-        folder = huggingface_hub.snapshot_download(
-            name, allow_patterns=["model.safetensors", "config.json"]
-        )
-    except Exception as error:
-        pytest.skip(f"cannot download {name}: {error}")
+    folder = download(name, "model.safetensors", "config.json")
     assert_same_tensors(folder, load_file(f"{folder}/model.safetensors"), every=7)
 
 

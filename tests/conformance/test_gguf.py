@@ -1,4 +1,4 @@
-"""GGUF against the gguf package, and against llama.cpp where it is installed."""
+"""GGUF against the gguf package, and against llama.cpp."""
 
 import ctypes
 import json
@@ -10,6 +10,7 @@ from pathlib import Path
 import gguf
 import numpy as np
 import pytest
+from downloads import download
 from gguf import GGMLQuantizationType as Type
 from gguf.scripts import gguf_convert_endian
 from helpers import ROOT, report, tensors, values
@@ -19,14 +20,14 @@ DECODED = [kind for kind in gguf.quants._type_traits if kind != Type.BF16]
 
 def llama_tool(name):
     found = shutil.which(name, path=Path(sys.prefix) / "bin") or shutil.which(name)
-    return Path(found) if found else pytest.skip("llama.cpp is not installed")
+    assert found, "llama.cpp is not installed; see docs/development.md"
+    return Path(found)
 
 
 @pytest.fixture(scope="module")
 def ggml():
     folder = llama_tool("llama-quantize").resolve().parent.parent / "lib"
-    if not (folder / "libggml-base.so").exists():
-        pytest.skip("llama.cpp is installed without its libraries")
+    assert (folder / "libggml-base.so").exists(), "llama.cpp is installed without its libraries"
     return ctypes.CDLL(str(folder / "libggml-base.so"))
 
 
@@ -162,15 +163,10 @@ def convert_llama(folder, path):
 
 @pytest.fixture(scope="module")
 def smol(tmp_path_factory):
-    from huggingface_hub import hf_hub_download
-
     llama_tool("llama-quantize")
-    try:
-        for name in ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"):
-            path = hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", name)
-    except Exception as error:
-        pytest.skip(f"the model cannot be downloaded: {error}")
-    return convert_llama(Path(path).parent, tmp_path_factory.mktemp("smol") / "smol-f16.gguf")
+    names = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
+    folder = download("HuggingFaceTB/SmolLM2-135M-Instruct", *names)
+    return convert_llama(folder, tmp_path_factory.mktemp("smol") / "smol-f16.gguf")
 
 
 @pytest.fixture(scope="module")

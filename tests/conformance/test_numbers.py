@@ -6,8 +6,8 @@ import gguf
 import numpy as np
 import pytest
 import torch
+from downloads import download
 from helpers import report
-from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file, save_file
 from transformers import LlamaConfig, LlamaForCausalLM
 
@@ -87,22 +87,19 @@ def test_a_tied_name_that_one_format_leaves_out_is_harmless(tmp_path):
     assert (row["path"], row["harmless"]) == ("lm_head.weight", True)
 
 
-def download(repository):
-    try:
-        return hf_hub_download(repository, "model.safetensors")
-    except OSError as error:
-        pytest.skip(f"cannot download {repository}: {error}")
+def weights(repository):
+    return download(repository, "model.safetensors") / "model.safetensors"
 
 
 @pytest.mark.parametrize(
     "repository", ["timm/resnet18.a1_in1k", "sentence-transformers/all-MiniLM-L6-v2"]
 )
 def test_real_models_pass_without_noise(repository):
-    assert report("check", download(repository), "--strict")["findings"] == []
+    assert report("check", weights(repository), "--strict")["findings"] == []
 
 
 def test_faults_planted_in_a_real_model(tmp_path):
-    original = download("sentence-transformers/all-MiniLM-L6-v2")
+    original = weights("sentence-transformers/all-MiniLM-L6-v2")
     tensors = load_file(shutil.copy(original, tmp_path / "copy.safetensors"))
     tuned = {name for name in tensors if name.startswith(("encoder.layer.1.", "encoder.layer.4."))}
     tensors.update({name: tensors[name] * 1.001 for name in tuned})

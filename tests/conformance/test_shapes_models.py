@@ -8,8 +8,8 @@ import onnxruntime
 import pytest
 import torch
 import transformers
+from downloads import download
 from helpers import output, report, tensors
-from huggingface_hub import hf_hub_download
 from onnx_cases import dtype_name
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -163,10 +163,8 @@ def test_modules(exported, exporter):
 
 @pytest.mark.parametrize("name", ["onnx/model.onnx", "onnx/model_quantized.onnx"])
 def test_minilm(name):
-    try:
-        path, config = (hf_hub_download(MINILM, file) for file in (name, "config.json"))
-    except OSError as error:
-        pytest.skip(f"cannot download {MINILM}: {error}")
+    folder = download(MINILM, name, "config.json")
+    path, config = folder / name, folder / "config.json"
     sizes = {"batch_size": 3, "sequence_length": 11}
     ones = torch.ones(3, 11, dtype=torch.long)
     feed = {"input_ids": ones, "attention_mask": ones, "token_type_ids": ones}
