@@ -26,7 +26,7 @@ class Explorer:
     With `shell=True` it starts an interactive shell instead, for tests that type commands.
     """
 
-    def __init__(self, *arguments, size=(120, 32), env=None, shell=False, status=0):
+    def __init__(self, *arguments, size=(120, 32), env=None, cwd=None, shell=False, status=0):
         self.folder = Path(tempfile.mkdtemp(prefix="tenscope-"))
         self.expected_status = None if shell else status
         (self.folder / "conf").write_text(CONFIG)
@@ -36,7 +36,8 @@ class Explorer:
         kept = shlex.quote(str(self.folder))
         command = f"{program} 2>{kept}/errors; echo $? >{kept}/ended; mv {kept}/ended {kept}/status"
         command = "PS1='ready> ' bash --norc" if shell else command + "; cat"
-        self.tmux("new-session", "-d", "-x", size[0], "-y", size[1], "sh", "-c", command)
+        window = ["-x", size[0], "-y", size[1], "-c", cwd or Path.cwd()]
+        self.tmux("new-session", "-d", *window, "sh", "-c", command)
 
     def __enter__(self):
         return self
