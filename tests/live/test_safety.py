@@ -139,6 +139,7 @@ def test_a_killed_process_leaves_a_stale_socket(lab, start_counter):
     viewer = lab.viewer("watch")
     viewer.line("running")
     child.kill()
+    child.wait()  # its listening socket may close after the connection
     assert "has ended" in viewer.finish(2)[1]
     assert lab.processes() == []
     assert "has ended" in lab.refusal("tree", f"live:{child.pid}")
