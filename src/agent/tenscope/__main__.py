@@ -14,11 +14,12 @@ from typing import Any
 
 from . import runtime
 from .errors import Contained
+from .framework import framework
 from .settings import Settings
 
 
 class AfterImport:
-    """Calls back once a module has been imported. Importing PyTorch ourselves would come before
+    """Calls back once a module has been imported. Importing it ourselves would come before
     whatever the script first puts in its environment."""
 
     def __init__(self, name: str, callback: Callable[[], None]) -> None:
@@ -93,16 +94,16 @@ def main() -> None:
     sys.argv = options.program
 
     def hook() -> None:
-        with Contained("hooking PyTorch"):
+        with Contained(f"hooking {framework().name}"):
             if runtime.agent:
-                runtime.agent.hook_pytorch().roots.start_collecting()
+                runtime.agent.hook().collect_models()
 
     with Contained("starting"):
         runtime.start(Settings.read(options.break_on_nan, options.report, options.listen))
-    if "torch" in sys.modules:
+    if framework().package in sys.modules:
         hook()
     else:
-        sys.meta_path.insert(0, AfterImport("torch", hook))
+        sys.meta_path.insert(0, AfterImport(framework().package, hook))
     try:
         _run(options.program[0], options.module)
     except Exception as error:

@@ -10,25 +10,23 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .clock import Clock
+from .copies import Budget
 from .errors import Contained, Refusal, describe, say
 from .fault import ArraySentinel, Fault
 from .feed import Feed
 from .frames import Json
+from .framework import Hooks, framework
 from .gate import Gate
 from .places import place_of
 from .probe import Probe
 from .sampler import Sampler
 from .scalars import Scalars
 from .settings import Settings, rank_and_world
-from .store import Budget
 from .survey import Revisions
 from .target import ArrayTarget, Target
-
-if TYPE_CHECKING:
-    from .pytorch.hooks import Hooks
 
 EVENT_SECONDS = 0.02  # at least, between two steps that viewers are told of
 
@@ -60,10 +58,8 @@ class Agent:
         self.settings = replace(self.settings, report=settings.report or self.settings.report)
         self._armed |= settings.break_on_nan and not self.fault
 
-    def hook_pytorch(self) -> Hooks:
-        from .pytorch.hooks import Hooks
-
-        self.hooks = self.hooks or Hooks(self)
+    def hook(self) -> Hooks:
+        self.hooks = self.hooks or framework().hook(self)
         self.arm(self._armed)
         return self.hooks
 
@@ -73,8 +69,8 @@ class Agent:
             self.hooks.remove()
 
     def watch(self, model: Any, optimizer: Any) -> None:
-        if isinstance(model, getattr(sys.modules.get("torch.nn"), "Module", ())):
-            self._watched = self.hook_pytorch().watch(model, optimizer)
+        if framework().is_model(model):
+            self._watched = self.hook().watch(model, optimizer)
         else:
             self._watched = ArrayTarget(model, optimizer)
         self.arm(self._armed)
@@ -82,7 +78,7 @@ class Agent:
     def targets(self) -> list[Target]:
         if self._watched:
             return [self._watched]
-        return list(self.hooks.roots.targets()) if self.hooks else []
+        return self.hooks.collected_models() if self.hooks else []
 
     def target(self, choice: int = 0) -> Target:
         targets = self.targets()
@@ -198,11 +194,7 @@ class Agent:
     def _new_sentinel(self) -> Probe | None:
         if isinstance(self._watched, ArrayTarget):
             return ArraySentinel(self._watched, self.budget, self._break)
-        if not self.hooks:
-            return None
-        from .pytorch.sentinel import Sentinel
-
-        return Sentinel(self.hooks, self.target, self.clock, self.budget, self._break)
+        return self.hooks.sentinel(self._break) if self.hooks else None
 
     def _rehook(self) -> None:
         if self.hooks:

@@ -9,10 +9,10 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from .clock import Clock
+from .copies import Copies
 from .errors import Refusal
 from .moments import statistics
 from .probe import Probe
-from .store import Store
 from .target import Target
 from .values import Value, leaves
 
@@ -34,9 +34,9 @@ def matching(pattern: str, paths: Collection[str], what: str, within: bool = Fal
 class Capture(Probe):
     """Finishes once it has all that it wants, or has seen one whole step."""
 
-    def __init__(self, target: Target, clock: Clock, store: Store, with_values: bool) -> None:
+    def __init__(self, target: Target, clock: Clock, copies: Copies, with_values: bool) -> None:
         super().__init__()
-        self._target, self._clock, self._store = target, clock, store
+        self._target, self._clock, self._copies = target, clock, copies
         self._with_values = with_values
         self._paths = target.paths_by_id()
         self._gradients: set[str] = set()
@@ -69,9 +69,9 @@ class Capture(Probe):
             return
         stamp = {"step": step, "settled": settled}
         if value.absence:
-            self._store.keep_stats(name, value, stamp, {})
-        elif not self._with_values or not self._store.keep(name, value, stamp):
-            self._store.keep_stats(name, value, stamp, statistics(value))
+            self._copies.keep_stats(name, value, stamp, {})
+        elif not self._with_values or not self._copies.keep(name, value, stamp):
+            self._copies.keep_stats(name, value, stamp, statistics(value))
         self.taken.add(name)
         if len(self.taken) == len(set(self.wanted)):
             self.finished.set()

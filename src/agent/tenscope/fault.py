@@ -7,12 +7,12 @@ import math
 import os
 from collections.abc import Callable
 
+from .copies import Budget, Copies
 from .document import document_of, inline_values
 from .frames import Json
 from .moments import statistics
 from .probe import Probe
 from .settings import rank_and_world
-from .store import Budget, Store
 from .target import Entry, Target
 from .values import Value
 
@@ -23,21 +23,21 @@ MOST_REPORTED_VALUES = 1 << 20  # of one tensor
 
 class Fault:
     def __init__(self, summary: Json, values: dict[str, Value], budget: Budget) -> None:
-        self._store = Store(budget)
-        self.kept = self._store.kept
+        self._copies = Copies(budget)
+        self.kept = self._copies.kept
         stamp = {"step": summary["step"], "settled": True}
         names = list(values)
         for name in names[: MOST_TENSORS - 1] + names[MOST_TENSORS - 1 :][-1:]:
             path, value = f"@fault:{name}", values[name]
-            if value.absence or not self._store.keep(path, value, stamp):
-                self._store.keep_stats(
+            if value.absence or not self._copies.keep(path, value, stamp):
+                self._copies.keep_stats(
                     path, value, stamp, {} if value.absence else statistics(value)
                 )
         self.summary: Json = {**summary, "rank": rank_and_world()[0], "tensors": list(self.kept)}
         self.summary["text"] = self._sentence()
 
     def close(self) -> None:
-        self._store.close()
+        self._copies.close()
 
     def _sentence(self) -> str:
         get = self.summary.get

@@ -1,19 +1,23 @@
-"""Source lines: the innermost that is the user's, not Python's, PyTorch's or ours."""
+"""Source lines: the innermost that is the user's, not Python's, the framework's or ours."""
 
 from __future__ import annotations
 
 import functools
 import os
-import sys
 from types import FrameType
+
+from .framework import framework
 
 
 @functools.lru_cache(maxsize=4096)
 def _is_plumbing(filename: str) -> bool:
-    homes = [__file__, getattr(sys.modules.get("torch"), "__file__", None) or __file__]
-    folders = tuple(os.path.dirname(home) + os.sep for home in homes)
-    standard = filename.startswith(os.path.dirname(functools.__file__) + os.sep)
-    return filename.startswith((*folders, "<frozen")) or (standard and "-packages/" not in filename)
+    for folder in (os.path.dirname(__file__), framework().source_folder()):
+        if folder and filename.startswith(folder + os.sep):
+            return True
+    if filename.startswith("<frozen"):
+        return True
+    under_python = filename.startswith(os.path.dirname(functools.__file__) + os.sep)
+    return under_python and "-packages/" not in filename
 
 
 def place_of(frame: FrameType | None, until: str | None = None) -> str | None:

@@ -9,12 +9,12 @@ from typing import Any
 
 from .agent import Agent
 from .capture import PORT, Capture, matching
+from .copies import Copies
 from .document import document_of
 from .errors import Refusal
 from .frames import Json, field
 from .moments import statistics
 from .probe import Probe
-from .store import Store
 from .survey import Survey
 from .target import Entry, Target
 from .values import Value
@@ -35,13 +35,13 @@ def _seconds_allowed(request: Json, otherwise: int) -> int:
 class Reading:
     def __init__(self, agent: Agent, tick: Callable[[], None]) -> None:
         self._agent, self._tick = agent, tick
-        self._store = Store(agent.budget)
+        self._copies = Copies(agent.budget)
         self._chosen: Target | None = None
         self._impatient_at = -1  # a step that has been waited for in vain
         self.choice = 0
 
     def close(self) -> None:
-        self._store.close()
+        self._copies.close()
 
     @property
     def _target(self) -> Target:
@@ -123,15 +123,15 @@ class Reading:
 
     def window(self, request: Json) -> Reply:
         name, ranges = field(request, "tensor", str), request.get("ranges")
-        if name not in self._store.kept:
+        if name not in self._copies.kept:
             with self._settled() as stamp:
                 value = self._find(request)
                 place, data = value.window(ranges)
                 scans = SCAN_ELEMENTS * value.item_bytes <= len(data)
                 if (scans or value.held_bytes <= SMALL_BYTES) and len(data) < value.held_bytes:
-                    self._store.keep(name, value, stamp, replaceable=True)
+                    self._copies.keep(name, value, stamp, replaceable=True)
             return {**self._about(value, stamp), **place}, data
-        kept = self._store.kept[name]
+        kept = self._copies.kept[name]
         kept.value.check_readable()
         if kept.stats is not None:
             raise Refusal("only its statistics were kept: it is too large, or one of many")
@@ -139,7 +139,7 @@ class Reading:
         return {**self._about(kept.value, kept.stamp), **place}, data
 
     def stats(self, request: Json) -> Reply:
-        kept = self._store.kept.get(field(request, "tensor", str))
+        kept = self._copies.kept.get(field(request, "tensor", str))
         if kept:
             kept.value.check_readable()
             stats = kept.stats or statistics(kept.value, self._tick)
@@ -150,7 +150,7 @@ class Reading:
 
     def capture(self, request: Json) -> Reply:
         agent, target = self._agent, self._target
-        capture = Capture(target, agent.clock, self._store, field(request, "values", bool, True))
+        capture = Capture(target, agent.clock, self._copies, field(request, "values", bool, True))
         lasting = []
         for pattern in map(str, field(request, "tensors", list)):
             stem, at, suffix = pattern.rpartition("@")
@@ -159,7 +159,7 @@ class Reading:
             else:
                 lasting.append(pattern)
         entries = self._captured(capture, request) if capture.wanted else []
-        stamp = self._store.kept[entries[0].path].stamp if entries else {"step": agent.clock.step}
+        stamp = self._copies.kept[entries[0].path].stamp if entries else {"step": agent.clock.step}
         for pattern in lasting:
             entries += self._lasting(pattern, request)
         return self._described(list({entry.path: entry for entry in entries}.values()), stamp)
@@ -178,7 +178,7 @@ class Reading:
             why = "the module was not called, or has no such tensor"
             why = "it got no gradient" if capture.wanted[0].endswith("@grad") else why
             raise Refusal(f"no {capture.wanted[0]} in step {agent.clock.step}: {why}")
-        return [Entry(name, self._store.kept[name].value) for name in names]
+        return [Entry(name, self._copies.kept[name].value) for name in names]
 
     def _lasting(self, pattern: str, request: Json) -> list[Entry]:
         """Tensors that outlive a step: weights, optimizer state, and those of a NaN break."""
@@ -188,7 +188,7 @@ class Reading:
             if not fault:
                 raise Refusal("the process has not broken on a NaN or Inf")
             names = matching(pattern, fault.kept, "tensor")
-            self._store.lend({name: fault.kept[name] for name in names})
+            self._copies.lend({name: fault.kept[name] for name in names})
             return [Entry(name, fault.kept[name].value) for name in names]
         entries = {entry.path: entry for entry in target.entries()}
         if not at:

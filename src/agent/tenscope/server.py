@@ -55,7 +55,7 @@ class Server:
             connection.send(encode({"error": refusal, "protocol": PROTOCOL}))
 
     def close(self) -> None:
-        """A thread that is inside PyTorch when Python ends would abort the process."""
+        """A thread that is inside the framework when Python ends would abort the process."""
         self._listener.close(remove=True)
         self._agent.announce("exit")
         for session in self._sessions:

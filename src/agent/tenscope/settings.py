@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-import sys
 from dataclasses import dataclass
+
+from .framework import framework
 
 
 @dataclass(frozen=True)
@@ -36,10 +37,7 @@ def local_rank() -> int:
 
 
 def rank_and_world() -> tuple[int, int]:
-    distributed = sys.modules.get("torch.distributed")
-    if distributed and getattr(distributed, "is_initialized", bool)():
-        return distributed.get_rank(), distributed.get_world_size()
-    return _number("RANK", 0), _number("WORLD_SIZE", 1)
+    return framework().rank_and_world() or (_number("RANK", 0), _number("WORLD_SIZE", 1))
 
 
 def job_name() -> str | None:

@@ -6,14 +6,13 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .errors import Refusal
 from .frames import Json
+from .framework import framework
+from .probe import Probe
 from .values import Value, leaves
-
-if TYPE_CHECKING:
-    from .pytorch.recorder import Recorder
 
 
 @dataclass
@@ -31,6 +30,17 @@ class Part:
     path: str
     type: str | None = None
     config: str | None = None
+
+
+class Recorder(Probe, ABC):
+    """Finishes once it has the ops of a whole step."""
+
+    step: int
+    entries: list[Entry]  # as they were at its end
+
+    @abstractmethod
+    def graph(self) -> Json:
+        """As in a model document."""
 
 
 class Target(ABC):
@@ -90,7 +100,8 @@ class ArrayTarget(Target):
 
     def __init__(self, tree: Any, more: Mapping[str, Any] | None) -> None:
         if not callable(tree) and not isinstance(tree, (Mapping, list, tuple)):
-            raise TypeError(f"a {type(tree).__name__} is no PyTorch module or dict of arrays")
+            kind = type(tree).__name__
+            raise TypeError(f"a {kind} is no {framework().name} module or dict of arrays")
         self._tree = tree
         self._more = {} if more is None else more
 

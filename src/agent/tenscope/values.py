@@ -11,6 +11,7 @@ from typing import Any
 
 from .errors import Refusal
 from .frames import MOST_DATA_BYTES, Json
+from .framework import framework
 
 MOST_NESTING = 64
 
@@ -107,7 +108,7 @@ def _is_window(ranges: Any, shape: tuple[int, ...]) -> bool:
     return True
 
 
-# By the names that NumPy, ml_dtypes and PyTorch share.
+# By the names that NumPy, ml_dtypes and the frameworks share.
 DTYPES = {
     **{f"float{bits}": f"f{bits}" for bits in (16, 32, 64)},
     **{f"int{bits}": f"i{bits}" for bits in (8, 16, 32, 64)},
@@ -176,10 +177,9 @@ def parts(data: Any, most: int = 1 << 18) -> Iterator[Any]:
 
 def value_of(thing: Any) -> Value | None:
     """None for what is no array. Only libraries that the program has imported are used."""
-    if isinstance(thing, getattr(sys.modules.get("torch"), "Tensor", ())):
-        from .pytorch.values import TorchValue
-
-        return TorchValue(thing)
+    value = framework().value_of(thing)
+    if value:
+        return value
     if "numpy" in sys.modules and all(hasattr(thing, a) for a in ("__array__", "shape", "dtype")):
         return NumpyValue(thing)
     return None

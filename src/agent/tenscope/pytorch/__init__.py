@@ -1,1 +1,50 @@
-"""All that knows PyTorch. It is imported only once the program has imported PyTorch itself."""
+"""All that knows PyTorch. The core comes in through this file, which alone does not import it: the
+others are loaded once the program has imported PyTorch itself."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+from ..framework import Framework, Hooks
+
+if TYPE_CHECKING:
+    from ..agent import Agent
+    from ..values import Value
+
+
+def _loaded(module: str, name: str) -> Any:
+    """None while the program has not imported the module, or is still importing it."""
+    return getattr(sys.modules.get(module), name, None)
+
+
+class PyTorch(Framework):
+    name = "PyTorch"
+    package = "torch"
+
+    def source_folder(self) -> str | None:
+        file = _loaded("torch", "__file__")
+        return os.path.dirname(file) if file else None
+
+    def rank_and_world(self) -> tuple[int, int] | None:
+        is_initialized = _loaded("torch.distributed", "is_initialized")
+        if not is_initialized or not is_initialized():
+            return None
+        distributed = sys.modules["torch.distributed"]
+        return distributed.get_rank(), distributed.get_world_size()
+
+    def value_of(self, thing: Any) -> Value | None:
+        if not isinstance(thing, _loaded("torch", "Tensor") or ()):
+            return None
+        from .values import TorchValue
+
+        return TorchValue(thing)
+
+    def is_model(self, thing: Any) -> bool:
+        return isinstance(thing, _loaded("torch.nn", "Module") or ())
+
+    def hook(self, agent: Agent) -> Hooks:
+        from .hooks import TorchHooks
+
+        return TorchHooks(agent)

@@ -20,9 +20,14 @@ from torch.optim.optimizer import (
 from torch.utils._python_dispatch import _disable_current_modes
 
 from ..errors import Contained, Refusal
+from ..fault import Fault
+from ..framework import Hooks
+from ..probe import Probe
+from ..target import Target
 from .losses import Losses
 from .ops import OpMode, in_backward
 from .roots import Roots
+from .sentinel import Sentinel
 from .target import ModuleTarget, is_compiled, unwrapped
 from .values import local_part
 
@@ -62,7 +67,7 @@ def _has_closure(args: Any, kwargs: Any) -> bool:
     return any(map(callable, [*args[1:], kwargs.get("closure")]))
 
 
-class Hooks:
+class TorchHooks(Hooks):
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
         self.roots = Roots()
@@ -93,6 +98,16 @@ class Hooks:
                 self.roots.optimizers[id(one)] = one
         self._order, self._opener = {}, None
         return ModuleTarget(module, self.roots.optimizers)
+
+    def collect_models(self) -> None:
+        self.roots.start_collecting()
+
+    def collected_models(self) -> list[Target]:
+        return list(self.roots.targets())
+
+    def sentinel(self, found: Callable[[Fault], None]) -> Probe:
+        agent = self._agent
+        return Sentinel(self, agent.target, agent.clock, agent.budget, found)
 
     def remove(self) -> None:
         for hook in self._optimizer_hooks:

@@ -8,8 +8,7 @@ import torch
 
 from ..errors import Refusal
 from ..frames import Json, real
-from ..probe import Probe
-from ..target import Entry
+from ..target import Entry, Recorder
 from .ops import Call, tensors_in
 from .target import ModuleTarget, own_tensors, walk
 from .values import dtype_of, shape_of
@@ -28,7 +27,7 @@ def _attribute(given: Any) -> Any:
     return int(given) if isinstance(given, int) and abs(given) < 1 << 53 else str(given)
 
 
-class Recorder(Probe):
+class OpRecorder(Recorder):
     wants_ops = True
 
     def __init__(self, target: ModuleTarget) -> None:

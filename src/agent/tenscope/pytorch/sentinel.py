@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from ..clock import Clock
+from ..copies import Budget
 from ..errors import Refusal
 from ..fault import Fault
 from ..probe import Probe
-from ..store import Budget
 from .ops import Call, tensors_in
 from .target import ModuleTarget, own_tensors, walk
 from .values import TorchValue, local_part, why_unreadable
 
 if TYPE_CHECKING:
-    from .hooks import Hooks
+    from .hooks import TorchHooks
 
 # Their results hold whatever was in memory.
 UNINITIALIZED = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty"} | {
@@ -82,7 +82,7 @@ class Sentinel(Probe):
 
     def __init__(
         self,
-        hooks: Hooks,
+        hooks: TorchHooks,
         target: Callable[[], Any],
         clock: Clock,
         budget: Budget,

@@ -7,18 +7,15 @@ import json
 import sys
 import weakref
 from collections.abc import Hashable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
 from ..errors import Contained, Refusal
 from ..frames import Json
-from ..target import Entry, Part, Target
+from ..target import Entry, Part, Recorder, Target
 from ..values import Value
 from .values import TorchValue, shape_of
-
-if TYPE_CHECKING:
-    from .recorder import Recorder
 
 # What wraps a model without being part of it, and where it keeps the model.
 WRAPPERS = {
@@ -165,9 +162,9 @@ class ModuleTarget(Target):
         return found
 
     def recorder(self) -> Recorder:
-        from .recorder import Recorder
+        from .recorder import OpRecorder
 
-        return Recorder(self)
+        return OpRecorder(self)
 
     def is_compiled(self) -> bool:
         return is_compiled()

@@ -32,7 +32,7 @@ class Budget:
             return fits
 
 
-class Store:
+class Copies:
     """One connection's copies, which go when it closes."""
 
     MOST_REPLACEABLE_BYTES = 1 << 26  # besides the latest copy

@@ -1,0 +1,90 @@
+"""All that the core asks of a framework. The rest of the core neither imports nor names one."""
+
+from __future__ import annotations
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .agent import Agent
+    from .fault import Fault
+    from .probe import Probe
+    from .target import Target
+    from .values import Value
+
+
+class Framework(ABC):
+    """Any thread may ask at any time: nothing here imports the framework before the program has."""
+
+    name: str
+    package: str  # what the program imports
+
+    @abstractmethod
+    def source_folder(self) -> str | None: ...
+
+    @abstractmethod
+    def rank_and_world(self) -> tuple[int, int] | None:
+        """None unless the program has joined a job."""
+
+    @abstractmethod
+    def value_of(self, thing: Any) -> Value | None:
+        """None for what is not one of its tensors."""
+
+    @abstractmethod
+    def is_model(self, thing: Any) -> bool: ...
+
+    @abstractmethod
+    def hook(self, agent: Agent) -> Hooks:
+        """Once, after the program has imported the framework."""
+
+
+class Hooks(ABC):
+    """The agent's hold on a framework. It ends the agent's steps, and calls its probes."""
+
+    @abstractmethod
+    def watch(self, model: Any, optimizer: Any) -> Target: ...
+
+    @abstractmethod
+    def collect_models(self) -> None:
+        """From now on, notes the models that the program makes."""
+
+    @abstractmethod
+    def collected_models(self) -> list[Target]:
+        """The likeliest first."""
+
+    @abstractmethod
+    def sentinel(self, found: Callable[[Fault], None]) -> Probe:
+        """A probe that finds the op that makes the first NaN or Inf."""
+
+    @abstractmethod
+    def sees_modules(self) -> bool: ...
+
+    @abstractmethod
+    def adjust(self) -> None:
+        """Fits the hooks to what the agent's viewers and probes want now. From any thread."""
+
+    @abstractmethod
+    def begin_step(self) -> None:
+        """Makes the changes that only the program's thread can make."""
+
+    @abstractmethod
+    def unseen(self) -> AbstractContextManager[None]:
+        """Hides the agent's own ops from whatever the program follows ops with."""
+
+    @abstractmethod
+    def settle(self) -> bool:
+        """Waits until a device has done the step's work. False if it cannot be waited for."""
+
+    @abstractmethod
+    def remove(self) -> None:
+        """It takes no lock, so a forked child may call it."""
+
+
+@functools.cache
+def framework() -> Framework:
+    from .pytorch import PyTorch
+
+    return PyTorch()
