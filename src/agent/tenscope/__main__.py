@@ -23,7 +23,8 @@ class AfterImport:
     whatever the script first puts in its environment."""
 
     def __init__(self, name: str, callback: Callable[[], None]) -> None:
-        self._name, self._callback = name, callback
+        self._name = name
+        self._callback = callback
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: types.ModuleType | None = None
@@ -58,9 +59,11 @@ def _parse() -> argparse.Namespace:
     add("--report", metavar="FILE", help="where a break with nobody attached is written")
     add("--listen", metavar="[HOST:]PORT", help="also accept TCP; needs TENSCOPE_TOKEN")
     add("-m", dest="module", action="store_true", help="run a module, not a script")
-    words, ours = sys.argv[1:], 0
+    words = sys.argv[1:]
+    ours = 0
     while ours < len(words) and words[ours].startswith("-"):
-        ours += 2 if words[ours] in ("--report", "--listen") else 1
+        takes_value = words[ours] in ("--report", "--listen")
+        ours += 2 if takes_value else 1
     options = parser.parse_args(words[:ours])
     options.program = words[ours:]
     if not options.program:
@@ -80,7 +83,8 @@ def _run(name: str, is_module: bool) -> None:
     if is_module:
         vars(runpy)["_run_module_as_main"](name)
         return
-    program.__file__, program.__cached__ = os.path.abspath(name), None
+    program.__file__ = os.path.abspath(name)
+    program.__cached__ = None
     program.__loader__ = importlib.machinery.SourceFileLoader("__main__", program.__file__)
     if not getattr(sys.flags, "safe_path", False):
         sys.path[0] = os.path.dirname(os.path.realpath(name))

@@ -34,7 +34,9 @@ EVENT_SECONDS = 0.02  # at least, between two steps that viewers are told of
 class Agent:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.clock, self.gate, self.budget = Clock(), Gate(), Budget()
+        self.clock = Clock()
+        self.gate = Gate()
+        self.budget = Budget()
         self.revisions = Revisions()
         self.hooks: Hooks | None = None
         self.probes: tuple[Probe, ...] = ()  # these two are replaced whole, under the lock
@@ -56,7 +58,8 @@ class Agent:
     def configure(self, settings: Settings) -> None:
         """For watch() in a process that has its agent already."""
         self.settings = replace(self.settings, report=settings.report or self.settings.report)
-        self._armed |= settings.break_on_nan and not self.fault
+        if settings.break_on_nan and not self.fault:
+            self._armed = True
 
     def hook(self) -> Hooks:
         self.hooks = self.hooks or framework().hook(self)
@@ -64,7 +67,9 @@ class Agent:
         return self.hooks
 
     def unhook(self) -> None:
-        self.probes, self.feeds, self.gate.stop_at = (), {}, None
+        self.probes = ()
+        self.feeds = {}
+        self.gate.stop_at = None
         if self.hooks:
             self.hooks.remove()
 
@@ -95,13 +100,19 @@ class Agent:
         return self.clock.sign != "calls" or bool(self.hooks and self.hooks.sees_modules())
 
     def is_held_in_mid_step(self) -> bool:
-        return self._broken and bool(self.fault and self.fault.summary["step"] > self.clock.step)
+        if not self._broken or not self.fault:
+            return False
+        return bool(self.fault.summary["step"] > self.clock.step)
+
+    def _state(self) -> str:
+        if self.gate.held_at is not None:
+            return "broken" if self._broken else "paused"
+        return "running" if self.clock.is_running() else "idle"
 
     def status(self) -> Json:
         serial = next(self._serials)  # first, so that a later one never tells an older state
-        clock, gate = self.clock, self.gate
-        held = "broken" if self._broken else "paused"
-        state = held if gate.held_at is not None else "running" if clock.is_running() else "idle"
+        clock = self.clock
+        state = self._state()
         frame = sys._current_frames().get(self._thread or 0) if state == "idle" else None
         return {
             "serial": serial,
@@ -111,7 +122,7 @@ class Agent:
             "seconds": clock.seconds,
             "quiet": round(clock.quiet(), 3),
             "place": place_of(frame),
-            "stop_at": gate.stop_at,
+            "stop_at": self.gate.stop_at,
             "armed": self._armed,
             "fault": self.fault.summary if self.fault else None,
         }
@@ -167,7 +178,8 @@ class Agent:
 
     def add_sampler(self, choice: int, feed: Feed) -> Sampler:
         def rivals() -> int:
-            return sum(isinstance(probe, Sampler) for probe in self.probes) or 1
+            samplers = [probe for probe in self.probes if isinstance(probe, Sampler)]
+            return max(len(samplers), 1)
 
         sampler = Sampler(lambda: self.target(choice), self.clock, self.gate, feed.put, rivals)
         self.add_probe(sampler)
@@ -231,7 +243,8 @@ class Agent:
         if not self._between_steps.acquire(blocking=False):
             return
         try:
-            clock, gate = self.clock, self.gate
+            clock = self.clock
+            gate = self.gate
             if sign != clock.sign:  # the count starts again
                 self.scalars.has_all_losses = False
                 if gate.stop_at is not None:
@@ -241,10 +254,9 @@ class Agent:
             if self.probes:
                 self.tell(lambda probe: probe.step_ended(clock.step))
             pausing = gate.is_due(clock.step)
-            if self.feeds and (pausing or time.monotonic() > self._announced + EVENT_SECONDS):
-                self._announced = time.monotonic()
-                with self._unseen():
-                    self.announce("step", scalars=self.scalars.read())
+            event_is_due = pausing or time.monotonic() > self._announced + EVENT_SECONDS
+            if self.feeds and event_is_due:
+                self._announce_step()
             if pausing:
                 self._hold(clock.step)
             elif gate.has_readers() and self._settle():
@@ -253,6 +265,11 @@ class Agent:
             clock.begin_step()
         finally:
             self._between_steps.release()
+
+    def _announce_step(self) -> None:
+        self._announced = time.monotonic()
+        with self._unseen():
+            self.announce("step", scalars=self.scalars.read())
 
     def begin_step(self) -> None:
         if self.probes:

@@ -36,7 +36,9 @@ class Capture(Probe):
 
     def __init__(self, target: Target, clock: Clock, copies: Copies, with_values: bool) -> None:
         super().__init__()
-        self._target, self._clock, self._copies = target, clock, copies
+        self._target = target
+        self._clock = clock
+        self._copies = copies
         self._with_values = with_values
         self._paths = target.paths_by_id()
         self._gradients: set[str] = set()
@@ -47,22 +49,30 @@ class Capture(Probe):
 
     def want(self, stem: str, suffix: str) -> None:
         port = PORT.fullmatch(suffix)
-        if port:
-            if not self._target.has_ops:
-                raise Refusal(f"a dict of arrays has no modules that take an {port[1]}")
-            self.wants_modules = self.wants_eager = True
-            paths = matching(stem, list(self._paths.values()), "module")
-            for path in paths:
-                self._ports.setdefault((path, port[1]), {})[int(port[2] or 0)] = f"{path}@{suffix}"
-        else:
-            entries = {entry.path: entry for entry in self._target.entries()}
-            paths = [
-                p for p in matching(stem, entries, "tensor") if entries[p].trainable is not False
-            ]
-            if not paths:
-                raise Refusal(f"'{stem}' is not trainable, so it has no gradient")
-            self._gradients.update(paths)
+        paths = self._want_port(stem, port) if port else self._want_gradient(stem)
         self.wanted += [f"{path}@{suffix}" for path in paths]
+
+    def _want_port(self, stem: str, port: re.Match[str]) -> list[str]:
+        side = port[1]
+        index = int(port[2] or 0)
+        if not self._target.has_ops:
+            raise Refusal(f"a dict of arrays has no modules that take an {side}")
+        self.wants_modules = True
+        self.wants_eager = True
+        paths = matching(stem, list(self._paths.values()), "module")
+        for path in paths:
+            names = self._ports.setdefault((path, side), {})
+            names[index] = f"{path}@{port[0]}"
+        return paths
+
+    def _want_gradient(self, stem: str) -> list[str]:
+        entries = {entry.path: entry for entry in self._target.entries()}
+        named = matching(stem, entries, "tensor")
+        paths = [path for path in named if entries[path].trainable is not False]
+        if not paths:
+            raise Refusal(f"'{stem}' is not trainable, so it has no gradient")
+        self._gradients.update(paths)
+        return paths
 
     def _take(self, name: str, value: Value, step: int, settled: bool = True) -> None:
         if name in self.taken or self.finished.is_set():

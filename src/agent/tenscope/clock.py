@@ -20,7 +20,10 @@ class Clock:
 
     def end_step(self, sign: str) -> None:
         if sign != self.sign:
-            self.sign, self.step, self.seconds, self._longest = sign, 0, None, 0.0
+            self.sign = sign
+            self.step = 0
+            self.seconds = None
+            self._longest = 0.0
         self.step += 1
         took = self.quiet()
         self._longest = max(took, 0.8 * self._longest) if self.step > 2 else took

@@ -27,9 +27,14 @@ class Budget:
 
     def take(self, size: int) -> bool:
         with self._lock:
-            fits = self.used + size <= MOST_KEPT_BYTES
-            self.used += size * fits
-            return fits
+            if self.used + size > MOST_KEPT_BYTES:
+                return False
+            self.used += size
+            return True
+
+    def give_back(self, size: int) -> None:
+        with self._lock:
+            self.used -= size
 
 
 class Copies:
@@ -56,7 +61,7 @@ class Copies:
             try:
                 self.kept[name] = Kept(value.frozen(), stamp, None, replaceable, value.held_bytes)
             except BaseException:
-                self._budget.take(-value.held_bytes)
+                self._budget.give_back(value.held_bytes)
                 raise
             return True
 
@@ -73,7 +78,7 @@ class Copies:
 
     def _drop(self, name: str) -> int:
         size = self.kept.pop(name).cost if name in self.kept else 0
-        self._budget.take(-size)
+        self._budget.give_back(size)
         return size
 
     def close(self) -> None:

@@ -27,12 +27,15 @@ class Fault:
         self.kept = self._copies.kept
         stamp = {"step": summary["step"], "settled": True}
         names = list(values)
-        for name in names[: MOST_TENSORS - 1] + names[MOST_TENSORS - 1 :][-1:]:
-            path, value = f"@fault:{name}", values[name]
-            if value.absence or not self._copies.keep(path, value, stamp):
-                self._copies.keep_stats(
-                    path, value, stamp, {} if value.absence else statistics(value)
-                )
+        if len(names) > MOST_TENSORS:
+            del names[MOST_TENSORS - 1 : -1]  # the last is the output
+        for name in names:
+            path = f"@fault:{name}"
+            value = values[name]
+            if value.absence:
+                self._copies.keep_stats(path, value, stamp, {})
+            elif not self._copies.keep(path, value, stamp):
+                self._copies.keep_stats(path, value, stamp, statistics(value))
         self.summary: Json = {**summary, "rank": rank_and_world()[0], "tensors": list(self.kept)}
         self.summary["text"] = self._sentence()
 
@@ -82,7 +85,9 @@ class ArraySentinel(Probe):
 
     def __init__(self, target: Target, budget: Budget, found: Callable[[Fault], None]) -> None:
         super().__init__()
-        self._target, self._budget, self._found = target, budget, found
+        self._target = target
+        self._budget = budget
+        self._found = found
 
     def step_ended(self, step: int) -> None:
         values = {f"{path}@grad": value for path, value in self._target.gradients(None).items()}

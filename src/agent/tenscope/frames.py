@@ -25,7 +25,9 @@ def real(number: float) -> float | str:
     """JSON has no NaN or infinities: they travel as words."""
     if math.isfinite(number):
         return number
-    return "NaN" if math.isnan(number) else "Infinity" if number > 0 else "-Infinity"
+    if math.isnan(number):
+        return "NaN"
+    return "Infinity" if number > 0 else "-Infinity"
 
 
 def encode(message: Json, data: bytes = b"") -> bytes:

@@ -17,7 +17,8 @@ class Gate:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._open = False
-        self._waiting = self._reading = 0
+        self._waiting = 0
+        self._reading = 0
         self._shut_until = 0.0
         self._holders: set[object] = set()  # the viewers on whom a pause depends
         self.stop_at: int | None = None
@@ -32,11 +33,13 @@ class Gate:
         try:
             while True:
                 with self._changed:
-                    settled = self._open or (
-                        expected() and self._changed.wait_for(self._is_open, 0.1)
-                    )
-                    self._reading += settled
-                    if settled or not expected():
+                    if not self._open and expected():
+                        self._changed.wait_for(self._is_open, 0.1)
+                    if self._open:
+                        settled = True
+                        self._reading += 1
+                        break
+                    if not expected():
                         break
                 tick()
         finally:
@@ -46,7 +49,8 @@ class Gate:
             yield settled
         finally:
             with self._changed:
-                self._reading -= settled
+                if settled:
+                    self._reading -= 1
                 self._changed.notify_all()
 
     def _is_open(self) -> bool:
@@ -59,9 +63,12 @@ class Gate:
         with self._opened():
             start = time.monotonic()
             while time.monotonic() < start + MOST_HOLD_SECONDS:
-                if not self._changed.wait(LINGER_SECONDS) and not self._waiting + self._reading:
+                woken = self._changed.wait(LINGER_SECONDS)
+                if not woken and not self._waiting and not self._reading:
                     break
-        self._shut_until = 2 * time.monotonic() - start
+        now = time.monotonic()
+        held_seconds = now - start
+        self._shut_until = now + held_seconds
 
     @contextlib.contextmanager
     def _opened(self) -> Iterator[None]:
@@ -83,7 +90,8 @@ class Gate:
         """Keeps the program here for as long as the pause lasts."""
         with self._opened():
             self.held_at = step
-            self.stop_at = step if self.is_due(step) else self.stop_at
+            if self.is_due(step):
+                self.stop_at = step
             announce()
             self._changed.wait_for(lambda: not self.is_due(step))
 

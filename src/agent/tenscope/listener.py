@@ -20,7 +20,8 @@ SHORTEST_TOKEN = 16
 
 def private_folder() -> str:
     """The folder of this user's sockets, made if need be. The viewer finds it the same way."""
-    runtime, temporary = os.environ.get("XDG_RUNTIME_DIR"), os.environ.get("TMPDIR") or "/tmp"
+    runtime = os.environ.get("XDG_RUNTIME_DIR")
+    temporary = os.environ.get("TMPDIR") or "/tmp"
     folder = f"{runtime}/tenscope" if runtime else f"{temporary}/tenscope-{os.geteuid()}"
     with contextlib.suppress(FileExistsError):
         os.mkdir(folder, 0o700)
@@ -78,9 +79,14 @@ class Listener:
         host, _, port = address.rpartition(":")
         host = host.strip("[]") or "127.0.0.1"
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        server = socket.create_server((host, int(port) and int(port) + local_rank()), family=family)
+        number = int(port)
+        if number:  # 0 asks for any free port
+            number += local_rank()
+        server = socket.create_server((host, number), family=family)
         self._servers.append(server)
-        self.tcp_address = f"{f'[{host}]' if ':' in host else host}:{server.getsockname()[1]}"
+        if family == socket.AF_INET6:
+            host = f"[{host}]"
+        self.tcp_address = f"{host}:{server.getsockname()[1]}"
 
     def start(self) -> None:
         threading.Thread(target=self._accept, name="tenscope", daemon=True).start()

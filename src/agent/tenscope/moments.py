@@ -9,32 +9,45 @@ from typing import Any
 from .frames import Json, real
 from .values import Value, parts
 
+AT_ONCE_ON_CPU = 1 << 18  # elements
+AT_ONCE_ELSEWHERE = 1 << 21
+
 
 def _first(mask: Any) -> int:
     return int((mask * 1).argmax())
 
 
+def _bounds(reals: Any) -> tuple[float, float]:
+    if not len(reals):
+        return 0.0, 0.0
+    return float(reals.min()), float(reals.max())
+
+
 class _Moments:
     def __init__(self) -> None:
-        self.count = self.finite = self.zeros = 0
+        self.count = 0
+        self.finite = 0
+        self.zeros = 0
         self.odd = {"nan": 0, "inf": 0}
         self.at: dict[str, int] = {}
-        self.low, self.high = math.inf, -math.inf
+        self.low = math.inf
+        self.high = -math.inf
         self.mean = 0.0
         self.spread = 0.0  # the 2-norm of the deviations, whose square might overflow
 
     def add(self, reals: Any) -> None:
         finite = reals
-        if len(reals):
-            low, high = float(reals.min()), float(reals.max())
-            if not math.isfinite(low) or not math.isfinite(high):
-                finite = self._set_aside(reals)
-                low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0, 0)
+        low, high = _bounds(reals)
+        if not math.isfinite(low) or not math.isfinite(high):
+            finite = self._set_aside(reals)
+            low, high = _bounds(finite)
         if len(finite):
             if low < self.low:
-                self.low, self.at["min"] = low, self.count + _first(reals == low)
+                self.low = low
+                self.at["min"] = self.count + _first(reals == low)
             if high > self.high:
-                self.high, self.at["max"] = high, self.count + _first(reals == high)
+                self.high = high
+                self.at["max"] = self.count + _first(reals == high)
             self._add_finite(finite, max(-low, high))
         self.count += len(reals)
 
@@ -48,8 +61,10 @@ class _Moments:
 
     def _add_finite(self, finite: Any, largest: float) -> None:
         self.zeros += int((finite == 0).sum())
-        scale = largest if largest and not 1e-100 < largest < 1e100 else 1.0
-        if scale != 1:
+        scale = 1.0
+        squares_are_safe = largest == 0 or 1e-100 < largest < 1e100
+        if not squares_are_safe:
+            scale = largest
             finite = finite / scale
         mean = finite.mean()
         finite -= mean
@@ -63,7 +78,8 @@ class _Moments:
 
 
 def _place_in_whole(value: Value, position: int) -> int:
-    whole, stride = 0, 1
+    whole = 0
+    stride = 1
     for axis in reversed(range(len(value.shape))):
         position, index = divmod(position, value.data.shape[axis])
         whole += (index + (value.offsets[axis] if value.offsets else 0)) * stride
@@ -71,11 +87,12 @@ def _place_in_whole(value: Value, position: int) -> int:
     return whole
 
 
-def statistics(value: Value, tick: Callable[[], object] = bool) -> Json:
+def statistics(value: Value, tick: Callable[[], object] = lambda: None) -> Json:
     """The "stats" object of the protocol. `tick` is called between parts, and may raise."""
     value.check_readable()
     sums = _Moments()
-    for part in parts(value.data, 1 << 18 if value.device == "cpu" else 1 << 21):
+    at_once = AT_ONCE_ON_CPU if value.device == "cpu" else AT_ONCE_ELSEWHERE
+    for part in parts(value.data, at_once):
         tick()
         sums.add(value.reals(part))
     known = sums.finite > 0

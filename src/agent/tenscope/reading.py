@@ -34,7 +34,8 @@ def _seconds_allowed(request: Json, otherwise: int) -> int:
 
 class Reading:
     def __init__(self, agent: Agent, tick: Callable[[], None]) -> None:
-        self._agent, self._tick = agent, tick
+        self._agent = agent
+        self._tick = tick
         self._copies = Copies(agent.budget)
         self._chosen: Target | None = None
         self._impatient_at = -1  # a step that has been waited for in vain
@@ -57,7 +58,8 @@ class Reading:
     @contextlib.contextmanager
     def _settled(self) -> Iterator[Json]:
         """Waits for the end of a step, if one is coming. Yields the stamp of what is read now."""
-        clock, deadline = self._agent.clock, time.monotonic() + SETTLE_SECONDS
+        clock = self._agent.clock
+        deadline = time.monotonic() + SETTLE_SECONDS
 
         def expected() -> bool:
             coming = clock.is_running() and self._agent.sees_steps()
@@ -96,11 +98,13 @@ class Reading:
         """A program that is starting has no model, and then for a while only parts of one."""
         deadline = time.monotonic() + seconds
         layouts: list[Hashable] = []
-        before = layouts
-        while (not layouts or layouts != before) and time.monotonic() < deadline:
+        while time.monotonic() < deadline:
             time.sleep(BUILDING_SECONDS)
             self._tick()
-            before, layouts = layouts, [target.layout() for target in self._agent.targets()]
+            before = layouts
+            layouts = [target.layout() for target in self._agent.targets()]
+            if layouts and layouts == before:
+                return
 
     def structure(self, request: Json) -> Reply:
         """It reads no values, so the program need not wait for it."""
@@ -122,13 +126,16 @@ class Reading:
         return {**stamp, "dtype": value.dtype, "shape": value.shape, "offsets": value.offsets}
 
     def window(self, request: Json) -> Reply:
-        name, ranges = field(request, "tensor", str), request.get("ranges")
+        name = field(request, "tensor", str)
+        ranges = request.get("ranges")
         if name not in self._copies.kept:
             with self._settled() as stamp:
                 value = self._find(request)
                 place, data = value.window(ranges)
-                scans = SCAN_ELEMENTS * value.item_bytes <= len(data)
-                if (scans or value.held_bytes <= SMALL_BYTES) and len(data) < value.held_bytes:
+                starts_scan = len(data) >= SCAN_ELEMENTS * value.item_bytes
+                is_small = value.held_bytes <= SMALL_BYTES
+                more_remains = len(data) < value.held_bytes
+                if more_remains and (starts_scan or is_small):
                     self._copies.keep(name, value, stamp, replaceable=True)
             return {**self._about(value, stamp), **place}, data
         kept = self._copies.kept[name]
@@ -149,7 +156,8 @@ class Reading:
             return {**self._about(value, stamp), "stats": statistics(value, self._tick)}, b""
 
     def capture(self, request: Json) -> Reply:
-        agent, target = self._agent, self._target
+        agent = self._agent
+        target = self._target
         capture = Capture(target, agent.clock, self._copies, field(request, "values", bool, True))
         lasting = []
         for pattern in map(str, field(request, "tensors", list)):
@@ -168,22 +176,27 @@ class Reading:
         agent = self._agent
         if not agent.clock.is_running() or agent.gate.held_at is not None:
             with self._settled() as stamp:
-                step = stamp["step"] + agent.is_held_in_mid_step()
+                step = stamp["step"]
+                if agent.is_held_in_mid_step():
+                    step += 1
                 capture.take_gradients(None, step, stamp["settled"])
-        if not capture.finished.is_set() and not (capture.taken and not capture.wants_modules):
+        has_its_gradients = bool(capture.taken) and not capture.wants_modules
+        if not capture.finished.is_set() and not has_its_gradients:
             capture.taken.clear()
             self._wait(capture, request, capture.wanted[0])
         names = [name for name in capture.wanted if name in capture.taken]
         if not names:
             why = "the module was not called, or has no such tensor"
-            why = "it got no gradient" if capture.wanted[0].endswith("@grad") else why
+            if capture.wanted[0].endswith("@grad"):
+                why = "it got no gradient"
             raise Refusal(f"no {capture.wanted[0]} in step {agent.clock.step}: {why}")
         return [Entry(name, self._copies.kept[name].value) for name in names]
 
     def _lasting(self, pattern: str, request: Json) -> list[Entry]:
         """Tensors that outlive a step: weights, optimizer state, and those of a NaN break."""
         stem, at, suffix = pattern.rpartition("@")
-        target, fault = self._target, self._agent.fault
+        target = self._target
+        fault = self._agent.fault
         if pattern.startswith("@fault"):
             if not fault:
                 raise Refusal("the process has not broken on a NaN or Inf")
@@ -204,7 +217,8 @@ class Reading:
 
     def record(self, request: Json) -> Reply:
         target = self._target
-        recorder, revision = target.recorder(), self._revision(target)
+        recorder = target.recorder()
+        revision = self._revision(target)
         self._wait(recorder, request, "step to record")
         stamp = {"step": recorder.step, "revision": revision}
         return self._described(

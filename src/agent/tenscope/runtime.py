@@ -35,7 +35,8 @@ def stop(in_child: bool = False) -> None:
             else:
                 _server.close()
             agent.unhook()
-    agent = _server = None
+    agent = None
+    _server = None
 
 
 atexit.register(stop)

@@ -47,16 +47,21 @@ class Sampler(Probe):
         rivals: Callable[[], int],
     ) -> None:
         super().__init__()
-        self._find_target, self._clock, self._send, self._rivals = target, clock, send, rivals
+        self._find_target = target
+        self._clock = clock
+        self._send = send
+        self._rivals = rivals
         self._gate = gate
         self._stride = 1
-        self._spent = self._last_cost = 0.0
+        self._spent = 0.0
+        self._last_cost = 0.0
         self._paths: dict[int, str] = {}
         self._before: dict[str, Any] | None = None  # set during a sampled step
         self._gradients: dict[str, tuple[Any, Value]] = {}
         self._activations: dict[str, tuple[Any, int]] = {}
 
     def _weights(self) -> dict[str, Value]:
+        """Of tied weights, the first."""
         unique = {}
         for entry in reversed(self._target.entries()):
             if entry.kind == "parameter" and entry.value.is_real:
@@ -64,7 +69,9 @@ class Sampler(Probe):
         return dict(reversed(unique.values()))
 
     def step_began(self) -> None:
-        if (self._clock.step + 1) % self._stride and not self._gate.is_due(self._clock.step + 1):
+        step = self._clock.step + 1
+        is_sampled = step % self._stride == 0 or self._gate.is_due(step)
+        if not is_sampled:
             return
         start = time.perf_counter()
         try:
@@ -104,11 +111,19 @@ class Sampler(Probe):
             self.gradients_ready(None)
         start = time.perf_counter()
         self._send({"event": "sample", "step": step, **self._measure(self._before)})
-        self._before, self._gradients, self._activations = None, {}, {}
+        self._before = None
+        self._gradients = {}
+        self._activations = {}
         self.wants_modules = False
-        cost = (self._spent + time.perf_counter() - start) * self._rivals()
-        spent, self._last_cost = (cost + self._last_cost) / 2, cost
-        steps = max(spent / SHARE_OF_TIME, LEAST_SECONDS) / max(self._clock.seconds or 1, 1e-6)
+        self._spent += time.perf_counter() - start
+        self._fit_stride(self._spent * self._rivals())
+
+    def _fit_stride(self, cost: float) -> None:
+        mean_cost = (cost + self._last_cost) / 2
+        self._last_cost = cost
+        seconds_between = max(mean_cost / SHARE_OF_TIME, LEAST_SECONDS)
+        step_seconds = max(self._clock.seconds or 1, 1e-6)
+        steps = seconds_between / step_seconds
         self._stride = 1 << max(0, math.ceil(math.log2(steps)))
 
     def _measure(self, before: dict[str, Any]) -> Json:
@@ -124,7 +139,8 @@ class Sampler(Probe):
                 row[column] = (row[column] or 0.0) + square * value.shards / world
 
         for path, value in weights.items():
-            norm, now = float(value.norm()), _probed(value)
+            norm = float(value.norm())
+            now = _probed(value)
             add(path, WEIGHT, norm * norm, value)
             if path in before and len(now) == len(before[path]):
                 moved = value.distance(now, before[path])

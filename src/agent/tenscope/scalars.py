@@ -30,7 +30,9 @@ class Scalars:
         self.has_all_losses = False  # the sum of only some would look like a fall in the loss
 
     def begin_step(self, watched: bool) -> None:
-        self.named, self.losses, self.has_all_losses = {}, [], watched
+        self.named = {}
+        self.losses = []
+        self.has_all_losses = watched
 
     def add_loss(self, loss: Any) -> None:
         if self.has_all_losses and len(self.losses) < MOST_LOSSES:

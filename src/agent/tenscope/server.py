@@ -25,14 +25,19 @@ class Server:
         self._sessions: list[Session] = []
 
     def open(self) -> None:
-        listener, settings = self._listener, self._agent.settings
+        listener = self._listener
+        settings = self._agent.settings
         with Contained("opening the socket"):
             listener.open_unix()
         if settings.listen:
             with Contained(f"listening at {settings.listen}"):
                 listener.open_tcp(settings.listen, settings.token)
         listener.start()
-        ways = filter(None, [listener.path and str(os.getpid()), listener.tcp_address])
+        ways = []
+        if listener.path:
+            ways.append(str(os.getpid()))
+        if listener.tcp_address:
+            ways.append(listener.tcp_address)
         advice = " or ".join(f"tenscope attach {way}" for way in ways)
         if advice and rank_and_world()[0] == 0:
             say(f"to look inside, run {advice}")
@@ -40,10 +45,11 @@ class Server:
     def _admit(self, connection: socket.socket) -> None:
         self._sessions = [session for session in self._sessions if session.is_alive()]
         local = connection.family == socket.AF_UNIX
-        strangers = sum(session.needs_token for session in self._sessions)
+        strangers = [session for session in self._sessions if session.needs_token]
+        too_many_strangers = not local and len(strangers) >= MOST_STRANGERS
         if local and not is_own_user(connection):
             refusal = "the process belongs to another user"
-        elif len(self._sessions) >= MOST_CONNECTIONS or (not local and strangers >= MOST_STRANGERS):
+        elif len(self._sessions) >= MOST_CONNECTIONS or too_many_strangers:
             refusal = "the process has too many connections"
         else:
             session = Session(self._agent, connection, needs_token=not local)

@@ -30,7 +30,8 @@ FLUSH_SECONDS = 0.2  # for the last events
 class Session(threading.Thread):
     def __init__(self, agent: Agent, connection: socket.socket, needs_token: bool) -> None:
         super().__init__(name="tenscope viewer", daemon=True)
-        self.connection, self.needs_token = connection, needs_token
+        self.connection = connection
+        self.needs_token = needs_token
         self._agent = agent
         self._reading = Reading(agent, self._tick)
         self._sending = threading.Lock()
@@ -129,7 +130,8 @@ class Session(threading.Thread):
         return {"protocol": PROTOCOL, "process": process, "status": self._agent.status()}
 
     def _answer(self, request: Json) -> Reply:
-        agent, reading = self._agent, self._reading
+        agent = self._agent
+        reading = self._reading
         reads: dict[str, Callable[[Json], Reply]] = {
             "models": reading.models,
             "structure": reading.structure,
@@ -139,7 +141,7 @@ class Session(threading.Thread):
             "record": reading.record,
         }
         controls: dict[str, Callable[[], object]] = {
-            "status": bool,
+            "status": lambda: None,
             "subscribe": lambda: self._subscribe(request),
             "pause": lambda: agent.pause(self, field(request, "at", int, 0)),
             "step": lambda: agent.pause(None, field(request, "at", int)),

@@ -27,7 +27,8 @@ class Revisions:
         with self._lock:
             layout = hash(target.layout())
             known, number = self._latest.get(choice, (None, 0))
-            number += layout != known
+            if layout != known:
+                number += 1
             self._latest[choice] = layout, number
             return number
 
@@ -39,7 +40,8 @@ def _resident_bytes() -> int:
 
 class Survey:
     def __init__(self, target: Callable[[], Target], revision: Callable[[Target], int]) -> None:
-        self._target, self._revision = target, revision
+        self._target = target
+        self._revision = revision
         self._next = 0.0
 
     def is_due(self) -> bool:

@@ -82,11 +82,16 @@ class Value(ABC):
         self.check_readable()
         if not _is_window(ranges, self.shape):
             raise Refusal(f"the window does not lie inside the shape {list(self.shape)}")
-        corner, counts, slices = [], [], []
+        corner = []
+        counts = []
+        slices = []
         for axis, (start, count, step) in enumerate(ranges):
-            start -= self.offsets[axis] if self.offsets else 0
-            first = min(count, max(0, -(start // step)))
-            end = min(count, max(first, -((start - self.data.shape[axis]) // step)))
+            if self.offsets:
+                start -= self.offsets[axis]
+            before_shard = _divided_up(-start, step)
+            before_its_end = _divided_up(self.data.shape[axis] - start, step)
+            first = min(count, max(0, before_shard))
+            end = min(count, max(first, before_its_end))
             corner.append(first)
             counts.append(end - first)
             slices.append(slice(start + first * step, start + (end - 1) * step + 1, step))
@@ -94,6 +99,10 @@ class Value(ABC):
             raise Refusal(f"the window is over the limit of {MOST_DATA_BYTES:,} bytes")
         data = self.raw(self.data[tuple(slices)]) if all(counts) else b""
         return {"corner": corner, "counts": counts}, data
+
+
+def _divided_up(number: int, divisor: int) -> int:
+    return -(-number // divisor)
 
 
 def _is_window(ranges: Any, shape: tuple[int, ...]) -> bool:
@@ -143,7 +152,8 @@ class NumpyValue(Value):
         return bytes((part.byteswap() if part.dtype.byteorder == ">" else part).tobytes())
 
     def reals(self, part: Any) -> Any:
-        numpy, flat = self.numpy, self.numpy.asarray(part).reshape(-1)
+        numpy = self.numpy
+        flat = self.numpy.asarray(part).reshape(-1)
         with numpy.errstate(all="ignore"):
             if flat.dtype.kind == "c":
                 return numpy.where(numpy.isnan(flat), math.nan, abs(flat.astype("c16")))
@@ -171,8 +181,12 @@ def parts(data: Any, most: int = 1 << 18) -> Iterator[Any]:
         yield data
         return
     rows = most // (count // data.shape[0])
-    for start in range(0, data.shape[0], max(rows, 1)):
-        yield from parts(data[start : start + rows] if rows else data[start], most)
+    if rows:
+        for start in range(0, data.shape[0], rows):
+            yield data[start : start + rows]
+    else:
+        for index in range(data.shape[0]):
+            yield from parts(data[index], most)
 
 
 def value_of(thing: Any) -> Value | None:
@@ -185,6 +199,13 @@ def value_of(thing: Any) -> Value | None:
     return None
 
 
+def _branches(tree: Any) -> list[tuple[Any, Any]]:
+    if isinstance(tree, Mapping):
+        return list(tree.items())
+    keys = getattr(tree, "_fields", None) or range(len(tree))  # a named tuple has fields
+    return list(zip(keys, tree))
+
+
 def leaves(tree: Any, path: str = "", above: tuple[int, ...] = ()) -> Iterator[tuple[str, Value]]:
     """The arrays in nested dicts, lists and tuples, with their dotted paths."""
     if not isinstance(tree, (Mapping, list, tuple)):
@@ -192,6 +213,6 @@ def leaves(tree: Any, path: str = "", above: tuple[int, ...] = ()) -> Iterator[t
         if value:
             yield path, value
     elif id(tree) not in above and len(above) < MOST_NESTING:
-        keys = getattr(tree, "_fields", None) or range(len(tree))
-        for key, branch in list(tree.items() if isinstance(tree, Mapping) else zip(keys, tree)):
-            yield from leaves(branch, f"{path}.{key}" if path else str(key), (*above, id(tree)))
+        for key, branch in _branches(tree):
+            below = f"{path}.{key}" if path else str(key)
+            yield from leaves(branch, below, (*above, id(tree)))

@@ -80,7 +80,9 @@ class TorchHooks(Hooks):
         )
         self._lock = threading.RLock()
         self._eager = contextlib.ExitStack()
-        self._is_eager = self._compiling = self._follows_compiler = False
+        self._is_eager = False
+        self._compiling = False
+        self._follows_compiler = False
         self._module_hooks: list[Any] = []
         self._optimizer_hooks = [
             register_optimizer_step_pre_hook(_guarded(self._before_optimizer)),
@@ -96,7 +98,8 @@ class TorchHooks(Hooks):
         for one in optimizer if isinstance(optimizer, (list, tuple)) else [optimizer]:
             if one is not None:
                 self.roots.optimizers[id(one)] = one
-        self._order, self._opener = {}, None
+        self._order = {}
+        self._opener = None
         return ModuleTarget(module, self.roots.optimizers)
 
     def collect_models(self) -> None:
@@ -127,13 +130,15 @@ class TorchHooks(Hooks):
         with self._lock:
             watched = bool(agent.feeds or agent.probes) or agent.gate.stop_at is not None
             self.losses.look(watched)
-            self._mode.active &= any(probe.wants_ops for probe in agent.probes)
-            counting = watched and agent.clock.sign == "calls"
-            if not counting and not any(probe.wants_modules for probe in agent.probes):
-                if not (self._is_eager and agent.clock.sign == "calls"):
-                    self._unhook_modules()
-            else:
+            if not any(probe.wants_ops for probe in agent.probes):
+                self._mode.active = False
+            calls_count = agent.clock.sign == "calls"
+            modules_wanted = any(probe.wants_modules for probe in agent.probes)
+            next_call_ends_eager = self._is_eager and calls_count
+            if modules_wanted or (watched and calls_count):
                 self._hook_modules()
+            elif not next_call_ends_eager:
+                self._unhook_modules()
 
     def _hook_modules(self) -> None:
         if not self._module_hooks and not self._compiling:
@@ -150,7 +155,9 @@ class TorchHooks(Hooks):
             modules._global_forward_hooks_with_kwargs.pop(hook.id, None)  # remove() forgets it
         self._module_hooks = []
         if not self._compiling:
-            self._order, self._opener, self._in_call = {}, None, False
+            self._order = {}
+            self._opener = None
+            self._in_call = False
 
     def _follow_compiler(self) -> None:
         """Code that was compiled with our hooks in place is compiled again when they go."""
@@ -180,11 +187,12 @@ class TorchHooks(Hooks):
         self.adjust()
 
     def _set_course(self, ops: bool, eager: bool) -> None:
-        if (ops or eager) != self._is_eager:
+        eager = eager or ops
+        if eager != self._is_eager:
             self._eager.close()
-            if (ops or eager) and hasattr(torch.compiler, "set_stance"):
+            if eager and hasattr(torch.compiler, "set_stance"):
                 self._eager.enter_context(torch.compiler.set_stance("force_eager"))
-            self._is_eager = ops or eager
+            self._is_eager = eager
         self._mode.active = ops
         self._mode.place_in_thread()
 
@@ -227,10 +235,12 @@ class TorchHooks(Hooks):
                 self._agent.tell(lambda probe: probe.gradients_ready(optimizer))
 
     def _after_optimizer(self, optimizer: Any, args: Any, kwargs: Any) -> None:
-        agent, key = self._agent, id(optimizer)
+        agent = self._agent
+        key = id(optimizer)
         if _is_inner_step():
             return
-        self.optimizing, self._loss_is_used = False, True
+        self.optimizing = False
+        self._loss_is_used = True
         self.roots.optimizers.setdefault(key, optimizer)
         if agent.probes and _has_closure(args, kwargs):
             agent.tell(lambda probe: probe.gradients_ready(optimizer))
@@ -253,8 +263,10 @@ class TorchHooks(Hooks):
             with contextlib.suppress(Refusal):
                 self._order = {key: i for i, key in enumerate(self._agent.target().paths_by_id())}
         place = self._order.get(id(unwrapped(module)))
-        if id(module) == self._opener or place is None:
-            return place is not None
+        if place is None:
+            return False
+        if id(module) == self._opener:
+            return True
         if self._opener is not None and place >= self._order.get(self._opener, 0):
             return False
         self._opener = id(module)
@@ -278,13 +290,9 @@ class TorchHooks(Hooks):
             return
         agent.tell(lambda probe: probe.module_left(module, (args, rest[:-1]), rest[-1]))
         is_root = id(module) == self._opener and self._order.get(id(unwrapped(module))) == 0
-        if (
-            is_root
-            and self._in_call
-            and agent.clock.sign == "calls"
-            and not torch.is_grad_enabled()
-        ):
+        ends_counted_call = is_root and self._in_call and agent.clock.sign == "calls"
+        if ends_counted_call and not torch.is_grad_enabled():
             self._in_call = False  # no backward pass will follow
             agent.end_step("calls")
-            self._set_course(False, False)
+            self._set_course(ops=False, eager=False)
             self.adjust()

@@ -15,7 +15,8 @@ from .ops import in_backward
 
 class Losses:
     def __init__(self, found: Callable[[Any], None], scaler_updated: Callable[[], None]) -> None:
-        self._found, self._scaler_updated = found, scaler_updated
+        self._found = found
+        self._scaler_updated = scaler_updated
         self.scaling = False  # the op under way multiplies the loss by its scale
         self._patches: list[tuple[Any, str, Any, Any]] = []
         self._scaler: Callable[[], Any] = lambda: None
@@ -48,7 +49,8 @@ class Losses:
         self._patches.append((owner, name, original, patched))
 
     def _scale(self, args: Any, call: Callable[[], Any]) -> Any:
-        self._scaler, self.scaling = weakref.ref(args[0]), True
+        self._scaler = weakref.ref(args[0])
+        self.scaling = True
         try:
             scaled = call()
         finally:
@@ -64,7 +66,8 @@ class Losses:
         return call()
 
     def _backward(self, args: Any, call: Callable[[], Any]) -> Any:
-        (scaled, plain), self._scaled = self._scaled, (0, None)
+        (scaled, plain) = self._scaled
+        self._scaled = (0, None)
         loss = args[0] if args else None
         with Contained("finding the loss"):
             again = in_backward() or torch.overrides.has_torch_function((loss,))

@@ -71,7 +71,8 @@ class OpMode(TorchDispatchMode):
 
     def __init__(self, started: Callable[[Call], None], ended: Callable[[Call], None]) -> None:
         super().__init__()
-        self._started, self._ended = started, ended
+        self._started = started
+        self._ended = ended
         self._origins: dict[int, tuple[int | None, str | None]] = {}
         self._older = self._origins
         self.active = False
@@ -81,19 +82,23 @@ class OpMode(TorchDispatchMode):
         stack = [
             torch._C._get_dispatch_stack_at(i) for i in range(torch._C._len_torch_dispatch_stack())
         ]
-        if any(mode is self for mode in stack) == self.active:
+        others = [mode for mode in stack if mode is not self]
+        is_placed = len(others) < len(stack)
+        if is_placed == self.active:
             return
         if any(hasattr(mode, "_mode_key") for mode in stack):
             return  # PyTorch is tracing
         for _ in stack:
             torch._C._pop_torch_dispatch_stack(None)
-        for mode in [self] * self.active + [mode for mode in stack if mode is not self]:
+        for mode in [self, *others] if self.active else others:
             torch._C._push_on_torch_dispatch_stack(mode)
         if not self.active:
-            self._origins, self._older = {}, {}
+            self._origins = {}
+            self._older = {}
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs, call = kwargs or {}, None
+        kwargs = kwargs or {}
+        call = None
         if self.active and getattr(func, "namespace", "prim") not in ("prim", "profiler"):
             with Contained("following an op"):
                 call = self._describe(func, args, kwargs) if hasattr(func, "_schema") else None
@@ -110,11 +115,13 @@ class OpMode(TorchDispatchMode):
         given = [*zip(slots, args), *((s, kwargs[s.name]) for s in slots if s.name in kwargs)]
         frame = sys._getframe(2)
         call = Call(op, given, in_backward(), torch.is_grad_enabled())
-        call.module, call.place = _module_running(frame), place_of(frame, ENGINE)
+        call.module = _module_running(frame)
+        call.place = place_of(frame, ENGINE)
         if call.differentiable or not call.backward:
             self._remember(call)
         if call.backward and (node := torch._C._current_autograd_node()):
-            number, call.node = node._sequence_nr(), node
+            number = node._sequence_nr()
+            call.node = node
             module, call.forward_place = self._origins.get(number) or self._older.get(
                 number, (None, None)
             )

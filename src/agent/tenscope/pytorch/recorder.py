@@ -35,7 +35,8 @@ class OpRecorder(Recorder):
         self.target = target
         self.step = 0
         self.entries: list[Entry] = []
-        self._recording = self._in_model = False
+        self._recording = False
+        self._in_model = False
         self._modules: dict[int, tuple[str, Any]] = {}
         self._weights: dict[int, str] = {}
         self._memories = Memories()
@@ -53,7 +54,8 @@ class OpRecorder(Recorder):
 
     def step_ended(self, step: int) -> None:
         if self._ops:
-            self.step, self.entries = step, self.target.entries()
+            self.step = step
+            self.entries = self.target.entries()
             self.finished.set()
 
     def gradients_ready(self, optimizer: Any) -> None:
@@ -104,7 +106,8 @@ class OpRecorder(Recorder):
             cached = any(tensor is own for own in vars(module).values())
             is_input = not call.backward and tensor.dim() > 0 and not cached
             name = self._define(tensor, "input" if is_input else "constant")
-            self._inputs += [name] * is_input
+            if is_input:
+                self._inputs.append(name)
         name = memory.values[view][0]
         if writes := memory.writes_over(view):
             inputs = [name, *writes]
@@ -134,18 +137,11 @@ class OpRecorder(Recorder):
             call.names[id(self)] = [self._name_of(tensor, call) for tensor in call.inputs()]
 
     def op_ended(self, call: Call) -> None:
-        inputs, stem = call.names.get(id(self)), call.op.overloadpacket.__name__
+        inputs = call.names.get(id(self))
+        stem = call.op.overloadpacket.__name__
         if inputs is None:
             return
-        if (
-            call.backward
-            and not self._outputs
-            and self._ops[-1]["type"] == "aten.ones_like.default"
-        ):
-            self._outputs[self._ops[-1]["inputs"][0]] = None  # the loss
-        variable = getattr(call.node, "variable", None)
-        if variable is not None:
-            self._outputs.update(dict.fromkeys(inputs[-1:] * (stem in ("detach", "add_", "copy_"))))
+        self._note_outputs(call, stem, inputs)
         if stem in ALIASES:
             for memory, view in map(self._memories.locate, call.outputs()):
                 if view not in memory.values:
@@ -161,6 +157,17 @@ class OpRecorder(Recorder):
             if given is not None and next(tensors_in(given), None) is None
         }
         self._add(call, call.op.namespace, str(call.op), inputs, outputs, attributes)
+
+    def _note_outputs(self, call: Call, stem: str, inputs: list[str]) -> None:
+        """The graph's outputs are the loss, and each gradient as its parameter receives it."""
+        if call.backward and not self._outputs:
+            latest = self._ops[-1]
+            if latest["type"] == "aten.ones_like.default":  # the loss's own gradient
+                loss = latest["inputs"][0]
+                self._outputs[loss] = None
+        accumulates = getattr(call.node, "variable", None) is not None
+        if accumulates and inputs and stem in ("detach", "add_", "copy_"):
+            self._outputs[inputs[-1]] = None
 
     def _add(
         self, call: Call, domain: str, kind: str, inputs: list[str], outputs: list[str], more: Json

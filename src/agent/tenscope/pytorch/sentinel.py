@@ -23,13 +23,25 @@ if TYPE_CHECKING:
     from .hooks import TorchHooks
 
 # Their results hold whatever was in memory.
-UNINITIALIZED = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty"} | {
+UNINITIALIZED = {
+    "empty",
+    "empty_like",
+    "empty_strided",
+    "empty_permuted",
+    "new_empty",
     "new_empty_strided",
     "resize_",
     "set_",
 }
 # An infinity that these are asked to write is a mask.
-FILLS = {"fill", "full", "full_like", "new_full", "masked_fill", "index_fill", "scatter"} | {
+FILLS = {
+    "fill",
+    "full",
+    "full_like",
+    "new_full",
+    "masked_fill",
+    "index_fill",
+    "scatter",
     "where",
     "scalar_tensor",
     "constant_pad_nd",
@@ -66,7 +78,8 @@ def _fills_storage(tensor: Any) -> bool:
 
 def _asks_for_infinity(call: Call) -> bool:
     """Whether one in the result of this forward op is meant."""
-    name, inputs = call.op.overloadpacket.__name__.rstrip("_"), call.inputs()
+    name = call.op.overloadpacket.__name__.rstrip("_")
+    inputs = call.inputs()
     if name in FILLS:
         return True
     if any(tensor.requires_grad for tensor in inputs):
@@ -89,8 +102,11 @@ class Sentinel(Probe):
         found: Callable[[Fault], None],
     ) -> None:
         super().__init__()
-        self._hooks, self._target, self._clock = hooks, target, clock
-        self._budget, self._found = budget, found
+        self._hooks = hooks
+        self._target = target
+        self._clock = clock
+        self._budget = budget
+        self._found = found
         self._excused: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._before: dict[int, tuple[float, float]] = {}  # of what the op overwrites
         self._overflowed = False  # under a loss scale, so that this step will be skipped
@@ -108,8 +124,11 @@ class Sentinel(Probe):
         if not self._computes(call):
             return
         before = {id(t): self._before.pop(id(t), (0.0, 0.0)) for t in call.written()}
-        name, outputs = call.op.overloadpacket.__name__, call.outputs()
-        self._overflowed &= call.backward or call.module is None
+        name = call.op.overloadpacket.__name__
+        outputs = call.outputs()
+        in_next_forward = not call.backward and call.module is not None
+        if in_next_forward:
+            self._overflowed = False
         if self._overflowed:
             return
         for index, output in enumerate(outputs):
@@ -179,6 +198,13 @@ class Sentinel(Probe):
                     return path, type(module).__name__
         return None, None
 
+    def _phase_of(self, call: Call) -> str:
+        if call.backward:
+            return "backward"
+        # With gradients on, it is the closure that the optimizer was given.
+        optimizing = self._hooks.optimizing and call.module is None and not call.differentiable
+        return "optimizer" if optimizing else "forward"
+
     def _fault(
         self,
         call: Call,
@@ -188,18 +214,22 @@ class Sentinel(Probe):
         spans: list[tuple[float, float]],
     ) -> Fault:
         is_nan = math.isnan(span[0])
-        # With gradients on, it is the closure that the optimizer was given.
-        optimizing = self._hooks.optimizing and call.module is None and not call.differentiable
-        module = kind = None
+        if is_nan:
+            inherited = any(math.isnan(low) for low, _ in spans)
+        else:
+            inherited = not all(map(_is_finite, spans))
+        module = None
+        kind = None
         with contextlib.suppress(Refusal):
             module, kind = self._module_of(call, inputs)
         values = {f"input{i}": TorchValue(tensor) for i, tensor in enumerate(inputs)}
         written = set(map(id, call.written()))
         for tensor, value in zip(inputs, values.values()):
-            value.note = "as the op overwrote it" if id(tensor) in written else value.note
+            if id(tensor) in written:
+                value.note = "as the op overwrote it"
         summary = {
             "kind": "NaN" if is_nan else "Inf",
-            "phase": "backward" if call.backward else "optimizer" if optimizing else "forward",
+            "phase": self._phase_of(call),
             "step": self._clock.step + 1,
             "op": str(call.op),
             "module": module,
@@ -207,7 +237,7 @@ class Sentinel(Probe):
             "place": call.place or call.forward_place,
             "forward_place": call.forward_place,
             "node": call.node.name() if call.node else None,
-            "inherited": any(math.isnan(s[0]) if is_nan else not _is_finite(s) for s in spans),
+            "inherited": inherited,
         }
         for slot, given in call.arguments:
             if isinstance(given, float) and not math.isfinite(given):

@@ -146,7 +146,9 @@ class ModuleTarget(Target):
         return {name for _, one in self.tensors("_parameters") for name in self.state_of(one)}
 
     def gradients(self, optimizer: Any) -> dict[str, Value]:
-        note, scale, used = "as it stood when no optimizer was using it", 1.0, None
+        note = "as it stood when no optimizer was using it"
+        scale = 1.0
+        used = None
         if optimizer is not None:
             note = "as the optimizer got it, after any clipping"
             used = {id(one) for group in optimizer.param_groups for one in group["params"]}
@@ -193,7 +195,8 @@ class ModuleTarget(Target):
                 }
                 for optimizer in list(self._optimizers.values())
             ]
-            found.update({"optimizers": _plain(optimizers)} if optimizers else {})
+            if optimizers:
+                found["optimizers"] = _plain(optimizers)
         return found
 
     def devices(self) -> list[Json]:

@@ -65,7 +65,8 @@ class TorchValue(Value):
             self._identity = self.device, local.data_ptr(), self.shape, local.stride(), self.dtype
 
     def _place(self, placements: Any, mesh: Any) -> None:
-        offsets, sizes = [0] * len(self.shape), list(self.shape)
+        offsets = [0] * len(self.shape)
+        sizes = list(self.shape)
         coordinate = mesh.get_coordinate()
         for axis, placement in enumerate(placements):
             if type(placement).__name__ == "Shard" and coordinate:
@@ -79,10 +80,12 @@ class TorchValue(Value):
                 break
         if tuple(sizes) != tuple(self.data.shape) and (self.count or not sizes):
             self.note = f"only this rank's part of {list(self.shape)}, placed as {placements}"
-            self.shape, self.shards = tuple(self.data.shape), 1
+            self.shape = tuple(self.data.shape)
+            self.shards = 1
         elif self.shards > 1:
             self.offsets = tuple(offsets)
-            self.data = self.data if self.count else self.data.new_empty(sizes)
+            if not self.count:
+                self.data = self.data.new_empty(sizes)
             held = (f"{at}:{at + size}" for at, size in zip(offsets, sizes))
             self.note = f"in {self.shards} shards; this rank holds [{', '.join(held)}]"
 

@@ -43,14 +43,16 @@ class Memory:
     writes: list[tuple[View, str]] = field(default_factory=list)
 
     def name(self, view: View, name: str, written: bool = False) -> None:
-        self.writes += [(view, name)] * written
+        if written:
+            self.writes.append((view, name))
         self.values[view] = name, len(self.writes)
 
     def writes_over(self, view: View) -> list[str]:
         """The values that have been written over this view's, through other views."""
         name, known = self.values[view]
         self.name(view, name)
-        return list({v: name for v, name in self.writes[known:] if view.may_overlap(v)}.values())
+        latest = dict(self.writes[known:])
+        return [writer for other, writer in latest.items() if view.may_overlap(other)]
 
 
 class Memories:
@@ -61,7 +63,8 @@ class Memories:
 
     def locate(self, tensor: Any) -> tuple[Memory, View]:
         local = local_part(tensor)
-        owner, view = tensor, View()
+        owner = tensor
+        view = View()
         if not why_unreadable(local):
             owner = local.untyped_storage()
             view = View(local.storage_offset(), tuple(local.shape), local.stride(), local.dtype)
