@@ -26,9 +26,9 @@ $(BUILD)/fuzzer: $(FUZZ_ENGINE) $(FUZZ_TARGETS) $(CORE)
 # Coverage of these would guide nothing, and they are where most of the time goes.
 UNGUIDED := $(basename $(wildcard tests/fuzz/*.c tests/fuzz/engine/*.c)) \
   $(addprefix src/,base/arena base/map base/memory base/number base/text \
-  base/unicode report/line report/outline report/page report/table)
+  base/unicode lines/line lines/outline lines/page lines/table)
 $(UNGUIDED:%=build/fuzz/%.o): FILE_CFLAGS = -fno-sanitize=fuzzer-no-link
-$(foreach part,analysis model report tensor,build/fuzz/src/$(part)/%.o): \
+$(foreach part,analysis architecture lines model report tensor,build/fuzz/src/$(part)/%.o): \
   FILE_CFLAGS = -fno-sanitize-coverage=trace-cmp
 
 # `make test` replays the inputs that once failed, with any compiler.

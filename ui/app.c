@@ -1,10 +1,10 @@
 /* The model in view, and the screens on it. */
 #include "ui/app.h"
 
-#include "ui/attachment.h"
 #include "ui/facts.h"
-#include "ui/pane.h"
-#include "ui/tensor.h"
+#include "ui/list/pane.h"
+#include "ui/live/attachment.h"
+#include "ui/tensor/tensor.h"
 
 static Screen *(*const tab_openers[TAB_COUNT])(App *) = {
     tree_screen_open,   summary_screen_open, graph_screen_open, plan_screen_open,

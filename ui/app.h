@@ -1,7 +1,7 @@
 /* The explorer's state, and what screens may ask of it. Everything here runs on the loop. */
 #pragma once
 
-#include "analysis/shapes.h"
+#include "analysis/shapes/shapes.h"
 #include "tensor/notation.h"
 #include "ui/job.h"
 #include "ui/prompt.h"

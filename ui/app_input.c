@@ -1,6 +1,6 @@
 /* Hands each key to the prompt or the screen in front, and acts on those that neither takes. */
 #include "ui/app.h"
-#include "ui/attachment.h"
+#include "ui/live/attachment.h"
 
 unsigned app_scopes(const App *app, const Screen *screen) {
     return (screen ? screen->scopes : 0) | (app->attachment ? IN(PROCESS) : 0);

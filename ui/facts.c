@@ -1,7 +1,7 @@
 #include "ui/facts.h"
 
-#include "analysis/cost.h"
-#include "analysis/scan.h"
+#include "analysis/shapes/cost.h"
+#include "analysis/values/scan.h"
 
 struct Facts {
     Stats **stats; /* by tensor */

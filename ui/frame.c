@@ -1,9 +1,9 @@
 /* What surrounds every screen: the title, the tabs, the state of work, and the footer. */
 #include "base/number.h"
 #include "report/describe.h"
-#include "report/live.h"
+#include "report/run/live.h"
 #include "ui/app.h"
-#include "ui/attachment.h"
+#include "ui/live/attachment.h"
 
 enum { BADGE_COLUMNS = 24 }; /* beside the tabs of a screen that has its own */
 

@@ -1,7 +1,7 @@
 /* The one table of keys. The help screen, the footer and the manual's list are made from it. */
 #pragma once
 
-#include "report/page.h"
+#include "lines/page.h"
 
 /* Where a key applies. A screen is in several; the later ones win. */
 typedef enum {

@@ -1,6 +1,6 @@
 /* The libuv loop: input, signals, frames, and the ways out. */
 #include "ui/app.h"
-#include "ui/attachment.h"
+#include "ui/live/attachment.h"
 
 #include <unistd.h>
 

@@ -1,8 +1,8 @@
 /* A line of input in the footer. */
 #pragma once
 
-#include "ui/input.h"
 #include "ui/screen.h"
+#include "ui/term/input.h"
 
 /* Only `accept` is required. */
 typedef struct {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ui/keys.h"
-#include "ui/terminal.h"
+#include "ui/term/terminal.h"
 
 typedef struct App App;
 typedef struct Screen Screen;

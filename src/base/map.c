@@ -1,7 +1,5 @@
 #include "base/map.h"
 
-#include "base/bytes.h"
-
 /* Slots are small and keys lie in the order that they came, so a look-up touches little memory. */
 struct MapSlot {
     uint32_t hash, key; /* 1 + the key's place, or 0 when empty */

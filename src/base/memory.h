@@ -8,6 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
@@ -56,6 +57,15 @@ void sort_indices(int *indices, int count, int (*compare)(int a, int b, void *co
 
 /* In ascending order. None may be NaN. */
 void sort_reals(double *numbers, int count);
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "loads assume a little-endian host");
+
+/* An unaligned little-endian integer of 1 to 8 bytes. */
+static inline uint64_t load_le(const void *at, size_t size) {
+    uint64_t number = 0;
+    memcpy(&number, at, size);
+    return number;
+}
 
 /* False when the result does not fit. */
 #define checked_add(a, b, result) (!__builtin_add_overflow(a, b, result))

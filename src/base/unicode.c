@@ -1,6 +1,6 @@
 #include "base/unicode.h"
 
-#include "base/bytes.h"
+#include "base/memory.h"
 
 #include <locale.h>
 #include <wchar.h>

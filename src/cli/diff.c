@@ -1,4 +1,4 @@
-#include "report/diff.h"
+#include "report/diff/diff.h"
 
 #include "cli/command.h"
 #include "cli/meter.h"

@@ -1,7 +1,7 @@
 #include "cli/command.h"
 #include "cli/provenance.h"
 #include "live/live.h"
-#include "model/document.h"
+#include "model/document/document.h"
 
 static Status report(const Request *request, const Model *model, Error *error) {
     int64_t inline_values = 16;

@@ -1,7 +1,7 @@
 /* Writes beside the destination and renames, so that it is never left partial. */
 #include "cli/command.h"
 #include "cli/provenance.h"
-#include "formats/npy.h"
+#include "formats/numpy/npy.h"
 #include "model/select.h"
 
 #include <errno.h>

@@ -1,8 +1,8 @@
 #include "cli/graphs.h"
 #include "cli/output.h"
-#include "report/dot.h"
-#include "report/graph_json.h"
-#include "report/listing.h"
+#include "report/graph/dot.h"
+#include "report/graph/json.h"
+#include "report/graph/listing.h"
 
 enum { FORMAT_LANES, FORMAT_LIST, FORMAT_DOT };
 

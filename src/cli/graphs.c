@@ -1,6 +1,6 @@
 #include "cli/graphs.h"
 
-#include "analysis/cost.h"
+#include "analysis/shapes/cost.h"
 #include "live/live.h"
 
 static bool infer(const Request *request, Subject *subject, Error *error) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "report/subject.h"
+#include "lines/subject.h"
 
 #define OPTION_DIM \
     { "dim", "NAME=N", "give a symbolic size a number; may be repeated", 0 }

@@ -1,6 +1,6 @@
 #include "cli/meter.h"
 
-#include "report/line.h"
+#include "lines/line.h"
 
 #include <unistd.h>
 

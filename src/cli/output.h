@@ -1,7 +1,7 @@
 /* Reports on standard output: coloured on a terminal, plain in a pipe. */
 #pragma once
 
-#include "report/outline.h"
+#include "lines/outline.h"
 
 /* Call once, before anything is written. */
 void output_init(void);

@@ -1,4 +1,4 @@
-#include "report/plan.h"
+#include "report/plan/plan.h"
 
 #include "cli/graphs.h"
 #include "cli/output.h"

@@ -1,6 +1,6 @@
 #include "cli/command.h"
 #include "cli/output.h"
-#include "report/processes.h"
+#include "report/run/processes.h"
 
 static Status run(const Request *request, Error *error) {
     LiveOffers offers = {0};

@@ -1,9 +1,10 @@
 #include "cli/rows.h"
 
+#include "architecture/guess.h"
+#include "lines/search.h"
 #include "live/live.h"
 #include "model/select.h"
-#include "report/search.h"
-#include "report/summary.h"
+#include "report/summary/summary.h"
 
 #include <math.h>
 
@@ -44,7 +45,7 @@ static Model *gather_slices(const Model *model, char *const *texts, int count, E
         tensor->device = whole->device;
         tensor->note = whole->note;
     }
-    model_finish(slices);
+    model_finish(slices, &guesses_from_names);
     return slices;
 }
 

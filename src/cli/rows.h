@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "report/table.h"
+#include "lines/table.h"
 
 extern const Option rows_options[];
 

@@ -1,7 +1,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/provenance.h"
-#include "report/values.h"
+#include "report/tensor/values.h"
 
 static bool read_print_options(const Request *request, PrintOptions *options, Error *error) {
     int preset = PRESET_DEFAULT, sci = SCI_AUTO;

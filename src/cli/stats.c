@@ -1,6 +1,6 @@
-#include "report/stats.h"
+#include "report/summary/stats.h"
 
-#include "analysis/scan.h"
+#include "analysis/values/scan.h"
 #include "cli/meter.h"
 #include "cli/output.h"
 #include "cli/rows.h"

@@ -1,4 +1,4 @@
-#include "report/summary.h"
+#include "report/summary/summary.h"
 
 #include "cli/output.h"
 #include "cli/rows.h"

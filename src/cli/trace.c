@@ -1,4 +1,4 @@
-#include "report/trace.h"
+#include "report/graph/trace.h"
 
 #include "cli/graphs.h"
 #include "cli/output.h"

@@ -1,7 +1,7 @@
 #include "formats/format.h"
 
+#include "architecture/guess.h"
 #include "base/number.h"
-#include "model/guess.h"
 
 #include <ctype.h>
 

@@ -3,7 +3,7 @@
 
 #include "base/progress.h"
 #include "formats/lookahead.h"
-#include "formats/zip.h"
+#include "io/zip.h"
 #include "model/model.h"
 
 enum { HEAD_BYTES = 512 };

@@ -1,6 +1,6 @@
 #include "formats/lookahead.h"
 
-#include "base/file.h"
+#include "io/file.h"
 
 #include <stdatomic.h>
 #include <uv.h>

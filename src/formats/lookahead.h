@@ -3,7 +3,7 @@
  * find again, and report. */
 #pragma once
 
-#include "base/json.h"
+#include "io/json.h"
 
 typedef struct Lookahead Lookahead;
 

@@ -1,8 +1,8 @@
 /* The wire format of docs/protocol.md: two lengths, a JSON object, then raw bytes. */
 #pragma once
 
-#include "base/json.h"
 #include "base/limits.h"
+#include "io/json.h"
 
 enum { LIVE_PROTOCOL = 1 };
 

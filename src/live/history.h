@@ -1,9 +1,9 @@
 /* The recent numbers of a live process, for sparklines. Its size is bounded. */
 #pragma once
 
-#include "base/json.h"
 #include "base/limits.h"
 #include "base/map.h"
+#include "io/json.h"
 
 enum { SERIES_LENGTH = 128 };
 

@@ -1,54 +1,55 @@
 #include "live/live.h"
 
+#include "architecture/guess.h"
 #include "base/number.h"
-#include "live/remote.h"
-#include "model/document.h"
+#include "live/channel.h"
+#include "model/document/document.h"
 
 enum { WAIT_SECONDS = 30 };
 
-static Remote *remote_of(const Model *model) {
-    return (Remote *)model->origin;
+static Channel *channel_of(const Model *model) {
+    return (Channel *)model->origin;
 }
 
 const LiveProcess *live_process(const Model *model) {
-    return &remote_of(model)->process;
+    return &channel_of(model)->process;
 }
 
 void live_abandon(const Model *model) {
-    remote_of(model)->abandoned = true;
+    channel_of(model)->abandoned = true;
 }
 
 void live_refresh(const Model *model) {
-    remote_of(model)->refreshes++;
+    channel_of(model)->refreshes++;
 }
 
 static const Tensor *find(const Model *model, const char *path, Arena *arena, Error *error) {
     return live_find(model, path, arena, NULL, error);
 }
 
-static Remote *add_remote(Model *model) {
-    Remote *remote = remote_new(&model->arena);
-    remote->origin.find = find;
-    model->origin = &remote->origin;
-    return remote;
+static Channel *add_channel(Model *model) {
+    Channel *channel = channel_new(&model->arena);
+    channel->origin.find = find;
+    model->origin = &channel->origin;
+    return channel;
 }
 
 /* The waits of a load answer to whoever asked for it; later reads, to the model itself. */
-static void answer_to(Remote *remote, Progress *progress, const atomic_bool *abandoned) {
-    for (int i = 0; i < remote->links.count; i++) {
-        remote->links.items[i].progress = progress;
-        remote->links.items[i].abandoned = abandoned;
+static void answer_to(Channel *channel, Progress *progress, const atomic_bool *abandoned) {
+    for (int i = 0; i < channel->links.count; i++) {
+        channel->links.items[i].progress = progress;
+        channel->links.items[i].abandoned = abandoned;
     }
 }
 
 static void attach_readers(Model *model, const cJSON *reply) {
-    Remote *remote = remote_of(model);
+    Channel *channel = channel_of(model);
     bool *sharded = mem_array(bool, model->tensors.count);
     const cJSON *path;
     cJSON_ArrayForEach(path, json_get(reply, "sharded")) {
         int index = cJSON_IsString(path) ? model_find_tensor(model, path->valuestring) : NONE;
         if (index != NONE)
-            remote->sharded = sharded[index] = true;
+            channel->sharded = sharded[index] = true;
     }
     cJSON_ArrayForEach(path, json_get(reply, "absent")) {
         int index = path->string ? model_find_tensor(model, path->string) : NONE;
@@ -59,34 +60,34 @@ static void attach_readers(Model *model, const cJSON *reply) {
     for (int i = 0; i < model->tensors.count; i++) {
         Tensor *tensor = &model->tensors.items[i];
         if (!tensor->array.reader && !tensor->array.absence && tensor->array.rank != NONE)
-            remote_attach(remote, &model->arena, tensor, sharded[i]);
+            channel_attach(channel, &model->arena, tensor, sharded[i]);
     }
     free(sharded);
 }
 
 /* Makes the model from the reply to a request. `all`: the other ranks must get it too. */
 static bool fill(Model *model, cJSON *request, bool all, Error *error) {
-    Remote *remote = remote_of(model);
-    remote->process = remote->links.items[0].process;
+    Channel *channel = channel_of(model);
+    channel->process = channel->links.items[0].process;
     if (all)
-        live_connect_peers(&remote->links);
+        live_connect_peers(&channel->links);
     Arena arena = {0};
     Replies replies;
-    bool ok = remote_ask(remote, request, all, &arena, &replies, error) &&
+    bool ok = channel_ask(channel, request, all, &arena, &replies, error) &&
               document_read(model, json_get(replies.frames[0].json, "document"), error);
     if (ok) {
-        remote->step = MAX(json_int(replies.frames[0].json, "step", 0), 0);
-        remote->process.revision = json_int(replies.frames[0].json, "revision", 0);
+        channel->step = MAX(json_int(replies.frames[0].json, "step", 0), 0);
+        channel->process.revision = json_int(replies.frames[0].json, "revision", 0);
         attach_readers(model, replies.frames[0].json);
         model->format = "live";
     }
     arena_free(&arena);
-    if (ok && remote->sharded && !all)
-        live_connect_peers(&remote->links);
-    if (ok && remote->sharded && remote->links.count < remote->process.world)
+    if (ok && channel->sharded && !all)
+        live_connect_peers(&channel->links);
+    if (ok && channel->sharded && channel->links.count < channel->process.world)
         model_add_problem(model, "%s: only %d of %d ranks can be reached; statistics cover theirs",
-                          model->source, remote->links.count, remote->process.world);
-    answer_to(remote, NULL, &remote->abandoned);
+                          model->source, channel->links.count, channel->process.world);
+    answer_to(channel, NULL, &channel->abandoned);
     return ok;
 }
 
@@ -106,9 +107,9 @@ static bool fail_in_source(const Model *model, Error *error) {
 }
 
 bool live_load(Model *model, const char *address, Progress *progress, Error *error) {
-    Remote *remote = add_remote(model);
-    answer_to(remote, progress, NULL);
-    return (live_connect(&remote->links.items[0], address, error) &&
+    Channel *channel = add_channel(model);
+    answer_to(channel, progress, NULL);
+    return (live_connect(&channel->links.items[0], address, error) &&
             fill(model, waiting_request("structure"), false, error)) ||
            fail_in_source(model, error);
 }
@@ -116,12 +117,12 @@ bool live_load(Model *model, const char *address, Progress *progress, Error *err
 /* Another model from the same process, on connections of its own, since the request may wait. */
 static Model *derive(const Model *model, cJSON *request, bool all, Progress *progress,
                      Error *error) {
-    const Remote *first = remote_of(model);
+    const Channel *first = channel_of(model);
     Model *derived = model_new(model->source);
-    Remote *remote = add_remote(derived);
-    Link *link = &remote->links.items[0];
+    Channel *channel = add_channel(derived);
+    Link *link = &channel->links.items[0];
     link->process = first->process;
-    answer_to(remote, progress, &first->abandoned);
+    answer_to(channel, progress, &first->abandoned);
     bool ok = link_reopen(link, error);
     if (!ok)
         cJSON_Delete(request);
@@ -130,7 +131,7 @@ static Model *derive(const Model *model, cJSON *request, bool all, Progress *pro
         fail_in_source(model, error);
         return NULL;
     }
-    model_finish(derived);
+    model_finish(derived, &guesses_from_names);
     return derived;
 }
 
@@ -139,7 +140,7 @@ static Model *capture(const Model *model, const char *const *names, int count, b
     cJSON *request = waiting_request("capture");
     json_add(request, "tensors", cJSON_CreateStringArray(names, count));
     json_add_bool(request, "values", values);
-    return derive(model, request, remote_of(model)->sharded, progress, error);
+    return derive(model, request, channel_of(model)->sharded, progress, error);
 }
 
 Model *live_select(const Model *model, char *const *globs, int count, Progress *progress,
@@ -170,8 +171,8 @@ const Tensor *live_find(const Model *model, const char *path, Arena *arena, Prog
     int owner = model_find_tensor(model, stem);
     tensor->module = owner == NONE ? MAX(model_find_module(model, stem), ROOT_MODULE)
                                    : model->tensors.items[owner].module;
-    const Remote *remote = remote_of(found);
-    int64_t step = text_starts(path, "@fault") ? remote->process.status.fault.step : remote->step;
+    const Channel *channel = channel_of(found);
+    int64_t step = text_starts(path, "@fault") ? channel->process.status.fault.step : channel->step;
     tensor->note = arena_printf(arena, "step %s%s%s", number_grouped(step).text,
                                 tensor->note ? ": " : "", tensor->note ? tensor->note : "");
     return tensor;

@@ -1,7 +1,7 @@
 /* Reads a live tensor's windows and statistics, and puts those of its shards together. */
 #include "base/number.h"
+#include "live/channel.h"
 #include "live/live.h"
-#include "live/remote.h"
 #include "tensor/stats.h"
 
 #include <math.h>
@@ -10,13 +10,13 @@ enum { STEP_TRIES = 3 }; /* to hear from all shards at one step */
 
 typedef struct {
     Reader reader;
-    Remote *remote;
+    Channel *channel;
     const char *name;
     bool sharded;
-    /* Written under the remote's lock, and read without it. */
+    /* Written under the channel's lock, and read without it. */
     _Atomic int64_t first_step, last_step;
     atomic_bool unsettled, partial;
-    int refreshed; /* as the remote was, when the stamp started */
+    int refreshed; /* as the channel was, when the stamp started */
 } LiveReader;
 
 static LiveReader *reader_of(const Array *array) {
@@ -25,15 +25,15 @@ static LiveReader *reader_of(const Array *array) {
 
 static void note_step(LiveReader *reader, const cJSON *reply) {
     int64_t step = MAX(json_int(reply, "step", 0), 0);
-    uv_mutex_lock(&reader->remote->lock);
-    if (reader->refreshed != reader->remote->refreshed) {
-        reader->refreshed = reader->remote->refreshed;
+    uv_mutex_lock(&reader->channel->lock);
+    if (reader->refreshed != reader->channel->refreshed) {
+        reader->refreshed = reader->channel->refreshed;
         reader->first_step = reader->last_step = step;
         reader->unsettled = reader->partial = false;
     }
     reader->first_step = reader->first_step == NONE ? step : MIN(reader->first_step, step);
     reader->last_step = MAX(reader->last_step, step);
-    uv_mutex_unlock(&reader->remote->lock);
+    uv_mutex_unlock(&reader->channel->lock);
     if (!cJSON_IsTrue(json_get(reply, "settled")))
         reader->unsettled = true;
 }
@@ -117,7 +117,7 @@ static bool read_small(const Array *array, const Window *window, void *out, Erro
     Replies replies;
     int64_t placed = 0, count = window_count(window, array->rank);
     memset(out, 0, count * repr_size(array->dtype->repr));
-    bool ok = remote_ask(reader->remote, request, reader->sharded, &arena, &replies, error);
+    bool ok = channel_ask(reader->channel, request, reader->sharded, &arena, &replies, error);
     for (int i = 0; ok && i < replies.count; i++) {
         int64_t before = placed;
         if (is_new_shard(&replies, i))
@@ -210,8 +210,8 @@ static bool read_stats(const Array *array, Stats *stats, Error *error) {
     bool ok;
     int tries = 0;
     do
-        ok = remote_ask(reader->remote, request_for("stats", reader), reader->sharded, &arena,
-                        &replies, error);
+        ok = channel_ask(reader->channel, request_for("stats", reader), reader->sharded, &arena,
+                         &replies, error);
     while (ok && !steps_agree(&replies) && ++tries < STEP_TRIES);
     *stats = stats_none();
     for (int i = 0; ok && i < replies.count; i++)
@@ -226,14 +226,15 @@ static bool read_stats(const Array *array, Stats *stats, Error *error) {
 
 static const ReaderOps live_ops = {.window = read_window, .stats = read_stats};
 
-void remote_attach(Remote *remote, Arena *arena, Tensor *tensor, bool sharded) {
+void channel_attach(Channel *channel, Arena *arena, Tensor *tensor, bool sharded) {
     const DType *dtype = tensor->array.dtype;
     if (!dtype || !dtype->decode || dtype->block_elements != 1) {
         tensor->array.absence = "values of its type cannot be sent";
         return;
     }
     LiveReader *reader = arena_new(arena, LiveReader);
-    *reader = (LiveReader){{&live_ops}, remote, tensor->path, sharded, NONE, NONE, false, false, 0};
+    *reader =
+        (LiveReader){{&live_ops}, channel, tensor->path, sharded, NONE, NONE, false, false, 0};
     tensor->array.reader = &reader->reader;
 }
 

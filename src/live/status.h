@@ -2,8 +2,8 @@
  * process's own, cut to fit, and "" where it gave none. */
 #pragma once
 
-#include "base/json.h"
 #include "base/limits.h"
+#include "io/json.h"
 
 typedef enum {
     LIVE_CONNECTING, /* not reached yet */

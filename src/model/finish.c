@@ -1,7 +1,6 @@
 /* Seals a model: orders its tree, sums it up and finds the runs of like modules. */
 #include "base/number.h"
 #include "model/graph.h"
-#include "model/guess.h"
 
 /* "0" and "1" are a run; "fc1" and "fc2" are just two names. */
 enum { SHORTEST_NAMED_RUN = 4 };
@@ -101,7 +100,6 @@ static void find_runs(Module *modules, const Module *parent) {
 }
 
 static void sum_up(Model *model, Module *module) {
-    guess_module_type(model, module);
     uint64_t hash = hash_string(hash_string(0, module->type), module->config);
     for (int at = module->first; at < module->own; at++) {
         const Tensor *tensor = &model->tensors.items[model->order[at]];
@@ -118,17 +116,19 @@ static void sum_up(Model *model, Module *module) {
     find_runs(model->modules.items, module);
 }
 
-void model_finish(Model *model) {
+void model_finish(Model *model, const Guesses *guesses) {
     if (model->graph)
         graph_finish(model);
     for (int i = 0; i < model->tensors.count; i++)
-        guess_kind(&model->tensors.items[i]);
+        guesses->kind(&model->tensors.items[i]);
     if (model->modules.count == LIMIT_MODULES)
         model_add_note(model, "past the limit of %s modules, names are not split at their dots",
                        number_grouped(LIMIT_MODULES).text);
     link_children(model);
     order_tensors(model);
     model->modules.items[ROOT_MODULE].run = 1;
-    for (int i = model->modules.count - 1; i >= 0; i--)
+    for (int i = model->modules.count - 1; i >= 0; i--) {
+        guesses->module_type(model, &model->modules.items[i]);
         sum_up(model, &model->modules.items[i]);
+    }
 }

@@ -1,7 +1,7 @@
 /* Metadata: an ordered tree of keys and values. Values are kept as text, with every digit. */
 #pragma once
 
-#include "base/json.h"
+#include "io/json.h"
 
 typedef enum { META_GROUP, META_LIST, META_TEXT, META_NUMBER, META_BOOL, META_NULL } MetaKind;
 

@@ -4,8 +4,8 @@
  * threads share it without locks. Things refer to each other by index; NONE names nothing. */
 #pragma once
 
-#include "base/file.h"
 #include "base/map.h"
+#include "io/file.h"
 #include "model/meta.h"
 #include "tensor/array.h"
 
@@ -131,8 +131,14 @@ PRINTF_LIKE(2) void model_add_problem(Model *model, const char *format, ...);
 PRINTF_LIKE(2) void model_add_mismatch(Model *model, const char *format, ...);
 PRINTF_LIKE(2) void model_add_note(Model *model, const char *format, ...);
 
+/* How to fill in what a source did not record. The model itself knows no names. */
+typedef struct {
+    void (*kind)(Tensor *tensor);
+    void (*module_type)(const Model *model, Module *module); /* its tensors are in order by then */
+} Guesses;
+
 /* Guesses what was not recorded, orders the tree, sums it up and finds its runs. */
-void model_finish(Model *model);
+void model_finish(Model *model, const Guesses *guesses);
 
 /* Sharing. A model is freed with its last reference. */
 

@@ -1,9 +1,9 @@
 /* The phrases that all reports share, so that a thing reads the same wherever it appears. */
 #pragma once
 
-#include "analysis/cost.h"
-#include "report/line.h"
-#include "report/subject.h"
+#include "analysis/shapes/cost.h"
+#include "lines/line.h"
+#include "lines/subject.h"
 
 /* "bf16 [2048, 2048]" */
 void describe_array(Line *line, const Array *array);

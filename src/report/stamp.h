@@ -1,8 +1,8 @@
 /* At which steps of a running process a model's values were read. Files have nothing to say. */
 #pragma once
 
+#include "lines/line.h"
 #include "model/model.h"
-#include "report/line.h"
 
 /* "; read at steps 41 to 43" */
 void stamp_describe(Line *line, const Model *model);

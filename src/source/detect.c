@@ -1,10 +1,10 @@
 /* Finds a file's format from its content. */
 #include "base/number.h"
-#include "formats/document_file.h"
-#include "formats/gguf.h"
-#include "formats/npy.h"
+#include "formats/document/file.h"
+#include "formats/gguf/gguf.h"
+#include "formats/numpy/npy.h"
 #include "formats/onnx/onnx.h"
-#include "formats/safetensors.h"
+#include "formats/safetensors/safetensors.h"
 #include "formats/torch/torch.h"
 #include "source/opening.h"
 

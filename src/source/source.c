@@ -1,3 +1,4 @@
+#include "architecture/guess.h"
 #include "formats/packed/packed.h"
 #include "live/live.h"
 #include "source/opening.h"
@@ -57,7 +58,7 @@ Model *source_open(const char *source, const SourceOptions *options, Progress *p
     if (!options->stored && !live)
         packed_pair(model);
     file_pool_trust(model->pool, false);
-    model_finish(model);
+    model_finish(model, &guesses_from_names);
     return model;
 }
 

@@ -2,8 +2,8 @@
  * views of other arrays all look the same from here. Any thread may read one. */
 #pragma once
 
-#include "base/bytes.h"
 #include "base/limits.h"
+#include "io/bytes.h"
 #include "tensor/dtype.h"
 
 typedef struct {

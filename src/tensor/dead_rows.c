@@ -3,12 +3,12 @@
 enum { PROBE_VALUES = 64 };
 
 /* Nearly every row shows a value at once, so this starts with one block and reads on from there. */
-static bool is_zero(const Chunk *chunk, int64_t start, int64_t end) {
+static bool is_zero(const Slab *slab, int64_t start, int64_t end) {
     double values[TILE];
-    int block = chunk->dtype->block_elements, count = block;
+    int block = slab->dtype->block_elements, count = block;
     for (int64_t at = start - start % block; at < end; at += count, count = MIN(4 * count, TILE)) {
         int taken = (int)MIN(count, end - at);
-        chunk_reals(chunk, at, taken, values);
+        slab_reals(slab, at, taken, values);
         for (int i = (int)MAX(start - at, 0); i < taken; i++)
             if (values[i] != 0)
                 return false;
@@ -22,11 +22,11 @@ static void add_dead(DeadRows *rows, int64_t first, int64_t count) {
     rows->count += count;
 }
 
-void dead_rows_add_chunk(DeadRows *rows, const Chunk *chunk, int64_t length) {
-    DeadRows more = {.start = chunk->first, .end = chunk->first + chunk->count};
+void dead_rows_add_slab(DeadRows *rows, const Slab *slab, int64_t length) {
+    DeadRows more = {.start = slab->first, .end = slab->first + slab->count};
     for (int64_t row = more.start / length; row * length < more.end; row++) {
         int64_t start = MAX(row * length, more.start), end = MIN((row + 1) * length, more.end);
-        more.tail_zero = is_zero(chunk, start - chunk->first, end - chunk->first);
+        more.tail_zero = is_zero(slab, start - slab->first, end - slab->first);
         if (start == more.start)
             more.head_zero = more.tail_zero;
         if (more.tail_zero && end - start == length)
@@ -55,17 +55,17 @@ static bool probe(const Array *array, Range rows, bool *alive, Error *error) {
     return ok;
 }
 
-bool dead_rows_add_run(DeadRows *rows, Chunk *chunk, const Array *array, int64_t first,
-                       int64_t count, Error *error) {
+bool dead_rows_add_run(DeadRows *rows, Slab *slab, const Array *array, int64_t first, int64_t count,
+                       Error *error) {
     int64_t length = array->count / array->shape[0], row = first / length;
     bool alive;
     if (!probe(array, (Range){row, ceil_div(first + count, length) - row, 1}, &alive, error) ||
-        (!alive && !chunk_read(chunk, array, first, count, error)))
+        (!alive && !slab_read(slab, array, first, count, error)))
         return false;
     if (alive)
         dead_rows_merge(rows, &(DeadRows){.start = first, .end = first + count}, length);
     else
-        dead_rows_add_chunk(rows, chunk, length);
+        dead_rows_add_slab(rows, slab, length);
     return true;
 }
 

@@ -1,7 +1,7 @@
-/* Finds the rows of a matrix that hold only zeros, from chunks that need not end where rows do. */
+/* Finds the rows of a matrix that hold only zeros, from slabs that need not end where rows do. */
 #pragma once
 
-#include "tensor/chunk.h"
+#include "tensor/slab.h"
 
 /* Of the elements from `start` to `end`. All zeros has seen none. */
 typedef struct {
@@ -11,11 +11,11 @@ typedef struct {
 } DeadRows;
 
 /* What is added follows what was there. `length` is that of a row. */
-void dead_rows_add_chunk(DeadRows *rows, const Chunk *chunk, int64_t length);
+void dead_rows_add_slab(DeadRows *rows, const Slab *slab, int64_t length);
 
-/* The same for a run that has not been read. It is read into `chunk` only if the start of one of
+/* The same for a run that has not been read. It is read into `slab` only if the start of one of
  * its rows is all zeros. */
-bool dead_rows_add_run(DeadRows *rows, Chunk *chunk, const Array *array, int64_t first,
-                       int64_t count, Error *error);
+bool dead_rows_add_run(DeadRows *rows, Slab *slab, const Array *array, int64_t first, int64_t count,
+                       Error *error);
 
 void dead_rows_merge(DeadRows *into, const DeadRows *more, int64_t length);

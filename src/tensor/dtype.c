@@ -1,7 +1,7 @@
 #include "tensor/dtype.h"
 
-#include "base/bytes.h"
 #include "base/number.h"
+#include "io/bytes.h"
 #include "tensor/blocks/blocks.h"
 #include "tensor/floats.h"
 

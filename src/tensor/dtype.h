@@ -1,7 +1,7 @@
 /* Element types: one row for each, with the decoder that turns stored blocks into plain numbers. */
 #pragma once
 
-#include "base/json.h"
+#include "io/json.h"
 
 /* What a type decodes to. Each is exact: integers stay integers and f64 stays f64. */
 typedef enum {

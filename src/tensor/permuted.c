@@ -41,20 +41,20 @@ static int seek(const double *values, int count, Sought sought, double value) {
     return i;
 }
 
-/* Of the chunk's values that are sought, the first in the array's order. Along a row of the
+/* Of the slab's values that are sought, the first in the array's order. Along a row of the
  * storage positions only rise, so each row has one candidate. */
-static int64_t locate(const Permutation *permutation, const Chunk *chunk, Sought sought,
+static int64_t locate(const Permutation *permutation, const Slab *slab, Sought sought,
                       double value) {
     int64_t row = permutation->stored.shape[permutation->stored.rank - 1], best = INT64_MAX;
     double values[TILE];
-    for (int64_t at = 0; at < chunk->count; at += TILE) {
-        int count = chunk_tile(chunk, at);
-        chunk_reals(chunk, at, count, values);
+    for (int64_t at = 0; at < slab->count; at += TILE) {
+        int count = slab_tile(slab, at);
+        slab_reals(slab, at, count, values);
         for (int64_t i = 0; i < count;) {
             i += seek(values + i, count - (int)i, sought, value);
             if (i == count)
                 break;
-            int64_t found = chunk->first + at + i, position = permuted_position(permutation, found);
+            int64_t found = slab->first + at + i, position = permuted_position(permutation, found);
             best = MIN(best, position);
             i += row - found % row;
         }
@@ -63,27 +63,27 @@ static int64_t locate(const Permutation *permutation, const Chunk *chunk, Sought
 }
 
 /* An extreme that cannot beat or equal that of `stats` is left where it is: merging drops it. */
-static void add_chunk(Stats *stats, const Chunk *chunk, const Permutation *permutation) {
+static void add_slab(Stats *stats, const Slab *slab, const Permutation *permutation) {
     Stats more = stats_none();
-    stats_add_chunk(&more, chunk);
+    stats_add_slab(&more, slab);
     if (stats_finite(&more) && !(more.min > stats->min))
-        more.min_at = locate(permutation, chunk, SOUGHT_EQUAL, more.min);
+        more.min_at = locate(permutation, slab, SOUGHT_EQUAL, more.min);
     if (stats_finite(&more) && !(more.max < stats->max))
-        more.max_at = locate(permutation, chunk, SOUGHT_EQUAL, more.max);
+        more.max_at = locate(permutation, slab, SOUGHT_EQUAL, more.max);
     if (more.nan)
-        more.nan_at = locate(permutation, chunk, SOUGHT_NAN, 0);
+        more.nan_at = locate(permutation, slab, SOUGHT_NAN, 0);
     if (more.inf)
-        more.inf_at = locate(permutation, chunk, SOUGHT_INFINITE, 0);
+        more.inf_at = locate(permutation, slab, SOUGHT_INFINITE, 0);
     stats_merge(stats, &more);
 }
 
-bool permuted_add_stats(Stats *stats, Chunk *chunk, const Permutation *permutation, int64_t first,
+bool permuted_add_stats(Stats *stats, Slab *slab, const Permutation *permutation, int64_t first,
                         int64_t count, Error *error) {
-    int64_t grain = chunk_grain(&permutation->stored), end = first + count;
+    int64_t grain = slab_grain(&permutation->stored), end = first + count;
     for (; first < end; first += grain) {
-        if (!chunk_read(chunk, &permutation->stored, first, MIN(grain, end - first), error))
+        if (!slab_read(slab, &permutation->stored, first, MIN(grain, end - first), error))
             return false;
-        add_chunk(stats, chunk, permutation);
+        add_slab(stats, slab, permutation);
     }
     return true;
 }

@@ -17,6 +17,6 @@ const Permutation *permuted_alike(const Array *a, const Array *b);
 int64_t permuted_position(const Permutation *permutation, int64_t stored_position);
 
 /* Adds `count` values from position `first` of the storage, which is a multiple of TILE. The
- * positions in `stats` are those of the array. `chunk` is scratch. */
-bool permuted_add_stats(Stats *stats, Chunk *chunk, const Permutation *permutation, int64_t first,
+ * positions in `stats` are those of the array. `slab` is scratch. */
+bool permuted_add_stats(Stats *stats, Slab *slab, const Permutation *permutation, int64_t first,
                         int64_t count, Error *error);

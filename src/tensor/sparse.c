@@ -197,15 +197,15 @@ static bool read_stats(const Array *array, Stats *stats, Error *error) {
     if (!entries)
         return false;
     Arena scratch = {0};
-    Chunk chunk = {0};
+    Slab slab = {0};
     Array stored = {array->dtype, &entries->count, 1, .count = entries->count};
     stored_attach_decoded(&stored, &scratch, entries->values);
     *stats = stats_none();
     bool ok = true;
-    for (int64_t at = 0, grain = chunk_grain(&stored); ok && at < stored.count; at += grain)
-        if ((ok = chunk_read(&chunk, &stored, at, MIN(grain, stored.count - at), error)))
-            stats_add_chunk(stats, &chunk);
-    chunk_free(&chunk);
+    for (int64_t at = 0, grain = slab_grain(&stored); ok && at < stored.count; at += grain)
+        if ((ok = slab_read(&slab, &stored, at, MIN(grain, stored.count - at), error)))
+            stats_add_slab(stats, &slab);
+    slab_free(&slab);
     arena_free(&scratch);
     int64_t *places[] = {&stats->min_at, &stats->max_at, &stats->nan_at, &stats->inf_at};
     for (int i = 0; i < COUNT_OF(places); i++)

@@ -116,12 +116,12 @@ static int sift(Stats *stats, double *values, int64_t first) {
 }
 
 /* For any values, in double precision. The extremes are left for `locate`. */
-static Stats measure_carefully(const Chunk *chunk, int64_t at) {
+static Stats measure_carefully(const Slab *slab, int64_t at) {
     double values[TILE + WAYS];
     Stats stats = stats_none();
-    stats.count = chunk_tile(chunk, at);
-    chunk_reals(chunk, at, (int)stats.count, values);
-    int count = sift(&stats, values, chunk->first + at);
+    stats.count = slab_tile(slab, at);
+    slab_reals(slab, at, (int)stats.count, values);
+    int count = sift(&stats, values, slab->first + at);
     if (count) {
         find_extremes(&stats, values, pad(values, count));
         find_moments(&stats, values, count);
@@ -136,24 +136,24 @@ static bool can_trust(const Sums *sums) {
                                    sums->sum * sums->sum < 0.85 * TILE * sums->squares);
 }
 
-static Sums sum_tile(const Chunk *chunk, int64_t at) {
-    if (chunk->kernels.sum_stored)
-        return chunk->kernels.sum_stored(chunk_stored(chunk, at));
+static Sums sum_tile(const Slab *slab, int64_t at) {
+    if (slab->kernels.sum_stored)
+        return slab->kernels.sum_stored(slab_stored(slab, at));
     _Alignas(32) float room[TILE];
-    return chunk->kernels.sum(chunk_floats(chunk, at, TILE, room));
+    return slab->kernels.sum(slab_floats(slab, at, TILE, room));
 }
 
 /* The first position of a value that the tile from position `start` is known to hold. */
-static int64_t locate(const Chunk *chunk, int64_t start, double value) {
+static int64_t locate(const Slab *slab, int64_t start, double value) {
     double values[TILE];
-    int count = chunk_tile(chunk, start - chunk->first), i = 0;
-    chunk_reals(chunk, start - chunk->first, count, values);
+    int count = slab_tile(slab, start - slab->first), i = 0;
+    slab_reals(slab, start - slab->first, count, values);
     while (i < count - 1 && values[i] != value)
         i++;
     return start + i;
 }
 
-/* The tiles of a chunk whose sums could be trusted. */
+/* The tiles of a slab whose sums could be trusted. */
 typedef struct {
     int64_t count, zeros;
     double sum, squares;
@@ -191,27 +191,27 @@ static Stats tally_to_stats(const Tally *tally) {
                    .inf_at = NONE};
 }
 
-/* Until the end, the position of an extreme in this chunk is that of its tile. */
-void stats_add_chunk(Stats *stats, const Chunk *chunk) {
+/* Until the end, the position of an extreme in this slab is that of its tile. */
+void stats_add_slab(Stats *stats, const Slab *slab) {
     Tally tally = {.min = INFINITY, .max = -INFINITY};
-    for (int64_t at = 0; at < chunk->count; at += TILE) {
-        if (chunk->kernels.widen && chunk_tile(chunk, at) == TILE) {
-            Sums sums = sum_tile(chunk, at);
+    for (int64_t at = 0; at < slab->count; at += TILE) {
+        if (slab->kernels.widen && slab_tile(slab, at) == TILE) {
+            Sums sums = sum_tile(slab, at);
             if (can_trust(&sums)) {
-                tally_add(&tally, &sums, chunk->first + at);
+                tally_add(&tally, &sums, slab->first + at);
                 continue;
             }
         }
-        Stats more = measure_carefully(chunk, at);
-        more.min_at = more.max_at = stats_finite(&more) ? chunk->first + at : NONE;
+        Stats more = measure_carefully(slab, at);
+        more.min_at = more.max_at = stats_finite(&more) ? slab->first + at : NONE;
         stats_merge(stats, &more);
     }
     if (tally.count) {
         Stats more = tally_to_stats(&tally);
         stats_merge(stats, &more);
     }
-    if (stats->min_at >= chunk->first)
-        stats->min_at = locate(chunk, stats->min_at, stats->min);
-    if (stats->max_at >= chunk->first)
-        stats->max_at = locate(chunk, stats->max_at, stats->max);
+    if (stats->min_at >= slab->first)
+        stats->min_at = locate(slab, stats->min_at, stats->min);
+    if (stats->max_at >= slab->first)
+        stats->max_at = locate(slab, stats->max_at, stats->max);
 }

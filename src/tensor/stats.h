@@ -1,7 +1,7 @@
 /* Exact statistics of an array. */
 #pragma once
 
-#include "tensor/chunk.h"
+#include "tensor/slab.h"
 
 /* min to l2 are over the finite values (of complex ones, the magnitudes), and NaN where there are
  * too few. Positions are row-major, of the first such value, and NONE where there is none. */
@@ -22,5 +22,5 @@ static inline int64_t stats_finite(const Stats *stats) {
  * shard to their place in the whole first. Of equal extremes, the earlier position stays. */
 void stats_merge(Stats *into, const Stats *more);
 
-/* The chunk comes after all that were added before. */
-void stats_add_chunk(Stats *stats, const Chunk *chunk);
+/* The slab comes after all that were added before. */
+void stats_add_slab(Stats *stats, const Slab *slab);

@@ -4,7 +4,18 @@ import re
 
 from helpers import ROOT
 
-LAYERS = ["base", "tensor", "model", "formats live", "source", "analysis", "report", "cli ui"]
+LAYERS = [
+    "base",
+    "io",
+    "tensor",
+    "model",
+    "architecture lines",
+    "formats live",
+    "source",
+    "analysis",
+    "report",
+    "cli ui",
+]
 HEIGHT = {folder: height for height, layer in enumerate(LAYERS) for folder in layer.split()}
 
 

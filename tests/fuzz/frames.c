@@ -2,10 +2,11 @@
  * connections and then, after a line of dashes, what a second rank does. Each is frames; one that
  * starts with a brace is a line of JSON with its data after a tab, and is given its lengths here.
  */
-#include "base/file.h"
+#include "architecture/guess.h"
+#include "io/file.h"
 #include "live/processes.h"
-#include "report/live.h"
-#include "report/processes.h"
+#include "report/run/live.h"
+#include "report/run/processes.h"
 #include "tests/fuzz/targets.h"
 
 #include <poll.h>
@@ -116,7 +117,7 @@ static Model *load_and_read(void) {
         model_release(model);
         return NULL;
     }
-    model_finish(model);
+    model_finish(model, &guesses_from_names);
     for (int i = 0; i < MIN(model->tensors.count, TENSORS); i++)
         read_tensor(&model->tensors.items[i]);
     Line line = {0};

@@ -2,8 +2,8 @@
  * process. libFuzzer drives them (engine/), and so does unit/test_fuzz_regressions.c. */
 #pragma once
 
+#include "lines/outline.h"
 #include "model/model.h"
-#include "report/outline.h"
 
 typedef struct {
     const char *data; /* with no NUL after it */

@@ -1,9 +1,9 @@
-#include "base/cursor.h"
-#include "base/file.h"
 #include "base/map.h"
 #include "base/number.h"
 #include "base/unicode.h"
-#include "report/line.h"
+#include "io/cursor.h"
+#include "io/file.h"
+#include "lines/line.h"
 
 #undef fail
 #include "tests/unit/unit.h"

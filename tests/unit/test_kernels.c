@@ -74,10 +74,10 @@ static uint8_t *random_blocks(Arena *arena, const DType *dtype, Flavour flavour,
     return bytes;
 }
 
-static Stats stats_with(Chunk *chunk, Kernels kernels) {
+static Stats stats_with(Slab *slab, Kernels kernels) {
     Stats stats = stats_none();
-    chunk->kernels = kernels;
-    stats_add_chunk(&stats, chunk);
+    slab->kernels = kernels;
+    stats_add_slab(&stats, slab);
     return stats;
 }
 
@@ -97,11 +97,11 @@ static void statistics_agree_on_every_path(void **state) {
     for (int t = 0; t < COUNT_OF(tuned_types) * FLAVOURS; t++) {
         const DType *dtype = dtype_named(tuned_types[t / FLAVOURS]);
         Arena arena = {0};
-        Chunk chunk = {.count = COUNT, .dtype = dtype};
-        chunk.data = random_blocks(&arena, dtype, t % FLAVOURS, &seed);
-        Stats in_doubles = stats_with(&chunk, (Kernels){0});
-        assert_same_stats(stats_with(&chunk, kernels_portable(dtype)), in_doubles);
-        assert_same_stats(stats_with(&chunk, kernels_best(dtype)), in_doubles);
+        Slab slab = {.count = COUNT, .dtype = dtype};
+        slab.data = random_blocks(&arena, dtype, t % FLAVOURS, &seed);
+        Stats in_doubles = stats_with(&slab, (Kernels){0});
+        assert_same_stats(stats_with(&slab, kernels_portable(dtype)), in_doubles);
+        assert_same_stats(stats_with(&slab, kernels_best(dtype)), in_doubles);
         arena_free(&arena);
     }
 }

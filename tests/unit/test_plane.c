@@ -1,7 +1,7 @@
 /* Pooling and the search for NaN against plain loops, and the bits of narrow types. */
-#include "analysis/nonfinite.h"
-#include "analysis/pool.h"
-#include "report/element.h"
+#include "analysis/values/nonfinite.h"
+#include "analysis/values/pool.h"
+#include "report/tensor/element.h"
 #include "tensor/slice.h"
 #include "tensor/stored.h"
 

@@ -1,8 +1,9 @@
 /* What the screens rely on and no command shows: cancelling, views, histograms and targets. */
-#include "analysis/histogram.h"
-#include "analysis/scan.h"
-#include "report/diff.h"
-#include "report/health.h"
+#include "analysis/values/histogram.h"
+#include "analysis/values/scan.h"
+#include "architecture/guess.h"
+#include "report/diff/diff.h"
+#include "report/health/health.h"
 #include "tensor/reorder.h"
 #include "tensor/slice.h"
 #include "tensor/stored.h"
@@ -217,7 +218,7 @@ static Model *model_with(float value_at_13) {
     values[13] = value_at_13;
     model_add_tensor(model, "fc.weight", &error)->array =
         matrix(&model->arena, DTYPE(F32), 4, 6, values);
-    model_finish(model);
+    model_finish(model, &guesses_from_names);
     return model;
 }
 

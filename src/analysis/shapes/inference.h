@@ -4,7 +4,7 @@
  * given anything, a broken op too, and puts nothing that it is not sure of. */
 #pragma once
 
-#include "analysis/cost.h"
+#include "analysis/shapes/cost.h"
 #include "analysis/shapes/names.h"
 #include "analysis/shapes/rulebook.h"
 

@@ -1,7 +1,7 @@
 /* The sizes that a source records by name: "batch", or an expression such as "2*batch + 1". */
 #pragma once
 
-#include "analysis/shapes.h"
+#include "analysis/shapes/shapes.h"
 #include "analysis/shapes/sizes.h"
 
 typedef struct {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "formats/format.h"
-#include "formats/onnx/wire.h"
+#include "formats/protobuf/wire.h"
 #include "model/graph.h"
 
 typedef VEC(Span) Spans;

@@ -7,7 +7,7 @@ typedef struct {
     const Grid *grid;
     int64_t row, column, first_block;
     int count, blocks;
-} Segment;
+} Stretch;
 
 static const Array *piece_array(const Grid *grid, int piece) {
     return &grid->packed.model->tensors.items[piece].array;
@@ -17,13 +17,13 @@ static int64_t grid_columns(const Grid *grid) {
     return ceil_div(grid->columns, grid->block_columns);
 }
 
-static bool read_codes(const Segment *segment, float *out, Error *error) {
-    const Grid *grid = segment->grid;
-    int bits = grid->bits, count = segment->count;
+static bool read_codes(const Stretch *stretch, float *out, Error *error) {
+    const Grid *grid = stretch->grid;
+    int bits = grid->bits, count = stretch->count;
     int64_t row_bits = grid->columns * bits;
     if (grid->codes == CODES_CENTRED)
         row_bits = ceil_div(row_bits, 32) * 32;
-    int64_t at = segment->row * row_bits + segment->column * bits;
+    int64_t at = stretch->row * row_bits + stretch->column * bits;
     int skipped = (int)(at % 8);
     uint8_t buffer[LONGEST_RUN + BYTES_SLACK];
     const uint8_t *in = packed_bytes(&grid->packed, grid->packed.codes, at / 8,
@@ -47,22 +47,22 @@ static bool read_codes(const Segment *segment, float *out, Error *error) {
     return true;
 }
 
-static int64_t first_scale(const Segment *segment) {
-    const Grid *grid = segment->grid;
-    int64_t matrix = segment->row / grid->rows, row = segment->row % grid->rows;
+static int64_t first_scale(const Stretch *stretch) {
+    const Grid *grid = stretch->grid;
+    int64_t matrix = stretch->row / grid->rows, row = stretch->row % grid->rows;
     int64_t grid_row = matrix * ceil_div(grid->rows, grid->block_rows) + row / grid->block_rows;
-    return grid_row * grid_columns(grid) + segment->first_block;
+    return grid_row * grid_columns(grid) + stretch->first_block;
 }
 
-static bool read_scales(const Segment *segment, float *out, Error *error) {
-    const Grid *grid = segment->grid;
+static bool read_scales(const Stretch *stretch, float *out, Error *error) {
+    const Grid *grid = stretch->grid;
     float global = 1;
-    if (!packed_floats(&grid->packed, grid->scales, first_scale(segment), segment->blocks, out,
+    if (!packed_floats(&grid->packed, grid->scales, first_scale(stretch), stretch->blocks, out,
                        error) ||
         (grid->global != NONE && !packed_floats(&grid->packed, grid->global, 0, 1, &global, error)))
         return false;
     bool exponents = piece_array(grid, grid->scales)->dtype == DTYPE(U8);
-    for (int i = 0; i < segment->blocks; i++) {
+    for (int i = 0; i < stretch->blocks; i++) {
         float scale = exponents ? float_from_e8m0((uint32_t)out[i]) : out[i];
         out[i] = grid->finish == FINISH_OVER_GLOBAL ? scale / global : scale * global;
     }
@@ -70,16 +70,16 @@ static bool read_scales(const Segment *segment, float *out, Error *error) {
 }
 
 /* Packed zeros are centred fields too, but run down the rows: a word holds those of several. */
-static bool read_packed_zeros(const Segment *segment, float *out, Error *error) {
-    const Grid *grid = segment->grid;
+static bool read_packed_zeros(const Stretch *stretch, float *out, Error *error) {
+    const Grid *grid = stretch->grid;
     const Array *zeros = piece_array(grid, grid->zeros);
-    int64_t bit = segment->row * grid->bits, shift = bit % 32;
-    int64_t at = bit / 32 * grid_columns(grid) + segment->first_block;
-    int64_t *low = mem_array(int64_t, 2 * segment->blocks), *high = low + segment->blocks;
-    bool ok = array_read_run(zeros, at, segment->blocks, low, error) &&
+    int64_t bit = stretch->row * grid->bits, shift = bit % 32;
+    int64_t at = bit / 32 * grid_columns(grid) + stretch->first_block;
+    int64_t *low = mem_array(int64_t, 2 * stretch->blocks), *high = low + stretch->blocks;
+    bool ok = array_read_run(zeros, at, stretch->blocks, low, error) &&
               (shift + grid->bits <= 32 ||
-               array_read_run(zeros, at + grid_columns(grid), segment->blocks, high, error));
-    for (int i = 0; ok && i < segment->blocks; i++) {
+               array_read_run(zeros, at + grid_columns(grid), stretch->blocks, high, error));
+    for (int i = 0; ok && i < stretch->blocks; i++) {
         uint64_t words = (uint32_t)low[i] | (uint64_t)high[i] << 32;
         out[i] =
             (float)((int)(words >> shift & ((1U << grid->bits) - 1)) - (1 << (grid->bits - 1)));
@@ -88,47 +88,47 @@ static bool read_packed_zeros(const Segment *segment, float *out, Error *error) 
     return ok;
 }
 
-static bool read_zeros(const Segment *segment, float *out, Error *error) {
-    const Grid *grid = segment->grid;
+static bool read_zeros(const Stretch *stretch, float *out, Error *error) {
+    const Grid *grid = stretch->grid;
     if (grid->zeros == NONE) {
-        memset(out, 0, segment->blocks * sizeof *out);
+        memset(out, 0, stretch->blocks * sizeof *out);
         return true;
     }
     if (piece_array(grid, grid->zeros)->dtype == DTYPE(I32))
-        return read_packed_zeros(segment, out, error);
-    return packed_floats(&grid->packed, grid->zeros, first_scale(segment), segment->blocks, out,
+        return read_packed_zeros(stretch, out, error);
+    return packed_floats(&grid->packed, grid->zeros, first_scale(stretch), stretch->blocks, out,
                          error);
 }
 
-static void scale_in_order(const Segment *segment, const float *zeros, const float *scales,
+static void scale_in_order(const Stretch *stretch, const float *zeros, const float *scales,
                            float *out) {
-    int64_t size = segment->grid->block_columns, end = size - segment->column % size;
-    for (int i = 0, block = 0; i < segment->count; block++, end += size) {
+    int64_t size = stretch->grid->block_columns, end = size - stretch->column % size;
+    for (int i = 0, block = 0; i < stretch->count; block++, end += size) {
         float zero = zeros[block], scale = scales[block];
-        for (int last = (int)MIN(end, segment->count); i < last; i++)
+        for (int last = (int)MIN(end, stretch->count); i < last; i++)
             out[i] = (out[i] - zero) * scale;
     }
 }
 
-static bool decode_segment(Segment *segment, float *out, Error *error) {
-    const Grid *grid = segment->grid;
+static bool decode_stretch(Stretch *stretch, float *out, Error *error) {
+    const Grid *grid = stretch->grid;
     bool in_order = grid->g_idx == NONE;
-    int64_t last = in_order ? segment->column + segment->count - 1 : grid->columns - 1;
-    segment->first_block = in_order ? segment->column / grid->block_columns : 0;
-    segment->blocks = (int)(last / grid->block_columns - segment->first_block + 1);
+    int64_t last = in_order ? stretch->column + stretch->count - 1 : grid->columns - 1;
+    stretch->first_block = in_order ? stretch->column / grid->block_columns : 0;
+    stretch->blocks = (int)(last / grid->block_columns - stretch->first_block + 1);
     float zeros[LONGEST_RUN], scales[LONGEST_RUN];
     int group[LONGEST_RUN];
-    if (!read_codes(segment, out, error) || !read_scales(segment, scales, error) ||
-        !read_zeros(segment, zeros, error))
+    if (!read_codes(stretch, out, error) || !read_scales(stretch, scales, error) ||
+        !read_zeros(stretch, zeros, error))
         return false;
     if (in_order)
-        scale_in_order(segment, zeros, scales, out);
-    else if (!packed_groups(&grid->packed, grid->g_idx, 0, segment->blocks, segment->column,
-                            segment->count, group, error))
+        scale_in_order(stretch, zeros, scales, out);
+    else if (!packed_groups(&grid->packed, grid->g_idx, 0, stretch->blocks, stretch->column,
+                            stretch->count, group, error))
         return false;
-    for (int i = 0; !in_order && i < segment->count; i++)
+    for (int i = 0; !in_order && i < stretch->count; i++)
         out[i] = (out[i] - zeros[group[i]]) * scales[group[i]];
-    for (int i = 0; grid->finish == FINISH_BY_127 && i < segment->count; i++)
+    for (int i = 0; grid->finish == FINISH_BY_127 && i < stretch->count; i++)
         out[i] *= 1.0F / 127;
     return true;
 }
@@ -136,12 +136,12 @@ static bool decode_segment(Segment *segment, float *out, Error *error) {
 static bool decode_run(const Packed *packed, int64_t first, int count, float *out, Error *error) {
     const Grid *grid = (const Grid *)packed;
     for (int done = 0; done < count;) {
-        Segment segment = {grid, (first + done) / grid->columns,
+        Stretch stretch = {grid, (first + done) / grid->columns,
                            .column = (first + done) % grid->columns};
-        segment.count = (int)MIN(count - done, grid->columns - segment.column);
-        if (!decode_segment(&segment, out + done, error))
+        stretch.count = (int)MIN(count - done, grid->columns - stretch.column);
+        if (!decode_stretch(&stretch, out + done, error))
             return false;
-        done += segment.count;
+        done += stretch.count;
     }
     return true;
 }

@@ -1,9 +1,9 @@
 /* The stack machine that the pickle reader's files share. */
 #pragma once
 
-#include "base/cursor.h"
 #include "base/map.h"
 #include "formats/pickle/pickle.h"
+#include "io/cursor.h"
 
 typedef struct {
     Pickle *pickle;

@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "base/bytes.h"
 #include "base/progress.h"
 #include "base/text.h"
+#include "io/bytes.h"
 
 typedef enum {
     PICKLE_NONE,

@@ -3,7 +3,7 @@
 
 #include "base/map.h"
 #include "formats/torch/view.h"
-#include "formats/zip.h"
+#include "io/zip.h"
 
 typedef enum { LAYOUT_PICKLE, LAYOUT_ZIP, LAYOUT_LEGACY, LAYOUT_TAR } Layout;
 

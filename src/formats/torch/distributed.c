@@ -1,7 +1,7 @@
 /* torch.distributed.checkpoint: .metadata pickles a table of tensors with their chunks, and a table
  * of where each chunk lies in the .distcp files beside it. */
 #include "base/number.h"
-#include "formats/safetensors.h"
+#include "formats/safetensors/safetensors.h"
 #include "formats/torch/chunks.h"
 #include "formats/torch/torch.h"
 #include "formats/torch/walk.h"

@@ -1,6 +1,6 @@
 #include "formats/torch/numpy.h"
 
-#include "formats/npy.h"
+#include "formats/numpy/npy.h"
 #include "formats/torch/view.h"
 #include "tensor/stored.h"
 

@@ -1,7 +1,7 @@
 /* What the code of a TorchScript archive declares about its modules. The code is not run. */
 #pragma once
 
-#include "formats/zip.h"
+#include "io/zip.h"
 #include "model/model.h"
 
 typedef struct Script Script;

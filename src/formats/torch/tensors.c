@@ -1,5 +1,5 @@
 /* Adds a checkpoint's tensors to the model, with their ties and pieces. */
-#include "formats/npy.h"
+#include "formats/numpy/npy.h"
 #include "formats/torch/rebuild.h"
 
 enum { TENSOR_BYTES = 512, DEEPEST_PIECE = 4 };

@@ -2,7 +2,7 @@
  * Each decodes to the floats that ggml gives, bit for bit, so the order of operations matters. */
 #pragma once
 
-#include "base/bytes.h"
+#include "io/bytes.h"
 #include "tensor/dtype.h"
 #include "tensor/floats.h"
 

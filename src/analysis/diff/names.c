@@ -1,0 +1,316 @@
+/* Pairs tensors by name. Each has a key, which starts as its path; the keys of those still single
+ * are rewritten step by step, and matched after each. */
+#include "analysis/diff/steps.h"
+
+enum {
+    MOST_RULES = 64, /* given and inferred: a bit for each */
+    PREFIX_DEPTH = 4,
+    PREFIXES = 12, /* the most common of each side are tried */
+    VOTERS = 2000,
+};
+
+/* What DataParallel, torch.compile, PEFT, FSDP and checkpointing put anywhere in a path. */
+static const char *const wrappers[] = {
+    "module.", "_orig_mod.", "base_layer.", "_fsdp_wrapped_module.", "_checkpoint_wrapped_module.",
+};
+
+typedef struct {
+    const Model *model;
+    const char **keys;
+    uint64_t *rules; /* the renames that made each key */
+    IntVec single;
+    int total;
+    Map by_key; /* of the single ones */
+} Side;
+
+typedef struct {
+    Diff *diff;
+    Side sides[2];
+    int *partners;
+    Arena arena;
+} Pairing;
+
+static void index_side(Side *side) {
+    map_free(&side->by_key);
+    for (int i = side->single.count - 1; i >= 0; i--)
+        *map_at(&side->by_key, side->keys[side->single.items[i]]) = side->single.items[i];
+}
+
+static void drop_paired(Side *side) {
+    int kept = 0;
+    for (int i = 0; i < side->single.count; i++)
+        if (side->keys[side->single.items[i]])
+            side->single.items[kept++] = side->single.items[i];
+    side->single.count = kept;
+}
+
+static void join(Pairing *pairing, int a, int b, uint64_t more_rules) {
+    Side *first = &pairing->sides[0], *second = &pairing->sides[1];
+    uint64_t rules = first->rules[a] | second->rules[b] | more_rules;
+    for (int i = 0; i < pairing->diff->renames.count; i++)
+        pairing->diff->renames.items[i].tensors += (int)(rules >> i & 1);
+    pairing->partners[a] = b;
+    first->keys[a] = second->keys[b] = NULL;
+}
+
+static const char *replaced(Arena *arena, const char *key, const char *at, const char *old,
+                            const char *new) {
+    return arena_printf(arena, "%.*s%s%s", (int)(at - key), key, new, at + strlen(old));
+}
+
+/* Pairs each single tensor of the first whose key starts with `old` with the one of the second
+ * that has `new` in its place. */
+static void match(Pairing *pairing, const char *old, const char *new, uint64_t rule) {
+    Side *first = &pairing->sides[0], *second = &pairing->sides[1];
+    index_side(second);
+    for (int i = 0; i < first->single.count; i++) {
+        int a = first->single.items[i];
+        const char *key = first->keys[a];
+        if (!text_starts(key, old))
+            continue;
+        int b =
+            map_get(&second->by_key, rule ? replaced(&pairing->arena, key, key, old, new) : key);
+        if (b != NONE && second->keys[b])
+            join(pairing, a, b, rule);
+    }
+    drop_paired(first);
+    drop_paired(second);
+}
+
+static uint64_t add_rule(Pairing *pairing, const char *old, const char *new, bool inferred) {
+    Diff *diff = pairing->diff;
+    vec_push(&diff->renames,
+             {arena_string(&diff->arena, old), arena_string(&diff->arena, new), inferred, 0});
+    return UINT64_C(1) << (diff->renames.count - 1);
+}
+
+/* Replaces the first `old` in each key. False if none has it. */
+static bool rewrite(Pairing *pairing, Side *side, const char *old, const char *new, uint64_t rule) {
+    bool any = false;
+    for (int i = 0; i < side->single.count; i++) {
+        int tensor = side->single.items[i];
+        const char *at = strstr(side->keys[tensor], old);
+        if (at) {
+            side->keys[tensor] = replaced(&pairing->arena, side->keys[tensor], at, old, new);
+            side->rules[tensor] |= rule;
+            any = true;
+        }
+    }
+    return any;
+}
+
+/* A rename is for the first model's names. If none of them has OLD, it is for the second's. */
+static bool apply_given(Pairing *pairing, const DiffOptions *options, Error *error) {
+    if (options->rename_count > LIMIT_RENAMES)
+        return fail(error, "more renames than the limit of %d", LIMIT_RENAMES);
+    for (int i = 0; i < options->rename_count; i++) {
+        const char *given = options->renames[i], *equals = strchr(given, '=');
+        if (!equals)
+            return fail(error, "--rename takes OLD=NEW, not '%s'", given);
+        const char *old = arena_substring(&pairing->arena, given, equals - given),
+                   *new = equals + 1;
+        uint64_t rule = add_rule(pairing, old, new, false);
+        Rename *rename = vec_last(&pairing->diff->renames);
+        if (!rewrite(pairing, &pairing->sides[0], old, new, rule) &&
+            rewrite(pairing, &pairing->sides[1], old, new, rule))
+            *rename = (Rename){rename->new, rename->old, false, 0};
+    }
+    return true;
+}
+
+static const char *find_part(const char *key, const char *part) {
+    const char *at = strstr(key, part);
+    while (at && at != key && at[-1] != '.')
+        at = strstr(at + 1, part);
+    return at;
+}
+
+static bool has_part(const Side *side, const char *part) {
+    for (int i = 0; i < side->single.count; i++)
+        if (find_part(side->keys[side->single.items[i]], part))
+            return true;
+    return false;
+}
+
+static void strip(Pairing *pairing, Side *side, const char *wrapper, uint64_t rule) {
+    Text bare = {0};
+    for (int i = 0; i < side->single.count; i++) {
+        int tensor = side->single.items[i];
+        const char *rest = side->keys[tensor];
+        text_clear(&bare);
+        for (const char *at; (at = find_part(rest, wrapper)); rest = at + strlen(wrapper))
+            text_append(&bare, rest, at - rest);
+        if (rest != side->keys[tensor]) {
+            side->keys[tensor] = arena_printf(&pairing->arena, "%s%s", text_string(&bare), rest);
+            side->rules[tensor] |= rule;
+        }
+    }
+    text_free(&bare);
+}
+
+/* A wrapper that both have is left for last: it is rarely what keeps them apart. */
+static void strip_wrappers(Pairing *pairing, bool shared) {
+    Side *first = &pairing->sides[0], *second = &pairing->sides[1];
+    for (int i = 0; i < COUNT_OF(wrappers); i++) {
+        bool in_first = has_part(first, wrappers[i]), in_second = has_part(second, wrappers[i]);
+        if (in_first + in_second != 1 + shared)
+            continue;
+        if (in_first)
+            strip(pairing, first, wrappers[i], add_rule(pairing, wrappers[i], "", true));
+        if (in_second)
+            strip(pairing, second, wrappers[i], add_rule(pairing, "", wrappers[i], true));
+    }
+    match(pairing, "", "", 0);
+}
+
+typedef struct {
+    const char *text;
+    int count;
+} Prefix;
+
+typedef VEC(Prefix) Prefixes;
+
+static int by_commonest(const void *a, const void *b) {
+    const Prefix *left = a, *right = b;
+    return left->count != right->count ? COMPARE(right->count, left->count)
+                                       : strcmp(left->text, right->text);
+}
+
+static int voter_step(const Side *side) {
+    return side->single.count / VOTERS + 1;
+}
+
+/* "" and the commonest starts of keys. None has a layer's number: layer 3 is not layer 4 renamed.
+ */
+static Prefixes common_prefixes(Pairing *pairing, const Side *side) {
+    Prefixes prefixes = {0};
+    Map seen = {0};
+    vec_push(&prefixes, {"", side->single.count + 1});
+    for (int i = 0; i < side->single.count; i += voter_step(side)) {
+        const char *key = side->keys[side->single.items[i]], *part = key, *dot;
+        for (int depth = 0;
+             depth < PREFIX_DEPTH && !text_is_digit(*part) && (dot = strchr(part, '.')); depth++) {
+            part = dot + 1;
+            int *index = map_entry(&seen, 0, key, part - key);
+            if (*index == NONE) {
+                *index = prefixes.count;
+                vec_push(&prefixes, {arena_substring(&pairing->arena, key, part - key), 0});
+            }
+            prefixes.items[*index].count++;
+        }
+    }
+    map_free(&seen);
+    qsort(prefixes.items, prefixes.count, sizeof(Prefix), by_commonest);
+    prefixes.count = MIN(prefixes.count, PREFIXES);
+    return prefixes;
+}
+
+/* About how many pairs of one shape the rename would make. */
+static int count_votes(Pairing *pairing, const char *old, const char *new, Text *key) {
+    const Side *first = &pairing->sides[0], *second = &pairing->sides[1];
+    int votes = 0, step = voter_step(first);
+    for (int i = 0; i < first->single.count; i += step) {
+        int a = first->single.items[i];
+        if (!text_starts(first->keys[a], old))
+            continue;
+        text_clear(key);
+        text_add(key, new);
+        text_add(key, first->keys[a] + strlen(old));
+        int b = map_get(&second->by_key, text_string(key));
+        if (b != NONE && array_same_shape(&first->model->tensors.items[a].array,
+                                          &second->model->tensors.items[b].array))
+            votes += step;
+    }
+    return votes;
+}
+
+/* Adding or dropping a prefix is common. Swapping one for another has to explain most of a model,
+ * or a removed "head.weight" would be taken for an added "fc.weight". */
+static bool is_convincing(const Pairing *pairing, const char *old, const char *new, int votes) {
+    int smaller = MIN(pairing->sides[0].total, pairing->sides[1].total);
+    if (*old && *new)
+        return votes > 2 && 2 * votes > smaller;
+    return votes >= 2 || (votes && (smaller == 1 || text_equal(*old ? old : new, "model.")));
+}
+
+static bool infer_prefix(Pairing *pairing) {
+    Prefixes olds = common_prefixes(pairing, &pairing->sides[0]);
+    Prefixes news = common_prefixes(pairing, &pairing->sides[1]);
+    Rename best = {0};
+    Text key = {0};
+    index_side(&pairing->sides[1]);
+    for (int i = 0; i < olds.count; i++)
+        for (int j = 0; j < news.count; j++) {
+            const char *old = olds.items[i].text, *new = news.items[j].text;
+            int votes = count_votes(pairing, old, new, &key);
+            if (votes > best.tensors && is_convincing(pairing, old, new, votes))
+                best = (Rename){old, new, true, votes};
+        }
+    if (best.tensors)
+        match(pairing, best.old, best.new, add_rule(pairing, best.old, best.new, true));
+    text_free(&key);
+    vec_free(&olds);
+    vec_free(&news);
+    return best.tensors;
+}
+
+static void start_side(Pairing *pairing, Side *side, const Model *model) {
+    side->model = model;
+    side->keys = arena_array(&pairing->arena, const char *, model->tensors.count);
+    side->rules = arena_array(&pairing->arena, uint64_t, model->tensors.count);
+    for (int at = 0; at < model->tensors.count; at++) {
+        int i = model->order[at];
+        side->keys[i] = model->tensors.items[i].path;
+        if (model->tensors.items[i].piece_of == NONE)
+            vec_push(&side->single, i);
+    }
+    side->total = side->single.count;
+}
+
+/* A bare array has no name but that of its file. */
+static void equate_bare_arrays(Pairing *pairing) {
+    Side *first = &pairing->sides[0], *second = &pairing->sides[1];
+    bool bare = text_ends(first->model->source, ".npy") || text_ends(second->model->source, ".npy");
+    if (bare && first->total == 1 && second->total == 1)
+        first->keys[first->single.items[0]] = second->keys[second->single.items[0]];
+}
+
+static void infer(Pairing *pairing) {
+    int converted = diff_converted_side(pairing->diff);
+    if (converted != NONE) {
+        Side *side = &pairing->sides[converted];
+        for (int i = 0; i < side->single.count; i++) {
+            const char **key = &side->keys[side->single.items[i]];
+            *key = diff_original_name(side->model, *key, &pairing->arena);
+        }
+    }
+    strip_wrappers(pairing, false);
+    strip_wrappers(pairing, true);
+    while (pairing->diff->renames.count < MOST_RULES && infer_prefix(pairing))
+        continue;
+}
+
+bool diff_pair_names(Diff *diff, const DiffOptions *options, int *partners, Error *error) {
+    Pairing pairing = {.diff = diff, .partners = partners};
+    for (int i = 0; i < diff->first->tensors.count; i++)
+        partners[i] = NONE;
+    start_side(&pairing, &pairing.sides[0], diff->first);
+    start_side(&pairing, &pairing.sides[1], diff->second);
+    bool ok = apply_given(&pairing, options, error);
+    if (ok) {
+        equate_bare_arrays(&pairing);
+        match(&pairing, "", "", 0);
+        infer(&pairing);
+    }
+    int kept = 0;
+    for (int i = 0; i < diff->renames.count; i++)
+        if (diff->renames.items[i].tensors || !diff->renames.items[i].inferred)
+            diff->renames.items[kept++] = diff->renames.items[i];
+    diff->renames.count = kept;
+    for (int i = 0; i < 2; i++) {
+        vec_free(&pairing.sides[i].single);
+        map_free(&pairing.sides[i].by_key);
+    }
+    arena_free(&pairing.arena);
+    return ok;
+}

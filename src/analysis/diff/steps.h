@@ -1,0 +1,30 @@
+/* What the files of the diff share. */
+#pragma once
+
+#include "analysis/diff/diff.h"
+
+/* Fills in, for each tensor of the first model, the one of the second that it is, or NONE.
+ * Adds to the diff's renames and notes. */
+bool diff_pair_names(Diff *diff, const DiffOptions *options, int *partners, Error *error);
+
+/* Which of the two is a llama.cpp conversion while the other is not: 0, 1 or NONE. */
+int diff_converted_side(const Diff *diff);
+
+/* The Hugging Face name for a converted tensor, in `arena`; `path` itself if it has none. */
+const char *diff_original_name(const Model *converted, const char *path, Arena *arena);
+
+/* Undoes the converter's reordering of rows in Q and K, and says what was done in the notes. */
+void diff_undo_conversion(Diff *diff);
+
+/* Of two sources of one format, adds a note that names the first keys whose values differ. */
+void diff_note_metadata(Diff *diff);
+
+/* A decoded value of any type. An integer is exactly `real` + `rest`. */
+typedef struct {
+    double real, imaginary, rest;
+} Number;
+
+Number number_at(Repr repr, const void *values, int64_t index);
+
+/* b - a; zero in the parts where they are equal, or both NaN. */
+Number number_gap(Number a, Number b);

@@ -1,0 +1,243 @@
+/* Compares the values of the pairs. */
+#include "analysis/diff/steps.h"
+#include "analysis/values/sweep.h"
+#include "model/select.h"
+#include "tensor/permuted.h"
+
+#include <float.h>
+#include <math.h>
+
+typedef struct {
+    DiffChange change;
+    Stats same; /* of the slabs whose bytes are equal: they only add to the norms */
+} Part;
+
+static double size_of(Number number) {
+    return number.imaginary ? hypot(number.real, number.imaginary) : fabs(number.real);
+}
+
+static bool is_finite(Number number) {
+    return isfinite(number.real) && isfinite(number.imaginary);
+}
+
+static double dot(Number a, double a_scale, Number b, double b_scale) {
+    return a.real * a_scale * (b.real * b_scale) + a.imaginary * a_scale * (b.imaginary * b_scale);
+}
+
+/* The power of two that brings `largest` near 1. */
+static double scale_for(double largest) {
+    return ldexp(1, -ilogb(CLAMP(largest, DBL_MIN, DBL_MAX)));
+}
+
+/* For any values: counts and finds the sizes first, then sums in double precision at those. */
+static DiffChange compare_carefully(const Slab *slabs, int64_t at) {
+    _Alignas(double) char values[2][TILE * REPR_LARGEST];
+    DiffChange change = {.count = slab_tile(slabs, at)};
+    double largest[3] = {0};
+    for (int side = 0; side < 2; side++)
+        slab_decode(&slabs[side], at, (int)change.count, values[side]);
+    for (int i = 0; i < change.count; i++) {
+        Number a = number_at(slabs[0].dtype->repr, values[0], i);
+        Number b = number_at(slabs[1].dtype->repr, values[1], i);
+        double gap = size_of(number_gap(a, b));
+        change.changed += gap != 0;
+        if (is_finite(a) && is_finite(b)) {
+            largest[0] = MAX(largest[0], size_of(a));
+            largest[1] = MAX(largest[1], size_of(b));
+            largest[2] = MAX(largest[2], gap);
+        } else if (gap != 0) {
+            change.broken++;
+            gap = INFINITY;
+        }
+        if (gap > change.widest_gap) {
+            change.widest_gap = gap;
+            change.widest_at = slabs->first + at + i;
+        }
+    }
+    double a_scale = scale_for(largest[0]), b_scale = scale_for(largest[1]);
+    double gap_scale = scale_for(largest[2]), sums[4] = {0};
+    for (int i = 0; i < change.count; i++) {
+        Number a = number_at(slabs[0].dtype->repr, values[0], i);
+        Number b = number_at(slabs[1].dtype->repr, values[1], i), gap = number_gap(a, b);
+        if (!is_finite(a) || !is_finite(b))
+            continue;
+        sums[0] += dot(a, a_scale, a, a_scale);
+        sums[1] += dot(b, b_scale, b, b_scale);
+        sums[2] += dot(a, a_scale, b, b_scale);
+        sums[3] += dot(gap, gap_scale, gap, gap_scale);
+    }
+    change.a_squares = (long double)sums[0] / a_scale / a_scale;
+    change.b_squares = (long double)sums[1] / b_scale / b_scale;
+    change.products = (long double)sums[2] / a_scale / b_scale;
+    change.gap_squares = (long double)sums[3] / gap_scale / gap_scale;
+    return change;
+}
+
+static bool can_trust(const Kernels *kernels, double squares, const float *values) {
+    return squares_fit_floats(squares) || (squares == 0 && kernels->sum(values).zeros == TILE);
+}
+
+/* False if single precision will not do. The widest gap is located only if it is a new record. */
+static bool compare_quickly(DiffChange *total, const Slab *slabs, int64_t at) {
+    _Alignas(32) float rooms[2][TILE];
+    const Kernels *kernels = &slabs->kernels;
+    const float *a = slab_floats(&slabs[0], at, TILE, rooms[0]);
+    const float *b = slab_floats(&slabs[1], at, TILE, rooms[1]);
+    PairSums sums = kernels->sum_pair(a, b);
+    if (!can_trust(kernels, sums.a_squares, a) || !can_trust(kernels, sums.b_squares, b) ||
+        (sums.changed && !squares_fit_floats(sums.gap_squares)))
+        return false;
+    DiffChange change = {
+        TILE, sums.changed, 0, sums.a_squares, sums.b_squares, sums.products, sums.gap_squares, 0,
+        0};
+    if (sums.widest_gap > (float)total->widest_gap) {
+        int i = 0;
+        while (i < TILE - 1 && fabsf(b[i] - a[i]) != sums.widest_gap)
+            i++;
+        change.widest_gap = fabs((double)b[i] - a[i]);
+        change.widest_at = slabs->first + at + i;
+    }
+    change_merge(total, &change);
+    return true;
+}
+
+static void compare_slabs(Part *part, const Slab *slabs) {
+    const DType *dtype = slabs->dtype;
+    if (dtype == slabs[1].dtype &&
+        memcmp(slabs[0].data, slabs[1].data, dtype_bytes(dtype, slabs->count)) == 0) {
+        stats_add_slab(&part->same, slabs);
+        return;
+    }
+    bool narrow = slabs[0].kernels.widen && slabs[1].kernels.widen;
+    for (int64_t at = 0; at < slabs->count; at += TILE)
+        if (!narrow || slab_tile(slabs, at) < TILE || !compare_quickly(&part->change, slabs, at)) {
+            DiffChange change = compare_carefully(slabs, at);
+            change_merge(&part->change, &change);
+        }
+}
+
+/* The slabs hold pointers to strings. */
+static void compare_texts(DiffChange *change, const Slab *slabs) {
+    const char *const *a = (const char *const *)slabs[0].data;
+    const char *const *b = (const char *const *)slabs[1].data;
+    for (int64_t i = 0; i < slabs->count; i++) {
+        bool differs = !text_equal(a[i], b[i]);
+        change_merge(change, &(DiffChange){.count = 1,
+                                           .changed = differs,
+                                           .broken = differs,
+                                           .widest_gap = differs ? INFINITY : 0,
+                                           .widest_at = slabs->first + i});
+    }
+}
+
+static const Array *first_array(const Diff *diff, const DiffEntry *entry) {
+    return &diff->first->tensors.items[entry->first].array;
+}
+
+/* What is read of one side. Two that are stored in the same order are compared in that order. */
+static const Array *side_array(const Diff *diff, const DiffEntry *entry, int side) {
+    const Array *first = first_array(diff, entry), *array = side ? entry->other : first;
+    return permuted_alike(first, entry->other) ? permuted_any_order(array) : array;
+}
+
+static bool blame(const Diff *diff, const DiffEntry *entry, int side, Error *error) {
+    const Model *model = side ? diff->second : diff->first;
+    return select_blame(model, &model->tensors.items[side ? entry->second : entry->first], error);
+}
+
+static bool check_comparable(const Diff *diff, const DiffEntry *entry, Error *error) {
+    const Array *arrays[] = {first_array(diff, entry), entry->other};
+    for (int side = 0; side < 2; side++)
+        if (!array_check_readable(arrays[side], error))
+            return blame(diff, entry, side, error);
+    if ((arrays[0]->dtype->repr == REPR_TEXT) == (arrays[1]->dtype->repr == REPR_TEXT))
+        return true;
+    error_set(error, "text cannot be compared with numbers");
+    return blame(diff, entry, 0, error);
+}
+
+static Extent extent_of(void *context, int item) {
+    const Diff *diff = context;
+    const DiffEntry *entry = &diff->entries.items[item];
+    Error ignored;
+    if (!entry->other || !check_comparable(diff, entry, &ignored))
+        return (Extent){0, 1};
+    const Array *a = side_array(diff, entry, 0), *b = side_array(diff, entry, 1);
+    int64_t grain = MAX(MIN(slab_grain(a), slab_grain(b)), MAX(a->long_run, b->long_run));
+    return (Extent){entry->other->count, MAX(grain / TILE / 2, 1) * TILE};
+}
+
+static bool take_step(void *context, const Step *step, Error *error) {
+    const Diff *diff = context;
+    const DiffEntry *entry = &diff->entries.items[step->item];
+    Part *part = step->part;
+    if (step->opens_part)
+        part->same = stats_none();
+    if (!step->count)
+        return !entry->other || check_comparable(diff, entry, error);
+    for (int side = 0; side < 2; side++)
+        if (!slab_read(&step->slabs[side], side_array(diff, entry, side), step->first, step->count,
+                       error))
+            return blame(diff, entry, side, error);
+    if (entry->other->dtype->repr == REPR_TEXT)
+        compare_texts(&part->change, step->slabs);
+    else
+        compare_slabs(part, step->slabs);
+    return true;
+}
+
+static DiffStatus status_of(const DiffChange *change, double tolerance) {
+    if (!change->changed)
+        return DIFF_SAME;
+    return tolerance > 0 && change_error(change) <= tolerance ? DIFF_CLOSE : DIFF_CHANGED;
+}
+
+static void finish(void *context, int item, const void *results, int count, const Error *failure) {
+    Diff *diff = context;
+    DiffEntry *entry = &diff->entries.items[item];
+    if (!entry->other)
+        return;
+    for (const Part *part = results; count-- && !failure; part++) {
+        long double l2 = stats_finite(&part->same) ? part->same.l2 : 0, squares = l2 * l2;
+        change_merge(&entry->change, &part->change);
+        change_merge(&entry->change,
+                     &(DiffChange){part->same.count, 0, 0, squares, squares, squares, 0, 0, 0});
+    }
+    const Permutation *permutation = permuted_alike(first_array(diff, entry), entry->other);
+    if (permutation)
+        entry->change.widest_at = permuted_position(permutation, entry->change.widest_at);
+    if (failure)
+        entry->note = arena_string(&diff->arena, failure->text);
+    diff->counts[entry->status]--;
+    entry->status = failure ? DIFF_UNREADABLE : status_of(&entry->change, diff->tolerance);
+    diff->counts[entry->status]++;
+}
+
+/* A step count, a generator's state or a mask would swamp the norms of the weights beside it. */
+static DiffChange share_of_module(const Tensor *tensor, DiffChange change) {
+    const Array *array = &tensor->array;
+    bool is_counter = array->dtype && (array->count == 1 ||
+                                       (array->rank < 2 && !repr_is_floating(array->dtype->repr)));
+    if (tensor->kind != KIND_PARAMETER && (is_counter || !change.changed))
+        change.a_squares = change.b_squares = change.products = change.gap_squares = 0;
+    return change;
+}
+
+bool diff_compare(Diff *diff, Progress *progress, Error *error) {
+    Sweep sweep = {diff->entries.count, sizeof(Part), extent_of, take_step, finish, diff};
+    if (!sweep_run(&sweep, progress, error))
+        return false;
+    const Model *model = diff->first;
+    for (int i = 0; i < diff->entries.count; i++) {
+        const DiffEntry *entry = &diff->entries.items[i];
+        if (!entry->other)
+            continue;
+        const Tensor *tensor = &model->tensors.items[entry->first];
+        DiffChange share = share_of_module(tensor, entry->change);
+        change_merge(&diff->modules[tensor->module], &share);
+    }
+    for (int module = model->modules.count - 1; module > ROOT_MODULE; module--)
+        change_merge(&diff->modules[model->modules.items[module].parent], &diff->modules[module]);
+    diff->compared = true;
+    return true;
+}

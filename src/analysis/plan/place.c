@@ -1,0 +1,233 @@
+/* Which device everything is on, and how much each holds. */
+#include "analysis/plan/plan.h"
+#include "analysis/plan/spread.h"
+#include "base/number.h"
+#include "model/select.h"
+
+#include <uv.h>
+
+enum { NAMES_LISTED = 12 };
+
+typedef struct {
+    const char *glob, *device;
+    bool used;
+} Rule;
+
+typedef struct {
+    Plan *plan;
+    Rule *rules;
+    int rule_count;
+    int *module_rules; /* the last that matches each module, or NONE */
+    Map device_numbers;
+} Placing;
+
+static int device_number(Placing *placing, const char *name) {
+    name = name ? name : "cpu";
+    int *number = map_at(&placing->device_numbers, name);
+    if (*number == NONE) {
+        *number = placing->plan->devices.count;
+        vec_push(&placing->plan->devices, {.name = name, .capacity = NONE, .recorded_use = NONE});
+    }
+    return *number;
+}
+
+/* Splits at the last "=" into two parts that are not empty. */
+static char *split_setting(Arena *arena, const char *text, const char **value) {
+    char *name = arena_string(arena, text), *equals = strrchr(name, '=');
+    if (!equals || equals == name || !equals[1])
+        return NULL;
+    *equals = '\0';
+    *value = equals + 1;
+    return name;
+}
+
+/* The last rule that matches `path`, or `otherwise` if that is later. */
+static int match(Placing *placing, const char *path, int otherwise) {
+    for (int i = 0; i < placing->rule_count; i++)
+        if (select_matches(placing->rules[i].glob, path)) {
+            placing->rules[i].used = true;
+            otherwise = MAX(otherwise, i);
+        }
+    return otherwise;
+}
+
+static void match_modules(Placing *placing) {
+    const Model *model = placing->plan->model;
+    Text path = {0};
+    for (int i = 0; i < model->modules.count; i++) {
+        text_clear(&path);
+        if (placing->rule_count)
+            model_add_path(&path, model, ROOT_MODULE, i);
+        if (i != ROOT_MODULE)
+            text_add(&path, "."); /* so that encoder.* takes encoder's own ops */
+        placing->module_rules[i] = match(placing, text_string(&path), NONE);
+    }
+    text_free(&path);
+}
+
+static void place_ops(Placing *placing, const int *tensor_rules) {
+    Plan *plan = placing->plan;
+    const Graph *graph = plan->model->graph;
+    const Indices *ops = &graph->blocks.items[MAIN_BLOCK].ops;
+    for (int i = 0; i < ops->count; i++) {
+        const Op *op = &graph->ops.items[ops->items[i]];
+        int rule = match(placing, op->name, placing->module_rules[op->module]);
+        /* In a model without scopes, an op goes where its weights were sent. */
+        for (int k = 0; rule == NONE && k < op->inputs.count; k++)
+            if (op->inputs.items[k] != NONE &&
+                graph->values.items[op->inputs.items[k]].tensor != NONE)
+                rule = tensor_rules[graph->values.items[op->inputs.items[k]].tensor];
+        plan->op_devices[ops->items[i]] =
+            device_number(placing, rule == NONE ? op->device : placing->rules[rule].device);
+    }
+    for (int i = 0; i < graph->values.count; i++) {
+        const Value *value = &graph->values.items[i];
+        if (value->block != MAIN_BLOCK)
+            continue;
+        const Op *producer = value->producer == NONE ? NULL : &graph->ops.items[value->producer];
+        plan->value_devices[i] = value->tensor != NONE ? plan->tensor_devices[value->tensor]
+                                 : producer            ? plan->op_devices[value->producer]
+                                                       : device_number(placing, value->device);
+    }
+}
+
+static bool fail_unmatched(const Model *model, const char *glob, Error *error) {
+    const Module *root = &model->modules.items[ROOT_MODULE];
+    while (root->child_count == 1 && model->modules.items[root->children[0]].child_count)
+        root = &model->modules.items[root->children[0]];
+    int count = root->child_count ? root->child_count : model->tensors.count;
+    Text names = {0};
+    for (int i = 0; i < MIN(count, NAMES_LISTED); i++) {
+        text_add(&names, i ? ", " : "");
+        if (root->child_count)
+            model_add_path(&names, model, ROOT_MODULE, root->children[i]);
+        else
+            text_add(&names, model->tensors.items[i].path);
+    }
+    error_set(error, "'%s' matches nothing; there are %s%s", glob,
+              count ? text_string(&names) : "no modules or tensors",
+              count > NAMES_LISTED ? ", ..." : "");
+    text_free(&names);
+    return false;
+}
+
+static bool apply_rules(Placing *placing, Error *error) {
+    Plan *plan = placing->plan;
+    const Model *model = plan->model;
+    int *tensor_rules = arena_array(&plan->arena, int, model->tensors.count);
+    match_modules(placing);
+    for (int i = 0; i < model->tensors.count; i++) {
+        const Tensor *tensor = &model->tensors.items[i];
+        int rule = tensor_rules[i] =
+            match(placing, tensor->path, placing->module_rules[tensor->module]);
+        if (rule != NONE || tensor->piece_of == NONE)
+            plan->tensor_devices[i] =
+                device_number(placing, rule == NONE ? tensor->device : placing->rules[rule].device);
+    }
+    if (model->graph)
+        place_ops(placing, tensor_rules);
+    for (int i = 0; i < placing->rule_count; i++)
+        if (!placing->rules[i].used)
+            return fail_unmatched(model, placing->rules[i].glob, error);
+    return true;
+}
+
+static void set_known_capacities(Placing *placing) {
+    Plan *plan = placing->plan;
+    int cpu = map_get(&placing->device_numbers, "cpu");
+    if (cpu != NONE) {
+        uint64_t total = uv_get_total_memory(), allowed = uv_get_constrained_memory();
+        plan->devices.items[cpu].capacity = (int64_t)(allowed ? MIN(allowed, total) : total);
+        plan->devices.items[cpu].capacity_source = "this machine";
+    }
+    for (int i = 0; i < plan->model->devices.count; i++) {
+        const Device *recorded = &plan->model->devices.items[i];
+        int number = device_number(placing, recorded->name);
+        PlanDevice *device = &plan->devices.items[number];
+        device->recorded_use = recorded->used;
+        if (recorded->capacity != NONE) {
+            device->capacity = recorded->capacity;
+            device->capacity_source = "recorded";
+        }
+    }
+}
+
+/* Each device once, in the order of its first mention and with its last size. */
+static bool read_capacities(Plan *plan, const PlanOptions *options, Device *given, int *count,
+                            Error *error) {
+    for (int i = 0; i < options->capacity_count; i++) {
+        const char *size = "", *name = split_setting(&plan->arena, options->capacities[i], &size);
+        int at = 0;
+        while (at < *count && !text_equal(given[at].name, name))
+            at++;
+        if (!name || strchr(name, '=') || !number_parse_bytes(size, &given[at].capacity))
+            return fail(error, "'%s' is not DEVICE=SIZE, as in cuda:0=24GiB",
+                        options->capacities[i]);
+        given[at].name = name;
+        *count += at == *count;
+    }
+    return true;
+}
+
+/* True when the model is all on the host, and a capacity is of some other device. */
+static bool asks_to_spread(const Model *model, const Device *given, int count) {
+    for (int i = 0; i < model->tensors.count; i++)
+        if (model->tensors.items[i].device && !text_equal(model->tensors.items[i].device, "cpu"))
+            return false;
+    for (int i = 0; model->graph && i < model->graph->ops.count; i++)
+        if (model->graph->ops.items[i].device &&
+            !text_equal(model->graph->ops.items[i].device, "cpu"))
+            return false;
+    return count > 1 || (count && !text_equal(given->name, "cpu"));
+}
+
+static bool read_rules(Placing *placing, const char *const *places, int count, Error *error) {
+    Arena *arena = &placing->plan->arena;
+    placing->rules = arena_array(arena, Rule, count);
+    placing->rule_count = count;
+    for (int i = 0; i < count; i++)
+        if (!(placing->rules[i].glob = split_setting(arena, places[i], &placing->rules[i].device)))
+            return fail(error, "'%s' is not GLOB=DEVICE, as in 'encoder.*=cuda:0'", places[i]);
+    return true;
+}
+
+static bool set_capacity(Placing *placing, const Device *given, Error *error) {
+    Plan *plan = placing->plan;
+    int device = map_get(&placing->device_numbers, given->name);
+    if (device != NONE) {
+        plan->devices.items[device].capacity = given->capacity;
+        plan->devices.items[device].capacity_source = "given";
+        return true;
+    }
+    Text names = {0};
+    for (int i = 0; i < plan->devices.count; i++)
+        text_addf(&names, "%s%s", i ? ", " : "", plan->devices.items[i].name);
+    error_set(error, "nothing is placed on '%s'; the devices are %s", given->name,
+              text_string(&names));
+    text_free(&names);
+    return false;
+}
+
+bool plan_place(Plan *plan, const PlanOptions *options, Error *error) {
+    Device *given = arena_array(&plan->arena, Device, options->capacity_count);
+    int count = 0;
+    if (!read_capacities(plan, options, given, &count, error))
+        return false;
+    bool spreads = !options->place_count && asks_to_spread(plan->model, given, count);
+    if (spreads && !spread_over(plan->model, given, count, &plan->arena, &plan->spread, error))
+        return false;
+    Placing placing = {.plan = plan,
+                       .module_rules = arena_array(&plan->arena, int, plan->model->modules.count)};
+    device_number(&placing, "cpu");
+    for (int i = 0; spreads && i < count; i++) /* even one that stays empty */
+        device_number(&placing, given[i].name);
+    bool ok = spreads ? read_rules(&placing, plan->spread.items, plan->spread.count, error)
+                      : read_rules(&placing, (const char *const *)options->places,
+                                   options->place_count, error);
+    ok = ok && apply_rules(&placing, error);
+    set_known_capacities(&placing);
+    for (int i = 0; ok && i < count; i++)
+        ok = set_capacity(&placing, &given[i], error);
+    map_free(&placing.device_numbers);
+    return ok;
+}

@@ -1,0 +1,177 @@
+/* Cuts the graph into segments, and finds what passes between modules. */
+#include "analysis/plan/plan.h"
+
+/* The op that makes need `k` of `op`, or NONE. An edge that closes a cycle does not count. */
+static int supplier(const Graph *graph, const Op *op, int k) {
+    int producer = op_need(op, k) == NONE ? NONE : graph->values.items[op_need(op, k)].producer;
+    const Op *other = producer == NONE ? NULL : &graph->ops.items[producer];
+    return other && other->block == op->block && other->step < op->step ? producer : NONE;
+}
+
+static bool is_accelerator(const Plan *plan, int device) {
+    const char *name = plan->devices.items[device].name;
+    return !text_equal(name, "cpu") && !text_starts(name, "cpu:");
+}
+
+/* An op joins the open segment on its device, unless it needs one that started later. */
+static void assign_segment(Plan *plan, int index, int *open_segments) {
+    const Graph *graph = plan->model->graph;
+    const Op *op = &graph->ops.items[index];
+    int device = plan->op_devices[index], *open = &open_segments[device], layer = 0;
+    for (int k = 0; k < op_need_count(op); k++)
+        if (supplier(graph, op, k) != NONE && plan->op_segments[supplier(graph, op, k)] > *open)
+            *open = NONE;
+    vec_reserve(&plan->segments, plan->segments.count + 1);
+    if (*open == NONE) {
+        *open = plan->segments.count++;
+        plan->segments.items[*open] = (PlanSegment){.device = device};
+    }
+    for (int k = 0, before; k < op_need_count(op); k++)
+        if ((before = supplier(graph, op, k)) != NONE && plan->op_segments[before] == *open)
+            layer = MAX(layer, plan->op_layers[before] + 1);
+    PlanSegment *segment = &plan->segments.items[*open];
+    plan->op_segments[index] = *open;
+    plan->op_layers[index] = layer;
+    segment->layer_count = MAX(segment->layer_count, layer + 1);
+    vec_push(&segment->ops, index);
+    for (int k = 0; k < op->outputs.count; k++)
+        segment->makes_output |=
+            op->outputs.items[k] != NONE && graph->values.items[op->outputs.items[k]].is_output;
+}
+
+static int by_layer(int a, int b, void *context) {
+    const Plan *plan = context;
+    const Op *ops = plan->model->graph->ops.items;
+    return plan->op_layers[a] != plan->op_layers[b]
+               ? COMPARE(plan->op_layers[a], plan->op_layers[b])
+               : COMPARE(ops[a].step, ops[b].step);
+}
+
+static void link_segment(Plan *plan, int index) {
+    const Graph *graph = plan->model->graph;
+    PlanSegment *segment = &plan->segments.items[index];
+    for (int i = 0; i < segment->ops.count; i++) {
+        const Op *op = &graph->ops.items[segment->ops.items[i]];
+        for (int k = 0; k < op_need_count(op); k++) {
+            int from =
+                supplier(graph, op, k) == NONE ? index : plan->op_segments[supplier(graph, op, k)];
+            PlanSegment *earlier = &plan->segments.items[from];
+            if (from == index ||
+                (earlier->dependents.count && *vec_last(&earlier->dependents) == index))
+                continue;
+            vec_push(&earlier->dependents, index);
+            vec_push(&segment->predecessors, from);
+            earlier->needs_fence |=
+                earlier->device != segment->device && is_accelerator(plan, earlier->device);
+            segment->stage = MAX(segment->stage, earlier->stage + 1);
+        }
+    }
+    segment->needs_fence = segment->makes_output && is_accelerator(plan, segment->device);
+    plan->stage_count = MAX(plan->stage_count, segment->stage + 1);
+    sort_indices(segment->ops.items, segment->ops.count, by_layer, plan);
+}
+
+static void find_segments(Plan *plan) {
+    const Indices *ops = &plan->model->graph->blocks.items[MAIN_BLOCK].ops;
+    int *open_segments = arena_array(&plan->arena, int, plan->devices.count);
+    for (int i = 0; i < plan->devices.count; i++)
+        open_segments[i] = NONE;
+    for (int i = 0; i < ops->count; i++)
+        assign_segment(plan, ops->items[i], open_segments);
+    for (int i = 0; i < plan->segments.count; i++)
+        link_segment(plan, i);
+}
+
+/* Each is by module, after one place for the graph's own inputs and outputs. */
+typedef struct {
+    int *entering, *leaving; /* ports in use */
+    int *latest;             /* 1 + the last value that entered */
+} Ports;
+
+static void connect_value(Plan *plan, const Ports *ports, int index) {
+    const Graph *graph = plan->model->graph;
+    const Value *value = &graph->values.items[index];
+    int from = value->producer == NONE ? NONE : graph->ops.items[value->producer].module,
+        port = NONE;
+    for (int i = 0; i < value->consumer_count + value->is_output; i++) {
+        int to = i < value->consumer_count ? graph->ops.items[value->consumers[i]].module : NONE;
+        if (to == from || ports->latest[to + 1] == index + 1)
+            continue;
+        ports->latest[to + 1] = index + 1;
+        port = port == NONE ? ports->leaving[from + 1]++ : port;
+        vec_push(&plan->connections, {index, from, port, to, ports->entering[to + 1]++});
+    }
+}
+
+static void find_connections(Plan *plan) {
+    const Graph *graph = plan->model->graph;
+    int places = plan->model->modules.count + 1;
+    Ports ports = {arena_array(&plan->arena, int, places), arena_array(&plan->arena, int, places),
+                   arena_array(&plan->arena, int, places)};
+    for (int i = 0; i < graph->values.count; i++) {
+        const Value *value = &graph->values.items[i];
+        if (value->block == MAIN_BLOCK && value->tensor == NONE &&
+            (value->role == VALUE_INPUT || value->role == VALUE_RESULT))
+            connect_value(plan, &ports, i);
+    }
+}
+
+Plan *plan_new(const Model *model, const Shapes *shapes, const PlanOptions *options, Error *error) {
+    Plan *plan = mem_new(Plan);
+    const Graph *graph = model->graph;
+    int ops = graph ? graph->ops.count : 0;
+    plan->model = model;
+    plan->shapes = shapes;
+    plan->tensor_devices = arena_array(&plan->arena, int, model->tensors.count);
+    plan->value_devices = arena_array(&plan->arena, int, graph ? graph->values.count : 0);
+    plan->op_devices = arena_array(&plan->arena, int, ops);
+    plan->op_segments = arena_array(&plan->arena, int, ops);
+    plan->op_layers = arena_array(&plan->arena, int, ops);
+    if (!plan_place(plan, options, error)) {
+        plan_free(plan);
+        return NULL;
+    }
+    if (graph) {
+        find_segments(plan);
+        find_connections(plan);
+    }
+    plan_measure_memory(plan);
+    return plan;
+}
+
+void plan_free(Plan *plan) {
+    if (!plan)
+        return;
+    for (int i = 0; i < plan->segments.count; i++) {
+        vec_free(&plan->segments.items[i].ops);
+        vec_free(&plan->segments.items[i].predecessors);
+        vec_free(&plan->segments.items[i].dependents);
+    }
+    vec_free(&plan->spread);
+    vec_free(&plan->devices);
+    vec_free(&plan->segments);
+    vec_free(&plan->connections);
+    vec_free(&plan->transfers);
+    arena_free(&plan->arena);
+    free(plan);
+}
+
+PlanDevice plan_all_devices(const Plan *plan) {
+    PlanDevice all = {0};
+    for (int i = 0; i < plan->devices.count; i++) {
+        const PlanDevice *device = &plan->devices.items[i];
+        bool known = all.capacity != NONE && device->capacity != NONE;
+        all.weights = capped_add(all.weights, device->weights);
+        all.activations = capped_add(all.activations, device->activations);
+        all.capacity = known ? capped_add(all.capacity, device->capacity) : NONE;
+        all.lower_bound |= device->lower_bound;
+    }
+    return all;
+}
+
+bool plan_fits(const Plan *plan) {
+    for (int i = 0; i < plan->devices.count; i++)
+        if (plan_device_overflows(&plan->devices.items[i]))
+            return false;
+    return true;
+}

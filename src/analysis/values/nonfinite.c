@@ -1,0 +1,75 @@
+#include "analysis/values/nonfinite.h"
+
+#include "analysis/values/sweep.h"
+#include "tensor/stats.h"
+
+#include <math.h>
+
+/* The sweep starts at the slab that holds `from`. Distances count from there, round the end. */
+typedef struct {
+    const Array *array;
+    int64_t from, grain, span; /* `span` is the array's count in whole grains */
+    _Atomic int64_t nearest;
+    bool failed;
+    Error *error;
+} Search;
+
+static Extent extent(void *context, int item) {
+    (void)item;
+    return (Extent){((Search *)context)->span, ((Search *)context)->grain};
+}
+
+static void note(Search *search, int64_t position) {
+    int64_t distance = (position - search->from + search->span) % search->span;
+    for (int64_t nearest = search->nearest; distance < nearest;)
+        if (atomic_compare_exchange_weak(&search->nearest, &nearest, distance))
+            break;
+}
+
+static bool search_step(void *context, const Step *step, Error *error) {
+    Search *search = context;
+    int64_t lead = search->from % search->grain;
+    int64_t first = (search->from - lead + step->first) % search->span;
+    if (step->first - lead > search->nearest)
+        return true;
+    Slab *slab = step->slabs;
+    if (!slab_read(slab, search->array, first, MIN(search->grain, search->array->count - first),
+                   error))
+        return false;
+    Stats stats = stats_none();
+    stats_add_slab(&stats, slab);
+    for (int64_t at = 0; stats.nan + stats.inf && at < slab->count; at += TILE) {
+        double values[TILE];
+        slab_reals(slab, at, slab_tile(slab, at), values);
+        for (int i = 0; i < slab_tile(slab, at); i++)
+            if (!isfinite(values[i]))
+                note(search, first + at + i);
+    }
+    return true;
+}
+
+static void finish(void *context, int item, const void *parts, int count, const Error *failure) {
+    Search *search = context;
+    (void)item, (void)parts, (void)count;
+    if (failure) {
+        search->failed = true;
+        *search->error = *failure;
+    }
+}
+
+bool nonfinite_next(const Array *array, int64_t after, int64_t *found, Progress *progress,
+                    Error *error) {
+    *found = NONE;
+    if (!array_check_readable(array, error))
+        return false;
+    if (!array->count || !repr_is_floating(array->dtype->repr))
+        return true;
+    int64_t grain = slab_grain(array), span = ceil_div(array->count, grain) * grain;
+    Search search = {array, (after + 1) % array->count, grain, span, span, false, error};
+    if (!sweep_run(&(Sweep){1, 1, extent, search_step, finish, &search}, progress, error) ||
+        search.failed)
+        return false;
+    if (search.nearest < span)
+        *found = (search.from + search.nearest) % span;
+    return true;
+}

@@ -1,0 +1,54 @@
+/* A model in several GGUF files. Their names find them; their keys say whether those are right. */
+#include "base/number.h"
+#include "formats/gguf/reading.h"
+#include "formats/numbering.h"
+
+/* Names count from 1, where split.no counts from 0. */
+static bool is_named_as(const char *path, int64_t part, int64_t parts) {
+    Numbering named;
+    return numbering_parse(path, &named) && named.part == part && named.total == parts;
+}
+
+/* The tensors of the parts that end with this file, or NONE unless all of them were opened. */
+static int64_t count_tensors(const Load *load, int parts) {
+    const Model *model = load->model;
+    int first = load->file - (parts - 1), count = 0;
+    for (int part = 0; part < parts; part++)
+        if (first < 0 || model->files.items[first + part].size == NONE ||
+            !is_named_as(model->files.items[first + part].path, part + 1, parts))
+            return NONE;
+    for (int i = model->tensors.count - 1; i >= 0 && model->tensors.items[i].file >= first; i--)
+        count++;
+    return count;
+}
+
+void gguf_check_split(Load *load, const Meta *keys) {
+    Model *model = load->model;
+    const char *path = load->bytes->name;
+    int64_t parts = meta_int(keys, "split.count", 0), number = meta_int(keys, "split.no", 0);
+    int64_t promised = meta_int(keys, "split.tensors.count", NONE);
+    if (parts <= 1) /* merging parts leaves these keys, with a count of 0 */
+        return;
+    if (parts > LIMIT_FILES) {
+        model_add_problem(model, "%s: its split.count is over the limit of %s files", path,
+                          number_grouped(LIMIT_FILES).text);
+        return;
+    }
+    if (number < 0 || number >= parts) {
+        model_add_problem(model, "%s: its split.no and split.count name no part", path);
+        return;
+    }
+    if (!is_named_as(path, number + 1, parts)) {
+        model_add_problem(model,
+                          "%s: it is part %d of %d of a split model, but its name does not end in "
+                          "-%05d-of-%05d.gguf",
+                          path, (int)number + 1, (int)parts, (int)number + 1, (int)parts);
+        return;
+    }
+    int64_t found = number + 1 == parts ? count_tensors(load, (int)parts) : NONE;
+    if (meta_int(meta_find(load->metadata, "gguf"), "split.tensors.count", promised) != promised)
+        model_add_problem(model, "%s: its split.tensors.count differs from the other parts'", path);
+    else if (found != NONE && promised != NONE && found != promised)
+        model_add_problem(model, "%s: the parts should hold %s, but hold %s", path,
+                          number_counted(promised, "tensor").text, number_grouped(found).text);
+}

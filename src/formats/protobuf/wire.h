@@ -1,0 +1,59 @@
+/* The protobuf wire format. A field that nobody asks for is never read, so gigabytes of weights
+ * cost nothing. Damage ends the message that it is in; the messages around it go on. */
+#pragma once
+
+#include "base/text.h"
+#include "io/cursor.h"
+
+typedef enum { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_BYTES = 2, WIRE_FIXED32 = 5 } WireType;
+
+/* A field's number with its type, to switch on: a known number of another type is unknown. */
+#define TAG(number, type) ((number) << 3 | WIRE_##type)
+
+/* What is left of a message, as offsets in the source. */
+typedef struct {
+    int64_t at, end;
+} Span;
+
+typedef struct {
+    uint32_t tag;
+    bool cut;        /* the source ends inside it */
+    uint64_t number; /* a number's bits, or the length that bytes claim to have */
+    Span span;       /* of its contents */
+} Field;
+
+typedef struct {
+    Cursor cursor;
+    int64_t needed;    /* if not 0, the source is cut short, and should have this size at least */
+    int64_t faults;    /* how often damage, the end or a failure has stopped a message */
+    int64_t damage_at; /* the first place that makes no sense, or NONE */
+    bool unreadable;   /* the source failed or is over a limit, as `error` says */
+    Error error;
+    Text text;
+} Wire;
+
+Wire *wire_new(Bytes *bytes);
+void wire_free(Wire *wire);
+
+/* Takes the next field off `message`. False at its end, or at damage. */
+bool wire_next(Wire *wire, Span *message, Field *field);
+
+/* Takes the next of a repeated field's numbers off `field->span`, be they packed or not. */
+bool wire_next_number(Wire *wire, Field *field, WireType type, uint64_t *number);
+
+/* A string, valid until the next. A NUL becomes U+2400. */
+const char *wire_text(Wire *wire, Span span);
+
+/* The same without a copy, and so without a NUL after it. Valid until anything else is read. */
+const char *wire_view(Wire *wire, Span span, size_t *length);
+
+/* Has a small message read in one piece, so that going back and forth in it costs nothing. */
+void wire_hold(Wire *wire, Span span);
+
+static inline int64_t span_size(Span span) {
+    return span.end - span.at;
+}
+
+static inline uint32_t field_number(const Field *field) {
+    return field->tag >> 3;
+}

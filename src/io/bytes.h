@@ -1,0 +1,30 @@
+/* Anything that can be read at an offset: a file, a part of one, a zip member, memory.
+ * A source lives as long as its arena, and any thread may read it. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/error.h"
+
+typedef struct Bytes Bytes;
+struct Bytes {
+    const char *name; /* for messages */
+    int64_t size;
+    /* Called only with ranges inside `size`. */
+    bool (*read)(Bytes *bytes, int64_t offset, void *out, size_t size, Error *error);
+};
+
+bool bytes_holds(const Bytes *bytes, int64_t offset, int64_t size);
+
+/* Reads all of the range or fails. */
+bool bytes_read(Bytes *bytes, int64_t offset, void *out, size_t size, Error *error);
+
+/* The range, followed by a NUL, for the caller to free. */
+char *bytes_load(Bytes *bytes, int64_t offset, int64_t size, Error *error);
+
+Bytes *bytes_in_memory(Arena *arena, const char *name, const void *data, int64_t size);
+
+/* The range must lie inside `whole`. */
+Bytes *bytes_part(Arena *arena, Bytes *whole, int64_t offset, int64_t size);
+
+/* Reverses each group of `unit` bytes. */
+void bytes_swap(void *data, size_t size, size_t unit);

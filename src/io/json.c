@@ -1,0 +1,300 @@
+#include "io/json.h"
+
+#include "base/limits.h"
+#include "base/number.h"
+#include "base/unicode.h"
+
+#include <math.h>
+
+/* cJSON's hooks take no context, so the arena of the parse in progress is kept by thread. */
+static _Thread_local Arena *parse_arena;
+
+static void *allocate(size_t size) {
+    return parse_arena ? arena_alloc(parse_arena, size, 1) : mem_resize(NULL, size, 1);
+}
+
+static void release(void *block) {
+    if (!parse_arena)
+        free(block);
+}
+
+void json_init(void) {
+    cJSON_InitHooks(&(cJSON_Hooks){allocate, release});
+}
+
+/* Rewrites what Python writes and cJSON cannot hold. */
+static void rewrite_for_cjson(Text *out, const char *at, const char *end) {
+    static const char *const words[] = {"NaN", "Infinity", "-Infinity"};
+    for (bool in_string = false; at < end;) {
+        size_t length = in_string && *at == '\\' && at + 1 < end ? 2 : 1;
+        const char *word = NULL;
+        for (int i = 0; i < COUNT_OF(words) && !in_string; i++)
+            word = text_starts(at, words[i]) ? words[i] : word;
+        if (word) {
+            text_addf(out, "\"%s\"", word);
+            length = strlen(word);
+        } else if (length == 2 && text_starts(at, "\\u0000")) {
+            text_add(out, "\\u2400");
+            length = 6;
+        } else {
+            in_string ^= *at == '"';
+            text_append(out, at, length);
+        }
+        at += length;
+    }
+}
+
+/* A text that is being parsed. It may turn into `rewritten` on the way. */
+typedef struct {
+    const char *start, *at, *end;
+    Text rewritten;
+} Parser;
+
+static void rewrite(Parser *parser, const char *from) {
+    text_append(&parser->rewritten, parser->start, from - parser->start);
+    rewrite_for_cjson(&parser->rewritten, from, parser->end);
+    parser->at = parser->rewritten.data + (from - parser->start);
+    parser->start = parser->rewritten.data;
+    parser->end = parser->start + parser->rewritten.length;
+}
+
+static Parser parser_start(const char *text, size_t length) {
+    Parser parser = {text, text, text + length, {0}};
+    if (strstr(text, "\\u0000"))
+        rewrite(&parser, text);
+    return parser;
+}
+
+/* Parses the next value, which has to be the `last` if so told. On failure `at` is the fault. */
+static cJSON *parse_value(Parser *parser, Arena *arena, bool last) {
+    const char *from = parser->at;
+    parse_arena = arena;
+    cJSON *value = cJSON_ParseWithLengthOpts(from, parser->end - from + 1, &parser->at, last);
+    parse_arena = NULL;
+    if (value || parser->rewritten.data || from == parser->end)
+        return value;
+    rewrite(parser, from);
+    return parse_value(parser, arena, last);
+}
+
+static bool parser_end(Parser *parser, bool ok, Error *error) {
+    int64_t line = 1;
+    for (const char *at = parser->start; !ok && at < parser->at; at++)
+        line += *at == '\n';
+    if (!ok && parser->at >= parser->end)
+        error_set(error, "the JSON ends early; the file may be cut short");
+    else if (!ok)
+        error_set(error, "bad JSON at byte %s, on line %s",
+                  number_grouped(parser->at - parser->start).text, number_grouped(line).text);
+    text_free(&parser->rewritten);
+    return ok;
+}
+
+const cJSON *json_parse(Arena *arena, const char *text, size_t length, Error *error) {
+    Parser parser = parser_start(text, length);
+    const cJSON *root = parse_value(&parser, arena, true);
+    return parser_end(&parser, root, error) ? root : NULL;
+}
+
+static char *load_text(Bytes *bytes, int64_t offset, int64_t size, Error *error) {
+    if (size > LIMIT_JSON_BYTES)
+        return fail_null(error, "over the limit of %s bytes of JSON",
+                         number_grouped(LIMIT_JSON_BYTES).text);
+    return bytes_load(bytes, offset, size, error);
+}
+
+const cJSON *json_read(Arena *arena, Bytes *bytes, int64_t offset, int64_t size, Error *error) {
+    char *text = load_text(bytes, offset, size, error);
+    const cJSON *root = text ? json_parse(arena, text, size, error) : NULL;
+    if (!root)
+        error_prefix(error, "%s", bytes->name);
+    free(text);
+    return root;
+}
+
+/* Moves past spaces, which to cJSON are all bytes up to ' '. True if anything else is left. */
+static bool skip_spaces(Parser *parser) {
+    while (parser->at < parser->end && (unsigned char)*parser->at <= ' ')
+        parser->at++;
+    return parser->at < parser->end;
+}
+
+static bool accept(Parser *parser, char mark) {
+    bool found = skip_spaces(parser) && *parser->at == mark;
+    parser->at += found;
+    return found;
+}
+
+static const cJSON *parse_member(Parser *parser, Arena *arena) {
+    cJSON *key =
+        skip_spaces(parser) && *parser->at == '"' ? parse_value(parser, arena, false) : NULL;
+    cJSON *value = key && accept(parser, ':') ? parse_value(parser, arena, false) : NULL;
+    if (value)
+        value->string = key->valuestring;
+    return value;
+}
+
+static bool visit_members(Parser *parser, JsonVisitor *visit, void *context) {
+    enum { MEMBERS_HELD = 64 };
+    Arena arena = {0};
+    const cJSON *member;
+    for (int count = 1; (member = parse_member(parser, &arena)); count++) {
+        visit(context, member);
+        if (!accept(parser, ','))
+            break;
+        if (count % MEMBERS_HELD == 0)
+            arena_free(&arena);
+    }
+    arena_free(&arena);
+    return member && accept(parser, '}');
+}
+
+bool json_read_members(Bytes *bytes, int64_t offset, int64_t size, JsonVisitor *visit,
+                       void *context, Error *error) {
+    char *text = load_text(bytes, offset, size, error);
+    if (!text)
+        return fail_in(error, "%s", bytes->name);
+    Parser parser = parser_start(text, size);
+    bool ok = accept(&parser, '{') &&
+              (accept(&parser, '}') || visit_members(&parser, visit, context)) &&
+              !skip_spaces(&parser);
+    parser_end(&parser, ok, error);
+    free(text);
+    return ok || fail_in(error, "%s", bytes->name);
+}
+
+const cJSON *json_get(const cJSON *object, const char *key) {
+    return cJSON_IsObject(object) ? cJSON_GetObjectItemCaseSensitive(object, key) : NULL;
+}
+
+const char *json_string(const cJSON *object, const char *key) {
+    const cJSON *item = json_get(object, key);
+    return cJSON_IsString(item) ? item->valuestring : NULL;
+}
+
+bool json_to_int(const cJSON *item, int64_t *number) {
+    if (!cJSON_IsNumber(item) || !(fabs(item->valuedouble) < 0x1p53))
+        return false;
+    *number = (int64_t)item->valuedouble;
+    return (double)*number == item->valuedouble;
+}
+
+int64_t json_int(const cJSON *object, const char *key, int64_t otherwise) {
+    int64_t number;
+    return json_to_int(json_get(object, key), &number) ? number : otherwise;
+}
+
+cJSON *json_new_int(int64_t number) {
+    char digits[24];
+    snprintf(digits, sizeof digits, "%lld", (long long)number);
+    return cJSON_CreateRaw(digits);
+}
+
+cJSON *json_new_real(double number, bool single) {
+    if (isfinite(number))
+        return cJSON_CreateRaw(
+            number == 0 && signbit(number) ? "-0.0" : number_shortest(number, single).text);
+    return cJSON_CreateString(isnan(number) ? "NaN" : number > 0 ? "Infinity" : "-Infinity");
+}
+
+cJSON *json_new_text(const char *text) {
+    return text ? cJSON_CreateString(text) : cJSON_CreateNull();
+}
+
+cJSON *json_add(cJSON *object, const char *key, cJSON *item) {
+    cJSON_AddItemToObjectCS(object, key, item);
+    return item;
+}
+
+void json_add_int(cJSON *object, const char *key, int64_t number) {
+    json_add(object, key, json_new_int(number));
+}
+
+void json_add_real(cJSON *object, const char *key, double number) {
+    json_add(object, key, json_new_real(number, false));
+}
+
+void json_add_text(cJSON *object, const char *key, const char *text) {
+    json_add(object, key, json_new_text(text));
+}
+
+void json_add_bool(cJSON *object, const char *key, bool truth) {
+    json_add(object, key, cJSON_CreateBool(truth));
+}
+
+void json_print(Text *text, cJSON *item) {
+    char *printed = cJSON_PrintUnformatted(item);
+    const char *json = printed ? printed : "null", *end = json + strlen(json), *copied = json;
+    for (const char *at = json; at < end;) {
+        const char *start = at++;
+        if (*start >= ' ' && *start <= '~')
+            continue;
+        at = start;
+        uint32_t character = unicode_next(&at, end);
+        if (character == UNICODE_INVALID || unicode_is_control(character)) {
+            text_append(text, copied, start - copied);
+            text_addf(text, "\\u%04x", character == UNICODE_INVALID ? 0xfffd : character);
+            copied = at;
+        }
+    }
+    text_append(text, copied, end - copied);
+    cJSON_free(printed);
+    cJSON_Delete(item);
+}
+
+static void new_line(JsonWriter *writer) {
+    text_add(&writer->scratch, "\n");
+    text_repeat(&writer->scratch, ' ', (int)MIN(writer->closers.length, 32));
+}
+
+static void start_item(JsonWriter *writer, const char *key) {
+    text_add(&writer->scratch, writer->has_items ? "," : "");
+    if (writer->closers.length)
+        new_line(writer);
+    if (key) {
+        json_print(&writer->scratch, cJSON_CreateString(key));
+        text_add(&writer->scratch, ": ");
+    }
+}
+
+static void flush(JsonWriter *writer) {
+    if (!writer->closers.length)
+        text_add(&writer->scratch, "\n");
+    fwrite(writer->scratch.data, 1, writer->scratch.length, writer->file);
+    text_clear(&writer->scratch);
+    writer->has_items = true;
+    if (!writer->closers.length) {
+        text_free(&writer->scratch);
+        text_free(&writer->closers);
+    }
+}
+
+static void begin(JsonWriter *writer, const char *key, const char *brackets) {
+    start_item(writer, key);
+    text_append(&writer->scratch, brackets, 1);
+    text_add(&writer->closers, brackets + 1);
+    writer->has_items = false;
+}
+
+void json_begin_object(JsonWriter *writer, const char *key) {
+    begin(writer, key, "{}");
+}
+
+void json_begin_array(JsonWriter *writer, const char *key) {
+    begin(writer, key, "[]");
+}
+
+void json_write(JsonWriter *writer, const char *key, cJSON *item) {
+    start_item(writer, key);
+    json_print(&writer->scratch, item);
+    flush(writer);
+}
+
+void json_end(JsonWriter *writer) {
+    char closer = writer->closers.data[writer->closers.length - 1];
+    text_truncate(&writer->closers, writer->closers.length - 1);
+    if (writer->has_items)
+        new_line(writer);
+    text_append(&writer->scratch, &closer, 1);
+    flush(writer);
+}

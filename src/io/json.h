@@ -1,0 +1,61 @@
+/* cJSON, with its traps covered: see each function. */
+#pragma once
+
+#include "base/text.h"
+#include "io/bytes.h"
+
+#include <cjson/cJSON.h>
+#include <stdio.h>
+
+/* Call once, before any thread starts. */
+void json_init(void);
+
+/* Parses into `arena`, which is several times faster than malloc; never cJSON_Delete the result.
+ * Takes the NaN and Infinity that Python writes, as those words in strings, and keeps a string
+ * whole past \u0000, which becomes U+2400. `text` must be followed by a NUL. */
+const cJSON *json_parse(Arena *arena, const char *text, size_t length, Error *error);
+
+/* The same for a range of `bytes`, whose name goes into errors. */
+const cJSON *json_read(Arena *arena, Bytes *bytes, int64_t offset, int64_t size, Error *error);
+
+/* For an object too large to hold as a tree: `visit` gets its members one by one, each valid during
+ * the call. When this fails, those before the fault have been visited. */
+typedef void JsonVisitor(void *context, const cJSON *member);
+bool json_read_members(Bytes *bytes, int64_t offset, int64_t size, JsonVisitor *visit,
+                       void *context, Error *error);
+
+/* Look-ups take NULL or a value of another type, and then find nothing. They are linear. */
+const cJSON *json_get(const cJSON *object, const char *key);
+const char *json_string(const cJSON *object, const char *key);
+
+/* True for a whole number that a double holds exactly. */
+bool json_to_int(const cJSON *item, int64_t *number);
+int64_t json_int(const cJSON *object, const char *key, int64_t otherwise);
+
+/* New items that keep every digit. NaN and infinities become "NaN", "Infinity", "-Infinity". */
+cJSON *json_new_int(int64_t number);
+cJSON *json_new_real(double number, bool single);
+cJSON *json_new_text(const char *text); /* null for NULL */
+
+/* `key` must outlive the object. Returns `item`. */
+cJSON *json_add(cJSON *object, const char *key, cJSON *item);
+void json_add_int(cJSON *object, const char *key, int64_t number);
+void json_add_real(cJSON *object, const char *key, double number);
+void json_add_text(cJSON *object, const char *key, const char *text);
+void json_add_bool(cJSON *object, const char *key, bool truth);
+
+/* Appends the item and deletes it. The text is valid UTF-8, and safe on a terminal. */
+void json_print(Text *text, cJSON *item);
+
+/* Writes a document piece by piece, so that a large one is never held whole.
+ * Start as {.file = out}. `key` is NULL inside arrays and at the top. */
+typedef struct {
+    FILE *file;
+    Text closers, scratch;
+    bool has_items;
+} JsonWriter;
+
+void json_begin_object(JsonWriter *writer, const char *key);
+void json_begin_array(JsonWriter *writer, const char *key);
+void json_write(JsonWriter *writer, const char *key, cJSON *item); /* deletes the item */
+void json_end(JsonWriter *writer); /* the outermost call frees the writer */

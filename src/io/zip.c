@@ -1,0 +1,379 @@
+#include "io/zip.h"
+
+#include "base/limits.h"
+#include "base/number.h"
+#include "io/cursor.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <unistd.h>
+#include <uv.h>
+#include <zip.h>
+
+enum {
+    IDLE_SPOOLS = 4,
+    BUFFER_BYTES = 64 << 10,
+    UNSPOOLED_BYTES = 64 << 10, /* reads this near a member's start just inflate it again */
+};
+
+typedef struct {
+    Bytes bytes;
+    Zip *zip;
+    int64_t index;
+    _Atomic int64_t offset; /* of a stored member's data; NONE until it is first read */
+} Member;
+
+/* A compressed member, inflated so far. */
+typedef struct {
+    const Member *member;
+    zip_file_t *stream;
+    int descriptor, readers;
+    int64_t size, last_use;
+    bool broken; /* its stream is past its size, so it cannot grow */
+} Spool;
+
+struct Zip {
+    Arena *arena;
+    zip_t *archive;
+    int64_t excess;  /* the size of the members that were opened though past their ratio */
+    uv_mutex_t turn; /* held while waiting for `lock`, so that its holder cannot retake it first */
+    uv_mutex_t lock; /* libzip is for one thread at a time: this guards all below */
+    Cursor cursor;
+    int64_t last_read_at, uses;
+    zip_error_t source_error;
+    Error read_error;
+    VEC(Spool) spools;
+};
+
+static void take_lock(Zip *zip) {
+    uv_mutex_lock(&zip->turn);
+    uv_mutex_lock(&zip->lock);
+    uv_mutex_unlock(&zip->turn);
+}
+
+static zip_int64_t source_read(Zip *zip, void *out, zip_uint64_t wanted) {
+    size_t size = MIN(wanted, (zip_uint64_t)cursor_left(&zip->cursor));
+    zip->last_read_at = zip->cursor.at;
+    if (cursor_read(&zip->cursor, out, size, &zip->read_error))
+        return (zip_int64_t)size;
+    zip_error_set(&zip->source_error, ZIP_ER_READ, EIO);
+    return -1;
+}
+
+static zip_int64_t source_call(void *context, void *data, zip_uint64_t size,
+                               zip_source_cmd_t command) {
+    Zip *zip = context;
+    Cursor *cursor = &zip->cursor;
+    switch (command) {
+    case ZIP_SOURCE_READ:
+        return source_read(zip, data, size);
+    case ZIP_SOURCE_SEEK: {
+        zip_int64_t at = zip_source_seek_compute_offset(cursor->at, cursor->bytes->size, data, size,
+                                                        &zip->source_error);
+        cursor->at = at < 0 ? cursor->at : at;
+        return MIN(at, 0);
+    }
+    case ZIP_SOURCE_TELL:
+        return cursor->at;
+    case ZIP_SOURCE_STAT:
+        zip_stat_init(data);
+        ((zip_stat_t *)data)->size = cursor->bytes->size;
+        ((zip_stat_t *)data)->valid = ZIP_STAT_SIZE;
+        return sizeof(zip_stat_t);
+    case ZIP_SOURCE_ERROR:
+        return zip_error_to_data(&zip->source_error, data, size);
+    case ZIP_SOURCE_SUPPORTS:
+        return ZIP_SOURCE_SUPPORTS_SEEKABLE;
+    default:
+        return 0;
+    }
+}
+
+static void drop_spool(Spool *spool) {
+    if (spool->member) {
+        zip_fclose(spool->stream);
+        close(spool->descriptor);
+    }
+    *spool = (Spool){0};
+}
+
+static void close_archive(void *data) {
+    Zip *zip = data;
+    for (int i = 0; i < zip->spools.count; i++)
+        drop_spool(&zip->spools.items[i]);
+    vec_free(&zip->spools);
+    uv_mutex_destroy(&zip->turn);
+    zip_discard(zip->archive);
+    uv_mutex_destroy(&zip->lock);
+}
+
+bool zip_has_magic(const char *head) {
+    return memcmp(head, "PK\3\4", 4) == 0 || memcmp(head, "PK\5\6", 4) == 0;
+}
+
+/* Members can take more room than the archive has only if they share it. */
+static bool check_overlap(const Zip *zip, Error *error) {
+    const Bytes *whole = zip->cursor.bytes;
+    uint64_t room = whole->size;
+    zip_stat_t status;
+    for (int64_t i = 0; i < zip_member_count(zip); i++) {
+        if (zip_stat_index(zip->archive, i, 0, &status) != 0)
+            continue;
+        if (status.comp_size > room)
+            return fail(error,
+                        "%s: a zip bomb, or damaged: its members take more bytes than it has",
+                        whole->name);
+        room -= status.comp_size;
+    }
+    return true;
+}
+
+static bool lacks_directory(int code) {
+#ifdef ZIP_ER_TRUNCATED_ZIP /* libzip 1.11 has a code of its own for it */
+    if (code == ZIP_ER_TRUNCATED_ZIP)
+        return true;
+#endif
+    return code == ZIP_ER_NOZIP;
+}
+
+Zip *zip_archive_open(Arena *arena, Bytes *bytes, Error *error) {
+    Zip *zip = arena_new(arena, Zip);
+    zip->arena = arena;
+    zip->cursor.bytes = bytes;
+    zip_error_t cause;
+    zip_error_init(&cause);
+    zip_source_t *source = zip_source_function_create(source_call, zip, &cause);
+    zip->archive = source ? zip_open_from_source(source, ZIP_RDONLY, &cause) : NULL;
+    if (zip->archive) {
+        uv_mutex_init(&zip->turn);
+        uv_mutex_init(&zip->lock);
+        arena_defer(arena, close_archive, zip);
+    } else {
+        error_set(error, "%s: %s", bytes->name,
+                  lacks_directory(zip_error_code_zip(&cause))
+                      ? "a zip archive without its directory; the file is cut short"
+                      : zip_error_strerror(&cause));
+        zip_source_free(source);
+    }
+    zip_error_fini(&cause);
+    return zip->archive && check_overlap(zip, error) ? zip : NULL;
+}
+
+int64_t zip_member_count(const Zip *zip) {
+    return zip_get_num_entries(zip->archive, 0);
+}
+
+const char *zip_member_name(const Zip *zip, int64_t index) {
+    const char *name = zip_get_name(zip->archive, index, 0);
+    return name ? name : "";
+}
+
+int64_t zip_member_find(const Zip *zip, const char *name) {
+    return zip_name_locate(zip->archive, name, 0);
+}
+
+/* `stream` is NULL when it could not be opened. */
+static bool fail_member(const Member *member, zip_file_t *stream, Error *error) {
+    Zip *zip = member->zip;
+    zip_error_t *cause = stream ? zip_file_get_error(stream) : zip_get_error(zip->archive);
+    if (zip_error_code_zip(cause) == ZIP_ER_READ && *zip->read_error.text)
+        return fail(error, "%s", zip->read_error.text);
+    return fail(error, "%s: %s", member->bytes.name,
+                zip_error_code_zip(cause) ? zip_error_strerror(cause) : "shorter than it claims");
+}
+
+/* Reading past a member's end is what makes libzip compare its checksum. */
+static bool check_end(const Member *member, zip_file_t *stream, Error *error) {
+    char past;
+    return zip_fread(stream, &past, 1) >= 0 || fail_member(member, stream, error);
+}
+
+static bool read_start(const Member *member, void *out, size_t size, bool check, Error *error) {
+    zip_file_t *stream = zip_fopen_index(member->zip->archive, member->index, 0);
+    bool ok = stream && zip_fread(stream, out, size) == (zip_int64_t)size
+                  ? !check || check_end(member, stream, error)
+                  : fail_member(member, stream, error);
+    if (stream)
+        zip_fclose(stream);
+    return ok;
+}
+
+/* libzip has no call for a member's offset, but its first read shows it. */
+static bool locate(Member *member, Error *error) {
+    Zip *zip = member->zip;
+    char first;
+    if (member->offset != NONE)
+        return true;
+    take_lock(zip);
+    bool ok = read_start(member, &first, 1, false, error);
+    if (ok)
+        member->offset = zip->last_read_at;
+    uv_mutex_unlock(&zip->lock);
+    return ok;
+}
+
+static bool read_stored(Bytes *bytes, int64_t offset, void *out, size_t size, Error *error) {
+    Member *member = (Member *)bytes;
+    return locate(member, error) &&
+           bytes_read(member->zip->cursor.bytes, member->offset + offset, out, size, error);
+}
+
+static bool fail_spool(const Member *member, Error *error) {
+    return fail(error, "%s: cannot inflate it into a temporary file: %s; set TMPDIR",
+                member->bytes.name, uv_strerror(errno ? -errno : UV_ENOSPC));
+}
+
+static int open_temporary(void) {
+    char folder[4096], path[sizeof folder + 32];
+    size_t size = sizeof folder;
+    if (uv_os_tmpdir(folder, &size) != 0)
+        return -1;
+    snprintf(path, sizeof path, "%s/tenscope-XXXXXX", folder);
+    int descriptor = mkstemp(path);
+    if (descriptor >= 0)
+        unlink(path);
+    return descriptor;
+}
+
+/* The member's spool, or else the place for one: the longest unused, once there are a few. */
+static int choose_spool(Zip *zip, const Member *member) {
+    const Spool *spools = zip->spools.items;
+    int oldest = NONE, idle = 0;
+    for (int i = 0; i < zip->spools.count; i++) {
+        if (spools[i].member == member)
+            return i;
+        idle += !spools[i].readers;
+        if (!spools[i].readers && (oldest == NONE || spools[i].last_use < spools[oldest].last_use))
+            oldest = i;
+    }
+    if (idle >= IDLE_SPOOLS)
+        return oldest;
+    vec_push(&zip->spools, {0});
+    return zip->spools.count - 1;
+}
+
+static bool start_spool(Spool *spool, const Member *member, Error *error) {
+    drop_spool(spool);
+    zip_file_t *stream = zip_fopen_index(member->zip->archive, member->index, 0);
+    if (!stream)
+        return fail_member(member, NULL, error);
+    int descriptor = open_temporary();
+    if (descriptor < 0) {
+        fail_spool(member, error);
+        zip_fclose(stream);
+        return false;
+    }
+    *spool = (Spool){.member = member, .stream = stream, .descriptor = descriptor};
+    return true;
+}
+
+/* Zeros become a hole in the file, since they are what inflates to the largest sizes. */
+static bool extend_spool(Spool *spool, Error *error) {
+    const Member *member = spool->member;
+    char buffer[BUFFER_BYTES];
+    zip_int64_t wanted = MIN(member->bytes.size - spool->size, BUFFER_BYTES);
+    zip_int64_t got = spool->broken ? NONE : zip_fread(spool->stream, buffer, wanted);
+    if (got <= 0)
+        return fail_member(member, spool->stream, error);
+    if (spool->size + got == member->bytes.size && !check_end(member, spool->stream, error))
+        return false;
+    errno = 0;
+    bool zeros = !*buffer && memcmp(buffer, buffer + 1, got - 1) == 0;
+    if (zeros ? ftruncate(spool->descriptor, spool->size + got) != 0
+              : pwrite(spool->descriptor, buffer, got, spool->size) != got)
+        return fail_spool(member, error);
+    spool->size += got;
+    return true;
+}
+
+/* Gives up the lock after each buffer, so that a read far into one member holds up no other. */
+static bool read_spooled(const Member *member, int64_t offset, void *out, size_t size,
+                         Error *error) {
+    Zip *zip = member->zip;
+    int index = choose_spool(zip, member);
+    Spool *spool = &zip->spools.items[index];
+    if (spool->member != member && !start_spool(spool, member, error))
+        return false;
+    spool->readers++;
+    bool ok = true;
+    while (spool->size < offset + (int64_t)size && (ok = extend_spool(spool, error))) {
+        uv_mutex_unlock(&zip->lock);
+        take_lock(zip);
+        spool = &zip->spools.items[index];
+    }
+    spool->broken |= !ok;
+    ok = ok && (pread(spool->descriptor, out, size, offset) == (ssize_t)size ||
+                fail_spool(member, error));
+    spool->last_use = ++zip->uses;
+    if (!--spool->readers && spool->broken)
+        drop_spool(spool);
+    return ok;
+}
+
+static bool read_near_start(const Member *member, int64_t offset, void *out, size_t size,
+                            Error *error) {
+    char start[UNSPOOLED_BYTES];
+    int64_t end = offset + (int64_t)size;
+    if (!read_start(member, start, end, end == member->bytes.size, error))
+        return false;
+    memcpy(out, start + offset, size);
+    return true;
+}
+
+static bool read_compressed(Bytes *bytes, int64_t offset, void *out, size_t size, Error *error) {
+    const Member *member = (const Member *)bytes;
+    take_lock(member->zip);
+    bool ok = offset + size <= UNSPOOLED_BYTES ? read_near_start(member, offset, out, size, error)
+                                               : read_spooled(member, offset, out, size, error);
+    uv_mutex_unlock(&member->zip->lock);
+    return ok;
+}
+
+static Bytes *open_member(Zip *zip, int64_t index, int ratio, Error *error) {
+    const Bytes *whole = zip->cursor.bytes;
+    zip_stat_t status;
+    if (zip_stat_index(zip->archive, index, 0, &status) != 0)
+        return fail_null(error, "%s: %s", whole->name, zip_strerror(zip->archive));
+    bool stored = status.comp_method == ZIP_CM_STORE;
+    if (status.size > INT64_MAX / 2 || (stored && status.size != status.comp_size))
+        return fail_null(error, "%s: the size of member %s is impossible", whole->name,
+                         status.name);
+    int64_t size = (int64_t)status.size;
+    if (size > capped_mul((int64_t)status.comp_size, ratio)) {
+        if (size > LIMIT_ZIP_SMALL_BYTES - zip->excess)
+            return fail_null(error,
+                             "%s: a zip bomb: member %s inflates to %s, over the limit of %s "
+                             "times its stored size",
+                             whole->name, status.name, number_bytes(size).text,
+                             number_grouped(ratio).text);
+        zip->excess += size;
+    }
+    Member *member = arena_new(zip->arena, Member);
+    member->bytes = (Bytes){arena_printf(zip->arena, "%s: %s", whole->name, status.name), size,
+                            stored ? read_stored : read_compressed};
+    member->zip = zip;
+    member->index = index;
+    member->offset = NONE;
+    return &member->bytes;
+}
+
+Bytes *zip_member_open(Zip *zip, int64_t index, Error *error) {
+    return open_member(zip, index, LIMIT_ZIP_RATIO, error);
+}
+
+Bytes *zip_member_open_document(Zip *zip, int64_t index, Error *error) {
+    return open_member(zip, index, LIMIT_ZIP_DOCUMENT_RATIO, error);
+}
+
+Bytes *zip_member_detach(Bytes *member, Arena *arena, Bytes *archive, Error *error) {
+    Member *own = (Member *)member;
+    if (member->read != read_stored)
+        return fail_null(error, "%s: is compressed, where PyTorch stores it as it is",
+                         member->name);
+    if (!locate(own, error))
+        return NULL;
+    if (!bytes_holds(archive, own->offset, member->size))
+        return fail_null(error, "%s: shorter than it claims", member->name);
+    return bytes_part(arena, archive, own->offset, member->size);
+}

@@ -1,0 +1,54 @@
+/* An outline whose rows have aligned columns, and can be sorted by them. */
+#pragma once
+
+#include "lines/outline.h"
+
+enum { MOST_COLUMNS = 16 };
+
+typedef struct Table Table;
+
+/* A cell may build its text in `scratch`, and may change `style`. */
+typedef struct {
+    Text scratch;
+    Style style;
+} Cell;
+
+typedef struct {
+    const char *title;
+    const char *(*text)(const Table *table, int item, Cell *cell);
+    /* Makes it a column of numbers: right-aligned, and sorted largest first with NaN last. */
+    double (*number)(const Table *table, int item);
+    Style style;
+    int width;       /* fixed, for cells that change; or 0 to measure them */
+    int dispensable; /* on a narrow screen the highest go first; 0 stays */
+} Column;
+
+/* Reports embed this as their first member. Each node's `ref` is an item of theirs.
+ * On a narrow screen the first column shrinks. */
+struct Table {
+    Outline outline;
+    Column columns[MOST_COLUMNS];
+    int widths[MOST_COLUMNS], column_count;
+    int sorted_by; /* or NONE */
+    bool reversed;
+    Cell cell;
+};
+
+void table_add_columns(Table *table, const Column *columns, int count);
+
+/* The column with this title. If there is none, the error lists them. */
+bool table_find_column(const Table *table, const char *title, int *column, Error *error);
+
+/* Replaces the rows with `items`, sorted by `column` or, for NONE, as they are. */
+void table_set_items(Table *table, const IntVec *items, int column, bool reversed);
+
+/* The column that was last drawn at `x`, or NONE. */
+int table_column_at(const Table *table, int x);
+
+/* For OutlineOps. */
+void table_line(Outline *outline, int node, Line *line);
+void table_head(Outline *outline, Line *line);
+void table_done(Outline *outline);
+
+/* The cell's scratch text, set to `text`. */
+const char *cell_set(Cell *cell, const char *text);

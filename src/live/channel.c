@@ -1,0 +1,64 @@
+#include "live/channel.h"
+
+enum { RETRY_MS = 2000 };
+
+static void channel_free(void *object) {
+    Channel *channel = object;
+    links_free(&channel->links);
+    uv_mutex_destroy(&channel->lock);
+}
+
+Channel *channel_new(Arena *arena) {
+    Channel *channel = arena_new(arena, Channel);
+    uv_mutex_init(&channel->lock);
+    vec_push(&channel->links, {.socket = NONE, .abandoned = &channel->abandoned});
+    arena_defer(arena, channel_free, channel);
+    return channel;
+}
+
+/* The process drops a connection's copies when it closes. The first link opens when it is used. */
+static void renew_links(Channel *channel) {
+    channel->refreshed = channel->refreshes;
+    for (int i = 0; i < channel->links.count; i++) {
+        link_close(&channel->links.items[i]);
+        if (i)
+            link_reopen(&channel->links.items[i], &(Error){0});
+    }
+}
+
+static bool ask_locked(Channel *channel, const cJSON *request, Arena *arena, Replies *replies,
+                       Error *error) {
+    Link *links = channel->links.items;
+    if (links[0].socket == NONE && link_now_ms() < channel->failed_ms + RETRY_MS)
+        return fail(error, "%s", channel->failure.text);
+    bool ok = links[0].socket != NONE || link_reopen(&links[0], error);
+    Error ignored;
+    for (int i = 0; ok && i < replies->count; i++)
+        if (!link_send(&links[i], cJSON_Duplicate(request, true), i ? &ignored : error)) {
+            link_close(&links[i]);
+            ok = i > 0;
+        }
+    for (int i = 0, asked = ok ? replies->count : 0; i < asked; i++)
+        if (!link_receive(&links[i], arena, &replies->frames[i], i ? &ignored : error)) {
+            replies->frames[i] = (Frame){0};
+            ok &= i > 0;
+        }
+    if (links[0].socket == NONE) {
+        channel->failure = *error;
+        channel->failed_ms = link_now_ms();
+    }
+    return ok;
+}
+
+bool channel_ask(Channel *channel, cJSON *request, bool all, Arena *arena, Replies *replies,
+                 Error *error) {
+    uv_mutex_lock(&channel->lock);
+    if (channel->refreshed != channel->refreshes)
+        renew_links(channel);
+    replies->count = all ? channel->links.count : 1;
+    replies->frames = arena_array(arena, Frame, replies->count);
+    bool ok = ask_locked(channel, request, arena, replies, error);
+    uv_mutex_unlock(&channel->lock);
+    cJSON_Delete(request);
+    return ok;
+}

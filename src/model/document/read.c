@@ -1,0 +1,268 @@
+#include "model/document/document.h"
+
+#include "base/number.h"
+#include "tensor/stored.h"
+
+#include <errno.h>
+
+const char *document_text(Model *model, const cJSON *json, const char *key) {
+    const char *text = json_string(json, key);
+    return text ? arena_string(&model->arena, text) : NULL;
+}
+
+bool document_check_word(const cJSON *json, Error *error) {
+    return !cJSON_IsString(json) || strlen(json->valuestring) <= LIMIT_WORD_BYTES ||
+           fail(error, "'%.20s...' is over the limit of %s bytes for a size, dtype or device",
+                json->valuestring, number_grouped(LIMIT_WORD_BYTES).text);
+}
+
+bool document_check_words(const cJSON *json, Error *error) {
+    return document_check_word(json_get(json, "dtype"), error) &&
+           document_check_word(json_get(json, "device"), error) &&
+           document_check_word(json_get(json, "container"), error);
+}
+
+const DType *document_dtype(Model *model, const cJSON *json) {
+    const char *name = json_string(json, "dtype");
+    if (!name || dtype_named(name))
+        return name ? dtype_named(name) : NULL;
+    DType *unknown = arena_new(&model->arena, DType);
+    *unknown = (DType){.name = arena_string(&model->arena, name), .block_elements = 1};
+    return unknown;
+}
+
+static bool read_real(const cJSON *json, double *number) {
+    static const char *const words[] = {"NaN", "Infinity", "-Infinity", NULL};
+    bool word = cJSON_IsString(json) && text_index(json->valuestring, words) != NONE;
+    *number = word ? strtod(json->valuestring, NULL) : cJSON_GetNumberValue((cJSON *)json);
+    return word || cJSON_IsNumber(json);
+}
+
+static bool read_integer(const cJSON *json, Repr repr, int64_t *number) {
+    if (cJSON_IsBool(json)) {
+        *number = cJSON_IsTrue(json);
+        return true;
+    }
+    if (!cJSON_IsString(json))
+        return json_to_int(json, number) && (repr == REPR_I64 || *number >= 0) &&
+               (repr != REPR_BOOL || *number <= 1);
+    if (repr == REPR_I64)
+        return text_to_int(json->valuestring, number);
+    char *end;
+    errno = 0;
+    *number = (int64_t)strtoull(json->valuestring, &end, 10);
+    return repr == REPR_U64 && text_is_digit(*json->valuestring) && !*end && !errno;
+}
+
+bool document_read_value(Model *model, const cJSON *json, Repr repr, void *values, int64_t index) {
+    double real;
+    switch (repr) {
+    case REPR_F32:
+        if (!read_real(json, &real))
+            return false;
+        ((float *)values)[index] = (float)real;
+        return true;
+    case REPR_F64:
+        return read_real(json, (double *)values + index);
+    case REPR_C128:
+        return cJSON_IsArray(json) && cJSON_GetArraySize(json) == 2 &&
+               read_real(json->child, (double *)values + 2 * index) &&
+               read_real(json->child->next, (double *)values + 2 * index + 1);
+    case REPR_TEXT:
+        if (cJSON_IsString(json))
+            ((const char **)values)[index] = arena_string(&model->arena, json->valuestring);
+        return cJSON_IsString(json);
+    default:
+        return read_integer(json, repr, (int64_t *)values + index);
+    }
+}
+
+typedef VEC(const cJSON *) Leaves;
+
+static void collect_leaves(const cJSON *json, bool pairs, Leaves *leaves) {
+    if (!cJSON_IsArray(json) || (pairs && json->child && !cJSON_IsArray(json->child))) {
+        vec_push(leaves, json);
+        return;
+    }
+    for (const cJSON *item = json->child; item; item = item->next)
+        collect_leaves(item, pairs, leaves);
+}
+
+static bool read_values(Model *model, const cJSON *json, Array *array, Error *error) {
+    Repr repr = array->dtype->repr;
+    Leaves leaves = {0};
+    collect_leaves(json, repr == REPR_C128, &leaves);
+    void *values = arena_alloc(&model->arena, leaves.count, repr_size(repr));
+    bool ok = leaves.count == array->count ||
+              fail(error, "it has %s, and its shape needs %s",
+                   number_counted(leaves.count, "value").text, number_grouped(array->count).text);
+    for (int i = 0; ok && i < leaves.count; i++)
+        ok = document_read_value(model, leaves.items[i], repr, values, i) ||
+             fail(error, "value %d is not one of type %s", i, array->dtype->name);
+    if (ok)
+        stored_attach_decoded(array, &model->arena, values);
+    vec_free(&leaves);
+    return ok;
+}
+
+bool document_read_array(Model *model, const cJSON *json, Array *array, Error *error) {
+    *array = (Array){.dtype = document_dtype(model, json), .rank = NONE};
+    const cJSON *shape = json_get(json, "shape"), *values = json_get(json, "values");
+    if (!document_check_words(json, error))
+        return false;
+    if (!shape || cJSON_IsNull(shape))
+        return true;
+    int64_t sizes[LIMIT_RANK], rank = 0;
+    bool whole = cJSON_IsArray(shape);
+    for (const cJSON *size = shape->child; size; size = size->next, rank++)
+        whole &= json_to_int(size, &sizes[MIN(rank, LIMIT_RANK - 1)]);
+    if (!whole)
+        return fail(error, "its shape is not a list of whole numbers");
+    bool decodable = array->dtype && array->dtype->repr != REPR_NONE;
+    return array_set_shape(array, &model->arena, sizes, rank, error) &&
+           (!values || cJSON_IsNull(values) || !decodable ||
+            read_values(model, values, array, error));
+}
+
+int document_module(Model *model, const char *path) {
+    int listed = model_find_module(model, path); /* this also finds labels that have dots */
+    return listed == NONE ? model_add_module(model, path) : listed;
+}
+
+/* Where the "label" starts in the path that it ends; 0 without one. */
+static size_t label_start(const cJSON *json, const char *path) {
+    const char *label = json_string(json, "label");
+    return label && *label && text_ends(path, label) ? strlen(path) - strlen(label) : 0;
+}
+
+static int add_module(Model *model, const cJSON *json, const char *path) {
+    size_t start = label_start(json, path);
+    if (!*path || !json_string(json, "label"))
+        return document_module(model, path);
+    int parent = document_module(model, arena_substring(&model->arena, path, start - !!start));
+    int child = model_add_child(model, parent, path + start, strlen(path + start));
+    return child == NONE ? parent : child;
+}
+
+static bool read_module(Model *model, const cJSON *json, Error *error) {
+    const char *path = json_string(json, "path");
+    if (!path)
+        return fail(error, "a module has no path");
+    int index = add_module(model, json, path);
+    Module *module = &model->modules.items[index];
+    module->type = document_text(model, json, "type");
+    module->type_guessed = module->type && cJSON_IsTrue(json_get(json, "type_guessed"));
+    module->config = document_text(model, json, "config");
+    return true;
+}
+
+static bool read_tensor(Model *model, const cJSON *json, Error *error) {
+    const char *path = json_string(json, "path"), *module = json_string(json, "module");
+    if (!path)
+        return fail(error, "a tensor has no path");
+    Tensor *tensor = module
+                         ? model_add_tensor_in(model, document_module(model, module), path, error)
+                         : model_add_tensor(model, path, error);
+    if (!tensor || !document_read_array(model, json, &tensor->array, error))
+        return fail_in(error, "tensor '%s'", path);
+    if (module)
+        tensor->label += label_start(json, path);
+    const Array *array = &tensor->array;
+    const cJSON *trainable = json_get(json, "trainable");
+    const char *kind_name = json_string(json, "kind");
+    int kind = text_index(kind_name, kind_names);
+    if (kind_name && kind == NONE)
+        model_add_note(model, "tensor '%s': the kind '%s' is not parameter, buffer or array", path,
+                       kind_name);
+    tensor->kind = kind == NONE ? KIND_UNRECORDED : kind;
+    tensor->kind_guessed = cJSON_IsTrue(json_get(json, "kind_guessed"));
+    if (cJSON_IsBool(trainable))
+        tensor->trainable = cJSON_IsTrue(trainable) ? TRAINABLE_YES : TRAINABLE_NO;
+    tensor->device = document_text(model, json, "device");
+    tensor->note = document_text(model, json, "note");
+    tensor->bytes =
+        json_int(json, "bytes", array->dtype ? dtype_bytes(array->dtype, array->count) : 0);
+    if (array->count && !tensor->bytes && !json_get(json, "bytes"))
+        model_add_note(model,
+                       "tensor '%s': its bytes are not counted, since its dtype has no known size",
+                       path);
+    return tensor->bytes >= 0 || fail(error, "tensor '%s': its bytes are negative", path);
+}
+
+static bool read_link(Model *model, const cJSON *json, const char *key, int index, int *link,
+                      Error *error) {
+    const char *path = json_string(json, key);
+    *link = path ? model_find_tensor(model, path) : NONE;
+    return !path || (*link != NONE && *link != index) ||
+           fail(error, "tensor '%s': its %s, '%s', is no other tensor",
+                model->tensors.items[index].path, key, path);
+}
+
+/* Links are read once all tensors are known. They lead to tensors that are counted themselves. */
+static bool link_tensors(Model *model, const cJSON *list, int first, Error *error) {
+    Tensor *tensors = model->tensors.items;
+    int index = first;
+    for (const cJSON *json = list ? list->child : NULL; json; json = json->next, index++)
+        if (!read_link(model, json, "tied_to", index, &tensors[index].tied_to, error) ||
+            !read_link(model, json, "piece_of", index, &tensors[index].piece_of, error))
+            return false;
+    for (index = first; index < model->tensors.count; index++) {
+        Tensor *tensor = &tensors[index];
+        const Tensor *original = tensor->tied_to == NONE ? NULL : &tensors[tensor->tied_to];
+        if (original && original->tied_to != NONE)
+            return fail(error, "tensor '%s': it is tied to '%s', which is tied itself",
+                        tensor->path, original->path);
+    }
+    return true;
+}
+
+static bool read_device(Model *model, const cJSON *json, Error *error) {
+    const char *name = document_text(model, json, "name");
+    if (!name)
+        return fail(error, "a device has no name");
+    vec_push(&model->devices, {name, MAX(json_int(json, "used", NONE), NONE),
+                               MAX(json_int(json, "capacity", NONE), NONE)});
+    return true;
+}
+
+static bool read_note(Model *model, const cJSON *json, Error *error) {
+    if (!cJSON_IsString(json))
+        return fail(error, "a note is not a string");
+    model_add_note(model, "%s", json->valuestring);
+    return true;
+}
+
+static bool read_list(Model *model, const cJSON *document, const char *key,
+                      bool (*read)(Model *, const cJSON *, Error *), Error *error) {
+    const cJSON *list = json_get(document, key);
+    if (list && !cJSON_IsArray(list) && !cJSON_IsNull(list))
+        return fail(error, "'%s' is not a list", key);
+    for (const cJSON *item = list ? list->child : NULL; item; item = item->next)
+        if (!read(model, item, error))
+            return false;
+    return true;
+}
+
+bool document_read(Model *model, const cJSON *document, Error *error) {
+    int64_t version = json_int(document, "tenscope", 0);
+    if (version < 1)
+        return fail(
+            error,
+            "JSON, but not a model document: it has no \"tenscope\": 1; for the model that it belongs to, name its folder");
+    if (version > DOCUMENT_VERSION)
+        return fail(error, "a model document of version %lld; this tenscope reads up to %d",
+                    (long long)version, DOCUMENT_VERSION);
+    if (json_string(document, "name"))
+        model->modules.items[ROOT_MODULE].label = document_text(model, document, "name");
+    const cJSON *metadata = json_get(document, "metadata"), *graph = json_get(document, "graph");
+    for (const cJSON *item = cJSON_IsObject(metadata) ? metadata->child : NULL; item;
+         item = item->next)
+        meta_add_json(&model->arena, &model->metadata, item->string, item);
+    int first = model->tensors.count;
+    return read_list(model, document, "modules", read_module, error) &&
+           read_list(model, document, "tensors", read_tensor, error) &&
+           link_tensors(model, json_get(document, "tensors"), first, error) &&
+           read_list(model, document, "devices", read_device, error) &&
+           read_list(model, document, "notes", read_note, error) &&
+           (!cJSON_IsObject(graph) || model->graph || document_read_graph(model, graph, error));
+}

@@ -1,0 +1,185 @@
+/* Which nodes a diff has, and in what order. */
+#include "report/diff/nodes.h"
+
+#include <math.h>
+
+const char *const diff_order_names[] = {"error", "cosine", "max", "changed", "path", NULL};
+
+double diff_figure(const DiffChange *change, DiffOrder order) {
+    return order == DIFF_BY_ERROR    ? change_error(change)
+           : order == DIFF_BY_COSINE ? change_cosine(change)
+           : order == DIFF_BY_GAP    ? change->widest_gap
+                                     : change_fraction(change);
+}
+
+int diff_compare_changes(const DiffChange *a, const DiffChange *b, DiffLayout layout) {
+    if (layout.order == DIFF_BY_PATH)
+        return 0;
+    double left = diff_figure(a, layout.order), right = diff_figure(b, layout.order);
+    if (isnan(left) || isnan(right))
+        return !!isnan(left) - !!isnan(right);
+    return COMPARE(right, left) * ((layout.order == DIFF_BY_COSINE) != layout.reversed ? -1 : 1);
+}
+
+const DiffEntry *diff_outline_entry(const Outline *outline, int node) {
+    const Node *own = &outline->nodes.items[node];
+    return is_entry(own) ? &((const DiffReport *)outline)->diff->entries.items[own->ref] : NULL;
+}
+
+const DiffChange *diff_node_change(const Diff *diff, const Node *node) {
+    return node->kind == NODE_MODULE ? &diff->modules[node->ref]
+                                     : &diff->entries.items[node->ref].change;
+}
+
+static Target target_of(Outline *outline, int node) {
+    const DiffEntry *entry = diff_outline_entry(outline, node);
+    if (outline->nodes.items[node].kind == NODE_MODULE)
+        return TARGET(MODULE, outline->nodes.items[node].ref);
+    if (!entry || entry->first == NONE)
+        return (Target){0};
+    return (Target){TARGET_TENSOR, entry->first,
+                    .element = entry->change.changed ? entry->change.widest_at + 1 : 0};
+}
+
+typedef struct {
+    DiffReport *report;
+    int *entries; /* by tensor of the first model: its entry if it is shown, or NONE */
+    int *shown;   /* by module: how many tensors inside are */
+} Builder;
+
+typedef VEC(Node) Nodes;
+
+static Nodes children_of(const Builder *builder, int index) {
+    const Model *model = builder->report->diff->first;
+    const Module *module = &model->modules.items[index];
+    Nodes children = {0};
+    for (int at = module->first; at < module->own; at++)
+        if (builder->entries[model->order[at]] != NONE)
+            vec_push(&children, {.kind = NODE_TENSOR, .ref = builder->entries[model->order[at]]});
+    for (int i = 0; i < module->child_count; i++)
+        if (builder->shown[module->children[i]])
+            vec_push(&children, {.kind = NODE_MODULE, .ref = module->children[i]});
+    return children;
+}
+
+/* A module with one child to show gives its row to that child. */
+static Node skip_chain(const Builder *builder, Node node) {
+    for (bool single = true; single && node.kind == NODE_MODULE;) {
+        Nodes children = children_of(builder, node.ref);
+        if ((single = children.count == 1))
+            node = children.items[0];
+        vec_free(&children);
+    }
+    return node;
+}
+
+typedef struct {
+    const DiffReport *report;
+    const Node *nodes;
+} Sorting;
+
+static int by_layout(int a, int b, void *context) {
+    const Sorting *sorting = context;
+    const DiffReport *report = sorting->report;
+    if (report->layout.order == DIFF_BY_PATH)
+        return report->layout.reversed ? COMPARE(b, a) : 0;
+    return diff_compare_changes(diff_node_change(report->diff, &sorting->nodes[a]),
+                                diff_node_change(report->diff, &sorting->nodes[b]), report->layout);
+}
+
+static void add_children(Builder *builder, int module, int above) {
+    Outline *outline = &builder->report->outline;
+    Nodes children = children_of(builder, module);
+    int *order = mem_array(int, children.count);
+    for (int i = 0; i < children.count; i++) {
+        children.items[i] = skip_chain(builder, children.items[i]);
+        order[i] = i;
+    }
+    sort_indices(order, children.count, by_layout, &(Sorting){builder->report, children.items});
+    for (int i = 0; i < children.count; i++) {
+        Node child = children.items[order[i]];
+        outline_begin(outline, child.kind, child.ref, above, true);
+        if (child.kind == NODE_MODULE)
+            add_children(builder, child.ref, child.ref);
+        outline_end(outline);
+    }
+    free(order);
+    vec_free(&children);
+}
+
+/* The top rows are the children of the innermost module that holds every change. */
+static void add_changes(DiffReport *report) {
+    const Diff *diff = report->diff;
+    const Model *model = diff->first;
+    Builder builder = {report, mem_array(int, model->tensors.count),
+                       mem_array(int, model->modules.count)};
+    for (int i = 0; i < model->tensors.count; i++)
+        builder.entries[i] = NONE;
+    for (int i = 0; i < diff->entries.count; i++) {
+        const DiffEntry *entry = &diff->entries.items[i];
+        if (entry->status >= (report->layout.all ? DIFF_SAME : DIFF_CHANGED)) {
+            builder.entries[entry->first] = i;
+            builder.shown[model->tensors.items[entry->first].module]++;
+        }
+    }
+    for (int module = model->modules.count - 1; module > ROOT_MODULE; module--)
+        builder.shown[model->modules.items[module].parent] += builder.shown[module];
+    Node top = skip_chain(&builder, (Node){.kind = NODE_MODULE, .ref = ROOT_MODULE});
+    add_children(&builder, top.kind == NODE_MODULE ? top.ref : ROOT_MODULE, ROOT_MODULE);
+    report->has_figures = builder.shown[ROOT_MODULE];
+    free(builder.entries);
+    free(builder.shown);
+}
+
+static void add_group(DiffReport *report, DiffStatus status) {
+    outline_begin(&report->outline, NODE_GROUP, status, ROOT_MODULE, true);
+    for (int i = 0; i < report->diff->entries.count; i++)
+        if (report->diff->entries.items[i].status == status)
+            outline_add(&report->outline, NODE_LISTED, i, ROOT_MODULE);
+    outline_end(&report->outline);
+}
+
+/* Returns the rows that show. */
+static int open_levels(Outline *outline, int levels, int longest_list) {
+    for (int at = 0; at < outline->nodes.count; at++) {
+        Node *node = &outline->nodes.items[at];
+        node->open =
+            node->kind == NODE_GROUP ? node->end - at - 1 <= longest_list : node->depth < levels;
+    }
+    outline_refresh(outline);
+    return outline->rows.count;
+}
+
+void diff_open_to_fit(Outline *outline, int rows) {
+    enum { DEEPEST = 12 };
+    int longest_list = ((DiffReport *)outline)->has_figures ? rows / 4 : rows / 2, levels = 0;
+    for (int shown = open_levels(outline, 0, longest_list); levels < DEEPEST; levels++) {
+        int more = open_levels(outline, levels + 1, longest_list);
+        if (more > rows && shown > rows / 4)
+            break;
+        shown = more;
+    }
+    open_levels(outline, levels, longest_list);
+}
+
+Outline *diff_outline_new(const Subject *subject, const Diff *diff, DiffLayout layout) {
+    static const OutlineOps ops = {.line = diff_line,
+                                   .name = diff_name,
+                                   .target = target_of,
+                                   .head = diff_head,
+                                   .foot = diff_foot};
+    DiffReport *report = outline_new(sizeof(DiffReport), &ops, subject);
+    report->diff = diff;
+    report->layout = layout;
+    for (DiffStatus status = 0; status <= (layout.all ? DIFF_PAIRED : DIFF_UNREADABLE); status++)
+        if (diff->counts[status])
+            add_group(report, status);
+    add_changes(report);
+    diff_measure(report);
+    for (int i = 0; i < diff->renames.count; i++)
+        outline_add(&report->outline, NODE_RENAME, i, 0);
+    for (int i = 0; i < diff->notes.count; i++)
+        outline_add(&report->outline, NODE_NOTE, i, 0);
+    outline_refresh(&report->outline);
+    return &report->outline;
+}

@@ -1,0 +1,125 @@
+#include "report/describe.h"
+#include "report/diff/nodes.h"
+#include "report/stamp.h"
+#include "report/summary/stats.h"
+
+static const char *const status_names[] = {"removed", "added", "reshaped", "unreadable",
+                                           "paired",  "same",  "close",    "changed"};
+
+static void add_change(cJSON *json, const DiffChange *change) {
+    json_add(json, "relative_l2", figure_to_json(change_error(change)));
+    json_add(json, "cosine", figure_to_json(change_cosine(change)));
+    json_add_real(json, "max_difference", change->widest_gap);
+    json_add_real(json, "fraction_changed", change_fraction(change));
+    json_add_int(json, "changed", change->changed);
+    json_add_int(json, "count", change->count);
+}
+
+static void add_tensor(cJSON *json, const Tensor *tensor, bool second) {
+    const Array *array = &tensor->array;
+    json_add_text(json, second ? "second_path" : "path", tensor->path);
+    json_add(json, second ? "second_shape" : "shape", shape_to_json(array));
+    json_add(json, second ? "second_dtype" : "dtype", dtype_to_json(array->dtype));
+}
+
+static cJSON *entry_to_json(const Diff *diff, const DiffEntry *entry) {
+    cJSON *json = cJSON_CreateObject();
+    if (entry->first != NONE)
+        add_tensor(json, &diff->first->tensors.items[entry->first], false);
+    if (entry->second != NONE)
+        add_tensor(json, &diff->second->tensors.items[entry->second], entry->first != NONE);
+    json_add_text(json, "status", status_names[entry->status]);
+    if (entry->status >= DIFF_SAME) {
+        add_change(json, &entry->change);
+        json_add(
+            json, "max_at",
+            position_to_json(entry->other, entry->change.changed ? entry->change.widest_at : NONE));
+    }
+    if (entry->harmless)
+        json_add_bool(json, "harmless", true);
+    if (entry->note)
+        json_add_text(json, "note", entry->note);
+    return json;
+}
+
+typedef struct {
+    const Diff *diff;
+    DiffLayout layout;
+} Sorting;
+
+static int by_layout(int a, int b, void *context) {
+    const Sorting *sorting = context;
+    const DiffEntry *entries = sorting->diff->entries.items;
+    if (sorting->layout.order == DIFF_BY_PATH)
+        return sorting->layout.reversed ? COMPARE(b, a) : 0;
+    return diff_compare_changes(&entries[a].change, &entries[b].change, sorting->layout);
+}
+
+static void write_entries(JsonWriter *writer, const char *key, Sorting *sorting, DiffStatus from,
+                          DiffStatus to) {
+    const Diff *diff = sorting->diff;
+    IntVec chosen = {0};
+    for (int i = 0; i < diff->entries.count; i++)
+        if (diff->entries.items[i].status >= from && diff->entries.items[i].status <= to)
+            vec_push(&chosen, i);
+    if (chosen.count)
+        sort_indices(chosen.items, chosen.count, by_layout, sorting);
+    json_begin_array(writer, key);
+    for (int i = 0; i < chosen.count; i++)
+        json_write(writer, NULL, entry_to_json(diff, &diff->entries.items[chosen.items[i]]));
+    json_end(writer);
+    vec_free(&chosen);
+}
+
+static void write_renames(JsonWriter *writer, const Diff *diff) {
+    json_begin_array(writer, "renames");
+    for (int i = 0; i < diff->renames.count; i++) {
+        const Rename *rename = &diff->renames.items[i];
+        cJSON *json = cJSON_CreateObject();
+        json_add_text(json, "old", rename->old);
+        json_add_text(json, "new", rename->new);
+        json_add_bool(json, "inferred", rename->inferred);
+        json_add_int(json, "tensors", rename->tensors);
+        json_write(writer, NULL, json);
+    }
+    json_end(writer);
+}
+
+static void write_modules(JsonWriter *writer, const Diff *diff, bool all) {
+    Text path = {0};
+    json_begin_array(writer, "modules");
+    for (int i = ROOT_MODULE + 1; i < diff->first->modules.count; i++) {
+        if (!(all ? diff->modules[i].count : diff->modules[i].changed))
+            continue;
+        cJSON *json = cJSON_CreateObject();
+        text_clear(&path);
+        model_add_path(&path, diff->first, ROOT_MODULE, i);
+        json_add_text(json, "path", text_string(&path));
+        add_change(json, &diff->modules[i]);
+        json_write(writer, NULL, json);
+    }
+    json_end(writer);
+    text_free(&path);
+}
+
+void diff_to_json(JsonWriter *writer, const Diff *diff, DiffLayout layout) {
+    Sorting sorting = {diff, layout};
+    bool differs = diff_differs(diff);
+    json_begin_object(writer, NULL);
+    json_write(writer, "differs",
+               differs || !diff->counts[DIFF_UNREADABLE] ? cJSON_CreateBool(differs)
+                                                         : cJSON_CreateNull());
+    write_renames(writer, diff);
+    messages_to_json(writer, "notes", &diff->notes);
+    for (DiffStatus status = 0; status < DIFF_PAIRED; status++)
+        write_entries(writer, status_names[status], &sorting, status, status);
+    write_entries(writer, "tensors", &sorting, DIFF_PAIRED, DIFF_CHANGED);
+    write_modules(writer, diff, layout.all);
+    cJSON *totals = diff->compared ? cJSON_CreateObject() : cJSON_CreateNull();
+    if (diff->compared)
+        add_change(totals, &diff->modules[ROOT_MODULE]);
+    json_write(writer, "totals", totals);
+    stamp_to_json(writer, "steps", diff->first);
+    stamp_to_json(writer, "second_steps", diff->second);
+    json_end(writer);
+}

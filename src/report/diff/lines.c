@@ -1,0 +1,213 @@
+/* How the rows of a diff read. */
+#include "report/describe.h"
+#include "report/diff/nodes.h"
+#include "report/stamp.h"
+#include "report/summary/stats.h"
+
+#include <math.h>
+
+enum { FIGURES = DIFF_BY_PATH, FIGURE_WIDTH = 11 };
+enum { WIDEST_PATH = 100, NARROWEST_PATH = 28, WIDEST_BAR = 24 };
+
+static const char *const status_words[] = {
+    "removed", "added", "reshaped", "not compared", "in both", "the same", "within the tolerance",
+    "changed",
+};
+static const Style status_styles[DIFF_STATUSES] = {
+    [DIFF_REMOVED] = STYLE_ERROR,    [DIFF_ADDED] = STYLE_GOOD,   [DIFF_RESHAPED] = STYLE_WARNING,
+    [DIFF_UNREADABLE] = STYLE_ERROR, [DIFF_CHANGED] = STYLE_BOLD,
+};
+
+static const Tensor *tensor_of(const Diff *diff, const DiffEntry *entry) {
+    return entry->first == NONE ? &diff->second->tensors.items[entry->second]
+                                : &diff->first->tensors.items[entry->first];
+}
+
+/* The path from module `above`, which holds it. */
+static void add_path(Text *text, const Diff *diff, const Node *node, int above) {
+    if (node->kind == NODE_MODULE) {
+        model_add_path(text, diff->first, above, node->ref);
+        return;
+    }
+    const Tensor *tensor = tensor_of(diff, &diff->entries.items[node->ref]);
+    if (above == ROOT_MODULE || tensor->label == tensor->path) {
+        text_add(text, tensor->path);
+        return;
+    }
+    model_add_path(text, diff->first, above, tensor->module);
+    text_addf(text, "%s%s", tensor->module == above ? "" : ".", tensor->label);
+}
+
+static void add_heading(Text *text, const Diff *diff, DiffStatus status) {
+    text_addf(text, "%s (%s)", status_words[status], number_grouped(diff->counts[status]).text);
+    if (status == DIFF_REMOVED || status == DIFF_ADDED)
+        text_addf(text, ": only in the %s", status == DIFF_ADDED ? "second" : "first");
+}
+
+static void add_rename(Text *text, const Rename *rename) {
+    text_addf(text, "renamed '%s' to '%s' in %s%s", rename->old, rename->new,
+              number_counted(rename->tensors, "tensor").text,
+              rename->inferred ? " (inferred)" : "");
+}
+
+void diff_name(Outline *outline, int index, Text *text) {
+    const Diff *diff = ((DiffReport *)outline)->diff;
+    const Node *node = &outline->nodes.items[index];
+    if (node->kind == NODE_GROUP)
+        add_heading(text, diff, node->ref);
+    else if (node->kind == NODE_RENAME)
+        add_rename(text, &diff->renames.items[node->ref]);
+    else if (node->kind == NODE_NOTE)
+        text_add(text, diff->notes.items[node->ref]);
+    else
+        add_path(text, diff, node, ROOT_MODULE);
+}
+
+/* On a screen, a bar for the L2 error lies between the path and the figures. */
+static int bar_width(const DiffReport *report) {
+    return report->has_figures ? CLAMP((report->outline.width - 60) / 4, 0, WIDEST_BAR) : 0;
+}
+
+static int path_width(const DiffReport *report) {
+    int room = report->outline.width - bar_width(report) - FIGURES * FIGURE_WIDTH;
+    return report->outline.width ? MIN(report->path_width, MAX(room, NARROWEST_PATH))
+                                 : report->path_width;
+}
+
+static Digits figure_text(double figure, DiffOrder order) {
+    Digits digits = order == DIFF_BY_CHANGED ? number_percent(figure) : stats_figure(figure);
+    if (order == DIFF_BY_COSINE && !isnan(figure) && figure < 1) /* never 1 by rounding */
+        snprintf(digits.text, sizeof digits.text, "%.6f", fmin(figure, 0.999999));
+    return digits;
+}
+
+static void add_figures(const DiffReport *report, const DiffChange *change, int column,
+                        Line *line) {
+    double error = change_error(change);
+    if (bar_width(report)) {
+        line_space(line, 1);
+        line_add_bar(line, isinf(error) ? STYLE_ERROR : STYLE_ACCENT, error / report->largest_error,
+                     bar_width(report) - 1);
+    }
+    column += bar_width(report);
+    for (DiffOrder order = 0; order < DIFF_BY_PATH; order++) {
+        Style style = !change->changed ? STYLE_DIM : change->broken ? STYLE_ERROR : STYLE_PLAIN;
+        line_space(line, 1);
+        line_add_right(line,
+                       style == STYLE_PLAIN && order == report->layout.order ? STYLE_BOLD : style,
+                       figure_text(diff_figure(change, order), order).text, column += FIGURE_WIDTH);
+    }
+}
+
+static void add_details(const Diff *diff, const DiffEntry *entry, Line *line) {
+    const Array *own = &tensor_of(diff, entry)->array;
+    const Array *other = entry->first == NONE || entry->second == NONE
+                             ? NULL
+                             : &diff->second->tensors.items[entry->second].array;
+    line_space(line, 2);
+    if (entry->status < DIFF_SAME)
+        describe_array(line, own);
+    if (entry->status < DIFF_SAME && other && (!entry->other || own->dtype != other->dtype)) {
+        line_add(line, STYLE_DIM, " → ");
+        describe_array(line, other);
+    } else if (other && own->dtype != other->dtype) {
+        line_addf(line, STYLE_DTYPE, "%s → %s", dtype_name(own->dtype), dtype_name(other->dtype));
+    }
+    if (entry->change.broken && own->dtype->repr != REPR_TEXT)
+        line_addf(line, STYLE_ERROR, " %s with NaN or Inf",
+                  number_counted(entry->change.broken, "change").text);
+    if (entry->note)
+        line_addf(line, STYLE_DIM, "  %s", entry->note);
+    line_trim(line);
+}
+
+/* On a screen a path starts at the row above it; printed, it is whole, so that grep finds it. */
+void diff_line(Outline *outline, int index, Line *line) {
+    const DiffReport *report = (DiffReport *)outline;
+    const Node *node = &outline->nodes.items[index];
+    int end = line->width + path_width(report);
+    Text text = {0};
+    if (node->kind < NODE_RENAME)
+        outline_add_indent(outline, index, line);
+    if (is_entry(node) || node->kind == NODE_MODULE) {
+        add_path(&text, report->diff, node, outline->width ? node->aux : ROOT_MODULE);
+        line_add_tail(line, is_entry(node) ? STYLE_PLAIN : STYLE_BOLD, text_string(&text),
+                      outline->width ? MAX(end - line->width, 4) : INT32_MAX);
+        line_pad(line, end);
+    } else {
+        diff_name(outline, index, &text);
+        line_add(line, node->kind == NODE_GROUP ? status_styles[node->ref] : STYLE_ACCENT,
+                 text.data);
+    }
+    if (node->kind == NODE_MODULE || node->kind == NODE_TENSOR)
+        add_figures(report, diff_node_change(report->diff, node), end, line);
+    Line details = {0};
+    const DiffEntry *entry = is_entry(node) ? &report->diff->entries.items[node->ref] : NULL;
+    if (entry)
+        add_details(report->diff, entry, &details);
+    /* Where there is no room, a change of type is not worth cutting the last figure for. */
+    bool fits = !outline->width || line->width + details.width <= outline->width;
+    if (entry && (fits || node->kind != NODE_TENSOR || entry->change.broken))
+        line_add_line(line, &details);
+    line_free(&details);
+    text_free(&text);
+}
+
+void diff_head(Outline *outline, Line *line) {
+    static const char *const titles[] = {"rel. L2", "cosine", "max diff", "changed"};
+    const DiffReport *report = (DiffReport *)outline;
+    int column = line->width + path_width(report) + bar_width(report);
+    if (!report->has_figures)
+        return;
+    line_add(line, STYLE_DIM, "path");
+    for (DiffOrder order = 0; order < DIFF_BY_PATH; order++) {
+        bool marked = outline->width && order == report->layout.order;
+        line_add_right(line, marked ? STYLE_ACCENT : STYLE_DIM, titles[order],
+                       (column += FIGURE_WIDTH) - marked);
+        if (marked)
+            line_add(line, STYLE_ACCENT,
+                     (order == DIFF_BY_COSINE) != report->layout.reversed ? "↑" : "↓");
+    }
+}
+
+void diff_foot(Outline *outline, Line *line) {
+    const Diff *diff = ((DiffReport *)outline)->diff;
+    const DiffChange *total = &diff->modules[ROOT_MODULE];
+    if (!diff_differs(diff) && !diff->counts[DIFF_UNREADABLE])
+        line_add(line, STYLE_GOOD,
+                 !diff->compared            ? "the keys match; "
+                 : diff->counts[DIFF_CLOSE] ? "close enough; "
+                                            : "no difference; ");
+    line_add(line, STYLE_PLAIN, number_counted(diff->entries.count, "tensor").text);
+    const char *separator = ": ";
+    for (int status = DIFF_STATUSES - 1; status >= 0; status--)
+        if (diff->counts[status]) {
+            line_add(line, STYLE_PLAIN, separator);
+            line_addf(line, status_styles[status], "%s %s",
+                      number_grouped(diff->counts[status]).text, status_words[status]);
+            separator = ", ";
+        }
+    if (total->changed && !isnan(change_error(total)))
+        line_addf(line, STYLE_PLAIN, outline->width ? "; rel. L2 %s%s" : "; relative L2 error %s%s",
+                  stats_figure(change_error(total)).text, outline->width ? "" : " in all");
+    stamp_describe(line, diff->first);
+    stamp_describe(line, diff->second);
+}
+
+void diff_measure(DiffReport *report) {
+    Text path = {0};
+    for (int i = 0; i < report->outline.nodes.count; i++) {
+        const Node *node = &report->outline.nodes.items[i];
+        text_clear(&path);
+        double error = node->kind == NODE_MODULE || node->kind == NODE_TENSOR
+                           ? change_error(diff_node_change(report->diff, node))
+                           : 0;
+        if (isfinite(error))
+            report->largest_error = fmax(report->largest_error, error);
+        if (node->kind != NODE_GROUP)
+            add_path(&path, report->diff, node, ROOT_MODULE);
+        int width = 2 * node->depth + 2 + text_columns(text_string(&path));
+        report->path_width = CLAMP(width, MAX(report->path_width, 6), WIDEST_PATH);
+    }
+    text_free(&path);
+}

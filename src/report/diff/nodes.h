@@ -1,0 +1,33 @@
+/* What the files of the diff report share. */
+#pragma once
+
+#include "report/diff/diff.h"
+
+/* `ref` is a status for a group, an entry for what is listed in one and for a tensor, or else an
+ * index of what the kind names. `aux` is the module of the row above. */
+enum { NODE_GROUP, NODE_LISTED, NODE_MODULE, NODE_TENSOR, NODE_RENAME, NODE_NOTE };
+
+typedef struct {
+    Outline outline;
+    const Diff *diff;
+    DiffLayout layout;
+    int path_width;
+    double largest_error; /* of those that are finite */
+    bool has_figures;
+} DiffReport;
+
+static inline bool is_entry(const Node *node) {
+    return node->kind == NODE_LISTED || node->kind == NODE_TENSOR;
+}
+
+const DiffChange *diff_node_change(const Diff *diff, const Node *node);
+double diff_figure(const DiffChange *change, DiffOrder order);
+
+/* Negative when `a` comes first. */
+int diff_compare_changes(const DiffChange *a, const DiffChange *b, DiffLayout layout);
+
+void diff_measure(DiffReport *report);
+void diff_line(Outline *outline, int node, Line *line);
+void diff_name(Outline *outline, int node, Text *text);
+void diff_head(Outline *outline, Line *line);
+void diff_foot(Outline *outline, Line *line);

@@ -1,9 +1,0 @@
-/* The graph for Graphviz. */
-#pragma once
-
-#include "report/lanes.h"
-
-#include <stdio.h>
-
-/* Of the options, `plumbing` and `no_backward` apply. The model must have a graph. */
-void dot_write(FILE *file, const Subject *subject, const LanesOptions *options);

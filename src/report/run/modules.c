@@ -1,0 +1,333 @@
+/* The modules of a live process, each with the recent course of its four measures. */
+#include "analysis/health/outliers.h"
+#include "base/number.h"
+#include "report/describe.h"
+#include "report/run/live.h"
+
+#include <math.h>
+
+enum { NODE_MODULE = 1, NODE_FAULT_TENSOR, NODE_TITLES };
+enum { FIGURE_COLUMNS = 7, LEAST_SPARKLINE = 5, WIDEST_SPARKLINE = 32, FIELD_COLUMNS = 11 };
+
+typedef struct {
+    Page page; /* the fault's lines */
+    LiveFault fault;
+    Line about[LIVE_FAULT_TENSORS];
+    bool held; /* at the fault, which then comes above the titles */
+    const History *history;
+    int64_t judged_step; /* of the sample that the standings are from */
+    int judged_modules;
+    Standing *standings;
+    int name_columns; /* that would show every name and type */
+} LiveModules;
+
+static const struct {
+    const char *title;
+    double least_factor; /* that a sparkline spans */
+} columns[MEASURE_COUNT] = {{"weight", 1.1}, {"gradient", 8}, {"update", 8}, {"activation", 2}};
+
+static const struct {
+    const char *mark, *phrase;
+    Style style;
+} looks[] = {
+    [OUTLIER_NONE] = {" ", "", STYLE_PLAIN},
+    [OUTLIER_BELOW_PEERS] = {"↓", "below that of the median layer", STYLE_WARNING},
+    [OUTLIER_ABOVE_PEERS] = {"↑", "above that of the median layer", STYLE_WARNING},
+    [OUTLIER_FALLEN] = {"↓", "below what it has lately been", STYLE_WARNING},
+    [OUTLIER_RISEN] = {"↑", "above what it has lately been", STYLE_ERROR},
+    [OUTLIER_NOT_FINITE] = {"✗", "", STYLE_ERROR},
+};
+
+/* Three digits where they fit, and "1.2e-5" where they do not. */
+static Digits figure_of(double number) {
+    if (!isfinite(number) || number == 0)
+        return number_rounded(number, 3);
+    Digits figure;
+    if (number >= 0.01 && number < 99999) {
+        snprintf(figure.text, sizeof figure.text, number < 99.95 ? "%#.3g" : "%.0f", number);
+        return figure;
+    }
+    char printed[16];
+    snprintf(printed, sizeof printed, "%.1e", number);
+    snprintf(figure.text, sizeof figure.text, "%.4s%ld", printed, strtol(printed + 4, NULL, 10));
+    return figure;
+}
+
+static int sparkline_columns(const LiveModules *modules) {
+    int each = (modules->page.outline.width - modules->name_columns) / MEASURE_COUNT;
+    return CLAMP(each - FIGURE_COLUMNS - 2, LEAST_SPARKLINE, WIDEST_SPARKLINE);
+}
+
+/* Where a measure's figure starts. A mark and the sparkline follow it. */
+static int column_of(const LiveModules *modules, Measure measure) {
+    int each = FIGURE_COLUMNS + 2 + sparkline_columns(modules);
+    int first = MIN(modules->name_columns, modules->page.outline.width - MEASURE_COUNT * each);
+    return MAX(first, 12) + (int)measure * each + 1;
+}
+
+static const Series *series_of(const LiveModules *modules, int module, Measure measure) {
+    int index = modules->history ? modules->standings[module].history : NONE;
+    const Series *series =
+        index == NONE ? NULL : &modules->history->modules.items[index].measures[measure];
+    return series && series->count ? series : NULL;
+}
+
+static void add_name(const LiveModules *modules, int node, Line *line) {
+    const Outline *outline = &modules->page.outline;
+    const Node *own = &outline->nodes.items[node];
+    const Module *module = &outline->subject->model->modules.items[own->ref];
+    const Standing *standing = &modules->standings[own->ref];
+    bool hides = !own->open && standing->worst_inside != NONE;
+    int room = column_of(modules, 0) - 1 - 2 * hides;
+    line_add(line, looks[standing->worst].style, module->label);
+    if (own->ref != ROOT_MODULE && module->type &&
+        line->width + 1 + text_columns(module->type) <= room) {
+        line_space(line, 1);
+        describe_type(line, module);
+    }
+    line_truncate(line, room);
+    if (hides) {
+        OutlierKind inside = modules->standings[standing->worst_inside].worst;
+        line_addf(line, looks[inside].style, " %s", looks[inside].mark);
+    }
+}
+
+static void add_module(const LiveModules *modules, int node, Line *line) {
+    int module = modules->page.outline.nodes.items[node].ref;
+    const Totals *totals = &modules->page.outline.subject->model->modules.items[module].totals;
+    add_name(modules, node, line);
+    for (Measure measure = 0; measure < MEASURE_COUNT; measure++) {
+        const Series *series = series_of(modules, module, measure);
+        if (!series && measure == MEASURE_GRADIENT && totals_frozen(totals))
+            line_add_right(line, STYLE_FROZEN, "frozen",
+                           column_of(modules, measure) + FIGURE_COLUMNS);
+        if (!series)
+            continue;
+        OutlierKind kind = modules->standings[module].measures[measure].kind;
+        bool behind = series->step != modules->judged_step; /* the module was not called */
+        line_add_right(line, behind ? STYLE_DIM : looks[kind].style, figure_of(series->latest).text,
+                       column_of(modules, measure) + FIGURE_COLUMNS);
+        line_add(line, looks[kind].style, kind == OUTLIER_NOT_FINITE ? " " : looks[kind].mark);
+        Sparkline sparkline =
+            sparkline_of(series, sparkline_columns(modules), columns[measure].least_factor);
+        sparkline_add(line, kind ? looks[kind].style : STYLE_ACCENT, &sparkline, 0, 1);
+    }
+}
+
+static void add_titles(const LiveModules *modules, Line *line) {
+    line_add(line, STYLE_DIM, "  module");
+    for (Measure measure = 0; measure < MEASURE_COUNT; measure++) {
+        line_pad(line, column_of(modules, measure) + 1);
+        line_add(line, STYLE_DIM, columns[measure].title);
+    }
+}
+
+static void add_head(Outline *outline, Line *line) {
+    if (!((const LiveModules *)outline)->held)
+        add_titles((const LiveModules *)outline, line);
+}
+
+static void add_fault_tensor(const LiveModules *modules, int node, Line *line) {
+    const Outline *outline = &modules->page.outline;
+    const char *name = live_modules_fault_tensor(outline, node);
+    line_addf(line, STYLE_DIM, "%-*s", FIELD_COLUMNS, text_after_last(name, ':'));
+    line_add_line(line, &modules->about[outline->nodes.items[node].ref]);
+}
+
+static void add_line(Outline *outline, int node, Line *line) {
+    int kind = outline->nodes.items[node].kind;
+    if (kind != NODE_TITLES)
+        outline_add_indent(outline, node, line);
+    if (kind == NODE_TITLES)
+        add_titles((const LiveModules *)outline, line);
+    else if (kind == NODE_MODULE)
+        add_module((const LiveModules *)outline, node, line);
+    else if (kind == NODE_FAULT_TENSOR)
+        add_fault_tensor((const LiveModules *)outline, node, line);
+    else
+        page_line(outline, node, line);
+}
+
+static void add_path(Outline *outline, int node, Text *text) {
+    const Node *own = &outline->nodes.items[node];
+    if (own->kind == NODE_MODULE && own->ref == ROOT_MODULE)
+        text_add(text, outline->subject->model->modules.items[ROOT_MODULE].label);
+    else if (own->kind == NODE_MODULE)
+        model_add_path(text, outline->subject->model, ROOT_MODULE, own->ref);
+    else if (own->kind == NODE_FAULT_TENSOR)
+        text_add(text, live_modules_fault_tensor(outline, node));
+    else if (own->kind != NODE_TITLES)
+        text_add(text, text_string(&((Page *)outline)->entries.items[own->ref].line.text));
+}
+
+static Target target_of(Outline *outline, int node) {
+    const Node *own = &outline->nodes.items[node];
+    if (own->kind == NODE_MODULE)
+        return TARGET(MODULE, own->ref);
+    return own->kind ? (Target){0} : ((Page *)outline)->entries.items[own->ref].target;
+}
+
+static void done(Outline *outline) {
+    LiveModules *modules = (LiveModules *)outline;
+    for (int i = 0; i < LIVE_FAULT_TENSORS; i++)
+        line_free(&modules->about[i]);
+    free(modules->standings);
+    page_done(outline);
+}
+
+/* The file's name comes first, since a narrow screen cuts the end. */
+static void add_place(Page *page, const char *label, const char *place) {
+    const char *name = text_after_last(place, '/');
+    if (!*place)
+        return;
+    Line *line = page_add_field(page, label, FIELD_COLUMNS);
+    line_add(line, STYLE_PLAIN, name);
+    if (name > place)
+        line_addf(line, STYLE_DIM, "  in %.*s", (int)(name - place - 1), place);
+}
+
+static void add_fault(LiveModules *modules, const LiveProcess *faulty) {
+    Page *page = &modules->page;
+    const Model *model = page->outline.subject->model;
+    const LiveFault *fault = &faulty->status.fault;
+    modules->fault = *fault;
+    modules->held = faulty->status.phase == LIVE_BROKEN;
+    Line *line = page_begin(page, modules->held);
+    const char *rest = *fault->op ? strstr(fault->text, ", ") : NULL; /* which the fields repeat */
+    line_append(line, STYLE_ERROR, fault->text,
+                rest ? (size_t)(rest - fault->text) : strlen(fault->text));
+    if (faulty->world > 1)
+        line_add_fact(line, STYLE_ERROR, "rank %d", faulty->rank);
+    int module = *fault->module_type ? model_find_module(model, fault->module) : NONE;
+    if (*fault->module || *fault->module_type) {
+        line = page_add_link(page, module == NONE ? (Target){0} : TARGET(MODULE, module));
+        line_addf(line, STYLE_DIM, "%-*s", FIELD_COLUMNS, "module");
+        line_addf(line, STYLE_BOLD, "%s%s", fault->module, *fault->module ? " " : "");
+        line_add(line, STYLE_TYPE, fault->module_type);
+    }
+    add_place(page, "line", fault->place);
+    if (!text_equal(fault->forward_place, fault->place))
+        add_place(page, "forward", fault->forward_place);
+    add_place(page, "report", fault->report);
+    if (faulty->rank != live_process(model)->rank)
+        line_add(page_add(page), STYLE_DIM, "its inputs are on that rank");
+    else
+        for (int i = 0; i < fault->tensor_count; i++)
+            outline_add(&page->outline, NODE_FAULT_TENSOR, i, 0);
+    outline_end(&page->outline);
+    if (modules->held) {
+        page_add(page);
+        outline_add(&page->outline, NODE_TITLES, 0, 0);
+    }
+}
+
+static void add_modules(LiveModules *modules, int index) {
+    Outline *outline = &modules->page.outline;
+    const Module *module = &outline->subject->model->modules.items[index];
+    int type_columns = module->type && index != ROOT_MODULE ? 1 + text_columns(module->type) : 0;
+    modules->name_columns = MAX(modules->name_columns,
+                                2 * module->depth + 4 + text_columns(module->label) + type_columns);
+    modules->standings[index].worst_inside = NONE;
+    outline_begin(outline, NODE_MODULE, index, 0, index == ROOT_MODULE);
+    for (int i = 0; i < module->child_count; i++)
+        add_modules(modules, module->children[i]);
+    outline_end(outline);
+}
+
+Outline *live_modules_new(const Subject *subject, const LiveProcess *faulty) {
+    static const OutlineOps ops = {
+        .line = add_line, .name = add_path, .target = target_of, .head = add_head, .done = done};
+    LiveModules *modules = outline_new(sizeof *modules, &ops, subject);
+    modules->standings = mem_array(Standing, subject->model->modules.count);
+    if (faulty)
+        add_fault(modules, faulty);
+    add_modules(modules, ROOT_MODULE);
+    outline_refresh(&modules->page.outline);
+    return &modules->page.outline;
+}
+
+void live_modules_update(Outline *outline, const History *history) {
+    LiveModules *modules = (LiveModules *)outline;
+    int64_t step = history->pending_ranks ? modules->judged_step : history->sample_step;
+    if (history != modules->history || step != modules->judged_step ||
+        history->modules.count != modules->judged_modules)
+        outliers_find(outline->subject->model, history, modules->standings);
+    modules->history = history;
+    modules->judged_step = step;
+    modules->judged_modules = history->modules.count;
+}
+
+static void explain_outlier(const LiveModules *modules, int module, Line *line) {
+    const Standing *standing = &modules->standings[module];
+    Measure measure = 0;
+    while (standing->measures[measure].kind != standing->worst)
+        measure++;
+    Outlier outlier = standing->measures[measure];
+    Style style = looks[outlier.kind].style;
+    line_addf(line, style, "%s ", columns[measure].title);
+    if (isfinite(outlier.factor))
+        line_addf(line, style, "is %s× %s", figure_of(outlier.factor).text,
+                  looks[outlier.kind].phrase);
+    else
+        line_addf(line, style, "is %s",
+                  figure_of(series_of(modules, module, measure)->latest).text);
+}
+
+void live_modules_explain(Outline *outline, int node, Line *line) {
+    const LiveModules *modules = (const LiveModules *)outline;
+    const Node *own = &outline->nodes.items[node];
+    if (own->kind == NODE_FAULT_TENSOR) {
+        line_add(line, STYLE_DIM, "Enter shows the values that it had at the break");
+        return;
+    }
+    if (!modules->judged_modules) {
+        line_add(line, STYLE_DIM, "the figures come with the next step");
+        return;
+    }
+    line_addf(line, STYLE_DIM, "figures of step %s", number_grouped(modules->judged_step).text);
+    if (modules->history->ranks_merged)
+        line_addf(line, STYLE_DIM, ", over %s",
+                  number_counted(modules->history->ranks_merged, "shard").text);
+    const Standing *standing = own->kind == NODE_MODULE ? &modules->standings[own->ref] : NULL;
+    line_add(line, STYLE_DIM, " · ");
+    if (standing && standing->worst) {
+        explain_outlier(modules, own->ref, line);
+    } else if (standing && standing->worst_inside != NONE) {
+        Text path = {0};
+        model_add_path(&path, outline->subject->model, own->ref, standing->worst_inside);
+        line_addf(line, STYLE_PLAIN, "%s: ", text_string(&path));
+        text_free(&path);
+        explain_outlier(modules, standing->worst_inside, line);
+    } else {
+        line_add(line, STYLE_DIM, "weight, gradient: L2 · update: relative · activation: RMS");
+    }
+}
+
+const char *live_modules_fault_tensor(const Outline *outline, int node) {
+    const Node *own = &outline->nodes.items[node];
+    return own->kind == NODE_FAULT_TENSOR ? ((const LiveModules *)outline)->fault.tensors[own->ref]
+                                          : NULL;
+}
+
+void live_modules_describe(Outline *outline, const Tensor *tensor, const Stats *stats) {
+    LiveModules *modules = (LiveModules *)outline;
+    for (int i = 0; i < modules->fault.tensor_count; i++) {
+        if (!text_equal(modules->fault.tensors[i], tensor->path))
+            continue;
+        Line *line = &modules->about[i];
+        describe_array(line, &tensor->array);
+        if (stats_finite(stats) && stats->count == 1) {
+            line_add_fact(line, STYLE_PLAIN, "%s", number_rounded(stats->min, 4).text);
+            continue;
+        }
+        if (stats_finite(stats))
+            line_add_fact(line, STYLE_PLAIN, "%s to %s", number_rounded(stats->min, 4).text,
+                          number_rounded(stats->max, 4).text);
+        if (stats->zeros)
+            line_add_fact(line, STYLE_PLAIN, "%s", number_counted(stats->zeros, "zero").text);
+        if (stats->nan)
+            line_add_fact(line, STYLE_ERROR, "%s NaN", number_grouped(stats->nan).text);
+        if (stats->inf)
+            line_add_fact(line, STYLE_ERROR, "%s Inf", number_grouped(stats->inf).text);
+    }
+}

@@ -1,0 +1,190 @@
+#include "report/summary/summary.h"
+
+#include "base/number.h"
+#include "model/select.h"
+#include "report/describe.h"
+
+#include <math.h>
+
+typedef struct {
+    Table table;
+    Totals totals;
+} Summary;
+
+bool tensors_matching(const Model *model, char *const *globs, int count, IntVec *tensors,
+                      Error *error) {
+    bool *used = mem_array(bool, count);
+    for (int i = 0; i < model->tensors.count; i++) {
+        const Tensor *tensor = &model->tensors.items[model->order[i]];
+        bool wanted = !count;
+        for (int g = 0; g < count && tensor->piece_of == NONE; g++)
+            if (select_matches(globs[g], tensor->path))
+                wanted = used[g] = true;
+        if (wanted && tensor->piece_of == NONE)
+            vec_push(tensors, model->order[i]);
+    }
+    int unused = 0;
+    while (unused < count && used[unused])
+        unused++;
+    free(used);
+    if (unused == count)
+        return true;
+    return fail(error, "%s: no tensor matches '%s'; a glob must match the whole path, as in '*%s*'",
+                model->source, globs[unused], strchr(globs[unused], '*') ? "attn" : globs[unused]);
+}
+
+static const Tensor *tensor_at(const Table *table, int item) {
+    return &table->outline.subject->model->tensors.items[item];
+}
+
+static const char *path_text(const Table *table, int item, Cell *cell) {
+    if (tensor_at(table, item)->array.absence)
+        cell->style = STYLE_DIM;
+    return tensor_at(table, item)->path;
+}
+
+static const char *shape_text(const Table *table, int item, Cell *cell) {
+    array_add_shape(&cell->scratch, &tensor_at(table, item)->array);
+    return text_string(&cell->scratch);
+}
+
+static const char *dtype_text(const Table *table, int item, Cell *cell) {
+    (void)cell;
+    return dtype_name(tensor_at(table, item)->array.dtype);
+}
+
+static const char *kind_text(const Table *table, int item, Cell *cell) {
+    Kind kind = tensor_at(table, item)->kind;
+    cell->style = kind == KIND_PARAMETER ? STYLE_DIM : STYLE_PLAIN;
+    return kind_names[kind];
+}
+
+static const char *trainable_text(const Table *table, int item, Cell *cell) {
+    static const char *const words[] = {"-", "no", "yes"};
+    static const Style styles[] = {STYLE_DIM, STYLE_FROZEN, STYLE_PLAIN};
+    cell->style = styles[tensor_at(table, item)->trainable];
+    return words[tensor_at(table, item)->trainable];
+}
+
+static double params_number(const Table *table, int item) {
+    const Array *array = &tensor_at(table, item)->array;
+    return array->rank == NONE ? NAN : (double)array->count;
+}
+
+static const char *params_text(const Table *table, int item, Cell *cell) {
+    const Array *array = &tensor_at(table, item)->array;
+    return array->rank == NONE ? "?" : cell_set(cell, number_grouped(array->count).text);
+}
+
+static double bytes_number(const Table *table, int item) {
+    const Tensor *tensor = tensor_at(table, item);
+    return tensor_is_sized(tensor) ? (double)tensor->bytes : NAN;
+}
+
+static const char *bytes_text(const Table *table, int item, Cell *cell) {
+    const Tensor *tensor = tensor_at(table, item);
+    return tensor_is_sized(tensor) ? cell_set(cell, number_grouped(tensor->bytes).text) : "?";
+}
+
+static const char *device_text(const Table *table, int item, Cell *cell) {
+    (void)cell;
+    return tensor_at(table, item)->device ? tensor_at(table, item)->device : "-";
+}
+
+static const char *note_text(const Table *table, int item, Cell *cell) {
+    const Tensor *tensor = tensor_at(table, item);
+    if (tensor->array.absence) {
+        cell->style = STYLE_ERROR;
+        return "no data";
+    }
+    if (tensor->tied_to == NONE)
+        return "";
+    cell_set(cell, "tied");
+    if (!table->outline.width)
+        text_addf(&cell->scratch, " to %s", tensor_at(table, tensor->tied_to)->path);
+    return cell->scratch.data;
+}
+
+const Column tensor_path_column = {.title = "path", .text = path_text};
+
+void tensor_row_name(Outline *outline, int node, Text *text) {
+    text_add(text, tensor_at((Table *)outline, outline->nodes.items[node].ref)->path);
+}
+
+Target tensor_row_target(Outline *outline, int node) {
+    return TARGET(TENSOR, outline->nodes.items[node].ref);
+}
+
+static void add_foot(Outline *outline, Line *line) {
+    const Totals *totals = &((Summary *)outline)->totals;
+    describe_totals(line, totals, true);
+    if (outline->width && line->width > outline->width) {
+        line_clear(line);
+        describe_totals(line, totals, false);
+    }
+}
+
+Table *summary_new(const Subject *subject, const Column *extra, int extra_count) {
+    static const OutlineOps ops = {.line = table_line,
+                                   .name = tensor_row_name,
+                                   .target = tensor_row_target,
+                                   .head = table_head,
+                                   .foot = add_foot,
+                                   .done = table_done};
+    const Model *model = subject->model;
+    bool guessed = false, off_cpu = false, noted = false;
+    for (int i = 0; i < model->tensors.count; i++) {
+        const Tensor *tensor = &model->tensors.items[i];
+        guessed |= tensor->kind_guessed;
+        off_cpu |= tensor->device && !text_equal(tensor->device, "cpu");
+        noted |= tensor->array.absence || tensor->tied_to != NONE;
+    }
+    bool recorded = model_totals(model)->frozen || model_totals(model)->unfrozen;
+    const Column columns[] = {
+        tensor_path_column,
+        {"shape", shape_text, NULL, STYLE_SHAPE, 0, 0},
+        {"dtype", dtype_text, NULL, STYLE_DTYPE, 0, 0},
+        {guessed ? "kind (guess)" : "kind", kind_text, NULL, STYLE_PLAIN, 0, 7},
+        {"trainable", trainable_text, NULL, STYLE_PLAIN, 0, recorded ? 6 : 9},
+        {"params", params_text, params_number, STYLE_PLAIN, 0, 8},
+        {"bytes", bytes_text, bytes_number, STYLE_PLAIN, 0, 4},
+    };
+    Table *table = outline_new(sizeof(Summary), &ops, subject);
+    table_add_columns(table, columns, extra_count ? 3 : COUNT_OF(columns));
+    if (extra_count)
+        table->columns[1].dispensable = table->columns[2].dispensable = 10;
+    table_add_columns(table, extra, extra_count);
+    table_add_columns(table, &(Column){"device", device_text, NULL, STYLE_PLAIN, 0, 5}, off_cpu);
+    table_add_columns(table, &(Column){"note", note_text, NULL, STYLE_DIM, 7, 0}, noted);
+    return table;
+}
+
+void summary_set_tensors(Table *table, const IntVec *tensors, int column, bool reversed) {
+    const Model *model = table->outline.subject->model;
+    Summary *summary = (Summary *)table;
+    bool *counted = mem_array(bool, model->tensors.count);
+    summary->totals = (Totals){0};
+    for (int i = 0; i < tensors->count; i++) {
+        /* Shared storage counts once among these rows, even if its first name is not one. */
+        Tensor tensor = model->tensors.items[tensors->items[i]];
+        int storage = tensor.tied_to == NONE ? tensors->items[i] : tensor.tied_to;
+        tensor.tied_to = counted[storage] ? storage : NONE;
+        counted[storage] = true;
+        totals_add_tensor(&summary->totals, &tensor);
+    }
+    free(counted);
+    table_set_items(table, tensors, column, reversed);
+}
+
+void summary_to_json(JsonWriter *writer, const Table *table) {
+    const Model *model = table->outline.subject->model;
+    json_begin_object(writer, NULL);
+    json_begin_array(writer, "tensors");
+    for (int i = 0; i < table->outline.nodes.count; i++)
+        json_write(writer, NULL,
+                   tensor_to_json(model, tensor_at(table, table->outline.nodes.items[i].ref)));
+    json_end(writer);
+    json_write(writer, "totals", totals_to_json(&((const Summary *)table)->totals));
+    problems_to_json(writer, model);
+    json_end(writer);
+}

@@ -1,0 +1,19 @@
+/* A row for each tensor, and totals. */
+#pragma once
+
+#include "lines/table.h"
+
+/* The tensors that match one of the globs, or all if there are none, in the tree's order and
+ * without the pieces of packed weights. A glob that matches nothing is an error. */
+bool tensors_matching(const Model *model, char *const *globs, int count, IntVec *tensors,
+                      Error *error);
+
+/* An empty table, for summary_set_tensors. Extra columns take the place of the kinds and sizes. */
+Table *summary_new(const Subject *subject, const Column *extra, int extra_count);
+void summary_set_tensors(Table *table, const IntVec *tensors, int column, bool reversed);
+void summary_to_json(JsonWriter *writer, const Table *table);
+
+/* For any table whose items are tensors. */
+extern const Column tensor_path_column;
+void tensor_row_name(Outline *outline, int node, Text *text);
+Target tensor_row_target(Outline *outline, int node);

@@ -1,0 +1,219 @@
+/* How the tree's nodes read: as sentences in print, and as columns on a screen. */
+#include "analysis/shapes/cost.h"
+#include "base/number.h"
+#include "report/describe.h"
+#include "report/tree/nodes.h"
+
+enum { COUNT_COLUMNS = 8, ROOM_FOR_COSTS = 80 };
+
+static const Model *model_of(const Tree *tree) {
+    return tree->outline.subject->model;
+}
+
+void tree_add_label(const Tree *tree, int node, Text *text) {
+    const Node *own = &tree->outline.nodes.items[node];
+    if (own->kind == NODE_TENSOR) {
+        const Tensor *tensor = &model_of(tree)->tensors.items[own->ref];
+        text_add(text, own->aux ? tensor->path : tensor->label);
+    } else if (own->kind == NODE_HEADING) {
+        text_add(text, tree->headings.items[own->ref].title);
+    } else if (own->ref == ROOT_MODULE) {
+        text_add(text, model_of(tree)->modules.items[ROOT_MODULE].label);
+    } else {
+        run_add_path(text, model_of(tree), own->aux, own->ref, tree_run(tree, node));
+    }
+}
+
+static void add_label(const Tree *tree, int node, Style style, Line *line) {
+    Text label = {0};
+    tree_add_label(tree, node, &label);
+    line_add(line, style, text_string(&label));
+    text_free(&label);
+}
+
+/* Copies the module that the node stands for, if any. */
+static bool module_of(Outline *outline, int node, Module *module) {
+    Target target = outline_target(outline, node);
+    *module = target.kind == TARGET_MODULE ? outline->subject->model->modules.items[target.index]
+                                           : (Module){0};
+    return target.kind == TARGET_MODULE;
+}
+
+/* The separator goes before each, unless the line is empty. */
+static void add_marks(const Totals *totals, const char *separator, Line *line) {
+    const struct {
+        bool holds;
+        Style style;
+        const char *word;
+    } marks[] = {
+        {totals_frozen(totals), STYLE_FROZEN, "frozen"},
+        {totals->tied && !totals->elements, STYLE_DIM, "tied"},
+        {totals->absent, STYLE_ERROR,
+         totals->absent == totals->tensors ? "no data" : "data missing"},
+    };
+    for (int i = 0; i < COUNT_OF(marks); i++)
+        if (marks[i].holds) {
+            line_add(line, STYLE_DIM, line->width ? separator : "");
+            line_add(line, marks[i].style, marks[i].word);
+        }
+}
+
+/* A tied tensor adds nothing to the model, but a module that has only those is not empty. */
+static int64_t shown_count(const Totals *totals) {
+    return totals->elements ? totals->elements : totals->tied;
+}
+
+static void add_printed_count(const Totals *totals, bool is_root, bool each, Line *line) {
+    line_addf(line, STYLE_DIM, " (%s%s", each ? "each " : "", totals->unshaped ? "at least " : "");
+    line_add(line, STYLE_PLAIN,
+             is_root ? number_counted(totals->elements, "param").text
+                     : number_grouped(shown_count(totals)).text);
+    if (is_root && totals->unfrozen)
+        line_addf(line, STYLE_PLAIN, ", %s trainable", number_grouped(totals->trainable).text);
+    for (int kind = 0; is_root && totals_are_mixed(totals) && kind < KIND_COUNT; kind++)
+        if (totals->by_kind[kind])
+            line_addf(line, STYLE_PLAIN, ", %s %s", number_grouped(totals->by_kind[kind]).text,
+                      kind_phrases[kind]);
+    add_marks(totals, ", ", line);
+    line_add(line, STYLE_DIM, ")");
+}
+
+static void add_printed(Tree *tree, int node, Line *line) {
+    Outline *outline = &tree->outline;
+    const Node *own = &outline->nodes.items[node];
+    Module module;
+    bool is_module = module_of(outline, node, &module);
+    if (tree->options.modalities)
+        outline_add_branches(outline, node, 4, line);
+    else
+        outline_add_indent(outline, node, line);
+    bool typed = module.type;
+    if (node || !typed)
+        add_label(tree, node, own->kind == NODE_HEADING || !node ? STYLE_BOLD : STYLE_PLAIN, line);
+    line_add(line, STYLE_DIM, node && (typed || own->kind == NODE_TENSOR) ? ": " : "");
+    if (own->kind == NODE_TENSOR)
+        describe_array(line, &model_of(tree)->tensors.items[own->ref].array);
+    describe_type(line, &module);
+    if (own->kind == NODE_RUN)
+        line_addf(line, STYLE_ACCENT, " ×%d", tree_run(tree, node));
+    if (is_module && (!node || !tree->options.modalities))
+        add_printed_count(&module.totals, !node, own->kind == NODE_RUN, line);
+    if (is_module && outline->subject->costs)
+        describe_cost(line, outline->subject->costs->modules[outline_target(outline, node).index]);
+}
+
+/* Types line up just past the longest name in view. */
+void tree_measure(Outline *outline) {
+    Tree *tree = (Tree *)outline;
+    if (!tree->options.complete)
+        return;
+    if (!tree->label_widths)
+        tree->label_widths = mem_array(uint8_t, outline->nodes.count);
+    Text label = {0};
+    tree->name_column = 0;
+    for (int row = 0; row < outline->rows.count; row++) {
+        int node = outline->rows.items[row];
+        if (!tree->label_widths[node]) {
+            text_clear(&label);
+            tree_add_label(tree, node, &label);
+            if (outline->nodes.items[node].kind == NODE_RUN)
+                text_addf(&label, " ×%d", tree_run(tree, node));
+            tree->label_widths[node] = (uint8_t)CLAMP(text_columns(text_string(&label)), 1, 255);
+        }
+        int end = 2 * outline->nodes.items[node].depth + 4 + tree->label_widths[node];
+        tree->name_column = node ? MAX(tree->name_column, end) : 0;
+    }
+    text_free(&label);
+}
+
+static Totals totals_of(Tree *tree, int node) {
+    const Node *own = &tree->outline.nodes.items[node];
+    Totals totals = {0};
+    if (own->kind == NODE_TENSOR)
+        totals_add_tensor(&totals, &model_of(tree)->tensors.items[own->ref]);
+    else if (own->kind == NODE_HEADING)
+        totals.elements = tree->headings.items[own->ref].elements;
+    else
+        totals = run_totals(model_of(tree), own->ref, tree_run(tree, node));
+    return totals;
+}
+
+static void add_description(Tree *tree, int node, const Totals *totals, Line *line) {
+    const Node *own = &tree->outline.nodes.items[node];
+    Module module;
+    if (module_of(&tree->outline, node, &module))
+        describe_type(line, &module);
+    if (own->kind == NODE_TENSOR) {
+        const Tensor *tensor = &model_of(tree)->tensors.items[own->ref];
+        describe_array(line, &tensor->array);
+        line_add(line, STYLE_DIM,
+                 tensor->piece_of != NONE      ? " stored"
+                 : tensor->kind == KIND_BUFFER ? " buffer"
+                                               : "");
+    }
+    add_marks(totals, " ", line);
+}
+
+static void add_figures(Tree *tree, int node, const Totals *totals, Line *line) {
+    const Subject *subject = tree->outline.subject;
+    int width = tree->outline.width, bar = CLAMP(width / 8, 4, 24);
+    if (subject->costs && width >= ROOM_FOR_COSTS) {
+        Target target = outline_target(&tree->outline, node);
+        if (target.kind == TARGET_MODULE)
+            describe_cost_columns(line, run_cost(subject, target.index, MAX(target.run, 1)));
+        line_pad(line, COST_COLUMNS);
+    }
+    char count[64] = "";
+    if (totals->unshaped && !totals->elements)
+        snprintf(count, sizeof count, "?");
+    else if (totals->tensors || totals->elements)
+        snprintf(count, sizeof count, "%s%s", totals->unshaped ? "≥" : "",
+                 number_scaled((double)shown_count(totals)).text);
+    line_add_right(line, totals->elements ? STYLE_PLAIN : STYLE_DIM, count,
+                   line->width + COUNT_COLUMNS);
+    line_space(line, 1);
+    line_add_bar(line, totals_frozen(totals) ? STYLE_FROZEN : STYLE_ACCENT,
+                 (double)totals->elements / (double)MAX(model_totals(subject->model)->elements, 1),
+                 bar);
+}
+
+static void add_columns(Tree *tree, int node, Line *line) {
+    const Node *own = &tree->outline.nodes.items[node];
+    Totals totals = totals_of(tree, node);
+    Line figures = {0}, description = {0};
+    add_figures(tree, node, &totals, &figures);
+    add_description(tree, node, &totals, &description);
+    int room = tree->outline.width - figures.width;
+    outline_add_indent(&tree->outline, node, line);
+    add_label(tree, node,
+              own->kind == NODE_HEADING || !node ? STYLE_BOLD
+              : totals.tensors                   ? STYLE_PLAIN
+                                                 : STYLE_DIM,
+              line);
+    if (own->kind == NODE_RUN)
+        line_addf(line, STYLE_ACCENT, " ×%d", tree_run(tree, node));
+    if (!node && line->width + 2 + description.width > room) /* the title has it too */
+        line_clear(&description);
+    int column = MIN(MIN(tree->name_column, room * 3 / 4), room - description.width);
+    if (description.width)
+        line_space(line, MAX(column - line->width, 2));
+    line_add_line(line, &description);
+    line_fit(line, MAX(room, 0));
+    line_add_line(line, &figures);
+    line_free(&figures);
+    line_free(&description);
+}
+
+void tree_line(Outline *outline, int node, Line *line) {
+    (outline->width ? add_columns : add_printed)((Tree *)outline, node, line);
+}
+
+void tree_head(Outline *outline, Line *line) {
+    if (!outline->width)
+        return;
+    int end = outline->width - CLAMP(outline->width / 8, 4, 24) - 1;
+    line_add(line, STYLE_DIM, "  module");
+    if (outline->subject->costs && outline->width >= ROOM_FOR_COSTS)
+        line_add_right(line, STYLE_DIM, COST_TITLES, end - COUNT_COLUMNS);
+    line_add_right(line, STYLE_DIM, "params", end);
+}

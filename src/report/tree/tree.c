@@ -1,0 +1,202 @@
+/* Which nodes the tree has. */
+#include "report/describe.h"
+#include "report/tree/nodes.h"
+
+const char *const tree_sort_names[] = {"order", "name", "size", NULL};
+
+static const Module *module_at(const Tree *tree, int index) {
+    return &tree->outline.subject->model->modules.items[index];
+}
+
+/* A list of layers says nothing itself: its name joins theirs, as in "layers.0". */
+static bool is_container(const Tree *tree, const Module *module) {
+    static const char *const types[] = {"ModuleList", "Sequential", "ModuleDict", NULL};
+    if (module->own > module->first || !module->child_count || text_is_digit(module->label[0]))
+        return false;
+    if (module->type)
+        return text_index(text_after_last(module->type, '.'), types) != NONE;
+    for (int i = 0; i < module->child_count; i++)
+        if (!text_is_digit(module_at(tree, module->children[i])->label[0]))
+            return false;
+    return true;
+}
+
+static int run_of(const Tree *tree, const Module *module) {
+    return tree->options.unfolded ? 1 : module->run;
+}
+
+typedef struct {
+    const Tree *tree;
+    const int *siblings;
+} Siblings;
+
+static int by_module(int a, int b, void *context) {
+    const Siblings *among = context;
+    const Module *left = module_at(among->tree, among->siblings[a]);
+    const Module *right = module_at(among->tree, among->siblings[b]);
+    if (among->tree->options.sort == TREE_BY_NAME)
+        return text_compare_naturally(left->label, right->label);
+    return COMPARE(right->totals.elements * run_of(among->tree, right),
+                   left->totals.elements * run_of(among->tree, left));
+}
+
+static int by_tensor(int a, int b, void *context) {
+    const Siblings *among = context;
+    const Tensor *tensors = among->tree->outline.subject->model->tensors.items;
+    const Tensor *left = &tensors[among->siblings[a]], *right = &tensors[among->siblings[b]];
+    return among->tree->options.sort == TREE_BY_NAME
+               ? text_compare_naturally(left->label, right->label)
+               : COMPARE(right->array.count, left->array.count);
+}
+
+/* Positions among `siblings` in the chosen order, for the caller to free. */
+static int *arrange(const Tree *tree, const int *siblings, int count,
+                    int (*compare)(int, int, void *)) {
+    int *order = mem_array(int, count);
+    for (int i = 0; i < count; i++)
+        order[i] = i;
+    if (tree->options.sort != TREE_BY_ORDER)
+        sort_indices(order, count, compare, &(Siblings){tree, siblings});
+    return order;
+}
+
+/* Of a long run, the first member stands for all, and the rest fold once more behind it. */
+static void add_members(Tree *tree, const int *members) {
+    enum { LONG_RUN = 5 };
+    const Module *first = module_at(tree, members[0]);
+    for (int i = 0; i < first->run; i++) {
+        if (i == 1 && first->run >= LONG_RUN)
+            outline_begin(&tree->outline, NODE_RUN, members[1], first->parent, true);
+        tree_add_module(tree, members[i], first->parent);
+    }
+    if (first->run >= LONG_RUN)
+        outline_end(&tree->outline);
+}
+
+static void add_run(Tree *tree, const int *members, int ancestor) {
+    outline_begin(&tree->outline, NODE_RUN, members[0], ancestor, true);
+    if (tree->options.complete)
+        add_members(tree, members);
+    else
+        tree_add_contents(tree, members[0]);
+    outline_end(&tree->outline);
+}
+
+static void add_children(Tree *tree, int index, int ancestor) {
+    const Module *module = module_at(tree, index);
+    int *order = arrange(tree, module->children, module->child_count, by_module);
+    for (int i = 0; i < module->child_count; i++) {
+        const int *child = &module->children[order[i]];
+        const Module *own = module_at(tree, *child);
+        if (!run_of(tree, own) || (!own->totals.tensors && !tree->options.complete))
+            continue;
+        if (run_of(tree, own) > 1)
+            add_run(tree, child, ancestor);
+        else if (is_container(tree, own))
+            add_children(tree, *child, ancestor);
+        else
+            tree_add_module(tree, *child, ancestor);
+    }
+    free(order);
+}
+
+void tree_add_contents(Tree *tree, int index) {
+    const Model *model = tree->outline.subject->model;
+    const Module *module = module_at(tree, index);
+    int count = tree->options.tensors ? module->own - module->first : 0;
+    int *order = arrange(tree, model->order + module->first, count, by_tensor);
+    for (int i = 0; i < count; i++)
+        outline_add(&tree->outline, NODE_TENSOR, model->order[module->first + order[i]], 0);
+    free(order);
+    add_children(tree, index, index);
+}
+
+void tree_add_module(Tree *tree, int module, int ancestor) {
+    outline_begin(&tree->outline, NODE_MODULE, module, ancestor, true);
+    if (tree->options.complete || !tree->options.modalities)
+        tree_add_contents(tree, module);
+    outline_end(&tree->outline);
+}
+
+int tree_run(const Tree *tree, int node) {
+    const Node *own = &tree->outline.nodes.items[node];
+    if (own->kind != NODE_RUN)
+        return 1;
+    int run = module_at(tree, own->ref)->run;
+    return run ? run : tree_run(tree, own->parent) - 1;
+}
+
+static void add_name(Outline *outline, int node, Text *text) {
+    const Tree *tree = (const Tree *)outline;
+    const Node *own = &outline->nodes.items[node];
+    if (own->kind == NODE_TENSOR)
+        text_add(text, outline->subject->model->tensors.items[own->ref].path);
+    else if (own->kind == NODE_HEADING)
+        text_add(text, tree->headings.items[own->ref].title);
+    else
+        run_add_path(text, outline->subject->model, ROOT_MODULE, own->ref, tree_run(tree, node));
+}
+
+static Target target_of(Outline *outline, int node) {
+    const Tree *tree = (const Tree *)outline;
+    const Node *own = &outline->nodes.items[node];
+    if (own->kind == NODE_TENSOR)
+        return TARGET(TENSOR, own->ref);
+    int module = own->kind == NODE_HEADING ? tree->headings.items[own->ref].module : own->ref;
+    return (Target){.kind = module == NONE ? TARGET_NONE : TARGET_MODULE,
+                    .index = module,
+                    .run = own->kind == NODE_RUN ? tree_run(tree, node) : 0};
+}
+
+static void done(Outline *outline) {
+    vec_free(&((Tree *)outline)->headings);
+    free(((Tree *)outline)->label_widths);
+}
+
+Outline *tree_new(const Subject *subject, const TreeOptions *options) {
+    static const OutlineOps ops = {.line = tree_line,
+                                   .name = add_name,
+                                   .target = target_of,
+                                   .head = tree_head,
+                                   .rows_changed = tree_measure,
+                                   .done = done};
+    Tree *tree = outline_new(sizeof(Tree), &ops, subject);
+    tree->options = *options;
+    /* Without modules there would be nothing to see. */
+    tree->options.tensors |= subject->model->modules.count == 1;
+    if (options->modalities)
+        tree_add_modalities(tree);
+    else
+        tree_add_module(tree, ROOT_MODULE, ROOT_MODULE);
+    outline_refresh(&tree->outline);
+    return &tree->outline;
+}
+
+/* Opens `levels` levels, not counting the step from a run to its members, and returns the rows. */
+static int open_levels(Outline *outline, int node, int levels) {
+    Node *nodes = outline->nodes.items;
+    int rows = 1;
+    bool holds_modules = false;
+    for (int at = node + 1; at < nodes[node].end; at = nodes[at].end)
+        holds_modules |= nodes[at].kind != NODE_TENSOR;
+    bool groups = nodes[node].kind == NODE_HEADING && target_of(outline, node).kind == TARGET_NONE;
+    levels += groups; /* the headings of modalities are what the view is for */
+    nodes[node].open = levels > 0 && (holds_modules || levels > 1 || !node);
+    for (int at = node + 1; nodes[node].open && at < nodes[node].end; at = nodes[at].end)
+        rows += open_levels(outline, at,
+                            nodes[node].kind != NODE_RUN ? levels - 1
+                            : at == node + 1             ? levels
+                                                         : 0);
+    return rows;
+}
+
+void tree_open_to_fit(Outline *tree, int rows) {
+    enum { DEEPEST = 12 };
+    int levels = 1;
+    while (levels < DEEPEST && open_levels(tree, 0, levels + 1) <= rows)
+        levels++;
+    for (int node = 0; node < tree->nodes.count; node++)
+        tree->nodes.items[node].open = false;
+    open_levels(tree, 0, levels);
+    outline_refresh(tree);
+}

@@ -1,0 +1,24 @@
+/* The kernels for x86-64 with AVX2, FMA and F16C. They are compiled by function attributes, so the
+ * program still starts on any processor. */
+#pragma once
+
+#include "tensor/kernels/kernels.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#define AVX2 __attribute__((target("avx2,fma,f16c")))
+#define AVX2_INLINE AVX2 static inline __attribute__((always_inline))
+
+AVX2_INLINE __m256i load_32_bytes(const uint8_t *in) {
+    return _mm256_loadu_si256((const __m256i *)in);
+}
+
+AVX2_INLINE __m128i load_16_bytes(const uint8_t *in) {
+    return _mm_loadu_si128((const __m128i *)in);
+}
+
+/* Each replaces those of the kernels that it has a faster form of. */
+void avx2_tune_sums(Kernels *kernels, const DType *dtype);
+void avx2_tune_widen(Kernels *kernels, const DType *dtype);
+#endif

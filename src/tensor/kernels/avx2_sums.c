@@ -1,0 +1,187 @@
+#include "tensor/kernels/avx2.h"
+
+#ifdef __x86_64__
+#include "tensor/floats.h"
+
+/* Sums run in single precision for a stretch of elements, and then move to doubles. */
+enum { STRETCH = 1024, PAIR_STRETCH = 256 };
+
+/* Loops keep two of these, which hides the latency of the additions and still fits the registers.
+ */
+typedef struct {
+    __m256 sum, x_squares, y_squares;
+} Moments;
+
+AVX2_INLINE void add_moments(Moments *moments, __m256 x, __m256 y) {
+    moments->sum += x + y;
+    moments->x_squares = _mm256_fmadd_ps(x, x, moments->x_squares);
+    moments->y_squares = _mm256_fmadd_ps(y, y, moments->y_squares);
+}
+
+AVX2_INLINE __m256d add_wide(__m256d total, __m256 x) {
+    __m128 half = _mm_add_ps(_mm256_castps256_ps128(x), _mm256_extractf128_ps(x, 1));
+    return _mm256_add_pd(total, _mm256_cvtps_pd(half));
+}
+
+AVX2_INLINE __m256 squares_of(Moments a, Moments b) {
+    return (a.x_squares + a.y_squares) + (b.x_squares + b.y_squares);
+}
+
+AVX2_INLINE double total_of(__m256d x) {
+    return (x[0] + x[1]) + (x[2] + x[3]);
+}
+
+AVX2_INLINE float largest_of(__m256 x) {
+    __m128 half = _mm_max_ps(_mm256_castps256_ps128(x), _mm256_extractf128_ps(x, 1));
+    half = _mm_max_ps(half, _mm_movehl_ps(half, half));
+    return MAX(half[0], half[1]);
+}
+
+AVX2_INLINE int count_of(__m256i x) {
+    __m128i half = _mm_add_epi32(_mm256_castsi256_si128(x), _mm256_extracti128_si256(x, 1));
+    half = _mm_hadd_epi32(half, half);
+    return _mm_cvtsi128_si32(_mm_hadd_epi32(half, half));
+}
+
+AVX2_INLINE __m256i add_hits(__m256i count, __m256 mask) {
+    return _mm256_sub_epi32(count, _mm256_castps_si256(mask));
+}
+
+typedef struct {
+    __m256 low, high;
+    __m256i zeros;
+} Extremes;
+
+AVX2_INLINE void add_floats(Moments *moments, Extremes *extremes, const float *values) {
+    __m256 x = _mm256_loadu_ps(values), y = _mm256_loadu_ps(values + 8), zero = {0};
+    add_moments(moments, x, y);
+    extremes->low = _mm256_min_ps(extremes->low, _mm256_min_ps(x, y));
+    extremes->high = _mm256_max_ps(extremes->high, _mm256_max_ps(x, y));
+    extremes->zeros = add_hits(extremes->zeros, _mm256_cmp_ps(x, zero, _CMP_EQ_OQ));
+    extremes->zeros = add_hits(extremes->zeros, _mm256_cmp_ps(y, zero, _CMP_EQ_OQ));
+}
+
+AVX2 static Sums sum_floats(const float *values) {
+    __m256d sum = {0}, squares = {0};
+    Extremes extremes = {.low = _mm256_loadu_ps(values), .high = _mm256_loadu_ps(values)};
+    for (int start = 0; start < TILE; start += STRETCH) {
+        Moments even = {0}, odd = {0};
+        for (int i = start; i < start + STRETCH; i += 32) {
+            add_floats(&even, &extremes, values + i);
+            add_floats(&odd, &extremes, values + i + 16);
+        }
+        sum = add_wide(sum, even.sum + odd.sum);
+        squares = add_wide(squares, squares_of(even, odd));
+    }
+    return (Sums){total_of(sum), total_of(squares), -largest_of(-extremes.low),
+                  largest_of(extremes.high), count_of(extremes.zeros)};
+}
+
+/* 16-bit floats are compared as integers, sixteen at a time. Those are in the order of their
+ * magnitudes within each sign, so four extremes give the smallest, the largest and any zero. */
+typedef struct {
+    __m256i signed_low, signed_high, unsigned_low, unsigned_high;
+} Patterns;
+
+AVX2_INLINE void add_patterns(Patterns *patterns, __m256i x) {
+    patterns->signed_low = _mm256_min_epi16(patterns->signed_low, x);
+    patterns->signed_high = _mm256_max_epi16(patterns->signed_high, x);
+    patterns->unsigned_low = _mm256_min_epu16(patterns->unsigned_low, x);
+    patterns->unsigned_high = _mm256_max_epu16(patterns->unsigned_high, x);
+}
+
+/* The lane that is the least once the bits of `flip` are inverted. */
+AVX2_INLINE uint16_t first_pattern(__m256i x, uint16_t flip) {
+    x = _mm256_xor_si256(x, _mm256_set1_epi16((short)flip));
+    __m128i half = _mm_min_epu16(_mm256_castsi256_si128(x), _mm256_extracti128_si256(x, 1));
+    return (uint16_t)(_mm_cvtsi128_si32(_mm_minpos_epu16(half)) ^ flip);
+}
+
+AVX2 static int count_zero_halves(const uint8_t *in) {
+    __m256i zeros = {0}, zero = {0};
+#pragma GCC unroll 4
+    for (int i = 0; i < TILE; i += 16) {
+        __m256i x = load_32_bytes(in + 2 * i);
+        zeros = _mm256_sub_epi16(zeros, _mm256_cmpeq_epi16(_mm256_add_epi16(x, x), zero));
+    }
+    return count_of(_mm256_madd_epi16(zeros, _mm256_set1_epi16(1)));
+}
+
+AVX2_INLINE float widen_half(uint16_t bits, bool brain) {
+    return brain ? float_from_bf16(bits) : _cvtsh_ss(bits);
+}
+
+AVX2_INLINE void add_halves(Moments *moments, Patterns *patterns, const uint8_t *in, bool brain) {
+    __m256i x = load_32_bytes(in), zero = {0};
+    add_patterns(patterns, x);
+    if (brain)
+        add_moments(moments, _mm256_castsi256_ps(_mm256_unpacklo_epi16(zero, x)),
+                    _mm256_castsi256_ps(_mm256_unpackhi_epi16(zero, x)));
+    else
+        add_moments(moments, _mm256_cvtph_ps(load_16_bytes(in)),
+                    _mm256_cvtph_ps(load_16_bytes(in + 16)));
+}
+
+AVX2_INLINE Sums sum_halves(const uint8_t *in, bool brain) {
+    enum { SIGN = 0x8000 };
+    __m256d sum = {0}, squares = {0};
+    __m256i first = load_32_bytes(in);
+    Patterns patterns = {first, first, first, first};
+    for (int start = 0; start < TILE; start += STRETCH) {
+        Moments even = {0}, odd = {0};
+#pragma GCC unroll 2
+        for (int i = start; i < start + STRETCH; i += 32) {
+            add_halves(&even, &patterns, in + 2 * i, brain);
+            add_halves(&odd, &patterns, in + 2 * i + 32, brain);
+        }
+        sum = add_wide(sum, even.sum + odd.sum);
+        squares = add_wide(squares, squares_of(even, odd));
+    }
+    uint16_t least_positive = first_pattern(patterns.unsigned_low, 0);
+    uint16_t most_negative = first_pattern(patterns.unsigned_high, 0xffff);
+    uint16_t least_negative = first_pattern(patterns.signed_low, SIGN);
+    uint16_t most_positive = first_pattern(patterns.signed_high, SIGN - 1);
+    return (Sums){total_of(sum), total_of(squares),
+                  widen_half(most_negative & SIGN ? most_negative : least_positive, brain),
+                  widen_half(most_positive & SIGN ? least_negative : most_positive, brain),
+                  !least_positive || least_negative == SIGN ? count_zero_halves(in) : 0};
+}
+
+AVX2 static Sums sum_bf16(const uint8_t *in) {
+    return sum_halves(in, true);
+}
+
+AVX2 static Sums sum_f16(const uint8_t *in) {
+    return sum_halves(in, false);
+}
+
+AVX2 static PairSums sum_pair(const float *a, const float *b) {
+    __m256d totals[4] = {0};
+    __m256 widest = {0}, sign = _mm256_set1_ps(-0.0F);
+    __m256i changed = {0};
+    for (int start = 0; start < TILE; start += PAIR_STRETCH) {
+        __m256 a_squares = {0}, b_squares = {0}, products = {0}, gap_squares = {0};
+        for (int i = start; i < start + PAIR_STRETCH; i += 8) {
+            __m256 x = _mm256_loadu_ps(a + i), y = _mm256_loadu_ps(b + i), gap = y - x;
+            a_squares = _mm256_fmadd_ps(x, x, a_squares);
+            b_squares = _mm256_fmadd_ps(y, y, b_squares);
+            products = _mm256_fmadd_ps(x, y, products);
+            gap_squares = _mm256_fmadd_ps(gap, gap, gap_squares);
+            widest = _mm256_max_ps(widest, _mm256_andnot_ps(sign, gap));
+            changed = add_hits(changed, _mm256_cmp_ps(x, y, _CMP_NEQ_UQ));
+        }
+        totals[0] = add_wide(totals[0], a_squares);
+        totals[1] = add_wide(totals[1], b_squares);
+        totals[2] = add_wide(totals[2], products);
+        totals[3] = add_wide(totals[3], gap_squares);
+    }
+    return (PairSums){total_of(totals[0]), total_of(totals[1]), total_of(totals[2]),
+                      total_of(totals[3]), largest_of(widest),  count_of(changed)};
+}
+
+void avx2_tune_sums(Kernels *kernels, const DType *dtype) {
+    kernels->sum = sum_floats;
+    kernels->sum_pair = sum_pair;
+    kernels->sum_stored = dtype == DTYPE(BF16) ? sum_bf16 : dtype == DTYPE(F16) ? sum_f16 : NULL;
+}
+#endif

@@ -1,0 +1,175 @@
+#include "ui/list/edges.h"
+
+#include "analysis/graph/plumbing.h"
+#include "report/graph/ops.h"
+#include "ui/facts.h"
+
+/* The row under the cursor, with what is hidden inside it. */
+typedef struct {
+    Outline *outline;
+    const Graph *graph;
+    int first, end;
+    int *op_nodes, *input_nodes, *output_nodes; /* 1 + the first node for each, or 0 */
+    bool *taken;                                /* by node */
+    IntVec *choices;
+} Around;
+
+static void index_nodes(Around *around) {
+    for (int node = around->outline->nodes.count - 1; node >= 0; node--) {
+        Target target = outline_target(around->outline, node);
+        if (target.kind == TARGET_OP)
+            around->op_nodes[target.index] = 1 + node;
+        if (target.kind == TARGET_VALUE) {
+            around->input_nodes[target.index] = 1 + node;
+            around->output_nodes[target.index] = MAX(around->output_nodes[target.index], 1 + node);
+        }
+    }
+}
+
+static void offer(Around *around, int node) {
+    if (node != NONE && (node < around->first || node >= around->end) && !around->taken[node]) {
+        around->taken[node] = true;
+        vec_push(around->choices, node);
+    }
+}
+
+static void offer_ends(Around *around, int index, bool forward) {
+    if (index == NONE || value_weight(around->graph, index) != NONE)
+        return;
+    const Value *value = &around->graph->values.items[index];
+    if (!forward)
+        offer(around, (value->producer == NONE ? around->input_nodes[index]
+                                               : around->op_nodes[value->producer]) -
+                          1);
+    for (int i = 0; forward && i < value->consumer_count; i++)
+        offer(around, around->op_nodes[value->consumers[i]] - 1);
+    if (forward && value->is_output)
+        offer(around, around->output_nodes[index] - 1);
+}
+
+static void find_choices(OpList *ops, int node, bool forward) {
+    Outline *outline = ops->list.outline;
+    const Graph *graph = graph_of(outline);
+    Arena arena = {0};
+    bool alone = outline_target(outline, node).kind == TARGET_OP;
+    Around around = {outline,
+                     graph,
+                     node,
+                     alone ? node + 1 : outline->nodes.items[node].end,
+                     arena_array(&arena, int, graph->ops.count),
+                     arena_array(&arena, int, graph->values.count),
+                     arena_array(&arena, int, graph->values.count),
+                     arena_array(&arena, bool, outline->nodes.count),
+                     &ops->choices};
+    index_nodes(&around);
+    ops->choices.count = 0;
+    for (int at = around.first; at < around.end; at++) {
+        Target target = outline_target(outline, at);
+        const Op *op = target.kind == TARGET_OP ? &graph->ops.items[target.index] : NULL;
+        if (target.kind == TARGET_VALUE)
+            offer_ends(&around, target.index, forward);
+        for (int i = 0; op && i < (forward ? op->outputs.count : op_need_count(op)); i++)
+            offer_ends(&around, forward ? op->outputs.items[i] : op_need(op, i), forward);
+    }
+    arena_free(&arena);
+}
+
+static void say_choice(OpList *ops) {
+    if (ops->choices.count > 1)
+        app_say(ops->list.screen.app, STYLE_PLAIN,
+                "edge %d of %d · ; takes the next · Esc goes back", ops->choice + 1,
+                ops->choices.count);
+}
+
+static void follow(OpList *ops, int node, bool forward) {
+    find_choices(ops, node, forward);
+    ops->choice = 0;
+    if (ops->choices.count)
+        list_jump_to(&ops->list, ops->choices.items[0]);
+    else
+        app_say(ops->list.screen.app, STYLE_DIM,
+                forward ? "nothing here uses it" : "no op here feeds it");
+    say_choice(ops);
+}
+
+static void take_other_edge(OpList *ops, int node) {
+    if (ops->choices.count < 2 || ops->choices.items[ops->choice] != node ||
+        !ops->list.trail.count) {
+        app_say(ops->list.screen.app, STYLE_DIM, "there is no other edge; follow one with [ or ]");
+        return;
+    }
+    ops->choice = (ops->choice + 1) % ops->choices.count;
+    list_move_to(&ops->list, ops->choices.items[ops->choice]);
+    say_choice(ops);
+}
+
+/* The first weight that the row, or any op inside it, uses. */
+static void open_weight(OpList *ops, int node) {
+    Outline *outline = ops->list.outline;
+    int end =
+        outline_target(outline, node).kind == TARGET_OP ? node + 1 : outline->nodes.items[node].end;
+    int weight = NONE;
+    for (int at = node; at < end && weight == NONE; at++) {
+        Target target = outline_target(outline, at);
+        const Op *op =
+            target.kind == TARGET_OP ? &graph_of(outline)->ops.items[target.index] : NULL;
+        weight = target.kind == TARGET_TENSOR ? target.index : NONE;
+        for (int i = 0; op && i < op->inputs.count && weight == NONE; i++)
+            weight = value_weight(graph_of(outline), op->inputs.items[i]);
+    }
+    if (weight == NONE)
+        app_say(ops->list.screen.app, STYLE_DIM, "it uses no weight");
+    else
+        app_follow(ops->list.screen.app, TARGET(TENSOR, weight));
+}
+
+/* Of a module, the result of its last op; of anything else, the graph's outputs. */
+static int traced_value(Outline *outline, int node) {
+    Target target = outline_target(outline, node);
+    for (int at = outline->nodes.items[node].end - 1; at > node && target.kind == TARGET_MODULE;
+         at--)
+        if (outline_target(outline, at).kind == TARGET_OP)
+            target = outline_target(outline, at);
+    const Op *op = target.kind == TARGET_OP ? &graph_of(outline)->ops.items[target.index] : NULL;
+    return target.kind == TARGET_VALUE ? target.index
+           : op && op->outputs.count   ? op->outputs.items[0]
+                                       : NONE;
+}
+
+bool op_list_act(Screen *screen, Action action) {
+    OpList *ops = (OpList *)screen;
+    App *app = screen->app;
+    int node = list_node(&ops->list);
+    if (node == NONE || !app->subject.model->graph || ops->list.model != app->subject.model)
+        return list_act(screen, action);
+    Target target = list_target(screen);
+    bool is_leaf = !outline_has_children(ops->list.outline, node);
+    if (action == ACTION_PRODUCER || action == ACTION_CONSUMER)
+        follow(ops, node, action == ACTION_CONSUMER);
+    else if (action == ACTION_OTHER_EDGE)
+        take_other_edge(ops, node);
+    else if (action == ACTION_WEIGHT)
+        open_weight(ops, node);
+    else if (action == ACTION_TRACE)
+        app_push(app, trace_screen_open(app, traced_value(ops->list.outline, node)));
+    else if (action == ACTION_BIND)
+        facts_prompt_sizes(screen);
+    else if (action == ACTION_OPEN && is_leaf && app_screen(app) == app->tabs[TAB_GRAPH] &&
+             (target.kind == TARGET_OP || target.kind == TARGET_VALUE))
+        app_push(app, details_screen_open(app, target));
+    else
+        return list_act(screen, action);
+    return true;
+}
+
+void op_list_close(Screen *screen) {
+    vec_free(&((OpList *)screen)->choices);
+    list_close(screen);
+}
+
+bool op_list_needs_graph(OpList *ops) {
+    const Model *model = ops->list.screen.app->subject.model;
+    if (!model->graph)
+        list_set_notice(&ops->list, STYLE_BOLD, no_graph_advice(model));
+    return model->graph;
+}

@@ -1,0 +1,29 @@
+#include "ui/list/waiting.h"
+
+enum { BAR_WIDTH = 40 };
+
+void waiting_draw(const Job *job, Rect area, const char *headline) {
+    if (!jobs_slowest(job->app))
+        return;
+    int width = MIN(BAR_WIDTH, area.width);
+    int filled = (int)(progress_fraction(&job->progress) * width);
+    Line lines[3] = {0};
+    line_add(&lines[0], STYLE_BOLD, headline);
+    for (int i = 0; i < width; i++)
+        line_add(&lines[1], i < filled ? STYLE_ACCENT : STYLE_DIM, i < filled ? "█" : "─");
+    keys_add_hint(&lines[2], "Esc", "stop");
+    rect_take_left(&area, (area.width - width) / 2);
+    rect_take_top(&area, (area.height - COUNT_OF(lines)) / 3);
+    for (int i = 0; i < COUNT_OF(lines); i++) {
+        terminal_put(area, i, &lines[i], LOOK_NORMAL);
+        line_free(&lines[i]);
+    }
+}
+
+void waiting_draw_outdated(Rect *area) {
+    Line line = {0};
+    line_add(&line, STYLE_WARNING, " the process has moved on since");
+    keys_add_hint(&line, "r", "read again");
+    terminal_put(rect_take_top(area, area->height > 3), 0, &line, LOOK_NORMAL);
+    line_free(&line);
+}

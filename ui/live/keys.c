@@ -1,0 +1,178 @@
+/* The keys that control a live process, or ask it for more. */
+#include "base/number.h"
+#include "live/live.h"
+#include "model/graph.h"
+#include "report/run/live.h"
+#include "ui/live/attachment.h"
+#include "ui/tensor/tensor.h"
+
+static const LiveStatus *status_now(const App *app) {
+    return &attachment_state(app)->process.status;
+}
+
+/* Whether any rank is held, or about to be. */
+static bool is_stopping(const App *app) {
+    const LiveState *state = attachment_state(app);
+    for (int i = 0; i < state->ranks.count; i++)
+        if (state->ranks.items[i].status.stop_at != NONE)
+            return true;
+    return false;
+}
+
+static void pause_or_resume(App *app) {
+    (is_stopping(app) ? live_watch_resume : live_watch_pause)(app->attachment->watch);
+}
+
+static void step(App *app) {
+    live_watch_step(app->attachment->watch, 1);
+}
+
+static void arm_or_disarm(App *app) {
+    bool armed = !status_now(app)->armed;
+    live_watch_arm(app->attachment->watch, armed);
+    app_say(app, STYLE_PLAIN, "%s",
+            armed ? "it will break at the first NaN or Inf, and runs slower until then"
+                  : "it will not break at a NaN or Inf");
+}
+
+static void switch_rank(App *app) {
+    const LiveState *state = attachment_state(app);
+    int rank = live_process(app->subject.model)->rank, next = 0;
+    while (next < state->ranks.count && state->ranks.items[next].rank <= rank)
+        next++;
+    if (state->ranks.count > 1)
+        attachment_open(app, &state->ranks.items[next % state->ranks.count]);
+    else
+        app_say(app, STYLE_DIM, "%s",
+                state->process.world > 1 ? "no other rank can be reached"
+                                         : "this process has no other ranks");
+}
+
+typedef struct {
+    Job job;
+    Model *recorded;
+} RecordJob;
+
+static bool run_record(Job *job) {
+    RecordJob *record = (RecordJob *)job;
+    record->recorded = live_record(job->model, &job->progress, &job->error);
+    return record->recorded;
+}
+
+static void deliver_record(Job *job) {
+    App *app = job->app;
+    const Model *recorded = ((RecordJob *)job)->recorded;
+    if (!job->ok) {
+        app_say(app, STYLE_ERROR, "%s", job->error.text);
+        return;
+    }
+    if (job->model != app->subject.model)
+        return; /* the user has gone to another rank */
+    app_set_model(app, model_retain(recorded));
+    if (app->tab != TAB_PLAN && !app->stack.count)
+        app_show_tab(app, TAB_GRAPH);
+    app_say(app, STYLE_GOOD, "recorded %s",
+            number_counted(recorded->graph ? recorded->graph->ops.count : 0, "op").text);
+}
+
+static void record_done(Job *job) {
+    model_release(((RecordJob *)job)->recorded);
+}
+
+static void record(App *app) {
+    static const JobOps ops = {"recording the next step", run_record, deliver_record, NULL,
+                               record_done};
+    if (!app->attachment->recording)
+        job_start(job_new(app, sizeof(RecordJob), &ops, NULL), &app->attachment->recording);
+    if (live_is_held(status_now(app)->phase))
+        app_say(app, STYLE_PLAIN, "it is paused: press Z to run the step");
+}
+
+static bool open_extra(Screen *screen, const char *text, Error *error) {
+    App *app = screen->app;
+    Text path = {0};
+    (void)error;
+    const char *suffix = *text ? text + (*text == '@') : app->attachment->extra_default;
+    text_addf(&path, "%s%s", app->attachment->extra_name.data, suffix);
+    app_push(app, tensor_screen_open(app, path.data, NONE));
+    if (live_is_held(status_now(app)->phase) &&
+        (text_starts(suffix, "input") || text_starts(suffix, "output")))
+        app_say(app, STYLE_PLAIN, "it is paused: press Z to run a step");
+    text_free(&path);
+    return true;
+}
+
+/* The tensor or module that the screen is on. One that shows PATH@grad is on PATH. */
+static Target owner_in_view(Screen *screen) {
+    const Model *model = screen->app->subject.model;
+    Target target = screen->ops->target ? screen->ops->target(screen) : (Target){0};
+    if (target.kind == TARGET_VALUE && model->graph->values.items[target.index].tensor != NONE)
+        return TARGET(TENSOR, model->graph->values.items[target.index].tensor);
+    if (target.kind == TARGET_OP)
+        return TARGET(MODULE, model->graph->ops.items[target.index].module);
+    if (target.kind != TARGET_NONE || !screen->ops->name)
+        return target;
+    Text name = {0};
+    screen->ops->name(screen, &name);
+    const char *at = strrchr(text_string(&name), '@');
+    if (at && !text_starts(at, "@fault")) {
+        text_truncate(&name, at - name.data);
+        int tensor = model_find_tensor(model, name.data);
+        target = tensor != NONE ? TARGET(TENSOR, tensor)
+                                : TARGET(MODULE, model_find_module(model, name.data));
+    }
+    text_free(&name);
+    return target;
+}
+
+static void prompt_extra(App *app) {
+    Attachment *self = app->attachment;
+    const Model *model = app->subject.model;
+    Target owner = owner_in_view(app_screen(app));
+    bool of_tensor = owner.kind == TARGET_TENSOR;
+    if (!of_tensor && (owner.kind != TARGET_MODULE || owner.index == NONE)) {
+        app_say(app, STYLE_DIM, "put the cursor on a tensor or a module first");
+        return;
+    }
+    text_clear(&self->extra_name);
+    if (of_tensor)
+        text_add(&self->extra_name, model->tensors.items[owner.index].path);
+    else
+        model_add_path(&self->extra_name, model, ROOT_MODULE, owner.index);
+    text_add(&self->extra_name, "@");
+    self->extra_default = of_tensor ? "grad" : "output";
+    self->extra = (PromptOps){.label = self->extra_name.data,
+                              .example = of_tensor ? "grad (Enter), or state such as exp_avg"
+                                                   : "output (Enter), input, or input:1",
+                              .accept = open_extra};
+    prompt_open(app_screen(app), &self->extra, "");
+}
+
+/* Opening the source again would lose the graph that was recorded. */
+static void read_all_again(App *app) {
+    live_refresh(app->subject.model);
+    app_set_model(app, model_retain(app->subject.model));
+}
+
+bool attachment_act(App *app, Action action) {
+    static const struct {
+        Action action;
+        void (*run)(App *app);
+    } keys[] = {
+        {ACTION_PAUSE, pause_or_resume}, {ACTION_STEP, step},     {ACTION_BREAK, arm_or_disarm},
+        {ACTION_RANK, switch_rank},      {ACTION_RECORD, record}, {ACTION_EXTRA, prompt_extra},
+        {ACTION_RELOAD, read_all_again},
+    };
+    int key = 0;
+    while (key < COUNT_OF(keys) && keys[key].action != action)
+        key++;
+    bool keeps_graph = app->subject.model->graph && !attachment_is_outdated(app);
+    if (key == COUNT_OF(keys) || (action == ACTION_RELOAD && !keeps_graph))
+        return false;
+    LivePhase phase = status_now(app)->phase;
+    if (live_answers(phase))
+        keys[key].run(app);
+    else
+        app_say(app, STYLE_WARNING, "the process is out of reach: %s", live_phase_names[phase]);
+    return true;
+}

@@ -1,0 +1,258 @@
+/* The model against another. The names are paired first, from the headers, and that is shown while
+ * a second job compares the values. */
+#include "report/diff/diff.h"
+#include "base/number.h"
+#include "ui/list/list.h"
+#include "ui/list/waiting.h"
+#include "ui/tensor/tensor.h"
+
+/* A difference on the tensor screen keeps its comparison alive. Count on the loop only. */
+typedef struct {
+    int references;
+    Model *first, *second;
+    Arena arena; /* holds the options */
+    DiffOptions options;
+    Diff *diff;
+} Comparison;
+
+typedef struct {
+    List list;
+    Job *comparing;
+    Comparison *comparison; /* or NULL */
+    DiffLayout layout;
+    char *renames; /* as typed, or NULL */
+    bool wanted, outdated;
+} DiffScreen;
+
+typedef struct {
+    Job job;
+    Comparison *comparison;
+    char *source; /* to open, for its names; NULL to compare values with the model that is open */
+    SourceOptions options;
+} DiffJob;
+
+static void comparison_release(void *object) {
+    Comparison *comparison = object;
+    if (!comparison || --comparison->references)
+        return;
+    diff_free(comparison->diff);
+    arena_free(&comparison->arena);
+    model_release(comparison->first);
+    model_release(comparison->second);
+    free(comparison);
+}
+
+static bool run(Job *job) {
+    DiffJob *own = (DiffJob *)job;
+    Comparison *comparison = own->comparison;
+    if (own->source)
+        comparison->second = source_open(own->source, &own->options, &job->progress, &job->error);
+    if (comparison->second)
+        comparison->diff =
+            diff_new(comparison->first, comparison->second, &comparison->options, &job->error);
+    return comparison->diff &&
+           (own->source || diff_compare(comparison->diff, &job->progress, &job->error));
+}
+
+static void rebuild(DiffScreen *screen) {
+    const Diff *diff = screen->comparison->diff;
+    Outline *outline = diff_outline_new(&screen->list.screen.app->subject, diff, screen->layout);
+    list_set_notice(&screen->list, STYLE_PLAIN, NULL);
+    if (outline->rows.count) {
+        diff_open_to_fit(outline, list_room(screen->list.screen.app) - 2);
+        list_set_outline(&screen->list, outline);
+        return;
+    }
+    Text text = {0};
+    text_addf(&text,
+              diff->compared ? "No difference in %s."
+                             : "The names and shapes of %s match.\n\nTheir values were not "
+                               "compared. Press Enter to start again.",
+              number_counted(diff->entries.count, "tensor").text);
+    list_set_notice(&screen->list, diff->compared ? STYLE_GOOD : STYLE_WARNING, text.data);
+    text_free(&text);
+    outline_free(outline);
+}
+
+static void start(DiffScreen *screen, const Model *second);
+
+/* The job leaves with the comparison that it replaces. */
+static void deliver(Job *job) {
+    DiffJob *own = (DiffJob *)job;
+    DiffScreen *screen = job->owner;
+    if (!job->ok) {
+        Text text = {0};
+        text_addf(&text, "%s\n\nPress D to compare with another source, or r to try again.",
+                  job->error.text);
+        list_set_notice(&screen->list, STYLE_ERROR, text.data);
+        text_free(&text);
+        return;
+    }
+    Comparison *fresh = own->comparison;
+    own->comparison = screen->comparison;
+    screen->comparison = fresh;
+    rebuild(screen);
+    if (own->source)
+        start(screen, fresh->second);
+    if (own->source && fresh->second->problems.count)
+        app_say(job->app, STYLE_ERROR, "%s", fresh->second->problems.items[0]);
+}
+
+static void done(Job *job) {
+    comparison_release(((DiffJob *)job)->comparison);
+    free(((DiffJob *)job)->source);
+}
+
+static void start(DiffScreen *screen, const Model *second) {
+    static const JobOps opening = {"opening", run, deliver, NULL, done};
+    static const JobOps comparing = {"comparing", run, deliver, NULL, done};
+    App *app = screen->list.screen.app;
+    DiffJob *job = job_new(app, sizeof *job, second ? &comparing : &opening, screen);
+    Comparison *comparison = job->comparison = mem_new(Comparison);
+    *comparison = (Comparison){.references = 1,
+                               .first = model_retain(app->subject.model),
+                               .second = second ? model_retain(second) : NULL};
+    comparison->options.renames =
+        prompt_words(&comparison->arena, screen->renames, &comparison->options.rename_count);
+    job->source = second ? NULL : mem_string(app->other);
+    job->options = app->options;
+    screen->wanted = screen->outdated = false;
+    job_start(&job->job, &screen->comparing);
+}
+
+static void draw_sources(const DiffScreen *screen, Rect row) {
+    const Comparison *comparison = screen->comparison;
+    const char *other = screen->list.screen.app->other;
+    Line line = {0};
+    line_add(&line, STYLE_DIM, " against ");
+    bool has_facts =
+        comparison && (comparison->second->problems.count || !comparison->diff->compared);
+    line_add_tail(&line, STYLE_BOLD, other,
+                  MAX(has_facts ? row.width / 2 : row.width - line.width, 8));
+    if (comparison && comparison->second->problems.count)
+        line_add_fact(&line, STYLE_ERROR, "%s",
+                      number_counted(comparison->second->problems.count, "problem").text);
+    if (comparison && !comparison->diff->compared)
+        line_add_fact(&line, STYLE_WARNING, "names and shapes only%s",
+                      screen->comparing ? ", so far" : "");
+    terminal_put(row, 0, &line, LOOK_NORMAL);
+    line_free(&line);
+}
+
+static void draw(Screen *own, Rect area) {
+    DiffScreen *screen = (DiffScreen *)own;
+    if (screen->wanted)
+        start(screen, NULL);
+    draw_sources(screen, rect_take_top(&area, area.height > 3));
+    if (screen->outdated && screen->comparison)
+        waiting_draw_outdated(&area);
+    if (screen->comparing && !screen->list.outline)
+        waiting_draw(screen->comparing, area,
+                     screen->comparison ? "Comparing every value" : "Opening");
+    else
+        list_draw(own, area);
+}
+
+/* The difference, at its largest; or the tensor itself, if only the second model has it. */
+static bool open_entry(DiffScreen *screen, const DiffEntry *entry) {
+    Comparison *comparison = screen->comparison;
+    bool added = entry->first == NONE;
+    Viewed *viewed = viewed_new(added ? comparison->second : comparison->first);
+    comparison->references++;
+    arena_defer(&viewed->arena, comparison_release, comparison);
+    Tensor *tensor = arena_new(&viewed->arena, Tensor);
+    *tensor = viewed->model->tensors.items[added ? entry->second : entry->first];
+    tensor->note = added ? "only in the second" : "second minus first";
+    const Array *array =
+        added ? &tensor->array : diff_difference(comparison->diff, entry, &viewed->arena);
+    viewed->selection = (Selection){tensor, array, ""};
+    viewed->cursor = entry->change.changed ? entry->change.widest_at : 0;
+    if (array)
+        app_push(screen->list.screen.app,
+                 tensor_screen_open_viewed(screen->list.screen.app, viewed));
+    else
+        viewed_release(viewed);
+    return array;
+}
+
+static void sort(DiffScreen *screen, DiffOrder order, bool reversed) {
+    screen->layout = (DiffLayout){.order = order, .reversed = reversed};
+    screen->list.cursor = 0;
+    rebuild(screen);
+}
+
+static bool accept_renames(Screen *own, const char *text, Error *error) {
+    DiffScreen *screen = (DiffScreen *)own;
+    if (*text && !strchr(text, '='))
+        return fail(error, "write OLD=NEW");
+    prompt_keep(&screen->renames, text);
+    screen->wanted = true;
+    return true;
+}
+
+static bool act(Screen *own, Action action) {
+    static const PromptOps rename = {
+        .label = "rename: ", .example = "OLD=NEW, in this model's names", .accept = accept_renames};
+    DiffScreen *screen = (DiffScreen *)own;
+    int node = list_node(&screen->list);
+    const DiffEntry *entry = node == NONE ? NULL : diff_outline_entry(screen->list.outline, node);
+    if (action == ACTION_BACK && screen->comparing) {
+        job_cancel(&screen->comparing);
+        if (!screen->comparison)
+            list_set_notice(&screen->list, STYLE_WARNING,
+                            "The comparison was stopped.\n\nPress Enter to start it again.");
+    } else if (action == ACTION_OPEN && node == NONE && !screen->comparing) {
+        screen->wanted = true;
+    } else if (action == ACTION_RENAME) {
+        prompt_open(own, &rename, screen->renames ? screen->renames : "");
+    } else if (action == ACTION_SORT && node != NONE) {
+        sort(screen, (screen->layout.order + 1) % DIFF_ORDERS, false);
+    } else if (action == ACTION_REVERSE && node != NONE) {
+        sort(screen, screen->layout.order, !screen->layout.reversed);
+    } else {
+        return (action == ACTION_OPEN && entry && open_entry(screen, entry)) ||
+               list_act(own, action);
+    }
+    return true;
+}
+
+static void forget(DiffScreen *screen) {
+    job_cancel(&screen->comparing);
+    list_set_notice(&screen->list, STYLE_PLAIN, NULL);
+    comparison_release(screen->comparison);
+    screen->comparison = NULL;
+}
+
+static void changed(Screen *own, Change change) {
+    DiffScreen *screen = (DiffScreen *)own;
+    screen->outdated |= change == CHANGE_VALUES;
+    if (change == CHANGE_MODEL) {
+        forget(screen);
+        screen->wanted = true;
+    }
+}
+
+static void command(Screen *own, Text *text) {
+    const DiffLayout *layout = &((DiffScreen *)own)->layout;
+    app_add_command(own->app, "diff", text);
+    command_add_source(text, own->app->other);
+    text_add_flags(text, "--rename", ((DiffScreen *)own)->renames);
+    if (layout->order != DIFF_BY_ERROR)
+        text_addf(text, " --sort %s", diff_order_names[layout->order]);
+    text_add(text, layout->reversed ? " --reverse" : "");
+}
+
+static void close_screen(Screen *screen) {
+    forget((DiffScreen *)screen);
+    free(((DiffScreen *)screen)->renames);
+    list_close(screen);
+}
+
+Screen *diff_screen_open(App *app) {
+    static const ScreenOps ops = {LIST_OPS,           .draw = draw,          .act = act,
+                                  .changed = changed, .close = close_screen, .command = command};
+    DiffScreen *screen =
+        screen_new(app, sizeof *screen, &ops, IN(LIST) | IN(OUTLINE) | IN(SORTED) | IN(DIFF));
+    screen->wanted = screen->list.paneless = true;
+    return &screen->list.screen;
+}

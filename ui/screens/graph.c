@@ -1,0 +1,139 @@
+/* The graph, as lanes or as a listing. */
+#include "report/graph/lanes/lanes.h"
+#include "report/graph/listing.h"
+#include "ui/facts.h"
+#include "ui/list/edges.h"
+
+typedef struct {
+    OpList ops;
+    LanesOptions lanes;
+    bool listed, fused;
+} GraphScreen;
+
+static void rebuild(GraphScreen *graph) {
+    List *list = &graph->ops.list;
+    App *app = list->screen.app;
+    list->screen.scopes =
+        app->subject.model->graph ? IN(LIST) | IN(OUTLINE) | IN(OPS) | IN(GRAPH) : 0;
+    if (!op_list_needs_graph(&graph->ops))
+        return;
+    facts_want_shapes(app);
+    Outline *outline =
+        graph->listed
+            ? listing_new(&app->subject, &(ListingOptions){graph->fused, graph->lanes.no_backward})
+            : lanes_new(&app->subject, &graph->lanes);
+    if (!graph->listed)
+        lanes_open_to_fit(outline, list_room(app) - 1); /* less its totals */
+    list->paneless = graph->listed;
+    list_set_outline(list, outline);
+}
+
+/* The first op of a module, or the first to use a tensor or value; NONE if there is none in view.
+ */
+static int first_node_for(Outline *outline, Target target) {
+    const Model *model = outline->subject->model;
+    for (int node = 0; node < outline->nodes.count; node++) {
+        Target own = outline_target(outline, node);
+        const Op *op = own.kind == TARGET_OP ? &model->graph->ops.items[own.index] : NULL;
+        if (op && target.kind == TARGET_MODULE && model_contains(model, target.index, op->module))
+            return node;
+        for (int i = 0; op && target.kind != TARGET_MODULE && i < op->inputs.count; i++) {
+            int input = op->inputs.items[i];
+            if (input != NONE && target.index == (target.kind == TARGET_VALUE
+                                                      ? input
+                                                      : model->graph->values.items[input].tensor))
+                return node;
+        }
+    }
+    return NONE;
+}
+
+static bool seek(Screen *screen, Target target) {
+    GraphScreen *graph = (GraphScreen *)screen;
+    List *list = &graph->ops.list;
+    if (!list->outline)
+        return false;
+    const Graph *all = screen->app->subject.model->graph;
+    if (target.kind == TARGET_VALUE && all->values.items[target.index].producer != NONE)
+        target = TARGET(OP, all->values.items[target.index].producer);
+    target.run = 0;
+    int node = outline_find_target(list->outline, target);
+    if (node == NONE && target.kind == TARGET_OP && (!graph->lanes.plumbing || graph->fused)) {
+        graph->lanes.plumbing = true; /* it is hidden, and was asked for */
+        graph->fused = false;
+        rebuild(graph);
+        node = outline_find_target(list->outline, target);
+    }
+    if (node == NONE && target.kind != TARGET_OP)
+        node = first_node_for(list->outline, target);
+    if (node != NONE && screen->app->tab == TAB_GRAPH)
+        list_jump_to(list, node);
+    else if (node != NONE)
+        list_move_to(list, node);
+    return node != NONE;
+}
+
+/* The other view opens on the same op. */
+static void switch_view(GraphScreen *graph) {
+    List *list = &graph->ops.list;
+    Target target = list_target(&list->screen);
+    graph->listed = !graph->listed;
+    list_set_notice(list, STYLE_PLAIN, NULL);
+    list->cursor = list->shift = 0;
+    rebuild(graph);
+    int node = target.kind == TARGET_OP     ? outline_find_target(list->outline, target)
+               : target.kind == TARGET_NONE ? NONE
+                                            : first_node_for(list->outline, target);
+    if (node != NONE)
+        list_move_to(list, node);
+}
+
+static bool act(Screen *screen, Action action) {
+    GraphScreen *graph = (GraphScreen *)screen;
+    const struct {
+        Action action;
+        bool *option;
+    } switches[] = {{ACTION_PLUMBING, &graph->lanes.plumbing},
+                    {ACTION_FOLD, &graph->lanes.unfolded},
+                    {ACTION_BACKWARD, &graph->lanes.no_backward},
+                    {ACTION_FUSE, &graph->fused}};
+    if (!graph->ops.list.outline)
+        return false;
+    if (action == ACTION_LISTING || (action == ACTION_FUSE && !graph->listed))
+        switch_view(graph);
+    for (int i = 0; i < COUNT_OF(switches); i++)
+        if (action == switches[i].action) {
+            *switches[i].option = !*switches[i].option;
+            rebuild(graph);
+            return true;
+        }
+    return action == ACTION_LISTING || op_list_act(screen, action);
+}
+
+static void changed(Screen *screen, Change change) {
+    GraphScreen *graph = (GraphScreen *)screen;
+    if (change == CHANGE_MODEL)
+        rebuild(graph);
+    else if (change == CHANGE_SHAPES && !graph->listed && graph->ops.list.outline)
+        lanes_forget_costs(graph->ops.list.outline);
+}
+
+static void command(Screen *screen, Text *text) {
+    const GraphScreen *graph = (const GraphScreen *)screen;
+    app_add_command(screen->app, "graph", text);
+    text_add(text, graph->listed ? " --format list" : "");
+    text_add(text, graph->listed && graph->fused ? " --fuse" : "");
+    text_add(text, !graph->listed && graph->lanes.plumbing ? " --plumbing" : "");
+    text_add(text, !graph->listed && graph->lanes.unfolded ? " --no-fold" : "");
+    text_add(text, graph->lanes.no_backward ? " --no-backward" : "");
+    facts_add_dim_flags(screen->app, text);
+}
+
+Screen *graph_screen_open(App *app) {
+    static const ScreenOps ops = {LIST_OPS,           .draw = list_draw,      .act = act,
+                                  .changed = changed, .close = op_list_close, .seek = seek,
+                                  .command = command};
+    GraphScreen *graph = screen_new(app, sizeof *graph, &ops, 0);
+    rebuild(graph);
+    return &graph->ops.list.screen;
+}

@@ -1,0 +1,145 @@
+/* What is wrong with the model. The check starts when the screen is first seen. */
+#include "report/health/health.h"
+#include "base/number.h"
+#include "ui/facts.h"
+#include "ui/list/list.h"
+#include "ui/list/waiting.h"
+
+enum { PANE_FROM_WIDTH = 150 }; /* findings are long, and come first */
+
+typedef struct {
+    List list;
+    Job *checking;
+    Health *health;
+    bool wanted, outdated;
+} HealthScreen;
+
+typedef struct {
+    Job job;
+    Health *health;
+} HealthJob;
+
+static bool run(Job *job) {
+    ((HealthJob *)job)->health = health_check(job->model, &job->progress, &job->error);
+    return ((HealthJob *)job)->health;
+}
+
+static void say_healthy(HealthScreen *screen) {
+    Text text = {0};
+    text_addf(&text,
+              "Nothing wrong found in %s.\n\nThe check looks for NaN and Inf, damaged or missing "
+              "files, gaps in the layer numbers, zero or constant matrices, dead rows, layers out "
+              "of scale with their siblings, and values too large for f16.",
+              number_counted(screen->health->checked, "tensor").text);
+    list_set_notice(&screen->list, STYLE_GOOD, text.data);
+    text_free(&text);
+}
+
+static void deliver(Job *job) {
+    HealthScreen *screen = job->owner;
+    if (!job->ok) {
+        list_set_notice(&screen->list, STYLE_ERROR, job->error.text);
+        return;
+    }
+    Health *health = screen->health = ((HealthJob *)job)->health;
+    ((HealthJob *)job)->health = NULL;
+    if (health->findings.count)
+        list_set_outline(&screen->list, health_outline_new(&job->app->subject, health));
+    else
+        say_healthy(screen);
+    if (screen->outdated)
+        return;
+    for (int i = 0; i < job->model->tensors.count; i++)
+        if (health->stats[i])
+            facts_set_stats(job->app, i, health->stats[i]);
+    app_broadcast(job->app, CHANGE_STATS);
+}
+
+static void done(Job *job) {
+    health_free(((HealthJob *)job)->health);
+}
+
+static void forget(HealthScreen *screen) {
+    job_cancel(&screen->checking);
+    list_set_notice(&screen->list, STYLE_PLAIN, NULL);
+    health_free(screen->health);
+    screen->health = NULL;
+}
+
+/* A row that is cut short is written out below the list, if there is room. */
+static void draw_whole_finding(const List *list) {
+    Outline *outline = list->outline;
+    Rect room = list->rows;
+    Line line = {0};
+    outline->width = 0;
+    outline->ops->line(outline, list_node(list), &line);
+    outline->width = MAX(room.width, 1);
+    Page *page = page_new(NULL);
+    const char *rest = line.text.data + strcspn(line.text.data, " "); /* after the severity */
+    if (line.width > room.width)
+        page_add_wrapped(page, STYLE_DIM, rest + strspn(rest, " "), outline->width);
+    rect_take_top(&room, outline->rows.count + 1);
+    for (int row = 0; row < page->entries.count; row++)
+        terminal_put(room, row, &page->entries.items[row].line, LOOK_NORMAL);
+    outline_free(&page->outline);
+    line_free(&line);
+}
+
+static void draw(Screen *own, Rect area) {
+    static const JobOps ops = {"checking", run, deliver, NULL, done};
+    HealthScreen *screen = (HealthScreen *)own;
+    if (screen->wanted) {
+        screen->wanted = screen->outdated = false;
+        job_start(job_new(own->app, sizeof(HealthJob), &ops, screen), &screen->checking);
+    }
+    if (screen->checking) {
+        waiting_draw(screen->checking, area, "Checking every value");
+        return;
+    }
+    if (screen->outdated && screen->health)
+        waiting_draw_outdated(&area);
+    screen->list.paneless = area.width < PANE_FROM_WIDTH;
+    list_draw(own, area);
+    if (screen->list.outline)
+        draw_whole_finding(&screen->list);
+}
+
+static bool act(Screen *own, Action action) {
+    HealthScreen *screen = (HealthScreen *)own;
+    if (action == ACTION_BACK && screen->checking) {
+        forget(screen);
+        list_set_notice(&screen->list, STYLE_WARNING,
+                        "The check was stopped.\n\nPress Enter to start it again.");
+    } else if (action == ACTION_OPEN && !screen->checking && !screen->health) {
+        screen->wanted = true;
+    } else {
+        return list_act(own, action);
+    }
+    return true;
+}
+
+static void changed(Screen *own, Change change) {
+    HealthScreen *screen = (HealthScreen *)own;
+    screen->outdated |= change == CHANGE_VALUES;
+    if (change == CHANGE_MODEL) {
+        forget(screen);
+        screen->wanted = true;
+    }
+}
+
+static void command(Screen *screen, Text *text) {
+    app_add_command(screen->app, "check", text);
+}
+
+static void close_screen(Screen *screen) {
+    forget((HealthScreen *)screen);
+    list_close(screen);
+}
+
+Screen *health_screen_open(App *app) {
+    static const ScreenOps ops = {LIST_OPS,           .draw = draw,          .act = act,
+                                  .changed = changed, .close = close_screen, .command = command};
+    HealthScreen *screen = screen_new(app, sizeof *screen, &ops, IN(LIST) | IN(HEALTH));
+    screen->wanted = true;
+    return &screen->list.screen;
+}

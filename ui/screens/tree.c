@@ -1,0 +1,72 @@
+#include "report/tree/tree.h"
+#include "ui/facts.h"
+#include "ui/list/list.h"
+
+typedef struct {
+    List list;
+    TreeOptions options;
+} TreeScreen;
+
+static void rebuild(TreeScreen *tree) {
+    App *app = tree->list.screen.app;
+    Outline *outline = tree_new(&app->subject, &tree->options);
+    tree_open_to_fit(outline, list_room(app));
+    list_set_outline(&tree->list, outline);
+}
+
+static bool act(Screen *screen, Action action) {
+    TreeScreen *tree = (TreeScreen *)screen;
+    TreeOptions *options = &tree->options;
+    if (action == ACTION_SORT) {
+        options->sort = (options->sort + 1) % TREE_SORT_COUNT;
+        app_say(screen->app, STYLE_PLAIN, "sorted by %s", tree_sort_names[options->sort]);
+    } else if (action == ACTION_MODALITIES) {
+        options->modalities = !options->modalities;
+        list_set_notice(&tree->list, STYLE_PLAIN, NULL);
+        tree->list.cursor = 0;
+    } else if (action == ACTION_FOLD) {
+        options->unfolded = !options->unfolded;
+    } else if (action == ACTION_TABLE) {
+        app_seek(screen->app, TAB_SUMMARY, list_target(screen));
+        return true;
+    } else {
+        return list_act(screen, action);
+    }
+    rebuild(tree);
+    return true;
+}
+
+/* A list of layers has no row of its own: its first layer stands for it. */
+static bool seek(Screen *screen, Target target) {
+    const Module *modules = screen->app->subject.model->modules.items;
+    if (list_seek(screen, target))
+        return true;
+    if (target.kind != TARGET_MODULE || (!target.run && !modules[target.index].child_count))
+        return false;
+    return seek(screen,
+                TARGET(MODULE, target.run ? target.index : modules[target.index].children[0]));
+}
+
+static void changed(Screen *screen, Change change) {
+    if (change == CHANGE_MODEL)
+        rebuild((TreeScreen *)screen);
+}
+
+static void command(Screen *screen, Text *text) {
+    const TreeOptions *options = &((TreeScreen *)screen)->options;
+    app_add_command(screen->app, "tree", text);
+    text_add(text, options->modalities ? " --modalities" : "");
+    text_add(text, options->unfolded ? " --no-fold" : "");
+    if (options->sort != TREE_BY_ORDER)
+        text_addf(text, " --sort %s", tree_sort_names[options->sort]);
+}
+
+Screen *tree_screen_open(App *app) {
+    static const ScreenOps ops = {LIST_OPS,           .draw = list_draw,   .act = act,
+                                  .changed = changed, .close = list_close, .seek = seek,
+                                  .command = command};
+    TreeScreen *tree = screen_new(app, sizeof *tree, &ops, IN(LIST) | IN(OUTLINE) | IN(TREE));
+    tree->options = (TreeOptions){.tensors = true, .complete = true};
+    rebuild(tree);
+    return &tree->list.screen;
+}

@@ -1,0 +1,133 @@
+#include "ui/tensor/picture.h"
+
+#include "base/number.h"
+#include "report/tensor/chart.h"
+#include "ui/tensor/palette.h"
+
+enum { LABEL_ROWS = 3, LABEL_GAP = 3 };
+
+Rect picture_canvas(const Plane *plane, Rect area) {
+    rect_take_top(&area, area.height > 2);
+    rect_take_bottom(&area, area.height > 1);
+    rect_take_right(&area, 1);
+    long long last = plane_label(plane, DOWN, plane->sizes[DOWN] - 1);
+    rect_take_left(&area, snprintf(NULL, 0, "%lld ", last));
+    return area;
+}
+
+/* Of the upper or lower half of a character in the canvas; NULL where the picture has none. */
+static const Peak *peak_at(const Picture *picture, int x, int y, bool lower) {
+    int row = (y * palette_rows() + (lower ? palette_rows() - 1 : 0)) / picture->pixels[DOWN];
+    int column = x / picture->pixels[ACROSS];
+    if (row >= picture->pool.cells[DOWN] || column >= picture->pool.cells[ACROSS])
+        return NULL;
+    const Peak *peak = pool_peak(&picture->pool, row, column);
+    return peak->position == NONE ? NULL : peak;
+}
+
+int64_t picture_position_at(const Picture *picture, Rect area, int x, int y) {
+    Rect canvas = picture_canvas(&picture->pool.plane, area);
+    Peak peak = {0, NONE};
+    for (int half = 0; half < 2 && rect_holds(canvas, x, y); half++) {
+        const Peak *own = peak_at(picture, x - canvas.x, y - canvas.y, half);
+        if (own)
+            peak_offer(&peak, *own);
+    }
+    return peak.position;
+}
+
+static int middle_pixel(const Picture *picture, int direction, int64_t cell) {
+    return (int)cell * picture->pixels[direction] + (picture->pixels[direction] - 1) / 2;
+}
+
+typedef struct {
+    int64_t next, step;
+} Ticks;
+
+/* Round rows or columns, at least `apart` pixels from each other. */
+static Ticks ticks_of(const Picture *picture, int direction, int apart) {
+    const Pool *pool = &picture->pool;
+    int64_t least = ceil_div(apart, picture->pixels[direction]) * pool->per[direction];
+    int64_t step = (int64_t)chart_round_step((double)least);
+    return (Ticks){ceil_div(pool->region.start[direction], step) * step, step};
+}
+
+static bool next_tick(const Picture *picture, int direction, Ticks *ticks, long long *label,
+                      int *pixel) {
+    const Pool *pool = &picture->pool;
+    int64_t offset = ticks->next - pool->region.start[direction];
+    *label = plane_label(&pool->plane, direction, ticks->next);
+    ticks->next += ticks->step;
+    if (offset >= pool->region.count[direction])
+        return false;
+    *pixel = middle_pixel(picture, direction, offset / pool->per[direction]);
+    return true;
+}
+
+static void put_word(Rect area, int x, int y, Style style, const char *word) {
+    Line line = {0};
+    line_add(&line, style, word);
+    if (x >= 0 && x + line.width <= area.width)
+        terminal_put((Rect){area.x + x, area.y, line.width, area.height}, y, &line, LOOK_NORMAL);
+    line_free(&line);
+}
+
+static void draw_row_labels(const Picture *picture, Rect gutter, int cursor) {
+    int rows = palette_rows(), pixel;
+    long long label;
+    char text[24];
+    Ticks ticks = ticks_of(picture, DOWN, picture->pixels[DOWN] > 1 ? rows : LABEL_ROWS * rows);
+    while (next_tick(picture, DOWN, &ticks, &label, &pixel)) {
+        int length = snprintf(text, sizeof text, "%lld", label);
+        put_word(gutter, gutter.width - 1 - length, pixel / rows, STYLE_DIM, text);
+    }
+    if (cursor != NONE)
+        put_word(gutter, gutter.width - 1, cursor / rows, STYLE_ACCENT, "▸");
+}
+
+/* The cursor's mark takes the place of a label that it would cut. */
+static void draw_column_labels(const Picture *picture, Rect row, int cursor) {
+    const Plane *plane = &picture->pool.plane;
+    const char *sign = plane_is_folded(plane) ? "+" : "";
+    int pixel;
+    long long label = plane->sizes[ACROSS] - 1;
+    char text[24];
+    Ticks ticks = ticks_of(picture, ACROSS, snprintf(NULL, 0, "%s%lld", sign, label) + LABEL_GAP);
+    while (next_tick(picture, ACROSS, &ticks, &label, &pixel)) {
+        int length = snprintf(text, sizeof text, "%s%lld", sign, label);
+        int x = MAX(pixel - (length - 1) / 2, 0);
+        if (cursor < x || cursor >= x + length)
+            put_word(row, x, 0, STYLE_DIM, text);
+    }
+    put_word(row, cursor, 0, STYLE_ACCENT, "▾");
+}
+
+static void draw_legend(const Pool *pool, Rect row) {
+    Line line = {0};
+    palette_put_legend(pool, &row);
+    rect_take_right(&row, 1);
+    if (pool->plane.array->dtype->repr == REPR_C128)
+        line_add_fact(&line, STYLE_DIM, "magnitudes");
+    if (pool->per[DOWN] * pool->per[ACROSS] > 1)
+        line_add_fact(&line, STYLE_DIM, "%slargest of %s×%s",
+                      row.width - line.width > 42 ? "each cell is the " : "",
+                      number_grouped(pool->per[DOWN]).text, number_grouped(pool->per[ACROSS]).text);
+    rect_take_left(&row, 3);
+    terminal_put(row, 0, &line, LOOK_NORMAL);
+    line_free(&line);
+}
+
+void picture_draw(const Picture *picture, Rect area, const Spot *cursor) {
+    Rect canvas = picture_canvas(&picture->pool.plane, area);
+    int rows = palette_rows();
+    int down = cursor ? middle_pixel(picture, DOWN, cursor->at[DOWN]) : NONE;
+    int across = cursor ? middle_pixel(picture, ACROSS, cursor->at[ACROSS]) : NONE;
+    for (int y = 0; y < canvas.height; y++)
+        for (int x = 0; x < canvas.width; x++)
+            palette_put(&picture->pool, canvas.x + x, canvas.y + y, peak_at(picture, x, y, false),
+                        peak_at(picture, x, y, true),
+                        x == across && y == down / rows ? 1 << down % rows : 0);
+    draw_row_labels(picture, (Rect){area.x, canvas.y, canvas.x - area.x, canvas.height}, down);
+    draw_column_labels(picture, (Rect){canvas.x, area.y, canvas.width, canvas.y - area.y}, across);
+    draw_legend(&picture->pool, rect_take_bottom(&area, area.height > 1));
+}

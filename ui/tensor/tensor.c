@@ -1,0 +1,353 @@
+#include "ui/tensor/tensor.h"
+
+#include "report/describe.h"
+#include "report/run/live.h"
+#include "tensor/slice.h"
+#include "ui/tensor/print_options.h"
+
+enum { VIEW_TEXT, VIEW_GRID, VIEW_HEATMAP, VIEW_HISTOGRAM, VIEW_COUNT };
+
+static const char *const view_names[VIEW_COUNT] = {"Text", "Grid", "Heatmap", "Histogram"};
+static Screen *(*const view_openers[VIEW_COUNT])(App *, Viewed *) = {
+    text_view_open, grid_view_open, heatmap_view_open, histogram_view_open};
+
+typedef struct {
+    Screen screen;
+    char *path;     /* NULL for values that are no tensor of the model */
+    Viewed *viewed; /* NULL until it is found, or if that failed */
+    Error error;
+    Job *finding;
+    int64_t element;
+    Screen *views[VIEW_COUNT];
+    int view;
+    Rect tabs;
+} TensorScreen;
+
+static void set_viewed(TensorScreen *tensor, Viewed *viewed) {
+    for (int i = 0; i < VIEW_COUNT; i++) {
+        if (tensor->views[i] && tensor->screen.app->prompt.screen == tensor->views[i])
+            prompt_close(&tensor->screen.app->prompt);
+        if (tensor->views[i])
+            tensor->views[i]->ops->close(tensor->views[i]);
+        tensor->views[i] = NULL;
+    }
+    viewed_release(tensor->viewed);
+    tensor->viewed = viewed;
+}
+
+/* Fails, with the reason, if the current view has nothing to show of the array. */
+static bool check_view(const TensorScreen *tensor, Error *error) {
+    const Array *array = tensor->viewed->selection.array;
+    if (tensor->view == VIEW_TEXT)
+        return true;
+    if (!array_check_readable(array, error))
+        return false;
+    if (!array->count)
+        return fail(error, "it is empty");
+    return tensor->view == VIEW_GRID || array->dtype->repr != REPR_TEXT ||
+           fail(error, "its values are text, which only Text and Grid can show");
+}
+
+static Screen *current_view(TensorScreen *tensor) {
+    Screen **view = &tensor->views[tensor->view];
+    if (!*view && tensor->viewed && check_view(tensor, &tensor->error))
+        *view = view_openers[tensor->view](tensor->screen.app, tensor->viewed);
+    tensor->screen.scopes = IN(TENSOR) | (*view ? (*view)->scopes : 0);
+    return *view;
+}
+
+static bool apply_slice(Screen *screen, const char *text, Error *error) {
+    TensorScreen *tensor = (TensorScreen *)screen;
+    if (!tensor->viewed)
+        return true;
+    Viewed *whole = tensor->viewed->base ? tensor->viewed->base : tensor->viewed;
+    Viewed *part = viewed_new(whole->model);
+    part->base = viewed_retain(whole);
+    part->selection = (Selection){
+        whole->selection.tensor, slice_parse(&part->arena, whole->selection.array, text, error),
+        arena_printf(&part->arena, strchr(text, '[') ? "%s" : "[%s]", text)};
+    bool ok = part->selection.array;
+    if (ok)
+        set_viewed(tensor,
+                   viewed_retain(part->selection.array == whole->selection.array ? whole : part));
+    viewed_release(part);
+    return ok;
+}
+
+typedef struct {
+    ViewJob base;
+    const char *path;
+} FindJob;
+
+static bool run_find(Job *job) {
+    FindJob *find = (FindJob *)job;
+    Viewed *viewed = find->base.viewed;
+    return select_tensor(job->model, find->path, &viewed->arena, &viewed->selection, &job->error);
+}
+
+/* The slice, the cursor and the axes carry over to the new tensor, if they fit it. */
+static void take_found(TensorScreen *tensor, Viewed *found) {
+    Viewed *old = tensor->viewed ? viewed_retain(tensor->viewed) : NULL;
+    Error ignored;
+    set_viewed(tensor, found);
+    if (old && *old->selection.slice)
+        apply_slice(&tensor->screen, old->selection.slice, &ignored);
+    Viewed *viewed = tensor->viewed;
+    if (viewed && old && array_same_shape(viewed->selection.array, old->selection.array)) {
+        viewed->cursor = old->cursor;
+        viewed->has_axes = old->has_axes;
+        viewed->axes = old->axes;
+        viewed->stepped = old->stepped;
+    } else if (viewed && !old && tensor->element < viewed->selection.array->count) {
+        viewed->cursor = MAX(tensor->element, 0);
+    }
+    viewed_release(old);
+}
+
+static void deliver_find(Job *job) {
+    ((TensorScreen *)job->owner)->error = job->error;
+    take_found(job->owner, job->ok ? viewed_retain(((ViewJob *)job)->viewed) : NULL);
+}
+
+static void start_finding(TensorScreen *tensor, const JobOps *ops, Viewed *viewed) {
+    FindJob *job = job_new(tensor->screen.app, sizeof *job, ops, tensor);
+    job->base.viewed = viewed;
+    job->path = arena_string(&viewed->arena, tensor->path);
+    job_start(&job->base.job, &tensor->finding);
+}
+
+/* A listed tensor is there at once. Any other may have to wait for a live process. */
+static void find(TensorScreen *tensor) {
+    static const JobOps ops = {"waiting for the next step", run_find, deliver_find, NULL,
+                               view_job_done};
+    Viewed *viewed = viewed_new(tensor->screen.app->subject.model);
+    job_cancel(&tensor->finding);
+    if (model_find_tensor(viewed->model, tensor->path) == NONE) {
+        start_finding(tensor, &ops, viewed);
+        return;
+    }
+    select_tensor(viewed->model, tensor->path, &viewed->arena, &viewed->selection, &tensor->error);
+    take_found(tensor, viewed);
+}
+
+static void tell_views(TensorScreen *tensor) {
+    for (int i = 0; i < VIEW_COUNT; i++)
+        if (tensor->views[i] && tensor->views[i]->ops->changed)
+            tensor->views[i]->ops->changed(tensor->views[i], CHANGE_VALUES);
+}
+
+/* A capture of the same shape takes the place of the last, so that the views keep theirs. That one
+ * is the screen's own copy, and can change while no job reads it. */
+static void deliver_again(Job *job) {
+    TensorScreen *tensor = job->owner;
+    Viewed *found = ((ViewJob *)job)->viewed;
+    Viewed *whole = tensor->viewed->base ? tensor->viewed->base : tensor->viewed;
+    if (!job->ok || job->app->jobs)
+        return;
+    const Array *before = &whole->selection.tensor->array, *now = &found->selection.tensor->array;
+    if (before->dtype == now->dtype && array_same_shape(before, now)) {
+        *(Tensor *)whole->selection.tensor = *found->selection.tensor;
+        viewed_release(whole->newer);
+        whole->newer = viewed_retain(found);
+        tell_views(tensor);
+    } else if (!job->app->prompt.ops) {
+        take_found(tensor, viewed_retain(found));
+    }
+}
+
+/* What was captured, such as PATH@grad, has to be captured again; a fault's tensors never change.
+ */
+static void refresh(TensorScreen *tensor) {
+    static const JobOps ops = {"waiting for the next step", run_find, deliver_again, NULL,
+                               view_job_done};
+    App *app = tensor->screen.app;
+    if (!tensor->path || model_find_tensor(app->subject.model, tensor->path) != NONE)
+        tell_views(tensor);
+    else if (tensor->viewed && !tensor->finding && app_screen(app) == &tensor->screen &&
+             !text_starts(tensor->path, "@fault"))
+        start_finding(tensor, &ops, viewed_new(app->subject.model));
+}
+
+static void step_tensor(TensorScreen *tensor, int direction) {
+    const Model *model = tensor->screen.app->subject.model;
+    int index = tensor->path ? model_find_tensor(model, tensor->path) : NONE, at = 0;
+    while (index != NONE && model->order[at] != index)
+        at++;
+    if (index == NONE || at + direction < 0 || at + direction >= model->tensors.count)
+        return;
+    free(tensor->path);
+    tensor->path = mem_string(model->tensors.items[model->order[at + direction]].path);
+    find(tensor);
+}
+
+static void add_name(Screen *screen, Text *text) {
+    TensorScreen *tensor = (TensorScreen *)screen;
+    const Selection *selection = tensor->viewed ? &tensor->viewed->selection : NULL;
+    text_add(text, selection ? selection->tensor->path : tensor->path ? tensor->path : "");
+    text_add(text, selection ? selection->slice : "");
+}
+
+static Tabs tabs_of(const TensorScreen *tensor) {
+    return (Tabs){view_names, VIEW_COUNT, tensor->view, false};
+}
+
+static void draw_heading(Screen *screen, Rect title, Rect tabs) {
+    TensorScreen *tensor = (TensorScreen *)screen;
+    Line line = {0}, facts = {0};
+    Text name = {0};
+    add_name(screen, &name);
+    if (tensor->viewed) {
+        const Tensor *own = tensor->viewed->selection.tensor;
+        describe_array(&facts, tensor->viewed->selection.array);
+        if (own->device && !text_equal(own->device, "cpu"))
+            line_add_fact(&facts, STYLE_PLAIN, "%s", own->device);
+        if (!tensor->path && own->note) /* it says what the values are, so the name gives way */
+            line_add_fact(&facts, STYLE_ACCENT, "%s", own->note);
+    }
+    line_space(&line, 1);
+    line_add_tail(&line, STYLE_BOLD, text_string(&name),
+                  MAX(title.width - facts.width - 4, title.width / 2));
+    line_space(&line, 2);
+    line_add_line(&line, &facts);
+    if (tensor->path && tensor->viewed && tensor->viewed->selection.tensor->note)
+        line_add_fact(&line, STYLE_DIM, "%s", tensor->viewed->selection.tensor->note);
+    terminal_put(title, 0, &line, LOOK_NORMAL);
+    Tabs views = tabs_of(tensor);
+    tensor->tabs = tabs;
+    rect_take_left(&tabs, tabs_draw(&views, tabs));
+    line_clear(&line);
+    if (tensor->viewed)
+        live_add_stamp(&line, " from ", live_stamp(tensor->viewed->selection.tensor));
+    if (!line.width) {
+        line_space(&line, 1);
+        keys_add_hint(&line, "Tab", "view");
+        keys_add_hint(&line, ":", "slice");
+        if (!screen->app->attachment) /* whose badge takes the room */
+            keys_add_hint(&line, "Esc", "back");
+    }
+    terminal_put(tabs, 0, &line, LOOK_NORMAL);
+    text_free(&name);
+    line_free(&facts);
+    line_free(&line);
+}
+
+static void draw(Screen *screen, Rect area) {
+    TensorScreen *tensor = (TensorScreen *)screen;
+    Screen *view = current_view(tensor);
+    if (view)
+        view->ops->draw(view, area);
+    else if (tensor->viewed)
+        screen_draw_notice(area, STYLE_DIM, tensor->error.text);
+    else if (!tensor->finding)
+        view_draw_error(area, &tensor->error);
+}
+
+static void add_footer(Screen *screen, Line *line, int width) {
+    Screen *view = current_view((TensorScreen *)screen);
+    if (view && view->ops->footer)
+        view->ops->footer(view, line, width);
+    else
+        keys_add_hints(line, screen->scopes, width);
+}
+
+static bool act(Screen *screen, Action action) {
+    static const PromptOps slice = {
+        .label = "slice: ", .example = "0, :8, ::-1", .accept = apply_slice};
+    TensorScreen *tensor = (TensorScreen *)screen;
+    Screen *view = current_view(tensor);
+    if (action == ACTION_NEXT_VIEW || action == ACTION_PREVIOUS_VIEW) {
+        tensor->view =
+            (tensor->view + (action == ACTION_NEXT_VIEW ? 1 : VIEW_COUNT - 1)) % VIEW_COUNT;
+        current_view(tensor);
+    } else if (action == ACTION_SLICE && tensor->viewed) {
+        const char *text = tensor->viewed->selection.slice;
+        char *inside = mem_string(text + strspn(text, " ["));
+        inside[strcspn(inside, "]")] = '\0';
+        prompt_open(screen, &slice, inside);
+        free(inside);
+    } else if (action == ACTION_OPEN && tensor->view == VIEW_HEATMAP) {
+        tensor->view = VIEW_GRID;
+        current_view(tensor);
+    } else if (action == ACTION_NEXT_TENSOR || action == ACTION_PREVIOUS_TENSOR) {
+        step_tensor(tensor, action == ACTION_NEXT_TENSOR ? 1 : -1);
+    } else {
+        return (view && view->ops->act(view, action)) || print_options_act(screen->app, action);
+    }
+    return true;
+}
+
+static void click(Screen *screen, int x, int y) {
+    TensorScreen *tensor = (TensorScreen *)screen;
+    Screen *view = current_view(tensor);
+    Tabs views = tabs_of(tensor);
+    int clicked = rect_holds(tensor->tabs, x, y) ? tabs_at(&views, tensor->tabs, x) : NONE;
+    if (clicked != NONE)
+        tensor->view = clicked;
+    else if (view && view->ops->click)
+        view->ops->click(view, x, y);
+}
+
+static void changed(Screen *screen, Change change) {
+    TensorScreen *tensor = (TensorScreen *)screen;
+    if (change == CHANGE_MODEL && tensor->path)
+        find(tensor);
+    if (change == CHANGE_VALUES)
+        refresh(tensor);
+}
+
+static Target target_of(Screen *screen) {
+    const char *path = ((TensorScreen *)screen)->path;
+    int index = path ? model_find_tensor(screen->app->subject.model, path) : NONE;
+    return index == NONE ? (Target){0} : TARGET(TENSOR, index);
+}
+
+static void command(Screen *screen, Text *text) {
+    if (!((TensorScreen *)screen)->path)
+        return;
+    Text name = {0};
+    add_name(screen, &name);
+    app_add_command(screen->app, "show", text);
+    print_options_add_flags(&screen->app->print, text);
+    command_add_name(text, text_string(&name));
+    text_free(&name);
+}
+
+static void close_screen(Screen *screen) {
+    TensorScreen *tensor = (TensorScreen *)screen;
+    job_cancel(&tensor->finding);
+    set_viewed(tensor, NULL);
+    free(tensor->path);
+    free(tensor);
+}
+
+static TensorScreen *new_screen(App *app) {
+    static const ScreenOps ops = {.draw = draw,
+                                  .act = act,
+                                  .click = click,
+                                  .changed = changed,
+                                  .close = close_screen,
+                                  .heading = draw_heading,
+                                  .footer = add_footer,
+                                  .target = target_of,
+                                  .name = add_name,
+                                  .command = command};
+    return screen_new(app, sizeof(TensorScreen), &ops, IN(TENSOR));
+}
+
+Screen *tensor_screen_open(App *app, const char *path, int64_t element) {
+    TensorScreen *tensor = new_screen(app);
+    tensor->path = mem_string(path);
+    tensor->element = element;
+    tensor->view = element == NONE ? VIEW_TEXT : VIEW_GRID;
+    find(tensor);
+    current_view(tensor);
+    return &tensor->screen;
+}
+
+Screen *tensor_screen_open_viewed(App *app, Viewed *viewed) {
+    TensorScreen *tensor = new_screen(app);
+    tensor->viewed = viewed;
+    tensor->view = VIEW_HEATMAP;
+    current_view(tensor);
+    return &tensor->screen;
+}

@@ -1,0 +1,181 @@
+#include "ui/term/terminal.h"
+
+#include "base/unicode.h"
+#include "ui/term/input.h"
+#include "ui/ui.h"
+
+#define NCURSES_WIDECHAR 1
+#include <curses.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <term.h>
+#include <unistd.h>
+
+enum { CURSOR_TEXT = 231, CURSOR_ACCENT = 117, CURSOR_BACKGROUND = 25 };
+
+/* ncurses has one terminal for the process, and so has this file. */
+static struct {
+    SCREEN *screen;
+    FILE *input;
+    int colours;
+} terminal;
+
+bool ui_possible(Error *error) {
+    int found;
+    const char *name = getenv("TERM");
+    if (!isatty(STDOUT_FILENO))
+        return fail(error, "the explorer needs a terminal");
+    if (setupterm(NULL, STDOUT_FILENO, &found) != OK)
+        return fail(error, "the terminal type '%s' is unknown here; try TERM=xterm-256color",
+                    name ? name : "");
+    bool addressable = tigetstr("cup");
+    del_curterm(cur_term);
+    return addressable || fail(error, "a '%s' terminal cannot hold the explorer", name);
+}
+
+static void restore_and_die(int signal_number) {
+    /* NOLINTNEXTLINE(bugprone-signal-handler): the process is lost already, and the shell is not */
+    endwin();
+    signal(signal_number, SIG_DFL);
+    raise(signal_number);
+}
+
+static void guard_against_crashes(void) {
+    static const int crashes[] = {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
+    struct sigaction present;
+    for (int i = 0; i < COUNT_OF(crashes); i++)
+        if (sigaction(crashes[i], NULL, &present) == 0 && present.sa_handler == SIG_DFL)
+            signal(crashes[i], restore_and_die);
+}
+
+int terminal_open(Error *error) {
+    /* Its own descriptor: polling makes it non-blocking, which standard output must not become. */
+    const char *own = ttyname(STDOUT_FILENO);
+    terminal.input = fopen("/dev/tty", "re");
+    if (!terminal.input && own)
+        terminal.input = fopen(own, "re");
+    terminal.screen = terminal.input ? newterm(NULL, stdout, terminal.input) : NULL;
+    if (!terminal.screen) {
+        error_set(error, "cannot take over the terminal");
+        return -1;
+    }
+    guard_against_crashes();
+    input_start();
+    const char *refused = getenv("NO_COLOR");
+    if (has_colors() && !(refused && *refused) && start_color() == OK && use_default_colors() == OK)
+        terminal.colours = COLORS >= 256 && COLORS < 0x1000000 ? 256 : 8;
+    return fileno(terminal.input);
+}
+
+void terminal_close(void) {
+    if (terminal.screen) {
+        endwin();
+        delscreen(terminal.screen);
+    }
+    if (terminal.input)
+        fclose(terminal.input);
+    terminal.screen = NULL;
+    terminal.input = NULL;
+}
+
+void terminal_leave(void) {
+    endwin();
+}
+
+void terminal_resize(void) {
+    struct winsize size;
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row && size.ws_col)
+        resizeterm(size.ws_row, size.ws_col);
+    terminal_repaint();
+}
+
+void terminal_repaint(void) {
+    clearok(curscr, TRUE);
+}
+
+Rect terminal_begin(void) {
+    erase();
+    return (Rect){0, 0, COLS, LINES};
+}
+
+void terminal_show(int x, int y) {
+    if (x != NONE)
+        move(y, x);
+    refresh();
+    curs_set(x != NONE);
+}
+
+int terminal_colours(void) {
+    return terminal.colours;
+}
+
+static void set_colours(attr_t attributes, int foreground, int background) {
+    bool coloured = terminal.colours && (foreground != NONE || background != NONE);
+    int pair = coloured ? MAX(alloc_pair(foreground, background), 0) : 0;
+    wattr_set(stdscr, attributes, 0, &pair);
+}
+
+static void set_style(Style style, Emphasis emphasis) {
+    Look look = style_looks[style];
+    attr_t weight = look.bold ? A_BOLD : A_NORMAL;
+    if (emphasis == LOOK_CURSOR && terminal.colours == 256)
+        set_colours(weight,
+                    style == STYLE_ACCENT || style == STYLE_FROZEN ? CURSOR_ACCENT : CURSOR_TEXT,
+                    CURSOR_BACKGROUND);
+    else if (emphasis == LOOK_CURSOR)
+        set_colours(weight | A_REVERSE, NONE, NONE);
+    else
+        set_colours(weight, terminal.colours == 256 ? look.of_256 : look.of_8, NONE);
+}
+
+void terminal_put_from(Rect area, int row, const Line *line, int skip, Emphasis emphasis) {
+    if (row < 0 || row >= area.height || area.width <= 0)
+        return;
+    move(area.y + row, area.x);
+    bool cut = line->width - skip > area.width;
+    int room = area.width - cut;
+    size_t start = 0;
+    for (int i = 0; i < line->spans.count && room > 0; start = line->spans.items[i++].end) {
+        const char *text = line->text.data + start;
+        size_t length = line->spans.items[i].end - start;
+        int skipped = skip, shown = room;
+        size_t hidden = skip ? unicode_fit(text, length, &skipped) : 0;
+        skip = hidden < length ? 0 : skip - skipped;
+        size_t visible = unicode_fit(text + hidden, length - hidden, &shown);
+        set_style(line->spans.items[i].style, emphasis);
+        if (visible)
+            addnstr(text + hidden, (int)visible);
+        room -= shown;
+        if (hidden + visible < length)
+            break;
+    }
+    set_style(STYLE_DIM, emphasis);
+    for (; room > 0 && (cut || emphasis == LOOK_CURSOR); room--)
+        addch(' ');
+    if (cut)
+        addstr(unicode_available() ? "…" : ">");
+}
+
+void terminal_put(Rect area, int row, const Line *line, Emphasis emphasis) {
+    terminal_put_from(area, row, line, 0, emphasis);
+}
+
+void terminal_put_cell(int x, int y, const char *glyph, int foreground, int background) {
+    set_colours(A_NORMAL, foreground, background);
+    mvaddstr(y, x, glyph);
+}
+
+void terminal_copy(const char *text) {
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    const unsigned char *bytes = (const unsigned char *)text;
+    fputs("\033]52;c;", stdout);
+    for (int left = (int)strlen(text); left > 0; left -= 3, bytes += 3) {
+        unsigned group =
+            bytes[0] << 16 | (left > 1 ? bytes[1] << 8 : 0) | (left > 2 ? bytes[2] : 0);
+        for (int i = 0; i < 4; i++)
+            putchar(i <= left ? digits[group >> (18 - 6 * i) & 63] : '=');
+    }
+    fputs("\a", stdout);
+    fflush(stdout);
+}
