@@ -71,7 +71,6 @@ static bool serve_tools(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
-    mem_init();
     signal(SIGPIPE, SIG_IGN); /* a closed pipe ends a report quietly */
     json_init();
     output_init();

@@ -28,7 +28,7 @@ static void deliver_open(Job *job) {
     OpenJob *open = (OpenJob *)job;
     App *app = job->app;
     if (job->ok) {
-        if (app->subject.model && !open->opened->origin)
+        if (app->subject.model && !model_is_live(open->opened))
             app_say(app, STYLE_GOOD, "reloaded");
         free(app->source);
         app->source = mem_string(open->source);
@@ -144,7 +144,7 @@ void app_follow(App *app, Target target) {
     if (target.kind == TARGET_VALUE && model->graph->values.items[target.index].tensor != NONE)
         target = TARGET(TENSOR, model->graph->values.items[target.index].tensor);
     if (target.kind == TARGET_TENSOR)
-        app_push(app, tensor_screen_open(app, model->tensors.items[target.index].path,
+        app_push(app, tensor_screen_open(app, tensor_path(model_tensor(model, target.index)),
                                          target.element - 1));
     else if (target.kind != TARGET_NONE)
         app_seek(app, target.kind == TARGET_MODULE ? TAB_TREE : TAB_GRAPH, target);

@@ -35,7 +35,7 @@ void facts_reset(App *app) {
         app->facts = mem_new(struct Facts);
     drop_model_facts(app);
     struct Facts *facts = app->facts;
-    facts->tensor_count = app->subject.model->tensors.count;
+    facts->tensor_count = model_tensor_count(app->subject.model);
     facts->stats = mem_array(Stats *, facts->tensor_count);
     facts->fresh = mem_array(bool, facts->tensor_count);
     facts->stamps = mem_array(LiveStamp, facts->tensor_count);
@@ -54,7 +54,7 @@ void facts_set_stats(App *app, int tensor, const Stats *stats) {
     Stats **kept = &app->facts->stats[tensor];
     *kept = memcpy(*kept ? *kept : mem_new(Stats), stats, sizeof *stats);
     app->facts->fresh[tensor] = true;
-    app->facts->stamps[tensor] = live_stamp(&app->subject.model->tensors.items[tensor]);
+    app->facts->stamps[tensor] = live_stamp(model_tensor(app->subject.model, tensor));
 }
 
 LiveStamp facts_stamp(const App *app, int tensor) {
@@ -83,8 +83,8 @@ typedef struct {
 static void on_scanned(void *context, int tensor, const Scanned *scanned) {
     ScanJob *scan = context;
     if (scanned->failure && !*scan->first_failure.text)
-        error_set(&scan->first_failure, "%s: %s", scan->job.model->tensors.items[tensor].path,
-                  scanned->failure);
+        error_set(&scan->first_failure, "%s: %s",
+                  tensor_path(model_tensor(scan->job.model, tensor)), scanned->failure);
     if (scanned->failure)
         return;
     scan->results[scan->ready] = (Result){tensor, scanned->stats};
@@ -122,7 +122,7 @@ void facts_want_stats(App *app, const IntVec *tensors) {
     Error ignored;
     for (int i = 0; i < tensors->count; i++)
         if (!app->facts->fresh[tensors->items[i]] &&
-            array_check_readable(&app->subject.model->tensors.items[tensors->items[i]].array,
+            array_check_readable(tensor_array(model_tensor(app->subject.model, tensors->items[i])),
                                  &ignored))
             vec_push(&scan->tensors, tensors->items[i]);
     scan->results = mem_array(Result, scan->tensors.count);

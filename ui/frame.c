@@ -23,13 +23,13 @@ int app_tab_at(const App *app, int x, int y) {
 
 static void draw_title(const App *app, Rect row) {
     const Model *model = app->subject.model;
-    const Module *root = &model->modules.items[ROOT_MODULE];
+    const Module *root = model_module(model, ROOT_MODULE);
     Line line = {0}, facts = {0};
-    if (model->origin && live_process(model)->world > 1)
+    if (model_is_live(model) && live_process(model)->world > 1)
         line_addf(&line, STYLE_ACCENT, " rank %d of %d ", live_process(model)->rank,
                   live_process(model)->world);
     line_space(&line, 1);
-    bool named = !model->origin || !text_equal(root->label, root->type);
+    bool named = !model_is_live(model) || !text_equal(root->label, root->type);
     describe_model(&facts, model,
                    named
                        ? row.width - line.width - 2 - MIN(text_columns(root->label), row.width / 2)

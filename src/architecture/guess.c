@@ -27,16 +27,17 @@ static const char *const optimizer_names[] = {
 
 static Kind kind_by_name(const Tensor *tensor) {
     const char *name = text_after_last(tensor->label, '.');
-    Repr repr = tensor->array.dtype ? tensor->array.dtype->repr : REPR_NONE;
-    if (text_starts(tensor->path, "optim"))
+    Repr repr = tensor_form(tensor)->dtype ? tensor_form(tensor)->dtype->repr : REPR_NONE;
+    if (text_starts(tensor_path_start(tensor), "optim"))
         return KIND_ARRAY;
     if (text_equal(name, "bias")) /* GPT-2 calls its causal mask so */
-        return tensor->array.rank == 4 && text_ends(tensor->path, "attn.bias") ? KIND_BUFFER
-                                                                               : KIND_PARAMETER;
+        return tensor_form(tensor)->rank == 4 && text_ends(tensor_path(tensor), "attn.bias")
+                   ? KIND_BUFFER
+                   : KIND_PARAMETER;
     if (text_ends(name, "weight") || text_starts(name, "weight_s"))
         return KIND_PARAMETER;
     bool whole = repr != REPR_NONE && !repr_is_floating(repr);
-    if (text_index(name, optimizer_names) != NONE || (whole && strstr(tensor->path, "rng")))
+    if (text_index(name, optimizer_names) != NONE || (whole && strstr(tensor_path(tensor), "rng")))
         return KIND_ARRAY;
     if (text_index(name, buffer_names) != NONE || whole)
         return KIND_BUFFER;
@@ -76,8 +77,8 @@ static const struct {
 
 static const Tensor *own_tensor(const Model *model, const Module *module, const char *label) {
     for (int at = module->first; at < module->own; at++)
-        if (text_equal(model->tensors.items[model->order[at]].label, label))
-            return &model->tensors.items[model->order[at]];
+        if (text_equal(model_tensor(model, model->order[at])->label, label))
+            return model_tensor(model, model->order[at]);
     return NULL;
 }
 
@@ -85,7 +86,7 @@ static void guess_module_type(const Model *model, Module *module) {
     const Tensor *weight =
         module->type || module->child_count ? NULL : own_tensor(model, module, "weight");
     for (int i = 0; weight && i < COUNT_OF(layer_types); i++)
-        if (weight->array.rank == layer_types[i].weight_rank &&
+        if (tensor_form(weight)->rank == layer_types[i].weight_rank &&
             (!layer_types[i].in_label || strcasestr(module->label, layer_types[i].in_label)) &&
             (!layer_types[i].has_tensor || own_tensor(model, module, layer_types[i].has_tensor))) {
             module->type = layer_types[i].type;

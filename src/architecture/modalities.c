@@ -47,29 +47,29 @@ static const char *const prefixes[] = {"model",      "module",  "_orig_mod",
 
 /* Compares a rule's path with the module's, from their ends. */
 static bool fits(const Model *model, int rule, int module, const char **modality) {
-    const Module *modules = model->modules.items;
-    int parent = modules[module].parent;
+    int parent = model_module(model, module)->parent;
     char path[64], *slash;
     snprintf(path, sizeof path, "%s", rules[rule].path);
     *modality = rules[rule].modality;
     do {
         slash = strrchr(path, '/');
         const char *name = slash ? slash + 1 : path;
-        if (module == ROOT_MODULE || fnmatch(name, modules[module].label, 0) != 0)
+        if (module == ROOT_MODULE || fnmatch(name, model_module(model, module)->label, 0) != 0)
             return false;
         if (!rules[rule].modality && text_equal(name, "*"))
-            *modality = modules[module].label;
-        module = modules[module].parent;
+            *modality = model_module(model, module)->label;
+        module = model_module(model, module)->parent;
         *(slash ? slash : path) = '\0';
     } while (slash);
-    while (module != ROOT_MODULE && text_index(modules[module].label, prefixes) != NONE)
-        module = modules[module].parent;
+    while (module != ROOT_MODULE &&
+           text_index(model_module(model, module)->label, prefixes) != NONE)
+        module = model_module(model, module)->parent;
     return module == ROOT_MODULE &&
            (!rules[rule].needs || model_find_below(model, parent, rules[rule].needs) != NONE);
 }
 
 static Part match(const Model *model, int module) {
-    Part part = {PART_OTHER, NULL, module, NONE, model->modules.items[module].totals.elements};
+    Part part = {PART_OTHER, NULL, module, NONE, model_module(model, module)->totals->elements};
     const char *modality;
     for (int rule = 0; rule < COUNT_OF(rules) && part.role == PART_OTHER; rule++)
         if (fits(model, rule, module, &modality)) {
@@ -82,8 +82,8 @@ static Part match(const Model *model, int module) {
 /* Returns the elements that went to parts. Where a part is found, the rest of its parent is
  * listed piece by piece; a module without any is one Other, unless it lies `inside` a part. */
 static int64_t collect(const Model *model, int index, bool inside, Parts *parts) {
-    const Module *module = &model->modules.items[index];
-    if (!module->totals.tensors || module->depth > DEEPEST_PART)
+    const Module *module = model_module(model, index);
+    if (!module->totals->tensors || module->depth > DEEPEST_PART)
         return 0;
     Part part = match(model, index);
     bool matched = part.role != PART_OTHER, any = false;
@@ -106,7 +106,7 @@ static int64_t collect(const Model *model, int index, bool inside, Parts *parts)
     }
     for (int at = module->first; !inside && at < module->own; at++) {
         Totals own = {0};
-        totals_add_tensor(&own, &model->tensors.items[model->order[at]]);
+        totals_add_tensor(&own, model_tensor(model, model->order[at]));
         if (own.tensors)
             vec_push(parts, {PART_OTHER, NULL, NONE, model->order[at], own.elements});
     }

@@ -2,13 +2,18 @@
  * The scope lets one table serve many parents. Names are not copied: they must outlive it. */
 #pragma once
 
-#include "base/memory.h"
+#include "base/arena.h"
+#include "base/hash.h"
 
 typedef struct {
-    struct MapSlot *slots;
-    struct MapKey *keys;
-    uint32_t count, capacity; /* of keys, and of slots */
-    int key_capacity;
+    const char *name;
+    uint32_t length;
+    int scope, index;
+} MapKey;
+
+typedef struct {
+    VEC(MapKey) keys; /* in the order that they came */
+    HashIndex by_hash;
 } Map;
 
 /* The index stored for the key, or NONE. */
@@ -21,11 +26,9 @@ int *map_entry(Map *map, int scope, const char *name, size_t length);
 int map_get(const Map *map, const char *name);
 int *map_at(Map *map, const char *name);
 
+/* The map's one copy of a name in scope 0, which is made in `arena` when the name is new. */
+const char *map_intern(Map *map, Arena *arena, const char *name, size_t length);
+
 /* Makes room for `count` keys in all. */
 void map_reserve(Map *map, int count);
 void map_free(Map *map);
-
-/* Hashes for telling structures apart. Each folds a value into `hash`; NULL is a string too. */
-uint64_t hash_int(uint64_t hash, uint64_t number);
-uint64_t hash_bytes(uint64_t hash, const char *bytes, size_t length);
-uint64_t hash_string(uint64_t hash, const char *string);

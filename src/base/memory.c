@@ -1,14 +1,8 @@
 #include "base/memory.h"
 
 #include <limits.h>
-#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <unistd.h>
-
-enum { HUGE_PAGE = 2 << 20, PAGE = 4 << 10 };
 
 static void *or_die(void *block) {
     if (block)
@@ -17,40 +11,19 @@ static void *or_die(void *block) {
     abort(); /* the explorer restores the terminal on SIGABRT */
 }
 
-/* Page faults and TLB misses are a fifth of the time that a large model takes to open. So the heap
- * is grown once, and asks for huge pages past the size that small models use. */
-void mem_init(void) {
-#if defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-    enum { RESERVED = 76 << 20, USUAL_PAD = 128 << 10 };
-    struct rlimit space;
-    if (getrlimit(RLIMIT_AS, &space) != 0 || space.rlim_cur != RLIM_INFINITY)
-        return; /* under ulimit -v, address space is too dear to reserve */
-    mallopt(M_TRIM_THRESHOLD, 2 * RESERVED);
-    mallopt(M_TOP_PAD, RESERVED);
-    char *start = sbrk(0);
-    mallopt(M_MMAP_THRESHOLD, HUGE_PAGE);
-    void *volatile first = malloc(HUGE_PAGE / 2);
-    free(first);
-    mallopt(M_TOP_PAD, USUAL_PAD);
-    char *end = sbrk(0), *huge = start + 2 * HUGE_PAGE - (uintptr_t)start % HUGE_PAGE;
-    if (end > huge)
-        madvise(huge, end - huge, MADV_HUGEPAGE);
-#endif
-}
-
 void *mem_zeroed(size_t count, size_t size) {
     return or_die(calloc(MAX(count, 1), MAX(size, 1)));
 }
 
 void *mem_resize(void *block, size_t count, size_t size) {
     size_t bytes;
-    char *resized = or_die(checked_mul(count, size, &bytes) ? realloc(block, MAX(bytes, 1)) : NULL);
-#ifdef MADV_HUGEPAGE
-    size_t before = (uintptr_t)resized % PAGE;
-    if (bytes >= 2 * HUGE_PAGE) /* it may lie outside the heap that mem_init has prepared */
-        madvise(resized - before, before + malloc_usable_size(resized), MADV_HUGEPAGE);
-#endif
-    return resized;
+    return or_die(checked_mul(count, size, &bytes) ? realloc(block, MAX(bytes, 1)) : NULL);
+}
+
+void *mem_cleared(size_t count, size_t size) {
+    void *block = mem_resize(NULL, count, size);
+    explicit_bzero(block, count * size); /* a compiler would turn memset into calloc */
+    return block;
 }
 
 char *mem_string(const char *text) {

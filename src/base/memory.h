@@ -20,10 +20,10 @@
 #define NEVER_NULL __attribute__((returns_nonnull))
 #define PRINTF_LIKE(at) __attribute__((format(printf, at, (at) + 1)))
 
-/* Call once, first of all. */
-void mem_init(void);
-
 NEVER_NULL void *mem_zeroed(size_t count, size_t size);
+/* The same for memory that is read before it is written, whose pages would otherwise fault twice.
+ */
+NEVER_NULL void *mem_cleared(size_t count, size_t size);
 NEVER_NULL void *mem_resize(void *block, size_t count, size_t size);
 NEVER_NULL char *mem_string(const char *text);
 NEVER_NULL void *mem_grow(void *items, int *capacity, int64_t needed, size_t size);

@@ -61,6 +61,11 @@ static inline bool text_equal(const char *a, const char *b) {
     return a && b ? *a == *b && strcmp(a, b) == 0 : a == b;
 }
 
+/* For a literal, this compiles to a comparison or two. */
+static inline bool text_is(const Text *text, const char *word) {
+    return text->length == strlen(word) && memcmp(text_string(text), word, strlen(word)) == 0;
+}
+
 static inline bool text_starts(const char *string, const char *prefix) {
     return strncmp(string, prefix, strlen(prefix)) == 0;
 }

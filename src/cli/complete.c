@@ -37,8 +37,8 @@ static void offer_choices(const char *choices, const char *typed) {
 static void offer_tensors(const char *source, const char *typed) {
     Error ignored;
     Model *model = source_open(source, &(SourceOptions){0}, NULL, &ignored);
-    for (int i = 0; model && i < model->tensors.count; i++) {
-        const char *path = model->tensors.items[model->order[i]].path;
+    for (int i = 0; model && i < model_tensor_count(model); i++) {
+        const char *path = tensor_path(model_tensor(model, model->order[i]));
         offer(typed, "", path, strlen(path));
     }
     model_release(model);

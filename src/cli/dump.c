@@ -8,7 +8,7 @@ static Status report(const Request *request, const Model *model, Error *error) {
     if (!request_int(request, "inline", 0, 1 << 24, &inline_values, error))
         return STATUS_ERROR;
     bool records = request_has(request, "record");
-    if (records && !model->origin)
+    if (records && !model_is_live(model))
         return status_of(fail(error, "%s: --record needs a live process", model->source));
     Model *dumped = records ? live_record(model, NULL, error) : model_retain(model);
     bool ok = dumped && document_write(&(JsonWriter){.file = stdout}, dumped, inline_values, error);

@@ -22,7 +22,7 @@ static bool infer(const Request *request, Subject *subject, Error *error) {
 
 Status graph_report(const Request *request, const Model *model, bool needs_graph,
                     Status (*report)(const Request *, const Subject *, Error *), Error *error) {
-    bool records = model->origin && !model->graph;
+    bool records = model_is_live(model) && !model->graph;
     Model *recorded = records ? live_record(model, NULL, error) : NULL;
     Subject subject = {.model = recorded ? recorded : model};
     Status status = STATUS_ERROR;

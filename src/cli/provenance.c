@@ -16,7 +16,7 @@ static void tell(LiveStamp stamp, const char *note) {
 }
 
 void tell_provenance(const Tensor *tensor) {
-    tell(live_stamp(tensor), tensor->note);
+    tell(live_stamp(tensor), tensor_note(tensor));
 }
 
 void tell_steps(const Model *model) {

@@ -36,14 +36,14 @@ static Model *gather_slices(const Model *model, char *const *texts, int count, E
             return NULL;
         }
         const Tensor *whole = selection.tensor;
-        tensor->array = *selection.array;
-        tensor->bytes = llround((double)whole->bytes / (double)MAX(whole->array.count, 1) *
-                                (double)tensor->array.count);
+        Traits traits = *tensor_traits(whole);
+        double bytes_each = (double)traits.bytes / (double)MAX(traits.array.count, 1);
+        traits.array = *selection.array;
+        traits.bytes = llround(bytes_each * (double)traits.array.count);
+        tensor_describe(tensor, &traits);
         tensor->kind = whole->kind;
         tensor->kind_guessed = whole->kind_guessed;
         tensor->trainable = whole->trainable;
-        tensor->device = whole->device;
-        tensor->note = whole->note;
     }
     model_finish(slices, &guesses_from_names);
     return slices;
@@ -57,8 +57,8 @@ Status rows_report(const Request *request,
     Model *model = request_open(request, 0, error);
     bool captures = false, slices = false;
     for (int i = 0; model && i < count; i++) {
-        captures |= model->origin && strchr(globs[i], '@');
-        slices |= !model->origin && is_sliced(model, globs[i], request->arena);
+        captures |= model_is_live(model) && strchr(globs[i], '@');
+        slices |= !model_is_live(model) && is_sliced(model, globs[i], request->arena);
     }
     if (!captures && !slices)
         return request_conclude(model, status_of(model && print(request, model, count, error)),

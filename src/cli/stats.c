@@ -33,16 +33,16 @@ static bool scan(Results *results, const IntVec *tensors, Error *error) {
 }
 
 static cJSON *row_to_json(const Results *results, int index) {
-    const Tensor *tensor = &results->model->tensors.items[index];
+    const Tensor *tensor = model_tensor(results->model, index);
     cJSON *json = cJSON_CreateObject();
-    json_add_text(json, "path", tensor->path);
-    stats_to_json(json, &tensor->array, results->stats[index]);
-    if (results->model->origin && live_stamp(tensor).last != NONE)
+    json_add_text(json, "path", tensor_path(tensor));
+    stats_to_json(json, tensor_form(tensor), results->stats[index]);
+    if (model_is_live(results->model) && live_stamp(tensor).last != NONE)
         json_add_int(json, "step", live_stamp(tensor).last);
     if (results->failures[index])
         json_add_text(json, "error", results->failures[index]);
-    if (tensor->note)
-        json_add_text(json, "note", tensor->note);
+    if (tensor_note(tensor))
+        json_add_text(json, "note", tensor_note(tensor));
     return json;
 }
 
@@ -61,18 +61,18 @@ static void print_json(const Results *results, const Outline *rows) {
 /* A damaged source has its own message, which says more. */
 static bool check_all_read(const Results *results, Error *error) {
     const Model *model = results->model;
-    for (int i = 0; i < model->tensors.count && !model->problems.count; i++)
+    for (int i = 0; i < model_tensor_count(model) && !model->problems.count; i++)
         if (results->failures[i]) {
             error_set(error, "%s", results->failures[i]);
-            return select_blame(model, &model->tensors.items[i], error);
+            return select_blame(model, model_tensor(model, i), error);
         }
     return true;
 }
 
 static bool print_stats(const Request *request, const Model *model, int glob_count, Error *error) {
     Results results = {.model = model};
-    results.stats = arena_array(&results.arena, const Stats *, model->tensors.count);
-    results.failures = arena_array(&results.arena, const char *, model->tensors.count);
+    results.stats = arena_array(&results.arena, const Stats *, model_tensor_count(model));
+    results.failures = arena_array(&results.arena, const char *, model_tensor_count(model));
     Subject subject = {.model = model, .stats = results.stats};
     Table *table = stats_table_new(&subject);
     IntVec tensors = {0};

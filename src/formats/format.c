@@ -7,12 +7,14 @@
 
 Tensor *load_add_tensor(Load *load, const char *path, Error *error) {
     Text full = {0};
-    if (*load->prefix)
-        text_addf(&full, "%s%s", load->prefix, path);
+    if (*load->part->prefix)
+        text_addf(&full, "%s%s", load->part->prefix, path);
     Tensor *tensor = model_add_tensor(load->model, full.data ? full.data : path, error);
     text_free(&full);
-    if (tensor)
-        tensor->file = load->file;
+    if (!tensor)
+        return NULL;
+    tensor->file = load->file;
+    load->checksum += load_checksum(path, strlen(path));
     return tensor;
 }
 
@@ -46,12 +48,14 @@ void load_mark_frozen(Load *load, const char *listed, int first) {
                             : number_counted(LIMIT_FROZEN_BYTES, "byte").text);
         return;
     }
-    for (int i = first; i < load->model->tensors.count; i++) {
-        Tensor *tensor = &load->model->tensors.items[i];
+    Text scratch = {0};
+    for (int i = first; i < model_tensor_count(load->model); i++) {
+        Tensor *tensor = model_edit_tensor(load->model, i);
         guess_kind(tensor);
-        const char *path = tensor->path;
-        path += text_starts(path, load->prefix) ? strlen(load->prefix) : 0;
+        const char *path = tensor_peek_path(tensor, &scratch);
+        path += text_starts(path, load->part->prefix) ? strlen(load->part->prefix) : 0;
         bool frozen = count && text_globs_path(globs, count, path);
         tensor->trainable = frozen || tensor->kind != KIND_PARAMETER ? TRAINABLE_NO : TRAINABLE_YES;
     }
+    text_free(&scratch);
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/progress.h"
-#include "formats/lookahead.h"
 #include "io/zip.h"
 #include "model/model.h"
 
@@ -12,11 +11,10 @@ enum { HEAD_BYTES = 512 };
 typedef struct {
     Model *model;
     Bytes *bytes;
-    int file;           /* in model->files */
-    const char *prefix; /* goes before every path: "" or, for a part of a pipeline, "unet." */
-    Meta *metadata;     /* where the file's metadata goes */
+    int file; /* in model->files */
+    ModelPart *part;
     Progress *progress;
-    ParsedHeader parsed;       /* set when a safetensors header has been read ahead */
+    uint64_t checksum;         /* the sum of load_checksum over the names of its tensors */
     Zip *zip;                  /* set when the file is a zip archive */
     char head[HEAD_BYTES + 1]; /* the file's start, then zeros */
 } Load;
@@ -31,6 +29,11 @@ typedef struct {
 
 /* model_add_tensor, with the load's prefix and file. */
 Tensor *load_add_tensor(Load *load, const char *path, Error *error);
+
+/* Tells whether two lists have the same names, in any order, without keeping either. */
+static inline uint64_t load_checksum(const char *name, size_t length) {
+    return hash_bytes(hash_seed(), name, length);
+}
 
 /* Reports that the file should have `needed` bytes, and that `tensors` lack their data. */
 void load_report_cut(Load *load, int64_t needed, int tensors);

@@ -65,102 +65,57 @@ static Parser parser_start(const char *text, size_t length) {
     return parser;
 }
 
-/* Parses the next value, which has to be the `last` if so told. On failure `at` is the fault. */
-static cJSON *parse_value(Parser *parser, Arena *arena, bool last) {
+/* On failure `at` is the fault. */
+static cJSON *parse_value(Parser *parser, Arena *arena) {
     const char *from = parser->at;
     parse_arena = arena;
-    cJSON *value = cJSON_ParseWithLengthOpts(from, parser->end - from + 1, &parser->at, last);
+    cJSON *value = cJSON_ParseWithLengthOpts(from, parser->end - from + 1, &parser->at, true);
     parse_arena = NULL;
     if (value || parser->rewritten.data || from == parser->end)
         return value;
     rewrite(parser, from);
-    return parse_value(parser, arena, last);
+    return parse_value(parser, arena);
 }
 
-static bool parser_end(Parser *parser, bool ok, Error *error) {
-    int64_t line = 1;
-    for (const char *at = parser->start; !ok && at < parser->at; at++)
-        line += *at == '\n';
-    if (!ok && parser->at >= parser->end)
+const cJSON *json_parse_quietly(Arena *arena, const char *text, size_t length, JsonFault *fault) {
+    Parser parser = parser_start(text, length);
+    const cJSON *root = parse_value(&parser, arena);
+    *fault = (JsonFault){parser.at - parser.start, 1, parser.at >= parser.end};
+    for (const char *at = parser.start; !root && at < parser.at; at++)
+        if (*at == '\n')
+            fault->line++;
+    text_free(&parser.rewritten);
+    return root;
+}
+
+void json_fail_at(int64_t byte, int64_t line, bool at_end, Error *error) {
+    if (at_end)
         error_set(error, "the JSON ends early; the file may be cut short");
-    else if (!ok)
-        error_set(error, "bad JSON at byte %s, on line %s",
-                  number_grouped(parser->at - parser->start).text, number_grouped(line).text);
-    text_free(&parser->rewritten);
-    return ok;
+    else
+        error_set(error, "bad JSON at byte %s, on line %s", number_grouped(byte).text,
+                  number_grouped(line).text);
 }
 
 const cJSON *json_parse(Arena *arena, const char *text, size_t length, Error *error) {
-    Parser parser = parser_start(text, length);
-    const cJSON *root = parse_value(&parser, arena, true);
-    return parser_end(&parser, root, error) ? root : NULL;
+    JsonFault fault;
+    const cJSON *root = json_parse_quietly(arena, text, length, &fault);
+    if (!root)
+        json_fail_at(fault.byte, fault.line, fault.at_end, error);
+    return root;
 }
 
-static char *load_text(Bytes *bytes, int64_t offset, int64_t size, Error *error) {
-    if (size > LIMIT_JSON_BYTES)
-        return fail_null(error, "over the limit of %s bytes of JSON",
-                         number_grouped(LIMIT_JSON_BYTES).text);
-    return bytes_load(bytes, offset, size, error);
+bool json_check_size(int64_t size, Error *error) {
+    return size <= LIMIT_JSON_BYTES ||
+           fail(error, "over the limit of %s bytes of JSON", number_grouped(LIMIT_JSON_BYTES).text);
 }
 
 const cJSON *json_read(Arena *arena, Bytes *bytes, int64_t offset, int64_t size, Error *error) {
-    char *text = load_text(bytes, offset, size, error);
+    char *text = json_check_size(size, error) ? bytes_load(bytes, offset, size, error) : NULL;
     const cJSON *root = text ? json_parse(arena, text, size, error) : NULL;
     if (!root)
         error_prefix(error, "%s", bytes->name);
     free(text);
     return root;
-}
-
-/* Moves past spaces, which to cJSON are all bytes up to ' '. True if anything else is left. */
-static bool skip_spaces(Parser *parser) {
-    while (parser->at < parser->end && (unsigned char)*parser->at <= ' ')
-        parser->at++;
-    return parser->at < parser->end;
-}
-
-static bool accept(Parser *parser, char mark) {
-    bool found = skip_spaces(parser) && *parser->at == mark;
-    parser->at += found;
-    return found;
-}
-
-static const cJSON *parse_member(Parser *parser, Arena *arena) {
-    cJSON *key =
-        skip_spaces(parser) && *parser->at == '"' ? parse_value(parser, arena, false) : NULL;
-    cJSON *value = key && accept(parser, ':') ? parse_value(parser, arena, false) : NULL;
-    if (value)
-        value->string = key->valuestring;
-    return value;
-}
-
-static bool visit_members(Parser *parser, JsonVisitor *visit, void *context) {
-    enum { MEMBERS_HELD = 64 };
-    Arena arena = {0};
-    const cJSON *member;
-    for (int count = 1; (member = parse_member(parser, &arena)); count++) {
-        visit(context, member);
-        if (!accept(parser, ','))
-            break;
-        if (count % MEMBERS_HELD == 0)
-            arena_free(&arena);
-    }
-    arena_free(&arena);
-    return member && accept(parser, '}');
-}
-
-bool json_read_members(Bytes *bytes, int64_t offset, int64_t size, JsonVisitor *visit,
-                       void *context, Error *error) {
-    char *text = load_text(bytes, offset, size, error);
-    if (!text)
-        return fail_in(error, "%s", bytes->name);
-    Parser parser = parser_start(text, size);
-    bool ok = accept(&parser, '{') &&
-              (accept(&parser, '}') || visit_members(&parser, visit, context)) &&
-              !skip_spaces(&parser);
-    parser_end(&parser, ok, error);
-    free(text);
-    return ok || fail_in(error, "%s", bytes->name);
 }
 
 const cJSON *json_get(const cJSON *object, const char *key) {

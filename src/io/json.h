@@ -18,11 +18,16 @@ const cJSON *json_parse(Arena *arena, const char *text, size_t length, Error *er
 /* The same for a range of `bytes`, whose name goes into errors. */
 const cJSON *json_read(Arena *arena, Bytes *bytes, int64_t offset, int64_t size, Error *error);
 
-/* For an object too large to hold as a tree: `visit` gets its members one by one, each valid during
- * the call. When this fails, those before the fault have been visited. */
-typedef void JsonVisitor(void *context, const cJSON *member);
-bool json_read_members(Bytes *bytes, int64_t offset, int64_t size, JsonVisitor *visit,
-                       void *context, Error *error);
+/* For json_scan.c, which parses small parts of a long text, and reports faults in the same words.
+ */
+typedef struct {
+    int64_t byte, line;
+    bool at_end;
+} JsonFault;
+
+const cJSON *json_parse_quietly(Arena *arena, const char *text, size_t length, JsonFault *fault);
+void json_fail_at(int64_t byte, int64_t line, bool at_end, Error *error);
+bool json_check_size(int64_t size, Error *error);
 
 /* Look-ups take NULL or a value of another type, and then find nothing. They are linear. */
 const cJSON *json_get(const cJSON *object, const char *key);

@@ -21,15 +21,16 @@ void tensors_filter(const Model *model, const char *query, IntVec *tensors) {
     Text row = {0};
     int kept = 0;
     for (int i = 0; i < tensors->count; i++, text_clear(&row)) {
-        const Tensor *tensor = &model->tensors.items[tensors->items[i]];
-        const char *words[] = {tensor->path, dtype_name(tensor->array.dtype),
-                               kind_names[tensor->kind],
+        const Tensor *tensor = model_tensor(model, tensors->items[i]);
+        tensor_add_path(&row, tensor);
+        const char *words[] = {dtype_name(tensor_form(tensor)->dtype), kind_names[tensor->kind],
                                tensor->trainable == TRAINABLE_NO ? "frozen" : ""};
         for (int k = 0; k < COUNT_OF(words); k++) {
-            text_add(&row, words[k]);
             text_add(&row, " ");
+            text_add(&row, words[k]);
         }
-        array_add_shape(&row, &tensor->array);
+        text_add(&row, " ");
+        array_add_shape(&row, tensor_form(tensor));
         if (query_matches(query, row.data))
             tensors->items[kept++] = tensors->items[i];
     }

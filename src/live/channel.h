@@ -6,8 +6,7 @@
 
 #include <uv.h>
 
-typedef struct {
-    Origin origin;
+typedef struct Channel {
     LiveProcess process; /* as it was when the model was loaded */
     int64_t step;        /* of the structure */
     bool sharded;        /* some tensor is */

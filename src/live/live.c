@@ -7,20 +7,16 @@
 
 enum { WAIT_SECONDS = 30 };
 
-static Channel *channel_of(const Model *model) {
-    return (Channel *)model->origin;
-}
-
 const LiveProcess *live_process(const Model *model) {
-    return &channel_of(model)->process;
+    return &model->channel->process;
 }
 
 void live_abandon(const Model *model) {
-    channel_of(model)->abandoned = true;
+    model->channel->abandoned = true;
 }
 
 void live_refresh(const Model *model) {
-    channel_of(model)->refreshes++;
+    model->channel->refreshes++;
 }
 
 static const Tensor *find(const Model *model, const char *path, Arena *arena, Error *error) {
@@ -29,8 +25,8 @@ static const Tensor *find(const Model *model, const char *path, Arena *arena, Er
 
 static Channel *add_channel(Model *model) {
     Channel *channel = channel_new(&model->arena);
-    channel->origin.find = find;
-    model->origin = &channel->origin;
+    model->channel = channel;
+    model->find_unlisted = find;
     return channel;
 }
 
@@ -43,8 +39,8 @@ static void answer_to(Channel *channel, Progress *progress, const atomic_bool *a
 }
 
 static void attach_readers(Model *model, const cJSON *reply) {
-    Channel *channel = channel_of(model);
-    bool *sharded = mem_array(bool, model->tensors.count);
+    Channel *channel = model->channel;
+    bool *sharded = mem_array(bool, model_tensor_count(model));
     const cJSON *path;
     cJSON_ArrayForEach(path, json_get(reply, "sharded")) {
         int index = cJSON_IsString(path) ? model_find_tensor(model, path->valuestring) : NONE;
@@ -54,12 +50,13 @@ static void attach_readers(Model *model, const cJSON *reply) {
     cJSON_ArrayForEach(path, json_get(reply, "absent")) {
         int index = path->string ? model_find_tensor(model, path->string) : NONE;
         if (index != NONE && cJSON_IsString(path))
-            model->tensors.items[index].array.absence =
+            tensor_edit(model_edit_tensor(model, index))->array.absence =
                 arena_string(&model->arena, path->valuestring);
     }
-    for (int i = 0; i < model->tensors.count; i++) {
-        Tensor *tensor = &model->tensors.items[i];
-        if (!tensor->array.reader && !tensor->array.absence && tensor->array.rank != NONE)
+    for (int i = 0; i < model_tensor_count(model); i++) {
+        Tensor *tensor = model_edit_tensor(model, i);
+        if (!tensor_array(tensor)->reader && !tensor_form(tensor)->absence &&
+            tensor_form(tensor)->rank != NONE)
             channel_attach(channel, &model->arena, tensor, sharded[i]);
     }
     free(sharded);
@@ -67,7 +64,7 @@ static void attach_readers(Model *model, const cJSON *reply) {
 
 /* Makes the model from the reply to a request. `all`: the other ranks must get it too. */
 static bool fill(Model *model, cJSON *request, bool all, Error *error) {
-    Channel *channel = channel_of(model);
+    Channel *channel = model->channel;
     channel->process = channel->links.items[0].process;
     if (all)
         live_connect_peers(&channel->links);
@@ -117,7 +114,7 @@ bool live_load(Model *model, const char *address, Progress *progress, Error *err
 /* Another model from the same process, on connections of its own, since the request may wait. */
 static Model *derive(const Model *model, cJSON *request, bool all, Progress *progress,
                      Error *error) {
-    const Channel *first = channel_of(model);
+    const Channel *first = model->channel;
     Model *derived = model_new(model->source);
     Channel *channel = add_channel(derived);
     Link *link = &channel->links.items[0];
@@ -140,7 +137,7 @@ static Model *capture(const Model *model, const char *const *names, int count, b
     cJSON *request = waiting_request("capture");
     json_add(request, "tensors", cJSON_CreateStringArray(names, count));
     json_add_bool(request, "values", values);
-    return derive(model, request, channel_of(model)->sharded, progress, error);
+    return derive(model, request, model->channel->sharded, progress, error);
 }
 
 Model *live_select(const Model *model, char *const *globs, int count, Progress *progress,
@@ -164,16 +161,17 @@ const Tensor *live_find(const Model *model, const char *path, Arena *arena, Prog
     if (!found)
         return NULL;
     arena_defer(arena, release, found);
-    if (found->tensors.count != 1)
+    if (model_tensor_count(found) != 1)
         return fail_null(error, "%s: no tensor '%s'", model->source, path);
-    Tensor *tensor = arena_copy(arena, found->tensors.items, 1, sizeof *tensor);
+    const Channel *channel = found->channel;
+    int64_t step = text_starts(path, "@fault") ? channel->process.status.fault.step : channel->step;
+    const char *own = tensor_note(model_tensor(found, 0));
+    const char *note = arena_printf(arena, "step %s%s%s", number_grouped(step).text,
+                                    own ? ": " : "", own ? own : "");
+    Tensor *tensor = tensor_with_note(model_tensor(found, 0), note, arena);
     const char *stem = arena_substring(arena, path, strcspn(path, "@"));
     int owner = model_find_tensor(model, stem);
     tensor->module = owner == NONE ? MAX(model_find_module(model, stem), ROOT_MODULE)
-                                   : model->tensors.items[owner].module;
-    const Channel *channel = channel_of(found);
-    int64_t step = text_starts(path, "@fault") ? channel->process.status.fault.step : channel->step;
-    tensor->note = arena_printf(arena, "step %s%s%s", number_grouped(step).text,
-                                tensor->note ? ": " : "", tensor->note ? tensor->note : "");
+                                   : model_tensor(model, owner)->module;
     return tensor;
 }

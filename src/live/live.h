@@ -18,10 +18,10 @@
 /* Fills a new model, and leaves it to be finished. `address` is what follows "live:": "" for the
  * only job, or a PID, socket path or HOST:PORT; then perhaps "#N" for the process's Nth model.
  * It waits for a process that has made no model yet, as long as for a step (see below).
- * Sets `origin`, whose `find` is live_find without a Progress. */
+ * Sets `channel`, and `find_unlisted` to live_find without a Progress. */
 bool live_load(Model *model, const char *address, Progress *progress, Error *error);
 
-/* The rest take a model that has an `origin`. */
+/* The rest take a model that is live. */
 
 /* The process as it was at loading. Its address reaches the same rank again. */
 const LiveProcess *live_process(const Model *model);

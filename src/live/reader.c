@@ -227,21 +227,22 @@ static bool read_stats(const Array *array, Stats *stats, Error *error) {
 static const ReaderOps live_ops = {.window = read_window, .stats = read_stats};
 
 void channel_attach(Channel *channel, Arena *arena, Tensor *tensor, bool sharded) {
-    const DType *dtype = tensor->array.dtype;
+    const DType *dtype = tensor_form(tensor)->dtype;
     if (!dtype || !dtype->decode || dtype->block_elements != 1) {
-        tensor->array.absence = "values of its type cannot be sent";
+        tensor_edit(tensor)->array.absence = "values of its type cannot be sent";
         return;
     }
     LiveReader *reader = arena_new(arena, LiveReader);
-    *reader =
-        (LiveReader){{&live_ops}, channel, tensor->path, sharded, NONE, NONE, false, false, 0};
-    tensor->array.reader = &reader->reader;
+    *reader = (LiveReader){{&live_ops}, channel, tensor_path(tensor), sharded, NONE, NONE, false,
+                           false,       0};
+    tensor_edit(tensor)->array.reader = &reader->reader;
 }
 
 LiveStamp live_stamp(const Tensor *tensor) {
-    if (!tensor->array.reader || tensor->array.reader->ops != &live_ops)
+    const Array *array = tensor_form(tensor); /* a live tensor has traits of its own */
+    if (!array->reader || array->reader->ops != &live_ops)
         return LIVE_STAMP_NONE;
-    const LiveReader *reader = reader_of(&tensor->array);
+    const LiveReader *reader = reader_of(array);
     int64_t last = reader->last_step;
     return (LiveStamp){last == NONE ? NONE : reader->first_step, last, reader->unsettled,
                        reader->partial};
@@ -257,8 +258,8 @@ void live_stamp_merge(LiveStamp *into, LiveStamp more) {
 
 LiveStamp live_model_stamp(const Model *model) {
     LiveStamp stamp = LIVE_STAMP_NONE;
-    for (int i = 0; model->origin && i < model->tensors.count; i++)
-        live_stamp_merge(&stamp, live_stamp(&model->tensors.items[i]));
+    for (int i = 0; model_is_live(model) && i < model_tensor_count(model); i++)
+        live_stamp_merge(&stamp, live_stamp(model_tensor(model, i)));
     return stamp;
 }
 

@@ -68,10 +68,10 @@ static void order_tensors(Model *model) {
 }
 
 static uint64_t hash_tensor(uint64_t hash, const Tensor *tensor) {
-    const Array *array = &tensor->array;
+    const Array *array = tensor_form(tensor);
     /* A label that is a whole path, as in "onnx::MatMul_354", differs between like layers. */
-    hash = hash_string(hash, tensor->label == tensor->path ? NULL : tensor->label);
-    hash = hash_string(hash_string(hash, dtype_name(array->dtype)), tensor->device);
+    hash = hash_string(hash, tensor->label_is_path ? NULL : tensor->label);
+    hash = hash_string(hash_string(hash, dtype_name(array->dtype)), tensor_device(tensor));
     for (int axis = 0; axis < array->rank; axis++)
         hash = hash_int(hash, array->shape[axis]);
     return hash_int(hash,
@@ -99,20 +99,35 @@ static void find_runs(Module *modules, const Module *parent) {
     }
 }
 
-static void sum_up(Model *model, Module *module) {
+/* Like modules have equal totals, and mostly get one copy of them. */
+typedef struct {
+    const Totals *by_signature[256];
+} KeptTotals;
+
+static const Totals *keep_totals(Model *model, KeptTotals *kept, uint64_t signature,
+                                 const Totals *totals) {
+    const Totals **place = &kept->by_signature[signature % COUNT_OF(kept->by_signature)];
+    if (!*place || !totals_equal(*place, totals))
+        *place = arena_copy(&model->arena, totals, 1, sizeof *totals);
+    return *place;
+}
+
+static void sum_up(Model *model, Module *module, KeptTotals *kept) {
+    Totals totals = {0};
     uint64_t hash = hash_string(hash_string(0, module->type), module->config);
     for (int at = module->first; at < module->own; at++) {
-        const Tensor *tensor = &model->tensors.items[model->order[at]];
-        totals_add_tensor(&module->totals, tensor);
+        const Tensor *tensor = model_tensor(model, model->order[at]);
+        totals_add_tensor(&totals, tensor);
         hash = hash_tensor(hash, tensor);
     }
     for (int i = 0; i < module->child_count; i++) {
-        const Module *child = &model->modules.items[module->children[i]];
-        totals_add(&module->totals, &child->totals);
-        if (child->totals.tensors || child->type) /* or else it is just some exporter's scope */
-            hash = hash_int(hash_string(hash, child->label), child->signature);
+        const Module *child = model_module(model, module->children[i]);
+        totals_add(&totals, child->totals);
+        if (child->totals->tensors || child->type) /* or else it is just some exporter's scope */
+            hash = hash_int(hash_bytes(hash, child->label, child->label_length), child->signature);
     }
     module->signature = hash;
+    module->totals = keep_totals(model, kept, hash, &totals);
     find_runs(model->modules.items, module);
 }
 
@@ -127,8 +142,9 @@ void model_finish(Model *model, const Guesses *guesses) {
     link_children(model);
     order_tensors(model);
     model->modules.items[ROOT_MODULE].run = 1;
+    KeptTotals kept = {0};
     for (int i = model->modules.count - 1; i >= 0; i--) {
         guesses->module_type(model, &model->modules.items[i]);
-        sum_up(model, &model->modules.items[i]);
+        sum_up(model, &model->modules.items[i], &kept);
     }
 }

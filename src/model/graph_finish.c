@@ -151,8 +151,9 @@ static void link_consumers(Model *model) {
         Value *value = &graph->values.items[i];
         value->consumers = arena_array(&model->arena, int, value->consumer_count);
         value->consumer_count = 0;
-        if (value->tensor != NONE && model->tensors.items[value->tensor].array.rank != NONE)
-            value->type = value_type_of(&model->arena, &model->tensors.items[value->tensor].array);
+        if (value->tensor != NONE && tensor_form(model_tensor(model, value->tensor))->rank != NONE)
+            value->type =
+                value_type_of(&model->arena, tensor_form(model_tensor(model, value->tensor)));
     }
     for (int i = 0; i < graph->blocks.count; i++)
         for (int k = 0; k < graph->blocks.items[i].ops.count; k++)

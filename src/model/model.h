@@ -1,50 +1,23 @@
 /* The one thing that every source becomes and every view is a function of.
  *
- * A loader adds to a new model, and model_finish seals it. From then on it does not change, so
- * threads share it without locks. Things refer to each other by index; NONE names nothing. */
+ * A loader adds to a new model, and model_finish seals it. From then on nothing that it says
+ * changes, so threads share it. Things refer to each other by index; NONE names nothing. */
 #pragma once
 
 #include "base/map.h"
 #include "io/file.h"
 #include "model/meta.h"
-#include "tensor/array.h"
+#include "model/totals.h"
 
-#include <stdatomic.h>
-
-typedef enum { KIND_PARAMETER, KIND_BUFFER, KIND_ARRAY, KIND_COUNT, KIND_UNRECORDED } Kind;
-typedef enum { TRAINABLE_UNRECORDED, TRAINABLE_NO, TRAINABLE_YES } Trainable;
-
-extern const char *const kind_names[]; /* ends with NULL */
-
-typedef struct {
-    const char *path;  /* unique */
-    const char *label; /* within its module */
-    Array array;
-    int64_t bytes;      /* as stored; for a packed weight, of all its pieces */
-    const char *device; /* NULL when not recorded */
-    const char *note;   /* something to know about its values, or NULL */
-    int module;
-    int file;     /* in Model.files, or NONE */
-    int tied_to;  /* the tensor that has the same storage and is counted in its place */
-    int piece_of; /* the packed weight that it is a stored part of; pieces are not counted */
-    Kind kind : 8;
-    Trainable trainable : 8;
-    bool kind_guessed;
-} Tensor;
-
-/* Sums over tensors. Tied tensors add to `tensors` and `tied` only; pieces add to nothing. */
-typedef struct {
-    int64_t elements, by_kind[KIND_COUNT], trainable, tied, bytes;
-    int tensors;
-    int unfrozen, frozen; /* parameters that are recorded as trainable, and as not */
-    int absent, unshaped; /* tensors without values; those of unknown shape, which add nothing */
-} Totals;
+#include <pthread.h>
 
 typedef struct {
     const char *label;  /* its part of the path; the model's name for the root */
     const char *type;   /* or NULL */
     const char *config; /* as in "in_features=784, bias=True", or NULL */
-    int parent, depth;
+    int parent;
+    int label_length; /* not set for the root */
+    short depth;
     bool type_guessed;
 
     /* Set by model_finish. */
@@ -52,13 +25,23 @@ typedef struct {
     int run; /* how many like siblings start here: 1 if it stands alone, 0 if it continues a run */
     int child_count, *children;
     uint64_t signature; /* equal for modules of the same structure */
-    Totals totals;
+    const Totals *totals;
 } Module;
 
 typedef struct {
     const char *path;
     int64_t size; /* NONE when it is missing */
+    Bytes *bytes; /* NULL then */
 } ModelFile;
+
+/* One set of weights with what describes it: a whole model, or one of a pipeline's. */
+typedef struct {
+    const char *prefix;  /* of its tensors' paths: "" or "unet." */
+    const char *format;  /* "safetensors"; NULL for a part that only holds others */
+    Meta *metadata;      /* its group in the model's */
+    const Meta *config;  /* the one that its weights go with, or NULL */
+    struct Graph *graph; /* or NULL */
+} ModelPart;
 
 typedef struct {
     const char *name;
@@ -66,39 +49,46 @@ typedef struct {
 } Device;
 
 typedef VEC(const char *) Messages;
-typedef struct Model Model;
 
-/* What a running process adds. Connections embed this as their first member. */
-typedef struct Origin {
-    /* A tensor that is not in the list, such as PATH@grad, made in `arena`. It may block. */
-    const Tensor *(*find)(const Model *model, const char *path, Arena *arena, Error *error);
-} Origin;
+/* Finds a tensor that is not in the list, such as PATH@grad, and makes it in `arena`. It may block.
+ */
+typedef const Tensor *TensorFinder(const Model *model, const char *path, Arena *arena,
+                                   Error *error);
 
 struct Model {
     Arena arena;
     FilePool *pool;
     atomic_int references;
 
-    const char *source;  /* as the user gave it */
-    const char *format;  /* "safetensors" */
-    VEC(Module) modules; /* the root is first, and a parent comes before its children */
-    VEC(Tensor) tensors;
+    const char *source;     /* as the user gave it */
+    VEC(ModelPart *) parts; /* the first is the whole, and holds the others */
+    const char *format;     /* of the first part that has one */
+    struct Graph *graph;    /* likewise, or NULL */
     VEC(ModelFile) files;
     VEC(Device) devices;
     Messages problems;   /* what is wrong with the source; each names its file */
     Messages mismatches; /* where it contradicts itself, though all of it could be read */
     Messages notes;      /* what is worth knowing, but no fault */
     Meta metadata;
-    struct Graph *graph; /* or NULL */
-    Origin *origin;      /* NULL for files */
-    bool unordered;      /* the source's order means nothing, so names are sorted */
+    TensorFinder *find_unlisted; /* or NULL */
+    struct Channel *channel;     /* to the process that it is of, or NULL */
+    bool unordered;              /* the source's order means nothing, so names are sorted */
+    int *order;                  /* every tensor, as the tree lists them; set by model_finish */
 
-    int *order; /* every tensor, as the tree lists them; set by model_finish */
-    Map tensor_paths, module_labels;
+    /* Private to src/model. */
+    VEC(Module) modules; /* the root is first, and a parent comes before its children */
+    VEC(Tensor) tensors;
+    HashIndex modules_by_label, tensors_by_path;
+    Map texts;  /* one copy of each label, device and note */
+    Map copies; /* how many tensors have asked for a path that is taken */
+    VEC(Traits *) shared_traits;
+    HashIndex traits_by_hash;
     struct {
-        const char *path, *label;
+        Text prefix; /* its path, and a dot */
         int module;
-    } latest; /* the last tensor's, which the next one mostly shares */
+    } latest; /* the last tensor's module, which the next one mostly shares */
+    pthread_mutex_t lock;
+    Arena made_later; /* under the lock: the traits that tensors get when they are asked for */
 };
 
 enum { ROOT_MODULE = 0 };
@@ -106,6 +96,10 @@ enum { ROOT_MODULE = 0 };
 /* Building. Strings given to these are copied; others that a loader stores go in `arena`. */
 
 Model *model_new(const char *source);
+
+/* A part inside `outer`, whose paths and metadata go under `name`. It lives as long as the model.
+ */
+ModelPart *model_add_part(Model *model, const ModelPart *outer, const char *name);
 
 /* Says that about this many more tensors will come, which saves moving those that are there. */
 void model_expect(Model *model, int tensors);
@@ -116,6 +110,10 @@ int model_add_child(Model *model, int parent, const char *label, size_t length);
 /* The module at a dotted path, made with its parents if it is new. "" is the root. */
 int model_add_module(Model *model, const char *path);
 
+/* Removes the marked modules, which hold no tensor and no module that stays. No graph may refer to
+ * modules yet: those that stay get new indices. */
+void model_remove_modules(Model *model, const bool *marked);
+
 /* A new tensor, of unknown type, shape and kind, in the module that its path names. Valid until
  * the next is added. A path that is taken gets "#2" and a note. Fails past the limit. */
 Tensor *model_add_tensor(Model *model, const char *path, Error *error);
@@ -123,10 +121,32 @@ Tensor *model_add_tensor(Model *model, const char *path, Error *error);
 /* The same, but in `module` and labelled by its whole path, whatever dots that has. */
 Tensor *model_add_tensor_in(Model *model, int module, const char *path, Error *error);
 
-/* Gives a tensor another path, in the same module. The path must be free. */
+/* A second tensor like this one, beside it, under a free path. NONE past the limit. */
+int model_copy_tensor(Model *model, int tensor, const char *path);
+
+/* Gives a tensor a free path, in the same module. */
 void model_rename_tensor(Model *model, int tensor, const char *path);
 
-int model_add_file(Model *model, const char *path, int64_t size);
+/* Puts a tensor in `module`, labelled by its path from `label_start` on. The path stays. */
+void model_move_tensor(Model *model, int tensor, int module, size_t label_start);
+
+/* These are valid until the next of their kind is added. */
+static inline Tensor *model_edit_tensor(Model *model, int tensor) {
+    return &model->tensors.items[tensor];
+}
+
+static inline Module *model_edit_module(Model *model, int module) {
+    return &model->modules.items[module];
+}
+
+/* The model's one copy of a text that many things share. Takes NULL. */
+const char *model_intern(Model *model, const char *text);
+
+/* The traits that tensors like this share. For tensor_describe. */
+Traits *model_share_traits(Model *model, const Traits *traits);
+
+/* `bytes` is NULL for a file that could not be opened. */
+int model_add_file(Model *model, const char *path, Bytes *bytes);
 PRINTF_LIKE(2) void model_add_problem(Model *model, const char *format, ...);
 PRINTF_LIKE(2) void model_add_mismatch(Model *model, const char *format, ...);
 PRINTF_LIKE(2) void model_add_note(Model *model, const char *format, ...);
@@ -147,8 +167,36 @@ void model_release(Model *model);
 
 /* Asking. */
 
+static inline int model_tensor_count(const Model *model) {
+    return model->tensors.count;
+}
+
+static inline const Tensor *model_tensor(const Model *model, int tensor) {
+    return &model->tensors.items[tensor];
+}
+
+static inline int model_module_count(const Model *model) {
+    return model->modules.count;
+}
+
+static inline const Module *model_module(const Model *model, int module) {
+    return &model->modules.items[module];
+}
+
+static inline const Totals *model_totals(const Model *model) {
+    return model_module(model, ROOT_MODULE)->totals;
+}
+
+static inline ModelPart *model_whole(const Model *model) {
+    return model->parts.items[0];
+}
+
+static inline bool model_is_live(const Model *model) {
+    return model->channel;
+}
+
 int model_find_tensor(const Model *model, const char *path);
-int model_find_child(const Model *model, int parent, const char *label);
+int model_find_child(const Model *model, int parent, const char *label, size_t length);
 int model_find_module(const Model *model, const char *path);
 int model_find_below(const Model *model, int module, const char *path);
 
@@ -156,25 +204,6 @@ int model_find_below(const Model *model, int module, const char *path);
 void model_add_path(Text *text, const Model *model, int ancestor, int module);
 
 bool model_contains(const Model *model, int ancestor, int module);
-
-static inline const Totals *model_totals(const Model *model) {
-    return &model->modules.items[ROOT_MODULE].totals;
-}
-
-void totals_add_tensor(Totals *totals, const Tensor *tensor);
-void totals_add(Totals *totals, const Totals *more);
-
-/* False when its shape is not known, or its source gives no size and its type has none. */
-static inline bool tensor_is_sized(const Tensor *tensor) {
-    const Array *array = &tensor->array;
-    return array->rank != NONE &&
-           (tensor->bytes || !array->count || (array->dtype && array->dtype->block_bytes));
-}
-
-/* Nothing inside is trainable, and the source says so. */
-static inline bool totals_frozen(const Totals *totals) {
-    return totals->frozen && !totals->unfrozen;
-}
 
 /* The number that a label ends with, as in "3" or "block_3", and the length of what comes before
  * it. NONE if there is none. */

@@ -16,17 +16,17 @@ static const Meta *meta_at(const Meta *meta, const char *path) {
 static const Tensor *find(const Model *model, const char *path, Arena *arena, Error *error) {
     int index = model_find_tensor(model, path);
     if (index != NONE)
-        return &model->tensors.items[index];
-    if (!*path && model->tensors.count == 1)
-        return &model->tensors.items[0];
-    if (model->origin && strchr(path, '@'))
-        return model->origin->find(model, path, arena, error);
+        return model_tensor(model, index);
+    if (!*path && model_tensor_count(model) == 1)
+        return model_tensor(model, 0);
+    if (model->find_unlisted && strchr(path, '@'))
+        return model->find_unlisted(model, path, arena, error);
     if (meta_at(&model->metadata, path) && model_find_module(model, path) == NONE)
         return fail_null(error, "%s: '%s' is metadata, not a tensor; tenscope info shows it",
                          model->source, path);
     Nearest nearest = {.wanted = path};
-    for (int i = 0; i < model->tensors.count; i++)
-        nearest_consider(&nearest, model->tensors.items[model->order[i]].path);
+    for (int i = 0; i < model_tensor_count(model); i++)
+        nearest_consider(&nearest, tensor_path(model_tensor(model, model->order[i])));
     nearest_fail(&nearest, model->source, "tensor", error);
     return NULL;
 }
@@ -39,7 +39,7 @@ bool select_tensor(const Model *model, const char *text, Arena *arena, Selection
     selection->tensor = find(model, path, arena, error);
     if (!selection->tensor)
         return false;
-    selection->array = slice_parse(arena, &selection->tensor->array, selection->slice, error);
+    selection->array = slice_parse(arena, tensor_array(selection->tensor), selection->slice, error);
     return selection->array ||
            fail_in(error, "%s: bad slice %s of %s", model->source, bracket, path);
 }
@@ -47,7 +47,7 @@ bool select_tensor(const Model *model, const char *text, Arena *arena, Selection
 bool select_blame(const Model *model, const Tensor *tensor, Error *error) {
     const char *file = tensor->file == NONE ? model->source : model->files.items[tensor->file].path;
     if (!text_starts(error->text, file))
-        error_prefix(error, "%s: tensor '%s'", file, tensor->path);
+        error_prefix(error, "%s: tensor '%s'", file, tensor_path(tensor));
     return false;
 }
 

@@ -52,8 +52,8 @@ void describe_totals(Line *line, const Totals *totals, bool exact) {
 }
 
 static void add_model(Line *line, const Model *model, bool with_type, bool with_format) {
-    const Module *root = &model->modules.items[ROOT_MODULE];
-    const char *bound = root->totals.unshaped ? "≥ " : "";
+    const Module *root = model_module(model, ROOT_MODULE);
+    const char *bound = root->totals->unshaped ? "≥ " : "";
     if (with_type)
         describe_type(line, root);
     if (with_format)
@@ -61,13 +61,13 @@ static void add_model(Line *line, const Model *model, bool with_type, bool with_
     if (with_format && model->files.count > 1)
         line_addf(line, STYLE_PLAIN, ", %s", number_counted(model->files.count, "file").text);
     /* The figure that a model is known by leaves out its masks and its optimizer's state. */
-    int64_t all = root->totals.elements, others = all - root->totals.by_kind[KIND_PARAMETER];
-    bool apart = totals_are_mixed(&root->totals) && others > all / 100;
+    int64_t all = root->totals->elements, others = all - root->totals->by_kind[KIND_PARAMETER];
+    bool apart = totals_are_mixed(root->totals) && others > all / 100;
     line_add_fact(line, STYLE_PLAIN, "%s%s params", bound,
                   number_scaled((double)(apart ? all - others : all)).text);
     if (apart)
         line_addf(line, STYLE_DIM, " + %s others", number_scaled((double)others).text);
-    line_add_fact(line, STYLE_PLAIN, "%s%s", bound, number_bytes(root->totals.bytes).text);
+    line_add_fact(line, STYLE_PLAIN, "%s%s", bound, number_bytes(root->totals->bytes).text);
 }
 
 void describe_model(Line *line, const Model *model, int width) {
@@ -79,18 +79,18 @@ void describe_model(Line *line, const Model *model, int width) {
 
 /* The run's members, among their parent's children. */
 static const int *run_members(const Model *model, const int *module) {
-    int parent = model->modules.items[*module].parent;
-    const int *member = parent == NONE ? module : model->modules.items[parent].children;
+    int parent = model_module(model, *module)->parent;
+    const int *member = parent == NONE ? module : model_module(model, parent)->children;
     while (*member != *module)
         member++;
     return member;
 }
 
 Totals run_totals(const Model *model, int module, int run) {
-    Totals totals = model->modules.items[module].totals;
+    Totals totals = *model_module(model, module)->totals;
     const int *members = run > 1 ? run_members(model, &module) : NULL;
     for (int i = 1; i < run; i++)
-        totals_add(&totals, &model->modules.items[members[i]].totals);
+        totals_add(&totals, model_module(model, members[i])->totals);
     return totals;
 }
 
@@ -99,12 +99,12 @@ void run_add_path(Text *text, const Model *model, int ancestor, int module, int 
     size_t stem;
     if (run > 1)
         text_addf(text, "-%lld",
-                  (long long)label_number(model->modules.items[module].label, &stem) + run - 1);
+                  (long long)label_number(model_module(model, module)->label, &stem) + run - 1);
 }
 
 void run_range(const Model *model, int module, int run, int *first, int *end) {
-    *first = model->modules.items[module].first;
-    *end = model->modules.items[run > 1 ? run_members(model, &module)[run - 1] : module].end;
+    *first = model_module(model, module)->first;
+    *end = model_module(model, run > 1 ? run_members(model, &module)[run - 1] : module)->end;
 }
 
 void describe_cost_columns(Line *line, Cost cost) {

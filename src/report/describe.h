@@ -54,6 +54,7 @@ cJSON *dtype_to_json(const DType *dtype);
 cJSON *shape_to_json(const Array *array);
 cJSON *totals_to_json(const Totals *totals);
 cJSON *tensor_to_json(const Model *model, const Tensor *tensor);
+cJSON *tensor_to_json_on(const Model *model, const Tensor *tensor, const char *device);
 
 void messages_to_json(JsonWriter *writer, const char *key, const Messages *messages);
 

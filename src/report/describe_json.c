@@ -33,31 +33,38 @@ cJSON *totals_to_json(const Totals *totals) {
     return json;
 }
 
-cJSON *tensor_to_json(const Model *model, const Tensor *tensor) {
-    const Array *array = &tensor->array;
+cJSON *tensor_to_json_on(const Model *model, const Tensor *tensor, const char *device) {
+    const Array *array = tensor_form(tensor);
+    Text path = {0};
     cJSON *json = cJSON_CreateObject();
-    json_add_text(json, "path", tensor->path);
+    json_add_text(json, "path", tensor_peek_path(tensor, &path));
+    text_free(&path);
     json_add(json, "shape", shape_to_json(array));
     json_add(json, "dtype", dtype_to_json(array->dtype));
     json_add_text(json, "kind", kind_names[tensor->kind]);
     json_add(json, "trainable",
              tensor->trainable ? cJSON_CreateBool(tensor->trainable == TRAINABLE_YES)
                                : cJSON_CreateNull());
-    json_add(json, "bytes", int_or_null(tensor_is_sized(tensor) ? tensor->bytes : NONE));
+    json_add(json, "bytes", int_or_null(tensor_is_sized(tensor) ? tensor_bytes(tensor) : NONE));
     if (tensor->kind_guessed)
         json_add_bool(json, "kind_guessed", true);
     const struct {
         const char *key, *text;
     } extras[] = {
-        {"device", tensor->device},
-        {"tied_to", tensor->tied_to == NONE ? NULL : model->tensors.items[tensor->tied_to].path},
+        {"device", device},
+        {"tied_to",
+         tensor->tied_to == NONE ? NULL : tensor_path(model_tensor(model, tensor->tied_to))},
         {"no_data", array->absence},
-        {"note", tensor->note},
+        {"note", tensor_note(tensor)},
     };
     for (int i = 0; i < COUNT_OF(extras); i++)
         if (extras[i].text)
             json_add_text(json, extras[i].key, extras[i].text);
     return json;
+}
+
+cJSON *tensor_to_json(const Model *model, const Tensor *tensor) {
+    return tensor_to_json_on(model, tensor, tensor_device(tensor));
 }
 
 void messages_to_json(JsonWriter *writer, const char *key, const Messages *messages) {

@@ -39,28 +39,28 @@ static void add_likely_class(Text *name, const char *model_type, bool has_head) 
 
 static void name_module(Model *model, int index, const cJSON *config) {
     const char *recorded = recorded_class(config), *model_type = json_string(config, "model_type");
-    if (index == NONE || model->modules.items[index].type || (!recorded && !model_type))
+    if (index == NONE || model_module(model, index)->type || (!recorded && !model_type))
         return;
     Text name = {0};
     if (recorded)
         text_add(&name, recorded);
     else
-        add_likely_class(&name, model_type, model_find_child(model, index, "lm_head") != NONE);
-    model->modules.items[index].type = arena_string(&model->arena, text_string(&name));
-    model->modules.items[index].type_guessed = !recorded;
+        add_likely_class(&name, model_type, model_find_below(model, index, "lm_head") != NONE);
+    model_edit_module(model, index)->type = arena_string(&model->arena, text_string(&name));
+    model_edit_module(model, index)->type_guessed = !recorded;
     text_free(&name);
 }
 
 static void name_modules(const Opening *opening, const cJSON *config) {
     Model *model = opening->model;
-    int root = model_find_module(model, opening->prefix);
+    int root = model_find_module(model, opening->part->prefix);
     if (root == NONE)
         return;
     name_module(model, root, config);
-    int parents[] = {root, model_find_child(model, root, "model")};
+    int parents[] = {root, model_find_below(model, root, "model")};
     for (int p = 0; p < COUNT_OF(parents) && parents[p] != NONE; p++)
         for (int i = 0; i < COUNT_OF(sections); i++)
-            name_module(model, model_find_child(model, parents[p], sections[i].module),
+            name_module(model, model_find_below(model, parents[p], sections[i].module),
                         json_get(config, sections[i].section));
 }
 
@@ -76,8 +76,9 @@ void read_config(const Opening *opening, const char *folder) {
             Bytes *bytes = file_open(model->pool, path, &error);
             const cJSON *json = bytes ? json_read(&scratch, bytes, 0, bytes->size, &error) : NULL;
             if (json) {
-                if (!meta_find(opening->metadata, stems[i])) /* as an only subfolder's may be */
-                    meta_add_json(&model->arena, opening->metadata, stems[i], json);
+                if (!meta_find(opening->part->metadata,
+                               stems[i])) /* as an only subfolder's may be */
+                    meta_add_json(&model->arena, opening->part->metadata, stems[i], json);
                 name_modules(opening, json);
             } else {
                 model_add_note(model, "%s; it is ignored", error.text);

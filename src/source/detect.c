@@ -55,7 +55,7 @@ static bool start_load(Load *load, const char *path, Error *error) {
     if (model->files.count == LIMIT_FILES)
         return fail(error, "over the limit of %s files", number_grouped(LIMIT_FILES).text);
     load->bytes = file_open(model->pool, path, error);
-    load->file = model_add_file(model, path, load->bytes ? load->bytes->size : NONE);
+    load->file = model_add_file(model, path, load->bytes);
     if (!load->bytes ||
         !bytes_read(load->bytes, 0, load->head, MIN(load->bytes->size, HEAD_BYTES), error))
         return false;
@@ -65,13 +65,12 @@ static bool start_load(Load *load, const char *path, Error *error) {
 
 bool open_one_file(const Opening *opening, const char *path, Error *error) {
     Model *model = opening->model;
-    Load load = {.model = model,
-                 .prefix = opening->prefix,
-                 .metadata = opening->metadata,
-                 .progress = opening->progress,
-                 .parsed = opening->parsed};
+    Load load = {.model = model, .part = opening->part, .progress = opening->progress};
     const Format *format = start_load(&load, path, error) ? recognise(&load, error) : NULL;
-    if (!format || !format->load(&load, error))
+    bool loaded = format && format->load(&load, error);
+    if (opening->checksum)
+        *opening->checksum = load.checksum;
+    if (!loaded)
         return fail_in(error, "%s", path);
     if (!model->format)
         model->format = format->name;

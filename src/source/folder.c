@@ -89,7 +89,7 @@ static Weights choose_file(Model *model, const char *folder, Weights a, Weights 
         return b.form == INDEX ? b : a;
     Weights whole = a.form == ONE_FILE ? a : b, other = a.form == ONE_FILE ? b : a;
     if (other.form == INDEX &&
-        !index_omits(model, path_join(&model->arena, folder, other.name), whole.name))
+        index_lists(model, path_join(&model->arena, folder, other.name), whole.name))
         return other;
     note_unopened(model, folder, &other);
     return whole;
@@ -123,10 +123,8 @@ static int preference(const Weights *weights, const char *variant) {
 }
 
 static Opening opening_within(const Opening *outer, const char *name) {
-    Arena *arena = &outer->model->arena;
     Opening inner = *outer;
-    inner.prefix = arena_printf(arena, "%s%s.", outer->prefix, name);
-    inner.metadata = meta_add(arena, outer->metadata, name, META_GROUP, NULL);
+    inner.part = model_add_part(outer->model, outer->part, name);
     return inner;
 }
 
@@ -157,7 +155,7 @@ static bool open_best(const Opening *opening, const char *folder, const WeightsL
     for (int i = 1; i < list->count; i++)
         if (preference(&list->items[i], variant) < preference(best, variant))
             best = &list->items[i];
-    if (variant && !text_equal(best->variant, variant) && !*opening->prefix)
+    if (variant && !text_equal(best->variant, variant) && !*opening->part->prefix)
         return fail(error, "%s: no weights of variant '%s'; it has %s", folder, variant,
                     best->name);
     int equals = 0;

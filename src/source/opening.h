@@ -1,7 +1,7 @@
 /* What the parts of src/source share while they open files. */
 #pragma once
 
-#include "formats/lookahead.h"
+#include "formats/format.h"
 #include "source/source.h"
 
 /* One set of weights on its way into the model: all of it, or a part of a pipeline. */
@@ -9,10 +9,9 @@ typedef struct {
     Model *model;
     const SourceOptions *options;
     Progress *progress;
-    const char *prefix;
-    Meta *metadata;
-    bool from_folder;    /* the user named a folder, and so means the whole model */
-    ParsedHeader parsed; /* of the next file, if it has been read ahead */
+    ModelPart *part;
+    bool from_folder;   /* the user named a folder, and so means the whole model */
+    uint64_t *checksum; /* if not NULL, gets that of the next file's Load */
 } Opening;
 
 /* One file, of whatever format its content says. */
@@ -21,8 +20,15 @@ bool open_one_file(const Opening *opening, const char *path, Error *error);
 /* A file with all that belongs to it: it may be a shard index, or one shard of several. */
 bool open_weights(const Opening *opening, const char *path, Error *error);
 
-/* True unless the index at `path` has the file `name` among its shards. */
-bool index_omits(Model *model, const char *path, const char *name);
+/* One of several files. If it cannot be read that is a problem, and the others still open. Fails
+ * only when cancelled. */
+bool open_shard(const Opening *opening, const char *path, bool *opened, Error *error);
+
+/* Opens the shards of the file, if it is an index. */
+bool open_if_index(const Opening *opening, const char *path, bool *is_index, Error *error);
+
+/* True when the file is a sound index, and has this name among its shards. */
+bool index_lists(Model *model, const char *path, const char *shard);
 
 bool open_folder(const Opening *opening, const char *folder, Error *error);
 

@@ -44,8 +44,8 @@ Model *source_open(const char *source, const SourceOptions *options, Progress *p
     Model *model = model_new(source);
     const char *downloaded = path_exists(source) ? NULL : hub_folder(&model->arena, source);
     source = downloaded ? downloaded : source;
-    model->modules.items[ROOT_MODULE].label = model_name(&model->arena, source);
-    Opening opening = {model, options, progress, "", &model->metadata, path_is_folder(source), {0}};
+    model_edit_module(model, ROOT_MODULE)->label = model_name(&model->arena, source);
+    Opening opening = {model, options, progress, model_whole(model), path_is_folder(source), NULL};
     file_pool_trust(model->pool, true);
     bool live = text_starts(source, "live:") && !path_exists(source);
     if (!(live ? live_load(model, source + strlen("live:"), progress, error)

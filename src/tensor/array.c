@@ -2,7 +2,7 @@
 
 #include "base/number.h"
 
-bool array_set_shape(Array *array, Arena *arena, const int64_t *shape, int64_t rank, Error *error) {
+bool array_borrow_shape(Array *array, const int64_t *shape, int64_t rank, Error *error) {
     if (rank < 0 || rank > LIMIT_RANK)
         return fail(error, "%lld axes are over the limit of %d", (long long)rank, LIMIT_RANK);
     int64_t extent = 1; /* leaves out empty axes, so that strides cannot overflow either */
@@ -16,9 +16,16 @@ bool array_set_shape(Array *array, Arena *arena, const int64_t *shape, int64_t r
     if (extent > LIMIT_ELEMENTS)
         return fail(error, "the shape is over the limit of %s elements",
                     number_grouped(LIMIT_ELEMENTS).text);
-    array->shape = arena_copy(arena, shape, rank, sizeof *shape);
+    array->shape = shape;
     array->rank = (int)rank;
     array->count = empty ? 0 : extent;
+    return true;
+}
+
+bool array_set_shape(Array *array, Arena *arena, const int64_t *shape, int64_t rank, Error *error) {
+    if (!array_borrow_shape(array, shape, rank, error))
+        return false;
+    array->shape = arena_copy(arena, shape, rank, sizeof *shape);
     return true;
 }
 

@@ -54,6 +54,9 @@ struct Permutation {
 /* Checks the shape against the limits and copies it into `arena`. */
 bool array_set_shape(Array *array, Arena *arena, const int64_t *shape, int64_t rank, Error *error);
 
+/* The same without the copy. */
+bool array_borrow_shape(Array *array, const int64_t *shape, int64_t rank, Error *error);
+
 bool array_same_shape(const Array *a, const Array *b);
 
 /* Appends "[2, 3]", or "?". */

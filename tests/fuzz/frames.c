@@ -93,7 +93,7 @@ static void list_processes(void) {
 
 /* One request for its statistics, and one for a corner, read backwards. */
 static void read_tensor(const Tensor *tensor) {
-    const Array *array = &tensor->array;
+    const Array *array = tensor_array(tensor);
     Error error;
     Stats stats;
     if (!array_check_readable(array, &error) || !array->count || array->rank > AXES)
@@ -118,8 +118,8 @@ static Model *load_and_read(void) {
         return NULL;
     }
     model_finish(model, &guesses_from_names);
-    for (int i = 0; i < MIN(model->tensors.count, TENSORS); i++)
-        read_tensor(&model->tensors.items[i]);
+    for (int i = 0; i < MIN(model_tensor_count(model), TENSORS); i++)
+        read_tensor(model_tensor(model, i));
     Line line = {0};
     live_add_stamp(&line, "", live_model_stamp(model));
     line_free(&line);

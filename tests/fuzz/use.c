@@ -85,13 +85,14 @@ static void use_details(const Subject *subject, Target target) {
 
 static void use_tensors(const Subject *subject) {
     const Model *model = subject->model;
-    for_sample(i, model->tensors.count, 2 * SAMPLES) {
-        use_array(&model->tensors.items[i].array);
+    for_sample(i, model_tensor_count(model), 2 * SAMPLES) {
+        use_array(tensor_array(model_tensor(model, i)));
     }
-    for_sample(i, model->tensors.count, 2) {
+    for_sample(i, model_tensor_count(model), 2) {
         Arena arena = {0};
         Error error;
-        const Array *view = slice_parse(&arena, &model->tensors.items[i].array, "...,::-3", &error);
+        const Array *view =
+            slice_parse(&arena, tensor_array(model_tensor(model, i)), "...,::-3", &error);
         if (view)
             use_array(view);
         arena_free(&arena);
@@ -106,7 +107,7 @@ static void use_structure(const Subject *subject, FILE *sink) {
     use_outline(
         tree_new(subject, &(TreeOptions){.sort = TREE_BY_SIZE, .tensors = true, .complete = true}));
     use_outline(info_new(subject, &(InfoOptions){.width = WIDTH}, &error));
-    use_details(subject, TARGET(MODULE, model->modules.count - 1));
+    use_details(subject, TARGET(MODULE, model_module_count(model) - 1));
     use_details(subject, TARGET(MODULE, ROOT_MODULE));
     diff_free(diff_new(model, model, &(DiffOptions){0}, &error));
     Table *table = summary_new(subject, NULL, 0);
@@ -125,7 +126,7 @@ static void use_plan(const Subject *subject) {
     Error error;
     const Model *model = subject->model;
     Text place = {0};
-    model_add_path(&place, model, ROOT_MODULE, model->modules.count / 2);
+    model_add_path(&place, model, ROOT_MODULE, model_module_count(model) / 2);
     text_add(&place, "=cuda:1");
     PlanOptions options = {.places = &place.data, .place_count = 1};
     Plan *plan = plan_new(model, subject->shapes, &options, &error);

@@ -216,7 +216,7 @@ static Model *model_with(float value_at_13) {
     Model *model = model_new("memory");
     float *values = counting_up(&model->arena, 24);
     values[13] = value_at_13;
-    model_add_tensor(model, "fc.weight", &error)->array =
+    tensor_edit(model_add_tensor(model, "fc.weight", &error))->array =
         matrix(&model->arena, DTYPE(F32), 4, 6, values);
     model_finish(model, &guesses_from_names);
     return model;

@@ -30,7 +30,7 @@ typedef struct {
 } PaneJob;
 
 static const Array *array_of(const PaneJob *job) {
-    return &job->job.model->tensors.items[job->tensor].array;
+    return tensor_array(model_tensor(job->job.model, job->tensor));
 }
 
 static bool run_preview(Job *job) {
@@ -41,7 +41,7 @@ static bool run_preview(Job *job) {
 
 /* A live process works out the statistics of a large tensor itself. */
 static bool has_histogram(const Model *model, const Array *array) {
-    return !model->origin || array->count <= SMALL_TENSOR;
+    return !model_is_live(model) || array->count <= SMALL_TENSOR;
 }
 
 static bool run_scan(Job *job) {
@@ -65,12 +65,12 @@ static void deliver(Job *job) {
     pane->version++;
     if (!job->ok) {
         error_set(&pane->failure, "%s%s", job->error.text,
-                  job->model->origin ? "" : "; press r to reload");
+                  model_is_live(job->model) ? "" : "; press r to reload");
         pane->insight.failure = pane->failure.text;
     } else if (own->preview) {
         pane->insight.preview = own->preview;
         pane->insight.failure = NULL;
-        pane->preview_stamp = live_stamp(&job->model->tensors.items[own->tensor]);
+        pane->preview_stamp = live_stamp(model_tensor(job->model, own->tensor));
         own->preview = (Page *)old.preview;
     } else {
         facts_set_stats(job->app, own->tensor, &own->stats);
@@ -112,7 +112,7 @@ uint64_t pane_prepare(App *app, Target target, int width) {
     pane->tensor = tensor;
     Error ignored;
     if (tensor == NONE ||
-        !array_check_readable(&app->subject.model->tensors.items[tensor].array, &ignored))
+        !array_check_readable(tensor_array(model_tensor(app->subject.model, tensor)), &ignored))
         return pane->version;
     if (moved || refresh || width != pane->width || app->print.precision != pane->precision) {
         pane->width = width;
@@ -130,8 +130,8 @@ Page *pane_page(App *app, Target target, int width, int rows) {
     const Model *model = app->subject.model;
     Insight *insight = &app->pane->insight;
     if (target.kind == TARGET_TENSOR) {
-        const Tensor *tensor = &model->tensors.items[target.index];
-        insight->scanning = app->pane->scanning && has_histogram(model, &tensor->array);
+        const Tensor *tensor = model_tensor(model, target.index);
+        insight->scanning = app->pane->scanning && has_histogram(model, tensor_array(tensor));
         insight->stamp = app->pane->preview_stamp;
         if (!insight->preview)
             insight->stamp = LIVE_STAMP_NONE;

@@ -175,7 +175,7 @@ void attachment_drawn(App *app) {
 }
 
 void attachment_follow(App *app) {
-    if (!app->subject.model->origin)
+    if (!model_is_live(app->subject.model))
         return;
     const LiveProcess *process = live_process(app->subject.model);
     Attachment *self = app->attachment;

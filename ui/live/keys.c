@@ -136,7 +136,7 @@ static void prompt_extra(App *app) {
     }
     text_clear(&self->extra_name);
     if (of_tensor)
-        text_add(&self->extra_name, model->tensors.items[owner.index].path);
+        text_add(&self->extra_name, tensor_path(model_tensor(model, owner.index)));
     else
         model_add_path(&self->extra_name, model, ROOT_MODULE, owner.index);
     text_add(&self->extra_name, "@");

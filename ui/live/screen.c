@@ -22,8 +22,9 @@ typedef struct {
 static bool run_fault(Job *job) {
     FaultJob *fault = (FaultJob *)job;
     fault->found = live_select(job->model, (char *[]){"@fault:*"}, 1, &job->progress, &job->error);
-    for (int i = 0; fault->found && i < MIN(fault->found->tensors.count, LIVE_FAULT_TENSORS); i++)
-        fault->known[i] = scan_stats(&fault->found->tensors.items[i].array, &fault->stats[i],
+    for (int i = 0; fault->found && i < MIN(model_tensor_count(fault->found), LIVE_FAULT_TENSORS);
+         i++)
+        fault->known[i] = scan_stats(tensor_array(model_tensor(fault->found, i)), &fault->stats[i],
                                      &job->progress, &job->error);
     return fault->found;
 }
@@ -32,7 +33,7 @@ static void deliver_fault(Job *job) {
     const FaultJob *fault = (const FaultJob *)job;
     for (int i = 0; i < LIVE_FAULT_TENSORS; i++)
         if (fault->known[i])
-            live_modules_describe(((List *)job->owner)->outline, &fault->found->tensors.items[i],
+            live_modules_describe(((List *)job->owner)->outline, model_tensor(fault->found, i),
                                   &fault->stats[i]);
 }
 

@@ -160,11 +160,11 @@ static bool open_entry(DiffScreen *screen, const DiffEntry *entry) {
     Viewed *viewed = viewed_new(added ? comparison->second : comparison->first);
     comparison->references++;
     arena_defer(&viewed->arena, comparison_release, comparison);
-    Tensor *tensor = arena_new(&viewed->arena, Tensor);
-    *tensor = viewed->model->tensors.items[added ? entry->second : entry->first];
-    tensor->note = added ? "only in the second" : "second minus first";
+    const Tensor *tensor =
+        tensor_with_note(model_tensor(viewed->model, added ? entry->second : entry->first),
+                         added ? "only in the second" : "second minus first", &viewed->arena);
     const Array *array =
-        added ? &tensor->array : diff_difference(comparison->diff, entry, &viewed->arena);
+        added ? tensor_array(tensor) : diff_difference(comparison->diff, entry, &viewed->arena);
     viewed->selection = (Selection){tensor, array, ""};
     viewed->cursor = entry->change.changed ? entry->change.widest_at : 0;
     if (array)

@@ -49,7 +49,7 @@ static void deliver(Job *job) {
         say_healthy(screen);
     if (screen->outdated)
         return;
-    for (int i = 0; i < job->model->tensors.count; i++)
+    for (int i = 0; i < model_tensor_count(job->model); i++)
         if (health->stats[i])
             facts_set_stats(job->app, i, health->stats[i]);
     app_broadcast(job->app, CHANGE_STATS);

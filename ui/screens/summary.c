@@ -28,7 +28,7 @@ static void choose_tensors(SummaryScreen *summary) {
     run_range(model, summary->module.index, summary->module.run, &first, &end);
     summary->tensors.count = 0;
     for (int at = first; at < end; at++)
-        if (model->tensors.items[model->order[at]].piece_of == NONE)
+        if (model_tensor(model, model->order[at])->piece_of == NONE)
             vec_push(&summary->tensors, model->order[at]);
     if (summary->filter)
         tensors_filter(model, summary->filter, &summary->tensors);
@@ -50,7 +50,7 @@ static void rebuild(SummaryScreen *summary) {
 static void want_stats(SummaryScreen *summary) {
     App *app = summary->list.screen.app;
     summary->outdated = true;
-    if (summary->with_stats && !app->subject.model->origin)
+    if (summary->with_stats && !model_is_live(app->subject.model))
         facts_want_stats(app, &summary->tensors);
 }
 
@@ -192,7 +192,7 @@ static void draw(Screen *screen, Rect area) {
 static bool seek(Screen *screen, Target target) {
     SummaryScreen *summary = (SummaryScreen *)screen;
     if (target.kind == TARGET_TENSOR)
-        target = TARGET(MODULE, screen->app->subject.model->tensors.items[target.index].module);
+        target = TARGET(MODULE, model_tensor(screen->app->subject.model, target.index)->module);
     if (target.kind != TARGET_MODULE)
         return false;
     summary->module = target;
@@ -207,7 +207,7 @@ static Target carry_over(const Model *old, Target module, const Model *model) {
     module.index = model_find_module(model, text_string(&path));
     text_free(&path);
     bool alike =
-        module.index != NONE && module.run <= MAX(model->modules.items[module.index].run, 1);
+        module.index != NONE && module.run <= MAX(model_module(model, module.index)->run, 1);
     return alike ? module : TARGET(MODULE, ROOT_MODULE);
 }
 
@@ -219,7 +219,7 @@ static void changed(Screen *screen, Change change) {
         summary->module = carry_over(summary->list.model, summary->module, app->subject.model);
     if (change == CHANGE_MODEL || (reordered && !(app->attachment && app->prompt.ops)))
         rebuild(summary);
-    if (change == CHANGE_STATS && summary->sort && !app->subject.model->origin)
+    if (change == CHANGE_STATS && summary->sort && !model_is_live(app->subject.model))
         summary->list.cursor = 0;
     if (change == CHANGE_MODEL || change == CHANGE_VALUES)
         want_stats(summary);

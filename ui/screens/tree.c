@@ -38,13 +38,16 @@ static bool act(Screen *screen, Action action) {
 
 /* A list of layers has no row of its own: its first layer stands for it. */
 static bool seek(Screen *screen, Target target) {
-    const Module *modules = screen->app->subject.model->modules.items;
     if (list_seek(screen, target))
         return true;
-    if (target.kind != TARGET_MODULE || (!target.run && !modules[target.index].child_count))
+    if (target.kind != TARGET_MODULE ||
+        (!target.run && !model_module(screen->app->subject.model, target.index)->child_count))
         return false;
-    return seek(screen,
-                TARGET(MODULE, target.run ? target.index : modules[target.index].children[0]));
+    return seek(
+        screen,
+        TARGET(MODULE, target.run
+                           ? target.index
+                           : model_module(screen->app->subject.model, target.index)->children[0]));
 }
 
 static void changed(Screen *screen, Change change) {

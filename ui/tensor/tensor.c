@@ -144,7 +144,8 @@ static void deliver_again(Job *job) {
     Viewed *whole = tensor->viewed->base ? tensor->viewed->base : tensor->viewed;
     if (!job->ok || job->app->jobs)
         return;
-    const Array *before = &whole->selection.tensor->array, *now = &found->selection.tensor->array;
+    const Array *before = tensor_array(whole->selection.tensor),
+                *now = tensor_array(found->selection.tensor);
     if (before->dtype == now->dtype && array_same_shape(before, now)) {
         *(Tensor *)whole->selection.tensor = *found->selection.tensor;
         viewed_release(whole->newer);
@@ -173,17 +174,17 @@ static void step_tensor(TensorScreen *tensor, int direction) {
     int index = tensor->path ? model_find_tensor(model, tensor->path) : NONE, at = 0;
     while (index != NONE && model->order[at] != index)
         at++;
-    if (index == NONE || at + direction < 0 || at + direction >= model->tensors.count)
+    if (index == NONE || at + direction < 0 || at + direction >= model_tensor_count(model))
         return;
     free(tensor->path);
-    tensor->path = mem_string(model->tensors.items[model->order[at + direction]].path);
+    tensor->path = mem_string(tensor_path(model_tensor(model, model->order[at + direction])));
     find(tensor);
 }
 
 static void add_name(Screen *screen, Text *text) {
     TensorScreen *tensor = (TensorScreen *)screen;
     const Selection *selection = tensor->viewed ? &tensor->viewed->selection : NULL;
-    text_add(text, selection ? selection->tensor->path : tensor->path ? tensor->path : "");
+    text_add(text, selection ? tensor_path(selection->tensor) : tensor->path ? tensor->path : "");
     text_add(text, selection ? selection->slice : "");
 }
 
@@ -199,18 +200,19 @@ static void draw_heading(Screen *screen, Rect title, Rect tabs) {
     if (tensor->viewed) {
         const Tensor *own = tensor->viewed->selection.tensor;
         describe_array(&facts, tensor->viewed->selection.array);
-        if (own->device && !text_equal(own->device, "cpu"))
-            line_add_fact(&facts, STYLE_PLAIN, "%s", own->device);
-        if (!tensor->path && own->note) /* it says what the values are, so the name gives way */
-            line_add_fact(&facts, STYLE_ACCENT, "%s", own->note);
+        if (tensor_device(own) && !text_equal(tensor_device(own), "cpu"))
+            line_add_fact(&facts, STYLE_PLAIN, "%s", tensor_device(own));
+        if (!tensor->path &&
+            tensor_note(own)) /* it says what the values are, so the name gives way */
+            line_add_fact(&facts, STYLE_ACCENT, "%s", tensor_note(own));
     }
     line_space(&line, 1);
     line_add_tail(&line, STYLE_BOLD, text_string(&name),
                   MAX(title.width - facts.width - 4, title.width / 2));
     line_space(&line, 2);
     line_add_line(&line, &facts);
-    if (tensor->path && tensor->viewed && tensor->viewed->selection.tensor->note)
-        line_add_fact(&line, STYLE_DIM, "%s", tensor->viewed->selection.tensor->note);
+    if (tensor->path && tensor->viewed && tensor_note(tensor->viewed->selection.tensor))
+        line_add_fact(&line, STYLE_DIM, "%s", tensor_note(tensor->viewed->selection.tensor));
     terminal_put(title, 0, &line, LOOK_NORMAL);
     Tabs views = tabs_of(tensor);
     tensor->tabs = tabs;

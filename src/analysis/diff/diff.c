@@ -44,7 +44,7 @@ double change_fraction(const DiffChange *change) {
 }
 
 static const Tensor *tensor_of(const Model *model, int index) {
-    return index == NONE ? NULL : &model->tensors.items[index];
+    return index == NONE ? NULL : model_tensor(model, index);
 }
 
 static bool is_wanted(const Diff *diff, const DiffOptions *options, const DiffEntry *entry,
@@ -53,8 +53,8 @@ static bool is_wanted(const Diff *diff, const DiffOptions *options, const DiffEn
     const Tensor *b = tensor_of(diff->second, entry->second);
     bool wanted = !options->glob_count;
     for (int i = 0; i < options->glob_count; i++)
-        if ((a && select_matches(options->globs[i], a->path)) ||
-            (b && select_matches(options->globs[i], b->path)))
+        if ((a && select_matches(options->globs[i], tensor_path(a))) ||
+            (b && select_matches(options->globs[i], tensor_path(b))))
             wanted = used[i] = true;
     return wanted;
 }
@@ -63,18 +63,19 @@ static bool is_wanted(const Diff *diff, const DiffOptions *options, const DiffEn
  * `paired` tells, for each tensor that owns a storage, whether some name of it has a partner. */
 static DiffEntry lone_entry(Diff *diff, int side, int index, const bool *paired) {
     const Model *model = side ? diff->second : diff->first;
-    const Tensor *tensor = &model->tensors.items[index];
+    const Tensor *tensor = model_tensor(model, index);
     DiffEntry entry = {.status = side ? DIFF_ADDED : DIFF_REMOVED,
                        .first = side ? NONE : index,
                        .second = side ? index : NONE};
     if (tensor->tied_to != NONE)
-        entry.note =
-            arena_printf(&diff->arena, "tied to %s", model->tensors.items[tensor->tied_to].path);
+        entry.note = arena_printf(&diff->arena, "tied to %s",
+                                  tensor_path(model_tensor(model, tensor->tied_to)));
     else if (paired[index])
         entry.note = "tied to a tensor of both";
     entry.harmless = paired[tensor->tied_to == NONE ? index : tensor->tied_to];
     if (diff_converted_side(diff) != NONE &&
-        (text_equal(tensor->path, "rope_freqs.weight") || text_ends(tensor->path, ".inv_freq"))) {
+        (text_equal(tensor_path(tensor), "rope_freqs.weight") ||
+         text_ends(tensor_path(tensor), ".inv_freq"))) {
         entry.note = "computed from the configuration";
         entry.harmless = true;
     }
@@ -82,8 +83,8 @@ static DiffEntry lone_entry(Diff *diff, int side, int index, const bool *paired)
 }
 
 static DiffEntry pair_entry(const Diff *diff, int first, int second) {
-    const Array *a = &diff->first->tensors.items[first].array;
-    const Array *b = &diff->second->tensors.items[second].array;
+    const Array *a = tensor_array(model_tensor(diff->first, first));
+    const Array *b = tensor_array(model_tensor(diff->second, second));
     bool fits = array_same_shape(a, b) || a->rank == NONE || b->rank == NONE;
     return (DiffEntry){.status = fits ? DIFF_PAIRED : DIFF_RESHAPED,
                        .first = first,
@@ -92,7 +93,7 @@ static DiffEntry pair_entry(const Diff *diff, int first, int second) {
 }
 
 static void mark_storage(const Model *model, int index, bool *paired) {
-    int owner = model->tensors.items[index].tied_to;
+    int owner = model_tensor(model, index)->tied_to;
     paired[owner == NONE ? index : owner] = true;
 }
 
@@ -100,19 +101,19 @@ static bool list_entries(Diff *diff, const DiffOptions *options, const int *part
                          Error *error) {
     const Model *models[] = {diff->first, diff->second};
     bool *used = arena_array(&diff->arena, bool, options->glob_count);
-    bool *taken = arena_array(&diff->arena, bool, diff->second->tensors.count);
-    bool *paired[] = {arena_array(&diff->arena, bool, diff->first->tensors.count),
-                      arena_array(&diff->arena, bool, diff->second->tensors.count)};
-    for (int i = 0; i < diff->first->tensors.count; i++)
+    bool *taken = arena_array(&diff->arena, bool, model_tensor_count(diff->second));
+    bool *paired[] = {arena_array(&diff->arena, bool, model_tensor_count(diff->first)),
+                      arena_array(&diff->arena, bool, model_tensor_count(diff->second))};
+    for (int i = 0; i < model_tensor_count(diff->first); i++)
         if (partners[i] != NONE) {
             taken[partners[i]] = true;
             mark_storage(diff->first, i, paired[0]);
             mark_storage(diff->second, partners[i], paired[1]);
         }
     for (int side = 0; side < 2; side++)
-        for (int at = 0; at < models[side]->tensors.count; at++) {
+        for (int at = 0; at < model_tensor_count(models[side]); at++) {
             int i = models[side]->order[at];
-            if (models[side]->tensors.items[i].piece_of != NONE || (side && taken[i]))
+            if (model_tensor(models[side], i)->piece_of != NONE || (side && taken[i]))
                 continue;
             DiffEntry entry = side || partners[i] == NONE ? lone_entry(diff, side, i, paired[side])
                                                           : pair_entry(diff, i, partners[i]);
@@ -133,8 +134,8 @@ static bool list_entries(Diff *diff, const DiffOptions *options, const int *part
 Diff *diff_new(const Model *first, const Model *second, const DiffOptions *options, Error *error) {
     Diff *diff = mem_new(Diff);
     *diff = (Diff){.first = first, .second = second, .tolerance = options->tolerance};
-    diff->modules = mem_array(DiffChange, first->modules.count);
-    int *partners = arena_array(&diff->arena, int, first->tensors.count);
+    diff->modules = mem_array(DiffChange, model_module_count(first));
+    int *partners = arena_array(&diff->arena, int, model_tensor_count(first));
     if (!diff_pair_names(diff, options, partners, error) ||
         !list_entries(diff, options, partners, error)) {
         diff_free(diff);

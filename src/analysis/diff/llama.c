@@ -101,8 +101,8 @@ void diff_undo_conversion(Diff *diff) {
         DiffEntry *entry = &diff->entries.items[i];
         if (!entry->other)
             continue;
-        const char *a = diff->first->tensors.items[entry->first].path;
-        const char *b = diff->second->tensors.items[entry->second].path;
+        const char *a = tensor_path(model_tensor(diff->first, entry->first));
+        const char *b = tensor_path(model_tensor(diff->second, entry->second));
         const char *own = side ? b : a, *other = side ? a : b;
         if (text_ends(other, own) || diff_original_name(converted, own, &diff->arena) == own)
             continue;

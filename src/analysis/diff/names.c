@@ -217,8 +217,8 @@ static int count_votes(Pairing *pairing, const char *old, const char *new, Text 
         text_add(key, new);
         text_add(key, first->keys[a] + strlen(old));
         int b = map_get(&second->by_key, text_string(key));
-        if (b != NONE && array_same_shape(&first->model->tensors.items[a].array,
-                                          &second->model->tensors.items[b].array))
+        if (b != NONE && array_same_shape(tensor_form(model_tensor(first->model, a)),
+                                          tensor_form(model_tensor(second->model, b))))
             votes += step;
     }
     return votes;
@@ -256,12 +256,12 @@ static bool infer_prefix(Pairing *pairing) {
 
 static void start_side(Pairing *pairing, Side *side, const Model *model) {
     side->model = model;
-    side->keys = arena_array(&pairing->arena, const char *, model->tensors.count);
-    side->rules = arena_array(&pairing->arena, uint64_t, model->tensors.count);
-    for (int at = 0; at < model->tensors.count; at++) {
+    side->keys = arena_array(&pairing->arena, const char *, model_tensor_count(model));
+    side->rules = arena_array(&pairing->arena, uint64_t, model_tensor_count(model));
+    for (int at = 0; at < model_tensor_count(model); at++) {
         int i = model->order[at];
-        side->keys[i] = model->tensors.items[i].path;
-        if (model->tensors.items[i].piece_of == NONE)
+        side->keys[i] = tensor_path(model_tensor(model, i));
+        if (model_tensor(model, i)->piece_of == NONE)
             vec_push(&side->single, i);
     }
     side->total = side->single.count;
@@ -292,7 +292,7 @@ static void infer(Pairing *pairing) {
 
 bool diff_pair_names(Diff *diff, const DiffOptions *options, int *partners, Error *error) {
     Pairing pairing = {.diff = diff, .partners = partners};
-    for (int i = 0; i < diff->first->tensors.count; i++)
+    for (int i = 0; i < model_tensor_count(diff->first); i++)
         partners[i] = NONE;
     start_side(&pairing, &pairing.sides[0], diff->first);
     start_side(&pairing, &pairing.sides[1], diff->second);

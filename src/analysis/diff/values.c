@@ -131,7 +131,7 @@ static void compare_texts(DiffChange *change, const Slab *slabs) {
 }
 
 static const Array *first_array(const Diff *diff, const DiffEntry *entry) {
-    return &diff->first->tensors.items[entry->first].array;
+    return tensor_array(model_tensor(diff->first, entry->first));
 }
 
 /* What is read of one side. Two that are stored in the same order are compared in that order. */
@@ -142,7 +142,7 @@ static const Array *side_array(const Diff *diff, const DiffEntry *entry, int sid
 
 static bool blame(const Diff *diff, const DiffEntry *entry, int side, Error *error) {
     const Model *model = side ? diff->second : diff->first;
-    return select_blame(model, &model->tensors.items[side ? entry->second : entry->first], error);
+    return select_blame(model, model_tensor(model, side ? entry->second : entry->first), error);
 }
 
 static bool check_comparable(const Diff *diff, const DiffEntry *entry, Error *error) {
@@ -215,7 +215,7 @@ static void finish(void *context, int item, const void *results, int count, cons
 
 /* A step count, a generator's state or a mask would swamp the norms of the weights beside it. */
 static DiffChange share_of_module(const Tensor *tensor, DiffChange change) {
-    const Array *array = &tensor->array;
+    const Array *array = tensor_array(tensor);
     bool is_counter = array->dtype && (array->count == 1 ||
                                        (array->rank < 2 && !repr_is_floating(array->dtype->repr)));
     if (tensor->kind != KIND_PARAMETER && (is_counter || !change.changed))
@@ -232,12 +232,12 @@ bool diff_compare(Diff *diff, Progress *progress, Error *error) {
         const DiffEntry *entry = &diff->entries.items[i];
         if (!entry->other)
             continue;
-        const Tensor *tensor = &model->tensors.items[entry->first];
+        const Tensor *tensor = model_tensor(model, entry->first);
         DiffChange share = share_of_module(tensor, entry->change);
         change_merge(&diff->modules[tensor->module], &share);
     }
-    for (int module = model->modules.count - 1; module > ROOT_MODULE; module--)
-        change_merge(&diff->modules[model->modules.items[module].parent], &diff->modules[module]);
+    for (int module = model_module_count(model) - 1; module > ROOT_MODULE; module--)
+        change_merge(&diff->modules[model_module(model, module)->parent], &diff->modules[module]);
     diff->compared = true;
     return true;
 }

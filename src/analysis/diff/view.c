@@ -59,7 +59,7 @@ const Array *diff_difference(const Diff *diff, const DiffEntry *entry, Arena *ar
     static const ReaderOps ops = {.window = read_window};
     if (!entry->other)
         return NULL;
-    const Array *a = &diff->first->tensors.items[entry->first].array, *b = entry->other;
+    const Array *a = tensor_array(model_tensor(diff->first, entry->first)), *b = entry->other;
     if (!holds_numbers(a) || !holds_numbers(b))
         return NULL;
     Difference *view = arena_new(arena, Difference);

@@ -37,7 +37,7 @@ static bool is_plumbing(const Model *model, const Op *op, const bool *flags) {
     for (int i = 0; i < op->inputs.count; i++) {
         int input = op->inputs.items[i], weight = value_weight(graph, input);
         int producer = input == NONE ? NONE : graph->values.items[input].producer;
-        if (weight != NONE ? !is_small_constant(&model->tensors.items[weight].array)
+        if (weight != NONE ? !is_small_constant(tensor_form(model_tensor(model, weight)))
                            : input != NONE && (producer == NONE || !flags[producer]))
             return false;
         fed |= input != NONE && weight == NONE;

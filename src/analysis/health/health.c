@@ -30,13 +30,13 @@ static void choose_tensors(Check *check) {
     const Model *model = check->health->model;
     int unchecked = 0, first = NONE;
     Error reason, ignored;
-    for (int i = 0; i < model->tensors.count; i++) {
-        const Tensor *tensor = &model->tensors.items[model->order[i]];
+    for (int i = 0; i < model_tensor_count(model); i++) {
+        const Tensor *tensor = model_tensor(model, model->order[i]);
         if (tensor->piece_of != NONE || tensor->tied_to != NONE)
             continue;
-        if (array_check_readable(&tensor->array, unchecked ? &ignored : &reason))
+        if (array_check_readable(tensor_array(tensor), unchecked ? &ignored : &reason))
             vec_push(&check->tensors, model->order[i]);
-        else if (!(tensor->array.absence && model->problems.count) && !unchecked++)
+        else if (!(tensor_form(tensor)->absence && model->problems.count) && !unchecked++)
             first = model->order[i];
     }
     Finding finding = tensor_finding(SEVERITY_WARNING, RULE_UNCHECKED, first, NONE);
@@ -58,7 +58,7 @@ static void keep(void *context, int index, const Scanned *scanned) {
 static bool scan(Check *check, Progress *progress, Error *error) {
     const Array **arrays = mem_array(const Array *, check->tensors.count);
     for (int i = 0; i < check->tensors.count; i++)
-        arrays[i] = &check->health->model->tensors.items[check->tensors.items[i]].array;
+        arrays[i] = tensor_array(model_tensor(check->health->model, check->tensors.items[i]));
     bool ok = scan_arrays(arrays, check->tensors.count, true, keep, check, progress, error);
     free(arrays);
     return ok;
@@ -104,8 +104,8 @@ static void sort_findings(Health *health) {
 Health *health_check(const Model *model, Progress *progress, Error *error) {
     Health *health = mem_new(Health);
     health->model = model;
-    health->stats = arena_array(&health->arena, const Stats *, model->tensors.count);
-    Check check = {health, {0}, arena_array(&health->arena, Scanned, model->tensors.count)};
+    health->stats = arena_array(&health->arena, const Stats *, model_tensor_count(model));
+    Check check = {health, {0}, arena_array(&health->arena, Scanned, model_tensor_count(model))};
     add_messages(health, &model->problems, RULE_DAMAGE);
     add_messages(health, &model->mismatches, RULE_MISMATCH);
     choose_tensors(&check);

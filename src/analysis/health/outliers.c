@@ -34,9 +34,9 @@ static double usual_of(const Series *series) {
 
 /* The latest figure, in a form that does not depend on the module's size. */
 static double comparable(const Module *module, const Series *series, Measure measure) {
-    if (measure == MEASURE_UPDATE && !module->totals.trainable && module->totals.frozen)
+    if (measure == MEASURE_UPDATE && !module->totals->trainable && module->totals->frozen)
         return NAN;
-    double count = (double)MAX(module->totals.by_kind[KIND_PARAMETER] + module->totals.tied, 1);
+    double count = (double)MAX(module->totals->by_kind[KIND_PARAMETER] + module->totals->tied, 1);
     return measure == MEASURE_GRADIENT ? series->latest / sqrt(count) : series->latest;
 }
 
@@ -71,28 +71,28 @@ static const Series *current(const History *history, const Standing *standing, M
 
 static void judge_all(const Model *model, const History *history, Measure measure,
                       Standing *standings) {
-    const Module *modules = model->modules.items;
-    double *peers = mem_array(double, model->modules.count);
-    for (int i = 0; i < model->modules.count; i++) {
+    double *peers = mem_array(double, model_module_count(model));
+    for (int i = 0; i < model_module_count(model); i++) {
         const Series *series = current(history, &standings[i], measure);
-        if (series && !modules[i].child_count)
-            peers[i] = comparable(&modules[i], series, measure);
+        if (series && !model_module(model, i)->child_count)
+            peers[i] = comparable(model_module(model, i), series, measure);
     }
-    double typical = median(peers, model->modules.count, LEAST_PEERS);
+    double typical = median(peers, model_module_count(model), LEAST_PEERS);
     free(peers);
-    for (int i = 0; i < model->modules.count; i++) {
+    for (int i = 0; i < model_module_count(model); i++) {
         const Series *series = current(history, &standings[i], measure);
         if (!series)
             continue;
         Outlier *outlier = &standings[i].measures[measure];
-        *outlier = judge(series, measure, comparable(&modules[i], series, measure) / typical);
+        *outlier =
+            judge(series, measure, comparable(model_module(model, i), series, measure) / typical);
         standings[i].worst = MAX(standings[i].worst, outlier->kind);
     }
 }
 
 void outliers_find(const Model *model, const History *history, Standing *standings) {
     Text path = {0};
-    for (int i = 0; i < model->modules.count; i++, text_clear(&path)) {
+    for (int i = 0; i < model_module_count(model); i++, text_clear(&path)) {
         model_add_path(&path, model, ROOT_MODULE, i);
         standings[i] = (Standing){.history = map_get(&history->paths, text_string(&path)),
                                   .worst_inside = NONE};
@@ -100,10 +100,10 @@ void outliers_find(const Model *model, const History *history, Standing *standin
     text_free(&path);
     for (Measure measure = 0; measure < MEASURE_COUNT; measure++)
         judge_all(model, history, measure, standings);
-    for (int i = model->modules.count - 1; i > ROOT_MODULE; i--) {
+    for (int i = model_module_count(model) - 1; i > ROOT_MODULE; i--) {
         int inside = standings[i].worst_inside;
         int worst = inside != NONE && standings[inside].worst >= standings[i].worst ? inside : i;
-        int *held = &standings[model->modules.items[i].parent].worst_inside;
+        int *held = &standings[model_module(model, i)->parent].worst_inside;
         if (standings[worst].worst &&
             (*held == NONE || standings[worst].worst >= standings[*held].worst))
             *held = worst;

@@ -17,19 +17,20 @@ typedef struct {
 } Member;
 
 static uint64_t family_of(const Tensor *tensor) {
-    uint64_t hash = hash_string(0, repr_is_floating(tensor->array.dtype->repr) ? "" : "levels");
-    for (const char *at = tensor->path; *at;) {
+    uint64_t hash =
+        hash_string(0, repr_is_floating(tensor_form(tensor)->dtype->repr) ? "" : "levels");
+    for (const char *at = tensor_path(tensor); *at;) {
         size_t length = strcspn(at, "0123456789");
         hash = hash_bytes(hash, at, length);
         at += length;
         /* "fc1.weight" and "fc2.weight" have different jobs; "block_1" and "block_2" do not. */
-        bool counts_layers = at == tensor->path || strchr("._/-", at[-1]);
+        bool counts_layers = at == tensor_path(tensor) || strchr("._/-", at[-1]);
         length = strspn(at, "0123456789");
         hash = hash_bytes(hash, at, counts_layers ? 0 : length);
         at += length;
     }
-    for (int axis = 0; axis < tensor->array.rank; axis++)
-        hash = hash_int(hash, tensor->array.shape[axis]);
+    for (int axis = 0; axis < tensor_form(tensor)->rank; axis++)
+        hash = hash_int(hash, tensor_form(tensor)->shape[axis]);
     return hash;
 }
 
@@ -40,9 +41,9 @@ static int by_family_and_scale(const void *a, const void *b) {
 }
 
 static void judge_scale(Health *health, int index, double scale, double median) {
-    const Tensor *tensor = &health->model->tensors.items[index];
+    const Tensor *tensor = model_tensor(health->model, index);
     double factor = fmax(scale / median, median / scale);
-    if (factor > (tensor->array.rank > 1 ? MATRIX_FACTOR : GAIN_FACTOR))
+    if (factor > (tensor_form(tensor)->rank > 1 ? MATRIX_FACTOR : GAIN_FACTOR))
         health_add(health, tensor_finding(SEVERITY_WARNING, RULE_SCALE, index, NONE),
                    "scale is %s times %s than its siblings' (RMS %s, theirs %s)",
                    number_rounded(factor, factor < 1e6 ? (int)log10(factor + 0.5) + 1 : 2).text,
@@ -56,15 +57,15 @@ static double scale_of(const Stats *stats) {
 
 void health_find_odd_scales(Health *health) {
     const Model *model = health->model;
-    Member *members = mem_array(Member, model->tensors.count);
-    double *medians = mem_array(double, model->tensors.count);
+    Member *members = mem_array(Member, model_tensor_count(model));
+    double *medians = mem_array(double, model_tensor_count(model));
     int count = 0;
-    for (int i = 0; i < model->tensors.count; i++) {
-        const Tensor *tensor = &model->tensors.items[i];
+    for (int i = 0; i < model_tensor_count(model); i++) {
+        const Tensor *tensor = model_tensor(model, i);
         const Stats *stats = health->stats[i];
         if (stats && stats->l2 > 0 &&
             (health_is_weight_matrix(tensor) ||
-             (tensor->array.rank == 1 && text_ends(tensor->path, ".weight"))))
+             (tensor_form(tensor)->rank == 1 && text_ends(tensor_path(tensor), ".weight"))))
             members[count++] = (Member){family_of(tensor), scale_of(stats), i};
     }
     qsort(members, count, sizeof *members, by_family_and_scale);
@@ -74,7 +75,7 @@ void health_find_odd_scales(Health *health) {
         for (int i = start; i < end && end - start >= FEWEST_SIBLINGS; i++)
             medians[members[i].tensor] = members[start + (end - start - 1) / 2].scale;
     }
-    for (int i = 0; i < model->tensors.count; i++) {
+    for (int i = 0; i < model_tensor_count(model); i++) {
         int tensor = model->order[i];
         if (medians[tensor])
             judge_scale(health, tensor, scale_of(health->stats[tensor]), medians[tensor]);
@@ -112,7 +113,7 @@ static bool is_stack(const Module *parent, const Numbered *layers, int count) {
 /* A Sequential skips the numbers of its activations, and a hybrid those of the other kind of
  * layer. So gaps count only where they are the exception, in a stack or among like layers. */
 static void judge_numbers(Health *health, int parent, const Numbered *layers, int count) {
-    bool stack = is_stack(&health->model->modules.items[parent], layers, count), alike = true;
+    bool stack = is_stack(model_module(health->model, parent), layers, count), alike = true;
     int gaps = 0;
     for (int i = 1; i < count; i++) {
         gaps += layers[i].number - layers[i - 1].number > 1;
@@ -135,15 +136,16 @@ static void judge_numbers(Health *health, int parent, const Numbered *layers, in
 }
 
 void health_find_gaps(Health *health) {
-    const Module *modules = health->model->modules.items;
-    Numbered *layers = mem_array(Numbered, health->model->modules.count);
-    for (int parent = 0; parent < health->model->modules.count; parent++) {
+    Numbered *layers = mem_array(Numbered, model_module_count(health->model));
+    for (int parent = 0; parent < model_module_count(health->model); parent++) {
         int count = 0;
-        for (int i = 0; i < modules[parent].child_count; i++) {
+        for (int i = 0; i < model_module(health->model, parent)->child_count; i++) {
             Numbered *layer = &layers[count];
-            layer->module = &modules[modules[parent].children[i]];
+            layer->module =
+                model_module(health->model, model_module(health->model, parent)->children[i]);
             layer->number = label_number(layer->module->label, &layer->stem);
-            count += layer->number != NONE && modules[parent].totals.by_kind[KIND_PARAMETER];
+            count += layer->number != NONE &&
+                     model_module(health->model, parent)->totals->by_kind[KIND_PARAMETER];
         }
         qsort(layers, count, sizeof *layers, by_stem_and_number);
         for (int start = 0, end = 0; start < count; start = end) {

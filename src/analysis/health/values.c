@@ -7,7 +7,7 @@
 #define F16_OVERFLOW 65520.0 /* the least that rounds to infinity */
 
 static const char *own_name(const Tensor *tensor) {
-    return text_after_last(tensor->path, '.');
+    return text_after_last(tensor_path(tensor), '.');
 }
 
 static bool is_named_weight(const Tensor *tensor) {
@@ -18,18 +18,18 @@ static bool is_named_weight(const Tensor *tensor) {
 static bool is_named_parameter(const Tensor *tensor) {
     static const char *const endings[] = {"scale", "gamma", "beta", "alpha", "temperature"};
     for (int i = 0; i < COUNT_OF(endings); i++)
-        if (text_ends(tensor->path, endings[i]))
+        if (text_ends(tensor_path(tensor), endings[i]))
             return true;
     return is_named_weight(tensor) ||
-           (text_equal(own_name(tensor), "bias") && tensor->array.rank < 2) ||
+           (text_equal(own_name(tensor), "bias") && tensor_form(tensor)->rank < 2) ||
            tensor->trainable == TRAINABLE_YES;
 }
 
 bool health_is_weight_matrix(const Tensor *tensor) {
     static const char *const other_jobs[] = {"mask", "scale", "bias", "constant", "zero"};
     int long_axes = 0;
-    for (int axis = 0; axis < tensor->array.rank; axis++)
-        long_axes += tensor->array.shape[axis] > 1;
+    for (int axis = 0; axis < tensor_form(tensor)->rank; axis++)
+        long_axes += tensor_form(tensor)->shape[axis] > 1;
     const char *name = own_name(tensor);
     for (int i = 0; i < COUNT_OF(other_jobs); i++)
         if (strcasestr(name, other_jobs[i]))
@@ -37,12 +37,12 @@ bool health_is_weight_matrix(const Tensor *tensor) {
     if (long_axes < 2)
         return false;
     return is_named_weight(tensor) ||
-           (tensor->kind == KIND_PARAMETER && repr_is_floating(tensor->array.dtype->repr));
+           (tensor->kind == KIND_PARAMETER && repr_is_floating(tensor_form(tensor)->dtype->repr));
 }
 
 /* A lone number, such as a best loss so far or a fill value. */
 static bool is_setting(const Tensor *tensor) {
-    return tensor->array.count == 1 && !is_named_parameter(tensor);
+    return tensor_form(tensor)->count == 1 && !is_named_parameter(tensor);
 }
 
 /* Infinities and the largest floats are at home in masks, bounds and settings. */
@@ -52,12 +52,12 @@ static bool may_be_huge(const Tensor *tensor, const Stats *stats) {
         text_index(own_name(tensor), bounds) != NONE)
         return true;
     bool zero_or_huge = stats->zeros && stats->max == 0 && (stats->min == 0 || stats->min < -1e30);
-    return zero_or_huge && stats->count - stats->zeros > 1 && tensor->array.rank >= 2 &&
+    return zero_or_huge && stats->count - stats->zeros > 1 && tensor_form(tensor)->rank >= 2 &&
            !is_named_parameter(tensor);
 }
 
 static void add_non_finite(Health *health, Finding finding, int64_t count, const char *what) {
-    int64_t all = health->model->tensors.items[finding.tensor].array.count;
+    int64_t all = tensor_form(model_tensor(health->model, finding.tensor))->count;
     if (count == all && all > 1)
         health_add(health, finding, "all %s values are %s", number_grouped(all).text, what);
     else
@@ -66,25 +66,25 @@ static void add_non_finite(Health *health, Finding finding, int64_t count, const
 }
 
 static bool is_embedding(const Model *model, const Tensor *tensor) {
-    const char *type = model->modules.items[tensor->module].type;
-    return (type && strstr(type, "Embedding")) || strcasestr(tensor->path, "emb");
+    const char *type = model_module(model, tensor->module)->type;
+    return (type && strstr(type, "Embedding")) || strcasestr(tensor_path(tensor), "emb");
 }
 
 /* An embedding has them for padding, and a Fourier basis for the sines of its two end frequencies.
  */
 static int64_t rows_zero_by_design(const Model *model, const Tensor *tensor) {
-    return is_embedding(model, tensor) || strcasestr(tensor->path, "stft") ? 2 : 0;
+    return is_embedding(model, tensor) || strcasestr(tensor_path(tensor), "stft") ? 2 : 0;
 }
 
 static void judge_matrix(Health *health, int index, const Scanned *scanned) {
-    const Tensor *tensor = &health->model->tensors.items[index];
+    const Tensor *tensor = model_tensor(health->model, index);
     const Stats *stats = &scanned->stats;
-    int64_t rows = tensor->array.shape[0];
+    int64_t rows = tensor_form(tensor)->shape[0];
     if (stats->zeros == stats->count)
         health_add(health, tensor_finding(SEVERITY_WARNING, RULE_ALL_ZERO, index, NONE),
                    "all %s values are zero", number_grouped(stats->count).text);
     else if (stats->min == stats->max && stats_finite(stats) == stats->count &&
-             tensor->array.dtype->repr != REPR_C128)
+             tensor_form(tensor)->dtype->repr != REPR_C128)
         health_add(health, tensor_finding(SEVERITY_WARNING, RULE_CONSTANT, index, NONE),
                    "all %s values are %s", number_grouped(stats->count).text,
                    number_rounded(stats->min, 6).text);
@@ -97,10 +97,10 @@ static void judge_matrix(Health *health, int index, const Scanned *scanned) {
 }
 
 static void judge_range(Health *health, int index, const Stats *stats) {
-    const Tensor *tensor = &health->model->tensors.items[index];
+    const Tensor *tensor = model_tensor(health->model, index);
     bool low = -stats->min > stats->max;
     double extreme = low ? stats->min : stats->max;
-    if (fabs(extreme) >= F16_OVERFLOW && repr_is_floating(tensor->array.dtype->repr) &&
+    if (fabs(extreme) >= F16_OVERFLOW && repr_is_floating(tensor_form(tensor)->dtype->repr) &&
         (tensor->kind == KIND_PARAMETER || is_named_parameter(tensor) ||
          text_equal(own_name(tensor), "running_var")))
         health_add(health,
@@ -110,7 +110,7 @@ static void judge_range(Health *health, int index, const Stats *stats) {
 }
 
 void health_judge_values(Health *health, int index, const Scanned *scanned) {
-    const Tensor *tensor = &health->model->tensors.items[index];
+    const Tensor *tensor = model_tensor(health->model, index);
     const Stats *stats = &scanned->stats;
     Severity severity =
         is_setting(tensor) && tensor->kind != KIND_PARAMETER ? SEVERITY_WARNING : SEVERITY_ERROR;

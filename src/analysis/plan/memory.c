@@ -20,8 +20,8 @@ typedef struct {
 static void add_weights(Plan *plan) {
     const Model *model = plan->model;
     Map counted = {0}; /* tied tensors that are sent apart take room on both devices */
-    for (int i = 0; i < model->tensors.count; i++) {
-        const Tensor *tensor = &model->tensors.items[i];
+    for (int i = 0; i < model_tensor_count(model); i++) {
+        const Tensor *tensor = model_tensor(model, i);
         PlanDevice *device = &plan->devices.items[plan->tensor_devices[i]];
         if (tensor->piece_of != NONE)
             continue;
@@ -31,7 +31,7 @@ static void add_weights(Plan *plan) {
                 continue;
             *seen = i;
         }
-        device->weights = capped_add(device->weights, tensor->bytes);
+        device->weights = capped_add(device->weights, tensor_bytes(tensor));
         device->lower_bound |= !tensor_is_sized(tensor);
     }
     map_free(&counted);

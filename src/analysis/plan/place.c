@@ -54,7 +54,7 @@ static int match(Placing *placing, const char *path, int otherwise) {
 static void match_modules(Placing *placing) {
     const Model *model = placing->plan->model;
     Text path = {0};
-    for (int i = 0; i < model->modules.count; i++) {
+    for (int i = 0; i < model_module_count(model); i++) {
         text_clear(&path);
         if (placing->rule_count)
             model_add_path(&path, model, ROOT_MODULE, i);
@@ -92,17 +92,17 @@ static void place_ops(Placing *placing, const int *tensor_rules) {
 }
 
 static bool fail_unmatched(const Model *model, const char *glob, Error *error) {
-    const Module *root = &model->modules.items[ROOT_MODULE];
-    while (root->child_count == 1 && model->modules.items[root->children[0]].child_count)
-        root = &model->modules.items[root->children[0]];
-    int count = root->child_count ? root->child_count : model->tensors.count;
+    const Module *root = model_module(model, ROOT_MODULE);
+    while (root->child_count == 1 && model_module(model, root->children[0])->child_count)
+        root = model_module(model, root->children[0]);
+    int count = root->child_count ? root->child_count : model_tensor_count(model);
     Text names = {0};
     for (int i = 0; i < MIN(count, NAMES_LISTED); i++) {
         text_add(&names, i ? ", " : "");
         if (root->child_count)
             model_add_path(&names, model, ROOT_MODULE, root->children[i]);
         else
-            text_add(&names, model->tensors.items[i].path);
+            tensor_add_path(&names, model_tensor(model, i));
     }
     error_set(error, "'%s' matches nothing; there are %s%s", glob,
               count ? text_string(&names) : "no modules or tensors",
@@ -114,15 +114,15 @@ static bool fail_unmatched(const Model *model, const char *glob, Error *error) {
 static bool apply_rules(Placing *placing, Error *error) {
     Plan *plan = placing->plan;
     const Model *model = plan->model;
-    int *tensor_rules = arena_array(&plan->arena, int, model->tensors.count);
+    int *tensor_rules = arena_array(&plan->arena, int, model_tensor_count(model));
     match_modules(placing);
-    for (int i = 0; i < model->tensors.count; i++) {
-        const Tensor *tensor = &model->tensors.items[i];
+    for (int i = 0; i < model_tensor_count(model); i++) {
+        const Tensor *tensor = model_tensor(model, i);
         int rule = tensor_rules[i] =
-            match(placing, tensor->path, placing->module_rules[tensor->module]);
+            match(placing, tensor_path(tensor), placing->module_rules[tensor->module]);
         if (rule != NONE || tensor->piece_of == NONE)
-            plan->tensor_devices[i] =
-                device_number(placing, rule == NONE ? tensor->device : placing->rules[rule].device);
+            plan->tensor_devices[i] = device_number(
+                placing, rule == NONE ? tensor_device(tensor) : placing->rules[rule].device);
     }
     if (model->graph)
         place_ops(placing, tensor_rules);
@@ -171,8 +171,9 @@ static bool read_capacities(Plan *plan, const PlanOptions *options, Device *give
 
 /* True when the model is all on the host, and a capacity is of some other device. */
 static bool asks_to_spread(const Model *model, const Device *given, int count) {
-    for (int i = 0; i < model->tensors.count; i++)
-        if (model->tensors.items[i].device && !text_equal(model->tensors.items[i].device, "cpu"))
+    for (int i = 0; i < model_tensor_count(model); i++)
+        if (tensor_device(model_tensor(model, i)) &&
+            !text_equal(tensor_device(model_tensor(model, i)), "cpu"))
             return false;
     for (int i = 0; model->graph && i < model->graph->ops.count; i++)
         if (model->graph->ops.items[i].device &&
@@ -217,7 +218,8 @@ bool plan_place(Plan *plan, const PlanOptions *options, Error *error) {
     if (spreads && !spread_over(plan->model, given, count, &plan->arena, &plan->spread, error))
         return false;
     Placing placing = {.plan = plan,
-                       .module_rules = arena_array(&plan->arena, int, plan->model->modules.count)};
+                       .module_rules =
+                           arena_array(&plan->arena, int, model_module_count(plan->model))};
     device_number(&placing, "cpu");
     for (int i = 0; spreads && i < count; i++) /* even one that stays empty */
         device_number(&placing, given[i].name);

@@ -105,7 +105,7 @@ static void connect_value(Plan *plan, const Ports *ports, int index) {
 
 static void find_connections(Plan *plan) {
     const Graph *graph = plan->model->graph;
-    int places = plan->model->modules.count + 1;
+    int places = model_module_count(plan->model) + 1;
     Ports ports = {arena_array(&plan->arena, int, places), arena_array(&plan->arena, int, places),
                    arena_array(&plan->arena, int, places)};
     for (int i = 0; i < graph->values.count; i++) {
@@ -122,7 +122,7 @@ Plan *plan_new(const Model *model, const Shapes *shapes, const PlanOptions *opti
     int ops = graph ? graph->ops.count : 0;
     plan->model = model;
     plan->shapes = shapes;
-    plan->tensor_devices = arena_array(&plan->arena, int, model->tensors.count);
+    plan->tensor_devices = arena_array(&plan->arena, int, model_tensor_count(model));
     plan->value_devices = arena_array(&plan->arena, int, graph ? graph->values.count : 0);
     plan->op_devices = arena_array(&plan->arena, int, ops);
     plan->op_segments = arena_array(&plan->arena, int, ops);

@@ -22,8 +22,8 @@ typedef struct {
 static void add_unit(Spread *spread, int first, int end) {
     Unit unit = {first, end, 0};
     for (int at = first; at < end; at++) {
-        const Tensor *tensor = &spread->model->tensors.items[spread->model->order[at]];
-        unit.bytes += tensor->piece_of == NONE ? (double)tensor->bytes : 0;
+        const Tensor *tensor = model_tensor(spread->model, spread->model->order[at]);
+        unit.bytes += tensor->piece_of == NONE ? (double)tensor_bytes(tensor) : 0;
     }
     if (first < end)
         vec_push(&spread->units, unit);
@@ -31,7 +31,7 @@ static void add_unit(Spread *spread, int first, int end) {
 
 /* A layer among like ones stays whole; a numbered stage that stands alone may be parted. */
 static void find_units(Spread *spread, int index) {
-    const Module *module = &spread->model->modules.items[index];
+    const Module *module = model_module(spread->model, index);
     if (index != ROOT_MODULE && (module->run != 1 || !module->child_count)) {
         add_unit(spread, module->first, module->end);
         return;
@@ -76,10 +76,12 @@ static void add_rule(Spread *spread, const char *glob, int device) {
 
 /* One rule for child `i` and the like layers after it that share its device. Returns how many. */
 static int add_children_rule(Spread *spread, const Module *parent, int i) {
-    const Module *modules = spread->model->modules.items, *child = &modules[parent->children[i]];
+    const Module *child = model_module(spread->model, parent->children[i]);
     int device = spread->placed[child->first], count = 1;
-    while (i + count < parent->child_count && modules[parent->children[i + count]].run == 0 &&
-           spread->placed[modules[parent->children[i + count]].first] == device)
+    while (i + count < parent->child_count &&
+           model_module(spread->model, parent->children[i + count])->run == 0 &&
+           spread->placed[model_module(spread->model, parent->children[i + count])->first] ==
+               device)
         count++;
     Text path = {0};
     size_t stem;
@@ -94,12 +96,13 @@ static int add_children_rule(Spread *spread, const Module *parent, int i) {
 /* The module is on `device` so far; adds rules for what inside it is not. */
 static void add_exceptions(Spread *spread, int index, int device) {
     const Model *model = spread->model;
-    const Module *module = &model->modules.items[index];
+    const Module *module = model_module(model, index);
     for (int at = module->first; at < module->own; at++)
         if (spread->placed[at] != device)
-            add_rule(spread, model->tensors.items[model->order[at]].path, spread->placed[at]);
+            add_rule(spread, tensor_path(model_tensor(model, model->order[at])),
+                     spread->placed[at]);
     for (int i = 0, taken; i < module->child_count; i += taken) {
-        const Module *child = &model->modules.items[module->children[i]];
+        const Module *child = model_module(model, module->children[i]);
         int own = child->first < child->end ? spread->placed[child->first] : device;
         taken = own == device ? 1 : add_children_rule(spread, module, i);
         add_exceptions(spread, module->children[i], own);
@@ -111,7 +114,7 @@ bool spread_over(const Model *model, const Device *devices, int count, Arena *ar
     Spread spread = {.model = model,
                      .devices = devices,
                      .device_count = count,
-                     .placed = mem_array(int, model->tensors.count + 1),
+                     .placed = mem_array(int, model_tensor_count(model) + 1),
                      .arena = arena,
                      .rules = rules};
     find_units(&spread, ROOT_MODULE);

@@ -45,7 +45,7 @@ static void add_subgraphs(const Model *model, Costs *costs) {
         for (int k = 0; runs[i] && k < block->ops.count; k++) {
             int op = block->ops.items[k], outer = graph->ops.items[block->owner].module;
             for (int at = graph->ops.items[op].module; !model_contains(model, at, outer);
-                 at = model->modules.items[at].parent)
+                 at = model_module(model, at)->parent)
                 cost_add(&costs->modules[at], &costs->ops[op]);
         }
     }
@@ -56,7 +56,7 @@ Costs *costs_compute(const Model *model, const Shapes *shapes) {
     const Graph *graph = model->graph;
     Costs *costs = mem_new(Costs);
     costs->ops = mem_array(Cost, graph ? graph->ops.count : 0);
-    costs->modules = mem_array(Cost, model->modules.count);
+    costs->modules = mem_array(Cost, model_module_count(model));
     if (!graph)
         return costs;
     Shapes *own = shapes ? NULL : shapes_infer(model, NULL, NULL, &(Error){0});
@@ -65,8 +65,8 @@ Costs *costs_compute(const Model *model, const Shapes *shapes) {
     for (int i = 0; i < graph->ops.count; i++)
         if (graph->ops.items[i].block == MAIN_BLOCK)
             cost_add(&costs->modules[graph->ops.items[i].module], &costs->ops[i]);
-    for (int i = model->modules.count - 1; i > ROOT_MODULE; i--)
-        cost_add(&costs->modules[model->modules.items[i].parent], &costs->modules[i]);
+    for (int i = model_module_count(model) - 1; i > ROOT_MODULE; i--)
+        cost_add(&costs->modules[model_module(model, i)->parent], &costs->modules[i]);
     add_subgraphs(model, costs);
     return costs;
 }

@@ -87,7 +87,7 @@ static Sizes read_items(const Array *array) {
 const Fact *fact_of_array(Inference *inference, const Array *array) {
     /* The values of a running process may change, and each read of them is a round trip. */
     Sizes shape = sizes_unknown(array->rank),
-          items = inference->model->origin ? NO_SIZES : read_items(array);
+          items = model_is_live(inference->model) ? NO_SIZES : read_items(array);
     for (int axis = 0; axis < shape.count; axis++)
         shape.at[axis] = NUMBER(array->shape[axis]);
     return fact_new(inference, array->dtype, &shape, &items);
@@ -208,11 +208,11 @@ const Fact *fact_of_value(Inference *inference, int index) {
         const Value *value = &inference->graph->values.items[index];
         if (value->role == VALUE_RESULT)
             return with_recorded(inference, &value->type, &fact_unknown);
-        fact_assign(
-            inference, index,
-            value->tensor == NONE || value->role == VALUE_INPUT
-                ? &fact_unknown
-                : fact_of_array(inference, &inference->model->tensors.items[value->tensor].array));
+        fact_assign(inference, index,
+                    value->tensor == NONE || value->role == VALUE_INPUT
+                        ? &fact_unknown
+                        : fact_of_array(inference, tensor_array(model_tensor(inference->model,
+                                                                             value->tensor))));
     }
     return inference->current[index];
 }

@@ -160,7 +160,7 @@ bool scan_tensors(const Model *model, const int *tensors, int count, ScanCallbac
                   void *context, Progress *progress, Error *error) {
     const Array **arrays = mem_array(const Array *, count);
     for (int i = 0; i < count; i++)
-        arrays[i] = &model->tensors.items[tensors[i]].array;
+        arrays[i] = tensor_array(model_tensor(model, tensors[i]));
     bool ok = run(&(Scan){arrays, tensors, false, callback, context, progress}, count, error);
     free(arrays);
     return ok;

@@ -53,10 +53,10 @@ static void keep_keys(Meta *group, Meta *keys) {
 }
 
 static void name_root(Load *load, const Meta *group) {
-    int index = model_find_module(load->model, load->prefix);
+    int index = model_find_module(load->model, load->part->prefix);
     if (index == NONE)
         return;
-    Module *root = &load->model->modules.items[index];
+    Module *root = model_edit_module(load->model, index);
     int64_t recipe = meta_int(group, "general.file_type", NONE);
     root->type = meta_text(group, "general.architecture");
     if (recipe >= 0 && recipe < COUNT_OF(file_types) && file_types[recipe])
@@ -73,11 +73,11 @@ static bool read_header(Load *load, GgufParser *parser, Error *error) {
     if (key_count > LIMIT_GGUF_KEYS)
         return fail(error, "over the limit of %s keys", number_grouped(LIMIT_GGUF_KEYS).text);
     Model *model = load->model;
-    int before = model->tensors.count;
+    int before = model_tensor_count(model);
     Meta keys = {0};
     bool whole = read_keys(load, parser, key_count, &keys, error) &&
                  gguf_read_tensors(load, parser, tensor_count, &keys, error);
-    if (!whole && ((!keys.count && model->tensors.count == before) ||
+    if (!whole && ((!keys.count && model_tensor_count(model) == before) ||
                    !progress_step(load->progress, 0, error)))
         return false;
     if (whole) {
@@ -86,7 +86,7 @@ static bool read_header(Load *load, GgufParser *parser, Error *error) {
         error_prefix(error, "%s", load->bytes->name);
         model_add_problem(model, "%s", error->text);
     }
-    Meta *group = meta_group(&model->arena, load->metadata, "gguf");
+    Meta *group = meta_group(&model->arena, load->part->metadata, "gguf");
     keep_keys(group, &keys);
     name_root(load, group);
     return true;

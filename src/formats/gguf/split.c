@@ -17,7 +17,8 @@ static int64_t count_tensors(const Load *load, int parts) {
         if (first < 0 || model->files.items[first + part].size == NONE ||
             !is_named_as(model->files.items[first + part].path, part + 1, parts))
             return NONE;
-    for (int i = model->tensors.count - 1; i >= 0 && model->tensors.items[i].file >= first; i--)
+    for (int i = model_tensor_count(model) - 1; i >= 0 && model_tensor(model, i)->file >= first;
+         i--)
         count++;
     return count;
 }
@@ -46,7 +47,8 @@ void gguf_check_split(Load *load, const Meta *keys) {
         return;
     }
     int64_t found = number + 1 == parts ? count_tensors(load, (int)parts) : NONE;
-    if (meta_int(meta_find(load->metadata, "gguf"), "split.tensors.count", promised) != promised)
+    if (meta_int(meta_find(load->part->metadata, "gguf"), "split.tensors.count", promised) !=
+        promised)
         model_add_problem(model, "%s: its split.tensors.count differs from the other parts'", path);
     else if (found != NONE && promised != NONE && found != promised)
         model_add_problem(model, "%s: the parts should hold %s, but hold %s", path,

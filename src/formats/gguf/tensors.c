@@ -56,11 +56,11 @@ static bool read_shape(GgufParser *parser, int64_t *shape, uint64_t *rank, Error
 }
 
 static bool set_shape(Tensor *tensor, Arena *arena, const int64_t *shape, int rank, Error *error) {
-    Array *array = &tensor->array;
+    Array *array = &tensor_edit(tensor)->array;
     if (!array_set_shape(array, arena, shape, rank, error))
         return false;
     int64_t row = rank ? shape[rank - 1] : 1;
-    tensor->bytes = dtype_bytes(array->dtype, array->count);
+    tensor_edit(tensor)->bytes = dtype_bytes(array->dtype, array->count);
     return row % array->dtype->block_elements == 0 ||
            fail(error, "its rows of %s are not whole %s blocks of %d",
                 number_counted(row, "element").text, array->dtype->name,
@@ -81,39 +81,40 @@ static bool read_entry(Table *table, Error *error) {
     Tensor *tensor = load_add_tensor(table->load, name, error);
     if (!tensor)
         return false;
-    tensor->array.dtype = find_dtype(table, type);
+    tensor_edit(tensor)->array.dtype = find_dtype(table, type);
     if (!set_shape(tensor, &model->arena, shape, (int)rank, error)) {
-        tensor->array.absence = "its shape is not valid";
+        tensor_edit(tensor)->array.absence = "its shape is not valid";
         model_add_problem(model, "%s: tensor '%s': %s", table->load->bytes->name, name,
                           error->text);
     }
-    vec_push(&table->places, {(int64_t)MIN(offset, (uint64_t)INT64_MAX), model->tensors.count - 1});
+    vec_push(&table->places,
+             {(int64_t)MIN(offset, (uint64_t)INT64_MAX), model_tensor_count(model) - 1});
     return true;
 }
 
 /* `room` is the distance to the next tensor's data, or NONE for the last. */
 static void attach(Table *table, Place place, int64_t room) {
     Load *load = table->load;
-    Tensor *tensor = &load->model->tensors.items[place.tensor];
-    Array *array = &tensor->array;
+    Tensor *tensor = model_edit_tensor(load->model, place.tensor);
+    Array *array = &tensor_edit(tensor)->array;
     int64_t start = capped_add(table->data_start, place.offset);
     if (array->absence)
         return;
     if (!array->dtype->block_bytes && array->count) /* with its padding, which cannot be told */
-        tensor->bytes = room != NONE ? room : MAX(load->bytes->size - start, 0);
-    if (room != NONE && tensor->bytes > room) {
+        tensor_edit(tensor)->bytes = room != NONE ? room : MAX(load->bytes->size - start, 0);
+    if (room != NONE && tensor_bytes(tensor) > room) {
         /* Most likely a fork's type under a known number: decoding it would give nonsense. */
         array->absence = "its size in the file does not fit its type and shape";
         model_add_problem(load->model, "%s: tensor '%s': as %s it needs %s bytes, but has %s",
-                          load->bytes->name, tensor->path, array->dtype->name,
-                          number_grouped(tensor->bytes).text, number_grouped(room).text);
+                          load->bytes->name, tensor_path(tensor), array->dtype->name,
+                          number_grouped(tensor_bytes(tensor)).text, number_grouped(room).text);
         return;
     }
     Storage storage = {load->bytes, start, .big_endian = table->parser->big_endian};
     table->cut += !stored_attach(array, &load->model->arena, storage, ABSENT_CUT);
     table->misaligned += place.offset % table->alignment != 0;
     if (array->count)
-        table->needed = MAX(table->needed, capped_add(start, tensor->bytes));
+        table->needed = MAX(table->needed, capped_add(start, tensor_bytes(tensor)));
 }
 
 static int by_offset(const void *left, const void *right) {
@@ -124,19 +125,19 @@ static int by_offset(const void *left, const void *right) {
 static void attach_all(Table *table) {
     Load *load = table->load;
     Place *places = table->places.items;
-    const Tensor *tensors = load->model->tensors.items;
     qsort(places, table->places.count, sizeof *places, by_offset);
     const Place *next = NULL; /* of the tensors that have data */
     int64_t room = NONE;
     for (int i = table->places.count - 1; i >= 0; i--) {
-        const Tensor *tensor = &tensors[places[i].tensor];
+        const Tensor *tensor = model_tensor(load->model, places[i].tensor);
         if (next && next->offset != places[i].offset)
             room = next->offset - places[i].offset;
-        else if (next && tensor->array.count)
+        else if (next && tensor_form(tensor)->count)
             model_add_problem(load->model, "%s: the data of '%s' and '%s' overlap",
-                              load->bytes->name, tensor->path, tensors[next->tensor].path);
+                              load->bytes->name, tensor_path(tensor),
+                              tensor_path(model_tensor(load->model, next->tensor)));
         attach(table, places[i], room);
-        if (tensor->array.count)
+        if (tensor_form(tensor)->count)
             next = &places[i];
     }
 }
@@ -167,13 +168,13 @@ static void restore_shape(Load *load, const Meta *key) {
     Arena scratch = {0};
     Error ignored;
     int index = model_find_tensor(
-        model, arena_printf(&scratch, "%s%s", load->prefix, key->key + strlen(COMFY_SHAPE)));
+        model, arena_printf(&scratch, "%s%s", load->part->prefix, key->key + strlen(COMFY_SHAPE)));
     const Meta *sizes = key->kind == META_LIST && key->count <= LIMIT_RANK && index != NONE &&
                                 !text_equal(key->text, "list")
                             ? meta_read(key, LIMIT_RANK, &scratch, &ignored)
                             : NULL;
     if (sizes) {
-        Array *array = &model->tensors.items[index].array, shaped = *array;
+        Array *array = &tensor_edit(model_edit_tensor(model, index))->array, shaped = *array;
         int64_t shape[LIMIT_RANK], rank = 0;
         for (const Meta *size = sizes->first; size && text_to_int(size->text, &shape[rank]);
              size = size->next)
@@ -197,7 +198,7 @@ bool gguf_read_tensors(Load *load, GgufParser *parser, uint64_t count, const Met
         ok = read_entry(&table, error) && progress_step(load->progress, 0, error);
     ok = ok && (!table.places.items || find_data(&table, keys, error));
     for (int i = 0; !ok && i < table.places.count; i++)
-        load->model->tensors.items[table.places.items[i].tensor].array.absence =
+        tensor_edit(model_edit_tensor(load->model, table.places.items[i].tensor))->array.absence =
             "its file's header is damaged or cut short";
     vec_free(&table.places);
     for (const Meta *key = keys->first; key; key = key->next)

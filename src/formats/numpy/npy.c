@@ -130,8 +130,7 @@ static bool load_array(Load *load, Bytes *bytes, const char *name, Error *error)
     Tensor *tensor = load_add_tensor(load, arena_substring(&model->arena, name, length), error);
     if (!tensor)
         return false;
-    tensor->array = array;
-    tensor->bytes = size;
+    tensor_describe(tensor, &(Traits){.array = array, .bytes = size});
     tensor->kind = npy_named_like_a_weight(name) ? KIND_UNRECORDED : KIND_ARRAY;
     tensor->kind_guessed = true;
     return true;
@@ -144,8 +143,8 @@ static bool recognise_npy(const Load *load) {
 static bool load_npy(Load *load, Error *error) {
     const char *name = text_after_last(load->bytes->name, '/');
     /* In a folder of arrays the prefix is this same name. */
-    if (*load->prefix && strncmp(name, load->prefix, strlen(load->prefix)) == 0)
-        load->prefix = "";
+    if (*load->part->prefix && strncmp(name, load->part->prefix, strlen(load->part->prefix)) == 0)
+        load->part->prefix = "";
     return load_array(load, load->bytes, name, error);
 }
 

@@ -30,7 +30,7 @@ static const char *function_key(Reading *reading, const char *domain, const char
 }
 
 int onnx_find_function(Reading *reading, const Op *op, const char *overload) {
-    if (!reading->functions.count)
+    if (!reading->functions.keys.count)
         return NONE;
     return map_get(&reading->functions, function_key(reading, op->domain, op->type, overload));
 }

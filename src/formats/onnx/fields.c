@@ -53,7 +53,7 @@ int64_t onnx_read_opset(Reading *reading, Span span, const char **domain) {
 void onnx_skip(Reading *reading, const char *message, const Field *field, uint32_t ignored) {
     int number = (int)field_number(field);
     if ((number < 32 && ignored >> number & 1) ||
-        reading->unknown_fields.count >= MOST_UNKNOWN_FIELDS)
+        reading->unknown_fields.keys.count >= MOST_UNKNOWN_FIELDS)
         return;
     int *seen = map_entry(&reading->unknown_fields, number, message, strlen(message));
     if (*seen != NONE)

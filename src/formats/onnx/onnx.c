@@ -157,7 +157,7 @@ static bool read_graphs(Reading *reading, const Contents *contents) {
 static bool read_model(Reading *reading) {
     Contents contents = {0};
     Span rest = {0, reading->load->bytes->size};
-    int first_tensor = reading->model->tensors.count;
+    int first_tensor = model_tensor_count(reading->model);
     for (Field field; wire_next(reading->wire, &rest, &field);)
         read_field(reading, &field, &contents);
     bool ok = contents.has_graph || reading->wire->faults ? read_graphs(reading, &contents)
@@ -188,17 +188,18 @@ static void finish_reading(Reading *reading) {
 static bool load_file(Load *load, Error *error) {
     Model *model = load->model;
     Arena *arena = &model->arena;
-    size_t prefix = strlen(load->prefix);
-    Reading reading = {
-        .load = load,
-        .model = model,
-        .arena = arena,
-        .wire = wire_new(load->bytes),
-        .error = error,
-        .root = model_add_module(model, arena_substring(arena, load->prefix, prefix - !!prefix)),
-        .metadata = meta_group(
-            arena, load->metadata,
-            meta_find(load->metadata, "onnx") ? text_after_last(load->bytes->name, '/') : "onnx")};
+    size_t prefix = strlen(load->part->prefix);
+    Reading reading = {.load = load,
+                       .model = model,
+                       .arena = arena,
+                       .wire = wire_new(load->bytes),
+                       .error = error,
+                       .root = model_add_module(
+                           model, arena_substring(arena, load->part->prefix, prefix - !!prefix)),
+                       .metadata = meta_group(arena, load->part->metadata,
+                                              meta_find(load->part->metadata, "onnx")
+                                                  ? text_after_last(load->bytes->name, '/')
+                                                  : "onnx")};
     /* A model has one graph. That of a further file serves only to place its weights. */
     Graph *earlier = model->graph;
     model->graph = NULL;

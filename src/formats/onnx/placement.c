@@ -85,7 +85,7 @@ static int module_of_path(const Placing *placing, const char *name, bool make) {
         if (dot == name)
             return NONE;
         module = make ? model_add_child(placing->model, module, name, dot - name)
-                      : map_find(&placing->model->module_labels, module, name, dot - name);
+                      : model_find_child(placing->model, module, name, dot - name);
     }
     return module;
 }
@@ -95,7 +95,7 @@ static bool names_module(const Placing *placing, const char *name, int module) {
     const char *dot = strrchr(name, '.');
     size_t left = dot && dot[1] ? dot + 1 - name : 0;
     while (left && module != placing->reading->root) {
-        const Module *own = &placing->model->modules.items[module];
+        const Module *own = model_module(placing->model, module);
         size_t length = strlen(own->label);
         if (length >= left || name[left - 1] != '.' ||
             memcmp(name + left - 1 - length, own->label, length) != 0)
@@ -107,12 +107,12 @@ static bool names_module(const Placing *placing, const char *name, int module) {
 }
 
 /* Of "prefix__encoder.conv.weight" in a module "conv", the label is "weight". */
-static const char *label_in(const Module *module, const char *path) {
+static size_t label_start_in(const Module *module, const char *path) {
     const char *dot = strrchr(path, '.');
     size_t length = strlen(module->label);
     bool repeats = dot && dot[1] && (size_t)(dot - path) >= length &&
                    memcmp(dot - length, module->label, length) == 0;
-    return repeats ? dot + 1 : path;
+    return repeats ? dot + 1 - path : 0;
 }
 
 /* Without scopes, an op that has weights stands for a module. */
@@ -123,18 +123,18 @@ static int module_for_op(const Placing *placing, const Op *op) {
                      : NONE;
     if (module == NONE)
         return placing->reading->root;
-    placing->model->modules.items[module].type = op->type;
+    model_edit_module(placing->model, module)->type = op->type;
     return module;
 }
 
 static bool is_quantisation_factor(const Tensor *tensor) {
-    return text_ends(tensor->path, "_scale") || text_ends(tensor->path, "_zero_point");
+    return text_ends(tensor->label, "_scale") || text_ends(tensor->label, "_zero_point");
 }
 
 /* Sizes, axes and factors that an exporter has made initializers of. It shares them between layers,
  * so under their first user they would make like layers differ. */
 static bool is_plumbing(const Tensor *tensor) {
-    const Array *array = &tensor->array;
+    const Array *array = tensor_form(tensor);
     if (array->dtype == DTYPE(I64) || array->dtype == DTYPE(BOOL))
         return array->count <= MOST_PLAIN_INTEGERS;
     return !array->rank && !is_quantisation_factor(tensor);
@@ -142,13 +142,13 @@ static bool is_plumbing(const Tensor *tensor) {
 
 /* A convolution that has absorbed its batch norm gets the norm's scope, but keeps its weight. */
 static bool is_fused(const Placing *placing, const Op *user, const char *weight) {
-    const char *type = placing->model->modules.items[user->module].type;
+    const char *type = model_module(placing->model, user->module)->type;
     return type && text_starts(type, "BatchNorm") && text_starts(user->type, "Conv") &&
            text_ends(weight, ".weight") && !strchr(weight, '/');
 }
 
 static void place_weight(const Placing *placing, const Value *value, Op *user) {
-    Tensor *tensor = &placing->model->tensors.items[value->tensor];
+    Tensor *tensor = model_edit_tensor(placing->model, value->tensor);
     int root = placing->reading->root;
     bool unplaced = !user || user->module == UNSCOPED || user->module == root;
     int named = !unplaced && names_module(placing, value->name, user->module)
@@ -160,26 +160,37 @@ static void place_weight(const Placing *placing, const Value *value, Op *user) {
         user->module = named;
     else if (user && user->module == UNSCOPED && !placing->scoped && !is_plumbing(tensor))
         user->module = module_for_op(placing, user);
+    Model *model = placing->model;
+    const char *path = tensor_path(tensor);
+    int module = root;
+    size_t label_start = strlen(placing->reading->load->part->prefix);
     if (named != NONE) {
-        tensor->module = named;
-        tensor->label = strrchr(tensor->path, '.') + 1;
+        module = named;
+        label_start = strrchr(path, '.') + 1 - path;
     } else if (placing->scoped && is_plumbing(tensor)) {
-        tensor->module =
-            MAX(model_add_child(placing->model, root, CONSTANTS, strlen(CONSTANTS)), root);
+        module = MAX(model_add_child(model, root, CONSTANTS, strlen(CONSTANTS)), root);
+        label_start = 0;
     } else if (user && user->module != UNSCOPED && user->module != root) {
-        tensor->module = user->module;
-        tensor->label = label_in(&placing->model->modules.items[user->module], tensor->path);
-    } else {
-        tensor->label = tensor->path + strlen(placing->reading->load->prefix);
+        module = user->module;
+        label_start = label_start_in(model_module(model, module), path);
     }
+    model_move_tensor(model, value->tensor, module, label_start);
+}
+
+static bool tensor_path_has_dot(const Tensor *tensor) {
+    Text scratch = {0};
+    bool found = strchr(tensor_peek_path(tensor, &scratch), '.');
+    text_free(&scratch);
+    return found;
 }
 
 /* A name says little here: quantised weights are integers, and factors are floats. */
 static void guess_kind_by_type(Tensor *tensor) {
-    const Array *array = &tensor->array;
+    const Array *array = tensor_form(tensor);
     bool quantised = array->dtype && array->dtype->block_bytes == 1 &&
                      array->dtype != DTYPE(BOOL) && array->rank >= 2;
-    if (!quantised && !is_quantisation_factor(tensor) && (array->rank || strchr(tensor->path, '.')))
+    if (!quantised && !is_quantisation_factor(tensor) &&
+        (array->rank || tensor_path_has_dot(tensor)))
         return;
     tensor->kind = quantised ? KIND_PARAMETER : KIND_BUFFER;
     tensor->kind_guessed = true;
@@ -203,13 +214,13 @@ static void place_weights(Placing *placing) {
         const Value *value = &graph->values.items[weights->items[i]];
         int user = placing->users[weights->items[i]];
         place_weight(placing, value, user == NONE ? NULL : &graph->ops.items[user]);
-        guess_kind_by_type(&placing->model->tensors.items[value->tensor]);
+        guess_kind_by_type(model_edit_tensor(placing->model, value->tensor));
     }
 }
 
 static int common_ancestor(const Model *model, int a, int b) {
     while (!model_contains(model, a, b))
-        a = model->modules.items[a].parent;
+        a = model_module(model, a)->parent;
     return a;
 }
 
@@ -247,21 +258,21 @@ static void place_ops(const Placing *placing) {
 
 static void guess_types(const Placing *placing) {
     Model *model = placing->model;
-    bool *has_children = mem_array(bool, model->modules.count);
-    for (int i = 1; i < model->modules.count; i++)
-        has_children[model->modules.items[i].parent] = true;
+    bool *has_children = mem_array(bool, model_module_count(model));
+    for (int i = 1; i < model_module_count(model); i++)
+        has_children[model_module(model, i)->parent] = true;
     for (int i = 0; i < placing->weights.count; i++) {
         int value = placing->weights.items[i];
         if (placing->users[value] == NONE)
             continue;
-        const Tensor *tensor = &model->tensors.items[placing->graph->values.items[value].tensor];
+        const Tensor *tensor = model_tensor(model, placing->graph->values.items[value].tensor);
         const Op *user = &placing->graph->ops.items[placing->users[value]];
-        Module *module = &model->modules.items[tensor->module];
+        Module *module = model_edit_module(model, tensor->module);
         if (module->type || user->module != tensor->module || has_children[tensor->module] ||
             tensor->module == placing->reading->root)
             continue;
         for (int k = 0; !module->type && k < COUNT_OF(layer_types); k++)
-            if (tensor->array.rank == layer_types[k].weight_rank &&
+            if (tensor_form(tensor)->rank == layer_types[k].weight_rank &&
                 text_equal(user->type, layer_types[k].op)) {
                 module->type = layer_types[k].type;
                 module->type_guessed = true;

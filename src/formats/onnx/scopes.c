@@ -51,8 +51,8 @@ static int module_of_namespace(Reading *reading, const char *text) {
             continue;
         module = descend(reading, reading->root, text, colon);
         const char *dot = memrchr(colon, '.', slash - colon), *type = dot ? dot + 1 : colon + 2;
-        if (!reading->model->modules.items[module].type && type < slash)
-            reading->model->modules.items[module].type =
+        if (!model_module(reading->model, module)->type && type < slash)
+            model_edit_module(reading->model, module)->type =
                 onnx_keep_word(reading, type, slash - type);
     }
     return module;

@@ -98,7 +98,7 @@ static DataFile open_data_file(Reading *reading, const char *location) {
     const char *path = path_join(reading->arena, folder, location);
     Error error;
     data.bytes = file_open(model->pool, path, &error);
-    data.file = model_add_file(model, path, data.bytes ? data.bytes->size : NONE);
+    data.file = model_add_file(model, path, data.bytes);
     if (!data.bytes) {
         data.absence = arena_printf(reading->arena, "its external data is missing: %s", error.text);
         onnx_problem(reading, "%s", data.absence);
@@ -243,16 +243,15 @@ TensorProto onnx_read_tensor(Reading *reading, Field message, const char *owner)
 void onnx_add_weight(Reading *reading, const TensorProto *proto, int index) {
     Value *value = &reading->model->graph->values.items[index];
     const char *path = value->name;
-    if (*reading->load->prefix)
-        path = arena_printf(reading->arena, "%s%s", reading->load->prefix, path);
+    if (*reading->load->part->prefix)
+        path = arena_printf(reading->arena, "%s%s", reading->load->part->prefix, path);
     Tensor *tensor = model_add_tensor_in(reading->model, reading->root, path, reading->error);
     if (!tensor) {
         reading->failed = true;
         return;
     }
-    tensor->array = proto->array;
-    tensor->bytes = proto->bytes;
+    tensor_describe(tensor,
+                    &(Traits){.array = proto->array, .bytes = proto->bytes, .note = proto->note});
     tensor->file = proto->file;
-    tensor->note = proto->note;
-    value->tensor = reading->model->tensors.count - 1;
+    value->tensor = model_tensor_count(reading->model) - 1;
 }

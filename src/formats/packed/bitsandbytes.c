@@ -70,7 +70,7 @@ static bool decode_run(const Packed *packed, int64_t first, int count, float *ou
 }
 
 /* The state is JSON in a tensor of bytes. NULL if it is not. */
-static const cJSON *read_state(const Pairing *pairing, int state, Arena *arena) {
+static const cJSON *read_state(Pairing *pairing, int state, Arena *arena) {
     const Array *array = pairing_array(pairing, state);
     if (array->dtype != DTYPE(U8) || !array->count ||
         !pairing_within(pairing, array->count, LIMIT_QUANT_STATE_BYTES, "bytes of quant_state"))

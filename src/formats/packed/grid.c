@@ -10,7 +10,7 @@ typedef struct {
 } Stretch;
 
 static const Array *piece_array(const Grid *grid, int piece) {
-    return &grid->packed.model->tensors.items[piece].array;
+    return tensor_array(model_tensor(grid->packed.model, piece));
 }
 
 static int64_t grid_columns(const Grid *grid) {

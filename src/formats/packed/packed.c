@@ -25,22 +25,23 @@ static bool has_scales(Pairing *pairing) {
 }
 
 static bool looks_packed(Pairing *pairing) {
-    const Tensor *tensor = &pairing->model->tensors.items[pairing->codes];
-    const DType *dtype = tensor->array.dtype;
-    const char *name = text_after_last(tensor->path, '.');
+    const Tensor *tensor = model_tensor(pairing->model, pairing->codes);
+    const DType *dtype = tensor_form(tensor)->dtype;
+    const char *name = text_after_last(tensor->label, '.');
     bool integer = dtype->repr == REPR_I64 || dtype->repr == REPR_U64;
     if (integer && text_index(name, code_names) != NONE)
         return pairing->settings->present || strcasestr(name, "weight");
     /* Narrow floats, and the column of floats that bitsandbytes can disguise its codes as. */
-    bool odd = dtype->block_bytes == 1 || (tensor->array.rank == 2 && tensor->array.shape[1] == 1);
+    bool odd = dtype->block_bytes == 1 ||
+               (tensor_form(tensor)->rank == 2 && tensor_form(tensor)->shape[1] == 1);
     if (text_equal(name, "weight"))
         return (integer && pairing->settings->present) || ((integer || odd) && has_scales(pairing));
     return dtype == DTYPE(U8) && text_ends(name, "_blocks") && pairing->settings->present;
 }
 
 static bool may_hold_codes(const Tensor *tensor) {
-    const DType *dtype = tensor->array.dtype;
-    return tensor->piece_of == NONE && dtype && dtype->decode && tensor->array.rank > 0;
+    const DType *dtype = tensor_form(tensor)->dtype;
+    return tensor->piece_of == NONE && dtype && dtype->decode && tensor_form(tensor)->rank > 0;
 }
 
 static void try_schemes(Pairing *pairing) {
@@ -55,13 +56,15 @@ static void mark_unknown(Pairing *pairing, const Settings **settings) {
     Model *model = pairing->model;
     const char *method = NULL;
     int count = 0;
-    for (pairing->codes = 0; pairing->codes < model->tensors.count; pairing->codes++) {
-        Tensor *tensor = &model->tensors.items[pairing->codes];
+    for (int i = 0; i < model_tensor_count(model); i++) {
+        Tensor *tensor = model_edit_tensor(model, i);
+        pairing_turn_to(pairing, i);
         pairing->settings = settings[tensor->module];
         if (!may_hold_codes(tensor) || !looks_packed(pairing))
             continue;
-        tensor->note = "quantized in a way that is not known: its shape, count and values are of "
-                       "stored elements";
+        tensor_edit(tensor)->note =
+            "quantized in a way that is not known: its shape, count and values are of "
+            "stored elements";
         method = pairing->settings->method;
         count++;
     }
@@ -77,37 +80,21 @@ static void mark_unknown(Pairing *pairing, const Settings **settings) {
  * counts the tensors that each module had. */
 static void remove_emptied(Model *model, const int *held, Arena *scratch) {
     enum { NEVER_USED, EMPTIED, USED };
-    Module *modules = model->modules.items;
-    int count = model->modules.count, *state = arena_array(scratch, int, count);
+    int count = model_module_count(model);
+    char *state = arena_array(scratch, char, count);
+    bool *emptied = arena_array(scratch, bool, count);
     bool any = false;
-    for (int i = 0; i < model->tensors.count; i++)
-        state[model->tensors.items[i].module] = USED;
+    for (int i = 0; i < model_tensor_count(model); i++)
+        state[model_tensor(model, i)->module] = USED;
     for (int i = count - 1; i > ROOT_MODULE; i--) {
-        state[i] = MAX(state[i], held[i] ? EMPTIED : NEVER_USED);
-        any |= state[i] == EMPTIED;
+        emptied[i] = state[i] == EMPTIED || (state[i] == NEVER_USED && held[i]);
+        any |= emptied[i];
         /* A module that a source recorded without tensors stays, and keeps its parent. */
-        int *parent = &state[modules[i].parent];
-        *parent = MAX(*parent, state[i] == EMPTIED ? EMPTIED : USED);
+        char *parent = &state[model_module(model, i)->parent];
+        *parent = (char)MAX(*parent, emptied[i] ? EMPTIED : USED);
     }
-    if (!any)
-        return;
-    int *moved = arena_array(scratch, int, count);
-    map_free(&model->module_labels);
-    model->module_labels = (Map){0};
-    model->modules.count = 1;
-    for (int i = ROOT_MODULE + 1; i < count; i++) {
-        if (state[i] == EMPTIED)
-            continue;
-        Module *module = &modules[moved[i] = model->modules.count++];
-        *module = modules[i];
-        module->parent = moved[module->parent];
-        *map_entry(&model->module_labels, module->parent, module->label, strlen(module->label)) =
-            moved[i];
-    }
-    for (int i = 0; i < model->tensors.count; i++)
-        model->tensors.items[i].module = moved[model->tensors.items[i].module];
-    model->latest.path = "";
-    model->latest.module = ROOT_MODULE;
+    if (any)
+        model_remove_modules(model, emptied);
 }
 
 void packed_pair(Model *model) {
@@ -116,12 +103,14 @@ void packed_pair(Model *model) {
         return;
     Arena scratch = {0};
     const Settings **settings = packed_settings(model, &scratch);
-    int stored = model->tensors.count, *held = arena_array(&scratch, int, model->modules.count);
+    int stored = model_tensor_count(model),
+        *held = arena_array(&scratch, int, model_module_count(model));
     for (int i = 0; i < stored; i++)
-        held[model->tensors.items[i].module]++;
+        held[model_tensor(model, i)->module]++;
     Pairing pairing = {.model = model};
-    for (; pairing.codes < stored; pairing.codes++) {
-        const Tensor *tensor = &model->tensors.items[pairing.codes];
+    for (int i = 0; i < stored; i++) {
+        const Tensor *tensor = model_tensor(model, i);
+        pairing_turn_to(&pairing, i);
         pairing.settings = settings[tensor->module];
         pairing.has_others = held[tensor->module] > 2;
         if (may_hold_codes(tensor))
@@ -129,6 +118,7 @@ void packed_pair(Model *model) {
     }
     mark_unknown(&pairing, settings);
     remove_emptied(model, held, &scratch);
+    text_free(&pairing.codes_path);
     text_free(&pairing.path);
     arena_free(&scratch);
 }

@@ -4,15 +4,23 @@
 
 enum { USUAL_BLOCK = 128 };
 
-static const char *codes_path(const Pairing *pairing) {
-    return pairing->model->tensors.items[pairing->codes].path;
+void pairing_turn_to(Pairing *pairing, int codes) {
+    pairing->codes = codes;
+    pairing->piece_count = 0;
+    text_clear(&pairing->codes_path);
+}
+
+const char *pairing_path(Pairing *pairing) {
+    if (!pairing->codes_path.length)
+        tensor_add_path(&pairing->codes_path, model_tensor(pairing->model, pairing->codes));
+    return text_string(&pairing->codes_path);
 }
 
 /* Valid until the next call. */
 static const char *path_beside(Pairing *pairing, const char *cut, const char *suffix) {
-    const char *path = codes_path(pairing);
+    const char *path = pairing_path(pairing);
     text_clear(&pairing->path);
-    text_append(&pairing->path, path, strlen(path) - strlen(cut));
+    text_append(&pairing->path, path, pairing->codes_path.length - strlen(cut));
     text_add(&pairing->path, suffix);
     return text_string(&pairing->path);
 }
@@ -21,10 +29,10 @@ int pairing_take(Pairing *pairing, const char *cut, const char *suffix) {
     const Model *model = pairing->model;
     int found = model_find_tensor(model, path_beside(pairing, cut, suffix));
     /* Schemes trust the sizes of their pieces, which only a plain type that was attached has. */
-    if (found == NONE || model->tensors.items[found].piece_of != NONE ||
+    if (found == NONE || model_tensor(model, found)->piece_of != NONE ||
         pairing->piece_count == MOST_PIECES ||
-        (model->tensors.items[found].array.dtype &&
-         !model->tensors.items[found].array.dtype->decode))
+        (tensor_form(model_tensor(model, found))->dtype &&
+         !tensor_form(model_tensor(model, found))->dtype->decode))
         return NONE;
     return pairing->pieces[pairing->piece_count++] = found;
 }
@@ -39,11 +47,18 @@ void pairing_take_input_scales(Pairing *pairing, const char *cut) {
 
 const Array *pairing_array(const Pairing *pairing, int tensor) {
     static const Array nothing = {.rank = NONE};
-    return tensor == NONE ? &nothing : &pairing->model->tensors.items[tensor].array;
+    return tensor == NONE ? &nothing : tensor_form(model_tensor(pairing->model, tensor));
+}
+
+bool pairing_read(const Pairing *pairing, int tensor, void *out) {
+    const Array *array = tensor_array(model_tensor(pairing->model, tensor));
+    Error ignored;
+    return array_read_run(array, 0, array->count, out, &ignored);
 }
 
 bool pairing_is_named(const Pairing *pairing, const char *name) {
-    return text_equal(text_after_last(codes_path(pairing), '.'), name);
+    const char *label = model_tensor(pairing->model, pairing->codes)->label;
+    return text_equal(text_after_last(label, '.'), name);
 }
 
 bool pairing_allows(const Pairing *pairing, const char *const *methods) {
@@ -66,59 +81,64 @@ int64_t pairing_block_size(int64_t size, int64_t scales, int64_t recorded, const
     return block;
 }
 
-bool pairing_within(const Pairing *pairing, int64_t count, int64_t limit, const char *noun) {
+bool pairing_within(Pairing *pairing, int64_t count, int64_t limit, const char *noun) {
     if (count > limit)
         model_add_note(pairing->model, "'%s' is shown as stored: it is over the limit of %s %s",
-                       codes_path(pairing), number_grouped(limit).text, noun);
+                       pairing_path(pairing), number_grouped(limit).text, noun);
     return count <= limit;
 }
 
 /* "a.weight.blocks" is in a module "weight". Renamed to "a.weight", it belongs one level up. */
-static void rename_codes(Model *model, int index, const char *path) {
-    Tensor *tensor = &model->tensors.items[index];
-    const Module *module = &model->modules.items[tensor->module];
-    bool names_module = (size_t)(tensor->label - tensor->path) == strlen(path) + 1 &&
-                        tensor->module != ROOT_MODULE && text_ends(path, module->label);
-    model_rename_tensor(model, index, path);
-    if (names_module) {
-        tensor->module = module->parent;
-        tensor->label = tensor->path + strlen(path) - strlen(module->label);
-    }
+static void rename_codes(Pairing *pairing, const char *path) {
+    Model *model = pairing->model;
+    const Tensor *tensor = model_tensor(model, pairing->codes);
+    const Module *module = model_module(model, tensor->module);
+    size_t label_start = pairing->codes_path.length - strlen(tensor->label);
+    bool names_module = label_start == strlen(path) + 1 && tensor->module != ROOT_MODULE &&
+                        text_ends(path, module->label);
+    model_rename_tensor(model, pairing->codes, path);
+    if (names_module)
+        model_move_tensor(model, pairing->codes, module->parent,
+                          strlen(path) - module->label_length);
 }
 
 /* A copy of the tensor of the codes, so that the weight can have its place and what is tied to
  * it. Of the two, the weight gets `path`, and the copy the old path or that with "@stored". */
 static int copy_codes(Pairing *pairing, const Weight *weight) {
     Model *model = pairing->model;
-    Tensor codes = model->tensors.items[pairing->codes];
     const char *path = weight->cut ? path_beside(pairing, weight->cut, weight->suffix)
                                    : path_beside(pairing, "", "@stored");
-    if (model->tensors.count == LIMIT_TENSORS || model_find_tensor(model, path) != NONE)
+    if (model_find_tensor(model, path) != NONE)
         return NONE;
-    if (weight->cut)
-        rename_codes(model, pairing->codes, path);
-    Error ignored;
-    Tensor *copy =
-        model_add_tensor_in(model, codes.module, weight->cut ? codes.path : path, &ignored);
-    codes.label = copy->path + (codes.label - codes.path);
-    codes.path = copy->path;
-    *copy = codes;
-    return model->tensors.count - 1;
+    int copy = model_copy_tensor(model, pairing->codes, weight->cut ? pairing_path(pairing) : path);
+    if (copy != NONE && weight->cut)
+        rename_codes(pairing, path);
+    return copy;
 }
 
-static void adopt(Model *model, int weight, int index) {
-    Tensor *whole = &model->tensors.items[weight], *piece = &model->tensors.items[index];
+/* "weight.absmax" belongs beside "weight", not in a module of that name. */
+static void move_beside(Model *model, const Tensor *whole, int piece) {
+    Text whole_path = {0};
+    Text piece_path = {0};
+    tensor_add_path(&whole_path, whole);
+    tensor_add_path(&piece_path, model_tensor(model, piece));
+    size_t label_start = whole_path.length - strlen(whole->label);
+    if (strncmp(piece_path.data, whole_path.data, label_start) == 0)
+        model_move_tensor(model, piece, whole->module, label_start);
+    text_free(&whole_path);
+    text_free(&piece_path);
+}
+
+static void adopt(Model *model, int weight, Traits *traits, int index) {
+    const Tensor *whole = model_tensor(model, weight);
+    Tensor *piece = model_edit_tensor(model, index);
     piece->piece_of = weight;
     if (piece->tied_to == NONE || whole->tied_to != NONE)
-        whole->bytes = capped_add(whole->bytes, piece->bytes);
-    if (!whole->array.absence)
-        whole->array.absence = piece->array.absence;
-    /* "weight.absmax" belongs beside "weight", not in a module of that name. */
-    size_t prefix = whole->label - whole->path;
-    if (piece->module != whole->module && strncmp(piece->path, whole->path, prefix) == 0) {
-        piece->module = whole->module;
-        piece->label = piece->path + prefix;
-    }
+        traits->bytes = capped_add(traits->bytes, tensor_bytes(piece));
+    if (!traits->array.absence)
+        traits->array.absence = tensor_form(piece)->absence;
+    if (piece->module != whole->module)
+        move_beside(model, whole, index);
 }
 
 static void note_once(Model *model, const char *note) {
@@ -130,30 +150,29 @@ static void note_once(Model *model, const char *note) {
 
 bool pairing_join(Pairing *pairing, Weight weight) {
     Model *model = pairing->model;
-    Array array = model->tensors.items[pairing->codes].array;
+    Traits traits = *tensor_traits(model_tensor(model, pairing->codes));
     Error ignored;
-    if (weight.shape &&
-        !array_set_shape(&array, &model->arena, weight.shape, weight.rank, &ignored))
+    if (weight.shape && !array_borrow_shape(&traits.array, weight.shape, weight.rank, &ignored))
         return false;
-    int codes = array.rank < 1 ? NONE : copy_codes(pairing, &weight);
+    int codes = traits.array.rank < 1 ? NONE : copy_codes(pairing, &weight);
     if (codes == NONE)
         return false;
     Packed *reader = arena_copy(&model->arena, weight.reader, 1, weight.reader_size);
     reader->model = model;
     reader->codes = codes;
-    array.dtype = weight.dtype;
-    array.reader = &reader->reader;
+    traits.array.dtype = weight.dtype;
+    traits.array.reader = &reader->reader;
+    traits.bytes = 0;
+    traits.note = weight.note;
+    adopt(model, pairing->codes, &traits, codes);
+    for (int i = 0; i < pairing->piece_count; i++)
+        adopt(model, pairing->codes, &traits, pairing->pieces[i]);
 
-    Tensor *tensor = &model->tensors.items[pairing->codes];
-    tensor->array = array;
-    tensor->bytes = 0;
-    tensor->note = weight.note;
+    Tensor *tensor = model_edit_tensor(model, pairing->codes);
+    tensor_describe(tensor, &traits);
     tensor->kind_guessed |= tensor->kind != KIND_PARAMETER;
     tensor->kind = KIND_PARAMETER;
     if (weight.note)
         note_once(model, weight.note);
-    adopt(model, pairing->codes, codes);
-    for (int i = 0; i < pairing->piece_count; i++)
-        adopt(model, pairing->codes, pairing->pieces[i]);
     return true;
 }

@@ -23,9 +23,15 @@ typedef struct {
     bool has_others;         /* its module has more tensors than it and one more */
     int pieces[MOST_PIECES]; /* found so far */
     int piece_count;
-    Text path;
+    Text codes_path, path;
     struct Bands *bands; /* shared by the model's weights; made by the first that needs them */
 } Pairing;
+
+/* Starts on another tensor. */
+void pairing_turn_to(Pairing *pairing, int codes);
+
+/* Of the codes. Valid until the next turn. */
+const char *pairing_path(Pairing *pairing);
 
 /* Each is true when it has made a weight of the tensor. */
 bool pair_gptq_or_awq(Pairing *pairing);
@@ -42,8 +48,11 @@ int pairing_take(Pairing *pairing, const char *cut, const char *suffix);
 /* Takes the scales of a layer's input, which say nothing about its weight but are no parameters. */
 void pairing_take_input_scales(Pairing *pairing, const char *cut);
 
-/* Of a tensor; for NONE, one without type or shape. Valid until pairing_join. */
+/* A tensor's type and shape; for NONE, it has neither. Valid until pairing_join. */
 const Array *pairing_array(const Pairing *pairing, int tensor);
+
+/* All the values of a small tensor. */
+bool pairing_read(const Pairing *pairing, int tensor, void *out);
 
 /* True when the path of the codes ends in this name, after a dot or nothing. */
 bool pairing_is_named(const Pairing *pairing, const char *name);
@@ -56,7 +65,7 @@ bool pairing_allows(const Pairing *pairing, const char *const *methods);
 int64_t pairing_block_size(int64_t size, int64_t scales, int64_t recorded, const char **note);
 
 /* True unless `count` is over the limit, which a note then names. */
-bool pairing_within(const Pairing *pairing, int64_t count, int64_t limit, const char *noun);
+bool pairing_within(Pairing *pairing, int64_t count, int64_t limit, const char *noun);
 
 typedef struct {
     const DType *dtype;

@@ -43,12 +43,12 @@ bool packed_read_window(const Array *array, const Window *window, void *out, Err
 
 const uint8_t *packed_bytes(const Packed *packed, int piece, int64_t at, int size, uint8_t *buffer,
                             Error *error) {
-    const Tensor *tensor = &packed->model->tensors.items[piece];
-    const Array *array = &tensor->array;
+    const Tensor *tensor = model_tensor(packed->model, piece);
+    const Array *array = tensor_array(tensor);
     if (!array_check_readable(array, error))
         return NULL;
     if (!array->reader || !array->reader->ops->stored)
-        return fail_null(error, "'%s' is not stored in row-major order", tensor->path);
+        return fail_null(error, "'%s' is not stored in row-major order", tensor_path(tensor));
     int elements = array->dtype->block_elements, bytes = array->dtype->block_bytes;
     int64_t skipped = at % bytes, blocks = ceil_div(skipped + size, bytes);
     if (!array->reader->ops->stored(array, at / bytes * elements, blocks * elements, buffer, error))
@@ -60,7 +60,7 @@ const uint8_t *packed_bytes(const Packed *packed, int piece, int64_t at, int siz
 bool packed_floats(const Packed *packed, int piece, int64_t first, int count, float *out,
                    Error *error) {
     enum { STEP = 2048 };
-    const Array *array = &packed->model->tensors.items[piece].array;
+    const Array *array = tensor_array(model_tensor(packed->model, piece));
     if (array->dtype->repr == REPR_F32)
         return array_read_run(array, first, count, out, error);
     int64_t wide[STEP]; /* pairing lets only integers through besides */
@@ -81,13 +81,13 @@ bool packed_groups(const Packed *packed, int piece, int64_t size, int64_t groups
             out[i] = (int)((first + i) / size);
         return true;
     }
-    const Tensor *tensor = &packed->model->tensors.items[piece];
+    const Tensor *tensor = model_tensor(packed->model, piece);
     int64_t *listed = mem_array(int64_t, count);
-    bool ok = array_read_run(&tensor->array, first, count, listed, error);
+    bool ok = array_read_run(tensor_array(tensor), first, count, listed, error);
     for (int i = 0; ok && i < count; i++) {
         out[i] = (int)listed[i];
         ok = (listed[i] >= 0 && listed[i] < groups) ||
-             fail(error, "'%s' names group %lld, but there are %lld", tensor->path,
+             fail(error, "'%s' names group %lld, but there are %lld", tensor_path(tensor),
                   (long long)listed[i], (long long)groups);
     }
     free(listed);

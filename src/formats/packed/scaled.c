@@ -79,7 +79,7 @@ bool pair_scaled(Pairing *pairing) {
     if (!is_fp8 && dtype != DTYPE(I8) && dtype != DTYPE(U8) && dtype != DTYPE(F4E2M1))
         return false;
     /* NVFP4's weight_scale is FP8 beside a weight_scale_2, but no weight. */
-    const char *path = pairing->model->tensors.items[pairing->codes].path;
+    const char *path = pairing_path(pairing);
     bool is_weight = pairing_is_named(pairing, "weight");
     int scales = text_ends(path, "_scale") ? NONE : take_scales(pairing, is_weight);
     if (scales == NONE)
@@ -101,12 +101,12 @@ bool pair_scaled(Pairing *pairing) {
 
 /* NAME_blocks is [..., groups, 16] and NAME_scales is [..., groups]. */
 bool pair_mxfp4(Pairing *pairing) {
-    const Tensor *tensor = &pairing->model->tensors.items[pairing->codes];
-    const Array *codes = &tensor->array;
+    const Array *codes = pairing_array(pairing, pairing->codes);
     if (codes->dtype != DTYPE(U8) || codes->rank < 3 || codes->shape[codes->rank - 1] != 16)
         return false;
-    bool dotted = text_ends(tensor->path, "weight.blocks"); /* as gpt-oss was first published */
-    if (!dotted && !text_ends(tensor->path, "_blocks"))
+    bool dotted =
+        text_ends(pairing_path(pairing), "weight.blocks"); /* as gpt-oss was first published */
+    if (!dotted && !text_ends(pairing_path(pairing), "_blocks"))
         return false;
     Grid grid = grid_new(CODES_FLOAT4, pairing_take(pairing, "blocks", "scales"));
     Array groups = {.shape = codes->shape, .rank = codes->rank - 1};
@@ -127,11 +127,11 @@ bool pair_bitsandbytes_8bit(Pairing *pairing) {
     Grid grid = grid_new(CODES_SIGNED, pairing_take(pairing, "weight", "SCB"));
     grid.finish = FINISH_BY_127;
     const Array *scales = pairing_array(pairing, grid.scales);
-    const Array *format = pairing_array(pairing, pairing_take(pairing, "weight", "weight_format"));
+    int format_piece = pairing_take(pairing, "weight", "weight_format");
+    const Array *format = pairing_array(pairing, format_piece);
     uint64_t tiled = 0;
-    Error ignored;
     if (format->dtype && (format->dtype != DTYPE(U8) || format->count != 1 ||
-                          !array_read_run(format, 0, 1, &tiled, &ignored) || tiled))
+                          !pairing_read(pairing, format_piece, &tiled) || tiled))
         return false;
     return holds_floats(scales) && scales->rank == 1 && scales->count == codes->shape[0] &&
            grid_join(pairing, &grid, (Weight){.dtype = &integers[8]});
@@ -139,12 +139,11 @@ bool pair_bitsandbytes_8bit(Pairing *pairing) {
 
 static bool join_packed_integers(Pairing *pairing, int scales, Weight weight) {
     const Array *codes = pairing_array(pairing, pairing->codes);
-    const Array *sizes = pairing_array(pairing, pairing_take(pairing, "_packed", "_shape"));
+    int sizes_piece = pairing_take(pairing, "_packed", "_shape");
+    const Array *sizes = pairing_array(pairing, sizes_piece);
     int64_t shape[2];
-    Error ignored;
-    if (sizes->count != 2 || !holds_integers(sizes) ||
-        !array_read_run(sizes, 0, 2, shape, &ignored) || shape[0] != codes->shape[0] ||
-        shape[1] < 1 || shape[1] > LIMIT_ELEMENTS)
+    if (sizes->count != 2 || !holds_integers(sizes) || !pairing_read(pairing, sizes_piece, shape) ||
+        shape[0] != codes->shape[0] || shape[1] < 1 || shape[1] > LIMIT_ELEMENTS)
         return false;
     Grid grid = grid_new(CODES_CENTRED, scales);
     int fitting = 0;

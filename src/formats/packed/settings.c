@@ -67,10 +67,10 @@ static void read_part(const Model *model, const Meta *part, int module, int dept
 }
 
 const Settings **packed_settings(const Model *model, Arena *arena) {
-    const Settings **settings = arena_array(arena, const Settings *, model->modules.count);
+    const Settings **settings = arena_array(arena, const Settings *, model_module_count(model));
     read_part(model, &model->metadata, ROOT_MODULE, 0, settings, arena);
-    for (int i = ROOT_MODULE + 1; i < model->modules.count; i++)
+    for (int i = ROOT_MODULE + 1; i < model_module_count(model); i++)
         if (!settings[i])
-            settings[i] = settings[model->modules.items[i].parent];
+            settings[i] = settings[model_module(model, i)->parent];
     return settings;
 }

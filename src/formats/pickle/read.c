@@ -321,7 +321,8 @@ static bool read_operand(Machine *machine, int width) {
 
 static int64_t memory_used(const Machine *machine) {
     int64_t pointers = (int64_t)machine->stack.capacity + machine->memo.capacity +
-                       machine->marks.capacity + 3 * (int64_t)machine->global_names.capacity;
+                       machine->marks.capacity +
+                       3 * (int64_t)machine->global_names.by_hash.capacity;
     return machine->pickle->memory + pointers * (int64_t)sizeof(void *);
 }
 

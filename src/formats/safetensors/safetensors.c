@@ -2,7 +2,7 @@
 #include "formats/safetensors/safetensors.h"
 
 #include "base/number.h"
-#include "tensor/stored.h"
+#include "io/json_scan.h"
 
 enum { LENGTH_BYTES = 8 };
 
@@ -39,12 +39,22 @@ typedef struct {
     int tensor;
 } Extent;
 
+/* What the header says of one tensor. */
+typedef struct {
+    Text name, dtype;
+    bool has_dtype;
+    int64_t rank, offset_count; /* NONE where there is no list of whole numbers */
+    int64_t shape[LIMIT_RANK], offsets[2];
+} Entry;
+
 typedef struct {
     Load *load;
+    JsonScan scan;
+    Entry entry;
+    Text key;
     int64_t data_start;
     VEC(Extent) extents;
-    int cut;      /* tensors past the end of the file */
-    Error *error; /* the last entry that was damaged */
+    int cut; /* tensors past the end of the file */
     bool damaged;
     const char *frozen; /* its own list, or else that of the first shard */
 } Header;
@@ -64,42 +74,70 @@ static const DType *find_dtype(Load *load, const char *name) {
 }
 
 /* How many whole numbers the list has, keeping the first `room`; NONE if it is no such list. */
-static int read_numbers(const cJSON *list, int64_t *numbers, int room) {
-    if (!cJSON_IsArray(list))
+static int64_t scan_numbers(JsonScan *scan, int64_t *numbers, int room) {
+    if (!json_scan_list(scan)) {
+        json_scan_skip(scan);
         return NONE;
-    int count = 0;
-    for (const cJSON *item = list->child; item; item = item->next, count++)
-        if (!json_to_int(item, &numbers[MIN(count, room - 1)]))
-            return NONE;
-    return count;
+    }
+    bool all_whole = true;
+    int64_t count = 0;
+    for (; json_scan_item(scan, count); count++)
+        all_whole &= json_scan_int(scan, &numbers[MIN(count, room - 1)]);
+    return all_whole ? count : NONE;
 }
 
-static bool read_tensor(Header *header, const cJSON *entry, Error *error) {
-    Load *load = header->load;
-    const char *dtype = json_string(entry, "dtype");
-    int64_t shape[LIMIT_RANK], offsets[2];
-    int rank = read_numbers(json_get(entry, "shape"), shape, LIMIT_RANK);
-    if (!dtype || rank == NONE)
-        return fail(error, "it needs a dtype, and a shape of whole numbers");
-    if (read_numbers(json_get(entry, "data_offsets"), offsets, 2) != 2 || offsets[0] < 0 ||
-        offsets[1] < offsets[0])
-        return fail(error, "its data_offsets are not a start and an end");
-    Tensor *tensor = load_add_tensor(load, entry->string, error);
-    if (!tensor || !array_set_shape(&tensor->array, &load->model->arena, shape, rank, error))
-        return false;
-    Array *array = &tensor->array;
-    array->dtype = find_dtype(load, dtype);
-    tensor->bytes = offsets[1] - offsets[0];
-    if (array->dtype->block_bytes && dtype_bytes(array->dtype, array->count) != tensor->bytes) {
-        array->absence = "its size in the file does not fit its shape";
-        return fail(error, "its shape needs %s bytes, but its data_offsets span %s",
-                    number_grouped(dtype_bytes(array->dtype, array->count)).text,
-                    number_grouped(tensor->bytes).text);
+static void scan_entry(Header *header) {
+    JsonScan *scan = &header->scan;
+    Entry *entry = &header->entry;
+    entry->has_dtype = false;
+    entry->rank = entry->offset_count = NONE;
+    if (!json_scan_object(scan)) {
+        json_scan_skip(scan);
+        return;
     }
-    Storage storage = {.bytes = load->bytes, .offset = header->data_start + offsets[0]};
-    header->cut += !stored_attach(array, &load->model->arena, storage, ABSENT_CUT);
-    if (tensor->bytes)
-        vec_push(&header->extents, {offsets[0], offsets[1], load->model->tensors.count - 1});
+    for (int64_t i = 0; json_scan_member(scan, i, &header->key); i++) {
+        if (text_is(&header->key, "dtype"))
+            entry->has_dtype = json_scan_string(scan, &entry->dtype);
+        else if (text_is(&header->key, "shape"))
+            entry->rank = scan_numbers(scan, entry->shape, LIMIT_RANK);
+        else if (text_is(&header->key, "data_offsets"))
+            entry->offset_count = scan_numbers(scan, entry->offsets, 2);
+        else
+            json_scan_skip(scan);
+    }
+}
+
+static bool add_tensor(Header *header, Error *error) {
+    Load *load = header->load;
+    const Entry *entry = &header->entry;
+    if (!entry->has_dtype || entry->rank == NONE)
+        return fail(error, "it needs a dtype, and a shape of whole numbers");
+    int64_t begin = entry->offsets[0];
+    int64_t end = entry->offsets[1];
+    if (entry->offset_count != 2 || begin < 0 || end < begin)
+        return fail(error, "its data_offsets are not a start and an end");
+    Traits traits = {.bytes = end - begin};
+    Array *array = &traits.array;
+    Tensor *tensor = load_add_tensor(load, entry->name.data, error);
+    if (!tensor || !array_borrow_shape(array, entry->shape, entry->rank, error))
+        return false;
+    array->dtype = find_dtype(load, entry->dtype.data);
+    int64_t needed = dtype_bytes(array->dtype, array->count);
+    if (array->dtype->block_bytes && needed != traits.bytes) {
+        array->absence = "its size in the file does not fit its shape";
+        tensor_describe(tensor, &traits);
+        return fail(error, "its shape needs %s bytes, but its data_offsets span %s",
+                    number_grouped(needed).text, number_grouped(traits.bytes).text);
+    }
+    if (!array->count || bytes_holds(load->bytes, header->data_start + begin, needed)) {
+        tensor_describe_stored(tensor, &traits, header->data_start + begin);
+    } else {
+        array->absence = ABSENT_CUT;
+        tensor_describe(tensor, &traits);
+        header->cut++;
+    }
+    if (traits.bytes)
+        vec_push(&header->extents, {begin, end, model_tensor_count(load->model) - 1});
     return true;
 }
 
@@ -108,19 +146,28 @@ static int by_offset(const void *left, const void *right) {
     return a->begin != b->begin ? COMPARE(a->begin, b->begin) : COMPARE(a->tensor, b->tensor);
 }
 
+/* Writers list tensors in the order of their data. */
+static void sort_extents(Header *header) {
+    Extent *extents = header->extents.items;
+    for (int i = 1; i < header->extents.count; i++)
+        if (by_offset(&extents[i - 1], &extents[i]) > 0) {
+            qsort(extents, header->extents.count, sizeof *extents, by_offset);
+            return;
+        }
+}
+
 /* The library refuses overlaps, gaps and trailing bytes. We show the file and say so. */
 static void check_layout(Header *header) {
     Load *load = header->load;
     const Extent *extents = header->extents.items;
-    const Tensor *tensors = load->model->tensors.items;
     int64_t end = 0, used = 0;
-    if (extents)
-        qsort(header->extents.items, header->extents.count, sizeof *extents, by_offset);
+    sort_extents(header);
     for (int i = 0; extents && i < header->extents.count; i++) {
         if (i && extents[i].begin < extents[i - 1].end)
             model_add_problem(load->model, "%s: the data of '%s' and '%s' overlap",
-                              load->bytes->name, tensors[extents[i - 1].tensor].path,
-                              tensors[extents[i].tensor].path);
+                              load->bytes->name,
+                              tensor_path(model_tensor(load->model, extents[i - 1].tensor)),
+                              tensor_path(model_tensor(load->model, extents[i].tensor)));
         end = MAX(end, extents[i].end);
         used = capped_add(used, extents[i].end - extents[i].begin);
     }
@@ -137,42 +184,59 @@ static void read_metadata(Load *load, const cJSON *json) {
     Arena *arena = &load->model->arena;
     if (!cJSON_IsObject(json) || !json->child)
         return;
-    Meta *group = meta_group(arena, load->metadata, "safetensors");
+    Meta *group = meta_group(arena, load->part->metadata, "safetensors");
     bool may_repeat = group->count && group->count < 100;
     for (const cJSON *item = json->child; item; item = item->next)
         if (!may_repeat || !text_equal(meta_text(group, item->string), item->valuestring))
             meta_add_json(arena, group, item->string, item);
 }
 
-static void read_entry(void *context, const cJSON *entry) {
-    Header *header = context;
+static void scan_metadata(Header *header) {
+    Arena scratch = {0};
+    const cJSON *json = json_scan_tree(&header->scan, &scratch);
+    read_metadata(header->load, json);
+    if (json_string(json, FROZEN_KEY))
+        header->frozen = arena_string(&header->load->model->arena, json_string(json, FROZEN_KEY));
+    arena_free(&scratch);
+}
+
+/* `error` is left with the last entry that was damaged. */
+static void scan_entries(Header *header, Error *error) {
     Load *load = header->load;
-    if (text_equal(entry->string, "__metadata__")) {
-        read_metadata(load, entry);
-        if (json_string(entry, FROZEN_KEY))
-            header->frozen = arena_string(&load->model->arena, json_string(entry, FROZEN_KEY));
-    } else if (!read_tensor(header, entry, header->error)) {
-        error_prefix(header->error, "%s: tensor '%s'", load->bytes->name, entry->string);
-        model_add_problem(load->model, "%s", header->error->text);
+    Text *name = &header->entry.name;
+    for (int64_t i = 0; json_scan_member(&header->scan, i, name); i++) {
+        if (text_is(name, "__metadata__")) {
+            scan_metadata(header);
+            continue;
+        }
+        scan_entry(header);
+        if (header->scan.failed || add_tensor(header, error))
+            continue;
+        error_prefix(error, "%s: tensor '%s'", load->bytes->name, name->data);
+        model_add_problem(load->model, "%s", error->text);
         header->damaged = true;
     }
 }
 
 static bool read_header(Load *load, int64_t length, Error *error) {
-    Header header = {.load = load, .data_start = LENGTH_BYTES + length, .error = error};
-    header.frozen = meta_text(meta_find(load->metadata, "safetensors"), FROZEN_KEY);
-    int before = load->model->tensors.count;
-    const cJSON *parsed = load->parsed.length == length ? load->parsed.json : NULL;
-    for (const cJSON *entry = parsed ? parsed->child : NULL; entry; entry = entry->next)
-        read_entry(&header, entry);
-    bool whole =
-        parsed || json_read_members(load->bytes, LENGTH_BYTES, length, read_entry, &header, error);
+    Header header = {.load = load, .data_start = LENGTH_BYTES + length};
+    header.frozen = meta_text(meta_find(load->part->metadata, "safetensors"), FROZEN_KEY);
+    int before = model_tensor_count(load->model);
+    json_scan_start(&header.scan, load->bytes, LENGTH_BYTES, length);
+    if (json_scan_object(&header.scan))
+        scan_entries(&header, error);
+    else
+        json_scan_refuse(&header.scan);
+    bool whole = json_scan_end(&header.scan, error);
     if (whole) {
         check_layout(&header);
         load_mark_frozen(load, header.frozen, before);
     }
     vec_free(&header.extents);
-    return whole && (!header.damaged || load->model->tensors.count > before);
+    text_free(&header.entry.name);
+    text_free(&header.entry.dtype);
+    text_free(&header.key);
+    return whole && (!header.damaged || model_tensor_count(load->model) > before);
 }
 
 static bool load_file(Load *load, Error *error) {

@@ -14,7 +14,7 @@ static void describe_pickle(Load *load, const Archive *archive) {
     static const char *const layouts[] = {"pickle", "zip", "legacy", "tar"};
     Arena *arena = &load->model->arena;
     const Pickle *pickle = &archive->pickle;
-    Meta *group = meta_group(arena, load->metadata, "pickle");
+    Meta *group = meta_group(arena, load->part->metadata, "pickle");
     if (!meta_find(group, "imports") || group->last->kind != META_LIST) {
         meta_add(arena, group, "layout", META_TEXT, layouts[archive->layout]);
         if (pickle->protocol)
@@ -35,13 +35,13 @@ static void describe_pickle(Load *load, const Archive *archive) {
 
 /* The tensors that TorchScript's code calls CONSTANTS.c0 and so on: all of a frozen module's. */
 static bool load_constants(Load *load, bool frozen, Error *error) {
-    int first = load->model->tensors.count;
+    int first = model_tensor_count(load->model);
     Archive archive = {&load->model->arena, load->bytes, load->zip, .progress = load->progress};
     bool ok = archive_open(&archive, "constants", error) &&
               (!archive.pickle.root->count || walk_archive(load, &archive, "CONSTANTS", error));
     archive_close(&archive);
-    for (int i = first; !frozen && i < load->model->tensors.count; i++)
-        load->model->tensors.items[i].kind = KIND_ARRAY;
+    for (int i = first; !frozen && i < model_tensor_count(load->model); i++)
+        model_edit_tensor(load->model, i)->kind = KIND_ARRAY;
     if (!ok)
         model_add_problem(load->model, "%s: its constants: %s", load->bytes->name, error->text);
     return progress_step(load->progress, 0, error);
@@ -50,7 +50,7 @@ static bool load_constants(Load *load, bool frozen, Error *error) {
 static bool load_file(Load *load, Error *error) {
     Model *model = load->model;
     Archive archive = {&model->arena, load->bytes, load->zip, .progress = load->progress};
-    int tensors = model->tensors.count;
+    int tensors = model_tensor_count(model);
     bool scripted = load->zip && archive_find_in(load->zip, "constants.pkl") != NONE;
     bool ok = archive_open(&archive, "data", error) && walk_archive(load, &archive, "", error);
     if (ok)
@@ -58,7 +58,7 @@ static bool load_file(Load *load, Error *error) {
     if (ok && !model->format && (scripted || archive.layout == LAYOUT_PICKLE))
         model->format = scripted ? "TorchScript" : "pickle";
     archive_close(&archive);
-    return ok && (!scripted || load_constants(load, model->tensors.count == tensors, error));
+    return ok && (!scripted || load_constants(load, model_tensor_count(model) == tensors, error));
 }
 
 const Format format_torch = {"PyTorch", recognise, load_file};

@@ -72,8 +72,7 @@ static Shard *find_shard(Table *table, const char *name, Error *error) {
         if (!bytes)
             model_add_problem(model, "%s", error->text);
         *index = table->shards.count;
-        vec_push(&table->shards,
-                 {bytes, .file = model_add_file(model, path, bytes ? bytes->size : NONE)});
+        vec_push(&table->shards, {bytes, .file = model_add_file(model, path, bytes)});
     }
     return &table->shards.items[*index];
 }
@@ -115,14 +114,15 @@ static void release_model(void *model) {
 static bool sniff_shard(Table *table, Shard *shard, Error *error) {
     Arena *arena = &table->load->model->arena;
     int64_t size = shard->bytes->size - shard->latest;
-    Load load = {.bytes = bytes_part(arena, shard->bytes, shard->latest, size), .prefix = ""};
+    Load load = {.bytes = bytes_part(arena, shard->bytes, shard->latest, size)};
     shard->sniffed = true;
     if (!bytes_read(load.bytes, 0, load.head, MIN(size, HEAD_BYTES), error))
         return false;
     if (zip_has_magic(load.head) || !format_safetensors.recognise(&load))
         return true;
     load.model = shard->safetensors = model_new(load.bytes->name);
-    load.metadata = &load.model->metadata;
+    load.part = model_whole(load.model);
+    load.file = model_add_file(load.model, load.bytes->name, load.bytes);
     arena_defer(arena, release_model, load.model);
     return format_safetensors.load(&load, error);
 }
@@ -134,7 +134,8 @@ static bool find_in_safetensors(Table *table, Shard *shard, const char *name, co
     if (!shard->safetensors)
         return true;
     int index = model_find_tensor(shard->safetensors, name);
-    Array *array = index == NONE ? NULL : &shard->safetensors->tensors.items[index].array;
+    Array *array =
+        index == NONE ? NULL : &tensor_edit(model_edit_tensor(shard->safetensors, index))->array;
     if (!array || !array->reader || !saved_chunk_fits(chunk, whole, array))
         return fail(error, "%s lacks a chunk of it", shard->bytes->name);
     chunk->array = *array;
@@ -163,7 +164,7 @@ static int64_t read_extent(Arena *arena, const Array *array, const Pickled *reco
 static bool read_chunks(Table *table, Tensor *tensor, const char *name, const Pickled *records,
                         Error *error) {
     Arena *arena = &table->load->model->arena;
-    Array *array = &tensor->array;
+    Array *array = &tensor_edit(tensor)->array;
     VEC(SavedChunk) chunks = {0};
     int64_t covered = 0;
     Shard *shard;
@@ -191,7 +192,7 @@ static bool read_chunks(Table *table, Tensor *tensor, const char *name, const Pi
     if (ok && !array->absence && array->dtype->decode)
         chunks_attach(array, arena, table->store, arena_copy_vec(arena, &chunks), chunks.count);
     if (chunks.count > 1)
-        tensor->note = arena_printf(arena, "joined from %d chunks", chunks.count);
+        tensor_edit(tensor)->note = arena_printf(arena, "joined from %d chunks", chunks.count);
     vec_free(&chunks);
     return ok;
 }
@@ -199,7 +200,7 @@ static bool read_chunks(Table *table, Tensor *tensor, const char *name, const Pi
 static bool read_tensor(Table *table, Tensor *tensor, const char *name, const Pickled *record,
                         Error *error) {
     Load *load = table->load;
-    Array *array = &tensor->array;
+    Array *array = &tensor_edit(tensor)->array;
     const Pickled *properties = pickle_field(record, "properties");
     const Pickled *dtype = pickle_item(pickle_state(properties), 0);
     const char *type_name = pickle_global(dtype ? dtype : pickle_field(properties, "dtype"));
@@ -213,7 +214,7 @@ static bool read_tensor(Table *table, Tensor *tensor, const char *name, const Pi
         return fail(error, "it needs a shape of whole numbers");
     if (!array_set_shape(array, &load->model->arena, shape, rank, error))
         return false;
-    tensor->bytes = dtype_bytes(array->dtype, array->count);
+    tensor_edit(tensor)->bytes = dtype_bytes(array->dtype, array->count);
     return read_chunks(table, tensor, name, pickle_field(record, "chunks"), error);
 }
 
@@ -258,7 +259,7 @@ static bool read_entry(Table *table, const char *name, const Pickled *record, Er
                  : read_value(table, name, error))) {
         model_add_problem(load->model, "%s: '%s': %s", load->bytes->name, name, error->text);
         if (tensor)
-            tensor->array.absence = "its description is damaged";
+            tensor_edit(tensor)->array.absence = "its description is damaged";
     }
     return progress_step(load->progress, 1, error);
 }

@@ -42,13 +42,13 @@ static void tie(Export *export, int64_t member, const View *view) {
     const char *identity = torch_view_identity(view, &export->scratch, (uintptr_t)member);
     int *first = map_at(&export->ties, identity);
     vec_last(&model->tensors)->tied_to = *first;
-    *first = *first == NONE ? model->tensors.count - 1 : *first;
+    *first = *first == NONE ? model_tensor_count(model) - 1 : *first;
 }
 
 static bool read_raw(Export *export, Tensor *tensor, const cJSON *meta, int64_t index,
                      Error *error) {
     Load *load = export->load;
-    Array *array = &tensor->array;
+    Array *array = &tensor_edit(tensor)->array;
     View view = {.type = torch_type_exported(json_int(meta, "dtype", 0)),
                  .first = json_int(json_get(meta, "storage_offset"), "as_int", 0)};
     view.rank = read_sizes(json_get(meta, "sizes"), view.shape);
@@ -56,7 +56,7 @@ static bool read_raw(Export *export, Tensor *tensor, const cJSON *meta, int64_t 
         return fail(error, "it needs a shape and strides of whole numbers");
     tensor->trainable =
         cJSON_IsTrue(json_get(meta, "requires_grad")) ? TRAINABLE_YES : TRAINABLE_NO;
-    tensor->device = export_read_device(&load->model->arena, json_get(meta, "device"));
+    tensor_edit(tensor)->device = export_read_device(&load->model->arena, json_get(meta, "device"));
     Bytes *bytes = index == NONE ? fail_null(error, "its member is not in the archive")
                                  : zip_member_open(load->zip, index, error);
     bool hollow = bytes && !bytes->size;
@@ -69,7 +69,7 @@ static bool read_raw(Export *export, Tensor *tensor, const cJSON *meta, int64_t 
         array->absence = "it was exported without values";
     else if (bytes && array->count)
         tie(export, index, &view);
-    tensor->bytes = array->absence ? 0 : torch_view_bytes(&view, array);
+    tensor_edit(tensor)->bytes = array->absence ? 0 : torch_view_bytes(&view, array);
     return bytes;
 }
 
@@ -97,7 +97,7 @@ static bool load_entry(Export *export, const char *folder, const cJSON *entry, E
     if (tensor && !read_raw(export, tensor, json_get(entry, "tensor_meta"), index, error)) {
         model_add_problem(load->model, "%s: tensor '%s': %s", load->bytes->name, entry->string,
                           error->text);
-        tensor->array.absence = "its data is missing or damaged";
+        tensor_edit(tensor)->array.absence = "its data is missing or damaged";
     }
     return tensor;
 }
@@ -152,8 +152,8 @@ static void add_modules(Export *export, const cJSON *graph_module) {
     cJSON_ArrayForEach(entry, json_get(graph_module, "module_call_graph")) {
         const char *path = json_string(entry, "fqn");
         if (path && *path && !strchr(path, '@'))
-            model_add_module(export->load->model,
-                             arena_printf(&export->scratch, "%s%s", export->load->prefix, path));
+            model_add_module(export->load->model, arena_printf(&export->scratch, "%s%s",
+                                                               export->load->part->prefix, path));
     }
 }
 
@@ -172,7 +172,7 @@ static int find_spec(const Load *load, const cJSON *spec, Kind *kind) {
         if (!name)
             continue;
         Text path = {0};
-        text_addf(&path, "%s%s", load->prefix, name);
+        text_addf(&path, "%s%s", load->part->prefix, name);
         int tensor = model_find_tensor(load->model, text_string(&path));
         text_free(&path);
         *kind = roles[i].kind;
@@ -193,7 +193,7 @@ static void mark_kinds(Load *load, const cJSON *graph_module) {
         int index = find_spec(load, spec, &kind);
         if (index == NONE)
             continue;
-        Tensor *tensor = &load->model->tensors.items[index];
+        Tensor *tensor = model_edit_tensor(load->model, index);
         tensor->kind = kind;
         tensor->kind_guessed = false;
         if (kind != KIND_PARAMETER)
@@ -206,7 +206,8 @@ static void add_metadata(Load *load, const cJSON *program) {
                                        "verifiers", "range_constraints"};
     for (int i = 0; i < COUNT_OF(keys); i++)
         if (json_get(program, keys[i]))
-            meta_add_json(&load->model->arena, load->metadata, keys[i], json_get(program, keys[i]));
+            meta_add_json(&load->model->arena, load->part->metadata, keys[i],
+                          json_get(program, keys[i]));
 }
 
 static bool load_program(Export *export, Error *error) {
@@ -229,7 +230,7 @@ static bool load_program(Export *export, Error *error) {
         model_add_note(load->model, "%s: name it to see its graph", load->bytes->name);
         return true;
     }
-    return program ? export_read_graph(load, graph_module, error) : load->model->tensors.count;
+    return program ? export_read_graph(load, graph_module, error) : model_tensor_count(load->model);
 }
 
 static bool load_file(Load *load, Error *error) {

@@ -75,8 +75,8 @@ static Op *add_op(const Importer *importer, int block, const char *target) {
 static bool read_node(const Importer *importer, const cJSON *node, int block, int outer_module) {
     Model *model = importer->model;
     const cJSON *metadata = json_get(node, "metadata");
-    int module =
-        export_read_stack(model, importer->load->prefix, json_string(metadata, "nn_module_stack"));
+    int module = export_read_stack(model, importer->load->part->prefix,
+                                   json_string(metadata, "nn_module_stack"));
     module = module == NONE ? outer_module : module;
     Arguments arguments = {.model = model, .block = block};
     Op *op = read_arguments(importer, &arguments, json_get(node, "inputs"), module)

@@ -42,8 +42,9 @@ int export_read_stack(Model *model, const char *prefix, const char *stack) {
         text_truncate(&path, path.length - (path.length > 0));
         module = model_add_module(model, text_string(&path));
         const char *dot = memrchr(comma, '.', end - comma), *class = (dot ? dot : comma) + 1;
-        if (!model->modules.items[module].type && class < end)
-            model->modules.items[module].type = arena_substring(&model->arena, class, end - class);
+        if (!model_module(model, module)->type && class < end)
+            model_edit_module(model, module)->type =
+                arena_substring(&model->arena, class, end - class);
     }
     text_free(&path);
     return module;

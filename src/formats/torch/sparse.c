@@ -124,30 +124,30 @@ static bool fit_compressed(TorchSparse *own, const Array *array, bool blocked) {
 
 void walk_sparse(Walker *walker, int index, const char *layout) {
     Model *model = walker->load->model;
-    Tensor *tensor = &model->tensors.items[index];
-    Array *array = &tensor->array;
-    int pieces = model->tensors.count - 1 - index;
+    Tensor *tensor = model_edit_tensor(model, index);
+    Array *array = &tensor_edit(tensor)->array;
+    int pieces = model_tensor_count(model) - 1 - index;
     int64_t size = walker->archive->bytes->size;
     bool readable = array->rank != NONE && (pieces == 2 || pieces == 3);
     /* Pieces are read whole, and a stride of zero or sharing could make them any size. */
     for (int i = 1; readable && i <= pieces; i++)
-        readable = tensor[i].array.reader && tensor[i].array.count <= size;
-    if (!readable || (walker->sparse_values += tensor[1].array.count) > size)
+        readable = tensor_array(&tensor[i])->reader && tensor_form(&tensor[i])->count <= size;
+    if (!readable || (walker->sparse_values += tensor_form(&tensor[1])->count) > size)
         return;
     TorchSparse *own = arena_new(&model->arena, TorchSparse);
-    own->layout = (SparseLayout){tensor[1].array, .file = walker->load->bytes->name};
-    own->starts = tensor[2].array;
-    own->indices = tensor[pieces].array;
+    own->layout = (SparseLayout){*tensor_array(&tensor[1]), .file = walker->load->bytes->name};
+    own->starts = *tensor_array(&tensor[2]);
+    own->indices = *tensor_array(&tensor[pieces]);
     own->by_column = text_ends(layout, "sc");
     if (own->indices.dtype->repr != REPR_I64 ||
         !(pieces == 2 ? fit_coordinates(own, array)
                       : fit_compressed(own, array, strstr(layout, "_bs")))) {
         model_add_problem(model, "%s: tensor '%s': its indices do not fit its values and shape",
-                          walker->load->bytes->name, tensor->path);
+                          walker->load->bytes->name, tensor_path(tensor));
         return;
     }
     array->absence = NULL;
     sparse_attach(array, &model->arena, &own->layout);
-    tensor->note = arena_printf(&model->arena, "sparse: %s stored",
-                                number_counted(own->layout.values.count, "value").text);
+    tensor_edit(tensor)->note = arena_printf(
+        &model->arena, "sparse: %s stored", number_counted(own->layout.values.count, "value").text);
 }

@@ -2,48 +2,53 @@
 #include "formats/numpy/npy.h"
 #include "formats/torch/rebuild.h"
 
-enum { TENSOR_BYTES = 512, DEEPEST_PIECE = 4 };
+enum { TENSOR_BYTES = 512, DEEPEST_PIECE = 4, LONGEST_DEVICE = 100 };
 
 /* Fills in a new tensor. One that is damaged is a problem, and stays listed. */
 static void describe(Walker *walker, Tensor *tensor, const Pickled *value, Rebuilt *rebuilt) {
     Model *model = walker->load->model;
     Error error;
     if (!rebuild(walker, value, rebuilt, &error)) {
-        model_add_problem(model, "%s: tensor '%s': %s", walker->load->bytes->name, tensor->path,
-                          error.text);
+        model_add_problem(model, "%s: tensor '%s': %s", walker->load->bytes->name,
+                          tensor_path(tensor), error.text);
         rebuilt->array.reader = NULL;
         if (!rebuilt->array.absence)
             rebuilt->array.absence = "its description is damaged";
     }
-    tensor->array = rebuilt->array;
-    tensor->bytes = rebuilt->bytes;
-    tensor->note = rebuilt->note;
+    char device[LONGEST_DEVICE + 1];
+    snprintf(device, sizeof device, "%s", rebuilt->device ? rebuilt->device : "");
+    tensor_describe(tensor, &(Traits){.array = rebuilt->array,
+                                      .bytes = rebuilt->bytes,
+                                      .device = *device ? device : NULL,
+                                      .note = rebuilt->note});
     tensor->file = walker->load->file;
-    if (rebuilt->device && *rebuilt->device)
-        tensor->device = arena_printf(&model->arena, "%.100s", rebuilt->device);
 }
 
 /* `outer` is the tensor that `rebuilt` describes, which may itself be a piece of `whole`. */
 static bool add_pieces(Walker *walker, int whole, int outer, const Rebuilt *rebuilt, int depth) {
     Model *model = walker->load->model;
     for (int i = 0; i < rebuilt->part_count && depth < DEEPEST_PIECE; i++) {
-        Tensor owner = model->tensors.items[outer];
-        const char *path =
-            arena_printf(&walker->archive->scratch, "%s.%s", owner.path, rebuilt->parts[i].name);
+        const Tensor *owner = model_tensor(model, outer);
+        int module = owner->module;
+        size_t label_start = strlen(tensor_path(owner)) - strlen(owner->label);
+        const char *path = arena_printf(&walker->archive->scratch, "%s.%s", tensor_path(owner),
+                                        rebuilt->parts[i].name);
         if (!walk_spend(walker, TENSOR_BYTES + 2 * (int64_t)strlen(path)))
             return false;
-        Tensor *piece = model_add_tensor_in(model, owner.module, path, walker->error);
+        Tensor *piece = model_add_tensor_in(model, module, path, walker->error);
         if (!piece)
             return false;
         Rebuilt inner;
         describe(walker, piece, rebuilt->parts[i].value, &inner);
-        piece->label += owner.label - owner.path;
+        model_move_tensor(model, model_tensor_count(model) - 1, module, label_start);
         piece->piece_of = whole;
-        Tensor *sum = &model->tensors.items[whole];
-        sum->bytes = capped_add(sum->bytes, piece->bytes);
-        sum->array.dtype = sum->array.dtype ? sum->array.dtype : piece->array.dtype;
-        sum->device = sum->device ? sum->device : piece->device;
-        if (!add_pieces(walker, whole, model->tensors.count - 1, &inner, depth + 1))
+        Traits *sum = tensor_edit(model_edit_tensor(model, whole));
+        sum->bytes = capped_add(sum->bytes, tensor_bytes(piece));
+        if (!sum->array.dtype)
+            sum->array.dtype = tensor_form(piece)->dtype;
+        if (!sum->device)
+            sum->device = tensor_device(piece);
+        if (!add_pieces(walker, whole, model_tensor_count(model) - 1, &inner, depth + 1))
             return false;
     }
     return true;
@@ -56,7 +61,7 @@ static void classify(Tensor *tensor, const Rebuilt *rebuilt, Scope scope) {
         tensor->kind = KIND_PARAMETER;
         tensor->kind_guessed = false;
     } else if (scope.kind == KIND_UNRECORDED && rebuilt->is_numpy &&
-               !npy_named_like_a_weight(tensor->path)) {
+               !npy_named_like_a_weight(tensor_path(tensor))) {
         tensor->kind = KIND_ARRAY;
         tensor->kind_guessed = true;
     }
@@ -78,7 +83,7 @@ bool walk_tensor(Walker *walker, const Place *place) {
     Rebuilt rebuilt;
     describe(walker, tensor, place->value, &rebuilt);
     classify(tensor, &rebuilt, place->scope);
-    int index = load->model->tensors.count - 1;
+    int index = model_tensor_count(load->model) - 1;
     if (rebuilt.identity) {
         int *first = map_at(&walker->ties, rebuilt.identity);
         tensor->tied_to = *first;

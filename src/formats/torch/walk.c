@@ -26,12 +26,12 @@ bool walk_spend(Walker *walker, int64_t bytes) {
 Module *walk_module_here(Walker *walker) {
     Model *model = walker->load->model;
     Text path = {0};
-    text_addf(&path, "%s%s", walker->load->prefix, text_string(&walker->path));
+    text_addf(&path, "%s%s", walker->load->part->prefix, text_string(&walker->path));
     if (path.length && !walker->path.length)
         text_truncate(&path, path.length - 1);
     int module = model_add_module(model, text_string(&path));
     text_free(&path);
-    return &model->modules.items[module];
+    return model_edit_module(model, module);
 }
 
 /* A list that loses items to the tensors becomes a group, so that the rest keep their numbers. */
@@ -55,7 +55,7 @@ Meta *walk_add_meta(Walker *walker, Place *place, MetaKind kind, const char *tex
     Arena *arena = &walker->load->model->arena;
     if (place->scope.is_private)
         return NULL;
-    Meta *parent = place->outer ? meta_of(walker, place->outer) : walker->load->metadata;
+    Meta *parent = place->outer ? meta_of(walker, place->outer) : walker->load->part->metadata;
     if (parent->kind == META_LIST && parent->count != place->index)
         number_items(arena, parent);
     int64_t cost = META_BYTES + (text ? (int64_t)strlen(text) : 0);
@@ -119,7 +119,7 @@ static bool walk_object(Walker *walker, Place *place) {
 static bool walk_container(Walker *walker, Place *place) {
     Model *model = walker->load->model;
     Pickled *value = place->value;
-    int tensors = model->tensors.count, loops = walker->loops;
+    int tensors = model_tensor_count(model), loops = walker->loops;
     int64_t budget = walker->budget;
     bool is_object = value->kind == PICKLE_OBJECT, module = is_module(walker, value);
     value->marks |= MARK_OPEN;
@@ -127,7 +127,7 @@ static bool walk_container(Walker *walker, Place *place) {
               : is_object ? walk_object(walker, place)
                           : walk_items(walker, place, value, scope_inside(place));
     value->marks &= ~MARK_OPEN;
-    bool holds_tensors = model->tensors.count > tensors;
+    bool holds_tensors = model_tensor_count(model) > tensors;
     if (holds_tensors)
         value->marks |= MARK_HOLDS_TENSORS;
     else if (!module)
@@ -229,7 +229,7 @@ static bool report_gaps(Walker *walker, int first_tensor) {
         error_set(walker->error, "its pickle has a list or dict that contains itself");
     else
         return true;
-    if (load->model->tensors.count == first_tensor)
+    if (model_tensor_count(load->model) == first_tensor)
         return false;
     model_add_problem(load->model, "%s: %s", load->bytes->name, walker->error->text);
     return true;
@@ -254,8 +254,8 @@ bool walk_archive(Load *load, Archive *archive, const char *name, Error *error) 
     Place top = {.value = archive->pickle.root,
                  .key = *name ? name : walker.bare_name,
                  .scope.kind = KIND_UNRECORDED,
-                 .meta = *name ? NULL : load->metadata};
-    int first_tensor = load->model->tensors.count;
+                 .meta = *name ? NULL : load->part->metadata};
+    int first_tensor = model_tensor_count(load->model);
     bool ok = walk_value(&walker, &top) && report_gaps(&walker, first_tensor);
     archive->expansion = MAX(archive->expansion, LIMIT_PICKLE_EXPANSION - walker.budget);
     script_close(walker.script);
@@ -277,12 +277,12 @@ bool torch_load_part(Load *load, Bytes *bytes, const char *name, int64_t *expans
                        .bytes = bytes,
                        .progress = load->progress,
                        .expansion = *expansion};
-    int tensors = model->tensors.count;
+    int tensors = model_tensor_count(model);
     bool ok = archive_open(&archive, "data", error) && walk_archive(load, &archive, name, error);
     *expansion = archive.expansion;
     archive_close(&archive);
     /* A folder has thousands of parts that hold one number each: those need not stay open. */
-    if (model->tensors.count > tensors)
+    if (model_tensor_count(model) > tensors)
         arena_defer(&model->arena, free_arena, archive.arena);
     else
         free_arena(archive.arena);

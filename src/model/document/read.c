@@ -149,7 +149,7 @@ static bool read_module(Model *model, const cJSON *json, Error *error) {
     if (!path)
         return fail(error, "a module has no path");
     int index = add_module(model, json, path);
-    Module *module = &model->modules.items[index];
+    Module *module = model_edit_module(model, index);
     module->type = document_text(model, json, "type");
     module->type_guessed = module->type && cJSON_IsTrue(json_get(json, "type_guessed"));
     module->config = document_text(model, json, "config");
@@ -160,14 +160,16 @@ static bool read_tensor(Model *model, const cJSON *json, Error *error) {
     const char *path = json_string(json, "path"), *module = json_string(json, "module");
     if (!path)
         return fail(error, "a tensor has no path");
+    Traits traits = {.array.rank = NONE};
     Tensor *tensor = module
                          ? model_add_tensor_in(model, document_module(model, module), path, error)
                          : model_add_tensor(model, path, error);
-    if (!tensor || !document_read_array(model, json, &tensor->array, error))
+    if (!tensor || !document_read_array(model, json, &traits.array, error))
         return fail_in(error, "tensor '%s'", path);
     if (module)
-        tensor->label += label_start(json, path);
-    const Array *array = &tensor->array;
+        model_move_tensor(model, model_tensor_count(model) - 1, tensor->module,
+                          label_start(json, path));
+    const Array *array = &traits.array;
     const cJSON *trainable = json_get(json, "trainable");
     const char *kind_name = json_string(json, "kind");
     int kind = text_index(kind_name, kind_names);
@@ -178,15 +180,16 @@ static bool read_tensor(Model *model, const cJSON *json, Error *error) {
     tensor->kind_guessed = cJSON_IsTrue(json_get(json, "kind_guessed"));
     if (cJSON_IsBool(trainable))
         tensor->trainable = cJSON_IsTrue(trainable) ? TRAINABLE_YES : TRAINABLE_NO;
-    tensor->device = document_text(model, json, "device");
-    tensor->note = document_text(model, json, "note");
-    tensor->bytes =
+    traits.device = document_text(model, json, "device");
+    traits.note = document_text(model, json, "note");
+    traits.bytes =
         json_int(json, "bytes", array->dtype ? dtype_bytes(array->dtype, array->count) : 0);
-    if (array->count && !tensor->bytes && !json_get(json, "bytes"))
+    if (array->count && !traits.bytes && !json_get(json, "bytes"))
         model_add_note(model,
                        "tensor '%s': its bytes are not counted, since its dtype has no known size",
                        path);
-    return tensor->bytes >= 0 || fail(error, "tensor '%s': its bytes are negative", path);
+    tensor_describe(tensor, &traits);
+    return traits.bytes >= 0 || fail(error, "tensor '%s': its bytes are negative", path);
 }
 
 static bool read_link(Model *model, const cJSON *json, const char *key, int index, int *link,
@@ -195,7 +198,7 @@ static bool read_link(Model *model, const cJSON *json, const char *key, int inde
     *link = path ? model_find_tensor(model, path) : NONE;
     return !path || (*link != NONE && *link != index) ||
            fail(error, "tensor '%s': its %s, '%s', is no other tensor",
-                model->tensors.items[index].path, key, path);
+                tensor_path(model_tensor(model, index)), key, path);
 }
 
 /* Links are read once all tensors are known. They lead to tensors that are counted themselves. */
@@ -206,12 +209,12 @@ static bool link_tensors(Model *model, const cJSON *list, int first, Error *erro
         if (!read_link(model, json, "tied_to", index, &tensors[index].tied_to, error) ||
             !read_link(model, json, "piece_of", index, &tensors[index].piece_of, error))
             return false;
-    for (index = first; index < model->tensors.count; index++) {
+    for (index = first; index < model_tensor_count(model); index++) {
         Tensor *tensor = &tensors[index];
         const Tensor *original = tensor->tied_to == NONE ? NULL : &tensors[tensor->tied_to];
         if (original && original->tied_to != NONE)
             return fail(error, "tensor '%s': it is tied to '%s', which is tied itself",
-                        tensor->path, original->path);
+                        tensor_path(tensor), tensor_path(original));
     }
     return true;
 }
@@ -253,12 +256,12 @@ bool document_read(Model *model, const cJSON *document, Error *error) {
         return fail(error, "a model document of version %lld; this tenscope reads up to %d",
                     (long long)version, DOCUMENT_VERSION);
     if (json_string(document, "name"))
-        model->modules.items[ROOT_MODULE].label = document_text(model, document, "name");
+        model_edit_module(model, ROOT_MODULE)->label = document_text(model, document, "name");
     const cJSON *metadata = json_get(document, "metadata"), *graph = json_get(document, "graph");
     for (const cJSON *item = cJSON_IsObject(metadata) ? metadata->child : NULL; item;
          item = item->next)
         meta_add_json(&model->arena, &model->metadata, item->string, item);
-    int first = model->tensors.count;
+    int first = model_tensor_count(model);
     return read_list(model, document, "modules", read_module, error) &&
            read_list(model, document, "tensors", read_tensor, error) &&
            link_tensors(model, json_get(document, "tensors"), first, error) &&

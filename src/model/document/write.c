@@ -55,7 +55,7 @@ static void add_array(Writing *writing, cJSON *json, const Array *array, int64_t
 }
 
 static void write_modules(Writing *writing, int index) {
-    const Module *module = &writing->model->modules.items[index];
+    const Module *module = model_module(writing->model, index);
     cJSON *json = cJSON_CreateObject();
     json_add_text(json, "path", module_path(writing, index));
     add_if_known(json, "label",
@@ -71,37 +71,42 @@ static void write_modules(Writing *writing, int index) {
 
 /* True when cutting its path at every dot gives its modules and its label. */
 static bool is_placed_by_path(const Model *model, const Tensor *tensor) {
-    const char *start = tensor->label;
-    for (int at = tensor->module; at != ROOT_MODULE; at = model->modules.items[at].parent) {
-        const char *label = model->modules.items[at].label;
+    const char *path = tensor_path(tensor);
+    const char *start = path + strlen(path) - strlen(tensor->label);
+    for (int at = tensor->module; at != ROOT_MODULE; at = model_module(model, at)->parent) {
+        const char *label = model_module(model, at)->label;
         size_t length = strlen(label);
-        if ((size_t)(start - tensor->path) <= length || start[-1] != '.' || strchr(label, '.') ||
+        if ((size_t)(start - path) <= length || start[-1] != '.' || strchr(label, '.') ||
             memcmp(start -= length + 1, label, length) != 0)
             return false;
     }
-    return start == tensor->path && !strchr(tensor->label, '.');
+    return start == path && !strchr(tensor->label, '.');
 }
 
 static void write_tensor(Writing *writing, const Tensor *tensor) {
-    const Tensor *tensors = writing->model->tensors.items;
     cJSON *json = cJSON_CreateObject();
-    json_add_text(json, "path", tensor->path);
+    json_add_text(json, "path", tensor_path(tensor));
     if (!is_placed_by_path(writing->model, tensor)) {
         json_add_text(json, "module", module_path(writing, tensor->module));
-        add_if_known(json, "label", tensor->label == tensor->path ? NULL : tensor->label);
+        add_if_known(json, "label", tensor->label_is_path ? NULL : tensor->label);
     }
-    add_array(writing, json, &tensor->array, writing->inline_values);
+    add_array(writing, json, tensor_array(tensor), writing->inline_values);
     json_add_text(json, "kind", kind_names[tensor->kind]);
     if (tensor->kind_guessed)
         json_add_bool(json, "kind_guessed", true);
     if (tensor->trainable)
         json_add_bool(json, "trainable", tensor->trainable == TRAINABLE_YES);
-    json_add_int(json, "bytes", tensor->bytes);
-    add_if_known(json, "device", tensor->device);
-    add_if_known(json, "note", tensor->note);
-    add_if_known(json, "tied_to", tensor->tied_to == NONE ? NULL : tensors[tensor->tied_to].path);
+    json_add_int(json, "bytes", tensor_bytes(tensor));
+    add_if_known(json, "device", tensor_device(tensor));
+    add_if_known(json, "note", tensor_note(tensor));
+    add_if_known(json, "tied_to",
+                 tensor->tied_to == NONE
+                     ? NULL
+                     : tensor_path(model_tensor(writing->model, tensor->tied_to)));
     add_if_known(json, "piece_of",
-                 tensor->piece_of == NONE ? NULL : tensors[tensor->piece_of].path);
+                 tensor->piece_of == NONE
+                     ? NULL
+                     : tensor_path(model_tensor(writing->model, tensor->piece_of)));
     json_write(writing->out, NULL, json);
 }
 
@@ -127,7 +132,7 @@ static void write_value(Writing *writing, const Value *value) {
     add_if_known(json, "container", value->type.container);
     add_if_known(json, "device", value->device);
     if (value->tensor != NONE)
-        json_add_text(json, "tensor", writing->model->tensors.items[value->tensor].path);
+        json_add_text(json, "tensor", tensor_path(model_tensor(writing->model, value->tensor)));
     json_write(writing->out, NULL, json);
 }
 
@@ -261,13 +266,13 @@ bool document_write(JsonWriter *writer, const Model *model, int64_t inline_value
         .out = writer, .model = model, .inline_values = inline_values, .ok = true, .error = error};
     json_begin_object(writer, NULL);
     json_write(writer, "tenscope", json_new_int(DOCUMENT_VERSION));
-    json_write(writer, "name", json_new_text(model->modules.items[ROOT_MODULE].label));
+    json_write(writer, "name", json_new_text(model_module(model, ROOT_MODULE)->label));
     json_begin_array(writer, "modules");
     write_modules(&writing, ROOT_MODULE);
     json_end(writer);
     json_begin_array(writer, "tensors");
-    for (int i = 0; i < model->tensors.count; i++)
-        write_tensor(&writing, &model->tensors.items[model->order[i]]);
+    for (int i = 0; i < model_tensor_count(model); i++)
+        write_tensor(&writing, model_tensor(model, model->order[i]));
     json_end(writer);
     if (model->graph)
         write_graph(&writing, model->graph);

@@ -106,41 +106,43 @@ static void add_histogram(Page *page, const Histogram *histogram, int width) {
 static void add_relative(Page *page, const char *relation, int tensor, int width) {
     Line *line = page_add_link(page, TARGET(TENSOR, tensor));
     line_add(line, STYLE_DIM, relation);
-    line_add_tail(line, STYLE_PLAIN, page->outline.subject->model->tensors.items[tensor].path,
+    line_add_tail(line, STYLE_PLAIN,
+                  tensor_path(model_tensor(page->outline.subject->model, tensor)),
                   width - line->width);
 }
 
 static void add_tensor_facts(Page *page, int index, int width) {
     static const char *const trainable[] = {NULL, "frozen", "trainable"};
     const Model *model = page->outline.subject->model;
-    const Tensor *tensor = &model->tensors.items[index];
-    page_add_wrapped(page, STYLE_BOLD, tensor->path, width);
+    const Tensor *tensor = model_tensor(model, index);
+    page_add_wrapped(page, STYLE_BOLD, tensor_path(tensor), width);
     Line *line = page_add_link(page, TARGET(TENSOR, index));
-    describe_array(line, &tensor->array);
+    describe_array(line, tensor_array(tensor));
     if (tensor_is_sized(tensor))
-        line_add_fact(line, STYLE_PLAIN, "%s", number_bytes(tensor->bytes).text);
+        line_add_fact(line, STYLE_PLAIN, "%s", number_bytes(tensor_bytes(tensor)).text);
     line = page_add(page);
     line_add(line, STYLE_PLAIN, kind_names[tensor->kind]);
     line_add(line, STYLE_DIM, tensor->kind_guessed ? "?" : "");
     if (tensor->trainable && tensor->kind == KIND_PARAMETER)
         line_add_fact(line, tensor->trainable == TRAINABLE_NO ? STYLE_FROZEN : STYLE_PLAIN, "%s",
                       trainable[tensor->trainable]);
-    if (tensor->array.rank != NONE)
-        line_add_fact(line, STYLE_PLAIN, "%s", number_counted(tensor->array.count, "value").text);
-    if (tensor->device)
-        line_add_fact(line, STYLE_PLAIN, "%s", tensor->device);
+    if (tensor_form(tensor)->rank != NONE)
+        line_add_fact(line, STYLE_PLAIN, "%s",
+                      number_counted(tensor_form(tensor)->count, "value").text);
+    if (tensor_device(tensor))
+        line_add_fact(line, STYLE_PLAIN, "%s", tensor_device(tensor));
     if (tensor->tied_to != NONE)
         add_relative(page, "tied to ", tensor->tied_to, width);
     if (tensor->piece_of != NONE)
         add_relative(page, "a piece of ", tensor->piece_of, width);
-    const Module *module = &model->modules.items[tensor->module];
+    const Module *module = model_module(model, tensor->module);
     for (int at = module->first; at < module->own; at++)
-        if (model->tensors.items[model->order[at]].piece_of == index)
+        if (model_tensor(model, model->order[at])->piece_of == index)
             add_relative(page, "stored as ", model->order[at], width);
     if (tensor->file != NONE && model->files.count > 1)
         line_add_tail(page_add_field(page, "in", 3), STYLE_DIM,
                       text_after_last(model->files.items[tensor->file].path, '/'), width - 3);
-    page_add_wrapped(page, STYLE_DIM, tensor->note ? tensor->note : "", width);
+    page_add_wrapped(page, STYLE_DIM, tensor_note(tensor) ? tensor_note(tensor) : "", width);
     page_add(page);
 }
 
@@ -156,12 +158,12 @@ static void add_tensor(Page *page, int index, const Insight *insight, int width)
     const Stats *stats = subject->stats ? subject->stats[index] : NULL;
     Error error;
     add_tensor_facts(page, index, width);
-    bool readable = array_check_readable(&subject->model->tensors.items[index].array, &error);
+    bool readable = array_check_readable(tensor_array(model_tensor(subject->model, index)), &error);
     if (!readable || insight->failure) {
         page_add_wrapped(page, STYLE_ERROR, readable ? insight->failure : error.text, width);
         return;
     }
-    if (subject->model->origin)
+    if (model_is_live(subject->model))
         add_stamp(page, insight->stamp, width);
     add_stats(page, stats);
     if (insight->histogram || insight->scanning)

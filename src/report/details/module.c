@@ -21,14 +21,14 @@ typedef struct {
 /* `place` has the base, the depth, and how many times the module repeats in all. */
 static void list_module(Listed *listed, int index, Entry place) {
     const Model *model = listed->model;
-    const Module *module = &model->modules.items[index];
+    const Module *module = model_module(model, index);
     for (int at = module->first; at < module->own && listed->entries.count < listed->most; at++)
         vec_push(&listed->entries,
                  {TARGET(TENSOR, model->order[at]), place.base, place.depth, place.stands_for});
     for (int i = 0, run; i < module->child_count && listed->entries.count < listed->most;
          i += run) {
         int child = module->children[i];
-        const Module *own = &model->modules.items[child];
+        const Module *own = model_module(model, child);
         run = MAX(own->run, 1);
         if (run == 1 || own->first == own->end) {
             list_module(listed, child, place);
@@ -52,14 +52,14 @@ static void add_entry(Page *page, const Entry *entry, int path_width, int width)
         line_add_tail(line, STYLE_PLAIN, text_string(&path), path_width - line->width);
         line_addf(line, STYLE_ACCENT, " ×%d", entry->target.run);
     } else {
-        const Tensor *tensor = &model->tensors.items[entry->target.index];
+        const Tensor *tensor = model_tensor(model, entry->target.index);
         model_add_path(&path, model, ROOT_MODULE, entry->base);
         text_add(&path, path.length ? "." : "");
         Line type = {0};
-        describe_array(&type, &tensor->array);
+        describe_array(&type, tensor_form(tensor));
         line_add_tail(line, tensor->piece_of == NONE ? STYLE_PLAIN : STYLE_DIM,
-                      tensor->path +
-                          (text_starts(tensor->path, text_string(&path)) ? path.length : 0),
+                      tensor_path(tensor) +
+                          (text_starts(tensor_path(tensor), text_string(&path)) ? path.length : 0),
                       MAX(width - type.width, path_width) - line->width - 1);
         line_space(line, MAX(MIN(path_width, WIDEST_PATH) - line->width, 1));
         line_add_line(line, &type);
@@ -71,7 +71,7 @@ static void add_entry(Page *page, const Entry *entry, int path_width, int width)
 /* Of a run, its first member stands for all. */
 static void add_table(Page *page, int index, int width, int rows) {
     const Model *model = page->outline.subject->model;
-    const Module *module = &model->modules.items[index];
+    const Module *module = model_module(model, index);
     int room = MAX(rows - page->entries.count, 1), widest = 0;
     Listed listed = {.model = model, .most = room + 1};
     list_module(&listed, index, (Entry){.base = index, .stands_for = 1});
@@ -81,7 +81,7 @@ static void add_table(Page *page, int index, int width, int rows) {
     for (int i = 0; i < shown; i++, line_clear(&type)) {
         const Entry *entry = &listed.entries.items[i];
         if (entry->target.kind == TARGET_TENSOR)
-            describe_array(&type, &model->tensors.items[entry->target.index].array);
+            describe_array(&type, tensor_form(model_tensor(model, entry->target.index)));
         widest = CLAMP(type.width, widest, width / 2);
         left_out -= entry->stands_for;
     }
@@ -95,7 +95,7 @@ static void add_table(Page *page, int index, int width, int rows) {
 
 void details_add_module(Page *page, int index, int run, int width, int rows) {
     const Subject *subject = page->outline.subject;
-    const Module *module = &subject->model->modules.items[index];
+    const Module *module = model_module(subject->model, index);
     Totals totals = run_totals(subject->model, index, run);
     Text path = {0};
     run_add_path(&path, subject->model, ROOT_MODULE, index, run);
@@ -109,7 +109,7 @@ void details_add_module(Page *page, int index, int run, int width, int rows) {
             line_add_fact(line, STYLE_DIM, "a guess");
         if (run > 1)
             line_add_fact(line, STYLE_ACCENT, "×%d, each %s", run,
-                          number_grouped(module->totals.elements).text);
+                          number_grouped(module->totals->elements).text);
     }
     page_add_wrapped(page, STYLE_DIM, module->config ? module->config : "", width);
     Line *line = page_add(page);

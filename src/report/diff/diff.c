@@ -51,7 +51,7 @@ typedef VEC(Node) Nodes;
 
 static Nodes children_of(const Builder *builder, int index) {
     const Model *model = builder->report->diff->first;
-    const Module *module = &model->modules.items[index];
+    const Module *module = model_module(model, index);
     Nodes children = {0};
     for (int at = module->first; at < module->own; at++)
         if (builder->entries[model->order[at]] != NONE)
@@ -111,19 +111,19 @@ static void add_children(Builder *builder, int module, int above) {
 static void add_changes(DiffReport *report) {
     const Diff *diff = report->diff;
     const Model *model = diff->first;
-    Builder builder = {report, mem_array(int, model->tensors.count),
-                       mem_array(int, model->modules.count)};
-    for (int i = 0; i < model->tensors.count; i++)
+    Builder builder = {report, mem_array(int, model_tensor_count(model)),
+                       mem_array(int, model_module_count(model))};
+    for (int i = 0; i < model_tensor_count(model); i++)
         builder.entries[i] = NONE;
     for (int i = 0; i < diff->entries.count; i++) {
         const DiffEntry *entry = &diff->entries.items[i];
         if (entry->status >= (report->layout.all ? DIFF_SAME : DIFF_CHANGED)) {
             builder.entries[entry->first] = i;
-            builder.shown[model->tensors.items[entry->first].module]++;
+            builder.shown[model_tensor(model, entry->first)->module]++;
         }
     }
-    for (int module = model->modules.count - 1; module > ROOT_MODULE; module--)
-        builder.shown[model->modules.items[module].parent] += builder.shown[module];
+    for (int module = model_module_count(model) - 1; module > ROOT_MODULE; module--)
+        builder.shown[model_module(model, module)->parent] += builder.shown[module];
     Node top = skip_chain(&builder, (Node){.kind = NODE_MODULE, .ref = ROOT_MODULE});
     add_children(&builder, top.kind == NODE_MODULE ? top.ref : ROOT_MODULE, ROOT_MODULE);
     report->has_figures = builder.shown[ROOT_MODULE];

@@ -16,8 +16,8 @@ static void add_change(cJSON *json, const DiffChange *change) {
 }
 
 static void add_tensor(cJSON *json, const Tensor *tensor, bool second) {
-    const Array *array = &tensor->array;
-    json_add_text(json, second ? "second_path" : "path", tensor->path);
+    const Array *array = tensor_form(tensor);
+    json_add_text(json, second ? "second_path" : "path", tensor_path(tensor));
     json_add(json, second ? "second_shape" : "shape", shape_to_json(array));
     json_add(json, second ? "second_dtype" : "dtype", dtype_to_json(array->dtype));
 }
@@ -25,9 +25,9 @@ static void add_tensor(cJSON *json, const Tensor *tensor, bool second) {
 static cJSON *entry_to_json(const Diff *diff, const DiffEntry *entry) {
     cJSON *json = cJSON_CreateObject();
     if (entry->first != NONE)
-        add_tensor(json, &diff->first->tensors.items[entry->first], false);
+        add_tensor(json, model_tensor(diff->first, entry->first), false);
     if (entry->second != NONE)
-        add_tensor(json, &diff->second->tensors.items[entry->second], entry->first != NONE);
+        add_tensor(json, model_tensor(diff->second, entry->second), entry->first != NONE);
     json_add_text(json, "status", status_names[entry->status]);
     if (entry->status >= DIFF_SAME) {
         add_change(json, &entry->change);
@@ -88,7 +88,7 @@ static void write_renames(JsonWriter *writer, const Diff *diff) {
 static void write_modules(JsonWriter *writer, const Diff *diff, bool all) {
     Text path = {0};
     json_begin_array(writer, "modules");
-    for (int i = ROOT_MODULE + 1; i < diff->first->modules.count; i++) {
+    for (int i = ROOT_MODULE + 1; i < model_module_count(diff->first); i++) {
         if (!(all ? diff->modules[i].count : diff->modules[i].changed))
             continue;
         cJSON *json = cJSON_CreateObject();

@@ -19,8 +19,8 @@ static const Style status_styles[DIFF_STATUSES] = {
 };
 
 static const Tensor *tensor_of(const Diff *diff, const DiffEntry *entry) {
-    return entry->first == NONE ? &diff->second->tensors.items[entry->second]
-                                : &diff->first->tensors.items[entry->first];
+    return entry->first == NONE ? model_tensor(diff->second, entry->second)
+                                : model_tensor(diff->first, entry->first);
 }
 
 /* The path from module `above`, which holds it. */
@@ -30,8 +30,8 @@ static void add_path(Text *text, const Diff *diff, const Node *node, int above) 
         return;
     }
     const Tensor *tensor = tensor_of(diff, &diff->entries.items[node->ref]);
-    if (above == ROOT_MODULE || tensor->label == tensor->path) {
-        text_add(text, tensor->path);
+    if (above == ROOT_MODULE || tensor->label_is_path) {
+        text_add(text, tensor_path(tensor));
         return;
     }
     model_add_path(text, diff->first, above, tensor->module);
@@ -100,10 +100,10 @@ static void add_figures(const DiffReport *report, const DiffChange *change, int 
 }
 
 static void add_details(const Diff *diff, const DiffEntry *entry, Line *line) {
-    const Array *own = &tensor_of(diff, entry)->array;
+    const Array *own = tensor_array(tensor_of(diff, entry));
     const Array *other = entry->first == NONE || entry->second == NONE
                              ? NULL
-                             : &diff->second->tensors.items[entry->second].array;
+                             : tensor_array(model_tensor(diff->second, entry->second));
     line_space(line, 2);
     if (entry->status < DIFF_SAME)
         describe_array(line, own);

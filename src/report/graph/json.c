@@ -133,7 +133,8 @@ static cJSON *value_to_json(const Writing *writing, int index) {
     if (value->device)
         json_add_text(object, "device", value->device);
     if (value->tensor != NONE)
-        json_add_text(object, "tensor", writing->subject->model->tensors.items[value->tensor].path);
+        json_add_text(object, "tensor",
+                      tensor_path(model_tensor(writing->subject->model, value->tensor)));
     return object;
 }
 

@@ -78,7 +78,7 @@ static void add_fused(const Listing *listing, int last, Line *line) {
             if (value == NONE || is_inner(listing, value, last) ||
                 map_find(&listed, value, "", 0) != NONE)
                 continue;
-            line_add(line, STYLE_DIM, listed.count ? ", " : "");
+            line_add(line, STYLE_DIM, listed.keys.count ? ", " : "");
             describe_operand(line, subject, *map_entry(&listed, value, "", 0) = value);
         }
     map_free(&listed);

@@ -7,7 +7,7 @@
 enum { LISTED_ITEMS = 8, WHOLE_NAME = INT32_MAX / 4 };
 
 const char *no_graph_advice(const Model *model) {
-    if (model->origin)
+    if (model_is_live(model))
         return "No step has been recorded yet.\n\nPress R to record the ops of the next one.";
     return "This source holds weights alone, and no graph.\n\n"
            "To get one, open an export of the model:\n"
@@ -29,8 +29,8 @@ const char *device_of_value(const Model *model, int index) {
     const Value *value = &model->graph->values.items[index];
     if (value->device)
         return value->device;
-    if (value->tensor != NONE && model->tensors.items[value->tensor].device)
-        return model->tensors.items[value->tensor].device;
+    if (value->tensor != NONE && tensor_device(model_tensor(model, value->tensor)))
+        return tensor_device(model_tensor(model, value->tensor));
     return value->producer == NONE ? "cpu"
                                    : device_of_op(&model->graph->ops.items[value->producer]);
 }

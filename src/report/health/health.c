@@ -34,7 +34,7 @@ static const Finding *finding_at(const Outline *outline, int node) {
 
 static void add_path(Text *text, const Model *model, const Finding *finding) {
     if (finding->tensor != NONE)
-        text_add(text, model->tensors.items[finding->tensor].path);
+        tensor_add_path(text, model_tensor(model, finding->tensor));
     else if (finding->module != NONE)
         model_add_path(text, model, ROOT_MODULE, finding->module);
 }
@@ -48,7 +48,8 @@ static void add_line(Outline *outline, int node, Line *line) {
     Text place = {0};
     add_path(&place, model, finding);
     if (finding->element != NONE)
-        describe_position(&place, &model->tensors.items[finding->tensor].array, finding->element);
+        describe_position(&place, tensor_form(model_tensor(model, finding->tensor)),
+                          finding->element);
     int room =
         MAX(outline->width - SEVERITY_WIDTH - 2 - text_columns(finding->text), NARROWEST_PATH);
     if (outline->width)
@@ -100,11 +101,11 @@ static cJSON *finding_to_json(const Model *model, const Finding *finding) {
     json_add_text(json, "severity", severity_names[finding->severity]);
     json_add_text(json, "rule", rule_names[finding->rule]);
     json_add_text(json, "path", path.data);
-    json_add(
-        json, "index",
-        finding->tensor == NONE
-            ? cJSON_CreateNull()
-            : position_to_json(&model->tensors.items[finding->tensor].array, finding->element));
+    json_add(json, "index",
+             finding->tensor == NONE
+                 ? cJSON_CreateNull()
+                 : position_to_json(tensor_form(model_tensor(model, finding->tensor)),
+                                    finding->element));
     json_add_text(json, "message", finding->text);
     text_free(&path);
     return json;

@@ -21,14 +21,14 @@ static int by_most_bytes(const void *left, const void *right) {
 
 static void share_by_type(const Model *model, TypeShares *shares) {
     Map places = {0};
-    for (int i = 0; i < model->tensors.count; i++) {
-        const Tensor *tensor = &model->tensors.items[i];
+    for (int i = 0; i < model_tensor_count(model); i++) {
+        const Tensor *tensor = model_tensor(model, i);
         if (tensor->piece_of != NONE)
             continue;
-        int *place = map_at(&places, dtype_name(tensor->array.dtype));
+        int *place = map_at(&places, dtype_name(tensor_form(tensor)->dtype));
         if (*place == NONE || !shares->items) {
             *place = shares->count;
-            vec_push(shares, {.name = dtype_name(tensor->array.dtype)});
+            vec_push(shares, {.name = dtype_name(tensor_form(tensor)->dtype)});
         }
         totals_add_tensor(&shares->items[*place].totals, tensor);
     }
@@ -52,8 +52,8 @@ static void add_count(Page *page, const char *label, int64_t count, const char *
 }
 
 static void add_model(Page *page, const Model *model) {
-    const Module *root = &model->modules.items[ROOT_MODULE];
-    const Totals *totals = &root->totals;
+    const Module *root = model_module(model, ROOT_MODULE);
+    const Totals *totals = root->totals;
     const char *bound = totals->unshaped ? "at least " : "";
     begin_section(page, "Model", true);
     line_add(page_add_field(page, "source", LABEL_COLUMNS), STYLE_PLAIN, model->source);
@@ -179,7 +179,7 @@ static void write_types(JsonWriter *writer, const Model *model) {
 void overview_to_json(JsonWriter *writer, const Model *model) {
     json_write(writer, "source", json_new_text(model->source));
     json_write(writer, "format", json_new_text(model->format));
-    json_write(writer, "type", json_new_text(model->modules.items[ROOT_MODULE].type));
+    json_write(writer, "type", json_new_text(model_module(model, ROOT_MODULE)->type));
     json_write(writer, "totals", totals_to_json(model_totals(model)));
     write_types(writer, model);
     json_begin_array(writer, "files");

@@ -16,7 +16,7 @@ static void add_module(cJSON *json, const char *path_key, const char *type_key, 
     if (module != NONE)
         model_add_path(&path, model, ROOT_MODULE, module);
     json_add_text(json, path_key, module == NONE ? NULL : text_string(&path));
-    json_add_text(json, type_key, module == NONE ? NULL : model->modules.items[module].type);
+    json_add_text(json, type_key, module == NONE ? NULL : model_module(model, module)->type);
     text_free(&path);
 }
 
@@ -88,7 +88,7 @@ static void write_segment(JsonWriter *writer, const Subject *subject, const Plan
 
 static cJSON *module_to_json(const Plan *plan, const ModuleLinks *links, int index) {
     const Model *model = plan->model;
-    const Module *module = &model->modules.items[index];
+    const Module *module = model_module(model, index);
     cJSON *json = cJSON_CreateObject();
     add_module(json, "path", "type", model, index);
     json_add_text(json, "config", module->config);
@@ -104,10 +104,10 @@ static cJSON *module_to_json(const Plan *plan, const ModuleLinks *links, int ind
     }
     cJSON *tensors = json_add(json, "tensors", cJSON_CreateArray());
     for (int at = module->first; at < module->own; at++) {
-        Tensor placed = model->tensors.items[model->order[at]];
-        placed.device = plan->devices.items[plan->tensor_devices[model->order[at]]].name;
-        if (placed.piece_of == NONE)
-            cJSON_AddItemToArray(tensors, tensor_to_json(model, &placed));
+        const Tensor *tensor = model_tensor(model, model->order[at]);
+        const char *device = plan->devices.items[plan->tensor_devices[model->order[at]]].name;
+        if (tensor->piece_of == NONE)
+            cJSON_AddItemToArray(tensors, tensor_to_json_on(model, tensor, device));
     }
     return json;
 }
@@ -116,8 +116,8 @@ static void write_modules(JsonWriter *writer, const Plan *plan) {
     Arena scratch = {0};
     ModuleLinks links = module_links(&scratch, plan);
     json_begin_array(writer, "modules");
-    for (int i = 0; i < plan->model->modules.count; i++)
-        if (plan->model->modules.items[i].own > plan->model->modules.items[i].first ||
+    for (int i = 0; i < model_module_count(plan->model); i++)
+        if (model_module(plan->model, i)->own > model_module(plan->model, i)->first ||
             links.first[i] != NONE)
             json_write(writer, NULL, module_to_json(plan, &links, i));
     json_end(writer);

@@ -46,8 +46,8 @@ static void add_module_name(Line *line, const Model *model, int index) {
     Text path = {0};
     model_add_path(&path, model, ROOT_MODULE, index);
     line_add(line, STYLE_PLAIN, index == ROOT_MODULE ? "(root)" : text_string(&path));
-    line_add(line, STYLE_DIM, model->modules.items[index].type ? ": " : "");
-    describe_type(line, &model->modules.items[index]);
+    line_add(line, STYLE_DIM, model_module(model, index)->type ? ": " : "");
+    describe_type(line, model_module(model, index));
     text_free(&path);
 }
 
@@ -95,7 +95,7 @@ static void line_of_port(const PlanReport *report, const Node *node, Line *line)
 
 static void line_of_module(const PlanReport *report, const Node *node, Line *line) {
     const Plan *plan = report->plan;
-    const char *config = plan->model->modules.items[node->ref].config;
+    const char *config = model_module(plan->model, node->ref)->config;
     add_module_name(line, plan->model, node->ref);
     if (config)
         line_addf(line, STYLE_DIM, "(%s)", config);
@@ -119,12 +119,12 @@ static void line_of_link(const PlanReport *report, const Node *node, Line *line)
 
 static void line_of_tensor(const PlanReport *report, const Node *node, Line *line) {
     const Plan *plan = report->plan;
-    const Tensor *tensor = &plan->model->tensors.items[node->ref];
+    const Tensor *tensor = model_tensor(plan->model, node->ref);
     line_add(line, STYLE_PLAIN, tensor->label);
     line_space(line, 2);
-    describe_array(line, &tensor->array);
+    describe_array(line, tensor_form(tensor));
     line_add_fact(line, STYLE_PLAIN, "%s",
-                  tensor_is_sized(tensor) ? number_bytes(tensor->bytes).text : "?");
+                  tensor_is_sized(tensor) ? number_bytes(tensor_bytes(tensor)).text : "?");
     line_add_fact(line, STYLE_PLAIN, "%s",
                   plan->devices.items[plan->tensor_devices[node->ref]].name);
     if (tensor->tied_to != NONE)

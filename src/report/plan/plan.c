@@ -4,9 +4,9 @@
 #include "report/plan/nodes.h"
 
 ModuleLinks module_links(Arena *arena, const Plan *plan) {
-    ModuleLinks links = {arena_array(arena, int, plan->model->modules.count),
+    ModuleLinks links = {arena_array(arena, int, model_module_count(plan->model)),
                          arena_array(arena, int, 2 * (size_t)plan->connections.count)};
-    for (int i = 0; i < plan->model->modules.count; i++)
+    for (int i = 0; i < model_module_count(plan->model); i++)
         links.first[i] = NONE;
     for (int leaving = 1; leaving >= 0; leaving--)
         for (int i = plan->connections.count - 1; i >= 0; i--) {
@@ -49,13 +49,13 @@ static void add_segment(Outline *outline, const Plan *plan, int index, bool open
 
 static void add_modules(Outline *outline, const ModuleLinks *links, int index, bool open) {
     const Model *model = outline->subject->model;
-    const Module *module = &model->modules.items[index];
+    const Module *module = model_module(model, index);
     if (module->own > module->first || links->first[index] != NONE) {
         outline_begin(outline, NODE_MODULE, index, 0, open);
         for (int link = links->first[index]; link != NONE; link = links->next[link])
             outline_add(outline, NODE_LINK, link, 0);
         for (int at = module->first; at < module->own; at++)
-            if (model->tensors.items[model->order[at]].piece_of == NONE)
+            if (model_tensor(model, model->order[at])->piece_of == NONE)
                 outline_add(outline, NODE_TENSOR, model->order[at], 0);
         outline_end(outline);
     }
@@ -106,7 +106,7 @@ static void add_name(Outline *outline, int index, Text *text) {
     else if (target.kind == TARGET_VALUE)
         text_add(text, model->graph->values.items[target.index].name);
     else if (target.kind == TARGET_TENSOR)
-        text_add(text, model->tensors.items[target.index].path);
+        tensor_add_path(text, model_tensor(model, target.index));
     else if (target.kind == TARGET_MODULE)
         model_add_path(text, model, ROOT_MODULE, target.index);
     else if (node->kind == NODE_PAGE)

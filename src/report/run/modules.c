@@ -75,7 +75,7 @@ static const Series *series_of(const LiveModules *modules, int module, Measure m
 static void add_name(const LiveModules *modules, int node, Line *line) {
     const Outline *outline = &modules->page.outline;
     const Node *own = &outline->nodes.items[node];
-    const Module *module = &outline->subject->model->modules.items[own->ref];
+    const Module *module = model_module(outline->subject->model, own->ref);
     const Standing *standing = &modules->standings[own->ref];
     bool hides = !own->open && standing->worst_inside != NONE;
     int room = column_of(modules, 0) - 1 - 2 * hides;
@@ -94,7 +94,7 @@ static void add_name(const LiveModules *modules, int node, Line *line) {
 
 static void add_module(const LiveModules *modules, int node, Line *line) {
     int module = modules->page.outline.nodes.items[node].ref;
-    const Totals *totals = &modules->page.outline.subject->model->modules.items[module].totals;
+    const Totals *totals = model_module(modules->page.outline.subject->model, module)->totals;
     add_name(modules, node, line);
     for (Measure measure = 0; measure < MEASURE_COUNT; measure++) {
         const Series *series = series_of(modules, module, measure);
@@ -151,7 +151,7 @@ static void add_line(Outline *outline, int node, Line *line) {
 static void add_path(Outline *outline, int node, Text *text) {
     const Node *own = &outline->nodes.items[node];
     if (own->kind == NODE_MODULE && own->ref == ROOT_MODULE)
-        text_add(text, outline->subject->model->modules.items[ROOT_MODULE].label);
+        text_add(text, model_module(outline->subject->model, ROOT_MODULE)->label);
     else if (own->kind == NODE_MODULE)
         model_add_path(text, outline->subject->model, ROOT_MODULE, own->ref);
     else if (own->kind == NODE_FAULT_TENSOR)
@@ -223,7 +223,7 @@ static void add_fault(LiveModules *modules, const LiveProcess *faulty) {
 
 static void add_modules(LiveModules *modules, int index) {
     Outline *outline = &modules->page.outline;
-    const Module *module = &outline->subject->model->modules.items[index];
+    const Module *module = model_module(outline->subject->model, index);
     int type_columns = module->type && index != ROOT_MODULE ? 1 + text_columns(module->type) : 0;
     modules->name_columns = MAX(modules->name_columns,
                                 2 * module->depth + 4 + text_columns(module->label) + type_columns);
@@ -238,7 +238,7 @@ Outline *live_modules_new(const Subject *subject, const LiveProcess *faulty) {
     static const OutlineOps ops = {
         .line = add_line, .name = add_path, .target = target_of, .head = add_head, .done = done};
     LiveModules *modules = outline_new(sizeof *modules, &ops, subject);
-    modules->standings = mem_array(Standing, subject->model->modules.count);
+    modules->standings = mem_array(Standing, model_module_count(subject->model));
     if (faulty)
         add_fault(modules, faulty);
     add_modules(modules, ROOT_MODULE);
@@ -312,10 +312,10 @@ const char *live_modules_fault_tensor(const Outline *outline, int node) {
 void live_modules_describe(Outline *outline, const Tensor *tensor, const Stats *stats) {
     LiveModules *modules = (LiveModules *)outline;
     for (int i = 0; i < modules->fault.tensor_count; i++) {
-        if (!text_equal(modules->fault.tensors[i], tensor->path))
+        if (!text_equal(modules->fault.tensors[i], tensor_path(tensor)))
             continue;
         Line *line = &modules->about[i];
-        describe_array(line, &tensor->array);
+        describe_array(line, tensor_array(tensor));
         if (stats_finite(stats) && stats->count == 1) {
             line_add_fact(line, STYLE_PLAIN, "%s", number_rounded(stats->min, 4).text);
             continue;

@@ -63,7 +63,7 @@ const Column stats_columns[STATS_COLUMNS] = {
 };
 
 static const Array *array_at(const Table *table, int item) {
-    return &table->outline.subject->model->tensors.items[item].array;
+    return tensor_form(model_tensor(table->outline.subject->model, item));
 }
 
 static const char *dtype_text(const Table *table, int item, Cell *cell) {

@@ -14,15 +14,17 @@ typedef struct {
 bool tensors_matching(const Model *model, char *const *globs, int count, IntVec *tensors,
                       Error *error) {
     bool *used = mem_array(bool, count);
-    for (int i = 0; i < model->tensors.count; i++) {
-        const Tensor *tensor = &model->tensors.items[model->order[i]];
+    Text path = {0};
+    for (int i = 0; i < model_tensor_count(model); i++) {
+        const Tensor *tensor = model_tensor(model, model->order[i]);
         bool wanted = !count;
         for (int g = 0; g < count && tensor->piece_of == NONE; g++)
-            if (select_matches(globs[g], tensor->path))
+            if (select_matches(globs[g], tensor_peek_path(tensor, &path)))
                 wanted = used[g] = true;
         if (wanted && tensor->piece_of == NONE)
             vec_push(tensors, model->order[i]);
     }
+    text_free(&path);
     int unused = 0;
     while (unused < count && used[unused])
         unused++;
@@ -34,23 +36,23 @@ bool tensors_matching(const Model *model, char *const *globs, int count, IntVec 
 }
 
 static const Tensor *tensor_at(const Table *table, int item) {
-    return &table->outline.subject->model->tensors.items[item];
+    return model_tensor(table->outline.subject->model, item);
 }
 
 static const char *path_text(const Table *table, int item, Cell *cell) {
-    if (tensor_at(table, item)->array.absence)
+    if (tensor_form(tensor_at(table, item))->absence)
         cell->style = STYLE_DIM;
-    return tensor_at(table, item)->path;
+    return tensor_add_path(&cell->scratch, tensor_at(table, item));
 }
 
 static const char *shape_text(const Table *table, int item, Cell *cell) {
-    array_add_shape(&cell->scratch, &tensor_at(table, item)->array);
+    array_add_shape(&cell->scratch, tensor_form(tensor_at(table, item)));
     return text_string(&cell->scratch);
 }
 
 static const char *dtype_text(const Table *table, int item, Cell *cell) {
     (void)cell;
-    return dtype_name(tensor_at(table, item)->array.dtype);
+    return dtype_name(tensor_form(tensor_at(table, item))->dtype);
 }
 
 static const char *kind_text(const Table *table, int item, Cell *cell) {
@@ -67,33 +69,34 @@ static const char *trainable_text(const Table *table, int item, Cell *cell) {
 }
 
 static double params_number(const Table *table, int item) {
-    const Array *array = &tensor_at(table, item)->array;
+    const Array *array = tensor_form(tensor_at(table, item));
     return array->rank == NONE ? NAN : (double)array->count;
 }
 
 static const char *params_text(const Table *table, int item, Cell *cell) {
-    const Array *array = &tensor_at(table, item)->array;
+    const Array *array = tensor_form(tensor_at(table, item));
     return array->rank == NONE ? "?" : cell_set(cell, number_grouped(array->count).text);
 }
 
 static double bytes_number(const Table *table, int item) {
     const Tensor *tensor = tensor_at(table, item);
-    return tensor_is_sized(tensor) ? (double)tensor->bytes : NAN;
+    return tensor_is_sized(tensor) ? (double)tensor_bytes(tensor) : NAN;
 }
 
 static const char *bytes_text(const Table *table, int item, Cell *cell) {
     const Tensor *tensor = tensor_at(table, item);
-    return tensor_is_sized(tensor) ? cell_set(cell, number_grouped(tensor->bytes).text) : "?";
+    return tensor_is_sized(tensor) ? cell_set(cell, number_grouped(tensor_bytes(tensor)).text)
+                                   : "?";
 }
 
 static const char *device_text(const Table *table, int item, Cell *cell) {
     (void)cell;
-    return tensor_at(table, item)->device ? tensor_at(table, item)->device : "-";
+    return tensor_device(tensor_at(table, item)) ? tensor_device(tensor_at(table, item)) : "-";
 }
 
 static const char *note_text(const Table *table, int item, Cell *cell) {
     const Tensor *tensor = tensor_at(table, item);
-    if (tensor->array.absence) {
+    if (tensor_form(tensor)->absence) {
         cell->style = STYLE_ERROR;
         return "no data";
     }
@@ -101,14 +104,14 @@ static const char *note_text(const Table *table, int item, Cell *cell) {
         return "";
     cell_set(cell, "tied");
     if (!table->outline.width)
-        text_addf(&cell->scratch, " to %s", tensor_at(table, tensor->tied_to)->path);
+        text_addf(&cell->scratch, " to %s", tensor_path(tensor_at(table, tensor->tied_to)));
     return cell->scratch.data;
 }
 
 const Column tensor_path_column = {.title = "path", .text = path_text};
 
 void tensor_row_name(Outline *outline, int node, Text *text) {
-    text_add(text, tensor_at((Table *)outline, outline->nodes.items[node].ref)->path);
+    tensor_add_path(text, tensor_at((Table *)outline, outline->nodes.items[node].ref));
 }
 
 Target tensor_row_target(Outline *outline, int node) {
@@ -133,11 +136,11 @@ Table *summary_new(const Subject *subject, const Column *extra, int extra_count)
                                    .done = table_done};
     const Model *model = subject->model;
     bool guessed = false, off_cpu = false, noted = false;
-    for (int i = 0; i < model->tensors.count; i++) {
-        const Tensor *tensor = &model->tensors.items[i];
+    for (int i = 0; i < model_tensor_count(model); i++) {
+        const Tensor *tensor = model_tensor(model, i);
         guessed |= tensor->kind_guessed;
-        off_cpu |= tensor->device && !text_equal(tensor->device, "cpu");
-        noted |= tensor->array.absence || tensor->tied_to != NONE;
+        off_cpu |= tensor_device(tensor) && !text_equal(tensor_device(tensor), "cpu");
+        noted |= tensor_form(tensor)->absence || tensor->tied_to != NONE;
     }
     bool recorded = model_totals(model)->frozen || model_totals(model)->unfrozen;
     const Column columns[] = {
@@ -162,15 +165,14 @@ Table *summary_new(const Subject *subject, const Column *extra, int extra_count)
 void summary_set_tensors(Table *table, const IntVec *tensors, int column, bool reversed) {
     const Model *model = table->outline.subject->model;
     Summary *summary = (Summary *)table;
-    bool *counted = mem_array(bool, model->tensors.count);
+    bool *counted = mem_array(bool, model_tensor_count(model));
     summary->totals = (Totals){0};
     for (int i = 0; i < tensors->count; i++) {
         /* Shared storage counts once among these rows, even if its first name is not one. */
-        Tensor tensor = model->tensors.items[tensors->items[i]];
-        int storage = tensor.tied_to == NONE ? tensors->items[i] : tensor.tied_to;
-        tensor.tied_to = counted[storage] ? storage : NONE;
+        const Tensor *tensor = model_tensor(model, tensors->items[i]);
+        int storage = tensor->tied_to == NONE ? tensors->items[i] : tensor->tied_to;
+        totals_add_tensor_as(&summary->totals, tensor, counted[storage]);
         counted[storage] = true;
-        totals_add_tensor(&summary->totals, &tensor);
     }
     free(counted);
     table_set_items(table, tensors, column, reversed);

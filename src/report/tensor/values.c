@@ -21,7 +21,7 @@ void values_style(Line *line, const char *printed) {
 }
 
 static void add_dtype_and_device(Line *line, const Selection *selection) {
-    const char *device = selection->tensor->device;
+    const char *device = tensor_device(selection->tensor);
     line_add(line, STYLE_DTYPE, dtype_name(selection->array->dtype));
     if (device && !text_equal(device, "cpu"))
         line_addf(line, STYLE_PLAIN, ", %s", device);
@@ -84,10 +84,10 @@ bool values_to_json(JsonWriter *writer, const Selection *selection, Error *error
         return false;
     void *slab = mem_zeroed(JSON_SLAB, REPR_LARGEST);
     json_begin_object(writer, NULL);
-    json_write(writer, "path", json_new_text(selection->tensor->path));
+    json_write(writer, "path", json_new_text(tensor_path(selection->tensor)));
     json_write(writer, "shape", shape_to_json(array));
     json_write(writer, "dtype", json_new_text(array->dtype->name));
-    json_write(writer, "device", json_new_text(selection->tensor->device));
+    json_write(writer, "device", json_new_text(tensor_device(selection->tensor)));
     bool ok = array->rank
                   ? !array->count || write_nested(writer, "values", array, 0, 0, slab, error)
                   : array_read_run(array, 0, 1, slab, error);

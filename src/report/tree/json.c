@@ -13,7 +13,7 @@ static void write_node(JsonWriter *writer, Outline *outline, int node, Text *tex
     const Model *model = outline->subject->model;
     const Node *own = &outline->nodes.items[node];
     if (own->kind == NODE_TENSOR) {
-        json_write(writer, NULL, tensor_to_json(model, &model->tensors.items[own->ref]));
+        json_write(writer, NULL, tensor_to_json(model, model_tensor(model, own->ref)));
         return;
     }
     json_begin_object(writer, NULL);
@@ -22,22 +22,22 @@ static void write_node(JsonWriter *writer, Outline *outline, int node, Text *tex
     json_write(writer, "name", json_new_text(text_string(text)));
     Target target = outline_target(outline, node);
     if (target.kind == TARGET_MODULE) {
-        const Module *module = &model->modules.items[target.index];
+        const Module *module = model_module(model, target.index);
         text_clear(text);
         model_add_path(text, model, ROOT_MODULE, target.index);
         json_write(writer, "path", json_new_text(text_string(text)));
         json_write(writer, "type", json_new_text(module->type));
         json_write(writer, "type_guessed", cJSON_CreateBool(module->type_guessed));
         json_write(writer, "repeat", json_new_int(tree_run(tree, node)));
-        json_write(writer, "frozen", cJSON_CreateBool(totals_frozen(&module->totals)));
-        json_write(writer, "totals", totals_to_json(&module->totals));
+        json_write(writer, "frozen", cJSON_CreateBool(totals_frozen(module->totals)));
+        json_write(writer, "totals", totals_to_json(module->totals));
         if (outline->subject->costs)
             write_cost(writer, outline->subject->costs->modules[target.index]);
     }
     json_write(writer, "params",
                json_new_int(own->kind == NODE_HEADING
                                 ? tree->headings.items[own->ref].elements
-                                : model->modules.items[own->ref].totals.elements));
+                                : model_module(model, own->ref)->totals->elements));
     json_begin_array(writer, "children");
     for (int at = node + 1; own->open && at < own->end; at = outline->nodes.items[at].end)
         write_node(writer, outline, at, text);

@@ -13,12 +13,12 @@ static const Model *model_of(const Tree *tree) {
 void tree_add_label(const Tree *tree, int node, Text *text) {
     const Node *own = &tree->outline.nodes.items[node];
     if (own->kind == NODE_TENSOR) {
-        const Tensor *tensor = &model_of(tree)->tensors.items[own->ref];
-        text_add(text, own->aux ? tensor->path : tensor->label);
+        const Tensor *tensor = model_tensor(model_of(tree), own->ref);
+        text_add(text, own->aux ? tensor_path(tensor) : tensor->label);
     } else if (own->kind == NODE_HEADING) {
         text_add(text, tree->headings.items[own->ref].title);
     } else if (own->ref == ROOT_MODULE) {
-        text_add(text, model_of(tree)->modules.items[ROOT_MODULE].label);
+        text_add(text, model_module(model_of(tree), ROOT_MODULE)->label);
     } else {
         run_add_path(text, model_of(tree), own->aux, own->ref, tree_run(tree, node));
     }
@@ -34,7 +34,7 @@ static void add_label(const Tree *tree, int node, Style style, Line *line) {
 /* Copies the module that the node stands for, if any. */
 static bool module_of(Outline *outline, int node, Module *module) {
     Target target = outline_target(outline, node);
-    *module = target.kind == TARGET_MODULE ? outline->subject->model->modules.items[target.index]
+    *module = target.kind == TARGET_MODULE ? *model_module(outline->subject->model, target.index)
                                            : (Module){0};
     return target.kind == TARGET_MODULE;
 }
@@ -92,12 +92,12 @@ static void add_printed(Tree *tree, int node, Line *line) {
         add_label(tree, node, own->kind == NODE_HEADING || !node ? STYLE_BOLD : STYLE_PLAIN, line);
     line_add(line, STYLE_DIM, node && (typed || own->kind == NODE_TENSOR) ? ": " : "");
     if (own->kind == NODE_TENSOR)
-        describe_array(line, &model_of(tree)->tensors.items[own->ref].array);
+        describe_array(line, tensor_form(model_tensor(model_of(tree), own->ref)));
     describe_type(line, &module);
     if (own->kind == NODE_RUN)
         line_addf(line, STYLE_ACCENT, " ×%d", tree_run(tree, node));
     if (is_module && (!node || !tree->options.modalities))
-        add_printed_count(&module.totals, !node, own->kind == NODE_RUN, line);
+        add_printed_count(module.totals, !node, own->kind == NODE_RUN, line);
     if (is_module && outline->subject->costs)
         describe_cost(line, outline->subject->costs->modules[outline_target(outline, node).index]);
 }
@@ -130,7 +130,7 @@ static Totals totals_of(Tree *tree, int node) {
     const Node *own = &tree->outline.nodes.items[node];
     Totals totals = {0};
     if (own->kind == NODE_TENSOR)
-        totals_add_tensor(&totals, &model_of(tree)->tensors.items[own->ref]);
+        totals_add_tensor(&totals, model_tensor(model_of(tree), own->ref));
     else if (own->kind == NODE_HEADING)
         totals.elements = tree->headings.items[own->ref].elements;
     else
@@ -144,8 +144,8 @@ static void add_description(Tree *tree, int node, const Totals *totals, Line *li
     if (module_of(&tree->outline, node, &module))
         describe_type(line, &module);
     if (own->kind == NODE_TENSOR) {
-        const Tensor *tensor = &model_of(tree)->tensors.items[own->ref];
-        describe_array(line, &tensor->array);
+        const Tensor *tensor = model_tensor(model_of(tree), own->ref);
+        describe_array(line, tensor_form(tensor));
         line_add(line, STYLE_DIM,
                  tensor->piece_of != NONE      ? " stored"
                  : tensor->kind == KIND_BUFFER ? " buffer"

@@ -22,7 +22,6 @@ static bool belongs(const Part *part, PartRole role, const char *modality) {
 }
 
 static void add_group(Tree *tree, const Parts *parts, PartRole role, const char *modality) {
-    const Module *modules = tree->outline.subject->model->modules.items;
     int members = 0, last = NONE;
     for (int i = 0; i < parts->count; i++)
         if (belongs(&parts->items[i], role, modality)) {
@@ -31,7 +30,8 @@ static void add_group(Tree *tree, const Parts *parts, PartRole role, const char 
         }
     if (!members)
         return;
-    bool is_module = role == PART_LANGUAGE_MODEL && members == 1 && modules[last].type;
+    bool is_module = role == PART_LANGUAGE_MODEL && members == 1 &&
+                     model_module(tree->outline.subject->model, last)->type;
     begin_heading(tree, titles[role], is_module ? last : NONE);
     for (const Part *part = parts->items; part < parts->items + parts->count; part++) {
         if (!belongs(part, role, modality))
@@ -41,7 +41,9 @@ static void add_group(Tree *tree, const Parts *parts, PartRole role, const char 
             outline_add(&tree->outline, NODE_TENSOR, part->tensor, true);
         else if (!is_module)
             tree_add_module(tree, part->module,
-                            modality ? modules[part->module].parent : ROOT_MODULE);
+                            modality
+                                ? model_module(tree->outline.subject->model, part->module)->parent
+                                : ROOT_MODULE);
         else if (tree->options.complete)
             tree_add_contents(tree, part->module);
     }
@@ -72,7 +74,7 @@ void tree_add_modalities(Tree *tree) {
     const Model *model = tree->outline.subject->model;
     Parts parts = {0};
     modalities_find(model, &parts);
-    begin_heading(tree, model->modules.items[ROOT_MODULE].label, ROOT_MODULE);
+    begin_heading(tree, model_module(model, ROOT_MODULE)->label, ROOT_MODULE);
     PartsList modalities = split_by_modality(&parts);
     if (modalities.count)
         begin_heading(tree, "Modalities", NONE);

@@ -5,7 +5,7 @@
 const char *const tree_sort_names[] = {"order", "name", "size", NULL};
 
 static const Module *module_at(const Tree *tree, int index) {
-    return &tree->outline.subject->model->modules.items[index];
+    return model_module(tree->outline.subject->model, index);
 }
 
 /* A list of layers says nothing itself: its name joins theirs, as in "layers.0". */
@@ -36,17 +36,17 @@ static int by_module(int a, int b, void *context) {
     const Module *right = module_at(among->tree, among->siblings[b]);
     if (among->tree->options.sort == TREE_BY_NAME)
         return text_compare_naturally(left->label, right->label);
-    return COMPARE(right->totals.elements * run_of(among->tree, right),
-                   left->totals.elements * run_of(among->tree, left));
+    return COMPARE(right->totals->elements * run_of(among->tree, right),
+                   left->totals->elements * run_of(among->tree, left));
 }
 
 static int by_tensor(int a, int b, void *context) {
     const Siblings *among = context;
-    const Tensor *tensors = among->tree->outline.subject->model->tensors.items;
-    const Tensor *left = &tensors[among->siblings[a]], *right = &tensors[among->siblings[b]];
+    const Tensor *left = model_tensor(among->tree->outline.subject->model, among->siblings[a]),
+                 *right = model_tensor(among->tree->outline.subject->model, among->siblings[b]);
     return among->tree->options.sort == TREE_BY_NAME
                ? text_compare_naturally(left->label, right->label)
-               : COMPARE(right->array.count, left->array.count);
+               : COMPARE(tensor_form(right)->count, tensor_form(left)->count);
 }
 
 /* Positions among `siblings` in the chosen order, for the caller to free. */
@@ -88,7 +88,7 @@ static void add_children(Tree *tree, int index, int ancestor) {
     for (int i = 0; i < module->child_count; i++) {
         const int *child = &module->children[order[i]];
         const Module *own = module_at(tree, *child);
-        if (!run_of(tree, own) || (!own->totals.tensors && !tree->options.complete))
+        if (!run_of(tree, own) || (!own->totals->tensors && !tree->options.complete))
             continue;
         if (run_of(tree, own) > 1)
             add_run(tree, child, ancestor);
@@ -130,7 +130,7 @@ static void add_name(Outline *outline, int node, Text *text) {
     const Tree *tree = (const Tree *)outline;
     const Node *own = &outline->nodes.items[node];
     if (own->kind == NODE_TENSOR)
-        text_add(text, outline->subject->model->tensors.items[own->ref].path);
+        tensor_add_path(text, model_tensor(outline->subject->model, own->ref));
     else if (own->kind == NODE_HEADING)
         text_add(text, tree->headings.items[own->ref].title);
     else
@@ -163,7 +163,7 @@ Outline *tree_new(const Subject *subject, const TreeOptions *options) {
     Tree *tree = outline_new(sizeof(Tree), &ops, subject);
     tree->options = *options;
     /* Without modules there would be nothing to see. */
-    tree->options.tensors |= subject->model->modules.count == 1;
+    tree->options.tensors |= model_module_count(subject->model) == 1;
     if (options->modalities)
         tree_add_modalities(tree);
     else

@@ -19,11 +19,11 @@ static const Model *model_of(const Lanes *lanes) {
 
 /* The child of `parent` that holds the op, or NONE if no child does. */
 static int child_holding(const Lanes *lanes, int parent, int op) {
-    const Module *modules = model_of(lanes)->modules.items;
     int module = graph_of(&lanes->outline)->ops.items[op].module;
-    while (modules[module].depth > modules[parent].depth + 1)
-        module = modules[module].parent;
-    return modules[module].parent == parent ? module : NONE;
+    while (model_module(model_of(lanes), module)->depth >
+           model_module(model_of(lanes), parent)->depth + 1)
+        module = model_module(model_of(lanes), module)->parent;
+    return model_module(model_of(lanes), module)->parent == parent ? module : NONE;
 }
 
 /* The leading ops that one child holds, in one pass. */
@@ -65,13 +65,12 @@ static void begin_group(Lanes *lanes, Group group, Stretch stretch) {
 
 /* A module gets a row unless it has one op, only wraps another, or is just a list of layers. */
 static void add_module(Lanes *lanes, Stretch stretch, int module, int ancestor) {
-    const Module *modules = model_of(lanes)->modules.items;
     int child = child_holding(lanes, module, stretch.ops[0]);
     bool wraps = child != NONE && leading(lanes, stretch, module).count == stretch.count;
-    bool is_list = !text_is_digit(modules[module].label[0]);
+    bool is_list = !text_is_digit(model_module(model_of(lanes), module)->label[0]);
     for (int i = 0; is_list && i < stretch.count; i++) {
         int holder = child_holding(lanes, module, stretch.ops[i]);
-        is_list = holder != NONE && text_is_digit(modules[holder].label[0]);
+        is_list = holder != NONE && text_is_digit(model_module(model_of(lanes), holder)->label[0]);
     }
     if (stretch.count == 1 || wraps || is_list) {
         add_stretch(lanes, stretch, module, ancestor);
@@ -84,18 +83,21 @@ static void add_module(Lanes *lanes, Stretch stretch, int module, int ancestor) 
 
 /* True when `next` is the neighbouring layer, and does what `previous` does. */
 static bool repeats(const Lanes *lanes, int parent, Stretch previous, Stretch next) {
-    const Module *modules = model_of(lanes)->modules.items;
     const Op *ops = graph_of(&lanes->outline)->ops.items;
     int a = child_holding(lanes, parent, previous.ops[0]),
         b = child_holding(lanes, parent, next.ops[0]);
     if (a == NONE || b == NONE || previous.count != next.count || next.count == 1 ||
-        modules[a].totals.elements != modules[b].totals.elements)
+        model_module(model_of(lanes), a)->totals->elements !=
+            model_module(model_of(lanes), b)->totals->elements)
         return false;
     size_t stem, next_stem;
-    int64_t number = label_number(modules[a].label, &stem);
+    int64_t number = label_number(model_module(model_of(lanes), a)->label, &stem);
     int step = ops[next.ops[0]].backward ? -1 : 1;
-    if (number == NONE || label_number(modules[b].label, &next_stem) != number + step ||
-        stem != next_stem || strncmp(modules[a].label, modules[b].label, stem) != 0)
+    if (number == NONE ||
+        label_number(model_module(model_of(lanes), b)->label, &next_stem) != number + step ||
+        stem != next_stem ||
+        strncmp(model_module(model_of(lanes), a)->label, model_module(model_of(lanes), b)->label,
+                stem) != 0)
         return false;
     for (int i = 0; i < next.count; i++) {
         const Op *left = &ops[previous.ops[i]], *right = &ops[next.ops[i]];
@@ -185,7 +187,7 @@ void lanes_add_group_path(Text *text, const Model *model, int ancestor, const Gr
     model_add_path(text, model, ancestor, group->module);
     if (group->run > 1)
         text_addf(text, "-%lld",
-                  (long long)label_number(model->modules.items[group->last_module].label, &stem));
+                  (long long)label_number(model_module(model, group->last_module)->label, &stem));
 }
 
 static void add_name(Outline *outline, int node, Text *text) {
@@ -196,7 +198,7 @@ static void add_name(Outline *outline, int node, Text *text) {
         lanes_add_group_path(text, model, ROOT_MODULE, &((Lanes *)outline)->groups.items[own->ref]);
     else
         text_add(text, own->kind == NODE_OP         ? op_title(graph, &graph->ops.items[own->ref])
-                       : own->kind == NODE_WEIGHT   ? model->tensors.items[own->ref].path
+                       : own->kind == NODE_WEIGHT   ? tensor_path(model_tensor(model, own->ref))
                        : own->kind == NODE_SUBGRAPH ? graph->blocks.items[own->ref].name
                                                     : graph->values.items[own->ref].name);
 }

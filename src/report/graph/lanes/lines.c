@@ -42,7 +42,7 @@ static void add_op_label(const Model *model, const Node *node, Line *line) {
     Text path = {0};
     model_add_path(&path, model, node->aux, op->module);
     line_add(line, STYLE_TYPE, op->type);
-    if (path.length || (model->modules.count == 1 && *op->name))
+    if (path.length || (model_module_count(model) == 1 && *op->name))
         line_addf(line, STYLE_PLAIN, "  %s", path.length ? path.data : op->name);
     if (op->backward)
         line_add(line, STYLE_WARNING, " bwd");
@@ -80,7 +80,7 @@ static void add_label(const Lanes *lanes, int index, Line *line) {
         line_add(line, STYLE_BOLD, name);
         line_addf(line, STYLE_DIM, "  %s", number_counted(block->ops.count, "op").text);
     } else if (node->kind == NODE_WEIGHT) {
-        line_add_tail(line, STYLE_PLAIN, model->tensors.items[node->ref].label, WIDEST_NAME / 2);
+        line_add_tail(line, STYLE_PLAIN, model_tensor(model, node->ref)->label, WIDEST_NAME / 2);
     } else {
         line_add(line, STYLE_ACCENT, node->kind == NODE_INPUT ? "input  " : "output  ");
         line_add_tail(line, STYLE_PLAIN, model->graph->values.items[node->ref].name,
@@ -142,7 +142,7 @@ static void add_result(const Lanes *lanes, const Node *node, const Row *row, Lin
     int end = lanes->outline.width ? lanes->outline.width - (shows_costs(lanes) ? COST_COLUMNS : 0)
                                    : INT32_MAX;
     if (node->kind == NODE_WEIGHT)
-        describe_array(line, &subject->model->tensors.items[node->ref].array);
+        describe_array(line, tensor_form(model_tensor(subject->model, node->ref)));
     else if (value != NONE)
         describe_value_type_by(line, type_of_value(subject, value), end);
     if (node->kind == NODE_OP && !text_equal(device_of_op(&graph->ops.items[node->ref]), "cpu"))

@@ -1,0 +1,45 @@
+/* Reads JSON from front to back without building a tree, for texts that list every tensor of a
+ * model. It takes what json_parse takes: whatever is not a plain string, a small whole number or
+ * punctuation is handed to that.
+ *
+ * The first fault stops the scan. Every call then finds nothing, and json_scan_end reports it. */
+#pragma once
+
+#include "io/json.h"
+
+typedef struct {
+    Bytes *bytes;
+    int64_t start, next, end; /* in `bytes`: of the JSON, and of what is not yet in the buffer */
+    char *buffer;
+    const char *at, *stop; /* in the buffer, which has a NUL at `stop` */
+    int64_t line;
+    Text raw;
+    bool failed;
+    Error failure;
+} JsonScan;
+
+/* The range must lie inside `bytes`. */
+void json_scan_start(JsonScan *scan, Bytes *bytes, int64_t offset, int64_t size);
+
+/* Frees the scan. Fails if it met a fault, or if anything follows what was scanned. */
+bool json_scan_end(JsonScan *scan, Error *error);
+
+/* Stops the scan at the next value, which is not what the JSON has to have there. */
+void json_scan_refuse(JsonScan *scan);
+
+/* Each takes the next value if it is of that kind, and otherwise skips it and returns false. */
+bool json_scan_string(JsonScan *scan, Text *text); /* replaces the text */
+bool json_scan_int(JsonScan *scan, int64_t *number);
+
+/* These go into the next value if it is of that kind, and otherwise stay before it. */
+bool json_scan_object(JsonScan *scan);
+bool json_scan_list(JsonScan *scan);
+
+/* Each moves to the value of member or item `number`, counting from 0, which the caller then takes.
+ * After the last they leave the object or list, and return false. */
+bool json_scan_member(JsonScan *scan, int64_t number, Text *key);
+bool json_scan_item(JsonScan *scan, int64_t number);
+
+/* The next value as a tree in `arena`; NULL after a fault. */
+const cJSON *json_scan_tree(JsonScan *scan, Arena *arena);
+void json_scan_skip(JsonScan *scan);

@@ -1,0 +1,129 @@
+/* The tree of modules: adding to it, and finding by label and by path. */
+#include "model/modules.h"
+
+static uint64_t hash_child(int parent, const char *label, size_t length) {
+    return hash_bytes(hash_seed() + (uint64_t)parent, label, length);
+}
+
+static int find_child(const Model *model, uint64_t hash, int parent, const char *label,
+                      size_t length) {
+    HashSearch search = hash_search(hash);
+    for (int at; (at = hash_index_next(&model->modules_by_label, &search)) != NONE;) {
+        const Module *child = model_module(model, at);
+        if (child->parent == parent && (size_t)child->label_length == length &&
+            memcmp(child->label, label, length) == 0)
+            return at;
+    }
+    return NONE;
+}
+
+int model_find_child(const Model *model, int parent, const char *label, size_t length) {
+    return find_child(model, hash_child(parent, label, length), parent, label, length);
+}
+
+int model_add_child(Model *model, int parent, const char *label, size_t length) {
+    uint64_t hash = hash_child(parent, label, length);
+    int child = find_child(model, hash, parent, label, length);
+    int depth = model_module(model, parent)->depth + 1;
+    if (child != NONE || depth > LIMIT_NESTING || model->modules.count == LIMIT_MODULES)
+        return child;
+    hash_index_add(&model->modules_by_label, hash, model->modules.count);
+    vec_push(&model->modules, {.label = map_intern(&model->texts, &model->arena, label, length),
+                               .label_length = (int)length,
+                               .parent = parent,
+                               .depth = (short)depth});
+    return model->modules.count - 1;
+}
+
+int model_descend(Model *model, int module, const char **path) {
+    while (**path) {
+        const char *dot = strchr(*path + 1, '.');
+        int child = dot && dot[1] ? model_add_child(model, module, *path, dot - *path) : NONE;
+        if (child == NONE)
+            break;
+        module = child;
+        *path = dot + 1;
+    }
+    return module;
+}
+
+int model_add_module(Model *model, const char *path) {
+    int parent = model_descend(model, ROOT_MODULE, &path);
+    int child = *path ? model_add_child(model, parent, path, strlen(path)) : NONE;
+    return child == NONE ? parent : child;
+}
+
+void model_remove_modules(Model *model, const bool *marked) {
+    int count = model->modules.count;
+    int *moved = mem_array(int, count);
+    hash_index_free(&model->modules_by_label);
+    model->modules.count = 1;
+    for (int i = ROOT_MODULE + 1; i < count; i++) {
+        if (marked[i])
+            continue;
+        Module module = model->modules.items[i];
+        module.parent = moved[module.parent];
+        moved[i] = model->modules.count++;
+        model->modules.items[moved[i]] = module;
+        hash_index_add(&model->modules_by_label,
+                       hash_child(module.parent, module.label, module.label_length), moved[i]);
+    }
+    for (int i = 0; i < model->tensors.count; i++)
+        model->tensors.items[i].module = moved[model->tensors.items[i].module];
+    text_clear(&model->latest.prefix);
+    model->latest.module = ROOT_MODULE;
+    free(moved);
+}
+
+int model_find_module(const Model *model, const char *path) {
+    return model_find_below(model, ROOT_MODULE, path);
+}
+
+int model_find_below(const Model *model, int module, const char *path) {
+    while (*path && module != NONE) {
+        /* A label may hold dots itself: take the shortest one that exists. */
+        const char *end = path;
+        int child, tries = 0;
+        do {
+            end = strchrnul(end + 1, '.');
+            child = model_find_child(model, module, path, end - path);
+        } while (child == NONE && *end && ++tries < LIMIT_NESTING);
+        if (child == NONE && *end) { /* or all that is left, as past the limit of levels */
+            end += strlen(end);
+            child = model_find_child(model, module, path, end - path);
+        }
+        module = child;
+        path = *end ? end + 1 : end;
+    }
+    return module;
+}
+
+void model_add_path(Text *text, const Model *model, int ancestor, int module) {
+    if (module == ancestor || module == ROOT_MODULE)
+        return;
+    const Module *own = &model->modules.items[module];
+    if (own->parent != ancestor && own->parent != ROOT_MODULE) {
+        model_add_path(text, model, ancestor, own->parent);
+        text_add(text, ".");
+    }
+    text_add(text, own->label);
+}
+
+bool model_contains(const Model *model, int ancestor, int module) {
+    while (module > ancestor)
+        module = model->modules.items[module].parent;
+    return module == ancestor;
+}
+
+int64_t label_number(const char *label, size_t *stem_length) {
+    size_t length = strlen(label), stem = length;
+    while (stem && text_is_digit(label[stem - 1]))
+        stem--;
+    *stem_length = stem;
+    if (stem == length || length - stem > 9)
+        return NONE;
+    int64_t number = 0;
+    while (stem < length)
+        number = number * 10 + (label[stem++] - '0');
+    return number;
+}

@@ -1,0 +1,201 @@
+/* The shards that an index lists, held against what it says of them. */
+#include "formats/index/index.h"
+#include "base/number.h"
+#include "source/opening.h"
+
+#define ABSENT_SHARD "its shard is missing or unreadable"
+
+typedef struct {
+    const char *name;
+    uint64_t checksum; /* of the names that the index gives it, as Load has it */
+    int file;
+    bool opened;
+} Shard;
+
+/* An index is too large to keep while its shards are read. It leaves checksums, and is read again
+ * only if the shards turn out to differ from it. */
+typedef struct {
+    const Opening *opening;
+    Bytes *bytes;
+    Arena arena;
+    VEC(Shard) shards;
+    Map shard_numbers;
+    int64_t entries;
+    Text latest_name; /* of the last entry's shard, as written */
+    int latest_shard;
+    bool differs;
+
+    /* For the second reading. */
+    int loaded;   /* how many tensors the model had by then */
+    bool *listed; /* for each of those */
+    Text path;
+} Index;
+
+/* NONE for a name that leaves the folder. */
+static int add_shard(Index *index, const char *written) {
+    const char *name = path_simplify(&index->arena, written);
+    if (*written == '/' || !path_stays_inside(name))
+        return NONE;
+    int known = map_get(&index->shard_numbers, name);
+    if (known != NONE)
+        return known;
+    name = arena_string(&index->arena, name);
+    vec_push(&index->shards, {.name = name, .file = NONE});
+    return *map_at(&index->shard_numbers, name) = index->shards.count - 1;
+}
+
+static bool list_entry(void *context, const Text *tensor, const char *shard, Error *error) {
+    Index *index = context;
+    if (!shard || !text_equal(shard, index->latest_name.data)) {
+        index->latest_shard = shard ? add_shard(index, shard) : NONE;
+        if (index->latest_shard == NONE)
+            return fail(error, "%s: the shard of '%s' is not a file in its folder",
+                        index->bytes->name, tensor->data);
+        if (index->shards.count > LIMIT_FILES)
+            return fail(error, "%s: over the limit of %s files", index->bytes->name,
+                        number_grouped(LIMIT_FILES).text);
+        text_clear(&index->latest_name);
+        text_add(&index->latest_name, shard);
+    }
+    index->shards.items[index->latest_shard].checksum +=
+        load_checksum(tensor->data, tensor->length);
+    index->entries++;
+    return true;
+}
+
+static int by_name(int a, int b, void *context) {
+    const Shard *shards = context;
+    return text_compare_naturally(shards[a].name, shards[b].name);
+}
+
+static bool open_shards(Index *index, Error *error) {
+    Model *model = index->opening->model;
+    const char *folder = path_folder(&index->arena, index->bytes->name);
+    int count = index->shards.count;
+    int *order = arena_array(&index->arena, int, count);
+    for (int i = 0; i < count; i++)
+        order[i] = i;
+    sort_indices(order, count, by_name, index->shards.items);
+    progress_start(index->opening->progress, count);
+    for (int i = 0; i < count; i++) {
+        Shard *shard = &index->shards.items[order[i]];
+        uint64_t checksum = 0;
+        Opening opening = *index->opening;
+        opening.checksum = &checksum;
+        shard->file = MIN(model->files.count, LIMIT_FILES - 1);
+        const char *path = path_join(&index->arena, folder, shard->name);
+        if (!open_shard(&opening, path, &shard->opened, error))
+            return false;
+        index->differs |= checksum != shard->checksum;
+    }
+    return true;
+}
+
+/* Lists a tensor that only the index knows of. */
+static bool add_absent(const Index *index, const char *path, const Shard *shard, Error *error) {
+    Model *model = index->opening->model;
+    if (shard->opened)
+        model_add_problem(model, "%s: lists '%s' in %s, which lacks it", index->bytes->name, path,
+                          shard->name);
+    Tensor *tensor = model_add_tensor(model, path, error);
+    if (!tensor)
+        return fail_in(error, "%s", index->bytes->name);
+    tensor->file = shard->file;
+    const char *absence = shard->opened ? "the index lists it, but no shard has it" : ABSENT_SHARD;
+    tensor_describe(tensor, &(Traits){.array = {.rank = NONE, .absence = absence}});
+    return true;
+}
+
+static bool compare_entry(void *context, const Text *tensor, const char *name, Error *error) {
+    Index *index = context;
+    Model *model = index->opening->model;
+    int number = name ? map_get(&index->shard_numbers, path_simplify(&index->arena, name)) : NONE;
+    if (number == NONE)
+        return true;
+    const Shard *shard = &index->shards.items[number];
+    text_clear(&index->path);
+    text_addf(&index->path, "%s%s", index->opening->part->prefix, tensor->data);
+    const char *path = text_string(&index->path);
+    int found = model_find_tensor(model, path);
+    if (found == NONE)
+        return add_absent(index, path, shard, error);
+    if (found < index->loaded)
+        index->listed[found] = true;
+    if (model_tensor(model, found)->file != shard->file)
+        model_add_mismatch(model, "%s: lists '%s' in %s, but it is in another shard",
+                           index->bytes->name, path, shard->name);
+    return true;
+}
+
+static bool report_differences(Index *index, int first_tensor, Error *error) {
+    Model *model = index->opening->model;
+    index->loaded = model_tensor_count(model);
+    index->listed = arena_array(&index->arena, bool, index->loaded);
+    ShardIndexReading reading = {compare_entry, index, .arena = &index->arena};
+    if (!shard_index_read(index->bytes, &reading, error))
+        return false;
+    if (!reading.is_index)
+        return fail(error, "%s: was written to after it was opened", index->bytes->name);
+    for (int i = first_tensor; i < index->loaded; i++)
+        if (!index->listed[i] && model_tensor(model, i)->piece_of == NONE)
+            model_add_mismatch(model, "%s: does not list '%s', which a shard has",
+                               index->bytes->name,
+                               tensor_peek_path(model_tensor(model, i), &index->path));
+    return true;
+}
+
+static bool open_listed(Index *index, const cJSON *metadata, Error *error) {
+    Model *model = index->opening->model;
+    ModelPart *part = index->opening->part;
+    if (metadata)
+        meta_add_json(&model->arena, part->metadata, "index", metadata);
+    int first_tensor = model_tensor_count(model);
+    model_expect(model, (int)MIN(index->entries, LIMIT_TENSORS));
+    bool ok = open_shards(index, error);
+    if (ok && index->differs)
+        ok = report_differences(index, first_tensor, error);
+    if (!model->format) {
+        model->format = "shard index";
+        model->unordered = true;
+    }
+    return ok;
+}
+
+bool open_if_index(const Opening *opening, const char *path, bool *is_index, Error *error) {
+    Index index = {.opening = opening, .bytes = file_open(opening->model->pool, path, error)};
+    ShardIndexReading reading = {list_entry, &index, .arena = &index.arena};
+    bool ok = index.bytes && shard_index_read(index.bytes, &reading, error);
+    *is_index = reading.is_index;
+    if (ok && reading.is_index)
+        ok = open_listed(&index, reading.metadata, error);
+    vec_free(&index.shards);
+    map_free(&index.shard_numbers);
+    text_free(&index.latest_name);
+    text_free(&index.path);
+    arena_free(&index.arena);
+    return ok;
+}
+
+typedef struct {
+    const char *shard;
+    bool found;
+} Lookup;
+
+static bool look_at_entry(void *context, const Text *tensor, const char *shard, Error *error) {
+    (void)tensor;
+    (void)error;
+    Lookup *lookup = context;
+    lookup->found |= text_equal(shard, lookup->shard);
+    return true;
+}
+
+bool index_lists(Model *model, const char *path, const char *shard) {
+    Error ignored;
+    Arena scratch = {0};
+    Lookup lookup = {shard, false};
+    ShardIndexReading reading = {look_at_entry, &lookup, .arena = &scratch};
+    Bytes *bytes = file_open(model->pool, path, &ignored);
+    bool read = bytes && shard_index_read(bytes, &reading, &ignored);
+    arena_free(&scratch);
+    return read && lookup.found;
+}
