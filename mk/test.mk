@@ -50,13 +50,14 @@ equipped: environment
 conformance: equipped
 	$(PYTHON) $(PYTEST) --dist worksteal tests/conformance $(PYTEST_FLAGS)
 
+# clang-tidy takes files in batches, since starting it costs as much as checking a small one.
 lint: environment
 	@scripts/deps.sh install build test lint
 	$(MAKE) --no-print-directory -s -j$(JOBS) BUILD=build/lint CFLAGS='-O2 -Werror' \
 	  all $(UNITS:$(BUILD)/%=build/lint/%)
 	clang-format --dry-run --Werror $(C_FILES)
-	@printf '%s\n' $(filter %.c,$(C_FILES)) | \
-	  xargs -P$(JOBS) -I{} clang-tidy --quiet {} -- -std=c11 $(ALL_CPPFLAGS)
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | FLAGS=$$(echo -std=c11 $(ALL_CPPFLAGS)) \
+	  xargs -P$(JOBS) -n 6 sh -c 'clang-tidy --quiet "$$@" -- $$FLAGS' sh
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
