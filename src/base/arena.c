@@ -12,6 +12,7 @@ enum { BLOCK_BYTES = 64 << 10 };
 
 struct ArenaBlock {
     struct ArenaBlock *previous;
+    size_t size;
     char data[];
 };
 
@@ -22,7 +23,14 @@ struct ArenaCleanup {
 };
 
 static char *add_block(Arena *arena, size_t bytes) {
-    struct ArenaBlock *block = mem_zeroed(1, sizeof *block + bytes);
+    struct ArenaBlock *block = arena->spares;
+    if (block && block->size == bytes) {
+        arena->spares = block->previous;
+        memset(block->data, 0, bytes);
+    } else {
+        block = mem_zeroed(1, sizeof *block + bytes);
+        block->size = bytes;
+    }
     block->previous = arena->blocks;
     arena->blocks = block;
     return block->data;
@@ -84,13 +92,39 @@ void arena_defer(Arena *arena, void (*cleanup)(void *), void *object) {
     arena->cleanups = entry;
 }
 
+void arena_rewind(Arena *arena, ArenaLevel level) {
+    if (arena->blocks == level.blocks && level.next) {
+        memset(level.next, 0, arena->next - level.next);
+        memset(arena->end, 0, level.end - arena->end);
+    } else if (level.next) {
+        memset(level.next, 0, level.end - level.next);
+    }
+    while (arena->blocks != level.blocks) {
+        struct ArenaBlock *block = arena->blocks;
+        arena->blocks = block->previous;
+        if (block->size == BLOCK_BYTES) {
+            block->previous = arena->spares;
+            arena->spares = block;
+        } else {
+            free(block);
+        }
+    }
+    arena->next = level.next;
+    arena->end = level.end;
+}
+
+static void free_blocks(struct ArenaBlock *block) {
+    while (block) {
+        struct ArenaBlock *previous = block->previous;
+        free(block);
+        block = previous;
+    }
+}
+
 void arena_free(Arena *arena) {
     for (struct ArenaCleanup *entry = arena->cleanups; entry; entry = entry->previous)
         entry->run(entry->object);
-    while (arena->blocks) {
-        struct ArenaBlock *block = arena->blocks;
-        arena->blocks = block->previous;
-        free(block);
-    }
+    free_blocks(arena->blocks);
+    free_blocks(arena->spares);
     *arena = (Arena){0};
 }

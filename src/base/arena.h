@@ -7,6 +7,7 @@
 
 typedef struct {
     struct ArenaBlock *blocks;
+    struct ArenaBlock *spares; /* left by arena_rewind */
     struct ArenaCleanup *cleanups;
     char *next, *end;
 } Arena;
@@ -26,6 +27,19 @@ NEVER_NULL char *arena_vprintf(Arena *arena, const char *format, va_list argumen
 
 /* Calls `cleanup(object)` when the arena is freed, latest first. */
 void arena_defer(Arena *arena, void (*cleanup)(void *), void *object);
+
+/* How full an arena was at some time. */
+typedef struct {
+    struct ArenaBlock *blocks;
+    char *next, *end;
+} ArenaLevel;
+
+static inline ArenaLevel arena_level(const Arena *arena) {
+    return (ArenaLevel){arena->blocks, arena->next, arena->end};
+}
+
+/* Takes back all that was allocated since, to use it again. No cleanup may have been deferred. */
+void arena_rewind(Arena *arena, ArenaLevel level);
 
 /* Leaves the arena empty, and usable again. */
 void arena_free(Arena *arena);

@@ -366,14 +366,14 @@ Bytes *zip_member_open_document(Zip *zip, int64_t index, Error *error) {
     return open_member(zip, index, LIMIT_ZIP_DOCUMENT_RATIO, error);
 }
 
-Bytes *zip_member_detach(Bytes *member, Arena *arena, Bytes *archive, Error *error) {
+bool zip_member_locate(Bytes *member, const Bytes *archive, int64_t *offset, Error *error) {
     Member *own = (Member *)member;
     if (member->read != read_stored)
-        return fail_null(error, "%s: is compressed, where PyTorch stores it as it is",
-                         member->name);
+        return fail(error, "%s: is compressed, where PyTorch stores it as it is", member->name);
     if (!locate(own, error))
-        return NULL;
+        return false;
     if (!bytes_holds(archive, own->offset, member->size))
-        return fail_null(error, "%s: shorter than it claims", member->name);
-    return bytes_part(arena, archive, own->offset, member->size);
+        return fail(error, "%s: shorter than it claims", member->name);
+    *offset = own->offset;
+    return true;
 }

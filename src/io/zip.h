@@ -22,6 +22,5 @@ Bytes *zip_member_open(Zip *zip, int64_t index, Error *error);
 /* The same, with a tighter limit on inflation, for a member that is parsed from end to end. */
 Bytes *zip_member_open_document(Zip *zip, int64_t index, Error *error);
 
-/* A stored member as a plain part of `archive`, the bytes that were opened as the zip. The part
- * lives in `arena`, and does not need the zip. */
-Bytes *zip_member_detach(Bytes *member, Arena *arena, Bytes *archive, Error *error);
+/* Where a stored member lies in `archive`, the bytes that were opened as the zip. */
+bool zip_member_locate(Bytes *member, const Bytes *archive, int64_t *offset, Error *error);

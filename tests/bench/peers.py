@@ -40,6 +40,14 @@ def torch_list(path):
         print(name, tensor.dtype, list(tensor.shape))
 
 
+def distributed_list(path):
+    from torch.distributed.checkpoint import FileSystemReader
+
+    yield
+    for name, entry in FileSystemReader(path).read_metadata().state_dict_metadata.items():
+        print(name, entry.properties.dtype, list(entry.size))
+
+
 def onnx_list(path):
     import onnx
 
@@ -92,6 +100,7 @@ JOBS = {
     ("list", ""): safetensors_list,
     ("list", ".gguf"): gguf_list,
     ("list", ".pt"): torch_list,
+    ("list", ".dcp"): distributed_list,
     ("list", ".onnx"): onnx_list,
     ("infer", ".onnx"): onnx_infer,
     ("stats", ""): safetensors_stats,
@@ -102,7 +111,9 @@ if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit(__doc__)
     target = Path(sys.argv[2])
-    job = JOBS[sys.argv[1], "" if target.is_dir() else target.suffix](target)
+    job = JOBS[sys.argv[1], target.suffix if target.suffix == ".dcp" or target.is_file() else ""](
+        target
+    )
     next(job)  # each job yields once, after its imports
     start = time.perf_counter()
     next(job, None)

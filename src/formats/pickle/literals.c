@@ -15,11 +15,13 @@ bool literal_empty(Machine *machine, PickleKind kind) {
 
 static bool push_integer(Machine *machine, PickleKind kind, int64_t number) {
     bool small = kind == PICKLE_INT && number >= 0 && number < COUNT_OF(machine->small_ints);
-    Pickled *value = small ? machine->small_ints[number] : NULL;
-    if (!value)
-        value = machine_new(machine, kind);
-    if (small)
-        machine->small_ints[number] = value;
+    if (small) {
+        Pickled **shared = &machine->small_ints[number];
+        if (!*shared)
+            *shared = machine_new_lasting(machine, &(Pickled){kind, .integer = number});
+        return machine_push(machine, *shared);
+    }
+    Pickled *value = machine_new(machine, kind);
     value->integer = number;
     return machine_push(machine, value);
 }
@@ -36,20 +38,37 @@ bool literal_signed(Machine *machine, PickleKind kind) {
     return push_integer(machine, kind, (int32_t)machine->operand);
 }
 
-/* `bytes` are little-endian two's complement, and are used up. */
-static bool push_big_integer(Machine *machine, uint8_t *bytes, int size, bool negative) {
-    for (int i = 0, carry = 1; negative && i < size; i++, carry >>= 8)
-        bytes[i] = (uint8_t)(carry += (uint8_t)~bytes[i]);
-    char digits[3 * LONGEST_INTEGER], *end = digits + sizeof digits, *at = end;
-    for (int left = 1; left;) {
-        int rest = left = 0;
-        for (int i = size - 1; i >= 0; i--) {
-            rest = rest << 8 | bytes[i];
-            left |= bytes[i] = (uint8_t)(rest / 10);
-            rest %= 10;
-        }
-        *--at = (char)('0' + rest);
+/* These take little-endian integers of `size` bytes, and change them in place. */
+static void negate(uint8_t *bytes, int size) {
+    int carry = 1;
+    for (int i = 0; i < size; i++) {
+        int sum = (uint8_t)~bytes[i] + carry;
+        bytes[i] = (uint8_t)sum;
+        carry = sum >> 8;
     }
+}
+
+/* Gives the remainder. */
+static int divide_by_ten(uint8_t *bytes, int size) {
+    int rest = 0;
+    for (int i = size - 1; i >= 0; i--) {
+        rest = rest << 8 | bytes[i];
+        bytes[i] = (uint8_t)(rest / 10);
+        rest %= 10;
+    }
+    return rest;
+}
+
+static bool push_big_integer(Machine *machine, uint8_t *bytes, int size, bool negative) {
+    static const uint8_t zero[LONGEST_INTEGER];
+    if (negative)
+        negate(bytes, size);
+    char digits[3 * LONGEST_INTEGER];
+    char *end = digits + sizeof digits;
+    char *at = end;
+    do {
+        *--at = (char)('0' + divide_by_ten(bytes, size));
+    } while (memcmp(bytes, zero, size) != 0);
     if (negative)
         *--at = '-';
     return machine_push(machine, machine_new_text(machine, PICKLE_BIG_INT, at, end - at));

@@ -38,9 +38,15 @@ void machine_append(Machine *machine, Pickled *container, Pickled *const *items,
     container->count += count;
 }
 
-bool machine_push(Machine *machine, Pickled *value) {
-    vec_push(&machine->stack, value);
-    return true;
+void *machine_copy_lasting(Machine *machine, const void *data, size_t size) {
+    machine->lasting_memory += (int64_t)size;
+    return arena_copy(machine->lasting, data, size, 1);
+}
+
+Pickled *machine_new_lasting(Machine *machine, const Pickled *value) {
+    Pickled *copy = machine_copy_lasting(machine, value, sizeof *value);
+    copy->lasting = true;
+    return copy;
 }
 
 bool machine_read_line(Machine *machine) {
@@ -65,7 +71,8 @@ static Pickled *spell_first(Machine *machine, const Pickled *arguments) {
 
 /* Python 2 gives an OrderedDict its items as a list of pairs. */
 static Pickled *spell_dict(Machine *machine, const Pickled *arguments) {
-    Pickled *dict = machine_new(machine, PICKLE_DICT), *pairs = pickle_item(arguments, 0);
+    Pickled *dict = machine_new(machine, PICKLE_DICT);
+    Pickled *pairs = pickle_item(arguments, 0);
     if (pickle_is(pairs, PICKLE_DICT))
         return pairs;
     for (int i = 0; pickle_item(pairs, i); i++) {
@@ -78,7 +85,8 @@ static Pickled *spell_dict(Machine *machine, const Pickled *arguments) {
 }
 
 static Pickled *spell_set(Machine *machine, const Pickled *arguments) {
-    Pickled *set = machine_new(machine, PICKLE_SET), *items = pickle_item(arguments, 0);
+    Pickled *set = machine_new(machine, PICKLE_SET);
+    Pickled *items = pickle_item(arguments, 0);
     if (pickle_item(items, 0))
         machine_append(machine, set, items->items, items->count);
     return set;
@@ -87,8 +95,10 @@ static Pickled *spell_set(Machine *machine, const Pickled *arguments) {
 /* Before protocol 3, bytes are text that is to be encoded as Latin-1. */
 static Pickled *spell_bytes(Machine *machine, const Pickled *arguments) {
     Pickled *content = pickle_item(arguments, 0);
-    if (!content || content->kind == PICKLE_BYTES)
-        return content ? content : machine_new_text(machine, PICKLE_BYTES, "", 0);
+    if (!content)
+        return machine_new_text(machine, PICKLE_BYTES, "", 0);
+    if (content->kind == PICKLE_BYTES)
+        return content;
     if (content->kind != PICKLE_TEXT ||
         !text_starts(pickle_text(pickle_item(arguments, 1)), "latin"))
         return NULL;
@@ -96,6 +106,7 @@ static Pickled *spell_bytes(Machine *machine, const Pickled *arguments) {
     *bytes = *content;
     bytes->kind = PICKLE_BYTES;
     bytes->widened = true;
+    bytes->lasting = false;
     return bytes;
 }
 
@@ -108,7 +119,8 @@ static Pickled *new_object(Machine *machine, Pickled *maker, Pickled *arguments)
 
 /* Before protocol 2, an instance is (class, built-in base, the value of that base or None). */
 static Pickled *spell_instance(Machine *machine, const Pickled *arguments) {
-    Pickled *base = pickle_item(arguments, 2), *rest = machine_new(machine, PICKLE_TUPLE);
+    Pickled *base = pickle_item(arguments, 2);
+    Pickled *rest = machine_new(machine, PICKLE_TUPLE);
     if (!base)
         return NULL;
     Pickled *object = new_object(machine, arguments->items[0], rest);
@@ -144,10 +156,19 @@ static const struct {
     {"torch.jit._pickle.restore_type_tag", spell_first},
 };
 
+Pickled *machine_new_global(Machine *machine, const char *name) {
+    Pickled *global = machine_new_text(machine, PICKLE_GLOBAL, name, strlen(name));
+    machine_pin(machine);
+    global->lasting = true;
+    while (global->spelling < COUNT_OF(spellings) &&
+           !text_equal(name, spellings[global->spelling].name))
+        global->spelling++;
+    return global;
+}
+
 Pickled *machine_call(Machine *machine, Pickled *maker, Pickled *arguments) {
     Pickled *value = NULL;
-    for (int i = 0; i < COUNT_OF(spellings) && !value; i++)
-        if (text_equal(pickle_global(maker), spellings[i].name))
-            value = spellings[i].spell(machine, arguments);
+    if (maker->kind == PICKLE_GLOBAL && maker->spelling < COUNT_OF(spellings))
+        value = spellings[maker->spelling].spell(machine, arguments);
     return value ? value : new_object(machine, maker, arguments);
 }

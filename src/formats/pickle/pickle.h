@@ -17,8 +17,9 @@ typedef enum {
     PICKLE_REAL,
     PICKLE_TEXT,
     PICKLE_BYTES,
-    PICKLE_GLOBAL, /* a class, function or constant, as "module.name" */
-    PICKLE_TUPLE,  /* this and all that follow have items */
+    PICKLE_GLOBAL,  /* a class, function or constant, as "module.name" */
+    PICKLE_RECEIPT, /* stands for items that a PickleTaker took; its integer is the taker's */
+    PICKLE_TUPLE,   /* this and all that follow have items */
     PICKLE_LIST,
     PICKLE_SET,
     PICKLE_DICT,
@@ -36,10 +37,12 @@ typedef struct {
 
 struct Pickled {
     PickleKind kind : 8;
-    bool keyed;    /* its items are key, value, key, value, ... */
-    bool widened;  /* bytes that are stored as the UTF-8 of one character each */
-    uint8_t marks; /* free for whoever walks it */
-    int count;     /* of items */
+    bool keyed : 1;   /* its items are key, value, key, value, ... */
+    bool widened : 1; /* bytes that are stored as the UTF-8 of one character each */
+    bool lasting : 1; /* the machine's: it never changes, and its memory is never taken back */
+    uint8_t spelling; /* the machine's: what calling a global makes */
+    uint8_t marks;    /* free for whoever walks it */
+    int count;        /* of items */
     union {
         int64_t integer;
         double real;
@@ -73,6 +76,23 @@ bool pickle_has_magic(const char *head);
 /* Reads the pickle at `offset` into `arena`. Long strings stay in the source. */
 bool pickle_read(Pickle *pickle, Arena *arena, Bytes *source, int64_t offset, Progress *progress,
                  Error *error);
+
+/* Takes the items of long lists and dicts as they are read, so that a table of millions of records
+ * never lies in memory as values. Python writes such items in batches of 1,000. */
+typedef struct PickleTaker PickleTaker;
+struct PickleTaker {
+    /* Is offered each batch, which has at least one item. To take it, sets `*receipt` to a number
+     * other than NONE, and keeps no pointer into the items. The container then gets a
+     * PICKLE_RECEIPT in their place: a dict gets it as a key and as a value. */
+    bool (*offer)(PickleTaker *taker, Pickled *const *items, int count, bool keyed,
+                  int64_t *receipt, Error *error);
+    int64_t memory; /* what the taker holds, which counts against the pickle's limit */
+};
+
+/* As pickle_read, for a pickle that is all of `source`. It reads the source twice, and takes
+ * memory back from `arena`, in which the taker must make nothing. */
+bool pickle_read_taking(Pickle *pickle, Arena *arena, Bytes *source, PickleTaker *taker,
+                        Progress *progress, Error *error);
 
 /* The content of text or bytes, as a source that lives in `arena` and outlives the pickle. */
 Bytes *pickle_payload(const Pickle *pickle, const Pickled *value, Arena *arena, Error *error);

@@ -7,29 +7,28 @@
 
 enum { LATEST_PROTOCOL = 5, LONGEST_GLOBAL = 500, OPCODES_PER_CHECK = 1 << 16 };
 
-/* Whether there are `count` values above the last mark. */
-static bool has(Machine *machine, int count) {
-    int floor = machine->marks.count ? *vec_last(&machine->marks) : 0;
-    return machine->stack.count - floor >= count || fail(machine->error, "its stack runs empty");
-}
-
 /* Pops `count` values, which stay where they are until the next push. */
 static Pickled **take(Machine *machine, int count) {
-    if (!has(machine, count))
+    if (!machine_has(machine, count))
         return NULL;
     machine->stack.count -= count;
     return machine->stack.items + machine->stack.count;
 }
 
+/* Pops the last mark too, which also stays where it is. */
 static Pickled **take_marked(Machine *machine, int *count) {
     if (!machine->marks.count)
         return fail_null(machine->error, "a mark is missing");
-    *count = machine->stack.count - machine->marks.items[--machine->marks.count];
+    *count = machine->stack.count - machine->floor;
+    machine->marks.count--;
+    machine->floor = machine->marks.count ? vec_last(&machine->marks)->height : 0;
+    machine->pinned_marks = MIN(machine->pinned_marks, machine->marks.count);
     return take(machine, *count);
 }
 
 static bool skip(Machine *machine, PickleKind kind) {
-    (void)machine, (void)kind;
+    (void)machine;
+    (void)kind;
     return true;
 }
 
@@ -42,7 +41,9 @@ static bool set_protocol(Machine *machine, PickleKind kind) {
 
 static bool mark(Machine *machine, PickleKind kind) {
     (void)kind;
-    vec_push(&machine->marks, machine->stack.count);
+    machine->floor = machine->stack.count;
+    vec_push(&machine->marks,
+             {machine->floor, arena_level(machine->arena), machine->pickle->memory});
     return true;
 }
 
@@ -53,38 +54,13 @@ static bool pop_marked(Machine *machine, PickleKind kind) {
 }
 
 static bool pop(Machine *machine, PickleKind kind) {
-    bool at_mark = machine->marks.count && *vec_last(&machine->marks) == machine->stack.count;
+    bool at_mark = machine->marks.count && machine->floor == machine->stack.count;
     return at_mark ? pop_marked(machine, kind) : take(machine, 1) != NULL;
 }
 
 static bool duplicate(Machine *machine, PickleKind kind) {
     (void)kind;
-    return has(machine, 1) && machine_push(machine, *vec_last(&machine->stack));
-}
-
-static bool remember(Machine *machine, PickleKind kind) {
-    (void)kind;
-    /* Writers number their entries in order, and each takes at least a byte. */
-    if (machine->operand > (uint64_t)MIN(machine->cursor.at + 256, machine->memo.count + 65536))
-        return fail(machine->error, "its memo is numbered out of order");
-    if (!has(machine, 1))
-        return false;
-    while ((uint64_t)machine->memo.count <= machine->operand)
-        vec_push(&machine->memo, NULL);
-    machine->memo.items[machine->operand] = *vec_last(&machine->stack);
-    return true;
-}
-
-static bool remember_next(Machine *machine, PickleKind kind) {
-    machine->operand = machine->memo.count;
-    return remember(machine, kind);
-}
-
-static bool recall(Machine *machine, PickleKind kind) {
-    (void)kind;
-    if (machine->operand >= (uint64_t)machine->memo.count || !machine->memo.items[machine->operand])
-        return fail(machine->error, "it refers to a value that it has not defined");
-    return machine_push(machine, machine->memo.items[machine->operand]);
+    return machine_has(machine, 1) && machine_push(machine, *vec_last(&machine->stack));
 }
 
 /* `keyed` items come in pairs. An object takes either kind, but not both. */
@@ -105,22 +81,52 @@ static Pickled **take_items(Machine *machine, int *count) {
 
 static bool gather(Machine *machine, PickleKind kind) {
     int count;
-    Pickled **items = take_items(machine, &count), *container = machine_new(machine, kind);
-    if (kind == PICKLE_PERSISTENT)
+    Pickled **items = take_items(machine, &count);
+    Pickled *container = machine_new(machine, kind);
+    if (kind == PICKLE_PERSISTENT) {
         machine_append(machine, machine->pickle->persistents, &container, 1);
+        machine_pin(machine);
+    }
     return items && fill(machine, container, items, count, kind == PICKLE_DICT) &&
            machine_push(machine, container);
 }
 
+/* If the taker takes the batch, puts a receipt in its place and goes back to `start`, unless that
+ * is NULL. */
+static bool offer_batch(Machine *machine, Pickled **items, int *count, bool keyed,
+                        const Mark *start) {
+    int64_t number = NONE;
+    if (!*count || (keyed && *count % 2))
+        return true;
+    if (!machine->taker->offer(machine->taker, items, *count, keyed, &number, machine->error))
+        return false;
+    if (number == NONE)
+        return true;
+    if (start) {
+        arena_rewind(machine->arena, start->level);
+        machine->pickle->memory = start->memory;
+    }
+    Pickled *receipt = machine_new(machine, PICKLE_RECEIPT);
+    receipt->integer = number;
+    *count = keyed ? 2 : 1;
+    items[0] = items[*count - 1] = receipt;
+    return true;
+}
+
 static bool extend(Machine *machine, PickleKind kind) {
+    bool keyed = kind == PICKLE_DICT;
+    bool can_go_back = !machine->operand && machine->marks.count > machine->pinned_marks;
+    const Mark *start = can_go_back ? vec_last(&machine->marks) : NULL;
     int count;
     Pickled **items = take_items(machine, &count);
-    if (!items || !has(machine, 1))
+    if (!items || !machine_has(machine, 1))
         return false;
     Pickled *container = *vec_last(&machine->stack);
     if (container->kind != kind && container->kind != PICKLE_OBJECT)
         return fail(machine->error, "items are added to what cannot hold them");
-    return fill(machine, container, items, count, kind == PICKLE_DICT);
+    if (machine->taker && !offer_batch(machine, items, &count, keyed, start))
+        return false;
+    return fill(machine, container, items, count, keyed);
 }
 
 static bool persistent_line(Machine *machine, PickleKind kind) {
@@ -137,8 +143,9 @@ static bool push_global(Machine *machine) {
     Pickled *globals = machine->pickle->globals;
     int index = map_get(&machine->global_names, name);
     if (index == NONE) {
-        Pickled *global = machine_new_text(machine, PICKLE_GLOBAL, name, strlen(name));
-        index = *map_at(&machine->global_names, global->text) = globals->count;
+        Pickled *global = machine_new_global(machine, name);
+        index = globals->count;
+        *map_at(&machine->global_names, global->text) = index;
         machine_append(machine, globals, &global, 1);
     }
     return machine_push(machine, globals->items[index]);
@@ -155,12 +162,14 @@ static bool global_from_stack(Machine *machine, PickleKind kind) {
     Pickled **names = take(machine, 2);
     if (!names)
         return false;
+    text_clear(&machine->line);
     text_addf(&machine->line, "%s.%s", pickle_text(names[0]), pickle_text(names[1]));
     return push_global(machine);
 }
 
 static bool global_extension(Machine *machine, PickleKind kind) {
     (void)kind;
+    text_clear(&machine->line);
     text_addf(&machine->line, "copyreg.extension_%llu", (unsigned long long)machine->operand);
     return push_global(machine);
 }
@@ -185,7 +194,8 @@ static bool call(Machine *machine, PickleKind kind) {
 static bool call_marked(Machine *machine, PickleKind kind) {
     (void)kind;
     int count;
-    Pickled **parts = take_marked(machine, &count), *arguments = machine_new(machine, PICKLE_TUPLE);
+    Pickled **parts = take_marked(machine, &count);
+    Pickled *arguments = machine_new(machine, PICKLE_TUPLE);
     if (!parts)
         return false;
     if (!count)
@@ -204,7 +214,7 @@ static bool call_lines(Machine *machine, PickleKind kind) {
 /* Only objects keep a state. That of an OrderedDict is PyTorch's table of layer versions. */
 static bool build(Machine *machine, PickleKind kind) {
     Pickled **state = take(machine, 1);
-    if (!state || !has(machine, 1))
+    if (!state || !machine_has(machine, 1))
         return false;
     Pickled *object = *vec_last(&machine->stack);
     if (object->kind == kind)
@@ -240,13 +250,13 @@ static const struct {
     ['1'] = {.run = pop_marked},
     ['2'] = {.run = duplicate},
 
-    ['p'] = {.run = remember, DECIMAL},
-    ['q'] = {.run = remember, 1},
-    ['r'] = {.run = remember, 4},
-    [0x94] = {.run = remember_next},
-    ['g'] = {.run = recall, DECIMAL},
-    ['h'] = {.run = recall, 1},
-    ['j'] = {.run = recall, 4},
+    ['p'] = {.run = memo_remember, DECIMAL},
+    ['q'] = {.run = memo_remember, 1},
+    ['r'] = {.run = memo_remember, 4},
+    [0x94] = {.run = memo_remember_next},
+    ['g'] = {.run = memo_recall, DECIMAL},
+    ['h'] = {.run = memo_recall, 1},
+    ['j'] = {.run = memo_recall, 4},
 
     ['N'] = {.run = literal_empty, 0, PICKLE_NONE},
     [0x88] = {.run = literal_true, 0, PICKLE_BOOL},
@@ -307,11 +317,29 @@ static const struct {
     ['Q'] = {.run = gather, 0, PICKLE_PERSISTENT, 1},
 };
 
+enum { WIDEST_OPCODE = 1 + sizeof(uint64_t) };
+
+/* Reads an opcode with an operand of fixed width, if the cursor has both at hand. Most are read
+ * here. Gives NONE, and reads nothing, for the others. */
+static inline int read_buffered_opcode(Machine *machine) {
+    Cursor *cursor = &machine->cursor;
+    int64_t inside = cursor->at - cursor->buffer_at;
+    if (inside < 0 || inside > cursor->buffered - WIDEST_OPCODE)
+        return NONE;
+    int code = cursor->buffer[inside];
+    int width = opcodes[code].width;
+    if (width < 0 || width > 4)
+        return NONE;
+    uint64_t following = load_le(cursor->buffer + inside + 1, sizeof following);
+    machine->operand = (following & ((UINT64_C(1) << 8 * width) - 1)) | opcodes[code].implied;
+    cursor->at += 1 + width;
+    return code;
+}
+
 static bool read_operand(Machine *machine, int width) {
-    if (machine->line.length)
-        text_clear(&machine->line);
     if (width >= 0)
         return cursor_read(&machine->cursor, &machine->operand, width, machine->error);
+    text_clear(&machine->line);
     if (!machine_read_line(machine))
         return false;
     if (width == DECIMAL)
@@ -319,58 +347,147 @@ static bool read_operand(Machine *machine, int width) {
     return true;
 }
 
-static int64_t memory_used(const Machine *machine) {
-    int64_t pointers = (int64_t)machine->stack.capacity + machine->memo.capacity +
-                       machine->marks.capacity +
-                       3 * (int64_t)machine->global_names.by_hash.capacity;
-    return machine->pickle->memory + pointers * (int64_t)sizeof(void *);
+static int read_any_opcode(Machine *machine) {
+    uint8_t code;
+    if (!cursor_left(&machine->cursor)) {
+        error_set(machine->error, "cut short at %s, inside its pickle",
+                  number_counted(machine->cursor.at, "byte").text);
+        return NONE;
+    }
+    if (!cursor_read(&machine->cursor, &code, 1, machine->error))
+        return NONE;
+    machine->operand = opcodes[code].implied;
+    return read_operand(machine, opcodes[code].width) ? code : NONE;
 }
 
-static bool run_opcode(Machine *machine) {
-    Error *error = machine->error;
+/* The next opcode, with its operand in the machine. NONE on failure. */
+static inline int read_opcode(Machine *machine) {
+    int code = read_buffered_opcode(machine);
+    return code != NONE ? code : read_any_opcode(machine);
+}
+
+/* Moves past what an opcode would read after its operand. */
+static bool skip_content(Machine *machine, Instruction *run) {
+    if (run == literal_string || run == literal_long) {
+        if (machine->operand > (uint64_t)cursor_left(&machine->cursor))
+            return false;
+        machine->cursor.at += (int64_t)machine->operand;
+    } else if (run == global_lines || run == call_lines) {
+        return machine_read_line(machine);
+    }
+    return true;
+}
+
+/* Looks through the pickle for the entries of the memo that it recalls. Damage only ends the
+ * search: the run will meet it too, and say what it is. */
+static bool find_recalls(Machine *machine) {
+    for (int64_t count = 1;; count++) {
+        int code = read_opcode(machine);
+        Instruction *run = code == NONE ? NULL : opcodes[code].run;
+        if (!run || run == stop || !skip_content(machine, run))
+            break;
+        if (run == memo_recall && machine->operand <= (uint64_t)machine->cursor.at + 256)
+            memo_expect_recall(&machine->memo, machine->operand);
+        if (count % OPCODES_PER_CHECK == 0 && !progress_step(machine->progress, 0, machine->error))
+            return false;
+    }
+    memo_count_recalls(&machine->memo);
+    machine->cursor.at = 0;
+    return true;
+}
+
+static int64_t memory_used(const Machine *machine) {
+    int64_t pointers = (int64_t)machine->stack.capacity + machine->memo.values.capacity +
+                       machine->memo.recalls.count +
+                       3 * (int64_t)machine->global_names.by_hash.capacity;
+    int64_t used = machine->pickle->memory + machine->lasting_memory;
+    used += pointers * (int64_t)sizeof(void *) + machine->marks.capacity * (int64_t)sizeof(Mark);
+    return machine->taker ? used + machine->taker->memory : used;
+}
+
+static bool fail_at(Machine *machine, int64_t at) {
+    bool is_read_error = text_starts(machine->error->text, machine->cursor.bytes->name);
+    if (is_read_error)
+        return false;
+    return fail_in(machine->error, "its pickle is damaged at byte %s", number_grouped(at).text);
+}
+
+static inline bool run_opcode(Machine *machine) {
     int64_t at = machine->cursor.at;
-    uint8_t code;
-    if (!cursor_left(&machine->cursor))
-        return fail(error, "cut short at %s, inside its pickle", number_counted(at, "byte").text);
-    if (!cursor_read(&machine->cursor, &code, 1, error))
+    int code = read_opcode(machine);
+    if (code == NONE)
         return false;
-    machine->operand = opcodes[code].implied;
-    if (!read_operand(machine, opcodes[code].width))
-        return false;
-    if (!opcodes[code].run)
-        error_set(error, "0x%02x is not an opcode", code);
-    if (!opcodes[code].run || !opcodes[code].run(machine, opcodes[code].kind))
-        return text_starts(error->text, machine->cursor.bytes->name)
-                   ? false
-                   : fail_in(error, "its pickle is damaged at byte %s", number_grouped(at).text);
+    if (!opcodes[code].run) {
+        error_set(machine->error, "0x%02x is not an opcode", code);
+        return fail_at(machine, at);
+    }
+    if (!opcodes[code].run(machine, opcodes[code].kind))
+        return fail_at(machine, at);
     return memory_used(machine) <= LIMIT_PICKLE_MEMORY ||
-           fail(error, "its pickle needs more than the limit of %s bytes of memory",
+           fail(machine->error, "its pickle needs more than the limit of %s bytes of memory",
                 number_grouped(LIMIT_PICKLE_MEMORY).text);
 }
 
-bool pickle_read(Pickle *pickle, Arena *arena, Bytes *source, int64_t offset, Progress *progress,
-                 Error *error) {
+static bool run_machine(Machine *machine) {
+    Pickle *pickle = machine->pickle;
+    vec_reserve(&machine->stack, 64);
+    pickle->globals = machine_new(machine, PICKLE_LIST);
+    pickle->persistents = machine_new(machine, PICKLE_LIST);
+    for (int64_t count = 1; !pickle->root; count++) {
+        if (!run_opcode(machine))
+            return false;
+        if (count % OPCODES_PER_CHECK == 0 && !progress_step(machine->progress, 0, machine->error))
+            return false;
+    }
+    pickle->end = machine->cursor.at;
+    pickle->memory += machine->lasting_memory;
+    return true;
+}
+
+static Machine *new_machine(Pickle *pickle, Arena *arena, Bytes *source, Progress *progress,
+                            Error *error) {
     *pickle = (Pickle){.source = source};
     Machine *machine = mem_new(Machine);
     machine->pickle = pickle;
     machine->arena = arena;
+    machine->lasting = arena;
+    machine->progress = progress;
     machine->error = error;
     machine->cursor.bytes = source;
-    machine->cursor.at = MIN(offset, source->size);
-    vec_reserve(&machine->stack, 64);
-    pickle->globals = machine_new(machine, PICKLE_LIST);
-    pickle->persistents = machine_new(machine, PICKLE_LIST);
-    bool ok = true;
-    for (int64_t count = 1; ok && !pickle->root; count++)
-        ok =
-            run_opcode(machine) && (count % OPCODES_PER_CHECK || progress_step(progress, 0, error));
-    pickle->end = machine->cursor.at;
+    return machine;
+}
+
+static void free_machine(Machine *machine) {
     vec_free(&machine->stack);
-    vec_free(&machine->memo);
+    vec_free(&machine->memo.values);
+    vec_free(&machine->memo.recalls);
     vec_free(&machine->marks);
     map_free(&machine->global_names);
     text_free(&machine->line);
     free(machine);
+}
+
+bool pickle_read(Pickle *pickle, Arena *arena, Bytes *source, int64_t offset, Progress *progress,
+                 Error *error) {
+    Machine *machine = new_machine(pickle, arena, source, progress, error);
+    machine->cursor.at = MIN(offset, source->size);
+    bool ok = run_machine(machine);
+    free_machine(machine);
+    return ok;
+}
+
+static void free_arena(void *arena) {
+    arena_free(arena);
+}
+
+bool pickle_read_taking(Pickle *pickle, Arena *arena, Bytes *source, PickleTaker *taker,
+                        Progress *progress, Error *error) {
+    Machine *machine = new_machine(pickle, arena, source, progress, error);
+    machine->taker = taker;
+    machine->lasting = arena_new(arena, Arena);
+    arena_defer(arena, free_arena, machine->lasting);
+    bool ok = find_recalls(machine) && run_machine(machine);
+    free_machine(machine);
     return ok;
 }
 
@@ -379,7 +496,8 @@ bool pickle_has_magic(const char *head) {
     static const char *const starts[] = {"(dp", "(lp", "}q", "]q"};
     if (*head == '\x80')
         return head[1] >= 2 && head[1] <= LATEST_PROTOCOL;
-    head += *head == '(' && head[1] && strchr("(c}]", head[1]);
+    if (*head == '(' && head[1] && strchr("(c}]", head[1]))
+        head++;
     for (int i = 0; i < COUNT_OF(starts); i++)
         if (text_starts(head, starts[i]))
             return true;

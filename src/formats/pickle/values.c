@@ -28,9 +28,11 @@ Pickled *pickle_attributes(const Pickled *object) {
 
 Pickled *pickle_field(const Pickled *value, const char *key) {
     const Pickled *dict = pickle_is(value, PICKLE_DICT) ? value : pickle_attributes(value);
-    for (int i = 0; dict && i < MIN(dict->count, 2 * FIELDS_SEARCHED); i += 2)
-        if (text_equal(pickle_text(dict->items[i]), key))
+    for (int i = 0; dict && i < MIN(dict->count, 2 * FIELDS_SEARCHED); i += 2) {
+        const char *name = pickle_text(dict->items[i]);
+        if (*name == *key && text_equal(name, key))
             return dict->items[i + 1];
+    }
     return NULL;
 }
 
@@ -48,7 +50,8 @@ const char *pickle_class(const Pickled *object) {
         return pickle_global(maker);
     /* Old versions of PyTorch keep a class with its source: (["module",] class, file, source). */
     const Pickled *id = maker->items[0];
-    return pickle_global(pickle_item(id, pickle_is(pickle_item(id, 0), PICKLE_TEXT)));
+    bool is_labelled = pickle_is(pickle_item(id, 0), PICKLE_TEXT);
+    return pickle_global(pickle_item(id, is_labelled ? 1 : 0));
 }
 
 bool pickle_true(const Pickled *value) {

@@ -1,37 +1,48 @@
 #include "formats/torch/chunks.h"
 
 #include "formats/torch/archive.h"
-
-#include <uv.h>
-
-struct ChunkStore {
-    uv_mutex_t lock; /* guards the arena, and the opening of chunks */
-    Arena arena;
-};
+#include "tensor/stored.h"
 
 typedef struct {
     Reader reader;
-    ChunkStore *store;
-    SavedChunk *chunks;
+    ChunkTable *table;
+    int *chunks;
     int count;
+    /* Set by the first read, which sorts the chunks by their corners on one axis. */
+    bool sorted;
+    int axis;
+    int64_t longest; /* of the chunks, on that axis */
 } Joined;
 
-static void close_store(void *data) {
-    ChunkStore *store = data;
-    uv_mutex_destroy(&store->lock);
-    arena_free(&store->arena);
+static void close_table(void *data) {
+    ChunkTable *table = data;
+    uv_mutex_destroy(&table->lock);
+    vec_free(&table->chunks);
+    vec_free(&table->points);
+    vec_free(&table->files);
+    vec_free(&table->views);
+    arena_free(&table->arena);
 }
 
-ChunkStore *chunk_store_new(Arena *arena) {
-    ChunkStore *store = arena_new(arena, ChunkStore);
-    uv_mutex_init(&store->lock);
-    arena_defer(arena, close_store, store);
-    return store;
+ChunkTable *chunk_table_new(Arena *arena) {
+    ChunkTable *table = arena_new(arena, ChunkTable);
+    uv_mutex_init(&table->lock);
+    arena_defer(arena, close_table, table);
+    return table;
 }
 
-bool saved_chunk_fits(const SavedChunk *chunk, const Array *whole, const Array *found) {
-    return found->dtype == whole->dtype &&
-           array_same_shape(found, &(Array){.shape = chunk->shape, .rank = whole->rank});
+static const int64_t *corner_of(const ChunkTable *table, int chunk) {
+    return table->points.items[table->chunks.items[chunk].corner]->axes;
+}
+
+static const int64_t *shape_of(const ChunkTable *table, int chunk) {
+    return table->points.items[table->chunks.items[chunk].shape]->axes;
+}
+
+bool chunk_fits(const ChunkTable *table, const Chunk *chunk, const Array *whole,
+                const Array *found) {
+    Array expected = {.shape = table->points.items[chunk->shape]->axes, .rank = whole->rank};
+    return found->dtype == whole->dtype && array_same_shape(found, &expected);
 }
 
 /* A tensor with attributes is (function, class, arguments, attributes), and a parameter (data). */
@@ -50,41 +61,180 @@ static bool read_view(const Pickled *root, View *view, Error *error) {
     return torch_view_read(view, function, arguments, error);
 }
 
-static bool read_chunk(Archive *archive, Arena *arena, const Array *whole, SavedChunk *chunk,
-                       Error *error) {
-    View view = {0};
-    if (!archive_open(archive, "data", error) || !read_view(archive->pickle.root, &view, error))
+/* What a chunk's archive says of its values. */
+typedef struct {
+    View view;
+    int64_t offset, size; /* of their storage, in the archive */
+    bool big_endian;
+    bool is_plain; /* row-major, little-endian and with the signs that they are stored with */
+} Contents;
+
+static bool attach_contents(const Contents *contents, Bytes *file, const Chunk *chunk, Array *array,
+                            Arena *arena, Error *error) {
+    Bytes *storage = bytes_part(arena, file, chunk->offset + contents->offset, contents->size);
+    if (!torch_view_attach(&contents->view, array, arena, storage, contents->big_endian, error))
         return false;
-    if (!archive->zip)
-        return fail(error, "a chunk is not a zip archive");
-    Bytes *member = archive_storage(archive, view.storage.key, error);
-    Bytes *storage = member ? zip_member_detach(member, arena, chunk->archive, error) : NULL;
-    Array array = {0};
-    if (!storage || !torch_view_attach(&view, &array, arena, storage, archive->big_endian, error))
-        return false;
-    if (!saved_chunk_fits(chunk, whole, &array))
-        return fail(error, "a chunk has another type or shape than .metadata gives it");
-    torch_apply_signs(&view, &array, arena);
-    chunk->array = array;
+    torch_apply_signs(&contents->view, array, arena);
     return true;
 }
 
-/* Keeps only where the values lie: an open zip for each of a million chunks would be too much. */
-static bool open_chunk(ChunkStore *store, const Array *whole, SavedChunk *chunk, Error *error) {
-    uv_mutex_lock(&store->lock);
+static bool read_contents(Archive *archive, Contents *contents, Error *error) {
+    if (!archive_open(archive, "data", error) ||
+        !read_view(archive->pickle.root, &contents->view, error))
+        return false;
+    if (!archive->zip)
+        return fail(error, "a chunk is not a zip archive");
+    Bytes *member = archive_storage(archive, contents->view.storage.key, error);
+    if (!member)
+        return false;
+    contents->size = member->size;
+    contents->big_endian = archive->big_endian;
+    return zip_member_locate(member, archive->bytes, &contents->offset, error);
+}
+
+static bool check_contents(const ChunkTable *table, const Chunk *chunk, const Array *whole,
+                           Contents *contents, Arena *scratch, Error *error) {
+    Array array = {0};
+    if (!attach_contents(contents, table->files.items[chunk->file].bytes, chunk, &array, scratch,
+                         error))
+        return false;
+    if (!chunk_fits(table, chunk, whole, &array))
+        return fail(error, "a chunk has another type or shape than .metadata gives it");
+    contents->is_plain = array.reader->ops->stored && !contents->big_endian;
+    return true;
+}
+
+/* Keeps only where the values lie: a reader for each of a million chunks would be too much. The
+ * caller holds the lock. */
+static bool keep_contents(ChunkTable *table, Chunk *chunk, const DType *dtype,
+                          const Contents *contents, Error *error) {
+    if (contents->is_plain) {
+        int64_t skipped = dtype_bytes(dtype, contents->view.first + contents->view.storage.first);
+        chunk->offset += contents->offset + skipped;
+        chunk->length = contents->size - skipped;
+        chunk->state = CHUNK_LOCATED;
+        return true;
+    }
+    Array array = {0};
+    Bytes *file = table->files.items[chunk->file].bytes;
+    if (!attach_contents(contents, file, chunk, &array, &table->arena, error))
+        return false;
+    chunk->link = table->views.count;
+    chunk->state = CHUNK_VIEWED;
+    vec_push(&table->views, array);
+    return true;
+}
+
+/* `chunk` is a copy of the one at `index`. Another thread may be opening that too. */
+static bool open_chunk(ChunkTable *table, int index, const Chunk *chunk, const Array *whole,
+                       Error *error) {
+    Bytes *file = table->files.items[chunk->file].bytes;
     Arena scratch = {0};
-    Archive archive = {.arena = &scratch, .bytes = chunk->archive};
-    bool ok = chunk->array.reader || read_chunk(&archive, &store->arena, whole, chunk, error) ||
-              fail_in(error, "%s", chunk->archive->name);
+    Archive archive = {.arena = &scratch,
+                       .bytes = bytes_part(&scratch, file, chunk->offset, chunk->length)};
+    Contents contents = {0};
+    bool ok = read_contents(&archive, &contents, error) &&
+              check_contents(table, chunk, whole, &contents, &scratch, error);
+    uv_mutex_lock(&table->lock);
+    Chunk *shared = &table->chunks.items[index];
+    if (ok && shared->state == CHUNK_ARCHIVED)
+        ok = keep_contents(table, shared, whole->dtype, &contents, error);
+    uv_mutex_unlock(&table->lock);
     archive_close(&archive);
     arena_free(&scratch);
-    uv_mutex_unlock(&store->lock);
-    return ok;
+    return ok || fail_in(error, "%s", file->name);
+}
+
+/* A copy of the chunk as it is now, and of its view if it has one. */
+static Chunk copy_chunk(ChunkTable *table, int index, Array *view) {
+    uv_mutex_lock(&table->lock);
+    Chunk chunk = table->chunks.items[index];
+    if (chunk.state == CHUNK_VIEWED)
+        *view = table->views.items[chunk.link];
+    uv_mutex_unlock(&table->lock);
+    return chunk;
+}
+
+/* The values of a chunk of `whole`, with a reader that may lie in `scratch`. */
+static bool find_values(ChunkTable *table, int index, const Array *whole, Array *values,
+                        Arena *scratch, Error *error) {
+    Chunk chunk = copy_chunk(table, index, values);
+    if (chunk.state == CHUNK_ARCHIVED) {
+        if (!open_chunk(table, index, &chunk, whole, error))
+            return false;
+        chunk = copy_chunk(table, index, values);
+    }
+    const ChunkFile *file = &table->files.items[chunk.file];
+    if (chunk.state == CHUNK_SAFETENSOR)
+        *values = *tensor_array(model_tensor(file->safetensors, chunk.link));
+    if (chunk.state != CHUNK_LOCATED)
+        return true;
+    *values = (Array){.dtype = whole->dtype};
+    Storage storage = {.bytes = file->bytes, .offset = chunk.offset};
+    return array_borrow_shape(values, shape_of(table, index), whole->rank, error) &&
+           (stored_attach(values, scratch, storage, "") ||
+            fail(error, "%s: a chunk reaches outside it", file->bytes->name));
+}
+
+static int compare_corners(int a, int b, void *context) {
+    const Joined *joined = context;
+    return COMPARE(corner_of(joined->table, a)[joined->axis],
+                   corner_of(joined->table, b)[joined->axis]);
+}
+
+/* Sorts along the axis that is cut most finely, where a window meets the fewest chunks. */
+static void sort_chunks(Joined *joined, const Array *array) {
+    int64_t most_cuts = 0;
+    for (int axis = 0; axis < array->rank; axis++) {
+        int64_t longest = 1;
+        for (int i = 0; i < joined->count; i++)
+            longest = MAX(longest, shape_of(joined->table, joined->chunks[i])[axis]);
+        int64_t cuts = ceil_div(array->shape[axis], longest);
+        if (cuts > most_cuts) {
+            most_cuts = cuts;
+            joined->axis = axis;
+            joined->longest = longest;
+        }
+    }
+    sort_indices(joined->chunks, joined->count, compare_corners, joined);
+    joined->sorted = true;
+}
+
+/* How many of the sorted chunks start before `position`. */
+static int count_before(const Joined *joined, int64_t position) {
+    int low = 0;
+    int high = joined->count;
+    while (low < high) {
+        int middle = low + (high - low) / 2;
+        if (corner_of(joined->table, joined->chunks[middle])[joined->axis] < position)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* Narrows the chunks that the window may meet down to [*first, *end). */
+static void find_chunks(Joined *joined, const Array *array, const Window *window, int *first,
+                        int *end) {
+    *first = 0;
+    *end = joined->count;
+    if (!array->rank)
+        return;
+    uv_mutex_lock(&joined->table->lock);
+    if (!joined->sorted)
+        sort_chunks(joined, array);
+    uv_mutex_unlock(&joined->table->lock);
+    Range range = window->axes[joined->axis];
+    int64_t last = range.start + (range.count - 1) * range.step;
+    *first = count_before(joined, MIN(range.start, last) - joined->longest + 1);
+    *end = count_before(joined, MAX(range.start, last) + 1);
 }
 
 /* The part of `range` within [low, low + size), counted from `low`, and the steps before it. */
 static Range clip(Range range, int64_t low, int64_t size, int64_t *skipped) {
-    int64_t start = range.start - low, step = range.count > 1 ? range.step : 1;
+    int64_t start = range.start - low;
+    int64_t step = range.count > 1 ? range.step : 1;
     int64_t near = step > 0 ? -start : start - (size - 1);
     int64_t far = step > 0 ? size - 1 - start : start;
     *skipped = near > 0 ? ceil_div(near, llabs(step)) : 0;
@@ -92,49 +242,94 @@ static Range clip(Range range, int64_t low, int64_t size, int64_t *skipped) {
     return (Range){start + *skipped * step, MAX(end - *skipped, 0), step};
 }
 
-static bool intersect(const SavedChunk *chunk, int rank, const Window *window, Window *part,
-                      int64_t *corner) {
+/* The part of a window that lies in one chunk. */
+typedef struct {
+    Window window;              /* counted from the chunk's corner */
+    int64_t corner[LIMIT_RANK]; /* where it starts in the whole window */
+} Overlap;
+
+static bool intersect(const ChunkTable *table, int chunk, int rank, const Window *window,
+                      Overlap *overlap) {
+    const int64_t *corner = corner_of(table, chunk);
+    const int64_t *shape = shape_of(table, chunk);
     for (int axis = 0; axis < rank; axis++) {
-        part->axes[axis] =
-            clip(window->axes[axis], chunk->corner[axis], chunk->shape[axis], &corner[axis]);
-        if (!part->axes[axis].count)
+        Range range = clip(window->axes[axis], corner[axis], shape[axis], &overlap->corner[axis]);
+        if (!range.count)
             return false;
+        overlap->window.axes[axis] = range;
     }
     return true;
 }
 
+/* A window on its way from the chunks to `out`. */
+typedef struct {
+    const Array *array;
+    const Window *window;
+    void *out;
+    int64_t wanted;
+    bool complete; /* one chunk had all of it */
+    char *values;  /* of the latest chunk */
+    char *filled;  /* a flag for each value; NULL until a chunk has given some */
+    Arena scratch;
+} Assembly;
+
+static bool add_overlap(Assembly *assembly, ChunkTable *table, int chunk, const Overlap *overlap,
+                        Error *error) {
+    int rank = assembly->array->rank;
+    size_t value_size = repr_size(assembly->array->dtype->repr);
+    int64_t count = window_count(&overlap->window, rank);
+    Array values;
+    if (!find_values(table, chunk, assembly->array, &values, &assembly->scratch, error))
+        return false;
+    assembly->complete = count == assembly->wanted;
+    if (assembly->complete)
+        return array_read_window(&values, &overlap->window, assembly->out, error);
+    assembly->values = mem_resize(assembly->values, count, value_size);
+    if (!array_read_window(&values, &overlap->window, assembly->values, error))
+        return false;
+    window_place(assembly->window, &overlap->window, overlap->corner, rank, value_size,
+                 assembly->values, assembly->out);
+    if (!assembly->filled)
+        assembly->filled = mem_zeroed(assembly->wanted, 1);
+    memset(assembly->values, 1, count);
+    window_place(assembly->window, &overlap->window, overlap->corner, rank, 1, assembly->values,
+                 assembly->filled);
+    return true;
+}
+
+static bool has_gap(const Assembly *assembly) {
+    if (assembly->complete)
+        return false;
+    return !assembly->filled || memchr(assembly->filled, 0, assembly->wanted);
+}
+
 static bool read_joined(const Array *array, const Window *window, void *out, Error *error) {
-    const Joined *joined = (const Joined *)array->reader;
-    size_t value_size = repr_size(array->dtype->repr);
-    int64_t wanted = window_count(window, array->rank), corner[LIMIT_RANK];
-    char *values = NULL, *filled = NULL;
-    bool ok = true, whole = false;
-    Window part;
-    for (int i = 0; ok && !whole && i < joined->count; i++) {
-        SavedChunk *chunk = &joined->chunks[i];
-        if (!intersect(chunk, array->rank, window, &part, corner))
-            continue;
-        int64_t count = window_count(&part, array->rank);
-        whole = count == wanted;
-        values = whole ? values : mem_resize(values, count, value_size);
-        ok = open_chunk(joined->store, array, chunk, error) &&
-             array_read_window(&chunk->array, &part, whole ? out : values, error);
-        if (!ok || whole)
-            break;
-        window_place(window, &part, corner, array->rank, value_size, values, out);
-        filled = filled ? filled : mem_zeroed(wanted, 1);
-        window_place(window, &part, corner, array->rank, 1, memset(values, 1, count), filled);
+    Joined *joined = (Joined *)array->reader;
+    ChunkTable *table = joined->table;
+    Assembly assembly = {array, window, out, .wanted = window_count(window, array->rank)};
+    int first;
+    int end;
+    find_chunks(joined, array, window, &first, &end);
+    bool ok = true;
+    for (int i = first; ok && !assembly.complete && i < end; i++) {
+        Overlap overlap;
+        if (intersect(table, joined->chunks[i], array->rank, window, &overlap))
+            ok = add_overlap(&assembly, table, joined->chunks[i], &overlap, error);
     }
-    if (ok && !whole && (!filled || memchr(filled, 0, wanted)))
-        ok = fail(error, "%s: the chunks of a tensor leave a gap", joined->chunks->archive->name);
-    free(values);
-    free(filled);
+    if (ok && has_gap(&assembly)) {
+        Chunk chunk = copy_chunk(table, joined->chunks[0], &(Array){0});
+        ok = fail(error, "%s: the chunks of a tensor leave a gap",
+                  table->files.items[chunk.file].bytes->name);
+    }
+    free(assembly.values);
+    free(assembly.filled);
+    arena_free(&assembly.scratch);
     return ok;
 }
 
-void chunks_attach(Array *array, Arena *arena, ChunkStore *store, SavedChunk *chunks, int count) {
+void chunks_attach(Array *array, Arena *arena, ChunkTable *table, const IntVec *chunks) {
     static const ReaderOps ops = {.window = read_joined};
     Joined *joined = arena_new(arena, Joined);
-    *joined = (Joined){{&ops}, store, chunks, count};
+    *joined = (Joined){{&ops}, table, arena_copy_vec(arena, chunks), .count = chunks->count};
     array->reader = &joined->reader;
 }

@@ -2,16 +2,16 @@
  * of where each chunk lies in the .distcp files beside it. */
 #include "base/number.h"
 #include "formats/safetensors/safetensors.h"
-#include "formats/torch/chunks.h"
+#include "formats/torch/records.h"
 #include "formats/torch/torch.h"
 #include "formats/torch/walk.h"
 
 typedef struct {
     Bytes *bytes; /* NULL when it is missing */
     int file;
-    int64_t needed, latest; /* its size by the table, and the offset of the last place found */
-    int cut;                /* tensors that it lacks a chunk of */
-    int64_t value_bytes;    /* of the entries that are not tensors */
+    int64_t needed;      /* its size by the table */
+    int cut;             /* tensors that it lacks a chunk of */
+    int64_t value_bytes; /* of the entries that are not tensors */
     bool sniffed;
     Model *safetensors; /* its chunks by name, if it was written in that format */
 } Shard;
@@ -20,13 +20,14 @@ typedef struct {
     Load *load;
     Arena scratch;
     const char *folder;
-    const Pickled *places; /* the second table */
-    Map place_keys, shard_names, optimizers;
+    ChunkTable *chunks;
+    Records records;
+    Map shard_names, optimizers;
     VEC(Shard) shards;
-    ChunkStore *store;
-    int64_t visits_left; /* to chunks, whose lists a pickle could share between its tensors */
+    IntVec shard_of_file; /* or NONE: several of the chunks' files may be spellings of one */
     int64_t expansion;
-    Text key;
+    ExtentVec extents; /* of the tensor that is being read */
+    IntVec claimed;    /* its chunks that are not empty */
 } Table;
 
 static bool recognise(const Load *load) {
@@ -35,35 +36,17 @@ static bool recognise(const Load *load) {
            (*load->head == '\x80' && memmem(load->head, 80, module, strlen(module)));
 }
 
-static const char *place_key(Table *table, const char *name, const Pickled *offsets) {
-    int64_t corner[LIMIT_RANK];
-    int rank = pickle_ints(offsets, corner, LIMIT_RANK);
-    text_clear(&table->key);
-    for (int axis = 0; axis < MIN(rank, LIMIT_RANK); axis++)
-        text_addf(&table->key, "%lld,", (long long)corner[axis]);
-    text_addf(&table->key, " %s", name);
-    return text_string(&table->key);
-}
-
-static bool index_places(Table *table, Error *error) {
-    int64_t room = LIMIT_HEADER_BYTES + table->load->bytes->size * 16;
-    for (int i = 0; i < table->places->count; i += 2) {
-        const Pickled *index = table->places->items[i];
-        place_key(table, pickle_text(pickle_field(index, "fqn")), pickle_field(index, "offset"));
-        if ((room -= (int64_t)table->key.length) < 0)
-            return fail(error, "its names are over the limit of %s bytes",
-                        number_grouped(LIMIT_HEADER_BYTES).text);
-        *map_at(&table->place_keys, arena_string(&table->scratch, table->key.data)) = i + 1;
-    }
-    return true;
-}
-
-static Shard *find_shard(Table *table, const char *name, Error *error) {
+/* The index of the shard, or NONE. */
+static int open_shard(Table *table, const char *name, Error *error) {
     Model *model = table->load->model;
-    if (!path_stays_inside(name))
-        return fail_null(error, "its data is not in a file of the folder");
-    if (model->files.count == LIMIT_FILES)
-        return fail_null(error, "over the limit of %s files", number_grouped(LIMIT_FILES).text);
+    if (!path_stays_inside(name)) {
+        error_set(error, "its data is not in a file of the folder");
+        return NONE;
+    }
+    if (model->files.count == LIMIT_FILES) {
+        error_set(error, "over the limit of %s files", number_grouped(LIMIT_FILES).text);
+        return NONE;
+    }
     name = path_simplify(&table->scratch, name);
     int *index = map_at(&table->shard_names, name);
     if (*index == NONE) {
@@ -74,36 +57,53 @@ static Shard *find_shard(Table *table, const char *name, Error *error) {
         *index = table->shards.count;
         vec_push(&table->shards, {bytes, .file = model_add_file(model, path, bytes)});
     }
-    return &table->shards.items[*index];
+    return *index;
 }
 
-/* Sets `*bytes` to the archive of a chunk or value, or else `*absence` for a fault that is
- * reported once for its whole file. */
-static Shard *find_place(Table *table, const char *key, Bytes **bytes, const char **absence,
-                         Error *error) {
-    int index = map_get(&table->place_keys, key);
-    const Pickled *place = index == NONE ? NULL : table->places->items[index];
-    int64_t offset, length;
-    if (!pickle_int(pickle_field(place, "offset"), &offset) ||
-        !pickle_int(pickle_field(place, "length"), &length) || offset < 0 || length < 0)
-        return fail_null(error, "the place of its data is not recorded");
-    *map_at(&table->place_keys, key) = NONE; /* each is used once, which bounds the work */
-    Shard *shard = find_shard(table, pickle_text(pickle_field(place, "relative_path")), error);
-    if (!shard)
+static Shard *find_shard(Table *table, int file, Error *error) {
+    ChunkFile *named = &table->chunks->files.items[file];
+    int *index = &table->shard_of_file.items[file];
+    if (*index == NONE)
+        *index = open_shard(table, named->name, error);
+    if (*index == NONE)
         return NULL;
-    shard->needed = MAX(shard->needed, capped_add(offset, length));
-    if (pickle_item(pickle_field(place, "transform_descriptors"), 0)) {
+    Shard *shard = &table->shards.items[*index];
+    named->bytes = shard->bytes;
+    return shard;
+}
+
+/* A chunk or value of the selected entry. */
+typedef struct {
+    int index;
+    Chunk *chunk;
+    Shard *shard;
+    bool is_there;
+} Claim;
+
+/* Sets `*absence` for a fault that is reported once for its whole file. */
+static bool claim_place(Table *table, int corner, Claim *claim, const char **absence,
+                        Error *error) {
+    int index = records_claim(&table->records, corner);
+    Chunk *chunk = index == NONE ? NULL : &table->chunks->chunks.items[index];
+    if (!chunk || chunk->state == CHUNK_UNRECORDED)
+        return fail(error, "the place of its data is not recorded");
+    Shard *shard = find_shard(table, chunk->file, error);
+    if (!shard)
+        return false;
+    *claim = (Claim){index, chunk, shard, false};
+    shard->needed = MAX(shard->needed, capped_add(chunk->offset, chunk->length));
+    if (chunk->state == CHUNK_TRANSFORMED) {
         *absence = "it was saved through a compressing or encrypting extension";
     } else if (!shard->bytes) {
         *absence = "the file of a chunk is missing or unreadable";
-    } else if (!bytes_holds(shard->bytes, offset, length)) {
-        shard->cut += !*absence;
+    } else if (!bytes_holds(shard->bytes, chunk->offset, chunk->length)) {
+        if (!*absence)
+            shard->cut++;
         *absence = ABSENT_CUT;
     } else {
-        shard->latest = offset;
-        *bytes = bytes_part(&table->load->model->arena, shard->bytes, offset, length);
+        claim->is_there = true;
     }
-    return shard;
+    return true;
 }
 
 static void release_model(void *model) {
@@ -111,89 +111,105 @@ static void release_model(void *model) {
 }
 
 /* The safetensors variant gives all the chunks of a file one offset, that of a header. */
-static bool sniff_shard(Table *table, Shard *shard, Error *error) {
+static bool sniff_shard(Table *table, Shard *shard, int64_t offset, Error *error) {
     Arena *arena = &table->load->model->arena;
-    int64_t size = shard->bytes->size - shard->latest;
-    Load load = {.bytes = bytes_part(arena, shard->bytes, shard->latest, size)};
+    int64_t size = shard->bytes->size - offset;
+    Load load = {.bytes = bytes_part(arena, shard->bytes, offset, size)};
     shard->sniffed = true;
     if (!bytes_read(load.bytes, 0, load.head, MIN(size, HEAD_BYTES), error))
         return false;
     if (zip_has_magic(load.head) || !format_safetensors.recognise(&load))
         return true;
-    load.model = shard->safetensors = model_new(load.bytes->name);
+    load.model = model_new(load.bytes->name);
+    shard->safetensors = load.model;
     load.part = model_whole(load.model);
     load.file = model_add_file(load.model, load.bytes->name, load.bytes);
     arena_defer(arena, release_model, load.model);
     return format_safetensors.load(&load, error);
 }
 
-static bool find_in_safetensors(Table *table, Shard *shard, const char *name, const Array *whole,
-                                SavedChunk *chunk, Error *error) {
-    if (!shard->sniffed && !sniff_shard(table, shard, error))
+static bool find_in_safetensors(Table *table, const Claim *claim, const char *name,
+                                const Array *whole, Error *error) {
+    Shard *shard = claim->shard;
+    Chunk *chunk = claim->chunk;
+    if (!shard->sniffed && !sniff_shard(table, shard, chunk->offset, error))
         return false;
     if (!shard->safetensors)
         return true;
     int index = model_find_tensor(shard->safetensors, name);
-    Array *array =
-        index == NONE ? NULL : &tensor_edit(model_edit_tensor(shard->safetensors, index))->array;
-    if (!array || !array->reader || !saved_chunk_fits(chunk, whole, array))
+    Tensor *saved = index == NONE ? NULL : model_edit_tensor(shard->safetensors, index);
+    bool is_free = saved && saved->piece_of == NONE && !tensor_form(saved)->absence;
+    if (!is_free || !chunk_fits(table->chunks, chunk, whole, tensor_form(saved)))
         return fail(error, "%s lacks a chunk of it", shard->bytes->name);
-    chunk->array = *array;
-    array->reader = NULL; /* a name stands for one chunk only */
+    saved->piece_of = index; /* a name stands for one chunk only */
+    table->chunks->files.items[chunk->file].safetensors = shard->safetensors;
+    chunk->state = CHUNK_SAFETENSOR;
+    chunk->link = index;
     return true;
 }
 
-/* Its number of elements, or NONE unless it lies inside the array. */
-static int64_t read_extent(Arena *arena, const Array *array, const Pickled *record,
-                           SavedChunk *chunk) {
-    int64_t corner[LIMIT_RANK], shape[LIMIT_RANK], count = 1;
-    if (pickle_ints(pickle_field(record, "offsets"), corner, LIMIT_RANK) != array->rank ||
-        pickle_ints(pickle_field(record, "sizes"), shape, LIMIT_RANK) != array->rank)
+/* NONE unless the extent lies inside the array. */
+static int64_t count_elements(const ChunkTable *chunks, const Array *array, Extent extent) {
+    const Point *corner = chunks->points.items[extent.corner];
+    const Point *shape = chunks->points.items[extent.shape];
+    if (corner->rank != array->rank || shape->rank != array->rank)
         return NONE;
     for (int axis = 0; axis < array->rank; axis++)
-        if (!shape[axis]) /* a rank that got no rows, which may start anywhere */
+        if (!shape->axes[axis]) /* a rank that got no rows, which may start anywhere */
             return 0;
-    for (int axis = 0; axis < array->rank; count *= shape[axis++])
-        if (corner[axis] < 0 || shape[axis] < 0 || shape[axis] > array->shape[axis] - corner[axis])
+    int64_t count = 1;
+    for (int axis = 0; axis < array->rank; axis++) {
+        int64_t start = corner->axes[axis];
+        int64_t size = shape->axes[axis];
+        if (start < 0 || size < 0 || size > array->shape[axis] - start)
             return NONE;
-    chunk->corner = arena_copy(arena, corner, array->rank, sizeof *corner);
-    chunk->shape = arena_copy(arena, shape, array->rank, sizeof *shape);
+        count *= size;
+    }
     return count;
 }
 
-static bool read_chunks(Table *table, Tensor *tensor, const char *name, const Pickled *records,
+/* Fills `table->claimed`. */
+static bool claim_chunks(Table *table, Tensor *tensor, const char *name, const Pickled *list,
+                         Error *error) {
+    static const char misplaced[] = "a chunk lies outside it, or is not in the table";
+    Array *array = &tensor_edit(tensor)->array;
+    int64_t covered = 0;
+    table->claimed.count = 0;
+    if (!records_list_extents(&table->records, list, &table->extents))
+        return fail(error, misplaced);
+    for (int i = 0; i < table->extents.count; i++) {
+        Extent extent = table->extents.items[i];
+        int64_t count = count_elements(table->chunks, array, extent);
+        if (count == NONE)
+            return fail(error, misplaced);
+        if (!count)
+            continue;
+        Claim claim = {.index = NONE};
+        bool found = claim_place(table, extent.corner, &claim, &array->absence, error);
+        vec_push(&table->claimed, claim.index);
+        if (!found)
+            return false;
+        claim.chunk->shape = extent.shape;
+        if (claim.is_there && !find_in_safetensors(table, &claim, name, array, error))
+            return false;
+        if (count == array->count)
+            tensor->file = claim.shard->file;
+        covered = capped_add(covered, count);
+    }
+    return covered >= array->count ||
+           fail(error, "its chunks hold %s of its %s", number_grouped(covered).text,
+                number_counted(array->count, "element").text);
+}
+
+static bool read_chunks(Table *table, Tensor *tensor, const char *name, const Pickled *list,
                         Error *error) {
     Arena *arena = &table->load->model->arena;
-    Array *array = &tensor_edit(tensor)->array;
-    VEC(SavedChunk) chunks = {0};
-    int64_t covered = 0;
-    Shard *shard;
-    bool ok = true;
-    for (int i = 0; ok && pickle_item(records, i); i++) {
-        SavedChunk chunk = {0};
-        int64_t count = read_extent(arena, array, records->items[i], &chunk);
-        ok = --table->visits_left > 0 && count != NONE;
-        if (!ok)
-            error_set(error, "a chunk lies outside it, or is not in the table");
-        if (count <= 0 || !ok)
-            continue;
-        const char *key = place_key(table, name, pickle_field(records->items[i], "offsets"));
-        ok = (shard = find_place(table, key, &chunk.archive, &array->absence, error));
-        if (ok && chunk.archive)
-            ok = find_in_safetensors(table, shard, name, array, &chunk, error);
-        if (ok && count == array->count)
-            tensor->file = shard->file;
-        covered = capped_add(covered, count);
-        vec_push(&chunks, chunk);
-    }
-    if (ok && covered < array->count)
-        ok = fail(error, "its chunks hold %s of its %s", number_grouped(covered).text,
-                  number_counted(array->count, "element").text);
-    if (ok && !array->absence && array->dtype->decode)
-        chunks_attach(array, arena, table->store, arena_copy_vec(arena, &chunks), chunks.count);
-    if (chunks.count > 1)
-        tensor_edit(tensor)->note = arena_printf(arena, "joined from %d chunks", chunks.count);
-    vec_free(&chunks);
+    Traits *traits = tensor_edit(tensor);
+    bool ok = claim_chunks(table, tensor, name, list, error);
+    if (ok && !traits->array.absence && traits->array.dtype->decode)
+        chunks_attach(&traits->array, arena, table->chunks, &table->claimed);
+    if (table->claimed.count > 1)
+        traits->note = arena_printf(arena, "joined from %d chunks", table->claimed.count);
     return ok;
 }
 
@@ -220,21 +236,26 @@ static bool read_tensor(Table *table, Tensor *tensor, const char *name, const Pi
 
 /* Anything that is not a tensor is a torch.save archive of its own. */
 static bool read_value(Table *table, const char *name, Error *error) {
-    Bytes *bytes = NULL;
     const char *absence = NULL;
-    Shard *shard = find_place(table, place_key(table, name, NULL), &bytes, &absence, error);
-    if (!shard || !bytes)
-        return shard;
-    shard->value_bytes = capped_add(shard->value_bytes, bytes->size);
+    Claim claim = {0};
+    if (!claim_place(table, NO_CORNER, &claim, &absence, error))
+        return false;
+    if (!claim.is_there)
+        return true;
+    Shard *shard = claim.shard;
+    shard->value_bytes = capped_add(shard->value_bytes, claim.chunk->length);
     if (shard->value_bytes > shard->bytes->size)
         return fail(error, "its data overlaps that of other entries");
+    Bytes *bytes = bytes_part(&table->load->model->arena, shard->bytes, claim.chunk->offset,
+                              claim.chunk->length);
     return torch_load_part(table->load, bytes, name, &table->expansion, error);
 }
 
 /* Keys are flattened: an optimizer is a prefix that has both "state." and "param_groups". */
 static void find_optimizers(Table *table, const Pickled *entries) {
     for (int i = 0; i < entries->count; i += 2) {
-        const char *name = pickle_text(entries->items[i]), *groups = strstr(name, "param_groups");
+        const char *name = pickle_text(entries->items[i]);
+        const char *groups = strstr(name, "param_groups");
         if (groups)
             *map_entry(&table->optimizers, 0, name, groups - name) = 0;
     }
@@ -251,12 +272,15 @@ static bool read_entry(Table *table, const char *name, const Pickled *record, Er
     Load *load = table->load;
     Tensor *tensor = NULL;
     if (text_ends(pickle_class(record), "TensorStorageMetadata")) {
-        if (!(tensor = load_add_tensor(load, name, error)))
+        tensor = load_add_tensor(load, name, error);
+        if (!tensor)
             return false;
         tensor->kind = is_optimizer_state(table, name) ? KIND_ARRAY : KIND_UNRECORDED;
     }
-    if (!(tensor ? read_tensor(table, tensor, name, record, error)
-                 : read_value(table, name, error))) {
+    records_select(&table->records, name);
+    bool ok =
+        tensor ? read_tensor(table, tensor, name, record, error) : read_value(table, name, error);
+    if (!ok) {
         model_add_problem(load->model, "%s: '%s': %s", load->bytes->name, name, error->text);
         if (tensor)
             tensor_edit(tensor)->array.absence = "its description is damaged";
@@ -266,16 +290,11 @@ static bool read_entry(Table *table, const char *name, const Pickled *record, Er
 
 static bool read_table(Table *table, Error *error) {
     Load *load = table->load;
-    Pickle pickle;
-    if (!pickle_read(&pickle, &table->scratch, load->bytes, 0, load->progress, error))
+    if (!records_read(&table->records, load->bytes, load->progress, error))
         return false;
-    const Pickled *entries = pickle_field(pickle.root, "state_dict_metadata");
-    table->places = pickle_field(pickle.root, "storage_data");
-    if (!pickle_is(entries, PICKLE_DICT) || !pickle_is(table->places, PICKLE_DICT))
-        return fail(error, "it lacks the tables of a distributed checkpoint");
-    if (!index_places(table, error))
-        return false;
-    table->visits_left = load->bytes->size;
+    const Pickled *entries = table->records.entries;
+    while (table->shard_of_file.count < table->chunks->files.count)
+        vec_push(&table->shard_of_file, NONE);
     find_optimizers(table, entries);
     progress_start(load->progress, entries->count / 2);
     for (int i = 0; i < entries->count; i += 2) {
@@ -301,13 +320,16 @@ static bool load_file(Load *load, Error *error) {
     /* Read as one zip, such a file would pass for one of its chunks. */
     if (text_ends(load->bytes->name, ".distcp"))
         return fail(error, "a part of a distributed checkpoint; open its folder, %s", folder);
-    Table table = {.load = load, .folder = folder, .store = chunk_store_new(&model->arena)};
+    Table table = {.load = load, .folder = folder, .chunks = chunk_table_new(&model->arena)};
+    table.records.table = table.chunks;
     bool ok = read_table(&table, error);
-    map_free(&table.place_keys);
+    records_free(&table.records);
     map_free(&table.shard_names);
     map_free(&table.optimizers);
     vec_free(&table.shards);
-    text_free(&table.key);
+    vec_free(&table.shard_of_file);
+    vec_free(&table.extents);
+    vec_free(&table.claimed);
     arena_free(&table.scratch);
     return ok;
 }
