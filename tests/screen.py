@@ -101,6 +101,13 @@ class Explorer:
     def text(self, colours=False):
         return self.tmux("capture-pane", "-p", *(["-e"] if colours else []))
 
+    def record(self):
+        """Returns a function that gives all that has been written to the terminal since."""
+        path = self.folder / "written"
+        path.touch()
+        self.tmux("pipe-pane", f"cat >>{shlex.quote(str(path))}")
+        return lambda: path.read_text(errors="replace")
+
     def cursor_line(self):
         """The highlighted row below the tabs, without the side pane."""
         rows = [row for row in self.text(colours=True).splitlines()[2:] if CURSOR in row]

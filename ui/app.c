@@ -196,6 +196,7 @@ void app_done(App *app) {
     line_free(&app->message);
     vec_free(&app->stack);
     vec_free(&app->came_from);
+    vec_free(&app->typed_ahead);
     free(app->source);
     free(app->other);
     free(app->query);

@@ -41,6 +41,7 @@ struct App {
     VEC(Tab) came_from;  /* the tabs that links were followed from */
     VEC(Screen *) stack; /* the screens on top of the tab */
     Rect size;
+    VEC(Input) typed_ahead; /* keys that wait for the first model, or for a task */
     Prompt prompt;
     Line message; /* shown in the footer until the next key */
 
@@ -83,7 +84,12 @@ void command_add_name(Text *text, const char *name);
 /* Where keys apply while that screen, which may be NULL, is in front. */
 unsigned app_scopes(const App *app, const Screen *screen);
 
+/* Acts on a key, or keeps it in `typed_ahead` if what it needs is not there yet. */
 void app_input(App *app, const Input *input);
+
+/* Acts on those of the kept keys that need wait no longer. */
+void app_catch_up(App *app);
+
 void app_draw(App *app);
 int app_tab_at(const App *app, int x, int y); /* or NONE */
 void app_quit(App *app);

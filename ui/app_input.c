@@ -75,20 +75,70 @@ static void click(App *app, Screen *screen, int x, int y) {
         screen->ops->click(screen, x, y);
 }
 
-void app_input(App *app, const Input *input) {
+static void handle(App *app, const Input *input) {
     Screen *screen = app_screen(app);
     Action action = keys_action(app_scopes(app, screen), input->key);
     line_clear(&app->message);
     app->dirty = true;
-    if (app->prompt.ops)
+    if (app->prompt.ops) {
         prompt_input(&app->prompt, input);
-    else if (action == ACTION_QUIT)
+    } else if (action == ACTION_QUIT) {
         app_quit(app);
-    else if (action == ACTION_REPAINT)
+    } else if (action == ACTION_REPAINT) {
         terminal_repaint();
-    else if (screen && !*input->key)
+    } else if (!*input->key) {
         click(app, screen, input->x, input->y);
-    else if (screen && action && !(screen->ops->act && screen->ops->act(screen, action)) &&
-             app->subject.model)
-        act(app, screen, action, input->key);
+    } else if (action != ACTION_NONE) {
+        bool taken = screen->ops->act && screen->ops->act(screen, action);
+        if (!taken && app->subject.model)
+            act(app, screen, action, input->key);
+    }
+}
+
+/* Keys that edit a prompt never wait: they start its task anew. */
+static bool is_busy(const App *app, const Screen *screen) {
+    return screen->task.ops && !app->prompt.ops;
+}
+
+/* Returns true if that is all that the key does. */
+static bool interrupt_task(Screen *screen, const Input *input, Action action) {
+    bool unbound = *input->key && action == ACTION_NONE;
+    if (!screen->task.ops->gives_way || unbound || action == ACTION_REPAINT)
+        return false;
+    if (action == ACTION_BACK)
+        app_say(screen->app, STYLE_PLAIN, "stopped %s", screen->task.doing);
+    task_cancel(screen);
+    return action == ACTION_BACK;
+}
+
+void app_input(App *app, const Input *input) {
+    Screen *screen = app_screen(app);
+    if (!screen && !app->typed_ahead.count && text_equal(input->key, "q")) {
+        app_quit(app);
+        return;
+    }
+    bool busy = screen && is_busy(app, screen);
+    if (busy && text_equal(input->key, "Esc"))
+        app->typed_ahead.count = 0;
+    Action action = keys_action(app_scopes(app, screen), input->key);
+    if (!screen || app->typed_ahead.count || (busy && task_delays(&screen->task, action))) {
+        vec_push(&app->typed_ahead, *input);
+        return;
+    }
+    if (busy && interrupt_task(screen, input, action))
+        return;
+    handle(app, input);
+}
+
+void app_catch_up(App *app) {
+    while (app->typed_ahead.count && !app->quitting) {
+        const Screen *screen = app_screen(app);
+        if (!screen || is_busy(app, screen))
+            return;
+        Input *keys = app->typed_ahead.items;
+        Input first = keys[0];
+        app->typed_ahead.count--;
+        memmove(keys, keys + 1, app->typed_ahead.count * sizeof *keys);
+        handle(app, &first);
+    }
 }

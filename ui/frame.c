@@ -52,25 +52,35 @@ static void put_right(Rect *row, Line *line) {
     line_free(line);
 }
 
-/* `room` is what the tabs leave. A live process has the first claim to it. */
-static void draw_status(const App *app, Rect title, Rect room) {
-    Line line = {0};
+static void add_work(Line *line, const App *app, const Screen *screen) {
+    if (screen && screen->task.ops) {
+        line_addf(line, STYLE_ACCENT, " %s %.0f%%", screen->task.doing,
+                  100 * screen->task.ops->fraction(screen));
+        return;
+    }
+    const Model *model = app->subject.model;
     const Job *job = jobs_slowest(app);
+    bool refreshing = app->attachment && attachment_is_refreshing(app);
+    if (job && !refreshing) {
+        line_addf(line, STYLE_ACCENT, " %s", job->ops->doing);
+        if (job->progress.total)
+            line_addf(line, STYLE_ACCENT, " %.0f%%", 100 * progress_fraction(&job->progress));
+    } else if (model && model->problems.count) {
+        line_addf(line, STYLE_ERROR, " %s", number_counted(model->problems.count, "problem").text);
+    }
+}
+
+/* `room` is what the tabs leave. A live process has the first claim to it. */
+static void draw_status(const App *app, const Screen *screen, Rect title, Rect room) {
     if (app->attachment) {
-        live_add_badge(&line, &attachment_state(app)->process.status, room.width - 1);
-        put_right(&room, &line);
-        job = attachment_is_refreshing(app) ? NULL : job;
+        Line badge = {0};
+        live_add_badge(&badge, &attachment_state(app)->process.status, room.width - 1);
+        put_right(&room, &badge);
     }
     Line work = {0};
-    if (job) {
-        line_addf(&work, STYLE_ACCENT, " %s", job->ops->doing);
-        if (job->progress.total)
-            line_addf(&work, STYLE_ACCENT, " %.0f%%", 100 * progress_fraction(&job->progress));
-    } else if (app->subject.model && app->subject.model->problems.count) {
-        line_addf(&work, STYLE_ERROR, " %s",
-                  number_counted(app->subject.model->problems.count, "problem").text);
-    }
-    put_right(work.width < room.width && !app->attachment ? &room : &title, &work);
+    add_work(&work, app, screen);
+    bool beside_tabs = work.width < room.width && !app->attachment;
+    put_right(beside_tabs ? &room : &title, &work);
 }
 
 static void draw_footer(App *app, Screen *screen, Rect row) {
@@ -130,7 +140,7 @@ void app_draw(App *app) {
         screen->ops->draw(screen, body);
     else if (jobs_slowest(app) && app->source)
         draw_opening(app->source, body);
-    draw_status(app, title, tabs);
+    draw_status(app, screen, title, tabs);
     int cursor = app->prompt.ops ? prompt_draw(&app->prompt, footer) : NONE;
     if (!app->prompt.ops && app->message.width)
         draw_message(app, app->size);

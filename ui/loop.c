@@ -12,8 +12,8 @@ typedef struct {
     App app;
     uv_poll_t input;
     uv_prepare_t painter;
+    uv_idle_t worker; /* runs while the screen in front has a task */
     uv_signal_t signals[COUNT_OF(signal_numbers)];
-    VEC(Input) typed_ahead; /* while the first model opens */
     int ending_signal;
     bool abandoned;
 } Loop;
@@ -33,6 +33,7 @@ void app_quit(App *app) {
         attachment_close(app);
     uv_close((uv_handle_t *)&loop->input, NULL);
     uv_close((uv_handle_t *)&loop->painter, NULL);
+    uv_close((uv_handle_t *)&loop->worker, NULL);
     terminal_close();
     for (int i = 0; i < COUNT_OF(signal_numbers); i++)
         uv_close((uv_handle_t *)&loop->signals[i], NULL);
@@ -47,11 +48,9 @@ static void on_input(uv_poll_t *poll, int status, int events) {
         loop->ending_signal = SIGHUP;
         app_quit(app);
     }
-    for (Input input; !app->quitting && input_read(&input);)
-        if (app_screen(app) || (text_equal(input.key, "q") && !loop->typed_ahead.count))
-            app_input(app, &input);
-        else
-            vec_push(&loop->typed_ahead, input);
+    Input input;
+    while (!app->quitting && input_read(&input))
+        app_input(app, &input);
 }
 
 static void on_signal(uv_signal_t *handle, int number) {
@@ -71,19 +70,32 @@ static void on_signal(uv_signal_t *handle, int number) {
     }
 }
 
+/* A frame that is due comes first. */
+static void work(uv_idle_t *handle) {
+    App *app = handle->data;
+    Screen *screen = app_screen(app);
+    if (!screen || !screen->task.ops)
+        uv_idle_stop(handle);
+    else if (!app->dirty)
+        task_continue(screen);
+}
+
 /* Runs before each sleep, so that a burst of keys costs one frame. */
 static void paint(uv_prepare_t *handle) {
     Loop *loop = handle->data;
     App *app = &loop->app;
-    if (loop->typed_ahead.count && app_screen(app)) {
-        app_draw(app);
-        for (int i = 0; i < loop->typed_ahead.count && !app->quitting; i++)
-            app_input(app, &loop->typed_ahead.items[i]);
-        vec_free(&loop->typed_ahead);
+    if (app->typed_ahead.count && app->dirty && app_screen(app)) {
+        app_draw(app); /* keys act on the layout of the frame before them */
+        app_catch_up(app);
     }
-    if (app->dirty && !app->quitting)
+    if (app->quitting)
+        return;
+    if (app->dirty)
         app_draw(app);
     app->dirty = false;
+    const Screen *screen = app_screen(app);
+    if (screen && screen->task.ops)
+        uv_idle_start(&loop->worker, work);
 }
 
 static void start_handles(Loop *loop, int terminal) {
@@ -92,7 +104,11 @@ static void start_handles(Loop *loop, int terminal) {
     uv_timer_init(events, &loop->app.ticker);
     uv_poll_init(events, &loop->input, terminal);
     uv_prepare_init(events, &loop->painter);
-    loop->app.ticker.data = loop->input.data = loop->painter.data = loop;
+    uv_idle_init(events, &loop->worker);
+    loop->app.ticker.data = loop;
+    loop->input.data = loop;
+    loop->painter.data = loop;
+    loop->worker.data = &loop->app;
     uv_poll_start(&loop->input, UV_READABLE | UV_DISCONNECT, on_input);
     uv_prepare_start(&loop->painter, paint);
     for (int i = 0; i < COUNT_OF(signal_numbers); i++) {
@@ -132,7 +148,6 @@ bool ui_run(const UiStart *start, Error *error) {
     if (loop.abandoned && !app->failed)
         _exit(0); /* a worker is stuck in a read, and exit() would wait for it */
     app_done(app);
-    vec_free(&loop.typed_ahead);
     uv_close((uv_handle_t *)&app->ticker, NULL);
     uv_run(&app->loop, UV_RUN_DEFAULT);
     uv_loop_close(&app->loop);

@@ -41,10 +41,9 @@ static void replace(Prompt *prompt, size_t from, size_t to, uint32_t character) 
     text_add(&edited, text_string(&prompt->text) + to);
     text_free(&prompt->text);
     prompt->text = edited;
-    if (prompt->ops->edited &&
-        !prompt->ops->edited(prompt->screen, text_string(&edited), &prompt->complaint))
-        return;
     *prompt->complaint.text = '\0';
+    if (prompt->ops->edited)
+        prompt->ops->edited(prompt->screen, text_string(&edited));
 }
 
 /* The start of the word, or the part of a path, that the cursor ends. */

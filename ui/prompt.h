@@ -10,8 +10,8 @@ typedef struct {
     const char *example; /* shown while nothing is typed */
     /* On Enter. If it fails, the prompt stays and shows why. */
     bool (*accept)(Screen *screen, const char *text, Error *error);
-    /* After each edit. If it fails, the prompt shows why. */
-    bool (*edited)(Screen *screen, const char *text, Error *error);
+    /* After each edit. It may set the prompt's `complaint`, then or later. */
+    void (*edited)(Screen *screen, const char *text);
     void (*cancelled)(Screen *screen);
     bool takes_path; /* Tab completes it, and a leading ~ is the home folder */
 } PromptOps;

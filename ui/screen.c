@@ -2,7 +2,7 @@
 
 void *screen_new(App *app, size_t size, const ScreenOps *ops, unsigned scopes) {
     Screen *screen = mem_zeroed(1, size);
-    *screen = (Screen){ops, app, scopes};
+    *screen = (Screen){.ops = ops, .app = app, .scopes = scopes};
     return screen;
 }
 

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "ui/keys.h"
+#include "ui/task.h"
 #include "ui/term/terminal.h"
 
 typedef struct App App;
-typedef struct Screen Screen;
 
 typedef enum {
     CHANGE_MODEL,  /* app->subject has another model; the old one is valid until this returns */
@@ -37,6 +37,7 @@ struct Screen {
     const ScreenOps *ops;
     App *app;
     unsigned scopes; /* of keys; it may change */
+    Task task;
 };
 
 void *screen_new(App *app, size_t size, const ScreenOps *ops, unsigned scopes);

@@ -38,32 +38,57 @@ void tensors_filter(const Model *model, const char *query, IntVec *tensors) {
     text_free(&row);
 }
 
-/* Names are often paths. What lies inside a match counts only if its own part matches too. */
-static bool node_matches(Outline *outline, int node, const char *query, Text *name, Text *above) {
-    text_clear(name);
-    outline_name(outline, node, name);
+/* Names are often paths, so every node inside a match has the query in its name too. Such a node
+ * counts only if its own part of the name matches. */
+static bool node_matches(Search *search, int node) {
+    Outline *outline = search->outline;
+    text_clear(&search->name);
+    outline_name(outline, node, &search->name);
     if (outline->ops->keywords)
-        outline->ops->keywords(outline, node, name);
-    if (!query_matches(query, text_string(name)))
+        outline->ops->keywords(outline, node, &search->name);
+    const char *name = text_string(&search->name);
+    if (!query_matches(search->query, name))
         return false;
-    if (outline->nodes.items[node].parent == NONE)
+    int parent = outline->nodes.items[node].parent;
+    if (parent == NONE)
         return true;
-    text_clear(above);
-    outline_name(outline, outline->nodes.items[node].parent, above);
-    return !text_starts(text_string(name), text_string(above)) ||
-           !query_matches(query, text_string(above)) ||
-           query_matches(query, text_string(name) + above->length);
+    text_clear(&search->parent_name);
+    outline_name(outline, parent, &search->parent_name);
+    const char *prefix = text_string(&search->parent_name);
+    bool inside_match = text_starts(name, prefix) && query_matches(search->query, prefix);
+    return !inside_match || query_matches(search->query, name + search->parent_name.length);
 }
 
-int outline_search(Outline *outline, const char *query, int start, int direction) {
-    int count = outline->nodes.count, found = NONE;
-    Text name = {0}, above = {0};
-    for (int i = 0; i < count && found == NONE; i++) {
-        int node = (int)(((int64_t)start + count + (int64_t)i * direction) % count);
-        if (node_matches(outline, node, query, &name, &above))
-            found = node;
+void search_start(Search *search, Outline *outline, const char *query, int start, int direction) {
+    search_free(search);
+    *search = (Search){.outline = outline,
+                       .query = mem_string(query),
+                       .start = start,
+                       .direction = direction,
+                       .found = NONE};
+}
+
+bool search_step(Search *search, int nodes) {
+    int count = search->outline->nodes.count;
+    for (int i = 0; i < nodes && search->tried < count; i++) {
+        int64_t unwrapped = search->start + (int64_t)search->tried * search->direction;
+        int node = (int)((unwrapped + count) % count);
+        search->tried++;
+        if (node_matches(search, node)) {
+            search->found = node;
+            return true;
+        }
     }
-    text_free(&name);
-    text_free(&above);
-    return found;
+    return search->tried >= count;
+}
+
+double search_fraction(const Search *search) {
+    return (double)search->tried / MAX(search->outline->nodes.count, 1);
+}
+
+void search_free(Search *search) {
+    free(search->query);
+    text_free(&search->name);
+    text_free(&search->parent_name);
+    *search = (Search){0};
 }

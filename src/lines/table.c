@@ -1,8 +1,6 @@
 #include "lines/table.h"
 
-#include <math.h>
-
-enum { GAP = 2, WIDEST_PRINTED = 120, NARROWEST_FIRST = 32 };
+enum { GAP = 2, NARROWEST_FIRST = 32 };
 
 void table_add_columns(Table *table, const Column *columns, int count) {
     for (int i = 0; i < count && table->column_count < MOST_COLUMNS; i++)
@@ -30,75 +28,10 @@ const char *cell_set(Cell *cell, const char *text) {
     return text_string(&cell->scratch);
 }
 
-static const char *cell_text(const Table *table, int column, int item, Cell *cell) {
+const char *table_cell_text(const Table *table, int column, int item, Cell *cell) {
     text_clear(&cell->scratch);
     cell->style = table->columns[column].style;
     return table->columns[column].text(table, item, cell);
-}
-
-typedef struct {
-    const Table *table;
-    const int *items;
-    Cell left, right;
-} Sorting;
-
-static int by_column(int a, int b, void *context) {
-    Sorting *sorting = context;
-    const Table *table = sorting->table;
-    const Column *column = &table->columns[table->sorted_by];
-    int direction = table->reversed ? -1 : 1;
-    if (!column->number)
-        return direction *
-               text_compare_naturally(
-                   cell_text(table, table->sorted_by, sorting->items[a], &sorting->left),
-                   cell_text(table, table->sorted_by, sorting->items[b], &sorting->right));
-    double left = column->number(table, sorting->items[a]);
-    double right = column->number(table, sorting->items[b]);
-    return isnan(left) || isnan(right) ? !!isnan(left) - !!isnan(right)
-                                       : direction * COMPARE(right, left);
-}
-
-static void widen(Table *table, int column, int item) {
-    int own = text_columns(cell_text(table, column, item, &table->cell));
-    table->widths[column] = CLAMP(own, table->widths[column], WIDEST_PRINTED);
-}
-
-/* A number can only be longer than those before it if it is larger, so few are written out. */
-static void measure(Table *table, const IntVec *items) {
-    double largest[MOST_COLUMNS] = {0};
-    for (int c = 0; c < table->column_count; c++) {
-        table->widths[c] = MAX(text_columns(table->columns[c].title) + (c == table->sorted_by),
-                               table->columns[c].width);
-        largest[c] = -INFINITY;
-    }
-    for (int i = 0; i < items->count; i++)
-        for (int c = 0; c < table->column_count; c++) {
-            const Column *column = &table->columns[c];
-            double number =
-                column->number && !column->width ? column->number(table, items->items[i]) : NAN;
-            if (!column->width && !(number <= largest[c]))
-                widen(table, c, items->items[i]);
-            largest[c] = number > largest[c] ? number : largest[c];
-        }
-}
-
-void table_set_items(Table *table, const IntVec *items, int column, bool reversed) {
-    table->sorted_by = column;
-    table->reversed = reversed;
-    int *order = mem_array(int, items->count);
-    for (int i = 0; i < items->count; i++)
-        order[i] = column == NONE && reversed ? items->count - 1 - i : i;
-    Sorting sorting = {.table = table, .items = items->items};
-    if (column != NONE)
-        sort_indices(order, items->count, by_column, &sorting);
-    table->outline.nodes.count = 0;
-    for (int i = 0; i < items->count; i++)
-        outline_add(&table->outline, 0, items->items[order[i]], 0);
-    text_free(&sorting.left.scratch);
-    text_free(&sorting.right.scratch);
-    free(order);
-    measure(table, items);
-    outline_refresh(&table->outline);
 }
 
 /* The widths for this screen, with 0 for the columns that have to go. */
@@ -137,7 +70,8 @@ static void add_row(Table *table, int item, Line *line) {
         if (!widths[c])
             continue;
         Cell *cell = &table->cell;
-        const char *text = item == NONE ? table->columns[c].title : cell_text(table, c, item, cell);
+        const char *text =
+            item == NONE ? table->columns[c].title : table_cell_text(table, c, item, cell);
         Style style = item == NONE ? STYLE_DIM : cell->style;
         if (item == NONE && c == table->sorted_by && table->outline.width) {
             text_clear(&cell->scratch);

@@ -42,6 +42,17 @@ bool table_find_column(const Table *table, const char *title, int *column, Error
 /* Replaces the rows with `items`, sorted by `column` or, for NONE, as they are. */
 void table_set_items(Table *table, const IntVec *items, int column, bool reversed);
 
+/* The same in steps, of about `rows` rows each. The table is not to be shown until a step has
+ * returned true. */
+typedef struct TableFill TableFill;
+TableFill *table_fill_new(Table *table, const IntVec *items, int column, bool reversed);
+bool table_fill_step(TableFill *fill, int rows);
+double table_fill_fraction(const TableFill *fill);
+void table_fill_free(TableFill *fill); /* takes NULL */
+
+/* It is valid until `cell` is next used. */
+const char *table_cell_text(const Table *table, int column, int item, Cell *cell);
+
 /* The column that was last drawn at `x`, or NONE. */
 int table_column_at(const Table *table, int x);
 

@@ -1,8 +1,29 @@
+from bench_scaling import made, write_names
 from helpers import ROOT
-from keys import key_cost, opening_time
+from keys import key_cost, opening_time, result_time, typing_cost
 from race import costs, faster, model, ours, peer, seconds
 
 SAMPLE = ROOT / "data" / "digits.onnx"
+
+
+def halves(folder, count):
+    """A million names are too many for the header of one safetensors file."""
+    names = [f"layers.{i // 100}.experts.{i % 100}.weight" for i in range(count)]
+    write_names(folder / "model-00001-of-00002.safetensors", names[: count // 2])
+    write_names(folder / "model-00002-of-00002.safetensors", names[count // 2 :])
+
+
+def long_lists():
+    million = made(halves, 1_000_000)
+    listing = seconds(ours("summary", million))
+    for what, keys, query, result in [
+        ("search", "/", "absent", "no match"),
+        ("filter", "2f", "experts.7.", "40,000 bytes"),
+    ]:
+        long, short = (typing_cost(source, keys, "wildcard") for source in (million, SAMPLE))
+        yield costs(f"a {what} key at 1 M tensors, to its frame", long, "the sample", short, 3)
+        done = result_time(million, keys, "wildcard", query, result)
+        yield costs(f"a {what} at 1 M tensors, to its result", done, "summary", listing, 0.5)
 
 
 def races():
@@ -15,3 +36,4 @@ def races():
     yield costs("opening the graph screen of deep.onnx", opened, "summary", summary, 2)
     command, library = ours("plan", deep, "--dim", "batch=1"), peer("infer", deep)
     yield faster("plan deep.onnx --dim batch=1", command, "onnx load and infer", library, 1, 150)
+    yield from long_lists()

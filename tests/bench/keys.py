@@ -42,15 +42,19 @@ class Session:
     def press(self, keys):
         os.write(self.terminal, keys.encode())
 
+    def answer(self, keys):
+        """Seconds from the keys until the first bytes of a frame."""
+        start = time.perf_counter()
+        self.press(keys)
+        select.select([self.terminal], [], [], 10)
+        return time.perf_counter() - start
+
     def key_to_frame(self):
         """The median over cursor moves, down and back, until the frame's first bytes."""
         times = []
         for key in ("j" * 60 + "k" * 60) * 2:
             self.settle(0.005)
-            start = time.perf_counter()
-            self.press(key)
-            select.select([self.terminal], [], [], 1)
-            times.append(time.perf_counter() - start)
+            times.append(self.answer(key))
         return statistics.median(times)
 
 
@@ -71,4 +75,43 @@ def opening_time(source, keys, text):
             session.until("quit")
             session.press(keys)
             times.append(session.until(text))
+    return statistics.median(times)
+
+
+def open_view(session, keys, text):
+    session.until("quit")
+    session.press(keys)
+    session.until(text)
+    session.settle(0.5)
+
+
+def typing_cost(source, keys, text):
+    """The median from a key in a prompt to its frame. `keys` open the prompt, which shows `text`.
+
+    The query matches nothing, so all rows have to be tried, and each key comes while that goes on
+    for the key before it.
+    """
+    times = []
+    with Session(source) as session:
+        open_view(session, keys, text)
+        session.press("#")
+        for key in ("#" * 10 + "\x7f" * 10) * 5:
+            session.settle(0.01)
+            times.append(session.answer(key))
+        session.press("\r")
+    return statistics.median(times)
+
+
+def result_time(source, keys, text, query, result):
+    """The median from a query, typed into such a prompt, until `result` has been drawn."""
+    times = []
+    with Session(source) as session:
+        open_view(session, keys, text)
+        for _ in range(5):
+            before = time.perf_counter() - session.started
+            session.press(query)
+            times.append(session.until(result) - before)
+            session.press("\x15")
+            session.settle(0.5)
+        session.press("\r")
     return statistics.median(times)

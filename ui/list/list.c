@@ -78,12 +78,10 @@ void list_set_outline(List *list, Outline *outline) {
 }
 
 void list_set_notice(List *list, Style style, const char *text) {
-    if (list->screen.app->prompt.screen == &list->screen && list->open_before_search.items)
-        prompt_close(&list->screen.app->prompt); /* the search was of the old nodes */
+    list_search_end(list);
     outline_free(list->outline);
     model_release(list->model);
     free(list->notice);
-    vec_free(&list->open_before_search);
     list->outline = NULL;
     list->model = NULL;
     list->notice = text ? mem_string(text) : NULL;

@@ -2,7 +2,15 @@
  * the side pane. Such screens embed a List first, and use these in their ScreenOps. */
 #pragma once
 
+#include "lines/search.h"
 #include "ui/app.h"
+
+typedef struct {
+    Search search; /* the latest, finished or not */
+    int start;     /* the node under the cursor when it was asked for */
+    bool typing;   /* its prompt is open */
+    IntVec opened; /* the nodes that were opened to show a match, while it was typed */
+} ListSearch;
 
 typedef struct {
     Screen screen;
@@ -15,8 +23,7 @@ typedef struct {
     int shift;       /* columns scrolled sideways */
     Rect rows;       /* where they were last drawn */
     IntVec trail;    /* nodes that jumps came from */
-    int search_start;
-    VEC(bool) open_before_search;
+    ListSearch finding;
 } List;
 
 #define LIST_OPS .click = list_click, .target = list_target, .name = list_name
@@ -47,3 +54,6 @@ void list_close(Screen *screen);
 
 /* For list.c. */
 bool list_search_act(List *list, Action action);
+
+/* Stops any search, and closes its prompt. For an outline that is about to go. */
+void list_search_end(List *list);

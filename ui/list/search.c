@@ -1,76 +1,143 @@
-/* Search as you type. Each keystroke starts from the list as it was, so that passing matches do
- * not leave their branches open. */
-#include "lines/search.h"
+/* Search as you type. Each match is shown on the list as it was before the search, so that passing
+ * matches do not leave their branches open. */
 #include "ui/list/list.h"
 
 static void restore(List *list) {
-    Outline *outline = list->outline;
-    for (int node = 0; node < list->open_before_search.count; node++)
-        outline->nodes.items[node].open = list->open_before_search.items[node];
-    outline_refresh(outline);
-    list_move_to(list, list->search_start);
+    IntVec *opened = &list->finding.opened;
+    for (int i = 0; i < opened->count; i++)
+        list->outline->nodes.items[opened->items[i]].open = false;
+    if (opened->count)
+        outline_refresh(list->outline);
+    opened->count = 0;
+    list_move_to(list, list->finding.start);
 }
 
-static bool edited(Screen *screen, const char *text, Error *error) {
+static void reveal(List *list, int node) {
+    const Node *nodes = list->outline->nodes.items;
+    for (int at = nodes[node].parent; at != NONE; at = nodes[at].parent)
+        if (!nodes[at].open)
+            vec_push(&list->finding.opened, at);
+    list_move_to(list, node);
+}
+
+static void say_no_match(List *list) {
+    App *app = list->screen.app;
+    if (list->finding.typing)
+        error_set(&app->prompt.complaint, "no match");
+    else
+        app_say(app, STYLE_WARNING, "no match for '%s'", list->finding.search.query);
+}
+
+static void show_typed_match(Screen *screen) {
     List *list = (List *)screen;
     restore(list);
-    int node =
-        *text ? outline_search(list->outline, text, list->search_start, 1) : list->search_start;
-    if (node != NONE)
-        list_move_to(list, node);
-    return node != NONE || fail(error, "no match");
+    if (list->finding.search.found == NONE)
+        say_no_match(list);
+    else
+        reveal(list, list->finding.search.found);
 }
 
+static void show_next_match(Screen *screen) {
+    List *list = (List *)screen;
+    int node = list->finding.search.found;
+    if (node == NONE)
+        say_no_match(list);
+    else if (node == list->finding.start)
+        app_say(screen->app, STYLE_DIM, "this is the only match");
+    else
+        list_move_to(list, node);
+}
+
+static bool step(Screen *screen, int rows) {
+    return search_step(&((List *)screen)->finding.search, rows);
+}
+
+static double fraction(const Screen *screen) {
+    return search_fraction(&((const List *)screen)->finding.search);
+}
+
+static const TaskOps typed_search = {step, fraction, show_typed_match, .gives_way = true};
+static const TaskOps repeated_search = {step, fraction, show_next_match, .gives_way = true};
+
+static void start(List *list, const TaskOps *ops, const char *query, int from, int direction) {
+    search_start(&list->finding.search, list->outline, query, from, direction);
+    task_start(&list->screen, ops, "searching", list->outline->nodes.count);
+}
+
+static void edited(Screen *screen, const char *text) {
+    List *list = (List *)screen;
+    if (*text) {
+        start(list, &typed_search, text, list->finding.start, 1);
+    } else {
+        task_cancel(screen);
+        restore(list);
+    }
+}
+
+/* A search that is still running goes on without its prompt. */
 static bool accept_query(Screen *screen, const char *text, Error *error) {
     List *list = (List *)screen;
-    App *app = screen->app;
-    if (*text)
-        prompt_keep(&app->query, text);
-    if (!edited(screen, text, error))
-        app_say(app, STYLE_WARNING, "no match for '%s'", text);
-    vec_free(&list->open_before_search);
+    (void)error;
+    list->finding.typing = false;
+    if (!*text)
+        return true;
+    prompt_keep(&screen->app->query, text);
+    if (!screen->task.ops && list->finding.search.found == NONE)
+        say_no_match(list);
     return true;
 }
 
 static void cancelled(Screen *screen) {
-    restore((List *)screen);
-    vec_free(&((List *)screen)->open_before_search);
+    ((List *)screen)->finding.typing = false;
+    edited(screen, "");
 }
 
-static void start_search(List *list) {
+static void open_prompt(List *list) {
     static const PromptOps ops = {.label = "/",
                                   .example = "words that a row must have; * is a wildcard",
                                   .accept = accept_query,
                                   .edited = edited,
                                   .cancelled = cancelled};
-    list->search_start = list_node(list);
-    list->open_before_search.count = 0;
-    for (int node = 0; node < list->outline->nodes.count; node++)
-        vec_push(&list->open_before_search, list->outline->nodes.items[node].open);
+    list->finding.start = list_node(list);
+    list->finding.opened.count = 0;
+    list->finding.typing = true;
     prompt_open(&list->screen, &ops, "");
 }
 
 static void search_again(List *list, int direction) {
     App *app = list->screen.app;
-    int start = list_node(list);
-    int node =
-        app->query ? outline_search(list->outline, app->query, start + direction, direction) : NONE;
-    if (!app->query)
+    if (!app->query) {
         app_say(app, STYLE_DIM, "press / to search");
-    else if (node == NONE)
-        app_say(app, STYLE_WARNING, "no match for '%s'", app->query);
-    else if (node == start)
-        app_say(app, STYLE_DIM, "this is the only match");
-    else
-        list_move_to(list, node);
+        return;
+    }
+    list->finding.start = list_node(list);
+    list->finding.typing = false;
+    start(list, &repeated_search, app->query, list->finding.start + direction, direction);
 }
 
 bool list_search_act(List *list, Action action) {
     if (action == ACTION_SEARCH)
-        start_search(list);
-    else if (action == ACTION_NEXT_MATCH || action == ACTION_PREVIOUS_MATCH)
-        search_again(list, action == ACTION_NEXT_MATCH ? 1 : -1);
+        open_prompt(list);
+    else if (action == ACTION_NEXT_MATCH)
+        search_again(list, 1);
+    else if (action == ACTION_PREVIOUS_MATCH)
+        search_again(list, -1);
     else
         return false;
     return true;
+}
+
+void list_search_end(List *list) {
+    Screen *screen = &list->screen;
+    App *app = screen->app;
+    if (list->finding.typing && app->prompt.screen == screen)
+        prompt_close(&app->prompt);
+    if (screen->task.ops == &typed_search || screen->task.ops == &repeated_search) {
+        task_cancel(screen);
+        app->typed_ahead.count = 0; /* those keys were meant for the match */
+        app_say(app, STYLE_WARNING, "stopped searching, since the list has changed");
+    }
+    search_free(&list->finding.search);
+    vec_free(&list->finding.opened);
+    list->finding.typing = false;
 }

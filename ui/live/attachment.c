@@ -96,7 +96,7 @@ static void tell_break(Attachment *self) {
     self->told_broken = broken;
     if (!broken || told)
         return;
-    if (app->stack.count || app->prompt.ops) {
+    if (app->stack.count || app->prompt.ops || app->typed_ahead.count) {
         app_say(app, STYLE_ERROR, "%s; see the Live screen", faulty->status.fault.text);
         return;
     }

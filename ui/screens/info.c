@@ -51,6 +51,7 @@ static void changed(Screen *screen, Change change) {
     InfoScreen *info = (InfoScreen *)screen;
     if (change == CHANGE_MODEL) {
         job_cancel(&info->reading);
+        list_search_end(&info->list);
         info->width = 0;
     }
 }

@@ -1,50 +1,52 @@
 #include "report/summary/summary.h"
-#include "lines/search.h"
 #include "report/describe.h"
 #include "report/run/live.h"
 #include "report/summary/stats.h"
 #include "ui/facts.h"
 #include "ui/list/list.h"
 #include "ui/live/attachment.h"
+#include "ui/screens/summary_rows.h"
 
 typedef struct {
     List list;
-    Target module;    /* whose tensors these are; the root by default */
-    char *filter;     /* or NULL */
-    const char *sort; /* a column's title, or NULL */
-    bool reversed, with_stats;
-    IntVec tensors;
-    bool outdated; /* a live process is yet to be asked for the statistics in view */
+    SummaryChoice choice;
+    const Model *model; /* that the choice and the columns are of */
+    bool with_stats;
+    Table *blank;       /* has the columns, which take a pass over the model to choose */
+    SummaryRows coming; /* the list keeps its rows until these are complete */
+    IntVec tensors;     /* of the rows that it has */
+    bool outdated;      /* a live process is yet to be asked for the statistics in view */
     int asked_top, asked_height;
 } SummaryScreen;
 
+/* NULL until the first rows are made. */
 static Table *table_of(const SummaryScreen *summary) {
     return (Table *)summary->list.outline;
 }
 
-static void choose_tensors(SummaryScreen *summary) {
-    const Model *model = summary->list.screen.app->subject.model;
-    int first, end;
-    run_range(model, summary->module.index, summary->module.run, &first, &end);
-    summary->tensors.count = 0;
-    for (int at = first; at < end; at++)
-        if (model_tensor(model, model->order[at])->piece_of == NONE)
-            vec_push(&summary->tensors, model->order[at]);
-    if (summary->filter)
-        tensors_filter(model, summary->filter, &summary->tensors);
+static void choose_columns(SummaryScreen *summary) {
+    const Subject *subject = &summary->list.screen.app->subject;
+    summary->model = subject->model;
+    outline_free((Outline *)summary->blank);
+    if (summary->with_stats)
+        summary->blank = summary_new(subject, stats_columns, STATS_COLUMNS);
+    else
+        summary->blank = summary_new(subject, NULL, 0);
 }
 
-static void rebuild(SummaryScreen *summary) {
-    App *app = summary->list.screen.app;
-    Table *table = summary_new(&app->subject, summary->with_stats ? stats_columns : NULL,
-                               summary->with_stats ? STATS_COLUMNS : 0);
-    int column = NONE;
-    for (int i = 0; i < table->column_count; i++)
-        column = text_equal(table->columns[i].title, summary->sort) ? i : column;
-    choose_tensors(summary);
-    summary_set_tensors(table, &summary->tensors, column, summary->reversed);
+static void start_rows(SummaryScreen *summary) {
+    summary_rows_start(&summary->coming, summary_new_like(summary->blank), &summary->choice);
+}
+
+static void show_rows(SummaryScreen *summary) {
+    SummaryRows *rows = &summary->coming;
+    vec_free(&summary->tensors);
+    summary->tensors = rows->tensors;
     summary->list.paneless = summary->with_stats;
-    list_set_outline(&summary->list, &table->outline);
+    list_set_outline(&summary->list, &rows->table->outline);
+    rows->tensors = (IntVec){0};
+    rows->table = NULL;
+    summary_rows_free(rows);
 }
 
 static void want_stats(SummaryScreen *summary) {
@@ -54,11 +56,50 @@ static void want_stats(SummaryScreen *summary) {
         facts_want_stats(app, &summary->tensors);
 }
 
+static bool step(Screen *screen, int rows) {
+    return summary_rows_step(&((SummaryScreen *)screen)->coming, rows);
+}
+
+static double fraction(const Screen *screen) {
+    return summary_rows_fraction(&((const SummaryScreen *)screen)->coming);
+}
+
+static void deliver(Screen *screen) {
+    SummaryScreen *summary = (SummaryScreen *)screen;
+    list_set_notice(&summary->list, STYLE_PLAIN, NULL);
+    summary->list.cursor = 0;
+    show_rows(summary);
+    want_stats(summary);
+}
+
+static const TaskOps making_rows = {step, fraction, deliver, .gives_way = false};
+
+/* For a new choice of rows, or a new order. The cursor goes to the top. */
+static void start_over(SummaryScreen *summary, const char *doing) {
+    start_rows(summary);
+    int rows = summary->coming.end - summary->coming.first;
+    task_start(&summary->list.screen, &making_rows, doing, rows);
+}
+
+static bool is_making_rows(const SummaryScreen *summary) {
+    return summary->list.screen.task.ops == &making_rows;
+}
+
+/* Makes the rows at once. The cursor stays on its tensor. */
+static void rebuild(SummaryScreen *summary) {
+    if (is_making_rows(summary))
+        task_cancel(&summary->list.screen);
+    start_rows(summary);
+    while (!summary_rows_step(&summary->coming, INT32_MAX))
+        continue;
+    show_rows(summary);
+}
+
 static IntVec tensors_in_view(const List *list) {
     IntVec tensors = {0};
     const Outline *outline = list->outline;
-    for (int row = MAX(list->top, 0); row < MIN(list->top + list->rows.height, outline->rows.count);
-         row++)
+    int end = MIN(list->top + list->rows.height, outline->rows.count);
+    for (int row = MAX(list->top, 0); row < end; row++)
         vec_push(&tensors, outline->nodes.items[outline->rows.items[row]].ref);
     return tensors;
 }
@@ -71,8 +112,9 @@ static void follow_process(SummaryScreen *summary, Line *line) {
     const Table *table = table_of(summary);
     IntVec shown = tensors_in_view(list);
     bool moved = list->top != summary->asked_top || list->rows.height != summary->asked_height;
-    if ((summary->outdated || moved) && !facts_scanning(app) &&
-        live_answers(attachment_state(app)->process.status.phase)) {
+    bool can_ask =
+        !facts_scanning(app) && live_answers(attachment_state(app)->process.status.phase);
+    if ((summary->outdated || moved) && can_ask) {
         bool all = table->sorted_by != NONE && table->columns[table->sorted_by].number;
         facts_want_stats(app, all ? &summary->tensors : &shown);
         summary->outdated = false;
@@ -86,106 +128,133 @@ static void follow_process(SummaryScreen *summary, Line *line) {
     vec_free(&shown);
 }
 
-/* For a new choice of rows, or a new order: the top is then what matters. */
-static void start_over(SummaryScreen *summary) {
-    list_set_notice(&summary->list, STYLE_PLAIN, NULL);
-    summary->list.cursor = 0;
-    rebuild(summary);
-    want_stats(summary);
-}
-
-static bool set_filter(Screen *screen, const char *text, Error *error) {
+static void set_filter(Screen *screen, const char *text) {
     SummaryScreen *summary = (SummaryScreen *)screen;
-    (void)error;
-    prompt_keep(&summary->filter, *text ? text : NULL);
-    start_over(summary);
-    return true;
+    prompt_keep(&summary->choice.filter, *text ? text : NULL);
+    start_over(summary, "filtering");
 }
 
 static void clear_filter(Screen *screen) {
-    set_filter(screen, "", NULL);
+    set_filter(screen, "");
+}
+
+/* The last edit has set the filter already. */
+static bool accept_filter(Screen *screen, const char *text, Error *error) {
+    (void)text;
+    (void)error;
+    ((List *)screen)->cursor = 0;
+    return true;
+}
+
+static void prompt_filter(SummaryScreen *summary) {
+    static const PromptOps ops = {.label = "filter: ",
+                                  .example = "words that a row must have; * is a wildcard",
+                                  .accept = accept_filter,
+                                  .edited = set_filter,
+                                  .cancelled = clear_filter};
+    const char *filter = summary->choice.filter;
+    prompt_open(&summary->list.screen, &ops, filter ? filter : "");
 }
 
 static bool go_back(SummaryScreen *summary) {
     App *app = summary->list.screen.app;
-    if (facts_scanning(app) && !(app->attachment && attachment_is_refreshing(app))) {
+    bool refreshing = app->attachment && attachment_is_refreshing(app);
+    if (facts_scanning(app) && !refreshing) {
         facts_stop_scan(app);
         app_say(app, STYLE_PLAIN, "scan stopped");
-    } else if (summary->filter) {
-        clear_filter(&summary->list.screen);
-    } else if (summary->module.index != ROOT_MODULE) {
-        summary->module = TARGET(MODULE, ROOT_MODULE);
-        rebuild(summary);
-        return false; /* and back to the tree */
-    } else {
-        return false;
+        return true;
     }
-    return true;
+    if (summary->choice.filter) {
+        clear_filter(&summary->list.screen);
+        return true;
+    }
+    if (summary->choice.module.index != ROOT_MODULE) {
+        summary->choice.module = TARGET(MODULE, ROOT_MODULE);
+        rebuild(summary);
+    }
+    return false; /* the explorer goes back to the tree */
+}
+
+static void sort(SummaryScreen *summary, const char *title, bool reversed) {
+    summary->choice.sort = title;
+    summary->choice.reversed = reversed;
+    start_over(summary, "sorting");
+}
+
+static void sort_by_next_column(SummaryScreen *summary) {
+    const Table *table = table_of(summary);
+    int next = table->sorted_by + 1;
+    sort(summary, next < table->column_count ? table->columns[next].title : NULL, false);
+}
+
+static void toggle_stats(SummaryScreen *summary) {
+    summary->with_stats = !summary->with_stats;
+    facts_stop_scan(summary->list.screen.app);
+    choose_columns(summary);
+    start_over(summary, "listing");
 }
 
 static bool act(Screen *screen, Action action) {
-    static const PromptOps filter = {.label = "filter: ",
-                                     .example = "words that a row must have; * is a wildcard",
-                                     .accept = set_filter,
-                                     .edited = set_filter,
-                                     .cancelled = clear_filter};
     SummaryScreen *summary = (SummaryScreen *)screen;
-    const Table *table = table_of(summary);
-    if (action == ACTION_SORT) {
-        int next = table->sorted_by + 1;
-        summary->sort = next < table->column_count ? table->columns[next].title : NULL;
-        summary->reversed = false;
-    } else if (action == ACTION_REVERSE) {
-        summary->reversed = !summary->reversed;
-    } else if (action == ACTION_STATS) {
-        summary->with_stats = !summary->with_stats;
-        facts_stop_scan(screen->app);
-    } else if (action == ACTION_FILTER) {
-        prompt_open(screen, &filter, summary->filter ? summary->filter : "");
-        return true;
-    } else {
-        return action == ACTION_BACK ? go_back(summary) : list_act(screen, action);
-    }
-    start_over(summary);
+    if (action == ACTION_SORT)
+        sort_by_next_column(summary);
+    else if (action == ACTION_REVERSE)
+        sort(summary, summary->choice.sort, !summary->choice.reversed);
+    else if (action == ACTION_STATS)
+        toggle_stats(summary);
+    else if (action == ACTION_FILTER)
+        prompt_filter(summary);
+    else if (action == ACTION_BACK)
+        return go_back(summary);
+    else
+        return list_act(screen, action);
     return true;
 }
 
-/* A click on a title sorts by it. */
+/* A click on a title sorts by it, and a second one reverses the order. */
 static void click(Screen *screen, int x, int y) {
     SummaryScreen *summary = (SummaryScreen *)screen;
+    const Table *table = table_of(summary);
     Rect rows = summary->list.rows;
-    int column = y == rows.y - 1
-                     ? table_column_at(table_of(summary), x - rows.x + summary->list.shift)
-                     : NONE;
+    bool on_titles = table && y == rows.y - 1;
+    int column = on_titles ? table_column_at(table, x - rows.x + summary->list.shift) : NONE;
     if (column == NONE) {
         list_click(screen, x, y);
         return;
     }
-    summary->reversed = column == table_of(summary)->sorted_by && !summary->reversed;
-    summary->sort = table_of(summary)->columns[column].title;
-    start_over(summary);
+    bool reversed = column == table->sorted_by && !summary->choice.reversed;
+    sort(summary, table->columns[column].title, reversed);
+}
+
+static void add_module_path(const SummaryScreen *summary, Text *path) {
+    Target module = summary->choice.module;
+    run_add_path(path, summary->list.screen.app->subject.model, ROOT_MODULE, module.index,
+                 module.run);
+}
+
+static void add_heading(const SummaryScreen *summary, Line *line) {
+    Text path = {0};
+    add_module_path(summary, &path);
+    if (path.length)
+        line_add_fact(line, STYLE_BOLD, " %s", path.data);
+    text_free(&path);
+    if (summary->choice.filter)
+        line_add_fact(line, STYLE_ACCENT, "%sfilter: %s", line->width ? "" : " ",
+                      summary->choice.filter);
+    if (line->width && !is_making_rows(summary))
+        line_add_fact(line, STYLE_DIM, "%s", number_counted(summary->tensors.count, "tensor").text);
 }
 
 static void draw(Screen *screen, Rect area) {
     SummaryScreen *summary = (SummaryScreen *)screen;
     Line line = {0};
-    Text path = {0};
-    run_add_path(&path, screen->app->subject.model, ROOT_MODULE, summary->module.index,
-                 summary->module.run);
-    if (path.length)
-        line_add_fact(&line, STYLE_BOLD, " %s", path.data);
-    if (summary->filter)
-        line_add_fact(&line, STYLE_ACCENT, "%sfilter: %s", line.width ? "" : " ", summary->filter);
-    if (line.width)
-        line_add_fact(&line, STYLE_DIM, "%s",
-                      number_counted(summary->tensors.count, "tensor").text);
+    add_heading(summary, &line);
     bool live = summary->with_stats && screen->app->attachment;
-    Rect heading = rect_take_top(&area, line.width || live);
+    Rect heading = rect_take_top(&area, line.width || live ? 1 : 0);
     list_draw(screen, area);
     if (live)
         follow_process(summary, &line);
     terminal_put(heading, 0, &line, LOOK_NORMAL);
-    text_free(&path);
     line_free(&line);
 }
 
@@ -195,7 +264,7 @@ static bool seek(Screen *screen, Target target) {
         target = TARGET(MODULE, model_tensor(screen->app->subject.model, target.index)->module);
     if (target.kind != TARGET_MODULE)
         return false;
-    summary->module = target;
+    summary->choice.module = target;
     clear_filter(screen);
     return true;
 }
@@ -211,41 +280,63 @@ static Target carry_over(const Model *old, Target module, const Model *model) {
     return alike ? module : TARGET(MODULE, ROOT_MODULE);
 }
 
+/* New statistics may change the order. */
+static void stats_changed(SummaryScreen *summary) {
+    App *app = summary->list.screen.app;
+    if (!summary->choice.sort)
+        return;
+    if (is_making_rows(summary)) {
+        if (summary->with_stats)
+            start_over(summary, summary->list.screen.task.doing);
+        return;
+    }
+    bool typing_on_live = app->attachment && app->prompt.ops;
+    if (summary->with_stats && !typing_on_live)
+        rebuild(summary);
+    if (!model_is_live(app->subject.model))
+        summary->list.cursor = 0;
+}
+
 static void changed(Screen *screen, Change change) {
     SummaryScreen *summary = (SummaryScreen *)screen;
-    App *app = screen->app;
-    bool reordered = change == CHANGE_STATS && summary->with_stats && summary->sort;
-    if (change == CHANGE_MODEL)
-        summary->module = carry_over(summary->list.model, summary->module, app->subject.model);
-    if (change == CHANGE_MODEL || (reordered && !(app->attachment && app->prompt.ops)))
+    if (change == CHANGE_MODEL) {
+        summary->choice.module =
+            carry_over(summary->model, summary->choice.module, screen->app->subject.model);
+        choose_columns(summary);
         rebuild(summary);
-    if (change == CHANGE_STATS && summary->sort && !model_is_live(app->subject.model))
-        summary->list.cursor = 0;
-    if (change == CHANGE_MODEL || change == CHANGE_VALUES)
         want_stats(summary);
+    } else if (change == CHANGE_VALUES) {
+        want_stats(summary);
+    } else if (change == CHANGE_STATS) {
+        stats_changed(summary);
+    }
 }
 
 static void command(Screen *screen, Text *text) {
-    SummaryScreen *summary = (SummaryScreen *)screen;
-    const Model *model = screen->app->subject.model;
+    const SummaryScreen *summary = (const SummaryScreen *)screen;
+    const SummaryChoice *choice = &summary->choice;
     app_add_command(screen->app, summary->with_stats ? "stats" : "summary", text);
-    if (summary->filter) {
+    if (choice->filter) {
         text_add(text, " --filter ");
-        text_add_shell_word(text, summary->filter);
+        text_add_shell_word(text, choice->filter);
     }
     if (table_of(summary)->sorted_by != NONE)
-        text_addf(text, " --sort %.*s", (int)strcspn(summary->sort, " "), summary->sort);
-    text_add(text, summary->reversed ? " --reverse" : "");
+        text_addf(text, " --sort %.*s", (int)strcspn(choice->sort, " "), choice->sort);
+    if (choice->reversed)
+        text_add(text, " --reverse");
     Text path = {0};
-    run_add_path(&path, model, ROOT_MODULE, summary->module.index, summary->module.run);
+    add_module_path(summary, &path);
     if (path.length)
         command_add_name(text, path.data);
     text_free(&path);
 }
 
 static void close_screen(Screen *screen) {
-    free(((SummaryScreen *)screen)->filter);
-    vec_free(&((SummaryScreen *)screen)->tensors);
+    SummaryScreen *summary = (SummaryScreen *)screen;
+    free(summary->choice.filter);
+    outline_free((Outline *)summary->blank);
+    summary_rows_free(&summary->coming);
+    vec_free(&summary->tensors);
     list_close(screen);
 }
 
@@ -261,7 +352,8 @@ Screen *summary_screen_open(App *app) {
                                   .command = command};
     SummaryScreen *summary =
         screen_new(app, sizeof *summary, &ops, IN(LIST) | IN(SORTED) | IN(SUMMARY));
-    summary->module = TARGET(MODULE, ROOT_MODULE);
-    rebuild(summary);
+    summary->choice.module = TARGET(MODULE, ROOT_MODULE);
+    choose_columns(summary);
+    start_over(summary, "listing");
     return &summary->list.screen;
 }

@@ -9,6 +9,7 @@
 typedef struct {
     Table table;
     Totals totals;
+    bool *counted; /* by tensor: its storage is in the totals */
 } Summary;
 
 bool tensors_matching(const Model *model, char *const *globs, int count, IntVec *tensors,
@@ -127,13 +128,18 @@ static void add_foot(Outline *outline, Line *line) {
     }
 }
 
+static void done(Outline *outline) {
+    free(((Summary *)outline)->counted);
+    table_done(outline);
+}
+
 Table *summary_new(const Subject *subject, const Column *extra, int extra_count) {
     static const OutlineOps ops = {.line = table_line,
                                    .name = tensor_row_name,
                                    .target = tensor_row_target,
                                    .head = table_head,
                                    .foot = add_foot,
-                                   .done = table_done};
+                                   .done = done};
     const Model *model = subject->model;
     bool guessed = false, off_cpu = false, noted = false;
     for (int i = 0; i < model_tensor_count(model); i++) {
@@ -162,19 +168,27 @@ Table *summary_new(const Subject *subject, const Column *extra, int extra_count)
     return table;
 }
 
-void summary_set_tensors(Table *table, const IntVec *tensors, int column, bool reversed) {
+Table *summary_new_like(const Table *other) {
+    Table *table = outline_new(sizeof(Summary), other->outline.ops, other->outline.subject);
+    table_add_columns(table, other->columns, other->column_count);
+    return table;
+}
+
+/* Shared storage counts once among the rows, even if its first name is not one of them. */
+void summary_count(Table *table, int index) {
     const Model *model = table->outline.subject->model;
     Summary *summary = (Summary *)table;
-    bool *counted = mem_array(bool, model_tensor_count(model));
-    summary->totals = (Totals){0};
-    for (int i = 0; i < tensors->count; i++) {
-        /* Shared storage counts once among these rows, even if its first name is not one. */
-        const Tensor *tensor = model_tensor(model, tensors->items[i]);
-        int storage = tensor->tied_to == NONE ? tensors->items[i] : tensor->tied_to;
-        totals_add_tensor_as(&summary->totals, tensor, counted[storage]);
-        counted[storage] = true;
-    }
-    free(counted);
+    if (!summary->counted)
+        summary->counted = mem_array(bool, model_tensor_count(model));
+    const Tensor *tensor = model_tensor(model, index);
+    int storage = tensor->tied_to == NONE ? index : tensor->tied_to;
+    totals_add_tensor_as(&summary->totals, tensor, summary->counted[storage]);
+    summary->counted[storage] = true;
+}
+
+void summary_set_tensors(Table *table, const IntVec *tensors, int column, bool reversed) {
+    for (int i = 0; i < tensors->count; i++)
+        summary_count(table, tensors->items[i]);
     table_set_items(table, tensors, column, reversed);
 }
 

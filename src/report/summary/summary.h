@@ -11,6 +11,12 @@ bool tensors_matching(const Model *model, char *const *globs, int count, IntVec 
 /* An empty table, for summary_set_tensors. Extra columns take the place of the kinds and sizes. */
 Table *summary_new(const Subject *subject, const Column *extra, int extra_count);
 void summary_set_tensors(Table *table, const IntVec *tensors, int column, bool reversed);
+
+/* For filling it in steps: an empty table with the same columns, and the totals' part of
+ * summary_set_tensors for one tensor. */
+Table *summary_new_like(const Table *other);
+void summary_count(Table *table, int tensor);
+
 void summary_to_json(JsonWriter *writer, const Table *table);
 
 /* For any table whose items are tensors. */
