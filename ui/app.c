@@ -66,9 +66,11 @@ void app_set_model(App *app, Model *model) {
     facts_reset(app);
     pane_reset(app);
     /* A screen on top that cannot follow to another model closes. */
-    for (int i = 0; i < app->stack.count; i++)
-        while (i < app->stack.count && !app->stack.items[i]->ops->changed)
-            app_pop(app);
+    int kept = 0;
+    while (kept < app->stack.count && app->stack.items[kept]->ops->changed)
+        kept++;
+    while (app->stack.count > kept)
+        app_pop(app);
     app_broadcast(app, CHANGE_MODEL);
     model_release(old);
     attachment_follow(app);
@@ -78,15 +80,19 @@ void app_set_model(App *app, Model *model) {
         app_show_tab(app, TAB_DIFF);
 }
 
+static void tell(Screen *screen, Change change) {
+    if (screen && screen->ops->changed)
+        screen->ops->changed(screen, change);
+}
+
 void app_broadcast(App *app, Change change) {
     if (change == CHANGE_VALUES)
         facts_forget_stats(app);
     pane_changed(app, change);
-    for (int i = 0; i < TAB_COUNT + app->stack.count; i++) {
-        Screen *screen = i < TAB_COUNT ? app->tabs[i] : app->stack.items[i - TAB_COUNT];
-        if (screen && screen->ops->changed)
-            screen->ops->changed(screen, change);
-    }
+    for (int tab = 0; tab < TAB_COUNT; tab++)
+        tell(app->tabs[tab], change);
+    for (int i = 0; i < app->stack.count; i++)
+        tell(app->stack.items[i], change);
     app->dirty = true;
 }
 
@@ -103,8 +109,13 @@ Screen *app_screen(App *app) {
 }
 
 bool app_has_tab(const App *app, Tab tab) {
-    return app->subject.model && (tab != TAB_DIFF || app->other) &&
-           (tab != TAB_LIVE || app->attachment);
+    if (!app->subject.model)
+        return false;
+    if (tab == TAB_DIFF)
+        return app->other;
+    if (tab == TAB_LIVE)
+        return app->attachment;
+    return true;
 }
 
 void app_show_tab(App *app, Tab tab) {

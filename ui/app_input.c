@@ -3,17 +3,22 @@
 #include "ui/live/attachment.h"
 
 unsigned app_scopes(const App *app, const Screen *screen) {
-    return (screen ? screen->scopes : 0) | (app->attachment ? IN(PROCESS) : 0);
+    unsigned scopes = screen ? screen->scopes : 0;
+    if (app->attachment)
+        scopes |= IN(PROCESS);
+    return scopes;
 }
 
 static void copy(App *app, Screen *screen, void (*make)(Screen *, Text *)) {
     Text text = {0};
     if (make)
         make(screen, &text);
-    if (text.length)
+    if (text.length) {
         terminal_copy(text.data);
-    app_say(app, text.length ? STYLE_PLAIN : STYLE_DIM,
-            text.length ? "copied: %s" : "nothing to copy%s", text_string(&text));
+        app_say(app, STYLE_PLAIN, "copied: %s", text.data);
+    } else {
+        app_say(app, STYLE_DIM, "nothing to copy");
+    }
     text_free(&text);
 }
 
@@ -53,14 +58,18 @@ static void act(App *app, Screen *screen, Action action, const char *key) {
         return;
     if (action == ACTION_TAB)
         app_show_tab(app, key[0] - '1');
-    else if (action == ACTION_NEXT_VIEW || action == ACTION_PREVIOUS_VIEW)
-        step_tab(app, action == ACTION_NEXT_VIEW ? 1 : -1);
+    else if (action == ACTION_NEXT_VIEW)
+        step_tab(app, 1);
+    else if (action == ACTION_PREVIOUS_VIEW)
+        step_tab(app, -1);
     else if (action == ACTION_BACK)
         go_back(app);
     else if (action == ACTION_HELP)
         app_push(app, help_screen_open(app, app_scopes(app, screen)));
-    else if (action == ACTION_COPY_NAME || action == ACTION_COPY_COMMAND)
-        copy(app, screen, action == ACTION_COPY_NAME ? screen->ops->name : screen->ops->command);
+    else if (action == ACTION_COPY_NAME)
+        copy(app, screen, screen->ops->name);
+    else if (action == ACTION_COPY_COMMAND)
+        copy(app, screen, screen->ops->command);
     else if (action == ACTION_COMPARE)
         prompt_open(screen, &compare, app->other ? app->other : "");
     else if (action == ACTION_RELOAD)

@@ -52,7 +52,9 @@ void facts_free(App *app) {
 
 void facts_set_stats(App *app, int tensor, const Stats *stats) {
     Stats **kept = &app->facts->stats[tensor];
-    *kept = memcpy(*kept ? *kept : mem_new(Stats), stats, sizeof *stats);
+    if (!*kept)
+        *kept = mem_new(Stats);
+    **kept = *stats;
     app->facts->fresh[tensor] = true;
     app->facts->stamps[tensor] = live_stamp(model_tensor(app->subject.model, tensor));
 }
@@ -144,7 +146,8 @@ static bool parse_sizes(const Model *model, const char *text, Bindings *bindings
     char **words = prompt_words(&arena, text, &count);
     bool ok = true;
     for (int i = 0; i < count; i++)
-        ok &= shapes_parse_binding(model, words[i], bindings, error);
+        if (!shapes_parse_binding(model, words[i], bindings, error))
+            ok = false;
     arena_free(&arena);
     return ok;
 }
@@ -166,7 +169,8 @@ static bool run_shapes(Job *job) {
 /* The job leaves with the old ones, once every screen has moved on. */
 static void deliver_shapes(Job *job) {
     ShapesJob *infer = (ShapesJob *)job;
-    Subject *subject = &job->app->subject, old = *subject;
+    Subject *subject = &job->app->subject;
+    Subject old = *subject;
     subject->shapes = infer->shapes;
     subject->costs = infer->costs;
     infer->shapes = (Shapes *)old.shapes;
@@ -216,9 +220,9 @@ void facts_prompt_sizes(Screen *screen) {
         shapes_size_names(app->subject.model, &names);
     for (int i = 0; i < names.count; i++)
         text_addf(&start, "%s%s=1", i ? " " : "", names.items[i]);
+    bool typed_before = app->facts->sizes && *app->facts->sizes;
     if (names.count)
-        prompt_open(screen, &ops,
-                    app->facts->sizes && *app->facts->sizes ? app->facts->sizes : start.data);
+        prompt_open(screen, &ops, typed_before ? app->facts->sizes : start.data);
     else
         app_say(app, STYLE_DIM, "this model has no symbolic sizes");
     text_free(&start);

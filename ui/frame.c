@@ -12,7 +12,8 @@ static Tabs tabs_of(const App *app, const char **names) {
                                                   "Health", "Info",    "Diff",  "Live"};
     for (int tab = 0; tab < TAB_COUNT; tab++)
         names[tab] = app_has_tab(app, tab) ? titles[tab] : NULL;
-    return (Tabs){names, TAB_COUNT, app->stack.count ? NONE : (int)app->tab, true};
+    int current = app->stack.count ? NONE : (int)app->tab;
+    return (Tabs){.names = names, .count = TAB_COUNT, .current = current, .numbered = true};
 }
 
 int app_tab_at(const App *app, int x, int y) {
@@ -24,16 +25,15 @@ int app_tab_at(const App *app, int x, int y) {
 static void draw_title(const App *app, Rect row) {
     const Model *model = app->subject.model;
     const Module *root = model_module(model, ROOT_MODULE);
-    Line line = {0}, facts = {0};
+    Line line = {0};
+    Line facts = {0};
     if (model_is_live(model) && live_process(model)->world > 1)
         line_addf(&line, STYLE_ACCENT, " rank %d of %d ", live_process(model)->rank,
                   live_process(model)->world);
     line_space(&line, 1);
     bool named = !model_is_live(model) || !text_equal(root->label, root->type);
-    describe_model(&facts, model,
-                   named
-                       ? row.width - line.width - 2 - MIN(text_columns(root->label), row.width / 2)
-                       : INT32_MAX);
+    int name_width = MIN(text_columns(root->label), row.width / 2);
+    describe_model(&facts, model, named ? row.width - line.width - 2 - name_width : INT32_MAX);
     if (named) {
         line_add_tail(&line, STYLE_BOLD, root->label,
                       MAX(row.width - line.width - facts.width - 2, row.width / 4));
@@ -122,9 +122,11 @@ static void draw_opening(const char *source, Rect area) {
 }
 
 void app_draw(App *app) {
-    Rect body = app->size = terminal_begin();
+    app->size = terminal_begin();
+    Rect body = app->size;
     Screen *screen = app_screen(app);
-    Rect title = rect_take_top(&body, 1), tabs = rect_take_top(&body, 1);
+    Rect title = rect_take_top(&body, 1);
+    Rect tabs = rect_take_top(&body, 1);
     Rect footer = rect_take_bottom(&body, 1);
     rect_take_left(&footer, 1);
     if (screen && screen->ops->heading) {
@@ -141,10 +143,12 @@ void app_draw(App *app) {
     else if (jobs_slowest(app) && app->source)
         draw_opening(app->source, body);
     draw_status(app, screen, title, tabs);
-    int cursor = app->prompt.ops ? prompt_draw(&app->prompt, footer) : NONE;
-    if (!app->prompt.ops && app->message.width)
+    int cursor = NONE;
+    if (app->prompt.ops)
+        cursor = prompt_draw(&app->prompt, footer);
+    else if (app->message.width)
         draw_message(app, app->size);
-    else if (!app->prompt.ops)
+    else
         draw_footer(app, screen, footer);
     terminal_show(cursor, footer.y);
     if (app->attachment)

@@ -20,8 +20,9 @@ static void work(uv_work_t *request) {
 
 static void after_work(uv_work_t *request, int status) {
     (void)status;
-    Job *job = request->data, **link = &job->app->jobs;
+    Job *job = request->data;
     App *app = job->app;
+    Job **link = &app->jobs;
     while (*link != job)
         link = &(*link)->next;
     *link = job->next;
@@ -77,8 +78,10 @@ void jobs_cancel_all(App *app) {
 
 const Job *jobs_slowest(const App *app) {
     const Job *slowest = NULL;
-    for (const Job *job = app->jobs; job; job = job->next)
-        if (job->slot && job->ops->doing && uv_now(&app->loop) - job->started >= NOTICED_MS)
+    for (const Job *job = app->jobs; job; job = job->next) {
+        bool noticed = uv_now(&app->loop) - job->started >= NOTICED_MS;
+        if (job->slot && job->ops->doing && noticed)
             slowest = job;
+    }
     return slowest;
 }

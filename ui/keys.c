@@ -161,18 +161,26 @@ static const struct Binding {
     {SCOPE_HISTOGRAM, ACTION_LOG_COUNTS, "c", "linear or logarithmic counts", "log counts"},
 };
 
-static bool applies(const struct Binding *binding, unsigned scopes) {
-    return (scopes | IN(ALL)) >> binding->scope & 1;
+static bool is_in(Scope scope, unsigned scopes) {
+    return scope == SCOPE_ALL || (scopes & (1U << scope));
+}
+
+static bool has_key(const struct Binding *binding, const char *key) {
+    const char *at = binding->keys;
+    while (*at) {
+        size_t length = strcspn(at, " ");
+        if (strncmp(at, key, length) == 0 && !key[length])
+            return true;
+        at += length;
+        at += strspn(at, " ");
+    }
+    return false;
 }
 
 Action keys_action(unsigned scopes, const char *key) {
     for (int i = COUNT_OF(bindings) - 1; i >= 0; i--)
-        for (const char *at = bindings[i].keys; *at && applies(&bindings[i], scopes);) {
-            size_t length = strcspn(at, " ");
-            if (strncmp(at, key, length) == 0 && !key[length])
-                return bindings[i].action;
-            at += length + (at[length] == ' ');
-        }
+        if (is_in(bindings[i].scope, scopes) && has_key(&bindings[i], key))
+            return bindings[i].action;
     return ACTION_NONE;
 }
 
@@ -189,11 +197,12 @@ void keys_add_hints(Line *line, unsigned scopes, int width) {
     for (int scope = SCOPE_COUNT - 1; scope >= 0; scope--)
         for (int i = 0; i < COUNT_OF(bindings); i++) {
             const struct Binding *binding = &bindings[i];
-            if (binding->scope != (Scope)scope || !binding->hint || !applies(binding, scopes))
+            if (binding->scope != (Scope)scope || !binding->hint || !is_in(scope, scopes))
                 continue;
             int needed = (int)(strcspn(binding->keys, " ") + strlen(binding->hint)) + 3;
             shown[i] = needed <= room;
-            room -= shown[i] ? needed : 0;
+            if (shown[i])
+                room -= needed;
         }
     for (int i = 0; i < COUNT_OF(bindings); i++)
         if (shown[i])
@@ -223,12 +232,11 @@ static bool is_listed(Scope scope) {
 
 Page *keys_help(unsigned scopes) {
     Page *page = page_new(NULL);
-    scopes |= IN(ALL);
     for (int scope = SCOPE_COUNT - 1; scope >= 0; scope--)
-        if (scopes >> scope & 1 && is_listed(scope))
+        if (is_in(scope, scopes) && is_listed(scope))
             add_scope(page, scope);
     for (int scope = 0; scope < SCOPE_COUNT; scope++)
-        if (!(scopes >> scope & 1) && is_listed(scope))
+        if (!is_in(scope, scopes) && is_listed(scope))
             add_scope(page, scope);
     outline_refresh(&page->outline);
     return page;
@@ -244,7 +252,10 @@ void ui_print_keys(void) {
                 continue;
             printf("| `");
             for (const char *at = bindings[i].keys; *at; at++)
-                printf(*at == ' ' ? "` `" : "%c", *at);
+                if (*at == ' ')
+                    printf("` `");
+                else
+                    putchar(*at);
             printf("` | %s |\n", bindings[i].help);
         }
     }

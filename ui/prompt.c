@@ -20,12 +20,17 @@ void prompt_close(Prompt *prompt) {
     prompt->screen = NULL;
 }
 
+static bool continues_character(char byte) {
+    return (byte & 0xc0) == 0x80;
+}
+
 /* The start of the character before or after the cursor. */
 static size_t neighbour(const Prompt *prompt, int direction) {
+    size_t limit = direction < 0 ? 0 : prompt->text.length;
     size_t at = prompt->at;
-    while (direction < 0 ? at > 0 : at < prompt->text.length) {
+    while (at != limit) {
         at += direction;
-        if ((prompt->text.data[at] & 0xc0) != 0x80)
+        if (!continues_character(prompt->text.data[at]))
             break;
     }
     return at;
@@ -48,30 +53,43 @@ static void replace(Prompt *prompt, size_t from, size_t to, uint32_t character) 
 
 /* The start of the word, or the part of a path, that the cursor ends. */
 static size_t word_start(const Prompt *prompt) {
-    size_t at = prompt->at - (prompt->at > 0);
+    if (!prompt->at)
+        return 0;
+    size_t at = prompt->at - 1;
     while (at > 0 && !strchr(" /", prompt->text.data[at - 1]))
         at--;
     return at;
 }
 
+/* The bytes, of whole characters, that all the paths start with. */
+static size_t common_length(const glob_t *found) {
+    const char *first = found->gl_pathv[0];
+    size_t common = strlen(first);
+    for (size_t i = 1; i < found->gl_pathc; i++)
+        while (strncmp(first, found->gl_pathv[i], common) != 0)
+            common--;
+    while (common && continues_character(first[common]))
+        common--;
+    return common;
+}
+
 /* Grows the text to what all paths that match it and `ending` start with, and lists the rest. */
 static void complete_path(Prompt *prompt, const char *ending) {
-    Text pattern = {0}, choices = {0};
-    glob_t found = {0};
-    for (const char *at = text_string(&prompt->text); *at; at++)
-        text_addf(&pattern, strchr("*?[\\", *at) ? "\\%c" : "%c", *at);
+    Text pattern = {0};
+    for (const char *at = text_string(&prompt->text); *at; at++) {
+        if (strchr("*?[\\", *at))
+            text_add(&pattern, "\\");
+        text_append(&pattern, at, 1);
+    }
     text_add(&pattern, ending);
+    Text choices = {0};
+    glob_t found = {0};
     if (glob(text_string(&pattern), GLOB_TILDE | GLOB_MARK, NULL, &found) == 0) {
-        const char *first = found.gl_pathv[0];
-        size_t common = strlen(first);
-        for (size_t i = 1; i < found.gl_pathc; i++)
-            while (common && (strncmp(first, found.gl_pathv[i], common) != 0 ||
-                              (first[common] & 0xc0) == 0x80))
-                common--;
+        prompt->at = common_length(&found);
         text_clear(&prompt->text);
-        text_append(&prompt->text, first, prompt->at = common);
-        size_t folder =
-            text_after_last(text_string(&prompt->text), '/') - text_string(&prompt->text);
+        text_append(&prompt->text, found.gl_pathv[0], prompt->at);
+        const char *typed = text_string(&prompt->text);
+        size_t folder = text_after_last(typed, '/') - typed;
         for (size_t i = 0; found.gl_pathc > 1 && i < found.gl_pathc; i++)
             text_addf(&choices, "%s  ", found.gl_pathv[i] + folder);
     }
@@ -110,12 +128,16 @@ void prompt_input(Prompt *prompt, const Input *input) {
         replace(prompt, neighbour(prompt, -1), at, 0);
     else if (text_equal(key, "Delete"))
         replace(prompt, at, neighbour(prompt, 1), 0);
-    else if (text_equal(key, "Ctrl-U") || text_equal(key, "Ctrl-W"))
-        replace(prompt, text_equal(key, "Ctrl-W") ? word_start(prompt) : 0, at, 0);
+    else if (text_equal(key, "Ctrl-U"))
+        replace(prompt, 0, at, 0);
+    else if (text_equal(key, "Ctrl-W"))
+        replace(prompt, word_start(prompt), at, 0);
     else if (text_equal(key, "Tab") && prompt->ops->takes_path)
         complete_path(prompt, "*");
-    else if (text_equal(key, "Left") || text_equal(key, "Right"))
-        prompt->at = neighbour(prompt, *key == 'L' ? -1 : 1);
+    else if (text_equal(key, "Left"))
+        prompt->at = neighbour(prompt, -1);
+    else if (text_equal(key, "Right"))
+        prompt->at = neighbour(prompt, 1);
     else if (text_equal(key, "Home") || text_equal(key, "Ctrl-A"))
         prompt->at = 0;
     else if (text_equal(key, "End") || text_equal(key, "Ctrl-E"))
@@ -125,8 +147,12 @@ void prompt_input(Prompt *prompt, const Input *input) {
 char **prompt_words(Arena *arena, const char *text, int *count) {
     char *rest = arena_string(arena, text ? text : "");
     char **words = arena_array(arena, char *, strlen(rest) + 1);
-    for (*count = 0; rest;)
-        *count += *(words[*count] = strsep(&rest, " ,")) != '\0';
+    *count = 0;
+    while (rest) {
+        char *word = strsep(&rest, " ,");
+        if (*word)
+            words[(*count)++] = word;
+    }
     return words;
 }
 
@@ -140,7 +166,8 @@ int prompt_draw(const Prompt *prompt, Rect row) {
     const char *text = text_string(&prompt->text);
     line_add(&line, STYLE_ACCENT, prompt->ops->label);
     line_append(&line, STYLE_PLAIN, text, prompt->at);
-    int cursor = line.width, skip = MAX(cursor - row.width + 2, 0);
+    int cursor = line.width;
+    int skip = MAX(cursor - row.width + 2, 0);
     line_add(&line, STYLE_PLAIN, text + prompt->at);
     if (*prompt->complaint.text)
         line_addf(&line, prompt->lists_choices ? STYLE_DIM : STYLE_ERROR, "   %s",

@@ -41,8 +41,10 @@ int tabs_at(const Tabs *tabs, Rect row, int x) {
 
 void screen_draw_notice(Rect area, Style style, const char *text) {
     Page *page = page_new(NULL);
-    int wrap = CLAMP(area.width - 4, 1, 76), widest = 0;
-    char *headline = mem_string(text), *rest = strchr(headline, '\n');
+    int wrap = CLAMP(area.width - 4, 1, 76);
+    int widest = 0;
+    char *headline = mem_string(text);
+    char *rest = strchr(headline, '\n');
     if (rest)
         *rest++ = '\0';
     page_add_wrapped(page, style, headline, wrap);

@@ -125,10 +125,13 @@ void line_add_tail(Line *line, Style style, const char *text, int width) {
         return;
     }
     Text safe = {0};
-    int excess = unicode_append_safe(&safe, text, strlen(text)) - width + 1, dropped = excess;
+    int excess = unicode_append_safe(&safe, text, strlen(text)) - width + 1;
+    int dropped = excess;
     size_t start = unicode_fit(text_string(&safe), safe.length, &dropped);
-    if (dropped < excess) /* a wide character lies on the edge */
-        start = unicode_fit(text_string(&safe), safe.length, &(int){excess + 1});
+    if (dropped < excess) { /* a wide character lies on the edge */
+        dropped = excess + 1;
+        start = unicode_fit(text_string(&safe), safe.length, &dropped);
+    }
     line_add(line, STYLE_DIM, width > 0 ? "…" : "");
     line_add(line, style, text_string(&safe) + start);
     text_free(&safe);
@@ -140,18 +143,22 @@ void line_add_bar(Line *line, Style style, double fraction, int width) {
     int filled = fraction > 0 ? (int)lround(fmin(fraction, 1) * width * 8) : 0;
     for (int i = 0; i < filled / 8; i++)
         line_add(line, style, "█");
-    line_add(line, style, filled % 8 == 1 && !unicode_available() ? "" : eighths[filled % 8]);
+    int rest = filled % 8;
+    if (rest > 1 || unicode_available())
+        line_add(line, style, eighths[rest]);
     line_pad(line, end);
 }
 
 void line_add_level(Line *line, Style style, double fraction) {
     static const char *const levels[] = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
-    line_add(line, style, levels[fraction > 0 ? (int)ceil(fmin(fraction, 1) * 8) : 0]);
+    int level = fraction > 0 ? (int)ceil(fmin(fraction, 1) * 8) : 0;
+    line_add(line, style, levels[level]);
 }
 
 void line_clear(Line *line) {
     text_clear(&line->text);
-    line->spans.count = line->width = 0;
+    line->spans.count = 0;
+    line->width = 0;
 }
 
 void line_trim(Line *line) {

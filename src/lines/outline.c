@@ -7,9 +7,12 @@ void *outline_new(size_t size, const OutlineOps *ops, const Subject *subject) {
 }
 
 int outline_add(Outline *outline, int kind, int ref, int aux) {
-    int parent = outline->building, node = outline->nodes.count;
+    int parent = outline->building;
+    int node = outline->nodes.count;
     int depth = parent == NONE ? 0 : outline->nodes.items[parent].depth + 1;
-    vec_push(&outline->nodes, {parent, node + 1, ref, aux, depth, kind, false});
+    vec_push(
+        &outline->nodes,
+        {.parent = parent, .end = node + 1, .ref = ref, .aux = aux, .depth = depth, .kind = kind});
     return node;
 }
 
@@ -47,14 +50,16 @@ void outline_free(Outline *outline) {
 static bool is_last_child(const Outline *outline, int node) {
     const Node *nodes = outline->nodes.items;
     int parent = nodes[node].parent;
-    if (parent != NONE && outline->ops->is_cut && outline->ops->is_cut((Outline *)outline, parent))
-        return false;
-    return nodes[node].end == (parent == NONE ? outline->nodes.count : nodes[parent].end);
+    if (parent == NONE)
+        return nodes[node].end == outline->nodes.count;
+    bool cut = outline->ops->is_cut && outline->ops->is_cut((Outline *)outline, parent);
+    return !cut && nodes[node].end == nodes[parent].end;
 }
 
 void outline_set_open(Outline *outline, int node, bool open, bool all_inside) {
     Node *nodes = outline->nodes.items;
-    for (int at = node; at < (all_inside ? nodes[node].end : node + 1); at++)
+    int end = all_inside ? nodes[node].end : node + 1;
+    for (int at = node; at < end; at++)
         nodes[at].open = open;
     outline_refresh(outline);
 }
@@ -67,12 +72,18 @@ void outline_open_to_depth(Outline *outline, int depth) {
 
 void outline_open_to_fit(Outline *outline, int rows) {
     enum { DEEPEST = 16 };
-    int at_depth[DEEPEST + 1] = {0}, depth = 1;
+    int at_depth[DEEPEST + 1] = {0};
     for (int at = 0; at < outline->nodes.count; at++)
         at_depth[MIN(outline->nodes.items[at].depth, DEEPEST)]++;
-    for (int shown = at_depth[0]; depth < DEEPEST; shown += at_depth[depth++])
-        if (shown > 1 && shown + at_depth[depth] > rows)
+    int shown = at_depth[0];
+    int depth = 1;
+    while (depth < DEEPEST) {
+        bool overflows = shown + at_depth[depth] > rows;
+        if (overflows && shown > 1) /* a lone row opens anyway */
             break;
+        shown += at_depth[depth];
+        depth++;
+    }
     outline_open_to_depth(outline, depth);
 }
 
@@ -80,7 +91,8 @@ int outline_reveal(Outline *outline, int node) {
     Node *nodes = outline->nodes.items;
     bool hidden = false;
     for (int at = nodes[node].parent; at != NONE; at = nodes[at].parent) {
-        hidden |= !nodes[at].open;
+        if (!nodes[at].open)
+            hidden = true;
         nodes[at].open = true;
     }
     if (hidden)
@@ -89,10 +101,14 @@ int outline_reveal(Outline *outline, int node) {
 }
 
 int outline_row_of(const Outline *outline, int node) {
-    int low = 0, high = outline->rows.count;
+    int low = 0;
+    int high = outline->rows.count;
     while (high - low > 1) {
         int middle = low + (high - low) / 2;
-        *(outline->rows.items[middle] <= node ? &low : &high) = middle;
+        if (outline->rows.items[middle] <= node)
+            low = middle;
+        else
+            high = middle;
     }
     return low;
 }
@@ -126,11 +142,12 @@ int outline_find_target(Outline *outline, Target target) {
 }
 
 static void add_marker(const Outline *outline, int node, const char *for_leaf, Line *line) {
-    if (outline->width)
-        line_add(line, STYLE_DIM,
-                 !outline_has_children(outline, node) ? for_leaf
-                 : outline->nodes.items[node].open    ? "▾ "
-                                                      : "▸ ");
+    if (!outline->width)
+        return;
+    if (outline_has_children(outline, node))
+        line_add(line, STYLE_DIM, outline->nodes.items[node].open ? "▾ " : "▸ ");
+    else
+        line_add(line, STYLE_DIM, for_leaf);
 }
 
 void outline_add_indent(const Outline *outline, int node, Line *line) {
@@ -147,15 +164,19 @@ static void add_level(Line *line, const char *start, const char *fill, int inden
 
 void outline_add_branches(const Outline *outline, int node, int indent, Line *line) {
     enum { MOST_LEVELS = 20 };
-    int depth = outline->nodes.items[node].depth, chain[MOST_LEVELS];
+    int depth = outline->nodes.items[node].depth;
     int levels = depth ? (depth - 1) % MOST_LEVELS + 1 : 0;
     if (depth > levels)
         line_addf(line, STYLE_ACCENT, "+%d ", depth - levels);
-    for (int i = 0, at = node; i < levels; i++, at = outline->nodes.items[at].parent)
+    int chain[MOST_LEVELS]; /* the node, then its ancestors */
+    int at = node;
+    for (int i = 0; i < levels; i++) {
         chain[i] = at;
-    while (levels--) {
-        bool last = is_last_child(outline, chain[levels]);
-        if (levels)
+        at = outline->nodes.items[at].parent;
+    }
+    for (int i = levels - 1; i >= 0; i--) {
+        bool last = is_last_child(outline, chain[i]);
+        if (i > 0)
             add_level(line, last ? " " : "│", " ", indent);
         else
             add_level(line, last ? "└" : "├", "─", indent);

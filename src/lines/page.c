@@ -57,25 +57,42 @@ static int columns_of_next(const char **at, const char *end) {
     return columns;
 }
 
+/* A line breaks after its last space or, if it has none, after a part of a path. */
+static bool is_better_break(char character, const char *after_break) {
+    if (character == ' ')
+        return true;
+    bool has_space = after_break && after_break[-1] == ' ';
+    return !has_space && (character == '.' || character == '/');
+}
+
 size_t wrapped_length(const char *text, int width) {
-    const char *at = text, *end = text + strnlen(text, 4 * (size_t)width + 8), *after_break = NULL;
-    for (int columns = 0; at < end && *at != '\n';) {
+    const char *end = text + strnlen(text, 4 * (size_t)width + 8);
+    const char *after_break = NULL;
+    const char *at = text;
+    int columns = 0;
+    while (at < end && *at != '\n') {
         const char *next = at;
         columns += columns_of_next(&next, end);
-        if (columns > width && at > text)
-            return (*at == ' ' ? next : after_break ? after_break : at) - text;
-        if (*at == ' ' || (strchr("./", *at) && (!after_break || after_break[-1] != ' ')))
+        if (columns > width && at > text) {
+            if (*at == ' ')
+                return next - text;
+            return after_break ? after_break - text : at - text;
+        }
+        if (is_better_break(*at, after_break))
             after_break = next;
         at = next;
     }
-    return at - text + (*at == '\n');
+    if (*at == '\n')
+        at++;
+    return at - text;
 }
 
 void page_add_wrapped(Page *page, Style style, const char *text, int width) {
     enum { MOST_LINES = 200 };
     for (int lines = 0; *text && lines < MOST_LINES; lines++) {
         size_t length = wrapped_length(text, MAX(width, 8));
-        line_append(page_add(page), style, text, length - (text[length - 1] == '\n'));
+        size_t shown = text[length - 1] == '\n' ? length - 1 : length;
+        line_append(page_add(page), style, text, shown);
         text += length;
     }
 }

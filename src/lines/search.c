@@ -2,17 +2,29 @@
 
 #include <fnmatch.h>
 
+static bool word_matches(const char *word, size_t length, const char *text) {
+    enum { LONGEST_WORD = 257 }; /* the rest of a longer one is ignored */
+    char pattern[LONGEST_WORD + sizeof "**"];
+    length = MIN(length, LONGEST_WORD);
+    if (!memchr(word, '*', length)) {
+        memcpy(pattern, word, length);
+        pattern[length] = '\0';
+        return strcasestr(text, pattern);
+    }
+    pattern[0] = '*';
+    memcpy(pattern + 1, word, length);
+    memcpy(pattern + 1 + length, "*", sizeof "*");
+    return fnmatch(pattern, text, FNM_CASEFOLD) == 0;
+}
+
 bool query_matches(const char *query, const char *text) {
-    char pattern[260];
-    for (size_t length; *(query += strspn(query, " ")); query += length) {
-        length = strcspn(query, " ");
-        size_t used = MIN(length, sizeof pattern - 3);
-        bool glob = memchr(query, '*', used);
-        pattern[0] = '*';
-        memcpy(pattern + 1, query, used);
-        memcpy(pattern + 1 + used, glob ? "*" : "\0", 2);
-        if (glob ? fnmatch(pattern, text, FNM_CASEFOLD) != 0 : !strcasestr(text, pattern + 1))
+    const char *word = query + strspn(query, " ");
+    while (*word) {
+        size_t length = strcspn(word, " ");
+        if (!word_matches(word, length, text))
             return false;
+        word += length;
+        word += strspn(word, " ");
     }
     return true;
 }
@@ -20,8 +32,9 @@ bool query_matches(const char *query, const char *text) {
 void tensors_filter(const Model *model, const char *query, IntVec *tensors) {
     Text row = {0};
     int kept = 0;
-    for (int i = 0; i < tensors->count; i++, text_clear(&row)) {
+    for (int i = 0; i < tensors->count; i++) {
         const Tensor *tensor = model_tensor(model, tensors->items[i]);
+        text_clear(&row);
         tensor_add_path(&row, tensor);
         const char *words[] = {dtype_name(tensor_form(tensor)->dtype), kind_names[tensor->kind],
                                tensor->trainable == TRAINABLE_NO ? "frozen" : ""};

@@ -34,31 +34,46 @@ const char *table_cell_text(const Table *table, int column, int item, Cell *cell
     return table->columns[column].text(table, item, cell);
 }
 
+/* Of the columns that are left, the one to go next; or NONE. */
+static int most_dispensable(const Table *table, const int *widths) {
+    int worst = 0;
+    for (int c = 1; c < table->column_count; c++) {
+        bool can_go = widths[c] && c != table->sorted_by;
+        if (can_go && table->columns[c].dispensable > table->columns[worst].dispensable)
+            worst = c;
+    }
+    return worst ? worst : NONE;
+}
+
 /* The widths for this screen, with 0 for the columns that have to go. */
 static void fit_columns(const Table *table, int *widths) {
     memcpy(widths, table->widths, sizeof table->widths);
-    for (int room = table->outline.width; room;) {
-        int others = 0, worst = 0;
-        for (int c = 1; c < table->column_count; c++) {
-            others += widths[c] ? widths[c] + GAP : 0;
-            if (widths[c] && c != table->sorted_by &&
-                table->columns[c].dispensable > table->columns[worst].dispensable)
-                worst = c;
-        }
-        if (!worst || room - others >= MIN(widths[0], NARROWEST_FIRST)) {
-            widths[0] = CLAMP(room - others, 4, widths[0]);
-            return;
-        }
-        widths[worst] = 0;
+    if (!table->outline.width)
+        return;
+    int room = table->outline.width; /* for the first column */
+    for (int c = 1; c < table->column_count; c++)
+        if (widths[c])
+            room -= widths[c] + GAP;
+    while (room < MIN(widths[0], NARROWEST_FIRST)) {
+        int going = most_dispensable(table, widths);
+        if (going == NONE)
+            break;
+        room += widths[going] + GAP;
+        widths[going] = 0;
     }
+    widths[0] = CLAMP(room, 4, widths[0]);
 }
 
 int table_column_at(const Table *table, int x) {
     int widths[MOST_COLUMNS];
     fit_columns(table, widths);
-    for (int c = 0; c < table->column_count && x >= 0; c++)
-        if (widths[c] && (x -= widths[c] + GAP) < 0)
+    int end = 0;
+    for (int c = 0; c < table->column_count && x >= 0; c++) {
+        if (widths[c])
+            end += widths[c] + GAP;
+        if (x < end)
             return c;
+    }
     return NONE;
 }
 

@@ -9,67 +9,97 @@ typedef struct {
     Outline *outline;
     const Graph *graph;
     int first, end;
-    int *op_nodes, *input_nodes, *output_nodes; /* 1 + the first node for each, or 0 */
-    bool *taken;                                /* by node */
+    int *op_nodes;                   /* by op: its first node, or NONE */
+    int *input_nodes, *output_nodes; /* by value: its first and its last node, or NONE */
+    bool *taken;                     /* by node */
     IntVec *choices;
 } Around;
+
+/* The op of the node, or NULL. */
+static const Op *op_at(Outline *outline, int node) {
+    Target target = outline_target(outline, node);
+    return target.kind == TARGET_OP ? &graph_of(outline)->ops.items[target.index] : NULL;
+}
+
+/* Of the nodes that a row stands for. An op stands for itself alone. */
+static int end_of(Outline *outline, int node) {
+    return op_at(outline, node) ? node + 1 : outline->nodes.items[node].end;
+}
+
+static int *no_nodes(Arena *arena, int count) {
+    int *nodes = arena_array(arena, int, count);
+    for (int i = 0; i < count; i++)
+        nodes[i] = NONE;
+    return nodes;
+}
 
 static void index_nodes(Around *around) {
     for (int node = around->outline->nodes.count - 1; node >= 0; node--) {
         Target target = outline_target(around->outline, node);
         if (target.kind == TARGET_OP)
-            around->op_nodes[target.index] = 1 + node;
+            around->op_nodes[target.index] = node;
         if (target.kind == TARGET_VALUE) {
-            around->input_nodes[target.index] = 1 + node;
-            around->output_nodes[target.index] = MAX(around->output_nodes[target.index], 1 + node);
+            around->input_nodes[target.index] = node;
+            around->output_nodes[target.index] = MAX(around->output_nodes[target.index], node);
         }
     }
 }
 
 static void offer(Around *around, int node) {
-    if (node != NONE && (node < around->first || node >= around->end) && !around->taken[node]) {
-        around->taken[node] = true;
-        vec_push(around->choices, node);
-    }
+    bool inside = node >= around->first && node < around->end;
+    if (node == NONE || inside || around->taken[node])
+        return;
+    around->taken[node] = true;
+    vec_push(around->choices, node);
 }
 
 static void offer_ends(Around *around, int index, bool forward) {
     if (index == NONE || value_weight(around->graph, index) != NONE)
         return;
     const Value *value = &around->graph->values.items[index];
-    if (!forward)
-        offer(around, (value->producer == NONE ? around->input_nodes[index]
-                                               : around->op_nodes[value->producer]) -
-                          1);
-    for (int i = 0; forward && i < value->consumer_count; i++)
-        offer(around, around->op_nodes[value->consumers[i]] - 1);
-    if (forward && value->is_output)
-        offer(around, around->output_nodes[index] - 1);
+    if (forward) {
+        for (int i = 0; i < value->consumer_count; i++)
+            offer(around, around->op_nodes[value->consumers[i]]);
+        if (value->is_output)
+            offer(around, around->output_nodes[index]);
+    } else if (value->producer == NONE) {
+        offer(around, around->input_nodes[index]);
+    } else {
+        offer(around, around->op_nodes[value->producer]);
+    }
+}
+
+static void offer_op_ends(Around *around, const Op *op, bool forward) {
+    if (forward) {
+        for (int i = 0; i < op->outputs.count; i++)
+            offer_ends(around, op->outputs.items[i], true);
+    } else {
+        for (int i = 0; i < op_need_count(op); i++)
+            offer_ends(around, op_need(op, i), false);
+    }
 }
 
 static void find_choices(OpList *ops, int node, bool forward) {
     Outline *outline = ops->list.outline;
     const Graph *graph = graph_of(outline);
     Arena arena = {0};
-    bool alone = outline_target(outline, node).kind == TARGET_OP;
-    Around around = {outline,
-                     graph,
-                     node,
-                     alone ? node + 1 : outline->nodes.items[node].end,
-                     arena_array(&arena, int, graph->ops.count),
-                     arena_array(&arena, int, graph->values.count),
-                     arena_array(&arena, int, graph->values.count),
-                     arena_array(&arena, bool, outline->nodes.count),
-                     &ops->choices};
+    Around around = {.outline = outline,
+                     .graph = graph,
+                     .first = node,
+                     .end = end_of(outline, node),
+                     .op_nodes = no_nodes(&arena, graph->ops.count),
+                     .input_nodes = no_nodes(&arena, graph->values.count),
+                     .output_nodes = no_nodes(&arena, graph->values.count),
+                     .taken = arena_array(&arena, bool, outline->nodes.count),
+                     .choices = &ops->choices};
     index_nodes(&around);
     ops->choices.count = 0;
     for (int at = around.first; at < around.end; at++) {
         Target target = outline_target(outline, at);
-        const Op *op = target.kind == TARGET_OP ? &graph->ops.items[target.index] : NULL;
         if (target.kind == TARGET_VALUE)
             offer_ends(&around, target.index, forward);
-        for (int i = 0; op && i < (forward ? op->outputs.count : op_need_count(op)); i++)
-            offer_ends(&around, forward ? op->outputs.items[i] : op_need(op, i), forward);
+        else if (target.kind == TARGET_OP)
+            offer_op_ends(&around, op_at(outline, at), forward);
     }
     arena_free(&arena);
 }
@@ -93,8 +123,8 @@ static void follow(OpList *ops, int node, bool forward) {
 }
 
 static void take_other_edge(OpList *ops, int node) {
-    if (ops->choices.count < 2 || ops->choices.items[ops->choice] != node ||
-        !ops->list.trail.count) {
+    bool on_a_choice = ops->choices.count > 1 && ops->choices.items[ops->choice] == node;
+    if (!on_a_choice || !ops->list.trail.count) {
         app_say(ops->list.screen.app, STYLE_DIM, "there is no other edge; follow one with [ or ]");
         return;
     }
@@ -103,20 +133,25 @@ static void take_other_edge(OpList *ops, int node) {
     say_choice(ops);
 }
 
+/* The tensor that the node is, or the first that its op uses; or NONE. */
+static int weight_at(Outline *outline, int node) {
+    Target target = outline_target(outline, node);
+    if (target.kind == TARGET_TENSOR)
+        return target.index;
+    const Op *op = op_at(outline, node);
+    int weight = NONE;
+    for (int i = 0; op && i < op->inputs.count && weight == NONE; i++)
+        weight = value_weight(graph_of(outline), op->inputs.items[i]);
+    return weight;
+}
+
 /* The first weight that the row, or any op inside it, uses. */
 static void open_weight(OpList *ops, int node) {
     Outline *outline = ops->list.outline;
-    int end =
-        outline_target(outline, node).kind == TARGET_OP ? node + 1 : outline->nodes.items[node].end;
+    int end = end_of(outline, node);
     int weight = NONE;
-    for (int at = node; at < end && weight == NONE; at++) {
-        Target target = outline_target(outline, at);
-        const Op *op =
-            target.kind == TARGET_OP ? &graph_of(outline)->ops.items[target.index] : NULL;
-        weight = target.kind == TARGET_TENSOR ? target.index : NONE;
-        for (int i = 0; op && i < op->inputs.count && weight == NONE; i++)
-            weight = value_weight(graph_of(outline), op->inputs.items[i]);
-    }
+    for (int at = node; at < end && weight == NONE; at++)
+        weight = weight_at(outline, at);
     if (weight == NONE)
         app_say(ops->list.screen.app, STYLE_DIM, "it uses no weight");
     else
@@ -126,14 +161,13 @@ static void open_weight(OpList *ops, int node) {
 /* Of a module, the result of its last op; of anything else, the graph's outputs. */
 static int traced_value(Outline *outline, int node) {
     Target target = outline_target(outline, node);
-    for (int at = outline->nodes.items[node].end - 1; at > node && target.kind == TARGET_MODULE;
-         at--)
-        if (outline_target(outline, at).kind == TARGET_OP)
-            target = outline_target(outline, at);
-    const Op *op = target.kind == TARGET_OP ? &graph_of(outline)->ops.items[target.index] : NULL;
-    return target.kind == TARGET_VALUE ? target.index
-           : op && op->outputs.count   ? op->outputs.items[0]
-                                       : NONE;
+    if (target.kind == TARGET_VALUE)
+        return target.index;
+    const Op *op = op_at(outline, node);
+    if (target.kind == TARGET_MODULE)
+        for (int at = outline->nodes.items[node].end - 1; at > node && !op; at--)
+            op = op_at(outline, at);
+    return op && op->outputs.count ? op->outputs.items[0] : NONE;
 }
 
 bool op_list_act(Screen *screen, Action action) {
@@ -144,6 +178,7 @@ bool op_list_act(Screen *screen, Action action) {
         return list_act(screen, action);
     Target target = list_target(screen);
     bool is_leaf = !outline_has_children(ops->list.outline, node);
+    bool has_details = is_leaf && (target.kind == TARGET_OP || target.kind == TARGET_VALUE);
     if (action == ACTION_PRODUCER || action == ACTION_CONSUMER)
         follow(ops, node, action == ACTION_CONSUMER);
     else if (action == ACTION_OTHER_EDGE)
@@ -154,8 +189,7 @@ bool op_list_act(Screen *screen, Action action) {
         app_push(app, trace_screen_open(app, traced_value(ops->list.outline, node)));
     else if (action == ACTION_BIND)
         facts_prompt_sizes(screen);
-    else if (action == ACTION_OPEN && is_leaf && app_screen(app) == app->tabs[TAB_GRAPH] &&
-             (target.kind == TARGET_OP || target.kind == TARGET_VALUE))
+    else if (action == ACTION_OPEN && has_details && app_screen(app) == app->tabs[TAB_GRAPH])
         app_push(app, details_screen_open(app, target));
     else
         return list_act(screen, action);

@@ -44,7 +44,8 @@ void list_set_outline(List *list, Outline *outline) {
     Arena arena = {0};
     Map open = {0};
     Text name = {0};
-    int found = NONE, offset = list->cursor - list->top;
+    int found = NONE;
+    int offset = list->cursor - list->top;
     const char *wanted = NULL;
     Subject before = {.model = list->model}; /* the old outline may be from before a reload */
     if (list_node(list) != NONE) {
@@ -65,8 +66,8 @@ void list_set_outline(List *list, Outline *outline) {
             found = node;
     }
     list->outline = outline;
-    list->model =
-        list->screen.app->subject.model ? model_retain(list->screen.app->subject.model) : NULL;
+    const Model *model = list->screen.app->subject.model;
+    list->model = model ? model_retain(model) : NULL;
     if (wanted)
         outline_refresh(outline);
     if (found != NONE)
@@ -90,7 +91,8 @@ void list_set_notice(List *list, Style style, const char *text) {
 }
 
 static void keep_cursor_in_view(List *list) {
-    int count = list->outline->rows.count, height = list->rows.height;
+    int count = list->outline->rows.count;
+    int height = list->rows.height;
     int context = MIN(CONTEXT_ROWS, (height - 1) / 2);
     list->cursor = CLAMP(list->cursor, 0, count - 1);
     list->top = CLAMP(list->top, list->cursor + context - height + 1, list->cursor - context);
@@ -101,15 +103,17 @@ static void draw_part(List *list, void (*make)(Outline *, Line *), Rect *area, b
     Line line = {0};
     if (make)
         make(list->outline, &line);
-    if (line.width && area->height > 2)
-        terminal_put_from(at_top ? rect_take_top(area, 1) : rect_take_bottom(area, 1), 0, &line,
-                          at_top ? list->shift : 0, LOOK_NORMAL);
+    if (line.width && at_top)
+        terminal_put_from(rect_spare_top(area, 2), 0, &line, list->shift, LOOK_NORMAL);
+    else if (line.width)
+        terminal_put(rect_spare_bottom(area, 2), 0, &line, LOOK_NORMAL);
     line_free(&line);
 }
 
 /* A thumb in the margin, when there is more than fits. */
 static void draw_scroll_bar(const List *list, Rect margin) {
-    int64_t count = list->outline->rows.count, height = list->rows.height;
+    int64_t count = list->outline->rows.count;
+    int64_t height = list->rows.height;
     if (count <= height)
         return;
     Line thumb = {0};
@@ -131,7 +135,8 @@ void list_draw(Screen *screen, Rect area) {
     bool with_pane = !list->paneless && !screen->app->pane_hidden && area.width >= PANE_FROM_WIDTH;
     Rect pane = rect_take_right(&area, with_pane ? CLAMP(area.width * 2 / 5, 42, 84) : 0);
     Rect margin = rect_take_right(&area, 1);
-    margin.x += with_pane; /* the thumb then runs on the divider */
+    if (with_pane)
+        margin.x++; /* the thumb then runs on the divider */
     rect_take_left(&area, 1);
     outline->width = MAX(area.width, 1);
     draw_part(list, outline->ops->head, &area, true);
@@ -158,7 +163,8 @@ void list_draw(Screen *screen, Rect area) {
 }
 
 static bool move(List *list, Action action) {
-    int page = MAX(list->rows.height - 1, 1), count = list->outline->rows.count;
+    int page = MAX(list->rows.height - 1, 1);
+    int count = list->outline->rows.count;
     const struct {
         Action action;
         int rows;
@@ -176,12 +182,17 @@ static bool move(List *list, Action action) {
     for (int i = 0; i < COUNT_OF(moves); i++)
         if (moves[i].action == action) {
             list->cursor = CLAMP(list->cursor + moves[i].rows, 0, count - 1);
-            list->top = CLAMP(list->top + (moves[i].scrolls ? moves[i].rows : 0), 0, count);
+            if (moves[i].scrolls)
+                list->top += moves[i].rows;
+            list->top = CLAMP(list->top, 0, count);
             return true;
         }
-    if (action != ACTION_PAGE_LEFT && action != ACTION_PAGE_RIGHT)
+    if (action == ACTION_PAGE_LEFT)
+        list->shift = MAX(list->shift - SIDEWAYS_COLUMNS, 0);
+    else if (action == ACTION_PAGE_RIGHT)
+        list->shift += SIDEWAYS_COLUMNS;
+    else
         return false;
-    list->shift = MAX(list->shift + (action == ACTION_PAGE_LEFT ? -1 : 1) * SIDEWAYS_COLUMNS, 0);
     return true;
 }
 
@@ -194,13 +205,16 @@ static int levels_shown(const Outline *outline) {
 
 static bool change_depth(List *list, Action action, int node) {
     Outline *outline = list->outline;
-    int fewest =
-        outline->nodes.items[0].end == outline->nodes.count ? 2 : 1; /* a lone root stays open */
-    if (action == ACTION_DEEPER || action == ACTION_SHALLOWER)
-        outline_open_to_depth(
-            outline, MAX(levels_shown(outline) + (action == ACTION_DEEPER ? 1 : -1), fewest));
-    else if (action == ACTION_OPEN_EVERYTHING || action == ACTION_CLOSE_EVERYTHING)
-        outline_open_to_depth(outline, action == ACTION_OPEN_EVERYTHING ? INT32_MAX : fewest);
+    bool lone_root = outline->nodes.items[0].end == outline->nodes.count;
+    int fewest = lone_root ? 2 : 1; /* a lone root stays open */
+    if (action == ACTION_DEEPER)
+        outline_open_to_depth(outline, levels_shown(outline) + 1);
+    else if (action == ACTION_SHALLOWER)
+        outline_open_to_depth(outline, MAX(levels_shown(outline) - 1, fewest));
+    else if (action == ACTION_OPEN_EVERYTHING)
+        outline_open_to_depth(outline, INT32_MAX);
+    else if (action == ACTION_CLOSE_EVERYTHING)
+        outline_open_to_depth(outline, fewest);
     else if (action == ACTION_OPEN_ALL || action == ACTION_CLOSE_ALL)
         outline_set_open(outline, node, action == ACTION_OPEN_ALL, true);
     else if (action == ACTION_TOGGLE)
@@ -228,10 +242,10 @@ static void go_sideways(List *list, int node, bool right) {
 
 static void go_to_counterpart(App *app, Target target) {
     const Graph *graph = app->subject.model->graph;
+    Tab other = app->tab == TAB_GRAPH ? TAB_TREE : TAB_GRAPH;
     if (graph && target.kind == TARGET_OP)
         app_seek(app, TAB_TREE, TARGET(MODULE, graph->ops.items[target.index].module));
-    else if (target.kind != TARGET_NONE &&
-             !app_seek(app, app->tab == TAB_GRAPH ? TAB_TREE : TAB_GRAPH, target))
+    else if (target.kind != TARGET_NONE && !app_seek(app, other, target))
         app_say(app, STYLE_DIM, graph ? "it has no ops" : "this source has no graph");
 }
 
@@ -270,8 +284,9 @@ void list_click(Screen *screen, int x, int y) {
     int node = list->outline->rows.items[row];
     int marker = list->rows.x + 2 * list->outline->nodes.items[node].depth;
     bool again = row == list->cursor;
+    bool on_marker = outline_has_children(list->outline, node) && x >= marker && x < marker + 2;
     list->cursor = row;
-    if (again || (outline_has_children(list->outline, node) && x >= marker && x < marker + 2))
+    if (again || on_marker)
         screen->ops->act(screen, ACTION_OPEN);
 }
 

@@ -114,7 +114,8 @@ uint64_t pane_prepare(App *app, Target target, int width) {
     if (tensor == NONE ||
         !array_check_readable(tensor_array(model_tensor(app->subject.model, tensor)), &ignored))
         return pane->version;
-    if (moved || refresh || width != pane->width || app->print.precision != pane->precision) {
+    bool reshaped = width != pane->width || app->print.precision != pane->precision;
+    if (moved || refresh || reshaped) {
         pane->width = width;
         pane->precision = app->print.precision;
         start(app, &preview, &pane->previewing);
@@ -149,7 +150,8 @@ void pane_draw(App *app, Target target, Rect area) {
 }
 
 void pane_changed(App *app, Change change) {
-    app->pane->stale |= change == CHANGE_VALUES;
+    if (change == CHANGE_VALUES)
+        app->pane->stale = true;
     app->pane->version++;
 }
 

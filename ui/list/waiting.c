@@ -10,7 +10,10 @@ void waiting_draw(const Job *job, Rect area, const char *headline) {
     Line lines[3] = {0};
     line_add(&lines[0], STYLE_BOLD, headline);
     for (int i = 0; i < width; i++)
-        line_add(&lines[1], i < filled ? STYLE_ACCENT : STYLE_DIM, i < filled ? "█" : "─");
+        if (i < filled)
+            line_add(&lines[1], STYLE_ACCENT, "█");
+        else
+            line_add(&lines[1], STYLE_DIM, "─");
     keys_add_hint(&lines[2], "Esc", "stop");
     rect_take_left(&area, (area.width - width) / 2);
     rect_take_top(&area, (area.height - COUNT_OF(lines)) / 3);
@@ -24,6 +27,6 @@ void waiting_draw_outdated(Rect *area) {
     Line line = {0};
     line_add(&line, STYLE_WARNING, " the process has moved on since");
     keys_add_hint(&line, "r", "read again");
-    terminal_put(rect_take_top(area, area->height > 3), 0, &line, LOOK_NORMAL);
+    terminal_put(rect_spare_top(area, 3), 0, &line, LOOK_NORMAL);
     line_free(&line);
 }

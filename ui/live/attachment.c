@@ -67,22 +67,28 @@ static void hand_over(Attachment *self, uint64_t now) {
     self->coming = NULL;
 }
 
+static bool is_lost(LivePhase phase) {
+    return !live_answers(phase) && phase != LIVE_CONNECTING;
+}
+
 static void tell_phase(Attachment *self) {
     App *app = self->app;
     const LiveState *state = attachment_state(app);
-    LivePhase phase = state->process.status.phase, told = self->told;
+    LivePhase phase = state->process.status.phase;
+    LivePhase told = self->told;
     self->told = phase;
-    if (phase != told && !live_answers(phase) && phase != LIVE_CONNECTING) {
+    bool new_trouble =
+        *state->trouble.text && !text_equal(state->trouble.text, self->told_trouble.text);
+    if (phase != told && is_lost(phase)) {
         if (self->pace.started)
             jobs_cancel_all(app); /* their errors would take the place of the last values */
         Text text = {0};
         live_status_describe(&text, &state->process.status);
         app_say(app, STYLE_WARNING, "%s: %s; what was last read stays", app->source, text.data);
         text_free(&text);
-    } else if (phase != told && !live_answers(told) && told != LIVE_CONNECTING) {
+    } else if (phase != told && is_lost(told)) {
         app_say(app, STYLE_GOOD, "connected again, to process %s", state->process.address);
-    } else if (*state->trouble.text && !text_equal(state->trouble.text, self->told_trouble.text) &&
-               (live_answers(phase) || phase == LIVE_CONNECTING)) {
+    } else if (new_trouble && !is_lost(phase)) {
         app_say(app, STYLE_ERROR, "%s", state->trouble.text);
     }
     self->told_trouble = state->trouble;
@@ -92,7 +98,8 @@ static void tell_phase(Attachment *self) {
 static void tell_break(Attachment *self) {
     App *app = self->app;
     const LiveProcess *faulty = attachment_faulty(app);
-    bool broken = faulty && faulty->status.phase == LIVE_BROKEN, told = self->told_broken;
+    bool broken = faulty && faulty->status.phase == LIVE_BROKEN;
+    bool told = self->told_broken;
     self->told_broken = broken;
     if (!broken || told)
         return;
@@ -113,7 +120,8 @@ static void tell_outdated(Attachment *self) {
     if (!attachment_is_outdated(app) || self->told_outdated || app->opening)
         return;
     self->told_outdated = true;
-    if (!live_process(app->subject.model)->status.step && !app->stack.count && !app->prompt.ops)
+    bool before_first_step = !live_process(app->subject.model)->status.step;
+    if (before_first_step && !app->stack.count && !app->prompt.ops)
         attachment_open(app, &attachment_state(app)->process);
     else if (app->tab != TAB_LIVE || app->stack.count) /* that screen has a line for it */
         app_say(app, STYLE_WARNING, ATTACHMENT_OUTDATED);
@@ -124,11 +132,13 @@ static bool refresh(Attachment *self, uint64_t now) {
     App *app = self->app;
     const LiveProcess *process = &attachment_state(app)->process;
     bool restarted = process->pid != live_process(app->subject.model)->pid;
-    if (!live_answers(process->status.phase) || self->coming ||
-        (!restarted && process->status.step == self->pace.step))
+    bool moved_on = restarted || process->status.step != self->pace.step;
+    if (!moved_on || !live_answers(process->status.phase) || self->coming)
         return true;
-    if (app->jobs || self->pace.started || (restarted && app->prompt.ops) ||
-        (now < self->pace.next && !live_is_held(process->status.phase)))
+    bool reading = app->jobs || self->pace.started;
+    bool resting = now < self->pace.next && !live_is_held(process->status.phase);
+    bool would_close_prompt = restarted && app->prompt.ops;
+    if (reading || resting || would_close_prompt)
         return false;
     if (restarted && !process->status.step)
         return true; /* it may have no model yet */
@@ -180,7 +190,8 @@ void attachment_follow(App *app) {
     const LiveProcess *process = live_process(app->subject.model);
     Attachment *self = app->attachment;
     if (!self) {
-        self = app->attachment = mem_new(Attachment);
+        self = mem_new(Attachment);
+        app->attachment = self;
         self->app = app;
         uv_timer_init(&app->loop, &self->timer);
         app->tab = TAB_LIVE;
@@ -194,7 +205,10 @@ void attachment_follow(App *app) {
     live_process_add_address(&address, process);
     LiveWatch *watch = live_watch_start(&app->loop, address.data, on_event, self);
     live_watch_survey(watch);
-    *(self->watch ? &self->coming : &self->watch) = watch;
+    if (self->watch)
+        self->coming = watch;
+    else
+        self->watch = watch;
     text_free(&address);
 }
 

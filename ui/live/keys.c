@@ -20,7 +20,10 @@ static bool is_stopping(const App *app) {
 }
 
 static void pause_or_resume(App *app) {
-    (is_stopping(app) ? live_watch_resume : live_watch_pause)(app->attachment->watch);
+    if (is_stopping(app))
+        live_watch_resume(app->attachment->watch);
+    else
+        live_watch_pause(app->attachment->watch);
 }
 
 static void step(App *app) {
@@ -37,7 +40,8 @@ static void arm_or_disarm(App *app) {
 
 static void switch_rank(App *app) {
     const LiveState *state = attachment_state(app);
-    int rank = live_process(app->subject.model)->rank, next = 0;
+    int rank = live_process(app->subject.model)->rank;
+    int next = 0;
     while (next < state->ranks.count && state->ranks.items[next].rank <= rank)
         next++;
     if (state->ranks.count > 1)
@@ -92,11 +96,15 @@ static bool open_extra(Screen *screen, const char *text, Error *error) {
     App *app = screen->app;
     Text path = {0};
     (void)error;
-    const char *suffix = *text ? text + (*text == '@') : app->attachment->extra_default;
+    const char *suffix = text;
+    if (!*text)
+        suffix = app->attachment->extra_default;
+    else if (*text == '@')
+        suffix++;
     text_addf(&path, "%s%s", app->attachment->extra_name.data, suffix);
     app_push(app, tensor_screen_open(app, path.data, NONE));
-    if (live_is_held(status_now(app)->phase) &&
-        (text_starts(suffix, "input") || text_starts(suffix, "output")))
+    bool needs_step = text_starts(suffix, "input") || text_starts(suffix, "output");
+    if (needs_step && live_is_held(status_now(app)->phase))
         app_say(app, STYLE_PLAIN, "it is paused: press Z to run a step");
     text_free(&path);
     return true;
@@ -130,7 +138,8 @@ static void prompt_extra(App *app) {
     const Model *model = app->subject.model;
     Target owner = owner_in_view(app_screen(app));
     bool of_tensor = owner.kind == TARGET_TENSOR;
-    if (!of_tensor && (owner.kind != TARGET_MODULE || owner.index == NONE)) {
+    bool of_module = owner.kind == TARGET_MODULE && owner.index != NONE;
+    if (!of_tensor && !of_module) {
         app_say(app, STYLE_DIM, "put the cursor on a tensor or a module first");
         return;
     }

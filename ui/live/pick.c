@@ -75,8 +75,11 @@ typedef struct {
 
 static bool run_list(Job *job) {
     LiveOffers *offers = &((ListJob *)job)->offers;
-    return live_list(offers, &job->progress, &job->error) &&
-           (offers->count || fail(&job->error, LIVE_NONE_ON_OFFER));
+    if (!live_list(offers, &job->progress, &job->error))
+        return false;
+    if (!offers->count)
+        return fail(&job->error, LIVE_NONE_ON_OFFER);
+    return true;
 }
 
 static void deliver_list(Job *job) {
@@ -89,7 +92,8 @@ static void deliver_list(Job *job) {
     LiveOffers *offers = &((ListJob *)job)->offers;
     int jobs = 0;
     for (int i = 0; i < offers->count; i++)
-        jobs += live_starts_job(offers, i);
+        if (live_starts_job(offers, i))
+            jobs++;
     if (!job->ok) {
         app_fail(job->app, &job->error);
     } else if (jobs == 1) {

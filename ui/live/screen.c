@@ -22,11 +22,13 @@ typedef struct {
 static bool run_fault(Job *job) {
     FaultJob *fault = (FaultJob *)job;
     fault->found = live_select(job->model, (char *[]){"@fault:*"}, 1, &job->progress, &job->error);
-    for (int i = 0; fault->found && i < MIN(model_tensor_count(fault->found), LIVE_FAULT_TENSORS);
-         i++)
+    if (!fault->found)
+        return false;
+    int count = MIN(model_tensor_count(fault->found), LIVE_FAULT_TENSORS);
+    for (int i = 0; i < count; i++)
         fault->known[i] = scan_stats(tensor_array(model_tensor(fault->found, i)), &fault->stats[i],
                                      &job->progress, &job->error);
-    return fault->found;
+    return true;
 }
 
 static void deliver_fault(Job *job) {
@@ -50,6 +52,14 @@ static int overview_rows(int height) {
     return height / 3;
 }
 
+/* The fault is the first node, and stands in for its tensors if it has none. */
+static int first_fault_tensor(Outline *outline) {
+    for (int node = 0; node < outline->nodes.items[0].end; node++)
+        if (live_modules_fault_tensor(outline, node))
+            return node;
+    return 0;
+}
+
 static void rebuild(LiveScreen *live) {
     static const JobOps ops = {NULL, run_fault, deliver_fault, NULL, fault_done};
     List *list = &live->list;
@@ -66,17 +76,16 @@ static void rebuild(LiveScreen *live) {
     if (faulty->rank == live_process(app->subject.model)->rank)
         job_start(job_new(app, sizeof(FaultJob), &ops, list), &live->describing);
     outline_set_open(outline, 0, broken, false);
-    int node = 0;
-    while (node < outline->nodes.items[0].end && !live_modules_fault_tensor(outline, node))
-        node++;
-    if (broken)
-        list_move_to(list, node < outline->nodes.items[0].end ? node : 0);
-    list->top = broken ? 0 : list->top;
+    if (broken) {
+        list_move_to(list, first_fault_tensor(outline));
+        list->top = 0;
+    }
 }
 
 static void draw_overview(const LiveState *state, Rect *area, int rows) {
     Page *page = live_overview_new(state, area->width - 2, rows);
-    Rect top = rect_take_top(area, page->entries.count + (area->height > 12));
+    int gap = area->height > 12 ? 1 : 0;
+    Rect top = rect_take_top(area, page->entries.count + gap);
     rect_take_left(&top, 1);
     for (int row = 0; row < page->entries.count; row++)
         terminal_put(top, row, &page->entries.items[row].line, LOOK_NORMAL);
@@ -84,9 +93,11 @@ static void draw_overview(const LiveState *state, Rect *area, int rows) {
 }
 
 static void draw_warning(Rect *area, const char *text) {
+    if (!*text)
+        return;
     Line line = {0};
     line_addf(&line, STYLE_WARNING, " %s", text);
-    terminal_put(rect_take_bottom(area, *text && area->height > 4), 0, &line, LOOK_NORMAL);
+    terminal_put(rect_spare_bottom(area, 4), 0, &line, LOOK_NORMAL);
     line_free(&line);
 }
 
@@ -96,7 +107,7 @@ static void draw(Screen *screen, Rect area) {
     if (live->fault != hash_fault(attachment_faulty(screen->app)) && !screen->app->prompt.ops)
         rebuild(live);
     draw_overview(state, &area, overview_rows(area.height));
-    Rect foot = rect_take_bottom(&area, area.height > 4);
+    Rect foot = rect_spare_bottom(&area, 4);
     if (attachment_is_outdated(screen->app) && !screen->app->opening)
         draw_warning(&area, ATTACHMENT_OUTDATED);
     draw_warning(&area, state->history.left_out.text);

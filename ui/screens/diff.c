@@ -47,11 +47,14 @@ static bool run(Job *job) {
     Comparison *comparison = own->comparison;
     if (own->source)
         comparison->second = source_open(own->source, &own->options, &job->progress, &job->error);
-    if (comparison->second)
-        comparison->diff =
-            diff_new(comparison->first, comparison->second, &comparison->options, &job->error);
-    return comparison->diff &&
-           (own->source || diff_compare(comparison->diff, &job->progress, &job->error));
+    if (!comparison->second)
+        return false;
+    comparison->diff =
+        diff_new(comparison->first, comparison->second, &comparison->options, &job->error);
+    if (!comparison->diff)
+        return false;
+    bool names_only = own->source;
+    return names_only || diff_compare(comparison->diff, &job->progress, &job->error);
 }
 
 static void rebuild(DiffScreen *screen) {
@@ -108,7 +111,8 @@ static void start(DiffScreen *screen, const Model *second) {
     static const JobOps comparing = {"comparing", run, deliver, NULL, done};
     App *app = screen->list.screen.app;
     DiffJob *job = job_new(app, sizeof *job, second ? &comparing : &opening, screen);
-    Comparison *comparison = job->comparison = mem_new(Comparison);
+    Comparison *comparison = mem_new(Comparison);
+    job->comparison = comparison;
     *comparison = (Comparison){.references = 1,
                                .first = model_retain(app->subject.model),
                                .second = second ? model_retain(second) : NULL};
@@ -116,7 +120,8 @@ static void start(DiffScreen *screen, const Model *second) {
         prompt_words(&comparison->arena, screen->renames, &comparison->options.rename_count);
     job->source = second ? NULL : mem_string(app->other);
     job->options = app->options;
-    screen->wanted = screen->outdated = false;
+    screen->wanted = false;
+    screen->outdated = false;
     job_start(&job->job, &screen->comparing);
 }
 
@@ -125,14 +130,13 @@ static void draw_sources(const DiffScreen *screen, Rect row) {
     const char *other = screen->list.screen.app->other;
     Line line = {0};
     line_add(&line, STYLE_DIM, " against ");
-    bool has_facts =
-        comparison && (comparison->second->problems.count || !comparison->diff->compared);
-    line_add_tail(&line, STYLE_BOLD, other,
-                  MAX(has_facts ? row.width / 2 : row.width - line.width, 8));
-    if (comparison && comparison->second->problems.count)
-        line_add_fact(&line, STYLE_ERROR, "%s",
-                      number_counted(comparison->second->problems.count, "problem").text);
-    if (comparison && !comparison->diff->compared)
+    int problems = comparison ? comparison->second->problems.count : 0;
+    bool names_only = comparison && !comparison->diff->compared;
+    int room = problems || names_only ? row.width / 2 : row.width - line.width;
+    line_add_tail(&line, STYLE_BOLD, other, MAX(room, 8));
+    if (problems)
+        line_add_fact(&line, STYLE_ERROR, "%s", number_counted(problems, "problem").text);
+    if (names_only)
         line_add_fact(&line, STYLE_WARNING, "names and shapes only%s",
                       screen->comparing ? ", so far" : "");
     terminal_put(row, 0, &line, LOOK_NORMAL);
@@ -143,7 +147,7 @@ static void draw(Screen *own, Rect area) {
     DiffScreen *screen = (DiffScreen *)own;
     if (screen->wanted)
         start(screen, NULL);
-    draw_sources(screen, rect_take_top(&area, area.height > 3));
+    draw_sources(screen, rect_spare_top(&area, 3));
     if (screen->outdated && screen->comparison)
         waiting_draw_outdated(&area);
     if (screen->comparing && !screen->list.outline)
@@ -160,9 +164,10 @@ static bool open_entry(DiffScreen *screen, const DiffEntry *entry) {
     Viewed *viewed = viewed_new(added ? comparison->second : comparison->first);
     comparison->references++;
     arena_defer(&viewed->arena, comparison_release, comparison);
+    int index = added ? entry->second : entry->first;
+    const char *note = added ? "only in the second" : "second minus first";
     const Tensor *tensor =
-        tensor_with_note(model_tensor(viewed->model, added ? entry->second : entry->first),
-                         added ? "only in the second" : "second minus first", &viewed->arena);
+        tensor_with_note(model_tensor(viewed->model, index), note, &viewed->arena);
     const Array *array =
         added ? tensor_array(tensor) : diff_difference(comparison->diff, entry, &viewed->arena);
     viewed->selection = (Selection){tensor, array, ""};
@@ -210,8 +215,8 @@ static bool act(Screen *own, Action action) {
     } else if (action == ACTION_REVERSE && node != NONE) {
         sort(screen, screen->layout.order, !screen->layout.reversed);
     } else {
-        return (action == ACTION_OPEN && entry && open_entry(screen, entry)) ||
-               list_act(own, action);
+        bool opened = action == ACTION_OPEN && entry && open_entry(screen, entry);
+        return opened || list_act(own, action);
     }
     return true;
 }
@@ -225,7 +230,8 @@ static void forget(DiffScreen *screen) {
 
 static void changed(Screen *own, Change change) {
     DiffScreen *screen = (DiffScreen *)own;
-    screen->outdated |= change == CHANGE_VALUES;
+    if (change == CHANGE_VALUES)
+        screen->outdated = true;
     if (change == CHANGE_MODEL) {
         forget(screen);
         screen->wanted = true;
@@ -253,6 +259,7 @@ Screen *diff_screen_open(App *app) {
                                   .changed = changed, .close = close_screen, .command = command};
     DiffScreen *screen =
         screen_new(app, sizeof *screen, &ops, IN(LIST) | IN(OUTLINE) | IN(SORTED) | IN(DIFF));
-    screen->wanted = screen->list.paneless = true;
+    screen->wanted = true;
+    screen->list.paneless = true;
     return &screen->list.screen;
 }

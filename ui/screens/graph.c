@@ -18,32 +18,41 @@ static void rebuild(GraphScreen *graph) {
     if (!op_list_needs_graph(&graph->ops))
         return;
     facts_want_shapes(app);
-    Outline *outline =
-        graph->listed
-            ? listing_new(&app->subject, &(ListingOptions){graph->fused, graph->lanes.no_backward})
-            : lanes_new(&app->subject, &graph->lanes);
-    if (!graph->listed)
+    Outline *outline;
+    if (graph->listed) {
+        ListingOptions options = {graph->fused, graph->lanes.no_backward};
+        outline = listing_new(&app->subject, &options);
+    } else {
+        outline = lanes_new(&app->subject, &graph->lanes);
         lanes_open_to_fit(outline, list_room(app) - 1); /* less its totals */
+    }
     list->paneless = graph->listed;
     list_set_outline(list, outline);
 }
 
-/* The first op of a module, or the first to use a tensor or value; NONE if there is none in view.
- */
+/* Whether the op is inside that module, or uses that tensor or value. */
+static bool op_concerns(const Model *model, const Op *op, Target target) {
+    if (target.kind == TARGET_MODULE)
+        return model_contains(model, target.index, op->module);
+    for (int i = 0; i < op->inputs.count; i++) {
+        int input = op->inputs.items[i];
+        if (input == NONE)
+            continue;
+        int used = target.kind == TARGET_VALUE ? input : model->graph->values.items[input].tensor;
+        if (used == target.index)
+            return true;
+    }
+    return false;
+}
+
+/* The first op that concerns the target, or NONE. */
 static int first_node_for(Outline *outline, Target target) {
     const Model *model = outline->subject->model;
     for (int node = 0; node < outline->nodes.count; node++) {
         Target own = outline_target(outline, node);
-        const Op *op = own.kind == TARGET_OP ? &model->graph->ops.items[own.index] : NULL;
-        if (op && target.kind == TARGET_MODULE && model_contains(model, target.index, op->module))
+        if (own.kind == TARGET_OP &&
+            op_concerns(model, &model->graph->ops.items[own.index], target))
             return node;
-        for (int i = 0; op && target.kind != TARGET_MODULE && i < op->inputs.count; i++) {
-            int input = op->inputs.items[i];
-            if (input != NONE && target.index == (target.kind == TARGET_VALUE
-                                                      ? input
-                                                      : model->graph->values.items[input].tensor))
-                return node;
-        }
     }
     return NONE;
 }
@@ -58,7 +67,8 @@ static bool seek(Screen *screen, Target target) {
         target = TARGET(OP, all->values.items[target.index].producer);
     target.run = 0;
     int node = outline_find_target(list->outline, target);
-    if (node == NONE && target.kind == TARGET_OP && (!graph->lanes.plumbing || graph->fused)) {
+    bool hides_ops = !graph->lanes.plumbing || graph->fused;
+    if (node == NONE && target.kind == TARGET_OP && hides_ops) {
         graph->lanes.plumbing = true; /* it is hidden, and was asked for */
         graph->fused = false;
         rebuild(graph);
@@ -79,11 +89,14 @@ static void switch_view(GraphScreen *graph) {
     Target target = list_target(&list->screen);
     graph->listed = !graph->listed;
     list_set_notice(list, STYLE_PLAIN, NULL);
-    list->cursor = list->shift = 0;
+    list->cursor = 0;
+    list->shift = 0;
     rebuild(graph);
-    int node = target.kind == TARGET_OP     ? outline_find_target(list->outline, target)
-               : target.kind == TARGET_NONE ? NONE
-                                            : first_node_for(list->outline, target);
+    int node = NONE;
+    if (target.kind == TARGET_OP)
+        node = outline_find_target(list->outline, target);
+    else if (target.kind != TARGET_NONE)
+        node = first_node_for(list->outline, target);
     if (node != NONE)
         list_move_to(list, node);
 }
@@ -121,10 +134,13 @@ static void changed(Screen *screen, Change change) {
 static void command(Screen *screen, Text *text) {
     const GraphScreen *graph = (const GraphScreen *)screen;
     app_add_command(screen->app, "graph", text);
-    text_add(text, graph->listed ? " --format list" : "");
-    text_add(text, graph->listed && graph->fused ? " --fuse" : "");
-    text_add(text, !graph->listed && graph->lanes.plumbing ? " --plumbing" : "");
-    text_add(text, !graph->listed && graph->lanes.unfolded ? " --no-fold" : "");
+    if (graph->listed) {
+        text_add(text, " --format list");
+        text_add(text, graph->fused ? " --fuse" : "");
+    } else {
+        text_add(text, graph->lanes.plumbing ? " --plumbing" : "");
+        text_add(text, graph->lanes.unfolded ? " --no-fold" : "");
+    }
     text_add(text, graph->lanes.no_backward ? " --no-backward" : "");
     facts_add_dim_flags(screen->app, text);
 }

@@ -41,7 +41,8 @@ static void deliver(Job *job) {
         list_set_notice(&screen->list, STYLE_ERROR, job->error.text);
         return;
     }
-    Health *health = screen->health = ((HealthJob *)job)->health;
+    Health *health = ((HealthJob *)job)->health;
+    screen->health = health;
     ((HealthJob *)job)->health = NULL;
     if (health->findings.count)
         list_set_outline(&screen->list, health_outline_new(&job->app->subject, health));
@@ -89,7 +90,8 @@ static void draw(Screen *own, Rect area) {
     static const JobOps ops = {"checking", run, deliver, NULL, done};
     HealthScreen *screen = (HealthScreen *)own;
     if (screen->wanted) {
-        screen->wanted = screen->outdated = false;
+        screen->wanted = false;
+        screen->outdated = false;
         job_start(job_new(own->app, sizeof(HealthJob), &ops, screen), &screen->checking);
     }
     if (screen->checking) {
@@ -120,7 +122,8 @@ static bool act(Screen *own, Action action) {
 
 static void changed(Screen *own, Change change) {
     HealthScreen *screen = (HealthScreen *)own;
-    screen->outdated |= change == CHANGE_VALUES;
+    if (change == CHANGE_VALUES)
+        screen->outdated = true;
     if (change == CHANGE_MODEL) {
         forget(screen);
         screen->wanted = true;

@@ -39,9 +39,11 @@ static void done(Job *job) {
 static void draw(Screen *screen, Rect area) {
     static const JobOps ops = {"reading metadata", run, deliver, NULL, done};
     InfoScreen *info = (InfoScreen *)screen;
-    if (info->width != MAX(area.width - 2, 1)) {
+    int width = MAX(area.width - 2, 1);
+    if (info->width != width) {
         InfoJob *job = job_new(screen->app, sizeof *job, &ops, &info->list);
-        job->width = info->width = MAX(area.width - 2, 1);
+        job->width = width;
+        info->width = width;
         job_start(&job->job, &info->reading);
     }
     list_draw(screen, area);

@@ -39,7 +39,8 @@ static void details_draw(Screen *screen, Rect area) {
     DetailsScreen *details = (DetailsScreen *)screen;
     int width = MAX(area.width - 2, 1);
     uint64_t version = pane_prepare(screen->app, details->target, width);
-    if (!screen->app->prompt.ops && (version != details->version || width != details->width)) {
+    bool outdated = version != details->version || width != details->width;
+    if (outdated && !screen->app->prompt.ops) {
         list_set_notice(&details->list, STYLE_PLAIN, NULL);
         list_set_outline(&details->list,
                          &pane_page(screen->app, details->target, width, MOST_ROWS)->outline);

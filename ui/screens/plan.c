@@ -33,8 +33,9 @@ static bool is_ready(const App *app) {
 static void rebuild(PlanScreen *screen) {
     App *app = screen->ops.list.screen.app;
     Error error;
-    screen->ops.list.screen.scopes =
-        IN(LIST) | IN(OUTLINE) | IN(PLAN) | (app->subject.model->graph ? IN(OPS) : 0);
+    screen->ops.list.screen.scopes = IN(LIST) | IN(OUTLINE) | IN(PLAN);
+    if (app->subject.model->graph)
+        screen->ops.list.screen.scopes |= IN(OPS);
     facts_want_shapes(app);
     if (!is_ready(app))
         list_set_notice(&screen->ops.list, STYLE_DIM, "");
@@ -68,11 +69,13 @@ static bool act(Screen *screen, Action action) {
     static const PromptOps capacity = {
         .label = "capacity: ", .example = "cuda:0=24GiB cuda:1=24GiB", .accept = accept_capacities};
     PlanScreen *plan = (PlanScreen *)screen;
-    if ((action != ACTION_PLACE && action != ACTION_CAPACITY) || !is_ready(screen->app))
-        return op_list_act(screen, action);
     const char *places = plan->spread.length ? plan->spread.data : plan->places;
-    const char *typed = action == ACTION_PLACE ? places : plan->capacities;
-    prompt_open(screen, action == ACTION_PLACE ? &place : &capacity, typed ? typed : "");
+    if (action == ACTION_PLACE && is_ready(screen->app))
+        prompt_open(screen, &place, places ? places : "");
+    else if (action == ACTION_CAPACITY && is_ready(screen->app))
+        prompt_open(screen, &capacity, plan->capacities ? plan->capacities : "");
+    else
+        return op_list_act(screen, action);
     return true;
 }
 

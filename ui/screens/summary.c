@@ -250,7 +250,8 @@ static void draw(Screen *screen, Rect area) {
     Line line = {0};
     add_heading(summary, &line);
     bool live = summary->with_stats && screen->app->attachment;
-    Rect heading = rect_take_top(&area, line.width || live ? 1 : 0);
+    bool has_heading = line.width || live;
+    Rect heading = rect_take_top(&area, has_heading ? 1 : 0);
     list_draw(screen, area);
     if (live)
         follow_process(summary, &line);

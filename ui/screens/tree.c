@@ -40,14 +40,12 @@ static bool act(Screen *screen, Action action) {
 static bool seek(Screen *screen, Target target) {
     if (list_seek(screen, target))
         return true;
-    if (target.kind != TARGET_MODULE ||
-        (!target.run && !model_module(screen->app->subject.model, target.index)->child_count))
+    if (target.kind != TARGET_MODULE)
         return false;
-    return seek(
-        screen,
-        TARGET(MODULE, target.run
-                           ? target.index
-                           : model_module(screen->app->subject.model, target.index)->children[0]));
+    if (target.run)
+        return seek(screen, TARGET(MODULE, target.index));
+    const Module *module = model_module(screen->app->subject.model, target.index);
+    return module->child_count && seek(screen, TARGET(MODULE, module->children[0]));
 }
 
 static void changed(Screen *screen, Change change) {

@@ -89,9 +89,10 @@ static void request_sheet(Grid *grid, const Layout *layout, const Region *wanted
         job->sheet.survey = grid->sheet.survey;
     for (int i = DOWN; i <= ACROSS; i++) {
         int64_t spare = SPARE_PAGES * layout->page[i];
-        int64_t start = job->sheet.region.start[i] = MAX(wanted->start[i] - spare, 0);
-        job->sheet.region.count[i] =
-            MIN(wanted->start[i] + wanted->count[i] + spare, plane->sizes[i]) - start;
+        int64_t start = MAX(wanted->start[i] - spare, 0);
+        int64_t end = MIN(wanted->start[i] + wanted->count[i] + spare, plane->sizes[i]);
+        job->sheet.region.start[i] = start;
+        job->sheet.region.count[i] = end - start;
     }
     grid->view.stale = false;
     job_start(&job->base.job, &grid->reading);
@@ -100,10 +101,12 @@ static void request_sheet(Grid *grid, const Layout *layout, const Region *wanted
 /* PyTorch's rule looks at the smallest value too, but among thousands one is always tiny. */
 static Notation choose_notation(const Survey *survey, Repr repr, PrintOptions options) {
     double largest = 0;
-    for (int i = 0; i < 4; i++)
-        largest = fmax(largest, survey->parts[i / 2].largest[i % 2]);
+    for (int part = 0; part < 2; part++)
+        for (int i = 0; i < 2; i++)
+            largest = fmax(largest, survey->parts[part].largest[i]);
+    bool fits_fixed = largest >= FIXED_FROM && largest < FIXED_BELOW;
     if (options.sci == SCI_AUTO)
-        options.sci = largest >= FIXED_FROM && largest < FIXED_BELOW ? SCI_OFF : SCI_ON;
+        options.sci = fits_fixed ? SCI_OFF : SCI_ON;
     return notation_choose(survey, repr, &options);
 }
 
@@ -121,10 +124,11 @@ static Layout lay_out(const Grid *grid) {
     if (repr == REPR_TEXT)
         layout.notation.parts[0].width = MIN(layout.notation.parts[0].width, WIDEST_TEXT);
     int width = MAX(notation_width(&layout.notation), digits_of(layout.plane.sizes[ACROSS] - 1));
-    int room = MAX(view->area.width - layout.gutter, 1), fold = 0;
+    int room = MAX(view->area.width - layout.gutter, 1);
     layout.cell_width = MIN(MAX(width, NARROWEST_CELL) + GAP, room);
     layout.page[DOWN] = MAX(view->area.height - 1, 1);
     layout.page[ACROSS] = room / layout.cell_width;
+    int fold = 0;
     while (folds[fold] > layout.page[ACROSS])
         fold++;
     layout.plane = plane_view_plane(view, folds[fold]);
@@ -137,10 +141,17 @@ static Region follow_cursor(Grid *grid, const Layout *layout) {
     Region region;
     for (int i = DOWN; i <= ACROSS; i++) {
         region.count[i] = MIN(layout->page[i], layout->plane.sizes[i]);
-        region.start[i] = grid->corner.at[i] = plane_view_scroll(
-            grid->corner.at[i], cursor.at[i], region.count[i], layout->plane.sizes[i]);
+        region.start[i] = plane_view_scroll(grid->corner.at[i], cursor.at[i], region.count[i],
+                                            layout->plane.sizes[i]);
+        grid->corner.at[i] = region.start[i];
     }
     return region;
+}
+
+static Style style_of(double value) {
+    if (!isfinite(value))
+        return STYLE_ERROR;
+    return value == 0 ? STYLE_DIM : STYLE_PLAIN;
 }
 
 static void draw_cell(const Grid *grid, const Layout *layout, Spot spot, Rect place) {
@@ -154,11 +165,8 @@ static void draw_cell(const Grid *grid, const Layout *layout, Spot spot, Rect pl
     int64_t offset = plane_offset(&sheet->plane, &sheet->region, spot);
     double value = repr == REPR_TEXT ? 1 : repr_real(repr, sheet->values, offset);
     notation_add(&text, &layout->notation, sheet->values, offset);
-    line_add_right(&line,
-                   !isfinite(value) ? STYLE_ERROR
-                   : value == 0     ? STYLE_DIM
-                                    : STYLE_PLAIN,
-                   text_string(&text) + strspn(text_string(&text), " "), place.width - 1);
+    const char *trimmed = text_string(&text) + strspn(text_string(&text), " ");
+    line_add_right(&line, style_of(value), trimmed, place.width - 1);
     terminal_put(place, 0, &line,
                  position == grid->view.viewed->cursor ? LOOK_CURSOR : LOOK_NORMAL);
     line_free(&line);
@@ -170,20 +178,27 @@ static void draw_label(const Grid *grid, int direction, int64_t at, Rect place) 
     bool current = plane_spot(plane, grid->view.viewed->cursor).at[direction] == at;
     Line line = {0};
     char text[24];
-    snprintf(text, sizeof text, direction == ACROSS && plane_is_folded(plane) ? "+%lld" : "%lld",
+    bool is_offset = direction == ACROSS && plane_is_folded(plane);
+    snprintf(text, sizeof text, "%s%lld", is_offset ? "+" : "",
              (long long)plane_label(plane, direction, at));
-    line_add_right(&line, current ? STYLE_ACCENT : STYLE_DIM, text,
-                   place.width - (direction == DOWN ? 2 : 1));
-    line_add(&line, STYLE_DIM, direction == DOWN ? " │" : "");
+    Style style = current ? STYLE_ACCENT : STYLE_DIM;
+    if (direction == DOWN) {
+        line_add_right(&line, style, text, place.width - 2);
+        line_add(&line, STYLE_DIM, " │");
+    } else {
+        line_add_right(&line, style, text, place.width - 1);
+    }
     terminal_put(place, 0, &line, LOOK_NORMAL);
     line_free(&line);
 }
 
 static void draw_sheet(Grid *grid, const Layout *layout) {
     const Region *shown = &grid->shown;
-    Rect area = grid->view.area, head = rect_take_top(&area, area.height > 1);
+    Rect area = grid->view.area;
+    Rect head = rect_spare_top(&area, 1);
     Rect gutter = rect_take_left(&area, layout->gutter);
-    int width = grid->cell_width = layout->cell_width;
+    int width = layout->cell_width;
+    grid->cell_width = width;
     int rows = (int)MIN(shown->count[DOWN], area.height);
     int columns = (int)MIN(shown->count[ACROSS], area.width / width);
     grid->cells = (Rect){area.x, area.y, columns * width, rows};

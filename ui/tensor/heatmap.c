@@ -62,7 +62,8 @@ static void request_picture(Heatmap *map, const Picture *wanted) {
 
 /* A long axis alone is folded into a picture that is wider than it is tall. */
 static Plane plane_of(const Heatmap *map) {
-    int64_t length = plane_view_plane(&map->view, 1).length, fold = 16;
+    int64_t length = plane_view_plane(&map->view, 1).length;
+    int64_t fold = 16;
     while (fold * fold < length)
         fold *= 2;
     return plane_view_plane(&map->view, fold);
@@ -77,8 +78,11 @@ static Picture scale_picture(const Heatmap *map, int zoom, int64_t *page) {
         int64_t size = picture.pool.plane.sizes[i];
         /* Pixels come in whole characters, once a value takes more than one. */
         int64_t in_character = i == DOWN ? palette_rows() : 1;
-        int64_t magnified = (INT64_C(1) << MAX(-zoom, 0)) * in_character / (i == DOWN ? 2 : 1);
-        int64_t pixels = CLAMP(MAX(MIN(room[i] / size, LARGEST_PIXELS), magnified), 1, room[i]);
+        int64_t magnified = (INT64_C(1) << MAX(-zoom, 0)) * in_character;
+        if (i == DOWN)
+            magnified /= 2; /* a character is twice as tall as it is wide */
+        int64_t filling = MIN(room[i] / size, LARGEST_PIXELS);
+        int64_t pixels = CLAMP(MAX(filling, magnified), 1, room[i]);
         picture.pixels[i] = (int)MAX(pixels - pixels % in_character, 1);
         picture.pool.per[i] = MIN(ceil_div(size, room[i]), INT64_C(1) << MAX(zoom, 0));
         page[i] = room[i] / picture.pixels[i];
@@ -92,7 +96,8 @@ static Picture frame_picture(Heatmap *map) {
     Pool *pool = &picture.pool;
     Spot cursor = plane_spot(&pool->plane, map->view.viewed->cursor);
     for (int i = DOWN; i <= ACROSS; i++) {
-        int64_t per = pool->per[i], size = pool->plane.sizes[i];
+        int64_t per = pool->per[i];
+        int64_t size = pool->plane.sizes[i];
         map->corner.at[i] =
             plane_view_scroll(map->corner.at[i], cursor.at[i] / per, page[i], ceil_div(size, per));
         pool->region.start[i] = map->corner.at[i] * per;
@@ -149,7 +154,8 @@ static bool same_scale(const Picture *a, const Picture *b) {
  * one whose cells are clearly smaller. */
 static void zoom(Heatmap *map, int direction) {
     int64_t page[2];
-    Picture before = scale_picture(map, map->zoom, page), whole = scale_picture(map, WHOLE, page);
+    Picture before = scale_picture(map, map->zoom, page);
+    Picture whole = scale_picture(map, WHOLE, page);
     int64_t coarsest = MAX(whole.pool.per[DOWN], whole.pool.per[ACROSS]);
     for (int level = map->zoom + direction; level >= CLOSEST && level <= WHOLE;
          level += direction) {

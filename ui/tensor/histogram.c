@@ -50,7 +50,8 @@ static void prepare_chart(HistogramView *view) {
         *chart = chart_new(view->histogram, view->options, view->area.width);
     }
     for (int i = 0; view->cursor == NONE && i < chart->count; i++)
-        view->cursor = chart->bins[i].count == chart->tallest ? i : NONE;
+        if (chart->bins[i].count == chart->tallest)
+            view->cursor = i;
     view->cursor = CLAMP(view->cursor, 0, chart->count - 1);
 }
 
@@ -110,8 +111,10 @@ static bool act(Screen *screen, Action action) {
         options->scale = options->scale == SCALE_LOG ? SCALE_LINEAR : SCALE_LOG;
     else if (action == ACTION_ZOOM_IN)
         options->trim = MIN(options->trim + 1, CHART_TRIMS - 1);
-    else if (action == ACTION_ZOOM_OUT || action == ACTION_ZOOM_FIT)
-        options->trim = action == ACTION_ZOOM_FIT ? 0 : MAX(options->trim - 1, 0);
+    else if (action == ACTION_ZOOM_OUT)
+        options->trim = MAX(options->trim - 1, 0);
+    else if (action == ACTION_ZOOM_FIT)
+        options->trim = 0;
     else
         return move(view, action);
     chart_free(&view->chart);
@@ -128,7 +131,8 @@ static void click(Screen *screen, int x, int y) {
 }
 
 static void changed(Screen *screen, Change change) {
-    ((HistogramView *)screen)->stale |= change == CHANGE_VALUES;
+    if (change == CHANGE_VALUES)
+        ((HistogramView *)screen)->stale = true;
 }
 
 static void close_view(Screen *screen) {

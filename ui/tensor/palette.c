@@ -10,18 +10,25 @@ enum { STEPS = 8, BEYOND = STEPS + 1, INK = 16, EXACTLY_ZERO = 232, CURSOR = 231
 
 /* From zero to the limit, then beyond it. Brightness rises with magnitude on both sides, and every
  * cell is painted, so the terminal's own background does not matter. */
-static const struct {
+typedef struct {
     int of_256[BEYOND + 1], of_8;
     char glyphs[BEYOND + 2];
-} sides[2] = {
-    {{235, 238, 95, 131, 167, 173, 209, 215, 222, 226}, RED, " ..++**##@"},
-    {{235, 238, 60, 61, 68, 74, 75, 117, 153, 51}, CYAN, " ,,--==%%W"},
-};
+} Side;
 
-static const struct Mark {
+static const Side positive = {{235, 238, 95, 131, 167, 173, 209, 215, 222, 226}, RED, " ..++**##@"};
+static const Side negative = {{235, 238, 60, 61, 68, 74, 75, 117, 153, 51}, CYAN, " ,,--==%%W"};
+
+struct Mark {
     const char *glyph;
     int of_256, of_8;
-} nan_mark = {"N", 201, MAGENTA}, inf_mark = {"I", 46, GREEN};
+};
+
+static const struct Mark nan_mark = {"N", 201, MAGENTA};
+static const struct Mark inf_mark = {"I", 46, GREEN};
+
+static const Side *side_of(double value) {
+    return value < 0 ? &negative : &positive;
+}
 
 int palette_rows(void) {
     return terminal_colours() == 256 && unicode_available() ? 2 : 1;
@@ -34,9 +41,11 @@ static int step_of(const Pool *pool, double value) {
 }
 
 static int colour_of(const Pool *pool, const Peak *peak) {
-    if (peak && peak->value == 0)
+    if (!peak)
+        return NONE;
+    if (peak->value == 0)
         return EXACTLY_ZERO;
-    return peak ? sides[peak->value < 0].of_256[step_of(pool, peak->value)] : NONE;
+    return side_of(peak->value)->of_256[step_of(pool, peak->value)];
 }
 
 static const struct Mark *mark_of(const Peak *top, const Peak *bottom) {
@@ -50,16 +59,17 @@ static void put_glyph(const Pool *pool, int x, int y, double value, const struct
                       bool cursor) {
     char own[2] = {0};
     if (!mark)
-        own[0] = sides[value < 0].glyphs[step_of(pool, value)];
+        own[0] = side_of(value)->glyphs[step_of(pool, value)];
     const char *glyph = mark ? mark->glyph : own;
     if (cursor) {
         Line line = {0};
         line_add(&line, STYLE_BOLD, glyph);
         terminal_put((Rect){x, y, 1, 1}, 0, &line, LOOK_CURSOR);
         line_free(&line);
+    } else if (mark) {
+        terminal_put_cell(x, y, glyph, BLACK, mark->of_8);
     } else {
-        terminal_put_cell(x, y, glyph, mark ? BLACK : sides[value < 0].of_8,
-                          mark ? mark->of_8 : NONE);
+        terminal_put_cell(x, y, glyph, side_of(value)->of_8, NONE);
     }
 }
 
@@ -110,10 +120,18 @@ static void put_scale(const Pool *pool, Rect *row) {
     int stride = terminal_colours() == 256 ? 1 : 2;
     put_text(row, STYLE_PLAIN, "", number_rounded(pool->negative ? -pool->limit : 0, 3).text);
     rect_take_left(row, 1);
-    for (int step = pool->negative ? -STEPS : 0; step <= (pool->limit ? STEPS : 0); step += stride)
+    int first = pool->negative ? -STEPS : 0;
+    int last = pool->limit ? STEPS : 0;
+    for (int step = first; step <= last; step += stride)
         put_swatch(pool, row, pool->limit / STEPS * step);
     if (pool->limit)
         put_text(row, STYLE_PLAIN, " ", number_rounded(pool->limit, 3).text);
+}
+
+static void put_mark(const Pool *pool, Rect *row, double value, const char *name) {
+    rect_take_left(row, 2);
+    put_swatch(pool, row, value);
+    put_text(row, STYLE_ERROR, " ", name);
 }
 
 void palette_put_legend(const Pool *pool, Rect *row) {
@@ -126,10 +144,8 @@ void palette_put_legend(const Pool *pool, Rect *row) {
         put_swatch(pool, row, beyond);
         put_text(row, STYLE_DIM, " ", "beyond");
     }
-    for (int i = 0; i < 2; i++)
-        if (i ? pool->inf : pool->nan) {
-            rect_take_left(row, 2);
-            put_swatch(pool, row, i ? INFINITY : NAN);
-            put_text(row, STYLE_ERROR, " ", i ? "Inf" : "NaN");
-        }
+    if (pool->nan)
+        put_mark(pool, row, NAN, "NaN");
+    if (pool->inf)
+        put_mark(pool, row, INFINITY, "Inf");
 }

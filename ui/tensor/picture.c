@@ -7,8 +7,8 @@
 enum { LABEL_ROWS = 3, LABEL_GAP = 3 };
 
 Rect picture_canvas(const Plane *plane, Rect area) {
-    rect_take_top(&area, area.height > 2);
-    rect_take_bottom(&area, area.height > 1);
+    rect_spare_top(&area, 2);
+    rect_spare_bottom(&area, 1);
     rect_take_right(&area, 1);
     long long last = plane_label(plane, DOWN, plane->sizes[DOWN] - 1);
     rect_take_left(&area, snprintf(NULL, 0, "%lld ", last));
@@ -17,7 +17,10 @@ Rect picture_canvas(const Plane *plane, Rect area) {
 
 /* Of the upper or lower half of a character in the canvas; NULL where the picture has none. */
 static const Peak *peak_at(const Picture *picture, int x, int y, bool lower) {
-    int row = (y * palette_rows() + (lower ? palette_rows() - 1 : 0)) / picture->pixels[DOWN];
+    int pixel = y * palette_rows();
+    if (lower)
+        pixel += palette_rows() - 1;
+    int row = pixel / picture->pixels[DOWN];
     int column = x / picture->pixels[ACROSS];
     if (row >= picture->pool.cells[DOWN] || column >= picture->pool.cells[ACROSS])
         return NULL;
@@ -73,7 +76,8 @@ static void put_word(Rect area, int x, int y, Style style, const char *word) {
 }
 
 static void draw_row_labels(const Picture *picture, Rect gutter, int cursor) {
-    int rows = palette_rows(), pixel;
+    int rows = palette_rows();
+    int pixel;
     long long label;
     char text[24];
     Ticks ticks = ticks_of(picture, DOWN, picture->pixels[DOWN] > 1 ? rows : LABEL_ROWS * rows);
@@ -123,11 +127,13 @@ void picture_draw(const Picture *picture, Rect area, const Spot *cursor) {
     int down = cursor ? middle_pixel(picture, DOWN, cursor->at[DOWN]) : NONE;
     int across = cursor ? middle_pixel(picture, ACROSS, cursor->at[ACROSS]) : NONE;
     for (int y = 0; y < canvas.height; y++)
-        for (int x = 0; x < canvas.width; x++)
+        for (int x = 0; x < canvas.width; x++) {
+            bool has_cursor = x == across && y == down / rows;
+            int cursor_half = has_cursor ? 1 << (down % rows) : 0;
             palette_put(&picture->pool, canvas.x + x, canvas.y + y, peak_at(picture, x, y, false),
-                        peak_at(picture, x, y, true),
-                        x == across && y == down / rows ? 1 << down % rows : 0);
+                        peak_at(picture, x, y, true), cursor_half);
+        }
     draw_row_labels(picture, (Rect){area.x, canvas.y, canvas.x - area.x, canvas.height}, down);
     draw_column_labels(picture, (Rect){canvas.x, area.y, canvas.width, canvas.y - area.y}, across);
-    draw_legend(&picture->pool, rect_take_bottom(&area, area.height > 1));
+    draw_legend(&picture->pool, rect_spare_bottom(&area, 1));
 }

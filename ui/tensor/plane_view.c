@@ -18,9 +18,11 @@ static bool is_other_axis(const Viewed *viewed, int axis) {
 /* The nearest axis from `stepped` back that is not in view, or NONE. */
 static int stepped_axis(const Viewed *viewed) {
     int rank = viewed->selection.array->rank;
-    for (int i = 0; i < rank; i++)
-        if (is_other_axis(viewed, (viewed->stepped + rank - i) % rank))
-            return (viewed->stepped + rank - i) % rank;
+    for (int i = 0; i < rank; i++) {
+        int axis = (viewed->stepped + rank - i) % rank;
+        if (is_other_axis(viewed, axis))
+            return axis;
+    }
     return NONE;
 }
 
@@ -39,8 +41,10 @@ void *plane_view_new(App *app, size_t size, const ScreenOps *ops, unsigned scope
 
 void plane_view_changed(Screen *screen, Change change) {
     PlaneView *view = (PlaneView *)screen;
-    if (change == CHANGE_VALUES)
-        view->stale = view->probe_stale = true;
+    if (change == CHANGE_VALUES) {
+        view->stale = true;
+        view->probe_stale = true;
+    }
 }
 
 void plane_view_close(Screen *screen) {
@@ -95,7 +99,8 @@ static void probe_done(Job *job) {
 
 static void request_element(PlaneView *view) {
     static const JobOps ops = {NULL, run_probe, deliver_probe, NULL, probe_done};
-    if (view->probing || (view->probed == view->viewed->cursor && !view->probe_stale))
+    bool up_to_date = view->probed == view->viewed->cursor && !view->probe_stale;
+    if (view->probing || up_to_date)
         return;
     ProbeJob *probe = view_job_new(&view->screen, sizeof *probe, &ops, view->viewed);
     probe->position = view->viewed->cursor;
@@ -106,7 +111,8 @@ static void request_element(PlaneView *view) {
 /* "[:, :, 0, 2] · axis 0 down, 1 across", where that is not plain to see. */
 static void add_place(const Viewed *viewed, Line *line) {
     const Array *array = viewed->selection.array;
-    int down = viewed->axes.of[DOWN], across = viewed->axes.of[ACROSS];
+    int down = viewed->axes.of[DOWN];
+    int across = viewed->axes.of[ACROSS];
     int stepped = stepped_axis(viewed);
     if (stepped == NONE && down <= across)
         return;
@@ -132,7 +138,8 @@ static void add_place(const Viewed *viewed, Line *line) {
     }
     int others = 0;
     for (int axis = 0; axis < array->rank; axis++)
-        others += is_other_axis(viewed, axis);
+        if (is_other_axis(viewed, axis))
+            others++;
     if (others > 1)
         keys_add_hint(line, "A", "another");
 }
@@ -142,8 +149,9 @@ void plane_view_draw(PlaneView *view, Rect area) {
     request_element(view);
     add_place(view->viewed, &place);
     rect_take_left(&area, 1);
-    terminal_put(rect_take_bottom(&area, area.height > 1), 0, &view->element, LOOK_NORMAL);
-    terminal_put(rect_take_top(&area, place.width && area.height > 4), 0, &place, LOOK_NORMAL);
+    terminal_put(rect_spare_bottom(&area, 1), 0, &view->element, LOOK_NORMAL);
+    if (place.width)
+        terminal_put(rect_spare_top(&area, 4), 0, &place, LOOK_NORMAL);
     view->area = area;
     line_free(&place);
 }
@@ -151,10 +159,12 @@ void plane_view_draw(PlaneView *view, Rect area) {
 /* A folded axis flows on into the next row. */
 static int64_t position_beside(const Plane *plane, int64_t position, int64_t down, int64_t across) {
     Spot spot = plane_spot(plane, position);
-    int64_t width = plane->sizes[ACROSS], column = spot.at[ACROSS] + across;
+    int64_t width = plane->sizes[ACROSS];
+    int64_t column = spot.at[ACROSS] + across;
     int64_t row = CLAMP(spot.at[DOWN] + down, 0, plane->sizes[DOWN] - 1);
-    int64_t along = row * width + (plane_is_folded(plane) ? column : CLAMP(column, 0, width - 1));
-    along = CLAMP(along, 0, plane->length - 1);
+    if (!plane_is_folded(plane))
+        column = CLAMP(column, 0, width - 1);
+    int64_t along = CLAMP(row * width + column, 0, plane->length - 1);
     return plane_position(plane, (Spot){{along / width, along % width}});
 }
 
@@ -185,8 +195,10 @@ bool plane_view_move(PlaneView *view, const Plane *plane, Action action, const i
             view->viewed->cursor =
                 position_beside(plane, view->viewed->cursor, moves[i].down * step[DOWN],
                                 moves[i].across * step[ACROSS]);
-            corner->at[DOWN] += moves[i].scrolls ? moves[i].down : 0;
-            corner->at[ACROSS] += moves[i].scrolls ? moves[i].across : 0;
+            if (moves[i].scrolls) {
+                corner->at[DOWN] += moves[i].down;
+                corner->at[ACROSS] += moves[i].across;
+            }
             return true;
         }
     return false;
@@ -195,8 +207,9 @@ bool plane_view_move(PlaneView *view, const Plane *plane, Action action, const i
 int64_t plane_view_scroll(int64_t start, int64_t cursor, int64_t page, int64_t size) {
     start = CLAMP(start, 0, size - page);
     int64_t nearest = CLAMP(start, cursor - page + 1, cursor);
-    return CLAMP(llabs(nearest - start) > page / 2 + 1 ? cursor - page / 2 : nearest, 0,
-                 size - page);
+    bool jumped = llabs(nearest - start) > page / 2 + 1;
+    int64_t wanted = jumped ? cursor - page / 2 : nearest;
+    return CLAMP(wanted, 0, size - page);
 }
 
 typedef struct {
@@ -256,7 +269,8 @@ static void step_other_axis(PlaneView *view, Action action) {
     } else {
         int64_t index[LIMIT_RANK];
         array_unravel(array, viewed->cursor, index);
-        index[axis] += action == ACTION_STEP_ON ? 1 : -1;
+        int direction = action == ACTION_STEP_ON ? 1 : -1;
+        index[axis] += direction;
         if (index[axis] >= 0 && index[axis] < array->shape[axis])
             viewed->cursor = array_ravel(array, index);
     }

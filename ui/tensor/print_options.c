@@ -38,7 +38,8 @@ bool print_options_act(App *app, Action action) {
     };
     for (int i = 0; i < COUNT_OF(steps); i++)
         if (action == steps[i].less || action == steps[i].more) {
-            int64_t next = *steps[i].option + (action == steps[i].more ? 1 : -1) * steps[i].step;
+            int64_t change = action == steps[i].more ? steps[i].step : -steps[i].step;
+            int64_t next = *steps[i].option + change;
             *steps[i].option = CLAMP(next, steps[i].least, steps[i].most);
             return true;
         }

@@ -44,8 +44,9 @@ static bool check_view(const TensorScreen *tensor, Error *error) {
         return false;
     if (!array->count)
         return fail(error, "it is empty");
-    return tensor->view == VIEW_GRID || array->dtype->repr != REPR_TEXT ||
-           fail(error, "its values are text, which only Text and Grid can show");
+    if (array->dtype->repr == REPR_TEXT && tensor->view != VIEW_GRID)
+        return fail(error, "its values are text, which only Text and Grid can show");
+    return true;
 }
 
 static Screen *current_view(TensorScreen *tensor) {
@@ -63,15 +64,14 @@ static bool apply_slice(Screen *screen, const char *text, Error *error) {
     Viewed *whole = tensor->viewed->base ? tensor->viewed->base : tensor->viewed;
     Viewed *part = viewed_new(whole->model);
     part->base = viewed_retain(whole);
-    part->selection = (Selection){
-        whole->selection.tensor, slice_parse(&part->arena, whole->selection.array, text, error),
-        arena_printf(&part->arena, strchr(text, '[') ? "%s" : "[%s]", text)};
-    bool ok = part->selection.array;
-    if (ok)
-        set_viewed(tensor,
-                   viewed_retain(part->selection.array == whole->selection.array ? whole : part));
+    const Array *sliced = slice_parse(&part->arena, whole->selection.array, text, error);
+    const char *bracketed = arena_printf(&part->arena, strchr(text, '[') ? "%s" : "[%s]", text);
+    part->selection = (Selection){whole->selection.tensor, sliced, bracketed};
+    bool takes_all = sliced == whole->selection.array;
+    if (sliced)
+        set_viewed(tensor, viewed_retain(takes_all ? whole : part));
     viewed_release(part);
-    return ok;
+    return sliced;
 }
 
 typedef struct {
@@ -144,8 +144,8 @@ static void deliver_again(Job *job) {
     Viewed *whole = tensor->viewed->base ? tensor->viewed->base : tensor->viewed;
     if (!job->ok || job->app->jobs)
         return;
-    const Array *before = tensor_array(whole->selection.tensor),
-                *now = tensor_array(found->selection.tensor);
+    const Array *before = tensor_array(whole->selection.tensor);
+    const Array *now = tensor_array(found->selection.tensor);
     if (before->dtype == now->dtype && array_same_shape(before, now)) {
         *(Tensor *)whole->selection.tensor = *found->selection.tensor;
         viewed_release(whole->newer);
@@ -171,30 +171,38 @@ static void refresh(TensorScreen *tensor) {
 
 static void step_tensor(TensorScreen *tensor, int direction) {
     const Model *model = tensor->screen.app->subject.model;
-    int index = tensor->path ? model_find_tensor(model, tensor->path) : NONE, at = 0;
-    while (index != NONE && model->order[at] != index)
+    int index = tensor->path ? model_find_tensor(model, tensor->path) : NONE;
+    if (index == NONE)
+        return;
+    int at = 0;
+    while (model->order[at] != index)
         at++;
-    if (index == NONE || at + direction < 0 || at + direction >= model_tensor_count(model))
+    int next = at + direction;
+    if (next < 0 || next >= model_tensor_count(model))
         return;
     free(tensor->path);
-    tensor->path = mem_string(tensor_path(model_tensor(model, model->order[at + direction])));
+    tensor->path = mem_string(tensor_path(model_tensor(model, model->order[next])));
     find(tensor);
 }
 
 static void add_name(Screen *screen, Text *text) {
     TensorScreen *tensor = (TensorScreen *)screen;
-    const Selection *selection = tensor->viewed ? &tensor->viewed->selection : NULL;
-    text_add(text, selection ? tensor_path(selection->tensor) : tensor->path ? tensor->path : "");
-    text_add(text, selection ? selection->slice : "");
+    if (tensor->viewed) {
+        text_add(text, tensor_path(tensor->viewed->selection.tensor));
+        text_add(text, tensor->viewed->selection.slice);
+    } else if (tensor->path) {
+        text_add(text, tensor->path);
+    }
 }
 
 static Tabs tabs_of(const TensorScreen *tensor) {
-    return (Tabs){view_names, VIEW_COUNT, tensor->view, false};
+    return (Tabs){.names = view_names, .count = VIEW_COUNT, .current = tensor->view};
 }
 
 static void draw_heading(Screen *screen, Rect title, Rect tabs) {
     TensorScreen *tensor = (TensorScreen *)screen;
-    Line line = {0}, facts = {0};
+    Line line = {0};
+    Line facts = {0};
     Text name = {0};
     add_name(screen, &name);
     if (tensor->viewed) {
@@ -202,8 +210,8 @@ static void draw_heading(Screen *screen, Rect title, Rect tabs) {
         describe_array(&facts, tensor->viewed->selection.array);
         if (tensor_device(own) && !text_equal(tensor_device(own), "cpu"))
             line_add_fact(&facts, STYLE_PLAIN, "%s", tensor_device(own));
-        if (!tensor->path &&
-            tensor_note(own)) /* it says what the values are, so the name gives way */
+        /* Such a note says what the values are, so the name gives way to it. */
+        if (!tensor->path && tensor_note(own))
             line_add_fact(&facts, STYLE_ACCENT, "%s", tensor_note(own));
     }
     line_space(&line, 1);
@@ -258,8 +266,8 @@ static bool act(Screen *screen, Action action) {
     TensorScreen *tensor = (TensorScreen *)screen;
     Screen *view = current_view(tensor);
     if (action == ACTION_NEXT_VIEW || action == ACTION_PREVIOUS_VIEW) {
-        tensor->view =
-            (tensor->view + (action == ACTION_NEXT_VIEW ? 1 : VIEW_COUNT - 1)) % VIEW_COUNT;
+        int direction = action == ACTION_NEXT_VIEW ? 1 : -1;
+        tensor->view = (tensor->view + direction + VIEW_COUNT) % VIEW_COUNT;
         current_view(tensor);
     } else if (action == ACTION_SLICE && tensor->viewed) {
         const char *text = tensor->viewed->selection.slice;
@@ -273,7 +281,8 @@ static bool act(Screen *screen, Action action) {
     } else if (action == ACTION_NEXT_TENSOR || action == ACTION_PREVIOUS_TENSOR) {
         step_tensor(tensor, action == ACTION_NEXT_TENSOR ? 1 : -1);
     } else {
-        return (view && view->ops->act(view, action)) || print_options_act(screen->app, action);
+        bool taken = view && view->ops->act(view, action);
+        return taken || print_options_act(screen->app, action);
     }
     return true;
 }

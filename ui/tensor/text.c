@@ -88,9 +88,10 @@ static void done(Job *job) {
 
 static bool covers_view(const TextView *view) {
     const Excerpt *excerpt = &view->excerpt;
-    return view->failed ||
-           (view->top >= excerpt->first && MIN(view->top + view->area.height, excerpt->total) <=
-                                               excerpt->first + excerpt->lines.count);
+    if (view->failed)
+        return true;
+    int64_t end = MIN(view->top + view->area.height, excerpt->total);
+    return view->top >= excerpt->first && end <= excerpt->first + excerpt->lines.count;
 }
 
 static void request_lines(TextView *view) {
@@ -100,7 +101,8 @@ static void request_lines(TextView *view) {
     if (view->printing) {
         /* A pass over every value is dropped as soon as it is no longer needed. */
         int64_t threshold = ((PrintJob *)view->printing)->excerpt.options.threshold;
-        if (array->count > threshold || array->count <= app->print.threshold)
+        bool needless = array->count <= threshold && array->count > app->print.threshold;
+        if (!needless)
             return;
     } else if (!view->stale && print_options_equal(&view->excerpt.options, &app->print) &&
                covers_view(view)) {
@@ -137,7 +139,7 @@ static void draw_position(const TextView *view, Rect row) {
 static void draw(Screen *screen, Rect area) {
     TextView *view = (TextView *)screen;
     const Excerpt *excerpt = &view->excerpt;
-    Rect above = rect_take_top(&area, area.height > 4);
+    Rect above = rect_spare_top(&area, 4);
     rect_take_left(&area, 1);
     view->area = area;
     keep_in_range(view);
@@ -156,7 +158,8 @@ static void draw(Screen *screen, Rect area) {
 
 static bool act(Screen *screen, Action action) {
     TextView *view = (TextView *)screen;
-    int page = MAX(view->area.height - 1, 1), across = MAX(view->area.width / 2, 1);
+    int page = MAX(view->area.height - 1, 1);
+    int across = MAX(view->area.width / 2, 1);
     const struct {
         Action action;
         int64_t rows, columns;
@@ -185,7 +188,8 @@ static bool act(Screen *screen, Action action) {
 }
 
 static void changed(Screen *screen, Change change) {
-    ((TextView *)screen)->stale |= change == CHANGE_VALUES;
+    if (change == CHANGE_VALUES)
+        ((TextView *)screen)->stale = true;
 }
 
 static void add_footer(Screen *screen, Line *line, int width) {

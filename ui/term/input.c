@@ -81,25 +81,36 @@ static bool read_mouse(Input *input) {
     return true;
 }
 
+static bool read_special(int code, Input *input) {
+    return code == KEY_MOUSE ? read_mouse(input) : name_key(special_keys, code, input);
+}
+
+static void read_character(wint_t code, Input *input) {
+    input->character = unicode_is_control(code) ? 0 : code;
+    if (name_key(plain_keys, (int)code, input))
+        return;
+    if (code < ' ')
+        snprintf(input->key, sizeof input->key, "Ctrl-%c", (int)code + '@');
+    else if (code < 0x7f)
+        snprintf(input->key, sizeof input->key, "%c", (int)code);
+    else
+        snprintf(input->key, sizeof input->key, "Other");
+}
+
 bool input_read(Input *input) {
-    wint_t code;
     if (read_mouse(input))
         return true;
-    for (int kind; (kind = get_wch(&code)) != ERR;) {
+    while (true) {
+        wint_t code;
+        int kind = get_wch(&code);
+        if (kind == ERR)
+            return false;
         *input = (Input){0};
-        if (kind == KEY_CODE_YES) {
-            if (code == KEY_MOUSE ? read_mouse(input) : name_key(special_keys, (int)code, input))
-                return true;
-            continue;
+        if (kind != KEY_CODE_YES) {
+            read_character(code, input);
+            return true;
         }
-        input->character = unicode_is_control(code) ? 0 : code;
-        if (!name_key(plain_keys, (int)code, input))
-            snprintf(input->key, sizeof input->key,
-                     code < ' '    ? "Ctrl-%c"
-                     : code < 0x7f ? "%c"
-                                   : "Other",
-                     code < ' ' ? (int)code + '@' : (int)code);
-        return true;
+        if (read_special((int)code, input))
+            return true;
     }
-    return false;
 }

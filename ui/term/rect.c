@@ -15,6 +15,14 @@ Rect rect_take_bottom(Rect *area, int rows) {
     return (Rect){area->x, area->y + area->height, area->width, rows};
 }
 
+Rect rect_spare_top(Rect *area, int kept) {
+    return rect_take_top(area, area->height > kept ? 1 : 0);
+}
+
+Rect rect_spare_bottom(Rect *area, int kept) {
+    return rect_take_bottom(area, area->height > kept ? 1 : 0);
+}
+
 Rect rect_take_left(Rect *area, int width) {
     Rect part = {area->x, area->y, CLAMP(width, 0, area->width), area->height};
     area->x += part.width;

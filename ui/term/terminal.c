@@ -49,6 +49,16 @@ static void guard_against_crashes(void) {
             signal(crashes[i], restore_and_die);
 }
 
+/* Returns how many there are to use. */
+static int start_colours(void) {
+    const char *no_color = getenv("NO_COLOR");
+    bool refused = no_color && *no_color;
+    if (refused || !has_colors() || start_color() != OK || use_default_colors() != OK)
+        return 0;
+    bool direct = COLORS >= 0x1000000; /* its numbers are RGB, and not places in a palette */
+    return COLORS >= 256 && !direct ? 256 : 8;
+}
+
 int terminal_open(Error *error) {
     /* Its own descriptor: polling makes it non-blocking, which standard output must not become. */
     const char *own = ttyname(STDOUT_FILENO);
@@ -62,9 +72,7 @@ int terminal_open(Error *error) {
     }
     guard_against_crashes();
     input_start();
-    const char *refused = getenv("NO_COLOR");
-    if (has_colors() && !(refused && *refused) && start_color() == OK && use_default_colors() == OK)
-        terminal.colours = COLORS >= 256 && COLORS < 0x1000000 ? 256 : 8;
+    terminal.colours = start_colours();
     return fileno(terminal.input);
 }
 
@@ -119,10 +127,9 @@ static void set_colours(attr_t attributes, int foreground, int background) {
 static void set_style(Style style, Emphasis emphasis) {
     Look look = style_looks[style];
     attr_t weight = look.bold ? A_BOLD : A_NORMAL;
+    bool accented = style == STYLE_ACCENT || style == STYLE_FROZEN;
     if (emphasis == LOOK_CURSOR && terminal.colours == 256)
-        set_colours(weight,
-                    style == STYLE_ACCENT || style == STYLE_FROZEN ? CURSOR_ACCENT : CURSOR_TEXT,
-                    CURSOR_BACKGROUND);
+        set_colours(weight, accented ? CURSOR_ACCENT : CURSOR_TEXT, CURSOR_BACKGROUND);
     else if (emphasis == LOOK_CURSOR)
         set_colours(weight | A_REVERSE, NONE, NONE);
     else
@@ -134,12 +141,13 @@ void terminal_put_from(Rect area, int row, const Line *line, int skip, Emphasis 
         return;
     move(area.y + row, area.x);
     bool cut = line->width - skip > area.width;
-    int room = area.width - cut;
-    size_t start = 0;
-    for (int i = 0; i < line->spans.count && room > 0; start = line->spans.items[i++].end) {
+    int room = cut ? area.width - 1 : area.width;
+    for (int i = 0; i < line->spans.count && room > 0; i++) {
+        size_t start = i ? line->spans.items[i - 1].end : 0;
         const char *text = line->text.data + start;
         size_t length = line->spans.items[i].end - start;
-        int skipped = skip, shown = room;
+        int skipped = skip;
+        int shown = room;
         size_t hidden = skip ? unicode_fit(text, length, &skipped) : 0;
         skip = hidden < length ? 0 : skip - skipped;
         size_t visible = unicode_fit(text + hidden, length - hidden, &shown);
@@ -151,7 +159,8 @@ void terminal_put_from(Rect area, int row, const Line *line, int skip, Emphasis 
             break;
     }
     set_style(STYLE_DIM, emphasis);
-    for (; room > 0 && (cut || emphasis == LOOK_CURSOR); room--)
+    bool padded = cut || emphasis == LOOK_CURSOR;
+    for (int i = 0; padded && i < room; i++)
         addch(' ');
     if (cut)
         addstr(unicode_available() ? "…" : ">");
@@ -166,16 +175,24 @@ void terminal_put_cell(int x, int y, const char *glyph, int foreground, int back
     mvaddstr(y, x, glyph);
 }
 
-void terminal_copy(const char *text) {
+static void put_base64(const char *text) {
     static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    const unsigned char *bytes = (const unsigned char *)text;
-    fputs("\033]52;c;", stdout);
-    for (int left = (int)strlen(text); left > 0; left -= 3, bytes += 3) {
-        unsigned group =
-            bytes[0] << 16 | (left > 1 ? bytes[1] << 8 : 0) | (left > 2 ? bytes[2] : 0);
-        for (int i = 0; i < 4; i++)
-            putchar(i <= left ? digits[group >> (18 - 6 * i) & 63] : '=');
+    size_t length = strlen(text);
+    for (size_t at = 0; at < length; at += 3) {
+        unsigned char bytes[3] = {0};
+        int count = (int)MIN(length - at, 3);
+        memcpy(bytes, text + at, count);
+        unsigned group = bytes[0] << 16 | bytes[1] << 8 | bytes[2];
+        for (int i = 0; i < 4; i++) {
+            unsigned digit = (group >> (18 - 6 * i)) & 63;
+            putchar(i <= count ? digits[digit] : '=');
+        }
     }
+}
+
+void terminal_copy(const char *text) {
+    fputs("\033]52;c;", stdout);
+    put_base64(text);
     fputs("\a", stdout);
     fflush(stdout);
 }
