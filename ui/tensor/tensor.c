@@ -147,7 +147,8 @@ static void deliver_again(Job *job) {
     const Array *before = tensor_array(whole->selection.tensor);
     const Array *now = tensor_array(found->selection.tensor);
     if (before->dtype == now->dtype && array_same_shape(before, now)) {
-        *(Tensor *)whole->selection.tensor = *found->selection.tensor;
+        /* The views and any slice point into its traits, so those are what must change. */
+        *tensor_edit((Tensor *)whole->selection.tensor) = *tensor_traits(found->selection.tensor);
         viewed_release(whole->newer);
         whole->newer = viewed_retain(found);
         tell_views(tensor);
