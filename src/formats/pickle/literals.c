@@ -92,7 +92,8 @@ bool literal_decimal(Machine *machine, PickleKind kind) {
     Text *line = &machine->line;
     if (text_ends(text_string(line), "L"))
         text_truncate(line, line->length - 1);
-    const char *text = text_string(line), *digits = text + (*text == '-');
+    const char *text = text_string(line);
+    const char *digits = *text == '-' ? text + 1 : text;
     int64_t number;
     if (text_equal(text, "00") || text_equal(text, "01"))
         return push_integer(machine, PICKLE_BOOL, text[1] == '1');
@@ -123,7 +124,8 @@ bool literal_string(Machine *machine, PickleKind kind) {
     Cursor *cursor = &machine->cursor;
     if (machine->operand > (uint64_t)cursor_left(cursor))
         return fail(machine->error, "cut short inside a string");
-    int64_t length = (int64_t)machine->operand, start = cursor->at;
+    int64_t length = (int64_t)machine->operand;
+    int64_t start = cursor->at;
     int64_t loaded = length > PICKLE_LONG_STRING ? PREVIEW_BYTES : length;
     char *text = machine_alloc(machine, loaded + 1, 1);
     if (!cursor_read(cursor, text, loaded, machine->error))
@@ -139,9 +141,11 @@ bool literal_string(Machine *machine, PickleKind kind) {
 /* Reads exactly `digits` hexadecimal digits. */
 static bool read_hex(const char *at, int digits, uint32_t *number) {
     char copy[9] = "";
-    for (int i = 0; i < digits; i++)
-        if (!isxdigit((unsigned char)(copy[i] = at[i])))
+    for (int i = 0; i < digits; i++) {
+        if (!isxdigit((unsigned char)at[i]))
             return false;
+        copy[i] = at[i];
+    }
     *number = (uint32_t)strtoul(copy, NULL, 16);
     return true;
 }
@@ -154,10 +158,15 @@ static bool push_and_free(Machine *machine, PickleKind kind, Text *text) {
 
 /* Python 2's repr of a str. */
 bool literal_quoted(Machine *machine, PickleKind kind) {
-    static const char letters[] = "nrt\\'\"", meanings[] = "\n\r\t\\'\"";
-    const char *at = text_string(&machine->line), *end = at + machine->line.length;
-    if (end - at < 2 || (*at != '\'' && *at != '"') || *at++ != *--end)
+    static const char letters[] = "nrt\\'\"";
+    static const char meanings[] = "\n\r\t\\'\"";
+    const char *line = text_string(&machine->line);
+    size_t length = machine->line.length;
+    bool is_quoted = length >= 2 && (*line == '\'' || *line == '"') && line[length - 1] == *line;
+    if (!is_quoted)
         return fail(machine->error, "a string lacks its quotes");
+    const char *at = line + 1;
+    const char *end = line + length - 1;
     Text text = {0};
     while (at < end) {
         uint32_t byte = (uint8_t)*at++;
@@ -173,13 +182,20 @@ bool literal_quoted(Machine *machine, PickleKind kind) {
     return push_and_free(machine, kind, &text);
 }
 
+static int escape_digits(char letter) {
+    if (letter == 'u')
+        return 4;
+    return letter == 'U' ? 8 : 0;
+}
+
 /* Latin-1, with \u and \U for the rest. */
 bool literal_escaped(Machine *machine, PickleKind kind) {
-    const char *at = text_string(&machine->line), *end = at + machine->line.length;
+    const char *at = text_string(&machine->line);
+    const char *end = at + machine->line.length;
     Text text = {0};
     while (at < end) {
         uint32_t character = (uint8_t)*at++;
-        int digits = character != '\\' ? 0 : *at == 'u' ? 4 : *at == 'U' ? 8 : 0;
+        int digits = character == '\\' ? escape_digits(*at) : 0;
         if (digits && read_hex(at + 1, digits, &character))
             at += 1 + digits;
         unicode_append(&text, MIN(character, 0x10ffff));

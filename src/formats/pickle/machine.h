@@ -5,6 +5,8 @@
 #include "formats/pickle/pickle.h"
 #include "io/cursor.h"
 
+enum { MEMO_FIRST_ENTRIES = 256 }; /* those that one byte can name, which are always kept */
+
 /* Which of 32 entries of the memo the pickle ever recalls, and how many of those before them. */
 typedef struct {
     uint32_t bits;
@@ -51,7 +53,7 @@ typedef struct {
 /* Runs an opcode whose operand has been read. `kind` is from its row in the table. */
 typedef bool Instruction(Machine *machine, PickleKind kind);
 
-/* These count against the limit on memory, which is checked after each opcode. */
+/* These count against the limit on memory, which the loop checks. */
 NEVER_NULL void *machine_alloc(Machine *machine, size_t count, size_t size);
 NEVER_NULL Pickled *machine_new(Machine *machine, PickleKind kind);
 NEVER_NULL Pickled *machine_new_text(Machine *machine, PickleKind kind, const char *text,

@@ -17,6 +17,8 @@ void memo_expect_recall(Memo *memo, uint64_t entry) {
 }
 
 void memo_count_recalls(Memo *memo) {
+    for (int entry = 0; entry < MEMO_FIRST_ENTRIES; entry++)
+        memo_expect_recall(memo, entry);
     int total = 0;
     for (int i = 0; i < memo->recalls.count; i++) {
         memo->recalls.items[i].before = total;
@@ -27,7 +29,7 @@ void memo_count_recalls(Memo *memo) {
 
 /* Where in `values` the entry belongs, or NONE if it is not kept. */
 static inline int64_t slot_of(const Memo *memo, uint64_t entry) {
-    if (!memo->sparse)
+    if (!memo->sparse || entry < MEMO_FIRST_ENTRIES)
         return (int64_t)entry;
     if (entry / RECALL_BITS >= (uint64_t)memo->recalls.count)
         return NONE;
@@ -78,7 +80,7 @@ bool memo_remember(Machine *machine, PickleKind kind) {
     (void)kind;
     Memo *memo = &machine->memo;
     /* Writers number their entries in order, and each takes at least a byte. */
-    if (machine->operand > (uint64_t)MIN(machine->cursor.at + 256, memo->count + 65536))
+    if (machine->operand > (uint64_t)MIN(machine->cursor.at + MEMO_FIRST_ENTRIES, memo->count + 65536))
         return fail(machine->error, "its memo is numbered out of order");
     if (!machine_has(machine, 1))
         return false;

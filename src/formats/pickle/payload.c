@@ -13,7 +13,9 @@ typedef struct {
 /* Decodes up to STRETCH bytes from `*at`, which moves past them. NONE on failure. */
 static int narrow(Bytes *wide, int64_t *at, uint8_t *out, Error *error) {
     uint8_t in[2 * STRETCH];
-    int size = (int)MIN(wide->size - *at, (int64_t)sizeof in), used = 0, count = 0;
+    int size = (int)MIN(wide->size - *at, (int64_t)sizeof in);
+    int used = 0;
+    int count = 0;
     if (!bytes_read(wide, *at, in, size, error))
         return NONE;
     while (used < size && count < STRETCH) {
@@ -32,18 +34,21 @@ static bool read_narrowed(Bytes *bytes, int64_t offset, void *out, size_t size, 
     const Narrowed *narrowed = (const Narrowed *)bytes;
     uint8_t stretch[STRETCH];
     int64_t at = narrowed->starts[offset / STRETCH];
-    for (size_t done = 0, skipped = offset % STRETCH; done < size; skipped = 0) {
+    size_t skipped = offset % STRETCH;
+    for (size_t done = 0; done < size;) {
         if (narrow(narrowed->wide, &at, stretch, error) == NONE)
             return false;
         size_t part = MIN(size - done, STRETCH - skipped);
         memcpy((char *)out + done, stretch + skipped, part);
         done += part;
+        skipped = 0;
     }
     return true;
 }
 
 static Bytes *open_narrowed(Arena *arena, Bytes *wide, Error *error) {
-    int64_t *starts = arena_array(arena, int64_t, wide->size / STRETCH + 1), size = 0;
+    int64_t *starts = arena_array(arena, int64_t, wide->size / STRETCH + 1);
+    int64_t size = 0;
     uint8_t stretch[STRETCH];
     for (int64_t at = 0; at < wide->size;) {
         starts[size / STRETCH] = at;

@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-enum { LATEST_PROTOCOL = 5, LONGEST_GLOBAL = 500, OPCODES_PER_CHECK = 1 << 16 };
+enum { LATEST_PROTOCOL = 5, LONGEST_GLOBAL = 500, OPCODES_PER_CHECK = 64 };
 
 /* Pops `count` values, which stay where they are until the next push. */
 static Pickled **take(Machine *machine, int count) {
@@ -238,9 +238,9 @@ enum { LINE = -1, DECIMAL = -2 };
 
 static const struct {
     Instruction *run;
-    int width; /* of the operand in bytes, or LINE or DECIMAL */
-    PickleKind kind;
-    int implied; /* the operand of one that has none */
+    int8_t width; /* of the operand in bytes, or LINE or DECIMAL */
+    uint8_t kind;
+    uint8_t implied; /* the operand of one that has none */
 } opcodes[256] = {
     [0x80] = {.run = set_protocol, 1},
     [0x95] = {.run = skip, 8}, /* FRAME */
@@ -378,17 +378,57 @@ static bool skip_content(Machine *machine, Instruction *run) {
     return true;
 }
 
+enum { LONG_RECALL = 'j' };
+
+/* For each opcode that the search for recalls can just step over, its length; else 0. */
+static void find_strides(uint8_t *strides) {
+    for (int code = 0; code < COUNT_OF(opcodes); code++) {
+        Instruction *run = opcodes[code].run;
+        bool has_content = run == literal_string || run == literal_long;
+        bool is_plain = run && run != stop && !has_content && code != LONG_RECALL;
+        strides[code] = is_plain && opcodes[code].width >= 0 ? 1 + opcodes[code].width : 0;
+    }
+}
+
+static void expect_recall(Machine *machine, uint64_t entry) {
+    if (entry <= (uint64_t)machine->cursor.at + MEMO_FIRST_ENTRIES) /* else it cannot be defined */
+        memo_expect_recall(&machine->memo, entry);
+}
+
+/* Searches the cursor's buffer, up to an opcode that takes more work. */
+static void search_buffered(Machine *machine, const uint8_t *strides) {
+    Cursor *cursor = &machine->cursor;
+    int64_t inside = cursor->at - cursor->buffer_at;
+    int64_t end = cursor->buffered - WIDEST_OPCODE;
+    while (inside >= 0 && inside <= end) {
+        int code = cursor->buffer[inside];
+        if (strides[code]) {
+            inside += strides[code];
+        } else if (code == LONG_RECALL) {
+            cursor->at = cursor->buffer_at + inside;
+            expect_recall(machine, load_le(cursor->buffer + inside + 1, sizeof(uint32_t)));
+            inside += 1 + sizeof(uint32_t);
+        } else {
+            break;
+        }
+    }
+    cursor->at = cursor->buffer_at + inside;
+}
+
 /* Looks through the pickle for the entries of the memo that it recalls. Damage only ends the
  * search: the run will meet it too, and say what it is. */
 static bool find_recalls(Machine *machine) {
-    for (int64_t count = 1;; count++) {
+    uint8_t strides[COUNT_OF(opcodes)];
+    find_strides(strides);
+    while (true) {
+        search_buffered(machine, strides);
         int code = read_opcode(machine);
         Instruction *run = code == NONE ? NULL : opcodes[code].run;
         if (!run || run == stop || !skip_content(machine, run))
             break;
-        if (run == memo_recall && machine->operand <= (uint64_t)machine->cursor.at + 256)
-            memo_expect_recall(&machine->memo, machine->operand);
-        if (count % OPCODES_PER_CHECK == 0 && !progress_step(machine->progress, 0, machine->error))
+        if (run == memo_recall)
+            expect_recall(machine, machine->operand);
+        if (!progress_step(machine->progress, 0, machine->error))
             return false;
     }
     memo_count_recalls(&machine->memo);
@@ -421,11 +461,24 @@ static inline bool run_opcode(Machine *machine) {
         error_set(machine->error, "0x%02x is not an opcode", code);
         return fail_at(machine, at);
     }
-    if (!opcodes[code].run(machine, opcodes[code].kind))
-        return fail_at(machine, at);
+    return opcodes[code].run(machine, opcodes[code].kind) || fail_at(machine, at);
+}
+
+static bool check_memory(Machine *machine) {
     return memory_used(machine) <= LIMIT_PICKLE_MEMORY ||
            fail(machine->error, "its pickle needs more than the limit of %s bytes of memory",
                 number_grouped(LIMIT_PICKLE_MEMORY).text);
+}
+
+/* Runs a few opcodes, and stops early if the values outgrow the limit. Nothing else that takes
+ * memory can grow much in so few. */
+static bool run_stretch(Machine *machine) {
+    const Pickle *pickle = machine->pickle;
+    int64_t most = pickle->memory + LIMIT_PICKLE_MEMORY - memory_used(machine);
+    for (int i = 0; i < OPCODES_PER_CHECK && !pickle->root && pickle->memory <= most; i++)
+        if (!run_opcode(machine))
+            return false;
+    return check_memory(machine) && progress_step(machine->progress, 0, machine->error);
 }
 
 static bool run_machine(Machine *machine) {
@@ -433,12 +486,9 @@ static bool run_machine(Machine *machine) {
     vec_reserve(&machine->stack, 64);
     pickle->globals = machine_new(machine, PICKLE_LIST);
     pickle->persistents = machine_new(machine, PICKLE_LIST);
-    for (int64_t count = 1; !pickle->root; count++) {
-        if (!run_opcode(machine))
+    while (!pickle->root)
+        if (!run_stretch(machine))
             return false;
-        if (count % OPCODES_PER_CHECK == 0 && !progress_step(machine->progress, 0, machine->error))
-            return false;
-    }
     pickle->end = machine->cursor.at;
     pickle->memory += machine->lasting_memory;
     return true;

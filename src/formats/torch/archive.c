@@ -77,7 +77,8 @@ bool archive_next_storage(Archive *archive, const StorageId *id, int64_t *at, Er
     if (count < 0)
         return fail(error, "storage '%s' has a negative size", id->key);
     int64_t size = capped_mul(count, plain_dtypes[id->type->stored].block_bytes);
-    int64_t start = capped_add(*at, COUNT_BYTES), held = MIN(start, bytes->size);
+    int64_t start = capped_add(*at, COUNT_BYTES);
+    int64_t held = MIN(start, bytes->size);
     keep_storage(archive, id->key,
                  bytes_part(archive->arena, bytes, held, MIN(size, bytes->size - held)));
     *at = capped_add(start, size);

@@ -14,7 +14,9 @@ static bool read_signed(const Array *array, const Window *window, void *out, Err
     Repr repr = array->dtype->repr;
     int64_t count = window_count(window, array->rank) * (repr == REPR_C128 ? 2 : 1);
     for (int64_t i = 0; i < count; i++) {
-        if (!(repr == REPR_C128 && i % 2 ? own->flips_imaginary : own->flips_real))
+        bool is_imaginary = repr == REPR_C128 && i % 2;
+        bool flips = is_imaginary ? own->flips_imaginary : own->flips_real;
+        if (!flips)
             continue;
         if (repr == REPR_F32)
             ((float *)out)[i] = -((float *)out)[i];
@@ -56,7 +58,8 @@ static bool read_quantized(const Array *array, const Window *window, void *out, 
     const Quantized *own = (const Quantized *)array->reader;
     int axis = own->quantizer.axis;
     Range channels = axis == NONE ? (Range){0, 1, 1} : window->axes[axis];
-    int64_t count = window_count(window, array->rank), run = 1;
+    int64_t count = window_count(window, array->rank);
+    int64_t run = 1;
     for (int inner = axis + 1; inner < array->rank; inner++)
         run *= window->axes[inner].count;
     double *scales = read_reals(&own->quantizer.scales, channels, error);

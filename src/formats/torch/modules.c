@@ -122,9 +122,10 @@ static bool walk_scripted(Walker *walker, Place *place, Text *config, int class)
     for (int at = 0; at < attributes->count; at += 2) {
         Pickled *const *entry = attributes->items + at;
         Kind kind = script_attribute_kind(walker->script, class, pickle_text(entry[0]));
-        if (!(kind != KIND_UNRECORDED || is_module(walker, entry[1])
-                  ? walk_member(walker, place, entry, kind)
-                  : walk_attribute(walker, place, config, entry)))
+        bool is_member = kind != KIND_UNRECORDED || is_module(walker, entry[1]);
+        bool ok = is_member ? walk_member(walker, place, entry, kind)
+                            : walk_attribute(walker, place, config, entry);
+        if (!ok)
             return false;
     }
     add_bias(config, pickle_field(attributes, "bias"), pickle_class(place->value));

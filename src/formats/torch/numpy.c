@@ -67,7 +67,8 @@ bool numpy_read_array(Load *load, const Pickled *value, Bytes *data, Array *arra
     if (!array_set_shape(&stored, arena, shape, rank, error))
         return false;
     bool fortran = pickle_true(order) || text_equal(pickle_text(order), "F");
-    for (int64_t i = 0, stride = 1; i < rank; i++) {
+    int64_t stride = 1;
+    for (int i = 0; i < rank; i++) {
         int64_t axis = fortran ? i : rank - 1 - i;
         strides[axis] = stride;
         stride *= shape[axis];
@@ -80,6 +81,12 @@ bool numpy_read_array(Load *load, const Pickled *value, Bytes *data, Array *arra
     return array_set_shape(array, arena, shape, rank, error) &&
            (stored_attach(array, arena, storage, "its data is shorter than its shape needs") ||
             fail(error, "%s", array->absence));
+}
+
+static MetaKind scalar_kind(Repr repr) {
+    if (repr == REPR_BOOL)
+        return META_BOOL;
+    return repr == REPR_C128 ? META_TEXT : META_NUMBER;
 }
 
 bool numpy_add_scalar(Text *text, MetaKind *kind, Load *load, const Pickle *pickle,
@@ -98,7 +105,7 @@ bool numpy_add_scalar(Text *text, MetaKind *kind, Load *load, const Pickle *pick
     bool ok = storage.bytes && stored_attach(&array, &scratch, storage, "") && array.reader &&
               array_read_run(&array, 0, 1, decoded, &ignored);
     Repr repr = array.dtype->repr;
-    *kind = repr == REPR_BOOL ? META_BOOL : repr == REPR_C128 ? META_TEXT : META_NUMBER;
+    *kind = scalar_kind(repr);
     if (ok && repr == REPR_BOOL)
         text_add(text, repr_real(repr, decoded, 0) ? "true" : "false");
     else if (ok)

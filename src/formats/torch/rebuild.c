@@ -76,9 +76,13 @@ static bool open_embedded(const Call *call, const Pickled *content, Embedded *em
     Archive inner = {.arena = arena_of(call), .progress = outer->progress};
     StorageId *id = &embedded->id;
     inner.bytes = pickle_payload(&outer->pickle, content, inner.arena, call->error);
-    bool ok = inner.bytes && archive_open(&inner, "data", call->error) &&
-              (torch_storage_id(inner.pickle.root, id) || fail(call->error, "it has no storage")) &&
-              (embedded->bytes = archive_storage(&inner, id->key, call->error));
+    bool ok = inner.bytes && archive_open(&inner, "data", call->error);
+    if (ok && !torch_storage_id(inner.pickle.root, id))
+        ok = fail(call->error, "it has no storage");
+    if (ok) {
+        embedded->bytes = archive_storage(&inner, id->key, call->error);
+        ok = embedded->bytes;
+    }
     if (ok) {
         id->key = "";
         id->device = arena_string(&outer->scratch, id->device);
@@ -278,19 +282,19 @@ static bool rebuild_wrapper(const Call *call) {
 /* (layout, (indices, values, size, ...)) or (layout, (compressed, plain, values, size)). */
 static bool rebuild_sparse(const Call *call) {
     const Pickled *data = argument(call, 1);
-    int indices = is_tensor(call->walker, pickle_item(data, 2)) ? 2 : 1;
+    bool is_compressed = is_tensor(call->walker, pickle_item(data, 2));
+    int values_at = is_compressed ? 2 : 1;
     const char *layout = pickle_text(pickle_argument(argument(call, 0), 0));
     bool by_column = text_ends(layout, "sc");
     call->rebuilt->sparse_layout = layout;
-    add_part(call, "values", pickle_item(data, indices));
-    add_part(call,
-             indices == 1 ? "indices"
-             : by_column  ? "ccol_indices"
-                          : "crow_indices",
-             pickle_item(data, 0));
-    if (indices == 2)
+    add_part(call, "values", pickle_item(data, values_at));
+    if (is_compressed) {
+        add_part(call, by_column ? "ccol_indices" : "crow_indices", pickle_item(data, 0));
         add_part(call, by_column ? "row_indices" : "col_indices", pickle_item(data, 1));
-    return list_only(call, NULL, pickle_item(data, indices + 1),
+    } else {
+        add_part(call, "indices", pickle_item(data, 0));
+    }
+    return list_only(call, NULL, pickle_item(data, values_at + 1),
                      "it is sparse: its pieces hold its values and their indices");
 }
 

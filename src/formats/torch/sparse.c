@@ -33,10 +33,16 @@ static bool locate_coordinates(const SparseLayout *layout, const Array *array, i
 /* `line` is the entry's row of blocks, or by column its column; `index` is the other. */
 static int64_t *locate_block(const TorchSparse *own, const Array *array, int64_t matrix,
                              int64_t line, int64_t index, int64_t *positions) {
-    const int64_t *size = array->shape + own->starts.rank - 1, *block = own->block;
-    bool inside = index >= 0 && index < size[!own->by_column] / block[!own->by_column];
-    int64_t top = !inside ? 0 : (own->by_column ? index : line) * block[0];
-    int64_t left = !inside ? 0 : (own->by_column ? line : index) * block[1];
+    const int64_t *size = array->shape + own->starts.rank - 1;
+    const int64_t *block = own->block;
+    int indexed_axis = own->by_column ? 0 : 1;
+    bool inside = index >= 0 && index < size[indexed_axis] / block[indexed_axis];
+    int64_t top = 0;
+    int64_t left = 0;
+    if (inside) {
+        top = (own->by_column ? index : line) * block[0];
+        left = (own->by_column ? line : index) * block[1];
+    }
     for (int64_t row = top; row < top + block[0]; row++)
         for (int64_t i = 0; i < block[1] * own->dense; i++)
             *positions++ =
@@ -103,7 +109,10 @@ static bool fit_coordinates(TorchSparse *own, const Array *array) {
 /* Starts are [batch..., lines + 1], indices [batch..., entries], and values [batch..., entries,
  * perhaps the block, dense...]. */
 static bool fit_compressed(TorchSparse *own, const Array *array, bool blocked) {
-    const Array *values = &own->layout.values, *indices = &own->indices, *starts = &own->starts;
+    const Array *values = &own->layout.values;
+    const Array *indices = &own->indices;
+    const Array *starts = &own->starts;
+    int compressed_axis = own->by_column ? 1 : 0;
     int batch = starts->rank - 1;
     if (batch < 0 || indices->rank != starts->rank || starts->dtype->repr != REPR_I64 ||
         !fit_dense(own, array, batch + (blocked ? 3 : 1), batch + 2))
@@ -119,7 +128,7 @@ static bool fit_compressed(TorchSparse *own, const Array *array, bool blocked) {
            same_sizes(indices->shape, array->shape, batch) &&
            same_sizes(values->shape, indices->shape, batch + 1) &&
            starts->shape[batch] ==
-               array->shape[batch + own->by_column] / own->block[own->by_column] + 1;
+               array->shape[batch + compressed_axis] / own->block[compressed_axis] + 1;
 }
 
 void walk_sparse(Walker *walker, int index, const char *layout) {
@@ -132,16 +141,21 @@ void walk_sparse(Walker *walker, int index, const char *layout) {
     /* Pieces are read whole, and a stride of zero or sharing could make them any size. */
     for (int i = 1; readable && i <= pieces; i++)
         readable = tensor_array(&tensor[i])->reader && tensor_form(&tensor[i])->count <= size;
-    if (!readable || (walker->sparse_values += tensor_form(&tensor[1])->count) > size)
+    if (!readable)
+        return;
+    walker->sparse_values += tensor_form(&tensor[1])->count;
+    if (walker->sparse_values > size)
         return;
     TorchSparse *own = arena_new(&model->arena, TorchSparse);
     own->layout = (SparseLayout){*tensor_array(&tensor[1]), .file = walker->load->bytes->name};
     own->starts = *tensor_array(&tensor[2]);
     own->indices = *tensor_array(&tensor[pieces]);
     own->by_column = text_ends(layout, "sc");
-    if (own->indices.dtype->repr != REPR_I64 ||
-        !(pieces == 2 ? fit_coordinates(own, array)
-                      : fit_compressed(own, array, strstr(layout, "_bs")))) {
+    bool is_blocked = strstr(layout, "_bs");
+    bool fits = own->indices.dtype->repr == REPR_I64;
+    if (fits)
+        fits = pieces == 2 ? fit_coordinates(own, array) : fit_compressed(own, array, is_blocked);
+    if (!fits) {
         model_add_problem(model, "%s: tensor '%s': its indices do not fit its values and shape",
                           walker->load->bytes->name, tensor_path(tensor));
         return;

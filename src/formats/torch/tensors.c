@@ -87,7 +87,8 @@ bool walk_tensor(Walker *walker, const Place *place) {
     if (rebuilt.identity) {
         int *first = map_at(&walker->ties, rebuilt.identity);
         tensor->tied_to = *first;
-        *first = *first == NONE ? index : *first;
+        if (*first == NONE)
+            *first = index;
     }
     if (!add_pieces(walker, index, index, &rebuilt, 0))
         return false;

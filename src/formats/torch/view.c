@@ -81,7 +81,8 @@ bool torch_storage_id(const Pickled *persistent, StorageId *id) {
 }
 
 bool torch_view_read(View *view, const char *rebuilder, const Pickled *arguments, Error *error) {
-    bool typed = text_ends(rebuilder, "_v3"), quantized = text_ends(rebuilder, "qtensor");
+    bool typed = text_ends(rebuilder, "_v3");
+    bool quantized = text_ends(rebuilder, "qtensor");
     view->rank = pickle_ints(pickle_item(arguments, 2), view->shape, LIMIT_RANK);
     if (view->rank == NONE || !pickle_int(pickle_item(arguments, 1), &view->first) ||
         pickle_ints(pickle_item(arguments, 3), view->strides, LIMIT_RANK) != view->rank)
@@ -102,8 +103,10 @@ static void split_pairs(View *view) {
     for (int axis = 0; axis < view->rank; axis++)
         view->strides[axis] = capped_mul(view->strides[axis], 2);
     view->first = capped_mul(view->first, 2);
-    if (!widens)
-        view->shape[last = view->rank++] = 1;
+    if (!widens) {
+        last = view->rank++;
+        view->shape[last] = 1;
+    }
     view->shape[last] = capped_mul(view->shape[last], 2);
     view->strides[last] = 1;
 }

@@ -79,7 +79,8 @@ static bool walk_items(Walker *walker, Place *place, const Pickled *items, Scope
         if (!items->keyed && !scope.is_private && ++walker->listed > LIMIT_LISTED_ITEMS &&
             at >= ALWAYS_LISTED) {
             scope.is_private = true;
-            walker->shortened += place->meta != NULL;
+            if (place->meta)
+                walker->shortened++;
         }
         if (!walk_item(walker, place, items->keyed ? items->items[at] : NULL, at / step,
                        items->items[at + step - 1], scope))
@@ -119,13 +120,19 @@ static bool walk_object(Walker *walker, Place *place) {
 static bool walk_container(Walker *walker, Place *place) {
     Model *model = walker->load->model;
     Pickled *value = place->value;
-    int tensors = model_tensor_count(model), loops = walker->loops;
+    int tensors = model_tensor_count(model);
+    int loops = walker->loops;
     int64_t budget = walker->budget;
-    bool is_object = value->kind == PICKLE_OBJECT, module = is_module(walker, value);
+    bool is_object = value->kind == PICKLE_OBJECT;
+    bool module = is_module(walker, value);
     value->marks |= MARK_OPEN;
-    bool ok = module      ? walk_module(walker, place)
-              : is_object ? walk_object(walker, place)
-                          : walk_items(walker, place, value, scope_inside(place));
+    bool ok;
+    if (module)
+        ok = walk_module(walker, place);
+    else if (is_object)
+        ok = walk_object(walker, place);
+    else
+        ok = walk_items(walker, place, value, scope_inside(place));
     value->marks &= ~MARK_OPEN;
     bool holds_tensors = model_tensor_count(model) > tensors;
     if (holds_tensors)
@@ -135,8 +142,9 @@ static bool walk_container(Walker *walker, Place *place) {
     if (is_object && !module && *pickle_class(value) && (holds_tensors || !walker->path.length))
         walk_module_here(walker)->type =
             arena_string(&model->arena, text_after_last(pickle_class(value), '.'));
-    if (is_object && !module && !place->scope.is_private &&
-        (walker->loops > loops || (!holds_tensors && budget - walker->budget > SMALL_BYTES)))
+    bool has_loop = walker->loops > loops;
+    bool is_long = !holds_tensors && budget - walker->budget > SMALL_BYTES;
+    if (is_object && !module && !place->scope.is_private && (has_loop || is_long))
         value->marks |= MARK_ONCE;
     return ok;
 }
@@ -236,7 +244,8 @@ static bool report_gaps(Walker *walker, int first_tensor) {
 }
 
 static const char *file_stem(Arena *arena, const char *path) {
-    const char *name = text_after_last(path, '/'), *dot = strrchr(name, '.');
+    const char *name = text_after_last(path, '/');
+    const char *dot = strrchr(name, '.');
     return arena_substring(arena, name, dot && dot > name ? (size_t)(dot - name) : strlen(name));
 }
 
