@@ -64,11 +64,6 @@ bool machine_read_line(Machine *machine) {
 /* Each gives the value that the call would, or NULL when the arguments are not the usual ones. */
 typedef Pickled *Spelling(Machine *machine, const Pickled *arguments);
 
-static Pickled *spell_first(Machine *machine, const Pickled *arguments) {
-    (void)machine;
-    return pickle_item(arguments, 0);
-}
-
 /* Python 2 gives an OrderedDict its items as a list of pairs. */
 static Pickled *spell_dict(Machine *machine, const Pickled *arguments) {
     Pickled *dict = machine_new(machine, PICKLE_DICT);
@@ -111,6 +106,10 @@ static Pickled *spell_bytes(Machine *machine, const Pickled *arguments) {
 }
 
 static Pickled *new_object(Machine *machine, Pickled *maker, Pickled *arguments) {
+    if (maker->kind == PICKLE_PERSISTENT) {
+        Pickled *class = machine->dialect->persistent_class(maker->items[0]);
+        maker = class ? class : maker;
+    }
     Pickled *object = machine_new(machine, PICKLE_OBJECT);
     object->call = machine_alloc(machine, 1, sizeof *object->call);
     *object->call = (PickleCall){maker, arguments, NULL};
@@ -138,7 +137,6 @@ static const struct {
 } spellings[] = {
     {"collections.OrderedDict", spell_dict},
     {"collections.defaultdict", spell_dict},
-    {"torch.Size", spell_first},
     {"builtins.set", spell_set},
     {"builtins.frozenset", spell_set},
     {"__builtin__.set", spell_set},
@@ -149,26 +147,32 @@ static const struct {
     {"__builtin__.bytes", spell_bytes},
     {"copyreg._reconstructor", spell_instance},
     {"copy_reg._reconstructor", spell_instance},
-    {"torch.jit._pickle.build_intlist", spell_first},
-    {"torch.jit._pickle.build_doublelist", spell_first},
-    {"torch.jit._pickle.build_boollist", spell_first},
-    {"torch.jit._pickle.build_tensorlist", spell_first},
-    {"torch.jit._pickle.restore_type_tag", spell_first},
 };
+
+/* A global's `spelling` is a row of that table, or one of these. */
+enum { SPELLS_WRAPPER = COUNT_OF(spellings), SPELLS_OBJECT };
+
+static int find_spelling(const Machine *machine, const char *name) {
+    for (int i = 0; i < COUNT_OF(spellings); i++)
+        if (text_equal(name, spellings[i].name))
+            return i;
+    return text_index(name, machine->dialect->wrappers) == NONE ? SPELLS_OBJECT : SPELLS_WRAPPER;
+}
 
 Pickled *machine_new_global(Machine *machine, const char *name) {
     Pickled *global = machine_new_text(machine, PICKLE_GLOBAL, name, strlen(name));
     machine_pin(machine);
     global->lasting = true;
-    while (global->spelling < COUNT_OF(spellings) &&
-           !text_equal(name, spellings[global->spelling].name))
-        global->spelling++;
+    global->spelling = (uint8_t)find_spelling(machine, name);
     return global;
 }
 
 Pickled *machine_call(Machine *machine, Pickled *maker, Pickled *arguments) {
+    int spelling = maker->kind == PICKLE_GLOBAL ? maker->spelling : SPELLS_OBJECT;
     Pickled *value = NULL;
-    if (maker->kind == PICKLE_GLOBAL && maker->spelling < COUNT_OF(spellings))
-        value = spellings[maker->spelling].spell(machine, arguments);
+    if (spelling == SPELLS_WRAPPER)
+        value = pickle_item(arguments, 0);
+    else if (spelling != SPELLS_OBJECT)
+        value = spellings[spelling].spell(machine, arguments);
     return value ? value : new_object(machine, maker, arguments);
 }

@@ -5,6 +5,7 @@
 #include "formats/pickle/pickle.h"
 #include "io/cursor.h"
 
+enum { LATEST_PROTOCOL = 5 };
 enum { MEMO_FIRST_ENTRIES = 256 }; /* those that one byte can name, which are always kept */
 
 /* Which of 32 entries of the memo the pickle ever recalls, and how many of those before them. */
@@ -35,6 +36,7 @@ typedef struct {
     Arena *arena;
     Arena *lasting;     /* the same arena, unless there is a taker */
     PickleTaker *taker; /* or NULL */
+    const PickleDialect *dialect;
     Progress *progress;
     Error *error;
     PickledVec stack;
@@ -52,6 +54,17 @@ typedef struct {
 
 /* Runs an opcode whose operand has been read. `kind` is from its row in the table. */
 typedef bool Instruction(Machine *machine, PickleKind kind);
+
+enum { OPERAND_LINE = -1, OPERAND_DECIMAL = -2 };
+
+typedef struct {
+    Instruction *run; /* NULL for a byte that is no opcode */
+    int16_t width;    /* of the operand in bytes, or one of the above */
+    uint8_t kind;
+    uint8_t implied; /* the operand of one that has none */
+} Opcode;
+
+extern const Opcode machine_opcodes[256];
 
 /* These count against the limit on memory, which the loop checks. */
 NEVER_NULL void *machine_alloc(Machine *machine, size_t count, size_t size);

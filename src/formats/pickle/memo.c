@@ -80,7 +80,8 @@ bool memo_remember(Machine *machine, PickleKind kind) {
     (void)kind;
     Memo *memo = &machine->memo;
     /* Writers number their entries in order, and each takes at least a byte. */
-    if (machine->operand > (uint64_t)MIN(machine->cursor.at + MEMO_FIRST_ENTRIES, memo->count + 65536))
+    if (machine->operand >
+        (uint64_t)MIN(machine->cursor.at + MEMO_FIRST_ENTRIES, memo->count + 65536))
         return fail(machine->error, "its memo is numbered out of order");
     if (!machine_has(machine, 1))
         return false;

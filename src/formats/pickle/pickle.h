@@ -70,12 +70,19 @@ typedef struct {
     int protocol;                   /* 0 stands for 1 too */
 } Pickle;
 
+/* What a library adds to Python's own ways of spelling a value. */
+typedef struct {
+    const char *const *wrappers; /* calls that stand for their first argument; ends with NULL */
+    /* The global that a persistent id stands for when it is called, or NULL. */
+    Pickled *(*persistent_class)(const Pickled *id);
+} PickleDialect;
+
 /* `head` is the start of a file, followed by at least two NULs. */
 bool pickle_has_magic(const char *head);
 
 /* Reads the pickle at `offset` into `arena`. Long strings stay in the source. */
-bool pickle_read(Pickle *pickle, Arena *arena, Bytes *source, int64_t offset, Progress *progress,
-                 Error *error);
+bool pickle_read(Pickle *pickle, Arena *arena, Bytes *source, int64_t offset,
+                 const PickleDialect *dialect, Progress *progress, Error *error);
 
 /* Takes the items of long lists and dicts as they are read, so that a table of millions of records
  * never lies in memory as values. Python writes such items in batches of 1,000. */
@@ -92,7 +99,7 @@ struct PickleTaker {
 /* As pickle_read, for a pickle that is all of `source`. It reads the source twice, and takes
  * memory back from `arena`, in which the taker must make nothing. */
 bool pickle_read_taking(Pickle *pickle, Arena *arena, Bytes *source, PickleTaker *taker,
-                        Progress *progress, Error *error);
+                        const PickleDialect *dialect, Progress *progress, Error *error);
 
 /* The content of text or bytes, as a source that lives in `arena` and outlives the pickle. */
 Bytes *pickle_payload(const Pickle *pickle, const Pickled *value, Arena *arena, Error *error);

@@ -45,13 +45,7 @@ const char *pickle_global(const Pickled *global) {
 }
 
 const char *pickle_class(const Pickled *object) {
-    const Pickled *maker = pickle_is(object, PICKLE_OBJECT) ? object->call->maker : NULL;
-    if (!maker || maker->kind != PICKLE_PERSISTENT)
-        return pickle_global(maker);
-    /* Old versions of PyTorch keep a class with its source: (["module",] class, file, source). */
-    const Pickled *id = maker->items[0];
-    bool is_labelled = pickle_is(pickle_item(id, 0), PICKLE_TEXT);
-    return pickle_global(pickle_item(id, is_labelled ? 1 : 0));
+    return pickle_is(object, PICKLE_OBJECT) ? pickle_global(object->call->maker) : "";
 }
 
 bool pickle_true(const Pickled *value) {

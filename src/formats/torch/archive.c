@@ -1,6 +1,7 @@
 #include "formats/torch/archive.h"
 
 #include "formats/format.h"
+#include "formats/torch/dialect.h"
 
 #define LEGACY_MAGIC "119547037146038801333356"
 
@@ -42,6 +43,11 @@ bool archive_is_big_endian(Zip *zip) {
     return member && bytes_read(member, 0, order, 3, &ignored) && text_equal(order, "big");
 }
 
+bool archive_read_pickle(Archive *archive, Bytes *source, int64_t at, Error *error) {
+    return pickle_read(&archive->pickle, &archive->scratch, source, at, &torch_dialect,
+                       archive->progress, error);
+}
+
 static bool open_zip(Archive *archive, const char *record, Error *error) {
     Arena *scratch = &archive->scratch;
     int64_t index = archive_find_in(archive->zip, arena_printf(scratch, "%s.pkl", record));
@@ -51,12 +57,13 @@ static bool open_zip(Archive *archive, const char *record, Error *error) {
     archive->records = record;
     archive->big_endian = archive_is_big_endian(archive->zip);
     Bytes *member = zip_member_open_document(archive->zip, index, error);
-    return member && pickle_read(&archive->pickle, scratch, member, 0, archive->progress, error);
+    return member && archive_read_pickle(archive, member, 0, error);
 }
 
 Pickled *archive_next_pickle(Archive *archive, int64_t *at, Error *error) {
     Pickle pickle;
-    if (!pickle_read(&pickle, &archive->scratch, archive->bytes, *at, archive->progress, error))
+    if (!pickle_read(&pickle, &archive->scratch, archive->bytes, *at, &torch_dialect,
+                     archive->progress, error))
         return NULL;
     *at = pickle.end;
     return pickle.root;
@@ -111,7 +118,7 @@ static bool find_legacy_storages(Archive *archive, Error *error) {
  * and its keys. Any other first pickle is the whole file. */
 static bool open_pickles(Archive *archive, Error *error) {
     Pickle *pickle = &archive->pickle;
-    if (!pickle_read(pickle, &archive->scratch, archive->bytes, 0, archive->progress, error))
+    if (!archive_read_pickle(archive, archive->bytes, 0, error))
         return false;
     if (pickle->root->kind != PICKLE_BIG_INT || !text_equal(pickle->root->text, LEGACY_MAGIC))
         return true;
@@ -120,7 +127,7 @@ static bool open_pickles(Archive *archive, Error *error) {
     for (int skipped = 0; skipped < 2; skipped++)
         if (!archive_next_pickle(archive, &at, error))
             return false;
-    return pickle_read(pickle, &archive->scratch, archive->bytes, at, archive->progress, error) &&
+    return archive_read_pickle(archive, archive->bytes, at, error) &&
            find_legacy_storages(archive, error);
 }
 
@@ -129,8 +136,11 @@ bool archive_open(Archive *archive, const char *record, Error *error) {
     char head[HEAD_BYTES + 1] = "";
     if (!archive->zip && !bytes_read(bytes, 0, head, MIN(bytes->size, HEAD_BYTES), error))
         return false;
-    if (zip_has_magic(head) && !(archive->zip = zip_archive_open(archive->arena, bytes, error)))
-        return false;
+    if (zip_has_magic(head)) {
+        archive->zip = zip_archive_open(archive->arena, bytes, error);
+        if (!archive->zip)
+            return false;
+    }
     if (archive->zip)
         return open_zip(archive, record, error);
     return has_tar_magic(head) ? archive_open_tar(archive, error) : open_pickles(archive, error);

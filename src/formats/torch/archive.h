@@ -49,6 +49,9 @@ const View *archive_view(const Archive *archive, const Pickled *persistent);
 
 /* For the layouts. */
 
+/* Reads the archive's own pickle, which starts at `at` in `source`. */
+bool archive_read_pickle(Archive *archive, Bytes *source, int64_t at, Error *error);
+
 /* Reads the pickle at `*at`, which moves past it. */
 Pickled *archive_next_pickle(Archive *archive, int64_t *at, Error *error);
 

@@ -134,14 +134,16 @@ static void read_types(Model *model, int block, const cJSON *json) {
     const cJSON *entry;
     Value *value;
     cJSON_ArrayForEach(entry, json_get(json, "tensor_values")) {
-        if (!(value = own_value(model->graph, block, entry->string)))
+        value = own_value(model->graph, block, entry->string);
+        if (!value)
             continue;
         value->type = read_type(&model->arena, entry);
         value->device = export_read_device(&model->arena, json_get(entry, "device"));
     }
     for (int i = 0; i < COUNT_OF(scalars); i++)
         cJSON_ArrayForEach(entry, json_get(json, scalars[i].table)) {
-            if ((value = own_value(model->graph, block, entry->string)))
+            value = own_value(model->graph, block, entry->string);
+            if (value)
                 value->type = (ValueType){.dtype = &plain_dtypes[scalars[i].id]};
         }
 }

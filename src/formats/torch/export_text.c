@@ -17,7 +17,8 @@ static size_t field_length(const char *text) {
 /* Leaves out what tracing adds to a path: slices of a list, and "@1" for a second call. */
 static void add_clean_path(Text *path, const char *at, const char *end) {
     while (at < end) {
-        const char *dot = memchr(at, '.', end - at), *stop = dot ? dot : end;
+        const char *dot = memchr(at, '.', end - at);
+        const char *stop = dot ? dot : end;
         const char *call = memchr(at, '@', stop - at);
         if (!text_starts(at, "slice(") && !text_starts(at, "_modules.")) {
             text_append(path, at, (call ? call : stop) - at);
@@ -41,7 +42,8 @@ int export_read_stack(Model *model, const char *prefix, const char *stack) {
         add_clean_path(&path, start + 1, comma);
         text_truncate(&path, path.length - (path.length > 0));
         module = model_add_module(model, text_string(&path));
-        const char *dot = memrchr(comma, '.', end - comma), *class = (dot ? dot : comma) + 1;
+        const char *dot = memrchr(comma, '.', end - comma);
+        const char *class = (dot ? dot : comma) + 1;
         if (!model_module(model, module)->type && class < end)
             model_edit_module(model, module)->type =
                 arena_substring(&model->arena, class, end - class);

@@ -1,6 +1,7 @@
 #include "formats/torch/records.h"
 
 #include "base/number.h"
+#include "formats/torch/dialect.h"
 
 enum {
     KEY_BYTES = 64,       /* what a name or point takes in its map and lists, at most */
@@ -150,7 +151,8 @@ bool records_read(Records *records, Bytes *metadata, Progress *progress, Error *
     records->visits_left = metadata->size;
     intern_point(records, &(int64_t){0}); /* NO_CORNER */
     Pickle pickle;
-    if (!pickle_read_taking(&pickle, &records->scratch, metadata, &records->taker, progress, error))
+    if (!pickle_read_taking(&pickle, &records->scratch, metadata, &records->taker, &torch_dialect,
+                            progress, error))
         return false;
     records->entries = pickle_field(pickle.root, "state_dict_metadata");
     const Pickled *places = pickle_field(pickle.root, "storage_data");

@@ -53,7 +53,8 @@ static void read_names(Script *script, char *list, Kind kind) {
 }
 
 static void read_declaration(Script *script, char *line) {
-    char *final = strstr(line, " : Final["), *value = final ? strstr(final, "] = ") : NULL;
+    char *final = strstr(line, " : Final[");
+    char *value = final ? strstr(final, "] = ") : NULL;
     if (text_starts(line, "__parameters__ = ")) {
         read_names(script, line, KIND_PARAMETER);
     } else if (text_starts(line, "__buffers__ = ")) {

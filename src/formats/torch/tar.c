@@ -122,6 +122,5 @@ bool archive_open_tar(Archive *archive, Error *error) {
            read_parts(archive, &at, error) &&
            read_entries(archive, "tensors", &at, read_tensor, error) &&
            find_member(archive, "pickle", &at, error) &&
-           pickle_read(&archive->pickle, &archive->scratch, archive->bytes, at, archive->progress,
-                       error);
+           archive_read_pickle(archive, archive->bytes, at, error);
 }

@@ -1,0 +1,6 @@
+/* How PyTorch spells values in its pickles. */
+#pragma once
+
+#include "formats/pickle/pickle.h"
+
+extern const PickleDialect torch_dialect;
