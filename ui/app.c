@@ -1,6 +1,7 @@
 /* The model in view, and the screens on it. */
 #include "ui/app.h"
 
+#include "model/graph_parts.h"
 #include "ui/facts.h"
 #include "ui/list/pane.h"
 #include "ui/live/attachment.h"
@@ -138,7 +139,23 @@ void app_pop(App *app) {
     screen->ops->close(screen);
 }
 
+/* The screens show the graph of one part at a time. */
+static void view_graph_of(App *app, Target target) {
+    const Model *model = app->subject.model;
+    Text path = {0};
+    if (target.kind == TARGET_MODULE)
+        model_add_path(&path, model, ROOT_MODULE, target.index);
+    else if (target.kind == TARGET_TENSOR)
+        tensor_add_path(&path, model_tensor(model, target.index));
+    const ModelPart *part = path.length ? graph_part_around(model, text_string(&path)) : NULL;
+    text_free(&path);
+    if (part && part->view != model)
+        app_set_model(app, model_retain(part->view));
+}
+
 bool app_seek(App *app, Tab tab, Target target) {
+    if (tab == TAB_GRAPH)
+        view_graph_of(app, target);
     Screen *screen = tab_screen(app, tab);
     if (!screen->ops->seek || !screen->ops->seek(screen, target))
         return false;
@@ -192,6 +209,15 @@ void app_add_command(const App *app, const char *command, Text *text) {
     }
     text_add(text, app->options.alone ? " --alone" : "");
     text_add(text, app->options.stored ? " --stored" : "");
+}
+
+void app_add_graph_part(const App *app, Text *text) {
+    const ModelPart *part = graph_part_in_view(app->subject.model);
+    if (!part || !*part->prefix)
+        return;
+    Text path = {0};
+    command_add_name(text, graph_part_add_path(&path, part));
+    text_free(&path);
 }
 
 void app_done(App *app) {

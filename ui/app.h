@@ -77,6 +77,9 @@ PRINTF_LIKE(3) void app_say(App *app, Style style, const char *format, ...);
 /* "tenscope COMMAND SOURCE", with the options that the source was opened with. */
 void app_add_command(const App *app, const char *command, Text *text);
 
+/* Ends a command with the part whose graph is in view, if the model has several. */
+void app_add_graph_part(const App *app, Text *text);
+
 /* Each adds an argument that cannot pass for an option. A name must come last. */
 void command_add_source(Text *text, const char *source);
 void command_add_name(Text *text, const char *name);

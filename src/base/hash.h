@@ -49,6 +49,17 @@ static inline int hash_index_next(const HashIndex *index, HashSearch *search) {
     return NONE;
 }
 
+/* Puts `item` in the place of the one that the search has just yielded. */
+static inline void hash_index_replace(HashIndex *index, const HashSearch *search, int item) {
+    index->slots[(search->at - 1) & (index->capacity - 1)].entry = item + 1;
+}
+
+/* Starts to bring in the memory that a search for `hash` will need. */
+static inline void hash_index_prefetch(const HashIndex *index, uint64_t hash) {
+    if (index->capacity)
+        __builtin_prefetch(&index->slots[(uint32_t)hash & (index->capacity - 1)]);
+}
+
 void hash_index_add(HashIndex *index, uint64_t hash, int item);
 
 /* Makes room for `count` items in all. */

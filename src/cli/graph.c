@@ -51,4 +51,4 @@ static const Option options[] = {
     {0},
 };
 
-const Command command_graph = {"graph", "SOURCE", "ops and values", options, run};
+const Command command_graph = {"graph", "SOURCE [PART]", "ops and values", options, run};

@@ -2,6 +2,7 @@
 
 #include "analysis/shapes/cost.h"
 #include "live/live.h"
+#include "model/graph_parts.h"
 
 static bool infer(const Request *request, Subject *subject, Error *error) {
     const Model *model = subject->model;
@@ -44,6 +45,11 @@ Status graph_report(const Request *request, const Model *model, bool needs_graph
 Status graph_run(const Request *request, bool needs_graph,
                  Status (*report)(const Request *, const Subject *, Error *), Error *error) {
     Model *model = request_open(request, 0, error);
-    Status status = model ? graph_report(request, model, needs_graph, report, error) : STATUS_ERROR;
+    const Model *view = model;
+    if (model && request->argument_count > 1) {
+        const ModelPart *part = graph_part_named(model, request->arguments[1], error);
+        view = part ? part->view : NULL;
+    }
+    Status status = view ? graph_report(request, view, needs_graph, report, error) : STATUS_ERROR;
     return request_conclude(model, status, error);
 }

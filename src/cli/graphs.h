@@ -12,6 +12,6 @@
 Status graph_report(const Request *request, const Model *model, bool needs_graph,
                     Status (*report)(const Request *, const Subject *, Error *), Error *error);
 
-/* The same on the first argument. */
+/* The same on the first argument, or on the part of it that a second one names. */
 Status graph_run(const Request *request, bool needs_graph,
                  Status (*report)(const Request *, const Subject *, Error *), Error *error);

@@ -36,5 +36,5 @@ static const Option options[] = {
     {0},
 };
 
-const Command command_plan = {"plan", "SOURCE", "the execution plan, and memory by device", options,
-                              run};
+const Command command_plan = {"plan", "SOURCE [PART]", "the execution plan, and memory by device",
+                              options, run};

@@ -2,15 +2,37 @@
 
 #include "cli/graphs.h"
 #include "cli/output.h"
+#include "model/graph_parts.h"
+
+/* "encoder.x" is the value x of that part, unless the first graph has a value of that name. */
+static const ModelPart *part_of_value(const Model *model, const char *name) {
+    const ModelPart *part = graph_part_around(model, name);
+    if (!part || !*part->prefix)
+        return NULL;
+    int value;
+    const Model *first = model_whole(model)->view;
+    return trace_find_value(first, name, &value, &(Error){0}) ? NULL : part;
+}
+
+/* Without its part. NULL stands for the outputs. */
+static const char *value_name(const Request *request, const Model *model) {
+    if (request->argument_count < 2)
+        return NULL;
+    const char *name = request->arguments[1];
+    const ModelPart *part = part_of_value(model, name);
+    if (!part)
+        return name;
+    return text_starts(name, part->prefix) ? name + strlen(part->prefix) : NULL;
+}
 
 static Status print(const Request *request, const Subject *subject, Error *error) {
     TraceOptions options = TRACE_DEFAULTS;
     options.no_device = request_has(request, "no-device");
+    const char *name = value_name(request, subject->model);
     int value = NONE;
     if (!request_int(request, "max-count", 0, INT64_MAX, &options.max_count, error) ||
         !request_int(request, "indent-width", 1, 16, &options.indent_width, error) ||
-        (request->argument_count > 1 &&
-         !trace_find_value(subject->model, request->arguments[1], &value, error)))
+        (name && !trace_find_value(subject->model, name, &value, error)))
         return STATUS_ERROR;
     Outline *trace = trace_new(subject, value, &options);
     if (request_has(request, "json"))
@@ -22,7 +44,14 @@ static Status print(const Request *request, const Subject *subject, Error *error
 }
 
 static Status run(const Request *request, Error *error) {
-    return graph_run(request, true, print, error);
+    Model *model = request_open(request, 0, error);
+    if (!model)
+        return STATUS_ERROR;
+    const ModelPart *part = NULL;
+    if (request->argument_count > 1)
+        part = part_of_value(model, request->arguments[1]);
+    Status status = graph_report(request, part ? part->view : model, true, print, error);
+    return request_conclude(model, status, error);
 }
 
 static const Option options[] = {

@@ -1,6 +1,7 @@
 /* Seals a model: orders its tree, sums it up and finds the runs of like modules. */
 #include "base/number.h"
 #include "model/graph.h"
+#include "model/graph_parts.h"
 
 /* "0" and "1" are a run; "fc1" and "fc2" are just two names. */
 enum { SHORTEST_NAMED_RUN = 4 };
@@ -132,8 +133,9 @@ static void sum_up(Model *model, Module *module, KeptTotals *kept) {
 }
 
 void model_finish(Model *model, const Guesses *guesses) {
-    if (model->graph)
-        graph_finish(model);
+    for (int i = 0; i < model->parts.count; i++)
+        if (model->parts.items[i]->graph)
+            graph_finish(model, model->parts.items[i]->graph);
     for (int i = 0; i < model->tensors.count; i++)
         guesses->kind(&model->tensors.items[i]);
     if (model->modules.count == LIMIT_MODULES)
@@ -147,4 +149,5 @@ void model_finish(Model *model, const Guesses *guesses) {
         guesses->module_type(model, &model->modules.items[i]);
         sum_up(model, &model->modules.items[i], &kept);
     }
+    graph_parts_finish(model);
 }

@@ -2,9 +2,36 @@
 
 #include "base/number.h"
 
+static void empty_graph(void *data) {
+    Graph *graph = data;
+    vec_free(&graph->ops);
+    vec_free(&graph->values);
+    vec_free(&graph->blocks);
+    hash_index_free(&graph->values_by_name);
+}
+
+void graph_begin(Model *model) {
+    model->graph = arena_new(&model->arena, Graph);
+    arena_defer(&model->arena, empty_graph, model->graph);
+}
+
+void graph_end(Model *model, ModelPart *part) {
+    if (part && !part->graph)
+        part->graph = model->graph;
+    else
+        empty_graph(model->graph);
+    model->graph = NULL;
+    for (int i = 0; i < model->parts.count && !model->graph; i++)
+        model->graph = model->parts.items[i]->graph;
+}
+
+void graph_expect(Graph *graph, int ops) {
+    vec_reserve(&graph->ops, graph->ops.count + ops);
+    vec_reserve(&graph->values, graph->values.count + ops);
+    hash_index_reserve(&graph->values_by_name, graph->values.count + ops);
+}
+
 int graph_add_block(Model *model, int parent, const char *name, Error *error) {
-    if (!model->graph)
-        model->graph = mem_new(Graph);
     Graph *graph = model->graph;
     int depth = 0;
     for (int at = parent; at != NONE; at = graph->blocks.items[at].parent)
@@ -26,49 +53,77 @@ Op *graph_add_op(Model *model, int block, const char *type, Error *error) {
     return vec_last(&graph->ops);
 }
 
-static int add_value(Graph *graph, int block, const char *name) {
-    vec_push(&graph->values,
-             {.name = name, .type.rank = NONE, .producer = NONE, .tensor = NONE, .block = block});
+static ValueName hash_name(int block, const char *text, size_t length) {
+    return (ValueName){text, length, hash_bytes(hash_seed() + (uint64_t)block, text, length),
+                       block};
+}
+
+ValueName graph_prepare_name(const Graph *graph, int block, const char *text, size_t length) {
+    ValueName name = hash_name(block, text, length);
+    hash_index_prefetch(&graph->values_by_name, name.hash);
+    return name;
+}
+
+static int search_value(const Graph *graph, const ValueName *name, HashSearch *search) {
+    *search = hash_search(name->hash);
+    for (int at; (at = hash_index_next(&graph->values_by_name, search)) != NONE;)
+        if (value_has_name(&graph->values.items[at], name->block, name->text, name->length))
+            return at;
+    return NONE;
+}
+
+static int push_value(Graph *graph, const ValueName *name, ValueRole role) {
+    vec_push(&graph->values, {.name = name->text,
+                              .name_length = (uint32_t)name->length,
+                              .type.rank = NONE,
+                              .producer = NONE,
+                              .tensor = NONE,
+                              .block = name->block,
+                              .role = role});
     return graph->values.count - 1;
 }
 
-int graph_define(Model *model, int block, const char *name, ValueRole role) {
+int graph_define_prepared(Model *model, const ValueName *name, ValueRole role) {
     Graph *graph = model->graph;
-    int *entry = map_entry(&graph->names, block, name, strlen(name));
-    bool taken = *entry != NONE && graph->values.items[*entry].role != VALUE_DANGLING;
-    if (taken)
-        model_add_problem(model, "%s: the value '%s' is defined more than once", model->source,
-                          name);
-    if (taken || *entry == NONE)
-        *entry = add_value(graph, block, name);
-    graph->values.items[*entry].role = role;
-    return *entry;
+    HashSearch search;
+    int found = search_value(graph, name, &search);
+    if (found == NONE) {
+        hash_index_add(&graph->values_by_name, name->hash, graph->values.count);
+        return push_value(graph, name, role);
+    }
+    Value *earlier = &graph->values.items[found];
+    if (earlier->role == VALUE_DANGLING) {
+        earlier->role = role;
+        return found;
+    }
+    model_add_problem(model, "%s: the value '%s' is defined more than once", model->source,
+                      name->text);
+    earlier->is_hidden = true;
+    hash_index_replace(&graph->values_by_name, &search, graph->values.count);
+    return push_value(graph, name, role);
+}
+
+int graph_define(Model *model, int block, const char *name, ValueRole role) {
+    ValueName hashed = hash_name(block, name, strlen(name));
+    return graph_define_prepared(model, &hashed, role);
+}
+
+int graph_find_own_value(const Graph *graph, int block, const char *name, size_t length) {
+    ValueName hashed = hash_name(block, name, length);
+    HashSearch search;
+    return search_value(graph, &hashed, &search);
 }
 
 int graph_find_value(const Graph *graph, int block, const char *name, size_t length) {
     int value = NONE;
     for (; block != NONE && value == NONE; block = graph->blocks.items[block].parent)
-        value = map_find(&graph->names, block, name, length);
+        value = graph_find_own_value(graph, block, name, length);
     return value;
 }
 
 int graph_use(Model *model, int block, const char *name) {
-    Graph *graph = model->graph;
-    int value = graph_find_value(graph, block, name, strlen(name));
-    if (value == NONE)
-        value = *map_entry(&graph->names, block, name, strlen(name)) =
-            add_value(graph, block, name);
-    return value;
-}
-
-void graph_free(Graph *graph) {
-    if (!graph)
-        return;
-    vec_free(&graph->ops);
-    vec_free(&graph->values);
-    vec_free(&graph->blocks);
-    map_free(&graph->names);
-    free(graph);
+    int value = graph_find_value(model->graph, block, name, strlen(name));
+    return value != NONE ? value : graph_define(model, block, name, VALUE_DANGLING);
 }
 
 const Attribute *op_attribute(const Op *op, const char *name) {
@@ -87,7 +142,9 @@ const char *op_title(const Graph *graph, const Op *op) {
 const char *op_plain_type(const Op *op, size_t *length) {
     const char *type = op->type + (text_starts(op->type, "aten.") ? strlen("aten.") : 0);
     *length = strcspn(type, ".");
-    *length -= *length && type[*length - 1] == '_' && type[0] != '_';
+    bool in_place = *length && type[*length - 1] == '_' && type[0] != '_';
+    if (in_place)
+        (*length)--;
     return type;
 }
 

@@ -27,14 +27,17 @@ typedef enum {
 
 typedef struct {
     const char *name;
-    ValueType type;                 /* as recorded */
-    const char *device;             /* NULL when not recorded */
-    int *consumers, consumer_count; /* ops, each once, in execution order; set by graph_finish */
-    int producer;                   /* an op, or NONE */
-    int tensor;                     /* the model's tensor that holds it, or NONE */
+    ValueType type;       /* as recorded */
+    const char *device;   /* NULL when not recorded */
+    const int *consumers; /* ops, each once, in execution order; set by graph_finish */
+    int consumer_count;
+    int producer; /* an op, or NONE */
+    int tensor;   /* the model's tensor that holds it, or NONE */
     int block;
+    uint32_t name_length;
     ValueRole role : 8;
     bool is_output; /* of its block; set by graph_finish */
+    bool is_hidden; /* by a later value of the same name and block */
 } Value;
 
 typedef enum {
@@ -62,7 +65,8 @@ typedef struct {
 } Attribute;
 
 typedef struct {
-    int *items, count;
+    int *items;
+    int count;
 } Indices;
 
 typedef struct {
@@ -97,7 +101,7 @@ typedef struct Graph {
     VEC(Op) ops;
     VEC(Value) values;
     VEC(Block) blocks;
-    Map names;
+    HashIndex values_by_name;
 } Graph;
 
 enum { MAIN_BLOCK = 0 };
@@ -105,7 +109,17 @@ enum { MAIN_BLOCK = 0 };
 /* Building. Names are not copied: they, and all lists, belong in the model's arena.
  * Define the values of a block before those of its subgraphs are looked up. */
 
-/* The first block, whose parent is NONE, makes `model->graph`. NONE past the nesting limit. */
+/* Makes `model->graph` a new one, which the calls below add to. */
+void graph_begin(Model *model);
+
+/* Gives that graph to `part`, or drops it if `part` is NULL or has one. `model->graph` is then the
+ * first part's again. */
+void graph_end(Model *model, ModelPart *part);
+
+/* Says that about this many more ops will come, each with a result. */
+void graph_expect(Graph *graph, int ops);
+
+/* The first block is the main one. NONE past the nesting limit. */
 int graph_add_block(Model *model, int parent, const char *name, Error *error);
 
 /* A new op in the root module. Valid until the next is added. Fails past the limit. */
@@ -115,19 +129,38 @@ Op *graph_add_op(Model *model, int block, const char *type, Error *error);
  * later uses get the new value. The producer of a result is set by graph_finish. */
 int graph_define(Model *model, int block, const char *name, ValueRole role);
 
+/* The same in two steps. Work that is done between them hides the wait for the index of names. */
+typedef struct {
+    const char *text;
+    size_t length;
+    uint64_t hash;
+    int block;
+} ValueName;
+
+ValueName graph_prepare_name(const Graph *graph, int block, const char *text, size_t length);
+int graph_define_prepared(Model *model, const ValueName *name, ValueRole role);
+
 /* The value that `name` means in `block`. A name that is not defined yet becomes a dangling value
  * of the block, which a later graph_define there takes over. */
 int graph_use(Model *model, int block, const char *name);
 
 /* Called by model_finish. Links values to ops, puts each block in execution order, and reports
  * cycles and dangling inputs as problems. */
-void graph_finish(Model *model);
-void graph_free(Graph *graph);
+void graph_finish(Model *model, Graph *graph);
 
 /* Asking. */
 
 /* The value that `name` means in `block`, or NONE. */
 int graph_find_value(const Graph *graph, int block, const char *name, size_t length);
+
+/* The same without the names of the blocks around it. */
+int graph_find_own_value(const Graph *graph, int block, const char *name, size_t length);
+
+/* Whether this is the value that graph_find_own_value would find. */
+static inline bool value_has_name(const Value *value, int block, const char *name, size_t length) {
+    return value->name_length == length && value->block == block && !value->is_hidden &&
+           memcmp(value->name, name, length) == 0;
+}
 
 const Attribute *op_attribute(const Op *op, const char *name);
 

@@ -2,7 +2,6 @@
 #include "model/model.h"
 
 #include "base/number.h"
-#include "model/graph.h"
 
 static ModelPart *add_part(Model *model, const char *prefix, Meta *metadata) {
     ModelPart *part = arena_new(&model->arena, ModelPart);
@@ -22,16 +21,22 @@ Model *model_new(const char *source) {
     return model;
 }
 
+static Model *owner_of(Model *model) {
+    return model->original ? model->original : model;
+}
+
 Model *model_retain(const Model *model) {
     Model *shared = (Model *)model;
-    shared->references++;
+    owner_of(shared)->references++;
     return shared;
 }
 
 void model_release(Model *model) {
-    if (!model || --model->references)
+    if (!model)
         return;
-    graph_free(model->graph);
+    model = owner_of(model);
+    if (--model->references)
+        return;
     vec_free(&model->parts);
     vec_free(&model->files);
     vec_free(&model->devices);

@@ -41,6 +41,7 @@ typedef struct {
     Meta *metadata;      /* its group in the model's */
     const Meta *config;  /* the one that its weights go with, or NULL */
     struct Graph *graph; /* or NULL */
+    const Model *view;   /* the model with that graph as its own; set by model_finish */
 } ModelPart;
 
 typedef struct {
@@ -76,6 +77,7 @@ struct Model {
     int *order;                  /* every tensor, as the tree lists them; set by model_finish */
 
     /* Private to src/model. */
+    Model *original; /* of a twin (graph_parts.h): it owns everything, and counts the references */
     VEC(Module) modules; /* the root is first, and a parent comes before its children */
     VEC(Tensor) tensors;
     HashIndex modules_by_label, tensors_by_path;

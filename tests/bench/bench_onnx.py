@@ -19,7 +19,7 @@ def tenth_of(deep):
 def races():
     deep = model("deep.onnx")
     tenth = tenth_of(deep)
-    yield faster("summary deep.onnx", ours("summary", deep), "onnx", peer("list", deep), 6, 100)
+    yield faster("summary deep.onnx", ours("summary", deep), "onnx", peer("list", deep), 10, 60)
     shapes = ours("graph", deep, "--json", "--dim", "batch=1")
     library = peer("infer", deep)
     yield faster("graph --json deep.onnx", shapes, "onnx infer_shapes", library, 1, 150)

@@ -144,7 +144,58 @@ def test_parts_of_a_pipeline(tmp_path):
     (tmp_path / "model_index.json").write_text('{"decoder": ["a", "B"], "encoder": ["a", "B"]}')
     assert set(tensors(tmp_path)) == {f"{p}.{n}" for p in ("decoder", "encoder") for n in WEIGHTS}
     assert {op["module"].split(".")[0] for op in report("graph", tmp_path)["ops"]} == {"decoder"}
-    assert "only its tensors are listed" in output("info", tmp_path)
+    assert "'encoder' has a graph of its own" in output("info", tmp_path)
+
+
+@pytest.fixture
+def two_parts(tmp_path):
+    shutil.copy(HERE / "script.onnx", tmp_path / "decoder.onnx")
+    shutil.copy(HERE / "control.onnx", tmp_path / "encoder.onnx")
+    return tmp_path
+
+
+@pytest.mark.parametrize("part", ["decoder", "encoder"])
+def test_each_part_has_the_graph_of_its_file(two_parts, part):
+    def ops(*arguments):
+        listed = report("graph", *arguments)["ops"]
+        return [(op["type"], op["inputs"], op["outputs"]) for op in listed]
+
+    alone = two_parts / f"{part}.onnx"
+    assert ops(two_parts, part) == ops(alone)
+    modules = {op["module"].split(".")[0] for op in report("graph", two_parts, part)["ops"]}
+    assert modules == {part}
+    assert (
+        report("plan", two_parts, part)["totals"]["ops"] == report("plan", alone)["totals"]["ops"]
+    )
+    assert output("trace", two_parts, part).count("\n") == output("trace", alone).count("\n")
+
+
+def test_a_value_of_a_further_part_is_traced(tmp_path):
+    for part, kind in (("a", "Relu"), ("b", "Tanh")):
+        path = write(tmp_path, port(11, "x", 2), node(kind, "x", "y"), port(12, "y", 2))
+        path.rename(tmp_path / f"{part}.onnx")
+    assert "Relu" in output("trace", tmp_path, "y")
+    assert "Relu" in output("trace", tmp_path, "a.y")
+    assert "Tanh" in output("trace", tmp_path, "b.y")
+
+
+def test_a_part_that_is_not_there(two_parts):
+    assert "those with one are decoder, encoder" in refusal("graph", two_parts, "decode")
+    assert "no part 'encoder'" in refusal("plan", HERE / "script.onnx", "encoder")
+
+
+def test_damage_in_the_graph_of_a_further_part_is_reported(two_parts):
+    write(two_parts, node("Relu", "nothing", "y")).rename(two_parts / "last.onnx")
+    assert "reads 'nothing', which nothing defines" in run("summary", two_parts, status=2).stderr
+
+
+def test_a_name_that_is_defined_again_means_the_later_value(tmp_path):
+    nodes = [node("Relu", "x", "w"), node("Neg", "x", "a"), node("Abs", "a", "b")]
+    stored = weight("w", [2], field(9, bytes(8)))
+    path = write(tmp_path, port(11, "x", 2), stored, *nodes, node("Exp", "w", "y"))
+    traced = run("trace", path, "y", status=2)
+    assert "Relu" in traced.stdout
+    assert "'w' is defined more than once" in traced.stderr
 
 
 @pytest.mark.parametrize("name", ["script.onnx", "dynamo.onnx"])

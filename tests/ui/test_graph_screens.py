@@ -1,6 +1,7 @@
 """The graph, trace and plan screens."""
 
 import shlex
+import shutil
 
 from helpers import ROOT, output
 from screen import Explorer
@@ -28,6 +29,20 @@ def test_a_residual_connection_is_followed_to_its_weights_and_back():
         ui.keys("BSpace", "o")
         ui.see("module", "params")
         ui.see_cursor_on("o_proj")
+
+
+def test_the_cursor_chooses_the_part_whose_graph_is_shown(tmp_path):
+    shutil.copy(ROOT / "tests" / "fixtures" / "onnx" / "script.onnx", tmp_path / "first.onnx")
+    shutil.copy(SAMPLE, tmp_path / "second.onnx")
+    with Explorer(tmp_path, size=(150, 50)) as ui:
+        ui.find("second.language_model.layers.0.attn.o_proj")
+        ui.keys("o")
+        ui.see("f32 [batch, 10, 32]")
+        ui.see_cursor_on("o_proj")
+        ui.keys("1")
+        ui.find("first.")
+        ui.keys("o")
+        ui.see("f32 [batch, 2, length]")
 
 
 def test_details_link_to_producers_and_weights():

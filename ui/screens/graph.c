@@ -143,6 +143,7 @@ static void command(Screen *screen, Text *text) {
     }
     text_add(text, graph->lanes.no_backward ? " --no-backward" : "");
     facts_add_dim_flags(screen->app, text);
+    app_add_graph_part(screen->app, text);
 }
 
 Screen *graph_screen_open(App *app) {

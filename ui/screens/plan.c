@@ -89,6 +89,7 @@ static void command(Screen *screen, Text *text) {
     text_add_flags(text, "--place", ((PlanScreen *)screen)->places);
     text_add_flags(text, "--capacity", ((PlanScreen *)screen)->capacities);
     facts_add_dim_flags(screen->app, text);
+    app_add_graph_part(screen->app, text);
 }
 
 static void close_screen(Screen *screen) {

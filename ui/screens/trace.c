@@ -1,4 +1,5 @@
 #include "report/graph/trace.h"
+#include "model/graph_parts.h"
 #include "ui/facts.h"
 #include "ui/list/edges.h"
 
@@ -26,8 +27,15 @@ static void command(Screen *screen, Text *text) {
     const char *name = value_name((TraceScreen *)screen);
     app_add_command(screen->app, "trace", text);
     facts_add_dim_flags(screen->app, text);
-    if (name)
-        command_add_name(text, name);
+    if (!name) {
+        app_add_graph_part(screen->app, text);
+        return;
+    }
+    const ModelPart *part = graph_part_in_view(screen->app->subject.model);
+    Text path = {0};
+    text_addf(&path, "%s%s", part ? part->prefix : "", name);
+    command_add_name(text, text_string(&path));
+    text_free(&path);
 }
 
 Screen *trace_screen_open(App *app, int value) {

@@ -125,6 +125,14 @@ static int sole_heir(const Graph *graph, const Op *op, const bool *captured) {
     return alike && is_elementwise(heir) ? result->consumers[0] : NONE;
 }
 
+/* Puts an op at the head of its heir's chain, or starts a chain with it. */
+static void put_first(Fusion *fusion, int op, int heir) {
+    int last = heir == NONE ? op : fusion->last[heir];
+    fusion->last[op] = last;
+    fusion->next[op] = heir == NONE ? NONE : fusion->first[last];
+    fusion->first[last] = op;
+}
+
 Fusion fusion_find(const Graph *graph, bool fuse) {
     int count = graph->ops.count;
     Fusion fusion = {mem_array(int, count), mem_array(int, count), mem_array(int, count)};
@@ -132,15 +140,14 @@ Fusion fusion_find(const Graph *graph, bool fuse) {
     for (int i = 0; i < count; i++)
         for (int k = 0; k < graph->ops.items[i].captures.count; k++)
             captured[graph->ops.items[i].captures.items[k]] = true;
-    for (const Block *block = graph->blocks.items;
-         block < graph->blocks.items + graph->blocks.count; block++)
-        for (int i = block->ops.count - 1; i >= 0; i--) {
-            int op = block->ops.items[i];
+    for (int block = 0; block < graph->blocks.count; block++) {
+        const Indices *ops = &graph->blocks.items[block].ops;
+        for (int i = ops->count - 1; i >= 0; i--) {
+            int op = ops->items[i];
             int heir = fuse ? sole_heir(graph, &graph->ops.items[op], captured) : NONE;
-            int last = fusion.last[op] = heir == NONE ? op : fusion.last[heir];
-            fusion.next[op] = heir == NONE ? NONE : fusion.first[last];
-            fusion.first[last] = op;
+            put_first(&fusion, op, heir);
         }
+    }
     free(captured);
     return fusion;
 }

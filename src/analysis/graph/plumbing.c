@@ -10,10 +10,11 @@ static const char *const aliases[] = {"Identity", "Transpose", "aten.t.default",
 int value_weight(const Graph *graph, int value) {
     for (int hops = 0; value != NONE && hops < LONGEST_ALIAS_CHAIN; hops++) {
         const Value *own = &graph->values.items[value];
-        const Op *op = own->producer == NONE ? NULL : &graph->ops.items[own->producer];
-        if (own->tensor != NONE || !op || text_index(op->type, aliases) == NONE ||
-            op->inputs.count != 1)
+        if (own->tensor != NONE || own->producer == NONE)
             return own->tensor;
+        const Op *op = &graph->ops.items[own->producer];
+        if (op->inputs.count != 1 || text_index(op->type, aliases) == NONE)
+            return NONE;
         value = op->inputs.items[0];
     }
     return NONE;
@@ -35,12 +36,19 @@ static bool is_plumbing(const Model *model, const Op *op, const bool *flags) {
         return true;
     bool fed = false;
     for (int i = 0; i < op->inputs.count; i++) {
-        int input = op->inputs.items[i], weight = value_weight(graph, input);
-        int producer = input == NONE ? NONE : graph->values.items[input].producer;
-        if (weight != NONE ? !is_small_constant(tensor_form(model_tensor(model, weight)))
-                           : input != NONE && (producer == NONE || !flags[producer]))
+        int input = op->inputs.items[i];
+        if (input == NONE)
+            continue;
+        int weight = value_weight(graph, input);
+        if (weight != NONE) {
+            if (!is_small_constant(tensor_form(model_tensor(model, weight))))
+                return false;
+            continue;
+        }
+        int producer = graph->values.items[input].producer;
+        if (producer == NONE || !flags[producer])
             return false;
-        fed |= input != NONE && weight == NONE;
+        fed = true;
     }
     return fed && op_subgraph(op, 0, NULL) == NONE && !text_starts(op->type, "Random");
 }
@@ -48,10 +56,10 @@ static bool is_plumbing(const Model *model, const Op *op, const bool *flags) {
 bool *plumbing_find(const Model *model) {
     const Graph *graph = model->graph;
     bool *flags = mem_array(bool, graph->ops.count);
-    for (const Block *block = graph->blocks.items;
-         block < graph->blocks.items + graph->blocks.count; block++)
-        for (int i = 0; i < block->ops.count; i++)
-            flags[block->ops.items[i]] =
-                is_plumbing(model, &graph->ops.items[block->ops.items[i]], flags);
+    for (int block = 0; block < graph->blocks.count; block++) {
+        const Indices *ops = &graph->blocks.items[block].ops;
+        for (int i = 0; i < ops->count; i++)
+            flags[ops->items[i]] = is_plumbing(model, &graph->ops.items[ops->items[i]], flags);
+    }
     return flags;
 }

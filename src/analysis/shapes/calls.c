@@ -1,6 +1,6 @@
 /* What rules are written with. */
 #include "analysis/shapes/inference.h"
-#include "model/onnx_types.h"
+#include "formats/onnx/dtypes.h"
 
 static const Fact *port(const Call *call, Indices values, int index) {
     return fact_of_value(call->inference,

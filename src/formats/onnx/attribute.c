@@ -59,11 +59,16 @@ static const char *read_type_as_text(Reading *reading, Span span) {
     return arena_string(reading->arena, reading->scratch.data);
 }
 
+static WireType wire_type_of(Content content) {
+    if (content == INTS)
+        return WIRE_VARINT;
+    return content == REALS ? WIRE_FIXED32 : WIRE_BYTES;
+}
+
 static void collect_field(Collector *collector, Content content, Field field) {
     Reading *reading = collector->reading;
-    WireType type = field.tag & 7, own = content == INTS    ? WIRE_VARINT
-                                         : content == REALS ? WIRE_FIXED32
-                                                            : WIRE_BYTES;
+    WireType type = field_type(&field);
+    WireType own = wire_type_of(content);
     if (type != own && type != WIRE_BYTES) {
         onnx_skip(reading, "AttributeProto", &field, 0);
     } else if (content == INTS) {
@@ -72,9 +77,10 @@ static void collect_field(Collector *collector, Content content, Field field) {
     } else if (content == REALS) {
         for (uint64_t bits; wire_next_number(reading->wire, &field, own, &bits);)
             collect(collector, &(double){float_from_bits(bits)}, sizeof(double));
-    } else if (content == TEXTS || content == TYPES) {
-        collect_text(collector,
-                     (content == TEXTS ? read_text : read_type_as_text)(reading, field.span));
+    } else if (content == TEXTS) {
+        collect_text(collector, read_text(reading, field.span));
+    } else if (content == TYPES) {
+        collect_text(collector, read_type_as_text(reading, field.span));
     } else if (content == GRAPHS) {
         int block = onnx_add_graph(reading, field.span, collector->block);
         if (block != NONE)
@@ -82,8 +88,8 @@ static void collect_field(Collector *collector, Content content, Field field) {
         else
             onnx_problem(reading, "node '%.200s': %s", collector->owner, reading->error->text);
     } else {
-        *collector->proto = (content == SPARSE ? onnx_read_sparse : onnx_read_tensor)(
-            reading, field, collector->owner);
+        *collector->proto = content == SPARSE ? onnx_read_sparse(reading, field, collector->owner)
+                                              : onnx_read_tensor(reading, field, collector->owner);
         collect(collector, &collector->proto->array, sizeof(Array));
     }
 }
@@ -91,7 +97,8 @@ static void collect_field(Collector *collector, Content content, Field field) {
 /* Its AttributeType; or 0 for a reference, and for a type that is not known. The oldest files do
  * not record it, and then the field that is set tells. */
 static int read_heading(Reading *reading, Span span, Attribute *attribute, Span *reference) {
-    uint64_t recorded = 0, found = 0;
+    uint64_t recorded = 0;
+    uint64_t found = 0;
     for (Field field; wire_next(reading->wire, &span, &field);) {
         int type = COUNT_OF(holders) - 1;
         while (type && holders[type].number != field_number(&field))
@@ -131,9 +138,11 @@ Attribute onnx_read_attribute(Reading *reading, Span span, int block, const char
         collect_text(&collector, "(of an unknown type)");
     }
     /* Writers for proto3 leave out a single value that is zero or empty. */
-    if (!collector.count && !holders[type].is_list && attribute.kind == ATTRIBUTE_TEXT)
+    bool is_left_out = !collector.count && !holders[type].is_list;
+    bool is_number = attribute.kind == ATTRIBUTE_INT || attribute.kind == ATTRIBUTE_REAL;
+    if (is_left_out && attribute.kind == ATTRIBUTE_TEXT)
         collect_text(&collector, "");
-    else if (!collector.count && !holders[type].is_list && attribute.kind <= ATTRIBUTE_REAL)
+    else if (is_left_out && is_number)
         collect(&collector, &(int64_t){0}, sizeof(int64_t));
     attribute.count = collector.count;
     attribute.is_list = holders[type].is_list || collector.count != 1;

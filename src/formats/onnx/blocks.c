@@ -8,7 +8,11 @@ enum { NODES_PER_STEP = 4096 };
 /* The parts of a block that are read after its weights. */
 typedef struct {
     Span nodes; /* from the first to the last, with whatever lies between */
-    Spans inputs, outputs, infos, defaults;
+    int64_t node_count;
+    Spans inputs;
+    Spans outputs;
+    Spans infos;
+    Spans defaults;
 } Parts;
 
 static Block *block_at(const Reading *reading, int block) {
@@ -40,7 +44,8 @@ void onnx_add_function(Reading *reading, Span span) {
     vec_push(&reading->unread, {span, block, true});
     Block *body = block_at(reading, block);
     body->opset = block_at(reading, MAIN_BLOCK)->opset;
-    const char *domain = NULL, *overload = "", *imported;
+    const char *domain = NULL;
+    const char *overload = "";
     for (Field field; wire_next(reading->wire, &span, &field);) {
         if (field.tag == TAG(1, BYTES)) {
             body->name = onnx_word(reading, field.span);
@@ -49,8 +54,10 @@ void onnx_add_function(Reading *reading, Span span) {
         } else if (field.tag == TAG(13, BYTES)) {
             overload = onnx_word(reading, field.span);
         } else if (field.tag == TAG(9, BYTES)) {
+            const char *imported;
             int64_t version = onnx_read_opset(reading, field.span, &imported);
-            body->opset = imported ? body->opset : version;
+            if (!imported)
+                body->opset = version;
         }
     }
     const char *key = function_key(reading, domain, body->name, overload);
@@ -61,17 +68,20 @@ void onnx_add_function(Reading *reading, Span span) {
 }
 
 static void read_initializer(Reading *reading, int block, Field field) {
-    TensorProto proto =
-        (field.tag == TAG(5, BYTES) ? onnx_read_tensor : onnx_read_sparse)(reading, field, NULL);
+    TensorProto proto = field.tag == TAG(5, BYTES) ? onnx_read_weight(reading, field, NULL)
+                                                   : onnx_read_sparse(reading, field, NULL);
     if (field.cut && !span_size(proto.name))
         return;
-    const char *name = onnx_string(reading, proto.name);
-    onnx_add_weight(reading, &proto,
-                    graph_define(reading->model, block, *name ? name : "(unnamed)", VALUE_WEIGHT));
+    ValueName name = onnx_value_name(reading, block, proto.name);
+    int value = name.length ? graph_define_prepared(reading->model, &name, VALUE_WEIGHT)
+                            : graph_define(reading->model, block, "(unnamed)", VALUE_WEIGHT);
+    onnx_add_weight(reading, &proto, value);
 }
 
 static void note_node(Parts *parts, int64_t start, const Field *field) {
-    parts->nodes = (Span){parts->nodes.end ? parts->nodes.at : start, field->span.end};
+    if (!parts->node_count++)
+        parts->nodes.at = start;
+    parts->nodes.end = field->span.end;
 }
 
 static void scan_graph(Reading *reading, Unread graph, Parts *parts) {
@@ -120,7 +130,8 @@ static void scan_function(Reading *reading, Unread function, Parts *parts) {
 
 /* A ValueInfoProto has its name and its type where an entry has its key and its value. */
 static const char *read_info(Reading *reading, Span span, ValueType *type) {
-    Span name, recorded;
+    Span name;
+    Span recorded;
     onnx_read_entry(reading, span, &name, &recorded);
     *type = onnx_read_type(reading, recorded);
     return wire_text(reading->wire, name);
@@ -135,9 +146,10 @@ static const char *read_port(Reading *reading, Unread unread, Span span, ValueTy
 
 /* What is recorded twice is kept where the second record says less. */
 static void record_type(Reading *reading, int block, int index, const ValueType *type) {
-    Value *value = index == NONE ? NULL : &reading->model->graph->values.items[index];
-    if (value && value->block == block &&
-        (type->rank != NONE || (value->type.rank == NONE && (type->dtype || type->container))))
+    Value *value = &reading->model->graph->values.items[index];
+    bool has_shape = type->rank != NONE;
+    bool adds_to_it = value->type.rank == NONE && (type->dtype || type->container);
+    if (value->block == block && (has_shape || adds_to_it))
         value->type = *type;
 }
 
@@ -148,11 +160,12 @@ static void read_inputs(Reading *reading, Unread unread, const Spans *spans) {
     for (int i = 0; i < spans->count; i++) {
         ValueType type;
         const char *name = read_port(reading, unread, spans->items[i], &type);
-        int value = map_find(&graph->names, unread.block, name, strlen(name));
+        int value = graph_find_own_value(graph, unread.block, name, strlen(name));
         if (value != NONE && graph->values.items[value].role == VALUE_WEIGHT)
             continue;
         value = graph_define(reading->model, unread.block, name, VALUE_INPUT);
-        record_type(reading, unread.block, inputs.items[inputs.count++] = value, &type);
+        inputs.items[inputs.count++] = value;
+        record_type(reading, unread.block, value, &type);
     }
     block_at(reading, unread.block)->inputs = inputs;
 }
@@ -174,9 +187,11 @@ static void read_infos(Reading *reading, int block, const Spans *spans) {
     for (int i = 0; i < spans->count; i++) {
         ValueType type;
         const char *name = read_info(reading, spans->items[i], &type);
-        int value = map_find(&graph->names, block, name, strlen(name));
-        if (value != NONE && (graph->values.items[value].role != VALUE_INPUT ||
-                              graph->values.items[value].type.rank == NONE))
+        int value = graph_find_own_value(graph, block, name, strlen(name));
+        if (value == NONE)
+            continue;
+        const Value *own = &graph->values.items[value];
+        if (own->role != VALUE_INPUT || own->type.rank == NONE)
             record_type(reading, block, value, &type);
     }
 }
@@ -199,8 +214,9 @@ static void read_nodes(Reading *reading, Unread unread, Span nodes) {
     for (Field field; !reading->failed && wire_next(reading->wire, &nodes, &field);) {
         if (field.tag == tag)
             onnx_read_node(reading, field.span, unread.block);
-        if (reading->model->graph->ops.count % NODES_PER_STEP == 0)
-            reading->failed |= !progress_step(reading->load->progress, 0, reading->error);
+        bool ends_step = reading->model->graph->ops.count % NODES_PER_STEP == 0;
+        if (ends_step && !progress_step(reading->load->progress, 0, reading->error))
+            reading->failed = true;
     }
 }
 
@@ -208,9 +224,13 @@ void onnx_read_blocks(Reading *reading) {
     for (int i = 0; i < reading->unread.count && !reading->failed; i++) {
         Unread unread = reading->unread.items[i];
         Parts parts = {0};
-        (unread.is_function ? scan_function : scan_graph)(reading, unread, &parts);
+        if (unread.is_function)
+            scan_function(reading, unread, &parts);
+        else
+            scan_graph(reading, unread, &parts);
         read_inputs(reading, unread, &parts.inputs);
         read_defaults(reading, unread.block, &parts.defaults);
+        graph_expect(reading->model->graph, (int)MIN(parts.node_count, LIMIT_OPS));
         read_nodes(reading, unread, parts.nodes);
         read_infos(reading, unread.block, &parts.infos);
         read_outputs(reading, unread, &parts.outputs);

@@ -9,14 +9,23 @@ const char *onnx_string(Reading *reading, Span span) {
     return length ? arena_substring(reading->arena, text, length) : "";
 }
 
+ValueName onnx_value_name(Reading *reading, int block, Span span) {
+    size_t length;
+    const char *text = wire_view(reading->wire, span, &length);
+    ValueName name = graph_prepare_name(reading->model->graph, block, text, length);
+    name.text = length ? arena_substring(reading->arena, text, length) : "";
+    return name;
+}
+
+/* A few op types and attribute names make up nearly all words, and are found without a hash. */
 const char *onnx_keep_word(Reading *reading, const char *text, size_t length) {
-    int index = map_find(&reading->word_indices, 0, text, length);
-    if (index != NONE)
-        return reading->words.items[index];
-    const char *kept = arena_substring(reading->arena, text, length);
-    *map_entry(&reading->word_indices, 0, kept, length) = reading->words.count;
-    vec_push(&reading->words, kept);
-    return kept;
+    if (!length)
+        return "";
+    size_t slot = length + 3 * (size_t)text[0] + 7 * (size_t)text[length - 1];
+    Word *recent = &reading->recent_words[slot % COUNT_OF(reading->recent_words)];
+    if (recent->length != length || memcmp(recent->text, text, length) != 0)
+        *recent = (Word){map_intern(&reading->words, reading->arena, text, length), length};
+    return recent->text;
 }
 
 const char *onnx_word(Reading *reading, Span span) {
@@ -52,8 +61,8 @@ int64_t onnx_read_opset(Reading *reading, Span span, const char **domain) {
 
 void onnx_skip(Reading *reading, const char *message, const Field *field, uint32_t ignored) {
     int number = (int)field_number(field);
-    if ((number < 32 && ignored >> number & 1) ||
-        reading->unknown_fields.keys.count >= MOST_UNKNOWN_FIELDS)
+    bool is_ignored = number < 32 && (ignored & (1U << number));
+    if (is_ignored || reading->unknown_fields.keys.count >= MOST_UNKNOWN_FIELDS)
         return;
     int *seen = map_entry(&reading->unknown_fields, number, message, strlen(message));
     if (*seen != NONE)

@@ -2,6 +2,8 @@
 #include "base/number.h"
 #include "formats/onnx/reading.h"
 
+enum { RECENT_VALUES = 2 };
+
 static bool is_weight(const Array *array, const char *name) {
     bool indexes =
         array->dtype == DTYPE(I64) || array->dtype == DTYPE(I32) || array->dtype == DTYPE(BOOL);
@@ -11,22 +13,50 @@ static bool is_weight(const Array *array, const char *name) {
            text_ends(name, "bias");
 }
 
-static int use_value(Reading *reading, int block, Span span) {
-    size_t length;
-    const char *name = wire_view(reading->wire, span, &length);
-    if (!length)
-        return NONE;
-    int value = graph_find_value(reading->model->graph, block, name, length);
-    return value != NONE ? value : graph_use(reading->model, block, onnx_string(reading, span));
+static bool is_named(const Graph *graph, int value, int block, Word name) {
+    return value >= 0 && value < graph->values.count &&
+           value_has_name(&graph->values.items[value], block, name.text, name.length);
 }
 
-static void define_outputs(Reading *reading, Op *op) {
-    const Spans *names = &reading->output_names;
-    op->outputs = (Indices){arena_array(reading->arena, int, names->count), names->count};
-    for (int i = 0; i < names->count; i++) {
-        const char *name = onnx_string(reading, names->items[i]);
+/* A node mostly reads what the nodes just before it made, and weights in the order that they are
+ * stored. Trying those first saves a search of all names, whose index is too large for a cache. */
+static int guess_value(const Reading *reading, int block, Word name) {
+    const Graph *graph = reading->model->graph;
+    for (int back = 1; back <= RECENT_VALUES; back++)
+        if (is_named(graph, graph->values.count - back, block, name))
+            return graph->values.count - back;
+    return is_named(graph, reading->next_weight, block, name) ? reading->next_weight : NONE;
+}
+
+static int use_value(Reading *reading, int block, Span span) {
+    const Graph *graph = reading->model->graph;
+    Word name;
+    name.text = wire_view(reading->wire, span, &name.length);
+    if (!name.length)
+        return NONE;
+    int value = guess_value(reading, block, name);
+    if (value == NONE)
+        value = graph_find_value(graph, block, name.text, name.length);
+    if (value == NONE)
+        return graph_use(reading->model, block, onnx_string(reading, span));
+    if (graph->values.items[value].role == VALUE_WEIGHT)
+        reading->next_weight = value + 1;
+    return value;
+}
+
+/* One list holds the inputs, and then the outputs. */
+static void connect_values(Reading *reading, Op *op) {
+    int inputs = reading->inputs.count;
+    int outputs = reading->outputs.count;
+    int *values = arena_array(reading->arena, int, (size_t)inputs + outputs);
+    op->inputs = (Indices){values, inputs};
+    op->outputs = (Indices){values + inputs, outputs};
+    for (int i = 0; i < inputs; i++)
+        op->inputs.items[i] = reading->inputs.items[i];
+    for (int i = 0; i < outputs; i++) {
+        const ValueName *name = &reading->outputs.items[i];
         op->outputs.items[i] =
-            *name ? graph_define(reading->model, op->block, name, VALUE_RESULT) : NONE;
+            name->length ? graph_define_prepared(reading->model, name, VALUE_RESULT) : NONE;
     }
 }
 
@@ -45,24 +75,27 @@ static void read_attributes(Reading *reading, Op *op) {
     op->attributes = attributes;
     op->attribute_count = reading->attributes.count;
     int output = op->outputs.count == 1 ? op->outputs.items[0] : NONE;
-    if (proto.array.dtype && !op->domain && text_equal(op->type, "Constant") && output != NONE &&
-        is_weight(&proto.array, graph->values.items[output].name))
+    bool is_constant = proto.array.dtype && !op->domain && text_equal(op->type, "Constant");
+    if (is_constant && output != NONE && is_weight(&proto.array, graph->values.items[output].name))
         onnx_add_weight(reading, &proto, output);
 }
 
-/* Fields come in any order, so all but the inputs are only noted here. */
+/* Fields come in any order, so those that depend on others are only noted here. */
 static void read_fields(Reading *reading, Span span, Op *op, const char **overload) {
-    reading->inputs.count = reading->output_names.count = 0;
-    reading->attributes.count = reading->properties.count = 0;
-    /* The file may end inside a subgraph or a weight, of which the rest is worth having. */
-    for (Field field;
-         wire_next(reading->wire, &span, &field) && (!field.cut || field.tag == TAG(5, BYTES));)
+    reading->inputs.count = 0;
+    reading->outputs.count = 0;
+    reading->attributes.count = 0;
+    reading->properties.count = 0;
+    for (Field field; wire_next(reading->wire, &span, &field);) {
+        /* The file may end inside a subgraph or a weight, of which the rest is worth having. */
+        if (field.cut && field.tag != TAG(5, BYTES))
+            return;
         switch (field.tag) {
         case TAG(1, BYTES):
             vec_push(&reading->inputs, use_value(reading, op->block, field.span));
             break;
         case TAG(2, BYTES):
-            vec_push(&reading->output_names, field.span);
+            vec_push(&reading->outputs, onnx_value_name(reading, op->block, field.span));
             break;
         case TAG(3, BYTES):
             op->name = onnx_string(reading, field.span);
@@ -85,6 +118,7 @@ static void read_fields(Reading *reading, Span span, Op *op, const char **overlo
         default:
             onnx_skip(reading, "NodeProto", &field, 1 << 6 | 1 << 10);
         }
+    }
 }
 
 void onnx_read_node(Reading *reading, Span span, int block) {
@@ -96,10 +130,9 @@ void onnx_read_node(Reading *reading, Span span, int block) {
     const char *overload = "";
     wire_hold(reading->wire, span);
     read_fields(reading, span, op, &overload);
-    op->inputs = (Indices){arena_copy_vec(reading->arena, &reading->inputs), reading->inputs.count};
-    define_outputs(reading, op);
+    onnx_read_scope(reading, op);
+    connect_values(reading, op);
     if (reading->attributes.count)
         read_attributes(reading, op);
     op->function = onnx_find_function(reading, op, overload);
-    onnx_read_scope(reading, op);
 }

@@ -3,6 +3,7 @@
 
 #include "base/number.h"
 #include "formats/onnx/reading.h"
+#include "model/graph_parts.h"
 
 enum { FIELDS_TO_RECOGNISE = 16, HIGHEST_LIKELY_IR = 100 };
 
@@ -15,21 +16,31 @@ static const struct {
     {TAG(5, VARINT), "model_version"},   {TAG(6, BYTES), "doc_string"},
 };
 
+static bool has_expected_type(const Field *field) {
+    uint32_t number = field_number(field);
+    if (number > 8)
+        return true;
+    bool is_version = number == 1 || number == 5;
+    return field_type(field) == (is_version ? WIRE_VARINT : WIRE_BYTES);
+}
+
 /* Protobuf has no magic number. A model's first eight fields have their own types, and it has an
  * IR version and a graph, unless the file ends first. */
 static bool recognise(const Load *load) {
     Wire *wire = wire_new(load->bytes);
     Span rest = {0, load->bytes->size};
-    bool fits = true, has_version = false, has_graph = false;
+    bool fits = true;
+    bool has_version = false;
+    bool has_graph = false;
     Field field;
-    for (int i = 0; fits && !(has_version && has_graph) && i < FIELDS_TO_RECOGNISE &&
-                    wire_next(wire, &rest, &field);
-         i++) {
-        uint32_t number = field_number(&field);
-        fits = number > 8 ||
-               (field.tag & 7) == (number == 1 || number == 5 ? WIRE_VARINT : WIRE_BYTES);
-        has_version |= field.tag == TAG(1, VARINT) && field.number <= HIGHEST_LIKELY_IR;
-        has_graph |= field.tag == TAG(7, BYTES);
+    for (int i = 0; i < FIELDS_TO_RECOGNISE && wire_next(wire, &rest, &field); i++) {
+        fits = has_expected_type(&field);
+        if (field.tag == TAG(1, VARINT) && field.number <= HIGHEST_LIKELY_IR)
+            has_version = true;
+        if (field.tag == TAG(7, BYTES))
+            has_graph = true;
+        if (!fits || (has_version && has_graph))
+            break;
     }
     wire_free(wire);
     bool named = text_ends(load->bytes->name, ".onnx");
@@ -37,7 +48,8 @@ static bool recognise(const Load *load) {
 }
 
 static void add_property(Reading *reading, Meta *group, Span entry) {
-    Span key, value;
+    Span key;
+    Span value;
     onnx_read_entry(reading, entry, &key, &value);
     const char *name = onnx_string(reading, key);
     meta_add(reading->arena, group, name, META_TEXT, wire_text(reading->wire, value));
@@ -47,7 +59,7 @@ static bool add_plain_field(Reading *reading, const Field *field) {
     for (int i = 0; i < COUNT_OF(plain_fields); i++) {
         if (field->tag != plain_fields[i].tag)
             continue;
-        if ((field->tag & 7) == WIRE_VARINT)
+        if (field_type(field) == WIRE_VARINT)
             meta_add_int(reading->arena, reading->metadata, plain_fields[i].key,
                          (int64_t)field->number);
         else if (field->number)
@@ -62,12 +74,16 @@ typedef struct {
     Span graph;
     bool has_graph;
     Spans functions;
-    int64_t opset, training_infos;
-    Meta *opsets, *properties;
+    int64_t opset;
+    int64_t training_infos;
+    Meta *opsets;
+    Meta *properties;
 } Contents;
 
 static Meta *group_of(Reading *reading, Meta **group, const char *key) {
-    return *group ? *group : (*group = meta_group(reading->arena, reading->metadata, key));
+    if (!*group)
+        *group = meta_group(reading->arena, reading->metadata, key);
+    return *group;
 }
 
 static void read_field(Reading *reading, const Field *field, Contents *contents) {
@@ -85,7 +101,8 @@ static void read_field(Reading *reading, const Field *field, Contents *contents)
         int64_t version = onnx_read_opset(reading, field->span, &domain);
         meta_add_int(reading->arena, group_of(reading, &contents->opsets, "opsets"),
                      domain ? domain : "ai.onnx", version);
-        contents->opset = domain ? contents->opset : version;
+        if (!domain)
+            contents->opset = version;
     } else if (field->tag == TAG(14, BYTES)) {
         add_property(reading, group_of(reading, &contents->properties, "metadata_props"),
                      field->span);
@@ -160,8 +177,11 @@ static bool read_model(Reading *reading) {
     int first_tensor = model_tensor_count(reading->model);
     for (Field field; wire_next(reading->wire, &rest, &field);)
         read_field(reading, &field, &contents);
-    bool ok = contents.has_graph || reading->wire->faults ? read_graphs(reading, &contents)
-                                                          : fail(reading->error, "it has no graph");
+    bool ok;
+    if (contents.has_graph || reading->wire->faults)
+        ok = read_graphs(reading, &contents);
+    else
+        ok = fail(reading->error, "it has no graph");
     if (ok)
         load_mark_frozen(reading->load, meta_text(contents.properties, FROZEN_KEY), first_tensor);
     vec_free(&contents.functions);
@@ -172,46 +192,45 @@ static void finish_reading(Reading *reading) {
     wire_free(reading->wire);
     vec_free(&reading->unread);
     vec_free(&reading->data_files);
-    vec_free(&reading->words);
     vec_free(&reading->inputs);
-    vec_free(&reading->output_names);
+    vec_free(&reading->outputs);
     vec_free(&reading->attributes);
     vec_free(&reading->properties);
+    vec_free(&reading->last_levels);
     map_free(&reading->functions);
     map_free(&reading->data_locations);
     map_free(&reading->unknown_fields);
-    map_free(&reading->word_indices);
+    map_free(&reading->words);
     text_free(&reading->scratch);
     text_free(&reading->last_scope);
 }
 
+/* A further file of the same part is listed under its own name. */
+static Meta *add_metadata_group(Load *load) {
+    bool is_first = !meta_find(load->part->metadata, "onnx");
+    const char *key = is_first ? "onnx" : text_after_last(load->bytes->name, '/');
+    return meta_group(&load->model->arena, load->part->metadata, key);
+}
+
 static bool load_file(Load *load, Error *error) {
     Model *model = load->model;
-    Arena *arena = &model->arena;
-    size_t prefix = strlen(load->part->prefix);
+    Text root = {0};
     Reading reading = {.load = load,
                        .model = model,
-                       .arena = arena,
+                       .arena = &model->arena,
                        .wire = wire_new(load->bytes),
                        .error = error,
-                       .root = model_add_module(
-                           model, arena_substring(arena, load->part->prefix, prefix - !!prefix)),
-                       .metadata = meta_group(arena, load->part->metadata,
-                                              meta_find(load->part->metadata, "onnx")
-                                                  ? text_after_last(load->bytes->name, '/')
-                                                  : "onnx")};
-    /* A model has one graph. That of a further file serves only to place its weights. */
-    Graph *earlier = model->graph;
-    model->graph = NULL;
+                       .root = model_add_module(model, graph_part_add_path(&root, load->part)),
+                       .metadata = add_metadata_group(load)};
+    text_free(&root);
+    graph_begin(model);
     bool ok = read_model(&reading);
     finish_reading(&reading);
-    if (earlier || !ok) {
-        graph_free(model->graph);
-        model->graph = earlier;
-    }
-    if (earlier && ok)
+    /* A part has one graph. That of a further file serves only to place its weights. */
+    if (ok && load->part->graph)
         model_add_note(model, "%s: only its tensors are listed; open it alone for its graph",
                        load->bytes->name);
+    graph_end(model, ok ? load->part : NULL);
     return ok;
 }
 

@@ -39,9 +39,10 @@ static const struct {
 
 static bool reads_only_weights(const Graph *graph, const Op *op) {
     for (int i = 0; i < op->inputs.count; i++) {
-        const Value *value =
-            op->inputs.items[i] == NONE ? NULL : &graph->values.items[op->inputs.items[i]];
-        if (value && value->role != VALUE_WEIGHT && value->tensor == NONE)
+        if (op->inputs.items[i] == NONE)
+            continue;
+        const Value *value = &graph->values.items[op->inputs.items[i]];
+        if (value->role != VALUE_WEIGHT && value->tensor == NONE)
             return false;
     }
     return op_subgraph(op, 0, NULL) == NONE;
@@ -68,8 +69,10 @@ static void find_users(Placing *placing) {
         for (int k = 0; k < op->inputs.count; k++)
             if (op->inputs.items[k] != NONE)
                 placing->users[op->inputs.items[k]] = user;
-        placing->all_scoped &= op->module != UNSCOPED;
-        placing->scoped |= op->module != UNSCOPED;
+        if (op->module == UNSCOPED)
+            placing->all_scoped = false;
+        else
+            placing->scoped = true;
     }
 }
 
@@ -118,9 +121,9 @@ static size_t label_start_in(const Module *module, const char *path) {
 /* Without scopes, an op that has weights stands for a module. */
 static int module_for_op(const Placing *placing, const Op *op) {
     const char *title = op_title(placing->graph, op);
-    int module = *title
-                     ? model_add_child(placing->model, placing->reading->root, title, strlen(title))
-                     : NONE;
+    if (!*title)
+        return placing->reading->root;
+    int module = model_add_child(placing->model, placing->reading->root, title, strlen(title));
     if (module == NONE)
         return placing->reading->root;
     model_edit_module(placing->model, module)->type = op->type;
@@ -147,20 +150,35 @@ static bool is_fused(const Placing *placing, const Op *user, const char *weight)
            text_ends(weight, ".weight") && !strchr(weight, '/');
 }
 
+static bool is_placed(const Placing *placing, const Op *user) {
+    return user && user->module != UNSCOPED && user->module != placing->reading->root;
+}
+
+/* The module that a weight's name spells, or NONE. A name makes modules only where its user gives
+ * no better place. */
+static int module_of_weight(const Placing *placing, const char *name, Op *user) {
+    if (!is_placed(placing, user))
+        return module_of_path(placing, name, true);
+    if (names_module(placing, name, user->module))
+        return user->module;
+    int named = module_of_path(placing, name, false);
+    if (named != NONE || !is_fused(placing, user, name))
+        return named;
+    user->module = module_of_path(placing, name, true);
+    return user->module;
+}
+
 static void place_weight(const Placing *placing, const Value *value, Op *user) {
-    Tensor *tensor = model_edit_tensor(placing->model, value->tensor);
-    int root = placing->reading->root;
-    bool unplaced = !user || user->module == UNSCOPED || user->module == root;
-    int named = !unplaced && names_module(placing, value->name, user->module)
-                    ? user->module
-                    : module_of_path(placing, value->name, unplaced);
-    if (named == NONE && !unplaced && is_fused(placing, user, value->name))
-        user->module = named = module_of_path(placing, value->name, true);
-    else if (user && user->module == UNSCOPED && named != NONE)
-        user->module = named;
-    else if (user && user->module == UNSCOPED && !placing->scoped && !is_plumbing(tensor))
-        user->module = module_for_op(placing, user);
     Model *model = placing->model;
+    const Tensor *tensor = model_tensor(model, value->tensor);
+    int root = placing->reading->root;
+    int named = module_of_weight(placing, value->name, user);
+    if (user && user->module == UNSCOPED) {
+        if (named != NONE)
+            user->module = named;
+        else if (!placing->scoped && !is_plumbing(tensor))
+            user->module = module_for_op(placing, user);
+    }
     const char *path = tensor_path(tensor);
     int module = root;
     size_t label_start = strlen(placing->reading->load->part->prefix);
@@ -170,7 +188,7 @@ static void place_weight(const Placing *placing, const Value *value, Op *user) {
     } else if (placing->scoped && is_plumbing(tensor)) {
         module = MAX(model_add_child(model, root, CONSTANTS, strlen(CONSTANTS)), root);
         label_start = 0;
-    } else if (user && user->module != UNSCOPED && user->module != root) {
+    } else if (is_placed(placing, user)) {
         module = user->module;
         label_start = label_start_in(model_module(model, module), path);
     }
@@ -189,16 +207,17 @@ static void guess_kind_by_type(Tensor *tensor) {
     const Array *array = tensor_form(tensor);
     bool quantised = array->dtype && array->dtype->block_bytes == 1 &&
                      array->dtype != DTYPE(BOOL) && array->rank >= 2;
-    if (!quantised && !is_quantisation_factor(tensor) &&
-        (array->rank || tensor_path_has_dot(tensor)))
+    bool is_loose_scalar = !array->rank && !tensor_path_has_dot(tensor);
+    if (!quantised && !is_loose_scalar && !is_quantisation_factor(tensor))
         return;
     tensor->kind = quantised ? KIND_PARAMETER : KIND_BUFFER;
     tensor->kind_guessed = true;
 }
 
 /* Weights that nothing uses come last. */
-static int by_user(int a, int b, void *users) {
-    return COMPARE((unsigned)((int *)users)[a], (unsigned)((int *)users)[b]);
+static int by_user(int a, int b, void *context) {
+    const int *users = context;
+    return COMPARE((unsigned)users[a], (unsigned)users[b]);
 }
 
 static void place_weights(Placing *placing) {
@@ -232,7 +251,8 @@ static int module_of_op(const Placing *placing, int op) {
 /* Optimisers add ops without a scope. Such an op lies where the ops on both sides of it do. */
 static void place_op(const Placing *placing, Op *op) {
     const Graph *graph = placing->graph;
-    int owner = graph->blocks.items[op->block].owner, user = user_of_result(placing, op);
+    int owner = graph->blocks.items[op->block].owner;
+    int user = user_of_result(placing, op);
     int input = op->inputs.count ? op->inputs.items[0] : NONE;
     int before = module_of_op(placing, input == NONE ? NONE : graph->values.items[input].producer);
     int after = module_of_op(placing, user);

@@ -24,6 +24,18 @@ typedef struct {
 } DataFile;
 
 typedef struct {
+    const char *text;
+    size_t length;
+} Word;
+
+/* A level of the last node's scope, as in "/layer1/". */
+typedef struct {
+    size_t start; /* of its label in the scope */
+    size_t end;   /* after its slash */
+    int module;
+} ScopeLevel;
+
+typedef struct {
     Load *load;
     Model *model;
     Arena *arena;
@@ -37,15 +49,21 @@ typedef struct {
     VEC(Unread) unread;
     Map functions; /* "domain:name:overload" to block */
     VEC(DataFile) data_files;
-    Map data_locations, unknown_fields;
-    Messages words;
-    Map word_indices;
+    Map data_locations;
+    Map unknown_fields;
+    Map words;
+    Word recent_words[64];
 
-    /* Reused from node to node. */
+    /* Reused from node to node, and from weight to weight. */
     IntVec inputs;
-    Spans output_names, attributes, properties;
-    Text scratch, last_scope;
-    int last_module;
+    VEC(ValueName) outputs;
+    Spans attributes;
+    Spans properties;
+    int next_weight; /* the value after the last weight that a node used */
+    Text scratch;
+    Text last_scope;
+    VEC(ScopeLevel) last_levels;
+    int64_t shape[LIMIT_RANK];
 } Reading;
 
 /* A TensorProto or a SparseTensorProto. */
@@ -55,6 +73,8 @@ typedef struct {
     int64_t bytes;
     int file;
     const char *note;
+    bool lacks_reader; /* though its values lie whole in `file`, from `offset` on */
+    int64_t offset;
 } TensorProto;
 
 /* The typed fields of a TensorProto. */
@@ -70,6 +90,7 @@ enum { UNSCOPED = NONE };
 
 /* A string in the model's arena. Words, which repeat, are kept once. */
 const char *onnx_string(Reading *reading, Span span);
+ValueName onnx_value_name(Reading *reading, int block, Span span);
 const char *onnx_word(Reading *reading, Span span);
 const char *onnx_keep_word(Reading *reading, const char *text, size_t length);
 
@@ -91,6 +112,10 @@ ValueType onnx_read_type(Reading *reading, Span span);
  * node `owner`, unless that is NULL. */
 
 TensorProto onnx_read_tensor(Reading *reading, Field message, const char *owner);
+
+/* The same for a tensor that goes straight to onnx_add_weight. Its shape is valid until the next is
+ * read, and it may lack its reader. */
+TensorProto onnx_read_weight(Reading *reading, Field message, const char *owner);
 
 /* Lists the tensor in the model as what holds `value`, under the value's name. */
 void onnx_add_weight(Reading *reading, const TensorProto *proto, int value);

@@ -4,38 +4,57 @@
 
 /* The module at a dotted path below `module`. Past a limit, the deepest that there is. */
 static int descend(Reading *reading, int module, const char *path, const char *end) {
-    for (const char *dot; path < end; path = dot + 1) {
-        dot = memchr(path, '.', end - path);
-        dot = dot ? dot : end;
-        int child = dot > path ? model_add_child(reading->model, module, path, dot - path) : NONE;
-        module = child == NONE ? module : child;
+    while (path < end) {
+        const char *dot = memchr(path, '.', end - path);
+        size_t length = (dot ? dot : end) - path;
+        int child = length ? model_add_child(reading->model, module, path, length) : NONE;
+        if (child != NONE)
+            module = child;
+        path += length + 1;
     }
     return module;
 }
 
-/* "/layer1/layer1.0/conv1/Conv": a numbered child repeats its container's name. TensorFlow's
- * converters write such names too, and join those of fused nodes with semicolons. */
-static int module_of_name(Reading *reading, const char *name) {
-    const char *end = memrchr(name, '/', strchrnul(name, ';') - name);
-    if (!end)
-        return UNSCOPED;
-    Text *last = &reading->last_scope;
-    if (last->length == (size_t)(end + 1 - name) && memcmp(name, last->data, last->length) == 0)
-        return reading->last_module;
-    int module = reading->root;
-    const char *outer = name;
-    size_t outer_length = 0;
-    for (const char *at = name, *slash; at < end; at = slash + 1) {
-        slash = strchr(at, '/');
-        bool repeats = outer_length && outer_length < (size_t)(slash - at) &&
-                       at[outer_length] == '.' && memcmp(at, outer, outer_length) == 0;
-        module = descend(reading, module, repeats ? at + outer_length : at, slash);
-        outer = at;
-        outer_length = slash - at;
+/* Keeps those levels of the last node's scope that this one starts with. */
+static ScopeLevel keep_shared_levels(Reading *reading, const char *scope, size_t length) {
+    for (; reading->last_levels.count; reading->last_levels.count--) {
+        ScopeLevel level = *vec_last(&reading->last_levels);
+        if (level.end <= length && memcmp(scope, reading->last_scope.data, level.end) == 0)
+            return level;
     }
-    text_clear(last);
-    text_append(last, name, end + 1 - name);
-    return reading->last_module = module;
+    return (ScopeLevel){.module = reading->root};
+}
+
+/* In "/layer1/layer1.0/", the numbered child repeats its container's name. */
+static ScopeLevel read_level(Reading *reading, const char *scope, ScopeLevel outer) {
+    const char *label = scope + outer.end;
+    const char *slash = strchr(label, '/');
+    size_t outer_length = outer.end ? outer.end - 1 - outer.start : 0;
+    bool repeats = outer_length && outer_length < (size_t)(slash - label) &&
+                   label[outer_length] == '.' &&
+                   memcmp(label, scope + outer.start, outer_length) == 0;
+    int module = descend(reading, outer.module, repeats ? label + outer_length : label, slash);
+    return (ScopeLevel){outer.end, slash + 1 - scope, module};
+}
+
+/* "/layer1/layer1.0/conv1/Conv". TensorFlow's converters write such names too, and join those of
+ * fused nodes with semicolons. */
+static int module_of_name(Reading *reading, const char *name) {
+    const char *last_slash = memrchr(name, '/', strchrnul(name, ';') - name);
+    if (!last_slash)
+        return UNSCOPED;
+    size_t length = last_slash + 1 - name;
+    ScopeLevel level = keep_shared_levels(reading, name, length);
+    if (level.end == length)
+        return level.module;
+    while (level.end < length) {
+        level = read_level(reading, name, level);
+        if (reading->last_levels.count < LIMIT_NESTING)
+            vec_push(&reading->last_levels, level);
+    }
+    text_clear(&reading->last_scope);
+    text_append(&reading->last_scope, name, length);
+    return level.module;
 }
 
 /* ": pkg.Net/fc: torch.nn.Linear/addmm: aten.addmm.default": each module's whole path and its
@@ -50,7 +69,8 @@ static int module_of_namespace(Reading *reading, const char *text) {
         if (text_starts(text, "_empty_nn_module_stack"))
             continue;
         module = descend(reading, reading->root, text, colon);
-        const char *dot = memrchr(colon, '.', slash - colon), *type = dot ? dot + 1 : colon + 2;
+        const char *dot = memrchr(colon, '.', slash - colon);
+        const char *type = dot ? dot + 1 : colon + 2;
         if (!model_module(reading->model, module)->type && type < slash)
             model_edit_module(reading->model, module)->type =
                 onnx_keep_word(reading, type, slash - type);
@@ -68,7 +88,8 @@ static const char *place_of_trace(Reading *reading, const char *trace) {
 void onnx_read_scope(Reading *reading, Op *op) {
     op->module = UNSCOPED;
     for (int i = 0; i < reading->properties.count; i++) {
-        Span key, value;
+        Span key;
+        Span value;
         onnx_read_entry(reading, reading->properties.items[i], &key, &value);
         const char *name = wire_text(reading->wire, key);
         if (text_equal(name, "namespace"))

@@ -29,9 +29,11 @@ static bool attach(Reading *reading, Array *array, const Array *values, const Ar
         array->absence = values->absence ? values->absence : indices->absence;
         return true;
     }
-    bool fits = indices->dtype && indices->dtype->repr == REPR_I64 &&
-                (indices->rank == 1 || (indices->rank == 2 && indices->shape[1] == array->rank)) &&
-                indices->shape[0] == values->count && indices->count;
+    bool are_integers = indices->dtype && indices->dtype->repr == REPR_I64;
+    bool are_positions = indices->rank == 1;
+    bool are_coordinates = indices->rank == 2 && indices->shape[1] == array->rank;
+    bool fits = are_integers && (are_positions || are_coordinates) && indices->count &&
+                indices->shape[0] == values->count;
     if (values->rank != 1 || (values->count && !fits))
         return fail(error, "its indices do not fit its values and shape");
     if (!values->reader)
@@ -43,7 +45,8 @@ static bool attach(Reading *reading, Array *array, const Array *values, const Ar
 }
 
 TensorProto onnx_read_sparse(Reading *reading, Field message, const char *owner) {
-    TensorProto values = {.array.rank = NONE, .file = reading->load->file}, indices = values;
+    TensorProto values = {.array.rank = NONE, .file = reading->load->file};
+    TensorProto indices = values;
     Numbers shape = {0};
     for (Field field; wire_next(reading->wire, &message.span, &field);)
         if (field.tag == TAG(1, BYTES))

@@ -5,15 +5,21 @@
 
 typedef struct {
     Span whole;
-    int64_t shape[LIMIT_RANK], rank, data_type;
-    Field raw, typed; /* the last of each; their tags are 0 if there is none */
+    int64_t rank; /* the sizes are in Reading.shape */
+    int64_t data_type;
+    Field raw;   /* its tag is 0 if there is none */
+    Field typed; /* likewise; the last, if there are several */
     int64_t typed_fields;
-    bool external, segmented;
-    Span location, offset, length;
+    bool segmented;
+    bool external;
+    Span location;
+    Span offset;
+    Span length;
 } Header;
 
 static void read_external_entry(Reading *reading, Span entry, Header *header) {
-    Span key, value;
+    Span key;
+    Span value;
     onnx_read_entry(reading, entry, &key, &value);
     const char *name = wire_text(reading->wire, key);
     if (text_equal(name, "location"))
@@ -24,14 +30,27 @@ static void read_external_entry(Reading *reading, Span entry, Header *header) {
         header->length = value;
 }
 
+static bool holds_typed_values(const Field *field) {
+    uint32_t number = field_number(field);
+    return (number >= FLOAT_DATA && number <= INT64_DATA) || number == DOUBLE_DATA ||
+           number == UINT64_DATA;
+}
+
+/* Sizes past the limit are only counted. */
+static void add_size(Reading *reading, Header *header, uint64_t size) {
+    if (header->rank < LIMIT_RANK)
+        reading->shape[header->rank] = (int64_t)size;
+    header->rank++;
+}
+
 static void read_field(Reading *reading, Field field, Header *header, TensorProto *proto) {
-    const uint32_t typed = 1 << FLOAT_DATA | 1 << INT32_DATA | 1 << STRING_DATA | 1 << INT64_DATA |
-                           1 << DOUBLE_DATA | 1 << UINT64_DATA;
     switch (field.tag) {
     case TAG(1, VARINT):
+        add_size(reading, header, field.number);
+        break;
     case TAG(1, BYTES):
         for (uint64_t size; wire_next_number(reading->wire, &field, WIRE_VARINT, &size);)
-            header->shape[MIN(header->rank, LIMIT_RANK - 1)] = (int64_t)size, header->rank++;
+            add_size(reading, header, size);
         break;
     case TAG(2, VARINT):
         header->data_type = (int64_t)field.number;
@@ -52,7 +71,7 @@ static void read_field(Reading *reading, Field field, Header *header, TensorProt
         header->external = field.number == 1;
         break;
     default:
-        if (field_number(&field) < 32 && typed >> field_number(&field) & 1) {
+        if (holds_typed_values(&field)) {
             header->typed = field;
             header->typed_fields++;
         } else {
@@ -63,21 +82,31 @@ static void read_field(Reading *reading, Field field, Header *header, TensorProt
 
 /* Six-bit types end with their last element, not with its block. */
 static int64_t raw_size(const Array *array) {
+    if (array->dtype->block_elements == 1)
+        return array->count * array->dtype->block_bytes;
     return ceil_div(array->count * array->dtype->block_bytes, array->dtype->block_elements);
 }
 
-static bool attach_raw(Reading *reading, Array *array, Bytes *bytes, int64_t offset, int64_t size,
-                       Error *error) {
-    if (size != raw_size(array))
+static bool attach_raw(Reading *reading, TensorProto *proto, Bytes *bytes, int64_t offset,
+                       int64_t size, Error *error) {
+    Array *array = &proto->array;
+    if (size != proto->bytes)
         return fail(error, "its shape needs %s, but it has %s",
-                    number_counted(raw_size(array), "byte").text, number_grouped(size).text);
-    int64_t whole_blocks = dtype_bytes(array->dtype, array->count);
-    if (size < whole_blocks && bytes_holds(bytes, offset, size)) {
-        bytes = bytes_part(reading->arena, bytes, offset, size);
-        bytes = onnx_padded_bytes(reading, bytes, whole_blocks);
-        offset = 0;
+                    number_counted(proto->bytes, "byte").text, number_grouped(size).text);
+    Storage storage = {.bytes = bytes, .offset = offset};
+    if (bytes_holds(bytes, offset, size)) {
+        bool ends_with_a_block =
+            array->dtype->block_elements == 1 || size == dtype_bytes(array->dtype, array->count);
+        if (ends_with_a_block) {
+            proto->lacks_reader = true;
+            proto->offset = offset;
+            return true;
+        }
+        Bytes *part = bytes_part(reading->arena, bytes, offset, size);
+        int64_t whole_blocks = dtype_bytes(array->dtype, array->count);
+        storage = (Storage){.bytes = onnx_padded_bytes(reading, part, whole_blocks)};
     }
-    stored_attach(array, reading->arena, (Storage){.bytes = bytes, .offset = offset}, ABSENT_CUT);
+    stored_attach(array, reading->arena, storage, ABSENT_CUT);
     return true;
 }
 
@@ -123,7 +152,8 @@ static bool read_decimal(Reading *reading, Span span, int64_t *number) {
 static bool attach_external(Reading *reading, const Header *header, TensorProto *proto,
                             Error *error) {
     Array *array = &proto->array;
-    int64_t offset = 0, length = proto->bytes;
+    int64_t offset = 0;
+    int64_t length = proto->bytes;
     if (!span_size(header->location))
         return fail(error, "its external data has no location");
     if (!read_decimal(reading, header->offset, &offset) ||
@@ -135,7 +165,7 @@ static bool attach_external(Reading *reading, const Header *header, TensorProto 
         array->absence = data->absence;
         return true;
     }
-    if (!attach_raw(reading, array, data->bytes, offset, length ? length : proto->bytes, error))
+    if (!attach_raw(reading, proto, data->bytes, offset, length ? length : proto->bytes, error))
         return false;
     if (array->absence && !data->reported_short) {
         data->reported_short = true;
@@ -170,19 +200,20 @@ static uint32_t typed_field_of(const DType *dtype) {
         return FLOAT_DATA;
     if (dtype == DTYPE(F64) || dtype == DTYPE(C128))
         return DOUBLE_DATA;
-    return dtype == DTYPE(I64)                          ? INT64_DATA
-           : dtype == DTYPE(U32) || dtype == DTYPE(U64) ? UINT64_DATA
-                                                        : INT32_DATA;
+    if (dtype == DTYPE(U32) || dtype == DTYPE(U64))
+        return UINT64_DATA;
+    return dtype == DTYPE(I64) ? INT64_DATA : INT32_DATA;
 }
 
-static bool attach_typed(Reading *reading, const Header *header, Array *array, Error *error) {
+static bool attach_typed(Reading *reading, const Header *header, TensorProto *proto, Error *error) {
+    Array *array = &proto->array;
     uint32_t number = typed_field_of(array->dtype);
     const Field *field = &header->typed;
     if (array->count && field_number(field) != number)
         return fail(error, "it has no values of its type, %s", array->dtype->name);
     bool is_raw = header->typed_fields == 1 && (number == FLOAT_DATA || number == DOUBLE_DATA);
     if (is_raw || !array->count)
-        return attach_raw(reading, array, reading->load->bytes, field->span.at,
+        return attach_raw(reading, proto, reading->load->bytes, field->span.at,
                           span_size(field->span), error);
     /* No entry is shorter than a byte or wider than eight, which bounds what decoding allocates. */
     if (raw_size(array) / 8 > span_size(header->whole))
@@ -209,12 +240,12 @@ static bool attach(Reading *reading, const Header *header, TensorProto *proto, E
     if (header->external)
         return attach_external(reading, header, proto, error);
     if (!header->raw.tag)
-        return attach_typed(reading, header, array, error);
-    return attach_raw(reading, array, reading->load->bytes, header->raw.span.at,
+        return attach_typed(reading, header, proto, error);
+    return attach_raw(reading, proto, reading->load->bytes, header->raw.span.at,
                       span_size(header->raw.span), error);
 }
 
-TensorProto onnx_read_tensor(Reading *reading, Field message, const char *owner) {
+TensorProto onnx_read_weight(Reading *reading, Field message, const char *owner) {
     TensorProto proto = {.array.rank = NONE, .file = reading->load->file};
     Header header = {.whole = message.span};
     int64_t faults = reading->wire->faults;
@@ -225,17 +256,32 @@ TensorProto onnx_read_tensor(Reading *reading, Field message, const char *owner)
     Error error;
     bool broken = message.cut || faults != reading->wire->faults;
     /* The type follows the sizes, so without it they may not all be there. */
-    bool ok = (broken && !array->dtype) ||
-              array_set_shape(array, reading->arena, header.shape, header.rank, &error);
+    bool ok =
+        (broken && !array->dtype) || array_borrow_shape(array, reading->shape, header.rank, &error);
     proto.bytes = array->dtype ? raw_size(array) : 0;
     if (broken) {
         array->absence = message.cut ? ABSENT_CUT : "its record is damaged";
-        reading->cut_tensors += message.cut;
+        if (message.cut)
+            reading->cut_tensors++;
     } else if (!ok || !attach(reading, &header, &proto, &error)) {
         array->absence = arena_string(reading->arena, error.text);
         const char *name = wire_text(reading->wire, proto.name);
         onnx_problem(reading, "%s '%.200s': %s", owner ? "a tensor of" : "tensor",
                      owner ? owner : name, error.text);
+    }
+    return proto;
+}
+
+TensorProto onnx_read_tensor(Reading *reading, Field message, const char *owner) {
+    TensorProto proto = onnx_read_weight(reading, message, owner);
+    Array *array = &proto.array;
+    if (array->rank != NONE)
+        array->shape = arena_copy(reading->arena, array->shape, array->rank, sizeof *array->shape);
+    if (proto.lacks_reader) {
+        Storage storage = {.bytes = reading->model->files.items[proto.file].bytes,
+                           .offset = proto.offset};
+        stored_attach(array, reading->arena, storage, ABSENT_CUT);
+        proto.lacks_reader = false;
     }
     return proto;
 }
@@ -250,8 +296,11 @@ void onnx_add_weight(Reading *reading, const TensorProto *proto, int index) {
         reading->failed = true;
         return;
     }
-    tensor_describe(tensor,
-                    &(Traits){.array = proto->array, .bytes = proto->bytes, .note = proto->note});
     tensor->file = proto->file;
+    Traits traits = {.array = proto->array, .bytes = proto->bytes, .note = proto->note};
+    if (proto->lacks_reader)
+        tensor_describe_stored(tensor, &traits, proto->offset);
+    else
+        tensor_describe(tensor, &traits);
     value->tensor = model_tensor_count(reading->model) - 1;
 }

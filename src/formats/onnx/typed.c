@@ -51,7 +51,8 @@ static bool decode(const Typed *typed, uint8_t *out, Error *error) {
 static bool read_typed(Bytes *bytes, int64_t offset, void *out, size_t size, Error *error) {
     Typed *typed = (Typed *)bytes;
     if (!typed->decoded) {
-        uint8_t *fresh = mem_zeroed(bytes->size + 1, 1), *none = NULL;
+        uint8_t *fresh = mem_zeroed(bytes->size + 1, 1);
+        uint8_t *none = NULL;
         bool ok = decode(typed, fresh, error);
         if (!ok || !atomic_compare_exchange_strong(&typed->decoded, &none, fresh))
             free(fresh);
@@ -66,19 +67,29 @@ static void free_typed(void *typed) {
     free(((Typed *)typed)->decoded);
 }
 
+/* An entry is a part of a complex number, a six-bit element, or else a whole block. */
+static int entries_per_block(const DType *dtype) {
+    if (dtype->repr == REPR_C128)
+        return 2;
+    return dtype->block_bytes == 3 ? 4 : 1;
+}
+
+static WireType wire_type_of(uint32_t number) {
+    if (number == FLOAT_DATA)
+        return WIRE_FIXED32;
+    return number == DOUBLE_DATA ? WIRE_FIXED64 : WIRE_VARINT;
+}
+
 Bytes *onnx_typed_bytes(Reading *reading, Span tensor, uint32_t number, const Array *array) {
     const DType *dtype = array->dtype;
     Bytes *file = reading->load->bytes;
-    /* An entry is a part of a complex number, a six-bit element, or else a whole block. */
-    int parts = dtype->repr == REPR_C128 ? 2 : dtype->block_bytes == 3 ? 4 : 1;
+    int parts = entries_per_block(dtype);
     Typed *typed = arena_new(reading->arena, Typed);
     typed->bytes = (Bytes){file->name, dtype_bytes(dtype, array->count), read_typed};
     typed->file = file;
     typed->tensor = tensor;
     typed->number = number;
-    typed->type = number == FLOAT_DATA    ? WIRE_FIXED32
-                  : number == DOUBLE_DATA ? WIRE_FIXED64
-                                          : WIRE_VARINT;
+    typed->type = wire_type_of(number);
     typed->entry_bits = dtype->block_bytes * 8 / parts;
     typed->entries = ceil_div(array->count * parts, dtype->block_elements);
     arena_defer(reading->arena, free_typed, typed);

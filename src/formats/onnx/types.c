@@ -1,6 +1,6 @@
 /* TypeProto: the recorded types of values. */
+#include "formats/onnx/dtypes.h"
 #include "formats/onnx/reading.h"
-#include "model/onnx_types.h"
 
 enum { MOST_CONTAINERS = 8 };
 

@@ -36,7 +36,7 @@ static bool stop_at_end(Wire *wire, Span *span, int64_t wanted) {
     return false;
 }
 
-static inline bool take(Wire *wire, Span *span, void *out, int64_t size) {
+static bool take(Wire *wire, Span *span, void *out, int64_t size) {
     if (size > span_size(*span))
         return stop_at_end(wire, span, size);
     wire->cursor.at = span->at;
@@ -48,18 +48,20 @@ static inline bool take(Wire *wire, Span *span, void *out, int64_t size) {
     return true;
 }
 
-/* The span's first `size` bytes, if it has them and the cursor has read them; else NULL. */
-static inline const uint8_t *buffered(const Wire *wire, Span span, int64_t size) {
-    int64_t inside = span.at - wire->cursor.buffer_at;
-    bool holds = inside >= 0 && size <= wire->cursor.buffered - inside && size <= span_size(span);
-    return holds ? wire->cursor.buffer + inside : NULL;
+static inline bool take_byte(Wire *wire, Span *span, uint8_t *byte) {
+    const uint8_t *buffered = wire_buffered(wire, *span, 1);
+    if (!buffered)
+        return take(wire, span, byte, 1);
+    *byte = *buffered;
+    span->at++;
+    return true;
 }
 
-static bool take_long_varint(Wire *wire, Span *span, uint64_t *number) {
+static inline bool take_varint(Wire *wire, Span *span, uint64_t *number) {
     *number = 0;
     for (int i = 0; i < LONGEST_VARINT; i++) {
         uint8_t byte = 0;
-        if (!take(wire, span, &byte, 1))
+        if (!take_byte(wire, span, &byte))
             return false;
         *number |= (uint64_t)(byte & 0x7f) << 7 * i;
         if (byte < 0x80)
@@ -68,33 +70,25 @@ static bool take_long_varint(Wire *wire, Span *span, uint64_t *number) {
     return stop_at_damage(wire, span);
 }
 
-static inline bool take_varint(Wire *wire, Span *span, uint64_t *number) {
-    const uint8_t *byte = buffered(wire, *span, 1);
-    if (!byte || *byte >= 0x80)
-        return take_long_varint(wire, span, number);
-    *number = *byte;
-    span->at++;
-    return true;
-}
-
 static inline bool take_number(Wire *wire, Span *span, WireType type, uint64_t *number) {
     *number = 0;
     if (type == WIRE_FIXED32 || type == WIRE_FIXED64)
         return take(wire, span, number, type == WIRE_FIXED32 ? 4 : 8);
-    return type == WIRE_VARINT || type == WIRE_BYTES ? take_varint(wire, span, number)
-                                                     : stop_at_damage(wire, span);
+    if (type == WIRE_VARINT || type == WIRE_BYTES)
+        return take_varint(wire, span, number);
+    return stop_at_damage(wire, span);
 }
 
-bool wire_next(Wire *wire, Span *message, Field *field) {
+bool wire_next_of_any_size(Wire *wire, Span *message, Field *field) {
     uint64_t tag;
     if (message->at >= message->end || !take_varint(wire, message, &tag))
         return false;
     if (tag >> 3 == 0 || tag > UINT32_MAX)
         return stop_at_damage(wire, message);
     *field = (Field){.tag = (uint32_t)tag, .span.at = message->at};
-    if (!take_number(wire, message, tag & 7, &field->number))
+    if (!take_number(wire, message, field_type(field), &field->number))
         return false;
-    if ((tag & 7) == WIRE_BYTES) {
+    if (field_type(field) == WIRE_BYTES) {
         field->span.at = message->at;
         if (field->number <= (uint64_t)span_size(*message)) {
             message->at += (int64_t)field->number;
@@ -130,20 +124,10 @@ const char *wire_text(Wire *wire, Span span) {
     return text_string(&wire->text);
 }
 
-const char *wire_view(Wire *wire, Span span, size_t *length) {
-    const char *text = (const char *)buffered(wire, span, span_size(span));
-    *length = span_size(span);
-    if (text && !memchr(text, '\0', *length))
-        return text;
-    text = wire_text(wire, span);
-    *length = wire->text.length;
-    return text;
-}
-
 void wire_hold(Wire *wire, Span span) {
     Cursor *cursor = &wire->cursor;
     if (span_size(span) > (int64_t)sizeof cursor->buffer / 4 ||
-        buffered(wire, span, span_size(span)))
+        wire_buffered(wire, span, span_size(span)))
         return;
     cursor->buffer_at = span.at;
     cursor->buffered = 0;

@@ -12,7 +12,8 @@ typedef enum { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_BYTES = 2, WIRE_FIXED32 =
 
 /* What is left of a message, as offsets in the source. */
 typedef struct {
-    int64_t at, end;
+    int64_t at;
+    int64_t end;
 } Span;
 
 typedef struct {
@@ -35,8 +36,46 @@ typedef struct {
 Wire *wire_new(Bytes *bytes);
 void wire_free(Wire *wire);
 
+static inline int64_t span_size(Span span) {
+    return span.end - span.at;
+}
+
+static inline uint32_t field_number(const Field *field) {
+    return field->tag >> 3;
+}
+
+static inline WireType field_type(const Field *field) {
+    return field->tag & 7;
+}
+
+/* The span's first `size` bytes, if it has them and they have been read; else NULL. */
+static inline const uint8_t *wire_buffered(const Wire *wire, Span span, int64_t size) {
+    int64_t inside = span.at - wire->cursor.buffer_at;
+    bool holds = inside >= 0 && size <= wire->cursor.buffered - inside && size <= span_size(span);
+    return holds ? wire->cursor.buffer + inside : NULL;
+}
+
+/* wire_next, without its shortcut. */
+bool wire_next_of_any_size(Wire *wire, Span *message, Field *field);
+
 /* Takes the next field off `message`. False at its end, or at damage. */
-bool wire_next(Wire *wire, Span *message, Field *field);
+static inline bool wire_next(Wire *wire, Span *message, Field *field) {
+    if (message->at >= message->end)
+        return false;
+    /* Most fields have a tag of one byte, and a number or a length of one. */
+    const uint8_t *head = wire_buffered(wire, *message, 2);
+    if (!head || head[0] < TAG(1, VARINT) || head[0] >= 0x80 || head[1] >= 0x80)
+        return wire_next_of_any_size(wire, message, field);
+    WireType type = head[0] & 7;
+    Span contents = {message->at + 2, message->at + 2 + head[1]};
+    if (type == WIRE_VARINT)
+        contents = (Span){message->at + 1, message->at + 2};
+    else if (type != WIRE_BYTES || contents.end > message->end)
+        return wire_next_of_any_size(wire, message, field);
+    *field = (Field){.tag = head[0], .number = head[1], .span = contents};
+    message->at = contents.end;
+    return true;
+}
 
 /* Takes the next of a repeated field's numbers off `field->span`, be they packed or not. */
 bool wire_next_number(Wire *wire, Field *field, WireType type, uint64_t *number);
@@ -45,15 +84,15 @@ bool wire_next_number(Wire *wire, Field *field, WireType type, uint64_t *number)
 const char *wire_text(Wire *wire, Span span);
 
 /* The same without a copy, and so without a NUL after it. Valid until anything else is read. */
-const char *wire_view(Wire *wire, Span span, size_t *length);
+static inline const char *wire_view(Wire *wire, Span span, size_t *length) {
+    const char *text = (const char *)wire_buffered(wire, span, span_size(span));
+    *length = span_size(span);
+    if (text && !memchr(text, '\0', *length))
+        return text;
+    text = wire_text(wire, span);
+    *length = wire->text.length;
+    return text;
+}
 
 /* Has a small message read in one piece, so that going back and forth in it costs nothing. */
 void wire_hold(Wire *wire, Span span);
-
-static inline int64_t span_size(Span span) {
-    return span.end - span.at;
-}
-
-static inline uint32_t field_number(const Field *field) {
-    return field->tag >> 3;
-}

@@ -226,7 +226,7 @@ static bool load_program(Export *export, Error *error) {
         return false;
     mark_kinds(load, graph_module);
     add_metadata(load, program);
-    if (load->model->graph) {
+    if (load->part->graph) {
         model_add_note(load->model, "%s: name it to see its graph", load->bytes->name);
         return true;
     }

@@ -19,12 +19,13 @@ static int define(Model *model, int block, const char *name, ValueRole role) {
     return graph_define(model, block, arena_string(&model->arena, name), role);
 }
 
+/* A name that no value has may be a tensor's path. */
 static int use(Model *model, int block, const char *name) {
     int value = graph_find_value(model->graph, block, name, strlen(name));
-    int tensor = value == NONE ? model_find_tensor(model, name) : NONE;
-    if (tensor == NONE)
-        return value != NONE ? value : graph_use(model, block, arena_string(&model->arena, name));
-    value = define(model, block, name, VALUE_WEIGHT);
+    if (value != NONE)
+        return value;
+    int tensor = model_find_tensor(model, name);
+    value = define(model, block, name, tensor == NONE ? VALUE_DANGLING : VALUE_WEIGHT);
     model->graph->values.items[value].tensor = tensor;
     return value;
 }
@@ -35,9 +36,13 @@ static Indices read_names(Model *model, const cJSON *json, const char *key, int 
     Indices values = {arena_array(&model->arena, int, cJSON_GetArraySize(json_get(json, key))), 0};
     for (const cJSON *item = first_of(json, key); item; item = item->next) {
         const char *name = cJSON_IsString(item) ? item->valuestring : "";
-        values.items[values.count++] = !*name                   ? NONE
-                                       : role == VALUE_DANGLING ? use(model, block, name)
-                                                                : define(model, block, name, role);
+        int *value = &values.items[values.count++];
+        if (!*name)
+            *value = NONE;
+        else if (role == VALUE_DANGLING)
+            *value = use(model, block, name);
+        else
+            *value = define(model, block, name, role);
     }
     return values;
 }
@@ -63,11 +68,16 @@ static bool read_type(Model *model, const cJSON *json, ValueType *type, Error *e
 }
 
 static bool read_value(Model *model, const cJSON *json, int block, Error *error) {
-    const char *name = json_string(json, "name"), *path = json_string(json, "tensor");
+    const char *name = json_string(json, "name");
+    const char *path = json_string(json, "tensor");
     if (!name)
         return fail(error, "a value has no name");
-    int index = map_find(&model->graph->names, block, name, strlen(name));
-    int tensor = path || index == NONE ? model_find_tensor(model, path ? path : name) : NONE;
+    int index = graph_find_own_value(model->graph, block, name, strlen(name));
+    int tensor = NONE;
+    if (path)
+        tensor = model_find_tensor(model, path);
+    else if (index == NONE)
+        tensor = model_find_tensor(model, name);
     if (path && tensor == NONE)
         return fail(error, "value '%s': there is no tensor '%s'", name, path);
     if (index == NONE)
@@ -95,16 +105,21 @@ static const struct {
 
 /* The type that plain JSON stands for, or NULL if it mixes them. */
 static const char *plain_type(const cJSON *json) {
-    int count = 0, whole = 0, numbers = 0, texts = 0;
-    int64_t number;
+    bool all_whole = true;
+    bool all_numbers = true;
+    bool all_texts = true;
     bool list = cJSON_IsArray(json);
     for (const cJSON *item = list ? json->child : json; item; item = list ? item->next : NULL) {
-        count++;
-        whole += cJSON_IsBool(item) || json_to_int(item, &number);
-        numbers += cJSON_IsNumber(item);
-        texts += cJSON_IsString(item);
+        int64_t number;
+        all_whole = all_whole && (cJSON_IsBool(item) || json_to_int(item, &number));
+        all_numbers = all_numbers && cJSON_IsNumber(item);
+        all_texts = all_texts && cJSON_IsString(item);
     }
-    return whole == count ? "int" : numbers == count ? "real" : texts == count ? "text" : NULL;
+    if (all_whole)
+        return "int";
+    if (all_numbers)
+        return "real";
+    return all_texts ? "text" : NULL;
 }
 
 static bool read_item(Reading *reading, const cJSON *json, int type, int block, void *items,
@@ -115,8 +130,18 @@ static bool read_item(Reading *reading, const cJSON *json, int type, int block, 
     if (attribute_types[type].kind != ATTRIBUTE_BLOCK)
         return document_read_value(model, json, attribute_types[type].repr, items, i) ||
                fail(reading->error, "it is not of type %s", attribute_types[type].name);
-    int inner = ((int *)items)[i] = graph_add_block(model, block, "", reading->error);
+    int inner = graph_add_block(model, block, "", reading->error);
+    ((int *)items)[i] = inner;
     return inner != NONE && read_block(reading, json, inner);
+}
+
+static void keep_as_json(Arena *arena, const cJSON *json, Attribute *attribute) {
+    Text text = {0};
+    json_print(&text, cJSON_Duplicate(json, true));
+    const char *kept = arena_string(arena, text_string(&text));
+    text_free(&text);
+    attribute->kind = ATTRIBUTE_TEXT;
+    attribute->texts = arena_copy(arena, (const void *)&kept, 1, sizeof kept);
 }
 
 static bool read_attribute(Reading *reading, const cJSON *json, int block, Attribute *attribute) {
@@ -128,13 +153,8 @@ static bool read_attribute(Reading *reading, const cJSON *json, int block, Attri
     while (type < COUNT_OF(attribute_types) && !text_equal(type_name, attribute_types[type].name))
         type++;
     *attribute = (Attribute){.name = arena_string(arena, json->string), .count = 1};
-    if (type == COUNT_OF(attribute_types)) { /* kept as the JSON that it is */
-        Text text = {0};
-        json_print(&text, cJSON_Duplicate(json, true));
-        const char *kept = arena_string(arena, text_string(&text));
-        text_free(&text);
-        attribute->kind = ATTRIBUTE_TEXT;
-        attribute->texts = arena_copy(arena, (const void *)&kept, 1, sizeof kept);
+    if (type == COUNT_OF(attribute_types)) {
+        keep_as_json(arena, json, attribute);
         return true;
     }
     attribute->kind = attribute_types[type].kind;
@@ -170,10 +190,11 @@ static const Attribute *read_attributes(Reading *reading, const cJSON *owner, in
 /* All but what may refer to other values: those need the whole block defined. */
 static bool define_op(Reading *reading, const cJSON *json, int block) {
     Model *model = reading->model;
-    const char *type = document_text(model, json, "type"),
-               *name = document_text(model, json, "name");
-    Op *op = type ? graph_add_op(model, block, type, reading->error)
-                  : fail_null(reading->error, "op '%s' has no type", name ? name : "");
+    const char *type = document_text(model, json, "type");
+    const char *name = document_text(model, json, "name");
+    if (!type)
+        return fail(reading->error, "op '%s' has no type", name ? name : "");
+    Op *op = graph_add_op(model, block, type, reading->error);
     if (!op)
         return false;
     const char *module = json_string(json, "module");
@@ -230,6 +251,7 @@ static bool read_block(Reading *reading, const cJSON *json, int block) {
 
 bool document_read_graph(Model *model, const cJSON *json, Error *error) {
     Reading reading = {.model = model, .error = error};
+    graph_begin(model);
     graph_add_block(model, NONE, "", error);
     for (const cJSON *item = first_of(json, "functions"); item; item = item->next)
         reading.function_count = graph_add_block(model, NONE, "", error);
@@ -237,5 +259,6 @@ bool document_read_graph(Model *model, const cJSON *json, Error *error) {
     int block = MAIN_BLOCK;
     for (const cJSON *item = first_of(json, "functions"); ok && item; item = item->next)
         ok = read_block(&reading, item, ++block);
+    graph_end(model, ok ? model_whole(model) : NULL);
     return ok;
 }

@@ -23,7 +23,7 @@ typedef struct {
 bool trace_find_value(const Model *model, const char *name, int *value, Error *error) {
     const Graph *graph = model->graph;
     for (int block = 0; block < graph->blocks.count; block++)
-        if ((*value = map_find(&graph->names, block, name, strlen(name))) != NONE)
+        if ((*value = graph_find_own_value(graph, block, name, strlen(name))) != NONE)
             return true;
     for (const Op *op = graph->ops.items; op && op < graph->ops.items + graph->ops.count; op++)
         if (text_equal(op->name, name) && op->outputs.count &&

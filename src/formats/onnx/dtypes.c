@@ -1,4 +1,4 @@
-#include "model/onnx_types.h"
+#include "formats/onnx/dtypes.h"
 
 const DType *dtype_of_onnx_code(int64_t code) {
     static const DType *const dtypes[] = {
