@@ -1,6 +1,6 @@
 #include "architecture/guess.h"
 
-#include <strings.h>
+#include "architecture/words.h"
 
 static const char *const buffer_names[] = {"running_mean",
                                            "running_var",
@@ -25,23 +25,34 @@ static const char *const buffer_names[] = {"running_mean",
 static const char *const optimizer_names[] = {
     "exp_avg", "exp_avg_sq", "max_exp_avg_sq", "momentum_buffer", "square_avg", "step", NULL};
 
+static bool path_fits(const Tensor *tensor, bool (*fits)(const char *path, const char *word),
+                      const char *word) {
+    Text scratch = {0};
+    bool result = fits(tensor_peek_path(tensor, &scratch), word);
+    text_free(&scratch);
+    return result;
+}
+
 static Kind kind_by_name(const Tensor *tensor) {
-    const char *name = text_after_last(tensor->label, '.');
-    Repr repr = tensor_form(tensor)->dtype ? tensor_form(tensor)->dtype->repr : REPR_NONE;
     if (text_starts(tensor_path_start(tensor), "optim"))
         return KIND_ARRAY;
-    if (text_equal(name, "bias")) /* GPT-2 calls its causal mask so */
-        return tensor_form(tensor)->rank == 4 && text_ends(tensor_path(tensor), "attn.bias")
-                   ? KIND_BUFFER
-                   : KIND_PARAMETER;
-    if (text_ends(name, "weight") || text_starts(name, "weight_s"))
+    if (text_equal(tensor->label, "weight")) /* by far the most common */
         return KIND_PARAMETER;
-    bool whole = repr != REPR_NONE && !repr_is_floating(repr);
-    if (text_index(name, optimizer_names) != NONE || (whole && strstr(tensor_path(tensor), "rng")))
+    const char *name = text_after_last(tensor->label, '.');
+    if (text_starts(name, "weight_s") || text_ends(name, "weight"))
+        return KIND_PARAMETER;
+    const Array *form = tensor_form(tensor);
+    if (text_equal(name, "bias")) {
+        bool is_gpt2_mask = form->rank == 4 && path_fits(tensor, text_ends, "attn.bias");
+        return is_gpt2_mask ? KIND_BUFFER : KIND_PARAMETER;
+    }
+    if (text_index(name, optimizer_names) != NONE)
         return KIND_ARRAY;
-    if (text_index(name, buffer_names) != NONE || whole)
-        return KIND_BUFFER;
-    return KIND_PARAMETER;
+    Repr repr = form->dtype ? form->dtype->repr : REPR_NONE;
+    bool holds_integers = repr != REPR_NONE && !repr_is_floating(repr);
+    if (holds_integers)
+        return path_fits(tensor, words_contain, "rng") ? KIND_ARRAY : KIND_BUFFER;
+    return text_index(name, buffer_names) != NONE ? KIND_BUFFER : KIND_PARAMETER;
 }
 
 void guess_kind(Tensor *tensor) {
@@ -51,11 +62,13 @@ void guess_kind(Tensor *tensor) {
     tensor->kind_guessed = true;
 }
 
-/* The first row that fits a module with a `weight` wins. */
-static const struct {
+typedef struct {
     int weight_rank;
     const char *in_label, *has_tensor, *type;
-} layer_types[] = {
+} LayerType;
+
+/* The first row that fits a module with a `weight` wins. */
+static const LayerType layer_types[] = {
     {1, NULL, "running_mean", "BatchNorm"},
     {1, "norm", "bias", "LayerNorm"},
     {1, "ln", "bias", "LayerNorm"},
@@ -83,16 +96,24 @@ static const Tensor *own_tensor(const Model *model, const Module *module, const 
 }
 
 static void guess_module_type(const Model *model, Module *module) {
-    const Tensor *weight =
-        module->type || module->child_count ? NULL : own_tensor(model, module, "weight");
-    for (int i = 0; weight && i < COUNT_OF(layer_types); i++)
-        if (tensor_form(weight)->rank == layer_types[i].weight_rank &&
-            (!layer_types[i].in_label || strcasestr(module->label, layer_types[i].in_label)) &&
-            (!layer_types[i].has_tensor || own_tensor(model, module, layer_types[i].has_tensor))) {
-            module->type = layer_types[i].type;
-            module->type_guessed = true;
-            return;
-        }
+    if (module->type || module->child_count)
+        return;
+    const Tensor *weight = own_tensor(model, module, "weight");
+    if (!weight)
+        return;
+    int rank = tensor_form(weight)->rank;
+    for (int i = 0; i < COUNT_OF(layer_types); i++) {
+        const LayerType *row = &layer_types[i];
+        if (row->weight_rank != rank)
+            continue;
+        if (row->in_label && !words_contain_any_case(module->label, row->in_label))
+            continue;
+        if (row->has_tensor && !own_tensor(model, module, row->has_tensor))
+            continue;
+        module->type = row->type;
+        module->type_guessed = true;
+        return;
+    }
 }
 
 const Guesses guesses_from_names = {guess_kind, guess_module_type};

@@ -1,26 +1,27 @@
-/* Sorts a multimodal model's modules into the parts that people speak of, by their names. */
+/* Sorts a multimodal model's modules into the sections that people speak of, by their names. */
 #pragma once
 
 #include "model/model.h"
 
 typedef enum {
-    PART_ENCODER,
-    PART_INPUT_PROJECTION,
-    PART_DECODER,
-    PART_OUTPUT_PROJECTION,
-    PART_LANGUAGE_MODEL,
-    PART_OTHER,
-} PartRole;
+    SECTION_ENCODER,
+    SECTION_INPUT_PROJECTION,
+    SECTION_DECODER,
+    SECTION_OUTPUT_PROJECTION,
+    SECTION_LANGUAGE_MODEL,
+    SECTION_OTHER,
+} SectionRole;
 
 typedef struct {
-    PartRole role;
+    SectionRole role;
     const char *modality; /* NULL for the language model and the rest */
-    int module;           /* or NONE for a tensor that belongs to no part */
+    int module;           /* or NONE for a tensor that belongs to no section */
     int tensor;
-    int64_t elements; /* without those of parts inside it, so that all parts add up to the model */
-} Part;
+    int64_t elements; /* without those of sections inside it, so that all sections add up to the
+                         model */
+} Section;
 
-typedef VEC(Part) Parts;
+typedef VEC(Section) Sections;
 
 /* In the order of the tree. */
-void modalities_find(const Model *model, Parts *parts);
+void modalities_find(const Model *model, Sections *sections);

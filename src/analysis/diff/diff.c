@@ -1,6 +1,7 @@
 #include "analysis/diff/diff.h"
 
 #include "analysis/diff/steps.h"
+#include "architecture/purpose.h"
 #include "model/select.h"
 
 #include <math.h>
@@ -30,7 +31,8 @@ double change_error(const DiffChange *change) {
 }
 
 double change_cosine(const DiffChange *change) {
-    long double a = sqrtl(change->a_squares), b = sqrtl(change->b_squares);
+    long double a = sqrtl(change->a_squares);
+    long double b = sqrtl(change->b_squares);
     if (!a || !b || change->broken)
         return NAN;
     /* Near 1, the gap knows more digits than the products do. */
@@ -43,87 +45,122 @@ double change_fraction(const DiffChange *change) {
     return change->count ? (double)change->changed / (double)change->count : 0;
 }
 
-static const Tensor *tensor_of(const Model *model, int index) {
-    return index == NONE ? NULL : model_tensor(model, index);
-}
+typedef struct {
+    Diff *diff;
+    const DiffOptions *options;
+    bool *used;          /* by glob: it has matched */
+    bool *paired[SIDES]; /* by tensor that owns a storage: some name of it has a partner */
+    bool one_is_converted;
+    Text path;
+} Listing;
 
-static bool is_wanted(const Diff *diff, const DiffOptions *options, const DiffEntry *entry,
-                      bool *used) {
-    const Tensor *a = tensor_of(diff->first, entry->first);
-    const Tensor *b = tensor_of(diff->second, entry->second);
-    bool wanted = !options->glob_count;
-    for (int i = 0; i < options->glob_count; i++)
-        if ((a && select_matches(options->globs[i], tensor_path(a))) ||
-            (b && select_matches(options->globs[i], tensor_path(b))))
-            wanted = used[i] = true;
+static bool is_wanted(Listing *listing, const DiffEntry *entry) {
+    const DiffOptions *options = listing->options;
+    if (!options->glob_count)
+        return true;
+    bool wanted = false;
+    for (int side = 0; side < SIDES; side++) {
+        const Tensor *tensor = diff_tensor(listing->diff, entry, side);
+        if (!tensor)
+            continue;
+        const char *path = tensor_peek_path(tensor, &listing->path);
+        for (int i = 0; i < options->glob_count; i++)
+            if (select_matches(options->globs[i], path)) {
+                listing->used[i] = true;
+                wanted = true;
+            }
+    }
     return wanted;
 }
 
-/* Formats differ in whether they list a tied tensor twice, and store rotary frequencies.
- * `paired` tells, for each tensor that owns a storage, whether some name of it has a partner. */
-static DiffEntry lone_entry(Diff *diff, int side, int index, const bool *paired) {
-    const Model *model = side ? diff->second : diff->first;
+static int storage_owner(const Model *model, int index) {
+    int tied_to = model_tensor(model, index)->tied_to;
+    return tied_to == NONE ? index : tied_to;
+}
+
+/* Formats differ in whether they list a tied tensor twice, and store rotary frequencies. */
+static void explain_lone(Listing *listing, DiffEntry *entry, int side, int index) {
+    const Model *model = diff_model(listing->diff, side);
     const Tensor *tensor = model_tensor(model, index);
-    DiffEntry entry = {.status = side ? DIFF_ADDED : DIFF_REMOVED,
-                       .first = side ? NONE : index,
-                       .second = side ? index : NONE};
-    if (tensor->tied_to != NONE)
-        entry.note = arena_printf(&diff->arena, "tied to %s",
-                                  tensor_path(model_tensor(model, tensor->tied_to)));
-    else if (paired[index])
-        entry.note = "tied to a tensor of both";
-    entry.harmless = paired[tensor->tied_to == NONE ? index : tensor->tied_to];
-    if (diff_converted_side(diff) != NONE &&
-        (text_equal(tensor_path(tensor), "rope_freqs.weight") ||
-         text_ends(tensor_path(tensor), ".inv_freq"))) {
-        entry.note = "computed from the configuration";
-        entry.harmless = true;
+    if (listing->one_is_converted &&
+        purpose_is_computed(tensor_peek_path(tensor, &listing->path))) {
+        entry->note = "computed from the configuration";
+        entry->harmless = true;
+        return;
     }
-    return entry;
+    entry->harmless = listing->paired[side][storage_owner(model, index)];
+    if (tensor->tied_to != NONE) {
+        const char *owner = tensor_peek_path(model_tensor(model, tensor->tied_to), &listing->path);
+        entry->note = arena_printf(&listing->diff->arena, "tied to %s", owner);
+    } else if (entry->harmless) {
+        entry->note = "tied to a tensor of both";
+    }
 }
 
-static DiffEntry pair_entry(const Diff *diff, int first, int second) {
-    const Array *a = tensor_array(model_tensor(diff->first, first));
-    const Array *b = tensor_array(model_tensor(diff->second, second));
+static void compare_shapes(const Diff *diff, DiffEntry *entry) {
+    const Tensor *second = model_tensor(diff->second, entry->second);
+    const Array *a = tensor_form(model_tensor(diff->first, entry->first));
+    const Array *b = tensor_form(second);
     bool fits = array_same_shape(a, b) || a->rank == NONE || b->rank == NONE;
-    return (DiffEntry){.status = fits ? DIFF_PAIRED : DIFF_RESHAPED,
-                       .first = first,
-                       .second = second,
-                       .other = fits ? b : NULL};
+    entry->status = fits ? DIFF_PAIRED : DIFF_RESHAPED;
+    entry->other = fits ? tensor_array(second) : NULL;
 }
 
-static void mark_storage(const Model *model, int index, bool *paired) {
-    int owner = model_tensor(model, index)->tied_to;
-    paired[owner == NONE ? index : owner] = true;
+/* Either may be NONE. */
+static void add_entry(Listing *listing, int first, int second) {
+    Diff *diff = listing->diff;
+    DiffEntry entry = {.first = first, .second = second};
+    if (!is_wanted(listing, &entry))
+        return;
+    if (second == NONE) {
+        entry.status = DIFF_REMOVED;
+        explain_lone(listing, &entry, SIDE_FIRST, first);
+    } else if (first == NONE) {
+        entry.status = DIFF_ADDED;
+        explain_lone(listing, &entry, SIDE_SECOND, second);
+    } else {
+        compare_shapes(diff, &entry);
+    }
+    vec_push(&diff->entries, entry);
+    diff->counts[entry.status]++;
+}
+
+static void add_entries(Listing *listing, const int *partners) {
+    const Model *first = listing->diff->first;
+    const Model *second = listing->diff->second;
+    bool *taken = mem_array(bool, model_tensor_count(second));
+    for (int i = 0; i < model_tensor_count(first); i++)
+        if (partners[i] != NONE) {
+            taken[partners[i]] = true;
+            listing->paired[SIDE_FIRST][storage_owner(first, i)] = true;
+            listing->paired[SIDE_SECOND][storage_owner(second, partners[i])] = true;
+        }
+    for (int at = 0; at < model_tensor_count(first); at++) {
+        int i = first->order[at];
+        if (model_tensor(first, i)->piece_of == NONE)
+            add_entry(listing, i, partners[i]);
+    }
+    for (int at = 0; at < model_tensor_count(second); at++) {
+        int i = second->order[at];
+        if (model_tensor(second, i)->piece_of == NONE && !taken[i])
+            add_entry(listing, NONE, i);
+    }
+    free(taken);
 }
 
 static bool list_entries(Diff *diff, const DiffOptions *options, const int *partners,
                          Error *error) {
-    const Model *models[] = {diff->first, diff->second};
-    bool *used = arena_array(&diff->arena, bool, options->glob_count);
-    bool *taken = arena_array(&diff->arena, bool, model_tensor_count(diff->second));
-    bool *paired[] = {arena_array(&diff->arena, bool, model_tensor_count(diff->first)),
-                      arena_array(&diff->arena, bool, model_tensor_count(diff->second))};
-    for (int i = 0; i < model_tensor_count(diff->first); i++)
-        if (partners[i] != NONE) {
-            taken[partners[i]] = true;
-            mark_storage(diff->first, i, paired[0]);
-            mark_storage(diff->second, partners[i], paired[1]);
-        }
-    for (int side = 0; side < 2; side++)
-        for (int at = 0; at < model_tensor_count(models[side]); at++) {
-            int i = models[side]->order[at];
-            if (model_tensor(models[side], i)->piece_of != NONE || (side && taken[i]))
-                continue;
-            DiffEntry entry = side || partners[i] == NONE ? lone_entry(diff, side, i, paired[side])
-                                                          : pair_entry(diff, i, partners[i]);
-            if (is_wanted(diff, options, &entry, used)) {
-                vec_push(&diff->entries, entry);
-                diff->counts[entry.status]++;
-            }
-        }
+    Listing listing = {.diff = diff,
+                       .options = options,
+                       .used = arena_array(&diff->arena, bool, options->glob_count),
+                       .one_is_converted = diff_converted_side(diff) != NONE};
+    for (int side = 0; side < SIDES; side++)
+        listing.paired[side] =
+            arena_array(&diff->arena, bool, model_tensor_count(diff_model(diff, side)));
+    add_entries(&listing, partners);
+    text_free(&listing.path);
     for (int i = 0; i < options->glob_count; i++)
-        if (!used[i])
+        if (!listing.used[i])
             return fail(error,
                         "no tensor of %s or %s matches '%s'; a glob must match the whole path, as "
                         "in '*.weight'",
@@ -161,7 +198,8 @@ void diff_free(Diff *diff) {
 bool diff_differs(const Diff *diff) {
     for (int i = 0; i < diff->entries.count; i++) {
         const DiffEntry *entry = &diff->entries.items[i];
-        if (entry->status == DIFF_CHANGED || (entry->status <= DIFF_RESHAPED && !entry->harmless))
+        bool unmatched = entry->status <= DIFF_RESHAPED;
+        if (entry->status == DIFF_CHANGED || (unmatched && !entry->harmless))
             return true;
     }
     return false;

@@ -11,7 +11,8 @@ typedef struct {
 } Differences;
 
 static void add_difference(Differences *found) {
-    if (found->count++ < NAMED)
+    found->count++;
+    if (found->count <= NAMED)
         text_addf(&found->named, "%s%.100s", found->named.length ? ", " : "",
                   text_string(&found->path));
 }
@@ -20,9 +21,12 @@ static void add_difference(Differences *found) {
 static bool are_equal(const Meta *a, const Meta *b) {
     if (a->kind != b->kind || a->count != b->count || !text_equal(a->text, b->text))
         return false;
-    for (a = a->first, b = b->first; a && b; a = a->next, b = b->next)
-        if (!text_equal(a->key, b->key) || !are_equal(a, b))
+    const Meta *other = b->first;
+    for (const Meta *own = a->first; own && other; own = own->next) {
+        if (!text_equal(own->key, other->key) || !are_equal(own, other))
             return false;
+        other = other->next;
+    }
     return true;
 }
 
@@ -56,11 +60,12 @@ static void compare_groups(Differences *found, const Meta *a, const Meta *b) {
     bool *taken = mem_array(bool, others.count);
     for (const Meta *own = a->first; own; own = own->next) {
         int place = others.items ? map_get(&places, key_of(own)) : NONE;
-        if (place != NONE && taken[place])
-            continue;
-        compare_values(found, key_of(own), own, place == NONE ? NULL : others.items[place]);
-        if (place != NONE)
+        if (place == NONE) {
+            compare_values(found, key_of(own), own, NULL);
+        } else if (!taken[place]) {
+            compare_values(found, key_of(own), own, others.items[place]);
             taken[place] = true;
+        }
     }
     for (int i = 0; i < others.count; i++)
         if (!taken[i])

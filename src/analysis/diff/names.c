@@ -1,17 +1,14 @@
 /* Pairs tensors by name. Each has a key, which starts as its path; the keys of those still single
  * are rewritten step by step, and matched after each. */
 #include "analysis/diff/steps.h"
+#include "architecture/conversion.h"
+#include "architecture/wrappers.h"
 
 enum {
     MOST_RULES = 64, /* given and inferred: a bit for each */
     PREFIX_DEPTH = 4,
     PREFIXES = 12, /* the most common of each side are tried */
     VOTERS = 2000,
-};
-
-/* What DataParallel, torch.compile, PEFT, FSDP and checkpointing put anywhere in a path. */
-static const char *const wrappers[] = {
-    "module.", "_orig_mod.", "base_layer.", "_fsdp_wrapped_module.", "_checkpoint_wrapped_module.",
 };
 
 typedef struct {
@@ -25,7 +22,7 @@ typedef struct {
 
 typedef struct {
     Diff *diff;
-    Side sides[2];
+    Side first, second;
     int *partners;
     Arena arena;
 } Pairing;
@@ -45,12 +42,13 @@ static void drop_paired(Side *side) {
 }
 
 static void join(Pairing *pairing, int a, int b, uint64_t more_rules) {
-    Side *first = &pairing->sides[0], *second = &pairing->sides[1];
-    uint64_t rules = first->rules[a] | second->rules[b] | more_rules;
+    uint64_t rules = pairing->first.rules[a] | pairing->second.rules[b] | more_rules;
     for (int i = 0; i < pairing->diff->renames.count; i++)
-        pairing->diff->renames.items[i].tensors += (int)(rules >> i & 1);
+        if (rules & UINT64_C(1) << i)
+            pairing->diff->renames.items[i].tensors++;
     pairing->partners[a] = b;
-    first->keys[a] = second->keys[b] = NULL;
+    pairing->first.keys[a] = NULL;
+    pairing->second.keys[b] = NULL;
 }
 
 static const char *replaced(Arena *arena, const char *key, const char *at, const char *old,
@@ -61,15 +59,17 @@ static const char *replaced(Arena *arena, const char *key, const char *at, const
 /* Pairs each single tensor of the first whose key starts with `old` with the one of the second
  * that has `new` in its place. */
 static void match(Pairing *pairing, const char *old, const char *new, uint64_t rule) {
-    Side *first = &pairing->sides[0], *second = &pairing->sides[1];
+    Side *first = &pairing->first;
+    Side *second = &pairing->second;
     index_side(second);
     for (int i = 0; i < first->single.count; i++) {
         int a = first->single.items[i];
         const char *key = first->keys[a];
         if (!text_starts(key, old))
             continue;
-        int b =
-            map_get(&second->by_key, rule ? replaced(&pairing->arena, key, key, old, new) : key);
+        if (rule)
+            key = replaced(&pairing->arena, key, key, old, new);
+        int b = map_get(&second->by_key, key);
         if (b != NONE && second->keys[b])
             join(pairing, a, b, rule);
     }
@@ -104,15 +104,16 @@ static bool apply_given(Pairing *pairing, const DiffOptions *options, Error *err
     if (options->rename_count > LIMIT_RENAMES)
         return fail(error, "more renames than the limit of %d", LIMIT_RENAMES);
     for (int i = 0; i < options->rename_count; i++) {
-        const char *given = options->renames[i], *equals = strchr(given, '=');
+        const char *given = options->renames[i];
+        const char *equals = strchr(given, '=');
         if (!equals)
             return fail(error, "--rename takes OLD=NEW, not '%s'", given);
-        const char *old = arena_substring(&pairing->arena, given, equals - given),
-                   *new = equals + 1;
+        const char *old = arena_substring(&pairing->arena, given, equals - given);
+        const char *new = equals + 1;
         uint64_t rule = add_rule(pairing, old, new, false);
         Rename *rename = vec_last(&pairing->diff->renames);
-        if (!rewrite(pairing, &pairing->sides[0], old, new, rule) &&
-            rewrite(pairing, &pairing->sides[1], old, new, rule))
+        if (!rewrite(pairing, &pairing->first, old, new, rule) &&
+            rewrite(pairing, &pairing->second, old, new, rule))
             *rename = (Rename){rename->new, rename->old, false, 0};
     }
     return true;
@@ -150,15 +151,18 @@ static void strip(Pairing *pairing, Side *side, const char *wrapper, uint64_t ru
 
 /* A wrapper that both have is left for last: it is rarely what keeps them apart. */
 static void strip_wrappers(Pairing *pairing, bool shared) {
-    Side *first = &pairing->sides[0], *second = &pairing->sides[1];
-    for (int i = 0; i < COUNT_OF(wrappers); i++) {
-        bool in_first = has_part(first, wrappers[i]), in_second = has_part(second, wrappers[i]);
-        if (in_first + in_second != 1 + shared)
+    Side *first = &pairing->first;
+    Side *second = &pairing->second;
+    for (const char *const *wrapper = wrapper_prefixes; *wrapper; wrapper++) {
+        bool in_first = has_part(first, *wrapper);
+        bool in_second = has_part(second, *wrapper);
+        bool in_both = in_first && in_second;
+        if (in_both != shared)
             continue;
         if (in_first)
-            strip(pairing, first, wrappers[i], add_rule(pairing, wrappers[i], "", true));
+            strip(pairing, first, *wrapper, add_rule(pairing, *wrapper, "", true));
         if (in_second)
-            strip(pairing, second, wrappers[i], add_rule(pairing, "", wrappers[i], true));
+            strip(pairing, second, *wrapper, add_rule(pairing, "", *wrapper, true));
     }
     match(pairing, "", "", 0);
 }
@@ -171,7 +175,8 @@ typedef struct {
 typedef VEC(Prefix) Prefixes;
 
 static int by_commonest(const void *a, const void *b) {
-    const Prefix *left = a, *right = b;
+    const Prefix *left = a;
+    const Prefix *right = b;
     return left->count != right->count ? COMPARE(right->count, left->count)
                                        : strcmp(left->text, right->text);
 }
@@ -187,9 +192,12 @@ static Prefixes common_prefixes(Pairing *pairing, const Side *side) {
     Map seen = {0};
     vec_push(&prefixes, {"", side->single.count + 1});
     for (int i = 0; i < side->single.count; i += voter_step(side)) {
-        const char *key = side->keys[side->single.items[i]], *part = key, *dot;
-        for (int depth = 0;
-             depth < PREFIX_DEPTH && !text_is_digit(*part) && (dot = strchr(part, '.')); depth++) {
+        const char *key = side->keys[side->single.items[i]];
+        const char *part = key;
+        for (int depth = 0; depth < PREFIX_DEPTH && !text_is_digit(*part); depth++) {
+            const char *dot = strchr(part, '.');
+            if (!dot)
+                break;
             part = dot + 1;
             int *index = map_entry(&seen, 0, key, part - key);
             if (*index == NONE) {
@@ -207,8 +215,10 @@ static Prefixes common_prefixes(Pairing *pairing, const Side *side) {
 
 /* About how many pairs of one shape the rename would make. */
 static int count_votes(Pairing *pairing, const char *old, const char *new, Text *key) {
-    const Side *first = &pairing->sides[0], *second = &pairing->sides[1];
-    int votes = 0, step = voter_step(first);
+    const Side *first = &pairing->first;
+    const Side *second = &pairing->second;
+    int votes = 0;
+    int step = voter_step(first);
     for (int i = 0; i < first->single.count; i += step) {
         int a = first->single.items[i];
         if (!text_starts(first->keys[a], old))
@@ -227,21 +237,23 @@ static int count_votes(Pairing *pairing, const char *old, const char *new, Text 
 /* Adding or dropping a prefix is common. Swapping one for another has to explain most of a model,
  * or a removed "head.weight" would be taken for an added "fc.weight". */
 static bool is_convincing(const Pairing *pairing, const char *old, const char *new, int votes) {
-    int smaller = MIN(pairing->sides[0].total, pairing->sides[1].total);
+    int smaller = MIN(pairing->first.total, pairing->second.total);
     if (*old && *new)
         return votes > 2 && 2 * votes > smaller;
-    return votes >= 2 || (votes && (smaller == 1 || text_equal(*old ? old : new, "model.")));
+    bool one_is_enough = smaller == 1 || wrapper_is_base_model(*old ? old : new);
+    return votes >= (one_is_enough ? 1 : 2);
 }
 
 static bool infer_prefix(Pairing *pairing) {
-    Prefixes olds = common_prefixes(pairing, &pairing->sides[0]);
-    Prefixes news = common_prefixes(pairing, &pairing->sides[1]);
+    Prefixes olds = common_prefixes(pairing, &pairing->first);
+    Prefixes news = common_prefixes(pairing, &pairing->second);
     Rename best = {0};
     Text key = {0};
-    index_side(&pairing->sides[1]);
+    index_side(&pairing->second);
     for (int i = 0; i < olds.count; i++)
         for (int j = 0; j < news.count; j++) {
-            const char *old = olds.items[i].text, *new = news.items[j].text;
+            const char *old = olds.items[i].text;
+            const char *new = news.items[j].text;
             int votes = count_votes(pairing, old, new, &key);
             if (votes > best.tensors && is_convincing(pairing, old, new, votes))
                 best = (Rename){old, new, true, votes};
@@ -251,25 +263,30 @@ static bool infer_prefix(Pairing *pairing) {
     text_free(&key);
     vec_free(&olds);
     vec_free(&news);
-    return best.tensors;
+    return best.tensors > 0;
 }
 
 static void start_side(Pairing *pairing, Side *side, const Model *model) {
     side->model = model;
     side->keys = arena_array(&pairing->arena, const char *, model_tensor_count(model));
     side->rules = arena_array(&pairing->arena, uint64_t, model_tensor_count(model));
+    Text scratch = {0};
     for (int at = 0; at < model_tensor_count(model); at++) {
         int i = model->order[at];
-        side->keys[i] = tensor_path(model_tensor(model, i));
-        if (model_tensor(model, i)->piece_of == NONE)
-            vec_push(&side->single, i);
+        const Tensor *tensor = model_tensor(model, i);
+        if (tensor->piece_of != NONE)
+            continue;
+        side->keys[i] = arena_string(&pairing->arena, tensor_peek_path(tensor, &scratch));
+        vec_push(&side->single, i);
     }
+    text_free(&scratch);
     side->total = side->single.count;
 }
 
 /* A bare array has no name but that of its file. */
 static void equate_bare_arrays(Pairing *pairing) {
-    Side *first = &pairing->sides[0], *second = &pairing->sides[1];
+    Side *first = &pairing->first;
+    Side *second = &pairing->second;
     bool bare = text_ends(first->model->source, ".npy") || text_ends(second->model->source, ".npy");
     if (bare && first->total == 1 && second->total == 1)
         first->keys[first->single.items[0]] = second->keys[second->single.items[0]];
@@ -278,10 +295,10 @@ static void equate_bare_arrays(Pairing *pairing) {
 static void infer(Pairing *pairing) {
     int converted = diff_converted_side(pairing->diff);
     if (converted != NONE) {
-        Side *side = &pairing->sides[converted];
+        Side *side = converted == SIDE_FIRST ? &pairing->first : &pairing->second;
         for (int i = 0; i < side->single.count; i++) {
             const char **key = &side->keys[side->single.items[i]];
-            *key = diff_original_name(side->model, *key, &pairing->arena);
+            *key = conversion_original_name(side->model, *key, &pairing->arena);
         }
     }
     strip_wrappers(pairing, false);
@@ -290,27 +307,36 @@ static void infer(Pairing *pairing) {
         continue;
 }
 
+static void drop_idle_renames(Diff *diff) {
+    int kept = 0;
+    for (int i = 0; i < diff->renames.count; i++) {
+        Rename rename = diff->renames.items[i];
+        if (rename.tensors || !rename.inferred)
+            diff->renames.items[kept++] = rename;
+    }
+    diff->renames.count = kept;
+}
+
+static void free_side(Side *side) {
+    vec_free(&side->single);
+    map_free(&side->by_key);
+}
+
 bool diff_pair_names(Diff *diff, const DiffOptions *options, int *partners, Error *error) {
     Pairing pairing = {.diff = diff, .partners = partners};
     for (int i = 0; i < model_tensor_count(diff->first); i++)
         partners[i] = NONE;
-    start_side(&pairing, &pairing.sides[0], diff->first);
-    start_side(&pairing, &pairing.sides[1], diff->second);
+    start_side(&pairing, &pairing.first, diff->first);
+    start_side(&pairing, &pairing.second, diff->second);
     bool ok = apply_given(&pairing, options, error);
     if (ok) {
         equate_bare_arrays(&pairing);
         match(&pairing, "", "", 0);
         infer(&pairing);
     }
-    int kept = 0;
-    for (int i = 0; i < diff->renames.count; i++)
-        if (diff->renames.items[i].tensors || !diff->renames.items[i].inferred)
-            diff->renames.items[kept++] = diff->renames.items[i];
-    diff->renames.count = kept;
-    for (int i = 0; i < 2; i++) {
-        vec_free(&pairing.sides[i].single);
-        map_free(&pairing.sides[i].by_key);
-    }
+    drop_idle_renames(diff);
+    free_side(&pairing.first);
+    free_side(&pairing.second);
     arena_free(&pairing.arena);
     return ok;
 }

@@ -3,15 +3,24 @@
 
 #include "analysis/diff/diff.h"
 
+enum { SIDE_FIRST, SIDE_SECOND, SIDES };
+
+static inline const Model *diff_model(const Diff *diff, int side) {
+    return side == SIDE_FIRST ? diff->first : diff->second;
+}
+
+/* NULL when the entry has none on that side. */
+static inline const Tensor *diff_tensor(const Diff *diff, const DiffEntry *entry, int side) {
+    int index = side == SIDE_FIRST ? entry->first : entry->second;
+    return index == NONE ? NULL : model_tensor(diff_model(diff, side), index);
+}
+
 /* Fills in, for each tensor of the first model, the one of the second that it is, or NONE.
  * Adds to the diff's renames and notes. */
 bool diff_pair_names(Diff *diff, const DiffOptions *options, int *partners, Error *error);
 
-/* Which of the two is a llama.cpp conversion while the other is not: 0, 1 or NONE. */
+/* The side that is a llama.cpp conversion while the other is not, or NONE. */
 int diff_converted_side(const Diff *diff);
-
-/* The Hugging Face name for a converted tensor, in `arena`; `path` itself if it has none. */
-const char *diff_original_name(const Model *converted, const char *path, Arena *arena);
 
 /* Undoes the converter's reordering of rows in Q and K, and says what was done in the notes. */
 void diff_undo_conversion(Diff *diff);

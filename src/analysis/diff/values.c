@@ -10,7 +10,7 @@
 typedef struct {
     DiffChange change;
     Stats same; /* of the slabs whose bytes are equal: they only add to the norms */
-} Part;
+} Partial;
 
 static double size_of(Number number) {
     return number.imaginary ? hypot(number.real, number.imaginary) : fabs(number.real);
@@ -29,47 +29,81 @@ static double scale_for(double largest) {
     return ldexp(1, -ilogb(CLAMP(largest, DBL_MIN, DBL_MAX)));
 }
 
-/* For any values: counts and finds the sizes first, then sums in double precision at those. */
-static DiffChange compare_carefully(const Slab *slabs, int64_t at) {
-    _Alignas(double) char values[2][TILE * REPR_LARGEST];
-    DiffChange change = {.count = slab_tile(slabs, at)};
-    double largest[3] = {0};
-    for (int side = 0; side < 2; side++)
-        slab_decode(&slabs[side], at, (int)change.count, values[side]);
-    for (int i = 0; i < change.count; i++) {
-        Number a = number_at(slabs[0].dtype->repr, values[0], i);
-        Number b = number_at(slabs[1].dtype->repr, values[1], i);
+/* The decoded values of one tile of both sides. */
+typedef struct {
+    _Alignas(double) char values[SIDES][TILE * REPR_LARGEST];
+    Repr reprs[SIDES];
+} Tiles;
+
+/* The greatest magnitudes among the pairs that are finite. */
+typedef struct {
+    double a, b, gap;
+} Largest;
+
+static Number tile_number(const Tiles *tiles, int side, int index) {
+    return number_at(tiles->reprs[side], tiles->values[side], index);
+}
+
+static Largest count_changes(DiffChange *change, const Tiles *tiles, int64_t first) {
+    Largest largest = {0};
+    for (int i = 0; i < change->count; i++) {
+        Number a = tile_number(tiles, SIDE_FIRST, i);
+        Number b = tile_number(tiles, SIDE_SECOND, i);
         double gap = size_of(number_gap(a, b));
-        change.changed += gap != 0;
+        if (gap != 0)
+            change->changed++;
         if (is_finite(a) && is_finite(b)) {
-            largest[0] = MAX(largest[0], size_of(a));
-            largest[1] = MAX(largest[1], size_of(b));
-            largest[2] = MAX(largest[2], gap);
+            largest.a = MAX(largest.a, size_of(a));
+            largest.b = MAX(largest.b, size_of(b));
+            largest.gap = MAX(largest.gap, gap);
         } else if (gap != 0) {
-            change.broken++;
+            change->broken++;
             gap = INFINITY;
         }
-        if (gap > change.widest_gap) {
-            change.widest_gap = gap;
-            change.widest_at = slabs->first + at + i;
+        if (gap > change->widest_gap) {
+            change->widest_gap = gap;
+            change->widest_at = first + i;
         }
     }
-    double a_scale = scale_for(largest[0]), b_scale = scale_for(largest[1]);
-    double gap_scale = scale_for(largest[2]), sums[4] = {0};
-    for (int i = 0; i < change.count; i++) {
-        Number a = number_at(slabs[0].dtype->repr, values[0], i);
-        Number b = number_at(slabs[1].dtype->repr, values[1], i), gap = number_gap(a, b);
+    return largest;
+}
+
+/* Scales the values to about 1, so that their squares fit double precision. */
+static void sum_squares(DiffChange *change, const Tiles *tiles, Largest largest) {
+    double a_scale = scale_for(largest.a);
+    double b_scale = scale_for(largest.b);
+    double gap_scale = scale_for(largest.gap);
+    double a_squares = 0;
+    double b_squares = 0;
+    double products = 0;
+    double gap_squares = 0;
+    for (int i = 0; i < change->count; i++) {
+        Number a = tile_number(tiles, SIDE_FIRST, i);
+        Number b = tile_number(tiles, SIDE_SECOND, i);
         if (!is_finite(a) || !is_finite(b))
             continue;
-        sums[0] += dot(a, a_scale, a, a_scale);
-        sums[1] += dot(b, b_scale, b, b_scale);
-        sums[2] += dot(a, a_scale, b, b_scale);
-        sums[3] += dot(gap, gap_scale, gap, gap_scale);
+        Number gap = number_gap(a, b);
+        a_squares += dot(a, a_scale, a, a_scale);
+        b_squares += dot(b, b_scale, b, b_scale);
+        products += dot(a, a_scale, b, b_scale);
+        gap_squares += dot(gap, gap_scale, gap, gap_scale);
     }
-    change.a_squares = (long double)sums[0] / a_scale / a_scale;
-    change.b_squares = (long double)sums[1] / b_scale / b_scale;
-    change.products = (long double)sums[2] / a_scale / b_scale;
-    change.gap_squares = (long double)sums[3] / gap_scale / gap_scale;
+    change->a_squares = (long double)a_squares / a_scale / a_scale;
+    change->b_squares = (long double)b_squares / b_scale / b_scale;
+    change->products = (long double)products / a_scale / b_scale;
+    change->gap_squares = (long double)gap_squares / gap_scale / gap_scale;
+}
+
+/* For values of any type and size. */
+static DiffChange compare_carefully(const Slab *slabs, int64_t at) {
+    Tiles tiles;
+    DiffChange change = {.count = slab_tile(slabs, at)};
+    for (int side = 0; side < SIDES; side++) {
+        tiles.reprs[side] = slabs[side].dtype->repr;
+        slab_decode(&slabs[side], at, (int)change.count, tiles.values[side]);
+    }
+    Largest largest = count_changes(&change, &tiles, slabs->first + at);
+    sum_squares(&change, &tiles, largest);
     return change;
 }
 
@@ -87,9 +121,12 @@ static bool compare_quickly(DiffChange *total, const Slab *slabs, int64_t at) {
     if (!can_trust(kernels, sums.a_squares, a) || !can_trust(kernels, sums.b_squares, b) ||
         (sums.changed && !squares_fit_floats(sums.gap_squares)))
         return false;
-    DiffChange change = {
-        TILE, sums.changed, 0, sums.a_squares, sums.b_squares, sums.products, sums.gap_squares, 0,
-        0};
+    DiffChange change = {.count = TILE,
+                         .changed = sums.changed,
+                         .a_squares = sums.a_squares,
+                         .b_squares = sums.b_squares,
+                         .products = sums.products,
+                         .gap_squares = sums.gap_squares};
     if (sums.widest_gap > (float)total->widest_gap) {
         int i = 0;
         while (i < TILE - 1 && fabsf(b[i] - a[i]) != sums.widest_gap)
@@ -101,7 +138,7 @@ static bool compare_quickly(DiffChange *total, const Slab *slabs, int64_t at) {
     return true;
 }
 
-static void compare_slabs(Part *part, const Slab *slabs) {
+static void compare_slabs(Partial *part, const Slab *slabs) {
     const DType *dtype = slabs->dtype;
     if (dtype == slabs[1].dtype &&
         memcmp(slabs[0].data, slabs[1].data, dtype_bytes(dtype, slabs->count)) == 0) {
@@ -109,11 +146,13 @@ static void compare_slabs(Part *part, const Slab *slabs) {
         return;
     }
     bool narrow = slabs[0].kernels.widen && slabs[1].kernels.widen;
-    for (int64_t at = 0; at < slabs->count; at += TILE)
-        if (!narrow || slab_tile(slabs, at) < TILE || !compare_quickly(&part->change, slabs, at)) {
-            DiffChange change = compare_carefully(slabs, at);
-            change_merge(&part->change, &change);
-        }
+    for (int64_t at = 0; at < slabs->count; at += TILE) {
+        bool whole_tile = slab_tile(slabs, at) == TILE;
+        if (narrow && whole_tile && compare_quickly(&part->change, slabs, at))
+            continue;
+        DiffChange change = compare_carefully(slabs, at);
+        change_merge(&part->change, &change);
+    }
 }
 
 /* The slabs hold pointers to strings. */
@@ -121,12 +160,14 @@ static void compare_texts(DiffChange *change, const Slab *slabs) {
     const char *const *a = (const char *const *)slabs[0].data;
     const char *const *b = (const char *const *)slabs[1].data;
     for (int64_t i = 0; i < slabs->count; i++) {
-        bool differs = !text_equal(a[i], b[i]);
-        change_merge(change, &(DiffChange){.count = 1,
-                                           .changed = differs,
-                                           .broken = differs,
-                                           .widest_gap = differs ? INFINITY : 0,
-                                           .widest_at = slabs->first + i});
+        DiffChange one = {.count = 1};
+        if (!text_equal(a[i], b[i])) {
+            one.changed = 1;
+            one.broken = 1;
+            one.widest_gap = INFINITY;
+            one.widest_at = slabs->first + i;
+        }
+        change_merge(change, &one);
     }
 }
 
@@ -136,24 +177,24 @@ static const Array *first_array(const Diff *diff, const DiffEntry *entry) {
 
 /* What is read of one side. Two that are stored in the same order are compared in that order. */
 static const Array *side_array(const Diff *diff, const DiffEntry *entry, int side) {
-    const Array *first = first_array(diff, entry), *array = side ? entry->other : first;
+    const Array *first = first_array(diff, entry);
+    const Array *array = side == SIDE_FIRST ? first : entry->other;
     return permuted_alike(first, entry->other) ? permuted_any_order(array) : array;
 }
 
 static bool blame(const Diff *diff, const DiffEntry *entry, int side, Error *error) {
-    const Model *model = side ? diff->second : diff->first;
-    return select_blame(model, model_tensor(model, side ? entry->second : entry->first), error);
+    return select_blame(diff_model(diff, side), diff_tensor(diff, entry, side), error);
 }
 
 static bool check_comparable(const Diff *diff, const DiffEntry *entry, Error *error) {
     const Array *arrays[] = {first_array(diff, entry), entry->other};
-    for (int side = 0; side < 2; side++)
+    for (int side = 0; side < SIDES; side++)
         if (!array_check_readable(arrays[side], error))
             return blame(diff, entry, side, error);
     if ((arrays[0]->dtype->repr == REPR_TEXT) == (arrays[1]->dtype->repr == REPR_TEXT))
         return true;
     error_set(error, "text cannot be compared with numbers");
-    return blame(diff, entry, 0, error);
+    return blame(diff, entry, SIDE_FIRST, error);
 }
 
 static Extent extent_of(void *context, int item) {
@@ -162,7 +203,8 @@ static Extent extent_of(void *context, int item) {
     Error ignored;
     if (!entry->other || !check_comparable(diff, entry, &ignored))
         return (Extent){0, 1};
-    const Array *a = side_array(diff, entry, 0), *b = side_array(diff, entry, 1);
+    const Array *a = side_array(diff, entry, SIDE_FIRST);
+    const Array *b = side_array(diff, entry, SIDE_SECOND);
     int64_t grain = MAX(MIN(slab_grain(a), slab_grain(b)), MAX(a->long_run, b->long_run));
     return (Extent){entry->other->count, MAX(grain / TILE / 2, 1) * TILE};
 }
@@ -170,12 +212,12 @@ static Extent extent_of(void *context, int item) {
 static bool take_step(void *context, const Step *step, Error *error) {
     const Diff *diff = context;
     const DiffEntry *entry = &diff->entries.items[step->item];
-    Part *part = step->part;
+    Partial *part = step->part;
     if (step->opens_part)
         part->same = stats_none();
     if (!step->count)
         return !entry->other || check_comparable(diff, entry, error);
-    for (int side = 0; side < 2; side++)
+    for (int side = 0; side < SIDES; side++)
         if (!slab_read(&step->slabs[side], side_array(diff, entry, side), step->first, step->count,
                        error))
             return blame(diff, entry, side, error);
@@ -192,17 +234,23 @@ static DiffStatus status_of(const DiffChange *change, double tolerance) {
     return tolerance > 0 && change_error(change) <= tolerance ? DIFF_CLOSE : DIFF_CHANGED;
 }
 
+static void add_part(DiffChange *change, const Partial *part) {
+    long double l2 = stats_finite(&part->same) ? part->same.l2 : 0;
+    long double squares = l2 * l2;
+    DiffChange same = {
+        .count = part->same.count, .a_squares = squares, .b_squares = squares, .products = squares};
+    change_merge(change, &part->change);
+    change_merge(change, &same);
+}
+
 static void finish(void *context, int item, const void *results, int count, const Error *failure) {
     Diff *diff = context;
     DiffEntry *entry = &diff->entries.items[item];
     if (!entry->other)
         return;
-    for (const Part *part = results; count-- && !failure; part++) {
-        long double l2 = stats_finite(&part->same) ? part->same.l2 : 0, squares = l2 * l2;
-        change_merge(&entry->change, &part->change);
-        change_merge(&entry->change,
-                     &(DiffChange){part->same.count, 0, 0, squares, squares, squares, 0, 0, 0});
-    }
+    const Partial *parts = results;
+    for (int i = 0; i < count && !failure; i++)
+        add_part(&entry->change, &parts[i]);
     const Permutation *permutation = permuted_alike(first_array(diff, entry), entry->other);
     if (permutation)
         entry->change.widest_at = permuted_position(permutation, entry->change.widest_at);
@@ -215,7 +263,7 @@ static void finish(void *context, int item, const void *results, int count, cons
 
 /* A step count, a generator's state or a mask would swamp the norms of the weights beside it. */
 static DiffChange share_of_module(const Tensor *tensor, DiffChange change) {
-    const Array *array = tensor_array(tensor);
+    const Array *array = tensor_form(tensor);
     bool is_counter = array->dtype && (array->count == 1 ||
                                        (array->rank < 2 && !repr_is_floating(array->dtype->repr)));
     if (tensor->kind != KIND_PARAMETER && (is_counter || !change.changed))
@@ -224,7 +272,7 @@ static DiffChange share_of_module(const Tensor *tensor, DiffChange change) {
 }
 
 bool diff_compare(Diff *diff, Progress *progress, Error *error) {
-    Sweep sweep = {diff->entries.count, sizeof(Part), extent_of, take_step, finish, diff};
+    Sweep sweep = {diff->entries.count, sizeof(Partial), extent_of, take_step, finish, diff};
     if (!sweep_run(&sweep, progress, error))
         return false;
     const Model *model = diff->first;

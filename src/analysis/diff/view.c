@@ -10,9 +10,11 @@ Number number_at(Repr repr, const void *values, int64_t index) {
                         ((const double *)values)[2 * index + 1], 0};
     if (repr_is_floating(repr))
         return (Number){repr_real(repr, values, index), 0, 0};
-    uint64_t bits = ((const uint64_t *)values)[index], high = bits & ~(uint64_t)LOW_BITS;
+    uint64_t bits = ((const uint64_t *)values)[index];
+    uint64_t high = bits & ~(uint64_t)LOW_BITS;
     double coarse = repr == REPR_U64 ? (double)high : (double)(int64_t)high;
-    double low = (double)(bits & LOW_BITS), real = coarse + low;
+    double low = (double)(bits & LOW_BITS);
+    double real = coarse + low;
     return (Number){real, 0, low - (real - coarse)};
 }
 
@@ -32,7 +34,9 @@ typedef struct {
 
 static bool read_window(const Array *array, const Window *window, void *out, Error *error) {
     const Difference *view = (const Difference *)array->reader;
-    Repr repr = array->dtype->repr, a_repr = view->a->dtype->repr, b_repr = view->b->dtype->repr;
+    Repr repr = array->dtype->repr;
+    Repr a_repr = view->a->dtype->repr;
+    Repr b_repr = view->b->dtype->repr;
     int64_t count = window_count(window, array->rank);
     void *a = mem_resize(NULL, count, repr_size(a_repr));
     void *b = mem_resize(NULL, count, repr_size(b_repr));
@@ -55,19 +59,24 @@ static bool holds_numbers(const Array *array) {
     return array_check_readable(array, &ignored) && array->dtype->repr != REPR_TEXT;
 }
 
+static const DType *difference_type(Repr a, Repr b) {
+    if (a == REPR_C128 || b == REPR_C128)
+        return DTYPE(C128);
+    return a == REPR_F32 && b == REPR_F32 ? DTYPE(F32) : DTYPE(F64);
+}
+
 const Array *diff_difference(const Diff *diff, const DiffEntry *entry, Arena *arena) {
     static const ReaderOps ops = {.window = read_window};
     if (!entry->other)
         return NULL;
-    const Array *a = tensor_array(model_tensor(diff->first, entry->first)), *b = entry->other;
+    const Array *a = tensor_array(model_tensor(diff->first, entry->first));
+    const Array *b = entry->other;
     if (!holds_numbers(a) || !holds_numbers(b))
         return NULL;
     Difference *view = arena_new(arena, Difference);
     *view = (Difference){{&ops}, a, b};
     Array *array = arena_copy(arena, a, 1, sizeof *a);
     array->reader = &view->reader;
-    array->dtype = a->dtype->repr == REPR_C128 || b->dtype->repr == REPR_C128 ? DTYPE(C128)
-                   : a->dtype->repr == REPR_F32 && b->dtype->repr == REPR_F32 ? DTYPE(F32)
-                                                                              : DTYPE(F64);
+    array->dtype = difference_type(a->dtype->repr, b->dtype->repr);
     return array;
 }

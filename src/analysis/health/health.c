@@ -28,16 +28,23 @@ static void add_messages(Health *health, const Messages *messages, Rule rule) {
  * the source explains them. */
 static void choose_tensors(Check *check) {
     const Model *model = check->health->model;
-    int unchecked = 0, first = NONE;
+    int unchecked = 0;
+    int first = NONE;
     Error reason, ignored;
     for (int i = 0; i < model_tensor_count(model); i++) {
         const Tensor *tensor = model_tensor(model, model->order[i]);
         if (tensor->piece_of != NONE || tensor->tied_to != NONE)
             continue;
-        if (array_check_readable(tensor_array(tensor), unchecked ? &ignored : &reason))
+        if (array_check_readable(tensor_array(tensor), unchecked ? &ignored : &reason)) {
             vec_push(&check->tensors, model->order[i]);
-        else if (!(tensor_form(tensor)->absence && model->problems.count) && !unchecked++)
+            continue;
+        }
+        bool explained = tensor_form(tensor)->absence && model->problems.count;
+        if (explained)
+            continue;
+        if (!unchecked)
             first = model->order[i];
+        unchecked++;
     }
     Finding finding = tensor_finding(SEVERITY_WARNING, RULE_UNCHECKED, first, NONE);
     if (unchecked == 1)
@@ -85,13 +92,15 @@ static void judge(Check *check) {
 }
 
 static int by_urgency(int a, int b, void *context) {
-    const Finding *left = (const Finding *)context + a, *right = (const Finding *)context + b;
+    const Finding *left = (const Finding *)context + a;
+    const Finding *right = (const Finding *)context + b;
     return left->severity != right->severity ? COMPARE(left->severity, right->severity)
                                              : COMPARE(left->rule, right->rule);
 }
 
 static void sort_findings(Health *health) {
-    int count = health->findings.count, *order = mem_array(int, count);
+    int count = health->findings.count;
+    int *order = mem_array(int, count);
     Finding *unsorted = arena_copy_vec(&health->arena, &health->findings);
     for (int i = 0; i < count; i++)
         order[i] = i;

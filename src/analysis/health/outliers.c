@@ -64,9 +64,8 @@ static const Series *current(const History *history, const Standing *standing, M
     if (standing->history == NONE)
         return NULL;
     const Series *series = &history->modules.items[standing->history].measures[measure];
-    return series->count && (series->step == history->sample_step || history->pending_ranks)
-               ? series
-               : NULL;
+    bool is_latest = series->step == history->sample_step || history->pending_ranks;
+    return series->count && is_latest ? series : NULL;
 }
 
 static void judge_all(const Model *model, const History *history, Measure measure,
@@ -90,9 +89,23 @@ static void judge_all(const Model *model, const History *history, Measure measur
     }
 }
 
+/* Offers a module, or a more alarming one inside it, to its parent as the worst inside. */
+static void pass_up(Standing *standings, int module, int parent) {
+    int worst = module;
+    int inside = standings[module].worst_inside;
+    if (inside != NONE && standings[inside].worst >= standings[module].worst)
+        worst = inside;
+    if (standings[worst].worst == OUTLIER_NONE)
+        return;
+    int held = standings[parent].worst_inside;
+    if (held == NONE || standings[worst].worst >= standings[held].worst)
+        standings[parent].worst_inside = worst;
+}
+
 void outliers_find(const Model *model, const History *history, Standing *standings) {
     Text path = {0};
-    for (int i = 0; i < model_module_count(model); i++, text_clear(&path)) {
+    for (int i = 0; i < model_module_count(model); i++) {
+        text_clear(&path);
         model_add_path(&path, model, ROOT_MODULE, i);
         standings[i] = (Standing){.history = map_get(&history->paths, text_string(&path)),
                                   .worst_inside = NONE};
@@ -100,12 +113,6 @@ void outliers_find(const Model *model, const History *history, Standing *standin
     text_free(&path);
     for (Measure measure = 0; measure < MEASURE_COUNT; measure++)
         judge_all(model, history, measure, standings);
-    for (int i = model_module_count(model) - 1; i > ROOT_MODULE; i--) {
-        int inside = standings[i].worst_inside;
-        int worst = inside != NONE && standings[inside].worst >= standings[i].worst ? inside : i;
-        int *held = &standings[model_module(model, i)->parent].worst_inside;
-        if (standings[worst].worst &&
-            (*held == NONE || standings[worst].worst >= standings[*held].worst))
-            *held = worst;
-    }
+    for (int i = model_module_count(model) - 1; i > ROOT_MODULE; i--)
+        pass_up(standings, i, model_module(model, i)->parent);
 }

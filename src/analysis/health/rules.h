@@ -11,9 +11,6 @@ static inline Finding tensor_finding(Severity severity, Rule rule, int tensor, i
     return (Finding){severity, rule, tensor, NONE, element, NULL};
 }
 
-/* A learned matrix or kernel, as opposed to a bias, a norm's gain, a mask or optimizer state. */
-bool health_is_weight_matrix(const Tensor *tensor);
-
 void health_judge_values(Health *health, int tensor, const Scanned *scanned);
 
 /* These compare siblings. The first needs Health.stats. */

@@ -1,5 +1,6 @@
 /* The rules that compare a layer with its siblings. */
 #include "analysis/health/rules.h"
+#include "architecture/purpose.h"
 #include "base/number.h"
 
 #include <math.h>
@@ -16,15 +17,15 @@ typedef struct {
     int tensor;
 } Member;
 
-static uint64_t family_of(const Tensor *tensor) {
+static uint64_t family_of(const Tensor *tensor, const char *path) {
     uint64_t hash =
         hash_string(0, repr_is_floating(tensor_form(tensor)->dtype->repr) ? "" : "levels");
-    for (const char *at = tensor_path(tensor); *at;) {
+    for (const char *at = path; *at;) {
         size_t length = strcspn(at, "0123456789");
         hash = hash_bytes(hash, at, length);
         at += length;
         /* "fc1.weight" and "fc2.weight" have different jobs; "block_1" and "block_2" do not. */
-        bool counts_layers = at == tensor_path(tensor) || strchr("._/-", at[-1]);
+        bool counts_layers = at == path || strchr("._/-", at[-1]);
         length = strspn(at, "0123456789");
         hash = hash_bytes(hash, at, counts_layers ? 0 : length);
         at += length;
@@ -35,7 +36,8 @@ static uint64_t family_of(const Tensor *tensor) {
 }
 
 static int by_family_and_scale(const void *a, const void *b) {
-    const Member *left = a, *right = b;
+    const Member *left = a;
+    const Member *right = b;
     return left->family != right->family ? COMPARE(left->family, right->family)
                                          : COMPARE(left->scale, right->scale);
 }
@@ -43,37 +45,56 @@ static int by_family_and_scale(const void *a, const void *b) {
 static void judge_scale(Health *health, int index, double scale, double median) {
     const Tensor *tensor = model_tensor(health->model, index);
     double factor = fmax(scale / median, median / scale);
-    if (factor > (tensor_form(tensor)->rank > 1 ? MATRIX_FACTOR : GAIN_FACTOR))
+    double allowed = tensor_form(tensor)->rank > 1 ? MATRIX_FACTOR : GAIN_FACTOR;
+    if (factor > allowed) {
+        int digits = factor < 1e6 ? (int)log10(factor + 0.5) + 1 : 2;
         health_add(health, tensor_finding(SEVERITY_WARNING, RULE_SCALE, index, NONE),
                    "scale is %s times %s than its siblings' (RMS %s, theirs %s)",
-                   number_rounded(factor, factor < 1e6 ? (int)log10(factor + 0.5) + 1 : 2).text,
-                   scale > median ? "larger" : "smaller", number_rounded(scale, 3).text,
-                   number_rounded(median, 3).text);
+                   number_rounded(factor, digits).text, scale > median ? "larger" : "smaller",
+                   number_rounded(scale, 3).text, number_rounded(median, 3).text);
+    }
 }
 
 static double scale_of(const Stats *stats) {
     return stats->l2 / sqrt((double)stats_finite(stats));
 }
 
+/* The tensors whose scale means something. Returns how many. */
+static int list_members(const Health *health, Member *members) {
+    const Model *model = health->model;
+    Text scratch = {0};
+    int count = 0;
+    for (int i = 0; i < model_tensor_count(model); i++) {
+        const Stats *stats = health->stats[i];
+        bool has_scale = stats && stats->l2 > 0;
+        if (!has_scale)
+            continue;
+        const Tensor *tensor = model_tensor(model, i);
+        Purpose purpose = purpose_of(model, tensor);
+        if (purpose.weight_matrix || purpose.gain) {
+            uint64_t family = family_of(tensor, tensor_peek_path(tensor, &scratch));
+            members[count++] = (Member){family, scale_of(stats), i};
+        }
+    }
+    text_free(&scratch);
+    return count;
+}
+
 void health_find_odd_scales(Health *health) {
     const Model *model = health->model;
     Member *members = mem_array(Member, model_tensor_count(model));
     double *medians = mem_array(double, model_tensor_count(model));
-    int count = 0;
-    for (int i = 0; i < model_tensor_count(model); i++) {
-        const Tensor *tensor = model_tensor(model, i);
-        const Stats *stats = health->stats[i];
-        if (stats && stats->l2 > 0 &&
-            (health_is_weight_matrix(tensor) ||
-             (tensor_form(tensor)->rank == 1 && text_ends(tensor_path(tensor), ".weight"))))
-            members[count++] = (Member){family_of(tensor), scale_of(stats), i};
-    }
+    int count = list_members(health, members);
     qsort(members, count, sizeof *members, by_family_and_scale);
-    for (int start = 0, end = 0; start < count; start = end) {
+    int end = 0;
+    for (int start = 0; start < count; start = end) {
         while (end < count && members[end].family == members[start].family)
             end++;
-        for (int i = start; i < end && end - start >= FEWEST_SIBLINGS; i++)
-            medians[members[i].tensor] = members[start + (end - start - 1) / 2].scale;
+        if (end - start < FEWEST_SIBLINGS)
+            continue;
+        double median = members[start + (end - start - 1) / 2].scale;
+        for (int i = start; i < end; i++)
+            medians[members[i].tensor] = median;
     }
     for (int i = 0; i < model_tensor_count(model); i++) {
         int tensor = model->order[i];
@@ -102,28 +123,32 @@ static int by_stem_and_number(const void *a, const void *b) {
 
 /* A list that is named for its layers, and whose layers have parts. */
 static bool is_stack(const Module *parent, const Numbered *layers, int count) {
-    static const char *const names[] = {"layers", "layer",     "h",       "blocks", "block",
-                                        "blk",    "resblocks", "experts", NULL};
     for (int i = 0; i < count; i++)
         if (!layers[i].module->child_count)
             return false;
-    return !layers[0].stem && text_index(parent->label, names) != NONE;
+    return !layers[0].stem && purpose_is_layer_list(parent);
 }
 
 /* A Sequential skips the numbers of its activations, and a hybrid those of the other kind of
  * layer. So gaps count only where they are the exception, in a stack or among like layers. */
 static void judge_numbers(Health *health, int parent, const Numbered *layers, int count) {
-    bool stack = is_stack(model_module(health->model, parent), layers, count), alike = true;
+    bool stack = is_stack(model_module(health->model, parent), layers, count);
+    bool alike = true;
     int gaps = 0;
     for (int i = 1; i < count; i++) {
-        gaps += layers[i].number - layers[i - 1].number > 1;
-        alike &= layers[i].module->signature == layers[0].module->signature;
+        if (layers[i].number - layers[i - 1].number > 1)
+            gaps++;
+        if (layers[i].module->signature != layers[0].module->signature)
+            alike = false;
     }
-    if (count < 2 || !(stack || alike) || 2 * gaps > count - !stack)
+    int first = stack ? 0 : 1; /* only a stack is known to start at 0 */
+    bool gaps_are_rare = 2 * gaps <= count - first;
+    if (count < 2 || !(stack || alike) || !gaps_are_rare)
         return;
     Finding finding = {SEVERITY_WARNING, RULE_GAP, NONE, parent, NONE, NULL};
-    for (int i = !stack; i < count; i++) {
-        long long from = i ? layers[i - 1].number + 1 : 0, to = layers[i].number - 1;
+    for (int i = first; i < count; i++) {
+        long long from = i ? layers[i - 1].number + 1 : 0;
+        long long to = layers[i].number - 1;
         int stem = (int)layers[i].stem;
         const char *label = layers[i].module->label;
         if (from == to)
@@ -135,20 +160,29 @@ static void judge_numbers(Health *health, int parent, const Numbered *layers, in
     }
 }
 
+/* The children whose labels end with a number. Returns how many. */
+static int list_numbered(const Model *model, const Module *parent, Numbered *layers) {
+    int count = 0;
+    for (int i = 0; i < parent->child_count; i++) {
+        Numbered layer = {.module = model_module(model, parent->children[i])};
+        layer.number = label_number(layer.module->label, &layer.stem);
+        if (layer.number != NONE)
+            layers[count++] = layer;
+    }
+    return count;
+}
+
 void health_find_gaps(Health *health) {
-    Numbered *layers = mem_array(Numbered, model_module_count(health->model));
-    for (int parent = 0; parent < model_module_count(health->model); parent++) {
-        int count = 0;
-        for (int i = 0; i < model_module(health->model, parent)->child_count; i++) {
-            Numbered *layer = &layers[count];
-            layer->module =
-                model_module(health->model, model_module(health->model, parent)->children[i]);
-            layer->number = label_number(layer->module->label, &layer->stem);
-            count += layer->number != NONE &&
-                     model_module(health->model, parent)->totals->by_kind[KIND_PARAMETER];
-        }
+    const Model *model = health->model;
+    Numbered *layers = mem_array(Numbered, model_module_count(model));
+    for (int parent = 0; parent < model_module_count(model); parent++) {
+        const Module *module = model_module(model, parent);
+        if (!module->totals->by_kind[KIND_PARAMETER])
+            continue;
+        int count = list_numbered(model, module, layers);
         qsort(layers, count, sizeof *layers, by_stem_and_number);
-        for (int start = 0, end = 0; start < count; start = end) {
+        int end = 0;
+        for (int start = 0; start < count; start = end) {
             while (end < count && by_stem(&layers[start], &layers[end]) == 0)
                 end++;
             judge_numbers(health, parent, layers + start, end - start);

@@ -1,5 +1,6 @@
-/* A region of a plane, shrunk to a picture. Each cell keeps the value of largest magnitude among
- * all that it covers, so no outlier is lost. NaN beats infinity, and the first of equals stays. */
+/* Max pooling: a region of a plane, shrunk to a picture. Each cell keeps the value of largest
+ * magnitude among all that it covers, so no outlier is lost. NaN beats infinity, and the first of
+ * equals stays. */
 #pragma once
 
 #include "analysis/values/plane.h"

@@ -17,54 +17,56 @@ static void count(Tree *tree, int64_t elements) {
         tree->headings.items[nodes[at].ref].elements += elements;
 }
 
-static bool belongs(const Part *part, PartRole role, const char *modality) {
-    return part->role == role && text_equal(part->modality, modality);
+static bool belongs(const Section *section, SectionRole role, const char *modality) {
+    return section->role == role && text_equal(section->modality, modality);
 }
 
-static void add_group(Tree *tree, const Parts *parts, PartRole role, const char *modality) {
+static void add_group(Tree *tree, const Sections *sections, SectionRole role,
+                      const char *modality) {
     int members = 0, last = NONE;
-    for (int i = 0; i < parts->count; i++)
-        if (belongs(&parts->items[i], role, modality)) {
+    for (int i = 0; i < sections->count; i++)
+        if (belongs(&sections->items[i], role, modality)) {
             members++;
-            last = parts->items[i].module;
+            last = sections->items[i].module;
         }
     if (!members)
         return;
-    bool is_module = role == PART_LANGUAGE_MODEL && members == 1 &&
+    bool is_module = role == SECTION_LANGUAGE_MODEL && members == 1 &&
                      model_module(tree->outline.subject->model, last)->type;
     begin_heading(tree, titles[role], is_module ? last : NONE);
-    for (const Part *part = parts->items; part < parts->items + parts->count; part++) {
-        if (!belongs(part, role, modality))
+    for (const Section *section = sections->items; section < sections->items + sections->count;
+         section++) {
+        if (!belongs(section, role, modality))
             continue;
-        count(tree, part->elements);
-        if (part->module == NONE)
-            outline_add(&tree->outline, NODE_TENSOR, part->tensor, true);
+        count(tree, section->elements);
+        if (section->module == NONE)
+            outline_add(&tree->outline, NODE_TENSOR, section->tensor, true);
         else if (!is_module)
-            tree_add_module(tree, part->module,
-                            modality
-                                ? model_module(tree->outline.subject->model, part->module)->parent
-                                : ROOT_MODULE);
+            tree_add_module(
+                tree, section->module,
+                modality ? model_module(tree->outline.subject->model, section->module)->parent
+                         : ROOT_MODULE);
         else if (tree->options.complete)
-            tree_add_contents(tree, part->module);
+            tree_add_contents(tree, section->module);
     }
     outline_end(&tree->outline);
 }
 
-typedef VEC(Parts) PartsList;
+typedef VEC(Sections) SectionsList;
 
-/* The parts of each modality, in the order that they first appear. */
-static PartsList split_by_modality(const Parts *parts) {
-    PartsList list = {0};
+/* The sections of each modality, in the order that they first appear. */
+static SectionsList split_by_modality(const Sections *sections) {
+    SectionsList list = {0};
     Map places = {0};
-    for (int i = 0; i < parts->count; i++) {
-        if (!parts->items[i].modality)
+    for (int i = 0; i < sections->count; i++) {
+        if (!sections->items[i].modality)
             continue;
-        int *place = map_at(&places, parts->items[i].modality);
+        int *place = map_at(&places, sections->items[i].modality);
         if (*place == NONE || !list.items) {
             *place = list.count;
             vec_push(&list, {0});
         }
-        vec_push(&list.items[*place], parts->items[i]);
+        vec_push(&list.items[*place], sections->items[i]);
     }
     map_free(&places);
     return list;
@@ -72,25 +74,25 @@ static PartsList split_by_modality(const Parts *parts) {
 
 void tree_add_modalities(Tree *tree) {
     const Model *model = tree->outline.subject->model;
-    Parts parts = {0};
-    modalities_find(model, &parts);
+    Sections sections = {0};
+    modalities_find(model, &sections);
     begin_heading(tree, model_module(model, ROOT_MODULE)->label, ROOT_MODULE);
-    PartsList modalities = split_by_modality(&parts);
+    SectionsList modalities = split_by_modality(&sections);
     if (modalities.count)
         begin_heading(tree, "Modalities", NONE);
     for (int i = 0; i < modalities.count; i++) {
         const char *modality = modalities.items[i].items[0].modality;
         begin_heading(tree, modality, NONE);
-        for (PartRole role = PART_ENCODER; role <= PART_OUTPUT_PROJECTION; role++)
+        for (SectionRole role = SECTION_ENCODER; role <= SECTION_OUTPUT_PROJECTION; role++)
             add_group(tree, &modalities.items[i], role, modality);
         outline_end(&tree->outline);
         vec_free(&modalities.items[i]);
     }
     if (modalities.count)
         outline_end(&tree->outline);
-    add_group(tree, &parts, PART_LANGUAGE_MODEL, NULL);
-    add_group(tree, &parts, PART_OTHER, NULL);
+    add_group(tree, &sections, SECTION_LANGUAGE_MODEL, NULL);
+    add_group(tree, &sections, SECTION_OTHER, NULL);
     outline_end(&tree->outline);
     vec_free(&modalities);
-    vec_free(&parts);
+    vec_free(&sections);
 }

@@ -1,0 +1,26 @@
+/* Looks for words in names. */
+#pragma once
+
+#include "base/text.h"
+
+static inline bool words_contain(const char *name, const char *word) {
+    return strstr(name, word) != NULL;
+}
+
+static inline bool words_same_letter(char any_case, char lower) {
+    bool upper = any_case >= 'A' && any_case <= 'Z';
+    return lower == (upper ? any_case - 'A' + 'a' : any_case);
+}
+
+/* `word` is in lower case. Names are short, and strcasestr takes longer to start than this to end.
+ */
+static inline bool words_contain_any_case(const char *name, const char *word) {
+    for (; *name; name++) {
+        size_t same = 0;
+        while (word[same] && words_same_letter(name[same], word[same]))
+            same++;
+        if (!word[same])
+            return true;
+    }
+    return false;
+}
