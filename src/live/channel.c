@@ -26,23 +26,42 @@ static void renew_links(Channel *channel) {
     }
 }
 
+static bool send_copy(Link *link, const cJSON *request, Error *error) {
+    if (link_send(link, cJSON_Duplicate(request, true), error))
+        return true;
+    link_close(link);
+    return false;
+}
+
+static bool receive_reply(Link *link, Arena *arena, Frame *reply, Error *error) {
+    if (link_receive(link, arena, reply, error))
+        return true;
+    *reply = (Frame){0};
+    return false;
+}
+
+/* Only the first link has to answer. The reply of another that does not stays empty. */
+static bool exchange(Link *links, const cJSON *request, Arena *arena, Replies *replies,
+                     Error *error) {
+    if (links[0].socket == NONE && !link_reopen(&links[0], error))
+        return false;
+    if (!send_copy(&links[0], request, error))
+        return false;
+    Error ignored;
+    for (int i = 1; i < replies->count; i++)
+        send_copy(&links[i], request, &ignored);
+    bool ok = receive_reply(&links[0], arena, &replies->frames[0], error);
+    for (int i = 1; i < replies->count; i++)
+        receive_reply(&links[i], arena, &replies->frames[i], &ignored);
+    return ok;
+}
+
 static bool ask_locked(Channel *channel, const cJSON *request, Arena *arena, Replies *replies,
                        Error *error) {
     Link *links = channel->links.items;
     if (links[0].socket == NONE && link_now_ms() < channel->failed_ms + RETRY_MS)
         return fail(error, "%s", channel->failure.text);
-    bool ok = links[0].socket != NONE || link_reopen(&links[0], error);
-    Error ignored;
-    for (int i = 0; ok && i < replies->count; i++)
-        if (!link_send(&links[i], cJSON_Duplicate(request, true), i ? &ignored : error)) {
-            link_close(&links[i]);
-            ok = i > 0;
-        }
-    for (int i = 0, asked = ok ? replies->count : 0; i < asked; i++)
-        if (!link_receive(&links[i], arena, &replies->frames[i], i ? &ignored : error)) {
-            replies->frames[i] = (Frame){0};
-            ok &= i > 0;
-        }
+    bool ok = exchange(links, request, arena, replies, error);
     if (links[0].socket == NONE) {
         channel->failure = *error;
         channel->failed_ms = link_now_ms();

@@ -13,10 +13,11 @@ bool frame_parse(const void *bytes, size_t size, Arena *arena, Frame *frame, Err
         return true;
     size_t json_size = load_le(head, LENGTH_BYTES);
     size_t data_size = load_le(head + LENGTH_BYTES, LENGTH_BYTES);
-    if (json_size > LIMIT_FRAME_JSON || data_size > LIMIT_FRAME_DATA)
-        return fail(
-            error, "it sent a frame over the size limit of %s; is it a tenscope agent?",
-            number_bytes(json_size > LIMIT_FRAME_JSON ? LIMIT_FRAME_JSON : LIMIT_FRAME_DATA).text);
+    if (json_size > LIMIT_FRAME_JSON || data_size > LIMIT_FRAME_DATA) {
+        int64_t limit = json_size > LIMIT_FRAME_JSON ? LIMIT_FRAME_JSON : LIMIT_FRAME_DATA;
+        return fail(error, "it sent a frame over the size limit of %s; is it a tenscope agent?",
+                    number_bytes(limit).text);
+    }
     if (size < HEAD_BYTES + json_size + data_size)
         return true;
     const char *text = arena_substring(arena, head + HEAD_BYTES, json_size);

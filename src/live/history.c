@@ -11,8 +11,10 @@ enum { LONGEST_NAME = 1024 };
 const char *const measure_names[] = {"weight", "gradient", "update", "activation", NULL};
 
 static void series_add(Series *series, int64_t step, double value) {
-    if (series->count == SERIES_LENGTH)
-        memmove(series->values, series->values + 1, --series->count * sizeof *series->values);
+    if (series->count == SERIES_LENGTH) {
+        series->count--;
+        memmove(series->values, series->values + 1, series->count * sizeof *series->values);
+    }
     series->values[series->count++] = isfinite(value) ? CLAMP(value, -FLT_MAX, FLT_MAX) : value;
     series->latest = value;
     series->step = step;
@@ -66,23 +68,25 @@ static void add_row(History *history, const cJSON *path, bool own) {
     if (!cJSON_IsString(path))
         return;
     int index = map_get(&history->paths, path->valuestring);
-    if (index == NONE && !has_room(history, path->valuestring, history->modules.count,
-                                   LIMIT_LIVE_MODULES, "modules"))
-        return;
     if (index == NONE) {
+        if (!has_room(history, path->valuestring, history->modules.count, LIMIT_LIVE_MODULES,
+                      "modules"))
+            return;
         vec_push(&history->modules, {.path = arena_string(&history->arena, path->valuestring)});
         index = history->modules.count - 1;
         *map_at(&history->paths, history->modules.items[index].path) = index;
     }
     ModuleHistory *module = &history->modules.items[index];
     const cJSON *item = path->next;
-    for (int measure = 0; item && measure < MEASURE_COUNT; measure++, item = item->next) {
+    for (int measure = 0; item && measure < MEASURE_COUNT; measure++) {
         double square;
-        if (frame_real(item, &square) && (own || measure != MEASURE_ACTIVATION)) {
-            module->squares[measure] =
-                square + (module->known[measure] ? module->squares[measure] : 0);
+        bool counts = own || measure != MEASURE_ACTIVATION;
+        if (counts && frame_real(item, &square)) {
+            double so_far = module->known[measure] ? module->squares[measure] : 0;
+            module->squares[measure] = so_far + square;
             module->known[measure] = true;
         }
+        item = item->next;
     }
 }
 
@@ -112,8 +116,11 @@ bool history_add_sample(History *history, const cJSON *event, bool own, int rank
     cJSON_ArrayForEach(row, json_get(event, "modules")) {
         add_row(history, row->child, own);
     }
-    if (sharded && ++history->pending_ranks < ranks)
-        return false;
+    if (sharded) {
+        history->pending_ranks++;
+        if (history->pending_ranks < ranks)
+            return false;
+    }
     for (int i = 0; i < history->modules.count; i++)
         finish_sample(&history->modules.items[i], step);
     history->ranks_merged = sharded ? history->pending_ranks : 0;

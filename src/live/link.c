@@ -16,15 +16,18 @@ int64_t link_now_ms(void) {
 }
 
 bool link_folder(Text *folder, Error *error) {
-    const char *runtime = getenv("XDG_RUNTIME_DIR"), *temporary = getenv("TMPDIR");
+    const char *runtime = getenv("XDG_RUNTIME_DIR");
+    const char *temporary = getenv("TMPDIR");
     if (runtime && *runtime)
         text_addf(folder, "%s/tenscope", runtime);
     else
         text_addf(folder, "%s/tenscope-%u", temporary && *temporary ? temporary : "/tmp",
                   (unsigned)geteuid());
     struct stat status;
-    if (lstat(folder->data, &status) != 0 ||
-        (S_ISDIR(status.st_mode) && status.st_uid == geteuid() && !(status.st_mode & 077)))
+    if (lstat(folder->data, &status) != 0)
+        return true;
+    bool is_private = status.st_uid == geteuid() && !(status.st_mode & 077);
+    if (S_ISDIR(status.st_mode) && is_private)
         return true;
     return fail(error, "%s must be a folder of yours that no one else can enter", folder->data);
 }
@@ -52,7 +55,8 @@ static bool wait_until(Link *link, short events, int64_t deadline, Error *error)
 /* Returns 0, or an errno. */
 static int connect_to(Link *link, const struct sockaddr *to, socklen_t size, int64_t deadline) {
     link->socket = socket(to->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    int cause = link->socket == NONE || connect(link->socket, to, size) != 0 ? errno : 0;
+    bool connected = link->socket != NONE && connect(link->socket, to, size) == 0;
+    int cause = connected ? 0 : errno;
     if (cause == EINPROGRESS && wait_until(link, POLLOUT, deadline, &(Error){0}))
         getsockopt(link->socket, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){sizeof cause});
     if (cause)
@@ -66,8 +70,10 @@ static bool connect_unix(Link *link, const char *path, Error *error) {
         return fail(error, "a socket's path must be shorter than %zu bytes", sizeof to.sun_path);
     memcpy(to.sun_path, path, strlen(path));
     int cause = connect_to(link, (struct sockaddr *)&to, sizeof to, 0);
-    if (cause == EAGAIN || cause == ENOENT || cause == ECONNREFUSED)
-        link->process.status.phase = cause == EAGAIN ? LIVE_SILENT : LIVE_EXITED;
+    if (cause == EAGAIN)
+        link->process.status.phase = LIVE_SILENT;
+    else if (cause == ENOENT || cause == ECONNREFUSED)
+        link->process.status.phase = LIVE_EXITED;
     if (cause == ENOENT)
         return fail(error, "no such process is being watched; see tenscope ps");
     if (cause == ECONNREFUSED)
@@ -78,9 +84,15 @@ static bool connect_unix(Link *link, const char *path, Error *error) {
 static bool connect_tcp(Link *link, const char *address, int64_t deadline, Error *error) {
     char host[LIVE_NAME_BYTES];
     const char *port = text_after_last(address, ':');
-    int bracket = *address == '[', length = (int)(port - 1 - address) - 2 * bracket;
-    snprintf(host, sizeof host, "%.*s", MAX(length, 0), address + bracket);
-    struct addrinfo *found, hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    const char *start = address;
+    int length = (int)(port - 1 - address);
+    if (*address == '[') { /* as in [::1]:7000 */
+        start++;
+        length -= 2;
+    }
+    snprintf(host, sizeof host, "%.*s", MAX(length, 0), start);
+    struct addrinfo *found;
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     int cause = getaddrinfo(*host ? host : "127.0.0.1", port, &hints, &found);
     if (cause)
         return fail(error, "%s", gai_strerror(cause));
@@ -113,10 +125,12 @@ static bool connect_any(Link *link, const char *address, int64_t deadline, Error
 bool link_fill(Link *link, Error *error) {
     char block[64 << 10];
     ssize_t size = recv(link->socket, block, sizeof block, 0);
-    if (size > 0)
+    if (size > 0) {
         text_append(&link->input, block, size);
-    return size > 0 || (size < 0 && (errno == EAGAIN || errno == EINTR)) ||
-           fail(error, "the process has ended, or closed the connection");
+        return true;
+    }
+    bool nothing_yet = size < 0 && (errno == EAGAIN || errno == EINTR);
+    return nothing_yet || fail(error, "the process has ended, or closed the connection");
 }
 
 bool link_take(Link *link, Arena *arena, Frame *frame, Error *error) {
@@ -134,28 +148,41 @@ static void free_arena(void *arena) {
     arena_free(arena);
 }
 
-/* Whatever arrives buys more time, unless `patience` is 0. */
-static bool receive_by(Link *link, int64_t deadline, int patience, Arena *arena, Frame *reply,
-                       Error *error) {
-    bool ok = link->socket != NONE || fail(error, "the connection is closed");
+/* The next frame that is more than a sign of life. Whatever arrives buys more time, unless
+ * `patience` is 0. */
+static bool await_reply(Link *link, int64_t deadline, int patience, Arena *arena, Frame *reply,
+                        Error *error) {
+    if (link->socket == NONE)
+        return fail(error, "the connection is closed");
     Arena *own = arena_new(arena, Arena); /* so that signs of life do not pile up */
     arena_defer(arena, free_arena, own);
-    while (ok && (ok = link_take(link, own, reply, error))) {
-        if (reply->size && !json_get(reply->json, "waiting")) {
-            const char *refusal = json_string(reply->json, "error");
-            return !refusal || fail(error, "%s", refusal);
-        }
+    while (link_take(link, own, reply, error)) {
+        if (reply->size && !json_get(reply->json, "waiting"))
+            return true;
         if (reply->size) {
             arena_free(own);
             *reply = (Frame){0};
             continue;
         }
-        ok = wait_until(link, POLLIN, deadline, error) && link_fill(link, error) &&
-             (patience || link_now_ms() < deadline + SLICE_MS || fail(error, "it says no hello"));
-        deadline = patience ? link_now_ms() + patience : deadline;
+        if (!wait_until(link, POLLIN, deadline, error) || !link_fill(link, error))
+            return false;
+        if (patience)
+            deadline = link_now_ms() + patience;
+        else if (link_now_ms() >= deadline + SLICE_MS)
+            return fail(error, "it says no hello");
     }
-    link_close(link);
     return false;
+}
+
+/* A refusal leaves the link open; any other failure closes it. */
+static bool receive_by(Link *link, int64_t deadline, int patience, Arena *arena, Frame *reply,
+                       Error *error) {
+    if (!await_reply(link, deadline, patience, arena, reply, error)) {
+        link_close(link);
+        return false;
+    }
+    const char *refusal = json_string(reply->json, "error");
+    return !refusal || fail(error, "%s", refusal);
 }
 
 bool link_receive(Link *link, Arena *arena, Frame *reply, Error *error) {
@@ -214,8 +241,9 @@ bool link_open(Link *link, const char *address, int timeout_ms, Error *error) {
 
 bool link_reopen(Link *link, Error *error) {
     LiveProcess before = link->process;
-    bool ok = link_open(link, before.address, LINK_HELLO_MS, error) &&
-              (link->process.pid == before.pid || fail(error, "the process has ended"));
+    bool ok = link_open(link, before.address, LINK_HELLO_MS, error);
+    if (ok && link->process.pid != before.pid)
+        ok = fail(error, "the process has ended");
     if (!ok) {
         link_close(link);
         link->process = before;

@@ -44,8 +44,10 @@ static void attach_readers(Model *model, const cJSON *reply) {
     const cJSON *path;
     cJSON_ArrayForEach(path, json_get(reply, "sharded")) {
         int index = cJSON_IsString(path) ? model_find_tensor(model, path->valuestring) : NONE;
-        if (index != NONE)
-            channel->sharded = sharded[index] = true;
+        if (index != NONE) {
+            sharded[index] = true;
+            channel->sharded = true;
+        }
     }
     cJSON_ArrayForEach(path, json_get(reply, "absent")) {
         int index = path->string ? model_find_tensor(model, path->string) : NONE;
@@ -55,8 +57,8 @@ static void attach_readers(Model *model, const cJSON *reply) {
     }
     for (int i = 0; i < model_tensor_count(model); i++) {
         Tensor *tensor = model_edit_tensor(model, i);
-        if (!tensor_array(tensor)->reader && !tensor_form(tensor)->absence &&
-            tensor_form(tensor)->rank != NONE)
+        const Array *array = tensor_array(tensor);
+        if (!array->reader && !array->absence && array->rank != NONE)
             channel_attach(channel, &model->arena, tensor, sharded[i]);
     }
     free(sharded);
@@ -93,8 +95,9 @@ static cJSON *waiting_request(const char *op) {
     cJSON *request = frame_request(op);
     const char *setting = getenv("TENSCOPE_TIMEOUT");
     int64_t seconds;
-    json_add_int(request, "timeout",
-                 setting && text_to_int(setting, &seconds) ? seconds : WAIT_SECONDS);
+    if (!setting || !text_to_int(setting, &seconds))
+        seconds = WAIT_SECONDS;
+    json_add_int(request, "timeout", seconds);
     return request;
 }
 
@@ -106,9 +109,9 @@ static bool fail_in_source(const Model *model, Error *error) {
 bool live_load(Model *model, const char *address, Progress *progress, Error *error) {
     Channel *channel = add_channel(model);
     answer_to(channel, progress, NULL);
-    return (live_connect(&channel->links.items[0], address, error) &&
-            fill(model, waiting_request("structure"), false, error)) ||
-           fail_in_source(model, error);
+    bool ok = live_connect(&channel->links.items[0], address, error) &&
+              fill(model, waiting_request("structure"), false, error);
+    return ok || fail_in_source(model, error);
 }
 
 /* Another model from the same process, on connections of its own, since the request may wait. */

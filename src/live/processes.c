@@ -21,9 +21,9 @@ static bool list_addresses(Arena *arena, Addresses *addresses, Error *error) {
             break;
         }
         char *stem = arena_substring(arena, entry->d_name, strlen(entry->d_name) - strlen(".sock"));
-        vec_push(addresses, text_to_int(stem, &(int64_t){0})
-                                ? stem
-                                : arena_printf(arena, "%s/%s", folder.data, entry->d_name));
+        bool is_pid = text_to_int(stem, &(int64_t){0});
+        vec_push(addresses,
+                 is_pid ? stem : arena_printf(arena, "%s/%s", folder.data, entry->d_name));
     }
     if (listing)
         closedir(listing);
@@ -51,14 +51,16 @@ static int by_job(const void *left, const void *right) {
     const LiveProcess *a = &((const LiveOffer *)left)->process;
     const LiveProcess *b = &((const LiveOffer *)right)->process;
     int order = strcmp(a->job, b->job);
-    order = order ? order : COMPARE(a->rank, b->rank);
+    if (!order)
+        order = COMPARE(a->rank, b->rank);
     return order ? order : text_compare_naturally(a->address, b->address);
 }
 
 static bool list(LiveOffers *offers, bool with_models, const Link *like, Error *error) {
     Arena arena = {0};
     Addresses addresses = {0};
-    bool listed = list_addresses(&arena, &addresses, error), ok = true;
+    bool listed = list_addresses(&arena, &addresses, error);
+    bool ok = true;
     for (int i = 0; ok && i < addresses.count; i++) {
         Link link = {.socket = NONE, .progress = like->progress, .abandoned = like->abandoned};
         LiveOffer offer = {0};
@@ -96,8 +98,10 @@ static bool connect_only_job(Link *link, Error *error) {
     int jobs = 0;
     bool ok = list(&offers, false, link, error);
     for (int i = 0; i < offers.count; i++)
-        if (live_starts_job(&offers, i))
-            text_addf(&names, "%s%s", jobs++ ? ", " : "", offers.items[i].process.address);
+        if (live_starts_job(&offers, i)) {
+            text_addf(&names, "%s%s", jobs ? ", " : "", offers.items[i].process.address);
+            jobs++;
+        }
     if (ok && !offers.count)
         ok = fail(error, LIVE_NONE_ON_OFFER);
     else if (ok && jobs > 1)
@@ -113,27 +117,39 @@ static bool connect_only_job(Link *link, Error *error) {
 static bool connect_child_of(Link *link, int64_t launcher, Error *error) {
     LiveOffers offers = {0};
     list(&offers, false, link, &(Error){0});
-    int at = 0;
-    while (at < offers.count &&
-           (offers.items[at].process.parent != launcher || !*offers.items[at].process.job))
-        at++;
-    bool ok = at < offers.count &&
-              link_open(link, offers.items[at].process.address, LINK_HELLO_MS, error);
+    bool ok = false;
+    for (int i = 0; i < offers.count; i++) {
+        const LiveProcess *process = &offers.items[i].process;
+        if (process->parent == launcher && *process->job) {
+            ok = link_open(link, process->address, LINK_HELLO_MS, error);
+            break;
+        }
+    }
     vec_free(&offers);
     return ok;
 }
 
+/* A pid that does not listen may be that of a job's launcher. */
+static bool connect_place(Link *link, const char *place, Error *error) {
+    if (!*place)
+        return connect_only_job(link, error);
+    if (link_open(link, place, LINK_HELLO_MS, error))
+        return true;
+    int64_t pid;
+    if (link->process.status.phase != LIVE_EXITED || !text_to_int(place, &pid))
+        return false;
+    return connect_child_of(link, pid, error);
+}
+
 bool live_connect(Link *link, const char *address, Error *error) {
-    char *place = mem_string(address), *mark = strrchr(place, '#');
+    char *place = mem_string(address);
+    char *mark = strrchr(place, '#');
     int64_t number;
     if (mark && text_to_int(mark + 1, &number)) {
         link->process.model = (int)CLAMP(number, NONE, INT32_MAX);
         *mark = '\0';
     }
-    bool ok = !*place ? connect_only_job(link, error)
-                      : link_open(link, place, LINK_HELLO_MS, error) ||
-                            (link->process.status.phase == LIVE_EXITED &&
-                             text_to_int(place, &number) && connect_child_of(link, number, error));
+    bool ok = connect_place(link, place, error);
     free(place);
     return ok;
 }
@@ -158,9 +174,10 @@ static bool connect_successor(Link *link, const LiveProcess *previous) {
 }
 
 bool live_reconnect(Link *link, const LiveProcess *previous, Error *error) {
-    return link_open(link, previous->address, LINK_HELLO_MS, error) ||
-           (link->process.status.phase == LIVE_EXITED &&
-            text_to_int(previous->address, &(int64_t){0}) && connect_successor(link, previous));
+    if (link_open(link, previous->address, LINK_HELLO_MS, error))
+        return true;
+    bool is_pid = text_to_int(previous->address, &(int64_t){0});
+    return is_pid && link->process.status.phase == LIVE_EXITED && connect_successor(link, previous);
 }
 
 static bool has_rank(const Links *links, int rank) {
@@ -168,6 +185,10 @@ static bool has_rank(const Links *links, int rank) {
         if (links->items[i].process.rank == rank)
             return true;
     return false;
+}
+
+static bool are_of_one_job(const LiveProcess *a, const LiveProcess *b) {
+    return text_equal(a->job, b->job) && text_equal(a->command, b->command);
 }
 
 void live_connect_peers(Links *links) {
@@ -178,12 +199,14 @@ void live_connect_peers(Links *links) {
     if (*own.process.job)
         list_addresses(&arena, &addresses, &ignored);
     for (int i = 0; i < addresses.count && links->count < own.process.world; i++) {
-        Link peer = {NONE, .process.model = own.process.model, .progress = own.progress,
+        if (text_equal(addresses.items[i], own.process.address))
+            continue;
+        Link peer = {.socket = NONE,
+                     .process.model = own.process.model,
+                     .progress = own.progress,
                      .abandoned = own.abandoned};
-        if (!text_equal(addresses.items[i], own.process.address) &&
-            link_open(&peer, addresses.items[i], LIST_MS, &ignored) &&
-            text_equal(peer.process.job, own.process.job) &&
-            text_equal(peer.process.command, own.process.command) &&
+        bool open = link_open(&peer, addresses.items[i], LIST_MS, &ignored);
+        if (open && are_of_one_job(&peer.process, &own.process) &&
             !has_rank(links, peer.process.rank))
             vec_push(links, peer);
         else

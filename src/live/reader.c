@@ -28,8 +28,10 @@ static void note_step(LiveReader *reader, const cJSON *reply) {
     uv_mutex_lock(&reader->channel->lock);
     if (reader->refreshed != reader->channel->refreshed) {
         reader->refreshed = reader->channel->refreshed;
-        reader->first_step = reader->last_step = step;
-        reader->unsettled = reader->partial = false;
+        reader->last_step = step;
+        reader->first_step = step;
+        reader->partial = false;
+        reader->unsettled = false;
     }
     reader->first_step = reader->first_step == NONE ? step : MIN(reader->first_step, step);
     reader->last_step = MAX(reader->last_step, step);
@@ -40,9 +42,11 @@ static void note_step(LiveReader *reader, const cJSON *reply) {
 
 static bool read_ints(const cJSON *list, int count, int64_t *numbers) {
     const cJSON *item = cJSON_IsArray(list) ? list->child : NULL;
-    for (int i = 0; i < count; i++, item = item->next)
+    for (int i = 0; i < count; i++) {
         if (!item || !json_to_int(item, &numbers[i]) || numbers[i] < 0)
             return false;
+        item = item->next;
+    }
     return !item;
 }
 
@@ -58,8 +62,12 @@ static bool check_unchanged(const Array *array, const cJSON *reply, Error *error
 static bool same_offsets(const cJSON *a, const cJSON *b) {
     if (!cJSON_IsArray(a) || !cJSON_IsArray(b))
         return false;
-    for (a = a->child, b = b->child; a && b && a->valuedouble == b->valuedouble; a = a->next)
+    a = a->child;
+    b = b->child;
+    while (a && b && a->valuedouble == b->valuedouble) {
+        a = a->next;
         b = b->next;
+    }
     return !a && !b;
 }
 
@@ -115,7 +123,8 @@ static bool read_small(const Array *array, const Window *window, void *out, Erro
     }
     Arena arena = {0};
     Replies replies;
-    int64_t placed = 0, count = window_count(window, array->rank);
+    int64_t placed = 0;
+    int64_t count = window_count(window, array->rank);
     memset(out, 0, count * repr_size(array->dtype->repr));
     bool ok = channel_ask(reader->channel, request, reader->sharded, &arena, &replies, error);
     for (int i = 0; ok && i < replies.count; i++) {
@@ -126,7 +135,9 @@ static bool read_small(const Array *array, const Window *window, void *out, Erro
             note_step(reader, replies.frames[i].json);
     }
     arena_free(&arena);
-    return ok && (placed == count || fail(error, "part of it is on a rank that cannot be reached"));
+    if (ok && placed != count)
+        return fail(error, "part of it is on a rank that cannot be reached");
+    return ok;
 }
 
 /* Halves the window until each piece fits a frame. */
@@ -159,7 +170,8 @@ static bool read_window(const Array *array, const Window *window, void *out, Err
             *axis = (Range){axis->start + (axis->count - 1) * axis->step, axis->count, -axis->step};
     if (!read_ascending(array, ascending, out, error))
         return false;
-    size_t total = window_count(window, array->rank) * repr_size(array->dtype->repr), size = total;
+    size_t total = window_count(window, array->rank) * repr_size(array->dtype->repr);
+    size_t size = total;
     for (const Range *axis = window->axes; axis < window->axes + array->rank; axis++) {
         size /= axis->count;
         if (axis->step < 0)
@@ -175,20 +187,27 @@ static double real_or_nan(const cJSON *object, const char *key) {
 
 static bool merge_reply(const Array *array, const cJSON *reply, Stats *stats, Error *error) {
     const cJSON *json = json_get(reply, "stats");
-    Stats more = {json_int(json, "count", NONE),  json_int(json, "nan", NONE),
-                  json_int(json, "inf", NONE),    json_int(json, "zeros", NONE),
-                  real_or_nan(json, "min"),       real_or_nan(json, "max"),
-                  real_or_nan(json, "mean"),      real_or_nan(json, "std"),
-                  real_or_nan(json, "l2"),        json_int(json, "min_at", NONE),
-                  json_int(json, "max_at", NONE), json_int(json, "nan_at", NONE),
-                  json_int(json, "inf_at", NONE)};
+    Stats more = {.count = json_int(json, "count", NONE),
+                  .nan = json_int(json, "nan", NONE),
+                  .inf = json_int(json, "inf", NONE),
+                  .zeros = json_int(json, "zeros", NONE),
+                  .min = real_or_nan(json, "min"),
+                  .max = real_or_nan(json, "max"),
+                  .mean = real_or_nan(json, "mean"),
+                  .std = real_or_nan(json, "std"),
+                  .l2 = real_or_nan(json, "l2"),
+                  .min_at = json_int(json, "min_at", NONE),
+                  .max_at = json_int(json, "max_at", NONE),
+                  .nan_at = json_int(json, "nan_at", NONE),
+                  .inf_at = json_int(json, "inf_at", NONE)};
     if (!check_unchanged(array, reply, error))
         return false;
     bool sound = more.nan >= 0 && more.inf >= 0 && more.zeros >= 0 &&
                  more.zeros <= stats_finite(&more) && more.count <= array->count - stats->count;
     const int64_t positions[] = {more.min_at, more.max_at, more.nan_at, more.inf_at};
     for (int i = 0; i < COUNT_OF(positions); i++)
-        sound &= positions[i] >= NONE && positions[i] < array->count;
+        if (positions[i] < NONE || positions[i] >= array->count)
+            sound = false;
     if (!sound)
         return fail(error, "the process sent statistics that cannot be right");
     stats_merge(stats, &more);
@@ -207,17 +226,21 @@ static bool read_stats(const Array *array, Stats *stats, Error *error) {
     LiveReader *reader = reader_of(array);
     Arena arena = {0};
     Replies replies;
-    bool ok;
-    int tries = 0;
-    do
+    bool ok = false;
+    for (int tries = 0; tries < STEP_TRIES; tries++) {
         ok = channel_ask(reader->channel, request_for("stats", reader), reader->sharded, &arena,
                          &replies, error);
-    while (ok && !steps_agree(&replies) && ++tries < STEP_TRIES);
+        if (!ok || steps_agree(&replies))
+            break;
+    }
     *stats = stats_none();
-    for (int i = 0; ok && i < replies.count; i++)
-        if (is_new_shard(&replies, i) &&
-            (ok = merge_reply(array, replies.frames[i].json, stats, error)))
+    for (int i = 0; ok && i < replies.count; i++) {
+        if (!is_new_shard(&replies, i))
+            continue;
+        ok = merge_reply(array, replies.frames[i].json, stats, error);
+        if (ok)
             note_step(reader, replies.frames[i].json);
+    }
     arena_free(&arena);
     if (ok && stats->count < array->count)
         reader->partial = true;
@@ -233,8 +256,12 @@ void channel_attach(Channel *channel, Arena *arena, Tensor *tensor, bool sharded
         return;
     }
     LiveReader *reader = arena_new(arena, LiveReader);
-    *reader = (LiveReader){{&live_ops}, channel, tensor_path(tensor), sharded, NONE, NONE, false,
-                           false,       0};
+    *reader = (LiveReader){.reader = {&live_ops},
+                           .channel = channel,
+                           .name = tensor_path(tensor),
+                           .sharded = sharded,
+                           .first_step = NONE,
+                           .last_step = NONE};
     tensor_edit(tensor)->array.reader = &reader->reader;
 }
 

@@ -36,8 +36,8 @@ static void read_fault(LiveFault *fault, const cJSON *json) {
 
 static double read_seconds(const cJSON *json, const char *key, double otherwise) {
     double seconds;
-    return frame_real(json_get(json, key), &seconds) && seconds >= 0 && seconds < 1e10 ? seconds
-                                                                                       : otherwise;
+    bool sound = frame_real(json_get(json, key), &seconds) && seconds >= 0 && seconds < 1e10;
+    return sound ? seconds : otherwise;
 }
 
 void live_status_read(LiveStatus *status, const cJSON *json) {

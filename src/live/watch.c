@@ -59,7 +59,8 @@ static void free_peer(uv_handle_t *handle) {
 static void drop_peers(LiveWatch *watch) {
     for (int i = 0; i < watch->peers.count; i++)
         uv_close((uv_handle_t *)watch->peers.items[i], free_peer);
-    watch->peers.count = watch->pauses_unanswered = 0;
+    watch->peers.count = 0;
+    watch->pauses_unanswered = 0;
 }
 
 static void lose(Peer *peer, const Error *why) {
@@ -116,8 +117,9 @@ static void send_to_all(LiveWatch *watch, cJSON *request) {
 static void subscribe(LiveWatch *watch) {
     for (int i = 0; i < watch->peers.count; i++) {
         cJSON *request = frame_request("subscribe");
-        json_add_bool(request, "samples", watch->sampling && (!i || watch->sharded));
-        json_add_bool(request, "surveys", watch->surveying && !i);
+        bool chosen = i == 0;
+        json_add_bool(request, "samples", watch->sampling && (chosen || watch->sharded));
+        json_add_bool(request, "surveys", watch->surveying && chosen);
         link_send(&watch->peers.items[i]->link, request, &(Error){0});
     }
 }
@@ -194,26 +196,32 @@ static void take_survey(LiveWatch *watch, const cJSON *event) {
 static void take_status(Peer *peer, const cJSON *json) {
     LiveWatch *watch = peer->watch;
     const char *event = json_string(json, "event");
-    LiveStatus *status = status_of_peer(peer), before = *status;
+    LiveStatus *status = status_of_peer(peer);
+    LiveStatus before = *status;
     int64_t serial = json_int(json_get(json, "status"), "serial", peer->serial);
     if (serial >= peer->serial) /* a reply can overtake an event */
         live_status_read(status, json_get(json, "status"));
     peer->serial = MAX(peer->serial, serial);
     set_phase(peer, text_equal(event, "exit") ? LIVE_EXITED : status->phase);
-    if (text_equal(json_string(json, "reply"), "pause") && watch->pauses_unanswered &&
-        !--watch->pauses_unanswered)
-        stop_at(watch, "pause", latest_stop(watch));
+    if (text_equal(json_string(json, "reply"), "pause") && watch->pauses_unanswered) {
+        watch->pauses_unanswered--;
+        if (!watch->pauses_unanswered)
+            stop_at(watch, "pause", latest_stop(watch));
+    }
     if (text_equal(event, "step") && is_chosen(peer)) {
         history_add_step(&watch->state.history, json);
         notify(watch, LIVE_STEPPED);
     }
-    if (!event || status->phase != before.phase || status->stop_at != before.stop_at ||
-        status->armed != before.armed || (status->phase == LIVE_IDLE && is_chosen(peer)))
+    bool changed = status->phase != before.phase || status->stop_at != before.stop_at ||
+                   status->armed != before.armed;
+    bool idle_time_grew = status->phase == LIVE_IDLE && is_chosen(peer);
+    if (!event || changed || idle_time_grew)
         notify(watch, LIVE_CHANGED);
 }
 
 static void take_frame(Peer *peer, const cJSON *json) {
-    const char *refusal = json_string(json, "error"), *event = json_string(json, "event");
+    const char *refusal = json_string(json, "error");
+    const char *event = json_string(json, "event");
     peer->heard_ms = link_now_ms();
     if (refusal) {
         error_set(&peer->watch->state.trouble, "%s", refusal);
@@ -245,7 +253,8 @@ static void on_readable(uv_poll_t *poll, int result, int events) {
     (void)events;
     Peer *peer = (Peer *)poll;
     Error ended, nonsense;
-    bool open = link_fill(&peer->link, &ended), sound = take_frames(peer, &nonsense);
+    bool open = link_fill(&peer->link, &ended);
+    bool sound = take_frames(peer, &nonsense);
     if (uv_is_closing((uv_handle_t *)poll))
         return;
     if (!open || !sound)
@@ -282,7 +291,8 @@ static void adopt_links(LiveWatch *watch) {
         Peer *peer = mem_new(Peer);
         *peer = (Peer){.watch = watch, .link = links->items[i], .heard_ms = link_now_ms()};
         for (int k = 0; k < links->count; k++)
-            peer->rank += links->items[k].process.rank < peer->link.process.rank;
+            if (links->items[k].process.rank < peer->link.process.rank)
+                peer->rank++;
         state->ranks.items[peer->rank] = peer->link.process;
         uv_poll_init_socket(watch->timer.loop, &peer->poll, peer->link.socket);
         uv_poll_start(&peer->poll, UV_READABLE, on_readable);
@@ -316,8 +326,8 @@ static void on_tick(uv_timer_t *timer) {
     }
     for (int i = 0; i < watch->peers.count; i++) {
         const Peer *peer = watch->peers.items[i];
-        if (link_now_ms() > peer->heard_ms + SILENT_MS &&
-            status_of_peer(peer)->phase < LIVE_SILENT) {
+        bool overdue = link_now_ms() > peer->heard_ms + SILENT_MS;
+        if (overdue && status_of_peer(peer)->phase < LIVE_SILENT) {
             set_phase(peer, LIVE_SILENT);
             notify(watch, LIVE_CHANGED);
         }

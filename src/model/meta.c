@@ -11,7 +11,10 @@ Meta *meta_add(Arena *arena, Meta *parent, const char *key, MetaKind kind, const
     meta->key = key ? arena_string(arena, key) : NULL;
     meta->text = text ? arena_string(arena, text) : NULL;
     meta->kind = kind;
-    *(parent->last ? &parent->last->next : &parent->first) = meta;
+    if (parent->last)
+        parent->last->next = meta;
+    else
+        parent->first = meta;
     parent->last = meta;
     parent->count++;
     return meta;
@@ -95,8 +98,29 @@ static cJSON *leaf_to_json(const Meta *meta) {
         return cJSON_CreateBool(text_equal(meta->text, "true"));
     if (meta->kind != META_NUMBER)
         return cJSON_CreateString(meta->text);
-    bool finite = text_is_digit(meta->text[meta->text[0] == '-']);
+    const char *magnitude = meta->text[0] == '-' ? meta->text + 1 : meta->text;
+    bool finite = text_is_digit(*magnitude);
     return finite ? cJSON_CreateRaw(meta->text) : json_new_real(strtod(meta->text, NULL), false);
+}
+
+/* Of a list or a group that has been read. */
+static cJSON *children_to_json(const Meta *meta, Error *error) {
+    bool is_list = meta->kind == META_LIST;
+    cJSON *json = is_list ? cJSON_CreateArray() : cJSON_CreateObject();
+    if (meta->kind == META_GROUP && meta->text && !meta_find(meta, CLASS_KEY))
+        json_add_text(json, CLASS_KEY, meta->text);
+    for (const Meta *child = meta->first; child; child = child->next) {
+        cJSON *item = meta_to_json(child, error);
+        if (!item) {
+            cJSON_Delete(json);
+            return NULL;
+        }
+        if (is_list)
+            cJSON_AddItemToArray(json, item);
+        else
+            cJSON_AddItemToObject(json, child->key ? child->key : "", item);
+    }
+    return json;
 }
 
 cJSON *meta_to_json(const Meta *meta, Error *error) {
@@ -104,22 +128,7 @@ cJSON *meta_to_json(const Meta *meta, Error *error) {
         return leaf_to_json(meta);
     Arena scratch = {0};
     const Meta *whole = meta_read(meta, INT64_MAX, &scratch, error);
-    cJSON *json = !whole                    ? NULL
-                  : meta->kind == META_LIST ? cJSON_CreateArray()
-                                            : cJSON_CreateObject();
-    if (json && meta->kind == META_GROUP && meta->text && !meta_find(whole, CLASS_KEY))
-        json_add_text(json, CLASS_KEY, meta->text);
-    for (const Meta *child = whole ? whole->first : NULL; child && json; child = child->next) {
-        cJSON *item = meta_to_json(child, error);
-        if (!item) {
-            cJSON_Delete(json);
-            json = NULL;
-        } else if (meta->kind == META_LIST) {
-            cJSON_AddItemToArray(json, item);
-        } else {
-            cJSON_AddItemToObject(json, child->key ? child->key : "", item);
-        }
-    }
+    cJSON *json = whole ? children_to_json(whole, error) : NULL;
     arena_free(&scratch);
     return json;
 }

@@ -51,41 +51,53 @@ bool select_blame(const Model *model, const Tensor *tensor, Error *error) {
     return false;
 }
 
-/* The first "3-60" that ends a label, or NULL. */
-static const char *find_range(const char *glob, int64_t *low, int64_t *high, const char **rest) {
-    for (const char *at = glob; *(at += strcspn(at, DIGITS));) {
-        const char *start = at;
-        char *end;
-        *low = strtoll(start, &end, 10);
-        if (*end == '-' && text_is_digit(end[1])) {
-            *high = strtoll(end + 1, &end, 10);
-            *rest = end;
-            if (!*end || *end == '.')
-                return start;
+/* Numbers in a glob, as in "layers.3-60.mlp". */
+typedef struct {
+    const char *start, *end;
+    int64_t low, high;
+} NumberRange;
+
+static const char *next_digit(const char *text) {
+    return text + strcspn(text, DIGITS);
+}
+
+/* The first that ends a label. */
+static bool find_range(const char *glob, NumberRange *range) {
+    char *end;
+    for (const char *at = next_digit(glob); *at; at = next_digit(end)) {
+        int64_t low = strtoll(at, &end, 10);
+        if (*end != '-' || !text_is_digit(end[1]))
+            continue;
+        int64_t high = strtoll(end + 1, &end, 10);
+        if (!*end || *end == '.') {
+            *range = (NumberRange){at, end, low, high};
+            return true;
         }
-        at = end;
     }
-    return NULL;
+    return false;
 }
 
 bool select_matches(const char *glob, const char *path) {
     if (text_glob_path(glob, path))
         return true;
-    int64_t low, high;
-    const char *rest, *range = find_range(glob, &low, &high, &rest);
-    if (!range)
+    NumberRange range;
+    if (!find_range(glob, &range))
         return false;
     /* Each of the path's own numbers that lies in the range takes its place in turn. */
     Text single = {0};
     bool matches = false;
-    for (const char *at = path; !matches && *(at += strcspn(at, DIGITS));
-         at += strspn(at, DIGITS)) {
+    const char *at = next_digit(path);
+    while (*at && !matches) {
+        size_t digits = strspn(at, DIGITS);
         int64_t number = strtoll(at, NULL, 10);
-        text_clear(&single);
-        text_append(&single, glob, range - glob);
-        text_append(&single, at, strspn(at, DIGITS));
-        text_add(&single, rest);
-        matches = number >= low && number <= high && select_matches(single.data, path);
+        if (number >= range.low && number <= range.high) {
+            text_clear(&single);
+            text_append(&single, glob, range.start - glob);
+            text_append(&single, at, digits);
+            text_add(&single, range.end);
+            matches = select_matches(text_string(&single), path);
+        }
+        at = next_digit(at + digits);
     }
     text_free(&single);
     return matches;

@@ -27,7 +27,8 @@ static void add_weights(Plan *plan) {
             continue;
         if (tensor->tied_to != NONE) {
             int *seen = map_entry(&counted, tensor->tied_to, device->name, strlen(device->name));
-            if (*seen != NONE || plan->tensor_devices[tensor->tied_to] == plan->tensor_devices[i])
+            bool beside_owner = plan->tensor_devices[tensor->tied_to] == plan->tensor_devices[i];
+            if (*seen != NONE || beside_owner)
                 continue;
             *seen = i;
         }
@@ -43,7 +44,8 @@ static int64_t bytes_of(const Plan *plan, int value, bool *lower_bound) {
 
 static void use_value(Timeline *timeline, int value, int op) {
     Plan *plan = timeline->plan;
-    int step = plan->model->graph->ops.items[op].step, to = plan->op_devices[op];
+    int step = plan->model->graph->ops.items[op].step;
+    int to = plan->op_devices[op];
     timeline->last_use[value] = MAX(timeline->last_use[value], step);
     if (plan->value_devices[value] == to)
         return;
@@ -79,8 +81,10 @@ static void find_peaks(Timeline *timeline) {
     qsort(timeline->events.items, timeline->events.count, sizeof(Event), by_time);
     for (int i = 0; i < timeline->events.count; i++) {
         Event event = timeline->events.items[i];
-        live[event.device] = event.bytes > 0 ? capped_add(live[event.device], event.bytes)
-                                             : MAX(live[event.device] + event.bytes, 0);
+        if (event.bytes > 0)
+            live[event.device] = capped_add(live[event.device], event.bytes);
+        else
+            live[event.device] = MAX(live[event.device] + event.bytes, 0);
         int64_t *peak = &plan->devices.items[event.device].activations;
         *peak = MAX(*peak, live[event.device]);
     }
@@ -107,10 +111,11 @@ void plan_measure_memory(Plan *plan) {
     }
     for (int i = 0; i < graph->values.count; i++) {
         const Value *value = &graph->values.items[i];
-        if (value->block == MAIN_BLOCK && value->tensor == NONE)
-            add_life(&timeline, i, plan->value_devices[i],
-                     value->producer == NONE ? 0 : graph->ops.items[value->producer].step,
-                     value->is_output ? ops->count : timeline.last_use[i]);
+        if (value->block != MAIN_BLOCK || value->tensor != NONE)
+            continue;
+        int first = value->producer == NONE ? 0 : graph->ops.items[value->producer].step;
+        int last = value->is_output ? ops->count : timeline.last_use[i];
+        add_life(&timeline, i, plan->value_devices[i], first, last);
     }
     for (int i = 0; i < plan->transfers.count; i++) {
         const Transfer *copy = &plan->transfers.items[i];

@@ -33,7 +33,8 @@ static int device_number(Placing *placing, const char *name) {
 
 /* Splits at the last "=" into two parts that are not empty. */
 static char *split_setting(Arena *arena, const char *text, const char **value) {
-    char *name = arena_string(arena, text), *equals = strrchr(name, '=');
+    char *name = arena_string(arena, text);
+    char *equals = strrchr(name, '=');
     if (!equals || equals == name || !equals[1])
         return NULL;
     *equals = '\0';
@@ -65,6 +66,29 @@ static void match_modules(Placing *placing) {
     text_free(&path);
 }
 
+static int device_by_rule(Placing *placing, int rule, const char *recorded) {
+    return device_number(placing, rule == NONE ? recorded : placing->rules[rule].device);
+}
+
+/* In a model without scopes, an op goes where its weights were sent. */
+static int rule_of_weights(const Graph *graph, const Op *op, const int *tensor_rules) {
+    for (int k = 0; k < op->inputs.count; k++) {
+        int value = op->inputs.items[k];
+        int tensor = value == NONE ? NONE : graph->values.items[value].tensor;
+        if (tensor != NONE && tensor_rules[tensor] != NONE)
+            return tensor_rules[tensor];
+    }
+    return NONE;
+}
+
+static int device_of_value(Placing *placing, const Value *value) {
+    if (value->tensor != NONE)
+        return placing->plan->tensor_devices[value->tensor];
+    if (value->producer != NONE)
+        return placing->plan->op_devices[value->producer];
+    return device_number(placing, value->device);
+}
+
 static void place_ops(Placing *placing, const int *tensor_rules) {
     Plan *plan = placing->plan;
     const Graph *graph = plan->model->graph;
@@ -72,23 +96,13 @@ static void place_ops(Placing *placing, const int *tensor_rules) {
     for (int i = 0; i < ops->count; i++) {
         const Op *op = &graph->ops.items[ops->items[i]];
         int rule = match(placing, op->name, placing->module_rules[op->module]);
-        /* In a model without scopes, an op goes where its weights were sent. */
-        for (int k = 0; rule == NONE && k < op->inputs.count; k++)
-            if (op->inputs.items[k] != NONE &&
-                graph->values.items[op->inputs.items[k]].tensor != NONE)
-                rule = tensor_rules[graph->values.items[op->inputs.items[k]].tensor];
-        plan->op_devices[ops->items[i]] =
-            device_number(placing, rule == NONE ? op->device : placing->rules[rule].device);
+        if (rule == NONE)
+            rule = rule_of_weights(graph, op, tensor_rules);
+        plan->op_devices[ops->items[i]] = device_by_rule(placing, rule, op->device);
     }
-    for (int i = 0; i < graph->values.count; i++) {
-        const Value *value = &graph->values.items[i];
-        if (value->block != MAIN_BLOCK)
-            continue;
-        const Op *producer = value->producer == NONE ? NULL : &graph->ops.items[value->producer];
-        plan->value_devices[i] = value->tensor != NONE ? plan->tensor_devices[value->tensor]
-                                 : producer            ? plan->op_devices[value->producer]
-                                                       : device_number(placing, value->device);
-    }
+    for (int i = 0; i < graph->values.count; i++)
+        if (graph->values.items[i].block == MAIN_BLOCK)
+            plan->value_devices[i] = device_of_value(placing, &graph->values.items[i]);
 }
 
 static bool fail_unmatched(const Model *model, const char *glob, Error *error) {
@@ -116,14 +130,17 @@ static bool apply_rules(Placing *placing, Error *error) {
     const Model *model = plan->model;
     int *tensor_rules = arena_array(&plan->arena, int, model_tensor_count(model));
     match_modules(placing);
+    Text scratch = {0};
     for (int i = 0; i < model_tensor_count(model); i++) {
         const Tensor *tensor = model_tensor(model, i);
-        int rule = tensor_rules[i] =
-            match(placing, tensor_path(tensor), placing->module_rules[tensor->module]);
+        int rule = placing->module_rules[tensor->module];
+        if (placing->rule_count)
+            rule = match(placing, tensor_peek_path(tensor, &scratch), rule);
+        tensor_rules[i] = rule;
         if (rule != NONE || tensor->piece_of == NONE)
-            plan->tensor_devices[i] = device_number(
-                placing, rule == NONE ? tensor_device(tensor) : placing->rules[rule].device);
+            plan->tensor_devices[i] = device_by_rule(placing, rule, tensor_device(tensor));
     }
+    text_free(&scratch);
     if (model->graph)
         place_ops(placing, tensor_rules);
     for (int i = 0; i < placing->rule_count; i++)
@@ -136,7 +153,8 @@ static void set_known_capacities(Placing *placing) {
     Plan *plan = placing->plan;
     int cpu = map_get(&placing->device_numbers, "cpu");
     if (cpu != NONE) {
-        uint64_t total = uv_get_total_memory(), allowed = uv_get_constrained_memory();
+        uint64_t total = uv_get_total_memory();
+        uint64_t allowed = uv_get_constrained_memory();
         plan->devices.items[cpu].capacity = (int64_t)(allowed ? MIN(allowed, total) : total);
         plan->devices.items[cpu].capacity_source = "this machine";
     }
@@ -156,7 +174,8 @@ static void set_known_capacities(Placing *placing) {
 static bool read_capacities(Plan *plan, const PlanOptions *options, Device *given, int *count,
                             Error *error) {
     for (int i = 0; i < options->capacity_count; i++) {
-        const char *size = "", *name = split_setting(&plan->arena, options->capacities[i], &size);
+        const char *size = "";
+        const char *name = split_setting(&plan->arena, options->capacities[i], &size);
         int at = 0;
         while (at < *count && !text_equal(given[at].name, name))
             at++;
@@ -164,31 +183,37 @@ static bool read_capacities(Plan *plan, const PlanOptions *options, Device *give
             return fail(error, "'%s' is not DEVICE=SIZE, as in cuda:0=24GiB",
                         options->capacities[i]);
         given[at].name = name;
-        *count += at == *count;
+        if (at == *count)
+            (*count)++;
     }
     return true;
+}
+
+static bool is_host(const char *device) {
+    return !device || text_equal(device, "cpu");
 }
 
 /* True when the model is all on the host, and a capacity is of some other device. */
 static bool asks_to_spread(const Model *model, const Device *given, int count) {
     for (int i = 0; i < model_tensor_count(model); i++)
-        if (tensor_device(model_tensor(model, i)) &&
-            !text_equal(tensor_device(model_tensor(model, i)), "cpu"))
+        if (!is_host(tensor_device(model_tensor(model, i))))
             return false;
     for (int i = 0; model->graph && i < model->graph->ops.count; i++)
-        if (model->graph->ops.items[i].device &&
-            !text_equal(model->graph->ops.items[i].device, "cpu"))
+        if (!is_host(model->graph->ops.items[i].device))
             return false;
-    return count > 1 || (count && !text_equal(given->name, "cpu"));
+    return count > 1 || (count && !is_host(given->name));
 }
 
 static bool read_rules(Placing *placing, const char *const *places, int count, Error *error) {
     Arena *arena = &placing->plan->arena;
     placing->rules = arena_array(arena, Rule, count);
     placing->rule_count = count;
-    for (int i = 0; i < count; i++)
-        if (!(placing->rules[i].glob = split_setting(arena, places[i], &placing->rules[i].device)))
+    for (int i = 0; i < count; i++) {
+        Rule *rule = &placing->rules[i];
+        rule->glob = split_setting(arena, places[i], &rule->device);
+        if (!rule->glob)
             return fail(error, "'%s' is not GLOB=DEVICE, as in 'encoder.*=cuda:0'", places[i]);
+    }
     return true;
 }
 
@@ -223,10 +248,9 @@ bool plan_place(Plan *plan, const PlanOptions *options, Error *error) {
     device_number(&placing, "cpu");
     for (int i = 0; spreads && i < count; i++) /* even one that stays empty */
         device_number(&placing, given[i].name);
-    bool ok = spreads ? read_rules(&placing, plan->spread.items, plan->spread.count, error)
-                      : read_rules(&placing, (const char *const *)options->places,
-                                   options->place_count, error);
-    ok = ok && apply_rules(&placing, error);
+    const char *const *places = spreads ? plan->spread.items : (const char *const *)options->places;
+    int place_count = spreads ? plan->spread.count : options->place_count;
+    bool ok = read_rules(&placing, places, place_count, error) && apply_rules(&placing, error);
     set_known_capacities(&placing);
     for (int i = 0; ok && i < count; i++)
         ok = set_capacity(&placing, &given[i], error);

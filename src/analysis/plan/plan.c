@@ -3,9 +3,13 @@
 
 /* The op that makes need `k` of `op`, or NONE. An edge that closes a cycle does not count. */
 static int supplier(const Graph *graph, const Op *op, int k) {
-    int producer = op_need(op, k) == NONE ? NONE : graph->values.items[op_need(op, k)].producer;
-    const Op *other = producer == NONE ? NULL : &graph->ops.items[producer];
-    return other && other->block == op->block && other->step < op->step ? producer : NONE;
+    int value = op_need(op, k);
+    int producer = value == NONE ? NONE : graph->values.items[value].producer;
+    if (producer == NONE)
+        return NONE;
+    const Op *other = &graph->ops.items[producer];
+    bool runs_before = other->block == op->block && other->step < op->step;
+    return runs_before ? producer : NONE;
 }
 
 static bool is_accelerator(const Plan *plan, int device) {
@@ -17,18 +21,24 @@ static bool is_accelerator(const Plan *plan, int device) {
 static void assign_segment(Plan *plan, int index, int *open_segments) {
     const Graph *graph = plan->model->graph;
     const Op *op = &graph->ops.items[index];
-    int device = plan->op_devices[index], *open = &open_segments[device], layer = 0;
-    for (int k = 0; k < op_need_count(op); k++)
-        if (supplier(graph, op, k) != NONE && plan->op_segments[supplier(graph, op, k)] > *open)
+    int device = plan->op_devices[index];
+    int *open = &open_segments[device];
+    for (int k = 0; k < op_need_count(op); k++) {
+        int before = supplier(graph, op, k);
+        if (before != NONE && plan->op_segments[before] > *open)
             *open = NONE;
+    }
     vec_reserve(&plan->segments, plan->segments.count + 1);
     if (*open == NONE) {
         *open = plan->segments.count++;
         plan->segments.items[*open] = (PlanSegment){.device = device};
     }
-    for (int k = 0, before; k < op_need_count(op); k++)
-        if ((before = supplier(graph, op, k)) != NONE && plan->op_segments[before] == *open)
+    int layer = 0;
+    for (int k = 0; k < op_need_count(op); k++) {
+        int before = supplier(graph, op, k);
+        if (before != NONE && plan->op_segments[before] == *open)
             layer = MAX(layer, plan->op_layers[before] + 1);
+    }
     PlanSegment *segment = &plan->segments.items[*open];
     plan->op_segments[index] = *open;
     plan->op_layers[index] = layer;
@@ -53,11 +63,11 @@ static void link_segment(Plan *plan, int index) {
     for (int i = 0; i < segment->ops.count; i++) {
         const Op *op = &graph->ops.items[segment->ops.items[i]];
         for (int k = 0; k < op_need_count(op); k++) {
-            int from =
-                supplier(graph, op, k) == NONE ? index : plan->op_segments[supplier(graph, op, k)];
+            int before = supplier(graph, op, k);
+            int from = before == NONE ? index : plan->op_segments[before];
             PlanSegment *earlier = &plan->segments.items[from];
-            if (from == index ||
-                (earlier->dependents.count && *vec_last(&earlier->dependents) == index))
+            bool linked = earlier->dependents.count && *vec_last(&earlier->dependents) == index;
+            if (from == index || linked)
                 continue;
             vec_push(&earlier->dependents, index);
             vec_push(&segment->predecessors, from);
@@ -91,15 +101,18 @@ typedef struct {
 static void connect_value(Plan *plan, const Ports *ports, int index) {
     const Graph *graph = plan->model->graph;
     const Value *value = &graph->values.items[index];
-    int from = value->producer == NONE ? NONE : graph->ops.items[value->producer].module,
-        port = NONE;
-    for (int i = 0; i < value->consumer_count + value->is_output; i++) {
+    int from = value->producer == NONE ? NONE : graph->ops.items[value->producer].module;
+    int port = NONE;
+    int ends = value->is_output ? value->consumer_count + 1 : value->consumer_count;
+    for (int i = 0; i < ends; i++) {
         int to = i < value->consumer_count ? graph->ops.items[value->consumers[i]].module : NONE;
         if (to == from || ports->latest[to + 1] == index + 1)
             continue;
         ports->latest[to + 1] = index + 1;
-        port = port == NONE ? ports->leaving[from + 1]++ : port;
-        vec_push(&plan->connections, {index, from, port, to, ports->entering[to + 1]++});
+        if (port == NONE)
+            port = ports->leaving[from + 1]++;
+        int entry_port = ports->entering[to + 1]++;
+        vec_push(&plan->connections, {index, from, port, to, entry_port});
     }
 }
 
@@ -110,8 +123,8 @@ static void find_connections(Plan *plan) {
                    arena_array(&plan->arena, int, places)};
     for (int i = 0; i < graph->values.count; i++) {
         const Value *value = &graph->values.items[i];
-        if (value->block == MAIN_BLOCK && value->tensor == NONE &&
-            (value->role == VALUE_INPUT || value->role == VALUE_RESULT))
+        bool flows = value->role == VALUE_INPUT || value->role == VALUE_RESULT;
+        if (value->block == MAIN_BLOCK && value->tensor == NONE && flows)
             connect_value(plan, &ports, i);
     }
 }

@@ -23,7 +23,8 @@ static void add_unit(Spread *spread, int first, int end) {
     Unit unit = {first, end, 0};
     for (int at = first; at < end; at++) {
         const Tensor *tensor = model_tensor(spread->model, spread->model->order[at]);
-        unit.bytes += tensor->piece_of == NONE ? (double)tensor_bytes(tensor) : 0;
+        if (tensor->piece_of == NONE)
+            unit.bytes += (double)tensor_bytes(tensor);
     }
     if (first < end)
         vec_push(&spread->units, unit);
@@ -42,29 +43,40 @@ static void find_units(Spread *spread, int index) {
         find_units(spread, module->children[i]);
 }
 
+static double allowance(const Spread *spread, int device, double share) {
+    return share * (double)spread->devices[device].capacity;
+}
+
 /* Fills each device in turn to this share of its capacity. False if the last one runs over. */
 static bool fill(Spread *spread, double share, bool keep) {
-    int device = 0, last = spread->device_count - 1;
+    int device = 0;
+    int last = spread->device_count - 1;
     double used = 0;
     for (int i = 0; i < spread->units.count; i++) {
         const Unit *unit = &spread->units.items[i];
-        for (;
-             device < last && used + unit->bytes > share * (double)spread->devices[device].capacity;
-             device++)
+        while (device < last && used + unit->bytes > allowance(spread, device, share)) {
+            device++;
             used = 0;
+        }
         used += unit->bytes;
         for (int at = unit->first; keep && at < unit->end; at++)
             spread->placed[at] = device;
     }
-    return used <= share * (double)spread->devices[device].capacity;
+    return used <= allowance(spread, device, share);
 }
 
 static double least_share(Spread *spread) {
-    double low = 0, high = 1;
+    double low = 0;
+    double high = 1;
     for (int i = 0; i < HALVINGS && !fill(spread, high, false); i++)
         high *= 2;
-    for (int i = 0; i < HALVINGS; i++)
-        *(fill(spread, (low + high) / 2, false) ? &high : &low) = (low + high) / 2;
+    for (int i = 0; i < HALVINGS; i++) {
+        double middle = (low + high) / 2;
+        if (fill(spread, middle, false))
+            high = middle;
+        else
+            low = middle;
+    }
     return high;
 }
 
@@ -77,12 +89,14 @@ static void add_rule(Spread *spread, const char *glob, int device) {
 /* One rule for child `i` and the like layers after it that share its device. Returns how many. */
 static int add_children_rule(Spread *spread, const Module *parent, int i) {
     const Module *child = model_module(spread->model, parent->children[i]);
-    int device = spread->placed[child->first], count = 1;
-    while (i + count < parent->child_count &&
-           model_module(spread->model, parent->children[i + count])->run == 0 &&
-           spread->placed[model_module(spread->model, parent->children[i + count])->first] ==
-               device)
-        count++;
+    int device = spread->placed[child->first];
+    int count = 1;
+    for (; i + count < parent->child_count; count++) {
+        const Module *next = model_module(spread->model, parent->children[i + count]);
+        bool continues_run = next->run == 0;
+        if (!continues_run || spread->placed[next->first] != device)
+            break;
+    }
     Text path = {0};
     size_t stem;
     model_add_path(&path, spread->model, ROOT_MODULE, parent->children[i]);
@@ -97,15 +111,18 @@ static int add_children_rule(Spread *spread, const Module *parent, int i) {
 static void add_exceptions(Spread *spread, int index, int device) {
     const Model *model = spread->model;
     const Module *module = model_module(model, index);
+    Text scratch = {0};
     for (int at = module->first; at < module->own; at++)
         if (spread->placed[at] != device)
-            add_rule(spread, tensor_path(model_tensor(model, model->order[at])),
+            add_rule(spread, tensor_peek_path(model_tensor(model, model->order[at]), &scratch),
                      spread->placed[at]);
-    for (int i = 0, taken; i < module->child_count; i += taken) {
+    text_free(&scratch);
+    for (int i = 0; i < module->child_count;) {
         const Module *child = model_module(model, module->children[i]);
         int own = child->first < child->end ? spread->placed[child->first] : device;
-        taken = own == device ? 1 : add_children_rule(spread, module, i);
+        int taken = own == device ? 1 : add_children_rule(spread, module, i);
         add_exceptions(spread, module->children[i], own);
+        i += taken;
     }
 }
 
@@ -123,8 +140,8 @@ bool spread_over(const Model *model, const Device *devices, int count, Arena *ar
     add_exceptions(&spread, ROOT_MODULE, spread.placed[0]);
     vec_free(&spread.units);
     free(spread.placed);
-    return rules->count <= MOST_RULES ||
-           fail(
-               error,
-               "it has too many loose parts to spread over the devices; say where they go with --place");
+    if (rules->count > MOST_RULES)
+        return fail(error, "it has too many loose parts to spread over the devices; "
+                           "say where they go with --place");
+    return true;
 }

@@ -3,8 +3,8 @@
 #include "formats/onnx/dtypes.h"
 
 static const Fact *port(const Call *call, Indices values, int index) {
-    return fact_of_value(call->inference,
-                         index >= 0 && index < values.count ? values.items[index] : NONE);
+    bool exists = index >= 0 && index < values.count;
+    return fact_of_value(call->inference, exists ? values.items[index] : NONE);
 }
 
 const Fact *input(const Call *call, int index) {
@@ -38,10 +38,12 @@ static bool says_only(const Fact *fact, const DType *dtype, const Sizes *shape) 
 /* Most results are like their op's first input, and share its fact. */
 void put(Call *call, int index, const DType *dtype, Sizes shape) {
     const Fact *first = input(call, 0);
-    if (index < call->op->outputs.count)
-        put_fact(call, index,
-                 says_only(first, dtype, &shape) ? first
-                                                 : fact_new(call->inference, dtype, &shape, NULL));
+    if (index >= call->op->outputs.count)
+        return;
+    if (says_only(first, dtype, &shape))
+        put_fact(call, index, first);
+    else
+        put_fact(call, index, fact_new(call->inference, dtype, &shape, NULL));
 }
 
 void put_items(Call *call, const DType *dtype, const Sizes *shape, const Sizes *items) {
@@ -109,9 +111,10 @@ Sizes list_argument(const Call *call, const char *name, int index) {
         return list;
     }
     const Fact *fact = input(call, index);
+    if (fact->items)
+        return items_of(fact);
     Sizes shape = shape_of(fact);
-    return fact->items ? items_of(fact)
-                       : sizes_unknown(has_input(call, index) ? followed_count(&shape) : 0);
+    return sizes_unknown(has_input(call, index) ? followed_count(&shape) : 0);
 }
 
 Size scalar_input(const Call *call, int index) {
@@ -120,7 +123,9 @@ Size scalar_input(const Call *call, int index) {
 }
 
 int axis_in(int64_t axis, int rank) {
-    return rank <= 0 || axis < -rank || axis >= rank ? NONE : (int)(axis < 0 ? axis + rank : axis);
+    if (rank <= 0 || axis < -rank || axis >= rank)
+        return NONE;
+    return (int)(axis < 0 ? axis + rank : axis);
 }
 
 bool axes_in(const Sizes *list, int rank, int *axes) {
@@ -129,7 +134,7 @@ bool axes_in(const Sizes *list, int rank, int *axes) {
         return false;
     for (int i = 0; i < list->count; i++) {
         axes[i] = list->at[i].kind == SIZE_NUMBER ? axis_in(list->at[i].number, rank) : NONE;
-        if (axes[i] == NONE || seen >> axes[i] & 1)
+        if (axes[i] == NONE || (seen & UINT64_C(1) << axes[i]))
             return false;
         seen |= UINT64_C(1) << axes[i];
     }
@@ -165,24 +170,32 @@ int followed_count(const Sizes *shape) {
     int64_t count = shape->count == NONE ? NONE : 1;
     for (int axis = 0; axis < shape->count; axis++) {
         Size size = shape->at[axis];
-        if (size.kind != SIZE_NUMBER || size.number < 0 || size.number > LIMIT_FOLLOWED ||
-            (count *= size.number) > LIMIT_FOLLOWED)
+        if (size.kind != SIZE_NUMBER || size.number < 0 || size.number > LIMIT_FOLLOWED)
+            return NONE;
+        count *= size.number;
+        if (count > LIMIT_FOLLOWED)
             return NONE;
     }
     return (int)count;
 }
 
 Size size_either(Size a, Size b) {
-    if (a.kind == SIZE_NUMBER || size_text(a))
-        return a.kind != SIZE_NUMBER && b.kind == SIZE_NUMBER ? b : a;
-    return b.kind == SIZE_UNKNOWN ? a : b;
+    if (a.kind == SIZE_NUMBER)
+        return a;
+    if (b.kind == SIZE_NUMBER)
+        return b;
+    return size_text(a) || b.kind == SIZE_UNKNOWN ? a : b;
 }
 
 static Size broadcast_size(Algebra *algebra, Size a, Size b) {
-    if (size_is(a, 1) || size_is(b, 1) || size_equal(a, b))
-        return size_is(a, 1) ? b : a;
-    if (a.kind == SIZE_NUMBER || b.kind == SIZE_NUMBER)
-        return a.kind == b.kind ? UNKNOWN : a.kind == SIZE_NUMBER ? a : b;
+    if (size_is(a, 1))
+        return b;
+    if (size_is(b, 1) || size_equal(a, b))
+        return a;
+    if (a.kind == SIZE_NUMBER)
+        return b.kind == SIZE_NUMBER ? UNKNOWN : a;
+    if (b.kind == SIZE_NUMBER)
+        return b;
     return size_text(a) && size_text(b) ? size_max(algebra, a, b) : UNKNOWN;
 }
 
@@ -201,10 +214,13 @@ Sizes broadcast(Algebra *algebra, const Sizes *a, const Sizes *b) {
 Size broadcast_item(const Fact *fact, const Sizes *shape, int position) {
     if (!fact->items || fact->type.rank > shape->count)
         return UNKNOWN;
-    int64_t source = 0, stride = 1;
+    int64_t source = 0;
+    int64_t stride = 1;
     for (int back = 1; back <= fact->type.rank; back++) {
-        int64_t size = shape->at[shape->count - back].number, own = dim_of(fact, -back).number;
-        source += own == 1 ? 0 : position % size * stride;
+        int64_t size = shape->at[shape->count - back].number;
+        int64_t own = dim_of(fact, -back).number;
+        if (own != 1)
+            source += position % size * stride;
         stride *= own;
         position /= (int)size;
     }

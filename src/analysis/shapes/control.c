@@ -18,11 +18,14 @@ static bool can_enter(const Call *call, int block) {
  */
 static int subgraph(const Call *call, const char *name) {
     const Attribute *found = attribute(call, name, ATTRIBUTE_BLOCK);
-    if (found && found != op_attribute(call->op, name) && call->inference->budget <= 0) {
+    if (!found)
+        return NONE;
+    bool from_caller = found != op_attribute(call->op, name);
+    if (from_caller && call->inference->budget <= 0) {
         call->inference->skipped_call = true;
         return NONE;
     }
-    return found && found->count && can_enter(call, found->blocks[0]) ? found->blocks[0] : NONE;
+    return found->count && can_enter(call, found->blocks[0]) ? found->blocks[0] : NONE;
 }
 
 static void give(const Call *call, int block, int index, const Fact *fact) {
@@ -58,25 +61,33 @@ void call_function(Call *call) {
         put_fact(call, i, result(call, body, i));
 }
 
+static Cost run_branch(const Call *call, int block) {
+    give_unknown(call, block, 0);
+    return run_block(call->inference, block, call->caller);
+}
+
 /* Both branches are inferred, since both are shown. */
 static void rule_if(Call *call) {
-    int branches[] = {subgraph(call, "else_branch"), subgraph(call, "then_branch")};
-    if (branches[0] == NONE || branches[1] == NONE)
+    int else_branch = subgraph(call, "else_branch");
+    int then_branch = subgraph(call, "then_branch");
+    if (else_branch == NONE || then_branch == NONE)
         return;
     Size condition = scalar_input(call, 0);
-    Cost costs[2];
-    for (int i = 0; i < 2; i++) {
-        give_unknown(call, branches[i], 0);
-        costs[i] = run_block(call->inference, branches[i], call->caller);
-    }
-    int taken = condition.kind == SIZE_NUMBER ? condition.number != 0 : NONE;
-    call->cost = taken == NONE ? cost_least(&costs[0], &costs[1]) : costs[taken];
+    Cost else_cost = run_branch(call, else_branch);
+    Cost then_cost = run_branch(call, then_branch);
     call->entered = true;
+    if (condition.kind == SIZE_NUMBER) {
+        int taken = condition.number ? then_branch : else_branch;
+        call->cost = condition.number ? then_cost : else_cost;
+        for (int i = 0; i < call->op->outputs.count; i++)
+            put_fact(call, i, result(call, taken, i));
+        return;
+    }
+    call->cost = cost_least(&else_cost, &then_cost);
     for (int i = 0; i < call->op->outputs.count; i++)
-        put_fact(call, i,
-                 taken == NONE ? fact_join(call->inference, result(call, branches[1], i),
-                                           result(call, branches[0], i))
-                               : result(call, branches[taken], i));
+        put_fact(
+            call, i,
+            fact_join(call->inference, result(call, then_branch, i), result(call, else_branch, i)));
 }
 
 /* The values that go round a loop: where they are among the op's inputs, and the body's. */
@@ -116,14 +127,16 @@ static Cost settle(Call *call, Carried carried) {
 /* An unknown number of iterations counts as one. Their activations take each other's place. */
 static void repeat(Call *call, Cost body, Size times) {
     bool known = times.kind == SIZE_NUMBER;
+    int64_t least = MAX(size_least(times), known ? 0 : 1);
     call->cost = body;
-    call->cost.flops = MIN(body.flops * (double)MAX(size_least(times), !known), DBL_MAX);
+    call->cost.flops = MIN(body.flops * (double)least, DBL_MAX);
     call->cost.flops_lower_bound |= !known;
     call->entered = true;
 }
 
 static void put_stacked(Call *call, int index, const Fact *each, Size times, int64_t given_axis) {
-    Sizes from = shape_of(each), shape = {0};
+    Sizes from = shape_of(each);
+    Sizes shape = {0};
     int axis = axis_in(given_axis, from.count + 1);
     sizes_append(&shape, &from, 0, axis);
     sizes_push(&shape, times);
@@ -133,13 +146,16 @@ static void put_stacked(Call *call, int index, const Fact *each, Size times, int
 
 static void rule_loop(Call *call) {
     Inference *inference = call->inference;
-    int body = subgraph(call, "body"), count = call->op->inputs.count - 2;
+    int body = subgraph(call, "body");
+    int count = call->op->inputs.count - 2;
     if (body == NONE || count < 0 || block_at(call, body)->inputs.count != count + 2)
         return;
-    Sizes scalar = sizes_unknown(0), flag = has_input(call, 1) ? shape_of(input(call, 1)) : scalar;
+    Sizes scalar = sizes_unknown(0);
+    Sizes flag = has_input(call, 1) ? shape_of(input(call, 1)) : scalar;
     give(call, body, 0, fact_new(inference, DTYPE(I64), &scalar, NULL));
     give(call, body, 1, fact_new(inference, DTYPE(BOOL), &flag, &SIZES(NUMBER(1))));
-    Cost cost = settle(call, (Carried){body, count, 2, 2, 1});
+    Cost cost = settle(call, (Carried){body, count, .first_input = 2, .first_body_input = 2,
+                                       .first_body_output = 1});
     const Fact *again = result(call, body, 0);
     bool goes_on = again->items && again->count == 1 && size_is(again->items[0], 1);
     bool counted = goes_on && (!has_input(call, 1) || size_is(scalar_input(call, 1), 1));
@@ -156,7 +172,8 @@ static int64_t listed_axis(const Call *call, const char *name, int index) {
 
 /* In opset 8 it had another form, with a batch axis. */
 static void rule_scan(Call *call) {
-    int body = subgraph(call, "body"), inputs = call->op->inputs.count;
+    int body = subgraph(call, "body");
+    int inputs = call->op->inputs.count;
     int64_t scanned = int_attribute(call, "num_scan_inputs", 0);
     if (body == NONE || call->opset < 9 || scanned < 1 || scanned > inputs ||
         block_at(call, body)->inputs.count != inputs)
@@ -164,14 +181,16 @@ static void rule_scan(Call *call) {
     int count = inputs - (int)scanned;
     Size times = UNKNOWN;
     for (int i = count; i < inputs; i++) {
-        Sizes from = shape_of(input(call, i)), shape = {0};
+        Sizes from = shape_of(input(call, i));
+        Sizes shape = {0};
         int axis = axis_in(listed_axis(call, "scan_input_axes", i - count), from.count);
-        times = axis == NONE ? times : size_either(times, from.at[axis]);
+        if (axis != NONE)
+            times = size_either(times, from.at[axis]);
         sizes_append(&shape, &from, 0, axis);
         sizes_append(&shape, &from, axis + 1, from.count);
         give(call, body, i, fact_new(call->inference, input_dtype(call, i), &shape, NULL));
     }
-    Cost cost = settle(call, (Carried){body, count, 0, 0, 0});
+    Cost cost = settle(call, (Carried){.body = body, .count = count});
     for (int i = count; i < call->op->outputs.count; i++)
         put_stacked(call, i, result(call, body, i), times,
                     listed_axis(call, "scan_output_axes", i - count));

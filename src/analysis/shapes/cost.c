@@ -42,8 +42,11 @@ static void add_subgraphs(const Model *model, Costs *costs) {
     for (int i = MAIN_BLOCK + 1; i < graph->blocks.count; i++) {
         const Block *block = &graph->blocks.items[i];
         runs[i] = block->owner != NONE && block->parent != NONE && runs[block->parent];
-        for (int k = 0; runs[i] && k < block->ops.count; k++) {
-            int op = block->ops.items[k], outer = graph->ops.items[block->owner].module;
+        if (!runs[i])
+            continue;
+        int outer = graph->ops.items[block->owner].module;
+        for (int k = 0; k < block->ops.count; k++) {
+            int op = block->ops.items[k];
             for (int at = graph->ops.items[op].module; !model_contains(model, at, outer);
                  at = model_module(model, at)->parent)
                 cost_add(&costs->modules[at], &costs->ops[op]);

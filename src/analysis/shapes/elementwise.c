@@ -8,8 +8,10 @@ enum { MOST_OPERANDS = 3 };
 
 /* What a value of `dtype` holds of a number. Unknown where that would wrap or is not worked out. */
 static Size stored_as(const DType *dtype, Size size) {
+    if (size.kind == SIZE_REAL && dtype == DTYPE(F64))
+        return size;
     if (size.kind == SIZE_REAL)
-        return dtype == DTYPE(F64) ? size : dtype == DTYPE(F32) ? REAL((float)size.real) : UNKNOWN;
+        return dtype == DTYPE(F32) ? REAL((float)size.real) : UNKNOWN;
     if (size.kind == SIZE_SYMBOLIC)
         return dtype == DTYPE(I64) || dtype == DTYPE(I32) ? size : UNKNOWN;
     bool fits = dtype == DTYPE(I64) || dtype == DTYPE(BOOL) ||
@@ -96,11 +98,19 @@ static Size absolute(Call *call, const Size *x) {
                                 : size_max(call->algebra, *x, negate(call, x));
 }
 
-static Size real_function(Call *call, const Size *x) {
-    char initial = call->op->type[0];
-    if (x->kind != SIZE_REAL)
-        return UNKNOWN;
-    return REAL(initial == 'F' ? floor(x->real) : initial == 'C' ? ceil(x->real) : sqrt(x->real));
+static Size round_down(Call *call, const Size *x) {
+    (void)call;
+    return x->kind == SIZE_REAL ? REAL(floor(x->real)) : UNKNOWN;
+}
+
+static Size round_up(Call *call, const Size *x) {
+    (void)call;
+    return x->kind == SIZE_REAL ? REAL(ceil(x->real)) : UNKNOWN;
+}
+
+static Size square_root(Call *call, const Size *x) {
+    (void)call;
+    return x->kind == SIZE_REAL ? REAL(sqrt(x->real)) : UNKNOWN;
 }
 
 static Size is_above(Call *call, Size a, Size b, bool strictly) {
@@ -111,9 +121,20 @@ static Size is_above(Call *call, Size a, Size b, bool strictly) {
     return size_exceeds(call->algebra, b, a, !strictly) ? NUMBER(0) : UNKNOWN;
 }
 
-static Size compare(Call *call, const Size *x) {
-    bool less = call->op->type[0] == 'L';
-    return is_above(call, x[less], x[!less], !text_ends(call->op->type, "OrEqual"));
+static Size less(Call *call, const Size *x) {
+    return is_above(call, x[1], x[0], true);
+}
+
+static Size greater(Call *call, const Size *x) {
+    return is_above(call, x[0], x[1], true);
+}
+
+static Size at_most(Call *call, const Size *x) {
+    return is_above(call, x[1], x[0], false);
+}
+
+static Size at_least(Call *call, const Size *x) {
+    return is_above(call, x[0], x[1], false);
 }
 
 static Size equal(Call *call, const Size *x) {
@@ -128,12 +149,16 @@ static Size equal(Call *call, const Size *x) {
 
 static Size both(Call *call, const Size *x) {
     (void)call;
-    return size_is(x[0], 0) || size_is(x[1], 0) ? NUMBER(0) : are_numbers(x) ? NUMBER(1) : UNKNOWN;
+    if (size_is(x[0], 0) || size_is(x[1], 0))
+        return NUMBER(0);
+    return are_numbers(x) ? NUMBER(1) : UNKNOWN;
 }
 
 static Size either(Call *call, const Size *x) {
     (void)call;
-    return size_is(x[0], 1) || size_is(x[1], 1) ? NUMBER(1) : are_numbers(x) ? NUMBER(0) : UNKNOWN;
+    if (size_is(x[0], 1) || size_is(x[1], 1))
+        return NUMBER(1);
+    return are_numbers(x) ? NUMBER(0) : UNKNOWN;
 }
 
 static Size opposite(Call *call, const Size *x) {
@@ -164,22 +189,18 @@ static const struct {
     {"Max", greatest, 2, false},
     {"Neg", negate, 1, false},
     {"Abs", absolute, 1, false},
-    {"Floor", real_function, 1, false},
-    {"Ceil", real_function, 1, false},
-    {"Sqrt", real_function, 1, false},
+    {"Floor", round_down, 1, false},
+    {"Ceil", round_up, 1, false},
+    {"Sqrt", square_root, 1, false},
     {"Equal", equal, 2, true},
-    {"Less", compare, 2, true},
-    {"Greater", compare, 2, true},
-    {"LessOrEqual", compare, 2, true},
-    {"GreaterOrEqual", compare, 2, true},
+    {"Less", less, 2, true},
+    {"Greater", greater, 2, true},
+    {"LessOrEqual", at_most, 2, true},
+    {"GreaterOrEqual", at_least, 2, true},
     {"And", both, 2, true},
     {"Or", either, 2, true},
     {"Not", opposite, 1, true},
 };
-
-static const DType *shared_dtype(const Call *call, int first) {
-    return input_dtype(call, first) ? input_dtype(call, first) : input_dtype(call, first + 1);
-}
 
 static void rule_arithmetic(Call *call) {
     Sizes shape = broadcast_inputs(call);
@@ -218,7 +239,8 @@ static Size converted(Call *call, Size size, const DType *to) {
 
 static void rule_cast(Call *call) {
     const DType *to = has_input(call, 1) ? input_dtype(call, 1) : dtype_attribute(call, "to", NULL);
-    Sizes shape = shape_of(input(call, 0)), items = items_of(input(call, 0));
+    Sizes shape = shape_of(input(call, 0));
+    Sizes items = items_of(input(call, 0));
     for (int i = 0; i < items.count; i++)
         items.at[i] = converted(call, items.at[i], to);
     put_items(call, to, &shape, &items);
@@ -246,9 +268,8 @@ static void rule_dropout(Call *call) {
 }
 
 static void rule_quantize(Call *call) {
-    put_like_input(call, 0,
-                   dtype_attribute(call, "output_dtype",
-                                   has_input(call, 2) ? input_dtype(call, 2) : DTYPE(U8)));
+    const DType *of_zero_point = has_input(call, 2) ? input_dtype(call, 2) : DTYPE(U8);
+    put_like_input(call, 0, dtype_attribute(call, "output_dtype", of_zero_point));
 }
 
 static void rule_dequantize(Call *call) {
@@ -290,19 +311,25 @@ static void rule_skip_norm(Call *call) {
 static void rule_optimizer(Call *call) {
     int tensors = call->op->inputs.count - 2 - call->op->outputs.count;
     for (int i = 0; tensors > 0 && i < call->op->outputs.count; i++) {
-        const Fact *updated = input(call, 2 + i + (i < tensors ? 0 : tensors));
+        int skipped_gradients = i < tensors ? 0 : tensors;
+        const Fact *updated = input(call, 2 + i + skipped_gradients);
         put(call, i, updated->type.dtype, shape_of(updated));
     }
 }
 
-static void rule_label_encoder(Call *call) {
+static const DType *label_dtype(const Call *call) {
     const Attribute *tensor = attribute(call, "values_tensor", ATTRIBUTE_TENSOR);
-    put_like_input(call, 0,
-                   tensor && tensor->count                      ? tensor->tensors->dtype
-                   : has_argument(call, "values_int64s", NONE)  ? DTYPE(I64)
-                   : has_argument(call, "values_floats", NONE)  ? DTYPE(F32)
-                   : has_argument(call, "values_strings", NONE) ? DTYPE(STRING)
-                                                                : NULL);
+    if (tensor && tensor->count)
+        return tensor->tensors->dtype;
+    if (has_argument(call, "values_int64s", NONE))
+        return DTYPE(I64);
+    if (has_argument(call, "values_floats", NONE))
+        return DTYPE(F32);
+    return has_argument(call, "values_strings", NONE) ? DTYPE(STRING) : NULL;
+}
+
+static void rule_label_encoder(Call *call) {
+    put_like_input(call, 0, label_dtype(call));
 }
 
 static void rule_to_float(Call *call) {

@@ -3,7 +3,8 @@
 /* Floats steer shapes only as a few scales or bounds. */
 enum { MOST_FOLLOWED_REALS = 8 };
 
-const Fact fact_unknown = {.type.rank = NONE}, fact_absent = {.type.rank = NONE};
+const Fact fact_unknown = {.type.rank = NONE};
+const Fact fact_absent = {.type.rank = NONE};
 
 static Sizes sizes_from(const Size *sizes, int count) {
     Sizes list;
@@ -47,7 +48,9 @@ static Fact *make_fact(Inference *inference, const DType *dtype, const Sizes *sh
     for (int axis = 0; axis < shape->count; axis++) {
         Size size = shape->at[axis];
         bool valid = size.kind == SIZE_SYMBOLIC || (size.kind == SIZE_NUMBER && size.number >= 0);
-        sizes[axis] = size = valid ? size : UNKNOWN;
+        if (!valid)
+            size = UNKNOWN;
+        sizes[axis] = size;
         dims[axis] = (Dim){size.kind == SIZE_NUMBER ? size.number : NONE, size_text(size)};
     }
     fact->dims = sizes;
@@ -58,8 +61,8 @@ static Fact *make_fact(Inference *inference, const DType *dtype, const Sizes *sh
 const Fact *fact_new(Inference *inference, const DType *dtype, const Sizes *shape,
                      const Sizes *items) {
     Fact *fact = make_fact(inference, dtype, shape);
-    if (items && items->count != NONE && items->count == followed_count(shape) &&
-        fact->type.rank != NONE) {
+    bool items_fit = items && items->count != NONE && items->count == followed_count(shape);
+    if (items_fit && fact->type.rank != NONE) {
         fact->items = arena_copy(inference->arena, items->at, items->count, sizeof(Size));
         fact->count = items->count;
         inference->kept_sizes += items->count;
@@ -70,9 +73,9 @@ const Fact *fact_new(Inference *inference, const DType *dtype, const Sizes *shap
 static Sizes read_items(const Array *array) {
     Repr repr = array->dtype ? array->dtype->repr : REPR_NONE;
     bool real = repr == REPR_F32 || repr == REPR_F64;
-    int64_t most = real                                    ? MOST_FOLLOWED_REALS
-                   : repr == REPR_I64 || repr == REPR_BOOL ? LIMIT_FOLLOWED
-                                                           : NONE;
+    if (!real && repr != REPR_I64 && repr != REPR_BOOL)
+        return NO_SIZES;
+    int64_t most = real ? MOST_FOLLOWED_REALS : LIMIT_FOLLOWED;
     int64_t values[LIMIT_FOLLOWED];
     Error error;
     if (array->count > most || !array_check_readable(array, &error) ||
@@ -85,9 +88,9 @@ static Sizes read_items(const Array *array) {
 }
 
 const Fact *fact_of_array(Inference *inference, const Array *array) {
+    Sizes shape = sizes_unknown(array->rank);
     /* The values of a running process may change, and each read of them is a round trip. */
-    Sizes shape = sizes_unknown(array->rank),
-          items = model_is_live(inference->model) ? NO_SIZES : read_items(array);
+    Sizes items = model_is_live(inference->model) ? NO_SIZES : read_items(array);
     for (int axis = 0; axis < shape.count; axis++)
         shape.at[axis] = NUMBER(array->shape[axis]);
     return fact_new(inference, array->dtype, &shape, &items);
@@ -123,12 +126,13 @@ const Fact *fact_join(Inference *inference, const Fact *a, const Fact *b) {
     const DType *dtype = a->type.dtype == b->type.dtype ? a->type.dtype : NULL;
     Sizes shape = a->type.rank == b->type.rank ? shape_of(a) : NO_SIZES;
     bool same = dtype == a->type.dtype && shape.count == a->type.rank;
-    for (int axis = 0; axis < shape.count; axis++)
-        if (shape.at[axis].kind != SIZE_UNKNOWN &&
-            (!b->dims || !size_equal(shape.at[axis], b->dims[axis]))) {
+    for (int axis = 0; axis < shape.count; axis++) {
+        bool shared = b->dims && size_equal(shape.at[axis], b->dims[axis]);
+        if (shape.at[axis].kind != SIZE_UNKNOWN && !shared) {
             shape.at[axis] = UNKNOWN;
             same = false;
         }
+    }
     if (same)
         return same_items(a, b) ? a : fact_bare(inference, a);
     Fact *joined = make_fact(inference, dtype, &shape);
@@ -173,8 +177,10 @@ static const Fact *with_recorded(Inference *inference, const ValueType *recorded
         /* The tensors in a container need not share a size that is not known. */
         if (size.kind == SIZE_UNKNOWN && !container)
             size = size_anonymous(&inference->algebra);
-        same = same && (size_equal(size, shape.at[axis]) || size.kind == SIZE_UNKNOWN) &&
-               (!texts[axis] || text_equal(texts[axis], type->dims[axis].name));
+        bool same_size = size_equal(size, shape.at[axis]) || size.kind == SIZE_UNKNOWN;
+        if (same && texts[axis])
+            same = text_equal(texts[axis], type->dims[axis].name);
+        same = same && same_size;
         shape.at[axis] = size;
     }
     if (same)
@@ -190,14 +196,15 @@ static const Fact *with_recorded(Inference *inference, const ValueType *recorded
 void fact_assign(Inference *inference, int value, const Fact *inferred) {
     if (value == NONE)
         return;
+    if (inferred == &fact_absent) {
+        inference->current[value] = inferred;
+        return;
+    }
     const Fact *fact =
-        inferred == &fact_absent
-            ? inferred
-            : with_recorded(inference, &inference->graph->values.items[value].type, inferred);
+        with_recorded(inference, &inference->graph->values.items[value].type, inferred);
     const Fact **always = &inference->shapes->facts[value];
     inference->current[value] = fact;
-    if (fact != &fact_absent)
-        *always = *always ? fact_join(inference, *always, fact) : fact;
+    *always = *always ? fact_join(inference, *always, fact) : fact;
 }
 
 /* Weights and inputs get their facts when they are first asked for. */
@@ -208,11 +215,11 @@ const Fact *fact_of_value(Inference *inference, int index) {
         const Value *value = &inference->graph->values.items[index];
         if (value->role == VALUE_RESULT)
             return with_recorded(inference, &value->type, &fact_unknown);
-        fact_assign(inference, index,
-                    value->tensor == NONE || value->role == VALUE_INPUT
-                        ? &fact_unknown
-                        : fact_of_array(inference, tensor_array(model_tensor(inference->model,
-                                                                             value->tensor))));
+        const Fact *fact = &fact_unknown;
+        if (value->tensor != NONE && value->role != VALUE_INPUT)
+            fact = fact_of_array(inference,
+                                 tensor_array(model_tensor(inference->model, value->tensor)));
+        fact_assign(inference, index, fact);
     }
     return inference->current[index];
 }

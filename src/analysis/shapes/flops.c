@@ -12,8 +12,10 @@ enum { NORMALISING_FLOPS = 5 };
 
 /* A size that is not a number counts as the least that it can be, but at least 1. */
 static double amount(Call *call, Size size) {
-    call->cost.flops_lower_bound |= size.kind != SIZE_NUMBER;
-    return (double)MAX(size_least(size), size.kind != SIZE_NUMBER);
+    if (size.kind == SIZE_NUMBER)
+        return (double)MAX(size.number, 0);
+    call->cost.flops_lower_bound = true;
+    return (double)MAX(size_least(size), 1);
 }
 
 static double length(Call *call, const Fact *fact, int axis) {
@@ -22,8 +24,11 @@ static double length(Call *call, const Fact *fact, int axis) {
 
 /* The elements in axes [first, rank - spared). Nothing, if the rank is not known. */
 static double elements_between(Call *call, const Fact *fact, int first, int spared) {
-    double count = fact->type.rank != NONE;
-    call->cost.flops_lower_bound |= fact->type.rank == NONE;
+    if (fact->type.rank == NONE) {
+        call->cost.flops_lower_bound = true;
+        return 0;
+    }
+    double count = 1;
     for (int axis = first; axis < fact->type.rank - spared; axis++)
         count *= length(call, fact, axis);
     return MIN(count, DBL_MAX);
@@ -82,12 +87,14 @@ static void flops_pool(Call *call) {
 
 /* Each element of the result is a sum over the last axis of the first factor. */
 static void charge_product(Call *call, int first_factor) {
-    const Fact *a = input(call, first_factor), *b = input(call, first_factor + 1);
+    const Fact *a = input(call, first_factor);
+    const Fact *b = input(call, first_factor + 1);
     bool a_turned = int_attribute(call, "transA", 0) && a->type.rank > 1;
     Size inner = dim_of(a, a_turned ? -2 : -1);
-    if (text_equal(call->op->type, "MatMul") || text_equal(call->op->type, "Gemm"))
-        inner = size_either(
-            inner, dim_of(b, b->type.rank == 1 || int_attribute(call, "transB", 0) ? -1 : -2));
+    if (text_equal(call->op->type, "MatMul") || text_equal(call->op->type, "Gemm")) {
+        bool b_ends_with_inner = b->type.rank == 1 || int_attribute(call, "transB", 0);
+        inner = size_either(inner, dim_of(b, b_ends_with_inner ? -1 : -2));
+    }
     charge(call, 2 * elements(call, output(call, 0)) * amount(call, inner));
 }
 
@@ -106,7 +113,9 @@ static void flops_einsum(Call *call) {
         call->cost.flops_lower_bound = true;
         return;
     }
-    int each = call->op->inputs.count - 1 + (all.count > result.count);
+    int multiplications = call->op->inputs.count - 1;
+    int additions = all.count > result.count ? 1 : 0;
+    int each = multiplications + additions;
     charge(call, each * amount(call, sizes_product(call->algebra, &all, 0, all.count)));
 }
 
@@ -128,9 +137,11 @@ static void flops_conv_backward(Call *call) {
     const Attribute *mask = attribute(call, "output_mask", ATTRIBUTE_INT);
     int gradients = 0;
     for (int i = 0; i < call->op->outputs.count && !mask; i++)
-        gradients += output(call, i)->type.rank > 1;
+        if (output(call, i)->type.rank > 1)
+            gradients++;
     for (int i = 0; mask && i < MIN(mask->count, 2); i++)
-        gradients += mask->ints[i] != 0;
+        if (mask->ints[i])
+            gradients++;
     charge(call, gradients * convolution(call, input(call, 1), input(call, 2), input(call, 0)));
 }
 

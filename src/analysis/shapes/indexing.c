@@ -6,8 +6,8 @@
 
 /* An index that may count from the end, brought into [low, high]. */
 static Size clamped_index(Algebra *algebra, Size index, Size size, Size low, Size high) {
-    if (index.kind == SIZE_NUMBER && size.kind != SIZE_NUMBER &&
-        (index.number >= FAR || index.number <= -FAR))
+    bool is_far = index.kind == SIZE_NUMBER && (index.number >= FAR || index.number <= -FAR);
+    if (is_far && size.kind != SIZE_NUMBER)
         return index.number > 0 ? high : low;
     if (size_least(index) >= 0)
         return size_min(algebra, index, high);
@@ -29,7 +29,7 @@ static Cut cut_axis(Algebra *algebra, Size size, Size start, Size end, Size step
     Size high = forward ? size : size_subtract(algebra, size, NUMBER(1));
     start = clamped_index(algebra, start, size, NUMBER(0), high);
     end = clamped_index(algebra, end, size, NUMBER(forward ? 0 : -1), high);
-    Size length = size_subtract(algebra, forward ? end : start, forward ? start : end);
+    Size length = forward ? size_subtract(algebra, end, start) : size_subtract(algebra, start, end);
     length = size_max(algebra, length, NUMBER(0));
     return (Cut){start, size_divide_up(algebra, length, NUMBER(llabs(step.number))), step};
 }
@@ -39,13 +39,16 @@ static Sizes cut_items(const Fact *data, const Cut *cuts, const Sizes *shape) {
         return NO_SIZES;
     Sizes items = sizes_unknown(followed_count(shape));
     for (int position = 0; position < items.count; position++) {
-        int64_t source = 0, stride = 1, rest = position;
-        for (int axis = shape->count - 1; axis >= 0; rest /= shape->at[axis--].number) {
-            if (cuts[axis].first.kind != SIZE_NUMBER)
+        int64_t source = 0;
+        int64_t stride = 1;
+        int64_t rest = position;
+        for (int axis = shape->count - 1; axis >= 0; axis--) {
+            Cut cut = cuts[axis];
+            if (cut.first.kind != SIZE_NUMBER)
                 return NO_SIZES;
-            source +=
-                (cuts[axis].first.number + rest % shape->at[axis].number * cuts[axis].step.number) *
-                stride;
+            int64_t index = rest % shape->at[axis].number;
+            rest /= shape->at[axis].number;
+            source += (cut.first.number + index * cut.step.number) * stride;
             stride *= data->dims[axis].number;
         }
         items.at[position] = source >= 0 && source < data->count ? data->items[source] : UNKNOWN;
@@ -60,9 +63,11 @@ static void start_cuts(const Fact *data, Cut *cuts) {
 
 static void rule_slice(Call *call) {
     const Fact *data = input(call, 0);
-    Sizes starts = list_argument(call, "starts", 1), ends = list_argument(call, "ends", 2);
-    Sizes list = list_argument(call, "axes", 3), steps = list_argument(call, NULL, 4),
-          shape = shape_of(data);
+    Sizes starts = list_argument(call, "starts", 1);
+    Sizes ends = list_argument(call, "ends", 2);
+    Sizes list = list_argument(call, "axes", 3);
+    Sizes steps = list_argument(call, NULL, 4);
+    Sizes shape = shape_of(data);
     for (int i = 0; i < starts.count && !has_argument(call, "axes", 3); i++)
         sizes_push(&list, NUMBER(i));
     int axes[LIMIT_FOLLOWED];
@@ -74,7 +79,9 @@ static void rule_slice(Call *call) {
     Cut cuts[LIMIT_RANK] = {0};
     start_cuts(data, cuts);
     for (int i = 0; i < list.count; i++) {
-        Size step = !has_input(call, 4) ? NUMBER(1) : i < steps.count ? steps.at[i] : UNKNOWN;
+        Size step = NUMBER(1);
+        if (has_input(call, 4))
+            step = i < steps.count ? steps.at[i] : UNKNOWN;
         cuts[axes[i]] = cut_axis(call->algebra, shape.at[axes[i]], starts.at[i], ends.at[i], step);
         shape.at[axes[i]] = cuts[axes[i]].count;
     }
@@ -85,13 +92,16 @@ static void rule_slice(Call *call) {
 static void rule_split(Call *call) {
     Algebra *algebra = call->algebra;
     const Fact *data = input(call, 0);
-    Sizes shape = shape_of(data), lengths = list_argument(call, "split", 1);
-    int axis = axis_in(int_attribute(call, "axis", 0), shape.count),
-        count = call->op->outputs.count;
-    Size whole = axis == NONE ? UNKNOWN : shape.at[axis], start = NUMBER(0);
+    Sizes shape = shape_of(data);
+    Sizes lengths = list_argument(call, "split", 1);
+    int axis = axis_in(int_attribute(call, "axis", 0), shape.count);
+    int count = call->op->outputs.count;
+    Size whole = axis == NONE ? UNKNOWN : shape.at[axis];
+    Size start = NUMBER(0);
     /* Before opset 18 the parts have to be equal; since then the last may be shorter. */
-    Size even = (has_argument(call, "num_outputs", NONE) ? size_divide_up : size_divide)(
-        algebra, whole, NUMBER(count));
+    bool last_takes_rest = has_argument(call, "num_outputs", NONE);
+    Size even = last_takes_rest ? size_divide_up(algebra, whole, NUMBER(count))
+                                : size_divide(algebra, whole, NUMBER(count));
     Cut cuts[LIMIT_RANK] = {0};
     start_cuts(data, cuts);
     for (int i = 0; i < count; i++) {
@@ -99,11 +109,14 @@ static void rule_split(Call *call) {
             put(call, i, data->type.dtype, NO_SIZES);
             continue;
         }
-        bool takes_rest = i == count - 1 && has_argument(call, "num_outputs", NONE);
-        Size length = takes_rest ? size_subtract(algebra, whole, start) : even;
-        shape.at[axis] = !lengths.count ? length : lengths.count == count ? lengths.at[i] : UNKNOWN;
-        cuts[axis].first =
-            size_least(start) >= 0 && size_least(start) <= LIMIT_FOLLOWED ? start : UNKNOWN;
+        if (lengths.count)
+            shape.at[axis] = lengths.count == count ? lengths.at[i] : UNKNOWN;
+        else if (last_takes_rest && i == count - 1)
+            shape.at[axis] = size_subtract(algebra, whole, start);
+        else
+            shape.at[axis] = even;
+        bool can_follow = size_least(start) >= 0 && size_least(start) <= LIMIT_FOLLOWED;
+        cuts[axis].first = can_follow ? start : UNKNOWN;
         Sizes items = cut_items(data, cuts, &shape);
         put_fact(call, i, fact_new(call->inference, data->type.dtype, &shape, &items));
         start = size_add(algebra, start, shape.at[axis]);
@@ -132,22 +145,26 @@ static void rule_concat(Call *call) {
     Sizes shape = NO_SIZES;
     const DType *dtype = NULL;
     for (int i = 0; i < call->op->inputs.count; i++) {
-        dtype = dtype ? dtype : input_dtype(call, i);
+        if (!dtype)
+            dtype = input_dtype(call, i);
         if (shape.count == NONE)
             shape = shape_of(input(call, i));
     }
     int axis = axis_in(int_attribute(call, "axis", 1), shape.count);
-    Size length = NUMBER(0);
-    for (int i = 0; axis != NONE && i < call->op->inputs.count; i++) {
-        const Fact *part = input(call, i);
-        length = part->type.rank == shape.count ? size_add(call->algebra, length, part->dims[axis])
-                                                : UNKNOWN;
-        for (int other = 0; other < shape.count && part->type.rank == shape.count; other++)
-            shape.at[other] = size_either(shape.at[other], part->dims[other]);
-    }
     if (axis == NONE) {
         put(call, 0, dtype, NO_SIZES);
         return;
+    }
+    Size length = NUMBER(0);
+    for (int i = 0; i < call->op->inputs.count; i++) {
+        const Fact *part = input(call, i);
+        if (part->type.rank != shape.count) {
+            length = UNKNOWN;
+            continue;
+        }
+        length = size_add(call->algebra, length, part->dims[axis]);
+        for (int other = 0; other < shape.count; other++)
+            shape.at[other] = size_either(shape.at[other], part->dims[other]);
     }
     shape.at[axis] = length;
     Sizes items = joined_items(call, &shape, axis);
@@ -155,13 +172,16 @@ static void rule_concat(Call *call) {
 }
 
 static Sizes gathered_items(const Call *call, const Sizes *shape, int axis) {
-    const Fact *data = input(call, 0), *indices = input(call, 1);
+    const Fact *data = input(call, 0);
+    const Fact *indices = input(call, 1);
     if (!data->items || !indices->items)
         return NO_SIZES;
-    Sizes items = sizes_unknown(followed_count(shape)), from = shape_of(data);
+    Sizes items = sizes_unknown(followed_count(shape));
+    Sizes from = shape_of(data);
     for (int position = 0; position < items.count; position++) {
         int64_t inner = sizes_product(call->algebra, &from, axis + 1, from.count).number;
-        int64_t size = from.at[axis].number, outer = position / inner / indices->count;
+        int64_t size = from.at[axis].number;
+        int64_t outer = position / inner / indices->count;
         Size index = indices->items[position / inner % indices->count];
         int row = index.kind == SIZE_NUMBER ? axis_in(index.number, (int)size) : NONE;
         items.at[position] =
@@ -171,7 +191,9 @@ static Sizes gathered_items(const Call *call, const Sizes *shape, int axis) {
 }
 
 static void rule_gather(Call *call) {
-    Sizes from = shape_of(input(call, 0)), indices = shape_of(input(call, 1)), shape = {0};
+    Sizes from = shape_of(input(call, 0));
+    Sizes indices = shape_of(input(call, 1));
+    Sizes shape = {0};
     int axis = axis_in(int_attribute(call, "axis", 0), from.count);
     sizes_append(&shape, &from, 0, axis);
     sizes_append(&shape, &indices, 0, indices.count);
@@ -185,7 +207,9 @@ static void rule_gather_elements(Call *call) {
 }
 
 static void rule_gather_nd(Call *call) {
-    Sizes from = shape_of(input(call, 0)), indices = shape_of(input(call, 1)), shape = {0};
+    Sizes from = shape_of(input(call, 0));
+    Sizes indices = shape_of(input(call, 1));
+    Sizes shape = {0};
     Size used = size_add(call->algebra, dim_of(input(call, 1), -1),
                          NUMBER(int_attribute(call, "batch_dims", 0)));
     bool known = used.kind == SIZE_NUMBER && used.number >= 0 && used.number <= from.count;
@@ -230,7 +254,8 @@ static void rule_suppression(Call *call) {
 }
 
 static void rule_one_hot(Call *call) {
-    Sizes from = shape_of(input(call, 0)), shape = {0};
+    Sizes from = shape_of(input(call, 0));
+    Sizes shape = {0};
     Size depth = scalar_input(call, 1);
     if (depth.kind == SIZE_REAL)
         depth = depth.real >= 0 && depth.real < 0x1p62 ? NUMBER((int64_t)depth.real) : UNKNOWN;

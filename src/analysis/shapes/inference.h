@@ -111,6 +111,12 @@ static inline const DType *input_dtype(const Call *call, int index) {
     return input(call, index)->type.dtype;
 }
 
+/* For two inputs that have to be of one type: that of `first`, or if it is not known, the next's.
+ */
+static inline const DType *shared_dtype(const Call *call, int first) {
+    return input_dtype(call, first) ? input_dtype(call, first) : input_dtype(call, first + 1);
+}
+
 static inline int input_rank(const Call *call, int index) {
     return input(call, index)->type.rank;
 }

@@ -14,10 +14,12 @@ static Size remaining_size(Algebra *algebra, Sizes from, Sizes to, int open) {
     to.at[open] = NUMBER(1);
     for (int i = 0; i < to.count; i++)
         for (int k = 0; k < from.count && to.at[i].kind == SIZE_SYMBOLIC; k++)
-            if (size_equal(to.at[i], from.at[k]))
-                to.at[i] = from.at[k] = NUMBER(1);
-    Size whole = sizes_product(algebra, &from, 0, from.count),
-         known = sizes_product(algebra, &to, 0, to.count);
+            if (size_equal(to.at[i], from.at[k])) {
+                to.at[i] = NUMBER(1);
+                from.at[k] = NUMBER(1);
+            }
+    Size whole = sizes_product(algebra, &from, 0, from.count);
+    Size known = sizes_product(algebra, &to, 0, to.count);
     bool uneven = whole.kind == SIZE_NUMBER && known.kind == SIZE_NUMBER && known.number > 0 &&
                   whole.number % known.number;
     return uneven ? UNKNOWN : size_divide(algebra, whole, known);
@@ -35,15 +37,16 @@ static void rule_reshape(Call *call) {
             open = axis;
     if (open != NONE)
         shape.at[open] = remaining_size(algebra, from, shape, open);
-    Size before = sizes_product(algebra, &from, 0, from.count),
-         after = sizes_product(algebra, &shape, 0, shape.count);
+    Size before = sizes_product(algebra, &from, 0, from.count);
+    Size after = sizes_product(algebra, &shape, 0, shape.count);
     if (before.kind == SIZE_NUMBER && after.kind == SIZE_NUMBER && before.number != after.number)
         shape = sizes_unknown(shape.count);
     put_reshaped(call, &shape);
 }
 
 static void rule_flatten(Call *call) {
-    Sizes from = shape_of(input(call, 0)), shape = sizes_unknown(2);
+    Sizes from = shape_of(input(call, 0));
+    Sizes shape = sizes_unknown(2);
     int64_t given = int_attribute(call, "axis", 1);
     int axis = given == from.count ? from.count : axis_in(given, from.count);
     if (axis != NONE)
@@ -53,7 +56,9 @@ static void rule_flatten(Call *call) {
 }
 
 static void rule_squeeze(Call *call) {
-    Sizes from = shape_of(input(call, 0)), list = list_argument(call, "axes", 1), shape = {0};
+    Sizes from = shape_of(input(call, 0));
+    Sizes list = list_argument(call, "axes", 1);
+    Sizes shape = {0};
     int axes[LIMIT_FOLLOWED];
     bool dropped[LIMIT_RANK] = {0};
     if (!axes_in(&list, from.count, axes)) {
@@ -65,9 +70,11 @@ static void rule_squeeze(Call *call) {
         dropped[axes[i]] = true;
     for (int axis = 0; axis < from.count; axis++) {
         Size size = from.at[axis];
-        if (!list.count && size.kind != SIZE_NUMBER && size_least(size) < 2)
+        bool may_be_one = size.kind != SIZE_NUMBER && size_least(size) < 2;
+        if (!list.count && may_be_one)
             shape.count = NONE;
-        if (list.count ? !dropped[axis] : !size_is(size, 1))
+        bool is_dropped = list.count ? dropped[axis] : size_is(size, 1);
+        if (!is_dropped)
             sizes_push(&shape, size);
     }
     /* Runtimes disagree on what an empty list of axes means. */
@@ -77,14 +84,16 @@ static void rule_squeeze(Call *call) {
 }
 
 static void rule_unsqueeze(Call *call) {
-    Sizes from = shape_of(input(call, 0)), list = list_argument(call, "axes", 1);
+    Sizes from = shape_of(input(call, 0));
+    Sizes list = list_argument(call, "axes", 1);
     Sizes shape =
         sizes_unknown(from.count == NONE || list.count == NONE ? NONE : from.count + list.count);
     int axes[LIMIT_FOLLOWED];
     if (axes_in(&list, shape.count, axes)) {
         for (int i = 0; i < list.count; i++)
             shape.at[axes[i]] = NUMBER(1);
-        for (int axis = 0, next = 0; axis < shape.count; axis++)
+        int next = 0;
+        for (int axis = 0; axis < shape.count; axis++)
             if (shape.at[axis].kind == SIZE_UNKNOWN)
                 shape.at[axis] = from.at[next++];
     }
@@ -102,13 +111,18 @@ static void rule_transpose(Call *call) {
             sizes_unknown(order.count && data->type.rank == NONE ? order.count : NONE));
         return;
     }
-    Sizes shape = order, items = items_of(data);
+    Sizes shape = order;
+    Sizes items = items_of(data);
     for (int axis = 0; axis < shape.count; axis++)
         shape.at[axis] = data->dims[axes[axis]];
     for (int position = 0; position < items.count; position++) {
-        int64_t index[LIMIT_RANK] = {0}, rest = position, source = 0;
-        for (int axis = shape.count - 1; axis >= 0; rest /= shape.at[axis--].number)
+        int64_t index[LIMIT_RANK] = {0};
+        int64_t rest = position;
+        for (int axis = shape.count - 1; axis >= 0; axis--) {
             index[axes[axis]] = rest % shape.at[axis].number;
+            rest /= shape.at[axis].number;
+        }
+        int64_t source = 0;
         for (int axis = 0; axis < shape.count; axis++)
             source = source * data->dims[axis].number + index[axis];
         items.at[position] = data->items[source];
@@ -118,7 +132,8 @@ static void rule_transpose(Call *call) {
 
 static void rule_expand(Call *call) {
     const Fact *data = input(call, 0);
-    Sizes from = shape_of(data), wanted = list_argument(call, NULL, 1);
+    Sizes from = shape_of(data);
+    Sizes wanted = list_argument(call, NULL, 1);
     Sizes shape = broadcast(call->algebra, &from, &wanted);
     Sizes items = sizes_unknown(data->items ? followed_count(&shape) : NONE);
     for (int position = 0; position < items.count; position++)
@@ -131,9 +146,11 @@ static Size item_at(const Sizes *list, int index) {
 }
 
 static void rule_tile(Call *call) {
-    Sizes shape = shape_of(input(call, 0)), repeats = list_argument(call, NULL, 1);
+    Sizes shape = shape_of(input(call, 0));
+    Sizes repeats = list_argument(call, NULL, 1);
+    bool one_for_each_axis = repeats.count == shape.count && !has_input(call, 2);
     for (int axis = 0; axis < shape.count; axis++)
-        shape.at[axis] = repeats.count == shape.count && !has_input(call, 2)
+        shape.at[axis] = one_for_each_axis
                              ? size_multiply(call->algebra, shape.at[axis], repeats.at[axis])
                              : UNKNOWN;
     put(call, 0, input_dtype(call, 0), shape);
@@ -148,8 +165,10 @@ static int chosen_axes(const Call *call, int index, int *axes) {
 }
 
 static void rule_pad(Call *call) {
-    Sizes shape = shape_of(input(call, 0)), pads = list_argument(call, "pads", 1);
-    int axes[LIMIT_FOLLOWED], count = chosen_axes(call, 3, axes);
+    Sizes shape = shape_of(input(call, 0));
+    Sizes pads = list_argument(call, "pads", 1);
+    int axes[LIMIT_FOLLOWED];
+    int count = chosen_axes(call, 3, axes);
     for (int i = 0; i < count; i++) {
         Size both = pads.count == 2 * count
                         ? size_add(call->algebra, pads.at[i], pads.at[count + i])
@@ -160,8 +179,10 @@ static void rule_pad(Call *call) {
 }
 
 static void rule_center_crop(Call *call) {
-    Sizes shape = shape_of(input(call, 0)), wanted = list_argument(call, NULL, 1);
-    int axes[LIMIT_FOLLOWED], count = chosen_axes(call, NONE, axes);
+    Sizes shape = shape_of(input(call, 0));
+    Sizes wanted = list_argument(call, NULL, 1);
+    int axes[LIMIT_FOLLOWED];
+    int count = chosen_axes(call, NONE, axes);
     for (int i = 0; i < count; i++)
         shape.at[axes[i]] = item_at(&wanted, i);
     put(call, 0, input_dtype(call, 0), count == NONE ? sizes_unknown(shape.count) : shape);
@@ -186,48 +207,65 @@ static Size scaled(Algebra *algebra, Size size, Size scale) {
 static void keep_aspect(Sizes *wanted, const Sizes *from, const int *axes, bool not_larger) {
     float scale = 0;
     for (int i = 0; i < wanted->count; i++) {
-        Size to = wanted->at[i], size = from->at[axes[i]];
+        Size to = wanted->at[i];
+        Size size = from->at[axes[i]];
         if (to.kind != SIZE_NUMBER || size.kind != SIZE_NUMBER || size.number < 1 ||
             to.number < 0 || MAX(to.number, size.number) >= 1 << 24) {
             *wanted = sizes_unknown(wanted->count);
             return;
         }
         float own = (float)to.number / (float)size.number;
-        scale = !i ? own : not_larger ? MIN(scale, own) : MAX(scale, own);
+        if (i == 0)
+            scale = own;
+        else
+            scale = not_larger ? MIN(scale, own) : MAX(scale, own);
     }
     for (int i = 0; i < wanted->count; i++)
         wanted->at[i] = NUMBER(llroundf(scale * (float)from->at[axes[i]].number));
 }
 
 static void rule_resize(Call *call) {
-    Sizes shape = shape_of(input(call, 0)), wanted = list_argument(call, NULL, 3);
+    Sizes shape = shape_of(input(call, 0));
+    Sizes wanted = list_argument(call, NULL, 3);
     Sizes scales = list_argument(call, "scales", call->op->inputs.count == 2 ? 1 : 2);
-    int axes[LIMIT_FOLLOWED], count = chosen_axes(call, NONE, axes);
+    int axes[LIMIT_FOLLOWED];
+    int count = chosen_axes(call, NONE, axes);
     const char *policy = text_attribute(call, "keep_aspect_ratio_policy", "stretch");
     bool crops = text_equal(text_attribute(call, "coordinate_transformation_mode", ""),
                             "tf_crop_and_resize");
     if (wanted.count == count && !text_equal(policy, "stretch"))
         keep_aspect(&wanted, &shape, axes, text_equal(policy, "not_larger"));
-    for (int i = 0; i < count; i++)
-        shape.at[axes[i]] = wanted.count == count ? wanted.at[i]
-                            : wanted.count || crops
-                                ? UNKNOWN
-                                : scaled(call->algebra, shape.at[axes[i]], item_at(&scales, i));
+    for (int i = 0; i < count; i++) {
+        Size *size = &shape.at[axes[i]];
+        if (wanted.count == count)
+            *size = wanted.at[i];
+        else if (wanted.count || crops)
+            *size = UNKNOWN;
+        else
+            *size = scaled(call->algebra, *size, item_at(&scales, i));
+    }
     put(call, 0, input_dtype(call, 0), count == NONE ? sizes_unknown(shape.count) : shape);
 }
 
-static void rule_depth_and_space(Call *call) {
+typedef Size Scaling(Algebra *algebra, Size size, Size by);
+
+static void put_blocks_moved(Call *call, Scaling *of_depth, Scaling *of_space) {
     Algebra *algebra = call->algebra;
     const Fact *data = input(call, 0);
-    bool to_space = call->op->type[0] == 'D';
-    Size block = NUMBER(int_attribute(call, "blocksize", 0)),
-         area = size_multiply(algebra, block, block);
-    Sizes shape = SIZES(dim_of(data, 0),
-                        (to_space ? size_divide : size_multiply)(algebra, dim_of(data, 1), area));
+    Size block = NUMBER(int_attribute(call, "blocksize", 0));
+    Size area = size_multiply(algebra, block, block);
+    Sizes shape = SIZES(dim_of(data, 0), of_depth(algebra, dim_of(data, 1), area));
     for (int axis = 2; axis < 4; axis++)
-        sizes_push(&shape,
-                   (to_space ? size_multiply : size_divide)(algebra, dim_of(data, axis), block));
+        sizes_push(&shape, of_space(algebra, dim_of(data, axis), block));
     put(call, 0, data->type.dtype, shape);
+}
+
+static void rule_depth_to_space(Call *call) {
+    put_blocks_moved(call, size_divide, size_multiply);
+}
+
+static void rule_space_to_depth(Call *call) {
+    put_blocks_moved(call, size_multiply, size_divide);
 }
 
 static void rule_unpack(Call *call) {
@@ -240,7 +278,9 @@ static void rule_unpack(Call *call) {
 
 /* The bits that a group of codes takes, or 0. */
 static int64_t group_width(const Call *call) {
-    int64_t radix = int_attribute(call, "radix", 0), codes = 1, bits = 0;
+    int64_t radix = int_attribute(call, "radix", 0);
+    int64_t codes = 1;
+    int64_t bits = 0;
     if (radix < 2)
         return int_attribute(call, "bits", 0);
     for (int64_t i = int_attribute(call, "group_size", 0); i > 0; i--)
@@ -277,7 +317,8 @@ const Rule layout_rules[] = {
     {"Pad", rule_pad, NULL},
     {"CenterCropPad", rule_center_crop, NULL},
     {"Resize Upsample", rule_resize, NULL},
-    {"DepthToSpace SpaceToDepth", rule_depth_and_space, NULL},
+    {"DepthToSpace", rule_depth_to_space, NULL},
+    {"SpaceToDepth", rule_space_to_depth, NULL},
     {"Pack", rule_pack, NULL},
     {"Unpack", rule_unpack, NULL},
     {0},

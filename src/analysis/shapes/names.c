@@ -22,7 +22,8 @@ static Meaning meaning_of_name(const SizeNames *names, const char *name, size_t 
 static bool accept(Parser *parser, const char *token) {
     parser->at += strspn(parser->at, " ");
     bool found = text_starts(parser->at, token);
-    parser->at += found ? strlen(token) : 0;
+    if (found)
+        parser->at += strlen(token);
     return found;
 }
 
@@ -65,23 +66,34 @@ static Size parse_factor(Parser *parser) {
     if (!is_min && !accept(parser, "max(") && !accept(parser, "Max("))
         return parse_word(parser);
     Size first = parse_bracketed(parser, ",");
-    return (is_min ? size_min : size_max)(algebra, first, parse_bracketed(parser, ")"));
+    Size second = parse_bracketed(parser, ")");
+    return is_min ? size_min(algebra, first, second) : size_max(algebra, first, second);
 }
 
 static Size parse_product(Parser *parser) {
+    Algebra *algebra = parser->names->algebra;
     Size size = parse_factor(parser);
-    for (bool times; (times = accept(parser, "*")) || accept(parser, "//");)
-        size = (times ? size_multiply : size_divide)(parser->names->algebra, size,
-                                                     parse_factor(parser));
-    return size;
+    while (true) {
+        if (accept(parser, "*"))
+            size = size_multiply(algebra, size, parse_factor(parser));
+        else if (accept(parser, "//"))
+            size = size_divide(algebra, size, parse_factor(parser));
+        else
+            return size;
+    }
 }
 
 static Size parse_sum(Parser *parser) {
+    Algebra *algebra = parser->names->algebra;
     Size size = parse_product(parser);
-    for (bool plus; (plus = accept(parser, "+")) || accept(parser, "-");)
-        size =
-            (plus ? size_add : size_subtract)(parser->names->algebra, size, parse_product(parser));
-    return size;
+    while (true) {
+        if (accept(parser, "+"))
+            size = size_add(algebra, size, parse_product(parser));
+        else if (accept(parser, "-"))
+            size = size_subtract(algebra, size, parse_product(parser));
+        else
+            return size;
+    }
 }
 
 static bool parse_expression(SizeNames *names, const char *text, Meaning *meaning) {
@@ -133,7 +145,8 @@ static void list_names(const Graph *graph, bool of_inputs, Messages *list) {
     size_names_init(&names, graph, &algebra, NULL);
     for (int i = 0; i < graph->values.count; i++) {
         const Value *value = &graph->values.items[i];
-        if (of_inputs != (value->role == VALUE_INPUT && value->block == MAIN_BLOCK))
+        bool is_input = value->role == VALUE_INPUT && value->block == MAIN_BLOCK;
+        if (is_input != of_inputs)
             continue;
         for (int axis = 0; axis < value->type.rank; axis++) {
             const char *name = dim_name(&value->type, axis);

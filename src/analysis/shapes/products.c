@@ -4,7 +4,8 @@
 #include <ctype.h>
 
 static Sizes product_shape(const Call *call, const Fact *a, const Fact *b) {
-    Sizes left = shape_of(a), right = shape_of(b);
+    Sizes left = shape_of(a);
+    Sizes right = shape_of(b);
     if (left.count < 1 || right.count < 1)
         return NO_SIZES;
     left.count = MAX(left.count - 2, 0);
@@ -25,7 +26,7 @@ static void put_product(Call *call, const DType *dtype, int second) {
 }
 
 static void rule_matmul(Call *call) {
-    put_product(call, input_dtype(call, 0) ? input_dtype(call, 0) : input_dtype(call, 1), 1);
+    put_product(call, shared_dtype(call, 0), 1);
 }
 
 static void rule_matmul_integer(Call *call) {
@@ -56,7 +57,7 @@ static void rule_gemm(Call *call) {
     if (shape.count > 0)
         shape.at[shape.count - 1] =
             dim_of(input(call, 1), int_attribute(call, "transB", 0) ? 0 : 1);
-    put(call, 0, a->type.dtype ? a->type.dtype : input_dtype(call, 1), shape);
+    put(call, 0, shared_dtype(call, 0), shape);
 }
 
 static void rule_grouped_matmul(Call *call) {
@@ -65,19 +66,34 @@ static void rule_grouped_matmul(Call *call) {
               dim_of(input(call, 1), int_attribute(call, "transB", 0) ? 1 : 2)));
 }
 
+enum { ASCII_CODES = 128 };
+
 typedef struct {
-    Sizes dots;      /* the axes that "..." stands for */
-    Size sizes[128]; /* by letter */
-    int uses[128];
+    Sizes dots;              /* the axes that "..." stands for */
+    Size sizes[ASCII_CODES]; /* by letter */
+    int uses[ASCII_CODES];
 } Labels;
+
+static bool is_label(int code) {
+    return code > 0 && code < ASCII_CODES && isalpha(code);
+}
+
+static void use_label(Algebra *algebra, Labels *labels, int letter, Size size) {
+    if (labels->uses[letter])
+        size = broadcast(algebra, &SIZES(labels->sizes[letter]), &SIZES(size)).at[0];
+    labels->sizes[letter] = size;
+    labels->uses[letter]++;
+}
 
 /* Reads one operand's letters, and returns what follows them; or NULL. */
 static const char *read_operand(const Call *call, const char *at, const Fact *operand,
                                 Labels *labels) {
     size_t length = strcspn(at, ",-");
-    int letters = 0, axis = 0;
+    int letters = 0;
+    int axis = 0;
     for (size_t i = 0; i < length && letters <= LIMIT_RANK; i++)
-        letters += isalpha((unsigned char)at[i]) && at[i] > 0;
+        if (is_label(at[i]))
+            letters++;
     Sizes shape = shape_of(operand);
     for (const char *end = at + length; at < end && letters <= shape.count; at++) {
         int letter = (unsigned char)*at;
@@ -87,11 +103,9 @@ static const char *read_operand(const Call *call, const char *at, const Fact *op
             labels->dots = broadcast(call->algebra, &labels->dots, &dots);
             axis += shape.count - letters;
             at += 2;
-        } else if (letter < 128 && isalpha(letter) && axis < shape.count) {
-            Size *size = &labels->sizes[letter], own = shape.at[axis++];
-            *size = labels->uses[letter]++
-                        ? broadcast(call->algebra, &SIZES(*size), &SIZES(own)).at[0]
-                        : own;
+        } else if (is_label(letter) && axis < shape.count) {
+            use_label(call->algebra, labels, letter, shape.at[axis]);
+            axis++;
         } else if (letter != ' ') {
             return NULL;
         }
@@ -104,22 +118,28 @@ static const char *read_operand(const Call *call, const char *at, const Fact *op
 bool einsum_sizes(const Call *call, Sizes *all, Sizes *result) {
     const char *at = text_attribute(call, "equation", NULL);
     Labels labels = {0};
-    for (int i = 0; at && i < call->op->inputs.count; i++)
-        at = read_operand(call, at + (i && *at == ','), input(call, i), &labels);
-    if (!at || (*at && !text_starts(at, "->")))
+    for (int i = 0; at && i < call->op->inputs.count; i++) {
+        if (i && *at == ',')
+            at++;
+        at = read_operand(call, at, input(call, i), &labels);
+    }
+    if (!at)
+        return false;
+    bool names_result = text_starts(at, "->");
+    if (*at && !names_result)
         return false;
     *all = labels.dots;
-    *result = *at ? sizes_unknown(0) : labels.dots;
-    for (int letter = 0; letter < 128; letter++) {
+    *result = names_result ? sizes_unknown(0) : labels.dots;
+    for (int letter = 0; letter < ASCII_CODES; letter++) {
         if (labels.uses[letter])
             sizes_push(all, labels.sizes[letter]);
-        if (labels.uses[letter] == 1 && !*at)
+        if (labels.uses[letter] == 1 && !names_result)
             sizes_push(result, labels.sizes[letter]);
     }
     for (; *at; at++)
         if (text_starts(at, "..."))
             sizes_append(result, &labels.dots, 0, labels.dots.count);
-        else if (*at > 0 && isalpha((unsigned char)*at))
+        else if (is_label(*at))
             sizes_push(result, labels.sizes[(unsigned char)*at]);
     return true;
 }
@@ -132,7 +152,8 @@ static void rule_einsum(Call *call) {
 static void rule_recurrent(Call *call) {
     const Fact *data = input(call, 0);
     bool batch_first = int_attribute(call, "layout", 0);
-    Size steps = dim_of(data, batch_first), batch = dim_of(data, !batch_first);
+    Size steps = dim_of(data, batch_first ? 1 : 0);
+    Size batch = dim_of(data, batch_first ? 0 : 1);
     Size ways = NUMBER(text_equal(text_attribute(call, "direction", ""), "bidirectional") ? 2 : 1);
     Size hidden = has_argument(call, "hidden_size", NONE)
                       ? NUMBER(int_attribute(call, "hidden_size", NONE))
@@ -157,15 +178,19 @@ static Sizes by_head(const Call *call, int index, const char *heads_name) {
 
 static void rule_attention(Call *call) {
     const DType *dtype = input_dtype(call, 0);
-    Sizes q = by_head(call, 0, "q_num_heads"), k = by_head(call, 1, "kv_num_heads"),
-          v = by_head(call, 2, "kv_num_heads");
-    if (has_input(call, 4))
-        k.at[2] = v.at[2] = size_add(call->algebra, dim_of(input(call, 4), 2), k.at[2]);
-    put(call, 0, dtype,
-        input_rank(call, 0) == 3
-            ? SIZES(q.at[0], q.at[2], size_multiply(call->algebra, q.at[1], v.at[3]))
-        : input_rank(call, 0) == 4 ? SIZES(q.at[0], q.at[1], q.at[2], v.at[3])
-                                   : NO_SIZES);
+    Sizes q = by_head(call, 0, "q_num_heads");
+    Sizes k = by_head(call, 1, "kv_num_heads");
+    Sizes v = by_head(call, 2, "kv_num_heads");
+    if (has_input(call, 4)) {
+        k.at[2] = size_add(call->algebra, dim_of(input(call, 4), 2), k.at[2]);
+        v.at[2] = k.at[2];
+    }
+    Sizes shape = NO_SIZES;
+    if (input_rank(call, 0) == 3)
+        shape = SIZES(q.at[0], q.at[2], size_multiply(call->algebra, q.at[1], v.at[3]));
+    else if (input_rank(call, 0) == 4)
+        shape = SIZES(q.at[0], q.at[1], q.at[2], v.at[3]);
+    put(call, 0, dtype, shape);
     put(call, 1, dtype, k);
     put(call, 2, input_dtype(call, 2), v);
     put(call, 3, dtype, SIZES(q.at[0], q.at[1], q.at[2], k.at[2]));
@@ -173,8 +198,8 @@ static void rule_attention(Call *call) {
 
 static void rule_linear_attention(Call *call) {
     bool own_heads = int_attribute(call, "v_num_heads", 0) > 0;
-    Sizes q = by_head(call, 0, "q_num_heads"),
-          v = by_head(call, 2, own_heads ? "v_num_heads" : "kv_num_heads");
+    Sizes q = by_head(call, 0, "q_num_heads");
+    Sizes v = by_head(call, 2, own_heads ? "v_num_heads" : "kv_num_heads");
     const DType *state = input_dtype(call, has_input(call, 3) ? 3 : 0);
     put(call, 0, input_dtype(call, 0),
         SIZES(q.at[0], q.at[2],
@@ -187,7 +212,8 @@ static void rule_linear_attention(Call *call) {
 static void rule_group_query_attention(Call *call) {
     Algebra *algebra = call->algebra;
     const Fact *query = input(call, 0);
-    Size heads = NUMBER(int_attribute(call, "num_heads", 0)), width = dim_of(query, 2);
+    Size heads = NUMBER(int_attribute(call, "num_heads", 0));
+    Size width = dim_of(query, 2);
     Size shared = size_multiply(algebra, NUMBER(2), NUMBER(int_attribute(call, "kv_num_heads", 0)));
     if (!has_input(call, 1))
         width = size_multiply(algebra, heads,
@@ -211,7 +237,8 @@ static void rule_fused_attention(Call *call) {
 }
 
 static void rule_embed_norm(Call *call) {
-    const Fact *ids = input(call, 0), *words = input(call, 2);
+    const Fact *ids = input(call, 0);
+    const Fact *words = input(call, 2);
     Sizes shape = SIZES(dim_of(ids, 0), dim_of(ids, 1), dim_of(words, 1));
     put(call, 0, words->type.dtype, shape);
     put(call, 1, DTYPE(I32), SIZES(dim_of(ids, 0)));

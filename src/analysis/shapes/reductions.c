@@ -2,15 +2,18 @@
 #include "analysis/shapes/inference.h"
 
 static Sizes reduced_shape(const Call *call, const Sizes *list) {
-    Sizes from = shape_of(input(call, 0)), shape = {0};
-    bool keeps = int_attribute(call, "keepdims", 1), reduced[LIMIT_RANK] = {0};
+    Sizes from = shape_of(input(call, 0));
+    Sizes shape = {0};
+    bool keeps = int_attribute(call, "keepdims", 1);
+    bool reduced[LIMIT_RANK] = {0};
     int axes[LIMIT_FOLLOWED];
     if (!list->count && !keeps)
         return shape;
-    if (!axes_in(list, from.count, axes))
-        return sizes_unknown(keeps                 ? from.count
-                             : list->count == NONE ? NONE
-                                                   : from.count - list->count);
+    if (!axes_in(list, from.count, axes)) {
+        if (keeps)
+            return sizes_unknown(from.count);
+        return list->count == NONE ? NO_SIZES : sizes_unknown(from.count - list->count);
+    }
     for (int i = 0; i < list->count; i++)
         reduced[axes[i]] = true;
     for (int axis = 0; axis < from.count; axis++)
@@ -44,7 +47,8 @@ static Sizes reduced_items(const Call *call) {
 }
 
 static void rule_reduce(Call *call) {
-    Sizes list = list_argument(call, "axes", 1), items = reduced_items(call);
+    Sizes list = list_argument(call, "axes", 1);
+    Sizes items = reduced_items(call);
     bool idle = !list.count && int_attribute(call, "noop_with_empty_axes", 0);
     Sizes shape = idle ? shape_of(input(call, 0)) : reduced_shape(call, &list);
     put_items(call, input_dtype(call, 0), &shape, &items);
@@ -62,7 +66,8 @@ static void rule_global_pool(Call *call) {
 }
 
 static void rule_determinant(Call *call) {
-    Sizes from = shape_of(input(call, 0)), shape = {0};
+    Sizes from = shape_of(input(call, 0));
+    Sizes shape = {0};
     sizes_append(&shape, &from, 0, from.count - 2);
     put(call, 0, input_dtype(call, 0), shape);
 }
@@ -76,8 +81,8 @@ static void rule_loss(Call *call) {
 static Sizes scores_shape(const Call *call) {
     const char *name = has_argument(call, "targets", NONE) ? "targets" : "n_targets";
     Size rows = input_rank(call, 0) == 1 ? NUMBER(1) : dim_of(input(call, 0), 0);
-    return SIZES(rows,
-                 NUMBER(int_attribute(call, name, text_starts(call->op->type, "Tree") ? NONE : 1)));
+    int64_t by_default = text_starts(call->op->type, "Tree") ? NONE : 1;
+    return SIZES(rows, NUMBER(int_attribute(call, name, by_default)));
 }
 
 static void rule_regressor(Call *call) {

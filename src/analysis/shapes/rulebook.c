@@ -8,11 +8,14 @@ void rulebook_add(Rulebook *book, const Rule *table) {
         int scope = OWN_DOMAIN;
         if (rule->domain) {
             int *entry = map_entry(&book->indices, DOMAINS, rule->domain, strlen(rule->domain));
-            scope = *entry = *entry == NONE ? book->rules.count : *entry;
+            if (*entry == NONE)
+                *entry = book->rules.count;
+            scope = *entry;
         }
-        for (const char *type = rule->types, *end; *type; type = end + (*end == ' ')) {
-            end = strchrnul(type, ' ');
-            *map_entry(&book->indices, scope, type, end - type) = book->rules.count - 1;
+        for (const char *type = rule->types; *type; type += strspn(type, " ")) {
+            size_t length = strcspn(type, " ");
+            *map_entry(&book->indices, scope, type, length) = book->rules.count - 1;
+            type += length;
         }
     }
 }

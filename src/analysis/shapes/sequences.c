@@ -58,8 +58,9 @@ static void rule_insert(Call *call) {
         return;
     }
     Parts parts = {.count = sequence->count + 1};
-    for (int i = 0; i < parts.count; i++)
-        parts.at[i] = i == place ? input(call, 1) : sequence->parts[i - (i > place)];
+    for (int i = 0; i < sequence->count; i++)
+        parts.at[i < place ? i : i + 1] = sequence->parts[i];
+    parts.at[place] = input(call, 1);
     put_fact(call, 0, sequence_of(call->inference, &parts, sequence));
 }
 
@@ -95,7 +96,8 @@ static Sizes part_lengths(const Call *call, Size whole) {
 }
 
 static const Fact *part_of(const Call *call, int axis, Size length) {
-    Sizes from = shape_of(input(call, 0)), shape = {0};
+    Sizes from = shape_of(input(call, 0));
+    Sizes shape = {0};
     sizes_append(&shape, &from, 0, axis);
     if (has_input(call, 1) || int_attribute(call, "keepdims", 1))
         sizes_push(&shape, length);
@@ -118,16 +120,18 @@ static void rule_split(Call *call) {
 
 static void rule_concat(Call *call) {
     const Fact *sequence = input(call, 0);
-    Sizes from = shape_of(sequence), shape = {0};
+    Sizes from = shape_of(sequence);
+    Sizes shape = {0};
     bool stacks = int_attribute(call, "new_axis", 0);
-    int axis = axis_in(int_attribute(call, "axis", 0), from.count + stacks);
+    int rank = stacks ? from.count + 1 : from.count;
+    int axis = axis_in(int_attribute(call, "axis", 0), rank);
     Size length = sequence->parts ? NUMBER(0) : UNKNOWN;
     for (int i = 0; sequence->parts && i < sequence->count; i++)
         length =
             size_add(call->algebra, length, stacks ? NUMBER(1) : dim_of(sequence->parts[i], axis));
     sizes_append(&shape, &from, 0, axis);
     sizes_push(&shape, length);
-    sizes_append(&shape, &from, axis + !stacks, from.count);
+    sizes_append(&shape, &from, stacks ? axis : axis + 1, from.count);
     put(call, 0, sequence->type.dtype, shape);
 }
 

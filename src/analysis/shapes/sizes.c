@@ -59,12 +59,18 @@ static Terms terms_of(Size size) {
     return terms;
 }
 
+/* The zeros that end a term's factors sort after every atom. */
+static int compare_factors(int a, int b) {
+    return COMPARE(a ? a : INT32_MAX, b ? b : INT32_MAX);
+}
+
 /* The constant comes last. */
 static int by_factors(const void *left, const void *right) {
-    const Term *a = left, *b = right;
+    const Term *a = left;
+    const Term *b = right;
     for (int i = 0; i < MOST_FACTORS; i++)
         if (a->factors[i] != b->factors[i])
-            return COMPARE(a->factors[i] - 1U, b->factors[i] - 1U);
+            return compare_factors(a->factors[i], b->factors[i]);
     return 0;
 }
 
@@ -85,7 +91,10 @@ static int64_t least_of(const Algebra *algebra, const Sum *sum) {
 static bool add_term_text(const Algebra *algebra, Text *text, const Term *term) {
     bool bare = term->factors[0] && (term->coefficient == 1 || term->coefficient == -1);
     bool alone = bare && !term->factors[1] && (term->coefficient == 1 || text->length);
-    text_add(text, term->coefficient > 0 ? (text->length ? "+" : "") : bare ? "-" : "");
+    if (term->coefficient > 0 && text->length)
+        text_add(text, "+");
+    else if (term->coefficient < 0 && bare)
+        text_add(text, "-");
     if (!bare)
         text_add_int(text, term->coefficient);
     for (int i = 0; i < MOST_FACTORS && term->factors[i]; i++) {
@@ -93,7 +102,9 @@ static bool add_term_text(const Algebra *algebra, Text *text, const Term *term) 
         if (!atom->text)
             return false;
         bool brackets = atom->kind == ATOM_QUOTIENT && !alone;
-        text_addf(text, brackets ? "%s(%s)" : "%s%s", i || !bare ? "*" : "", atom->text);
+        if (i || !bare)
+            text_add(text, "*");
+        text_addf(text, brackets ? "(%s)" : "%s", atom->text);
     }
     return true;
 }
@@ -103,9 +114,8 @@ static const char *text_of(const Algebra *algebra, const Sum *sum) {
     bool named = true;
     for (int i = 0; named && i < sum->count; i++)
         named = add_term_text(algebra, &text, &sum->terms[i]);
-    const char *kept = named && text.length <= LONGEST_TEXT
-                           ? arena_string(algebra->arena, text_string(&text))
-                           : NULL;
+    bool readable = named && text.length <= LONGEST_TEXT;
+    const char *kept = readable ? arena_string(algebra->arena, text_string(&text)) : NULL;
     text_free(&text);
     return kept;
 }
@@ -117,8 +127,10 @@ static Size size_of(Algebra *algebra, Terms *terms) {
             terms->terms[count++] = terms->terms[i];
     if (terms->unknown || count > MOST_TERMS)
         return UNKNOWN;
-    if (!count || (count == 1 && !terms->terms[0].factors[0]))
-        return NUMBER(count ? terms->terms[0].coefficient : 0);
+    if (!count)
+        return NUMBER(0);
+    if (count == 1 && !terms->terms[0].factors[0])
+        return NUMBER(terms->terms[0].coefficient);
     size_t bytes = count * sizeof(Term);
     qsort(terms->terms, count, sizeof(Term), by_factors);
     int index = map_find(&algebra->known, KNOWN_SUM, (const char *)terms->terms, bytes);
@@ -158,6 +170,16 @@ static const char *operand_text(const Algebra *algebra, Size size) {
                                     : size.sum->text;
 }
 
+static const char *compound_text(const Algebra *algebra, AtomKind kind, Size a, Size b) {
+    const char *left = operand_text(algebra, a);
+    const char *right = operand_text(algebra, b);
+    if (!left || !right)
+        return NULL;
+    if (kind == ATOM_QUOTIENT)
+        return arena_printf(algebra->arena, a.sum->count > 1 ? "(%s)//%s" : "%s//%s", left, right);
+    return arena_printf(algebra->arena, "%s(%s,%s)", kind == ATOM_MIN ? "min" : "max", left, right);
+}
+
 static Size compound(Algebra *algebra, AtomKind kind, Size a, Size b, int64_t least) {
     if (least < 0)
         return UNKNOWN;
@@ -165,16 +187,9 @@ static Size compound(Algebra *algebra, AtomKind kind, Size a, Size b, int64_t le
     int index = map_find(&algebra->known, kind, (const char *)key, sizeof key);
     if (index != NONE)
         return size_of_atom(algebra, index);
-    Atom atom = {kind, a, b, least, NULL};
-    const char *left = operand_text(algebra, a), *right = operand_text(algebra, b);
-    if (left && right && kind != ATOM_QUOTIENT)
-        atom.text = arena_printf(algebra->arena, "%s(%s,%s)", kind == ATOM_MIN ? "min" : "max",
-                                 left, right);
-    else if (left && right)
-        atom.text =
-            arena_printf(algebra->arena, a.sum->count > 1 ? "(%s)//%s" : "%s//%s", left, right);
-    *map_entry(&algebra->known, kind, arena_copy(algebra->arena, key, 1, sizeof key), sizeof key) =
-        algebra->atoms.count;
+    Atom atom = {kind, a, b, least, compound_text(algebra, kind, a, b)};
+    const char *kept_key = arena_copy(algebra->arena, key, 1, sizeof key);
+    *map_entry(&algebra->known, kind, kept_key, sizeof key) = algebra->atoms.count;
     vec_push(&algebra->atoms, atom);
     return size_of_atom(algebra, algebra->atoms.count - 1);
 }
@@ -183,7 +198,8 @@ Size size_add(Algebra *algebra, Size a, Size b) {
     int64_t sum;
     if (a.kind == SIZE_NUMBER && b.kind == SIZE_NUMBER)
         return checked_add(a.number, b.number, &sum) ? NUMBER(sum) : UNKNOWN;
-    Terms terms = terms_of(a), more = terms_of(b);
+    Terms terms = terms_of(a);
+    Terms more = terms_of(b);
     terms.unknown |= more.unknown;
     for (int i = 0; i < more.count; i++)
         add_term(&terms, more.terms[i]);
@@ -200,11 +216,16 @@ static int factor_at(const Term *term, int i) {
 
 static bool multiply_terms(const Term *a, const Term *b, Term *product) {
     *product = (Term){0};
-    for (int i = 0, k = 0; factor_at(a, i) || factor_at(b, k);) {
-        if (i + k == MOST_FACTORS)
+    int i = 0;
+    int k = 0;
+    while (factor_at(a, i) || factor_at(b, k)) {
+        int next = i + k;
+        if (next == MOST_FACTORS)
             return false;
-        int *next = &product->factors[i + k];
-        *next = factor_at(a, i) - 1U < factor_at(b, k) - 1U ? a->factors[i++] : b->factors[k++];
+        if (compare_factors(factor_at(a, i), factor_at(b, k)) < 0)
+            product->factors[next] = a->factors[i++];
+        else
+            product->factors[next] = b->factors[k++];
     }
     return checked_mul(a->coefficient, b->coefficient, &product->coefficient);
 }
@@ -213,8 +234,9 @@ Size size_multiply(Algebra *algebra, Size a, Size b) {
     int64_t number;
     if (a.kind == SIZE_NUMBER && b.kind == SIZE_NUMBER)
         return checked_mul(a.number, b.number, &number) ? NUMBER(number) : UNKNOWN;
-    Terms left = terms_of(a), right = terms_of(b),
-          terms = {.unknown = left.unknown || right.unknown};
+    Terms left = terms_of(a);
+    Terms right = terms_of(b);
+    Terms terms = {.unknown = left.unknown || right.unknown};
     for (int i = 0; i < left.count; i++)
         for (int k = 0; k < right.count; k++) {
             Term product;
@@ -240,7 +262,8 @@ static bool divide_terms(const Term *a, const Term *b, Term *quotient) {
 
 /* Tries the quotient by the divisor's first term, whole and then term by term. */
 static Size divide_exactly(Algebra *algebra, Size a, Size b) {
-    Terms terms = terms_of(a), whole = {0};
+    Terms terms = terms_of(a);
+    Terms whole = {0};
     for (int i = 0; i < terms.count; i++) {
         Terms one = {.count = 1};
         if (!divide_terms(&terms.terms[i], &b.sum->terms[0], one.terms))
@@ -255,7 +278,8 @@ static Size divide_exactly(Algebra *algebra, Size a, Size b) {
 }
 
 static int64_t floor_div(int64_t a, int64_t b) {
-    return a / b - (a % b != 0 && (a < 0) != (b < 0));
+    bool was_rounded_up = a % b != 0 && (a < 0) != (b < 0);
+    return was_rounded_up ? a / b - 1 : a / b;
 }
 
 /* The atom that a term is, if it is no more than that. */
@@ -293,12 +317,18 @@ Size size_divide(Algebra *algebra, Size a, Size b) {
                               : NUMBER(floor_div(a.number, b.number));
     if (a.kind != SIZE_SYMBOLIC || b.number < 0)
         return UNKNOWN;
-    Terms whole = terms_of(a), rest = whole;
+    Terms whole = terms_of(a);
+    Terms rest = whole;
     for (int i = 0; i < whole.count; i++) {
-        int64_t coefficient = whole.terms[i].coefficient, over = coefficient % b.number;
-        bool splits = !whole.terms[i].factors[0] || !over;
-        whole.terms[i].coefficient = splits ? floor_div(coefficient, b.number) : 0;
-        rest.terms[i].coefficient = !splits ? coefficient : over < 0 ? over + b.number : over;
+        int64_t coefficient = whole.terms[i].coefficient;
+        int64_t over = coefficient % b.number;
+        bool is_constant = !whole.terms[i].factors[0];
+        if (is_constant || !over) {
+            whole.terms[i].coefficient = floor_div(coefficient, b.number);
+            rest.terms[i].coefficient = over < 0 ? over + b.number : over;
+        } else {
+            whole.terms[i].coefficient = 0;
+        }
     }
     Size quotient = quotient_of(algebra, size_of(algebra, &rest), b.number);
     return size_add(algebra, quotient, size_of(algebra, &whole));
@@ -312,9 +342,9 @@ Size size_divide_up(Algebra *algebra, Size a, Size b) {
 }
 
 int64_t size_least(Size size) {
-    return size.kind == SIZE_NUMBER     ? size.number
-           : size.kind == SIZE_SYMBOLIC ? size.sum->least
-                                        : NO_BOUND;
+    if (size.kind == SIZE_NUMBER)
+        return size.number;
+    return size.kind == SIZE_SYMBOLIC ? size.sum->least : NO_BOUND;
 }
 
 /* True when `size` is the least or the greatest, as `kind` says, of `operand` and another. */
@@ -331,7 +361,8 @@ bool size_exceeds(Algebra *algebra, Size a, Size b, bool strictly) {
     if (!strictly &&
         (chooses_from(algebra, a, ATOM_MAX, b) || chooses_from(algebra, b, ATOM_MIN, a)))
         return true;
-    return size_least(size_subtract(algebra, a, b)) >= strictly;
+    int64_t least_lead = size_least(size_subtract(algebra, a, b));
+    return strictly ? least_lead > 0 : least_lead >= 0;
 }
 
 static Size choose(Algebra *algebra, AtomKind kind, Size a, Size b) {

@@ -39,10 +39,12 @@ static void rule_constant_of_shape(Call *call) {
     const Fact *fill =
         value && value->count ? fact_of_array(call->inference, value->tensors) : NULL;
     Sizes shape = list_argument(call, NULL, 0);
-    Sizes items =
-        sizes_unknown(fill && fill->items && fill->count == 1 ? followed_count(&shape) : NONE);
-    for (int i = 0; fill && fill->items && i < items.count; i++)
-        items.at[i] = fill->items[0];
+    Sizes items = NO_SIZES;
+    if (fill && fill->items && fill->count == 1) {
+        items = sizes_unknown(followed_count(&shape));
+        for (int i = 0; i < items.count; i++)
+            items.at[i] = fill->items[0];
+    }
     put_items(call, fill ? fill->type.dtype : DTYPE(F32), &shape, &items);
 }
 
@@ -51,13 +53,15 @@ static int64_t clamped_axis(int64_t axis, int rank) {
 }
 
 static void rule_shape(Call *call) {
-    Sizes from = shape_of(input(call, 0)), items = {0};
+    Sizes from = shape_of(input(call, 0));
+    Sizes items = {0};
     if (from.count == NONE) {
         put(call, 0, DTYPE(I64), sizes_unknown(1));
         return;
     }
-    sizes_append(&items, &from, (int)clamped_axis(int_attribute(call, "start", 0), from.count),
-                 (int)clamped_axis(int_attribute(call, "end", from.count), from.count));
+    int start = (int)clamped_axis(int_attribute(call, "start", 0), from.count);
+    int end = (int)clamped_axis(int_attribute(call, "end", from.count), from.count);
+    sizes_append(&items, &from, start, end);
     put_items(call, DTYPE(I64), &SIZES(NUMBER(items.count)), &items);
 }
 
@@ -85,7 +89,8 @@ static Size range_length(const Call *call, Size start, Size limit, Size step) {
 }
 
 static void rule_range(Call *call) {
-    Size start = scalar_input(call, 0), step = scalar_input(call, 2);
+    Size start = scalar_input(call, 0);
+    Size step = scalar_input(call, 2);
     Sizes shape = SIZES(range_length(call, start, scalar_input(call, 1), step));
     Sizes items = sizes_unknown(step.kind == SIZE_NUMBER ? followed_count(&shape) : NONE);
     for (int i = 0; i < items.count; i++)
@@ -121,7 +126,8 @@ static void rule_mel_weights(Call *call) {
 }
 
 static void rule_affine_grid(Call *call) {
-    Sizes size = list_argument(call, NULL, 1), shape = {0};
+    Sizes size = list_argument(call, NULL, 1);
+    Sizes shape = {0};
     sizes_append(&shape, &size, 0, 1);
     sizes_append(&shape, &size, 2, size.count);
     sizes_push(&shape, NUMBER(size.count - 2));

@@ -15,10 +15,10 @@ static void count_bytes(Call *call) {
     const Indices *outputs = &call->op->outputs;
     for (int i = 0; i < outputs->count; i++) {
         int value = outputs->items[i];
-        if (value != NONE && call->inference->graph->values.items[value].tensor == NONE)
-            call->cost.bytes =
-                capped_add(call->cost.bytes,
-                           cost_value_bytes(&output(call, i)->type, &call->cost.bytes_lower_bound));
+        if (value == NONE || call->inference->graph->values.items[value].tensor != NONE)
+            continue;
+        int64_t bytes = cost_value_bytes(&output(call, i)->type, &call->cost.bytes_lower_bound);
+        call->cost.bytes = capped_add(call->cost.bytes, bytes);
     }
 }
 
@@ -32,7 +32,10 @@ static void record_cost(Inference *inference, int op, Cost cost) {
 /* Subgraphs that no rule has entered still have ops to infer. */
 static void enter_subgraphs(Call *call) {
     Inference *inference = call->inference;
-    for (int k = 0, block; (block = op_subgraph(call->op, k, NULL)) != NONE; k++) {
+    for (int k = 0;; k++) {
+        int block = op_subgraph(call->op, k, NULL);
+        if (block == NONE)
+            return;
         const Indices *inputs = &inference->graph->blocks.items[block].inputs;
         for (int i = 0; i < inputs->count; i++)
             fact_assign(inference, inputs->items[i], &fact_unknown);
@@ -83,10 +86,11 @@ Cost run_block(Inference *inference, int index, const Call *caller) {
                           block->opset ? block->opset : LATEST_OPSET);
         cost_add(&cost, &own);
         inference->budget -= work_of(op);
-        if (i % OPS_PER_STEP == OPS_PER_STEP - 1 || !i)
-            inference->cancelled |=
-                !progress_step(inference->progress, index == MAIN_BLOCK ? MIN(i, OPS_PER_STEP) : 0,
-                               inference->error);
+        if (i == 0 || i % OPS_PER_STEP == OPS_PER_STEP - 1) {
+            int done = index == MAIN_BLOCK ? MIN(i, OPS_PER_STEP) : 0;
+            if (!progress_step(inference->progress, done, inference->error))
+                inference->cancelled = true;
+        }
     }
     inference->depth--;
     inference->running[index] = false;
@@ -103,7 +107,8 @@ static void forget_functions(Inference *inference) {
         if (inside[graph->values.items[i].block])
             inference->shapes->facts[i] = NULL;
     for (int i = 0; i < graph->ops.count; i++)
-        inference->costed[i] &= !inside[graph->ops.items[i].block];
+        if (inside[graph->ops.items[i].block])
+            inference->costed[i] = false;
     free(inside);
 }
 

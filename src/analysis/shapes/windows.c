@@ -10,9 +10,9 @@ typedef struct {
 
 static Size axis_attribute(const Call *call, const char *name, int index, Size otherwise) {
     const Attribute *list = attribute(call, name, ATTRIBUTE_INT);
-    return !list || !list->count ? otherwise
-           : index < list->count ? NUMBER(list->ints[index])
-                                 : UNKNOWN;
+    if (!list || !list->count)
+        return otherwise;
+    return index < list->count ? NUMBER(list->ints[index]) : UNKNOWN;
 }
 
 static Sliding sliding_along(const Call *call, const Fact *weight, int index) {
@@ -21,9 +21,11 @@ static Sliding sliding_along(const Call *call, const Fact *weight, int index) {
     Size kernel = axis_attribute(call, "kernel_shape", index, dim_of(weight, 2 + index));
     Size gaps = size_multiply(algebra, size_subtract(algebra, kernel, NUMBER(1)),
                               axis_attribute(call, "dilations", index, NUMBER(1)));
-    Sliding sliding = {size_add(algebra, gaps, NUMBER(1)),
-                       axis_attribute(call, "strides", index, NUMBER(1)), NUMBER(0), NUMBER(0),
-                       text_starts(automatic, "SAME")};
+    Sliding sliding = {.extent = size_add(algebra, gaps, NUMBER(1)),
+                       .stride = axis_attribute(call, "strides", index, NUMBER(1)),
+                       .before = NUMBER(0),
+                       .padding = NUMBER(0),
+                       .same = text_starts(automatic, "SAME")};
     if (!text_equal(automatic, "VALID")) {
         int axes = MAX(input_rank(call, 0), weight->type.rank) - 2;
         sliding.before = axis_attribute(call, "pads", index, NUMBER(0));
@@ -38,10 +40,11 @@ static Size positions(const Call *call, Size size, Sliding sliding) {
     if (sliding.same)
         return size_divide_up(algebra, size, sliding.stride);
     Size room = size_subtract(algebra, size_add(algebra, size, sliding.padding), sliding.extent);
-    if (room.kind == SIZE_NUMBER && room.number < 0 && !int_attribute(call, "ceil_mode", 0))
-        return UNKNOWN;
-    if (!int_attribute(call, "ceil_mode", 0))
+    if (!int_attribute(call, "ceil_mode", 0)) {
+        if (room.kind == SIZE_NUMBER && room.number < 0)
+            return UNKNOWN;
         return size_add(algebra, size_divide(algebra, room, sliding.stride), NUMBER(1));
+    }
     Size count = size_add(algebra, size_divide_up(algebra, room, sliding.stride), NUMBER(1));
     /* No window starts in the padding at the end; a window wider than both never could. */
     Size after = size_subtract(algebra, sliding.padding, sliding.before);
@@ -83,7 +86,7 @@ static void put_convolved(Call *call, const DType *dtype, int weight) {
 }
 
 static void rule_conv(Call *call) {
-    put_convolved(call, input_dtype(call, 0) ? input_dtype(call, 0) : input_dtype(call, 1), 1);
+    put_convolved(call, shared_dtype(call, 0), 1);
 }
 
 static void rule_conv_integer(Call *call) {
@@ -98,8 +101,8 @@ static void rule_conv_transpose(Call *call) {
     const Fact *weight = input(call, 1);
     Size channels =
         size_multiply(call->algebra, dim_of(weight, 1), NUMBER(int_attribute(call, "group", 1)));
-    Sizes shape = slid_shape(call, weight, channels, true),
-          wanted = list_argument(call, "output_shape", NONE);
+    Sizes shape = slid_shape(call, weight, channels, true);
+    Sizes wanted = list_argument(call, "output_shape", NONE);
     for (int back = 1; back <= MIN(wanted.count, shape.count - 2); back++)
         shape.at[shape.count - back] = wanted.at[wanted.count - back];
     put(call, 0, input_dtype(call, 0), shape);
@@ -128,7 +131,8 @@ static void rule_causal_conv(Call *call) {
 }
 
 static void rule_col_to_image(Call *call) {
-    Sizes image = list_argument(call, NULL, 1), block = list_argument(call, NULL, 2);
+    Sizes image = list_argument(call, NULL, 1);
+    Sizes block = list_argument(call, NULL, 2);
     Size area = sizes_product(call->algebra, &block, 0, block.count);
     Sizes shape = SIZES(dim_of(input(call, 0), 0),
                         size_divide(call->algebra, dim_of(input(call, 0), 1), area));
@@ -137,8 +141,8 @@ static void rule_col_to_image(Call *call) {
 }
 
 static void rule_grid_sample(Call *call) {
-    Sizes grid = shape_of(input(call, 1)),
-          shape = SIZES(dim_of(input(call, 0), 0), dim_of(input(call, 0), 1));
+    Sizes grid = shape_of(input(call, 1));
+    Sizes shape = SIZES(dim_of(input(call, 0), 0), dim_of(input(call, 0), 1));
     sizes_append(&shape, &grid, 1, grid.count - 1);
     put(call, 0, input_dtype(call, 0), shape);
 }
@@ -159,16 +163,18 @@ Size one_sided(Algebra *algebra, Size length) {
 static void rule_fourier(Call *call) {
     Algebra *algebra = call->algebra;
     Sizes shape = shape_of(input(call, 0));
-    bool halved = int_attribute(call, "onesided", 0),
-         to_real = halved && int_attribute(call, "inverse", 0);
-    Size given = has_input(call, 2)
-                     ? scalar_input(call, 2)
-                     : NUMBER(int_attribute(call, "axis", call->opset < 20 ? 1 : -2));
+    bool halved = int_attribute(call, "onesided", 0);
+    bool to_real = halved && int_attribute(call, "inverse", 0);
+    int default_axis = call->opset < 20 ? 1 : -2;
+    Size given = has_input(call, 2) ? scalar_input(call, 2)
+                                    : NUMBER(int_attribute(call, "axis", default_axis));
     int axis = given.kind == SIZE_NUMBER ? axis_in(given.number, shape.count) : NONE;
     if (axis != NONE) {
-        Size whole =
-            size_multiply(algebra, size_subtract(algebra, shape.at[axis], NUMBER(1)), NUMBER(2));
-        Size length = has_input(call, 1) ? scalar_input(call, 1) : to_real ? whole : shape.at[axis];
+        Size length = shape.at[axis];
+        if (has_input(call, 1))
+            length = scalar_input(call, 1);
+        else if (to_real)
+            length = size_multiply(algebra, size_subtract(algebra, length, NUMBER(1)), NUMBER(2));
         shape.at[axis] = halved && !to_real ? one_sided(algebra, length) : length;
     } else if (halved || has_input(call, 1)) {
         shape = sizes_unknown(shape.count);

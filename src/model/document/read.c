@@ -24,8 +24,11 @@ bool document_check_words(const cJSON *json, Error *error) {
 
 const DType *document_dtype(Model *model, const cJSON *json) {
     const char *name = json_string(json, "dtype");
-    if (!name || dtype_named(name))
-        return name ? dtype_named(name) : NULL;
+    if (!name)
+        return NULL;
+    const DType *known = dtype_named(name);
+    if (known)
+        return known;
     DType *unknown = arena_new(&model->arena, DType);
     *unknown = (DType){.name = arena_string(&model->arena, name), .block_elements = 1};
     return unknown;
@@ -43,9 +46,13 @@ static bool read_integer(const cJSON *json, Repr repr, int64_t *number) {
         *number = cJSON_IsTrue(json);
         return true;
     }
-    if (!cJSON_IsString(json))
-        return json_to_int(json, number) && (repr == REPR_I64 || *number >= 0) &&
-               (repr != REPR_BOOL || *number <= 1);
+    if (!cJSON_IsString(json)) {
+        if (!json_to_int(json, number))
+            return false;
+        if (repr == REPR_BOOL)
+            return *number == 0 || *number == 1;
+        return repr == REPR_I64 || *number >= 0;
+    }
     if (repr == REPR_I64)
         return text_to_int(json->valuestring, number);
     char *end;
@@ -80,7 +87,8 @@ bool document_read_value(Model *model, const cJSON *json, Repr repr, void *value
 typedef VEC(const cJSON *) Leaves;
 
 static void collect_leaves(const cJSON *json, bool pairs, Leaves *leaves) {
-    if (!cJSON_IsArray(json) || (pairs && json->child && !cJSON_IsArray(json->child))) {
+    bool is_pair = pairs && json->child && !cJSON_IsArray(json->child);
+    if (!cJSON_IsArray(json) || is_pair) {
         vec_push(leaves, json);
         return;
     }
@@ -107,21 +115,29 @@ static bool read_values(Model *model, const cJSON *json, Array *array, Error *er
 
 bool document_read_array(Model *model, const cJSON *json, Array *array, Error *error) {
     *array = (Array){.dtype = document_dtype(model, json), .rank = NONE};
-    const cJSON *shape = json_get(json, "shape"), *values = json_get(json, "values");
+    const cJSON *shape = json_get(json, "shape");
+    const cJSON *values = json_get(json, "values");
     if (!document_check_words(json, error))
         return false;
     if (!shape || cJSON_IsNull(shape))
         return true;
-    int64_t sizes[LIMIT_RANK], rank = 0;
+    int64_t sizes[LIMIT_RANK];
+    int64_t rank = 0;
     bool whole = cJSON_IsArray(shape);
-    for (const cJSON *size = shape->child; size; size = size->next, rank++)
-        whole &= json_to_int(size, &sizes[MIN(rank, LIMIT_RANK - 1)]);
+    for (const cJSON *size = shape->child; size; size = size->next) {
+        if (!json_to_int(size, &sizes[MIN(rank, LIMIT_RANK - 1)]))
+            whole = false;
+        rank++;
+    }
     if (!whole)
         return fail(error, "its shape is not a list of whole numbers");
+    if (!array_set_shape(array, &model->arena, sizes, rank, error))
+        return false;
+    bool has_values = values && !cJSON_IsNull(values);
     bool decodable = array->dtype && array->dtype->repr != REPR_NONE;
-    return array_set_shape(array, &model->arena, sizes, rank, error) &&
-           (!values || cJSON_IsNull(values) || !decodable ||
-            read_values(model, values, array, error));
+    if (has_values && decodable)
+        return read_values(model, values, array, error);
+    return true;
 }
 
 int document_module(Model *model, const char *path) {
@@ -139,7 +155,8 @@ static int add_module(Model *model, const cJSON *json, const char *path) {
     size_t start = label_start(json, path);
     if (!*path || !json_string(json, "label"))
         return document_module(model, path);
-    int parent = document_module(model, arena_substring(&model->arena, path, start - !!start));
+    size_t parent_length = start ? start - 1 : 0; /* without the dot */
+    int parent = document_module(model, arena_substring(&model->arena, path, parent_length));
     int child = model_add_child(model, parent, path + start, strlen(path + start));
     return child == NONE ? parent : child;
 }
@@ -157,7 +174,8 @@ static bool read_module(Model *model, const cJSON *json, Error *error) {
 }
 
 static bool read_tensor(Model *model, const cJSON *json, Error *error) {
-    const char *path = json_string(json, "path"), *module = json_string(json, "module");
+    const char *path = json_string(json, "path");
+    const char *module = json_string(json, "module");
     if (!path)
         return fail(error, "a tensor has no path");
     Traits traits = {.array.rank = NONE};
@@ -196,19 +214,22 @@ static bool read_link(Model *model, const cJSON *json, const char *key, int inde
                       Error *error) {
     const char *path = json_string(json, key);
     *link = path ? model_find_tensor(model, path) : NONE;
-    return !path || (*link != NONE && *link != index) ||
-           fail(error, "tensor '%s': its %s, '%s', is no other tensor",
-                tensor_path(model_tensor(model, index)), key, path);
+    if (path && (*link == NONE || *link == index))
+        return fail(error, "tensor '%s': its %s, '%s', is no other tensor",
+                    tensor_path(model_tensor(model, index)), key, path);
+    return true;
 }
 
 /* Links are read once all tensors are known. They lead to tensors that are counted themselves. */
 static bool link_tensors(Model *model, const cJSON *list, int first, Error *error) {
     Tensor *tensors = model->tensors.items;
     int index = first;
-    for (const cJSON *json = list ? list->child : NULL; json; json = json->next, index++)
+    for (const cJSON *json = list ? list->child : NULL; json; json = json->next) {
         if (!read_link(model, json, "tied_to", index, &tensors[index].tied_to, error) ||
             !read_link(model, json, "piece_of", index, &tensors[index].piece_of, error))
             return false;
+        index++;
+    }
     for (index = first; index < model_tensor_count(model); index++) {
         Tensor *tensor = &tensors[index];
         const Tensor *original = tensor->tied_to == NONE ? NULL : &tensors[tensor->tied_to];
@@ -257,7 +278,8 @@ bool document_read(Model *model, const cJSON *document, Error *error) {
                     (long long)version, DOCUMENT_VERSION);
     if (json_string(document, "name"))
         model_edit_module(model, ROOT_MODULE)->label = document_text(model, document, "name");
-    const cJSON *metadata = json_get(document, "metadata"), *graph = json_get(document, "graph");
+    const cJSON *metadata = json_get(document, "metadata");
+    const cJSON *graph = json_get(document, "graph");
     for (const cJSON *item = cJSON_IsObject(metadata) ? metadata->child : NULL; item;
          item = item->next)
         meta_add_json(&model->arena, &model->metadata, item->string, item);

@@ -28,7 +28,8 @@ static const char *module_path(Writing *writing, int module) {
 
 /* JSON readers hold numbers as doubles, so larger integers travel as strings. */
 static cJSON *value_to_json(Repr repr, const void *values, int64_t index) {
-    if ((repr != REPR_I64 && repr != REPR_U64) || fabs(repr_real(repr, values, index)) < 0x1p53)
+    bool is_integer = repr == REPR_I64 || repr == REPR_U64;
+    if (!is_integer || fabs(repr_real(repr, values, index)) < 0x1p53)
         return repr_to_json(repr, values, index);
     Text digits = {0};
     repr_add_exact(&digits, repr, values, index);
@@ -58,8 +59,8 @@ static void write_modules(Writing *writing, int index) {
     const Module *module = model_module(writing->model, index);
     cJSON *json = cJSON_CreateObject();
     json_add_text(json, "path", module_path(writing, index));
-    add_if_known(json, "label",
-                 index != ROOT_MODULE && strchr(module->label, '.') ? module->label : NULL);
+    if (index != ROOT_MODULE && strchr(module->label, '.'))
+        json_add_text(json, "label", module->label);
     add_if_known(json, "type", module->type);
     if (module->type_guessed)
         json_add_bool(json, "type_guessed", true);
@@ -76,11 +77,18 @@ static bool is_placed_by_path(const Model *model, const Tensor *tensor) {
     for (int at = tensor->module; at != ROOT_MODULE; at = model_module(model, at)->parent) {
         const char *label = model_module(model, at)->label;
         size_t length = strlen(label);
-        if ((size_t)(start - path) <= length || start[-1] != '.' || strchr(label, '.') ||
-            memcmp(start -= length + 1, label, length) != 0)
+        if ((size_t)(start - path) <= length || start[-1] != '.' || strchr(label, '.'))
+            return false;
+        start -= length + 1;
+        if (memcmp(start, label, length) != 0)
             return false;
     }
     return start == path && !strchr(tensor->label, '.');
+}
+
+static void add_link(const Writing *writing, cJSON *json, const char *key, int tensor) {
+    if (tensor != NONE)
+        json_add_text(json, key, tensor_path(model_tensor(writing->model, tensor)));
 }
 
 static void write_tensor(Writing *writing, const Tensor *tensor) {
@@ -88,7 +96,8 @@ static void write_tensor(Writing *writing, const Tensor *tensor) {
     json_add_text(json, "path", tensor_path(tensor));
     if (!is_placed_by_path(writing->model, tensor)) {
         json_add_text(json, "module", module_path(writing, tensor->module));
-        add_if_known(json, "label", tensor->label_is_path ? NULL : tensor->label);
+        if (!tensor->label_is_path)
+            json_add_text(json, "label", tensor->label);
     }
     add_array(writing, json, tensor_array(tensor), writing->inline_values);
     json_add_text(json, "kind", kind_names[tensor->kind]);
@@ -99,23 +108,18 @@ static void write_tensor(Writing *writing, const Tensor *tensor) {
     json_add_int(json, "bytes", tensor_bytes(tensor));
     add_if_known(json, "device", tensor_device(tensor));
     add_if_known(json, "note", tensor_note(tensor));
-    add_if_known(json, "tied_to",
-                 tensor->tied_to == NONE
-                     ? NULL
-                     : tensor_path(model_tensor(writing->model, tensor->tied_to)));
-    add_if_known(json, "piece_of",
-                 tensor->piece_of == NONE
-                     ? NULL
-                     : tensor_path(model_tensor(writing->model, tensor->piece_of)));
+    add_link(writing, json, "tied_to", tensor->tied_to);
+    add_link(writing, json, "piece_of", tensor->piece_of);
     json_write(writing->out, NULL, json);
 }
 
 static cJSON *names_to_json(const Graph *graph, Indices values) {
     cJSON *names = cJSON_CreateArray();
-    for (int i = 0; i < values.count; i++)
-        cJSON_AddItemToArray(names, json_new_text(values.items[i] == NONE
-                                                      ? ""
-                                                      : graph->values.items[values.items[i]].name));
+    for (int i = 0; i < values.count; i++) {
+        int value = values.items[i];
+        const char *name = value == NONE ? "" : graph->values.items[value].name;
+        cJSON_AddItemToArray(names, json_new_text(name));
+    }
     return names;
 }
 
@@ -131,8 +135,7 @@ static void write_value(Writing *writing, const Value *value) {
     }
     add_if_known(json, "container", value->type.container);
     add_if_known(json, "device", value->device);
-    if (value->tensor != NONE)
-        json_add_text(json, "tensor", tensor_path(model_tensor(writing->model, value->tensor)));
+    add_link(writing, json, "tensor", value->tensor);
     json_write(writing->out, NULL, json);
 }
 
@@ -231,9 +234,12 @@ static void write_graph(Writing *writing, const Graph *graph) {
     writing->first_value = arena_array(&scratch, int, graph->blocks.count);
     writing->function_numbers = arena_array(&scratch, int, graph->blocks.count);
     writing->next_value = arena_array(&scratch, int, graph->values.count);
-    for (int i = 0, functions = 0; i < graph->blocks.count; i++) {
+    int functions = 0;
+    for (int i = 0; i < graph->blocks.count; i++) {
         writing->first_value[i] = NONE;
-        writing->function_numbers[i] = is_function(graph, i) ? functions++ : NONE;
+        writing->function_numbers[i] = NONE;
+        if (is_function(graph, i))
+            writing->function_numbers[i] = functions++;
     }
     for (int i = graph->values.count - 1; i >= 0; i--) {
         writing->next_value[i] = writing->first_value[graph->values.items[i].block];
