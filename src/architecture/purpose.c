@@ -19,30 +19,30 @@ enum { ZERO_ROWS_BY_DESIGN = 2 };
 
 /* The name is what follows the path's last dot. Every row that fits counts. */
 static const struct {
-    enum { IN_NAME, IN_PATH } place;
     bool (*fits)(const char *text, const char *word);
     const char *word;
+    enum { IN_NAME, IN_PATH } place;
     unsigned says;
 } signs[] = {
-    {IN_NAME, words_contain, "weight", SAYS_WEIGHT},
-    {IN_NAME, text_ends, "kernel", SAYS_WEIGHT},
-    {IN_PATH, text_ends, ".weight", SAYS_GAIN},
-    {IN_NAME, text_equal, "bias", SAYS_BIAS},
-    {IN_NAME, text_ends, "scale", SAYS_COEFFICIENT},
-    {IN_NAME, text_ends, "gamma", SAYS_COEFFICIENT},
-    {IN_NAME, text_ends, "beta", SAYS_COEFFICIENT},
-    {IN_NAME, text_ends, "alpha", SAYS_COEFFICIENT},
-    {IN_NAME, text_ends, "temperature", SAYS_COEFFICIENT},
-    {IN_NAME, words_contain_any_case, "mask", SAYS_NO_MATRIX | SAYS_UNBOUNDED},
-    {IN_NAME, words_contain_any_case, "scale", SAYS_NO_MATRIX},
-    {IN_NAME, words_contain_any_case, "bias", SAYS_NO_MATRIX},
-    {IN_NAME, words_contain_any_case, "constant", SAYS_NO_MATRIX},
-    {IN_NAME, words_contain_any_case, "zero", SAYS_NO_MATRIX},
-    {IN_NAME, text_equal, "running_var", SAYS_VARIANCE},
-    {IN_NAME, text_equal, "min_val", SAYS_UNBOUNDED},
-    {IN_NAME, text_equal, "max_val", SAYS_UNBOUNDED},
-    {IN_PATH, words_contain_any_case, "emb", SAYS_ZERO_ROWS},
-    {IN_PATH, words_contain_any_case, "stft", SAYS_ZERO_ROWS},
+    {words_contain, "weight", IN_NAME, SAYS_WEIGHT},
+    {text_ends, "kernel", IN_NAME, SAYS_WEIGHT},
+    {text_ends, ".weight", IN_PATH, SAYS_GAIN},
+    {text_equal, "bias", IN_NAME, SAYS_BIAS},
+    {text_ends, "scale", IN_NAME, SAYS_COEFFICIENT},
+    {text_ends, "gamma", IN_NAME, SAYS_COEFFICIENT},
+    {text_ends, "beta", IN_NAME, SAYS_COEFFICIENT},
+    {text_ends, "alpha", IN_NAME, SAYS_COEFFICIENT},
+    {text_ends, "temperature", IN_NAME, SAYS_COEFFICIENT},
+    {words_contain_any_case, "mask", IN_NAME, SAYS_NO_MATRIX | SAYS_UNBOUNDED},
+    {words_contain_any_case, "scale", IN_NAME, SAYS_NO_MATRIX},
+    {words_contain_any_case, "bias", IN_NAME, SAYS_NO_MATRIX},
+    {words_contain_any_case, "constant", IN_NAME, SAYS_NO_MATRIX},
+    {words_contain_any_case, "zero", IN_NAME, SAYS_NO_MATRIX},
+    {text_equal, "running_var", IN_NAME, SAYS_VARIANCE},
+    {text_equal, "min_val", IN_NAME, SAYS_UNBOUNDED},
+    {text_equal, "max_val", IN_NAME, SAYS_UNBOUNDED},
+    {words_contain_any_case, "emb", IN_PATH, SAYS_ZERO_ROWS},
+    {words_contain_any_case, "stft", IN_PATH, SAYS_ZERO_ROWS},
 };
 
 static const char *const layer_lists[] = {"layers", "layer",     "h",       "blocks", "block",
