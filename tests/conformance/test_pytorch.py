@@ -1,5 +1,7 @@
 """Seeded random checkpoints, models and programs, against PyTorch itself."""
 
+import dataclasses
+import itertools
 import json
 import pickle
 import random
@@ -253,3 +255,43 @@ def test_a_distributed_checkpoint_of_views(tmp_path, variant):
     dcp.save({"nested": state, "name": "run"}, storage_writer=writer, no_dist=True)
     assert_reads(tmp_path, flatten({"nested": state}))
     assert report("info", tmp_path)["metadata"]["name"] == "run"
+
+
+class TilingPlanner(dcp.DefaultSavePlanner):
+    """Saves each matrix in tiles, as if each came from a rank of its own."""
+
+    def __init__(self, tiles):
+        super().__init__()
+        self.tiles = tiles
+
+    def tile(self, item, corner):
+        whole = item.tensor_data
+        left = np.subtract(whole.size, corner)
+        sizes = torch.Size(np.minimum(self.tiles[item.index.fqn], left).tolist())
+        chunk = dcp.ChunkStorageMetadata(torch.Size(corner), sizes)
+        index = dcp.metadata.MetadataIndex(item.index.fqn, corner)
+        data = dataclasses.replace(whole, chunk=chunk)
+        return dcp.WriteItem(index, dcp.planner.WriteItemType.SHARD, tensor_data=data)
+
+    def create_local_plan(self):
+        plan = super().create_local_plan()
+        items = []
+        for item in plan.items:
+            axes = zip(item.tensor_data.size, self.tiles[item.index.fqn], strict=True)
+            corners = itertools.product(*(range(0, size, step) for size, step in axes))
+            items += [self.tile(item, corner) for corner in corners]
+        return dataclasses.replace(plan, items=items)
+
+    def resolve_data(self, item):
+        chunk = item.tensor_data.chunk
+        (top, left), (rows, columns) = chunk.offsets, chunk.sizes
+        return self.state_dict[item.index.fqn][top : top + rows, left : left + columns]
+
+
+def test_a_distributed_checkpoint_of_many_chunks(tmp_path):
+    state = {"rows": torch.randn(1023, 9).bfloat16(), "grid": torch.randn(50, 95)}
+    planner = TilingPlanner({"rows": (2, 9), "grid": (3, 3)})
+    writer = dcp.FileSystemWriter(tmp_path, thread_count=4, sync_files=False)
+    dcp.save(state, storage_writer=writer, planner=planner, no_dist=True)
+    assert len(dcp.FileSystemReader(tmp_path).read_metadata().storage_data) == 512 + 17 * 32
+    assert_reads(tmp_path, flatten(state))

@@ -87,8 +87,7 @@ static bool gather(Machine *machine, PickleKind kind) {
            machine_push(machine, container);
 }
 
-/* If the taker takes the batch, puts a receipt in its place and goes back to `start`, unless that
- * is NULL. */
+/* If the taker takes the batch, goes back to `start` and puts a receipt in its place. */
 static bool offer_batch(Machine *machine, Pickled **items, int *count, bool keyed,
                         const Mark *start) {
     int64_t number = NONE;
@@ -98,10 +97,8 @@ static bool offer_batch(Machine *machine, Pickled **items, int *count, bool keye
         return false;
     if (number == NONE)
         return true;
-    if (start) {
-        arena_rewind(machine->arena, start->level);
-        machine->pickle->memory = start->memory;
-    }
+    arena_rewind(machine->arena, start->level);
+    machine->pickle->memory = start->memory;
     Pickled *receipt = machine_new(machine, PICKLE_RECEIPT);
     receipt->integer = number;
     *count = keyed ? 2 : 1;
@@ -111,8 +108,10 @@ static bool offer_batch(Machine *machine, Pickled **items, int *count, bool keye
 
 static bool extend(Machine *machine, PickleKind kind) {
     bool keyed = kind == PICKLE_DICT;
-    bool can_go_back = !machine->operand && machine->marks.count > machine->pinned_marks;
-    const Mark *start = can_go_back ? vec_last(&machine->marks) : NULL;
+    /* A pinned batch is not offered: the pickle may yet change what is in it. */
+    bool is_offered =
+        machine->taker && !machine->operand && machine->marks.count > machine->pinned_marks;
+    const Mark *start = is_offered ? vec_last(&machine->marks) : NULL;
     int count;
     Pickled **items = take_items(machine, &count);
     if (!items || !machine_has(machine, 1))
@@ -120,7 +119,7 @@ static bool extend(Machine *machine, PickleKind kind) {
     Pickled *container = *vec_last(&machine->stack);
     if (container->kind != kind && container->kind != PICKLE_OBJECT)
         return fail(machine->error, "items are added to what cannot hold them");
-    if (machine->taker && !offer_batch(machine, items, &count, keyed, start))
+    if (is_offered && !offer_batch(machine, items, &count, keyed, start))
         return false;
     return fill(machine, container, items, count, keyed);
 }

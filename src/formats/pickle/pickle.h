@@ -88,9 +88,10 @@ bool pickle_read(Pickle *pickle, Arena *arena, Bytes *source, int64_t offset,
  * never lies in memory as values. Python writes such items in batches of 1,000. */
 typedef struct PickleTaker PickleTaker;
 struct PickleTaker {
-    /* Is offered each batch, which has at least one item. To take it, sets `*receipt` to a number
-     * other than NONE, and keeps no pointer into the items. The container then gets a
-     * PICKLE_RECEIPT in their place: a dict gets it as a key and as a value. */
+    /* Is offered each batch that has items, unless the pickle refers to them elsewhere. To take it,
+     * sets `*receipt` to a number other than NONE, and keeps no pointer into the items. The
+     * container then gets a PICKLE_RECEIPT in their place: a dict gets it as a key and as a value.
+     */
     bool (*offer)(PickleTaker *taker, Pickled *const *items, int count, bool keyed,
                   int64_t *receipt, Error *error);
     int64_t memory; /* what the taker holds, which counts against the pickle's limit */

@@ -83,6 +83,9 @@ static bool add_place(Records *records, const Pickled *index, const Pickled *pla
         chunk.state = CHUNK_ARCHIVED;
     vec_push(&records->table->chunks, chunk);
     records->taker.memory += sizeof chunk;
+    if (records->taker.memory > LIMIT_PICKLE_MEMORY)
+        return fail(error, "its chunks need more than the limit of %s bytes of memory",
+                    number_grouped(LIMIT_PICKLE_MEMORY).text);
     return records->name_room >= 0 || fail(error, "its names are over the limit of %s bytes",
                                            number_grouped(LIMIT_HEADER_BYTES).text);
 }
