@@ -51,10 +51,17 @@ static int compare_indices(const void *left, const void *right, void *data) {
     return order ? order : COMPARE(a, b);
 }
 
+static bool is_sorted(const int *indices, int count, Ordering *ordering) {
+    for (int i = 1; i < count; i++)
+        if (compare_indices(&indices[i - 1], &indices[i], ordering) > 0)
+            return false;
+    return true;
+}
+
 void sort_indices(int *indices, int count, int (*compare)(int, int, void *), void *context) {
     enum { FEW = 8 }; /* a model has a list of this size in nearly every module */
     Ordering ordering = {compare, context};
-    if (count > FEW)
+    if (count > FEW && !is_sorted(indices, count, &ordering))
         qsort_r(indices, count, sizeof *indices, compare_indices, &ordering);
     for (int i = 1; count <= FEW && i < count; i++) {
         int index = indices[i], at = i;

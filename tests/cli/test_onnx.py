@@ -189,6 +189,24 @@ def test_damage_in_the_graph_of_a_further_part_is_reported(two_parts):
     assert "reads 'nothing', which nothing defines" in run("summary", two_parts, status=2).stderr
 
 
+def test_thousands_of_weights_whole_and_cut_short(tmp_path):
+    sizes = [int(size) for size in np.random.default_rng(0).choice([1, 60, 300, 4000], 2000)]
+    stored = [
+        weight(f"w{i}", [size], field(9, np.full(size, i, np.float32).tobytes()))
+        for i, size in enumerate(sizes)
+    ]
+    path = write(tmp_path, node("Relu", "w0", "y"), *stored)
+    rows = report("stats", path)["tensors"]
+    assert {row["path"]: (row["count"], row["max"]) for row in rows} == {
+        f"w{i}": (size, i) for i, size in enumerate(sizes)
+    }
+    data = path.read_bytes()
+    path.write_bytes(data[: data.index(stored[1500]) + len(stored[1500]) - 1])
+    cut = run("summary", path, "--json", status=2)
+    assert len(json.loads(cut.stdout)["tensors"]) == 1501
+    assert "cut short" in cut.stderr
+
+
 def test_a_name_that_is_defined_again_means_the_later_value(tmp_path):
     nodes = [node("Relu", "x", "w"), node("Neg", "x", "a"), node("Abs", "a", "b")]
     stored = weight("w", [2], field(9, bytes(8)))

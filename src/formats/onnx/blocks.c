@@ -2,8 +2,12 @@
  * that it can see all of that block's names, and nothing recurses. */
 #include "base/number.h"
 #include "formats/onnx/reading.h"
+#include "formats/protobuf/scout.h"
 
 enum { NODES_PER_STEP = 4096 };
+
+/* A graph that starts with this many weights, of this size on average, is worth a scout. */
+enum { MANY_WEIGHTS = 256, LARGE_WEIGHT_BYTES = 2048 };
 
 /* The parts of a block that are read after its weights. */
 typedef struct {
@@ -84,10 +88,26 @@ static void note_node(Parts *parts, int64_t start, const Field *field) {
     parts->nodes.end = field->span.end;
 }
 
+typedef struct {
+    int64_t count;
+    int64_t bytes;
+    Scout *scout; /* or NULL */
+} Weights;
+
+static void note_weight(Reading *reading, Weights *weights, const Field *field, Span rest) {
+    weights->count++;
+    weights->bytes += span_size(field->span);
+    if (weights->count == MANY_WEIGHTS && weights->bytes / MANY_WEIGHTS >= LARGE_WEIGHT_BYTES)
+        weights->scout = scout_start(reading->wire, rest, TAG(5, BYTES));
+}
+
 static void scan_graph(Reading *reading, Unread graph, Parts *parts) {
+    Weights weights = {0};
     Field field;
     for (int64_t start = graph.span.at;
          !reading->failed && wire_next(reading->wire, &graph.span, &field); start = graph.span.at) {
+        if (field.tag == TAG(5, BYTES))
+            note_weight(reading, &weights, &field, graph.span);
         if (field.tag == TAG(1, BYTES))
             note_node(parts, start, &field);
         else if (field.tag == TAG(5, BYTES) || field.tag == TAG(15, BYTES))
@@ -106,6 +126,7 @@ static void scan_graph(Reading *reading, Unread graph, Parts *parts) {
         else
             onnx_skip(reading, "GraphProto", &field, 1 << 10 | 1 << 14 | 1 << 16);
     }
+    scout_stop(weights.scout);
 }
 
 static void scan_function(Reading *reading, Unread function, Parts *parts) {
