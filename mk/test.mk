@@ -14,6 +14,9 @@ export TENSCOPE = $(abspath $(BUILD))/tenscope
 $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(CORE)
 	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) $(shell $(PKG_CONFIG) --libs cmocka 2>/dev/null)
 
+$(BUILD)/tests/unit/test_store: $(BUILD)/tests/unit/mock_store.o
+-include $(BUILD)/tests/unit/mock_store.d
+
 test:
 	@scripts/deps.sh install build test
 	@$(MAKE) --no-print-directory -j$(JOBS) test-built

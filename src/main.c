@@ -2,6 +2,7 @@
 #include "base/unicode.h"
 #include "cli/help.h"
 #include "cli/output.h"
+#include "io/local.h"
 #include "ui/ui.h"
 
 #include <signal.h>
@@ -21,7 +22,7 @@ static bool choose_source(const Request *request, const char **source, Error *er
 /* A first word that is no file, and nearly a command, is a slip of the hand. */
 static bool check_first_word(const Request *request, Error *error) {
     const char *word = request->command == &command_explore ? request->arguments[0] : NULL;
-    for (int i = 0; word && !path_exists(word) && commands[i]; i++)
+    for (int i = 0; word && !local_has(word) && commands[i]; i++)
         if (text_distance(word, commands[i]->name) <= (int)strlen(word) / 3)
             return fail(error, "%s: no such file or command; did you mean %s?", word,
                         commands[i]->name);

@@ -15,7 +15,9 @@ void *job_new(App *app, size_t size, const JobOps *ops, void *owner) {
 
 static void work(uv_work_t *request) {
     Job *job = request->data;
-    job->ok = progress_step(&job->progress, 0, &job->error) && job->ops->run(job);
+    Progress *before = progress_adopt(&job->progress);
+    job->ok = progress_check(&job->error) && job->ops->run(job);
+    progress_adopt(before);
 }
 
 static void after_work(uv_work_t *request, int status) {

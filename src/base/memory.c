@@ -1,5 +1,7 @@
 #include "base/memory.h"
 
+#include "base/platform.h"
+
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -62,7 +64,7 @@ void sort_indices(int *indices, int count, int (*compare)(int, int, void *), voi
     enum { FEW = 8 }; /* a model has a list of this size in nearly every module */
     Ordering ordering = {compare, context};
     if (count > FEW && !is_sorted(indices, count, &ordering))
-        qsort_r(indices, count, sizeof *indices, compare_indices, &ordering);
+        platform_sort(indices, count, sizeof *indices, compare_indices, &ordering);
     for (int i = 1; count <= FEW && i < count; i++) {
         int index = indices[i], at = i;
         for (; at && compare_indices(&indices[at - 1], &index, &ordering) > 0; at--)

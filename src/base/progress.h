@@ -22,8 +22,15 @@ static inline bool progress_step(Progress *progress, int64_t amount, Error *erro
     if (!progress)
         return true;
     progress->done += amount;
-    return !progress->cancelled || fail(error, "interrupted");
+    return !progress->cancelled || fail_as(error, ERROR_CANCELLED, "interrupted");
 }
+
+/* Says whose work this thread does from now on, so that its reads stop when that is cancelled.
+ * Returns the one before, to be put back. */
+Progress *progress_adopt(Progress *progress);
+
+/* False, with an error, once this thread's work is no longer wanted. For code that waits. */
+bool progress_check(Error *error);
 
 static inline double progress_fraction(const Progress *progress) {
     int64_t done = progress->done, total = progress->total;

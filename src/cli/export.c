@@ -2,6 +2,7 @@
 #include "cli/command.h"
 #include "cli/provenance.h"
 #include "formats/numpy/npy.h"
+#include "io/store.h"
 #include "model/select.h"
 
 #include <errno.h>
@@ -9,7 +10,6 @@
 #include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <uv.h>
 
 /* For the signal handler, which has no other way to reach it. */
 static char partial_path[PATH_MAX];
@@ -28,15 +28,11 @@ static void guard_against_signals(void) {
     signal(SIGXFSZ, SIG_IGN); /* a quota then fails the write, as a full disk does */
 }
 
-static bool fail_system(const char *path, Error *error) {
-    return fail(error, "%s: %s", path, uv_strerror(-errno));
-}
-
 static bool write_and_close(FILE *file, const char *path, const Array *array, Error *error) {
     if (!file)
-        return fail_system(path, error);
+        return fail_system(error, path, errno);
     bool ok = npy_write(file, array, NULL, error) || fail_in(error, "%s", path);
-    return fclose(file) == 0 ? ok : ok && fail_system(path, error);
+    return fclose(file) == 0 ? ok : ok && fail_system(error, path, errno);
 }
 
 static bool write_by_renaming(const char *path, const Array *array, Arena *arena, Error *error) {
@@ -46,7 +42,7 @@ static bool write_by_renaming(const char *path, const Array *array, Arena *arena
              path_folder(arena, destination), (long)getpid());
     guard_against_signals();
     bool ok = write_and_close(fopen(partial_path, "wbx"), path, array, error) &&
-              (rename(partial_path, destination) == 0 || fail_system(path, error));
+              (rename(partial_path, destination) == 0 || fail_system(error, path, errno));
     if (!ok)
         unlink(partial_path);
     return ok;
@@ -58,7 +54,7 @@ static bool write_to(const char *path, const Model *model, const Array *array, A
     if (text_equal(path, "-"))
         return isatty(STDOUT_FILENO) ? fail(error, "not writing binary data to a terminal")
                                      : npy_write(stdout, array, NULL, error);
-    if (file_pool_holds(model->pool, path))
+    if (store_holds(model->store, path))
         return fail(error, "%s: is one of the model's own files; export to another name", path);
     if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
         return write_and_close(fopen(path, "wb"), path, array, error);

@@ -36,11 +36,14 @@ const DType *load_unknown_dtype(Load *load, const char *name) {
 void load_mark_frozen(Load *load, const char *listed, int first) {
     if (!listed)
         return;
-    char *globs[LIMIT_FROZEN_GLOBS], *rest = arena_string(&load->model->arena, listed);
+    char *globs[LIMIT_FROZEN_GLOBS];
+    char *rest = arena_string(&load->model->arena, listed);
     int count = 0;
-    while (rest && count < LIMIT_FROZEN_GLOBS)
-        if (*(globs[count] = strsep(&rest, " ")))
-            count++;
+    while (rest && count < LIMIT_FROZEN_GLOBS) {
+        char *glob = strsep(&rest, " ");
+        if (*glob)
+            globs[count++] = glob;
+    }
     if (rest || strlen(listed) > LIMIT_FROZEN_BYTES) {
         model_add_note(load->model, "%s: tenscope.frozen is ignored: it is over the limit of %s",
                        load->bytes->name,
@@ -53,7 +56,8 @@ void load_mark_frozen(Load *load, const char *listed, int first) {
         Tensor *tensor = model_edit_tensor(load->model, i);
         guess_kind(tensor);
         const char *path = tensor_peek_path(tensor, &scratch);
-        path += text_starts(path, load->part->prefix) ? strlen(load->part->prefix) : 0;
+        if (text_starts(path, load->part->prefix))
+            path += strlen(load->part->prefix);
         bool frozen = count && text_globs_path(globs, count, path);
         tensor->trainable = frozen || tensor->kind != KIND_PARAMETER ? TRAINABLE_NO : TRAINABLE_YES;
     }

@@ -1,7 +1,9 @@
-/* What a file format offers, and what it is given. Formats are told apart by content. */
+/* What a file format offers, and what it is given. Formats are told apart by content.
+ * formats.c lists them. */
 #pragma once
 
 #include "base/progress.h"
+#include "io/store.h"
 #include "io/zip.h"
 #include "model/model.h"
 
@@ -10,6 +12,7 @@ enum { HEAD_BYTES = 512 };
 /* One file on its way into a model. */
 typedef struct {
     Model *model;
+    Store *store; /* for the files that this one names */
     Bytes *bytes;
     int file; /* in model->files */
     ModelPart *part;
@@ -20,7 +23,7 @@ typedef struct {
 } Load;
 
 typedef struct {
-    const char *name;
+    const char *name; /* unless `load` gives its part a more exact one */
     bool (*recognise)(const Load *load);
     /* Fails when nothing can be shown; the caller puts the file's name before the error. Damage
      * that leaves something to show is a problem of the model instead. */

@@ -3,21 +3,36 @@
 #include "base/limits.h"
 #include "base/text.h"
 
+#define OF "-of-"
+
+static const char *find_last_of(const char *name) {
+    const char *last = NULL;
+    for (const char *at = strstr(name, OF); at; at = strstr(at + 1, OF))
+        last = at;
+    return last;
+}
+
 bool numbering_parse(const char *path, Numbering *numbering) {
-    const char *name = text_after_last(path, '/'), *of = NULL;
-    for (const char *at = name; (at = strstr(at, "-of-")); at++)
-        of = at;
+    const char *name = text_after_last(path, '/');
+    const char *of = find_last_of(name);
+    if (!of || !text_is_digit(of[strlen(OF)]))
+        return false;
     const char *number = of;
-    while (number && number > name && text_is_digit(number[-1]))
+    while (number > name && text_is_digit(number[-1]))
         number--;
-    if (number == of || !text_is_digit(of[4]))
+    if (number == of)
         return false;
     char *end;
-    int64_t total = strtoll(of + 4, &end, 10), part = strtoll(number, NULL, 10);
+    int64_t total = strtoll(of + strlen(OF), &end, 10);
+    int64_t part = strtoll(number, NULL, 10);
     if (total > LIMIT_FILES || total < 1 || part > total || *end != '.')
         return false;
-    *numbering =
-        (Numbering){path, of, (int)(number - path), (int)(of - number), (int)part, (int)total};
+    *numbering = (Numbering){.path = path,
+                             .suffix = of,
+                             .stem_length = (int)(number - path),
+                             .digits = (int)(of - number),
+                             .part = (int)part,
+                             .total = (int)total};
     return true;
 }
 

@@ -10,8 +10,10 @@ void strings_add_counted(Text *text, const char *bytes, size_t length) {
 }
 
 bool strings_add_place(Text *text, const char *trace) {
-    static const char opening[] = "File \"", closing[] = "\", line ";
-    const char *file = NULL, *file_end = NULL;
+    static const char opening[] = "File \"";
+    static const char closing[] = "\", line ";
+    const char *file = NULL;
+    const char *file_end = NULL;
     while ((trace = strstr(trace, opening))) {
         const char *start = trace + strlen(opening);
         trace = strchrnul(start, '"');
@@ -23,7 +25,8 @@ bool strings_add_place(Text *text, const char *trace) {
     }
     if (!file)
         return false;
-    const char *slash = memrchr(file, '/', file_end - file), *name = slash ? slash + 1 : file;
+    const char *slash = memrchr(file, '/', file_end - file);
+    const char *name = slash ? slash + 1 : file;
     const char *line = file_end + strlen(closing);
     text_append(text, name, file_end - name);
     text_add(text, ":");

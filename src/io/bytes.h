@@ -11,12 +11,24 @@ struct Bytes {
     int64_t size;
     /* Called only with ranges inside `size`. */
     bool (*read)(Bytes *bytes, int64_t offset, void *out, size_t size, Error *error);
+
+    /* These may be NULL. See bytes_confirm and bytes_expect. */
+    bool (*confirm)(Bytes *bytes, Error *error);
+    void (*expect)(Bytes *bytes, int64_t offset, int64_t size);
 };
 
 bool bytes_holds(const Bytes *bytes, int64_t offset, int64_t size);
 
 /* Reads all of the range or fails. */
 bool bytes_read(Bytes *bytes, int64_t offset, void *out, size_t size, Error *error);
+
+/* For many small reads in a row. What they gave may be used only once bytes_confirm has found,
+ * after the last of them, that the source is still what was opened. */
+bool bytes_read_unconfirmed(Bytes *bytes, int64_t offset, void *out, size_t size, Error *error);
+bool bytes_confirm(Bytes *bytes, Error *error);
+
+/* Says that this range will be read soon, so that a slow source can fetch it in one piece. */
+void bytes_expect(Bytes *bytes, int64_t offset, int64_t size);
 
 /* The range, followed by a NUL, for the caller to free. */
 char *bytes_load(Bytes *bytes, int64_t offset, int64_t size, Error *error);

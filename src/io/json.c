@@ -90,10 +90,10 @@ const cJSON *json_parse_quietly(Arena *arena, const char *text, size_t length, J
 
 void json_fail_at(int64_t byte, int64_t line, bool at_end, Error *error) {
     if (at_end)
-        error_set(error, "the JSON ends early; the file may be cut short");
+        error_set_as(error, ERROR_DAMAGED, "the JSON ends early; the file may be cut short");
     else
-        error_set(error, "bad JSON at byte %s, on line %s", number_grouped(byte).text,
-                  number_grouped(line).text);
+        error_set_as(error, ERROR_DAMAGED, "bad JSON at byte %s, on line %s",
+                     number_grouped(byte).text, number_grouped(line).text);
 }
 
 const cJSON *json_parse(Arena *arena, const char *text, size_t length, Error *error) {
@@ -149,7 +149,9 @@ cJSON *json_new_real(double number, bool single) {
     if (isfinite(number))
         return cJSON_CreateRaw(
             number == 0 && signbit(number) ? "-0.0" : number_shortest(number, single).text);
-    return cJSON_CreateString(isnan(number) ? "NaN" : number > 0 ? "Infinity" : "-Infinity");
+    if (isnan(number))
+        return cJSON_CreateString("NaN");
+    return cJSON_CreateString(number > 0 ? "Infinity" : "-Infinity");
 }
 
 cJSON *json_new_text(const char *text) {
@@ -179,7 +181,9 @@ void json_add_bool(cJSON *object, const char *key, bool truth) {
 
 void json_print(Text *text, cJSON *item) {
     char *printed = cJSON_PrintUnformatted(item);
-    const char *json = printed ? printed : "null", *end = json + strlen(json), *copied = json;
+    const char *json = printed ? printed : "null";
+    const char *end = json + strlen(json);
+    const char *copied = json;
     for (const char *at = json; at < end;) {
         const char *start = at++;
         if (*start >= ' ' && *start <= '~')

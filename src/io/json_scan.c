@@ -83,6 +83,8 @@ void json_scan_start(JsonScan *scan, Bytes *bytes, int64_t offset, int64_t size)
     scan->at = scan->stop = memset(scan->buffer, 0, WORD);
     if (!json_check_size(size, &scan->failure))
         stop(scan);
+    else
+        bytes_expect(bytes, offset, size);
     if (refill(scan) && text_starts(scan->at, BYTE_ORDER_MARK))
         scan->at += strlen(BYTE_ORDER_MARK);
 }

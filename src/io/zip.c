@@ -2,11 +2,12 @@
 
 #include "base/limits.h"
 #include "base/number.h"
+#include "base/platform.h"
+#include "base/progress.h"
 #include "io/cursor.h"
 
 #include <errno.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <unistd.h>
 #include <uv.h>
 #include <zip.h>
@@ -71,8 +72,10 @@ static zip_int64_t source_call(void *context, void *data, zip_uint64_t size,
     case ZIP_SOURCE_SEEK: {
         zip_int64_t at = zip_source_seek_compute_offset(cursor->at, cursor->bytes->size, data, size,
                                                         &zip->source_error);
-        cursor->at = at < 0 ? cursor->at : at;
-        return MIN(at, 0);
+        if (at < 0)
+            return -1;
+        cursor->at = at;
+        return 0;
     }
     case ZIP_SOURCE_TELL:
         return cursor->at;
@@ -121,9 +124,9 @@ static bool check_overlap(const Zip *zip, Error *error) {
         if (zip_stat_index(zip->archive, i, 0, &status) != 0)
             continue;
         if (status.comp_size > room)
-            return fail(error,
-                        "%s: a zip bomb, or damaged: its members take more bytes than it has",
-                        whole->name);
+            return fail_damaged(
+                error, "%s: a zip bomb, or damaged: its members take more bytes than it has",
+                whole->name);
         room -= status.comp_size;
     }
     return true;
@@ -135,6 +138,27 @@ static bool lacks_directory(int code) {
         return true;
 #endif
     return code == ZIP_ER_NOZIP;
+}
+
+static ErrorKind kind_of_code(int code) {
+    static const int damage[] = {ZIP_ER_CRC, ZIP_ER_ZLIB, ZIP_ER_EOF, ZIP_ER_INCONS,
+                                 ZIP_ER_COMPRESSED_DATA};
+    for (int i = 0; i < COUNT_OF(damage); i++)
+        if (code == damage[i])
+            return ERROR_DAMAGED;
+    return ERROR_OTHER;
+}
+
+static bool fail_with(const Zip *zip, const char *name, zip_error_t *cause, Error *error) {
+    int code = zip_error_code_zip(cause);
+    if (code == ZIP_ER_READ && *zip->read_error.text) {
+        *error = zip->read_error;
+        return false;
+    }
+    if (lacks_directory(code))
+        return fail_damaged(error, "%s: a zip archive without its directory; the file is cut short",
+                            name);
+    return fail_as(error, kind_of_code(code), "%s: %s", name, zip_error_strerror(cause));
 }
 
 Zip *zip_archive_open(Arena *arena, Bytes *bytes, Error *error) {
@@ -150,10 +174,10 @@ Zip *zip_archive_open(Arena *arena, Bytes *bytes, Error *error) {
         uv_mutex_init(&zip->lock);
         arena_defer(arena, close_archive, zip);
     } else {
-        error_set(error, "%s: %s", bytes->name,
-                  lacks_directory(zip_error_code_zip(&cause))
-                      ? "a zip archive without its directory; the file is cut short"
-                      : zip_error_strerror(&cause));
+        if (*zip->read_error.text) /* libzip may take a failed read for a missing directory */
+            *error = zip->read_error;
+        else
+            fail_with(zip, bytes->name, &cause, error);
         zip_source_free(source);
     }
     zip_error_fini(&cause);
@@ -177,10 +201,9 @@ int64_t zip_member_find(const Zip *zip, const char *name) {
 static bool fail_member(const Member *member, zip_file_t *stream, Error *error) {
     Zip *zip = member->zip;
     zip_error_t *cause = stream ? zip_file_get_error(stream) : zip_get_error(zip->archive);
-    if (zip_error_code_zip(cause) == ZIP_ER_READ && *zip->read_error.text)
-        return fail(error, "%s", zip->read_error.text);
-    return fail(error, "%s: %s", member->bytes.name,
-                zip_error_code_zip(cause) ? zip_error_strerror(cause) : "shorter than it claims");
+    if (!zip_error_code_zip(cause))
+        return fail_damaged(error, "%s: shorter than it claims", member->bytes.name);
+    return fail_with(zip, member->bytes.name, cause, error);
 }
 
 /* Reading past a member's end is what makes libzip compare its checksum. */
@@ -191,11 +214,14 @@ static bool check_end(const Member *member, zip_file_t *stream, Error *error) {
 
 static bool read_start(const Member *member, void *out, size_t size, bool check, Error *error) {
     zip_file_t *stream = zip_fopen_index(member->zip->archive, member->index, 0);
-    bool ok = stream && zip_fread(stream, out, size) == (zip_int64_t)size
-                  ? !check || check_end(member, stream, error)
-                  : fail_member(member, stream, error);
-    if (stream)
-        zip_fclose(stream);
+    if (!stream)
+        return fail_member(member, NULL, error);
+    bool ok;
+    if (zip_fread(stream, out, size) == (zip_int64_t)size)
+        ok = !check || check_end(member, stream, error);
+    else
+        ok = fail_member(member, stream, error);
+    zip_fclose(stream);
     return ok;
 }
 
@@ -216,7 +242,18 @@ static bool locate(Member *member, Error *error) {
 static bool read_stored(Bytes *bytes, int64_t offset, void *out, size_t size, Error *error) {
     Member *member = (Member *)bytes;
     return locate(member, error) &&
-           bytes_read(member->zip->cursor.bytes, member->offset + offset, out, size, error);
+           bytes_read_unconfirmed(member->zip->cursor.bytes, member->offset + offset, out, size,
+                                  error);
+}
+
+static bool confirm_stored(Bytes *bytes, Error *error) {
+    return bytes_confirm(((Member *)bytes)->zip->cursor.bytes, error);
+}
+
+static void expect_stored(Bytes *bytes, int64_t offset, int64_t size) {
+    const Member *member = (const Member *)bytes;
+    if (member->offset != NONE)
+        bytes_expect(member->zip->cursor.bytes, member->offset + offset, size);
 }
 
 static bool fail_spool(const Member *member, Error *error) {
@@ -224,27 +261,18 @@ static bool fail_spool(const Member *member, Error *error) {
                 member->bytes.name, uv_strerror(errno ? -errno : UV_ENOSPC));
 }
 
-static int open_temporary(void) {
-    char folder[4096], path[sizeof folder + 32];
-    size_t size = sizeof folder;
-    if (uv_os_tmpdir(folder, &size) != 0)
-        return -1;
-    snprintf(path, sizeof path, "%s/tenscope-XXXXXX", folder);
-    int descriptor = mkstemp(path);
-    if (descriptor >= 0)
-        unlink(path);
-    return descriptor;
-}
-
 /* The member's spool, or else the place for one: the longest unused, once there are a few. */
 static int choose_spool(Zip *zip, const Member *member) {
     const Spool *spools = zip->spools.items;
-    int oldest = NONE, idle = 0;
+    int oldest = NONE;
+    int idle = 0;
     for (int i = 0; i < zip->spools.count; i++) {
         if (spools[i].member == member)
             return i;
-        idle += !spools[i].readers;
-        if (!spools[i].readers && (oldest == NONE || spools[i].last_use < spools[oldest].last_use))
+        if (spools[i].readers)
+            continue;
+        idle++;
+        if (oldest == NONE || spools[i].last_use < spools[oldest].last_use)
             oldest = i;
     }
     if (idle >= IDLE_SPOOLS)
@@ -258,7 +286,7 @@ static bool start_spool(Spool *spool, const Member *member, Error *error) {
     zip_file_t *stream = zip_fopen_index(member->zip->archive, member->index, 0);
     if (!stream)
         return fail_member(member, NULL, error);
-    int descriptor = open_temporary();
+    int descriptor = platform_temporary_file();
     if (descriptor < 0) {
         fail_spool(member, error);
         zip_fclose(stream);
@@ -280,11 +308,25 @@ static bool extend_spool(Spool *spool, Error *error) {
         return false;
     errno = 0;
     bool zeros = !*buffer && memcmp(buffer, buffer + 1, got - 1) == 0;
-    if (zeros ? ftruncate(spool->descriptor, spool->size + got) != 0
-              : pwrite(spool->descriptor, buffer, got, spool->size) != got)
+    bool written = zeros ? ftruncate(spool->descriptor, spool->size + got) == 0
+                         : pwrite(spool->descriptor, buffer, got, spool->size) == got;
+    if (!written)
         return fail_spool(member, error);
     spool->size += got;
     return true;
+}
+
+/* A read that failed inside libzip would break the spool for all who share it, so cancelling has
+ * its effect between buffers. */
+static bool extend_unless_cancelled(Spool *spool, Error *error) {
+    if (!progress_check(error))
+        return false;
+    Progress *adopted = progress_adopt(NULL);
+    bool ok = extend_spool(spool, error);
+    progress_adopt(adopted);
+    if (!ok)
+        spool->broken = true;
+    return ok;
 }
 
 /* Gives up the lock after each buffer, so that a read far into one member holds up no other. */
@@ -297,16 +339,17 @@ static bool read_spooled(const Member *member, int64_t offset, void *out, size_t
         return false;
     spool->readers++;
     bool ok = true;
-    while (spool->size < offset + (int64_t)size && (ok = extend_spool(spool, error))) {
+    while (ok && spool->size < offset + (int64_t)size) {
+        ok = extend_unless_cancelled(spool, error);
         uv_mutex_unlock(&zip->lock);
         take_lock(zip);
         spool = &zip->spools.items[index];
     }
-    spool->broken |= !ok;
-    ok = ok && (pread(spool->descriptor, out, size, offset) == (ssize_t)size ||
-                fail_spool(member, error));
+    if (ok && pread(spool->descriptor, out, size, offset) != (ssize_t)size)
+        ok = fail_spool(member, error);
     spool->last_use = ++zip->uses;
-    if (!--spool->readers && spool->broken)
+    spool->readers--;
+    if (!spool->readers && spool->broken)
         drop_spool(spool);
     return ok;
 }
@@ -350,8 +393,11 @@ static Bytes *open_member(Zip *zip, int64_t index, int ratio, Error *error) {
         zip->excess += size;
     }
     Member *member = arena_new(zip->arena, Member);
-    member->bytes = (Bytes){arena_printf(zip->arena, "%s: %s", whole->name, status.name), size,
-                            stored ? read_stored : read_compressed};
+    const char *name = arena_printf(zip->arena, "%s: %s", whole->name, status.name);
+    if (stored)
+        member->bytes = (Bytes){name, size, read_stored, confirm_stored, expect_stored};
+    else
+        member->bytes = (Bytes){.name = name, .size = size, .read = read_compressed};
     member->zip = zip;
     member->index = index;
     member->offset = NONE;

@@ -1,5 +1,7 @@
 #include "live/channel.h"
 
+#include "base/platform.h"
+
 enum { RETRY_MS = 2000 };
 
 static void channel_free(void *object) {
@@ -59,12 +61,12 @@ static bool exchange(Link *links, const cJSON *request, Arena *arena, Replies *r
 static bool ask_locked(Channel *channel, const cJSON *request, Arena *arena, Replies *replies,
                        Error *error) {
     Link *links = channel->links.items;
-    if (links[0].socket == NONE && link_now_ms() < channel->failed_ms + RETRY_MS)
+    if (links[0].socket == NONE && platform_now_ms() < channel->failed_ms + RETRY_MS)
         return fail(error, "%s", channel->failure.text);
     bool ok = exchange(links, request, arena, replies, error);
     if (links[0].socket == NONE) {
         channel->failure = *error;
-        channel->failed_ms = link_now_ms();
+        channel->failed_ms = platform_now_ms();
     }
     return ok;
 }

@@ -1,5 +1,7 @@
 #include "live/link.h"
 
+#include "base/platform.h"
+
 #include <errno.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
@@ -10,10 +12,6 @@
 #include <uv.h>
 
 enum { SILENCE_MS = 15000, SLICE_MS = 50 };
-
-int64_t link_now_ms(void) {
-    return (int64_t)(uv_hrtime() / 1000000);
-}
 
 bool link_folder(Text *folder, Error *error) {
     const char *runtime = getenv("XDG_RUNTIME_DIR");
@@ -42,12 +40,12 @@ void link_close(Link *link) {
 static bool wait_until(Link *link, short events, int64_t deadline, Error *error) {
     do {
         if (link->abandoned && *link->abandoned)
-            return fail(error, "interrupted");
+            return fail_as(error, ERROR_CANCELLED, "interrupted");
         if (!progress_step(link->progress, 0, error))
             return false;
         if (poll(&(struct pollfd){link->socket, events, 0}, 1, SLICE_MS) > 0)
             return true;
-    } while (link_now_ms() < deadline);
+    } while (platform_now_ms() < deadline);
     link->process.status.phase = LIVE_SILENT;
     return fail(error, "the process is not answering; it may be stopped or frozen");
 }
@@ -167,8 +165,8 @@ static bool await_reply(Link *link, int64_t deadline, int patience, Arena *arena
         if (!wait_until(link, POLLIN, deadline, error) || !link_fill(link, error))
             return false;
         if (patience)
-            deadline = link_now_ms() + patience;
-        else if (link_now_ms() >= deadline + SLICE_MS)
+            deadline = platform_now_ms() + patience;
+        else if (platform_now_ms() >= deadline + SLICE_MS)
             return fail(error, "it says no hello");
     }
     return false;
@@ -186,7 +184,7 @@ static bool receive_by(Link *link, int64_t deadline, int patience, Arena *arena,
 }
 
 bool link_receive(Link *link, Arena *arena, Frame *reply, Error *error) {
-    return receive_by(link, link_now_ms() + SILENCE_MS, SILENCE_MS, arena, reply, error);
+    return receive_by(link, platform_now_ms() + SILENCE_MS, SILENCE_MS, arena, reply, error);
 }
 
 /* A request is small, and one is out at a time: a socket that cannot take it whole is dead. */
@@ -229,7 +227,7 @@ bool link_open(Link *link, const char *address, int timeout_ms, Error *error) {
     live_status_read(&process.status, NULL);
     process.status.phase = LIVE_LOST;
     link->process = process;
-    int64_t deadline = link_now_ms() + timeout_ms;
+    int64_t deadline = platform_now_ms() + timeout_ms;
     Arena arena = {0};
     bool ok =
         connect_any(link, process.address, deadline, error) && greet(link, deadline, &arena, error);

@@ -39,5 +39,3 @@ bool link_receive(Link *link, Arena *arena, Frame *reply, Error *error);
  * Neither blocks, nor closes the link. */
 bool link_fill(Link *link, Error *error);
 bool link_take(Link *link, Arena *arena, Frame *frame, Error *error);
-
-int64_t link_now_ms(void);

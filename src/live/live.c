@@ -78,7 +78,7 @@ static bool fill(Model *model, cJSON *request, bool all, Error *error) {
         channel->step = MAX(json_int(replies.frames[0].json, "step", 0), 0);
         channel->process.revision = json_int(replies.frames[0].json, "revision", 0);
         attach_readers(model, replies.frames[0].json);
-        model->format = "live";
+        model->format = model_whole(model)->format = "live";
     }
     arena_free(&arena);
     if (ok && channel->sharded && !all)

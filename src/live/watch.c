@@ -1,5 +1,6 @@
 #include "live/watch.h"
 
+#include "base/platform.h"
 #include "live/processes.h"
 
 enum { TICK_MS = 1000, SILENT_MS = 4000 };
@@ -222,7 +223,7 @@ static void take_status(Peer *peer, const cJSON *json) {
 static void take_frame(Peer *peer, const cJSON *json) {
     const char *refusal = json_string(json, "error");
     const char *event = json_string(json, "event");
-    peer->heard_ms = link_now_ms();
+    peer->heard_ms = platform_now_ms();
     if (refusal) {
         error_set(&peer->watch->state.trouble, "%s", refusal);
         notify(peer->watch, LIVE_FAILED);
@@ -289,7 +290,7 @@ static void adopt_links(LiveWatch *watch) {
     state->ranks.count = links->count;
     for (int i = 0; i < links->count; i++) {
         Peer *peer = mem_new(Peer);
-        *peer = (Peer){.watch = watch, .link = links->items[i], .heard_ms = link_now_ms()};
+        *peer = (Peer){.watch = watch, .link = links->items[i], .heard_ms = platform_now_ms()};
         for (int k = 0; k < links->count; k++)
             if (links->items[k].process.rank < peer->link.process.rank)
                 peer->rank++;
@@ -326,7 +327,7 @@ static void on_tick(uv_timer_t *timer) {
     }
     for (int i = 0; i < watch->peers.count; i++) {
         const Peer *peer = watch->peers.items[i];
-        bool overdue = link_now_ms() > peer->heard_ms + SILENT_MS;
+        bool overdue = platform_now_ms() > peer->heard_ms + SILENT_MS;
         if (overdue && status_of_peer(peer)->phase < LIVE_SILENT) {
             set_phase(peer, LIVE_SILENT);
             notify(watch, LIVE_CHANGED);

@@ -13,7 +13,6 @@ static ModelPart *add_part(Model *model, const char *prefix, Meta *metadata) {
 Model *model_new(const char *source) {
     Model *model = mem_new(Model);
     model->references = 1;
-    model->pool = file_pool_new(&model->arena);
     model->source = arena_string(&model->arena, source);
     pthread_mutex_init(&model->lock, NULL);
     add_part(model, "", &model->metadata);
@@ -58,9 +57,13 @@ void model_release(Model *model) {
     free(model);
 }
 
+ModelPart *model_add_part_of(Model *model, const ModelPart *outer, Meta *group) {
+    return add_part(model, arena_printf(&model->arena, "%s%s.", outer->prefix, group->key), group);
+}
+
 ModelPart *model_add_part(Model *model, const ModelPart *outer, const char *name) {
-    return add_part(model, arena_printf(&model->arena, "%s%s.", outer->prefix, name),
-                    meta_add(&model->arena, outer->metadata, name, META_GROUP, NULL));
+    Meta *group = meta_add(&model->arena, outer->metadata, name, META_GROUP, NULL);
+    return model_add_part_of(model, outer, group);
 }
 
 const char *model_intern(Model *model, const char *text) {

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "io/file.h"
+#include "io/bytes.h"
 #include "model/meta.h"
 #include "model/totals.h"
 
@@ -58,7 +58,7 @@ typedef const Tensor *TensorFinder(const Model *model, const char *path, Arena *
 
 struct Model {
     Arena arena;
-    FilePool *pool;
+    struct Store *store; /* that its source is in; NULL for a model that no SOURCE named */
     atomic_int references;
 
     const char *source;     /* as the user gave it */
@@ -102,6 +102,9 @@ Model *model_new(const char *source);
 /* A part inside `outer`, whose paths and metadata go under `name`. It lives as long as the model.
  */
 ModelPart *model_add_part(Model *model, const ModelPart *outer, const char *name);
+
+/* The same for a group that the metadata of `outer` has already. */
+ModelPart *model_add_part_of(Model *model, const ModelPart *outer, Meta *group);
 
 /* Says that about this many more tensors will come, which saves moving those that are there. */
 void model_expect(Model *model, int tensors);

@@ -1,12 +1,12 @@
 /* The shards that an index lists, held against what it says of them. */
-#include "formats/index/index.h"
 #include "base/number.h"
+#include "formats/shard_index.h"
 #include "source/opening.h"
 
 #define ABSENT_SHARD "its shard is missing or unreadable"
 
 typedef struct {
-    const char *name;
+    const char *name, *path;
     uint64_t checksum; /* of the names that the index gives it, as Load has it */
     int file;
     bool opened;
@@ -41,7 +41,9 @@ static int add_shard(Index *index, const char *written) {
         return known;
     name = arena_string(&index->arena, name);
     vec_push(&index->shards, {.name = name, .file = NONE});
-    return *map_at(&index->shard_numbers, name) = index->shards.count - 1;
+    int number = index->shards.count - 1;
+    *map_at(&index->shard_numbers, name) = number;
+    return number;
 }
 
 static bool list_entry(void *context, const Text *tensor, const char *shard, Error *error) {
@@ -76,6 +78,11 @@ static bool open_shards(Index *index, Error *error) {
     for (int i = 0; i < count; i++)
         order[i] = i;
     sort_indices(order, count, by_name, index->shards.items);
+    for (int i = 0; i < count; i++) {
+        Shard *shard = &index->shards.items[order[i]];
+        shard->path = path_join(&index->arena, folder, shard->name);
+        expect_shard(index->opening, shard->path);
+    }
     progress_start(index->opening->progress, count);
     for (int i = 0; i < count; i++) {
         Shard *shard = &index->shards.items[order[i]];
@@ -83,10 +90,10 @@ static bool open_shards(Index *index, Error *error) {
         Opening opening = *index->opening;
         opening.checksum = &checksum;
         shard->file = MIN(model->files.count, LIMIT_FILES - 1);
-        const char *path = path_join(&index->arena, folder, shard->name);
-        if (!open_shard(&opening, path, &shard->opened, error))
+        if (!open_shard(&opening, shard->path, &shard->opened, error))
             return false;
-        index->differs |= checksum != shard->checksum;
+        if (checksum != shard->checksum)
+            index->differs = true;
     }
     return true;
 }
@@ -135,7 +142,8 @@ static bool report_differences(Index *index, int first_tensor, Error *error) {
     if (!shard_index_read(index->bytes, &reading, error))
         return false;
     if (!reading.is_index)
-        return fail(error, "%s: was written to after it was opened", index->bytes->name);
+        return fail_as(error, ERROR_CHANGED, "%s: was written to after it was opened",
+                       index->bytes->name);
     for (int i = first_tensor; i < index->loaded; i++)
         if (!index->listed[i] && model_tensor(model, i)->piece_of == NONE)
             model_add_mismatch(model, "%s: does not list '%s', which a shard has",
@@ -154,15 +162,14 @@ static bool open_listed(Index *index, const cJSON *metadata, Error *error) {
     bool ok = open_shards(index, error);
     if (ok && index->differs)
         ok = report_differences(index, first_tensor, error);
-    if (!model->format) {
-        model->format = "shard index";
+    if (!model->format)
         model->unordered = true;
-    }
+    set_format(index->opening, "shard index"); /* if no shard could be opened */
     return ok;
 }
 
 bool open_if_index(const Opening *opening, const char *path, bool *is_index, Error *error) {
-    Index index = {.opening = opening, .bytes = file_open(opening->model->pool, path, error)};
+    Index index = {.opening = opening, .bytes = store_open(opening->store, path, error)};
     ShardIndexReading reading = {list_entry, &index, .arena = &index.arena};
     bool ok = index.bytes && shard_index_read(index.bytes, &reading, error);
     *is_index = reading.is_index;
@@ -185,16 +192,17 @@ static bool look_at_entry(void *context, const Text *tensor, const char *shard, 
     (void)tensor;
     (void)error;
     Lookup *lookup = context;
-    lookup->found |= text_equal(shard, lookup->shard);
+    if (text_equal(shard, lookup->shard))
+        lookup->found = true;
     return true;
 }
 
-bool index_lists(Model *model, const char *path, const char *shard) {
+bool index_lists(Store *store, const char *path, const char *shard) {
     Error ignored;
     Arena scratch = {0};
     Lookup lookup = {shard, false};
     ShardIndexReading reading = {look_at_entry, &lookup, .arena = &scratch};
-    Bytes *bytes = file_open(model->pool, path, &ignored);
+    Bytes *bytes = store_open(store, path, &ignored);
     bool read = bytes && shard_index_read(bytes, &reading, &ignored);
     arena_free(&scratch);
     return read && lookup.found;

@@ -1,12 +1,13 @@
 /* What the parts of src/source share while they open files. */
 #pragma once
 
-#include "formats/format.h"
+#include "formats/formats.h"
 #include "source/source.h"
 
 /* One set of weights on its way into the model: all of it, or a part of a pipeline. */
 typedef struct {
     Model *model;
+    Store *store;
     const SourceOptions *options;
     Progress *progress;
     ModelPart *part;
@@ -14,11 +15,30 @@ typedef struct {
     uint64_t *checksum; /* if not NULL, gets that of the next file's Load */
 } Opening;
 
+/* The opening of a new part inside this one's. */
+static inline Opening opening_within(const Opening *outer, const char *name) {
+    Opening inner = *outer;
+    inner.part = model_add_part(outer->model, outer->part, name);
+    return inner;
+}
+
+/* In the model's arena. */
+static inline const char *opening_join(const Opening *opening, const char *folder,
+                                       const char *name) {
+    return path_join(&opening->model->arena, folder, name);
+}
+
 /* One file, of whatever format its content says. */
 bool open_one_file(const Opening *opening, const char *path, Error *error);
 
+/* Gives the part its format, and the model too, unless they have one. */
+void set_format(const Opening *opening, const char *format);
+
 /* A file with all that belongs to it: it may be a shard index, or one shard of several. */
 bool open_weights(const Opening *opening, const char *path, Error *error);
+
+/* Tells the store that the shard's header will be read. Do so for all before opening any. */
+void expect_shard(const Opening *opening, const char *path);
 
 /* One of several files. If it cannot be read that is a problem, and the others still open. Fails
  * only when cancelled. */
@@ -28,23 +48,17 @@ bool open_shard(const Opening *opening, const char *path, bool *opened, Error *e
 bool open_if_index(const Opening *opening, const char *path, bool *is_index, Error *error);
 
 /* True when the file is a sound index, and has this name among its shards. */
-bool index_lists(Model *model, const char *path, const char *shard);
+bool index_lists(Store *store, const char *path, const char *shard);
+
+/* True when one of the folder's entries is named as weights are. */
+bool names_weights(FolderListing listing);
+
+/* Opens the best of those, and notes the others. There must be one. */
+bool open_best_weights(const Opening *opening, const char *folder, FolderListing listing,
+                       Error *error);
 
 bool open_folder(const Opening *opening, const char *folder, Error *error);
 
 /* Adds the folder's config.json to the metadata, and its class names to the modules. A config that
  * cannot be read is a note: the weights still open. */
 void read_config(const Opening *opening, const char *folder);
-
-/* The folder of a model that has been downloaded as ORG/NAME, and the name of one in such a folder;
- * or NULL. */
-const char *hub_folder(Arena *arena, const char *name);
-const char *hub_name(Arena *arena, const char *folder);
-
-/* Adds to the error of a path that does not exist what the cache has to say of it. */
-void hub_explain(Model *model, const char *name, Error *error);
-
-typedef VEC(const char *) Names;
-
-/* The folder's entries, in natural order, with their names in the model's arena. */
-bool list_folder(Model *model, const char *folder, Names *names, Error *error);

@@ -3,53 +3,79 @@
 #include "formats/numbering.h"
 #include "source/opening.h"
 
+enum { USUAL_HEADER_BYTES = 100000 };
+
+void expect_shard(const Opening *opening, const char *path) {
+    store_expect(opening->store, path, 0, USUAL_HEADER_BYTES);
+}
+
 bool open_shard(const Opening *opening, const char *path, bool *opened, Error *error) {
     *opened = open_one_file(opening, path, error);
-    if (!*opened && !path_exists(path))
+    if (!*opened && error->kind == ERROR_MISSING)
         model_add_problem(opening->model, "%s: this shard is missing", path);
     else if (!*opened)
         model_add_problem(opening->model, "%s", error->text);
     return progress_step(opening->progress, 1, error);
 }
 
-static bool open_parts(const Opening *opening, const Numbering *numbering, Error *error) {
-    Model *model = opening->model;
-    /* Some count from 0: up to the number in the name, as gpt-oss does, or to one less. */
-    int first = !path_exists(numbering_path(&model->arena, numbering, 0)), last = numbering->total;
-    last -= !first && !path_exists(numbering_path(&model->arena, numbering, last));
-    int present = 0;
+static const char *part_path(const Opening *opening, const Numbering *numbering, int part) {
+    return numbering_path(&opening->model->arena, numbering, part);
+}
+
+static bool part_exists(const Opening *opening, const Numbering *numbering, int part) {
+    return store_has(opening->store, part_path(opening, numbering, part));
+}
+
+/* A shard that is a whole file may have been copied without the others. */
+static bool stands_alone(const Opening *opening, const Numbering *numbering, int first, int last) {
+    if (opening->from_folder || formats_needs_other_parts(numbering->path))
+        return false;
     for (int part = first; part <= last; part++)
-        present += path_exists(numbering_path(&model->arena, numbering, part));
-    /* A GGUF part declares its split. Any other shard is a whole file, and may be copied alone. */
-    if (present <= 1 && !opening->from_folder && !text_ends(numbering->suffix, ".gguf")) {
+        if (part != numbering->part && part_exists(opening, numbering, part))
+            return false;
+    return true;
+}
+
+static bool open_parts(const Opening *opening, const Numbering *numbering, Error *error) {
+    /* Some count from 0: up to the number in the name, as gpt-oss does, or to one less. */
+    bool from_zero = part_exists(opening, numbering, 0);
+    int first = from_zero ? 0 : 1;
+    int last = numbering->total;
+    if (from_zero && !part_exists(opening, numbering, last))
+        last--;
+    if (stands_alone(opening, numbering, first, last)) {
         if (numbering->total > 1)
-            model_add_note(model, "%s: one of %s, and the others are not beside it",
+            model_add_note(opening->model, "%s: one of %s, and the others are not beside it",
                            numbering->path, number_counted(numbering->total, "shard").text);
         return open_one_file(opening, numbering->path, error);
     }
+    for (int part = first; part <= last; part++)
+        expect_shard(opening, part_path(opening, numbering, part));
     progress_start(opening->progress, last - first + 1);
-    bool any = false, opened;
-    for (int part = first; part <= last; part++, any |= opened)
-        if (!open_shard(opening, numbering_path(&model->arena, numbering, part), &opened, error))
+    bool any = false;
+    for (int part = first; part <= last; part++) {
+        bool opened;
+        if (!open_shard(opening, part_path(opening, numbering, part), &opened, error))
             return false;
+        any = any || opened;
+    }
     return any;
 }
 
 /* The index beside `shard` that lists it, or NULL. */
-static const char *find_index(Model *model, const char *shard) {
-    const char *folder = path_folder(&model->arena, shard);
-    const char *found = NULL;
-    Names names = {0};
-    Error ignored;
-    list_folder(model, folder, &names, &ignored);
-    for (int i = 0; i < names.count && !found; i++) {
-        const char *path = path_join(&model->arena, folder, names.items[i]);
-        if (strstr(names.items[i], ".index.") &&
-            index_lists(model, path, text_after_last(shard, '/')))
-            found = path;
+static const char *find_index(const Opening *opening, const char *shard) {
+    const char *folder = path_folder(&opening->model->arena, shard);
+    FolderListing listing;
+    store_list(opening->store, folder, &listing, &(Error){0});
+    for (int i = 0; i < listing.count; i++) {
+        const FolderEntry *entry = &listing.items[i];
+        if (entry_is_hidden(entry) || !strstr(entry->name, ".index."))
+            continue;
+        const char *path = opening_join(opening, folder, entry->name);
+        if (index_lists(opening->store, path, text_after_last(shard, '/')))
+            return path;
     }
-    vec_free(&names);
-    return found;
+    return NULL;
 }
 
 bool open_weights(const Opening *opening, const char *path, Error *error) {
@@ -61,7 +87,7 @@ bool open_weights(const Opening *opening, const char *path, Error *error) {
     Numbering numbering;
     if (opening->options->alone || !numbering_parse(path, &numbering))
         return open_one_file(opening, path, error);
-    const char *index = find_index(opening->model, path);
+    const char *index = find_index(opening, path);
     if (index)
         return open_if_index(opening, index, &is_index, error);
     return open_parts(opening, &numbering, error);

@@ -1,75 +1,138 @@
 #include "architecture/guess.h"
+#include "base/platform.h"
 #include "formats/packed/packed.h"
+#include "io/local.h"
 #include "live/live.h"
+#include "source/hub.h"
 #include "source/opening.h"
 
-#include <limits.h>
-#include <uv.h>
+#define LIVE "live:"
 
-/* The last part of the path; in a download cache, the name that the model has on its hub. */
-static const char *model_name(Arena *arena, const char *source) {
-    char resolved[PATH_MAX];
-    bool is_folder = path_is_folder(source);
-    char *path = arena_string(arena, is_folder && realpath(source, resolved) ? resolved : source);
-    const char *name = is_folder ? hub_name(arena, path) : NULL, *last = text_after_last(path, '/');
-    return name ? name : *last ? last : path;
+static void name_after(Model *model, const char *path) {
+    const char *last = text_after_last(path, '/');
+    model_edit_module(model, ROOT_MODULE)->label = arena_string(&model->arena, *last ? last : path);
 }
 
-static bool open_path(const Opening *opening, const char *path, Error *error) {
-    Model *model = opening->model;
-    if (path_is_folder(path))
-        return open_folder(opening, path, error);
-    if (strstr(path, "://") && !path_exists(path))
-        return fail(error, "%s: only local files can be opened; download it first", path);
-    if (text_ends(path, ".distcp") && path_exists(path)) /* its pieces mean nothing alone */
-        return open_folder(opening, path_folder(&model->arena, path), error);
+/* In a download cache, a model is called as it is on its hub. */
+static void name_after_folder(Model *model, const char *folder) {
+    const char *path = platform_real_path(&model->arena, folder);
+    const char *on_hub = hub_name(&model->arena, path);
+    if (on_hub)
+        model_edit_module(model, ROOT_MODULE)->label = on_hub;
+    else
+        name_after(model, path);
+}
+
+static bool open_named_folder(Opening *opening, const char *folder, Error *error) {
+    name_after_folder(opening->model, folder);
+    opening->from_folder = true;
+    return open_folder(opening, folder, error);
+}
+
+static bool open_named_file(const Opening *opening, const char *path, Error *error) {
+    const char *folder = path_folder(&opening->model->arena, path);
+    if (formats_is_piece(path))
+        return open_folder(opening, folder, error);
     if (!open_weights(opening, path, error))
         return false;
     /* A config beside a file of another name may be another model's. */
-    const char *name = text_after_last(path, '/');
-    if (strstr(name, "model") && !text_ends(name, ".gguf"))
-        read_config(opening, path_folder(&model->arena, path));
+    if (strstr(text_after_last(path, '/'), "model") && !formats_holds_config(path))
+        read_config(opening, folder);
     return true;
 }
 
-static void explain_missing(Model *model, const char *source, Error *error) {
-    if (text_to_int(source, &(int64_t){0}))
-        error_set(error, "%s; for a process, write live:%s", error->text, source);
+static void explain_missing(Store *store, const char *source, Error *error) {
+    if (strstr(source, "://"))
+        error_set(error, "%s: only local files can be opened; download it first", source);
+    else if (text_to_int(source, &(int64_t){0}))
+        error_append(error, "; for a process, write " LIVE "%s", source);
     else
-        hub_explain(model, source, error);
+        hub_explain(store, source, error);
+}
+
+/* A path that exists wins over every other meaning of the same word. */
+static bool open_source(Opening *opening, const char *source, Error *error) {
+    name_after(opening->model, source);
+    FolderEntry entry;
+    if (store_stat(opening->store, source, &entry, error))
+        return entry.kind == ENTRY_FOLDER ? open_named_folder(opening, source, error)
+                                          : open_named_file(opening, source, error);
+    if (text_starts(source, LIVE))
+        return live_load(opening->model, source + strlen(LIVE), opening->progress, error);
+    const char *downloaded = hub_folder(opening->store, source);
+    if (downloaded)
+        return open_named_folder(opening, downloaded, error);
+    if (error->kind == ERROR_MISSING)
+        explain_missing(opening->store, source, error);
+    return false;
+}
+
+/* Whether it came from a file beside the weights, from inside them or from a process. */
+static void find_configs(Model *model) {
+    for (int i = 0; i < model->parts.count; i++) {
+        ModelPart *part = model->parts.items[i];
+        part->config = meta_find(part->metadata, "config");
+    }
+}
+
+static bool fill_model(Model *model, const SourceOptions *options, Progress *progress,
+                       Error *error) {
+    Opening opening = {.model = model,
+                       .store = model->store,
+                       .options = options,
+                       .progress = progress,
+                       .part = model_whole(model)};
+    if (!open_source(&opening, model->source, error))
+        return false;
+    find_configs(model);
+    if (!options->stored && !model_is_live(model))
+        packed_pair(model);
+    return true;
+}
+
+static bool mentions(const Messages *messages, const Error *fault) {
+    for (int i = 0; i < messages->count; i++)
+        if (strstr(messages->items[i], fault->text))
+            return true;
+    return false;
+}
+
+/* To a loader, a read that failed may look like damage, or like a thing that the file lacks, such
+ * as a mark of its byte order. So unless the model tells of the fault, that is the result. */
+static bool read_headers(Model *model, const SourceOptions *options, Progress *progress,
+                         Error *error) {
+    store_begin_headers(model->store);
+    bool filled = fill_model(model, options, progress, error);
+    const Error *fault = store_end_headers(model->store);
+    if (!progress_check(error))
+        return false;
+    if (!fault || (filled && (mentions(&model->problems, fault) || mentions(&model->notes, fault))))
+        return filled;
+    *error = *fault;
+    return false;
 }
 
 Model *source_open(const char *source, const SourceOptions *options, Progress *progress,
                    Error *error) {
     Model *model = model_new(source);
-    const char *downloaded = path_exists(source) ? NULL : hub_folder(&model->arena, source);
-    source = downloaded ? downloaded : source;
-    model_edit_module(model, ROOT_MODULE)->label = model_name(&model->arena, source);
-    Opening opening = {model, options, progress, model_whole(model), path_is_folder(source), NULL};
-    file_pool_trust(model->pool, true);
-    bool live = text_starts(source, "live:") && !path_exists(source);
-    if (!(live ? live_load(model, source + strlen("live:"), progress, error)
-               : open_path(&opening, source, error))) {
-        if (!live && !path_exists(source))
-            explain_missing(model, source, error);
+    model->store = options->store ? options->store : local_store_new(&model->arena);
+    Progress *before = progress_adopt(progress);
+    bool ok = read_headers(model, options, progress, error);
+    progress_adopt(before);
+    if (!ok) {
         model_release(model);
         return NULL;
     }
-    if (!options->stored && !live)
-        packed_pair(model);
-    file_pool_trust(model->pool, false);
     model_finish(model, &guesses_from_names);
     return model;
 }
 
 const char *source_sample(Arena *arena, Error *error) {
     static const char *const places[] = {"share/tenscope", "data", "../data"};
-    char program[PATH_MAX] = "";
-    uv_exepath(program, &(size_t){sizeof program});
-    const char *above = path_folder(arena, path_folder(arena, program));
+    const char *above = path_folder(arena, path_folder(arena, platform_program_path(arena)));
     for (int i = 0; i < COUNT_OF(places); i++) {
         const char *path = arena_printf(arena, "%s/%s/digits.onnx", above, places[i]);
-        if (path_exists(path))
+        if (local_has(path))
             return path;
     }
     return fail_null(error, "%s/%s/digits.onnx: the sample is not installed; run make install",

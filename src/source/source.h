@@ -2,12 +2,14 @@
 #pragma once
 
 #include "base/progress.h"
+#include "io/store.h"
 #include "model/model.h"
 
 typedef struct {
     const char *variant; /* of a Hugging Face folder's weights, such as "fp16"; or NULL */
     bool alone;          /* open just the shard that is named, not the rest of its model */
     bool stored;         /* list packed weights as they are stored */
+    Store *store;        /* in place of the local one, or NULL; it must outlive the model */
 } SourceOptions;
 
 /* Reads headers only. Damage that leaves something to show is in the model's problems. */

@@ -91,10 +91,11 @@ static void gather(const Stride *axes, int rank, size_t value_size, const char *
     copy_axes(sorted, kept, (int64_t)value_size, in, out);
 }
 
+/* The caller confirms what it has read. */
 static bool read_blocks(const Storage *storage, const DType *dtype, int64_t first, int64_t blocks,
                         void *out, Error *error) {
-    if (!bytes_read(storage->bytes, storage->offset + first * dtype->block_bytes, out,
-                    blocks * dtype->block_bytes, error))
+    if (!bytes_read_unconfirmed(storage->bytes, storage->offset + first * dtype->block_bytes, out,
+                                blocks * dtype->block_bytes, error))
         return false;
     if (storage->big_endian)
         dtype_swap(dtype, out, blocks);
@@ -181,7 +182,7 @@ static bool read_window(const Array *array, const Window *window, void *out, Err
                  .out = out};
     int64_t in = storage->first, start = 0;
     plan_walk(&walk, window, &in, &start);
-    bool ok = read_walk(&walk, in, start, error);
+    bool ok = read_walk(&walk, in, start, error) && bytes_confirm(storage->bytes, error);
     free(walk.scratch);
     free(walk.block);
     return ok;
@@ -191,7 +192,8 @@ static bool read_stored(const Array *array, int64_t first, int64_t count, void *
     const Storage *storage = &((const Stored *)array->reader)->storage;
     int elements = array->dtype->block_elements;
     return read_blocks(storage, array->dtype, (storage->first + first) / elements,
-                       ceil_div(count, elements), out, error);
+                       ceil_div(count, elements), out, error) &&
+           bytes_confirm(storage->bytes, error);
 }
 
 static bool is_row_major(const Array *array, const int64_t *strides) {

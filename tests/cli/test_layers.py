@@ -1,4 +1,4 @@
-"""The layers of docs/architecture.md, checked against the includes."""
+"""The layers of docs/architecture.md, checked against the includes and calls."""
 
 import re
 
@@ -18,13 +18,47 @@ LAYERS = [
 ]
 HEIGHT = {folder: height for height, layer in enumerate(LAYERS) for folder in layer.split()}
 
+# Who may name files to the system, besides the local store.
+FILE_CALLS = (
+    "open openat creat fopen freopen stat lstat fstat fstatat statx access faccessat opendir "
+    r"scandir glob nftw readlink realpath mmap uv_fs_\w+"
+)
+TOUCH_FILES = {
+    "src/io/local.c",
+    "src/base/platform.c",
+    "src/cli/export.c",  # writes
+    "src/live/link.c",  # the folder of sockets
+    "src/live/processes.c",
+    "ui/prompt.c",  # completes a path to write to
+    "ui/term/terminal.c",  # /dev/tty
+}
+PLATFORM_WORDS = (
+    r"__linux__ __APPLE__ __GLIBC__ qsort_r sysconf dlopen mkstemp uv_exepath uv_hrtime "
+    r"uv_available_parallelism uv_get_\w+_memory"
+)
+
+
+def sources():
+    """Each C file: its path from the root, and its text."""
+    paths = [path for top in ("src", "ui") for path in ROOT.glob(f"{top}/**/*.[ch]")]
+    assert len(paths) > 100
+    return [(path.relative_to(ROOT).as_posix(), path.read_text()) for path in paths]
+
+
+def code_of(text):
+    """Without comments, strings and characters."""
+    return re.sub(r"""/\*.*?\*/|"(\\.|[^"\\])*"|'(\\.|[^'\\])*'""", " ", text, flags=re.S)
+
+
+def any_of(words):
+    return rf"(?<![\w.>])({'|'.join(words.split())})\b"
+
 
 def test_a_folder_includes_only_those_below_it():
-    paths = [path for top in ("src/*/**", "ui/**") for path in ROOT.glob(f"{top}/*.[ch]")]
-    assert len(paths) > 100
-    for path in paths:
-        parts, text = path.relative_to(ROOT).parts, path.read_text()
-        own = parts[parts[0] == "src"]
+    for path, text in sources():
+        own = path.removeprefix("src/").split("/")[0]
+        if own == "main.c":
+            continue
         for other in re.findall(r'#include "(\w+)/', text):
             assert other == own or HEIGHT[other] < HEIGHT[own], (path, other)
         assert own == "ui" or "curses.h" not in text, path
@@ -38,3 +72,33 @@ def test_analyses_of_tensors_leave_names_to_architecture():
     for path in paths:
         code = re.sub(r"/\*.*?\*/", "", path.read_text(), flags=re.DOTALL)
         assert not names.search(code), path
+
+
+def test_files_are_read_only_through_a_store():
+    call = re.compile(any_of(FILE_CALLS) + r"\(")
+    assert {path for path, text in sources() if call.search(code_of(text))} == TOUCH_FILES
+
+
+def test_loaders_use_the_store_that_they_are_given():
+    users = {path for path, text in sources() if '"io/local.h"' in text}
+    assert not {path for path in users if path.startswith(("src/formats/", "src/model/"))}
+    assert {path for path in users if path.startswith("src/source/")} == {"src/source/source.c"}
+
+
+def test_the_calls_of_a_platform_are_in_one_place():
+    words = re.compile(any_of(PLATFORM_WORDS) + r"|st_mtim")
+    users = {path for path, text in sources() if words.search(code_of(text))}
+    assert users == {"src/base/platform.c"}
+
+
+def test_only_the_table_of_formats_knows_them():
+    table = (ROOT / "src/formats/formats.c").read_text()
+    extensions = set(re.findall(r'"(\.\w+)"', table))
+    assert {".safetensors", ".gguf", ".distcp"} <= extensions
+    for path, text in sources():
+        is_shared = path.startswith("src/source/") or re.fullmatch(r"src/formats/[\w.]+", path)
+        if not is_shared or path == "src/formats/formats.c":
+            continue
+        # Packed weights are paired after any format has been read.
+        assert set(re.findall(r'#include "formats/(\w+)/', text)) <= {"packed"}, path
+        assert not extensions & set(re.findall(r'"(\.\w+)"', text)), path

@@ -42,7 +42,7 @@ static void write_file(const char *path, Input content, bool measured) {
 }
 
 static void open_and_use(const char *source) {
-    Error error = {""};
+    Error error = {0};
     Model *model = source_open(source, &(SourceOptions){0}, NULL, &error);
     require(model || strstr(error.text, source));
     if (model)

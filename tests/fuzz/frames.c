@@ -3,7 +3,7 @@
  * starts with a brace is a line of JSON with its data after a tab, and is given its lengths here.
  */
 #include "architecture/guess.h"
-#include "io/file.h"
+#include "io/path.h"
 #include "live/processes.h"
 #include "report/run/live.h"
 #include "report/run/processes.h"

@@ -2,7 +2,7 @@
 #include "base/number.h"
 #include "base/unicode.h"
 #include "io/cursor.h"
-#include "io/file.h"
+#include "io/local.h"
 #include "lines/line.h"
 
 #undef fail
@@ -99,7 +99,7 @@ TEST(a_file_that_changes_fails_its_reads) {
     assert_int_equal(write(descriptor, "abcdef", 6), 6);
     Arena arena = {0};
     Error error;
-    Bytes *file = file_open(file_pool_new(&arena), path, &error);
+    Bytes *file = store_open(local_store_new(&arena), path, &error);
     assert_true(bytes_read(file, 0, out, 2, &error));
     assert_int_equal(ftruncate(descriptor, 4), 0);
     assert_false(bytes_read(file, 0, out, 2, &error));

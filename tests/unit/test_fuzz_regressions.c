@@ -1,5 +1,6 @@
 /* Replays tests/fuzz/regressions/TARGET/NAME: inputs that once crashed, leaked or took too much.
  * `make test-sanitize` sees the faults that do not crash. */
+#include "io/local.h"
 #include "tests/fuzz/targets.h"
 
 #undef fail
@@ -13,7 +14,7 @@ static void replay(const char *path, const char *folder) {
     Arena arena = {0};
     Error error;
     const FuzzTarget *target = fuzz_target_named(text_after_last(path_folder(&arena, path), '/'));
-    Bytes *bytes = file_open(file_pool_new(&arena), path, &error);
+    Bytes *bytes = store_open(local_store_new(&arena), path, &error);
     assert_true(target && bytes);
     char *data = bytes ? bytes_load(bytes, 0, bytes->size, &error) : NULL;
     assert_non_null(data);

@@ -2,9 +2,8 @@
 #include "analysis/plan/plan.h"
 #include "analysis/plan/spread.h"
 #include "base/number.h"
+#include "base/platform.h"
 #include "model/select.h"
-
-#include <uv.h>
 
 enum { NAMES_LISTED = 12 };
 
@@ -153,9 +152,7 @@ static void set_known_capacities(Placing *placing) {
     Plan *plan = placing->plan;
     int cpu = map_get(&placing->device_numbers, "cpu");
     if (cpu != NONE) {
-        uint64_t total = uv_get_total_memory();
-        uint64_t allowed = uv_get_constrained_memory();
-        plan->devices.items[cpu].capacity = (int64_t)(allowed ? MIN(allowed, total) : total);
+        plan->devices.items[cpu].capacity = platform_memory();
         plan->devices.items[cpu].capacity_source = "this machine";
     }
     for (int i = 0; i < plan->model->devices.count; i++) {

@@ -1,5 +1,7 @@
 #include "analysis/values/sweep.h"
 
+#include "base/platform.h"
+
 #include <uv.h>
 
 enum {
@@ -104,6 +106,7 @@ static void work(void *data) {
     Board *board = worker->board;
     Slab slabs[2] = {0};
     int part = 0;
+    Progress *before = progress_adopt(board->progress);
     uv_mutex_lock(&board->lock);
     for (Task *task; (task = take_part(board, &part));) {
         uv_mutex_unlock(&board->lock);
@@ -112,6 +115,7 @@ static void work(void *data) {
         close_part(board, task);
     }
     uv_mutex_unlock(&board->lock);
+    progress_adopt(before);
     slab_free(&slabs[0]);
     slab_free(&slabs[1]);
 }
@@ -127,7 +131,7 @@ bool sweep_run(const Sweep *sweep, Progress *progress, Error *error) {
     Board board = {.sweep = sweep, .progress = progress};
     uv_mutex_init(&board.lock);
     Worker workers[MOST_WORKERS] = {{.board = &board}};
-    int wanted = parts > 1 ? (int)MIN(parts, uv_available_parallelism()) : 1, started = 1;
+    int wanted = parts > 1 ? (int)MIN(parts, platform_cores()) : 1, started = 1;
     for (; started < MIN(wanted, MOST_WORKERS); started++) {
         workers[started] = (Worker){.board = &board, .index = started};
         if (uv_thread_create(&workers[started].thread, work, &workers[started]) != 0)

@@ -27,7 +27,11 @@ static bool read_keys(Load *load, GgufParser *parser, uint64_t count, Meta *keys
     for (uint64_t i = 0; ok && i < count; i++) {
         ok = gguf_read_key(parser, &load->model->arena, keys, error) &&
              progress_step(load->progress, 0, error);
-        if (ok && ++*map_at(&seen, keys->last->key) == NONE + 2)
+        if (!ok)
+            break;
+        int *repeats = map_at(&seen, keys->last->key);
+        *repeats = *repeats == NONE ? 0 : *repeats + 1;
+        if (*repeats == 1)
             model_add_mismatch(load->model, "%s: has the key '%s' more than once",
                                load->bytes->name, keys->last->key);
     }
@@ -45,7 +49,10 @@ static void keep_keys(Meta *group, Meta *keys) {
         if (map_get(&earlier, key->key) != NONE)
             continue;
         key->next = NULL;
-        *(group->last ? &group->last->next : &group->first) = key;
+        if (group->last)
+            group->last->next = key;
+        else
+            group->first = key;
         group->last = key;
         group->count++;
     }
@@ -77,8 +84,8 @@ static bool read_header(Load *load, GgufParser *parser, Error *error) {
     Meta keys = {0};
     bool whole = read_keys(load, parser, key_count, &keys, error) &&
                  gguf_read_tensors(load, parser, tensor_count, &keys, error);
-    if (!whole && ((!keys.count && model_tensor_count(model) == before) ||
-                   !progress_step(load->progress, 0, error)))
+    bool has_any = keys.count || model_tensor_count(model) > before;
+    if (!whole && (!has_any || error->kind == ERROR_CANCELLED))
         return false;
     if (whole) {
         gguf_check_split(load, &keys);
@@ -94,7 +101,8 @@ static bool read_header(Load *load, GgufParser *parser, Error *error) {
 
 static bool load_file(Load *load, Error *error) {
     if (load->bytes->size < MAGIC_BYTES + VERSION_BYTES)
-        return fail(error, "cut short at %d bytes, inside its header", (int)load->bytes->size);
+        return fail_damaged(error, "cut short at %d bytes, inside its header",
+                            (int)load->bytes->size);
     /* Only the version tells the byte order. */
     uint32_t version = load_le(load->head + MAGIC_BYTES, VERSION_BYTES);
     bool big_endian = (version & 0xffff) == 0;

@@ -12,11 +12,15 @@ static bool is_named_as(const char *path, int64_t part, int64_t parts) {
 /* The tensors of the parts that end with this file, or NONE unless all of them were opened. */
 static int64_t count_tensors(const Load *load, int parts) {
     const Model *model = load->model;
-    int first = load->file - (parts - 1), count = 0;
-    for (int part = 0; part < parts; part++)
-        if (first < 0 || model->files.items[first + part].size == NONE ||
-            !is_named_as(model->files.items[first + part].path, part + 1, parts))
+    int first = load->file - (parts - 1);
+    if (first < 0)
+        return NONE;
+    for (int part = 0; part < parts; part++) {
+        const ModelFile *file = &model->files.items[first + part];
+        if (file->size == NONE || !is_named_as(file->path, part + 1, parts))
             return NONE;
+    }
+    int count = 0;
     for (int i = model_tensor_count(model) - 1; i >= 0 && model_tensor(model, i)->file >= first;
          i--)
         count++;
@@ -26,7 +30,8 @@ static int64_t count_tensors(const Load *load, int parts) {
 void gguf_check_split(Load *load, const Meta *keys) {
     Model *model = load->model;
     const char *path = load->bytes->name;
-    int64_t parts = meta_int(keys, "split.count", 0), number = meta_int(keys, "split.no", 0);
+    int64_t parts = meta_int(keys, "split.count", 0);
+    int64_t number = meta_int(keys, "split.no", 0);
     int64_t promised = meta_int(keys, "split.tensors.count", NONE);
     if (parts <= 1) /* merging parts leaves these keys, with a count of 0 */
         return;
@@ -47,8 +52,8 @@ void gguf_check_split(Load *load, const Meta *keys) {
         return;
     }
     int64_t found = number + 1 == parts ? count_tensors(load, (int)parts) : NONE;
-    if (meta_int(meta_find(load->part->metadata, "gguf"), "split.tensors.count", promised) !=
-        promised)
+    const Meta *earlier = meta_find(load->part->metadata, "gguf");
+    if (meta_int(earlier, "split.tensors.count", promised) != promised)
         model_add_problem(model, "%s: its split.tensors.count differs from the other parts'", path);
     else if (found != NONE && promised != NONE && found != promised)
         model_add_problem(model, "%s: the parts should hold %s, but hold %s", path,

@@ -47,7 +47,8 @@ static bool read_shape(GgufParser *parser, int64_t *shape, uint64_t *rank, Error
     if (*rank > LIMIT_RANK)
         return fail(error, "%llu axes are over the limit of %d", (unsigned long long)*rank,
                     LIMIT_RANK);
-    for (uint64_t axis = *rank, size; axis > 0; axis--) {
+    for (uint64_t axis = *rank; axis > 0; axis--) {
+        uint64_t size;
         if (!gguf_read_number(parser, 8, &size, error))
             return false;
         shape[axis - 1] = (int64_t)MIN(size, (uint64_t)INT64_MAX);
@@ -111,14 +112,17 @@ static void attach(Table *table, Place place, int64_t room) {
         return;
     }
     Storage storage = {load->bytes, start, .big_endian = table->parser->big_endian};
-    table->cut += !stored_attach(array, &load->model->arena, storage, ABSENT_CUT);
-    table->misaligned += place.offset % table->alignment != 0;
+    if (!stored_attach(array, &load->model->arena, storage, ABSENT_CUT))
+        table->cut++;
+    if (place.offset % table->alignment)
+        table->misaligned++;
     if (array->count)
         table->needed = MAX(table->needed, capped_add(start, tensor_bytes(tensor)));
 }
 
 static int by_offset(const void *left, const void *right) {
-    const Place *a = left, *b = right;
+    const Place *a = left;
+    const Place *b = right;
     return a->offset != b->offset ? COMPARE(a->offset, b->offset) : COMPARE(a->tensor, b->tensor);
 }
 
@@ -162,31 +166,35 @@ static bool find_data(Table *table, const Meta *keys, Error *error) {
     return true;
 }
 
+/* False, with nothing changed, unless the sizes are a shape of the same count. */
+static bool reshape(Array *array, const Meta *sizes, Arena *arena) {
+    int64_t shape[LIMIT_RANK];
+    int rank = 0;
+    for (const Meta *size = sizes->first; size; size = size->next)
+        if (!text_to_int(size->text, &shape[rank++]))
+            return false;
+    Array shaped = *array;
+    Error ignored;
+    if (array->rank == NONE || !array_set_shape(&shaped, arena, shape, rank, &ignored) ||
+        shaped.count != array->count)
+        return false;
+    *array = shaped;
+    return true;
+}
+
 /* ComfyUI reshapes a tensor so that its rows are whole blocks, and records the true shape. */
 static void restore_shape(Load *load, const Meta *key) {
+    if (key->kind != META_LIST || key->count > LIMIT_RANK || text_equal(key->text, "list"))
+        return;
     Model *model = load->model;
     Arena scratch = {0};
     Error ignored;
-    int index = model_find_tensor(
-        model, arena_printf(&scratch, "%s%s", load->part->prefix, key->key + strlen(COMFY_SHAPE)));
-    const Meta *sizes = key->kind == META_LIST && key->count <= LIMIT_RANK && index != NONE &&
-                                !text_equal(key->text, "list")
-                            ? meta_read(key, LIMIT_RANK, &scratch, &ignored)
-                            : NULL;
-    if (sizes) {
-        Array *array = &tensor_edit(model_edit_tensor(model, index))->array, shaped = *array;
-        int64_t shape[LIMIT_RANK], rank = 0;
-        for (const Meta *size = sizes->first; size && text_to_int(size->text, &shape[rank]);
-             size = size->next)
-            rank++;
-        if (rank == key->count && array->rank != NONE &&
-            array_set_shape(&shaped, &model->arena, shape, rank, &ignored) &&
-            shaped.count == array->count)
-            *array = shaped;
-        else
-            model_add_mismatch(model, "%s: %s does not fit the tensor", load->bytes->name,
-                               key->key);
-    }
+    const char *name = key->key + strlen(COMFY_SHAPE);
+    int index = model_find_tensor(model, arena_printf(&scratch, "%s%s", load->part->prefix, name));
+    const Meta *sizes = index == NONE ? NULL : meta_read(key, LIMIT_RANK, &scratch, &ignored);
+    if (sizes &&
+        !reshape(&tensor_edit(model_edit_tensor(model, index))->array, sizes, &model->arena))
+        model_add_mismatch(model, "%s: %s does not fit the tensor", load->bytes->name, key->key);
     arena_free(&scratch);
 }
 

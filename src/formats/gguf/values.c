@@ -46,8 +46,8 @@ void gguf_parser_free(GgufParser *parser) {
 }
 
 static bool fail_cut(const GgufParser *parser, Error *error) {
-    return fail(error, "cut short at %s bytes, inside its header",
-                number_grouped(parser->cursor.bytes->size).text);
+    return fail_damaged(error, "cut short at %s bytes, inside its header",
+                        number_grouped(parser->cursor.bytes->size).text);
 }
 
 static inline bool read_number(GgufParser *parser, size_t size, uint64_t *number, Error *error) {

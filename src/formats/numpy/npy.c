@@ -13,7 +13,8 @@ typedef struct {
 
 const DType *npy_dtype(Load *load, const char *description, bool *big_endian) {
     *big_endian = *description == '>';
-    description += *description && strchr("<>|=", *description);
+    if (*description && strchr("<>|=", *description))
+        description++;
     /* The first row that exports as a type is that type. */
     for (int i = 0; i < DTYPE_COUNT; i++)
         if (plain_dtypes[i].numpy && text_equal(description, plain_dtypes[i].numpy + 1))
@@ -35,44 +36,64 @@ const DType *npy_dtype(Load *load, const char *description, bool *big_endian) {
     return load_unknown_dtype(load, name);
 }
 
+static const char *skip_spaces(const char *at) {
+    return at + strspn(at, " ");
+}
+
+/* The quote that closes the string at `opening`, or the end of the text. */
+static const char *string_end(const char *opening) {
+    const char *at = opening + 1;
+    for (; *at && *at != *opening; at++)
+        if (*at == '\\' && at[1])
+            at++;
+    return at;
+}
+
 /* Where the value of `key` starts in the header, a Python dict. Keys of nested values, such as
  * the field names of a structured type, are passed over. */
 static const char *find_value(const char *text, const char *key) {
     int depth = 0;
     for (const char *at = text; *at; at++) {
-        if (*at != '\'' && *at != '"') {
-            depth += (strchr("{[(", *at) != NULL) - (strchr("}])", *at) != NULL);
+        if (strchr("{[(", *at))
+            depth++;
+        else if (strchr("}])", *at))
+            depth--;
+        if (*at != '\'' && *at != '"')
             continue;
-        }
         const char *start = at + 1;
-        for (at = start; *at && *at != start[-1]; at++)
-            at += *at == '\\' && at[1];
+        at = string_end(at);
         if (!*at)
             break;
-        const char *colon = at + 1 + strspn(at + 1, " ");
-        if (depth == 1 && *colon == ':' && (size_t)(at - start) == strlen(key) &&
-            text_starts(start, key))
-            return colon + 1 + strspn(colon + 1, " ");
+        const char *colon = skip_spaces(at + 1);
+        bool is_key = (size_t)(at - start) == strlen(key) && text_starts(start, key);
+        if (depth == 1 && *colon == ':' && is_key)
+            return skip_spaces(colon + 1);
     }
     return NULL;
 }
 
+/* Counts axes past the limit too, so that the refusal can say how many there are. */
 static bool parse_shape(const char *at, Header *header) {
-    if (*at++ != '(')
+    if (*at != '(')
         return false;
-    for (; text_is_digit(*(at += strspn(at, ", "))); header->rank++) {
+    at++;
+    while (true) {
+        at += strspn(at, ", ");
+        if (!text_is_digit(*at))
+            return *at == ')';
         char *end;
         header->shape[MIN(header->rank, LIMIT_RANK - 1)] = strtoll(at, &end, 10);
-        at = end + (*end == 'L'); /* Python 2 */
+        header->rank++;
+        at = *end == 'L' ? end + 1 : end; /* Python 2 */
     }
-    return *at == ')';
 }
 
 static bool parse_header(Load *load, const char *text, Header *header, Error *error) {
-    const char *type = find_value(text, "descr"), *shape = find_value(text, "shape");
+    const char *type = find_value(text, "descr");
+    const char *shape = find_value(text, "shape");
     const char *order = find_value(text, "fortran_order");
     if (!type || !*type || !shape || !order || !parse_shape(shape, header))
-        return fail(error, "its NumPy header lacks a descr, fortran_order or shape");
+        return fail_damaged(error, "its NumPy header lacks a descr, fortran_order or shape");
     header->fortran = text_starts(order, "True");
     char description[48];
     snprintf(description, sizeof description, "%.*s", (int)strcspn(type + 1, "'\""), type + 1);
@@ -115,9 +136,12 @@ static bool load_array(Load *load, Bytes *bytes, const char *name, Error *error)
         !array_set_shape(&array, &model->arena, header.shape, header.rank, error))
         return fail_in(error, "%s", bytes->name);
     array.dtype = header.dtype;
-    int64_t strides[LIMIT_RANK], stride = 1;
-    for (int axis = 0; axis < array.rank; stride *= array.shape[axis++])
+    int64_t strides[LIMIT_RANK];
+    int64_t stride = 1;
+    for (int axis = 0; axis < array.rank; axis++) {
         strides[axis] = stride;
+        stride *= array.shape[axis];
+    }
     Storage storage = {bytes, header.data_start, 0, header.fortran ? strides : NULL,
                        header.big_endian};
     int64_t size = array.dtype->block_bytes ? dtype_bytes(array.dtype, array.count)

@@ -126,7 +126,7 @@ static DataFile open_data_file(Reading *reading, const char *location) {
     const char *folder = path_folder(reading->arena, reading->load->bytes->name);
     const char *path = path_join(reading->arena, folder, location);
     Error error;
-    data.bytes = file_open(model->pool, path, &error);
+    data.bytes = store_open(reading->load->store, path, &error);
     data.file = model_add_file(model, path, data.bytes);
     if (!data.bytes) {
         data.absence = arena_printf(reading->arena, "its external data is missing: %s", error.text);

@@ -85,7 +85,8 @@ Bytes *onnx_typed_bytes(Reading *reading, Span tensor, uint32_t number, const Ar
     Bytes *file = reading->load->bytes;
     int parts = entries_per_block(dtype);
     Typed *typed = arena_new(reading->arena, Typed);
-    typed->bytes = (Bytes){file->name, dtype_bytes(dtype, array->count), read_typed};
+    typed->bytes =
+        (Bytes){.name = file->name, .size = dtype_bytes(dtype, array->count), .read = read_typed};
     typed->file = file;
     typed->tensor = tensor;
     typed->number = number;
@@ -110,6 +111,6 @@ static bool read_padded(Bytes *bytes, int64_t offset, void *out, size_t size, Er
 
 Bytes *onnx_padded_bytes(Reading *reading, Bytes *bytes, int64_t size) {
     Padded *padded = arena_new(reading->arena, Padded);
-    *padded = (Padded){{bytes->name, size, read_padded}, bytes};
+    *padded = (Padded){{.name = bytes->name, .size = size, .read = read_padded}, bytes};
     return &padded->bytes;
 }

@@ -1,7 +1,5 @@
-/* Finds what the configs in a model's metadata say about quantization. */
+/* Finds what the configs of a model's parts say about quantization. */
 #include "formats/packed/pairing.h"
-
-enum { DEEPEST_PART = 3 };
 
 static const Meta *first_of(const Meta *group, const char *const *keys) {
     for (; *keys; keys++) {
@@ -30,12 +28,19 @@ static void read_sizes(Settings *settings, const Meta *quantization) {
         text_to_int(size->text, &settings->block[axis]);
 }
 
-static const Settings *read_settings(const Meta *part, Arena *arena) {
-    const Meta *config = meta_find(part, "config"), *text = meta_find(config, "text_config");
+/* Settings in a file of their own, or NULL. */
+static const Meta *side_settings(const ModelPart *part) {
+    return first_of(part->metadata, KEYS("quantize_config", "quant_config"));
+}
+
+static const Settings *read_settings(const ModelPart *part, Arena *arena) {
+    const Meta *config = part->config;
+    const Meta *text = meta_find(config, "text_config");
     const char *const *names = KEYS("quantization_config", "compression_config", "quantization");
-    const Meta *found[] = {first_of(config, names), first_of(text, names),
-                           first_of(part, KEYS("quantize_config", "quant_config"))};
-    const Meta *quantization = found[0] ? found[0] : found[1] ? found[1] : found[2];
+    const Meta *found[] = {first_of(config, names), first_of(text, names), side_settings(part)};
+    const Meta *quantization = NULL;
+    for (int i = 0; i < COUNT_OF(found) && !quantization; i++)
+        quantization = found[i];
     Settings *settings = arena_new(arena, Settings);
     settings->present = quantization;
     settings->method = first_text(quantization, KEYS("quant_method"));
@@ -45,7 +50,8 @@ static const Settings *read_settings(const Meta *part, Arena *arena) {
     read_sizes(settings, quantization);
     const Meta *holders[] = {config, text, quantization};
     for (int i = 0; i < COUNT_OF(holders); i++)
-        settings->fp4_experts |= text_equal(meta_text(holders[i], "expert_dtype"), "fp4");
+        if (text_equal(meta_text(holders[i], "expert_dtype"), "fp4"))
+            settings->fp4_experts = true;
     const Meta *writer = meta_find(meta_find(quantization, "meta"), "quantizer");
     if (writer && writer->kind == META_LIST)
         writer = writer->first;
@@ -53,22 +59,15 @@ static const Settings *read_settings(const Meta *part, Arena *arena) {
     return settings;
 }
 
-/* The metadata of a part of a pipeline is a group with the name of its module. */
-static void read_part(const Model *model, const Meta *part, int module, int depth,
-                      const Settings **settings, Arena *arena) {
-    if (module == NONE)
-        return;
-    if (!depth || first_of(part, KEYS("config", "quantize_config", "quant_config")))
-        settings[module] = read_settings(part, arena);
-    for (const Meta *inner = part->first; inner && depth < DEEPEST_PART; inner = inner->next)
-        if (inner->kind == META_GROUP && inner->key && *inner->key)
-            read_part(model, inner, model_find_below(model, module, inner->key), depth + 1,
-                      settings, arena);
-}
-
 const Settings **packed_settings(const Model *model, Arena *arena) {
     const Settings **settings = arena_array(arena, const Settings *, model_module_count(model));
-    read_part(model, &model->metadata, ROOT_MODULE, 0, settings, arena);
+    settings[ROOT_MODULE] = read_settings(model_whole(model), arena);
+    for (int i = 1; i < model->parts.count; i++) {
+        const ModelPart *part = model->parts.items[i];
+        int module = model_find_module(model, part->prefix);
+        if (module != NONE && (part->config || side_settings(part)))
+            settings[module] = read_settings(part, arena);
+    }
     for (int i = ROOT_MODULE + 1; i < model_module_count(model); i++)
         if (!settings[i])
             settings[i] = settings[model_module(model, i)->parent];

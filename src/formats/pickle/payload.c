@@ -58,7 +58,7 @@ static Bytes *open_narrowed(Arena *arena, Bytes *wide, Error *error) {
         size += count;
     }
     Narrowed *narrowed = arena_new(arena, Narrowed);
-    *narrowed = (Narrowed){{wide->name, size, read_narrowed}, wide, starts};
+    *narrowed = (Narrowed){{.name = wide->name, .size = size, .read = read_narrowed}, wide, starts};
     return &narrowed->bytes;
 }
 

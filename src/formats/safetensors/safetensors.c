@@ -111,11 +111,11 @@ static bool add_tensor(Header *header, Error *error) {
     Load *load = header->load;
     const Entry *entry = &header->entry;
     if (!entry->has_dtype || entry->rank == NONE)
-        return fail(error, "it needs a dtype, and a shape of whole numbers");
+        return fail_damaged(error, "it needs a dtype, and a shape of whole numbers");
     int64_t begin = entry->offsets[0];
     int64_t end = entry->offsets[1];
     if (entry->offset_count != 2 || begin < 0 || end < begin)
-        return fail(error, "its data_offsets are not a start and an end");
+        return fail_damaged(error, "its data_offsets are not a start and an end");
     Traits traits = {.bytes = end - begin};
     Array *array = &traits.array;
     Tensor *tensor = load_add_tensor(load, entry->name.data, error);
@@ -126,8 +126,8 @@ static bool add_tensor(Header *header, Error *error) {
     if (array->dtype->block_bytes && needed != traits.bytes) {
         array->absence = "its size in the file does not fit its shape";
         tensor_describe(tensor, &traits);
-        return fail(error, "its shape needs %s bytes, but its data_offsets span %s",
-                    number_grouped(needed).text, number_grouped(traits.bytes).text);
+        return fail_damaged(error, "its shape needs %s bytes, but its data_offsets span %s",
+                            number_grouped(needed).text, number_grouped(traits.bytes).text);
     }
     if (!array->count || bytes_holds(load->bytes, header->data_start + begin, needed)) {
         tensor_describe_stored(tensor, &traits, header->data_start + begin);
@@ -160,7 +160,8 @@ static void sort_extents(Header *header) {
 static void check_layout(Header *header) {
     Load *load = header->load;
     const Extent *extents = header->extents.items;
-    int64_t end = 0, used = 0;
+    int64_t end = 0;
+    int64_t used = 0;
     sort_extents(header);
     for (int i = 0; extents && i < header->extents.count; i++) {
         if (i && extents[i].begin < extents[i - 1].end)
@@ -245,8 +246,8 @@ static bool load_file(Load *load, Error *error) {
         return fail(error, "its header of %s bytes is over the limit of %s",
                     number_grouped(length).text, number_grouped(LIMIT_HEADER_BYTES).text);
     if (!bytes_holds(load->bytes, LENGTH_BYTES, length))
-        return fail(error, "cut short at %s bytes, inside its header of %s",
-                    number_grouped(load->bytes->size).text, number_grouped(length).text);
+        return fail_damaged(error, "cut short at %s bytes, inside its header of %s",
+                            number_grouped(load->bytes->size).text, number_grouped(length).text);
     load->model->unordered = true; /* writers sort by dtype and name */
     return read_header(load, length, error);
 }

@@ -2,14 +2,15 @@
 
 #include "formats/format.h"
 #include "formats/torch/dialect.h"
+#include "io/tar.h"
 
 #define LEGACY_MAGIC "119547037146038801333356"
 
-enum { COUNT_BYTES = 8, TAR_MAGIC_AT = 257 };
+enum { COUNT_BYTES = 8 };
 
 /* A tar file of PyTorch's starts with `sys_info`, or with the PAX header of that. */
 static bool has_tar_magic(const char *head) {
-    return text_starts(head + TAR_MAGIC_AT, "ustar") &&
+    return tar_has_magic(head) &&
            (text_equal(head, "sys_info") || text_equal(head, "././@PaxHeader"));
 }
 

@@ -55,8 +55,8 @@ static bool load_file(Load *load, Error *error) {
     bool ok = archive_open(&archive, "data", error) && walk_archive(load, &archive, "", error);
     if (ok)
         describe_pickle(load, &archive);
-    if (ok && !model->format && (scripted || archive.layout == LAYOUT_PICKLE))
-        model->format = scripted ? "TorchScript" : "pickle";
+    if (ok && !load->part->format && (scripted || archive.layout == LAYOUT_PICKLE))
+        load->part->format = scripted ? "TorchScript" : "pickle";
     archive_close(&archive);
     return ok && (!scripted || load_constants(load, model_tensor_count(model) == tensors, error));
 }

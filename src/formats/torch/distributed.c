@@ -51,7 +51,7 @@ static int open_shard(Table *table, const char *name, Error *error) {
     int *index = map_at(&table->shard_names, name);
     if (*index == NONE) {
         const char *path = path_join(&table->scratch, table->folder, name);
-        Bytes *bytes = file_open(model->pool, path, error);
+        Bytes *bytes = store_open(table->load->store, path, error);
         if (!bytes)
             model_add_problem(model, "%s", error->text);
         *index = table->shards.count;

@@ -1,25 +1,19 @@
 /* The layout of PyTorch's first versions, which torchvision's first weights still have: a tar file
  * whose members list the storages, list the tensors, and pickle an object that names them. */
+#include "io/tar.h"
 #include "formats/torch/archive.h"
-
-enum { BLOCK_BYTES = 512, SIZE_AT = 124, MOST_MEMBERS = 32 };
 
 /* Where the member's content starts. */
 static bool find_member(Archive *archive, const char *name, int64_t *at, Error *error) {
-    char header[BLOCK_BYTES + 1] = "";
-    *at = 0;
-    for (int i = 0; i < MOST_MEMBERS; i++) {
-        if (!bytes_read(archive->bytes, *at, header, BLOCK_BYTES, error))
-            return false;
-        *at += BLOCK_BYTES;
-        if (text_equal(header, name))
-            return true;
-        int64_t size = strtoll(header + SIZE_AT, NULL, 8);
-        if (!*header || size < 0)
-            break;
-        *at += ceil_div(MIN(size, archive->bytes->size), BLOCK_BYTES) * BLOCK_BYTES;
-    }
-    return fail(error, "a tar file without PyTorch's member '%s'", name);
+    Tar tar = {.bytes = archive->bytes};
+    bool ok = tar_next(&tar, error);
+    while (ok && tar.kind != TAR_END && !text_is(&tar.name, name))
+        ok = tar_next(&tar, error);
+    if (ok && tar.kind == TAR_END)
+        ok = fail(error, "a tar file without PyTorch's member '%s'", name);
+    *at = tar.offset;
+    tar_close(&tar);
+    return ok;
 }
 
 /* Keys are integers here, and their digits in the pickle. */
@@ -61,8 +55,9 @@ static bool read_storage(Archive *archive, int64_t *at, Error *error) {
 
 /* (key, key of the whole, first, count) for each storage that is a part of another. */
 static bool read_parts(Archive *archive, int64_t *at, Error *error) {
-    const Pickled *parts = archive_next_pickle(archive, at, error), *part;
-    for (int i = 0; (part = pickle_item(parts, i)); i++) {
+    const Pickled *parts = archive_next_pickle(archive, at, error);
+    for (int i = 0; pickle_item(parts, i); i++) {
+        const Pickled *part = pickle_item(parts, i);
         View view;
         if (!copy_view(archive, pickle_item(part, 1), &view, error))
             return false;
@@ -78,9 +73,11 @@ static bool read_parts(Archive *archive, int64_t *at, Error *error) {
 }
 
 static bool read_numbers(Archive *archive, int64_t *at, int64_t *numbers, int count, Error *error) {
-    *at += count * (int64_t)sizeof *numbers;
-    return bytes_read(archive->bytes, *at - count * (int64_t)sizeof *numbers, numbers,
-                      count * sizeof *numbers, error);
+    size_t size = count * sizeof *numbers;
+    if (!bytes_read(archive->bytes, *at, numbers, size, error))
+        return false;
+    *at += (int64_t)size;
+    return true;
 }
 
 /* (key, key of its storage, class), then its rank, shape, strides and offset. */
@@ -105,14 +102,17 @@ static bool read_tensor(Archive *archive, int64_t *at, Error *error) {
 /* A member that is a count, and then that many entries. */
 static bool read_entries(Archive *archive, const char *name, int64_t *at,
                          bool (*read_entry)(Archive *, int64_t *, Error *), Error *error) {
+    if (!find_member(archive, name, at, error))
+        return false;
+    const Pickled *counted = archive_next_pickle(archive, at, error);
+    if (!counted)
+        return false;
     int64_t count = 0;
-    const Pickled *counted =
-        find_member(archive, name, at, error) ? archive_next_pickle(archive, at, error) : NULL;
     pickle_int(counted, &count);
     for (int64_t i = 0; i < count; i++)
         if (!read_entry(archive, at, error))
             return false;
-    return counted;
+    return true;
 }
 
 bool archive_open_tar(Archive *archive, Error *error) {

@@ -3,9 +3,6 @@
 
 #include "io/json.h"
 
-/* True for a name like model.safetensors.index.json. */
-bool shard_index_is_named(const char *path);
-
 typedef struct {
     /* Gets each entry. `shard` is NULL if the entry is no string. False stops the reading. */
     bool (*visit)(void *context, const Text *tensor, const char *shard, Error *error);

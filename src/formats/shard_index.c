@@ -1,10 +1,11 @@
-#include "formats/index/index.h"
+#include "formats/shard_index.h"
 
 #include "io/json_scan.h"
 
 enum { HEAD_BYTES = 1024 };
 
-bool shard_index_is_named(const char *path) {
+/* True for a name like model.safetensors.index.json. */
+static bool is_named_as_index(const char *path) {
     return strstr(text_after_last(path, '/'), ".index.") && text_ends(path, ".json");
 }
 
@@ -43,7 +44,7 @@ bool shard_index_read(Bytes *bytes, ShardIndexReading *reading, Error *error) {
     char head[HEAD_BYTES + 1] = "";
     if (!bytes_read(bytes, 0, head, MIN(bytes->size, HEAD_BYTES), error))
         return false;
-    bool named = shard_index_is_named(bytes->name);
+    bool named = is_named_as_index(bytes->name);
     bool is_object = head[strspn(head, "\xef\xbb\xbf \t\r\n")] == '{';
     if (!is_object || !(named || strstr(head, "\"weight_map\"")))
         return true;
@@ -56,6 +57,6 @@ bool shard_index_read(Bytes *bytes, ShardIndexReading *reading, Error *error) {
     if (!json_scan_end(&scan, error))
         return false;
     if (named && !reading->is_index)
-        return fail(error, "%s: a shard index without a weight_map", bytes->name);
+        return fail_damaged(error, "%s: a shard index without a weight_map", bytes->name);
     return true;
 }

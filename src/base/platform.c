@@ -1,0 +1,52 @@
+#include "base/platform.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+#include <uv.h>
+
+int platform_cores(void) {
+    return (int)uv_available_parallelism();
+}
+
+int64_t platform_memory(void) {
+    uint64_t total = uv_get_total_memory();
+    uint64_t allowed = uv_get_constrained_memory();
+    return (int64_t)(allowed ? MIN(total, allowed) : total);
+}
+
+int64_t platform_now_ms(void) {
+    return (int64_t)(uv_hrtime() / 1000000);
+}
+
+const char *platform_program_path(Arena *arena) {
+    char path[PATH_MAX] = "";
+    uv_exepath(path, &(size_t){sizeof path});
+    return arena_string(arena, path);
+}
+
+const char *platform_real_path(Arena *arena, const char *path) {
+    char resolved[PATH_MAX];
+    return realpath(path, resolved) ? arena_string(arena, resolved) : path;
+}
+
+int platform_temporary_file(void) {
+    char folder[PATH_MAX];
+    if (uv_os_tmpdir(folder, &(size_t){sizeof folder}) != 0)
+        return NONE;
+    char path[sizeof folder + 32];
+    snprintf(path, sizeof path, "%s/tenscope-XXXXXX", folder);
+    int descriptor = mkstemp(path);
+    if (descriptor >= 0)
+        unlink(path);
+    return descriptor;
+}
+
+struct timespec platform_modified(const struct stat *status) {
+    return status->st_mtim;
+}
+
+void platform_sort(void *items, size_t count, size_t size,
+                   int (*compare)(const void *a, const void *b, void *context), void *context) {
+    qsort_r(items, count, size, compare, context);
+}

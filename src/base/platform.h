@@ -1,0 +1,30 @@
+/* The calls that differ between systems, or that ask about the machine. A port starts here. */
+#pragma once
+
+#include "base/arena.h"
+
+#include <sys/stat.h>
+
+/* How many threads can run at once. */
+int platform_cores(void);
+
+/* The bytes of memory that this process may use: the machine's, or its container's if less. */
+int64_t platform_memory(void);
+
+/* From some fixed moment; it never goes back. */
+int64_t platform_now_ms(void);
+
+/* Of the running program; "" if it is not known. */
+const char *platform_program_path(Arena *arena);
+
+/* The absolute path, with links followed; `path` itself if there is no such file. */
+const char *platform_real_path(Arena *arena, const char *path);
+
+/* The descriptor of a new file without a name, under TMPDIR. Negative on failure, with errno. */
+int platform_temporary_file(void);
+
+struct timespec platform_modified(const struct stat *status);
+
+/* As qsort, with a context for `compare`. */
+void platform_sort(void *items, size_t count, size_t size,
+                   int (*compare)(const void *a, const void *b, void *context), void *context);

@@ -1,0 +1,14 @@
+#include "base/progress.h"
+
+/* Reads lie many calls below whoever waits for them, and most of those calls never wait. */
+static _Thread_local Progress *adopted;
+
+Progress *progress_adopt(Progress *progress) {
+    Progress *before = adopted;
+    adopted = progress;
+    return before;
+}
+
+bool progress_check(Error *error) {
+    return !adopted || !adopted->cancelled || progress_step(adopted, 0, error);
+}

@@ -1,0 +1,134 @@
+/* The table of formats. To add one, give it a folder and a row. */
+#include "formats/formats.h"
+
+#include "formats/document/file.h"
+#include "formats/gguf/gguf.h"
+#include "formats/numpy/npy.h"
+#include "formats/onnx/onnx.h"
+#include "formats/safetensors/safetensors.h"
+#include "formats/torch/torch.h"
+
+enum { MOST_EXTENSIONS = 4 };
+
+/* What a format is recognised by. Those with surer signs are asked first. */
+typedef enum { SIGN_MAGIC, SIGN_LAYOUT, SIGN_SYNTAX, SIGN_PLAUSIBILITY, SIGN_COUNT } Sign;
+
+typedef struct {
+    const Format *format;
+    const char *called; /* in the list of what can be opened; NULL if another row covers it */
+    const char *extensions[MOST_EXTENSIONS]; /* of its weights in a folder, the preferred first */
+
+    /* Its folder rules: formats.h explains them. */
+    const char *not_weights; /* a file that has one of its extensions all the same */
+    const char *folder_file, *piece_extension;
+    bool needs_other_parts, holds_config;
+
+    Sign sign;
+} Row;
+
+/* In the order that a folder's files are preferred in. */
+static const Row rows[] = {
+    {&format_safetensors, "safetensors", .sign = SIGN_LAYOUT, .extensions = {".safetensors"}},
+    {&format_torch_distributed, .sign = SIGN_LAYOUT, .folder_file = ".metadata",
+     .piece_extension = ".distcp"},
+    {&format_torch, "PyTorch", .sign = SIGN_LAYOUT, .extensions = {".bin", ".pt", ".pth", ".ckpt"},
+     .not_weights = "training_args.bin"},
+    {&format_torch_export, .sign = SIGN_MAGIC, .extensions = {".pt2"}},
+    {&format_gguf, "GGUF", .sign = SIGN_MAGIC, .extensions = {".gguf"}, .needs_other_parts = true,
+     .holds_config = true},
+    {&format_onnx, "ONNX", .sign = SIGN_PLAUSIBILITY, .extensions = {".onnx"}},
+    {&format_npz, "NumPy", .sign = SIGN_LAYOUT, .extensions = {".npz"}},
+    {&format_npy, .sign = SIGN_MAGIC, .extensions = {".npy"}},
+    {&format_document, "a model document", .sign = SIGN_SYNTAX},
+};
+
+/* Files that turn up in place of a model. */
+static const struct {
+    const char *start, *what;
+} impostors[] = {
+    {"version https://git-lfs", "a Git LFS pointer, not the model; fetch it with git lfs pull"},
+    {"/annex/objects/", "a git-annex pointer, not the model; fetch it with git annex get"},
+    {"<!DOCTYPE", "a web page, not a model; the download went wrong"},
+    {"<!doctype", "a web page, not a model; the download went wrong"},
+    {"<html", "a web page, not a model; the download went wrong"},
+    {"\x1f\x8b", "compressed with gzip; unpack it first"},
+    {"\x28\xb5\x2f\xfd", "compressed with zstd; unpack it first"},
+    {"\x89HDF", "an HDF5 file, which is not supported"},
+};
+
+static void refuse_unknown(const Load *load, Error *error) {
+    const char *names[COUNT_OF(rows)];
+    int count = 0;
+    for (int i = 0; i < COUNT_OF(rows); i++)
+        if (rows[i].called)
+            names[count++] = rows[i].called;
+    error_set(error, "unknown format: %s", load->zip ? "a zip archive, but not " : "not ");
+    for (int i = 0; i < count; i++) {
+        if (i)
+            error_append(error, "%s", i == count - 1 ? " or " : ", ");
+        error_append(error, "%s", names[i]);
+    }
+}
+
+const Format *formats_recognise(const Load *load, Error *error) {
+    if (!load->bytes->size) {
+        error_set_as(error, ERROR_DAMAGED, "the file is empty");
+        return NULL;
+    }
+    for (Sign sign = SIGN_MAGIC; sign < SIGN_COUNT; sign++)
+        for (int i = 0; i < COUNT_OF(rows); i++)
+            if (rows[i].sign == sign && rows[i].format->recognise(load))
+                return rows[i].format;
+    for (int i = 0; i < COUNT_OF(impostors); i++)
+        if (text_starts(load->head, impostors[i].start))
+            return fail_null(error, "%s", impostors[i].what);
+    refuse_unknown(load, error);
+    return NULL;
+}
+
+/* Which of the row's extensions the path has, or NONE. */
+static int find_extension(const Row *row, const char *path) {
+    for (int i = 0; i < MOST_EXTENSIONS && row->extensions[i]; i++)
+        if (text_ends(path, row->extensions[i]))
+            return i;
+    return NONE;
+}
+
+int formats_preference(const char *name) {
+    for (int i = 0; i < COUNT_OF(rows); i++) {
+        int extension = find_extension(&rows[i], name);
+        if (extension != NONE && !text_equal(name, rows[i].not_weights))
+            return i * MOST_EXTENSIONS + extension;
+    }
+    return NONE;
+}
+
+const char *formats_folder_file(FolderListing folder) {
+    for (int i = 0; i < COUNT_OF(rows); i++) {
+        const FolderEntry *entry = listing_find(folder, rows[i].folder_file);
+        if (entry && entry->kind == ENTRY_FILE)
+            return entry->name;
+    }
+    return NULL;
+}
+
+bool formats_is_piece(const char *path) {
+    for (int i = 0; i < COUNT_OF(rows); i++)
+        if (rows[i].piece_extension && text_ends(path, rows[i].piece_extension))
+            return true;
+    return false;
+}
+
+bool formats_needs_other_parts(const char *path) {
+    for (int i = 0; i < COUNT_OF(rows); i++)
+        if (rows[i].needs_other_parts && find_extension(&rows[i], path) != NONE)
+            return true;
+    return false;
+}
+
+bool formats_holds_config(const char *path) {
+    for (int i = 0; i < COUNT_OF(rows); i++)
+        if (rows[i].holds_config && find_extension(&rows[i], path) != NONE)
+            return true;
+    return false;
+}

@@ -1,0 +1,25 @@
+/* All formats together: what the table in formats.c says of a file. Names only choose among files.
+ * A file's format is known by its content. */
+#pragma once
+
+#include "formats/format.h"
+
+/* The format of a load whose `head` and `zip` are set. Otherwise the error says what the file is,
+ * if that can be told. */
+const Format *formats_recognise(const Load *load, Error *error);
+
+/* How much a file of this name is wanted in a folder; lower is better. NONE if it is not named as
+ * weights. Each extension has a number of its own. */
+int formats_preference(const char *name);
+
+/* The name of the file that stands for the whole of this folder, or NULL. */
+const char *formats_folder_file(FolderListing folder);
+
+/* True for a file that means nothing alone, so that its folder is to be opened. */
+bool formats_is_piece(const char *path);
+
+/* True for a numbered part that is no whole file without the others. */
+bool formats_needs_other_parts(const char *path);
+
+/* True for a file that has its config inside, so that one beside it is another model's. */
+bool formats_holds_config(const char *path);

@@ -1,0 +1,17 @@
+/* Paths as text. Nothing here looks at a store. */
+#pragma once
+
+#include "base/arena.h"
+
+char *path_join(Arena *arena, const char *folder, const char *name);
+
+/* The folder that `path` names its file in. Links are not followed: in a download cache a
+ * file's siblings lie beside the link. */
+char *path_folder(Arena *arena, const char *path);
+
+/* `relative` without "./" and doubled slashes, by which a file could have any number of names.
+ * It may be `relative` itself. */
+const char *path_simplify(Arena *arena, const char *relative);
+
+/* True when `relative`, from an untrusted file, cannot leave the folder that it starts in. */
+bool path_stays_inside(const char *relative);

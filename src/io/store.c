@@ -1,0 +1,128 @@
+/* What all stores share: nothing is opened or listed twice, and cancelled work asks for nothing. */
+#include "io/store.h"
+
+#include "base/progress.h"
+#include "base/text.h"
+
+static void forget(void *data) {
+    Store *store = data;
+    vec_free(&store->files);
+    vec_free(&store->listings);
+    map_free(&store->files_by_path);
+    map_free(&store->listings_by_path);
+}
+
+void store_init(Store *store, const StoreOps *ops, Arena *arena) {
+    *store = (Store){.ops = ops, .arena = arena};
+    arena_defer(arena, forget, store);
+}
+
+/* A file as its readers get it. */
+typedef struct {
+    Bytes bytes;
+    Bytes *own; /* as its kind of store made it */
+    Store *store;
+} File;
+
+static bool read_file(Bytes *bytes, int64_t offset, void *out, size_t size, Error *error) {
+    File *file = (File *)bytes;
+    if (file->own->read(file->own, offset, out, size, error))
+        return true;
+    Store *store = file->store;
+    if (store->in_headers && !store->header_fault)
+        store->header_fault = arena_copy(store->arena, error, 1, sizeof *error);
+    return false;
+}
+
+static bool confirm_file(Bytes *bytes, Error *error) {
+    File *file = (File *)bytes;
+    return file->store->in_headers || bytes_confirm(file->own, error);
+}
+
+static void expect_file(Bytes *bytes, int64_t offset, int64_t size) {
+    store_expect(((File *)bytes)->store, bytes->name, offset, size);
+}
+
+Bytes *store_open(Store *store, const char *path, Error *error) {
+    int known = map_get(&store->files_by_path, path);
+    if (known != NONE)
+        return store->files.items[known];
+    if (!progress_check(error))
+        return NULL;
+    path = arena_string(store->arena, path);
+    Bytes *own = store->ops->open(store, path, error);
+    if (!own)
+        return NULL;
+    File *file = arena_new(store->arena, File);
+    *file = (File){{path, own->size, read_file, confirm_file, expect_file}, own, store};
+    *map_at(&store->files_by_path, path) = store->files.count;
+    vec_push(&store->files, &file->bytes);
+    return &file->bytes;
+}
+
+bool store_stat(Store *store, const char *path, FolderEntry *entry, Error *error) {
+    return progress_check(error) && store->ops->stat(store, path, entry, error);
+}
+
+static int by_name(const void *a, const void *b) {
+    return text_compare_naturally(((const FolderEntry *)a)->name, ((const FolderEntry *)b)->name);
+}
+
+bool store_list(Store *store, const char *folder, FolderListing *listing, Error *error) {
+    int known = map_get(&store->listings_by_path, folder);
+    if (known != NONE) {
+        *listing = store->listings.items[known];
+        return true;
+    }
+    *listing = (FolderListing){0};
+    FolderEntries entries = {0};
+    bool ok = progress_check(error) && store->ops->list(store, folder, &entries, error);
+    if (ok) {
+        if (entries.items)
+            qsort(entries.items, entries.count, sizeof *entries.items, by_name);
+        *listing = (FolderListing){arena_copy_vec(store->arena, &entries), entries.count};
+        *map_at(&store->listings_by_path, arena_string(store->arena, folder)) =
+            store->listings.count;
+        vec_push(&store->listings, *listing);
+    }
+    vec_free(&entries);
+    return ok;
+}
+
+void store_expect(Store *store, const char *path, int64_t offset, int64_t size) {
+    if (store->ops->expect)
+        store->ops->expect(store, path, offset, size);
+}
+
+bool store_has(Store *store, const char *path) {
+    FolderEntry entry;
+    Error ignored;
+    return store_stat(store, path, &entry, &ignored);
+}
+
+bool store_has_folder(Store *store, const char *path) {
+    FolderEntry entry;
+    Error ignored;
+    return store_stat(store, path, &entry, &ignored) && entry.kind == ENTRY_FOLDER;
+}
+
+const FolderEntry *listing_find(FolderListing listing, const char *name) {
+    for (int i = 0; i < listing.count; i++)
+        if (text_equal(listing.items[i].name, name))
+            return &listing.items[i];
+    return NULL;
+}
+
+bool store_holds(const Store *store, const char *path) {
+    return store->ops->holds && store->ops->holds(store, path);
+}
+
+void store_begin_headers(Store *store) {
+    store->in_headers = true;
+    store->header_fault = NULL;
+}
+
+const Error *store_end_headers(Store *store) {
+    store->in_headers = false;
+    return store->header_fault;
+}

@@ -1,0 +1,17 @@
+/* Hugging Face's download cache, which keeps ORG/NAME in a folder named models--ORG--NAME.
+ * Results are in the store's arena, or the one given. */
+#pragma once
+
+#include "io/store.h"
+
+/* The folder of a model that has been downloaded as ORG/NAME, or NULL. */
+const char *hub_folder(Store *store, const char *name);
+
+/* The ORG/NAME of a path in such a folder, or NULL. */
+const char *hub_name(Arena *arena, const char *path);
+
+/* Where such a folder has its current revision. Any other folder is its own answer. */
+const char *hub_snapshot(Store *store, const char *folder);
+
+/* Adds to the error of a path that does not exist what the cache has to say of it. */
+void hub_explain(Store *store, const char *name, Error *error);
