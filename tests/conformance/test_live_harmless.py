@@ -1,6 +1,7 @@
 """The agent beside the features of PyTorch that it could disturb, or be fooled by."""
 
 import json
+import types
 
 import numpy as np
 import pytest
@@ -273,3 +274,47 @@ def test_views_overlap_as_their_elements_do():
         a, b = (whole[tuple(map(slice, low, high + 1))] for low, high in cuts)
         (_, first), (_, second) = map(Memories().locate, (a, b))
         assert first.may_overlap(second) == np.isin(a.numpy(), b.numpy()).any(), cuts
+
+
+def test_nothing_is_read_while_cuda_claims_to_be_capturing(lab):
+    """tests/cuda has the real thing."""
+    program = Program(
+        lab,
+        """
+        import tenscope
+        capturing, reads = False, []
+        torch.cuda.is_initialized = torch.cuda.is_current_stream_capturing = lambda: capturing
+        read = torch.Tensor.__float__
+        torch.Tensor.__float__ = lambda tensor: reads.append(capturing) or read(tensor)
+        model = nn.Linear(2, 1)
+        optimizer = torch.optim.SGD(model.parameters())
+        for step in steps():
+            for capturing in (True, False):
+                loss = model(torch.ones(2)).sum()
+                loss.backward()
+                optimizer.step()
+                tenscope.step(loss=loss)
+        print("reads while capturing:", set(reads))
+        """,
+        "--break-on-nan",
+    )
+    wire = program.running()
+    wire.ask("subscribe", samples=True)
+    wire.event("sample"), wire.event("step")
+    assert "reads while capturing: {False}" in program.finish()
+
+
+def test_a_gpu_whose_allocator_keeps_no_count_has_only_its_capacity(monkeypatch):
+    from tenscope.pytorch import cuda
+
+    def refuse(index):
+        raise RuntimeError("no statistics")
+
+    card = types.SimpleNamespace(total_memory=80)
+    monkeypatch.setattr(torch._C, "_cuda_hasPrimaryContext", lambda i: i == 1, raising=False)
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda index: card)
+    monkeypatch.setattr(torch.cuda, "memory_allocated", refuse)
+    monkeypatch.setattr(torch.cuda, "memory_reserved", refuse)
+    assert cuda.devices() == [{"name": "cuda:1", "capacity": 80}]

@@ -80,6 +80,17 @@ def test_events_wait_in_a_bounded_queue():
     assert [event["number"] for event in delivered] == list(range(1000 - MOST_EVENTS, 1000))
 
 
+def test_an_event_that_waits_for_a_gpu_keeps_its_place_and_the_heart_beats():
+    from tenscope.feed import Feed
+
+    feed, delivered = Feed(), []
+    feed.put(lambda: {"event": "step"} if delivered else None)
+    feed.put({"event": "paused"})
+    feed.close()
+    feed.deliver(delivered.append, lambda: {"event": "heartbeat"})
+    assert [event["event"] for event in delivered] == ["heartbeat", "step", "paused"]
+
+
 def test_connections_are_bounded(lab, counter):
     wires = [lab.wire(counter.pid) for _ in range(64)]
     assert "too many connections" in lab.refusal("tree", f"live:{counter.pid}")

@@ -16,7 +16,7 @@ from .clock import Clock
 from .copies import Budget
 from .errors import Contained, Refusal, describe, say
 from .fault import ArraySentinel, Fault
-from .feed import Feed
+from .feed import Event, Feed
 from .frames import Json
 from .framework import Hooks, framework
 from .gate import Gate
@@ -141,11 +141,13 @@ class Agent:
         ranks = {"rank": rank, "world": world} if world > 1 else {}
         return {"pid": os.getpid(), "command": " ".join(sys.argv), "step": step, **ranks}
 
-    def event(self, name: str, **more: Any) -> Json:
-        return {"event": name, "status": self.status(), **more}
+    def event(self, name: str) -> Json:
+        return {"event": name, "status": self.status()}
 
-    def announce(self, name: str, **more: Any) -> None:
-        event = self.event(name, **more)
+    def announce(self, name: str) -> None:
+        self._send(self.event(name))
+
+    def _send(self, event: Event) -> None:
         for feed in self.feeds.values():
             feed.put(event)
 
@@ -233,6 +235,8 @@ class Agent:
                             raise
 
     def mark_step(self, scalars: Mapping[str, Any]) -> None:
+        if framework().is_deferring():
+            return
         if self.feeds:
             self.scalars.named.update(scalars)
         self.end_step("marks")
@@ -259,7 +263,8 @@ class Agent:
                 self._announce_step()
             if pausing:
                 self._hold(clock.step)
-            elif gate.has_readers() and self._settle():
+            elif gate.has_readers():
+                framework().settle()
                 gate.let_readers_in()
             self.scalars.begin_step(watched=bool(self.feeds))
             clock.begin_step()
@@ -269,7 +274,14 @@ class Agent:
     def _announce_step(self) -> None:
         self._announced = time.monotonic()
         with self._unseen():
-            self.announce("step", scalars=self.scalars.read())
+            coming = self.scalars.read()
+        event = self.event("step")
+
+        def completed() -> Json | None:
+            scalars = coming()
+            return None if scalars is None else {**event, "scalars": scalars}
+
+        self._send(completed)
 
     def begin_step(self) -> None:
         if self.probes:
@@ -277,14 +289,11 @@ class Agent:
         if self.hooks:
             self.hooks.begin_step()
 
-    def _settle(self) -> bool:
-        return not self.hooks or self.hooks.settle()
-
     def _hold(self, step: int) -> None:
-        if self._settle():
-            self.gate.hold(step, lambda: self.announce("paused"))
-            self.clock.begin_step()
-            self.announce("resumed")
+        framework().settle()
+        self.gate.hold(step, lambda: self.announce("paused"))
+        self.clock.begin_step()
+        self.announce("resumed")
 
     def _break(self, fault: Fault) -> None:
         """Holds the program for those who look, or else leaves a report. It breaks only once."""

@@ -4,21 +4,38 @@ from __future__ import annotations
 
 import collections
 import threading
+import time
 from collections.abc import Callable
+from typing import Optional, Union
 
 from .frames import Json
 
 MOST_EVENTS = 64
 HEARTBEAT_SECONDS = 1.0
+POLL_SECONDS = 0.002
+
+Pending = Callable[[], Optional[Json]]  # gives None until the event is complete
+Event = Union[Json, Pending]
+
+
+def _awaited(pending: Pending, beat: Callable[[], None]) -> Json:
+    """A GPU that hangs must not make the process look frozen."""
+    last_beat = time.monotonic()
+    while (event := pending()) is None:
+        time.sleep(POLL_SECONDS)
+        if time.monotonic() > last_beat + HEARTBEAT_SECONDS:
+            beat()
+            last_beat = time.monotonic()
+    return event
 
 
 class Feed:
     def __init__(self) -> None:
-        self._queue: collections.deque[Json] = collections.deque()
+        self._queue: collections.deque[Event] = collections.deque()
         self._changed = threading.Condition()
         self._closed = False
 
-    def put(self, event: Json) -> None:
+    def put(self, event: Event) -> None:
         """A viewer that falls behind loses its oldest events."""
         with self._changed:
             self._queue.append(event)
@@ -39,4 +56,6 @@ class Feed:
                 if self._closed and not self._queue:
                     return
                 event = self._queue.popleft() if self._queue else None
+            if callable(event):
+                event = _awaited(event, lambda: send(heartbeat()))
             send(event or heartbeat())

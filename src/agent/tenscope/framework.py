@@ -37,6 +37,18 @@ class Framework(ABC):
     def is_model(self, thing: Any) -> bool: ...
 
     @abstractmethod
+    def is_deferring(self) -> bool:
+        """Whether this thread's ops are only noted down, to be run later. Nothing may be read."""
+
+    @abstractmethod
+    def settle(self) -> None:
+        """In the program's thread: waits until the devices have done what it gave them."""
+
+    @abstractmethod
+    def prepare_reader(self) -> None:
+        """In a thread of the agent's own, before it reads from a device."""
+
+    @abstractmethod
     def hook(self, agent: Agent) -> Hooks:
         """Once, after the program has imported the framework."""
 
@@ -73,10 +85,6 @@ class Hooks(ABC):
     @abstractmethod
     def unseen(self) -> AbstractContextManager[None]:
         """Hides the agent's own ops from whatever the program follows ops with."""
-
-    @abstractmethod
-    def settle(self) -> bool:
-        """Waits until a device has done the step's work. False if it cannot be waited for."""
 
     @abstractmethod
     def remove(self) -> None:

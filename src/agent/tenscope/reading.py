@@ -13,6 +13,7 @@ from .copies import Copies
 from .document import document_of
 from .errors import Refusal
 from .frames import Json, field
+from .framework import framework
 from .moments import statistics
 from .probe import Probe
 from .survey import Survey
@@ -66,6 +67,7 @@ class Reading:
             return coming and time.monotonic() < deadline and clock.step != self._impatient_at
 
         with self._agent.gate.reading(expected, self._tick) as settled:
+            framework().prepare_reader()
             if not settled:
                 self._impatient_at = clock.step
             yield {"step": clock.step, "settled": settled and not self._agent.is_held_in_mid_step()}

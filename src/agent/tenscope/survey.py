@@ -55,7 +55,8 @@ class Survey:
             event["memory"]["cpu"] = _resident_bytes()
         with contextlib.suppress(Exception):
             target = self._target()
-            event["memory"].update({one["name"]: one["used"] for one in target.devices()})
+            counted = (one for one in target.devices() if "used" in one)
+            event["memory"].update({one["name"]: one["used"] for one in counted})
             event["revision"] = self._revision(target)
         spent = time.thread_time() - start
         self._next = time.monotonic() + max(spent / SHARE_OF_TIME, LEAST_SECONDS)

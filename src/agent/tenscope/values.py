@@ -6,7 +6,7 @@ import copy
 import math
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
 from .errors import Refusal
@@ -66,6 +66,11 @@ class Value(ABC):
     @property
     def is_real(self) -> bool:
         return not self.absence and (self.dtype or "").startswith(("f", "bf"))
+
+    def number(self) -> Callable[[], float | None]:
+        """The only value, as it is now. What is returned gives None until a GPU has sent it."""
+        number = float(self.reals(self.data)[0])
+        return lambda: number
 
     def frozen(self) -> Value:
         """The same values, safe from what the program does next."""

@@ -19,6 +19,11 @@ def _loaded(module: str, name: str) -> Any:
     return getattr(sys.modules.get(module), name, None)
 
 
+def _uses_cuda() -> bool:
+    is_initialized = _loaded("torch.cuda", "is_initialized")
+    return bool(is_initialized and is_initialized())
+
+
 class PyTorch(Framework):
     name = "PyTorch"
     package = "torch"
@@ -43,6 +48,25 @@ class PyTorch(Framework):
 
     def is_model(self, thing: Any) -> bool:
         return isinstance(thing, _loaded("torch.nn", "Module") or ())
+
+    def is_deferring(self) -> bool:
+        if not _uses_cuda():
+            return False
+        from .cuda import is_capturing
+
+        return is_capturing()
+
+    def settle(self) -> None:
+        if _uses_cuda():
+            from .cuda import settle
+
+            settle()
+
+    def prepare_reader(self) -> None:
+        if _uses_cuda():
+            from .cuda import relax_thread
+
+            relax_thread()
 
     def hook(self, agent: Agent) -> Hooks:
         from .hooks import TorchHooks

@@ -24,6 +24,7 @@ from ..fault import Fault
 from ..framework import Hooks
 from ..probe import Probe
 from ..target import Target
+from .cuda import is_capturing
 from .losses import Losses
 from .ops import OpMode, in_backward
 from .roots import Roots
@@ -38,11 +39,13 @@ HOOK_WARNING = r"Using `torch.compile\(module\)` when there"  # are global hooks
 
 
 def _guarded(method: Callable[..., None]) -> Callable[..., None]:
-    """A hook that is never compiled or traced into the program, and never raises into it."""
+    """A hook that is never compiled, traced or captured, and never raises into the program."""
 
     def hook(*arguments: Any) -> None:
-        if not torch.compiler.is_compiling() and not torch._C._get_tracing_state():
-            with Contained("a PyTorch hook"):
+        if torch.compiler.is_compiling() or torch._C._get_tracing_state():
+            return
+        with Contained("a PyTorch hook"):
+            if not is_capturing():
                 method(*arguments)
 
     return hook
@@ -205,23 +208,15 @@ class TorchHooks(Hooks):
             stack.enter_context(torch._C.DisableTorchFunction())
             yield
 
-    def settle(self) -> bool:
-        """Readers use other streams, so the step's kernels must end first."""
-        if not torch.cuda.is_initialized():
-            return True
-        if torch.cuda.is_current_stream_capturing():
-            return False
-        for index in range(torch.cuda.device_count()):
-            if torch.cuda.memory_reserved(index):
-                torch.cuda.current_stream(index).synchronize()
-        return True
-
     # Steps by the optimizer.
 
     def _add_loss(self, loss: Any) -> None:
+        """It is copied, since the next replay of a CUDA graph writes its loss in the same place."""
+        if is_capturing():
+            return
         self._loss_is_used = False
         with self.unseen():
-            self._agent.scalars.add_loss(local_part(loss).detach())
+            self._agent.scalars.add_loss(local_part(loss).detach().clone())
 
     def _after_scaler(self) -> None:
         """The loss of a step that it has skipped must not be added to that of the next."""

@@ -4,19 +4,22 @@
 from __future__ import annotations
 
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import Any
+from typing import Any, Optional
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..errors import Contained
 from ..places import place_of
+from .cuda import is_capturing
 
 ENGINE = "_engine_run_backward"
 MOST_REMEMBERED = 100_000  # forward ops, for the backward ops that come of them
+Origin = tuple[Optional[int], Optional[str]]  # the id() of a module, and FILE:LINE
 _CALL = torch.nn.Module._call_impl.__code__
 
 
@@ -64,6 +67,12 @@ def _module_running(frame: FrameType | None) -> int | None:
     return None
 
 
+def _called_backward(frame: FrameType | None) -> bool:
+    while frame and frame.f_code.co_name != ENGINE:
+        frame = frame.f_back
+    return frame is not None
+
+
 class OpMode(TorchDispatchMode):
     """It lies at the bottom of the thread's modes, so that the program's own come and go above."""
 
@@ -73,12 +82,14 @@ class OpMode(TorchDispatchMode):
         super().__init__()
         self._started = started
         self._ended = ended
-        self._origins: dict[int, tuple[int | None, str | None]] = {}
+        self._thread = 0  # that takes the steps
+        self._origins: dict[tuple[int, int], Origin] = {}  # by thread and number of the node
         self._older = self._origins
         self.active = False
 
     def place_in_thread(self) -> None:
         """Puts it in this thread's modes if it is active, and else takes it out."""
+        self._thread = threading.get_ident()
         stack = [
             torch._C._get_dispatch_stack_at(i) for i in range(torch._C._len_torch_dispatch_stack())
         ]
@@ -101,7 +112,8 @@ class OpMode(TorchDispatchMode):
         call = None
         if self.active and getattr(func, "namespace", "prim") not in ("prim", "profiler"):
             with Contained("following an op"):
-                call = self._describe(func, args, kwargs) if hasattr(func, "_schema") else None
+                if hasattr(func, "_schema") and not is_capturing():
+                    call = self._describe(func, args, kwargs)
         if call:
             self._started(call)
         result = func(*args, **kwargs)
@@ -113,18 +125,15 @@ class OpMode(TorchDispatchMode):
     def _describe(self, op: Any, args: Any, kwargs: Any) -> Call:
         slots = op._schema.arguments
         given = [*zip(slots, args), *((s, kwargs[s.name]) for s in slots if s.name in kwargs)]
-        frame = sys._getframe(2)
+        frame = sys._getframe(1)  # autograd's own threads may have no frame above this one
         call = Call(op, given, in_backward(), torch.is_grad_enabled())
         call.module = _module_running(frame)
         call.place = place_of(frame, ENGINE)
         if call.differentiable or not call.backward:
             self._remember(call)
         if call.backward and (node := torch._C._current_autograd_node()):
-            number = node._sequence_nr()
             call.node = node
-            module, call.forward_place = self._origins.get(number) or self._older.get(
-                number, (None, None)
-            )
+            module, call.forward_place = self._origin_of(node, frame)
             call.module = call.module or module
         return call
 
@@ -132,6 +141,12 @@ class OpMode(TorchDispatchMode):
         """Autograd has numbered this op's node already, if it gets one."""
         if len(self._origins) > MOST_REMEMBERED:
             self._origins, self._older = {}, self._origins
-        self._origins.setdefault(
-            torch._C._autograd._get_sequence_nr() - 1, (call.module, call.place)
-        )
+        key = threading.get_ident(), torch._C._autograd._get_sequence_nr() - 1
+        self._origins.setdefault(key, (call.module, call.place))
+
+    def _origin_of(self, node: Any, frame: FrameType) -> Origin:
+        """Each thread numbers its nodes by itself. A GPU's backward pass has a thread of its own,
+        which makes nodes too when it recomputes a checkpoint, and then calls backward() itself."""
+        thread = threading.get_ident() if _called_backward(frame) else self._thread
+        key = thread, node._sequence_nr()
+        return self._origins.get(key) or self._older.get(key, (None, None))

@@ -15,6 +15,7 @@ from ..errors import Contained, Refusal
 from ..frames import Json
 from ..target import Entry, Part, Recorder, Target
 from ..values import Value
+from . import cuda
 from .values import TorchValue, shape_of
 
 # What wraps a model without being part of it, and where it keeps the model.
@@ -200,18 +201,7 @@ class ModuleTarget(Target):
         return found
 
     def devices(self) -> list[Json]:
-        """Only GPUs that are in use: asking about another would make a context on it."""
-        if not torch.cuda.is_initialized():
-            return []
-        return [
-            {
-                "name": f"cuda:{index}",
-                "used": torch.cuda.memory_allocated(index),
-                "capacity": torch.cuda.get_device_properties(index).total_memory,
-            }
-            for index in range(torch.cuda.device_count())
-            if torch.cuda.memory_reserved(index)
-        ]
+        return cuda.devices()
 
 
 def _plain(thing: Any) -> Any:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import torch
 
 from ..values import DTYPES, Value
+from .cuda import Download
 
 # On the CPU PyTorch sums squares one after another, which spoils the third digit of a large norm.
 SUMMED_AT_ONCE = 1 << 12
@@ -99,6 +100,9 @@ class TorchValue(Value):
             wide = part.to(torch.complex128).reshape(-1)
             return wide.abs().masked_fill(wide.isnan(), math.nan)
         return part.to(torch.float64, copy=True).reshape(-1)
+
+    def number(self) -> Callable[[], float | None]:
+        return Download(self.reals(self.data)) if self.data.is_cuda else super().number()
 
     def host_copy(self) -> Any:
         return self.data.to("cpu", copy=True)
