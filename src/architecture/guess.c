@@ -2,28 +2,43 @@
 
 #include "architecture/words.h"
 
-static const char *const buffer_names[] = {"running_mean",
-                                           "running_var",
-                                           "num_batches_tracked",
-                                           "moving_mean",
-                                           "moving_variance",
-                                           "position_ids",
-                                           "token_type_ids",
-                                           "relative_position_index",
-                                           "inv_freq",
-                                           "freqs_cis",
-                                           "cos_cached",
-                                           "sin_cached",
-                                           "masked_bias",
-                                           "mask",
-                                           "attn_mask",
-                                           "attention_mask",
-                                           "causal_mask",
-                                           "weight_u",
-                                           NULL};
+/* Buffers, and an optimizer's state. */
+static const struct {
+    char name[28];
+    Kind kind;
+} listed_kinds[] = {
+    {"running_mean", KIND_BUFFER},
+    {"running_var", KIND_BUFFER},
+    {"num_batches_tracked", KIND_BUFFER},
+    {"moving_mean", KIND_BUFFER},
+    {"moving_variance", KIND_BUFFER},
+    {"position_ids", KIND_BUFFER},
+    {"token_type_ids", KIND_BUFFER},
+    {"relative_position_index", KIND_BUFFER},
+    {"inv_freq", KIND_BUFFER},
+    {"freqs_cis", KIND_BUFFER},
+    {"cos_cached", KIND_BUFFER},
+    {"sin_cached", KIND_BUFFER},
+    {"masked_bias", KIND_BUFFER},
+    {"mask", KIND_BUFFER},
+    {"attn_mask", KIND_BUFFER},
+    {"attention_mask", KIND_BUFFER},
+    {"causal_mask", KIND_BUFFER},
+    {"weight_u", KIND_BUFFER},
+    {"exp_avg", KIND_ARRAY},
+    {"exp_avg_sq", KIND_ARRAY},
+    {"max_exp_avg_sq", KIND_ARRAY},
+    {"momentum_buffer", KIND_ARRAY},
+    {"square_avg", KIND_ARRAY},
+    {"step", KIND_ARRAY},
+};
 
-static const char *const optimizer_names[] = {
-    "exp_avg", "exp_avg_sq", "max_exp_avg_sq", "momentum_buffer", "square_avg", "step", NULL};
+static Kind listed_kind(const char *name) {
+    for (int i = 0; i < COUNT_OF(listed_kinds); i++)
+        if (text_equal(name, listed_kinds[i].name))
+            return listed_kinds[i].kind;
+    return KIND_PARAMETER;
+}
 
 static bool path_fits(const Tensor *tensor, bool (*fits)(const char *path, const char *word),
                       const char *word) {
@@ -46,13 +61,14 @@ static Kind kind_by_name(const Tensor *tensor) {
         bool is_gpt2_mask = form->rank == 4 && path_fits(tensor, text_ends, "attn.bias");
         return is_gpt2_mask ? KIND_BUFFER : KIND_PARAMETER;
     }
-    if (text_index(name, optimizer_names) != NONE)
+    Kind listed = listed_kind(name);
+    if (listed == KIND_ARRAY)
         return KIND_ARRAY;
     Repr repr = form->dtype ? form->dtype->repr : REPR_NONE;
     bool holds_integers = repr != REPR_NONE && !repr_is_floating(repr);
     if (holds_integers)
         return path_fits(tensor, words_contain, "rng") ? KIND_ARRAY : KIND_BUFFER;
-    return text_index(name, buffer_names) != NONE ? KIND_BUFFER : KIND_PARAMETER;
+    return listed;
 }
 
 void guess_kind(Tensor *tensor) {
