@@ -4,6 +4,12 @@
 #include "base/progress.h"
 #include "base/text.h"
 
+/* A loader may read on several threads. The first to fail fills this in. */
+typedef struct HeaderFault {
+    atomic_bool happened;
+    Error error;
+} HeaderFault;
+
 static void forget(void *data) {
     Store *store = data;
     vec_free(&store->files);
@@ -29,8 +35,8 @@ static bool read_file(Bytes *bytes, int64_t offset, void *out, size_t size, Erro
     if (file->own->read(file->own, offset, out, size, error))
         return true;
     Store *store = file->store;
-    if (store->in_headers && !store->header_fault)
-        store->header_fault = arena_copy(store->arena, error, 1, sizeof *error);
+    if (store->in_headers && !atomic_exchange(&store->header_fault->happened, true))
+        store->header_fault->error = *error;
     return false;
 }
 
@@ -119,10 +125,10 @@ bool store_holds(const Store *store, const char *path) {
 
 void store_begin_headers(Store *store) {
     store->in_headers = true;
-    store->header_fault = NULL;
+    store->header_fault = arena_new(store->arena, HeaderFault);
 }
 
 const Error *store_end_headers(Store *store) {
     store->in_headers = false;
-    return store->header_fault;
+    return store->header_fault->happened ? &store->header_fault->error : NULL;
 }

@@ -57,7 +57,7 @@ const FolderEntry *listing_find(FolderListing listing, const char *name);
 /* True when the local `path` is, under any name, a file that the store has opened. */
 bool store_holds(const Store *store, const char *path);
 
-/* Between these two, one thread reads headers, and reads do not look for changes: headers take many
+/* Between these two, headers are read, and reads do not look for changes: headers take many
  * small reads, and a file that is still being downloaded should open. The second returns the first
  * of those reads that failed, or NULL. */
 void store_begin_headers(Store *store);
@@ -90,7 +90,7 @@ struct Store {
     VEC(FolderListing) listings;
     Map files_by_path, listings_by_path;
     bool in_headers;
-    const Error *header_fault;
+    struct HeaderFault *header_fault;
 };
 
 void store_init(Store *store, const StoreOps *ops, Arena *arena);

@@ -98,7 +98,7 @@ static void note_weight(Reading *reading, Weights *weights, const Field *field, 
     weights->count++;
     weights->bytes += span_size(field->span);
     if (weights->count == MANY_WEIGHTS && weights->bytes / MANY_WEIGHTS >= LARGE_WEIGHT_BYTES)
-        weights->scout = scout_start(reading->wire, rest, TAG(5, BYTES));
+        weights->scout = scout_start(reading->wire, rest, TAG(5, BYTES), reading->load->progress);
 }
 
 static void scan_graph(Reading *reading, Unread graph, Parts *parts) {

@@ -25,6 +25,7 @@ typedef struct {
  */
 struct Scout {
     Bytes *source;
+    Progress *progress;
     uv_thread_t thread;
 
     Side scouting;
@@ -79,6 +80,7 @@ static bool read_and_keep(Bytes *bytes, int64_t offset, void *out, size_t size, 
 
 static void go_ahead(void *data) {
     Scout *scout = data;
+    progress_adopt(scout->progress);
     Wire *wire = scout->own_wire;
     for (Field field; !wire->unreadable && wire_next(wire, &scout->rest, &field);)
         for (Field inner; field.tag == scout->tag && wire_next(wire, &field.span, &inner);)
@@ -128,10 +130,11 @@ static void free_scout(Scout *scout) {
     free(scout);
 }
 
-Scout *scout_start(Wire *wire, Span rest, uint32_t tag) {
+Scout *scout_start(Wire *wire, Span rest, uint32_t tag, Progress *progress) {
     Scout *scout = mem_new(Scout);
     Bytes *source = wire->cursor.bytes;
     scout->source = source;
+    scout->progress = progress;
     scout->rest = rest;
     scout->tag = tag;
     scout->scouting =

@@ -3,13 +3,14 @@
  * what the scout has not read, or failed to, the reader reads for itself. */
 #pragma once
 
+#include "base/progress.h"
 #include "formats/protobuf/wire.h"
 
 typedef struct Scout Scout;
 
 /* Goes through what is left of a message, and through the fields of those in it that have `tag`.
  * NULL if there is no thread for it. */
-Scout *scout_start(Wire *wire, Span rest, uint32_t tag);
+Scout *scout_start(Wire *wire, Span rest, uint32_t tag, Progress *progress);
 
 /* Takes NULL. */
 void scout_stop(Scout *scout);
