@@ -29,7 +29,8 @@ static void rewrite_for_cjson(Text *out, const char *at, const char *end) {
         size_t length = in_string && *at == '\\' && at + 1 < end ? 2 : 1;
         const char *word = NULL;
         for (int i = 0; i < COUNT_OF(words) && !in_string; i++)
-            word = text_starts(at, words[i]) ? words[i] : word;
+            if (text_starts(at, words[i]))
+                word = words[i];
         if (word) {
             text_addf(out, "\"%s\"", word);
             length = strlen(word);
@@ -37,7 +38,8 @@ static void rewrite_for_cjson(Text *out, const char *at, const char *end) {
             text_add(out, "\\u2400");
             length = 6;
         } else {
-            in_string ^= *at == '"';
+            if (*at == '"')
+                in_string = !in_string;
             text_append(out, at, length);
         }
         at += length;
@@ -51,18 +53,12 @@ typedef struct {
 } Parser;
 
 static void rewrite(Parser *parser, const char *from) {
+    text_reserve(&parser->rewritten, parser->end - parser->start);
     text_append(&parser->rewritten, parser->start, from - parser->start);
     rewrite_for_cjson(&parser->rewritten, from, parser->end);
     parser->at = parser->rewritten.data + (from - parser->start);
     parser->start = parser->rewritten.data;
     parser->end = parser->start + parser->rewritten.length;
-}
-
-static Parser parser_start(const char *text, size_t length) {
-    Parser parser = {text, text, text + length, {0}};
-    if (strstr(text, "\\u0000"))
-        rewrite(&parser, text);
-    return parser;
 }
 
 /* On failure `at` is the fault. */
@@ -78,7 +74,9 @@ static cJSON *parse_value(Parser *parser, Arena *arena) {
 }
 
 const cJSON *json_parse_quietly(Arena *arena, const char *text, size_t length, JsonFault *fault) {
-    Parser parser = parser_start(text, length);
+    Parser parser = {.start = text, .at = text, .end = text + length};
+    if (strstr(text, "\\u0000"))
+        rewrite(&parser, text);
     const cJSON *root = parse_value(&parser, arena);
     *fault = (JsonFault){parser.at - parser.start, 1, parser.at >= parser.end};
     for (const char *at = parser.start; !root && at < parser.at; at++)
