@@ -10,13 +10,16 @@ PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
 
-PACKAGES := ncursesw libuv libcjson libzip
+PACKAGES := ncursesw libuv libcjson
+# libzip is not linked, but loaded under this name when it is needed.
+LIBZIP = $(shell objdump -p "$$($(PKG_CONFIG) --variable=libdir libzip)/libzip.so" | \
+  awk '$$1 == "SONAME" { print $$2 }')
 ALL_CPPFLAGS = -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DVERSION='"$(VERSION)"' -Isrc -I. \
   $(PACKAGE_CFLAGS) $(CPPFLAGS)
 # Contraction would fuse multiplies and adds, and decoded values would differ in their last bit.
 ALL_CFLAGS = -std=c11 -Wall -Wextra -Wshadow -Wstrict-prototypes -ffp-contract=off -pthread $(CFLAGS)
-PACKAGE_CFLAGS := $(filter -I%,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null))
-LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null) -lm
+PACKAGE_CFLAGS := $(filter -I%,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) libzip 2>/dev/null))
+LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null) -lm -ldl
 
 SOURCES := $(sort $(shell find src ui -name '*.c'))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
@@ -36,8 +39,11 @@ $(BUILD)/%.o: %.c | libraries
 	@echo "$(CC) $<"
 	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(FILE_CFLAGS) -MMD -MP -c -o $@ $<
 
-# The decoders are loops that vectorise.
-$(BUILD)/src/tensor/%.o: FILE_CFLAGS = $(if $(filter -O2,$(CFLAGS)),-O3)
+$(BUILD)/src/io/libzip.o: ALL_CPPFLAGS += -DLIBZIP='"$(LIBZIP)"'
+
+# The decoders are loops that vectorise, and the rest of these run once for each tensor.
+$(foreach part,tensor model base,$(BUILD)/src/$(part)/%.o) $(BUILD)/src/io/json_scan.o: \
+  FILE_CFLAGS = $(if $(filter -O2,$(CFLAGS)),-O3)
 
 libraries:
 	@CC='$(CC)' PKG_CONFIG='$(PKG_CONFIG)' scripts/deps.sh check build

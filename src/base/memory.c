@@ -19,7 +19,9 @@ void *mem_zeroed(size_t count, size_t size) {
 
 void *mem_resize(void *block, size_t count, size_t size) {
     size_t bytes;
-    return or_die(checked_mul(count, size, &bytes) ? realloc(block, MAX(bytes, 1)) : NULL);
+    block = or_die(checked_mul(count, size, &bytes) ? realloc(block, MAX(bytes, 1)) : NULL);
+    platform_prefer_huge_pages(block, bytes);
+    return block;
 }
 
 void *mem_cleared(size_t count, size_t size) {
@@ -66,7 +68,8 @@ void sort_indices(int *indices, int count, int (*compare)(int, int, void *), voi
     if (count > FEW && !is_sorted(indices, count, &ordering))
         platform_sort(indices, count, sizeof *indices, compare_indices, &ordering);
     for (int i = 1; count <= FEW && i < count; i++) {
-        int index = indices[i], at = i;
+        int index = indices[i];
+        int at = i;
         for (; at && compare_indices(&indices[at - 1], &index, &ordering) > 0; at--)
             indices[at] = indices[at - 1];
         indices[at] = index;

@@ -1,7 +1,9 @@
 #include "base/platform.h"
 
+#include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <unistd.h>
 #include <uv.h>
 
@@ -13,6 +15,15 @@ int64_t platform_memory(void) {
     uint64_t total = uv_get_total_memory();
     uint64_t allowed = uv_get_constrained_memory();
     return (int64_t)(allowed ? MIN(total, allowed) : total);
+}
+
+void platform_prefer_huge_pages(void *block, size_t bytes) {
+    enum { HUGE_PAGE_BYTES = 2 << 20 };
+    if (bytes < HUGE_PAGE_BYTES)
+        return;
+    /* All of its pages are advised alike, or realloc could no longer move them as one mapping. */
+    size_t before = (uintptr_t)block % (size_t)getpagesize();
+    madvise((char *)block - before, before + bytes, MADV_HUGEPAGE);
 }
 
 int64_t platform_now_ms(void) {
@@ -40,6 +51,18 @@ int platform_temporary_file(void) {
     if (descriptor >= 0)
         unlink(path);
     return descriptor;
+}
+
+bool platform_load_library(const char *file, const PlatformSymbol *symbols, int count) {
+    void *library = dlopen(file, RTLD_LAZY);
+    if (!library)
+        return false;
+    for (int i = 0; i < count; i++) {
+        *symbols[i].address = dlsym(library, symbols[i].name);
+        if (!*symbols[i].address)
+            return false;
+    }
+    return true;
 }
 
 struct timespec platform_modified(const struct stat *status) {

@@ -11,6 +11,9 @@ int platform_cores(void);
 /* The bytes of memory that this process may use: the machine's, or its container's if less. */
 int64_t platform_memory(void);
 
+/* Asks for a large block to be backed by huge pages, which are quicker to fill and to search. */
+void platform_prefer_huge_pages(void *block, size_t bytes);
+
 /* From some fixed moment; it never goes back. */
 int64_t platform_now_ms(void);
 
@@ -22,6 +25,14 @@ const char *platform_real_path(Arena *arena, const char *path);
 
 /* The descriptor of a new file without a name, under TMPDIR. Negative on failure, with errno. */
 int platform_temporary_file(void);
+
+typedef struct {
+    const char *name;
+    void **address;
+} PlatformSymbol;
+
+/* Loads a shared library for good, and finds its symbols. False if any of that fails. */
+bool platform_load_library(const char *file, const PlatformSymbol *symbols, int count);
 
 struct timespec platform_modified(const struct stat *status);
 

@@ -5,12 +5,12 @@
 #include "base/platform.h"
 #include "base/progress.h"
 #include "io/cursor.h"
+#include "io/libzip.h"
 
 #include <errno.h>
 #include <stdatomic.h>
 #include <unistd.h>
 #include <uv.h>
-#include <zip.h>
 
 enum {
     IDLE_SPOOLS = 4,
@@ -58,7 +58,7 @@ static zip_int64_t source_read(Zip *zip, void *out, zip_uint64_t wanted) {
     zip->last_read_at = zip->cursor.at;
     if (cursor_read(&zip->cursor, out, size, &zip->read_error))
         return (zip_int64_t)size;
-    zip_error_set(&zip->source_error, ZIP_ER_READ, EIO);
+    libzip.error_set(&zip->source_error, ZIP_ER_READ, EIO);
     return -1;
 }
 
@@ -70,8 +70,8 @@ static zip_int64_t source_call(void *context, void *data, zip_uint64_t size,
     case ZIP_SOURCE_READ:
         return source_read(zip, data, size);
     case ZIP_SOURCE_SEEK: {
-        zip_int64_t at = zip_source_seek_compute_offset(cursor->at, cursor->bytes->size, data, size,
-                                                        &zip->source_error);
+        zip_int64_t at = libzip.source_seek_compute_offset(cursor->at, cursor->bytes->size, data,
+                                                           size, &zip->source_error);
         if (at < 0)
             return -1;
         cursor->at = at;
@@ -80,12 +80,12 @@ static zip_int64_t source_call(void *context, void *data, zip_uint64_t size,
     case ZIP_SOURCE_TELL:
         return cursor->at;
     case ZIP_SOURCE_STAT:
-        zip_stat_init(data);
+        libzip.stat_init(data);
         ((zip_stat_t *)data)->size = cursor->bytes->size;
         ((zip_stat_t *)data)->valid = ZIP_STAT_SIZE;
         return sizeof(zip_stat_t);
     case ZIP_SOURCE_ERROR:
-        return zip_error_to_data(&zip->source_error, data, size);
+        return libzip.error_to_data(&zip->source_error, data, size);
     case ZIP_SOURCE_SUPPORTS:
         return ZIP_SOURCE_SUPPORTS_SEEKABLE;
     default:
@@ -95,7 +95,7 @@ static zip_int64_t source_call(void *context, void *data, zip_uint64_t size,
 
 static void drop_spool(Spool *spool) {
     if (spool->member) {
-        zip_fclose(spool->stream);
+        libzip.fclose(spool->stream);
         close(spool->descriptor);
     }
     *spool = (Spool){0};
@@ -107,7 +107,7 @@ static void close_archive(void *data) {
         drop_spool(&zip->spools.items[i]);
     vec_free(&zip->spools);
     uv_mutex_destroy(&zip->turn);
-    zip_discard(zip->archive);
+    libzip.discard(zip->archive);
     uv_mutex_destroy(&zip->lock);
 }
 
@@ -121,7 +121,7 @@ static bool check_overlap(const Zip *zip, Error *error) {
     uint64_t room = whole->size;
     zip_stat_t status;
     for (int64_t i = 0; i < zip_member_count(zip); i++) {
-        if (zip_stat_index(zip->archive, i, 0, &status) != 0)
+        if (libzip.stat_index(zip->archive, i, 0, &status) != 0)
             continue;
         if (status.comp_size > room)
             return fail_damaged(
@@ -150,7 +150,7 @@ static ErrorKind kind_of_code(int code) {
 }
 
 static bool fail_with(const Zip *zip, const char *name, zip_error_t *cause, Error *error) {
-    int code = zip_error_code_zip(cause);
+    int code = libzip.error_code_zip(cause);
     if (code == ZIP_ER_READ && *zip->read_error.text) {
         *error = zip->read_error;
         return false;
@@ -158,17 +158,19 @@ static bool fail_with(const Zip *zip, const char *name, zip_error_t *cause, Erro
     if (lacks_directory(code))
         return fail_damaged(error, "%s: a zip archive without its directory; the file is cut short",
                             name);
-    return fail_as(error, kind_of_code(code), "%s: %s", name, zip_error_strerror(cause));
+    return fail_as(error, kind_of_code(code), "%s: %s", name, libzip.error_strerror(cause));
 }
 
 Zip *zip_archive_open(Arena *arena, Bytes *bytes, Error *error) {
+    if (!libzip_load(error))
+        return NULL;
     Zip *zip = arena_new(arena, Zip);
     zip->arena = arena;
     zip->cursor.bytes = bytes;
     zip_error_t cause;
-    zip_error_init(&cause);
-    zip_source_t *source = zip_source_function_create(source_call, zip, &cause);
-    zip->archive = source ? zip_open_from_source(source, ZIP_RDONLY, &cause) : NULL;
+    libzip.error_init(&cause);
+    zip_source_t *source = libzip.source_function_create(source_call, zip, &cause);
+    zip->archive = source ? libzip.open_from_source(source, ZIP_RDONLY, &cause) : NULL;
     if (zip->archive) {
         uv_mutex_init(&zip->turn);
         uv_mutex_init(&zip->lock);
@@ -178,30 +180,30 @@ Zip *zip_archive_open(Arena *arena, Bytes *bytes, Error *error) {
             *error = zip->read_error;
         else
             fail_with(zip, bytes->name, &cause, error);
-        zip_source_free(source);
+        libzip.source_free(source);
     }
-    zip_error_fini(&cause);
+    libzip.error_fini(&cause);
     return zip->archive && check_overlap(zip, error) ? zip : NULL;
 }
 
 int64_t zip_member_count(const Zip *zip) {
-    return zip_get_num_entries(zip->archive, 0);
+    return libzip.get_num_entries(zip->archive, 0);
 }
 
 const char *zip_member_name(const Zip *zip, int64_t index) {
-    const char *name = zip_get_name(zip->archive, index, 0);
+    const char *name = libzip.get_name(zip->archive, index, 0);
     return name ? name : "";
 }
 
 int64_t zip_member_find(const Zip *zip, const char *name) {
-    return zip_name_locate(zip->archive, name, 0);
+    return libzip.name_locate(zip->archive, name, 0);
 }
 
 /* `stream` is NULL when it could not be opened. */
 static bool fail_member(const Member *member, zip_file_t *stream, Error *error) {
     Zip *zip = member->zip;
-    zip_error_t *cause = stream ? zip_file_get_error(stream) : zip_get_error(zip->archive);
-    if (!zip_error_code_zip(cause))
+    zip_error_t *cause = stream ? libzip.file_get_error(stream) : libzip.get_error(zip->archive);
+    if (!libzip.error_code_zip(cause))
         return fail_damaged(error, "%s: shorter than it claims", member->bytes.name);
     return fail_with(zip, member->bytes.name, cause, error);
 }
@@ -209,19 +211,19 @@ static bool fail_member(const Member *member, zip_file_t *stream, Error *error) 
 /* Reading past a member's end is what makes libzip compare its checksum. */
 static bool check_end(const Member *member, zip_file_t *stream, Error *error) {
     char past;
-    return zip_fread(stream, &past, 1) >= 0 || fail_member(member, stream, error);
+    return libzip.fread(stream, &past, 1) >= 0 || fail_member(member, stream, error);
 }
 
 static bool read_start(const Member *member, void *out, size_t size, bool check, Error *error) {
-    zip_file_t *stream = zip_fopen_index(member->zip->archive, member->index, 0);
+    zip_file_t *stream = libzip.fopen_index(member->zip->archive, member->index, 0);
     if (!stream)
         return fail_member(member, NULL, error);
     bool ok;
-    if (zip_fread(stream, out, size) == (zip_int64_t)size)
+    if (libzip.fread(stream, out, size) == (zip_int64_t)size)
         ok = !check || check_end(member, stream, error);
     else
         ok = fail_member(member, stream, error);
-    zip_fclose(stream);
+    libzip.fclose(stream);
     return ok;
 }
 
@@ -283,13 +285,13 @@ static int choose_spool(Zip *zip, const Member *member) {
 
 static bool start_spool(Spool *spool, const Member *member, Error *error) {
     drop_spool(spool);
-    zip_file_t *stream = zip_fopen_index(member->zip->archive, member->index, 0);
+    zip_file_t *stream = libzip.fopen_index(member->zip->archive, member->index, 0);
     if (!stream)
         return fail_member(member, NULL, error);
     int descriptor = platform_temporary_file();
     if (descriptor < 0) {
         fail_spool(member, error);
-        zip_fclose(stream);
+        libzip.fclose(stream);
         return false;
     }
     *spool = (Spool){.member = member, .stream = stream, .descriptor = descriptor};
@@ -301,7 +303,7 @@ static bool extend_spool(Spool *spool, Error *error) {
     const Member *member = spool->member;
     char buffer[BUFFER_BYTES];
     zip_int64_t wanted = MIN(member->bytes.size - spool->size, BUFFER_BYTES);
-    zip_int64_t got = spool->broken ? NONE : zip_fread(spool->stream, buffer, wanted);
+    zip_int64_t got = spool->broken ? NONE : libzip.fread(spool->stream, buffer, wanted);
     if (got <= 0)
         return fail_member(member, spool->stream, error);
     if (spool->size + got == member->bytes.size && !check_end(member, spool->stream, error))
@@ -376,8 +378,8 @@ static bool read_compressed(Bytes *bytes, int64_t offset, void *out, size_t size
 static Bytes *open_member(Zip *zip, int64_t index, int ratio, Error *error) {
     const Bytes *whole = zip->cursor.bytes;
     zip_stat_t status;
-    if (zip_stat_index(zip->archive, index, 0, &status) != 0)
-        return fail_null(error, "%s: %s", whole->name, zip_strerror(zip->archive));
+    if (libzip.stat_index(zip->archive, index, 0, &status) != 0)
+        return fail_null(error, "%s: %s", whole->name, libzip.strerror(zip->archive));
     bool stored = status.comp_method == ZIP_CM_STORE;
     if (status.size > INT64_MAX / 2 || (stored && status.size != status.comp_size))
         return fail_null(error, "%s: the size of member %s is impossible", whole->name,
