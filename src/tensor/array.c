@@ -61,7 +61,8 @@ bool array_read_window(const Array *array, const Window *window, void *out, Erro
 
 /* The largest window that starts at `first` and lies within the run. */
 static int64_t leading_window(const Array *array, int64_t first, int64_t count, Window *window) {
-    int64_t index[LIMIT_RANK], size = 1;
+    int64_t index[LIMIT_RANK];
+    int64_t size = 1;
     array_unravel(array, first, index);
     bool whole_so_far = true;
     for (int axis = array->rank - 1; axis >= 0; axis--) {

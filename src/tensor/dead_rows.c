@@ -5,7 +5,8 @@ enum { PROBE_VALUES = 64 };
 /* Nearly every row shows a value at once, so this starts with one block and reads on from there. */
 static bool is_zero(const Slab *slab, int64_t start, int64_t end) {
     double values[TILE];
-    int block = slab->dtype->block_elements, count = block;
+    int block = slab->dtype->block_elements;
+    int count = block;
     for (int64_t at = start - start % block; at < end; at += count, count = MIN(4 * count, TILE)) {
         int taken = (int)MIN(count, end - at);
         slab_reals(slab, at, taken, values);
@@ -25,7 +26,8 @@ static void add_dead(DeadRows *rows, int64_t first, int64_t count) {
 void dead_rows_add_slab(DeadRows *rows, const Slab *slab, int64_t length) {
     DeadRows more = {.start = slab->first, .end = slab->first + slab->count};
     for (int64_t row = more.start / length; row * length < more.end; row++) {
-        int64_t start = MAX(row * length, more.start), end = MIN((row + 1) * length, more.end);
+        int64_t start = MAX(row * length, more.start);
+        int64_t end = MIN((row + 1) * length, more.end);
         more.tail_zero = is_zero(slab, start - slab->first, end - slab->first);
         if (start == more.start)
             more.head_zero = more.tail_zero;
@@ -57,7 +59,8 @@ static bool probe(const Array *array, Range rows, bool *alive, Error *error) {
 
 bool dead_rows_add_run(DeadRows *rows, Slab *slab, const Array *array, int64_t first, int64_t count,
                        Error *error) {
-    int64_t length = array->count / array->shape[0], row = first / length;
+    int64_t length = array->count / array->shape[0];
+    int64_t row = first / length;
     bool alive;
     if (!probe(array, (Range){row, ceil_div(first + count, length) - row, 1}, &alive, error) ||
         (!alive && !slab_read(slab, array, first, count, error)))
@@ -75,8 +78,10 @@ void dead_rows_merge(DeadRows *into, const DeadRows *more, int64_t length) {
         return;
     }
     int64_t row = into->end / length;
-    bool split = into->end % length, zero = into->tail_zero && more->head_zero;
-    bool starts_inside = row * length >= into->start, ends_inside = (row + 1) * length <= more->end;
+    bool split = into->end % length;
+    bool zero = into->tail_zero && more->head_zero;
+    bool starts_inside = row * length >= into->start;
+    bool ends_inside = (row + 1) * length <= more->end;
     if (split && zero && starts_inside && ends_inside)
         add_dead(into, row, 1);
     if (split && !starts_inside)

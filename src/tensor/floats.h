@@ -20,7 +20,8 @@ static inline uint32_t float_to_bits(float number) {
 /* A sign, an exponent and a mantissa, where every pattern is finite. */
 static inline float float_from_fields(uint32_t bits, int exponent_bits, int mantissa_bits,
                                       int bias) {
-    uint32_t width = exponent_bits + mantissa_bits, magnitude = bits & ((1U << width) - 1);
+    uint32_t width = exponent_bits + mantissa_bits;
+    uint32_t magnitude = bits & ((1U << width) - 1);
     uint32_t rebias = (uint32_t)(127 - bias) << 23;
     float normal = float_from_bits((magnitude << (23 - mantissa_bits)) + rebias);
     float subnormal = (float)magnitude * float_from_bits(rebias - ((mantissa_bits - 1U) << 23));
@@ -36,7 +37,8 @@ static inline float float_from_f16(uint32_t bits) {
 
 /* The inverse, for a float that came from an f16. */
 static inline uint16_t float_to_f16(float number) {
-    uint32_t bits = float_to_bits(number), sign = bits >> 16 & 0x8000;
+    uint32_t bits = float_to_bits(number);
+    uint32_t sign = bits >> 16 & 0x8000;
     if (!isfinite(number))
         return (uint16_t)(sign | 0x7c00 | (bits >> 13 & 0x3ff));
     return (uint16_t)(sign | float_to_bits(fabsf(number) * 0x1p-112F) >> 13);

@@ -69,7 +69,8 @@ static struct NotationPart choose_part(const struct SurveyPart *seen, const Prin
     struct NotationPart part = {.whole = !seen->fractions, .width = 1};
     double extremes[] = {seen->smallest[0], seen->largest[0], -seen->smallest[1],
                          -seen->largest[1]};
-    double smallest = INFINITY, largest = fmax(seen->largest[0], seen->largest[1]);
+    double smallest = INFINITY;
+    double largest = fmax(seen->largest[0], seen->largest[1]);
     if (largest == 0)
         return part;
     for (int i = 0; i < COUNT_OF(extremes); i++)
@@ -106,7 +107,8 @@ static void add_exact_padded(Text *text, const Notation *notation, const void *v
                              int64_t index) {
     size_t start = text->length;
     repr_add_exact(text, notation->repr, values, index);
-    size_t length = text->length - start, width = notation->parts[0].width;
+    size_t length = text->length - start;
+    size_t width = notation->parts[0].width;
     if (length < width) {
         text_repeat(text, ' ', (int)(width - length));
         memmove(text->data + start + width - length, text->data + start, length);

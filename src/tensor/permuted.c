@@ -13,14 +13,16 @@ const Array *permuted_any_order(const Array *array) {
 }
 
 const Permutation *permuted_alike(const Array *a, const Array *b) {
-    const Permutation *first = permuted_find(a), *second = permuted_find(b);
+    const Permutation *first = permuted_find(a);
+    const Permutation *second = permuted_find(b);
     bool alike = first && second && array_same_shape(&first->stored, &second->stored) &&
                  memcmp(first->steps, second->steps, first->stored.rank * sizeof(int64_t)) == 0;
     return alike ? first : NULL;
 }
 
 int64_t permuted_position(const Permutation *permutation, int64_t stored_position) {
-    int64_t index[LIMIT_RANK], position = 0;
+    int64_t index[LIMIT_RANK];
+    int64_t position = 0;
     array_unravel(&permutation->stored, stored_position, index);
     for (int axis = 0; axis < permutation->stored.rank; axis++)
         position += index[axis] * permutation->steps[axis];
@@ -45,7 +47,8 @@ static int seek(const double *values, int count, Sought sought, double value) {
  * storage positions only rise, so each row has one candidate. */
 static int64_t locate(const Permutation *permutation, const Slab *slab, Sought sought,
                       double value) {
-    int64_t row = permutation->stored.shape[permutation->stored.rank - 1], best = INT64_MAX;
+    int64_t row = permutation->stored.shape[permutation->stored.rank - 1];
+    int64_t best = INT64_MAX;
     double values[TILE];
     for (int64_t at = 0; at < slab->count; at += TILE) {
         int count = slab_tile(slab, at);
@@ -54,7 +57,8 @@ static int64_t locate(const Permutation *permutation, const Slab *slab, Sought s
             i += seek(values + i, count - (int)i, sought, value);
             if (i == count)
                 break;
-            int64_t found = slab->first + at + i, position = permuted_position(permutation, found);
+            int64_t found = slab->first + at + i;
+            int64_t position = permuted_position(permutation, found);
             best = MIN(best, position);
             i += row - found % row;
         }
@@ -79,7 +83,8 @@ static void add_slab(Stats *stats, const Slab *slab, const Permutation *permutat
 
 bool permuted_add_stats(Stats *stats, Slab *slab, const Permutation *permutation, int64_t first,
                         int64_t count, Error *error) {
-    int64_t grain = slab_grain(&permutation->stored), end = first + count;
+    int64_t grain = slab_grain(&permutation->stored);
+    int64_t end = first + count;
     for (; first < end; first += grain) {
         if (!slab_read(slab, &permutation->stored, first, MIN(grain, end - first), error))
             return false;

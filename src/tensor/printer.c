@@ -127,7 +127,8 @@ typedef enum { LINE_VALUES, LINE_ELLIPSIS, LINE_EMPTY } LineKind;
 
 /* Finds the sub-tensor along `axis` that holds `*line`, which becomes a line of that. */
 static LineKind descend(const Printer *printer, int axis, int64_t *line, int64_t *index) {
-    int64_t gap = gap_lines(printer, axis), pitch = printer->lines[axis + 1] + gap;
+    int64_t gap = gap_lines(printer, axis);
+    int64_t pitch = printer->lines[axis + 1] + gap;
     if (is_cut(printer, axis) && *line >= printer->edge * pitch) {
         int64_t past = *line - printer->edge * pitch;
         if (past <= gap)
@@ -147,7 +148,8 @@ bool printer_line(Printer *printer, int64_t number, Text *text, Error *error) {
         text_add(text, printer->array->count ? "[...]" : "[]");
         return true;
     }
-    int opened = 0, closed = 0; /* brackets: the sub-tensors that start and end on this line */
+    int opened = 0;
+    int closed = 0; /* brackets: the sub-tensors that start and end on this line */
     int64_t position = 0;
     for (int axis = 0;; axis++) {
         opened += number == 0;

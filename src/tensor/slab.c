@@ -1,7 +1,7 @@
 #include "tensor/slab.h"
 
 enum {
-    STORED_BYTES = 256 << 10, /* fits the second cache */
+    STORED_BYTES = 512 << 10, /* fits the second cache of a recent processor */
     DECODED_BYTES = 1 << 20,
     CACHE_LINE = 64,
 };
@@ -30,7 +30,7 @@ int64_t slab_grain(const Array *array) {
 bool slab_read(Slab *slab, const Array *array, int64_t first, int64_t count, Error *error) {
     const DType *dtype = slab_type(array);
     if (dtype != slab->dtype)
-        slab->kernels = kernels_best(dtype);
+        slab->kernels = kernels_up_to(KERNELS_BEST, dtype);
     slab->dtype = dtype;
     slab->first = first;
     slab->count = count;

@@ -40,7 +40,8 @@ static bool parse_bound(char *text, int64_t *number, Error *error) {
 }
 
 static bool parse_range(char *item, int64_t size, Range *range, Error *error) {
-    char *start_text = strsep(&item, ":"), *stop_text = strsep(&item, ":");
+    char *start_text = strsep(&item, ":");
+    char *stop_text = strsep(&item, ":");
     int64_t step = 1;
     if (!parse_bound(item, &step, error))
         return false;
@@ -101,14 +102,16 @@ static bool split_items(char *text, Items *items, Error *error) {
 static bool apply_items(Slice *slice, const Items *items, Arena *arena, Error *error) {
     const Array *base = slice->base;
     int64_t shape[3 * LIMIT_RANK];
-    int rank = 0, axis = 0;
+    int rank = 0;
+    int axis = 0;
     for (int i = 0; i < items->count; i++) {
         char *item = items->items[i];
         if (text_equal(item, "None")) {
             shape[rank++] = 1;
             continue;
         }
-        bool rest = text_equal(item, "..."), ranged = rest || strchr(item, ':');
+        bool rest = text_equal(item, "...");
+        bool ranged = rest || strchr(item, ':');
         for (int end = axis + (rest ? base->rank - items->indexed : 1); axis < end; axis++) {
             Range *range = &slice->taken.axes[axis];
             *range = (Range){0, base->shape[axis], 1};

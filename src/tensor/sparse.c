@@ -62,7 +62,8 @@ typedef struct {
 } Placed;
 
 static int by_position(const void *left, const void *right) {
-    const Placed *a = left, *b = right;
+    const Placed *a = left;
+    const Placed *b = right;
     return a->position != b->position ? COMPARE(a->position, b->position)
                                       : COMPARE(a->index, b->index);
 }
@@ -115,7 +116,8 @@ static const Entries *entries_of(const Array *array, Error *error) {
     Sparse *sparse = (Sparse *)array->reader;
     if (sparse->entries)
         return sparse->entries;
-    Entries *fresh = mem_new(Entries), *none = NULL;
+    Entries *fresh = mem_new(Entries);
+    Entries *none = NULL;
     bool ok = read_entries(fresh, array, sparse->layout, error);
     if (!ok || !atomic_compare_exchange_strong(&sparse->entries, &none, fresh))
         free_entries(fresh);
@@ -123,7 +125,8 @@ static const Entries *entries_of(const Array *array, Error *error) {
 }
 
 static int64_t first_from(const Entries *entries, int64_t position) {
-    int64_t low = 0, high = entries->count;
+    int64_t low = 0;
+    int64_t high = entries->count;
     while (low < high) {
         int64_t middle = low + (high - low) / 2;
         if (entries->positions[middle] < position)
@@ -136,11 +139,13 @@ static int64_t first_from(const Entries *entries, int64_t position) {
 
 /* Where the element at `position` comes in the window, or NONE. */
 static int64_t place_in_window(const Array *array, const Window *window, int64_t position) {
-    int64_t index[LIMIT_RANK], place = 0;
+    int64_t index[LIMIT_RANK];
+    int64_t place = 0;
     array_unravel(array, position, index);
     for (int axis = 0; axis < array->rank; axis++) {
         Range range = window->axes[axis];
-        int64_t distance = index[axis] - range.start, step = range.count > 1 ? range.step : 1;
+        int64_t distance = index[axis] - range.start;
+        int64_t step = range.count > 1 ? range.step : 1;
         if (distance % step || distance / step < 0 || distance / step >= range.count)
             return NONE;
         place = place * range.count + distance / step;
@@ -153,7 +158,9 @@ static bool read_window(const Array *array, const Window *window, void *out, Err
     if (!entries)
         return false;
     size_t size = repr_size(array->dtype->repr);
-    int64_t count = window_count(window, array->rank), first = 0, last = 0;
+    int64_t count = window_count(window, array->rank);
+    int64_t first = 0;
+    int64_t last = 0;
     memset(out, 0, count * size);
     for (int64_t i = 0; array->dtype->repr == REPR_TEXT && i < count; i++)
         ((const char **)out)[i] = "";
@@ -178,7 +185,8 @@ static bool read_window(const Array *array, const Window *window, void *out, Err
 
 /* Those of the elements that are not stored. */
 static Stats stats_of_gaps(const Array *array, const Entries *entries) {
-    int64_t count = array->count - entries->count, first = 0;
+    int64_t count = array->count - entries->count;
+    int64_t first = 0;
     while (first < entries->count && entries->positions[first] == first)
         first++;
     Stats stats = stats_none();

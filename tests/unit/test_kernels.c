@@ -34,8 +34,8 @@ static void decoders_agree_to_the_bit(void **state) {
         for (int i = 0; i < BYTES; i++)
             bytes[i + 1] = dtype->block_bytes == 2 ? i / 2 >> i % 2 * 8 : (int)next_random(&seed);
         int blocks = BYTES / dtype->block_bytes - 3 * (dtype->block_bytes == 1);
-        kernels_best(dtype).widen(bytes + 1, blocks, tuned);
-        kernels_portable(dtype).widen(bytes + 1, blocks, portable);
+        kernels_up_to(KERNELS_BEST, dtype).widen(bytes + 1, blocks, tuned);
+        kernels_up_to(KERNELS_PORTABLE, dtype).widen(bytes + 1, blocks, portable);
         for (int i = 0; i < blocks * dtype->block_elements; i++)
             if (isnan(portable[i]) ? !isnan(tuned[i])
                                    : load_le(tuned + i, 4) != load_le(portable + i, 4))
@@ -50,7 +50,7 @@ typedef enum { MIXED, POSITIVE, NEGATIVE, WITH_ZEROS, ANY_BITS, FLAVOURS } Flavo
 
 static bool suits(Flavour flavour, const DType *dtype, const uint8_t *block) {
     float values[256];
-    kernels_portable(dtype).widen(block, 1, values);
+    kernels_up_to(KERNELS_PORTABLE, dtype).widen(block, 1, values);
     for (int i = 0; i < dtype->block_elements && flavour != ANY_BITS; i++)
         if (!(fabsf(values[i]) < 1e6))
             return false;
@@ -100,8 +100,8 @@ static void statistics_agree_on_every_path(void **state) {
         Slab slab = {.count = COUNT, .dtype = dtype};
         slab.data = random_blocks(&arena, dtype, t % FLAVOURS, &seed);
         Stats in_doubles = stats_with(&slab, (Kernels){0});
-        assert_same_stats(stats_with(&slab, kernels_portable(dtype)), in_doubles);
-        assert_same_stats(stats_with(&slab, kernels_best(dtype)), in_doubles);
+        for (KernelLevel level = KERNELS_PORTABLE; level <= KERNELS_BEST; level++)
+            assert_same_stats(stats_with(&slab, kernels_up_to(level, dtype)), in_doubles);
         arena_free(&arena);
     }
 }
@@ -122,7 +122,8 @@ static void pair_sums_agree(void **state) {
         wanted.changed += a[i] != b[i];
     }
     for (int tuned = 0; tuned < 2; tuned++) {
-        PairSums got = (tuned ? kernels_best : kernels_portable)(DTYPE(F32)).sum_pair(a, b);
+        PairSums got =
+            kernels_up_to(tuned ? KERNELS_BEST : KERNELS_PORTABLE, DTYPE(F32)).sum_pair(a, b);
         assert_near(got.a_squares / wanted.a_squares, 1, 1e-7);
         assert_near(got.b_squares / wanted.b_squares, 1, 1e-7);
         assert_near(got.products / wanted.products, 1, 1e-7);

@@ -113,7 +113,8 @@ static inline void decode_iq1_m(const uint8_t *in, float *out) {
         half |= (uint32_t)(in[49 + 2 * i] >> 4) << 4 * i;
     float scale = float_from_f16(half);
     for (int i = 0; i < 32; i++) {
-        int nibble = load_field(in + 32, i, 4), word = (int)load_le(in + 48 + i / 8 * 2, 2);
+        int nibble = load_field(in + 32, i, 4);
+        int word = (int)load_le(in + 48 + i / 8 * 2, 2);
         decode_moved_point(in[i] | (nibble & 7) << 8, nibble >> 3,
                            scale * (float)(2 * (word >> i / 2 % 4 * 3 & 7) + 1), out + 8 * i);
     }

@@ -6,7 +6,8 @@
  * gives its lowest `width` bits to `row` codes, its next bits to the codes after, and so on. */
 static inline void add_bits(const uint8_t *restrict in, int row, int width, int position,
                             uint8_t *restrict codes) {
-    int fields = 8 / width, mask = (1 << width) - 1;
+    int fields = 8 / width;
+    int mask = (1 << width) - 1;
     uint64_t masks = mask * UINT64_C(0x0101010101010101);
     for (int run = 0; run < 256 / row; run++)
         for (int i = 0; i < row; i += 8) {
@@ -35,7 +36,8 @@ static inline void scale_and_lower(const uint8_t *restrict codes, int count, flo
 static inline void decode_q2_k(const uint8_t *in, float *out) {
     uint8_t codes[256];
     add_bits(in + 16, 32, 2, 0, codes);
-    float scale = load_f16(in + 80), drop = load_f16(in + 82);
+    float scale = load_f16(in + 80);
+    float drop = load_f16(in + 82);
     for (int group = 0; group < 16; group++)
         scale_and_lower(codes + 16 * group, 16, scale * (float)(in[group] & 15),
                         drop * (float)(in[group] >> 4), out + 16 * group);
@@ -59,9 +61,12 @@ BLOCK_TYPE(q3_k, 256, 110, {108, 1, 2});
 
 /* q4_k and q5_k start alike: two f16, then 12 bytes with a 6-bit scale and drop for 8 groups. */
 static inline void scale_eight_groups(const uint8_t *in, const uint8_t *codes, float *out) {
-    float scale = load_f16(in), drop = load_f16(in + 2);
+    float scale = load_f16(in);
+    float drop = load_f16(in + 2);
     for (int i = 0; i < 4; i++) {
-        int scales = in[4 + i], drops = in[8 + i], rest = in[12 + i];
+        int scales = in[4 + i];
+        int drops = in[8 + i];
+        int rest = in[12 + i];
         scale_and_lower(codes + 32 * i, 32, scale * (float)(scales & 63),
                         drop * (float)(drops & 63), out + 32 * i);
         scale_and_lower(codes + 128 + 32 * i, 32, scale * (float)((rest & 15) | scales >> 6 << 4),

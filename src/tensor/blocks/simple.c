@@ -84,7 +84,8 @@ static inline void decode_q8_k(const uint8_t *in, float *out) {
 BLOCK_TYPE(q8_k, 256, 292, {0, 1, 4}, {260, 16, 2});
 
 static inline void decode_q1_0(const uint8_t *restrict in, float *restrict out) {
-    float scale = load_f16(in), levels[] = {-scale, scale};
+    float scale = load_f16(in);
+    float levels[] = {-scale, scale};
     for (int byte = 0; byte < 16; byte++)
         for (int i = 0; i < 8; i++)
             *out++ = levels[in[2 + byte] >> i & 1];

@@ -21,4 +21,5 @@ AVX2_INLINE __m128i load_16_bytes(const uint8_t *in) {
 /* Each replaces those of the kernels that it has a faster form of. */
 void avx2_tune_sums(Kernels *kernels, const DType *dtype);
 void avx2_tune_widen(Kernels *kernels, const DType *dtype);
+void avx512_tune_sums(Kernels *kernels, const DType *dtype); /* needs AVX-512 with BF16 */
 #endif

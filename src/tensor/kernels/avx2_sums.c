@@ -122,8 +122,22 @@ AVX2_INLINE void add_halves(Moments *moments, Patterns *patterns, const uint8_t 
                     _mm256_cvtph_ps(load_16_bytes(in + 16)));
 }
 
-AVX2_INLINE Sums sum_halves(const uint8_t *in, bool brain) {
+/* The sums of a tile of 16-bit floats, with the extremes and zeros that its patterns give. */
+AVX2_INLINE Sums with_patterns(double sum, double squares, Patterns patterns, const uint8_t *in,
+                               bool brain) {
     enum { SIGN = 0x8000 };
+    uint16_t least_positive = first_pattern(patterns.unsigned_low, 0);
+    uint16_t most_negative = first_pattern(patterns.unsigned_high, 0xffff);
+    uint16_t least_negative = first_pattern(patterns.signed_low, SIGN);
+    uint16_t most_positive = first_pattern(patterns.signed_high, SIGN - 1);
+    bool has_zero = !least_positive || least_negative == SIGN;
+    return (Sums){sum, squares,
+                  widen_half(most_negative & SIGN ? most_negative : least_positive, brain),
+                  widen_half(most_positive & SIGN ? least_negative : most_positive, brain),
+                  has_zero ? count_zero_halves(in) : 0};
+}
+
+AVX2_INLINE Sums sum_halves(const uint8_t *in, bool brain) {
     __m256d sum = {0}, squares = {0};
     __m256i first = load_32_bytes(in);
     Patterns patterns = {first, first, first, first};
@@ -137,14 +151,52 @@ AVX2_INLINE Sums sum_halves(const uint8_t *in, bool brain) {
         sum = add_wide(sum, even.sum + odd.sum);
         squares = add_wide(squares, squares_of(even, odd));
     }
-    uint16_t least_positive = first_pattern(patterns.unsigned_low, 0);
-    uint16_t most_negative = first_pattern(patterns.unsigned_high, 0xffff);
-    uint16_t least_negative = first_pattern(patterns.signed_low, SIGN);
-    uint16_t most_positive = first_pattern(patterns.signed_high, SIGN - 1);
-    return (Sums){total_of(sum), total_of(squares),
-                  widen_half(most_negative & SIGN ? most_negative : least_positive, brain),
-                  widen_half(most_positive & SIGN ? least_negative : most_positive, brain),
-                  !least_positive || least_negative == SIGN ? count_zero_halves(in) : 0};
+    return with_patterns(total_of(sum), total_of(squares), patterns, in, brain);
+}
+
+#define AVX512 __attribute__((target("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512bf16")))
+#define LOW_HALF(x) _mm512_castsi512_si256(x)
+#define HIGH_HALF(x) _mm512_extracti64x4_epi64(x, 1)
+
+AVX512 static inline __m256 add_halves_of(__m512 x) {
+    return _mm512_castps512_ps256(x) + _mm512_extractf32x8_ps(x, 1);
+}
+
+/* The dot product of bf16 pairs does without widening. It takes subnormal numbers for zeros, and
+ * they are far too small to matter in any tile whose squares fit floats. */
+AVX512 static Sums sum_bf16_by_dot_products(const uint8_t *in) {
+    enum { LANES = 32, WAYS = 4, ONE = 0x3f80 };
+    const __m512bh ones = (__m512bh)_mm512_set1_epi16(ONE);
+    __m512i signed_low = _mm512_loadu_si512(in);
+    __m512i signed_high = signed_low;
+    __m512i unsigned_low = signed_low;
+    __m512i unsigned_high = signed_low;
+    __m512 sums[WAYS] = {0};
+    __m512 squares[WAYS] = {0};
+    for (int i = 0; i < TILE; i += WAYS * LANES) {
+#pragma GCC unroll 4
+        for (int way = 0; way < WAYS; way++) {
+            __m512i x = _mm512_loadu_si512(in + 2 * (i + way * LANES));
+            sums[way] = _mm512_dpbf16_ps(sums[way], (__m512bh)x, ones);
+            squares[way] = _mm512_dpbf16_ps(squares[way], (__m512bh)x, (__m512bh)x);
+            signed_low = _mm512_min_epi16(signed_low, x);
+            signed_high = _mm512_max_epi16(signed_high, x);
+            unsigned_low = _mm512_min_epu16(unsigned_low, x);
+            unsigned_high = _mm512_max_epu16(unsigned_high, x);
+        }
+    }
+    __m256d sum = {0};
+    __m256d square_sum = {0};
+#pragma GCC unroll 4
+    for (int way = 0; way < WAYS; way++) {
+        sum = add_wide(sum, add_halves_of(sums[way]));
+        square_sum = add_wide(square_sum, add_halves_of(squares[way]));
+    }
+    Patterns patterns = {_mm256_min_epi16(LOW_HALF(signed_low), HIGH_HALF(signed_low)),
+                         _mm256_max_epi16(LOW_HALF(signed_high), HIGH_HALF(signed_high)),
+                         _mm256_min_epu16(LOW_HALF(unsigned_low), HIGH_HALF(unsigned_low)),
+                         _mm256_max_epu16(LOW_HALF(unsigned_high), HIGH_HALF(unsigned_high))};
+    return with_patterns(total_of(sum), total_of(square_sum), patterns, in, true);
 }
 
 AVX2 static Sums sum_bf16(const uint8_t *in) {
@@ -182,6 +234,14 @@ AVX2 static PairSums sum_pair(const float *a, const float *b) {
 void avx2_tune_sums(Kernels *kernels, const DType *dtype) {
     kernels->sum = sum_floats;
     kernels->sum_pair = sum_pair;
-    kernels->sum_stored = dtype == DTYPE(BF16) ? sum_bf16 : dtype == DTYPE(F16) ? sum_f16 : NULL;
+    if (dtype == DTYPE(BF16))
+        kernels->sum_stored = sum_bf16;
+    if (dtype == DTYPE(F16))
+        kernels->sum_stored = sum_f16;
+}
+
+void avx512_tune_sums(Kernels *kernels, const DType *dtype) {
+    if (dtype == DTYPE(BF16))
+        kernels->sum_stored = sum_bf16_by_dot_products;
 }
 #endif

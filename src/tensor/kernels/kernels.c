@@ -90,23 +90,28 @@ static void widen_bool(const uint8_t *restrict in, size_t count, void *restrict 
         ((float *)out)[i] = in[i] != 0;
 }
 
-Kernels kernels_portable(const DType *dtype) {
-    Decoder *widen = dtype == DTYPE(BOOL)      ? widen_bool
-                     : dtype == DTYPE(I8)      ? widen_i8
-                     : dtype == DTYPE(U8)      ? widen_u8
-                     : dtype->repr == REPR_F32 ? dtype->decode
-                                               : NULL;
-    return (Kernels){.widen = widen, .sum = sum_floats, .sum_pair = sum_pair};
+static Decoder *portable_widen(const DType *dtype) {
+    if (dtype == DTYPE(BOOL))
+        return widen_bool;
+    if (dtype == DTYPE(I8))
+        return widen_i8;
+    if (dtype == DTYPE(U8))
+        return widen_u8;
+    return dtype->repr == REPR_F32 ? dtype->decode : NULL;
 }
 
-Kernels kernels_best(const DType *dtype) {
-    Kernels kernels = kernels_portable(dtype);
+Kernels kernels_up_to(KernelLevel level, const DType *dtype) {
+    Kernels kernels = {.widen = portable_widen(dtype), .sum = sum_floats, .sum_pair = sum_pair};
 #ifdef __x86_64__
     /* Every processor with these two has F16C, which older compilers cannot ask about. */
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    if (level >= KERNELS_AVX2 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
         avx2_tune_sums(&kernels, dtype);
         avx2_tune_widen(&kernels, dtype);
     }
+    if (level >= KERNELS_AVX512 && __builtin_cpu_supports("avx512bf16"))
+        avx512_tune_sums(&kernels, dtype);
+#else
+    (void)level;
 #endif
     return kernels;
 }

@@ -32,7 +32,12 @@ static inline bool squares_fit_floats(double squares) {
     return squares > 1e-28 && squares < 1e36;
 }
 
-Kernels kernels_portable(const DType *dtype);
+typedef enum {
+    KERNELS_PORTABLE,
+    KERNELS_AVX2,
+    KERNELS_AVX512,
+    KERNELS_BEST = KERNELS_AVX512,
+} KernelLevel;
 
-/* The fastest that this processor can run. */
-Kernels kernels_best(const DType *dtype);
+/* The fastest that this processor can run, of `level` or below. */
+Kernels kernels_up_to(KernelLevel level, const DType *dtype);
