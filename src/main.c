@@ -12,17 +12,21 @@
 static bool choose_source(const Request *request, const char **source, Error *error) {
     Arena *arena = request->arena;
     *source = request->argument_count ? request->arguments[0] : NULL;
-    if (request->command == &command_demo)
-        return (*source = source_sample(arena, error));
+    if (request->command == &command_demo) {
+        *source = source_sample(arena, error);
+        return *source != NULL;
+    }
     if (request->command == &command_attach && *source && !text_starts(*source, "live:"))
         *source = arena_printf(arena, "live:%s", *source);
     return true;
 }
 
-/* A first word that is no file, and nearly a command, is a slip of the hand. */
+/* A first word that is no file, and nearly a command, is taken for a typing mistake. */
 static bool check_first_word(const Request *request, Error *error) {
-    const char *word = request->command == &command_explore ? request->arguments[0] : NULL;
-    for (int i = 0; word && !local_has(word) && commands[i]; i++)
+    if (request->command != &command_explore || local_has(request->arguments[0]))
+        return true;
+    const char *word = request->arguments[0];
+    for (int i = 0; commands[i]; i++)
         if (text_distance(word, commands[i]->name) <= (int)strlen(word) / 3)
             return fail(error, "%s: no such file or command; did you mean %s?", word,
                         commands[i]->name);
@@ -40,9 +44,9 @@ static Status explore(const Request *request, Error *error) {
         return status_of(fail(error, "two sources need the explorer; to print, use tenscope diff"));
     if (isatty(STDOUT_FILENO) && !request_has(request, "json"))
         output_message(error->text);
+    char *source = arena_string(request->arena, start.source ? start.source : "live:");
     Request printing = *request;
-    printing.arguments =
-        &(char *){arena_string(request->arena, start.source ? start.source : "live:")};
+    printing.arguments = &source;
     printing.argument_count = 1;
     return request_report(&printing, tree_report, error);
 }
@@ -52,8 +56,10 @@ static Status serve(const Request *request, Error *error) {
         help_print(request->command);
     else if (request_has(request, "version"))
         puts("tenscope " VERSION);
+    else if (request->command->run)
+        return request->command->run(request, error);
     else
-        return (request->command->run ? request->command->run : explore)(request, error);
+        return explore(request, error);
     return STATUS_FINE;
 }
 

@@ -47,6 +47,9 @@ extern const Command command_demo, command_attach;
 extern const Option common_options[];
 enum { SOURCE_OPTIONS = 3 }; /* the first of those say how to open a SOURCE */
 
+/* command_explore if the word names no command. */
+const Command *command_named(const char *word);
+
 /* Checks the options and the number of arguments. Free the request whatever it returns. */
 bool request_parse(Request *request, int argc, char **argv, Error *error);
 void request_free(Request *request);

@@ -19,3 +19,10 @@ const Command command_demo = {"demo", "", "the explorer, on the sample model", e
                               NULL};
 const Command command_attach = {"attach", "[PID|ADDRESS]", "the explorer, on a running process",
                                 explorer_options, NULL};
+
+const Command *command_named(const char *word) {
+    for (int i = 0; commands[i]; i++)
+        if (text_equal(word, commands[i]->name))
+            return commands[i];
+    return &command_explore;
+}

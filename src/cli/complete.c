@@ -12,12 +12,17 @@ static void offer(const char *typed, const char *prefix, const char *word, size_
     text_free(&text);
 }
 
+static bool names_option(const char *word, const Option *option) {
+    if (text_starts(word, "--"))
+        return text_equal(word + 2, option->name);
+    return strlen(word) == 2 && word[0] == '-' && word[1] == option->letter;
+}
+
 static const Option *find_option(const Command *command, const char *word) {
     const Option *lists[] = {command->options, common_options};
-    for (int i = 0; i < COUNT_OF(lists) && word[0] == '-'; i++)
+    for (int i = 0; i < COUNT_OF(lists); i++)
         for (const Option *option = lists[i]; option && option->name; option++)
-            if (word[1] == '-' ? text_equal(word + 2, option->name)
-                               : word[1] && word[1] == option->letter && !word[2])
+            if (names_option(word, option))
                 return option;
     return NULL;
 }
@@ -30,17 +35,26 @@ static void offer_options(const Option *option, const char *typed) {
 static void offer_choices(const char *choices, const char *typed) {
     if (!strchr(choices, '|'))
         return;
-    for (size_t length; *choices; choices += length + (choices[length] == '|'))
-        offer(typed, "", choices, length = strcspn(choices, "|"));
+    while (*choices) {
+        size_t length = strcspn(choices, "|");
+        offer(typed, "", choices, length);
+        choices += length;
+        if (*choices == '|')
+            choices++;
+    }
 }
 
 static void offer_tensors(const char *source, const char *typed) {
     Error ignored;
     Model *model = source_open(source, &(SourceOptions){0}, NULL, &ignored);
-    for (int i = 0; model && i < model_tensor_count(model); i++) {
-        const char *path = tensor_path(model_tensor(model, model->order[i]));
+    if (!model)
+        return;
+    Text scratch = {0};
+    for (int i = 0; i < model_tensor_count(model); i++) {
+        const char *path = tensor_peek_path(model_tensor(model, model->order[i]), &scratch);
         offer(typed, "", path, strlen(path));
     }
+    text_free(&scratch);
     model_release(model);
 }
 
@@ -51,21 +65,34 @@ static bool takes_tensors(const Command *command, int argument) {
     return text_starts(word, "[GLOB") || (text_starts(word, "TENSOR") && !argument);
 }
 
-void complete_print(int count, char **words) {
-    const char *typed = count ? words[count - 1] : "", *source = NULL;
-    const Command *command = &command_explore;
+static void offer_commands(const char *typed) {
     for (int i = 0; commands[i]; i++)
-        if (count <= 1)
-            offer(typed, "", commands[i]->name, strlen(commands[i]->name));
-        else if (text_equal(words[0], commands[i]->name))
-            command = commands[i];
+        offer(typed, "", commands[i]->name, strlen(commands[i]->name));
+}
+
+void complete_print(int count, char **words) {
+    const char *typed = count ? words[count - 1] : "";
+    const Command *command = &command_explore;
+    if (count <= 1)
+        offer_commands(typed);
+    else
+        command = command_named(words[0]);
+    const char *source = NULL;
     const Option *awaiting = NULL; /* the option whose value comes next */
     int argument = 0;
-    for (int i = command != &command_explore; i < count - 1; i++) {
-        const Option *option = awaiting ? NULL : find_option(command, words[i]);
-        if (!awaiting && words[i][0] != '-' && !argument++)
-            source = words[i];
-        awaiting = option && option->value ? option : NULL;
+    int first = command == &command_explore ? 0 : 1;
+    for (int i = first; i < count - 1; i++) {
+        if (awaiting) {
+            awaiting = NULL;
+        } else if (words[i][0] == '-') {
+            const Option *option = find_option(command, words[i]);
+            if (option && option->value)
+                awaiting = option;
+        } else {
+            if (argument == 0)
+                source = words[i];
+            argument++;
+        }
     }
     if (awaiting) {
         offer_choices(awaiting->value, typed);

@@ -16,21 +16,25 @@ static bool read_tolerance(const Request *request, double *tolerance, Error *err
         return true;
     char *end;
     *tolerance = strtod(text, &end);
-    return (end != text && !*end && *tolerance >= 0) ||
-           fail(error, "--tolerance takes a number from 0 up, such as 1e-3, not '%s'", text);
+    bool is_number = end != text && !*end;
+    if (is_number && *tolerance >= 0)
+        return true;
+    return fail(error, "--tolerance takes a number from 0 up, such as 1e-3, not '%s'", text);
 }
 
 static bool read_settings(const Request *request, Settings *settings, Error *error) {
-    int order = DIFF_BY_ERROR, count;
+    int order = DIFF_BY_ERROR;
+    int count;
     char **renames = request_all(request, "rename", &count);
     settings->options =
         (DiffOptions){request->arguments + 2, request->argument_count - 2, renames, count, 0};
-    bool ok = read_tolerance(request, &settings->options.tolerance, error) &&
-              request_choice(request, "sort", diff_order_names, &order, error) &&
-              request_int(request, "depth", 1, INT32_MAX, &settings->depth, error);
+    if (!read_tolerance(request, &settings->options.tolerance, error) ||
+        !request_choice(request, "sort", diff_order_names, &order, error) ||
+        !request_int(request, "depth", 1, INT32_MAX, &settings->depth, error))
+        return false;
     settings->layout =
         (DiffLayout){order, request_has(request, "reverse"), request_has(request, "all")};
-    return ok;
+    return true;
 }
 
 static void print_diff(const Request *request, const Diff *diff, const Settings *settings) {
@@ -46,7 +50,7 @@ static void print_diff(const Request *request, const Diff *diff, const Settings 
     outline_free(outline);
 }
 
-/* An answer about part of a model is no answer. */
+/* A difference that leaves out what could not be read would mislead, so that is an error. */
 static bool check_complete(const Diff *diff, Error *error) {
     const Model *damaged = diff->first->problems.count ? diff->first : diff->second;
     if (damaged->problems.count)
@@ -58,21 +62,24 @@ static bool check_complete(const Diff *diff, Error *error) {
 }
 
 static Status report(const Request *request, Diff *diff, const Settings *settings, Error *error) {
-    Meter meter;
-    Progress *progress = meter_start(&meter, "comparing");
-    bool ok = request_has(request, "keys") || diff_compare(diff, progress, error);
-    meter_stop(&meter);
-    if (ok)
-        print_diff(request, diff, settings);
-    if (!ok || !check_complete(diff, error))
+    if (!request_has(request, "keys")) {
+        Meter meter;
+        bool compared = diff_compare(diff, meter_start(&meter, "comparing"), error);
+        meter_stop(&meter);
+        if (!compared)
+            return STATUS_ERROR;
+    }
+    print_diff(request, diff, settings);
+    if (!check_complete(diff, error))
         return STATUS_ERROR;
     return diff_differs(diff) ? STATUS_FINDING : STATUS_FINE;
 }
 
 static Status run(const Request *request, Error *error) {
     Settings settings = {0};
-    Model *first =
-        read_settings(request, &settings, error) ? request_open(request, 0, error) : NULL;
+    if (!read_settings(request, &settings, error))
+        return STATUS_ERROR;
+    Model *first = request_open(request, 0, error);
     Model *second = first ? request_open(request, 1, error) : NULL;
     Diff *diff = second ? diff_new(first, second, &settings.options, error) : NULL;
     Status status = diff ? report(request, diff, &settings, error) : STATUS_ERROR;

@@ -11,7 +11,9 @@ static Status report(const Request *request, const Model *model, Error *error) {
     if (records && !model_is_live(model))
         return status_of(fail(error, "%s: --record needs a live process", model->source));
     Model *dumped = records ? live_record(model, NULL, error) : model_retain(model);
-    bool ok = dumped && document_write(&(JsonWriter){.file = stdout}, dumped, inline_values, error);
+    if (!dumped)
+        return STATUS_ERROR;
+    bool ok = document_write(&(JsonWriter){.file = stdout}, dumped, inline_values, error);
     if (ok)
         tell_steps(dumped);
     model_release(dumped);

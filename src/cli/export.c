@@ -31,8 +31,13 @@ static void guard_against_signals(void) {
 static bool write_and_close(FILE *file, const char *path, const Array *array, Error *error) {
     if (!file)
         return fail_system(error, path, errno);
-    bool ok = npy_write(file, array, NULL, error) || fail_in(error, "%s", path);
-    return fclose(file) == 0 ? ok : ok && fail_system(error, path, errno);
+    if (!npy_write(file, array, NULL, error)) {
+        fclose(file);
+        return fail_in(error, "%s", path);
+    }
+    if (fclose(file) != 0)
+        return fail_system(error, path, errno);
+    return true;
 }
 
 static bool write_by_renaming(const char *path, const Array *array, Arena *arena, Error *error) {
@@ -41,8 +46,9 @@ static bool write_by_renaming(const char *path, const Array *array, Arena *arena
     snprintf(partial_path, sizeof partial_path, "%s/.tenscope-%ld.part",
              path_folder(arena, destination), (long)getpid());
     guard_against_signals();
-    bool ok = write_and_close(fopen(partial_path, "wbx"), path, array, error) &&
-              (rename(partial_path, destination) == 0 || fail_system(error, path, errno));
+    bool ok = write_and_close(fopen(partial_path, "wbx"), path, array, error);
+    if (ok && rename(partial_path, destination) != 0)
+        ok = fail_system(error, path, errno);
     if (!ok)
         unlink(partial_path);
     return ok;
@@ -51,9 +57,11 @@ static bool write_by_renaming(const char *path, const Array *array, Arena *arena
 static bool write_to(const char *path, const Model *model, const Array *array, Arena *arena,
                      Error *error) {
     struct stat status;
-    if (text_equal(path, "-"))
-        return isatty(STDOUT_FILENO) ? fail(error, "not writing binary data to a terminal")
-                                     : npy_write(stdout, array, NULL, error);
+    if (text_equal(path, "-")) {
+        if (isatty(STDOUT_FILENO))
+            return fail(error, "not writing binary data to a terminal");
+        return npy_write(stdout, array, NULL, error);
+    }
     if (store_holds(model->store, path))
         return fail(error, "%s: is one of the model's own files; export to another name", path);
     if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
@@ -61,19 +69,27 @@ static bool write_to(const char *path, const Model *model, const Array *array, A
     return write_by_renaming(path, array, arena, error);
 }
 
+static bool export_tensor(const Request *request, const Model *model, const char *path,
+                          Error *error) {
+    Selection selection;
+    if (!select_tensor(model, request->arguments[1], request->arena, &selection, error))
+        return false;
+    if (!array_check_readable(selection.array, error))
+        return select_blame(model, selection.tensor, error);
+    if (!write_to(path, model, selection.array, request->arena, error))
+        return false;
+    tell_provenance(selection.tensor);
+    return true;
+}
+
 static Status run(const Request *request, Error *error) {
     const char *path = request_text(request, "output");
     if (!path)
         return status_of(fail(error, "export needs -o FILE.npy"));
-    Selection selection;
     Model *model = request_open(request, 0, error);
-    bool ok = model &&
-              select_tensor(model, request->arguments[1], request->arena, &selection, error) &&
-              (array_check_readable(selection.array, error) ||
-               select_blame(model, selection.tensor, error)) &&
-              write_to(path, model, selection.array, request->arena, error);
-    if (ok)
-        tell_provenance(selection.tensor);
+    if (!model)
+        return STATUS_ERROR;
+    bool ok = export_tensor(request, model, path, error);
     model_release(model);
     return status_of(ok);
 }

@@ -23,12 +23,13 @@ static Status print(const Request *request, const Subject *subject, Error *error
         graph_to_json(&(JsonWriter){.file = stdout}, subject);
     } else if (format == FORMAT_DOT) {
         dot_write(stdout, subject, &options);
+    } else if (format == FORMAT_LIST) {
+        Outline *outline = listing_new(subject, &(ListingOptions){fuse, options.no_backward});
+        output_outline(outline);
+        outline_free(outline);
     } else {
-        Outline *outline = format == FORMAT_LANES
-                               ? lanes_new(subject, &options)
-                               : listing_new(subject, &(ListingOptions){fuse, options.no_backward});
-        if (format == FORMAT_LANES)
-            lanes_open_to_depth(outline, (int)depth);
+        Outline *outline = lanes_new(subject, &options);
+        lanes_open_to_depth(outline, (int)depth);
         output_outline(outline);
         outline_free(outline);
     }

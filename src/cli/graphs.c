@@ -6,19 +6,24 @@
 
 static bool infer(const Request *request, Subject *subject, Error *error) {
     const Model *model = subject->model;
-    if (!model->graph)
-        return !request_has(request, "dim") ||
-               fail(error, "%s: it has no graph, and so no sizes to bind", model->source);
+    if (!model->graph) {
+        if (request_has(request, "dim"))
+            return fail(error, "%s: it has no graph, and so no sizes to bind", model->source);
+        return true;
+    }
     Bindings bindings = {0};
     bool ok = true;
     int count;
     char **dims = request_all(request, "dim", &count);
     for (int i = 0; ok && i < count; i++)
         ok = shapes_parse_binding(model, dims[i], &bindings, error);
-    subject->shapes = ok ? shapes_infer(model, &bindings, NULL, error) : NULL;
-    subject->costs = subject->shapes ? costs_compute(model, subject->shapes) : NULL;
+    if (ok)
+        subject->shapes = shapes_infer(model, &bindings, NULL, error);
     vec_free(&bindings);
-    return subject->shapes;
+    if (!subject->shapes)
+        return false;
+    subject->costs = costs_compute(model, subject->shapes);
+    return true;
 }
 
 Status graph_report(const Request *request, const Model *model, bool needs_graph,
@@ -27,13 +32,15 @@ Status graph_report(const Request *request, const Model *model, bool needs_graph
     Model *recorded = records ? live_record(model, NULL, error) : NULL;
     Subject subject = {.model = recorded ? recorded : model};
     Status status = STATUS_ERROR;
-    if (subject.model->graph || !needs_graph)
-        status = infer(request, &subject, error) ? report(request, &subject, error) : STATUS_ERROR;
-    else if (!records)
+    if (subject.model->graph || !needs_graph) {
+        if (infer(request, &subject, error))
+            status = report(request, &subject, error);
+    } else if (!records) {
         error_set(error,
                   "%s: it holds weights alone, and no graph; open an ONNX or torch.export "
                   "(.pt2) file of the model, or attach to it",
                   model->source);
+    }
     if (subject.shapes) {
         costs_free((Costs *)subject.costs);
         shapes_free((Shapes *)subject.shapes);

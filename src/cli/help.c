@@ -15,14 +15,17 @@ static const char statuses[] = "0 fine, 1 a finding (check, diff, plan), 2 an er
 static void add_option_name(Text *text, const Option *option) {
     if (option->letter)
         text_addf(text, "-%c, ", option->letter);
-    text_addf(text, "--%s%s%s", option->name, option->value ? " " : "",
-              option->value ? option->value : "");
+    text_addf(text, "--%s", option->name);
+    if (option->value)
+        text_addf(text, " %s", option->value);
 }
 
 static void print_entry(const char *name, const char *help) {
     enum { COLUMN = 20 };
-    printf("  %-*s%s%*s%s\n", COLUMN, name, strlen(name) >= COLUMN ? "\n" : "",
-           strlen(name) >= COLUMN ? COLUMN + 2 : 0, "", help);
+    if (strlen(name) < COLUMN)
+        printf("  %-*s%s\n", COLUMN, name, help);
+    else
+        printf("  %s\n  %*s%s\n", name, COLUMN, "", help);
 }
 
 static void print_options(const Option *option, void (*print)(const char *, const char *)) {
@@ -60,8 +63,15 @@ void help_print(const Command *command) {
 }
 
 static void print_roff(const char *text) {
-    for (fputs("\\&", stdout); *text; text++)
-        printf(*text == '-' ? "\\-" : *text == '\'' ? "\\(aq" : "%c", *text);
+    fputs("\\&", stdout);
+    for (; *text; text++) {
+        if (*text == '-')
+            fputs("\\-", stdout);
+        else if (*text == '\'')
+            fputs("\\(aq", stdout);
+        else
+            putchar(*text);
+    }
     putchar('\n');
 }
 

@@ -10,16 +10,18 @@ typedef struct {
 } Control;
 
 static void warn_once(Control *control, bool condition, const char *text) {
-    if (condition && !control->warned)
-        output_message(text);
-    control->warned |= condition;
+    if (!condition || control->warned)
+        return;
+    output_message(text);
+    control->warned = true;
 }
 
 static void hold(Follower *follower, LiveEvent event) {
     Control *control = (Control *)follower;
     const LiveState *state = follower->state;
     const LiveStatus *status = &state->process.status;
-    control->taken |= status->stop_at != NONE;
+    if (status->stop_at != NONE)
+        control->taken = true;
     if (event == LIVE_CONNECTED) {
         warn_once(control, state->ranks.count < state->process.world,
                   "some ranks cannot be reached: they will wait for these, and may time out");
@@ -41,14 +43,15 @@ static void step(Follower *follower, LiveEvent event) {
     Control *control = (Control *)follower;
     const LiveStatus *status = &follower->state->process.status;
     const LiveStatus *held = &live_watch_foremost(follower->watch)->status;
+    bool arrived = live_watch_is_paused(follower->watch) && status->step >= control->goal;
+    bool newly_broken = held->phase == LIVE_BROKEN && held->fault.step != control->told;
     if (event == LIVE_CONNECTED && status->stop_at != NONE) {
         control->goal = capped_add(status->stop_at, control->steps);
         control->told = held->fault.step;
         live_watch_step(follower->watch, control->steps);
     } else if (status->stop_at == NONE) {
         follower_fail(follower, "the process is not paused; hold it with tenscope pause");
-    } else if ((live_watch_is_paused(follower->watch) && status->step >= control->goal) ||
-               (held->phase == LIVE_BROKEN && held->fault.step != control->told)) {
+    } else if (arrived || newly_broken) {
         follower_say(follower, live_watch_foremost(follower->watch), "");
         follower_finish(follower, STATUS_FINE);
     }

@@ -47,8 +47,10 @@ static bool fail_usage(const Request *request, Error *error) {
 
 static bool read_options(Request *request, const Syntax *syntax, int argc, char **argv,
                          Error *error) {
-    for (int code;
-         (code = getopt_long(argc, argv, syntax->letters.data, syntax->table, NULL)) != -1;) {
+    while (true) {
+        int code = getopt_long(argc, argv, syntax->letters.data, syntax->table, NULL);
+        if (code == -1)
+            break;
         const Option *option = option_with_code(syntax, code);
         if (option) {
             vec_push(&request->given, {option, optarg});
@@ -71,14 +73,17 @@ static bool read_options(Request *request, const Syntax *syntax, int argc, char 
 
 static bool check_argument_count(const Request *request, Error *error) {
     const char *word = request->command->arguments;
-    int given = request->argument_count, taken = 0;
-    for (int length; *word; word += length + (word[length] == ' '), taken++) {
-        length = (int)strcspn(word, " ");
+    int given = request->argument_count;
+    int taken = 0;
+    for (; *word; taken++) {
+        int length = (int)strcspn(word, " ");
         if (taken == given && *word != '[') {
             bool again = taken && strncmp(word, request->command->arguments, length) == 0;
             error_set(error, "%s%.*s is missing", again ? "the second " : "", length, word);
             return fail_usage(request, error);
         }
+        word += length;
+        word += strspn(word, " ");
     }
     if (given <= taken || strstr(request->command->arguments, "..."))
         return true;
@@ -92,18 +97,20 @@ bool request_parse(Request *request, int argc, char **argv, Error *error) {
         argv[1] = argv[argc - 1];
         argv[argc - 1] = "--help";
     }
-    for (int i = 0; argc > 1 && commands[i]; i++)
-        if (text_equal(argv[1], commands[i]->name))
-            request->command = commands[i];
-    int skipped = request->command != &command_explore;
+    if (argc > 1)
+        request->command = command_named(argv[1]);
+    int skipped = request->command == &command_explore ? 0 : 1;
     Syntax syntax = {0};
     text_add(&syntax.letters, ":");
     add_options(&syntax, request->command->options);
     add_options(&syntax, common_options);
     bool ok = read_options(request, &syntax, argc - skipped, argv + skipped, error);
     text_free(&syntax.letters);
-    return ok && (request_has(request, "help") || request_has(request, "version") ||
-                  check_argument_count(request, error));
+    if (!ok)
+        return false;
+    if (request_has(request, "help") || request_has(request, "version"))
+        return true;
+    return check_argument_count(request, error);
 }
 
 void request_free(Request *request) {
@@ -140,7 +147,9 @@ char **request_all(const Request *request, const char *option, int *count) {
 bool request_int(const Request *request, const char *option, int64_t least, int64_t most,
                  int64_t *number, Error *error) {
     const char *text = request_text(request, option);
-    if (!text || (text_to_int(text, number) && *number >= least && *number <= most))
+    if (!text)
+        return true;
+    if (text_to_int(text, number) && *number >= least && *number <= most)
         return true;
     if (most >= INT32_MAX)
         return fail(error, "--%s takes a whole number from %lld up, not '%s'", option,
@@ -152,10 +161,12 @@ bool request_int(const Request *request, const char *option, int64_t least, int6
 bool request_choice(const Request *request, const char *option, const char *const *choices,
                     int *choice, Error *error) {
     const Given *given = last_given(request, option);
-    if (given)
-        *choice = text_index(given->value, choices);
-    return !given || *choice != NONE ||
-           fail(error, "--%s takes %s, not '%s'", option, given->option->value, given->value);
+    if (!given)
+        return true;
+    *choice = text_index(given->value, choices);
+    if (*choice == NONE)
+        return fail(error, "--%s takes %s, not '%s'", option, given->option->value, given->value);
+    return true;
 }
 
 SourceOptions request_source_options(const Request *request) {
@@ -172,7 +183,9 @@ Model *request_open(const Request *request, int index, Error *error) {
 Status request_report(const Request *request,
                       Status (*report)(const Request *, const Model *, Error *), Error *error) {
     Model *model = request_open(request, 0, error);
-    return request_conclude(model, model ? report(request, model, error) : STATUS_ERROR, error);
+    if (!model)
+        return STATUS_ERROR;
+    return request_conclude(model, report(request, model, error), error);
 }
 
 Status request_conclude(Model *model, Status status, Error *error) {

@@ -28,9 +28,9 @@ static Model *gather_slices(const Model *model, char *const *texts, int count, E
     slices->format = model->format;
     for (int i = 0; i < count; i++) {
         Selection selection;
-        Tensor *tensor = select_tensor(model, texts[i], &slices->arena, &selection, error)
-                             ? model_add_tensor_in(slices, ROOT_MODULE, texts[i], error)
-                             : NULL;
+        Tensor *tensor = NULL;
+        if (select_tensor(model, texts[i], &slices->arena, &selection, error))
+            tensor = model_add_tensor_in(slices, ROOT_MODULE, texts[i], error);
         if (!tensor) {
             model_release(slices);
             return NULL;
@@ -49,37 +49,50 @@ static Model *gather_slices(const Model *model, char *const *texts, int count, E
     return slices;
 }
 
+/* True if an argument names what is not in the model's list: a capture or a slice. */
+static bool asks_for_unlisted(const Request *request, const Model *model) {
+    for (int i = 1; i < request->argument_count; i++) {
+        const char *text = request->arguments[i];
+        if (model_is_live(model) ? strchr(text, '@') != NULL
+                                 : is_sliced(model, text, request->arena))
+            return true;
+    }
+    return false;
+}
+
 Status rows_report(const Request *request,
                    bool (*print)(const Request *, const Model *, int glob_count, Error *),
                    Error *error) {
     char *const *globs = request->arguments + 1;
     int count = request->argument_count - 1;
     Model *model = request_open(request, 0, error);
-    bool captures = false, slices = false;
-    for (int i = 0; model && i < count; i++) {
-        captures |= model_is_live(model) && strchr(globs[i], '@');
-        slices |= !model_is_live(model) && is_sliced(model, globs[i], request->arena);
-    }
-    if (!captures && !slices)
-        return request_conclude(model, status_of(model && print(request, model, count, error)),
-                                error);
-    Model *chosen = captures ? live_select(model, globs, count, NULL, error)
-                             : gather_slices(model, globs, count, error);
-    Status status = status_of(chosen && print(request, chosen, 0, error));
-    return request_conclude(model, request_conclude(chosen, status, error), error);
+    if (!model)
+        return STATUS_ERROR;
+    if (!asks_for_unlisted(request, model))
+        return request_conclude(model, status_of(print(request, model, count, error)), error);
+    Model *chosen = model_is_live(model) ? live_select(model, globs, count, NULL, error)
+                                         : gather_slices(model, globs, count, error);
+    Status status = STATUS_ERROR;
+    if (chosen)
+        status = request_conclude(chosen, status_of(print(request, chosen, 0, error)), error);
+    return request_conclude(model, status, error);
 }
 
 bool rows_choose(const Request *request, const Table *table, int glob_count, IntVec *tensors,
                  int *column, Error *error) {
     const Model *model = table->outline.subject->model;
-    const char *sort = request_text(request, "sort"), *filter = request_text(request, "filter");
+    const char *sort = request_text(request, "sort");
+    const char *filter = request_text(request, "filter");
     *column = NONE;
-    if ((sort && !table_find_column(table, sort, column, error)) ||
-        !tensors_matching(model, request->arguments + 1, glob_count, tensors, error))
+    if (sort && !table_find_column(table, sort, column, error))
         return false;
-    if (filter)
-        tensors_filter(model, filter, tensors);
-    return !filter || tensors->count ||
-           fail(error, "%s: no tensor has '%s' in its path, dtype, kind or shape", model->source,
-                filter);
+    if (!tensors_matching(model, request->arguments + 1, glob_count, tensors, error))
+        return false;
+    if (!filter)
+        return true;
+    tensors_filter(model, filter, tensors);
+    if (!tensors->count)
+        return fail(error, "%s: no tensor has '%s' in its path, dtype, kind or shape",
+                    model->source, filter);
+    return true;
 }

@@ -4,7 +4,8 @@
 #include "report/tensor/values.h"
 
 static bool read_print_options(const Request *request, PrintOptions *options, Error *error) {
-    int preset = PRESET_DEFAULT, sci = SCI_AUTO;
+    int preset = PRESET_DEFAULT;
+    int sci = SCI_AUTO;
     if (!request_choice(request, "preset", preset_names, &preset, error) ||
         !request_choice(request, "sci", sci_mode_names, &sci, error))
         return false;
@@ -48,17 +49,25 @@ static bool print_selection(const Request *request, const Selection *selection,
     return ok;
 }
 
+static bool show_tensor(const Request *request, const Model *model, const PrintOptions *options,
+                        Error *error) {
+    Selection selection;
+    if (!select_tensor(model, request->arguments[1], request->arena, &selection, error))
+        return false;
+    if (!print_selection(request, &selection, options, error))
+        return select_blame(model, selection.tensor, error);
+    tell_provenance(selection.tensor);
+    return true;
+}
+
 static Status run(const Request *request, Error *error) {
     PrintOptions options;
-    Selection selection;
-    Model *model =
-        read_print_options(request, &options, error) ? request_open(request, 0, error) : NULL;
-    bool ok = model &&
-              select_tensor(model, request->arguments[1], request->arena, &selection, error) &&
-              (print_selection(request, &selection, &options, error) ||
-               select_blame(model, selection.tensor, error));
-    if (ok)
-        tell_provenance(selection.tensor);
+    if (!read_print_options(request, &options, error))
+        return STATUS_ERROR;
+    Model *model = request_open(request, 0, error);
+    if (!model)
+        return STATUS_ERROR;
+    bool ok = show_tensor(request, model, &options, error);
     model_release(model);
     return status_of(ok);
 }

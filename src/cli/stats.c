@@ -35,7 +35,9 @@ static bool scan(Results *results, const IntVec *tensors, Error *error) {
 static cJSON *row_to_json(const Results *results, int index) {
     const Tensor *tensor = model_tensor(results->model, index);
     cJSON *json = cJSON_CreateObject();
-    json_add_text(json, "path", tensor_path(tensor));
+    Text path = {0};
+    json_add_text(json, "path", tensor_peek_path(tensor, &path));
+    text_free(&path);
     stats_to_json(json, tensor_form(tensor), results->stats[index]);
     if (model_is_live(results->model) && live_stamp(tensor).last != NONE)
         json_add_int(json, "step", live_stamp(tensor).last);
@@ -61,7 +63,9 @@ static void print_json(const Results *results, const Outline *rows) {
 /* A damaged source has its own message, which says more. */
 static bool check_all_read(const Results *results, Error *error) {
     const Model *model = results->model;
-    for (int i = 0; i < model_tensor_count(model) && !model->problems.count; i++)
+    if (model->problems.count)
+        return true;
+    for (int i = 0; i < model_tensor_count(model); i++)
         if (results->failures[i]) {
             error_set(error, "%s", results->failures[i]);
             return select_blame(model, model_tensor(model, i), error);
@@ -79,13 +83,14 @@ static bool print_stats(const Request *request, const Model *model, int glob_cou
     int column;
     bool ok = rows_choose(request, table, glob_count, &tensors, &column, error) &&
               scan(&results, &tensors, error);
-    if (ok)
+    if (ok) {
         table_set_items(table, &tensors, column, request_has(request, "reverse"));
-    if (ok && request_has(request, "json"))
-        print_json(&results, &table->outline);
-    else if (ok)
-        output_outline(&table->outline);
-    ok = ok && check_all_read(&results, error);
+        if (request_has(request, "json"))
+            print_json(&results, &table->outline);
+        else
+            output_outline(&table->outline);
+        ok = check_all_read(&results, error);
+    }
     vec_free(&tensors);
     outline_free(&table->outline);
     arena_free(&results.arena);

@@ -31,8 +31,9 @@ static Status print(const Request *request, const Subject *subject, Error *error
     const char *name = value_name(request, subject->model);
     int value = NONE;
     if (!request_int(request, "max-count", 0, INT64_MAX, &options.max_count, error) ||
-        !request_int(request, "indent-width", 1, 16, &options.indent_width, error) ||
-        (name && !trace_find_value(subject->model, name, &value, error)))
+        !request_int(request, "indent-width", 1, 16, &options.indent_width, error))
+        return STATUS_ERROR;
+    if (name && !trace_find_value(subject->model, name, &value, error))
         return STATUS_ERROR;
     Outline *trace = trace_new(subject, value, &options);
     if (request_has(request, "json"))

@@ -47,7 +47,8 @@ static void print_report(Watcher *watcher, const char *event, int64_t step, cJSO
 static void print_step(Watcher *watcher) {
     const LiveState *state = watcher->follower.state;
     int64_t step = state->history.step;
-    cJSON *json = cJSON_CreateObject(), *scalars = json_add(json, "scalars", cJSON_CreateObject());
+    cJSON *json = cJSON_CreateObject();
+    cJSON *scalars = json_add(json, "scalars", cJSON_CreateObject());
     text_addf(&watcher->line, "step %s", number_grouped(step).text);
     for (int i = 0; i < state->history.scalars.count; i++) {
         const ScalarHistory *scalar = &state->history.scalars.items[i];
@@ -59,7 +60,8 @@ static void print_step(Watcher *watcher) {
 
 static void print_sample(Watcher *watcher) {
     const History *history = &watcher->follower.state->history;
-    cJSON *json = cJSON_CreateObject(), *modules = json_add(json, "modules", cJSON_CreateObject());
+    cJSON *json = cJSON_CreateObject();
+    cJSON *modules = json_add(json, "modules", cJSON_CreateObject());
     for (int i = 0; i < history->modules.count; i++) {
         const ModuleHistory *module = &history->modules.items[i];
         cJSON *row = json_add(modules, module->path, cJSON_CreateObject());
@@ -107,7 +109,11 @@ static void react(Follower *follower, LiveEvent event) {
         output_message(follower->state->history.left_out.text);
         watcher->told_limit = true;
     }
-    if (event == (watcher->modules ? LIVE_SAMPLED : LIVE_STEPPED) && !--watcher->left)
+    LiveEvent counted = watcher->modules ? LIVE_SAMPLED : LIVE_STEPPED;
+    if (event != counted || watcher->left == NONE)
+        return;
+    watcher->left--;
+    if (watcher->left == 0)
         follower_finish(follower, STATUS_FINE);
 }
 

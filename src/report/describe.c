@@ -25,12 +25,11 @@ void describe_type(Line *line, const Module *module) {
 }
 
 static void add_detail(Text *details, int64_t amount, const char *what, bool exact) {
-    text_addf(details, "%s%s %s", details->length ? ", " : "",
-              (exact ? number_grouped(amount) : number_scaled((double)amount)).text, what);
+    Digits digits = exact ? number_grouped(amount) : number_scaled((double)amount);
+    text_addf(details, "%s%s %s", details->length ? ", " : "", digits.text, what);
 }
 
 void describe_totals(Line *line, const Totals *totals, bool exact) {
-
     Text details = {0};
     if (totals->frozen || totals->unfrozen)
         add_detail(&details, totals->trainable, "trainable", exact);
@@ -61,7 +60,8 @@ static void add_model(Line *line, const Model *model, bool with_type, bool with_
     if (with_format && model->files.count > 1)
         line_addf(line, STYLE_PLAIN, ", %s", number_counted(model->files.count, "file").text);
     /* The figure that a model is known by leaves out its masks and its optimizer's state. */
-    int64_t all = root->totals->elements, others = all - root->totals->by_kind[KIND_PARAMETER];
+    int64_t all = root->totals->elements;
+    int64_t others = all - root->totals->by_kind[KIND_PARAMETER];
     bool apart = totals_are_mixed(root->totals) && others > all / 100;
     line_add_fact(line, STYLE_PLAIN, "%s%s params", bound,
                   number_scaled((double)(apart ? all - others : all)).text);
@@ -71,10 +71,15 @@ static void add_model(Line *line, const Model *model, bool with_type, bool with_
 }
 
 void describe_model(Line *line, const Model *model, int width) {
-    for (int left_out = 0; left_out <= 2 && (!left_out || line->width > width); left_out++) {
-        line_clear(line);
-        add_model(line, model, left_out < 1, left_out < 2);
-    }
+    add_model(line, model, true, true);
+    if (line->width <= width)
+        return;
+    line_clear(line);
+    add_model(line, model, false, true);
+    if (line->width <= width)
+        return;
+    line_clear(line);
+    add_model(line, model, false, false);
 }
 
 /* The run's members, among their parent's children. */
@@ -104,26 +109,29 @@ void run_add_path(Text *text, const Model *model, int ancestor, int module, int 
 
 void run_range(const Model *model, int module, int run, int *first, int *end) {
     *first = model_module(model, module)->first;
-    *end = model_module(model, run > 1 ? run_members(model, &module)[run - 1] : module)->end;
+    int last = run > 1 ? run_members(model, &module)[run - 1] : module;
+    *end = model_module(model, last)->end;
+}
+
+/* `figure` is NULL for a cost of nothing. */
+static void add_cost_column(Line *line, const char *figure, bool lower_bound, int end) {
+    char text[64] = "";
+    if (figure)
+        snprintf(text, sizeof text, "%s%s", lower_bound ? "≥" : "", figure);
+    else if (lower_bound)
+        snprintf(text, sizeof text, "?");
+    line_add_right(line, STYLE_DIM, text, end);
 }
 
 void describe_cost_columns(Line *line, Cost cost) {
+    enum { FLOPS_COLUMNS = 9 };
     int start = line->width;
-    char text[64];
-    snprintf(text, sizeof text, "%s%s", cost.flops_lower_bound ? "≥" : "",
-             number_metric(cost.flops).text);
-    line_add_right(line, STYLE_DIM,
-                   cost.flops > 0           ? text
-                   : cost.flops_lower_bound ? "?"
-                                            : "",
-                   start + 9);
-    snprintf(text, sizeof text, "%s%s", cost.bytes_lower_bound ? "≥" : "",
-             number_bytes(cost.bytes).text);
-    line_add_right(line, STYLE_DIM,
-                   cost.bytes               ? text
-                   : cost.bytes_lower_bound ? "?"
-                                            : "",
-                   start + COST_COLUMNS);
+    Digits flops = number_metric(cost.flops);
+    Digits bytes = number_bytes(cost.bytes);
+    add_cost_column(line, cost.flops > 0 ? flops.text : NULL, cost.flops_lower_bound,
+                    start + FLOPS_COLUMNS);
+    add_cost_column(line, cost.bytes ? bytes.text : NULL, cost.bytes_lower_bound,
+                    start + COST_COLUMNS);
 }
 
 void describe_cost(Line *line, Cost cost) {

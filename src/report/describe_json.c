@@ -38,7 +38,6 @@ cJSON *tensor_to_json_on(const Model *model, const Tensor *tensor, const char *d
     Text path = {0};
     cJSON *json = cJSON_CreateObject();
     json_add_text(json, "path", tensor_peek_path(tensor, &path));
-    text_free(&path);
     json_add(json, "shape", shape_to_json(array));
     json_add(json, "dtype", dtype_to_json(array->dtype));
     json_add_text(json, "kind", kind_names[tensor->kind]);
@@ -48,18 +47,16 @@ cJSON *tensor_to_json_on(const Model *model, const Tensor *tensor, const char *d
     json_add(json, "bytes", int_or_null(tensor_is_sized(tensor) ? tensor_bytes(tensor) : NONE));
     if (tensor->kind_guessed)
         json_add_bool(json, "kind_guessed", true);
-    const struct {
-        const char *key, *text;
-    } extras[] = {
-        {"device", device},
-        {"tied_to",
-         tensor->tied_to == NONE ? NULL : tensor_path(model_tensor(model, tensor->tied_to))},
-        {"no_data", array->absence},
-        {"note", tensor_note(tensor)},
-    };
-    for (int i = 0; i < COUNT_OF(extras); i++)
-        if (extras[i].text)
-            json_add_text(json, extras[i].key, extras[i].text);
+    if (device)
+        json_add_text(json, "device", device);
+    if (tensor->tied_to != NONE)
+        json_add_text(json, "tied_to",
+                      tensor_peek_path(model_tensor(model, tensor->tied_to), &path));
+    if (array->absence)
+        json_add_text(json, "no_data", array->absence);
+    if (tensor_note(tensor))
+        json_add_text(json, "note", tensor_note(tensor));
+    text_free(&path);
     return json;
 }
 

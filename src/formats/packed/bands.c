@@ -25,7 +25,8 @@ Bands *bands_new(Arena *arena) {
 }
 
 static Band *choose(Bands *bands, const void *weight, int64_t number) {
-    Band *own = NULL, *other = NULL;
+    Band *own = NULL;
+    Band *other = NULL;
     int idle = 0;
     for (Band *band = bands->first; band; band = band->next) {
         if (band->taken)

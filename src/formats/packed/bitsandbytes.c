@@ -56,7 +56,8 @@ static bool decode_run(const Packed *packed, int64_t first, int count, float *ou
     if (!codes || !packed_floats(packed, weight->weights.map, 0, COUNT_OF(map), map, error) ||
         !read_absmax(weight, first / block, blocks_spanned(first, count, block), scales, error))
         return false;
-    int odd = (int)(first % 2), i = odd; /* the high nibble comes first */
+    int odd = (int)(first % 2);
+    int i = odd; /* the high nibble comes first */
     if (odd)
         out[0] = map[*codes++ & 15];
     for (; i + 1 < count; i += 2, codes++) {

@@ -67,7 +67,9 @@ static uint8_t *read_rows(const Decoding *decoding, int piece, int64_t row, int 
 
 static bool read_zeros(const Decoding *decoding, int64_t group, float *out, Error *error) {
     const Grouped *weight = decoding->weight;
-    int bits = weight->bits, mask = (1 << bits) - 1, count = decoding->count;
+    int bits = weight->bits;
+    int mask = (1 << bits) - 1;
+    int count = decoding->count;
     int one = weight->zeros_stored == ZEROS_LESS_ONE;
     uint8_t *words = read_rows(decoding, weight->zeros, group, 1, error);
     if (!words)
@@ -99,7 +101,9 @@ static bool read_groups(const Decoding *decoding, Error *error) {
 /* With 3 bits, a code may start in one row of words and end in the next. */
 static bool read_gptq_codes(const Decoding *decoding, int64_t input, int inputs, Error *error) {
     const Grouped *weight = decoding->weight;
-    int bits = weight->bits, count = decoding->count, mask = (1 << bits) - 1;
+    int bits = weight->bits;
+    int count = decoding->count;
+    int mask = (1 << bits) - 1;
     for (int row = 0; row < words_for(inputs, bits); row++) {
         int64_t at = (words_for(input, bits) + row) * weight->outputs + decoding->first;
         const uint8_t *words = packed_bytes(&weight->packed, weight->packed.codes, 4 * at,
@@ -138,7 +142,8 @@ static void scale_codes(const Decoding *decoding, int64_t input, int inputs, flo
     int count = decoding->count;
     const int *group = decoding->group + input;
     for (int output = 0; output < count; output++, out += decoding->weight->inputs) {
-        const float *zeros = decoding->zeros + output, *scales = decoding->scales + output;
+        const float *zeros = decoding->zeros + output;
+        const float *scales = decoding->scales + output;
         const uint8_t *codes = decoding->codes + output;
         for (int i = 0; i < inputs; i++)
             out[input + i] =
@@ -181,7 +186,8 @@ static bool decode_run(const Packed *packed, int64_t first, int count, float *ou
     int64_t size = band_height(weight) * weight->inputs;
     bool ok = true;
     for (int done = 0, taken; ok && done < count; done += taken) {
-        int64_t number = (first + done) / size, inside = (first + done) % size;
+        int64_t number = (first + done) / size;
+        int64_t inside = (first + done) % size;
         taken = (int)MIN(count - done, size - inside);
         Band *band = bands_take(weight->bands, weight, number);
         ok = (band->weight == weight && band->number == number) ||
@@ -237,10 +243,11 @@ static bool fit_layout(Grouped *weight, const Settings *settings) {
 bool pair_gptq_or_awq(Pairing *pairing) {
     static const char *const methods[] = {"gptq", "awq", "auto-round", NULL};
     static const PackedOps ops = {{.window = packed_read_window}, decode_run};
-    static const DType awq = PACKED_DTYPE("awq4"), gptq[] = {[2] = PACKED_DTYPE("gptq2"),
-                                                             [3] = PACKED_DTYPE("gptq3"),
-                                                             [4] = PACKED_DTYPE("gptq4"),
-                                                             [8] = PACKED_DTYPE("gptq8")};
+    static const DType awq = PACKED_DTYPE("awq4");
+    static const DType gptq[] = {[2] = PACKED_DTYPE("gptq2"),
+                                 [3] = PACKED_DTYPE("gptq3"),
+                                 [4] = PACKED_DTYPE("gptq4"),
+                                 [8] = PACKED_DTYPE("gptq8")};
     if (!is_matrix(pairing_array(pairing, pairing->codes), DTYPE(I32)) ||
         !pairing_is_named(pairing, "qweight") || !pairing_allows(pairing, methods))
         return false;

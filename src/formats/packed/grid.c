@@ -19,7 +19,8 @@ static int64_t grid_columns(const Grid *grid) {
 
 static bool read_codes(const Stretch *stretch, float *out, Error *error) {
     const Grid *grid = stretch->grid;
-    int bits = grid->bits, count = stretch->count;
+    int bits = grid->bits;
+    int count = stretch->count;
     int64_t row_bits = grid->columns * bits;
     if (grid->codes == CODES_CENTRED)
         row_bits = ceil_div(row_bits, 32) * 32;
@@ -49,7 +50,8 @@ static bool read_codes(const Stretch *stretch, float *out, Error *error) {
 
 static int64_t first_scale(const Stretch *stretch) {
     const Grid *grid = stretch->grid;
-    int64_t matrix = stretch->row / grid->rows, row = stretch->row % grid->rows;
+    int64_t matrix = stretch->row / grid->rows;
+    int64_t row = stretch->row % grid->rows;
     int64_t grid_row = matrix * ceil_div(grid->rows, grid->block_rows) + row / grid->block_rows;
     return grid_row * grid_columns(grid) + stretch->first_block;
 }
@@ -73,9 +75,11 @@ static bool read_scales(const Stretch *stretch, float *out, Error *error) {
 static bool read_packed_zeros(const Stretch *stretch, float *out, Error *error) {
     const Grid *grid = stretch->grid;
     const Array *zeros = piece_array(grid, grid->zeros);
-    int64_t bit = stretch->row * grid->bits, shift = bit % 32;
+    int64_t bit = stretch->row * grid->bits;
+    int64_t shift = bit % 32;
     int64_t at = bit / 32 * grid_columns(grid) + stretch->first_block;
-    int64_t *low = mem_array(int64_t, 2 * stretch->blocks), *high = low + stretch->blocks;
+    int64_t *low = mem_array(int64_t, 2 * stretch->blocks);
+    int64_t *high = low + stretch->blocks;
     bool ok = array_read_run(zeros, at, stretch->blocks, low, error) &&
               (shift + grid->bits <= 32 ||
                array_read_run(zeros, at + grid_columns(grid), stretch->blocks, high, error));
@@ -102,9 +106,11 @@ static bool read_zeros(const Stretch *stretch, float *out, Error *error) {
 
 static void scale_in_order(const Stretch *stretch, const float *zeros, const float *scales,
                            float *out) {
-    int64_t size = stretch->grid->block_columns, end = size - stretch->column % size;
+    int64_t size = stretch->grid->block_columns;
+    int64_t end = size - stretch->column % size;
     for (int i = 0, block = 0; i < stretch->count; block++, end += size) {
-        float zero = zeros[block], scale = scales[block];
+        float zero = zeros[block];
+        float scale = scales[block];
         for (int last = (int)MIN(end, stretch->count); i < last; i++)
             out[i] = (out[i] - zero) * scale;
     }

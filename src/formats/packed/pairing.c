@@ -27,7 +27,7 @@ static const char *path_beside(Pairing *pairing, const char *cut, const char *su
 
 int pairing_take(Pairing *pairing, const char *cut, const char *suffix) {
     const Model *model = pairing->model;
-    int found = model_find_tensor(model, path_beside(pairing, cut, suffix));
+    int found = model_find_beside(model, pairing->codes, strlen(cut), suffix);
     /* Schemes trust the sizes of their pieces, which only a plain type that was attached has. */
     if (found == NONE || model_tensor(model, found)->piece_of != NONE ||
         pairing->piece_count == MOST_PIECES ||
@@ -106,13 +106,15 @@ static void rename_codes(Pairing *pairing, const char *path) {
  * it. Of the two, the weight gets `path`, and the copy the old path or that with "@stored". */
 static int copy_codes(Pairing *pairing, const Weight *weight) {
     Model *model = pairing->model;
-    const char *path = weight->cut ? path_beside(pairing, weight->cut, weight->suffix)
-                                   : path_beside(pairing, "", "@stored");
-    if (model_find_tensor(model, path) != NONE)
+    const char *cut = weight->cut ? weight->cut : "";
+    const char *suffix = weight->cut ? weight->suffix : "@stored";
+    if (model_find_beside(model, pairing->codes, strlen(cut), suffix) != NONE)
         return NONE;
-    int copy = model_copy_tensor(model, pairing->codes, weight->cut ? pairing_path(pairing) : path);
-    if (copy != NONE && weight->cut)
-        rename_codes(pairing, path);
+    if (!weight->cut)
+        return model_copy_tensor(model, pairing->codes, suffix);
+    int copy = model_copy_tensor(model, pairing->codes, "");
+    if (copy != NONE)
+        rename_codes(pairing, path_beside(pairing, cut, suffix));
     return copy;
 }
 

@@ -5,11 +5,13 @@ enum { CHEAP_GAP = 1024 }; /* decoding over this many elements costs less than a
 /* Decodes `range` of the row-major positions. */
 static bool read_range(const Packed *packed, Range range, float *out, Error *error) {
     const PackedOps *ops = (const PackedOps *)packed->reader.ops;
-    int64_t step = range.count > 1 ? range.step : 1, gap = llabs(step);
+    int64_t step = range.count > 1 ? range.step : 1;
+    int64_t gap = llabs(step);
     int64_t most = gap > CHEAP_GAP ? 1 : (LONGEST_RUN - 1) / gap + 1;
     float span[LONGEST_RUN];
     for (int64_t done = 0; done < range.count; done += most) {
-        int64_t count = MIN(most, range.count - done), first = range.start + done * step;
+        int64_t count = MIN(most, range.count - done);
+        int64_t first = range.start + done * step;
         int64_t lowest = step < 0 ? first + (count - 1) * step : first;
         if (!ops->run(packed, lowest, (int)((count - 1) * gap + 1), step == 1 ? out + done : span,
                       error))
@@ -28,7 +30,8 @@ bool packed_read_window(const Array *array, const Window *window, void *out, Err
          outer && inner.count == size && inner.step == 1 && window->axes[outer - 1].step == 1;
          size *= array->shape[outer])
         inner.count *= window->axes[--outer].count;
-    int64_t counter[LIMIT_RANK] = {0}, index[LIMIT_RANK];
+    int64_t counter[LIMIT_RANK] = {0};
+    int64_t index[LIMIT_RANK];
     float *next = out;
     do {
         for (int axis = 0; axis < array->rank; axis++)
@@ -49,8 +52,10 @@ const uint8_t *packed_bytes(const Packed *packed, int piece, int64_t at, int siz
         return NULL;
     if (!array->reader || !array->reader->ops->stored)
         return fail_null(error, "'%s' is not stored in row-major order", tensor_path(tensor));
-    int elements = array->dtype->block_elements, bytes = array->dtype->block_bytes;
-    int64_t skipped = at % bytes, blocks = ceil_div(skipped + size, bytes);
+    int elements = array->dtype->block_elements;
+    int bytes = array->dtype->block_bytes;
+    int64_t skipped = at % bytes;
+    int64_t blocks = ceil_div(skipped + size, bytes);
     if (!array->reader->ops->stored(array, at / bytes * elements, blocks * elements, buffer, error))
         return NULL;
     buffer[skipped + size] = 0;

@@ -79,9 +79,9 @@ bool pair_scaled(Pairing *pairing) {
     if (!is_fp8 && dtype != DTYPE(I8) && dtype != DTYPE(U8) && dtype != DTYPE(F4E2M1))
         return false;
     /* NVFP4's weight_scale is FP8 beside a weight_scale_2, but no weight. */
-    const char *path = pairing_path(pairing);
+    const char *label = model_tensor(pairing->model, pairing->codes)->label;
     bool is_weight = pairing_is_named(pairing, "weight");
-    int scales = text_ends(path, "_scale") ? NONE : take_scales(pairing, is_weight);
+    int scales = text_ends(label, "_scale") ? NONE : take_scales(pairing, is_weight);
     if (scales == NONE)
         return false;
     if (is_weight)

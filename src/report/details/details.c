@@ -21,29 +21,42 @@ static bool print_preview(Page *page, Printer *printer, const PrintOptions *opti
     return ok;
 }
 
+/* The options to try first: the most that a preview shows. */
+static PrintOptions preview_options(const Array *array, const PrintOptions *options, int width) {
+    PrintOptions preview = {
+        .precision = options->precision, .line_width = LIMIT_LINE_WIDTH, .sci = options->sci};
+    if (array->rank < 2) {
+        preview.threshold = 24;
+        preview.edge_items = 6;
+        preview.line_width = width;
+    } else if (array->rank <= 3) {
+        preview.edge_items = 3;
+    } else if (array->rank <= 6) {
+        preview.edge_items = 2;
+    } else if (array->rank <= 12) { /* past that, the corners alone would be thousands of reads */
+        preview.edge_items = 1;
+    }
+    return preview;
+}
+
 Page *details_preview(const Array *array, const PrintOptions *options, int width, Error *error) {
-    bool vector = array->rank < 2;
-    PrintOptions small = {options->precision, vector ? 24 : 0,
-                          vector            ? 6
-                          : array->rank > 3 ? 2
-                                            : 3,
-                          vector ? width : LIMIT_LINE_WIDTH, options->sci};
-    if (array->rank > 6) /* the corners alone would be thousands of reads */
-        small.edge_items = array->rank <= 12;
+    PrintOptions preview = preview_options(array, options, width);
     Printer *printer = printer_new(array);
     Page *page = NULL;
-    bool ok = true;
-    for (int widest = INT32_MAX; ok && widest > width && (!page || small.edge_items > 0);
-         small.edge_items--) {
-        outline_free((Outline *)page);
+    while (true) {
+        int widest = 0;
         page = page_new(NULL);
-        widest = 0;
-        ok = print_preview(page, printer, &small, &widest, error);
+        bool printed = print_preview(page, printer, &preview, &widest, error);
+        if (printed && (widest <= width || preview.edge_items <= 1))
+            break;
+        outline_free(&page->outline);
+        page = NULL;
+        if (!printed)
+            break;
+        preview.edge_items--;
     }
     printer_free(printer);
-    if (!ok)
-        outline_free(&page->outline);
-    return ok ? page : NULL;
+    return page;
 }
 
 static void add_figure(Line *line, int column, const char *label, Style style, const char *text) {
@@ -106,9 +119,11 @@ static void add_histogram(Page *page, const Histogram *histogram, int width) {
 static void add_relative(Page *page, const char *relation, int tensor, int width) {
     Line *line = page_add_link(page, TARGET(TENSOR, tensor));
     line_add(line, STYLE_DIM, relation);
-    line_add_tail(line, STYLE_PLAIN,
-                  tensor_path(model_tensor(page->outline.subject->model, tensor)),
-                  width - line->width);
+    Text scratch = {0};
+    const char *path =
+        tensor_peek_path(model_tensor(page->outline.subject->model, tensor), &scratch);
+    line_add_tail(line, STYLE_PLAIN, path, width - line->width);
+    text_free(&scratch);
 }
 
 static void add_tensor_facts(Page *page, int index, int width) {
@@ -117,7 +132,7 @@ static void add_tensor_facts(Page *page, int index, int width) {
     const Tensor *tensor = model_tensor(model, index);
     page_add_wrapped(page, STYLE_BOLD, tensor_path(tensor), width);
     Line *line = page_add_link(page, TARGET(TENSOR, index));
-    describe_array(line, tensor_array(tensor));
+    describe_array(line, tensor_form(tensor));
     if (tensor_is_sized(tensor))
         line_add_fact(line, STYLE_PLAIN, "%s", number_bytes(tensor_bytes(tensor)).text);
     line = page_add(page);
@@ -169,7 +184,9 @@ static void add_tensor(Page *page, int index, const Insight *insight, int width)
     if (insight->histogram || insight->scanning)
         add_histogram(page, insight->histogram, width);
     page_add(page);
-    for (int i = 0; insight->preview && i < insight->preview->entries.count; i++)
+    if (!insight->preview)
+        return;
+    for (int i = 0; i < insight->preview->entries.count; i++)
         line_add_line(page_add_link(page, TARGET(TENSOR, index)),
                       &insight->preview->entries.items[i].line);
 }

@@ -25,11 +25,11 @@ static void list_module(Listed *listed, int index, Entry place) {
     for (int at = module->first; at < module->own && listed->entries.count < listed->most; at++)
         vec_push(&listed->entries,
                  {TARGET(TENSOR, model->order[at]), place.base, place.depth, place.stands_for});
-    for (int i = 0, run; i < module->child_count && listed->entries.count < listed->most;
-         i += run) {
+    for (int i = 0; i < module->child_count && listed->entries.count < listed->most;) {
         int child = module->children[i];
         const Module *own = model_module(model, child);
-        run = MAX(own->run, 1);
+        int run = MAX(own->run, 1);
+        i += run;
         if (run == 1 || own->first == own->end) {
             list_module(listed, child, place);
             continue;
@@ -39,6 +39,19 @@ static void list_module(Listed *listed, int index, Entry place) {
             listed, child,
             (Entry){.base = child, .depth = place.depth + 1, .stands_for = place.stands_for * run});
     }
+}
+
+/* Its path without that of module `base`, if it starts with that. */
+static const char *path_below(const Model *model, int base, const Tensor *tensor, Text *scratch) {
+    Text prefix = {0};
+    model_add_path(&prefix, model, ROOT_MODULE, base);
+    if (prefix.length)
+        text_add(&prefix, ".");
+    const char *path = tensor_peek_path(tensor, scratch);
+    if (text_starts(path, text_string(&prefix)))
+        path += prefix.length;
+    text_free(&prefix);
+    return path;
 }
 
 /* Types start at `path_width`, unless a long path needs the room that a short type leaves. */
@@ -53,13 +66,10 @@ static void add_entry(Page *page, const Entry *entry, int path_width, int width)
         line_addf(line, STYLE_ACCENT, " ×%d", entry->target.run);
     } else {
         const Tensor *tensor = model_tensor(model, entry->target.index);
-        model_add_path(&path, model, ROOT_MODULE, entry->base);
-        text_add(&path, path.length ? "." : "");
         Line type = {0};
         describe_array(&type, tensor_form(tensor));
         line_add_tail(line, tensor->piece_of == NONE ? STYLE_PLAIN : STYLE_DIM,
-                      tensor_path(tensor) +
-                          (text_starts(tensor_path(tensor), text_string(&path)) ? path.length : 0),
+                      path_below(model, entry->base, tensor, &path),
                       MAX(width - type.width, path_width) - line->width - 1);
         line_space(line, MAX(MIN(path_width, WIDEST_PATH) - line->width, 1));
         line_add_line(line, &type);
@@ -72,13 +82,15 @@ static void add_entry(Page *page, const Entry *entry, int path_width, int width)
 static void add_table(Page *page, int index, int width, int rows) {
     const Model *model = page->outline.subject->model;
     const Module *module = model_module(model, index);
-    int room = MAX(rows - page->entries.count, 1), widest = 0;
+    int room = MAX(rows - page->entries.count, 1);
+    int widest = 0;
     Listed listed = {.model = model, .most = room + 1};
     list_module(&listed, index, (Entry){.base = index, .stands_for = 1});
     int shown = listed.entries.count > room ? room - 1 : listed.entries.count;
     int64_t left_out = module->end - module->first;
     Line type = {0};
-    for (int i = 0; i < shown; i++, line_clear(&type)) {
+    for (int i = 0; i < shown; i++) {
+        line_clear(&type);
         const Entry *entry = &listed.entries.items[i];
         if (entry->target.kind == TARGET_TENSOR)
             describe_array(&type, tensor_form(model_tensor(model, entry->target.index)));
@@ -91,6 +103,13 @@ static void add_table(Page *page, int index, int width, int rows) {
         line_addf(page_add(page), STYLE_DIM, "and %s more", number_grouped(left_out).text);
     vec_free(&listed.entries);
     line_free(&type);
+}
+
+static void add_kinds(Page *page, const Totals *totals) {
+    for (int kind = 0; kind < KIND_COUNT; kind++)
+        if (totals->by_kind[kind])
+            line_addf(page_add(page), STYLE_DIM, "  %s %s",
+                      number_grouped(totals->by_kind[kind]).text, kind_phrases[kind]);
 }
 
 void details_add_module(Page *page, int index, int run, int width, int rows) {
@@ -115,16 +134,13 @@ void details_add_module(Page *page, int index, int run, int width, int rows) {
     Line *line = page_add(page);
     line_addf(line, STYLE_PLAIN, "%s%s", totals.unshaped ? "≥ " : "",
               number_counted(totals.elements, "param").text);
-    if (index != ROOT_MODULE && totals.elements)
-        line_add_fact(
-            line, STYLE_PLAIN, "%s",
-            number_percent((double)totals.elements / (double)model_totals(subject->model)->elements)
-                .text);
+    if (index != ROOT_MODULE && totals.elements) {
+        double share = (double)totals.elements / (double)model_totals(subject->model)->elements;
+        line_add_fact(line, STYLE_PLAIN, "%s", number_percent(share).text);
+    }
     line_add_fact(line, STYLE_PLAIN, "%s", number_bytes(totals.bytes).text);
-    for (int kind = 0; totals_are_mixed(&totals) && kind < KIND_COUNT; kind++)
-        if (totals.by_kind[kind])
-            line_addf(page_add(page), STYLE_DIM, "  %s %s",
-                      number_grouped(totals.by_kind[kind]).text, kind_phrases[kind]);
+    if (totals_are_mixed(&totals))
+        add_kinds(page, &totals);
     line = page_add(page);
     line_add(line, STYLE_PLAIN, number_counted(totals.tensors, "tensor").text);
     if (totals_frozen(&totals))

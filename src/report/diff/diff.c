@@ -15,7 +15,8 @@ double diff_figure(const DiffChange *change, DiffOrder order) {
 int diff_compare_changes(const DiffChange *a, const DiffChange *b, DiffLayout layout) {
     if (layout.order == DIFF_BY_PATH)
         return 0;
-    double left = diff_figure(a, layout.order), right = diff_figure(b, layout.order);
+    double left = diff_figure(a, layout.order);
+    double right = diff_figure(b, layout.order);
     if (isnan(left) || isnan(right))
         return !!isnan(left) - !!isnan(right);
     return COMPARE(right, left) * ((layout.order == DIFF_BY_COSINE) != layout.reversed ? -1 : 1);
@@ -152,7 +153,8 @@ static int open_levels(Outline *outline, int levels, int longest_list) {
 
 void diff_open_to_fit(Outline *outline, int rows) {
     enum { DEEPEST = 12 };
-    int longest_list = ((DiffReport *)outline)->has_figures ? rows / 4 : rows / 2, levels = 0;
+    int longest_list = ((DiffReport *)outline)->has_figures ? rows / 4 : rows / 2;
+    int levels = 0;
     for (int shown = open_levels(outline, 0, longest_list); levels < DEEPEST; levels++) {
         int more = open_levels(outline, levels + 1, longest_list);
         if (more > rows && shown > rows / 4)

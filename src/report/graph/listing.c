@@ -40,7 +40,8 @@ static void add_block(Listing *listing, int block, int pass) {
     const Graph *graph = graph_of(&listing->outline);
     const Indices *ops = &graph->blocks.items[block].ops;
     for (int i = 0; i < ops->count; i++) {
-        int index = ops->items[i], last = listing->fusion.last[index];
+        int index = ops->items[i];
+        int last = listing->fusion.last[index];
         const Op *op = &graph->ops.items[index];
         if (pass != NONE && op->backward != pass)
             continue;

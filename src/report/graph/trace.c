@@ -59,8 +59,8 @@ typedef struct {
 static void visit(Walk *walk, int index) {
     Outline *outline = &walk->trace->outline;
     const Value *value = &graph_of(outline)->values.items[index];
-    int kind = kind_of(graph_of(outline), value),
-        first = kind == NODE_OP ? walk->first_nodes[value->producer] : 0;
+    int kind = kind_of(graph_of(outline), value);
+    int first = kind == NODE_OP ? walk->first_nodes[value->producer] : 0;
     bool shown = outline->nodes.count < walk->trace->options.max_count;
     walk->trace->left_out += !shown;
     if (!shown && walk->stack.count && vec_last(&walk->stack)->shown)

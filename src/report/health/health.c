@@ -68,15 +68,20 @@ static Target target_of(Outline *outline, int node) {
     return finding->module == NONE ? (Target){0} : TARGET(MODULE, finding->module);
 }
 
-static void add_foot(Outline *outline, Line *line) {
-    const Health *health = ((Findings *)outline)->health;
-    if (!health->findings.count)
-        line_add(line, STYLE_GOOD, "nothing wrong found");
-    for (int i = 0; i < SEVERITY_COUNT && health->findings.count; i++) {
+static void add_counts(Line *line, const Health *health) {
+    for (int i = 0; i < SEVERITY_COUNT; i++) {
         line_add(line, STYLE_PLAIN, i ? ", " : "");
         line_add(line, health->counts[i] ? severity_styles[i] : STYLE_PLAIN,
                  number_counted(health->counts[i], severity_names[i]).text);
     }
+}
+
+static void add_foot(Outline *outline, Line *line) {
+    const Health *health = ((Findings *)outline)->health;
+    if (health->findings.count)
+        add_counts(line, health);
+    else
+        line_add(line, STYLE_GOOD, "nothing wrong found");
     line_addf(line, STYLE_PLAIN, "; %s checked", number_counted(health->checked, "tensor").text);
     if (health->model->notes.count)
         line_addf(line, STYLE_DIM, "; info has %s",

@@ -29,19 +29,22 @@ static bool has_children(const Meta *meta) {
 
 static bool is_long_text(const Info *info, const Item *item) {
     const char *text = item->meta->text;
-    return item->meta->kind == META_TEXT && item->meta->key &&
-           (text[wrapped_length(text, MAX(info->text_width - item->key_width, 16))] ||
-            strchr(text, '\n'));
+    if (item->meta->kind != META_TEXT || !item->meta->key)
+        return false;
+    size_t first_line = wrapped_length(text, MAX(info->text_width - item->key_width, 16));
+    return text[first_line] || strchr(text, '\n');
+}
+
+static Style leaf_style(const Meta *meta) {
+    if (meta->kind == META_TEXT)
+        return STYLE_PLAIN;
+    return meta->kind == META_NUMBER ? STYLE_SHAPE : STYLE_DTYPE;
 }
 
 static void add_leaf(const Meta *meta, bool quoted, Line *line) {
     const char *quote = quoted && meta->kind == META_TEXT ? "\"" : "";
     line_add(line, STYLE_DIM, quote);
-    line_append(line,
-                meta->kind == META_TEXT     ? STYLE_PLAIN
-                : meta->kind == META_NUMBER ? STYLE_SHAPE
-                                            : STYLE_DTYPE,
-                meta->text, strlen(meta->text));
+    line_append(line, leaf_style(meta), meta->text, strlen(meta->text));
     line_add(line, STYLE_DIM, quote);
 }
 
@@ -53,7 +56,8 @@ static void add_preview(const Meta *list, Line *line) {
     int shown = 0;
     line_add(line, STYLE_DIM, "[");
     for (const Meta *item = list->first; item && shown < PREVIEW_ITEMS; item = item->next) {
-        line_add(line, STYLE_DIM, shown++ ? ", " : "");
+        line_add(line, STYLE_DIM, shown ? ", " : "");
+        shown++;
         if (has_children(item))
             line_add(line, STYLE_DIM, "…");
         else
@@ -96,13 +100,16 @@ static void add_line(Outline *outline, int node, Line *line) {
     if (own->kind == NODE_TEXT_LINE) {
         const char *text = item->meta->text + own->aux;
         size_t length = wrapped_length(text, info->text_width);
-        line_append(line, STYLE_PLAIN, text, length - (text[length - 1] == '\n'));
+        if (text[length - 1] == '\n')
+            length--;
+        line_append(line, STYLE_PLAIN, text, length);
         return;
     }
     int start = line->width;
-    if (item->path || item->meta->key)
-        line_add(line, own->depth || item->path ? STYLE_DIM : STYLE_BOLD,
-                 item->path ? item->path : item->meta->key);
+    if (item->path)
+        line_add(line, STYLE_DIM, item->path);
+    else if (item->meta->key)
+        line_add(line, own->depth ? STYLE_DIM : STYLE_BOLD, item->meta->key);
     else
         line_addf(line, STYLE_DIM, "%d", item->index);
     line_space(line, MAX(start + item->key_width - line->width, 0) + 2);
@@ -137,7 +144,10 @@ static bool add_item(Info *info, Item item, Error *error) {
     outline_begin(outline, NODE_ITEM, ref, 0,
                   printed || (outline->building == NONE && meta->kind == META_GROUP));
     bool ok = true;
-    if (is_flat_list(meta) ? info->complete && meta->count > PREVIEW_ITEMS : has_children(meta))
+    bool lists_children = has_children(meta);
+    if (is_flat_list(meta)) /* its preview may be all that is shown, or all that there is */
+        lists_children = info->complete && meta->count > PREVIEW_ITEMS;
+    if (lists_children)
         ok = add_children(info, meta, error);
     else if (info->complete && is_long_text(info, &item))
         for (size_t at = 0; meta->text[at]; at += wrapped_length(meta->text + at, info->text_width))
@@ -156,7 +166,8 @@ typedef struct {
 /* A glob may leave out the groups that a key is in: hidden_size finds config.hidden_size. */
 static bool key_matches(const KeySearch *search) {
     for (const char *tail = text_string(&search->path); tail; tail = strchr(tail, '.')) {
-        tail += *tail == '.';
+        if (*tail == '.')
+            tail++;
         if (text_globs_path(search->options->globs, search->options->glob_count, tail))
             return true;
     }
@@ -202,17 +213,25 @@ static void done(Outline *outline) {
     arena_free(&((Info *)outline)->arena);
 }
 
+static int text_width_for(const InfoOptions *options) {
+    if (options->width)
+        return MAX(options->width - 8, 16);
+    return options->glob_count ? LIMIT_LINE_WIDTH : PREVIEW_COLUMNS + WIDEST_KEY;
+}
+
 Outline *info_new(const Subject *subject, const InfoOptions *options, Error *error) {
     static const OutlineOps ops = {.line = add_line, .done = done};
     Info *info = outline_new(sizeof(Info), &ops, subject);
     info->complete = options->width || options->glob_count;
-    info->text_width = options->width        ? MAX(options->width - 8, 16)
-                       : options->glob_count ? LIMIT_LINE_WIDTH
-                                             : PREVIEW_COLUMNS + WIDEST_KEY;
-    if (!options->glob_count)
+    info->text_width = text_width_for(options);
+    bool ok;
+    if (options->glob_count) {
+        ok = add_matches(info, options, error);
+    } else {
         overview_add(&info->page, options->width);
-    if (!(options->glob_count ? add_matches(info, options, error)
-                              : add_children(info, &subject->model->metadata, error))) {
+        ok = add_children(info, &subject->model->metadata, error);
+    }
+    if (!ok) {
         outline_free(&info->page.outline);
         return NULL;
     }

@@ -14,9 +14,11 @@ typedef struct {
 typedef VEC(TypeShare) TypeShares;
 
 static int by_most_bytes(const void *left, const void *right) {
-    const TypeShare *a = left, *b = right;
-    return a->totals.bytes != b->totals.bytes ? COMPARE(b->totals.bytes, a->totals.bytes)
-                                              : strcmp(a->name, b->name);
+    const TypeShare *a = left;
+    const TypeShare *b = right;
+    if (a->totals.bytes != b->totals.bytes)
+        return COMPARE(b->totals.bytes, a->totals.bytes);
+    return strcmp(a->name, b->name);
 }
 
 static void share_by_type(const Model *model, TypeShares *shares) {
@@ -114,6 +116,14 @@ static void add_types(Page *page, const Model *model) {
     vec_free(&shares);
 }
 
+/* Its path inside the source's folder, or else its name. */
+static const char *file_label(const Model *model, const ModelFile *file) {
+    if (!text_starts(file->path, model->source) || text_equal(file->path, model->source))
+        return text_after_last(file->path, '/');
+    const char *inside = file->path + strlen(model->source);
+    return *inside == '/' ? inside + 1 : inside;
+}
+
 static void add_files(Page *page, const Model *model, bool open) {
     if (!model->files.count)
         return;
@@ -124,10 +134,7 @@ static void add_files(Page *page, const Model *model, bool open) {
         Line *line = page_add(page);
         line_add_right(line, file->size == NONE ? STYLE_ERROR : STYLE_PLAIN,
                        file->size == NONE ? "missing" : number_bytes(file->size).text, 8);
-        const char *inside = file->path + strlen(model->source);
-        bool in_source = text_starts(file->path, model->source) && *inside;
-        line_addf(line, STYLE_PLAIN, "    %s",
-                  in_source ? inside + (*inside == '/') : text_after_last(file->path, '/'));
+        line_addf(line, STYLE_PLAIN, "    %s", file_label(model, file));
     }
     outline_end(&page->outline);
 }

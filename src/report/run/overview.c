@@ -102,7 +102,8 @@ static void add_tall(Page *page, const ScalarHistory *scalar, int width, int row
     int left = NAME_COLUMNS + FIGURE_COLUMNS;
     const Series *series = &scalar->series;
     Sparkline sparkline = sparkline_of(series, width - left - 1, 0);
-    double low = NAN, high = NAN;
+    double low = NAN;
+    double high = NAN;
     for (int i = 0; i < series->count; i++) {
         low = fmin(low, series->values[i]);
         high = fmax(high, series->values[i]);
@@ -159,7 +160,8 @@ static Smalls list_small(const History *history, int skipped) {
 
 static void add_side_by_side(Page *page, const Smalls *smalls, int width, int rows) {
     int across = CLAMP((width + GAP) / (LEAST_SCALAR_COLUMNS + GAP), 1, MAX(smalls->count, 2));
-    int each = (width + GAP) / across, room = across * MAX(rows, 1);
+    int each = (width + GAP) / across;
+    int room = across * MAX(rows, 1);
     Line *line = NULL;
     for (int i = 0; i < MIN(smalls->count, room); i++) {
         const Small *small = &smalls->items[i];

@@ -6,7 +6,8 @@
 static int fold(const Series *series, int width, double *means) {
     int filled = MIN(series->count, width);
     for (int i = 0; i < filled; i++) {
-        int first = i * series->count / filled, end = (i + 1) * series->count / filled;
+        int first = i * series->count / filled;
+        int end = (i + 1) * series->count / filled;
         means[i] = 0;
         for (int at = first; at < end; at++)
             means[i] += (double)series->values[at] / (end - first);
@@ -38,7 +39,8 @@ Sparkline sparkline_of(const Series *series, int width, double least_factor) {
 
 void sparkline_add(Line *line, Style style, const Sparkline *sparkline, int row, int rows) {
     /* The lowest value still shows, and the highest keeps clear of the line above. */
-    double lowest = 1.0 / 16, highest = rows - 3.0 / 16;
+    double lowest = 1.0 / 16;
+    double highest = rows - 3.0 / 16;
     for (int i = 0; i < sparkline->count; i++) {
         double height = sparkline->heights[i];
         if (isnan(height))

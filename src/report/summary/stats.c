@@ -87,7 +87,8 @@ static void add_foot(Outline *outline, Line *line) {
         const Stats *stats = stats_at((Table *)outline, outline->nodes.items[i].ref);
         if (stats)
             stats_merge(&total, stats);
-        unread += !stats;
+        else
+            unread++;
     }
     line_add(line, STYLE_BOLD, number_counted(outline->nodes.count - unread, "tensor").text);
     line_addf(line, STYLE_PLAIN, ", %s, ", number_counted(total.count, "value").text);
@@ -134,18 +135,19 @@ cJSON *figure_to_json(double number) {
 /* A double rounds an integer past 2^53, so that is read again from its place. */
 static cJSON *extreme_to_json(const Array *array, double extreme, int64_t position) {
     Repr repr = array->dtype ? array->dtype->repr : REPR_NONE;
+    bool may_be_rounded = (repr == REPR_I64 || repr == REPR_U64) && fabs(extreme) >= 0x1p53;
+    if (!may_be_rounded || position == NONE)
+        return figure_to_json(extreme);
     int64_t value;
-    bool exact = (repr == REPR_I64 || repr == REPR_U64) && fabs(extreme) >= 0x1p53 &&
-                 position != NONE && !array->reader->ops->stats &&
-                 array_read_run(array, position, 1, &value, &(Error){0});
-    return exact ? repr_to_json(repr, &value, 0) : figure_to_json(extreme);
+    if (array->reader->ops->stats || !array_read_run(array, position, 1, &value, &(Error){0}))
+        return figure_to_json(extreme);
+    return repr_to_json(repr, &value, 0);
 }
 
 void stats_to_json(cJSON *json, const Array *array, const Stats *stats) {
     Stats known = stats ? *stats : stats_none();
-    json_add(json, "count",
-             array->rank == NONE ? cJSON_CreateNull()
-                                 : json_new_int(stats ? stats->count : array->count));
+    int64_t count = stats ? stats->count : array->count;
+    json_add(json, "count", int_or_null(array->rank == NONE ? NONE : count));
     json_add(json, "min", extreme_to_json(array, known.min, known.min_at));
     json_add(json, "max", extreme_to_json(array, known.max, known.max_at));
     json_add(json, "mean", figure_to_json(known.mean));

@@ -109,6 +109,14 @@ static const char *note_text(const Table *table, int item, Cell *cell) {
     return cell->scratch.data;
 }
 
+/* Tensors that share their traits differ in little else. */
+static uint64_t row_likeness(const Table *table, int item) {
+    const Tensor *tensor = tensor_at(table, item);
+    if (tensor->tied_to != NONE)
+        return 0;
+    return (uint64_t)(uintptr_t)tensor_traits(tensor) << 6 | tensor->kind << 2 | tensor->trainable;
+}
+
 const Column tensor_path_column = {.title = "path", .text = path_text};
 
 void tensor_row_name(Outline *outline, int node, Text *text) {
@@ -162,6 +170,8 @@ Table *summary_new(const Subject *subject, const Column *extra, int extra_count)
     table_add_columns(table, columns, extra_count ? 3 : COUNT_OF(columns));
     if (extra_count)
         table->columns[1].dispensable = table->columns[2].dispensable = 10;
+    else
+        table->likeness = row_likeness;
     table_add_columns(table, extra, extra_count);
     table_add_columns(table, &(Column){"device", device_text, NULL, STYLE_PLAIN, 0, 5}, off_cpu);
     table_add_columns(table, &(Column){"note", note_text, NULL, STYLE_DIM, 7, 0}, noted);
@@ -171,6 +181,7 @@ Table *summary_new(const Subject *subject, const Column *extra, int extra_count)
 Table *summary_new_like(const Table *other) {
     Table *table = outline_new(sizeof(Summary), other->outline.ops, other->outline.subject);
     table_add_columns(table, other->columns, other->column_count);
+    table->likeness = other->likeness;
     return table;
 }
 

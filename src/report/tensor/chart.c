@@ -93,7 +93,8 @@ static double height_of(const Chart *chart, int64_t count) {
 
 /* A label is the count of a bar that fills its row. Any count but zero shows. */
 static void add_bars(const Chart *chart, int cursor, int row, int rows, Line *line) {
-    double part = (double)(rows - row) / rows, tallest = (double)chart->tallest;
+    double part = (double)(rows - row) / rows;
+    double tallest = (double)chart->tallest;
     double count = round(chart->options.log_counts ? expm1(part * log1p(tallest)) : part * tallest);
     bool labelled = !row || (row % LABEL_ROWS == 0 && chart->tallest >= rows && count);
     if (labelled)
@@ -134,10 +135,12 @@ typedef VEC(double) Ticks;
 
 /* Round values, or powers of ten; failing that, the ends. */
 static Ticks choose_ticks(const Chart *chart) {
-    double low = chart->bins[0].low, high = chart->bins[chart->count - 1].high;
+    double low = chart->bins[0].low;
+    double high = chart->bins[chart->count - 1].high;
     int most = MAX(chart->count * chart->bar_width / TICK_COLUMNS, 2);
     bool powers = chart->options.scale == SCALE_LOG && high / low >= 100;
-    double from = powers ? log10(low) : low, to = powers ? log10(high) : high;
+    double from = powers ? log10(low) : low;
+    double to = powers ? log10(high) : high;
     double step = powers ? ceil((to - from) / most) : chart_round_step(to / most - from / most);
     Ticks ticks = {0};
     for (int i = 0; i <= most && step > 0; i++) {
@@ -161,7 +164,8 @@ static Digits edge_text(double value, double gap) {
 
 static void add_axis(const Chart *chart, int cursor, Page *page) {
     Ticks ticks = choose_ticks(chart);
-    Line labels = {0}, *axis = page_add(page);
+    Line labels = {0};
+    Line *axis = page_add(page);
     int columns = chart->count * chart->bar_width;
     bool *ticked = mem_array(bool, columns);
     for (int i = 0; i < ticks.count; i++) {
@@ -202,7 +206,8 @@ static void add_bin(const Chart *chart, int cursor, Line *line) {
 static void add_percentiles(const Chart *chart, Page *page) {
     const Stats *stats = histogram_stats(chart->histogram);
     Digits figures[COUNT_OF(marks)];
-    int widths[COUNT_OF(marks)], by_rank[COUNT_OF(marks)] = {0};
+    int widths[COUNT_OF(marks)];
+    int by_rank[COUNT_OF(marks)] = {0};
     for (int i = 0; i < COUNT_OF(marks); i++) {
         Percentile found = histogram_percentile(chart->histogram, marks[i].fraction);
         /* Noise on top of a large value needs more digits. */
@@ -238,8 +243,11 @@ static bool spare(int *bar_rows, int rows) {
 Page *chart_page(const Chart *chart, int cursor, int height) {
     Page *page = page_new(NULL);
     int rows = height;
-    bool axis = spare(&rows, 2), bin = spare(&rows, 1), summary = spare(&rows, 2);
-    bool percentiles = spare(&rows, 2), airy = rows > AIRY_FROM_ROWS && spare(&rows, 1);
+    bool axis = spare(&rows, 2);
+    bool bin = spare(&rows, 1);
+    bool summary = spare(&rows, 2);
+    bool percentiles = spare(&rows, 2);
+    bool airy = rows > AIRY_FROM_ROWS && spare(&rows, 1);
     if (summary || !chart->count) {
         add_summary(chart, page_add(page));
         add_scales(chart, page_add(page));

@@ -36,7 +36,8 @@ static int bits_of(const DType *dtype) {
 
 /* For a view, which has no stored bytes of its own: the one code that decodes to this value. */
 static bool find_code(const DType *dtype, const Decoded *value, uint64_t *code) {
-    int bits = bits_of(dtype), matches = 0;
+    int bits = bits_of(dtype);
+    int matches = 0;
     if (bits > SEARCHED_BITS) { /* such types decode to their own bits */
         *code = value->word & UINT64_MAX >> (64 - bits);
         return true;
@@ -54,7 +55,8 @@ static void add_code(Line *line, const DType *dtype, uint64_t code) {
     struct Layout layout = {0};
     for (int i = 0; i < COUNT_OF(layouts); i++)
         layout = layouts[i].dtype == dtype ? layouts[i] : layout;
-    int bits = bits_of(dtype), fraction = layout.sign + layout.exponent;
+    int bits = bits_of(dtype);
+    int fraction = layout.sign + layout.exponent;
     line_addf(line, STYLE_DTYPE, "  0x%0*llx ", (bits + 3) / 4, (unsigned long long)code);
     for (int i = 0; i < bits; i++) {
         line_space(line, layout.dtype ? !i || i == layout.sign || i == fraction : i % 8 == 0);
@@ -79,7 +81,8 @@ static bool add_bits(Line *line, const Array *array, int64_t position, const Dec
     const DType *dtype = array->dtype;
     if (!dtype->decode || !dtype->block_bytes)
         return true;
-    bool one_number = is_plain(dtype) && dtype->repr != REPR_C128, ok = true;
+    bool one_number = is_plain(dtype) && dtype->repr != REPR_C128;
+    bool ok = true;
     uint64_t code = 0;
     if (!array->reader->ops->stored || (one_number && dtype->block_elements > 1)) {
         if (one_number && find_code(dtype, value, &code))

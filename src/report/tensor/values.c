@@ -64,7 +64,8 @@ bool values_brief(Line *line, const Selection *selection, Error *error) {
 static bool write_nested(JsonWriter *writer, const char *key, const Array *array, int axis,
                          int64_t first, void *slab, Error *error) {
     int64_t size = array->shape[axis];
-    bool ok = true, innermost = axis == array->rank - 1;
+    bool ok = true;
+    bool innermost = axis == array->rank - 1;
     json_begin_array(writer, key);
     for (int64_t i = 0; ok && i < size; i++) {
         if (!innermost)

@@ -34,13 +34,13 @@ static void write_node(JsonWriter *writer, Outline *outline, int node, Text *tex
         if (outline->subject->costs)
             write_cost(writer, outline->subject->costs->modules[target.index]);
     }
-    json_write(writer, "params",
-               json_new_int(own->kind == NODE_HEADING
-                                ? tree->headings.items[own->ref].elements
-                                : model_module(model, own->ref)->totals->elements));
+    int64_t params = own->kind == NODE_HEADING ? tree->headings.items[own->ref].elements
+                                               : model_module(model, own->ref)->totals->elements;
+    json_write(writer, "params", json_new_int(params));
     json_begin_array(writer, "children");
-    for (int at = node + 1; own->open && at < own->end; at = outline->nodes.items[at].end)
-        write_node(writer, outline, at, text);
+    if (own->open)
+        for (int at = node + 1; at < own->end; at = outline->nodes.items[at].end)
+            write_node(writer, outline, at, text);
     json_end(writer);
     json_end(writer);
 }

@@ -14,7 +14,10 @@ void tree_add_label(const Tree *tree, int node, Text *text) {
     const Node *own = &tree->outline.nodes.items[node];
     if (own->kind == NODE_TENSOR) {
         const Tensor *tensor = model_tensor(model_of(tree), own->ref);
-        text_add(text, own->aux ? tensor_path(tensor) : tensor->label);
+        if (own->aux)
+            tensor_add_path(text, tensor);
+        else
+            text_add(text, tensor->label);
     } else if (own->kind == NODE_HEADING) {
         text_add(text, tree->headings.items[own->ref].title);
     } else if (own->ref == ROOT_MODULE) {
@@ -31,12 +34,11 @@ static void add_label(const Tree *tree, int node, Style style, Line *line) {
     text_free(&label);
 }
 
-/* Copies the module that the node stands for, if any. */
-static bool module_of(Outline *outline, int node, Module *module) {
+/* The module that the node stands for, or NULL. */
+static const Module *module_of(Outline *outline, int node) {
     Target target = outline_target(outline, node);
-    *module = target.kind == TARGET_MODULE ? *model_module(outline->subject->model, target.index)
-                                           : (Module){0};
-    return target.kind == TARGET_MODULE;
+    return target.kind == TARGET_MODULE ? model_module(outline->subject->model, target.index)
+                                        : NULL;
 }
 
 /* The separator goes before each, unless the line is empty. */
@@ -63,17 +65,24 @@ static int64_t shown_count(const Totals *totals) {
     return totals->elements ? totals->elements : totals->tied;
 }
 
-static void add_printed_count(const Totals *totals, bool is_root, bool each, Line *line) {
-    line_addf(line, STYLE_DIM, " (%s%s", each ? "each " : "", totals->unshaped ? "at least " : "");
-    line_add(line, STYLE_PLAIN,
-             is_root ? number_counted(totals->elements, "param").text
-                     : number_grouped(shown_count(totals)).text);
-    if (is_root && totals->unfrozen)
+static void add_root_count(const Totals *totals, Line *line) {
+    line_add(line, STYLE_PLAIN, number_counted(totals->elements, "param").text);
+    if (totals->unfrozen)
         line_addf(line, STYLE_PLAIN, ", %s trainable", number_grouped(totals->trainable).text);
-    for (int kind = 0; is_root && totals_are_mixed(totals) && kind < KIND_COUNT; kind++)
+    if (!totals_are_mixed(totals))
+        return;
+    for (int kind = 0; kind < KIND_COUNT; kind++)
         if (totals->by_kind[kind])
             line_addf(line, STYLE_PLAIN, ", %s %s", number_grouped(totals->by_kind[kind]).text,
                       kind_phrases[kind]);
+}
+
+static void add_printed_count(const Totals *totals, bool is_root, bool each, Line *line) {
+    line_addf(line, STYLE_DIM, " (%s%s", each ? "each " : "", totals->unshaped ? "at least " : "");
+    if (is_root)
+        add_root_count(totals, line);
+    else
+        line_add(line, STYLE_PLAIN, number_grouped(shown_count(totals)).text);
     add_marks(totals, ", ", line);
     line_add(line, STYLE_DIM, ")");
 }
@@ -81,24 +90,28 @@ static void add_printed_count(const Totals *totals, bool is_root, bool each, Lin
 static void add_printed(Tree *tree, int node, Line *line) {
     Outline *outline = &tree->outline;
     const Node *own = &outline->nodes.items[node];
-    Module module;
-    bool is_module = module_of(outline, node, &module);
+    const Module *module = module_of(outline, node);
+    bool is_root = node == 0;
     if (tree->options.modalities)
         outline_add_branches(outline, node, 4, line);
     else
         outline_add_indent(outline, node, line);
-    bool typed = module.type;
-    if (node || !typed)
-        add_label(tree, node, own->kind == NODE_HEADING || !node ? STYLE_BOLD : STYLE_PLAIN, line);
-    line_add(line, STYLE_DIM, node && (typed || own->kind == NODE_TENSOR) ? ": " : "");
+    bool typed = module && module->type;
+    if (!is_root || !typed)
+        add_label(tree, node, own->kind == NODE_HEADING || is_root ? STYLE_BOLD : STYLE_PLAIN,
+                  line);
+    if (!is_root && (typed || own->kind == NODE_TENSOR))
+        line_add(line, STYLE_DIM, ": ");
     if (own->kind == NODE_TENSOR)
         describe_array(line, tensor_form(model_tensor(model_of(tree), own->ref)));
-    describe_type(line, &module);
+    if (!module)
+        return;
+    describe_type(line, module);
     if (own->kind == NODE_RUN)
         line_addf(line, STYLE_ACCENT, " ×%d", tree_run(tree, node));
-    if (is_module && (!node || !tree->options.modalities))
-        add_printed_count(module.totals, !node, own->kind == NODE_RUN, line);
-    if (is_module && outline->subject->costs)
+    if (is_root || !tree->options.modalities)
+        add_printed_count(module->totals, is_root, own->kind == NODE_RUN, line);
+    if (outline->subject->costs)
         describe_cost(line, outline->subject->costs->modules[outline_target(outline, node).index]);
 }
 
@@ -140,23 +153,27 @@ static Totals totals_of(Tree *tree, int node) {
 
 static void add_description(Tree *tree, int node, const Totals *totals, Line *line) {
     const Node *own = &tree->outline.nodes.items[node];
-    Module module;
-    if (module_of(&tree->outline, node, &module))
-        describe_type(line, &module);
+    const Module *module = module_of(&tree->outline, node);
+    if (module)
+        describe_type(line, module);
     if (own->kind == NODE_TENSOR) {
         const Tensor *tensor = model_tensor(model_of(tree), own->ref);
         describe_array(line, tensor_form(tensor));
-        line_add(line, STYLE_DIM,
-                 tensor->piece_of != NONE      ? " stored"
-                 : tensor->kind == KIND_BUFFER ? " buffer"
-                                               : "");
+        if (tensor->piece_of != NONE)
+            line_add(line, STYLE_DIM, " stored");
+        else if (tensor->kind == KIND_BUFFER)
+            line_add(line, STYLE_DIM, " buffer");
     }
     add_marks(totals, " ", line);
 }
 
+static int bar_width(int width) {
+    return CLAMP(width / 8, 4, 24);
+}
+
 static void add_figures(Tree *tree, int node, const Totals *totals, Line *line) {
     const Subject *subject = tree->outline.subject;
-    int width = tree->outline.width, bar = CLAMP(width / 8, 4, 24);
+    int width = tree->outline.width;
     if (subject->costs && width >= ROOM_FOR_COSTS) {
         Target target = outline_target(&tree->outline, node);
         if (target.kind == TARGET_MODULE)
@@ -174,22 +191,22 @@ static void add_figures(Tree *tree, int node, const Totals *totals, Line *line) 
     line_space(line, 1);
     line_add_bar(line, totals_frozen(totals) ? STYLE_FROZEN : STYLE_ACCENT,
                  (double)totals->elements / (double)MAX(model_totals(subject->model)->elements, 1),
-                 bar);
+                 bar_width(width));
 }
 
 static void add_columns(Tree *tree, int node, Line *line) {
     const Node *own = &tree->outline.nodes.items[node];
     Totals totals = totals_of(tree, node);
-    Line figures = {0}, description = {0};
+    Line figures = {0};
+    Line description = {0};
     add_figures(tree, node, &totals, &figures);
     add_description(tree, node, &totals, &description);
     int room = tree->outline.width - figures.width;
     outline_add_indent(&tree->outline, node, line);
-    add_label(tree, node,
-              own->kind == NODE_HEADING || !node ? STYLE_BOLD
-              : totals.tensors                   ? STYLE_PLAIN
-                                                 : STYLE_DIM,
-              line);
+    Style style = totals.tensors ? STYLE_PLAIN : STYLE_DIM;
+    if (own->kind == NODE_HEADING || node == 0)
+        style = STYLE_BOLD;
+    add_label(tree, node, style, line);
     if (own->kind == NODE_RUN)
         line_addf(line, STYLE_ACCENT, " ×%d", tree_run(tree, node));
     if (!node && line->width + 2 + description.width > room) /* the title has it too */
@@ -205,13 +222,16 @@ static void add_columns(Tree *tree, int node, Line *line) {
 }
 
 void tree_line(Outline *outline, int node, Line *line) {
-    (outline->width ? add_columns : add_printed)((Tree *)outline, node, line);
+    if (outline->width)
+        add_columns((Tree *)outline, node, line);
+    else
+        add_printed((Tree *)outline, node, line);
 }
 
 void tree_head(Outline *outline, Line *line) {
     if (!outline->width)
         return;
-    int end = outline->width - CLAMP(outline->width / 8, 4, 24) - 1;
+    int end = outline->width - bar_width(outline->width) - 1;
     line_add(line, STYLE_DIM, "  module");
     if (outline->subject->costs && outline->width >= ROOM_FOR_COSTS)
         line_add_right(line, STYLE_DIM, COST_TITLES, end - COUNT_COLUMNS);

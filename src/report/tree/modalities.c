@@ -11,7 +11,7 @@ static void begin_heading(Tree *tree, const char *title, int module) {
 }
 
 /* Adds to the heading being built, and all above it. */
-static void count(Tree *tree, int64_t elements) {
+static void count_in_headings(Tree *tree, int64_t elements) {
     const Node *nodes = tree->outline.nodes.items;
     for (int at = tree->outline.building; at != NONE; at = nodes[at].parent)
         tree->headings.items[nodes[at].ref].elements += elements;
@@ -23,7 +23,8 @@ static bool belongs(const Section *section, SectionRole role, const char *modali
 
 static void add_group(Tree *tree, const Sections *sections, SectionRole role,
                       const char *modality) {
-    int members = 0, last = NONE;
+    int members = 0;
+    int last = NONE;
     for (int i = 0; i < sections->count; i++)
         if (belongs(&sections->items[i], role, modality)) {
             members++;
@@ -38,7 +39,7 @@ static void add_group(Tree *tree, const Sections *sections, SectionRole role,
          section++) {
         if (!belongs(section, role, modality))
             continue;
-        count(tree, section->elements);
+        count_in_headings(tree, section->elements);
         if (section->module == NONE)
             outline_add(&tree->outline, NODE_TENSOR, section->tensor, true);
         else if (!is_module)

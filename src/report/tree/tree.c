@@ -42,11 +42,11 @@ static int by_module(int a, int b, void *context) {
 
 static int by_tensor(int a, int b, void *context) {
     const Siblings *among = context;
-    const Tensor *left = model_tensor(among->tree->outline.subject->model, among->siblings[a]),
-                 *right = model_tensor(among->tree->outline.subject->model, among->siblings[b]);
-    return among->tree->options.sort == TREE_BY_NAME
-               ? text_compare_naturally(left->label, right->label)
-               : COMPARE(tensor_form(right)->count, tensor_form(left)->count);
+    const Tensor *left = model_tensor(among->tree->outline.subject->model, among->siblings[a]);
+    const Tensor *right = model_tensor(among->tree->outline.subject->model, among->siblings[b]);
+    if (among->tree->options.sort == TREE_BY_NAME)
+        return text_compare_naturally(left->label, right->label);
+    return COMPARE(tensor_form(right)->count, tensor_form(left)->count);
 }
 
 /* Positions among `siblings` in the chosen order, for the caller to free. */
@@ -163,7 +163,8 @@ Outline *tree_new(const Subject *subject, const TreeOptions *options) {
     Tree *tree = outline_new(sizeof(Tree), &ops, subject);
     tree->options = *options;
     /* Without modules there would be nothing to see. */
-    tree->options.tensors |= model_module_count(subject->model) == 1;
+    if (model_module_count(subject->model) == 1)
+        tree->options.tensors = true;
     if (options->modalities)
         tree_add_modalities(tree);
     else
@@ -172,21 +173,29 @@ Outline *tree_new(const Subject *subject, const TreeOptions *options) {
     return &tree->outline;
 }
 
+static bool holds_modules(const Node *nodes, int node) {
+    for (int at = node + 1; at < nodes[node].end; at = nodes[at].end)
+        if (nodes[at].kind != NODE_TENSOR)
+            return true;
+    return false;
+}
+
 /* Opens `levels` levels, not counting the step from a run to its members, and returns the rows. */
 static int open_levels(Outline *outline, int node, int levels) {
     Node *nodes = outline->nodes.items;
-    int rows = 1;
-    bool holds_modules = false;
-    for (int at = node + 1; at < nodes[node].end; at = nodes[at].end)
-        holds_modules |= nodes[at].kind != NODE_TENSOR;
     bool groups = nodes[node].kind == NODE_HEADING && target_of(outline, node).kind == TARGET_NONE;
-    levels += groups; /* the headings of modalities are what the view is for */
-    nodes[node].open = levels > 0 && (holds_modules || levels > 1 || !node);
-    for (int at = node + 1; nodes[node].open && at < nodes[node].end; at = nodes[at].end)
-        rows += open_levels(outline, at,
-                            nodes[node].kind != NODE_RUN ? levels - 1
-                            : at == node + 1             ? levels
-                                                         : 0);
+    if (groups) /* the headings of modalities are what the view is for */
+        levels++;
+    nodes[node].open = levels > 0 && (holds_modules(nodes, node) || levels > 1 || node == 0);
+    int rows = 1;
+    if (!nodes[node].open)
+        return rows;
+    for (int at = node + 1; at < nodes[node].end; at = nodes[at].end) {
+        int below = levels - 1;
+        if (nodes[node].kind == NODE_RUN) /* only its first member opens */
+            below = at == node + 1 ? levels : 0;
+        rows += open_levels(outline, at, below);
+    }
     return rows;
 }
 

@@ -29,7 +29,8 @@ static int child_holding(const Lanes *lanes, int parent, int op) {
 /* The leading ops that one child holds, in one pass. */
 static Stretch leading(const Lanes *lanes, Stretch stretch, int parent) {
     const Op *ops = graph_of(&lanes->outline)->ops.items;
-    int child = child_holding(lanes, parent, stretch.ops[0]), count = 1;
+    int child = child_holding(lanes, parent, stretch.ops[0]);
+    int count = 1;
     while (child != NONE && count < stretch.count &&
            child_holding(lanes, parent, stretch.ops[count]) == child &&
            ops[stretch.ops[count]].backward == ops[stretch.ops[0]].backward)
@@ -84,8 +85,8 @@ static void add_module(Lanes *lanes, Stretch stretch, int module, int ancestor) 
 /* True when `next` is the neighbouring layer, and does what `previous` does. */
 static bool repeats(const Lanes *lanes, int parent, Stretch previous, Stretch next) {
     const Op *ops = graph_of(&lanes->outline)->ops.items;
-    int a = child_holding(lanes, parent, previous.ops[0]),
-        b = child_holding(lanes, parent, next.ops[0]);
+    int a = child_holding(lanes, parent, previous.ops[0]);
+    int b = child_holding(lanes, parent, next.ops[0]);
     if (a == NONE || b == NONE || previous.count != next.count || next.count == 1 ||
         model_module(model_of(lanes), a)->totals->elements !=
             model_module(model_of(lanes), b)->totals->elements)
@@ -100,7 +101,8 @@ static bool repeats(const Lanes *lanes, int parent, Stretch previous, Stretch ne
                 stem) != 0)
         return false;
     for (int i = 0; i < next.count; i++) {
-        const Op *left = &ops[previous.ops[i]], *right = &ops[next.ops[i]];
+        const Op *left = &ops[previous.ops[i]];
+        const Op *right = &ops[next.ops[i]];
         if (!text_equal(left->type, right->type) || !text_equal(left->device, right->device))
             return false;
     }
@@ -109,7 +111,9 @@ static bool repeats(const Lanes *lanes, int parent, Stretch previous, Stretch ne
 
 /* Folds the repeats of `first` that follow it, and returns the ops that remain. */
 static Stretch add_repeats(Lanes *lanes, Stretch whole, Stretch first, int parent, int ancestor) {
-    Stretch start = after(whole, first), last = first, rest = start;
+    Stretch start = after(whole, first);
+    Stretch last = first;
+    Stretch rest = start;
     int run = 0;
     while (!lanes->options.unfolded && rest.count &&
            repeats(lanes, parent, last, leading(lanes, rest, parent))) {
@@ -243,7 +247,8 @@ void lanes_open_to_fit(Outline *lanes, int rows) {
     Node *nodes = lanes->nodes.items;
     lanes_open_to_depth(lanes, 0);
     for (int shown = lanes->rows.count; shown < rows;) {
-        int best = NONE, room = shown < rows / 3 ? INT32_MAX : rows - shown;
+        int best = NONE;
+        int room = shown < rows / 3 ? INT32_MAX : rows - shown;
         for (int at = 0; at < lanes->nodes.count; at = nodes[at].open ? at + 1 : nodes[at].end)
             if (!nodes[at].open && outline_has_children(lanes, at) &&
                 opens_unasked(lanes, &nodes[at]) &&

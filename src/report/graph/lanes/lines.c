@@ -20,7 +20,9 @@ static Style lane_style(int lane) {
 }
 
 static void add_lanes(const Lanes *lanes, const Row *row, Line *line) {
-    int left = LANE_COLUMNS, right = NONE, node = NONE;
+    int left = LANE_COLUMNS;
+    int right = NONE;
+    int node = NONE;
     for (int lane = 0; lane < lanes->lane_count; lane++)
         if (row->cells[lane] > LANE_PASSES) {
             left = MIN(left, lane);
@@ -28,8 +30,8 @@ static void add_lanes(const Lanes *lanes, const Row *row, Line *line) {
             node = row->cells[lane] == LANE_NODE ? lane : node;
         }
     for (int lane = 0; lane < lanes->lane_count; lane++) {
-        bool joined_left = lane > left && lane <= right,
-             joined_right = lane >= left && lane < right;
+        bool joined_left = lane > left && lane <= right;
+        bool joined_right = lane >= left && lane < right;
         Style across = lane_style(lane < node ? left : right);
         line_add(line, row->cells[lane] ? lane_style(lane) : across,
                  glyph_for(row->cells[lane], joined_left, joined_right));
@@ -114,7 +116,8 @@ static bool shows_costs(const Lanes *lanes) {
 
 /* That of the ops under the row. A group keeps its sum, so that frames stay cheap. */
 static Cost cost_of(Lanes *lanes, int index) {
-    const Node *nodes = lanes->outline.nodes.items, *own = &nodes[index];
+    const Node *nodes = lanes->outline.nodes.items;
+    const Node *own = &nodes[index];
     Group *group = own->kind == NODE_GROUP ? &lanes->groups.items[own->ref] : NULL;
     if (group && group->cost_known)
         return group->cost;
