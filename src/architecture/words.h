@@ -16,6 +16,8 @@ static inline bool words_same_letter(char any_case, char lower) {
  */
 static inline bool words_contain_any_case(const char *name, const char *word) {
     for (; *name; name++) {
+        if ((*name | ' ') != (*word | ' ')) /* the cases of a letter differ in that bit */
+            continue;
         size_t same = 0;
         while (word[same] && words_same_letter(name[same], word[same]))
             same++;

@@ -12,18 +12,27 @@ static uint64_t load_short(const char *bytes, size_t length) {
            load_le(bytes + length - 1, 1);
 }
 
+/* Both halves of a product, which between them depend on every bit of each factor. */
+static uint64_t fold(uint64_t a, uint64_t b) {
+    __uint128_t product = (__uint128_t)a * b;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
 uint64_t hash_bytes(uint64_t hash, const char *bytes, size_t length) {
-    enum { WORD = sizeof(uint64_t) };
-    if (length <= WORD)
-        return hash_int(hash_int(hash, length), load_short(bytes, length));
-    /* Two chains take the words in turn, so that a multiplication need not wait for the last. */
-    uint64_t other = hash + length;
-    for (size_t at = 0; at + WORD < length; at += WORD) {
-        uint64_t mixed = hash_int(hash, load_le(bytes + at, WORD));
-        hash = other;
-        other = mixed;
+    enum { WORD = sizeof(uint64_t), STEP = 2 * WORD };
+    hash = hash_int(hash, length);
+    const uint64_t key = hash * 0xd6e8feb86659fd93 + 0x9e3779b97f4a7c15;
+    uint64_t first = 0;
+    uint64_t last;
+    if (length <= WORD) {
+        last = load_short(bytes, length);
+    } else {
+        for (size_t at = 0; at + STEP < length; at += STEP)
+            hash = fold(load_le(bytes + at, WORD) ^ key, load_le(bytes + at + WORD, WORD) ^ hash);
+        first = load_le(bytes + length - MIN(length, STEP), WORD);
+        last = load_le(bytes + length - WORD, WORD);
     }
-    return hash_int(hash_int(hash, load_le(bytes + length - WORD, WORD)), other);
+    return fold(fold(first ^ key, last ^ hash), 0x9e3779b97f4a7c15);
 }
 
 uint64_t hash_string(uint64_t hash, const char *string) {

@@ -80,14 +80,20 @@ static void append_escape(Text *text, uint32_t character, unsigned char first_by
         text_addf(text, character > 0xffff ? "\\U%08x" : "\\u%04x", character);
 }
 
-size_t unicode_plain_length(const char *bytes, size_t length) {
+/* True when none of the eight bytes is below ' ', or past '~'. */
+static bool is_plain_word(const char *bytes) {
     const uint64_t ones = UINT64_MAX / 0xff;
+    uint64_t word = load_le(bytes, sizeof word);
+    return !((word | (word - ' ' * ones) | (word + ones)) & 0x80 * ones);
+}
+
+size_t unicode_plain_length(const char *bytes, size_t length) {
+    enum { WORD = sizeof(uint64_t) };
     size_t at = 0;
-    for (; at + sizeof ones <= length; at += sizeof ones) {
-        uint64_t word = load_le(bytes + at, sizeof word);
-        if ((word | (word - ' ' * ones) | (word + ones)) & 0x80 * ones) /* below ' ', or past '~' */
-            break;
-    }
+    while (at + WORD < length && is_plain_word(bytes + at))
+        at += WORD;
+    if (length >= WORD && at + WORD >= length && is_plain_word(bytes + length - WORD))
+        return length;
     while (at < length && bytes[at] >= ' ' && bytes[at] <= '~')
         at++;
     return at;

@@ -198,32 +198,6 @@ bool json_scan_string(JsonScan *scan, Text *text) {
     return string;
 }
 
-bool json_scan_int(JsonScan *scan, int64_t *number) {
-    peek(scan);
-    const char *at = scan->at;
-    int64_t digits = 0;
-    for (; text_is_digit(*at) && at - scan->at < PLAIN_DIGITS; at++)
-        digits = digits * 10 + (*at - '0');
-    bool plain = at > scan->at && (*at == ',' || *at == ']' || *at == '\n' || *at == ' ');
-    if (plain) {
-        scan->at = at;
-        *number = digits;
-        return true;
-    }
-    Arena arena = {0};
-    bool whole = json_to_int(json_scan_tree(scan, &arena), number);
-    arena_free(&arena);
-    return whole;
-}
-
-bool json_scan_object(JsonScan *scan) {
-    return take(scan, '{');
-}
-
-bool json_scan_list(JsonScan *scan) {
-    return take(scan, '[');
-}
-
 static inline bool go_on(JsonScan *scan, int64_t number, char closer) {
     if (number && take(scan, ','))
         return true;
@@ -234,8 +208,54 @@ static inline bool go_on(JsonScan *scan, int64_t number, char closer) {
     return !scan->failed;
 }
 
-bool json_scan_item(JsonScan *scan, int64_t number) {
-    return go_on(scan, number, ']');
+/* The number that the first `length` bytes of a word spell, from 1 to 8 digits. */
+static uint64_t value_of_digits(uint64_t word, int length) {
+    word = (word & 0x0f0f0f0f0f0f0f0f) << 8 * (WORD - length);
+    word = (word * 10 + (word >> 8)) & 0x00ff00ff00ff00ff;
+    word = (word * 100 + (word >> 16)) & 0x0000ffff0000ffff;
+    return (word * 10000 + (word >> 32)) & 0xffffffff;
+}
+
+/* Reads up to PLAIN_DIGITS digits, the first 8 at once, and returns where they end. */
+static const char *read_digits(const char *start, int64_t *number) {
+    const uint64_t ones = UINT64_MAX / 255;
+    uint64_t word = load_le(start, WORD);
+    uint64_t others = ((word - ones * '0') | (word + ones * (0x7f - '9'))) & ones * 0x80;
+    int length = others ? __builtin_ctzll(others) / 8 : WORD;
+    int64_t value = length ? (int64_t)value_of_digits(word, length) : 0;
+    for (; text_is_digit(start[length]) && length < PLAIN_DIGITS; length++)
+        value = value * 10 + (start[length] - '0');
+    *number = value;
+    return start + length;
+}
+
+static bool scan_int(JsonScan *scan, int64_t *number) {
+    peek(scan);
+    const char *end = read_digits(scan->at, number);
+    if (end > scan->at && (*end == ',' || *end == ']' || *end == '\n' || *end == ' ')) {
+        scan->at = end;
+        return true;
+    }
+    Arena arena = {0};
+    bool whole = json_to_int(json_scan_tree(scan, &arena), number);
+    arena_free(&arena);
+    return whole;
+}
+
+int64_t json_scan_ints(JsonScan *scan, int64_t *numbers, int room) {
+    if (!take(scan, '[')) {
+        json_scan_skip(scan);
+        return NONE;
+    }
+    bool all_whole = true;
+    int64_t count = 0;
+    for (; go_on(scan, count, ']'); count++)
+        all_whole &= scan_int(scan, &numbers[MIN(count, room - 1)]);
+    return all_whole ? count : NONE;
+}
+
+bool json_scan_object(JsonScan *scan) {
+    return take(scan, '{');
 }
 
 bool json_scan_member(JsonScan *scan, int64_t number, Text *key) {

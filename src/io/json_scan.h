@@ -27,18 +27,28 @@ bool json_scan_end(JsonScan *scan, Error *error);
 /* Stops the scan at the next value, which is not what the JSON has to have there. */
 void json_scan_refuse(JsonScan *scan);
 
-/* Each takes the next value if it is of that kind, and otherwise skips it and returns false. */
-bool json_scan_string(JsonScan *scan, Text *text); /* replaces the text */
-bool json_scan_int(JsonScan *scan, int64_t *number);
+/* Replaces the text if the next value is a string, and otherwise skips it and returns false. */
+bool json_scan_string(JsonScan *scan, Text *text);
 
-/* These go into the next value if it is of that kind, and otherwise stay before it. */
+/* Takes the next value. If it is a list of whole numbers, returns their count and keeps the first
+ * `room`; otherwise NONE. */
+int64_t json_scan_ints(JsonScan *scan, int64_t *numbers, int room);
+
+/* Goes into the next value if it is an object, and otherwise stays before it. */
 bool json_scan_object(JsonScan *scan);
-bool json_scan_list(JsonScan *scan);
 
-/* Each moves to the value of member or item `number`, counting from 0, which the caller then takes.
- * After the last they leave the object or list, and return false. */
+/* Moves to the value of member `number`, counting from 0, which the caller then takes. After the
+ * last it leaves the object, and returns false. */
 bool json_scan_member(JsonScan *scan, int64_t number, Text *key);
-bool json_scan_item(JsonScan *scan, int64_t number);
+
+/* Takes `text` if exactly those bytes come next: a short cut through what writers always write. */
+static inline bool json_scan_literal(JsonScan *scan, const char *text) {
+    size_t length = strlen(text);
+    if ((size_t)(scan->stop - scan->at) < length || memcmp(scan->at, text, length) != 0)
+        return false;
+    scan->at += length;
+    return true;
+}
 
 /* The next value as a tree in `arena`; NULL after a fault. */
 const cJSON *json_scan_tree(JsonScan *scan, Arena *arena);

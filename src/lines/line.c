@@ -26,11 +26,15 @@ const Look style_looks[STYLE_COUNT] = {
     {136, RED, false},
 };
 
-static void close_span(Line *line, Style style) {
+static inline void end_span(Line *line, Style style, size_t end) {
     if (line->spans.count && vec_last(&line->spans)->style == style)
-        vec_last(&line->spans)->end = line->text.length;
+        vec_last(&line->spans)->end = end;
     else
-        vec_push(&line->spans, {line->text.length, style});
+        vec_push(&line->spans, {end, style});
+}
+
+static void close_span(Line *line, Style style) {
+    end_span(line, style, line->text.length);
 }
 
 static void widen(Line *line, int columns) {
@@ -71,11 +75,10 @@ void line_add_fact(Line *line, Style style, const char *format, ...) {
 }
 
 void line_add_line(Line *line, const Line *more) {
-    size_t start = 0;
-    for (int i = 0; i < more->spans.count; start = more->spans.items[i++].end) {
-        text_append(&line->text, more->text.data + start, more->spans.items[i].end - start);
-        close_span(line, more->spans.items[i].style);
-    }
+    size_t start = line->text.length;
+    text_append(&line->text, text_string(&more->text), more->text.length);
+    for (int i = 0; i < more->spans.count; i++)
+        end_span(line, more->spans.items[i].style, start + more->spans.items[i].end);
     widen(line, more->width);
 }
 

@@ -34,6 +34,14 @@ const char *table_cell_text(const Table *table, int column, int item, Cell *cell
     return table->columns[column].text(table, item, cell);
 }
 
+uint64_t table_likeness(const Table *table, int item) {
+    return table->likeness ? table->likeness(table, item) : 0;
+}
+
+int likeness_place(uint64_t likeness) {
+    return (int)(hash_int(0, likeness) % KEPT_ENDINGS);
+}
+
 /* Of the columns that are left, the one to go next; or NONE. */
 static int most_dispensable(const Table *table, const int *widths) {
     int worst = 0;
@@ -77,43 +85,75 @@ int table_column_at(const Table *table, int x) {
     return NONE;
 }
 
-/* Titles for NONE. */
-static void add_row(Table *table, int item, Line *line) {
+static void add_cell(Table *table, int item, int c, int start, int width, Line *line) {
+    const Column *column = &table->columns[c];
+    Cell *cell = &table->cell;
+    const char *text = item == NONE ? column->title : table_cell_text(table, c, item, cell);
+    Style style = item == NONE ? STYLE_DIM : cell->style;
+    if (item == NONE && c == table->sorted_by && table->outline.width) {
+        bool descending = column->number ? !table->reversed : table->reversed;
+        text_clear(&cell->scratch);
+        text_addf(&cell->scratch, "%s%s", text, descending ? "↓" : "↑");
+        text = cell->scratch.data;
+        style = STYLE_ACCENT;
+    }
+    if (column->number)
+        line_add_right(line, style, text, start + width);
+    else if (table->outline.width)
+        line_add_tail(line, style, text, width);
+    else
+        line_add(line, style, text);
+}
+
+/* The columns from `first` on, which starts at the end of the line. Titles for NONE. */
+static void add_cells(Table *table, int item, int first, Line *line) {
     int widths[MOST_COLUMNS];
     fit_columns(table, widths);
-    for (int c = 0, start = line->width; c < table->column_count; c++) {
+    int start = line->width;
+    for (int c = first; c < table->column_count; c++) {
         if (!widths[c])
             continue;
-        Cell *cell = &table->cell;
-        const char *text =
-            item == NONE ? table->columns[c].title : table_cell_text(table, c, item, cell);
-        Style style = item == NONE ? STYLE_DIM : cell->style;
-        if (item == NONE && c == table->sorted_by && table->outline.width) {
-            text_clear(&cell->scratch);
-            text_addf(&cell->scratch, "%s%s", text,
-                      table->reversed == !table->columns[c].number ? "↓" : "↑");
-            text = cell->scratch.data;
-            style = STYLE_ACCENT;
-        }
-        line_space(line, c ? MAX(start - line->width, 1) : 0);
-        if (table->columns[c].number)
-            line_add_right(line, style, text, start + widths[c]);
-        else if (table->outline.width)
-            line_add_tail(line, style, text, widths[c]);
-        else
-            line_add(line, style, text);
+        if (c > first)
+            line_space(line, MAX(start - line->width, 1));
+        add_cell(table, item, c, start, widths[c], line);
         start += widths[c] + GAP;
     }
 }
 
+/* False, with the line left empty, if the first cell is so long that it pushes the others on. */
+static bool add_like_row(Table *table, int item, uint64_t likeness, Line *line) {
+    add_cell(table, item, 0, 0, table->widths[0], line);
+    if (line->width > table->widths[0]) {
+        line_clear(line);
+        return false;
+    }
+    Ending *ending = &table->endings[likeness_place(likeness)];
+    if (ending->likeness != likeness) {
+        ending->likeness = likeness;
+        line_clear(&ending->line);
+        add_cells(table, item, 1, &ending->line);
+    }
+    line_pad(line, table->widths[0] + GAP);
+    line_add_line(line, &ending->line);
+    return true;
+}
+
 void table_line(Outline *outline, int node, Line *line) {
-    add_row((Table *)outline, outline->nodes.items[node].ref, line);
+    Table *table = (Table *)outline;
+    int item = outline->nodes.items[node].ref;
+    bool printed_alone = !outline->width && !line->width;
+    uint64_t likeness = printed_alone ? table_likeness(table, item) : 0;
+    if (!likeness || !add_like_row(table, item, likeness, line))
+        add_cells(table, item, 0, line);
 }
 
 void table_head(Outline *outline, Line *line) {
-    add_row((Table *)outline, NONE, line);
+    add_cells((Table *)outline, NONE, 0, line);
 }
 
 void table_done(Outline *outline) {
-    text_free(&((Table *)outline)->cell.scratch);
+    Table *table = (Table *)outline;
+    text_free(&table->cell.scratch);
+    for (int i = 0; i < KEPT_ENDINGS; i++)
+        line_free(&table->endings[i].line);
 }

@@ -3,7 +3,7 @@
 
 #include "lines/outline.h"
 
-enum { MOST_COLUMNS = 16 };
+enum { MOST_COLUMNS = 16, KEPT_ENDINGS = 64 };
 
 typedef struct Table Table;
 
@@ -23,6 +23,12 @@ typedef struct {
     int dispensable; /* on a narrow screen the highest go first; 0 stays */
 } Column;
 
+/* A printed row after its first column. */
+typedef struct {
+    uint64_t likeness;
+    Line line;
+} Ending;
+
 /* Reports embed this as their first member. Each node's `ref` is an item of theirs.
  * On a narrow screen the first column shrinks. */
 struct Table {
@@ -32,6 +38,11 @@ struct Table {
     int sorted_by; /* or NONE */
     bool reversed;
     Cell cell;
+
+    /* Optional. Items of the same likeness differ in their first column only; 0 is like no other.
+     * A large model has few kinds of row, and each is then measured and written out once. */
+    uint64_t (*likeness)(const Table *table, int item);
+    Ending endings[KEPT_ENDINGS];
 };
 
 void table_add_columns(Table *table, const Column *columns, int count);
@@ -52,6 +63,10 @@ void table_fill_free(TableFill *fill); /* takes NULL */
 
 /* It is valid until `cell` is next used. */
 const char *table_cell_text(const Table *table, int column, int item, Cell *cell);
+
+/* The item's likeness, and its place among the KEPT_ENDINGS that are remembered. */
+uint64_t table_likeness(const Table *table, int item);
+int likeness_place(uint64_t likeness);
 
 /* The column that was last drawn at `x`, or NONE. */
 int table_column_at(const Table *table, int x);

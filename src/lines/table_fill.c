@@ -9,8 +9,9 @@ enum { WIDEST_PRINTED = 120 };
 struct TableFill {
     Table *table;
     Sorter sorter;
-    Cell left, right;             /* that are being compared */
-    double largest[MOST_COLUMNS]; /* of the numbers so far */
+    Cell left, right;                /* that are being compared */
+    double largest[MOST_COLUMNS];    /* of the numbers so far */
+    uint64_t measured[KEPT_ENDINGS]; /* likenesses */
 };
 
 static int by_column(int a, int b, void *context) {
@@ -47,13 +48,20 @@ TableFill *table_fill_new(Table *table, const IntVec *items, int column, bool re
         table->widths[c] = MAX(title, table->columns[c].width);
         fill->largest[c] = -INFINITY;
     }
+    for (int i = 0; i < KEPT_ENDINGS; i++)
+        table->endings[i].likeness = 0; /* they have the old widths */
     return fill;
 }
 
 /* A number can only be longer than those before it if it is larger, so few are written out. */
 static void measure_row(TableFill *fill, int item) {
     Table *table = fill->table;
-    for (int c = 0; c < table->column_count; c++) {
+    uint64_t likeness = table_likeness(table, item);
+    uint64_t *measured = &fill->measured[likeness_place(likeness)];
+    bool seen = likeness && *measured == likeness;
+    *measured = likeness;
+    int columns = seen ? 1 : table->column_count;
+    for (int c = 0; c < columns; c++) {
         const Column *column = &table->columns[c];
         if (column->width)
             continue;

@@ -96,7 +96,9 @@ static void find_runs(Module *modules, const Module *parent) {
         bool folds =
             end - start >= SHORTEST_NAMED_RUN || text_is_digit(modules[children[start]].label[0]);
         for (int i = start; i < end; i++)
-            modules[children[i]].run = !folds ? 1 : i == start ? end - start : 0;
+            modules[children[i]].run = folds ? 0 : 1;
+        if (folds)
+            modules[children[start]].run = end - start;
     }
 }
 
@@ -118,6 +120,8 @@ static void sum_up(Model *model, Module *module, KeptTotals *kept) {
     uint64_t hash = hash_string(hash_string(0, module->type), module->config);
     for (int at = module->first; at < module->own; at++) {
         const Tensor *tensor = model_tensor(model, model->order[at]);
+        if (tensor->piece_of != NONE) /* the type of its weight stands for it */
+            continue;
         totals_add_tensor(&totals, tensor);
         hash = hash_tensor(hash, tensor);
     }

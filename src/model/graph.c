@@ -25,10 +25,18 @@ void graph_end(Model *model, ModelPart *part) {
         model->graph = model->parts.items[i]->graph;
 }
 
-void graph_expect(Graph *graph, int ops) {
-    vec_reserve(&graph->ops, graph->ops.count + ops);
-    vec_reserve(&graph->values, graph->values.count + ops);
-    hash_index_reserve(&graph->values_by_name, graph->values.count + ops);
+static bool check_room(const Graph *graph, int64_t ops, Error *error) {
+    return ops <= LIMIT_OPS - graph->ops.count ||
+           fail(error, "over the limit of %s ops", number_grouped(LIMIT_OPS).text);
+}
+
+bool graph_expect(Graph *graph, int64_t ops, Error *error) {
+    if (!check_room(graph, ops, error))
+        return false;
+    vec_reserve(&graph->ops, graph->ops.count + (int)ops);
+    vec_reserve(&graph->values, graph->values.count + (int)ops);
+    hash_index_reserve(&graph->values_by_name, graph->values.count + (int)ops);
+    return true;
 }
 
 int graph_add_block(Model *model, int parent, const char *name, Error *error) {
@@ -47,8 +55,8 @@ int graph_add_block(Model *model, int parent, const char *name, Error *error) {
 
 Op *graph_add_op(Model *model, int block, const char *type, Error *error) {
     Graph *graph = model->graph;
-    if (graph->ops.count == LIMIT_OPS)
-        return fail_null(error, "over the limit of %s ops", number_grouped(LIMIT_OPS).text);
+    if (!check_room(graph, 1, error))
+        return NULL;
     vec_push(&graph->ops, {.name = "", .type = type, .block = block, .function = NONE});
     return vec_last(&graph->ops);
 }

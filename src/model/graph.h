@@ -116,8 +116,8 @@ void graph_begin(Model *model);
  * first part's again. */
 void graph_end(Model *model, ModelPart *part);
 
-/* Says that about this many more ops will come, each with a result. */
-void graph_expect(Graph *graph, int ops);
+/* Says that about this many more ops will come, each with a result. Fails past the limit. */
+bool graph_expect(Graph *graph, int64_t ops, Error *error);
 
 /* The first block is the main one. NONE past the nesting limit. */
 int graph_add_block(Model *model, int parent, const char *name, Error *error);

@@ -51,6 +51,7 @@ void model_release(Model *model) {
     map_free(&model->texts);
     map_free(&model->copies);
     text_free(&model->latest.prefix);
+    text_free(&model->latest.label);
     pthread_mutex_destroy(&model->lock);
     arena_free(&model->made_later);
     arena_free(&model->arena);

@@ -20,6 +20,10 @@ typedef struct {
     short depth;
     bool type_guessed;
 
+    /* Private to src/model: a chain of its first few tensors, by which those are found. */
+    uint8_t chain_length;
+    int chain;
+
     /* Set by model_finish. */
     int first, own, end; /* in Model.order: its own tensors [first, own), all inside [first, end) */
     int run; /* how many like siblings start here: 1 if it stands alone, 0 if it continues a run */
@@ -80,7 +84,9 @@ struct Model {
     Model *original; /* of a twin (graph_parts.h): it owns everything, and counts the references */
     VEC(Module) modules; /* the root is first, and a parent comes before its children */
     VEC(Tensor) tensors;
-    HashIndex modules_by_label, tensors_by_path;
+    HashIndex modules_by_label;
+    HashIndex tensors_by_path; /* those that are in no module's chain */
+    bool has_chains;
     Map texts;  /* one copy of each label, device and note */
     Map copies; /* how many tensors have asked for a path that is taken */
     VEC(Traits *) shared_traits;
@@ -88,7 +94,8 @@ struct Model {
     struct {
         Text prefix; /* its path, and a dot */
         int module;
-    } latest; /* the last tensor's module, which the next one mostly shares */
+        Text label; /* room to put one together */
+    } latest;       /* the last tensor's module, which the next one mostly shares */
     pthread_mutex_t lock;
     Arena made_later; /* under the lock: the traits that tensors get when they are asked for */
 };
@@ -126,8 +133,9 @@ Tensor *model_add_tensor(Model *model, const char *path, Error *error);
 /* The same, but in `module` and labelled by its whole path, whatever dots that has. */
 Tensor *model_add_tensor_in(Model *model, int module, const char *path, Error *error);
 
-/* A second tensor like this one, beside it, under a free path. NONE past the limit. */
-int model_copy_tensor(Model *model, int tensor, const char *path);
+/* A second tensor like this one, beside it, whose path has `suffix` added. That path must be free,
+ * or be about to be. NONE past the limit. */
+int model_copy_tensor(Model *model, int tensor, const char *suffix);
 
 /* Gives a tensor a free path, in the same module. */
 void model_rename_tensor(Model *model, int tensor, const char *path);
@@ -201,6 +209,10 @@ static inline bool model_is_live(const Model *model) {
 }
 
 int model_find_tensor(const Model *model, const char *path);
+
+/* The tensor whose path is that of `tensor`, with `suffix` in place of its last `cut` bytes. */
+int model_find_beside(const Model *model, int tensor, size_t cut, const char *suffix);
+
 int model_find_child(const Model *model, int parent, const char *label, size_t length);
 int model_find_module(const Model *model, const char *path);
 int model_find_below(const Model *model, int module, const char *path);

@@ -35,14 +35,31 @@ int model_add_child(Model *model, int parent, const char *label, size_t length) 
     return model->modules.count - 1;
 }
 
+/* Where the first label of a path ends; NULL if all that is left is a tensor's label. */
+static const char *end_of_label(const char *path) {
+    if (!*path)
+        return NULL;
+    const char *dot = strchr(path + 1, '.');
+    return dot && dot[1] ? dot : NULL;
+}
+
 int model_descend(Model *model, int module, const char **path) {
-    while (**path) {
-        const char *dot = strchr(*path + 1, '.');
-        int child = dot && dot[1] ? model_add_child(model, module, *path, dot - *path) : NONE;
+    for (const char *dot; (dot = end_of_label(*path)); *path = dot + 1) {
+        int child = model_add_child(model, module, *path, dot - *path);
         if (child == NONE)
             break;
         module = child;
-        *path = dot + 1;
+    }
+    return module;
+}
+
+int model_follow(const Model *model, const char **path) {
+    int module = ROOT_MODULE;
+    for (const char *dot; (dot = end_of_label(*path)); *path = dot + 1) {
+        int child = model_find_child(model, module, *path, dot - *path);
+        if (child == NONE)
+            break;
+        module = child;
     }
     return module;
 }

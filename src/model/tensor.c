@@ -6,14 +6,13 @@ const char *const kind_names[] = {"parameter", "buffer", "array", NULL};
 
 static uint64_t hash_traits(const Traits *traits) {
     const Array *array = &traits->array;
-    uint64_t hash = hash_int(hash_seed() + (uintptr_t)array->dtype, traits->bytes);
-    for (int axis = 0; axis < array->rank; axis++)
-        hash = hash_int(hash, array->shape[axis]);
+    uint64_t hash = hash_seed() + (uintptr_t)array->dtype + traits->bytes + array->long_run;
+    hash = hash_bytes(hash, (const char *)array->shape, MAX(array->rank, 0) * sizeof *array->shape);
     const char *texts[] = {array->absence, traits->device, traits->note};
     for (int i = 0; i < COUNT_OF(texts); i++)
         if (texts[i])
             hash = hash_string(hash + i, texts[i]);
-    return hash_int(hash, array->long_run);
+    return hash;
 }
 
 static bool are_alike(const Traits *a, const Traits *b) {

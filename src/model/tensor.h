@@ -37,11 +37,13 @@ typedef struct {
     int piece_of;      /* the packed weight that it is a stored part of; pieces are not counted */
     Kind kind : 8;
     Trainable trainable : 8;
-    bool kind_guessed;
-    bool label_is_path;
+    bool kind_guessed : 1;
+    bool label_is_path : 1;
 
     /* Private to src/model. */
-    bool lies_in_file;
+    bool lies_in_file : 1;
+    bool is_chained : 1;
+    int next_in_chain;
     _Atomic(Traits *) traits;
     union { /* while the traits are shared */
         int64_t offset;

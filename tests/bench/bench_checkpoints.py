@@ -2,7 +2,7 @@ from race import faster, model, ours, peer
 
 
 def races():
-    for name, times, megabytes in (("llama-1b", 20, 16), ("moe-671b", 4, 80)):
+    for name, times, megabytes in (("llama-1b", 30, 16), ("moe-671b", 8, 32)):
         path = model(name)
         command = ours("summary", path)
         yield faster(

@@ -1,18 +1,11 @@
 import os
-import statistics
 import subprocess
 import tempfile
 from pathlib import Path
 
-from race import HERE, Row, costs, faster, megabytes, model, once, ours, peer
+from race import HERE, Row, costs, faster, in_turns, megabytes, model, ours, peer
 
 MOST_MEGABYTES = 64
-
-
-def in_turns(*commands):
-    """The median time of each. They take turns, so that a busy moment is shared between them."""
-    rounds = [[once(command) for command in commands] for _ in range(12)]
-    return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
 
 
 def bare_read(folder, files):
@@ -38,7 +31,7 @@ def races():
         mine, bare = in_turns(stats, bare_read(scratch, sorted(folder.glob("*.safetensors"))))
     share = bare / mine
     yield Row(
-        "stats llama-1b", mine, "a bare read", bare, f"{share:.0%} of it", "≥ 60%", share >= 0.6
+        "stats llama-1b", mine, "a bare read", bare, f"{share:.0%} of it", "≥ 80%", share >= 0.8
     )
     yield faster(
         "stats llama-1b.gguf",

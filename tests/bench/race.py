@@ -13,6 +13,7 @@ from helpers import BINARY
 
 HERE = Path(__file__).resolve().parent
 MODELS = Path(os.environ.get("BENCH_MODELS", HERE.parent.parent / "build" / "bench"))
+SLOW_SECONDS = 8  # a command that takes this long runs once
 
 
 @dataclass
@@ -55,11 +56,17 @@ def once(command):
 def seconds(command, budget=3.0):
     """The median of warm runs: up to 21, as many as fit the budget."""
     first = once(command)
-    if first >= 8:
+    if first >= SLOW_SECONDS:
         return first
     second = once(command)  # the first may have had to fill the page cache
     more = min(20, int(budget / second))
     return statistics.median([second, *(once(command) for _ in range(more))])
+
+
+def in_turns(*commands, rounds=11):
+    """The median time of each. They take turns, so that a busy moment is shared between them."""
+    times = [[once(command) for command in commands] for _ in range(1 + rounds)]
+    return [statistics.median(own) for own in zip(*times[1:], strict=True)]
 
 
 def megabytes(command):
@@ -71,7 +78,12 @@ def megabytes(command):
 
 def faster(name, command, peer_name, peer_command, times, most_megabytes):
     """A race that we should win `times` over, within a memory limit."""
-    mine, theirs, peak = seconds(command), seconds(peer_command), megabytes(command)
+    theirs = once(peer_command)
+    if theirs >= SLOW_SECONDS:
+        mine = seconds(command)
+    else:
+        mine, theirs = in_turns(command, peer_command, rounds=min(21, int(24 / theirs)))
+    peak = megabytes(command)
     met = theirs / mine >= times and peak <= most_megabytes
     target = f"≥ {times}×, ≤ {most_megabytes} MB"
     return Row(name, mine, peer_name, theirs, f"{theirs / mine:,.1f}× faster", target, met, peak)

@@ -251,7 +251,8 @@ void onnx_read_blocks(Reading *reading) {
             scan_graph(reading, unread, &parts);
         read_inputs(reading, unread, &parts.inputs);
         read_defaults(reading, unread.block, &parts.defaults);
-        graph_expect(reading->model->graph, (int)MIN(parts.node_count, LIMIT_OPS));
+        if (!graph_expect(reading->model->graph, parts.node_count, reading->error))
+            reading->failed = true;
         read_nodes(reading, unread, parts.nodes);
         read_infos(reading, unread.block, &parts.infos);
         read_outputs(reading, unread, &parts.outputs);

@@ -73,17 +73,18 @@ static const DType *find_dtype(Load *load, const char *name) {
     return load_unknown_dtype(load, name);
 }
 
-/* How many whole numbers the list has, keeping the first `room`; NONE if it is no such list. */
-static int64_t scan_numbers(JsonScan *scan, int64_t *numbers, int room) {
-    if (!json_scan_list(scan)) {
-        json_scan_skip(scan);
-        return NONE;
-    }
-    bool all_whole = true;
-    int64_t count = 0;
-    for (; json_scan_item(scan, count); count++)
-        all_whole &= json_scan_int(scan, &numbers[MIN(count, room - 1)]);
-    return all_whole ? count : NONE;
+/* Takes members for as long as they are as the library writes them, and returns how many. */
+static int scan_usual_members(JsonScan *scan, Entry *entry) {
+    if (!json_scan_literal(scan, "\"dtype\":"))
+        return 0;
+    entry->has_dtype = json_scan_string(scan, &entry->dtype);
+    if (!json_scan_literal(scan, ",\"shape\":"))
+        return 1;
+    entry->rank = json_scan_ints(scan, entry->shape, LIMIT_RANK);
+    if (!json_scan_literal(scan, ",\"data_offsets\":"))
+        return 2;
+    entry->offset_count = json_scan_ints(scan, entry->offsets, 2);
+    return 3;
 }
 
 static void scan_entry(Header *header) {
@@ -95,13 +96,14 @@ static void scan_entry(Header *header) {
         json_scan_skip(scan);
         return;
     }
-    for (int64_t i = 0; json_scan_member(scan, i, &header->key); i++) {
+    for (int64_t i = scan_usual_members(scan, entry); json_scan_member(scan, i, &header->key);
+         i++) {
         if (text_is(&header->key, "dtype"))
             entry->has_dtype = json_scan_string(scan, &entry->dtype);
         else if (text_is(&header->key, "shape"))
-            entry->rank = scan_numbers(scan, entry->shape, LIMIT_RANK);
+            entry->rank = json_scan_ints(scan, entry->shape, LIMIT_RANK);
         else if (text_is(&header->key, "data_offsets"))
-            entry->offset_count = scan_numbers(scan, entry->offsets, 2);
+            entry->offset_count = json_scan_ints(scan, entry->offsets, 2);
         else
             json_scan_skip(scan);
     }
