@@ -34,4 +34,7 @@ $(foreach part,analysis architecture lines model report tensor,build/fuzz/src/$(
 # `make test` replays the inputs that once failed, with any compiler.
 $(BUILD)/tests/unit/test_fuzz_regressions: $(FUZZ_TARGETS)
 
+# One target writes archives.
+$(BUILD)/fuzzer $(BUILD)/tests/unit/test_fuzz_regressions: LIBS += $(shell $(PKG_CONFIG) --libs libzip)
+
 -include $(FUZZ_TARGETS:.o=.d) $(FUZZ_ENGINE:.o=.d)
