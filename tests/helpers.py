@@ -14,8 +14,9 @@ ROOT = Path(__file__).resolve().parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 BINARY = os.environ.get("TENSCOPE", str(ROOT / "build" / "tenscope"))
 SANITIZED = bool(os.environ.get("TENSCOPE_SANITIZED"))
+# Python's readline exports a screen size to pytest's workers, and ncurses would believe it.
 ENVIRONMENT = {
-    **os.environ,
+    **{name: value for name, value in os.environ.items() if name not in ("LINES", "COLUMNS")},
     "LC_ALL": "C.UTF-8",
     "ASAN_OPTIONS": "exitcode=99",
     "UBSAN_OPTIONS": "exitcode=99:print_stacktrace=1",
