@@ -33,7 +33,9 @@ class Row:
 def model(name):
     """The path of a benchmark model, written on first use."""
     if not (MODELS / name).exists():
-        subprocess.run([sys.executable, HERE / "make_models.py", MODELS, name], check=True)
+        subprocess.run(
+            [sys.executable, HERE / "make_models.py", MODELS, name], check=True, stdout=sys.stderr
+        )
     return MODELS / name
 
 

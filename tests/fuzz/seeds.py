@@ -198,16 +198,16 @@ def frames():
 
 # The seeds of each target in targets.c, and the sources whose strings are its dictionary.
 TARGETS = {
-    "safetensors": (safetensors, "formats/safetensors.c", "formats/format.c", "tensor/dtype.c"),
-    "numpy": (numpy, "formats/npy.c"),
-    "gguf": (gguf, "formats/gguf*.c"),
+    "safetensors": (safetensors, "formats/safetensors/*.c", "formats/format.c", "tensor/dtype.c"),
+    "numpy": (numpy, "formats/numpy/*.c"),
+    "gguf": (gguf, "formats/gguf/*.c"),
     "pickle": (pickle, "formats/pickle/*.c", "formats/torch/*.c"),
     "torch": (torch, "formats/torch/*.c"),
     "export": (export, "formats/torch/export*.c"),
     "distributed": (distributed, "formats/torch/distributed.c", "source/*.c"),
     "packed": (packed, "formats/packed/*.c"),
     "onnx": (onnx, "formats/onnx/*.c", "analysis/shapes/*.c"),
-    "document": (documents, "model/document*.c", "analysis/shapes/*.c"),
+    "document": (documents, "model/document/*.c", "analysis/shapes/*.c"),
     "slice": (slices, "tensor/dtype.c", "tensor/slice.c"),
     "frames": (frames, "live/*.c", "tensor/dtype.c"),
 }
