@@ -1,5 +1,6 @@
 """Drives the real binary in tmux. Tests wait on what the screen shows, never on the clock."""
 
+import functools
 import re
 import shlex
 import shutil
@@ -74,16 +75,18 @@ class Explorer:
     def type(self, text):
         self.tmux("send-keys", "-H", *(f"{byte:02x}" for byte in text.encode()))
 
-    def click(self, x, y, button=0):
+    def click_text(self, x, y, button=0):
         """At a cell, counted from 0. Buttons 64 and 65 are the wheel."""
         if self.reports_sgr:
             release = f"\x1b[<{button};{x + 1};{y + 1}m" if button < 64 else ""
-            self.type(f"\x1b[<{button};{x + 1};{y + 1}M{release}")
-        else:
-            codes = [button, 3] if button < 64 else [button]
-            self.type("".join(f"\x1b[M{32 + code:c}{33 + x:c}{33 + y:c}" for code in codes))
+            return f"\x1b[<{button};{x + 1};{y + 1}M{release}"
+        codes = [button, 3] if button < 64 else [button]
+        return "".join(f"\x1b[M{32 + code:c}{33 + x:c}{33 + y:c}" for code in codes)
 
-    @property
+    def click(self, x, y, button=0):
+        self.type(self.click_text(x, y, button))
+
+    @functools.cached_property
     def reports_sgr(self):
         return b"<" in subprocess.check_output(["tput", "-T", self.term, "kmous"])
 
@@ -91,10 +94,12 @@ class Explorer:
         self.tmux("resize-window", "-x", width, "-y", height)
 
     def fumble(self, rng, keys):
-        """A burst of random keys, and perhaps a click and a resize."""
-        self.type("".join(rng.choices(keys, k=rng.randint(1, 12))))
-        if rng.random() < 0.3:
-            self.click(rng.randrange(90), rng.randrange(30), rng.choice([0, 0, 64, 65]))
+        """Random keys with clicks among them, in one write, and perhaps a resize."""
+        burst = rng.choices(keys, k=rng.randint(1, 12))
+        for _ in range(rng.choice([0, 0, 1, 3])):
+            click = self.click_text(rng.randrange(90), rng.randrange(30), rng.choice([0, 0, 64, 65]))
+            burst.insert(rng.randint(0, len(burst)), click)
+        self.type("".join(burst))
         if rng.random() < 0.3:
             self.resize(*rng.choice([(1, 1), (7, 3), (30, 8), (80, 24), (120, 5), (200, 60)]))
 

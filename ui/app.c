@@ -63,7 +63,7 @@ void app_open(App *app, const char *source) {
 void app_set_model(App *app, Model *model) {
     Model *old = (Model *)app->subject.model;
     app->subject.model = model;
-    prompt_close(&app->prompt);
+    prompt_abandon(&app->prompt, "the model has changed");
     facts_reset(app);
     pane_reset(app);
     /* A screen on top that cannot follow to another model closes. */
@@ -135,7 +135,7 @@ void app_push(App *app, Screen *screen) {
 
 void app_pop(App *app) {
     Screen *screen = app->stack.items[--app->stack.count];
-    prompt_close(&app->prompt);
+    prompt_abandon(&app->prompt, "its screen has closed");
     screen->ops->close(screen);
 }
 

@@ -41,7 +41,7 @@ struct App {
     VEC(Tab) came_from;  /* the tabs that links were followed from */
     VEC(Screen *) stack; /* the screens on top of the tab */
     Rect size;
-    VEC(Input) typed_ahead; /* keys that wait for the first model, or for a task */
+    VEC(Input) typed_ahead; /* keys that wait for the first model, a screen or a task */
     Prompt prompt;
     Line message; /* shown in the footer until the next key */
 

@@ -1,4 +1,5 @@
 /* Hands each key to the prompt or the screen in front, and acts on those that neither takes. */
+#include "base/unicode.h"
 #include "ui/app.h"
 #include "ui/live/attachment.h"
 
@@ -14,8 +15,11 @@ static void copy(App *app, Screen *screen, void (*make)(Screen *, Text *)) {
     if (make)
         make(screen, &text);
     if (text.length) {
-        terminal_copy(text.data);
+        Text harmless = {0}; /* pasted into a shell, a control character is a key */
+        unicode_append_without_controls(&harmless, text.data);
+        terminal_copy(harmless.data);
         app_say(app, STYLE_PLAIN, "copied: %s", text.data);
+        text_free(&harmless);
     } else {
         app_say(app, STYLE_DIM, "nothing to copy");
     }
@@ -49,13 +53,13 @@ static void go_back(App *app) {
         app->tab = app->came_from.items[--app->came_from.count];
 }
 
-static void act(App *app, Screen *screen, Action action, const char *key) {
+static bool act(App *app, Screen *screen, Action action, const char *key) {
     static const PromptOps compare = {.label = "compare with: ",
                                       .example = "a file, a folder or live:PID; Tab completes",
                                       .takes_path = true,
                                       .accept = accept_other};
     if (app->attachment && attachment_act(app, action))
-        return;
+        return true;
     if (action == ACTION_TAB)
         app_show_tab(app, key[0] - '1');
     else if (action == ACTION_NEXT_VIEW)
@@ -74,6 +78,9 @@ static void act(App *app, Screen *screen, Action action, const char *key) {
         prompt_open(screen, &compare, app->other ? app->other : "");
     else if (action == ACTION_RELOAD)
         app_open(app, app->source);
+    else
+        return false;
+    return true;
 }
 
 static void click(App *app, Screen *screen, int x, int y) {
@@ -84,24 +91,49 @@ static void click(App *app, Screen *screen, int x, int y) {
         screen->ops->click(screen, x, y);
 }
 
-static void handle(App *app, const Input *input) {
+static bool is_loading(const Screen *screen) {
+    return screen->ops->is_loading && screen->ops->is_loading(screen);
+}
+
+/* What follows such a key is text, whether or not the screen has a use for it. */
+static void take_unwanted_text(App *app, Screen *screen) {
+    static const PromptOps ops = {.label = "> "};
+    prompt_open(screen, &ops, "");
+    prompt_abandon(&app->prompt, "there is nothing here to use this on");
+}
+
+/* False if the screen cannot take the key until it has loaded. */
+static bool handle_action(App *app, Screen *screen, Action action, const char *key) {
+    if (screen->ops->act && screen->ops->act(screen, action))
+        return true;
+    if (app->subject.model && act(app, screen, action, key))
+        return true;
+    if (is_loading(screen))
+        return false;
+    if (action_asks_for_text(action))
+        take_unwanted_text(app, screen);
+    return true;
+}
+
+static bool handle(App *app, const Input *input) {
+    bool is_click = !*input->key;
+    if (is_click && app->dirty)
+        app_draw(app); /* the keys before it may have moved what it points at */
     Screen *screen = app_screen(app);
     Action action = keys_action(app_scopes(app, screen), input->key);
     line_clear(&app->message);
     app->dirty = true;
-    if (app->prompt.ops) {
+    if (app->prompt.ops)
         prompt_input(&app->prompt, input);
-    } else if (action == ACTION_QUIT) {
+    else if (action == ACTION_QUIT)
         app_quit(app);
-    } else if (action == ACTION_REPAINT) {
+    else if (action == ACTION_REPAINT)
         terminal_repaint();
-    } else if (!*input->key) {
+    else if (is_click)
         click(app, screen, input->x, input->y);
-    } else if (action != ACTION_NONE) {
-        bool taken = screen->ops->act && screen->ops->act(screen, action);
-        if (!taken && app->subject.model)
-            act(app, screen, action, input->key);
-    }
+    else if (action != ACTION_NONE)
+        return handle_action(app, screen, action, input->key);
+    return true;
 }
 
 /* Keys that edit a prompt never wait: they start its task anew. */
@@ -120,6 +152,23 @@ static bool interrupt_task(Screen *screen, const Input *input, Action action) {
     return action == ACTION_BACK;
 }
 
+static bool text_is_waiting(const App *app, const Screen *screen) {
+    for (int i = 0; i < app->typed_ahead.count; i++)
+        if (action_asks_for_text(keys_action(app_scopes(app, screen), app->typed_ahead.items[i].key)))
+            return true;
+    return false;
+}
+
+/* Whether this key shows that the user no longer wants those that wait for a slow screen. */
+static bool gives_up_waiting(const App *app, const Screen *screen, const Input *input) {
+    if (!is_loading(screen) || !jobs_slowest(app))
+        return false;
+    if (text_equal(input->key, "Esc"))
+        return true;
+    Action action = keys_action(app_scopes(app, screen), input->key);
+    return action != ACTION_NONE && action_leaves(action) && !text_is_waiting(app, screen);
+}
+
 void app_input(App *app, const Input *input) {
     Screen *screen = app_screen(app);
     if (!screen && !app->typed_ahead.count && text_equal(input->key, "q")) {
@@ -127,7 +176,7 @@ void app_input(App *app, const Input *input) {
         return;
     }
     bool busy = screen && is_busy(app, screen);
-    if (busy && text_equal(input->key, "Esc"))
+    if ((busy && text_equal(input->key, "Esc")) || (screen && gives_up_waiting(app, screen, input)))
         app->typed_ahead.count = 0;
     Action action = keys_action(app_scopes(app, screen), input->key);
     if (!screen || app->typed_ahead.count || (busy && task_delays(&screen->task, action))) {
@@ -136,7 +185,8 @@ void app_input(App *app, const Input *input) {
     }
     if (busy && interrupt_task(screen, input, action))
         return;
-    handle(app, input);
+    if (!handle(app, input))
+        vec_push(&app->typed_ahead, *input);
 }
 
 void app_catch_up(App *app) {
@@ -146,8 +196,9 @@ void app_catch_up(App *app) {
             return;
         Input *keys = app->typed_ahead.items;
         Input first = keys[0];
+        if (!handle(app, &first) || !app->typed_ahead.count) /* it may have dropped them all */
+            return;
         app->typed_ahead.count--;
         memmove(keys, keys + 1, app->typed_ahead.count * sizeof *keys);
-        handle(app, &first);
     }
 }

@@ -85,7 +85,11 @@ static void draw_status(const App *app, const Screen *screen, Rect title, Rect r
 
 static void draw_footer(App *app, Screen *screen, Rect row) {
     Line line = {0};
-    if (screen && screen->ops->footer) {
+    if (app->typed_ahead.count && jobs_slowest(app) && screen) {
+        line_addf(&line, STYLE_DIM, "waiting with %s",
+                  number_counted(app->typed_ahead.count, "key").text);
+        keys_add_hint(&line, "Esc", "stop");
+    } else if (screen && screen->ops->footer) {
         screen->ops->footer(screen, &line, row.width);
     } else {
         if (app->stack.count || app->came_from.count)

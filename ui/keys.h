@@ -126,6 +126,10 @@ typedef enum {
     ACTION_EXTRA,
 } Action;
 
+bool action_leaves(Action action);        /* the user can do it at any time */
+bool action_browses(Action action);       /* the user does it instead of waiting for a search */
+bool action_asks_for_text(Action action); /* it opens a prompt */
+
 Action keys_action(unsigned scopes, const char *key);
 
 /* The most useful keys of these scopes, as many as fit. */

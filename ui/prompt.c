@@ -20,6 +20,12 @@ void prompt_close(Prompt *prompt) {
     prompt->screen = NULL;
 }
 
+void prompt_abandon(Prompt *prompt, const char *why) {
+    if (prompt->ops)
+        prompt->refusal = why;
+    prompt->screen = NULL;
+}
+
 static bool continues_character(char byte) {
     return (byte & 0xc0) == 0x80;
 }
@@ -47,7 +53,7 @@ static void replace(Prompt *prompt, size_t from, size_t to, uint32_t character) 
     text_free(&prompt->text);
     prompt->text = edited;
     *prompt->complaint.text = '\0';
-    if (prompt->ops->edited)
+    if (prompt->ops->edited && !prompt->refusal)
         prompt->ops->edited(prompt->screen, text_string(&edited));
 }
 
@@ -102,6 +108,10 @@ static void complete_path(Prompt *prompt, const char *ending) {
 
 /* The prompt is out of the way while its owner acts, which may open another. */
 static void finish(Prompt *prompt, bool accepted) {
+    if (prompt->refusal) {
+        prompt_close(prompt);
+        return;
+    }
     if (accepted && prompt->ops->takes_path && *text_string(&prompt->text) == '~')
         complete_path(prompt, "");
     prompt->lists_choices = false;
@@ -169,7 +179,9 @@ int prompt_draw(const Prompt *prompt, Rect row) {
     int cursor = line.width;
     int skip = MAX(cursor - row.width + 2, 0);
     line_add(&line, STYLE_PLAIN, text + prompt->at);
-    if (*prompt->complaint.text)
+    if (prompt->refusal)
+        line_addf(&line, STYLE_WARNING, "   %s", prompt->refusal);
+    else if (*prompt->complaint.text)
         line_addf(&line, prompt->lists_choices ? STYLE_DIM : STYLE_ERROR, "   %s",
                   prompt->complaint.text);
     else if (!*text && prompt->ops->example)

@@ -23,10 +23,16 @@ typedef struct {
     size_t at; /* the cursor, in bytes */
     Error complaint;
     bool lists_choices; /* in place of a complaint */
+    const char *refusal; /* why what is typed will be thrown away, or NULL */
 } Prompt;
 
 void prompt_open(Screen *screen, const PromptOps *ops, const char *text);
 void prompt_close(Prompt *prompt);
+
+/* For a prompt whose owner can no longer answer. It stays open and says why, since the rest of what
+ * is being typed must not run as commands. Does nothing if there is no prompt. */
+void prompt_abandon(Prompt *prompt, const char *why);
+
 void prompt_input(Prompt *prompt, const Input *input);
 
 /* What was typed, as the words that spaces or commas separate. Takes NULL. */

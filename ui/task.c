@@ -8,29 +8,10 @@ enum {
     PROGRESS_MS = 100,
 };
 
-/* What the user can do at any time. A click has no action, and is about what is on screen now. */
-static const Action leaving[] = {
-    ACTION_NONE,      ACTION_BACK,          ACTION_QUIT,   ACTION_HELP,   ACTION_TAB,
-    ACTION_NEXT_VIEW, ACTION_PREVIOUS_VIEW, ACTION_RELOAD, ACTION_FILTER, ACTION_REPAINT,
-};
-
-/* What the user does instead of waiting for a task that gives way. */
-static const Action browsing[] = {
-    ACTION_UP,  ACTION_DOWN,     ACTION_PAGE_UP,    ACTION_PAGE_DOWN, ACTION_HOME,
-    ACTION_END, ACTION_WHEEL_UP, ACTION_WHEEL_DOWN, ACTION_SEARCH,
-};
-
-static bool is_among(Action action, const Action *actions, int count) {
-    for (int i = 0; i < count; i++)
-        if (actions[i] == action)
-            return true;
-    return false;
-}
-
 bool task_delays(const Task *task, Action action) {
-    if (!task->ops || is_among(action, leaving, COUNT_OF(leaving)))
+    if (!task->ops || action_leaves(action))
         return false;
-    return !(task->ops->gives_way && is_among(action, browsing, COUNT_OF(browsing)));
+    return !(task->ops->gives_way && action_browses(action));
 }
 
 void task_start(Screen *screen, const TaskOps *ops, const char *doing, int rows) {

@@ -6,11 +6,21 @@
 #include <stdio.h>
 #include <string.h>
 
+enum { ERROR_STATUS = 2 };
+
+static void (*last_wish)(void);
+
+void mem_before_giving_up(void (*tidy_up)(void)) {
+    last_wish = tidy_up;
+}
+
 static void *or_die(void *block) {
     if (block)
         return block;
-    fputs("tenscope: out of memory\n", stderr);
-    abort(); /* the explorer restores the terminal on SIGABRT */
+    if (last_wish)
+        last_wish();
+    fputs("tenscope: out of memory; the source needs more than this process may use\n", stderr);
+    _Exit(ERROR_STATUS); /* exit() would wait for the other threads */
 }
 
 void *mem_zeroed(size_t count, size_t size) {

@@ -1,7 +1,7 @@
 /* Allocation, growable arrays and checked arithmetic.
  *
  * Sizes from input are checked against limits.h before they get here, so running out of memory
- * is not an input error: it ends the program with a message, and these never return NULL. */
+ * is not an input error: it ends the program with a message and status 2, and these never return NULL. */
 #pragma once
 
 #include <stdbool.h>
@@ -19,6 +19,9 @@
 
 #define NEVER_NULL __attribute__((returns_nonnull))
 #define PRINTF_LIKE(at) __attribute__((format(printf, at, (at) + 1)))
+
+/* `tidy_up` runs before that message, in any thread. Call it before any starts. */
+void mem_before_giving_up(void (*tidy_up)(void));
 
 NEVER_NULL void *mem_zeroed(size_t count, size_t size);
 /* The same for memory that is read before it is written, whose pages would otherwise fault twice.

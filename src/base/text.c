@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include "base/unicode.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <fnmatch.h>
@@ -53,14 +55,18 @@ void text_add_shell_word(Text *text, const char *word) {
         return;
     }
     text_add(text, "'");
-    for (const char *at = word; *at; at++) {
-        unsigned char byte = *at;
-        if (byte == '\'')
+    const char *end = word + strlen(word);
+    for (const char *at = word; at < end;) {
+        const char *start = at;
+        uint32_t character = unicode_next(&at, end);
+        if (character == '\'') {
             text_add(text, "'\\''");
-        else if (byte < ' ' || byte == 0x7f) /* pasted raw, the terminal would act on it */
-            text_addf(text, "'$'\\%03o''", byte);
-        else
-            text_append(text, at, 1);
+        } else if (character == UNICODE_INVALID || unicode_is_control(character)) {
+            for (; start < at; start++) /* pasted raw, the terminal would act on it */
+                text_addf(text, "'$'\\%03o''", (unsigned char)*start);
+        } else {
+            text_append(text, start, at - start);
+        }
     }
     text_add(text, "'");
 }

@@ -122,6 +122,18 @@ int unicode_append_safe(Text *text, const char *bytes, size_t length) {
     return (int)MIN(columns, INT32_MAX / 4);
 }
 
+void unicode_append_without_controls(Text *text, const char *string) {
+    const char *end = string + strlen(string);
+    for (const char *at = string; at < end;) {
+        const char *start = at;
+        uint32_t character = unicode_next(&at, end);
+        if (character == UNICODE_INVALID || unicode_is_control(character))
+            append_escape(text, character, *start);
+        else
+            text_append(text, start, at - start);
+    }
+}
+
 size_t unicode_fit(const char *safe, size_t length, int *columns) {
     const char *at = safe, *end = safe + length;
     int used = 0;

@@ -23,5 +23,8 @@ size_t unicode_plain_length(const char *bytes, size_t length);
  * turned into ASCII where it has to be. Returns the columns that it takes. */
 int unicode_append_safe(Text *text, const char *bytes, size_t length);
 
+/* The same for text that is not shown here, so that only control characters are escaped. */
+void unicode_append_without_controls(Text *text, const char *string);
+
 /* How many bytes of safe text fit in `*columns`, which becomes the columns that they take. */
 size_t unicode_fit(const char *safe, size_t length, int *columns);

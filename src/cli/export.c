@@ -1,5 +1,6 @@
 /* Writes beside the destination and renames, so that it is never left partial. */
 #include "cli/command.h"
+#include "cli/output.h"
 #include "cli/provenance.h"
 #include "formats/numpy/npy.h"
 #include "io/store.h"
@@ -60,7 +61,7 @@ static bool write_to(const char *path, const Model *model, const Array *array, A
     if (text_equal(path, "-")) {
         if (isatty(STDOUT_FILENO))
             return fail(error, "not writing binary data to a terminal");
-        return npy_write(stdout, array, NULL, error);
+        return npy_write(stdout, array, NULL, error) || output_has_no_reader();
     }
     if (store_holds(model->store, path))
         return fail(error, "%s: is one of the model's own files; export to another name", path);

@@ -22,11 +22,20 @@ void follower_fail(Follower *follower, const char *cause) {
     follower_finish(follower, STATUS_ERROR);
 }
 
+void follower_flush(Follower *follower) {
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return;
+    if (output_has_no_reader())
+        follower_finish(follower, STATUS_FINE);
+    else
+        follower_fail(follower, "the output cannot be written");
+}
+
 void follower_print(Follower *follower, const char *text) {
     Line line = {0};
     line_add(&line, STYLE_PLAIN, text);
-    if (!output_line(&line) || fflush(stdout) != 0)
-        follower_fail(follower, "the output cannot be written");
+    output_line(&line);
+    follower_flush(follower);
     line_free(&line);
 }
 

@@ -29,3 +29,6 @@ void follower_say(Follower *follower, const LiveProcess *process, const char *mo
 
 /* Finishes, with an error, if the text cannot be written. */
 void follower_print(Follower *follower, const char *text);
+
+/* Sends what was printed on its way. If that fails, the command ends. */
+void follower_flush(Follower *follower);

@@ -1,5 +1,7 @@
 #include "cli/help.h"
 
+#include "lines/page.h"
+
 static const char about[] =
     "Explore a machine-learning model in the terminal: a checkpoint of any size, or a\n"
     "running process.";
@@ -20,12 +22,23 @@ static void add_option_name(Text *text, const Option *option) {
         text_addf(text, " %s", option->value);
 }
 
+/* The first line is indented already. */
+static void print_wrapped(const char *text, int indent) {
+    enum { WIDTH = 80 };
+    Page *page = page_new(NULL);
+    page_add_wrapped(page, STYLE_PLAIN, text, WIDTH - indent);
+    for (int i = 0; i < page->entries.count; i++)
+        printf("%*s%s\n", i ? indent : 0, "", text_string(&page->entries.items[i].line.text));
+    outline_free(&page->outline);
+}
+
 static void print_entry(const char *name, const char *help) {
-    enum { COLUMN = 20 };
+    enum { MARGIN = 2, COLUMN = 20 };
     if (strlen(name) < COLUMN)
-        printf("  %-*s%s\n", COLUMN, name, help);
+        printf("%*s%-*s", MARGIN, "", COLUMN, name);
     else
-        printf("  %s\n  %*s%s\n", name, COLUMN, "", help);
+        printf("%*s%s\n%*s", MARGIN, "", name, MARGIN + COLUMN, "");
+    print_wrapped(help, MARGIN + COLUMN);
 }
 
 static void print_options(const Option *option, void (*print)(const char *, const char *)) {

@@ -1,6 +1,7 @@
 #include "cli/output.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <unistd.h>
 #include <uv.h>
 
@@ -66,7 +67,15 @@ void output_message(const char *text) {
     line_free(&line);
 }
 
+bool output_has_no_reader(void) {
+    struct pollfd output = {.fd = STDOUT_FILENO};
+    return ferror(stdout) && poll(&output, 1, 0) == 1 && output.revents & (POLLERR | POLLHUP);
+}
+
 bool output_finish(Error *error) {
-    return (fflush(stdout) == 0 && !ferror(stdout)) || errno == EPIPE ||
-           fail(error, "cannot write the output: %s", uv_strerror(-errno));
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return true;
+    int cause = errno;
+    return output_has_no_reader() ||
+           fail(error, "cannot write the output: %s", uv_strerror(-cause));
 }

@@ -17,3 +17,6 @@ void output_message(const char *text);
 
 /* Fails if anything could not be written. */
 bool output_finish(Error *error);
+
+/* True when a write has failed because the pipe was closed, as by `head`. That is no error. */
+bool output_has_no_reader(void);

@@ -17,8 +17,8 @@ static void print_json(Watcher *watcher, const char *event, int64_t step, cJSON 
     json_add_int(json, "step", step);
     text_clear(&watcher->line);
     json_print(&watcher->line, json);
-    if (puts(watcher->line.data) == EOF || fflush(stdout) != 0)
-        follower_fail(&watcher->follower, "the output cannot be written");
+    puts(watcher->line.data);
+    follower_flush(&watcher->follower);
 }
 
 /* Adds the latest of the series to both forms, if it is from this step. */

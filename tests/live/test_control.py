@@ -1,7 +1,9 @@
 import json
+import shlex
 import signal
 
 import pytest
+from helpers import BINARY
 from watched import frame, until
 
 DIVERGES = """
@@ -134,3 +136,10 @@ def test_a_list_is_no_scalar_and_a_hang_is_placed_in_the_program(lab):
     child.tell()
     assert wire.event("step")["scalars"] == {"loss": 2}
     assert until(lambda: wire.status()["place"]).endswith("train.py:6")
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_watch_ends_quietly_when_its_pipe_closes(lab, counter, flags):
+    pipeline = f"set -o pipefail; {shlex.join([BINARY, 'watch', *flags])} | head -n 1"
+    output, errors = lab.spawn("bash", "-c", pipeline).finish()
+    assert output and not errors

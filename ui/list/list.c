@@ -16,10 +16,20 @@ int list_room(const App *app) {
     return app->size.height - 4;
 }
 
+static void keep_cursor_in_view(List *list) {
+    int count = list->outline->rows.count;
+    int height = list->rows.height ? list->rows.height : MAX(list_room(list->screen.app), 1);
+    int context = MIN(CONTEXT_ROWS, (height - 1) / 2);
+    list->cursor = CLAMP(list->cursor, 0, count - 1);
+    list->top = CLAMP(list->top, list->cursor + context - height + 1, list->cursor - context);
+    list->top = CLAMP(list->top, 0, count - height);
+}
+
 void list_move_to(List *list, int node) {
     list->cursor = outline_reveal(list->outline, node);
     if (list->cursor < list->top || list->cursor >= list->top + list->rows.height)
         list->top = list->cursor - list_room(list->screen.app) / 3;
+    keep_cursor_in_view(list);
 }
 
 void list_jump_to(List *list, int node) {
@@ -73,6 +83,7 @@ void list_set_outline(List *list, Outline *outline) {
     if (found != NONE)
         list->cursor = outline_reveal(outline, found);
     list->top = list->cursor - offset;
+    keep_cursor_in_view(list);
     text_free(&name);
     map_free(&open);
     arena_free(&arena);
@@ -88,15 +99,6 @@ void list_set_notice(List *list, Style style, const char *text) {
     list->notice = text ? mem_string(text) : NULL;
     list->notice_style = style;
     list->trail.count = 0;
-}
-
-static void keep_cursor_in_view(List *list) {
-    int count = list->outline->rows.count;
-    int height = list->rows.height;
-    int context = MIN(CONTEXT_ROWS, (height - 1) / 2);
-    list->cursor = CLAMP(list->cursor, 0, count - 1);
-    list->top = CLAMP(list->top, list->cursor + context - height + 1, list->cursor - context);
-    list->top = CLAMP(list->top, 0, count - height);
 }
 
 static void draw_part(List *list, void (*make)(Outline *, Line *), Rect *area, bool at_top) {
@@ -184,7 +186,7 @@ static bool move(List *list, Action action) {
             list->cursor = CLAMP(list->cursor + moves[i].rows, 0, count - 1);
             if (moves[i].scrolls)
                 list->top += moves[i].rows;
-            list->top = CLAMP(list->top, 0, count);
+            keep_cursor_in_view(list);
             return true;
         }
     if (action == ACTION_PAGE_LEFT)
@@ -224,6 +226,7 @@ static bool change_depth(List *list, Action action, int node) {
     int offset = list->cursor - list->top;
     list->cursor = outline_row_of(outline, node);
     list->top = list->cursor - offset;
+    keep_cursor_in_view(list);
     return true;
 }
 
@@ -238,6 +241,7 @@ static void go_sideways(List *list, int node, bool right) {
         list->cursor++;
     else if (!right && own->parent != NONE)
         list->cursor = outline_row_of(list->outline, own->parent);
+    keep_cursor_in_view(list);
 }
 
 static void go_to_counterpart(App *app, Target target) {
@@ -288,6 +292,11 @@ void list_click(Screen *screen, int x, int y) {
     list->cursor = row;
     if (again || on_marker)
         screen->ops->act(screen, ACTION_OPEN);
+}
+
+bool list_is_loading(const Screen *screen) {
+    const List *list = (const List *)screen;
+    return !list->outline && !(list->notice && *list->notice);
 }
 
 Target list_target(Screen *screen) {

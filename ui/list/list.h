@@ -19,20 +19,21 @@ typedef struct {
     char *notice;
     Style notice_style;
     bool paneless;
-    int cursor, top; /* rows */
+    int cursor, top; /* rows; each is one of the outline's after every event */
     int shift;       /* columns scrolled sideways */
     Rect rows;       /* where they were last drawn */
     IntVec trail;    /* nodes that jumps came from */
     ListSearch finding;
 } List;
 
-#define LIST_OPS .click = list_click, .target = list_target, .name = list_name
+#define LIST_OPS .click = list_click, .is_loading = list_is_loading, .target = list_target, .name = list_name
 
 /* Takes over the outline. What was open stays open, and the cursor stays, by name. The first one
  * keeps the rows that it has. */
 void list_set_outline(List *list, Outline *outline);
 
-/* Drops the outline, and shows this text; its first line is a headline. */
+/* Drops the outline, and shows this text; its first line is a headline. Without a text, the list
+ * counts as loading. */
 void list_set_notice(List *list, Style style, const char *text);
 
 int list_node(const List *list); /* under the cursor, or NONE */
@@ -47,6 +48,7 @@ int list_room(const App *app);
 void list_draw(Screen *screen, Rect area);
 bool list_act(Screen *screen, Action action);
 void list_click(Screen *screen, int x, int y);
+bool list_is_loading(const Screen *screen);
 Target list_target(Screen *screen);
 bool list_seek(Screen *screen, Target target);
 void list_name(Screen *screen, Text *text);

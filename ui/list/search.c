@@ -131,7 +131,7 @@ void list_search_end(List *list) {
     Screen *screen = &list->screen;
     App *app = screen->app;
     if (list->finding.typing && app->prompt.screen == screen)
-        prompt_close(&app->prompt);
+        prompt_abandon(&app->prompt, "the list has changed");
     if (screen->task.ops == &typed_search || screen->task.ops == &repeated_search) {
         task_cancel(screen);
         app->typed_ahead.count = 0; /* those keys were meant for the match */

@@ -26,7 +26,7 @@ typedef struct {
 static void set_viewed(TensorScreen *tensor, Viewed *viewed) {
     for (int i = 0; i < VIEW_COUNT; i++) {
         if (tensor->views[i] && tensor->screen.app->prompt.screen == tensor->views[i])
-            prompt_close(&tensor->screen.app->prompt);
+            prompt_abandon(&tensor->screen.app->prompt, "the tensor has changed");
         if (tensor->views[i])
             tensor->views[i]->ops->close(tensor->views[i]);
         tensor->views[i] = NULL;

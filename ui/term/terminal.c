@@ -71,6 +71,7 @@ int terminal_open(Error *error) {
         return -1;
     }
     guard_against_crashes();
+    mem_before_giving_up(terminal_leave);
     input_start();
     terminal.colours = start_colours();
     return fileno(terminal.input);

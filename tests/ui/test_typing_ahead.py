@@ -1,0 +1,73 @@
+"""Keys that arrive together, or before their screen is ready."""
+
+import numpy as np
+import pytest
+from helpers import ROOT, write_arrays
+from screen import Explorer
+
+DATA = ROOT / "data"
+
+
+def test_a_click_in_one_write_with_a_search():
+    with Explorer(DATA / "digits.pt", size=(200, 50)) as ui:
+        ui.see("Tree")
+        for key in "reG":
+            ui.type(key)
+        ui.type("/conv1\r" + ui.click_text(30, 2) + "y")
+        ui.see("copied: ")
+        assert ui.status() is None, ui.errors()
+
+
+def test_a_click_acts_on_the_screen_that_the_keys_before_it_lead_to(tmp_path):
+    path = tmp_path / "m.safetensors"
+    write_arrays(path, {f"t{i:03}": np.ones(2, np.float32) for i in range(200)})
+    with Explorer(path) as ui:
+        ui.see("Tree")
+        ui.type("2" + ui.click_text(3, 8) + "y")
+        row = ui.see("copied: ").splitlines()[8]
+        assert ui.clipboard() == row.split()[0]
+
+
+@pytest.mark.parametrize(
+    ("source", "keys", "row"),
+    [("digits.gguf", "6/quantization_v\r", "quantization_v"), ("digits.onnx", "4/Softmax\r", "Softmax")],
+)
+def test_a_search_waits_for_its_screen(source, keys, row):
+    with Explorer(DATA / source) as ui:
+        ui.see("Tree")
+        ui.type(keys)
+        ui.see_cursor_on(row)
+
+
+@pytest.mark.parametrize("keys", ["5/q", "3/q"])
+def test_text_for_an_empty_screen_is_no_command(tmp_path, keys):
+    path = tmp_path / "m.safetensors"
+    write_arrays(path, {"w": np.arange(4, dtype=np.float32)})
+    with Explorer(path) as ui:
+        ui.see("Tree")
+        ui.type(keys)
+        ui.see("> q   there is nothing here")
+        ui.type("\r1")
+        ui.see("f32 [4]", without=["nothing here"])
+
+
+def test_a_prompt_outlives_a_reload():
+    with Explorer(DATA / "digits.onnx") as ui:
+        ui.see("Tree")
+        ui.type("r/se")
+        ui.see("has changed")
+        ui.type("q")
+        ui.see("/seq")
+
+
+def test_a_copied_name_has_no_control_characters(tmp_path):
+    path = tmp_path / "m.safetensors"
+    write_arrays(path, {"é\x1b[201~\nrm\x9b": np.ones(2, np.float32)})
+    with Explorer(path) as ui:
+        ui.see("Tree")
+        ui.type("2y")
+        ui.see("copied: ")
+        assert ui.clipboard() == r"é\x1b[201~\nrm\u009b"
+        ui.type("\rY")
+        ui.see("copied: tenscope")
+        assert ui.clipboard().isprintable()
