@@ -70,6 +70,18 @@ static void add_work(Line *line, const App *app, const Screen *screen) {
     }
 }
 
+/* Every screen has figures of the model, so every screen has their doubts. */
+static void add_doubts(Line *line, const Model *model) {
+    Line doubts = {0};
+    if (model)
+        describe_doubts_briefly(&doubts, &model->doubts);
+    if (doubts.width) {
+        line_space(line, 1);
+        line_add_line(line, &doubts);
+    }
+    line_free(&doubts);
+}
+
 /* `room` is what the tabs leave. A live process has the first claim to it. */
 static void draw_status(const App *app, const Screen *screen, Rect title, Rect room) {
     if (app->attachment) {
@@ -78,6 +90,7 @@ static void draw_status(const App *app, const Screen *screen, Rect title, Rect r
         put_right(&room, &badge);
     }
     Line work = {0};
+    add_doubts(&work, app->subject.model);
     add_work(&work, app, screen);
     bool beside_tabs = work.width < room.width && !app->attachment;
     put_right(beside_tabs ? &room : &title, &work);

@@ -2,6 +2,7 @@
 #include "cli/meter.h"
 #include "cli/output.h"
 #include "report/health/health.h"
+#include "cli/provenance.h"
 
 static Status print_health(const Request *request, const Health *health) {
     if (request_has(request, "json")) {
@@ -26,6 +27,8 @@ static Status run(const Request *request, Error *error) {
     meter_stop(&meter);
     Status status = health ? print_health(request, health) : STATUS_ERROR;
     health_free(health);
+    if (status != STATUS_ERROR)
+        tell_doubts(model);
     model_release(model);
     return status;
 }

@@ -78,8 +78,12 @@ Status request_report(const Request *request,
                       Status (*report)(const Request *, const Model *, Error *), Error *error);
 
 /* Releases the model, which may be NULL. After a report on a damaged one, whatever could be shown
- * has been, and its first problem becomes the error. */
+ * has been, and its first problem becomes the error. Its doubts go to standard error, so that no
+ * report can pass them over. */
 Status request_conclude(Model *model, Status status, Error *error);
+
+/* The same after a report that lists the doubts in full. */
+Status request_close(Model *model, Status status, Error *error);
 
 /* What `tree` prints, which the explorer falls back to when output is not a terminal. */
 Status tree_report(const Request *request, const Model *model, Error *error);

@@ -3,6 +3,7 @@
 #include "cli/command.h"
 #include "cli/meter.h"
 #include "cli/output.h"
+#include "cli/provenance.h"
 
 typedef struct {
     DiffOptions options;
@@ -84,6 +85,10 @@ static Status run(const Request *request, Error *error) {
     Diff *diff = second ? diff_new(first, second, &settings.options, error) : NULL;
     Status status = diff ? report(request, diff, &settings, error) : STATUS_ERROR;
     diff_free(diff);
+    if (status != STATUS_ERROR) {
+        tell_doubts(first);
+        tell_doubts(second);
+    }
     model_release(second);
     model_release(first);
     return status;

@@ -18,7 +18,10 @@ static Status report(const Request *request, const Model *model, Error *error) {
 }
 
 static Status run(const Request *request, Error *error) {
-    return request_report(request, report, error);
+    Model *model = request_open(request, 0, error);
+    if (!model)
+        return STATUS_ERROR;
+    return request_close(model, report(request, model, error), error);
 }
 
 static const Option options[] = {OPTION_JSON, {0}};

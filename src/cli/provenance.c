@@ -22,3 +22,15 @@ void tell_provenance(const Tensor *tensor) {
 void tell_steps(const Model *model) {
     tell(live_model_stamp(model), NULL);
 }
+
+void tell_doubts(const Model *model) {
+    const Doubts *doubts = &model->doubts;
+    if (!doubts->list.count)
+        return;
+    Text text = {0};
+    text_add(&text, doubts->list.items[0].text);
+    if (doubts->list.count > 1)
+        text_addf(&text, " (and %d more: see tenscope info)", doubts->list.count - 1);
+    output_message(text.data);
+    text_free(&text);
+}

@@ -7,5 +7,8 @@
 /* The step of a live process that it was read at, and its note. */
 void tell_provenance(const Tensor *tensor);
 
+/* The first of the model's doubts, in full. */
+void tell_doubts(const Model *model);
+
 /* The steps that any of the model's values were read at. */
 void tell_steps(const Model *model);

@@ -1,5 +1,6 @@
 #include "base/number.h"
 #include "cli/command.h"
+#include "cli/provenance.h"
 
 #include <getopt.h>
 
@@ -189,6 +190,12 @@ Status request_report(const Request *request,
 }
 
 Status request_conclude(Model *model, Status status, Error *error) {
+    if (status != STATUS_ERROR && model && !model->problems.count)
+        tell_doubts(model);
+    return request_close(model, status, error);
+}
+
+Status request_close(Model *model, Status status, Error *error) {
     if (status != STATUS_ERROR && model && model->problems.count) {
         status = STATUS_ERROR;
         error_set(error, "%s", model->problems.items[0]);

@@ -43,6 +43,7 @@ static Model *gather_slices(const Model *model, char *const *texts, int count, E
         tensor_describe(tensor, &traits);
         tensor->kind = whole->kind;
         tensor->kind_guessed = whole->kind_guessed;
+        tensor->undecoded = whole->undecoded;
         tensor->trainable = whole->trainable;
     }
     model_finish(slices, &guesses_from_names);

@@ -56,7 +56,7 @@ static void print_json(const Results *results, const Outline *rows) {
         json_write(&writer, NULL, row_to_json(results, rows->nodes.items[row].ref));
     json_end(&writer);
     stamp_to_json(&writer, "steps", results->model);
-    problems_to_json(&writer, results->model);
+    caveats_to_json(&writer, results->model);
     json_end(&writer);
 }
 

@@ -75,8 +75,7 @@ static uint64_t hash_tensor(uint64_t hash, const Tensor *tensor) {
     hash = hash_string(hash_string(hash, dtype_name(array->dtype)), tensor_device(tensor));
     for (int axis = 0; axis < array->rank; axis++)
         hash = hash_int(hash, array->shape[axis]);
-    return hash_int(hash,
-                    tensor->trainable << 2 | (tensor->tied_to != NONE) << 1 | !array->absence);
+    return hash_int(hash, tensor->undecoded << 4 | tensor->trainable << 2 | (tensor->tied_to != NONE) << 1 | !array->absence);
 }
 
 static bool continues(const Module *previous, const Module *next) {
@@ -136,6 +135,22 @@ static void sum_up(Model *model, Module *module, KeptTotals *kept) {
     find_runs(model->modules.items, module);
 }
 
+static void doubt_undecoded(Model *model) {
+    int count = model_totals(model)->undecoded;
+    if (!count)
+        return;
+    const Tensor *first = NULL;
+    for (int i = 0; !first; i++) {
+        const Tensor *tensor = model_tensor(model, model->order[i]);
+        if (tensor->undecoded && tensor->piece_of == NONE)
+            first = tensor;
+    }
+    doubts_add(&model->doubts, &model->arena, DOUBT_UNDECODED, count,
+               "%s not decoded, such as '%s'; %s counted in stored elements, not in parameters",
+               number_counted(count, "packed tensor").text, tensor_path(first),
+               count == 1 ? "it is" : "they are");
+}
+
 void model_finish(Model *model, const Guesses *guesses) {
     for (int i = 0; i < model->parts.count; i++)
         if (model->parts.items[i]->graph)
@@ -153,5 +168,6 @@ void model_finish(Model *model, const Guesses *guesses) {
         guesses->module_type(model, &model->modules.items[i]);
         sum_up(model, &model->modules.items[i], &kept);
     }
+    doubt_undecoded(model);
     graph_parts_finish(model);
 }

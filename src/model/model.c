@@ -42,6 +42,7 @@ void model_release(Model *model) {
     vec_free(&model->problems);
     vec_free(&model->mismatches);
     vec_free(&model->notes);
+    doubts_free(&model->doubts);
     vec_free(&model->modules);
     vec_free(&model->tensors);
     vec_free(&model->shared_traits);
@@ -105,6 +106,16 @@ void model_add_mismatch(Model *model, const char *format, ...) {
 
 void model_add_note(Model *model, const char *format, ...) {
     va_list arguments;
+    va_start(arguments, format);
+    add_message(model, &model->notes, format, arguments);
+    va_end(arguments);
+}
+
+void model_add_doubt(Model *model, DoubtKind kind, int count, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    doubts_vadd(&model->doubts, &model->arena, kind, count, format, arguments);
+    va_end(arguments);
     va_start(arguments, format);
     add_message(model, &model->notes, format, arguments);
     va_end(arguments);

@@ -6,6 +6,7 @@
 
 #include "base/map.h"
 #include "io/bytes.h"
+#include "model/doubts.h"
 #include "model/meta.h"
 #include "model/totals.h"
 
@@ -74,6 +75,7 @@ struct Model {
     Messages problems;   /* what is wrong with the source; each names its file */
     Messages mismatches; /* where it contradicts itself, though all of it could be read */
     Messages notes;      /* what is worth knowing, but no fault */
+    Doubts doubts;       /* why its figures are not the whole truth */
     Meta metadata;
     TensorFinder *find_unlisted; /* or NULL */
     struct Channel *channel;     /* to the process that it is of, or NULL */
@@ -163,6 +165,9 @@ int model_add_file(Model *model, const char *path, Bytes *bytes);
 PRINTF_LIKE(2) void model_add_problem(Model *model, const char *format, ...);
 PRINTF_LIKE(2) void model_add_mismatch(Model *model, const char *format, ...);
 PRINTF_LIKE(2) void model_add_note(Model *model, const char *format, ...);
+
+/* The text becomes a note too. */
+PRINTF_LIKE(4) void model_add_doubt(Model *model, DoubtKind kind, int count, const char *format, ...);
 
 /* How to fill in what a source did not record. The model itself knows no names. */
 typedef struct {

@@ -132,3 +132,12 @@ void tensor_describe_stored(Tensor *tensor, const Traits *traits, int64_t offset
         attach_reader(tensor, &own->array, own->model);
     }
 }
+
+void tensor_mark_undecoded(Tensor *tensor, const char *why) {
+    Text note = {0};
+    text_addf(&note, "%s: its shape, count and values are of stored elements", why);
+    Traits *own = tensor_edit(tensor);
+    own->note = model_intern(own->model, note.data);
+    tensor->undecoded = true;
+    text_free(&note);
+}

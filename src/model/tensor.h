@@ -39,6 +39,7 @@ typedef struct {
     Trainable trainable : 8;
     bool kind_guessed : 1;
     bool label_is_path : 1;
+    bool undecoded : 1; /* it is packed, and its shape and values are those of what is stored */
 
     /* Private to src/model. */
     bool lies_in_file : 1;
@@ -109,6 +110,10 @@ void tensor_describe(Tensor *tensor, const Traits *traits);
 /* The same for values that lie in its `file` from `offset` on, row-major and little-endian. They
  * get their reader when it is asked for. The caller has seen that the file holds them. */
 void tensor_describe_stored(Tensor *tensor, const Traits *traits, int64_t offset);
+
+/* For packed weights that are shown as stored. Every figure that counts them then says so. `why`,
+ * as in "quantized in a way that is not known", starts the tensor's note. */
+void tensor_mark_undecoded(Tensor *tensor, const char *why);
 
 /* Traits of its own, to change in place. That costs several times the memory. */
 Traits *tensor_edit(Tensor *tensor);

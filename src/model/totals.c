@@ -14,6 +14,8 @@ void totals_add_tensor_as(Totals *totals, const Tensor *tensor, bool tied) {
         totals->absent++;
     if (form->rank == NONE)
         totals->unshaped++;
+    if (tensor->undecoded)
+        totals->undecoded++;
     if (tied) {
         totals->tied += form->count;
         return;
@@ -41,11 +43,12 @@ void totals_add(Totals *totals, const Totals *more) {
     totals->frozen += more->frozen;
     totals->absent += more->absent;
     totals->unshaped += more->unshaped;
+    totals->undecoded += more->undecoded;
 }
 
 bool totals_equal(const Totals *a, const Totals *b) {
     return a->elements == b->elements && memcmp(a->by_kind, b->by_kind, sizeof a->by_kind) == 0 &&
            a->trainable == b->trainable && a->tied == b->tied && a->bytes == b->bytes &&
            a->tensors == b->tensors && a->unfrozen == b->unfrozen && a->frozen == b->frozen &&
-           a->absent == b->absent && a->unshaped == b->unshaped;
+           a->absent == b->absent && a->unshaped == b->unshaped && a->undecoded == b->undecoded;
 }

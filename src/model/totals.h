@@ -9,6 +9,7 @@ typedef struct {
     int tensors;
     int unfrozen, frozen; /* parameters that are recorded as trainable, and as not */
     int absent, unshaped; /* tensors without values; those of unknown shape, which add nothing */
+    int undecoded;        /* tensors that add their stored elements */
 } Totals;
 
 void totals_add_tensor(Totals *totals, const Tensor *tensor);

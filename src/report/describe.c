@@ -36,8 +36,7 @@ void describe_totals(Line *line, const Totals *totals, bool exact) {
     for (int kind = 0; kind < KIND_COUNT; kind++)
         if (totals->by_kind[kind] && totals->by_kind[KIND_PARAMETER] != totals->elements)
             add_detail(&details, totals->by_kind[kind], kind_phrases[kind], exact);
-    line_add(line, STYLE_WARNING, totals->unshaped ? "at least " : "");
-    line_add(line, STYLE_BOLD, number_counted(totals->elements, "param").text);
+    describe_count(line, STYLE_BOLD, totals);
     if (!exact)
         line_addf(line, STYLE_PLAIN, " in %s", number_bytes(totals->bytes).text);
     if (details.length)
@@ -52,7 +51,7 @@ void describe_totals(Line *line, const Totals *totals, bool exact) {
 
 static void add_model(Line *line, const Model *model, bool with_type, bool with_format) {
     const Module *root = model_module(model, ROOT_MODULE);
-    const char *bound = root->totals->unshaped ? "≥ " : "";
+    const char *bound = root->totals->unshaped ? "≥" : "";
     if (with_type)
         describe_type(line, root);
     if (with_format)
@@ -63,8 +62,10 @@ static void add_model(Line *line, const Model *model, bool with_type, bool with_
     int64_t all = root->totals->elements;
     int64_t others = all - root->totals->by_kind[KIND_PARAMETER];
     bool apart = totals_are_mixed(root->totals) && others > all / 100;
-    line_add_fact(line, STYLE_PLAIN, "%s%s params", bound,
-                  number_scaled((double)(apart ? all - others : all)).text);
+    Digits digits = number_scaled((double)(apart ? all - others : all));
+    Text count = {0};
+    line_add_fact(line, STYLE_PLAIN, "%s params", doubted_count(&count, digits.text, root->totals));
+    text_free(&count);
     if (apart)
         line_addf(line, STYLE_DIM, " + %s others", number_scaled((double)others).text);
     line_add_fact(line, STYLE_PLAIN, "%s%s", bound, number_bytes(root->totals->bytes).text);

@@ -4,6 +4,7 @@
 #include "analysis/shapes/cost.h"
 #include "lines/line.h"
 #include "lines/subject.h"
+#include "report/doubts.h"
 
 /* "bf16 [2048, 2048]" */
 void describe_array(Line *line, const Array *array);
@@ -58,5 +59,5 @@ cJSON *tensor_to_json_on(const Model *model, const Tensor *tensor, const char *d
 
 void messages_to_json(JsonWriter *writer, const char *key, const Messages *messages);
 
-/* Adds "problems" to the object being written, if the model has any. */
-void problems_to_json(JsonWriter *writer, const Model *model);
+/* Adds "problems" and "doubts" to the object being written, if the model has any. */
+void caveats_to_json(JsonWriter *writer, const Model *model);

@@ -28,6 +28,8 @@ cJSON *totals_to_json(const Totals *totals) {
     json_add_int(json, "arrays", totals->by_kind[KIND_ARRAY]);
     if (totals->absent)
         json_add_int(json, "without_data", totals->absent);
+    if (totals->undecoded)
+        json_add_int(json, "undecoded", totals->undecoded);
     if (totals->unshaped)
         json_add_bool(json, "lower_bound", true);
     return json;
@@ -47,6 +49,8 @@ cJSON *tensor_to_json_on(const Model *model, const Tensor *tensor, const char *d
     json_add(json, "bytes", int_or_null(tensor_is_sized(tensor) ? tensor_bytes(tensor) : NONE));
     if (tensor->kind_guessed)
         json_add_bool(json, "kind_guessed", true);
+    if (tensor->undecoded)
+        json_add_bool(json, "undecoded", true);
     if (device)
         json_add_text(json, "device", device);
     if (tensor->tied_to != NONE)
@@ -71,7 +75,8 @@ void messages_to_json(JsonWriter *writer, const char *key, const Messages *messa
     json_end(writer);
 }
 
-void problems_to_json(JsonWriter *writer, const Model *model) {
+void caveats_to_json(JsonWriter *writer, const Model *model) {
     if (model->problems.count)
         messages_to_json(writer, "problems", &model->problems);
+    doubts_to_json(writer, &model->doubts);
 }

@@ -79,7 +79,7 @@ bool names_weights(FolderListing listing) {
 }
 
 static void note_unopened(const Opening *opening, const char *folder, const Weights *weights) {
-    model_add_note(opening->model, "%s is in the folder too; name it to open it",
+    model_add_doubt(opening->model, DOUBT_LEFT_OUT, 1, "%s is in the folder too; name it to open it",
                    opening_join(opening, folder, weights->name));
 }
 

@@ -62,9 +62,7 @@ static void mark_unknown(Pairing *pairing, const Settings **settings) {
         pairing->settings = settings[tensor->module];
         if (!may_hold_codes(tensor) || !looks_packed(pairing))
             continue;
-        tensor_edit(tensor)->note =
-            "quantized in a way that is not known: its shape, count and values are of "
-            "stored elements";
+        tensor_mark_undecoded(tensor, "quantized in a way that is not known");
         method = pairing->settings->method;
         count++;
     }

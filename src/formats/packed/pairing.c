@@ -143,11 +143,16 @@ static void adopt(Model *model, int weight, Traits *traits, int index) {
         move_beside(model, whole, index);
 }
 
-static void note_once(Model *model, const char *note) {
-    for (int i = 0; i < model->notes.count; i++)
-        if (text_equal(model->notes.items[i], note))
+/* Many weights have the same doubt. */
+static void doubt_one_more(Model *model, const char *why) {
+    Doubts *doubts = &model->doubts;
+    for (int i = 0; i < doubts->list.count; i++)
+        if (text_equal(doubts->list.items[i].text, why)) {
+            doubts->list.items[i].count++;
+            doubts->counts[DOUBT_ASSUMED]++;
             return;
-    model_add_note(model, "%s", note);
+        }
+    model_add_doubt(model, DOUBT_ASSUMED, 1, "%s", why);
 }
 
 bool pairing_join(Pairing *pairing, Weight weight) {
@@ -175,6 +180,6 @@ bool pairing_join(Pairing *pairing, Weight weight) {
     tensor->kind_guessed |= tensor->kind != KIND_PARAMETER;
     tensor->kind = KIND_PARAMETER;
     if (weight.note)
-        note_once(model, weight.note);
+        doubt_one_more(model, weight.note);
     return true;
 }

@@ -196,6 +196,7 @@ static bool read_tensor(Model *model, const cJSON *json, Error *error) {
                        kind_name);
     tensor->kind = kind == NONE ? KIND_UNRECORDED : kind;
     tensor->kind_guessed = cJSON_IsTrue(json_get(json, "kind_guessed"));
+    tensor->undecoded = cJSON_IsTrue(json_get(json, "undecoded"));
     if (cJSON_IsBool(trainable))
         tensor->trainable = cJSON_IsTrue(trainable) ? TRAINABLE_YES : TRAINABLE_NO;
     traits.device = document_text(model, json, "device");
@@ -256,6 +257,21 @@ static bool read_note(Model *model, const cJSON *json, Error *error) {
     return true;
 }
 
+/* A kind of a later release is taken for a guess. Undecoded tensors bring their own doubt. */
+static bool read_doubt(Model *model, const cJSON *json, Error *error) {
+    const char *name = json_string(json, "kind");
+    const char *message = json_string(json, "message");
+    int64_t count = json_int(json, "count", 1);
+    if (!name || !message || count < 1 || count > INT32_MAX)
+        return fail(error, "a doubt needs a kind, a message and a count above 0");
+    int kind = text_index(name, doubt_names);
+    if (kind == NONE)
+        kind = DOUBT_ASSUMED;
+    if (kind != DOUBT_UNDECODED)
+        doubts_add(&model->doubts, &model->arena, kind, (int)count, "%s", message);
+    return true;
+}
+
 static bool read_list(Model *model, const cJSON *document, const char *key,
                       bool (*read)(Model *, const cJSON *, Error *), Error *error) {
     const cJSON *list = json_get(document, key);
@@ -289,5 +305,6 @@ bool document_read(Model *model, const cJSON *document, Error *error) {
            link_tensors(model, json_get(document, "tensors"), first, error) &&
            read_list(model, document, "devices", read_device, error) &&
            read_list(model, document, "notes", read_note, error) &&
+           read_list(model, document, "doubts", read_doubt, error) &&
            (!cJSON_IsObject(graph) || model->graph || document_read_graph(model, graph, error));
 }

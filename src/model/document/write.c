@@ -103,6 +103,8 @@ static void write_tensor(Writing *writing, const Tensor *tensor) {
     json_add_text(json, "kind", kind_names[tensor->kind]);
     if (tensor->kind_guessed)
         json_add_bool(json, "kind_guessed", true);
+    if (tensor->undecoded)
+        json_add_bool(json, "undecoded", true);
     if (tensor->trainable)
         json_add_bool(json, "trainable", tensor->trainable == TRAINABLE_YES);
     json_add_int(json, "bytes", tensor_bytes(tensor));
@@ -287,6 +289,7 @@ bool document_write(JsonWriter *writer, const Model *model, int64_t inline_value
     if (model->notes.count)
         json_write(writer, "notes",
                    cJSON_CreateStringArray(model->notes.items, model->notes.count));
+    doubts_to_json(writer, &model->doubts);
     json_end(writer);
     text_free(&writing.path);
     return writing.ok;

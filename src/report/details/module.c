@@ -132,8 +132,7 @@ void details_add_module(Page *page, int index, int run, int width, int rows) {
     }
     page_add_wrapped(page, STYLE_DIM, module->config ? module->config : "", width);
     Line *line = page_add(page);
-    line_addf(line, STYLE_PLAIN, "%s%s", totals.unshaped ? "≥ " : "",
-              number_counted(totals.elements, "param").text);
+    describe_count(line, STYLE_PLAIN, &totals);
     if (index != ROOT_MODULE && totals.elements) {
         double share = (double)totals.elements / (double)model_totals(subject->model)->elements;
         line_add_fact(line, STYLE_PLAIN, "%s", number_percent(share).text);

@@ -220,7 +220,7 @@ void graph_to_json(JsonWriter *writer, const Subject *subject) {
         add_cost(totals, &subject->costs->modules[ROOT_MODULE]);
         json_write(writer, "totals", totals);
     }
-    problems_to_json(writer, subject->model);
+    caveats_to_json(writer, subject->model);
     json_end(writer);
     free(writing.first_value);
     free(writing.next_value);

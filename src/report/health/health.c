@@ -83,6 +83,7 @@ static void add_foot(Outline *outline, Line *line) {
     else
         line_add(line, STYLE_GOOD, "nothing wrong found");
     line_addf(line, STYLE_PLAIN, "; %s checked", number_counted(health->checked, "tensor").text);
+    describe_doubts(line, &health->model->doubts, NULL, "; ");
     if (health->model->notes.count)
         line_addf(line, STYLE_DIM, "; info has %s",
                   number_counted(health->model->notes.count, "note").text);
@@ -125,6 +126,7 @@ void health_to_json(JsonWriter *writer, const Health *health) {
     json_write(writer, "errors", json_new_int(health->counts[SEVERITY_ERROR]));
     json_write(writer, "warnings", json_new_int(health->counts[SEVERITY_WARNING]));
     json_write(writer, "checked", json_new_int(health->checked));
+    doubts_to_json(writer, &health->model->doubts);
     stamp_to_json(writer, "steps", health->model);
     json_end(writer);
 }

@@ -64,8 +64,10 @@ static void add_model(Page *page, const Model *model) {
         describe_type(page_add_field(page, "type", LABEL_COLUMNS), root);
     line_add(page_add_field(page, "tensors", LABEL_COLUMNS), STYLE_PLAIN,
              number_grouped(totals->tensors).text);
-    line_addf(page_add_field(page, "params", LABEL_COLUMNS), STYLE_PLAIN, "%s%s", bound,
-              number_grouped(totals->elements).text);
+    Line *params = page_add_field(page, "params", LABEL_COLUMNS);
+    line_addf(params, STYLE_PLAIN, "%s%s%s", bound, number_grouped(totals->elements).text,
+              totals->undecoded ? "*" : "");
+    describe_doubts(params, &model->doubts, NULL, " · ");
     add_count(page, "", totals->trainable, " trainable");
     if (totals->by_kind[KIND_PARAMETER] != totals->elements)
         add_count(page, "", totals->by_kind[KIND_PARAMETER], " in parameters");
@@ -76,7 +78,8 @@ static void add_model(Page *page, const Model *model) {
     line_addf(line, STYLE_PLAIN, "%s%s", bound, number_grouped(totals->bytes).text);
     line_add_fact(line, STYLE_PLAIN, "%s", number_bytes(totals->bytes).text);
     if (totals->elements)
-        line_add_fact(line, STYLE_PLAIN, "%.2f bits per weight", bits_per_weight(totals));
+        line_add_fact(line, STYLE_PLAIN, "%.2f bits per %s", bits_per_weight(totals),
+                      totals->undecoded ? "stored element" : "weight");
     add_count(page, "ops", model->graph ? model->graph->ops.count : 0, "");
     outline_end(&page->outline);
 }
@@ -102,7 +105,10 @@ static void add_types(Page *page, const Model *model) {
         line_add(line, STYLE_DTYPE, shares.items[i].name);
         line_add_right(line, STYLE_PLAIN, number_grouped(totals->tensors).text, 17);
         line_add(line, STYLE_DIM, totals->tensors == 1 ? " tensor " : " tensors");
-        line_add_right(line, STYLE_PLAIN, number_scaled((double)totals->elements).text, 33);
+        Text count = {0};
+        doubted_count(&count, number_scaled((double)totals->elements).text, totals);
+        line_add_right(line, STYLE_PLAIN, count.data, 33);
+        text_free(&count);
         line_add(line, STYLE_DIM, totals->elements == 1 ? " param " : " params");
         line_addf(line, STYLE_PLAIN, " %6.2f", bits_per_weight(totals));
         line_add(line, STYLE_DIM, " bits");
@@ -209,4 +215,5 @@ void overview_to_json(JsonWriter *writer, const Model *model) {
     messages_to_json(writer, "problems", &model->problems);
     messages_to_json(writer, "mismatches", &model->mismatches);
     messages_to_json(writer, "notes", &model->notes);
+    doubts_to_json(writer, &model->doubts);
 }

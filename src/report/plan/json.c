@@ -194,5 +194,6 @@ void plan_to_json(JsonWriter *writer, const Subject *subject, const Plan *plan) 
     json_write(writer, "totals", plan_totals_to_json(subject, plan));
     bool known = !plan_fits(plan) || plan_all_devices(plan).capacity != NONE;
     json_write(writer, "fits", known ? cJSON_CreateBool(plan_fits(plan)) : cJSON_CreateNull());
+    caveats_to_json(writer, plan->model);
     json_end(writer);
 }

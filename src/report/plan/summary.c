@@ -96,6 +96,8 @@ void plan_add_memory(Page *page, const Plan *plan) {
         if (plan_uses_device(plan, i))
             add_device(page, plan, &plan->devices.items[i]);
     add_verdict(page, plan);
+    if (plan->model->doubts.counts[DOUBT_LEFT_OUT]) /* the others leave bytes as they are */
+        describe_doubts(page_add(page), &plan->model->doubts, &(Totals){0}, "; ");
     outline_end(&page->outline);
 }
 

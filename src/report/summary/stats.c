@@ -82,8 +82,11 @@ static const char *elements_text(const Table *table, int item, Cell *cell) {
 
 static void add_foot(Outline *outline, Line *line) {
     Stats total = stats_none();
+    const Model *model = outline->subject->model;
+    Totals totals = {0};
     int unread = 0;
     for (int i = 0; i < outline->nodes.count; i++) {
+        totals_add_tensor(&totals, model_tensor(model, outline->nodes.items[i].ref));
         const Stats *stats = stats_at((Table *)outline, outline->nodes.items[i].ref);
         if (stats)
             stats_merge(&total, stats);
@@ -99,7 +102,8 @@ static void add_foot(Outline *outline, Line *line) {
               number_grouped(total.inf).text);
     if (unread)
         line_addf(line, STYLE_WARNING, "; %s not read", number_counted(unread, "tensor").text);
-    stamp_describe(line, outline->subject->model);
+    describe_doubts(line, &model->doubts, &totals, "; ");
+    stamp_describe(line, model);
 }
 
 Table *stats_table_new(const Subject *subject) {

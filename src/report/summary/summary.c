@@ -101,6 +101,10 @@ static const char *note_text(const Table *table, int item, Cell *cell) {
         cell->style = STYLE_ERROR;
         return "no data";
     }
+    if (tensor->undecoded) {
+        cell->style = STYLE_WARNING;
+        return "stored";
+    }
     if (tensor->tied_to == NONE)
         return "";
     cell_set(cell, "tied");
@@ -112,7 +116,7 @@ static const char *note_text(const Table *table, int item, Cell *cell) {
 /* Tensors that share their traits differ in little else. */
 static uint64_t row_likeness(const Table *table, int item) {
     const Tensor *tensor = tensor_at(table, item);
-    if (tensor->tied_to != NONE)
+    if (tensor->tied_to != NONE || tensor->undecoded)
         return 0;
     return (uint64_t)(uintptr_t)tensor_traits(tensor) << 6 | tensor->kind << 2 | tensor->trainable;
 }
@@ -129,10 +133,13 @@ Target tensor_row_target(Outline *outline, int node) {
 
 static void add_foot(Outline *outline, Line *line) {
     const Totals *totals = &((Summary *)outline)->totals;
+    const Doubts *doubts = &outline->subject->model->doubts;
     describe_totals(line, totals, true);
+    describe_doubts(line, doubts, totals, "; ");
     if (outline->width && line->width > outline->width) {
         line_clear(line);
         describe_totals(line, totals, false);
+        describe_doubts(line, doubts, totals, "; ");
     }
 }
 
@@ -154,7 +161,7 @@ Table *summary_new(const Subject *subject, const Column *extra, int extra_count)
         const Tensor *tensor = model_tensor(model, i);
         guessed |= tensor->kind_guessed;
         off_cpu |= tensor_device(tensor) && !text_equal(tensor_device(tensor), "cpu");
-        noted |= tensor_form(tensor)->absence || tensor->tied_to != NONE;
+        noted |= tensor_form(tensor)->absence || tensor->tied_to != NONE || tensor->undecoded;
     }
     bool recorded = model_totals(model)->frozen || model_totals(model)->unfrozen;
     const Column columns[] = {
@@ -212,6 +219,6 @@ void summary_to_json(JsonWriter *writer, const Table *table) {
                    tensor_to_json(model, tensor_at(table, table->outline.nodes.items[i].ref)));
     json_end(writer);
     json_write(writer, "totals", totals_to_json(&((const Summary *)table)->totals));
-    problems_to_json(writer, model);
+    caveats_to_json(writer, model);
     json_end(writer);
 }

@@ -37,6 +37,8 @@ static void write_node(JsonWriter *writer, Outline *outline, int node, Text *tex
     int64_t params = own->kind == NODE_HEADING ? tree->headings.items[own->ref].elements
                                                : model_module(model, own->ref)->totals->elements;
     json_write(writer, "params", json_new_int(params));
+    if (node == 0)
+        caveats_to_json(writer, model);
     json_begin_array(writer, "children");
     if (own->open)
         for (int at = node + 1; at < own->end; at = outline->nodes.items[at].end)

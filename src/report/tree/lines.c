@@ -66,7 +66,7 @@ static int64_t shown_count(const Totals *totals) {
 }
 
 static void add_root_count(const Totals *totals, Line *line) {
-    line_add(line, STYLE_PLAIN, number_counted(totals->elements, "param").text);
+    describe_count(line, STYLE_PLAIN, totals);
     if (totals->unfrozen)
         line_addf(line, STYLE_PLAIN, ", %s trainable", number_grouped(totals->trainable).text);
     if (!totals_are_mixed(totals))
@@ -77,13 +77,19 @@ static void add_root_count(const Totals *totals, Line *line) {
                       kind_phrases[kind]);
 }
 
-static void add_printed_count(const Totals *totals, bool is_root, bool each, Line *line) {
-    line_addf(line, STYLE_DIM, " (%s%s", each ? "each " : "", totals->unshaped ? "at least " : "");
+static void add_printed_count(const Model *model, const Totals *totals, bool is_root, bool each,
+                              Line *line) {
+    line_add(line, STYLE_DIM, each ? " (each " : " (");
+    Text count = {0};
     if (is_root)
         add_root_count(totals, line);
     else
-        line_add(line, STYLE_PLAIN, number_grouped(shown_count(totals)).text);
+        line_add(line, STYLE_PLAIN,
+                 doubted_count(&count, number_grouped(shown_count(totals)).text, totals));
+    text_free(&count);
     add_marks(totals, ", ", line);
+    if (is_root)
+        describe_doubts(line, &model->doubts, NULL, "; ");
     line_add(line, STYLE_DIM, ")");
 }
 
@@ -110,7 +116,7 @@ static void add_printed(Tree *tree, int node, Line *line) {
     if (own->kind == NODE_RUN)
         line_addf(line, STYLE_ACCENT, " ×%d", tree_run(tree, node));
     if (is_root || !tree->options.modalities)
-        add_printed_count(module->totals, is_root, own->kind == NODE_RUN, line);
+        add_printed_count(model_of(tree), module->totals, is_root, own->kind == NODE_RUN, line);
     if (outline->subject->costs)
         describe_cost(line, outline->subject->costs->modules[outline_target(outline, node).index]);
 }
@@ -159,7 +165,7 @@ static void add_description(Tree *tree, int node, const Totals *totals, Line *li
     if (own->kind == NODE_TENSOR) {
         const Tensor *tensor = model_tensor(model_of(tree), own->ref);
         describe_array(line, tensor_form(tensor));
-        if (tensor->piece_of != NONE)
+        if (tensor->piece_of != NONE || tensor->undecoded)
             line_add(line, STYLE_DIM, " stored");
         else if (tensor->kind == KIND_BUFFER)
             line_add(line, STYLE_DIM, " buffer");
@@ -180,14 +186,14 @@ static void add_figures(Tree *tree, int node, const Totals *totals, Line *line) 
             describe_cost_columns(line, run_cost(subject, target.index, MAX(target.run, 1)));
         line_pad(line, COST_COLUMNS);
     }
-    char count[64] = "";
+    Text count = {0};
     if (totals->unshaped && !totals->elements)
-        snprintf(count, sizeof count, "?");
+        text_add(&count, "?");
     else if (totals->tensors || totals->elements)
-        snprintf(count, sizeof count, "%s%s", totals->unshaped ? "≥" : "",
-                 number_scaled((double)shown_count(totals)).text);
-    line_add_right(line, totals->elements ? STYLE_PLAIN : STYLE_DIM, count,
+        doubted_count(&count, number_scaled((double)shown_count(totals)).text, totals);
+    line_add_right(line, totals->elements ? STYLE_PLAIN : STYLE_DIM, text_string(&count),
                    line->width + COUNT_COLUMNS);
+    text_free(&count);
     line_space(line, 1);
     line_add_bar(line, totals_frozen(totals) ? STYLE_FROZEN : STYLE_ACCENT,
                  (double)totals->elements / (double)MAX(model_totals(subject->model)->elements, 1),
