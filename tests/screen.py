@@ -97,7 +97,9 @@ class Explorer:
         """Random keys with clicks among them, in one write, and perhaps a resize."""
         burst = rng.choices(keys, k=rng.randint(1, 12))
         for _ in range(rng.choice([0, 0, 1, 3])):
-            click = self.click_text(rng.randrange(90), rng.randrange(30), rng.choice([0, 0, 64, 65]))
+            click = self.click_text(
+                rng.randrange(90), rng.randrange(30), rng.choice([0, 0, 64, 65])
+            )
             burst.insert(rng.randint(0, len(burst)), click)
         self.type("".join(burst))
         if rng.random() < 0.3:

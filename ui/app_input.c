@@ -133,6 +133,8 @@ static bool handle(App *app, const Input *input) {
         click(app, screen, input->x, input->y);
     else if (action != ACTION_NONE)
         return handle_action(app, screen, action, input->key);
+    else if (keys_action(IN(LIST), input->key) == ACTION_SEARCH) /* it is tried everywhere */
+        take_unwanted_text(app, screen);
     return true;
 }
 
@@ -154,7 +156,8 @@ static bool interrupt_task(Screen *screen, const Input *input, Action action) {
 
 static bool text_is_waiting(const App *app, const Screen *screen) {
     for (int i = 0; i < app->typed_ahead.count; i++)
-        if (action_asks_for_text(keys_action(app_scopes(app, screen), app->typed_ahead.items[i].key)))
+        if (action_asks_for_text(
+                keys_action(app_scopes(app, screen), app->typed_ahead.items[i].key)))
             return true;
     return false;
 }

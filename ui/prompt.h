@@ -22,7 +22,7 @@ typedef struct {
     Text text;
     size_t at; /* the cursor, in bytes */
     Error complaint;
-    bool lists_choices; /* in place of a complaint */
+    bool lists_choices;  /* in place of a complaint */
     const char *refusal; /* why what is typed will be thrown away, or NULL */
 } Prompt;
 

@@ -21,7 +21,7 @@ typedef struct {
     void (*click)(Screen *screen, int x, int y);
     void (*changed)(Screen *screen, Change change);
     bool (*is_loading)(const Screen *screen); /* then the keys that it cannot take yet wait */
-    void (*close)(Screen *screen); /* cancels its jobs, and frees it */
+    void (*close)(Screen *screen);            /* cancels its jobs, and frees it */
 
     /* Replaces the model's heading and the row of tabs. Each area is one row. */
     void (*heading)(Screen *screen, Rect title, Rect tabs);

@@ -1,7 +1,8 @@
 /* Allocation, growable arrays and checked arithmetic.
  *
  * Sizes from input are checked against limits.h before they get here, so running out of memory
- * is not an input error: it ends the program with a message and status 2, and these never return NULL. */
+ * is not an input error: it ends the program with a message and status 2, and these never return
+ * NULL. */
 #pragma once
 
 #include <stdbool.h>

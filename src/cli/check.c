@@ -1,8 +1,8 @@
 #include "cli/command.h"
 #include "cli/meter.h"
 #include "cli/output.h"
-#include "report/health/health.h"
 #include "cli/provenance.h"
+#include "report/health/health.h"
 
 static Status print_health(const Request *request, const Health *health) {
     if (request_has(request, "json")) {

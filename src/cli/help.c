@@ -27,8 +27,11 @@ static void print_wrapped(const char *text, int indent) {
     enum { WIDTH = 80 };
     Page *page = page_new(NULL);
     page_add_wrapped(page, STYLE_PLAIN, text, WIDTH - indent);
-    for (int i = 0; i < page->entries.count; i++)
-        printf("%*s%s\n", i ? indent : 0, "", text_string(&page->entries.items[i].line.text));
+    for (int i = 0; i < page->entries.count; i++) {
+        Line *line = &page->entries.items[i].line;
+        line_trim(line);
+        printf("%*s%s\n", i ? indent : 0, "", text_string(&line->text));
+    }
     outline_free(&page->outline);
 }
 

@@ -75,7 +75,8 @@ static uint64_t hash_tensor(uint64_t hash, const Tensor *tensor) {
     hash = hash_string(hash_string(hash, dtype_name(array->dtype)), tensor_device(tensor));
     for (int axis = 0; axis < array->rank; axis++)
         hash = hash_int(hash, array->shape[axis]);
-    return hash_int(hash, tensor->undecoded << 4 | tensor->trainable << 2 | (tensor->tied_to != NONE) << 1 | !array->absence);
+    return hash_int(hash, tensor->undecoded << 4 | tensor->trainable << 2 |
+                              (tensor->tied_to != NONE) << 1 | !array->absence);
 }
 
 static bool continues(const Module *previous, const Module *next) {

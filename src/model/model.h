@@ -167,7 +167,8 @@ PRINTF_LIKE(2) void model_add_mismatch(Model *model, const char *format, ...);
 PRINTF_LIKE(2) void model_add_note(Model *model, const char *format, ...);
 
 /* The text becomes a note too. */
-PRINTF_LIKE(4) void model_add_doubt(Model *model, DoubtKind kind, int count, const char *format, ...);
+PRINTF_LIKE(4)
+void model_add_doubt(Model *model, DoubtKind kind, int count, const char *format, ...);
 
 /* How to fill in what a source did not record. The model itself knows no names. */
 typedef struct {

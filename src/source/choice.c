@@ -79,8 +79,9 @@ bool names_weights(FolderListing listing) {
 }
 
 static void note_unopened(const Opening *opening, const char *folder, const Weights *weights) {
-    model_add_doubt(opening->model, DOUBT_LEFT_OUT, 1, "%s is in the folder too; name it to open it",
-                   opening_join(opening, folder, weights->name));
+    model_add_doubt(opening->model, DOUBT_LEFT_OUT, 1,
+                    "%s is in the folder too; name it to open it",
+                    opening_join(opening, folder, weights->name));
 }
 
 /* Of two files of one set, the one to open. An index stands for its shards. One that does not know

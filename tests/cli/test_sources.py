@@ -264,7 +264,7 @@ def test_a_pipeline_has_a_module_for_each_folder(tmp_path):
     (tmp_path / "scheduler").mkdir()
     (tmp_path / "model_index.json").write_text('{"_class_name": "Pipeline"}')
     assert output("tree", tmp_path, "--depth", 1).splitlines() == [
-        "Pipeline (10 params)",
+        "Pipeline (10 params; 1 file left out)",
         "  text_encoder (8)",
         "  unet: UNet (2)",
     ]

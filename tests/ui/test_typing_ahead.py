@@ -30,7 +30,10 @@ def test_a_click_acts_on_the_screen_that_the_keys_before_it_lead_to(tmp_path):
 
 @pytest.mark.parametrize(
     ("source", "keys", "row"),
-    [("digits.gguf", "6/quantization_v\r", "quantization_v"), ("digits.onnx", "4/Softmax\r", "Softmax")],
+    [
+        ("digits.gguf", "6/architecture\r", "general.architecture"),
+        ("digits.onnx", "4/Softmax\r", "Softmax"),
+    ],
 )
 def test_a_search_waits_for_its_screen(source, keys, row):
     with Explorer(DATA / source) as ui:

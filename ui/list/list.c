@@ -18,11 +18,12 @@ int list_room(const App *app) {
 
 static void keep_cursor_in_view(List *list) {
     int count = list->outline->rows.count;
-    int height = list->rows.height ? list->rows.height : MAX(list_room(list->screen.app), 1);
+    int height = list->rows.height; /* 0 until the list is first drawn */
     int context = MIN(CONTEXT_ROWS, (height - 1) / 2);
     list->cursor = CLAMP(list->cursor, 0, count - 1);
-    list->top = CLAMP(list->top, list->cursor + context - height + 1, list->cursor - context);
-    list->top = CLAMP(list->top, 0, count - height);
+    if (height)
+        list->top = CLAMP(list->top, list->cursor + context - height + 1, list->cursor - context);
+    list->top = CLAMP(list->top, 0, count - MAX(height, 1));
 }
 
 void list_move_to(List *list, int node) {

@@ -26,7 +26,8 @@ typedef struct {
     ListSearch finding;
 } List;
 
-#define LIST_OPS .click = list_click, .is_loading = list_is_loading, .target = list_target, .name = list_name
+#define LIST_OPS \
+    .click = list_click, .is_loading = list_is_loading, .target = list_target, .name = list_name
 
 /* Takes over the outline. What was open stays open, and the cursor stays, by name. The first one
  * keeps the rows that it has. */
