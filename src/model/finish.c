@@ -6,17 +6,39 @@
 /* "0" and "1" are a run; "fc1" and "fc2" are just two names. */
 enum { SHORTEST_NAMED_RUN = 4 };
 
+/* Labels are shared, so the same few pairs of them are compared in every layer. */
+typedef struct {
+    const char *a, *b;
+    int order;
+} Comparison;
+
+typedef struct {
+    const Model *model;
+    int (*compare)(const char *a, const char *b);
+    Comparison recent[64];
+} Sorting;
+
+static int compare_labels(Sorting *sorting, const char *a, const char *b) {
+    size_t place = hash_int((uintptr_t)a * 3, (uintptr_t)b) % COUNT_OF(sorting->recent);
+    Comparison *known = &sorting->recent[place];
+    if (known->a != a || known->b != b)
+        *known = (Comparison){a, b, sorting->compare(a, b)};
+    return known->order;
+}
+
 static int by_module_label(int a, int b, void *context) {
-    const Module *modules = ((const Model *)context)->modules.items;
-    return text_compare_naturally(modules[a].label, modules[b].label);
+    const Model *model = ((Sorting *)context)->model;
+    return compare_labels(context, model_module(model, a)->label, model_module(model, b)->label);
 }
 
 static int by_tensor_label(int a, int b, void *context) {
-    const Tensor *tensors = ((const Model *)context)->tensors.items;
-    bool a_weight = text_equal(tensors[a].label, "weight");
-    bool b_weight = text_equal(tensors[b].label, "weight");
-    return a_weight != b_weight ? b_weight - a_weight
-                                : text_compare_naturally(tensors[a].label, tensors[b].label);
+    const Model *model = ((Sorting *)context)->model;
+    return compare_labels(context, model_tensor(model, a)->label, model_tensor(model, b)->label);
+}
+
+static int compare_weight_first(const char *a, const char *b) {
+    int order = COMPARE(text_equal(b, "weight"), text_equal(a, "weight"));
+    return order ? order : text_compare_naturally(a, b);
 }
 
 static bool children_are_numbered(const Model *model, const Module *module) {
@@ -29,8 +51,6 @@ static bool children_are_numbered(const Model *model, const Module *module) {
 static void link_children(Model *model) {
     Module *modules = model->modules.items;
     int *next = arena_array(&model->arena, int, model->modules.count);
-    for (int i = 1; i < model->modules.count; i++)
-        modules[modules[i].parent].child_count++;
     for (int i = 0; i < model->modules.count; i++) {
         modules[i].children = next;
         next += modules[i].child_count;
@@ -40,9 +60,10 @@ static void link_children(Model *model) {
             parent->children[parent->child_count++] = i;
         }
     }
+    Sorting sorting = {.model = model, .compare = text_compare_naturally};
     for (int i = 0; i < model->modules.count; i++)
         if (model->unordered || children_are_numbered(model, &modules[i]))
-            sort_indices(modules[i].children, modules[i].child_count, by_module_label, model);
+            sort_indices(modules[i].children, modules[i].child_count, by_module_label, &sorting);
 }
 
 /* `own` comes in as the number of the module's own tensors, and is left at `first`. */
@@ -63,9 +84,10 @@ static void order_tensors(Model *model) {
     reserve_ranges(model, &modules[ROOT_MODULE], 0);
     for (int i = 0; i < model->tensors.count; i++)
         model->order[modules[model->tensors.items[i].module].own++] = i;
+    Sorting sorting = {.model = model, .compare = compare_weight_first};
     for (int i = 0; model->unordered && i < model->modules.count; i++)
         sort_indices(model->order + modules[i].first, modules[i].own - modules[i].first,
-                     by_tensor_label, model);
+                     by_tensor_label, &sorting);
 }
 
 static uint64_t hash_tensor(uint64_t hash, const Tensor *tensor) {

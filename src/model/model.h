@@ -28,7 +28,13 @@ typedef struct {
     /* Set by model_finish. */
     int first, own, end; /* in Model.order: its own tensors [first, own), all inside [first, end) */
     int run; /* how many like siblings start here: 1 if it stands alone, 0 if it continues a run */
-    int child_count, *children;
+    int child_count;
+    union {
+        int *children;
+        struct { /* until then, and private: its last child, and the sibling before itself */
+            int youngest, elder;
+        };
+    };
     uint64_t signature; /* equal for modules of the same structure */
     const Totals *totals;
 } Module;
@@ -86,8 +92,8 @@ struct Model {
     Model *original; /* of a twin (graph_parts.h): it owns everything, and counts the references */
     VEC(Module) modules; /* the root is first, and a parent comes before its children */
     VEC(Tensor) tensors;
-    HashIndex modules_by_label;
-    HashIndex tensors_by_path; /* those that are in no module's chain */
+    HashIndex modules_by_label; /* those that have more than a few siblings */
+    HashIndex tensors_by_path;  /* those that are in no module's chain */
     bool has_chains;
     Map texts;  /* one copy of each label, device and note */
     Map copies; /* how many tensors have asked for a path that is taken */

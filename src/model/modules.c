@@ -1,37 +1,73 @@
 /* The tree of modules: adding to it, and finding by label and by path. */
 #include "model/modules.h"
 
+/* Most modules have no more, and going through them is quicker than a visit to the index. */
+enum { FEW_CHILDREN = 6 };
+
 static uint64_t hash_child(int parent, const char *label, size_t length) {
     return hash_bytes(hash_seed() + (uint64_t)parent, label, length);
 }
 
-static int find_child(const Model *model, uint64_t hash, int parent, const char *label,
-                      size_t length) {
-    HashSearch search = hash_search(hash);
-    for (int at; (at = hash_index_next(&model->modules_by_label, &search)) != NONE;) {
-        const Module *child = model_module(model, at);
-        if (child->parent == parent && (size_t)child->label_length == length &&
-            memcmp(child->label, label, length) == 0)
+static bool has_label(const Module *module, const char *label, size_t length) {
+    return (size_t)module->label_length == length && memcmp(module->label, label, length) == 0;
+}
+
+static int find_among_few(const Model *model, const Module *parent, const char *label,
+                          size_t length) {
+    bool finished = model->order;
+    int at = NONE;
+    for (int i = 0; i < parent->child_count; i++) {
+        if (finished)
+            at = parent->children[i];
+        else
+            at = i ? model_module(model, at)->elder : parent->youngest;
+        if (has_label(model_module(model, at), label, length))
             return at;
     }
     return NONE;
 }
 
 int model_find_child(const Model *model, int parent, const char *label, size_t length) {
-    return find_child(model, hash_child(parent, label, length), parent, label, length);
+    if (model_module(model, parent)->child_count <= FEW_CHILDREN)
+        return find_among_few(model, model_module(model, parent), label, length);
+    HashSearch search = hash_search(hash_child(parent, label, length));
+    for (int at; (at = hash_index_next(&model->modules_by_label, &search)) != NONE;) {
+        const Module *child = model_module(model, at);
+        if (child->parent == parent && has_label(child, label, length))
+            return at;
+    }
+    return NONE;
+}
+
+static void enter_in_index(Model *model, int index) {
+    const Module *module = model_module(model, index);
+    uint64_t hash = hash_child(module->parent, module->label, module->label_length);
+    hash_index_add(&model->modules_by_label, hash, index);
+}
+
+static void link_to_parent(Model *model, int index) {
+    Module *module = model_edit_module(model, index);
+    Module *parent = model_edit_module(model, module->parent);
+    module->elder = parent->child_count ? parent->youngest : NONE;
+    parent->youngest = index;
+    parent->child_count++;
+    if (parent->child_count > FEW_CHILDREN)
+        enter_in_index(model, index);
+    if (parent->child_count == FEW_CHILDREN + 1)
+        for (int at = module->elder; at != NONE; at = model_module(model, at)->elder)
+            enter_in_index(model, at);
 }
 
 int model_add_child(Model *model, int parent, const char *label, size_t length) {
-    uint64_t hash = hash_child(parent, label, length);
-    int child = find_child(model, hash, parent, label, length);
+    int child = model_find_child(model, parent, label, length);
     int depth = model_module(model, parent)->depth + 1;
     if (child != NONE || depth > LIMIT_NESTING || model->modules.count == LIMIT_MODULES)
         return child;
-    hash_index_add(&model->modules_by_label, hash, model->modules.count);
     vec_push(&model->modules, {.label = map_intern(&model->texts, &model->arena, label, length),
                                .label_length = (int)length,
                                .parent = parent,
                                .depth = (short)depth});
+    link_to_parent(model, model->modules.count - 1);
     return model->modules.count - 1;
 }
 
@@ -75,15 +111,16 @@ void model_remove_modules(Model *model, const bool *marked) {
     int *moved = mem_array(int, count);
     hash_index_free(&model->modules_by_label);
     model->modules.count = 1;
+    model_edit_module(model, ROOT_MODULE)->child_count = 0;
     for (int i = ROOT_MODULE + 1; i < count; i++) {
         if (marked[i])
             continue;
         Module module = model->modules.items[i];
         module.parent = moved[module.parent];
+        module.child_count = 0;
         moved[i] = model->modules.count++;
         model->modules.items[moved[i]] = module;
-        hash_index_add(&model->modules_by_label,
-                       hash_child(module.parent, module.label, module.label_length), moved[i]);
+        link_to_parent(model, moved[i]);
     }
     for (int i = 0; i < model->tensors.count; i++)
         model->tensors.items[i].module = moved[model->tensors.items[i].module];

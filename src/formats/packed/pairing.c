@@ -135,6 +135,8 @@ static void adopt(Model *model, int weight, Traits *traits, int index) {
     const Tensor *whole = model_tensor(model, weight);
     Tensor *piece = model_edit_tensor(model, index);
     piece->piece_of = weight;
+    piece->kind_guessed |= piece->kind != KIND_PARAMETER;
+    piece->kind = KIND_PARAMETER;
     if (piece->tied_to == NONE || whole->tied_to != NONE)
         traits->bytes = capped_add(traits->bytes, tensor_bytes(piece));
     if (!traits->array.absence)
