@@ -16,6 +16,11 @@
 #define LIMIT_JSON_BYTES 1000000000       /* a config, a shard index or a model document */
 #define LIMIT_MESSAGES 1000               /* problems, mismatches or notes that are listed */
 
+/* Folders and archives. */
+#define LIMIT_FOLDER_DEPTH 32      /* levels of folders that are searched for weights */
+#define LIMIT_FOLDER_ENTRIES 50000 /* entries that are looked at, past the folder that is named */
+#define LIMIT_TAR_MEMBERS 1000000  /* members of a tar archive */
+
 /* Graphs. */
 #define LIMIT_OPS 8000000               /* ops of a graph */
 #define LIMIT_ATTRIBUTES 1000           /* attributes of an op or a function */

@@ -5,6 +5,7 @@
 #include "formats/gguf/gguf.h"
 #include "formats/numpy/npy.h"
 #include "formats/onnx/onnx.h"
+#include "formats/refusals.h"
 #include "formats/safetensors/safetensors.h"
 #include "formats/torch/torch.h"
 
@@ -42,20 +43,6 @@ static const Row rows[] = {
     {&format_document, "a model document", .sign = SIGN_SYNTAX},
 };
 
-/* Files that turn up in place of a model. */
-static const struct {
-    const char *start, *what;
-} impostors[] = {
-    {"version https://git-lfs", "a Git LFS pointer, not the model; fetch it with git lfs pull"},
-    {"/annex/objects/", "a git-annex pointer, not the model; fetch it with git annex get"},
-    {"<!DOCTYPE", "a web page, not a model; the download went wrong"},
-    {"<!doctype", "a web page, not a model; the download went wrong"},
-    {"<html", "a web page, not a model; the download went wrong"},
-    {"\x1f\x8b", "compressed with gzip; unpack it first"},
-    {"\x28\xb5\x2f\xfd", "compressed with zstd; unpack it first"},
-    {"\x89HDF", "an HDF5 file, which is not supported"},
-};
-
 static void refuse_unknown(const Load *load, Error *error) {
     const char *names[COUNT_OF(rows)];
     int count = 0;
@@ -79,10 +66,8 @@ const Format *formats_recognise(const Load *load, Error *error) {
         for (int i = 0; i < COUNT_OF(rows); i++)
             if (rows[i].sign == sign && rows[i].format->recognise(load))
                 return rows[i].format;
-    for (int i = 0; i < COUNT_OF(impostors); i++)
-        if (text_starts(load->head, impostors[i].start))
-            return fail_null(error, "%s", impostors[i].what);
-    refuse_unknown(load, error);
+    if (!refusal_explain(load, error))
+        refuse_unknown(load, error);
     return NULL;
 }
 

@@ -38,6 +38,7 @@ void model_release(Model *model) {
         return;
     vec_free(&model->parts);
     vec_free(&model->files);
+    vec_free(&model->spares);
     vec_free(&model->devices);
     vec_free(&model->problems);
     vec_free(&model->mismatches);

@@ -45,6 +45,17 @@ typedef struct {
     Bytes *bytes; /* NULL then */
 } ModelFile;
 
+typedef enum {
+    SPARE_ALTERNATIVE,    /* other weights: a variant, a revision, another checkpoint, a copy */
+    SPARE_TRAINING_STATE, /* of this very checkpoint, such as optimizer.pt; no doubt goes with it */
+} SpareReason;
+
+/* A file of the source's folder that is in no total. source_open_spare opens it. */
+typedef struct {
+    const char *path; /* of the file; of its index or first shard, if it has several */
+    SpareReason reason;
+} SpareFile;
+
 /* One set of weights with what describes it: a whole model, or one of a pipeline's. */
 typedef struct {
     const char *prefix;  /* of its tensors' paths: "" or "unet." */
@@ -77,6 +88,7 @@ struct Model {
     const char *format;     /* of the first part that has one */
     struct Graph *graph;    /* likewise, or NULL */
     VEC(ModelFile) files;
+    VEC(SpareFile) spares;
     VEC(Device) devices;
     Messages problems;   /* what is wrong with the source; each names its file */
     Messages mismatches; /* where it contradicts itself, though all of it could be read */

@@ -79,9 +79,10 @@ bool names_weights(FolderListing listing) {
 }
 
 static void note_unopened(const Opening *opening, const char *folder, const Weights *weights) {
+    const char *path = opening_join(opening, folder, weights->name);
+    vec_push(&opening->model->spares, {path, SPARE_ALTERNATIVE});
     model_add_doubt(opening->model, DOUBT_LEFT_OUT, 1,
-                    "%s is in the folder too; name it to open it",
-                    opening_join(opening, folder, weights->name));
+                    "%s is in the folder too; name it to open it", path);
 }
 
 /* Of two files of one set, the one to open. An index stands for its shards. One that does not know
@@ -98,8 +99,26 @@ static Weights choose_file(const Opening *opening, const char *folder, Weights a
     return whole;
 }
 
+static bool is_training_state(const char *name) {
+    static const char *const patterns[] = {"optimizer*", "scheduler*",    "rng_state*",
+                                           "scaler*",    "training_args*", "sampler*"};
+    for (int i = 0; i < COUNT_OF(patterns); i++)
+        if (text_glob_path(patterns[i], name))
+            return true;
+    return false;
+}
+
+static bool has_model(Arena *arena, FolderListing listing) {
+    for (int i = 0; i < listing.count; i++)
+        if (parse_name(arena, &listing.items[i], &(Weights){0}) &&
+            !is_training_state(listing.items[i].name))
+            return true;
+    return false;
+}
+
 /* Lists each set once. */
 static WeightsList find_sets(const Opening *opening, const char *folder, FolderListing listing) {
+    bool sets_state_aside = has_model(&opening->model->arena, listing);
     Arena *arena = &opening->model->arena;
     WeightsList list = {0};
     Map seen = {0};
@@ -107,6 +126,12 @@ static WeightsList find_sets(const Opening *opening, const char *folder, FolderL
         Weights weights;
         if (!parse_name(arena, &listing.items[i], &weights))
             continue;
+        if (sets_state_aside && is_training_state(weights.name)) {
+            const char *path = opening_join(opening, folder, weights.name);
+            vec_push(&opening->model->spares, {path, SPARE_TRAINING_STATE});
+            model_add_note(opening->model, "%s is training state; name it to open it", path);
+            continue;
+        }
         const char *variant = weights.variant ? weights.variant : "";
         int *at = map_at(
             &seen, arena_printf(arena, "%s/%s/%d", weights.stem, variant, weights.preference));

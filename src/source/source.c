@@ -127,6 +127,14 @@ Model *source_open(const char *source, const SourceOptions *options, Progress *p
     return model;
 }
 
+/* A store is asked by one thread at a time, so the spare gets another of the same kind. */
+Model *source_open_spare(const Model *model, const SpareFile *spare, Progress *progress,
+                         Error *error) {
+    bool was_given = model->store->arena != &model->arena;
+    SourceOptions options = {.store = was_given ? model->store : NULL};
+    return source_open(spare->path, &options, progress, error);
+}
+
 const char *source_sample(Arena *arena, Error *error) {
     static const char *const places[] = {"share/tenscope", "data", "../data"};
     const char *above = path_folder(arena, path_folder(arena, platform_program_path(arena)));
