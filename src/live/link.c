@@ -13,10 +13,19 @@
 
 enum { SILENCE_MS = 15000, SLICE_MS = 50 };
 
+/* A batch job often inherits the variable from another machine, or from another user. */
+static bool is_usable(const char *runtime) {
+    struct stat status;
+    if (!runtime || *runtime != '/' || stat(runtime, &status) != 0)
+        return false;
+    bool is_own_folder = S_ISDIR(status.st_mode) && status.st_uid == geteuid();
+    return is_own_folder && access(runtime, W_OK | X_OK) == 0;
+}
+
 bool link_folder(Text *folder, Error *error) {
     const char *runtime = getenv("XDG_RUNTIME_DIR");
     const char *temporary = getenv("TMPDIR");
-    if (runtime && *runtime)
+    if (is_usable(runtime))
         text_addf(folder, "%s/tenscope", runtime);
     else
         text_addf(folder, "%s/tenscope-%u", temporary && *temporary ? temporary : "/tmp",

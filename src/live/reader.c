@@ -25,6 +25,7 @@ static LiveReader *reader_of(const Array *array) {
 
 static void note_step(LiveReader *reader, const cJSON *reply) {
     int64_t step = MAX(json_int(reply, "step", 0), 0);
+    int64_t first = CLAMP(json_int(reply, "first_step", step), 0, step);
     uv_mutex_lock(&reader->channel->lock);
     if (reader->refreshed != reader->channel->refreshed) {
         reader->refreshed = reader->channel->refreshed;
@@ -33,10 +34,10 @@ static void note_step(LiveReader *reader, const cJSON *reply) {
         reader->partial = false;
         reader->unsettled = false;
     }
-    reader->first_step = reader->first_step == NONE ? step : MIN(reader->first_step, step);
+    reader->first_step = reader->first_step == NONE ? first : MIN(reader->first_step, first);
     reader->last_step = MAX(reader->last_step, step);
     uv_mutex_unlock(&reader->channel->lock);
-    if (!cJSON_IsTrue(json_get(reply, "settled")))
+    if (!cJSON_IsTrue(json_get(reply, "settled")) && first == step)
         reader->unsettled = true;
 }
 
@@ -298,7 +299,7 @@ void live_stamp_describe(Text *text, LiveStamp stamp) {
     if (stamp.first != stamp.last)
         text_addf(text, " to %s", number_grouped(stamp.last).text);
     if (stamp.unsettled)
-        text_add(text, ", read directly: no step was ending");
+        text_add(text, ", read while no step was ending");
     if (stamp.partial)
         text_add(text, ", without the shards that cannot be reached");
 }

@@ -127,6 +127,14 @@ def test_a_folder_that_others_can_enter_is_refused(lab, start_counter):
     assert not list(lab.sockets.iterdir())
 
 
+@pytest.mark.parametrize("runtime", ["missing", "train.py", ""])
+def test_without_a_usable_runtime_folder_both_sides_use_the_other(lab, start_counter, runtime):
+    lab.env.update(XDG_RUNTIME_DIR=runtime and str(lab.folder / runtime), TMPDIR=str(lab.folder))
+    child = start_counter()
+    assert (lab.folder / f"tenscope-{os.geteuid()}" / f"{child.pid}.sock").exists()
+    assert [row["pid"] for row in lab.processes()] == [child.pid]
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
 def test_another_user_is_turned_away(lab, counter):
     path = lab.sockets / f"{counter.pid}.sock"

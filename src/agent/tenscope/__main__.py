@@ -9,42 +9,13 @@ import os
 import runpy
 import sys
 import types
-from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import runtime
 from .errors import Contained
 from .framework import framework
+from .imports import after_import
 from .settings import Settings
-
-
-class AfterImport:
-    """Calls back once a module has been imported. Importing it ourselves would come before
-    whatever the script first puts in its environment."""
-
-    def __init__(self, name: str, callback: Callable[[], None]) -> None:
-        self._name = name
-        self._callback = callback
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: types.ModuleType | None = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        if name != self._name:
-            return None
-        specs = (one.find_spec(name, path, target) for one in sys.meta_path if one is not self)
-        spec = next(filter(None, specs), None)
-        if spec and spec.loader:
-            loader: Any = spec.loader
-            execute = loader.exec_module
-
-            def execute_and_call(module: types.ModuleType) -> None:
-                execute(module)
-                del loader.exec_module
-                sys.meta_path.remove(self)
-                self._callback()
-
-            loader.exec_module = execute_and_call
-        return spec
 
 
 def _parse() -> argparse.Namespace:
@@ -104,10 +75,7 @@ def main() -> None:
 
     with Contained("starting"):
         runtime.start(Settings.read(options.break_on_nan, options.report, options.listen))
-    if framework().package in sys.modules:
-        hook()
-    else:
-        sys.meta_path.insert(0, AfterImport(framework().package, hook))
+    after_import(framework().package, hook)
     try:
         _run(options.program[0], options.module)
     except Exception as error:

@@ -12,6 +12,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
+from .census import Census
 from .clock import Clock
 from .copies import Budget
 from .errors import Contained, Refusal, describe, say
@@ -20,6 +21,7 @@ from .feed import Event, Feed
 from .frames import Json
 from .framework import Hooks, framework
 from .gate import Gate
+from .handover import Handover
 from .places import place_of
 from .probe import Probe
 from .sampler import Sampler
@@ -27,17 +29,23 @@ from .scalars import Scalars
 from .settings import Settings, rank_and_world
 from .survey import Revisions
 from .target import ArrayTarget, Target
+from .turns import briskly, check_turn
 
 EVENT_SECONDS = 0.02  # at least, between two steps that viewers are told of
 
 
 class Agent:
+    NO_MODEL = "the process has made no model yet; tenscope.watch() can name one"
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.clock = Clock()
         self.gate = Gate()
         self.budget = Budget()
         self.revisions = Revisions()
+        self.handover = Handover(self)
+        self.census = Census(self)
+        self.driver = threading.main_thread()  # the thread that ended the latest step
         self.hooks: Hooks | None = None
         self.probes: tuple[Probe, ...] = ()  # these two are replaced whole, under the lock
         self.feeds: dict[object, Feed] = {}
@@ -51,7 +59,6 @@ class Agent:
         self._broken = False
         self._announced = 0.0
         self._serials = itertools.count()
-        self._thread = threading.main_thread().ident
 
     # The model.
 
@@ -70,6 +77,7 @@ class Agent:
         self.probes = ()
         self.feeds = {}
         self.gate.stop_at = None
+        self.gate.errands = ()
         if self.hooks:
             self.hooks.remove()
 
@@ -78,9 +86,14 @@ class Agent:
             self._watched = self.hook().watch(model, optimizer)
         else:
             self._watched = ArrayTarget(model, optimizer)
+        self.census.forget()
         self.arm(self._armed)
 
+    def may_have_model(self) -> bool:
+        return bool(self._watched or self.hooks)
+
     def targets(self) -> list[Target]:
+        check_turn()
         if self._watched:
             return [self._watched]
         return self.hooks.collected_models() if self.hooks else []
@@ -88,7 +101,7 @@ class Agent:
     def target(self, choice: int = 0) -> Target:
         targets = self.targets()
         if not targets:
-            raise Refusal("the process has made no model yet; tenscope.watch() can name one")
+            raise Refusal(self.NO_MODEL)
         if not 0 <= choice < len(targets):
             raise Refusal(f"no model #{choice}: the last is #{len(targets) - 1}")
         return targets[choice]
@@ -97,7 +110,7 @@ class Agent:
 
     def sees_steps(self) -> bool:
         """Calls are counted only while something looks."""
-        return self.clock.sign != "calls" or bool(self.hooks and self.hooks.sees_modules())
+        return self.clock.sign != "calls" or bool(self.hooks and self.hooks.counts_calls())
 
     def is_held_in_mid_step(self) -> bool:
         if not self._broken or not self.fault:
@@ -109,11 +122,13 @@ class Agent:
             return "broken" if self._broken else "paused"
         return "running" if self.clock.is_running() else "idle"
 
+    def place(self) -> str | None:
+        return place_of(sys._current_frames().get(self.driver.ident or 0))
+
     def status(self) -> Json:
         serial = next(self._serials)  # first, so that a later one never tells an older state
         clock = self.clock
         state = self._state()
-        frame = sys._current_frames().get(self._thread or 0) if state == "idle" else None
         return {
             "serial": serial,
             "state": state,
@@ -121,7 +136,7 @@ class Agent:
             "counts": clock.sign,
             "seconds": clock.seconds,
             "quiet": round(clock.quiet(), 3),
-            "place": place_of(frame),
+            "place": self.place() if state == "idle" else None,
             "stop_at": self.gate.stop_at,
             "armed": self._armed,
             "fault": self.fault.summary if self.fault else None,
@@ -156,7 +171,7 @@ class Agent:
     def subscribe(self, viewer: object, feed: Feed) -> None:
         with self._lock:
             self.feeds = {**self.feeds, viewer: feed}
-            self._rehook()
+            self.rehook()
 
     def leave(self, viewer: object, sampler: Probe | None) -> None:
         with self._lock:
@@ -169,14 +184,14 @@ class Agent:
     def add_probe(self, probe: Probe) -> None:
         with self._lock:
             self.probes = (*self.probes, probe)
-            self._rehook()
+            self.rehook()
 
     def remove_probe(self, probe: Probe | None) -> None:
         with self._lock:
             self.probes = tuple(other for other in self.probes if other is not probe)
             if probe:
                 probe.finished.set()
-            self._rehook()
+            self.rehook()
 
     def add_sampler(self, choice: int, feed: Feed) -> Sampler:
         def rivals() -> int:
@@ -194,8 +209,7 @@ class Agent:
         held = self.gate.held_at
         soonest = self.clock.step + 1 if held is None else held
         self.gate.pause({holder} if holder else set(), max(at, soonest))
-        with self._lock:
-            self._rehook()
+        self.rehook()
 
     def arm(self, on: bool) -> None:
         with self._lock:
@@ -210,20 +224,21 @@ class Agent:
             return ArraySentinel(self._watched, self.budget, self._break)
         return self.hooks.sentinel(self._break) if self.hooks else None
 
-    def _rehook(self) -> None:
-        if self.hooks:
-            self.hooks.adjust()
+    def rehook(self) -> None:
+        with self._lock:
+            if self.hooks:
+                self.hooks.adjust()
 
     # In the program's threads.
 
-    def _unseen(self) -> AbstractContextManager[None]:
+    def unseen(self) -> AbstractContextManager[None]:
         return self.hooks.unseen() if self.hooks else nullcontext()
 
     def tell(self, what: Callable[[Probe], object]) -> None:
         for probe in self.probes:
             if not probe.finished.is_set():
                 try:
-                    with self._unseen():
+                    with self.unseen():
                         what(probe)
                 except Exception as error:
                     probe.error = describe(error)
@@ -249,23 +264,26 @@ class Agent:
         try:
             clock = self.clock
             gate = self.gate
+            is_first = sign != clock.sign or not clock.step
             if sign != clock.sign:  # the count starts again
                 self.scalars.has_all_losses = False
                 if gate.stop_at is not None:
                     gate.pause(set(), 0)
             clock.end_step(sign)
-            self._thread = threading.get_ident()
+            self.driver = threading.current_thread()
+            if is_first:
+                self.census.take(clock.step)
             if self.probes:
-                self.tell(lambda probe: probe.step_ended(clock.step))
+                with briskly():
+                    self.tell(lambda probe: probe.step_ended(clock.step))
             pausing = gate.is_due(clock.step)
             event_is_due = pausing or time.monotonic() > self._announced + EVENT_SECONDS
             if self.feeds and event_is_due:
                 self._announce_step()
             if pausing:
                 self._hold(clock.step)
-            elif gate.has_readers():
-                framework().settle()
-                gate.let_readers_in()
+            else:
+                self.handover.step_ended()
             self.scalars.begin_step(watched=bool(self.feeds))
             clock.begin_step()
         finally:
@@ -273,7 +291,7 @@ class Agent:
 
     def _announce_step(self) -> None:
         self._announced = time.monotonic()
-        with self._unseen():
+        with self.unseen():
             coming = self.scalars.read()
         event = self.event("step")
 
@@ -285,13 +303,13 @@ class Agent:
 
     def begin_step(self) -> None:
         if self.probes:
-            self.tell(lambda probe: probe.step_began())
+            with briskly():
+                self.tell(lambda probe: probe.step_began())
         if self.hooks:
             self.hooks.begin_step()
 
     def _hold(self, step: int) -> None:
-        framework().settle()
-        self.gate.hold(step, lambda: self.announce("paused"))
+        self.handover.hold(step, not self.is_held_in_mid_step(), lambda: self.announce("paused"))
         self.clock.begin_step()
         self.announce("resumed")
 

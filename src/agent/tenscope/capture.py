@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Collection
+import time
+from collections.abc import Callable, Collection
 from fnmatch import fnmatchcase
 from typing import Any
 
 from .clock import Clock
 from .copies import Copies
 from .errors import Refusal
-from .moments import statistics
+from .frames import Json
+from .gate import Gate
+from .moments import Scan
 from .probe import Probe
 from .target import Target
+from .turns import MOST_HOLD_SECONDS, briskly
 from .values import Value, leaves
 
 PORT = re.compile(r"(input|output)(?::(\d{1,6}))?")
@@ -32,18 +36,27 @@ def matching(pattern: str, paths: Collection[str], what: str, within: bool = Fal
 
 
 class Capture(Probe):
-    """Finishes once it has all that it wants, or has seen one whole step."""
+    """Finishes once it has all that it wants, or has seen one whole step. What it has no time for
+    in one step it takes from a later one."""
 
-    def __init__(self, target: Target, clock: Clock, copies: Copies, with_values: bool) -> None:
+    def __init__(
+        self, target: Target, clock: Clock, gate: Gate, copies: Copies, with_values: bool
+    ) -> None:
         super().__init__()
         self._target = target
         self._clock = clock
+        self._gate = gate
         self._copies = copies
         self._with_values = with_values
         self._paths = target.paths_by_id()
         self._gradients: set[str] = set()
         self._ports: dict[tuple[str, str], dict[int, str]] = {}  # names by index
         self._began = False
+        self._seconds_left = MOST_HOLD_SECONDS  # in this step
+        self._is_cut_short = False
+        self._rests_until = 0.0
+        self._scans: dict[str, Scan] = {}  # those under way
+        self.at = 0  # the first step that will do
         self.wanted: list[str] = []
         self.taken: set[str] = set()
 
@@ -74,17 +87,48 @@ class Capture(Probe):
         self._gradients.update(paths)
         return paths
 
-    def _take(self, name: str, value: Value, step: int, settled: bool = True) -> None:
-        if name in self.taken or self.finished.is_set():
+    def wants_gradients(self) -> bool:
+        return bool(self._gradients)
+
+    def progress(self) -> tuple[int, int]:
+        return len(self.taken), sum(scan.count for scan in list(self._scans.values()))
+
+    def _take(self, name: str, value: Value, stamp: Json) -> None:
+        if name in self.taken or self.finished.is_set() or self._is_cut_short:
             return
-        stamp = {"step": step, "settled": settled}
-        if value.absence:
-            self._copies.keep_stats(name, value, stamp, {})
-        elif not self._with_values or not self._copies.keep(name, value, stamp):
-            self._copies.keep_stats(name, value, stamp, statistics(value))
-        self.taken.add(name)
+        deadline = time.monotonic() + self._seconds_left
+
+        def has_time() -> bool:
+            """A program that is paused, or being stepped, is in no hurry."""
+            return time.monotonic() < deadline or self._gate.stop_at is not None
+
+        with briskly():
+            self._is_cut_short = not has_time() or not self._keep(name, value, stamp, has_time)
+        self._seconds_left = deadline - time.monotonic()
+        if not self._is_cut_short:
+            self.taken.add(name)
         if len(self.taken) == len(set(self.wanted)):
             self.finished.set()
+
+    def _keep(self, name: str, value: Value, stamp: Json, has_time: Callable[[], bool]) -> bool:
+        if value.absence:
+            self._copies.keep_stats(name, value, stamp, {})
+            return True
+        wants_copy = self._with_values and name not in self._scans
+        if wants_copy and self._copies.keep(name, value, stamp, has_time=has_time):
+            return True
+        scan = self._scans.setdefault(name, Scan())
+        if not scan.advance(value, stamp, has_time):
+            return False
+        self._copies.keep_stats(name, value, scan.stamp, self._scans.pop(name).result(value))
+        return True
+
+    def _allow_time(self) -> None:
+        self._seconds_left = MOST_HOLD_SECONDS
+        self._is_cut_short = False
+
+    def _in_this_step(self) -> Json:
+        return {"step": self._clock.step + 1, "settled": True}
 
     def _is_looking(self) -> bool:
         """Several tensors wait for a step to begin, so that they all come from that one."""
@@ -95,7 +139,7 @@ class Capture(Probe):
         if names and self._is_looking():
             for index, (_, value) in enumerate(leaves(tree)):
                 if index in names:
-                    self._take(names[index], value, self._clock.step + 1)
+                    self._take(names[index], value, self._in_this_step())
 
     def module_entered(self, module: Any, inputs: Any) -> None:
         self._take_port(module, "input", inputs)  # before an in-place module changes them
@@ -104,21 +148,32 @@ class Capture(Probe):
         self._take_port(module, "input", inputs)  # only now with those given by keyword
         self._take_port(module, "output", output)
 
-    def take_gradients(self, optimizer: Any, step: int, settled: bool = True) -> None:
+    def _take_gradients(self, optimizer: Any, stamp: Json) -> None:
         if self._gradients:
             for path, value in self._target.gradients(optimizer).items():
                 if path in self._gradients:
-                    self._take(f"{path}@grad", value, step, settled)
+                    self._take(f"{path}@grad", value, stamp)
+
+    def take_standing_gradients(self, stamp: Json) -> bool:
+        """During a turn. Returns whether there was time for all."""
+        self._take_gradients(None, stamp)
+        had_time = not self._is_cut_short
+        self._allow_time()
+        return had_time
 
     def gradients_ready(self, optimizer: Any) -> None:
         if self._is_looking():
-            self.take_gradients(optimizer, self._clock.step + 1)
+            self._take_gradients(optimizer, self._in_this_step())
 
     def step_began(self) -> None:
-        self._began = True
+        self._began = self._clock.step + 1 >= self.at and time.monotonic() >= self._rests_until
 
     def step_ended(self, step: int) -> None:
         if self._is_looking():
-            self.take_gradients(None, step)
-        if self._began:
+            self._take_gradients(None, {"step": step, "settled": True})
+        if self._is_cut_short:
+            self._began = False
+            self._rests_until = time.monotonic() + MOST_HOLD_SECONDS
+            self._allow_time()
+        elif self._began:
             self.finished.set()

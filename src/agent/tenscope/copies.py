@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from .frames import Json
@@ -48,7 +49,15 @@ class Copies:
         self._closed = False
         self.kept: dict[str, Kept] = {}
 
-    def keep(self, name: str, value: Value, stamp: Json, replaceable: bool = False) -> bool:
+    def keep(
+        self,
+        name: str,
+        value: Value,
+        stamp: Json,
+        replaceable: bool = False,
+        has_time: Callable[[], bool] = lambda: True,
+    ) -> bool:
+        """False if the budget or the time does not allow it."""
         with self._lock:
             self._drop(name)
             spare = [key for key, kept in self.kept.items() if kept.replaceable]
@@ -58,12 +67,15 @@ class Copies:
                     size -= self._drop(key)
             if self._closed or not self._budget.take(value.held_bytes):
                 return False
+            frozen = None
             try:
-                self.kept[name] = Kept(value.frozen(), stamp, None, replaceable, value.held_bytes)
-            except BaseException:
-                self._budget.give_back(value.held_bytes)
-                raise
-            return True
+                frozen = value.frozen(has_time)
+            finally:
+                if frozen:
+                    self.kept[name] = Kept(frozen, stamp, None, replaceable, value.held_bytes)
+                else:
+                    self._budget.give_back(value.held_bytes)
+            return frozen is not None
 
     def keep_stats(self, name: str, value: Value, stamp: Json, stats: Json) -> None:
         with self._lock:
@@ -75,6 +87,10 @@ class Copies:
         """Adds copies that are paid for elsewhere."""
         with self._lock:
             self.kept.update({name: replace(kept, cost=0) for name, kept in others.items()})
+
+    def drop(self, name: str) -> None:
+        with self._lock:
+            self._drop(name)
 
     def _drop(self, name: str) -> int:
         size = self.kept.pop(name).cost if name in self.kept else 0

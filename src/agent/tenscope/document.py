@@ -29,7 +29,7 @@ def inline_values(value: Value) -> list[Any]:
     return [_exact(number) for number in value.data.reshape(-1).tolist()]
 
 
-def _tensors(entries: Sequence[Entry]) -> list[Json]:
+def tensors_of(entries: Sequence[Entry]) -> list[Json]:
     first: dict[Hashable, str] = {}
     tensors = []
     for entry in entries:
@@ -61,7 +61,7 @@ def document_of(
         tenscope=DOCUMENT_VERSION,
         name=target.name if target else None,
         modules=[_without_none(**vars(part)) for part in parts],
-        tensors=_tensors(entries),
+        tensors=tensors_of(entries),
         graph=graph,
         devices=target.devices() if target else None,
         metadata={"process": process, **(target.metadata() if target else {})},

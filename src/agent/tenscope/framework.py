@@ -6,11 +6,13 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .agent import Agent
     from .fault import Fault
+    from .frames import Json
     from .probe import Probe
     from .target import Target
     from .values import Value
@@ -41,8 +43,12 @@ class Framework(ABC):
         """Whether this thread's ops are only noted down, to be run later. Nothing may be read."""
 
     @abstractmethod
-    def settle(self) -> None:
-        """In the program's thread: waits until the devices have done what it gave them."""
+    def activity(self, code: CodeType) -> str | None:
+        """ "call", "backward" or "update", if a thread that runs this code is using a model."""
+
+    @abstractmethod
+    def devices(self) -> list[Json]:
+        """The accelerators in use, as in a model document."""
 
     @abstractmethod
     def prepare_reader(self) -> None:
@@ -72,7 +78,7 @@ class Hooks(ABC):
         """A probe that finds the op that makes the first NaN or Inf."""
 
     @abstractmethod
-    def sees_modules(self) -> bool: ...
+    def counts_calls(self) -> bool: ...
 
     @abstractmethod
     def adjust(self) -> None:

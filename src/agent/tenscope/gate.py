@@ -1,4 +1,4 @@
-"""Where the program's thread meets the viewers': between two steps, when nothing is changing."""
+"""Where the program's threads meet the viewers': the errands that wait for a turn, and pauses."""
 
 from __future__ import annotations
 
@@ -7,93 +7,108 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
+from .turns import STARTING_SECONDS, Errand, Turn, briskly
+
 LINGER_SECONDS = 0.01  # for a reader's next request, so that its reads come from one step
-MOST_HOLD_SECONDS = 0.5  # after which no new read starts; the program then runs for as long
+
+Accepts = Callable[[Errand], bool]
 
 
 class Gate:
-    """Readers wait here for the end of a step. A pause is the gate held open."""
+    """For as long as turns have held the program, it then runs undisturbed."""
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self._open = False
-        self._waiting = 0
-        self._reading = 0
+        self._in_turn = threading.Lock()
         self._shut_until = 0.0
         self._holders: set[object] = set()  # the viewers on whom a pause depends
+        self.errands: tuple[Errand, ...] = ()  # replaced whole
         self.stop_at: int | None = None
         self.held_at: int | None = None
 
-    @contextlib.contextmanager
-    def reading(self, expected: Callable[[], bool], tick: Callable[[], object]) -> Iterator[bool]:
-        """Yields True between two steps, or False once no end of a step is `expected`."""
+    # Errands.
+
+    def post(self, errand: Errand) -> None:
         with self._changed:
-            self._waiting += 1
-        settled = False
-        try:
-            while True:
-                with self._changed:
-                    if not self._open and expected():
-                        self._changed.wait_for(self._is_open, 0.1)
-                    if self._open:
-                        settled = True
-                        self._reading += 1
-                        break
-                    if not expected():
-                        break
-                tick()
-        finally:
-            with self._changed:
-                self._waiting -= 1
-        try:
-            yield settled
-        finally:
-            with self._changed:
-                if settled:
-                    self._reading -= 1
-                self._changed.notify_all()
-
-    def _is_open(self) -> bool:
-        return self._open
-
-    def has_readers(self) -> bool:
-        return self._waiting > 0 and time.monotonic() >= self._shut_until
-
-    def let_readers_in(self) -> None:
-        with self._opened():
-            start = time.monotonic()
-            while time.monotonic() < start + MOST_HOLD_SECONDS:
-                woken = self._changed.wait(LINGER_SECONDS)
-                if not woken and not self._waiting and not self._reading:
-                    break
-        now = time.monotonic()
-        held_seconds = now - start
-        self._shut_until = now + held_seconds
-
-    @contextlib.contextmanager
-    def _opened(self) -> Iterator[None]:
-        with self._changed:
-            self._open = True
+            self.errands = (*self.errands, errand)
             self._changed.notify_all()
-            try:
-                yield
-            finally:
-                self._open = False
-                self.held_at = None
-            self._changed.wait_for(lambda: not self._reading)
+
+    def withdraw(self, errand: Errand) -> None:
+        with self._changed:
+            self.errands = tuple(other for other in self.errands if other is not errand)
+
+    def is_shut(self) -> bool:
+        return time.monotonic() < self._shut_until
+
+    def charge(self, seconds: float) -> None:
+        """The program has been held for so long."""
+        self._shut_until = max(self._shut_until, time.monotonic()) + seconds
+
+    @contextlib.contextmanager
+    def alone(self, wait: bool = False) -> Iterator[bool]:
+        """There is one turn at a time. Yields whether this thread has it."""
+        has_it = self._in_turn.acquire(wait)
+        try:
+            yield has_it
+        finally:
+            if has_it:
+                self._in_turn.release()
+
+    def _next(self, accepts: Accepts) -> Errand | None:
+        return next((one for one in self.errands if not one.done.is_set() and accepts(one)), None)
+
+    def has_errand(self, accepts: Accepts) -> bool:
+        return self._next(accepts) is not None
+
+    def _run(self, errand: Errand, turn: Turn) -> None:
+        errand.run(turn)
+        with self._changed:
+            if errand in self.errands:  # a long one must not keep the others waiting
+                self.errands = (*(other for other in self.errands if other is not errand), errand)
+
+    def serve(self, turn: Turn, accepts: Accepts) -> None:
+        """Runs errands in a thread of the program's, until none comes or the time is up."""
+        with self.alone() as has_turn, briskly():
+            linger = 0.0
+            while has_turn and turn.seconds() < STARTING_SECONDS:
+                with self._changed:
+                    errand = self._changed.wait_for(lambda: self._next(accepts), linger)
+                if not errand:
+                    break
+                self._run(errand, turn)
+                if errand.lingers:
+                    linger = LINGER_SECONDS
+        self.charge(turn.seconds())
+
+    # Pauses.
 
     def is_due(self, step: int) -> bool:
         stop_at = self.stop_at
         return stop_at is not None and step >= stop_at
 
-    def hold(self, step: int, announce: Callable[[], None]) -> None:
-        """Keeps the program here for as long as the pause lasts."""
-        with self._opened():
-            self.held_at = step
-            if self.is_due(step):
-                self.stop_at = step
-            announce()
-            self._changed.wait_for(lambda: not self.is_due(step))
+    def hold(self, step: int, announce: Callable[[], None], turn: Callable[[], Turn]) -> None:
+        """Keeps the program here for as long as the pause lasts, running errands."""
+        try:
+            with self._changed:
+                self.held_at = step
+                if self.is_due(step):
+                    self.stop_at = step
+                announce()
+            while errand := self._next_in_pause(step):
+                with self.alone(wait=True), briskly():
+                    if not errand.done.is_set():
+                        self._run(errand, turn())
+        finally:
+            self.held_at = None
+
+    def _next_in_pause(self, step: int) -> Errand | None:
+        with self._changed:
+            while self.is_due(step):
+                if errand := self._next(lambda _: True):
+                    return errand
+                self._changed.wait()
+            self.held_at = None
+            return None
 
     def pause(self, holders: set[object], at: int) -> None:
         with self._changed:

@@ -8,21 +8,33 @@ import selectors
 import socket
 import stat
 import struct
-import threading
 import time
 from collections.abc import Callable
 
 from .errors import Contained, Refusal
 from .settings import local_rank
+from .turns import OwnThread
 
 SHORTEST_TOKEN = 16
 
 
+def _is_usable(runtime: str) -> bool:
+    """A batch job often inherits the variable from another machine, or from another user."""
+    try:
+        status = os.stat(runtime)
+    except OSError:
+        return False
+    is_own_folder = stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid()
+    return os.path.isabs(runtime) and is_own_folder and os.access(runtime, os.W_OK | os.X_OK)
+
+
 def private_folder() -> str:
     """The folder of this user's sockets, made if need be. The viewer finds it the same way."""
-    runtime = os.environ.get("XDG_RUNTIME_DIR")
+    runtime = os.environ.get("XDG_RUNTIME_DIR", "")
     temporary = os.environ.get("TMPDIR") or "/tmp"
-    folder = f"{runtime}/tenscope" if runtime else f"{temporary}/tenscope-{os.geteuid()}"
+    folder = f"{temporary}/tenscope-{os.geteuid()}"
+    if _is_usable(runtime):
+        folder = f"{runtime}/tenscope"
     with contextlib.suppress(FileExistsError):
         os.mkdir(folder, 0o700)
     status = os.lstat(folder)
@@ -89,7 +101,7 @@ class Listener:
         self.tcp_address = f"{host}:{server.getsockname()[1]}"
 
     def start(self) -> None:
-        threading.Thread(target=self._accept, name="tenscope", daemon=True).start()
+        OwnThread(target=self._accept, name="tenscope", daemon=True).start()
 
     def _accept(self) -> None:
         with selectors.PollSelector() as selector, contextlib.suppress(ValueError):

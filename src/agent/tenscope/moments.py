@@ -87,23 +87,61 @@ def _place_in_whole(value: Value, position: int) -> int:
     return whole
 
 
+class Scan:
+    """The statistics of one tensor, which may take several turns."""
+
+    def __init__(self) -> None:
+        self._sums = _Moments()
+        self._form: object = None
+        self.stamp: Json = {}
+
+    @property
+    def count(self) -> int:
+        return self._sums.count
+
+    def advance(self, value: Value, stamp: Json, has_time: Callable[[], bool]) -> bool:
+        """Reads at least one part. Returns whether that was all."""
+        value.check_readable()
+        form = value.shape, tuple(value.data.shape), value.offsets, value.dtype
+        if form != self._form:
+            self._sums = _Moments()
+            self._form = form
+            self.stamp = stamp
+        elif stamp != self.stamp:
+            first = self.stamp.get("first_step", self.stamp["step"])
+            self.stamp = {"step": stamp["step"], "first_step": first, "settled": False}
+        at_once = AT_ONCE_ON_CPU if value.device == "cpu" else AT_ONCE_ELSEWHERE
+        for part in parts(value.data, at_once, self.count):
+            self._sums.add(value.reals(part))
+            if not has_time():
+                break
+        return self.count == value.count
+
+    def result(self, value: Value) -> Json:
+        """The "stats" object of the protocol."""
+        sums = self._sums
+        known = sums.finite > 0
+        length = math.hypot(sums.spread, sums.mean * math.sqrt(sums.finite))
+        return {
+            "count": sums.count,
+            **sums.odd,
+            "zeros": sums.zeros,
+            "min": sums.low if known else None,
+            "max": sums.high if known else None,
+            "mean": real(sums.mean) if known else None,
+            "std": real(sums.spread / math.sqrt(sums.finite - 1)) if sums.finite > 1 else None,
+            "l2": real(length) if known else None,
+            **{f"{kind}_at": _place_in_whole(value, at) for kind, at in sums.at.items()},
+        }
+
+
 def statistics(value: Value, tick: Callable[[], object] = lambda: None) -> Json:
-    """The "stats" object of the protocol. `tick` is called between parts, and may raise."""
-    value.check_readable()
-    sums = _Moments()
-    at_once = AT_ONCE_ON_CPU if value.device == "cpu" else AT_ONCE_ELSEWHERE
-    for part in parts(value.data, at_once):
+    """All at once. `tick` is called between parts, and may raise."""
+
+    def has_time() -> bool:
         tick()
-        sums.add(value.reals(part))
-    known = sums.finite > 0
-    return {
-        "count": sums.count,
-        **sums.odd,
-        "zeros": sums.zeros,
-        "min": sums.low if known else None,
-        "max": sums.high if known else None,
-        "mean": real(sums.mean) if known else None,
-        "std": real(sums.spread / math.sqrt(sums.finite - 1)) if sums.finite > 1 else None,
-        "l2": real(math.hypot(sums.spread, sums.mean * math.sqrt(sums.finite))) if known else None,
-        **{f"{kind}_at": _place_in_whole(value, at) for kind, at in sums.at.items()},
-    }
+        return True
+
+    scan = Scan()
+    scan.advance(value, {}, has_time)
+    return scan.result(value)

@@ -1,27 +1,35 @@
-"""The requests that read the model, for one connection."""
+"""The requests that read the model, for one connection. Each is an errand, or a few."""
 
 from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from typing import Any
 
 from .agent import Agent
 from .capture import PORT, Capture, matching
-from .copies import Copies
-from .document import document_of
+from .census import with_tensors
+from .copies import Copies, Kept
 from .errors import Refusal
 from .frames import Json, field
-from .framework import framework
-from .moments import statistics
+from .handover import NoTurn
+from .moments import Scan, statistics
 from .probe import Probe
 from .survey import Survey
 from .target import Entry, Target
+from .turns import UNFINISHED, Errand, Turn, check_turn
 from .values import Value
 
 MOST_WAIT_SECONDS = 3600
-SETTLE_SECONDS = 10.0  # that a read waits for a slow step to end
+WAIT_SECONDS = 30  # unless the request says
+LEAST_WAIT_SECONDS = 5  # for a turn, whatever the request says
+SETTLE_SECONDS = 10.0  # that a read of values waits for a slow step to end
+PROMPT_SECONDS = 0.1  # that a look at the structure does
+STALE_MODELS_SECONDS = 0.4  # after which the latest list will do
+UNKNOWN_MODELS_SECONDS = 3.0
+STALE_STRUCTURE_SECONDS = 3.0
 BUILDING_SECONDS = 0.5  # without a change, after which a new model is taken for whole
 SMALL_BYTES = 1 << 20  # a tensor this small is copied whole, so all its windows agree
 SCAN_ELEMENTS = 1 << 14  # a window this large is taken for the start of a scan, which also copies
@@ -29,8 +37,22 @@ SCAN_ELEMENTS = 1 << 14  # a window this large is taken for the start of a scan,
 Reply = tuple[Json, bytes]
 
 
-def _seconds_allowed(request: Json, otherwise: int) -> int:
+def _seconds_allowed(request: Json, otherwise: int = WAIT_SECONDS) -> int:
     return int(min(field(request, "timeout", int, otherwise), MOST_WAIT_SECONDS))
+
+
+def _about(value: Value, stamp: Json) -> Json:
+    return {**stamp, "dtype": value.dtype, "shape": value.shape, "offsets": value.offsets}
+
+
+@dataclass
+class _Plan:
+    """What a `capture` request comes to."""
+
+    outline: Json
+    capture: Capture
+    lasting: list[str]  # patterns of what outlives a step
+    awaits_state: bool = False  # the optimizer has yet to make it
 
 
 class Reading:
@@ -39,7 +61,9 @@ class Reading:
         self._tick = tick
         self._copies = Copies(agent.budget)
         self._chosen: Target | None = None
-        self._impatient_at = -1  # a step that has been waited for in vain
+        self._impatient_at = -1  # a step whose end has been waited for in vain
+        self._refused_at = -1  # a step in which no turn at all came
+        self._uncopied: set[str] = set()  # too large to be copied in one turn
         self.choice = 0
 
     def close(self) -> None:
@@ -47,38 +71,63 @@ class Reading:
 
     @property
     def _target(self) -> Target:
+        check_turn()
         self._chosen = self._chosen or self._agent.target(self.choice)
         return self._chosen
 
-    def _revision(self, target: Target) -> int:
-        return self._agent.revisions.of(self.choice, target)
-
     def survey(self) -> Survey:
-        return Survey(lambda: self._agent.target(self.choice), self._revision)
+        agent = self._agent
 
-    @contextlib.contextmanager
-    def _settled(self) -> Iterator[Json]:
-        """Waits for the end of a step, if one is coming. Yields the stamp of what is read now."""
-        clock = self._agent.clock
-        deadline = time.monotonic() + SETTLE_SECONDS
+        def revision(turn: Turn) -> int:
+            return agent.revisions.of(self.choice, agent.target(self.choice))
 
-        def expected() -> bool:
-            coming = clock.is_running() and self._agent.sees_steps()
-            return coming and time.monotonic() < deadline and clock.step != self._impatient_at
+        return Survey(agent.handover, lambda: Errand(revision, SETTLE_SECONDS, lingers=False))
 
-        with self._agent.gate.reading(expected, self._tick) as settled:
-            framework().prepare_reader()
-            if not settled:
-                self._impatient_at = clock.step
-            yield {"step": clock.step, "settled": settled and not self._agent.is_held_in_mid_step()}
+    # Waiting.
 
-    def _wait(self, probe: Probe, request: Json, what: str) -> None:
-        seconds = _seconds_allowed(request, 30)
+    def _run(self, errand: Errand, request: Json) -> Any:
+        """A command asks for many tensors, and must not wait in vain for each."""
+        step = self._agent.clock.step
+        seconds: float = max(_seconds_allowed(request), LEAST_WAIT_SECONDS)
+        if step == self._refused_at:
+            seconds = PROMPT_SECONDS
+        try:
+            result = self._agent.handover.run(errand, seconds, self._tick)
+        except NoTurn:
+            self._refused_at = step
+            raise
+        self._refused_at = -1
+        return result
+
+    def _look(self, work: Callable[[Turn], Any], request: Json) -> Any:
+        return self._run(Errand(work, PROMPT_SECONDS), request)
+
+    def _read(self, work: Callable[[Turn], Any], request: Json) -> Any:
+        """Between two steps, if the end of one is coming."""
+
+        def noting(turn: Turn) -> Any:
+            if not turn.settled:
+                self._impatient_at = turn.step
+            return work(turn)
+
+        patience = min(SETTLE_SECONDS, max(_seconds_allowed(request), LEAST_WAIT_SECONDS) / 2)
+        if self._agent.clock.step == self._impatient_at:
+            patience = 0
+        return self._run(Errand(noting, patience, field(request, "at", int, 0)), request)
+
+    def _wait(
+        self, probe: Probe, request: Json, what: str, progress: Callable[[], object] = int
+    ) -> None:
+        seconds = _seconds_allowed(request)
         deadline = time.monotonic() + seconds
+        reached = progress()
         self._agent.add_probe(probe)
         try:
             while not probe.finished.wait(0.1):
                 self._tick()
+                if progress() != reached:
+                    reached = progress()
+                    deadline = time.monotonic() + seconds
                 if time.monotonic() > deadline:
                     raise Refusal(f"no {what} in {seconds} s: {self._agent.why_no_step()}")
         finally:
@@ -86,106 +135,185 @@ class Reading:
         if probe.error:
             raise Refusal(probe.error)
 
-    def _described(self, entries: list[Entry], stamp: Json, **more: Any) -> Reply:
-        document = document_of(self._target, entries, self._agent.facts(stamp["step"]), **more)
-        sharded = [entry.path for entry in entries if entry.value.offsets]
-        absent = {entry.path: entry.value.absence for entry in entries if entry.value.absence}
-        return {**stamp, "document": document, "sharded": sharded, "absent": absent}, b""
+    # Structure.
 
     def models(self, request: Json) -> Reply:
-        found = [{"name": t.name, "params": t.parameter_count()} for t in self._agent.targets()]
-        return {"models": found}, b""
+        agent = self._agent
+        if not agent.may_have_model():
+            return {"models": []}, b""
+        latest = agent.census.latest_models
+        errand = Errand(lambda turn: agent.census.models(), 0, lingers=False)
+        seconds = STALE_MODELS_SECONDS if latest else UNKNOWN_MODELS_SECONDS
+        try:
+            return {"models": agent.handover.run(errand, seconds, self._tick)}, b""
+        except NoTurn as why:
+            return {"models": latest} if latest else {"models": [], "unknown": str(why)}, b""
 
     def _await_model(self, seconds: int) -> None:
         """A program that is starting has no model, and then for a while only parts of one."""
+        agent = self._agent
         deadline = time.monotonic() + seconds
         layouts: list[Hashable] = []
         while time.monotonic() < deadline:
             time.sleep(BUILDING_SECONDS)
             self._tick()
             before = layouts
-            layouts = [target.layout() for target in self._agent.targets()]
+            layouts = []
+            if agent.may_have_model():
+                errand = Errand(lambda turn: [hash(one.layout()) for one in agent.targets()], 0)
+                with contextlib.suppress(NoTurn):
+                    layouts = agent.handover.run(errand, BUILDING_SECONDS, self._tick)
             if layouts and layouts == before:
                 return
 
-    def structure(self, request: Json) -> Reply:
-        """It reads no values, so the program need not wait for it."""
-        if not self._agent.targets():
-            self._await_model(_seconds_allowed(request, 0))
-        stamp = {"step": self._agent.clock.step, "revision": self._revision(self._target)}
-        return self._described(self._target.entries(), stamp, parts=self._target.parts())
+    def _structure(self, request: Json) -> Any:
+        """The reply, or None if the process has no model."""
+        agent = self._agent
 
-    def _find(self, request: Json) -> Value:
-        name = field(request, "tensor", str)
+        def work(turn: Turn) -> Json | None:
+            if not self._chosen and not agent.targets():
+                return None
+            return agent.census.structure(self._target, turn.step, self.choice)
+
+        if not agent.may_have_model():
+            return None
+        latest = agent.census.latest_structures.get(self.choice)
+        if not latest:
+            return self._look(work, request)
+        try:
+            errand = Errand(work, PROMPT_SECONDS)
+            return agent.handover.run(errand, STALE_STRUCTURE_SECONDS, self._tick)
+        except NoTurn as why:
+            message = f"the structure is that of step {latest['step']:,}; {why}"
+            count = max(len(latest["document"]["tensors"]), 1)
+            doubts = [{"kind": "assumed", "count": count, "message": message}]
+            return {**latest, "document": {**latest["document"], "doubts": doubts}}
+
+    def structure(self, request: Json) -> Reply:
+        reply = self._structure(request)
+        if not reply:
+            self._await_model(_seconds_allowed(request, 0))
+            reply = self._structure(request)
+        if not reply:
+            raise Refusal(self._agent.NO_MODEL)
+        return reply, b""
+
+    # Values.
+
+    def _find(self, name: str) -> Value:
         stem, _, suffix = name.rpartition("@")
         value = self._target.tensor(name) or self._target.companion(stem, suffix)
         if not value:
             raise Refusal(f"the process has no tensor '{name}' now")
         return value
 
-    @staticmethod
-    def _about(value: Value, stamp: Json) -> Json:
-        return {**stamp, "dtype": value.dtype, "shape": value.shape, "offsets": value.offsets}
+    def _kept(self, name: str, request: Json) -> Kept | None:
+        """A request that names a step wants no copy from an earlier one."""
+        kept = self._copies.kept.get(name)
+        if kept and kept.replaceable and "at" in request:
+            self._copies.drop(name)
+            return None
+        return kept
+
+    def _copy(self, name: str, value: Value, turn: Turn) -> None:
+        if name in self._uncopied:
+            return
+        if not self._copies.keep(name, value, turn.stamp, True, turn.has_time):
+            self._uncopied.add(name)
 
     def window(self, request: Json) -> Reply:
         name = field(request, "tensor", str)
         ranges = request.get("ranges")
-        if name not in self._copies.kept:
-            with self._settled() as stamp:
-                value = self._find(request)
-                place, data = value.window(ranges)
-                starts_scan = len(data) >= SCAN_ELEMENTS * value.item_bytes
-                is_small = value.held_bytes <= SMALL_BYTES
-                more_remains = len(data) < value.held_bytes
-                if more_remains and (starts_scan or is_small):
-                    self._copies.keep(name, value, stamp, replaceable=True)
-            return {**self._about(value, stamp), **place}, data
-        kept = self._copies.kept[name]
+
+        def work(turn: Turn) -> Reply:
+            value = self._find(name)
+            place, data = value.window(ranges)
+            starts_scan = len(data) >= SCAN_ELEMENTS * value.item_bytes
+            is_small = value.held_bytes <= SMALL_BYTES
+            is_worth_a_copy = len(data) < value.held_bytes and (starts_scan or is_small)
+            if is_worth_a_copy:
+                self._copy(name, value, turn)
+            return {**_about(value, turn.stamp), **place}, data
+
+        kept = self._kept(name, request)
+        if not kept:
+            reply: Reply = self._read(work, request)
+            return reply
         kept.value.check_readable()
         if kept.stats is not None:
             raise Refusal("only its statistics were kept: it is too large, or one of many")
         place, data = kept.value.window(ranges)
-        return {**self._about(kept.value, kept.stamp), **place}, data
+        return {**_about(kept.value, kept.stamp), **place}, data
 
     def stats(self, request: Json) -> Reply:
-        kept = self._copies.kept.get(field(request, "tensor", str))
-        if kept:
-            kept.value.check_readable()
-            stats = kept.stats or statistics(kept.value, self._tick)
-            return {**self._about(kept.value, kept.stamp), "stats": stats}, b""
-        with self._settled() as stamp:
-            value = self._find(request)
-            return {**self._about(value, stamp), "stats": statistics(value, self._tick)}, b""
+        name = field(request, "tensor", str)
+        scan = Scan()
 
-    def capture(self, request: Json) -> Reply:
+        def work(turn: Turn) -> Any:
+            value = self._find(name)
+            if not scan.advance(value, turn.stamp, turn.has_time):
+                return UNFINISHED
+            return {**_about(value, scan.stamp), "stats": scan.result(value)}
+
+        kept = self._kept(name, request)
+        if not kept:
+            return self._read(work, request), b""
+        kept.value.check_readable()
+        stats = kept.stats or statistics(kept.value, self._tick)
+        return {**_about(kept.value, kept.stamp), "stats": stats}, b""
+
+    # What exists only during a step.
+
+    def _plan(self, request: Json, turn: Turn) -> _Plan:
         agent = self._agent
         target = self._target
-        capture = Capture(target, agent.clock, self._copies, field(request, "values", bool, True))
-        lasting = []
+        with_values = field(request, "values", bool, True)
+        capture = Capture(target, agent.clock, agent.gate, self._copies, with_values)
+        capture.at = field(request, "at", int, 0)
+        plan = _Plan(agent.census.outline(target, turn.step), capture, [])
         for pattern in map(str, field(request, "tensors", list)):
             stem, at, suffix = pattern.rpartition("@")
             if at and (suffix == "grad" or PORT.fullmatch(suffix)):
                 capture.want(stem, suffix)
-            else:
-                lasting.append(pattern)
-        entries = self._captured(capture, request) if capture.wanted else []
-        stamp = self._copies.kept[entries[0].path].stamp if entries else {"step": agent.clock.step}
-        for pattern in lasting:
-            entries += self._lasting(pattern, request)
-        return self._described(list({entry.path: entry for entry in entries}.values()), stamp)
+                continue
+            plan.lasting.append(pattern)
+            is_state = at and not pattern.startswith("@fault")
+            if is_state and target.has_ops and agent.clock.sign == "calls":
+                matching(stem, [entry.path for entry in target.entries()], "tensor")
+                plan.awaits_state = not target.companion_names()
+        return plan
+
+    def capture(self, request: Json) -> Reply:
+        plan: _Plan = self._look(lambda turn: self._plan(request, turn), request)
+        entries = self._captured(plan.capture, request) if plan.capture.wanted else []
+        stamp = self._copies.kept[entries[0].path].stamp if entries else {}
+        if plan.awaits_state:
+            self._wait(_Stepped(), request, plan.lasting[0])
+
+        def lasting(turn: Turn) -> list[Entry]:
+            found = (entry for pattern in plan.lasting for entry in self._lasting(pattern))
+            return [entry.described() for entry in list(found)]
+
+        if plan.lasting:
+            entries += self._look(lasting, request)
+        unique = list({entry.path: entry for entry in entries}.values())
+        return with_tensors(_at_step({**plan.outline, **stamp}), unique), b""
 
     def _captured(self, capture: Capture, request: Json) -> list[Entry]:
         agent = self._agent
-        if not agent.clock.is_running() or agent.gate.held_at is not None:
-            with self._settled() as stamp:
-                step = stamp["step"]
-                if agent.is_held_in_mid_step():
-                    step += 1
-                capture.take_gradients(None, step, stamp["settled"])
+
+        def as_they_stand(turn: Turn) -> Any:
+            step = turn.step + 1 if agent.is_held_in_mid_step() else turn.step
+            has_all = capture.take_standing_gradients({"step": step, "settled": turn.settled})
+            return None if has_all else UNFINISHED
+
+        is_still = not agent.clock.is_running() or agent.gate.held_at is not None
+        if is_still and capture.wants_gradients():
+            self._read(as_they_stand, request)
         has_its_gradients = bool(capture.taken) and not capture.wants_modules
         if not capture.finished.is_set() and not has_its_gradients:
             capture.taken.clear()
-            self._wait(capture, request, capture.wanted[0])
+            self._wait(capture, request, capture.wanted[0], capture.progress)
         names = [name for name in capture.wanted if name in capture.taken]
         if not names:
             why = "the module was not called, or has no such tensor"
@@ -194,7 +322,7 @@ class Reading:
             raise Refusal(f"no {capture.wanted[0]} in step {agent.clock.step}: {why}")
         return [Entry(name, self._copies.kept[name].value) for name in names]
 
-    def _lasting(self, pattern: str, request: Json) -> list[Entry]:
+    def _lasting(self, pattern: str) -> list[Entry]:
         """Tensors that outlive a step: weights, optimizer state, and those of a NaN break."""
         stem, at, suffix = pattern.rpartition("@")
         target = self._target
@@ -209,8 +337,6 @@ class Reading:
         if not at:
             return [entries[path] for path in matching(pattern, entries, "tensor", within=True)]
         paths = matching(stem, entries, "tensor")
-        if target.has_ops and not target.companion_names() and self._agent.clock.sign == "calls":
-            self._wait(_Stepped(), request, pattern)
         state = target.companions(suffix)
         if not state.keys() & paths:
             known = ", ".join(sorted({"grad"} | target.companion_names()))
@@ -218,14 +344,20 @@ class Reading:
         return [Entry(f"{path}@{suffix}", state[path]) for path in paths if path in state]
 
     def record(self, request: Json) -> Reply:
-        target = self._target
-        recorder = target.recorder()
-        revision = self._revision(target)
+        def begin(turn: Turn) -> Any:
+            recorder = self._target.recorder()
+            return recorder, self._agent.census.outline(self._target, turn.step, self.choice)
+
+        recorder, outline = self._look(begin, request)
         self._wait(recorder, request, "step to record")
-        stamp = {"step": recorder.step, "revision": revision}
-        return self._described(
-            recorder.entries, stamp, parts=target.parts(), graph=recorder.graph()
-        )
+        outline["document"]["graph"] = recorder.graph()
+        return with_tensors(_at_step({**outline, "step": recorder.step}), recorder.entries), b""
+
+
+def _at_step(reply: Json) -> Json:
+    """An outline is made before the step that it then goes with."""
+    reply["document"]["metadata"]["process"]["step"] = reply["step"]
+    return reply
 
 
 class _Stepped(Probe):

@@ -21,13 +21,14 @@ from .reading import Reading, Reply
 from .sampler import Sampler
 from .settings import job_name, rank_and_world
 from .survey import Survey
+from .turns import OwnThread
 
 HELLO_SECONDS = 5.0
 TICK_SECONDS = 0.5  # between signs of life during a long request
 FLUSH_SECONDS = 0.2  # for the last events
 
 
-class Session(threading.Thread):
+class Session(OwnThread):
     def __init__(self, agent: Agent, connection: socket.socket, needs_token: bool) -> None:
         super().__init__(name="tenscope viewer", daemon=True)
         self.connection = connection
@@ -38,7 +39,7 @@ class Session(threading.Thread):
         self._sent = 0.0
         self._stopping = False
         self._feed = Feed()
-        self._courier = threading.Thread(target=self._deliver, name="tenscope events", daemon=True)
+        self._courier = OwnThread(target=self._deliver, name="tenscope events", daemon=True)
         self._sampler: Sampler | None = None
         self._survey: Survey | None = None
 
@@ -158,6 +159,8 @@ class Session(threading.Thread):
 
     def _subscribe(self, request: Json) -> None:
         samples, surveys = (field(request, key, bool, False) for key in ("samples", "surveys"))
+        if self._survey and not surveys:
+            self._survey.close()
         self._survey = (self._survey or self._reading.survey()) if surveys else None
         self._agent.subscribe(self, self._feed)
         if not self._courier.ident:
@@ -171,10 +174,12 @@ class Session(threading.Thread):
     def _send_event(self, event: Json) -> None:
         self._send(event)
         survey = self._survey
-        if survey and survey.is_due() and not self._stopping:
-            self._send(survey.take())
+        if survey and not self._stopping and (found := survey.take()):
+            self._send(found)
 
     def _deliver(self) -> None:
         with Contained("sending events"), contextlib.suppress(OSError):
             self._feed.deliver(self._send_event, lambda: self._agent.event("heartbeat"))
+        if self._survey:
+            self._survey.close()
         self._hang_up()

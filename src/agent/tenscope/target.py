@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .errors import Refusal
@@ -22,6 +23,12 @@ class Entry:
     kind: str = "array"
     trainable: bool | None = None
 
+    def described(self) -> Entry:
+        """Without the values, so that it may outlive a turn."""
+        value = copy.copy(self.value)
+        value.data = None
+        return replace(self, value=value)
+
 
 @dataclass
 class Part:
@@ -36,7 +43,7 @@ class Recorder(Probe, ABC):
     """Finishes once it has the ops of a whole step."""
 
     step: int
-    entries: list[Entry]  # as they were at its end
+    entries: list[Entry]  # as they were at its end, without their values
 
     @abstractmethod
     def graph(self) -> Json:

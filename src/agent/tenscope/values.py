@@ -9,11 +9,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
+from .boxes import boxes
 from .errors import Refusal
 from .frames import MOST_DATA_BYTES, Json
 from .framework import framework
 
 MOST_NESTING = 64
+COPIED_AT_ONCE = 1 << 22  # elements
 
 
 class Value(ABC):
@@ -40,8 +42,8 @@ class Value(ABC):
         """A flat float64 copy of a part, where it lives: of complex values, the magnitudes."""
 
     @abstractmethod
-    def host_copy(self) -> Any:
-        """A copy of `data` in main memory."""
+    def room_on_host(self) -> Any:
+        """An array in main memory that `data` can be copied into."""
 
     @abstractmethod
     def norm(self) -> Any:
@@ -72,10 +74,14 @@ class Value(ABC):
         number = float(self.reals(self.data)[0])
         return lambda: number
 
-    def frozen(self) -> Value:
-        """The same values, safe from what the program does next."""
+    def frozen(self, has_time: Callable[[], bool]) -> Value | None:
+        """The same values, safe from what the program does next. None if the time runs out."""
         kept = copy.copy(self)
-        kept.data = self.host_copy()
+        kept.data = self.room_on_host()
+        for index, box in enumerate(boxes(self.data.shape, most=COPIED_AT_ONCE)):
+            if index and not has_time():
+                return None
+            kept.data[box] = self.data[box]
         return kept
 
     def check_readable(self) -> None:
@@ -145,6 +151,7 @@ class NumpyValue(Value):
         self.numpy = sys.modules["numpy"]
         plain = isinstance(array, (self.numpy.ndarray, self.numpy.generic))
         self.data = self.numpy.asarray(array) if plain else array
+        self._identity = id(array)
         self.shape = tuple(array.shape)
         self.device = "cpu" if plain else str(getattr(array, "device", "cpu"))
         self.dtype = DTYPES.get(getattr(array.dtype, "name", ""))
@@ -164,8 +171,8 @@ class NumpyValue(Value):
                 return numpy.where(numpy.isnan(flat), math.nan, abs(flat.astype("c16")))
             return flat.astype("f8")
 
-    def host_copy(self) -> Any:
-        return self.numpy.array(self.data)
+    def room_on_host(self) -> Any:
+        return self.numpy.empty(self.shape, self.data.dtype)
 
     def norm(self) -> Any:
         with self.numpy.errstate(all="ignore"):
@@ -176,22 +183,15 @@ class NumpyValue(Value):
             return float(self.numpy.linalg.norm(reals - others))
 
     def identity(self) -> Hashable:
-        return id(self.data)
+        return self._identity
 
 
-def parts(data: Any, most: int = 1 << 18) -> Iterator[Any]:
+def parts(data: Any, most: int = 1 << 18, start: int = 0) -> Iterator[Any]:
     """Views that cover an array in row-major order, each of at most `most` elements."""
-    count = math.prod(data.shape)
-    if count <= most:
+    if not start and math.prod(data.shape) <= most:
         yield data
-        return
-    rows = most // (count // data.shape[0])
-    if rows:
-        for start in range(0, data.shape[0], rows):
-            yield data[start : start + rows]
     else:
-        for index in range(data.shape[0]):
-            yield from parts(data[index], most)
+        yield from (data[box] for box in boxes(data.shape, start, most=most))
 
 
 def value_of(thing: Any) -> Value | None:

@@ -5,13 +5,24 @@ from __future__ import annotations
 
 import os
 import sys
+from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from ..framework import Framework, Hooks
 
 if TYPE_CHECKING:
     from ..agent import Agent
+    from ..frames import Json
     from ..values import Value
+
+# The functions through which a model is used, with their files.
+ACTIVITIES = {
+    "_call_impl": ("torch/nn/modules/module.py", "call"),
+    "_engine_run_backward": ("torch/autograd/graph.py", "backward"),
+    "backward": ("torch/autograd/__init__.py", "backward"),
+    "wrapper": ("torch/optim/optimizer.py", "update"),
+    "_apply": ("torch/nn/modules/module.py", "update"),
+}
 
 
 def _loaded(module: str, name: str) -> Any:
@@ -56,11 +67,16 @@ class PyTorch(Framework):
 
         return is_capturing()
 
-    def settle(self) -> None:
-        if _uses_cuda():
-            from .cuda import settle
+    def activity(self, code: CodeType) -> str | None:
+        file, activity = ACTIVITIES.get(code.co_name, ("", None))
+        return activity if code.co_filename.endswith(file) else None
 
-            settle()
+    def devices(self) -> list[Json]:
+        if not _uses_cuda():
+            return []
+        from .cuda import devices
+
+        return devices()
 
     def prepare_reader(self) -> None:
         if _uses_cuda():

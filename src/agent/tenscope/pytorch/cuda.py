@@ -43,12 +43,6 @@ def _in_use() -> list[int]:
     return [index for index in indices if native._cuda_hasPrimaryContext(index)]
 
 
-def settle() -> None:
-    """Readers use other streams, so the step's kernels must end first."""
-    for index in _in_use():
-        torch.cuda.current_stream(index).synchronize()
-
-
 def _device(index: int) -> Json:
     capacity = torch.cuda.get_device_properties(index).total_memory
     device = {"name": f"cuda:{index}", "capacity": capacity}

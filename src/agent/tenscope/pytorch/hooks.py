@@ -21,8 +21,9 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from ..errors import Contained, Refusal
 from ..fault import Fault
-from ..framework import Hooks
+from ..framework import Hooks, framework
 from ..probe import Probe
+from ..standin import codes_of, is_another_thread_in_model
 from ..target import Target
 from .cuda import is_capturing
 from .losses import Losses
@@ -58,6 +59,10 @@ def _is_inner_step() -> bool:
     while frame and frame.f_code is not step.f_code:
         frame = frame.f_back
     return frame is not None
+
+
+def _is_outermost_call() -> bool:
+    return sum(framework().activity(code) is not None for code in codes_of(sys._getframe())) <= 1
 
 
 def _silence_hook_warning() -> None:
@@ -96,6 +101,7 @@ class TorchHooks(Hooks):
         self._order: dict[int, int] = {}  # of the model's modules, from the root
         self._opener: int | None = None  # the module whose calls count
         self._in_call = False
+        self._counts_calls = False
 
     def watch(self, module: Any, optimizer: Any) -> ModuleTarget:
         for one in optimizer if isinstance(optimizer, (list, tuple)) else [optimizer]:
@@ -124,8 +130,8 @@ class TorchHooks(Hooks):
 
     # Fitting the hooks to what is wanted.
 
-    def sees_modules(self) -> bool:
-        return bool(self._module_hooks)
+    def counts_calls(self) -> bool:
+        return self._counts_calls and bool(self._module_hooks)
 
     def adjust(self) -> None:
         """From any thread."""
@@ -138,7 +144,12 @@ class TorchHooks(Hooks):
             calls_count = agent.clock.sign == "calls"
             modules_wanted = any(probe.wants_modules for probe in agent.probes)
             next_call_ends_eager = self._is_eager and calls_count
-            if modules_wanted or (watched and calls_count):
+            self._counts_calls = calls_count and (watched or next_call_ends_eager)
+            if not self._counts_calls and not self._compiling:
+                self._order = {}
+                self._opener = None
+                self._in_call = False
+            if modules_wanted or (watched and calls_count) or agent.handover.wants_calls():
                 self._hook_modules()
             elif not next_call_ends_eager:
                 self._unhook_modules()
@@ -157,10 +168,6 @@ class TorchHooks(Hooks):
             hook.remove()
             modules._global_forward_hooks_with_kwargs.pop(hook.id, None)  # remove() forgets it
         self._module_hooks = []
-        if not self._compiling:
-            self._order = {}
-            self._opener = None
-            self._in_call = False
 
     def _follow_compiler(self) -> None:
         """Code that was compiled with our hooks in place is compiled again when they go."""
@@ -272,7 +279,8 @@ class TorchHooks(Hooks):
         if in_backward():
             return
         self._follow_compiler()
-        if agent.clock.sign == "calls" and self._opens_step(module):
+        agent.handover.call_began()
+        if self._counts_calls and agent.clock.sign == "calls" and self._opens_step(module):
             if self._in_call:
                 agent.end_step("calls")
             agent.begin_step()
@@ -291,3 +299,13 @@ class TorchHooks(Hooks):
             agent.end_step("calls")
             self._set_course(ops=False, eager=False)
             self.adjust()
+        elif agent.handover.wants_calls() and self._has_the_model(module):
+            agent.handover.call_ended(_is_outermost_call)
+
+    def _has_the_model(self, module: Any) -> bool:
+        """A thread that only prepares data may well call modules of its own meanwhile."""
+        if is_another_thread_in_model():
+            return False
+        if threading.current_thread() is self._agent.driver:
+            return True
+        return any(id(module) in target.paths_by_id() for target in self._agent.targets())

@@ -55,7 +55,7 @@ class OpRecorder(Recorder):
     def step_ended(self, step: int) -> None:
         if self._ops:
             self.step = step
-            self.entries = self.target.entries()
+            self.entries = [entry.described() for entry in self.target.entries()]
             self.finished.set()
 
     def gradients_ready(self, optimizer: Any) -> None:

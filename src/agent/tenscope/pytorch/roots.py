@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch.nn.modules import module as modules
 
+from .fields import groups_of, table_of
 from .target import ModuleTarget, own_tensors, unwrapped, walk
 
 
@@ -44,13 +45,12 @@ class Roots:
         inner = {
             id(unwrapped(child))
             for module in found.values()
-            for child in list(vars(module).get("_modules", {}).values())
-            if child is not None
+            for _, child in table_of(module, "_modules")
         }
         trained = {
             id(parameter)
             for optimizer in list(self.optimizers.values())
-            for group in optimizer.param_groups
+            for group in groups_of(optimizer)
             for parameter in group["params"]
         }
 

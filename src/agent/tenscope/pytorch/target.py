@@ -3,7 +3,6 @@
 # mypy: allow-untyped-calls
 from __future__ import annotations
 
-import json
 import sys
 import weakref
 from collections.abc import Hashable, Iterator
@@ -14,8 +13,11 @@ import torch
 from ..errors import Contained, Refusal
 from ..frames import Json
 from ..target import Entry, Part, Recorder, Target
+from ..turns import not_plain
 from ..values import Value
 from . import cuda
+from .descriptions import as_json, config_line, configuration
+from .fields import check_plain, fields_of, groups_of, state_of, table_of
 from .values import TorchValue, shape_of
 
 # What wraps a model without being part of it, and where it keeps the model.
@@ -27,8 +29,11 @@ WRAPPERS = {
 
 
 def unwrapped(module: Any) -> Any:
-    while (name := WRAPPERS.get(type(module).__name__, "")) in vars(module).get("_modules", ()):
-        module = module._modules[name]
+    while name := WRAPPERS.get(type(module).__name__):
+        inner = dict(table_of(module, "_modules")).get(name)
+        if inner is None:
+            break
+        module = inner
     return module
 
 
@@ -46,13 +51,17 @@ def walk(root: Any, repeats: bool = False) -> Iterator[tuple[str, Any]]:
             continue
         seen.add(id(module))
         yield path, module
-        for name, child in reversed(list(vars(module).get("_modules", {}).items())):
+        for name, child in reversed(table_of(module, "_modules")):
             pending.append((f"{path}.{name}" if path else name, child, (*above, id(module))))
 
 
 def own_tensors(module: Any, table: str) -> list[tuple[str, Any]]:
-    tensors = vars(module).get(table, {})
-    return [(name, tensors[name]) for name in list(tensors.keys()) if tensors[name] is not None]  # noqa: SIM118
+    tensors = table_of(module, table)
+    for _, tensor in tensors:
+        check_plain(tensor)
+        if "ds_tensor" in fields_of(tensor) or "_fsdp_flattened" in fields_of(tensor):
+            not_plain("a sharded model")
+    return tensors
 
 
 def _shards_of(module: Any) -> dict[int, Any]:
@@ -60,6 +69,7 @@ def _shards_of(module: Any) -> dict[int, Any]:
     not safe to read: their memory may be freed at any time."""
     if not hasattr(type(module), "_get_fsdp_state"):
         return {}
+    not_plain("a model under FSDP")
     state = module._get_fsdp_state()
     groups = getattr(state, "_fsdp_param_groups", None) or [state._fsdp_param_group]
     owned = (one for group in groups if group for one in group.fsdp_params)
@@ -115,7 +125,7 @@ class ModuleTarget(Target):
         module = self.root
         shards = _shards_of(module)
         for label in above:
-            module = dict(module._modules.items()).get(label)
+            module = dict(table_of(module, "_modules")).get(label)
             if module is None:
                 return None
             shards.update(_shards_of(module))
@@ -127,11 +137,10 @@ class ModuleTarget(Target):
         return None if tensor is None else TorchValue(tensor)
 
     def state_of(self, parameter: Any) -> dict[str, Any]:
-        """An optimizer's state is a defaultdict: indexing it would add to it."""
         return {
             str(name): tensor
             for optimizer in list(self._optimizers.values())
-            for name, tensor in list(optimizer.state.get(parameter, {}).items())
+            for name, tensor in state_of(optimizer, parameter)
             if isinstance(tensor, torch.Tensor)
         }
 
@@ -173,36 +182,30 @@ class ModuleTarget(Target):
         return is_compiled()
 
     def parts(self) -> list[Part]:
-        parts = []
-        for path, module in walk(self.root, repeats=True):
-            parts.append(Part(path, type(module).__name__))
-            with Contained("describing a module"):
-                parts[-1].config = " ".join(module.extra_repr().split())[:1000] or None
-        return parts
+        modules = walk(self.root, repeats=True)
+        return [Part(path, type(one).__name__, config_line(one)) for path, one in modules]
 
     def paths_by_id(self) -> dict[int, str]:
         return {id(module): path for path, module in walk(self.root)}
 
     def metadata(self) -> Json:
-        found: Json = {"pytorch": str(torch.__version__), "training": self.root.training}
+        found: Json = {
+            "pytorch": str(torch.__version__),
+            "training": fields_of(self.root).get("training"),
+        }
         with Contained("reading the configuration"):
-            config = vars(self.root).get("config")
-            if hasattr(config, "to_dict"):
-                found["config"] = _plain(config.to_dict())
+            if config := configuration(self.root):
+                found["config"] = config
             optimizers = [
                 {
                     "type": type(optimizer).__name__,
-                    "groups": [{**g, "params": len(g["params"])} for g in optimizer.param_groups],
+                    "groups": [{**g, "params": len(g["params"])} for g in groups_of(optimizer)],
                 }
                 for optimizer in list(self._optimizers.values())
             ]
             if optimizers:
-                found["optimizers"] = _plain(optimizers)
+                found["optimizers"] = as_json(optimizers)
         return found
 
     def devices(self) -> list[Json]:
         return cuda.devices()
-
-
-def _plain(thing: Any) -> Any:
-    return json.loads(json.dumps(thing, default=str, skipkeys=True), parse_constant=str)

@@ -17,7 +17,7 @@ SUMMED_AT_ONCE = 1 << 12
 
 
 def local_part(tensor: Any) -> Any:
-    return getattr(tensor, "_local_tensor", tensor)
+    return tensor._local_tensor if hasattr(type(tensor), "_local_tensor") else tensor
 
 
 def dtype_of(tensor: Any) -> str | None:
@@ -59,7 +59,7 @@ class TorchValue(Value):
         if self.absence:
             self.data = torch.empty(0)
             return
-        self.data = torch.Tensor.as_subclass(local.detach(), torch.Tensor)
+        self.data = torch.Tensor.as_subclass(local.data, torch.Tensor)
         if local is not tensor:
             self._place(tensor.placements, tensor.device_mesh)
         elif local.numel():
@@ -104,8 +104,8 @@ class TorchValue(Value):
     def number(self) -> Callable[[], float | None]:
         return Download(self.reals(self.data)) if self.data.is_cuda else super().number()
 
-    def host_copy(self) -> Any:
-        return self.data.to("cpu", copy=True)
+    def room_on_host(self) -> Any:
+        return torch.empty(self.data.shape, dtype=self.data.dtype, device="cpu")
 
     def norm(self) -> Any:
         data = self.data.float() if self.item_bytes == 1 else self.data

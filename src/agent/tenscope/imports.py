@@ -1,0 +1,44 @@
+"""Waits for the program to import a module. Importing it ourselves would come before whatever the
+script first puts in its environment."""
+
+from __future__ import annotations
+
+import importlib.machinery
+import sys
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+
+class _AfterImport:
+    def __init__(self, name: str, callback: Callable[[], None]) -> None:
+        self._name = name
+        self._callback = callback
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: types.ModuleType | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        if name != self._name:
+            return None
+        specs = (one.find_spec(name, path, target) for one in sys.meta_path if one is not self)
+        spec = next(filter(None, specs), None)
+        if spec and spec.loader:
+            loader: Any = spec.loader
+            execute = loader.exec_module
+
+            def execute_and_call(module: types.ModuleType) -> None:
+                execute(module)
+                del loader.exec_module
+                sys.meta_path.remove(self)
+                self._callback()
+
+            loader.exec_module = execute_and_call
+        return spec
+
+
+def after_import(name: str, callback: Callable[[], None]) -> None:
+    """Calls back once the module has been imported, which may be now."""
+    if name in sys.modules:
+        callback()
+    else:
+        sys.meta_path.insert(0, _AfterImport(name, callback))
