@@ -50,7 +50,7 @@ static const char *const layer_lists[] = {"layers", "layer",     "h",       "blo
 
 static unsigned read_signs(const Tensor *tensor) {
     Text scratch = {0};
-    const char *path = tensor_peek_path(tensor, &scratch);
+    const char *path = tensor_peek_name(tensor, &scratch);
     const char *name = text_after_last(path, '.');
     unsigned said = 0;
     for (int i = 0; i < COUNT_OF(signs); i++)

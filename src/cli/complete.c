@@ -51,8 +51,11 @@ static void offer_tensors(const char *source, const char *typed) {
         return;
     Text scratch = {0};
     for (int i = 0; i < model_tensor_count(model); i++) {
-        const char *path = tensor_peek_path(model_tensor(model, model->order[i]), &scratch);
-        offer(typed, "", path, strlen(path));
+        const Tensor *tensor = model_tensor(model, model->order[i]);
+        const char *name = tensor_peek_name(tensor, &scratch);
+        if (!text_starts(name, typed))
+            name = tensor_peek_path(tensor, &scratch);
+        offer(typed, "", name, strlen(name));
     }
     text_free(&scratch);
     model_release(model);

@@ -56,9 +56,14 @@ static bool check_complete(const Diff *diff, Error *error) {
     const Model *damaged = diff->first->problems.count ? diff->first : diff->second;
     if (damaged->problems.count)
         return fail(error, "%s", damaged->problems.items[0]);
-    for (int i = 0; i < diff->entries.count; i++)
-        if (diff->entries.items[i].status == DIFF_UNREADABLE)
-            return fail(error, "%s; --keys compares without values", diff->entries.items[i].note);
+    for (int i = 0; i < diff->entries.count; i++) {
+        const DiffEntry *entry = &diff->entries.items[i];
+        if (entry->status == DIFF_UNREADABLE && entry->other)
+            return fail(error, "%s; --keys compares without values", entry->note);
+    }
+    /* Weights that are not decoded are no damage, but rule out saying that nothing differs. */
+    if (diff->counts[DIFF_UNREADABLE] && !diff_differs(diff))
+        return fail(error, "%s", diff->doubts.list.items[0].text);
     return true;
 }
 

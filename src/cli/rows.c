@@ -18,8 +18,8 @@ const Option rows_options[] = {
 
 static bool is_sliced(const Model *model, const char *text, Arena *arena) {
     const char *bracket = strrchr(text, '[');
-    return bracket && model_find_tensor(model, text) == NONE &&
-           model_find_tensor(model, arena_substring(arena, text, bracket - text)) != NONE;
+    return bracket && model_find_named(model, text) == NONE &&
+           model_find_named(model, arena_substring(arena, text, bracket - text)) != NONE;
 }
 
 /* A model of just these slices, which must not outlive the one that they are of. */

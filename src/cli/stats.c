@@ -38,6 +38,7 @@ static cJSON *row_to_json(const Results *results, int index) {
     Text path = {0};
     json_add_text(json, "path", tensor_peek_path(tensor, &path));
     text_free(&path);
+    alias_to_json(json, "alias", tensor);
     stats_to_json(json, tensor_form(tensor), results->stats[index]);
     if (model_is_live(results->model) && live_stamp(tensor).last != NONE)
         json_add_int(json, "step", live_stamp(tensor).last);

@@ -33,6 +33,12 @@ const DType *load_unknown_dtype(Load *load, const char *name) {
     return dtype;
 }
 
+static bool is_listed(const Load *load, char *const *globs, int count, const char *name) {
+    if (text_starts(name, load->part->prefix))
+        name += strlen(load->part->prefix);
+    return count && text_globs_path(globs, count, name);
+}
+
 void load_mark_frozen(Load *load, const char *listed, int first) {
     if (!listed)
         return;
@@ -55,10 +61,9 @@ void load_mark_frozen(Load *load, const char *listed, int first) {
     for (int i = first; i < model_tensor_count(load->model); i++) {
         Tensor *tensor = model_edit_tensor(load->model, i);
         guess_kind(tensor);
-        const char *path = tensor_peek_path(tensor, &scratch);
-        if (text_starts(path, load->part->prefix))
-            path += strlen(load->part->prefix);
-        bool frozen = count && text_globs_path(globs, count, path);
+        bool frozen =
+            is_listed(load, globs, count, tensor_peek_path(tensor, &scratch)) ||
+            (tensor->aliased && is_listed(load, globs, count, tensor_peek_name(tensor, &scratch)));
         tensor->trainable = frozen || tensor->kind != KIND_PARAMETER ? TRAINABLE_NO : TRAINABLE_YES;
     }
     text_free(&scratch);

@@ -17,6 +17,7 @@ typedef struct {
     int file; /* in model->files */
     ModelPart *part;
     Progress *progress;
+    bool stored;               /* packed weights are to be listed as they are stored */
     uint64_t checksum;         /* the sum of load_checksum over the names of its tensors */
     Zip *zip;                  /* set when the file is a zip archive */
     char head[HEAD_BYTES + 1]; /* the file's start, then zeros */

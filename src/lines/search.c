@@ -35,7 +35,9 @@ void tensors_filter(const Model *model, const char *query, IntVec *tensors) {
     for (int i = 0; i < tensors->count; i++) {
         const Tensor *tensor = model_tensor(model, tensors->items[i]);
         text_clear(&row);
-        tensor_add_path(&row, tensor);
+        tensor_add_name(&row, tensor);
+        if (tensor->aliased)
+            text_addf(&row, " %s", tensor_path(tensor));
         const char *words[] = {dtype_name(tensor_form(tensor)->dtype), kind_names[tensor->kind],
                                tensor->trainable == TRAINABLE_NO ? "frozen" : ""};
         for (int k = 0; k < COUNT_OF(words); k++) {
@@ -51,6 +53,15 @@ void tensors_filter(const Model *model, const char *query, IntVec *tensors) {
     text_free(&row);
 }
 
+/* A tensor that is shown by its alias is found by its path too. */
+static bool path_matches(const Search *search, int node) {
+    Target target = outline_target(search->outline, node);
+    if (target.kind != TARGET_TENSOR)
+        return false;
+    const Tensor *tensor = model_tensor(search->outline->subject->model, target.index);
+    return tensor->aliased && query_matches(search->query, tensor_path(tensor));
+}
+
 /* Names are often paths, so every node inside a match has the query in its name too. Such a node
  * counts only if its own part of the name matches. */
 static bool node_matches(Search *search, int node) {
@@ -61,7 +72,7 @@ static bool node_matches(Search *search, int node) {
         outline->ops->keywords(outline, node, &search->name);
     const char *name = text_string(&search->name);
     if (!query_matches(search->query, name))
-        return false;
+        return path_matches(search, node);
     int parent = outline->nodes.items[node].parent;
     if (parent == NONE)
         return true;

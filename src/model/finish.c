@@ -92,8 +92,8 @@ static void order_tensors(Model *model) {
 
 static uint64_t hash_tensor(uint64_t hash, const Tensor *tensor) {
     const Array *array = tensor_form(tensor);
-    /* A label that is a whole path, as in "onnx::MatMul_354", differs between like layers. */
-    hash = hash_string(hash, tensor->label_is_path ? NULL : tensor->label);
+    /* A label that an exporter made up, as in "onnx::Exp_354", differs between like layers. */
+    hash = hash_string(hash, tensor->label_is_path || tensor->aliased ? NULL : tensor->label);
     hash = hash_string(hash_string(hash, dtype_name(array->dtype)), tensor_device(tensor));
     for (int axis = 0; axis < array->rank; axis++)
         hash = hash_int(hash, array->shape[axis]);
@@ -168,10 +168,12 @@ static void doubt_undecoded(Model *model) {
         if (tensor->undecoded && tensor->piece_of == NONE)
             first = tensor;
     }
+    Text name = {0};
     doubts_add(&model->doubts, &model->arena, DOUBT_UNDECODED, count,
                "%s not decoded, such as '%s'; %s counted in stored elements, not in parameters",
-               number_counted(count, "packed tensor").text, tensor_path(first),
+               number_counted(count, "packed tensor").text, tensor_add_name(&name, first),
                count == 1 ? "it is" : "they are");
+    text_free(&name);
 }
 
 void model_finish(Model *model, const Guesses *guesses) {

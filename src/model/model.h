@@ -163,6 +163,10 @@ void model_rename_tensor(Model *model, int tensor, const char *path);
 /* Puts a tensor in `module`, labelled by its path from `label_start` on. The path stays. */
 void model_move_tensor(Model *model, int tensor, int module, size_t label_start);
 
+/* Names a tensor by `label` in its module, beside its path, which stays. False, with nothing
+ * changed, if that is a path or an alias already. Moving or renaming the tensor undoes it. */
+bool model_alias_tensor(Model *model, int tensor, const char *label);
+
 /* These are valid until the next of their kind is added. */
 static inline Tensor *model_edit_tensor(Model *model, int tensor) {
     return &model->tensors.items[tensor];
@@ -233,6 +237,9 @@ static inline bool model_is_live(const Model *model) {
 }
 
 int model_find_tensor(const Model *model, const char *path);
+
+/* By its path, or else by its alias: for what the user typed. */
+int model_find_named(const Model *model, const char *name);
 
 /* The tensor whose path is that of `tensor`, with `suffix` in place of its last `cut` bytes. */
 int model_find_beside(const Model *model, int tensor, size_t cut, const char *suffix);

@@ -74,6 +74,23 @@ const char *tensor_peek_path(const Tensor *tensor, Text *scratch) {
     return tensor_add_path(scratch, tensor);
 }
 
+const char *tensor_add_place(Text *text, const Tensor *tensor) {
+    add_prefix(text, tensor_traits(tensor)->model, tensor->module);
+    text_add(text, tensor->label);
+    return text_string(text);
+}
+
+const char *tensor_add_name(Text *text, const Tensor *tensor) {
+    return tensor->aliased ? tensor_add_place(text, tensor) : tensor_add_path(text, tensor);
+}
+
+const char *tensor_peek_name(const Tensor *tensor, Text *scratch) {
+    if (!tensor->aliased)
+        return tensor_peek_path(tensor, scratch);
+    text_clear(scratch);
+    return tensor_add_place(scratch, tensor);
+}
+
 const char *tensor_path_start(const Tensor *tensor) {
     const char *start = kept_path(tensor);
     if (start)
@@ -132,6 +149,24 @@ int model_find_tensor(const Model *model, const char *path) {
         return found;
     int module = model_follow(model, &path);
     return find_in_chain(model, module, "", 0, path);
+}
+
+static bool has_alias(const Model *model, const Tensor *tensor, const char *name, size_t length) {
+    return tensor->aliased && text_ends(name, tensor->label) &&
+           is_prefix_of(model, tensor->module, name, length - strlen(tensor->label));
+}
+
+/* Aliases are in the index of paths. */
+int model_find_named(const Model *model, const char *name) {
+    int found = model_find_tensor(model, name);
+    if (found != NONE || !model->tensors_by_path.count)
+        return found;
+    size_t length = strlen(name);
+    HashSearch search = hash_search(hash_path(name, length));
+    for (int at; (at = hash_index_next(&model->tensors_by_path, &search)) != NONE;)
+        if (has_alias(model, model_tensor(model, at), name, length))
+            return at;
+    return NONE;
 }
 
 /* True when the path with this change still leads to the module whose chain has the tensor. */
@@ -234,6 +269,7 @@ static void set_name(Model *model, Tensor *tensor, int module, const char *path,
     }
     tensor->module = module;
     tensor->label_is_path = !label_start;
+    tensor->aliased = false;
 }
 
 Tensor *model_add_tensor_in(Model *model, int module, const char *path, Error *error) {
@@ -298,7 +334,7 @@ void model_rename_tensor(Model *model, int index, const char *path) {
     Tensor *tensor = model_edit_tensor(model, index);
     Text scratch = {0};
     const char *old = tensor_peek_path(tensor, &scratch);
-    size_t label_start = strlen(old) - strlen(tensor->label);
+    size_t label_start = tensor->aliased ? 0 : strlen(old) - strlen(tensor->label);
     bool same_start = strncmp(old, path, label_start) == 0;
     const char *label = same_start ? path + label_start : path;
     bool stays = same_start && stays_in_chain(tensor, 0, label);
@@ -339,4 +375,23 @@ void model_move_tensor(Model *model, int index, int module, size_t label_start) 
     if (tensor->is_chained)
         enter_in_index(model, index);
     text_free(&scratch);
+}
+
+bool model_alias_tensor(Model *model, int index, const char *label) {
+    Tensor *tensor = model_edit_tensor(model, index);
+    Text alias = {0};
+    add_prefix(&alias, model, tensor->module);
+    text_add(&alias, label);
+    bool is_free = *label && model_find_named(model, alias.data) == NONE;
+    if (is_free) {
+        tensor_edit(tensor); /* its own traits keep the path */
+        if (tensor->is_chained)
+            enter_in_index(model, index);
+        tensor->label = model_intern(model, label);
+        tensor->label_is_path = false;
+        tensor->aliased = true;
+        hash_index_add(&model->tensors_by_path, hash_path(alias.data, alias.length), index);
+    }
+    text_free(&alias);
+    return is_free;
 }

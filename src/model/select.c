@@ -14,7 +14,7 @@ static const Meta *meta_at(const Meta *meta, const char *path) {
 }
 
 static const Tensor *find(const Model *model, const char *path, Arena *arena, Error *error) {
-    int index = model_find_tensor(model, path);
+    int index = model_find_named(model, path);
     if (index != NONE)
         return model_tensor(model, index);
     if (!*path && model_tensor_count(model) == 1)
@@ -25,15 +25,21 @@ static const Tensor *find(const Model *model, const char *path, Arena *arena, Er
         return fail_null(error, "%s: '%s' is metadata, not a tensor; tenscope info shows it",
                          model->source, path);
     Nearest nearest = {.wanted = path};
-    for (int i = 0; i < model_tensor_count(model); i++)
-        nearest_consider(&nearest, tensor_path(model_tensor(model, model->order[i])));
+    Text alias = {0};
+    for (int i = 0; i < model_tensor_count(model); i++) {
+        const Tensor *tensor = model_tensor(model, model->order[i]);
+        if (tensor->aliased)
+            nearest_consider(&nearest, arena_string(arena, tensor_peek_name(tensor, &alias)));
+        nearest_consider(&nearest, tensor_path(tensor));
+    }
+    text_free(&alias);
     nearest_fail(&nearest, model->source, "tensor", error);
     return NULL;
 }
 
 bool select_tensor(const Model *model, const char *text, Arena *arena, Selection *selection,
                    Error *error) {
-    const char *bracket = model_find_tensor(model, text) == NONE ? strrchr(text, '[') : NULL;
+    const char *bracket = model_find_named(model, text) == NONE ? strrchr(text, '[') : NULL;
     const char *path = bracket ? arena_substring(arena, text, bracket - text) : text;
     selection->slice = bracket ? arena_string(arena, bracket) : "";
     selection->tensor = find(model, path, arena, error);
@@ -46,8 +52,10 @@ bool select_tensor(const Model *model, const char *text, Arena *arena, Selection
 
 bool select_blame(const Model *model, const Tensor *tensor, Error *error) {
     const char *file = tensor->file == NONE ? model->source : model->files.items[tensor->file].path;
+    Text name = {0};
     if (!text_starts(error->text, file))
-        error_prefix(error, "%s: tensor '%s'", file, tensor_path(tensor));
+        error_prefix(error, "%s: tensor '%s'", file, tensor_add_name(&name, tensor));
+    text_free(&name);
     return false;
 }
 
@@ -101,4 +109,14 @@ bool select_matches(const char *glob, const char *path) {
     }
     text_free(&single);
     return matches;
+}
+
+bool select_matches_tensor(const char *glob, const Tensor *tensor, Text *scratch) {
+    if (select_matches(glob, tensor_peek_path(tensor, scratch)))
+        return true;
+    bool path_spells_place = !tensor->label_is_path && !tensor_traits(tensor)->path;
+    if (path_spells_place || tensor->is_chained)
+        return false;
+    text_clear(scratch);
+    return select_matches(glob, tensor_add_place(scratch, tensor));
 }

@@ -1,4 +1,5 @@
-/* What the user means by a TENSOR argument, which is a path and an optional slice, or by a GLOB. */
+/* What the user means by a TENSOR argument, which is a path or an alias and an optional slice, or
+ * by a GLOB. */
 #pragma once
 
 #include "model/model.h"
@@ -20,3 +21,7 @@ bool select_blame(const Model *model, const Tensor *tensor, Error *error);
 /* For a glob that the user typed: as text_glob_path, and a label may end with a range of numbers,
  * as the tree writes it: "layers.3-60". */
 bool select_matches(const char *glob, const char *path);
+
+/* True when the glob matches the tensor's path, or its place in the tree. So a module's path
+ * selects all that is shown inside it, aliased or not. */
+bool select_matches_tensor(const char *glob, const Tensor *tensor, Text *scratch);

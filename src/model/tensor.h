@@ -30,7 +30,7 @@ typedef struct {
 } Traits;
 
 typedef struct {
-    const char *label; /* within its module; its path ends with it */
+    const char *label; /* within its module; its name ends with it */
     int module;        /* these two change through model_move_tensor only */
     int file;          /* in Model.files, or NONE */
     int tied_to;       /* the tensor that has the same storage and is counted in its place */
@@ -39,6 +39,7 @@ typedef struct {
     Trainable trainable : 8;
     bool kind_guessed : 1;
     bool label_is_path : 1;
+    bool aliased : 1;   /* its name is not its path, but that of its module and then its label */
     bool undecoded : 1; /* it is packed, and its shape and values are those of what is stored */
 
     /* Private to src/model. */
@@ -93,6 +94,14 @@ const char *tensor_add_path(Text *text, const Tensor *tensor);
 
 /* Its path, put together in `scratch` if need be, and then valid until that changes. */
 const char *tensor_peek_path(const Tensor *tensor, Text *scratch);
+
+/* The same two for its name, which is what text shows: its alias if it has one, or else its path.
+ */
+const char *tensor_add_name(Text *text, const Tensor *tensor);
+const char *tensor_peek_name(const Tensor *tensor, Text *scratch);
+
+/* Appends the path of its module and its label, whether or not that is its name. */
+const char *tensor_add_place(Text *text, const Tensor *tensor);
 
 /* Some start of its path, at least up to the first dot. */
 const char *tensor_path_start(const Tensor *tensor);

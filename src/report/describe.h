@@ -61,3 +61,6 @@ void messages_to_json(JsonWriter *writer, const char *key, const Messages *messa
 
 /* Adds "problems" and "doubts" to the object being written, if the model has any. */
 void caveats_to_json(JsonWriter *writer, const Model *model);
+
+/* Adds the tensor's alias, if it has one. It goes wherever a tensor's path does. */
+void alias_to_json(cJSON *json, const char *key, const Tensor *tensor);

@@ -35,11 +35,20 @@ cJSON *totals_to_json(const Totals *totals) {
     return json;
 }
 
+void alias_to_json(cJSON *json, const char *key, const Tensor *tensor) {
+    if (!tensor->aliased)
+        return;
+    Text alias = {0};
+    json_add_text(json, key, tensor_add_name(&alias, tensor));
+    text_free(&alias);
+}
+
 cJSON *tensor_to_json_on(const Model *model, const Tensor *tensor, const char *device) {
     const Array *array = tensor_form(tensor);
     Text path = {0};
     cJSON *json = cJSON_CreateObject();
     json_add_text(json, "path", tensor_peek_path(tensor, &path));
+    alias_to_json(json, "alias", tensor);
     json_add(json, "shape", shape_to_json(array));
     json_add(json, "dtype", dtype_to_json(array->dtype));
     json_add_text(json, "kind", kind_names[tensor->kind]);

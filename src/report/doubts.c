@@ -9,7 +9,7 @@ static const struct {
     [DOUBT_LEFT_OUT] = {"", "file", " left out"},
     [DOUBT_ASSUMED] = {"", "tensor", " by a guess"},
     [DOUBT_NOT_CHECKED] = {"", "tensor", " not checked"},
-    [DOUBT_NOT_COMPARED] = {"", "tensor", " not compared"},
+    [DOUBT_NOT_COMPARED] = {"values of ", "tensor", " not compared"},
 };
 
 const char *doubted_count(Text *text, const char *digits, const Totals *totals) {

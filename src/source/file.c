@@ -28,7 +28,8 @@ bool open_one_file(const Opening *opening, const char *path, Error *error) {
     Load load = {.model = opening->model,
                  .store = opening->store,
                  .part = opening->part,
-                 .progress = opening->progress};
+                 .progress = opening->progress,
+                 .stored = opening->options->stored};
     const Format *format = start_load(&load, path, error) ? formats_recognise(&load, error) : NULL;
     bool loaded = format && format->load(&load, error);
     if (opening->checksum)

@@ -2,6 +2,7 @@
  * a second job compares the values. */
 #include "report/diff/diff.h"
 #include "base/number.h"
+#include "report/doubts.h"
 #include "ui/list/list.h"
 #include "ui/list/waiting.h"
 #include "ui/tensor/tensor.h"
@@ -72,7 +73,9 @@ static void rebuild(DiffScreen *screen) {
                              : "The names and shapes of %s match.\n\nTheir values were not "
                                "compared. Press Enter to start again.",
               number_counted(diff->entries.count, "tensor").text);
-    list_set_notice(&screen->list, diff->compared ? STYLE_GOOD : STYLE_WARNING, text.data);
+    for (int i = 0; diff->compared && i < diff->doubts.list.count; i++)
+        text_addf(&text, "\n\n%s%s.", i ? "Also, " : "But ", diff->doubts.list.items[i].text);
+    list_set_notice(&screen->list, diff->doubts.list.count ? STYLE_WARNING : STYLE_GOOD, text.data);
     text_free(&text);
     outline_free(outline);
 }
@@ -132,14 +135,22 @@ static void draw_sources(const DiffScreen *screen, Rect row) {
     line_add(&line, STYLE_DIM, " against ");
     int problems = comparison ? comparison->second->problems.count : 0;
     bool names_only = comparison && !comparison->diff->compared;
-    int room = problems || names_only ? row.width / 2 : row.width - line.width;
+    Line doubts = {0};
+    if (comparison && !names_only)
+        describe_doubts_briefly(&doubts, &comparison->diff->doubts);
+    int room = problems || names_only || doubts.width ? row.width / 2 : row.width - line.width;
     line_add_tail(&line, STYLE_BOLD, other, MAX(room, 8));
     if (problems)
         line_add_fact(&line, STYLE_ERROR, "%s", number_counted(problems, "problem").text);
     if (names_only)
         line_add_fact(&line, STYLE_WARNING, "names and shapes only%s",
                       screen->comparing ? ", so far" : "");
+    if (doubts.width) {
+        line_add_fact(&line, STYLE_WARNING, "%s", "");
+        line_add_line(&line, &doubts);
+    }
     terminal_put(row, 0, &line, LOOK_NORMAL);
+    line_free(&doubts);
     line_free(&line);
 }
 

@@ -39,7 +39,9 @@ static bool op_concerns(const Model *model, const Op *op, Target target) {
         if (input == NONE)
             continue;
         int used = target.kind == TARGET_VALUE ? input : model->graph->values.items[input].tensor;
-        if (used == target.index)
+        bool is_piece = target.kind == TARGET_TENSOR && used != NONE &&
+                        model_tensor(model, used)->piece_of == target.index;
+        if (used == target.index || is_piece)
             return true;
     }
     return false;

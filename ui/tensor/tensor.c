@@ -122,7 +122,7 @@ static void find(TensorScreen *tensor) {
                                view_job_done};
     Viewed *viewed = viewed_new(tensor->screen.app->subject.model);
     job_cancel(&tensor->finding);
-    if (model_find_tensor(viewed->model, tensor->path) == NONE) {
+    if (model_find_named(viewed->model, tensor->path) == NONE) {
         start_finding(tensor, &ops, viewed);
         return;
     }
@@ -163,7 +163,7 @@ static void refresh(TensorScreen *tensor) {
     static const JobOps ops = {"waiting for the next step", run_find, deliver_again, NULL,
                                view_job_done};
     App *app = tensor->screen.app;
-    if (!tensor->path || model_find_tensor(app->subject.model, tensor->path) != NONE)
+    if (!tensor->path || model_find_named(app->subject.model, tensor->path) != NONE)
         tell_views(tensor);
     else if (tensor->viewed && !tensor->finding && app_screen(app) == &tensor->screen &&
              !text_starts(tensor->path, "@fault"))
@@ -172,7 +172,7 @@ static void refresh(TensorScreen *tensor) {
 
 static void step_tensor(TensorScreen *tensor, int direction) {
     const Model *model = tensor->screen.app->subject.model;
-    int index = tensor->path ? model_find_tensor(model, tensor->path) : NONE;
+    int index = tensor->path ? model_find_named(model, tensor->path) : NONE;
     if (index == NONE)
         return;
     int at = 0;
@@ -189,7 +189,7 @@ static void step_tensor(TensorScreen *tensor, int direction) {
 static void add_name(Screen *screen, Text *text) {
     TensorScreen *tensor = (TensorScreen *)screen;
     if (tensor->viewed) {
-        text_add(text, tensor_path(tensor->viewed->selection.tensor));
+        tensor_add_name(text, tensor->viewed->selection.tensor);
         text_add(text, tensor->viewed->selection.slice);
     } else if (tensor->path) {
         text_add(text, tensor->path);
@@ -309,7 +309,7 @@ static void changed(Screen *screen, Change change) {
 
 static Target target_of(Screen *screen) {
     const char *path = ((TensorScreen *)screen)->path;
-    int index = path ? model_find_tensor(screen->app->subject.model, path) : NONE;
+    int index = path ? model_find_named(screen->app->subject.model, path) : NONE;
     return index == NONE ? (Target){0} : TARGET(TENSOR, index);
 }
 

@@ -1,7 +1,9 @@
 #include "analysis/diff/diff.h"
 
 #include "analysis/diff/steps.h"
+#include "architecture/exported.h"
 #include "architecture/purpose.h"
+#include "base/number.h"
 #include "model/select.h"
 
 #include <math.h>
@@ -51,6 +53,7 @@ typedef struct {
     bool *used;          /* by glob: it has matched */
     bool *paired[SIDES]; /* by tensor that owns a storage: some name of it has a partner */
     bool one_is_converted;
+    bool quantized[SIDES]; /* an export that has packed weights */
     Text path;
 } Listing;
 
@@ -63,9 +66,8 @@ static bool is_wanted(Listing *listing, const DiffEntry *entry) {
         const Tensor *tensor = diff_tensor(listing->diff, entry, side);
         if (!tensor)
             continue;
-        const char *path = tensor_peek_path(tensor, &listing->path);
         for (int i = 0; i < options->glob_count; i++)
-            if (select_matches(options->globs[i], path)) {
+            if (select_matches_tensor(options->globs[i], tensor, &listing->path)) {
                 listing->used[i] = true;
                 wanted = true;
             }
@@ -78,6 +80,21 @@ static int storage_owner(const Model *model, int index) {
     return tied_to == NONE ? index : tied_to;
 }
 
+/* What a lone tensor of an export is, if the other model has no use for such a one; or NULL. */
+static const char *explain_exported(const Listing *listing, int side, const Tensor *tensor) {
+    int other = side == SIDE_FIRST ? SIDE_SECOND : SIDE_FIRST;
+    if (!diff_is_export(diff_model(listing->diff, side)))
+        return NULL;
+    bool both_are_exports = diff_is_export(diff_model(listing->diff, other));
+    if (both_are_exports && listing->quantized[side] == listing->quantized[other])
+        return NULL;
+    bool is_factor = listing->quantized[side] && tensor->kind == KIND_BUFFER &&
+                     tensor_form(tensor)->count == 1 && exported_is_factor(tensor->label);
+    if (is_factor)
+        return "for quantizing what the graph computes";
+    return exported_is_constant(tensor) ? "a constant of the graph" : NULL;
+}
+
 /* Formats differ in whether they list a tied tensor twice, and store rotary frequencies. */
 static void explain_lone(Listing *listing, DiffEntry *entry, int side, int index) {
     const Model *model = diff_model(listing->diff, side);
@@ -85,6 +102,11 @@ static void explain_lone(Listing *listing, DiffEntry *entry, int side, int index
     if (listing->one_is_converted &&
         purpose_is_computed(tensor_peek_path(tensor, &listing->path))) {
         entry->note = "computed from the configuration";
+        entry->harmless = true;
+        return;
+    }
+    entry->note = explain_exported(listing, side, tensor);
+    if (entry->note) {
         entry->harmless = true;
         return;
     }
@@ -98,9 +120,20 @@ static void explain_lone(Listing *listing, DiffEntry *entry, int side, int index
 }
 
 static void compare_shapes(const Diff *diff, DiffEntry *entry) {
+    const Tensor *first = model_tensor(diff->first, entry->first);
     const Tensor *second = model_tensor(diff->second, entry->second);
-    const Array *a = tensor_form(model_tensor(diff->first, entry->first));
+    const Array *a = tensor_form(first);
     const Array *b = tensor_form(second);
+    /* Codes say nothing against values, nor against codes that are packed in another way. */
+    bool packed_alike = first->undecoded && second->undecoded && a->dtype == b->dtype;
+    if ((first->undecoded || second->undecoded) && !packed_alike) {
+        entry->status = DIFF_PAIRED;
+        entry->note = first->undecoded ? "the first is packed, and not decoded"
+                                       : "the second is packed, and not decoded";
+        return;
+    }
+    if (packed_alike)
+        entry->note = "as stored";
     bool fits = array_same_shape(a, b) || a->rank == NONE || b->rank == NONE;
     entry->status = fits ? DIFF_PAIRED : DIFF_RESHAPED;
     entry->other = fits ? tensor_array(second) : NULL;
@@ -148,12 +181,21 @@ static void add_entries(Listing *listing, const int *partners) {
     free(taken);
 }
 
+static bool is_quantized_export(const Model *model) {
+    for (int i = 0; diff_is_export(model) && i < model_tensor_count(model); i++)
+        if (model_tensor(model, i)->piece_of != NONE || model_tensor(model, i)->undecoded)
+            return true;
+    return false;
+}
+
 static bool list_entries(Diff *diff, const DiffOptions *options, const int *partners,
                          Error *error) {
-    Listing listing = {.diff = diff,
-                       .options = options,
-                       .used = arena_array(&diff->arena, bool, options->glob_count),
-                       .one_is_converted = diff_converted_side(diff) != NONE};
+    Listing listing = {
+        .diff = diff,
+        .options = options,
+        .used = arena_array(&diff->arena, bool, options->glob_count),
+        .one_is_converted = diff_converted_side(diff) != NONE,
+        .quantized = {is_quantized_export(diff->first), is_quantized_export(diff->second)}};
     for (int side = 0; side < SIDES; side++)
         listing.paired[side] =
             arena_array(&diff->arena, bool, model_tensor_count(diff_model(diff, side)));
@@ -168,6 +210,36 @@ static bool list_entries(Diff *diff, const DiffOptions *options, const int *part
     return true;
 }
 
+void diff_set_status(Diff *diff, DiffEntry *entry, DiffStatus status) {
+    diff->counts[entry->status]--;
+    entry->status = status;
+    diff->counts[status]++;
+}
+
+static void doubt_unread(Diff *diff, int count) {
+    const DiffEntry *entry = diff->entries.items;
+    while (entry->status != DIFF_UNREADABLE)
+        entry++;
+    Text name = {0};
+    doubts_add(&diff->doubts, &diff->arena, DOUBT_NOT_COMPARED, count,
+               "%s could not be compared, such as '%s': %s", number_counted(count, "tensor").text,
+               tensor_add_name(&name, diff_tensor(diff, entry, SIDE_FIRST)), entry->note);
+    text_free(&name);
+}
+
+void diff_gather_doubts(Diff *diff) {
+    doubts_free(&diff->doubts);
+    diff->doubts = (Doubts){0};
+    int paired = diff->counts[DIFF_PAIRED];
+    if (paired)
+        doubts_add(&diff->doubts, &diff->arena, DOUBT_NOT_COMPARED, paired,
+                   "the values of %s were not compared", number_counted(paired, "tensor").text);
+    if (diff->counts[DIFF_UNREADABLE])
+        doubt_unread(diff, diff->counts[DIFF_UNREADABLE]);
+    doubts_merge(&diff->doubts, &diff->first->doubts);
+    doubts_merge(&diff->doubts, &diff->second->doubts);
+}
+
 Diff *diff_new(const Model *first, const Model *second, const DiffOptions *options, Error *error) {
     Diff *diff = mem_new(Diff);
     *diff = (Diff){.first = first, .second = second, .tolerance = options->tolerance};
@@ -179,6 +251,8 @@ Diff *diff_new(const Model *first, const Model *second, const DiffOptions *optio
         return NULL;
     }
     diff_undo_conversion(diff);
+    diff_undo_export(diff);
+    diff_gather_doubts(diff);
     if (!options->glob_count)
         diff_note_metadata(diff);
     return diff;
@@ -190,6 +264,7 @@ void diff_free(Diff *diff) {
     vec_free(&diff->entries);
     vec_free(&diff->renames);
     vec_free(&diff->notes);
+    doubts_free(&diff->doubts);
     free(diff->modules);
     arena_free(&diff->arena);
     free(diff);

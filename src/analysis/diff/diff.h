@@ -8,7 +8,7 @@
 #include "model/model.h"
 
 typedef struct {
-    char *const *globs; /* on the paths of either model; none means all */
+    char *const *globs; /* on the paths and aliases of either model; none means all */
     int glob_count;
     char *const *renames; /* each "OLD=NEW" */
     int rename_count;
@@ -36,8 +36,8 @@ typedef enum {
     DIFF_REMOVED, /* only in the first */
     DIFF_ADDED,   /* only in the second */
     DIFF_RESHAPED,
-    DIFF_UNREADABLE,
-    DIFF_PAIRED, /* of one shape; the values have not been compared */
+    DIFF_UNREADABLE, /* or one is packed and not decoded, and then `other` is NULL */
+    DIFF_PAIRED,     /* of one shape; the values have not been compared */
     DIFF_SAME,
     DIFF_CLOSE, /* changed, within the tolerance */
     DIFF_CHANGED,
@@ -47,9 +47,11 @@ typedef enum {
 typedef struct {
     DiffStatus status;
     int first, second;  /* tensors of the two models, or NONE */
-    const Array *other; /* the second's values, with their rows in the first's order; or NULL */
+    const Array *other; /* the second's values, in the first's order; or NULL */
     const char *note;   /* or NULL */
     bool harmless;      /* in one model only, but tied to a tensor of both or computed on loading */
+    bool transposed;    /* `other` is */
+    bool may_be_transposed; /* the headers leave it open, so diff_compare asks the values */
     DiffChange change;
 } DiffEntry;
 
@@ -64,6 +66,7 @@ typedef struct {
     VEC(DiffEntry) entries; /* in the first's order, then those added */
     VEC(Rename) renames;
     Messages notes;
+    Doubts doubts; /* what was not compared, and then the doubts of both models */
     int counts[DIFF_STATUSES];
     bool compared;
     DiffChange *modules; /* for each module of the first: the sum of all inside */

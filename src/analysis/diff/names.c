@@ -1,7 +1,8 @@
-/* Pairs tensors by name. Each has a key, which starts as its path; the keys of those still single
+/* Pairs tensors by name. Each has a key, which starts as its name; the keys of those still single
  * are rewritten step by step, and matched after each. */
 #include "analysis/diff/steps.h"
 #include "architecture/conversion.h"
+#include "architecture/exported.h"
 #include "architecture/wrappers.h"
 
 enum {
@@ -15,6 +16,7 @@ typedef struct {
     const Model *model;
     const char **keys;
     uint64_t *rules; /* the renames that made each key */
+    bool has_aliases;
     IntVec single;
     int total;
     Map by_key; /* of the single ones */
@@ -24,6 +26,7 @@ typedef struct {
     Diff *diff;
     Side first, second;
     int *partners;
+    uint64_t given; /* the rules that the user gave */
     Arena arena;
 } Pairing;
 
@@ -99,6 +102,25 @@ static bool rewrite(Pairing *pairing, Side *side, const char *old, const char *n
     return any;
 }
 
+/* A copy of one of the tensor's names, without what a quantizer added to it. */
+static const char *plain_name(Pairing *pairing, const Tensor *tensor, const char *name) {
+    const DType *dtype = tensor_form(tensor)->dtype;
+    bool is_packed = tensor->undecoded || (dtype && !dtype->decode);
+    return arena_substring(&pairing->arena, name,
+                           is_packed ? exported_stem(name, NULL) : strlen(name));
+}
+
+/* The same as rewrite, for a rename that names a path which an alias hides. */
+static bool rewrite_paths(Pairing *pairing, Side *side, const char *old, const char *new,
+                          uint64_t rule) {
+    for (int i = 0; side->has_aliases && i < side->single.count; i++) {
+        const Tensor *tensor = model_tensor(side->model, side->single.items[i]);
+        if (tensor->aliased && strstr(tensor_path(tensor), old))
+            side->keys[side->single.items[i]] = tensor_path(tensor);
+    }
+    return side->has_aliases && rewrite(pairing, side, old, new, rule);
+}
+
 /* A rename is for the first model's names. If none of them has OLD, it is for the second's. */
 static bool apply_given(Pairing *pairing, const DiffOptions *options, Error *error) {
     if (options->rename_count > LIMIT_RENAMES)
@@ -111,9 +133,13 @@ static bool apply_given(Pairing *pairing, const DiffOptions *options, Error *err
         const char *old = arena_substring(&pairing->arena, given, equals - given);
         const char *new = equals + 1;
         uint64_t rule = add_rule(pairing, old, new, false);
+        pairing->given |= rule;
         Rename *rename = vec_last(&pairing->diff->renames);
-        if (!rewrite(pairing, &pairing->first, old, new, rule) &&
-            rewrite(pairing, &pairing->second, old, new, rule))
+        if (rewrite(pairing, &pairing->first, old, new, rule))
+            continue;
+        if (rewrite(pairing, &pairing->second, old, new, rule) ||
+            (!rewrite_paths(pairing, &pairing->first, old, new, rule) &&
+             rewrite_paths(pairing, &pairing->second, old, new, rule)))
             *rename = (Rename){rename->new, rename->old, false, 0};
     }
     return true;
@@ -213,6 +239,13 @@ static Prefixes common_prefixes(Pairing *pairing, const Side *side) {
     return prefixes;
 }
 
+/* A weight that an exporter has renamed may be transposed too. */
+static bool could_be_one(const Tensor *first, const Tensor *second) {
+    const Array *a = tensor_form(first);
+    const Array *b = tensor_form(second);
+    return array_same_shape(a, b) || ((first->aliased || second->aliased) && a->count == b->count);
+}
+
 /* About how many pairs of one shape the rename would make. */
 static int count_votes(Pairing *pairing, const char *old, const char *new, Text *key) {
     const Side *first = &pairing->first;
@@ -227,8 +260,8 @@ static int count_votes(Pairing *pairing, const char *old, const char *new, Text 
         text_add(key, new);
         text_add(key, first->keys[a] + strlen(old));
         int b = map_get(&second->by_key, text_string(key));
-        if (b != NONE && array_same_shape(tensor_form(model_tensor(first->model, a)),
-                                          tensor_form(model_tensor(second->model, b))))
+        if (b != NONE &&
+            could_be_one(model_tensor(first->model, a), model_tensor(second->model, b)))
             votes += step;
     }
     return votes;
@@ -276,7 +309,8 @@ static void start_side(Pairing *pairing, Side *side, const Model *model) {
         const Tensor *tensor = model_tensor(model, i);
         if (tensor->piece_of != NONE)
             continue;
-        side->keys[i] = arena_string(&pairing->arena, tensor_peek_path(tensor, &scratch));
+        side->has_aliases |= tensor->aliased;
+        side->keys[i] = plain_name(pairing, tensor, tensor_peek_name(tensor, &scratch));
         vec_push(&side->single, i);
     }
     text_free(&scratch);
@@ -307,6 +341,29 @@ static void infer(Pairing *pairing) {
         continue;
 }
 
+static void key_by_paths(Pairing *pairing, Side *side) {
+    Text scratch = {0};
+    for (int i = 0; i < side->single.count; i++) {
+        int index = side->single.items[i];
+        const Tensor *tensor = model_tensor(side->model, index);
+        if (side->rules[index] & pairing->given)
+            continue;
+        side->keys[index] = plain_name(pairing, tensor, tensor_peek_path(tensor, &scratch));
+        side->rules[index] = 0;
+    }
+    text_free(&scratch);
+}
+
+/* A quantizer or an optimiser may lose the module that an alias is from, and keep the path. This
+ * comes last, since another export may give the same made-up path to another weight. */
+static void match_paths(Pairing *pairing) {
+    if (!pairing->first.has_aliases && !pairing->second.has_aliases)
+        return;
+    key_by_paths(pairing, &pairing->first);
+    key_by_paths(pairing, &pairing->second);
+    match(pairing, "", "", 0);
+}
+
 static void drop_idle_renames(Diff *diff) {
     int kept = 0;
     for (int i = 0; i < diff->renames.count; i++) {
@@ -333,6 +390,7 @@ bool diff_pair_names(Diff *diff, const DiffOptions *options, int *partners, Erro
         equate_bare_arrays(&pairing);
         match(&pairing, "", "", 0);
         infer(&pairing);
+        match_paths(&pairing);
     }
     drop_idle_renames(diff);
     free_side(&pairing.first);

@@ -25,6 +25,22 @@ int diff_converted_side(const Diff *diff);
 /* Undoes the converter's reordering of rows in Q and K, and says what was done in the notes. */
 void diff_undo_conversion(Diff *diff);
 
+/* True for a model whose graph is of ONNX's ops. */
+bool diff_is_export(const Model *model);
+
+/* Transposes the matrices that the two sides hold with their axes swapped, by what their ops say,
+ * and says so in the notes. */
+void diff_undo_export(Diff *diff);
+
+/* The same by their values, for the few of which the ops cannot say it. */
+void diff_settle_transposes(Diff *diff);
+
+/* Keeps the counts too. */
+void diff_set_status(Diff *diff, DiffEntry *entry, DiffStatus status);
+
+/* Makes `doubts` anew, from what has been compared so far. */
+void diff_gather_doubts(Diff *diff);
+
 /* Of two sources of one format, adds a note that names the first keys whose values differ. */
 void diff_note_metadata(Diff *diff);
 

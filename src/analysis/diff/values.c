@@ -1,6 +1,7 @@
 /* Compares the values of the pairs. */
 #include "analysis/diff/steps.h"
 #include "analysis/values/sweep.h"
+#include "architecture/exported.h"
 #include "model/select.h"
 #include "tensor/permuted.h"
 
@@ -246,8 +247,11 @@ static void add_part(DiffChange *change, const Partial *part) {
 static void finish(void *context, int item, const void *results, int count, const Error *failure) {
     Diff *diff = context;
     DiffEntry *entry = &diff->entries.items[item];
-    if (!entry->other)
+    if (!entry->other) {
+        if (entry->status == DIFF_PAIRED)
+            diff_set_status(diff, entry, DIFF_UNREADABLE);
         return;
+    }
     const Partial *parts = results;
     for (int i = 0; i < count && !failure; i++)
         add_part(&entry->change, &parts[i]);
@@ -256,9 +260,8 @@ static void finish(void *context, int item, const void *results, int count, cons
         entry->change.widest_at = permuted_position(permutation, entry->change.widest_at);
     if (failure)
         entry->note = arena_string(&diff->arena, failure->text);
-    diff->counts[entry->status]--;
-    entry->status = failure ? DIFF_UNREADABLE : status_of(&entry->change, diff->tolerance);
-    diff->counts[entry->status]++;
+    diff_set_status(diff, entry,
+                    failure ? DIFF_UNREADABLE : status_of(&entry->change, diff->tolerance));
 }
 
 /* A step count, a generator's state or a mask would swamp the norms of the weights beside it. */
@@ -266,12 +269,14 @@ static DiffChange share_of_module(const Tensor *tensor, DiffChange change) {
     const Array *array = tensor_form(tensor);
     bool is_counter = array->dtype && (array->count == 1 ||
                                        (array->rank < 2 && !repr_is_floating(array->dtype->repr)));
-    if (tensor->kind != KIND_PARAMETER && (is_counter || !change.changed))
+    bool is_learned = tensor->kind == KIND_PARAMETER && !exported_is_constant(tensor);
+    if (!is_learned && (is_counter || !change.changed))
         change.a_squares = change.b_squares = change.products = change.gap_squares = 0;
     return change;
 }
 
 bool diff_compare(Diff *diff, Progress *progress, Error *error) {
+    diff_settle_transposes(diff);
     Sweep sweep = {diff->entries.count, sizeof(Partial), extent_of, take_step, finish, diff};
     if (!sweep_run(&sweep, progress, error))
         return false;
@@ -287,5 +292,6 @@ bool diff_compare(Diff *diff, Progress *progress, Error *error) {
     for (int module = model_module_count(model) - 1; module > ROOT_MODULE; module--)
         change_merge(&diff->modules[model_module(model, module)->parent], &diff->modules[module]);
     diff->compared = true;
+    diff_gather_doubts(diff);
     return true;
 }

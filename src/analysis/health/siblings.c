@@ -72,7 +72,7 @@ static int list_members(const Health *health, Member *members) {
         const Tensor *tensor = model_tensor(model, i);
         Purpose purpose = purpose_of(model, tensor);
         if (purpose.weight_matrix || purpose.gain) {
-            uint64_t family = family_of(tensor, tensor_peek_path(tensor, &scratch));
+            uint64_t family = family_of(tensor, tensor_peek_name(tensor, &scratch));
             members[count++] = (Member){family, scale_of(stats), i};
         }
     }

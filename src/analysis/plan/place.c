@@ -51,6 +51,14 @@ static int match(Placing *placing, const char *path, int otherwise) {
     return otherwise;
 }
 
+static int match_tensor(Placing *placing, const Tensor *tensor, Text *scratch) {
+    int rule = placing->module_rules[tensor->module];
+    if (!placing->rule_count)
+        return rule;
+    rule = match(placing, tensor_peek_path(tensor, scratch), rule);
+    return tensor->aliased ? match(placing, tensor_peek_name(tensor, scratch), rule) : rule;
+}
+
 static void match_modules(Placing *placing) {
     const Model *model = placing->plan->model;
     Text path = {0};
@@ -115,7 +123,7 @@ static bool fail_unmatched(const Model *model, const char *glob, Error *error) {
         if (root->child_count)
             model_add_path(&names, model, ROOT_MODULE, root->children[i]);
         else
-            tensor_add_path(&names, model_tensor(model, i));
+            tensor_add_name(&names, model_tensor(model, i));
     }
     error_set(error, "'%s' matches nothing; there are %s%s", glob,
               count ? text_string(&names) : "no modules or tensors",
@@ -132,14 +140,20 @@ static bool apply_rules(Placing *placing, Error *error) {
     Text scratch = {0};
     for (int i = 0; i < model_tensor_count(model); i++) {
         const Tensor *tensor = model_tensor(model, i);
-        int rule = placing->module_rules[tensor->module];
-        if (placing->rule_count)
-            rule = match(placing, tensor_peek_path(tensor, &scratch), rule);
+        int rule = match_tensor(placing, tensor, &scratch);
         tensor_rules[i] = rule;
         if (rule != NONE || tensor->piece_of == NONE)
             plan->tensor_devices[i] = device_by_rule(placing, rule, tensor_device(tensor));
     }
     text_free(&scratch);
+    /* Ops read the pieces of a packed weight, which lie where it does. */
+    for (int i = 0; i < model_tensor_count(model); i++) {
+        int whole = model_tensor(model, i)->piece_of;
+        if (whole != NONE) {
+            tensor_rules[i] = tensor_rules[whole];
+            plan->tensor_devices[i] = plan->tensor_devices[whole];
+        }
+    }
     if (model->graph)
         place_ops(placing, tensor_rules);
     for (int i = 0; i < placing->rule_count; i++)

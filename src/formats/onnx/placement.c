@@ -1,4 +1,6 @@
 /* Finds a module for each weight, and for each op that records none. */
+#include "architecture/exported.h"
+#include "formats/onnx/aliases.h"
 #include "formats/onnx/reading.h"
 
 #define CONSTANTS "(constants)"
@@ -11,6 +13,9 @@ typedef struct {
     bool scoped;    /* some op records a module */
     IntVec weights; /* the values that tensors hold */
     bool all_scoped;
+    Naming naming;
+    Quantization quantization;
+    IntVec nameless; /* the weights that are in a module of the model, and do not say so */
 } Placing;
 
 /* What a module is, if it has no others inside and this op uses its weight. */
@@ -22,7 +27,12 @@ static const struct {
     {"MatMul", 2, "Linear"},
     {"MatMulInteger", 2, "Linear"},
     {"MatMulNBits", 3, "Linear"},
+    {"MatMulBnb4", 1, "Linear"},
+    {"MatMulIntegerToFloat", 2, "Linear"},
+    {"DynamicQuantizeMatMul", 2, "Linear"},
+    {"QLinearMatMul", 2, "Linear"},
     {"Gemm", 2, "Linear"},
+    {"QGemm", 2, "Linear"},
     {"Gather", 2, "Embedding"},
     {"Conv", 3, "Conv1d"},
     {"Conv", 4, "Conv2d"},
@@ -35,6 +45,12 @@ static const struct {
     {"LSTM", 3, "LSTM"},
     {"GRU", 3, "GRU"},
     {"RNN", 3, "RNN"},
+    {"DynamicQuantizeLSTM", 3, "LSTM"},
+    {"GatherBlockQuantized", 2, "Embedding"},
+    {"ConvInteger", 3, "Conv1d"},
+    {"ConvInteger", 4, "Conv2d"},
+    {"QLinearConv", 3, "Conv1d"},
+    {"QLinearConv", 4, "Conv2d"},
 };
 
 static bool reads_only_weights(const Graph *graph, const Op *op) {
@@ -66,9 +82,12 @@ static void find_users(Placing *placing) {
     for (int i = graph->ops.count - 1; i >= 0; i--) {
         const Op *op = &graph->ops.items[i];
         int user = is_preparation(placing, op) ? user_of_result(placing, op) : i;
-        for (int k = 0; k < op->inputs.count; k++)
-            if (op->inputs.items[k] != NONE)
-                placing->users[op->inputs.items[k]] = user;
+        /* An Identity at the start may hand a weight on to a later layer that has an equal one. */
+        for (int k = 0; k < op->inputs.count; k++) {
+            int input = op->inputs.items[k];
+            if (input != NONE && (unsigned)user < (unsigned)placing->users[input])
+                placing->users[input] = user;
+        }
         if (op->module == UNSCOPED)
             placing->all_scoped = false;
         else
@@ -80,8 +99,7 @@ static void find_users(Placing *placing) {
 static int module_of_path(const Placing *placing, const char *name, bool make) {
     int module = placing->reading->root;
     const char *last = strrchr(name, '.');
-    /* Exporters number their own values as in "input.1". */
-    if (!last || !last[1] || text_is_digit(last[1]) || strchr(name, '/'))
+    if (!exported_is_dotted(name))
         return NONE;
     for (const char *dot; module != NONE && name <= last; name = dot + 1) {
         dot = strchr(name, '.');
@@ -130,8 +148,9 @@ static int module_for_op(const Placing *placing, const Op *op) {
     return module;
 }
 
-static bool is_quantisation_factor(const Tensor *tensor) {
-    return text_ends(tensor->label, "_scale") || text_ends(tensor->label, "_zero_point");
+static bool stands_for_op(const Placing *placing, const Op *op) {
+    const Module *module = model_module(placing->model, op->module);
+    return module->type == op->type && text_equal(module->label, op_title(placing->graph, op));
 }
 
 /* Sizes, axes and factors that an exporter has made initializers of. It shares them between layers,
@@ -140,7 +159,7 @@ static bool is_plumbing(const Tensor *tensor) {
     const Array *array = tensor_form(tensor);
     if (array->dtype == DTYPE(I64) || array->dtype == DTYPE(BOOL))
         return array->count <= MOST_PLAIN_INTEGERS;
-    return !array->rank && !is_quantisation_factor(tensor);
+    return !array->rank && !exported_is_factor(tensor->label);
 }
 
 /* A convolution that has absorbed its batch norm gets the norm's scope, but keeps its weight. */
@@ -168,11 +187,21 @@ static int module_of_weight(const Placing *placing, const char *name, Op *user) 
     return user->module;
 }
 
-static void place_weight(const Placing *placing, const Value *value, Op *user) {
+/* Without a scope, a layer is known by its bias, which keeps its name. */
+static void place_by_bias(Placing *placing, int value, Op *user) {
+    const char *bias = naming_find_bias(&placing->naming, value);
+    if (bias)
+        user->module = module_of_path(placing, bias, true);
+}
+
+static void place_weight(Placing *placing, int index, Op *user) {
     Model *model = placing->model;
+    const Value *value = &placing->graph->values.items[index];
     const Tensor *tensor = model_tensor(model, value->tensor);
     int root = placing->reading->root;
     int named = module_of_weight(placing, value->name, user);
+    if (named == NONE && user && user->module == UNSCOPED)
+        place_by_bias(placing, index, user);
     if (user && user->module == UNSCOPED) {
         if (named != NONE)
             user->module = named;
@@ -191,6 +220,8 @@ static void place_weight(const Placing *placing, const Value *value, Op *user) {
     } else if (is_placed(placing, user)) {
         module = user->module;
         label_start = label_start_in(model_module(model, module), path);
+        if (!exported_is_own_name(value->name) && !stands_for_op(placing, user))
+            vec_push(&placing->nameless, index);
     }
     model_move_tensor(model, value->tensor, module, label_start);
 }
@@ -208,7 +239,7 @@ static void guess_kind_by_type(Tensor *tensor) {
     bool quantised = array->dtype && array->dtype->block_bytes == 1 &&
                      array->dtype != DTYPE(BOOL) && array->rank >= 2;
     bool is_loose_scalar = !array->rank && !tensor_path_has_dot(tensor);
-    if (!quantised && !is_loose_scalar && !is_quantisation_factor(tensor))
+    if (!quantised && !is_loose_scalar && !exported_is_factor(tensor->label))
         return;
     tensor->kind = quantised ? KIND_PARAMETER : KIND_BUFFER;
     tensor->kind_guessed = true;
@@ -223,16 +254,19 @@ static int by_user(int a, int b, void *context) {
 static void place_weights(Placing *placing) {
     Graph *graph = placing->graph;
     IntVec *weights = &placing->weights;
-    for (int i = 0; i < graph->values.count; i++)
-        if (graph->values.items[i].tensor != NONE)
+    const bool *follows_its_codes = placing->quantization.is_factor;
+    for (int i = 0; i < graph->values.count; i++) {
+        int tensor = graph->values.items[i].tensor;
+        if (tensor != NONE && !(follows_its_codes && follows_its_codes[tensor]))
             vec_push(weights, i);
+    }
     /* Modules that are made here should come in the order that they run. */
     if (!placing->scoped)
         sort_indices(weights->items, weights->count, by_user, placing->users);
     for (int i = 0; i < weights->count; i++) {
         const Value *value = &graph->values.items[weights->items[i]];
         int user = placing->users[weights->items[i]];
-        place_weight(placing, value, user == NONE ? NULL : &graph->ops.items[user]);
+        place_weight(placing, weights->items[i], user == NONE ? NULL : &graph->ops.items[user]);
         guess_kind_by_type(model_edit_tensor(placing->model, value->tensor));
     }
 }
@@ -301,18 +335,37 @@ static void guess_types(const Placing *placing) {
     free(has_children);
 }
 
+/* Labels that repeat in a module are numbered in the order of their use. */
+static void give_aliases(Placing *placing) {
+    IntVec *nameless = &placing->nameless;
+    sort_indices(nameless->items, nameless->count, by_user, placing->users);
+    for (int i = 0; i < nameless->count; i++)
+        naming_by_use(&placing->naming, nameless->items[i]);
+    naming_decoded(&placing->naming, &placing->quantization);
+}
+
 void onnx_place(Reading *reading) {
     Graph *graph = reading->model->graph;
+    Wiring wiring = {.graph = graph};
     Placing placing = {.reading = reading,
                        .model = reading->model,
                        .graph = graph,
                        .users = mem_array(int, graph->values.count),
-                       .all_scoped = true};
+                       .all_scoped = true,
+                       .naming = {.model = reading->model, .wiring = &wiring}};
+    if (reading->may_be_quantized && !reading->load->stored)
+        placing.quantization = quantization_find(reading->model, &wiring);
     find_users(&placing);
     place_weights(&placing);
     if (!placing.all_scoped)
         place_ops(&placing);
     guess_types(&placing);
+    quantization_apply(reading->model, graph, &placing.quantization, reading->load->bytes->name);
+    give_aliases(&placing);
+    quantization_free(&placing.quantization);
+    wiring_free(&wiring);
+    map_free(&placing.naming.counts);
+    vec_free(&placing.nameless);
     free(placing.users);
     vec_free(&placing.weights);
 }

@@ -45,6 +45,7 @@ typedef struct {
     int root;    /* the module that the load's prefix names */
     Meta *metadata;
     int cut_tensors;
+    bool may_be_quantized; /* some weight is neither of floats nor of sizes */
 
     VEC(Unread) unread;
     Map functions; /* "domain:name:overload" to block */
@@ -154,5 +155,6 @@ void onnx_read_node(Reading *reading, Span span, int block);
 /* scopes.c: sets the op's module and place from its name and `reading->properties`. */
 void onnx_read_scope(Reading *reading, Op *op);
 
-/* placement.c: finds a module for each weight, and for each op that records none. */
+/* placement.c: finds a module for each weight, and for each op that records none. On the way it
+ * decodes quantized weights, and gives aliases. */
 void onnx_place(Reading *reading);

@@ -1,5 +1,6 @@
 /* TensorProto: finds where a tensor's values lie, without reading them. */
 #include "base/number.h"
+#include "formats/onnx/quantized.h"
 #include "formats/onnx/reading.h"
 #include "tensor/stored.h"
 
@@ -297,6 +298,9 @@ void onnx_add_weight(Reading *reading, const TensorProto *proto, int index) {
         return;
     }
     tensor->file = proto->file;
+    const DType *dtype = proto->array.dtype;
+    if (dtype != DTYPE(F32) && (dtype_is_narrow(dtype) || dtype == DTYPE(I32)))
+        reading->may_be_quantized = true;
     Traits traits = {.array = proto->array, .bytes = proto->bytes, .note = proto->note};
     if (proto->lacks_reader)
         tensor_describe_stored(tensor, &traits, proto->offset);

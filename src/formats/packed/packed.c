@@ -41,7 +41,8 @@ static bool looks_packed(Pairing *pairing) {
 
 static bool may_hold_codes(const Tensor *tensor) {
     const DType *dtype = tensor_form(tensor)->dtype;
-    return tensor->piece_of == NONE && dtype && dtype->decode && tensor_form(tensor)->rank > 0;
+    return tensor->piece_of == NONE && !tensor->aliased && dtype && dtype->decode &&
+           tensor_form(tensor)->rank > 0;
 }
 
 static void try_schemes(Pairing *pairing) {

@@ -163,7 +163,7 @@ bool pairing_join(Pairing *pairing, Weight weight) {
     Error ignored;
     if (weight.shape && !array_borrow_shape(&traits.array, weight.shape, weight.rank, &ignored))
         return false;
-    int codes = traits.array.rank < 1 ? NONE : copy_codes(pairing, &weight);
+    int codes = traits.array.rank == NONE ? NONE : copy_codes(pairing, &weight);
     if (codes == NONE)
         return false;
     Packed *reader = arena_copy(&model->arena, weight.reader, 1, weight.reader_size);

@@ -23,6 +23,8 @@ static bool read_range(const Packed *packed, Range range, float *out, Error *err
 }
 
 bool packed_read_window(const Array *array, const Window *window, void *out, Error *error) {
+    if (!array->rank)
+        return read_range((const Packed *)array->reader, (Range){0, 1, 1}, out, error);
     /* The last axes are one range for as long as the window has them whole. */
     int outer = array->rank - 1;
     Range inner = window->axes[outer];

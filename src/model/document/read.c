@@ -221,6 +221,21 @@ static bool read_link(Model *model, const cJSON *json, const char *key, int inde
     return true;
 }
 
+static void read_alias(Model *model, const cJSON *json, int index) {
+    const char *alias = json_string(json, "alias");
+    if (!alias)
+        return;
+    Text prefix = {0};
+    model_add_path(&prefix, model, ROOT_MODULE, model_tensor(model, index)->module);
+    if (prefix.length)
+        text_add(&prefix, ".");
+    if (!text_starts(alias, text_string(&prefix)) ||
+        !model_alias_tensor(model, index, alias + prefix.length))
+        model_add_note(model, "tensor '%s': its alias, '%s', is taken or lies outside its module",
+                       tensor_path(model_tensor(model, index)), alias);
+    text_free(&prefix);
+}
+
 /* Links are read once all tensors are known. They lead to tensors that are counted themselves. */
 static bool link_tensors(Model *model, const cJSON *list, int first, Error *error) {
     Tensor *tensors = model->tensors.items;
@@ -229,6 +244,7 @@ static bool link_tensors(Model *model, const cJSON *list, int first, Error *erro
         if (!read_link(model, json, "tied_to", index, &tensors[index].tied_to, error) ||
             !read_link(model, json, "piece_of", index, &tensors[index].piece_of, error))
             return false;
+        read_alias(model, json, index);
         index++;
     }
     for (index = first; index < model_tensor_count(model); index++) {

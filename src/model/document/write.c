@@ -94,7 +94,10 @@ static void add_link(const Writing *writing, cJSON *json, const char *key, int t
 static void write_tensor(Writing *writing, const Tensor *tensor) {
     cJSON *json = cJSON_CreateObject();
     json_add_text(json, "path", tensor_path(tensor));
-    if (!is_placed_by_path(writing->model, tensor)) {
+    if (tensor->aliased) {
+        json_add_text(json, "alias", tensor_peek_name(tensor, &writing->path));
+        json_add_text(json, "module", module_path(writing, tensor->module));
+    } else if (!is_placed_by_path(writing->model, tensor)) {
         json_add_text(json, "module", module_path(writing, tensor->module));
         if (!tensor->label_is_path)
             json_add_text(json, "label", tensor->label);

@@ -121,7 +121,7 @@ static void add_relative(Page *page, const char *relation, int tensor, int width
     line_add(line, STYLE_DIM, relation);
     Text scratch = {0};
     const char *path =
-        tensor_peek_path(model_tensor(page->outline.subject->model, tensor), &scratch);
+        tensor_peek_name(model_tensor(page->outline.subject->model, tensor), &scratch);
     line_add_tail(line, STYLE_PLAIN, path, width - line->width);
     text_free(&scratch);
 }
@@ -130,7 +130,11 @@ static void add_tensor_facts(Page *page, int index, int width) {
     static const char *const trainable[] = {NULL, "frozen", "trainable"};
     const Model *model = page->outline.subject->model;
     const Tensor *tensor = model_tensor(model, index);
-    page_add_wrapped(page, STYLE_BOLD, tensor_path(tensor), width);
+    Text name = {0};
+    page_add_wrapped(page, STYLE_BOLD, tensor_add_name(&name, tensor), width);
+    text_free(&name);
+    if (tensor->aliased)
+        page_add_wrapped(page, STYLE_DIM, tensor_path(tensor), width);
     Line *line = page_add_link(page, TARGET(TENSOR, index));
     describe_array(line, tensor_form(tensor));
     if (tensor_is_sized(tensor))

@@ -47,7 +47,7 @@ static const char *path_below(const Model *model, int base, const Tensor *tensor
     model_add_path(&prefix, model, ROOT_MODULE, base);
     if (prefix.length)
         text_add(&prefix, ".");
-    const char *path = tensor_peek_path(tensor, scratch);
+    const char *path = tensor_peek_name(tensor, scratch);
     if (text_starts(path, text_string(&prefix)))
         path += prefix.length;
     text_free(&prefix);

@@ -18,6 +18,7 @@ static void add_change(cJSON *json, const DiffChange *change) {
 static void add_tensor(cJSON *json, const Tensor *tensor, bool second) {
     const Array *array = tensor_form(tensor);
     json_add_text(json, second ? "second_path" : "path", tensor_path(tensor));
+    alias_to_json(json, second ? "second_alias" : "alias", tensor);
     json_add(json, second ? "second_shape" : "shape", shape_to_json(array));
     json_add(json, second ? "second_dtype" : "dtype", dtype_to_json(array->dtype));
 }
@@ -35,6 +36,8 @@ static cJSON *entry_to_json(const Diff *diff, const DiffEntry *entry) {
             json, "max_at",
             position_to_json(entry->other, entry->change.changed ? entry->change.widest_at : NONE));
     }
+    if (entry->transposed)
+        json_add_bool(json, "transposed", true);
     if (entry->harmless)
         json_add_bool(json, "harmless", true);
     if (entry->note)
@@ -111,6 +114,7 @@ void diff_to_json(JsonWriter *writer, const Diff *diff, DiffLayout layout) {
                                                          : cJSON_CreateNull());
     write_renames(writer, diff);
     messages_to_json(writer, "notes", &diff->notes);
+    doubts_to_json(writer, &diff->doubts);
     for (DiffStatus status = 0; status < DIFF_PAIRED; status++)
         write_entries(writer, status_names[status], &sorting, status, status);
     write_entries(writer, "tensors", &sorting, DIFF_PAIRED, DIFF_CHANGED);

@@ -1,6 +1,7 @@
 /* How the rows of a diff read. */
 #include "report/describe.h"
 #include "report/diff/nodes.h"
+#include "report/doubts.h"
 #include "report/stamp.h"
 #include "report/summary/stats.h"
 
@@ -31,7 +32,7 @@ static void add_path(Text *text, const Diff *diff, const Node *node, int above) 
     }
     const Tensor *tensor = tensor_of(diff, &diff->entries.items[node->ref]);
     if (above == ROOT_MODULE || tensor->label_is_path) {
-        text_add(text, tensor_path(tensor));
+        tensor_add_name(text, tensor);
         return;
     }
     model_add_path(text, diff->first, above, tensor->module);
@@ -107,7 +108,8 @@ static void add_details(const Diff *diff, const DiffEntry *entry, Line *line) {
     line_space(line, 2);
     if (entry->status < DIFF_SAME)
         describe_array(line, own);
-    if (entry->status < DIFF_SAME && other && (!entry->other || own->dtype != other->dtype)) {
+    bool is_unlike = !entry->other || entry->transposed || (other && own->dtype != other->dtype);
+    if (entry->status < DIFF_SAME && other && is_unlike) {
         line_add(line, STYLE_DIM, " → ");
         describe_array(line, other);
     } else if (other && own->dtype != other->dtype) {
@@ -116,6 +118,8 @@ static void add_details(const Diff *diff, const DiffEntry *entry, Line *line) {
     if (entry->change.broken && own->dtype->repr != REPR_TEXT)
         line_addf(line, STYLE_ERROR, " %s with NaN or Inf",
                   number_counted(entry->change.broken, "change").text);
+    if (entry->transposed)
+        line_add(line, STYLE_DIM, line->width > 2 ? " transposed" : "transposed");
     if (entry->note)
         line_addf(line, STYLE_DIM, "  %s", entry->note);
     line_trim(line);
@@ -170,14 +174,28 @@ void diff_head(Outline *outline, Line *line) {
     }
 }
 
+static void add_verdict(const Diff *diff, Line *line) {
+    if (!diff->compared) {
+        line_add(line, STYLE_GOOD, "the keys match; ");
+        return;
+    }
+    bool is_partial = diff->doubts.counts[DOUBT_LEFT_OUT];
+    line_addf(line, diff->doubts.list.count ? STYLE_WARNING : STYLE_GOOD, "%s%s; ",
+              diff->counts[DIFF_CLOSE] ? "close enough" : "no difference",
+              is_partial ? " in what was opened" : "");
+}
+
+static void add_doubts(const Diff *diff, Line *line) {
+    Doubts doubts = diff->doubts;
+    doubts.counts[DOUBT_NOT_COMPARED] -= diff->counts[DIFF_UNREADABLE]; /* the counts have those */
+    describe_doubts(line, &doubts, NULL, "; ");
+}
+
 void diff_foot(Outline *outline, Line *line) {
     const Diff *diff = ((DiffReport *)outline)->diff;
     const DiffChange *total = &diff->modules[ROOT_MODULE];
     if (!diff_differs(diff) && !diff->counts[DIFF_UNREADABLE])
-        line_add(line, STYLE_GOOD,
-                 !diff->compared            ? "the keys match; "
-                 : diff->counts[DIFF_CLOSE] ? "close enough; "
-                                            : "no difference; ");
+        add_verdict(diff, line);
     line_add(line, STYLE_PLAIN, number_counted(diff->entries.count, "tensor").text);
     const char *separator = ": ";
     for (int status = DIFF_STATUSES - 1; status >= 0; status--)
@@ -190,6 +208,7 @@ void diff_foot(Outline *outline, Line *line) {
     if (total->changed && !isnan(change_error(total)))
         line_addf(line, STYLE_PLAIN, outline->width ? "; rel. L2 %s%s" : "; relative L2 error %s%s",
                   stats_figure(change_error(total)).text, outline->width ? "" : " in all");
+    add_doubts(diff, line);
     stamp_describe(line, diff->first);
     stamp_describe(line, diff->second);
 }

@@ -34,7 +34,7 @@ static const Finding *finding_at(const Outline *outline, int node) {
 
 static void add_path(Text *text, const Model *model, const Finding *finding) {
     if (finding->tensor != NONE)
-        tensor_add_path(text, model_tensor(model, finding->tensor));
+        tensor_add_name(text, model_tensor(model, finding->tensor));
     else if (finding->module != NONE)
         model_add_path(text, model, ROOT_MODULE, finding->module);
 }
@@ -106,7 +106,10 @@ static cJSON *finding_to_json(const Model *model, const Finding *finding) {
     add_path(&path, model, finding);
     json_add_text(json, "severity", severity_names[finding->severity]);
     json_add_text(json, "rule", rule_names[finding->rule]);
-    json_add_text(json, "path", path.data);
+    const Tensor *tensor = finding->tensor == NONE ? NULL : model_tensor(model, finding->tensor);
+    json_add_text(json, "path", tensor ? tensor_path(tensor) : path.data);
+    if (tensor)
+        alias_to_json(json, "alias", tensor);
     json_add(json, "index",
              finding->tensor == NONE
                  ? cJSON_CreateNull()

@@ -106,7 +106,7 @@ static void add_name(Outline *outline, int index, Text *text) {
     else if (target.kind == TARGET_VALUE)
         text_add(text, model->graph->values.items[target.index].name);
     else if (target.kind == TARGET_TENSOR)
-        tensor_add_path(text, model_tensor(model, target.index));
+        tensor_add_name(text, model_tensor(model, target.index));
     else if (target.kind == TARGET_MODULE)
         model_add_path(text, model, ROOT_MODULE, target.index);
     else if (node->kind == NODE_PAGE)

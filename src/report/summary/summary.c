@@ -20,7 +20,7 @@ bool tensors_matching(const Model *model, char *const *globs, int count, IntVec 
         const Tensor *tensor = model_tensor(model, model->order[i]);
         bool wanted = !count;
         for (int g = 0; g < count && tensor->piece_of == NONE; g++)
-            if (select_matches(globs[g], tensor_peek_path(tensor, &path)))
+            if (select_matches_tensor(globs[g], tensor, &path))
                 wanted = used[g] = true;
         if (wanted && tensor->piece_of == NONE)
             vec_push(tensors, model->order[i]);
@@ -43,7 +43,7 @@ static const Tensor *tensor_at(const Table *table, int item) {
 static const char *path_text(const Table *table, int item, Cell *cell) {
     if (tensor_form(tensor_at(table, item))->absence)
         cell->style = STYLE_DIM;
-    return tensor_add_path(&cell->scratch, tensor_at(table, item));
+    return tensor_add_name(&cell->scratch, tensor_at(table, item));
 }
 
 static const char *shape_text(const Table *table, int item, Cell *cell) {
@@ -124,7 +124,7 @@ static uint64_t row_likeness(const Table *table, int item) {
 const Column tensor_path_column = {.title = "path", .text = path_text};
 
 void tensor_row_name(Outline *outline, int node, Text *text) {
-    tensor_add_path(text, tensor_at((Table *)outline, outline->nodes.items[node].ref));
+    tensor_add_name(text, tensor_at((Table *)outline, outline->nodes.items[node].ref));
 }
 
 Target tensor_row_target(Outline *outline, int node) {

@@ -86,6 +86,10 @@ bool values_to_json(JsonWriter *writer, const Selection *selection, Error *error
     void *slab = mem_zeroed(JSON_SLAB, REPR_LARGEST);
     json_begin_object(writer, NULL);
     json_write(writer, "path", json_new_text(tensor_path(selection->tensor)));
+    Text alias = {0};
+    if (selection->tensor->aliased)
+        json_write(writer, "alias", json_new_text(tensor_add_name(&alias, selection->tensor)));
+    text_free(&alias);
     json_write(writer, "shape", shape_to_json(array));
     json_write(writer, "dtype", json_new_text(array->dtype->name));
     json_write(writer, "device", json_new_text(tensor_device(selection->tensor)));

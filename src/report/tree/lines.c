@@ -15,7 +15,7 @@ void tree_add_label(const Tree *tree, int node, Text *text) {
     if (own->kind == NODE_TENSOR) {
         const Tensor *tensor = model_tensor(model_of(tree), own->ref);
         if (own->aux)
-            tensor_add_path(text, tensor);
+            tensor_add_name(text, tensor);
         else
             text_add(text, tensor->label);
     } else if (own->kind == NODE_HEADING) {

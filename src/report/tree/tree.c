@@ -130,7 +130,7 @@ static void add_name(Outline *outline, int node, Text *text) {
     const Tree *tree = (const Tree *)outline;
     const Node *own = &outline->nodes.items[node];
     if (own->kind == NODE_TENSOR)
-        tensor_add_path(text, model_tensor(outline->subject->model, own->ref));
+        tensor_add_name(text, model_tensor(outline->subject->model, own->ref));
     else if (own->kind == NODE_HEADING)
         text_add(text, tree->headings.items[own->ref].title);
     else

@@ -200,11 +200,14 @@ static void add_name(Outline *outline, int node, Text *text) {
     const Node *own = &outline->nodes.items[node];
     if (own->kind == NODE_GROUP)
         lanes_add_group_path(text, model, ROOT_MODULE, &((Lanes *)outline)->groups.items[own->ref]);
+    else if (own->kind == NODE_OP)
+        text_add(text, op_title(graph, &graph->ops.items[own->ref]));
+    else if (own->kind == NODE_WEIGHT)
+        tensor_add_name(text, model_tensor(model, own->ref));
+    else if (own->kind == NODE_SUBGRAPH)
+        text_add(text, graph->blocks.items[own->ref].name);
     else
-        text_add(text, own->kind == NODE_OP         ? op_title(graph, &graph->ops.items[own->ref])
-                       : own->kind == NODE_WEIGHT   ? tensor_path(model_tensor(model, own->ref))
-                       : own->kind == NODE_SUBGRAPH ? graph->blocks.items[own->ref].name
-                                                    : graph->values.items[own->ref].name);
+        text_add(text, graph->values.items[own->ref].name);
 }
 
 static void rows_changed(Outline *outline) {
