@@ -142,8 +142,8 @@ int model_add_child(Model *model, int parent, const char *label, size_t length);
 /* The module at a dotted path, made with its parents if it is new. "" is the root. */
 int model_add_module(Model *model, const char *path);
 
-/* Removes the marked modules, which hold no tensor and no module that stays. No graph may refer to
- * modules yet: those that stay get new indices. */
+/* Removes the marked modules, which hold no tensor and no module that stays. No op may be in one.
+ * Those that stay get new indices. */
 void model_remove_modules(Model *model, const bool *marked);
 
 /* A new tensor, of unknown type, shape and kind, in the module that its path names. Valid until

@@ -1,6 +1,8 @@
 /* The tree of modules: adding to it, and finding by label and by path. */
 #include "model/modules.h"
 
+#include "model/graph.h"
+
 /* Most modules have no more, and going through them is quicker than a visit to the index. */
 enum { FEW_CHILDREN = 6 };
 
@@ -124,6 +126,11 @@ void model_remove_modules(Model *model, const bool *marked) {
     }
     for (int i = 0; i < model->tensors.count; i++)
         model->tensors.items[i].module = moved[model->tensors.items[i].module];
+    for (int i = 0; i < model->parts.count; i++) {
+        Graph *graph = model->parts.items[i]->graph;
+        for (int op = 0; graph && op < graph->ops.count; op++)
+            graph->ops.items[op].module = moved[graph->ops.items[op].module];
+    }
     text_clear(&model->latest.prefix);
     model->latest.module = ROOT_MODULE;
     free(moved);

@@ -21,8 +21,9 @@ static void read_one(const Opening *opening, const char *folder, const char *ste
 }
 
 void read_config(const Opening *opening, const char *folder) {
-    static const char *const stems[] = {"config", "model_index", "adapter_config",
-                                        "quantize_config", "quant_config"};
+    static const char *const stems[] = {"config",          "model_index",     "adapter_config",
+                                        "quantize_config", "quant_config",    "hf_quant_config",
+                                        "quanto_qmap",     "quantization_map"};
     for (int i = 0; i < COUNT_OF(stems); i++)
         read_one(opening, folder, stems[i]);
 }

@@ -12,6 +12,7 @@ FOLDER = FIXTURES / "packed"
 NAMES = sorted(path.name for path in FOLDER.iterdir())
 # Types that NumPy lacks are carried as integers of their size.
 CARRIERS = {"BF16": "u2", "F8_E4M3": "u1", "F8_E8M0": "u1"}
+FP8_ONE = 0x38
 
 
 def expected(name):
@@ -31,8 +32,8 @@ def load(name):
     return pieces, json.loads((FOLDER / name / "config.json").read_text())["quantization_config"]
 
 
-def write_pieces(path, pieces, prefix="layer."):
-    header, data = {}, b""
+def write_pieces(path, pieces, prefix="layer.", metadata=None):
+    header, data = {"__metadata__": metadata} if metadata else {}, b""
     for name, (dtype, array) in pieces.items():
         offsets = [len(data), len(data) + array.nbytes]
         header[prefix + name] = {"dtype": dtype, "shape": array.shape, "data_offsets": offsets}
@@ -171,7 +172,7 @@ def test_a_bare_scale_is_learned_unless_the_config_has_its_grid(tmp_path):
     assert report("info", save(tmp_path, plain, config))["totals"]["params"] == 6
 
 
-def test_mlx_is_shown_as_stored(tmp_path):
+def test_mlx_without_its_config_is_shown_as_stored(tmp_path):
     halves = ("F16", np.ones((4, 1), "f2"))
     pieces = {"weight": ("U32", np.ones((4, 8), "u4")), "scales": halves, "biases": halves}
     assert_stored(save(tmp_path, pieces), pieces)
@@ -267,3 +268,215 @@ def test_compressed_tensors_with_inputs_out_of_order(tmp_path):
     swapped = expected("int4-zeros").reshape(-1, 3, 16)[:, ::-1].reshape(-1, 48)
     assert_weight(save(tmp_path, pieces, config), swapped)
     assert_weight(tmp_path, swapped[:, 20:40], "layer.weight[:, 20:40]")
+
+
+def ones(dtype, *shape):
+    carrier = CARRIERS.get(dtype) or f"{dtype[0].lower()}{int(dtype[1:]) // 8}"
+    return dtype, np.full(shape, FP8_ONE if dtype == "F8_E4M3" else 1, carrier)
+
+
+def undecoded(source):
+    return [row["path"] for row in report("summary", source)["tensors"] if row.get("undecoded")]
+
+
+def mismatches(source):
+    """Each is a warning of `check` too."""
+    found = report("info", source)["mismatches"]
+    warnings = " ".join(run("check", source, status=None).stdout.split())
+    assert all(message[:40] in warnings for message in found)
+    return " ".join(found)
+
+
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        {"fc.w_codes": ones("U8", 32, 32), "fc.w_group_scales": ones("F16", 32, 2)},
+        {"fc.a": ones("U8", 32, 32), "fc.b": ones("F16", 32, 2)},
+        {"fc.a": ones("I32", 8, 32), "fc.b": ones("F32", 2, 32)},
+        {"fc.a": ones("I8", 32, 32), "fc.b": ones("F32", 32)},
+        {"fc.a": ones("I8", 32, 32), "fc.b": ones("F32")},
+        {"fc.a": ones("F8_E4M3", 32, 32), "fc.a_multiplier": ones("F32", 32, 1)},
+        {"fc.weight": ones("F8_E4M3", 32, 32), "fc.weight_mult": ones("F32")},
+        {"fc.blob": ones("U8", 512), "fc.blob.absmax": ones("F32", 16)},
+        {"fc_a": ones("U8", 32, 32), "fc_b": ones("F16", 32, 2)},
+        {
+            "fc.W_q": ones("U8", 16, 64),
+            "fc.scale": ones("F16", 32, 1),
+            "fc.zero": ones("F16", 32, 1),
+        },
+        {"fc.codes": ones("I16", 32, 4, 1), "fc.codebooks": ones("F16", 1, 256, 1, 8)},
+        {"fc.trellis": ones("I16", 2, 2, 64), "fc.suh": ones("F16", 32)},
+        {"fc.weight": ones("U8", 8, 32), "fc.weight_scale": ones("F32", 1)},
+        {
+            "fc._weight_qdata": ones("I32", 4, 2, 32, 4),
+            "fc._weight_scale_and_zero": ones("F16", 2, 32, 2),
+        },
+    ],
+    ids=lambda pieces: "+".join(pieces),
+)
+def test_codes_beside_scales_under_any_names(tmp_path, pieces):
+    assert undecoded(save(tmp_path, pieces, prefix="")) == [next(iter(pieces))]
+
+
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        {"text.position_ids": ones("I64", 1, 77), "text.scale": ones("F32")},
+        {"text.position_ids": ones("I32", 1, 77), "text.cls": ones("F32", 1, 8)},
+        {
+            "attn.bias": ones("U8", 1, 1, 8, 8),
+            "attn.masked_bias": ones("F32"),
+            "attn.scale": ones("F32"),
+        },
+        {"attn.causal_mask": ones("U8", 8, 8), "attn.scale": ones("F32", 8, 1)},
+        {
+            "attn.relative_position_index": ones("I64", 9, 9),
+            "attn.logit_scale": ones("F32", 9, 1, 1),
+        },
+        {"rng_state": ones("U8", 5056), "loss_scale": ones("F32")},
+        {"state.0.state1": ones("U8", 32, 32), "state.0.absmax1": ones("F32", 4)},
+        {"x": ones("U8", 32, 64), "y": ones("F32", 32, 1), "logit_scale": ones("F32")},
+        {"bn.num_batches_tracked": ones("I64"), "bn.scale": ones("F32", 8)},
+        {"fc.weight": ones("F32", 8, 8), "fc.scale": ones("F32", 8, 1)},
+        {"gate.tid2eid": ones("I32", 32, 4), "gate.weight": ones("F32", 32, 8)},
+    ],
+    ids=lambda pieces: "+".join(pieces),
+)
+@pytest.mark.parametrize("config", [None, {"quant_method": "novel"}])
+def test_ordinary_integers_and_learned_scales_are_not_packed(tmp_path, pieces, config):
+    assert not undecoded(save(tmp_path, pieces, config, ""))
+
+
+def test_a_model_that_was_only_cast_to_fp8_is_not_packed(tmp_path):
+    pieces = {
+        "fc.weight": ones("F8_E4M3", 8, 8),
+        "fc.bias": ones("F16", 8),
+        "norm.scale": ones("F8_E4M3", 8),
+        "pos_embed": ones("F8_E4M3", 4, 8),
+        "scale_shift_table": ones("F32", 2, 8),
+    }
+    assert not undecoded(save(tmp_path, pieces, prefix=""))
+
+
+@pytest.mark.parametrize("place", ["config", "hf_quant_config", "quantization_map", "header"])
+def test_settings_anywhere_make_integer_weights_packed(tmp_path, place):
+    pieces = {"weight": ones("U8", 8, 8)}
+    assert not undecoded(save(tmp_path, pieces))
+    if place == "header":
+        write_pieces(tmp_path / "model.safetensors", pieces, metadata={"quantization": "novel"})
+    else:
+        (tmp_path / f"{place}.json").write_text('{"quantization": {"kind": "novel"}}')
+    assert undecoded(tmp_path) == ["layer.weight"]
+
+
+def test_a_scale_that_the_scheme_does_not_have_is_a_doubt(tmp_path):
+    pieces, config = load("fp8-tensor")
+    source = save(tmp_path, {**pieces, "weight_offset": ones("F32", 1)}, config)
+    assert [doubt["kind"] for doubt in report("info", source)["doubts"]] == ["assumed"]
+
+
+@pytest.mark.parametrize(
+    ("shape", "scales", "spread"),
+    [
+        ((4, 6, 3, 3), (4, 1, 1, 1), (4, 1, 1, 1)),
+        ((4, 6, 3, 3), (1, 6, 1, 1), (1, 6, 1, 1)),
+        ((4, 6, 3, 3), (4, 6), (4, 6, 1, 1)),
+        ((4, 6, 3, 2), (4, 1, 3, 1), (4, 1, 3, 1)),
+        ((3, 4, 8), (3,), (3, 1, 1)),
+        ((3, 4, 8), (3, 4), (3, 4, 1)),
+        ((3, 4, 8), (3, 8), (3, 1, 8)),
+        ((3, 4, 8), (1, 1, 8), (1, 1, 8)),
+        ((3, 4, 8), (3, 2, 1, 2, 1), (3, 2, 2)),
+        ((4, 8), (8,), (1, 8)),
+        ((4, 8), (4, 2, 1), (4, 2)),
+        ((4, 8), (1, 4, 1), (4, 1)),
+        ((4, 8), (2, 1, 4, 1), (2, 4)),
+        ((4, 8), (1, 1, 2, 1), (1, 2)),
+        ((4, 8), (4, 1, 1, 1), (4, 1)),
+        ((4, 8), (1, 1, 1), (1, 1)),
+        ((8,), (2,), (2,)),
+    ],
+)
+def test_fp8_scales_of_any_rank(tmp_path, shape, scales, spread):
+    factors = np.arange(1, np.prod(scales) + 1, dtype="f4")
+    pieces = {"weight": ones("F8_E4M3", *shape), "weight_scale": ("F32", factors.reshape(scales))}
+    block = np.ones([size // count for size, count in zip(shape, spread)])
+    assert_weight(save(tmp_path, pieces), np.kron(factors.reshape(spread), block))
+
+
+def test_scales_of_square_experts_may_be_of_either_axis(tmp_path):
+    pieces = {"up_proj": ones("F8_E4M3", 2, 4, 4), "up_proj_weight_scale": ones("F32", 2, 4)}
+    assert undecoded(save(tmp_path, pieces)) == ["layer.up_proj"]
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "topic"),
+    [
+        ("gptq4-v1", {"bits": 8}, "bits"),
+        ("gptq4-v1", {"bits": 8, "dynamic": {"+:.*layer": {"bits": 4}}}, None),
+        ("gptq4-auto", {"group_size": 128}, "group size"),
+        ("gptq4-auto", {"group_size": -1}, "group size"),
+        ("gptq4-v2", {"sym": True}, "zero points"),
+        ("awq4", {"bits": 4, "group_size": 16}, None),
+        ("awq4", {"group_size": 64}, "group size"),
+        ("int4", {"config_groups": {"a": {"weights": {"num_bits": 8}}}}, "bits"),
+        ("int4", {"config_groups": {"a": {"weights": {"group_size": 128}}}}, "group size"),
+        ("fp8-blocks", {"weight_block_size": [128, 128]}, "group size"),
+        ("nvfp4-modelopt", {"group_size": 64}, "group size"),
+    ],
+)
+def test_settings_that_do_not_fit_are_a_warning(tmp_path, name, change, topic):
+    pieces, config = load(name)
+    assert not mismatches(FOLDER / name)
+    found = mismatches(save(tmp_path, pieces, {**config, **change}))
+    assert f"do not fit the {topic} of 1 packed weight" in found if topic else not found
+    assert_weight(tmp_path, expected(name))
+
+
+@pytest.mark.parametrize("layout", ["gptq", "gptq_v2"])
+@pytest.mark.parametrize("stored", [7, 8])
+def test_symmetric_zeros_tell_the_version_of_gptq(tmp_path, layout, stored):
+    pieces, config = load("gptq4-auto")
+    pieces["qzeros"] = ("I32", np.full(pieces["qzeros"][1].shape, stored * 0x11111111, "u4"))
+    save(tmp_path, pieces, {**config, "sym": True, "checkpoint_format": layout})
+    wrong = (stored == 8) == (layout == "gptq")
+    assert ("zero point is 8" in mismatches(tmp_path)) == wrong
+    assert bool(report("summary", tmp_path).get("doubts")) == wrong
+
+
+def test_mlx_that_does_not_fit_its_config_is_shown_as_stored(tmp_path):
+    halves = ones("F16", 4, 2)
+    pieces = {"weight": ones("U32", 4, 16), "scales": halves, "biases": halves}
+    assert_stored(save(tmp_path, pieces, {"bits": 8, "group_size": 64}), pieces)
+    assert "a scale for each 256 bits" in mismatches(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "mark", [b'{"format": "novel"}', b'{"format": "mxfp8", "convrot": true}', b"{", b"[1]"]
+)
+def test_a_comfyui_format_that_is_not_known_is_shown_as_stored(tmp_path, mark):
+    pieces = {"weight": ones("F8_E4M3", 128, 128), "weight_scale": ones("U8", 128, 4)}
+    pieces["comfy_quant"] = ("U8", np.frombuffer(mark, "u1"))
+    assert_stored(save(tmp_path, pieces), pieces)
+
+
+def test_modelopt_for_comfyui_does_not_say_whether_scales_are_tiled(tmp_path):
+    pieces = load("nvfp4-modelopt")[0]
+    header = {"quantization_config": '{"quant_method": "modelopt"}'}
+    write_pieces(tmp_path / "small.safetensors", pieces, metadata=header)
+    assert_weight(tmp_path / "small.safetensors", expected("nvfp4-modelopt"))
+    pieces.update(tiled({name: pieces[name] for name in ("weight", "weight_scale")}, 16, 1))
+    write_pieces(tmp_path / "tile.safetensors", pieces, metadata=header)
+    assert undecoded(tmp_path / "tile.safetensors") == ["layer.weight"]
+
+
+@pytest.mark.parametrize("other", ["onnx/control.onnx", "../../data/digits.gguf"])
+@pytest.mark.parametrize("folder", ["a", "z"])
+def test_a_packed_part_beside_a_graph_or_gguf(tmp_path, other, folder):
+    shutil.copytree(FOLDER / "nf4", tmp_path / "packed", ignore=shutil.ignore_patterns("*.npz"))
+    (tmp_path / folder).mkdir()
+    shutil.copy(FIXTURES / other, tmp_path / folder)
+    alone = report("summary", FIXTURES / other)["totals"]["params"]
+    assert report("summary", tmp_path)["totals"]["params"] == alone + expected("nf4").size
+    assert_weight(tmp_path, expected("nf4"), "packed.layer.weight")
+    assert "quant_state" not in run("tree", tmp_path).stdout

@@ -34,7 +34,7 @@ def bundle(members):
 
 
 def folder(path):
-    paths = [file for file in sorted(path.iterdir()) if file.name != "expected.npz"]
+    paths = [file for file in sorted(path.iterdir()) if file.stem != "expected"]
     return bundle((file.name, unmeasured(file)) for file in paths)
 
 
@@ -101,7 +101,7 @@ def distributed():
 
 
 def packed():
-    return [folder(path) for path in files("packed/*")]
+    return [folder(path) for path in files("packed/*", "packed_models/*")]
 
 
 def onnx():

@@ -70,19 +70,6 @@ static bool decode_run(const Packed *packed, int64_t first, int count, float *ou
     return true;
 }
 
-/* The state is JSON in a tensor of bytes. NULL if it is not. */
-static const cJSON *read_state(Pairing *pairing, int state, Arena *arena) {
-    const Array *array = pairing_array(pairing, state);
-    if (array->dtype != DTYPE(U8) || !array->count ||
-        !pairing_within(pairing, array->count, LIMIT_QUANT_STATE_BYTES, "bytes of quant_state"))
-        return NULL;
-    uint8_t buffer[LIMIT_QUANT_STATE_BYTES + BYTES_SLACK];
-    Error ignored;
-    const uint8_t *text = packed_bytes(&(Packed){.model = pairing->model}, state, 0,
-                                       (int)array->count, buffer, &ignored);
-    return text ? json_parse(arena, (const char *)text, array->count, &ignored) : NULL;
-}
-
 /* The elements of the shape, or NONE if it is none. */
 static int64_t read_shape(const cJSON *state, int64_t *shape, int *rank) {
     const cJSON *sizes = json_get(state, "shape");
@@ -147,7 +134,8 @@ bool pair_bitsandbytes_4bit(Pairing *pairing) {
         if (state == NONE)
             continue;
         Arena scratch = {0};
-        bool joined = join(pairing, &types[i].dtype, read_state(pairing, state, &scratch));
+        bool joined = join(pairing, &types[i].dtype,
+                           pairing_read_json(pairing, state, "bytes of quant_state", &scratch));
         arena_free(&scratch);
         return joined;
     }

@@ -2,6 +2,8 @@
 
 #include "tensor/floats.h"
 
+enum { LARGEST_NVFP4 = 6 * 448 }; /* its largest code, by its largest scale */
+
 /* Part of one row. Its scales are those of the row's blocks [first_block, + blocks). */
 typedef struct {
     const Grid *grid;
@@ -13,61 +15,155 @@ static const Array *piece_array(const Grid *grid, int piece) {
     return tensor_array(model_tensor(grid->packed.model, piece));
 }
 
-static int64_t grid_columns(const Grid *grid) {
-    return ceil_div(grid->columns, grid->block_columns);
-}
-
-static bool read_codes(const Stretch *stretch, float *out, Error *error) {
+/* The bit at which the stretch's first code starts. */
+static int64_t first_bit(const Stretch *stretch) {
     const Grid *grid = stretch->grid;
-    int bits = grid->bits;
-    int count = stretch->count;
-    int64_t row_bits = grid->columns * bits;
+    int64_t row = stretch->row;
+    if (grid->order == ORDER_ROW_PAIRS)
+        return (row / 2 * grid->columns + stretch->column) * 8 + row % 2 * 4;
+    if (grid->order == ORDER_ROW_BANDS) {
+        int64_t band = ceil_div(grid->rows, 8 / grid->bits);
+        return (row % band * grid->columns + stretch->column) * 8 + row / band * grid->bits;
+    }
+    int64_t row_bits = grid->columns * grid->bits;
     if (grid->codes == CODES_CENTRED)
         row_bits = ceil_div(row_bits, 32) * 32;
-    int64_t at = stretch->row * row_bits + stretch->column * bits;
-    int skipped = (int)(at % 8);
-    uint8_t buffer[LONGEST_RUN + BYTES_SLACK];
-    const uint8_t *in = packed_bytes(&grid->packed, grid->packed.codes, at / 8,
-                                     (skipped + count * bits + 7) / 8, buffer, error);
-    if (!in)
-        return false;
-    if (grid->codes == CODES_FLOAT8) {
-        piece_array(grid, grid->packed.codes)->dtype->decode(in, count, out);
-    } else if (grid->codes == CODES_SIGNED) {
-        for (int i = 0; i < count; i++)
-            out[i] = (float)(int8_t)in[i];
-    } else if (grid->codes == CODES_FLOAT4) {
+    return row * row_bits + stretch->column * grid->bits;
+}
+
+/* Codes that start `step` bits apart, the first at bit `skipped`. */
+static void decode_fields(const Grid *grid, const uint8_t *in, int skipped, int step, int count,
+                          float *out) {
+    int bits = grid->bits;
+    if (grid->codes == CODES_FLOAT4 && step == 4) {
         int odd = skipped != 0;
         out[0] = float_from_e2m1(in[0] >> skipped & 15);
         DTYPE(F4E2M1)->decode(in + odd, (count - odd) / 2, out + odd);
         out[count - 1] = float_from_e2m1(packed_field(in, skipped + 4 * (count - 1), 4));
-    } else {
+    } else if (grid->codes == CODES_FLOAT4) {
         for (int i = 0; i < count; i++)
-            out[i] = (float)(packed_field(in, skipped + i * bits, bits) - (1 << (bits - 1)));
+            out[i] = float_from_e2m1(in[i] >> skipped & 15);
+    } else if (grid->codes == CODES_SIGNED && bits == 8) {
+        for (int i = 0; i < count; i++)
+            out[i] = (float)(int8_t)in[i];
+    } else {
+        int half = grid->codes == CODES_UNSIGNED ? 0 : 1 << (bits - 1);
+        int sign = grid->codes == CODES_SIGNED ? half : 0;
+        for (int i = 0; i < count; i++)
+            out[i] = (float)((packed_field(in, skipped + i * step, bits) ^ sign) - half);
     }
+}
+
+static bool read_codes(const Stretch *stretch, float *out, Error *error) {
+    const Grid *grid = stretch->grid;
+    const Array *stored = piece_array(grid, grid->packed.codes);
+    int count = stretch->count;
+    int64_t at = first_bit(stretch);
+    /* A pickle may hold a transposed view, which has values but no bytes in order. */
+    if (stored->reader && !stored->reader->ops->stored && grid->bits == 8 &&
+        (stored->dtype == DTYPE(I8) || holds_float8(stored)))
+        return packed_floats(&grid->packed, grid->packed.codes, at / 8, count, out, error);
+    int skipped = (int)(at % 8);
+    int step = grid->order == ORDER_ROW_PAIRS || grid->order == ORDER_ROW_BANDS ? 8 : grid->bits;
+    int size = (skipped + (count - 1) * step + grid->bits + 7) / 8;
+    uint8_t buffer[LONGEST_RUN + BYTES_SLACK];
+    const uint8_t *in =
+        packed_bytes(&grid->packed, grid->packed.codes, at / 8, size, buffer, error);
+    if (!in)
+        return false;
+    for (int i = 0; grid->order == ORDER_HIGH_FIRST && i < size; i++)
+        buffer[in - buffer + i] = (uint8_t)(in[i] << 4 | in[i] >> 4);
+    if (grid->codes == CODES_FLOAT8)
+        (holds_float8(stored) ? stored->dtype : &plain_dtypes[grid->byte_codes])
+            ->decode(in, count, out);
+    else
+        decode_fields(grid, in, skipped, step, count, out);
     return true;
 }
 
-static int64_t first_scale(const Stretch *stretch) {
+/* The row of scales that the stretch lies under. */
+static int64_t scale_row(const Stretch *stretch) {
     const Grid *grid = stretch->grid;
     int64_t matrix = stretch->row / grid->rows;
-    int64_t row = stretch->row % grid->rows;
-    int64_t grid_row = matrix * ceil_div(grid->rows, grid->block_rows) + row / grid->block_rows;
-    return grid_row * grid_columns(grid) + stretch->first_block;
+    if (grid->stack) {
+        int64_t rest = matrix;
+        int64_t stride = 1;
+        matrix = 0;
+        for (const StackAxis *axis = grid->stack; axis->size; axis++) {
+            matrix += rest % axis->size / axis->block * stride;
+            stride *= ceil_div(axis->size, axis->block);
+            rest /= axis->size;
+        }
+    }
+    return matrix * ceil_div(grid->rows, grid->block_rows) +
+           stretch->row % grid->rows / grid->block_rows;
+}
+
+static int64_t first_scale(const Stretch *stretch) {
+    return scale_row(stretch) * grid_columns(stretch->grid) + stretch->first_block;
+}
+
+/* In a tile, rows that are 32 apart lie side by side. */
+static int64_t tiled_place(const Grid *grid, int64_t row, int64_t column) {
+    int64_t tile =
+        row / TILE_ROWS * ceil_div(grid_columns(grid), TILE_COLUMNS) + column / TILE_COLUMNS;
+    int64_t line = row % 32 * (TILE_ROWS / 32) + row % TILE_ROWS / 32;
+    return (tile * TILE_ROWS + line) * TILE_COLUMNS + column % TILE_COLUMNS;
+}
+
+/* One read over the other rows of its tiles costs less than a read for each tile. */
+static bool read_tiled_scales(const Stretch *stretch, const DType *dtype, float *out,
+                              Error *error) {
+    const Grid *grid = stretch->grid;
+    int64_t row = scale_row(stretch);
+    int64_t first = tiled_place(grid, row, stretch->first_block);
+    int64_t last = tiled_place(grid, row, stretch->first_block + stretch->blocks - 1);
+    uint8_t *buffer = mem_resize(NULL, last - first + 1 + BYTES_SLACK, 1);
+    const uint8_t *in =
+        packed_bytes(&grid->packed, grid->scales, first, (int)(last - first + 1), buffer, error);
+    uint8_t picked[LONGEST_RUN];
+    for (int i = 0; in && i < stretch->blocks; i++)
+        picked[i] = in[tiled_place(grid, row, stretch->first_block + i) - first];
+    bool ok = in;
+    if (ok)
+        dtype->decode(picked, stretch->blocks, out);
+    free(buffer);
+    return ok;
 }
 
 static bool read_scales(const Stretch *stretch, float *out, Error *error) {
     const Grid *grid = stretch->grid;
-    float global = 1;
+    const DType *stored = piece_array(grid, grid->scales)->dtype;
+    const DType *meant = stored == DTYPE(U8) ? &plain_dtypes[grid->byte_scales] : stored;
+    if (grid->tiled)
+        return read_tiled_scales(stretch, meant, out, error);
     if (!packed_floats(&grid->packed, grid->scales, first_scale(stretch), stretch->blocks, out,
-                       error) ||
-        (grid->global != NONE && !packed_floats(&grid->packed, grid->global, 0, 1, &global, error)))
+                       error))
         return false;
-    bool exponents = piece_array(grid, grid->scales)->dtype == DTYPE(U8);
-    for (int i = 0; i < stretch->blocks; i++) {
-        float scale = exponents ? float_from_e8m0((uint32_t)out[i]) : out[i];
-        out[i] = grid->finish == FINISH_OVER_GLOBAL ? scale / global : scale * global;
+    for (int i = 0; meant != stored && i < stretch->blocks; i++)
+        out[i] = meant == DTYPE(F8E8M0) ? float_from_e8m0((uint32_t)out[i])
+                                        : float_from_e4m3((uint32_t)out[i]);
+    return true;
+}
+
+/* Each library rounds in an order of its own. */
+static bool apply_global(const Stretch *stretch, float *codes, float *scales, Error *error) {
+    const Grid *grid = stretch->grid;
+    if (grid->global == NONE)
+        return true;
+    int64_t at = piece_array(grid, grid->global)->count > 1 ? stretch->row / grid->rows : 0;
+    float global = 1;
+    if (!packed_floats(&grid->packed, grid->global, at, 1, &global, error))
+        return false;
+    if (grid->finish == FINISH_CODES_OVER_GLOBAL) {
+        for (int i = 0; i < stretch->count; i++)
+            codes[i] *= 1 / global;
+        return true;
     }
+    if (grid->finish == FINISH_GLOBAL_IS_LARGEST)
+        global /= LARGEST_NVFP4;
+    for (int i = 0; i < stretch->blocks; i++)
+        scales[i] = grid->finish == FINISH_OVER_GLOBAL ? scales[i] / global : scales[i] * global;
     return true;
 }
 
@@ -98,7 +194,7 @@ static bool read_zeros(const Stretch *stretch, float *out, Error *error) {
         memset(out, 0, stretch->blocks * sizeof *out);
         return true;
     }
-    if (piece_array(grid, grid->zeros)->dtype == DTYPE(I32))
+    if (grid->codes == CODES_CENTRED && piece_array(grid, grid->zeros)->dtype == DTYPE(I32))
         return read_packed_zeros(stretch, out, error);
     return packed_floats(&grid->packed, grid->zeros, first_scale(stretch), stretch->blocks, out,
                          error);
@@ -107,11 +203,17 @@ static bool read_zeros(const Stretch *stretch, float *out, Error *error) {
 static void scale_in_order(const Stretch *stretch, const float *zeros, const float *scales,
                            float *out) {
     int64_t size = stretch->grid->block_columns;
+    Finish finish = stretch->grid->finish;
+    bool shifts = finish == FINISH_PLUS_ZERO || finish == FINISH_LESS_ZERO;
     int64_t end = size - stretch->column % size;
     for (int i = 0, block = 0; i < stretch->count; block++, end += size) {
         float zero = zeros[block];
         float scale = scales[block];
-        for (int last = (int)MIN(end, stretch->count); i < last; i++)
+        float shift = finish == FINISH_LESS_ZERO ? -zero : zero;
+        int last = (int)MIN(end, stretch->count);
+        for (; shifts && i < last; i++)
+            out[i] = out[i] * scale + shift;
+        for (; i < last; i++)
             out[i] = (out[i] - zero) * scale;
     }
 }
@@ -125,7 +227,7 @@ static bool decode_stretch(Stretch *stretch, float *out, Error *error) {
     float zeros[LONGEST_RUN], scales[LONGEST_RUN];
     int group[LONGEST_RUN];
     if (!read_codes(stretch, out, error) || !read_scales(stretch, scales, error) ||
-        !read_zeros(stretch, zeros, error))
+        !apply_global(stretch, out, scales, error) || !read_zeros(stretch, zeros, error))
         return false;
     if (in_order)
         scale_in_order(stretch, zeros, scales, out);
@@ -160,62 +262,7 @@ Grid grid_new(Codes codes, int scales) {
                   .g_idx = NONE,
                   .global = NONE,
                   .codes = codes,
+                  .byte_codes = DTYPE_F8E4M3,
+                  .byte_scales = DTYPE_F8E8M0,
                   .bits = codes == CODES_FLOAT4 ? 4 : 8};
-}
-
-static bool fit_scales(Grid *grid, const Pairing *pairing, const Array *whole, const char **note) {
-    const Array *scales = pairing_array(pairing, grid->scales);
-    const Settings *settings = pairing->settings;
-    int rank = whole->rank;
-    if (!scales->count || (!holds_floats(scales) && scales->dtype != DTYPE(U8)))
-        return false;
-    /* One scale for all, or one for each index of the first axis: those are the rows. */
-    if (scales->count == 1 ||
-        (scales->count == whole->shape[0] && scales->count == scales->shape[0])) {
-        grid->rows = grid->codes == CODES_CENTRED ? whole->shape[0] : scales->count;
-        grid->block_rows = grid->rows / scales->count;
-        grid->columns = grid->block_columns = whole->count / grid->rows;
-        return true;
-    }
-    if (rank < 2 || scales->rank != rank ||
-        memcmp(scales->shape, whole->shape, (rank - 2) * sizeof *whole->shape) != 0)
-        return false;
-    grid->rows = whole->shape[rank - 2];
-    grid->columns = whole->shape[rank - 1];
-    grid->block_rows =
-        pairing_block_size(grid->rows, scales->shape[rank - 2], settings->block[0], note);
-    grid->block_columns =
-        pairing_block_size(grid->columns, scales->shape[rank - 1],
-                           settings->block[1] ? settings->block[1] : settings->group_size, note);
-    return grid->block_rows && grid->block_columns;
-}
-
-static bool fit_others(const Grid *grid, const Pairing *pairing) {
-    const Array *zeros = pairing_array(pairing, grid->zeros);
-    const Array *g_idx = pairing_array(pairing, grid->g_idx);
-    const Array *global = pairing_array(pairing, grid->global);
-    bool zeros_fit =
-        zeros->dtype == DTYPE(I32)
-            ? grid->codes == CODES_CENTRED && grid->block_rows == 1 &&
-                  zeros->count == ceil_div(grid->rows * grid->bits, 32) * grid_columns(grid)
-            : (zeros->dtype == DTYPE(I8) || holds_floats(zeros)) &&
-                  zeros->count == pairing_array(pairing, grid->scales)->count;
-    return (grid->zeros == NONE || zeros_fit) &&
-           (grid->global == NONE || (holds_floats(global) && global->count == 1)) &&
-           (grid->g_idx == NONE || (g_idx->dtype == DTYPE(I32) && g_idx->count == grid->columns &&
-                                    grid_columns(grid) <= LONGEST_RUN));
-}
-
-bool grid_join(Pairing *pairing, Grid *grid, Weight weight) {
-    Array whole = *pairing_array(pairing, pairing->codes);
-    if (weight.shape) {
-        whole = (Array){.shape = weight.shape, .rank = weight.rank, .count = 1};
-        for (int axis = 0; axis < weight.rank; axis++)
-            whole.count = capped_mul(whole.count, weight.shape[axis]);
-    }
-    weight.reader = &grid->packed;
-    weight.reader_size = sizeof *grid;
-    return whole.count > 0 && whole.count <= LIMIT_ELEMENTS &&
-           fit_scales(grid, pairing, &whole, &weight.note) && fit_others(grid, pairing) &&
-           pairing_join(pairing, weight);
 }

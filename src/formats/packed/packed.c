@@ -1,78 +1,55 @@
-/* Offers each tensor to the schemes, and marks what none of them knows. */
+/* Offers each tensor to the schemes, and then looks for what none of them knows. */
 #include "formats/packed/packed.h"
 
 #include "base/number.h"
+#include "formats/packed/evidence.h"
 #include "formats/packed/pairing.h"
 
+/* ComfyUI's comes first: it has the names of others, in other orders. */
 static bool (*const schemes[])(Pairing *) = {
-    pair_scaled, pair_gptq_or_awq,       pair_compressed,
-    pair_mxfp4,  pair_bitsandbytes_8bit, pair_bitsandbytes_4bit,
+    pair_comfy,
+    pair_scaled,
+    pair_gptq_or_awq,
+    pair_compressed,
+    pair_modelopt,
+    pair_mlx,
+    pair_mxfp4,
+    pair_torchao,
+    pair_quanto,
+    pair_bitsandbytes_8bit,
+    pair_bitsandbytes_4bit,
 };
 
-/* Names that only codes have, and names beside which a `weight` is codes. */
-static const char *const code_names[] = {
-    "qweight",       "weight_packed", "W_q",   "trellis", "q_weight",
-    "_weight_qdata", "_data",         "codes", "B",       NULL};
-static const char *const scale_names[] = {"scales",        "weight_scale",  "weight_scale_inv",
-                                          "weight_scales", "weight.absmax", "SCB"};
-
-static bool has_scales(Pairing *pairing) {
-    pairing->piece_count = 0;
-    for (int i = 0; i < COUNT_OF(scale_names); i++)
-        if (pairing_take(pairing, "weight", scale_names[i]) != NONE)
-            return true;
-    return false;
-}
-
-static bool looks_packed(Pairing *pairing) {
-    const Tensor *tensor = model_tensor(pairing->model, pairing->codes);
-    const DType *dtype = tensor_form(tensor)->dtype;
-    const char *name = text_after_last(tensor->label, '.');
-    bool integer = dtype->repr == REPR_I64 || dtype->repr == REPR_U64;
-    if (integer && text_index(name, code_names) != NONE)
-        return pairing->settings->present || strcasestr(name, "weight");
-    /* Narrow floats, and the column of floats that bitsandbytes can disguise its codes as. */
-    bool odd = dtype->block_bytes == 1 ||
-               (tensor_form(tensor)->rank == 2 && tensor_form(tensor)->shape[1] == 1);
-    if (text_equal(name, "weight"))
-        return (integer && pairing->settings->present) || ((integer || odd) && has_scales(pairing));
-    return dtype == DTYPE(U8) && text_ends(name, "_blocks") && pairing->settings->present;
-}
-
-static bool may_hold_codes(const Tensor *tensor) {
-    const DType *dtype = tensor_form(tensor)->dtype;
-    return tensor->piece_of == NONE && !tensor->aliased && dtype && dtype->decode &&
-           tensor_form(tensor)->rank > 0;
-}
-
 static void try_schemes(Pairing *pairing) {
-    for (int i = 0; i < COUNT_OF(schemes); i++) {
+    const Array *form = pairing_array(pairing, pairing->codes);
+    if (!form->dtype || !form->dtype->decode || form->rank < 1)
+        return;
+    if (pairing->wrapper != NONE) {
+        pair_torchao(pairing);
+        return;
+    }
+    /* Only bitsandbytes disguises its codes as wide floats. */
+    if (repr_is_floating(form->dtype->repr) && form->dtype->block_bytes > 1) {
+        pair_bitsandbytes_4bit(pairing);
+        return;
+    }
+    for (int i = 0; i < COUNT_OF(schemes) && !pairing->refusal; i++) {
         pairing->piece_count = 0;
         if (schemes[i](pairing))
             return;
     }
+    if (pairing->refusal)
+        tensor_mark_undecoded(model_edit_tensor(pairing->model, pairing->codes), pairing->refusal);
 }
 
-static void mark_unknown(Pairing *pairing, const Settings **settings) {
-    Model *model = pairing->model;
-    const char *method = NULL;
-    int count = 0;
-    for (int i = 0; i < model_tensor_count(model); i++) {
-        Tensor *tensor = model_edit_tensor(model, i);
-        pairing_turn_to(pairing, i);
-        pairing->settings = settings[tensor->module];
-        if (!may_hold_codes(tensor) || !looks_packed(pairing))
-            continue;
-        tensor_mark_undecoded(tensor, "quantized in a way that is not known");
-        method = pairing->settings->method;
-        count++;
+static void report_contradictions(Pairing *pairing) {
+    for (int i = 0; i < pairing->contradictions.count; i++) {
+        const Contradiction *found = &pairing->contradictions.items[i];
+        model_add_mismatch(pairing->model, "the quantization settings do not fit the %s of %s: %s",
+                           found->topic, number_counted(found->count, "packed weight").text,
+                           found->first);
     }
-    if (count)
-        model_add_note(model,
-                       "the quantization%s%.40s%s of %s is not known, or lacks a piece: the count "
-                       "is of stored elements, not of parameters",
-                       method ? " (" : "", method ? method : "", method ? ")" : "",
-                       number_counted(count, "tensor").text);
+    vec_free(&pairing->contradictions);
 }
 
 /* Removes the modules that held nothing but pieces, which have moved to their weights. `held`
@@ -97,25 +74,24 @@ static void remove_emptied(Model *model, const int *held, Arena *scratch) {
 }
 
 void packed_pair(Model *model) {
-    /* A graph has ops that decode its weights, and GGUF has types for them. */
-    if (model->graph || text_equal(model->format, "GGUF"))
-        return;
     Arena scratch = {0};
     const Settings **settings = packed_settings(model, &scratch);
     int stored = model_tensor_count(model),
         *held = arena_array(&scratch, int, model_module_count(model));
     for (int i = 0; i < stored; i++)
         held[model_tensor(model, i)->module]++;
-    Pairing pairing = {.model = model};
+    Pairing pairing = {.model = model, .scratch = &scratch};
     for (int i = 0; i < stored; i++) {
         const Tensor *tensor = model_tensor(model, i);
         pairing_turn_to(&pairing, i);
+        pairing.wrapper = tensor->piece_of;
         pairing.settings = settings[tensor->module];
         pairing.has_others = held[tensor->module] > 2;
-        if (may_hold_codes(tensor))
+        if (!pairing.settings->left_alone && !tensor->aliased)
             try_schemes(&pairing);
     }
-    mark_unknown(&pairing, settings);
+    report_contradictions(&pairing);
+    evidence_mark(model, settings, &scratch);
     remove_emptied(model, held, &scratch);
     text_free(&pairing.codes_path);
     text_free(&pairing.path);

@@ -6,6 +6,8 @@ enum { USUAL_BLOCK = 128 };
 
 void pairing_turn_to(Pairing *pairing, int codes) {
     pairing->codes = codes;
+    pairing->wrapper = NONE;
+    pairing->refusal = NULL;
     pairing->piece_count = 0;
     text_clear(&pairing->codes_path);
 }
@@ -16,20 +18,24 @@ const char *pairing_path(Pairing *pairing) {
     return text_string(&pairing->codes_path);
 }
 
-/* Valid until the next call. */
-static const char *path_beside(Pairing *pairing, const char *cut, const char *suffix) {
+const char *pairing_path_with(Pairing *pairing, const char *cut, const char *suffix) {
     const char *path = pairing_path(pairing);
     text_clear(&pairing->path);
-    text_append(&pairing->path, path, pairing->codes_path.length - strlen(cut));
+    size_t length = pairing->codes_path.length;
+    text_append(&pairing->path, path, length - MIN(strlen(cut), length));
     text_add(&pairing->path, suffix);
     return text_string(&pairing->path);
 }
 
+int pairing_find(const Pairing *pairing, const char *cut, const char *suffix) {
+    return model_find_beside(pairing->model, pairing->codes, strlen(cut), suffix);
+}
+
 int pairing_take(Pairing *pairing, const char *cut, const char *suffix) {
     const Model *model = pairing->model;
-    int found = model_find_beside(model, pairing->codes, strlen(cut), suffix);
+    int found = pairing_find(pairing, cut, suffix);
     /* Schemes trust the sizes of their pieces, which only a plain type that was attached has. */
-    if (found == NONE || model_tensor(model, found)->piece_of != NONE ||
+    if (found == NONE || model_tensor(model, found)->piece_of != pairing->wrapper ||
         pairing->piece_count == MOST_PIECES ||
         (tensor_form(model_tensor(model, found))->dtype &&
          !tensor_form(model_tensor(model, found))->dtype->decode))
@@ -38,11 +44,12 @@ int pairing_take(Pairing *pairing, const char *cut, const char *suffix) {
 }
 
 void pairing_take_input_scales(Pairing *pairing, const char *cut) {
-    static const char *const names[] = {"input_scale",        "input_zero_point",
-                                        "input_global_scale", "activation_scale",
-                                        "scale_input",        "qscale_act"};
+    static const char *const names[] = {
+        "_input_scale", "_input_zero_point", "_input_global_scale", "_activation_scale",
+        "_scale_input", "_qscale_act",       "_pre_quant_scale",    "_output_scale",
+        "_k_scale",     "_v_scale"};
     for (int i = 0; pairing->has_others && i < COUNT_OF(names); i++)
-        pairing_take(pairing, cut, names[i]);
+        pairing_take(pairing, cut, *cut ? names[i] + 1 : names[i]);
 }
 
 const Array *pairing_array(const Pairing *pairing, int tensor) {
@@ -54,6 +61,57 @@ bool pairing_read(const Pairing *pairing, int tensor, void *out) {
     const Array *array = tensor_array(model_tensor(pairing->model, tensor));
     Error ignored;
     return array_read_run(array, 0, array->count, out, &ignored);
+}
+
+const cJSON *pairing_read_json(Pairing *pairing, int tensor, const char *noun, Arena *arena) {
+    const Array *array = pairing_array(pairing, tensor);
+    if (array->dtype != DTYPE(U8) || !array->count ||
+        !pairing_within(pairing, array->count, LIMIT_QUANT_STATE_BYTES, noun))
+        return NULL;
+    uint8_t buffer[LIMIT_QUANT_STATE_BYTES + BYTES_SLACK];
+    Error ignored;
+    int64_t size = array->count;
+    const uint8_t *text =
+        packed_bytes(&(Packed){.model = pairing->model}, tensor, 0, (int)size, buffer, &ignored);
+    return text ? json_parse(arena, (const char *)text, size, &ignored) : NULL;
+}
+
+bool pairing_refuse(Pairing *pairing, const char *why) {
+    pairing->refusal = why;
+    return false;
+}
+
+void pairing_contradict(Pairing *pairing, const char *topic, const char *format, ...) {
+    for (int i = 0; i < pairing->contradictions.count; i++)
+        if (text_equal(pairing->contradictions.items[i].topic, topic)) {
+            pairing->contradictions.items[i].count++;
+            return;
+        }
+    va_list arguments;
+    va_start(arguments, format);
+    const char *how = arena_vprintf(pairing->scratch, format, arguments);
+    va_end(arguments);
+    const char *first = arena_printf(pairing->scratch, "'%s' %s", pairing_path(pairing), how);
+    vec_push(&pairing->contradictions, (Contradiction){topic, first, 1});
+}
+
+void pairing_check_width(Pairing *pairing, int bits) {
+    uint64_t widths = pairing->settings->widths;
+    if (widths && !(widths >> bits & 1))
+        pairing_contradict(pairing, "bits", "has %d bits for each weight, not %d", bits,
+                           __builtin_ctzll(widths));
+}
+
+void pairing_check_groups(Pairing *pairing, int64_t size, int64_t groups) {
+    const Settings *settings = pairing->settings;
+    bool fits = settings->whole_rows ? groups == 1 : !settings->size_count;
+    for (int i = 0; !fits && i < settings->size_count; i++)
+        fits = i == MOST_GROUP_SIZES || ceil_div(size, settings->sizes[i]) == groups;
+    if (!fits)
+        pairing_contradict(pairing, "group size", "has %s for %s, not one for each %lld",
+                           number_counted(groups, "scale").text,
+                           number_counted(size, "weight").text,
+                           (long long)(settings->size_count ? settings->sizes[0] : size));
 }
 
 bool pairing_is_named(const Pairing *pairing, const char *name) {
@@ -88,18 +146,25 @@ bool pairing_within(Pairing *pairing, int64_t count, int64_t limit, const char *
     return count <= limit;
 }
 
-/* "a.weight.blocks" is in a module "weight". Renamed to "a.weight", it belongs one level up. */
+/* "a.weight.blocks" is in a module "weight". Renamed to "a.weight", it belongs above that. */
 static void rename_codes(Pairing *pairing, const char *path) {
     Model *model = pairing->model;
     const Tensor *tensor = model_tensor(model, pairing->codes);
-    const Module *module = model_module(model, tensor->module);
     size_t label_start = pairing->codes_path.length - strlen(tensor->label);
-    bool names_module = label_start == strlen(path) + 1 && tensor->module != ROOT_MODULE &&
-                        text_ends(path, module->label);
+    int home = tensor->module;
+    while (label_start > strlen(path) && home != ROOT_MODULE) {
+        const Module *module = model_module(model, home);
+        size_t length = (size_t)module->label_length + 1;
+        if (length > label_start ||
+            !text_starts(pairing->codes_path.data + label_start - length, module->label))
+            break;
+        label_start -= length;
+        home = module->parent;
+    }
+    bool moves = home != tensor->module && label_start <= strlen(path);
     model_rename_tensor(model, pairing->codes, path);
-    if (names_module)
-        model_move_tensor(model, pairing->codes, module->parent,
-                          strlen(path) - module->label_length);
+    if (moves)
+        model_move_tensor(model, pairing->codes, home, label_start);
 }
 
 /* A copy of the tensor of the codes, so that the weight can have its place and what is tied to
@@ -114,7 +179,7 @@ static int copy_codes(Pairing *pairing, const Weight *weight) {
         return model_copy_tensor(model, pairing->codes, suffix);
     int copy = model_copy_tensor(model, pairing->codes, "");
     if (copy != NONE)
-        rename_codes(pairing, path_beside(pairing, cut, suffix));
+        rename_codes(pairing, pairing_path_with(pairing, cut, suffix));
     return copy;
 }
 
@@ -145,8 +210,7 @@ static void adopt(Model *model, int weight, Traits *traits, int index) {
         move_beside(model, whole, index);
 }
 
-/* Many weights have the same doubt. */
-static void doubt_one_more(Model *model, const char *why) {
+void pairing_doubt(Model *model, const char *why) {
     Doubts *doubts = &model->doubts;
     for (int i = 0; i < doubts->list.count; i++)
         if (text_equal(doubts->list.items[i].text, why)) {
@@ -157,7 +221,36 @@ static void doubt_one_more(Model *model, const char *why) {
     model_add_doubt(model, DOUBT_ASSUMED, 1, "%s", why);
 }
 
+static const Reader *keep_reader(Model *model, const Weight *weight, int codes) {
+    Packed *reader = arena_copy(&model->arena, weight->reader, 1, weight->reader_size);
+    reader->model = model;
+    reader->codes = codes;
+    return &reader->reader;
+}
+
+/* A tensor subclass has its shape and its pieces already, and lacks only values. */
+static bool fill_wrapper(Pairing *pairing, const Weight *weight) {
+    Model *model = pairing->model;
+    const Array *codes = pairing_array(pairing, pairing->codes);
+    Array decoded = weight->shape ? (Array){.shape = weight->shape, .rank = weight->rank} : *codes;
+    if (!array_same_shape(&decoded, pairing_array(pairing, pairing->wrapper)))
+        return false;
+    const char *absence = codes->absence;
+    for (int i = 0; !absence && i < pairing->piece_count; i++)
+        absence = pairing_array(pairing, pairing->pieces[i])->absence;
+    Traits *traits = tensor_edit(model_edit_tensor(model, pairing->wrapper));
+    traits->array.dtype = weight->dtype;
+    traits->array.reader = keep_reader(model, weight, pairing->codes);
+    traits->array.absence = absence;
+    traits->note = weight->note;
+    if (weight->note)
+        pairing_doubt(model, weight->note);
+    return true;
+}
+
 bool pairing_join(Pairing *pairing, Weight weight) {
+    if (pairing->wrapper != NONE)
+        return fill_wrapper(pairing, &weight);
     Model *model = pairing->model;
     Traits traits = *tensor_traits(model_tensor(model, pairing->codes));
     Error ignored;
@@ -166,11 +259,8 @@ bool pairing_join(Pairing *pairing, Weight weight) {
     int codes = traits.array.rank == NONE ? NONE : copy_codes(pairing, &weight);
     if (codes == NONE)
         return false;
-    Packed *reader = arena_copy(&model->arena, weight.reader, 1, weight.reader_size);
-    reader->model = model;
-    reader->codes = codes;
     traits.array.dtype = weight.dtype;
-    traits.array.reader = &reader->reader;
+    traits.array.reader = keep_reader(model, &weight, codes);
     traits.bytes = 0;
     traits.note = weight.note;
     adopt(model, pairing->codes, &traits, codes);
@@ -182,6 +272,6 @@ bool pairing_join(Pairing *pairing, Weight weight) {
     tensor->kind_guessed |= tensor->kind != KIND_PARAMETER;
     tensor->kind = KIND_PARAMETER;
     if (weight.note)
-        doubt_one_more(model, weight.note);
+        pairing_doubt(model, weight.note);
     return true;
 }

@@ -2,29 +2,36 @@
 #pragma once
 
 #include "formats/packed/reader.h"
-
-/* What a config says about quantization. Texts are NULL and sizes 0 where it says nothing. */
-typedef struct {
-    const char *method, *layout;
-    int64_t group_size, block[2];
-    bool present, fp4_experts, by_gptqmodel;
-} Settings;
-
-/* The settings that hold in each module: a pipeline's parts have their own. Made in `arena`. */
-const Settings **packed_settings(const Model *model, Arena *arena);
+#include "formats/packed/settings.h"
 
 enum { MOST_PIECES = 16 };
+
+/* A way in which weights contradict their settings. */
+typedef struct {
+    const char *topic;
+    const char *first; /* an example */
+    int count;
+} Contradiction;
 
 /* One tensor, which may hold the codes of a weight. */
 typedef struct {
     Model *model;
     const Settings *settings;
     int codes;
+    int wrapper;             /* the tensor subclass that its pickle makes it a piece of, or NONE */
+    const char *refusal;     /* why a scheme that knows it leaves it as stored, or NULL */
     bool has_others;         /* its module has more tensors than it and one more */
     int pieces[MOST_PIECES]; /* found so far */
     int piece_count;
     Text codes_path, path;
     struct Bands *bands; /* shared by the model's weights; made by the first that needs them */
+    Arena *scratch;
+    VEC(Contradiction) contradictions;
+    struct {
+        const Settings *settings;
+        int seen;
+        bool wrong;
+    } zeros; /* how GPTQ's were found in the weights that were sampled */
 } Pairing;
 
 /* Starts on another tensor. */
@@ -34,6 +41,11 @@ void pairing_turn_to(Pairing *pairing, int codes);
 const char *pairing_path(Pairing *pairing);
 
 /* Each is true when it has made a weight of the tensor. */
+bool pair_comfy(Pairing *pairing);
+bool pair_mlx(Pairing *pairing);
+bool pair_modelopt(Pairing *pairing);
+bool pair_quanto(Pairing *pairing);
+bool pair_torchao(Pairing *pairing);
 bool pair_gptq_or_awq(Pairing *pairing);
 bool pair_bitsandbytes_4bit(Pairing *pairing);
 bool pair_bitsandbytes_8bit(Pairing *pairing);
@@ -45,7 +57,14 @@ bool pair_compressed(Pairing *pairing);
  * be a piece of the weight. */
 int pairing_take(Pairing *pairing, const char *cut, const char *suffix);
 
-/* Takes the scales of a layer's input, which say nothing about its weight but are no parameters. */
+/* The same, but it stays what it is. */
+int pairing_find(const Pairing *pairing, const char *cut, const char *suffix);
+
+/* The path of the codes, with `suffix` in place of `cut`. Valid until the next call. */
+const char *pairing_path_with(Pairing *pairing, const char *cut, const char *suffix);
+
+/* Takes the scales of a layer's input and output, which say nothing about its weight but are no
+ * parameters. With no `cut`, their names follow that of the codes and a "_". */
 void pairing_take_input_scales(Pairing *pairing, const char *cut);
 
 /* A tensor's type and shape; for NONE, it has neither. Valid until pairing_join. */
@@ -53,6 +72,24 @@ const Array *pairing_array(const Pairing *pairing, int tensor);
 
 /* All the values of a small tensor. */
 bool pairing_read(const Pairing *pairing, int tensor, void *out);
+
+/* The JSON in a small tensor of bytes, or NULL. */
+const cJSON *pairing_read_json(Pairing *pairing, int tensor, const char *noun, Arena *arena);
+
+/* Keeps other schemes from the tensor, which is shown as stored. Always false. */
+bool pairing_refuse(Pairing *pairing, const char *why);
+
+/* Records that the weight contradicts its settings. `topic` is a literal; the text follows the
+ * path of the codes. */
+PRINTF_LIKE(3)
+void pairing_contradict(Pairing *pairing, const char *topic, const char *format, ...);
+
+/* These record it if the settings name widths or sizes of groups, and none of them fits. */
+void pairing_check_width(Pairing *pairing, int bits);
+void pairing_check_groups(Pairing *pairing, int64_t size, int64_t groups);
+
+/* Adds a tensor to those that have this doubt. */
+void pairing_doubt(Model *model, const char *why);
 
 /* True when the path of the codes ends in this name, after a dot or nothing. */
 bool pairing_is_named(const Pairing *pairing, const char *name);
@@ -93,6 +130,12 @@ static inline bool holds_floats(const Array *array) {
 /* True for signed ones. */
 static inline bool holds_integers(const Array *array) {
     return array->dtype && array->dtype->repr == REPR_I64;
+}
+
+/* True for floats of one byte each that can be codes. */
+static inline bool holds_float8(const Array *array) {
+    return holds_floats(array) && array->dtype->block_bytes == 1 &&
+           array->dtype->block_elements == 1 && array->dtype != DTYPE(F8E8M0);
 }
 
 /* The type of a packed weight. Its size is that of its pieces. */

@@ -1,28 +1,8 @@
 /* Recognises the schemes that are a grid of scales: FP8, MXFP4, NVFP4 and plain integers. */
 #include "formats/packed/grid.h"
 
-static const DType fp8 = PACKED_DTYPE("fp8"), mxfp4 = PACKED_DTYPE("mxfp4"),
-                   nvfp4 = PACKED_DTYPE("nvfp4");
-static const DType integers[] = {
-    [1] = PACKED_DTYPE("int1"), PACKED_DTYPE("int2"), PACKED_DTYPE("int3"), PACKED_DTYPE("int4"),
-    PACKED_DTYPE("int5"),       PACKED_DTYPE("int6"), PACKED_DTYPE("int7"), PACKED_DTYPE("int8")};
-
 static bool method_is(const Pairing *pairing, const char *method) {
     return text_equal(pairing->settings->method, method);
-}
-
-/* Joins a weight that has two E2M1 codes in each stored byte, and a scale for each `group`. */
-static bool join_fp4(Pairing *pairing, Grid *grid, int group, Weight weight) {
-    const Array *codes = pairing_array(pairing, pairing->codes);
-    int64_t shape[LIMIT_RANK];
-    memcpy(shape, codes->shape, codes->rank * sizeof *shape);
-    shape[codes->rank - 1] *= 2 / codes->dtype->block_elements;
-    weight.shape = shape;
-    weight.rank = codes->rank;
-    return shape[codes->rank - 1] % group == 0 &&
-           pairing_array(pairing, grid->scales)->count ==
-               dtype_bytes(codes->dtype, codes->count) * 2 / group &&
-           grid_join(pairing, grid, weight);
 }
 
 /* A bare `scale` may be learned. It is a quantizer's if it is exponents, or the config's grid. */
@@ -44,6 +24,8 @@ static int take_scales(Pairing *pairing, bool is_weight) {
     int scales = pairing_take(pairing, "", "_scale_inv");
     if (scales == NONE)
         scales = pairing_take(pairing, "", "_scale");
+    if (scales == NONE && !is_weight)
+        scales = pairing_take(pairing, "", "_weight_scale");
     for (int i = 0; is_weight && scales == NONE && i < COUNT_OF(siblings); i++)
         scales = pairing_take(pairing, "weight", siblings[i]);
     if (!is_weight || scales != NONE)
@@ -56,27 +38,20 @@ static int take_scales(Pairing *pairing, bool is_weight) {
 static bool join_bytes(Pairing *pairing, int scales) {
     const DType *dtype = pairing_array(pairing, pairing->codes)->dtype;
     Grid grid = grid_new(CODES_FLOAT4, scales);
-    if (dtype == DTYPE(U8)) {
-        grid.global = pairing_take(pairing, "", "_scale_2");
-        grid.finish = FINISH_TIMES_GLOBAL;
-        return method_is(pairing, "modelopt") && grid.global != NONE &&
-               join_fp4(pairing, &grid, 16, (Weight){.dtype = &nvfp4});
-    }
     if (dtype == DTYPE(F4E2M1) || pairing->settings->fp4_experts || method_is(pairing, "fp8"))
-        return join_fp4(pairing, &grid, 32, (Weight){.dtype = &mxfp4});
+        return grid_join_fp4(pairing, &grid, 32, (Weight){0});
     grid = grid_new(CODES_SIGNED, scales);
     grid.zeros = pairing_take(pairing, "", "_zero_point");
     grid.g_idx = pairing_take(pairing, "", "_g_idx");
-    return method_is(pairing, "compressed-tensors") &&
-           grid_join(pairing, &grid, (Weight){.dtype = &integers[8]});
+    return (method_is(pairing, "compressed-tensors") ||
+            (method_is(pairing, "modelopt") && grid.zeros == NONE)) &&
+           grid_join(pairing, &grid, (Weight){0}, NULL);
 }
 
 bool pair_scaled(Pairing *pairing) {
-    const DType *dtype = pairing_array(pairing, pairing->codes)->dtype;
-    if (dtype->block_bytes != 1 || dtype == DTYPE(F8E8M0))
-        return false;
-    bool is_fp8 = dtype->repr == REPR_F32 && dtype->block_elements == 1;
-    if (!is_fp8 && dtype != DTYPE(I8) && dtype != DTYPE(U8) && dtype != DTYPE(F4E2M1))
+    const Array *codes = pairing_array(pairing, pairing->codes);
+    bool is_fp8 = holds_float8(codes);
+    if (!is_fp8 && codes->dtype != DTYPE(I8) && codes->dtype != DTYPE(F4E2M1))
         return false;
     /* NVFP4's weight_scale is FP8 beside a weight_scale_2, but no weight. */
     const char *label = model_tensor(pairing->model, pairing->codes)->label;
@@ -84,19 +59,13 @@ bool pair_scaled(Pairing *pairing) {
     int scales = text_ends(label, "_scale") ? NONE : take_scales(pairing, is_weight);
     if (scales == NONE)
         return false;
-    if (is_weight)
-        pairing_take_input_scales(pairing, "weight");
+    pairing_take_input_scales(pairing, is_weight ? "weight" : "");
     if (!is_fp8)
         return join_bytes(pairing, scales);
     Grid grid = grid_new(CODES_FLOAT8, scales);
-    if (pairing->has_others) {
+    if (pairing->has_others)
         grid.zeros = pairing_take(pairing, "", "_zero_point");
-        /* ComfyUI shuffles a grid of scales for its kernels. */
-        if (is_weight && pairing_take(pairing, "weight", "comfy_quant") != NONE &&
-            pairing_array(pairing, scales)->count > 1)
-            return false;
-    }
-    return grid_join(pairing, &grid, (Weight){.dtype = &fp8});
+    return grid_join(pairing, &grid, (Weight){0}, NULL);
 }
 
 /* NAME_blocks is [..., groups, 16] and NAME_scales is [..., groups]. */
@@ -113,10 +82,9 @@ bool pair_mxfp4(Pairing *pairing) {
     int64_t shape[LIMIT_RANK];
     memcpy(shape, groups.shape, groups.rank * sizeof *shape);
     shape[groups.rank - 1] *= 32;
-    Weight weight = {&mxfp4, shape, groups.rank, .cut = dotted ? ".blocks" : "_blocks",
-                     .suffix = ""};
+    Weight weight = {NULL, shape, groups.rank, .cut = dotted ? ".blocks" : "_blocks", .suffix = ""};
     return array_same_shape(pairing_array(pairing, grid.scales), &groups) &&
-           grid_join(pairing, &grid, weight);
+           grid_join_groups(pairing, &grid, weight, groups.rank - 1, 32);
 }
 
 /* Rows of signed bytes, with the largest size in each as SCB. Other formats tile the rows. */
@@ -134,7 +102,7 @@ bool pair_bitsandbytes_8bit(Pairing *pairing) {
                           !pairing_read(pairing, format_piece, &tiled) || tiled))
         return false;
     return holds_floats(scales) && scales->rank == 1 && scales->count == codes->shape[0] &&
-           grid_join(pairing, &grid, (Weight){.dtype = &integers[8]});
+           grid_join(pairing, &grid, (Weight){0}, NULL);
 }
 
 static bool join_packed_integers(Pairing *pairing, int scales, Weight weight) {
@@ -152,10 +120,19 @@ static bool join_packed_integers(Pairing *pairing, int scales, Weight weight) {
             grid.bits = bits;
     grid.zeros = pairing_take(pairing, "_packed", "_zero_point");
     grid.g_idx = pairing_take(pairing, "_packed", "_g_idx");
-    weight.dtype = &integers[grid.bits];
     weight.shape = shape;
     weight.rank = 2;
-    return fitting == 1 && grid_join(pairing, &grid, weight);
+    if (fitting != 1)
+        return false;
+    pairing_check_width(pairing, grid.bits);
+    return grid_join(pairing, &grid, weight, NULL);
+}
+
+/* AutoRound has other 4-bit types under the same names, in layouts that it names otherwise. */
+static bool rounded_to_floats(const Pairing *pairing) {
+    const char *type = meta_text(pairing->settings->quantization, "data_type");
+    return method_is(pairing, "auto-round") && !(type && strstr(type, "int")) &&
+           text_equal(pairing->settings->layout, "auto_round:llm_compressor");
 }
 
 /* compressed-tensors' weight_packed: words of integers, or bytes of 4-bit floats. */
@@ -163,7 +140,8 @@ bool pair_compressed(Pairing *pairing) {
     static const char *const methods[] = {"compressed-tensors", NULL};
     const Array *codes = pairing_array(pairing, pairing->codes);
     if ((!is_matrix(codes, DTYPE(I32)) && !is_matrix(codes, DTYPE(U8))) ||
-        !pairing_is_named(pairing, "weight_packed") || !pairing_allows(pairing, methods))
+        !pairing_is_named(pairing, "weight_packed") ||
+        (!pairing_allows(pairing, methods) && !rounded_to_floats(pairing)))
         return false;
     Weight weight = {.cut = "_packed", .suffix = ""};
     int scales = pairing_take(pairing, "_packed", "_scale");
@@ -172,7 +150,8 @@ bool pair_compressed(Pairing *pairing) {
         return join_packed_integers(pairing, scales, weight);
     Grid grid = grid_new(CODES_FLOAT4, scales);
     grid.global = pairing_take(pairing, "_packed", "_global_scale");
-    grid.finish = FINISH_OVER_GLOBAL;
-    weight.dtype = grid.global == NONE ? &mxfp4 : &nvfp4;
-    return join_fp4(pairing, &grid, grid.global == NONE ? 32 : 16, weight);
+    grid.finish = rounded_to_floats(pairing) ? FINISH_CODES_OVER_GLOBAL : FINISH_OVER_GLOBAL;
+    if (grid.global != NONE)
+        grid.byte_scales = DTYPE_F8E4M3;
+    return grid_join_fp4(pairing, &grid, grid.global == NONE ? 32 : 16, weight);
 }

@@ -273,6 +273,8 @@ static bool rebuild_meta(const Call *call) {
 /* (class, dtype, size, strides, offset, layout, device, requires_grad), as for a DTensor. */
 static bool rebuild_wrapper(const Call *call) {
     add_parts(call, call->state);
+    call->rebuilt->class_name = pickle_global(argument(call, 0));
+    call->rebuilt->attributes = call->state;
     call->rebuilt->requires_grad = pickle_true(argument(call, 7));
     return list_only(call, argument(call, 1), argument(call, 2),
                      arena_printf(arena_of(call), "only its class, %.100s, can decode its pieces",

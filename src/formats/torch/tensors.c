@@ -90,7 +90,7 @@ bool walk_tensor(Walker *walker, const Place *place) {
         if (*first == NONE)
             *first = index;
     }
-    if (!add_pieces(walker, index, index, &rebuilt, 0))
+    if (!add_pieces(walker, index, index, &rebuilt, 0) || !walk_subclass(walker, path, &rebuilt))
         return false;
     if (rebuilt.sparse_layout)
         walk_sparse(walker, index, rebuilt.sparse_layout);
