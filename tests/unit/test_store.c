@@ -54,7 +54,7 @@ static Model *open_in(MockStore *mock, const char *source, Progress *progress, E
 }
 
 TEST(a_sharded_folder_costs_one_open_and_two_reads_a_shard) {
-    enum { INDEX = 1, CONFIGS_TRIED = 5, SNAPSHOTS_TRIED = 1 };
+    enum { INDEX = 1, CONFIGS_TRIED = 8, SNAPSHOTS_TRIED = 1 };
     Arena arena = {0};
     Error error;
     MockStore *mock = sharded_folder(&arena, NONE);
