@@ -5,6 +5,21 @@
 
 #include <ctype.h>
 
+static int find_or_add_file(Load *beside, const Load *load, const char *path) {
+    if (beside->bytes && beside->bytes == load->bytes)
+        return load->file;
+    return model_add_file(load->model, path, beside->bytes);
+}
+
+bool load_open_beside(const Load *load, const char *path, Load *beside, Error *error) {
+    *beside = (Load){load->model, load->store, .part = load->part, .progress = load->progress};
+    if (load->model->files.count >= LIMIT_FILES)
+        return fail(error, "over the limit of %s files", number_grouped(LIMIT_FILES).text);
+    beside->bytes = store_open(load->store, path, error);
+    beside->file = find_or_add_file(beside, load, path);
+    return beside->bytes;
+}
+
 Tensor *load_add_tensor(Load *load, const char *path, Error *error) {
     Text full = {0};
     if (*load->part->prefix)

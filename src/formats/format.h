@@ -19,6 +19,7 @@ typedef struct {
     Progress *progress;
     bool stored;               /* packed weights are to be listed as they are stored */
     uint64_t checksum;         /* the sum of load_checksum over the names of its tensors */
+    bool stands_for_folder;    /* its folder was asked for, and formats_folder_file named it */
     Zip *zip;                  /* set when the file is a zip archive */
     char head[HEAD_BYTES + 1]; /* the file's start, then zeros */
 } Load;
@@ -30,6 +31,10 @@ typedef struct {
      * that leaves something to show is a problem of the model instead. */
     bool (*load)(Load *load, Error *error);
 } Format;
+
+/* Starts the load of another file into the same part, and adds that file to the model even if it
+ * cannot be opened. */
+bool load_open_beside(const Load *load, const char *path, Load *beside, Error *error);
 
 /* model_add_tensor, with the load's prefix and file. */
 Tensor *load_add_tensor(Load *load, const char *path, Error *error);

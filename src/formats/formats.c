@@ -1,6 +1,7 @@
 /* The table of formats. To add one, give it a folder and a row. */
 #include "formats/formats.h"
 
+#include "formats/deepspeed/deepspeed.h"
 #include "formats/document/file.h"
 #include "formats/gguf/gguf.h"
 #include "formats/numpy/npy.h"
@@ -21,7 +22,11 @@ typedef struct {
 
     /* Its folder rules: formats.h explains them. */
     const char *not_weights; /* a file that has one of its extensions all the same */
-    const char *folder_file, *piece_extension;
+    const char *(*folder_file)(FolderListing folder);
+    const char *piece_extension;
+    const char *pointer_file; /* holds the name of the current checkpoint's folder, or its number */
+    const char *number_prefix; /* of a folder that is named by its number, in seven digits */
+    const char *state_ending;  /* of the files that hold its optimizer */
     bool needs_other_parts, holds_config;
 
     Sign sign;
@@ -30,8 +35,12 @@ typedef struct {
 /* In the order that a folder's files are preferred in. */
 static const Row rows[] = {
     {&format_safetensors, "safetensors", .sign = SIGN_LAYOUT, .extensions = {".safetensors"}},
-    {&format_torch_distributed, .sign = SIGN_LAYOUT, .folder_file = ".metadata",
-     .piece_extension = ".distcp"},
+    {&format_torch_distributed, .sign = SIGN_LAYOUT, .folder_file = torch_distributed_folder_file,
+     .piece_extension = ".distcp", .pointer_file = "latest_checkpointed_iteration.txt",
+     .number_prefix = "iter_", .state_ending = "distrib_optim.pt"},
+    {&format_deepspeed, .sign = SIGN_MAGIC, .folder_file = deepspeed_folder_file,
+     .pointer_file = "latest", .state_ending = "_optim_states.pt"},
+    {&format_torch_package, .sign = SIGN_MAGIC},
     {&format_torch, "PyTorch", .sign = SIGN_LAYOUT, .extensions = {".bin", ".pt", ".pth", ".ckpt"},
      .not_weights = "training_args.bin"},
     {&format_torch_export, .sign = SIGN_MAGIC, .extensions = {".pt2"}},
@@ -90,11 +99,36 @@ int formats_preference(const char *name) {
 
 const char *formats_folder_file(FolderListing folder) {
     for (int i = 0; i < COUNT_OF(rows); i++) {
-        const FolderEntry *entry = listing_find(folder, rows[i].folder_file);
+        const char *name = rows[i].folder_file ? rows[i].folder_file(folder) : NULL;
+        if (name)
+            return name;
+    }
+    return NULL;
+}
+
+const char *formats_pointer_file(FolderListing folder) {
+    for (int i = 0; i < COUNT_OF(rows); i++) {
+        const FolderEntry *entry = listing_find(folder, rows[i].pointer_file);
         if (entry && entry->kind == ENTRY_FILE)
             return entry->name;
     }
     return NULL;
+}
+
+const char *formats_pointed_folder(Arena *arena, const char *pointer_file, const char *word) {
+    int64_t number;
+    for (int i = 0; i < COUNT_OF(rows); i++)
+        if (rows[i].number_prefix && text_equal(pointer_file, rows[i].pointer_file) &&
+            text_to_int(word, &number))
+            return arena_printf(arena, "%s%07lld", rows[i].number_prefix, (long long)number);
+    return word;
+}
+
+bool formats_is_training_state(const char *name) {
+    for (int i = 0; i < COUNT_OF(rows); i++)
+        if (rows[i].state_ending && text_ends(name, rows[i].state_ending))
+            return true;
+    return false;
 }
 
 bool formats_is_piece(const char *path) {

@@ -15,6 +15,15 @@ int formats_preference(const char *name);
 /* The name of the file that stands for the whole of this folder, or NULL. */
 const char *formats_folder_file(FolderListing folder);
 
+/* The name of the file that says which of the checkpoints in this folder is current, or NULL. */
+const char *formats_pointer_file(FolderListing folder);
+
+/* The name of that checkpoint's folder, from the `word` that the file holds. */
+const char *formats_pointed_folder(Arena *arena, const char *pointer_file, const char *word);
+
+/* True for a file that a format names as its optimizer's. */
+bool formats_is_training_state(const char *name);
+
 /* True for a file that means nothing alone, so that its folder is to be opened. */
 bool formats_is_piece(const char *path);
 

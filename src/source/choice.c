@@ -100,12 +100,16 @@ static Weights choose_file(const Opening *opening, const char *folder, Weights a
 }
 
 static bool is_training_state(const char *name) {
-    static const char *const patterns[] = {"optimizer*", "scheduler*",    "rng_state*",
+    static const char *const patterns[] = {"optimizer*", "scheduler*",     "rng_state*",
                                            "scaler*",    "training_args*", "sampler*"};
     for (int i = 0; i < COUNT_OF(patterns); i++)
         if (text_glob_path(patterns[i], name))
             return true;
-    return false;
+    return formats_is_training_state(name);
+}
+
+bool names_training_state(const char *name) {
+    return formats_preference(name) != NONE && is_training_state(name);
 }
 
 static bool has_model(Arena *arena, FolderListing listing) {
@@ -114,6 +118,13 @@ static bool has_model(Arena *arena, FolderListing listing) {
             !is_training_state(listing.items[i].name))
             return true;
     return false;
+}
+
+bool names_model(FolderListing listing) {
+    Arena scratch = {0};
+    bool found = has_model(&scratch, listing);
+    arena_free(&scratch);
+    return found;
 }
 
 /* Lists each set once. */

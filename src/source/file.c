@@ -29,7 +29,8 @@ bool open_one_file(const Opening *opening, const char *path, Error *error) {
                  .store = opening->store,
                  .part = opening->part,
                  .progress = opening->progress,
-                 .stored = opening->options->stored};
+                 .stored = opening->options->stored,
+                 .stands_for_folder = opening->for_folder};
     const Format *format = start_load(&load, path, error) ? formats_recognise(&load, error) : NULL;
     bool loaded = format && format->load(&load, error);
     if (opening->checksum)

@@ -56,16 +56,43 @@ static Found open_subfolders(const Opening *opening, const char *folder, FolderL
     return found;
 }
 
+/* The other checkpoints are alternatives to the current one. */
+static Found open_current(const Opening *opening, const char *folder, FolderListing listing,
+                          const char *current, int depth, Error *error) {
+    const char *path = opening_join(opening, folder, current);
+    if (!store_has_folder(opening->store, path))
+        return found_if(fail_as(error, ERROR_MISSING,
+                                "%s: %s names '%s', which is missing; name a checkpoint's folder",
+                                folder, formats_pointer_file(listing), current));
+    for (int i = 0; i < listing.count; i++) {
+        const FolderEntry *entry = &listing.items[i];
+        if (!text_equal(entry->name, current) && holds_weights(opening, folder, entry, depth))
+            model_add_doubt(opening->model, DOUBT_LEFT_OUT, 1,
+                            "%s is in the folder too; name it to open it",
+                            opening_join(opening, folder, entry->name));
+    }
+    set_state_aside(opening, folder);
+    return open_at_depth(opening, path, depth + 1, error);
+}
+
 static Found open_at_depth(const Opening *opening, const char *folder, int depth, Error *error) {
     FolderListing listing;
     if (!store_list(opening->store, folder, &listing, error))
         return FOUND_FAILED;
     const char *whole = formats_folder_file(listing);
-    if (whole)
-        return found_if(open_one_file(opening, opening_join(opening, folder, whole), error));
+    if (whole) {
+        Opening inner = *opening;
+        inner.for_folder = true;
+        return found_if(open_one_file(&inner, opening_join(opening, folder, whole), error));
+    }
     bool has_weights = names_weights(listing);
     Found found = FOUND_NOTHING;
-    if ((is_pipeline(listing) || !has_weights) && depth < DEEPEST_FOLDER)
+    const char *current = find_current_folder(opening, folder, listing);
+    if (current && names_model(listing))
+        set_state_aside(opening, opening_join(opening, folder, current));
+    else if (current && depth <= DEEPEST_FOLDER)
+        found = open_current(opening, folder, listing, current, depth, error);
+    else if ((is_pipeline(listing) || !has_weights) && depth < DEEPEST_FOLDER)
         found = open_subfolders(opening, folder, listing, depth, error);
     if (found == FOUND_NOTHING && has_weights)
         found = found_if(open_best_weights(opening, folder, listing, error));

@@ -12,6 +12,7 @@ typedef struct {
     Progress *progress;
     ModelPart *part;
     bool from_folder;   /* the user named a folder, and so means the whole model */
+    bool for_folder;    /* the next file is the one that stands for its folder */
     uint64_t *checksum; /* if not NULL, gets that of the next file's Load */
 } Opening;
 
@@ -52,6 +53,18 @@ bool index_lists(Store *store, const char *path, const char *shard);
 
 /* True when one of the folder's entries is named as weights are. */
 bool names_weights(FolderListing listing);
+
+/* True when some of those are more than a trainer's state. */
+bool names_model(FolderListing listing);
+
+/* True for a file that is named as such state is. */
+bool names_training_state(const char *name);
+
+/* The name that the folder's pointer file gives, or NULL. There may be no such folder. */
+const char *find_current_folder(const Opening *opening, const char *folder, FolderListing listing);
+
+/* Lists the folder's training state among the model's spares. */
+void set_state_aside(const Opening *opening, const char *folder);
 
 /* Opens the best of those, and notes the others. There must be one. */
 bool open_best_weights(const Opening *opening, const char *folder, FolderListing listing,

@@ -100,7 +100,7 @@ bool literal_decimal(Machine *machine, PickleKind kind) {
     if (text_to_int(text, &number))
         return push_integer(machine, kind, number);
     if (*digits < '1' || digits[strspn(digits, "0123456789")])
-        return fail(machine->error, "an integer is not a number");
+        return fail_damaged(machine->error, "an integer is not a number");
     return machine_push(machine, machine_new_text(machine, PICKLE_BIG_INT, text, strlen(text)));
 }
 
@@ -116,14 +116,14 @@ bool literal_decimal_real(Machine *machine, PickleKind kind) {
     char *end;
     value->real = strtod(text_string(&machine->line), &end);
     if (*end || !machine->line.length)
-        return fail(machine->error, "a float is not a number");
+        return fail_damaged(machine->error, "a float is not a number");
     return machine_push(machine, value);
 }
 
 bool literal_string(Machine *machine, PickleKind kind) {
     Cursor *cursor = &machine->cursor;
     if (machine->operand > (uint64_t)cursor_left(cursor))
-        return fail(machine->error, "cut short inside a string");
+        return fail_damaged(machine->error, "cut short inside a string");
     int64_t length = (int64_t)machine->operand;
     int64_t start = cursor->at;
     int64_t loaded = length > PICKLE_LONG_STRING ? PREVIEW_BYTES : length;
@@ -164,7 +164,7 @@ bool literal_quoted(Machine *machine, PickleKind kind) {
     size_t length = machine->line.length;
     bool is_quoted = length >= 2 && (*line == '\'' || *line == '"') && line[length - 1] == *line;
     if (!is_quoted)
-        return fail(machine->error, "a string lacks its quotes");
+        return fail_damaged(machine->error, "a string lacks its quotes");
     const char *at = line + 1;
     const char *end = line + length - 1;
     Text text = {0};

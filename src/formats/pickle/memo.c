@@ -82,7 +82,7 @@ bool memo_remember(Machine *machine, PickleKind kind) {
     /* Writers number their entries in order, and each takes at least a byte. */
     if (machine->operand >
         (uint64_t)MIN(machine->cursor.at + MEMO_FIRST_ENTRIES, memo->count + 65536))
-        return fail(machine->error, "its memo is numbered out of order");
+        return fail_damaged(machine->error, "its memo is numbered out of order");
     if (!machine_has(machine, 1))
         return false;
     memo->count = MAX(memo->count, (int64_t)machine->operand + 1);
@@ -110,7 +110,7 @@ bool memo_recall(Machine *machine, PickleKind kind) {
     const Memo *memo = &machine->memo;
     int64_t slot = slot_of(memo, machine->operand);
     if (slot < 0 || slot >= memo->values.count || !memo->values.items[slot])
-        return fail(machine->error, "it refers to a value that it has not defined");
+        return fail_damaged(machine->error, "it refers to a value that it has not defined");
     Pickled *value = memo->values.items[slot];
     if (!value->lasting) /* it may now be given items of the open batches */
         machine_pin(machine);

@@ -13,8 +13,10 @@ static Pickled **take(Machine *machine, int count) {
 
 /* Pops the last mark too, which also stays where it is. */
 static Pickled **take_marked(Machine *machine, int *count) {
-    if (!machine->marks.count)
-        return fail_null(machine->error, "a mark is missing");
+    if (!machine->marks.count) {
+        error_set_as(machine->error, ERROR_DAMAGED, "a mark is missing");
+        return NULL;
+    }
     *count = machine->stack.count - machine->floor;
     machine->marks.count--;
     machine->floor = machine->marks.count ? vec_last(&machine->marks)->height : 0;
@@ -64,7 +66,7 @@ static bool fill(Machine *machine, Pickled *container, Pickled **items, int coun
     if (container->kind == PICKLE_OBJECT && !container->count)
         container->keyed = keyed;
     if (container->keyed != keyed || (keyed && count % 2))
-        return fail(machine->error, "items do not fit their container");
+        return fail_damaged(machine->error, "items do not fit their container");
     machine_append(machine, container, items, count);
     return true;
 }
@@ -118,7 +120,7 @@ static bool extend(Machine *machine, PickleKind kind) {
         return false;
     Pickled *container = *vec_last(&machine->stack);
     if (container->kind != kind && container->kind != PICKLE_OBJECT)
-        return fail(machine->error, "items are added to what cannot hold them");
+        return fail_damaged(machine->error, "items are added to what cannot hold them");
     if (is_offered && !offer_batch(machine, items, &count, keyed, start))
         return false;
     return fill(machine, container, items, count, keyed);
@@ -177,7 +179,7 @@ static bool call(Machine *machine, PickleKind kind) {
         return false;
     Pickled *arguments = parts[1];
     if (arguments->kind != PICKLE_TUPLE)
-        return fail(machine->error, "the arguments of a call are not a tuple");
+        return fail_damaged(machine->error, "the arguments of a call are not a tuple");
     if (machine->operand == 3 && parts[2]->count) {
         arguments = machine_new(machine, PICKLE_TUPLE);
         machine_append(machine, arguments, parts[1]->items, parts[1]->count);
@@ -194,7 +196,7 @@ static bool call_marked(Machine *machine, PickleKind kind) {
     if (!parts)
         return false;
     if (!count)
-        return fail(machine->error, "an object has no class");
+        return fail_damaged(machine->error, "an object has no class");
     machine_append(machine, arguments, parts + 1, count - 1);
     return machine_push(machine, machine_call(machine, parts[0], arguments));
 }

@@ -21,7 +21,8 @@ static int narrow(Bytes *wide, int64_t *at, uint8_t *out, Error *error) {
     while (used < size && count < STRETCH) {
         uint8_t byte = in[used++];
         if (byte >= 0x80 && ((byte | 1) != 0xc3 || used == size)) {
-            error_set(error, "%s: bytes in its pickle are not Latin-1", wide->name);
+            error_set_as(error, ERROR_DAMAGED, "%s: bytes in its pickle are not Latin-1",
+                         wide->name);
             return NONE;
         }
         out[count++] = byte < 0x80 ? byte : (uint8_t)(byte << 6 | (in[used++] & 0x3f));

@@ -40,8 +40,8 @@ static bool read_operand(Machine *machine, int width) {
 static int read_any_opcode(Machine *machine) {
     uint8_t code;
     if (!cursor_left(&machine->cursor)) {
-        error_set(machine->error, "cut short at %s, inside its pickle",
-                  number_counted(machine->cursor.at, "byte").text);
+        error_set_as(machine->error, ERROR_DAMAGED, "cut short at %s, inside its pickle",
+                     number_counted(machine->cursor.at, "byte").text);
         return NONE;
     }
     if (!cursor_read(&machine->cursor, &code, 1, machine->error))
@@ -148,7 +148,7 @@ static inline bool run_opcode(Machine *machine) {
     if (code == NONE)
         return false;
     if (!machine_opcodes[code].run) {
-        error_set(machine->error, "0x%02x is not an opcode", code);
+        error_set_as(machine->error, ERROR_DAMAGED, "0x%02x is not an opcode", code);
         return fail_at(machine, at);
     }
     return machine_opcodes[code].run(machine, machine_opcodes[code].kind) || fail_at(machine, at);

@@ -83,7 +83,7 @@ bool archive_next_storage(Archive *archive, const StorageId *id, int64_t *at, Er
     if (bytes_holds(bytes, *at, COUNT_BYTES) && !bytes_read(bytes, *at, &count, COUNT_BYTES, error))
         return false;
     if (count < 0)
-        return fail(error, "storage '%s' has a negative size", id->key);
+        return fail_damaged(error, "storage '%s' has a negative size", id->key);
     int64_t size = capped_mul(count, plain_dtypes[id->type->stored].block_bytes);
     int64_t start = capped_add(*at, COUNT_BYTES);
     int64_t held = MIN(start, bytes->size);
@@ -109,7 +109,7 @@ static bool find_legacy_storages(Archive *archive, Error *error) {
         int found = map_get(&ids, pickle_text(keys->items[i]));
         ok = found != NONE && torch_storage_id(persistents->items[found], &id)
                  ? archive_next_storage(archive, &id, &at, error)
-                 : fail(error, "it lists a storage that no tensor uses");
+                 : fail_damaged(error, "it lists a storage that no tensor uses");
     }
     map_free(&ids);
     return ok;
@@ -132,16 +132,29 @@ static bool open_pickles(Archive *archive, Error *error) {
            find_legacy_storages(archive, error);
 }
 
-bool archive_open(Archive *archive, const char *record, Error *error) {
+/* `head` has room for HEAD_BYTES, and is left alone if the zip is open already. */
+static bool sniff(Archive *archive, char *head, Error *error) {
     Bytes *bytes = archive->bytes;
-    char head[HEAD_BYTES + 1] = "";
-    if (!archive->zip && !bytes_read(bytes, 0, head, MIN(bytes->size, HEAD_BYTES), error))
+    if (archive->zip)
+        return true;
+    if (!bytes->size)
+        return fail_damaged(error, "the file is empty");
+    if (!bytes_read(bytes, 0, head, MIN(bytes->size, HEAD_BYTES), error))
         return false;
-    if (zip_has_magic(head)) {
-        archive->zip = zip_archive_open(archive->arena, bytes, error);
-        if (!archive->zip)
-            return false;
-    }
+    if (!zip_has_magic(head))
+        return true;
+    archive->zip = zip_archive_open(archive->arena, bytes, error);
+    return archive->zip;
+}
+
+bool archive_open_zip(Archive *archive, Error *error) {
+    return sniff(archive, (char[HEAD_BYTES + 1]){0}, error);
+}
+
+bool archive_open(Archive *archive, const char *record, Error *error) {
+    char head[HEAD_BYTES + 1] = "";
+    if (!sniff(archive, head, error))
+        return false;
     if (archive->zip)
         return open_zip(archive, record, error);
     return has_tar_magic(head) ? archive_open_tar(archive, error) : open_pickles(archive, error);
@@ -166,8 +179,10 @@ Bytes *archive_storage(Archive *archive, const char *key, Error *error) {
         index = archive_find_in(archive->zip, text_string(&name));
         text_free(&name);
     }
-    if (index == NONE)
-        return fail_null(error, "its storage '%s' is not in the file", key);
+    if (index == NONE) {
+        error_set_as(error, ERROR_DAMAGED, "its storage '%s' is not in the file", key);
+        return NULL;
+    }
     Bytes *member = zip_member_open(archive->zip, index, error);
     if (member)
         keep_storage(archive, key, member);

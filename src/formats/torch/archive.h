@@ -38,6 +38,9 @@ int64_t archive_find_in(const Zip *zip, const char *name);
 bool archive_open(Archive *archive, const char *record, Error *error);
 void archive_close(Archive *archive);
 
+/* Only sets `zip`, if the file is one. */
+bool archive_open_zip(Archive *archive, Error *error);
+
 /* Whether the zip's `byteorder` member says "big". */
 bool archive_is_big_endian(Zip *zip);
 

@@ -10,7 +10,7 @@ static bool recognise(const Load *load) {
 }
 
 /* Every name that loading the file in Python would import. Shards repeat the same few. */
-static void describe_pickle(Load *load, const Archive *archive) {
+void torch_describe_pickle(Load *load, const Archive *archive) {
     static const char *const layouts[] = {"pickle", "zip", "legacy", "tar"};
     Arena *arena = &load->model->arena;
     const Pickle *pickle = &archive->pickle;
@@ -47,14 +47,25 @@ static bool load_constants(Load *load, bool frozen, Error *error) {
     return progress_step(load->progress, 0, error);
 }
 
+bool torch_load_beside(Load *load, const char *name, Error *error) {
+    Archive archive = {&load->model->arena, load->bytes, .progress = load->progress};
+    bool ok = archive_open(&archive, "data", error) && walk_archive(load, &archive, name, error);
+    if (ok)
+        torch_describe_pickle(load, &archive);
+    archive_close(&archive);
+    return ok;
+}
+
 static bool load_file(Load *load, Error *error) {
     Model *model = load->model;
     Archive archive = {&model->arena, load->bytes, load->zip, .progress = load->progress};
     int tensors = model_tensor_count(model);
     bool scripted = load->zip && archive_find_in(load->zip, "constants.pkl") != NONE;
     bool ok = archive_open(&archive, "data", error) && walk_archive(load, &archive, "", error);
-    if (ok)
-        describe_pickle(load, &archive);
+    if (ok) {
+        torch_describe_pickle(load, &archive);
+        torch_doubt_share(load, archive.pickle.root, tensors);
+    }
     if (ok && !load->part->format && (scripted || archive.layout == LAYOUT_PICKLE))
         load->part->format = scripted ? "TorchScript" : "pickle";
     archive_close(&archive);

@@ -45,22 +45,6 @@ bool chunk_fits(const ChunkTable *table, const Chunk *chunk, const Array *whole,
     return found->dtype == whole->dtype && array_same_shape(found, &expected);
 }
 
-/* A tensor with attributes is (function, class, arguments, attributes), and a parameter (data). */
-static bool read_view(const Pickled *root, View *view, Error *error) {
-    if (text_starts(pickle_class(root), "torch._utils._rebuild_parameter"))
-        root = pickle_argument(root, 0);
-    const char *function = pickle_class(root);
-    const Pickled *arguments = pickle_is(root, PICKLE_OBJECT) ? root->call->arguments : NULL;
-    if (text_starts(function, "torch._tensor._rebuild_from_type")) {
-        function = pickle_global(pickle_item(arguments, 0));
-        arguments = pickle_item(arguments, 2);
-    }
-    if (!text_starts(function, "torch._utils._rebuild_tensor") ||
-        !torch_storage_id(pickle_item(arguments, 0), &view->storage))
-        return fail(error, "a chunk is not a plain tensor");
-    return torch_view_read(view, function, arguments, error);
-}
-
 /* What a chunk's archive says of its values. */
 typedef struct {
     View view;
@@ -80,7 +64,7 @@ static bool attach_contents(const Contents *contents, Bytes *file, const Chunk *
 
 static bool read_contents(Archive *archive, Contents *contents, Error *error) {
     if (!archive_open(archive, "data", error) ||
-        !read_view(archive->pickle.root, &contents->view, error))
+        !torch_view_of(archive->pickle.root, &contents->view, error))
         return false;
     if (!archive->zip)
         return fail(error, "a chunk is not a zip archive");
@@ -99,7 +83,7 @@ static bool check_contents(const ChunkTable *table, const Chunk *chunk, const Ar
                          error))
         return false;
     if (!chunk_fits(table, chunk, whole, &array))
-        return fail(error, "a chunk has another type or shape than .metadata gives it");
+        return fail_damaged(error, "a chunk has another type or shape than .metadata gives it");
     contents->is_plain = array.reader->ops->stored && !contents->big_endian;
     return true;
 }
@@ -173,7 +157,7 @@ static bool find_values(ChunkTable *table, int index, const Array *whole, Array 
     Storage storage = {.bytes = file->bytes, .offset = chunk.offset};
     return array_borrow_shape(values, shape_of(table, index), whole->rank, error) &&
            (stored_attach(values, scratch, storage, "") ||
-            fail(error, "%s: a chunk reaches outside it", file->bytes->name));
+            fail_damaged(error, "%s: a chunk reaches outside it", file->bytes->name));
 }
 
 static int compare_corners(int a, int b, void *context) {
@@ -318,8 +302,8 @@ static bool read_joined(const Array *array, const Window *window, void *out, Err
     }
     if (ok && has_gap(&assembly)) {
         Chunk chunk = copy_chunk(table, joined->chunks[0], &(Array){0});
-        ok = fail(error, "%s: the chunks of a tensor leave a gap",
-                  table->files.items[chunk.file].bytes->name);
+        ok = fail_damaged(error, "%s: the chunks of a tensor leave a gap",
+                          table->files.items[chunk.file].bytes->name);
     }
     free(assembly.values);
     free(assembly.filled);

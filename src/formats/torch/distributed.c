@@ -2,6 +2,7 @@
  * of where each chunk lies in the .distcp files beside it. */
 #include "base/number.h"
 #include "formats/safetensors/safetensors.h"
+#include "formats/torch/megatron.h"
 #include "formats/torch/records.h"
 #include "formats/torch/torch.h"
 #include "formats/torch/walk.h"
@@ -26,14 +27,42 @@ typedef struct {
     VEC(Shard) shards;
     IntVec shard_of_file; /* or NONE: several of the chunks' files may be spellings of one */
     int64_t expansion;
+    int ranks;       /* that have a .metadata of their own; 0 if there is one for all */
+    bool lacks_rank; /* of those */
+    bool of_megatron;
+    Map flattened;     /* the places of names in `records.megatron` */
     ExtentVec extents; /* of the tensor that is being read */
     IntVec claimed;    /* its chunks that are not empty */
 } Table;
 
+/* R of "__R" and `ending`, or NONE. */
+static int rank_of_file(const char *name, const char *ending) {
+    if (!text_starts(name, "__") || !text_is_digit(name[2]))
+        return NONE;
+    char *end;
+    long rank = strtol(name + 2, &end, 10);
+    return rank < LIMIT_FILES && text_equal(end, ending) ? (int)rank : NONE;
+}
+
+const char *torch_distributed_folder_file(FolderListing folder) {
+    const FolderEntry *whole = listing_find(folder, ".metadata");
+    if (whole && whole->kind == ENTRY_FILE)
+        return whole->name;
+    for (int i = 0; i < folder.count; i++)
+        if (folder.items[i].kind == ENTRY_FILE &&
+            rank_of_file(folder.items[i].name, ".metadata") != NONE)
+            return folder.items[i].name;
+    return NULL;
+}
+
 static bool recognise(const Load *load) {
     static const char module[] = "checkpoint.metadata";
-    return text_ends(load->bytes->name, ".distcp") ||
-           (*load->head == '\x80' && memmem(load->head, 80, module, strlen(module)));
+    static const char table[] = "state_dict_metadata"; /* of a subclass */
+    if (text_ends(load->bytes->name, ".distcp"))
+        return true;
+    return *load->head == '\x80' && (memmem(load->head, 80, module, strlen(module)) ||
+                                     (text_ends(load->bytes->name, ".metadata") &&
+                                      memmem(load->head, HEAD_BYTES, table, strlen(table))));
 }
 
 /* The index of the shard, or NONE. */
@@ -84,9 +113,13 @@ typedef struct {
 static bool claim_place(Table *table, int corner, Claim *claim, const char **absence,
                         Error *error) {
     int index = records_claim(&table->records, corner);
-    Chunk *chunk = index == NONE ? NULL : &table->chunks->chunks.items[index];
+    if (index == CLAIMED && table->ranks) { /* another rank's copy of it */
+        *claim = (Claim){.index = CLAIMED};
+        return true;
+    }
+    Chunk *chunk = index < 0 ? NULL : &table->chunks->chunks.items[index];
     if (!chunk || chunk->state == CHUNK_UNRECORDED)
-        return fail(error, "the place of its data is not recorded");
+        return fail_damaged(error, "the place of its data is not recorded");
     Shard *shard = find_shard(table, chunk->file, error);
     if (!shard)
         return false;
@@ -140,7 +173,7 @@ static bool find_in_safetensors(Table *table, const Claim *claim, const char *na
     Tensor *saved = index == NONE ? NULL : model_edit_tensor(shard->safetensors, index);
     bool is_free = saved && saved->piece_of == NONE && !tensor_form(saved)->absence;
     if (!is_free || !chunk_fits(table->chunks, chunk, whole, tensor_form(saved)))
-        return fail(error, "%s lacks a chunk of it", shard->bytes->name);
+        return fail_damaged(error, "%s lacks a chunk of it", shard->bytes->name);
     saved->piece_of = index; /* a name stands for one chunk only */
     table->chunks->files.items[chunk->file].safetensors = shard->safetensors;
     chunk->state = CHUNK_SAFETENSOR;
@@ -169,43 +202,47 @@ static int64_t count_elements(const ChunkTable *chunks, const Array *array, Exte
 }
 
 /* Fills `table->claimed`. */
-static bool claim_chunks(Table *table, Tensor *tensor, const char *name, const Pickled *list,
-                         Error *error) {
+static bool claim_chunks(Table *table, Tensor *tensor, const Entry *entry, Error *error) {
     static const char misplaced[] = "a chunk lies outside it, or is not in the table";
     Array *array = &tensor_edit(tensor)->array;
     int64_t covered = 0;
     table->claimed.count = 0;
-    if (!records_list_extents(&table->records, list, &table->extents))
-        return fail(error, misplaced);
+    if (!records_list_extents(&table->records, entry, &table->extents))
+        return fail_damaged(error, misplaced);
     for (int i = 0; i < table->extents.count; i++) {
         Extent extent = table->extents.items[i];
         int64_t count = count_elements(table->chunks, array, extent);
         if (count == NONE)
-            return fail(error, misplaced);
+            return fail_damaged(error, misplaced);
         if (!count)
             continue;
         Claim claim = {.index = NONE};
         bool found = claim_place(table, extent.corner, &claim, &array->absence, error);
+        if (claim.index == CLAIMED)
+            continue;
         vec_push(&table->claimed, claim.index);
         if (!found)
             return false;
         claim.chunk->shape = extent.shape;
-        if (claim.is_there && !find_in_safetensors(table, &claim, name, array, error))
+        if (claim.is_there && !find_in_safetensors(table, &claim, entry->name, array, error))
             return false;
         if (count == array->count)
             tensor->file = claim.shard->file;
         covered = capped_add(covered, count);
     }
+    if (covered < array->count && table->lacks_rank) {
+        array->absence = "the .metadata of a rank is missing or damaged";
+        return true;
+    }
     return covered >= array->count ||
-           fail(error, "its chunks hold %s of its %s", number_grouped(covered).text,
-                number_counted(array->count, "element").text);
+           fail_damaged(error, "its chunks hold %s of its %s", number_grouped(covered).text,
+                        number_counted(array->count, "element").text);
 }
 
-static bool read_chunks(Table *table, Tensor *tensor, const char *name, const Pickled *list,
-                        Error *error) {
+static bool read_chunks(Table *table, Tensor *tensor, const Entry *entry, Error *error) {
     Arena *arena = &table->load->model->arena;
     Traits *traits = tensor_edit(tensor);
-    bool ok = claim_chunks(table, tensor, name, list, error);
+    bool ok = claim_chunks(table, tensor, entry, error);
     if (ok && !traits->array.absence && traits->array.dtype->decode)
         chunks_attach(&traits->array, arena, table->chunks, &table->claimed);
     if (table->claimed.count > 1)
@@ -213,25 +250,39 @@ static bool read_chunks(Table *table, Tensor *tensor, const char *name, const Pi
     return ok;
 }
 
-static bool read_tensor(Table *table, Tensor *tensor, const char *name, const Pickled *record,
-                        Error *error) {
+static bool apply_megatron(Table *table, Tensor *tensor, const char *name, Error *error) {
+    Arena *arena = &table->load->model->arena;
+    Traits *traits = tensor_edit(tensor);
+    int at = map_get(&table->flattened, name);
+    const Pickled *added = at == NONE ? NULL : table->records.megatron->items[at + 1];
+    int64_t shape[LIMIT_RANK];
+    int rank =
+        pickle_ints(pickle_field(added, "nd_reformulated_orig_global_shape"), shape, LIMIT_RANK);
+    if (rank != NONE && !megatron_unflatten(&traits->array, arena, shape, rank, error))
+        return false;
+    if (table->of_megatron && traits->array.rank && megatron_stacks_layers(name))
+        traits->note = arena_printf(arena, "the first axis runs over the layers%s%s",
+                                    traits->note ? "; " : "", traits->note ? traits->note : "");
+    return true;
+}
+
+static bool read_tensor(Table *table, Tensor *tensor, const Entry *entry, Error *error) {
     Load *load = table->load;
     Array *array = &tensor_edit(tensor)->array;
-    const Pickled *properties = pickle_field(record, "properties");
-    const Pickled *dtype = pickle_item(pickle_state(properties), 0);
-    const char *type_name = pickle_global(dtype ? dtype : pickle_field(properties, "dtype"));
+    const char *type_name = records_type_name(entry->record);
     const TorchType *type = torch_type_named(type_name);
     array->dtype = type && !type->quantized && type->stored != DTYPE_F4E2M1
                        ? &plain_dtypes[type->stored]
                        : load_unknown_dtype(load, text_after_last(type_name, '.'));
     int64_t shape[LIMIT_RANK];
-    int rank = pickle_ints(pickle_field(record, "size"), shape, LIMIT_RANK);
+    int rank = pickle_ints(pickle_field(entry->record, "size"), shape, LIMIT_RANK);
     if (rank == NONE)
-        return fail(error, "it needs a shape of whole numbers");
+        return fail_damaged(error, "it needs a shape of whole numbers");
     if (!array_set_shape(array, &load->model->arena, shape, rank, error))
         return false;
     tensor_edit(tensor)->bytes = dtype_bytes(array->dtype, array->count);
-    return read_chunks(table, tensor, name, pickle_field(record, "chunks"), error);
+    return read_chunks(table, tensor, entry, error) &&
+           apply_megatron(table, tensor, entry->name, error);
 }
 
 /* Anything that is not a tensor is a torch.save archive of its own. */
@@ -245,16 +296,16 @@ static bool read_value(Table *table, const char *name, Error *error) {
     Shard *shard = claim.shard;
     shard->value_bytes = capped_add(shard->value_bytes, claim.chunk->length);
     if (shard->value_bytes > shard->bytes->size)
-        return fail(error, "its data overlaps that of other entries");
+        return fail_damaged(error, "its data overlaps that of other entries");
     Bytes *bytes = bytes_part(&table->load->model->arena, shard->bytes, claim.chunk->offset,
                               claim.chunk->length);
     return torch_load_part(table->load, bytes, name, &table->expansion, error);
 }
 
 /* Keys are flattened: an optimizer is a prefix that has both "state." and "param_groups". */
-static void find_optimizers(Table *table, const Pickled *entries) {
-    for (int i = 0; i < entries->count; i += 2) {
-        const char *name = pickle_text(entries->items[i]);
+static void find_optimizers(Table *table) {
+    for (int i = 0; i < table->records.entries.count; i++) {
+        const char *name = table->records.entries.items[i].name;
         const char *groups = strstr(name, "param_groups");
         if (groups)
             *map_entry(&table->optimizers, 0, name, groups - name) = 0;
@@ -262,24 +313,26 @@ static void find_optimizers(Table *table, const Pickled *entries) {
 }
 
 static bool is_optimizer_state(const Table *table, const char *name) {
+    if (table->of_megatron) /* a chain of optimizers puts "chained_0." first */
+        return text_starts(name, "optimizer.") || strstr(name, ".optimizer.");
     for (const char *state = name; (state = strstr(state, "state.")); state++)
         if (map_find(&table->optimizers, 0, name, state - name) != NONE)
             return true;
     return false;
 }
 
-static bool read_entry(Table *table, const char *name, const Pickled *record, Error *error) {
+static bool read_entry(Table *table, const Entry *entry, Error *error) {
     Load *load = table->load;
+    const char *name = entry->name;
     Tensor *tensor = NULL;
-    if (text_ends(pickle_class(record), "TensorStorageMetadata")) {
+    if (text_ends(pickle_class(entry->record), "TensorStorageMetadata")) {
         tensor = load_add_tensor(load, name, error);
         if (!tensor)
             return false;
         tensor->kind = is_optimizer_state(table, name) ? KIND_ARRAY : KIND_UNRECORDED;
     }
     records_select(&table->records, name);
-    bool ok =
-        tensor ? read_tensor(table, tensor, name, record, error) : read_value(table, name, error);
+    bool ok = tensor ? read_tensor(table, tensor, entry, error) : read_value(table, name, error);
     if (!ok) {
         model_add_problem(load->model, "%s: '%s': %s", load->bytes->name, name, error->text);
         if (tensor)
@@ -288,23 +341,74 @@ static bool read_entry(Table *table, const char *name, const Pickled *record, Er
     return progress_step(load->progress, 1, error);
 }
 
-static bool read_table(Table *table, Error *error) {
+static void report_rank(Table *table, const char *path, Error *error) {
+    error_prefix(error, "%s", path);
+    model_add_problem(table->load->model, "%s", error->text);
+    table->lacks_rank = true;
+}
+
+/* A rank that failed may have left its data without a .metadata. */
+static int count_ranks(FolderListing listing) {
+    int ranks = 0;
+    for (int i = 0; i < listing.count; i++) {
+        ranks = MAX(ranks, 1 + rank_of_file(listing.items[i].name, ".metadata"));
+        ranks = MAX(ranks, 1 + rank_of_file(listing.items[i].name, "_0.distcp"));
+    }
+    return ranks;
+}
+
+static bool read_ranks(Table *table, Error *error) {
     Load *load = table->load;
-    if (!records_read(&table->records, load->bytes, load->progress, error))
+    FolderListing listing;
+    if (!store_list(load->store, table->folder, &listing, error))
         return false;
-    const Pickled *entries = table->records.entries;
-    while (table->shard_of_file.count < table->chunks->files.count)
-        vec_push(&table->shard_of_file, NONE);
-    find_optimizers(table, entries);
-    progress_start(load->progress, entries->count / 2);
-    for (int i = 0; i < entries->count; i += 2) {
-        /* A key that comes again is no new entry, and would cost its name's memory each time. */
-        if (entries->items[i]->marks)
-            continue;
-        entries->items[i]->marks = true;
-        if (!read_entry(table, pickle_text(entries->items[i]), entries->items[i + 1], error))
+    table->ranks = count_ranks(listing);
+    progress_start(load->progress, table->ranks);
+    bool any = false;
+    for (int rank = 0; rank < table->ranks; rank++) {
+        const char *name = arena_printf(&table->scratch, "__%d.metadata", rank);
+        const char *path = path_join(&table->scratch, table->folder, name);
+        Load own;
+        if (load_open_beside(load, path, &own, error) &&
+            records_read(&table->records, own.bytes, load->progress, error))
+            any = true;
+        else if (error->kind == ERROR_OTHER) /* a limit */
+            return false;
+        else
+            report_rank(table, path, error);
+        if (!progress_step(load->progress, 1, error))
             return false;
     }
+    if (table->records.unlike)
+        model_add_doubt(load->model, DOUBT_LEFT_OUT, table->ranks - 1,
+                        "%s: the ranks saved different tensors under one name, such as '%s'; the "
+                        "lowest rank's is shown",
+                        table->folder, table->records.unlike);
+    return any;
+}
+
+static bool read_records(Table *table, Error *error) {
+    Load *load = table->load;
+    if (rank_of_file(text_after_last(load->bytes->name, '/'), ".metadata") != NONE)
+        return read_ranks(table, error);
+    return records_read(&table->records, load->bytes, load->progress, error);
+}
+
+static bool read_table(Table *table, Error *error) {
+    Load *load = table->load;
+    const Records *records = &table->records;
+    if (!read_records(table, error))
+        return false;
+    while (table->shard_of_file.count < table->chunks->files.count)
+        vec_push(&table->shard_of_file, NONE);
+    find_optimizers(table);
+    for (int i = 0; pickle_is(records->megatron, PICKLE_DICT) && i < records->megatron->count;
+         i += 2)
+        *map_at(&table->flattened, pickle_text(records->megatron->items[i])) = i;
+    progress_start(load->progress, records->entries.count);
+    for (int i = 0; i < records->entries.count; i++)
+        if (!read_entry(table, &records->entries.items[i], error))
+            return false;
     for (int i = 0; i < table->shards.count; i++) {
         const Shard *shard = &table->shards.items[i];
         if (shard->bytes && shard->needed > shard->bytes->size)
@@ -322,7 +426,11 @@ static bool load_file(Load *load, Error *error) {
         return fail(error, "a part of a distributed checkpoint; open its folder, %s", folder);
     Table table = {.load = load, .folder = folder, .chunks = chunk_table_new(&model->arena)};
     table.records.table = table.chunks;
+    table.of_megatron = megatron_wrote(load, folder);
     bool ok = read_table(&table, error);
+    if (ok && table.of_megatron)
+        megatron_load_common(load, folder);
+    map_free(&table.flattened);
     records_free(&table.records);
     map_free(&table.shard_names);
     map_free(&table.optimizers);

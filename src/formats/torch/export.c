@@ -53,7 +53,7 @@ static bool read_raw(Export *export, Tensor *tensor, const cJSON *meta, int64_t 
                  .first = json_int(json_get(meta, "storage_offset"), "as_int", 0)};
     view.rank = read_sizes(json_get(meta, "sizes"), view.shape);
     if (view.rank == NONE || read_sizes(json_get(meta, "strides"), view.strides) != view.rank)
-        return fail(error, "it needs a shape and strides of whole numbers");
+        return fail_damaged(error, "it needs a shape and strides of whole numbers");
     tensor->trainable =
         cJSON_IsTrue(json_get(meta, "requires_grad")) ? TRAINABLE_YES : TRAINABLE_NO;
     tensor_edit(tensor)->device = export_read_device(&load->model->arena, json_get(meta, "device"));

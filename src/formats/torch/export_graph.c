@@ -193,7 +193,7 @@ bool export_read_graph(Load *load, const cJSON *graph_module, Error *error) {
                          json_get(json_get(graph_module, "signature"), "input_specs"), error};
     const cJSON *graph = json_get(graph_module, "graph");
     if (!graph)
-        return fail(error, "its program has no graph");
+        return fail_damaged(error, "its program has no graph");
     graph_begin(load->model);
     bool ok = read_block(&importer, graph, "forward", NONE, ROOT_MODULE) != NONE;
     graph_end(load->model, ok ? load->part : NULL);

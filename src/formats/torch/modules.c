@@ -63,9 +63,11 @@ static bool walk_attribute(Walker *walker, Place *place, Text *config, Pickled *
     text_free(&value);
     if (is_setting || (entry[1]->kind == PICKLE_DICT && !entry[1]->count))
         return walk_spend(walker, 64);
-    Scope scope = {KIND_ARRAY, false, true, place->scope.is_private || *name == '_'};
+    Scope scope = {KIND_ARRAY, .in_attribute = true,
+                   .is_private = place->scope.is_private || *name == '_'};
     /* A quantized layer keeps its weights packed in an object. */
-    if (text_equal(name, "_packed_params"))
+    if (text_equal(name, "_packed_params") ||
+        text_starts(pickle_class(entry[1]), "__torch__.torch.classes.quantized."))
         scope.kind = KIND_UNRECORDED;
     return walk_item(walker, place, entry[0], 0, entry[1], scope);
 }
@@ -122,7 +124,9 @@ static bool walk_scripted(Walker *walker, Place *place, Text *config, int class)
     for (int at = 0; at < attributes->count; at += 2) {
         Pickled *const *entry = attributes->items + at;
         Kind kind = script_attribute_kind(walker->script, class, pickle_text(entry[0]));
-        bool is_member = kind != KIND_UNRECORDED || is_module(walker, entry[1]);
+        /* A child with a __getstate__ of its own, as a quantized one has, is saved as a tuple. */
+        bool is_member = kind != KIND_UNRECORDED || is_module(walker, entry[1]) ||
+                         script_find_class(walker->script, pickle_class(entry[1])) != NONE;
         bool ok = is_member ? walk_member(walker, place, entry, kind)
                             : walk_attribute(walker, place, config, entry);
         if (!ok)

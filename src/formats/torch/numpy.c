@@ -62,7 +62,7 @@ bool numpy_read_array(Load *load, const Pickled *value, Bytes *data, Array *arra
     int64_t shape[LIMIT_RANK] = {0}, strides[LIMIT_RANK];
     int rank = pickle_ints(pickle_item(fields, buffered ? 2 : 1), shape, LIMIT_RANK);
     if (rank == NONE)
-        return fail(error, "it needs a shape of whole numbers");
+        return fail_damaged(error, "it needs a shape of whole numbers");
     Array stored = {0};
     if (!array_set_shape(&stored, arena, shape, rank, error))
         return false;
@@ -75,12 +75,12 @@ bool numpy_read_array(Load *load, const Pickled *value, Bytes *data, Array *arra
     }
     const Pickled *axes = buffered ? pickle_item(fields, 4) : NULL;
     if (pickle_item(axes, 0) && (!transpose(shape, rank, axes) || !transpose(strides, rank, axes)))
-        return fail(error, "its order of axes does not fit its shape");
+        return fail_damaged(error, "its order of axes does not fit its shape");
     Storage storage = {.bytes = data, .strides = strides};
     array->dtype = read_dtype(load, pickle_item(fields, buffered ? 1 : 2), &storage.big_endian);
     return array_set_shape(array, arena, shape, rank, error) &&
            (stored_attach(array, arena, storage, "its data is shorter than its shape needs") ||
-            fail(error, "%s", array->absence));
+            fail_damaged(error, "%s", array->absence));
 }
 
 static MetaKind scalar_kind(Repr repr) {

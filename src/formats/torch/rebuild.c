@@ -117,7 +117,11 @@ static bool find_storage(const Call *call, const Pickled *value, Embedded *stora
         return find_embedded(call, pickle_argument(value, 0), storage);
     if (!torch_storage_id(value, &storage->id))
         return fail(call->error, "it has no storage");
-    storage->bytes = archive_storage(call->walker->archive, storage->id.key, call->error);
+    Archive *archive = call->walker->archive;
+    if (storage->id.number != NONE)
+        storage->id.key =
+            arena_printf(&archive->scratch, "%lld.storage", (long long)storage->id.number);
+    storage->bytes = archive_storage(archive, storage->id.key, call->error);
     return true;
 }
 

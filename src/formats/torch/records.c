@@ -147,21 +147,87 @@ static bool chain_places(Records *records, const Pickled *places, Error *error) 
     return true;
 }
 
+static bool add_extents(Records *records, const Pickled *record, ExtentVec *extents) {
+    const Pickled *list = pickle_field(record, "chunks");
+    for (int i = 0; pickle_item(list, i); i++) {
+        const RecordBatch *batch = batch_of(records, list->items[i], false);
+        records->visits_left -= batch ? batch->count : 1;
+        if (records->visits_left <= 0)
+            return false;
+        if (!batch)
+            vec_push(extents, read_extent(records, list->items[i]));
+        for (int at = 0; batch && at < batch->count; at++)
+            vec_push(extents, records->extents.items[batch->first + at]);
+    }
+    return true;
+}
+
+const char *records_type_name(const Pickled *record) {
+    const Pickled *properties = pickle_field(record, "properties");
+    const Pickled *dtype = pickle_item(pickle_state(properties), 0);
+    return pickle_global(dtype ? dtype : pickle_field(properties, "dtype"));
+}
+
+static bool are_alike(Records *records, const Pickled *a, const Pickled *b) {
+    return text_equal(records_type_name(a), records_type_name(b)) &&
+           read_point(records, pickle_field(a, "size")) ==
+               read_point(records, pickle_field(b, "size"));
+}
+
+/* A name that comes again in one file is no new entry. */
+static bool merge_entries(Records *records, const Pickled *entries, Error *error) {
+    int known = records->entries.count;
+    for (int i = 0; i < entries->count; i += 2) {
+        const char *name = pickle_text(entries->items[i]);
+        const Pickled *record = entries->items[i + 1];
+        int index = map_get(&records->entry_names, name);
+        if (index == NONE) {
+            *map_at(&records->entry_names, name) = records->entries.count;
+            vec_push(&records->entries, {name, record, .more = {0}});
+        } else if (index < known) {
+            Entry *entry = &records->entries.items[index];
+            if (!are_alike(records, entry->record, record))
+                records->unlike = entry->name;
+            else if (!add_extents(records, record, &entry->more))
+                return fail_damaged(error, "it lists more chunks than it can hold");
+        }
+    }
+    return true;
+}
+
+static bool read_tables(Records *records, const Pickled *root, Error *error) {
+    const Pickled *entries = pickle_field(root, "state_dict_metadata");
+    const Pickled *places = pickle_field(root, "storage_data");
+    if (!pickle_is(entries, PICKLE_DICT) || !pickle_is(places, PICKLE_DICT))
+        return fail_damaged(error, "it lacks the tables of a distributed checkpoint");
+    if (!records->pickles.count && entries->count)
+        records->megatron = pickle_field(root, "mcore_data");
+    return chain_places(records, places, error) && merge_entries(records, entries, error);
+}
+
 bool records_read(Records *records, Bytes *metadata, Progress *progress, Error *error) {
     records->taker.offer = take_batch;
     records->name_room =
         capped_add(LIMIT_HEADER_BYTES, capped_mul(metadata->size, NAME_REPETITION));
-    records->visits_left = metadata->size;
+    records->visits_left = capped_add(records->visits_left, metadata->size);
     intern_point(records, &(int64_t){0}); /* NO_CORNER */
+    int known = records->entries.count;
+    Arena arena = {0};
     Pickle pickle;
-    if (!pickle_read_taking(&pickle, &records->scratch, metadata, &records->taker, &torch_dialect,
-                            progress, error))
-        return false;
-    records->entries = pickle_field(pickle.root, "state_dict_metadata");
-    const Pickled *places = pickle_field(pickle.root, "storage_data");
-    if (!pickle_is(records->entries, PICKLE_DICT) || !pickle_is(places, PICKLE_DICT))
-        return fail(error, "it lacks the tables of a distributed checkpoint");
-    return chain_places(records, places, error);
+    bool ok = pickle_read_taking(&pickle, &arena, metadata, &records->taker, &torch_dialect,
+                                 progress, error) &&
+              read_tables(records, pickle.root, error);
+    if (!records->first_file_end)
+        records->first_file_end = records->table->chunks.count;
+    if (records->entries.count == known) {
+        if (!known)
+            records->megatron = NULL;
+        arena_free(&arena);
+        return ok;
+    }
+    vec_push(&records->pickles, arena);
+    records->taker.memory += pickle.memory;
+    return ok;
 }
 
 void records_free(Records *records) {
@@ -173,21 +239,21 @@ void records_free(Records *records) {
     vec_free(&records->latest);
     vec_free(&records->at_corner);
     vec_free(&records->selected);
-    arena_free(&records->scratch);
+    for (int i = 0; i < records->entries.count; i++)
+        vec_free(&records->entries.items[i].more);
+    vec_free(&records->entries);
+    map_free(&records->entry_names);
+    for (int i = 0; i < records->pickles.count; i++)
+        arena_free(&records->pickles.items[i]);
+    vec_free(&records->pickles);
 }
 
-bool records_list_extents(Records *records, const Pickled *list, ExtentVec *extents) {
+bool records_list_extents(Records *records, const Entry *entry, ExtentVec *extents) {
     extents->count = 0;
-    for (int i = 0; pickle_item(list, i); i++) {
-        const RecordBatch *batch = batch_of(records, list->items[i], false);
-        records->visits_left -= batch ? batch->count : 1;
-        if (records->visits_left <= 0)
-            return false;
-        if (!batch)
-            vec_push(extents, read_extent(records, list->items[i]));
-        for (int at = 0; batch && at < batch->count; at++)
-            vec_push(extents, records->extents.items[batch->first + at]);
-    }
+    if (!add_extents(records, entry->record, extents))
+        return false;
+    for (int i = 0; i < entry->more.count; i++)
+        vec_push(extents, entry->more.items[i]);
     return true;
 }
 
@@ -203,10 +269,12 @@ void records_select(Records *records, const char *name) {
         return;
     for (int at = records->latest.items[known]; at != NONE; at = table->chunks.items[at].link) {
         int corner = table->chunks.items[at].corner;
-        if (records->at_corner.items[corner] == NONE) { /* as in a dict, the latest counts */
-            records->at_corner.items[corner] = at;
+        int *chosen = &records->at_corner.items[corner];
+        if (*chosen == NONE)
             vec_push(&records->selected, corner);
-        }
+        /* The chain runs backwards. Within the first file the latest counts, as in a dict. */
+        if (*chosen == NONE || *chosen >= records->first_file_end)
+            *chosen = at;
     }
     records->latest.items[known] = NONE;
 }
@@ -215,6 +283,7 @@ int records_claim(Records *records, int corner) {
     if (corner >= records->at_corner.count)
         return NONE;
     int index = records->at_corner.items[corner];
-    records->at_corner.items[corner] = NONE;
+    if (index != NONE)
+        records->at_corner.items[corner] = CLAIMED;
     return index;
 }

@@ -20,14 +20,25 @@ typedef struct {
     bool are_places;
 } RecordBatch;
 
+/* A tensor or another value. */
+typedef struct {
+    const char *name;
+    const Pickled *record;
+    ExtentVec more; /* the chunks that later .metadata files give it */
+} Entry;
+
 /* Start as {.table = table}, and free it even if reading fails. */
 typedef struct {
     PickleTaker taker;
     ChunkTable *table;
-    const Pickled *entries; /* a dict, from names to what describes a tensor or another value */
+    VEC(Entry) entries;
+    const Pickled *megatron; /* a dict, from names to what Megatron adds to them; or NULL */
+    const char *unlike;      /* a name that the files give different types or shapes; or NULL */
 
     /* Private. */
-    Arena scratch; /* the pickle's alone */
+    VEC(Arena) pickles; /* of the files that had new entries */
+    Map entry_names;
+    int first_file_end; /* in the table's chunks */
     ExtentVec extents;
     VEC(RecordBatch) batches; /* by receipt */
     Map names, files, points;
@@ -38,16 +49,24 @@ typedef struct {
     int64_t visits_left; /* to extents, whose lists a pickle could share between its tensors */
 } Records;
 
+/* Without collectives each rank saves a .metadata of its own chunks: read each in turn. Where
+ * several have the same chunk, the first file's counts. */
 bool records_read(Records *records, Bytes *metadata, Progress *progress, Error *error);
 void records_free(Records *records);
 
-/* Replaces `extents` with those in an entry's list of chunks. False when there have been more than
- * the file can hold. */
-bool records_list_extents(Records *records, const Pickled *list, ExtentVec *extents);
+/* Replaces `extents` with those of the entry's chunks. False when there have been more than the
+ * files can hold. */
+bool records_list_extents(Records *records, const Entry *entry, ExtentVec *extents);
+
+/* The name of a tensor's type, as in "torch.float32". */
+const char *records_type_name(const Pickled *record);
 
 /* Selects an entry. Each can be selected once, and each of its chunks claimed once, which bounds
  * the work. */
 void records_select(Records *records, const char *name);
 
-/* The index in the table of the selected entry's chunk at `corner`, or NONE. */
+enum { CLAIMED = -2 };
+
+/* The index in the table of the selected entry's chunk at `corner`; NONE if there is none, and
+ * CLAIMED if it has been asked for before. */
 int records_claim(Records *records, int corner);

@@ -67,8 +67,9 @@ static bool locate_compressed(const SparseLayout *layout, const Array *array, in
     for (int64_t matrix = 0; ok && matrix < own->starts.count / (lines + 1); matrix++) {
         const int64_t *starts = all_starts + matrix * (lines + 1);
         ok = rises_to(starts, lines, own->entries) ||
-             fail(error, "%s: the compressed indices of a sparse tensor do not count its values",
-                  layout->file);
+             fail_damaged(error,
+                          "%s: the compressed indices of a sparse tensor do not count its values",
+                          layout->file);
         for (int64_t line = 0; ok && line < lines; line++)
             for (int64_t entry = starts[line]; entry < starts[line + 1]; entry++)
                 positions = locate_block(own, array, matrix, line,

@@ -32,7 +32,7 @@ static void add_view(Archive *archive, const char *key, const View *view) {
 static bool copy_view(Archive *archive, const Pickled *key, View *view, Error *error) {
     int index = map_get(&archive->view_keys, key_text(archive, key));
     if (index == NONE)
-        return fail(error, "it uses a storage that it does not have");
+        return fail_damaged(error, "it uses a storage that it does not have");
     *view = archive->views.items[index];
     return true;
 }
@@ -63,7 +63,7 @@ static bool read_parts(Archive *archive, int64_t *at, Error *error) {
             return false;
         if (!pickle_int(pickle_item(part, 2), &view.storage.first) || view.storage.first < 0 ||
             !pickle_int(pickle_item(part, 3), view.shape))
-            return fail(error, "a part of a storage lacks its place");
+            return fail_damaged(error, "a part of a storage lacks its place");
         /* The list may name one part again and again. */
         const char *key = key_text(archive, pickle_item(part, 0));
         if (map_get(&archive->view_keys, key) == NONE)

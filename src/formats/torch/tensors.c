@@ -84,7 +84,8 @@ bool walk_tensor(Walker *walker, const Place *place) {
     describe(walker, tensor, place->value, &rebuilt);
     classify(tensor, &rebuilt, place->scope);
     int index = model_tensor_count(load->model) - 1;
-    if (rebuilt.identity) {
+    bool is_empty = rebuilt.array.rank != NONE && !rebuilt.array.count;
+    if (rebuilt.identity && !is_empty) {
         int *first = map_at(&walker->ties, rebuilt.identity);
         tensor->tied_to = *first;
         if (*first == NONE)

@@ -73,6 +73,8 @@ bool torch_storage_id(const Pickled *persistent, StorageId *id) {
                       .key = pickle_text(pickle_item(fields, 2)),
                       .device = pickle_text(pickle_item(fields, 3))};
     id->type = torch_type_stored_in(id->class_name);
+    if (!pickle_int(pickle_item(fields, 2), &id->number))
+        id->number = NONE;
     const Pickled *part = pickle_item(fields, 5);
     pickle_int(pickle_item(part, 1), &id->first);
     return text_equal(pickle_text(pickle_item(fields, 0)), "storage") &&
@@ -86,7 +88,7 @@ bool torch_view_read(View *view, const char *rebuilder, const Pickled *arguments
     view->rank = pickle_ints(pickle_item(arguments, 2), view->shape, LIMIT_RANK);
     if (view->rank == NONE || !pickle_int(pickle_item(arguments, 1), &view->first) ||
         pickle_ints(pickle_item(arguments, 3), view->strides, LIMIT_RANK) != view->rank)
-        return fail(error, "it needs an offset, and a shape and strides of whole numbers");
+        return fail_damaged(error, "it needs an offset, and a shape and strides of whole numbers");
     view->type_name = typed ? pickle_global(pickle_item(arguments, 6)) : view->storage.class_name;
     view->type = typed ? torch_type_named(view->type_name) : view->storage.type;
     view->requires_grad = pickle_true(pickle_item(arguments, quantized ? 5 : 4));
@@ -94,6 +96,22 @@ bool torch_view_read(View *view, const char *rebuilder, const Pickled *arguments
     view->conjugated = pickle_true(pickle_field(flags, "conj"));
     view->negated = pickle_true(pickle_field(flags, "neg"));
     return true;
+}
+
+/* A tensor with attributes is (function, class, arguments, attributes), and a parameter (data). */
+bool torch_view_of(const Pickled *value, View *view, Error *error) {
+    if (text_starts(pickle_class(value), "torch._utils._rebuild_parameter"))
+        value = pickle_argument(value, 0);
+    const char *function = pickle_class(value);
+    const Pickled *arguments = pickle_is(value, PICKLE_OBJECT) ? value->call->arguments : NULL;
+    if (text_starts(function, "torch._tensor._rebuild_from_type")) {
+        function = pickle_global(pickle_item(arguments, 0));
+        arguments = pickle_item(arguments, 2);
+    }
+    if (!text_starts(function, "torch._utils._rebuild_tensor") ||
+        !torch_storage_id(pickle_item(arguments, 0), &view->storage))
+        return fail(error, "it holds something other than a plain tensor");
+    return torch_view_read(view, function, arguments, error);
 }
 
 /* A float4 element is two values. They widen the last axis or, if that is strided, add one. */
@@ -124,7 +142,7 @@ bool torch_view_attach(const View *view, Array *array, Arena *arena, Bytes *byte
     int64_t first = own.first < 0 ? NONE : capped_add(own.first, view->storage.first);
     Storage storage = {bytes, 0, first, own.strides, big_endian};
     return !bytes || stored_attach(array, arena, storage, "it reaches outside its storage") ||
-           fail(error, "%s", array->absence);
+           fail_damaged(error, "%s", array->absence);
 }
 
 int64_t torch_view_bytes(const View *view, const Array *array) {

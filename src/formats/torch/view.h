@@ -24,6 +24,7 @@ typedef struct {
     const TorchType *type; /* or NULL */
     int64_t count;         /* of elements */
     int64_t first;         /* where it starts, if it is a part of the storage `key` */
+    int64_t number;        /* what a torch.package has in place of a key; or NONE */
 } StorageId;
 
 /* Its strings belong to the pickle. */
@@ -42,6 +43,9 @@ bool torch_storage_id(const Pickled *persistent, StorageId *id);
 /* Reads the arguments of _rebuild_tensor, its later versions or _rebuild_qtensor. The first, the
  * storage, is in `view` already. */
 bool torch_view_read(View *view, const char *rebuilder, const Pickled *arguments, Error *error);
+
+/* The same for a whole pickled tensor or parameter. */
+bool torch_view_of(const Pickled *value, View *view, Error *error);
 
 /* Gives the array the view's shape, its stored type if that is known, and a reader unless `bytes`
  * is NULL. If the values do not lie inside `bytes` it gives it an absence, and fails. */

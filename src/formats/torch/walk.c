@@ -2,6 +2,7 @@
 
 #include "base/number.h"
 #include "formats/strings.h"
+#include "formats/torch/megatron.h"
 #include "formats/torch/numpy.h"
 #include "formats/torch/rebuild.h"
 #include "formats/torch/script.h"
@@ -124,7 +125,7 @@ static bool walk_container(Walker *walker, Place *place) {
     int loops = walker->loops;
     int64_t budget = walker->budget;
     bool is_object = value->kind == PICKLE_OBJECT;
-    bool module = is_module(walker, value);
+    bool module = !place->scope.only_mentions_tensors && is_module(walker, value);
     value->marks |= MARK_OPEN;
     bool ok;
     if (module)
@@ -175,6 +176,10 @@ static bool walk_value(Walker *walker, Place *place) {
     if (is_listed_elsewhere(place))
         return true;
     if (is_tensor(walker, value)) {
+        if (place->scope.only_mentions_tensors) {
+            walk_add_meta(walker, place, META_TEXT, "(a tensor; name the file to open it)");
+            return true;
+        }
         value->marks |= MARK_SEEN;
         return walk_tensor(walker, place);
     }
@@ -195,6 +200,12 @@ static bool walk_value(Walker *walker, Place *place) {
     return true;
 }
 
+/* A random generator's state, or DeepSpeed's second copy of the frozen weights. */
+static bool names_no_weights(const char *key) {
+    return strstr(key, "rng_state") || text_starts(key, "random_state") ||
+           text_equal(key, "frozen_param_fragments");
+}
+
 bool walk_item(Walker *walker, Place *outer, const Pickled *key, int index, Pickled *value,
                Scope scope) {
     Text label = {0};
@@ -204,8 +215,7 @@ bool walk_item(Walker *walker, Place *outer, const Pickled *key, int index, Pick
     else if (!key || !pickle_add_repr(&label, key))
         text_add_int(&label, index);
     Place place = {outer, value, text_string(&label), index, outer->depth + 1, scope, NULL};
-    if (scope.kind == KIND_UNRECORDED &&
-        (strstr(place.key, "rng_state") || text_starts(place.key, "random_state"))) {
+    if (scope.kind == KIND_UNRECORDED && names_no_weights(place.key)) {
         place.scope.kind = KIND_ARRAY;
         place.scope.kind_guessed = true;
     }
@@ -219,7 +229,7 @@ bool walk_item(Walker *walker, Place *outer, const Pickled *key, int index, Pick
 }
 
 /* What could not be walked is a problem or, with no tensor to show, the reason for a refusal. */
-static bool report_gaps(Walker *walker, int first_tensor) {
+static bool report_gaps(Walker *walker) {
     Load *load = walker->load;
     if (walker->shortened)
         model_add_note(load->model,
@@ -237,7 +247,7 @@ static bool report_gaps(Walker *walker, int first_tensor) {
         error_set(walker->error, "its pickle has a list or dict that contains itself");
     else
         return true;
-    if (model_tensor_count(load->model) == first_tensor)
+    if (model_tensor_count(load->model) == walker->first_tensor)
         return false;
     model_add_problem(load->model, "%s: %s", load->bytes->name, walker->error->text);
     return true;
@@ -249,35 +259,75 @@ static const char *file_stem(Arena *arena, const char *path) {
     return arena_substring(arena, name, dot && dot > name ? (size_t)(dot - name) : strlen(name));
 }
 
-bool walk_archive(Load *load, Archive *archive, const char *name, Error *error) {
-    Walker walker = {
+void walk_begin(Walker *walker, Load *load, Archive *archive, Error *error) {
+    *walker = (Walker){
         .load = load,
         .archive = archive,
         .error = error,
-        .bare_name = file_stem(&archive->scratch, load->bytes->name),
+        .first_tensor = model_tensor_count(load->model),
         .budget =
             LIMIT_PICKLE_EXPANSION - archive->expansion + EXPANSION_FACTOR * archive->pickle.memory,
         .script = archive->zip ? script_open(archive->zip) : NULL,
     };
-    text_add(&walker.path, name);
+}
+
+bool walk_pickle(Walker *walker, const char *name, Scope scope) {
+    Load *load = walker->load;
+    Archive *archive = walker->archive;
+    text_clear(&walker->path);
+    text_add(&walker->path, name);
     Place top = {.value = archive->pickle.root,
-                 .key = *name ? name : walker.bare_name,
-                 .scope.kind = KIND_UNRECORDED,
+                 .key = *name ? name : file_stem(&archive->scratch, load->bytes->name),
+                 .scope = scope,
                  .meta = *name ? NULL : load->part->metadata};
-    int first_tensor = model_tensor_count(load->model);
-    bool ok = walk_value(&walker, &top) && report_gaps(&walker, first_tensor);
-    archive->expansion = MAX(archive->expansion, LIMIT_PICKLE_EXPANSION - walker.budget);
-    script_close(walker.script);
-    text_free(&walker.path);
-    map_free(&walker.ties);
-    map_free(&walker.embedded_keys);
-    vec_free(&walker.embedded);
+    return walk_value(walker, &top);
+}
+
+bool walk_next_pickle(Walker *walker, Bytes *source) {
+    Archive *archive = walker->archive;
+    if (!archive_read_pickle(archive, source, 0, walker->error))
+        return false;
+    walker->budget += EXPANSION_FACTOR * archive->pickle.memory;
+    return true;
+}
+
+bool walk_end(Walker *walker, bool ok) {
+    Archive *archive = walker->archive;
+    ok = ok && report_gaps(walker);
+    archive->expansion = MAX(archive->expansion, LIMIT_PICKLE_EXPANSION - walker->budget);
+    script_close(walker->script);
+    text_free(&walker->path);
+    map_free(&walker->ties);
+    map_free(&walker->embedded_keys);
+    vec_free(&walker->embedded);
     return ok;
+}
+
+bool walk_archive(Load *load, Archive *archive, const char *name, Error *error) {
+    Walker walker;
+    walk_begin(&walker, load, archive, error);
+    return walk_end(&walker, walk_pickle(&walker, name, (Scope){.kind = KIND_UNRECORDED}));
 }
 
 static void free_arena(void *arena) {
     arena_free(arena);
     free(arena);
+}
+
+static bool holds_nothing(const Pickled *root) {
+    return pickle_is(root, PICKLE_LIST) && root->count == 1 &&
+           pickle_is(root->items[0], PICKLE_NONE);
+}
+
+/* Megatron saves a list of one None for each layer that has no extra state. */
+static bool walk_part(Load *load, Archive *archive, const char *name, Error *error) {
+    if (!megatron_names_object(name))
+        return walk_archive(load, archive, name, error);
+    if (holds_nothing(archive->pickle.root))
+        return true;
+    Walker walker;
+    walk_begin(&walker, load, archive, error);
+    return walk_end(&walker, walk_pickle(&walker, name, (Scope){.kind = KIND_ARRAY}));
 }
 
 bool torch_load_part(Load *load, Bytes *bytes, const char *name, int64_t *expansion, Error *error) {
@@ -287,7 +337,7 @@ bool torch_load_part(Load *load, Bytes *bytes, const char *name, int64_t *expans
                        .progress = load->progress,
                        .expansion = *expansion};
     int tensors = model_tensor_count(model);
-    bool ok = archive_open(&archive, "data", error) && walk_archive(load, &archive, name, error);
+    bool ok = archive_open(&archive, "data", error) && walk_part(load, &archive, name, error);
     *expansion = archive.expansion;
     archive_close(&archive);
     /* A folder has thousands of parts that hold one number each: those need not stay open. */

@@ -9,6 +9,19 @@
  * `expansion` starts at 0, and holds the parts of one file to one limit. */
 bool torch_load_part(Load *load, Bytes *bytes, const char *name, int64_t *expansion, Error *error);
 
+/* Adds the whole of a file that load_open_beside has opened, under `name`, which may be "". */
+bool torch_load_beside(Load *load, const char *name, Error *error);
+
+/* Adds the layout and the imports of the archive's pickle to the metadata. */
+void torch_describe_pickle(Load *load, const Archive *archive);
+
+/* shares.c: says so if the load's file, whose tensors start at `first_tensor`, holds only one
+ * rank's share of a model. */
+void torch_doubt_share(Load *load, const Pickled *root, int first_tensor);
+
+/* The same for tensors that were read from the slices of a model, which has `slices` of them. */
+void torch_doubt_slices(Load *load, const char *path, int64_t slices, int tensors);
+
 /* The rest is shared by the files that do the walking. */
 
 /* What holds for all that lies inside a value. */
@@ -17,6 +30,7 @@ typedef struct {
     bool kind_guessed;
     bool in_attribute; /* of a module, and so often a second way to what is listed already */
     bool is_private;   /* only its tensors are of interest */
+    bool only_mentions_tensors; /* in the metadata: they are no part of the model */
 } Scope;
 
 /* Where a value lies. */
@@ -40,7 +54,7 @@ typedef struct {
     Archive *archive;
     Error *error;
     Text path;
-    const char *bare_name;     /* for a value at the top, which has no key */
+    int first_tensor;
     int64_t budget;            /* what the walk may still make, in bytes */
     int loops;                 /* references to an enclosing value */
     int cut;                   /* tensors past the end of the file */
@@ -57,6 +71,15 @@ typedef struct {
 
 /* Walks `archive->pickle` from `name`, which may be "". */
 bool walk_archive(Load *load, Archive *archive, const char *name, Error *error);
+
+/* The steps of that, for a file that is walked in pieces. Every walk that begins must end: the
+ * last takes and returns whether it went well. */
+void walk_begin(Walker *walker, Load *load, Archive *archive, Error *error);
+bool walk_pickle(Walker *walker, const char *name, Scope scope);
+bool walk_end(Walker *walker, bool ok);
+
+/* Makes another pickle, which views the same storages, the archive's. */
+bool walk_next_pickle(Walker *walker, Bytes *source);
 
 /* Walks the item `value`, whose key is `key` or else `index`. */
 bool walk_item(Walker *walker, Place *outer, const Pickled *key, int index, Pickled *value,
