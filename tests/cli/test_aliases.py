@@ -125,3 +125,18 @@ def test_keys_alone_say_that_values_were_not_compared(tmp_path):
     assert output(*arguments).rstrip().endswith("values of 8 tensors not compared")
     (doubt,) = report(*arguments)["doubts"]
     assert (doubt["kind"], doubt["count"]) == ("not_compared", 8)
+
+
+def test_a_bias_tells_what_the_checkpoint_calls_a_module(tmp_path):
+    matrix, bias = STATE["layer.0.fc.weight"], STATE["layer.0.fc.bias"]
+    path = write(
+        tmp_path,
+        port(11, "x", 1, 8),
+        node("MatMul", "x onnx::MatMul_1", "m", field(3, "/net/fc/MatMul")),
+        node("Add", "net.inner.fc.bias m", "y", field(3, "/net/fc/Add")),
+        stored("onnx::MatMul_1", matrix.T),
+        stored("net.inner.fc.bias", bias),
+    )
+    other = checkpoint(tmp_path, {"net.inner.fc.weight": matrix, "net.inner.fc.bias": bias})
+    assert "2 the same" in output("diff", other, path)
+    assert report("summary", path, "net.fc")["totals"]["params"] == 72

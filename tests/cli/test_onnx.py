@@ -45,6 +45,16 @@ def test_stored_forms():
     assert "type99" in refusal("show", path, "future")
 
 
+def test_quantized_weights_that_share_their_scales():
+    path = HERE / "quantized.onnx"
+    shapes_of = {row["alias"]: row["shape"] for row in tensors(path).values()}
+    assert sorted(shapes_of.values()) == [[2, 2], [2, 32], [2, 32], [2, 32], [32, 2]]
+    assert values(path, "layer.4.weight")[1].tolist() == [1, 6]
+    assert values(path, "codes@stored")[1].tolist() == [2, 3]
+    totals = [report("summary", path, *flags)["totals"] for flags in ((), ("--stored",))]
+    assert totals[0]["bytes"] == totals[1]["bytes"]
+
+
 def test_modules_from_node_names():
     tree = output("tree", HERE / "script.onnx")
     assert "blocks.0-1 ×2 (each 28)" in tree

@@ -312,6 +312,23 @@ def test_an_export_equals_its_checkpoint(exported, name):
         assert [entry["status"] for entry in found["tensors"]] == ["same"] * 10
 
 
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_equal_weights_that_are_stored_once_pair_with_each_of_their_tensors(tmp_path, dynamo):
+    net = nn.Sequential(nn.LayerNorm(4), nn.Linear(4, 4), nn.LayerNorm(4), nn.LayerNorm(4)).eval()
+    path, saved = tmp_path / "net.onnx", tmp_path / "net.pt"
+    torch.onnx.export(net, (torch.ones(1, 2, 4),), path, dynamo=dynamo, external_data=False)
+    assert len(onnx.load(path).graph.initializer) < len(net.state_dict())
+    state = {f"model.{name}": tensor.clone() for name, tensor in net.state_dict().items()}
+    torch.save(state, saved)
+    for pair in (path, saved), (saved, path):
+        assert "8 tensors: 8 the same" in output("diff", *pair)
+    state["model.2.weight"][1] = state["model.3.weight"][1] = 3
+    torch.save(state, saved)
+    for pair in (path, saved), (saved, path):
+        text = output("diff", *pair, status=1)
+        assert "2 changed" in text and "model.2.weight" in text and "model.3.weight" in text
+
+
 @pytest.mark.parametrize("quantizer", QUANTIZERS)
 def test_a_quantized_copy_is_near_its_export_and_its_checkpoint(exported, tmp_path, quantizer):
     quantize, tolerance = QUANTIZERS[quantizer]

@@ -158,10 +158,22 @@ static void add_entry(Listing *listing, int first, int second) {
     diff->counts[entry.status]++;
 }
 
-static void add_entries(Listing *listing, const int *partners) {
+static void add_shared(Listing *listing, Pair pair) {
+    Diff *diff = listing->diff;
+    int before = diff->entries.count;
+    add_entry(listing, pair.first, pair.second);
+    if (diff->entries.count == before || vec_last(&diff->entries)->note)
+        return;
+    const char *name = tensor_peek_name(model_tensor(diff->second, pair.second), &listing->path);
+    vec_last(&diff->entries)->note = arena_printf(&diff->arena, "standing for %s", name);
+}
+
+static void add_entries(Listing *listing, int *partners) {
     const Model *first = listing->diff->first;
     const Model *second = listing->diff->second;
     bool *taken = mem_array(bool, model_tensor_count(second));
+    Pairs shared = {0};
+    diff_pair_shared(listing->diff, partners, &shared);
     for (int i = 0; i < model_tensor_count(first); i++)
         if (partners[i] != NONE) {
             taken[partners[i]] = true;
@@ -173,6 +185,11 @@ static void add_entries(Listing *listing, const int *partners) {
         if (model_tensor(first, i)->piece_of == NONE)
             add_entry(listing, i, partners[i]);
     }
+    for (int i = 0; i < shared.count; i++) {
+        taken[shared.items[i].second] = true;
+        add_shared(listing, shared.items[i]);
+    }
+    vec_free(&shared);
     for (int at = 0; at < model_tensor_count(second); at++) {
         int i = second->order[at];
         if (model_tensor(second, i)->piece_of == NONE && !taken[i])
@@ -188,8 +205,7 @@ static bool is_quantized_export(const Model *model) {
     return false;
 }
 
-static bool list_entries(Diff *diff, const DiffOptions *options, const int *partners,
-                         Error *error) {
+static bool list_entries(Diff *diff, const DiffOptions *options, int *partners, Error *error) {
     Listing listing = {
         .diff = diff,
         .options = options,

@@ -63,7 +63,8 @@ typedef struct {
 
 typedef struct {
     const Model *first, *second;
-    VEC(DiffEntry) entries; /* in the first's order, then those added */
+    VEC(DiffEntry)
+    entries; /* in the first's order, then those of shared weights, then those added */
     VEC(Rename) renames;
     Messages notes;
     Doubts doubts; /* what was not compared, and then the doubts of both models */

@@ -299,6 +299,26 @@ static bool infer_prefix(Pairing *pairing) {
     return best.tensors > 0;
 }
 
+/* An exporter's scopes can differ from the names of the parameters. One that has kept its name,
+ * such as a bias, then tells what the checkpoint calls the module. */
+static const char *name_for_pairing(const Model *model, const Tensor *tensor, Text *scratch) {
+    enum { NEIGHBOURS = 8 };
+    if (!exported_is_renamed(tensor))
+        return tensor_peek_name(tensor, scratch);
+    const Module *module = model_module(model, tensor->module);
+    for (int at = module->first; at < MIN(module->own, module->first + NEIGHBOURS); at++) {
+        const Tensor *named = model_tensor(model, model->order[at]);
+        if (named->aliased || named->label_is_path || named->piece_of != NONE)
+            continue;
+        text_clear(scratch);
+        tensor_add_path(scratch, named);
+        text_truncate(scratch, scratch->length - strlen(named->label));
+        text_add(scratch, tensor->label);
+        return scratch->data;
+    }
+    return tensor_peek_name(tensor, scratch);
+}
+
 static void start_side(Pairing *pairing, Side *side, const Model *model) {
     side->model = model;
     side->keys = arena_array(&pairing->arena, const char *, model_tensor_count(model));
@@ -310,7 +330,7 @@ static void start_side(Pairing *pairing, Side *side, const Model *model) {
         if (tensor->piece_of != NONE)
             continue;
         side->has_aliases |= tensor->aliased;
-        side->keys[i] = plain_name(pairing, tensor, tensor_peek_name(tensor, &scratch));
+        side->keys[i] = plain_name(pairing, tensor, name_for_pairing(model, tensor, &scratch));
         vec_push(&side->single, i);
     }
     text_free(&scratch);

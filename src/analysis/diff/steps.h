@@ -19,6 +19,16 @@ static inline const Tensor *diff_tensor(const Diff *diff, const DiffEntry *entry
  * Adds to the diff's renames and notes. */
 bool diff_pair_names(Diff *diff, const DiffOptions *options, int *partners, Error *error);
 
+typedef struct {
+    int first, second;
+} Pair;
+
+typedef VEC(Pair) Pairs;
+
+/* Pairs what is still single with a weight that an export stores once for several modules. Where
+ * that is the first's and has a partner already, the pair goes in `more`. */
+void diff_pair_shared(Diff *diff, int *partners, Pairs *more);
+
 /* The side that is a llama.cpp conversion while the other is not, or NONE. */
 int diff_converted_side(const Diff *diff);
 

@@ -44,7 +44,8 @@ static Target target_of(Outline *outline, int node) {
 
 typedef struct {
     DiffReport *report;
-    int *entries; /* by tensor of the first model: its entry if it is shown, or NONE */
+    int *entries; /* by tensor of the first model: its first entry that is shown, or NONE */
+    int *next;    /* by entry: the next of the same tensor, which only a shared weight has */
     int *shown;   /* by module: how many tensors inside are */
 } Builder;
 
@@ -55,8 +56,9 @@ static Nodes children_of(const Builder *builder, int index) {
     const Module *module = model_module(model, index);
     Nodes children = {0};
     for (int at = module->first; at < module->own; at++)
-        if (builder->entries[model->order[at]] != NONE)
-            vec_push(&children, {.kind = NODE_TENSOR, .ref = builder->entries[model->order[at]]});
+        for (int entry = builder->entries[model->order[at]]; entry != NONE;
+             entry = builder->next[entry])
+            vec_push(&children, {.kind = NODE_TENSOR, .ref = entry});
     for (int i = 0; i < module->child_count; i++)
         if (builder->shown[module->children[i]])
             vec_push(&children, {.kind = NODE_MODULE, .ref = module->children[i]});
@@ -113,12 +115,14 @@ static void add_changes(DiffReport *report) {
     const Diff *diff = report->diff;
     const Model *model = diff->first;
     Builder builder = {report, mem_array(int, model_tensor_count(model)),
+                       mem_array(int, diff->entries.count),
                        mem_array(int, model_module_count(model))};
     for (int i = 0; i < model_tensor_count(model); i++)
         builder.entries[i] = NONE;
-    for (int i = 0; i < diff->entries.count; i++) {
+    for (int i = diff->entries.count - 1; i >= 0; i--) {
         const DiffEntry *entry = &diff->entries.items[i];
         if (entry->status >= (report->layout.all ? DIFF_SAME : DIFF_CHANGED)) {
+            builder.next[i] = builder.entries[entry->first];
             builder.entries[entry->first] = i;
             builder.shown[model_tensor(model, entry->first)->module]++;
         }
@@ -129,6 +133,7 @@ static void add_changes(DiffReport *report) {
     add_children(&builder, top.kind == NODE_MODULE ? top.ref : ROOT_MODULE, ROOT_MODULE);
     report->has_figures = builder.shown[ROOT_MODULE];
     free(builder.entries);
+    free(builder.next);
     free(builder.shown);
 }
 
