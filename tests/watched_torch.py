@@ -1,10 +1,12 @@
 """Starts PyTorch programs by forking a server that has imported it, which saves seconds on each."""
 
+import contextlib
 import json
 import multiprocessing
 import os
 import runpy
 import sys
+import textwrap
 
 from watched import Lab, until
 
@@ -40,12 +42,16 @@ def _become(folder, env, words, log):
 class Program:
     """A script under `python -m tenscope`, or with the option --plain on its own."""
 
-    def __init__(self, lab: Lab, source, *options, name="train.py"):
-        self.lab, self.path = lab, lab.folder / lab.write(source, name)
-        self.path.write_text(PRELUDE + self.path.read_text())
-        self.log = self.path.with_suffix(".log")
-        words = [*options, name]
-        self.process = CONTEXT.Process(target=_become, args=(lab.folder, lab.env, words, self.log))
+    def __init__(self, lab: Lab, source, *options, name="train.py", rank=None, world=1):
+        self.lab, self.path = lab, lab.folder / name
+        if not rank:
+            self.path.write_text(PRELUDE + textwrap.dedent(source))
+        self.log = self.path.with_suffix(f".{rank or 0}.log")
+        words, env = [*options, name], dict(lab.env)
+        if rank is not None:
+            env.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(world))
+            env.update(GLOO_SOCKET_IFNAME="lo", DS_ACCELERATOR="cpu")
+        self.process = CONTEXT.Process(target=_become, args=(lab.folder, env, words, self.log))
         self.process.start()
         lab.undo.callback(self.process.join)
         lab.undo.callback(self.process.kill)
@@ -78,6 +84,47 @@ class Program:
         printed = self.log.read_text()
         assert self.process.exitcode == 0 and "the run goes on" not in printed, printed
         return printed
+
+
+# `phase(name)` takes steps on all ranks alike, until the test removes the file of that name.
+JOINS = """
+import gc, torch.distributed as dist
+rank, world = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+dist.init_process_group("gloo", init_method="file://" + os.path.abspath("group"), rank=rank,
+                        world_size=world)
+def phase(name):
+    for step in itertools.count(1):
+        yield step
+        time.sleep(0.002 * (1 + rank))
+        if step == 2 and rank == 0:
+            open(name, "w").close()
+        over = torch.tensor(float(step > 2 and not os.path.exists(name)))
+        dist.all_reduce(over)
+        if over:
+            return
+"""
+
+
+class Job:
+    """Ranks that are joined on gloo, over loopback."""
+
+    def __init__(self, lab: Lab, source, *options, world=2):
+        self.lab, source = lab, JOINS + textwrap.dedent(source)
+        self.ranks = [Program(lab, source, *options, rank=i, world=world) for i in range(world)]
+
+    @contextlib.contextmanager
+    def phase(self, name):
+        def has_begun():
+            for one in self.ranks:
+                assert one.process.exitcode is None, one.log.read_text()
+            return (self.lab.folder / name).exists()
+
+        until(has_begun, 240)
+        yield
+        (self.lab.folder / name).unlink()
+
+    def finish(self):
+        return [one.finish() for one in self.ranks]
 
 
 def sample(lab, source):

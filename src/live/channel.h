@@ -10,6 +10,7 @@ typedef struct Channel {
     LiveProcess process; /* as it was when the model was loaded */
     int64_t step;        /* of the structure */
     bool sharded;        /* some tensor is */
+    bool sharded_state;  /* gradients and the optimizer's state are, even if no tensor is */
     atomic_bool abandoned;
     atomic_int refreshes; /* that have been asked for */
 
@@ -17,6 +18,7 @@ typedef struct Channel {
     Links links;     /* the chosen rank's first; the others only if `sharded` */
     Error failure;   /* the latest of a link, which is not tried again at once */
     int64_t failed_ms;
+    int misses;    /* of one step by all ranks, in a row */
     int refreshed; /* how many of them the links have had */
 } Channel;
 
@@ -26,12 +28,36 @@ Channel *channel_new(Arena *arena);
 typedef struct {
     Frame *frames; /* by link; without `json` where there is no answer */
     int count;
+    const char *refusal; /* that of the first other rank to refuse, with its number; or NULL */
 } Replies;
 
-/* Asks the first link or all of them, at the same time so that they answer from the same step.
- * Only the first must answer. Deletes the request. Any thread may call it. */
-bool channel_ask(Channel *channel, cJSON *request, bool all, Arena *arena, Replies *replies,
-                 Error *error);
+typedef struct {
+    Channel *channel;
+    cJSON *request;
+    bool all; /* its links, and not just the first */
+    Replies replies;
+    bool repeated; /* since the first replies were from different steps */
+} Question;
 
-/* Gives the tensor a reader that asks for it by its path. */
-void channel_attach(Channel *channel, Arena *arena, Tensor *tensor, bool sharded);
+enum { MOST_QUESTIONS = 2 };
+
+/* Asks on different channels at the same time, and a few times more if need be, so that all replies
+ * are from one step. Only each channel's first link must answer. Deletes the requests. Any thread
+ * may call it. */
+bool channel_ask(Question *questions, int count, Arena *arena, Error *error);
+
+/* A request for what the process may not be able to give at once. */
+cJSON *channel_request(const char *op);
+
+/* Gives the tensor a reader that asks for it by its path. `packed` is NULL, or the name of the type
+ * that the process decodes it from. */
+void channel_attach(Channel *channel, Arena *arena, Tensor *tensor, bool sharded,
+                    const char *packed);
+
+/* NULL for an array that is not live. */
+const Channel *channel_of(const Array *array);
+
+/* Reads the same ascending window of arrays on different channels, from one step. It must fit a
+ * frame. */
+bool channel_read(const Array *const *arrays, int count, const Window *window, void *const *outs,
+                  Error *error);

@@ -5,8 +5,6 @@
 #include "live/channel.h"
 #include "model/document/document.h"
 
-enum { WAIT_SECONDS = 30 };
-
 const LiveProcess *live_process(const Model *model) {
     return &model->channel->process;
 }
@@ -41,6 +39,8 @@ static void answer_to(Channel *channel, Progress *progress, const atomic_bool *a
 static void attach_readers(Model *model, const cJSON *reply) {
     Channel *channel = model->channel;
     bool *sharded = mem_array(bool, model_tensor_count(model));
+    const char **packed = mem_array(const char *, model_tensor_count(model));
+    channel->sharded_state = cJSON_IsTrue(json_get(reply, "sharded_state"));
     const cJSON *path;
     cJSON_ArrayForEach(path, json_get(reply, "sharded")) {
         int index = cJSON_IsString(path) ? model_find_tensor(model, path->valuestring) : NONE;
@@ -55,12 +55,18 @@ static void attach_readers(Model *model, const cJSON *reply) {
             tensor_edit(model_edit_tensor(model, index))->array.absence =
                 arena_string(&model->arena, path->valuestring);
     }
+    cJSON_ArrayForEach(path, json_get(reply, "packed")) {
+        int index = path->string ? model_find_tensor(model, path->string) : NONE;
+        if (index != NONE)
+            packed[index] = cJSON_GetStringValue(path);
+    }
     for (int i = 0; i < model_tensor_count(model); i++) {
         Tensor *tensor = model_edit_tensor(model, i);
         const Array *array = tensor_array(tensor);
         if (!array->reader && !array->absence && array->rank != NONE)
-            channel_attach(channel, &model->arena, tensor, sharded[i]);
+            channel_attach(channel, &model->arena, tensor, sharded[i], packed[i]);
     }
+    free(packed);
     free(sharded);
 }
 
@@ -71,13 +77,16 @@ static bool fill(Model *model, cJSON *request, bool all, Error *error) {
     if (all)
         live_connect_peers(&channel->links);
     Arena arena = {0};
-    Replies replies;
-    bool ok = channel_ask(channel, request, all, &arena, &replies, error) &&
-              document_read(model, json_get(replies.frames[0].json, "document"), error);
+    Question question = {.channel = channel, .request = request, .all = all};
+    bool ok = channel_ask(&question, 1, &arena, error);
+    const cJSON *reply = ok ? question.replies.frames[0].json : NULL;
+    ok = ok && document_read(model, json_get(reply, "document"), error);
+    if (ok && question.replies.refusal && cJSON_GetArraySize(json_get(reply, "sharded")))
+        ok = fail(error, "%s", question.replies.refusal);
     if (ok) {
-        channel->step = MAX(json_int(replies.frames[0].json, "step", 0), 0);
-        channel->process.revision = json_int(replies.frames[0].json, "revision", 0);
-        attach_readers(model, replies.frames[0].json);
+        channel->step = MAX(json_int(reply, "step", 0), 0);
+        channel->process.revision = json_int(reply, "revision", 0);
+        attach_readers(model, reply);
         model->format = model_whole(model)->format = "live";
     }
     arena_free(&arena);
@@ -90,17 +99,6 @@ static bool fill(Model *model, cJSON *request, bool all, Error *error) {
     return ok;
 }
 
-/* A request for what the process may not have yet. */
-static cJSON *waiting_request(const char *op) {
-    cJSON *request = frame_request(op);
-    const char *setting = getenv("TENSCOPE_TIMEOUT");
-    int64_t seconds;
-    if (!setting || !text_to_int(setting, &seconds))
-        seconds = WAIT_SECONDS;
-    json_add_int(request, "timeout", seconds);
-    return request;
-}
-
 /* A bare "live:" has its colon already. Returns false. */
 static bool fail_in_source(const Model *model, Error *error) {
     return fail_in(error, "%s", text_equal(model->source, "live:") ? "live" : model->source);
@@ -110,7 +108,7 @@ bool live_load(Model *model, const char *address, Progress *progress, Error *err
     Channel *channel = add_channel(model);
     answer_to(channel, progress, NULL);
     bool ok = live_connect(&channel->links.items[0], address, error) &&
-              fill(model, waiting_request("structure"), false, error);
+              fill(model, channel_request("structure"), false, error);
     return ok || fail_in_source(model, error);
 }
 
@@ -137,10 +135,11 @@ static Model *derive(const Model *model, cJSON *request, bool all, Progress *pro
 
 static Model *capture(const Model *model, const char *const *names, int count, bool values,
                       Progress *progress, Error *error) {
-    cJSON *request = waiting_request("capture");
+    cJSON *request = channel_request("capture");
     json_add(request, "tensors", cJSON_CreateStringArray(names, count));
     json_add_bool(request, "values", values);
-    return derive(model, request, model->channel->sharded, progress, error);
+    bool all = model->channel->sharded || model->channel->sharded_state;
+    return derive(model, request, all, progress, error);
 }
 
 Model *live_select(const Model *model, char *const *globs, int count, Progress *progress,
@@ -149,7 +148,7 @@ Model *live_select(const Model *model, char *const *globs, int count, Progress *
 }
 
 Model *live_record(const Model *model, Progress *progress, Error *error) {
-    return derive(model, waiting_request("record"), false, progress, error);
+    return derive(model, channel_request("record"), false, progress, error);
 }
 
 static void release(void *model) {

@@ -36,6 +36,7 @@ static void ask_for_models(Link *link, LiveOffer *offer, Arena *arena) {
     if (!link_send(link, frame_request("models"), &offer->trouble) ||
         !link_receive(link, arena, &reply, &offer->trouble))
         return;
+    offer->models_unknown = json_get(reply.json, "unknown") != NULL;
     const cJSON *model;
     cJSON_ArrayForEach(model, json_get(reply.json, "models")) {
         const char *name = json_string(model, "name");
@@ -187,8 +188,8 @@ static bool has_rank(const Links *links, int rank) {
     return false;
 }
 
-static bool are_of_one_job(const LiveProcess *a, const LiveProcess *b) {
-    return text_equal(a->job, b->job) && text_equal(a->command, b->command);
+bool live_are_of_one_job(const LiveProcess *a, const LiveProcess *b) {
+    return *a->job && text_equal(a->job, b->job) && text_equal(a->command, b->command);
 }
 
 void live_connect_peers(Links *links) {
@@ -206,7 +207,7 @@ void live_connect_peers(Links *links) {
                      .progress = own.progress,
                      .abandoned = own.abandoned};
         bool open = link_open(&peer, addresses.items[i], LIST_MS, &ignored);
-        if (open && are_of_one_job(&peer.process, &own.process) &&
+        if (open && live_are_of_one_job(&peer.process, &own.process) &&
             !has_rank(links, peer.process.rank))
             vec_push(links, peer);
         else

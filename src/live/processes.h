@@ -15,6 +15,7 @@ typedef struct {
     /* The likeliest first; model N opens as "ADDRESS#N". None, if it has made none yet. */
     LiveModelInfo models[LIVE_MODELS_LISTED];
     int model_count;
+    bool models_unknown; /* it has handed no list over, and cannot now */
     Error trouble; /* why it could not be asked, or "". Only its address and phase are known then */
 } LiveOffer;
 
@@ -43,3 +44,5 @@ typedef VEC(Link) Links;
 void live_connect_peers(Links *links);
 
 void links_free(Links *links);
+
+bool live_are_of_one_job(const LiveProcess *a, const LiveProcess *b);

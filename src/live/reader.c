@@ -6,13 +6,16 @@
 
 #include <math.h>
 
-enum { STEP_TRIES = 3 }; /* to hear from all shards at one step */
+/* Of a tensor's reads. Past that its copies keep parting, as when one rank has no room for any. */
+enum { MOST_REPEATS = 3 };
 
 typedef struct {
     Reader reader;
     Channel *channel;
     const char *name;
+    const DType *sent; /* the array's own type, unless the process decodes that */
     bool sharded;
+    atomic_int repeats;
     /* Written under the channel's lock, and read without it. */
     _Atomic int64_t first_step, last_step;
     atomic_bool unsettled, partial;
@@ -31,6 +34,7 @@ static void note_step(LiveReader *reader, const cJSON *reply) {
         reader->refreshed = reader->channel->refreshed;
         reader->last_step = step;
         reader->first_step = step;
+        reader->repeats = 0;
         reader->partial = false;
         reader->unsettled = false;
     }
@@ -53,7 +57,7 @@ static bool read_ints(const cJSON *list, int count, int64_t *numbers) {
 
 static bool check_unchanged(const Array *array, const cJSON *reply, Error *error) {
     int64_t shape[LIMIT_RANK];
-    bool same = text_equal(json_string(reply, "dtype"), array->dtype->name) &&
+    bool same = text_equal(json_string(reply, "dtype"), reader_of(array)->sent->name) &&
                 read_ints(json_get(reply, "shape"), array->rank, shape) &&
                 array_same_shape(array, &(Array){.shape = shape, .rank = array->rank});
     return same || fail(error, "its type or shape has changed since the model was opened");
@@ -81,19 +85,43 @@ static bool is_new_shard(const Replies *replies, int index) {
     return !index || cJSON_IsArray(offsets);
 }
 
-static cJSON *request_for(const char *op, const LiveReader *reader) {
-    cJSON *request = frame_request(op);
+static Question question_for(const char *op, const Array *array) {
+    const LiveReader *reader = reader_of(array);
+    cJSON *request = channel_request(op);
     json_add_text(request, "tensor", reader->name);
-    return request;
+    return (Question){.channel = reader->channel, .request = request, .all = reader->sharded};
+}
+
+/* Returns false. */
+static bool fail_in_values(Error *error) {
+    return fail(error, "the process sent other values than were asked for");
+}
+
+/* The part that a flat shard has of a window is a run of it, in row-major order. */
+static bool place_run(const Array *array, const Window *window, const Frame *reply, char *out,
+                      int64_t *placed, Error *error) {
+    const DType *dtype = reader_of(array)->sent;
+    int64_t run[2];
+    int64_t room = window_count(window, array->rank);
+    bool fits = read_ints(json_get(reply->json, "run"), 2, run) && run[1] <= room - run[0];
+    if (!fits || (int64_t)reply->data_size != dtype_bytes(dtype, run[1]))
+        return fail_in_values(error);
+    if (run[1])
+        dtype->decode(reply->data, run[1], out + run[0] * repr_size(dtype->repr));
+    *placed += run[1];
+    return true;
 }
 
 /* Decodes one reply into its place, and counts its values. */
 static bool place_part(const Array *array, const Window *window, const Frame *reply, void *out,
                        int64_t *placed, Error *error) {
+    const DType *dtype = reader_of(array)->sent;
     int64_t corner[LIMIT_RANK], counts[LIMIT_RANK];
     Window part;
     if (!check_unchanged(array, reply->json, error))
         return false;
+    if (json_get(reply->json, "run"))
+        return place_run(array, window, reply, out, placed, error);
     bool fits = read_ints(json_get(reply->json, "corner"), array->rank, corner) &&
                 read_ints(json_get(reply->json, "counts"), array->rank, counts);
     for (int axis = 0; fits && axis < array->rank; axis++) {
@@ -101,51 +129,71 @@ static bool place_part(const Array *array, const Window *window, const Frame *re
         part.axes[axis].count = counts[axis];
     }
     int64_t count = fits ? window_count(&part, array->rank) : 0;
-    if (!fits || (int64_t)reply->data_size != dtype_bytes(array->dtype, count))
-        return fail(error, "the process sent other values than were asked for");
+    if (!fits || (int64_t)reply->data_size != dtype_bytes(dtype, count))
+        return fail_in_values(error);
     if (!count)
         return true;
-    size_t size = repr_size(array->dtype->repr);
+    size_t size = repr_size(dtype->repr);
     void *values = mem_resize(NULL, count, size);
-    array->dtype->decode(reply->data, count, values);
+    dtype->decode(reply->data, count, values);
     window_place(window, &part, corner, array->rank, size, values, out);
     free(values);
     *placed += count;
     return true;
 }
 
-static bool read_small(const Array *array, const Window *window, void *out, Error *error) {
-    LiveReader *reader = reader_of(array);
-    cJSON *request = request_for("window", reader);
-    cJSON *ranges = json_add(request, "ranges", cJSON_CreateArray());
+static Question question_for_window(const Array *array, const Window *window) {
+    Question question = question_for("window", array);
+    cJSON *ranges = json_add(question.request, "ranges", cJSON_CreateArray());
     for (const Range *axis = window->axes; axis < window->axes + array->rank; axis++) {
         double range[] = {axis->start, axis->count, axis->count > 1 ? axis->step : 1};
         cJSON_AddItemToArray(ranges, cJSON_CreateDoubleArray(range, COUNT_OF(range)));
     }
-    Arena arena = {0};
-    Replies replies;
+    json_add_bool(question.request, "runs", true);
+    if (reader_of(array)->repeats > MOST_REPEATS)
+        json_add_bool(question.request, "copy", false);
+    return question;
+}
+
+static bool place_parts(const Array *array, const Window *window, const Replies *replies, void *out,
+                        Error *error) {
     int64_t placed = 0;
     int64_t count = window_count(window, array->rank);
     memset(out, 0, count * repr_size(array->dtype->repr));
-    bool ok = channel_ask(reader->channel, request, reader->sharded, &arena, &replies, error);
-    for (int i = 0; ok && i < replies.count; i++) {
+    for (int i = 0; i < replies->count; i++) {
         int64_t before = placed;
-        if (is_new_shard(&replies, i))
-            ok = place_part(array, window, &replies.frames[i], out, &placed, error);
+        const Frame *reply = &replies->frames[i];
+        if (is_new_shard(replies, i) && !place_part(array, window, reply, out, &placed, error))
+            return false;
         if (placed > before)
-            note_step(reader, replies.frames[i].json);
+            note_step(reader_of(array), reply->json);
+    }
+    if (placed != count && replies->refusal)
+        return fail(error, "%s", replies->refusal);
+    return placed == count || fail(error, "part of it is on a rank that cannot be reached");
+}
+
+bool channel_read(const Array *const *arrays, int count, const Window *window, void *const *outs,
+                  Error *error) {
+    Question questions[MOST_QUESTIONS];
+    for (int i = 0; i < count; i++)
+        questions[i] = question_for_window(arrays[i], window);
+    Arena arena = {0};
+    bool ok = channel_ask(questions, count, &arena, error);
+    for (int i = 0; ok && i < count; i++) {
+        if (questions[i].repeated)
+            reader_of(arrays[i])->repeats++;
+        ok = place_parts(arrays[i], window, &questions[i].replies, outs[i], error);
     }
     arena_free(&arena);
-    if (ok && placed != count)
-        return fail(error, "part of it is on a rank that cannot be reached");
     return ok;
 }
 
 /* Halves the window until each piece fits a frame. */
 static bool read_ascending(const Array *array, Window window, char *out, Error *error) {
     int64_t count = window_count(&window, array->rank);
-    if (dtype_bytes(array->dtype, count) <= LIMIT_FRAME_DATA)
-        return read_small(array, &window, out, error);
+    if (dtype_bytes(reader_of(array)->sent, count) <= LIMIT_FRAME_DATA)
+        return channel_read(&array, 1, &window, (void *[]){out}, error);
     Range *axis = window.axes;
     while (axis->count == 1)
         axis++;
@@ -215,25 +263,12 @@ static bool merge_reply(const Array *array, const cJSON *reply, Stats *stats, Er
     return true;
 }
 
-static bool steps_agree(const Replies *replies) {
-    int64_t step = json_int(replies->frames[0].json, "step", 0);
-    for (int i = 1; i < replies->count; i++)
-        if (json_int(replies->frames[i].json, "step", step) != step)
-            return false;
-    return true;
-}
-
 static bool read_stats(const Array *array, Stats *stats, Error *error) {
     LiveReader *reader = reader_of(array);
     Arena arena = {0};
-    Replies replies;
-    bool ok = false;
-    for (int tries = 0; tries < STEP_TRIES; tries++) {
-        ok = channel_ask(reader->channel, request_for("stats", reader), reader->sharded, &arena,
-                         &replies, error);
-        if (!ok || steps_agree(&replies))
-            break;
-    }
+    Question question = question_for("stats", array);
+    bool ok = channel_ask(&question, 1, &arena, error);
+    const Replies replies = question.replies;
     *stats = stats_none();
     for (int i = 0; ok && i < replies.count; i++) {
         if (!is_new_shard(&replies, i))
@@ -242,6 +277,8 @@ static bool read_stats(const Array *array, Stats *stats, Error *error) {
         if (ok)
             note_step(reader, replies.frames[i].json);
     }
+    if (ok && stats->count < array->count && replies.refusal)
+        ok = fail(error, "%s", replies.refusal);
     arena_free(&arena);
     if (ok && stats->count < array->count)
         reader->partial = true;
@@ -250,7 +287,22 @@ static bool read_stats(const Array *array, Stats *stats, Error *error) {
 
 static const ReaderOps live_ops = {.window = read_window, .stats = read_stats};
 
-void channel_attach(Channel *channel, Arena *arena, Tensor *tensor, bool sharded) {
+const Channel *channel_of(const Array *array) {
+    return array->reader && array->reader->ops == &live_ops ? reader_of(array)->channel : NULL;
+}
+
+/* A type whose values the reader computes, as that of a packed weight in a file is. */
+static const DType *packed_dtype(const char *name, const DType *decoded, Arena *arena) {
+    DType *dtype = arena_new(arena, DType);
+    *dtype = (DType){.name = arena_string(arena, name),
+                     .block_elements = 1,
+                     .repr = decoded->repr,
+                     .numpy = decoded->numpy};
+    return dtype;
+}
+
+void channel_attach(Channel *channel, Arena *arena, Tensor *tensor, bool sharded,
+                    const char *packed) {
     const DType *dtype = tensor_form(tensor)->dtype;
     if (!dtype || !dtype->decode || dtype->block_elements != 1) {
         tensor_edit(tensor)->array.absence = "values of its type cannot be sent";
@@ -260,15 +312,18 @@ void channel_attach(Channel *channel, Arena *arena, Tensor *tensor, bool sharded
     *reader = (LiveReader){.reader = {&live_ops},
                            .channel = channel,
                            .name = tensor_path(tensor),
+                           .sent = dtype,
                            .sharded = sharded,
                            .first_step = NONE,
                            .last_step = NONE};
     tensor_edit(tensor)->array.reader = &reader->reader;
+    if (packed)
+        tensor_edit(tensor)->array.dtype = packed_dtype(packed, dtype, arena);
 }
 
 LiveStamp live_stamp(const Tensor *tensor) {
     const Array *array = tensor_form(tensor); /* a live tensor has traits of its own */
-    if (!array->reader || array->reader->ops != &live_ops)
+    if (!channel_of(array))
         return LIVE_STAMP_NONE;
     const LiveReader *reader = reader_of(array);
     int64_t last = reader->last_step;

@@ -56,6 +56,7 @@ class Capture(Probe):
         self._is_cut_short = False
         self._rests_until = 0.0
         self._scans: dict[str, Scan] = {}  # those under way
+        self.why_no_gradient = ""  # should the first that is wanted not come
         self.at = 0  # the first step that will do
         self.wanted: list[str] = []
         self.taken: set[str] = set()
@@ -84,6 +85,8 @@ class Capture(Probe):
         paths = [path for path in named if entries[path].trainable is not False]
         if not paths:
             raise Refusal(f"'{stem}' is not trainable, so it has no gradient")
+        if not self._gradients:
+            self.why_no_gradient = self._target.why_no_gradient(paths[0])
         self._gradients.update(paths)
         return paths
 

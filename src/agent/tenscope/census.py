@@ -17,10 +17,12 @@ if TYPE_CHECKING:
 
 def with_tensors(reply: Json, entries: Sequence[Entry]) -> Json:
     """It touches no values."""
+    packed = {entry.path: entry.value.packed[0] for entry in entries if entry.value.packed}
     return {
         **reply,
+        **({"packed": packed} if packed else {}),
         "document": {**reply["document"], "tensors": tensors_of(entries)},
-        "sharded": [entry.path for entry in entries if entry.value.offsets],
+        "sharded": [entry.path for entry in entries if entry.value.offsets is not None],
         "absent": {entry.path: entry.value.absence for entry in entries if entry.value.absence},
     }
 
@@ -46,6 +48,8 @@ class Census:
         """A reply without its tensors. For a `choice` of model, with its modules and revision."""
         parts = [] if choice is None else target.parts()
         reply = {"step": step, "document": document_of(target, [], self._agent.facts(step), parts)}
+        if target.learns_in_parts():
+            reply["sharded_state"] = True
         if choice is not None:
             reply["revision"] = self._agent.revisions.of(choice, target)
         return reply

@@ -29,6 +29,13 @@ def inline_values(value: Value) -> list[Any]:
     return [_exact(number) for number in value.data.reshape(-1).tolist()]
 
 
+def _unusual_bytes(value: Value) -> int | None:
+    """None where the type and the shape tell."""
+    if value.packed:
+        return value.packed[1]
+    return None if value.dtype else math.prod(value.shape) * value.item_bytes
+
+
 def tensors_of(entries: Sequence[Entry]) -> list[Json]:
     first: dict[Hashable, str] = {}
     tensors = []
@@ -43,7 +50,8 @@ def tensors_of(entries: Sequence[Entry]) -> list[Json]:
             trainable=entry.trainable,
             device=value.device,
             note=value.note,
-            bytes=None if value.dtype else math.prod(value.shape) * value.item_bytes,
+            bytes=_unusual_bytes(value),
+            undecoded=value.undecoded or None,
             tied_to=None if tied_to == entry.path or entry.kind == "array" else tied_to,
         )
         tensors.append(tensor)

@@ -20,7 +20,8 @@ class _AfterImport:
     ) -> importlib.machinery.ModuleSpec | None:
         if name != self._name:
             return None
-        specs = (one.find_spec(name, path, target) for one in sys.meta_path if one is not self)
+        others = (one for one in sys.meta_path if not isinstance(one, _AfterImport))
+        specs = (one.find_spec(name, path, target) for one in others)
         spec = next(filter(None, specs), None)
         if spec and spec.loader:
             loader: Any = spec.loader

@@ -78,6 +78,8 @@ class _Moments:
 
 
 def _place_in_whole(value: Value, position: int) -> int:
+    if value.start is not None:
+        return value.start + position
     whole = 0
     stride = 1
     for axis in reversed(range(len(value.shape))):

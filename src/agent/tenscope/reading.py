@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -31,6 +32,7 @@ STALE_MODELS_SECONDS = 0.4  # after which the latest list will do
 UNKNOWN_MODELS_SECONDS = 3.0
 STALE_STRUCTURE_SECONDS = 3.0
 BUILDING_SECONDS = 0.5  # without a change, after which a new model is taken for whole
+NEAR_STEPS = 3
 SMALL_BYTES = 1 << 20  # a tensor this small is copied whole, so all its windows agree
 SCAN_ELEMENTS = 1 << 14  # a window this large is taken for the start of a scan, which also copies
 
@@ -43,6 +45,14 @@ def _seconds_allowed(request: Json, otherwise: int = WAIT_SECONDS) -> int:
 
 def _about(value: Value, stamp: Json) -> Json:
     return {**stamp, "dtype": value.dtype, "shape": value.shape, "offsets": value.offsets}
+
+
+def _is_worth_a_copy(value: Value, ranges: Any) -> bool:
+    """It goes by the whole tensor, so that all ranks copy their shards at the same step."""
+    asked: int = math.prod(count for _, count, _ in ranges)
+    whole = math.prod(value.shape)
+    is_small = whole * value.item_bytes <= SMALL_BYTES * value.shards
+    return asked < whole and (asked >= SCAN_ELEMENTS or is_small)
 
 
 @dataclass
@@ -85,6 +95,14 @@ class Reading:
 
     # Waiting.
 
+    def _step_named(self, request: Json) -> int:
+        """0 for one that is far off: the process then counts its steps apart from the others."""
+        clock = self._agent.clock
+        at: int = field(request, "at", int, 0)
+        ahead = at - clock.step
+        is_near = ahead <= NEAR_STEPS or ahead * (clock.seconds or math.inf) < LEAST_WAIT_SECONDS
+        return at if is_near else 0
+
     def _run(self, errand: Errand, request: Json) -> Any:
         """A command asks for many tensors, and must not wait in vain for each."""
         step = self._agent.clock.step
@@ -113,7 +131,7 @@ class Reading:
         patience = min(SETTLE_SECONDS, max(_seconds_allowed(request), LEAST_WAIT_SECONDS) / 2)
         if self._agent.clock.step == self._impatient_at:
             patience = 0
-        return self._run(Errand(noting, patience, field(request, "at", int, 0)), request)
+        return self._run(Errand(noting, patience, self._step_named(request)), request)
 
     def _wait(
         self, probe: Probe, request: Json, what: str, progress: Callable[[], object] = int
@@ -210,7 +228,8 @@ class Reading:
     def _kept(self, name: str, request: Json) -> Kept | None:
         """A request that names a step wants no copy from an earlier one."""
         kept = self._copies.kept.get(name)
-        if kept and kept.replaceable and "at" in request:
+        wants_fresh = "at" in request or not field(request, "copy", bool, True)
+        if kept and kept.replaceable and wants_fresh:
             self._copies.drop(name)
             return None
         return kept
@@ -224,14 +243,12 @@ class Reading:
     def window(self, request: Json) -> Reply:
         name = field(request, "tensor", str)
         ranges = request.get("ranges")
+        takes_runs = field(request, "runs", bool, False)
 
         def work(turn: Turn) -> Reply:
             value = self._find(name)
-            place, data = value.window(ranges)
-            starts_scan = len(data) >= SCAN_ELEMENTS * value.item_bytes
-            is_small = value.held_bytes <= SMALL_BYTES
-            is_worth_a_copy = len(data) < value.held_bytes and (starts_scan or is_small)
-            if is_worth_a_copy:
+            place, data = value.window(ranges, takes_runs)
+            if field(request, "copy", bool, True) and _is_worth_a_copy(value, ranges):
                 self._copy(name, value, turn)
             return {**_about(value, turn.stamp), **place}, data
 
@@ -242,7 +259,7 @@ class Reading:
         kept.value.check_readable()
         if kept.stats is not None:
             raise Refusal("only its statistics were kept: it is too large, or one of many")
-        place, data = kept.value.window(ranges)
+        place, data = kept.value.window(ranges, takes_runs)
         return {**_about(kept.value, kept.stamp), **place}, data
 
     def stats(self, request: Json) -> Reply:
@@ -269,7 +286,7 @@ class Reading:
         target = self._target
         with_values = field(request, "values", bool, True)
         capture = Capture(target, agent.clock, agent.gate, self._copies, with_values)
-        capture.at = field(request, "at", int, 0)
+        capture.at = self._step_named(request)
         plan = _Plan(agent.census.outline(target, turn.step), capture, [])
         for pattern in map(str, field(request, "tensors", list)):
             stem, at, suffix = pattern.rpartition("@")
@@ -284,7 +301,9 @@ class Reading:
         return plan
 
     def capture(self, request: Json) -> Reply:
-        plan: _Plan = self._look(lambda turn: self._plan(request, turn), request)
+        before = self._step_named(request) - 1
+        planning = Errand(lambda turn: self._plan(request, turn), PROMPT_SECONDS, before)
+        plan: _Plan = self._run(planning, request)
         entries = self._captured(plan.capture, request) if plan.capture.wanted else []
         stamp = self._copies.kept[entries[0].path].stamp if entries else {}
         if plan.awaits_state:
@@ -318,7 +337,7 @@ class Reading:
         if not names:
             why = "the module was not called, or has no such tensor"
             if capture.wanted[0].endswith("@grad"):
-                why = "it got no gradient"
+                why = capture.why_no_gradient
             raise Refusal(f"no {capture.wanted[0]} in step {agent.clock.step}: {why}")
         return [Entry(name, self._copies.kept[name].value) for name in names]
 

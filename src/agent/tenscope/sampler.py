@@ -129,6 +129,7 @@ class Sampler(Probe):
     def _measure(self, before: dict[str, Any]) -> Json:
         weights = self._weights()
         sharded = any(value.offsets for value in weights.values())
+        sharded = sharded or self._target.learns_in_parts()
         world = rank_and_world()[1] if sharded else 1
         rows: dict[str, list[Any]] = {path: [None] * 4 for path in self._paths.values()}
 

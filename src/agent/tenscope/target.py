@@ -82,6 +82,13 @@ class Target(ABC):
         """Those that `optimizer` is about to use; for None, all that there are."""
         return self.companions("grad")
 
+    def why_no_gradient(self, path: str) -> str:
+        return "it got no gradient"
+
+    def learns_in_parts(self) -> bool:
+        """Whether gradients and state are sharded where the weights are not."""
+        return False
+
     def recorder(self) -> Recorder:
         raise Refusal("a dict of arrays has no ops to record")
 

@@ -6,10 +6,10 @@ import copy
 import math
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from .boxes import boxes
+from .boxes import Box, boxes, position_of, sizes_of
 from .errors import Refusal
 from .frames import MOST_DATA_BYTES, Json
 from .framework import framework
@@ -28,7 +28,10 @@ class Value(ABC):
     shapeless = False  # `shape` then only stands in
     device: str
     offsets: tuple[int, ...] | None = None  # of a shard in the whole
+    start: int | None = None  # `data` is flat: the run of the whole from this row-major position
     shards = 1
+    packed: tuple[str, int] | None = None  # the type and the bytes that it is decoded from
+    undecoded = False  # it is packed, and shown as stored
     scale = 1.0  # that a gradient is still multiplied by
     note: str | None = None
     absence: str | None = None  # why it cannot be read
@@ -88,28 +91,66 @@ class Value(ABC):
         if self.absence:
             raise Refusal(f"no data: {self.absence}")
 
-    def window(self, ranges: Any) -> tuple[Json, bytes]:
+    def shaped(self, first: int, sizes: tuple[int, ...]) -> Any:
+        """A view of flat `data`."""
+        return self.data[first : first + math.prod(sizes)].reshape(sizes)
+
+    def _pieces(self) -> Iterator[tuple[Sequence[int], Any]]:
+        """What is here, as boxes of the whole in row-major order: their corners and values."""
+        if self.start is None:
+            yield self.offsets or [0] * len(self.shape), self.data
+            return
+        for box in boxes(self.shape, self.start, self.start + self.count):
+            corner = [one.start for one in box]
+            yield corner, self.shaped(position_of(corner, self.shape) - self.start, sizes_of(box))
+
+    def window(self, ranges: Any, takes_runs: bool = False) -> tuple[Json, bytes]:
         """What is here of a window on the whole, and where in that window it belongs."""
         self.check_readable()
         if not _is_window(ranges, self.shape):
             raise Refusal(f"the window does not lie inside the shape {list(self.shape)}")
-        corner = []
-        counts = []
-        slices = []
-        for axis, (start, count, step) in enumerate(ranges):
-            if self.offsets:
-                start -= self.offsets[axis]
-            before_shard = _divided_up(-start, step)
-            before_its_end = _divided_up(self.data.shape[axis] - start, step)
-            first = min(count, max(0, before_shard))
-            end = min(count, max(first, before_its_end))
-            corner.append(first)
-            counts.append(end - first)
-            slices.append(slice(start + first * step, start + (end - 1) * step + 1, step))
-        if math.prod(counts) * self.item_bytes > MOST_DATA_BYTES:
+        cuts = [(_cut(ranges, offsets, data.shape), data) for offsets, data in self._pieces()]
+        cuts = [(cut, data) for cut, data in cuts if all(cut.counts)]
+        count = sum(math.prod(cut.counts) for cut, _ in cuts)
+        if count * self.item_bytes > MOST_DATA_BYTES:
             raise Refusal(f"the window is over the limit of {MOST_DATA_BYTES:,} bytes")
-        data = self.raw(self.data[tuple(slices)]) if all(counts) else b""
-        return {"corner": corner, "counts": counts}, data
+        place = _place_of([cut for cut, _ in cuts], [one[1] for one in ranges])
+        if "run" in place and not takes_runs:
+            raise Refusal("the window lies across flat shards, which takes a newer tenscope")
+        return place, b"".join(self.raw(data[cut.slices]) for cut, data in cuts)
+
+
+class _Cut(NamedTuple):
+    """Where a window and a box of the whole meet."""
+
+    corner: list[int]  # in the window
+    counts: list[int]
+    slices: Box  # of the box
+
+
+def _cut(ranges: Any, offsets: Sequence[int], sizes: Sequence[int]) -> _Cut:
+    corner = []
+    counts = []
+    slices = []
+    for (start, count, step), offset, size in zip(ranges, offsets, sizes):
+        start -= offset
+        first = min(count, max(0, _divided_up(-start, step)))
+        end = min(count, max(first, _divided_up(size - start, step)))
+        corner.append(first)
+        counts.append(end - first)
+        slices.append(slice(start + first * step, start + (end - 1) * step + 1, step))
+    return _Cut(corner, counts, tuple(slices))
+
+
+def _place_of(cuts: list[_Cut], window: list[int]) -> Json:
+    """The cuts of a run of the whole are a run of the window. It is told as a box if it is one."""
+    if len(cuts) == 1:
+        return {"corner": cuts[0].corner, "counts": cuts[0].counts}
+    origin = [0] * len(window)
+    count = sum(math.prod(cut.counts) for cut in cuts)
+    if window and count in (0, math.prod(window)):
+        return {"corner": origin, "counts": window if count else origin}
+    return {"run": [position_of(cuts[0].corner, window) if cuts else 0, count]}
 
 
 def _divided_up(number: int, divisor: int) -> int:

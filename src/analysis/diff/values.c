@@ -2,6 +2,7 @@
 #include "analysis/diff/steps.h"
 #include "analysis/values/sweep.h"
 #include "architecture/exported.h"
+#include "live/pair.h"
 #include "model/select.h"
 #include "tensor/permuted.h"
 
@@ -210,6 +211,19 @@ static Extent extent_of(void *context, int item) {
     return (Extent){entry->other->count, MAX(grain / TILE / 2, 1) * TILE};
 }
 
+static bool read_sides(const Diff *diff, const DiffEntry *entry, const Step *step, Error *error) {
+    const Array *arrays[] = {side_array(diff, entry, SIDE_FIRST),
+                             side_array(diff, entry, SIDE_SECOND)};
+    LivePair pair;
+    live_pair_begin(&pair, arrays);
+    bool ok = true;
+    for (int side = 0; ok && side < SIDES; side++)
+        ok = slab_read(&step->slabs[side], arrays[side], step->first, step->count, error) ||
+             blame(diff, entry, side, error);
+    live_pair_end(&pair);
+    return ok;
+}
+
 static bool take_step(void *context, const Step *step, Error *error) {
     const Diff *diff = context;
     const DiffEntry *entry = &diff->entries.items[step->item];
@@ -218,10 +232,8 @@ static bool take_step(void *context, const Step *step, Error *error) {
         part->same = stats_none();
     if (!step->count)
         return !entry->other || check_comparable(diff, entry, error);
-    for (int side = 0; side < SIDES; side++)
-        if (!slab_read(&step->slabs[side], side_array(diff, entry, side), step->first, step->count,
-                       error))
-            return blame(diff, entry, side, error);
+    if (!read_sides(diff, entry, step, error))
+        return false;
     if (entry->other->dtype->repr == REPR_TEXT)
         compare_texts(&part->change, step->slabs);
     else

@@ -65,7 +65,7 @@ static const char *model_text(const Table *table, int item, Cell *cell) {
     const LiveOffer *offer = offer_at(table, item);
     if (!offer->model_count && !*offer->trouble.text && starts_job(table, item)) {
         cell->style = STYLE_DIM;
-        return "none yet";
+        return offer->models_unknown ? "not known yet" : "none yet";
     }
     for (int i = 0; i < offer->model_count && starts_job(table, item); i++) {
         if (i)

@@ -6,8 +6,10 @@ import contextlib
 import json
 from typing import Any
 
+import torch
+
 from ..turns import is_discreet
-from .fields import fields_of, is_pytorchs, items_of
+from .fields import fields_of, is_pytorchs, items_of, table_of
 
 TABLES = ("_parameters", "_buffers", "_modules")
 HOOKS = ("__getattribute__", "__getattr__")
@@ -23,8 +25,9 @@ def _describes_itself_plainly(kind: Any) -> bool:
     return not has_property and not any(hook in fields for fields in own for hook in HOOKS)
 
 
-def config_line(module: Any) -> str | None:
-    """It is asked of a stand-in with plain tables, where `self.bias` gathers nothing."""
+def config_line(module: Any, shapes: dict[str, tuple[int, ...]]) -> str | None:
+    """It is asked of a stand-in with plain tables, where `self.bias` gathers nothing, and where
+    the weights that a wrapper has flattened have their `shapes`."""
     kind = type(module)
     fields = fields_of(module)
     if hasattr(kind, "__del__") or (is_discreet() and not _describes_itself_plainly(kind)):
@@ -33,6 +36,8 @@ def config_line(module: Any) -> str | None:
         double = object.__new__(kind)
         tables = {name: dict(items_of(fields[name])) for name in TABLES if name in fields}
         fields_of(double).update(fields, **tables)
+        blanks = {name: torch.empty(shape, device="meta") for name, shape in shapes.items()}
+        fields_of(double).update(blanks)
         return " ".join(double.extra_repr().split())[:1000] or None
     return None
 
@@ -68,6 +73,10 @@ def as_json(thing: Any) -> Any:
 def configuration(module: Any) -> Any:
     """None for a module that has none."""
     config = fields_of(module).get("config")
+    for name in ("base_model", "model"):  # where PEFT keeps what it adapts
+        if config is None and type(module).__module__.startswith("peft."):
+            module = dict(table_of(module, "_modules")).get(name, module)
+            config = fields_of(module).get("config")
     if not hasattr(type(config), "to_dict"):
         return None
     return as_json(config if is_discreet() else config.to_dict())  # type: ignore[union-attr]

@@ -25,6 +25,7 @@ from ..framework import Hooks, framework
 from ..probe import Probe
 from ..standin import codes_of, is_another_thread_in_model
 from ..target import Target
+from . import fsdp, zero
 from .cuda import is_capturing
 from .losses import Losses
 from .ops import OpMode, in_backward
@@ -95,7 +96,9 @@ class TorchHooks(Hooks):
         self._optimizer_hooks = [
             register_optimizer_step_pre_hook(_guarded(self._before_optimizer)),
             register_optimizer_step_post_hook(_guarded(self._after_optimizer)),
+            modules.register_module_module_registration_hook(fsdp.note_wrapper),
         ]
+        zero.engines.follow(_guarded(self._after_engine))
         self._leader: int | None = None  # the optimizer whose steps count
         self._followers: set[int] = set()  # those that have stepped since it did
         self._order: dict[int, int] = {}  # of the model's modules, from the root
@@ -124,6 +127,7 @@ class TorchHooks(Hooks):
     def remove(self) -> None:
         for hook in self._optimizer_hooks:
             hook.remove()
+        zero.engines.leave()
         self._unhook_modules()
         self._mode.active = False
         self.losses.look(False)
@@ -233,6 +237,7 @@ class TorchHooks(Hooks):
     def _before_optimizer(self, optimizer: Any, args: Any, kwargs: Any) -> None:
         if self._agent.probes and not _is_inner_step():
             self.optimizing = True
+            zero.engines.note_divisor(kwargs)
             if not _has_closure(args, kwargs):
                 self._agent.tell(lambda probe: probe.gradients_ready(optimizer))
 
@@ -246,13 +251,34 @@ class TorchHooks(Hooks):
         self.roots.optimizers.setdefault(key, optimizer)
         if agent.probes and _has_closure(args, kwargs):
             agent.tell(lambda probe: probe.gradients_ready(optimizer))
+        if zero.engines.is_stepping:
+            self._note_rate(optimizer)
+        elif self._leads(key):
+            self._note_rate(optimizer, in_place_of_any=True)
+            self._end_step()
+
+    def _after_engine(self, engine: Any) -> None:
+        """DeepSpeed steps the optimizer once for each group, and only then updates the model."""
+        if self._leads(id(engine)):
+            self._end_step()
+
+    def _leads(self, key: int) -> bool:
+        """Of several that take turns, one counts."""
         if self._leader not in (None, key) and key not in self._followers:
             self._followers.add(key)
-            return
+            return False
         self._leader = key
         self._followers.clear()
-        if agent.feeds and optimizer.param_groups and "lr" in optimizer.param_groups[0]:
-            agent.scalars.named["lr"] = optimizer.param_groups[0]["lr"]
+        return True
+
+    def _note_rate(self, optimizer: Any, in_place_of_any: bool = False) -> None:
+        named = self._agent.scalars.named
+        is_wanted = self._agent.feeds and (in_place_of_any or "lr" not in named)
+        if is_wanted and optimizer.param_groups and "lr" in optimizer.param_groups[0]:
+            named["lr"] = optimizer.param_groups[0]["lr"]
+
+    def _end_step(self) -> None:
+        agent = self._agent
         if agent.clock.accepts("optimizer") and not in_backward():
             agent.end_step("optimizer")
             agent.begin_step()

@@ -9,6 +9,7 @@ import torch
 from ..errors import Refusal
 from ..frames import Json, real
 from ..target import Entry, Recorder
+from .fields import fields_of
 from .ops import Call, tensors_in
 from .target import ModuleTarget, own_tensors, walk
 from .values import dtype_of, shape_of
@@ -39,6 +40,7 @@ class OpRecorder(Recorder):
         self._in_model = False
         self._modules: dict[int, tuple[str, Any]] = {}
         self._weights: dict[int, str] = {}
+        self._paths: set[str] = set()
         self._memories = Memories()
         self._values: dict[str, Json] = {}
         self._ops: list[Json] = []
@@ -49,8 +51,10 @@ class OpRecorder(Recorder):
         self._recording = True
         self._modules = {id(module): (path, module) for path, module in walk(self.target.root)}
         for table in ("_parameters", "_buffers"):
-            for path, tensor in self.target.tensors(table):
-                self._weights.setdefault(id(tensor), path)
+            for path, weight in self.target.weights(table):
+                self._paths.add(path)
+                if not weight.stored.run:
+                    self._weights.setdefault(id(weight.stored.tensor), path)
 
     def step_ended(self, step: int) -> None:
         if self._ops:
@@ -91,15 +95,17 @@ class OpRecorder(Recorder):
         """FSDP puts a gathered parameter in place of each shard while its module runs."""
         if id(tensor) not in self._weights and call.module in self._modules:
             path, module = self._modules[call.module]
-            for name, own in own_tensors(module, "_parameters"):
-                if own is tensor:
-                    return f"{path}.{name}" if path else name
+            for name, own in [*own_tensors(module, "_parameters"), *fields_of(module).items()]:
+                own_path = f"{path}.{name}" if path else name
+                if own is tensor and own_path in self._paths:
+                    return own_path
         return self._weights.get(id(tensor))
 
     def _name_of(self, tensor: Any, call: Call) -> str:
         memory, view = self._memories.locate(tensor)
         weight = self._weight_named(tensor, call)
-        if weight and (view not in memory.values or isinstance(tensor, torch.nn.Parameter)):
+        is_parameter = isinstance(tensor, torch.nn.Parameter)
+        if weight and (view not in memory.values or tensor.requires_grad or is_parameter):
             memory.name(view, weight)
         elif view not in memory.values:
             _, module = self._modules.get(call.module or 0, ("", self))

@@ -11,7 +11,7 @@ import torch
 from torch.nn.modules import module as modules
 
 from .fields import groups_of, table_of
-from .target import ModuleTarget, own_tensors, unwrapped, walk
+from .target import ModuleTarget, unwrapped
 
 
 class Roots:
@@ -54,13 +54,13 @@ class Roots:
             for parameter in group["params"]
         }
 
-        def weight(root: Any) -> tuple[int, int]:
-            owned = (one for _, m in walk(root) for _, one in own_tensors(m, "_parameters"))
-            sizes = {
-                id(one): 1 if torch.nn.parameter.is_lazy(one) else one.numel() for one in owned
-            }
-            return sum(sizes[key] for key in trained & sizes.keys()), sum(sizes.values())
+        def rank(target: ModuleTarget) -> tuple[int, int]:
+            weights = {weight.key: weight for _, weight in target.weights()}.values()
+            learning = (one for one in weights if one.is_among(trained))
+            return sum(one.size for one in learning), sum(one.size for one in weights)
 
-        ranked = [(weight(root), root) for key, root in found.items() if key not in inner]
+        roots = (root for key, root in found.items() if key not in inner)
+        targets = [ModuleTarget(root, self.optimizers) for root in roots]
+        ranked = [(rank(target), target) for target in targets]
         ranked.sort(key=lambda pair: pair[0], reverse=True)
-        return [ModuleTarget(root, self.optimizers) for (_, size), root in ranked if size]
+        return [target for (_, size), target in ranked if size]

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import sys
 import weakref
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -13,28 +13,43 @@ import torch
 from ..errors import Contained, Refusal
 from ..frames import Json
 from ..target import Entry, Part, Recorder, Target
-from ..turns import not_plain
 from ..values import Value
-from . import cuda
+from . import cuda, fsdp, zero
 from .descriptions import as_json, config_line, configuration
 from .fields import check_plain, fields_of, groups_of, state_of, table_of
-from .values import TorchValue, shape_of
+from .values import TorchValue
+from .weights import Slot, Weight
 
-# What wraps a model without being part of it, and where it keeps the model.
+# What wraps a part of a model and leaves no trace in its state_dict(), and where it keeps the part.
+CLEAR_WRAPPERS = {
+    "FullyShardedDataParallel": fsdp.WRAPPED,
+    "CheckpointWrapper": "_checkpoint_wrapped_module",
+    "OffloadWrapper": "_checkpoint_wrapped_module",
+}
+# What wraps a whole model without being part of it.
 WRAPPERS = {
+    **CLEAR_WRAPPERS,
     "DistributedDataParallel": "module",
     "DataParallel": "module",
     "OptimizedModule": "_orig_mod",
+    "DeepSpeedEngine": "module",
+    "DeepSpeedHybridEngine": "module",
+    "PipelineEngine": "module",
 }
 
 
-def unwrapped(module: Any) -> Any:
-    while name := WRAPPERS.get(type(module).__name__):
+def unwrapped(module: Any, wrappers: dict[str, str] = WRAPPERS) -> Any:
+    while name := next(filter(None, (wrappers.get(k.__name__) for k in type(module).__mro__)), ""):
         inner = dict(table_of(module, "_modules")).get(name)
         if inner is None:
             break
+        fsdp.note_wrapper(module, name)
         module = inner
     return module
+
+
+def _children(module: Any) -> list[tuple[str, Any]]:
+    return [(name, unwrapped(one, CLEAR_WRAPPERS)) for name, one in table_of(module, "_modules")]
 
 
 def is_compiled() -> bool:
@@ -51,7 +66,7 @@ def walk(root: Any, repeats: bool = False) -> Iterator[tuple[str, Any]]:
             continue
         seen.add(id(module))
         yield path, module
-        for name, child in reversed(table_of(module, "_modules")):
+        for name, child in reversed(_children(module)):
             pending.append((f"{path}.{name}" if path else name, child, (*above, id(module))))
 
 
@@ -59,21 +74,40 @@ def own_tensors(module: Any, table: str) -> list[tuple[str, Any]]:
     tensors = table_of(module, table)
     for _, tensor in tensors:
         check_plain(tensor)
-        if "ds_tensor" in fields_of(tensor) or "_fsdp_flattened" in fields_of(tensor):
-            not_plain("a sharded model")
     return tensors
 
 
-def _shards_of(module: Any) -> dict[int, Any]:
-    """The shards behind the parameters that FSDP gathers during a step, by their id(). Those are
-    not safe to read: their memory may be freed at any time."""
-    if not hasattr(type(module), "_get_fsdp_state"):
-        return {}
-    not_plain("a model under FSDP")
-    state = module._get_fsdp_state()
-    groups = getattr(state, "_fsdp_param_groups", None) or [state._fsdp_param_group]
-    owned = (one for group in groups if group for one in group.fsdp_params)
-    return {id(getattr(one, "_unsharded_param", one)): one.sharded_param for one in owned}
+class Finder:
+    """Finds what the wrappers have made of a module's weights. It lasts for one look."""
+
+    def __init__(self, modules: Iterable[Any]) -> None:
+        self._shards: dict[int, Any] = {}
+        for module in modules:
+            self._shards.update(fsdp.shards_of(module))
+        self._flattened = fsdp.flattened()
+
+    def _weight(self, tensor: Any) -> Weight:
+        tensor = self._shards.get(id(tensor), tensor)
+        weight = zero.weight_of(tensor) or Weight(Slot(tensor), tensor.requires_grad)
+        if fsdp.is_flattened(tensor):
+            weight.absence = "FSDP has flattened it; give tenscope.watch() the wrapped model"
+        return weight
+
+    def own(self, module: Any, table: str) -> dict[str, Weight]:
+        found = {}
+        if table == "_parameters":
+            found = fsdp.weights_of(self._flattened.get(id(module), []))
+        for name, tensor in own_tensors(module, table):
+            if name not in found and id(tensor) not in self._flattened:
+                found[name] = self._weight(tensor)
+        for name, weight in found.items():
+            weight.find_packing(module, name)
+        return found
+
+
+def _is_laid_out_like(state: Any, weight: Weight) -> bool:
+    """As a step count is not."""
+    return bool(state.dim() and state.numel() == weight.trained_size)
 
 
 def _with_note(value: Value, note: str) -> Value:
@@ -98,43 +132,48 @@ class ModuleTarget(Target):
             raise Refusal(f"the program has freed its {self.name}")
         return root
 
-    def tensors(self, table: str) -> Iterator[tuple[str, Any]]:
-        shards: dict[int, Any] = {}
-        for path, module in walk(self.root, repeats=True):
-            shards.update(_shards_of(module))
-            for name, tensor in own_tensors(module, table):
-                yield f"{path}.{name}" if path else name, shards.get(id(tensor), tensor)
+    def weights(self, table: str = "_parameters") -> Iterator[tuple[str, Weight]]:
+        modules = list(walk(self.root, repeats=True))
+        finder = Finder(module for _, module in modules)
+        for path, module in modules:
+            for name, weight in finder.own(module, table).items():
+                yield f"{path}.{name}" if path else name, weight
 
     def entries(self) -> list[Entry]:
         return [
-            Entry(path, TorchValue(tensor), kind, tensor.requires_grad)
+            Entry(path, weight.value(), kind, weight.trainable)
             for kind in ("parameter", "buffer")
-            for path, tensor in self.tensors(f"_{kind}s")
+            for path, weight in self.weights(f"_{kind}s")
         ]
 
     def layout(self) -> Hashable:
         """It runs no op, each of which would have to win Python's lock back from the program."""
-        tensors = [*self.tensors("_parameters"), *self.tensors("_buffers")]
+        weights = [*self.weights("_parameters"), *self.weights("_buffers")]
         return (
             *((path, type(module).__name__) for path, module in walk(self.root)),
-            *((path, shape_of(t), t.dtype, t.device, t.requires_grad) for path, t in tensors),
+            *(
+                (path, one.shape, one.stored.tensor.dtype, one.stored.tensor.device, one.trainable)
+                for path, one in weights
+            ),
         )
 
-    def _lookup(self, path: str) -> Any:
+    def _lookup(self, path: str) -> Weight | None:
         *above, name = path.split(".")
-        module = self.root
-        shards = _shards_of(module)
+        modules = [self.root]
         for label in above:
-            module = dict(table_of(module, "_modules")).get(label)
-            if module is None:
+            child = dict(table_of(modules[-1], "_modules")).get(label)
+            if child is None:
                 return None
-            shards.update(_shards_of(module))
-        owned = dict(own_tensors(module, "_parameters") + own_tensors(module, "_buffers"))
-        return shards.get(id(owned.get(name)), owned.get(name))
+            modules.append(unwrapped(child, CLEAR_WRAPPERS))
+        finder = Finder(modules)
+        owned = {**finder.own(modules[-1], "_parameters"), **finder.own(modules[-1], "_buffers")}
+        return owned.get(name)
 
     def tensor(self, path: str) -> Value | None:
-        tensor = self._lookup(path)
-        return None if tensor is None else TorchValue(tensor)
+        weight = self._lookup(path)
+        return weight.value() if weight else None
+
+    # The optimizer's state, and gradients.
 
     def state_of(self, parameter: Any) -> dict[str, Any]:
         return {
@@ -144,16 +183,38 @@ class ModuleTarget(Target):
             if isinstance(tensor, torch.Tensor)
         }
 
+    def _state(self, weight: Weight, name: str) -> Value | None:
+        slot = weight.trained or weight.stored
+        state = self.state_of(slot.tensor).get(name)
+        if state is None and slot.run and not slot.run.length and weight.trainable:
+            state = self._any_state(name)
+            if state is not None and state.dim():
+                return slot.value_in(state)
+        if state is None:
+            return None
+        if not slot.run or not _is_laid_out_like(state, weight):
+            return TorchValue(state)
+        value = slot.value_in(state)
+        value.absence = weight.absence or value.absence
+        return value
+
+    def _any_state(self, name: str) -> Any:
+        """It tells the type of what lies wholly on other ranks."""
+        groups = (group for one in list(self._optimizers.values()) for group in groups_of(one))
+        found = (self.state_of(one).get(name) for group in groups for one in group["params"])
+        return next((one for one in found if one is not None), None)
+
     def companion(self, path: str, name: str) -> Value | None:
-        tensor = self.state_of(self._lookup(path)).get(name)
-        return None if tensor is None else TorchValue(tensor)
+        weight = self._lookup(path)
+        return self._state(weight, name) if weight else None
 
     def companions(self, name: str) -> dict[str, Value]:
-        found = ((path, self.state_of(one).get(name)) for path, one in self.tensors("_parameters"))
-        return {path: TorchValue(tensor) for path, tensor in found if tensor is not None}
+        found = ((path, self._state(weight, name)) for path, weight in self.weights())
+        return {path: value for path, value in found if value}
 
     def companion_names(self) -> set[str]:
-        return {name for _, one in self.tensors("_parameters") for name in self.state_of(one)}
+        slots = (weight.trained or weight.stored for _, weight in self.weights())
+        return {name for slot in slots for name in self.state_of(slot.tensor)}
 
     def gradients(self, optimizer: Any) -> dict[str, Value]:
         note = "as it stood when no optimizer was using it"
@@ -165,13 +226,31 @@ class ModuleTarget(Target):
             if getattr(optimizer, "grad_scale", None) is not None:
                 scale = float(optimizer.grad_scale)
                 note += f", and still multiplied by the loss scale of {scale:g}"
+            elif (scale := zero.engines.divisor) != 1:
+                note = f"as the optimizer got it, to divide by {scale:g} as it unscales and clips"
         found = {}
-        for path, parameter in self.tensors("_parameters"):
-            gradient = parameter.grad if parameter.is_leaf else None
-            if gradient is not None and (used is None or id(parameter) in used):
-                found[path] = _with_note(TorchValue(gradient), note)
+        for path, weight in self.weights():
+            is_used = used is None or id((weight.trained or weight.stored).tensor) in used
+            if is_used and (value := weight.gradient()):
+                found[path] = _with_note(value, note)
                 found[path].scale = scale
-        return found
+        has_values = any(value.count or value.absence for value in found.values())
+        return found if has_values or optimizer is not None else {}
+
+    def why_no_gradient(self, path: str) -> str:
+        weight = self._lookup(path)
+        if weight and weight.trained:
+            return "it got no gradient, or the step was skipped"
+        groups = [group for one in list(self._optimizers.values()) for group in groups_of(one)]
+        given = {id(one) for group in groups for one in group["params"]}
+        if weight and given and id(weight.stored.tensor) not in given:
+            return "it got no gradient that an optimizer takes: none was given this tensor itself"
+        return super().why_no_gradient(path)
+
+    def learns_in_parts(self) -> bool:
+        if "deepspeed" not in sys.modules:
+            return False
+        return any(weight.learns_in_parts for _, weight in self.weights())
 
     def recorder(self) -> Recorder:
         from .recorder import OpRecorder
@@ -182,8 +261,14 @@ class ModuleTarget(Target):
         return is_compiled()
 
     def parts(self) -> list[Part]:
-        modules = walk(self.root, repeats=True)
-        return [Part(path, type(one).__name__, config_line(one)) for path, one in modules]
+        modules = list(walk(self.root, repeats=True))
+        finder = Finder(module for _, module in modules)
+        parts = []
+        for path, module in modules:
+            runs = {name: one.stored.run for name, one in finder.own(module, "_parameters").items()}
+            shapes = {name: run.shape for name, run in runs.items() if run}
+            parts.append(Part(path, type(module).__name__, config_line(module, shapes)))
+        return parts
 
     def paths_by_id(self) -> dict[int, str]:
         return {id(module): path for path, module in walk(self.root)}

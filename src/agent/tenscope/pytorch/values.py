@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from ..boxes import index_of
 from ..values import DTYPES, Value
 from .cuda import Download
 
@@ -44,6 +45,25 @@ def why_unreadable(tensor: Any) -> str | None:
     return None
 
 
+def _cutting_order(placements: Any, mesh: Any) -> list[int] | None:
+    """The mesh's axes that cut a DTensor, in the order that they do. None unless that leaves a box.
+    FSDP over tensor parallelism cuts last but is listed first, and so is marked as strided."""
+    order: list[int] = []
+    for axis in reversed(range(len(placements))):
+        placement = placements[axis]
+        kind = type(placement).__name__
+        if kind == "Shard":
+            order.insert(0, axis)
+        elif kind == "_StridedShard":
+            earlier = [mesh.size(one) for one in order if placements[one].dim == placement.dim]
+            if math.prod(earlier) != placement.split_factor:
+                return None
+            order.append(axis)
+        elif not placement.is_replicate():
+            return None
+    return order
+
+
 class TorchValue(Value):
     def __init__(self, tensor: Any) -> None:
         local = local_part(tensor)
@@ -69,26 +89,55 @@ class TorchValue(Value):
         offsets = [0] * len(self.shape)
         sizes = list(self.shape)
         coordinate = mesh.get_coordinate()
-        for axis, placement in enumerate(placements):
-            if type(placement).__name__ == "Shard" and coordinate:
-                piece = -(-sizes[placement.dim] // mesh.size(axis))
-                start = min(sizes[placement.dim], piece * coordinate[axis])
-                offsets[placement.dim] += start
-                sizes[placement.dim] = min(piece, sizes[placement.dim] - start)
-                self.shards *= mesh.size(axis)
-            elif not placement.is_replicate():
-                sizes = []
-                break
-        if tuple(sizes) != tuple(self.data.shape) and (self.count or not sizes):
-            self.note = f"only this rank's part of {list(self.shape)}, placed as {placements}"
-            self.shape = tuple(self.data.shape)
-            self.shards = 1
+        order = _cutting_order(placements, mesh)
+        for axis in order if order is not None and coordinate else []:
+            cut = placements[axis].dim
+            piece = -(-sizes[cut] // mesh.size(axis))
+            start = min(sizes[cut], piece * coordinate[axis])
+            offsets[cut] += start
+            sizes[cut] = min(piece, sizes[cut] - start)
+            self.shards *= mesh.size(axis)
+        fits = tuple(sizes) == tuple(self.data.shape) or not (self.count or math.prod(sizes))
+        if any(placement.is_partial() for placement in placements):
+            self._lose("each rank has a term of it, and only a collective could add them up")
+        elif not coordinate:
+            self._lose("it lies on other ranks")
+        elif order is None or not fits:
+            self._lose(f"its shards cannot be put together: they are placed as {placements}")
         elif self.shards > 1:
             self.offsets = tuple(offsets)
             if not self.count:
                 self.data = self.data.new_empty(sizes)
+                self.offsets = self.shape
             held = (f"{at}:{at + size}" for at, size in zip(offsets, sizes))
             self.note = f"in {self.shards} shards; this rank holds [{', '.join(held)}]"
+
+    def _lose(self, why: str) -> None:
+        self.absence = why
+        self.data = torch.empty(0)
+
+    def keep_run(
+        self, shape: tuple[int, ...], start: int, length: int, offset: int, shards: int
+    ) -> None:
+        """Narrows a flat tensor, in which a wrapper keeps its parts of several, down to one."""
+        self.shape = shape
+        self.shards = shards
+        if not self.absence and self.count < offset + length:
+            self._lose("it is not in memory now")
+        if self.absence:
+            return
+        self.data = self.data.reshape(-1)[offset : offset + length]
+        if shards == 1 and length == math.prod(shape):
+            self.data = self.data.reshape(shape)
+            return
+        self.start = start
+        past_the_end = shape or (1,)  # so that it is taken for no other rank's shard
+        self.offsets = index_of(start, shape) if length else past_the_end
+        held = f"values {start:,} to {start + length - 1:,}" if length else "none of it"
+        self.note = f"flattened over {shards} ranks; this rank holds {held}"
+
+    def tie(self, identity: Hashable) -> None:
+        self._identity = identity
 
     def raw(self, part: Any) -> bytes:
         dense = part.resolve_conj().resolve_neg().contiguous().cpu()
