@@ -298,6 +298,7 @@ def mismatches(source):
         {"fc.a": ones("F8_E4M3", 32, 32), "fc.a_multiplier": ones("F32", 32, 1)},
         {"fc.weight": ones("F8_E4M3", 32, 32), "fc.weight_mult": ones("F32")},
         {"fc.blob": ones("U8", 512), "fc.blob.absmax": ones("F32", 16)},
+        {"layer0_token_weight": ones("U8", 8, 8), "layer0_token_weight_scale": ones("F16", 8, 1)},
         {"fc_a": ones("U8", 32, 32), "fc_b": ones("F16", 32, 2)},
         {
             "fc.W_q": ones("U8", 16, 64),
@@ -333,6 +334,7 @@ def test_codes_beside_scales_under_any_names(tmp_path, pieces):
             "attn.relative_position_index": ones("I64", 9, 9),
             "attn.logit_scale": ones("F32", 9, 1, 1),
         },
+        {"i8": ones("I8", 4, 64), "f8": ones("F8_E4M3", 4, 64), "f16": ones("F16", 4, 32)},
         {"rng_state": ones("U8", 5056), "loss_scale": ones("F32")},
         {"state.0.state1": ones("U8", 32, 32), "state.0.absmax1": ones("F32", 4)},
         {"x": ones("U8", 32, 64), "y": ones("F32", 32, 1), "logit_scale": ones("F32")},

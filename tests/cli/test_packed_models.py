@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import FIXTURES, report, values
+from helpers import FIXTURES, report, run, values
 
 FOLDER = Path(os.environ.get("TENSCOPE_PACKED_MODELS", FIXTURES / "packed_models"))
 NAMES = sorted(path.name for path in FOLDER.iterdir())
@@ -46,3 +46,11 @@ def test_the_count_and_the_values_are_the_librarys(name):
     assert not info["mismatches"]
     lacks_shapes = library == "quanto" and dtype in ("int2", "int4")
     assert [doubt["kind"] for doubt in info.get("doubts", [])] == ["assumed"] * lacks_shapes
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if "fp4" in name or "quanto" in name])
+def test_a_dump_has_the_same_count_and_nothing_left_packed(tmp_path, name):
+    (tmp_path / "model.json").write_text(run("dump", FOLDER / name).stdout)
+    summary = report("summary", tmp_path / "model.json")
+    assert summary["totals"]["params"] == expected(FOLDER / name)["params"]
+    assert not any(row.get("undecoded") for row in summary["tensors"])

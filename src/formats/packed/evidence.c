@@ -33,25 +33,34 @@ static const struct {
     {SAYS_DATA, " mask masks ids id position positions pos rng random seed state momentum avg "
                 "step steps count counts num label labels image images token tokens shape perm "
                 "invperm order bucket buckets bias tid eid comfy "},
-    {SAYS_LEARNED, " logit logits layer gamma table lora norm bias embed token tokens temperature "
+    {SAYS_LEARNED, " logit logits gamma table lora norm bias embed token tokens temperature "
                    "running label labels target targets "},
     {SAYS_OF_INPUT, " input output act activation "},
 };
 
-/* Words are runs of letters. */
+/* Words are runs of letters. The last counts most, as in "position_embedding_weight". */
 static int read_name(const char *name) {
     int says = 0;
+    int last = 0;
     while (*name) {
         char word[LONGEST_WORD + 3] = " ";
         int length = 1;
         for (; isalpha((unsigned char)*name); name++)
             if (length <= LONGEST_WORD)
                 word[length++] = (char)tolower((unsigned char)*name);
-        word[length] = ' ';
-        for (int i = 0; length > 1 && i < COUNT_OF(vocabulary); i++)
-            says |= strstr(vocabulary[i].words, word) ? vocabulary[i].says : 0;
         name += *name != '\0';
+        if (length == 1)
+            continue;
+        word[length] = ' ';
+        last = 0;
+        for (int i = 0; i < COUNT_OF(vocabulary); i++)
+            last |= strstr(vocabulary[i].words, word) ? vocabulary[i].says : 0;
+        says |= last;
     }
+    if (last & SAYS_WEIGHT)
+        says &= ~(SAYS_DATA | SAYS_INDEX);
+    if (last & SAYS_SCALE && says & SAYS_WEIGHT)
+        says &= ~SAYS_LEARNED;
     return says;
 }
 
@@ -70,7 +79,8 @@ static const char *name_of(const Tensor *tensor) {
 
 static bool is_plain(const Tensor *tensor) {
     const DType *dtype = tensor_form(tensor)->dtype;
-    return tensor->piece_of == NONE && dtype && dtype->decode && tensor->kind != KIND_ARRAY;
+    bool stands_alone = dtype && dtype->decode && dtype->block_elements <= 4; /* unlike GGUF's */
+    return stands_alone && tensor->piece_of == NONE && tensor->kind != KIND_ARRAY;
 }
 
 static bool is_integer(const DType *dtype) {
@@ -78,7 +88,8 @@ static bool is_integer(const DType *dtype) {
 }
 
 static bool is_narrow_float(const DType *dtype) {
-    return dtype->repr == REPR_F32 && dtype->block_bytes <= dtype->block_elements;
+    return dtype->repr == REPR_F32 && dtype->block_bytes <= dtype->block_elements &&
+           dtype != DTYPE(F8E8M0);
 }
 
 /* Those that are named as scales come first, since only so many are looked at. */
@@ -120,8 +131,17 @@ static bool lies_over(const Array *scales, const Array *codes) {
 typedef struct {
     const Tensor *tensor;
     const Array *form;
-    bool likely; /* its name or its type is one that little but weights have */
+    bool named;  /* like a weight */
+    bool likely; /* that, or its type is one that little but weights have */
 } Candidate;
+
+/* True for "fc_a" and "fc_b". */
+static bool share_stem(const char *a, const char *b) {
+    for (int i = 0; a[i] && a[i] == b[i]; i++)
+        if (i && !isalnum((unsigned char)a[i]))
+            return true;
+    return false;
+}
 
 static bool is_scale_of(const Search *search, const Candidate *codes, int index) {
     const Tensor *tensor = model_tensor(search->model, index);
@@ -136,10 +156,10 @@ static bool is_scale_of(const Search *search, const Candidate *codes, int index)
     if (!holds_floats(form) || form->dtype == codes->form->dtype ||
         search->says[index] & SAYS_DATA || form->count * 2 > codes->form->count)
         return false;
-    /* At the top of a file, bytes beside a float for each are as likely images and their labels. */
+    /* Tensors at the top of a file need have nothing to do with each other. */
     bool is_grid = form->rank == codes->form->rank && lies_over(form, codes->form);
-    if (codes->tensor->module == ROOT_MODULE && !codes->likely)
-        return is_grid && form->rank == 2 && form->dtype->block_bytes <= 2;
+    if (codes->tensor->module == ROOT_MODULE && !codes->named)
+        return is_grid && form->rank == 2 && share_stem(tensor->label, codes->tensor->label);
     /* `weight_mult` belongs to `weight`, whatever it means. */
     if (text_starts(name_of(tensor), name_of(codes->tensor)) && codes->likely &&
         (form->count == 1 || lies_over(form, codes->form)))
@@ -181,7 +201,7 @@ static bool looks_packed(Search *search, const Tensor *tensor) {
     if (!is_plain(tensor) || form->rank < 1 || form->count < FEWEST_CODES)
         return false;
     bool integer = is_integer(dtype);
-    Candidate codes = {tensor, form, true};
+    Candidate codes = {tensor, form, true, true};
     if (!integer && !is_narrow_float(dtype)) {
         /* bitsandbytes can disguise its codes as a column of floats. */
         int under =
@@ -203,6 +223,7 @@ static bool looks_packed(Search *search, const Tensor *tensor) {
     bool is_inner_matrix = form->rank > 1 && tensor->module != ROOT_MODULE;
     if (settings->present && (integer ? named || is_inner_matrix : settings->method && named))
         return true;
+    codes.named = named;
     codes.likely = named || dtype == DTYPE(I8) || dtype->block_elements > 1 ||
                    (dtype->block_bytes == 1 && tensor->module != ROOT_MODULE && integer);
     return has_scale(search, &codes);

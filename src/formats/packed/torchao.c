@@ -126,9 +126,52 @@ static bool join_flattened(Pairing *pairing, const char *label) {
     return joined;
 }
 
+/* The subclass at the path of the codes without `cut`, if it is of that class. */
+static const Meta *find_class(Pairing *pairing, const char *cut, const char *name) {
+    const Meta *found =
+        settings_of_layer(pairing->settings, TABLE_TORCHAO, pairing_path_with(pairing, cut, ""));
+    return found && found->kind == META_GROUP && text_equal(found->text, name) ? found : NULL;
+}
+
+/* Older releases have one class for all, whose `tensor_impl` holds the codes. A weight whose inputs
+ * are quantized too is wrapped once more. */
+static bool join_affine(Pairing *pairing, const char *label) {
+    enum { ZEROS_ARE_INTEGERS = 1, NO_ZEROS = 3 }; /* its ZeroPointDomain */
+    bool is_float = text_equal(label, "float8_data");
+    const char *cut = is_float ? ".tensor_impl.float8_data" : ".tensor_impl.int_data";
+    if (!text_ends(pairing_path(pairing), cut))
+        return false;
+    const Meta *storage = find_class(pairing, strrchr(cut, '.'),
+                                     is_float ? "Float8AQTTensorImpl" : "PlainAQTTensorImpl");
+    Subclass subclass = {pairing, .attributes = find_class(pairing, cut, "AffineQuantizedTensor")};
+    if (!storage || !subclass.attributes || text_equal(meta_text(storage, "transposed"), "true"))
+        return false;
+    Text outer = {0};
+    text_addf(&outer, ".original_weight_tensor%s", cut);
+    bool wrapped = text_ends(pairing_path(pairing), outer.data) &&
+                   find_class(pairing, outer.data, "LinearActivationQuantizedTensor");
+    const char *path = pairing_path_with(pairing, wrapped ? outer.data : cut, "");
+    text_free(&outer);
+    if (!tensor_has_path(model_tensor(pairing->model, pairing->wrapper), path, strlen(path)))
+        return false;
+    subclass.scales = pairing_take(pairing, label, "scale");
+    if (is_float)
+        return join_float8(&subclass);
+    Grid grid = grid_new(CODES_SIGNED, subclass.scales);
+    int64_t domain = meta_int(subclass.attributes, "zero_point_domain", 0);
+    if (domain == ZEROS_ARE_INTEGERS)
+        grid.zeros = pairing_take(pairing, label, "zero_point");
+    return (domain == ZEROS_ARE_INTEGERS || domain == NO_ZEROS) &&
+           pairing_array(pairing, pairing->codes)->dtype == DTYPE(I8) &&
+           join_blocks(&subclass, &grid);
+}
+
 bool pair_torchao(Pairing *pairing) {
     const char *label = text_after_last(model_tensor(pairing->model, pairing->codes)->label, '.');
-    if (pairing->wrapper != NONE)
-        return text_equal(label, "qdata") && join_pickled(pairing);
-    return label[0] == '_' && text_ends(label + 1, "_qdata") && join_flattened(pairing, label);
+    if (pairing->wrapper == NONE)
+        return label[0] == '_' && label[1] && text_ends(label + 2, "_qdata") &&
+               join_flattened(pairing, label);
+    if (text_equal(label, "int_data") || text_equal(label, "float8_data"))
+        return join_affine(pairing, label);
+    return text_equal(label, "qdata") && join_pickled(pairing);
 }

@@ -11,7 +11,9 @@ static void add_attribute(Arena *arena, Meta *group, const char *name, const Pic
     const char *text = *pickle_global(value) ? pickle_global(value) : pickle_text(value);
     if (pickle_is(value, PICKLE_BOOL)) {
         meta_add(arena, group, name, META_BOOL, pickle_true(value) ? "true" : "false");
-    } else if (pickle_int(value, numbers)) {
+    } else if (pickle_int(value, numbers) || /* or a member of an enum */
+               (text_starts(pickle_class(value), "torchao.") &&
+                pickle_int(pickle_argument(value, 0), numbers))) {
         meta_add_int(arena, group, name, numbers[0]);
     } else if (count != NONE && count <= LIMIT_RANK) {
         Meta *list = meta_add(arena, group, name, META_LIST, NULL);

@@ -48,7 +48,8 @@ static bool add_pieces(Walker *walker, int whole, int outer, const Rebuilt *rebu
             sum->array.dtype = tensor_form(piece)->dtype;
         if (!sum->device)
             sum->device = tensor_device(piece);
-        if (!add_pieces(walker, whole, model_tensor_count(model) - 1, &inner, depth + 1))
+        if (!walk_subclass(walker, path + strlen(walker->load->part->prefix), &inner) ||
+            !add_pieces(walker, whole, model_tensor_count(model) - 1, &inner, depth + 1))
             return false;
     }
     return true;
