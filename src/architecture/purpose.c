@@ -2,6 +2,8 @@
 
 #include "architecture/words.h"
 
+#define LAYERS "torch.nn.modules."
+
 /* What a path can say of a tensor. */
 enum {
     SAYS_WEIGHT = 1 << 0,
@@ -12,6 +14,8 @@ enum {
     SAYS_VARIANCE = 1 << 5,
     SAYS_UNBOUNDED = 1 << 6,
     SAYS_ZERO_ROWS = 1 << 7,
+    SAYS_MOMENT = 1 << 8,
+    SAYS_SQUARES = 1 << 9,
 };
 
 /* An embedding has them for padding, and a Fourier basis for the sines of its end frequencies. */
@@ -41,6 +45,11 @@ static const struct {
     {text_equal, "running_var", IN_NAME, SAYS_VARIANCE},
     {text_equal, "min_val", IN_NAME, SAYS_UNBOUNDED},
     {text_equal, "max_val", IN_NAME, SAYS_UNBOUNDED},
+    {text_equal, "exp_avg", IN_NAME, SAYS_MOMENT},
+    {text_equal, "momentum_buffer", IN_NAME, SAYS_MOMENT},
+    {text_equal, "exp_avg_sq", IN_NAME, SAYS_MOMENT | SAYS_SQUARES},
+    {text_equal, "max_exp_avg_sq", IN_NAME, SAYS_MOMENT | SAYS_SQUARES},
+    {text_equal, "square_avg", IN_NAME, SAYS_MOMENT | SAYS_SQUARES},
     {words_contain_any_case, "emb", IN_PATH, SAYS_ZERO_ROWS},
     {words_contain_any_case, "stft", IN_PATH, SAYS_ZERO_ROWS},
 };
@@ -85,6 +94,8 @@ Purpose purpose_of(const Model *model, const Tensor *tensor) {
         .gain = (said & SAYS_GAIN) && rank == 1,
         .variance = said & SAYS_VARIANCE,
         .unbounded = said & SAYS_UNBOUNDED,
+        .moment = said & SAYS_MOMENT,
+        .squares = said & SAYS_SQUARES,
         .zero_rows = in_embedding || (said & SAYS_ZERO_ROWS) ? ZERO_ROWS_BY_DESIGN : 0,
     };
 }
@@ -95,4 +106,88 @@ bool purpose_is_computed(const char *path) {
 
 bool purpose_is_layer_list(const Module *module) {
     return text_index(module->label, layer_lists) != NONE;
+}
+
+/* True when one of the path's words, which are runs of letters, is in `list`. Case is ignored, but
+ * starts a word, as in "bestLoss". */
+static bool has_word(const char *path, const char *list) {
+    char word[32];
+    size_t length = 0;
+    for (const char *at = path;; at++) {
+        bool lower = *at >= 'a' && *at <= 'z';
+        bool upper = *at >= 'A' && *at <= 'Z';
+        bool follows_lower = at > path && at[-1] >= 'a' && at[-1] <= 'z';
+        if (!lower && (!upper || follows_lower)) {
+            if (length && words_list_has(list, word, length))
+                return true;
+            length = 0;
+        }
+        if (!*at)
+            return false;
+        if ((lower || upper) && length < sizeof word)
+            word[length++] = (char)(*at | ' ');
+    }
+}
+
+bool purpose_is_expert_stack(const Model *model, const Tensor *tensor) {
+    Text scratch = {0};
+    const char *path = tensor_peek_name(tensor, &scratch);
+    const char *experts = strstr(path, "experts.");
+    bool is_one_of_them = experts && text_is_digit(experts[strlen("experts.")]);
+    bool is_stack = has_word(path, "experts exps moe switch") && !is_one_of_them &&
+                    !words_contain_any_case(path, "conv");
+    text_free(&scratch);
+    return is_stack && purpose_of(model, tensor).weight_matrix;
+}
+
+Emptiness purpose_of_emptiness(const Tensor *tensor) {
+    Text scratch = {0};
+    const char *path = tensor_peek_name(tensor, &scratch);
+    const char *name = text_after_last(path, '.');
+    const DType *dtype = tensor_form(tensor)->dtype;
+    bool floating = dtype && repr_is_floating(dtype->repr);
+    bool of_layer =
+        text_ends(name, "weight") || text_ends(name, "kernel") || text_equal(name, "bias");
+    bool is_dummy = has_word(path, "dummy placeholder") || (read_signs(tensor) & SAYS_UNBOUNDED);
+    text_free(&scratch);
+    if (tensor->kind != KIND_PARAMETER || is_dummy)
+        return EMPTY_BY_DESIGN;
+    if (of_layer)
+        return EMPTY_LOST;
+    return floating ? EMPTY_PERHAPS : EMPTY_BY_DESIGN;
+}
+
+NumberPurpose purpose_of_number(const char *path) {
+    const char *name = text_after_last(path, '.');
+    if (text_equal(name, "current_score")) /* Lightning's, which saves NaN as an infinity */
+        return NUMBER_LOSS;
+    if (text_equal(name, "_last_lr") || text_equal(name, "base_lrs") ||
+        text_ends(path, "param_groups.lr"))
+        return NUMBER_LEARNING_RATE;
+    if (!has_word(path, "loss losses nll") ||
+        has_word(path, "config cfg args hparams hyper scale scaler weight weights clip clamp cap "
+                       "threshold limit type norm fn"))
+        return NUMBER_OTHER;
+    bool is_bound = has_word(path, "best min minimum max maximum lowest prev previous");
+    return is_bound ? NUMBER_BEST_LOSS : NUMBER_LOSS;
+}
+
+bool purpose_is_loss_scale(const Meta *parent, const Meta *number) {
+    if (text_equal(number->key, "cur_scale")) /* DeepSpeed's */
+        return true;
+    return text_equal(number->key, "scale") && meta_find(parent, "growth_factor");
+}
+
+ImportPurpose purpose_of_import(const char *name) {
+    static const char *const system =
+        "os posix nt subprocess sys builtins __builtin__ socket shutil runpy importlib pickle "
+        "_pickle marshal ctypes pty code types operator _operator functools webbrowser urllib "
+        "requests http pip copyreg";
+    if (words_list_has(system, name, strcspn(name, ".")))
+        return IMPORT_SYSTEM;
+    /* Just "torch.nn.modules.FILE.Class": a longer name can reach whatever that file imports. */
+    const char *file = text_starts(name, LAYERS) ? name + strlen(LAYERS) : "";
+    const char *class = strchr(file, '.');
+    bool is_layer = class && class[1] >= 'A' && class[1] <= 'Z' && !strchr(class + 1, '.');
+    return is_layer ? IMPORT_LAYER : IMPORT_UNKNOWN;
 }

@@ -26,3 +26,14 @@ static inline bool words_contain_any_case(const char *name, const char *word) {
     }
     return false;
 }
+
+/* True when the first `length` bytes of `word` are one of `list`, which spaces separate. */
+static inline bool words_list_has(const char *list, const char *word, size_t length) {
+    while (*list) {
+        size_t listed = strcspn(list, " ");
+        if (listed == length && memcmp(list, word, length) == 0)
+            return true;
+        list += listed + strspn(list + listed, " ");
+    }
+    return false;
+}

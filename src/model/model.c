@@ -39,6 +39,7 @@ void model_release(Model *model) {
     vec_free(&model->parts);
     vec_free(&model->files);
     vec_free(&model->spares);
+    vec_free(&model->imports);
     vec_free(&model->devices);
     vec_free(&model->problems);
     vec_free(&model->mismatches);

@@ -56,6 +56,12 @@ typedef struct {
     SpareReason reason;
 } SpareFile;
 
+/* What Python would import to load a pickle, beyond what plain data needs. */
+typedef struct {
+    int file;         /* in Model.files */
+    const char *name; /* "module.name" */
+} ModelImport;
+
 /* One set of weights with what describes it: a whole model, or one of a pipeline's. */
 typedef struct {
     const char *prefix;  /* of its tensors' paths: "" or "unet." */
@@ -89,6 +95,7 @@ struct Model {
     struct Graph *graph;    /* likewise, or NULL */
     VEC(ModelFile) files;
     VEC(SpareFile) spares;
+    VEC(ModelImport) imports;
     VEC(Device) devices;
     Messages problems;   /* what is wrong with the source; each names its file */
     Messages mismatches; /* where it contradicts itself, though all of it could be read */

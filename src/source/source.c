@@ -146,3 +146,8 @@ const char *source_sample(Arena *arena, Error *error) {
     return fail_null(error, "%s/%s/digits.onnx: the sample is not installed; run make install",
                      above, places[0]);
 }
+
+Store *source_other_store(const Model *model, Arena *arena) {
+    bool was_given = model->store->arena != &model->arena;
+    return was_given ? model->store : local_store_new(arena);
+}

@@ -25,3 +25,7 @@ Model *source_open_spare(const Model *model, const SpareFile *spare, Progress *p
 
 /* The path of the sample that comes with the program, in `arena`. */
 const char *source_sample(Arena *arena, Error *error);
+
+/* For another thread to look at the model's folder through: its own store if it was given one, or
+ * else a new one in `arena`. */
+Store *source_other_store(const Model *model, Arena *arena);

@@ -242,6 +242,25 @@ def layers(seed=0):
     return {f"layers.{i}.weight": noise(64, 48, seed=seed + i) for i in range(6)}
 
 
+def test_health_opens_a_module_that_is_all_nan(tmp_path):
+    arrays = {f"net.{name}": np.full((4, 4), np.nan, "f4") for name in ("a.weight", "b.weight")}
+    with Explorer(write_arrays(tmp_path / "m.safetensors", arrays)) as ui:
+        ui.see("Tree")
+        ui.keys("5")
+        ui.see_cursor_on("net  all values are NaN, in all 2 tensors")
+        ui.keys("Enter", "j")
+        ui.see_cursor_on("net.a.weight[0, 0]")
+
+
+def test_health_says_what_its_verdict_leaves_out(tmp_path):
+    for name in "model.safetensors", "model.fp16.safetensors":
+        write_arrays(tmp_path / name, {"a.bias": (4,)})
+    with Explorer(tmp_path) as ui:
+        ui.see("Tree")
+        ui.keys("5")
+        ui.see("Nothing wrong found in 1 tensor; 1 file left out.")
+
+
 def test_health_leads_to_a_planted_nan(tmp_path):
     arrays = layers()
     arrays["layers.4.weight"][37, 41] = np.nan

@@ -1,11 +1,13 @@
 /* What is wrong with the model. The check starts when the screen is first seen. */
 #include "report/health/health.h"
 #include "base/number.h"
+#include "report/doubts.h"
 #include "ui/facts.h"
 #include "ui/list/list.h"
 #include "ui/list/waiting.h"
 
 enum { PANE_FROM_WIDTH = 150 }; /* findings are long, and come first */
+enum { DOUBTS_SHOWN = 2 };
 
 typedef struct {
     List list;
@@ -24,14 +26,23 @@ static bool run(Job *job) {
     return ((HealthJob *)job)->health;
 }
 
+/* The headline has what was not checked, and the first few reasons follow. */
 static void say_healthy(HealthScreen *screen) {
+    const Health *health = screen->health;
+    const Doubts *doubts = &health->doubts;
     Text text = {0};
-    text_addf(&text,
-              "Nothing wrong found in %s.\n\nThe check looks for NaN and Inf, damaged or missing "
-              "files, gaps in the layer numbers, zero or constant matrices, dead rows, layers out "
-              "of scale with their siblings, and values too large for f16.",
-              number_counted(screen->health->checked, "tensor").text);
-    list_set_notice(&screen->list, STYLE_GOOD, text.data);
+    Line caveats = {0};
+    text_addf(&text, "Nothing wrong found in %s", number_counted(health->checked, "tensor").text);
+    health_add_companions(&text, health);
+    describe_doubts(&caveats, doubts, NULL, "; ");
+    text_addf(&text, "%s%s.\n\n", caveats.width ? "; " : "", text_string(&caveats.text));
+    for (int i = 0; i < MIN(doubts->list.count, DOUBTS_SHOWN); i++)
+        text_addf(&text, "%s\n\n", doubts->list.items[i].text);
+    text_add(&text, "The check looks for NaN and Inf, damaged or missing files, gaps in the layer "
+                    "numbers, empty, zero or constant matrices, dead rows, layers and experts out "
+                    "of scale, values too large for f16, and what a pickle imports.");
+    list_set_notice(&screen->list, doubts->list.count ? STYLE_WARNING : STYLE_GOOD, text.data);
+    line_free(&caveats);
     text_free(&text);
 }
 

@@ -1,4 +1,5 @@
-/* What is wrong with a model, from one scan of its values and a look at its structure. */
+/* What is wrong with a model, from one scan of its values and a look at its structure. A trainer's
+ * folder is checked with the files that a run would resume from. */
 #pragma once
 
 #include "base/progress.h"
@@ -12,8 +13,13 @@ typedef enum {
     RULE_DAMAGE,
     RULE_MISMATCH,
     RULE_UNREADABLE,
+    RULE_IMPORT,
+    RULE_EMPTY,
     RULE_NAN,
     RULE_INF,
+    RULE_NEGATIVE,
+    RULE_SETTING,
+    RULE_LOSS,
     RULE_GAP,
     RULE_ALL_ZERO,
     RULE_CONSTANT,
@@ -23,19 +29,30 @@ typedef enum {
     RULE_UNCHECKED,
 } Rule;
 
-typedef struct {
+typedef struct Finding {
     Severity severity;
     Rule rule;
-    int tensor, module; /* what it is about: one of them, or neither for the source itself */
+    const Model *model; /* the one that was checked, or that of a file beside it */
+    int tensor, module; /* what it is about in `model`: one of them, or neither */
     int64_t element;    /* a row-major position in the tensor, or NONE */
-    const char *text;   /* without the path and the element */
+    const char *key;    /* or the path of a number in the metadata; else NULL */
+    const char *file;   /* its name in the folder, if the path does not tell it; else NULL */
+    int parameter;      /* in Health.model: the one that it is the optimizer's state of, or NONE */
+    const char *text;   /* without any of those */
+
+    /* One that stands for it and its neighbours, such as a module that is all NaN; or NULL. It is
+     * not in the list, in which its members follow each other. */
+    struct Finding *group;
+    int members;
 } Finding;
 
 typedef struct {
     const Model *model;
     VEC(Finding) findings; /* errors first */
     int counts[SEVERITY_COUNT];
-    int checked;         /* tensors whose values were read */
+    int checked;         /* tensors whose values were read, in all files */
+    Messages companions; /* the names of the files that were checked beside the model */
+    Doubts doubts;       /* the model's, and what was not checked */
     const Stats **stats; /* by tensor, NULL where not read; fit for Subject.stats */
     Arena arena;
 } Health;

@@ -42,49 +42,45 @@ static int by_family_and_scale(const void *a, const void *b) {
                                          : COMPARE(left->scale, right->scale);
 }
 
-static void judge_scale(Health *health, int index, double scale, double median) {
-    const Tensor *tensor = model_tensor(health->model, index);
+void health_judge_scale(const Check *check, int index, int64_t element, const char *who,
+                        double scale, double median) {
+    const Tensor *tensor = model_tensor(check->model, index);
     double factor = fmax(scale / median, median / scale);
     double allowed = tensor_form(tensor)->rank > 1 ? MATRIX_FACTOR : GAIN_FACTOR;
     if (factor > allowed) {
         int digits = factor < 1e6 ? (int)log10(factor + 0.5) + 1 : 2;
-        health_add(health, tensor_finding(SEVERITY_WARNING, RULE_SCALE, index, NONE),
-                   "scale is %s times %s than its siblings' (RMS %s, theirs %s)",
+        health_add(check, tensor_finding(SEVERITY_WARNING, RULE_SCALE, index, element),
+                   "%sscale is %s times %s than its siblings' (RMS %s, theirs %s)", who,
                    number_rounded(factor, digits).text, scale > median ? "larger" : "smaller",
                    number_rounded(scale, 3).text, number_rounded(median, 3).text);
     }
 }
 
-static double scale_of(const Stats *stats) {
-    return stats->l2 / sqrt((double)stats_finite(stats));
-}
-
 /* The tensors whose scale means something. Returns how many. */
-static int list_members(const Health *health, Member *members) {
-    const Model *model = health->model;
+static int list_members(const Check *check, Member *members) {
+    const Model *model = check->model;
     Text scratch = {0};
     int count = 0;
     for (int i = 0; i < model_tensor_count(model); i++) {
-        const Stats *stats = health->stats[i];
-        bool has_scale = stats && stats->l2 > 0;
+        bool has_scale = check->stats[i] && check->measured[i].scale > 0;
         if (!has_scale)
             continue;
         const Tensor *tensor = model_tensor(model, i);
         Purpose purpose = purpose_of(model, tensor);
         if (purpose.weight_matrix || purpose.gain) {
             uint64_t family = family_of(tensor, tensor_peek_name(tensor, &scratch));
-            members[count++] = (Member){family, scale_of(stats), i};
+            members[count++] = (Member){family, check->measured[i].scale, i};
         }
     }
     text_free(&scratch);
     return count;
 }
 
-void health_find_odd_scales(Health *health) {
-    const Model *model = health->model;
+void health_find_odd_scales(const Check *check) {
+    const Model *model = check->model;
     Member *members = mem_array(Member, model_tensor_count(model));
     double *medians = mem_array(double, model_tensor_count(model));
-    int count = list_members(health, members);
+    int count = list_members(check, members);
     qsort(members, count, sizeof *members, by_family_and_scale);
     int end = 0;
     for (int start = 0; start < count; start = end) {
@@ -99,7 +95,8 @@ void health_find_odd_scales(Health *health) {
     for (int i = 0; i < model_tensor_count(model); i++) {
         int tensor = model->order[i];
         if (medians[tensor])
-            judge_scale(health, tensor, scale_of(health->stats[tensor]), medians[tensor]);
+            health_judge_scale(check, tensor, NONE, "", check->measured[tensor].scale,
+                               medians[tensor]);
     }
     free(members);
     free(medians);
@@ -131,8 +128,8 @@ static bool is_stack(const Module *parent, const Numbered *layers, int count) {
 
 /* A Sequential skips the numbers of its activations, and a hybrid those of the other kind of
  * layer. So gaps count only where they are the exception, in a stack or among like layers. */
-static void judge_numbers(Health *health, int parent, const Numbered *layers, int count) {
-    bool stack = is_stack(model_module(health->model, parent), layers, count);
+static void judge_numbers(const Check *check, int parent, const Numbered *layers, int count) {
+    bool stack = is_stack(model_module(check->model, parent), layers, count);
     bool alike = true;
     int gaps = 0;
     for (int i = 1; i < count; i++) {
@@ -145,17 +142,18 @@ static void judge_numbers(Health *health, int parent, const Numbered *layers, in
     bool gaps_are_rare = 2 * gaps <= count - first;
     if (count < 2 || !(stack || alike) || !gaps_are_rare)
         return;
-    Finding finding = {SEVERITY_WARNING, RULE_GAP, NONE, parent, NONE, NULL};
+    Finding finding = source_finding(SEVERITY_WARNING, RULE_GAP);
+    finding.module = parent;
     for (int i = first; i < count; i++) {
         long long from = i ? layers[i - 1].number + 1 : 0;
         long long to = layers[i].number - 1;
         int stem = (int)layers[i].stem;
         const char *label = layers[i].module->label;
         if (from == to)
-            health_add(health, finding, "a gap in the layer numbers: %.*s%lld is missing", stem,
+            health_add(check, finding, "a gap in the layer numbers: %.*s%lld is missing", stem,
                        label, from);
         else if (from < to)
-            health_add(health, finding, "a gap in the layer numbers: %.*s%lld to %lld are missing",
+            health_add(check, finding, "a gap in the layer numbers: %.*s%lld to %lld are missing",
                        stem, label, from, to);
     }
 }
@@ -172,8 +170,8 @@ static int list_numbered(const Model *model, const Module *parent, Numbered *lay
     return count;
 }
 
-void health_find_gaps(Health *health) {
-    const Model *model = health->model;
+void health_find_gaps(const Check *check) {
+    const Model *model = check->model;
     Numbered *layers = mem_array(Numbered, model_module_count(model));
     for (int parent = 0; parent < model_module_count(model); parent++) {
         const Module *module = model_module(model, parent);
@@ -185,7 +183,7 @@ void health_find_gaps(Health *health) {
         for (int start = 0; start < count; start = end) {
             while (end < count && by_stem(&layers[start], &layers[end]) == 0)
                 end++;
-            judge_numbers(health, parent, layers + start, end - start);
+            judge_numbers(check, parent, layers + start, end - start);
         }
     }
     free(layers);

@@ -1,6 +1,7 @@
 /* The loop that reads a pickle's opcodes and runs them. */
 #include "base/limits.h"
 #include "base/number.h"
+#include "formats/pickle/imports.h"
 #include "formats/pickle/machine.h"
 
 #include <stdio.h>
@@ -176,9 +177,12 @@ static bool run_machine(Machine *machine) {
     vec_reserve(&machine->stack, 64);
     pickle->globals = machine_new(machine, PICKLE_LIST);
     pickle->persistents = machine_new(machine, PICKLE_LIST);
-    while (!pickle->root)
-        if (!run_stretch(machine))
+    while (!pickle->root) {
+        if (!run_stretch(machine)) {
+            pickle_warn_of_imports(pickle, machine->error);
             return false;
+        }
+    }
     pickle->end = machine->cursor.at;
     pickle->memory += machine->lasting_memory;
     return true;

@@ -1,6 +1,7 @@
 #include "formats/torch/archive.h"
 
 #include "formats/format.h"
+#include "formats/pickle/imports.h"
 #include "formats/torch/dialect.h"
 #include "io/tar.h"
 
@@ -66,6 +67,8 @@ Pickled *archive_next_pickle(Archive *archive, int64_t *at, Error *error) {
     if (!pickle_read(&pickle, &archive->scratch, archive->bytes, *at, &torch_dialect,
                      archive->progress, error))
         return NULL;
+    if (pickle.globals->count)
+        vec_push(&archive->imports, pickle.globals);
     *at = pickle.end;
     return pickle.root;
 }
@@ -124,6 +127,7 @@ static bool open_pickles(Archive *archive, Error *error) {
     if (pickle->root->kind != PICKLE_BIG_INT || !text_equal(pickle->root->text, LEGACY_MAGIC))
         return true;
     archive->layout = LAYOUT_LEGACY;
+    vec_push(&archive->imports, pickle->globals);
     int64_t at = pickle->end;
     for (int skipped = 0; skipped < 2; skipped++)
         if (!archive_next_pickle(archive, &at, error))
@@ -160,7 +164,17 @@ bool archive_open(Archive *archive, const char *record, Error *error) {
     return has_tar_magic(head) ? archive_open_tar(archive, error) : open_pickles(archive, error);
 }
 
+void archive_record_imports(const Archive *archive, Model *model, int file) {
+    bool scripted = archive->zip && archive_find_in(archive->zip, "constants.pkl") != NONE;
+    pickle_record_imports(model, file, archive->pickle.globals, scripted);
+    for (int i = 0; i < archive->imports.count; i++)
+        pickle_record_imports(model, file, archive->imports.items[i], false);
+    if (archive->layout == LAYOUT_PICKLE)
+        pickle_record_following(model, file, &archive->pickle, &torch_dialect, archive->progress);
+}
+
 void archive_close(Archive *archive) {
+    vec_free(&archive->imports);
     map_free(&archive->storage_keys);
     map_free(&archive->view_keys);
     vec_free(&archive->storages);

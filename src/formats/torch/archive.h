@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "formats/torch/view.h"
 #include "io/zip.h"
+#include "model/model.h"
 
 typedef enum { LAYOUT_PICKLE, LAYOUT_ZIP, LAYOUT_LEGACY, LAYOUT_TAR } Layout;
 
@@ -19,8 +20,9 @@ typedef struct {
     Arena scratch;       /* for the pickle */
     const char *records; /* the folder of a zip's storages */
     bool big_endian;
-    int64_t expansion; /* what repeating its values has added, in bytes; kept by the walk */
-    int64_t needed;    /* the size that the file should have, if it is cut short */
+    int64_t expansion;  /* what repeating its values has added, in bytes; kept by the walk */
+    int64_t needed;     /* the size that the file should have, if it is cut short */
+    PickledVec imports; /* the globals of each of its other pickles that has some */
     Map storage_keys;
     VEC(Bytes *) storages;
     Map view_keys; /* the tar layout keeps tensors outside its pickle too */
@@ -37,6 +39,9 @@ int64_t archive_find_in(const Zip *zip, const char *name);
  * Close the archive even if this fails. */
 bool archive_open(Archive *archive, const char *record, Error *error);
 void archive_close(Archive *archive);
+
+/* Tells the model what loading the archive in Python would import. `file` is in Model.files. */
+void archive_record_imports(const Archive *archive, Model *model, int file);
 
 /* Only sets `zip`, if the file is one. */
 bool archive_open_zip(Archive *archive, Error *error);

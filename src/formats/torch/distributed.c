@@ -369,8 +369,7 @@ static bool read_ranks(Table *table, Error *error) {
         const char *name = arena_printf(&table->scratch, "__%d.metadata", rank);
         const char *path = path_join(&table->scratch, table->folder, name);
         Load own;
-        if (load_open_beside(load, path, &own, error) &&
-            records_read(&table->records, own.bytes, load->progress, error))
+        if (load_open_beside(load, path, &own, error) && records_read(&table->records, &own, error))
             any = true;
         else if (error->kind == ERROR_OTHER) /* a limit */
             return false;
@@ -391,7 +390,7 @@ static bool read_records(Table *table, Error *error) {
     Load *load = table->load;
     if (rank_of_file(text_after_last(load->bytes->name, '/'), ".metadata") != NONE)
         return read_ranks(table, error);
-    return records_read(&table->records, load->bytes, load->progress, error);
+    return records_read(&table->records, load, error);
 }
 
 static bool read_table(Table *table, Error *error) {

@@ -77,6 +77,8 @@ static bool open_embedded(const Call *call, const Pickled *content, Embedded *em
     StorageId *id = &embedded->id;
     inner.bytes = pickle_payload(&outer->pickle, content, inner.arena, call->error);
     bool ok = inner.bytes && archive_open(&inner, "data", call->error);
+    if (ok)
+        archive_record_imports(&inner, call->walker->load->model, call->walker->load->file);
     if (ok && !torch_storage_id(inner.pickle.root, id))
         ok = fail(call->error, "it has no storage");
     if (ok) {

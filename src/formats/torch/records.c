@@ -1,6 +1,7 @@
 #include "formats/torch/records.h"
 
 #include "base/number.h"
+#include "formats/pickle/imports.h"
 #include "formats/torch/dialect.h"
 
 enum {
@@ -205,7 +206,8 @@ static bool read_tables(Records *records, const Pickled *root, Error *error) {
     return chain_places(records, places, error) && merge_entries(records, entries, error);
 }
 
-bool records_read(Records *records, Bytes *metadata, Progress *progress, Error *error) {
+bool records_read(Records *records, const Load *load, Error *error) {
+    Bytes *metadata = load->bytes;
     records->taker.offer = take_batch;
     records->name_room =
         capped_add(LIMIT_HEADER_BYTES, capped_mul(metadata->size, NAME_REPETITION));
@@ -215,8 +217,9 @@ bool records_read(Records *records, Bytes *metadata, Progress *progress, Error *
     Arena arena = {0};
     Pickle pickle;
     bool ok = pickle_read_taking(&pickle, &arena, metadata, &records->taker, &torch_dialect,
-                                 progress, error) &&
+                                 load->progress, error) &&
               read_tables(records, pickle.root, error);
+    pickle_record_imports(load->model, load->file, pickle.globals, false);
     if (!records->first_file_end)
         records->first_file_end = records->table->chunks.count;
     if (records->entries.count == known) {

@@ -2,6 +2,7 @@
  * chunks and the places of all chunks, become compact records while the pickle is read. */
 #pragma once
 
+#include "formats/format.h"
 #include "formats/pickle/pickle.h"
 #include "formats/torch/chunks.h"
 
@@ -51,7 +52,7 @@ typedef struct {
 
 /* Without collectives each rank saves a .metadata of its own chunks: read each in turn. Where
  * several have the same chunk, the first file's counts. */
-bool records_read(Records *records, Bytes *metadata, Progress *progress, Error *error);
+bool records_read(Records *records, const Load *load, Error *error);
 void records_free(Records *records);
 
 /* Replaces `extents` with those of the entry's chunks. False when there have been more than the

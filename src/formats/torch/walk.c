@@ -7,6 +7,8 @@
 #include "formats/torch/rebuild.h"
 #include "formats/torch/script.h"
 
+#include <math.h>
+
 enum {
     ALWAYS_LISTED = 16,
     STEP_BYTES = 16,
@@ -73,18 +75,26 @@ static Scope scope_inside(const Place *place) {
     return scope;
 }
 
-/* Once lists have filled their share of the metadata, their later items only yield tensors. */
+/* Once lists have filled their share of the metadata, their later items only yield tensors, and
+ * the first number that is not finite: that is where a history of losses goes wrong. */
 static bool walk_items(Walker *walker, Place *place, const Pickled *items, Scope scope) {
     int step = items->keyed ? 2 : 1;
+    bool seeks_non_finite = false;
     for (int at = 0; at < items->count; at += step) {
         if (!items->keyed && !scope.is_private && ++walker->listed > LIMIT_LISTED_ITEMS &&
             at >= ALWAYS_LISTED) {
             scope.is_private = true;
+            seeks_non_finite = true;
             if (place->meta)
                 walker->shortened++;
         }
-        if (!walk_item(walker, place, items->keyed ? items->items[at] : NULL, at / step,
-                       items->items[at + step - 1], scope))
+        Pickled *item = items->items[at + step - 1];
+        Scope own = scope;
+        if (seeks_non_finite && item->kind == PICKLE_REAL && !isfinite(item->real)) {
+            own.is_private = false;
+            seeks_non_finite = false;
+        }
+        if (!walk_item(walker, place, items->keyed ? items->items[at] : NULL, at / step, item, own))
             return false;
     }
     return true;
@@ -274,6 +284,7 @@ void walk_begin(Walker *walker, Load *load, Archive *archive, Error *error) {
 bool walk_pickle(Walker *walker, const char *name, Scope scope) {
     Load *load = walker->load;
     Archive *archive = walker->archive;
+    archive_record_imports(archive, load->model, load->file);
     text_clear(&walker->path);
     text_add(&walker->path, name);
     Place top = {.value = archive->pickle.root,

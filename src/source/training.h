@@ -1,0 +1,14 @@
+/* The files that a trainer saves beside the weights, to resume from. Only `check` reads them.
+ * Any thread may call these, unless the model was given its store. */
+#pragma once
+
+#include "model/model.h"
+
+/* Their paths, in `arena`: the model's spares of that kind, and those that were never taken for
+ * weights. None unless the model came from a folder. The caller frees the list. */
+Messages training_list_files(const Model *model, Arena *arena);
+
+/* True for a log, which training_read_log reads. source_open_spare opens the others. */
+bool training_is_log(const char *path);
+
+const Meta *training_read_log(const Model *model, const char *path, Arena *arena, Error *error);
