@@ -59,7 +59,8 @@ static bool path_matches(const Search *search, int node) {
     if (target.kind != TARGET_TENSOR)
         return false;
     const Tensor *tensor = model_tensor(search->outline->subject->model, target.index);
-    return tensor->aliased && query_matches(search->query, tensor_path(tensor));
+    return tensor->aliased && tensor->piece_of == NONE &&
+           query_matches(search->query, tensor_path(tensor));
 }
 
 /* Names are often paths, so every node inside a match has the query in its name too. Such a node

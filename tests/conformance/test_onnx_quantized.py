@@ -376,3 +376,16 @@ def test_dynamic_lstm(tmp_path, rng, per_channel):
     for name, array in weights.items():
         decoded = values(tmp_path / "q.onnx", f"{name}_quantized")
         np.testing.assert_allclose(decoded, array.transpose(0, 2, 1), atol=0.02)
+
+
+def test_names_do_not_decode_what_the_graph_leaves_open(tmp_path, rng):
+    """The scales are those of columns here, and a checkpoint's would be those of rows."""
+    weights = {"fc.weight": codes(rng, TensorProto.INT8, (16, 16))}
+    weights["fc.weight_scale"] = scales(rng, 16)
+    nodes = [
+        helper.make_node("Cast", ["fc.weight"], "f", to=TensorProto.FLOAT),
+        helper.make_node("Mul", ["f", "fc.weight_scale"], "y"),
+    ]
+    path = save(tmp_path, nodes, weights)
+    assert tensors(path)["fc.weight"]["undecoded"]
+    assert np.array_equal(values(path, "fc.weight"), weights["fc.weight"])

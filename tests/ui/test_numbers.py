@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from helpers import write_arrays, write_header
+from helpers import write_arrays, write_document, write_header
 from screen import Explorer
 
 TABS = {"grid": ["Tab"], "heatmap": ["Tab", "Tab"], "histogram": ["BTab"]}
@@ -376,3 +376,15 @@ def test_esc_stops_a_diff_and_leaves_the_names(tmp_path):
         ui.see("The names and shapes of 1 tensor match")
         ui.keys("Enter")
         ui.see("Comparing every value")
+
+
+def test_no_difference_does_not_stand_alone_beside_packed_tensors(tmp_path):
+    packed = {"path": "w", "dtype": "u8", "shape": [2], "values": [1, 2], "undecoded": True}
+    write_document(tmp_path / "packed.json", tensors=[packed])
+    write_document(tmp_path / "plain.json", tensors=[{**packed, "undecoded": False}])
+    with Explorer(tmp_path / "packed.json", size=(200, 20)) as ui:
+        ui.see("Tree")
+        ui.type(f"D{tmp_path}/packed.json\r")
+        ui.see("No difference", "in the second source: 1 packed tensor not decoded")
+        ui.type(f"D\x15{tmp_path}/plain.json\r")
+        ui.see("values of 1 tensor not compared", "the first is packed, and not decoded")

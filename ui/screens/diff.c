@@ -74,7 +74,7 @@ static void rebuild(DiffScreen *screen) {
                                "compared. Press Enter to start again.",
               number_counted(diff->entries.count, "tensor").text);
     for (int i = 0; diff->compared && i < diff->doubts.list.count; i++)
-        text_addf(&text, "\n\n%s%s.", i ? "Also, " : "But ", diff->doubts.list.items[i].text);
+        text_addf(&text, "\n\n%s%s.", i ? "And " : "But ", diff->doubts.list.items[i].text);
     list_set_notice(&screen->list, diff->doubts.list.count ? STYLE_WARNING : STYLE_GOOD, text.data);
     text_free(&text);
     outline_free(outline);

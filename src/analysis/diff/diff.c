@@ -243,6 +243,15 @@ static void doubt_unread(Diff *diff, int count) {
     text_free(&name);
 }
 
+static void merge_doubts(Diff *diff, const Model *model, const char *side) {
+    int start = diff->doubts.list.count;
+    doubts_merge(&diff->doubts, &model->doubts);
+    for (int i = start; i < diff->doubts.list.count; i++) {
+        Doubt *doubt = &diff->doubts.list.items[i];
+        doubt->text = arena_printf(&diff->arena, "in the %s source: %s", side, doubt->text);
+    }
+}
+
 void diff_gather_doubts(Diff *diff) {
     doubts_free(&diff->doubts);
     diff->doubts = (Doubts){0};
@@ -252,8 +261,8 @@ void diff_gather_doubts(Diff *diff) {
                    "the values of %s were not compared", number_counted(paired, "tensor").text);
     if (diff->counts[DIFF_UNREADABLE])
         doubt_unread(diff, diff->counts[DIFF_UNREADABLE]);
-    doubts_merge(&diff->doubts, &diff->first->doubts);
-    doubts_merge(&diff->doubts, &diff->second->doubts);
+    merge_doubts(diff, diff->first, "first");
+    merge_doubts(diff, diff->second, "second");
 }
 
 Diff *diff_new(const Model *first, const Model *second, const DiffOptions *options, Error *error) {

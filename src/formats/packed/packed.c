@@ -87,7 +87,7 @@ void packed_pair(Model *model) {
         pairing.wrapper = tensor->piece_of;
         pairing.settings = settings[tensor->module];
         pairing.has_others = held[tensor->module] > 2;
-        if (!pairing.settings->left_alone && !tensor->aliased)
+        if (!pairing.settings->left_alone && !tensor->aliased && !tensor->undecoded)
             try_schemes(&pairing);
     }
     report_contradictions(&pairing);
