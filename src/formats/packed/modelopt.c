@@ -64,10 +64,9 @@ bool pair_modelopt(Pairing *pairing) {
     pairing_take_input_scales(pairing, is_weight ? "weight" : "");
     if (scales->dtype == DTYPE(F8E4M3))
         return grid.global != NONE && join_nvfp4(pairing, &grid);
-    if (grid.global != NONE)
-        return false;
     if (scales->dtype == DTYPE(U8))
-        return grid_join_fp4(pairing, &grid, 32, (Weight){0});
+        return grid.global == NONE && grid_join_fp4(pairing, &grid, 32, (Weight){0});
+    /* Beside integers, a second scale is that of the FP8 that kernels turn the weight into. */
     return scales->shape[codes->rank - 2] == 2 * codes->shape[codes->rank - 2] &&
            join_int4(pairing, grid.scales);
 }
