@@ -15,6 +15,29 @@ static void copy_text(char *field, size_t size, const cJSON *item) {
 #define READ_TEXT(object, field, json) \
     copy_text((object)->field, sizeof((object)->field), json_get(json, #field))
 
+static void add_tensors(LiveFault *fault, const cJSON *names) {
+    const cJSON *name;
+    cJSON_ArrayForEach(name, names) {
+        if (fault->tensor_count < LIVE_FAULT_TENSORS)
+            copy_text(fault->tensors[fault->tensor_count++], sizeof *fault->tensors, name);
+    }
+}
+
+static void read_stack(LiveFault *fault, const cJSON *frames) {
+    fault->frame_count = 0;
+    const cJSON *json;
+    cJSON_ArrayForEach(json, frames) {
+        if (fault->frame_count == LIVE_FAULT_FRAMES)
+            break;
+        LiveFrame *frame = &fault->stack[fault->frame_count++];
+        READ_TEXT(frame, place, json);
+        READ_TEXT(frame, function, json);
+        READ_TEXT(frame, source, json);
+        frame->own = cJSON_IsTrue(json_get(json, "own"));
+        frame->skipped = MAX(json_int(json, "skipped", 0), 0);
+    }
+}
+
 static void read_fault(LiveFault *fault, const cJSON *json) {
     READ_TEXT(fault, text, json);
     READ_TEXT(fault, kind, json);
@@ -26,12 +49,13 @@ static void read_fault(LiveFault *fault, const cJSON *json) {
     READ_TEXT(fault, forward_place, json);
     READ_TEXT(fault, report, json);
     fault->step = json_int(json, "step", 0);
+    READ_TEXT(fault, source, json);
+    READ_TEXT(fault, forward_source, json);
+    READ_TEXT(fault, origin, json);
+    read_stack(fault, json_get(json, "stack"));
     fault->tensor_count = 0;
-    const cJSON *name;
-    cJSON_ArrayForEach(name, json_get(json, "tensors")) {
-        if (fault->tensor_count < LIVE_FAULT_TENSORS)
-            copy_text(fault->tensors[fault->tensor_count++], sizeof *fault->tensors, name);
-    }
+    add_tensors(fault, json_get(json, "tensors"));
+    add_tensors(fault, json_get(json, "batch"));
 }
 
 static double read_seconds(const cJSON *json, const char *key, double otherwise) {

@@ -18,7 +18,14 @@ typedef enum {
 
 extern const char *const live_phase_names[]; /* "running"; ends with NULL */
 
-enum { LIVE_NAME_BYTES = 256, LIVE_FAULT_TENSORS = 16 };
+enum { LIVE_NAME_BYTES = 256, LIVE_FAULT_TENSORS = 32, LIVE_FAULT_FRAMES = 16 };
+
+typedef struct {
+    char place[LIVE_NAME_BYTES * 2]; /* FILE:LINE */
+    char function[64], source[LIVE_NAME_BYTES];
+    bool own;        /* the user's code, not an installed library's */
+    int64_t skipped; /* frames that are left out before it */
+} LiveFrame;
 
 /* The first NaN or Inf. It stays after the process goes on. */
 typedef struct {
@@ -28,9 +35,14 @@ typedef struct {
     char op[LIVE_NAME_BYTES], module[LIVE_NAME_BYTES], module_type[LIVE_NAME_BYTES];
     char place[LIVE_NAME_BYTES * 2];         /* FILE:LINE */
     char forward_place[LIVE_NAME_BYTES * 2]; /* of the forward op that a backward one undoes */
-    char report[LIVE_NAME_BYTES * 2];        /* the file that was written, if nobody was there */
-    /* "@fault:input0", ..., "@fault:output": for select_tensor, on the model of that rank. */
-    char tensors[LIVE_FAULT_TENSORS][24];
+    char report[LIVE_NAME_BYTES * 2];        /* the file that was written */
+    char source[LIVE_NAME_BYTES], forward_source[LIVE_NAME_BYTES]; /* the lines at those places */
+    char origin[LIVE_NAME_BYTES];       /* what brought it, if no op made it */
+    LiveFrame stack[LIVE_FAULT_FRAMES]; /* from the outermost */
+    int frame_count;
+    /* "@fault:input0", ..., "@fault:output", and then "@fault:batch:NAME": for select_tensor,
+     * on the model of that rank. */
+    char tensors[LIVE_FAULT_TENSORS][80];
     int tensor_count;
     int64_t step;
 } LiveFault;

@@ -106,7 +106,7 @@ def test_a_nan_in_backward_is_named_and_its_inputs_open(lab):
         wire.reach(wire.status()["step"] + 1)  # it looks from the next step on
         (lab.folder / "nan").touch()
         line = program.place("planted").rpartition("/")[2]
-        ui.see("in the backward pass of step", "gate Gate", line, "30 zeros")
+        ui.see("the gradient of aten.", "gate Gate", line, "30 zeros", "batch", "stack")
         ui.see_cursor_on("input0")
         ui.keys("Enter")
         ui.see("@fault:input0", "Tensor[[5, 6]")

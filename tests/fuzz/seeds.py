@@ -171,6 +171,8 @@ def rank_answers(rank, world, tensors):
         lines.append(window + b"\t" + b"ab" * rows * 2)
     fault = {"text": "NaN in log, in a", "kind": "NaN", "step": 2, "phase": "forward", "op": "log"}
     fault |= {"module": "a", "module_type": "A", "place": "b/a.py:3", "tensors": ["@fault:output"]}
+    frame = {"place": "a.py:3", "function": "f", "source": "x.log()", "own": True, "skipped": 1}
+    fault |= {"stack": [frame, frame], "source": "x.log()", "batch": ["@fault:batch:x"]}
     sample = {"event": "sample", "sharded": world > 1}
     sample["modules"] = [[path, 11.8, 0.9, 1e-6, 2] for path in ("", "a", "a.b")]
     events = [

@@ -94,7 +94,8 @@ def test_a_break_holds_the_process_for_its_viewer(lab):
     assert "after step 4" in lab.run("step").stdout
     viewer.kill()
     assert child.finish()[0] == ["done"]
-    assert not list(lab.folder.glob("*.json"))
+    report = lab.folder / f"tenscope-nan-{child.pid}.json"
+    assert str(lab.values(report, "@fault:output")) == "[ 1. nan  1.]"
 
 
 def test_a_break_with_nobody_attached_writes_a_report(lab):

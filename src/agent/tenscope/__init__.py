@@ -24,7 +24,7 @@ def watch(
     model: a PyTorch module, a nested dict of arrays, or a function that returns such a dict.
     optimizer: a module's optimizer, or a list of them. With arrays, a dict of more dicts shaped
         like the model's: {"grad": gradients} makes PATH@grad.
-    break_on_nan: stop at the first NaN or Inf, or write `report` if nobody is attached.
+    break_on_nan: at the first NaN or Inf, write `report`, and stop for whoever is attached.
     listen: also accept TCP connections at [HOST:]PORT, given TENSCOPE_TOKEN.
     """
     with Contained("watch()"):

@@ -27,7 +27,7 @@ def _parse() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--break-on-nan", action="store_true", default=None, help="stop at the first NaN or Inf")
-    add("--report", metavar="FILE", help="where a break with nobody attached is written")
+    add("--report", metavar="FILE", help="where a break's report is written")
     add("--listen", metavar="[HOST:]PORT", help="also accept TCP; needs TENSCOPE_TOKEN")
     add("-m", dest="module", action="store_true", help="run a module, not a script")
     words = sys.argv[1:]

@@ -15,7 +15,7 @@ from typing import Any
 from .census import Census
 from .clock import Clock
 from .copies import Budget
-from .errors import Contained, Refusal, describe, say
+from .errors import Contained, Refusal, describe
 from .fault import ArraySentinel, Fault
 from .feed import Event, Feed
 from .frames import Json
@@ -64,7 +64,8 @@ class Agent:
 
     def configure(self, settings: Settings) -> None:
         """For watch() in a process that has its agent already."""
-        self.settings = replace(self.settings, report=settings.report or self.settings.report)
+        report = settings.report or self.settings.report
+        self.settings = replace(self.settings, report=report, break_on_nan=settings.break_on_nan)
         if settings.break_on_nan and not self.fault:
             self._armed = True
 
@@ -83,6 +84,8 @@ class Agent:
 
     def watch(self, model: Any, optimizer: Any) -> None:
         if framework().is_model(model):
+            # After a break too. Not so with arrays, which may be given anew in every step.
+            self._armed = self._armed or self.settings.break_on_nan
             self._watched = self.hook().watch(model, optimizer)
         else:
             self._watched = ArrayTarget(model, optimizer)
@@ -314,21 +317,20 @@ class Agent:
         self.announce("resumed")
 
     def _break(self, fault: Fault) -> None:
-        """Holds the program for those who look, or else leaves a report. It breaks only once."""
+        """Leaves a report, and holds the program for those who look. It breaks only once."""
+        self.arm(False)
+        target = None
+        with Contained("finding the model"):
+            target = next(iter(self.targets()), None)
+        with Contained("writing the report"):
+            fault.write(self.settings.report, target, self.facts(fault.summary["step"]))
         if self.fault:
             self.fault.close()
         self.fault = fault
-        self.arm(False)
         viewers = set(self.feeds)
+        fault.tell("held until its viewer resumes it or quits" if viewers else "")
         if not viewers:
-            with Contained("writing the report"):
-                targets = self.targets()
-                facts = self.facts(fault.summary["step"])
-                fault.write(self.settings.report, targets[0] if targets else None, facts)
-            report = fault.summary.get("report")
-            say(fault.summary["text"] + (f"; see tenscope {report}" if report else ""))
             return
-        say(f"{fault.summary['text']}; held until its viewer resumes it or quits")
         self._broken = True
         try:
             self.gate.pause(viewers, self.clock.step)

@@ -2,42 +2,61 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import math
 import os
+import sys
+import tempfile
 from collections.abc import Callable
 
 from .copies import Budget, Copies
 from .document import document_of, inline_values
+from .errors import Contained, describe, say
 from .frames import Json
 from .moments import statistics
+from .places import stack_of, trail_of
 from .probe import Probe
 from .settings import rank_and_world
 from .target import Entry, Target
-from .values import Value
+from .values import Value, parts
 
 REPORT_VERSION = 1
-MOST_TENSORS = 16
-MOST_REPORTED_VALUES = 1 << 20  # of one tensor
+MOST_TENSORS = 16  # of the op, and as many of the batch
+MOST_NAME_BYTES = 48  # of a tensor of the batch
+MOST_REPORTED_VALUES = 1 << 20  # of one tensor; a larger one goes in a file beside the report
+SAFETENSORS_TYPES = {"f8e4m3": "F8_E4M3", "f8e5m2": "F8_E5M2"} | {
+    name: name.upper()
+    for name in "bool u8 u16 u32 u64 i8 i16 i32 i64 bf16 f16 f32 f64 c64".split()  # noqa: SIM905
+}
 
 
 class Fault:
     def __init__(self, summary: Json, values: dict[str, Value], budget: Budget) -> None:
         self._copies = Copies(budget)
         self.kept = self._copies.kept
-        stamp = {"step": summary["step"], "settled": True}
+        self.summary: Json = {**summary, "rank": rank_and_world()[0], "batch": []}
         names = list(values)
         if len(names) > MOST_TENSORS:
             del names[MOST_TENSORS - 1 : -1]  # the last is the output
-        for name in names:
-            path = f"@fault:{name}"
-            value = values[name]
-            if value.absence:
-                self._copies.keep_stats(path, value, stamp, {})
-            elif not self._copies.keep(path, value, stamp):
-                self._copies.keep_stats(path, value, stamp, statistics(value))
-        self.summary: Json = {**summary, "rank": rank_and_world()[0], "tensors": list(self.kept)}
+        self.summary["tensors"] = [self._keep(name, values[name]) for name in names]
         self.summary["text"] = self._sentence()
+
+    def _keep(self, name: str, value: Value) -> str:
+        path = f"@fault:{name}"
+        stamp = {"step": self.summary["step"], "settled": True}
+        if value.absence:
+            self._copies.keep_stats(path, value, stamp, {})
+        elif not self._copies.keep(path, value, stamp):
+            self._copies.keep_stats(path, value, stamp, statistics(value))
+        return path
+
+    def add_batch(self, values: list[tuple[str, Value]]) -> None:
+        for name, value in values[:MOST_TENSORS]:
+            stem = "batch:" + name.encode()[:MOST_NAME_BYTES].decode(errors="ignore")
+            names = itertools.chain([stem], (f"{stem}:{i}" for i in itertools.count(2)))
+            free = next(one for one in names if f"@fault:{one}" not in self.kept)
+            self.summary["batch"].append(self._keep(free, value))
 
     def close(self) -> None:
         self._copies.close()
@@ -48,22 +67,58 @@ class Fault:
             return f"{get('kind')} in {get('tensor')} after step {get('step')}"
         phase = "optimizer" if get("phase") == "optimizer" else f"{get('phase')} pass"
         verb = "came into" if get("inherited") else "made by"
-        words = [f"{get('kind')} {verb} {get('op')} in the {phase} of step {get('step')}"]
+        op = get("op")
+        if get("forward_op"):
+            op = f"the gradient of {get('forward_op')}"
+            op += "" if "backward" in str(get("op")) else f" ({get('op')})"
+        words = [f"{get('kind')} {verb} {op} in the {phase} of step {get('step')}"]
         if get("argument"):
             words.append(f"given {get('argument')}")
+        if get("origin"):
+            words.append(f"from {get('origin')}")
         if get("module") is not None:
             words.append(f"in {get('module') or 'the root module'} ({get('module_type')})")
         if get("place"):
             words.append(f"at {get('place')}")
         if rank_and_world()[1] > 1:
             words.append(f"on rank {get('rank')}")
-        return ", ".join(words)
+        return ", ".join(words) + (f": {get('source')}" if get("source") else "")
+
+    def stack_lines(self) -> list[str]:
+        lines = []
+        for frame in self.summary.get("stack", ()):
+            if frame.get("skipped"):
+                lines.append(f"({frame['skipped']} more)")
+            quote = f": {frame['source']}" if frame["source"] else ""
+            lines.append(f"{frame['place']} in {frame['function']}{quote}")
+        return lines
+
+    def tell(self, ending: str) -> None:
+        report = self.summary.get("report")
+        lines = [self.summary["text"], *self.stack_lines()]
+        lines += [f"see tenscope {report}" if report else "", ending]
+        say("\n  ".join(filter(None, lines)))
 
     def write(self, path: str | None, target: Target | None, facts: Json) -> None:
+        """The evidence is too dear to lose to a folder that is missing or not ours to write in."""
+        document = None
+        with Contained("describing the model"):
+            document = self._document(target, facts)
+        document = document or self._document(None, facts)
+        name = f"tenscope-nan-{os.getpid()}.json"
+        choices = [_of_rank(path)] if path else []
+        choices += [
+            _unused(_of_rank(os.path.join(at, name))) for at in (".", tempfile.gettempdir())
+        ]
+        for choice in choices:
+            try:
+                self._save(os.path.abspath(choice), document)
+                return
+            except OSError as error:
+                say(f"cannot write {choice}: {error.strerror or describe(error)}")
+
+    def _document(self, target: Target | None, facts: Json) -> Json:
         """A model document: the model's structure, and the values of the fault's tensors."""
-        rank, world = rank_and_world()
-        stem, extension = os.path.splitext(path or f"tenscope-nan-{os.getpid()}.json")
-        path = os.path.abspath(stem + (f".rank{rank}" if world > 1 else "") + extension)
         entries = [Entry(name, kept.value) for name, kept in self.kept.items()]
         entries += target.entries() if target else []
         document = document_of(target, entries, facts, target.parts() if target else [])
@@ -73,11 +128,51 @@ class Fault:
             if kept.stats is None and kept.value.count <= MOST_REPORTED_VALUES:
                 tensor.update(shape=tuple(kept.value.data.shape), values=inline_values(kept.value))
         document["metadata"]["fault"] = {"version": REPORT_VERSION, **self.summary, "stats": stats}
-        document["notes"] = [self.summary["text"]]
+        return document
+
+    def _save(self, path: str, document: Json) -> None:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        document["notes"] = [self.summary["text"], *self.stack_lines()]
+        values = {name: kept.value for name, kept in self.kept.items() if kept.stats is None}
+        if any(value.count > MOST_REPORTED_VALUES for value in values.values()):
+            with Contained("writing the large tensors"):
+                beside = f"{path}.safetensors"
+                _write_safetensors(beside, values)
+                document["metadata"]["fault"]["values_file"] = os.path.basename(beside)
+                document["notes"].append(f"the values of large tensors are in {beside}")
         with open(f"{path}~", "w") as file:
-            json.dump(document, file, allow_nan=False)
+            file.write(json.dumps(document, allow_nan=False))
         os.replace(f"{path}~", path)
         self.summary = {**self.summary, "report": path}
+
+
+def _of_rank(path: str) -> str:
+    rank, world = rank_and_world()
+    stem, extension = os.path.splitext(path)
+    return f"{stem}.rank{rank}{extension}" if world > 1 else path
+
+
+def _unused(path: str) -> str:
+    """A process that is armed again keeps its earlier reports."""
+    stem, extension = os.path.splitext(path)
+    paths = itertools.chain([path], (f"{stem}-{i}{extension}" for i in itertools.count(2)))
+    return next(one for one in paths if not os.path.lexists(one))
+
+
+def _write_safetensors(path: str, values: dict[str, Value]) -> None:
+    header: Json = {}
+    end = 0
+    for name, value in values.items():
+        if dtype := SAFETENSORS_TYPES.get(value.dtype or ""):
+            span = [end, end + value.held_bytes]
+            header[name] = {"dtype": dtype, "shape": list(value.data.shape), "data_offsets": span}
+            end += value.held_bytes
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    with open(path, "wb") as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        for name in header:
+            file.writelines(map(values[name].raw, parts(values[name].data)))
 
 
 class ArraySentinel(Probe):
@@ -98,5 +193,6 @@ class ArraySentinel(Probe):
                 if stats["nan"] or stats["inf"]:
                     kind = "NaN" if stats["nan"] else "Inf"
                     summary = {"kind": kind, "phase": "step", "step": step, "tensor": path}
+                    summary["stack"] = stack_of(trail_of(sys._getframe()))
                     self._found(Fault(summary, {"output": value}, self._budget))
                     return

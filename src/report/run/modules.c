@@ -130,7 +130,12 @@ static void add_head(Outline *outline, Line *line) {
 static void add_fault_tensor(const LiveModules *modules, int node, Line *line) {
     const Outline *outline = &modules->page.outline;
     const char *name = live_modules_fault_tensor(outline, node);
-    line_addf(line, STYLE_DIM, "%-*s", FIELD_COLUMNS, text_after_last(name, ':'));
+    static const char batch[] = "@fault:batch:";
+    bool of_batch = text_starts(name, batch);
+    line_addf(line, STYLE_DIM, "%-*s", FIELD_COLUMNS,
+              of_batch ? "batch" : text_after_last(name, ':'));
+    if (of_batch)
+        line_addf(line, STYLE_PLAIN, "%s  ", name + strlen(batch));
     line_add_line(line, &modules->about[outline->nodes.items[node].ref]);
 }
 
@@ -186,6 +191,32 @@ static void add_place(Page *page, const char *label, const char *place) {
         line_addf(line, STYLE_DIM, "  in %.*s", (int)(name - place - 1), place);
 }
 
+static void add_source(Page *page, const char *source) {
+    if (*source)
+        line_add(page_add_field(page, "", FIELD_COLUMNS), STYLE_BOLD, source);
+}
+
+/* The user's own lines stand out from those of libraries. */
+static void add_stack(Page *page, const LiveFault *fault) {
+    if (fault->frame_count < 1 || (fault->frame_count == 1 && *fault->place))
+        return;
+    int place_columns = 0;
+    for (int i = 0; i < fault->frame_count; i++)
+        place_columns =
+            MAX(place_columns, text_columns(text_after_last(fault->stack[i].place, '/')));
+    for (int i = 0; i < fault->frame_count; i++) {
+        const LiveFrame *frame = &fault->stack[i];
+        if (frame->skipped)
+            line_addf(page_add_field(page, "", FIELD_COLUMNS), STYLE_DIM, "… %s more",
+                      number_grouped(frame->skipped).text);
+        Line *line = page_add_field(page, i ? "" : "stack", FIELD_COLUMNS);
+        line_add(line, frame->own ? STYLE_ACCENT : STYLE_DIM, text_after_last(frame->place, '/'));
+        line_pad(line, FIELD_COLUMNS + place_columns + 2);
+        line_add(line, frame->own ? STYLE_PLAIN : STYLE_DIM, frame->source);
+        line_addf(line, STYLE_DIM, "  in %s", frame->function);
+    }
+}
+
 static void add_fault(LiveModules *modules, const LiveProcess *faulty) {
     Page *page = &modules->page;
     const Model *model = page->outline.subject->model;
@@ -206,14 +237,20 @@ static void add_fault(LiveModules *modules, const LiveProcess *faulty) {
         line_add(line, STYLE_TYPE, fault->module_type);
     }
     add_place(page, "line", fault->place);
-    if (!text_equal(fault->forward_place, fault->place))
+    add_source(page, fault->source);
+    if (!text_equal(fault->forward_place, fault->place)) {
         add_place(page, "forward", fault->forward_place);
-    add_place(page, "report", fault->report);
+        add_source(page, fault->forward_source);
+    }
+    if (*fault->origin)
+        line_add(page_add_field(page, "from", FIELD_COLUMNS), STYLE_WARNING, fault->origin);
     if (faulty->rank != live_process(model)->rank)
         line_add(page_add(page), STYLE_DIM, "its inputs are on that rank");
     else
         for (int i = 0; i < fault->tensor_count; i++)
             outline_add(&page->outline, NODE_FAULT_TENSOR, i, 0);
+    add_stack(page, fault);
+    add_place(page, "report", fault->report);
     outline_end(&page->outline);
     if (modules->held) {
         page_add(page);

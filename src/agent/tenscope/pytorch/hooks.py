@@ -29,6 +29,7 @@ from . import fsdp, zero
 from .cuda import is_capturing
 from .losses import Losses
 from .ops import OpMode, in_backward
+from .origins import count_calls
 from .roots import Roots
 from .sentinel import Sentinel
 from .target import ModuleTarget, is_compiled, unwrapped
@@ -91,6 +92,7 @@ class TorchHooks(Hooks):
         self._eager = contextlib.ExitStack()
         self._is_eager = False
         self._compiling = False
+        self._just_watched = False  # no step has begun since watch()
         self._follows_compiler = False
         self._module_hooks: list[Any] = []
         self._optimizer_hooks = [
@@ -112,6 +114,7 @@ class TorchHooks(Hooks):
                 self.roots.optimizers[id(one)] = one
         self._order = {}
         self._opener = None
+        self._just_watched = True
         return ModuleTarget(module, self.roots.optimizers)
 
     def collect_models(self) -> None:
@@ -122,7 +125,7 @@ class TorchHooks(Hooks):
 
     def sentinel(self, found: Callable[[Fault], None]) -> Probe:
         agent = self._agent
-        return Sentinel(self, agent.target, agent.clock, agent.budget, found)
+        return Sentinel(self, self._mode.origins, agent.target, agent.clock, agent.budget, found)
 
     def remove(self) -> None:
         for hook in self._optimizer_hooks:
@@ -146,7 +149,7 @@ class TorchHooks(Hooks):
             if not any(probe.wants_ops for probe in agent.probes):
                 self._mode.active = False
             calls_count = agent.clock.sign == "calls"
-            modules_wanted = any(probe.wants_modules for probe in agent.probes)
+            modules_wanted = any(p.wants_modules for p in agent.probes) or self._awaits_call()
             next_call_ends_eager = self._is_eager and calls_count
             self._counts_calls = calls_count and (watched or next_call_ends_eager)
             if not self._counts_calls and not self._compiling:
@@ -157,6 +160,21 @@ class TorchHooks(Hooks):
                 self._hook_modules()
             elif not next_call_ends_eager:
                 self._unhook_modules()
+
+    def _awaits_call(self) -> bool:
+        """A program that was armed at rest, as between two cells of a notebook, is checked from
+        its next call of a module on. One in mid-step must keep its course until the step ends."""
+        agent = self._agent
+        if self._mode.active or not any(isinstance(probe, Sentinel) for probe in agent.probes):
+            return False
+        return self._just_watched or not is_compiled() or not agent.clock.is_running()
+
+    def _check_from_this_call(self, module: Any) -> None:
+        clock = self._agent.clock
+        is_at_rest = self._just_watched or not clock.is_running()
+        is_of_model = clock.sign != "calls" or id(unwrapped(module)) in self._order
+        if is_at_rest and is_of_model and count_calls(sys._getframe()) <= 1:
+            self.begin_step()
 
     def _hook_modules(self) -> None:
         if not self._module_hooks and not self._compiling:
@@ -192,8 +210,10 @@ class TorchHooks(Hooks):
     def begin_step(self) -> None:
         """Modes belong to a thread, and compiled code must not change course within a step."""
         probes = self._agent.probes
+        self._just_watched = False
         if not probes and not self._is_eager and not self._module_hooks:
             return
+        self._mode.screens = all(isinstance(p, Sentinel) for p in probes if p.wants_ops)
         self._set_course(
             any(probe.wants_ops for probe in probes),
             is_compiled() and any(probe.wants_eager for probe in probes),
@@ -311,6 +331,8 @@ class TorchHooks(Hooks):
                 agent.end_step("calls")
             agent.begin_step()
             self._in_call = True
+        if self._awaits_call():
+            self._check_from_this_call(module)
         agent.tell(lambda probe: probe.module_entered(module, args))
 
     def _left(self, module: Any, args: Any, *rest: Any) -> None:

@@ -1,101 +1,101 @@
 """Finds the op that makes the first NaN or Inf, and lets those pass that a healthy run has."""
 
+# mypy: allow-untyped-calls
 from __future__ import annotations
 
-import contextlib
 import math
-import weakref
+import sys
+import threading
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary, WeakSet
 
 import torch
 
 from ..clock import Clock
 from ..copies import Budget
-from ..errors import Refusal
+from ..errors import Contained
 from ..fault import Fault
+from ..places import Trail, trail_of
 from ..probe import Probe
+from .evidence import Evidence, describe_memory
+from .finite import FINITE, Span, count_odd, dense_part, has_nan, is_finite, span_of, storage_of
+from .masks import Operand, is_meant
 from .ops import Call, tensors_in
-from .target import ModuleTarget, own_tensors, walk
-from .values import TorchValue, local_part, why_unreadable
+from .origins import Origins
+from .values import why_unreadable
 
 if TYPE_CHECKING:
     from .hooks import TorchHooks
 
-# Their results hold whatever was in memory.
-UNINITIALIZED = {
-    "empty",
-    "empty_like",
-    "empty_strided",
-    "empty_permuted",
-    "new_empty",
-    "new_empty_strided",
-    "resize_",
-    "set_",
-}
-# An infinity that these are asked to write is a mask.
-FILLS = {
-    "fill",
-    "full",
-    "full_like",
-    "new_full",
-    "masked_fill",
-    "index_fill",
-    "scatter",
-    "where",
-    "scalar_tensor",
-    "constant_pad_nd",
-}
-# Past their first result comes scratch space for the backward pass.
+# Past the first result of their forward ops comes scratch space for the backward pass.
 SCRATCH = ("_scaled_dot_product", "_flash_attention", "_efficient_attention", "_ctc", "_cudnn")
+# What their first argument held plays no part.
+OVERWRITE = {"copy", "_foreach_copy", "fill", "normal", "uniform"}
+READ_NUMBER = "_local_scalar_dense"  # item()
+UNSCALE = "_amp_foreach_non_finite_check_and_unscale"
+# They compute nothing from the values that they move, or leave in place.
+MOVE = {
+    *("copy", "_foreach_copy", "_to_copy", "clone", "repeat", READ_NUMBER),
+    *("cat", "stack", "_chunk_cat", "split_with_sizes_copy", "constant_pad_nd"),
+    *("index", "index_select", "gather", "masked_select", "tril", "triu"),
+    *("index_put", "_index_put_impl", "index_copy", "index_fill", "put"),
+    *("masked_fill", "masked_scatter", "scatter", "slice_scatter", "select_scatter"),
+}
 
 
-def _range_of(tensor: Any) -> tuple[float, float]:
-    """Both are NaN if any value is."""
-    local = local_part(tensor)
-    if not (local.is_floating_point() or local.is_complex()) or why_unreadable(local):
-        return 0.0, 0.0
-    if not local.numel():
-        return 0.0, 0.0
-    if local.is_complex():
-        local = torch.view_as_real(local.resolve_conj())
-    low, high = torch.aminmax(local.float() if local.dtype.itemsize == 1 else local)
-    return float(low), float(high)
+@dataclass
+class Allocation:
+    """Memory that no op has filled. A kernel may write to it unseen."""
+
+    trail: Trail
+    leftovers: float  # how many values that are not finite may be left from its earlier use
+    is_scratch: bool = False
 
 
-def _is_finite(span: tuple[float, float]) -> bool:
-    return math.isfinite(span[0]) and math.isfinite(span[1])
+@dataclass
+class Suspect:
+    """A NaN or Inf in the backward pass. Many formulas make one and mask it, as that of a norm
+    does at zero, so it counts only once it has left its node."""
+
+    fault: Fault | None  # None under a loss scale
+    node: tuple[int, str]
+    may_be_saved: bool  # for a second derivative, so that its living on proves nothing
 
 
-def _storage(tensor: Any) -> Any:
-    return local_part(tensor).untyped_storage()
+def _node_of(call: Call) -> tuple[int, str]:
+    return (call.node._sequence_nr(), call.node.name()) if call.node else (0, "")
+
+
+def _accumulates(call: Call) -> bool:
+    return hasattr(call.node, "variable")
 
 
 def _fills_storage(tensor: Any) -> bool:
-    local = local_part(tensor)
-    return not why_unreadable(local) and _storage(local).nbytes() == local.nbytes
+    local = dense_part(tensor)
+    return not why_unreadable(local) and local.untyped_storage().nbytes() == local.nbytes
 
 
-def _asks_for_infinity(call: Call) -> bool:
-    """Whether one in the result of this forward op is meant."""
-    name = call.op.overloadpacket.__name__.rstrip("_")
-    inputs = call.inputs()
-    if name in FILLS:
-        return True
-    if any(tensor.requires_grad for tensor in inputs):
-        return False
-    if name == "log":  # of a mask, or of a distance of zero, as in T5's relative positions
-        return True
-    bounds = (given for _, given in call.arguments if isinstance(given, float))
-    return all(t.numel() == 1 for t in inputs) and math.inf in bounds  # as in clipping to no norm
+def _inputs_of(call: Call, output: Any) -> list[Any]:
+    """An optimizer's op on lists of tensors is many ops in one."""
+    if not call.traits.name.startswith(("_foreach", "_fused_ad", "_fused_sgd", "_amp_foreach")):
+        return call.inputs()
+    lists = [list(tensors_in(given)) for _, given in call.arguments]
+    lists.append(list(tensors_in(call.result)))
+    at = next(i for items in lists for i, item in enumerate(items) if item is output)
+    return [items[min(at, len(items) - 1)] for items in lists[:-1] if items]
 
 
 class Sentinel(Probe):
+    """Unless a recorder runs too, it is told only of the ops that OpMode's screen holds up."""
+
     wants_ops = True
 
     def __init__(
         self,
         hooks: TorchHooks,
+        origins: Origins,
         target: Callable[[], Any],
         clock: Clock,
         budget: Budget,
@@ -103,100 +103,123 @@ class Sentinel(Probe):
     ) -> None:
         super().__init__()
         self._hooks = hooks
-        self._target = target
+        self._batch = origins.batch
+        self._evidence = Evidence(target, origins)
         self._clock = clock
         self._budget = budget
         self._found = found
-        self._excused: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-        self._before: dict[int, tuple[float, float]] = {}  # of what the op overwrites
-        self._overflowed = False  # under a loss scale, so that this step will be skipped
-
-    @staticmethod
-    def _computes(call: Call) -> bool:
-        """A view changes no value, and a collective's results come later."""
-        return not call.op.is_view and "c10d" not in call.op.namespace
+        self._once = threading.Lock()  # each GPU's backward pass has a thread
+        # These three are by storage.
+        self._masks: WeakSet[Any] = WeakSet()
+        self._allocations: WeakKeyDictionary[Any, Allocation] = WeakKeyDictionary()
+        self._suspects: WeakKeyDictionary[Any, Suspect] = WeakKeyDictionary()
+        self._overflowed_call: int | None = None  # under a loss scale, so its step will be skipped
 
     def op_started(self, call: Call) -> None:
-        if self._computes(call):
-            self._before.update({id(tensor): _range_of(tensor) for tensor in call.written()})
+        if not call.traits.is_inert and not call.traits.allocates:
+            call.before = {id(tensor): span_of(tensor) for tensor in call.written()}
 
     def op_ended(self, call: Call) -> None:
-        if not self._computes(call):
+        if call.traits.allocates:
+            self._note_allocation(call)
             return
-        before = {id(t): self._before.pop(id(t), (0.0, 0.0)) for t in call.written()}
-        name = call.op.overloadpacket.__name__
-        outputs = call.outputs()
-        in_next_forward = not call.backward and call.module is not None
-        if in_next_forward:
-            self._overflowed = False
-        if self._overflowed:
+        name = call.traits.name
+        has_scratch = name.startswith(SCRATCH) and "backward" not in name
+        for index, output in enumerate(self._to_check(call)):
+            if self.finished.is_set() or self._overflowed_call == self._batch.calls:
+                return
+            if index and has_scratch:
+                self._allocations[storage_of(output)] = Allocation([], math.inf, is_scratch=True)
+            elif not is_finite(span := span_of(output)):
+                self._judge(call, output, span)
+            elif id(output) in call.before:
+                self._note_cleaned(output)
+
+    def _to_check(self, call: Call) -> list[Any]:
+        """What a kernel has written may meet no op before it is a gradient, or is printed."""
+        if call.traits.name == READ_NUMBER:
+            storage = storage_of(call.inputs()[0])
+            return call.inputs() if storage in self._allocations else []
+        if call.traits.is_inert and not (call.traits.detaches and _accumulates(call)):
+            return []
+        return call.outputs()
+
+    def _note_allocation(self, call: Call) -> None:
+        trail = trail_of(sys._getframe())
+        for output in call.outputs():
+            if output.is_floating_point() or output.is_complex():
+                leftovers = 0 if is_finite(span_of(output)) else count_odd(output)
+                self._allocations[storage_of(output)] = Allocation(trail, leftovers)
+        if call.is_gradient:  # a kernel may be about to take a suspect, and be blamed for it
+            self._convict_survivor(_node_of(call))
+
+    def _note_cleaned(self, tensor: Any) -> None:
+        storage = storage_of(tensor)
+        if _fills_storage(tensor):
+            self._suspects.pop(storage, None)
+            self._masks.discard(storage)
+            if allocation := self._allocations.get(storage):
+                allocation.leftovers = 0
+
+    # A result that is not finite.
+
+    def _judge(self, call: Call, output: Any, span: Span) -> None:
+        operands = self._operands(call, output)
+        carriers = [(tensor, before) for tensor, before in operands if not is_finite(before)]
+        suspects = (self._suspects.get(storage_of(tensor)) for tensor, _ in carriers)
+        if suspect := next(filter(None, suspects), None):
+            if suspect.node == _node_of(call):
+                self._suspects[storage_of(output)] = suspect
+            else:
+                self._convict(suspect.fault)
             return
-        for index, output in enumerate(outputs):
-            if name in UNINITIALIZED or (index and name.startswith(SCRATCH)):
-                self._excuse(output)
-            elif not _is_finite(span := _range_of(output)):
-                losses = self._hooks.losses
-                if (call.backward or losses.scaling) and losses.scale() > 1:
-                    self._overflowed = True
-                    return
-                inputs = self._inputs_of(call, output)
-                spans = [before.get(id(one)) or _range_of(one) for one in inputs]
-                if not self._is_healthy(call, span, list(zip(inputs, spans))):
-                    self._found(self._fault(call, output, span, inputs, spans))
-                    return
-                self._excuse(output)
-            elif id(output) in before and self._excused and _fills_storage(output):
-                self._excused.pop(id(_storage(output)), None)
+        is_mask = not call.is_gradient and is_meant(call, span, operands, self._is_mask)
+        if is_mask:
+            self._masks.add(storage_of(output))
+        if self._passes_leftovers(call, output, carriers) or is_mask:
+            return
+        is_final = not call.is_gradient or not call.node or _accumulates(call)
+        fault = None
+        if not self._is_scaled(call):
+            known = {
+                "phase": self._phase_of(call),
+                "step": self._clock.step + 1,
+                "origin": self._unseen_writer(carriers),
+            }
+            budget = self._budget if is_final else Budget()  # most suspects are just dropped
+            fault = self._evidence.fault(call, (output, span), operands, known, budget)
+        if is_final:
+            self._convict(fault)
+            return
+        self._suspects[storage_of(output)] = Suspect(fault, _node_of(call), call.differentiable)
+        torch.autograd.Variable._execution_engine.queue_callback(self._backward_ended)
 
-    def _excuse(self, tensor: Any) -> None:
-        if not why_unreadable(local_part(tensor)):
-            self._excused[id(_storage(tensor))] = _storage(tensor)
+    def _operands(self, call: Call, output: Any) -> list[Operand]:
+        operands = []
+        for tensor in _inputs_of(call, output):
+            is_written = any(tensor is one for one in call.written())
+            if self._only_assists(call, tensor) or (is_written and call.traits.name in OVERWRITE):
+                operands.append((tensor, FINITE))
+            elif is_written:  # the screen has passed it, if nothing is noted
+                operands.append((tensor, call.before.get(id(tensor), FINITE)))
+            else:
+                operands.append((tensor, span_of(tensor)))
+        return operands
 
-    @staticmethod
-    def _inputs_of(call: Call, output: Any) -> list[Any]:
-        """An optimizer's op on lists of tensors is many ops in one."""
-        if not call.op.overloadpacket.__name__.startswith(("_foreach", "_fused")):
-            return call.inputs()
-        lists = [list(tensors_in(given)) for _, given in call.arguments]
-        lists.append(list(tensors_in(call.result)))
-        at = next(i for items in lists for i, item in enumerate(items) if item is output)
-        return [items[min(at, len(items) - 1)] for items in lists[:-1] if items]
+    def _only_assists(self, call: Call, tensor: Any) -> bool:
+        """Attention's mask and scratch space neither explain a bad gradient nor excuse it."""
+        allocation = self._allocations.get(storage_of(tensor))
+        masks = (given for slot, given in call.arguments if slot.name in ("attn_mask", "attn_bias"))
+        is_scratch = allocation is not None and allocation.is_scratch
+        return call.is_gradient and (is_scratch or any(tensor is mask for mask in masks))
 
-    def _is_healthy(
-        self, call: Call, span: tuple[float, float], inputs: list[tuple[Any, tuple[float, float]]]
-    ) -> bool:
-        def excused(tensor: Any) -> bool:
-            return id(_storage(tensor)) in self._excused
+    def _is_mask(self, tensor: Any) -> bool:
+        return storage_of(tensor) in self._masks
 
-        is_forward = call.differentiable or not call.backward
-        with_nan = [tensor for tensor, (low, _) in inputs if math.isnan(low)]
-        if with_nan or math.isnan(span[0]):
-            return bool(with_nan) and all(map(excused, with_nan))
-        if is_forward and _asks_for_infinity(call):
-            return True
-        if any(high == math.inf and excused(tensor) for tensor, (_, high) in inputs):
-            return True
-        if span[1] == math.inf:
-            return any(low == -math.inf for _, (low, _) in inputs)  # a mask, turned round
-        lows = [(low, t.dtype) for t, (low, _) in inputs if t.is_floating_point()]
-        if lows and call.op.overloadpacket.__name__.startswith("add") and is_forward:
-            lows += [(n, lows[0][1]) for _, n in call.arguments if isinstance(n, float)]
-        return any(low <= torch.finfo(dtype).min for low, dtype in lows)  # a mask, passed on
-
-    def _module_of(self, call: Call, inputs: list[Any]) -> tuple[str | None, str | None]:
-        """The one that runs, or else the one whose parameter, gradient or state the op takes."""
-        target: ModuleTarget = self._target()
-        modules = list(walk(target.root))
-        for path, module in modules:
-            if id(module) == call.module:
-                return path, type(module).__name__
-        used = {id(tensor) for tensor in [*inputs, getattr(call.node, "variable", None)]}
-        for path, module in modules:
-            for _, one in own_tensors(module, "_parameters"):
-                kin = [one, one.grad if one.is_leaf else None, *target.state_of(one).values()]
-                if any(tensor is not None and id(tensor) in used for tensor in kin):
-                    return path, type(module).__name__
-        return None, None
+    def _is_scaled(self, call: Call) -> bool:
+        losses = self._hooks.losses
+        has_scale = call.backward or losses.scaling or call.traits.name == UNSCALE
+        return has_scale and losses.scale() > 1
 
     def _phase_of(self, call: Call) -> str:
         if call.backward:
@@ -205,41 +228,69 @@ class Sentinel(Probe):
         optimizing = self._hooks.optimizing and call.module is None and not call.differentiable
         return "optimizer" if optimizing else "forward"
 
-    def _fault(
-        self,
-        call: Call,
-        output: Any,
-        span: tuple[float, float],
-        inputs: list[Any],
-        spans: list[tuple[float, float]],
-    ) -> Fault:
-        is_nan = math.isnan(span[0])
-        if is_nan:
-            inherited = any(math.isnan(low) for low, _ in spans)
-        else:
-            inherited = not all(map(_is_finite, spans))
-        module = None
-        kind = None
-        with contextlib.suppress(Refusal):
-            module, kind = self._module_of(call, inputs)
-        values = {f"input{i}": TorchValue(tensor) for i, tensor in enumerate(inputs)}
-        written = set(map(id, call.written()))
-        for tensor, value in zip(inputs, values.values()):
-            if id(tensor) in written:
-                value.note = "as the op overwrote it"
-        summary = {
-            "kind": "NaN" if is_nan else "Inf",
-            "phase": self._phase_of(call),
-            "step": self._clock.step + 1,
-            "op": str(call.op),
-            "module": module,
-            "module_type": kind,
-            "place": call.place or call.forward_place,
-            "forward_place": call.forward_place,
-            "node": call.node.name() if call.node else None,
-            "inherited": inherited,
-        }
-        for slot, given in call.arguments:
-            if isinstance(given, float) and not math.isfinite(given):
-                summary["argument"] = f"{slot.name}={given}"
-        return Fault(summary, {**values, "output": TorchValue(output)}, self._budget)
+    # Memory from torch.empty.
+
+    def _leftovers_in(self, call: Call, tensor: Any) -> Allocation | None:
+        """Its allocation, if that may explain all in the tensor that is not finite."""
+        allocation = self._allocations.get(storage_of(tensor))
+        if not allocation:
+            return None
+        if id(tensor) in call.before:  # it is being filled, or can no longer be counted
+            return allocation if call.traits.name in MOVE or allocation.leftovers else None
+        return allocation if count_odd(tensor) <= allocation.leftovers else None
+
+    def _passes_leftovers(self, call: Call, output: Any, carriers: list[Operand]) -> bool:
+        """They may be moved, and padding may be computed with. But they must not make up a whole
+        result, such as the loss, nor reach a gradient or the optimizer."""
+        found = [self._leftovers_in(call, tensor) for tensor, _ in carriers]
+        others = [before for (_, before), one in zip(carriers, found) if not one]
+        allocation = next(filter(None, found), None)
+        if not allocation or any(map(has_nan, others)):
+            return False
+        if _accumulates(call) and call.traits.name in ("detach", "add"):
+            return False
+        if call.traits.name not in MOVE:
+            is_spoilt = count_odd(output) >= dense_part(output).numel()
+            if is_spoilt or self._phase_of(call) == "optimizer":
+                return False
+        storage = storage_of(output)
+        is_in_place = all(storage_of(t) is storage for (t, _), one in zip(carriers, found) if one)
+        if not is_in_place or (allocation.leftovers and call.traits.name not in MOVE):
+            self._allocations[storage] = replace(allocation, leftovers=math.inf)
+        return True
+
+    def _unseen_writer(self, carriers: list[Operand]) -> str | None:
+        for tensor, before in sorted(carriers, key=lambda carrier: not has_nan(carrier[1])):
+            allocation = self._allocations.get(storage_of(tensor))
+            is_mask = self._is_mask(tensor) and not has_nan(before)
+            if allocation and not allocation.is_scratch and not is_mask:
+                return describe_memory(allocation.trail, count_odd(tensor) <= allocation.leftovers)
+        return None
+
+    # The break.
+
+    def _backward_ended(self) -> None:
+        """autograd.grad() gives its results to no op."""
+        with Contained("checking the gradients"), self._hooks.unseen():
+            self._convict_survivor(None)
+
+    def _convict_survivor(self, running: tuple[int, str] | None) -> None:
+        for suspect in list(self._suspects.values()):
+            if suspect.node != running and not suspect.may_be_saved:
+                self._convict(suspect.fault)
+                return
+
+    def _convict(self, fault: Fault | None) -> None:
+        self._suspects.clear()
+        if not fault:
+            self._overflowed_call = self._batch.calls
+            return
+        if self.finished.is_set() or not self._once.acquire(blocking=False):
+            fault.close()
+            return
+        is_between_batches = fault.summary["phase"] == "forward" and self._batch.is_over
+        if not is_between_batches:
+            with Contained("copying the batch"):
+                fault.add_batch(self._batch.values())
+        self._batch.clear()
+        self._found(fault)
