@@ -16,7 +16,7 @@ typedef struct {
 } Listing;
 
 static bool is_new(Listing *listing, const char *path) {
-    int *seen = map_at(&listing->seen, path);
+    int *seen = map_at(&listing->seen, path_simplify(listing->arena, path));
     bool is_first = *seen == NONE;
     *seen = 0;
     return is_first;
@@ -61,13 +61,14 @@ Messages training_list_files(const Model *model, Arena *arena) {
         return (Messages){0};
     Arena scratch = {0};
     Listing listing = {source_other_store(model, &scratch), .arena = arena};
-    for (int i = 0; i < model->files.count; i++)
-        is_new(&listing, model->files.items[i].path);
     for (int i = 0; i < model->spares.count; i++) {
         const SpareFile *spare = &model->spares.items[i];
         if (spare->reason == SPARE_TRAINING_STATE && is_new(&listing, spare->path))
             vec_push(&listing.paths, spare->path);
     }
+    /* Not before: DeepSpeed's weights come from the files that also hold its optimizer's state. */
+    for (int i = 0; i < model->files.count; i++)
+        is_new(&listing, model->files.items[i].path);
     search_folders(&listing, model);
     map_free(&listing.seen);
     arena_free(&scratch);

@@ -2,10 +2,22 @@ import argparse
 import itertools
 import json
 import pickle
+import shutil
+import zipfile
 
 import numpy as np
 import pytest
-from helpers import output, refusal, report, run, write_arrays, write_document
+from helpers import (
+    FIXTURES,
+    output,
+    refusal,
+    report,
+    run,
+    tensors,
+    values,
+    write_arrays,
+    write_document,
+)
 
 RNG = np.random.default_rng(0)
 NAN, INF = float("nan"), float("inf")
@@ -284,6 +296,41 @@ def test_the_other_files_of_a_trainer(tmp_path, name):
     pickled(tmp_path, {"hook": len}, name)
     (found,) = report("check", tmp_path)["findings"]
     assert (found["rule"], found["file"]) == ("import", name)
+
+
+@pytest.mark.parametrize("name", ["stage1_fp32_1", "stage2_fp16_2", "stage3_bf16_3"])
+def test_the_optimizer_of_deepspeed(tmp_path, name):
+    folder = shutil.copytree(FIXTURES / "deepspeed" / name, tmp_path / name)
+    run("check", folder, "--strict")
+    path = max(folder.glob("*/*_optim_states.pt"))
+    moment = next(key for key in tensors(path) if key.endswith("exp_avg_sq"))
+    with zipfile.ZipFile(path) as archive:
+        members = {member: archive.read(member) for member in archive.namelist()}
+    stored = values(path, moment).tobytes()
+    with zipfile.ZipFile(path, "w") as archive:
+        for member, content in members.items():
+            archive.writestr(
+                member, content.replace(stored, np.float32(INF).tobytes() + stored[4:])
+            )
+    (found,) = report("check", folder, status=1)["findings"]
+    assert (found["rule"], found["path"]) == ("inf", moment)
+    assert folder / found["file"] == path
+
+
+@pytest.mark.parametrize("name", ["deepspeed/stage3_bf16_3", "megatron/core_0_14"])
+def test_each_pickle_of_a_sharded_checkpoint(tmp_path, name):
+    folder = shutil.copytree(FIXTURES / name, tmp_path / "copy")
+    paths = sorted(folder.glob("*/*.pt"))
+    assert paths
+    for path in paths:
+        with zipfile.ZipFile(path) as archive:
+            members = {member: archive.read(member) for member in archive.namelist()}
+        with zipfile.ZipFile(path, "w") as archive:
+            for member, content in members.items():
+                is_pickle = member.endswith("data.pkl")
+                archive.writestr(member, after_proto(CALL, content) if is_pickle else content)
+    found = report("check", folder)["findings"]
+    assert sorted(folder / row["file"] for row in found) == paths
 
 
 def test_what_was_not_checked_stands_beside_the_verdict(tmp_path):

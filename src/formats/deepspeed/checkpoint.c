@@ -64,6 +64,7 @@ static bool open_state(Zero *zero, Error *error) {
     zero->state = (Archive){&load->model->arena, load->bytes, .progress = load->progress};
     if (!ok || !archive_open(&zero->state, "data", error))
         return fail_in(error, "%s", file->path);
+    archive_record_imports(&zero->state, load->model, load->file);
     return pickle_is(zero->state.pickle.root, PICKLE_DICT) ||
            fail(error, "%s: not the state of a DeepSpeed engine", file->path);
 }

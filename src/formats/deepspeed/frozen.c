@@ -47,6 +47,8 @@ static bool read_rank(Zero *zero, const char *path, int rank, bool has_frozen, E
         ok = archive_open(&archive, "data", error) && read_fragments(zero, &archive, rank, error);
     else if (ok)
         ok = archive_open_zip(&archive, error);
+    if (ok)
+        vec_push(&zero->load.model->spares, {path, SPARE_TRAINING_STATE});
     archive_close(&archive);
     return ok;
 }

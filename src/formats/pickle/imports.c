@@ -77,6 +77,14 @@ static const struct {
      "Metadata MetadataIndex StorageMeta TensorProperties TensorStorageMetadata "
      "BytesStorageMetadata ChunkStorageMetadata _MEM_FORMAT_ENCODING"},
     {"torch.distributed.checkpoint.filesystem", "_StorageInfo"},
+    {"torch.distributed.checkpoint.planner",
+     "SavePlan WriteItem WriteItemType TensorWriteData BytesIOWriteData"},
+
+    /* Those that every checkpoint of DeepSpeed or Megatron has. */
+    {"deepspeed.runtime.fp16.loss_scaler", "LossScaler DynamicLossScaler"},
+    {"deepspeed.runtime.zero.config", "ZeroStageEnum"},
+    {"deepspeed.utils.tensor_fragment", "fragment_address"},
+    {"megatron.core.dist_checkpointing.strategies.torch", "MCoreSavePlan"},
 
     /* The settings that every checkpoint of transformers' Trainer has in training_args.bin. */
     {"transformers.training_args", "TrainingArguments OptimizerNames"},
