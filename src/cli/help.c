@@ -7,7 +7,7 @@ static const char about[] =
     "running process.";
 
 static const char *const terms[][2] = {
-    {"SOURCE", "a file, a folder, ORG/NAME in the Hugging Face cache, or live:PID"},
+    {"SOURCE", "a file, a folder, ORG/NAME in the Hugging Face cache, live:PID, or -"},
     {"TENSOR", "a path with an optional NumPy slice, as in 'layers.0.weight[2, :8]'"},
     {"GLOB", "a path, a module, or a pattern such as '*.q_proj.*' or layers.0-3"},
 };
@@ -119,7 +119,8 @@ void help_print_man_page(void) {
     print_options(common_options, print_roff_entry);
     printf(".SH ENVIRONMENT\n");
     print_roff_entry("NO_COLOR", "if set, no colour is used");
-    print_roff_entry("HF_HUB_CACHE, HF_HOME", "where a SOURCE of the form ORG/NAME is looked for");
+    print_roff_entry("HF_HUB_CACHE, HUGGINGFACE_HUB_CACHE, HF_HOME",
+                     "where a SOURCE of the form ORG/NAME is looked for");
     print_roff_entry("TMPDIR", "where compressed arrays are inflated");
     printf(".SH EXIT STATUS\n%s.\n", statuses);
 }

@@ -178,7 +178,10 @@ SourceOptions request_source_options(const Request *request) {
 
 Model *request_open(const Request *request, int index, Error *error) {
     SourceOptions options = request_source_options(request);
-    return source_open(request->arguments[index], &options, NULL, error);
+    bool has_two = text_starts(request->command->arguments, "SOURCE SOURCE");
+    int sources = has_two ? 2 : 1;
+    return source_open_for(request->arguments[index], &options, request->arguments + sources,
+                           request->argument_count - sources, error);
 }
 
 Status request_report(const Request *request,

@@ -9,6 +9,7 @@
 #include "formats/refusals.h"
 #include "formats/safetensors/safetensors.h"
 #include "formats/torch/torch.h"
+#include "io/tar.h"
 
 enum { MOST_EXTENSIONS = 4 };
 
@@ -28,6 +29,7 @@ typedef struct {
     const char *number_prefix; /* of a folder that is named by its number, in seven digits */
     const char *state_ending;  /* of the files that hold its optimizer */
     bool needs_other_parts, holds_config;
+    Contents contents;
 
     Sign sign;
 } Row;
@@ -45,10 +47,12 @@ static const Row rows[] = {
      .not_weights = "training_args.bin"},
     {&format_torch_export, .sign = SIGN_MAGIC, .extensions = {".pt2"}},
     {&format_gguf, "GGUF", .sign = SIGN_MAGIC, .extensions = {".gguf"}, .needs_other_parts = true,
-     .holds_config = true},
-    {&format_onnx, "ONNX", .sign = SIGN_PLAUSIBILITY, .extensions = {".onnx"}},
-    {&format_npz, "NumPy", .sign = SIGN_LAYOUT, .extensions = {".npz"}},
-    {&format_npy, .sign = SIGN_MAGIC, .extensions = {".npy"}},
+     .holds_config = true, .contents = CONTENTS_MODEL},
+    {&format_onnx, "ONNX", .sign = SIGN_PLAUSIBILITY, .extensions = {".onnx"},
+     .contents = CONTENTS_MODEL},
+    {&format_npz, "NumPy", .sign = SIGN_LAYOUT, .extensions = {".npz"},
+     .contents = CONTENTS_ARRAYS},
+    {&format_npy, .sign = SIGN_MAGIC, .extensions = {".npy"}, .contents = CONTENTS_ARRAY},
     {&format_document, "a model document", .sign = SIGN_SYNTAX},
 };
 
@@ -66,18 +70,54 @@ static void refuse_unknown(const Load *load, Error *error) {
     }
 }
 
-const Format *formats_recognise(const Load *load, Error *error) {
-    if (!load->bytes->size) {
-        error_set_as(error, ERROR_DAMAGED, "the file is empty");
-        return NULL;
-    }
+static const Format *find_format(const Load *load) {
     for (Sign sign = SIGN_MAGIC; sign < SIGN_COUNT; sign++)
         for (int i = 0; i < COUNT_OF(rows); i++)
             if (rows[i].sign == sign && rows[i].format->recognise(load))
                 return rows[i].format;
-    if (!refusal_explain(load, error))
-        refuse_unknown(load, error);
     return NULL;
+}
+
+const Format *formats_recognise(const Load *load, Error *error) {
+    const Format *format = load->bytes->size ? find_format(load) : NULL;
+    if (format || refusal_explain(load, error))
+        return format;
+    if (load->bytes->size)
+        refuse_unknown(load, error);
+    else
+        error_set_as(error, ERROR_DAMAGED, "the file is empty");
+    return NULL;
+}
+
+const Format *formats_recognise_piped(const Load *load) {
+    return format_document.recognise(load) ? &format_document : NULL;
+}
+
+/* One array among the files of a zipped folder does not make it NumPy's. */
+static bool has_other_weights(const Zip *zip) {
+    for (int64_t i = 0; i < zip_member_count(zip); i++) {
+        const char *name = zip_member_name(zip, i);
+        if (formats_preference(name) != NONE && !text_ends(name, ".npy"))
+            return true;
+    }
+    return false;
+}
+
+/* PyTorch's own tar files start with this member. */
+static bool is_torch_tar(Bytes *bytes) {
+    Tar tar = {.bytes = bytes};
+    bool is_torch = !tar_next(&tar, &(Error){0}) || text_is(&tar.name, "sys_info");
+    tar_close(&tar);
+    return is_torch;
+}
+
+bool formats_is_archive(const Load *load) {
+    if (!load->zip && !tar_has_magic(load->head))
+        return false;
+    const Format *format = find_format(load);
+    if (!load->zip)
+        return !format || (format == &format_torch && !is_torch_tar(load->bytes));
+    return !format || (format == &format_npz && has_other_weights(load->zip));
 }
 
 /* Which of the row's extensions the path has, or NONE. */
@@ -129,6 +169,19 @@ bool formats_is_training_state(const char *name) {
         if (rows[i].state_ending && text_ends(name, rows[i].state_ending))
             return true;
     return false;
+}
+
+Contents formats_contents(const char *name) {
+    for (int i = 0; i < COUNT_OF(rows); i++)
+        if (find_extension(&rows[i], name) != NONE)
+            return rows[i].contents;
+    return text_ends(name, ".pkl") ? CONTENTS_ANY : CONTENTS_UNKNOWN;
+}
+
+bool formats_has_rare_extension(const char *name) {
+    static const char *const rare[] = {".nemo", ".mar",         ".ot", ".ptl",
+                                       ".sft",  ".torchscript", NULL};
+    return text_index(strrchr(name, '.'), rare) != NONE;
 }
 
 bool formats_is_piece(const char *path) {

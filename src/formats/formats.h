@@ -8,6 +8,12 @@
  * if that can be told. */
 const Format *formats_recognise(const Load *load, Error *error);
 
+/* The same among the formats that may come through a pipe, or NULL. */
+const Format *formats_recognise_piped(const Load *load);
+
+/* True for a tar or zip archive that is no format itself, but a folder of files. */
+bool formats_is_archive(const Load *load);
+
 /* How much a file of this name is wanted in a folder; lower is better. NONE if it is not named as
  * weights. Each extension has a number of its own. */
 int formats_preference(const char *name);
@@ -23,6 +29,20 @@ const char *formats_pointed_folder(Arena *arena, const char *pointer_file, const
 
 /* True for a file that a format names as its optimizer's. */
 bool formats_is_training_state(const char *name);
+
+/* What a file is likely to hold, by its extension. */
+typedef enum {
+    CONTENTS_ANY,   /* a model, or a trainer's state */
+    CONTENTS_MODEL, /* never such state */
+    CONTENTS_ARRAYS,
+    CONTENTS_ARRAY,
+    CONTENTS_UNKNOWN,
+} Contents;
+
+Contents formats_contents(const char *name);
+
+/* True for a name that some tools give to an archive, or to a format under another extension. */
+bool formats_has_rare_extension(const char *name);
 
 /* True for a file that means nothing alone, so that its folder is to be opened. */
 bool formats_is_piece(const char *path);

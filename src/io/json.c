@@ -73,12 +73,61 @@ static cJSON *parse_value(Parser *parser, Arena *arena) {
     return parse_value(parser, arena);
 }
 
+/* The slip that starts here, outside any string, or NULL. */
+static const char *slip_at(const char *at, bool is_past_value) {
+    static const struct {
+        const char *start, *cause;
+    } slips[] = {
+        {"//", "a comment, which JSON does not allow; remove it"},
+        {"/*", "a comment, which JSON does not allow; remove it"},
+        {"#", "a comment, which JSON does not allow; remove it"},
+        {"'", "single quotes; JSON needs double ones"},
+        {"True", "Python's True; JSON has true"},
+        {"False", "Python's False; JSON has false"},
+        {"None", "Python's None; JSON has null"},
+        {"<<<<<<<", "the marks of a merge conflict; resolve it"},
+    };
+    if (*at == ',') {
+        char next = at[1 + strspn(at + 1, " \t\r\n")];
+        return next == '}' || next == ']' ? JSON_TRAILING_COMMA : NULL;
+    }
+    if (is_past_value && *at == '{')
+        return "a second value, as in JSON Lines; a file holds one";
+    for (int i = 0; i < COUNT_OF(slips); i++)
+        if (*at == *slips[i].start && text_starts(at, slips[i].start))
+            return slips[i].cause;
+    return NULL;
+}
+
+/* cJSON may stop a byte past the slip, and at the end that would look like a file cut short. */
+static const char *find_slip(const Parser *parser) {
+    int64_t depth = 0;
+    bool in_string = false;
+    bool is_past_value = false;
+    for (const char *at = parser->start; at <= parser->at && at < parser->end; at++) {
+        const char *cause = in_string ? NULL : slip_at(at, is_past_value);
+        if (cause)
+            return cause;
+        if (*at == '"')
+            in_string = !in_string;
+        else if (in_string && *at == '\\')
+            at++;
+        else if (!in_string && (*at == '{' || *at == '['))
+            depth++;
+        else if (!in_string && (*at == '}' || *at == ']'))
+            is_past_value = !--depth;
+    }
+    return NULL;
+}
+
 const cJSON *json_parse_quietly(Arena *arena, const char *text, size_t length, JsonFault *fault) {
     Parser parser = {.start = text, .at = text, .end = text + length};
     if (strstr(text, "\\u0000"))
         rewrite(&parser, text);
     const cJSON *root = parse_value(&parser, arena);
-    *fault = (JsonFault){parser.at - parser.start, 1, parser.at >= parser.end};
+    *fault = (JsonFault){parser.at - parser.start, 1, parser.at >= parser.end, NULL};
+    if (!root)
+        fault->cause = find_slip(&parser);
     for (const char *at = parser.start; !root && at < parser.at; at++)
         if (*at == '\n')
             fault->line++;
@@ -86,19 +135,22 @@ const cJSON *json_parse_quietly(Arena *arena, const char *text, size_t length, J
     return root;
 }
 
-void json_fail_at(int64_t byte, int64_t line, bool at_end, Error *error) {
-    if (at_end)
+void json_fail_at(JsonFault fault, Error *error) {
+    if (fault.at_end && !fault.cause) {
         error_set_as(error, ERROR_DAMAGED, "the JSON ends early; the file may be cut short");
-    else
-        error_set_as(error, ERROR_DAMAGED, "bad JSON at byte %s, on line %s",
-                     number_grouped(byte).text, number_grouped(line).text);
+        return;
+    }
+    error_set_as(error, ERROR_DAMAGED, "bad JSON at byte %s, on line %s",
+                 number_grouped(fault.byte).text, number_grouped(fault.line).text);
+    if (fault.cause)
+        error_append(error, ": %s", fault.cause);
 }
 
 const cJSON *json_parse(Arena *arena, const char *text, size_t length, Error *error) {
     JsonFault fault;
     const cJSON *root = json_parse_quietly(arena, text, length, &fault);
     if (!root)
-        json_fail_at(fault.byte, fault.line, fault.at_end, error);
+        json_fail_at(fault, error);
     return root;
 }
 

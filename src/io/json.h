@@ -23,10 +23,13 @@ const cJSON *json_read(Arena *arena, Bytes *bytes, int64_t offset, int64_t size,
 typedef struct {
     int64_t byte, line;
     bool at_end;
+    const char *cause; /* a slip that people make, with its remedy; or NULL */
 } JsonFault;
 
+#define JSON_TRAILING_COMMA "a trailing comma, which JSON does not allow; remove it"
+
 const cJSON *json_parse_quietly(Arena *arena, const char *text, size_t length, JsonFault *fault);
-void json_fail_at(int64_t byte, int64_t line, bool at_end, Error *error);
+void json_fail_at(JsonFault fault, Error *error);
 bool json_check_size(int64_t size, Error *error);
 
 /* Look-ups take NULL or a value of another type, and then find nothing. They are linear. */

@@ -22,10 +22,10 @@ static void stop(JsonScan *scan) {
     scan->next = scan->end;
 }
 
-static void refuse_at(JsonScan *scan, int64_t byte, int64_t line) {
+static void refuse_at(JsonScan *scan, int64_t byte, int64_t line, const char *cause) {
     if (scan->failed)
         return;
-    json_fail_at(byte, line, byte >= scan->end - scan->start, &scan->failure);
+    json_fail_at((JsonFault){byte, line, byte >= scan->end - scan->start, cause}, &scan->failure);
     stop(scan);
 }
 
@@ -91,7 +91,7 @@ void json_scan_start(JsonScan *scan, Bytes *bytes, int64_t offset, int64_t size)
 
 void json_scan_refuse(JsonScan *scan) {
     peek(scan);
-    refuse_at(scan, position(scan), scan->line);
+    refuse_at(scan, position(scan), scan->line, NULL);
 }
 
 bool json_scan_end(JsonScan *scan, Error *error) {
@@ -152,7 +152,7 @@ const cJSON *json_scan_tree(JsonScan *scan, Arena *arena) {
     JsonFault fault;
     const cJSON *tree = json_parse_quietly(arena, text, scan->raw.length, &fault);
     if (!tree)
-        refuse_at(scan, start + fault.byte, scan->line + fault.line - 1);
+        refuse_at(scan, start + fault.byte, scan->line + fault.line - 1, fault.cause);
     for (const char *at = text; (at = strchr(at, '\n')); at++)
         scan->line++;
     return tree;
@@ -261,6 +261,8 @@ bool json_scan_object(JsonScan *scan) {
 bool json_scan_member(JsonScan *scan, int64_t number, Text *key) {
     if (!go_on(scan, number, '}'))
         return false;
+    if (peek(scan) == '}')
+        refuse_at(scan, position(scan), scan->line, JSON_TRAILING_COMMA);
     if (peek(scan) == '"' && json_scan_string(scan, key) && take(scan, ':'))
         return true;
     json_scan_refuse(scan);

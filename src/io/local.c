@@ -151,6 +151,11 @@ static Bytes *open_file(Store *store, const char *path, Error *error) {
     struct stat status;
     if (!look_up(path, &status, error))
         return NULL;
+    if (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode))
+        return fail_null(error,
+                         "%s: a pipe, not a regular file; save it to a file first, or pipe a model "
+                         "document in and write - for it",
+                         path);
     if (!S_ISREG(status.st_mode))
         return fail_null(error, "%s: not a regular file", path);
     File *file = arena_new(store->arena, File);
@@ -168,9 +173,16 @@ static Bytes *open_file(Store *store, const char *path, Error *error) {
 }
 
 static FolderEntry entry_of(const struct stat *status) {
-    if (S_ISREG(status->st_mode))
-        return (FolderEntry){.kind = ENTRY_FILE, .size = status->st_size};
-    return (FolderEntry){.kind = S_ISDIR(status->st_mode) ? ENTRY_FOLDER : ENTRY_OTHER};
+    struct timespec time = platform_modified(status);
+    FolderEntry entry = {
+        .kind = S_ISDIR(status->st_mode) ? ENTRY_FOLDER : ENTRY_OTHER,
+        .identity = status->st_ino ? hash_int(hash_int(0, status->st_dev), status->st_ino) : 0,
+        .modified = capped_add(capped_mul(time.tv_sec, 1000000000), time.tv_nsec)};
+    if (S_ISREG(status->st_mode)) {
+        entry.kind = ENTRY_FILE;
+        entry.size = status->st_size;
+    }
+    return entry;
 }
 
 static bool stat_path(Store *store, const char *path, FolderEntry *entry, Error *error) {
@@ -195,6 +207,8 @@ static bool list_folder(Store *store, const char *folder, FolderEntries *entries
             entry = entry_of(&status);
         entry.name = arena_string(store->arena, found->d_name);
         vec_push(entries, entry);
+        if (entries->count > store->most_entries)
+            break;
     }
     closedir(listing);
     return progress_check(error);

@@ -75,6 +75,11 @@ static int by_name(const void *a, const void *b) {
 }
 
 bool store_list(Store *store, const char *folder, FolderListing *listing, Error *error) {
+    return store_list_up_to(store, folder, INT32_MAX, listing, error);
+}
+
+bool store_list_up_to(Store *store, const char *folder, int most, FolderListing *listing,
+                      Error *error) {
     int known = map_get(&store->listings_by_path, folder);
     if (known != NONE) {
         *listing = store->listings.items[known];
@@ -82,11 +87,14 @@ bool store_list(Store *store, const char *folder, FolderListing *listing, Error 
     }
     *listing = (FolderListing){0};
     FolderEntries entries = {0};
+    store->most_entries = most;
     bool ok = progress_check(error) && store->ops->list(store, folder, &entries, error);
     if (ok) {
         if (entries.items)
             qsort(entries.items, entries.count, sizeof *entries.items, by_name);
         *listing = (FolderListing){arena_copy_vec(store->arena, &entries), entries.count};
+    }
+    if (ok && entries.count <= most) {
         *map_at(&store->listings_by_path, arena_string(store->arena, folder)) =
             store->listings.count;
         vec_push(&store->listings, *listing);

@@ -22,7 +22,9 @@ typedef enum {
 typedef struct {
     const char *name; /* in its folder; set only in a listing */
     EntryKind kind;
-    int64_t size; /* of a file */
+    int64_t size;      /* of a file */
+    uint64_t identity; /* the same for all names of one thing; 0 if it is not known */
+    int64_t modified;  /* in nanoseconds, from some fixed moment; likewise */
 } FolderEntry;
 
 static inline bool entry_is_hidden(const FolderEntry *entry) {
@@ -43,6 +45,10 @@ bool store_stat(Store *store, const char *path, FolderEntry *entry, Error *error
 
 /* A folder is listed once. On failure the listing is empty. */
 bool store_list(Store *store, const char *folder, FolderListing *listing, Error *error);
+
+/* The same, but it may stop once it has more than `most` entries. */
+bool store_list_up_to(Store *store, const char *folder, int most, FolderListing *listing,
+                      Error *error);
 
 /* Says that this range of a file, which need not be open or exist, will be read soon. */
 void store_expect(Store *store, const char *path, int64_t offset, int64_t size);
@@ -84,6 +90,7 @@ typedef struct {
 struct Store {
     const StoreOps *ops;
     Arena *arena;
+    int most_entries; /* `list` may stop once it has added more */
 
     /* Private to store.c. */
     VEC(Bytes *) files;

@@ -41,9 +41,9 @@ static bool fail_header(const Tar *tar, Error *error) {
                         number_grouped(tar->offset - TAR_BLOCK_BYTES).text);
 }
 
-static void set_name(Tar *tar, const char *name) {
-    text_clear(&tar->name);
-    text_add(&tar->name, name);
+static void replace(Text *text, const char *content) {
+    text_clear(text);
+    text_add(text, content);
 }
 
 /* Each record is "LENGTH KEY=VALUE\n", and its length counts all of that. */
@@ -58,7 +58,9 @@ static bool parse_records(Tar *tar, char *records, int64_t *size) {
         record[length - 1] = '\0';
         const char *pair = space + 1;
         if (text_starts(pair, "path="))
-            set_name(tar, pair + strlen("path="));
+            replace(&tar->name, pair + strlen("path="));
+        if (text_starts(pair, "linkpath="))
+            replace(&tar->link, pair + strlen("linkpath="));
         if (text_starts(pair, "size=") && (!text_to_int(pair + strlen("size="), size) || *size < 0))
             return false;
         record += length;
@@ -76,7 +78,9 @@ static bool read_extension(Tar *tar, char type, int64_t *size, Error *error) {
         return false;
     bool ok = true;
     if (type == GNU_NAME)
-        set_name(tar, content);
+        replace(&tar->name, content);
+    else if (type == GNU_LINK)
+        replace(&tar->link, content);
     else if (!parse_records(tar, content, size))
         ok = fail_header(tar, error);
     free(content);
@@ -95,6 +99,8 @@ static void add_own_name(Text *name, const Header *header) {
 static TarKind kind_of(char type) {
     if (type == '0' || type == '\0' || type == '7')
         return TAR_FILE;
+    if (type == '1' || type == '2')
+        return type == '1' ? TAR_HARD_LINK : TAR_LINK;
     return type == '5' ? TAR_FOLDER : TAR_OTHER;
 }
 
@@ -110,6 +116,7 @@ static bool is_extension(char type) {
 
 bool tar_next(Tar *tar, Error *error) {
     text_clear(&tar->name);
+    text_clear(&tar->link);
     tar->kind = TAR_END;
     int64_t extended_size = NONE;
     Header header;
@@ -123,7 +130,7 @@ bool tar_next(Tar *tar, Error *error) {
         if (size < 0)
             return fail_header(tar, error);
         set_size(tar, size);
-        bool is_wanted = header.type == GNU_NAME || header.type == PAX_MEMBER;
+        bool is_wanted = is_extension(header.type) && header.type != PAX_ARCHIVE;
         if (is_wanted && !read_extension(tar, header.type, &extended_size, error))
             return false;
     } while (is_extension(header.type));
@@ -131,10 +138,13 @@ bool tar_next(Tar *tar, Error *error) {
         set_size(tar, extended_size);
     if (!tar->name.length)
         add_own_name(&tar->name, &header);
+    if (!tar->link.length)
+        text_append(&tar->link, header.link, strnlen(header.link, sizeof header.link));
     tar->kind = kind_of(header.type);
     return true;
 }
 
 void tar_close(Tar *tar) {
     text_free(&tar->name);
+    text_free(&tar->link);
 }

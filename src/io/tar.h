@@ -6,7 +6,7 @@
 
 enum { TAR_BLOCK_BYTES = 512 };
 
-typedef enum { TAR_END, TAR_FILE, TAR_FOLDER, TAR_OTHER } TarKind;
+typedef enum { TAR_END, TAR_FILE, TAR_FOLDER, TAR_LINK, TAR_HARD_LINK, TAR_OTHER } TarKind;
 
 /* Start as {.bytes = archive}. */
 typedef struct {
@@ -16,6 +16,7 @@ typedef struct {
     /* The latest member. Its content may reach past the end of an archive that is cut short. */
     TarKind kind;
     Text name;
+    Text link; /* where a link leads */
     int64_t offset, size;
 } Tar;
 

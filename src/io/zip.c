@@ -195,6 +195,12 @@ const char *zip_member_name(const Zip *zip, int64_t index) {
     return name ? name : "";
 }
 
+int64_t zip_member_size(const Zip *zip, int64_t index) {
+    zip_stat_t status;
+    bool known = libzip.stat_index(zip->archive, index, 0, &status) == 0;
+    return known ? (int64_t)MIN(status.size, (uint64_t)INT64_MAX) : 0;
+}
+
 int64_t zip_member_find(const Zip *zip, const char *name) {
     return libzip.name_locate(zip->archive, name, 0);
 }
@@ -380,6 +386,9 @@ static Bytes *open_member(Zip *zip, int64_t index, int ratio, Error *error) {
     zip_stat_t status;
     if (libzip.stat_index(zip->archive, index, 0, &status) != 0)
         return fail_null(error, "%s: %s", whole->name, libzip.strerror(zip->archive));
+    if (status.encryption_method != ZIP_EM_NONE)
+        return fail_null(error, "%s: member %s has a password; unpack it first, with unzip",
+                         whole->name, status.name);
     bool stored = status.comp_method == ZIP_CM_STORE;
     if (status.size > INT64_MAX / 2 || (stored && status.size != status.comp_size))
         return fail_null(error, "%s: the size of member %s is impossible", whole->name,

@@ -13,6 +13,7 @@ Zip *zip_archive_open(Arena *arena, Bytes *bytes, Error *error);
 
 int64_t zip_member_count(const Zip *zip);
 const char *zip_member_name(const Zip *zip, int64_t index);
+int64_t zip_member_size(const Zip *zip, int64_t index);    /* as it claims */
 int64_t zip_member_find(const Zip *zip, const char *name); /* or NONE */
 
 /* Reads nothing yet. A stored member is later read in place. A compressed one is inflated into

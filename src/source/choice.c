@@ -1,176 +1,57 @@
 /* Chooses among the weights in one folder, by their names. */
-#include "formats/numbering.h"
+#include "source/alternatives.h"
 #include "source/opening.h"
 
-/* In order of preference. */
-static const char *const usual_stems[] = {
-    "model", "diffusion_pytorch_model", "pytorch_model", "adapter_model", "consolidated", NULL};
-
-/* A set of weights, such as model.fp16.safetensors or all of model-*-of-*.bin. */
-typedef struct {
-    const char *name, *stem, *variant;
-    int preference; /* for its extension */
-    enum { ONE_FILE, NUMBERED_PART, INDEX } form;
-} Weights;
-
-typedef VEC(Weights) WeightsList;
-
-/* Cuts "-00001-of-00002" out of a name. False if it has no such thing. */
-static bool remove_numbering(char *name) {
-    Numbering numbering;
-    if (!numbering_parse(name, &numbering))
-        return false;
-    const char *rest = strchrnul(numbering.suffix, '.');
-    memmove(name + MAX(numbering.stem_length - 1, 0), rest, strlen(rest) + 1);
-    return true;
-}
-
-/* Cuts "model.safetensors.index.fp16.json" down to "model.safetensors". False for other names. */
-static bool remove_index_ending(char *name, const char **variant) {
-    char *index = strstr(name, ".index.");
-    if (!index || !text_ends(name, ".json"))
-        return false;
-    *strrchr(name, '.') = '\0';
-    *index = '\0';
-    if (index[strlen(".index")])
-        *variant = index + strlen(".index.");
-    return true;
-}
-
-/* Cuts "model.fp16" down to "model". consolidated.01 is no variant, but one rank's share. */
-static void remove_variant(char *stem, const char **variant) {
-    char *dot = strchr(stem, '.');
-    if (!dot)
-        return;
-    const char *rest = dot + 1;
-    bool is_rank = !rest[strspn(rest, "0123456789")];
-    *dot = '\0';
-    if (!is_rank && text_index(stem, usual_stems) != NONE)
-        *variant = rest;
-    else
-        *dot = '.';
-}
-
-/* False unless the entry is named as weights are. */
-static bool parse_name(Arena *arena, const FolderEntry *entry, Weights *weights) {
-    if (entry_is_hidden(entry))
-        return false;
-    char *stem = arena_string(arena, entry->name);
-    *weights = (Weights){.name = entry->name, .stem = stem};
-    if (remove_index_ending(stem, &weights->variant))
-        weights->form = INDEX;
-    else if (remove_numbering(stem))
-        weights->form = NUMBERED_PART;
-    weights->preference = formats_preference(stem);
-    if (weights->preference == NONE)
-        return false;
-    *strrchr(stem, '.') = '\0';
-    remove_variant(stem, &weights->variant);
-    return true;
-}
-
-bool names_weights(FolderListing listing) {
-    Arena scratch = {0};
-    bool found = false;
-    for (int i = 0; i < listing.count && !found; i++)
-        found = parse_name(&scratch, &listing.items[i], &(Weights){0});
-    arena_free(&scratch);
-    return found;
-}
-
-static void note_unopened(const Opening *opening, const char *folder, const Weights *weights) {
-    const char *path = opening_join(opening, folder, weights->name);
-    vec_push(&opening->model->spares, {path, SPARE_ALTERNATIVE});
-    model_add_doubt(opening->model, DOUBT_LEFT_OUT, 1,
-                    "%s is in the folder too; name it to open it", path);
-}
+/* Each stands for its set, such as all of model-*-of-*.bin. */
+typedef VEC(WeightsFile *) Sets;
 
 /* Of two files of one set, the one to open. An index stands for its shards. One that does not know
  * the whole file beside it is left from an earlier save, and transformers ignores it too. */
-static Weights choose_file(const Opening *opening, const char *folder, Weights a, Weights b) {
-    if (a.form != ONE_FILE && b.form != ONE_FILE)
-        return b.form == INDEX ? b : a;
-    Weights whole = a.form == ONE_FILE ? a : b;
-    Weights other = a.form == ONE_FILE ? b : a;
-    if (other.form == INDEX &&
-        index_lists(opening->store, opening_join(opening, folder, other.name), whole.name))
+static WeightsFile *choose_file(const Opening *opening, WeightsFile *a, WeightsFile *b) {
+    if (a->form == NUMBERED_PART && b->form == NUMBERED_PART)
+        return b->is_whole && !a->is_whole ? b : a;
+    if (a->form != ONE_FILE && b->form != ONE_FILE)
+        return b->form == INDEX ? b : a;
+    WeightsFile *whole = a->form == ONE_FILE ? a : b;
+    WeightsFile *other = a->form == ONE_FILE ? b : a;
+    if (other->form == INDEX && index_lists(opening->store, other->path, whole->entry->name))
         return other;
-    note_unopened(opening, folder, &other);
     return whole;
 }
 
-static bool is_training_state(const char *name) {
-    static const char *const patterns[] = {"optimizer*", "scheduler*",     "rng_state*",
-                                           "scaler*",    "training_args*", "sampler*"};
-    for (int i = 0; i < COUNT_OF(patterns); i++)
-        if (text_glob_path(patterns[i], name))
-            return true;
-    return formats_is_training_state(name);
-}
-
-bool names_training_state(const char *name) {
-    return formats_preference(name) != NONE && is_training_state(name);
-}
-
-static bool has_model(Arena *arena, FolderListing listing) {
-    for (int i = 0; i < listing.count; i++)
-        if (parse_name(arena, &listing.items[i], &(Weights){0}) &&
-            !is_training_state(listing.items[i].name))
-            return true;
-    return false;
-}
-
-bool names_model(FolderListing listing) {
-    Arena scratch = {0};
-    bool found = has_model(&scratch, listing);
-    arena_free(&scratch);
-    return found;
-}
-
-/* Lists each set once. */
-static WeightsList find_sets(const Opening *opening, const char *folder, FolderListing listing) {
-    bool sets_state_aside = has_model(&opening->model->arena, listing);
-    Arena *arena = &opening->model->arena;
-    WeightsList list = {0};
+static Sets find_sets(const Opening *opening, const Folder *folder) {
+    Sets sets = {0};
     Map seen = {0};
-    for (int i = 0; i < listing.count; i++) {
-        Weights weights;
-        if (!parse_name(arena, &listing.items[i], &weights))
+    for (int i = 0; i < folder->files.count; i++) {
+        WeightsFile *file = &folder->files.items[i];
+        if (!folder_offers(folder, file))
             continue;
-        if (sets_state_aside && is_training_state(weights.name)) {
-            const char *path = opening_join(opening, folder, weights.name);
-            vec_push(&opening->model->spares, {path, SPARE_TRAINING_STATE});
-            model_add_note(opening->model, "%s is training state; name it to open it", path);
-            continue;
-        }
-        const char *variant = weights.variant ? weights.variant : "";
-        int *at = map_at(
-            &seen, arena_printf(arena, "%s/%s/%d", weights.stem, variant, weights.preference));
+        int *at = map_at(&seen, file->set);
         if (*at == NONE) {
-            *at = list.count;
-            vec_push(&list, weights);
-        } else if (list.items) {
-            list.items[*at] = choose_file(opening, folder, list.items[*at], weights);
+            *at = sets.count;
+            vec_push(&sets, file);
+        } else if (sets.items) {
+            sets.items[*at] = choose_file(opening, sets.items[*at], file);
         }
     }
     map_free(&seen);
-    return list;
+    return sets;
 }
 
 /* The variant that was asked for, then the plain weights, then any other. */
-static int variant_rank(const Weights *weights, const char *wanted) {
-    if (text_equal(weights->variant, wanted))
+static int variant_rank(const WeightsFile *file, const char *wanted) {
+    if (text_equal(file->variant, wanted))
         return 0;
-    return weights->variant ? 2 : 1;
+    return file->variant ? 2 : 1;
 }
 
 /* Negative when `a` is better. */
-static int compare_sets(const Weights *a, const Weights *b, const char *variant) {
+static int compare_sets(const WeightsFile *a, const WeightsFile *b, const char *variant) {
     int by_variant = COMPARE(variant_rank(a, variant), variant_rank(b, variant));
     if (by_variant)
         return by_variant;
-    int stem_of_a = text_index(a->stem, usual_stems);
-    int stem_of_b = text_index(b->stem, usual_stems);
+    int stem_of_a = names_usual_stem(a->stem);
+    int stem_of_b = names_usual_stem(b->stem);
     if ((stem_of_a == NONE) != (stem_of_b == NONE))
         return stem_of_a == NONE ? 1 : -1;
     if (a->preference != b->preference)
@@ -178,13 +59,67 @@ static int compare_sets(const Weights *a, const Weights *b, const char *variant)
     return COMPARE(stem_of_a, stem_of_b);
 }
 
-static bool open_side_by_side(const Opening *opening, const char *folder, const WeightsList *list,
-                              Error *error) {
+/* Arrays that have a file each are named as tensors are, and final_norm is no copy of norm. */
+static void drop_alternatives(Sets *sets) {
+    if (sets->items[0]->contents == CONTENTS_ARRAY)
+        return;
+    Sibling *siblings = mem_array(Sibling, sets->count);
+    for (int i = 0; i < sets->count; i++)
+        siblings[i].name = sets->items[i]->stem;
+    alternatives_drop(siblings, sets->count, false);
+    int kept = 0;
+    for (int i = 0; i < sets->count; i++)
+        if (!siblings[i].dropped)
+            sets->items[kept++] = sets->items[i];
+    sets->count = kept;
+    free(siblings);
+}
+
+/* Sets that are equally good stay, unless they are variants of a usual name. */
+static void keep_best(const Opening *opening, Sets *sets) {
+    const char *variant = opening->options->variant;
+    const WeightsFile *best = sets->items[0];
+    for (int i = 1; i < sets->count; i++)
+        if (compare_sets(sets->items[i], best, variant) < 0)
+            best = sets->items[i];
+    bool takes_equals = names_usual_stem(best->stem) == NONE;
+    int kept = 0;
+    for (int i = 0; i < sets->count; i++) {
+        WeightsFile *file = sets->items[i];
+        if (file == best || (takes_equals && compare_sets(file, best, variant) == 0))
+            sets->items[kept++] = file;
+    }
+    sets->count = kept;
+    if (!opening->adds_up)
+        drop_alternatives(sets);
+}
+
+static bool is_in_an_index(const Opening *opening, const Sets *indexes, const WeightsFile *file) {
+    for (int i = 0; i < indexes->count && file->form != INDEX; i++)
+        if (index_lists(opening->store, indexes->items[i]->path, file->entry->name))
+            return true;
+    return false;
+}
+
+/* An index may name its shards as it likes, and they are then no sets of their own. */
+static void drop_shards(const Opening *opening, Sets *sets) {
+    Sets indexes = {0};
+    for (int i = 0; i < sets->count; i++)
+        if (sets->items[i]->form == INDEX)
+            vec_push(&indexes, sets->items[i]);
+    int kept = 0;
+    for (int i = 0; i < sets->count; i++)
+        if (opening->adds_up || !is_in_an_index(opening, &indexes, sets->items[i]))
+            sets->items[kept++] = sets->items[i];
+    sets->count = kept;
+    vec_free(&indexes);
+}
+
+static bool open_side_by_side(const Opening *opening, const Sets *sets, Error *error) {
     bool any = false;
-    for (int i = 0; i < list->count; i++) {
-        const Weights *weights = &list->items[i];
-        Opening inner = opening_within(opening, weights->stem);
-        if (open_weights(&inner, opening_join(opening, folder, weights->name), error))
+    for (int i = 0; i < sets->count; i++) {
+        Opening inner = opening_within(opening, sets->items[i]->stem);
+        if (open_weights(&inner, sets->items[i]->path, error))
             any = true;
         else
             model_add_problem(opening->model, "%s", error->text);
@@ -194,38 +129,75 @@ static bool open_side_by_side(const Opening *opening, const char *folder, const 
     return any;
 }
 
-/* Sets that are equally good open side by side, unless they are variants of a usual name. */
-static bool open_best_of(const Opening *opening, const char *folder, const WeightsList *list,
-                         Error *error) {
-    const char *variant = opening->options->variant;
-    const Weights *best = list->items;
-    for (int i = 1; i < list->count; i++)
-        if (compare_sets(&list->items[i], best, variant) < 0)
-            best = &list->items[i];
-    bool is_whole_model = !*opening->part->prefix;
-    if (variant && is_whole_model && !text_equal(best->variant, variant))
-        return fail_as(error, ERROR_MISSING, "%s: no weights of variant '%s'; it has %s", folder,
-                       variant, best->name);
-    bool takes_equals = text_index(best->stem, usual_stems) == NONE;
-    WeightsList chosen = {0};
-    for (int i = 0; i < list->count; i++) {
-        const Weights *weights = &list->items[i];
-        if (weights == best || (takes_equals && compare_sets(weights, best, variant) == 0))
-            vec_push(&chosen, *weights);
-        else
-            note_unopened(opening, folder, weights);
+/* True when the folder has a whole model besides the one that the index is for. */
+static bool can_replace(const Folder *folder, const WeightsFile *index) {
+    for (int i = 0; i < folder->files.count; i++) {
+        const WeightsFile *file = &folder->files.items[i];
+        if (file == index || !folder_offers(folder, file) ||
+            text_equal(file->stem, "adapter_model"))
+            continue;
+        bool is_usual = file->form == ONE_FILE && names_usual_stem(file->stem) != NONE;
+        if (is_usual || file->is_whole || file->form == INDEX)
+            return true;
     }
-    bool ok = chosen.count > 1
-                  ? open_side_by_side(opening, folder, &chosen, error)
-                  : open_weights(opening, opening_join(opening, folder, best->name), error);
-    vec_free(&chosen);
-    return ok;
+    return false;
 }
 
-bool open_best_weights(const Opening *opening, const char *folder, FolderListing listing,
-                       Error *error) {
-    WeightsList list = find_sets(opening, folder, listing);
-    bool ok = list.items && open_best_of(opening, folder, &list, error);
-    vec_free(&list);
-    return ok;
+static bool open_sets(const Opening *opening, const Folder *folder, const Sets *sets,
+                      Error *error) {
+    const char *variant = opening->options->variant;
+    WeightsFile *best = sets->items[0];
+    bool is_whole_model = !*opening->part->prefix;
+    if (variant && is_whole_model && !text_equal(best->variant, variant))
+        return fail_as(error, ERROR_MISSING, "%s: no weights of variant '%s'; it has %s",
+                       folder->path, variant, best->entry->name);
+    if (sets->count > 1)
+        return open_side_by_side(opening, sets, error);
+    Opening trial = *opening;
+    if (best->form == INDEX && can_replace(folder, best))
+        trial.is_stale = &best->is_stale;
+    return open_weights(&trial, best->path, error);
+}
+
+bool open_best_weights(const Opening *opening, const Folder *folder, Error *error) {
+    for (;;) {
+        Sets sets = find_sets(opening, folder);
+        if (!sets.items)
+            return fail_as(error, ERROR_MISSING, "%s: no weights in this folder", folder->path);
+        keep_best(opening, &sets);
+        drop_shards(opening, &sets);
+        bool ok = open_sets(opening, folder, &sets, error);
+        bool is_stale = sets.items[0]->is_stale;
+        vec_free(&sets);
+        if (!is_stale)
+            return ok;
+    }
+}
+
+/* One shard of a whole set that has the name of the index at `path`, or NULL. */
+static const char *find_namesake(const Opening *opening, const char *path) {
+    Arena *scratch = &opening->memory->scratch;
+    const char *folder = path_folder(scratch, path);
+    FolderListing listing;
+    store_list(opening->store, folder, &listing, &(Error){0});
+    WeightsFiles files = names_read(scratch, folder, listing);
+    const char *set = NULL;
+    for (int i = 0; i < files.count; i++)
+        if (text_equal(files.items[i].entry->name, text_after_last(path, '/')))
+            set = files.items[i].set;
+    for (int i = 0; i < files.count; i++)
+        if (files.items[i].is_whole && text_equal(files.items[i].set, set))
+            return files.items[i].path;
+    return NULL;
+}
+
+bool open_chosen_file(const Opening *opening, const char *path, Error *error) {
+    bool is_stale = false;
+    Opening trial = *opening;
+    bool is_named_as_index = strstr(text_after_last(path, '/'), ".index.");
+    const char *namesake = is_named_as_index ? find_namesake(opening, path) : NULL;
+    if (namesake)
+        trial.is_stale = &is_stale;
+    bool ok = open_weights(&trial, path, error);
+    return is_stale ? open_weights(opening, namesake, error) : ok;
 }

@@ -1,110 +1,271 @@
-/* Finds the weights in a folder, or in the folders inside it. */
-#include "source/hub.h"
-#include "source/opening.h"
+/* Decides which of a folder's weights, and of those in the folders inside it, are the model. */
+#include "source/alternatives.h"
+#include "source/manifest.h"
 
-enum { DEEPEST_FOLDER = 2 };
+typedef VEC(Folder *) Folders;
 
-typedef enum { FOUND_NOTHING, FOUND_OPENED, FOUND_FAILED } Found;
+/* `reach` is the depth down to which folders are parts of the model. */
+static bool open_found(const Opening *opening, Folder *folder, int reach, Error *error);
 
-static Found found_if(bool opened) {
-    return opened ? FOUND_OPENED : FOUND_FAILED;
+/* One of several, which fails alone. */
+static bool open_as_part(const Opening *opening, const char *name, Folder *folder, int reach,
+                         Error *error) {
+    Opening inner = opening_within(opening, name);
+    if (open_found(&inner, folder, reach, error))
+        return true;
+    model_add_problem(opening->model, "%s", error->text);
+    return false;
 }
 
-static Found open_at_depth(const Opening *opening, const char *folder, int depth, Error *error);
+static void keep_within(Folders *folders, int reach) {
+    int kept = 0;
+    for (int i = 0; i < folders->count; i++)
+        if (folders->items[i]->nearest <= reach)
+            folders->items[kept++] = folders->items[i];
+    folders->count = kept;
+}
 
-/* True also for a folder that cannot be listed, so that opening it says why. */
-static bool holds_weights(const Opening *opening, const char *outer, const FolderEntry *entry,
-                          int depth) {
-    if (entry->kind != ENTRY_FOLDER || entry_is_hidden(entry))
-        return false;
-    const char *folder = opening_join(opening, outer, entry->name);
-    FolderListing listing;
-    if (!store_list(opening->store, folder, &listing, &(Error){0}))
-        return true;
-    if (formats_folder_file(listing) || names_weights(listing))
-        return true;
-    for (int i = 0; i < listing.count && depth < DEEPEST_FOLDER; i++)
-        if (holds_weights(opening, folder, &listing.items[i], depth + 1))
+static bool any_within(const Folders *folders, int reach) {
+    for (int i = 0; i < folders->count; i++)
+        if (folders->items[i]->nearest <= reach)
             return true;
     return false;
 }
 
-static bool is_pipeline(FolderListing listing) {
-    const FolderEntry *index = listing_find(listing, "model_index.json");
-    return index && index->kind != ENTRY_BROKEN;
+static void drop_alternatives(Folders *folders) {
+    Sibling *siblings = mem_array(Sibling, folders->count);
+    for (int i = 0; i < folders->count; i++)
+        siblings[i] = (Sibling){folders->items[i]->name, .is_minor = !folders->items[i]->has_model};
+    alternatives_drop(siblings, folders->count, true);
+    int kept = 0;
+    for (int i = 0; i < folders->count; i++)
+        if (!siblings[i].dropped)
+            folders->items[kept++] = folders->items[i];
+    folders->count = kept;
+    free(siblings);
 }
 
-/* Each folder that holds weights becomes a module. Outside a pipeline, an only one is the model. */
-static Found open_subfolders(const Opening *opening, const char *folder, FolderListing listing,
-                             int depth, Error *error) {
-    VEC(const char *) names = {0};
-    for (int i = 0; i < listing.count; i++)
-        if (holds_weights(opening, folder, &listing.items[i], depth + 1))
-            vec_push(&names, listing.items[i].name);
-    bool only = names.count == 1 && !is_pipeline(listing);
-    Found found = FOUND_NOTHING;
-    for (int i = 0; i < names.count; i++) {
-        Opening inner = only ? *opening : opening_within(opening, names.items[i]);
-        const char *path = opening_join(opening, folder, names.items[i]);
-        Found inside = open_at_depth(&inner, path, depth + 1, error);
-        if (inside == FOUND_FAILED && !only)
-            model_add_problem(opening->model, "%s", error->text);
-        if (inside != FOUND_NOTHING && found != FOUND_OPENED)
-            found = inside;
+/* Drops a trainer's state, and links to a sibling, unless nothing else is there. */
+static void drop_extras(Folders *folders) {
+    Map seen = {0};
+    int kept = 0;
+    for (int i = 0; i < folders->count; i++) {
+        Folder *folder = folders->items[i];
+        int *first = map_entry(&seen, 0, (const char *)&folder->identity, sizeof folder->identity);
+        if (names_training_state(folder->name) || (folder->identity && *first != NONE))
+            continue;
+        *first = i;
+        folders->items[kept++] = folder;
     }
-    vec_free(&names);
-    return found;
+    if (kept)
+        folders->count = kept;
+    map_free(&seen);
 }
 
-/* The other checkpoints are alternatives to the current one. */
-static Found open_current(const Opening *opening, const char *folder, FolderListing listing,
-                          const char *current, int depth, Error *error) {
-    const char *path = opening_join(opening, folder, current);
-    if (!store_has_folder(opening->store, path))
-        return found_if(fail_as(error, ERROR_MISSING,
-                                "%s: %s names '%s', which is missing; name a checkpoint's folder",
-                                folder, formats_pointer_file(listing), current));
-    for (int i = 0; i < listing.count; i++) {
-        const FolderEntry *entry = &listing.items[i];
-        if (!text_equal(entry->name, current) && holds_weights(opening, folder, entry, depth))
+static bool refuse_several(const Folder *folder, const Folders *folders, Error *error) {
+    return fail(error, "%s: %d folders in it hold models, such as %s; name one", folder->path,
+                folders->count, folders->items[0]->path);
+}
+
+/* Each that is no alternative becomes a module. Outside a pipeline, an only one is the model. */
+static bool open_unlisted(const Opening *opening, const Folder *folder, Folders *folders, int reach,
+                          Error *error) {
+    if (any_within(folders, reach))
+        keep_within(folders, reach);
+    if (!opening->adds_up) {
+        drop_extras(folders);
+        drop_alternatives(folders);
+    }
+    if (folders->count > 1 && !any_within(folders, reach)) {
+        reach = folder->depth + PART_DEPTH;
+        if (!any_within(folders, reach))
+            return refuse_several(folder, folders, error);
+        keep_within(folders, reach);
+    }
+    if (folders->count == 1 && !manifest_is_pipeline(folder))
+        return open_found(opening, folders->items[0], reach, error);
+    bool any = false;
+    for (int i = 0; i < folders->count; i++)
+        if (open_as_part(opening, folders->items[i]->name, folders->items[i], reach, error))
+            any = true;
+    return any;
+}
+
+static bool open_newest(const Opening *opening, Folders *revisions, Error *error) {
+    bool in_cache = strstr(revisions->items[0]->path, "models--");
+    if (!in_cache)
+        drop_alternatives(revisions);
+    Folder *newest = revisions->items[0];
+    for (int i = 1; i < revisions->count; i++)
+        if (revisions->items[i]->modified >= newest->modified)
+            newest = revisions->items[i];
+    return open_found(opening, newest, newest->depth + PART_DEPTH, error);
+}
+
+static bool open_inner(const Opening *opening, Folder *folder, Folders *folders, int reach,
+                       Error *error) {
+    bool are_revisions = manifest_holds_revisions(folder);
+    bool follows = !opening->adds_up || (are_revisions && folder->parent);
+    const char *name = follows ? manifest_current(opening, folder) : NULL;
+    Folder *current = name ? folder_below(folder, name) : NULL;
+    if (current && current != folder && current->nearest != NONE)
+        return open_found(opening, current, current->depth + PART_DEPTH, error);
+    if (name && !are_revisions)
+        return fail_as(error, ERROR_MISSING,
+                       "%s: %s names '%s', which %s; name a checkpoint's folder", folder->path,
+                       formats_pointer_file(folder->listing), name,
+                       current ? "has no weights" : "is missing");
+    if (name)
+        model_add_doubt(opening->model, DOUBT_LEFT_OUT, 1,
+                        "%s is the current revision, but has no weights; another is opened",
+                        opening_join(opening, folder->path, name));
+    if (are_revisions && (!opening->adds_up || folders->count == 1))
+        return open_newest(opening, folders, error);
+    return open_unlisted(opening, folder, folders, reach, error);
+}
+
+static bool is_listed(Folder *folder, const Folder *inner, const Manifest *manifest) {
+    for (int i = 0; i < manifest->count; i++)
+        for (Folder *at = folder_below(folder, manifest->parts[i].path); at; at = at->parent)
+            if (at == inner)
+                return true;
+    return false;
+}
+
+/* The folders with weights that the manifest, which may be empty, does not list. */
+static Folders find_unlisted(Folder *folder, const Manifest *manifest) {
+    Folders folders = {0};
+    for (int i = 0; i < folder->inner_count; i++)
+        if (folder->inner[i]->nearest != NONE && !is_listed(folder, folder->inner[i], manifest))
+            vec_push(&folders, folder->inner[i]);
+    return folders;
+}
+
+/* The folder without its listed parts: its own weights, or else those further in. */
+static bool open_top(const Opening *opening, Folder *folder, const Manifest *manifest, int reach,
+                     Error *error) {
+    bool follows_config = !opening->adds_up && !opening->options->variant;
+    const char *named = follows_config ? manifest_weights(opening, folder) : NULL;
+    if (named)
+        return open_chosen_file(opening, named, error);
+    Folders folders = find_unlisted(folder, manifest);
+    bool prefers_inner = manifest_is_pipeline(folder) && !manifest->count;
+    bool ok;
+    if (folders.count && (!folder->has_own || prefers_inner))
+        ok = open_inner(opening, folder, &folders, reach, error);
+    else if (folder->has_own)
+        ok = open_best_weights(opening, folder, error);
+    else
+        ok = fail_as(error, ERROR_MISSING, "%s: no weights in this folder", folder->path);
+    vec_free(&folders);
+    return ok;
+}
+
+static void name_class(const Opening *opening, const ListedPart *part) {
+    Model *model = opening->model;
+    const char *path = arena_printf(&model->arena, "%s%s", opening->part->prefix, part->path);
+    int module = model_find_module(model, path);
+    if (module != NONE && !model_module(model, module)->type)
+        model_edit_module(model, module)->type = model_intern(model, part->class_name);
+}
+
+/* The folder of a listed part, if it has weights and is not listed twice. */
+static Folder *find_part(Folder *folder, const ListedPart *part, Map *seen) {
+    Folder *inner = folder_below(folder, part->path);
+    if (!inner || inner == folder || inner->nearest == NONE || map_get(seen, inner->path) != NONE)
+        return NULL;
+    *map_at(seen, inner->path) = 0;
+    return inner;
+}
+
+static void tell_absent_parts(const Opening *opening, Folder *folder, const Manifest *manifest) {
+    for (int i = 0; i < manifest->count; i++) {
+        const ListedPart *part = &manifest->parts[i];
+        const Folder *inner = folder_below(folder, part->path);
+        if (part->needs_weights && (!inner || inner->nearest == NONE))
             model_add_doubt(opening->model, DOUBT_LEFT_OUT, 1,
-                            "%s is in the folder too; name it to open it",
-                            opening_join(opening, folder, entry->name));
+                            "%s lists '%s', but no weights of it are there to read", manifest->path,
+                            part->path);
     }
-    set_state_aside(opening, folder);
-    return open_at_depth(opening, path, depth + 1, error);
 }
 
-static Found open_at_depth(const Opening *opening, const char *folder, int depth, Error *error) {
-    FolderListing listing;
-    if (!store_list(opening->store, folder, &listing, error))
-        return FOUND_FAILED;
-    const char *whole = formats_folder_file(listing);
+static bool has_top(Folder *folder, const Manifest *manifest) {
+    Folders others = find_unlisted(folder, manifest);
+    bool has_others = others.count;
+    vec_free(&others);
+    return folder->has_own || has_others;
+}
+
+static bool open_listed(const Opening *opening, Folder *folder, const Manifest *manifest, int reach,
+                        Error *error) {
+    Map seen = {0};
+    Folder **parts = arena_array(&opening->memory->scratch, Folder *, manifest->count);
+    for (int i = 0; i < manifest->count; i++)
+        parts[i] = find_part(folder, &manifest->parts[i], &seen);
+    int count = seen.keys.count;
+    map_free(&seen);
+    bool opens_top = !count || (manifest->lists_top && has_top(folder, manifest));
+    if (opens_top && !open_top(opening, folder, manifest, reach, error))
+        return false;
+    bool any = opens_top;
+    bool is_only =
+        !opens_top && count == 1 && !manifest_is_pipeline(folder) && !manifest->lists_top;
+    for (int i = 0; i < manifest->count; i++) {
+        if (!parts[i])
+            continue;
+        int inner_reach = parts[i]->depth + PART_DEPTH;
+        if (is_only ? open_found(opening, parts[i], inner_reach, error)
+                    : open_as_part(opening, manifest->parts[i].path, parts[i], inner_reach, error))
+            any = true;
+        name_class(opening, &manifest->parts[i]);
+    }
+    if (manifest->lists_top && !opens_top)
+        model_add_doubt(opening->model, DOUBT_LEFT_OUT, 1,
+                        "%s lists a model beside it, but no weights of it are there to read",
+                        manifest->path);
+    if (count || manifest->lists_top) /* or else one file may hold them all */
+        tell_absent_parts(opening, folder, manifest);
+    return any;
+}
+
+static bool open_found(const Opening *opening, Folder *folder, int reach, Error *error) {
+    if (folder->failure) {
+        *error = *folder->failure;
+        return false;
+    }
+    const char *whole = formats_folder_file(folder->listing);
     if (whole) {
         Opening inner = *opening;
         inner.for_folder = true;
-        return found_if(open_one_file(&inner, opening_join(opening, folder, whole), error));
+        return open_one_file(&inner, opening_join(opening, folder->path, whole), error);
     }
-    bool has_weights = names_weights(listing);
-    Found found = FOUND_NOTHING;
-    const char *current = find_current_folder(opening, folder, listing);
-    if (current && names_model(listing))
-        set_state_aside(opening, opening_join(opening, folder, current));
-    else if (current && depth <= DEEPEST_FOLDER)
-        found = open_current(opening, folder, listing, current, depth, error);
-    else if ((is_pipeline(listing) || !has_weights) && depth < DEEPEST_FOLDER)
-        found = open_subfolders(opening, folder, listing, depth, error);
-    if (found == FOUND_NOTHING && has_weights)
-        found = found_if(open_best_weights(opening, folder, listing, error));
-    if (found == FOUND_OPENED)
-        read_config(opening, folder);
-    return found;
+    Manifest manifest = {0};
+    bool ok = !opening->adds_up && manifest_read(opening, folder, &manifest)
+                  ? open_listed(opening, folder, &manifest, reach, error)
+                  : open_top(opening, folder, &(Manifest){0}, reach, error);
+    if (ok)
+        read_config(opening, folder->path);
+    return ok;
 }
 
-bool open_folder(const Opening *opening, const char *folder, Error *error) {
-    Found found = open_at_depth(opening, hub_snapshot(opening->store, folder), 0, error);
-    if (found == FOUND_NOTHING)
-        return fail_as(error, ERROR_MISSING,
-                       "%s: no weights in this folder; name a file to open it", folder);
-    return found == FOUND_OPENED;
+/* A trainer's state, or a file of a rare kind, is opened when nothing else is there. */
+static bool seek_weights(const Opening *opening, Walk walk) {
+    Role usual = opening->adds_up ? ROLE_WEIGHTS | ROLE_STATE : ROLE_WEIGHTS;
+    return walk_seek(walk, usual) || walk_seek(walk, ROLE_RARE) || walk_seek(walk, ROLE_STATE);
+}
+
+bool open_folder(const Opening *opening, const char *path, Error *error) {
+    Walk walk;
+    if (!walk_folder(opening->store, &opening->memory->scratch, path, &walk, error))
+        return false;
+    Folder *top = walk.items[0];
+    bool found = seek_weights(opening, walk) || manifest_weights(opening, top);
+    if (!found)
+        return open_without_weights(opening, walk, error);
+    int problems = opening->model->problems.count;
+    if (!open_found(opening, top, PART_DEPTH, error))
+        return false;
+    name_left_out(opening, walk);
+    explain_unfinished(opening, walk, problems);
+    return true;
 }

@@ -10,8 +10,5 @@ const char *hub_folder(Store *store, const char *name);
 /* The ORG/NAME of a path in such a folder, or NULL. */
 const char *hub_name(Arena *arena, const char *path);
 
-/* Where such a folder has its current revision. Any other folder is its own answer. */
-const char *hub_snapshot(Store *store, const char *folder);
-
 /* Adds to the error of a path that does not exist what the cache has to say of it. */
 void hub_explain(Store *store, const char *name, Error *error);

@@ -1,5 +1,6 @@
 /* The shards that an index lists, held against what it says of them. */
 #include "base/number.h"
+#include "formats/numbering.h"
 #include "formats/shard_index.h"
 #include "source/opening.h"
 
@@ -134,8 +135,37 @@ static bool compare_entry(void *context, const Text *tensor, const char *name, E
     return true;
 }
 
+/* Stops the reading at the first name that the model has. */
+static bool lacks_entry(void *context, const Text *tensor, const char *shard, Error *error) {
+    (void)shard;
+    (void)error;
+    Index *index = context;
+    text_clear(&index->path);
+    text_addf(&index->path, "%s%s", index->opening->part->prefix, tensor->data);
+    return model_find_tensor(index->opening->model, text_string(&index->path)) == NONE;
+}
+
+/* As when a converter keeps the names of the files, and copies the index of its source. */
+static bool is_of_other_tensors(Index *index, int first_tensor) {
+    Numbering numbering;
+    for (int i = 0; i < index->shards.count; i++) {
+        const Shard *shard = &index->shards.items[i];
+        if (!shard->opened || !numbering_parse(shard->name, &numbering) ||
+            numbering.total > index->shards.count)
+            return false;
+    }
+    ShardIndexReading reading = {lacks_entry, index, .arena = &index->arena};
+    return model_tensor_count(index->opening->model) > first_tensor &&
+           shard_index_read(index->bytes, &reading, &(Error){0});
+}
+
 static bool report_differences(Index *index, int first_tensor, Error *error) {
     Model *model = index->opening->model;
+    if (is_of_other_tensors(index, first_tensor)) {
+        model_add_mismatch(model, "%s: lists none of the tensors in its shards, so it is ignored",
+                           index->bytes->name);
+        return true;
+    }
     index->loaded = model_tensor_count(model);
     index->listed = arena_array(&index->arena, bool, index->loaded);
     ShardIndexReading reading = {compare_entry, index, .arena = &index->arena};
@@ -152,8 +182,34 @@ static bool report_differences(Index *index, int first_tensor, Error *error) {
     return true;
 }
 
+static bool has_a_shard(Index *index) {
+    Store *store = index->opening->store;
+    const char *folder = path_folder(&index->arena, index->bytes->name);
+    for (int i = 0; i < index->shards.count; i++)
+        if (store_has(store, path_join(&index->arena, folder, index->shards.items[i].name)))
+            return true;
+    return false;
+}
+
+/* The listing mostly answers, and the store has it already. */
+static bool is_stale(Index *index) {
+    FolderListing listing;
+    store_list(index->opening->store, path_folder(&index->arena, index->bytes->name), &listing,
+               &(Error){0});
+    if (index->shards.count && listing_find(listing, index->shards.items[0].name))
+        return false;
+    return !has_a_shard(index);
+}
+
 static bool open_listed(Index *index, const cJSON *metadata, Error *error) {
     Model *model = index->opening->model;
+    if (index->opening->is_stale && is_stale(index)) {
+        *index->opening->is_stale = true;
+        model_add_mismatch(model, "%s: none of the shards that it lists is there, so it is ignored",
+                           index->bytes->name);
+        return fail_as(error, ERROR_MISSING, "%s: its shards are missing", index->bytes->name);
+    }
+    vec_push(&index->opening->memory->followed, index->bytes->name);
     ModelPart *part = index->opening->part;
     if (metadata)
         meta_add_json(&model->arena, part->metadata, "index", metadata);

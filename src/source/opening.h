@@ -3,6 +3,15 @@
 
 #include "formats/formats.h"
 #include "source/source.h"
+#include "source/walk.h"
+
+/* What lasts as long as one source is being opened. */
+typedef struct {
+    Arena scratch;
+    VEC(const char *) followed; /* indexes and archives, which are not among the model's files */
+    Map json_numbers;           /* by path */
+    VEC(const cJSON *) json;
+} Memory;
 
 /* One set of weights on its way into the model: all of it, or a part of a pipeline. */
 typedef struct {
@@ -11,6 +20,12 @@ typedef struct {
     const SourceOptions *options;
     Progress *progress;
     ModelPart *part;
+    Memory *memory;
+    int archives; /* how many it is inside of */
+    bool adds_up; /* alternatives become parts too, to find a tensor that one of them has */
+    /* If not NULL, an index that has none of its shards sets this, and fails without a trace in
+     * the model's tensors. */
+    bool *is_stale;
     bool from_folder;   /* the user named a folder, and so means the whole model */
     bool for_folder;    /* the next file is the one that stands for its folder */
     uint64_t *checksum; /* if not NULL, gets that of the next file's Load */
@@ -32,6 +47,19 @@ static inline const char *opening_join(const Opening *opening, const char *folde
 /* One file, of whatever format its content says. */
 bool open_one_file(const Opening *opening, const char *path, Error *error);
 
+/* The same, or the model that is inside it if it is a tar or zip archive. */
+bool open_file_or_archive(const Opening *opening, const char *path, Error *error);
+
+/* The model document that is piped in. */
+bool open_input(const Opening *opening, Error *error);
+
+/* `zip` is NULL for a tar archive. */
+bool open_archive(const Opening *opening, Bytes *bytes, Zip *zip, Error *error);
+
+/* If `path` leads through an archive, `inner` becomes the opening that has it in its store.
+ * `error` changes only if that archive cannot be read. */
+bool enter_archive_above(const Opening *opening, const char *path, Opening *inner, Error *error);
+
 /* Gives the part its format, and the model too, unless they have one. */
 void set_format(const Opening *opening, const char *format);
 
@@ -51,26 +79,31 @@ bool open_if_index(const Opening *opening, const char *path, bool *is_index, Err
 /* True when the file is a sound index, and has this name among its shards. */
 bool index_lists(Store *store, const char *path, const char *shard);
 
-/* True when one of the folder's entries is named as weights are. */
-bool names_weights(FolderListing listing);
+/* As open_weights, but an index that has none of its shards gives way to a whole set of its name.
+ */
+bool open_chosen_file(const Opening *opening, const char *path, Error *error);
 
-/* True when some of those are more than a trainer's state. */
-bool names_model(FolderListing listing);
+/* Opens the best of the folder's own weights. */
+bool open_best_weights(const Opening *opening, const Folder *folder, Error *error);
 
-/* True for a file that is named as such state is. */
-bool names_training_state(const char *name);
+bool open_folder(const Opening *opening, const char *path, Error *error);
 
-/* The name that the folder's pointer file gives, or NULL. There may be no such folder. */
-const char *find_current_folder(const Opening *opening, const char *folder, FolderListing listing);
+/* Opens an archive's only file, whatever its name. Otherwise it says what the folder is. */
+bool open_without_weights(const Opening *opening, Walk walk, Error *error);
 
-/* Lists the folder's training state among the model's spares. */
-void set_state_aside(const Opening *opening, const char *folder);
+/* Adds to the model's spares, doubts and notes all that the walk found and was not opened. */
+void name_left_out(const Opening *opening, Walk walk);
 
-/* Opens the best of those, and notes the others. There must be one. */
-bool open_best_weights(const Opening *opening, const char *folder, FolderListing listing,
-                       Error *error);
+/* The path of a file that a download has left for this folder, or for this file; or NULL. */
+const char *find_unfinished(const Opening *opening, Walk walk);
+const char *find_unfinished_file(const Opening *opening, const char *path);
 
-bool open_folder(const Opening *opening, const char *folder, Error *error);
+/* After opening, these add such a file to the problems that it explains or is. */
+void explain_unfinished(const Opening *opening, Walk walk, int first_problem);
+void explain_unfinished_file(const Opening *opening, const char *path);
+
+/* A small JSON file, which is read once and lasts as long as the opening. */
+const cJSON *read_json(const Opening *opening, const char *path, Error *error);
 
 /* Adds the folder's config.json to the metadata, and its class names to the modules. A config that
  * cannot be read is a note: the weights still open. */

@@ -86,7 +86,7 @@ bool open_weights(const Opening *opening, const char *path, Error *error) {
         return true;
     Numbering numbering;
     if (opening->options->alone || !numbering_parse(path, &numbering))
-        return open_one_file(opening, path, error);
+        return open_file_or_archive(opening, path, error);
     const char *index = find_index(opening, path);
     if (index)
         return open_if_index(opening, index, &is_index, error);

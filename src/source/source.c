@@ -1,8 +1,10 @@
 #include "architecture/guess.h"
 #include "base/platform.h"
 #include "formats/packed/packed.h"
+#include "formats/refusals.h"
 #include "io/local.h"
 #include "live/live.h"
+#include "model/select.h"
 #include "source/hub.h"
 #include "source/opening.h"
 
@@ -29,25 +31,40 @@ static bool open_named_folder(Opening *opening, const char *folder, Error *error
     return open_folder(opening, folder, error);
 }
 
+/* Its pickle would open, as tensors that have lost their values. */
+static const char *explain_unzipped(const Opening *opening, const char *path, const char *folder) {
+    FolderEntry alone = {.name = text_after_last(path, '/')};
+    const char *what = refusal_of_folder((FolderListing){&alone, 1});
+    return what && store_has_folder(opening->store, opening_join(opening, folder, "data")) ? what
+                                                                                           : NULL;
+}
+
 static bool open_named_file(const Opening *opening, const char *path, Error *error) {
     const char *folder = path_folder(&opening->model->arena, path);
     if (formats_is_piece(path))
         return open_folder(opening, folder, error);
-    if (!open_weights(opening, path, error))
+    const char *unzipped = explain_unzipped(opening, path, folder);
+    if (unzipped)
+        return fail(error, "%s: a part of %s", path, unzipped);
+    if (!open_chosen_file(opening, path, error))
         return false;
+    explain_unfinished_file(opening, path);
     /* A config beside a file of another name may be another model's. */
     if (strstr(text_after_last(path, '/'), "model") && !formats_holds_config(path))
         read_config(opening, folder);
     return true;
 }
 
-static void explain_missing(Store *store, const char *source, Error *error) {
+static void explain_missing(const Opening *opening, const char *source, Error *error) {
+    const char *unfinished = find_unfinished_file(opening, source);
     if (strstr(source, "://"))
         error_set(error, "%s: only local files can be opened; download it first", source);
+    else if (unfinished)
+        error_append(error, "; %s is " UNFINISHED_DOWNLOAD, unfinished);
     else if (text_to_int(source, &(int64_t){0}))
         error_append(error, "; for a process, write " LIVE "%s", source);
-    else
-        hub_explain(store, source, error);
+    else if (!opening->archives)
+        hub_explain(opening->store, source, error);
 }
 
 /* A path that exists wins over every other meaning of the same word. */
@@ -57,13 +74,18 @@ static bool open_source(Opening *opening, const char *source, Error *error) {
     if (store_stat(opening->store, source, &entry, error))
         return entry.kind == ENTRY_FOLDER ? open_named_folder(opening, source, error)
                                           : open_named_file(opening, source, error);
+    if (text_equal(source, "-"))
+        return open_input(opening, error);
     if (text_starts(source, LIVE))
         return live_load(opening->model, source + strlen(LIVE), opening->progress, error);
+    Opening inside;
+    if (error->kind == ERROR_MISSING && enter_archive_above(opening, source, &inside, error))
+        return open_source(&inside, source, error);
     const char *downloaded = hub_folder(opening->store, source);
     if (downloaded)
         return open_named_folder(opening, downloaded, error);
     if (error->kind == ERROR_MISSING)
-        explain_missing(opening->store, source, error);
+        explain_missing(opening, source, error);
     return false;
 }
 
@@ -75,14 +97,19 @@ static void find_configs(Model *model) {
     }
 }
 
-static bool fill_model(Model *model, const SourceOptions *options, Progress *progress,
-                       Error *error) {
-    Opening opening = {.model = model,
-                       .store = model->store,
-                       .options = options,
-                       .progress = progress,
-                       .part = model_whole(model)};
-    if (!open_source(&opening, model->source, error))
+static void forget(Memory *memory) {
+    vec_free(&memory->followed);
+    vec_free(&memory->json);
+    map_free(&memory->json_numbers);
+    arena_free(&memory->scratch);
+}
+
+static bool fill_model(Opening *opening, Error *error) {
+    Model *model = opening->model;
+    const SourceOptions *options = opening->options;
+    bool opened = open_source(opening, model->source, error);
+    forget(opening->memory);
+    if (!opened)
         return false;
     find_configs(model);
     if (!options->stored && !model_is_live(model))
@@ -99,10 +126,10 @@ static bool mentions(const Messages *messages, const Error *fault) {
 
 /* To a loader, a read that failed may look like damage, or like a thing that the file lacks, such
  * as a mark of its byte order. So unless the model tells of the fault, that is the result. */
-static bool read_headers(Model *model, const SourceOptions *options, Progress *progress,
-                         Error *error) {
+static bool read_headers(Opening *opening, Error *error) {
+    Model *model = opening->model;
     store_begin_headers(model->store);
-    bool filled = fill_model(model, options, progress, error);
+    bool filled = fill_model(opening, error);
     const Error *fault = store_end_headers(model->store);
     if (!progress_check(error))
         return false;
@@ -112,12 +139,20 @@ static bool read_headers(Model *model, const SourceOptions *options, Progress *p
     return false;
 }
 
-Model *source_open(const char *source, const SourceOptions *options, Progress *progress,
-                   Error *error) {
+static Model *open_model(const char *source, const SourceOptions *options, bool adds_up,
+                         Progress *progress, Error *error) {
     Model *model = model_new(source);
     model->store = options->store ? options->store : local_store_new(&model->arena);
     Progress *before = progress_adopt(progress);
-    bool ok = read_headers(model, options, progress, error);
+    Memory memory = {.scratch = {0}};
+    Opening opening = {.model = model,
+                       .store = model->store,
+                       .options = options,
+                       .progress = progress,
+                       .part = model_whole(model),
+                       .memory = &memory,
+                       .adds_up = adds_up};
+    bool ok = read_headers(&opening, error);
     progress_adopt(before);
     if (!ok) {
         model_release(model);
@@ -125,6 +160,46 @@ Model *source_open(const char *source, const SourceOptions *options, Progress *p
     }
     model_finish(model, &guesses_from_names);
     return model;
+}
+
+Model *source_open(const char *source, const SourceOptions *options, Progress *progress,
+                   Error *error) {
+    return open_model(source, options, false, progress, error);
+}
+
+static bool has_match(const Model *model, const char *glob) {
+    Text path = {0};
+    bool found = false;
+    for (int i = 0; i < model_tensor_count(model) && !found; i++)
+        found = select_matches(glob, tensor_peek_path(model_tensor(model, i), &path));
+    text_free(&path);
+    return found;
+}
+
+static int count_found(const Model *model, char *const *wanted, int count) {
+    int found = 0;
+    for (int i = 0; i < count; i++) {
+        char *unsliced = mem_string(wanted[i]);
+        char *bracket = strrchr(unsliced, '[');
+        if (bracket)
+            *bracket = '\0';
+        if (has_match(model, unsliced) || (bracket && has_match(model, wanted[i])))
+            found++;
+        free(unsliced);
+    }
+    return found;
+}
+
+Model *source_open_for(const char *source, const SourceOptions *options, char *const *wanted,
+                       int count, Error *error) {
+    Model *model = source_open(source, options, NULL, error);
+    if (!model || !model->spares.count)
+        return model;
+    int found = count_found(model, wanted, count);
+    Model *wider = found < count ? open_model(source, options, true, NULL, &(Error){0}) : NULL;
+    bool is_better = wider && count_found(wider, wanted, count) > found;
+    model_release(is_better ? model : wider);
+    return is_better ? wider : model;
 }
 
 /* A store is asked by one thread at a time, so the spare gets another of the same kind. */

@@ -16,6 +16,12 @@ typedef struct {
 Model *source_open(const char *source, const SourceOptions *options, Progress *progress,
                    Error *error);
 
+/* The same for a command that names tensors, by paths or globs. Where a folder's model lacks one
+ * that a left-out sibling has under its own name, as in "checkpoint-500.lm_head.weight", the
+ * siblings are opened side by side. */
+Model *source_open_for(const char *source, const SourceOptions *options, char *const *wanted,
+                       int count, Error *error);
+
 /* Opens one of `model->spares`, the files that a folder has besides the model, as a model of its
  * own, which may outlive `model`. Those of SPARE_TRAINING_STATE are what a trainer would load
  * with the weights to resume: optimizer.pt, scheduler.pt, rng_state.pth, training_args.bin and the

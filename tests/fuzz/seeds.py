@@ -1,8 +1,10 @@
 """Each target's first inputs, from the project's own fixtures, and words from its parser."""
 
+import io
 import json
 import re
 import struct
+import tarfile
 import zipfile
 
 import helpers
@@ -97,7 +99,22 @@ def distributed():
         folder(TORCH / "fsdp"),
         folder(TORCH / "sharded"),
         bundle((path.name, path.read_bytes()) for path in files("gguf/split-*")),
+        *archives(TORCH / "sharded"),
     ]
+
+
+def archives(source):
+    """The folder as a tar and as a zip archive, each in a folder of its own."""
+    tarred, zipped = io.BytesIO(), io.BytesIO()
+    with tarfile.open(fileobj=tarred, mode="w") as tar, zipfile.ZipFile(zipped, "w") as zip_file:
+        link = tarfile.TarInfo("link")
+        link.type, link.linkname = tarfile.SYMTYPE, "m"
+        tar.addfile(link)
+        zip_file.writestr("modules.json", '[{"path": "m", "type": "a.Dense"}]')
+        for path in sorted(source.iterdir()):
+            tar.add(path, f"m/{path.name}")
+            zip_file.write(path, f"m/{path.name}")
+    return [bundle([("m.nemo", archive.getvalue())]) for archive in (tarred, zipped)]
 
 
 def packed():

@@ -105,9 +105,9 @@ static bool list_folder(Store *store, const char *folder, FolderEntries *entries
             continue;
         const char *name = arena_substring(store->arena, rest, strcspn(rest, "/"));
         if (!strchr(rest, '/'))
-            vec_push(entries, {name, ENTRY_FILE, file->bytes.size});
+            vec_push(entries, {name, ENTRY_FILE, .size = file->bytes.size});
         else if (!listing_find((FolderListing){entries->items, entries->count}, name))
-            vec_push(entries, {name, ENTRY_FOLDER, 0});
+            vec_push(entries, {name, ENTRY_FOLDER, .size = 0});
     }
     return entries->count || say_missing(folder, error);
 }

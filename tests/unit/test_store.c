@@ -54,7 +54,7 @@ static Model *open_in(MockStore *mock, const char *source, Progress *progress, E
 }
 
 TEST(a_sharded_folder_costs_one_open_and_two_reads_a_shard) {
-    enum { INDEX = 1, CONFIGS_TRIED = 8, SNAPSHOTS_TRIED = 1 };
+    enum { INDEX = 1, CONFIGS_TRIED = 8 };
     Arena arena = {0};
     Error error;
     MockStore *mock = sharded_folder(&arena, NONE);
@@ -62,7 +62,7 @@ TEST(a_sharded_folder_costs_one_open_and_two_reads_a_shard) {
     assert_int_equal(model_tensor_count(model), SHARDS);
     assert_string_equal(model_module(model, ROOT_MODULE)->type, "Tiny");
     assert_int_equal(mock->stats, 1);
-    assert_int_equal(mock->lists, 1 + SNAPSHOTS_TRIED);
+    assert_int_equal(mock->lists, 1);
     assert_int_equal(mock->opens, SHARDS + INDEX + CONFIGS_TRIED);
     assert_int_equal(mock->reads, 2 * (SHARDS + INDEX) + 1);
     assert_int_equal(mock->unhinted_reads, 2); /* the start of the index, and the config */
@@ -363,11 +363,11 @@ TEST(a_local_folder_lists_kinds_and_sizes_in_natural_order) {
     assert_int_equal(mkfifo(paths[3], 0600), 0);
     assert_int_equal(symlink("nothing", paths[4]), 0);
 
-    static const FolderEntry expected[] = {{"a2", ENTRY_FILE, 5},
-                                           {"a10", ENTRY_FILE, 5},
-                                           {"b", ENTRY_FOLDER, 0},
-                                           {"c", ENTRY_OTHER, 0},
-                                           {"d", ENTRY_BROKEN, 0}};
+    static const FolderEntry expected[] = {{"a2", ENTRY_FILE, .size = 5},
+                                           {"a10", ENTRY_FILE, .size = 5},
+                                           {"b", ENTRY_FOLDER, .size = 0},
+                                           {"c", ENTRY_OTHER, .size = 0},
+                                           {"d", ENTRY_BROKEN, .size = 0}};
     Store *store = local_store_new(&arena);
     FolderListing listing;
     assert_true(store_list(store, folder, &listing, &error));

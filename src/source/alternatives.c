@@ -1,0 +1,212 @@
+#include "source/alternatives.h"
+
+#include "base/text.h"
+#include "source/names.h"
+
+#include <fnmatch.h>
+
+/* What marks a name as an alternative. The lowest is opened. */
+typedef enum {
+    MARK_NONE,
+    MARK_FINAL,
+    MARK_BEST,
+    MARK_LAST,
+    MARK_STEP,
+    MARK_32_BITS,
+    MARK_BF16,
+    MARK_F16,
+    MARK_8_BITS,
+    MARK_FEW_BITS,
+    MARK_EXPORT,
+    MARK_SPARE,
+    MARKS,
+} Mark;
+
+/* Each list here is of shell patterns for a word, with spaces between. */
+static const char *const marked_by[MARKS] = {
+    [MARK_FINAL] = "final merged",
+    [MARK_BEST] = "best",
+    [MARK_LAST] = "last latest",
+    [MARK_32_BITS] = "fp32 f32 float32",
+    [MARK_BF16] = "bf16 bfloat16",
+    [MARK_F16] = "fp16 f16 float16 half",
+    [MARK_8_BITS] = "fp8 int8 uint8 qint8 quint8 q8 q8f16 uint8f16 8bit quantized quant",
+    [MARK_FEW_BITS] = "q4 q4f16 iq[1-4] tq[12] int4 bnb4 nf4 fp4 mxfp4 nvfp4 [2-6]bit awq gptq",
+    [MARK_EXPORT] = "onnx openvino coreml gguf mlx tensorrt metal o[1-4] optimized past",
+    [MARK_SPARE] = "ema original orig old backup bak copy master tmp checkpoints snapshots",
+};
+
+#define STEPS "checkpoint ckpt chkpt step steps epoch ep iter iteration snapshot version"
+#define FILLERS "model weights checkpoint ckpt global ud with"
+#define METRICS "val valid eval train loss acc accuracy"
+#define TYPE_ENDINGS "[01ksml] xl xs xxs nl e4m3* e5m2 scaled avx* vnni arm64"
+
+enum { REVISION_DIGITS = 40 };
+
+typedef struct {
+    Mark mark;
+    const char *thing;  /* the name without its marks */
+    const char *series; /* the same without the number at its end; NULL if there is none */
+    int64_t number;
+} Reading;
+
+static bool is_among(const char *word, const char *patterns) {
+    for (const char *at = patterns; word && at && *at; at += strspn(at, " ")) {
+        char pattern[16] = "";
+        size_t length = strcspn(at, " ");
+        if (*at == *word || *at == '[') {
+            memcpy(pattern, at, MIN(length, sizeof pattern - 1));
+            if (fnmatch(pattern, word, 0) == 0)
+                return true;
+        }
+        at += length;
+    }
+    return false;
+}
+
+/* How many words a step takes, as in "step500", "checkpoint-500" and "500-steps". 0 for none. */
+static int step_length(Arena *arena, const char **words, bool is_first) {
+    const char *word = words[0];
+    if (strspn(word, "0123456789abcdef") == REVISION_DIGITS)
+        return 1;
+    size_t letters = strcspn(word, "0123456789");
+    if (letters && names_is_number(word + letters)) {
+        const char *start = arena_substring(arena, word, letters);
+        bool is_bare_version = is_first && text_equal(start, "v") && !words[1];
+        return is_bare_version || is_among(start, STEPS) ? 1 : 0;
+    }
+    if (!words[1])
+        return 0;
+    if (is_among(word, STEPS) && names_is_number(words[1]))
+        return 2;
+    return names_is_number(word) && is_among(words[1], "steps epochs") ? 2 : 0;
+}
+
+/* The mark that the words start with, and how many of them it takes. */
+static Mark read_mark(Arena *arena, const char **words, bool is_first, int *length) {
+    *length = step_length(arena, words, is_first);
+    if (*length)
+        return MARK_STEP;
+    Mark mark = MARK_NONE;
+    for (Mark row = MARK_FINAL; row < MARKS; row++)
+        if (is_among(words[0], marked_by[row]))
+            mark = row;
+    if (is_among(words[0], "q[2-6]") && is_among(words[1], "[01k]")) /* q2 alone may be a critic */
+        mark = MARK_FEW_BITS;
+    *length = 1;
+    while ((mark == MARK_8_BITS || mark == MARK_FEW_BITS) && is_among(words[*length], TYPE_ENDINGS))
+        ++*length;
+    return mark;
+}
+
+static Reading read_name(Arena *arena, const char *name) {
+    Reading reading = {.thing = ""};
+    const char *copy_number = strstr(name, " ("); /* as a browser saves a second download */
+    if (copy_number && text_is_digit(copy_number[2]) && text_ends(name, ")")) {
+        name = arena_substring(arena, name, copy_number - name);
+        reading.mark = MARK_SPARE;
+    }
+    const char **words = names_words(arena, name);
+    for (int length = 0; *words; words += length) {
+        Mark mark = read_mark(arena, words, !*reading.thing, &length);
+        reading.mark = MAX(reading.mark, mark);
+        if (mark || is_among(*words, FILLERS))
+            continue;
+        if (reading.mark && (strchr(name, '=') || is_among(*words, METRICS)))
+            break; /* the rest is scores, as in epoch=3-val_loss=0.12 */
+        bool ends_in_number = !words[1] && text_to_int(*words, &reading.number);
+        reading.series = ends_in_number ? reading.thing : NULL;
+        reading.thing = arena_printf(arena, "%s/%s", reading.thing, *words);
+    }
+    return reading;
+}
+
+typedef struct {
+    int count;
+    int64_t highest;
+    bool has_odd; /* a number that is no multiple of 100 */
+} Series;
+
+/* Ranks, layers and experts are numbered one by one, and steps are far apart. */
+static bool counts_steps(const Series *series, const char *name) {
+    int64_t least = series->count > 1 ? 10 : 100;
+    bool is_sparse = series->highest >= least && series->highest > 2 * (int64_t)series->count;
+    return is_sparse && (!*name || (series->count > 1 && !series->has_odd));
+}
+
+/* Finds steps that are bare numbers, as in model_2000 and model_4000. */
+static void mark_series(Arena *arena, Reading *readings, int count) {
+    Series *all = arena_array(arena, Series, count);
+    Map firsts = {0};
+    for (int i = 0; i < count; i++) {
+        if (!readings[i].series)
+            continue;
+        int *first = map_at(&firsts, readings[i].series);
+        if (*first == NONE)
+            *first = i;
+        Series *series = &all[*first];
+        series->count++;
+        series->highest = MAX(series->highest, readings[i].number);
+        if (readings[i].number % 100)
+            series->has_odd = true;
+    }
+    for (Reading *reading = readings; reading < readings + count; reading++) {
+        if (!reading->series ||
+            !counts_steps(&all[map_get(&firsts, reading->series)], reading->series))
+            continue;
+        reading->thing = reading->series;
+        reading->mark = MAX(reading->mark, MARK_STEP);
+    }
+    map_free(&firsts);
+}
+
+/* Among equal marks, the later step. */
+static bool is_better(const Sibling *siblings, const Reading *readings, int a, int b) {
+    if (siblings[a].is_minor != siblings[b].is_minor)
+        return siblings[b].is_minor;
+    if (readings[a].mark != readings[b].mark)
+        return readings[a].mark < readings[b].mark;
+    return text_compare_naturally(siblings[a].name, siblings[b].name) > 0;
+}
+
+static void keep_one_of_each(Sibling *siblings, const Reading *readings, int count) {
+    Map bests = {0};
+    for (int i = 0; i < count; i++) {
+        int *best = map_at(&bests, readings[i].thing);
+        if (*best == NONE || is_better(siblings, readings, i, *best))
+            *best = i;
+    }
+    for (int i = 0; i < count; i++)
+        siblings[i].dropped = readings[i].mark && map_get(&bests, readings[i].thing) != i;
+    map_free(&bests);
+}
+
+static void keep_whole_or_parts(Sibling *siblings, const Reading *readings, int count) {
+    int whole = NONE;
+    bool has_parts = false;
+    for (int i = 0; i < count; i++) {
+        if (siblings[i].dropped || siblings[i].is_minor)
+            continue;
+        if (readings[i].mark && !*readings[i].thing)
+            whole = i;
+        else
+            has_parts = true;
+    }
+    for (int i = 0; whole != NONE && i < count; i++)
+        if (has_parts ? i == whole : i != whole)
+            siblings[i].dropped = true;
+}
+
+void alternatives_drop(Sibling *siblings, int count, bool are_folders) {
+    if (count < 2)
+        return;
+    Arena scratch = {0};
+    Reading *readings = arena_array(&scratch, Reading, count);
+    for (int i = 0; i < count; i++)
+        readings[i] = read_name(&scratch, siblings[i].name);
+    mark_series(&scratch, readings, count);
+    keep_one_of_each(siblings, readings, count);
+    if (are_folders)
+        keep_whole_or_parts(siblings, readings, count);
+    arena_free(&scratch);
+}

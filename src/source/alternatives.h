@@ -1,0 +1,17 @@
+/* Tells the parts of a model from its alternatives, by names that no manifest explains.
+ *
+ * `encoder` and `decoder` are parts. `checkpoint-500` and `checkpoint-1000`, `vae` and `vae_old`,
+ * or `llama-Q4_K_M` and `llama-Q8_0` are the same thing twice, and one of them stays. */
+#pragma once
+
+#include "base/memory.h"
+
+typedef struct {
+    const char *name; /* of a folder, or the stem of a file */
+    bool is_minor;    /* it holds mere arrays, which displace no model */
+    bool dropped;     /* the result */
+} Sibling;
+
+/* At least one stays. A folder whose name is nothing but a mark, such as `original` or
+ * `checkpoint-500`, is a whole model, and so never a part beside others. */
+void alternatives_drop(Sibling *siblings, int count, bool are_folders);

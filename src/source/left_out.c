@@ -1,0 +1,217 @@
+/* Names the weights that a folder has besides the model. It goes by the files that were opened, so
+ * no rule of choice can pass one over in silence. */
+#include "base/number.h"
+#include "source/manifest.h"
+
+typedef struct {
+    const Opening *opening;
+    Arena *scratch;
+    const char *top;
+    Map opened;     /* by path */
+    Map identities; /* of those */
+    Text state;     /* the names of the training state */
+} Review;
+
+/* Files that are left out together. */
+typedef struct {
+    const WeightsFile *first; /* the index, if there is one */
+    int count;                /* without that */
+} Group;
+
+static bool was_opened(const Review *review, const char *path) {
+    return map_get(&review->opened, path_simplify(review->scratch, path)) != NONE;
+}
+
+static void add_opened(Review *review, const char *path) {
+    *map_at(&review->opened, path_simplify(review->scratch, path)) = 0;
+}
+
+static int *identity_at(Review *review, const FolderEntry *entry) {
+    return map_entry(&review->identities, 0, (const char *)&entry->identity,
+                     sizeof entry->identity);
+}
+
+static bool opened_as_whole(const Review *review, const Folder *folder) {
+    const char *whole = formats_folder_file(folder->listing);
+    return whole && was_opened(review, path_join(review->scratch, folder->path, whole));
+}
+
+static void find_use(Review *review, Folder *folder) {
+    if (opened_as_whole(review, folder))
+        folder->in_use = true;
+    for (int i = 0; i < folder->files.count; i++) {
+        const WeightsFile *file = &folder->files.items[i];
+        if (!was_opened(review, file->path))
+            continue;
+        folder->in_use = true;
+        if (file->entry->identity)
+            *identity_at(review, file->entry) = 0;
+    }
+    if (folder->in_use && folder->parent)
+        folder->parent->in_use = true;
+}
+
+static void add_spare(const Review *review, const char *path, SpareReason reason) {
+    Model *model = review->opening->model;
+    vec_push(&model->spares, {arena_string(&model->arena, path), reason});
+}
+
+static void mention_state(Review *review, const char *path) {
+    const char *inside = path + (text_starts(path, review->top) ? strlen(review->top) : 0);
+    text_addf(&review->state, "%s%s", review->state.length ? ", " : "",
+              inside + strspn(inside, "/"));
+}
+
+static void add_alternative(const Review *review, const char *path, int count) {
+    add_spare(review, path, SPARE_ALTERNATIVE);
+    model_add_doubt(review->opening->model, DOUBT_LEFT_OUT, count,
+                    "%s is in the folder too; name it to open it", path);
+}
+
+static void name_group(Review *review, const Folder *folder, Group group, bool is_state) {
+    Model *model = review->opening->model;
+    const WeightsFile *file = group.first;
+    if (is_state || file->role == ROLE_STATE) {
+        if (!is_state && !folder->in_use) /* it is another checkpoint's */
+            return;
+        add_spare(review, file->path, SPARE_TRAINING_STATE);
+        mention_state(review, file->path);
+    } else if (file->role == ROLE_FOREIGN) {
+        model_add_doubt(model, DOUBT_LEFT_OUT, group.count,
+                        "%s is in the folder too, in a format that is not read", file->path);
+    } else if (file->role == ROLE_UNFINISHED) {
+        model_add_doubt(model, DOUBT_LEFT_OUT, group.count,
+                        "%s is in the folder too: an unfinished download", file->path);
+    } else if (!group.count) {
+        model_add_note(model, "%s is in the folder too, and is not followed", file->path);
+    } else if (file->form == ONE_FILE && group.count > 1) {
+        add_spare(review, file->path, SPARE_ALTERNATIVE);
+        model_add_doubt(model, DOUBT_LEFT_OUT, group.count,
+                        "%s and %s are in the folder too; name one to open it", file->path,
+                        number_counted(group.count - 1, "more array").text);
+    } else {
+        add_alternative(review, file->path, group.count);
+    }
+}
+
+/* A whole file is apart from the shards of its name. Loose arrays come in thousands. */
+static const char *group_of(const WeightsFile *file) {
+    if (file->form != ONE_FILE)
+        return file->set;
+    return file->role == ROLE_WEIGHTS && file->contents == CONTENTS_ARRAY ? "" : file->entry->name;
+}
+
+static void name_files(Review *review, const Folder *folder, bool is_state) {
+    VEC(Group) groups = {0};
+    Map numbers = {0};
+    for (int i = 0; i < folder->files.count; i++) {
+        const WeightsFile *file = &folder->files.items[i];
+        if (file->is_stale || was_opened(review, file->path))
+            continue;
+        if (*identity_at(review, file->entry) != NONE) {
+            add_spare(review, file->path, SPARE_ALTERNATIVE);
+            model_add_note(review->opening->model, "%s is another name of a file that is open",
+                           file->path);
+            continue;
+        }
+        int *number = map_at(&numbers, group_of(file));
+        if (*number == NONE || !groups.items) {
+            *number = groups.count;
+            vec_push(&groups, {file, 0});
+        }
+        if (file->form == INDEX)
+            groups.items[*number].first = file;
+        else
+            groups.items[*number].count++;
+    }
+    for (int i = 0; i < groups.count; i++)
+        name_group(review, folder, groups.items[i], is_state);
+    map_free(&numbers);
+    vec_free(&groups);
+}
+
+static int count_weights(const Folder *folder) {
+    int count = 0;
+    for (int i = 0; i < folder->listing.count; i++) {
+        const char *name = folder->listing.items[i].name;
+        if (formats_is_piece(name) || formats_preference(name) != NONE)
+            count++;
+    }
+    return MAX(count, 1);
+}
+
+/* The files of ranks open one by one, and a distributed checkpoint only as a whole. */
+static void add_state_folder(Review *review, const Folder *folder) {
+    int before = review->opening->model->spares.count;
+    for (int i = 0; i < folder->files.count; i++)
+        if (folder->files.items[i].role == ROLE_STATE)
+            add_spare(review, folder->files.items[i].path, SPARE_TRAINING_STATE);
+    if (review->opening->model->spares.count == before)
+        add_spare(review, folder->path, SPARE_TRAINING_STATE);
+    mention_state(review, folder->path);
+}
+
+static void name_in(Review *review, const Folder *folder, bool is_state) {
+    if (formats_folder_file(folder->listing) && !folder->in_use) {
+        if (is_state)
+            add_state_folder(review, folder);
+        else
+            add_alternative(review, folder->path, count_weights(folder));
+        return;
+    }
+    name_files(review, folder, is_state);
+    /* Beside a trainer's weights, the folder that `latest` names has the optimizer's copy. */
+    bool may_point = folder->in_use && folder->inner_count && !manifest_holds_revisions(folder);
+    const char *current = may_point ? manifest_current(review->opening, folder) : NULL;
+    for (int i = 0; i < folder->inner_count; i++) {
+        const Folder *inner = folder->inner[i];
+        bool holds_state = !inner->in_use &&
+                           (names_training_state(inner->name) || text_equal(inner->name, current));
+        if (is_state || folder->in_use || !holds_state)
+            name_in(review, inner, is_state || holds_state);
+    }
+}
+
+/* Beside weights that are the model, a folder that is too large to search is a data set. */
+static void name_unsearched(const Opening *opening, Walk walk) {
+    const Folder *first = NULL;
+    int count = 0;
+    for (int i = walk.count - 1; i >= 0; i--) {
+        const Folder *folder = walk.items[i];
+        bool is_a_problem = folder->has_own && folder->parent && !folder->parent->has_own;
+        if (folder->failure && !is_a_problem) {
+            first = folder;
+            count++;
+        }
+    }
+    if (!first)
+        return;
+    Error text;
+    error_set(&text, "%s; %s not searched for weights", first->failure->text,
+              count == 1 ? "it was" : "it and other folders were");
+    if (walk.items[0]->has_own)
+        model_add_note(opening->model, "%s", text.text);
+    else
+        model_add_doubt(opening->model, DOUBT_LEFT_OUT, 1, "%s", text.text);
+}
+
+void name_left_out(const Opening *opening, Walk walk) {
+    Model *model = opening->model;
+    const Memory *memory = opening->memory;
+    Review review = {
+        .opening = opening, .scratch = &opening->memory->scratch, .top = walk.items[0]->path};
+    for (int i = 0; i < model->files.count; i++)
+        add_opened(&review, model->files.items[i].path);
+    for (int i = 0; i < memory->followed.count; i++)
+        add_opened(&review, memory->followed.items[i]);
+    for (int i = walk.count - 1; i >= 0; i--)
+        find_use(&review, walk.items[i]);
+    name_in(&review, walk.items[0], false);
+    if (review.state.length)
+        model_add_note(model, "%s has training state too, which is no part of the model: %s",
+                       walk.items[0]->path, review.state.data);
+    name_unsearched(opening, walk);
+    map_free(&review.opened);
+    map_free(&review.identities);
+    text_free(&review.state);
+}

@@ -1,0 +1,143 @@
+#include "source/walk.h"
+
+#include "base/limits.h"
+#include "base/number.h"
+#include "base/platform.h"
+#include "formats/formats.h"
+
+typedef struct {
+    Store *store;
+    Arena *arena;
+    VEC(Folder *) folders;
+    int entries_left;
+} Walking;
+
+static bool is_searched(const FolderEntry *entry) {
+    static const char *const never[] = {"site-packages", "node_modules", "__pycache__",
+                                        "__MACOSX",      "lost+found",   NULL};
+    return entry->kind == ENTRY_FOLDER && !entry_is_hidden(entry) &&
+           text_index(entry->name, never) == NONE;
+}
+
+static bool leads_back(Walking *walking, Folder *folder, const FolderEntry *entry) {
+    FolderEntry top;
+    if (!folder->parent && !folder->identity && entry->identity &&
+        store_stat(walking->store, folder->path, &top, &(Error){0}))
+        folder->identity = top.identity;
+    for (const Folder *above = folder; above && entry->identity; above = above->parent)
+        if (above->identity == entry->identity)
+            return true;
+    return false;
+}
+
+static void add_inner(Walking *walking, Folder *folder) {
+    Arena *arena = walking->arena;
+    folder->files = names_read(arena, folder->path, folder->listing);
+    folder->inner = arena_array(arena, Folder *, folder->listing.count);
+    for (int i = 0; i < folder->listing.count; i++) {
+        const FolderEntry *entry = &folder->listing.items[i];
+        if (!is_searched(entry) || leads_back(walking, folder, entry))
+            continue;
+        Folder *inner = arena_new(arena, Folder);
+        *inner = (Folder){.name = entry->name,
+                          .path = path_join(arena, folder->path, entry->name),
+                          .parent = folder,
+                          .depth = folder->depth + 1,
+                          .identity = entry->identity,
+                          .modified = entry->modified};
+        folder->inner[folder->inner_count++] = inner;
+        vec_push(&walking->folders, inner);
+    }
+}
+
+/* A folder may take half of what is left, so that a data set leaves some for its siblings. */
+static bool list_within_limits(Walking *walking, Folder *folder, Error *error) {
+    folder->is_past_limit = true;
+    if (folder->depth > LIMIT_FOLDER_DEPTH)
+        return fail(error, "%s: over the limit of %d levels of folders", folder->path,
+                    LIMIT_FOLDER_DEPTH);
+    int most = walking->entries_left / 2;
+    if (most && !store_list_up_to(walking->store, folder->path, most, &folder->listing, error)) {
+        folder->is_past_limit = false;
+        return false;
+    }
+    walking->entries_left -= MIN(folder->listing.count + 1, most);
+    if (!most || folder->listing.count > most) {
+        folder->listing = (FolderListing){0};
+        return fail(error, "%s: over the limit of %s entries that are looked at", folder->path,
+                    number_grouped(LIMIT_FOLDER_ENTRIES).text);
+    }
+    folder->is_past_limit = false;
+    return true;
+}
+
+bool walk_folder(Store *store, Arena *arena, const char *path, Walk *walk, Error *error) {
+    Folder *top = arena_new(arena, Folder);
+    *top = (Folder){.name = text_after_last(platform_real_path(arena, path), '/'), .path = path};
+    if (!store_list(store, path, &top->listing, error))
+        return false;
+    Walking walking = {store, arena, .entries_left = LIMIT_FOLDER_ENTRIES};
+    vec_push(&walking.folders, top);
+    add_inner(&walking, top);
+    for (int i = 1; i < walking.folders.count; i++) {
+        Folder *folder = walking.folders.items[i];
+        Error failure;
+        if (list_within_limits(&walking, folder, &failure))
+            add_inner(&walking, folder);
+        else
+            folder->failure = arena_copy(arena, &failure, 1, sizeof failure);
+    }
+    *walk = (Walk){arena_copy_vec(arena, &walking.folders), walking.folders.count};
+    vec_free(&walking.folders);
+    return true;
+}
+
+static void seek_own(Folder *folder) {
+    /* One that cannot be listed may be a part, and opening it says why. */
+    bool is_locked = folder->failure && !folder->is_past_limit && folder->depth <= PART_DEPTH;
+    folder->has_model = formats_folder_file(folder->listing);
+    folder->has_own = folder->has_model || is_locked;
+    for (int i = 0; i < folder->files.count; i++) {
+        const WeightsFile *file = &folder->files.items[i];
+        if (!folder_offers(folder, file))
+            continue;
+        folder->has_own = true;
+        if (file->contents != CONTENTS_ARRAY && file->contents != CONTENTS_ARRAYS)
+            folder->has_model = true;
+    }
+}
+
+bool walk_seek(Walk walk, Role roles) {
+    for (int i = walk.count - 1; i >= 0; i--) {
+        Folder *folder = walk.items[i];
+        folder->sought = roles;
+        seek_own(folder);
+        folder->nearest = folder->has_own ? folder->depth : NONE;
+        for (int j = 0; j < folder->inner_count; j++) {
+            const Folder *inner = folder->inner[j];
+            if (inner->has_model)
+                folder->has_model = true;
+            if (folder->nearest == NONE ||
+                (inner->nearest != NONE && inner->nearest < folder->nearest))
+                folder->nearest = inner->nearest;
+        }
+    }
+    return walk.items[0]->nearest != NONE;
+}
+
+static Folder *find_inner(const Folder *folder, const char *name, size_t length) {
+    for (int i = 0; i < folder->inner_count; i++)
+        if (strncmp(folder->inner[i]->name, name, length) == 0 && !folder->inner[i]->name[length])
+            return folder->inner[i];
+    return NULL;
+}
+
+Folder *folder_below(Folder *folder, const char *relative) {
+    for (const char *at = relative; folder && *at; at += strspn(at, "/")) {
+        size_t length = strcspn(at, "/");
+        if (length != 1 || *at != '.')
+            folder = find_inner(folder, at, length);
+        at += length;
+    }
+    return folder;
+}
