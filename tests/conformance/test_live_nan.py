@@ -4,7 +4,6 @@ import json
 
 import numpy as np
 import pytest
-from safetensors.numpy import load_file
 from watched import until
 from watched_torch import Program
 
@@ -247,13 +246,16 @@ optimizer.step()
 
 
 def test_the_report_has_the_batch_and_the_stack(lab):
+    from safetensors import safe_open
+
     program, fault = fault_of(lab, BATCHES)
     report = lab.folder / "new/nan.json"
     names = [f"@fault:batch:{name}" for name in ("image", "extras:shift", "target")]
     assert fault["batch"] == names
     assert lab.values(report, names[2]).tolist() == [[-2.25], [-2.25]]
-    large = load_file(report.with_name(fault["values_file"]))
-    assert large[names[0]].shape == (2, 600_000) and (large[names[0]] == 2.5).all()
+    with safe_open(report.with_name(fault["values_file"]), "numpy") as file:
+        image = file.get_tensor(names[0])
+    assert image.shape == (2, 600_000) and (image == 2.5).all()
     places = [program.place(marker) for marker in ("# accumulates", "out = model", ".sqrt()")]
     assert [frame["place"] for frame in fault["stack"]] == places
     assert fault["source"].endswith(".abs().sqrt()")
@@ -287,3 +289,26 @@ def test_the_next_cell_of_a_notebook_is_checked(lab):
         CELLS[3],
     ]
     assert (second["place"], second["origin"]) == ("In[6]:1", "the batch's input")
+
+
+T5 = """
+from transformers import T5Config, T5ForConditionalGeneration
+sizes = {"d_model": 8, "d_kv": 4, "d_ff": 8, "num_layers": 1, "num_heads": 2, "vocab_size": 20}
+model = T5ForConditionalGeneration(T5Config(decoder_start_token_id=0, **sizes))
+model.gradient_checkpointing_enable()
+optimizer = torch.optim.AdamW(model.parameters())
+for step in range(1, 5):
+    ids = torch.arange(12).view(2, 6)
+    labels = ids.masked_fill(ids < 4 * step, -100)  # by step 3, none is left
+    model(input_ids=ids, attention_mask=ids % 6 < 4, labels=labels).loss.backward()  # learns
+    optimizer.step()
+"""
+
+
+def test_a_library_model_is_traced_from_the_users_line(lab):
+    program, fault = fault_of(lab, T5)
+    assert (fault["step"], fault["op"]) == (3, "aten.nll_loss_forward.default")
+    first, last = fault["stack"]
+    assert (first["place"], first["own"], last["own"]) == (program.place("# learns"), True, False)
+    assert fault["module_type"] == "T5ForConditionalGeneration" and "loss" in fault["source"]
+    assert (lab.values(lab.folder / "new/nan.json", "@fault:batch:labels") == -100).all()

@@ -90,7 +90,8 @@ class Fault:
             if frame.get("skipped"):
                 lines.append(f"({frame['skipped']} more)")
             quote = f": {frame['source']}" if frame["source"] else ""
-            lines.append(f"{frame['place']} in {frame['function']}{quote}")
+            place = frame["place"].rpartition("-packages/")[2]
+            lines.append(f"{place} in {frame['function']}{quote}")
         return lines
 
     def tell(self, ending: str) -> None:

@@ -15,6 +15,7 @@ from ..errors import Contained, Refusal
 from ..fault import Fault
 from ..frames import Json
 from ..places import Trail, stack_of, trail_of
+from ..settings import rank_and_world
 from ..values import Value
 from .finite import Span, dense_part, has_nan, is_finite, storage_of
 from .masks import Operand
@@ -75,6 +76,12 @@ class Evidence:
         with Contained("tracing a NaN back"), contextlib.suppress(Refusal):
             if carriers and not summary["origin"]:
                 summary["origin"] = next(filter(None, map(self._name_of, carriers)), None)
+        if (
+            carriers and call.is_gradient and rank_and_world()[1] > 1
+        ):  # no op sees a collective write
+            summary["origin"] = " or ".join(
+                filter(None, ["perhaps another rank", summary["origin"]])
+            )
         for slot, given in call.arguments:
             if isinstance(given, float) and not math.isfinite(given):
                 summary["argument"] = f"{slot.name}={given}"
@@ -88,7 +95,7 @@ class Evidence:
     def _places(self, call: Call) -> Json:
         """A backward op is placed at its forward op, unless the backward code is the user's."""
         origin = call.origin
-        forward = stack_of(origin[2]) if origin else []
+        forward = stack_of(origin.trail()) if origin else []
         stack = forward
         if call.place or not forward:
             trail = trail_of(sys._getframe())

@@ -97,7 +97,9 @@ class Call:
     @cached_property
     def modules(self) -> list[int]:
         """Their id()s, from the innermost."""
-        return list(modules_running(sys._getframe())) or (self.origin[1] if self.origin else [])
+        return list(modules_running(sys._getframe())) or (
+            self.origin.modules if self.origin else []
+        )
 
     @property
     def module(self) -> int | None:
@@ -109,7 +111,7 @@ class Call:
 
     @cached_property
     def forward_place(self) -> str | None:
-        return place_in(self.origin[2]) if self.origin else None
+        return place_in(self.origin.trail()) if self.origin else None
 
     @cached_property
     def is_gradient(self) -> bool:

@@ -7,8 +7,8 @@ import re
 import sys
 from collections.abc import Iterator
 from threading import get_ident
-from types import FrameType
-from typing import Any
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
 
 import torch
 
@@ -19,11 +19,22 @@ ENGINE = "_engine_run_backward"
 # Forward ops. As many older ones are kept besides, since a graph may outlive its step.
 LEAST_REMEMBERED = 2_000
 MOST_REMEMBERED = 100_000
-Origin = tuple[Any, list[int], Trail]  # the op, the id()s of its innermost modules, and its stack
 
 _CALL = torch.nn.Module._wrapped_call_impl.__code__
 _next_number = torch._C._autograd._get_sequence_nr
 _graph_task = torch._C._current_graph_task_id
+
+
+class Origin(NamedTuple):
+    """Its stack is in two lists, since a pair for each frame would keep the collector busy."""
+
+    op: Any
+    modules: list[int]  # the id()s of the innermost
+    codes: list[CodeType]
+    offsets: list[int]
+
+    def trail(self) -> Trail:
+        return list(zip(self.codes, self.offsets))
 
 
 def modules_running(frame: FrameType | None) -> Iterator[int]:
@@ -52,7 +63,7 @@ def _stem(node: Any) -> str:
 
 
 def _made(origin: Origin, node: Any) -> bool:
-    name = origin[0].overloadpacket.__name__
+    name = origin.op.overloadpacket.__name__
     return bool(name.replace("_", "").lower() == _stem(node).replace("_", ""))
 
 
@@ -70,7 +81,7 @@ def forward_op_of(node: Any, origin: Origin | None) -> str | None:
     if hasattr(node, "variable"):
         return None  # it adds to a parameter's gradient
     if origin and (_made(origin, node) or node.name().endswith("CopySlices")):
-        return str(origin[0])
+        return str(origin.op)
     return _stem(node)
 
 
@@ -110,7 +121,8 @@ class Origins:
 
     def _remember(self, key: tuple[int, int], op: Any, frame: FrameType | None) -> FrameType | None:
         """Returns the outermost call of a module, which it passes on its way."""
-        trail = []
+        codes = []
+        offsets = []
         modules: list[int] = []
         outermost = None
         while frame:
@@ -120,11 +132,12 @@ class Origins:
                     modules.append(id(frame.f_locals["self"]))
                 outermost = frame
             else:
-                trail.append((code, frame.f_lasti))
+                codes.append(code)
+                offsets.append(frame.f_lasti)
             frame = frame.f_back
         if len(self._recent) > MOST_REMEMBERED:
             self._recent, self._older = {}, self._recent
-        self._recent[key] = op, modules, trail
+        self._recent[key] = Origin(op, modules, codes, offsets)
         return outermost
 
     def of(self, node: Any) -> Origin | None:
