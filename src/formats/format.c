@@ -20,6 +20,11 @@ bool load_open_beside(const Load *load, const char *path, Load *beside, Error *e
     return beside->bytes;
 }
 
+void load_report_unread(Model *model, const char *path, Error *error) {
+    error_prefix(error, "%s", path);
+    model_add_problem(model, "%s", error->text);
+}
+
 Tensor *load_add_tensor(Load *load, const char *path, Error *error) {
     Text full = {0};
     if (*load->part->prefix)

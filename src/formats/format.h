@@ -36,6 +36,9 @@ typedef struct {
  * cannot be opened. */
 bool load_open_beside(const Load *load, const char *path, Load *beside, Error *error);
 
+/* Makes a problem of why such a file could not be read. */
+void load_report_unread(Model *model, const char *path, Error *error);
+
 /* model_add_tensor, with the load's prefix and file. */
 Tensor *load_add_tensor(Load *load, const char *path, Error *error);
 

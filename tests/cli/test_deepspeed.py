@@ -167,3 +167,21 @@ def test_slices_of_a_model_are_parts_in_doubt(tmp_path):
     assert {"mp_rank_00.mix.weight", "mp_rank_01.mix.weight"} <= set(tensors(folder))
     assert "2 slices" in report("summary", folder)["doubts"][0]["message"]
     assert "by a guess" in output("tree", folder)
+
+
+@pytest.mark.parametrize("name", ["without_frozen", "bf16_optimizer", "experts", "pipeline"])
+def test_other_kinds_of_training(name):
+    folder = FOLDER / "kinds" / name
+    want = folder.with_suffix(".safetensors")
+    found = report("summary", folder)
+    assert {row["path"] for row in found["tensors"]} == set(tensors(want))
+    assert ("doubts" in found) == (name == "pipeline")
+    assert (found["totals"]["trainable"] is None) == (name in ("experts", "pipeline"))
+    for path in tensors(want):
+        np.testing.assert_array_equal(values(folder, path), values(want, path), path)
+
+
+def test_a_missing_expert_is_a_problem(tmp_path):
+    folder = copy("kinds/experts", tmp_path)
+    next(folder.glob("*/*expert_1*")).unlink()
+    assert "1 expert" in damaged_summary(folder)[1]

@@ -23,6 +23,7 @@ def test_tensors_are_whole(name):
         assert ("layers" in rows[path].get("note", "")) == ("layers" in path)
         np.testing.assert_array_equal(values(FOLDER / name, path), values(want, path))
     assert report("summary", FOLDER / name)["totals"]["parameters"] == PARAMETERS
+    assert "input_layernorm: Stacked" in run("tree", FOLDER / name).stdout
 
 
 @pytest.mark.parametrize("index", ["1, ::-1, ::-1", ":, 1:, 1::3", "0, ::2, 5::-2", "1, 2, 3"])

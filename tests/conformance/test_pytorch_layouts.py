@@ -77,7 +77,7 @@ def test_quantized_layers_in_torchscript_are_parameters(tmp_path, form):
 
 def test_empty_tensors_are_not_tied(tmp_path):
     empty, meta, array = torch.empty(0), torch.empty(0, device="meta"), np.zeros(0)
-    torch.save(dict(a=empty, b=empty, c=meta, d=meta, e=array, f=array), tmp_path / "m.pt")
+    torch.save([empty, empty, meta, meta, array, array], tmp_path / "m.pt")
     assert [row.get("tied_to") for row in tensors(tmp_path / "m.pt").values()] == [None] * 6
 
 

@@ -98,6 +98,7 @@ def distributed():
     return [
         folder(TORCH / "fsdp"),
         folder(TORCH / "sharded"),
+        *map(folder, files("megatron/*/iter_*", "deepspeed/*_bf16_3/global_*")),
         bundle((path.name, path.read_bytes()) for path in files("gguf/split-*")),
         *archives(TORCH / "sharded"),
     ]
@@ -223,7 +224,7 @@ TARGETS = {
     "pickle": (pickle, "formats/pickle/*.c", "formats/torch/*.c"),
     "torch": (torch, "formats/torch/*.c"),
     "export": (export, "formats/torch/export*.c"),
-    "distributed": (distributed, "formats/torch/distributed.c", "source/*.c"),
+    "distributed": (distributed, "formats/torch/distributed.c", "formats/deepspeed/*.c", "source/*.c"),
     "packed": (packed, "formats/packed/*.c"),
     "onnx": (onnx, "formats/onnx/*.c", "analysis/shapes/*.c"),
     "document": (documents, "model/document/*.c", "analysis/shapes/*.c"),

@@ -69,10 +69,23 @@ static bool open_state(Zero *zero, Error *error) {
            fail(error, "%s: not the state of a DeepSpeed engine", file->path);
 }
 
+/* Of those that have files of their own. */
+static int64_t count_experts(const Zero *zero) {
+    const Pickled *layers = pickle_field(zero->state.pickle.root, "num_experts");
+    int64_t sum = 0;
+    for (int i = 0; !zero_is_stage_3(zero) && pickle_item(layers, i); i++) {
+        int64_t count = 0;
+        pickle_int(layers->items[i], &count);
+        sum = capped_add(sum, MAX(count, 0));
+    }
+    return sum;
+}
+
 /* Before stage 3 the state dict has all the weights too, as the model ran with them. They serve
  * where the master weights cannot be named: with experts, whose names are each rank's own. */
 static bool add_experts_and_state(Zero *zero, Error *error) {
     Model *model = zero->load.model;
+    int experts = 0;
     for (int i = 0; i < zero->file_count; i++) {
         const ZeroFile *file = &zero->files[i];
         bool is_state = file->name.content == ZERO_EXPERT_OPTIMIZER ||
@@ -81,15 +94,16 @@ static bool add_experts_and_state(Zero *zero, Error *error) {
             vec_push(&model->spares, {file->path, SPARE_TRAINING_STATE});
         if (file->name.content != ZERO_EXPERT)
             continue;
+        experts++;
         Load load;
-        if (!zero_start_load(zero, file->path, &load, error) ||
-            !torch_load_beside(&load, "", error)) {
-            error_prefix(error, "%s", file->path);
-            model_add_problem(model, "%s", error->text);
-        }
+        if (!zero_start_load(zero, file->path, &load, error) || !torch_load_beside(&load, "", error))
+            load_report_unread(model, file->path, error);
         if (!progress_step(zero->load.progress, 0, error))
             return false;
     }
+    if (experts < count_experts(zero))
+        model_add_problem(model, "%s: the files of %s are missing", zero->folder,
+                          number_counted(count_experts(zero) - experts, "expert").text);
     if (!zero->uses_masters && has_file(zero, ZERO_OPTIMIZER))
         model_add_note(model,
                        "%s: the weights are those that the model ran with, not the "
@@ -150,6 +164,26 @@ static ZeroFiles list_files(Load *load, const char *folder, FolderListing listin
     return files;
 }
 
+/* Without master weights, a pipeline's are only in the files of its layers. */
+static bool load_layers(Load *load, const char *folder, Error *error) {
+    Arena *arena = &load->model->arena;
+    FolderListing listing;
+    store_list(load->store, folder, &listing, error);
+    for (int i = 0; i < listing.count; i++) {
+        const char *name = listing.items[i].name;
+        if (!zero_names_layer(name))
+            continue;
+        const char *path = path_join(arena, folder, name);
+        const char *stem = arena_substring(arena, name, strrchr(name, '.') - name);
+        Load layer;
+        if (!load_open_beside(load, path, &layer, error) || !torch_load_beside(&layer, stem, error))
+            load_report_unread(load->model, path, error);
+        if (!progress_step(load->progress, 0, error))
+            return false;
+    }
+    return true;
+}
+
 /* Nothing says how the slices of a model fit together, so each is a part of its own. */
 static bool load_slices(Load *load, const char *folder, const ZeroFiles *files, Error *error) {
     Model *model = load->model;
@@ -171,6 +205,8 @@ static bool load_slices(Load *load, const char *folder, const ZeroFiles *files, 
             return false;
         model_add_problem(model, "%s: %s", folder, error->text);
     }
+    if (model_tensor_count(model) == first_tensor && !load_layers(load, folder, error))
+        return false;
     if (has_several || slices > 1)
         torch_doubt_slices(load, folder, MAX(slices, found),
                            model_tensor_count(model) - first_tensor);

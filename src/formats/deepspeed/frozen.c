@@ -63,10 +63,8 @@ bool zero_place_frozen(Zero *zero, Error *error) {
                     number_grouped(MOST_SHARES).text);
     const char **paths = zero_list_ranks(zero, ZERO_MODEL);
     for (int rank = 0; rank < zero->ranks; rank++) {
-        if (paths[rank] && !read_rank(zero, paths[rank], rank, frozen, error)) {
-            error_prefix(error, "%s", paths[rank]);
-            model_add_problem(zero->load.model, "%s", error->text);
-        }
+        if (paths[rank] && !read_rank(zero, paths[rank], rank, frozen, error))
+            load_report_unread(zero->load.model, paths[rank], error);
         if (!progress_step(zero->load.progress, 0, error))
             return false;
     }

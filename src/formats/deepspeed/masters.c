@@ -145,12 +145,10 @@ static bool read_ranks(Masters *masters, Error *error) {
             continue;
         Archive archive;
         if (zero_open_file(zero, paths[rank], &archive, error) &&
-            archive_open(&archive, "data", error) && read_rank(masters, &archive, rank, error)) {
+            archive_open(&archive, "data", error) && read_rank(masters, &archive, rank, error))
             vec_push(&model->spares, {paths[rank], SPARE_TRAINING_STATE});
-        } else {
-            error_prefix(error, "%s", paths[rank]);
-            model_add_problem(model, "%s", error->text);
-        }
+        else
+            load_report_unread(model, paths[rank], error);
         archive_close(&archive);
         if (!progress_step(zero->load.progress, 1, error))
             return false;

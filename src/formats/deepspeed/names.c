@@ -44,6 +44,11 @@ ZeroName zero_name_parse(const char *name) {
     return parsed;
 }
 
+bool zero_names_layer(const char *name) {
+    return skip_word(&name, "layer_") && text_is_digit(*name) &&
+           text_ends(name, "-model_states.pt");
+}
+
 const char *zero_name_spell(Arena *arena, ZeroName name) {
     const char *content = name.content == ZERO_MODEL ? "model" : "optim";
     const char *rank = name.rank == NONE ? "" : arena_printf(arena, "zero_pp_rank_%d_", name.rank);
@@ -59,6 +64,8 @@ const char *deepspeed_folder_file(FolderListing folder) {
     for (int i = 0; i < folder.count; i++) {
         const FolderEntry *entry = &folder.items[i];
         ZeroName name = zero_name_parse(entry->name);
+        if (zero_names_layer(entry->name))
+            files++;
         if (name.content == ZERO_OTHER || entry->kind != ENTRY_FILE)
             continue;
         files++;

@@ -19,5 +19,8 @@ typedef struct {
 
 ZeroName zero_name_parse(const char *name);
 
+/* Whether the file has one layer of a pipeline, as layer_03-model_00-model_states.pt does. */
+bool zero_names_layer(const char *name);
+
 /* The name of a model's or an optimizer's file, but for the "bf16_" that may start it. */
 const char *zero_name_spell(Arena *arena, ZeroName name);

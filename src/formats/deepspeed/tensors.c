@@ -3,6 +3,9 @@
 #include "formats/deepspeed/zero.h"
 #include "tensor/stored.h"
 
+/* The second name of a frozen parameter stays in a state dict that excludes the first. */
+enum { EXCLUDED = -2 };
+
 typedef struct {
     Zero *zero;
     Walker walker;
@@ -50,9 +53,16 @@ static void find_aliases(Listing *listing, const Pickled *module) {
     const Pickled *shared = field(listing, "shared_params");
     if (!pickle_is(shared, PICKLE_DICT) && module && !zero_is_stage_3(zero))
         find_aliases_by_storage(listing, module);
-    for (int at = 0; pickle_is(shared, PICKLE_DICT) && at < shared->count; at += 2)
-        *map_at(&listing->aliases, pickle_text(shared->items[at])) =
-            map_get(&zero->parameter_names, pickle_text(shared->items[at + 1]));
+    Map listed = {0};
+    for (int at = 0; module && at < module->count; at += 2)
+        *map_at(&listed, pickle_text(module->items[at])) = at;
+    for (int at = 0; pickle_is(shared, PICKLE_DICT) && at < shared->count; at += 2) {
+        int parameter = map_get(&zero->parameter_names, pickle_text(shared->items[at + 1]));
+        if (parameter == NONE && map_get(&listed, pickle_text(shared->items[at + 1])) == NONE)
+            parameter = EXCLUDED;
+        *map_at(&listing->aliases, pickle_text(shared->items[at])) = parameter;
+    }
+    map_free(&listed);
 }
 
 static bool is_dealt(const Zero *zero, const ZeroParameter *parameter) {
@@ -136,12 +146,11 @@ static bool add_ordinary(Listing *listing, Pickled *const *entry, int parameter)
     bool is_floating = form->dtype && repr_is_floating(form->dtype->repr);
     if (zero_is_stage_3(zero) && is_floating && form->rank == 1 && !form->count)
         mark_unsaved(listing, tensor);
-    if (parameter != NONE && zero->parameters.items[parameter].group != NONE)
-        tensor->trainable = TRAINABLE_YES;
-    if (parameter == NONE && is_floating && listing->knows_buffers) {
+    if (parameter == NONE && is_floating && listing->knows_buffers)
         tensor->kind = KIND_PARAMETER;
+    /* Only the list of master weights tells of all the parameters that are trained. */
+    if (tensor->kind == KIND_PARAMETER)
         tensor->trainable = zero->uses_masters ? TRAINABLE_NO : TRAINABLE_UNRECORDED;
-    }
     return true;
 }
 
@@ -151,6 +160,8 @@ static bool add_entry(Listing *listing, Pickled *const *entry) {
     int parameter = map_get(&zero->parameter_names, name);
     if (parameter == NONE)
         parameter = map_get(&listing->aliases, name);
+    if (parameter == EXCLUDED)
+        return true;
     if (parameter != NONE && is_dealt(zero, &zero->parameters.items[parameter]))
         return add_dealt(listing, name, parameter);
     return add_ordinary(listing, entry, parameter);

@@ -260,9 +260,8 @@ static bool apply_megatron(Table *table, Tensor *tensor, const char *name, Error
         pickle_ints(pickle_field(added, "nd_reformulated_orig_global_shape"), shape, LIMIT_RANK);
     if (rank != NONE && !megatron_unflatten(&traits->array, arena, shape, rank, error))
         return false;
-    if (table->of_megatron && traits->array.rank && megatron_stacks_layers(name))
-        traits->note = arena_printf(arena, "the first axis runs over the layers%s%s",
-                                    traits->note ? "; " : "", traits->note ? traits->note : "");
+    if (table->of_megatron)
+        megatron_mark_stacked(table->load->model, tensor, name);
     return true;
 }
 
@@ -341,12 +340,6 @@ static bool read_entry(Table *table, const Entry *entry, Error *error) {
     return progress_step(load->progress, 1, error);
 }
 
-static void report_rank(Table *table, const char *path, Error *error) {
-    error_prefix(error, "%s", path);
-    model_add_problem(table->load->model, "%s", error->text);
-    table->lacks_rank = true;
-}
-
 /* A rank that failed may have left its data without a .metadata. */
 static int count_ranks(FolderListing listing) {
     int ranks = 0;
@@ -369,12 +362,15 @@ static bool read_ranks(Table *table, Error *error) {
         const char *name = arena_printf(&table->scratch, "__%d.metadata", rank);
         const char *path = path_join(&table->scratch, table->folder, name);
         Load own;
-        if (load_open_beside(load, path, &own, error) && records_read(&table->records, &own, error))
-            any = true;
-        else if (error->kind == ERROR_OTHER) /* a limit */
+        bool is_read = load_open_beside(load, path, &own, error) &&
+                       records_read(&table->records, &own, error);
+        if (!is_read && error->kind == ERROR_OTHER) /* a limit */
             return false;
-        else
-            report_rank(table, path, error);
+        if (!is_read) {
+            load_report_unread(load->model, path, error);
+            table->lacks_rank = true;
+        }
+        any = any || is_read;
         if (!progress_step(load->progress, 1, error))
             return false;
     }

@@ -17,9 +17,21 @@ bool megatron_wrote(const Load *load, const char *folder) {
 }
 
 /* Layers that differ from each other are saved apart, under their numbers. */
-bool megatron_stacks_layers(const char *name) {
+static bool stacks_layers(const char *name) {
     const char *layers = strstr(name, ".layers.");
     return layers && !text_is_digit(layers[strlen(".layers.")]);
+}
+
+/* With one axis more, a norm would be guessed to be a Linear. */
+void megatron_mark_stacked(Model *model, Tensor *tensor, const char *name) {
+    static const char stacked[] = "the first axis runs over the layers";
+    Traits *traits = tensor_edit(tensor);
+    if (traits->array.rank < 1 || !stacks_layers(name))
+        return;
+    traits->note =
+        traits->note ? arena_printf(&model->arena, "%s; %s", stacked, traits->note) : stacked;
+    if (tensor->module != ROOT_MODULE && text_equal(tensor->label, "weight"))
+        model_edit_module(model, tensor->module)->type = "Stacked";
 }
 
 typedef struct {
@@ -102,10 +114,8 @@ void megatron_load_common(Load *load, const char *folder) {
     Load common;
     Error error;
     if (!load_open_beside(load, path, &common, &error) ||
-        !torch_load_beside(&common, "common_state", &error)) {
-        error_prefix(&error, "%s", path);
-        model_add_problem(model, "%s", error.text);
-    }
+        !torch_load_beside(&common, "common_state", &error))
+        load_report_unread(model, path, &error);
     for (int i = first; i < model_tensor_count(model); i++)
         model_edit_tensor(model, i)->kind = KIND_ARRAY;
 }

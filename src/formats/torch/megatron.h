@@ -12,8 +12,8 @@ static inline bool megatron_names_object(const char *name) {
 /* Whether the folder's metadata.json is Megatron's. */
 bool megatron_wrote(const Load *load, const char *folder);
 
-/* Whether the first axis of the tensor runs over the layers. */
-bool megatron_stacks_layers(const char *name);
+/* Says so if the first axis of the tensor runs over the layers. */
+void megatron_mark_stacked(Model *model, Tensor *tensor, const char *name);
 
 /* Older versions save the optimizer's state in blocks, each flattened: as the counts of blocks on
  * each axis, and then the elements of one. Gives such an array the true `shape`. */
