@@ -185,3 +185,17 @@ def test_a_missing_expert_is_a_problem(tmp_path):
     folder = copy("kinds/experts", tmp_path)
     next(folder.glob("*/*expert_1*")).unlink()
     assert "1 expert" in damaged_summary(folder)[1]
+
+
+@pytest.mark.parametrize("name", ["stage2_bf16_3", "stage3_bf16_3"])
+@pytest.mark.parametrize("gathered", [False, True])
+def test_check_finds_an_infinite_moment(tmp_path, name, gathered):
+    folder = copy(name, tmp_path)
+    if gathered:
+        write_arrays(folder / "model.safetensors", {"weight": np.arange(1, 9, dtype=np.float32)})
+    assert not [line for line in output("check", folder).splitlines() if line.startswith("error")]
+    moment = values(FOLDER / f"{name}.safetensors", "optimizer.state.mix.weight.exp_avg_sq")
+    old, new = moment[-1, -1].tobytes(), np.float32("inf").tobytes()
+    rewrite(rank_file(folder, 2, "optim"), lambda member, data: data.replace(old, new))
+    text = run("check", folder, status=1).stdout
+    assert "exp_avg_sq" in text and "zero_pp_rank_2" in text

@@ -49,6 +49,14 @@ def test_a_package_counts_once_what_its_pickles_share(tmp_path):
     assert_holds(tmp_path / "m.pt", net.state_dict(), "c.state.")
 
 
+def test_check_warns_of_what_a_package_imports(tmp_path):
+    with PackageExporter(str(tmp_path / "m.pt")) as package:
+        package.extern("**")
+        package.save_pickle("a", "weights.pkl", {"weight": torch.rand(2)})
+        package.save_pickle("b", "other.pkl", {"hook": print})
+    assert "print" in run("check", tmp_path / "m.pt", "--strict", status=1).stdout
+
+
 def test_a_package_of_sources_alone_is_refused_by_name(tmp_path):
     with PackageExporter(str(tmp_path / "m.pt")) as package:
         package.save_source_string("code", "x = 1")

@@ -224,7 +224,12 @@ TARGETS = {
     "pickle": (pickle, "formats/pickle/*.c", "formats/torch/*.c"),
     "torch": (torch, "formats/torch/*.c"),
     "export": (export, "formats/torch/export*.c"),
-    "distributed": (distributed, "formats/torch/distributed.c", "formats/deepspeed/*.c", "source/*.c"),
+    "distributed": (
+        distributed,
+        "formats/torch/distributed.c",
+        "formats/deepspeed/*.c",
+        "source/*.c",
+    ),
     "packed": (packed, "formats/packed/*.c"),
     "onnx": (onnx, "formats/onnx/*.c", "analysis/shapes/*.c"),
     "document": (documents, "model/document/*.c", "analysis/shapes/*.c"),

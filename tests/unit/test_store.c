@@ -132,6 +132,9 @@ TEST(a_failure_to_open_has_the_kind_of_its_cause) {
         {"\x03\0\0\0\0\0\0\0{a}", 11, ERROR_DAMAGED},
         {"GGUF\3\0\0\0\1", 9, ERROR_DAMAGED},
         {"PK\3\4 and no directory after it", 30, ERROR_DAMAGED},
+        {"\x80\2}q", 4, ERROR_DAMAGED},
+        {"\x80\2h\7.", 5, ERROR_DAMAGED},
+        {"\x80\5\x97.", 4, ERROR_OTHER},    /* sound, with its buffers elsewhere */
         {"GGUF\x63\0\0\0", 8, ERROR_OTHER}, /* may be sound, and of a later version */
         {"\x89HDF", 4, ERROR_OTHER},
     };

@@ -96,7 +96,8 @@ static bool add_experts_and_state(Zero *zero, Error *error) {
             continue;
         experts++;
         Load load;
-        if (!zero_start_load(zero, file->path, &load, error) || !torch_load_beside(&load, "", error))
+        if (!zero_start_load(zero, file->path, &load, error) ||
+            !torch_load_beside(&load, "", error))
             load_report_unread(model, file->path, error);
         if (!progress_step(zero->load.progress, 0, error))
             return false;

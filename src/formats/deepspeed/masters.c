@@ -123,16 +123,28 @@ static bool read_rank(Masters *masters, Archive *archive, int rank, Error *error
         optimizer, zero_is_stage_3(zero) ? "fp32_flat_groups" : "single_partition_of_fp32_groups");
     if (!pickle_is(shares, PICKLE_LIST))
         return fail(error, "it holds no master weights");
+    bool is_of_this_run = count_ranks(pickle_field(optimizer, "partition_count")) == zero->ranks &&
+                          (!masters->vectors || shares->count == masters->count);
+    if (!is_of_this_run)
+        return fail_damaged(error, "it is of another run than the files of the other ranks");
     if (!masters->vectors && !start_vectors(masters, optimizer, shares->count, error))
         return false;
-    if (shares->count != masters->count ||
-        count_ranks(pickle_field(optimizer, "partition_count")) != zero->ranks)
-        return fail_damaged(error, "it is of another run than the files of the other ranks");
     for (int group = 0; group < masters->count; group++)
         if (!read_share(masters, archive, shares->items[group], group, rank, error))
             return false;
     masters->ranks_read++;
     return true;
+}
+
+/* A file that is wrong in one share is trusted for none. */
+static bool read_file(Masters *masters, const char *path, int rank, Error *error) {
+    Archive archive;
+    bool ok = zero_open_file(masters->zero, path, &archive, error) &&
+              archive_open(&archive, "data", error) && read_rank(masters, &archive, rank, error);
+    archive_close(&archive);
+    for (int group = 0; !ok && group < masters->count; group++)
+        masters->vectors[group].hands[rank] = NULL;
+    return ok;
 }
 
 static bool read_ranks(Masters *masters, Error *error) {
@@ -143,13 +155,10 @@ static bool read_ranks(Masters *masters, Error *error) {
     for (int rank = 0; rank < zero->ranks; rank++) {
         if (!paths[rank])
             continue;
-        Archive archive;
-        if (zero_open_file(zero, paths[rank], &archive, error) &&
-            archive_open(&archive, "data", error) && read_rank(masters, &archive, rank, error))
+        if (read_file(masters, paths[rank], rank, error))
             vec_push(&model->spares, {paths[rank], SPARE_TRAINING_STATE});
         else
             load_report_unread(model, paths[rank], error);
-        archive_close(&archive);
         if (!progress_step(zero->load.progress, 1, error))
             return false;
     }

@@ -93,7 +93,8 @@ static const struct {
      "IntervalStrategy SaveStrategy HubStrategy SchedulerType FSDPOption"},
     {"transformers.trainer_pt_utils", "AcceleratorConfig"},
     {"accelerate.state", "PartialState"},
-    {"accelerate.utils.dataclasses", "DistributedType"},
+    {"accelerate.utils.dataclasses", "DistributedType DeepSpeedPlugin"},
+    {"transformers.integrations.deepspeed", "HfDeepSpeedConfig HfTrainerDeepSpeedConfig"},
 };
 
 bool pickle_import_is_allowed(const char *name) {

@@ -335,7 +335,7 @@ static bool read_entry(Table *table, const Entry *entry, Error *error) {
     if (!ok) {
         model_add_problem(load->model, "%s: '%s': %s", load->bytes->name, name, error->text);
         if (tensor)
-            tensor_edit(tensor)->array.absence = "its description is damaged";
+            tensor_edit(tensor)->array.absence = walk_absence(error);
     }
     return progress_step(load->progress, 1, error);
 }
@@ -362,8 +362,8 @@ static bool read_ranks(Table *table, Error *error) {
         const char *name = arena_printf(&table->scratch, "__%d.metadata", rank);
         const char *path = path_join(&table->scratch, table->folder, name);
         Load own;
-        bool is_read = load_open_beside(load, path, &own, error) &&
-                       records_read(&table->records, &own, error);
+        bool is_read =
+            load_open_beside(load, path, &own, error) && records_read(&table->records, &own, error);
         if (!is_read && error->kind == ERROR_OTHER) /* a limit */
             return false;
         if (!is_read) {

@@ -80,7 +80,7 @@ static bool open_embedded(const Call *call, const Pickled *content, Embedded *em
     if (ok)
         archive_record_imports(&inner, call->walker->load->model, call->walker->load->file);
     if (ok && !torch_storage_id(inner.pickle.root, id))
-        ok = fail(call->error, "it has no storage");
+        ok = fail_damaged(call->error, "it has no storage");
     if (ok) {
         embedded->bytes = archive_storage(&inner, id->key, call->error);
         ok = embedded->bytes;
@@ -97,7 +97,7 @@ static bool open_embedded(const Call *call, const Pickled *content, Embedded *em
 static bool find_embedded(const Call *call, const Pickled *content, Embedded *embedded) {
     Walker *walker = call->walker;
     if (!pickle_is(content, PICKLE_BYTES) && !pickle_is(content, PICKLE_TEXT))
-        return fail(call->error, "it has no storage");
+        return fail_damaged(call->error, "it has no storage");
     int *index = embedded_index(call, content, "storage");
     if (*index == NONE) {
         bool ok = open_embedded(call, content, embedded);
@@ -106,7 +106,7 @@ static bool find_embedded(const Call *call, const Pickled *content, Embedded *em
         return ok;
     }
     *embedded = walker->embedded.items[*index];
-    return embedded->bytes || fail(call->error, "its storage is damaged");
+    return embedded->bytes || fail_damaged(call->error, "its storage is damaged");
 }
 
 static bool is_embedded(const Pickled *value) {
@@ -118,7 +118,7 @@ static bool find_storage(const Call *call, const Pickled *value, Embedded *stora
     if (is_embedded(value))
         return find_embedded(call, pickle_argument(value, 0), storage);
     if (!torch_storage_id(value, &storage->id))
-        return fail(call->error, "it has no storage");
+        return fail_damaged(call->error, "it has no storage");
     Archive *archive = call->walker->archive;
     if (storage->id.number != NONE)
         storage->id.key =
@@ -178,7 +178,7 @@ static bool dequantize(const Call *call, const DType *dtype) {
         array->dtype = dtype;
         array->reader = NULL;
         array->absence = "its scales or zero points do not fit it";
-        return fail(call->error, "%s", array->absence);
+        return fail_damaged(call->error, "%s", array->absence);
     }
     torch_apply_quantizer(&quantizer, dtype, array, arena_of(call));
     Text note = {0};

@@ -74,7 +74,11 @@ void torch_doubt_share(Load *load, const Pickled *root, int first_tensor) {
                        path);
     } else if (count_slices(load, root) > 1) {
         torch_doubt_slices(load, path, count_slices(load, root), tensors);
-    } else if (pickle_field(root, "ds_version") && pickle_item(pickle_field(root, "param_shapes"), 0)) {
-        model_add_note(model, "%s: these are the weights that the model ran with; ZeRO's master weights are in *_optim_states.pt", path);
+    } else if (pickle_field(root, "ds_version") &&
+               pickle_item(pickle_field(root, "param_shapes"), 0)) {
+        model_add_note(
+            model,
+            "%s: these are the weights that the model ran with; ZeRO's master weights are in *_optim_states.pt",
+            path);
     }
 }

@@ -4,7 +4,12 @@
 
 enum { TENSOR_BYTES = 512, DEEPEST_PIECE = 4, LONGEST_DEVICE = 100 };
 
-/* Fills in a new tensor. One that is damaged is a problem, and stays listed. */
+const char *walk_absence(const Error *error) {
+    return error->kind == ERROR_DAMAGED ? "its description is damaged"
+                                        : "it is described in a way that is not supported";
+}
+
+/* Fills in a new tensor. One that cannot be read is a problem, and stays listed. */
 static void describe(Walker *walker, Tensor *tensor, const Pickled *value, Rebuilt *rebuilt) {
     Model *model = walker->load->model;
     Error error;
@@ -13,7 +18,7 @@ static void describe(Walker *walker, Tensor *tensor, const Pickled *value, Rebui
                           tensor_path(tensor), error.text);
         rebuilt->array.reader = NULL;
         if (!rebuilt->array.absence)
-            rebuilt->array.absence = "its description is damaged";
+            rebuilt->array.absence = walk_absence(&error);
     }
     char device[LONGEST_DEVICE + 1];
     snprintf(device, sizeof device, "%s", rebuilt->device ? rebuilt->device : "");

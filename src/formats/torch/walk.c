@@ -284,7 +284,8 @@ void walk_begin(Walker *walker, Load *load, Archive *archive, Error *error) {
 bool walk_pickle(Walker *walker, const char *name, Scope scope) {
     Load *load = walker->load;
     Archive *archive = walker->archive;
-    archive_record_imports(archive, load->model, load->file);
+    if (archive->pickle.root)
+        archive_record_imports(archive, load->model, load->file);
     text_clear(&walker->path);
     text_add(&walker->path, name);
     Place top = {.value = archive->pickle.root,
@@ -298,6 +299,7 @@ bool walk_next_pickle(Walker *walker, Bytes *source) {
     Archive *archive = walker->archive;
     if (!archive_read_pickle(archive, source, 0, walker->error))
         return false;
+    archive_record_imports(archive, walker->load->model, walker->load->file);
     walker->budget += EXPANSION_FACTOR * archive->pickle.memory;
     return true;
 }

@@ -22,6 +22,9 @@ void torch_doubt_share(Load *load, const Pickled *root, int first_tensor);
 /* The same for tensors that were read from the slices of a model, which has `slices` of them. */
 void torch_doubt_slices(Load *load, const char *path, int64_t slices, int tensors);
 
+/* The `absence` of a tensor that could not be read for this reason. */
+const char *walk_absence(const Error *error);
+
 /* The rest is shared by the files that do the walking. */
 
 /* What holds for all that lies inside a value. */
