@@ -70,16 +70,12 @@ static void add_work(Line *line, const App *app, const Screen *screen) {
     }
 }
 
-/* Every screen has figures of the model, so every screen has their doubts. */
-static void add_doubts(Line *line, const Model *model) {
+/* Every tab has figures of the model, so each has their doubts: beside the tabs if they fit. */
+static void draw_doubts(const App *app, Rect *title, Rect *room) {
     Line doubts = {0};
-    if (model)
-        describe_doubts_briefly(&doubts, &model->doubts);
-    if (doubts.width) {
-        line_space(line, 1);
-        line_add_line(line, &doubts);
-    }
-    line_free(&doubts);
+    describe_doubts_briefly(&doubts, &app->subject.model->doubts);
+    bool beside_tabs = doubts.width + 1 < room->width && !app->attachment;
+    put_right(beside_tabs ? room : title, &doubts);
 }
 
 /* `room` is what the tabs leave. A live process has the first claim to it. */
@@ -90,7 +86,6 @@ static void draw_status(const App *app, const Screen *screen, Rect title, Rect r
         put_right(&room, &badge);
     }
     Line work = {0};
-    add_doubts(&work, app->subject.model);
     add_work(&work, app, screen);
     bool beside_tabs = work.width < room.width && !app->attachment;
     put_right(beside_tabs ? &room : &title, &work);
@@ -152,8 +147,9 @@ void app_draw(App *app) {
     } else if (app->subject.model) {
         const char *names[TAB_COUNT];
         Tabs all = tabs_of(app, names);
-        draw_title(app, title);
         rect_take_left(&tabs, tabs_draw(&all, tabs));
+        draw_doubts(app, &title, &tabs);
+        draw_title(app, title);
     }
     if (screen)
         screen->ops->draw(screen, body);

@@ -139,5 +139,9 @@ void tensor_mark_undecoded(Tensor *tensor, const char *why) {
     Traits *own = tensor_edit(tensor);
     own->note = model_intern(own->model, note.data);
     tensor->undecoded = true;
+    if (tensor->kind == KIND_UNRECORDED) { /* as integers, they would be taken for a buffer */
+        tensor->kind = KIND_PARAMETER;
+        tensor->kind_guessed = true;
+    }
     text_free(&note);
 }
