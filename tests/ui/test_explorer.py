@@ -360,3 +360,10 @@ def test_random_keys_clicks_and_sizes(seed):
         for _ in range(60):
             ui.fumble(rng, KEYS)
         assert ui.status() is None, ui.errors()
+
+
+def test_a_dump_is_piped_into_the_explorer():
+    with Explorer(shell=True) as ui:
+        ui.type(f"{BINARY} dump data/digits.pt | {BINARY} -")
+        ui.keys("Enter")
+        ui.see("conv1")
