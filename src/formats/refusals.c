@@ -14,6 +14,7 @@ typedef struct {
     const char *endings[4]; /* of its path; one that starts with a slash is a whole name */
     const char *in_name;
     const char *entries[3]; /* of a folder */
+    const char *beside;     /* which must then have this one too */
 
     bool is_weights; /* those names are of weights, which a folder's totals then lack */
 } Refusal;
@@ -66,7 +67,7 @@ static const Refusal refusals[] = {
 
     /* Other formats of models. */
     {"a PyTorch checkpoint that was unzipped; open the file that it came from, or zip the folder again",
-     .entries = {"data.pkl"}},
+     .entries = {"data.pkl"}, .beside = "data"},
     {"a joblib file" NOT_READ "load it with joblib, and save the arrays with numpy.savez",
      .inside = "joblib.numpy_pickle", .endings = {".joblib"}, .is_weights = true},
     {"Keras weights in HDF5" NOT_READ "export the model to ONNX",
@@ -112,6 +113,7 @@ static const Refusal refusals[] = {
      .endings = {"/tokenizer.json", "/vocab.json", "/vocab.txt", "/merges.txt"}},
     {"a tokenizer, which has no weights" NAME_FOLDER,
      .endings = {"/tokenizer.model", "/spiece.model", ".bpe.model", ".tiktoken"}},
+    {"a config, which has no weights" NAME_FOLDER, .endings = {".yaml", ".yml", ".toml"}},
     {"a TensorBoard log, not a model; open it with tensorboard", .in_name = ".tfevents."},
     {"a table of data, not a model", .magics = {START("PAR1"), START("ARROW1")}},
     {"a picture or a document, not a model",
@@ -178,8 +180,22 @@ const char *refusal_names_weights(const char *path) {
 const char *refusal_of_folder(FolderListing listing) {
     for (int i = 0; i < COUNT_OF(refusals); i++)
         for (int j = 0; j < COUNT_OF(refusals[i].entries) && refusals[i].entries[j]; j++)
-            if (listing_find(listing, refusals[i].entries[j]))
+            if (listing_find(listing, refusals[i].entries[j]) &&
+                (!refusals[i].beside || listing_find(listing, refusals[i].beside)))
                 return refusals[i].what;
+    return NULL;
+}
+
+const char *refusal_of_piece(Store *store, const char *path) {
+    for (int i = 0; i < COUNT_OF(refusals); i++) {
+        const Refusal *refusal = &refusals[i];
+        if (!refusal->beside || !text_equal(text_after_last(path, '/'), refusal->entries[0]))
+            continue;
+        const char *folder = path_folder(store->arena, path);
+        if (store_has_folder(store, path_join(store->arena, folder, refusal->beside)) &&
+            store_has(store, path_join(store->arena, folder, "version")))
+            return refusal->what;
+    }
     return NULL;
 }
 

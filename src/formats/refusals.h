@@ -18,6 +18,9 @@ const char *refusal_names_weights(const char *path);
 /* For a folder that is known by one of its entries. Otherwise NULL. */
 const char *refusal_of_folder(FolderListing listing);
 
+/* The same by that entry alone, which would open as tensors that have lost their values. */
+const char *refusal_of_piece(Store *store, const char *path);
+
 /* What tools add to a file's name while they download it. Ends with NULL. */
 extern const char *const unfinished_endings[];
 bool refusal_names_unfinished(const char *name);

@@ -4,7 +4,7 @@
 #include "base/number.h"
 #include "io/tar.h"
 
-enum { TOP = 0, MOST_LINKS = 40 };
+enum { TOP = 0, MOST_LINKS = 40, LONGEST_PATH = 4096 };
 
 typedef struct {
     const char *name;
@@ -42,6 +42,9 @@ static int add_entry(Archive *archive, int folder, const char *name, size_t leng
 
 /* Makes the folders on its way too. A later member of the same path replaces an earlier one. */
 static bool add_member(Archive *archive, const char *path, Member content, Error *error) {
+    if (strlen(path) > LONGEST_PATH || (content.link && strlen(content.link) > LONGEST_PATH))
+        return fail(error, "%s: a member's path is over the limit of %s bytes",
+                    archive->bytes->name, number_grouped(LONGEST_PATH).text);
     int number = TOP;
     for (const char *at = path + strspn(path, "/\\"); *at; at += strspn(at, "/\\")) {
         size_t length = strcspn(at, archive->zip ? "/\\" : "/"); /* as Windows has written some */
@@ -202,4 +205,27 @@ Store *archive_store_new(Arena *arena, Bytes *archive, Zip *zip, const Error **d
         return NULL;
     *damage = arena_copy(arena, error, 1, sizeof *error);
     return &own->store;
+}
+
+/* The file that `path` goes through as if it were a folder, or NULL. */
+static Bytes *find_file_above(Store *store, const char *path) {
+    while (strchr(path, '/') && !text_equal(path, "/")) {
+        path = path_folder(store->arena, path);
+        FolderEntry entry;
+        Error ignored;
+        if (store_stat(store, path, &entry, &ignored))
+            return entry.kind == ENTRY_FILE ? store_open(store, path, &ignored) : NULL;
+    }
+    return NULL;
+}
+
+Store *archive_store_above(Store *store, const char *path, const Error **damage, Error *error) {
+    char head[TAR_BLOCK_BYTES] = "";
+    Bytes *bytes = find_file_above(store, path);
+    if (!bytes || !bytes_read(bytes, 0, head, MIN(bytes->size, TAR_BLOCK_BYTES), error))
+        return NULL;
+    Zip *zip = zip_has_magic(head) ? zip_archive_open(store->arena, bytes, error) : NULL;
+    if (!zip && !tar_has_magic(head))
+        return NULL;
+    return archive_store_new(store->arena, bytes, zip, damage, error);
 }

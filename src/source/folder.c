@@ -124,19 +124,11 @@ static bool open_inner(const Opening *opening, Folder *folder, Folders *folders,
     return open_unlisted(opening, folder, folders, reach, error);
 }
 
-static bool is_listed(Folder *folder, const Folder *inner, const Manifest *manifest) {
-    for (int i = 0; i < manifest->count; i++)
-        for (Folder *at = folder_below(folder, manifest->parts[i].path); at; at = at->parent)
-            if (at == inner)
-                return true;
-    return false;
-}
-
-/* The folders with weights that the manifest, which may be empty, does not list. */
-static Folders find_unlisted(Folder *folder, const Manifest *manifest) {
+/* The folders with weights that no manifest lists. */
+static Folders find_unlisted(const Folder *folder) {
     Folders folders = {0};
     for (int i = 0; i < folder->inner_count; i++)
-        if (folder->inner[i]->nearest != NONE && !is_listed(folder, folder->inner[i], manifest))
+        if (folder->inner[i]->nearest != NONE && !folder->inner[i]->is_listed)
             vec_push(&folders, folder->inner[i]);
     return folders;
 }
@@ -148,7 +140,7 @@ static bool open_top(const Opening *opening, Folder *folder, const Manifest *man
     const char *named = follows_config ? manifest_weights(opening, folder) : NULL;
     if (named)
         return open_chosen_file(opening, named, error);
-    Folders folders = find_unlisted(folder, manifest);
+    Folders folders = find_unlisted(folder);
     bool prefers_inner = manifest_is_pipeline(folder) && !manifest->count;
     bool ok;
     if (folders.count && (!folder->has_own || prefers_inner))
@@ -175,6 +167,8 @@ static Folder *find_part(Folder *folder, const ListedPart *part, Map *seen) {
     if (!inner || inner == folder || inner->nearest == NONE || map_get(seen, inner->path) != NONE)
         return NULL;
     *map_at(seen, inner->path) = 0;
+    for (Folder *at = inner; at != folder; at = at->parent)
+        at->is_listed = true;
     return inner;
 }
 
@@ -189,8 +183,8 @@ static void tell_absent_parts(const Opening *opening, Folder *folder, const Mani
     }
 }
 
-static bool has_top(Folder *folder, const Manifest *manifest) {
-    Folders others = find_unlisted(folder, manifest);
+static bool has_top(const Folder *folder) {
+    Folders others = find_unlisted(folder);
     bool has_others = others.count;
     vec_free(&others);
     return folder->has_own || has_others;
@@ -204,7 +198,7 @@ static bool open_listed(const Opening *opening, Folder *folder, const Manifest *
         parts[i] = find_part(folder, &manifest->parts[i], &seen);
     int count = seen.keys.count;
     map_free(&seen);
-    bool opens_top = !count || (manifest->lists_top && has_top(folder, manifest));
+    bool opens_top = !count || (manifest->lists_top && has_top(folder));
     if (opens_top && !open_top(opening, folder, manifest, reach, error))
         return false;
     bool any = opens_top;

@@ -1,6 +1,7 @@
 /* Names the weights that a folder has besides the model. It goes by the files that were opened, so
  * no rule of choice can pass one over in silence. */
 #include "base/number.h"
+#include "formats/refusals.h"
 #include "source/manifest.h"
 
 typedef struct {
@@ -68,6 +69,11 @@ static void add_alternative(const Review *review, const char *path, int count) {
                     "%s is in the folder too; name it to open it", path);
 }
 
+static void add_foreign(const Review *review, const char *path, int count) {
+    model_add_doubt(review->opening->model, DOUBT_LEFT_OUT, count,
+                    "%s is in the folder too, in a format that is not read", path);
+}
+
 static void name_group(Review *review, const Folder *folder, Group group, bool is_state) {
     Model *model = review->opening->model;
     const WeightsFile *file = group.first;
@@ -75,10 +81,10 @@ static void name_group(Review *review, const Folder *folder, Group group, bool i
         if (!is_state && !folder->in_use) /* it is another checkpoint's */
             return;
         add_spare(review, file->path, SPARE_TRAINING_STATE);
-        mention_state(review, file->path);
+        if (!text_equal(file->entry->name, TRAINING_LOG)) /* which has no tensors to show */
+            mention_state(review, file->path);
     } else if (file->role == ROLE_FOREIGN) {
-        model_add_doubt(model, DOUBT_LEFT_OUT, group.count,
-                        "%s is in the folder too, in a format that is not read", file->path);
+        add_foreign(review, file->path, group.count);
     } else if (file->role == ROLE_UNFINISHED) {
         model_add_doubt(model, DOUBT_LEFT_OUT, group.count,
                         "%s is in the folder too: an unfinished download", file->path);
@@ -157,6 +163,10 @@ static void name_in(Review *review, const Folder *folder, bool is_state) {
             add_state_folder(review, folder);
         else
             add_alternative(review, folder->path, count_weights(folder));
+        return;
+    }
+    if (!folder->in_use && !folder->has_own && !is_state && refusal_of_folder(folder->listing)) {
+        add_foreign(review, folder->path, 1);
         return;
     }
     name_files(review, folder, is_state);

@@ -1,5 +1,7 @@
 #include "source/manifest.h"
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 typedef VEC(ListedPart) ListedParts;
 
 static bool has_file(const Folder *folder, const char *name) {
@@ -98,6 +100,8 @@ static const char *read_name(const Opening *opening, const char *folder, const c
     if (!bytes || bytes->size >= (int64_t)sizeof name ||
         !bytes_read(bytes, 0, name, bytes->size, &ignored))
         return NULL;
+    if (text_starts(name, BYTE_ORDER_MARK))
+        memmove(name, name + strlen(BYTE_ORDER_MARK), sizeof name - strlen(BYTE_ORDER_MARK));
     size_t length = strcspn(name, "\r\n");
     while (length && name[length - 1] == ' ')
         length--;

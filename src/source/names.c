@@ -116,6 +116,8 @@ static void remove_variant(char *stem, const char **variant) {
 static Role find_role(const WeightsFile *file, char *name) {
     if (refusal_names_weights(file->path))
         return ROLE_FOREIGN;
+    if (text_equal(name, TRAINING_LOG))
+        return ROLE_STATE;
     char *dot = strrchr(name, '.');
     if (!dot)
         return 0;

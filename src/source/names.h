@@ -3,6 +3,8 @@
 
 #include "formats/formats.h"
 
+#define TRAINING_LOG "trainer_state.json"
+
 /* Bits, so that several can be asked for. */
 typedef enum {
     ROLE_WEIGHTS = 1 << 0,

@@ -31,19 +31,11 @@ static bool open_named_folder(Opening *opening, const char *folder, Error *error
     return open_folder(opening, folder, error);
 }
 
-/* Its pickle would open, as tensors that have lost their values. */
-static const char *explain_unzipped(const Opening *opening, const char *path, const char *folder) {
-    FolderEntry alone = {.name = text_after_last(path, '/')};
-    const char *what = refusal_of_folder((FolderListing){&alone, 1});
-    return what && store_has_folder(opening->store, opening_join(opening, folder, "data")) ? what
-                                                                                           : NULL;
-}
-
 static bool open_named_file(const Opening *opening, const char *path, Error *error) {
     const char *folder = path_folder(&opening->model->arena, path);
     if (formats_is_piece(path))
         return open_folder(opening, folder, error);
-    const char *unzipped = explain_unzipped(opening, path, folder);
+    const char *unzipped = refusal_of_piece(opening->store, path);
     if (unzipped)
         return fail(error, "%s: a part of %s", path, unzipped);
     if (!open_chosen_file(opening, path, error))

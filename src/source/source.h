@@ -25,7 +25,8 @@ Model *source_open_for(const char *source, const SourceOptions *options, char *c
 /* Opens one of `model->spares`, the files that a folder has besides the model, as a model of its
  * own, which may outlive `model`. Those of SPARE_TRAINING_STATE are what a trainer would load
  * with the weights to resume: optimizer.pt, scheduler.pt, rng_state.pth, training_args.bin and the
- * like. Some hold no tensor. Any thread may call it, unless the model was given its store. */
+ * like. Some hold no tensor, and trainer_state.json is for training.h to read. Any thread may call
+ * it, unless the model was given its store. */
 Model *source_open_spare(const Model *model, const SpareFile *spare, Progress *progress,
                          Error *error);
 

@@ -4,9 +4,9 @@
 
 #include "model/model.h"
 
-/* Their paths, in `arena`: the model's spares of that kind, and those that were never taken for
- * weights. None unless the model came from a folder. The caller frees the list. */
-Messages training_list_files(const Model *model, Arena *arena);
+/* The paths of the model's spares of that kind.
+ * None unless the model came from a folder. The caller frees the list. */
+Messages training_list_files(const Model *model);
 
 /* True for a log, which training_read_log reads. source_open_spare opens the others. */
 bool training_is_log(const char *path);

@@ -5,6 +5,8 @@
 #include "base/platform.h"
 #include "formats/formats.h"
 
+#include <limits.h>
+
 typedef struct {
     Store *store;
     Arena *arena;
@@ -53,9 +55,9 @@ static void add_inner(Walking *walking, Folder *folder) {
 /* A folder may take half of what is left, so that a data set leaves some for its siblings. */
 static bool list_within_limits(Walking *walking, Folder *folder, Error *error) {
     folder->is_past_limit = true;
-    if (folder->depth > LIMIT_FOLDER_DEPTH)
-        return fail(error, "%s: over the limit of %d levels of folders", folder->path,
-                    LIMIT_FOLDER_DEPTH);
+    if (folder->depth > LIMIT_FOLDER_DEPTH || strlen(folder->path) > PATH_MAX)
+        return fail(error, "%s: over the limit of %d levels of folders, or too long a path",
+                    folder->path, LIMIT_FOLDER_DEPTH);
     int most = walking->entries_left / 2;
     if (most && !store_list_up_to(walking->store, folder->path, most, &folder->listing, error)) {
         folder->is_past_limit = false;

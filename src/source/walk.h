@@ -24,7 +24,8 @@ struct Folder {
     int nearest;    /* the depth of the nearest folder that has, from this one down; or NONE */
     bool has_model; /* and some of those are more than NumPy arrays */
 
-    bool in_use; /* a file in it or below was opened; set when the rest is named */
+    bool is_listed; /* a manifest above names it, or a folder in it */
+    bool in_use;    /* a file in it or below was opened; set when the rest is named */
 };
 
 typedef struct {

@@ -270,3 +270,20 @@ def test_archives_that_are_cut_short_empty_or_nested(tmp_path):
     (tmp_path / "in" / "notes.txt").touch()
     archive = pack(tmp_path / "in", tmp_path / "m.zip", zipfile.ZIP_STORED)
     assert "no weights in this archive" in refusal("tree", archive)
+
+
+def test_a_checkpoint_in_an_archive_is_checked_whole(tmp_path):
+    folder = lay_out(tmp_path / "in" / "checkpoint-2", MODEL)
+    log = [{"step": 1, "loss": 2.5}, {"step": 2, "loss": float("nan")}]
+    write_json(folder / "trainer_state.json", {"global_step": 2, "log_history": log})
+    write_arrays(folder / "optimizer.pt", {"exp_avg": np.float32([1, np.inf])})
+    for source in (folder.parent, pack(folder.parent, tmp_path / "m.zip", zipfile.ZIP_DEFLATED)):
+        found = output("check", source, status=1)
+        assert "trainer_state.json" in found
+        assert "exp_avg" in found
+
+
+def test_folders_of_other_formats_are_left_out_by_name(tmp_path):
+    lay_out(tmp_path, MODEL, "jax/_CHECKPOINT_METADATA", "jax/d/manifest.ocdbt", "set/data.pkl")
+    assert left_out(tmp_path) == ["jax"]
+    assert "no weights in this folder" in refusal("tree", tmp_path / "set")

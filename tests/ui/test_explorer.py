@@ -364,6 +364,7 @@ def test_random_keys_clicks_and_sizes(seed):
 
 def test_a_dump_is_piped_into_the_explorer():
     with Explorer(shell=True) as ui:
-        ui.type(f"{BINARY} dump data/digits.pt | {BINARY} -")
-        ui.keys("Enter")
-        ui.see("conv1")
+        ui.type(f"{BINARY} dump {SAMPLE} | {BINARY} -\r")
+        ui.see("conv1", "q quit")
+        ui.keys("r")
+        ui.see("conv1", "reloaded")

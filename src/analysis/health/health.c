@@ -187,7 +187,7 @@ static bool check_log(Health *health, const char *path, Progress *progress, Erro
 }
 
 static bool check_companions(Health *health, Progress *progress, Error *error) {
-    Messages paths = training_list_files(health->model, &health->arena);
+    Messages paths = training_list_files(health->model);
     bool ok = true;
     for (int i = 0; ok && i < paths.count; i++) {
         if (training_is_log(paths.items[i]))
