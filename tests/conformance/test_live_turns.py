@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import signal
+import textwrap
 import threading
 
 import pytest
@@ -175,3 +177,43 @@ def test_boxes_cover_a_run_in_order():
         found = [whole[box].ravel() for box in boxes(whole.shape, start, stop, most)]
         assert np.concatenate(found).tolist() == list(range(start, stop))
         assert all(len(one) <= 5 for one in found) if most else len(found) <= 5
+
+
+def test_a_notebook_is_read_between_cells_and_runs_the_next(lab):
+    from jupyter_client import BlockingKernelClient
+
+    connection = lab.folder / "kernel.json"
+    options = ["-f", connection, "--transport=ipc", f"--ip={lab.folder}/kernel"]
+    kernel = lab.python("-m", "ipykernel_launcher", *options, IPYTHONDIR=str(lab.folder))
+    until(lambda: connection.exists() and connection.read_text().endswith("}"))
+    client = BlockingKernelClient(connection_file=str(connection))
+    client.load_connection_file()
+    client.start_channels()
+    lab.undo.callback(client.stop_channels)
+
+    def run(cell):
+        reply = client.execute(textwrap.dedent(cell), reply=True, timeout=120)["content"]
+        assert reply["status"] == "ok", reply
+
+    run("""
+        import os, time, tenscope, torch
+        class Own(torch.nn.Linear):
+            def extra_repr(self):
+                return "my own"
+        model = Own(2, 2).requires_grad_(False)
+        tenscope.watch(model)
+        """)
+    wire = lab.wire(kernel.pid)
+
+    def config():
+        return wire.ask("structure")["document"]["modules"][0].get("config")
+
+    for value in range(3):
+        run(f"model.weight.fill_({value})")
+        assert wire.ask("stats", tensor="weight")["stats"]["mean"] == value
+    until(lambda: config() == "my own")
+    client.execute("open('in a cell', 'w').close(); time.sleep(600)")
+    until((lab.folder / "in a cell").exists)
+    assert config() is None and lab.values("live:", "weight").sum() == 8
+    kernel.send_signal(signal.SIGINT)
+    assert client.get_shell_msg(timeout=120)["content"]["ename"] == "KeyboardInterrupt"

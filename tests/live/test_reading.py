@@ -127,3 +127,37 @@ def test_gradients_state_and_diff(lab, counter):
         arrays = {"layer.weight": np.full((400, 1000), step, "f4")}
         arrays["layer.bias"] = np.full(4, step + offset, "f4")
         lab.run("diff", source, write_arrays(lab.folder / "a.safetensors", arrays), status=offset)
+
+
+def test_a_thread_at_the_brake_runs_no_python_and_still_takes_an_interrupt(lab):
+    script = """
+    import os, signal, threading, time
+    from tenscope.brake import Brake
+
+    def hold():
+        brake = Brake()
+        while not count:
+            time.sleep(0.001)
+        for last in [False] * 50 + [True]:  # more than Python has room for, were each to stay
+            time.sleep(0.001)
+            with brake.applied() as stands_still:
+                before = count
+                time.sleep(0.002)
+                held.append(not stands_still or count == before)
+                stops.append(stands_still)
+                if last:
+                    os.kill(os.getpid(), signal.SIGINT)
+
+    for pause in (0, 600):
+        count, held, stops = 0, [], []
+        thread = threading.Thread(target=hold)
+        try:
+            thread.start()
+            while True:
+                count += 1
+                time.sleep(pause)
+        except KeyboardInterrupt:
+            thread.join()
+        print(all(held), any(stops))
+    """
+    assert lab.python(lab.write(script)).finish() == (["True True"] * 2, "")
