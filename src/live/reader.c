@@ -354,7 +354,7 @@ void live_stamp_describe(Text *text, LiveStamp stamp) {
     if (stamp.first != stamp.last)
         text_addf(text, " to %s", number_grouped(stamp.last).text);
     if (stamp.unsettled)
-        text_add(text, ", read while no step was ending");
+        text_add(text, ", while no step was ending");
     if (stamp.partial)
         text_add(text, ", without the shards that cannot be reached");
 }

@@ -217,3 +217,39 @@ def test_a_notebook_is_read_between_cells_and_runs_the_next(lab):
     assert config() is None and lab.values("live:", "weight").sum() == 8
     kernel.send_signal(signal.SIGINT)
     assert client.get_shell_msg(timeout=120)["content"]["ename"] == "KeyboardInterrupt"
+
+
+def test_waiting_for_the_end_of_a_call_compiles_nothing_again(lab):
+    program = Program(
+        lab,
+        """
+        graphs = []
+        def backend(graph, inputs):
+            graphs.append(graph)
+            return graph.forward
+
+        class Block(nn.Sequential):
+            def forward(self, x):
+                return self[1](self[0](x))
+
+        model = Block(Block(nn.Linear(2, 3), nn.Tanh()), nn.Linear(3, 2))
+        options = {"backend": backend, "fullgraph": True}
+        model[0].compile(**options)
+        ways = [model, torch.compile(model, **options), torch.compile(lambda x: model(x), **options)]
+        run = lambda: [way(torch.ones(2)) for way in ways]
+        run()
+        compiled = len(graphs)
+        open("waiting", "w").close()
+        for step in steps():
+            run()
+        print("compiled again:", len(graphs) - compiled)
+        """,
+    )
+    program.waiting()
+    for _ in range(3):
+        assert len(lab.stats("live:", "*")) == 4
+    wire = lab.wire(program.pid)
+    wire.ask("subscribe", surveys=True)
+    until(lambda: "revision" in wire.event("survey"))
+    wire.reach(3)
+    assert "compiled again: 0" in program.finish()

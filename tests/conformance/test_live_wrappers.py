@@ -158,12 +158,12 @@ for name in ("all_gather", "all_gather_into_tensor", "all_gather_single", "all_r
         gathers.extend(f for f in frames if f.filename.endswith("tenscope/turns.py"))
         return call(*args, **more)
     setattr(dist, name, noting)
-for stage in (1, 2, 3):
+for stage in range(4):
     model = Net()
     zero = {"stage": stage, "reduce_bucket_size": 1000, "allgather_bucket_size": 1000}
     zero.update(stage3_param_persistence_threshold=8, stage3_prefetch_bucket_size=0)
     config = {"train_micro_batch_size_per_gpu": 2, "gradient_accumulation_steps": 2}
-    config.update(zero_optimization=zero, gradient_clipping=0.5)
+    config.update(zero_optimization=zero, gradient_clipping=0.5, bf16={"enabled": not stage})
     engine = deepspeed.initialize(model=model, optimizer=adam(model), config=config)[0]
     leads = set()
     for step in phase(f"stage{stage}"):
@@ -182,6 +182,11 @@ assert not gathers
 
 def test_zero(lab, truth):
     job = Job(lab, NET + ZERO)
+    with job.phase("stage0"):  # in bf16, where the optimizer trains a copy of each weight
+        rows = lab.stats("live:", "conv.weight@grad", "conv.weight@exp_avg").values()
+        scale = 0.5 / torch.nn.utils.get_total_norm([one.grad for one in truth.parameters()])
+        expected = (truth.conv.weight.grad.norm() * scale).item()
+        assert [row["l2"] for row in rows] == pytest.approx([expected] * 2, rel=0.05)
     for stage in (1, 2, 3):
         with job.phase(f"stage{stage}"):
             assert_weights(lab, truth)

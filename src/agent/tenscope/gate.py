@@ -5,11 +5,9 @@ from __future__ import annotations
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from .turns import STARTING_SECONDS, Errand, Turn, briskly
-
-LINGER_SECONDS = 0.01  # for a reader's next request, so that its reads come from one step
 
 Accepts = Callable[[Errand], bool]
 
@@ -66,18 +64,34 @@ class Gate:
             if errand in self.errands:  # a long one must not keep the others waiting
                 self.errands = (*(other for other in self.errands if other is not errand), errand)
 
+    def _following(self, served: list[Errand], turn: Turn, accepts: Accepts) -> Errand | None:
+        """A viewer's next request is waited for, so that its reads come from one step."""
+        since = turn.seconds()
+        with self._changed:
+            while turn.seconds() < STARTING_SECONDS:
+                until = min(since + max(one.linger for one in served), STARTING_SECONDS)
+                errand = self._next(accepts)
+                if errand or turn.seconds() >= until:
+                    return errand
+                self._changed.wait(until - turn.seconds())
+        return None
+
+    def expect_no_more(self, errands: Iterable[Errand]) -> None:
+        """Their viewer has gone."""
+        with self._changed:
+            for errand in errands:
+                errand.linger = 0
+            self._changed.notify_all()
+
     def serve(self, turn: Turn, accepts: Accepts) -> None:
         """Runs errands in a thread of the program's, until none comes or the time is up."""
         with self.alone() as has_turn, briskly():
-            linger = 0.0
-            while has_turn and turn.seconds() < STARTING_SECONDS:
-                with self._changed:
-                    errand = self._changed.wait_for(lambda: self._next(accepts), linger)
-                if not errand:
-                    break
+            errand = self._next(accepts) if has_turn else None
+            served = []
+            while errand:
                 self._run(errand, turn)
-                if errand.lingers:
-                    linger = LINGER_SECONDS
+                served.append(errand)
+                errand = self._following(served, turn, accepts)
         self.charge(turn.seconds())
 
     # Pauses.

@@ -40,7 +40,7 @@ class Handover:
         self._clock = agent.clock
         self._stand_in = StandIn()
         self._stands_still = False  # the latest turn was a stand-in's
-        self._is_standing_in = False
+        self._standing_thread: int | None = None
         self._calls_wanted: set[Errand] = set()
         self._why_not = ""
 
@@ -84,7 +84,7 @@ class Handover:
 
     def call_began(self) -> None:
         """The brake holds only the main thread. Any other is held here."""
-        if self._is_standing_in:
+        if self._standing_thread not in (None, threading.get_ident()):
             with self._gate.alone(wait=True):
                 pass
 
@@ -124,7 +124,8 @@ class Handover:
             self.withdraw(errand)
         if errand.error is not None:
             raise Refusal(errand.error)
-        return errand.result
+        result, errand.result = errand.result, None  # the turn keeps the errand until it ends
+        return result
 
     def _is_served(self) -> bool:
         """The wait is then for other errands, or for the program to get its share of the time."""
@@ -156,11 +157,11 @@ class Handover:
             if not has_turn:
                 yield False
                 return
-            self._is_standing_in = True
+            self._standing_thread = threading.get_ident()
             try:
                 yield True
             finally:
-                self._is_standing_in = False
+                self._standing_thread = None
 
     def _stand_in_for(self, errand: Errand) -> None:
         stand_in = self._stand_in

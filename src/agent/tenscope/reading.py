@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import time
+import weakref
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,7 @@ from .frames import Json, field
 from .handover import NoTurn
 from .moments import Scan, statistics
 from .probe import Probe
+from .settings import rank_and_world
 from .survey import Survey
 from .target import Entry, Target
 from .turns import UNFINISHED, Errand, Turn, check_turn
@@ -32,6 +34,9 @@ STALE_MODELS_SECONDS = 0.4  # after which the latest list will do
 UNKNOWN_MODELS_SECONDS = 3.0
 STALE_STRUCTURE_SECONDS = 3.0
 BUILDING_SECONDS = 0.5  # without a change, after which a new model is taken for whole
+LINGER_SECONDS = 0.01  # that the program waits for the next request
+RANKS_LINGER_SECONDS = 0.25  # in a job, where the viewer first waits for the slowest rank
+REFUSED_SECONDS = 60  # for which a wait in vain is not repeated
 NEAR_STEPS = 3
 SMALL_BYTES = 1 << 20  # a tensor this small is copied whole, so all its windows agree
 SCAN_ELEMENTS = 1 << 14  # a window this large is taken for the start of a scan, which also copies
@@ -72,11 +77,13 @@ class Reading:
         self._copies = Copies(agent.budget)
         self._chosen: Target | None = None
         self._impatient_at = -1  # a step whose end has been waited for in vain
-        self._refused_at = -1  # a step in which no turn at all came
+        self._refused = (-1, 0.0)  # the step in which no turn at all came, and the time
+        self._errands: weakref.WeakSet[Errand] = weakref.WeakSet()
         self._uncopied: set[str] = set()  # too large to be copied in one turn
         self.choice = 0
 
     def close(self) -> None:
+        self._agent.gate.expect_no_more(self._errands)
         self._copies.close()
 
     @property
@@ -91,7 +98,7 @@ class Reading:
         def revision(turn: Turn) -> int:
             return agent.revisions.of(self.choice, agent.target(self.choice))
 
-        return Survey(agent.handover, lambda: Errand(revision, SETTLE_SECONDS, lingers=False))
+        return Survey(agent.handover, lambda: Errand(revision, SETTLE_SECONDS))
 
     # Waiting.
 
@@ -107,14 +114,19 @@ class Reading:
         """A command asks for many tensors, and must not wait in vain for each."""
         step = self._agent.clock.step
         seconds: float = max(_seconds_allowed(request), LEAST_WAIT_SECONDS)
-        if step == self._refused_at:
+        refused_step, refused_time = self._refused
+        is_hopeless = step == refused_step and time.monotonic() < refused_time + REFUSED_SECONDS
+        if is_hopeless:
             seconds = PROMPT_SECONDS
+        errand.linger = RANKS_LINGER_SECONDS if rank_and_world()[1] > 1 else LINGER_SECONDS
+        self._errands.add(errand)
         try:
             result = self._agent.handover.run(errand, seconds, self._tick)
         except NoTurn:
-            self._refused_at = step
+            if not is_hopeless:
+                self._refused = step, time.monotonic()
             raise
-        self._refused_at = -1
+        self._refused = (-1, 0.0)
         return result
 
     def _look(self, work: Callable[[Turn], Any], request: Json) -> Any:
@@ -160,7 +172,7 @@ class Reading:
         if not agent.may_have_model():
             return {"models": []}, b""
         latest = agent.census.latest_models
-        errand = Errand(lambda turn: agent.census.models(), 0, lingers=False)
+        errand = Errand(lambda turn: agent.census.models(), SETTLE_SECONDS if latest else 0)
         seconds = STALE_MODELS_SECONDS if latest else UNKNOWN_MODELS_SECONDS
         try:
             return {"models": agent.handover.run(errand, seconds, self._tick)}, b""
@@ -199,7 +211,7 @@ class Reading:
         if not latest:
             return self._look(work, request)
         try:
-            errand = Errand(work, PROMPT_SECONDS)
+            errand = Errand(work, PROMPT_SECONDS, linger=LINGER_SECONDS)
             return agent.handover.run(errand, STALE_STRUCTURE_SECONDS, self._tick)
         except NoTurn as why:
             message = f"the structure is that of step {latest['step']:,}; {why}"

@@ -92,12 +92,12 @@ class Errand:
     tensors up afresh in each turn, since their memory may be gone by the next."""
 
     def __init__(
-        self, work: Callable[[Turn], Any], patience: float, at: int = 0, lingers: bool = True
+        self, work: Callable[[Turn], Any], patience: float, at: int = 0, linger: float = 0
     ) -> None:
         self._work = work
         self.patience = patience  # how long it takes nothing but the end of a step that is coming
         self.at = at  # the first step that will do
-        self.lingers = lingers  # another request is likely to follow at once
+        self.linger = linger  # seconds that the program then waits for the viewer's next request
         self.since = time.monotonic()  # it was posted, or last made progress
         self.done = threading.Event()
         self.spent = 0.0  # seconds of a processor

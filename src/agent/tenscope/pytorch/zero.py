@@ -18,6 +18,7 @@ from .fields import fields_of
 from .weights import Run, Slot, Weight
 
 ENGINE = "deepspeed.runtime.engine"
+UNFLATTENED = "fp32_groups"  # with a list of copies for each group
 
 # What its optimizers call the groups of weights, and the copies of those that they train.
 LAYOUTS = [
@@ -25,9 +26,11 @@ LAYOUTS = [
     ("fp16_groups", "fp32_partitioned_groups_flat"),  # ZeRO 3
     ("bf16_groups", "fp32_groups_flat_partition"),
     ("fp16_groups", "fp32_groups_flat"),
+    ("fp16_groups", UNFLATTENED),
 ]
 
-Places = dict[int, tuple[str, int, Run]]  # by a weight's id(): the list of copies, and where in it
+# By a weight's id(): the name of the copies, its group, its place in that, and its run.
+Places = dict[int, tuple[str, int, int, Run]]
 
 
 def _partition(fields: dict[str, Any], offset: int = 0) -> Run:
@@ -70,9 +73,9 @@ def _places(optimizer: Any) -> Places:
     for groups, copies in LAYOUTS:
         if groups in fields and copies in fields:
             return {
-                id(weight): (copies, index, run)
+                id(weight): (copies, index, place, run)
                 for index, group in enumerate(fields[groups])
-                for weight, run in _runs(group)
+                for place, (weight, run) in enumerate(_runs(group))
             }
     return {}
 
@@ -132,8 +135,9 @@ class Engines:
         for optimizer, places in list(self._optimizers.items()):
             if id(weight) in places:
                 not_plain("a model under DeepSpeed")
-                copies, index, run = places[id(weight)]
-                return Slot(fields_of(optimizer)[copies][index], run)
+                copies, index, place, run = places[id(weight)]
+                group = fields_of(optimizer)[copies][index]
+                return Slot(group[place]) if copies == UNFLATTENED else Slot(group, run)
         return None
 
 
