@@ -63,7 +63,9 @@ def test_the_sample_is_the_same_model_in_each_format():
 
 
 def tiny_gpt(layers):
-    config = transformers.GPT2Config(n_layer=layers, n_embd=8, n_head=1, vocab_size=16, n_positions=8)
+    config = transformers.GPT2Config(
+        n_layer=layers, n_embd=8, n_head=1, vocab_size=16, n_positions=8
+    )
     return transformers.GPT2Model(config)
 
 
