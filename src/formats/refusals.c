@@ -217,6 +217,22 @@ static bool starts_with_zeros(const Load *load) {
            memcmp(load->head, load->head + 1, HEAD_BYTES - 1) == 0;
 }
 
+/* JSON that slips before its first key, so that nothing recognised it. */
+static bool explain_slip(const Load *load, Error *error) {
+    const char *start = load->head + strspn(load->head, "\xef\xbb\xbf \t\r\n");
+    bool has_comment = text_starts(start, "//") || text_starts(start, "/*");
+    if (*start != '{' && !(has_comment && strstr(start, "\n{")))
+        return false;
+    Arena scratch = {0};
+    JsonFault fault;
+    bool is_sound = json_parse_quietly(&scratch, load->head, strlen(load->head), &fault);
+    arena_free(&scratch);
+    if (is_sound || !fault.cause)
+        return false;
+    json_fail_at(fault, error);
+    return true;
+}
+
 bool refusal_explain(const Load *load, Error *error) {
     const char *what = find_by_content(load, 0);
     if (!what && is_unfinished(load))
@@ -230,7 +246,7 @@ bool refusal_explain(const Load *load, Error *error) {
                      "it starts with nothing but zeros, as an unfinished download or copy does; "
                      "fetch it again");
     else
-        return false;
+        return explain_slip(load, error);
     return true;
 }
 

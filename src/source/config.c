@@ -20,7 +20,7 @@ static void read_one(const Opening *opening, const char *folder, const char *ste
     Model *model = opening->model;
     ModelPart *part = opening->part;
     Arena *scratch = &opening->memory->scratch;
-    Error error;
+    Error error = {.kind = ERROR_MISSING};
     const char *path = path_join(scratch, folder, arena_printf(scratch, "%s.json", stem));
     const cJSON *json = read_json(opening, path, &error);
     if (json) {

@@ -73,6 +73,8 @@ bool open_input(const Opening *opening, Error *error) {
         return fail(error, INPUT_NAME ": nothing came; pipe a model document into it, as from "
                                       "tenscope dump");
     const Format *format = formats_recognise_piped(&load);
+    if (!format && refusal_explain(&load, error))
+        return fail_in(error, INPUT_NAME);
     if (!format)
         return fail(error, INPUT_NAME ": only a model document can be piped in, as from tenscope "
                                       "dump; weights are read in place, so name their file");

@@ -24,7 +24,7 @@ bool manifest_is_pipeline(const Folder *folder) {
 static void read_components(const cJSON *json, ListedParts *parts) {
     static const char *const weightless[] = {"Tokenizer", "Scheduler", "Processor",
                                              "Extractor", "Guid",      NULL};
-    for (const cJSON *item = cJSON_IsObject(json) ? json->child : NULL; item; item = item->next) {
+    for (const cJSON *item = json->child; item; item = item->next) {
         const char *class_name =
             cJSON_IsArray(item) ? cJSON_GetStringValue(cJSON_GetArrayItem(item, 1)) : NULL;
         if (class_name && *item->string && *item->string != '_')
@@ -36,7 +36,7 @@ static void read_components(const cJSON *json, ListedParts *parts) {
 static void read_modules(const cJSON *json, ListedParts *parts, bool *lists_top) {
     static const char *const weighted[] = {"Transformer", "Dense", "LayerNorm", "LSTM",
                                            "CNN",         "Embed", "CLIP",      NULL};
-    for (const cJSON *item = cJSON_IsArray(json) ? json->child : NULL; item; item = item->next) {
+    for (const cJSON *item = json->child; item; item = item->next) {
         const char *path = json_string(item, "path");
         const char *type = json_string(item, "type");
         const char *class_name = type ? text_after_last(type, '.') : NULL;
@@ -59,9 +59,9 @@ bool manifest_read(const Opening *opening, const Folder *folder, Manifest *manif
     if (!json && !is_pipeline) /* read_config tells of the other */
         model_add_note(opening->model, "%s; it is ignored", error.text);
     ListedParts parts = {0};
-    if (is_pipeline)
+    if (json && is_pipeline && cJSON_IsObject(json))
         read_components(json, &parts);
-    else
+    else if (json && !is_pipeline && cJSON_IsArray(json))
         read_modules(json, &parts, &manifest->lists_top);
     manifest->parts = arena_copy_vec(scratch, &parts);
     manifest->count = parts.count;

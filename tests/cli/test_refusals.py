@@ -68,6 +68,8 @@ def test_other_things_by_file_and_by_folder(tmp_path, name, content, word):
         ("m.json", b'{"tenscope": 1,}', "trailing comma"),
         ("m.json", b'{"tenscope": 1, "tensors": [{"path": "a,]"},\n]}', "trailing comma"),
         ("m.json", b'{"tenscope": 1 // one\n}', "comment"),
+        ("m.json", b'// by hand\n{"tenscope": 1}', "comment"),
+        ("m.json", b"{'tenscope': 1}", "single quotes"),
         ("m.json", b'{"a": 1}\n{"a": 2}\n', "JSON Lines"),
         ("m.json", '{"tenscope": 1}'.encode("utf-16"), "UTF-16"),
         ("model.safetensors.index.json", b'{"weight_map": {"a": "b",}}', "trailing comma"),
