@@ -62,12 +62,20 @@ static void print_sample(Watcher *watcher) {
     const History *history = &watcher->follower.state->history;
     cJSON *json = cJSON_CreateObject();
     cJSON *modules = json_add(json, "modules", cJSON_CreateObject());
+    if (history->clipped)
+        json_add_bool(json, "clipped", true);
+    if (history->evaluation)
+        json_add_bool(json, "evaluation", true);
     for (int i = 0; i < history->modules.count; i++) {
         const ModuleHistory *module = &history->modules.items[i];
         cJSON *row = json_add(modules, module->path, cJSON_CreateObject());
         text_addf(&watcher->line, "  %s", *module->path ? module->path : "(all)");
         for (int m = 0; m < MEASURE_COUNT; m++)
             add_latest(watcher, row, measure_names[m], &module->measures[m], history->sample_step);
+        if (!*module->path && history->clipped)
+            text_add(&watcher->line, "  (gradients after clipping)");
+        if (!*module->path && history->evaluation)
+            text_add(&watcher->line, "  (activations of an evaluation batch)");
         print_line(watcher);
     }
     print_report(watcher, "sample", history->sample_step, json);

@@ -10,14 +10,37 @@ enum { LONGEST_NAME = 1024 };
 
 const char *const measure_names[] = {"weight", "gradient", "update", "activation", NULL};
 
+static float narrowed(double value) {
+    return (float)(isfinite(value) ? CLAMP(value, -FLT_MAX, FLT_MAX) : value);
+}
+
 static void series_add(Series *series, int64_t step, double value) {
     if (series->count == SERIES_LENGTH) {
         series->count--;
         memmove(series->values, series->values + 1, series->count * sizeof *series->values);
     }
-    series->values[series->count++] = isfinite(value) ? CLAMP(value, -FLT_MAX, FLT_MAX) : value;
+    series->values[series->count++] = narrowed(value);
     series->latest = value;
     series->step = step;
+}
+
+static void scalar_add(ScalarHistory *scalar, const History *history, double value) {
+    Series *series = &scalar->series;
+    if (!series->count || scalar->batch != history->batch) {
+        if (series->count == SERIES_LENGTH)
+            memmove(scalar->lows, scalar->lows + 1, (SERIES_LENGTH - 1) * sizeof *scalar->lows);
+        series_add(series, history->step, value);
+        scalar->lows[series->count - 1] = narrowed(value);
+        scalar->batch = history->batch;
+        return;
+    }
+    float *high = &series->values[series->count - 1];
+    float *low = &scalar->lows[series->count - 1];
+    if (isfinite(*high) && (!isfinite(value) || value > *high))
+        *high = narrowed(value);
+    *low = fminf(*low, narrowed(value));
+    series->latest = value;
+    series->step = history->step;
 }
 
 /* Whether one more of the `count` may be followed. */
@@ -30,14 +53,14 @@ static bool has_room(History *history, const char *name, int count, int limit, c
                 what, number_grouped(LONGEST_NAME).text);
 }
 
-static Series *scalar_named(History *history, Scalars *scalars, const char *name) {
+static ScalarHistory *scalar_named(History *history, Scalars *scalars, const char *name) {
     for (int i = 0; i < scalars->count; i++)
         if (text_equal(scalars->items[i].name, name))
-            return &scalars->items[i].series;
+            return &scalars->items[i];
     if (!has_room(history, name, scalars->count, LIMIT_LIVE_SCALARS, "scalars"))
         return NULL;
     vec_push(scalars, {.name = arena_string(&history->arena, name)});
-    return &vec_last(scalars)->series;
+    return vec_last(scalars);
 }
 
 static void add_scalars(History *history, Scalars *scalars, const cJSON *numbers) {
@@ -45,10 +68,15 @@ static void add_scalars(History *history, Scalars *scalars, const cJSON *numbers
     cJSON_ArrayForEach(item, numbers) {
         double number;
         bool sound = item->string && frame_real(item, &number);
-        Series *series = sound ? scalar_named(history, scalars, item->string) : NULL;
-        if (series)
-            series_add(series, history->step, number);
+        ScalarHistory *scalar = sound ? scalar_named(history, scalars, item->string) : NULL;
+        if (scalar)
+            scalar_add(scalar, history, number);
     }
+}
+
+void history_add_earlier_step(History *history, const cJSON *item) {
+    history->step = json_int(item, "step", 0);
+    add_scalars(history, &history->scalars, json_get(item, "scalars"));
 }
 
 void history_add_step(History *history, const cJSON *event) {
@@ -58,10 +86,12 @@ void history_add_step(History *history, const cJSON *event) {
     if (frame_real(json_get(status, "seconds"), &seconds) && seconds > 0)
         series_add(&history->rate, history->step, 1 / seconds);
     add_scalars(history, &history->scalars, json_get(event, "scalars"));
+    history->batch++;
 }
 
 void history_add_survey(History *history, const cJSON *event) {
     add_scalars(history, &history->memory, json_get(event, "memory"));
+    history->batch++;
 }
 
 static void add_row(History *history, const cJSON *path, bool own) {
@@ -88,10 +118,15 @@ static void add_row(History *history, const cJSON *path, bool own) {
         }
         item = item->next;
     }
+    double trained;
+    if (frame_real(item, &trained) || frame_real(path->next, &trained))
+        module->trained_square += trained;
 }
 
 static void finish_sample(ModuleHistory *module, int64_t step) {
     double weight = module->known[MEASURE_WEIGHT] ? module->squares[MEASURE_WEIGHT] : 0;
+    if (module->trained_square != 0)
+        weight = module->trained_square;
     if (module->known[MEASURE_UPDATE] && weight != 0)
         module->squares[MEASURE_UPDATE] /= weight;
     else
@@ -107,10 +142,17 @@ bool history_add_sample(History *history, const cJSON *event, bool own, int rank
     if (!own && !sharded)
         return false;
     if (step != history->sample_step || !history->pending_ranks) {
-        for (int i = 0; i < history->modules.count; i++)
-            memset(history->modules.items[i].known, 0, sizeof history->modules.items[i].known);
+        for (int i = 0; i < history->modules.count; i++) {
+            ModuleHistory *module = &history->modules.items[i];
+            memset(module->known, 0, sizeof module->known);
+            module->trained_square = 0;
+        }
         history->sample_step = step;
         history->pending_ranks = 0;
+    }
+    if (own) {
+        history->clipped = cJSON_IsTrue(json_get(event, "clipped"));
+        history->evaluation = cJSON_IsTrue(json_get(event, "evaluation"));
     }
     const cJSON *row;
     cJSON_ArrayForEach(row, json_get(event, "modules")) {

@@ -18,16 +18,20 @@ typedef struct {
 typedef enum {
     MEASURE_WEIGHT,     /* the 2-norm of all parameters inside the module */
     MEASURE_GRADIENT,   /* the same of their gradients, after any clipping */
-    MEASURE_UPDATE,     /* |change in one step| / |weights|; estimated from a sample of each */
+    MEASURE_UPDATE,     /* |change in one step| / |trained weights|; from a sample of each */
     MEASURE_ACTIVATION, /* the root mean square of its output; not for compiled models */
     MEASURE_COUNT
 } Measure;
 
 extern const char *const measure_names[]; /* ends with NULL */
 
+/* Fast steps come in batches, and each batch takes one place: its highest value in the series, and
+ * its lowest here. So the series spans seconds however fast the steps are, and loses no spike. */
 typedef struct {
     const char *name;
     Series series;
+    float lows[SERIES_LENGTH];
+    int64_t batch; /* private: that of the latest place */
 } ScalarHistory;
 
 typedef VEC(ScalarHistory) Scalars;
@@ -37,25 +41,31 @@ typedef struct {
     Series measures[MEASURE_COUNT]; /* empty for what it lacks */
     double squares[MEASURE_COUNT];  /* private: the sample being put together */
     bool known[MEASURE_COUNT];
+    double trained_square;
 } ModuleHistory;
 
 /* All zeros is an empty one. Items keep their index, but move in memory as more are added. */
 typedef struct {
-    Scalars scalars;            /* "loss", "lr", and what tenscope.step() is given */
+    Scalars scalars;            /* "loss", "grad_norm", "lr", and what tenscope.step() is given */
     VEC(ModuleHistory) modules; /* in the order of the tree, as first seen */
     Scalars memory;             /* bytes in use, by device */
     Error left_out;             /* the limit that the process has gone past, or "" */
     int64_t step;               /* that the latest scalars are from */
     Series rate;                /* steps a second */
     int ranks_merged;           /* in the latest sample if the model is sharded; else 0 */
+    bool clipped;               /* the latest sample's gradients were made smaller by clipping */
+    bool evaluation;            /* its activations are those of an evaluation batch */
 
+    int64_t batch;
     int64_t sample_step; /* of the latest sample, or of the one being put together */
     int pending_ranks;
     Map paths;
     Arena arena;
 } History;
 
-/* Each takes an event of the protocol, whatever it holds. */
+/* Each takes an event of the protocol, whatever it holds. The items of a step event's "earlier"
+ * come before the event itself. */
+void history_add_earlier_step(History *history, const cJSON *item);
 void history_add_step(History *history, const cJSON *event);
 void history_add_survey(History *history, const cJSON *event);
 

@@ -194,6 +194,16 @@ static void take_survey(LiveWatch *watch, const cJSON *event) {
     notify(watch, LIVE_SURVEYED);
 }
 
+static void take_steps(LiveWatch *watch, const cJSON *event) {
+    const cJSON *earlier;
+    cJSON_ArrayForEach(earlier, json_get(event, "earlier")) {
+        history_add_earlier_step(&watch->state.history, earlier);
+        notify(watch, LIVE_STEPPED);
+    }
+    history_add_step(&watch->state.history, event);
+    notify(watch, LIVE_STEPPED);
+}
+
 static void take_status(Peer *peer, const cJSON *json) {
     LiveWatch *watch = peer->watch;
     const char *event = json_string(json, "event");
@@ -209,10 +219,8 @@ static void take_status(Peer *peer, const cJSON *json) {
         if (!watch->pauses_unanswered)
             stop_at(watch, "pause", latest_stop(watch));
     }
-    if (text_equal(event, "step") && is_chosen(peer)) {
-        history_add_step(&watch->state.history, json);
-        notify(watch, LIVE_STEPPED);
-    }
+    if (text_equal(event, "step") && is_chosen(peer))
+        take_steps(watch, json);
     bool changed = status->phase != before.phase || status->stop_at != before.stop_at ||
                    status->armed != before.armed;
     bool idle_time_grew = status->phase == LIVE_IDLE && is_chosen(peer);

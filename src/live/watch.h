@@ -16,7 +16,7 @@ typedef struct LiveWatch LiveWatch;
 typedef enum {
     LIVE_CONNECTED, /* for the first time or again, perhaps to a new process: load the model anew */
     LIVE_CHANGED,   /* some rank's status; also each second while the chosen one is idle */
-    LIVE_STEPPED,   /* a step has ended, and the scalars have grown. At most 50 a second */
+    LIVE_STEPPED,   /* a step has ended, and the scalars have it. Fast ones come in bursts */
     LIVE_SAMPLED,   /* the modules' series have grown */
     LIVE_SURVEYED,  /* the memory's series have grown, and perhaps the process's `revision` */
     LIVE_FAILED,    /* to connect, or a request was refused: see `trouble` */

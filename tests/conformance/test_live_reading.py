@@ -40,7 +40,7 @@ for step in steps():
     truth["@output"] = model.forward(ids) if os.path.exists("direct") else model(ids)
     truth["loss"] = criterion(truth["@output"], ids)
     truth["loss"].backward()
-    nn.utils.clip_grad_norm_(model.parameters(), 0.01)
+    truth["norm"] = nn.utils.clip_grad_norm_(model.parameters(), 0.01)
     truth["fc.weight@grad"] = model.fc.weight.grad.clone()
     truth["before"] = model.fc.weight.detach().clone()
     torch.save(truth, f"{step}.pt")
@@ -129,14 +129,15 @@ def test_scalars_and_norms_of_an_unchanged_script(trains):
         {
             "weight": weight,
             "gradient": float(truth["fc.weight@grad"].norm()),
-            "update": float((after - truth["before"]).norm()) / weight,
+            "update": float((after - truth["before"]).norm() / after.norm()),
             "activation": float(truth["act@input"].square().mean().sqrt()),
         },
         rel=1e-5,
     )
     lines = trains.lab.run("watch", "--json", "-n", 2).stdout.splitlines()
     event = json.loads(lines[-1])
-    assert event["scalars"] == {"loss": trains.truth(event["step"])["loss"].item(), "lr": 0.001}
+    loss, norm = (trains.truth(event["step"])[name].item() for name in ("loss", "norm"))
+    assert event["scalars"] == {"loss": loss, "grad_norm": norm, "lr": 0.001}
 
 
 @pytest.mark.parametrize("direct", [False, True])

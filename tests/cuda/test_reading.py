@@ -89,6 +89,7 @@ def test_the_loss_is_that_of_its_step_and_unscaled(trains):
     for line in trains.lab.run("watch", "--json", "-n", 4).stdout.splitlines()[-2:]:
         event = json.loads(line)
         loss = saved(trains, event["step"])["loss"].item()
+        assert event["scalars"].pop("grad_norm", 1) > 0
         assert event["scalars"] == {"loss": loss, "lr": 0.01}
 
 

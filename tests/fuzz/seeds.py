@@ -195,6 +195,7 @@ def rank_answers(rank, world, tensors):
     sample["modules"] = [[path, 11.8, 0.9, 1e-6, 2] for path in ("", "a", "a.b")]
     events = [
         {"reply": "pause", "status": {**status, "serial": 1, "stop_at": 2}},
+        {"event": "step", "status": status, "earlier": [{"step": 1, "scalars": {"loss": 3}}]},
         *({"event": "step", "status": status, "scalars": {"loss": x}} for x in (2, 0.5, "NaN")),
         *({**sample, "step": step} for step in (1, 2, 3)),
         {"event": "survey", "revision": 2, "memory": {"cpu": 4096}},

@@ -84,7 +84,7 @@ def test_an_event_that_waits_for_a_gpu_keeps_its_place_and_the_heart_beats():
     from tenscope.feed import Feed
 
     feed, delivered = Feed(), []
-    feed.put(lambda: {"event": "step"} if delivered else None)
+    feed.put_step({"event": "step", "status": {"step": 1}}, lambda: {} if delivered else None)
     feed.put({"event": "paused"})
     feed.close()
     feed.deliver(delivered.append, lambda: {"event": "heartbeat"})

@@ -1,5 +1,6 @@
 #include "live/frame.h"
 #include "live/watch.h"
+#include "report/run/live.h"
 
 #include <math.h>
 #include <setjmp.h>
@@ -66,6 +67,28 @@ static void history_is_bounded(void **state) {
     assert_int_equal(history.scalars.count, LIMIT_LIVE_SCALARS);
     assert_int_equal(loss->count, SERIES_LENGTH);
     assert_true(loss->values[0] == 1000 - SERIES_LENGTH && loss->latest == 999);
+    history_free(&history);
+    arena_free(&arena);
+}
+
+/* A falling loss, in batches of three steps, with one spike and one dip. */
+static void a_narrow_sparkline_keeps_spikes_and_dips(void **state) {
+    (void)state;
+    Arena arena = {0};
+    History history = {0};
+    for (int step = 0; step < 300; step++) {
+        int loss = 1000 - step + (step == 250 ? 100 : 0) - (step == 100 ? 500 : 0);
+        const cJSON *json = parsed(&arena, arena_printf(&arena, "{\"scalars\":{\"x\":%d}}", loss));
+        if (step % 3 == 2)
+            history_add_step(&history, json);
+        else
+            history_add_earlier_step(&history, json);
+    }
+    const ScalarHistory *loss = &history.scalars.items[0];
+    assert_int_equal(loss->series.count, 100);
+    Sparkline sparkline = sparkline_of(&loss->series, loss->lows, 10, 0);
+    assert_true(sparkline.low == 400 && sparkline.high == 1000 && sparkline.heights[3] == 0);
+    assert_true(sparkline.heights[8] == (850.0 - 400) / 600);
     history_free(&history);
     arena_free(&arena);
 }
@@ -151,6 +174,7 @@ int main(void) {
         cmocka_unit_test(a_frame_waits_for_its_last_byte),
         cmocka_unit_test(shards_add_up_at_one_step),
         cmocka_unit_test(history_is_bounded),
+        cmocka_unit_test(a_narrow_sparkline_keeps_spikes_and_dips),
         cmocka_unit_test(a_watch_follows_a_restart),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,18 +6,18 @@ import itertools
 import os
 import sys
 import threading
-import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
+from .arrays import ArrayTarget
 from .census import Census
 from .clock import Clock
 from .copies import Budget
 from .errors import Contained, Refusal, describe
 from .fault import ArraySentinel, Fault
-from .feed import Event, Feed
+from .feed import Feed
 from .frames import Json
 from .framework import Hooks, framework
 from .gate import Gate
@@ -28,10 +28,8 @@ from .sampler import Sampler
 from .scalars import Scalars
 from .settings import Settings, rank_and_world
 from .survey import Revisions
-from .target import ArrayTarget, Target
+from .target import Target
 from .turns import briskly, check_turn
-
-EVENT_SECONDS = 0.02  # at least, between two steps that viewers are told of
 
 
 class Agent:
@@ -57,7 +55,6 @@ class Agent:
         self._sentinel: Probe | None = None
         self._armed = settings.break_on_nan
         self._broken = False
-        self._announced = 0.0
         self._serials = itertools.count()
 
     # The model.
@@ -88,7 +85,7 @@ class Agent:
             self._armed = self._armed or self.settings.break_on_nan
             self._watched = self.hook().watch(model, optimizer)
         else:
-            self._watched = ArrayTarget(model, optimizer)
+            self._watched = ArrayTarget(model, optimizer, self.clock, self._watched)
         self.census.forget()
         self.arm(self._armed)
 
@@ -163,9 +160,7 @@ class Agent:
         return {"event": name, "status": self.status()}
 
     def announce(self, name: str) -> None:
-        self._send(self.event(name))
-
-    def _send(self, event: Event) -> None:
+        event = self.event(name)
         for feed in self.feeds.values():
             feed.put(event)
 
@@ -180,7 +175,7 @@ class Agent:
         with self._lock:
             self.feeds = {key: feed for key, feed in self.feeds.items() if key is not viewer}
             if not self.feeds:
-                self.scalars.has_all_losses = False
+                self.scalars.is_whole = False
         self.gate.leave(viewer)
         self.remove_probe(sampler)
 
@@ -201,7 +196,9 @@ class Agent:
             samplers = [probe for probe in self.probes if isinstance(probe, Sampler)]
             return max(len(samplers), 1)
 
-        sampler = Sampler(lambda: self.target(choice), self.clock, self.gate, feed.put, rivals)
+        sampler = Sampler(
+            lambda: self.target(choice), self.clock, self.gate, self.scalars, feed.put, rivals
+        )
         self.add_probe(sampler)
         return sampler
 
@@ -260,6 +257,13 @@ class Agent:
         self.end_step("marks")
         self.begin_step()
 
+    def renumber(self, step: int) -> None:
+        """A pause that is on its way must not wait for a count that has gone back."""
+        if self.clock.accepts("optimizer"):
+            if step < self.clock.step and self.gate.stop_at is not None:
+                self.gate.pause(set(), 0)
+            self.clock.renumber(step)
+
     def end_step(self, sign: str) -> None:
         """With nobody attached, this only counts."""
         if not self._between_steps.acquire(blocking=False):
@@ -267,9 +271,9 @@ class Agent:
         try:
             clock = self.clock
             gate = self.gate
-            is_first = sign != clock.sign or not clock.step
+            is_first = sign != clock.sign or not clock.seen
             if sign != clock.sign:  # the count starts again
-                self.scalars.has_all_losses = False
+                self.scalars.is_whole = False
                 if gate.stop_at is not None:
                     gate.pause(set(), 0)
             clock.end_step(sign)
@@ -280,8 +284,7 @@ class Agent:
                 with briskly():
                     self.tell(lambda probe: probe.step_ended(clock.step))
             pausing = gate.is_due(clock.step)
-            event_is_due = pausing or time.monotonic() > self._announced + EVENT_SECONDS
-            if self.feeds and event_is_due:
+            if self.feeds:
                 self._announce_step()
             if pausing:
                 self._hold(clock.step)
@@ -293,16 +296,11 @@ class Agent:
             self._between_steps.release()
 
     def _announce_step(self) -> None:
-        self._announced = time.monotonic()
         with self.unseen():
             coming = self.scalars.read()
         event = self.event("step")
-
-        def completed() -> Json | None:
-            scalars = coming()
-            return None if scalars is None else {**event, "scalars": scalars}
-
-        self._send(completed)
+        for feed in self.feeds.values():
+            feed.put_step(event, coming)
 
     def begin_step(self) -> None:
         if self.probes:

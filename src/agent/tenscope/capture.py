@@ -12,6 +12,7 @@ from typing import Any
 from .clock import Clock
 from .copies import Copies
 from .errors import Refusal
+from .evaluation import Evaluation
 from .frames import Json
 from .gate import Gate
 from .moments import Scan
@@ -49,6 +50,7 @@ class Capture(Probe):
         self._copies = copies
         self._with_values = with_values
         self._paths = target.paths_by_id()
+        self._evaluation = Evaluation(target, self._paths, clock)
         self._gradients: set[str] = set()
         self._ports: dict[tuple[str, str], dict[int, str]] = {}  # names by index
         self._began = False
@@ -142,14 +144,18 @@ class Capture(Probe):
         if names and self._is_looking():
             for index, (_, value) in enumerate(leaves(tree)):
                 if index in names:
+                    if self._evaluation.is_under_way():
+                        value.add_note("of an evaluation batch")
                     self._take(names[index], value, self._in_this_step())
 
     def module_entered(self, module: Any, inputs: Any) -> None:
+        self._evaluation.module_entered(module)
         self._take_port(module, "input", inputs)  # before an in-place module changes them
 
     def module_left(self, module: Any, inputs: Any, output: Any) -> None:
         self._take_port(module, "input", inputs)  # only now with those given by keyword
         self._take_port(module, "output", output)
+        self._evaluation.module_left(module)
 
     def _take_gradients(self, optimizer: Any, stamp: Json) -> None:
         if self._gradients:

@@ -9,17 +9,19 @@ from typing import Any
 
 from .clock import Clock
 from .errors import Refusal
+from .evaluation import Evaluation
 from .frames import Json, real
 from .gate import Gate
 from .probe import Probe
+from .scalars import Scalars
 from .settings import rank_and_world
-from .target import Target
+from .target import Entry, Target
 from .values import Value, leaves
 
 SHARE_OF_TIME = 0.02
 LEAST_SECONDS = 0.1  # between two samples
 PROBED_ELEMENTS = 4096  # of each tensor, to tell how far a step moves it
-WEIGHT, GRADIENT, UPDATE, ACTIVATION = range(4)
+WEIGHT, GRADIENT, UPDATE, ACTIVATION, TRAINED = range(5)
 
 
 def _probed(value: Value) -> Any:
@@ -33,16 +35,35 @@ def _modules_above(path: str) -> Iterator[str]:
         yield path
 
 
+def _activation(output: Any, is_root: bool) -> Value | None:
+    """The first array that is no loss. A module inside the model may have nothing else."""
+    found = [(path, value) for path, value in leaves(output) if value.is_real and value.count]
+    for path, value in found:
+        if value.shape and "loss" not in path.lower():
+            return value
+    return found[0][1] if found and not is_root else None
+
+
+def _row(path: str, numbers: list[float | None]) -> list[Any]:
+    if numbers[TRAINED] == numbers[WEIGHT]:
+        numbers = numbers[:TRAINED]
+    else:
+        numbers = [*numbers[:TRAINED], numbers[TRAINED] or 0.0]
+    return [path, *(None if number is None else real(number) for number in numbers)]
+
+
 class Sampler(Probe):
     """Samples the steps that a power of two divides, so that the ranks of a job meet."""
 
     _target: Target
+    _evaluation: Evaluation
 
     def __init__(
         self,
         target: Callable[[], Target],
         clock: Clock,
         gate: Gate,
+        scalars: Scalars,
         send: Callable[[Json], None],
         rivals: Callable[[], int],
     ) -> None:
@@ -52,26 +73,30 @@ class Sampler(Probe):
         self._send = send
         self._rivals = rivals
         self._gate = gate
+        self._scalars = scalars
         self._stride = 1
+        self._latest = math.inf  # the step that has last begun
         self._spent = 0.0
         self._last_cost = 0.0
         self._paths: dict[int, str] = {}
         self._before: dict[str, Any] | None = None  # set during a sampled step
         self._gradients: dict[str, tuple[Any, Value]] = {}
         self._activations: dict[str, tuple[Any, int]] = {}
+        self._is_evaluation = False  # those are of an evaluation batch
 
-    def _weights(self) -> dict[str, Value]:
+    def _weights(self) -> dict[str, Entry]:
         """Of tied weights, the first."""
         unique = {}
         for entry in reversed(self._target.entries()):
             if entry.kind == "parameter" and entry.value.is_real:
-                unique[entry.value.identity()] = entry.path, entry.value
+                unique[entry.value.identity()] = entry.path, entry
         return dict(reversed(unique.values()))
 
     def step_began(self) -> None:
         step = self._clock.step + 1
-        is_sampled = step % self._stride == 0 or self._gate.is_due(step)
-        if not is_sampled:
+        is_due = step % self._stride == 0 or step - self._latest > step % self._stride
+        self._latest = step  # a trainer's count may rise by more than one
+        if not is_due and not self._gate.is_due(step):
             return
         start = time.perf_counter()
         try:
@@ -79,21 +104,39 @@ class Sampler(Probe):
         except Refusal:
             return  # the program has no model yet
         self._paths = self._target.paths_by_id()
-        self._before = {path: _probed(value) for path, value in self._weights().items()}
+        self._evaluation = Evaluation(self._target, self._paths, self._clock)
+        self._scalars.is_sampled = True
+        weights = self._weights().values()
+        self._before = {
+            one.path: _probed(one.value) for one in weights if one.trainable is not False
+        }
         self.wants_modules = self._target.has_ops and not self._target.is_compiled()
         self._spent = time.perf_counter() - start
+
+    def module_entered(self, module: Any, inputs: Any) -> None:
+        if self._before is not None:
+            self._evaluation.module_entered(module)
 
     def module_left(self, module: Any, inputs: Any, output: Any) -> None:
         if self._before is None:
             return  # the modules are hooked for another's sake
         start = time.perf_counter()
         path = self._paths.get(id(module))
-        if path is not None and path not in self._activations:
-            for _, value in leaves(output):
-                if value.is_real and value.count:
-                    self._activations[path] = value.norm(), value.count
-                    break
+        if path is not None:
+            self._take_activation(path, output)
+        self._evaluation.module_left(module)
         self._spent += time.perf_counter() - start
+
+    def _take_activation(self, path: str, output: Any) -> None:
+        """A sample has one kind of batch, and a training batch if the step has one."""
+        is_evaluation = self._evaluation.is_under_way()
+        if is_evaluation != self._is_evaluation:
+            if is_evaluation and self._activations:
+                return
+            self._activations = {}
+            self._is_evaluation = is_evaluation
+        if path not in self._activations and (value := _activation(output, is_root=not path)):
+            self._activations[path] = value.norm(), value.count
 
     def gradients_ready(self, optimizer: Any) -> None:
         start = time.perf_counter()
@@ -128,31 +171,35 @@ class Sampler(Probe):
 
     def _measure(self, before: dict[str, Any]) -> Json:
         weights = self._weights()
-        sharded = any(value.offsets for value in weights.values())
+        sharded = any(entry.value.offsets for entry in weights.values())
         sharded = sharded or self._target.learns_in_parts()
         world = rank_and_world()[1] if sharded else 1
-        rows: dict[str, list[Any]] = {path: [None] * 4 for path in self._paths.values()}
+        rows: dict[str, list[Any]] = {path: [None] * 5 for path in self._paths.values()}
 
         def add(path: str, column: int, square: float, value: Value) -> None:
             """What several ranks hold alike is split among them, so that the ranks add up."""
             for module in _modules_above(path):
-                row = rows.setdefault(module, [None] * 4)
+                row = rows.setdefault(module, [None] * 5)
                 row[column] = (row[column] or 0.0) + square * value.shards / world
 
-        for path, value in weights.items():
+        for path, entry in weights.items():
+            value = entry.value
             norm = float(value.norm())
-            now = _probed(value)
             add(path, WEIGHT, norm * norm, value)
-            if path in before and len(now) == len(before[path]):
+            if path in before and len(now := _probed(value)) == len(before[path]):
                 moved = value.distance(now, before[path])
                 add(path, UPDATE, moved * moved * value.count / max(len(now), 1), value)
+                # What no optimizer is given is as good as frozen.
+                if moved or path in self._gradients or not self._gradients:
+                    add(path, TRAINED, norm * norm, value)
         for path, (norm, value) in self._gradients.items():
             add(path, GRADIENT, float(norm) * float(norm), value)
         for path, (norm, count) in self._activations.items():
             rows[path][ACTIVATION] = float(norm) * float(norm) / count
-        modules = [
-            [path, *(None if number is None else real(number) for number in row)]
-            for path, row in rows.items()
-            if row != [None] * 4
-        ]
-        return {"sharded": sharded, "modules": modules}
+        modules = [_row(path, row) for path, row in rows.items() if row != [None] * 5]
+        sample: Json = {"sharded": sharded, "modules": modules}
+        if self._scalars.is_clipped:
+            sample["clipped"] = True
+        if self._is_evaluation and self._activations:
+            sample["evaluation"] = True
+        return sample

@@ -1,19 +1,18 @@
-"""A model as the agent sees it, and the plainest kind: nested dicts of arrays."""
+"""A model as the agent sees it."""
 
 from __future__ import annotations
 
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from .errors import Refusal
 from .frames import Json
-from .framework import framework
 from .probe import Probe
-from .values import Value, leaves
+from .values import Value
 
 
 @dataclass
@@ -95,6 +94,14 @@ class Target(ABC):
     def is_compiled(self) -> bool:
         return False
 
+    def is_training(self) -> bool:
+        """Whether it is in the mode for that."""
+        return True
+
+    def has_gradients_on(self) -> bool:
+        """Whether this thread's ops are being followed for a backward pass."""
+        return True
+
     def parts(self) -> list[Part]:
         return []
 
@@ -107,30 +114,3 @@ class Target(ABC):
 
     def devices(self) -> list[Json]:
         return []
-
-
-class ArrayTarget(Target):
-    name = "arrays"
-
-    def __init__(self, tree: Any, more: Mapping[str, Any] | None) -> None:
-        if not callable(tree) and not isinstance(tree, (Mapping, list, tuple)):
-            kind = type(tree).__name__
-            raise TypeError(f"a {kind} is no {framework().name} module or dict of arrays")
-        self._tree = tree
-        self._more = {} if more is None else more
-
-    def entries(self) -> list[Entry]:
-        return [Entry(path, value, "parameter") for path, value in _arrays(self._tree).items()]
-
-    def tensor(self, path: str) -> Value | None:
-        return _arrays(self._tree).get(path)
-
-    def companions(self, name: str) -> dict[str, Value]:
-        return _arrays(self._more.get(name))
-
-    def companion_names(self) -> set[str]:
-        return set(self._more)
-
-
-def _arrays(tree: Any) -> dict[str, Value]:
-    return dict(leaves(tree() if callable(tree) else tree))

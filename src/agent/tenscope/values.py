@@ -87,6 +87,9 @@ class Value(ABC):
             kept.data[box] = self.data[box]
         return kept
 
+    def add_note(self, note: str) -> None:
+        self.note = f"{self.note}; {note}" if self.note else note
+
     def check_readable(self) -> None:
         if self.absence:
             raise Refusal(f"no data: {self.absence}")
@@ -199,6 +202,15 @@ class NumpyValue(Value):
         self.item_bytes = getattr(array.dtype, "itemsize", 0)
         if not self.dtype:
             self.absence = f"values of type {array.dtype} cannot be sent"
+        elif hasattr(type(array), "is_deleted") and array.is_deleted():
+            self.absence = "the program has donated or deleted it"
+
+    def number(self) -> Callable[[], float | None]:
+        """JAX runs behind the program, which must not wait for it. The copy is the agent's own."""
+        if not hasattr(type(self.data), "is_ready"):
+            return super().number()
+        kept = self.data.addressable_data(0).copy()
+        return lambda: float(self.reals(kept)[0]) if kept.is_ready() else None
 
     def raw(self, part: Any) -> bytes:
         part = self.numpy.asarray(part)
@@ -245,7 +257,7 @@ def value_of(thing: Any) -> Value | None:
     return None
 
 
-def _branches(tree: Any) -> list[tuple[Any, Any]]:
+def branches_of(tree: Any) -> list[tuple[Any, Any]]:
     if isinstance(tree, Mapping):
         return list(tree.items())
     keys = getattr(tree, "_fields", None) or range(len(tree))  # a named tuple has fields
@@ -259,6 +271,6 @@ def leaves(tree: Any, path: str = "", above: tuple[int, ...] = ()) -> Iterator[t
         if value:
             yield path, value
     elif id(tree) not in above and len(above) < MOST_NESTING:
-        for key, branch in _branches(tree):
+        for key, branch in branches_of(tree):
             below = f"{path}.{key}" if path else str(key)
             yield from leaves(branch, below, (*above, id(tree)))

@@ -39,14 +39,15 @@ void live_modules_describe(Outline *outline, const Tensor *tensor, const Stats *
 
 /* A series as `count` heights from 0 to 1, the latest last: NaN where it is not finite, and
  * negative where it has not got to. On a logarithmic scale the heights span a factor of at least
- * `least_factor`, so that noise looks flat; 0 asks for a linear one. */
+ * `least_factor`, so that noise looks flat; 0 asks for a linear one. A column that stands for
+ * several values shows the one that sticks out. `lows` is as in ScalarHistory, or NULL. */
 typedef struct {
     double heights[SERIES_LENGTH];
     int count;
     double low, high;
 } Sparkline;
 
-Sparkline sparkline_of(const Series *series, int width, double least_factor);
+Sparkline sparkline_of(const Series *series, const float *lows, int width, double least_factor);
 
 /* One of the `rows` lines that it is drawn on; the lowest is 0. */
 void sparkline_add(Line *line, Style style, const Sparkline *sparkline, int row, int rows);

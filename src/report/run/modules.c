@@ -8,6 +8,7 @@
 
 enum { NODE_MODULE = 1, NODE_FAULT_TENSOR, NODE_TITLES };
 enum { FIGURE_COLUMNS = 7, LEAST_SPARKLINE = 5, WIDEST_SPARKLINE = 32, FIELD_COLUMNS = 11 };
+enum { ROOMY_TITLE_COLUMNS = 17 };
 
 typedef struct {
     Page page; /* the fault's lines */
@@ -109,16 +110,27 @@ static void add_module(const LiveModules *modules, int node, Line *line) {
                        column_of(modules, measure) + FIGURE_COLUMNS);
         line_add(line, looks[kind].style, kind == OUTLIER_NOT_FINITE ? " " : looks[kind].mark);
         Sparkline sparkline =
-            sparkline_of(series, sparkline_columns(modules), columns[measure].least_factor);
+            sparkline_of(series, NULL, sparkline_columns(modules), columns[measure].least_factor);
         sparkline_add(line, kind ? looks[kind].style : STYLE_ACCENT, &sparkline, 0, 1);
     }
+}
+
+/* It says so when the figures are not what the plain title would suggest. */
+static const char *title_of(const LiveModules *modules, Measure measure) {
+    const History *history = modules->history;
+    bool roomy = FIGURE_COLUMNS + sparkline_columns(modules) >= ROOMY_TITLE_COLUMNS;
+    if (history && history->clipped && measure == MEASURE_GRADIENT)
+        return roomy ? "gradient, clipped" : "clipped grad";
+    if (history && history->evaluation && measure == MEASURE_ACTIVATION)
+        return roomy ? "activation, eval" : "eval activ.";
+    return columns[measure].title;
 }
 
 static void add_titles(const LiveModules *modules, Line *line) {
     line_add(line, STYLE_DIM, "  module");
     for (Measure measure = 0; measure < MEASURE_COUNT; measure++) {
         line_pad(line, column_of(modules, measure) + 1);
-        line_add(line, STYLE_DIM, columns[measure].title);
+        line_add(line, STYLE_DIM, title_of(modules, measure));
     }
 }
 
@@ -335,6 +347,10 @@ void live_modules_explain(Outline *outline, int node, Line *line) {
         line_addf(line, STYLE_PLAIN, "%s: ", text_string(&path));
         text_free(&path);
         explain_outlier(modules, standing->worst_inside, line);
+    } else if (modules->history->evaluation) {
+        line_add(line, STYLE_DIM, "the activations are those of an evaluation batch");
+    } else if (modules->history->clipped) {
+        line_add(line, STYLE_DIM, "gradients are after clipping; grad_norm is before it");
     } else {
         line_add(line, STYLE_DIM, "weight, gradient: L2 · update: relative · activation: RMS");
     }

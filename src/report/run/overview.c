@@ -101,11 +101,11 @@ static void add_figure(Line *line, const char *name, const Series *series, Digit
 static void add_tall(Page *page, const ScalarHistory *scalar, int width, int rows) {
     int left = NAME_COLUMNS + FIGURE_COLUMNS;
     const Series *series = &scalar->series;
-    Sparkline sparkline = sparkline_of(series, width - left - 1, 0);
+    Sparkline sparkline = sparkline_of(series, scalar->lows, width - left - 1, 0);
     double low = NAN;
     double high = NAN;
     for (int i = 0; i < series->count; i++) {
-        low = fmin(low, series->values[i]);
+        low = fmin(low, scalar->lows[i]);
         high = fmax(high, series->values[i]);
     }
     for (int row = 0; row < rows; row++) {
@@ -131,6 +131,7 @@ static int loss_index(const History *history) {
 typedef struct {
     const char *name;
     const Series *series;
+    const float *lows;
     Digits figure;
     double least_factor; /* that its sparkline spans */
 } Small;
@@ -147,13 +148,14 @@ static Smalls list_small(const History *history, int skipped) {
     for (int i = 0; i < history->scalars.count; i++) {
         const ScalarHistory *one = &history->scalars.items[i];
         if (i != skipped)
-            vec_push(&smalls, {one->name, &one->series, number_rounded(one->series.latest, 5), 0});
+            vec_push(&smalls, {one->name, &one->series, one->lows,
+                               number_rounded(one->series.latest, 5), 0});
     }
     if (history->rate.count)
-        vec_push(&smalls, {"steps/s", &history->rate, rate_of(history->rate.latest), 2});
+        vec_push(&smalls, {"steps/s", &history->rate, NULL, rate_of(history->rate.latest), 2});
     for (int i = 0; i < history->memory.count; i++) {
         const ScalarHistory *one = &history->memory.items[i];
-        vec_push(&smalls, {one->name, &one->series, bytes_of(one->series.latest), 1.5});
+        vec_push(&smalls, {one->name, &one->series, NULL, bytes_of(one->series.latest), 1.5});
     }
     return smalls;
 }
@@ -172,8 +174,9 @@ static void add_side_by_side(Page *page, const Smalls *smalls, int width, int ro
             return;
         }
         add_figure(line, small->name, small->series, small->figure);
-        Sparkline sparkline = sparkline_of(
-            small->series, each - GAP - NAME_COLUMNS - FIGURE_COLUMNS - 1, small->least_factor);
+        Sparkline sparkline =
+            sparkline_of(small->series, small->lows, each - GAP - NAME_COLUMNS - FIGURE_COLUMNS - 1,
+                         small->least_factor);
         sparkline_add(line, STYLE_ACCENT, &sparkline, 0, 1);
     }
 }

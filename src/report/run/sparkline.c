@@ -2,28 +2,53 @@
 
 #include <math.h>
 
-/* The mean of each column's share of the series. Returns how many columns it fills. */
-static int fold(const Series *series, int width, double *means) {
-    int filled = MIN(series->count, width);
-    for (int i = 0; i < filled; i++) {
-        int first = i * series->count / filled;
-        int end = (i + 1) * series->count / filled;
-        means[i] = 0;
-        for (int at = first; at < end; at++)
-            means[i] += (double)series->values[at] / (end - first);
+typedef struct {
+    double low, high; /* both NaN if any value in it is not finite */
+} Extremes;
+
+static Extremes range_of(const Series *series, const float *lows, int first, int end) {
+    Extremes range = {INFINITY, -INFINITY};
+    for (int at = first; at < end; at++) {
+        if (!isfinite(series->values[at]))
+            return (Extremes){NAN, NAN};
+        range.low = fmin(range.low, lows[at]);
+        range.high = fmax(range.high, series->values[at]);
     }
+    return range;
+}
+
+/* A column's highest value, unless its lowest lies further beyond those of its neighbours. */
+static double extreme_of(const Extremes *ranges, int count, int column) {
+    Extremes none = {NAN, NAN};
+    Extremes left = column > 0 ? ranges[column - 1] : none;
+    Extremes right = column + 1 < count ? ranges[column + 1] : none;
+    Extremes own = ranges[column];
+    double rise = own.high - fmax(left.high, right.high);
+    double fall = fmin(left.low, right.low) - own.low;
+    return fall > 0 && fall > rise ? own.low : own.high;
+}
+
+/* Gives each column its share of the series. Returns how many columns it fills. */
+static int fold(const Series *series, const float *lows, int width, double *shown) {
+    int filled = MIN(series->count, width);
+    Extremes ranges[SERIES_LENGTH];
+    for (int i = 0; i < filled; i++)
+        ranges[i] =
+            range_of(series, lows, i * series->count / filled, (i + 1) * series->count / filled);
+    for (int i = 0; i < filled; i++)
+        shown[i] = extreme_of(ranges, filled, i);
     return filled;
 }
 
-Sparkline sparkline_of(const Series *series, int width, double least_factor) {
+Sparkline sparkline_of(const Series *series, const float *lows, int width, double least_factor) {
     Sparkline sparkline = {.count = CLAMP(width, 0, SERIES_LENGTH), .low = NAN, .high = NAN};
-    double means[SERIES_LENGTH];
-    int filled = fold(series, sparkline.count, means);
+    double shown[SERIES_LENGTH];
+    int filled = fold(series, lows ? lows : series->values, sparkline.count, shown);
     bool logarithmic = least_factor > 0;
     for (int i = 0; i < filled; i++)
-        if (isfinite(means[i]) && (means[i] > 0 || !logarithmic)) {
-            sparkline.low = fmin(sparkline.low, means[i]);
-            sparkline.high = fmax(sparkline.high, means[i]);
+        if (isfinite(shown[i]) && (shown[i] > 0 || !logarithmic)) {
+            sparkline.low = fmin(sparkline.low, shown[i]);
+            sparkline.high = fmax(sparkline.high, shown[i]);
         }
     double low = logarithmic ? log(sparkline.low) : sparkline.low;
     double range = (logarithmic ? log(sparkline.high) : sparkline.high) - low;
@@ -31,8 +56,8 @@ Sparkline sparkline_of(const Series *series, int width, double least_factor) {
     for (int i = filled; i < sparkline.count; i++)
         sparkline.heights[i] = -1;
     for (int i = 0; i < filled; i++) {
-        double above = (logarithmic ? log(means[i]) : means[i]) - low + (span - range) / 4;
-        sparkline.heights[i] = isfinite(means[i]) ? fmax(above / span, 0) : NAN;
+        double above = (logarithmic ? log(shown[i]) : shown[i]) - low + (span - range) / 4;
+        sparkline.heights[i] = isfinite(shown[i]) ? fmax(above / span, 0) : NAN;
     }
     return sparkline;
 }

@@ -8,6 +8,7 @@ import contextlib
 import sys
 import threading
 import warnings
+import weakref
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -26,14 +27,15 @@ from ..probe import Probe
 from ..standin import codes_of, is_another_thread_in_model
 from ..target import Target
 from . import fsdp, zero
+from .counts import Counts
 from .cuda import is_capturing
-from .losses import Losses
+from .figures import Figures
 from .ops import OpMode, in_backward
 from .origins import count_calls
+from .patches import Patches
 from .roots import Roots
 from .sentinel import Sentinel
 from .target import ModuleTarget, is_compiled, unwrapped
-from .values import local_part
 
 if TYPE_CHECKING:
     from ..agent import Agent
@@ -81,8 +83,12 @@ class TorchHooks(Hooks):
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
         self.roots = Roots()
-        self.losses = Losses(self._add_loss, self._after_scaler)
-        self._loss_is_used = True  # an optimizer has stepped since the latest
+        self._figures = Figures(agent.scalars, agent.clock, self.unseen)
+        self.losses = self._figures.losses
+        self._counts = Counts(agent.renumber, self._is_leader)
+        self._patches = Patches()  # those that stay
+        self._figures.clips.patch_pytorch(self._patches)
+        self._counts.patch(self._patches, torch.optim.Optimizer)
         self.optimizing = False
         self._mode = OpMode(
             lambda call: agent.tell(lambda probe: probe.op_started(call)),
@@ -100,8 +106,8 @@ class TorchHooks(Hooks):
             register_optimizer_step_post_hook(_guarded(self._after_optimizer)),
             modules.register_module_module_registration_hook(fsdp.note_wrapper),
         ]
-        zero.engines.follow(_guarded(self._after_engine))
-        self._leader: int | None = None  # the optimizer whose steps count
+        zero.engines.follow(_guarded(self._before_engine), _guarded(self._after_engine))
+        self._leader: Callable[[], Any] = lambda: None  # the optimizer whose steps count
         self._followers: set[int] = set()  # those that have stepped since it did
         self._order: dict[int, int] = {}  # of the model's modules, from the root
         self._opener: int | None = None  # the module whose calls count
@@ -110,8 +116,9 @@ class TorchHooks(Hooks):
 
     def watch(self, module: Any, optimizer: Any) -> ModuleTarget:
         for one in optimizer if isinstance(optimizer, (list, tuple)) else [optimizer]:
-            if one is not None:
+            if one is not None and id(one) not in self.roots.optimizers:
                 self.roots.optimizers[id(one)] = one
+                self._counts.note(one)
         self._order = {}
         self._opener = None
         self._just_watched = True
@@ -133,7 +140,8 @@ class TorchHooks(Hooks):
         zero.engines.leave()
         self._unhook_modules()
         self._mode.active = False
-        self.losses.look(False)
+        self._figures.look(patched=False, wanted=False)
+        self._patches.undo()
 
     # Fitting the hooks to what is wanted.
 
@@ -145,7 +153,7 @@ class TorchHooks(Hooks):
         agent = self._agent
         with self._lock:
             watched = bool(agent.feeds or agent.probes) or agent.gate.stop_at is not None
-            self.losses.look(watched)
+            self._figures.look(patched=watched, wanted=bool(agent.feeds))
             if not any(probe.wants_ops for probe in agent.probes):
                 self._mode.active = False
             calls_count = agent.clock.sign == "calls"
@@ -212,6 +220,8 @@ class TorchHooks(Hooks):
         probes = self._agent.probes
         self._just_watched = False
         if not probes and not self._is_eager and not self._module_hooks:
+            if self._agent.feeds:
+                self.adjust()  # the program may have imported more that is to be followed
             return
         self._mode.screens = all(isinstance(p, Sentinel) for p in probes if p.wants_ops)
         self._set_course(
@@ -241,61 +251,66 @@ class TorchHooks(Hooks):
 
     # Steps by the optimizer.
 
-    def _add_loss(self, loss: Any) -> None:
-        """It is copied, since the next replay of a CUDA graph writes its loss in the same place."""
-        if is_capturing():
-            return
-        self._loss_is_used = False
-        with self.unseen():
-            self._agent.scalars.add_loss(local_part(loss).detach().clone())
-
-    def _after_scaler(self) -> None:
-        """The loss of a step that it has skipped must not be added to that of the next."""
-        if not self._loss_is_used and self._agent.clock.sign == "optimizer":
-            self._agent.scalars.losses.clear()
-
     def _before_optimizer(self, optimizer: Any, args: Any, kwargs: Any) -> None:
-        if self._agent.probes and not _is_inner_step():
+        if _is_inner_step():
+            return
+        if not zero.engines.is_stepping and not in_backward():
+            self._counts.before_optimizer(optimizer)
+        if self._agent.probes:
             self.optimizing = True
             zero.engines.note_divisor(kwargs)
             if not _has_closure(args, kwargs):
-                self._agent.tell(lambda probe: probe.gradients_ready(optimizer))
+                self._gradients_ready(optimizer)
+
+    def _gradients_ready(self, optimizer: Any) -> None:
+        self._agent.tell(lambda probe: probe.gradients_ready(optimizer))
+        if self._is_leader(optimizer) or zero.engines.is_stepping:
+            with Contained("finding out whether gradients are clipped"):
+                self._figures.gradients_ready()
 
     def _after_optimizer(self, optimizer: Any, args: Any, kwargs: Any) -> None:
-        agent = self._agent
-        key = id(optimizer)
         if _is_inner_step():
             return
         self.optimizing = False
-        self._loss_is_used = True
-        self.roots.optimizers.setdefault(key, optimizer)
-        if agent.probes and _has_closure(args, kwargs):
-            agent.tell(lambda probe: probe.gradients_ready(optimizer))
+        self.roots.optimizers.setdefault(id(optimizer), optimizer)
+        if self._agent.probes and _has_closure(args, kwargs):
+            self._gradients_ready(optimizer)
         if zero.engines.is_stepping:
-            self._note_rate(optimizer)
-        elif self._leads(key):
-            self._note_rate(optimizer, in_place_of_any=True)
+            return
+        leads = self._leads(optimizer)
+        with Contained("reading the learning rates"):
+            self._figures.after_optimizer(optimizer, leads)
+        if leads:
             self._end_step()
+
+    def _before_engine(self, engine: Any) -> None:
+        if self._is_leader(engine):
+            self._counts.before_engine(engine)
+            self._figures.before_engine(engine)
 
     def _after_engine(self, engine: Any) -> None:
         """DeepSpeed steps the optimizer once for each group, and only then updates the model."""
-        if self._leads(id(engine)):
+        if self._leads(engine):
+            with Contained("reading DeepSpeed's gradient norm"):
+                self._figures.after_engine(engine)
             self._end_step()
 
-    def _leads(self, key: int) -> bool:
+    def _is_leader(self, optimizer: Any) -> bool:
+        """Whether its next step will count."""
+        leader = self._leader()
+        return leader is None or leader is optimizer or id(optimizer) in self._followers
+
+    def _leads(self, optimizer: Any) -> bool:
         """Of several that take turns, one counts."""
-        if self._leader not in (None, key) and key not in self._followers:
-            self._followers.add(key)
+        if not self._is_leader(optimizer):
+            self._followers.add(id(optimizer))
             return False
-        self._leader = key
+        if self._leader() is not optimizer:
+            if id(optimizer) in self._followers and self._agent.clock.sign == "optimizer":
+                self._agent.scalars.is_whole = False  # they span two of its steps
+            self._leader = weakref.ref(optimizer)
         self._followers.clear()
         return True
-
-    def _note_rate(self, optimizer: Any, in_place_of_any: bool = False) -> None:
-        named = self._agent.scalars.named
-        is_wanted = self._agent.feeds and (in_place_of_any or "lr" not in named)
-        if is_wanted and optimizer.param_groups and "lr" in optimizer.param_groups[0]:
-            named["lr"] = optimizer.param_groups[0]["lr"]
 
     def _end_step(self) -> None:
         agent = self._agent

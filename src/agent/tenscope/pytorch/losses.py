@@ -2,75 +2,135 @@
 
 from __future__ import annotations
 
-import functools
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 
 from ..errors import Contained
+from .fields import fields_of
 from .ops import in_backward
+from .patches import Patches, argument, loaded
+from .zero import ENGINE
+
+
+def _nothing() -> None:
+    return None
+
+
+def _with_subclasses(kind: Any) -> Iterator[Any]:
+    yield kind
+    for subclass in kind.__subclasses__():
+        yield from _with_subclasses(subclass)
+
+
+def _is_loss(thing: Any) -> bool:
+    return isinstance(thing, torch.Tensor) and thing.numel() == 1
 
 
 class Losses:
-    def __init__(self, found: Callable[[Any], None], scaler_updated: Callable[[], None]) -> None:
+    """After each backward pass it gives `found` the losses, and the scale that is still in them."""
+
+    def __init__(
+        self, found: Callable[[list[Any], Any], None], scaler_updated: Callable[[], None]
+    ) -> None:
         self._found = found
         self._scaler_updated = scaler_updated
         self.scaling = False  # the op under way multiplies the loss by its scale
-        self._patches: list[tuple[Any, str, Any, Any]] = []
-        self._scaler: Callable[[], Any] = lambda: None
-        self._scaled: tuple[int, Any] = (0, None)  # the id() of a scaled loss, and the plain one
+        self._scaler: Callable[[], Any] = _nothing
+        self._has_scaled = False  # since the scaler's last update
+        self._scaled: Callable[[], Any] = _nothing  # the latest loss that was
+        self._plain: Any = None  # and what it was before
+        self._in_engine = False
+
+    def patch(self, patches: Patches) -> None:
+        patches.add(torch.autograd, "backward", self._backward)
+        for kind in _with_subclasses(torch.amp.GradScaler):
+            patches.add(kind, "scale", self._scale)
+            patches.add(kind, "update", self._update)
+        engine = loaded(ENGINE, "DeepSpeedEngine")
+        patches.add(engine, "backward", self._engine_backward)
+        patches.add(engine, "scale", self._scale_for_engine)
+        scaler = loaded("deepspeed.runtime.fp16.loss_scaler", "LossScalerBase")
+        patches.add(scaler, "scale_loss", self._scale)
+
+    def forget(self) -> None:
+        self._has_scaled = False
+        self._scaled = _nothing
+        self._plain = None
+
+    # The scale.
 
     def scale(self) -> float:
+        """It may wait for a GPU."""
         scaler = self._scaler()
-        return float(scaler.get_scale()) if scaler else 1.0
+        if isinstance(scaler, torch.amp.GradScaler):
+            return float(scaler.get_scale())
+        return float(scaler.loss_scale) if scaler else 1.0
 
-    def look(self, wanted: bool) -> None:
-        if wanted and not self._patches:
-            self._patch(torch.autograd, "backward", self._backward)
-            self._patch(torch.amp.GradScaler, "scale", self._scale)
-            self._patch(torch.amp.GradScaler, "update", self._update)
-        while self._patches and not wanted:
-            owner, name, original, patched = self._patches.pop()
-            if getattr(owner, name) is patched:
-                setattr(owner, name, original)
+    def _scale_in_use(self) -> Any:
+        """A number, or a tensor that the scaler will write to."""
+        scaler = self._scaler() if self._has_scaled else None
+        if not isinstance(scaler, torch.amp.GradScaler):
+            return scaler.loss_scale if scaler else 1.0
+        scale = fields_of(scaler).get("_scale")
+        return scale if scaler.is_enabled() and scale is not None else 1.0
 
-    def _patch(self, owner: Any, name: str, around: Callable[[Any, Any], Any]) -> None:
-        original = getattr(owner, name)
+    def scale_of_gradients(self) -> Any:
+        states = fields_of(self._scaler()).get("_per_optimizer_states", {})
+        is_unscaled = any(state["stage"].name != "READY" for state in states.values())
+        return 1.0 if is_unscaled else self._scale_in_use()
 
-        @functools.wraps(original)
-        def patched(*args: Any, **kwargs: Any) -> Any:
-            if torch.compiler.is_compiling():
-                return original(*args, **kwargs)
-            return around(args, functools.partial(original, *args, **kwargs))
+    def _scale(self, call: Any) -> Any:
+        self._scaler = weakref.ref(call.args[0])
+        self._has_scaled = True
+        return self._scale_for_engine(call)
 
-        setattr(owner, name, patched)
-        self._patches.append((owner, name, original, patched))
-
-    def _scale(self, args: Any, call: Callable[[], Any]) -> Any:
-        self._scaler = weakref.ref(args[0])
+    def _scale_for_engine(self, call: Any) -> Any:
+        was_scaling = self.scaling
         self.scaling = True
         try:
             scaled = call()
         finally:
-            self.scaling = False
-        if len(args) == 2 and isinstance(args[1], torch.Tensor):
-            self._scaled = id(scaled), args[1]
+            self.scaling = was_scaling
+        if len(call.args) == 2 and isinstance(scaled, torch.Tensor) and not self._in_engine:
+            self._scaled = weakref.ref(scaled)
+            self._plain = call.args[1]
         return scaled
 
-    def _update(self, args: Any, call: Callable[[], Any]) -> Any:
+    def _update(self, call: Any) -> Any:
         with Contained("following the loss scale"):
-            if args[0].is_enabled():
+            if call.args[0].is_enabled():
                 self._scaler_updated()
+                self.forget()
         return call()
 
-    def _backward(self, args: Any, call: Callable[[], Any]) -> Any:
-        (scaled, plain) = self._scaled
-        self._scaled = (0, None)
-        loss = args[0] if args else None
+    # The loss.
+
+    def _backward(self, call: Any) -> Any:
+        given = argument(call, 0, "tensors")
+        losses = list(given) if isinstance(given, (list, tuple)) else [given]
+        comes_again = in_backward() or torch.overrides.has_torch_function(losses)
+        if comes_again or self._in_engine:
+            return call()
+        plain = self._plain if len(losses) == 1 and losses[0] is self._scaled() else None
+        self._plain = None
+        result = call()
         with Contained("finding the loss"):
-            again = in_backward() or torch.overrides.has_torch_function((loss,))
-            if isinstance(loss, torch.Tensor) and not again and loss.numel() == 1:
-                self._found(plain if id(loss) == scaled else loss)
-        return call()
+            if _is_loss(plain):
+                self._found([plain], 1.0)
+            else:
+                self._found(list(filter(_is_loss, losses)), self._scale_in_use())
+        return result
+
+    def _engine_backward(self, call: Any) -> Any:
+        """DeepSpeed returns the loss divided by the number of batches in a step, and not scaled."""
+        self._in_engine = True
+        try:
+            loss = call()
+        finally:
+            self._in_engine = False
+        with Contained("finding the loss"):
+            self._found([loss] if _is_loss(loss) else [], 1.0)
+        return loss

@@ -110,11 +110,6 @@ def _is_laid_out_like(state: Any, weight: Weight) -> bool:
     return bool(state.dim() and state.numel() == weight.trained_size)
 
 
-def _with_note(value: Value, note: str) -> Value:
-    value.note = f"{value.note}; {note}" if value.note else note
-    return value
-
-
 class ModuleTarget(Target):
     """It keeps neither the module nor the optimizers alive."""
 
@@ -232,8 +227,9 @@ class ModuleTarget(Target):
         for path, weight in self.weights():
             is_used = used is None or id((weight.trained or weight.stored).tensor) in used
             if is_used and (value := weight.gradient()):
-                found[path] = _with_note(value, note)
-                found[path].scale = scale
+                value.add_note(note)
+                value.scale = scale
+                found[path] = value
         has_values = any(value.count or value.absence for value in found.values())
         return found if has_values or optimizer is not None else {}
 
@@ -259,6 +255,12 @@ class ModuleTarget(Target):
 
     def is_compiled(self) -> bool:
         return is_compiled()
+
+    def is_training(self) -> bool:
+        return bool(fields_of(self.root).get("training", True))
+
+    def has_gradients_on(self) -> bool:
+        return torch.is_grad_enabled()
 
     def parts(self) -> list[Part]:
         modules = list(walk(self.root, repeats=True))

@@ -86,17 +86,20 @@ class Engines:
     def __init__(self) -> None:
         self.is_stepping = False
         self.divisor = 1.0  # of the gradients, where that is left to the optimizer
+        self._stepping: Callable[[Any], None] | None = None
         self._stepped: Callable[[Any], None] | None = None
         self._is_following = False
         self._optimizers: weakref.WeakKeyDictionary[Any, Places] = weakref.WeakKeyDictionary()
 
-    def follow(self, stepped: Callable[[Any], None]) -> None:
+    def follow(self, stepping: Callable[[Any], None], stepped: Callable[[Any], None]) -> None:
+        self._stepping = stepping
         self._stepped = stepped
         if not self._is_following:
             self._is_following = True
             after_import(ENGINE, self._patch)
 
     def leave(self) -> None:
+        self._stepping = None
         self._stepped = None
 
     def _patch(self) -> None:
@@ -120,6 +123,8 @@ class Engines:
 
     def _begin(self, engine: Any) -> None:
         self.is_stepping = True
+        if self._stepping:
+            self._stepping(engine)
         optimizer = fields_of(engine).get("optimizer")
         with Contained("finding DeepSpeed's shards"):
             if optimizer not in self._optimizers:

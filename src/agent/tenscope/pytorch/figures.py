@@ -1,0 +1,208 @@
+"""The scalars of a script that reports none: its loss, gradient norm and learning rates."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+
+import torch
+
+from ..clock import Clock
+from ..scalars import MOST_TERMS, Scalars, Term, root_of_squares
+from .cuda import is_capturing
+from .fields import fields_of
+from .losses import Losses
+from .norms import Clip, Clips, measure
+from .patches import Patches
+from .values import local_part
+
+SHRUNK = 0.999  # of a norm, below which the cause is clipping and not rounding
+
+
+def _kept(number: Any) -> Any:
+    """A scaler, a scheduler and the replay of a CUDA graph all write to their numbers in place."""
+    return local_part(number).detach().clone() if isinstance(number, torch.Tensor) else number
+
+
+def _is_whole(norm: Any) -> bool:
+    """Not so if each rank has only a term of it."""
+    return all(one.is_replicate() for one in getattr(norm, "placements", ()))
+
+
+def _waited_for(norms: list[Term]) -> float:
+    return root_of_squares([float(norm.value) / float(norm.scale) for norm in norms])
+
+
+class _Norm(NamedTuple):
+    term: Term
+    parameters: frozenset[int]
+    backward: int  # the pass that it came after
+
+    def overlaps(self, other: _Norm) -> bool:
+        are_known = bool(self.parameters and other.parameters)
+        return not are_known or not self.parameters.isdisjoint(other.parameters)
+
+    def covers(self, other: _Norm) -> bool:
+        return not self.parameters or bool(other.parameters and other.parameters <= self.parameters)
+
+
+class Figures:
+    def __init__(
+        self, scalars: Scalars, clock: Clock, unseen: Callable[[], AbstractContextManager[None]]
+    ) -> None:
+        self._scalars = scalars
+        self._clock = clock
+        self._unseen = unseen
+        self.losses = Losses(self._after_backward, self._after_scaler)
+        self.clips = Clips(self._after_clip)
+        self._patches = Patches()
+        self._is_wanted = False
+        self._forget()
+
+    def _forget(self) -> None:
+        self._backward = 0  # how many passes there have been
+        self._is_used = True  # an optimizer has stepped since the latest
+        self._step_began = 0  # after this pass
+        self._passes = 0  # in the last step
+        # The leader, and those that have stepped since it did, each with the pass before that.
+        self._optimizers: list[tuple[weakref.ref[Any], int]] = []
+        self._norms: list[_Norm] = []  # of the program's own
+        self._had_norms = False  # in the last step
+        self._rates: set[str] = set()  # those that have been shown
+
+    def look(self, patched: bool, wanted: bool) -> None:
+        """From any thread. The break on NaN needs only the loss scale."""
+        if wanted and not self._is_wanted:
+            self._forget()
+        self._is_wanted = wanted
+        self.clips.is_wanted = wanted
+        if patched:
+            self.losses.patch(self._patches)
+            self.clips.patch_trainers(self._patches)
+        else:
+            self._patches.undo()
+            self.losses.forget()
+
+    def _is_looking(self) -> bool:
+        return self._is_wanted and not is_capturing()
+
+    # The loss and the norm.
+
+    def _after_backward(self, losses: list[Any], scale: Any) -> None:
+        if not self._is_looking():
+            return
+        self._backward += 1
+        self._is_used = False
+        with self._unseen():
+            for loss in losses:
+                self._scalars.add_loss(Term(_kept(loss), _kept(scale)))
+            may_be_last = self._backward - self._step_began >= self._passes
+            if may_be_last and not self._had_norms and not self._norms:
+                self._scalars.norms = self._measured()
+
+    def _measured(self) -> list[Term]:
+        """Where the program works out no norm. It may yet clip by value, or by code of its own."""
+        takers = (one() for one, backward in self._optimizers if backward == self._step_began)
+        norms = measure(filter(None, takers))
+        return [Term(norm, _kept(self.losses.scale_of_gradients())) for norm in norms]
+
+    def _after_clip(self, clip: Clip) -> None:
+        if not self._is_looking() or clip.norm is None or not _is_whole(clip.norm):
+            return
+        with self._unseen():
+            term = Term(_kept(clip.norm), _kept(self.losses.scale_of_gradients()))
+            self._add_norm(_Norm(term, clip.parameters, self._backward), clip.limit)
+
+    def _add_norm(self, norm: _Norm, limit: Any) -> None:
+        """Gradients that are clipped twice count once, as they were at first."""
+        if self._scalars.is_sampled and float(norm.term.value) > float(limit):
+            self._scalars.is_clipped = True
+        if not any(one.backward == norm.backward and one.covers(norm) for one in self._norms):
+            self._norms = [*(one for one in self._norms if not one.overlaps(norm)), norm]
+        if len(self._norms) > MOST_TERMS:
+            self._scalars.is_whole = False
+            self._norms = []
+        self._scalars.norms = [one.term for one in self._norms]
+
+    def _after_scaler(self) -> None:
+        """The figures of a step that it has skipped must not be added to those of the next."""
+        if not self._is_used and self._clock.sign == "optimizer":
+            self._scalars.losses = []
+            self._scalars.norms = []
+            self._norms = []
+            self._optimizers = [(one, self._backward) for one, _ in self._optimizers]
+            self._step_began = self._backward
+
+    def gradients_ready(self) -> None:
+        scalars = self._scalars
+        if scalars.is_sampled and scalars.norms and not self._norms and not self._is_used:
+            with self._unseen():
+                now = self._measured()
+                if now and _waited_for(now) < SHRUNK * _waited_for(scalars.norms):
+                    scalars.is_clipped = True
+
+    # Steps.
+
+    def after_optimizer(self, optimizer: Any, leads: bool) -> None:
+        if not self._is_wanted:
+            return
+        if leads:
+            self._note_rates([optimizer, *(one() for one, _ in self._optimizers[1:])])
+            self._end_step(optimizer)
+        else:
+            self._optimizers.append((weakref.ref(optimizer), self._backward))
+        self._is_used = True
+
+    def before_engine(self, engine: Any) -> None:
+        """Its scheduler will have stepped by the time that it returns."""
+        if self._is_wanted:
+            self._note_rates([fields_of(engine).get("optimizer")])
+
+    def after_engine(self, engine: Any) -> None:
+        if not self._is_wanted:
+            return
+        fields = fields_of(engine)
+        if (norm := fields.get("_global_grad_norm")) is not None:
+            with self._unseen():
+                self._norms = []
+                own = _Norm(Term(_kept(norm)), frozenset(), self._backward)
+                self._add_norm(own, engine.gradient_clipping() or float("inf"))
+        self._end_step(fields["optimizer"])
+        self._is_used = True
+
+    def _end_step(self, optimizer: Any) -> None:
+        self._passes = self._backward - self._step_began
+        self._step_began = self._backward
+        self._optimizers = [(weakref.ref(optimizer), self._backward)]
+        self._had_norms = bool(self._norms)
+        self._norms = []
+
+    def _note_rates(self, optimizers: list[Any]) -> None:
+        """That of the first group, and of each that has ever differed from all before it."""
+        rates: dict[str, Any] = {}
+        seen = set()
+        groups = (group for one in optimizers for group in getattr(one, "param_groups", ()))
+        for index, group in enumerate(groups):
+            rate = group.get("lr")
+            if rate is None:
+                continue
+            name = _name_of_rate(index, group, rates)
+            key = rate
+            if isinstance(rate, torch.Tensor):
+                with self._unseen():
+                    key = float(rate) if rate.is_cpu else ("on a device", id(rate))
+                    rate = _kept(rate)
+            if key not in seen or name in self._rates:
+                rates[name] = rate
+            seen.add(key)
+        self._rates.update(rates)
+        self._scalars.rates = rates
+
+
+def _name_of_rate(index: int, group: dict[str, Any], taken: dict[str, Any]) -> str:
+    if not index:
+        return "lr"
+    label = group.get("name")
+    return f"lr.{label}" if isinstance(label, str) and f"lr.{label}" not in taken else f"lr.{index}"

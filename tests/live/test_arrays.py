@@ -1,0 +1,133 @@
+"""What watch() makes of arrays that cannot change, of objects that hold them, and of models."""
+
+import json
+
+# `Fixed` is an array as JAX has them. After step N the current weights are N.
+PRELUDE = """
+import dataclasses, time
+import numpy as np
+import tenscope
+
+class Fixed:
+    at = None
+    def __init__(self, number):
+        self.values = np.full(2, number, "f4")
+        self.shape, self.dtype, self.donated = (2,), self.values.dtype, False
+    def __array__(self, *_, **__):
+        return self.values
+    def __getitem__(self, index):
+        return self.values[index]
+    def reshape(self, *shape):
+        return self.values.reshape(*shape)
+    def is_deleted(self):
+        return self.donated
+
+def rest():
+    print("ready")
+    input()
+"""
+
+
+def start(lab, script):
+    child = lab.python(lab.write(PRELUDE + script))
+    child.line("ready")
+    return child
+
+
+def go_on(child):
+    child.tell()
+    child.line("ready")
+
+
+def test_arrays_that_were_left_behind_are_refused(lab):
+    script = """
+params = {"w": Fixed(0), "frozen": Fixed(9)}
+more = {"grad": {"w": Fixed(0)}, "fresh": lambda: {"w": Fixed(7)}}
+tenscope.watch(params, more)
+rest()
+tenscope.step()
+rest()
+params["w"], more["grad"] = Fixed(2), {"w": Fixed(5)}
+tenscope.step()
+rest()
+params["w"].donated = True
+rest()
+for step in (3, 4):
+    tenscope.watch({"w": Fixed(step)})
+    tenscope.step()
+rest()
+tenscope.step()
+rest()
+"""
+    child = start(lab, script)
+    assert "was given before the first step" in lab.run("show", "live:", "w").stderr
+    go_on(child)
+    for name in ("w", "w@grad"):
+        assert "function that returns the current arrays" in lab.refusal("show", "live:", name)
+    assert lab.values("live:", "w@fresh")[0] == 7
+    go_on(child)
+    assert [lab.values("live:", name)[0] for name in ("w", "frozen", "w@grad")] == [2, 9, 5]
+    go_on(child)
+    assert "donated" in lab.refusal("show", "live:", "w")
+    go_on(child)
+    assert lab.values("live:", "w")[0] == 4
+    go_on(child)
+    assert "still the array given after step 3" in lab.refusal("show", "live:", "w")
+
+
+def test_a_model_is_never_called_and_a_function_is(lab):
+    script = """
+class Model:
+    def __call__(self, *inputs):
+        print("CALLED")
+
+@dataclasses.dataclass
+class Layer(Model):
+    weight: object
+
+@dataclasses.dataclass
+class State:
+    params: dict
+    opt_state: tuple
+
+class Getter:
+    def __call__(self):
+        return State({"w": Fixed(3)}, (Fixed(4),))
+
+for given in (Layer(np.ones(2)), Getter(), Model, Model(), lambda x: print("CALLED")):
+    tenscope.watch((lambda: Model()) if given is Model else given)
+    rest()
+"""
+    child = start(lab, script)
+    assert lab.values("live:", "weight")[0] == 1
+    go_on(child)
+    assert [lab.values("live:", name)[0] for name in ("params.w", "opt_state.0")] == [3, 4]
+    assert lab.processes()[0]["models"] == [{"name": "arrays", "params": 2}]
+    for _ in range(3):
+        child.tell()
+        assert child.line() == "ready"
+        assert "a Model, in which it finds no arrays" in lab.refusal("tree", "live:")
+    child.tell()
+    output, errors = child.finish()
+    assert "CALLED" not in output and "may be a model, which is never called" in errors
+
+
+def test_every_step_is_printed_however_fast(lab):
+    script = """
+tenscope.watch({})
+rest()
+while len(tenscope.runtime.agent.feeds) < 2:
+    time.sleep(0.01)
+for step in range(1, 3001):
+    tenscope.step(loss=-step)
+rest()
+"""
+    child = start(lab, script)
+    viewer = lab.viewer("watch", "--json", "-n", 3000)
+    wire = lab.wire(child.pid)
+    wire.ask("subscribe")
+    child.tell()
+    events = [json.loads(line) for line in viewer.finish()[0]]
+    steps = [(one["step"], one["scalars"]["loss"]) for one in events if one["event"] == "step"]
+    assert steps == [(step, -step) for step in range(1, 3001)]
+    assert any("earlier" in wire.event("step") for _ in range(20))
