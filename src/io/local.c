@@ -31,20 +31,29 @@ struct Local {
     int next_holder;
 };
 
+/* Closes the descriptor of the file in this place. False if it is being read. */
+static bool vacate(File **place) {
+    File *file = *place;
+    if (file && file->readers)
+        return false;
+    if (file) {
+        close(file->descriptor);
+        file->descriptor = NONE;
+    }
+    *place = NULL;
+    return true;
+}
+
 /* Takes the oldest idle descriptor's place. If all are in use, the file stays open unlisted. */
 static void take_place(File *file) {
     Local *local = file->local;
     for (int tries = 0; tries < LIMIT_OPEN_FILES; tries++) {
         File **place = &local->holders[local->next_holder];
         local->next_holder = (local->next_holder + 1) % LIMIT_OPEN_FILES;
-        if (*place && (*place)->readers)
-            continue;
-        if (*place) {
-            close((*place)->descriptor);
-            (*place)->descriptor = NONE;
+        if (vacate(place)) {
+            *place = file;
+            return;
         }
-        *place = file;
-        return;
     }
 }
 
@@ -224,6 +233,14 @@ static bool holds(const Store *store, const char *path) {
     return false;
 }
 
+static void rest(Store *store) {
+    Local *local = (Local *)store;
+    uv_mutex_lock(&local->lock);
+    for (int i = 0; i < LIMIT_OPEN_FILES; i++)
+        vacate(&local->holders[i]);
+    uv_mutex_unlock(&local->lock);
+}
+
 static void close_files(void *data) {
     Local *local = data;
     for (const File *file = local->latest; file; file = file->previous)
@@ -234,7 +251,7 @@ static void close_files(void *data) {
 
 /* It takes no hints: the system reads ahead by itself. */
 static const StoreOps local_ops = {
-    .open = open_file, .stat = stat_path, .list = list_folder, .holds = holds};
+    .open = open_file, .stat = stat_path, .list = list_folder, .holds = holds, .rest = rest};
 
 Store *local_store_new(Arena *arena) {
     Local *local = arena_new(arena, Local);

@@ -131,6 +131,11 @@ bool store_holds(const Store *store, const char *path) {
     return store->ops->holds && store->ops->holds(store, path);
 }
 
+void store_rest(Store *store) {
+    if (store->ops->rest)
+        store->ops->rest(store);
+}
+
 void store_begin_headers(Store *store) {
     store->in_headers = true;
     store->header_fault = arena_new(store->arena, HeaderFault);

@@ -63,6 +63,9 @@ const FolderEntry *listing_find(FolderListing listing, const char *name);
 /* True when the local `path` is, under any name, a file that the store has opened. */
 bool store_holds(const Store *store, const char *path);
 
+/* Lets go of what the system has few of, such as descriptors. The files can still be read. */
+void store_rest(Store *store);
+
 /* Between these two, headers are read, and reads do not look for changes: headers take many
  * small reads, and a file that is still being downloaded should open. The second returns the first
  * of those reads that failed, or NULL. */
@@ -85,6 +88,7 @@ typedef struct {
     /* These may be NULL. A range may reach past the file's end. */
     void (*expect)(Store *store, const char *path, int64_t offset, int64_t size);
     bool (*holds)(const Store *store, const char *path);
+    void (*rest)(Store *store);
 } StoreOps;
 
 struct Store {

@@ -2,6 +2,7 @@ import argparse
 import itertools
 import json
 import pickle
+import resource
 import shutil
 import zipfile
 
@@ -296,6 +297,19 @@ def test_the_other_files_of_a_trainer(tmp_path, name):
     pickled(tmp_path, {"hook": len}, name)
     (found,) = report("check", tmp_path)["findings"]
     assert (found["rule"], found["file"]) == ("import", name)
+
+
+@pytest.mark.parametrize(("value", "errors"), [(1, 0), (INF, 150)])
+def test_more_ranks_than_descriptors(tmp_path, value, errors):
+    def allow_few():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100))
+
+    write_arrays(tmp_path / "model.safetensors", {"fc.weight": weights(8, 8)})
+    for rank in range(150):
+        write_arrays(tmp_path / f"optimizer_{rank}.pt", {"exp_avg": np.float32([0, value])})
+    found = report("check", tmp_path, status=None, preexec_fn=allow_few)
+    assert [finding["rule"] for finding in found["findings"]] == ["inf"] * errors
+    assert found["checked"] == 151
 
 
 @pytest.mark.parametrize("name", ["stage1_fp32_1", "stage2_fp16_2", "stage3_bf16_3"])

@@ -156,6 +156,16 @@ static void release(void *model) {
     model_release(model);
 }
 
+/* A job has such files for each of its ranks, which may be thousands. */
+static void keep_for_findings(Health *health, Model *model, int first) {
+    if (health->findings.count == first) {
+        model_release(model);
+        return;
+    }
+    store_rest(model->store);
+    arena_defer(&health->arena, release, model);
+}
+
 static bool check_state(Health *health, const char *path, Progress *progress, Error *error) {
     Check check = {health, health->model, .file = health_name_file(health, path)};
     SpareFile spare = {.path = path, .reason = SPARE_TRAINING_STATE};
@@ -166,10 +176,12 @@ static bool check_state(Health *health, const char *path, Progress *progress, Er
         add_unopened(&check, error);
         return true;
     }
-    arena_defer(&health->arena, release, model);
     vec_push(&health->companions, check.file);
     check.model = model;
-    return run_check(&check, progress, error);
+    int before = health->findings.count;
+    bool ok = run_check(&check, progress, error);
+    keep_for_findings(health, model, before);
+    return ok;
 }
 
 static bool check_log(Health *health, const char *path, Progress *progress, Error *error) {
