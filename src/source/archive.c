@@ -2,6 +2,9 @@
 #include "io/archive_store.h"
 #include "source/opening.h"
 
+/* Links can give one archive any number of names, on each level. */
+enum { MOST_INNER_ARCHIVES = 64 };
+
 static Opening enter(const Opening *opening, Store *store, const Error *damage) {
     Opening inner = *opening;
     inner.archives++;
@@ -15,6 +18,9 @@ bool open_archive(const Opening *opening, Bytes *bytes, Zip *zip, Error *error) 
     if (opening->archives == DEEPEST_ARCHIVE)
         return fail(error, "%s: over the limit of %d archives in one another; unpack it first",
                     bytes->name, DEEPEST_ARCHIVE);
+    if (opening->archives && ++opening->memory->inner_archives > MOST_INNER_ARCHIVES)
+        return fail(error, "%s: over the limit of %d archives inside others; unpack it first",
+                    bytes->name, MOST_INNER_ARCHIVES);
     const Error *damage = NULL;
     Store *store = archive_store_new(&opening->model->arena, bytes, zip, &damage, error);
     if (!store)

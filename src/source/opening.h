@@ -11,6 +11,7 @@ typedef struct {
     VEC(const char *) followed; /* indexes and archives, which are not among the model's files */
     Map json_numbers;           /* by path */
     VEC(const cJSON *) json;
+    int inner_archives; /* that were entered from inside another */
 } Memory;
 
 /* One set of weights on its way into the model: all of it, or a part of a pipeline. */

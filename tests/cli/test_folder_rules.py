@@ -8,7 +8,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from helpers import ROOT, output, refusal, report, run, tensors, values, write_arrays
+from helpers import ROOT, capped, output, refusal, report, run, tensors, values, write_arrays
 
 FIXTURES = ROOT / "tests" / "fixtures"
 MODEL = "model.safetensors"
@@ -270,6 +270,18 @@ def test_archives_that_are_cut_short_empty_or_nested(tmp_path):
     (tmp_path / "in" / "notes.txt").touch()
     archive = pack(tmp_path / "in", tmp_path / "m.zip", zipfile.ZIP_STORED)
     assert "no weights in this archive" in refusal("tree", archive)
+
+
+def test_links_do_not_multiply_archives_without_end(tmp_path):
+    (tmp_path / "0").mkdir()
+    (tmp_path / "0" / "notes.txt").touch()
+    for level in range(1, 4):
+        folder = tmp_path / str(level)
+        folder.mkdir()
+        archive = pack(tmp_path / str(level - 1), folder / "inner", tarfile.GNU_FORMAT)
+        for number in range(300):
+            (folder / f"part{number}.pt").symlink_to("inner")
+    assert "limit of 64 archives" in refusal("tree", archive, preexec_fn=capped)
 
 
 def test_a_checkpoint_in_an_archive_is_checked_whole(tmp_path):
