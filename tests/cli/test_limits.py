@@ -7,6 +7,7 @@ import os
 import pickle
 import re
 import struct
+import tarfile
 import zipfile
 
 import numpy as np
@@ -358,3 +359,15 @@ def test_options():
     assert "40" in refusal("show", PRINTS, name, "--precision=41")
     assert re.search("1,?000,?000", refusal("show", PRINTS, name, "--line-width=1000001"))
     assert "limit of 40" in refusal("diff", PRINTS, PRINTS, *["--rename=a=b"] * 41)
+
+
+@large
+def test_a_part_for_each_of_many_files(tmp_path):
+    np.save(tmp_path / "array.npy", np.zeros(3, np.float32))
+    with tarfile.open(tmp_path / "m.tar", "w", format=tarfile.USTAR_FORMAT) as archive:
+        archive.add(tmp_path / "array.npy", "array")
+        for number in range(40_000):
+            link = tarfile.TarInfo(f"w{number}.npy")
+            link.type, link.linkname = tarfile.LNKTYPE, "array"
+            archive.addfile(link)
+    assert "120,000 params" in run("summary", tmp_path / "m.tar", preexec_fn=capped).stdout

@@ -94,14 +94,21 @@ const Meta *settings_of_layer(const Settings *settings, LayerTable table, const 
     return found == NONE ? NULL : settings->layers.items[found];
 }
 
-/* Settings in a file of their own, or NULL. */
-static const Meta *side_settings(const ModelPart *part) {
-    const Meta *side = first_of(part->metadata, KEYS("quantize_config", "quant_config"));
-    return side ? side : meta_find(part->metadata, "hf_quant_config");
-}
+/* What the files beside a part's weights say. Each may be NULL. */
+typedef struct {
+    const Meta *config;
+    const Meta *side; /* settings in a file of their own */
+    const Meta *quanto_map;
+} Configs;
 
-static const Meta *quanto_map(const ModelPart *part) {
-    return first_of(part->metadata, KEYS("quanto_qmap", "quantization_map"));
+/* NULL if it has none. */
+static const Configs *find_configs(const ModelPart *part, Arena *arena) {
+    Configs configs = {
+        part->config,
+        first_of(part->metadata, KEYS("quantize_config", "quant_config", "hf_quant_config")),
+        first_of(part->metadata, KEYS("quanto_qmap", "quantization_map"))};
+    bool has_any = configs.config || configs.side || configs.quanto_map;
+    return has_any ? arena_copy(arena, &configs, 1, sizeof configs) : NULL;
 }
 
 /* Not the "none" or false of a model that is not quantized. */
@@ -120,12 +127,11 @@ static void read_method(Settings *settings, const Meta *found) {
     settings->method = text_equal(method, "intel/auto-round") ? "auto-round" : method;
 }
 
-/* `described` has the config and the side files. */
-static void read_configs(Settings *settings, const ModelPart *described, const Meta *in_header) {
-    const Meta *config = described->config;
+static void read_configs(Settings *settings, const Configs *configs, const Meta *in_header) {
+    const Meta *config = configs->config;
     const Meta *text = meta_find(config, "text_config");
     const char *const *names = KEYS("quantization_config", "compression_config", "quantization");
-    const Meta *found[] = {first_of(config, names), first_of(text, names), side_settings(described),
+    const Meta *found[] = {first_of(config, names), first_of(text, names), configs->side,
                            in_header};
     for (int i = 0; i < COUNT_OF(found); i++) {
         if (!settings->quantization && says_something(found[i]))
@@ -137,7 +143,7 @@ static void read_configs(Settings *settings, const ModelPart *described, const M
                 found[i], KEYS("checkpoint_format", "packing_format", "version", "format"));
     }
     const Meta *quantization = settings->quantization;
-    settings->present = quantization || quanto_map(described);
+    settings->present = quantization || configs->quanto_map;
     read_sizes(settings, quantization);
     settings->hidden_size = meta_int(config, "hidden_size", meta_int(text, "hidden_size", 0));
     gather_choices(settings, quantization);
@@ -154,7 +160,7 @@ static void read_configs(Settings *settings, const ModelPart *described, const M
         writer = writer->first;
     settings->by_gptqmodel = writer && writer->text && text_starts(writer->text, "gptqmodel");
     add_layers(settings, TABLE_MLX, settings->mlx);
-    add_layers(settings, TABLE_QUANTO, quanto_map(described));
+    add_layers(settings, TABLE_QUANTO, configs->quanto_map);
 }
 
 /* Each shard may have a list of its own under the same key. */
@@ -181,8 +187,7 @@ static void free_settings(void *object) {
     vec_free(&settings->layers);
 }
 
-static const Settings *read_settings(const ModelPart *part, const ModelPart *described,
-                                     Arena *arena) {
+static const Settings *read_settings(const ModelPart *part, const Configs *configs, Arena *arena) {
     Settings *settings = arena_new(arena, Settings);
     arena_defer(arena, free_settings, settings);
     settings->prefix = part->prefix;
@@ -191,35 +196,37 @@ static const Settings *read_settings(const ModelPart *part, const ModelPart *des
         return settings;
     const Meta *header = meta_find(part->metadata, "safetensors");
     const Meta *in_header = settings_parse(arena, meta_text(header, "quantization_config"));
-    read_configs(settings, described, in_header);
+    read_configs(settings, configs, in_header);
     read_header(settings, header, arena);
     settings->modelopt_header = in_header && text_equal(settings->method, "modelopt");
     add_layers(settings, TABLE_TORCHAO, meta_find(part->metadata, "torchao"));
     return settings;
 }
 
+/* A part with no config of its own has that of the nearest part around it. */
 const Settings **packed_settings(const Model *model, Arena *arena) {
     int count = model_module_count(model);
-    const Settings **settings = arena_array(arena, const Settings *, count);
-    const ModelPart *whole = model_whole(model);
-    settings[ROOT_MODULE] = read_settings(whole, whole, arena);
-    for (int i = 1; i < model->parts.count; i++) {
+    const ModelPart **parts = mem_array(const ModelPart *, count);
+    const Configs **configs = mem_array(const Configs *, count);
+    configs[ROOT_MODULE] = &(Configs){0};
+    for (int i = 0; i < model->parts.count; i++) {
         const ModelPart *part = model->parts.items[i];
-        int module = model_find_module(model, part->prefix);
+        int module = i ? model_find_module(model, part->prefix) : ROOT_MODULE;
         if (module == NONE)
             continue;
-        /* A part with no config of its own has that of the nearest part around it. */
-        const ModelPart *described = part;
-        for (int outer = i - 1; outer >= 0; outer--) {
-            if (described->config || side_settings(described) || quanto_map(described))
-                break;
-            if (text_starts(part->prefix, model->parts.items[outer]->prefix))
-                described = model->parts.items[outer];
-        }
-        settings[module] = read_settings(part, described, arena);
+        const Configs *own = find_configs(part, arena);
+        parts[module] = part;
+        if (own)
+            configs[module] = own;
     }
-    for (int i = ROOT_MODULE + 1; i < count; i++)
-        if (!settings[i])
-            settings[i] = settings[model_module(model, i)->parent];
+    const Settings **settings = arena_array(arena, const Settings *, count);
+    for (int i = ROOT_MODULE; i < count; i++) {
+        int parent = model_module(model, i)->parent;
+        if (!configs[i])
+            configs[i] = configs[parent];
+        settings[i] = parts[i] ? read_settings(parts[i], configs[i], arena) : settings[parent];
+    }
+    free(parts);
+    free(configs);
     return settings;
 }
