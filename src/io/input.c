@@ -12,12 +12,13 @@ enum { BUFFER_BYTES = 64 << 10, WAIT_MS = 100 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Text so_far;
+static size_t blanks; /* at its start */
 static bool ended;
 
 static bool could_be_json(void) {
     const char *text = text_string(&so_far);
-    size_t start = strspn(text, "\xef\xbb\xbf \t\r\n");
-    return start == so_far.length || text[start] == '{';
+    blanks += strspn(text + blanks, "\xef\xbb\xbf \t\r\n");
+    return blanks == so_far.length || text[blanks] == '{';
 }
 
 /* Waits in short turns, so that it can be cancelled. */

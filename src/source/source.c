@@ -163,7 +163,7 @@ static bool has_match(const Model *model, const char *glob) {
     Text path = {0};
     bool found = false;
     for (int i = 0; i < model_tensor_count(model) && !found; i++)
-        found = select_matches(glob, tensor_peek_path(model_tensor(model, i), &path));
+        found = select_matches_tensor(glob, model_tensor(model, i), &path);
     text_free(&path);
     return found;
 }
