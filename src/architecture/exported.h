@@ -4,6 +4,9 @@
 
 #include "model/graph.h"
 
+/* No exporter puts more ops between a weight and its use, and a damaged graph may have cycles. */
+enum { LONGEST_DETOUR = 8 };
+
 /* The axes of a matrix, as an op reads it. PyTorch's Linear holds [out, in]. */
 typedef enum { AXES_UNKNOWN, AXES_IN_OUT, AXES_OUT_IN } Axes;
 

@@ -8,7 +8,7 @@
 
 #include <math.h>
 
-enum { LONGEST_DETOUR = 8, SAMPLE_SIDE = 32 };
+enum { SAMPLE_SIDE = 32 };
 
 static Axes swapped(Axes axes) {
     if (axes == AXES_UNKNOWN)

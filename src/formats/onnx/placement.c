@@ -85,7 +85,9 @@ static void find_users(Placing *placing) {
         /* An Identity at the start may hand a weight on to a later layer that has an equal one. */
         for (int k = 0; k < op->inputs.count; k++) {
             int input = op->inputs.items[k];
-            if (input != NONE && (unsigned)user < (unsigned)placing->users[input])
+            if (input == NONE || user == NONE)
+                continue;
+            if (placing->users[input] == NONE || user < placing->users[input])
                 placing->users[input] = user;
         }
         if (op->module == UNSCOPED)

@@ -15,23 +15,6 @@ typedef struct {
     int64_t scale, share, used;
 } Stretch;
 
-static bool read_numbers(const Array *array, int64_t first, int count, float *out, Error *error) {
-    enum { STEP = 2048 };
-    if (!array_check_readable(array, error))
-        return false;
-    if (array->dtype->repr == REPR_F32)
-        return array_read_run(array, first, count, out, error);
-    int64_t wide[STEP];
-    for (int done = 0; done < count; done += STEP) {
-        int taken = MIN(STEP, count - done);
-        if (!array_read_run(array, first + done, taken, wide, error))
-            return false;
-        for (int i = 0; i < taken; i++)
-            out[done + i] = (float)wide[i];
-    }
-    return true;
-}
-
 static bool read_fields(const Packed *packed, int piece, int64_t bit, int bits, int count,
                         float *out, Error *error) {
     uint8_t buffer[LONGEST_RUN + BYTES_SLACK];
@@ -51,8 +34,7 @@ static bool read_codes(const Decoding *decoding, int64_t first, int count, float
     const Packed *packed = &decoding->packed;
     const Layout *layout = &decoding->layout;
     if (!layout->bits)
-        return read_numbers(tensor_array(model_tensor(packed->model, packed->codes)), first, count,
-                            out, error);
+        return packed_floats(packed, packed->codes, first, count, out, error);
     int64_t row_bits = layout->row_bytes * 8;
     for (int done = 0, taken; done < count; done += taken) {
         int64_t row = (first + done) / layout->along;
@@ -80,9 +62,9 @@ static bool read_zeros(const Decoding *decoding, int64_t first, int count, float
                            count, out, error);
     }
     if (zeros && zeros->count > 1)
-        return read_numbers(zeros, first, count, out, error);
+        return packed_read_floats(zeros, first, count, out, error);
     float zero = layout->zero;
-    if (zeros && !read_numbers(zeros, 0, 1, &zero, error))
+    if (zeros && !packed_read_floats(zeros, 0, 1, &zero, error))
         return false;
     for (int i = 0; i < count; i++)
         out[i] = zero;
@@ -91,8 +73,8 @@ static bool read_zeros(const Decoding *decoding, int64_t first, int count, float
 
 static bool read_scales(const Layout *layout, int64_t first, int count, float *out, Error *error) {
     float factor = 1;
-    if (!read_numbers(layout->scales.array, first, count, out, error) ||
-        (layout->factor.array && !read_numbers(layout->factor.array, 0, 1, &factor, error)))
+    if (!packed_read_floats(layout->scales.array, first, count, out, error) ||
+        (layout->factor.array && !packed_read_floats(layout->factor.array, 0, 1, &factor, error)))
         return false;
     for (int i = 0; i < count; i++)
         out[i] *= factor;

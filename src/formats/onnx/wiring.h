@@ -3,9 +3,6 @@
 
 #include "model/graph.h"
 
-/* No exporter puts more ops between a weight and its use, and a damaged graph may have cycles. */
-enum { LONGEST_DETOUR = 8 };
-
 /* Start with `graph` alone. The rest is made when first asked for: most models never need it. */
 typedef struct {
     Graph *graph;

@@ -49,17 +49,20 @@ static bool scales_fit(const Grid *grid, const Array *scales, const Array *whole
            scales->count == capped_mul(tiles, TILE_ROWS * TILE_COLUMNS);
 }
 
-static bool others_fit(const Grid *grid, const Pairing *pairing, int64_t matrices) {
+static bool zeros_fit(const Grid *grid, const Pairing *pairing) {
     const Array *zeros = pairing_array(pairing, grid->zeros);
+    if (zeros->dtype == DTYPE(I32) && grid->codes == CODES_CENTRED)
+        return grid->block_rows == 1 &&
+               zeros->count == ceil_div(grid->rows * grid->bits, 32) * grid_columns(grid);
+    bool are_numbers = holds_integers(zeros) || zeros->dtype == DTYPE(U8) || holds_floats(zeros);
+    return are_numbers && !grid->tiled &&
+           zeros->count == pairing_array(pairing, grid->scales)->count;
+}
+
+static bool others_fit(const Grid *grid, const Pairing *pairing, int64_t matrices) {
     const Array *g_idx = pairing_array(pairing, grid->g_idx);
     const Array *global = pairing_array(pairing, grid->global);
-    bool zeros_fit =
-        zeros->dtype == DTYPE(I32) && grid->codes == CODES_CENTRED
-            ? grid->block_rows == 1 &&
-                  zeros->count == ceil_div(grid->rows * grid->bits, 32) * grid_columns(grid)
-            : (holds_integers(zeros) || zeros->dtype == DTYPE(U8) || holds_floats(zeros)) &&
-                  !grid->tiled && zeros->count == pairing_array(pairing, grid->scales)->count;
-    return (grid->zeros == NONE || zeros_fit) &&
+    return (grid->zeros == NONE || zeros_fit(grid, pairing)) &&
            (grid->global == NONE ||
             (holds_floats(global) && (global->count == 1 || global->count == matrices))) &&
            (grid->g_idx == NONE || (g_idx->dtype == DTYPE(I32) && g_idx->count == grid->columns &&
@@ -98,8 +101,10 @@ bool grid_lay(Grid *grid, Pairing *pairing, const Array *whole, const int64_t *b
     bool merges = grid->order == ORDER_LOW_FIRST && grid->codes != CODES_CENTRED && !grid->tiled &&
                   grid->g_idx == NONE && grid->global == NONE;
     while (merges && last && grid->block_columns == grid->columns &&
-           blocks[last - 1] >= whole->shape[last - 1])
-        grid->block_columns = grid->columns *= whole->shape[--last];
+           blocks[last - 1] >= whole->shape[last - 1]) {
+        grid->columns *= whole->shape[--last];
+        grid->block_columns = grid->columns;
+    }
     grid->rows = last ? whole->shape[last - 1] : 1;
     grid->block_rows = last ? MIN(blocks[last - 1], grid->rows) : 1;
     grid->stack = describe_stack(&pairing->model->arena, whole->shape, blocks, last - 1);

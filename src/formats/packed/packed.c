@@ -76,8 +76,8 @@ static void remove_emptied(Model *model, const int *held, Arena *scratch) {
 void packed_pair(Model *model) {
     Arena scratch = {0};
     const Settings **settings = packed_settings(model, &scratch);
-    int stored = model_tensor_count(model),
-        *held = arena_array(&scratch, int, model_module_count(model));
+    int stored = model_tensor_count(model);
+    int *held = arena_array(&scratch, int, model_module_count(model));
     for (int i = 0; i < stored; i++)
         held[model_tensor(model, i)->module]++;
     Pairing pairing = {.model = model, .scratch = &scratch};

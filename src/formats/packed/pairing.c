@@ -130,9 +130,11 @@ int64_t pairing_block_size(int64_t size, int64_t scales, int64_t recorded, const
         return size / scales;
     if (recorded > 0 && ceil_div(size, recorded) == scales)
         return recorded;
-    int64_t block = ceil_div(size, USUAL_BLOCK) == scales ? USUAL_BLOCK
-                    : size % scales                       ? 0
-                                                          : size / scales;
+    int64_t block = 0;
+    if (ceil_div(size, USUAL_BLOCK) == scales)
+        block = USUAL_BLOCK;
+    else if (size % scales == 0)
+        block = size / scales;
     /* Whole blocks whose size is a power of two leave no real doubt. */
     if (block * scales != size || block & (block - 1))
         *note = "no config says how many weights share a scale; a size that fits is assumed";

@@ -64,10 +64,8 @@ const uint8_t *packed_bytes(const Packed *packed, int piece, int64_t at, int siz
     return buffer + skipped;
 }
 
-bool packed_floats(const Packed *packed, int piece, int64_t first, int count, float *out,
-                   Error *error) {
+bool packed_read_floats(const Array *array, int64_t first, int count, float *out, Error *error) {
     enum { STEP = 2048 };
-    const Array *array = tensor_array(model_tensor(packed->model, piece));
     if (array->dtype->repr == REPR_F32)
         return array_read_run(array, first, count, out, error);
     int64_t wide[STEP]; /* pairing lets only integers through besides */
@@ -79,6 +77,12 @@ bool packed_floats(const Packed *packed, int piece, int64_t first, int count, fl
             out[done + i] = (float)wide[i];
     }
     return true;
+}
+
+bool packed_floats(const Packed *packed, int piece, int64_t first, int count, float *out,
+                   Error *error) {
+    const Array *array = tensor_array(model_tensor(packed->model, piece));
+    return packed_read_floats(array, first, count, out, error);
 }
 
 bool packed_groups(const Packed *packed, int piece, int64_t size, int64_t groups, int64_t first,

@@ -25,7 +25,10 @@ bool packed_read_window(const Array *array, const Window *window, void *out, Err
 const uint8_t *packed_bytes(const Packed *packed, int piece, int64_t at, int size, uint8_t *buffer,
                             Error *error);
 
-/* A piece's values from row-major position `first`. */
+/* Values from row-major position `first`, of an array of integers or of narrow floats. */
+bool packed_read_floats(const Array *array, int64_t first, int count, float *out, Error *error);
+
+/* The same of a piece. */
 bool packed_floats(const Packed *packed, int piece, int64_t first, int count, float *out,
                    Error *error);
 

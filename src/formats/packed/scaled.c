@@ -115,9 +115,12 @@ static bool join_packed_integers(Pairing *pairing, int scales, Weight weight) {
         return false;
     Grid grid = grid_new(CODES_CENTRED, scales);
     int fitting = 0;
-    for (int bits = 1; bits <= 8; bits++)
-        if (ceil_div(shape[1] * bits, 32) == codes->shape[1] && ++fitting)
+    for (int bits = 1; bits <= 8; bits++) {
+        if (ceil_div(shape[1] * bits, 32) == codes->shape[1]) {
             grid.bits = bits;
+            fitting++;
+        }
+    }
     grid.zeros = pairing_take(pairing, "_packed", "_zero_point");
     grid.g_idx = pairing_take(pairing, "_packed", "_g_idx");
     weight.shape = shape;
