@@ -235,7 +235,7 @@ def test_waiting_for_the_end_of_a_call_compiles_nothing_again(lab):
         model = Block(Block(nn.Linear(2, 3), nn.Tanh()), nn.Linear(3, 2))
         options = {"backend": backend, "fullgraph": True}
         model[0].compile(**options)
-        ways = [model, torch.compile(model, **options), torch.compile(lambda x: model(x), **options)]
+        ways = [model, *(torch.compile(one, **options) for one in (model, lambda x: model(x)))]
         run = lambda: [way(torch.ones(2)) for way in ways]
         run()
         compiled = len(graphs)

@@ -44,9 +44,15 @@ from torch.distributed.fsdp import fully_shard
 fully_shard(model[0])
 run = fully_shard(model)
 """
+FSDP1 = """
+from torch.distributed.fsdp import FullyShardedDataParallel
+model[0] = FullyShardedDataParallel(model[0])
+run = model = FullyShardedDataParallel(model)
+"""
 TRAINERS = {
     "llama": LLAMA + ADAM,
     "ddp": SMALL + ONE_RANK + "run = nn.parallel.DistributedDataParallel(model)\n" + ADAM,
+    "fsdp1": SMALL + ONE_RANK + FSDP1 + ADAM,
     "fsdp2": SMALL + ONE_RANK + FSDP2 + ADAM,
     "graphed": SMALL + "run = torch.cuda.make_graphed_callables(model, (batch(),))\n" + ADAM,
     "compiled": SMALL + "run = torch.compile(model, mode='reduce-overhead')\n" + ADAM,
@@ -155,7 +161,7 @@ def test_a_graph_capture_is_left_alone(lab, doing, marks):
 
 
 def test_a_read_in_the_middle_of_a_graph_capture(lab):
-    """The process ends no steps, so it is read directly, by another thread."""
+    """The process ends no steps, so it is read by a thread of the agent's."""
     program = Program(
         lab,
         """

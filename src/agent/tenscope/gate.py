@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 from .turns import STARTING_SECONDS, Errand, Turn, briskly
 
@@ -29,6 +29,8 @@ class Gate:
     def post(self, errand: Errand) -> None:
         with self._changed:
             self.errands = (*self.errands, errand)
+            self.stop_lingering(errand.follows)
+            errand.follows = None
             self._changed.notify_all()
 
     def withdraw(self, errand: Errand) -> None:
@@ -76,12 +78,11 @@ class Gate:
                 self._changed.wait(until - turn.seconds())
         return None
 
-    def expect_no_more(self, errands: Iterable[Errand]) -> None:
-        """Their viewer has gone."""
+    def stop_lingering(self, errand: Errand | None) -> None:
         with self._changed:
-            for errand in errands:
+            if errand:
                 errand.linger = 0
-            self._changed.notify_all()
+                self._changed.notify_all()
 
     def serve(self, turn: Turn, accepts: Accepts) -> None:
         """Runs errands in a thread of the program's, until none comes or the time is up."""

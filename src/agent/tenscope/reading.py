@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import math
 import time
-import weakref
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -78,12 +77,12 @@ class Reading:
         self._chosen: Target | None = None
         self._impatient_at = -1  # a step whose end has been waited for in vain
         self._refused = (-1, 0.0)  # the step in which no turn at all came, and the time
-        self._errands: weakref.WeakSet[Errand] = weakref.WeakSet()
+        self._latest: Errand | None = None
         self._uncopied: set[str] = set()  # too large to be copied in one turn
         self.choice = 0
 
     def close(self) -> None:
-        self._agent.gate.expect_no_more(self._errands)
+        self._agent.gate.stop_lingering(self._latest)
         self._copies.close()
 
     @property
@@ -119,7 +118,8 @@ class Reading:
         if is_hopeless:
             seconds = PROMPT_SECONDS
         errand.linger = RANKS_LINGER_SECONDS if rank_and_world()[1] > 1 else LINGER_SECONDS
-        self._errands.add(errand)
+        errand.follows = self._latest
+        self._latest = errand
         try:
             result = self._agent.handover.run(errand, seconds, self._tick)
         except NoTurn:
@@ -152,6 +152,7 @@ class Reading:
         deadline = time.monotonic() + seconds
         reached = progress()
         self._agent.add_probe(probe)
+        self._agent.gate.stop_lingering(self._latest)
         try:
             while not probe.finished.wait(0.1):
                 self._tick()
@@ -209,7 +210,9 @@ class Reading:
             return None
         latest = agent.census.latest_structures.get(self.choice)
         if not latest:
-            return self._look(work, request)
+            reply = self._look(work, request)
+            self._agent.gate.stop_lingering(self._latest)  # more may come on another connection
+            return reply
         try:
             errand = Errand(work, PROMPT_SECONDS, linger=LINGER_SECONDS)
             return agent.handover.run(errand, STALE_STRUCTURE_SECONDS, self._tick)

@@ -98,6 +98,7 @@ class Errand:
         self.patience = patience  # how long it takes nothing but the end of a step that is coming
         self.at = at  # the first step that will do
         self.linger = linger  # seconds that the program then waits for the viewer's next request
+        self.follows: Errand | None = None  # that viewer's last, until this one is posted
         self.since = time.monotonic()  # it was posted, or last made progress
         self.done = threading.Event()
         self.spent = 0.0  # seconds of a processor
