@@ -8,7 +8,7 @@ typedef struct {
     int64_t left; /* steps, or with --modules samples, to print; NONE for all */
     bool json, modules;
     LivePhase told;
-    bool told_limit;
+    bool told_limit, told_unread;
     Text line;
 } Watcher;
 
@@ -116,6 +116,10 @@ static void react(Follower *follower, LiveEvent event) {
     if (*follower->state->history.left_out.text && !watcher->told_limit) {
         output_message(follower->state->history.left_out.text);
         watcher->told_limit = true;
+    }
+    if (*follower->state->history.unread.text && !watcher->told_unread) {
+        output_message(follower->state->history.unread.text);
+        watcher->told_unread = true;
     }
     LiveEvent counted = watcher->modules ? LIVE_SAMPLED : LIVE_STEPPED;
     if (event != counted || watcher->left == NONE)

@@ -153,6 +153,10 @@ bool history_add_sample(History *history, const cJSON *event, bool own, int rank
     if (own) {
         history->clipped = cJSON_IsTrue(json_get(event, "clipped"));
         history->evaluation = cJSON_IsTrue(json_get(event, "evaluation"));
+        const char *unread = json_string(event, "left_out");
+        history->unread = (Error){0};
+        if (unread)
+            error_set(&history->unread, "%s", unread);
     }
     const cJSON *row;
     cJSON_ArrayForEach(row, json_get(event, "modules")) {

@@ -55,6 +55,7 @@ typedef struct {
     int ranks_merged;           /* in the latest sample if the model is sharded; else 0 */
     bool clipped;               /* the latest sample's gradients were made smaller by clipping */
     bool evaluation;            /* its activations are those of an evaluation batch */
+    Error unread;               /* which weight it leaves out, and why; or "" */
 
     int64_t batch;
     int64_t sample_step; /* of the latest sample, or of the one being put together */

@@ -75,6 +75,20 @@ rest()
     assert "still the array given after step 3" in lab.refusal("show", "live:", "w")
 
 
+def test_a_sample_says_what_it_leaves_out(lab):
+    script = """
+tenscope.watch({"stale": {"w": Fixed(1)}, "fresh": {"w": np.ones(4)}})
+print("ready")
+while True:
+    time.sleep(0.002)
+    tenscope.step()
+"""
+    lab.wire(start(lab, script).pid).reach(1)
+    result = lab.run("watch", "--modules", "--json", "-n", 1)
+    assert set(json.loads(result.stdout.splitlines()[-1])["modules"]) == {"", "fresh"}
+    assert "no figures for 'stale.w': it cannot change" in result.stderr
+
+
 def test_a_model_is_never_called_and_a_function_is(lab):
     script = """
 class Model:

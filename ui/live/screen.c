@@ -111,6 +111,7 @@ static void draw(Screen *screen, Rect area) {
     if (attachment_is_outdated(screen->app) && !screen->app->opening)
         draw_warning(&area, ATTACHMENT_OUTDATED);
     draw_warning(&area, state->history.left_out.text);
+    draw_warning(&area, state->history.unread.text);
     live_modules_update(live->list.outline, &state->history);
     live->list.paneless = area.width < PANE_FROM_WIDTH;
     list_draw(screen, area);

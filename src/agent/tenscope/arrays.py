@@ -14,7 +14,6 @@ from .clock import Clock
 from .errors import Refusal, say
 from .framework import framework
 from .target import Entry, Target
-from .turns import not_plain
 from .values import MOST_NESTING, Value, branches_of, value_of
 
 CONTAINERS = (Mapping, list, tuple)
@@ -42,14 +41,13 @@ def _branches(node: Any) -> list[tuple[Any, Any]] | None:
     """None for what holds no others."""
     if isinstance(node, CONTAINERS):
         return branches_of(node)
+    trees = sys.modules.get("jax.tree_util")
+    if trees and not trees.all_leaves([node]):
+        children, _ = trees.tree_flatten_with_path(node, is_leaf=lambda other: other is not node)
+        return [(_label(keys[0]), child) for keys, child in children if keys]
     if dataclasses.is_dataclass(node) and not isinstance(node, type):
         return [(one.name, getattr(node, one.name, None)) for one in dataclasses.fields(node)]
-    trees = sys.modules.get("jax.tree_util")
-    if not trees or trees.all_leaves([node]) or node is None:
-        return None
-    not_plain(f"a {type(node).__name__}")
-    children, _ = trees.tree_flatten_with_path(node, is_leaf=lambda other: other is not node)
-    return [(_label(keys[0]), child) for keys, child in children if keys]
+    return None
 
 
 def _leaves(node: Any, path: str, kind: str, above: tuple[int, ...]) -> Iterator[Leaf]:

@@ -82,14 +82,19 @@ class Sampler(Probe):
         self._before: dict[str, Any] | None = None  # set during a sampled step
         self._gradients: dict[str, tuple[Any, Value]] = {}
         self._activations: dict[str, tuple[Any, int]] = {}
+        self._left_out: str | None = None  # the first weight that cannot be read, and why
         self._is_evaluation = False  # those are of an evaluation batch
 
     def _weights(self) -> dict[str, Entry]:
         """Of tied weights, the first."""
         unique = {}
+        self._left_out = None
         for entry in reversed(self._target.entries()):
-            if entry.kind == "parameter" and entry.value.is_real:
-                unique[entry.value.identity()] = entry.path, entry
+            value = entry.value
+            if entry.kind == "parameter" and value.is_real:
+                unique[value.identity()] = entry.path, entry
+            elif entry.kind == "parameter" and value.absence:
+                self._left_out = f"no figures for '{entry.path}': {value.absence}"
         return dict(reversed(unique.values()))
 
     def step_began(self) -> None:
@@ -198,6 +203,8 @@ class Sampler(Probe):
             rows[path][ACTIVATION] = float(norm) * float(norm) / count
         modules = [_row(path, row) for path, row in rows.items() if row != [None] * 5]
         sample: Json = {"sharded": sharded, "modules": modules}
+        if self._left_out:
+            sample["left_out"] = self._left_out
         if self._scalars.is_clipped:
             sample["clipped"] = True
         if self._is_evaluation and self._activations:

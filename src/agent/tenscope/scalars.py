@@ -40,7 +40,14 @@ def _number(scalar: Any) -> Coming:
     return value.number()
 
 
-def coming(terms: list[Term], combine: Combine) -> Coming:
+def _is_plain(term: Term) -> bool:
+    return type(term.value) is float and type(term.scale) is float and term.scale == 1
+
+
+def _coming(terms: list[Term], combine: Combine) -> Coming:
+    if all(map(_is_plain, terms)):
+        number = combine([term.value for term in terms])
+        return lambda: number
     pairs = [(_number(term.value), _number(term.scale)) for term in terms]
 
     def arrived() -> float | None:
@@ -104,5 +111,5 @@ class Scalars:
         scalars = {}
         for name, (terms, combine) in list(self._terms().items())[:MOST_SCALARS]:
             with Contained(f"reading the scalar '{name}'"):
-                scalars[name] = coming(terms, combine)
+                scalars[name] = _coming(terms, combine)
         return lambda: _arrived(scalars)

@@ -197,12 +197,13 @@ class NumpyValue(Value):
         self.data = self.numpy.asarray(array) if plain else array
         self._identity = id(array)
         self.shape = tuple(array.shape)
-        self.device = "cpu" if plain else str(getattr(array, "device", "cpu"))
+        is_deleted = hasattr(type(array), "is_deleted") and array.is_deleted()
+        self.device = "cpu" if plain or is_deleted else str(getattr(array, "device", "cpu"))
         self.dtype = DTYPES.get(getattr(array.dtype, "name", ""))
         self.item_bytes = getattr(array.dtype, "itemsize", 0)
         if not self.dtype:
             self.absence = f"values of type {array.dtype} cannot be sent"
-        elif hasattr(type(array), "is_deleted") and array.is_deleted():
+        elif is_deleted:
             self.absence = "the program has donated or deleted it"
 
     def number(self) -> Callable[[], float | None]:

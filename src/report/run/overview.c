@@ -121,11 +121,16 @@ static void add_tall(Page *page, const ScalarHistory *scalar, int width, int row
     }
 }
 
-static int loss_index(const History *history) {
+static int index_of(const History *history, const char *name) {
     for (int i = 0; i < history->scalars.count; i++)
-        if (text_equal(history->scalars.items[i].name, "loss"))
+        if (text_equal(history->scalars.items[i].name, name))
             return i;
-    return history->scalars.count ? 0 : NONE;
+    return NONE;
+}
+
+static int loss_index(const History *history) {
+    int index = index_of(history, "loss");
+    return index == NONE && history->scalars.count ? 0 : index;
 }
 
 typedef struct {
@@ -142,15 +147,21 @@ static Digits bytes_of(double bytes) {
     return bytes >= 0 && bytes < 0x1p62 ? number_bytes((int64_t)bytes) : number_rounded(bytes, 3);
 }
 
-/* The scalars but `skipped`, the rate, and the memory of each device. */
+static void add_small_scalar(Smalls *smalls, const ScalarHistory *one) {
+    vec_push(smalls,
+             {one->name, &one->series, one->lows, number_rounded(one->series.latest, 5), 0});
+}
+
+/* The scalars but `skipped`, the rate, and the memory of each device. The gradient norm comes
+ * first, so that many learning rates cannot push it off the screen. */
 static Smalls list_small(const History *history, int skipped) {
     Smalls smalls = {0};
-    for (int i = 0; i < history->scalars.count; i++) {
-        const ScalarHistory *one = &history->scalars.items[i];
-        if (i != skipped)
-            vec_push(&smalls, {one->name, &one->series, one->lows,
-                               number_rounded(one->series.latest, 5), 0});
-    }
+    int norm = index_of(history, "grad_norm");
+    if (norm != NONE && norm != skipped)
+        add_small_scalar(&smalls, &history->scalars.items[norm]);
+    for (int i = 0; i < history->scalars.count; i++)
+        if (i != skipped && i != norm)
+            add_small_scalar(&smalls, &history->scalars.items[i]);
     if (history->rate.count)
         vec_push(&smalls, {"steps/s", &history->rate, NULL, rate_of(history->rate.latest), 2});
     for (int i = 0; i < history->memory.count; i++) {

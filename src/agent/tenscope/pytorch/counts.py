@@ -22,6 +22,7 @@ TRAINERS = {
     ("_run", "pytorch_lightning.trainer.trainer"): "global_step",
 }
 METHODS = {method for method, _ in TRAINERS}
+MODULES = {module for _, module in TRAINERS}
 
 
 def trainers_count() -> int | None:
@@ -84,6 +85,10 @@ class Counts:
     def before_engine(self, engine: Any) -> None:
         count = trainers_count()
         self._follow(fields_of(engine)["global_steps"] if count is None else count)
+
+    def is_settled(self, optimizer: Any) -> bool:
+        """Whether the agent's own count will do for its step."""
+        return id(optimizer) in self._read and sys.modules.keys().isdisjoint(MODULES)
 
     def before_optimizer(self, optimizer: Any) -> None:
         key = id(optimizer)

@@ -23,7 +23,11 @@ SHRUNK = 0.999  # of a norm, below which the cause is clipping and not rounding
 
 def _kept(number: Any) -> Any:
     """A scaler, a scheduler and the replay of a CUDA graph all write to their numbers in place."""
-    return local_part(number).detach().clone() if isinstance(number, torch.Tensor) else number
+    if not isinstance(number, torch.Tensor):
+        return number
+    local = local_part(number)
+    is_at_hand = type(local) is torch.Tensor and local.is_cpu and local.is_floating_point()
+    return local.item() if is_at_hand else local.detach().clone()
 
 
 def _is_whole(norm: Any) -> bool:
@@ -106,7 +110,7 @@ class Figures:
         """Where the program works out no norm. It may yet clip by value, or by code of its own."""
         takers = (one() for one, backward in self._optimizers if backward == self._step_began)
         norms = measure(filter(None, takers))
-        return [Term(norm, _kept(self.losses.scale_of_gradients())) for norm in norms]
+        return [Term(_kept(norm), _kept(self.losses.scale_of_gradients())) for norm in norms]
 
     def _after_clip(self, clip: Clip) -> None:
         if not self._is_looking() or clip.norm is None or not _is_whole(clip.norm):

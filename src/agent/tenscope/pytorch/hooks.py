@@ -252,7 +252,7 @@ class TorchHooks(Hooks):
     # Steps by the optimizer.
 
     def _before_optimizer(self, optimizer: Any, args: Any, kwargs: Any) -> None:
-        if _is_inner_step():
+        if (not self._agent.probes and self._counts.is_settled(optimizer)) or _is_inner_step():
             return
         if not zero.engines.is_stepping and not in_backward():
             self._counts.before_optimizer(optimizer)
