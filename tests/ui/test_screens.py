@@ -72,7 +72,7 @@ def wide_names(lab):
     return [write_arrays(lab.folder / "模型.safetensors", arrays).name]
 
 
-def paused_run(lab):
+def paused_run(lab, **marks):
     """An agent that tells of twelve steps and then stays paused."""
     status = {"state": "paused", "step": 12, "counts": "optimizer", "seconds": 0.25}
     process = {"pid": 7, "command": "train.py --lr 3e-4"}
@@ -84,7 +84,7 @@ def paused_run(lab):
         scalars = {"loss": 4 / step, "accuracy": step / 16}
         rows = [[name, 4 + i, (1 + i) / step, 1e-6, 0.25] for i, name in enumerate(["", *modules])]
         events += frame({"event": "step", "status": running, "scalars": scalars})
-        events += frame({"event": "sample", "step": step, "modules": rows})
+        events += frame({"event": "sample", "step": step, "modules": rows, **marks})
     lab.mock(
         {
             "hello": frame({"protocol": 1, "process": process, "status": status}),
@@ -94,6 +94,10 @@ def paused_run(lab):
         }
     )
     return ["attach", "7"]
+
+
+def marked_run(lab):
+    return paused_run(lab, clipped=True, evaluation=True, left_out="no figures for 'w': it is gone")
 
 
 ONNX, GGUF = sample("digits.onnx"), sample("digits.gguf")
@@ -140,6 +144,7 @@ SCREENS = [
     ("wide-names-tree", wide_names, [], BOTH),
     ("wide-names-summary", wide_names, ["2"], BOTH),
     ("live", paused_run, ["8"], BOTH),
+    ("live-marked", marked_run, ["8"], BOTH),
 ]
 CASES = {
     f"{name}.{size[0]}x{size[1]}": (source, keys, size)
