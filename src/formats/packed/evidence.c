@@ -32,7 +32,8 @@ static const struct {
     {SAYS_INDEX, " index indices idx "},
     {SAYS_DATA, " mask masks ids id position positions pos rng random seed state momentum avg "
                 "step steps count counts num label labels image images token tokens shape perm "
-                "invperm order bucket buckets bias tid eid comfy "},
+                "invperm order bucket buckets bias tid eid comfy obs observations frames "
+                "pixels faces edges "},
     {SAYS_LEARNED, " logit logits gamma table lora norm bias embed token tokens temperature "
                    "running label labels target targets "},
     {SAYS_OF_INPUT, " input output act activation "},
@@ -71,6 +72,7 @@ typedef struct {
     /* For each module, a list of its tensors that may be scales. Made on first use. */
     int *first, *next;
     uint8_t *says;
+    bool knows_paths, has_scale_path; /* of has_scale_anywhere */
 } Search;
 
 static const char *name_of(const Tensor *tensor) {
@@ -90,6 +92,10 @@ static bool is_integer(const DType *dtype) {
 static bool is_narrow_float(const DType *dtype) {
     return dtype->repr == REPR_F32 && dtype->block_bytes <= dtype->block_elements &&
            dtype != DTYPE(F8E8M0);
+}
+
+static bool is_layer_weight(const Tensor *tensor) {
+    return tensor->module != ROOT_MODULE && text_equal(name_of(tensor), "weight");
 }
 
 /* Those that are named as scales come first, since only so many are looked at. */
@@ -153,8 +159,13 @@ static bool is_scale_of(const Search *search, const Candidate *codes, int index)
         return false;
     if (search->says[index] & SAYS_SCALE)
         return codes->likely || (form->count < codes->form->count && lies_over(form, codes->form));
-    if (!holds_floats(form) || form->dtype == codes->form->dtype ||
-        search->says[index] & SAYS_DATA || form->count * 2 > codes->form->count)
+    if (!form->dtype || search->says[index] & SAYS_DATA || form->count * 2 > codes->form->count)
+        return false;
+    /* Little but a quantizer puts a number, or one for each row, beside a layer's codes. */
+    if (is_layer_weight(codes->tensor) && (form->count == 1 || lies_over(form, codes->form)) &&
+        !(form->dtype == codes->form->dtype && is_narrow_float(form->dtype)))
+        return true;
+    if (!holds_floats(form) || form->dtype == codes->form->dtype)
         return false;
     /* Tensors at the top of a file need have nothing to do with each other. */
     bool is_grid = form->rank == codes->form->rank && lies_over(form, codes->form);
@@ -195,6 +206,21 @@ static bool has_scale(Search *search, const Candidate *codes) {
            (is_private && has_scale_in(search, codes, model_module(model, module)->parent));
 }
 
+/* Scales may be kept apart from their weights, as in "scales.fc" or "fc.quantizer.scale". */
+static bool has_scale_anywhere(Search *search) {
+    if (search->knows_paths)
+        return search->has_scale_path;
+    search->knows_paths = true;
+    Text scratch = {0};
+    for (int i = 0; i < model_tensor_count(search->model) && !search->has_scale_path; i++) {
+        const Tensor *tensor = model_tensor(search->model, i);
+        int says = read_name(tensor_peek_path(tensor, &scratch));
+        search->has_scale_path = (says & (SAYS_SCALE | SAYS_LEARNED)) == SAYS_SCALE;
+    }
+    text_free(&scratch);
+    return search->has_scale_path;
+}
+
 static bool looks_packed(Search *search, const Tensor *tensor) {
     const Array *form = tensor_form(tensor);
     const DType *dtype = form->dtype;
@@ -226,7 +252,8 @@ static bool looks_packed(Search *search, const Tensor *tensor) {
     codes.named = named;
     codes.likely = named || dtype == DTYPE(I8) || dtype->block_elements > 1 ||
                    (dtype->block_bytes == 1 && tensor->module != ROOT_MODULE && integer);
-    return has_scale(search, &codes);
+    return has_scale(search, &codes) ||
+           (integer && form->rank > 1 && is_layer_weight(tensor) && has_scale_anywhere(search));
 }
 
 /* True for `weight_offset` beside a decoded `weight`, whose scheme has no such piece. */
