@@ -179,9 +179,10 @@ Contents formats_contents(const char *name) {
 }
 
 bool formats_has_rare_extension(const char *name) {
-    static const char *const rare[] = {".nemo", ".mar",         ".ot", ".ptl",
-                                       ".sft",  ".torchscript", NULL};
-    return text_index(strrchr(name, '.'), rare) != NONE;
+    static const char *const rare[] = {".nemo",        ".mar", ".ot",  ".ptl", ".sft",
+                                       ".torchscript", ".th",  ".jit", NULL};
+    return text_index(strrchr(name, '.'), rare) != NONE || text_ends(name, ".pth.tar") ||
+           text_ends(name, ".pt.tar");
 }
 
 bool formats_is_piece(const char *path) {

@@ -101,7 +101,7 @@ static const Refusal refusals[] = {
     {"a TensorRT engine" NOT_READ "open the .onnx that it was built from",
      .magics = {START("ftrt"), START("ptrt")}, .endings = {".engine", ".trt"}, .is_weights = true},
     {"a Caffe model" NOT_READ TO_ONNX, .endings = {".caffemodel"}, .is_weights = true},
-    {"a PaddlePaddle model" NOT_READ "convert it with paddle2onnx", .endings = {".pdiparams"}, .is_weights = true},
+    {"a PaddlePaddle model" NOT_READ "convert it with paddle2onnx", .endings = {".pdiparams", ".pdparams"}, .is_weights = true},
     {"a Lua Torch file" NOT_READ "convert it to PyTorch", .endings = {".t7"}, .is_weights = true},
     {"a model of decision trees, which has no tensors; to see its graph, " TO_ONNX,
      .magics = {START("tree\nversion="), START("CBM1"), START("{L\0\0\0\0\0\0\0\7learner"), START("{\"learner\"")}},

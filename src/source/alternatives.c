@@ -33,11 +33,12 @@ static const char *const marked_by[MARKS] = {
     [MARK_8_BITS] = "fp8 int8 uint8 qint8 quint8 q8 q8f16 uint8f16 8bit quantized quant",
     [MARK_FEW_BITS] = "q4 q4f16 iq[1-4] tq[12] int4 bnb4 nf4 fp4 mxfp4 nvfp4 [2-6]bit awq gptq",
     [MARK_EXPORT] = "onnx openvino coreml gguf mlx tensorrt metal o[1-4] optimized past",
-    [MARK_SPARE] = "ema original orig old backup bak copy master tmp checkpoints snapshots",
+    [MARK_SPARE] =
+        "ema emaonly nonema original orig old backup bak copy master tmp checkpoints snapshots",
 };
 
 #define STEPS "checkpoint ckpt chkpt step steps epoch ep iter iteration snapshot version"
-#define FILLERS "model weights checkpoint ckpt global ud with"
+#define FILLERS "model weights checkpoint ckpt global ud with pytorch torch safetensors hf"
 #define METRICS "val valid eval train loss acc accuracy"
 #define TYPE_ENDINGS "[01ksml] xl xs xxs nl e4m3* e5m2 scaled avx* vnni arm64"
 
@@ -48,6 +49,7 @@ typedef struct {
     const char *thing;  /* the name without its marks */
     const char *series; /* the same without the number at its end; NULL if there is none */
     int64_t number;
+    bool is_padded; /* that number is written as 000012 */
 } Reading;
 
 static bool is_among(const char *word, const char *patterns) {
@@ -64,11 +66,32 @@ static bool is_among(const char *word, const char *patterns) {
     return false;
 }
 
-/* How many words a step takes, as in "step500", "checkpoint-500" and "500-steps". 0 for none. */
+static bool matches(const char *word, const char *pattern) {
+    return word && fnmatch(pattern, word, 0) == 0;
+}
+
+/* How many words a date and its time take, as in "2024-05-01_10-30" and "20240501". */
+static int date_length(const char **words) {
+    bool is_date = matches(words[0], "20[0-9][0-9][01][0-9][0-3][0-9]") ||
+                   (matches(words[0], "20[0-9][0-9]") && matches(words[1], "[01][0-9]") &&
+                    matches(words[2], "[0-3][0-9]"));
+    int length = 0;
+    while (is_date && words[length] && names_is_number(words[length]))
+        length++;
+    return length;
+}
+
+/* How many words a step takes, as in "step500", "checkpoint-500", "500-steps" and "50k". 0 for
+ * none. */
 static int step_length(Arena *arena, const char **words, bool is_first) {
     const char *word = words[0];
     if (strspn(word, "0123456789abcdef") == REVISION_DIGITS)
         return 1;
+    int date = date_length(words);
+    if (date)
+        return date;
+    if (text_is_digit(*word) && text_equal(word + strspn(word, "0123456789"), "k"))
+        return is_among(words[1], "steps") ? 2 : 1;
     size_t letters = strcspn(word, "0123456789");
     if (letters && names_is_number(word + letters)) {
         const char *start = arena_substring(arena, word, letters);
@@ -116,6 +139,7 @@ static Reading read_name(Arena *arena, const char *name) {
             break; /* the rest is scores, as in epoch=3-val_loss=0.12 */
         bool ends_in_number = !words[1] && text_to_int(*words, &reading.number);
         reading.series = ends_in_number ? reading.thing : NULL;
+        reading.is_padded = matches(*words, "0?????");
         reading.thing = arena_printf(arena, "%s/%s", reading.thing, *words);
     }
     return reading;
@@ -134,11 +158,14 @@ static bool counts_steps(const Series *series, const char *name) {
     return is_sparse && (!*name || (series->count > 1 && !series->has_odd));
 }
 
-/* Finds steps that are bare numbers, as in model_2000 and model_4000. */
+/* Finds steps that are bare numbers, as in model_2000 and model_4000, or in cat-000001 beside cat.
+ */
 static void mark_series(Arena *arena, Reading *readings, int count) {
     Series *all = arena_array(arena, Series, count);
     Map firsts = {0};
+    Map things = {0};
     for (int i = 0; i < count; i++) {
+        *map_at(&things, readings[i].thing) = i;
         if (!readings[i].series)
             continue;
         int *first = map_at(&firsts, readings[i].series);
@@ -151,13 +178,17 @@ static void mark_series(Arena *arena, Reading *readings, int count) {
             series->has_odd = true;
     }
     for (Reading *reading = readings; reading < readings + count; reading++) {
-        if (!reading->series ||
-            !counts_steps(&all[map_get(&firsts, reading->series)], reading->series))
+        if (!reading->series)
+            continue;
+        bool has_result =
+            reading->is_padded && *reading->series && map_get(&things, reading->series) != NONE;
+        if (!has_result && !counts_steps(&all[map_get(&firsts, reading->series)], reading->series))
             continue;
         reading->thing = reading->series;
         reading->mark = MAX(reading->mark, MARK_STEP);
     }
     map_free(&firsts);
+    map_free(&things);
 }
 
 /* Among equal marks, the later step. */
@@ -192,6 +223,9 @@ static void keep_whole_or_parts(Sibling *siblings, const Reading *readings, int 
         else
             has_parts = true;
     }
+    /* A format's name does not say whose export it is, or that it is one. */
+    if (has_parts && whole != NONE && readings[whole].mark == MARK_EXPORT)
+        return;
     for (int i = 0; whole != NONE && i < count; i++)
         if (has_parts ? i == whole : i != whole)
             siblings[i].dropped = true;

@@ -3,11 +3,8 @@
 #include "source/hub.h"
 #include "source/opening.h"
 
-static bool is_named_as_archive(const char *name) {
-    static const char *const extensions[] = {"tar", "zip", "gz", "tgz", "xz",
-                                             "zst", "bz2", "7z", NULL};
-    return strchr(name, '.') && text_index(text_after_last(name, '.'), extensions) != NONE;
-}
+static const char *const archives[] = {".tar", ".zip", NULL};
+static const char *const compressed[] = {".gz", ".tgz", ".xz", ".zst", ".bz2", ".7z", NULL};
 
 /* What the table of refusals knows a folder by. */
 static bool explain_by_names(const Opening *opening, const Folder *folder, Error *error) {
@@ -38,8 +35,13 @@ static void add_next_step(const Opening *opening, Walk walk, Error *error) {
     }
     for (int i = 0; i < top->listing.count; i++) {
         const char *name = top->listing.items[i].name;
-        if (is_named_as_archive(name)) {
+        const char *extension = strrchr(name, '.');
+        if (text_index(extension, archives) != NONE) {
             error_append(error, "; name %s to look inside it", name);
+            return;
+        }
+        if (text_index(extension, compressed) != NONE) {
+            error_append(error, "; %s is compressed: unpack it first", name);
             return;
         }
     }

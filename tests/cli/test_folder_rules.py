@@ -85,6 +85,13 @@ def test_a_config_names_the_weights(tmp_path, name):
         "global_step20/ global_step3/",
         "2000/ 1000/",
         "v2/ v1/",
+        "2025-02-01_09-00-00/ 2025-01-30_23-59-10/",
+        "net_20250201.pt net_20240101.pt",
+        "model_100k.pt model_20k.pt",
+        "cat.safetensors cat-000001.safetensors cat-000002.safetensors",
+        "sd-pruned.safetensors sd-pruned-emaonly.safetensors",
+        "model_best.pth.tar last.pth.tar checkpoint-3.pth.tar",
+        "pytorch/ onnx/",
         "unet/ unet_ema/ unet-old/",
         "fp32/ fp16/ int8/",
         "logs/version_10/checkpoints/last.ckpt logs/version_9/checkpoints/a.ckpt",
@@ -111,6 +118,9 @@ def test_of_alternatives_one_opens_and_the_rest_are_named(tmp_path, names):
         "encoder/ decoder/",
         "text_encoder/ text_encoder_2/",
         "0/ 1/ 2/",
+        "encoder/ onnx/",
+        "part-000001.pt part-000002.pt",
+        "actor_2025-01-30.pt critic_2025-01-30.pt",
         "rank_00/ rank_01/",
         "q1.pt q2.pt actor.pt",
         "step_100_rank_0.pt step_100_rank_1.pt",
@@ -163,6 +173,24 @@ def test_links_do_not_multiply_a_model(tmp_path):
     (tmp_path / "self").symlink_to(".")
     (tmp_path / "net" / "up").symlink_to("..")
     assert (sizes(tmp_path), doubts(tmp_path)) == ({"w": 1}, [])
+
+
+def test_a_link_to_a_file_is_no_second_model(tmp_path):
+    lay_out(tmp_path, "run7.pt")
+    (tmp_path / "current.pt").symlink_to("run7.pt")
+    assert (sizes(tmp_path), doubts(tmp_path)) == ({"w": 1}, [])
+    assert values(tmp_path, "run7.w") == values(tmp_path, "current.w") == [1]
+
+
+@pytest.mark.parametrize("name", ["training_state.pt", "adam_state.pt"])
+def test_other_names_of_a_trainers_state_are_checked(tmp_path, name):
+    write_arrays(lay_out(tmp_path, MODEL) / name, {"exp_avg": np.float32([1, np.inf])})
+    assert "exp_avg" in output("check", tmp_path, status=1)
+
+
+@pytest.mark.parametrize(("name", "step"), [("m.zip", "name m.zip"), ("m.pt.xz", "unpack it")])
+def test_a_folder_with_only_an_archive_gives_the_next_step(tmp_path, name, step):
+    assert step in refusal("tree", lay_out(tmp_path, name))
 
 
 def test_the_search_is_bounded(tmp_path):
@@ -280,7 +308,8 @@ def test_links_do_not_multiply_archives_without_end(tmp_path):
         folder.mkdir()
         archive = pack(tmp_path / str(level - 1), folder / "inner", tarfile.GNU_FORMAT)
         for number in range(300):
-            (folder / f"part{number}.pt").symlink_to("inner")
+            (folder / f"part{number}").mkdir()
+            (folder / f"part{number}" / "model.pt").symlink_to("../inner")
     assert "limit of 64 archives" in refusal("tree", archive, preexec_fn=capped)
 
 
