@@ -47,6 +47,15 @@ void describe_doubts(Line *line, const Doubts *doubts, const Totals *totals,
     }
 }
 
+void describe_doubts_of_verdict(Line *line, const Doubts *doubts) {
+    if (doubts->counts[DOUBT_UNDECODED]) {
+        line_add(line, STYLE_DIM, line->width ? "; " : "");
+        line_addf(line, STYLE_WARNING, "%s taken as stored elements",
+                  number_counted(doubts->counts[DOUBT_UNDECODED], "packed tensor").text);
+    }
+    describe_doubts(line, doubts, &(Totals){0}, "; ");
+}
+
 void describe_doubts_briefly(Line *line, const Doubts *doubts) {
     if (doubts->counts[DOUBT_UNDECODED])
         line_add(line, STYLE_WARNING, "* stored elements");

@@ -15,5 +15,8 @@ void describe_count(Line *line, Style style, const Totals *totals);
  * unless the line is empty. `totals` are those that are shown, or NULL for the whole model's. */
 void describe_doubts(Line *line, const Doubts *doubts, const Totals *totals, const char *separator);
 
+/* The same after a verdict, which has no count of parameters for a "*" to refer to. */
+void describe_doubts_of_verdict(Line *line, const Doubts *doubts);
+
 /* The same in as few words as can be. */
 void describe_doubts_briefly(Line *line, const Doubts *doubts);

@@ -41,6 +41,7 @@ def test_each_report_says_so_beside_its_figures(doubtful, command):
     text = output(*arguments(command, doubtful))
     assert "left out" in text
     assert command == "plan" or "stored elements" in text  # a plan's bytes are not in doubt
+    assert ("* counts" in text) == bool(re.search(r"\w\*", text))  # a footnote has its mark
 
 
 @pytest.mark.parametrize("command", REPORTS)

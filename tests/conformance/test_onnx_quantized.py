@@ -1,4 +1,4 @@
-"""Quantized ONNX weights against onnxruntime and onnx.reference, and exports against their models."""
+"""Quantized ONNX weights against onnxruntime and onnx.reference; exports against their models."""
 
 import numpy as np
 import onnx
@@ -229,7 +229,7 @@ def test_what_is_not_certain_stays_stored_and_is_not_compared(tmp_path, rng, cas
     found = report("diff", floats, path, status=2)
     assert found["differs"] is None
     assert [doubt["kind"] for doubt in found["doubts"]] == ["not_compared", "undecoded"]
-    assert "counts stored elements" in output("diff", path, path).splitlines()[-1]
+    assert "taken as stored elements" in output("diff", path, path).splitlines()[-1]
 
 
 def test_a_mask_of_bytes_is_not_packed(tmp_path, rng):

@@ -128,6 +128,14 @@ static void start(DiffScreen *screen, const Model *second) {
     job_start(&job->job, &screen->comparing);
 }
 
+/* Those of the first source are in the title. */
+static void describe_doubts_of_second(Line *line, const Comparison *comparison) {
+    Doubts doubts = comparison->diff->doubts;
+    doubts.counts[DOUBT_UNDECODED] = comparison->second->doubts.counts[DOUBT_UNDECODED];
+    doubts.counts[DOUBT_LEFT_OUT] = comparison->second->doubts.counts[DOUBT_LEFT_OUT];
+    describe_doubts_briefly(line, &doubts);
+}
+
 static void draw_sources(const DiffScreen *screen, Rect row) {
     const Comparison *comparison = screen->comparison;
     const char *other = screen->list.screen.app->other;
@@ -137,7 +145,7 @@ static void draw_sources(const DiffScreen *screen, Rect row) {
     bool names_only = comparison && !comparison->diff->compared;
     Line doubts = {0};
     if (comparison && !names_only)
-        describe_doubts_briefly(&doubts, &comparison->diff->doubts);
+        describe_doubts_of_second(&doubts, comparison);
     int room = problems || names_only || doubts.width ? row.width / 2 : row.width - line.width;
     line_add_tail(&line, STYLE_BOLD, other, MAX(room, 8));
     if (problems)

@@ -34,7 +34,7 @@ static void say_healthy(HealthScreen *screen) {
     Line caveats = {0};
     text_addf(&text, "Nothing wrong found in %s", number_counted(health->checked, "tensor").text);
     health_add_companions(&text, health);
-    describe_doubts(&caveats, doubts, NULL, "; ");
+    describe_doubts_of_verdict(&caveats, doubts);
     text_addf(&text, "%s%s.\n\n", caveats.width ? "; " : "", text_string(&caveats.text));
     for (int i = 0; i < MIN(doubts->list.count, DOUBTS_SHOWN); i++)
         text_addf(&text, "%s\n\n", doubts->list.items[i].text);

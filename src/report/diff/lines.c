@@ -188,7 +188,7 @@ static void add_verdict(const Diff *diff, Line *line) {
 static void add_doubts(const Diff *diff, Line *line) {
     Doubts doubts = diff->doubts;
     doubts.counts[DOUBT_NOT_COMPARED] -= diff->counts[DIFF_UNREADABLE]; /* the counts have those */
-    describe_doubts(line, &doubts, NULL, "; ");
+    describe_doubts_of_verdict(line, &doubts);
 }
 
 void diff_foot(Outline *outline, Line *line) {

@@ -136,7 +136,7 @@ static void add_foot(Outline *outline, Line *line) {
     line_addf(line, STYLE_PLAIN, "; %s checked%s", number_counted(health->checked, "tensor").text,
               text_string(&companions));
     text_free(&companions);
-    describe_doubts(line, &health->doubts, NULL, "; ");
+    describe_doubts_of_verdict(line, &health->doubts);
     if (health->model->notes.count)
         line_addf(line, STYLE_DIM, "; info has %s",
                   number_counted(health->model->notes.count, "note").text);

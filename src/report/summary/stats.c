@@ -94,7 +94,8 @@ static void add_foot(Outline *outline, Line *line) {
             unread++;
     }
     line_add(line, STYLE_BOLD, number_counted(outline->nodes.count - unread, "tensor").text);
-    line_addf(line, STYLE_PLAIN, ", %s, ", number_counted(total.count, "value").text);
+    line_addf(line, STYLE_PLAIN, ", %s%s, ", number_counted(total.count, "value").text,
+              totals.undecoded ? "*" : "");
     line_addf(line, total.nan ? STYLE_ERROR : STYLE_PLAIN, "%s NaN",
               number_grouped(total.nan).text);
     line_add(line, STYLE_PLAIN, ", ");
