@@ -23,7 +23,7 @@ wait = lambda: [open("waiting", "w").close(), *steps()]
 """
 
 
-def _become(folder, env, words, log):
+def become(folder, env, words, log):
     os.chdir(folder)
     os.environ.update(env)
     with open(log, "w") as file:
@@ -51,7 +51,7 @@ class Program:
         if rank is not None:
             env.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(world))
             env.update(GLOO_SOCKET_IFNAME="lo", DS_ACCELERATOR="cpu")
-        self.process = CONTEXT.Process(target=_become, args=(lab.folder, env, words, self.log))
+        self.process = CONTEXT.Process(target=become, args=(lab.folder, env, words, self.log))
         self.process.start()
         lab.undo.callback(self.process.join)
         lab.undo.callback(self.process.kill)
