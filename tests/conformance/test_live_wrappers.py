@@ -169,7 +169,7 @@ for stage in range(4):
         for half in range(2):
             engine.backward(engine(batch(rank)))
             engine.step()
-        is_leading = stage == 1 or step > 1  # until then it may be taking turns with the last one
+        is_leading = stage == 0 or step > 1  # until then it may be taking turns with the last one
         assert agent.clock.step == engine.global_steps or not is_leading
     for step in phase("evaluating") if stage == 3 else []:
         with torch.no_grad():
@@ -291,3 +291,39 @@ def test_bitsandbytes_under_peft(lab):
         stats = lab.stats("live:", path)[path]
         assert stats["l2"] == pytest.approx(np.linalg.norm(expected), rel=error)
     program.finish()
+
+
+def test_packed_shards_are_decoded_and_partial_sums_refused(lab):
+    job = Job(
+        lab,
+        """
+        import bitsandbytes as bnb, tenscope
+        from torch.distributed import fsdp, tensor
+        mesh = dist.device_mesh.init_device_mesh("cpu", (2,))
+        for way in ("first", "second"):
+            torch.manual_seed(0)
+            layer = bnb.nn.Linear4bit(64, 33, bias=False, quant_storage=torch.float32).to("cpu")
+            decoded = bnb.functional.dequantize_4bit(layer.weight.data, layer.weight.quant_state)
+            torch.save({"0.weight": decoded}, f"truth{rank}.pt")
+            model = nn.Sequential(layer)
+            tenscope.watch(model)  # before it is wrapped
+            if way == "first":
+                model = fsdp.FullyShardedDataParallel(model, device_id=torch.device("cpu"))
+            else:
+                fsdp.fully_shard(model, mesh=mesh)
+                terms = tensor.DTensor.from_local(torch.ones(2), mesh, [tensor.Partial()])
+                model.register_buffer("terms", terms)
+            for step in phase(way):
+                model(torch.ones(1, 64))
+                tenscope.step()
+        """,
+    )
+    for way in ("first", "second"):
+        with job.phase(way):
+            lab.run("diff", "live:", lab.folder / "truth0.pt", "0.weight")
+            expected = torch.load(lab.folder / "truth0.pt")["0.weight"].numpy()
+            found = lab.values("live:", "0.weight[::2, 3::5]")
+            np.testing.assert_array_equal(found, expected[::2, 3::5])
+            if way == "second":
+                assert "only a collective could add" in lab.refusal("show", "live:", "terms")
+    job.finish()

@@ -177,6 +177,7 @@ def rank_answers(rank, world, tensors):
     paths = [tensor["path"] for tensor in tensors]
     structure = {"document": {"tenscope": 1, "tensors": tensors}, "step": 1, "revision": 1}
     structure |= {"sharded": paths * (world > 1), "absent": {}, "models": [{"name": "Net"}]}
+    structure |= {"packed": {"a.v": "nf4"}, "sharded_state": world > 1}
     lines = [compact({"protocol": 1, "process": process, "status": status})]
     lines += [compact(structure)] * (rank == 0)
     for tensor in tensors:
@@ -185,6 +186,8 @@ def rank_answers(rank, world, tensors):
         stats |= {"mean": 0.5, "std": 1, "l2": "NaN", "min_at": 0, "max_at": 3, "inf_at": 1}
         rows = 3 if world == 1 else 2 - rank
         window = compact({**about, "corner": [2 * rank, 0], "counts": [rows, 2]})
+        if tensor["path"] == "a.v":
+            window = compact({**about, "run": [4 * rank, rows * 2]})
         lines += [compact({"waiting": True}), compact({**about, "stats": stats})]
         lines.append(window + b"\t" + b"ab" * rows * 2)
     fault = {"text": "NaN in log, in a", "kind": "NaN", "step": 2, "phase": "forward", "op": "log"}

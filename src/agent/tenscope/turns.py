@@ -79,7 +79,8 @@ def is_discreet() -> bool:
 def briskly() -> Iterator[None]:
     """Each op gives Python's lock away, and a busy thread would keep it for 5 ms every time."""
     usual = sys.getswitchinterval()
-    sys.setswitchinterval(min(usual, SWITCH_SECONDS))
+    if usual > SWITCH_SECONDS:
+        sys.setswitchinterval(SWITCH_SECONDS)
     try:
         yield
     finally:

@@ -26,6 +26,7 @@ from ..framework import Hooks, framework
 from ..probe import Probe
 from ..standin import codes_of, is_another_thread_in_model
 from ..target import Target
+from ..turns import briskly
 from . import fsdp, zero
 from .counts import Counts
 from .cuda import is_capturing
@@ -263,7 +264,8 @@ class TorchHooks(Hooks):
                 self._gradients_ready(optimizer)
 
     def _gradients_ready(self, optimizer: Any) -> None:
-        self._agent.tell(lambda probe: probe.gradients_ready(optimizer))
+        with briskly():
+            self._agent.tell(lambda probe: probe.gradients_ready(optimizer))
         if self._is_leader(optimizer) or zero.engines.is_stepping:
             with Contained("finding out whether gradients are clipped"):
                 self._figures.gradients_ready()
