@@ -158,14 +158,16 @@ static bool counts_steps(const Series *series, const char *name) {
     return is_sparse && (!*name || (series->count > 1 && !series->has_odd));
 }
 
-/* Finds steps that are bare numbers, as in model_2000 and model_4000, or in cat-000001 beside cat.
- */
+static void mark_as_step(Reading *reading, const char *thing) {
+    reading->thing = thing;
+    reading->mark = MAX(reading->mark, MARK_STEP);
+}
+
+/* Finds steps that are bare numbers, as in model_2000 and model_4000. */
 static void mark_series(Arena *arena, Reading *readings, int count) {
     Series *all = arena_array(arena, Series, count);
     Map firsts = {0};
-    Map things = {0};
     for (int i = 0; i < count; i++) {
-        *map_at(&things, readings[i].thing) = i;
         if (!readings[i].series)
             continue;
         int *first = map_at(&firsts, readings[i].series);
@@ -177,18 +179,34 @@ static void mark_series(Arena *arena, Reading *readings, int count) {
         if (readings[i].number % 100)
             series->has_odd = true;
     }
-    for (Reading *reading = readings; reading < readings + count; reading++) {
-        if (!reading->series)
-            continue;
-        bool has_result =
-            reading->is_padded && *reading->series && map_get(&things, reading->series) != NONE;
-        if (!has_result && !counts_steps(&all[map_get(&firsts, reading->series)], reading->series))
-            continue;
-        reading->thing = reading->series;
-        reading->mark = MAX(reading->mark, MARK_STEP);
-    }
+    for (Reading *reading = readings; reading < readings + count; reading++)
+        if (reading->series &&
+            counts_steps(&all[map_get(&firsts, reading->series)], reading->series))
+            mark_as_step(reading, reading->series);
     map_free(&firsts);
-    map_free(&things);
+}
+
+/* Finds steps by what they led to: net_3 and 3_net beside net_best, and cat-000003 beside cat. */
+static void mark_by_results(Reading *readings, int count) {
+    Map results = {0};
+    Map named = {0};
+    for (int i = 0; i < count; i++) {
+        if (readings[i].mark == MARK_BEST || readings[i].mark == MARK_LAST)
+            *map_at(&results, readings[i].thing) = i;
+        if (*readings[i].thing)
+            *map_at(&named, readings[i].thing) = i;
+    }
+    for (Reading *reading = readings; reading < readings + count; reading++) {
+        const char *series = reading->series;
+        size_t number = strspn(reading->thing, "/0123456789"); /* with a slash on each side */
+        if (series && (map_get(&results, series) != NONE ||
+                       (reading->is_padded && map_get(&named, series) != NONE)))
+            mark_as_step(reading, series);
+        else if (number > 2 && map_get(&results, reading->thing + number - 1) != NONE)
+            mark_as_step(reading, reading->thing + number - 1);
+    }
+    map_free(&results);
+    map_free(&named);
 }
 
 /* Among equal marks, the later step. */
@@ -239,6 +257,7 @@ void alternatives_drop(Sibling *siblings, int count, bool are_folders) {
     for (int i = 0; i < count; i++)
         readings[i] = read_name(&scratch, siblings[i].name);
     mark_series(&scratch, readings, count);
+    mark_by_results(readings, count);
     keep_one_of_each(siblings, readings, count);
     if (are_folders)
         keep_whole_or_parts(siblings, readings, count);
