@@ -56,7 +56,12 @@ bool manifest_read(const Opening *opening, const Folder *folder, Manifest *manif
     *manifest = (Manifest){.path = path_join(scratch, folder->path, name)};
     Error error;
     const cJSON *json = read_json(opening, manifest->path, &error);
-    if (!json && !is_pipeline) /* read_config tells of the other */
+    if (!json && is_pipeline) /* read_config tells why */
+        model_add_doubt(opening->model, DOUBT_LEFT_OUT, 1,
+                        "%s cannot be read, so folders that it does not list may be counted; "
+                        "info has the cause",
+                        manifest->path);
+    else if (!json)
         model_add_note(opening->model, "%s; it is ignored", error.text);
     ListedParts parts = {0};
     if (json && is_pipeline && cJSON_IsObject(json))

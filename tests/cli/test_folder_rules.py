@@ -179,6 +179,13 @@ def test_links_do_not_multiply_a_model(tmp_path):
     assert (sizes(tmp_path), doubts(tmp_path)) == ({"w": 1}, [])
 
 
+def test_a_pipeline_whose_list_cannot_be_read_is_in_doubt(tmp_path):
+    lay_out(tmp_path, f"vae/{MODEL}", f"other/{MODEL}")
+    (tmp_path / "model_index.json").write_text('{"vae": ["diffusers", "V"],}')
+    assert left_out(tmp_path) == ["model_index.json"]
+    assert "trailing comma" in output("info", tmp_path)
+
+
 def test_a_link_to_a_file_is_no_second_model(tmp_path):
     lay_out(tmp_path, "run7.pt")
     (tmp_path / "current.pt").symlink_to("run7.pt")
