@@ -128,6 +128,35 @@ def test_inference_counts_calls(lab, call):
     program.finish()
 
 
+@pytest.mark.parametrize("block", ["inference_mode()", "inference_mode(False)"])
+def test_a_recording_begins_or_ends_inside_inference_mode(lab, block):
+    """The end of such a block puts back the thread's dispatch keys, which modes depend on."""
+    program = Program(
+        lab,
+        f"""
+        import tenscope
+        model = nn.Sequential(nn.Linear(2, 2), nn.Tanh())
+        for step in steps():
+            model(torch.ones(2))
+            tenscope.step()
+            with torch.{block}:
+                model(torch.ones(2))
+                tenscope.step()
+        """,
+    )
+    holder, wire = program.running(), lab.wire(program.pid)
+    for _ in range(2):
+        step = holder.pause()["step"]
+        wire.send(frame({"op": "record"}))
+        assert wire.receive() == {"waiting": True}
+        holder.ask("step", at=step + 3)
+        graph = wire.reply()["document"]["graph"]
+        assert (graph["name"], graph["ops"][-1]["module"]) == (f"step {step + 1}", "1")
+        holder.pause(at=step + 3)
+    holder.close()
+    program.finish()
+
+
 def test_compiled_code_is_compiled_once(lab):
     program = Program(
         lab,

@@ -15,6 +15,7 @@ from ..errors import Contained
 from ..places import place_in, place_of
 from .cuda import is_capturing
 from .finite import Span, is_tame
+from .inference import keep_modes_past_blocks
 from .origins import ENGINE, Origin, Origins, modules_running
 
 # Their results hold whatever was in memory.
@@ -154,6 +155,7 @@ class OpMode(TorchDispatchMode):
             return
         if any(hasattr(mode, "_mode_key") for mode in stack):
             return  # PyTorch is tracing
+        keep_modes_past_blocks()
         for _ in stack:
             torch._C._pop_torch_dispatch_stack(None)
         for mode in [self, *others] if self.active else others:
