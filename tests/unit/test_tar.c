@@ -35,7 +35,8 @@ TEST(every_dialect_gives_the_same_members) {
         char content[5];
         assert_true(bytes_read(tar.bytes, tar.offset, content, sizeof content, &error));
         assert_memory_equal(content, "hello", sizeof content);
-        expect_member(&tar, TAR_OTHER, "link", 0);
+        expect_member(&tar, TAR_LINK, "link", 0);
+        assert_string_equal(text_string(&tar.link), "folder");
         assert_true(tar_next(&tar, &error));
         assert_int_equal(tar.kind, TAR_END);
         tar_close(&tar);
