@@ -10,7 +10,7 @@
 
 #define MEMBER_END "\n--------\n"
 
-enum { MOST_MEMBERS = 64 };
+enum { MOST_MEMBERS = 128 };
 
 typedef struct {
     const char *name;
@@ -41,12 +41,12 @@ static void write_file(const char *path, Input content, bool measured) {
     fclose(file);
 }
 
-static void open_and_use(const char *source) {
+static void open_and_use(const char *source, void (*use)(const Model *model)) {
     Error error = {0};
     Model *model = source_open(source, &(SourceOptions){0}, NULL, &error);
     require(model || strstr(error.text, source));
     if (model)
-        use_model(model);
+        use(model);
     model_release(model);
 }
 
@@ -54,7 +54,7 @@ static void use_one_file(const char *folder, Input input, bool measured) {
     Arena arena = {0};
     const char *path = path_join(&arena, folder, "input");
     write_file(path, input, measured);
-    open_and_use(path);
+    open_and_use(path, use_model);
     unlink(path);
     arena_free(&arena);
 }
@@ -67,46 +67,79 @@ void fuzz_safetensors(const char *folder, Input input) {
     use_one_file(folder, input, true);
 }
 
-void fuzz_folder(const char *folder, Input input) {
-    Arena arena = {0};
-    Member members[MOST_MEMBERS];
-    int count = read_members(&arena, input, members);
-    for (Member *member = members; member < members + count; member++) {
-        member->name = path_join(&arena, folder, text_after_last(member->name, '/'));
-        write_file(member->name, member->content, text_ends(member->name, ".safetensors"));
-    }
-    open_and_use(folder);
-    for (int i = 0; i < count; i++)
-        unlink(members[i].name);
-    arena_free(&arena);
-}
-
-static void add_stored(zip_t *zip, const Member *member) {
-    zip_source_t *source = zip_source_buffer(zip, member->content.data, member->content.size, 0);
-    zip_int64_t index = zip_file_add(zip, member->name, source, 0);
+static void add_stored(zip_t *zip, const char *name, Input content) {
+    zip_source_t *source = zip_source_buffer(zip, content.data, content.size, 0);
+    zip_int64_t index = zip_file_add(zip, name, source, 0);
     if (index < 0)
         zip_source_free(source);
     else
         zip_set_file_compression(zip, index, ZIP_CM_STORE, 0);
 }
 
-void fuzz_zip(const char *folder, Input input) {
-    Arena arena = {0};
-    Member members[MOST_MEMBERS];
-    int count = read_members(&arena, input, members);
+/* The members as a zip archive, without the first `skipped` bytes of their names. */
+static Input make_zip(Arena *arena, const Member *members, int count, size_t skipped) {
     zip_source_t *buffer = zip_source_buffer_create(NULL, 0, 0, NULL);
     zip_t *zip = zip_open_from_source(buffer, ZIP_TRUNCATE, NULL);
     zip_source_keep(buffer);
     for (int i = 0; i < count; i++)
-        add_stored(zip, &members[i]);
+        add_stored(zip, members[i].name + skipped, members[i].content);
     require(zip_close(zip) == 0);
+    Input archive = {"", 0};
     zip_stat_t made;
     if (zip_source_stat(buffer, &made) == 0 && zip_source_open(buffer) == 0) {
-        char *archive = arena_alloc(&arena, made.size, 1);
-        require(zip_source_read(buffer, archive, made.size) == (zip_int64_t)made.size);
+        char *bytes = arena_alloc(arena, made.size, 1);
+        require(zip_source_read(buffer, bytes, made.size) == (zip_int64_t)made.size);
         zip_source_close(buffer);
-        fuzz_file(folder, (Input){archive, made.size});
+        archive = (Input){bytes, made.size};
     }
     zip_source_free(buffer);
+    return archive;
+}
+
+void fuzz_zip(const char *folder, Input input) {
+    Arena arena = {0};
+    Member members[MOST_MEMBERS];
+    int count = read_members(&arena, input, members);
+    fuzz_file(folder, make_zip(&arena, members, count, 0));
     arena_free(&arena);
+}
+
+/* Turns each run of members named "FILE:NAME" into one, the zip archive FILE. Returns how many
+ * are left. */
+static int zip_runs(Arena *arena, Member *members, int count) {
+    int kept = 0;
+    for (int first = 0, end = 1; first < count; first = end++) {
+        Member member = members[first];
+        size_t length = strcspn(member.name, ":");
+        if (member.name[length]) {
+            while (end < count && strncmp(members[end].name, member.name, length + 1) == 0)
+                end++;
+            member.name = arena_substring(arena, member.name, length);
+            member.content = make_zip(arena, members + first, end - first, length + 1);
+        }
+        members[kept++] = member;
+    }
+    return kept;
+}
+
+static void use_folder(const char *folder, Input input, void (*use)(const Model *model)) {
+    Arena arena = {0};
+    Member members[MOST_MEMBERS];
+    int count = zip_runs(&arena, members, read_members(&arena, input, members));
+    for (Member *member = members; member < members + count; member++) {
+        member->name = path_join(&arena, folder, text_after_last(member->name, '/'));
+        write_file(member->name, member->content, text_ends(member->name, ".safetensors"));
+    }
+    open_and_use(folder, use);
+    for (int i = 0; i < count; i++)
+        unlink(members[i].name);
+    arena_free(&arena);
+}
+
+void fuzz_folder(const char *folder, Input input) {
+    use_folder(folder, input, use_model);
+}
+
+void fuzz_training(const char *folder, Input input) {
+    use_folder(folder, input, use_health);
 }

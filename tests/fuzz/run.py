@@ -16,8 +16,9 @@ import seeds  # noqa: E402
 
 SHORT_RUNS = 1000
 LONGEST_INPUT = 24_000
+LONGER_INPUTS = {"training": 64_000}  # whose seeds would be cut short
 SPEEDS = "malloc_context_size=5:quarantine_size_mb=16"
-LIMITS = ["-timeout=20", "-rss_limit_mb=1500", "-malloc_limit_mb=256", f"-max_len={LONGEST_INPUT}"]
+LIMITS = ["-timeout=20", "-rss_limit_mb=1500", "-malloc_limit_mb=256"]
 
 
 def prepare(target, scratch):
@@ -26,7 +27,8 @@ def prepare(target, scratch):
     for number, seed in enumerate(seeds.seeds(target)):
         (scratch / "seeds" / f"{number:03}").write_bytes(seed)
     (scratch / "words").write_text(seeds.dictionary(target))
-    return [f"-dict={scratch}/words", scratch / "seeds"]
+    longest = LONGER_INPUTS.get(target, LONGEST_INPUT)
+    return [f"-max_len={longest}", f"-dict={scratch}/words", scratch / "seeds"]
 
 
 def fuzz(build, target, seconds):

@@ -98,7 +98,6 @@ def distributed():
     return [
         folder(TORCH / "fsdp"),
         folder(TORCH / "sharded"),
-        *map(folder, files("megatron/*/iter_*", "deepspeed/*_bf16_3/global_*")),
         bundle((path.name, path.read_bytes()) for path in files("gguf/split-*")),
         *archives(TORCH / "sharded"),
     ]
@@ -116,6 +115,25 @@ def archives(source):
             tar.add(path, f"m/{path.name}")
             zip_file.write(path, f"m/{path.name}")
     return [bundle([("m.nemo", archive.getvalue())]) for archive in (tarred, zipped)]
+
+
+def unzipped(path):
+    """A checkpoint's members, named so that the target zips them again."""
+    if path.suffix != ".pt":
+        return [(path.name, unmeasured(path))]
+    return [(f"{path.name}:a/{name.split('/', 1)[1]}", data) for name, data in members(path)]
+
+
+def training():
+    steps = files("megatron/*/iter_*", "deepspeed/*/global_*")
+    sharded = [
+        [item for path in sorted(step.iterdir()) for item in unzipped(path)] for step in steps
+    ]
+    state = [(f"optimizer.pt:{name}", data) for name, data in members(TORCH / "training1.pt")]
+    log = b'{"log_history":[{"step":1,"loss":2.5},{"step":2,"loss":NaN}]}'
+    weights = unmeasured(FIXTURES / "megatron" / "core_0_14.safetensors")
+    trainer = [("model.safetensors", weights), ("trainer_state.json", log), *state]
+    return [*map(bundle, sharded), bundle(trainer)]
 
 
 def packed():
@@ -228,11 +246,14 @@ TARGETS = {
     "pickle": (pickle, "formats/pickle/*.c", "formats/torch/*.c"),
     "torch": (torch, "formats/torch/*.c"),
     "export": (export, "formats/torch/export*.c"),
-    "distributed": (
-        distributed,
-        "formats/torch/distributed.c",
+    "distributed": (distributed, "formats/torch/distributed.c", "source/*.c"),
+    "training": (
+        training,
         "formats/deepspeed/*.c",
-        "source/*.c",
+        "formats/torch/megatron.c",
+        "source/names.c",
+        "architecture/optimizer.c",
+        "architecture/purpose.c",
     ),
     "packed": (packed, "formats/packed/*.c"),
     "onnx": (onnx, "formats/onnx/*.c", "analysis/shapes/*.c"),

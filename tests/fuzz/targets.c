@@ -13,6 +13,7 @@ static const FuzzTarget targets[] = {
     {"torch", fuzz_zip},
     {"export", fuzz_zip},
     {"distributed", fuzz_folder},
+    {"training", fuzz_training},
     {"packed", fuzz_folder},
     {"onnx", fuzz_file},
     {"document", fuzz_file},

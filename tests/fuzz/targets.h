@@ -33,9 +33,11 @@ void fuzz_file(const char *folder, Input input);
 void fuzz_safetensors(const char *folder, Input input);
 void fuzz_zip(const char *folder, Input input);
 void fuzz_folder(const char *folder, Input input);
+void fuzz_training(const char *folder, Input input);
 void fuzz_slice(const char *folder, Input input);
 void fuzz_frames(const char *folder, Input input);
 
 void use_model(const Model *model);
+void use_health(const Model *model); /* checks it, with the files beside it */
 void use_array(const Array *array);
 void use_outline(Outline *outline); /* frees it */

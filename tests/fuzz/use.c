@@ -8,16 +8,18 @@
 #include "report/graph/json.h"
 #include "report/graph/listing.h"
 #include "report/graph/trace.h"
+#include "report/health/health.h"
 #include "report/info/info.h"
 #include "report/plan/plan.h"
 #include "report/summary/summary.h"
 #include "report/tensor/element.h"
 #include "report/tree/tree.h"
+#include "source/source.h"
 #include "tensor/printer.h"
 #include "tensor/slice.h"
 #include "tests/fuzz/targets.h"
 
-enum { SAMPLES = 6, ROWS = 12, RUN = 40, WIDTH = 100, MOST_RANK = 6 };
+enum { SAMPLES = 6, ROWS = 12, RUN = 40, WIDTH = 100, MOST_RANK = 6, MOST_CHECKED = 100000 };
 
 #define for_sample(i, count, most) for (int i = 0; i < (count); i += 1 + (count) / (most))
 
@@ -183,4 +185,26 @@ void use_model(const Model *model) {
         shapes_free(shapes);
     }
     fclose(sink);
+}
+
+/* A few bytes can describe a broadcast of any size, and a check reads every value. */
+static bool is_small(const Model *model) {
+    bool small = model_totals(model)->elements <= MOST_CHECKED;
+    for (int i = 0; small && i < model->spares.count; i++) {
+        Model *spare = source_open_spare(model, &model->spares.items[i], NULL, &(Error){0});
+        small = !spare || model_totals(spare)->elements <= MOST_CHECKED;
+        model_release(spare);
+    }
+    return small;
+}
+
+void use_health(const Model *model) {
+    Subject subject = {.model = model};
+    use_tensors(&subject);
+    if (!is_small(model))
+        return;
+    Health *health = health_check(model, NULL, &(Error){0});
+    require(health);
+    use_outline(health_outline_new(&subject, health));
+    health_free(health);
 }

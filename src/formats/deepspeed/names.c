@@ -26,7 +26,7 @@ static int read_field(const char **at, const char *word) {
 }
 
 ZeroName zero_name_parse(const char *name) {
-    ZeroName parsed = {ZERO_OTHER};
+    ZeroName parsed = {.content = ZERO_OTHER};
     skip_word(&name, "bf16_");
     parsed.rank = read_field(&name, "zero_pp_rank_");
     read_field(&name, "layer_");
