@@ -150,8 +150,7 @@ static bool is_of_other_tensors(Index *index, int first_tensor) {
     Numbering numbering;
     for (int i = 0; i < index->shards.count; i++) {
         const Shard *shard = &index->shards.items[i];
-        if (!shard->opened || !numbering_parse(shard->name, &numbering) ||
-            numbering.total > index->shards.count)
+        if (!shard->opened || !numbering_parse(shard->name, &numbering))
             return false;
     }
     ShardIndexReading reading = {lacks_entry, index, .arena = &index->arena};
@@ -159,12 +158,31 @@ static bool is_of_other_tensors(Index *index, int first_tensor) {
            shard_index_read(index->bytes, &reading, &(Error){0});
 }
 
+/* The shards of the numbered set that the index leaves out. */
+static bool open_unlisted_shards(Index *index, Error *error) {
+    const Opening *opening = index->opening;
+    Numbering named;
+    Numbering placed;
+    if (!index->shards.count || !numbering_parse(index->shards.items[0].name, &named) ||
+        !numbering_parse(index->shards.items[0].path, &placed) ||
+        named.total <= index->shards.count)
+        return true;
+    for (int part = 1; part <= named.total; part++) {
+        bool opened;
+        if (map_get(&index->shard_numbers, numbering_path(&index->arena, &named, part)) == NONE &&
+            !open_shard(opening, numbering_path(&opening->model->arena, &placed, part), &opened,
+                        error))
+            return false;
+    }
+    return true;
+}
+
 static bool report_differences(Index *index, int first_tensor, Error *error) {
     Model *model = index->opening->model;
     if (is_of_other_tensors(index, first_tensor)) {
         model_add_mismatch(model, "%s: lists none of the tensors in its shards, so it is ignored",
                            index->bytes->name);
-        return true;
+        return open_unlisted_shards(index, error);
     }
     index->loaded = model_tensor_count(model);
     index->listed = arena_array(&index->arena, bool, index->loaded);

@@ -231,6 +231,16 @@ def test_an_index_that_matches_nothing_gives_way(tmp_path, total):
     assert run("summary", tmp_path, status=2).stderr
 
 
+def test_an_index_of_other_tensors_in_some_of_the_shards(tmp_path):
+    for i in (1, 2, 3):
+        write_arrays(tmp_path / f"model-{i:05}-of-00003.safetensors", {f"t{i}": (i,)})
+    places = {"old": "model-00002-of-00003.safetensors"}
+    write_json(tmp_path / "model.safetensors.index.json", {"weight_map": places})
+    assert sizes(tmp_path) == {"t1": 1, "t2": 2, "t3": 3}
+    (tmp_path / "model-00003-of-00003.safetensors").unlink()
+    assert "this shard is missing" in run("summary", tmp_path, status=2).stderr
+
+
 def test_an_index_leaves_out_only_what_it_does_not_list(tmp_path):
     for name in ("a", "b", "model-00001-of-00003"):
         write_arrays(tmp_path / f"{name}.safetensors", {name: (1,)})
