@@ -196,6 +196,33 @@ def test_compiled_code_is_compiled_once(lab):
     assert "graphs 1 False\ndefault 0" in program.finish()
 
 
+def test_control_flow_keeps_its_gradients_in_an_armed_step(lab):
+    """torch.cond needs the compiler to find the parameters that its branches use."""
+    program = Program(
+        lab,
+        """
+        import tenscope
+        model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
+        optimizer, compile = torch.optim.SGD(model.parameters(), lr=0), torch.compile
+        found = []
+        for step in range(3):
+            if step == 1:
+                tenscope.watch(model, optimizer, break_on_nan=True)
+            optimizer.zero_grad()
+            x = model[0](torch.ones(2))
+            y = torch.cond(x.sum() < 99, lambda x: model[1](x), lambda x: x.cos(), (x,))
+            y.sum().backward()
+            found.append([one.grad.tolist() for one in model.parameters()])
+            optimizer.step()
+        assert found[0] == found[1] == found[2]
+        (model(torch.ones(2)) - 99).sqrt()
+        optimizer.step()
+        assert torch.compile is compile
+        """,
+    )
+    assert "NaN made by aten.sqrt" in program.finish()
+
+
 def test_copies_modes_and_workers_are_undisturbed(lab):
     program = Program(
         lab,

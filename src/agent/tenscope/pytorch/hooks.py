@@ -30,6 +30,7 @@ from ..turns import briskly
 from . import fsdp, zero
 from .counts import Counts
 from .cuda import is_capturing
+from .eager import uncompiled
 from .figures import Figures
 from .ops import OpMode, in_backward
 from .origins import count_calls
@@ -235,8 +236,8 @@ class TorchHooks(Hooks):
         eager = eager or ops
         if eager != self._is_eager:
             self._eager.close()
-            if eager and hasattr(torch.compiler, "set_stance"):
-                self._eager.enter_context(torch.compiler.set_stance("force_eager"))
+            if eager:
+                self._eager.enter_context(uncompiled(self._mode.aside))
             self._is_eager = eager
         self._mode.active = ops
         self._mode.place_in_thread()

@@ -3,6 +3,7 @@
 # mypy: allow-untyped-calls
 from __future__ import annotations
 
+import contextlib
 import sys
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -148,18 +149,32 @@ class OpMode(TorchDispatchMode):
     def place_in_thread(self) -> None:
         """Puts it in this thread's modes if it is active, and else takes it out."""
         self.origins.begin_step(is_followed=self.active)
+        self._place(self.active)
+
+    @contextlib.contextmanager
+    def aside(self) -> Iterator[None]:
+        """Out of this thread's modes, where the program's own stay."""
+        was_placed = self._place(False)
+        try:
+            yield
+        finally:
+            self._place(was_placed)
+
+    def _place(self, wanted: bool) -> bool:
+        """Returns whether it was among them."""
         stack = [torch._C._get_dispatch_stack_at(i) for i in range(_count_modes())]
         others = [mode for mode in stack if mode is not self]
         is_placed = len(others) < len(stack)
-        if is_placed == self.active:
-            return
+        if is_placed == wanted:
+            return is_placed
         if any(hasattr(mode, "_mode_key") for mode in stack):
-            return  # PyTorch is tracing
+            return is_placed  # PyTorch is tracing
         keep_modes_past_blocks()
         for _ in stack:
             torch._C._pop_torch_dispatch_stack(None)
-        for mode in [self, *others] if self.active else others:
+        for mode in [self, *others] if wanted else others:
             torch._C._push_on_torch_dispatch_stack(mode)
+        return is_placed
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         """On autograd's own threads, this may be the only frame there is."""
