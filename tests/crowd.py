@@ -108,17 +108,19 @@ class Crowd:
     def subscription(self, dice):
         with contextlib.ExitStack() as stack:
             wires = [stack.enter_context(self._wire(pid)) for pid in self.pids]
-            for wire in wires:
-                wire.ask("subscribe", samples=True, surveys=True)
+            replies = [wire.ask("subscribe", samples=True, surveys=True) for wire in wires]
+            # The step under way may have been missed in part.
+            first = 2 + max(reply["status"]["step"] for reply in replies)
             for rank, wire in enumerate(wires):
-                seen = collections.Counter()
-                while seen["step"] < 5 or not seen["sample"] or not seen["survey"]:
+                step, awaited = 0, {"sample", "survey"}
+                while step < first + 3 or awaited:
                     event = wire.events.pop(0) if wire.events else wire.receive()
-                    if event["event"] == "step" and seen["step"]:  # it came amid the first
-                        last = {"step": event["status"]["step"], "scalars": event["scalars"]}
-                        for one in [*event.get("earlier", []), last]:
-                            self.scalars[one["step"]][rank] = one["scalars"]
-                    seen[event["event"]] += 1
+                    awaited.discard(event["event"])
+                    if event["event"] == "step":
+                        step = event["status"]["step"]
+                        for one in [*event.get("earlier", []), {**event, "step": step}]:
+                            if one["step"] >= first:
+                                self.scalars[one["step"]][rank] = one["scalars"]
 
     def arming(self, dice):
         """It outlasts the viewer that asked for it."""

@@ -74,8 +74,13 @@ class Runs:
         self.launcher.join()
 
     def until(self, condition):
-        until(lambda: condition() or self.launcher.exitcode is not None, 240)
-        assert condition()
+        def holds():
+            has_ended = self.launcher.exitcode is not None
+            result = condition()
+            assert result or not has_ended, "the runs have ended"
+            return result
+
+        until(holds, 240)
 
     def pids(self):
         """By rank."""

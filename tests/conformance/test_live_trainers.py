@@ -16,7 +16,7 @@ TRAINER = (*HF, "deepspeed")  # Accelerate imports it wherever it is installed
 LORA = f"base_model.model.{LLAMA}.lora_B.default"
 TABLE = {
     "plain": Row("by_hand", 1),
-    "compile": Row("by_hand", 1, libraries=INDUCTOR),
+    "compile": Row("by_hand", 2, libraries=INDUCTOR),
     "ddp": Row("by_hand", 2),
     "fsdp1": Row("by_hand", 2),
     "fsdp2": Row("by_hand", 2),
@@ -50,6 +50,11 @@ def look_in_a_pause(lab, crowd, runs):
         assert shapes == model["shapes"]
         holder.kill()
     return logged + 2, values
+
+
+def compiled(runs, rank):
+    """Whether each step so far ran the compiled code."""
+    return [line["compiled"] for line in runs.log(rank=rank)[1:]]
 
 
 def assert_same_runs(runs):
@@ -91,7 +96,7 @@ def assert_true_scalars(runs, crowd):
     row = runs.row
     logs = [runs.log(rank=rank) for rank in range(row.ranks)]
     on_all = {step: seen for step, seen in crowd.scalars.items() if len(seen) == row.ranks}
-    assert on_all
+    assert len(on_all) >= 4
     for step, seen in on_all.items():
         mean = np.mean([scalars["loss"] for scalars in seen.values()])
         for rank, scalars in seen.items():
@@ -113,13 +118,13 @@ def test_a_trainer_is_unharmed_and_truly_shown(lab, way):
         runs.until(lambda: len(runs.log()) > 2)
         crowd.play()
         if way == "compile":
-            assert all(line["compiled"] for line in runs.log()[1:])
+            assert all(compiled(runs, 0) + compiled(runs, 1))
             crowd.is_gentle = False
         crowd.play()
         paused_at, values = look_in_a_pause(lab, crowd, runs)
         if way == "compile":
-            assert not all(line["compiled"] for line in runs.log()[1:])
-            runs.until(lambda: runs.log()[-1]["compiled"])
+            assert not all(compiled(runs, 0) + compiled(runs, 1))
+            runs.until(lambda: compiled(runs, 0)[-1] and compiled(runs, 1)[-1])
         runs.until(lambda: crowd.served["killed_command"] and crowd.served["dropped_request"])
         (lab.folder / "enough").touch()
         if way == "notebook":

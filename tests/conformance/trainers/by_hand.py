@@ -42,8 +42,8 @@ class Loop:
 
     def _wrapped(self, net):
         if self.way == "compile":
-            return torch.compile(net, backend=self.backend, fullgraph=True)
-        if self.way == "ddp":
+            net = torch.compile(net, backend=self.backend, fullgraph=True)
+        if self.way in ("ddp", "compile"):
             return DistributedDataParallel(net)
         if self.way == "fsdp1":
             net.block = FullyShardedDataParallel(net.block, device_id=torch.device("cpu"))
