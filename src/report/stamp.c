@@ -2,12 +2,27 @@
 
 #include "live/live.h"
 
-void stamp_describe(Line *line, const Model *model) {
+static void add_stamp(Line *line, const char *whose, LiveStamp stamp) {
     Text text = {0};
-    live_stamp_describe(&text, live_model_stamp(model));
+    live_stamp_describe(&text, stamp);
     if (text.length)
-        line_addf(line, STYLE_DIM, "; read at %s", text.data);
+        line_addf(line, STYLE_DIM, "; %sread at %s", whose, text.data);
     text_free(&text);
+}
+
+void stamp_describe(Line *line, const Model *model) {
+    add_stamp(line, "", live_model_stamp(model));
+}
+
+void stamp_describe_pair(Line *line, const Model *first, const Model *second) {
+    LiveStamp one = live_model_stamp(first);
+    LiveStamp other = live_model_stamp(second);
+    bool both_live = one.first != NONE && other.first != NONE;
+    bool alike = one.first == other.first && one.last == other.last &&
+                 one.unsettled == other.unsettled && one.partial == other.partial;
+    add_stamp(line, both_live && !alike ? "first " : "", one);
+    if (!alike)
+        add_stamp(line, both_live ? "second " : "", other);
 }
 
 void stamp_to_json(JsonWriter *writer, const char *key, const Model *model) {

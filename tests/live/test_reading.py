@@ -127,6 +127,7 @@ def test_gradients_state_and_diff(lab, counter):
         arrays = {"layer.weight": np.full((400, 1000), step, "f4")}
         arrays["layer.bias"] = np.full(4, step + offset, "f4")
         lab.run("diff", source, write_arrays(lab.folder / "a.safetensors", arrays), status=offset)
+    assert lab.run("diff", source, source).stdout.count(f"read at step {step:,}") == 1
 
 
 def test_a_thread_at_the_brake_runs_no_python_and_still_takes_an_interrupt(lab):

@@ -209,8 +209,7 @@ void diff_foot(Outline *outline, Line *line) {
         line_addf(line, STYLE_PLAIN, outline->width ? "; rel. L2 %s%s" : "; relative L2 error %s%s",
                   stats_figure(change_error(total)).text, outline->width ? "" : " in all");
     add_doubts(diff, line);
-    stamp_describe(line, diff->first);
-    stamp_describe(line, diff->second);
+    stamp_describe_pair(line, diff->first, diff->second);
 }
 
 void diff_measure(DiffReport *report) {
