@@ -13,6 +13,7 @@ typedef enum {
     DOUBT_ASSUMED,      /* tensors whose shape or values rest on a guess */
     DOUBT_NOT_CHECKED,  /* tensors */
     DOUBT_NOT_COMPARED, /* tensors */
+    DOUBT_OUTDATED,     /* tensors of a process, as it last listed them */
     DOUBT_KINDS,
 } DoubtKind;
 

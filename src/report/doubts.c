@@ -10,6 +10,7 @@ static const struct {
     [DOUBT_ASSUMED] = {"", "tensor", " by a guess"},
     [DOUBT_NOT_CHECKED] = {"", "tensor", " not checked"},
     [DOUBT_NOT_COMPARED] = {"values of ", "tensor", " not compared"},
+    [DOUBT_OUTDATED] = {"", "tensor", " as last listed"},
 };
 
 const char *doubted_count(Text *text, const char *digits, const Totals *totals) {

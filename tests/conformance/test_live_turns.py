@@ -81,7 +81,8 @@ def test_no_thread_of_the_agent_touches_the_programs_objects(lab):
     refused.send(frame({"op": "stats", "tensor": "0.weight", "timeout": 0}))
     assert wire.ask("stats", tensor="2.weight")["stats"]["count"] == 4
     assert lab.processes()[0]["models"] == [{"name": "SpySequential", "params": 25}]
-    assert "the structure is that of step" in lab.run("tree", "live:").stderr
+    tree = lab.run("tree", "live:")
+    assert "the structure is that of step" in tree.stderr and "as last listed" in tree.stdout
     assert "own thread may read a SpyParameter" in refused.reply()["error"]
     assert "strangers: []" in program.finish()
 

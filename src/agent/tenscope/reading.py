@@ -219,7 +219,7 @@ class Reading:
         except NoTurn as why:
             message = f"the structure is that of step {latest['step']:,}; {why}"
             count = max(len(latest["document"]["tensors"]), 1)
-            doubts = [{"kind": "assumed", "count": count, "message": message}]
+            doubts = [{"kind": "outdated", "count": count, "message": message}]
             return {**latest, "document": {**latest["document"], "doubts": doubts}}
 
     def structure(self, request: Json) -> Reply:
