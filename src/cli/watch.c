@@ -58,8 +58,11 @@ static void print_step(Watcher *watcher) {
     print_report(watcher, "step", step, json);
 }
 
+/* It may come before the line of its step, or several after. */
 static void print_sample(Watcher *watcher) {
     const History *history = &watcher->follower.state->history;
+    text_addf(&watcher->line, "modules in step %s", number_grouped(history->sample_step).text);
+    print_line(watcher);
     cJSON *json = cJSON_CreateObject();
     cJSON *modules = json_add(json, "modules", cJSON_CreateObject());
     if (history->clipped)

@@ -37,6 +37,13 @@ def test_modules(lab):
     assert "the modules past the limit of 65,536 are left out" in errors
 
 
+def test_a_sample_says_its_step(lab):
+    event = {"event": "sample", "step": 2, "modules": [["", 4]]}
+    lab.mock({"hello": HELLO, "subscribe": frame(event)})
+    printed = lab.run("watch", 7, "--modules", "-n", 1).stdout
+    assert printed.endswith("modules in step 2\n  (all)  weight 2\n")
+
+
 def test_names(lab):
     scalars = {"a" * 1024: 1, "b" * 1025: 2}
     step, errors = watch(lab, {"event": "step", "status": RUNNING, "scalars": scalars})
