@@ -15,7 +15,7 @@ from .arrays import ArrayTarget
 from .census import Census
 from .clock import Clock
 from .copies import Budget
-from .errors import Contained, Refusal, describe
+from .errors import Contained, Refusal, describe, is_for_the_program
 from .fault import ArraySentinel, Fault
 from .feed import Feed
 from .frames import Json
@@ -241,6 +241,8 @@ class Agent:
                     with self.unseen():
                         what(probe)
                 except Exception as error:
+                    if is_for_the_program(error):
+                        raise
                     probe.error = describe(error)
                     self.remove_probe(probe)
                     if probe is self._sentinel:

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
-from types import TracebackType
+from traceback import walk_tb
+from types import FrameType, TracebackType
+
+HERE = os.path.dirname(__file__) + os.sep
 
 
 class Refusal(Exception):
@@ -23,11 +27,25 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".partition("\n")[0]
 
 
+def _has_interrupted(frame: FrameType, caller: FrameType) -> bool:
+    """Python gives a signal's handler, and a debugger, the frame that they interrupt."""
+    if frame.f_code.co_filename.startswith(HERE):
+        return False
+    given = (one if type(one) is tuple else (one,) for one in frame.f_locals.values())
+    return any(one is caller for group in given for one in group)
+
+
+def is_for_the_program(error: BaseException) -> bool:
+    """Whether it only passes through the agent, as when a handler of SIGTERM raises it."""
+    frames = [frame for frame, _ in walk_tb(error.__traceback__)]
+    return not isinstance(error, Exception) or any(map(_has_interrupted, frames[1:], frames))
+
+
 _reported: set[str] = set()
 
 
 class Contained:
-    """Swallows an error, and logs the first one of each activity."""
+    """Swallows an error of the agent's, and logs the first one of each activity."""
 
     def __init__(self, activity: str) -> None:
         self.activity = activity
@@ -38,7 +56,7 @@ class Contained:
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> bool:
-        if not isinstance(error, Exception):
+        if error is None or is_for_the_program(error):
             return False
         if self.activity not in _reported:
             _reported.add(self.activity)

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from types import CodeType, FrameType
 
 from .brake import Brake
+from .errors import HERE
 from .framework import framework
 from .turns import OwnThread
 
-HERE = os.path.dirname(__file__) + os.sep
 # Files of ours whose frames lie under the program's own, and hold no lock.
 BELOW_THE_PROGRAM = ("__main__.py", "imports.py")
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from .errors import describe
+from .errors import describe, is_for_the_program
 from .frames import Json
 
 STARTING_SECONDS = 0.5  # of a turn, after which no errand starts
@@ -123,6 +123,8 @@ class Errand:
         except OutOfReach as obstacle:
             self.obstacle = str(obstacle)
         except Exception as error:
+            if is_for_the_program(error):
+                raise
             self.error = describe(error)  # its traceback would keep tensors alive
             self.done.set()
         finally:

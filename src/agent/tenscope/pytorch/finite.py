@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from ..errors import is_for_the_program
 from ..values import parts
 from .values import local_part, why_unreadable
 
@@ -34,7 +35,9 @@ def is_tame(thing: Any) -> bool:
                 return False
             total = thing.sum(dtype=torch.float32) if dtype is torch.float16 else thing.sum()
             return bool(floor < total.item() < math.inf)
-        except Exception:  # it is sparse, nested or on the meta device
+        except Exception as error:  # it is sparse, nested or on the meta device
+            if is_for_the_program(error):
+                raise
             return False
     if isinstance(thing, (list, tuple)):
         return all(map(is_tame, thing))
