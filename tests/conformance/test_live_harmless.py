@@ -1,6 +1,8 @@
 """The agent beside the features of PyTorch that it could disturb, or be fooled by."""
 
 import json
+import os
+import signal
 import types
 
 import numpy as np
@@ -374,3 +376,116 @@ def test_a_gpu_whose_allocator_keeps_no_count_has_only_its_capacity(monkeypatch)
     monkeypatch.setattr(torch.cuda, "memory_allocated", refuse)
     monkeypatch.setattr(torch.cuda, "memory_reserved", refuse)
     assert cuda.devices() == [{"name": "cuda:1", "capacity": 80}]
+
+
+PREEMPTED = """
+import signal
+class Preempted(Exception):
+    pass
+def handler(*_):
+    raise Preempted
+signal.signal(signal.SIGTERM, handler)
+def signalling(function):
+    def first_signals(*args, **kwargs):
+        if os.path.exists("signal"):
+            os.remove("signal")
+            signal.raise_signal(signal.SIGTERM)
+        return function(*args, **kwargs)
+    return first_signals
+model = nn.Linear(2, 2)
+optimizer = torch.optim.SGD(model.parameters())
+# Only the agent calls these: for a read or a sample, and for the check of an op.
+torch.Tensor.as_subclass = signalling(torch.Tensor.as_subclass)
+torch.Tensor.sum = signalling(torch.Tensor.sum)
+try:
+    for step in steps():
+        model(torch.ones(2)).mean().backward()
+        optimizer.step()
+except Preempted:
+    wait()
+"""
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"op": "pause"},
+        {"op": "stats", "tensor": "weight"},
+        {"op": "subscribe", "samples": True},
+        {"op": "arm", "on": True},
+    ],
+    ids=lambda asked: asked["op"],
+)
+def test_what_the_handler_of_a_signal_raises_reaches_the_program(lab, asked):
+    program = Program(lab, PREEMPTED)
+    wire = program.running()
+    if asked["op"] == "pause":
+        wire.pause()
+        os.kill(program.pid, signal.SIGTERM)
+    else:
+        (lab.folder / "signal").touch()
+        wire.send(frame(asked))
+    program.waiting()
+    program.finish()
+
+
+def test_calls_are_counted_of_a_model_that_replaces_another(lab):
+    program = Program(
+        lab,
+        """
+        from tenscope.runtime import agent
+        first = nn.Linear(2, 2)
+        for step in steps():
+            first(torch.ones(2))
+            if agent.clock.step > 2:
+                break
+        second = nn.Linear(2, 3)
+        for step in steps():
+            second(torch.ones(2))
+        """,
+    )
+    lab.wire(program.pid)
+    assert "step 9" in lab.run("watch", "-n", 12).stdout
+    program.finish()
+
+
+def test_weights_that_are_frozen_by_turns_have_gradients(lab):
+    program = Program(
+        lab,
+        """
+        model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 1))
+        optimizers = [torch.optim.Adam(half.parameters()) for half in model]
+        for step in steps():
+            for half, optimizer in zip(model, optimizers):
+                model.zero_grad(), model.requires_grad_(False), half.requires_grad_(True)
+                model(torch.ones(2)).sum().backward()
+                optimizer.step()
+        """,
+    )
+    program.running()
+    assert list(lab.values("live:", "1.bias@grad")) == [1]
+    second = sample(lab, "")["modules"]["1"]
+    assert second["gradient"] >= 1 and second["update"] > 0
+    program.finish()
+
+
+def test_threads_that_call_an_armed_model_leave_the_compiler_as_it_was(lab):
+    source = """
+        import threading
+        from tenscope.runtime import agent
+        from torch._dynamo import eval_frame
+        set_stance, is_first = torch.compiler.set_stance, threading.Lock()
+        def slow_at_first(*args):
+            stance = set_stance(*args)
+            time.sleep(0.2 * is_first.acquire(blocking=False))
+            return stance
+        torch.compiler.set_stance = slow_at_first
+        model = nn.Linear(2, 2)
+        serve = torch.no_grad()(lambda: model(torch.ones(2)))
+        threads = [threading.Thread(target=serve) for _ in range(2)]
+        [one.start() for one in threads], [one.join() for one in threads]
+        agent.arm(False)
+        serve(), serve()
+        assert not is_first.acquire(blocking=False) and eval_frame._stance.stance == "default"
+        """
+    Program(lab, source, "--break-on-nan").finish()

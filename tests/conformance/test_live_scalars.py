@@ -349,3 +349,29 @@ def test_what_a_sample_leaves_out_and_marks(lab):
     event, marks = take("evaluates")
     assert marks == {"evaluation"} and event["modules"][""]["activation"] == pytest.approx(7)
     program.finish()
+
+
+SEARCHING = """
+model = net()
+optimizer = torch.optim.LBFGS(model.parameters(), 0.1, max_iter=4)
+for step in range(1, 7):
+    batch, norms = torch.randn(2, 5, 4), []
+    def closure():
+        optimizer.zero_grad()
+        losses = [model(half).square().mean() for half in batch]
+        for loss in losses:
+            loss.backward()
+        norms.append(norm_of(model.parameters()))
+        return sum(losses).detach()
+    loss = optimizer.step(closure)
+    assert len(norms) > 1
+    if step > 2:
+        log("lbfgs", loss=loss, grad_norm=norms[0], lr=0.1)
+"""
+
+
+def test_a_closure_that_is_called_again_counts_once(lab):
+    program = Program(lab, LOGS + SEARCHING)
+    told = steps_told(subscribed(lab, program))
+    program.finish()
+    assert_as_logged(lab, told, ["lbfgs"])

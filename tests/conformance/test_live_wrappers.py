@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from watched import until
+from watched import frame, until
 from watched_torch import Job, Program, record, sample
 
 # No size divides evenly. Nothing is learned, and Adam's `exp_avg` is the gradient.
@@ -195,6 +195,34 @@ def test_zero(lab, truth):
         until(lambda: {row["state"] for row in lab.processes()} == {"idle"})
         assert_weights(lab, truth)
         assert_described(lab)
+    job.finish()
+
+
+OFFLOADED = """
+import deepspeed
+deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+model = nn.Linear(2, 1)
+zero = {"stage": 2, "reduce_bucket_size": 1000, "allgather_bucket_size": 1000}
+zero.update(offload_optimizer={"device": "cpu"})
+config = {"train_micro_batch_size_per_gpu": 1, "zero_optimization": zero}
+config.update(zero_force_ds_cpu_optimizer=False, gradient_clipping=0)
+optimizer = torch.optim.Adam(model.parameters())
+engine = deepspeed.initialize(model=model, optimizer=optimizer, config=config)[0]
+for step in phase("training"):
+    engine.backward(engine(torch.ones(2)).sum())
+    engine.step()
+"""
+
+
+def test_the_cleared_buffer_of_an_offloaded_optimizer_is_no_gradient(lab):
+    job = Job(lab, OFFLOADED, world=1)
+    with job.phase("training"):
+        assert list(lab.values("live:", "bias@grad")) == [1]
+        wire = lab.wire(job.ranks[0].pid)
+        wire.pause()
+        wire.send(frame({"op": "capture", "tensors": ["bias@grad"], "timeout": 0}))
+        assert "the process is paused" in wire.reply()["error"]
+        wire.ask("resume")
     job.finish()
 
 

@@ -84,7 +84,7 @@ class Capture(Probe):
     def _want_gradient(self, stem: str) -> list[str]:
         entries = {entry.path: entry for entry in self._target.entries()}
         named = matching(stem, entries, "tensor")
-        paths = [path for path in named if entries[path].trainable is not False]
+        paths = [one.path for one in self._target.learners(entries[path] for path in named)]
         if not paths:
             raise Refusal(f"'{stem}' is not trainable, so it has no gradient")
         if not self._gradients:

@@ -111,10 +111,8 @@ class Sampler(Probe):
         self._paths = self._target.paths_by_id()
         self._evaluation = Evaluation(self._target, self._paths, self._clock)
         self._scalars.is_sampled = True
-        weights = self._weights().values()
-        self._before = {
-            one.path: _probed(one.value) for one in weights if one.trainable is not False
-        }
+        learners = self._target.learners(self._weights().values())
+        self._before = {one.path: _probed(one.value) for one in learners}
         self.wants_modules = self._target.has_ops and not self._target.is_compiled()
         self._spent = time.perf_counter() - start
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -76,6 +76,17 @@ class Target(ABC):
     def layout(self) -> Hashable:
         """Differs when the structure does."""
         return tuple((e.path, e.value.shape, e.value.dtype, e.value.device) for e in self.entries())
+
+    def paths_with_state(self) -> set[str]:
+        """Those that an optimizer keeps a state for."""
+        return set()
+
+    def learners(self, entries: Iterable[Entry]) -> list[Entry]:
+        """Those that a step may train. The halves of a GAN are frozen by turns."""
+        entries = list(entries)
+        has_frozen = any(one.kind == "parameter" and one.trainable is False for one in entries)
+        thawing = self.paths_with_state() if has_frozen else set()
+        return [one for one in entries if one.trainable is not False or one.path in thawing]
 
     def gradients(self, optimizer: Any) -> dict[str, Value]:
         """Those that `optimizer` is about to use; for None, all that there are."""

@@ -12,7 +12,7 @@ import torch
 from ..clock import Clock
 from ..scalars import MOST_TERMS, Scalars, Term, root_of_squares
 from .cuda import is_capturing
-from .fields import fields_of
+from .fields import fields_of, groups_of, state_of
 from .losses import Losses
 from .norms import Clip, Clips, measure
 from .patches import Patches
@@ -37,6 +37,12 @@ def _is_whole(norm: Any) -> bool:
 
 def _waited_for(norms: list[Term]) -> float:
     return root_of_squares([float(norm.value) / float(norm.scale) for norm in norms])
+
+
+def _evaluations(optimizer: Any) -> Any:
+    """How many calls of its closure have ended, if it counts them as LBFGS does."""
+    first = next((one for group in groups_of(optimizer) for one in group["params"]), None)
+    return dict(state_of(optimizer, first)).get("func_evals", 0)
 
 
 class _Norm(NamedTuple):
@@ -74,6 +80,8 @@ class Figures:
         self._optimizers: list[tuple[weakref.ref[Any], int]] = []
         self._norms: list[_Norm] = []  # of the program's own
         self._had_norms = False  # in the last step
+        # The optimizer that is calling a closure, and how often it had before.
+        self._caller: tuple[weakref.ref[Any], Any] | None = None
         self._rates: set[str] = set()  # those that have been shown
 
     def look(self, patched: bool, wanted: bool) -> None:
@@ -90,7 +98,13 @@ class Figures:
             self.losses.forget()
 
     def _is_looking(self) -> bool:
-        return self._is_wanted and not is_capturing()
+        return self._is_wanted and not is_capturing() and not self._is_searching()
+
+    def _is_searching(self) -> bool:
+        """A step's figures are those of the closure's first call, which is what step() returns."""
+        caller = self._caller
+        optimizer = caller[0]() if caller else None
+        return bool(caller and optimizer is not None and _evaluations(optimizer) != caller[1])
 
     # The loss and the norm.
 
@@ -141,6 +155,8 @@ class Figures:
 
     def gradients_ready(self) -> None:
         scalars = self._scalars
+        if self._is_searching():
+            return
         if scalars.is_sampled and scalars.norms and not self._norms and not self._is_used:
             with self._unseen():
                 now = self._measured()
@@ -149,7 +165,12 @@ class Figures:
 
     # Steps.
 
+    def before_closure(self, optimizer: Any) -> None:
+        if self._is_wanted:
+            self._caller = weakref.ref(optimizer), _evaluations(optimizer)
+
     def after_optimizer(self, optimizer: Any, leads: bool) -> None:
+        self._caller = None
         if not self._is_wanted:
             return
         if leads:

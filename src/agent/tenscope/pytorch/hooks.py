@@ -7,6 +7,7 @@ from __future__ import annotations
 import contextlib
 import sys
 import threading
+import time
 import warnings
 import weakref
 from collections.abc import Callable, Iterator
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from ..agent import Agent
 
 HOOK_WARNING = r"Using `torch.compile\(module\)` when there"  # are global hooks
+RELIST_SECONDS = 1.0  # between looks for a new model, while the old one is not called
 
 
 def _guarded(method: Callable[..., None]) -> Callable[..., None]:
@@ -98,6 +100,7 @@ class TorchHooks(Hooks):
         )
         self._lock = threading.RLock()
         self._eager = contextlib.ExitStack()
+        self._eager_lock = threading.RLock()  # the compiler's stance is that of all threads
         self._is_eager = False
         self._compiling = False
         self._just_watched = False  # no step has begun since watch()
@@ -112,6 +115,7 @@ class TorchHooks(Hooks):
         self._leader: Callable[[], Any] = lambda: None  # the optimizer whose steps count
         self._followers: set[int] = set()  # those that have stepped since it did
         self._order: dict[int, int] = {}  # of the model's modules, from the root
+        self._listed = 0.0  # when that was
         self._opener: int | None = None  # the module whose calls count
         self._in_call = False
         self._counts_calls = False
@@ -234,11 +238,12 @@ class TorchHooks(Hooks):
 
     def _set_course(self, ops: bool, eager: bool) -> None:
         eager = eager or ops
-        if eager != self._is_eager:
-            self._eager.close()
-            if eager:
-                self._eager.enter_context(uncompiled(self._mode.aside))
-            self._is_eager = eager
+        with self._eager_lock:
+            if eager != self._is_eager:
+                self._eager.close()
+                if eager:
+                    self._eager.enter_context(uncompiled(self._mode.aside))
+                self._is_eager = eager
         self._mode.active = ops
         self._mode.place_in_thread()
 
@@ -254,6 +259,8 @@ class TorchHooks(Hooks):
     # Steps by the optimizer.
 
     def _before_optimizer(self, optimizer: Any, args: Any, kwargs: Any) -> None:
+        if self._agent.feeds and _has_closure(args, kwargs):
+            self._figures.before_closure(optimizer)
         if (not self._agent.probes and self._counts.is_settled(optimizer)) or _is_inner_step():
             return
         if not zero.engines.is_stepping and not in_backward():
@@ -323,11 +330,19 @@ class TorchHooks(Hooks):
 
     # Steps by calls, where nothing better marks them.
 
+    def _list_modules(self) -> None:
+        with contextlib.suppress(Refusal):
+            order = {key: i for i, key in enumerate(self._agent.target().paths_by_id())}
+            if order != self._order:
+                self._order = order
+                self._opener = None
+        self._listed = time.monotonic()
+
     def _opens_step(self, module: Any) -> bool:
         """The root's calls count. Where only its forward() is called, its first child's do."""
-        if not self._order:
-            with contextlib.suppress(Refusal):
-                self._order = {key: i for i, key in enumerate(self._agent.target().paths_by_id())}
+        is_old = time.monotonic() - self._listed > RELIST_SECONDS
+        if not self._order or (is_old and not self._agent.clock.is_running()):
+            self._list_modules()
         place = self._order.get(id(unwrapped(module)))
         if place is None:
             return False

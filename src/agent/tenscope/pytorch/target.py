@@ -211,6 +211,10 @@ class ModuleTarget(Target):
         slots = (weight.trained or weight.stored for _, weight in self.weights())
         return {name for slot in slots for name in self.state_of(slot.tensor)}
 
+    def paths_with_state(self) -> set[str]:
+        slots = ((path, weight.trained or weight.stored) for path, weight in self.weights())
+        return {path for path, slot in slots if self.state_of(slot.tensor)}
+
     def gradients(self, optimizer: Any) -> dict[str, Value]:
         note = "as it stood when no optimizer was using it"
         scale = 1.0
@@ -225,6 +229,8 @@ class ModuleTarget(Target):
                 note = f"as the optimizer got it, to divide by {scale:g} as it unscales and clips"
         found = {}
         for path, weight in self.weights():
+            if weight.is_deepspeeds and not zero.engines.is_stepping:
+                continue  # with CPU offload a buffer of zeros is left in the gradient's place
             is_used = used is None or id((weight.trained or weight.stored).tensor) in used
             if is_used and (value := weight.gradient()):
                 value.add_note(note)

@@ -78,10 +78,13 @@ class Weight:
         """Each rank has all of it, but only a part of its gradient and state."""
         return "_hp_mapping" in fields_of(self.stored.tensor)
 
+    @property
+    def is_deepspeeds(self) -> bool:
+        return self.trained is not None and self.flat is None
+
     def is_among(self, trained: set[int]) -> bool:
         """DeepSpeed gives the optimizer its tensors only while it steps."""
-        is_deepspeeds = self.trained is not None and self.flat is None
-        return is_deepspeeds or id((self.trained or self.stored).tensor) in trained
+        return self.is_deepspeeds or id((self.trained or self.stored).tensor) in trained
 
     def value(self) -> Value:
         value = self.stored.value_in(self.stored.tensor)
