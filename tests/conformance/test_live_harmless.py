@@ -481,7 +481,7 @@ def test_threads_that_call_an_armed_model_leave_the_compiler_as_it_was(lab):
             return stance
         torch.compiler.set_stance = slow_at_first
         model = nn.Linear(2, 2)
-        serve = torch.no_grad()(lambda: model(torch.ones(2)))
+        serve = lambda: model(torch.ones(2))
         threads = [threading.Thread(target=serve) for _ in range(2)]
         [one.start() for one in threads], [one.join() for one in threads]
         agent.arm(False)
