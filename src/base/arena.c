@@ -36,6 +36,22 @@ static char *add_block(Arena *arena, size_t bytes) {
     return block->data;
 }
 
+static void start_shared_block(Arena *arena) {
+    enum { SMALL_BLOCKS_FIRST = 16 };
+    arena->shared_blocks++;
+    if (!arena->may_grow_huge || arena->shared_blocks <= SMALL_BLOCKS_FIRST) {
+        arena->next = add_block(arena, BLOCK_BYTES);
+        arena->end = arena->next + BLOCK_BYTES;
+        return;
+    }
+    struct ArenaBlock *block = mem_huge_page();
+    block->previous = arena->blocks;
+    block->size = HUGE_PAGE_BYTES - sizeof *block;
+    arena->blocks = block;
+    arena->next = block->data;
+    arena->end = block->data + block->size;
+}
+
 void *arena_alloc(Arena *arena, size_t count, size_t size) {
     size_t bytes;
     if (!checked_mul(count, size, &bytes) || bytes > SIZE_MAX / 2)
@@ -43,10 +59,8 @@ void *arena_alloc(Arena *arena, size_t count, size_t size) {
     if (bytes >= BLOCK_BYTES / 4 + 1 || !BLOCK_BYTES)
         return add_block(arena, bytes);
     bytes = (bytes + 7) & ~(size_t)7;
-    if (!arena->next || bytes > (size_t)(arena->end - arena->next)) {
-        arena->next = add_block(arena, BLOCK_BYTES);
-        arena->end = arena->next + BLOCK_BYTES;
-    }
+    if (!arena->next || bytes > (size_t)(arena->end - arena->next))
+        start_shared_block(arena);
     arena->next += bytes;
     return arena->next - bytes;
 }

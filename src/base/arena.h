@@ -10,6 +10,8 @@ typedef struct {
     struct ArenaBlock *spares; /* left by arena_rewind */
     struct ArenaCleanup *cleanups;
     char *next, *end;
+    int shared_blocks;  /* how many it has taken for small things */
+    bool may_grow_huge; /* its owner never rewinds it, so once large it can go on in huge pages */
 } Arena;
 
 /* Zeroed, and aligned to 8. */

@@ -40,8 +40,30 @@ void *mem_cleared(size_t count, size_t size) {
     return block;
 }
 
+static void *allocate_huge_pages(size_t count) {
+    void *block = or_die(aligned_alloc(HUGE_PAGE_BYTES, count * HUGE_PAGE_BYTES));
+    platform_prefer_huge_pages(block, count * HUGE_PAGE_BYTES);
+    return block;
+}
+
+void *mem_huge_page(void) {
+    return memset(allocate_huge_pages(1), 0, HUGE_PAGE_BYTES);
+}
+
 char *mem_string(const char *text) {
     return or_die(strdup(text));
+}
+
+/* With room to grow: what stays unused is never touched, and realloc would lose the alignment. */
+static void *move_to_huge_pages(void *items, size_t old_bytes, int *capacity, size_t size) {
+    enum { FEWEST_PAGES = 6 };
+    size_t pages = MAX((size_t)*capacity * size / HUGE_PAGE_BYTES + 1, FEWEST_PAGES);
+    void *moved = allocate_huge_pages(pages);
+    if (items)
+        memcpy(moved, items, old_bytes);
+    free(items);
+    *capacity = (int)MIN(pages * HUGE_PAGE_BYTES / size, INT_MAX);
+    return moved;
 }
 
 void *mem_grow(void *items, int *capacity, int64_t needed, size_t size) {
@@ -49,7 +71,11 @@ void *mem_grow(void *items, int *capacity, int64_t needed, size_t size) {
         return items;
     if (needed > INT_MAX)
         return or_die(NULL);
+    enum { LARGE_BYTES = HUGE_PAGE_BYTES / 2 };
+    size_t old_bytes = (size_t)*capacity * size;
     *capacity = (int)CLAMP(*capacity * INT64_C(2), MAX(needed, 8), INT_MAX);
+    if (old_bytes < LARGE_BYTES && (size_t)*capacity * size >= LARGE_BYTES)
+        return move_to_huge_pages(items, old_bytes, capacity, size);
     return mem_resize(items, *capacity, size);
 }
 

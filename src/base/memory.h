@@ -28,6 +28,9 @@ NEVER_NULL void *mem_zeroed(size_t count, size_t size);
 /* The same for memory that is read before it is written, whose pages would otherwise fault twice.
  */
 NEVER_NULL void *mem_cleared(size_t count, size_t size);
+/* HUGE_PAGE_BYTES of zeros, which take one page fault where the system has such pages. */
+enum { HUGE_PAGE_BYTES = 2 << 20 };
+NEVER_NULL void *mem_huge_page(void);
 NEVER_NULL void *mem_resize(void *block, size_t count, size_t size);
 NEVER_NULL char *mem_string(const char *text);
 NEVER_NULL void *mem_grow(void *items, int *capacity, int64_t needed, size_t size);

@@ -18,7 +18,6 @@ int64_t platform_memory(void) {
 }
 
 void platform_prefer_huge_pages(void *block, size_t bytes) {
-    enum { HUGE_PAGE_BYTES = 2 << 20 };
     if (bytes < HUGE_PAGE_BYTES)
         return;
     /* All of its pages are advised alike, or realloc could no longer move them as one mapping. */

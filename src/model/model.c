@@ -16,6 +16,7 @@ Model *model_new(const char *source) {
     model->source = arena_string(&model->arena, source);
     pthread_mutex_init(&model->lock, NULL);
     add_part(model, "", &model->metadata);
+    model->arena.may_grow_huge = true;
     vec_push(&model->modules, {.label = model->source, .parent = NONE});
     return model;
 }
