@@ -46,10 +46,12 @@ train(3, 8)
 batch = max(1, round(8 * 0.1 / train(5, 8)))
 
 def alone(steps):
+    train(1, batch)
     return train(steps, batch)
 
 def idle(steps):
     tenscope.watch(model, optimizer)
+    train(1, batch)  # the agent lists the model once, after its first step
     seconds = train(steps, batch)
     tenscope.runtime.stop()
     return seconds
