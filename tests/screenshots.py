@@ -78,6 +78,8 @@ def photograph(ui, size, colours, path):
     with subprocess.Popen(command, env=ENVIRONMENT) as terminal:
         ui.until(lambda: ui.tmux("list-clients"), "the terminal")
         time.sleep(1.5)  # nothing tells when xterm has painted
+        ui.tmux("refresh-client")  # blocks that were drawn over leave their edges behind
+        time.sleep(0.1)
         subprocess.run(
             ["import", "-window", window.read_text().strip(), "-strip", path], check=True
         )
