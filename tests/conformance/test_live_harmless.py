@@ -489,3 +489,24 @@ def test_threads_that_call_an_armed_model_leave_the_compiler_as_it_was(lab):
         assert not is_first.acquire(blocking=False) and eval_frame._stance.stance == "default"
         """
     Program(lab, source, "--break-on-nan").finish()
+
+
+def test_a_viewer_changes_no_hook_while_the_first_graph_is_compiled(lab):
+    source = """
+        def backend(graph, inputs):
+            open("waiting", "w").close()
+            while not os.path.exists("watched"):
+                time.sleep(0.01)
+            print("hooked while compiling:", bool(nn.modules.module._has_any_global_hook()))
+            return graph.forward
+
+        model = nn.Sequential(nn.Linear(2, 3), nn.Tanh())
+        torch.compile(model, backend=backend)(torch.ones(2))
+        print("hooked afterwards:", bool(nn.modules.module._has_any_global_hook()), flush=True)
+        """
+    program = Program(lab, source)
+    program.waiting()
+    lab.wire(program.pid).ask("subscribe")
+    (lab.folder / "watched").touch()
+    printed = program.finish()
+    assert "hooked while compiling: False" in printed and "hooked afterwards: True" in printed

@@ -35,7 +35,7 @@ from .eager import uncompiled
 from .figures import Figures
 from .ops import OpMode, in_backward
 from .origins import count_calls
-from .patches import Patches
+from .patches import Patches, loaded
 from .roots import Roots
 from .sentinel import Sentinel
 from .target import ModuleTarget, is_compiled, unwrapped
@@ -155,25 +155,36 @@ class TorchHooks(Hooks):
         return self._counts_calls and bool(self._module_hooks)
 
     def adjust(self) -> None:
-        """From any thread."""
-        agent = self._agent
+        """From any thread. The compiler fails if hooks that it has seen go before it is done, so
+        while another thread compiles, this is left to the end of that."""
+        compiler_lock = loaded("torch._dynamo.convert_frame", "compile_lock") or threading.Lock()
         with self._lock:
-            watched = bool(agent.feeds or agent.probes) or agent.gate.stop_at is not None
-            self._figures.look(patched=watched, wanted=bool(agent.feeds))
-            if not any(probe.wants_ops for probe in agent.probes):
-                self._mode.active = False
-            calls_count = agent.clock.sign == "calls"
-            modules_wanted = any(p.wants_modules for p in agent.probes) or self._awaits_call()
-            next_call_ends_eager = self._is_eager and calls_count
-            self._counts_calls = calls_count and (watched or next_call_ends_eager)
-            if not self._counts_calls and not self._compiling:
-                self._order = {}
-                self._opener = None
-                self._in_call = False
-            if modules_wanted or (watched and calls_count) or agent.handover.wants_calls():
-                self._hook_modules()
-            elif not next_call_ends_eager:
-                self._unhook_modules()
+            if not compiler_lock.acquire(blocking=False):
+                self._follow_compiler()
+                return
+            try:
+                self._fit()
+            finally:
+                compiler_lock.release()
+
+    def _fit(self) -> None:
+        agent = self._agent
+        watched = bool(agent.feeds or agent.probes) or agent.gate.stop_at is not None
+        self._figures.look(patched=watched, wanted=bool(agent.feeds))
+        if not any(probe.wants_ops for probe in agent.probes):
+            self._mode.active = False
+        calls_count = agent.clock.sign == "calls"
+        modules_wanted = any(p.wants_modules for p in agent.probes) or self._awaits_call()
+        next_call_ends_eager = self._is_eager and calls_count
+        self._counts_calls = calls_count and (watched or next_call_ends_eager)
+        if not self._counts_calls and not self._compiling:
+            self._order = {}
+            self._opener = None
+            self._in_call = False
+        if modules_wanted or (watched and calls_count) or agent.handover.wants_calls():
+            self._hook_modules()
+        elif not next_call_ends_eager:
+            self._unhook_modules()
 
     def _awaits_call(self) -> bool:
         """A program that was armed at rest, as between two cells of a notebook, is checked from
