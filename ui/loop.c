@@ -2,6 +2,7 @@
 #include "ui/app.h"
 #include "ui/live/attachment.h"
 
+#include <limits.h>
 #include <unistd.h>
 
 enum { GRACE_MS = 150 }; /* for cancelled jobs to notice */
@@ -80,14 +81,23 @@ static void work(uv_idle_t *handle) {
         task_continue(screen);
 }
 
+/* Keys act on the layout of the frame before them, and a page that one of them opens has no rows
+ * until it is drawn. So frames and keys take turns for as long as any key is taken. */
+static void take_waiting_keys(App *app) {
+    int waiting = INT_MAX;
+    while (app->typed_ahead.count && app->typed_ahead.count < waiting && app->dirty &&
+           !app->quitting && app_screen(app)) {
+        waiting = app->typed_ahead.count;
+        app_draw(app);
+        app_catch_up(app);
+    }
+}
+
 /* Runs before each sleep, so that a burst of keys costs one frame. */
 static void paint(uv_prepare_t *handle) {
     Loop *loop = handle->data;
     App *app = &loop->app;
-    if (app->typed_ahead.count && app->dirty && app_screen(app)) {
-        app_draw(app); /* keys act on the layout of the frame before them */
-        app_catch_up(app);
-    }
+    take_waiting_keys(app);
     if (app->quitting)
         return;
     if (app->dirty)

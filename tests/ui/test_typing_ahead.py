@@ -74,3 +74,12 @@ def test_a_copied_name_has_no_control_characters(tmp_path):
         ui.type("\rY")
         ui.see("copied: tenscope")
         assert ui.clipboard().isprintable()
+
+
+def test_keys_that_wait_go_on_through_a_page_that_one_of_them_opens():
+    with Explorer(DATA / "digits.onnx") as ui:
+        ui.see("Tree")
+        ui.type("3")
+        ui.see("image")
+        ui.type("ijiijq")  # each j waits until the page before it is drawn
+        ui.until(lambda: ui.status() is not None, "it to quit")
