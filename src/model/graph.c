@@ -2,6 +2,8 @@
 
 #include "base/number.h"
 
+const char *const graph_origin_names[] = {"file", "architecture", "recorded", NULL};
+
 static void empty_graph(void *data) {
     Graph *graph = data;
     vec_free(&graph->ops);

@@ -97,7 +97,19 @@ typedef struct {
     int attribute_count;
 } Block;
 
+typedef enum {
+    ORIGIN_FILE,         /* the source holds it */
+    ORIGIN_ARCHITECTURE, /* built from the config and the tensors */
+    ORIGIN_RECORDED,     /* the ops that PyTorch ran */
+} GraphOrigin;
+
+extern const char *const graph_origin_names[]; /* in JSON; ends with NULL */
+
 typedef struct Graph {
+    GraphOrigin origin;
+    const char
+        *provenance;       /* a phrase for the user: "built from the llama architecture"; or NULL */
+    const ModelPart *part; /* that it is of, if it was made after the model was sealed */
     VEC(Op) ops;
     VEC(Value) values;
     VEC(Block) blocks;

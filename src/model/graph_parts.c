@@ -30,7 +30,37 @@ void graph_parts_finish(Model *model) {
     }
 }
 
+static Messages copy_messages(const Messages *messages) {
+    Messages copy = {0};
+    for (int i = 0; i < messages->count; i++)
+        vec_push(&copy, messages->items[i]);
+    return copy;
+}
+
+Model *graph_twin_new(const Model *model, const ModelPart *part, GraphOrigin origin) {
+    const Model *original = model->original ? model->original : model;
+    Model *twin = mem_new(Model);
+    /* What lies outside this range is its own, or is changed by other threads. */
+    size_t start = offsetof(Model, source);
+    memcpy((char *)twin + start, (const char *)original + start, offsetof(Model, latest) - start);
+    twin->store = original->store;
+    twin->references = 1;
+    twin->original = model_retain(original);
+    twin->is_late = true;
+    twin->problems = copy_messages(&original->problems);
+    twin->mismatches = copy_messages(&original->mismatches);
+    twin->notes = copy_messages(&original->notes);
+    twin->doubts = (Doubts){0};
+    doubts_merge(&twin->doubts, &original->doubts);
+    graph_begin(twin);
+    twin->graph->origin = origin;
+    twin->graph->part = part;
+    return twin;
+}
+
 const ModelPart *graph_part_in_view(const Model *model) {
+    if (model->graph && model->graph->part)
+        return *model->graph->part->prefix ? model->graph->part : NULL;
     const ModelPart *in_view = NULL;
     bool has_others = false;
     for (int i = 0; i < model->parts.count; i++) {

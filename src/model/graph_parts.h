@@ -2,10 +2,15 @@
  * Each of the others is seen through a twin: the same model, with that graph in its place. */
 #pragma once
 
-#include "model/model.h"
+#include "model/graph.h"
 
 /* Called last by model_finish. */
 void graph_parts_finish(Model *model);
+
+/* A late twin, for a graph of `part` that is made after the model was sealed, on any thread. Its
+ * graph is empty: add to it, then call graph_finish. Messages may be added too, but no module or
+ * tensor. It holds a reference to the model, and is released like any other. */
+Model *graph_twin_new(const Model *model, const ModelPart *part, GraphOrigin origin);
 
 /* The part whose graph `model` shows, if it has several; else NULL. */
 const ModelPart *graph_part_in_view(const Model *model);

@@ -22,7 +22,7 @@ Model *model_new(const char *source) {
 }
 
 static Model *owner_of(Model *model) {
-    return model->original ? model->original : model;
+    return model->original && !model->is_late ? model->original : model;
 }
 
 Model *model_retain(const Model *model) {
@@ -31,21 +31,38 @@ Model *model_retain(const Model *model) {
     return shared;
 }
 
+static void free_messages(Model *model) {
+    vec_free(&model->problems);
+    vec_free(&model->mismatches);
+    vec_free(&model->notes);
+    doubts_free(&model->doubts);
+}
+
+/* Returns the model that it held a reference to. */
+static Model *free_late_twin(Model *twin) {
+    Model *original = twin->original;
+    free_messages(twin);
+    arena_free(&twin->arena);
+    free(twin);
+    return original;
+}
+
 void model_release(Model *model) {
     if (!model)
         return;
     model = owner_of(model);
     if (--model->references)
         return;
+    if (model->is_late) {
+        model_release(free_late_twin(model));
+        return;
+    }
     vec_free(&model->parts);
     vec_free(&model->files);
     vec_free(&model->spares);
     vec_free(&model->imports);
     vec_free(&model->devices);
-    vec_free(&model->problems);
-    vec_free(&model->mismatches);
-    vec_free(&model->notes);
-    doubts_free(&model->doubts);
+    free_messages(model);
     vec_free(&model->modules);
     vec_free(&model->tensors);
     vec_free(&model->shared_traits);

@@ -109,6 +109,7 @@ struct Model {
 
     /* Private to src/model. */
     Model *original; /* of a twin (graph_parts.h): it owns everything, and counts the references */
+    bool is_late;    /* but a late twin owns its arena and messages, and counts its own */
     VEC(Module) modules; /* the root is first, and a parent comes before its children */
     VEC(Tensor) tensors;
     HashIndex modules_by_label; /* those that have more than a few siblings */

@@ -213,6 +213,10 @@ void graph_to_json(JsonWriter *writer, const Subject *subject) {
         writing.first_value[graph->values.items[i].block] = i;
     }
     json_begin_object(writer, NULL);
+    json_write(writer, "origin", json_new_text(graph_origin_names[graph->origin]));
+    int64_t opset = graph->blocks.items[MAIN_BLOCK].opset;
+    if (opset)
+        json_write(writer, "opset", json_new_int(opset));
     write_block(&writing, MAIN_BLOCK);
     write_functions(&writing);
     if (subject->costs) {
