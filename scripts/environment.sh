@@ -2,8 +2,9 @@
 # environment.sh DIR: make a Python environment with the real libraries and the linters.
 # One that is there already gets the requirements that have changed.
 set -eu
-folder=$1 requirements=$(dirname "$0")/../tests/requirements.txt
-cmp -s "$requirements" "$folder/requirements.txt" && exit
+folder=$1 scripts=$(dirname "$0")
+requirements=$scripts/../tests/requirements.txt
+cmp -s "$requirements" "$folder/requirements.txt" && exec "$scripts/converter.sh" "$folder/bin/python"
 
 conda=$(command -v micromamba || command -v mamba || command -v conda || true)
 if [ -f "$folder/requirements.txt" ]; then
@@ -18,9 +19,10 @@ elif [ -n "$conda" ]; then
 else
     echo "Making a Python environment in $folder"
     rm -rf "$folder"
-    "$(dirname "$0")/deps.sh" install venv
+    "$scripts/deps.sh" install venv
     python3 -m venv "$folder"
     "$folder/bin/python" -m pip install -q torch
 fi
 "$folder/bin/python" -m pip install -q -r "$requirements"
+"$scripts/converter.sh" "$folder/bin/python"
 cp "$requirements" "$folder/requirements.txt"

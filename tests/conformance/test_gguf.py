@@ -2,26 +2,19 @@
 
 import ctypes
 import json
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import gguf
 import numpy as np
 import pytest
+from converted import llama_tool
 from downloads import download
 from gguf import GGMLQuantizationType as Type
 from gguf.scripts import gguf_convert_endian
 from helpers import ROOT, report, tensors, values
 
 DECODED = [kind for kind in gguf.quants._type_traits if kind != Type.BF16]
-
-
-def llama_tool(name):
-    found = shutil.which(name, path=Path(sys.prefix) / "bin") or shutil.which(name)
-    assert found, "llama.cpp is not installed; see docs/development.md"
-    return Path(found)
 
 
 @pytest.fixture(scope="module")
