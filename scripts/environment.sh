@@ -7,21 +7,28 @@ requirements=$scripts/../tests/requirements.txt
 cmp -s "$requirements" "$folder/requirements.txt" && exec "$scripts/converter.sh" "$folder/bin/python"
 
 conda=$(command -v micromamba || command -v mamba || command -v conda || true)
+# conda-forge has PyTorch without CUDA: a few hundred MB, where PyPI's takes several GB.
+# timm needs torchvision, which has to come from the same place as PyTorch.
+from_conda() {
+    "$conda" "$1" -q -y -p "$folder" -c conda-forge python=3.12 pip 'pytorch-cpu=2.13' \
+        'torchvision=*=cpu*' 'llama.cpp=*=cpu*'
+}
+
 if [ -f "$folder/requirements.txt" ]; then
     echo "Updating the Python environment in $folder"
+    folder=$(cd "$folder" && pwd -P)
+    if [ -d "$folder/conda-meta" ] && [ -n "$conda" ]; then from_conda install; fi
 elif [ -n "$conda" ]; then
     echo "Making a Python environment in $folder"
     rm -rf "$folder"
-    # conda-forge has PyTorch without CUDA: a few hundred MB, where PyPI's takes several GB.
     mkdir -p "$folder" && folder=$(cd "$folder" && pwd) && rmdir "$folder"
-    "$conda" create -q -y -p "$folder" -c conda-forge python=3.12 pip 'pytorch-cpu=2.13' \
-        'llama.cpp=*=cpu*'
+    from_conda create
 else
     echo "Making a Python environment in $folder"
     rm -rf "$folder"
     "$scripts/deps.sh" install venv
     python3 -m venv "$folder"
-    "$folder/bin/python" -m pip install -q torch
+    "$folder/bin/python" -m pip install -q torch torchvision
 fi
 "$folder/bin/python" -m pip install -q -r "$requirements"
 "$scripts/converter.sh" "$folder/bin/python"
