@@ -22,6 +22,13 @@ static void assert_near(double got, double wanted, double allowed) {
         fail_msg("%.17g is not within %g of %.17g", got, allowed, wanted);
 }
 
+static void assert_same_floats(const DType *dtype, const float *got, const float *wanted,
+                               int count) {
+    for (int i = 0; i < count; i++)
+        if (isnan(wanted[i]) ? !isnan(got[i]) : load_le(got + i, 4) != load_le(wanted + i, 4))
+            fail_msg("%s, value %d: %a, not %a", dtype->name, i, got[i], wanted[i]);
+}
+
 /* Every pattern of the 16-bit types, and for the others random bytes: NaN scales included. */
 static void decoders_agree_to_the_bit(void **state) {
     (void)state;
@@ -34,12 +41,11 @@ static void decoders_agree_to_the_bit(void **state) {
         for (int i = 0; i < BYTES; i++)
             bytes[i + 1] = dtype->block_bytes == 2 ? i / 2 >> i % 2 * 8 : (int)next_random(&seed);
         int blocks = BYTES / dtype->block_bytes - 3 * (dtype->block_bytes == 1);
-        kernels_up_to(KERNELS_BEST, dtype).widen(bytes + 1, blocks, tuned);
         kernels_up_to(KERNELS_PORTABLE, dtype).widen(bytes + 1, blocks, portable);
-        for (int i = 0; i < blocks * dtype->block_elements; i++)
-            if (isnan(portable[i]) ? !isnan(tuned[i])
-                                   : load_le(tuned + i, 4) != load_le(portable + i, 4))
-                fail_msg("%s, value %d: %a, not %a", dtype->name, i, tuned[i], portable[i]);
+        for (KernelLevel level = KERNELS_AVX2; level <= KERNELS_BEST; level++) {
+            kernels_up_to(level, dtype).widen(bytes + 1, blocks, tuned);
+            assert_same_floats(dtype, tuned, portable, blocks * dtype->block_elements);
+        }
     }
     free(bytes);
     free(tuned);
@@ -121,9 +127,8 @@ static void pair_sums_agree(void **state) {
         wanted.widest_gap = fmaxf(wanted.widest_gap, fabsf(b[i] - a[i]));
         wanted.changed += a[i] != b[i];
     }
-    for (int tuned = 0; tuned < 2; tuned++) {
-        PairSums got =
-            kernels_up_to(tuned ? KERNELS_BEST : KERNELS_PORTABLE, DTYPE(F32)).sum_pair(a, b);
+    for (KernelLevel level = KERNELS_PORTABLE; level <= KERNELS_BEST; level++) {
+        PairSums got = kernels_up_to(level, DTYPE(F32)).sum_pair(a, b);
         assert_near(got.a_squares / wanted.a_squares, 1, 1e-7);
         assert_near(got.b_squares / wanted.b_squares, 1, 1e-7);
         assert_near(got.products / wanted.products, 1, 1e-7);

@@ -115,7 +115,7 @@ static bool can_trust(const Kernels *kernels, double squares, const float *value
 
 /* False if single precision will not do. The widest gap is located only if it is a new record. */
 static bool compare_quickly(DiffChange *total, const Slab *slabs, int64_t at) {
-    _Alignas(32) float rooms[2][TILE];
+    _Alignas(64) float rooms[2][TILE];
     const Kernels *kernels = &slabs->kernels;
     const float *a = slab_floats(&slabs[0], at, TILE, rooms[0]);
     const float *b = slab_floats(&slabs[1], at, TILE, rooms[1]);

@@ -9,6 +9,7 @@
 
 #define AVX2 __attribute__((target("avx2,fma,f16c")))
 #define AVX2_INLINE AVX2 static inline __attribute__((always_inline))
+#define AVX512 __attribute__((target("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512bf16")))
 
 AVX2_INLINE __m256i load_32_bytes(const uint8_t *in) {
     return _mm256_loadu_si256((const __m256i *)in);
@@ -20,6 +21,9 @@ AVX2_INLINE __m128i load_16_bytes(const uint8_t *in) {
 
 /* Each replaces those of the kernels that it has a faster form of. */
 void avx2_tune_sums(Kernels *kernels, const DType *dtype);
-void avx2_tune_widen(Kernels *kernels, const DType *dtype);
-void avx512_tune_sums(Kernels *kernels, const DType *dtype); /* needs AVX-512 with BF16 */
+void avx2_tune_widen(Kernels *kernels, const DType *dtype, bool wide); /* wide: as below */
+
+/* These need AVX-512 with BF16. */
+void avx512_tune_sums(Kernels *kernels, const DType *dtype);
+void avx512_tune_pairs(Kernels *kernels);
 #endif

@@ -154,7 +154,6 @@ AVX2_INLINE Sums sum_halves(const uint8_t *in, bool brain) {
     return with_patterns(total_of(sum), total_of(squares), patterns, in, brain);
 }
 
-#define AVX512 __attribute__((target("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512bf16")))
 #define LOW_HALF(x) _mm512_castsi512_si256(x)
 #define HIGH_HALF(x) _mm512_extracti64x4_epi64(x, 1)
 

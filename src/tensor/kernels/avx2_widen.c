@@ -80,6 +80,20 @@ AVX2_INLINE void put_32(__m256i levels, float first_scale, float second_scale, f
     put_16((const uint8_t *)&levels + 16, second_scale, minimum, out + 16);
 }
 
+AVX512 static inline void put_16_at_once(__m128i levels, float scale, float minimum, float *out) {
+    __m512 floats = _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(levels));
+    _mm512_storeu_ps(out, _mm512_fmsub_ps(floats, _mm512_set1_ps(scale), _mm512_set1_ps(minimum)));
+}
+
+AVX512 static inline void put_32_wide(__m256i levels, float first_scale, float second_scale,
+                                      float minimum, float *out) {
+    put_16_at_once(_mm256_castsi256_si128(levels), first_scale, minimum, out);
+    put_16_at_once(_mm256_extracti128_si256(levels, 1), second_scale, minimum, out + 16);
+}
+
+/* Either of the two. */
+typedef void Put(__m256i levels, float first_scale, float second_scale, float minimum, float *out);
+
 /* `width` bits of each byte, from bit `shift` up. */
 AVX2_INLINE __m256i field(__m256i bytes, int shift, int width) {
     return _mm256_and_si256(_mm256_srli_epi16(bytes, shift),
@@ -109,19 +123,17 @@ AVX2_INLINE __m256i bits_of(const uint8_t *in) {
     return _mm256_min_epu8(own, _mm256_set1_epi8(1));
 }
 
-AVX2_INLINE void block_q4_0(const uint8_t *in, float *out) {
-    put_32(minus(nibbles_of(in + 2), 8), half_at(in), half_at(in), 0, out);
+AVX2_INLINE void block_q4_0(const uint8_t *in, Put *put, float *out) {
+    put(minus(nibbles_of(in + 2), 8), half_at(in), half_at(in), 0, out);
 }
 
-AVX2_INLINE void block_q5_0(const uint8_t *in, float *out) {
+AVX2_INLINE void block_q5_0(const uint8_t *in, Put *put, float *out) {
     __m256i levels = with_top_bits(nibbles_of(in + 6), bits_of(in + 2));
-    put_32(minus(levels, 16), half_at(in), half_at(in), 0, out);
+    put(minus(levels, 16), half_at(in), half_at(in), 0, out);
 }
 
-AVX2_INLINE void block_q8_0(const uint8_t *in, float *out) {
-    float scale = half_at(in);
-    put_16(in + 2, scale, 0, out);
-    put_16(in + 18, scale, 0, out + 16);
+AVX2_INLINE void block_q8_0(const uint8_t *in, Put *put, float *out) {
+    put(load_32_bytes(in + 2), half_at(in), half_at(in), 0, out);
 }
 
 /* Of eight six-bit numbers: the first four lie in `own`, and their top bits with the nibbles of
@@ -133,7 +145,7 @@ AVX2_INLINE __m256 six_bit_scales(uint32_t own, uint32_t shared, float factor) {
 }
 
 /* q4_k, or with `fifth_bits` q5_k: eight groups of 32, each with a scale and a minimum. */
-AVX2_INLINE void block_with_minima(const uint8_t *in, bool fifth_bits, float *out) {
+AVX2_INLINE void block_with_minima(const uint8_t *in, bool fifth_bits, Put *put, float *out) {
     uint32_t shared = (uint32_t)load_le(in + 12, 4);
     __m256 scales = six_bit_scales((uint32_t)load_le(in + 4, 4), shared, half_at(in));
     __m256 minima = six_bit_scales((uint32_t)load_le(in + 8, 4), shared >> 4, half_at(in + 2));
@@ -143,36 +155,40 @@ AVX2_INLINE void block_with_minima(const uint8_t *in, bool fifth_bits, float *ou
         __m256i levels = field(load_32_bytes(nibbles + group / 2 * 32), group % 2 * 4, 4);
         if (fifth_bits)
             levels = with_top_bits(levels, field(load_32_bytes(in + 16), group, 1));
-        put_32(levels, scales[group], scales[group], minima[group], out + 32 * group);
+        put(levels, scales[group], scales[group], minima[group], out + 32 * group);
     }
 }
 
-AVX2_INLINE void block_q4_k(const uint8_t *in, float *out) {
-    block_with_minima(in, false, out);
+AVX2_INLINE void block_q4_k(const uint8_t *in, Put *put, float *out) {
+    block_with_minima(in, false, put, out);
 }
 
-AVX2_INLINE void block_q5_k(const uint8_t *in, float *out) {
-    block_with_minima(in, true, out);
+AVX2_INLINE void block_q5_k(const uint8_t *in, Put *put, float *out) {
+    block_with_minima(in, true, put, out);
 }
 
 /* Two halves, each with 64 bytes of nibbles, 32 of top bits and eight scales. */
-AVX2_INLINE void block_q6_k(const uint8_t *in, float *out) {
+AVX2_INLINE void block_q6_k(const uint8_t *in, Put *put, float *out) {
     for (int half = 0; half < 2; half++) {
         __m256 scales = eight_i8(in + 192 + 8 * half) * half_at(in + 208);
         __m256i top = load_32_bytes(in + 128 + 32 * half);
 #pragma GCC unroll 4
         for (int group = 0; group < 4; group++) {
             __m256i low = field(load_32_bytes(in + 64 * half + group % 2 * 32), group / 2 * 4, 4);
-            put_32(minus(with_top_bits(low, field(top, 2 * group, 2)), 32), scales[2 * group],
-                   scales[2 * group + 1], 0, out + 128 * half + 32 * group);
+            put(minus(with_top_bits(low, field(top, 2 * group, 2)), 32), scales[2 * group],
+                scales[2 * group + 1], 0, out + 128 * half + 32 * group);
         }
     }
 }
 
-#define BLOCKS(name, elements, bytes)                                            \
-    AVX2 static void widen_##name(const uint8_t *in, size_t blocks, void *out) { \
-        for (size_t i = 0; i < blocks; i++)                                      \
-            block_##name(in + i * (bytes), (float *)out + i * (elements));       \
+#define BLOCKS(name, elements, bytes)                                                   \
+    AVX2 static void widen_##name(const uint8_t *in, size_t blocks, void *out) {        \
+        for (size_t i = 0; i < blocks; i++)                                             \
+            block_##name(in + i * (bytes), put_32, (float *)out + i * (elements));      \
+    }                                                                                   \
+    AVX512 static void wide_##name(const uint8_t *in, size_t blocks, void *out) {       \
+        for (size_t i = 0; i < blocks; i++)                                             \
+            block_##name(in + i * (bytes), put_32_wide, (float *)out + i * (elements)); \
     }
 
 BLOCKS(q4_0, 32, 18)
@@ -182,17 +198,30 @@ BLOCKS(q4_k, 256, 144)
 BLOCKS(q5_k, 256, 176)
 BLOCKS(q6_k, 256, 210)
 
-void avx2_tune_widen(Kernels *kernels, const DType *dtype) {
+AVX512 static void wide_bf16(const uint8_t *in, size_t count, void *out) {
+    size_t whole = count & ~(size_t)15;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < whole; i += 16) {
+        __m512i halves = _mm512_cvtepu16_epi32(load_32_bytes(in + 2 * i));
+        _mm512_storeu_si512((float *)out + i, _mm512_slli_epi32(halves, 16));
+    }
+    widen_bf16(in + 2 * whole, count - whole, (float *)out + whole);
+}
+
+void avx2_tune_widen(Kernels *kernels, const DType *dtype, bool wide) {
     static const struct {
         const char *name;
-        Decoder *widen;
+        Decoder *widen, *wide;
     } tuned[] = {
-        {"f16", widen_f16},   {"bf16", widen_bf16}, {"f8e4m3", widen_e4m3}, {"f8e5m2", widen_e5m2},
-        {"i8", widen_i8},     {"u8", widen_u8},     {"q4_0", widen_q4_0},   {"q5_0", widen_q5_0},
-        {"q8_0", widen_q8_0}, {"q4_k", widen_q4_k}, {"q5_k", widen_q5_k},   {"q6_k", widen_q6_k},
+        {"f16", widen_f16, NULL},        {"bf16", widen_bf16, wide_bf16},
+        {"f8e4m3", widen_e4m3, NULL},    {"f8e5m2", widen_e5m2, NULL},
+        {"i8", widen_i8, NULL},          {"u8", widen_u8, NULL},
+        {"q4_0", widen_q4_0, wide_q4_0}, {"q5_0", widen_q5_0, wide_q5_0},
+        {"q8_0", widen_q8_0, wide_q8_0}, {"q4_k", widen_q4_k, wide_q4_k},
+        {"q5_k", widen_q5_k, wide_q5_k}, {"q6_k", widen_q6_k, wide_q6_k},
     };
     for (int i = 0; i < COUNT_OF(tuned); i++)
         if (text_equal(dtype->name, tuned[i].name))
-            kernels->widen = tuned[i].widen;
+            kernels->widen = wide && tuned[i].wide ? tuned[i].wide : tuned[i].widen;
 }
 #endif
