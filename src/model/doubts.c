@@ -4,7 +4,8 @@
 #include "base/limits.h"
 
 const char *const doubt_names[] = {
-    "undecoded", "left_out", "assumed", "not_checked", "not_compared", "outdated", NULL,
+    "undecoded", "left_out", "assumed", "not_checked", "not_compared",
+    "outdated",  "not_tied", "partial", NULL,
 };
 
 void doubts_vadd(Doubts *doubts, Arena *arena, DoubtKind kind, int count, const char *format,

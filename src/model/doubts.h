@@ -14,6 +14,8 @@ typedef enum {
     DOUBT_NOT_CHECKED,  /* tensors */
     DOUBT_NOT_COMPARED, /* tensors */
     DOUBT_OUTDATED,     /* tensors of a process, as it last listed them */
+    DOUBT_NOT_TIED,     /* tensors that only one of the file and its recorded graph has */
+    DOUBT_PARTIAL,      /* recorded graphs that stop short of the model's end, or are missing */
     DOUBT_KINDS,
 } DoubtKind;
 

@@ -83,6 +83,8 @@ typedef struct {
     int function; /* the block that defines its type, or NONE */
     int step;     /* its place in its block; set by graph_finish */
     bool backward;
+    bool recomputed;      /* a forward op that a checkpoint runs again, in the backward pass */
+    uint16_t micro_batch; /* from 2, in a pass that repeats the step's first; else 0 */
 } Op;
 
 /* The main graph, a subgraph or the body of a function. */

@@ -11,6 +11,8 @@ static const struct {
     [DOUBT_NOT_CHECKED] = {"", "tensor", " not checked"},
     [DOUBT_NOT_COMPARED] = {"values of ", "tensor", " not compared"},
     [DOUBT_OUTDATED] = {"", "tensor", " as last listed"},
+    [DOUBT_NOT_TIED] = {"", "tensor", " not tied to the graph"},
+    [DOUBT_PARTIAL] = {"", "graph", " incomplete"},
 };
 
 const char *doubted_count(Text *text, const char *digits, const Totals *totals) {

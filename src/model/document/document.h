@@ -8,13 +8,16 @@ enum { DOCUMENT_VERSION = 1 };
 /* Adds the document's content to a model that is not finished yet. */
 bool document_read(Model *model, const cJSON *document, Error *error);
 
+/* Pieces of one: a graph, which goes to `part`; and an object's "notes" and "doubts". */
+bool document_read_graph(Model *model, ModelPart *part, const cJSON *json, Error *error);
+bool document_read_remarks(Model *model, const cJSON *json, Error *error);
+
 /* Tensors of up to `inline_values` elements carry their values. */
 bool document_write(JsonWriter *writer, const Model *model, int64_t inline_values, Error *error);
 
 /* For the files of the document alone. */
 
 bool document_read_array(Model *model, const cJSON *json, Array *array, Error *error);
-bool document_read_graph(Model *model, const cJSON *json, Error *error);
 const DType *document_dtype(Model *model, const cJSON *json);
 
 /* The module at a path, made if it is not listed. */

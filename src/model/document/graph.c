@@ -199,12 +199,15 @@ static bool define_op(Reading *reading, const cJSON *json, int block) {
         return false;
     const char *module = json_string(json, "module");
     int64_t function = json_int(json, "function", NONE);
+    int64_t micro_batch = json_int(json, "micro_batch", 0);
     op->name = name ? name : "";
     op->domain = document_text(model, json, "domain");
     op->device = document_text(model, json, "device");
     op->place = document_text(model, json, "source");
     op->module = module ? document_module(model, module) : ROOT_MODULE;
     op->backward = cJSON_IsTrue(json_get(json, "backward"));
+    op->recomputed = op->backward && cJSON_IsTrue(json_get(json, "recomputed"));
+    op->micro_batch = micro_batch > 1 && micro_batch <= UINT16_MAX ? (uint16_t)micro_batch : 0;
     op->function = function >= 0 && function < reading->function_count ? 1 + (int)function : NONE;
     op->outputs = read_names(model, json, "outputs", block, VALUE_RESULT);
     return document_check_words(json, reading->error) ||
@@ -249,9 +252,19 @@ static bool read_block(Reading *reading, const cJSON *json, int block) {
     return attributes;
 }
 
-bool document_read_graph(Model *model, const cJSON *json, Error *error) {
+/* An agent of the first release does not say that it has recorded its graph. */
+static GraphOrigin read_origin(const Model *model, const cJSON *json) {
+    int origin = text_index(json_string(json, "origin"), graph_origin_names);
+    if (origin != NONE)
+        return origin;
+    return meta_find(&model->metadata, "process") ? ORIGIN_RECORDED : ORIGIN_FILE;
+}
+
+bool document_read_graph(Model *model, ModelPart *part, const cJSON *json, Error *error) {
     Reading reading = {.model = model, .error = error};
     graph_begin(model);
+    model->graph->origin = read_origin(model, json);
+    model->graph->provenance = document_text(model, json, "provenance");
     graph_add_block(model, NONE, "", error);
     for (const cJSON *item = first_of(json, "functions"); item; item = item->next)
         reading.function_count = graph_add_block(model, NONE, "", error);
@@ -259,6 +272,6 @@ bool document_read_graph(Model *model, const cJSON *json, Error *error) {
     int block = MAIN_BLOCK;
     for (const cJSON *item = first_of(json, "functions"); ok && item; item = item->next)
         ok = read_block(&reading, item, ++block);
-    graph_end(model, ok ? model_whole(model) : NULL);
+    graph_end(model, ok ? part : NULL);
     return ok;
 }

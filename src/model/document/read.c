@@ -299,6 +299,11 @@ static bool read_list(Model *model, const cJSON *document, const char *key,
     return true;
 }
 
+bool document_read_remarks(Model *model, const cJSON *json, Error *error) {
+    return read_list(model, json, "notes", read_note, error) &&
+           read_list(model, json, "doubts", read_doubt, error);
+}
+
 bool document_read(Model *model, const cJSON *document, Error *error) {
     int64_t version = json_int(document, "tenscope", 0);
     if (version < 1)
@@ -320,7 +325,7 @@ bool document_read(Model *model, const cJSON *document, Error *error) {
            read_list(model, document, "tensors", read_tensor, error) &&
            link_tensors(model, json_get(document, "tensors"), first, error) &&
            read_list(model, document, "devices", read_device, error) &&
-           read_list(model, document, "notes", read_note, error) &&
-           read_list(model, document, "doubts", read_doubt, error) &&
-           (!cJSON_IsObject(graph) || model->graph || document_read_graph(model, graph, error));
+           document_read_remarks(model, document, error) &&
+           (!cJSON_IsObject(graph) || model->graph ||
+            document_read_graph(model, model_whole(model), graph, error));
 }

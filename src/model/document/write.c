@@ -193,6 +193,10 @@ static void write_op(Writing *writing, const Op *op) {
             json_write(writing->out, texts[i][0], json_new_text(texts[i][1]));
     if (op->backward)
         json_write(writing->out, "backward", cJSON_CreateTrue());
+    if (op->recomputed)
+        json_write(writing->out, "recomputed", cJSON_CreateTrue());
+    if (op->micro_batch)
+        json_write(writing->out, "micro_batch", json_new_int(op->micro_batch));
     if (op->function != NONE)
         json_write(writing->out, "function", json_new_int(writing->function_numbers[op->function]));
     json_write(writing->out, "inputs", names_to_json(writing->model->graph, op->inputs));
@@ -210,6 +214,10 @@ static void write_block(Writing *writing, const char *key, int index) {
     const Block *block = &graph->blocks.items[index];
     json_begin_object(writing->out, key);
     json_write(writing->out, "name", json_new_text(block->name));
+    if (index == MAIN_BLOCK && graph->origin != ORIGIN_FILE)
+        json_write(writing->out, "origin", json_new_text(graph_origin_names[graph->origin]));
+    if (index == MAIN_BLOCK && graph->provenance)
+        json_write(writing->out, "provenance", json_new_text(graph->provenance));
     if (block->opset)
         json_write(writing->out, "opset", json_new_int(block->opset));
     json_write(writing->out, "inputs", names_to_json(graph, block->inputs));

@@ -110,6 +110,10 @@ static cJSON *op_to_json(Writing *writing, int index) {
     json_add(object, "attributes", attributes_to_json(op->attributes, op->attribute_count));
     if (op->backward)
         json_add_bool(object, "backward", true);
+    if (op->recomputed)
+        json_add_bool(object, "recomputed", true);
+    if (op->micro_batch)
+        json_add_int(object, "micro_batch", op->micro_batch);
     if (op->place)
         json_add_text(object, "place", op->place);
     if (op->function != NONE)
