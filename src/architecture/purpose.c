@@ -108,33 +108,12 @@ bool purpose_is_layer_list(const Module *module) {
     return text_index(module->label, layer_lists) != NONE;
 }
 
-/* True when one of the path's words, which are runs of letters, is in `list`. Case is ignored, but
- * starts a word, as in "bestLoss". */
-static bool has_word(const char *path, const char *list) {
-    char word[32];
-    size_t length = 0;
-    for (const char *at = path;; at++) {
-        bool lower = *at >= 'a' && *at <= 'z';
-        bool upper = *at >= 'A' && *at <= 'Z';
-        bool follows_lower = at > path && at[-1] >= 'a' && at[-1] <= 'z';
-        if (!lower && (!upper || follows_lower)) {
-            if (length && words_list_has(list, word, length))
-                return true;
-            length = 0;
-        }
-        if (!*at)
-            return false;
-        if ((lower || upper) && length < sizeof word)
-            word[length++] = (char)(*at | ' ');
-    }
-}
-
 bool purpose_is_expert_stack(const Model *model, const Tensor *tensor) {
     Text scratch = {0};
     const char *path = tensor_peek_name(tensor, &scratch);
     const char *experts = strstr(path, "experts.");
     bool is_one_of_them = experts && text_is_digit(experts[strlen("experts.")]);
-    bool is_stack = has_word(path, "experts exps moe switch") && !is_one_of_them &&
+    bool is_stack = words_has(path, "experts exps moe switch") && !is_one_of_them &&
                     !words_contain_any_case(path, "conv");
     text_free(&scratch);
     return is_stack && purpose_of(model, tensor).weight_matrix;
@@ -148,7 +127,7 @@ Emptiness purpose_of_emptiness(const Tensor *tensor) {
     bool floating = dtype && repr_is_floating(dtype->repr);
     bool of_layer =
         text_ends(name, "weight") || text_ends(name, "kernel") || text_equal(name, "bias");
-    bool is_dummy = has_word(path, "dummy placeholder") || (read_signs(tensor) & SAYS_UNBOUNDED);
+    bool is_dummy = words_has(path, "dummy placeholder") || (read_signs(tensor) & SAYS_UNBOUNDED);
     text_free(&scratch);
     if (tensor->kind != KIND_PARAMETER || is_dummy)
         return EMPTY_BY_DESIGN;
@@ -164,11 +143,11 @@ NumberPurpose purpose_of_number(const char *path) {
     if (text_equal(name, "_last_lr") || text_equal(name, "base_lrs") ||
         text_ends(path, "param_groups.lr"))
         return NUMBER_LEARNING_RATE;
-    if (!has_word(path, "loss losses nll") ||
-        has_word(path, "config cfg args hparams hyper scale scaler weight weights clip clamp cap "
-                       "threshold limit type norm fn"))
+    if (!words_has(path, "loss losses nll") ||
+        words_has(path, "config cfg args hparams hyper scale scaler weight weights clip clamp cap "
+                        "threshold limit type norm fn"))
         return NUMBER_OTHER;
-    bool is_bound = has_word(path, "best min minimum max maximum lowest prev previous");
+    bool is_bound = words_has(path, "best min minimum max maximum lowest prev previous");
     return is_bound ? NUMBER_BEST_LOSS : NUMBER_LOSS;
 }
 

@@ -37,3 +37,35 @@ static inline bool words_list_has(const char *list, const char *word, size_t len
     }
     return false;
 }
+
+/* The next word of a list that spaces separate, which moves on; NULL at its end. */
+static inline const char *words_next(const char **list, size_t *length) {
+    const char *word = *list;
+    if (!*word)
+        return NULL;
+    const char *end = strchrnul(word, ' ');
+    *length = end - word;
+    *list = *end ? end + 1 : end;
+    return word;
+}
+
+/* True when one of the path's words, which are runs of letters, is in `list`. Case is ignored, but
+ * starts a word, as in "bestLoss". */
+static inline bool words_has(const char *path, const char *list) {
+    char word[32];
+    size_t length = 0;
+    for (const char *at = path;; at++) {
+        bool lower = *at >= 'a' && *at <= 'z';
+        bool upper = *at >= 'A' && *at <= 'Z';
+        bool follows_lower = at > path && at[-1] >= 'a' && at[-1] <= 'z';
+        if (!lower && (!upper || follows_lower)) {
+            if (length && words_list_has(list, word, length))
+                return true;
+            length = 0;
+        }
+        if (!*at)
+            return false;
+        if ((lower || upper) && length < sizeof word)
+            word[length++] = (char)(*at | ' ');
+    }
+}

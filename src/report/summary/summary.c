@@ -1,5 +1,6 @@
 #include "report/summary/summary.h"
 
+#include "architecture/names/roles.h"
 #include "base/number.h"
 #include "model/select.h"
 #include "report/describe.h"
@@ -210,13 +211,21 @@ void summary_set_tensors(Table *table, const IntVec *tensors, int column, bool r
     table_set_items(table, tensors, column, reversed);
 }
 
+static cJSON *row_to_json(const Model *model, const Tensor *tensor) {
+    cJSON *json = tensor_to_json(model, tensor);
+    Role role = role_of_tensor(model, tensor);
+    json_add_text(json, "role", slot_role_name(role.slot));
+    json_add(json, "layer", role.layer == NONE ? cJSON_CreateNull() : json_new_int(role.layer));
+    return json;
+}
+
 void summary_to_json(JsonWriter *writer, const Table *table) {
     const Model *model = table->outline.subject->model;
     json_begin_object(writer, NULL);
     json_begin_array(writer, "tensors");
     for (int i = 0; i < table->outline.nodes.count; i++)
         json_write(writer, NULL,
-                   tensor_to_json(model, tensor_at(table, table->outline.nodes.items[i].ref)));
+                   row_to_json(model, tensor_at(table, table->outline.nodes.items[i].ref)));
     json_end(writer);
     json_write(writer, "totals", totals_to_json(&((const Summary *)table)->totals));
     caveats_to_json(writer, model);

@@ -1,0 +1,291 @@
+#include "architecture/names/layout.h"
+
+typedef struct {
+    Slot slot;
+    int stack; /* whose home it is in, for one outside the layers */
+    Weights weights;
+} Finding;
+
+typedef VEC(Finding) FindingVec;
+
+struct Findings {
+    FindingVec in_layers; /* each layer has a range of them */
+    FindingVec outside;
+    VEC(Stack) stacks;
+};
+
+typedef VEC(Layer) LayerVec;
+
+/* The layer that the walk is in. */
+typedef struct {
+    Layer layer;
+    FindingVec found;
+} OpenLayer;
+
+static const Weights no_weights = {NONE, NONE, NONE};
+
+/* Of two modules with one slot, the nearer to the layer has it, or else the first. */
+static Weights *claim(const Model *model, FindingVec *found, Slot slot, int module, bool in_layer) {
+    for (int i = found->count - 1; i >= 0; i--) {
+        Weights *held = &found->items[i].weights;
+        if (!in_layer && held->module != module)
+            break;
+        if (found->items[i].slot != slot)
+            continue;
+        if (model_module(model, module)->depth < model_module(model, held->module)->depth)
+            *held = (Weights){module, NONE, NONE};
+        return held->module == module ? held : NULL;
+    }
+    vec_push(found, {slot, NONE, {module, NONE, NONE}});
+    return &vec_last(found)->weights;
+}
+
+static void note_tensor(Layout *layout, Role role, int index, OpenLayer *open) {
+    const Model *model = layout->model;
+    const Tensor *tensor = model_tensor(model, index);
+    if (tensor->piece_of != NONE)
+        return;
+    Slot slot = role_of_own_tensor(model, role, tensor).slot;
+    if (!slot || slot >= SLOT_ADAPTER || slot_is_in_layer(slot) != (open != NULL))
+        return;
+    bool stands_alone = slot != role.slot;
+    bool is_bias = label_is_bias(tensor->label) || (stands_alone && slot != SLOT_RELATIVE_BIAS &&
+                                                    text_ends(tensor->label, "_bias"));
+    const Module *module = model_module(model, tensor->module);
+    bool is_only = module->own - module->first == 1 && tensor->kind == KIND_PARAMETER;
+    if (!is_bias && !stands_alone && !is_only && !label_is_weight(tensor->label))
+        return;
+    FindingVec *found = open ? &open->found : &layout->findings->outside;
+    Weights *weights = claim(model, found, slot, tensor->module, open != NULL);
+    if (!weights)
+        return;
+    if (is_bias && slot != SLOT_ROUTER_BIAS && slot != SLOT_HEAD_BIAS)
+        weights->bias = index;
+    else if (weights->weight == NONE)
+        weights->weight = index;
+}
+
+static void walk(Layout *layout, int index, Role role, OpenLayer *open);
+
+static int count_stacked_experts(const Model *model, const FindingVec *found) {
+    for (int i = 0; i < found->count; i++) {
+        const Finding *finding = &found->items[i];
+        bool of_experts = finding->slot >= SLOT_EXPERT_GATE_UP && finding->slot <= SLOT_EXPERT_DOWN;
+        if (!of_experts || finding->weights.weight == NONE)
+            continue;
+        const Array *form = tensor_form(model_tensor(model, finding->weights.weight));
+        if (form->rank >= 3)
+            return (int)MIN(form->shape[0], INT32_MAX);
+    }
+    return 0;
+}
+
+static Layer read_layer(Layout *layout, int module, Role role) {
+    OpenLayer open = {.layer = {.module = module, .number = role.layer, .expert_list = NONE}};
+    walk(layout, module, role, &open);
+    if (open.layer.expert_list == NONE)
+        open.layer.expert_count = count_stacked_experts(layout->model, &open.found);
+    FindingVec *all = &layout->findings->in_layers;
+    open.layer.first = all->count;
+    for (int i = 0; i < open.found.count; i++)
+        vec_push(all, open.found.items[i]);
+    open.layer.end = all->count;
+    vec_free(&open.found);
+    return open.layer;
+}
+
+static bool any_has_block(const Layout *layout, const LayerVec *layers) {
+    for (int i = 0; i < layers->count; i++)
+        for (int at = layers->items[i].first; at < layers->items[i].end; at++)
+            if (!text_equal(slot_role_name(layout->findings->in_layers.items[at].slot), "norm"))
+                return true;
+    return false;
+}
+
+static void walk(Layout *layout, int index, Role role, OpenLayer *open) {
+    const Model *model = layout->model;
+    const Module *module = model_module(model, index);
+    if (role.slot || role.scope != SCOPE_UNKNOWN)
+        for (int at = module->first; at < module->own; at++)
+            note_tensor(layout, role, model->order[at], open);
+    LayerVec layers = {0};
+    for (int i = 0; i < module->child_count; i++) {
+        int child = module->children[i];
+        if (!model_module(model, child)->totals->tensors)
+            continue;
+        Role below = role_of_child(model, role, child);
+        if (below.begins_layer) {
+            vec_push(&layers, read_layer(layout, child, below));
+            continue;
+        }
+        walk(layout, child, below, open);
+        if (open && below.expert != role.expert) { /* the first stands for all */
+            open->layer.expert_list = index;
+            open->layer.expert_count = module->child_count - i;
+            break;
+        }
+    }
+    if (any_has_block(layout, &layers))
+        vec_push(&layout->findings->stacks,
+                 {.list = index, .layer_count = layers.count, .layers = layers.items});
+    else
+        vec_free(&layers);
+}
+
+/* Gives each stack its home, and each finding outside the layers its stack. */
+static void find_homes(Layout *layout) {
+    const Model *model = layout->model;
+    enum { SEVERAL = -1 };
+    int *holds = mem_array(int, model_module_count(model)); /* 1 + the one stack inside, or 0 */
+    for (int i = 0; i < layout->stack_count; i++)
+        for (int at = layout->stacks[i].list;; at = model_module(model, at)->parent) {
+            holds[at] = holds[at] ? SEVERAL : i + 1;
+            if (at == layout->root)
+                break;
+        }
+    for (int i = 0; i < layout->stack_count; i++) {
+        int home = layout->stacks[i].list;
+        while (home != layout->root && holds[model_module(model, home)->parent] != SEVERAL)
+            home = model_module(model, home)->parent;
+        layout->stacks[i].home = home;
+    }
+    FindingVec *outside = &layout->findings->outside;
+    for (int i = 0; i < outside->count; i++) {
+        int at = outside->items[i].weights.module;
+        while (at != layout->root && !holds[at])
+            at = model_module(model, at)->parent;
+        outside->items[i].stack = holds[at] > 0 ? holds[at] - 1 : NONE;
+    }
+    free(holds);
+}
+
+static Modality modality_by_input(const Layout *layout, int stack) {
+    if (layout_at_home(layout, stack, SLOT_PATCH_EMBEDDING).weight != NONE)
+        return MODALITY_IMAGE;
+    int stem = layout_at_home(layout, stack, SLOT_STEM_1).weight;
+    if (stem != NONE)
+        return tensor_form(model_tensor(layout->model, stem))->rank == 3 ? MODALITY_AUDIO
+                                                                         : MODALITY_IMAGE;
+    if (layout_outside(layout, stack, SLOT_TOKEN_EMBEDDING).weight != NONE)
+        return MODALITY_TEXT;
+    return MODALITY_UNKNOWN;
+}
+
+/* The nearest name that says something counts. */
+static void describe_stack(Layout *layout, int index) {
+    Stack *stack = &layout->stacks[index];
+    for (int at = stack->list; at != ROOT_MODULE; at = model_module(layout->model, at)->parent) {
+        const char *label = model_module(layout->model, at)->label;
+        if (!stack->kind)
+            stack->kind = label_stack_kind(label);
+        if (!stack->modality)
+            stack->modality = label_modality(label);
+    }
+    if (!stack->modality)
+        stack->modality = modality_by_input(layout, index);
+}
+
+static int module_of_part(const Model *model, const ModelPart *part) {
+    if (!*part->prefix)
+        return ROOT_MODULE;
+    Text path = {0};
+    text_append(&path, part->prefix, strlen(part->prefix) - 1);
+    int module = model_find_module(model, text_string(&path));
+    text_free(&path);
+    return module;
+}
+
+Layout *layout_new(const Model *model, const ModelPart *part) {
+    Layout *layout = mem_new(Layout);
+    layout->model = model;
+    layout->root = module_of_part(model, part);
+    layout->findings = mem_new(struct Findings);
+    if (layout->root == NONE)
+        return layout;
+    walk(layout, layout->root, ROLE_OF_ROOT, NULL);
+    layout->stacks = layout->findings->stacks.items;
+    layout->stack_count = layout->findings->stacks.count;
+    find_homes(layout);
+    for (int i = 0; i < layout->stack_count; i++)
+        describe_stack(layout, i);
+    return layout;
+}
+
+void layout_free(Layout *layout) {
+    if (!layout)
+        return;
+    for (int i = 0; i < layout->stack_count; i++)
+        free(layout->stacks[i].layers);
+    vec_free(&layout->findings->stacks);
+    vec_free(&layout->findings->in_layers);
+    vec_free(&layout->findings->outside);
+    free(layout->findings);
+    free(layout);
+}
+
+Weights layout_in_layer(const Layout *layout, int stack, int layer, Slot slot) {
+    const Layer *own = &layout->stacks[stack].layers[layer];
+    for (int at = own->first; at < own->end; at++)
+        if (layout->findings->in_layers.items[at].slot == slot)
+            return layout->findings->in_layers.items[at].weights;
+    return no_weights;
+}
+
+/* The module that is to `expert` what `module` is to the first in `list`. */
+static int mirror_module(const Model *model, int module, int list, int expert) {
+    const Module *own = model_module(model, module);
+    if (module == ROOT_MODULE)
+        return NONE;
+    if (own->parent == list)
+        return expert;
+    int parent = mirror_module(model, own->parent, list, expert);
+    return parent == NONE ? NONE : model_find_child(model, parent, own->label, own->label_length);
+}
+
+static int mirror_tensor(const Model *model, int tensor, const Module *module) {
+    for (int at = module->first; tensor != NONE && at < module->own; at++) {
+        const Tensor *other = model_tensor(model, model->order[at]);
+        if (other->piece_of == NONE && text_equal(other->label, model_tensor(model, tensor)->label))
+            return model->order[at];
+    }
+    return NONE;
+}
+
+Weights layout_in_expert(const Layout *layout, int stack, int layer, int expert, Slot slot) {
+    const Model *model = layout->model;
+    const Layer *own = &layout->stacks[stack].layers[layer];
+    Weights first = layout_in_layer(layout, stack, layer, slot);
+    if (own->expert_list == NONE || first.module == NONE || expert >= own->expert_count)
+        return no_weights;
+    const Module *list = model_module(model, own->expert_list);
+    int member = list->children[list->child_count - own->expert_count + expert];
+    int module = mirror_module(model, first.module, own->expert_list, member);
+    if (module == NONE)
+        return no_weights;
+    return (Weights){module, mirror_tensor(model, first.weight, model_module(model, module)),
+                     mirror_tensor(model, first.bias, model_module(model, module))};
+}
+
+/* Of several, the one nearest to the top. */
+static Weights find_outside(const Layout *layout, int stack, bool in_any, Slot slot) {
+    const FindingVec *outside = &layout->findings->outside;
+    Weights best = no_weights;
+    for (int i = 0; i < outside->count; i++) {
+        const Finding *finding = &outside->items[i];
+        if (finding->slot != slot || (!in_any && finding->stack != stack))
+            continue;
+        if (best.module == NONE || model_module(layout->model, finding->weights.module)->depth <
+                                       model_module(layout->model, best.module)->depth)
+            best = finding->weights;
+    }
+    return best;
+}
+
+Weights layout_at_home(const Layout *layout, int stack, Slot slot) {
+    return find_outside(layout, stack, false, slot);
+}
+
+Weights layout_outside(const Layout *layout, int stack, Slot slot) {
+    Weights own = layout_at_home(layout, stack, slot);
+    return own.module != NONE ? own : find_outside(layout, NONE, stack == NONE, slot);
+}

@@ -1,0 +1,23 @@
+/* The table of names, for the files of this folder. */
+#pragma once
+
+#include "architecture/names/roles.h"
+
+#define WITHIN(scope) (1u << SCOPE_##scope)
+
+/* Lists of labels are separated by spaces. */
+typedef struct {
+    unsigned within; /* the scopes where the row holds */
+    const char *labels;
+    Slot slot;
+    Scope opens;
+    const char *under;  /* if set, the parent's label is one of these */
+    const char *beside; /* if set, a sibling module's label is one of these */
+} NameRow;
+
+/* The first row that fits a label in `parent`, which opens `scope`; or NULL. */
+const NameRow *table_find(const Model *model, int parent, Scope scope, const char *label,
+                          size_t length);
+
+/* True when the module has a child with one of the labels. */
+bool module_has_child(const Model *model, int module, const char *labels);
