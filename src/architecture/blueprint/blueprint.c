@@ -1,0 +1,151 @@
+#include "architecture/blueprint/blueprint.h"
+
+#include "architecture/blueprint/stacks.h"
+#include "base/text.h"
+
+enum { MOST_DTYPES = 64 };
+
+/* A language model stands for its towers, and a decoder for its pair. */
+static int standing(const BlueprintStack *stack) {
+    bool is_described = stack->settings->section;
+    if (stack->form == FORM_DECODER && (stack->vocabulary != NONE || is_described))
+        return is_described ? 4 : 3;
+    if (stack->vocabulary != NONE && stack->modality != MODALITY_IMAGE)
+        return is_described ? 2 : 1;
+    return 0;
+}
+
+static const BlueprintStack *choose_main(const Blueprint *blueprint) {
+    const BlueprintStack *best = NULL;
+    for (int i = 0; i < blueprint->stacks.count; i++) {
+        const BlueprintStack *stack = &blueprint->stacks.items[i];
+        int order = best ? COMPARE(standing(stack), standing(best)) : 1;
+        if (!order)
+            order = COMPARE(stack_elements(blueprint, stack), stack_elements(blueprint, best));
+        if (order > 0)
+            best = stack;
+    }
+    return best;
+}
+
+static Form find_form(const Blueprint *blueprint) {
+    const BlueprintStack *main = blueprint->main;
+    if (!main || main->form != FORM_DECODER)
+        return main ? main->form : FORM_UNKNOWN;
+    bool has_encoder = main->place == NONE;
+    for (int i = 0; i < blueprint->stacks.count; i++)
+        has_encoder |= blueprint->stacks.items[i].form == FORM_ENCODER;
+    return has_encoder && main->layer_count && main->layers[0].has_cross ? FORM_PAIR : FORM_DECODER;
+}
+
+static int64_t count_active(const Blueprint *blueprint, const Totals *totals) {
+    if (!blueprint->main || totals->undecoded || totals->unshaped)
+        return NONE;
+    int64_t active = totals->elements;
+    for (int i = 0; i < blueprint->stacks.count; i++) {
+        const BlueprintStack *stack = &blueprint->stacks.items[i];
+        bool is_helper = stack->form == FORM_UNKNOWN && blueprint->main->form == FORM_DECODER;
+        bool predicts_further = is_helper && stack->experts != NONE &&
+                                stack->experts == blueprint->main->experts &&
+                                stack->layer_count == 1;
+        if (predicts_further)
+            active -= stack_elements(blueprint, stack);
+        else if (stack->idle_params == NONE)
+            return NONE;
+        else
+            active -= stack->idle_params;
+    }
+    return active;
+}
+
+static const DType *find_dtype(const Model *model, const Module *root) {
+    struct {
+        const DType *dtype;
+        int64_t elements;
+    } shares[MOST_DTYPES] = {0};
+    int most = 0;
+    for (int at = root->first; at < root->end; at++) {
+        const Tensor *tensor = model_tensor(model, model->order[at]);
+        const Array *form = tensor_form(tensor);
+        if (tensor->piece_of != NONE || tensor->tied_to != NONE || !form->dtype)
+            continue;
+        int i = 0;
+        while (i < MOST_DTYPES - 1 && shares[i].dtype && shares[i].dtype != form->dtype)
+            i++;
+        shares[i].dtype = form->dtype;
+        shares[i].elements = capped_add(shares[i].elements, form->count);
+        if (shares[i].elements > shares[most].elements)
+            most = i;
+    }
+    return shares[most].dtype;
+}
+
+static bool computes_in(const DType *dtype) {
+    return dtype == DTYPE(F16) || dtype == DTYPE(BF16) || dtype == DTYPE(F32) ||
+           dtype == DTYPE(F64);
+}
+
+/* What is not quantized has the type that the model computes in, except in GGUF. */
+static const DType *find_cache_dtype(const Blueprint *blueprint, const Settings *whole) {
+    static const struct {
+        const char *name;
+        DTypeId id;
+    } names[] = {{"bfloat16", DTYPE_BF16}, {"float16", DTYPE_F16}, {"float32", DTYPE_F32}};
+    if (computes_in(blueprint->dtype))
+        return blueprint->dtype;
+    if (whole->prefix || !blueprint->main)
+        return DTYPE(F16);
+    const Layout *layout = blueprint->layout;
+    int embedding = layout_outside(layout, blueprint->main->place, SLOT_TOKEN_EMBEDDING).weight;
+    if (embedding != NONE &&
+        computes_in(tensor_form(model_tensor(layout->model, embedding))->dtype))
+        return tensor_form(model_tensor(layout->model, embedding))->dtype;
+    for (int i = 0; i < COUNT_OF(names); i++)
+        if (text_equal(setting_text(blueprint->main->settings, SETTING_DTYPE), names[i].name))
+            return &plain_dtypes[names[i].id];
+    return DTYPE(F16);
+}
+
+Blueprint *blueprint_new(const Model *model, const ModelPart *part) {
+    Blueprint *blueprint = mem_new(Blueprint);
+    blueprint->layout = layout_new(model, part);
+    const Settings *whole = settings_new(&blueprint->arena, part, SETTINGS_OF_WHOLE);
+    blueprint->family = whole->type;
+    stacks_add(blueprint, part);
+    blueprint->main = choose_main(blueprint);
+    blueprint->form = find_form(blueprint);
+    blueprint->active_params = NONE;
+    if (blueprint->layout->root != NONE) {
+        const Module *root = model_module(model, blueprint->layout->root);
+        blueprint->params = root->totals->elements;
+        blueprint->active_params = count_active(blueprint, root->totals);
+        blueprint->dtype = find_dtype(model, root);
+    }
+    blueprint->cache_dtype = find_cache_dtype(blueprint, whole);
+    return blueprint;
+}
+
+void blueprint_free(Blueprint *blueprint) {
+    if (!blueprint)
+        return;
+    layout_free(blueprint->layout);
+    vec_free(&blueprint->stacks);
+    vec_free(&blueprint->mismatches);
+    arena_free(&blueprint->arena);
+    free(blueprint);
+}
+
+const ModelPart *blueprint_main_part(const Model *model) {
+    const ModelPart *best = model_whole(model);
+    int64_t most = NONE;
+    for (int i = 0; i < model->parts.count; i++) {
+        const ModelPart *part = model->parts.items[i];
+        int root = part->format ? model_find_module(model, part->prefix) : NONE;
+        int64_t elements = root == NONE ? NONE : model_module(model, root)->totals->elements;
+        if (elements > most) {
+            best = part;
+            most = elements;
+        }
+    }
+    return best;
+}
