@@ -153,21 +153,15 @@ def convert(folder, path, kind="f32", tokens=None, **options):
     config = with_published_keys(base.ModelBase.load_hparams(folder, False))
     tokens = tokens or config.get("text_config", config)["vocab_size"]
     made = converter().get_model_class(base.get_model_architecture(config, base.ModelType.TEXT))
-
-    class Conversion(made):
-        model_arch = made.model_arch
-
-        def set_vocab(self):
-            add_byte_tokenizer(self, tokens)
-
-        def _create_vocab_sentencepiece(self):
-            return [range(tokens)]
-
-    if issubclass(made, converter().gemma.Gemma3Model):
-        (folder / "tokenizer.model").touch()  # so that it counts the tokens by the method above
     file_type = base.gguf.LlamaFileType["ALL_F32" if kind == "f32" else f"MOSTLY_{kind.upper()}"]
+    conversion = made(folder, file_type, path, hparams=config, eager=True, **options)
+    conversion = getattr(conversion, "impl", conversion)
+    conversion.set_vocab = lambda: add_byte_tokenizer(conversion, tokens)
+    if issubclass(made, converter().gemma.Gemma3Model):
+        (folder / "tokenizer.model").touch()  # so that it counts the tokens by this method
+        conversion._create_vocab_sentencepiece = lambda: [range(tokens)]
     with torch.inference_mode():
-        Conversion(folder, file_type, path, hparams=config, eager=True, **options).write()
+        conversion.write()
     return path
 
 

@@ -27,6 +27,11 @@ int64_t slab_grain(const Array *array) {
     return MAX(tiles, array->long_run / TILE) * TILE;
 }
 
+bool slab_read_into(const Array *array, int64_t first, int64_t count, void *out, Error *error) {
+    return reads_stored(array) ? array->reader->ops->stored(array, first, count, out, error)
+                               : array_read_run(array, first, count, out, error);
+}
+
 bool slab_read(Slab *slab, const Array *array, int64_t first, int64_t count, Error *error) {
     const DType *dtype = slab_type(array);
     if (dtype != slab->dtype)
@@ -39,8 +44,7 @@ bool slab_read(Slab *slab, const Array *array, int64_t first, int64_t count, Err
         slab->memory = mem_resize(slab->memory, (slab->capacity = size) + CACHE_LINE, 1);
         slab->data = (uint8_t *)slab->memory + (-(uintptr_t)slab->memory & (CACHE_LINE - 1));
     }
-    return reads_stored(array) ? array->reader->ops->stored(array, first, count, slab->data, error)
-                               : array_read_run(array, first, count, slab->data, error);
+    return slab_read_into(array, first, count, slab->data, error);
 }
 
 void slab_free(Slab *slab) {

@@ -25,6 +25,9 @@ int64_t slab_grain(const Array *array);
 bool slab_read(Slab *slab, const Array *array, int64_t first, int64_t count, Error *error);
 void slab_free(Slab *slab);
 
+/* What a slab would hold, from any position that starts a block of its type. */
+bool slab_read_into(const Array *array, int64_t first, int64_t count, void *out, Error *error);
+
 /* Below, `at` counts from the start of the slab and starts a block, `count` is at most TILE,
  * and the output has room for TILE values. */
 

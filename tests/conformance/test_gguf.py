@@ -1,14 +1,13 @@
 """GGUF against the gguf package, and against llama.cpp."""
 
 import ctypes
-import json
 import subprocess
 import sys
 
 import gguf
 import numpy as np
 import pytest
-from converted import llama_tool
+from converted import convert, llama_tool
 from downloads import download
 from gguf import GGMLQuantizationType as Type
 from gguf.scripts import gguf_convert_endian
@@ -105,61 +104,12 @@ def test_the_codebooks_are_what_their_script_derives():
     assert derived == (ROOT / "src/tensor/blocks/codebooks.c").read_text()
 
 
-def interleave_halves(weight, heads):
-    """llama.cpp rotates adjacent pairs of a head's rows, where transformers pairs its halves."""
-    return weight.reshape(heads, 2, -1, weight.shape[1]).swapaxes(1, 2).reshape(weight.shape)
-
-
-def describe_llama(writer, config, folder):
-    writer.add_name("SmolLM2 135M Instruct")
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16)
-    writer.add_block_count(config["num_hidden_layers"])
-    writer.add_context_length(config["max_position_embeddings"])
-    writer.add_embedding_length(config["hidden_size"])
-    writer.add_feed_forward_length(config["intermediate_size"])
-    writer.add_head_count(config["num_attention_heads"])
-    writer.add_head_count_kv(config["num_key_value_heads"])
-    writer.add_rope_freq_base(config["rope_theta"])
-    writer.add_rope_dimension_count(config["hidden_size"] // config["num_attention_heads"])
-    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-    writer.add_vocab_size(config["vocab_size"])
-    tokenizer = json.loads((folder / "tokenizer.json").read_text("utf-8"))
-    vocabulary = tokenizer["model"]["vocab"]
-    special = {token["id"] for token in tokenizer["added_tokens"]}
-    kinds = gguf.TokenType
-    writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
-    writer.add_token_list(sorted(vocabulary, key=vocabulary.get))
-    writer.add_token_types(
-        [kinds.CONTROL if i in special else kinds.NORMAL for i in range(len(vocabulary))]
-    )
-    gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer)
-
-
-def convert_llama(folder, path):
-    from safetensors.torch import load_file
-
-    config = json.loads((folder / "config.json").read_text())
-    writer = gguf.GGUFWriter(path, "llama")
-    describe_llama(writer, config, folder)
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
-    for name, tensor in load_file(folder / "model.safetensors").items():
-        weight, layer = tensor.float().numpy(), name.split(".")[-2]
-        if layer in heads:
-            weight = interleave_halves(weight, heads[layer])
-        weight = weight.astype(np.float16 if weight.ndim == 2 else np.float32)
-        writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), weight)
-    finish(writer)
-    return path
-
-
 @pytest.fixture(scope="module")
 def smol(tmp_path_factory):
     llama_tool("llama-quantize")
-    names = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
+    names = ("config.json", "model.safetensors")
     folder = download("HuggingFaceTB/SmolLM2-135M-Instruct", *names)
-    return convert_llama(folder, tmp_path_factory.mktemp("smol") / "smol-f16.gguf")
+    return convert(folder, tmp_path_factory.mktemp("smol") / "smol-f16.gguf", "f16")
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,6 @@ import torch
 from downloads import download
 from helpers import report
 from safetensors.torch import load_file, save_file
-from transformers import LlamaConfig, LlamaForCausalLM
 
 KINDS = gguf.GGMLQuantizationType
 
@@ -48,35 +47,6 @@ def test_stats_of_blocks(tmp_path, name):
     finish(writer)
     row = report("stats", tmp_path / "m.gguf")["tensors"][0]
     assert_stats(row, torch.tensor(gguf.dequantize(blocks, kind)))
-
-
-@pytest.mark.parametrize("architecture", ["llama", "qwen2"])
-def test_a_model_pairs_with_its_conversion(tmp_path, architecture):
-    torch.manual_seed(0)
-    sizes = {"hidden_size": 96, "intermediate_size": 64, "vocab_size": 50, "num_hidden_layers": 2}
-    heads = {"q_proj": 6, "k_proj": 2}
-    config = LlamaConfig(**sizes, num_attention_heads=6, num_key_value_heads=2)
-    model = LlamaForCausalLM(config)
-    model.save_pretrained(tmp_path / "hf")
-    writer = gguf.GGUFWriter(tmp_path / "m.gguf", architecture)
-    writer.add_head_count(6)
-    writer.add_head_count_kv(2)
-    names, errors = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, 2), {}
-    for name, tensor in model.state_dict().items():
-        array, count = tensor.numpy(), heads.get(name.split(".")[-2])
-        if count and architecture == "llama":
-            array = array.reshape(count, 2, -1, 96).swapaxes(1, 2).reshape(array.shape)
-        kind = KINDS.Q8_0 if array.ndim == 2 else KINDS.F32
-        stored = gguf.quantize(array, kind)
-        errors[name] = np.linalg.norm(gguf.dequantize(stored, kind) - array) / np.linalg.norm(array)
-        writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), stored, raw_dtype=kind)
-    finish(writer)
-    paths = tmp_path / "hf", tmp_path / "m.gguf"
-    forward = report("diff", *paths, "--tolerance", 0.01)["tensors"]
-    assert {row["path"]: row["relative_l2"] for row in forward} == pytest.approx(errors, rel=1e-4)
-    backward = report("diff", *paths[::-1], "--tolerance", 0.01)["tensors"]
-    got = {row["second_path"]: row["relative_l2"] for row in backward}
-    assert got == pytest.approx(errors, rel=1e-2)
 
 
 def test_a_tied_name_that_one_format_leaves_out_is_harmless(tmp_path):

@@ -4,9 +4,9 @@
 #include "architecture/guess.h"
 #include "report/diff/diff.h"
 #include "report/health/health.h"
-#include "tensor/reorder.h"
 #include "tensor/slice.h"
 #include "tensor/stored.h"
+#include "tensor/strided.h"
 
 #include <math.h>
 #include <setjmp.h>
@@ -198,16 +198,28 @@ static void histograms_count_exactly(void **state) {
 
 static void reordered_rows_read_alike_both_ways(void **state) {
     (void)state;
+    enum { LENGTH = 300, ROWS = 12, COUNT = ROWS * LENGTH, FIRST = 100 };
     Arena arena = {0};
     Error error;
-    Array base = matrix(&arena, DTYPE(F32), 12, 2, counting_up(&arena, 24));
-    const Array *view = reorder_rows(&arena, &base, 3, 2);
-    float got[15], wanted[] = {1, 4, 5, 8, 9, 2, 3, 6, 7, 10, 11, 12, 13, 16, 17};
-    assert_true(array_read_run(view, 1, 15, got, &error));
-    assert_memory_equal(got, wanted, sizeof got);
-    memset(got, 0, sizeof got);
-    assert_true(view->reader->ops->stored(view, 1, 15, got, &error));
-    assert_memory_equal(got, wanted, sizeof got);
+    Array base = matrix(&arena, DTYPE(F32), ROWS, LENGTH, counting_up(&arena, COUNT));
+    Strides strides = {0, 4, {2, 2, 3, LENGTH}, {6 * LENGTH, LENGTH, 2 * LENGTH, 1}};
+    const Array *view = strided_view(&arena, &base, &strides);
+    const int rows[ROWS] = {0, 2, 4, 1, 3, 5, 6, 8, 10, 7, 9, 11};
+    float wanted[COUNT];
+    for (int row = 0; row < ROWS; row++)
+        for (int i = 0; i < LENGTH; i++)
+            wanted[row * LENGTH + i] = (float)(rows[row] * LENGTH + i);
+    const Array *views[] = {view, strided_reshape(&arena, view, &base)};
+    for (int i = 0; i < COUNT_OF(views); i++) {
+        float decoded[COUNT - FIRST];
+        float stored[COUNT - FIRST];
+        assert_true(array_read_run(views[i], FIRST, COUNT - FIRST, decoded, &error));
+        assert_memory_equal(decoded, wanted + FIRST, sizeof decoded);
+        assert_true(views[i]->reader->ops->stored(views[i], FIRST, COUNT - FIRST, stored, &error));
+        assert_memory_equal(stored, wanted + FIRST, sizeof stored);
+    }
+    strides.first = 1;
+    assert_false(array_check_readable(strided_view(&arena, &base, &strides), &error));
     arena_free(&arena);
 }
 

@@ -185,6 +185,8 @@ static bool open_entry(DiffScreen *screen, const DiffEntry *entry) {
     arena_defer(&viewed->arena, comparison_release, comparison);
     int index = added ? entry->second : entry->first;
     const char *note = added ? "only in the second" : "second minus first";
+    if (!added && entry->parts[0])
+        note = arena_printf(&viewed->arena, "%s: %s", entry->parts[0], note);
     const Tensor *tensor =
         tensor_with_note(model_tensor(viewed->model, index), note, &viewed->arena);
     const Array *array =

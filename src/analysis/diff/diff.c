@@ -119,7 +119,7 @@ static void explain_lone(Listing *listing, DiffEntry *entry, int side, int index
     }
 }
 
-static void compare_shapes(const Diff *diff, DiffEntry *entry) {
+void diff_compare_shapes(const Diff *diff, DiffEntry *entry) {
     const Tensor *first = model_tensor(diff->first, entry->first);
     const Tensor *second = model_tensor(diff->second, entry->second);
     const Array *a = tensor_form(first);
@@ -152,7 +152,7 @@ static void add_entry(Listing *listing, int first, int second) {
         entry.status = DIFF_ADDED;
         explain_lone(listing, &entry, SIDE_SECOND, second);
     } else {
-        compare_shapes(diff, &entry);
+        diff_compare_shapes(diff, &entry);
     }
     vec_push(&diff->entries, entry);
     diff->counts[entry.status]++;
@@ -168,33 +168,81 @@ static void add_shared(Listing *listing, Pair pair) {
     vec_last(&diff->entries)->note = arena_printf(&diff->arena, "standing for %s", name);
 }
 
-static void add_entries(Listing *listing, int *partners) {
+/* The entries that are made already, as a chain for each tensor of the first model. */
+typedef struct {
+    DiffEntries entries;
+    int *first, *next; /* 1 + an entry, or 0 */
+} Converted;
+
+static void mark_paired(Listing *listing, int first, int second) {
+    listing->paired[SIDE_FIRST][storage_owner(listing->diff->first, first)] = true;
+    listing->paired[SIDE_SECOND][storage_owner(listing->diff->second, second)] = true;
+}
+
+static Converted find_converted(Listing *listing, const int *partners, bool *taken) {
+    Converted found = {.first = mem_array(int, model_tensor_count(listing->diff->first))};
+    diff_pair_converted(listing->diff, partners, &found.entries);
+    found.next = mem_array(int, found.entries.count);
+    for (int i = found.entries.count - 1; i >= 0; i--) {
+        const DiffEntry *entry = &found.entries.items[i];
+        if (entry->first != NONE) {
+            found.next[i] = found.first[entry->first];
+            found.first[entry->first] = i + 1;
+        }
+        if (entry->second != NONE)
+            taken[entry->second] = true;
+        if (entry->first != NONE && entry->second != NONE)
+            mark_paired(listing, entry->first, entry->second);
+    }
+    return found;
+}
+
+static void add_made(Listing *listing, const DiffEntry *entry) {
+    if (!is_wanted(listing, entry))
+        return;
+    vec_push(&listing->diff->entries, *entry);
+    listing->diff->counts[entry->status]++;
+}
+
+static void add_own_entries(Listing *listing, const int *partners, const Converted *converted) {
     const Model *first = listing->diff->first;
+    for (int at = 0; at < model_tensor_count(first); at++) {
+        int i = first->order[at];
+        for (int made = converted->first[i]; made; made = converted->next[made - 1])
+            add_made(listing, &converted->entries.items[made - 1]);
+        if (!converted->first[i] && model_tensor(first, i)->piece_of == NONE)
+            add_entry(listing, i, partners[i]);
+    }
+}
+
+static void add_entries(Listing *listing, int *partners) {
     const Model *second = listing->diff->second;
     bool *taken = mem_array(bool, model_tensor_count(second));
     Pairs shared = {0};
     diff_pair_shared(listing->diff, partners, &shared);
-    for (int i = 0; i < model_tensor_count(first); i++)
+    for (int i = 0; i < model_tensor_count(listing->diff->first); i++)
         if (partners[i] != NONE) {
             taken[partners[i]] = true;
-            listing->paired[SIDE_FIRST][storage_owner(first, i)] = true;
-            listing->paired[SIDE_SECOND][storage_owner(second, partners[i])] = true;
+            mark_paired(listing, i, partners[i]);
         }
-    for (int at = 0; at < model_tensor_count(first); at++) {
-        int i = first->order[at];
-        if (model_tensor(first, i)->piece_of == NONE)
-            add_entry(listing, i, partners[i]);
-    }
+    Converted converted = find_converted(listing, partners, taken);
+    add_own_entries(listing, partners, &converted);
     for (int i = 0; i < shared.count; i++) {
         taken[shared.items[i].second] = true;
         add_shared(listing, shared.items[i]);
     }
-    vec_free(&shared);
+    for (int i = 0; i < converted.entries.count; i++)
+        if (converted.entries.items[i].first == NONE)
+            add_made(listing, &converted.entries.items[i]);
     for (int at = 0; at < model_tensor_count(second); at++) {
         int i = second->order[at];
         if (model_tensor(second, i)->piece_of == NONE && !taken[i])
             add_entry(listing, NONE, i);
     }
+    vec_free(&shared);
+    vec_free(&converted.entries);
+    free(converted.first);
+    free(converted.next);
     free(taken);
 }
 
@@ -275,7 +323,7 @@ Diff *diff_new(const Model *first, const Model *second, const DiffOptions *optio
         diff_free(diff);
         return NULL;
     }
-    diff_undo_conversion(diff);
+    diff_note_conversion(diff);
     diff_undo_export(diff);
     diff_gather_doubts(diff);
     if (!options->glob_count)

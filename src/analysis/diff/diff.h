@@ -53,6 +53,13 @@ typedef struct {
     bool transposed;    /* `other` is */
     bool may_be_transposed; /* the headers leave it open, so diff_compare asks the values */
     DiffChange change;
+
+    /* Against a conversion to GGUF, a tensor may have an entry for each of its parts. */
+    bool is_converted;
+    unsigned changes;            /* the converter's, that were undone: see conversion.h */
+    const char *parts[2];        /* of the first and the second, as in "expert 2"; NULL for all */
+    const Array *own;            /* what is compared of the first; NULL for the tensor as it is */
+    const struct Strides *place; /* of `own` in the first's tensor; NULL if it is all of it */
 } DiffEntry;
 
 typedef struct {
@@ -85,6 +92,12 @@ bool diff_compare(Diff *diff, Progress *progress, Error *error);
 /* True when something was added, removed or reshaped, or changed beyond the tolerance. */
 bool diff_differs(const Diff *diff);
 
-/* Second minus first, in `arena`, indexed as the first; zero where they are the same NaN or
+/* The values of the first that `other` is compared with. */
+const Array *diff_own_array(const Diff *diff, const DiffEntry *entry);
+
+/* Where its widest gap is in the first's tensor, or NONE if nothing has changed. */
+int64_t diff_widest_position(const DiffEntry *entry);
+
+/* Second minus first, in `arena`, indexed as its own array; zero where they are the same NaN or
  * infinity. NULL unless the entry is a pair of readable arrays of numbers with one shape. */
 const Array *diff_difference(const Diff *diff, const DiffEntry *entry, Arena *arena);

@@ -46,8 +46,7 @@ static WeightRole role_of(const Graph *graph, int value) {
     return (WeightRole){0};
 }
 
-/* By tensor; NULL for a model without a graph. */
-static WeightRole *find_roles(const Model *model) {
+WeightRole *diff_weight_roles(const Model *model) {
     if (!model->graph)
         return NULL;
     WeightRole *roles = mem_array(WeightRole, model_tensor_count(model));
@@ -134,11 +133,11 @@ bool diff_is_export(const Model *model) {
 void diff_undo_export(Diff *diff) {
     if (!diff->first->graph && !diff->second->graph)
         return;
-    WeightRole *roles[SIDES] = {find_roles(diff->first), find_roles(diff->second)};
+    WeightRole *roles[SIDES] = {diff_weight_roles(diff->first), diff_weight_roles(diff->second)};
     int transposed = 0;
     for (int i = 0; i < diff->entries.count; i++) {
         DiffEntry *entry = &diff->entries.items[i];
-        if (!entry->other && entry->status != DIFF_RESHAPED)
+        if (entry->is_converted || (!entry->other && entry->status != DIFF_RESHAPED))
             continue;
         Turn turn = turn_of(diff, entry, roles);
         entry->may_be_transposed = turn == TURN_OPEN;

@@ -1,7 +1,6 @@
 /* Pairs tensors by name. Each has a key, which starts as its name; the keys of those still single
  * are rewritten step by step, and matched after each. */
 #include "analysis/diff/steps.h"
-#include "architecture/conversion.h"
 #include "architecture/exported.h"
 #include "architecture/wrappers.h"
 
@@ -347,14 +346,6 @@ static void equate_bare_arrays(Pairing *pairing) {
 }
 
 static void infer(Pairing *pairing) {
-    int converted = diff_converted_side(pairing->diff);
-    if (converted != NONE) {
-        Side *side = converted == SIDE_FIRST ? &pairing->first : &pairing->second;
-        for (int i = 0; i < side->single.count; i++) {
-            const char **key = &side->keys[side->single.items[i]];
-            *key = conversion_original_name(side->model, *key, &pairing->arena);
-        }
-    }
     strip_wrappers(pairing, false);
     strip_wrappers(pairing, true);
     while (pairing->diff->renames.count < MOST_RULES && infer_prefix(pairing))

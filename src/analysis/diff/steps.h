@@ -2,8 +2,13 @@
 #pragma once
 
 #include "analysis/diff/diff.h"
+#include "architecture/exported.h"
 
 enum { SIDE_FIRST, SIDE_SECOND, SIDES };
+
+static inline int diff_other_side(int side) {
+    return side == SIDE_FIRST ? SIDE_SECOND : SIDE_FIRST;
+}
 
 static inline const Model *diff_model(const Diff *diff, int side) {
     return side == SIDE_FIRST ? diff->first : diff->second;
@@ -32,8 +37,19 @@ void diff_pair_shared(Diff *diff, int *partners, Pairs *more);
 /* The side that is a llama.cpp conversion while the other is not, or NONE. */
 int diff_converted_side(const Diff *diff);
 
-/* Undoes the converter's reordering of rows in Q and K, and says what was done in the notes. */
-void diff_undo_conversion(Diff *diff);
+typedef VEC(DiffEntry) DiffEntries;
+
+/* Makes whole entries for what has no partner yet, if one side is a conversion of the other. */
+void diff_pair_converted(Diff *diff, const int *partners, DiffEntries *entries);
+
+/* Says in the notes what was done for those of them that are listed. */
+void diff_note_conversion(Diff *diff);
+
+/* Sets a pair's status, and its `other` if the two can be compared as they are. */
+void diff_compare_shapes(const Diff *diff, DiffEntry *entry);
+
+/* By tensor, what its graph takes it for, for the caller to free. NULL for a model without one. */
+WeightRole *diff_weight_roles(const Model *model);
 
 /* True for a model whose graph is of ONNX's ops. */
 bool diff_is_export(const Model *model);

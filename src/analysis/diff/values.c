@@ -173,13 +173,9 @@ static void compare_texts(DiffChange *change, const Slab *slabs) {
     }
 }
 
-static const Array *first_array(const Diff *diff, const DiffEntry *entry) {
-    return tensor_array(model_tensor(diff->first, entry->first));
-}
-
 /* What is read of one side. Two that are stored in the same order are compared in that order. */
 static const Array *side_array(const Diff *diff, const DiffEntry *entry, int side) {
-    const Array *first = first_array(diff, entry);
+    const Array *first = diff_own_array(diff, entry);
     const Array *array = side == SIDE_FIRST ? first : entry->other;
     return permuted_alike(first, entry->other) ? permuted_any_order(array) : array;
 }
@@ -189,7 +185,7 @@ static bool blame(const Diff *diff, const DiffEntry *entry, int side, Error *err
 }
 
 static bool check_comparable(const Diff *diff, const DiffEntry *entry, Error *error) {
-    const Array *arrays[] = {first_array(diff, entry), entry->other};
+    const Array *arrays[] = {diff_own_array(diff, entry), entry->other};
     for (int side = 0; side < SIDES; side++)
         if (!array_check_readable(arrays[side], error))
             return blame(diff, entry, side, error);
@@ -267,7 +263,7 @@ static void finish(void *context, int item, const void *results, int count, cons
     const Partial *parts = results;
     for (int i = 0; i < count && !failure; i++)
         add_part(&entry->change, &parts[i]);
-    const Permutation *permutation = permuted_alike(first_array(diff, entry), entry->other);
+    const Permutation *permutation = permuted_alike(diff_own_array(diff, entry), entry->other);
     if (permutation)
         entry->change.widest_at = permuted_position(permutation, entry->change.widest_at);
     if (failure)

@@ -1,5 +1,6 @@
 /* The difference of two values, and of two arrays. */
 #include "analysis/diff/steps.h"
+#include "tensor/strided.h"
 
 #include <math.h>
 
@@ -65,11 +66,22 @@ static const DType *difference_type(Repr a, Repr b) {
     return a == REPR_F32 && b == REPR_F32 ? DTYPE(F32) : DTYPE(F64);
 }
 
+const Array *diff_own_array(const Diff *diff, const DiffEntry *entry) {
+    return entry->own ? entry->own : tensor_array(model_tensor(diff->first, entry->first));
+}
+
+int64_t diff_widest_position(const DiffEntry *entry) {
+    if (!entry->change.changed)
+        return NONE;
+    int64_t position = entry->change.widest_at;
+    return entry->place ? strides_position(entry->place, position) : position;
+}
+
 const Array *diff_difference(const Diff *diff, const DiffEntry *entry, Arena *arena) {
     static const ReaderOps ops = {.window = read_window};
     if (!entry->other)
         return NULL;
-    const Array *a = tensor_array(model_tensor(diff->first, entry->first));
+    const Array *a = diff_own_array(diff, entry);
     const Array *b = entry->other;
     if (!holds_numbers(a) || !holds_numbers(b))
         return NULL;

@@ -38,15 +38,14 @@ static Target target_of(Outline *outline, int node) {
         return TARGET(MODULE, outline->nodes.items[node].ref);
     if (!entry || entry->first == NONE)
         return (Target){0};
-    return (Target){TARGET_TENSOR, entry->first,
-                    .element = entry->change.changed ? entry->change.widest_at + 1 : 0};
+    return (Target){TARGET_TENSOR, entry->first, .element = diff_widest_position(entry) + 1};
 }
 
 typedef struct {
     DiffReport *report;
     int *entries; /* by tensor of the first model: its first entry that is shown, or NONE */
-    int *next;    /* by entry: the next of the same tensor, which only a shared weight has */
-    int *shown;   /* by module: how many tensors inside are */
+    int *next; /* by entry: the next of the same tensor, which a shared or converted one may have */
+    int *shown; /* by module: how many tensors inside are */
 } Builder;
 
 typedef VEC(Node) Nodes;

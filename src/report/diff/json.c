@@ -29,12 +29,15 @@ static cJSON *entry_to_json(const Diff *diff, const DiffEntry *entry) {
         add_tensor(json, model_tensor(diff->first, entry->first), false);
     if (entry->second != NONE)
         add_tensor(json, model_tensor(diff->second, entry->second), entry->first != NONE);
+    if (entry->parts[0])
+        json_add_text(json, "part", entry->parts[0]);
+    if (entry->parts[1])
+        json_add_text(json, entry->first == NONE ? "part" : "second_part", entry->parts[1]);
     json_add_text(json, "status", status_names[entry->status]);
     if (entry->status >= DIFF_SAME) {
         add_change(json, &entry->change);
-        json_add(
-            json, "max_at",
-            position_to_json(entry->other, entry->change.changed ? entry->change.widest_at : NONE));
+        const Array *first = tensor_form(model_tensor(diff->first, entry->first));
+        json_add(json, "max_at", position_to_json(first, diff_widest_position(entry)));
     }
     if (entry->transposed)
         json_add_bool(json, "transposed", true);

@@ -30,13 +30,17 @@ static void add_path(Text *text, const Diff *diff, const Node *node, int above) 
         model_add_path(text, diff->first, above, node->ref);
         return;
     }
-    const Tensor *tensor = tensor_of(diff, &diff->entries.items[node->ref]);
+    const DiffEntry *entry = &diff->entries.items[node->ref];
+    const Tensor *tensor = tensor_of(diff, entry);
     if (above == ROOT_MODULE || tensor->label_is_path) {
         tensor_add_name(text, tensor);
-        return;
+    } else {
+        model_add_path(text, diff->first, above, tensor->module);
+        text_addf(text, "%s%s", tensor->module == above ? "" : ".", tensor->label);
     }
-    model_add_path(text, diff->first, above, tensor->module);
-    text_addf(text, "%s%s", tensor->module == above ? "" : ".", tensor->label);
+    const char *part = entry->parts[entry->first == NONE ? 1 : 0];
+    if (part)
+        text_addf(text, " (%s)", part);
 }
 
 static void add_heading(Text *text, const Diff *diff, DiffStatus status) {
