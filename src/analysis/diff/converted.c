@@ -4,9 +4,13 @@
 #include "base/number.h"
 #include "tensor/shifted.h"
 
+static Conversion conversion_on(const Diff *diff, int side) {
+    return conversion_of(model_whole(diff_model(diff, side)));
+}
+
 int diff_converted_side(const Diff *diff) {
-    bool first = conversion_of(diff->first).keys;
-    bool second = conversion_of(diff->second).keys;
+    bool first = conversion_on(diff, SIDE_FIRST).keys;
+    bool second = conversion_on(diff, SIDE_SECOND).keys;
     if (first == second)
         return NONE;
     return first ? SIDE_FIRST : SIDE_SECOND;
@@ -208,7 +212,7 @@ void diff_pair_converted(Diff *diff, const int *partners, DiffEntries *entries) 
     if (matching.converted == NONE)
         return;
     matching.original = diff_other_side(matching.converted);
-    matching.conversion = conversion_of(diff_model(diff, matching.converted));
+    matching.conversion = conversion_on(diff, matching.converted);
     if (!matching.conversion.is_known)
         return;
     for (int side = 0; side < SIDES; side++)
@@ -256,7 +260,7 @@ void diff_note_conversion(Diff *diff) {
     add_note(diff, CHANGE_GATHERED, "undid the converter's row order in", " of fused Q, K and V");
     add_note(diff, CHANGE_TRANSPOSED, "transposed", ", since GGUF has [outputs, inputs]");
     add_note(diff, CHANGE_SHIFTED, "added 1 to", " of the original's norms, as the converter does");
-    Conversion conversion = conversion_of(diff_model(diff, side));
+    Conversion conversion = conversion_on(diff, side);
     if (!conversion.is_known && diff->counts[DIFF_ADDED] && diff->counts[DIFF_REMOVED])
         vec_push(&diff->notes,
                  arena_printf(&diff->arena,

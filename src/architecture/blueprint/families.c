@@ -138,25 +138,37 @@ static const Family configs[] = {
      NULL},
 };
 
-/* The patterns of windows are in llama.cpp's code, and only lately in its files. */
+#define SILU "hidden_activation=silu rope.freq_base=10000 "
+#define GELU_TANH "hidden_activation=gelu_pytorch_tanh rope.freq_base=10000 "
+
+/* These are in llama.cpp's code: its files name no activation, and only lately a pattern of
+ * windows. Where it rounds a corner, as with GPT-NeoX's GELU, the row has what the published models
+ * do. */
 static const Family architectures[] = {
-    {"llama qwen2 qwen3 gemma olmo2 gpt2 falcon starcoder2 mamba mamba2 jamba lfm2", FORM_DECODER,
-     NULL, NULL},
-    {"phi3", FORM_DECODER, "attention.sliding_window_pattern=0", NULL},
-    {"gemma2", FORM_DECODER, "attention.sliding_window=4096 attention.sliding_window_pattern=2",
+    {"gemma falcon starcoder2 mamba mamba2 jamba lfm2", FORM_DECODER, NULL, NULL},
+    {"llama qwen2 qwen3", FORM_DECODER, SILU, NULL},
+    {"olmo2", FORM_DECODER, SILU "attention.sliding_window_pattern=4", NULL},
+    {"gpt2", FORM_DECODER, GELU_TANH, NULL},
+    {"phi3", FORM_DECODER, SILU "attention.sliding_window_pattern=0", NULL},
+    {"gemma2", FORM_DECODER,
+     GELU_TANH "attention.sliding_window=4096 attention.sliding_window_pattern=2 "
+               "attn_logit_softcapping=50 final_logit_softcapping=30",
      NULL},
-    {"gemma3", FORM_DECODER, "attention.sliding_window_pattern=6 rope.freq_base_swa=10000",
-     "gemma3_text"},
+    {"gemma3", FORM_DECODER,
+     GELU_TANH "attention.sliding_window_pattern=6 rope.freq_base_swa=10000", "gemma3_text"},
     {"gemma3n", FORM_DECODER, "attention.sliding_window_pattern=5", "gemma3n_text"},
-    {"gpt-oss", FORM_DECODER, "attention.sliding_window_pattern=2", "gpt_oss"},
+    {"gpt-oss", FORM_DECODER, SILU "attention.sliding_window_pattern=2 rope_scaling.truncate=false",
+     "gpt_oss"},
     {"cohere2 exaone4", FORM_DECODER, "attention.sliding_window_pattern=4", NULL},
     {"llama4", FORM_DECODER, "attention.chunk_size=8192 attention.sliding_window_pattern=4",
      "llama4_text"},
-    {"gptneox", FORM_DECODER, NULL, "gpt_neox"},
-    {"qwen3moe", FORM_DECODER, NULL, "qwen3_moe"},
-    {"deepseek2", FORM_DECODER, NULL, "deepseek_v3"},
+    {"gptneox", FORM_DECODER, "hidden_activation=gelu rope.freq_base=10000", "gpt_neox"},
+    {"qwen3moe", FORM_DECODER, SILU "norm_topk_prob=true", "qwen3_moe"},
+    {"deepseek2", FORM_DECODER,
+     SILU "norm_topk_prob=false routed_scaling_factor=1 n_group=1 topk_group=1", "deepseek_v3"},
     {"qwen3next", FORM_DECODER, "full_attention_interval=4", "qwen3_next"},
-    {"bert nomic-bert nomic-bert-moe jina-bert-v2 jina-bert-v3 neo-bert modern-bert eurobert "
+    {"bert", FORM_ENCODER, "hidden_activation=gelu", NULL},
+    {"nomic-bert nomic-bert-moe jina-bert-v2 jina-bert-v3 neo-bert modern-bert eurobert "
      "t5encoder gemma-embedding clip",
      FORM_ENCODER, NULL, NULL},
     {"t5", FORM_PAIR, NULL, NULL},

@@ -36,7 +36,8 @@ static const struct {
                            "hidden_dim",
                            "feed_forward_length"},
     [SETTING_ACTIVATION] = {"hidden_activation hidden_act activation_function dense_act_fn "
-                            "activation"},
+                            "activation",
+                            "hidden_activation"},
     [SETTING_NORM_EPSILON] = {"rms_norm_eps layer_norm_eps layer_norm_epsilon norm_eps "
                               "norm_epsilon",
                               "attention.layer_norm_rms_epsilon attention.layer_norm_epsilon"},
@@ -61,7 +62,7 @@ static const struct {
                            "rope.scaling.type"},
     [SETTING_ROPE_FACTOR] = {"rope_parameters.full_attention.factor rope_parameters.factor "
                              "rope_scaling.factor",
-                             "rope.scaling.factor"},
+                             "rope.scaling.factor rope.scale_linear"},
     [SETTING_ROPE_ORIGINAL_CONTEXT] = {"original_max_position_embeddings "
                                        "rope_parameters.original_max_position_embeddings "
                                        "rope_scaling.original_max_position_embeddings",
@@ -138,6 +139,20 @@ static const struct {
                             "source", "vision"},
     [SETTINGS_OF_AUDIO] = {"thinker_config audio_config audio_encoder encoder encoder_config",
                            "encoder", "source", "audio"},
+};
+
+/* For setting_raw: what GGUF calls the keys of a config that have no Setting. */
+static const struct {
+    const char *config, *gguf;
+} counterparts[] = {
+    {"is_causal", "attention.causal"},
+    {"n_group", "expert_group_count"},
+    {"topk_group", "expert_group_used_count"},
+    {"norm_topk_prob", "expert_weights_norm"},
+    {"routed_scaling_factor", "expert_weights_scale"},
+    {"rope_scaling.beta_fast", "rope.scaling.yarn_beta_fast"},
+    {"rope_scaling.beta_slow", "rope.scaling.yarn_beta_slow"},
+    {"rope_scaling.attention_factor", "rope.scaling.yarn_attn_factor rope.scaling.attn_factor"},
 };
 
 /* What a nested section is, where it does not say. */
@@ -293,8 +308,19 @@ const Settings *settings_new(Arena *arena, const ModelPart *part, SettingsScope 
     return settings;
 }
 
+static const Meta *find_counterpart(const Settings *settings, const char *keys) {
+    char key[LONGEST_KEY];
+    while (next_word(&keys, "", key))
+        for (int i = 0; i < COUNT_OF(counterparts); i++)
+            if (text_equal(key, counterparts[i].config))
+                return find_any(settings->section, settings->prefix, counterparts[i].gguf, "");
+    return NULL;
+}
+
 const Meta *setting_raw(const Settings *settings, const char *keys) {
     const Meta *value = find_any(settings->section, settings->prefix, keys, "");
+    if (!value && settings->prefix)
+        value = find_counterpart(settings, keys);
     return unless_null(value ? value : find_default(settings, keys, ""));
 }
 

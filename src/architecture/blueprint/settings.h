@@ -129,7 +129,7 @@ int64_t setting_int_at(const Settings *settings, Setting setting, int layer, int
 
 /* By the source's own key, or else the family's default: "rope_scaling.beta_fast" in a config,
  * "rope.scaling.factor" in GGUF. Several keys, with spaces between, give the first that is there.
- * NULL as above. */
+ * In GGUF, some of a config's keys find their counterparts. NULL as above. */
 const Meta *setting_raw(const Settings *settings, const char *keys);
 
 /* These read what the functions above find, and take NULL. */

@@ -21,8 +21,8 @@ static const struct {
     {"t5 t5encoder", CHANGE_TWO_STACKS},
 };
 
-Conversion conversion_of(const Model *model) {
-    Conversion conversion = {.keys = meta_find(&model->metadata, "gguf")};
+Conversion conversion_of(const ModelPart *part) {
+    Conversion conversion = {.keys = meta_find(part->metadata, "gguf")};
     const char *name = meta_text(conversion.keys, "general.architecture");
     conversion.architecture = name ? name : "";
     for (int i = 0; name && i < COUNT_OF(rows); i++)

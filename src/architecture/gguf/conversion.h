@@ -26,8 +26,8 @@ typedef struct {
     unsigned changes;
 } Conversion;
 
-/* `keys` is NULL for a model that is not from GGUF. */
-Conversion conversion_of(const Model *model);
+/* `keys` is NULL for a part that is not from GGUF. */
+Conversion conversion_of(const ModelPart *part);
 
 /* The number under a key of the architecture's, such as "block_count". */
 int64_t conversion_setting(const Conversion *conversion, const char *key, int64_t otherwise);
