@@ -2,6 +2,7 @@
 #include "cli/output.h"
 #include "report/graph/dot.h"
 #include "report/graph/json.h"
+#include "report/graph/lanes/lanes.h"
 #include "report/graph/listing.h"
 
 enum { FORMAT_LANES, FORMAT_LIST, FORMAT_DOT };
@@ -45,8 +46,8 @@ static const Option options[] = {
     OPTION_DIM,
     {"fuse", NULL, "in the list, join chains of elementwise ops", 0},
     {"no-backward", NULL, "leave out the backward pass", 0},
-    {"plumbing", NULL, "in lanes and dot, show the ops that only work out sizes", 0},
-    {"no-fold", NULL, "in lanes, list repeated layers one by one", 0},
+    {"plumbing", NULL, "in lanes and dot, show views, casts and the ops that work out sizes", 0},
+    {"no-fold", NULL, "in lanes, open repeated layers, and patterns such as GELU", 0},
     {"depth", "N", "in lanes, open this many levels of modules", 0},
     {"json", NULL, "print JSON, with every op", 0},
     {0},

@@ -38,13 +38,12 @@ def test_lanes_draw_a_residual_connection_and_hide_plumbing(residual):
     assert [(row[:6].rstrip(), row[6:].split()[0]) for row in rows] == [
         ("●", "input"),
         ("├─●", "MatMul"),
-        ("│ ●", "Reshape"),
         ("│ ├─●", "Relu"),
         ("●─│─╯", "Add"),
         ("●─╯", "Mul"),
         ("●", "output"),
     ]
-    assert "Shape " in output("graph", residual, "--plumbing")
+    assert {"Shape", "Reshape"} <= set(output("graph", residual, "--plumbing").split())
     assert len(report("graph", residual)["ops"]) == 6
 
 

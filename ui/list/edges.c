@@ -12,6 +12,7 @@ typedef struct {
     int *op_nodes;                   /* by op: its first node, or NONE */
     int *input_nodes, *output_nodes; /* by value: its first and its last node, or NONE */
     bool *taken;                     /* by node */
+    bool *followed;                  /* by value */
     IntVec *choices;
 } Around;
 
@@ -53,20 +54,49 @@ static void offer(Around *around, int node) {
     vec_push(around->choices, node);
 }
 
+/* The view that has no row, if the op is one of this value; else NULL. */
+static const Op *hidden_view(const Around *around, int index, int value) {
+    const Op *op = &around->graph->ops.items[index];
+    bool is_view = around->op_nodes[index] == NONE && op_hands_on(op);
+    return is_view && (op->inputs.items[0] == value || op->outputs.items[0] == value) ? op : NULL;
+}
+
+static void offer_users(Around *around, int index, IntVec *further) {
+    const Value *value = &around->graph->values.items[index];
+    for (int i = 0; i < value->consumer_count; i++) {
+        const Op *view = hidden_view(around, value->consumers[i], index);
+        if (view)
+            vec_push(further, view->outputs.items[0]);
+        offer(around, around->op_nodes[value->consumers[i]]);
+    }
+    if (value->is_output)
+        offer(around, around->output_nodes[index]);
+}
+
+static void offer_maker(Around *around, int index, IntVec *further) {
+    int producer = around->graph->values.items[index].producer;
+    const Op *view = producer == NONE ? NULL : hidden_view(around, producer, index);
+    if (view)
+        vec_push(further, view->inputs.items[0]);
+    offer(around, producer == NONE ? around->input_nodes[index] : around->op_nodes[producer]);
+}
+
+/* Edges pass through hidden views. */
 static void offer_ends(Around *around, int index, bool forward) {
     if (index == NONE || value_weight(around->graph, index) != NONE)
         return;
-    const Value *value = &around->graph->values.items[index];
-    if (forward) {
-        for (int i = 0; i < value->consumer_count; i++)
-            offer(around, around->op_nodes[value->consumers[i]]);
-        if (value->is_output)
-            offer(around, around->output_nodes[index]);
-    } else if (value->producer == NONE) {
-        offer(around, around->input_nodes[index]);
-    } else {
-        offer(around, around->op_nodes[value->producer]);
+    IntVec values = {0};
+    vec_push(&values, index);
+    for (int i = 0; i < values.count; i++) {
+        if (around->followed[values.items[i]])
+            continue;
+        around->followed[values.items[i]] = true;
+        if (forward)
+            offer_users(around, values.items[i], &values);
+        else
+            offer_maker(around, values.items[i], &values);
     }
+    vec_free(&values);
 }
 
 static void offer_op_ends(Around *around, const Op *op, bool forward) {
@@ -91,6 +121,7 @@ static void find_choices(OpList *ops, int node, bool forward) {
                      .input_nodes = no_nodes(&arena, graph->values.count),
                      .output_nodes = no_nodes(&arena, graph->values.count),
                      .taken = arena_array(&arena, bool, outline->nodes.count),
+                     .followed = arena_array(&arena, bool, graph->values.count),
                      .choices = &ops->choices};
     index_nodes(&around);
     ops->choices.count = 0;

@@ -1,10 +1,26 @@
-/* Tells the ops that compute from those that only work out sizes, or hand over constants. */
+/* Tells the ops that compute from those that work out sizes, or hand a value on. */
 #pragma once
 
 #include "model/graph.h"
 
-/* A flag for each op, for the caller to free. */
-bool *plumbing_find(const Model *model);
+typedef enum {
+    PLUMBING_NOT,
+    PLUMBING_SIZES, /* constants, sizes, and what is computed from those alone */
+    PLUMBING_VIEW,  /* the elements of its first input, in another shape or order */
+    PLUMBING_COPY,  /* its first input as it is, or in another type */
+} PlumbingKind;
 
-/* The tensor that a value is, even through an exporter's copies and transposes; or NONE. */
+typedef struct {
+    uint8_t *kinds;  /* by op */
+    int *sources;    /* by value: what it is a view or a copy of, however indirectly; else itself */
+    bool *from_data; /* by value: it depends on the elements of an input of the graph */
+} Plumbing;
+
+Plumbing plumbing_find(const Model *model);
+void plumbing_free(Plumbing *plumbing);
+
+/* By its type alone: PLUMBING_VIEW, PLUMBING_COPY or PLUMBING_NOT. */
+PlumbingKind op_hands_on(const Op *op);
+
+/* The tensor that a value is, even through views and copies; or NONE. */
 int value_weight(const Graph *graph, int value);

@@ -1,6 +1,5 @@
 #include "report/graph/dot.h"
 
-#include "analysis/graph/plumbing.h"
 #include "report/graph/ops.h"
 
 enum { WIDEST_LABEL = 200 };
@@ -9,7 +8,7 @@ typedef struct {
     FILE *file;
     const Subject *subject;
     const Graph *graph;
-    bool *hidden;  /* by op */
+    Folded *folded;
     bool *written; /* by value, for those that are nodes */
     Line label;
 } Dot;
@@ -33,77 +32,106 @@ static void write_value_node(Dot *dot, int value, const char *prefix, const char
     write_text(dot, dot->graph->values.items[value].name, "\"];\n");
 }
 
-static void write_edge(Dot *dot, int index, const char *prefix, int to) {
-    const Value *value = index == NONE ? NULL : &dot->graph->values.items[index];
-    bool from_op = value && value->producer != NONE && !dot->hidden[value->producer];
-    bool weight = value && value_weight(dot->graph, index) != NONE;
-    if (!value || (!from_op && !weight && value->producer != NONE))
+static void write_edge(Dot *dot, int used, const char *prefix, int to) {
+    if (used == NONE)
+        return;
+    int index = dot->folded->sources[used];
+    const Value *value = &dot->graph->values.items[index];
+    bool from_op = value->producer != NONE && !dot->folded->hidden[value->producer];
+    bool weight = value->tensor != NONE;
+    if (!from_op && !weight && value->producer != NONE)
         return;
     if (!from_op && !dot->written[index])
         write_value_node(dot, index, "v", weight ? "shape=note, color=gray50" : "shape=ellipse");
     dot->written[index] = true;
     fprintf(dot->file, "  %s%d -> %s%d [label=\"", from_op ? "op" : "v",
             from_op ? value->producer : index, prefix, to);
-    describe_value_type(&dot->label, type_of_value(dot->subject, index));
+    describe_value_type(&dot->label, type_of_value(dot->subject, used));
     write_label_line(dot, "\"];\n");
 }
 
-static void write_ops(Dot *dot, const Block *block) {
-    for (int i = 0; i < block->ops.count; i++) {
-        int index = block->ops.items[i];
-        const Op *op = &dot->graph->ops.items[index];
-        const char *name;
-        if (dot->hidden[index])
-            continue;
-        fprintf(dot->file, "  op%d [%slabel=\"", index, op->backward ? "color=darkorange, " : "");
-        write_text(dot, op->type, *op->name ? "\\n" : "");
-        write_text(dot, op->name, "\"];\n");
-        for (int k = 0, inner; (inner = op_subgraph(op, k, &name)) != NONE; k++) {
-            fprintf(dot->file, "  subgraph cluster_%d {\n  label=\"", inner);
-            write_text(dot, name, "\";\n");
-            write_ops(dot, &dot->graph->blocks.items[inner]);
-            fputs("  }\n", dot->file);
+static bool is_cluster(const FoldedNode *node) {
+    return node->kind == FOLDED_MODULE || node->kind == FOLDED_PATTERN ||
+           node->kind == FOLDED_SUBGRAPH;
+}
+
+static void begin_cluster(Dot *dot, int index) {
+    const FoldedNode *node = folded_node(dot->folded, index);
+    Text title = {0};
+    const char *name = "";
+    if (node->kind == FOLDED_SUBGRAPH)
+        op_subgraph(&dot->graph->ops.items[dot->graph->blocks.items[node->ref].owner], node->count,
+                    &name);
+    folded_add_title(&title, dot->folded, index);
+    text_add(&title, name);
+    if (title.length && node->module != node->ancestor)
+        text_add(&title, " ");
+    folded_add_path(&title, dot->folded, node->ancestor, index);
+    fprintf(dot->file, "  subgraph cluster_%d {\n  label=\"", index);
+    write_text(dot, text_string(&title), "\";\n");
+    text_free(&title);
+}
+
+static void write_nodes(Dot *dot) {
+    const Folded *folded = dot->folded;
+    for (int index = 1; index < folded->nodes.count; index++) {
+        const FoldedNode *node = folded_node(folded, index);
+        if (node->kind == FOLDED_OP) {
+            const Op *op = &dot->graph->ops.items[node->ref];
+            fprintf(dot->file, "  op%d [%slabel=\"", node->ref,
+                    op->backward ? "color=darkorange, " : "");
+            write_text(dot, op->type, *op->name ? "\\n" : "");
+            write_text(dot, op->name, "\"];\n");
+        } else if (is_cluster(node)) {
+            begin_cluster(dot, index);
         }
+        for (int at = index; at && folded_node(folded, at)->end == index + 1;
+             at = folded_node(folded, at)->parent)
+            if (is_cluster(folded_node(folded, at)))
+                fputs("  }\n", dot->file);
     }
+}
+
+/* A subgraph's outputs lead to its op. */
+static void write_output(Dot *dot, const FoldedNode *node) {
+    const FoldedNode *around = folded_node(dot->folded, node->parent);
+    if (around->kind == FOLDED_OUTPUTS)
+        around = folded_node(dot->folded, around->parent);
+    if (around->kind == FOLDED_SUBGRAPH) {
+        write_edge(dot, node->ref, "op", dot->graph->blocks.items[around->ref].owner);
+        return;
+    }
+    write_value_node(dot, node->ref, "out", "shape=ellipse, peripheries=2");
+    write_edge(dot, node->ref, "out", node->ref);
 }
 
 /* After all ops, since Graphviz would pull a node that a cluster's edge names into the cluster. */
-static void write_edges(Dot *dot, const Block *block) {
-    for (int i = 0; i < block->ops.count; i++) {
-        int index = block->ops.items[i];
-        const Op *op = &dot->graph->ops.items[index];
-        for (int k = 0; !dot->hidden[index] && k < op->inputs.count; k++)
-            write_edge(dot, op->inputs.items[k], "op", index);
-        for (int k = 0, inner; !dot->hidden[index] && (inner = op_subgraph(op, k, NULL)) != NONE;
-             k++)
-            write_edges(dot, &dot->graph->blocks.items[inner]);
-    }
-    for (int i = 0; i < block->outputs.count; i++) {
-        int output = block->outputs.items[i];
-        if (output != NONE && block->owner == NONE)
-            write_value_node(dot, output, "out", "shape=ellipse, peripheries=2");
-        write_edge(dot, output, block->owner == NONE ? "out" : "op",
-                   block->owner == NONE ? output : block->owner);
+static void write_edges(Dot *dot) {
+    for (int index = 1; index < dot->folded->nodes.count; index++) {
+        const FoldedNode *node = folded_node(dot->folded, index);
+        Indices uses = folded_uses(dot->folded, index);
+        for (int i = 0; node->kind == FOLDED_OP && i < uses.count; i++)
+            write_edge(dot, uses.items[i], "op", node->ref);
+        if (node->kind == FOLDED_OUTPUT)
+            write_output(dot, node);
     }
 }
 
-void dot_write(FILE *file, const Subject *subject, const LanesOptions *options) {
+void dot_write(FILE *file, const Subject *subject, const FoldOptions *options) {
     const Graph *graph = subject->model->graph;
     Dot dot = {.file = file,
                .subject = subject,
                .graph = graph,
-               .written = mem_array(bool, graph->values.count),
-               .hidden = options->plumbing ? mem_array(bool, graph->ops.count)
-                                           : plumbing_find(subject->model)};
-    for (int i = 0; i < graph->ops.count; i++)
-        dot.hidden[i] |= options->no_backward && graph->ops.items[i].backward;
+               .folded = folded_new(subject->model, options),
+               .written = mem_array(bool, graph->values.count)};
     fputs("digraph model {\n  node [shape=box, style=rounded, fontname=Helvetica, fontsize=11];\n"
-          "  edge [fontname=Helvetica, fontsize=9, fontcolor=gray40];\n",
+          "  edge [fontname=Helvetica, fontsize=9, fontcolor=gray40];\n"
+          "  graph [style=rounded, color=gray60, fontname=Helvetica, labeljust=l];\n",
           file);
-    write_ops(&dot, &graph->blocks.items[MAIN_BLOCK]);
-    write_edges(&dot, &graph->blocks.items[MAIN_BLOCK]);
+    write_nodes(&dot);
+    write_edges(&dot);
     fputs("}\n", file);
     line_free(&dot.label);
-    free(dot.hidden);
+    folded_free(dot.folded);
     free(dot.written);
 }

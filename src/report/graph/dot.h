@@ -1,9 +1,11 @@
 /* The graph for Graphviz. */
 #pragma once
 
-#include "report/graph/lanes/lanes.h"
+#include "analysis/graph/folded.h"
+#include "lines/subject.h"
 
 #include <stdio.h>
 
-/* Of the options, `plumbing` and `no_backward` apply. The model must have a graph. */
-void dot_write(FILE *file, const Subject *subject, const LanesOptions *options);
+/* Every op that is not hidden, with a cluster for each module, pattern and subgraph. The model must
+ * have a graph. */
+void dot_write(FILE *file, const Subject *subject, const FoldOptions *options);

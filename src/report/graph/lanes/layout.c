@@ -6,8 +6,10 @@ enum { MANY_USES = 6 }; /* a value with this many rows to feed is a label on the
 
 typedef struct {
     int made;        /* the row, or NONE if it is not in view */
-    int last, uses;  /* the last row that uses it, and how many do */
+    int last, uses;  /* the last row that its lane would lead to, and how many it would */
+    uint32_t users;  /* a hash of those rows */
     int lane, noted; /* `noted` is the last row that has dealt with it */
+    bool is_used;
 } Flow;
 
 typedef struct {
@@ -23,24 +25,45 @@ typedef void Visitor(Layout *layout, int value);
 static void visit_list(Layout *layout, Indices values, Visitor *visit) {
     for (int i = 0; visit && i < values.count; i++)
         if (values.items[i] != NONE)
-            visit(layout, values.items[i]);
+            visit(layout, layout->lanes->folded->sources[values.items[i]]);
 }
 
 /* Visits what the current row uses and makes, with all that is hidden inside it. */
 static void visit_row(Layout *layout, Visitor *used, Visitor *made) {
     const Outline *outline = &layout->lanes->outline;
-    int first = outline->rows.items[layout->row];
-    int end = outline->nodes.items[first].open ? first + 1 : outline->nodes.items[first].end;
-    for (const Node *node = outline->nodes.items + first; node < outline->nodes.items + end;
-         node++) {
-        int ref = node->ref;
-        if (node->kind == NODE_OP) {
-            visit_list(layout, layout->graph->ops.items[ref].inputs, used);
-            visit_list(layout, layout->graph->ops.items[ref].outputs, made);
-        } else if (node->kind == NODE_INPUT || node->kind == NODE_OUTPUT) {
-            visit_list(layout, (Indices){&ref, 1}, node->kind == NODE_INPUT ? made : used);
-        }
+    const Folded *folded = layout->lanes->folded;
+    const Node *row = &outline->nodes.items[outline->rows.items[layout->row]];
+    if (row->kind == NODE_WEIGHT)
+        return;
+    int end = row->open ? row->ref + 1 : folded_node(folded, row->ref)->end;
+    for (int at = row->ref; at < end; at++) {
+        FoldedNode *node = &folded->nodes.items[at];
+        visit_list(layout, folded_uses(folded, at), used);
+        if (node->kind == FOLDED_OP)
+            visit_list(layout, layout->graph->ops.items[node->ref].outputs, made);
+        else if (node->kind == FOLDED_INPUT)
+            visit_list(layout, (Indices){&node->ref, 1}, made);
     }
+}
+
+static const FoldedNode *node_on(const Layout *layout, int row) {
+    return lanes_folded(layout->lanes, layout->lanes->outline.rows.items[row]);
+}
+
+static bool is_among_ports(const Layout *layout, const FoldedNode *node) {
+    if (node->kind == FOLDED_INPUT || node->kind == FOLDED_OUTPUT)
+        node = folded_node(layout->lanes->folded, node->parent);
+    return node->kind == FOLDED_INPUTS || node->kind == FOLDED_OUTPUTS;
+}
+
+/* A KV cache, the gradients, or what is saved for the backward pass would take every lane. */
+static bool is_far(const Layout *layout, const Flow *flow) {
+    const FoldedNode *maker = node_on(layout, flow->made);
+    const FoldedNode *user = node_on(layout, layout->row);
+    if (flow->made == layout->row - 1)
+        return false;
+    return is_among_ports(layout, maker) || is_among_ports(layout, user) ||
+           (user->backward && !maker->backward);
 }
 
 static void note_made(Layout *layout, int value) {
@@ -49,10 +72,14 @@ static void note_made(Layout *layout, int value) {
 
 static void note_used(Layout *layout, int value) {
     Flow *flow = &layout->flows[value];
-    if (flow->made != NONE && flow->made < layout->row && flow->last != layout->row) {
-        flow->last = layout->row;
-        flow->uses++;
-    }
+    if (flow->made == NONE || flow->made >= layout->row || flow->last == layout->row)
+        return;
+    flow->is_used = true;
+    if (is_far(layout, flow))
+        return;
+    flow->last = layout->row;
+    flow->uses++;
+    flow->users = (flow->users ^ (uint32_t)layout->row) * 2654435761U;
 }
 
 static void draw_used(Layout *layout, int value) {
@@ -61,7 +88,7 @@ static void draw_used(Layout *layout, int value) {
     if (flow->made == NONE || flow->made >= layout->row || flow->noted == layout->row)
         return;
     flow->noted = layout->row;
-    if (flow->lane != NONE)
+    if (flow->lane != NONE && !is_far(layout, flow))
         row->cells[flow->lane] = flow->last == layout->row ? LANE_ENDS : LANE_TAPPED;
     else if (row->label == NONE)
         row->label = value;
@@ -78,18 +105,38 @@ static int free_lane(const Layout *layout, int limit) {
     return NONE;
 }
 
+/* The lane of a value that goes from the same row to the same rows, or NONE. */
+static int shared_lane(const Layout *layout, const Flow *flow) {
+    for (int lane = 0; lane < MOST_LANES; lane++) {
+        int holder = layout->holders[lane];
+        const Flow *other = holder == NONE ? NULL : &layout->flows[holder];
+        if (other && other->made == flow->made && other->last == flow->last &&
+            other->uses == flow->uses && other->users == flow->users)
+            return lane;
+    }
+    return NONE;
+}
+
+/* Of what other rows use, the latest op's first result. */
+static bool is_better_result(const Layout *layout, int value, int before) {
+    const Value *values = layout->graph->values.items;
+    bool is_op = node_on(layout, layout->row)->kind == FOLDED_OP;
+    if (!is_op && !layout->flows[before].is_used)
+        return true;
+    return layout->flows[value].is_used && values[value].producer != values[before].producer;
+}
+
 static void draw_made(Layout *layout, int value) {
     Flow *flow = &layout->flows[value];
     Row *row = &layout->lanes->rows[layout->row];
     if (flow->made != layout->row || flow->lane != NONE)
         return;
-    bool is_op =
-        layout->lanes->outline.nodes.items[layout->lanes->outline.rows.items[layout->row]].kind ==
-        NODE_OP;
-    if (row->result == NONE || (flow->uses && !is_op) ||
-        (!is_op && !layout->flows[row->result].uses))
+    if (row->result == NONE || is_better_result(layout, value, row->result))
         row->result = value;
     if (!flow->uses || flow->uses >= MANY_USES)
+        return;
+    flow->lane = shared_lane(layout, flow);
+    if (flow->lane != NONE)
         return;
     bool own_is_free = layout->holders[layout->node_lane] == NONE && layout->node_lane < MOST_LANES;
     flow->lane = own_is_free ? layout->node_lane : free_lane(layout, MOST_LANES);
@@ -99,10 +146,11 @@ static void draw_made(Layout *layout, int value) {
     row->cells[flow->lane] = own_is_free ? LANE_NODE : LANE_STARTS;
 }
 
-static bool has_node(const Outline *outline, int row) {
-    const Node *node = &outline->nodes.items[outline->rows.items[row]];
-    return node->kind == NODE_GROUP || node->kind == NODE_SUBGRAPH ? !node->open
-                                                                   : node->kind != NODE_WEIGHT;
+static bool has_node(const Layout *layout) {
+    const Outline *outline = &layout->lanes->outline;
+    const FoldedNode *node = node_on(layout, layout->row);
+    return node && (node->kind == FOLDED_OP ||
+                    !outline->nodes.items[outline->rows.items[layout->row]].open);
 }
 
 static void draw_row(Layout *layout) {
@@ -111,7 +159,7 @@ static void draw_row(Layout *layout) {
     *row = (Row){.result = NONE, .label = NONE};
     for (int lane = 0; lane < LANE_COLUMNS; lane++)
         row->cells[lane] = layout->holders[lane] == NONE ? LANE_EMPTY : LANE_PASSES;
-    if (!has_node(&lanes->outline, layout->row))
+    if (!has_node(layout))
         return;
     visit_row(layout, draw_used, NULL);
     /* The node takes over the leftmost lane that ends in it. */
@@ -134,7 +182,7 @@ void lanes_lay_out(Lanes *lanes) {
     int rows = lanes->outline.rows.count;
     Layout layout = {.lanes = lanes, .graph = graph, .flows = mem_array(Flow, graph->values.count)};
     for (int i = 0; i < graph->values.count; i++)
-        layout.flows[i] = (Flow){NONE, NONE, 0, NONE, NONE};
+        layout.flows[i] = (Flow){.made = NONE, .last = NONE, .lane = NONE, .noted = NONE};
     for (int lane = 0; lane < LANE_COLUMNS; lane++)
         layout.holders[lane] = NONE;
     lanes->rows = mem_resize(lanes->rows, rows, sizeof *lanes->rows);

@@ -1,4 +1,5 @@
 /* How the rows of the lanes read. */
+#include "analysis/graph/patterns.h"
 #include "base/number.h"
 #include "report/describe.h"
 #include "report/graph/lanes/nodes.h"
@@ -39,55 +40,86 @@ static void add_lanes(const Lanes *lanes, const Row *row, Line *line) {
     }
 }
 
-static void add_op_label(const Model *model, const Node *node, Line *line) {
+static void add_op_label(const Model *model, const FoldedNode *node, const char *path, Line *line) {
     const Op *op = &model->graph->ops.items[node->ref];
-    Text path = {0};
-    model_add_path(&path, model, node->aux, op->module);
     line_add(line, STYLE_TYPE, op->type);
-    if (path.length || (model_module_count(model) == 1 && *op->name))
-        line_addf(line, STYLE_PLAIN, "  %s", path.length ? path.data : op->name);
-    if (op->backward)
-        line_add(line, STYLE_WARNING, " bwd");
-    text_free(&path);
+    if (*path || (model_module_count(model) == 1 && *op->name))
+        line_addf(line, STYLE_PLAIN, "  %s", *path ? path : op->name);
 }
 
-static void add_group_label(const Model *model, const Group *group, bool open, Line *line) {
+static void add_subgraph_label(const Graph *graph, const FoldedNode *node, Line *line) {
+    const char *name = "";
+    const Block *block = &graph->blocks.items[node->ref];
+    op_subgraph(&graph->ops.items[block->owner], node->count, &name);
+    line_add(line, STYLE_BOLD, name);
+    line_addf(line, STYLE_DIM, "  %s", number_counted(block->ops.count, "op").text);
+}
+
+static void add_folded_label(const Folded *folded, int index, bool open, Line *line) {
+    const Graph *graph = folded->model->graph;
+    const FoldedNode *node = folded_node(folded, index);
     Text path = {0};
-    lanes_add_group_path(&path, model, group->ancestor, group);
-    line_add(line, STYLE_BOLD, text_string(&path));
-    if (group->run > 1)
-        line_addf(line, STYLE_ACCENT, " ×%d", group->run);
-    if (group->backward)
-        line_add(line, STYLE_WARNING, " bwd");
-    if (!open)
-        line_addf(line, STYLE_DIM, "  %s", number_counted(group->op_count, "op").text);
+    Text title = {0};
+    folded_add_path(&path, folded, node->ancestor, index);
+    folded_add_title(&title, folded, index);
+    switch (node->kind) {
+    case FOLDED_OP:
+        add_op_label(folded->model, node, text_string(&path), line);
+        break;
+    case FOLDED_SUBGRAPH:
+        add_subgraph_label(graph, node, line);
+        break;
+    case FOLDED_INPUT:
+    case FOLDED_OUTPUT:
+        line_add(line, STYLE_ACCENT, node->kind == FOLDED_INPUT ? "input  " : "output  ");
+        line_add_tail(line, STYLE_PLAIN, graph->values.items[node->ref].name, WIDEST_NAME / 2);
+        break;
+    case FOLDED_INPUTS:
+    case FOLDED_OUTPUTS:
+        line_add(line, STYLE_ACCENT, node->kind == FOLDED_INPUTS ? "inputs  " : "outputs  ");
+        line_add_tail(line, STYLE_PLAIN, text_string(&title), WIDEST_NAME / 2);
+        break;
+    case FOLDED_RUN:
+    case FOLDED_PATTERN:
+        if (node->kind == FOLDED_RUN && open)
+            line_add(line, STYLE_DIM, number_counted(node->op_count, "op").text);
+        else
+            line_add(line, STYLE_TYPE, text_string(&title));
+        if (path.length)
+            line_addf(line, STYLE_PLAIN, "  %s", path.data);
+        if (node->kind == FOLDED_PATTERN && !open && pattern_gist(node->ref))
+            line_addf(line, STYLE_DIM, "  %s", pattern_gist(node->ref));
+        break;
+    default:
+        line_add(line, STYLE_BOLD, text_string(&path));
+    }
     text_free(&path);
+    text_free(&title);
 }
 
 static void add_label(const Lanes *lanes, int index, Line *line) {
-    const Model *model = lanes->outline.subject->model;
     const Node *node = &lanes->outline.nodes.items[index];
+    const FoldedNode *own = lanes_folded(lanes, index);
+    bool is_op = own && own->kind == FOLDED_OP;
     bool branch = outline_has_children(&lanes->outline, index);
-    bool marked = branch && (lanes->outline.width || node->kind != NODE_OP || node->open);
+    bool marked = branch && (lanes->outline.width || !is_op || node->open);
+    const char *marker = node->open ? "▾ " : "▸ ";
     line_space(line, MIN(2 * node->depth, WIDEST_NAME / 2));
-    line_add(line, STYLE_DIM, !marked ? "  " : node->open ? "▾ " : "▸ ");
-    if (node->kind == NODE_OP) {
-        add_op_label(model, node, line);
-    } else if (node->kind == NODE_GROUP) {
-        add_group_label(model, &lanes->groups.items[node->ref], node->open, line);
-    } else if (node->kind == NODE_SUBGRAPH) {
-        const char *name = "";
-        const Block *block = &model->graph->blocks.items[node->ref];
-        op_subgraph(&model->graph->ops.items[block->owner], node->aux, &name);
-        line_add(line, STYLE_BOLD, name);
-        line_addf(line, STYLE_DIM, "  %s", number_counted(block->ops.count, "op").text);
-    } else if (node->kind == NODE_WEIGHT) {
-        line_add_tail(line, STYLE_PLAIN, model_tensor(model, node->ref)->label, WIDEST_NAME / 2);
-    } else {
-        line_add(line, STYLE_ACCENT, node->kind == NODE_INPUT ? "input  " : "output  ");
-        line_add_tail(line, STYLE_PLAIN, model->graph->values.items[node->ref].name,
+    line_add(line, STYLE_DIM, marked ? marker : "  ");
+    if (!own) {
+        line_add_tail(line, STYLE_PLAIN, model_tensor(lanes->folded->model, node->ref)->label,
                       WIDEST_NAME / 2);
+        return;
     }
+    add_folded_label(lanes->folded, node->ref, node->open, line);
+    if (own->kind == FOLDED_SUBGRAPH)
+        return;
+    if (own->count)
+        line_addf(line, STYLE_ACCENT, " ×%d", own->count);
+    if (own->backward)
+        line_add(line, STYLE_WARNING, " bwd");
+    if (own->op_count && !is_op && !node->open)
+        line_addf(line, STYLE_DIM, "  %s", number_counted(own->op_count, "op").text);
 }
 
 void lanes_measure(Lanes *lanes) {
@@ -104,8 +136,9 @@ void lanes_measure(Lanes *lanes) {
 /* On a screen, names give way to types, and costs come only where there is room for both. */
 static int name_columns(const Lanes *lanes) {
     int room = lanes->outline.width - 2 * lanes->lane_count;
-    return lanes->outline.width ? MIN(lanes->name_width, MAX(room - TYPE_COLUMNS - 2, room / 2))
-                                : lanes->name_width;
+    return lanes->outline.width
+               ? MIN(lanes->name_width, MAX(room - TYPE_COLUMNS - 2, room / 2 - 2))
+               : lanes->name_width;
 }
 
 static bool shows_costs(const Lanes *lanes) {
@@ -114,42 +147,46 @@ static bool shows_costs(const Lanes *lanes) {
            (!lanes->outline.width || lanes->outline.width >= needed);
 }
 
-/* That of the ops under the row. A group keeps its sum, so that frames stay cheap. */
 static Cost cost_of(Lanes *lanes, int index) {
-    const Node *nodes = lanes->outline.nodes.items;
-    const Node *own = &nodes[index];
-    Group *group = own->kind == NODE_GROUP ? &lanes->groups.items[own->ref] : NULL;
-    if (group && group->cost_known)
-        return group->cost;
-    Cost cost = {0};
-    for (int at = index; at < own->end; at = nodes[at].kind == NODE_OP ? nodes[at].end : at + 1)
-        if (nodes[at].kind == NODE_OP)
-            cost_add(&cost, &lanes->outline.subject->costs->ops[nodes[at].ref]);
-    if (group) {
-        group->cost = cost;
-        group->cost_known = true;
-    }
-    return cost;
+    const Node *node = &lanes->outline.nodes.items[index];
+    if (!lanes->costs)
+        lanes->costs = folded_costs(lanes->folded, lanes->outline.subject->costs);
+    return node->kind == NODE_FOLDED ? lanes->costs[node->ref] : (Cost){0};
 }
 
 void lanes_forget_costs(Outline *outline) {
     Lanes *lanes = (Lanes *)outline;
-    for (int i = 0; i < lanes->groups.count; i++)
-        lanes->groups.items[i].cost_known = false;
+    free(lanes->costs);
+    lanes->costs = NULL;
 }
 
-static void add_result(const Lanes *lanes, const Node *node, const Row *row, Line *line) {
+/* The value whose type a row shows, or NONE. */
+static int result_of(const Lanes *lanes, int index, const Row *row) {
+    const Node *node = &lanes->outline.nodes.items[index];
+    const FoldedNode *own = lanes_folded(lanes, index);
+    if (own->kind == FOLDED_OUTPUT)
+        return own->ref;
+    if (row->result == NONE || own->kind == FOLDED_INPUTS)
+        return NONE;
+    return folded_leaving(lanes->folded, node->ref, row->result);
+}
+
+static void add_result(const Lanes *lanes, int index, const Row *row, Line *line) {
     const Subject *subject = lanes->outline.subject;
     const Graph *graph = subject->model->graph;
-    int value = node->kind == NODE_OUTPUT ? node->ref : row->result;
+    const FoldedNode *own = lanes_folded(lanes, index);
+    if (!own) {
+        int tensor = lanes->outline.nodes.items[index].ref;
+        describe_array(line, tensor_form(model_tensor(subject->model, tensor)));
+        return;
+    }
+    int value = result_of(lanes, index, row);
     int end = lanes->outline.width ? lanes->outline.width - (shows_costs(lanes) ? COST_COLUMNS : 0)
                                    : INT32_MAX;
-    if (node->kind == NODE_WEIGHT)
-        describe_array(line, tensor_form(model_tensor(subject->model, node->ref)));
-    else if (value != NONE)
+    if (value != NONE)
         describe_value_type_by(line, type_of_value(subject, value), end);
-    if (node->kind == NODE_OP && !text_equal(device_of_op(&graph->ops.items[node->ref]), "cpu"))
-        line_addf(line, STYLE_DIM, " %s", graph->ops.items[node->ref].device);
+    if (own->kind == FOLDED_OP && !text_equal(device_of_op(&graph->ops.items[own->ref]), "cpu"))
+        line_addf(line, STYLE_DIM, " %s", graph->ops.items[own->ref].device);
     if (row->label != NONE) {
         line_add(line, STYLE_DIM, "  ← ");
         line_add_tail(line, STYLE_ACCENT, graph->values.items[row->label].name, TYPE_COLUMNS);
@@ -170,7 +207,7 @@ void lanes_line(Outline *outline, int node, Line *line) {
     if (shows_costs(lanes) && !outline->width)
         describe_cost_columns(line, cost_of(lanes, node));
     line_space(line, 2);
-    add_result(lanes, &outline->nodes.items[node], row, line);
+    add_result(lanes, node, row, line);
     if (shows_costs(lanes) && outline->width) {
         line_fit(line, outline->width - COST_COLUMNS);
         describe_cost_columns(line, cost_of(lanes, node));
@@ -193,9 +230,9 @@ void lanes_head(Outline *outline, Line *line) {
 void lanes_foot(Outline *outline, Line *line) {
     const Lanes *lanes = (const Lanes *)outline;
     line_add(line, STYLE_BOLD, number_counted(graph_of(outline)->ops.count, "op").text);
-    if (lanes->hidden_count)
+    if (lanes->folded->plumbing_count)
         line_addf(line, STYLE_DIM, ", %s of them plumbing (%s)",
-                  number_grouped(lanes->hidden_count).text,
+                  number_grouped(lanes->folded->plumbing_count).text,
                   outline->width ? "p shows it" : "see --plumbing");
     Line cost = {0};
     if (outline->subject->costs)

@@ -1,23 +1,11 @@
 /* What the files of the lanes report share. */
 #pragma once
 
-#include "analysis/shapes/cost.h"
 #include "report/graph/lanes/lanes.h"
 #include "report/graph/ops.h"
 
-/* `ref` is a value for inputs and outputs, a tensor for weights, a block for subgraphs, and an
- * index in `groups` for groups. For an op it is the op, and `aux` the module of the row above. */
-enum { NODE_INPUT, NODE_OUTPUT, NODE_OP, NODE_WEIGHT, NODE_GROUP, NODE_SUBGRAPH };
-
-/* Consecutive ops of one module, or of `run` like modules. */
-typedef struct {
-    int module, last_module, run;
-    int ancestor; /* that its label is relative to */
-    int op_count;
-    bool backward;
-    Cost cost; /* summed when it is first drawn */
-    bool cost_known;
-} Group;
+/* `ref` is a node of the folded graph, or the tensor that the op above uses. */
+enum { NODE_FOLDED, NODE_WEIGHT };
 
 enum { MOST_LANES = 8, LANE_COLUMNS = MOST_LANES + 1 }; /* one more for a node that has no lane */
 
@@ -32,17 +20,20 @@ typedef struct {
 
 typedef struct {
     Outline outline;
-    LanesOptions options;
-    bool *hidden; /* by op */
-    int hidden_count;
-    VEC(Group) groups;
-    Row *rows; /* as outline.rows */
+    Folded *folded;
+    Cost *costs; /* by folded node; summed when they are first drawn */
+    Row *rows;   /* as outline.rows */
     int lane_count, name_width;
 } Lanes;
+
+/* NULL for a weight. */
+static inline const FoldedNode *lanes_folded(const Lanes *lanes, int node) {
+    const Node *own = &lanes->outline.nodes.items[node];
+    return own->kind == NODE_FOLDED ? folded_node(lanes->folded, own->ref) : NULL;
+}
 
 void lanes_lay_out(Lanes *lanes);
 void lanes_measure(Lanes *lanes);
 void lanes_line(Outline *outline, int node, Line *line);
 void lanes_head(Outline *outline, Line *line);
 void lanes_foot(Outline *outline, Line *line);
-void lanes_add_group_path(Text *text, const Model *model, int ancestor, const Group *group);
