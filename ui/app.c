@@ -1,6 +1,7 @@
 /* The model in view, and the screens on it. */
 #include "ui/app.h"
 
+#include "architecture/graph/build.h"
 #include "model/graph_parts.h"
 #include "ui/facts.h"
 #include "ui/list/pane.h"
@@ -139,6 +140,18 @@ void app_pop(App *app) {
     screen->ops->close(screen);
 }
 
+static void view_built_graph_of(App *app, const ModelPart *part) {
+    const Model *model = app->subject.model;
+    if (model_is_live(model) || (model->graph && model->graph->origin != ORIGIN_ARCHITECTURE))
+        return;
+    if (model->graph && model->graph->part == part)
+        return;
+    if (model->graph)
+        app_set_model(app, model_retain(model_whole(model)->view));
+    facts_want_graph(app, part);
+    app_broadcast(app, CHANGE_SHAPES);
+}
+
 /* The screens show the graph of one part at a time. */
 static void view_graph_of(App *app, Target target) {
     const Model *model = app->subject.model;
@@ -148,9 +161,11 @@ static void view_graph_of(App *app, Target target) {
     else if (target.kind == TARGET_TENSOR)
         tensor_add_path(&path, model_tensor(model, target.index));
     const ModelPart *part = path.length ? graph_part_around(model, text_string(&path)) : NULL;
-    text_free(&path);
     if (part && part->view != model)
         app_set_model(app, model_retain(part->view));
+    else if (!part && path.length && model->parts.count > 1)
+        view_built_graph_of(app, architecture_part_around(model, path.data));
+    text_free(&path);
 }
 
 bool app_seek(App *app, Tab tab, Target target) {

@@ -2,20 +2,23 @@
 
 #include "analysis/shapes/cost.h"
 #include "analysis/values/scan.h"
+#include "architecture/graph/build.h"
 
 struct Facts {
     Stats **stats; /* by tensor */
     bool *fresh;
     LiveStamp *stamps;
     int tensor_count;
-    Job *scanning, *inferring;
-    bool shapes_wanted;
+    Job *scanning, *building, *inferring;
+    bool graph_wanted, shapes_wanted;
+    Error why_no_graph;
     char *sizes; /* as the user typed them, or NULL */
 };
 
 static void drop_model_facts(App *app) {
     struct Facts *facts = app->facts;
     job_cancel(&facts->scanning);
+    job_cancel(&facts->building);
     job_cancel(&facts->inferring);
     for (int i = 0; i < facts->tensor_count; i++)
         free(facts->stats[i]);
@@ -154,6 +157,50 @@ static bool parse_sizes(const Model *model, const char *text, Bindings *bindings
 
 typedef struct {
     Job job;
+    const ModelPart *part;
+    Model *twin;
+} GraphJob;
+
+static bool run_graph(Job *job) {
+    GraphJob *build = (GraphJob *)job;
+    build->twin = architecture_graph(job->model, build->part, &job->error);
+    return build->twin;
+}
+
+/* The twin keeps the model alive, and has its modules and tensors, so no screen need start anew. */
+static void deliver_graph(Job *job) {
+    App *app = job->app;
+    if (job->ok) {
+        model_release((Model *)app->subject.model);
+        app->subject.model = model_retain(((GraphJob *)job)->twin);
+    } else {
+        app->facts->why_no_graph = job->error;
+    }
+    app_broadcast(app, CHANGE_SHAPES);
+}
+
+static void graph_done(Job *job) {
+    model_release(((GraphJob *)job)->twin);
+}
+
+void facts_want_graph(App *app, const ModelPart *part) {
+    static const JobOps ops = {"building the graph", run_graph, deliver_graph, NULL, graph_done};
+    GraphJob *build = job_new(app, sizeof *build, &ops, NULL);
+    build->part = part;
+    app->facts->graph_wanted = true;
+    job_start(&build->job, &app->facts->building);
+}
+
+bool facts_building_graph(const App *app) {
+    return app->facts->building;
+}
+
+const char *facts_why_no_graph(const App *app) {
+    return *app->facts->why_no_graph.text ? app->facts->why_no_graph.text : NULL;
+}
+
+typedef struct {
+    Job job;
     Bindings bindings;
     Shapes *shapes;
     Costs *costs;
@@ -189,7 +236,10 @@ static void shapes_done(Job *job) {
 
 void facts_want_shapes(App *app) {
     static const JobOps ops = {"inferring shapes", run_shapes, deliver_shapes, NULL, shapes_done};
-    if (app->facts->shapes_wanted || !app->subject.model->graph)
+    const Model *model = app->subject.model;
+    if (!model->graph && !model_is_live(model) && !app->facts->graph_wanted)
+        facts_want_graph(app, model_whole(model));
+    if (app->facts->shapes_wanted || !model->graph)
         return;
     app->facts->shapes_wanted = true;
     ShapesJob *infer = job_new(app, sizeof *infer, &ops, NULL);

@@ -22,8 +22,16 @@ LiveStamp facts_stamp(const App *app, int tensor);
 /* Statistics stay in view, but count as stale. */
 void facts_forget_stats(App *app);
 
-/* Starts shape inference, unless it has been. */
+/* Starts shape inference, unless it has been. A checkpoint's graph is built first. */
 void facts_want_shapes(App *app);
+
+/* Builds the graph of this part of a checkpoint, for a model in view that has none. The model is
+ * then replaced by its twin, and all else that is known of it stays. */
+void facts_want_graph(App *app, const ModelPart *part);
+bool facts_building_graph(const App *app);
+
+/* Why none could be built, or NULL. */
+const char *facts_why_no_graph(const App *app);
 
 /* Asks for sizes, as in "batch=8 seq=128", and infers the shapes again. */
 void facts_prompt_sizes(Screen *screen);

@@ -11,7 +11,7 @@ typedef enum {
     CHANGE_MODEL,  /* app->subject has another model; the old one is valid until this returns */
     CHANGE_VALUES, /* a live process has moved on: what was read is stale */
     CHANGE_STATS,  /* more statistics are known */
-    CHANGE_SHAPES, /* shapes and costs have arrived, or changed */
+    CHANGE_SHAPES, /* shapes and costs have arrived or changed, or the graph has, or will not */
 } Change;
 
 /* Only `draw` and `close` are required. */

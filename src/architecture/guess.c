@@ -58,8 +58,9 @@ static Kind kind_by_name(const Tensor *tensor) {
         return KIND_PARAMETER;
     const Array *form = tensor_form(tensor);
     if (text_equal(name, "bias")) {
-        bool is_gpt2_mask = form->rank == 4 && path_fits(tensor, text_ends, "attn.bias");
-        return is_gpt2_mask ? KIND_BUFFER : KIND_PARAMETER;
+        bool is_mask = form->rank == 4 && (path_fits(tensor, text_ends, "attn.bias") ||
+                                           path_fits(tensor, text_ends, "attention.bias"));
+        return is_mask ? KIND_BUFFER : KIND_PARAMETER;
     }
     Kind listed = listed_kind(name);
     if (listed == KIND_ARRAY)

@@ -104,6 +104,15 @@ bool purpose_is_computed(const char *path) {
     return text_equal(path, "rope_freqs.weight") || text_ends(path, ".inv_freq");
 }
 
+bool purpose_is_bookkeeping(const Tensor *tensor) {
+    static const char *const labels = "version _float_tensor _extra_state input_scale k_scale "
+                                      "v_scale kv_scale output_scale input_global_scale";
+    if (tensor->undecoded)
+        return false;
+    return tensor->kind == KIND_BUFFER || tensor->kind == KIND_ARRAY ||
+           words_list_has(labels, tensor->label, strlen(tensor->label));
+}
+
 bool purpose_is_layer_list(const Module *module) {
     return text_index(module->label, layer_lists) != NONE;
 }

@@ -20,6 +20,10 @@ Purpose purpose_of(const Model *model, const Tensor *tensor);
  */
 bool purpose_is_computed(const char *path);
 
+/* True for what a file holds beside the weights of a forward pass: a buffer that loaders compute,
+ * an optimizer's state, a version, or a scale for quantizing activations. */
+bool purpose_is_bookkeeping(const Tensor *tensor);
+
 /* True for a module that is named as lists of layers or experts are. */
 bool purpose_is_layer_list(const Module *module);
 

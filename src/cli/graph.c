@@ -20,6 +20,8 @@ static Status print(const Request *request, const Subject *subject, Error *error
     LanesOptions options = {.plumbing = request_has(request, "plumbing"),
                             .unfolded = request_has(request, "no-fold"),
                             .no_backward = request_has(request, "no-backward")};
+    if (!request_has(request, "json") && format != FORMAT_DOT)
+        output_provenance(subject);
     if (request_has(request, "json")) {
         graph_to_json(&(JsonWriter){.file = stdout}, subject);
     } else if (format == FORMAT_DOT) {

@@ -1,8 +1,11 @@
 #include "cli/graphs.h"
 
 #include "analysis/shapes/cost.h"
+#include "architecture/graph/build.h"
+#include "cli/output.h"
 #include "live/live.h"
 #include "model/graph_parts.h"
+#include "report/graph/ops.h"
 
 static bool infer(const Request *request, Subject *subject, Error *error) {
     const Model *model = subject->model;
@@ -26,37 +29,70 @@ static bool infer(const Request *request, Subject *subject, Error *error) {
     return true;
 }
 
-Status graph_report(const Request *request, const Model *model, bool needs_graph,
-                    Status (*report)(const Request *, const Subject *, Error *), Error *error) {
-    bool records = model_is_live(model) && !model->graph;
-    Model *recorded = records ? live_record(model, NULL, error) : NULL;
-    Subject subject = {.model = recorded ? recorded : model};
-    Status status = STATUS_ERROR;
-    if (subject.model->graph || !needs_graph) {
-        if (infer(request, &subject, error))
-            status = report(request, &subject, error);
-    } else if (!records) {
+/* A model with a graph that this one lacks, or NULL. */
+static Model *make_graph(const Model *model, const ModelPart *part, Error *error) {
+    if (model_is_live(model))
+        return live_record(model, NULL, error);
+    Error why;
+    Model *built = architecture_graph(model, part, &why);
+    if (!built)
         error_set(error,
-                  "%s: it holds weights alone, and no graph; open an ONNX or torch.export "
+                  "%s: it holds no graph, and none can be built: %s; open an ONNX or torch.export "
                   "(.pt2) file of the model, or attach to it",
-                  model->source);
-    }
+                  model->source, why.text);
+    return built;
+}
+
+Status graph_report_part(const Request *request, const Model *model, const ModelPart *part,
+                         bool needs_graph,
+                         Status (*report)(const Request *, const Subject *, Error *),
+                         Error *error) {
+    bool lacks_graph = part ? !part->graph : !model->graph;
+    Model *made = lacks_graph ? make_graph(model, part ? part : model_whole(model), error) : NULL;
+    Subject subject = {.model = part && part->graph ? part->view : model};
+    if (made)
+        subject.model = made;
+    bool is_required = needs_graph || part;
+    Status status = STATUS_ERROR;
+    if ((!lacks_graph || made || !is_required) && infer(request, &subject, error))
+        status = report(request, &subject, error);
     if (subject.shapes) {
         costs_free((Costs *)subject.costs);
         shapes_free((Shapes *)subject.shapes);
     }
-    model_release(recorded);
+    model_release(made);
     return status;
+}
+
+Status graph_report(const Request *request, const Model *model, bool needs_graph,
+                    Status (*report)(const Request *, const Subject *, Error *), Error *error) {
+    return graph_report_part(request, model, NULL, needs_graph, report, error);
+}
+
+static const ModelPart *part_named(const Model *model, const char *path, Error *error) {
+    const ModelPart *part = graph_part_named(model, path, error);
+    if (part)
+        return part;
+    part = architecture_part_around(model, path);
+    return strlen(part->prefix) == strlen(path) + 1 ? part : NULL;
 }
 
 Status graph_run(const Request *request, bool needs_graph,
                  Status (*report)(const Request *, const Subject *, Error *), Error *error) {
     Model *model = request_open(request, 0, error);
-    const Model *view = model;
-    if (model && request->argument_count > 1) {
-        const ModelPart *part = graph_part_named(model, request->arguments[1], error);
-        view = part ? part->view : NULL;
-    }
-    Status status = view ? graph_report(request, view, needs_graph, report, error) : STATUS_ERROR;
+    bool names_part = request->argument_count > 1;
+    const ModelPart *part =
+        model && names_part ? part_named(model, request->arguments[1], error) : NULL;
+    Status status = STATUS_ERROR;
+    if (model && (part || !names_part))
+        status = graph_report_part(request, model, part, needs_graph, report, error);
     return request_conclude(model, status, error);
+}
+
+void output_provenance(const Subject *subject) {
+    Line line = {0};
+    describe_provenance(&line, subject->model);
+    if (line.width)
+        output_line(&line);
+    line_free(&line);
 }

@@ -8,10 +8,19 @@
     { "dim", "NAME=N", "give a symbolic size a number; may be repeated", 0 }
 
 /* Calls `report` with the model's shapes and costs, after binding each --dim. Of a live process it
- * records a step first. A model without a graph is an error only if the report `needs_graph`. */
+ * records a step first, and of a checkpoint it builds the graph. A model without a graph is an
+ * error only if the report `needs_graph`. */
 Status graph_report(const Request *request, const Model *model, bool needs_graph,
                     Status (*report)(const Request *, const Subject *, Error *), Error *error);
+
+/* The same for one part, which must have or get a graph. NULL stands for the model. */
+Status graph_report_part(const Request *request, const Model *model, const ModelPart *part,
+                         bool needs_graph,
+                         Status (*report)(const Request *, const Subject *, Error *), Error *error);
 
 /* The same on the first argument, or on the part of it that a second one names. */
 Status graph_run(const Request *request, bool needs_graph,
                  Status (*report)(const Request *, const Subject *, Error *), Error *error);
+
+/* The line that says where the graph is from, if no file holds it. */
+void output_provenance(const Subject *subject);

@@ -17,6 +17,7 @@ static Status print(const Request *request, const Subject *subject, Error *error
     } else {
         Outline *outline =
             plan_outline_new(subject, plan, request_has(request, "brief") ? PLAN_BRIEF : PLAN_FULL);
+        output_provenance(subject);
         output_outline(outline);
         outline_free(outline);
     }

@@ -1,5 +1,6 @@
 #include "report/graph/trace.h"
 
+#include "architecture/graph/build.h"
 #include "cli/graphs.h"
 #include "cli/output.h"
 #include "model/graph_parts.h"
@@ -7,11 +8,13 @@
 /* "encoder.x" is the value x of that part, unless the first graph has a value of that name. */
 static const ModelPart *part_of_value(const Model *model, const char *name) {
     const ModelPart *part = graph_part_around(model, name);
-    if (!part || !*part->prefix)
+    if (!part)
+        part = architecture_part_around(model, name);
+    if (!*part->prefix)
         return NULL;
     int value;
     const Model *first = model_whole(model)->view;
-    return trace_find_value(first, name, &value, &(Error){0}) ? NULL : part;
+    return first->graph && trace_find_value(first, name, &value, &(Error){0}) ? NULL : part;
 }
 
 /* Without its part. NULL stands for the outputs. */
@@ -36,10 +39,12 @@ static Status print(const Request *request, const Subject *subject, Error *error
     if (name && !trace_find_value(subject->model, name, &value, error))
         return STATUS_ERROR;
     Outline *trace = trace_new(subject, value, &options);
-    if (request_has(request, "json"))
+    if (request_has(request, "json")) {
         trace_to_json(&(JsonWriter){.file = stdout}, trace);
-    else
+    } else {
+        output_provenance(subject);
         output_outline(trace);
+    }
     outline_free(trace);
     return STATUS_FINE;
 }
@@ -51,7 +56,7 @@ static Status run(const Request *request, Error *error) {
     const ModelPart *part = NULL;
     if (request->argument_count > 1)
         part = part_of_value(model, request->arguments[1]);
-    Status status = graph_report(request, part ? part->view : model, true, print, error);
+    Status status = graph_report_part(request, model, part, true, print, error);
     return request_conclude(model, status, error);
 }
 

@@ -1,4 +1,4 @@
-from race import faster, model, ours, peer
+from race import costs, faster, in_turns, model, ours, peer
 
 
 def races():
@@ -8,3 +8,6 @@ def races():
         yield faster(
             f"summary {name}", command, "safetensors", peer("list", path), times, megabytes
         )
+    moe = model("moe-671b")
+    graph, summary = in_turns(ours("graph", moe), ours("summary", moe))
+    yield costs("graph moe-671b", graph, "summary", summary, 2)

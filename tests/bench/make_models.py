@@ -8,7 +8,7 @@ Needs torch, safetensors, gguf, onnx and numpy.
   llama-1b         Hugging Face folder, bf16, 2 shards, 1.24 G parameters
   llama-1b.pt      the same weights through torch.save
   llama-1b.gguf    Q4_K and Q6_K blocks, with a 128,256-token vocabulary
-  moe-671b         163 sparse shards, about 90,000 tensors, about 670 GB apparent size
+  moe-671b         DeepSeek-V3: 163 sparse shards, 91,991 tensors, about 690 GB apparent size
   deep.onnx        100,000 ops and 330 MB of embedded weights, no value_info
 """
 
@@ -42,12 +42,12 @@ def llama_weights():
     return {n: (torch.randn(s) * 0.02 + (len(s) == 1)).bfloat16() for n, s in llama_shapes()}
 
 
-def write_index(folder, weight_map, total, architecture):
+def write_index(folder, weight_map, total, config):
     index = {"metadata": {"total_size": total}, "weight_map": weight_map}
     (folder / "model.safetensors.index.json").write_text(
         json.dumps(index, indent=2, sort_keys=True)
     )
-    (folder / "config.json").write_text(json.dumps({"architectures": [architecture]}))
+    (folder / "config.json").write_text(json.dumps(config))
 
 
 def llama_folder(folder):
@@ -60,7 +60,8 @@ def llama_folder(folder):
         shard = f"model-{i:05}-of-00002.safetensors"
         save_file({n: weights[n] for n in part}, folder / shard, metadata={"format": "pt"})
         weight_map |= dict.fromkeys(part, shard)
-    write_index(folder, weight_map, sum(w.nbytes for w in weights.values()), "LlamaForCausalLM")
+    total = sum(w.nbytes for w in weights.values())
+    write_index(folder, weight_map, total, {"architectures": ["LlamaForCausalLM"]})
 
 
 def llama_torch(path):
@@ -100,6 +101,60 @@ def llama_gguf(path):
     writer.close()
 
 
+MOE_CONFIG = {
+    "architectures": ["DeepseekV3ForCausalLM"],
+    "attention_bias": False,
+    "bos_token_id": 0,
+    "eos_token_id": 1,
+    "first_k_dense_replace": 3,
+    "hidden_act": "silu",
+    "hidden_size": 7168,
+    "intermediate_size": 18432,
+    "kv_lora_rank": 512,
+    "max_position_embeddings": 163840,
+    "model_type": "deepseek_v3",
+    "moe_intermediate_size": 2048,
+    "moe_layer_freq": 1,
+    "n_group": 8,
+    "n_routed_experts": 256,
+    "n_shared_experts": 1,
+    "norm_topk_prob": True,
+    "num_attention_heads": 128,
+    "num_experts_per_tok": 8,
+    "num_hidden_layers": 61,
+    "num_key_value_heads": 128,
+    "num_nextn_predict_layers": 1,
+    "q_lora_rank": 1536,
+    "qk_nope_head_dim": 128,
+    "qk_rope_head_dim": 64,
+    "quantization_config": {
+        "activation_scheme": "dynamic",
+        "fmt": "e4m3",
+        "quant_method": "fp8",
+        "weight_block_size": [128, 128],
+    },
+    "rms_norm_eps": 1e-06,
+    "rope_scaling": {
+        "beta_fast": 32,
+        "beta_slow": 1,
+        "factor": 40,
+        "mscale": 1.0,
+        "mscale_all_dim": 1.0,
+        "original_max_position_embeddings": 4096,
+        "type": "yarn",
+    },
+    "rope_theta": 10000,
+    "routed_scaling_factor": 2.5,
+    "scoring_func": "sigmoid",
+    "tie_word_embeddings": False,
+    "topk_group": 4,
+    "topk_method": "noaux_tc",
+    "torch_dtype": "bfloat16",
+    "v_head_dim": 128,
+    "vocab_size": 129280,
+}
+
+
 def moe_tensors():
     def fp8(name, rows, cols):
         yield name + ".weight", "F8_E4M3", [rows, cols], 1
@@ -118,19 +173,27 @@ def moe_tensors():
         "o_proj": (7168, 16384),
     }
     yield "model.embed_tokens.weight", "BF16", [129280, 7168], 2
-    for i in range(61):
+    for i in range(62):  # the last predicts a further token
         layer = f"model.layers.{i}"
         for norm in ("input_layernorm", "post_attention_layernorm"):
             yield f"{layer}.{norm}.weight", "BF16", [7168], 2
+        yield f"{layer}.self_attn.q_a_layernorm.weight", "BF16", [1536], 2
+        yield f"{layer}.self_attn.kv_a_layernorm.weight", "BF16", [512], 2
         for name, shape in attention.items():
             yield from fp8(f"{layer}.self_attn.{name}", *shape)
         if i < 3:
             yield from mlp(layer + ".mlp", 18432)
             continue
         yield layer + ".mlp.gate.weight", "BF16", [256, 7168], 2
+        yield layer + ".mlp.gate.e_score_correction_bias", "F32", [256], 4
         yield from mlp(layer + ".mlp.shared_experts", 2048)
         for expert in range(256):
             yield from mlp(f"{layer}.mlp.experts.{expert}", 2048)
+    for norm in ("enorm", "hnorm", "shared_head.norm"):
+        yield f"{layer}.{norm}.weight", "BF16", [7168], 2
+    yield f"{layer}.eh_proj.weight", "BF16", [7168, 14336], 2
+    for name in ("embed_tokens", "shared_head.head"):
+        yield f"{layer}.{name}.weight", "BF16", [129280, 7168], 2
     yield "model.norm.weight", "BF16", [7168], 2
     yield "lm_head.weight", "BF16", [129280, 7168], 2
 
@@ -151,7 +214,7 @@ def moe_folder(folder):
             out.write(struct.pack("<Q", len(text)) + text)
             out.truncate(8 + len(text) + end)
         total += end
-    write_index(folder, weight_map, total, "DeepseekV3ForCausalLM")
+    write_index(folder, weight_map, total, MOE_CONFIG)
 
 
 def deep_onnx(path):

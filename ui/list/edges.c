@@ -233,8 +233,14 @@ void op_list_close(Screen *screen) {
 }
 
 bool op_list_needs_graph(OpList *ops) {
-    const Model *model = ops->list.screen.app->subject.model;
-    if (!model->graph)
-        list_set_notice(&ops->list, STYLE_BOLD, no_graph_advice(model));
-    return model->graph;
+    App *app = ops->list.screen.app;
+    facts_want_shapes(app);
+    if (app->subject.model->graph)
+        return true;
+    Text advice = {0};
+    if (!facts_building_graph(app))
+        add_no_graph_advice(&advice, app->subject.model, facts_why_no_graph(app));
+    list_set_notice(&ops->list, STYLE_BOLD, text_string(&advice));
+    text_free(&advice);
+    return false;
 }

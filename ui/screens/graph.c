@@ -1,6 +1,7 @@
 /* The graph, as lanes or as a listing. */
 #include "report/graph/lanes/lanes.h"
 #include "report/graph/listing.h"
+#include "report/graph/ops.h"
 #include "ui/facts.h"
 #include "ui/list/edges.h"
 
@@ -8,6 +9,7 @@ typedef struct {
     OpList ops;
     LanesOptions lanes;
     bool listed, fused;
+    Target sought; /* while the graph is being built */
 } GraphScreen;
 
 static void rebuild(GraphScreen *graph) {
@@ -17,14 +19,14 @@ static void rebuild(GraphScreen *graph) {
         app->subject.model->graph ? IN(LIST) | IN(OUTLINE) | IN(OPS) | IN(GRAPH) : 0;
     if (!op_list_needs_graph(&graph->ops))
         return;
-    facts_want_shapes(app);
     Outline *outline;
     if (graph->listed) {
         ListingOptions options = {graph->fused, graph->lanes.no_backward};
         outline = listing_new(&app->subject, &options);
     } else {
         outline = lanes_new(&app->subject, &graph->lanes);
-        lanes_open_to_fit(outline, list_room(app) - 1); /* less its totals */
+        int own_rows = graph_of(outline)->provenance ? 2 : 1; /* that, and its totals */
+        lanes_open_to_fit(outline, list_room(app) - own_rows);
     }
     list->paneless = graph->listed;
     list_set_outline(list, outline);
@@ -62,8 +64,10 @@ static int first_node_for(Outline *outline, Target target) {
 static bool seek(Screen *screen, Target target) {
     GraphScreen *graph = (GraphScreen *)screen;
     List *list = &graph->ops.list;
-    if (!list->outline)
-        return false;
+    if (!list->outline) {
+        graph->sought = target;
+        return facts_building_graph(screen->app);
+    }
     const Graph *all = screen->app->subject.model->graph;
     if (target.kind == TARGET_VALUE && all->values.items[target.index].producer != NONE)
         target = TARGET(OP, all->values.items[target.index].producer);
@@ -127,10 +131,29 @@ static bool act(Screen *screen, Action action) {
 
 static void changed(Screen *screen, Change change) {
     GraphScreen *graph = (GraphScreen *)screen;
-    if (change == CHANGE_MODEL)
+    Target sought = graph->sought;
+    if (change == CHANGE_MODEL) {
+        graph->sought = (Target){0};
         rebuild(graph);
-    else if (change == CHANGE_SHAPES && !graph->listed && graph->ops.list.outline)
+    } else if (change == CHANGE_SHAPES && !graph->ops.list.outline) {
+        rebuild(graph);
+        if (sought.kind != TARGET_NONE && graph->ops.list.outline && !seek(screen, sought))
+            app_say(screen->app, STYLE_DIM, "it has no ops");
+    } else if (change == CHANGE_SHAPES && !graph->listed) {
         lanes_forget_costs(graph->ops.list.outline);
+    }
+}
+
+static void draw(Screen *screen, Rect area) {
+    Line line = {0};
+    describe_provenance(&line, screen->app->subject.model);
+    if (line.width) {
+        Rect row = rect_spare_top(&area, 6);
+        rect_take_left(&row, 1);
+        terminal_put(row, 0, &line, LOOK_NORMAL);
+    }
+    line_free(&line);
+    list_draw(screen, area);
 }
 
 static void command(Screen *screen, Text *text) {
@@ -149,7 +172,7 @@ static void command(Screen *screen, Text *text) {
 }
 
 Screen *graph_screen_open(App *app) {
-    static const ScreenOps ops = {LIST_OPS,           .draw = list_draw,      .act = act,
+    static const ScreenOps ops = {LIST_OPS,           .draw = draw,           .act = act,
                                   .changed = changed, .close = op_list_close, .seek = seek,
                                   .command = command};
     GraphScreen *graph = screen_new(app, sizeof *graph, &ops, 0);

@@ -27,7 +27,7 @@ static bool plan_with(PlanScreen *screen, const char *places, const char *capaci
 }
 
 static bool is_ready(const App *app) {
-    return !app->subject.model->graph || app->subject.shapes;
+    return app->subject.model->graph ? app->subject.shapes != NULL : !facts_building_graph(app);
 }
 
 static void rebuild(PlanScreen *screen) {

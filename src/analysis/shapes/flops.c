@@ -166,6 +166,12 @@ static void flops_attention_backward(Call *call) {
                      (3 * elements(call, input(call, 1)) + 2 * elements(call, input(call, 0))));
 }
 
+/* Each token passes through three matrices of each expert that was chosen for it. */
+static void flops_experts(Call *call) {
+    double inner = amount(call, NUMBER(int_attribute(call, "inner", 0)));
+    charge(call, 2 * 3 * elements(call, input(call, 1)) * length(call, input(call, 0), -1) * inner);
+}
+
 const Rule flops_rules[] = {
     {"MatMul MatMulInteger QLinearMatMul Gemm GroupedMatMul", flops_product, NULL},
     {"Einsum", flops_einsum, NULL},
@@ -180,7 +186,8 @@ const Rule flops_rules[] = {
     {"BatchNormalization QuantizeLinear DequantizeLinear DynamicQuantizeLinear", flops_affine,
      NULL},
     {"ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "
-     "ReduceSum ReduceSumSquare ArgMax ArgMin GlobalAveragePool GlobalLpPool GlobalMaxPool Hardmax",
+     "ReduceSum ReduceSumSquare ArgMax ArgMin GlobalAveragePool GlobalLpPool GlobalMaxPool Hardmax "
+     "TopK",
      flops_per_input, NULL},
     {"Sum Mean Min Max", flops_per_operand, NULL},
     {"Abs Acos Acosh Add Asin Asinh Atan Atanh Ceil Celu Clip Cos Cosh CumProd CumSum Div Elu "
@@ -205,6 +212,9 @@ const Rule flops_rules[] = {
      MICROSOFT},
     {"QuantizeLinear DequantizeLinear", flops_affine, MICROSOFT},
     {"Gelu FastGelu BiasGelu QuickGelu RotaryEmbedding", flops_per_output, MICROSOFT},
+
+    {"AttentionWithSinks", flops_attention, OURS},
+    {"RoutedExperts", flops_experts, OURS},
 
     {"mm bmm matmul mv dot linear _int_mm _scaled_mm", flops_product, ATEN},
     {"addmm baddbmm addmv _addmm_activation", flops_added_product, ATEN},

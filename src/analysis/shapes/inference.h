@@ -41,6 +41,7 @@ typedef struct Call {
 
 #define MICROSOFT "com.microsoft"
 #define CLASSICAL "ai.onnx.ml"
+#define OURS "tenscope" /* the ops of built graphs that ONNX lacks */
 
 extern const Rule elementwise_rules[], layout_rules[], indexing_rules[], source_rules[],
     reduction_rules[], window_rules[], product_rules[], sequence_rules[], control_rules[],

@@ -264,5 +264,7 @@ const Rule product_rules[] = {
     {"MultiHeadAttention", rule_multi_head_attention, MICROSOFT},
     {"Attention", rule_fused_attention, MICROSOFT},
     {"EmbedLayerNormalization", rule_embed_norm, MICROSOFT},
+    {"AttentionWithSinks", rule_attention, OURS},
+    {"RoutedExperts", rule_like_input, OURS},
     {0},
 };

@@ -218,6 +218,8 @@ void graph_to_json(JsonWriter *writer, const Subject *subject) {
     }
     json_begin_object(writer, NULL);
     json_write(writer, "origin", json_new_text(graph_origin_names[graph->origin]));
+    if (graph->provenance)
+        json_write(writer, "provenance", json_new_text(graph->provenance));
     int64_t opset = graph->blocks.items[MAIN_BLOCK].opset;
     if (opset)
         json_write(writer, "opset", json_new_int(opset));

@@ -6,15 +6,25 @@
 
 enum { LISTED_ITEMS = 8, WHOLE_NAME = INT32_MAX / 4 };
 
-const char *no_graph_advice(const Model *model) {
-    if (model_is_live(model))
-        return "No step has been recorded yet.\n\nPress R to record the ops of the next one.";
-    return "This source holds weights alone, and no graph.\n\n"
-           "To get one, open an export of the model:\n"
-           "  torch.onnx.export(model, args, 'model.onnx')\n"
-           "  torch.export.save(torch.export.export(model, args), 'model.pt2')\n"
-           "or attach to a process that runs it:\n"
-           "  python -m tenscope script.py";
+void add_no_graph_advice(Text *text, const Model *model, const char *why) {
+    if (model_is_live(model)) {
+        text_add(text, "No step has been recorded yet.\n\n"
+                       "Press R to record the ops of the next one.");
+        return;
+    }
+    text_add(text, "This source holds weights alone, and no graph.\n\n");
+    if (why)
+        text_addf(text, "None can be built: %s.\n\n", why);
+    text_add(text, "To get one, open an export of the model:\n"
+                   "  torch.onnx.export(model, args, 'model.onnx')\n"
+                   "  torch.export.save(torch.export.export(model, args), 'model.pt2')\n"
+                   "or attach to a process that runs it:\n"
+                   "  python -m tenscope script.py");
+}
+
+void describe_provenance(Line *line, const Model *model) {
+    if (model->graph && model->graph->provenance)
+        line_addf(line, STYLE_DIM, "graph %s", model->graph->provenance);
 }
 
 const ValueType *type_of_value(const Subject *subject, int value) {

@@ -8,8 +8,12 @@ static inline const Graph *graph_of(const Outline *outline) {
     return outline->subject->model->graph;
 }
 
-/* What to tell someone who asks for the graph of a model that has none. A headline, then advice. */
-const char *no_graph_advice(const Model *model);
+/* What to tell someone who asks for the graph of a model that has none. A headline, then `why`
+ * none could be built, which may be NULL, then advice. */
+void add_no_graph_advice(Text *text, const Model *model, const char *why);
+
+/* Where a graph is from that no file holds. Nothing for others, or without a graph. */
+void describe_provenance(Line *line, const Model *model);
 
 const ValueType *type_of_value(const Subject *subject, int value);
 
