@@ -22,7 +22,8 @@ PACKAGE_CFLAGS := $(filter -I%,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) libzip
 LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null) -lm -ldl
 
 SOURCES := $(sort $(shell find src ui -name '*.c'))
-OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+AGENT := $(sort $(shell find src/agent/tenscope -name '*.py'))
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/agent.o
 CORE := $(filter-out $(BUILD)/ui/% $(BUILD)/src/cli/% $(BUILD)/src/main.o,$(OBJECTS))
 UNITS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 
@@ -38,6 +39,13 @@ $(BUILD)/%.o: %.c | libraries
 	@mkdir -p $(@D)
 	@echo "$(CC) $<"
 	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(FILE_CFLAGS) -MMD -MP -c -o $@ $<
+
+# The program carries the Python agent, for --record.
+$(BUILD)/agent.o: $(AGENT) scripts/embed.sh src/source/record/agent.h
+	@mkdir -p $(@D)
+	@echo "$(CC) src/agent"
+	@sh scripts/embed.sh $(AGENT) >$(BUILD)/agent.c
+	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -c -o $@ $(BUILD)/agent.c
 
 $(BUILD)/src/io/libzip.o: ALL_CPPFLAGS += -DLIBZIP='"$(LIBZIP)"'
 

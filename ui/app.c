@@ -2,6 +2,7 @@
 #include "ui/app.h"
 
 #include "architecture/graph/build.h"
+#include "base/number.h"
 #include "model/graph_parts.h"
 #include "ui/facts.h"
 #include "ui/list/pane.h"
@@ -30,11 +31,15 @@ static void deliver_open(Job *job) {
     OpenJob *open = (OpenJob *)job;
     App *app = job->app;
     if (job->ok) {
+        bool newly_recorded = open->options.record && !app->is_recorded;
+        app->is_recorded = open->options.record;
         if (app->subject.model && !model_is_live(open->opened))
             app_say(app, STYLE_GOOD, "reloaded");
         free(app->source);
         app->source = mem_string(open->source);
         app_set_model(app, model_retain(open->opened));
+        if (newly_recorded)
+            app_show_recording(app);
     } else if (app->subject.model) {
         app_say(app, STYLE_ERROR, "%s", job->error.text);
     } else {
@@ -53,12 +58,44 @@ static void open_done(Job *job) {
     free(((OpenJob *)job)->source);
 }
 
-void app_open(App *app, const char *source) {
-    static const JobOps ops = {"opening", run_open, deliver_open, NULL, open_done};
-    OpenJob *open = job_new(app, sizeof *open, &ops, NULL);
+static const JobOps opening = {"opening", run_open, deliver_open, NULL, open_done};
+static const JobOps recording = {"recording with Python", run_open, deliver_open, NULL, open_done};
+
+static void start_opening(App *app, const char *source, const JobOps *ops) {
+    OpenJob *open = job_new(app, sizeof *open, ops, NULL);
     open->source = mem_string(source);
     open->options = app->options;
+    open->options.record = ops == &recording;
     job_start(&open->job, &app->opening);
+}
+
+void app_open(App *app, const char *source) {
+    start_opening(app, source, app->is_recorded ? &recording : &opening);
+}
+
+static bool is_recording(const App *app) {
+    return app->opening && app->opening->ops == &recording;
+}
+
+void app_record(App *app) {
+    if (!is_recording(app))
+        start_opening(app, app->source, &recording);
+}
+
+bool app_stop_recording(App *app) {
+    if (!is_recording(app))
+        return false;
+    job_cancel(&app->opening);
+    app_say(app, STYLE_PLAIN, "stopped recording");
+    return true;
+}
+
+void app_show_recording(App *app) {
+    const Graph *graph = app->subject.model->graph;
+    if (app->tab != TAB_PLAN && !app->stack.count)
+        app_show_tab(app, TAB_GRAPH);
+    app_say(app, STYLE_GOOD, "recorded %s",
+            number_counted(graph ? graph->ops.count : 0, "op").text);
 }
 
 void app_set_model(App *app, Model *model) {
@@ -224,6 +261,9 @@ void app_add_command(const App *app, const char *command, Text *text) {
     }
     text_add(text, app->options.alone ? " --alone" : "");
     text_add(text, app->options.stored ? " --stored" : "");
+    static const char *const recorders[] = {"tree", "graph", "trace", "plan", NULL};
+    if (app->is_recorded && text_index(command, recorders) != NONE)
+        text_add(text, " --record");
 }
 
 void app_add_graph_part(const App *app, Text *text) {

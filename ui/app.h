@@ -30,7 +30,8 @@ struct App {
 
     char *source, *other; /* `other` is what the Diff screen compares with, or NULL */
     SourceOptions options;
-    Subject subject; /* its model is NULL until one has opened */
+    Subject subject;  /* its model is NULL until one has opened */
+    bool is_recorded; /* by R, so commands need --record */
     Job *opening;
     struct Facts *facts;
     struct Pane *pane;
@@ -52,6 +53,13 @@ struct App {
 
 /* Opens a source in the background. If that fails, the model in view stays. */
 void app_open(App *app, const char *source);
+
+/* Opens the checkpoint in view again, with its recorded graph. */
+void app_record(App *app);
+bool app_stop_recording(App *app); /* false if none is under way */
+
+/* Goes to the graph that the model in view has just got, unless the user is busy elsewhere. */
+void app_show_recording(App *app);
 
 /* Takes over the reference. Screens keep their places by name. */
 void app_set_model(App *app, Model *model);

@@ -78,6 +78,8 @@ static bool act(App *app, Screen *screen, Action action, const char *key) {
         prompt_open(screen, &compare, app->other ? app->other : "");
     else if (action == ACTION_RELOAD)
         app_open(app, app->source);
+    else if (action == ACTION_RECORD)
+        app_record(app);
     else
         return false;
     return true;
@@ -104,6 +106,8 @@ static void take_unwanted_text(App *app, Screen *screen) {
 
 /* False if the screen cannot take the key until it has loaded. */
 static bool handle_action(App *app, Screen *screen, Action action, const char *key) {
+    if (text_equal(key, "Esc") && !app->stack.count && app_stop_recording(app))
+        return true;
     if (screen->ops->act && screen->ops->act(screen, action))
         return true;
     if (app->subject.model && act(app, screen, action, key))

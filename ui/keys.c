@@ -51,6 +51,7 @@ static const struct Binding {
     {SCOPE_ALL, ACTION_COPY_COMMAND, "Y", "copy the command that prints this view", NULL},
     {SCOPE_ALL, ACTION_COMPARE, "D", "compare with another source", NULL},
     {SCOPE_ALL, ACTION_RELOAD, "r", "reload the source", NULL},
+    {SCOPE_ALL, ACTION_RECORD, "R", "record a checkpoint's graph with Python; Esc stops it", NULL},
     {SCOPE_ALL, ACTION_REPAINT, "Ctrl-L", "repaint", NULL},
     {SCOPE_ALL, ACTION_HELP, "? F1", "this help", NULL},
     {SCOPE_ALL, ACTION_QUIT, "q", "quit; Ctrl-Z suspends", NULL},

@@ -1,6 +1,7 @@
 #include "base/platform.h"
 
 #include <dlfcn.h>
+#include <ftw.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -50,6 +51,26 @@ int platform_temporary_file(void) {
     if (descriptor >= 0)
         unlink(path);
     return descriptor;
+}
+
+const char *platform_temporary_folder(Arena *arena) {
+    char folder[PATH_MAX];
+    if (uv_os_tmpdir(folder, &(size_t){sizeof folder}) != 0)
+        return NULL;
+    return mkdtemp(arena_printf(arena, "%s/tenscope-XXXXXX", platform_real_path(arena, folder)));
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    (void)status;
+    (void)kind;
+    (void)place;
+    remove(path);
+    return 0;
+}
+
+void platform_remove_folder(const char *path) {
+    enum { OPEN_FOLDERS = 8 };
+    nftw(path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
 
 bool platform_load_library(const char *file, const PlatformSymbol *symbols, int count) {

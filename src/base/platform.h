@@ -26,6 +26,12 @@ const char *platform_real_path(Arena *arena, const char *path);
 /* The descriptor of a new file without a name, under TMPDIR. Negative on failure, with errno. */
 int platform_temporary_file(void);
 
+/* A new folder under TMPDIR that only this user can enter, or NULL. */
+const char *platform_temporary_folder(Arena *arena);
+
+/* With all that is in it. Links are removed, not followed. */
+void platform_remove_folder(const char *path);
+
 typedef struct {
     const char *name;
     void **address;

@@ -1,5 +1,5 @@
-#include "cli/command.h"
 #include "cli/provenance.h"
+#include "cli/recording.h"
 #include "live/live.h"
 #include "model/document/document.h"
 
@@ -7,9 +7,7 @@ static Status report(const Request *request, const Model *model, Error *error) {
     int64_t inline_values = 16;
     if (!request_int(request, "inline", 0, 1 << 24, &inline_values, error))
         return STATUS_ERROR;
-    bool records = request_has(request, "record");
-    if (records && !model_is_live(model))
-        return status_of(fail(error, "%s: --record needs a live process", model->source));
+    bool records = request_has(request, "record") && model_is_live(model);
     Model *dumped = records ? live_record(model, NULL, error) : model_retain(model);
     if (!dumped)
         return STATUS_ERROR;
@@ -26,7 +24,7 @@ static Status run(const Request *request, Error *error) {
 
 static const Option options[] = {
     {"inline", "N", "include the values of tensors that have at most this many (16)", 0},
-    {"record", NULL, "of a live process, include the graph of its next step", 0},
+    OPTION_RECORD,
     {"json", NULL, "accepted, as the document is JSON anyway", 0},
     {0},
 };

@@ -46,6 +46,7 @@ static Status run(const Request *request, Error *error) {
 static const Option options[] = {
     {"format", "lanes|list|dot", "edges beside the ops, instructions, or Graphviz (lanes)", 0},
     OPTION_DIM,
+    OPTION_RECORD,
     {"fuse", NULL, "in the list, join chains of elementwise ops", 0},
     {"no-backward", NULL, "leave out the backward pass", 0},
     {"plumbing", NULL, "in lanes and dot, show views, casts and the ops that work out sizes", 0},

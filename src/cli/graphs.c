@@ -6,6 +6,7 @@
 #include "live/live.h"
 #include "model/graph_parts.h"
 #include "report/graph/ops.h"
+#include "source/record/record.h"
 
 static bool infer(const Request *request, Subject *subject, Error *error) {
     const Model *model = subject->model;
@@ -18,6 +19,8 @@ static bool infer(const Request *request, Subject *subject, Error *error) {
     bool ok = true;
     int count;
     char **dims = request_all(request, "dim", &count);
+    if (recording_has_sizes(request, model))
+        count = 0;
     for (int i = 0; ok && i < count; i++)
         ok = shapes_parse_binding(model, dims[i], &bindings, error);
     if (ok)
@@ -36,10 +39,11 @@ static Model *make_graph(const Model *model, const ModelPart *part, Error *error
     Error why;
     Model *built = architecture_graph(model, part, &why);
     if (!built)
-        error_set(error,
-                  "%s: it holds no graph, and none can be built: %s; open an ONNX or torch.export "
-                  "(.pt2) file of the model, or attach to it",
-                  model->source, why.text);
+        error_set(error, "%s: it holds no graph, and none can be built: %s; %s", model->source,
+                  why.text,
+                  record_is_possible(model)
+                      ? "add --record to get one with Python"
+                      : "open an ONNX or torch.export (.pt2) file of the model, or attach to it");
     return built;
 }
 

@@ -1,7 +1,7 @@
 /* What graph, trace and plan share. */
 #pragma once
 
-#include "cli/command.h"
+#include "cli/recording.h"
 #include "lines/subject.h"
 
 #define OPTION_DIM \

@@ -32,6 +32,7 @@ static const Option options[] = {
     {"place", "GLOB=DEVICE", "move the modules that match; may be repeated, and the last wins", 0},
     {"capacity", "DEVICE=SIZE", "as in cuda:0=24GiB; without --place, spreads the model", 0},
     OPTION_DIM,
+    OPTION_RECORD,
     {"brief", NULL, "memory, totals and a line for each chunk", 0},
     OPTION_JSON,
     {0},

@@ -1,6 +1,7 @@
 #include "base/number.h"
 #include "cli/command.h"
 #include "cli/provenance.h"
+#include "cli/recording.h"
 
 #include <getopt.h>
 
@@ -177,6 +178,8 @@ SourceOptions request_source_options(const Request *request) {
 }
 
 Model *request_open(const Request *request, int index, Error *error) {
+    if (request_has(request, "record"))
+        return recording_open(request, request->arguments[index], error);
     SourceOptions options = request_source_options(request);
     bool has_two = text_starts(request->command->arguments, "SOURCE SOURCE");
     int sources = has_two ? 2 : 1;

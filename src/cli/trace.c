@@ -65,6 +65,7 @@ static const Option options[] = {
     {"indent-width", "N", "columns for each level (3)", 0},
     {"no-device", NULL, "leave out the devices", 0},
     OPTION_DIM,
+    OPTION_RECORD,
     OPTION_JSON,
     {0},
 };

@@ -20,12 +20,14 @@ static Status print(const Request *request, const Subject *subject, Error *error
         tree_to_json(&(JsonWriter){.file = stdout}, tree);
     else
         output_outline(tree);
+    recording_tell(request, subject->model);
     outline_free(tree);
     return STATUS_FINE;
 }
 
 Status tree_report(const Request *request, const Model *model, Error *error) {
-    if (request_has(request, "cost") || request_has(request, "dim"))
+    bool binds = request_has(request, "dim") && !recording_has_sizes(request, model);
+    if (request_has(request, "cost") || binds)
         return graph_report(request, model, true, print, error);
     return print(request, &(Subject){.model = model}, error);
 }
@@ -42,6 +44,7 @@ static const Option options[] = {
     {"sort", "order|name|size", "how siblings are listed (order)", 0},
     {"cost", NULL, "add FLOPs and activation bytes, from the graph", 0},
     OPTION_DIM,
+    OPTION_RECORD,
     OPTION_JSON,
     {0},
 };

@@ -2,6 +2,7 @@
 #include "base/number.h"
 #include "model/graph.h"
 #include "model/graph_parts.h"
+#include "model/ranks.h"
 
 /* "0" and "1" are a run; "fc1" and "fc2" are just two names. */
 enum { SHORTEST_NAMED_RUN = 4 };
@@ -64,6 +65,28 @@ static void link_children(Model *model) {
     for (int i = 0; i < model->modules.count; i++)
         if (model->unordered || children_are_numbered(model, &modules[i]))
             sort_indices(modules[i].children, modules[i].child_count, by_module_label, &sorting);
+}
+
+static int by_key(int a, int b, void *context) {
+    const int64_t *keys = context;
+    return COMPARE(keys[a], keys[b]);
+}
+
+static void rank_children(Model *model, const IntVec *ranks) {
+    int64_t *keys = mem_array(int64_t, model->modules.count);
+    for (int i = 0; i < model->modules.count; i++) {
+        Module *module = &model->modules.items[i];
+        if (children_are_numbered(model, module))
+            continue;
+        for (int k = 0; k < module->child_count; k++) {
+            int child = module->children[k];
+            bool is_ranked = child < ranks->count && ranks->items[child] != NONE;
+            int64_t rank = is_ranked ? ranks->items[child] : INT32_MAX;
+            keys[child] = rank * module->child_count + k;
+        }
+        sort_indices(module->children, module->child_count, by_key, keys);
+    }
+    free(keys);
 }
 
 /* `own` comes in as the number of the module's own tensors, and is left at `first`. */
@@ -177,6 +200,10 @@ static void doubt_undecoded(Model *model) {
 }
 
 void model_finish(Model *model, const Guesses *guesses) {
+    model_finish_ranked(model, guesses, &(IntVec){0});
+}
+
+void model_finish_ranked(Model *model, const Guesses *guesses, const IntVec *ranks) {
     for (int i = 0; i < model->parts.count; i++)
         if (model->parts.items[i]->graph)
             graph_finish(model, model->parts.items[i]->graph);
@@ -186,6 +213,8 @@ void model_finish(Model *model, const Guesses *guesses) {
         model_add_note(model, "past the limit of %s modules, names are not split at their dots",
                        number_grouped(LIMIT_MODULES).text);
     link_children(model);
+    if (ranks->count)
+        rank_children(model, ranks);
     order_tensors(model);
     model->modules.items[ROOT_MODULE].run = 1;
     KeptTotals kept = {0};

@@ -4,9 +4,11 @@
 #include "formats/refusals.h"
 #include "io/local.h"
 #include "live/live.h"
+#include "model/ranks.h"
 #include "model/select.h"
 #include "source/hub.h"
 #include "source/opening.h"
+#include "source/record/record.h"
 
 #define LIVE "live:"
 
@@ -145,13 +147,16 @@ static Model *open_model(const char *source, const SourceOptions *options, bool 
                        .memory = &memory,
                        .adds_up = adds_up};
     bool ok = read_headers(&opening, error);
+    IntVec ranks = {0};
+    if (ok && options->record && !model_is_live(model))
+        ok = record_checkpoint(model, options, &ranks, error);
     progress_adopt(before);
-    if (!ok) {
+    if (ok)
+        model_finish_ranked(model, &guesses_from_names, &ranks);
+    else
         model_release(model);
-        return NULL;
-    }
-    model_finish(model, &guesses_from_names);
-    return model;
+    vec_free(&ranks);
+    return ok ? model : NULL;
 }
 
 Model *source_open(const char *source, const SourceOptions *options, Progress *progress,

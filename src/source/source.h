@@ -9,7 +9,10 @@ typedef struct {
     const char *variant; /* of a Hugging Face folder's weights, such as "fp16"; or NULL */
     bool alone;          /* open just the shard that is named, not the rest of its model */
     bool stored;         /* list packed weights as they are stored */
-    Store *store;        /* in place of the local one, or NULL; it must outlive the model */
+    bool record;         /* record a checkpoint's graph with the user's Python; it takes seconds */
+    char *const *sizes;  /* of that recording's inputs, as in "batch=8" */
+    int size_count;
+    Store *store; /* in place of the local one, or NULL; it must outlive the model */
 } SourceOptions;
 
 /* Reads headers only. Damage that leaves something to show is in the model's problems. */

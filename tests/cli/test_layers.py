@@ -29,6 +29,8 @@ TOUCH_FILES = {
     "src/cli/export.c",  # writes
     "src/live/link.c",  # the folder of sockets
     "src/live/processes.c",
+    "src/source/record/cache.c",
+    "src/source/record/python.c",  # finds the interpreter
     "ui/prompt.c",  # completes a path to write to
     "ui/term/terminal.c",  # /dev/tty
 }

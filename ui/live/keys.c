@@ -73,10 +73,7 @@ static void deliver_record(Job *job) {
     if (job->model != app->subject.model)
         return; /* the user has gone to another rank */
     app_set_model(app, model_retain(recorded));
-    if (app->tab != TAB_PLAN && !app->stack.count)
-        app_show_tab(app, TAB_GRAPH);
-    app_say(app, STYLE_GOOD, "recorded %s",
-            number_counted(recorded->graph ? recorded->graph->ops.count : 0, "op").text);
+    app_show_recording(app);
 }
 
 static void record_done(Job *job) {

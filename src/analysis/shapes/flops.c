@@ -216,7 +216,7 @@ const Rule flops_rules[] = {
     {"AttentionWithSinks", flops_attention, OURS},
     {"RoutedExperts", flops_experts, OURS},
 
-    {"mm bmm matmul mv dot linear _int_mm _scaled_mm", flops_product, ATEN},
+    {"mm bmm matmul mv dot linear _int_mm _scaled_mm _grouped_mm", flops_product, ATEN},
     {"addmm baddbmm addmv _addmm_activation", flops_added_product, ATEN},
     {"einsum", flops_einsum, ATEN},
     {"convolution _convolution conv1d conv2d conv3d conv_transpose1d conv_transpose2d "
@@ -241,11 +241,12 @@ const Rule flops_rules[] = {
      "native_group_norm_backward native_batch_norm_backward cudnn_batch_norm_backward",
      flops_normalising, ATEN},
     {"batch_norm native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_functional "
-     "_native_batch_norm_legit_no_training cudnn_batch_norm mse_loss addcmul addcdiv lerp",
+     "_native_batch_norm_legit_no_training cudnn_batch_norm mse_loss addcmul addcdiv lerp "
+     "_weight_norm_interface",
      flops_affine, ATEN},
     {"sum mean prod amax amin max min argmax argmin var std var_mean norm linalg_vector_norm "
      "logsumexp adaptive_avg_pool1d adaptive_avg_pool2d _adaptive_avg_pool2d adaptive_max_pool2d "
-     "embedding_dense_backward max_pool2d_with_indices_backward",
+     "embedding_dense_backward max_pool2d_with_indices_backward topk sort histc bincount",
      flops_per_input, ATEN},
     {"abs add ceil clamp clamp_max clamp_min cos cumsum div elu eq erf exp expm1 floor "
      "floor_divide ge gelu glu gt hardsigmoid hardswish hardtanh isinf isnan le leaky_relu log "
@@ -253,7 +254,8 @@ const Rule flops_rules[] = {
      "rsqrt rsub sigmoid sign silu sin softplus sqrt square sub tan tanh threshold native_dropout "
      "upsample_nearest2d upsample_bilinear2d elu_backward gelu_backward hardtanh_backward "
      "leaky_relu_backward mse_loss_backward native_dropout_backward sigmoid_backward "
-     "silu_backward tanh_backward threshold_backward avg_pool2d_backward",
+     "silu_backward tanh_backward threshold_backward avg_pool2d_backward "
+     "upsample_nearest1d upsample_nearest3d upsample_linear1d upsample_trilinear3d upsample_bicubic2d _upsample_bicubic2d_aa _upsample_bilinear2d_aa _upsample_nearest_exact2d grid_sampler_2d",
      flops_per_output, ATEN},
     {"__and__ __or__ _assert_scalar _assert_tensor_metadata _local_scalar_dense _reshape_alias "
      "_to_copy _unsafe_view alias all any arange as_strided bitwise_and bitwise_not bitwise_or cat "
@@ -263,7 +265,9 @@ const Rule flops_rules[] = {
      "masked_fill narrow new_empty new_full new_ones new_zeros ones ones_like pad permute repeat "
      "repeat_interleave reshape roll scalar_tensor scatter select select_backward slice "
      "slice_backward slice_scatter split split_with_sizes squeeze stack sym_size t to transpose "
-     "tril triu type_as unbind unflatten unsqueeze view view_as where zero zeros zeros_like",
+     "tril triu type_as unbind unflatten unsqueeze view view_as where zero zeros zeros_like "
+     "_assert_async _is_all_true _is_any_true bernoulli diagonal eye im2col linspace masked_scatter nonzero pixel_shuffle pixel_unshuffle rand rand_like randn randn_like reflection_pad1d reflection_pad2d unfold unsafe_split",
      flops_none, ATEN},
+    {"view_update", flops_none, OURS},
     {0},
 };

@@ -3,6 +3,7 @@
 #include "analysis/shapes/shapes.h"
 #include "base/number.h"
 #include "report/describe.h"
+#include "source/record/record.h"
 
 enum { LISTED_ITEMS = 8, WHOLE_NAME = INT32_MAX / 4 };
 
@@ -15,6 +16,11 @@ void add_no_graph_advice(Text *text, const Model *model, const char *why) {
     text_add(text, "This source holds weights alone, and no graph.\n\n");
     if (why)
         text_addf(text, "None can be built: %s.\n\n", why);
+    if (record_is_possible(model)) {
+        text_add(text, "Press R to record one with your transformers, timm or diffusers.\n"
+                       "That takes some seconds, and loads no weights.");
+        return;
+    }
     text_add(text, "To get one, open an export of the model:\n"
                    "  torch.onnx.export(model, args, 'model.onnx')\n"
                    "  torch.export.save(torch.export.export(model, args), 'model.pt2')\n"

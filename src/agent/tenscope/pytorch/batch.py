@@ -109,6 +109,9 @@ class Batch:
     def tensors(self) -> list[tuple[str, Any]]:
         return [(_name(given), given.tensor) for given in self._given]
 
+    def name_of(self, tensor: Any) -> str | None:
+        return next((_name(given) for given in self._given if given.tensor is tensor), None)
+
     def values(self) -> list[tuple[str, Value]]:
         values: list[tuple[str, Value]] = []
         for given in self._given:

@@ -90,6 +90,7 @@ class Call:
         self.before: dict[int, Span] = {}  # of what the op overwrites, by id()
         self._written = traits.written(args, kwargs)
         self._origins = origins
+        self.batch = origins.batch
 
     @cached_property
     def origin(self) -> Origin | None:

@@ -3,6 +3,8 @@
 # mypy: allow-untyped-calls
 from __future__ import annotations
 
+import functools
+import inspect
 import re
 import sys
 from collections.abc import Iterator
@@ -43,6 +45,26 @@ def modules_running(frame: FrameType | None) -> Iterator[int]:
         if frame.f_code is _CALL:
             yield id(frame.f_locals["self"])
         frame = frame.f_back
+
+
+def _code_of(hook: Any) -> Any:
+    while isinstance(hook, functools.partial):
+        hook = hook.func
+    function = hook if inspect.isroutine(hook) else type(hook).__call__
+    return getattr(function, "__code__", None)
+
+
+def in_forward_hook(frame: FrameType | None) -> bool:
+    """Whether the innermost module is running one of its hooks, and not its forward()."""
+    called = None
+    while frame and frame.f_code is not _CALL:
+        code = frame.f_code
+        if code.co_filename == _CALL.co_filename and "hook" in code.co_varnames:
+            hook = frame.f_locals.get("hook")
+            return hook is not None and _code_of(hook) is called
+        called = code
+        frame = frame.f_back
+    return False
 
 
 def count_calls(frame: FrameType | None) -> int:

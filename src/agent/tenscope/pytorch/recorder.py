@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import torch
 
 from ..errors import Refusal
 from ..frames import Json, real
+from ..recording import Recording, Seen
 from ..target import Entry, Recorder
 from .fields import fields_of
 from .ops import Call, tensors_in
+from .origins import in_forward_hook
 from .target import ModuleTarget, own_tensors, walk
 from .values import dtype_of, shape_of
 from .views import Memories
@@ -36,19 +39,19 @@ class OpRecorder(Recorder):
         self.target = target
         self.step = 0
         self.entries: list[Entry] = []
-        self._recording = False
+        self._has_begun = False
         self._in_model = False
         self._modules: dict[int, tuple[str, Any]] = {}
         self._weights: dict[int, str] = {}
+        self._stand_ins: dict[int, str] = {}  # that a wrapper has put in their place
         self._paths: set[str] = set()
         self._memories = Memories()
-        self._values: dict[str, Json] = {}
-        self._ops: list[Json] = []
-        self._inputs: list[str] = []
-        self._outputs: dict[str, None] = {}
+        self.recording = Recording()
+        self._values = self.recording.values
+        self._seen = self.recording.seen
 
     def step_began(self) -> None:
-        self._recording = True
+        self._has_begun = True
         self._modules = {id(module): (path, module) for path, module in walk(self.target.root)}
         for table in ("_parameters", "_buffers"):
             for path, weight in self.target.weights(table):
@@ -57,7 +60,7 @@ class OpRecorder(Recorder):
                     self._weights.setdefault(id(weight.stored.tensor), path)
 
     def step_ended(self, step: int) -> None:
-        if self._ops:
+        if self._seen:
             self.step = step
             self.entries = [entry.described() for entry in self.target.entries()]
             self.finished.set()
@@ -66,16 +69,14 @@ class OpRecorder(Recorder):
         self._in_model = False
 
     def graph(self) -> Json:
-        used = {name for op in self._ops for name in op["inputs"]}
-        forward = [op for op in self._ops if not op["backward"]]
-        ends = [name for op in forward[-1:] for name in op["outputs"]]
-        return {
-            "name": f"step {self.step}",
-            "inputs": [name for name in self._inputs if name in used],
-            "outputs": list(self._outputs) or ends,
-            "values": list(self._values.values()),
-            "ops": self._ops,
-        }
+        return self.recording.graph(f"step {self.step}", self._paths)
+
+    def add_output(self, tensor: Any, title: str) -> None:
+        memory, view = self._memories.locate(tensor)
+        if view in memory.values:
+            name = memory.values[view][0]
+            self.recording.outputs[name] = name
+            self.recording.titles.setdefault(name, title)
 
     # Values.
 
@@ -101,19 +102,34 @@ class OpRecorder(Recorder):
                     return own_path
         return self._weights.get(id(tensor))
 
+    def _define_given(self, tensor: Any, call: Call) -> None:
+        """What no recorded op has made is an input, or else a constant."""
+        _, module = self._modules.get(call.module or 0, ("", self))
+        is_cached = any(tensor is own for own in vars(module).values())
+        is_literal = call.traits.name == "lift_fresh"  # as in torch.tensor([1, 2])
+        if call.backward or is_cached or is_literal or not tensor.numel():
+            self._define(tensor, "constant")
+            return
+        title = call.batch.name_of(tensor)
+        if any(given is tensor and slot.name == "target" for slot, given in call.arguments):
+            title = title or "target"  # of a loss that is no module
+        if not title and not tensor.dim():
+            self._define(tensor, "constant")
+            return
+        name = self._define(tensor, "input")
+        self.recording.inputs.append(name)
+        if title:
+            self.recording.titles[name] = title
+
     def _name_of(self, tensor: Any, call: Call) -> str:
         memory, view = self._memories.locate(tensor)
         weight = self._weight_named(tensor, call)
         is_parameter = isinstance(tensor, torch.nn.Parameter)
         if weight and (view not in memory.values or tensor.requires_grad or is_parameter):
             memory.name(view, weight)
+            self._stand_ins[id(tensor)] = weight
         elif view not in memory.values:
-            _, module = self._modules.get(call.module or 0, ("", self))
-            cached = any(tensor is own for own in vars(module).values())
-            is_input = not call.backward and tensor.dim() > 0 and not cached
-            name = self._define(tensor, "input" if is_input else "constant")
-            if is_input:
-                self._inputs.append(name)
+            self._define_given(tensor, call)
         name = memory.values[view][0]
         if writes := memory.writes_over(view):
             inputs = [name, *writes]
@@ -127,10 +143,10 @@ class OpRecorder(Recorder):
         """Leaves out the loading of data, and all from the end of backward to the next forward."""
         if call.backward:
             self._in_model = False
-            return bool(self._ops)
+            return bool(self._seen)
         inputs = call.inputs()
         # Before the first op, what is no leaf is left from the last step: its loss, being logged.
-        current = (tensor for tensor in inputs if self._ops or tensor.is_leaf)
+        current = (tensor for tensor in inputs if self._seen or tensor.is_leaf)
         trained = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in current)
         if trained or call.module in self._modules:
             self._in_model = True
@@ -139,7 +155,7 @@ class OpRecorder(Recorder):
 
     def op_started(self, call: Call) -> None:
         """Inputs are named first, since an op may change their shapes."""
-        if self._recording and self._is_wanted(call):
+        if self._has_begun and self._is_wanted(call):
             call.names[id(self)] = [self._name_of(tensor, call) for tensor in call.inputs()]
 
     def op_ended(self, call: Call) -> None:
@@ -147,13 +163,14 @@ class OpRecorder(Recorder):
         stem = call.op.overloadpacket.__name__
         if inputs is None:
             return
-        self._note_outputs(call, stem, inputs)
+        self._note_loss(call)
         if stem in ALIASES:
+            self._note_gradient(call, stem, inputs)
             for memory, view in map(self._memories.locate, call.outputs()):
                 if view not in memory.values:
                     memory.name(view, inputs[0])
             return
-        if len(self._ops) >= MOST_OPS:
+        if len(self._seen) >= MOST_OPS:
             raise Refusal(f"the step has more than {MOST_OPS:,} ops")
         written = set(map(id, call.written()))
         outputs = [self._define(t, stem.strip("_"), id(t) in written) for t in call.outputs()]
@@ -163,27 +180,47 @@ class OpRecorder(Recorder):
             if given is not None and next(tensors_in(given), None) is None
         }
         self._add(call, call.op.namespace, str(call.op), inputs, outputs, attributes)
+        self._note_gradient(call, stem, outputs)
 
-    def _note_outputs(self, call: Call, stem: str, inputs: list[str]) -> None:
-        """The graph's outputs are the loss, and each gradient as its parameter receives it."""
-        if call.backward and not self._outputs:
-            latest = self._ops[-1]
-            if latest["type"] == "aten.ones_like.default":  # the loss's own gradient
-                loss = latest["inputs"][0]
-                self._outputs[loss] = None
-        accumulates = getattr(call.node, "variable", None) is not None
-        if accumulates and inputs and stem in ("detach", "add_", "copy_"):
-            self._outputs[inputs[-1]] = None
+    def _note_loss(self, call: Call) -> None:
+        """A backward pass starts from the loss's own gradient."""
+        latest = self._seen[-1].op if call.backward else None
+        if latest and not latest["backward"] and latest["type"] == "aten.ones_like.default":
+            loss = latest["inputs"][0]
+            self.recording.outputs[loss] = loss
+            self.recording.titles[loss] = "loss"
+
+    def _note_gradient(self, call: Call, stem: str, names: list[str]) -> None:
+        """A parameter takes its first gradient as it is or as a copy, and adds later ones to it."""
+        variable = getattr(call.node, "variable", None)
+        if variable is None or not names or stem not in ("detach", "clone", "copy_", "add_", "add"):
+            return
+        adds = stem.startswith("add") and call.inputs()[0] is variable.grad
+        if call.place or not (adds or variable.grad is None):
+            return  # a hook's, such as DDP's copy into a bucket
+        path = self._parameter_of(call)
+        memory, view = self._memories.locate(variable)
+        is_given = memory.values.get(view, ("",))[0] in self.recording.inputs
+        if not (path or is_given or isinstance(variable, torch.nn.Parameter)):
+            return  # a reentrant checkpoint's own copy of its input
+        self.recording.outputs[path or id(variable)] = names[0]
+        if path:
+            self.recording.titles[names[0]] = f"{path}@grad"
+
+    def _parameter_of(self, call: Call) -> str | None:
+        """The one whose gradient is being accumulated."""
+        variable = getattr(call.node, "variable", None)
+        return self._weights.get(id(variable)) or self._stand_ins.get(id(variable))
 
     def _add(
         self, call: Call, domain: str, kind: str, inputs: list[str], outputs: list[str], more: Json
     ) -> None:
-        owner = self._weights.get(id(getattr(call.node, "variable", None)), "").rpartition(".")[0]
+        owner = (self._parameter_of(call) or "").rpartition(".")[0]
         devices = (
             self._values[name]["device"] for name in outputs + inputs if name in self._values
         )
         op = {
-            "name": outputs[0] if outputs else f"op_{len(self._ops)}",
+            "name": outputs[0] if outputs else f"op_{len(self._seen)}",
             "type": kind,
             "domain": domain,
             "module": self._modules.get(call.module or 0, (owner,))[0],
@@ -194,4 +231,11 @@ class OpRecorder(Recorder):
             "backward": call.backward,
             "source": call.place or call.forward_place,
         }
-        self._ops.append(op)
+        if call.backward and not call.is_gradient:
+            op["recomputed"] = True
+        # Of the program's code in a backward pass, only collectives matter for their own sake.
+        is_called_back = call.is_gradient and bool(call.place) and "c10d" not in domain
+        shapes = [self._values[name]["shape"] or () for name in outputs]
+        is_empty = bool(shapes) and all(0 in shape for shape in shapes)
+        is_aside = is_called_back or is_empty or in_forward_hook(sys._getframe())
+        self._seen.append(Seen(op, call.batch.calls, call.module in self._modules, is_aside))

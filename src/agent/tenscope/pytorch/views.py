@@ -65,7 +65,7 @@ class Memories:
         local = local_part(tensor)
         owner = tensor
         view = View()
-        if not why_unreadable(local):
+        if type(local).__name__ == "FakeTensor" or not why_unreadable(local):
             owner = local.untyped_storage()
             view = View(local.storage_offset(), tuple(local.shape), local.stride(), local.dtype)
         memory = self._by_id.get(id(owner))

@@ -1,0 +1,56 @@
+#include "cli/recording.h"
+
+#include "cli/output.h"
+#include "model/graph.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+#define WAITING "recording with Python..."
+
+static const int endings[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+
+static Progress progress;
+static volatile sig_atomic_t ending;
+
+static void cancel(int signal_number) {
+    ending = signal_number;
+    progress.cancelled = true;
+}
+
+/* Without SA_RESTART, so that a read that waits ends too. What is ignored stays so. */
+static void catch_endings(struct sigaction *before) {
+    for (int i = 0; i < COUNT_OF(endings); i++) {
+        sigaction(endings[i], NULL, &before[i]);
+        if (before[i].sa_handler != SIG_IGN)
+            sigaction(endings[i], &(struct sigaction){.sa_handler = cancel}, NULL);
+    }
+}
+
+Model *recording_open(const Request *request, const char *source, Error *error) {
+    SourceOptions options = request_source_options(request);
+    options.record = true;
+    options.sizes = request_all(request, "dim", &options.size_count);
+    bool shows_waiting = isatty(STDERR_FILENO) && !text_starts(source, "live:");
+    struct sigaction before[COUNT_OF(endings)];
+    catch_endings(before);
+    if (shows_waiting)
+        fputs(WAITING, stderr);
+    Model *model = source_open(source, &options, &progress, error);
+    if (shows_waiting)
+        fprintf(stderr, "\r%*s\r", (int)strlen(WAITING "^C"), "");
+    for (int i = 0; i < COUNT_OF(endings); i++)
+        sigaction(endings[i], &before[i], NULL);
+    if (ending)
+        raise(ending);
+    return model;
+}
+
+bool recording_has_sizes(const Request *request, const Model *model) {
+    return request_has(request, "record") && !model_is_live(model);
+}
+
+void recording_tell(const Request *request, const Model *model) {
+    if (recording_has_sizes(request, model) && model->graph && model->graph->provenance)
+        output_message(model->graph->provenance);
+}
