@@ -1,6 +1,7 @@
 #include "report/diff/diff.h"
 
 #include "cli/command.h"
+#include "cli/diff_graphs.h"
 #include "cli/meter.h"
 #include "cli/output.h"
 #include "cli/provenance.h"
@@ -81,15 +82,28 @@ static Status report(const Request *request, Diff *diff, const Settings *setting
     return diff_differs(diff) ? STATUS_FINDING : STATUS_FINE;
 }
 
+static Status diff_tensors(const Request *request, const Model *first, const Model *second,
+                           const Settings *settings, Error *error) {
+    Diff *diff = diff_new(first, second, &settings->options, error);
+    if (!diff)
+        return STATUS_ERROR;
+    diff->graphs_differ = graphs_differ(first, second);
+    Status status = report(request, diff, settings, error);
+    diff_free(diff);
+    return status;
+}
+
 static Status run(const Request *request, Error *error) {
     Settings settings = {0};
     if (!read_settings(request, &settings, error))
         return STATUS_ERROR;
     Model *first = request_open(request, 0, error);
     Model *second = first ? request_open(request, 1, error) : NULL;
-    Diff *diff = second ? diff_new(first, second, &settings.options, error) : NULL;
-    Status status = diff ? report(request, diff, &settings, error) : STATUS_ERROR;
-    diff_free(diff);
+    Status status = STATUS_ERROR;
+    if (second && request_has(request, "graph"))
+        status = diff_graphs(request, first, second, (int)settings.depth, error);
+    else if (second)
+        status = diff_tensors(request, first, second, &settings, error);
     if (status != STATUS_ERROR) {
         tell_doubts(first);
         tell_doubts(second);
@@ -101,6 +115,7 @@ static Status run(const Request *request, Error *error) {
 
 static const Option options[] = {
     {"keys", NULL, "compare names and shapes only, from the headers", 0},
+    {"graph", NULL, "compare the ops by structure, in place of the tensors", 0},
     {"rename", "OLD=NEW", "replace OLD in the first source's names; may be repeated", 0},
     {"tolerance", "X", "the relative L2 error that a tensor may have (0)", 0},
     {"sort", "error|cosine|max|changed|path", "the order within each module (error)", 0},

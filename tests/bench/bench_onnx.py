@@ -1,4 +1,4 @@
-from race import MODELS, costs, faster, model, ours, peer, seconds
+from race import MODELS, costs, faster, in_turns, model, ours, peer, seconds
 
 
 def tenth_of(deep):
@@ -16,6 +16,35 @@ def tenth_of(deep):
     return path
 
 
+def edited_copy(deep):
+    """deep.onnx under other names, with an op changed, one added and one removed, far apart."""
+    path = MODELS / "deep-edited.onnx"
+    if not path.exists():
+        import onnx
+
+        whole = onnx.load(deep)
+        graph = whole.graph
+        graph.node[25_002].op_type = "Tanh"
+        graph.node[75_003].input[1] = graph.node[75_002].input[0]
+        del graph.node[75_002]
+        added = onnx.helper.make_node("Relu", [graph.node[50_000].output[0]], ["added"])
+        graph.node[50_001].input[0] = "added"
+        graph.node.insert(50_001, added)
+        names = {}
+
+        def other(name):
+            return names.setdefault(name, f"v{len(names)}")
+
+        for i, node in enumerate(graph.node):
+            node.name = f"n{i}"
+            node.input[:] = [other(name) for name in node.input]
+            node.output[:] = [other(name) for name in node.output]
+        for named in (*graph.initializer, *graph.input, *graph.output):
+            named.name = other(named.name)
+        onnx.save(whole, path)
+    return path
+
+
 def races():
     deep = model("deep.onnx")
     tenth = tenth_of(deep)
@@ -23,6 +52,9 @@ def races():
     shapes = ours("graph", deep, "--json", "--dim", "batch=1")
     library = peer("infer", deep)
     yield faster("graph --json deep.onnx", shapes, "onnx infer_shapes", library, 1, 150)
+    diff = ours("diff", deep, edited_copy(deep), "--graph")
+    both = in_turns(diff, ours("graph", deep, "--json"), rounds=5)
+    yield costs("diff --graph deep.onnx, renamed and edited", both[0], "graph --json", both[1], 3)
     for command in (["summary"], ["graph", "--json"]):
         whole, part = (seconds(ours(*command, path)) for path in (deep, tenth))
         yield costs(f"{' '.join(command)}, 100,000 ops", whole, "10,000 ops", part, 14)

@@ -77,6 +77,7 @@ typedef struct {
     Doubts doubts; /* what was not compared, and then the doubts of both models */
     int counts[DIFF_STATUSES];
     bool compared;
+    bool graphs_differ;  /* for the caller to set; it does not count, but is told */
     DiffChange *modules; /* for each module of the first: the sum of all inside */
     double tolerance;
     Arena arena;

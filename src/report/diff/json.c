@@ -115,6 +115,8 @@ void diff_to_json(JsonWriter *writer, const Diff *diff, DiffLayout layout) {
     json_write(writer, "differs",
                differs || !diff->counts[DIFF_UNREADABLE] ? cJSON_CreateBool(differs)
                                                          : cJSON_CreateNull());
+    if (diff->graphs_differ)
+        json_write(writer, "graphs_differ", cJSON_CreateTrue());
     write_renames(writer, diff);
     messages_to_json(writer, "notes", &diff->notes);
     doubts_to_json(writer, &diff->doubts);

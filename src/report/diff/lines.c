@@ -184,8 +184,9 @@ static void add_verdict(const Diff *diff, Line *line) {
         return;
     }
     bool is_partial = diff->doubts.counts[DOUBT_LEFT_OUT];
+    const char *same = diff->graphs_differ ? "equal tensors" : "no difference";
     line_addf(line, diff->doubts.list.count ? STYLE_WARNING : STYLE_GOOD, "%s%s; ",
-              diff->counts[DIFF_CLOSE] ? "close enough" : "no difference",
+              diff->counts[DIFF_CLOSE] ? "close enough" : same,
               is_partial ? " in what was opened" : "");
 }
 
@@ -214,6 +215,9 @@ void diff_foot(Outline *outline, Line *line) {
                   stats_figure(change_error(total)).text, outline->width ? "" : " in all");
     add_doubts(diff, line);
     stamp_describe_pair(line, diff->first, diff->second);
+    if (diff->graphs_differ)
+        line_addf(line, STYLE_WARNING, "; the graphs differ%s",
+                  outline->width ? "" : " (see --graph)");
 }
 
 void diff_measure(DiffReport *report) {
