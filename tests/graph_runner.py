@@ -15,7 +15,7 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 # What torch.utils.flop_counter counts.
-PRODUCTS = {"Gemm", "MatMul", "Conv", "Attention", "AttentionWithSinks", "RoutedExperts"}
+PRODUCTS = {"Gemm", "MatMul", "Einsum", "Conv", "Attention", "AttentionWithSinks", "RoutedExperts"}
 OTHER_FLOATS = {TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE}
 
 

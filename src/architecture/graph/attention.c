@@ -93,6 +93,16 @@ static int latent_query(Tower *tower, int x) {
     return emit_concat(out, "query", OF(parts[0], rotate(tower, "rotated_query", parts[1], 0)), -1);
 }
 
+static void expand_latent(Tower *tower, int x, int expanded[2]) {
+    const BlueprintLayer *sizes = tower->sizes;
+    int64_t plain = sizes->key_size - sizes->rope_size;
+    int64_t each = plain + sizes->value_size;
+    x = linear(tower, SLOT_KV_B, "expanded", x, sizes->kv_rank, sizes->heads * each, WITHOUT_BIAS);
+    x = split_heads(tower->out, "expanded_heads", x, sizes->heads, each);
+    emit_split(tower->out, (const char *[]){"key_plain", "value", NULL}, x,
+               INTS(plain, sizes->value_size), expanded);
+}
+
 /* Keys and values come from one short vector, and all heads share the rotated end of their keys. */
 static Projected project_latent(Tower *tower, int x) {
     Emitter *out = tower->out;
@@ -107,12 +117,11 @@ static Projected project_latent(Tower *tower, int x) {
     emit_split(out, (const char *[]){"latent", "key_rope", NULL}, x,
                INTS(sizes->kv_rank, sizes->rope_size), compressed);
     x = norm(tower, SLOT_KV_A_NORM, "normed_latent", compressed[0], sizes->kv_rank);
-    int64_t each = plain + sizes->value_size;
-    x = linear(tower, SLOT_KV_B, "expanded", x, sizes->kv_rank, sizes->heads * each, WITHOUT_BIAS);
-    x = split_heads(out, "expanded_heads", x, sizes->heads, each);
     int expanded[2];
-    emit_split(out, (const char *[]){"key_plain", "value", NULL}, x, INTS(plain, sizes->value_size),
-               expanded);
+    if (has_weight(tower, SLOT_KEY_B))
+        expand_latent_apart(tower, x, expanded);
+    else
+        expand_latent(tower, x, expanded);
     int end = rotate(tower, "rotated_key", compressed[1], 1);
     end = emit_unsqueeze(out, "key_end", end, INTS(1));
     end =
@@ -121,9 +130,11 @@ static Projected project_latent(Tower *tower, int x) {
 }
 
 static double score_scale(Tower *tower) {
+    const BlueprintLayer *sizes = tower->sizes;
+    int64_t size = tower->design.scales_by_width ? tower->width / sizes->heads : sizes->key_size;
     double scale = 1;
     if (!tower->design.is_unscaled)
-        scale /= sqrt(positive_raw(tower, "query_pre_attn_scalar", (double)tower->sizes->key_size));
+        scale /= sqrt(positive_raw(tower, "query_pre_attn_scalar", (double)MAX(size, 1)));
     if (setting_as_bool(setting_raw(tower->settings, "scale_attn_by_inverse_layer_idx"), false))
         scale /= tower->layer + 1;
     return tower->design.is_latent ? scale * latent_score_factor(tower) : scale;

@@ -165,7 +165,7 @@ static void assemble(Builder *builder) {
         emit_refusal(out, "%s", mismatches->items[0]);
         return;
     }
-    out->dtype = activation_dtype(builder);
+    out->dtype = is_converted(builder) ? DTYPE(F32) : activation_dtype(builder);
     assemblers[builder->design->assembly](builder);
     if (!out->refused)
         account_for_weights(builder);
@@ -190,12 +190,12 @@ static bool choose_design(Builder *builder, Error *why) {
     builder->design = design_find(settings->family);
     if (!builder->design || !*builder->design->classes)
         return fail(why, "the family '%.100s' is not known", settings->family);
-    if (settings->prefix)
-        return fail(why, "the conversion to GGUF is not known");
     const Meta *classes = setting_raw(settings, "architectures");
     const char *name = classes && classes->first ? classes->first->text : NULL;
     builder->task = design_task(builder->design, name);
-    return builder->task != TASK_UNKNOWN || fail(why, "the class %.100s is not known", name);
+    if (builder->task == TASK_UNKNOWN)
+        return fail(why, "the class %.100s is not known", name);
+    return check_conversion(builder, why);
 }
 
 Model *architecture_graph(const Model *model, const ModelPart *part, Error *why) {

@@ -182,6 +182,22 @@ void tower_enter(Tower *tower);
 /* From the embeddings to the last state. */
 int tower_run(Tower *tower, int x);
 
+/* converted.c */
+
+bool is_converted(const Builder *builder);
+
+/* Fails for a GGUF file whose weights may not be what its design takes them for. */
+bool check_conversion(Builder *builder, Error *why);
+
+/* Changes nothing for another format. */
+void tune_for_conversion(Tower *tower);
+
+/* As a config would call the scaling that GGUF's keys and weights stand for. */
+const char *implied_rope_type(const Tower *tower);
+
+/* The plain part of the keys, and the values, where each has a weight of its own. */
+void expand_latent_apart(Tower *tower, int latent, int expanded[2]);
+
 /* heads.c */
 
 /* The task's head, and the outputs of the graph. */

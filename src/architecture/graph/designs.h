@@ -68,9 +68,10 @@ typedef struct {
     bool has_local_rotation; /* sliding layers have their own */
     bool yarn_means_longrope, needs_rope_type;
 
-    bool is_encoder;    /* a token attends to later ones too */
-    bool halves_window; /* when it does */
-    bool is_unscaled;   /* scores are not divided by the root of a head's size */
+    bool is_encoder;      /* a token attends to later ones too */
+    bool halves_window;   /* when it does */
+    bool is_unscaled;     /* scores are not divided by the root of a head's size */
+    bool scales_by_width; /* but by that of the width over the heads */
     bool fuses_by_head; /* its fused projection has a query, key and value for each head in turn */
     bool is_transposed; /* the matrices of its layers are [inputs, outputs] */
     bool is_latent, has_sinks, keys_lack_bias;
@@ -80,6 +81,7 @@ typedef struct {
     unsigned optional_biases; /* those that the config may speak of */
 
     bool is_gated;
+    bool up_holds_gate; /* its fused gate and up go by the name of the second */
     Routing routing;
     bool always_normalizes; /* the shares of the chosen experts add up to 1 */
     bool router_has_bias;

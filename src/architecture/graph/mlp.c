@@ -9,8 +9,9 @@ static int gated(Tower *tower, const MlpSlots *slots, int x, int64_t inner) {
     Emitter *out = tower->out;
     Biased bias = biased(tower, BIAS_MLP);
     int halves[2];
-    if (has_weight(tower, slots->gate_up)) {
-        int both = linear(tower, slots->gate_up, "gate_up", x, tower->width, 2 * inner, bias);
+    Slot fused = tower->design.up_holds_gate ? slots->up : slots->gate_up;
+    if (has_weight(tower, fused)) {
+        int both = linear(tower, fused, "gate_up", x, tower->width, 2 * inner, bias);
         emit_split(out, (const char *[]){"gate", "up", NULL}, both, INTS(inner, inner), halves);
     } else {
         halves[0] = linear(tower, slots->gate, "gate", x, tower->width, inner, bias);

@@ -85,7 +85,20 @@ static void slow_down(Rope *rope, int i, double factor, double share) {
     rope->frequencies[i] *= 1 - share + share / factor;
 }
 
+/* GGUF has the divisors as weights. */
+static int divide_by_weight(Rope *rope, Slot slot, int frequencies) {
+    Tower *tower = rope->tower;
+    Weights weights = weights_needed(tower, slot);
+    int divisors = take(tower->builder, weights.weight, INTS(rope->pairs));
+    int outer = emit_enter(tower->out, weights.module);
+    frequencies = emit(tower->out, "Div", "frequencies", OF(frequencies, divisors));
+    emit_enter(tower->out, outer);
+    return frequencies;
+}
+
 static int scale_as_llama3(Rope *rope) {
+    if (has_weight(rope->tower, SLOT_ROTARY_FACTORS))
+        return scale_nothing(rope);
     double factor = factor_of(rope);
     double fewest = option(rope, "low_freq_factor", NAN);
     double most = option(rope, "high_freq_factor", NAN);
@@ -109,6 +122,14 @@ static double pair_that_turns(const Rope *rope, double turns) {
     return rope->pairs * log(original_context_of(rope) / (2 * M_PI * turns)) / log(rope->base);
 }
 
+/* GGUF keeps one number for both of DeepSeek's, which are equal in its models. */
+static double strength_of(const Rope *rope, const char *name) {
+    const Meta *tenth = setting_raw(rope->tower->settings, "rope.scaling.yarn_log_multiplier");
+    if (setting_as_real(tenth, 0) != 0)
+        return 10 * positive(rope->tower, tenth, name, 0);
+    return option(rope, name, 0);
+}
+
 static int scale_as_yarn(Rope *rope) {
     double factor = factor_or_ratio(rope);
     double first = pair_that_turns(rope, option(rope, "beta_fast", 32));
@@ -121,8 +142,8 @@ static int scale_as_yarn(Rope *rope) {
     last = MIN(last, 2 * rope->pairs - 1);
     for (int i = 0; i < rope->pairs; i++)
         slow_down(rope, i, factor, (i - first) / (last == first ? 0.001 : last - first));
-    double own = option(rope, "mscale", 0);
-    double of_all = option(rope, "mscale_all_dim", 0);
+    double own = strength_of(rope, "mscale");
+    double of_all = strength_of(rope, "mscale_all_dim");
     double gain = yarn_gain(factor, 1);
     if (own && of_all)
         gain = yarn_gain(factor, own) / yarn_gain(factor, of_all);
@@ -147,7 +168,9 @@ static int scale_dynamically(Rope *rope) {
     return emit(out, "Mul", "frequencies", OF(scale_nothing(rope), slowing));
 }
 
-static int divide_by_list(Rope *rope, const char *name) {
+static int divide_by_list(Rope *rope, const char *name, Slot slot) {
+    if (is_converted(rope->tower->builder))
+        return divide_by_weight(rope, slot, scale_nothing(rope));
     const Meta *list = option_of(rope->tower, rope->is_local, name);
     if (!list || list->kind != META_LIST || list->count != rope->pairs)
         return emit_refusal(rope->tower->out, "the setting %s is not a list of %d numbers", name,
@@ -168,12 +191,14 @@ static int scale_as_longrope(Rope *rope) {
         option(rope, "attention_factor", factor <= 1 ? 1 : sqrt(1 + log(factor) / log(context)));
     int limit = emit_int(out, "original_context", (int64_t)MIN(context, 0x1p62));
     int is_long = emit(out, "Greater", "is_long", OF(rope->length, limit));
-    int when_long = divide_by_list(rope, "long_factor");
-    int when_short = divide_by_list(rope, "short_factor");
+    int when_long = divide_by_list(rope, "long_factor", SLOT_ROTARY_LONG_FACTORS);
+    int when_short = divide_by_list(rope, "short_factor", SLOT_ROTARY_SHORT_FACTORS);
     return emit(out, "Where", "frequencies", OF(is_long, when_long, when_short));
 }
 
 static const char *type_of(const Tower *tower, bool is_local) {
+    if (tower->settings->prefix && !is_local)
+        return implied_rope_type(tower);
     const Meta *value = option_of(tower, is_local, "rope_type");
     if (!value)
         value = option_of(tower, is_local, "type");
@@ -233,7 +258,9 @@ static int wave(Rope *rope, const char *type, const char *name, int angles) {
 static Rotation rotation_of(Tower *tower, bool is_local, int positions, int length) {
     Emitter *out = tower->out;
     int64_t size = rotated_size(tower);
-    Setting base = is_local ? SETTING_ROPE_LOCAL_BASE : SETTING_ROPE_BASE;
+    bool has_one_base =
+        tower->settings->prefix && !setting_find(tower->settings, SETTING_ROPE_LOCAL_BASE);
+    Setting base = is_local && !has_one_base ? SETTING_ROPE_LOCAL_BASE : SETTING_ROPE_BASE;
     Rope rope = {.tower = tower,
                  .is_local = is_local,
                  .length = length,
@@ -242,7 +269,10 @@ static Rotation rotation_of(Tower *tower, bool is_local, int positions, int leng
                  .gain = 1};
     for (int i = 0; i < rope.pairs; i++)
         rope.frequencies[i] = pow(rope.base, -(double)i / rope.pairs);
-    int angles = emit(out, "Mul", "angles", OF(positions, scaled_frequencies(&rope)));
+    int frequencies = scaled_frequencies(&rope);
+    if (!is_local && has_weight(tower, SLOT_ROTARY_FACTORS))
+        frequencies = divide_by_weight(&rope, SLOT_ROTARY_FACTORS, frequencies);
+    int angles = emit(out, "Mul", "angles", OF(positions, frequencies));
     int cosines = wave(&rope, "Cos", is_local ? "local_cos" : "cos", angles);
     return (Rotation){cosines, wave(&rope, "Sin", is_local ? "local_sin" : "sin", angles), size};
 }
@@ -283,7 +313,7 @@ int rotate(Tower *tower, const char *name, int x, int64_t heads) {
 
 double latent_score_factor(Tower *tower) {
     Rope rope = {.tower = tower};
-    double strength = option(&rope, "mscale_all_dim", 0);
+    double strength = strength_of(&rope, "mscale_all_dim");
     if (!strength || text_equal(type_of(tower, false), "default"))
         return 1;
     double gain = yarn_gain(factor_of(&rope), strength);

@@ -77,6 +77,7 @@ bool tower_init(Tower *tower, Builder *builder, const BlueprintStack *stack, con
                      .memory = NONE,
                      .masks = {NONE, NONE},
                      .embedding = NONE};
+    tune_for_conversion(tower);
     tower->epsilon = positive(tower, setting_find(settings, SETTING_NORM_EPSILON), "norm_eps", NAN);
     tower->activation = activation_named(out, activation_name(tower));
     check_sizes(tower);
