@@ -259,6 +259,10 @@ void app_add_command(const App *app, const char *command, Text *text) {
         text_add(text, " --variant ");
         text_add_shell_word(text, app->options.variant);
     }
+    if (app->options.config) {
+        text_add(text, " --config ");
+        text_add_shell_word(text, app->options.config);
+    }
     text_add(text, app->options.alone ? " --alone" : "");
     text_add(text, app->options.stored ? " --stored" : "");
     static const char *const recorders[] = {"tree", "graph", "trace", "plan", NULL};

@@ -9,6 +9,7 @@ enum { MOST_OPTIONS = 32, FIRST_CODE = 256 };
 
 const Option common_options[] = {
     {"variant", "NAME", "open this variant of a folder's weights, such as fp16", 0},
+    {"config", "FILE", "take the model's config from this file, not from its folder", 0},
     {"alone", NULL, "open only the shard that is named, not the rest of its model", 0},
     {"stored", NULL, "list packed weights as they are stored", 0},
     {"ascii", NULL, "draw with ASCII only", 0},
@@ -173,6 +174,7 @@ bool request_choice(const Request *request, const char *option, const char *cons
 
 SourceOptions request_source_options(const Request *request) {
     return (SourceOptions){.variant = request_text(request, "variant"),
+                           .config = request_text(request, "config"),
                            .alone = request_has(request, "alone"),
                            .stored = request_has(request, "stored")};
 }

@@ -36,6 +36,43 @@ void read_config(const Opening *opening, const char *folder) {
     static const char *const stems[] = {"config",          "model_index",     "adapter_config",
                                         "quantize_config", "quant_config",    "hf_quant_config",
                                         "quanto_qmap",     "quantization_map"};
-    for (int i = 0; i < COUNT_OF(stems); i++)
+    bool is_replaced = opening->options->config && opening->part == model_whole(opening->model);
+    for (int i = is_replaced ? 1 : 0; i < COUNT_OF(stems); i++)
         read_one(opening, folder, stems[i]);
+}
+
+static void remove_key(Meta *group, const char *key) {
+    group->last = NULL;
+    for (Meta **link = &group->first; *link;) {
+        if (text_equal((*link)->key, key)) {
+            *link = (*link)->next;
+            group->count--;
+        } else {
+            group->last = *link;
+            link = &(*link)->next;
+        }
+    }
+}
+
+bool read_given_config(const Opening *opening, Error *error) {
+    Model *model = opening->model;
+    ModelPart *whole = model_whole(model);
+    if (!whole->format && model->parts.count > 1)
+        return fail(error, "%s has several parts, and --config is for one; open that one",
+                    model->source);
+    const char *path = opening->options->config;
+    FolderEntry entry;
+    if (store_stat(opening->store, path, &entry, &(Error){0}) && entry.kind == ENTRY_FOLDER)
+        path = path_join(&opening->memory->scratch, path, "config.json");
+    const cJSON *json = read_json(opening, path, error);
+    if (!json) {
+        error_prefix(error, "--config");
+        return false;
+    }
+    if (!cJSON_IsObject(json))
+        return fail(error, "--config: %s: not a JSON object, as a config.json is", path);
+    remove_key(whole->metadata, "config");
+    meta_add_json(&model->arena, whole->metadata, "config", json);
+    classes_from_config(model, whole, json);
+    return true;
 }

@@ -109,3 +109,6 @@ const cJSON *read_json(const Opening *opening, const char *path, Error *error);
 /* Adds the folder's config.json to the metadata, and its class names to the modules. A config that
  * cannot be read is a note: the weights still open. */
 void read_config(const Opening *opening, const char *folder);
+
+/* Puts the config that the options name in place of any that the opened model has. */
+bool read_given_config(const Opening *opening, Error *error);

@@ -102,6 +102,8 @@ static bool fill_model(Opening *opening, Error *error) {
     Model *model = opening->model;
     const SourceOptions *options = opening->options;
     bool opened = open_source(opening, model->source, error);
+    if (opened && options->config)
+        opened = read_given_config(opening, error);
     forget(opening->memory);
     if (!opened)
         return false;

@@ -7,6 +7,7 @@
 
 typedef struct {
     const char *variant; /* of a Hugging Face folder's weights, such as "fp16"; or NULL */
+    const char *config;  /* a file to read in place of the folder's config.json, or NULL */
     bool alone;          /* open just the shard that is named, not the rest of its model */
     bool stored;         /* list packed weights as they are stored */
     bool record;         /* record a checkpoint's graph with the user's Python; it takes seconds */

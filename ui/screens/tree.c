@@ -1,16 +1,19 @@
 #include "report/tree/tree.h"
 #include "ui/facts.h"
 #include "ui/list/list.h"
+#include "ui/screens/strip.h"
 
 typedef struct {
     List list;
     TreeOptions options;
+    Strip strip;
 } TreeScreen;
 
 static void rebuild(TreeScreen *tree) {
     App *app = tree->list.screen.app;
     Outline *outline = tree_new(&app->subject, &tree->options);
-    tree_open_to_fit(outline, list_room(app));
+    strip_set_model(&tree->strip, app->subject.model);
+    tree_open_to_fit(outline, list_room(app) - strip_rows(&tree->strip, list_room(app)));
     list_set_outline(&tree->list, outline);
 }
 
@@ -62,9 +65,19 @@ static void command(Screen *screen, Text *text) {
         text_addf(text, " --sort %s", tree_sort_names[options->sort]);
 }
 
+static void draw(Screen *screen, Rect area) {
+    strip_draw(&((TreeScreen *)screen)->strip, &area);
+    list_draw(screen, area);
+}
+
+static void close_tree(Screen *screen) {
+    strip_set_model(&((TreeScreen *)screen)->strip, NULL);
+    list_close(screen);
+}
+
 Screen *tree_screen_open(App *app) {
-    static const ScreenOps ops = {LIST_OPS,           .draw = list_draw,   .act = act,
-                                  .changed = changed, .close = list_close, .seek = seek,
+    static const ScreenOps ops = {LIST_OPS,           .draw = draw,        .act = act,
+                                  .changed = changed, .close = close_tree, .seek = seek,
                                   .command = command};
     TreeScreen *tree = screen_new(app, sizeof *tree, &ops, IN(LIST) | IN(OUTLINE) | IN(TREE));
     tree->options = (TreeOptions){.tensors = true, .complete = true};

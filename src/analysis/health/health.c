@@ -1,6 +1,7 @@
 #include "analysis/health/health.h"
 
 #include "analysis/health/rules.h"
+#include "architecture/blueprint/blueprint.h"
 #include "architecture/optimizer.h"
 #include "base/number.h"
 #include "source/source.h"
@@ -118,6 +119,13 @@ static void judge_structure(const Check *check) {
         health_find_gaps(check);
 }
 
+static void judge_configs(const Check *check) {
+    Blueprints parts = blueprints_new(check->model);
+    for (int i = 0; i < parts.count; i++)
+        add_messages(check, &parts.items[i]->mismatches, RULE_MISMATCH);
+    blueprints_free(&parts);
+}
+
 static bool run_check(Check *check, Progress *progress, Error *error) {
     const Model *model = check->model;
     Arena *arena = &check->health->arena;
@@ -126,6 +134,8 @@ static bool run_check(Check *check, Progress *progress, Error *error) {
     check->stats = arena_array(arena, const Stats *, model_tensor_count(model));
     add_messages(check, &model->problems, RULE_DAMAGE);
     add_messages(check, &model->mismatches, RULE_MISMATCH);
+    if (!check->file)
+        judge_configs(check);
     health_find_imports(check);
     health_judge_numbers(check, &model->metadata);
     choose_tensors(check);

@@ -3,7 +3,7 @@
 #include "architecture/blueprint/stacks.h"
 #include "base/text.h"
 
-enum { MOST_DTYPES = 64 };
+enum { MOST_DTYPES = 64, MOST_PARTS = 64 };
 
 /* A language model stands for its towers, and a decoder for its pair. */
 static int standing(const BlueprintStack *stack) {
@@ -13,6 +13,18 @@ static int standing(const BlueprintStack *stack) {
     if (stack->vocabulary != NONE && stack->modality != MODALITY_IMAGE)
         return is_described ? 2 : 1;
     return 0;
+}
+
+/* The attention of a U-Net or of an autoencoder is only a small part of it. */
+static bool tells_of_whole(const Blueprint *blueprint, const BlueprintStack *main) {
+    if (main->place == NONE || (main->settings->type && !main->is_stage) ||
+        main->vocabulary != NONE)
+        return main->layer_count || main->width != NONE;
+    int64_t elements = 0;
+    for (int i = 0; i < blueprint->stacks.count; i++)
+        elements += stack_elements(blueprint, &blueprint->stacks.items[i]);
+    const Module *root = model_module(blueprint->layout->model, blueprint->layout->root);
+    return main->width != NONE && elements > root->totals->elements / 2;
 }
 
 static const BlueprintStack *choose_main(const Blueprint *blueprint) {
@@ -25,7 +37,7 @@ static const BlueprintStack *choose_main(const Blueprint *blueprint) {
         if (order > 0)
             best = stack;
     }
-    return best;
+    return best && tells_of_whole(blueprint, best) ? best : NULL;
 }
 
 static Form find_form(const Blueprint *blueprint) {
@@ -108,6 +120,7 @@ static const DType *find_cache_dtype(const Blueprint *blueprint, const Settings 
 
 Blueprint *blueprint_new(const Model *model, const ModelPart *part) {
     Blueprint *blueprint = mem_new(Blueprint);
+    blueprint->part = part;
     blueprint->layout = layout_new(model, part);
     const Settings *whole = settings_new(&blueprint->arena, part, SETTINGS_OF_WHOLE);
     blueprint->family = whole->type;
@@ -148,4 +161,20 @@ const ModelPart *blueprint_main_part(const Model *model) {
         }
     }
     return best;
+}
+
+Blueprints blueprints_new(const Model *model) {
+    Blueprints blueprints = {0};
+    const ModelPart *main = blueprint_main_part(model);
+    vec_push(&blueprints, blueprint_new(model, main));
+    for (int i = 0; i < model->parts.count && blueprints.count < MOST_PARTS; i++)
+        if (model->parts.items[i] != main && model->parts.items[i]->format)
+            vec_push(&blueprints, blueprint_new(model, model->parts.items[i]));
+    return blueprints;
+}
+
+void blueprints_free(Blueprints *blueprints) {
+    for (int i = 0; i < blueprints->count; i++)
+        blueprint_free(blueprints->items[i]);
+    vec_free(blueprints);
 }

@@ -69,7 +69,7 @@ typedef struct {
     bool is_stage;    /* one of several that follow each other, as in Swin or a U-Net */
 } BlueprintStack;
 
-typedef struct {
+typedef struct Blueprint {
     const char *family; /* of the whole, as its source spells it; or NULL */
     Form form;
     VEC(BlueprintStack) stacks; /* in the layout's order */
@@ -78,6 +78,7 @@ typedef struct {
     const DType *dtype;       /* that most of its elements have, or NULL */
     const DType *cache_dtype; /* its floating type, or f16 */
     Messages mismatches;      /* where the settings contradict the tensors */
+    const ModelPart *part;
     Layout *layout;
 
     Arena arena; /* private */
@@ -89,6 +90,12 @@ void blueprint_free(Blueprint *blueprint);
 
 /* The part that stands for the model: the whole, or the largest of a pipeline. */
 const ModelPart *blueprint_main_part(const Model *model);
+
+/* Those of all parts that have weights, with the main part's first. There is at least one. */
+typedef VEC(Blueprint *) Blueprints;
+
+Blueprints blueprints_new(const Model *model);
+void blueprints_free(Blueprints *blueprints);
 
 /* Elements that a stack's layers keep for one sequence, or NONE if those of one are not known. */
 typedef struct {

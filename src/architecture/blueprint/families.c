@@ -70,7 +70,7 @@ static const Family configs[] = {
      "hidden_act=gelu layer_norm_eps=1e-5 rope_theta=10000 rotary_pct=0.25 "
      "use_parallel_residual=true tie_word_embeddings=false",
      NULL},
-    {"deepseek_v3", FORM_DECODER,
+    {"deepseek_v3 deepseek_v32", FORM_DECODER,
      "hidden_act=silu rms_norm_eps=1e-6 rope_theta=10000 tie_word_embeddings=false", NULL},
     {"gpt_oss", FORM_DECODER,
      "head_dim=64 num_experts_per_tok=4 rms_norm_eps=1e-5 rope_theta=150000 "
@@ -78,7 +78,8 @@ static const Family configs[] = {
      NULL},
     {"phimoe starcoder2 ministral ministral3 phi4_multimodal", FORM_DECODER,
      "sliding_window_pattern=0", NULL},
-    {"cohere2 olmo3 exaone4", FORM_DECODER, "sliding_window=4096 sliding_window_pattern=4", NULL},
+    {"cohere2 cohere2_moe olmo3 exaone4", FORM_DECODER,
+     "sliding_window=4096 sliding_window_pattern=4", NULL},
     {"llama4_text", FORM_DECODER, "attention_chunk_size=8192 sliding_window_pattern=4", NULL},
     {"falcon RefinedWeb RefinedWebModel gpt_bigcode", FORM_DECODER, "multi_query=true", NULL},
     {"opt", FORM_DECODER, "num_attention_heads=12 max_position_embeddings=2048", NULL},
@@ -121,7 +122,7 @@ static const Family configs[] = {
      "hidden_act=gelu_pytorch_tanh layer_norm_eps=1e-6 image_size=224 patch_size=16 "
      "num_channels=3",
      NULL},
-    {"albert mpnet deberta deberta-v2 modernbert nomic_bert longformer big_bird esm mobilebert "
+    {"albert mpnet deberta deberta-v2 modernbert nomic_bert longformer big_bird esm  "
      "layoutlm layoutlmv3 clip siglip dinov2 beit swin wav2vec2 hubert wavlm",
      FORM_ENCODER, NULL, NULL},
 

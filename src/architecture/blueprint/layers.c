@@ -26,6 +26,7 @@ static const struct {
     Makeup makeup;
 } layer_types[] = {
     {"full_attention", 0, {true, true, false, REACH_FULL}},
+    {"indexed_attention", 0, {true, true, false, REACH_FULL}},
     {"attention", '*', {true, true, false, REACH_UNKNOWN}},
     {"sliding_attention", 0, {true, true, false, REACH_SLIDING}},
     {"chunked_attention", 0, {true, true, false, REACH_CHUNKED}},
@@ -39,35 +40,21 @@ static const struct {
 
 /* In a family without a row, a key that has one of these words may change what layers keep. */
 static const char *const telling_words[] = {
-    "window",
-    "local_att",
-    "chunk_len",
-    "attention_layers",
-    "attn_layers",
-    "attention_types",
-    "loop",
-    "recurren",
-    "index_",
-    "indexer",
-    "compress",
-    "kv_shar",
-    "share_kv",
-    "shared_kv",
-    "kv_source",
-    "kv_cache",
-    "use_cla",
-    "block_types",
-    "conv_kern",
-    "conv_state",
-    "_cycles",
-    "mem_len",
-    "block_configs",
-    "prompt_length",
-    "ngram",
-    "attn_type_list",
-    "dense_attention_every",
-    "num_mem_blocks",
-    "attn_pattern",
+    "window",         "local_att",
+    "chunk_len",      "attention_layers",
+    "attn_layers",    "attention_types",
+    "loop",           "recurren",
+    "index_",         "indexer",
+    "compress",       "kv_shar",
+    "share_kv",       "shared_kv",
+    "kv_source",      "kv_cache",
+    "use_cla",        "block_types",
+    "conv_kern",      "conv_state",
+    "_cycles",        "mem_len",
+    "block_configs",  "prompt_length",
+    "ngram",          "linear_attn_config",
+    "attn_type_list", "dense_attention_every",
+    "num_mem_blocks", "attn_pattern",
 };
 
 /* Those that have such a word, and are read or harmless. */
@@ -148,6 +135,8 @@ static bool stated_makeup(const Source *source, Makeup *makeup) {
     int64_t period = size_of(source, SETTING_ATTENTION_PERIOD);
     int64_t interval = size_of(source, SETTING_ATTENTION_INTERVAL);
     bool is_headless = setting_int_at(settings, SETTING_KV_HEADS, number, NONE) == 0;
+    bool is_only_mlp =
+        source->shapes->mlp_width && !source->shapes->has_recurrence && !source->stack->is_partial;
     if (listed && !setting_is_stated(settings, SETTING_LAYER_TYPES))
         *makeup = attending_if(lists_layer(listed, number));
     else if (type)
@@ -159,7 +148,8 @@ static bool stated_makeup(const Source *source, Makeup *makeup) {
     else if (interval)
         *makeup = attending_if((number + 1) % interval == 0);
     else if (is_headless)
-        *makeup = (Makeup){true, false, size_of(source, SETTING_CONV_KERNEL), REACH_NONE};
+        *makeup =
+            (Makeup){true, false, size_of(source, SETTING_CONV_KERNEL) && !is_only_mlp, REACH_NONE};
     else
         return false;
     return true;
@@ -294,7 +284,9 @@ static void size_latent(const Source *source, BlueprintLayer *layer) {
     int64_t heads =
         first_of(share_of(shapes->attended, value_size), size_of(source, SETTING_HEADS));
     /* Queries have the rope's part, and the expanded pair has the values. */
-    if (shapes->queries && shapes->attended && shapes->expanded)
+    bool agrees = value_size && heads == size_of(source, SETTING_HEADS) &&
+                  shapes->attended == heads * value_size;
+    if (!agrees && shapes->queries && shapes->attended && shapes->expanded)
         heads =
             first_of(share_of(shapes->queries + shapes->attended - shapes->expanded, rope), heads);
     int64_t plain = size_of(source, SETTING_LATENT_PLAIN_SIZE);
@@ -307,6 +299,8 @@ static void size_latent(const Source *source, BlueprintLayer *layer) {
     layer->key_size = or_none(first_of(share_of(shapes->queries, heads), key_size));
     layer->value_size = or_none(first_of(share_of(shapes->attended, heads), value_size));
     layer->cached_keys = or_none(first_of(shapes->latent, rank + rope));
+    if (layer->cached_keys != NONE)
+        layer->cached_keys += size_of(source, SETTING_INDEX_SIZE);
 }
 
 static void size_attention(const Source *source, BlueprintLayer *layer) {
@@ -419,7 +413,7 @@ static bool size_mixers(const Source *source, BlueprintLayer *layer) {
         lists_layer(setting_find(source->settings, SETTING_CROSS_LAYERS), source->number);
     layer->has_cross = only_crosses || has_cross(source);
     layer->reach = REACH_NONE;
-    if (makeup.attends || source->shapes->has_attention || only_crosses)
+    if (makeup.attends || (!makeup.is_known && source->shapes->has_attention) || only_crosses)
         size_attention(source, layer);
     if (layer->has_cross)
         size_cross(source, layer);

@@ -87,9 +87,7 @@ static bool check_attention(const Check *check, int number, const LayerShapes *s
         report(check, "KV heads", kv_heads, layer->kv_heads);
         differs = true;
     }
-    /* Gemma 4's full layers have heads of another size, under keys that have changed. */
-    if (!number)
-        differs |= compare(check, "head size", SETTING_KEY_SIZE, number, layer->key_size);
+    differs |= compare(check, "head size", SETTING_KEY_SIZE, number, layer->key_size);
     int64_t heads = setting_int_at(check->settings, SETTING_HEADS, number, NONE);
     if (differs || layer->key_size != NONE || heads <= 0)
         return differs;
@@ -104,7 +102,10 @@ static bool check_attention(const Check *check, int number, const LayerShapes *s
 /* Each kind is told for the first layer that has it. */
 static void check_layers(const Check *check, const LayerShapes *shapes) {
     const BlueprintStack *stack = check->stack;
+    /* Where some layers slide, those of one kind may have their sizes under other keys. */
     bool told_attention = false;
+    for (int i = 0; !check->settings->row && i < stack->layer_count; i++)
+        told_attention |= stack->layers[i].reach == REACH_SLIDING;
     bool told_experts = stack->is_partial;
     /* Many families work the width out from what their config gives. */
     bool told_mlp = !check->settings->row || stack->experts != NONE ||
@@ -146,6 +147,9 @@ void mismatches_find(Blueprint *blueprint, const BlueprintStack *stack, const La
     compare(&check, "width", SETTING_WIDTH, 0, stack->width);
     check_layers(&check, shapes);
     check_vocabulary(&check);
-    if (!stack->is_partial)
+    /* An exporter gives weights names of its own. */
+    bool is_whole = !stack->is_partial && !blueprint->part->graph &&
+                    layout_outside(blueprint->layout, stack->place, SLOT_FINAL_NORM).weight != NONE;
+    if (is_whole)
         check_head(&check);
 }

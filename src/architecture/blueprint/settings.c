@@ -92,6 +92,8 @@ static const struct {
     [SETTING_LATENT_VALUE_SIZE] = {"v_head_dim",
                                    "attention.value_length_mla attention.value_length"},
 
+    [SETTING_INDEX_SIZE] = {"index_head_dim"},
+
     [SETTING_EXPERTS] = {"n_routed_experts num_local_experts num_experts moe_num_experts "
                          "ffn_config.moe_num_experts",
                          "expert_count"},
@@ -112,10 +114,11 @@ static const struct {
     [SETTING_STATE_GROUPS] = {"mamba_n_groups mamba_ngroups n_groups", "ssm.group_count"},
     [SETTING_CONV_KERNEL] = {"mamba_d_conv conv_kernel linear_conv_kernel_dim conv_L_cache",
                              "ssm.conv_kernel shortconv.l_cache"},
-    [SETTING_LINEAR_KEY_HEADS] = {"linear_num_key_heads", "ssm.group_count"},
-    [SETTING_LINEAR_KEY_SIZE] = {"linear_key_head_dim", "ssm.state_size"},
-    [SETTING_LINEAR_VALUE_HEADS] = {"linear_num_value_heads", "ssm.time_step_rank"},
-    [SETTING_LINEAR_VALUE_SIZE] = {"linear_value_head_dim"},
+    [SETTING_LINEAR_KEY_HEADS] = {"linear_num_key_heads linear_num_heads", "ssm.group_count"},
+    [SETTING_LINEAR_KEY_SIZE] = {"linear_key_head_dim linear_head_dim", "ssm.state_size"},
+    [SETTING_LINEAR_VALUE_HEADS] = {"linear_num_value_heads linear_num_heads",
+                                    "ssm.time_step_rank"},
+    [SETTING_LINEAR_VALUE_SIZE] = {"linear_value_head_dim linear_head_dim"},
 
     [SETTING_IMAGE_SIZE] = {"image_size img_size", "image_size"},
     [SETTING_PATCH_SIZE] = {"patch_size", "patch_size"},
@@ -283,17 +286,18 @@ static void resolve(Settings *settings, Arena *arena, Setting setting, SettingsS
     settings->stated[setting] = unless_null(value);
     if (!value)
         value = find_default(settings, keys, side);
-    if (value && value->count > LIMIT_LAYERS)
+    if (value && value->count > MOST_LAYERS)
         value = NULL;
     if (value)
-        value = meta_read(value, LIMIT_LAYERS, arena, &(Error){0});
+        value = meta_read(value, MOST_LAYERS, arena, &(Error){0});
     settings->values[setting] = unless_null(value);
 }
 
 const Settings *settings_new(Arena *arena, const ModelPart *part, SettingsScope scope) {
     Settings *settings = arena_new(arena, Settings);
     const Meta *gguf = meta_find(part->metadata, "gguf");
-    if (part->config && part->config->kind == META_GROUP)
+    bool has_config = part->config && part->config->kind == META_GROUP;
+    if (has_config && !meta_text(gguf, "general.architecture"))
         use_config(settings, part->config, scope);
     else if (gguf && gguf->kind == META_GROUP)
         use_gguf(settings, arena, gguf, scope);

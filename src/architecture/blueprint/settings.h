@@ -4,7 +4,7 @@
 
 #include "model/model.h"
 
-enum { LIMIT_LAYERS = 4096 }; /* of a stack that is described; of a longer one, nothing is known */
+enum { MOST_LAYERS = 4096 }; /* of a stack that is described; of a longer one, nothing is known */
 
 typedef enum {
     SETTING_LAYERS,
@@ -55,6 +55,7 @@ typedef enum {
     SETTING_LATENT_PLAIN_SIZE, /* the part of a key that is not turned */
     SETTING_LATENT_KEY_SIZE,   /* both parts, as GGUF has them */
     SETTING_LATENT_VALUE_SIZE,
+    SETTING_INDEX_SIZE, /* of the key by which sparse attention picks tokens */
 
     SETTING_EXPERTS,
     SETTING_ACTIVE_EXPERTS,
@@ -105,7 +106,7 @@ typedef struct Settings {
     bool stated[SETTING_COUNT];
 } Settings;
 
-/* Made in `arena`, and never NULL. A config wins over GGUF's keys. It may read from the file. */
+/* Made in `arena`, and never NULL. GGUF's keys win over a config. It may read from the file. */
 const Settings *settings_new(Arena *arena, const ModelPart *part, SettingsScope scope);
 
 /* What the source says, or else its family's default. NULL for neither, and for a null. */

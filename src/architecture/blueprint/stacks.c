@@ -4,6 +4,8 @@
 #include "architecture/blueprint/mismatches.h"
 #include "base/text.h"
 
+enum { MOST_STACKS = 256 };
+
 static const Settings no_settings;
 
 static int64_t positive(const Settings *settings, Setting setting) {
@@ -108,17 +110,6 @@ static bool is_lone_shard(const Model *model) {
     return of && strtol(of + strlen("-of-"), NULL, 10) > 1;
 }
 
-/* What was trained alone, or is one stage of a pipeline, lacks the ends. */
-static bool is_partial(const Blueprint *blueprint, const BlueprintStack *stack) {
-    const Model *model = blueprint->layout->model;
-    if (stack->place == NONE || model->problems.count || is_lone_shard(model))
-        return true;
-    bool has_start = outside(blueprint, stack, SLOT_TOKEN_EMBEDDING) != NONE ||
-                     outside(blueprint, stack, SLOT_HEAD) != NONE;
-    bool needs_start = is_of_text(stack) && setting_is_stated(stack->settings, SETTING_VOCABULARY);
-    return needs_start && !has_start;
-}
-
 static int stated_layers(const Settings *settings) {
     int64_t count = positive(settings, SETTING_LAYERS);
     const Meta *types = setting_find(settings, SETTING_LAYER_TYPES);
@@ -126,7 +117,23 @@ static int stated_layers(const Settings *settings) {
         count = types->count;
     if (count != NONE && settings->prefix)
         count -= MAX(positive(settings, SETTING_EXTRA_LAYERS), 0);
-    return count > 0 && count <= LIMIT_LAYERS ? (int)count : 0;
+    return count > 0 && count <= MOST_LAYERS ? (int)count : 0;
+}
+
+/* What was trained alone, or is one stage of a pipeline, lacks an end. */
+static bool is_partial(const Blueprint *blueprint, const BlueprintStack *stack) {
+    const Model *model = blueprint->layout->model;
+    const Stack *found = found_of(blueprint, stack);
+    if (!found || model->problems.count || is_lone_shard(model))
+        return true;
+    int stated = stated_layers(stack->settings);
+    if (!stated)
+        return found->layer_count && found->layers[0].number > 1;
+    bool lacks_start = is_of_text(stack) && outside(blueprint, stack, SLOT_TOKEN_EMBEDDING) == NONE;
+    bool lacks_end = stack->form == FORM_DECODER && !crosses(blueprint->layout, stack->place) &&
+                     outside(blueprint, stack, SLOT_FINAL_NORM) == NONE &&
+                     outside(blueprint, stack, SLOT_HEAD) == NONE;
+    return found->layer_count < stated && (lacks_start || lacks_end);
 }
 
 /* A layer that predicts a further token has an embedding and norms besides a layer's own. */
@@ -155,7 +162,7 @@ static LayerShapes *measure_layers(Blueprint *blueprint, BlueprintStack *stack) 
     stack->extra_layers = found ? count_extra(blueprint, stack, stated) : 0;
     int seen = found ? found->layer_count - stack->extra_layers : 0;
     bool repeats = seen && stated && setting_raw(stack->settings, "num_hidden_groups");
-    stack->layer_count = seen <= LIMIT_LAYERS ? seen : 0;
+    stack->layer_count = seen <= MOST_LAYERS ? seen : 0;
     if (stack->is_partial || repeats)
         stack->layer_count = stated;
     LayerShapes *shapes = mem_array(LayerShapes, stack->layer_count + 1);
@@ -178,7 +185,7 @@ static LayerShapes *measure_layers(Blueprint *blueprint, BlueprintStack *stack) 
 
 static int64_t find_width(const Blueprint *blueprint, const BlueprintStack *stack) {
     const Stack *found = found_of(blueprint, stack);
-    for (int i = 0; found && i < MIN(found->layer_count, LIMIT_LAYERS); i++) {
+    for (int i = 0; found && i < MIN(found->layer_count, MOST_LAYERS); i++) {
         int64_t width = shapes_of_layer(blueprint->layout, stack->place, i).width;
         if (width)
             return width;
@@ -203,7 +210,8 @@ static int64_t find_vocabulary(const Blueprint *blueprint, const BlueprintStack 
 }
 
 static int64_t find_context(const Blueprint *blueprint, const BlueprintStack *stack) {
-    if (stack->modality == MODALITY_IMAGE)
+    bool has_tokens = stack->vocabulary != NONE || stack->modality == MODALITY_AUDIO;
+    if (stack->modality == MODALITY_IMAGE || !has_tokens)
         return NONE;
     if (stack->settings->section || stack->place == NONE || !is_of_text(stack))
         return positive(stack->settings, SETTING_CONTEXT);
@@ -299,6 +307,8 @@ static void share_scope(Blueprint *blueprint, const ModelPart *part, SettingsSco
                    (settings->row && settings->row->form == FORM_PAIR);
     if (!is_tower || settings->is_own || is_pair)
         largest->settings = settings;
+    if (!largest->modality && scope == SETTINGS_OF_ENCODER && setting_raw(settings, "conv_stride"))
+        largest->modality = MODALITY_AUDIO;
     largest->form = find_form(blueprint, largest);
     bool is_language_model = largest->form == FORM_DECODER && settings->type &&
                              outside(blueprint, largest, SLOT_TOKEN_EMBEDDING) != NONE;
@@ -329,6 +339,8 @@ static void add_stated(Blueprint *blueprint, const ModelPart *part) {
 
 void stacks_add(Blueprint *blueprint, const ModelPart *part) {
     const Layout *layout = blueprint->layout;
+    if (layout->stack_count > MOST_STACKS)
+        return;
     for (int i = 0; i < layout->stack_count; i++)
         vec_push(&blueprint->stacks, {.modality = layout->stacks[i].modality,
                                       .scope = scope_of(layout, i),

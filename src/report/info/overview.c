@@ -3,6 +3,7 @@
 #include "base/number.h"
 #include "model/graph.h"
 #include "report/describe.h"
+#include "report/info/architecture.h"
 
 enum { LABEL_COLUMNS = 12 };
 
@@ -158,16 +159,33 @@ static void add_devices(Page *page, const Model *model) {
     outline_end(&page->outline);
 }
 
+/* The source's own, and those of its configs. The texts are shared. */
+static Messages gather_mismatches(const Model *model, const Blueprints *parts) {
+    Messages all = {0};
+    for (int i = 0; i < model->mismatches.count; i++)
+        vec_push(&all, model->mismatches.items[i]);
+    for (int i = 0; i < parts->count; i++)
+        for (int j = 0; j < parts->items[i]->mismatches.count; j++)
+            vec_push(&all, parts->items[i]->mismatches.items[j]);
+    return all;
+}
+
 void overview_add(Page *page, int width) {
     const Model *model = page->outline.subject->model;
     int room = width ? width - 4 : LIMIT_LINE_WIDTH;
+    Blueprints parts = blueprints_new(model);
+    Messages mismatches = gather_mismatches(model, &parts);
+    architecture_add(page, &parts, room);
     add_model(page, model);
     add_messages(page, "Problems", &model->problems, STYLE_ERROR, room);
-    add_messages(page, "Mismatches", &model->mismatches, STYLE_WARNING, room);
+    add_messages(page, "Mismatches", &mismatches, STYLE_WARNING, room);
     add_messages(page, "Notes", &model->notes, STYLE_PLAIN, room);
+    architecture_add_stacks(page, &parts, room - 2);
     add_types(page, model);
     add_files(page, model, !width || model->files.count <= 4);
     add_devices(page, model);
+    vec_free(&mismatches);
+    blueprints_free(&parts);
 }
 
 static void write_types(JsonWriter *writer, const Model *model) {
@@ -190,10 +208,13 @@ static void write_types(JsonWriter *writer, const Model *model) {
 }
 
 void overview_to_json(JsonWriter *writer, const Model *model) {
+    Blueprints parts = blueprints_new(model);
+    Messages mismatches = gather_mismatches(model, &parts);
     json_write(writer, "source", json_new_text(model->source));
     json_write(writer, "format", json_new_text(model->format));
     json_write(writer, "type", json_new_text(model_module(model, ROOT_MODULE)->type));
     json_write(writer, "totals", totals_to_json(model_totals(model)));
+    architecture_to_json(writer, model, &parts);
     write_types(writer, model);
     json_begin_array(writer, "files");
     for (int i = 0; i < model->files.count; i++) {
@@ -213,7 +234,9 @@ void overview_to_json(JsonWriter *writer, const Model *model) {
     }
     json_end(writer);
     messages_to_json(writer, "problems", &model->problems);
-    messages_to_json(writer, "mismatches", &model->mismatches);
+    messages_to_json(writer, "mismatches", &mismatches);
     messages_to_json(writer, "notes", &model->notes);
     doubts_to_json(writer, &model->doubts);
+    vec_free(&mismatches);
+    blueprints_free(&parts);
 }
