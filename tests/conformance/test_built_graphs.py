@@ -2,10 +2,12 @@
 to PyTorch's count of FLOPs."""
 
 import json
+import shutil
 from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 import transformers
 from downloads import download
@@ -65,6 +67,7 @@ T5 = {
     "num_heads": 4,
     "vocab_size": VOCABULARY,
 }
+T5_TOKENS = {"eos_token_id": 2, "decoder_start_token_id": 3}
 PAIR = {
     "d_model": 24,
     "encoder_layers": 2,
@@ -100,6 +103,7 @@ class Case:
     change: object = None  # a function from the saved tensors to others
     in_memory: bool = False  # the tensors are saved by transformers 5's own names
     image_tokens: int = 0
+    length: int = SEQUENCE
 
 
 def old_rope(**keys):
@@ -291,6 +295,7 @@ CASES = {
         )
     },
     "xlm-roberta": Case("XLMRobertaModel", {**ENCODER, "type_vocab_size": 1}),
+    "camembert": Case("CamembertForMaskedLM", {**ENCODER, "type_vocab_size": 1}),
     "distilbert": Case("DistilBertModel", DISTIL),
     "vit": Case("ViTModel", {**VISION, "qkv_bias": False, "num_channels": 1}),
     "vit, classifying": Case("ViTForImageClassification", {**VISION, "image_size": 18}),
@@ -326,6 +331,9 @@ CASES = {
         {**T5, "feed_forward_proj": "gated-silu", "tie_word_embeddings": False},
     ),
     "t5's encoder": Case("T5EncoderModel", {**T5, "relative_attention_num_buckets": 12}),
+    "t5's encoder, past its farthest bucket": Case("T5EncoderModel", T5, length=140),
+    "mt5": Case("MT5ForConditionalGeneration", T5),
+    "t5, classifying": Case("T5ForSequenceClassification", T5 | T5_TOKENS),
     "t5 without a head": Case("T5Model", T5),
     "bart": Case("BartForConditionalGeneration", {**PAIR, "scale_embedding": True}),
     "bart without a head": Case("BartModel", PAIR),
@@ -375,10 +383,10 @@ def save(case, folder):
         save_file(case.change(load_file(path)), path, {"format": "pt"})
 
 
-def make_inputs(folder, image_tokens=0, batch=BATCH):
+def make_inputs(folder, image_tokens=0, batch=BATCH, length=SEQUENCE):
     """For the inputs that the graph has."""
     rng = np.random.default_rng(0)
-    sizes = {"batch": batch, "sequence": SEQUENCE, "target": TARGET, "images": batch}
+    sizes = {"batch": batch, "sequence": length, "target": TARGET}
     inputs = {}
     for value in report("graph", folder)["values"]:
         if value["role"] == "input":
@@ -397,32 +405,30 @@ def make_inputs(folder, image_tokens=0, batch=BATCH):
     return inputs
 
 
-def compare(folder, inputs, tolerance=2e-4):
+def compare(folder, inputs, packed=None):
+    """`packed` is a folder of the same weights, whose graph is run in place of this one's."""
     kind = json.loads((folder / "config.json").read_text())["architectures"][0]
     model = getattr(transformers, kind).from_pretrained(
         folder, attn_implementation="eager", experts_implementation="eager", dtype=torch.float32
     )
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
         theirs = model(**{name: torch.from_numpy(array) for name, array in inputs.items()})
-    saved = {}
-    if model.dtype == model.config.dtype and (folder / "model.safetensors").exists():
-        saved = load_file(folder / "model.safetensors")
-    ran = run_graph(folder, inputs, read=saved.get)
+    saved = {} if packed else safetensors.torch.load_file(folder / "model.safetensors")
+    ran = run_graph(packed or folder, inputs, read={n: t.float() for n, t in saved.items()}.get)
 
     assert next(iter(theirs.keys())) in ran.outputs
     for name, ours in ran.outputs.items():
         expected = theirs[name].numpy()
         assert ours.shape == expected.shape
-        assert np.abs(ours - expected).max() <= tolerance * np.abs(expected).max(), name
+        assert np.abs(ours - expected).max() <= 2e-4 * np.abs(expected).max(), name
     assert ran.product_flops == counter.get_total_flops()
-    return ran
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_the_graph_computes_what_transformers_does(name, tmp_path):
     case = CASES[name]
     save(case, tmp_path)
-    compare(tmp_path, make_inputs(tmp_path, case.image_tokens))
+    compare(tmp_path, make_inputs(tmp_path, case.image_tokens, length=case.length))
 
 
 def test_a_layer_that_predicts_further_tokens_is_said_not_to_run(tmp_path):
@@ -434,9 +440,64 @@ def test_a_layer_that_predicts_further_tokens_is_said_not_to_run(tmp_path):
     assert "layers" in refusal("graph", tmp_path)
 
 
+def in_fp8(name, weight):
+    """As DeepSeek publishes its matrices."""
+    if not name.endswith("_proj.weight"):
+        return None
+    scale = weight.abs().max().reshape(1, 1) / 448
+    codes = (weight / scale).to(torch.float8_e4m3fn)
+    return {name: codes, name + "_scale_inv": scale}, codes.float() * scale
+
+
+def in_mxfp4(name, weight):
+    """As gpt-oss publishes its experts, with the inputs last."""
+    from transformers.integrations.mxfp4 import convert_moe_packed_tensors
+
+    if weight.dim() != 3:
+        return None
+    groups = (weight.shape[0], weight.shape[2], weight.shape[1] // 32)
+    blocks = torch.randint(0, 256, (*groups, 16), dtype=torch.uint8)
+    scales = torch.randint(121, 124, groups, dtype=torch.uint8)
+    plain = convert_moe_packed_tensors(blocks, scales, dtype=torch.float32)
+    return {name + "_blocks": blocks, name + "_scales": scales}, plain.contiguous()
+
+
 @pytest.mark.parametrize(
-    "repository", ["sentence-transformers/all-MiniLM-L6-v2", "google/flan-t5-small"]
+    ("case", "pack", "config"),
+    [
+        (
+            Case("Qwen3MoeForCausalLM", {**QWEN_MOE, "num_hidden_layers": 1}),
+            in_fp8,
+            {"quant_method": "fp8", "weight_block_size": [128, 128]},
+        ),
+        (  # its shapes alone do not tell which way round the experts are
+            Case(
+                "GptOssForCausalLM",
+                {**OSS, "hidden_size": 64, "intermediate_size": 32, "num_hidden_layers": 1},
+            ),
+            in_mxfp4,
+            {"quant_method": "mxfp4"},
+        ),
+    ],
+    ids=["fp8", "mxfp4"],
 )
-def test_a_published_model(repository):
-    folder = download(repository, "config.json", "model.safetensors")
+def test_packed_weights_stand_for_their_values(case, pack, config, tmp_path):
+    plain, packed = tmp_path / "plain", tmp_path / "packed"
+    save(case, plain)
+    shutil.copytree(plain, packed)
+    weights, stored = safetensors.torch.load_file(plain / "model.safetensors"), {}
+    for name, weight in weights.items():
+        pieces, weights[name] = pack(name, weight) or ({name: weight}, weight)
+        stored |= pieces
+    assert len(stored) > len(weights)
+    safetensors.torch.save_file(stored, packed / "model.safetensors", {"format": "pt"})
+    safetensors.torch.save_file(weights, plain / "new", {"format": "pt"})
+    (plain / "new").replace(plain / "model.safetensors")
+    config = json.loads((plain / "config.json").read_text()) | {"quantization_config": config}
+    (packed / "config.json").write_text(json.dumps(config))
+    compare(plain, make_inputs(packed), packed)
+
+
+def test_a_published_model():
+    folder = download("sentence-transformers/all-MiniLM-L6-v2", "config.json", "model.safetensors")
     compare(folder, make_inputs(folder, batch=1))

@@ -5,8 +5,11 @@ import json
 import re
 import struct
 import tarfile
+import tempfile
 import zipfile
+from pathlib import Path
 
+import checkpoints
 import helpers
 from helpers import FIXTURES, ROOT
 
@@ -140,6 +143,13 @@ def packed():
     return [folder(path) for path in files("packed/*", "packed_models/*")]
 
 
+def architectures():
+    with tempfile.TemporaryDirectory() as place:
+        return [
+            folder(checkpoints.write(Path(place) / name, name)) for name in checkpoints.FAMILIES
+        ]
+
+
 def onnx():
     return read("onnx/*.onnx")
 
@@ -256,6 +266,7 @@ TARGETS = {
         "architecture/purpose.c",
     ),
     "packed": (packed, "formats/packed/*.c"),
+    "architecture": (architectures, "architecture/graph/*.c", "architecture/blueprint/*.c"),
     "onnx": (onnx, "formats/onnx/*.c", "analysis/shapes/*.c"),
     "document": (documents, "model/document/*.c", "analysis/shapes/*.c"),
     "slice": (slices, "tensor/dtype.c", "tensor/slice.c"),

@@ -15,6 +15,7 @@ static const FuzzTarget targets[] = {
     {"distributed", fuzz_folder},
     {"training", fuzz_training},
     {"packed", fuzz_folder},
+    {"architecture", fuzz_folder},
     {"onnx", fuzz_file},
     {"document", fuzz_file},
     {"slice", fuzz_slice},

@@ -1,6 +1,7 @@
 /* What the commands and screens do with a model, in small. */
 #include "analysis/diff/diff.h"
 #include "analysis/shapes/cost.h"
+#include "architecture/graph/build.h"
 #include "base/unicode.h"
 #include "model/document/document.h"
 #include "report/details/details.h"
@@ -171,7 +172,10 @@ static Shapes *infer(const Model *model) {
     return shapes;
 }
 
-void use_model(const Model *model) {
+void use_model(const Model *opened) {
+    Model *built =
+        opened->graph ? NULL : architecture_graph(opened, model_whole(opened), &(Error){0});
+    const Model *model = built ? built : opened;
     FILE *sink = fopen("/dev/null", "w");
     Shapes *shapes = model->graph ? infer(model) : NULL;
     Costs *costs = shapes ? costs_compute(model, shapes) : NULL;
@@ -185,6 +189,7 @@ void use_model(const Model *model) {
         shapes_free(shapes);
     }
     fclose(sink);
+    model_release(built);
 }
 
 /* A few bytes can describe a broadcast of any size, and a check reads every value. */

@@ -15,9 +15,10 @@ typedef struct {
 static void rebuild(GraphScreen *graph) {
     List *list = &graph->ops.list;
     App *app = list->screen.app;
-    list->screen.scopes =
-        app->subject.model->graph ? IN(LIST) | IN(OUTLINE) | IN(OPS) | IN(GRAPH) : 0;
-    if (!op_list_needs_graph(&graph->ops))
+    bool has_graph = op_list_needs_graph(&graph->ops);
+    bool takes_keys = has_graph || facts_building_graph(app); /* they wait for it */
+    list->screen.scopes = takes_keys ? IN(LIST) | IN(OUTLINE) | IN(OPS) | IN(GRAPH) : 0;
+    if (!has_graph)
         return;
     Outline *outline;
     if (graph->listed) {

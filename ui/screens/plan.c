@@ -34,9 +34,9 @@ static void rebuild(PlanScreen *screen) {
     App *app = screen->ops.list.screen.app;
     Error error;
     screen->ops.list.screen.scopes = IN(LIST) | IN(OUTLINE) | IN(PLAN);
-    if (app->subject.model->graph)
-        screen->ops.list.screen.scopes |= IN(OPS);
     facts_want_shapes(app);
+    if (app->subject.model->graph || facts_building_graph(app))
+        screen->ops.list.screen.scopes |= IN(OPS);
     if (!is_ready(app))
         list_set_notice(&screen->ops.list, STYLE_DIM, "");
     else if (!plan_with(screen, screen->places, screen->capacities, &error))

@@ -153,7 +153,7 @@ int rotate(Tower *tower, const char *name, int x, int64_t heads);
 /* What YaRN multiplies the scores of latent attention by. */
 double latent_score_factor(Tower *tower);
 
-/* attention.c and mlp.c. Each leaves the emitter in the module of its last weight. */
+/* attention.c and mlp.c. Each leaves the emitter in the module of its last op. */
 
 int self_attention(Tower *tower, int x);
 int cross_attention(Tower *tower, int x);

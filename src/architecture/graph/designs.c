@@ -7,13 +7,16 @@
 #define LLAMA .is_rms = true, .is_gated = true
 #define GEMMA                                                                      \
     LLAMA, .norms = NORMS_AROUND, .norms_add_one = true, .scales_embedding = true, \
-           .caps_logits = true, .optional_biases = BIAS_QKV | BIAS_OUTPUT
+           .optional_biases = BIAS_QKV | BIAS_OUTPUT
 #define BERT                                                                                   \
     .is_encoder = true, .norms = NORMS_ON_SUM, .has_embedding_norm = true, .biases = BIAS_ALL, \
     .lacks_final_norm = true
 #define VIT                                                                         \
     .assembly = ASSEMBLY_IMAGE, .is_encoder = true, .positions = POSITIONS_LEARNED, \
     .biases = BIAS_ALL
+#define T5                                                                      \
+    .assembly = ASSEMBLY_PAIR, .is_rms = true, .positions = POSITIONS_RELATIVE, \
+    .is_unscaled = true, .pooling = POOLING_END
 
 static const Design designs[] = {
     {"llama", "Llama", LLAMA, .optional_biases = BIAS_ALL},
@@ -21,7 +24,7 @@ static const Design designs[] = {
     {"qwen2", "Qwen2", LLAMA, .biases = BIAS_QKV},
     {"qwen3", "Qwen3", LLAMA, .qk_norm = QK_NORM_BY_HEAD,
      .optional_biases = BIAS_QKV | BIAS_OUTPUT},
-    {"gemma2", "Gemma2", GEMMA, .caps_scores = true},
+    {"gemma2", "Gemma2", GEMMA},
     {"gemma3_text", "Gemma3 Gemma3Text", GEMMA, .qk_norm = QK_NORM_BY_HEAD,
      .has_local_rotation = true, .halves_window = true},
     {"phi3", "Phi3", LLAMA, .may_rotate_part = true, .yarn_means_longrope = true},
@@ -57,8 +60,8 @@ static const Design designs[] = {
      .pooling = POOLING_CLIP},
     {"clip", "CLIP", .assembly = ASSEMBLY_CONTRAST},
 
-    {"t5 mt5", "T5 MT5", ASSEMBLY_PAIR, .is_rms = true, .positions = POSITIONS_RELATIVE,
-     .is_unscaled = true, .pooling = POOLING_END, .may_scale_output = true},
+    {"t5", "T5", T5, .may_scale_output = true},
+    {"mt5", "MT5", T5},
     {"bart", "Bart", ASSEMBLY_PAIR, .norms = NORMS_ON_SUM, .has_embedding_norm = true,
      .lacks_final_norm = true, .positions = POSITIONS_LEARNED, .position_offset = 2,
      .may_scale_embedding = true, .biases = BIAS_ALL, .pooling = POOLING_END},
@@ -106,26 +109,35 @@ Task design_task(const Design *design, const char *class_name) {
     return TASK_UNKNOWN;
 }
 
-/* Settings of these families' relatives and older versions, and the values that change nothing. */
+/* Settings of relatives and older versions, the values that change nothing, and the families for
+ * which the others are built. */
 static const struct {
-    const char *key, *harmless;
+    const char *key, *harmless, *families;
 } foreign_settings[] = {
-    {"position_embedding_type", "absolute"},
-    {"add_cross_attention", "false"},
-    {"scoring_func", "sigmoid"},
-    {"topk_method", "noaux_tc"},
-    {"rope_interleaved", "false"},
-    {"rope_traditional", "false"},
-    {"normalize_before", "false"},
-    {"normalize_embedding", "true"},
-    {"add_final_layer_norm", "false"},
-    {"static_position_embeddings", "false"},
-    {"clip_qkv", ""},
-    {"llama_4_scaling", ""},
-    {"per_layer_config", ""},
-    {"rope_scaling.mrope_section", ""},
-    {"rope_parameters.mrope_section", ""},
-    {"quantization_config.transform_config", ""},
+    {"attn_logit_softcapping", "", "gemma2"},
+    {"final_logit_softcapping", "", "gemma2 gemma3_text"},
+    {"query_pre_attn_scalar", "", "gemma2 gemma3_text"},
+    {"use_bidirectional_attention", "false", "gemma3_text"},
+    {"scale_attn_weights", "true", "gpt2"},
+    {"scale_attn_by_inverse_layer_idx", "false", "gpt2"},
+    {"feed_forward_proj", "", "t5 mt5"},
+    {"pooler_act", "tanh", "vit"},
+    {"position_embedding_type", "absolute", ""},
+    {"add_cross_attention", "false", ""},
+    {"scoring_func", "sigmoid", ""},
+    {"topk_method", "noaux_tc", ""},
+    {"rope_interleaved", "false", ""},
+    {"rope_traditional", "false", ""},
+    {"normalize_before", "false", ""},
+    {"normalize_embedding", "true", ""},
+    {"add_final_layer_norm", "false", ""},
+    {"static_position_embeddings", "false", ""},
+    {"clip_qkv", "", ""},
+    {"llama_4_scaling", "", ""},
+    {"per_layer_config", "", ""},
+    {"rope_scaling.mrope_section", "", ""},
+    {"rope_parameters.mrope_section", "", ""},
+    {"quantization_config.transform_config", "", ""},
 };
 
 static bool is_set(const Settings *settings, const char *key, const char *harmless) {
@@ -137,16 +149,12 @@ static bool is_set(const Settings *settings, const char *key, const char *harmle
     return !text_equal(value->text, harmless);
 }
 
-const char *design_unsupported(const Design *design, const Settings *settings) {
+const char *design_unsupported(const Settings *settings) {
+    const char *family = settings->family;
     for (int i = 0; i < COUNT_OF(foreign_settings); i++)
-        if (is_set(settings, foreign_settings[i].key, foreign_settings[i].harmless))
+        if (!words_list_has(foreign_settings[i].families, family, strlen(family)) &&
+            is_set(settings, foreign_settings[i].key, foreign_settings[i].harmless))
             return foreign_settings[i].key;
-    if (!design->caps_scores && setting_raw(settings, "attn_logit_softcapping"))
-        return "attn_logit_softcapping";
-    if (!design->caps_logits && setting_raw(settings, "final_logit_softcapping"))
-        return "final_logit_softcapping";
-    if (!design->halves_window && setting_bool(settings, SETTING_IS_BIDIRECTIONAL, false))
-        return "use_bidirectional_attention";
     return NULL;
 }
 

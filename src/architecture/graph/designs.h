@@ -75,7 +75,6 @@ typedef struct {
     bool fuses_by_head; /* its fused projection has a query, key and value for each head in turn */
     bool is_transposed; /* the matrices of its layers are [inputs, outputs] */
     bool is_latent, has_sinks, keys_lack_bias;
-    bool caps_scores, caps_logits;
     QkNorm qk_norm;
     unsigned biases;          /* that it has, unless the config says otherwise */
     unsigned optional_biases; /* those that the config may speak of */
@@ -115,7 +114,7 @@ const Design *design_find(const char *family);
 Task design_task(const Design *design, const char *class_name);
 
 /* The key of a setting that changes the maths in a way that is not built, or NULL. */
-const char *design_unsupported(const Design *design, const Settings *settings);
+const char *design_unsupported(const Settings *settings);
 
 /* The row, with what the settings change in it. */
 Design design_tuned(const Design *row, const Settings *settings);

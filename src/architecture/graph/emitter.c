@@ -81,24 +81,16 @@ int emit_input(Emitter *out, const char *name, const DType *dtype, const Dim *di
     return value;
 }
 
-static bool is_named(const Value *value, const char *name) {
-    return text_equal(value->name, name);
-}
-
+/* Its old name stays in the index, and no longer finds it. */
 void emit_output(Emitter *out, int value, const char *name) {
     if (out->refused)
         return;
     Graph *graph = out->twin->graph;
-    if (is_named(value_at(out, value), name)) {
-        vec_push(&out->outputs, value);
-        return;
-    }
-    /* The value takes the place of a new one in the index of names. */
-    ValueName hashed = graph_prepare_name(graph, MAIN_BLOCK, name, strlen(name));
     Value *own = value_at(out, value);
-    for (int i = graph->ops.count - 1; i >= 0; i--)
+    for (int i = 0; i < graph->ops.count; i++)
         if (graph->ops.items[i].name == own->name)
             graph->ops.items[i].name = name;
+    ValueName hashed = graph_prepare_name(graph, MAIN_BLOCK, name, strlen(name));
     own->name = name;
     own->name_length = (uint32_t)hashed.length;
     hash_index_add(&graph->values_by_name, hashed.hash, value);

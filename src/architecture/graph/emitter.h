@@ -48,7 +48,7 @@ int emit_enter(Emitter *out, int module);
 
 int emit_input(Emitter *out, const char *name, const DType *dtype, const Dim *dims, int rank);
 
-/* Makes the result of an op an output of the graph, by this name. */
+/* Makes the result of an op an output of the graph, by a name that no other value has. */
 void emit_output(Emitter *out, int value, const char *name);
 
 /* The value that stands for a tensor of the model. */

@@ -160,14 +160,12 @@ static void answer(Tower *tower, int x) {
 
 static void leave_headless(Tower *tower, int x, bool is_projected) {
     Emitter *out = tower->out;
-    int root = out->module;
     if (tower->design.pooling == POOLING_CLIP) {
         int pooled = clip_pooled(tower, x);
         const char *name = tower->ids == NONE ? "image_embeds" : "text_embeds";
         emit_output(out, is_projected ? clip_projected(tower, pooled) : pooled,
                     is_projected ? name : "pooler_output");
     }
-    emit_enter(out, root);
     emit_output(out, x, "last_hidden_state");
     if (tower->design.is_encoder && has_weight(tower, SLOT_POOLER))
         emit_output(out, pooler(tower, x), "pooler_output");

@@ -247,11 +247,12 @@ static int64_t rotated_size(Tower *tower) {
 
 static int wave(Rope *rope, const char *type, const char *name, int angles) {
     Emitter *out = rope->tower->out;
-    int value = emit(out, type, name, OF(angles));
+    const char *in_f32 = out->dtype == DTYPE(F32) ? name : "wave";
+    int value = emit(out, type, rope->gain == 1 ? in_f32 : "wave", OF(angles));
     if (!(rope->gain <= FLT_MAX))
         return emit_refusal(out, "the rotary settings give no finite scale");
     if (rope->gain != 1)
-        value = emit(out, "Mul", name, OF(value, emit_f32(out, "gain", rope->gain)));
+        value = emit(out, "Mul", in_f32, OF(value, emit_f32(out, "gain", rope->gain)));
     return emit_from_f32(out, name, value);
 }
 

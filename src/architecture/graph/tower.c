@@ -62,7 +62,7 @@ bool tower_init(Tower *tower, Builder *builder, const BlueprintStack *stack, con
                      settings->family ? settings->family : "", *name ? name : "layers");
         return false;
     }
-    const char *unsupported = design_unsupported(row, settings);
+    const char *unsupported = design_unsupported(settings);
     if (unsupported)
         emit_refusal(out, "the setting %s is not supported", unsupported);
     *tower = (Tower){.builder = builder,

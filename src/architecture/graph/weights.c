@@ -132,23 +132,27 @@ static bool is_other_head(const Builder *builder, Slot slot) {
     return false;
 }
 
-/* The outermost module around the tensor that no op takes anything from, or NONE. */
-static int idle_module_of(const Builder *builder, const Tensor *tensor) {
-    int idle = NONE;
-    for (int at = tensor->module; at != builder->layout->root; at = module_above(builder, at)) {
-        const Module *module = model_module(builder->model, at);
-        for (int k = module->first; k < module->end; k++) {
-            int other = builder->model->order[k];
-            Slot slot = role_of_tensor(builder->model, model_tensor(builder->model, other)).slot;
-            if (builder->out.weights[other] || !is_other_head(builder, slot))
-                return idle;
-        }
-        idle = at;
+/* By module: whether an op takes a tensor from inside it. */
+static bool *find_running(const Builder *builder) {
+    bool *runs = mem_array(bool, model_module_count(builder->model));
+    for (int i = 0; i < model_tensor_count(builder->model); i++) {
+        int at = builder->out.weights[i] ? model_tensor(builder->model, i)->module : NONE;
+        for (; at != NONE && !runs[at]; at = module_above(builder, at))
+            runs[at] = true;
     }
-    return idle;
+    return runs;
 }
 
-static bool is_accounted_for(Builder *builder, int index) {
+/* Names the outermost module around the tensor that does not run, if there is one. */
+static void tell_idle(Builder *builder, const bool *runs, const Tensor *tensor) {
+    int idle = NONE;
+    for (int at = tensor->module; at != NONE && !runs[at]; at = module_above(builder, at))
+        idle = at;
+    if (idle != NONE && (!builder->idle.count || *vec_last(&builder->idle) != idle))
+        vec_push(&builder->idle, idle);
+}
+
+static bool is_accounted_for(Builder *builder, const bool *runs, int index) {
     const Tensor *tensor = model_tensor(builder->model, index);
     if (builder->out.weights[index] || builder->spared[index] || tensor->piece_of != NONE)
         return true;
@@ -158,7 +162,7 @@ static bool is_accounted_for(Builder *builder, int index) {
         return true;
     Slot slot = role_of_tensor(builder->model, tensor).slot;
     if (is_other_head(builder, slot)) {
-        spare_module(builder, idle_module_of(builder, tensor));
+        tell_idle(builder, runs, tensor);
         return true;
     }
     /* The halves of a pair may each have a copy of their embedding, and T5 a bias that is dead. */
@@ -169,11 +173,13 @@ static bool is_accounted_for(Builder *builder, int index) {
 void account_for_weights(Builder *builder) {
     const Module *root = model_module(builder->model, builder->layout->root);
     spare_inner_parts(builder);
+    bool *runs = find_running(builder);
     for (int at = root->first; at < root->end && !builder->out.refused; at++) {
         int tensor = builder->model->order[at];
-        if (!is_accounted_for(builder, tensor))
+        if (!is_accounted_for(builder, runs, tensor))
             emit_refusal(&builder->out, "%.200s has no place in the %s architecture",
                          tensor_path(model_tensor(builder->model, tensor)),
                          builder->settings->family);
     }
+    free(runs);
 }

@@ -82,7 +82,7 @@ static const NameRow rows[] = {
     {AROUND, "mlp feed_forward ffn ff DenseReluDense block_sparse_moe moe feedforward",
      .opens = SCOPE_MLP},
     {LAYER, "intermediate output", .opens = SCOPE_MLP},
-    {MIXTURE, "experts", .opens = SCOPE_EXPERTS},
+    {MIXTURE, "experts switch_mlp", .opens = SCOPE_EXPERTS},
     {MLP, "local_experts experts mlp net", .opens = SCOPE_SAME},
     {MIXTURE, "shared_experts shared_expert shared_mlp share_expert", .opens = SCOPE_SHARED},
 
@@ -162,7 +162,7 @@ static const NameRow rows[] = {
      .slot = SLOT_ATTENTION_OUTPUT},
 
     /* MLPs and experts. */
-    {MIXTURE, "gate", .slot = SLOT_ROUTER, .beside = "experts"},
+    {MIXTURE, "gate", .slot = SLOT_ROUTER, .beside = "experts switch_mlp"},
     {MIXTURE, "router", .slot = SLOT_ROUTER},
     {WITHIN(WEIGHT), "classifier", .opens = SCOPE_SAME, .under = "router"},
     {MIXTURE | WITHIN(WEIGHT), "e_score_correction_bias expert_bias", .slot = SLOT_ROUTER_BIAS},
