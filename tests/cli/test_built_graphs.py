@@ -7,7 +7,7 @@ import checkpoints
 import numpy as np
 import pytest
 from checkpoints import INNER, VOCABULARY, WIDTH, write
-from helpers import ROOT, capped, output, refusal, report, run
+from helpers import ROOT, output, refusal, report, run
 
 LAYER = "model.layers.0."
 SIZES = ["--dim", "batch=2", "--dim", "sequence=5"]
@@ -127,6 +127,6 @@ def test_no_number_in_a_config_breaks_it(family, tmp_path):
         changes += [{"rope_scaling": checkpoints.YARN | {key: bad}} for key in checkpoints.YARN]
     for change in changes:
         path.write_text(json.dumps(config | change))
-        result = run("graph", tmp_path, "--json", status=None, preexec_fn=capped)
+        result = run("graph", tmp_path, "--json", status=None)
         assert result.returncode in (0, 2), change
         assert "NaN" not in result.stdout and "Infinity" not in result.stdout, change

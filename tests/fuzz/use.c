@@ -7,6 +7,7 @@
 #include "report/details/details.h"
 #include "report/graph/dot.h"
 #include "report/graph/json.h"
+#include "report/graph/lanes/lanes.h"
 #include "report/graph/listing.h"
 #include "report/graph/trace.h"
 #include "report/health/health.h"

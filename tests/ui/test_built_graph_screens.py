@@ -24,6 +24,7 @@ def test_a_module_leads_to_its_ops_and_those_to_their_weights(tmp_path):
 
 def test_keys_wait_for_it_and_it_is_built_again_after_a_reload(tmp_path):
     with Explorer(write(tmp_path), size=(150, 50)) as ui:
+        ui.see("lm_head")
         ui.type("3:\x15batch=2 sequence=5\r")
         ui.see(BUILT, "f32 [2, 5, 10]")
         write(tmp_path, hidden_act="relu")

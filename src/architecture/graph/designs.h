@@ -46,6 +46,7 @@ typedef enum {
 
 enum { BIAS_QKV = 1, BIAS_OUTPUT = 2, BIAS_MLP = 4, BIAS_ALL = 7 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): its fields are in order of topic */
 typedef struct {
     const char *families; /* as transformers spells them, with spaces between */
     const char *classes;  /* what the names of its classes start with, likewise */
