@@ -77,11 +77,11 @@ CASES = {
 }
 
 
-def run(path, *arguments):
+def run(path):
     """The weights are those that gguf-py reads."""
     stored = {tensor.name: np.array(tensor.data) for tensor in gguf.GGUFReader(path).tensors}
     inputs = {"input_ids": IDS, "token_type_ids": np.zeros_like(IDS)}
-    return run_graph(path, inputs, *arguments, read=stored.get)
+    return run_graph(path, inputs, read=stored.get)
 
 
 def assert_near(ours, theirs, tolerance=2e-4):
@@ -89,11 +89,11 @@ def assert_near(ours, theirs, tolerance=2e-4):
     assert np.abs(ours - theirs).max() <= tolerance * np.abs(theirs).max()
 
 
-def compare(model, path, *arguments, name="logits"):
+def compare(model, path, name="logits"):
     model.set_experts_implementation("eager")
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
         theirs = model(torch.from_numpy(IDS))[name].numpy()
-    ran = run(path, *arguments)
+    ran = run(path)
     assert_near(ran.outputs[name], theirs)
     assert ran.product_flops == counter.get_total_flops()
 

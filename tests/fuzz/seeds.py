@@ -74,7 +74,7 @@ def numpy():
 
 
 def gguf():
-    return [*read("gguf/*.gguf"), (DATA / "digits.gguf").read_bytes()]
+    return [*read("gguf/*.gguf", "converted/*.gguf"), (DATA / "digits.gguf").read_bytes()]
 
 
 def pickle():

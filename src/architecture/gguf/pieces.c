@@ -1,5 +1,7 @@
 #include "architecture/gguf/pieces.h"
 
+enum { MOST_EXPERTS = 4096 }; /* of a tensor that is taken apart */
+
 /* What is known of a module from the names down to it. */
 typedef struct {
     Role role;
@@ -98,7 +100,8 @@ static void add_split(const Listing *listing, Piece piece) {
 }
 
 static void add_experts(const Listing *listing, Piece piece, const Array *form) {
-    if (form->rank < 2 || form->shape[0] > LIMIT_TENSORS - listing->pieces->list.count)
+    if (form->rank < 2 || form->shape[0] > MOST_EXPERTS ||
+        listing->pieces->list.count > LIMIT_TENSORS)
         return;
     piece.is_stacked = true;
     for (piece.key.expert = 0; piece.key.expert < form->shape[0]; piece.key.expert++)

@@ -165,7 +165,7 @@ static void assemble(Builder *builder) {
         emit_refusal(out, "%s", mismatches->items[0]);
         return;
     }
-    out->dtype = is_converted(builder) ? DTYPE(F32) : activation_dtype(builder);
+    out->dtype = builder->settings->prefix ? DTYPE(F32) : activation_dtype(builder);
     assemblers[builder->design->assembly](builder);
     if (!out->refused)
         account_for_weights(builder);

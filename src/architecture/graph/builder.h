@@ -184,8 +184,6 @@ int tower_run(Tower *tower, int x);
 
 /* converted.c */
 
-bool is_converted(const Builder *builder);
-
 /* Fails for a GGUF file whose weights may not be what its design takes them for. */
 bool check_conversion(Builder *builder, Error *why);
 

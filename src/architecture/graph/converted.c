@@ -18,16 +18,13 @@ static const struct {
     {"rope.scaling.yarn_ext_factor", 1},
 };
 
-bool is_converted(const Builder *builder) {
-    return conversion_of(builder->part).keys;
-}
-
 bool check_conversion(Builder *builder, Error *why) {
     Conversion conversion = conversion_of(builder->part);
     if (!conversion.keys)
         return true;
     if (!conversion.is_known || builder->design->assembly != ASSEMBLY_TEXT)
-        return fail(why, "what GGUF's '%.100s' stands for is not known", conversion.architecture);
+        return fail(why, "the GGUF architecture '%.100s' is not supported",
+                    conversion.architecture);
     if (conversion_setting(&conversion, "pooling_type", 0) > 0)
         builder->task = TASK_BASE; /* a model for embeddings */
     return true;
@@ -41,8 +38,6 @@ static void tune_storage(Tower *tower, unsigned changes) {
     design->is_transposed &= !(changes & CHANGE_TRANSPOSED);
     design->norms_add_one &= !(changes & CHANGE_SHIFTED);
     design->up_holds_gate = has_weight(tower, SLOT_QKV) && !has_weight(tower, SLOT_GATE);
-    if (design->positions == POSITIONS_PAST_PADDING)
-        design->positions = POSITIONS_LEARNED;
 }
 
 static void refuse_unless(Tower *tower, const char *key, double harmless) {
@@ -107,11 +102,10 @@ static void tune_by_keys(Tower *tower) {
 }
 
 void tune_for_conversion(Tower *tower) {
-    Conversion conversion = conversion_of(tower->builder->part);
-    if (conversion.keys)
-        tune_storage(tower, conversion.changes);
-    if (tower->settings->prefix)
-        tune_by_keys(tower);
+    if (!tower->settings->prefix)
+        return;
+    tune_storage(tower, conversion_of(tower->builder->part).changes);
+    tune_by_keys(tower);
 }
 
 const char *implied_rope_type(const Tower *tower) {

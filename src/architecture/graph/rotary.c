@@ -97,8 +97,6 @@ static int divide_by_weight(Rope *rope, Slot slot, int frequencies) {
 }
 
 static int scale_as_llama3(Rope *rope) {
-    if (has_weight(rope->tower, SLOT_ROTARY_FACTORS))
-        return scale_nothing(rope);
     double factor = factor_of(rope);
     double fewest = option(rope, "low_freq_factor", NAN);
     double most = option(rope, "high_freq_factor", NAN);
@@ -169,7 +167,7 @@ static int scale_dynamically(Rope *rope) {
 }
 
 static int divide_by_list(Rope *rope, const char *name, Slot slot) {
-    if (is_converted(rope->tower->builder))
+    if (rope->tower->settings->prefix)
         return divide_by_weight(rope, slot, scale_nothing(rope));
     const Meta *list = option_of(rope->tower, rope->is_local, name);
     if (!list || list->kind != META_LIST || list->count != rope->pairs)

@@ -1,0 +1,56 @@
+"""Models and their conversions to GGUF. The conformance tests have every family."""
+
+import struct
+
+import numpy as np
+import pytest
+from helpers import FIXTURES, capped, report, tensors, values, write_arrays
+
+FOLDER = FIXTURES / "converted"
+FAMILIES = sorted(path.stem for path in FOLDER.glob("*.gguf"))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_conversion_is_no_difference(family):
+    sources = FOLDER / family, FOLDER / f"{family}.gguf"
+    params = report("summary", sources[0])["totals"]["params"]
+    for first, second in sources, sources[::-1]:
+        result = report("diff", first, second)
+        assert result["removed"] == result["added"] == []
+        assert sum(row["count"] for row in result["tensors"] if row["status"] == "same") >= params
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_its_graph_takes_every_weight(family):
+    path = FOLDER / f"{family}.gguf"
+    graph = report("graph", path)
+    assert graph["origin"] == "architecture"
+    assert {value.get("tensor") for value in graph["values"]} - {None} == set(tensors(path))
+
+
+def test_metas_own_names_come_with_the_row_order_of_gguf(tmp_path):
+    path = FOLDER / "mixtral.gguf"
+    arrays = {
+        f"layers.0.attention.w{n}.weight": values(path, f"blk.0.attn_{n}.weight") for n in "qk"
+    }
+    result = report("diff", write_arrays(tmp_path / "m.safetensors", arrays), path, status=1)
+    assert [row["status"] for row in result["tensors"]] == ["same", "same"]
+
+
+def test_a_second_copy_of_the_weights_is_not_paired(tmp_path):
+    path = FOLDER / "mixtral.gguf"
+    arrays = {f"{name}.layers.0.self_attn.v_proj.weight": np.ones((4, 8)) for name in ("a", "b")}
+    result = report("diff", write_arrays(tmp_path / "m.safetensors", arrays), path, status=1)
+    assert (len(result["tensors"]), len(result["removed"])) == (1, 1)
+
+
+def test_an_impossible_count_of_experts_is_one_row(tmp_path):
+    data = (FOLDER / "mixtral.gguf").read_bytes()
+    start = b"ffn_up_exps.weight" + struct.pack("<IQQ", 3, 8, 4)
+    assert start in data
+    path = tmp_path / "m.gguf"
+    path.write_bytes(
+        data.replace(start + struct.pack("<Q", 3), start + struct.pack("<Q", 3_000_000))
+    )
+    result = report("diff", FOLDER / "mixtral", path, status=2, preexec_fn=capped)
+    assert [row["path"] for row in result["added"]] == ["blk.0.ffn_up_exps.weight"]
