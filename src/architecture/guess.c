@@ -1,5 +1,6 @@
 #include "architecture/guess.h"
 
+#include "architecture/names/order.h"
 #include "architecture/words.h"
 
 /* Buffers, and an optimizer's state. */
@@ -133,4 +134,5 @@ static void guess_module_type(const Model *model, Module *module) {
     }
 }
 
-const Guesses guesses_from_names = {guess_kind, guess_module_type};
+const Guesses guesses_from_names = {guess_kind, guess_module_type, order_modules,
+                                    order_compare_tensors};

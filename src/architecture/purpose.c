@@ -1,5 +1,6 @@
 #include "architecture/purpose.h"
 
+#include "architecture/names/roles.h"
 #include "architecture/words.h"
 
 #define LAYERS "torch.nn.modules."
@@ -53,9 +54,6 @@ static const struct {
     {words_contain_any_case, "emb", IN_PATH, SAYS_ZERO_ROWS},
     {words_contain_any_case, "stft", IN_PATH, SAYS_ZERO_ROWS},
 };
-
-static const char *const layer_lists[] = {"layers", "layer",     "h",       "blocks", "block",
-                                          "blk",    "resblocks", "experts", NULL};
 
 static unsigned read_signs(const Tensor *tensor) {
     Text scratch = {0};
@@ -114,7 +112,8 @@ bool purpose_is_bookkeeping(const Tensor *tensor) {
 }
 
 bool purpose_is_layer_list(const Module *module) {
-    return text_index(module->label, layer_lists) != NONE;
+    return label_lists_layers(module->label, strlen(module->label)) ||
+           text_equal(module->label, "experts");
 }
 
 bool purpose_is_expert_stack(const Model *model, const Tensor *tensor) {

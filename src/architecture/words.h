@@ -49,23 +49,43 @@ static inline const char *words_next(const char **list, size_t *length) {
     return word;
 }
 
-/* True when one of the path's words, which are runs of letters, is in `list`. Case is ignored, but
- * starts a word, as in "bestLoss". */
-static inline bool words_has(const char *path, const char *list) {
-    char word[32];
-    size_t length = 0;
-    for (const char *at = path;; at++) {
-        bool lower = *at >= 'a' && *at <= 'z';
-        bool upper = *at >= 'A' && *at <= 'Z';
-        bool follows_lower = at > path && at[-1] >= 'a' && at[-1] <= 'z';
-        if (!lower && (!upper || follows_lower)) {
-            if (length && words_list_has(list, word, length))
-                return true;
-            length = 0;
-        }
-        if (!*at)
-            return false;
-        if ((lower || upper) && length < sizeof word)
-            word[length++] = (char)(*at | ' ');
+typedef struct {
+    char text[32]; /* in lower case; cut if it is longer */
+    size_t length;
+} Word;
+
+static inline bool words_is_lower(char byte) {
+    return byte >= 'a' && byte <= 'z';
+}
+
+static inline bool words_is_letter(char byte) {
+    return words_is_lower((char)(byte | ' '));
+}
+
+/* Reads a name's next word, which is a run of letters. A capital after a small letter starts one,
+ * as in "bestLoss". False at the end. */
+static inline bool words_read(const char **name, Word *word) {
+    const char *at = *name;
+    while (*at && !words_is_letter(*at))
+        at++;
+    word->length = 0;
+    while (words_is_letter(*at)) {
+        if (word->length + 1 < sizeof word->text)
+            word->text[word->length++] = (char)(*at | ' ');
+        at++;
+        if (words_is_lower(at[-1]) && !words_is_lower(*at))
+            break;
     }
+    word->text[word->length] = '\0';
+    *name = at;
+    return word->length > 0;
+}
+
+/* True when one of the name's words is in `list`. */
+static inline bool words_has(const char *name, const char *list) {
+    Word word;
+    while (words_read(&name, &word))
+        if (words_list_has(list, word.text, word.length))
+            return true;
+    return false;
 }

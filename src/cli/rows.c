@@ -10,7 +10,7 @@
 
 const Option rows_options[] = {
     {"filter", "WORDS", "keep the rows that have each in their path, dtype, kind or shape", 0},
-    {"sort", "COLUMN", "sort by a column: names from A, numbers from the largest", 0},
+    {"sort", "COLUMN|name", "by a column (text from A, numbers from the largest), or by name", 0},
     {"reverse", NULL, "turn the order round", 0},
     OPTION_JSON,
     {0},
@@ -85,10 +85,13 @@ bool rows_choose(const Request *request, const Table *table, int glob_count, Int
     const char *sort = request_text(request, "sort");
     const char *filter = request_text(request, "filter");
     *column = NONE;
-    if (sort && !table_find_column(table, sort, column, error))
+    bool by_name = text_equal(sort, "name");
+    if (sort && !by_name && !table_find_column(table, sort, column, error))
         return false;
     if (!tensors_matching(model, request->arguments + 1, glob_count, tensors, error))
         return false;
+    if (by_name)
+        tensors_sort_by_name(model, tensors);
     if (!filter)
         return true;
     tensors_filter(model, filter, tensors);

@@ -37,12 +37,7 @@ static int by_tensor_label(int a, int b, void *context) {
     return compare_labels(context, model_tensor(model, a)->label, model_tensor(model, b)->label);
 }
 
-static int compare_weight_first(const char *a, const char *b) {
-    int order = COMPARE(text_equal(b, "weight"), text_equal(a, "weight"));
-    return order ? order : text_compare_naturally(a, b);
-}
-
-static bool children_are_numbered(const Model *model, const Module *module) {
+bool model_children_are_numbered(const Model *model, const Module *module) {
     for (int i = 0; i < module->child_count; i++)
         if (!text_is_digit(model->modules.items[module->children[i]].label[0]))
             return false;
@@ -63,7 +58,7 @@ static void link_children(Model *model) {
     }
     Sorting sorting = {.model = model, .compare = text_compare_naturally};
     for (int i = 0; i < model->modules.count; i++)
-        if (model->unordered || children_are_numbered(model, &modules[i]))
+        if (modules[i].child_count > 1 && model_children_are_numbered(model, &modules[i]))
             sort_indices(modules[i].children, modules[i].child_count, by_module_label, &sorting);
 }
 
@@ -76,7 +71,7 @@ static void rank_children(Model *model, const IntVec *ranks) {
     int64_t *keys = mem_array(int64_t, model->modules.count);
     for (int i = 0; i < model->modules.count; i++) {
         Module *module = &model->modules.items[i];
-        if (children_are_numbered(model, module))
+        if (model_children_are_numbered(model, module))
             continue;
         for (int k = 0; k < module->child_count; k++) {
             int child = module->children[k];
@@ -99,15 +94,14 @@ static int reserve_ranges(Model *model, Module *module, int first) {
     return module->end;
 }
 
-static void order_tensors(Model *model) {
+static void order_tensors(Model *model, const Guesses *guesses) {
     Module *modules = model->modules.items;
-    model->order = arena_array(&model->arena, int, model->tensors.count);
     for (int i = 0; i < model->tensors.count; i++)
         modules[model->tensors.items[i].module].own++;
     reserve_ranges(model, &modules[ROOT_MODULE], 0);
     for (int i = 0; i < model->tensors.count; i++)
         model->order[modules[model->tensors.items[i].module].own++] = i;
-    Sorting sorting = {.model = model, .compare = compare_weight_first};
+    Sorting sorting = {.model = model, .compare = guesses->compare_tensors};
     for (int i = 0; model->unordered && i < model->modules.count; i++)
         sort_indices(model->order + modules[i].first, modules[i].own - modules[i].first,
                      by_tensor_label, &sorting);
@@ -213,9 +207,12 @@ void model_finish_ranked(Model *model, const Guesses *guesses, const IntVec *ran
         model_add_note(model, "past the limit of %s modules, names are not split at their dots",
                        number_grouped(LIMIT_MODULES).text);
     link_children(model);
+    model->order = arena_array(&model->arena, int, model->tensors.count);
+    if (model->unordered)
+        guesses->order_modules(model);
     if (ranks->count)
         rank_children(model, ranks);
-    order_tensors(model);
+    order_tensors(model, guesses);
     model->modules.items[ROOT_MODULE].run = 1;
     KeptTotals kept = {0};
     for (int i = model->modules.count - 1; i >= 0; i--) {

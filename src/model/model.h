@@ -104,7 +104,7 @@ struct Model {
     Meta metadata;
     TensorFinder *find_unlisted; /* or NULL */
     struct Channel *channel;     /* to the process that it is of, or NULL */
-    bool unordered;              /* the source's order means nothing, so names are sorted */
+    bool unordered;              /* the source's order means nothing, so it is guessed */
     int *order;                  /* every tensor, as the tree lists them; set by model_finish */
 
     /* Private to src/model. */
@@ -204,6 +204,11 @@ void model_add_doubt(Model *model, DoubtKind kind, int count, const char *format
 typedef struct {
     void (*kind)(Tensor *tensor);
     void (*module_type)(const Model *model, Module *module); /* its tensors are in order by then */
+
+    /* For an unordered model. The first sorts the children of each module, unless they are all
+     * numbered; the second compares the labels of one module's tensors. */
+    void (*order_modules)(Model *model);
+    int (*compare_tensors)(const char *label, const char *other);
 } Guesses;
 
 /* Guesses what was not recorded, orders the tree, sums it up and finds its runs. */
@@ -260,6 +265,7 @@ int model_find_below(const Model *model, int module, const char *path);
 void model_add_path(Text *text, const Model *model, int ancestor, int module);
 
 bool model_contains(const Model *model, int ancestor, int module);
+bool model_children_are_numbered(const Model *model, const Module *module);
 
 /* The number that a label ends with, as in "3" or "block_3", and the length of what comes before
  * it. NONE if there is none. */

@@ -174,9 +174,9 @@ def test_a_module_with_sound_values_is_not_called_all_nan(tmp_path):
     lines = output("check", write_arrays(tmp_path / "m.safetensors", arrays), status=1).splitlines()
     assert [line.split()[1] for line in lines[:-1]] == [
         "layers.1",
+        "layers.2.norm.weight[0]",
         "layers.2.fc.weight[0,",
         "layers.2.fc.bias[0]",
-        "layers.2.norm.weight[0]",
     ]
 
 

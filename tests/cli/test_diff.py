@@ -89,8 +89,8 @@ def test_added_removed_and_reshaped(files):
         second[f"layers.6.{part}.weight"] = second.pop(f"layers.5.{part}.weight")
     result = report("diff", *files(base(), second), "--keys", status=1)
     assert [[row["path"] for row in result[key]] for key in ("removed", "added", "reshaped")] == [
-        ["head.weight", "layers.5.attn.weight", "layers.5.mlp.weight"],
-        ["fc.weight", "layers.6.attn.weight", "layers.6.mlp.weight"],
+        ["layers.5.attn.weight", "layers.5.mlp.weight", "head.weight"],
+        ["layers.6.attn.weight", "layers.6.mlp.weight", "fc.weight"],
         ["layers.0.mlp.weight"],
     ]
     assert result["renames"] == []

@@ -129,7 +129,8 @@ def test_version_2_and_shapes_of_any_rank(write):
         entry("n" * 200, [1], offset=64),
     ]
     path = write(entries=entries, data=floats(17), version=2)
-    assert [row["shape"] for row in tensors(path).values()] == [[1, 3, 1, 2, 1], [0, 4], [], [1]]
+    shapes = {name: row["shape"] for name, row in tensors(path).items()}
+    assert shapes == {"five": [1, 3, 1, 2, 1], "empty": [0, 4], "scalar": [], "n" * 200: [1]}
     assert values(path, "scalar") == 8
     assert info(path)["problems"] == []
 

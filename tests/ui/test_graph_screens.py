@@ -104,6 +104,6 @@ def test_weights_alone_say_how_to_get_a_graph():
         ui.keys("4")
         ui.see("The weights fit")
         ui.type("Ca=130KiB b=130KiB\r")
-        ui.see("Placement", "vision_tower=b", "The weights fit")
+        ui.see("Placement", "language_model.lm_head=b", "The weights fit")
         ui.keys("p")
-        ui.see("multi_modal_projector=b vision_tower=b")
+        ui.see("language_model.norm=b language_model.lm_head=b")

@@ -40,15 +40,6 @@ static bool may_hold_layers(Scope scope) {
            scope == SCOPE_ATTENTION;
 }
 
-static bool names_layers(const char *label, size_t length) {
-    static const char *const ends[] = {"layers", "blocks", "Layers", "Blocks"};
-    enum { END = 6 };
-    for (int i = 0; length >= END && i < COUNT_OF(ends); i++)
-        if (memcmp(label + length - END, ends[i], END) == 0)
-            return true;
-    return words_list_has("layer block blk h stages", label, length);
-}
-
 /* As in "layers.3" and "layer_3", or any number that holds attention. */
 static bool is_layer(const Model *model, Role parent, int index, size_t stem) {
     if (parent.scope == SCOPE_LAYERS)
@@ -57,7 +48,7 @@ static bool is_layer(const Model *model, Role parent, int index, size_t stem) {
         return false;
     const char *label = model_module(model, index)->label;
     if (stem)
-        return strchr("_-", label[stem - 1]) && names_layers(label, stem - 1);
+        return strchr("_-", label[stem - 1]) && label_lists_layers(label, stem - 1);
     return parent.layer == NONE && module_has_child(model, index, "attn self_attn attention");
 }
 
@@ -83,7 +74,7 @@ Role role_of_child(const Model *model, Role parent, int index) {
         role.scope = row->opens;
     } else if (row || (is_plain_number && scope != SCOPE_WEIGHT)) {
         role.slot = row || scope == SCOPE_HEAD ? parent.slot : SLOT_NONE;
-    } else if (may_hold_layers(scope) && names_layers(module->label, module->label_length)) {
+    } else if (may_hold_layers(scope) && label_lists_layers(module->label, module->label_length)) {
         role.scope = SCOPE_LAYERS;
     } else if (scope != SCOPE_OUTSIDE) {
         role.scope = SCOPE_UNKNOWN;

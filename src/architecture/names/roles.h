@@ -167,6 +167,9 @@ static inline bool slot_is_in_layer(Slot slot) {
     return slot >= SLOT_ATTENTION_NORM && slot < SLOT_FINAL_NORM;
 }
 
+/* True for a label such as "layers" or "down_blocks". */
+bool label_lists_layers(const char *label, size_t length);
+
 /* Whether a tensor's label is that of its module's weight, or of its bias. */
 bool label_is_weight(const char *label);
 bool label_is_bias(const char *label);

@@ -2,6 +2,7 @@
  * PyTorch's own layers give to the parts of a model. */
 #include "architecture/names/table.h"
 
+#include "architecture/names/signs.h"
 #include "architecture/words.h"
 
 enum {
@@ -21,6 +22,9 @@ enum {
 };
 
 #define LISTS "layers layer h blocks block blk encoder transformer stages"
+#define MIXERS                                                                              \
+    "attn attn1 attention self_attn self_attention SelfAttention LocalSelfAttention mixer " \
+    "TransientGlobalSelfAttention token_mixer attn_q attn_qkv"
 
 /* The first row that fits wins. In cross-attention, in an expert and in a shared expert, a slot of
  * attention or of the MLP stands for its counterpart there. */
@@ -90,12 +94,14 @@ static const NameRow rows[] = {
     {LAYER, "layer_norm", .slot = SLOT_CROSS_NORM, .beside = "EncDecAttention"},
     {LAYER, "layer_norm", .slot = SLOT_MLP_NORM, .beside = "DenseReluDense mlp"},
     {LAYER, "norm2", .slot = SLOT_CROSS_NORM, .beside = "attn2 multihead_attn"},
+    {LAYER, "norm norm1 layer_norm", .slot = SLOT_ATTENTION_NORM, .beside = MIXERS},
+    {LAYER, "norm2 norm3", .slot = SLOT_MLP_NORM, .beside = MIXERS},
     {LAYER, "post_attention_layernorm post_attention_norm", .slot = SLOT_ATTENTION_POST_NORM,
      .beside = "post_feedforward_layernorm pre_feedforward_layernorm pre_mlp_layernorm "
                "post_ffw_norm ffn_norm"},
     {LAYER,
-     "input_layernorm attn_norm attention_norm ln_1 ln1 norm1 norm_1 layer_norm1 layernorm_before "
-     "self_attn_layer_norm layer_norm ln_attn attn_ln norm operator_norm pre_attention_layernorm "
+     "input_layernorm attn_norm attention_norm ln_1 ln1 norm_1 layer_norm1 layernorm_before "
+     "self_attn_layer_norm ln_attn attn_ln operator_norm pre_attention_layernorm "
      "attention_layernorm",
      .slot = SLOT_ATTENTION_NORM},
     {LAYER, "sa_layer_norm attn_output_norm post_self_attn_layernorm attn_post_norm",
@@ -107,7 +113,7 @@ static const NameRow rows[] = {
      .slot = SLOT_CROSS_NORM},
     {LAYER,
      "post_attention_layernorm post_attention_norm pre_feedforward_layernorm ffn_norm ln_2 ln2 "
-     "norm2 norm_2 norm3 layer_norm2 layernorm_after final_layer_norm ln_mlp mlp_ln mlp_norm "
+     "norm_2 layer_norm2 layernorm_after final_layer_norm ln_mlp mlp_ln mlp_norm "
      "pre_mlp_layernorm pre_ff_layernorm feedforward_layernorm",
      .slot = SLOT_MLP_NORM},
     {LAYER,
@@ -333,6 +339,15 @@ const NameRow *table_find(const Model *model, int parent, Scope scope, const cha
     return NULL;
 }
 
+bool label_lists_layers(const char *label, size_t length) {
+    static const char *const ends[] = {"layers", "blocks", "Layers", "Blocks"};
+    enum { END = 6 };
+    for (int i = 0; length >= END && i < COUNT_OF(ends); i++)
+        if (memcmp(label + length - END, ends[i], END) == 0)
+            return true;
+    return words_list_has("layer block blk h stages", label, length);
+}
+
 bool label_is_weight(const char *label) {
     return text_equal(label, "weight") || text_equal(label, "gamma") || text_equal(label, "kernel");
 }
@@ -342,15 +357,17 @@ bool label_is_bias(const char *label) {
 }
 
 Modality label_modality(const char *label) {
-    if (text_equal(label, "v") || words_has(label, "vision visual image img video vit vpm"))
+    Signs signs = signs_of(label);
+    if (text_equal(label, "v") || text_equal(label, "vit") || (signs & SIGN(IMAGE)))
         return MODALITY_IMAGE;
-    if (text_equal(label, "a") || words_has(label, "audio speech acoustic"))
+    if (text_equal(label, "a") || (signs & SIGN(AUDIO)))
         return MODALITY_AUDIO;
-    return words_has(label, "text language llm") ? MODALITY_TEXT : MODALITY_UNKNOWN;
+    return signs & SIGN(TEXT) ? MODALITY_TEXT : MODALITY_UNKNOWN;
 }
 
 StackKind label_stack_kind(const char *label) {
-    if (words_has(label, "decoder dec"))
+    Signs signs = signs_of(label);
+    if (signs & SIGN(DECODER))
         return STACK_DECODER;
-    return words_has(label, "encoder enc") ? STACK_ENCODER : STACK_UNNAMED;
+    return signs & SIGN(ENCODER) ? STACK_ENCODER : STACK_UNNAMED;
 }

@@ -5,6 +5,10 @@
 
 #define WITHIN(scope) (1u << SCOPE_##scope)
 
+/* Beside a list of layers that have BART's names. */
+#define FINAL_NORMS_OF_BART "layer_norm final_layer_norm"
+#define DOWNSAMPLING "downsample"
+
 /* Lists of labels are separated by spaces. */
 typedef struct {
     unsigned within; /* the scopes where the row holds */

@@ -100,6 +100,7 @@ static bool read_header(Load *load, GgufParser *parser, Error *error) {
 }
 
 static bool load_file(Load *load, Error *error) {
+    load->model->unordered = true; /* converters and quantizers sort by name */
     if (load->bytes->size < MAGIC_BYTES + VERSION_BYTES)
         return fail_damaged(error, "cut short at %d bytes, inside its header",
                             (int)load->bytes->size);

@@ -135,6 +135,7 @@ static void add_tensor_facts(Page *page, int index, int width) {
     text_free(&name);
     if (tensor->aliased)
         page_add_wrapped(page, STYLE_DIM, tensor_path(tensor), width);
+    details_add_role(page, TARGET(TENSOR, index));
     Line *line = page_add_link(page, TARGET(TENSOR, index));
     describe_array(line, tensor_form(tensor));
     if (tensor_is_sized(tensor))

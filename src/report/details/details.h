@@ -23,6 +23,7 @@ Page *details_new(const Subject *subject, Target target, const Insight *insight,
 Page *details_preview(const Array *array, const PrintOptions *options, int width, Error *error);
 
 /* For details.c. */
+void details_add_role(Page *page, Target target); /* nothing, if it is not known */
 void details_add_module(Page *page, int module, int run, int width, int rows);
 void details_add_op(Page *page, int op, int width, int rows);
 void details_add_value(Page *page, int value, int width, int rows);

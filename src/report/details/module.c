@@ -121,6 +121,8 @@ void details_add_module(Page *page, int index, int run, int width, int rows) {
     page_add_wrapped(page, STYLE_BOLD, index == ROOT_MODULE ? module->label : text_string(&path),
                      width);
     text_free(&path);
+    if (run == 1)
+        details_add_role(page, TARGET(MODULE, index));
     if (module->type || run > 1) {
         Line *line = page_add(page);
         describe_type(line, module);

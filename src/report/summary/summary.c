@@ -1,5 +1,6 @@
 #include "report/summary/summary.h"
 
+#include "architecture/names/order.h"
 #include "architecture/names/roles.h"
 #include "base/number.h"
 #include "model/select.h"
@@ -35,6 +36,42 @@ bool tensors_matching(const Model *model, char *const *globs, int count, IntVec 
         return true;
     return fail(error, "%s: no tensor matches '%s'; a glob must match the whole path, as in '*%s*'",
                 model->source, globs[unused], strchr(globs[unused], '*') ? "attn" : globs[unused]);
+}
+
+static int by_module_label(int a, int b, void *model) {
+    return text_compare_naturally(model_module(model, a)->label, model_module(model, b)->label);
+}
+
+static int by_tensor_label(int a, int b, void *model) {
+    return order_compare_names(model_tensor(model, a)->label, model_tensor(model, b)->label);
+}
+
+static void list_by_name(const Model *model, int index, const bool *wanted, IntVec *tensors) {
+    const Module *module = model_module(model, index);
+    int first = tensors->count;
+    for (int at = module->first; at < module->own; at++)
+        if (wanted[model->order[at]])
+            vec_push(tensors, model->order[at]);
+    if (tensors->count > first)
+        sort_indices(tensors->items + first, tensors->count - first, by_tensor_label,
+                     (void *)model);
+    IntVec children = {0};
+    for (int i = 0; i < module->child_count; i++)
+        vec_push(&children, module->children[i]);
+    if (children.count)
+        sort_indices(children.items, children.count, by_module_label, (void *)model);
+    for (int i = 0; i < children.count; i++)
+        list_by_name(model, children.items[i], wanted, tensors);
+    vec_free(&children);
+}
+
+void tensors_sort_by_name(const Model *model, IntVec *tensors) {
+    bool *wanted = mem_array(bool, model_tensor_count(model));
+    for (int i = 0; i < tensors->count; i++)
+        wanted[tensors->items[i]] = true;
+    tensors->count = 0;
+    list_by_name(model, ROOT_MODULE, wanted, tensors);
+    free(wanted);
 }
 
 static const Tensor *tensor_at(const Table *table, int item) {

@@ -8,6 +8,9 @@
 bool tensors_matching(const Model *model, char *const *globs, int count, IntVec *tensors,
                       Error *error);
 
+/* Into the order of a tree whose siblings are sorted by name. */
+void tensors_sort_by_name(const Model *model, IntVec *tensors);
+
 /* An empty table, for summary_set_tensors. Extra columns take the place of the kinds and sizes. */
 Table *summary_new(const Subject *subject, const Column *extra, int extra_count);
 void summary_set_tensors(Table *table, const IntVec *tensors, int column, bool reversed);

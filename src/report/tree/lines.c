@@ -145,7 +145,7 @@ void tree_measure(Outline *outline) {
     text_free(&label);
 }
 
-static Totals totals_of(Tree *tree, int node) {
+Totals tree_totals(const Tree *tree, int node) {
     const Node *own = &tree->outline.nodes.items[node];
     Totals totals = {0};
     if (own->kind == NODE_TENSOR)
@@ -202,7 +202,7 @@ static void add_figures(Tree *tree, int node, const Totals *totals, Line *line) 
 
 static void add_columns(Tree *tree, int node, Line *line) {
     const Node *own = &tree->outline.nodes.items[node];
-    Totals totals = totals_of(tree, node);
+    Totals totals = tree_totals(tree, node);
     Line figures = {0};
     Line description = {0};
     add_figures(tree, node, &totals, &figures);

@@ -1,9 +1,10 @@
 /* The tree's nodes when it is grouped by modality. */
-#include "architecture/modalities.h"
+#include "architecture/names/modalities.h"
 #include "report/tree/nodes.h"
 
-static const char *const titles[] = {"Encoders",           "Input Projections", "Decoders",
-                                     "Output Projections", "Language Model",    "Other"};
+static const char *const titles[] = {
+    "Embeddings",         "Encoders", "Input Projections", "Decoders",
+    "Output Projections", "Heads",    "Language Model",    "Other"};
 
 static void begin_heading(Tree *tree, const char *title, int module) {
     vec_push(&tree->headings, {title, 0, module});
@@ -84,7 +85,7 @@ void tree_add_modalities(Tree *tree) {
     for (int i = 0; i < modalities.count; i++) {
         const char *modality = modalities.items[i].items[0].modality;
         begin_heading(tree, modality, NONE);
-        for (SectionRole role = SECTION_ENCODER; role <= SECTION_OUTPUT_PROJECTION; role++)
+        for (SectionRole role = SECTION_EMBEDDING; role <= SECTION_HEAD; role++)
             add_group(tree, &modalities.items[i], role, modality);
         outline_end(&tree->outline);
         vec_free(&modalities.items[i]);

@@ -28,6 +28,7 @@ void tree_add_contents(Tree *tree, int module);
 void tree_add_modalities(Tree *tree);
 
 int tree_run(const Tree *tree, int node);
+Totals tree_totals(const Tree *tree, int node);
 void tree_add_label(const Tree *tree, int node, Text *text);
 void tree_line(Outline *outline, int node, Line *line);
 void tree_head(Outline *outline, Line *line);

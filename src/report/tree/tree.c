@@ -1,4 +1,5 @@
 /* Which nodes the tree has. */
+#include "architecture/names/order.h"
 #include "report/describe.h"
 #include "report/tree/nodes.h"
 
@@ -45,7 +46,7 @@ static int by_tensor(int a, int b, void *context) {
     const Tensor *left = model_tensor(among->tree->outline.subject->model, among->siblings[a]);
     const Tensor *right = model_tensor(among->tree->outline.subject->model, among->siblings[b]);
     if (among->tree->options.sort == TREE_BY_NAME)
-        return text_compare_naturally(left->label, right->label);
+        return order_compare_names(left->label, right->label);
     return COMPARE(tensor_form(right)->count, tensor_form(left)->count);
 }
 
@@ -171,41 +172,4 @@ Outline *tree_new(const Subject *subject, const TreeOptions *options) {
         tree_add_module(tree, ROOT_MODULE, ROOT_MODULE);
     outline_refresh(&tree->outline);
     return &tree->outline;
-}
-
-static bool holds_modules(const Node *nodes, int node) {
-    for (int at = node + 1; at < nodes[node].end; at = nodes[at].end)
-        if (nodes[at].kind != NODE_TENSOR)
-            return true;
-    return false;
-}
-
-/* Opens `levels` levels, not counting the step from a run to its members, and returns the rows. */
-static int open_levels(Outline *outline, int node, int levels) {
-    Node *nodes = outline->nodes.items;
-    bool groups = nodes[node].kind == NODE_HEADING && target_of(outline, node).kind == TARGET_NONE;
-    if (groups) /* the headings of modalities are what the view is for */
-        levels++;
-    nodes[node].open = levels > 0 && (holds_modules(nodes, node) || levels > 1 || node == 0);
-    int rows = 1;
-    if (!nodes[node].open)
-        return rows;
-    for (int at = node + 1; at < nodes[node].end; at = nodes[at].end) {
-        int below = levels - 1;
-        if (nodes[node].kind == NODE_RUN) /* only its first member opens */
-            below = at == node + 1 ? levels : 0;
-        rows += open_levels(outline, at, below);
-    }
-    return rows;
-}
-
-void tree_open_to_fit(Outline *tree, int rows) {
-    enum { DEEPEST = 12 };
-    int levels = 1;
-    while (levels < DEEPEST && open_levels(tree, 0, levels + 1) <= rows)
-        levels++;
-    for (int node = 0; node < tree->nodes.count; node++)
-        tree->nodes.items[node].open = false;
-    open_levels(tree, 0, levels);
-    outline_refresh(tree);
 }

@@ -17,7 +17,7 @@ typedef struct {
 
 Outline *tree_new(const Subject *subject, const TreeOptions *options);
 
-/* As outline_open_to_fit, but an open run shows the inside of its first member alone. */
+/* Opens the way to one layer's inside, and then as much else as fits in `rows`. */
 void tree_open_to_fit(Outline *tree, int rows);
 
 /* The open part of the tree, nested. */

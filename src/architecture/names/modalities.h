@@ -1,13 +1,15 @@
-/* Sorts a multimodal model's modules into the sections that people speak of, by their names. */
+/* Sorts a model's modules into the sections that people speak of, by their names. */
 #pragma once
 
 #include "model/model.h"
 
 typedef enum {
+    SECTION_EMBEDDING,
     SECTION_ENCODER,
     SECTION_INPUT_PROJECTION,
     SECTION_DECODER,
     SECTION_OUTPUT_PROJECTION,
+    SECTION_HEAD,
     SECTION_LANGUAGE_MODEL,
     SECTION_OTHER,
 } SectionRole;
@@ -25,3 +27,6 @@ typedef VEC(Section) Sections;
 
 /* In the order of the tree. */
 void modalities_find(const Model *model, Sections *sections);
+
+/* For modalities_find: places those that no rule names, where what is in them tells. */
+void modalities_infer(const Model *model, Sections *sections);

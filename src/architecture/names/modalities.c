@@ -1,10 +1,12 @@
-#include "architecture/modalities.h"
+#include "architecture/names/modalities.h"
 
+#include "architecture/names/roles.h"
+#include "architecture/names/signs.h"
 #include "architecture/wrappers.h"
 
 #include <fnmatch.h>
 
-enum { DEEPEST_SECTION = 6 };
+enum { DEEPEST_SECTION = 6, DEEPEST_JUNCTION = 2 };
 
 /* Paths are globs with / for the dots, so that * is one name. Each may also follow a prefix such
  * as "model/". The first row that fits wins. */
@@ -27,7 +29,9 @@ static const struct {
     {"multi_modal_projector", SECTION_INPUT_PROJECTION, "audio", "audio_tower"},
     {"multi_modal_projector", SECTION_INPUT_PROJECTION, "images", NULL},
     {"mm_projector", SECTION_INPUT_PROJECTION, "images", NULL},
+    {"visual_projection", SECTION_OUTPUT_PROJECTION, "images", "text_projection"},
     {"visual_projection", SECTION_INPUT_PROJECTION, "images", NULL},
+    {"text_projection", SECTION_OUTPUT_PROJECTION, "text", NULL},
     {"connector", SECTION_INPUT_PROJECTION, "images", "vision_model"},
     {"encoder", SECTION_ENCODER, "audio", "encoder.conv1"},
     {"decoder", SECTION_LANGUAGE_MODEL, "", "encoder.conv1"},
@@ -37,11 +41,9 @@ static const struct {
     {"mm", SECTION_INPUT_PROJECTION, "images", "v"},
     {"mm", SECTION_INPUT_PROJECTION, "audio", "a"},
     {"language_model", SECTION_LANGUAGE_MODEL, "", NULL},
+    {"text_model", SECTION_ENCODER, "text", "text_projection"},
+    {"text_model", SECTION_ENCODER, "text", "text_model.encoder"},
     {"text_model", SECTION_LANGUAGE_MODEL, "", NULL},
-    {"lm_head", SECTION_LANGUAGE_MODEL, "", NULL},
-    {"proj_out", SECTION_LANGUAGE_MODEL, "", "model.encoder.conv1"},
-    {"model", SECTION_LANGUAGE_MODEL, "", "model.embed_tokens"},
-    {"transformer", SECTION_LANGUAGE_MODEL, "", "transformer.wte"},
 };
 
 static bool is_at_top(const Model *model, int module) {
@@ -85,11 +87,31 @@ static Section match(const Model *model, int module) {
     return section;
 }
 
-static bool any_has_role(const Sections *sections, int first) {
-    for (int i = first; i < sections->count; i++)
-        if (sections->items[i].role != SECTION_OTHER)
+/* True when something inside the module has a section of its own. */
+static bool is_split(const Model *model, int module, const Sections *sections, int first) {
+    for (int i = first; i < sections->count; i++) {
+        const Section *section = &sections->items[i];
+        if (section->role != SECTION_OTHER || section->module == NONE ||
+            model_module(model, section->module)->parent != module)
             return true;
+    }
     return false;
+}
+
+/* True when it holds an encoder and a decoder, or a tower. */
+static bool is_junction(const Model *model, const Module *module) {
+    Signs signs = 0;
+    for (int i = 0; i < module->child_count; i++) {
+        const Module *child = model_module(model, module->children[i]);
+        Signs own = child->child_count ? signs_of(child->label) : 0;
+        if (!(own & (SIGN(ATTENTION) | SIGN(EMBEDDING))))
+            signs |= own;
+    }
+    bool is_pair = (signs & SIGN(ENCODER)) && (signs & SIGN(DECODER));
+    bool is_tower = label_modality(module->label) != MODALITY_UNKNOWN;
+    if (label_stack_kind(module->label) != STACK_UNNAMED)
+        return false;
+    return is_pair || (!is_tower && (signs & (SIGN(IMAGE) | SIGN(AUDIO))));
 }
 
 /* Returns the elements that went to sections. Where a section is found, the rest of its parent is
@@ -112,7 +134,9 @@ static int64_t collect(const Model *model, int index, bool inside, Sections *sec
     }
     if (inside)
         return claimed;
-    if (index != ROOT_MODULE && !any_has_role(sections, first)) {
+    bool splits = is_split(model, index, sections, first) ||
+                  (module->depth <= DEEPEST_JUNCTION && is_junction(model, module));
+    if (index != ROOT_MODULE && !splits) {
         sections->count = first;
         vec_push(sections, section);
         return 0;
@@ -128,4 +152,5 @@ static int64_t collect(const Model *model, int index, bool inside, Sections *sec
 
 void modalities_find(const Model *model, Sections *sections) {
     collect(model, ROOT_MODULE, false, sections);
+    modalities_infer(model, sections);
 }

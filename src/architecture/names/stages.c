@@ -1,0 +1,136 @@
+#include "architecture/names/stages.h"
+
+/* A rule fits a label that has all its signs, and the first that fits wins. */
+typedef struct {
+    Signs signs;
+    int result;
+} Rule;
+
+static const Rule stage_rules[] = {
+    {SIGN(NORM) | SIGN(EMBEDDING), STAGE_EMBEDDING_NORM},
+    {SIGN(NORM) | SIGN(BEFORE), STAGE_EMBEDDING_NORM},
+    {SIGN(NORM) | SIGN(IN), STAGE_EMBEDDING_NORM},
+    {SIGN(NORM), STAGE_FINAL_NORM},
+    {SIGN(HEAD) | SIGN(CONVOLUTION), STAGE_OUTPUT},
+    {SIGN(HEAD) | SIGN(BEFORE), STAGE_OUTPUT},
+    {SIGN(HEAD), STAGE_HEAD},
+    {SIGN(POOL), STAGE_POOLER},
+    {SIGN(TIME) | SIGN(EMBEDDING), STAGE_CONDITION},
+    {SIGN(BRIDGE), STAGE_BRIDGE},
+    {SIGN(IMAGE) | SIGN(PROJECTION), STAGE_BRIDGE},
+    {SIGN(AUDIO) | SIGN(PROJECTION), STAGE_BRIDGE},
+    {SIGN(ENCODER) | SIGN(DECODER) | SIGN(PROJECTION), STAGE_DECODER_INPUT},
+    {SIGN(IN) | SIGN(LAYERS) | SIGN(CONVOLUTION), STAGE_STEM},
+    {SIGN(STEM), STAGE_STEM},
+    {SIGN(QUERY) | SIGN(EMBEDDING), STAGE_DECODER_INPUT},
+    {SIGN(EMBEDDING) | SIGN(OUT), STAGE_HEAD},
+    {SIGN(EMBEDDING) | SIGN(LAYERS) | SIGN(OTHER_WORD), STAGE_LATER},
+    {SIGN(EMBEDDING), STAGE_EMBEDDING},
+    {SIGN(POSITION), STAGE_EMBEDDING},
+    {SIGN(DECODER) | SIGN(IN), STAGE_DECODER_INPUT},
+    {SIGN(ENCODER) | SIGN(IN), STAGE_INPUT_PROJECTION},
+    {SIGN(DECODER), STAGE_DECODER},
+    {SIGN(IMAGE), STAGE_TOWER},
+    {SIGN(AUDIO), STAGE_TOWER},
+    {SIGN(BACKBONE) | SIGN(PROJECTION), STAGE_INPUT_PROJECTION},
+    {SIGN(BACKBONE), STAGE_BACKBONE},
+    {SIGN(ENCODER), STAGE_ENCODER},
+    {SIGN(IN) | SIGN(CONVOLUTION), STAGE_STEM},
+    {SIGN(IN), STAGE_INPUT_PROJECTION},
+    {SIGN(BEFORE), STAGE_INPUT_PROJECTION},
+    {SIGN(DOWN) | SIGN(LAYERS), STAGE_ENCODER},
+    {SIGN(UP) | SIGN(LAYERS), STAGE_DECODER},
+    {SIGN(MIDDLE), STAGE_MIDDLE},
+    {SIGN(AFTER), STAGE_MIDDLE},
+    {SIGN(LATER), STAGE_LATER},
+    {SIGN(SHORTCUT), STAGE_LATER},
+    {SIGN(OUT), STAGE_OUTPUT},
+    {SIGN(LAYERS), STAGE_BODY},
+    {SIGN(PROJECTION), STAGE_OUTPUT},
+    {SIGN(DENSE), STAGE_HEAD},
+    {SIGN(CONVOLUTION) | SIGN(OTHER_WORD), STAGE_BODY},
+    {SIGN(CONVOLUTION), STAGE_STEM},
+    {0, STAGE_BODY},
+};
+
+static const Rule block_rules[] = {
+    {SIGN(NORM) | SIGN(QUERY), RANK_OF(SLOT_QUERY_NORM)},
+    {SIGN(NORM) | SIGN(KEY), RANK_OF(SLOT_KEY_NORM)},
+    {SIGN(NORM) | SIGN(CROSS) | SIGN(AFTER), RANK_OF(SLOT_CROSS_POST_NORM)},
+    {SIGN(NORM) | SIGN(CROSS), RANK_OF(SLOT_CROSS_NORM)},
+    {SIGN(NORM) | SIGN(ATTENTION) | SIGN(AFTER), RANK_OF(SLOT_ATTENTION_POST_NORM)},
+    {SIGN(NORM) | SIGN(ATTENTION), RANK_OF(SLOT_ATTENTION_NORM)},
+    {SIGN(NORM) | SIGN(MLP) | SIGN(AFTER), RANK_OF(SLOT_MLP_POST_NORM)},
+    {SIGN(NORM) | SIGN(MLP), RANK_OF(SLOT_MLP_NORM)},
+    {SIGN(NORM) | SIGN(BEFORE), RANK_OF(SLOT_ATTENTION_NORM) - 1},
+    {SIGN(NORM) | SIGN(IN), RANK_OF(SLOT_ATTENTION_NORM) - 1},
+    {SIGN(NORM) | SIGN(AFTER), RANK_OF(SLOT_MLP_POST_NORM)},
+    {SIGN(NORM) | SIGN(OUT), RANK_OF(SLOT_MLP_POST_NORM)},
+    {SIGN(NORM), RANK_OF_LOOSE_NORM},
+    {SIGN(SHORTCUT), RANK_OF(SLOT_MLP_SCALE) + 1},
+    {SIGN(RESIDUAL_BLOCKS), RANK_OF(SLOT_ATTENTION_NORM) - 2},
+    {SIGN(STEM), RANK_OF(SLOT_PATCH_EMBEDDING)},
+    {SIGN(TIME) | SIGN(PROJECTION), RANK_OF_LOOSE_NORM},
+    {SIGN(EMBEDDING), RANK_OF(SLOT_POSITION_EMBEDDING)},
+    {SIGN(OUT), RANK_OF(SLOT_MLP_POST_NORM) - 1},
+    {SIGN(CROSS), RANK_OF(SLOT_CROSS_QKV)},
+    {SIGN(QUERY), RANK_OF(SLOT_QUERY) + 1},
+    {SIGN(KEY), RANK_OF(SLOT_KEY) + 1},
+    {SIGN(VALUE), RANK_OF(SLOT_VALUE) + 1},
+    {SIGN(ATTENTION), RANK_OF(SLOT_QKV)},
+    {SIGN(IN), RANK_OF(SLOT_ATTENTION_NORM) + 1},
+    {SIGN(BEFORE), RANK_OF(SLOT_ATTENTION_NORM) + 1},
+    {SIGN(GATE), RANK_OF(SLOT_ROUTER)},
+    {SIGN(UP), RANK_OF(SLOT_UP)},
+    {SIGN(DOWN), RANK_OF(SLOT_DOWN)},
+    {SIGN(MLP), RANK_OF(SLOT_UP)},
+    {SIGN(EXCITATION), RANK_OF(SLOT_MLP_INNER_NORM) + 1},
+    {SIGN(POINTWISE), RANK_OF(SLOT_MLP_INNER_NORM) + 2},
+    {SIGN(AFTER), RANK_OF(SLOT_MLP_POST_NORM) - 1},
+    {SIGN(PROJECTION), RANK_OF(SLOT_DOWN)},
+    {SIGN(HEAD), RANK_OF(SLOT_HEAD)},
+    {0, RANK_UNKNOWN},
+};
+
+static int apply(const Rule *rule, Signs signs) {
+    while ((signs & rule->signs) != rule->signs)
+        rule++;
+    return rule->result;
+}
+
+Stage stage_of(Role role, Signs signs, bool is_leaf) {
+    static const struct {
+        Slot last;
+        Stage stage;
+    } by_slot[] = {
+        {SLOT_STEM_2, STAGE_STEM},
+        {SLOT_ROTARY_SHORT_FACTORS, STAGE_EMBEDDING},
+        {SLOT_EMBEDDING_NORM, STAGE_EMBEDDING_NORM},
+        {SLOT_MLP_SCALE, STAGE_BODY},
+        {SLOT_FINAL_NORM, STAGE_FINAL_NORM},
+        {SLOT_POOLER, STAGE_POOLER},
+        {SLOT_IMAGE_PROJECTION, STAGE_BRIDGE},
+        {SLOT_LOGIT_SCALE, STAGE_OUTPUT},
+        {SLOT_CLASSIFIER, STAGE_HEAD},
+    };
+    for (int i = 0; role.slot && !slot_is_in_layer(role.slot) && i < COUNT_OF(by_slot); i++)
+        if (role.slot <= by_slot[i].last)
+            return by_slot[i].stage;
+    if (signs == SIGN(DECODER) && is_leaf) /* one matrix, back to the vocabulary */
+        return STAGE_HEAD;
+    return apply(stage_rules, signs);
+}
+
+int rank_in_block(Role role, Signs signs) {
+    static const Slot by_scope[SCOPE_SAME] = {
+        [SCOPE_ATTENTION] = SLOT_QKV,       [SCOPE_STATE] = SLOT_STATE_IN,
+        [SCOPE_MIXER] = SLOT_QKV,           [SCOPE_SHORT] = SLOT_SHORT_IN,
+        [SCOPE_CROSS] = SLOT_CROSS_QKV,     [SCOPE_MLP] = SLOT_UP,
+        [SCOPE_EXPERTS] = SLOT_EXPERT_GATE, [SCOPE_SHARED] = SLOT_SHARED_GATE,
+    };
+    if (role.slot)
+        return RANK_OF(role.slot);
+    if (by_scope[role.scope] && !(signs & SIGN(OUT)))
+        return RANK_OF(by_scope[role.scope]);
+    return apply(block_rules, signs);
+}
