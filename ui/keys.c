@@ -117,6 +117,7 @@ static const struct Binding {
 
     {SCOPE_HEALTH, ACTION_OPEN, "Enter", "go to the element", NULL},
     {SCOPE_DIFF, ACTION_OPEN, "Enter", "open the difference of the two tensors", NULL},
+    {SCOPE_DIFF, ACTION_LISTING, "V", "tensors, the graphs in lanes, or their edits", "view"},
     {SCOPE_DIFF, ACTION_RENAME, ":", "pair tensors under other names, as in gamma=weight",
      "rename"},
 

@@ -5,6 +5,7 @@
 #include "cli/meter.h"
 #include "cli/output.h"
 #include "cli/provenance.h"
+#include "cli/recording.h"
 
 typedef struct {
     DiffOptions options;
@@ -122,6 +123,7 @@ static const Option options[] = {
     {"reverse", NULL, "turn the order round", 0},
     {"depth", "N", "show this many levels", 0},
     {"all", NULL, "list what is the same too", 0},
+    OPTION_RECORD,
     OPTION_JSON,
     {0},
 };

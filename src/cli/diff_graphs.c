@@ -2,7 +2,6 @@
 
 #include "cli/graphs.h"
 #include "cli/output.h"
-#include "live/live.h"
 #include "report/diff/graph.h"
 
 static bool check_request(const Request *request, Error *error) {
@@ -36,17 +35,6 @@ static Status report(const Request *request, const Model *first, const Model *se
     if (damaged->problems.count)
         return status_of(fail(error, "%s", damaged->problems.items[0]));
     return status;
-}
-
-/* A new reference. */
-static Model *graph_obtain(const Model *model, Error *error) {
-    if (model->graph)
-        return model_retain(model);
-    if (model_is_live(model))
-        return live_record(model, NULL, error);
-    return fail_null(
-        error, "%s: it holds weights alone, and no graph; leave out --graph to compare tensors",
-        model->source);
 }
 
 Status diff_graphs(const Request *request, const Model *first, const Model *second, int depth,

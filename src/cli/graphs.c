@@ -47,6 +47,10 @@ static Model *make_graph(const Model *model, const ModelPart *part, Error *error
     return built;
 }
 
+Model *graph_obtain(const Model *model, Error *error) {
+    return model->graph ? model_retain(model) : make_graph(model, model_whole(model), error);
+}
+
 Status graph_report_part(const Request *request, const Model *model, const ModelPart *part,
                          bool needs_graph,
                          Status (*report)(const Request *, const Subject *, Error *),

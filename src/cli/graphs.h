@@ -7,6 +7,9 @@
 #define OPTION_DIM \
     { "dim", "NAME=N", "give a symbolic size a number; may be repeated", 0 }
 
+/* A new reference to the model with a graph: its own, a recorded step, or one that is built. */
+Model *graph_obtain(const Model *model, Error *error);
+
 /* Calls `report` with the model's shapes and costs, after binding each --dim. Of a live process it
  * records a step first, and of a checkpoint it builds the graph. A model without a graph is an
  * error only if the report `needs_graph`. */

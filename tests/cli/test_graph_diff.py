@@ -1,10 +1,11 @@
 """diff --graph, on graphs given as model documents."""
 
+import json
 import random
 
 import graph_edits
 import pytest
-from helpers import ROOT, output, refusal, report, run, write_document
+from helpers import ROOT, output, refusal, report, run, write_arrays, write_document
 
 SAMPLE = ROOT / "data" / "digits.onnx"
 KINDS = ("added", "removed", "changed")
@@ -238,7 +239,7 @@ def test_the_text_and_what_a_diff_of_tensors_says(tmp_path):
         "weights compared by shape only",
     ]
     brief = output("diff", first, second, "--graph", "--depth", 1, status=1)
-    assert brief.splitlines()[:2] == ["fc  -1", "head  +1  ~1"]
+    assert brief.splitlines()[:2] == ["fc  1 removed", "head  1 changed, 1 added"]
     assert output("diff", first, second, "--keys").endswith("the graphs differ (see --graph)\n")
     assert report("diff", first, second, "--keys")["graphs_differ"]
     assert "graph" not in output("diff", first, first, "--keys")
@@ -256,6 +257,34 @@ def test_a_constant_without_values_is_said_not_to_be_compared(tmp_path):
     path = write_document(tmp_path / "a", graph=graph(op("a", "Reshape", "x k")), tensors=rows)
     assert "values of 1 constant not compared" in output("diff", path, path, "--graph")
     assert report("diff", path, path, "--graph")["doubts"][0]["kind"] == "not_compared"
+
+
+def test_the_graphs_of_two_configs(tmp_path):
+    sizes = {"input_layernorm": (8,), "post_attention_layernorm": (8,)}
+    sizes |= {f"self_attn.{name}_proj": (8, 8) for name in "qkvo"}
+    sizes |= {f"mlp.{name}_proj": (8, 8) for name in ("gate", "up", "down")}
+    shapes = {f"model.layers.{i}.{n}.weight": s for i in range(3) for n, s in sizes.items()}
+    shapes |= {"model.embed_tokens.weight": (9, 8), "model.norm.weight": (8,)}
+    shapes["lm_head.weight"] = (9, 8)
+
+    def folder(name, **changes):
+        config = {"model_type": "mistral", "architectures": ["MistralForCausalLM"]}
+        config |= {"hidden_size": 8, "intermediate_size": 8, "vocab_size": 9}
+        config |= {"num_hidden_layers": 3, "num_attention_heads": 2, "num_key_value_heads": 2}
+        config |= {"rope_theta": 100, "sliding_window": 16}
+        write_arrays(tmp_path / name / "model.safetensors", shapes)
+        (tmp_path / name / "config.json").write_text(json.dumps(config | changes))
+        return tmp_path / name
+
+    first = folder("a")
+    assert edits_between(first, folder("b")) == []
+    ((kind, edit),) = edits_between(first, folder("c", rope_theta=10000))
+    assert (kind, edit["changes"][0]["from"]) == ("changed", "[1, 0.1]")
+    assert edit["changes"][0]["to"] == "[1, 0.01]"
+    found = edits_between(first, folder("d", sliding_window=32))
+    assert [edit["module"] for _, edit in found] == [
+        f"model.layers.{i}.self_attn" for i in range(3)
+    ]
 
 
 def test_what_cannot_be_compared(tmp_path):

@@ -1,10 +1,11 @@
 /* The model against another. The names are paired first, from the headers, and that is shown while
- * a second job compares the values. */
+ * other jobs compare the values and the graphs. */
 #include "report/diff/diff.h"
 #include "base/number.h"
 #include "report/doubts.h"
 #include "ui/list/list.h"
 #include "ui/list/waiting.h"
+#include "ui/screens/diff_graphs.h"
 #include "ui/tensor/tensor.h"
 
 /* A difference on the tensor screen keeps its comparison alive. Count on the loop only. */
@@ -16,9 +17,14 @@ typedef struct {
     Diff *diff;
 } Comparison;
 
+typedef enum { VIEW_TENSORS, VIEW_LANES, VIEW_EDITS, VIEWS } DiffView;
+
 typedef struct {
     List list;
-    Job *comparing;
+    Job *comparing, *pairing; /* the values, and the ops */
+    DiffGraphs *graphs;       /* or NULL */
+    DiffView view;
+    bool view_is_chosen;    /* by the user */
     Comparison *comparison; /* or NULL */
     DiffLayout layout;
     char *renames; /* as typed, or NULL */
@@ -31,6 +37,12 @@ typedef struct {
     char *source; /* to open, for its names; NULL to compare values with the model that is open */
     SourceOptions options;
 } DiffJob;
+
+typedef struct {
+    Job job;
+    Model *second;
+    DiffGraphs *graphs;
+} GraphsJob;
 
 static void comparison_release(void *object) {
     Comparison *comparison = object;
@@ -59,6 +71,8 @@ static bool run(Job *job) {
 }
 
 static void rebuild(DiffScreen *screen) {
+    if (screen->view != VIEW_TENSORS)
+        return;
     const Diff *diff = screen->comparison->diff;
     Outline *outline = diff_outline_new(&screen->list.screen.app->subject, diff, screen->layout);
     list_set_notice(&screen->list, STYLE_PLAIN, NULL);
@@ -80,6 +94,83 @@ static void rebuild(DiffScreen *screen) {
     outline_free(outline);
 }
 
+static bool graphs_differ(const DiffScreen *screen) {
+    return screen->graphs && screen->graphs->diff->edits.count;
+}
+
+static bool run_graphs(Job *job) {
+    GraphsJob *own = (GraphsJob *)job;
+    own->graphs = diff_graphs_new(job->model, own->second, &job->progress, &job->error);
+    return own->graphs;
+}
+
+static void show_graphs(DiffScreen *screen, DiffView view) {
+    screen->view = view;
+    diff_graphs_show(screen->graphs, &screen->list, view == VIEW_EDITS);
+}
+
+/* Where no values have changed, the graphs are what there is to see. */
+static void show_what_differs(DiffScreen *screen) {
+    const Diff *diff = screen->comparison->diff;
+    if (!screen->view_is_chosen && screen->view == VIEW_TENSORS && graphs_differ(screen) &&
+        diff->compared && !diff->counts[DIFF_CHANGED])
+        show_graphs(screen, VIEW_LANES);
+}
+
+static void deliver_graphs(Job *job) {
+    DiffScreen *screen = job->owner;
+    if (!job->ok) {
+        screen->view = VIEW_TENSORS;
+        rebuild(screen);
+        app_say(job->app, STYLE_WARNING, "%s", job->error.text);
+        return;
+    }
+    screen->graphs = ((GraphsJob *)job)->graphs;
+    ((GraphsJob *)job)->graphs = NULL;
+    if (screen->view == VIEW_TENSORS)
+        show_what_differs(screen);
+    else
+        show_graphs(screen, screen->view);
+}
+
+static void graphs_done(Job *job) {
+    diff_graphs_free(((GraphsJob *)job)->graphs);
+    model_release(((GraphsJob *)job)->second);
+}
+
+static void start_graphs(DiffScreen *screen) {
+    static const JobOps ops = {"comparing graphs", run_graphs, deliver_graphs, NULL, graphs_done};
+    GraphsJob *job = job_new(screen->list.screen.app, sizeof *job, &ops, screen);
+    job->second = model_retain(screen->comparison->second);
+    job_start(&job->job, &screen->pairing);
+}
+
+static void forget_graphs(DiffScreen *screen) {
+    job_cancel(&screen->pairing);
+    if (screen->view != VIEW_TENSORS)
+        list_set_notice(&screen->list, STYLE_PLAIN, NULL);
+    diff_graphs_free(screen->graphs);
+    screen->graphs = NULL;
+    screen->view = VIEW_TENSORS;
+}
+
+static void next_view(DiffScreen *screen) {
+    DiffView view = (screen->view + 1) % VIEWS;
+    screen->view_is_chosen = true;
+    screen->list.cursor = 0;
+    if (view == VIEW_TENSORS || (view == VIEW_EDITS && !graphs_differ(screen))) {
+        screen->view = VIEW_TENSORS;
+        rebuild(screen);
+    } else if (screen->graphs) {
+        show_graphs(screen, view);
+    } else {
+        screen->view = view;
+        list_set_notice(&screen->list, STYLE_PLAIN, NULL);
+        if (!screen->pairing)
+            start_graphs(screen);
+    }
+}
+
 static void start(DiffScreen *screen, const Model *second);
 
 /* The job leaves with the comparison that it replaces. */
@@ -97,9 +188,14 @@ static void deliver(Job *job) {
     Comparison *fresh = own->comparison;
     own->comparison = screen->comparison;
     screen->comparison = fresh;
+    if (own->source)
+        forget_graphs(screen);
     rebuild(screen);
+    show_what_differs(screen);
     if (own->source)
         start(screen, fresh->second);
+    if (own->source && fresh->first->graph && fresh->second->graph)
+        start_graphs(screen);
     if (own->source && fresh->second->problems.count)
         app_say(job->app, STYLE_ERROR, "%s", fresh->second->problems.items[0]);
 }
@@ -142,14 +238,19 @@ static void draw_sources(const DiffScreen *screen, Rect row) {
     Line line = {0};
     line_add(&line, STYLE_DIM, " against ");
     int problems = comparison ? comparison->second->problems.count : 0;
-    bool names_only = comparison && !comparison->diff->compared;
+    bool of_tensors = screen->view == VIEW_TENSORS;
+    bool names_only = of_tensors && comparison && !comparison->diff->compared;
+    bool hides_graphs = of_tensors && graphs_differ(screen);
     Line doubts = {0};
-    if (comparison && !names_only)
+    if (of_tensors && comparison && !names_only)
         describe_doubts_of_second(&doubts, comparison);
-    int room = problems || names_only || doubts.width ? row.width / 2 : row.width - line.width;
+    bool has_facts = problems || names_only || doubts.width || hides_graphs;
+    int room = has_facts ? row.width / 2 : row.width - line.width;
     line_add_tail(&line, STYLE_BOLD, other, MAX(room, 8));
     if (problems)
         line_add_fact(&line, STYLE_ERROR, "%s", number_counted(problems, "problem").text);
+    if (hides_graphs)
+        line_add_fact(&line, STYLE_WARNING, "the graphs differ (V)");
     if (names_only)
         line_add_fact(&line, STYLE_WARNING, "names and shapes only%s",
                       screen->comparing ? ", so far" : "");
@@ -169,7 +270,9 @@ static void draw(Screen *own, Rect area) {
     draw_sources(screen, rect_spare_top(&area, 3));
     if (screen->outdated && screen->comparison)
         waiting_draw_outdated(&area);
-    if (screen->comparing && !screen->list.outline)
+    if (screen->view != VIEW_TENSORS && screen->pairing)
+        waiting_draw(screen->pairing, area, "Comparing the graphs");
+    else if (screen->view == VIEW_TENSORS && screen->comparing && !screen->list.outline)
         waiting_draw(screen->comparing, area,
                      screen->comparison ? "Comparing every value" : "Opening");
     else
@@ -220,6 +323,12 @@ static bool act(Screen *own, Action action) {
     static const PromptOps rename = {
         .label = "rename: ", .example = "OLD=NEW, in this model's names", .accept = accept_renames};
     DiffScreen *screen = (DiffScreen *)own;
+    if (action == ACTION_LISTING && screen->comparison) {
+        next_view(screen);
+        return true;
+    }
+    if (screen->view != VIEW_TENSORS)
+        return list_act(own, action);
     int node = list_node(&screen->list);
     const DiffEntry *entry = node == NONE ? NULL : diff_outline_entry(screen->list.outline, node);
     if (action == ACTION_BACK && screen->comparing) {
@@ -244,6 +353,7 @@ static bool act(Screen *own, Action action) {
 
 static void forget(DiffScreen *screen) {
     job_cancel(&screen->comparing);
+    forget_graphs(screen);
     list_set_notice(&screen->list, STYLE_PLAIN, NULL);
     comparison_release(screen->comparison);
     screen->comparison = NULL;
@@ -263,6 +373,10 @@ static void command(Screen *own, Text *text) {
     const DiffLayout *layout = &((DiffScreen *)own)->layout;
     app_add_command(own->app, "diff", text);
     command_add_source(text, own->app->other);
+    if (((DiffScreen *)own)->view != VIEW_TENSORS) {
+        text_add(text, " --graph");
+        return;
+    }
     text_add_flags(text, "--rename", ((DiffScreen *)own)->renames);
     if (layout->order != DIFF_BY_ERROR)
         text_addf(text, " --sort %s", diff_order_names[layout->order]);

@@ -112,6 +112,8 @@ Folded *folded_new(const Model *model, const FoldOptions *options) {
                        .folded = folded,
                        .plumbing = plumbing_find(model),
                        .homes = homes_find(model)};
+    if (options->kept)
+        plumbing_keep(model, &folding.plumbing, options->kept);
     folding.patterns = patterns_find(model, &folding.plumbing, folding.homes, options->plumbing);
     hide(&folding);
     folding_nest(&folding);

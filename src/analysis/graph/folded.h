@@ -12,6 +12,7 @@ typedef struct {
     bool plumbing; /* show it */
     bool unfolded; /* list repeated modules one by one */
     bool no_backward;
+    const bool *kept; /* by op: it is shown, even if it is plumbing; or NULL */
 } FoldOptions;
 
 typedef enum {

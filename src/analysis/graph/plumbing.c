@@ -202,6 +202,22 @@ Plumbing plumbing_find(const Model *model) {
     return plumbing;
 }
 
+void plumbing_keep(const Model *model, Plumbing *plumbing, const bool *kept) {
+    const Graph *graph = model->graph;
+    for (int block = 0; block < graph->blocks.count; block++) {
+        const Indices *ops = &graph->blocks.items[block].ops;
+        for (int i = 0; i < ops->count; i++) {
+            int index = ops->items[i];
+            const Op *op = &graph->ops.items[index];
+            if (plumbing->kinds[index] >= PLUMBING_VIEW)
+                plumbing->sources[op->outputs.items[0]] =
+                    kept[index] ? op->outputs.items[0] : plumbing->sources[op->inputs.items[0]];
+            if (kept[index])
+                plumbing->kinds[index] = PLUMBING_NOT;
+        }
+    }
+}
+
 void plumbing_free(Plumbing *plumbing) {
     free(plumbing->kinds);
     free(plumbing->sources);

@@ -17,6 +17,10 @@ typedef struct {
 } Plumbing;
 
 Plumbing plumbing_find(const Model *model);
+
+/* Makes the ops that are marked in `kept` no plumbing. */
+void plumbing_keep(const Model *model, Plumbing *plumbing, const bool *kept);
+
 void plumbing_free(Plumbing *plumbing);
 
 /* By its type alone: PLUMBING_VIEW, PLUMBING_COPY or PLUMBING_NOT. */

@@ -173,14 +173,6 @@ static int source_of(const Couple *couple, int side, int value) {
     return value == NONE ? NONE : couple->flows[side].sources[value];
 }
 
-static int result_of(const Flow *flow, int value) {
-    const Op *op = flow_op(flow, flow_vertex(flow, flow->sources[value]));
-    int result = 0;
-    while (op && result < op->outputs.count && op->outputs.items[result] != value)
-        result++;
-    return result;
-}
-
 static bool is_single(const Couple *couple, int side, int source) {
     return source != NONE && couple->comparer->pairing->partners[side][source] == NONE;
 }
@@ -201,7 +193,7 @@ static bool is_same_input(const Couple *couple, int first, int second) {
     if (a == NONE || b == NONE)
         return a == b;
     return comparer->pairing->partners[FIRST][a] == b &&
-           result_of(&couple->flows[FIRST], first) == result_of(&couple->flows[SECOND], second);
+           couple->flows[FIRST].results[first] == couple->flows[SECOND].results[second];
 }
 
 static void add_input_text(const Couple *couple, int side, int value) {

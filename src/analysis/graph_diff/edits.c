@@ -141,10 +141,10 @@ static void place_removed(Lister *lister) {
 
 static EditPlace place_of(const Flow *flow, int index) {
     const Vertex *vertex = flow_vertex(flow, index);
-    const Op *op = flow_op(flow, vertex);
     EditPlace place = {flow->model, NONE, NONE, ROOT_MODULE, flow_name(flow, vertex), NULL};
     int owner = flow->graph->blocks.items[vertex->block].owner;
-    if (op) {
+    if (vertex->role == VERTEX_OP) {
+        const Op *op = &flow->graph->ops.items[vertex->ref];
         place.op = vertex->ref;
         place.module = op->module;
         place.type = op->type;
@@ -170,7 +170,7 @@ static void list_single(Lister *lister, int side, int vertex) {
 static bool keeps_types(const Flow *flows, int first, int second) {
     const Op *a = flow_op(&flows[FIRST], flow_vertex(&flows[FIRST], first));
     const Op *b = flow_op(&flows[SECOND], flow_vertex(&flows[SECOND], second));
-    if (!a || a->outputs.count != 1 || b->outputs.count != 1 || a->outputs.items[0] == NONE ||
+    if (!a || !b || a->outputs.count != 1 || b->outputs.count != 1 || a->outputs.items[0] == NONE ||
         b->outputs.items[0] == NONE)
         return false;
     const ValueType *from = &flows[FIRST].graph->values.items[a->outputs.items[0]].type;

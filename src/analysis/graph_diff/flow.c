@@ -101,14 +101,15 @@ static void tie_ports(Flow *flow, int to, int index, uint64_t key, int most) {
     }
 }
 
-static void add_arcs(Flow *flow, int to, const int *results) {
+static void add_arcs(Flow *flow, int to) {
     Vertex *vertex = &flow->vertices.items[to];
     const Op *op = flow_op(flow, vertex);
     Indices reads = flow_reads(flow, vertex);
     vertex->first_in = flow->arcs.count;
     for (int i = 0; i < reads.count; i++)
         if (reads.items[i] != NONE && flow->sources[reads.items[i]] != NONE)
-            vec_push(&flow->arcs, {flow->sources[reads.items[i]], to, i, results[reads.items[i]]});
+            vec_push(&flow->arcs,
+                     {flow->sources[reads.items[i]], to, i, flow->results[reads.items[i]]});
     const char *name;
     for (int k = 0, inner; op && (inner = op_subgraph(op, k, &name)) != NONE; k++)
         tie_ports(flow, to, inner, subgraph_key(op, k, name), INT32_MAX);
@@ -120,16 +121,15 @@ static void add_arcs(Flow *flow, int to, const int *results) {
 static void connect(Flow *flow) {
     const Graph *graph = flow->graph;
     Vertex *vertices = flow->vertices.items;
-    int *results = mem_array(int, graph->values.count);
+    flow->results = mem_array(int, graph->values.count);
     for (int i = 0; i < graph->ops.count; i++) {
         Indices outputs = graph->ops.items[i].outputs;
         for (int k = 1; k < outputs.count; k++)
             if (outputs.items[k] != NONE)
-                results[outputs.items[k]] = k;
+                flow->results[outputs.items[k]] = k;
     }
     for (int i = 0; i < flow->vertices.count; i++)
-        add_arcs(flow, i, results);
-    free(results);
+        add_arcs(flow, i);
     for (int i = 0; i < flow->arcs.count; i++)
         vertices[flow->arcs.items[i].from].out_count++;
     for (int i = 0, at = 0; i < flow->vertices.count; i++) {
@@ -266,5 +266,6 @@ void flow_free(Flow *flow) {
     vec_free(&flow->arcs);
     free(flow->outs);
     free(flow->sources);
+    free(flow->results);
     free(flow->ports);
 }

@@ -40,6 +40,7 @@ typedef struct {
     VEC(Arc) arcs;
     int *outs;    /* arcs, by the vertex that they leave */
     int *sources; /* by value: the vertex that makes it, or NONE if it is fixed */
+    int *results; /* by value: which output of its op it is */
     int *ports;   /* by block: the vertices of its first input and of its first output */
 } Flow;
 

@@ -21,6 +21,17 @@ void describe_edit_mark(Line *line, EditKind kind) {
     line_add(line, edit_styles[kind], marks[kind]);
 }
 
+void describe_edit_counts(Line *line, const int *counts) {
+    const char *separator = "";
+    for (int kind = EDIT_KINDS - 1; kind >= 0; kind--)
+        if (counts[kind]) {
+            line_add(line, STYLE_PLAIN, separator);
+            line_addf(line, edit_styles[kind], "%s %s", number_grouped(counts[kind]).text,
+                      edit_kind_names[kind]);
+            separator = ", ";
+        }
+}
+
 void describe_alterations(Line *line, const Edit *edit) {
     for (int i = 0; i < edit->alteration_count; i++) {
         const Alteration *alteration = &edit->alterations[i];
@@ -38,15 +49,8 @@ void describe_graph_verdict(Line *line, const GraphDiff *diff) {
     if (!diff->edits.count) {
         line_add(line, diff->unread ? STYLE_WARNING : STYLE_GOOD, "no difference in the graphs");
     } else {
-        line_add(line, STYLE_PLAIN, "the graphs differ");
-        const char *separator = ": ";
-        for (int kind = EDIT_KINDS - 1; kind >= 0; kind--)
-            if (diff->counts[kind]) {
-                line_add(line, STYLE_PLAIN, separator);
-                line_addf(line, edit_styles[kind], "%s %s", number_grouped(diff->counts[kind]).text,
-                          edit_kind_names[kind]);
-                separator = ", ";
-            }
+        line_add(line, STYLE_PLAIN, "the graphs differ: ");
+        describe_edit_counts(line, diff->counts);
     }
     line_addf(line, STYLE_PLAIN, "; %s the same", number_counted(diff->same_ops, "op").text);
     if (diff->unread)
@@ -76,7 +80,7 @@ static void add_edit(const GraphReport *report, const Edit *edit, Line *line) {
 static void line_of(Outline *outline, int index, Line *line) {
     const GraphReport *report = (GraphReport *)outline;
     const Node *node = &outline->nodes.items[index];
-    line_space(line, 2 * node->depth);
+    outline_add_indent(outline, index, line);
     if (node->kind == NODE_EDIT) {
         add_edit(report, &report->diff->edits.items[node->ref], line);
         return;
@@ -85,18 +89,15 @@ static void line_of(Outline *outline, int index, Line *line) {
     int counts[EDIT_KINDS] = {0};
     for (int at = index + 1; !node->open && at < node->end; at++)
         counts[report->diff->edits.items[outline->nodes.items[at].ref].kind]++;
-    for (EditKind kind = 0; kind < EDIT_KINDS; kind++)
-        if (counts[kind]) {
-            line_space(line, 2);
-            describe_edit_mark(line, kind);
-            line_add(line, edit_styles[kind], number_grouped(counts[kind]).text);
-        }
+    line_space(line, 2);
+    describe_edit_counts(line, counts);
 }
 
 static void foot(Outline *outline, Line *line) {
     const GraphDiff *diff = ((GraphReport *)outline)->diff;
     describe_graph_verdict(line, diff);
-    line_add(line, STYLE_DIM, "; weights compared by shape only");
+    if (!outline->width)
+        line_add(line, STYLE_DIM, "; weights compared by shape only");
 }
 
 static void done(Outline *outline) {

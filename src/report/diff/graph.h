@@ -10,7 +10,10 @@ Outline *graph_diff_outline_new(const Subject *subject, const GraphDiff *diff);
 /* "+", "-" or "~", in its colour. */
 void describe_edit_mark(Line *line, EditKind kind);
 
-/* "axis -1 → 1; input 0 a → b", or nothing if the mark says it all. */
+/* "2 changed, 1 removed", from a count of each kind. */
+void describe_edit_counts(Line *line, const int *counts);
+
+/* "axis: -1 → 1; input 0: a → b", or nothing if the mark says it all. */
 void describe_alterations(Line *line, const Edit *edit);
 
 /* "the graphs differ: 1 changed, 2 added; 780 ops the same" */

@@ -136,9 +136,8 @@ void lanes_measure(Lanes *lanes) {
 /* On a screen, names give way to types, and costs come only where there is room for both. */
 static int name_columns(const Lanes *lanes) {
     int room = lanes->outline.width - 2 * lanes->lane_count;
-    return lanes->outline.width
-               ? MIN(lanes->name_width, MAX(room - TYPE_COLUMNS - 2, room / 2 - 2))
-               : lanes->name_width;
+    return lanes->outline.width ? MIN(lanes->name_width, MAX(room - TYPE_COLUMNS - 2, room / 2 - 2))
+                                : lanes->name_width;
 }
 
 static bool shows_costs(const Lanes *lanes) {
@@ -195,12 +194,17 @@ static void add_result(const Lanes *lanes, int index, const Row *row, Line *line
         line_addf(line, STYLE_DIM, " and %d more", row->more_labels);
 }
 
+int lanes_line_start(Outline *outline, int node, Line *line) {
+    const Lanes *lanes = (Lanes *)outline;
+    add_lanes(lanes, &lanes->rows[outline_row_of(outline, node)], line);
+    add_label(lanes, node, line);
+    return 2 * lanes->lane_count + name_columns(lanes);
+}
+
 void lanes_line(Outline *outline, int node, Line *line) {
     Lanes *lanes = (Lanes *)outline;
     const Row *row = &lanes->rows[outline_row_of(outline, node)];
-    int start = 2 * lanes->lane_count + name_columns(lanes);
-    add_lanes(lanes, row, line);
-    add_label(lanes, node, line);
+    int start = lanes_line_start(outline, node, line);
     if (outline->width)
         line_truncate(line, start);
     line_pad(line, start);

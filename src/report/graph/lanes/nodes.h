@@ -34,6 +34,8 @@ static inline const FoldedNode *lanes_folded(const Lanes *lanes, int node) {
 
 void lanes_lay_out(Lanes *lanes);
 void lanes_measure(Lanes *lanes);
+/* A row up to the end of its label. Returns the column where labels end. */
+int lanes_line_start(Outline *outline, int node, Line *line);
 void lanes_line(Outline *outline, int node, Line *line);
 void lanes_head(Outline *outline, Line *line);
 void lanes_foot(Outline *outline, Line *line);
