@@ -8,7 +8,8 @@ enum { MOST_DTYPES = 64, MOST_PARTS = 64 };
 /* A language model stands for its towers, and a decoder for its pair. */
 static int standing(const BlueprintStack *stack) {
     bool is_described = stack->settings->section;
-    if (stack->form == FORM_DECODER && (stack->vocabulary != NONE || is_described))
+    bool is_of_pair = setting_bool(stack->settings, SETTING_IS_PAIR, false);
+    if (stack->form == FORM_DECODER && (stack->vocabulary != NONE || is_of_pair))
         return is_described ? 4 : 3;
     if (stack->vocabulary != NONE && stack->modality != MODALITY_IMAGE)
         return is_described ? 2 : 1;
@@ -17,6 +18,9 @@ static int standing(const BlueprintStack *stack) {
 
 /* The attention of a U-Net or of an autoencoder is only a small part of it. */
 static bool tells_of_whole(const Blueprint *blueprint, const BlueprintStack *main) {
+    const Meta *depths = setting_raw(main->settings, "depths");
+    if (depths && depths->count > 1) /* its stages were taken for layers */
+        return false;
     if (main->place == NONE || (main->settings->type && !main->is_stage) ||
         main->vocabulary != NONE)
         return main->layer_count || main->width != NONE;

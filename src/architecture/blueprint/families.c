@@ -92,7 +92,7 @@ static const Family configs[] = {
     {"qwen3_next qwen3_5_text qwen3_5_moe_text", FORM_DECODER, "full_attention_interval=4", NULL},
     {"bamba granitemoehybrid", FORM_DECODER, "layer_types=mamba", NULL},
     {"falcon_h1", FORM_DECODER, "layer_types=attention_beside_mamba", NULL},
-    {"nemotron_h lfm2 lfm2_moe", FORM_DECODER, NULL, NULL},
+    {"nemotron_h lfm2 lfm2_moe", FORM_DECODER, "use_sliding_window=false", NULL},
 
     {"bert roberta xlm-roberta camembert electra", FORM_ENCODER,
      "hidden_size=768 intermediate_size=3072 num_hidden_layers=12 num_attention_heads=12 "

@@ -66,8 +66,7 @@ static const char *const plain_keys[] = {"sliding_window",
                                          "num_kv_shared_layers",
                                          "shared_kv_layers",
                                          "linear_conv_kernel_dim",
-                                         "conv_kernel",
-                                         NULL};
+                                         "conv_kernel", "cross_attention_layers", NULL};
 
 static bool is_telling(const Meta *entry) {
     bool is_off = entry->kind == META_NULL || !setting_as_bool(entry, true);
@@ -450,10 +449,20 @@ static void describe_layer(const Source *source, BlueprintLayer *layer) {
     size_mlp(source, layer);
 }
 
+/* The settings have a recurrence, and neither they nor the tensors say which layers do. */
+static bool hides_recurrence(const BlueprintStack *stack, const LayerShapes *shapes) {
+    const Settings *settings = stack->settings;
+    for (int i = 0; i < stack->layer_count; i++)
+        if (shapes[i].has_recurrence)
+            return false;
+    return !settings->row && setting_find(settings, SETTING_CONV_KERNEL) &&
+           !setting_find(settings, SETTING_LAYER_TYPES);
+}
+
 void layers_describe(BlueprintStack *stack, const LayerShapes *shapes) {
     Source source = {.stack = stack,
                      .settings = stack->settings,
-                     .is_understood = layers_are_understood(stack->settings)};
+                     .is_understood = layers_are_understood(stack->settings) && !hides_recurrence(stack, shapes)};
     for (int i = 0; i < stack->layer_count; i++) {
         source.shapes = &shapes[i];
         source.number = i;

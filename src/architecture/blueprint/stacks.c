@@ -64,7 +64,9 @@ static Form form_by_class(const Settings *settings) {
 
 static Form form_by_settings(const Settings *settings, StackKind kind) {
     bool is_gguf = settings->prefix;
-    if (setting_bool(settings, SETTING_IS_BIDIRECTIONAL, false) ||
+    /* Inside a larger model, as in PaliGemma, that is said of the prompt only. */
+    bool sees_ahead = !settings->is_own && setting_bool(settings, SETTING_IS_BIDIRECTIONAL, false);
+    if (sees_ahead ||
         (is_gguf && !setting_bool(settings, SETTING_IS_CAUSAL, true)))
         return FORM_ENCODER;
     Form usual = settings->row ? settings->row->form : FORM_UNKNOWN;
@@ -286,6 +288,17 @@ static void describe(Blueprint *blueprint, BlueprintStack *stack) {
     free(shapes);
 }
 
+static bool has_own_tokens(const Layout *layout, int stack) {
+    return layout_at_home(layout, stack, SLOT_TOKEN_EMBEDDING).weight != NONE;
+}
+
+static bool outweighs(const Blueprint *blueprint, const BlueprintStack *a, const BlueprintStack *b) {
+    bool a_has_tokens = has_own_tokens(blueprint->layout, a->place);
+    if (a_has_tokens != has_own_tokens(blueprint->layout, b->place))
+        return a_has_tokens;
+    return stack_elements(blueprint, a) > stack_elements(blueprint, b);
+}
+
 /* The settings of a scope are those of its largest stack. Beside a language model the others are
  * its helpers, and elsewhere all are stages. */
 static void share_scope(Blueprint *blueprint, const ModelPart *part, SettingsScope scope) {
@@ -296,7 +309,7 @@ static void share_scope(Blueprint *blueprint, const ModelPart *part, SettingsSco
         if (stack->scope != scope)
             continue;
         count++;
-        if (!largest || stack_elements(blueprint, stack) > stack_elements(blueprint, largest))
+        if (!largest || outweighs(blueprint, stack, largest))
             largest = stack;
     }
     if (!largest)
