@@ -4,7 +4,7 @@ import torch
 import transformers
 from transformers.models.auto.configuration_auto import CONFIG_MAPPING
 
-# Each is given to the families that have such a key. They differ, so that none can pass for another.
+# Each is given to the families that have such a key. They differ, to be told apart.
 SIZES = {
     "hidden_size d_model n_embd": 48,
     "num_hidden_layers n_layer n_layers num_layers decoder_layers": 6,

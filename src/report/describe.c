@@ -1,5 +1,6 @@
 #include "report/describe.h"
 
+#include "architecture/blueprint/blueprint.h"
 #include "base/number.h"
 
 const char *const kind_phrases[KIND_COUNT] = {"in parameters", "in buffers", "in other arrays"};
@@ -58,15 +59,13 @@ static void add_model(Line *line, const Model *model, bool with_type, bool with_
         line_add_fact(line, STYLE_PLAIN, "%s", model->format);
     if (with_format && model->files.count > 1)
         line_addf(line, STYLE_PLAIN, ", %s", number_counted(model->files.count, "file").text);
-    /* The figure that a model is known by leaves out its masks and its optimizer's state. */
-    int64_t all = root->totals->elements;
-    int64_t others = all - root->totals->by_kind[KIND_PARAMETER];
-    bool apart = totals_are_mixed(root->totals) && others > all / 100;
-    Digits digits = number_scaled((double)(apart ? all - others : all));
+    int64_t params = blueprint_params_of(root->totals);
+    int64_t others = root->totals->elements - params;
+    Digits digits = number_scaled((double)params);
     Text count = {0};
     line_add_fact(line, STYLE_PLAIN, "%s params", doubted_count(&count, digits.text, root->totals));
     text_free(&count);
-    if (apart)
+    if (others)
         line_addf(line, STYLE_DIM, " + %s others", number_scaled((double)others).text);
     line_add_fact(line, STYLE_PLAIN, "%s%s", bound, number_bytes(root->totals->bytes).text);
 }

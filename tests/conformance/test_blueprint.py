@@ -15,13 +15,11 @@ LENGTHS = (3, 20)  # inside every window, and past it
 QWEN_WINDOW = {"use_sliding_window": True}
 HYBRID = ["linear_attention", "full_attention", "linear_attention"] * 2
 
+PLAIN = """llama mistral mixtral qwen2 qwen3 qwen3_moe gemma2 gemma3_text phi3 olmo2 olmo3 gpt2
+gpt_neox gpt_oss deepseek_v3 deepseek_v32 cohere2 llama4_text starcoder2 opt falcon gpt_bigcode
+mamba mamba2 jamba nemotron_h falcon_h1 qwen3_next"""
 KNOWN = [
-    *(
-        (family, {})
-        for family in """llama mistral mixtral qwen2 qwen3 qwen3_moe gemma2 gemma3_text phi3 olmo2
-        olmo3 gpt2 gpt_neox gpt_oss deepseek_v3 deepseek_v32 cohere2 llama4_text starcoder2 opt
-        falcon gpt_bigcode mamba mamba2 jamba nemotron_h falcon_h1 qwen3_next""".split()
-    ),
+    *((family, {}) for family in PLAIN.split()),
     ("qwen2", QWEN_WINDOW),
     ("qwen3_moe", QWEN_WINDOW),
     ("mistral", {"sliding_window": None}),
@@ -37,7 +35,7 @@ KNOWN = [
 ]
 # Families without a row.
 OTHERS = """afmoe bloom cohere doge gemma4_text glm4_moe gptj granite hrm_text jetmoe kimi_linear
-minicpm3 minimax mpt olmo_hybrid phi qwen2_moe smollm3 stablelm""".split()
+minicpm3 minimax mpt olmo_hybrid phi qwen2_moe smollm3 stablelm"""
 
 
 def described(source):
@@ -103,7 +101,7 @@ def test_a_known_decoder(tmp_path, family, changes):
     assert described(tmp_path) == found
 
 
-@pytest.mark.parametrize("family", OTHERS)
+@pytest.mark.parametrize("family", OTHERS.split())
 def test_another_decoder_is_right_or_unknown(tmp_path, family):
     model = tiny_model(family)
     model.save_pretrained(tmp_path)
@@ -200,7 +198,8 @@ def test_gguf_may_give_each_layer_its_own_heads(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["openai-community/gpt2", "openai/whisper-tiny", "sentence-transformers/all-MiniLM-L6-v2"]
+    "name",
+    ["openai-community/gpt2", "openai/whisper-tiny", "sentence-transformers/all-MiniLM-L6-v2"],
 )
 def test_a_published_model(name):
     folder = download(name, "config.json", "model.safetensors")
@@ -211,3 +210,5 @@ def test_a_published_model(name):
         config.num_attention_heads,
         config.vocab_size,
     ]
+    if config.model_type == "gpt2":  # its file also has masks
+        assert found["active_params"] == 124_439_808

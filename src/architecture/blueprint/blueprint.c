@@ -54,10 +54,16 @@ static Form find_form(const Blueprint *blueprint) {
     return has_encoder && main->layer_count && main->layers[0].has_cross ? FORM_PAIR : FORM_DECODER;
 }
 
+int64_t blueprint_params_of(const Totals *totals) {
+    int64_t params = totals->by_kind[KIND_PARAMETER];
+    bool has_others = totals->elements - params > totals->elements / 100;
+    return params && has_others ? params : totals->elements;
+}
+
 static int64_t count_active(const Blueprint *blueprint, const Totals *totals) {
     if (!blueprint->main || totals->undecoded || totals->unshaped)
         return NONE;
-    int64_t active = totals->elements;
+    int64_t active = blueprint->params;
     for (int i = 0; i < blueprint->stacks.count; i++) {
         const BlueprintStack *stack = &blueprint->stacks.items[i];
         bool is_helper = stack->form == FORM_UNKNOWN && blueprint->main->form == FORM_DECODER;
@@ -71,7 +77,7 @@ static int64_t count_active(const Blueprint *blueprint, const Totals *totals) {
         else
             active -= stack->idle_params;
     }
-    return active;
+    return active > 0 ? active : NONE;
 }
 
 static const DType *find_dtype(const Model *model, const Module *root) {
@@ -134,7 +140,7 @@ Blueprint *blueprint_new(const Model *model, const ModelPart *part) {
     blueprint->active_params = NONE;
     if (blueprint->layout->root != NONE) {
         const Module *root = model_module(model, blueprint->layout->root);
-        blueprint->params = root->totals->elements;
+        blueprint->params = blueprint_params_of(root->totals);
         blueprint->active_params = count_active(blueprint, root->totals);
         blueprint->dtype = find_dtype(model, root);
     }

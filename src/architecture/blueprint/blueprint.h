@@ -88,6 +88,10 @@ typedef struct Blueprint {
 Blueprint *blueprint_new(const Model *model, const ModelPart *part);
 void blueprint_free(Blueprint *blueprint);
 
+/* The figure that a model is known by: without its masks and its optimizer's state, where they are
+ * over 1% of its elements. */
+int64_t blueprint_params_of(const Totals *totals);
+
 /* The part that stands for the model: the whole, or the largest of a pipeline. */
 const ModelPart *blueprint_main_part(const Model *model);
 

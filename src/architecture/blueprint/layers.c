@@ -66,7 +66,9 @@ static const char *const plain_keys[] = {"sliding_window",
                                          "num_kv_shared_layers",
                                          "shared_kv_layers",
                                          "linear_conv_kernel_dim",
-                                         "conv_kernel", "cross_attention_layers", NULL};
+                                         "conv_kernel",
+                                         "cross_attention_layers",
+                                         NULL};
 
 static bool is_telling(const Meta *entry) {
     bool is_off = entry->kind == META_NULL || !setting_as_bool(entry, true);
@@ -462,7 +464,8 @@ static bool hides_recurrence(const BlueprintStack *stack, const LayerShapes *sha
 void layers_describe(BlueprintStack *stack, const LayerShapes *shapes) {
     Source source = {.stack = stack,
                      .settings = stack->settings,
-                     .is_understood = layers_are_understood(stack->settings) && !hides_recurrence(stack, shapes)};
+                     .is_understood = layers_are_understood(stack->settings) &&
+                                      !hides_recurrence(stack, shapes)};
     for (int i = 0; i < stack->layer_count; i++) {
         source.shapes = &shapes[i];
         source.number = i;

@@ -66,8 +66,7 @@ static Form form_by_settings(const Settings *settings, StackKind kind) {
     bool is_gguf = settings->prefix;
     /* Inside a larger model, as in PaliGemma, that is said of the prompt only. */
     bool sees_ahead = !settings->is_own && setting_bool(settings, SETTING_IS_BIDIRECTIONAL, false);
-    if (sees_ahead ||
-        (is_gguf && !setting_bool(settings, SETTING_IS_CAUSAL, true)))
+    if (sees_ahead || (is_gguf && !setting_bool(settings, SETTING_IS_CAUSAL, true)))
         return FORM_ENCODER;
     Form usual = settings->row ? settings->row->form : FORM_UNKNOWN;
     if (usual == FORM_DECODER)
@@ -292,7 +291,8 @@ static bool has_own_tokens(const Layout *layout, int stack) {
     return layout_at_home(layout, stack, SLOT_TOKEN_EMBEDDING).weight != NONE;
 }
 
-static bool outweighs(const Blueprint *blueprint, const BlueprintStack *a, const BlueprintStack *b) {
+static bool outweighs(const Blueprint *blueprint, const BlueprintStack *a,
+                      const BlueprintStack *b) {
     bool a_has_tokens = has_own_tokens(blueprint->layout, a->place);
     if (a_has_tokens != has_own_tokens(blueprint->layout, b->place))
         return a_has_tokens;
