@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 from helpers import output, refusal, report, run, write_arrays, write_document
 
@@ -125,8 +126,9 @@ def test_only_the_chosen_experts_are_active(tmp_path):
         (shapes(), {"num_attention_heads": 6, "pruned_heads": {"0": [1, 2]}}),
         ({name: shape for name, shape in shapes().items() if ".1." in name}, {}),
         ({"base_model.model.model.layers.0.self_attn.q_proj.lora_A.weight": (2, 24)}, {}),
+        (shapes() | {"model.layers.0.self_attn.q_proj.weight": np.zeros((32, 3), np.uint32)}, {}),
     ],
-    ids=["padded", "tied", "further-token", "pruned", "one-layer", "adapter"],
+    ids=["padded", "tied", "further-token", "pruned", "one-layer", "adapter", "packed"],
 )
 def test_no_false_alarm(tmp_path, tensors, changes):
     info = report("info", folder(tmp_path, tensors, **changes))

@@ -10,6 +10,9 @@ int64_t shapes_axis(const Layout *layout, int tensor, int rank, int axis) {
     if (tensor == NONE || model_tensor(layout->model, tensor)->undecoded)
         return 0;
     const Array *form = tensor_form(model_tensor(layout->model, tensor));
+    /* Integers may be several weights each, as with --stored. */
+    if (form->dtype && (form->dtype->repr == REPR_I64 || form->dtype->repr == REPR_U64))
+        return 0;
     return form->rank == rank && form->shape[axis] <= INT32_MAX ? form->shape[axis] : 0;
 }
 
