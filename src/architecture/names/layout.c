@@ -10,7 +10,7 @@ typedef VEC(Finding) FindingVec;
 
 struct Findings {
     FindingVec in_layers; /* each layer has a range of them */
-    FindingVec outside;
+    FindingVec outside; /* by stack and slot, once the walk is over */
     VEC(Stack) stacks;
 };
 
@@ -159,6 +159,34 @@ static void find_homes(Layout *layout) {
     free(holds);
 }
 
+static int compare_places(const Finding *a, const Finding *b) {
+    return a->stack != b->stack ? COMPARE(a->stack, b->stack) : COMPARE(a->slot, b->slot);
+}
+
+/* Of several in one place, the nearest to the top comes first. */
+static int by_place(int a, int b, void *context) {
+    const Layout *layout = context;
+    const Finding *all = layout->findings->outside.items;
+    int order = compare_places(&all[a], &all[b]);
+    return order ? order
+                 : COMPARE(model_module(layout->model, all[a].weights.module)->depth,
+                           model_module(layout->model, all[b].weights.module)->depth);
+}
+
+static void sort_outside(Layout *layout) {
+    FindingVec *outside = &layout->findings->outside;
+    int *order = mem_array(int, outside->count);
+    for (int i = 0; i < outside->count; i++)
+        order[i] = i;
+    sort_indices(order, outside->count, by_place, layout);
+    FindingVec sorted = {0};
+    for (int i = 0; i < outside->count; i++)
+        vec_push(&sorted, outside->items[order[i]]);
+    vec_free(outside);
+    *outside = sorted;
+    free(order);
+}
+
 static Modality modality_by_input(const Layout *layout, int stack) {
     if (layout_at_home(layout, stack, SLOT_PATCH_EMBEDDING).weight != NONE)
         return MODALITY_IMAGE;
@@ -206,6 +234,7 @@ Layout *layout_new(const Model *model, const ModelPart *part) {
     layout->stacks = layout->findings->stacks.items;
     layout->stack_count = layout->findings->stacks.count;
     find_homes(layout);
+    sort_outside(layout);
     for (int i = 0; i < layout->stack_count; i++)
         describe_stack(layout, i);
     return layout;
@@ -266,26 +295,27 @@ Weights layout_in_expert(const Layout *layout, int stack, int layer, int expert,
                      mirror_tensor(model, first.bias, model_module(model, module))};
 }
 
-/* Of several, the one nearest to the top. */
-static Weights find_outside(const Layout *layout, int stack, bool in_any, Slot slot) {
-    const FindingVec *outside = &layout->findings->outside;
-    Weights best = no_weights;
-    for (int i = 0; i < outside->count; i++) {
-        const Finding *finding = &outside->items[i];
-        if (finding->slot != slot || (!in_any && finding->stack != stack))
-            continue;
-        if (best.module == NONE || model_module(layout->model, finding->weights.module)->depth <
-                                       model_module(layout->model, best.module)->depth)
-            best = finding->weights;
-    }
-    return best;
-}
-
 Weights layout_at_home(const Layout *layout, int stack, Slot slot) {
-    return find_outside(layout, stack, false, slot);
+    const FindingVec *outside = &layout->findings->outside;
+    int low = 0;
+    int high = outside->count;
+    while (low < high) {
+        int middle = low + (high - low) / 2;
+        if (compare_places(&outside->items[middle], &(Finding){.slot = slot, .stack = stack}) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    bool found = low < outside->count && outside->items[low].slot == slot &&
+                 outside->items[low].stack == stack;
+    return found ? outside->items[low].weights : no_weights;
 }
 
 Weights layout_outside(const Layout *layout, int stack, Slot slot) {
-    Weights own = layout_at_home(layout, stack, slot);
-    return own.module != NONE ? own : find_outside(layout, NONE, stack == NONE, slot);
+    Weights found = layout_at_home(layout, stack, slot);
+    if (found.module == NONE && stack != NONE)
+        return layout_at_home(layout, NONE, slot);
+    for (int other = 0; found.module == NONE && other < layout->stack_count; other++)
+        found = layout_at_home(layout, other, slot);
+    return found;
 }

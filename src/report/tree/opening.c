@@ -9,7 +9,10 @@ typedef struct {
     Tree *tree;
     Node *nodes;
     int layer; /* the node whose inside is shown, or NONE */
+    int tries;
 } Opening;
+
+enum { MOST_TRIES = 200 };
 
 static int64_t weight_of(const Opening *opening, int node) {
     return tree_totals(opening->tree, node).elements;
@@ -39,14 +42,15 @@ static bool is_group(const Opening *opening, int node) {
            opening->tree->headings.items[opening->nodes[node].ref].module == NONE;
 }
 
+/* The heaviest of the node's closed children that hold modules, or NONE. */
 static int heaviest_inside(const Opening *opening, int node) {
     const Node *nodes = opening->nodes;
     if (nodes[node].kind == NODE_RUN)
-        return node + 1;
+        return nodes[node + 1].open ? NONE : node + 1;
     int best = NONE;
     int64_t most = -1;
     for (int at = node + 1; at < nodes[node].end; at = nodes[at].end) {
-        int64_t weight = holds_modules(nodes, at) ? weight_of(opening, at) : -1;
+        int64_t weight = !nodes[at].open && holds_modules(nodes, at) ? weight_of(opening, at) : -1;
         if (weight > most) {
             best = at;
             most = weight;
@@ -63,9 +67,37 @@ static bool is_layer(const Opening *opening, int node) {
     return text_is_digit(module->label[0]) || opening->nodes[own->parent].kind == NODE_RUN;
 }
 
-/* Follows the weight down, for as long as what opens can be seen. */
+/* The heaviest layer that can open with all else still in view, or NONE. It leaves open the nodes
+ * that it has tried. */
+static int find_fitting_layer(Opening *opening, int node, int free_rows) {
+    opening->nodes[node].open = true;
+    free_rows -= count_children(opening->nodes, node);
+    if (free_rows < 0 || ++opening->tries > MOST_TRIES)
+        return NONE;
+    if (is_layer(opening, node))
+        return node;
+    for (int child; (child = heaviest_inside(opening, node)) != NONE;) {
+        int layer = find_fitting_layer(opening, child, free_rows);
+        if (layer != NONE)
+            return layer;
+    }
+    return NONE;
+}
+
+static void close_all(Opening *opening) {
+    for (int node = 0; node < opening->tree->outline.nodes.count; node++)
+        opening->nodes[node].open = node == 0 || is_group(opening, node);
+}
+
+/* Where no layer fits, it follows the weight down for as long as what opens can be seen. */
 static void open_a_layer(Opening *opening, int room) {
     Node *nodes = opening->nodes;
+    opening->layer = find_fitting_layer(opening, 0, room - 1);
+    close_all(opening);
+    for (int node = opening->layer; node != NONE; node = nodes[node].parent)
+        nodes[node].open = true;
+    if (opening->layer != NONE)
+        return;
     int row = 0;
     for (int node = 0; node != NONE && row + 1 < room;) {
         nodes[node].open = true;
@@ -146,9 +178,8 @@ static int best_that_fits(Opening *opening, int free_rows) {
 }
 
 void tree_open_to_fit(Outline *outline, int rows) {
-    Opening opening = {(Tree *)outline, outline->nodes.items, NONE};
-    for (int node = 0; node < outline->nodes.count; node++)
-        opening.nodes[node].open = node == 0 || is_group(&opening, node);
+    Opening opening = {(Tree *)outline, outline->nodes.items, NONE, 0};
+    close_all(&opening);
     if (!opening.tree->options.modalities)
         open_a_layer(&opening, rows);
     outline_refresh(outline);
