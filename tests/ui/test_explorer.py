@@ -204,9 +204,9 @@ def test_the_mouse():
     with Explorer(SAMPLE, size=(90, 24)) as ui:
         ui.keys("c")
         ui.see("▸ language_model")
-        ui.click(20, 6)
+        ui.click(20, 8)
         ui.see_cursor_on("language_model")
-        ui.click(20, 6)
+        ui.click(20, 8)
         ui.see("▾ language_model")
         ui.click(12, 1)
         ui.see("vision_tower.conv1.weight")

@@ -28,3 +28,10 @@ def test_the_side_pane_names_the_role(mixture):
     with Explorer(mixture, size=(160, 40)) as ui:
         ui.find("layers.4.mlp.experts.2.up_proj.weight")
         ui.see("expert up · layer 4 · expert 2")
+
+
+def test_a_layer_that_would_hide_the_rest_gives_way_to_a_lighter_one(tmp_path):
+    arrays = {f"backbone.stages.0.conv{number}.weight": (64, 64) for number in range(0, 60, 2)}
+    arrays |= {"encoder.layers.0.self_attn.q_proj.weight": (4, 4), "classifier.weight": (4, 4)}
+    with Explorer(write_arrays(tmp_path / "m.safetensors", arrays), size=(80, 24)) as ui:
+        ui.see("backbone", "q_proj", "classifier", without=["conv0"])

@@ -10,7 +10,7 @@ typedef VEC(Finding) FindingVec;
 
 struct Findings {
     FindingVec in_layers; /* each layer has a range of them */
-    FindingVec outside; /* by stack and slot, once the walk is over */
+    FindingVec outside;   /* by stack and slot, once the walk is over */
     VEC(Stack) stacks;
 };
 

@@ -103,11 +103,17 @@ Role role_of_own_tensor(const Model *model, Role module, const Tensor *tensor) {
     return role;
 }
 
-static Role role_by_place(const Model *model, int module) {
-    if (module == ROOT_MODULE)
+static Role role_by_place(const Model *model, int index, RoleTrail *trail) {
+    if (index == ROOT_MODULE)
         return ROLE_OF_ROOT;
-    Role parent = role_by_place(model, model_module(model, module)->parent);
-    return role_of_child(model, parent, module);
+    const Module *module = model_module(model, index);
+    int step = module->depth % COUNT_OF(trail->modules);
+    if (trail->modules[step] != index) {
+        trail->roles[step] =
+            role_of_child(model, role_by_place(model, module->parent, trail), index);
+        trail->modules[step] = index;
+    }
+    return trail->roles[step];
 }
 
 static Slot slot_by_kind(const Module *module) {
@@ -130,16 +136,24 @@ static Slot slot_by_kind(const Module *module) {
     return SLOT_NONE;
 }
 
-Role role_of_module(const Model *model, int index) {
-    Role role = role_by_place(model, index);
+static Role role_along(const Model *model, int index, RoleTrail *trail) {
+    Role role = role_by_place(model, index, trail);
     const Module *module = model_module(model, index);
     if (!role.slot && index != ROOT_MODULE && !module->child_count)
         role.slot = slot_by_kind(module);
     return role;
 }
 
+Role role_of_module(const Model *model, int module) {
+    return role_along(model, module, &(RoleTrail){0});
+}
+
 Role role_of_tensor(const Model *model, const Tensor *tensor) {
-    Role role = role_of_own_tensor(model, role_of_module(model, tensor->module), tensor);
+    return role_of_next_tensor(model, tensor, &(RoleTrail){0});
+}
+
+Role role_of_next_tensor(const Model *model, const Tensor *tensor, RoleTrail *trail) {
+    Role role = role_of_own_tensor(model, role_along(model, tensor->module, trail), tensor);
     if (tensor->kind == KIND_ARRAY && tensor->piece_of == NONE) /* as an optimizer's state is */
         role.slot = SLOT_NONE;
     return role;

@@ -157,6 +157,14 @@ Role role_of_own_tensor(const Model *model, Role module, const Tensor *tensor);
 Role role_of_module(const Model *model, int module);
 Role role_of_tensor(const Model *model, const Tensor *tensor);
 
+/* The same for many tensors in a row, which share most of their way. All zeros is a new trail. */
+typedef struct {
+    int modules[16]; /* by depth */
+    Role roles[16];
+} RoleTrail;
+
+Role role_of_next_tensor(const Model *model, const Tensor *tensor, RoleTrail *trail);
+
 /* The coarse name that JSON has, such as "query". NULL for SLOT_NONE. */
 const char *slot_role_name(Slot slot);
 

@@ -248,9 +248,9 @@ void summary_set_tensors(Table *table, const IntVec *tensors, int column, bool r
     table_set_items(table, tensors, column, reversed);
 }
 
-static cJSON *row_to_json(const Model *model, const Tensor *tensor) {
+static cJSON *row_to_json(const Model *model, const Tensor *tensor, RoleTrail *trail) {
     cJSON *json = tensor_to_json(model, tensor);
-    Role role = role_of_tensor(model, tensor);
+    Role role = role_of_next_tensor(model, tensor, trail);
     json_add_text(json, "role", slot_role_name(role.slot));
     json_add(json, "layer", role.layer == NONE ? cJSON_CreateNull() : json_new_int(role.layer));
     return json;
@@ -258,11 +258,12 @@ static cJSON *row_to_json(const Model *model, const Tensor *tensor) {
 
 void summary_to_json(JsonWriter *writer, const Table *table) {
     const Model *model = table->outline.subject->model;
+    RoleTrail trail = {0};
     json_begin_object(writer, NULL);
     json_begin_array(writer, "tensors");
     for (int i = 0; i < table->outline.nodes.count; i++)
         json_write(writer, NULL,
-                   row_to_json(model, tensor_at(table, table->outline.nodes.items[i].ref)));
+                   row_to_json(model, tensor_at(table, table->outline.nodes.items[i].ref), &trail));
     json_end(writer);
     json_write(writer, "totals", totals_to_json(&((const Summary *)table)->totals));
     caveats_to_json(writer, model);
