@@ -262,16 +262,17 @@ static bool accept_sizes(Screen *screen, const char *text, Error *error) {
 }
 
 void facts_prompt_sizes(Screen *screen) {
+    enum { MOST_OFFERED = 3 }; /* beside those of the inputs */
     static const PromptOps ops = {.label = "sizes: ", .accept = accept_sizes};
     App *app = screen->app;
     Messages names = {0};
     Text start = {0};
-    if (app->subject.model->graph)
-        shapes_size_names(app->subject.model, &names);
-    for (int i = 0; i < names.count; i++)
-        text_addf(&start, "%s%s=1", i ? " " : "", names.items[i]);
+    int of_inputs = shapes_size_names(app->subject.model, app->subject.shapes, &names);
+    /* No number is a fair guess for a size that depends on data. */
+    for (int i = 0; i < MIN(names.count, of_inputs + MOST_OFFERED); i++)
+        text_addf(&start, "%s%s=%s", i ? " " : "", names.items[i], i < of_inputs ? "1" : "?");
     bool typed_before = app->facts->sizes && *app->facts->sizes;
-    if (names.count)
+    if (names.count || typed_before)
         prompt_open(screen, &ops, typed_before ? app->facts->sizes : start.data);
     else
         app_say(app, STYLE_DIM, "this model has no symbolic sizes");

@@ -141,6 +141,32 @@ void describe_cost(Line *line, Cost cost) {
                   number_bytes(cost.bytes).text);
 }
 
+static void add_waits(Text *text, const Messages *names, int shown, bool others) {
+    text_clear(text);
+    for (int i = 0; i < shown; i++)
+        text_addf(text, "%s%s", i ? ", " : "waits for ", names->items[i]);
+    if (others)
+        text_add(text, " and others");
+    else if (shown < names->count)
+        text_addf(text, " and %d more", names->count - shown);
+}
+
+void describe_waits(Line *line, const Subject *subject, Cost cost, int column) {
+    enum { MOST_NAMES = 4 };
+    Messages names = {0};
+    Text text = {0};
+    bool others = subject->shapes && shapes_awaited(subject->shapes, &cost, &names);
+    for (int shown = MIN(names.count, MOST_NAMES); shown; shown--) {
+        add_waits(&text, &names, shown, others);
+        if (line->width + text_columns(" · ") + text_columns(text.data) <= column) {
+            line_add_fact(line, STYLE_DIM, "%s", text.data);
+            break;
+        }
+    }
+    text_free(&text);
+    vec_free(&names);
+}
+
 Cost run_cost(const Subject *subject, int module, int run) {
     Cost cost = subject->costs->modules[module];
     const int *members = run > 1 ? run_members(subject->model, &module) : NULL;

@@ -1,5 +1,6 @@
 /* What the commands and screens do with a model, in small. */
 #include "analysis/diff/diff.h"
+#include "analysis/graph/edges.h"
 #include "analysis/shapes/cost.h"
 #include "architecture/graph/build.h"
 #include "base/unicode.h"
@@ -147,6 +148,9 @@ static void use_plan(const Subject *subject) {
 static void use_graph(const Subject *subject, FILE *sink) {
     const Graph *graph = subject->model->graph;
     use_outline(lanes_new(subject, &(LanesOptions){0}));
+    Folded *folded = folded_new(subject->model, &(FoldOptions){.plumbing = true});
+    folded_edges_free(folded_edges_new(folded));
+    folded_free(folded);
     use_outline(listing_new(subject, &(ListingOptions){.fuse = true}));
     use_outline(trace_new(subject, NONE, &TRACE_DEFAULTS));
     if (graph->ops.count)
@@ -164,9 +168,9 @@ static Shapes *infer(const Model *model) {
     Error error;
     Messages names = {0};
     Bindings bindings = {0};
-    shapes_size_names(model, &names);
+    shapes_size_names(model, NULL, &names);
     if (names.count > 1)
-        vec_push(&bindings, {names.items[0], 3});
+        vec_push(&bindings, {.name = names.items[0], .size = 3});
     Shapes *shapes = shapes_infer(model, &bindings, NULL, &error);
     vec_free(&names);
     vec_free(&bindings);

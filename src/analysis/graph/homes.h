@@ -3,8 +3,9 @@
 
 #include "model/graph.h"
 
-/* By op, for the caller to free. It is the op's own, unless the op has none and all that feeds and
- * uses it lies in one: exporters lose the scope of scripted functions, and optimisers add ops. */
+/* By op, for the caller to free. It is the op's own, unless the op has none, and one module both
+ * feeds it and alone uses it: exporters lose the scope of scripted functions, and optimisers add
+ * ops. What is computed from weights alone goes where it is used. */
 int *homes_find(const Model *model);
 
 /* The innermost module that holds both. Either may be NONE. */

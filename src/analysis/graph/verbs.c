@@ -82,6 +82,27 @@ static int recorded_rank(const Model *model, const Op *op) {
     return input == NONE ? NONE : model->graph->values.items[input].type.rank;
 }
 
+/* What a norm takes the mean of has the rank of its input, which may be the only one recorded. */
+static int rank_in_norm(const Model *model, const Op *op) {
+    enum { MOST_HOPS = 4 };
+    static const char *const keepers[] = {"Sub", "Pow", "Mul", "Cast", NULL};
+    const Graph *graph = model->graph;
+    for (int hops = 0; hops < MOST_HOPS && recorded_rank(model, op) == NONE; hops++) {
+        int input = op->inputs.count ? op->inputs.items[0] : NONE;
+        int producer = input == NONE ? NONE : graph->values.items[input].producer;
+        if (producer == NONE)
+            break;
+        const Op *before = &graph->ops.items[producer];
+        bool is_product = text_equal(before->type, "Mul");
+        bool is_square =
+            before->inputs.count == 2 && before->inputs.items[0] == before->inputs.items[1];
+        if (text_index(before->type, keepers) == NONE || (is_product && !is_square))
+            break;
+        op = before;
+    }
+    return recorded_rank(model, op);
+}
+
 static bool is_plain_sum(const Model *model, const Plumbing *plumbing, const Op *op, int result) {
     (void)model, (void)plumbing, (void)result;
     double alpha;
@@ -100,9 +121,8 @@ static bool is_mean_of_rows(const Model *model, const Plumbing *plumbing, const 
     double keeps = op->domain ? 0 : 1;
     attribute_scalar(op, op->domain ? "keepdim" : "keepdims", &keeps);
     double axis;
-    int rank = recorded_rank(model, op);
     return keeps != 0 && argument(model, plumbing, op, 1, "axes", "dim", &axis) &&
-           (axis == -1 || (rank > 0 && axis == rank - 1));
+           (axis == -1 || (axis >= 0 && axis == rank_in_norm(model, op) - 1));
 }
 
 /* Files seldom record the rank. Before opset 13 the axes that follow `axis` count too. */

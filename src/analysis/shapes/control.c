@@ -131,6 +131,7 @@ static void repeat(Call *call, Cost body, Size times) {
     call->cost = body;
     call->cost.flops = MIN(body.flops * (double)least, DBL_MAX);
     call->cost.flops_lower_bound |= !known;
+    call->cost.waits |= size_waits(times);
     call->entered = true;
 }
 

@@ -9,12 +9,14 @@ void cost_add(Cost *sum, const Cost *more) {
     sum->bytes = capped_add(sum->bytes, more->bytes);
     sum->flops_lower_bound |= more->flops_lower_bound;
     sum->bytes_lower_bound |= more->bytes_lower_bound;
+    sum->waits |= more->waits;
 }
 
 Cost cost_least(const Cost *a, const Cost *b) {
     return (Cost){MIN(a->flops, b->flops), MIN(a->bytes, b->bytes),
                   a->flops_lower_bound || b->flops_lower_bound || a->flops != b->flops,
-                  a->bytes_lower_bound || b->bytes_lower_bound || a->bytes != b->bytes};
+                  a->bytes_lower_bound || b->bytes_lower_bound || a->bytes != b->bytes,
+                  a->waits | b->waits};
 }
 
 int64_t cost_value_bytes(const ValueType *type, bool *lower_bound) {

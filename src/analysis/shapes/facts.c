@@ -149,9 +149,12 @@ static bool is_placeholder(const char *name) {
 static Size recorded_size(Inference *inference, Dim dim, Size inferred, const char **text) {
     if (dim.size >= 0)
         return NUMBER(dim.size);
-    if (!dim.name || (size_text(inferred) && is_placeholder(dim.name)))
+    if (!dim.name)
         return inferred;
     charge_length(inference, strlen(dim.name));
+    bool is_known = inferred.kind == SIZE_NUMBER || size_text(inferred);
+    if (is_known && is_placeholder(dim.name) && !size_name_is_bound(&inference->names, dim.name))
+        return inferred;
     Meaning meaning = size_names_meaning(&inference->names, dim.name);
     if (meaning.size.kind == SIZE_NUMBER || inferred.kind == SIZE_NUMBER)
         return size_either(meaning.size, inferred);
@@ -159,8 +162,10 @@ static Size recorded_size(Inference *inference, Dim dim, Size inferred, const ch
     return meaning.size;
 }
 
-static const Fact *with_recorded(Inference *inference, const ValueType *recorded,
-                                 const Fact *inferred) {
+/* With `assigning` false, the value's op has not run. */
+static const Fact *with_recorded(Inference *inference, int value, const Fact *inferred,
+                                 bool assigning) {
+    const ValueType *recorded = &inference->graph->values.items[value].type;
     if (!has_room(inference))
         return &fact_unknown;
     const ValueType *type = &inferred->type;
@@ -176,7 +181,8 @@ static const Fact *with_recorded(Inference *inference, const ValueType *recorded
             size = recorded_size(inference, recorded->dims[axis], size, &texts[axis]);
         /* The tensors in a container need not share a size that is not known. */
         if (size.kind == SIZE_UNKNOWN && !container)
-            size = size_anonymous(&inference->algebra);
+            size = assigning ? size_from_data(inference, value, axis)
+                             : size_anonymous(&inference->algebra);
         bool same_size = size_equal(size, shape.at[axis]) || size.kind == SIZE_UNKNOWN;
         if (same && texts[axis])
             same = text_equal(texts[axis], type->dims[axis].name);
@@ -200,8 +206,7 @@ void fact_assign(Inference *inference, int value, const Fact *inferred) {
         inference->current[value] = inferred;
         return;
     }
-    const Fact *fact =
-        with_recorded(inference, &inference->graph->values.items[value].type, inferred);
+    const Fact *fact = with_recorded(inference, value, inferred, true);
     const Fact **always = &inference->shapes->facts[value];
     inference->current[value] = fact;
     *always = *always ? fact_join(inference, *always, fact) : fact;
@@ -214,7 +219,7 @@ const Fact *fact_of_value(Inference *inference, int index) {
     if (!inference->current[index]) {
         const Value *value = &inference->graph->values.items[index];
         if (value->role == VALUE_RESULT)
-            return with_recorded(inference, &value->type, &fact_unknown);
+            return with_recorded(inference, index, &fact_unknown, false);
         const Fact *fact = &fact_unknown;
         if (value->tensor != NONE && value->role != VALUE_INPUT)
             fact = fact_of_array(inference,

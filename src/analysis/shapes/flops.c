@@ -177,6 +177,7 @@ const Rule flops_rules[] = {
     {"Einsum", flops_einsum, NULL},
     {"Conv ConvInteger QLinearConv ConvTranspose DeformConv CausalConvWithState", flops_conv, NULL},
     {"GRU LSTM RNN", flops_recurrent, NULL},
+    {"DynamicQuantizeLSTM", flops_recurrent, MICROSOFT},
     {"Attention", flops_attention, NULL},
     {"AveragePool LpPool MaxPool", flops_pool, NULL},
     {"Softmax LogSoftmax LayerNormalization RMSNormalization SimplifiedLayerNormalization "

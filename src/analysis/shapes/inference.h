@@ -4,6 +4,7 @@
  * given anything, a broken op too, and puts nothing that it is not sure of. */
 #pragma once
 
+#include "analysis/graph/plumbing.h"
 #include "analysis/shapes/cost.h"
 #include "analysis/shapes/names.h"
 #include "analysis/shapes/rulebook.h"
@@ -47,10 +48,21 @@ extern const Rule elementwise_rules[], layout_rules[], indexing_rules[], source_
     reduction_rules[], window_rules[], product_rules[], sequence_rules[], control_rules[],
     flops_rules[];
 
+/* A named size that some cost waits for. */
+typedef struct {
+    const char *name;
+    uint64_t bit;
+} OpenSize;
+
+enum { MOST_ORIGINS = 16 }; /* the types of op that data_sizes.c knows */
+
 struct Shapes {
     Arena arena;
     const Fact **facts; /* by value: what holds whenever it is computed */
     Cost *costs;        /* by op */
+    OpenSize *open;     /* the costliest first */
+    int open_count;
+    Map data_names; /* to the value where each arises; empty if there are bindings */
 };
 
 struct Inference {
@@ -66,6 +78,9 @@ struct Inference {
     int64_t budget;           /* of ops to visit: calls and loops visit some many times */
     int64_t room, kept_sizes; /* for sums of the algebra, and what facts have taken of it */
     Rulebook for_shapes, for_flops;
+    Shapes *unbound;   /* the same graph without the bindings, once it is needed */
+    Plumbing plumbing; /* likewise */
+    int data_counts[MOST_ORIGINS];
     Progress *progress;
     Error *error;
     bool cancelled, skipped_call;
@@ -175,6 +190,16 @@ bool einsum_sizes(const Call *call, Sizes *labels, Sizes *result);
 
 /* Infers the values of a block whose inputs are assigned, and returns what it costs. */
 Cost run_block(Inference *inference, int block, const Call *caller);
+
+/* data_sizes.c */
+
+/* For an axis of a result of which nothing is known: a named size, or else an anonymous one. */
+Size size_from_data(Inference *inference, int value, int axis);
+
+/* bindings.c */
+
+/* Fills `Shapes.open`, once all costs are known. */
+void note_open_sizes(Inference *inference);
 
 /* control.c */
 void call_function(Call *call);

@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-enum { UNREAD = INT32_MAX, LONGEST_EXPRESSION = 400, MOST_LISTED = 20 };
+enum { UNREAD = INT32_MAX, LONGEST_EXPRESSION = 400 };
 
 typedef struct {
     SizeNames *names;
@@ -10,12 +10,23 @@ typedef struct {
     bool failed, bound;
 } Parser;
 
-static Meaning meaning_of_name(const SizeNames *names, const char *name, size_t length) {
+static const Binding *binding_for(const SizeNames *names, const char *name, size_t length) {
     for (int i = names->bindings ? names->bindings->count - 1 : NONE; i >= 0; i--) {
-        const Binding *binding = &names->bindings->items[i];
-        if (strncmp(binding->name, name, length) == 0 && !binding->name[length])
-            return (Meaning){NUMBER(binding->size), true};
+        const char *bound = binding_name(&names->bindings->items[i]);
+        if (strncmp(bound, name, length) == 0 && !bound[length])
+            return &names->bindings->items[i];
     }
+    return NULL;
+}
+
+bool size_name_is_bound(const SizeNames *names, const char *name) {
+    return binding_for(names, name, strlen(name));
+}
+
+static Meaning meaning_of_name(const SizeNames *names, const char *name, size_t length) {
+    const Binding *binding = binding_for(names, name, length);
+    if (binding)
+        return (Meaning){NUMBER(binding->size), true};
     return (Meaning){size_named(names->algebra, name, length), false};
 }
 
@@ -137,8 +148,7 @@ void size_names_free(SizeNames *names) {
     vec_free(&names->meanings);
 }
 
-/* Those of the inputs, or else those of the other values, which mostly follow from them. */
-static void list_names(const Graph *graph, bool of_inputs, Messages *list) {
+void size_names_list(const Graph *graph, bool of_inputs, Messages *list) {
     Arena arena = {0};
     Algebra algebra = {.arena = &arena};
     SizeNames names;
@@ -160,58 +170,4 @@ static void list_names(const Graph *graph, bool of_inputs, Messages *list) {
     size_names_free(&names);
     algebra_free(&algebra);
     arena_free(&arena);
-}
-
-void shapes_size_names(const Model *model, Messages *names) {
-    int before = names->count;
-    if (model->graph)
-        list_names(model->graph, true, names);
-    if (model->graph && names->count == before)
-        list_names(model->graph, false, names);
-}
-
-static const char *find_name(const Model *model, const char *text, size_t length) {
-    Messages names = {0};
-    if (model->graph) {
-        list_names(model->graph, true, &names);
-        list_names(model->graph, false, &names);
-    }
-    const char *found = NULL;
-    for (int i = 0; i < names.count; i++)
-        if (strncmp(names.items[i], text, length) == 0 && !names.items[i][length])
-            found = names.items[i];
-    vec_free(&names);
-    return found;
-}
-
-static bool fail_unknown_name(const Model *model, const char *text, int length, Error *error) {
-    Messages names = {0};
-    Text list = {0};
-    shapes_size_names(model, &names);
-    for (int i = 0; i < MIN(names.count, MOST_LISTED); i++)
-        text_addf(&list, "%s%s", i ? ", " : "", names.items[i]);
-    if (names.count > MOST_LISTED)
-        text_addf(&list, " and %d more", names.count - MOST_LISTED);
-    error_set(error, "%s: no size is named '%.*s'; it has %s", model->source, length, text,
-              names.count ? text_string(&list) : "no named sizes");
-    vec_free(&names);
-    text_free(&list);
-    return false;
-}
-
-bool shapes_parse_binding(const Model *model, const char *text, Bindings *bindings, Error *error) {
-    const char *equals = strrchr(text, '=');
-    int64_t size;
-    if (!equals || !text_to_int(equals + 1, &size) || size < 0 || size > LIMIT_ELEMENTS)
-        return fail(error, "'%s' is not a name and a size from 0 to 2^40, as in batch=8", text);
-    const char *name = find_name(model, text, equals - text);
-    if (!name)
-        return fail_unknown_name(model, text, (int)(equals - text), error);
-    for (int i = 0; i < bindings->count; i++)
-        if (text_equal(bindings->items[i].name, name)) {
-            bindings->items[i].size = size;
-            return true;
-        }
-    vec_push(bindings, {name, size});
-    return true;
 }

@@ -22,3 +22,12 @@ void size_names_free(SizeNames *names);
 
 /* A text is an expression if each name in it is also recorded by itself; else it is one name. */
 Meaning size_names_meaning(SizeNames *names, const char *text);
+
+bool size_name_is_bound(const SizeNames *names, const char *name);
+
+static inline bool size_names_are_bound(const SizeNames *names) {
+    return names->bindings && names->bindings->count;
+}
+
+/* Appends the recorded names of the inputs, or else those of the other values, each once. */
+void size_names_list(const Graph *graph, bool of_inputs, Messages *list);

@@ -253,6 +253,7 @@ const Rule product_rules[] = {
     {"GroupedMatMul", rule_grouped_matmul, NULL},
     {"Einsum", rule_einsum, NULL},
     {"GRU LSTM RNN", rule_recurrent, NULL},
+    {"DynamicQuantizeLSTM", rule_recurrent, MICROSOFT},
     {"Attention", rule_attention, NULL},
     {"LinearAttention", rule_linear_attention, NULL},
     {"FlexAttention", rule_attention, "ai.onnx.preview"},

@@ -6,18 +6,25 @@
 
 /* A number for a symbolic size. */
 typedef struct {
-    const char *name;
+    const char *name; /* as the model records it; NULL for a size that depends on data */
     int64_t size;
+    char data_name[24];
 } Binding;
+
+static inline const char *binding_name(const Binding *binding) {
+    return binding->name ? binding->name : binding->data_name;
+}
 
 typedef VEC(Binding) Bindings;
 
 typedef struct Shapes Shapes;
 
-/* Appends the names that can be bound, each once. They belong to the model. */
-void shapes_size_names(const Model *model, Messages *names);
+/* Fills `names` with the sizes worth binding: those of the inputs, whose number it returns, and
+ * then the others that `shapes` (or NULL) rest on, the costliest first. The names belong to those
+ * two. */
+int shapes_size_names(const Model *model, const Shapes *shapes, Messages *names);
 
-/* Reads "batch=8" into `bindings`. An unknown name is an error that lists those there are. */
+/* Reads "batch=8" into `bindings`, or "batch=?", which leaves it open. An error lists the names. */
 bool shapes_parse_binding(const Model *model, const char *text, Bindings *bindings, Error *error);
 
 /* Recorded shapes win, and an op without a rule gives unknown. It may read small tensors, and

@@ -13,6 +13,7 @@ typedef struct Atom {
     Size a, b;
     int64_t least;
     const char *text; /* NULL if anything in it is anonymous */
+    uint64_t waits;
 } Atom;
 
 typedef struct {
@@ -23,6 +24,7 @@ typedef struct {
 typedef struct Sum {
     const char *text;
     int64_t least;
+    uint64_t waits;
     int count;
     Term terms[];
 } Sum;
@@ -37,6 +39,7 @@ typedef struct {
 void algebra_free(Algebra *algebra) {
     vec_free(&algebra->atoms);
     vec_free(&algebra->sums);
+    vec_free(&algebra->names);
     map_free(&algebra->known);
 }
 
@@ -141,6 +144,9 @@ static Size size_of(Algebra *algebra, Terms *terms) {
     sum->count = count;
     sum->least = least_of(algebra, sum);
     sum->text = text_of(algebra, sum);
+    for (const Term *term = sum->terms; term < sum->terms + count; term++)
+        for (int i = 0; i < MOST_FACTORS && term->factors[i]; i++)
+            sum->waits |= algebra->atoms.items[term->factors[i] - 1].waits;
     *map_entry(&algebra->known, KNOWN_SUM, (const char *)sum->terms, bytes) = algebra->sums.count;
     vec_push(&algebra->sums, sum);
     return (Size){SIZE_SYMBOLIC, {.sum = sum}};
@@ -154,14 +160,16 @@ Size size_named(Algebra *algebra, const char *name, size_t length) {
     int *entry = map_entry(&algebra->known, ATOM_NAME, name, length);
     if (*entry == NONE) {
         *entry = algebra->atoms.count;
+        const char *text = arena_substring(algebra->arena, name, length);
         vec_push(&algebra->atoms,
-                 {.least = 1, .text = arena_substring(algebra->arena, name, length)});
+                 {.least = 1, .text = text, .waits = size_name_bit(algebra->names.count)});
+        vec_push(&algebra->names, text);
     }
     return size_of_atom(algebra, *entry);
 }
 
 Size size_anonymous(Algebra *algebra) {
-    vec_push(&algebra->atoms, {.kind = ATOM_NAME});
+    vec_push(&algebra->atoms, {.kind = ATOM_NAME, .waits = OTHER_SIZES});
     return size_of_atom(algebra, algebra->atoms.count - 1);
 }
 
@@ -187,7 +195,8 @@ static Size compound(Algebra *algebra, AtomKind kind, Size a, Size b, int64_t le
     int index = map_find(&algebra->known, kind, (const char *)key, sizeof key);
     if (index != NONE)
         return size_of_atom(algebra, index);
-    Atom atom = {kind, a, b, least, compound_text(algebra, kind, a, b)};
+    Atom atom = {
+        kind, a, b, least, compound_text(algebra, kind, a, b), size_waits(a) | size_waits(b)};
     const char *kept_key = arena_copy(algebra->arena, key, 1, sizeof key);
     *map_entry(&algebra->known, kind, kept_key, sizeof key) = algebra->atoms.count;
     vec_push(&algebra->atoms, atom);
@@ -395,4 +404,10 @@ bool size_equal(Size a, Size b) {
 
 const char *size_text(Size size) {
     return size.kind == SIZE_SYMBOLIC ? size.sum->text : NULL;
+}
+
+uint64_t size_waits(Size size) {
+    if (size.kind == SIZE_SYMBOLIC)
+        return size.sum->waits;
+    return size.kind == SIZE_UNKNOWN ? OTHER_SIZES : 0;
 }

@@ -28,6 +28,7 @@ typedef struct {
     Arena *arena;
     VEC(struct Atom) atoms;
     VEC(const struct Sum *) sums;
+    VEC(const char *) names; /* in the order that they came */
     Map known;
 } Algebra;
 
@@ -58,6 +59,16 @@ bool size_equal(Size a, Size b);
 
 /* "batch*seq" for a symbolic size that has a text, and else NULL. */
 const char *size_text(Size size);
+
+/* A bit for each of the algebra's first names that go into the size, and one for all else. */
+uint64_t size_waits(Size size);
+
+enum { NAMED_BITS = 63 };
+#define OTHER_SIZES (UINT64_C(1) << NAMED_BITS)
+
+static inline uint64_t size_name_bit(int name) {
+    return UINT64_C(1) << MIN(name, NAMED_BITS);
+}
 
 static inline bool size_is(Size size, int64_t number) {
     return size.kind == SIZE_NUMBER && size.number == number;

@@ -22,6 +22,23 @@ static void count_bytes(Call *call) {
     }
 }
 
+static uint64_t waits_of(const Fact *fact) {
+    uint64_t waits = fact->type.rank == NONE ? OTHER_SIZES : 0;
+    for (int axis = 0; axis < fact->type.rank; axis++)
+        waits |= size_waits(dim_of(fact, axis));
+    return waits;
+}
+
+static void note_waits(Call *call, bool has_rule) {
+    const Op *op = call->op;
+    for (int i = 0; call->cost.bytes_lower_bound && i < op->outputs.count; i++)
+        if (op->outputs.items[i] != NONE)
+            call->cost.waits |= waits_of(output(call, i));
+    for (int i = 0; has_rule && call->cost.flops_lower_bound && i < op->inputs.count; i++)
+        if (has_input(call, i))
+            call->cost.waits |= waits_of(input(call, i));
+}
+
 /* An op that runs more than once is listed with the least that it costs. */
 static void record_cost(Inference *inference, int op, Cost cost) {
     Cost *kept = &inference->shapes->costs[op];
@@ -69,6 +86,7 @@ static Cost run_op(Inference *inference, int index, const Call *caller, int64_t 
             rule->apply(&call);
         call.cost.flops_lower_bound |= !rule;
         count_bytes(&call);
+        note_waits(&call, rule);
     }
     record_cost(inference, index, call.cost);
     return call.cost;
@@ -163,8 +181,11 @@ Shapes *shapes_infer(const Model *model, const Bindings *bindings, Progress *pro
     size_names_init(&inference.names, graph, &inference.algebra, bindings);
     add_rules(&inference);
     run_graph(&inference);
+    note_open_sizes(&inference);
     size_names_free(&inference.names);
     algebra_free(&inference.algebra);
+    shapes_free(inference.unbound);
+    plumbing_free(&inference.plumbing);
     rulebook_free(&inference.for_shapes);
     rulebook_free(&inference.for_flops);
     free(inference.current);
@@ -177,8 +198,10 @@ Shapes *shapes_infer(const Model *model, const Bindings *bindings, Progress *pro
 }
 
 void shapes_free(Shapes *shapes) {
-    if (shapes)
-        arena_free(&shapes->arena);
+    if (!shapes)
+        return;
+    map_free(&shapes->data_names);
+    arena_free(&shapes->arena);
     free(shapes);
 }
 

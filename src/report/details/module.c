@@ -150,8 +150,12 @@ void details_add_module(Page *page, int index, int run, int width, int rows) {
         line_add_fact(line, STYLE_PLAIN, "%s trainable", number_grouped(totals.trainable).text);
     if (totals.absent)
         line_add_fact(line, STYLE_ERROR, "%s without data", number_grouped(totals.absent).text);
-    if (subject->costs)
-        describe_cost(page_add(page), run_cost(subject, index, run));
+    if (subject->costs) {
+        Cost cost = run_cost(subject, index, run);
+        describe_cost(page_add(page), cost);
+        if (cost.waits)
+            describe_waits(page_add(page), subject, cost, INT32_MAX);
+    }
     page_add(page);
     add_table(page, index, width, rows);
 }

@@ -85,8 +85,12 @@ static void add_heading(Page *page, int index, int width) {
     if (op->function != NONE)
         line_addf(page_add(page), STYLE_DIM, "a function of %s",
                   number_counted(graph->blocks.items[op->function].ops.count, "op").text);
-    if (subject->costs)
-        describe_cost(page_add(page), subject->costs->ops[index]);
+    if (subject->costs) {
+        Cost cost = subject->costs->ops[index];
+        describe_cost(page_add(page), cost);
+        if (cost.waits)
+            describe_waits(page_add(page), subject, cost, INT32_MAX);
+    }
 }
 
 void details_add_op(Page *page, int index, int width, int rows) {

@@ -92,6 +92,19 @@ static void add_cost(cJSON *object, const Cost *cost) {
         json_add_bool(object, "bytes_lower_bound", true);
 }
 
+static void add_waits(cJSON *totals, const Subject *subject) {
+    Messages names = {0};
+    if (subject->shapes)
+        shapes_awaited(subject->shapes, &subject->costs->modules[ROOT_MODULE], &names);
+    if (names.count) {
+        cJSON *list = cJSON_CreateArray();
+        for (int i = 0; i < names.count; i++)
+            cJSON_AddItemToArray(list, json_new_text(names.items[i]));
+        json_add(totals, "waits_for", list);
+    }
+    vec_free(&names);
+}
+
 static cJSON *op_to_json(Writing *writing, int index) {
     const Op *op = &writing->graph->ops.items[index];
     cJSON *object = cJSON_CreateObject();
@@ -228,6 +241,7 @@ void graph_to_json(JsonWriter *writer, const Subject *subject) {
     if (subject->costs) {
         cJSON *totals = cJSON_CreateObject();
         add_cost(totals, &subject->costs->modules[ROOT_MODULE]);
+        add_waits(totals, subject);
         json_write(writer, "totals", totals);
     }
     caveats_to_json(writer, subject->model);

@@ -117,8 +117,12 @@ static void add_printed(Tree *tree, int node, Line *line) {
         line_addf(line, STYLE_ACCENT, " ×%d", tree_run(tree, node));
     if (is_root || !tree->options.modalities)
         add_printed_count(model_of(tree), module->totals, is_root, own->kind == NODE_RUN, line);
-    if (outline->subject->costs)
-        describe_cost(line, outline->subject->costs->modules[outline_target(outline, node).index]);
+    if (!outline->subject->costs)
+        return;
+    Cost cost = outline->subject->costs->modules[outline_target(outline, node).index];
+    describe_cost(line, cost);
+    if (is_root)
+        describe_waits(line, outline->subject, cost, INT32_MAX);
 }
 
 /* Types line up just past the longest name in view. */

@@ -244,6 +244,8 @@ void lanes_foot(Outline *outline, Line *line) {
     if (cost.width && (!outline->width || line->width + cost.width + 3 <= outline->width)) {
         line_add(line, STYLE_DIM, " · ");
         line_add_line(line, &cost);
+        describe_waits(line, outline->subject, outline->subject->costs->modules[ROOT_MODULE],
+                       outline->width ? outline->width : INT32_MAX);
     }
     line_free(&cost);
 }
