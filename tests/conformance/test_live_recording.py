@@ -57,6 +57,8 @@ def check_passes(graph):
             passes[op.get("micro_batch")][op["backward"], op.get("recomputed", False)] += 1
     each = {(False, False): 3, (True, True): 3, (True, False): 6}  # of three layers
     assert passes == {None: each, 2: each, 3: each}
+    forward = {(op["source"], op["module"]) for op in graph["ops"] if not op["backward"]}
+    assert {(op["source"], op["module"]) for op in graph["ops"] if "recomputed" in op} <= forward
 
 
 @pytest.mark.parametrize("reentrant", [False, True])
@@ -76,7 +78,9 @@ def test_a_trainers_step(lab, reentrant):
     assert [1, 5] not in [list(value["shape"]) for value in graph["values"]]
 
     assert json.loads(dumped.read_text())["graph"]["origin"] == "recorded"
-    assert "input_ids" in output("graph", dumped)
+    rows = output("graph", dumped)
+    assert rows.count("micro-batches 2-3 ×2") == rows.count("embedding  embed_tokens") == 1
+    assert rows.count("self_attn recomputed") >= 1 and "*@grad" in rows
 
 
 def test_a_new_cache_is_no_input(lab):

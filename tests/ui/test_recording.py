@@ -1,8 +1,9 @@
-"""R on a checkpoint, with a stand-in for Python."""
+"""R on a checkpoint, with a stand-in for Python; and the rows of a recorded step."""
 
 import pytest
 from recorders import StandIn
 from screen import Explorer
+from steps import LONG, write_step
 
 
 @pytest.fixture
@@ -54,3 +55,10 @@ def test_quitting_ends_a_recording(python):
         ui.keys("R")
         python.await_call()
     python.await_nothing_left()
+
+
+def test_the_mark_of_a_pass_is_never_cut_off(tmp_path):
+    with Explorer(write_step(tmp_path / "step.json"), size=(60, 24)) as ui:
+        ui.see("block")
+        ui.keys("3")
+        ui.see("… recomputed", "… bwd", without=[LONG])

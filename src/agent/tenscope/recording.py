@@ -104,6 +104,7 @@ class Recording:
         seen = [one._replace(op=dict(one.op)) for one in self.seen]
         self._drop_empty_operands([one.op for one in seen])
         outputs = list(dict.fromkeys(self.outputs.values()))
+        outputs.sort(key=lambda output: "@" in self.titles.get(output, ""))  # gradients last
         ops = _without_callbacks(seen, outputs)
         _mark_micro_batches(ops)
         forward = [op for op in ops if not op["backward"]]

@@ -241,4 +241,8 @@ void folded_add_title(Text *text, const Folded *folded, int node) {
         add_types(text, folded, node);
     else if (own->kind == FOLDED_INPUTS || own->kind == FOLDED_OUTPUTS)
         add_port_names(text, folded, node);
+    else if (own->kind == FOLDED_MICRO_BATCHES && own->count == 1)
+        text_addf(text, "micro-batch %d", own->ref);
+    else if (own->kind == FOLDED_MICRO_BATCHES)
+        text_addf(text, "micro-batches %d-%d", own->ref, own->ref + own->count - 1);
 }

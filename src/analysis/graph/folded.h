@@ -27,6 +27,7 @@ typedef enum {
     FOLDED_PATTERN,  /* `ref` is for pattern_name */
     FOLDED_INPUTS,   /* `count` of them, such as a KV cache's */
     FOLDED_OUTPUTS,
+    FOLDED_MICRO_BATCHES, /* `count` of them from number `ref`, like the first of the step */
 } FoldedKind;
 
 typedef struct {
@@ -37,6 +38,8 @@ typedef struct {
     int op_count; /* of the ops shown in it, those of subgraphs aside */
     FoldedKind kind : 8;
     bool backward;
+    uint16_t micro_batch; /* of its first op */
+    bool recomputed;      /* all of its ops are */
 } FoldedNode;
 
 typedef struct {

@@ -15,7 +15,8 @@ typedef struct {
     const Graph *graph;
     Folded *folded;
     Plumbing plumbing;
-    int *homes; /* by op */
+    int *homes;       /* by op */
+    int *checkpoints; /* by recomputed op: the module that is run again with it */
     Patterns patterns;
     struct Ordering *ordering; /* order.c's, made when first needed */
 } Folding;
@@ -23,6 +24,10 @@ typedef struct {
 /* What an op is part of, among the contents of `parent`: a child module, a pattern (counted on from
  * the modules), or NONE. */
 int folding_unit(const Folding *folding, int parent, int op);
+
+/* Among the contents of `parent`, forward, backward and recomputed ops stand apart. A module that
+ * holds a checkpoint has the last two together. */
+bool folding_same_pass(const Folding *folding, int parent, int op, int other);
 
 /* The leading ops of one unit and one pass, or else the first op. */
 Stretch folding_leading(const Folding *folding, Stretch stretch, int parent);

@@ -31,7 +31,12 @@ static void end(Folding *folding, int node) {
 }
 
 static FoldedNode node_for(const Folding *folding, FoldedKind kind, Stretch stretch, Place place) {
+    bool recomputed = true;
+    for (int i = 0; recomputed && i < stretch.count; i++)
+        recomputed = folding->graph->ops.items[stretch.ops[i]].recomputed;
     return (FoldedNode){.kind = kind,
+                        .recomputed = recomputed,
+                        .micro_batch = folding->graph->ops.items[stretch.ops[0]].micro_batch,
                         .module = place.module,
                         .ancestor = place.ancestor,
                         .op_count = stretch.count,
@@ -177,12 +182,11 @@ static void add_group(Folding *folding, FoldedKind kind, int ref, Stretch stretc
 
 /* The leading ops of one pass that are in no child and no pattern. */
 static Stretch leading_loose(const Folding *folding, Stretch stretch, int parent) {
-    const Op *ops = folding->graph->ops.items;
     Stretch loose = {stretch.ops, 0};
     while (loose.count < stretch.count) {
         Stretch part = folding_leading(folding, stretch_after(stretch, loose), parent);
         if (child_of(folding, parent, part) != NONE || match_of(folding, parent, part) ||
-            ops[part.ops[0]].backward != ops[stretch.ops[0]].backward)
+            !folding_same_pass(folding, parent, stretch.ops[0], part.ops[0]))
             break;
         loose.count += part.count;
     }
@@ -228,10 +232,34 @@ static void add_contents(Folding *folding, Stretch stretch, Place place) {
     }
 }
 
+/* The micro-batches that repeat the first go in one node. */
+static void add_step(Folding *folding, Stretch stretch, Place place) {
+    const Op *ops = folding->graph->ops.items;
+    for (Stretch rest = stretch; rest.count;) {
+        int first = ops[rest.ops[0]].micro_batch;
+        Stretch part = {rest.ops, 1};
+        while (part.count < rest.count && !ops[rest.ops[part.count]].micro_batch == !first)
+            part.count++;
+        Place inner = place;
+        if (first && !folding->folded->options.unfolded) {
+            FoldedNode own = node_for(folding, FOLDED_MICRO_BATCHES, part, place);
+            own.ref = first;
+            own.count = MAX(ops[part.ops[part.count - 1]].micro_batch - first + 1, 1);
+            inner.node = begin(folding, place.node, own);
+        }
+        add_contents(folding, part, inner);
+        if (inner.node != place.node)
+            end(folding, inner.node);
+        rest = stretch_after(stretch, part);
+    }
+}
+
 /* "past.0.key" is like "past.1.value", and "fc.weight@grad" is like "norm.bias@grad". */
 static bool are_alike(const char *a, const char *b) {
     if (strchr(a, '@') || strchr(b, '@'))
         return text_equal(strchr(a, '@'), strchr(b, '@'));
+    if (strchr(a, '#') && strchr(b, '#')) /* of later micro-batches */
+        return true;
     size_t stem = strcspn(a, "0123456789");
     return a[stem] && strcspn(b, "0123456789") == stem && memcmp(a, b, stem) == 0;
 }
@@ -265,6 +293,15 @@ static void add_port_row(Folding *folding, FoldedKind kind, const int *values, i
         end(folding, parent);
 }
 
+/* An older agent records each layer's new KV cache as an input. */
+static bool is_empty_input(const Graph *graph, int index) {
+    const Value *value = &graph->values.items[index];
+    bool is_empty = false;
+    for (int axis = 0; axis < value->type.rank; axis++)
+        is_empty = is_empty || value->type.dims[axis].size == 0;
+    return is_empty && graph->origin == ORIGIN_RECORDED && value->role == VALUE_INPUT;
+}
+
 /* Many inputs or outputs are folded by their names, or else all together. */
 static void add_ports(Folding *folding, FoldedKind kind, Indices ports, Place place) {
     const Graph *graph = folding->graph;
@@ -273,7 +310,7 @@ static void add_ports(Folding *folding, FoldedKind kind, Indices ports, Place pl
         int producer = ports.items[i] == NONE ? NONE : graph->values.items[ports.items[i]].producer;
         bool is_left_out = producer != NONE && folding->folded->options.no_backward &&
                            graph->ops.items[producer].backward;
-        if (ports.items[i] != NONE && !is_left_out)
+        if (ports.items[i] != NONE && !is_left_out && !is_empty_input(graph, ports.items[i]))
             vec_push(&values, ports.items[i]);
     }
     int rows = 0;
@@ -304,8 +341,8 @@ static void add_block(Folding *folding, int node, int index, int module) {
     if (shown.count) {
         Stretch all = {shown.items, shown.count};
         folding_order(folding, all, base);
-        add_contents(folding, all,
-                     (Place){node, base, home_of_both(folding->model, base, module), true});
+        add_step(folding, all,
+                 (Place){node, base, home_of_both(folding->model, base, module), true});
     }
     add_ports(folding, FOLDED_OUTPUT, block->outputs, around);
     folding->folded->nodes.items[node].op_count = shown.count;

@@ -27,13 +27,24 @@ int folding_unit(const Folding *folding, int parent, int op) {
     return child == NONE && pattern != NONE ? model_module_count(folding->model) + pattern : child;
 }
 
-Stretch folding_leading(const Folding *folding, Stretch stretch, int parent) {
+static bool is_recomputed_in(const Folding *folding, int parent, int op) {
+    return folding->graph->ops.items[op].recomputed &&
+           model_contains(folding->model, folding->checkpoints[op], parent);
+}
+
+bool folding_same_pass(const Folding *folding, int parent, int op, int other) {
     const Op *ops = folding->graph->ops.items;
+    return ops[op].backward == ops[other].backward &&
+           ops[op].micro_batch == ops[other].micro_batch &&
+           is_recomputed_in(folding, parent, op) == is_recomputed_in(folding, parent, other);
+}
+
+Stretch folding_leading(const Folding *folding, Stretch stretch, int parent) {
     int unit = folding_unit(folding, parent, stretch.ops[0]);
     int count = 1;
     while (unit != NONE && count < stretch.count &&
            folding_unit(folding, parent, stretch.ops[count]) == unit &&
-           ops[stretch.ops[count]].backward == ops[stretch.ops[0]].backward)
+           folding_same_pass(folding, parent, stretch.ops[0], stretch.ops[count]))
         count++;
     return (Stretch){stretch.ops, count};
 }
@@ -168,6 +179,8 @@ static bool is_tidy(Folding *folding, Stretch stretch, int parent) {
     return true;
 }
 
+static void order_passes(Folding *folding, Stretch stretch, int parent);
+
 /* It recurses once for each level of modules. */
 static void order_level(Folding *folding, Stretch stretch, int parent) {
     if (!is_tidy(folding, stretch, parent))
@@ -176,14 +189,37 @@ static void order_level(Folding *folding, Stretch stretch, int parent) {
         Stretch part = folding_leading(folding, rest, parent);
         int child = home_below(folding->model, parent, folding->homes[part.ops[0]]);
         if (child != NONE && part.count > 2)
-            order_level(folding, part, child);
+            order_passes(folding, part, child);
         rest = stretch_after(stretch, part);
     }
 }
 
 /* No op leaves its pass, or the micro-batches of a step would be shuffled together. */
-void folding_order(Folding *folding, Stretch stretch, int base) {
+static void order_passes(Folding *folding, Stretch stretch, int parent) {
+    for (Stretch rest = stretch; rest.count;) {
+        Stretch pass = {rest.ops, 1};
+        while (pass.count < rest.count &&
+               folding_same_pass(folding, parent, rest.ops[0], rest.ops[pass.count]))
+            pass.count++;
+        order_level(folding, pass, parent);
+        rest = stretch_after(stretch, pass);
+    }
+}
+
+static void find_checkpoints(Folding *folding, Stretch stretch) {
     const Op *ops = folding->graph->ops.items;
+    for (int start = 0, end = 0; start < stretch.count; start = end + 1) {
+        int home = NONE;
+        for (end = start; end < stretch.count && ops[stretch.ops[end]].recomputed; end++)
+            home = home_of_both(folding->model, home, folding->homes[stretch.ops[end]]);
+        if (end > start && !folding->checkpoints)
+            folding->checkpoints = mem_array(int, folding->graph->ops.count);
+        for (int i = start; i < end; i++)
+            folding->checkpoints[stretch.ops[i]] = home;
+    }
+}
+
+void folding_order(Folding *folding, Stretch stretch, int base) {
     if (!folding->ordering) {
         int units = model_module_count(folding->model) + folding->patterns.found.count;
         folding->ordering = mem_new(Ordering);
@@ -192,20 +228,15 @@ void folding_order(Folding *folding, Stretch stretch, int base) {
                                         .op_levels = mem_array(int, folding->graph->ops.count),
                                         .op_places = mem_array(int, folding->graph->ops.count)};
     }
-    for (Stretch rest = stretch; rest.count;) {
-        Stretch pass = {rest.ops, 1};
-        while (pass.count < rest.count &&
-               ops[rest.ops[pass.count]].backward == ops[rest.ops[0]].backward)
-            pass.count++;
-        order_level(folding, pass, base);
-        rest = stretch_after(stretch, pass);
-    }
+    find_checkpoints(folding, stretch);
+    order_passes(folding, stretch, base);
 }
 
 void folding_free_order(Folding *folding) {
     Ordering *ordering = folding->ordering;
     if (!ordering)
         return;
+    free(folding->checkpoints);
     free(ordering->unit_levels);
     free(ordering->unit_groups);
     free(ordering->op_levels);

@@ -267,7 +267,7 @@ const Rule flops_rules[] = {
      "repeat_interleave reshape roll scalar_tensor scatter select select_backward slice "
      "slice_backward slice_scatter split split_with_sizes squeeze stack sym_size t to transpose "
      "tril triu type_as unbind unflatten unsqueeze view view_as where zero zeros zeros_like "
-     "_assert_async _is_all_true _is_any_true bernoulli diagonal eye im2col linspace masked_scatter nonzero pixel_shuffle pixel_unshuffle rand rand_like randn randn_like reflection_pad1d reflection_pad2d unfold unsafe_split",
+     "nll_loss_forward nll_loss_backward _assert_async _is_all_true _is_any_true bernoulli diagonal eye im2col linspace masked_scatter nonzero pixel_shuffle pixel_unshuffle rand rand_like randn randn_like reflection_pad1d reflection_pad2d unfold unsafe_split",
      flops_none, ATEN},
     {"view_update", flops_none, OURS},
     {0},

@@ -80,7 +80,9 @@ static void write_nodes(Dot *dot) {
             const Op *op = &dot->graph->ops.items[node->ref];
             fprintf(dot->file, "  op%d [%slabel=\"", node->ref,
                     op->backward ? "color=darkorange, " : "");
-            write_text(dot, op->type, *op->name ? "\\n" : "");
+            Text type = {0};
+            write_text(dot, op_add_short_type(&type, op), *op->name ? "\\n" : "");
+            text_free(&type);
             write_text(dot, op->name, "\"];\n");
         } else if (is_cluster(node)) {
             begin_cluster(dot, index);

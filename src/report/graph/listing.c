@@ -69,8 +69,10 @@ static void add_fused(const Listing *listing, int last, Line *line) {
     describe_operand(line, subject, ops[last].outputs.items[0]);
     line_add(line, STYLE_DIM, " <= ");
     line_add(line, STYLE_TYPE, "Fused[");
-    for (int op = fusion->first[last]; op != NONE; op = fusion->next[op])
-        line_addf(line, STYLE_TYPE, "%s%s", ops[op].type, op == last ? "]" : ", ");
+    for (int op = fusion->first[last]; op != NONE; op = fusion->next[op]) {
+        describe_op_type(line, &ops[op]);
+        line_add(line, STYLE_TYPE, op == last ? "]" : ", ");
+    }
     line_add(line, STYLE_DIM, "(");
     Map listed = {0};
     for (int op = fusion->first[last]; op != NONE; op = fusion->next[op])

@@ -160,12 +160,28 @@ static void add_operands(Line *line, const Subject *subject, Indices values) {
     }
 }
 
+const char *op_add_short_type(Text *text, const Op *op) {
+    const char *type = op->type + (text_starts(op->type, "aten.") ? strlen("aten.") : 0);
+    text_append(text, type, strlen(type) - (text_ends(type, ".default") ? strlen(".default") : 0));
+    return text_string(text);
+}
+
+void describe_op_type(Line *line, const Op *op) {
+    if (!op->domain) {
+        line_add(line, STYLE_TYPE, op->type);
+        return;
+    }
+    Text type = {0};
+    line_add(line, STYLE_TYPE, op_add_short_type(&type, op));
+    text_free(&type);
+}
+
 void describe_instruction(Line *line, const Subject *subject, int index, bool attributes) {
     const Graph *graph = subject->model->graph;
     const Op *op = &graph->ops.items[index];
     add_operands(line, subject, op->outputs);
     line_add(line, STYLE_DIM, op->outputs.count ? " <= " : "() <= ");
-    line_add(line, STYLE_TYPE, op->type);
+    describe_op_type(line, op);
     line_add(line, STYLE_DIM, "(");
     add_operands(line, subject, op->inputs);
     for (int i = 0; attributes && i < op->attribute_count; i++) {
@@ -178,7 +194,7 @@ void describe_instruction(Line *line, const Subject *subject, int index, bool at
 
 void describe_op_reference(Line *line, const Graph *graph, int op) {
     line_addf(line, STYLE_DIM, "%d ", op);
-    line_add(line, STYLE_TYPE, graph->ops.items[op].type);
+    describe_op_type(line, &graph->ops.items[op]);
 }
 
 static void add_type_words(Text *text, const ValueType *type) {

@@ -36,6 +36,10 @@ void describe_attribute(Line *line, const Graph *graph, const Attribute *attribu
 /* "out{...} <= Op(in{...}, ...)", with "axis=1" after the inputs if asked. */
 void describe_instruction(Line *line, const Subject *subject, int op, bool attributes);
 
+/* As rows show it: "aten.relu.default" is "relu". */
+const char *op_add_short_type(Text *text, const Op *op);
+void describe_op_type(Line *line, const Op *op);
+
 /* "41 LayerNorm" */
 void describe_op_reference(Line *line, const Graph *graph, int op);
 

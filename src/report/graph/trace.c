@@ -101,7 +101,7 @@ static void add_line(Outline *outline, int index, Line *line) {
     if (node->kind == NODE_OP) {
         const Op *op = &graph_of(outline)->ops.items[value->producer];
         line_add(line, STYLE_DIM, "Op:");
-        line_add(line, STYLE_TYPE, op->type);
+        describe_op_type(line, op);
         if (!options->no_device)
             line_addf(line, STYLE_DIM, "{%s}", device_of_op(op));
     } else if (node->kind == NODE_REFERENCE) {

@@ -55,13 +55,14 @@ def _code_of(hook: Any) -> Any:
 
 
 def in_forward_hook(frame: FrameType | None) -> bool:
-    """Whether the innermost module is running one of its hooks, and not its forward()."""
+    """Whether a module is running one of its hooks, and not its forward()."""
     called = None
-    while frame and frame.f_code is not _CALL:
+    while frame and frame.f_code.co_name != ENGINE:
         code = frame.f_code
         if code.co_filename == _CALL.co_filename and "hook" in code.co_varnames:
             hook = frame.f_locals.get("hook")
-            return hook is not None and _code_of(hook) is called
+            if hook is not None and _code_of(hook) is called:
+                return True
         called = code
         frame = frame.f_back
     return False

@@ -45,6 +45,7 @@ class OpRecorder(Recorder):
         self._weights: dict[int, str] = {}
         self._stand_ins: dict[int, str] = {}  # that a wrapper has put in their place
         self._paths: set[str] = set()
+        self._forward_places: set[tuple[str | None, str]] = set()  # with the module
         self._memories = Memories()
         self.recording = Recording()
         self._values = self.recording.values
@@ -78,6 +79,10 @@ class OpRecorder(Recorder):
             self.recording.outputs[name] = name
             self.recording.titles.setdefault(name, title)
 
+    def _module_of(self, call: Call) -> tuple[str, Any] | None:
+        """The model's innermost. It may call one that is no part of it, such as a loss."""
+        return next((self._modules[one] for one in call.modules if one in self._modules), None)
+
     # Values.
 
     def _define(self, tensor: Any, stem: str, written: bool = False) -> str:
@@ -94,8 +99,8 @@ class OpRecorder(Recorder):
 
     def _weight_named(self, tensor: Any, call: Call) -> str | None:
         """FSDP puts a gathered parameter in place of each shard while its module runs."""
-        if id(tensor) not in self._weights and call.module in self._modules:
-            path, module = self._modules[call.module]
+        if id(tensor) not in self._weights and (around := self._module_of(call)):
+            path, module = around
             for name, own in [*own_tensors(module, "_parameters"), *fields_of(module).items()]:
                 own_path = f"{path}.{name}" if path else name
                 if own is tensor and own_path in self._paths:
@@ -104,7 +109,7 @@ class OpRecorder(Recorder):
 
     def _define_given(self, tensor: Any, call: Call) -> None:
         """What no recorded op has made is an input, or else a constant."""
-        _, module = self._modules.get(call.module or 0, ("", self))
+        _, module = self._module_of(call) or ("", self)
         is_cached = any(tensor is own for own in vars(module).values())
         is_literal = call.traits.name == "lift_fresh"  # as in torch.tensor([1, 2])
         if call.backward or is_cached or is_literal or not tensor.numel():
@@ -148,7 +153,7 @@ class OpRecorder(Recorder):
         # Before the first op, what is no leaf is left from the last step: its loss, being logged.
         current = (tensor for tensor in inputs if self._seen or tensor.is_leaf)
         trained = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in current)
-        if trained or call.module in self._modules:
+        if trained or self._module_of(call):
             self._in_model = True
             return True
         return self._in_model and any(self._memories.locate(one)[0].values for one in inputs)
@@ -212,18 +217,27 @@ class OpRecorder(Recorder):
         variable = getattr(call.node, "variable", None)
         return self._weights.get(id(variable)) or self._stand_ins.get(id(variable))
 
+    def _module_that_ran(self, place: str | None, inner: str) -> str:
+        """A checkpointed function is in no module when it runs again, and would get that of the
+        gradient that has asked for it."""
+        path = inner
+        while path and (place, path) not in self._forward_places:
+            path = path.rpartition(".")[0]
+        return path if (place, path) in self._forward_places else inner
+
     def _add(
         self, call: Call, domain: str, kind: str, inputs: list[str], outputs: list[str], more: Json
     ) -> None:
+        around = self._module_of(call)
         owner = (self._parameter_of(call) or "").rpartition(".")[0]
         devices = (
             self._values[name]["device"] for name in outputs + inputs if name in self._values
         )
-        op = {
+        op: Json = {
             "name": outputs[0] if outputs else f"op_{len(self._seen)}",
             "type": kind,
             "domain": domain,
-            "module": self._modules.get(call.module or 0, (owner,))[0],
+            "module": around[0] if around else owner,
             "device": next(devices, None),
             "inputs": inputs,
             "outputs": outputs,
@@ -231,11 +245,16 @@ class OpRecorder(Recorder):
             "backward": call.backward,
             "source": call.place or call.forward_place,
         }
-        if call.backward and not call.is_gradient:
+        if not call.backward:
+            self._forward_places.add((op["source"], op["module"]))
+        elif not call.is_gradient:
             op["recomputed"] = True
-        # Of the program's code in a backward pass, only collectives matter for their own sake.
-        is_called_back = call.is_gradient and bool(call.place) and "c10d" not in domain
+            op["module"] = self._module_that_ran(op["source"], op["module"])
+        # Of what hooks run, only collectives matter for their own sake.
+        is_called_back = call.is_gradient and bool(call.place)
         shapes = [self._values[name]["shape"] or () for name in outputs]
         is_empty = bool(shapes) and all(0 in shape for shape in shapes)
         is_aside = is_called_back or is_empty or in_forward_hook(sys._getframe())
-        self._seen.append(Seen(op, call.batch.calls, call.module in self._modules, is_aside))
+        self._seen.append(
+            Seen(op, call.batch.calls, bool(around), is_aside and "c10d" not in domain)
+        )

@@ -79,7 +79,7 @@ static void done(Outline *outline) {
 static bool opens_unasked(const Outline *outline, int node) {
     const Lanes *lanes = (const Lanes *)outline;
     const FoldedNode *own = lanes_folded(lanes, node);
-    if (!own || own->kind == FOLDED_REPEATS)
+    if (!own || own->kind == FOLDED_REPEATS || own->kind == FOLDED_MICRO_BATCHES)
         return false;
     if (own->kind == FOLDED_OP)
         return own->end > outline->nodes.items[node].ref + 1;

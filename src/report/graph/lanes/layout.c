@@ -62,8 +62,11 @@ static bool is_far(const Layout *layout, const Flow *flow) {
     const FoldedNode *user = node_on(layout, layout->row);
     if (flow->made == layout->row - 1)
         return false;
-    return is_among_ports(layout, maker) || is_among_ports(layout, user) ||
-           (user->backward && !maker->backward);
+    bool is_saved =
+        user->backward && (!maker->backward || (maker->recomputed && !user->recomputed));
+    bool is_accumulated = maker->backward && maker->micro_batch != user->micro_batch;
+    return is_among_ports(layout, maker) || is_among_ports(layout, user) || is_saved ||
+           is_accumulated;
 }
 
 static void note_made(Layout *layout, int value) {

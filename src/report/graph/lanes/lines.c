@@ -42,7 +42,7 @@ static void add_lanes(const Lanes *lanes, const Row *row, Line *line) {
 
 static void add_op_label(const Model *model, const FoldedNode *node, const char *path, Line *line) {
     const Op *op = &model->graph->ops.items[node->ref];
-    line_add(line, STYLE_TYPE, op->type);
+    describe_op_type(line, op);
     if (*path || (model_module_count(model) == 1 && *op->name))
         line_addf(line, STYLE_PLAIN, "  %s", *path ? path : op->name);
 }
@@ -90,6 +90,9 @@ static void add_folded_label(const Folded *folded, int index, bool open, Line *l
         if (node->kind == FOLDED_PATTERN && !open && pattern_gist(node->ref))
             line_addf(line, STYLE_DIM, "  %s", pattern_gist(node->ref));
         break;
+    case FOLDED_MICRO_BATCHES:
+        line_add(line, STYLE_BOLD, text_string(&title));
+        break;
     default:
         line_add(line, STYLE_BOLD, text_string(&path));
     }
@@ -97,7 +100,16 @@ static void add_folded_label(const Folded *folded, int index, bool open, Line *l
     text_free(&title);
 }
 
-static void add_label(const Lanes *lanes, int index, Line *line) {
+/* The mark of a pass is what tells it from the others, so the name gives way, to end by `end`. */
+static void add_pass(const FoldedNode *node, int end, Line *line) {
+    const char *mark = node->recomputed ? " recomputed" : " bwd";
+    if (!node->backward)
+        return;
+    line_truncate(line, MAX(end - (int)strlen(mark), 1));
+    line_add(line, STYLE_WARNING, mark);
+}
+
+static void add_label(const Lanes *lanes, int index, int end, Line *line) {
     const Node *node = &lanes->outline.nodes.items[index];
     const FoldedNode *own = lanes_folded(lanes, index);
     bool is_op = own && own->kind == FOLDED_OP;
@@ -116,9 +128,9 @@ static void add_label(const Lanes *lanes, int index, Line *line) {
         return;
     if (own->count)
         line_addf(line, STYLE_ACCENT, " ×%d", own->count);
-    if (own->backward)
-        line_add(line, STYLE_WARNING, " bwd");
-    if (own->op_count && !is_op && !node->open)
+    add_pass(own, end, line);
+    bool is_full = own->backward && line->width + 2 > end;
+    if (own->op_count && !is_op && !node->open && !is_full)
         line_addf(line, STYLE_DIM, "  %s", number_counted(own->op_count, "op").text);
 }
 
@@ -127,7 +139,7 @@ void lanes_measure(Lanes *lanes) {
     lanes->name_width = 0;
     for (int row = 0; row < MIN(lanes->outline.rows.count, MEASURED_ROWS);
          row++, line_clear(&line)) {
-        add_label(lanes, lanes->outline.rows.items[row], &line);
+        add_label(lanes, lanes->outline.rows.items[row], INT32_MAX, &line);
         lanes->name_width = CLAMP(line.width, lanes->name_width, WIDEST_NAME);
     }
     line_free(&line);
@@ -197,8 +209,9 @@ static void add_result(const Lanes *lanes, int index, const Row *row, Line *line
 int lanes_line_start(Outline *outline, int node, Line *line) {
     const Lanes *lanes = (Lanes *)outline;
     add_lanes(lanes, &lanes->rows[outline_row_of(outline, node)], line);
-    add_label(lanes, node, line);
-    return 2 * lanes->lane_count + name_columns(lanes);
+    int end = 2 * lanes->lane_count + name_columns(lanes);
+    add_label(lanes, node, outline->width ? end : INT32_MAX, line);
+    return end;
 }
 
 void lanes_line(Outline *outline, int node, Line *line) {

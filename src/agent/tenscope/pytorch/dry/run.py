@@ -72,9 +72,11 @@ def _starts(
         (ops - 1 / (rank + 2), paths.get(module, ""))
         for rank, (module, ops) in enumerate(entered.items())
     ]
+    called = {path for _, path in times}
     for index, seen in enumerate(recording.seen):
         weights = (name for name in seen.op["inputs"] if name not in recording.values)
-        times += [(index, name.rpartition(".")[0]) for name in weights]
+        owners = {name.rpartition(".")[0] for name in weights} - called
+        times += [(index - 0.75, owner) for owner in owners]  # before the module that uses it
     starts: dict[str, float] = {}
     for time, path in sorted(times):
         while path and path not in starts:

@@ -90,7 +90,9 @@ class InputMaker:
         return {"pixel_values": blank((size("batch", 1), *self._picture(size)), self.dtype)}
 
     def tiles(self, count: int, size: Sizes) -> Json:
-        return {"pixel_values": blank((size("batch", 1), count, *self._picture(size)), self.dtype)}
+        """They have values, since tiles of zeros are taken for padding."""
+        shape = size("batch", 1), count, *self._picture(size)
+        return {"pixel_values": torch.ones((), dtype=self.dtype).expand(shape)}
 
     def video(self, size: Sizes) -> Json:
         name = "pixel_values" if "pixel_values" in self.takes else "pixel_values_videos"
