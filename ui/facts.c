@@ -280,6 +280,10 @@ void facts_prompt_sizes(Screen *screen) {
     vec_free(&names);
 }
 
+void facts_read_sizes(const App *app, Bindings *bindings) {
+    parse_sizes(app->subject.model, app->facts->sizes, bindings, &(Error){0});
+}
+
 void facts_add_dim_flags(const App *app, Text *text) {
     text_add_flags(text, "--dim", app->facts->sizes);
 }

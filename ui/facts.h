@@ -36,5 +36,8 @@ const char *facts_why_no_graph(const App *app);
 /* Asks for sizes, as in "batch=8 seq=128", and infers the shapes again. */
 void facts_prompt_sizes(Screen *screen);
 
+/* Appends those that are bound. */
+void facts_read_sizes(const App *app, Bindings *bindings);
+
 /* Appends " --dim batch=8" for each. */
 void facts_add_dim_flags(const App *app, Text *text);

@@ -111,9 +111,16 @@ static const struct Binding {
     {SCOPE_GRAPH, ACTION_FUSE, "F", "in the listing, fuse elementwise chains", NULL},
     {SCOPE_GRAPH, ACTION_BACKWARD, "b", "show or hide backward ops", NULL},
 
+    {SCOPE_PLAN, ACTION_CAPACITY, "C", "set capacities, as in cuda:0=24GiB or 8x80GiB", "capacity"},
+    {SCOPE_PLAN, ACTION_LESS_CONTEXT, "x", "half the context; at first, 4k", NULL},
+    {SCOPE_PLAN, ACTION_MORE_CONTEXT, "X", "twice the context", "context"},
+    {SCOPE_PLAN, ACTION_LESS_BATCH, "b", "half the batch", NULL},
+    {SCOPE_PLAN, ACTION_MORE_BATCH, "B", "twice the batch", "batch"},
+    {SCOPE_PLAN, ACTION_WEIGHT_TYPE, "d", "the next type for the weights", "type"},
+    {SCOPE_PLAN, ACTION_MODE, "m", "inference, AdamW, with checkpointing, or LoRA", "mode"},
+    {SCOPE_PLAN, ACTION_SPLIT, "s", "split by layers, by tensor, or as FSDP does", NULL},
+    {SCOPE_PLAN, ACTION_WORKLOAD, "O", "edit the options, as in --context 32k --mixed", "options"},
     {SCOPE_PLAN, ACTION_PLACE, "p", "place modules on devices, as in encoder.*=cuda:0", "place"},
-    {SCOPE_PLAN, ACTION_CAPACITY, "C", "set capacities, as in cuda:0=24GiB; unplaced, it is spread",
-     "capacity"},
 
     {SCOPE_HEALTH, ACTION_OPEN, "Enter", "go to the element", NULL},
     {SCOPE_DIFF, ACTION_OPEN, "Enter", "open the difference of the two tensors", NULL},

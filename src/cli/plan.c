@@ -3,11 +3,35 @@
 #include "cli/graphs.h"
 #include "cli/output.h"
 
-static Status print(const Request *request, const Subject *subject, Error *error) {
-    PlanOptions options = {0};
+static bool read_workload(const Request *request, Workload *work, Error *error) {
+    for (int i = 0; i < request->given.count; i++) {
+        const Given *given = &request->given.items[i];
+        const char *name = given->option->name;
+        const char *value = given->option->value ? given->value : NULL;
+        if (text_index(name, workload_options) != NONE && !workload_set(work, name, value, error))
+            return false;
+    }
+    return workload_check(work, error);
+}
+
+/* The options have been checked by now. */
+static Plan *make_plan(const Request *request, const Subject *subject, Error *error) {
+    Bindings bindings = {0};
+    PlanOptions options = {.bindings = &bindings};
     options.places = request_all(request, "place", &options.place_count);
     options.capacities = request_all(request, "capacity", &options.capacity_count);
+    read_workload(request, &options.workload, error);
+    int count;
+    char **dims = request_all(request, "dim", &count);
+    for (int i = 0; i < count; i++)
+        shapes_parse_binding(subject->model, dims[i], &bindings, error);
     Plan *plan = plan_new(subject->model, subject->shapes, &options, error);
+    vec_free(&bindings);
+    return plan;
+}
+
+static Status print(const Request *request, const Subject *subject, Error *error) {
+    Plan *plan = make_plan(request, subject, error);
     if (!plan)
         return status_of(fail_in(error, "%s", subject->model->source));
     Status status = plan_fits(plan) ? STATUS_FINE : STATUS_FINDING;
@@ -25,12 +49,25 @@ static Status print(const Request *request, const Subject *subject, Error *error
 }
 
 static Status run(const Request *request, Error *error) {
+    if (!read_workload(request, &(Workload){0}, error))
+        return STATUS_ERROR;
     return graph_run(request, false, print, error);
 }
 
 static const Option options[] = {
+    {"context", "N", "tokens in a sequence, as in 32k; counts the KV cache", 0},
+    {"batch", "N", "sequences at once; under fsdp, on each device", 0},
+    {"dtype", "TYPE", "as if the weights were bf16, fp8, int8, nf4, q4_k, ...", 0},
+    {"cache-dtype", "TYPE", "as if the KV cache were f16, fp8, q8_0, ...", 0},
+    {"train", "sgd|adamw|adamw8bit|muon", "count gradients, optimizer state and activations", 0},
+    {"mixed", NULL, "train in bf16, with f32 master weights", 0},
+    {"lora", "RANK", "train only adapters, on every linear layer", 0},
+    {"checkpointing", NULL, "recompute each layer in the backward pass", 0},
+    {"split", "layers|tensor|fsdp", "how the devices share the model", 0},
+    {"reserve", "SIZE", "kept free on each accelerator; 1GiB with the options above", 0},
+    {"capacity", "DEVICE=SIZE",
+     "as in cuda:0=24GiB, or 8x80GiB; without --place, spreads the model", 0},
     {"place", "GLOB=DEVICE", "move the modules that match; may be repeated, and the last wins", 0},
-    {"capacity", "DEVICE=SIZE", "as in cuda:0=24GiB; without --place, spreads the model", 0},
     OPTION_DIM,
     OPTION_RECORD,
     {"brief", NULL, "memory, totals and a line for each chunk", 0},
@@ -38,5 +75,6 @@ static const Option options[] = {
     {0},
 };
 
-const Command command_plan = {"plan", "SOURCE [PART]", "the execution plan, and memory by device",
-                              options, run};
+const Command command_plan = {"plan", "SOURCE [PART]",
+                              "whether it fits: memory by device, and the execution plan", options,
+                              run};

@@ -3,6 +3,8 @@ stands in for a process that hangs, or takes too long over a step for a listing 
 
 from __future__ import annotations
 
+import resource
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -13,6 +15,14 @@ from .turns import Errand, Turn, briskly
 
 if TYPE_CHECKING:
     from .agent import Agent
+
+
+def _memory(target: Target) -> Json:
+    """The host's peak is that of the whole process."""
+    found = target.memory()
+    unit = 1 if sys.platform == "darwin" else 1024
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    return {**found, "cpu": {**found.get("cpu", {}), "peak": peak}}
 
 
 def with_tensors(reply: Json, entries: Sequence[Entry]) -> Json:
@@ -47,7 +57,10 @@ class Census:
     def outline(self, target: Target, step: int, choice: int | None = None) -> Json:
         """A reply without its tensors. For a `choice` of model, with its modules and revision."""
         parts = [] if choice is None else target.parts()
-        reply = {"step": step, "document": document_of(target, [], self._agent.facts(step), parts)}
+        facts = self._agent.facts(step)
+        if choice is not None:
+            facts = {**facts, "memory": _memory(target)}
+        reply = {"step": step, "document": document_of(target, [], facts, parts)}
         if target.learns_in_parts():
             reply["sharded_state"] = True
         if choice is not None:

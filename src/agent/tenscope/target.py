@@ -125,3 +125,7 @@ class Target(ABC):
 
     def devices(self) -> list[Json]:
         return []
+
+    def memory(self) -> Json:
+        """By device, the bytes of `gradients` and `optimizer` state, and the measured `peak`."""
+        return {}

@@ -1,6 +1,8 @@
-/* Weights and the peak of live activations on each device, and what crosses between them.
- * A value lives from the op that makes it to the last that uses it; the graph's inputs are there
- * from the start and its outputs stay. A copy on another device lives from first to last use. */
+/* The peak of live activations on each device, and what crosses between them.
+ * A value lives from the op that makes it to the last that uses it or a view of it; the graph's
+ * inputs are there from the start and its outputs stay. A copy on another device lives from first
+ * to last use. */
+#include "analysis/graph/views.h"
 #include "analysis/plan/plan.h"
 
 typedef struct {
@@ -12,31 +14,11 @@ typedef struct {
 typedef struct {
     Plan *plan;
     int *last_use;      /* by value, as a step */
+    int *storage;       /* by value: the one that it is a view of, or itself */
     int *copy_last_use; /* by transfer */
     Map copies;         /* (value, device) to its transfer */
     VEC(Event) events;
 } Timeline;
-
-static void add_weights(Plan *plan) {
-    const Model *model = plan->model;
-    Map counted = {0}; /* tied tensors that are sent apart take room on both devices */
-    for (int i = 0; i < model_tensor_count(model); i++) {
-        const Tensor *tensor = model_tensor(model, i);
-        PlanDevice *device = &plan->devices.items[plan->tensor_devices[i]];
-        if (tensor->piece_of != NONE)
-            continue;
-        if (tensor->tied_to != NONE) {
-            int *seen = map_entry(&counted, tensor->tied_to, device->name, strlen(device->name));
-            bool beside_owner = plan->tensor_devices[tensor->tied_to] == plan->tensor_devices[i];
-            if (*seen != NONE || beside_owner)
-                continue;
-            *seen = i;
-        }
-        device->weights = capped_add(device->weights, tensor_bytes(tensor));
-        device->lower_bound |= !tensor_is_sized(tensor);
-    }
-    map_free(&counted);
-}
 
 static int64_t bytes_of(const Plan *plan, int value, bool *lower_bound) {
     return cost_value_bytes(shapes_type(plan->shapes, plan->model->graph, value), lower_bound);
@@ -85,23 +67,74 @@ static void find_peaks(Timeline *timeline) {
             live[event.device] = capped_add(live[event.device], event.bytes);
         else
             live[event.device] = MAX(live[event.device] + event.bytes, 0);
-        int64_t *peak = &plan->devices.items[event.device].activations;
+        int64_t *peak = &plan->devices.items[event.device].usage.bytes[USE_ACTIVATIONS];
         *peak = MAX(*peak, live[event.device]);
     }
     free(live);
 }
 
-void plan_measure_memory(Plan *plan) {
-    add_weights(plan);
+/* A view on another device than its source is a copy. */
+static void find_storage(Timeline *timeline) {
+    const Plan *plan = timeline->plan;
     const Graph *graph = plan->model->graph;
-    if (!graph)
-        return;
+    const Indices *ops = &graph->blocks.items[MAIN_BLOCK].ops;
+    for (int i = 0; i < graph->values.count; i++)
+        timeline->storage[i] = i;
+    for (int i = 0; i < ops->count; i++) {
+        const Op *op = &graph->ops.items[ops->items[i]];
+        int source = op->inputs.count ? op->inputs.items[0] : NONE;
+        bool is_beside =
+            source != NONE && plan->value_devices[source] == plan->op_devices[ops->items[i]];
+        if (!is_beside || !op_makes_views(graph, op))
+            continue;
+        for (int k = 0; k < op->outputs.count; k++)
+            if (op->outputs.items[k] != NONE)
+                timeline->storage[op->outputs.items[k]] = timeline->storage[source];
+    }
+}
+
+/* A parameter's gradient is an output of a recorded step, and is not counted twice. */
+static bool is_counted_gradient(const Plan *plan, const Value *value) {
+    return plan->has_gradients && value->is_output && value->producer != NONE &&
+           plan->model->graph->ops.items[value->producer].backward;
+}
+
+static void add_lives(Timeline *timeline) {
+    const Plan *plan = timeline->plan;
+    const Graph *graph = plan->model->graph;
+    bool *is_counted = mem_array(bool, graph->values.count);
+    for (int i = 0; i < graph->values.count; i++) {
+        const Value *value = &graph->values.items[i];
+        int storage = timeline->storage[i];
+        bool stays = value->is_output && value->block == MAIN_BLOCK;
+        int last = stays ? graph->blocks.items[MAIN_BLOCK].ops.count : timeline->last_use[i];
+        timeline->last_use[storage] = MAX(timeline->last_use[storage], last);
+        is_counted[storage] |= is_counted_gradient(plan, value);
+    }
+    for (int i = 0; i < graph->values.count; i++) {
+        const Value *value = &graph->values.items[i];
+        bool is_own = timeline->storage[i] == i && value->tensor == NONE && !is_counted[i];
+        int first = value->producer == NONE ? 0 : graph->ops.items[value->producer].step;
+        if (value->block == MAIN_BLOCK && is_own)
+            add_life(timeline, i, plan->value_devices[i], first, timeline->last_use[i]);
+    }
+    for (int i = 0; i < plan->transfers.count; i++) {
+        const Transfer *copy = &plan->transfers.items[i];
+        add_life(timeline, copy->value, copy->to, graph->ops.items[copy->op].step,
+                 timeline->copy_last_use[i]);
+    }
+    free(is_counted);
+}
+
+void plan_measure_activations(Plan *plan) {
+    const Graph *graph = plan->model->graph;
     const Indices *ops = &graph->blocks.items[MAIN_BLOCK].ops;
     size_t needs = 0;
     for (int i = 0; i < ops->count; i++)
         needs += op_need_count(&graph->ops.items[ops->items[i]]);
     Timeline timeline = {.plan = plan,
                          .last_use = mem_array(int, graph->values.count),
+                         .storage = mem_array(int, graph->values.count),
                          .copy_last_use = mem_array(int, needs)};
     for (int i = 0; i < ops->count; i++) {
         const Op *op = &graph->ops.items[ops->items[i]];
@@ -109,21 +142,13 @@ void plan_measure_memory(Plan *plan) {
             if (op_need(op, k) != NONE)
                 use_value(&timeline, op_need(op, k), ops->items[i]);
     }
-    for (int i = 0; i < graph->values.count; i++) {
-        const Value *value = &graph->values.items[i];
-        if (value->block != MAIN_BLOCK || value->tensor != NONE)
-            continue;
-        int first = value->producer == NONE ? 0 : graph->ops.items[value->producer].step;
-        int last = value->is_output ? ops->count : timeline.last_use[i];
-        add_life(&timeline, i, plan->value_devices[i], first, last);
+    if (!plan->answer) {
+        find_storage(&timeline);
+        add_lives(&timeline);
+        find_peaks(&timeline);
     }
-    for (int i = 0; i < plan->transfers.count; i++) {
-        const Transfer *copy = &plan->transfers.items[i];
-        add_life(&timeline, copy->value, copy->to, graph->ops.items[copy->op].step,
-                 timeline.copy_last_use[i]);
-    }
-    find_peaks(&timeline);
     free(timeline.last_use);
+    free(timeline.storage);
     free(timeline.copy_last_use);
     vec_free(&timeline.events);
     map_free(&timeline.copies);

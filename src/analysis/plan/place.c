@@ -1,11 +1,11 @@
 /* Which device everything is on, and how much each holds. */
+#include "analysis/plan/devices.h"
 #include "analysis/plan/plan.h"
 #include "analysis/plan/spread.h"
-#include "base/number.h"
 #include "base/platform.h"
 #include "model/select.h"
 
-enum { NAMES_LISTED = 12 };
+enum { NAMES_LISTED = 12, UNMATCHED = -2 };
 
 typedef struct {
     const char *glob, *device;
@@ -16,7 +16,9 @@ typedef struct {
     Plan *plan;
     Rule *rules;
     int rule_count;
-    int *module_rules; /* the last that matches each module, or NONE */
+    int *module_rules; /* the last that matches each module, or NONE; or UNMATCHED as yet */
+    Devices given;
+    int *dealt; /* by tensor: the given device that a spread chose; or NULL */
     Map device_numbers;
 } Placing;
 
@@ -25,20 +27,10 @@ static int device_number(Placing *placing, const char *name) {
     int *number = map_at(&placing->device_numbers, name);
     if (*number == NONE) {
         *number = placing->plan->devices.count;
-        vec_push(&placing->plan->devices, {.name = name, .capacity = NONE, .recorded_use = NONE});
+        vec_push(&placing->plan->devices,
+                 {.name = name, .capacity = NONE, .recorded_use = NONE, .measured_peak = NONE});
     }
     return *number;
-}
-
-/* Splits at the last "=" into two parts that are not empty. */
-static char *split_setting(Arena *arena, const char *text, const char **value) {
-    char *name = arena_string(arena, text);
-    char *equals = strrchr(name, '=');
-    if (!equals || equals == name || !equals[1])
-        return NULL;
-    *equals = '\0';
-    *value = equals + 1;
-    return name;
 }
 
 /* The last rule that matches `path`, or `otherwise` if that is later. */
@@ -51,26 +43,26 @@ static int match(Placing *placing, const char *path, int otherwise) {
     return otherwise;
 }
 
-static int match_tensor(Placing *placing, const Tensor *tensor, Text *scratch) {
-    int rule = placing->module_rules[tensor->module];
+static int match_module(Placing *placing, int module) {
     if (!placing->rule_count)
-        return rule;
-    rule = match(placing, tensor_peek_path(tensor, scratch), rule);
-    return tensor->aliased ? match(placing, tensor_peek_name(tensor, scratch), rule) : rule;
+        return NONE;
+    if (placing->module_rules[module] == UNMATCHED) {
+        Text path = {0};
+        model_add_path(&path, placing->plan->model, ROOT_MODULE, module);
+        if (module != ROOT_MODULE)
+            text_add(&path, "."); /* so that encoder.* takes encoder's own ops */
+        placing->module_rules[module] = match(placing, text_string(&path), NONE);
+        text_free(&path);
+    }
+    return placing->module_rules[module];
 }
 
-static void match_modules(Placing *placing) {
-    const Model *model = placing->plan->model;
-    Text path = {0};
-    for (int i = 0; i < model_module_count(model); i++) {
-        text_clear(&path);
-        if (placing->rule_count)
-            model_add_path(&path, model, ROOT_MODULE, i);
-        if (i != ROOT_MODULE)
-            text_add(&path, "."); /* so that encoder.* takes encoder's own ops */
-        placing->module_rules[i] = match(placing, text_string(&path), NONE);
-    }
-    text_free(&path);
+static int match_tensor(Placing *placing, const Tensor *tensor, Text *scratch) {
+    if (!placing->rule_count)
+        return NONE;
+    int rule = match_module(placing, tensor->module);
+    rule = match(placing, tensor_peek_path(tensor, scratch), rule);
+    return tensor->aliased ? match(placing, tensor_peek_name(tensor, scratch), rule) : rule;
 }
 
 static int device_by_rule(Placing *placing, int rule, const char *recorded) {
@@ -93,6 +85,9 @@ static int device_of_value(Placing *placing, const Value *value) {
         return placing->plan->tensor_devices[value->tensor];
     if (value->producer != NONE)
         return placing->plan->op_devices[value->producer];
+    bool is_made_up = placing->plan->model->graph->origin == ORIGIN_ARCHITECTURE;
+    if (is_made_up && value->consumer_count) /* nothing says that it starts on the host */
+        return placing->plan->op_devices[value->consumers[0]];
     return device_number(placing, value->device);
 }
 
@@ -102,7 +97,7 @@ static void place_ops(Placing *placing, const int *tensor_rules) {
     const Indices *ops = &graph->blocks.items[MAIN_BLOCK].ops;
     for (int i = 0; i < ops->count; i++) {
         const Op *op = &graph->ops.items[ops->items[i]];
-        int rule = match(placing, op->name, placing->module_rules[op->module]);
+        int rule = match(placing, op->name, match_module(placing, op->module));
         if (rule == NONE)
             rule = rule_of_weights(graph, op, tensor_rules);
         plan->op_devices[ops->items[i]] = device_by_rule(placing, rule, op->device);
@@ -132,20 +127,37 @@ static bool fail_unmatched(const Model *model, const char *glob, Error *error) {
     return false;
 }
 
+/* A spread's rules need no matching, unless a file's graph has names that cut across the tree. */
+static void place_tensors(Placing *placing, int *tensor_rules) {
+    Plan *plan = placing->plan;
+    const Model *model = plan->model;
+    bool is_dealt = placing->dealt && (!model->graph || model->graph->origin != ORIGIN_FILE);
+    int *numbers = arena_array(&plan->arena, int, placing->given.count);
+    for (int i = 0; is_dealt && i < placing->given.count; i++)
+        numbers[i] = device_number(placing, placing->given.items[i].name);
+    Text scratch = {0};
+    for (int i = 0; i < model_tensor_count(model); i++) {
+        const Tensor *tensor = model_tensor(model, i);
+        int rule = is_dealt ? NONE : match_tensor(placing, tensor, &scratch);
+        tensor_rules[i] = rule;
+        if (is_dealt)
+            plan->tensor_devices[i] = numbers[placing->dealt[i]];
+        else if (rule != NONE || tensor->piece_of == NONE)
+            plan->tensor_devices[i] = device_by_rule(placing, rule, tensor_device(tensor));
+    }
+    text_free(&scratch);
+}
+
 static bool apply_rules(Placing *placing, Error *error) {
     Plan *plan = placing->plan;
     const Model *model = plan->model;
     int *tensor_rules = arena_array(&plan->arena, int, model_tensor_count(model));
-    match_modules(placing);
-    Text scratch = {0};
-    for (int i = 0; i < model_tensor_count(model); i++) {
-        const Tensor *tensor = model_tensor(model, i);
-        int rule = match_tensor(placing, tensor, &scratch);
-        tensor_rules[i] = rule;
-        if (rule != NONE || tensor->piece_of == NONE)
-            plan->tensor_devices[i] = device_by_rule(placing, rule, tensor_device(tensor));
-    }
-    text_free(&scratch);
+    placing->module_rules = arena_array(&plan->arena, int, model_module_count(model));
+    for (int i = 0; i < model_module_count(model); i++)
+        placing->module_rules[i] = UNMATCHED;
+    for (int i = 0; !placing->dealt && i < model_module_count(model); i++)
+        match_module(placing, i);
+    place_tensors(placing, tensor_rules);
     /* Ops read the pieces of a packed weight, which lie where it does. */
     for (int i = 0; i < model_tensor_count(model); i++) {
         int whole = model_tensor(model, i)->piece_of;
@@ -156,7 +168,7 @@ static bool apply_rules(Placing *placing, Error *error) {
     }
     if (model->graph)
         place_ops(placing, tensor_rules);
-    for (int i = 0; i < placing->rule_count; i++)
+    for (int i = 0; !placing->dealt && i < placing->rule_count; i++)
         if (!placing->rules[i].used)
             return fail_unmatched(model, placing->rules[i].glob, error);
     return true;
@@ -179,25 +191,6 @@ static void set_known_capacities(Placing *placing) {
             device->capacity_source = "recorded";
         }
     }
-}
-
-/* Each device once, in the order of its first mention and with its last size. */
-static bool read_capacities(Plan *plan, const PlanOptions *options, Device *given, int *count,
-                            Error *error) {
-    for (int i = 0; i < options->capacity_count; i++) {
-        const char *size = "";
-        const char *name = split_setting(&plan->arena, options->capacities[i], &size);
-        int at = 0;
-        while (at < *count && !text_equal(given[at].name, name))
-            at++;
-        if (!name || strchr(name, '=') || !number_parse_bytes(size, &given[at].capacity))
-            return fail(error, "'%s' is not DEVICE=SIZE, as in cuda:0=24GiB",
-                        options->capacities[i]);
-        given[at].name = name;
-        if (at == *count)
-            (*count)++;
-    }
-    return true;
 }
 
 static bool is_host(const char *device) {
@@ -245,26 +238,106 @@ static bool set_capacity(Placing *placing, const Device *given, Error *error) {
     return false;
 }
 
+static FitQuestion question_of(const Plan *plan, const PlanOptions *options) {
+    bool is_bound = options->bindings && options->bindings->count;
+    return (FitQuestion){.model = plan->model,
+                         .shapes = is_bound ? NULL : plan->shapes,
+                         .bindings = options->bindings,
+                         .workload = plan->workload};
+}
+
+/* Chooses each tensor's device, by all the memory of a workload or else by weight. */
+static bool spread(Placing *placing, const PlanOptions *options, Error *error) {
+    Plan *plan = placing->plan;
+    const Model *model = plan->model;
+    const Devices *given = &placing->given;
+    int *units = arena_array(&plan->arena, int, model_tensor_count(model));
+    int unit_count = spread_find_units(model, units);
+    int *unit_devices = arena_array(&plan->arena, int, unit_count);
+    if (plan->workload.asked) {
+        FitQuestion question = question_of(plan, options);
+        question.tensor_sites = units;
+        question.site_count = unit_count;
+        question.deals_sites = true;
+        question.devices = given->items;
+        question.device_count = given->count;
+        plan->answer = fit_answer(&question);
+        unit_devices = plan->answer->site_devices;
+    } else {
+        spread_by_weight(model, units, unit_count, given->items, given->count, unit_devices);
+    }
+    placing->dealt = arena_array(&plan->arena, int, model_tensor_count(model));
+    for (int i = 0; i < model_tensor_count(model); i++)
+        placing->dealt[i] = unit_devices[units[i]];
+    for (int i = 0; i < given->count; i++) { /* even one that stays empty */
+        int device = device_number(placing, given->items[i].name);
+        if (plan->answer)
+            plan->devices.items[device].usage = plan->answer->usages[i];
+    }
+    return spread_to_rules(model, placing->dealt, given->items, given->count, &plan->arena,
+                           &plan->spread, error) &&
+           read_rules(placing, plan->spread.items, plan->spread.count, error);
+}
+
+static void answer_as_placed(Plan *plan, const PlanOptions *options) {
+    Device *devices = arena_array(&plan->arena, Device, plan->devices.count);
+    for (int i = 0; i < plan->devices.count; i++)
+        devices[i] = (Device){.name = plan->devices.items[i].name,
+                              .capacity = plan->devices.items[i].capacity};
+    FitQuestion question = question_of(plan, options);
+    question.tensor_sites = plan->tensor_devices;
+    question.site_count = plan->devices.count;
+    question.devices = devices;
+    question.device_count = plan->devices.count;
+    plan->answer = fit_answer(&question);
+    for (int i = 0; i < plan->devices.count; i++)
+        plan->devices.items[i].usage = plan->answer->usages[i];
+}
+
+static bool take_workload(Plan *plan, const PlanOptions *options, Error *error) {
+    Workload *work = &plan->workload;
+    *work = options->workload;
+    work->asked |= devices_are_counted(options->capacities, options->capacity_count);
+    if (work->asked && options->bindings)
+        fit_take_sizes(work, options->bindings);
+    if (work->split != SPLIT_LAYERS && options->place_count)
+        return fail(error,
+                    "--split %s shares every layer among all devices, so it takes no --place",
+                    split_names[work->split]);
+    if (work->split != SPLIT_LAYERS && !options->capacity_count)
+        return fail(error, "--split %s needs the devices, as in --capacity 8x80GiB",
+                    split_names[work->split]);
+    return workload_check(work, error);
+}
+
+static bool place(Placing *placing, const PlanOptions *options, Error *error) {
+    Plan *plan = placing->plan;
+    Devices *given = &placing->given;
+    if (!take_workload(plan, options, error) ||
+        !devices_read(options->capacities, options->capacity_count, &plan->arena, given, error))
+        return false;
+    bool spreads =
+        !options->place_count && given->count &&
+        (plan->workload.asked || asks_to_spread(plan->model, given->items, given->count));
+    device_number(placing, "cpu");
+    bool has_rules = spreads ? spread(placing, options, error)
+                             : read_rules(placing, (const char *const *)options->places,
+                                          options->place_count, error);
+    if (!has_rules || !apply_rules(placing, error))
+        return false;
+    set_known_capacities(placing);
+    for (int i = 0; i < given->count; i++)
+        if (!set_capacity(placing, &given->items[i], error))
+            return false;
+    if (plan->workload.asked && !spreads)
+        answer_as_placed(plan, options);
+    return true;
+}
+
 bool plan_place(Plan *plan, const PlanOptions *options, Error *error) {
-    Device *given = arena_array(&plan->arena, Device, options->capacity_count);
-    int count = 0;
-    if (!read_capacities(plan, options, given, &count, error))
-        return false;
-    bool spreads = !options->place_count && asks_to_spread(plan->model, given, count);
-    if (spreads && !spread_over(plan->model, given, count, &plan->arena, &plan->spread, error))
-        return false;
-    Placing placing = {.plan = plan,
-                       .module_rules =
-                           arena_array(&plan->arena, int, model_module_count(plan->model))};
-    device_number(&placing, "cpu");
-    for (int i = 0; spreads && i < count; i++) /* even one that stays empty */
-        device_number(&placing, given[i].name);
-    const char *const *places = spreads ? plan->spread.items : (const char *const *)options->places;
-    int place_count = spreads ? plan->spread.count : options->place_count;
-    bool ok = read_rules(&placing, places, place_count, error) && apply_rules(&placing, error);
-    set_known_capacities(&placing);
-    for (int i = 0; ok && i < count; i++)
-        ok = set_capacity(&placing, &given[i], error);
+    Placing placing = {.plan = plan};
+    bool ok = place(&placing, options, error);
+    vec_free(&placing.given);
     map_free(&placing.device_numbers);
     return ok;
 }

@@ -13,8 +13,7 @@ static int supplier(const Graph *graph, const Op *op, int k) {
 }
 
 static bool is_accelerator(const Plan *plan, int device) {
-    const char *name = plan->devices.items[device].name;
-    return !text_equal(name, "cpu") && !text_starts(name, "cpu:");
+    return device_is_accelerator(plan->devices.items[device].name);
 }
 
 /* An op joins the open segment on its device, unless it needs one that started later. */
@@ -129,6 +128,35 @@ static void find_connections(Plan *plan) {
     }
 }
 
+static void bind_workload(Plan *plan, const Bindings *given) {
+    Bindings bindings = {0};
+    for (int i = 0; given && i < given->count; i++)
+        vec_push(&bindings, given->items[i]);
+    fit_bind_sizes(plan->model, &plan->workload, &bindings);
+    plan->own_shapes = shapes_infer(plan->model, &bindings, NULL, &(Error){0});
+    plan->own_costs = costs_compute(plan->model, plan->own_shapes);
+    plan->shapes = plan->own_shapes;
+    vec_free(&bindings);
+}
+
+/* A graph that a file or a process gave has all that a run needs. Any other runs without a cache.
+ */
+static void admit_unknowns(Plan *plan) {
+    const Model *model = plan->model;
+    bool is_whole_run =
+        model->graph && (model->graph->origin == ORIGIN_FILE || model_is_live(model));
+    if (plan->answer) {
+        memcpy(plan->unknown, plan->answer->unknown, sizeof plan->unknown);
+    } else {
+        plan->unknown[USE_ACTIVATIONS] = !model->graph;
+        plan->unknown[USE_CACHE] = !is_whole_run && !plan->has_gradients && fit_has_cache(model);
+    }
+    bool has_unknown = memchr(plan->unknown, true, sizeof plan->unknown);
+    for (int i = 0; i < plan->devices.count; i++)
+        plan->devices.items[i].lower_bound |=
+            has_unknown && plan_device_use(&plan->devices.items[i]);
+}
+
 Plan *plan_new(const Model *model, const Shapes *shapes, const PlanOptions *options, Error *error) {
     Plan *plan = mem_new(Plan);
     const Graph *graph = model->graph;
@@ -148,7 +176,13 @@ Plan *plan_new(const Model *model, const Shapes *shapes, const PlanOptions *opti
         find_segments(plan);
         find_connections(plan);
     }
-    plan_measure_memory(plan);
+    if (graph && plan->answer)
+        bind_workload(plan, options->bindings);
+    if (!plan->answer)
+        plan_measure_held(plan);
+    if (graph)
+        plan_measure_activations(plan);
+    admit_unknowns(plan);
     return plan;
 }
 
@@ -160,6 +194,9 @@ void plan_free(Plan *plan) {
         vec_free(&plan->segments.items[i].predecessors);
         vec_free(&plan->segments.items[i].dependents);
     }
+    fit_answer_free(plan->answer);
+    costs_free(plan->own_costs);
+    shapes_free(plan->own_shapes);
     vec_free(&plan->spread);
     vec_free(&plan->devices);
     vec_free(&plan->segments);
@@ -174,8 +211,7 @@ PlanDevice plan_all_devices(const Plan *plan) {
     for (int i = 0; i < plan->devices.count; i++) {
         const PlanDevice *device = &plan->devices.items[i];
         bool known = all.capacity != NONE && device->capacity != NONE;
-        all.weights = capped_add(all.weights, device->weights);
-        all.activations = capped_add(all.activations, device->activations);
+        usage_merge(&all.usage, &device->usage);
         all.capacity = known ? capped_add(all.capacity, device->capacity) : NONE;
         all.lower_bound |= device->lower_bound;
     }

@@ -1,21 +1,26 @@
 /* How a model would run on its devices, and what it needs there. It covers the main graph, where
- * a subgraph runs as part of its op. Without a graph it has weights by device. */
+ * a subgraph runs as part of its op. Without a graph it has weights by device. Its memory is that
+ * of one run of the graph, unless a workload is asked about: then analysis/fit reckons it. */
 #pragma once
 
+#include "analysis/fit/fit.h"
 #include "analysis/shapes/cost.h"
 
 typedef struct {
     char *const *places;     /* "GLOB=DEVICE"; where several match, the last wins */
-    char *const *capacities; /* "DEVICE=SIZE" */
+    char *const *capacities; /* "DEVICE=SIZE" or "NxSIZE" */
     int place_count, capacity_count;
+    Workload workload;
+    const Bindings *bindings; /* that the shapes were inferred with, or NULL */
 } PlanOptions;
 
 typedef struct {
     const char *name;
-    int64_t weights, activations; /* bytes; the activations at their peak */
-    int64_t capacity;             /* or NONE */
+    Usage usage;      /* the activations at their peak */
+    int64_t capacity; /* or NONE */
     const char *capacity_source;
-    int64_t recorded_use; /* what the source says is in use, or NONE */
+    int64_t recorded_use;  /* what the source says is in use, or NONE */
+    int64_t measured_peak; /* likewise */
     bool lower_bound;
 } PlanDevice;
 
@@ -47,7 +52,13 @@ typedef struct {
     const Model *model;
     const Shapes *shapes;
     Arena arena;
-    Messages spread; /* the places that were chosen, if capacities were given without any */
+    Workload workload;
+    FitAnswer *answer;  /* NULL unless a workload is asked about */
+    Shapes *own_shapes; /* then, with a graph, these two have its batch and context */
+    Costs *own_costs;
+    bool unknown[USE_COUNT]; /* on every device */
+    bool has_gradients;      /* as a process reported them */
+    Messages spread;         /* the places that were chosen, if capacities were given without any */
     VEC(PlanDevice) devices;
     VEC(PlanSegment) segments;
     VEC(Connection) connections;
@@ -62,7 +73,7 @@ Plan *plan_new(const Model *model, const Shapes *shapes, const PlanOptions *opti
 void plan_free(Plan *plan);
 
 static inline int64_t plan_device_use(const PlanDevice *device) {
-    return capped_add(device->weights, device->activations);
+    return usage_total(&device->usage);
 }
 
 static inline bool plan_device_overflows(const PlanDevice *device) {
@@ -76,4 +87,5 @@ PlanDevice plan_all_devices(const Plan *plan);
 
 /* For plan.c. */
 bool plan_place(Plan *plan, const PlanOptions *options, Error *error);
-void plan_measure_memory(Plan *plan);
+void plan_measure_held(Plan *plan);
+void plan_measure_activations(Plan *plan); /* with a workload, only the transfers */

@@ -1,100 +1,99 @@
 #include "analysis/plan/spread.h"
 
-enum { MOST_RULES = 100, HALVINGS = 60 };
+#include "analysis/fit/balance.h"
+#include "architecture/names/roles.h"
 
-/* What stays on one device: a range of Model.order. */
+enum { MOST_RULES = 100 }; /* beyond one for each device */
+
 typedef struct {
-    int first, end;
-    double bytes;
-} Unit;
+    const Model *model;
+    int *tensor_units;
+    int count;
+} Units;
+
+static void add_unit(Units *units, int first, int end) {
+    for (int at = first; at < end; at++)
+        units->tensor_units[units->model->order[at]] = units->count;
+    if (first < end)
+        units->count++;
+}
+
+/* A layer stays whole, as does one of like modules; a stage of layers may be parted. */
+static void find_units(Units *units, int index, Role role) {
+    const Module *module = model_module(units->model, index);
+    bool is_layer = false;
+    for (int i = 0; role.begins_layer && i < module->child_count; i++)
+        is_layer |= slot_is_in_layer(role_of_child(units->model, role, module->children[i]).slot);
+    if (index != ROOT_MODULE && (module->run != 1 || !module->child_count || is_layer)) {
+        add_unit(units, module->first, module->end);
+        return;
+    }
+    for (int at = module->first; at < module->own; at++)
+        add_unit(units, at, at + 1);
+    for (int i = 0; i < module->child_count; i++)
+        find_units(units, module->children[i],
+                   role_of_child(units->model, role, module->children[i]));
+}
+
+int spread_find_units(const Model *model, int *tensor_units) {
+    Units units = {.model = model};
+    units.tensor_units = tensor_units;
+    find_units(&units, ROOT_MODULE, ROLE_OF_ROOT);
+    return MAX(units.count, 1);
+}
+
+/* A tied tensor counts, since it may need a copy of its own. */
+void spread_by_weight(const Model *model, const int *tensor_units, int unit_count,
+                      const Device *devices, int device_count, int *unit_devices) {
+    Burden *burdens = mem_array(Burden, unit_count);
+    int64_t *rooms = mem_array(int64_t, device_count);
+    for (int i = 0; i < model_tensor_count(model); i++)
+        if (model_tensor(model, i)->piece_of == NONE)
+            burdens[tensor_units[i]].held += (double)tensor_bytes(model_tensor(model, i));
+    for (int i = 0; i < device_count; i++)
+        rooms[i] = devices[i].capacity;
+    balance(burdens, unit_count, rooms, device_count, unit_devices);
+    free(burdens);
+    free(rooms);
+}
 
 typedef struct {
     const Model *model;
     const Device *devices;
-    int device_count;
-    VEC(Unit) units;
+    int most_rules;
     int *placed; /* the device of each position in Model.order */
     Arena *arena;
     Messages *rules;
 } Spread;
 
-/* A tied tensor counts, since it may need a copy of its own. */
-static void add_unit(Spread *spread, int first, int end) {
-    Unit unit = {first, end, 0};
-    for (int at = first; at < end; at++) {
-        const Tensor *tensor = model_tensor(spread->model, spread->model->order[at]);
-        if (tensor->piece_of == NONE)
-            unit.bytes += (double)tensor_bytes(tensor);
-    }
-    if (first < end)
-        vec_push(&spread->units, unit);
-}
-
-/* A layer among like ones stays whole; a numbered stage that stands alone may be parted. */
-static void find_units(Spread *spread, int index) {
-    const Module *module = model_module(spread->model, index);
-    if (index != ROOT_MODULE && (module->run != 1 || !module->child_count)) {
-        add_unit(spread, module->first, module->end);
-        return;
-    }
-    for (int at = module->first; at < module->own; at++)
-        add_unit(spread, at, at + 1);
-    for (int i = 0; i < module->child_count; i++)
-        find_units(spread, module->children[i]);
-}
-
-static double allowance(const Spread *spread, int device, double share) {
-    return share * (double)spread->devices[device].capacity;
-}
-
-/* Fills each device in turn to this share of its capacity. False if the last one runs over. */
-static bool fill(Spread *spread, double share, bool keep) {
-    int device = 0;
-    int last = spread->device_count - 1;
-    double used = 0;
-    for (int i = 0; i < spread->units.count; i++) {
-        const Unit *unit = &spread->units.items[i];
-        while (device < last && used + unit->bytes > allowance(spread, device, share)) {
-            device++;
-            used = 0;
-        }
-        used += unit->bytes;
-        for (int at = unit->first; keep && at < unit->end; at++)
-            spread->placed[at] = device;
-    }
-    return used <= allowance(spread, device, share);
-}
-
-static double least_share(Spread *spread) {
-    double low = 0;
-    double high = 1;
-    for (int i = 0; i < HALVINGS && !fill(spread, high, false); i++)
-        high *= 2;
-    for (int i = 0; i < HALVINGS; i++) {
-        double middle = (low + high) / 2;
-        if (fill(spread, middle, false))
-            high = middle;
-        else
-            low = middle;
-    }
-    return high;
-}
-
 static void add_rule(Spread *spread, const char *glob, int device) {
-    if (spread->rules->count <= MOST_RULES)
+    if (spread->rules->count <= spread->most_rules)
         vec_push(spread->rules,
                  arena_printf(spread->arena, "%s=%s", glob, spread->devices[device].name));
 }
 
-/* One rule for child `i` and the like layers after it that share its device. Returns how many. */
+/* Whether `next` has the name of `first`, with a number that is `distance` higher. */
+static bool follows(const Module *first, const Module *next, int distance) {
+    size_t stem;
+    size_t next_stem;
+    int64_t number = label_number(first->label, &stem);
+    return number != NONE && label_number(next->label, &next_stem) == number + distance &&
+           stem == next_stem && strncmp(first->label, next->label, stem) == 0;
+}
+
+static bool lies_on(const Spread *spread, const Module *module, int device) {
+    return module->first < module->end && spread->placed[module->first] == device &&
+           spread->placed[module->end - 1] == device;
+}
+
+/* One rule for child `i` and the layers after it that share its device. Returns how many. */
 static int add_children_rule(Spread *spread, const Module *parent, int i) {
     const Module *child = model_module(spread->model, parent->children[i]);
     int device = spread->placed[child->first];
     int count = 1;
     for (; i + count < parent->child_count; count++) {
         const Module *next = model_module(spread->model, parent->children[i + count]);
-        bool continues_run = next->run == 0;
-        if (!continues_run || spread->placed[next->first] != device)
+        if (!follows(child, next, count) || !lies_on(spread, next, device))
             break;
     }
     Text path = {0};
@@ -121,26 +120,26 @@ static void add_exceptions(Spread *spread, int index, int device) {
         const Module *child = model_module(model, module->children[i]);
         int own = child->first < child->end ? spread->placed[child->first] : device;
         int taken = own == device ? 1 : add_children_rule(spread, module, i);
-        add_exceptions(spread, module->children[i], own);
+        if (!lies_on(spread, child, own))
+            add_exceptions(spread, module->children[i], own);
         i += taken;
     }
 }
 
-bool spread_over(const Model *model, const Device *devices, int count, Arena *arena,
-                 Messages *rules, Error *error) {
+bool spread_to_rules(const Model *model, const int *tensor_devices, const Device *devices,
+                     int device_count, Arena *arena, Messages *rules, Error *error) {
     Spread spread = {.model = model,
                      .devices = devices,
-                     .device_count = count,
+                     .most_rules = MOST_RULES + device_count,
                      .placed = mem_array(int, model_tensor_count(model) + 1),
                      .arena = arena,
                      .rules = rules};
-    find_units(&spread, ROOT_MODULE);
-    fill(&spread, least_share(&spread), true);
+    for (int at = 0; at < model_tensor_count(model); at++)
+        spread.placed[at] = tensor_devices[model->order[at]];
     add_rule(&spread, "*", spread.placed[0]);
     add_exceptions(&spread, ROOT_MODULE, spread.placed[0]);
-    vec_free(&spread.units);
     free(spread.placed);
-    if (rules->count > MOST_RULES)
+    if (rules->count > spread.most_rules)
         return fail(error, "it has too many loose parts to spread over the devices; "
                            "say where they go with --place");
     return true;

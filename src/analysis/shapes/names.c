@@ -143,6 +143,12 @@ void size_names_init(SizeNames *names, const Graph *graph, Algebra *algebra,
     }
 }
 
+void size_names_reset(SizeNames *names) {
+    for (int i = 0; i < names->indices.keys.count; i++)
+        names->indices.keys.items[i].index = UNREAD;
+    names->meanings.count = 0;
+}
+
 void size_names_free(SizeNames *names) {
     map_free(&names->indices);
     vec_free(&names->meanings);

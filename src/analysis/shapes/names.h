@@ -18,6 +18,9 @@ typedef struct {
 
 void size_names_init(SizeNames *names, const Graph *graph, Algebra *algebra,
                      const Bindings *bindings);
+/* Forgets what was worked out, for when the bindings have changed. */
+void size_names_reset(SizeNames *names);
+
 void size_names_free(SizeNames *names);
 
 /* A text is an expression if each name in it is also recorded by itself; else it is one name. */

@@ -41,6 +41,8 @@ static const struct {
     [SETTING_NORM_EPSILON] = {"rms_norm_eps layer_norm_eps layer_norm_epsilon norm_eps "
                               "norm_epsilon",
                               "attention.layer_norm_rms_epsilon attention.layer_norm_epsilon"},
+    [SETTING_DROPOUT] = {"hidden_dropout_prob hidden_dropout resid_pdrop dropout_rate dropout"},
+    [SETTING_INNER_DROPOUT] = {"activation_dropout dropout_rate"},
     [SETTING_TIED_HEAD] = {"tie_word_embeddings", NULL, true},
     [SETTING_DTYPE] = {"dtype torch_dtype", NULL, true},
     [SETTING_IS_PAIR] = {"is_encoder_decoder", NULL, true},

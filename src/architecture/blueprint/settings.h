@@ -19,6 +19,8 @@ typedef enum {
     SETTING_MLP_WIDTH,
     SETTING_ACTIVATION,
     SETTING_NORM_EPSILON,
+    SETTING_DROPOUT,       /* of the output of a block */
+    SETTING_INNER_DROPOUT, /* inside an MLP */
     SETTING_TIED_HEAD,
     SETTING_DTYPE,
     SETTING_IS_PAIR,

@@ -147,17 +147,52 @@ static void write_devices(JsonWriter *writer, const Plan *plan) {
             continue;
         cJSON *json = cJSON_CreateObject();
         json_add_text(json, "name", device->name);
-        json_add_int(json, "weights", device->weights);
-        json_add(json, "activations", int_or_null(plan->model->graph ? device->activations : NONE));
+        bool lacks_activations = !plan->model->graph && !plan->answer;
+        for (int use = 0; use < USE_COUNT; use++) {
+            bool is_null = use == USE_ACTIVATIONS && lacks_activations;
+            json_add(json, use_names[use], int_or_null(is_null ? NONE : device->usage.bytes[use]));
+        }
         json_add_int(json, "in_use", plan_device_use(device));
         json_add(json, "available", int_or_null(device->capacity));
         json_add(json, "fits",
                  device->capacity == NONE ? cJSON_CreateNull()
                                           : cJSON_CreateBool(!plan_device_overflows(device)));
         json_add_bool(json, "lower_bound", device->lower_bound);
+        if (plan->workload.training)
+            json_add_int(json, "spike", device->usage.spike);
+        if (device->measured_peak != NONE)
+            json_add_int(json, "measured_peak", device->measured_peak);
         json_write(writer, NULL, json);
     }
     json_end(writer);
+}
+
+static void write_answer(JsonWriter *writer, const Plan *plan) {
+    const FitAnswer *answer = plan->answer;
+    json_write(writer, "max_context", int_or_null(answer->max_context));
+    json_begin_array(writer, "changes");
+    for (int i = 0; i < answer->remedies.count; i++) {
+        cJSON *json = cJSON_CreateObject();
+        json_add_text(json, "flags", answer->remedies.items[i].flags);
+        json_add_int(json, "in_use", answer->remedies.items[i].in_use);
+        json_write(writer, NULL, json);
+    }
+    json_end(writer);
+    messages_to_json(writer, "assumptions", &answer->assumptions);
+}
+
+static void write_verdict(JsonWriter *writer, const Plan *plan) {
+    PlanDevice all = plan_all_devices(plan);
+    bool known = !plan_fits(plan) || all.capacity != NONE;
+    json_write(writer, "fits", known ? cJSON_CreateBool(plan_fits(plan)) : cJSON_CreateNull());
+    json_write(writer, "lower_bound", cJSON_CreateBool(all.lower_bound));
+    json_begin_array(writer, "unknown");
+    for (int use = 0; use < USE_COUNT; use++)
+        if (plan->unknown[use])
+            json_write(writer, NULL, json_new_text(use_names[use]));
+    json_end(writer);
+    if (plan->answer)
+        write_answer(writer, plan);
 }
 
 static cJSON *plan_totals_to_json(const Subject *subject, const Plan *plan) {
@@ -180,7 +215,9 @@ static cJSON *plan_totals_to_json(const Subject *subject, const Plan *plan) {
     return json;
 }
 
-void plan_to_json(JsonWriter *writer, const Subject *subject, const Plan *plan) {
+void plan_to_json(JsonWriter *writer, const Subject *given, const Plan *plan) {
+    Subject bound = plan_subject(given, plan);
+    const Subject *subject = &bound;
     json_begin_object(writer, NULL);
     json_begin_array(writer, "chunks");
     for (int i = 0; i < plan->segments.count; i++)
@@ -188,12 +225,11 @@ void plan_to_json(JsonWriter *writer, const Subject *subject, const Plan *plan) 
     json_end(writer);
     write_modules(writer, plan);
     write_transfers(writer, plan);
-    if (plan->spread.count)
+    if (plan->spread.count && plan->workload.split == SPLIT_LAYERS)
         messages_to_json(writer, "places", &plan->spread);
     write_devices(writer, plan);
     json_write(writer, "totals", plan_totals_to_json(subject, plan));
-    bool known = !plan_fits(plan) || plan_all_devices(plan).capacity != NONE;
-    json_write(writer, "fits", known ? cJSON_CreateBool(plan_fits(plan)) : cJSON_CreateNull());
+    write_verdict(writer, plan);
     caveats_to_json(writer, plan->model);
     json_end(writer);
 }

@@ -24,6 +24,7 @@ enum {
 typedef struct {
     Page page;
     Plan *plan;
+    Subject subject; /* with the plan's own shapes and costs, if it has any */
 } PlanReport;
 
 /* Each module's connections, as linked lists. A link is twice the connection, plus 1 if it leaves.
@@ -38,7 +39,12 @@ ModuleLinks module_links(Arena *arena, const Plan *plan);
 /* True for a device that holds or runs anything. */
 bool plan_uses_device(const Plan *plan, int device);
 
+/* `subject`, as the plan has bound its sizes. */
+Subject plan_subject(const Subject *subject, const Plan *plan);
+
 void plan_add_memory(Page *page, const Plan *plan);
+void plan_add_answer(Page *page, const Plan *plan); /* the same with stacked bars */
+void plan_add_verdict(Page *page, const Plan *plan);
 void plan_add_totals(Page *page, const Plan *plan);
 void plan_add_transfers(Page *page, const Plan *plan, bool open);
 

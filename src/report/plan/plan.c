@@ -67,7 +67,7 @@ static void add_details(PlanReport *report, PlanForm form) {
     bool open = form == PLAN_FULL;
     Outline *outline = &report->page.outline;
     Plan *plan = report->plan;
-    if (plan->model->graph) {
+    if (plan->model->graph && plan->workload.split == SPLIT_LAYERS) {
         line_add(page_begin(&report->page, true), STYLE_BOLD,
                  number_counted(plan->segments.count, "chunk").text);
         for (int i = 0; i < plan->segments.count; i++)
@@ -129,6 +129,11 @@ Outline *plan_outline_new(const Subject *subject, Plan *plan, PlanForm form) {
     PlanReport *report = outline_new(sizeof *report, &ops, subject);
     Page *page = &report->page;
     report->plan = plan;
+    if (plan->answer) {
+        report->subject = plan_subject(subject, plan);
+        page->outline.subject = &report->subject;
+        form = PLAN_BRIEF;
+    }
     if (form != PLAN_FULL) {
         plan_add_memory(page, plan);
         plan_add_totals(page, plan);

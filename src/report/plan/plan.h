@@ -10,7 +10,7 @@ typedef enum {
     PLAN_BROWSABLE, /* the same, with all the rest closed behind it */
 } PlanForm;
 
-/* Takes over the plan. */
+/* Takes over the plan. That of a workload is always brief. */
 Outline *plan_outline_new(const Subject *subject, Plan *plan, PlanForm form);
 
-void plan_to_json(JsonWriter *writer, const Subject *subject, const Plan *plan);
+void plan_to_json(JsonWriter *writer, const Subject *given, const Plan *plan);

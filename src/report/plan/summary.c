@@ -10,6 +10,15 @@ void describe_bounded_bytes(Line *line, Style style, int64_t bytes, bool lower_b
     line_addf(line, style, "%s%s", lower_bound ? "≥ " : "", number_bytes(bytes).text);
 }
 
+Subject plan_subject(const Subject *subject, const Plan *plan) {
+    Subject own = *subject;
+    if (plan->own_shapes) {
+        own.shapes = plan->own_shapes;
+        own.costs = plan->own_costs;
+    }
+    return own;
+}
+
 bool plan_uses_device(const Plan *plan, int index) {
     const PlanDevice *device = &plan->devices.items[index];
     bool used = index || plan->devices.count == 1 || plan_device_use(device) ||
@@ -39,65 +48,50 @@ static void add_device(Page *page, const Plan *plan, const PlanDevice *device) {
         line_add(line, STYLE_DIM, "│");
     }
     line = page_add_field(page, "", LABEL_COLUMNS);
-    line_addf(line, STYLE_DIM, "weights %s", number_bytes(device->weights).text);
+    line_addf(line, STYLE_DIM, "weights %s", number_bytes(device->usage.bytes[USE_WEIGHTS]).text);
     if (plan->model->graph) {
         line_add_fact(line, STYLE_DIM, "peak activations ");
-        describe_bounded_bytes(line, STYLE_DIM, device->activations, device->lower_bound);
+        describe_bounded_bytes(line, STYLE_DIM, device->usage.bytes[USE_ACTIVATIONS],
+                               device->lower_bound);
     }
     if (text_equal(device->capacity_source, "this machine"))
         line_add_fact(line, STYLE_DIM, "this machine");
     if (device->recorded_use != NONE)
         line_add_fact(line, STYLE_DIM, "%s recorded in use",
                       number_bytes(device->recorded_use).text);
-}
-
-static void add_verdict(Page *page, const Plan *plan) {
-    bool bounded = false;
-    const char *unmeasured = NULL;
-    for (int i = 0; i < plan->devices.count; i++) {
-        const PlanDevice *device = &plan->devices.items[i];
-        bounded |= device->lower_bound;
-        unmeasured = device->capacity == NONE ? device->name : unmeasured;
-        if (!plan_device_overflows(device))
-            continue;
-        Line *line = page_add(page);
-        line_addf(line, STYLE_ERROR, "Does not fit: %s is short by ", device->name);
-        describe_bounded_bytes(line, STYLE_ERROR, plan_device_use(device) - device->capacity,
-                               device->lower_bound);
-    }
-    if (!plan_fits(plan))
-        return;
-    if (unmeasured)
-        line_addf(page_add(page), STYLE_WARNING,
-                  "Whether it fits is unknown: %s has no capacity given", unmeasured);
-    else if (bounded)
-        line_add(page_add(page), STYLE_WARNING,
-                 "The lower bound fits; some sizes are unknown, or need --dim (: on screen)");
-    else
-        line_add(page_add(page), STYLE_GOOD,
-                 plan->model->graph ? "Fits"
-                                    : "The weights fit; without a graph, activations are unknown");
+    if (device->measured_peak != NONE)
+        line_add_fact(line, STYLE_DIM, "measured peak %s",
+                      number_bytes(device->measured_peak).text);
 }
 
 static void add_spread(Page *page, const Plan *plan) {
     Line *line = page_begin(page, true);
     line_add(line, STYLE_BOLD, "Placement");
-    line_add(line, STYLE_DIM, "  whole layers, spread by weight; the last match wins");
+    line_addf(line, STYLE_DIM, "  whole layers, spread by %s; the last match wins",
+              plan->answer ? "memory" : "weight");
     for (int i = 0; i < plan->spread.count; i++)
         line_add(page_add(page), STYLE_PLAIN, plan->spread.items[i]);
     outline_end(&page->outline);
 }
 
 void plan_add_memory(Page *page, const Plan *plan) {
+    if (plan->answer) {
+        plan_add_answer(page, plan);
+        if (plan->spread.count > 1)
+            add_spread(page, plan);
+        return;
+    }
     if (plan->spread.count)
         add_spread(page, plan);
+    if (plan->has_gradients) {
+        plan_add_answer(page, plan);
+        return;
+    }
     line_add(page_begin(page, true), STYLE_BOLD, "Memory");
     for (int i = 0; i < plan->devices.count; i++)
         if (plan_uses_device(plan, i))
             add_device(page, plan, &plan->devices.items[i]);
-    add_verdict(page, plan);
-    if (plan->model->doubts.counts[DOUBT_LEFT_OUT]) /* the others leave bytes as they are */
-        describe_doubts(page_add(page), &plan->model->doubts, &(Totals){0}, "; ");
+    plan_add_verdict(page, plan);
     outline_end(&page->outline);
 }
 

@@ -55,6 +55,13 @@ def devices() -> list[Json]:
     return [_device(index) for index in _in_use()]
 
 
+def peaks() -> dict[str, int]:
+    """The most that tensors have taken on each GPU."""
+    with contextlib.suppress(RuntimeError):  # as for the bytes in use
+        return {f"cuda:{index}": torch.cuda.max_memory_allocated(index) for index in _in_use()}
+    return {}
+
+
 class Download:
     """One number on its way to main memory, behind the kernels that make it."""
 

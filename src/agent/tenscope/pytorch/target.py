@@ -14,7 +14,7 @@ from ..errors import Contained, Refusal
 from ..frames import Json
 from ..target import Entry, Part, Recorder, Target
 from ..values import Value
-from . import cuda, fsdp, zero
+from . import cuda, fsdp, memory, zero
 from .descriptions import as_json, config_line, configuration
 from .fields import check_plain, fields_of, groups_of, state_of, table_of
 from .values import TorchValue
@@ -302,3 +302,13 @@ class ModuleTarget(Target):
 
     def devices(self) -> list[Json]:
         return cuda.devices()
+
+    def memory(self) -> Json:
+        found: Json = {}
+        with Contained("adding up memory"):
+            groups = (group for one in list(self._optimizers.values()) for group in groups_of(one))
+            trained = {id(one) for group in groups for one in group["params"]}
+            found = memory.held((weight for _, weight in self.weights()), trained, self.state_of)
+            for device, peak in cuda.peaks().items():
+                found.setdefault(device, {})["peak"] = peak
+        return found

@@ -1,0 +1,317 @@
+#include "analysis/fit/course.h"
+
+#include "analysis/graph/views.h"
+#include "architecture/graph/build.h"
+
+static const char *const batch_names[] = {"batch", "batch_size", "N", NULL};
+static const char *const token_names[] = {"sequence",
+                                          "target",
+                                          "sequence_length",
+                                          "seq",
+                                          "seq_len",
+                                          "seq_length",
+                                          "length",
+                                          "tokens",
+                                          "encoder_sequence_length",
+                                          "decoder_sequence_length",
+                                          NULL};
+
+static void bind_sizes(const Messages *names, int64_t batch, int64_t tokens, Bindings *bindings) {
+    for (int i = 0; i < names->count; i++) {
+        if (text_index(names->items[i], batch_names) != NONE)
+            vec_push(bindings, {.name = names->items[i], .size = batch});
+        if (text_index(names->items[i], token_names) != NONE && tokens)
+            vec_push(bindings, {.name = names->items[i], .size = tokens});
+    }
+}
+
+void fit_bind_sizes(const Model *model, const Workload *work, Bindings *bindings) {
+    Messages names = {0};
+    shapes_size_names(model, NULL, &names);
+    bind_sizes(&names, workload_batch(work), work->context, bindings);
+    vec_free(&names);
+}
+
+void fit_take_sizes(Workload *work, const Bindings *bindings) {
+    for (int i = 0; i < bindings->count; i++) {
+        const Binding *binding = &bindings->items[i];
+        if (!work->batch && text_index(binding_name(binding), batch_names) != NONE)
+            work->batch = CLAMP(binding->size, 0, MOST_BATCH);
+        if (!work->context && text_index(binding_name(binding), token_names) != NONE)
+            work->context = CLAMP(binding->size, 0, MOST_CONTEXT);
+    }
+}
+
+typedef struct {
+    const Fit *fit;
+    Course *course;
+    const Shapes *shapes;
+    int *data;    /* by value: 1 + its datum, or 0 */
+    int *weights; /* by value: 1 + the tensor that it is, or is a view of; or 0 */
+    Map symbols;
+    int site; /* of the last op */
+} Builder;
+
+static void add_size(Builder *builder, Datum *datum, Dim dim) {
+    Course *course = builder->course;
+    datum->last_size = MAX(dim.size, 1);
+    if (dim.size >= 0) {
+        datum->fixed = capped_mul(datum->fixed, dim.size);
+    } else if (dim.name && datum->symbol_count < MOST_SYMBOLS) {
+        int *symbol = map_at(&builder->symbols, dim.name);
+        if (*symbol == NONE) {
+            *symbol = course->symbols.count;
+            vec_push(&course->symbols, dim.name);
+        }
+        datum->symbols[datum->symbol_count++] = *symbol;
+    } else {
+        course->has_unsized = true;
+    }
+}
+
+static void add_datum(Builder *builder, int value, int viewed, int layer) {
+    Course *course = builder->course;
+    const ValueType *type = shapes_type(builder->shapes, course->graph, value);
+    Datum datum = {.fixed = 1,
+                   .last_size = 1,
+                   .dtype = type->dtype,
+                   .is_floating = !type->dtype || repr_is_floating(type->dtype->repr),
+                   .is_output = course->graph->values.items[value].is_output,
+                   .storage =
+                       viewed == NONE ? course->data.count : course->data.items[viewed].storage,
+                   .last_step = course->steps.count,
+                   .layer = layer};
+    course->has_unsized |= type->rank == NONE;
+    for (int axis = 0; axis < type->rank; axis++)
+        add_size(builder, &datum, type->dims[axis]);
+    vec_push(&course->data, datum);
+    builder->data[value] = course->data.count;
+    if (datum.is_output)
+        course->data.items[datum.storage].last_step = INT32_MAX;
+}
+
+static int weight_of(const Builder *builder, int value) {
+    int tensor = builder->course->graph->values.items[value].tensor;
+    return tensor == NONE ? builder->weights[value] - 1 : tensor;
+}
+
+static void add_weight(Builder *builder, Step *step, int tensor) {
+    const Fit *fit = builder->fit;
+    int whole = model_tensor(fit->question.model, tensor)->piece_of;
+    int index = fit->tensor_stocks[whole == NONE ? tensor : whole];
+    if (index == NONE)
+        return;
+    const Stock *stock = &fit->stocks.items[index];
+    step->has_learned |= stock->is_learned;
+    if (!step->weight || (!step->weight->matrices && stock->matrices))
+        step->weight = stock;
+}
+
+static void add_operands(Builder *builder, Step *step) {
+    Course *course = builder->course;
+    int count = 0;
+    for (int k = 0; k < op_need_count(step->op); k++) {
+        int value = op_need(step->op, k);
+        if (value != NONE && weight_of(builder, value) != NONE)
+            add_weight(builder, step, weight_of(builder, value));
+        if (value == NONE || !builder->data[value])
+            continue;
+        int datum = builder->data[value] - 1;
+        Datum *storage = &course->data.items[course->data.items[datum].storage];
+        storage->last_step = MAX(storage->last_step, course->steps.count);
+        if (count < MOST_OPERANDS)
+            step->operands[count++] = datum;
+    }
+    while (count < MOST_OPERANDS)
+        step->operands[count++] = NONE;
+}
+
+/* A view or a cast of a weight stands for the weight. */
+static bool hands_on_weight(Builder *builder, const Op *op) {
+    int first = op->inputs.count ? op->inputs.items[0] : NONE;
+    if (first == NONE || weight_of(builder, first) == NONE)
+        return false;
+    bool converts = text_equal(op->type, "Cast") || text_equal(op->type, "Transpose") ||
+                    text_equal(op->type, "DequantizeLinear");
+    if (!converts && !op_makes_views(builder->course->graph, op))
+        return false;
+    for (int k = 0; k < op->outputs.count; k++)
+        if (op->outputs.items[k] != NONE)
+            builder->weights[op->outputs.items[k]] = 1 + weight_of(builder, first);
+    return true;
+}
+
+/* Fused attention needs no mask over all pairs of tokens. A learned bias over them is real. */
+static void drop_masks(Course *course, const Step *step) {
+    bool has_weights = step->weight;
+    for (int k = 0; k < MOST_OPERANDS && step->operands[k] != NONE; k++) {
+        const Datum *operand = &course->data.items[step->operands[k]];
+        has_weights |= operand->has_weights && operand->is_floating && operand->symbol_count;
+    }
+    for (int i = step->first_result; i < step->first_result + step->result_count; i++) {
+        Datum *datum = &course->data.items[i];
+        int token_axes = 0;
+        for (int k = 0; k < datum->symbol_count; k++)
+            if (text_index(course->symbols.items[datum->symbols[k]], token_names) != NONE)
+                token_axes++;
+        datum->has_weights = has_weights;
+        if (token_axes > 1 && !has_weights && course->graph->origin == ORIGIN_ARCHITECTURE)
+            datum->fixed = 0;
+    }
+}
+
+/* As x[:, 0] does, which is a view in PyTorch. */
+static bool picks_one(const Course *course, const Step *step) {
+    if (step->operands[1] == NONE || !text_equal(step->op->type, "Gather"))
+        return false;
+    const Datum *index = &course->data.items[step->operands[1]];
+    return course->graph->origin == ORIGIN_ARCHITECTURE && index->fixed == 1 &&
+           !index->symbol_count;
+}
+
+/* An op runs where its weight is, or else with the rest of its layer, or else with the last op. */
+static void add_step(Builder *builder, const Op *op) {
+    Course *course = builder->course;
+    Step step = {.op = op,
+                 .keeping = keeping_of(op),
+                 .layer = builder->fit->module_layers[op->module],
+                 .first_result = course->data.count};
+    add_operands(builder, &step);
+    bool starts_layer = course->steps.count && vec_last(&course->steps)->layer != step.layer;
+    if (step.weight)
+        builder->site = step.weight->site;
+    else if (starts_layer && step.layer != NONE)
+        builder->site = MAX(module_site(builder->fit, step.layer), 0);
+    step.site = builder->site;
+    int first = op->inputs.count ? op->inputs.items[0] : NONE;
+    bool views = first != NONE && (op_makes_views(course->graph, op) || picks_one(course, &step));
+    int viewed = views ? builder->data[first] - 1 : NONE;
+    for (int k = 0; k < op->outputs.count; k++)
+        if (op->outputs.items[k] != NONE && weight_of(builder, op->outputs.items[k]) == NONE)
+            add_datum(builder, op->outputs.items[k], viewed, step.layer);
+    step.result_count = course->data.count - step.first_result;
+    drop_masks(course, &step);
+    vec_push(&course->steps, step);
+}
+
+static void add_steps(const Fit *fit, Course *course, const Shapes *shapes) {
+    const Graph *graph = course->graph;
+    const Block *main = &graph->blocks.items[MAIN_BLOCK];
+    Builder builder = {.fit = fit,
+                       .course = course,
+                       .shapes = shapes,
+                       .data = mem_array(int, graph->values.count),
+                       .weights = mem_array(int, graph->values.count)};
+    for (int i = 0; i < main->inputs.count; i++)
+        if (main->inputs.items[i] != NONE && weight_of(&builder, main->inputs.items[i]) == NONE)
+            add_datum(&builder, main->inputs.items[i], NONE, NONE);
+    course->input_count = course->data.count;
+    for (int i = 0; i < main->ops.count; i++) {
+        const Op *op = &graph->ops.items[main->ops.items[i]];
+        if (!op->backward && !hands_on_weight(&builder, op))
+            add_step(&builder, op);
+    }
+    free(builder.data);
+    free(builder.weights);
+    map_free(&builder.symbols);
+}
+
+static void find_size_names(Course *course, const Model *model) {
+    shapes_size_names(model, NULL, &course->size_names);
+    for (int i = 0; i < course->size_names.count; i++) {
+        course->has_batch |= text_index(course->size_names.items[i], batch_names) != NONE;
+        course->has_tokens |= text_index(course->size_names.items[i], token_names) != NONE;
+    }
+}
+
+bool graph_counts_tokens(const Model *model) {
+    Course course = {0};
+    find_size_names(&course, model);
+    vec_free(&course.size_names);
+    return course.has_tokens;
+}
+
+/* A decoder's own graph has its cache among its values, if at all, so it cannot say what a context
+ * takes. A recorded graph has only the sizes that it was recorded with. */
+static const Model *choose_graph(const Fit *fit, Course *course, const ModelPart *part,
+                                 Error *why_not) {
+    const Model *model = fit->question.model;
+    const Graph *graph = model->graph;
+    bool asks_for_cache = stack_has_cache(fit->main) && fit->question.workload.context;
+    bool is_built = graph && graph->origin == ORIGIN_ARCHITECTURE;
+    if (is_built ||
+        (graph && graph->origin == ORIGIN_FILE && !model_is_live(model) && !asks_for_cache))
+        return model;
+    course->twin = architecture_graph(model, part, why_not);
+    if (course->twin)
+        return course->twin;
+    return graph && !asks_for_cache ? model : NULL;
+}
+
+/* With every size bound that is given, but for the batch and the tokens. */
+static Shapes *infer_open(const Model *model, const Bindings *given) {
+    Bindings others = {0};
+    for (int i = 0; given && i < given->count; i++) {
+        const char *name = binding_name(&given->items[i]);
+        if (text_index(name, batch_names) == NONE && text_index(name, token_names) == NONE)
+            vec_push(&others, given->items[i]);
+    }
+    Shapes *shapes = shapes_infer(model, &others, NULL, &(Error){0});
+    vec_free(&others);
+    return shapes;
+}
+
+Course *course_new(const Fit *fit, const ModelPart *part, Error *why_not) {
+    Course *course = mem_new(Course);
+    const Model *model = choose_graph(fit, course, part, why_not);
+    if (!model) {
+        course_free(course);
+        return NULL;
+    }
+    course->graph = model->graph;
+    find_size_names(course, model);
+    if (course->twin || !fit->question.shapes)
+        course->shapes = infer_open(model, course->twin ? NULL : fit->question.bindings);
+    add_steps(fit, course, course->shapes ? course->shapes : fit->question.shapes);
+    course->algebra.arena = &course->arena;
+    size_names_init(&course->names, course->graph, &course->algebra, &course->bindings);
+    return course;
+}
+
+void course_free(Course *course) {
+    if (!course)
+        return;
+    size_names_free(&course->names);
+    algebra_free(&course->algebra);
+    vec_free(&course->bindings);
+    vec_free(&course->size_names);
+    vec_free(&course->symbols);
+    vec_free(&course->steps);
+    vec_free(&course->data);
+    arena_free(&course->arena);
+    shapes_free(course->shapes);
+    model_release(course->twin);
+    free(course);
+}
+
+const char *course_count(Course *course, int64_t batch, int64_t tokens, int64_t *elements) {
+    course->bindings.count = 0;
+    bind_sizes(&course->size_names, batch, tokens, &course->bindings);
+    size_names_reset(&course->names);
+    const char *unbound = NULL;
+    int64_t *sizes = mem_array(int64_t, course->symbols.count);
+    for (int i = 0; i < course->symbols.count; i++) {
+        Size size = size_names_meaning(&course->names, course->symbols.items[i]).size;
+        sizes[i] = size.kind == SIZE_NUMBER ? MAX(size.number, 0) : 1;
+        if (size.kind != SIZE_NUMBER && !unbound)
+            unbound = course->symbols.items[i];
+    }
+    for (int i = 0; i < course->data.count; i++) {
+        const Datum *datum = &course->data.items[i];
+        elements[i] = datum->fixed;
+        for (int k = 0; k < datum->symbol_count; k++)
+            elements[i] = capped_mul(elements[i], sizes[datum->symbols[k]]);
+    }
+    free(sizes);
+    return unbound;
+}

@@ -1,0 +1,408 @@
+"""`plan` against the memory that transformers, PEFT, bitsandbytes, FSDP and llama.cpp really take.
+
+With -s each comparison prints its error, which is where docs/memory.md has its figures from."""
+
+import functools
+import json
+import re
+import subprocess
+
+import bitsandbytes
+import peft
+import pytest
+import torch
+import transformers
+from converted import DECODERS, convert, llama_tool
+from helpers import report
+from watched_torch import Job, Program
+
+BATCH, CONTEXT = 2, 48
+SIZES = ["--batch", BATCH, "--context", CONTEXT]
+F32, BF16 = torch.float32, torch.bfloat16
+
+SMALL = {**DECODERS["llama"], "intermediate_size": 176}
+PAIR = {"vocab_size": 320, "d_model": 64, "encoder_layers": 2, "decoder_layers": 3}
+PAIR |= {f"{half}_attention_heads": 4 for half in ("encoder", "decoder")}
+PAIR |= {f"{half}_ffn_dim": 256 for half in ("encoder", "decoder")}
+PAIR |= {"dropout": 0.0, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
+STILL = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
+MAMBA = {"mamba_d_state": 16, "mamba_n_heads": 8, "mamba_d_head": 16, "mamba_chunk_size": 16}
+
+CONFIGS = {
+    **{family: {**config, "intermediate_size": 176} for family, config in DECODERS.items()},
+    "mistral": {**DECODERS["mistral"], "sliding_window": 16},
+    "gpt2": {**DECODERS["gpt2"], "attn_pdrop": 0.0, "resid_pdrop": 0.0, "embd_pdrop": 0.0},
+    "bert": {**DECODERS["gpt_neox"], "intermediate_size": 256, **STILL},
+    "vit": {"hidden_size": 64, "intermediate_size": 256, "num_hidden_layers": 2}
+    | {"num_attention_heads": 4, "image_size": 32, "patch_size": 4},
+    "bart": {**PAIR, "decoder_start_token_id": 1},
+    "whisper": {**PAIR, "decoder_start_token_id": 1, "max_source_positions": 40},
+    "t5": {"vocab_size": 320, "d_model": 64, "d_ff": 256, "d_kv": 16, "num_heads": 4}
+    | {"num_layers": 2, "dropout_rate": 0.0, "decoder_start_token_id": 0},
+    "qwen3_next": {**DECODERS["qwen3_moe"], "num_hidden_layers": 4}
+    | {"linear_num_key_heads": 2, "linear_num_value_heads": 4, "linear_key_head_dim": 16}
+    | {"linear_value_head_dim": 24, "shared_expert_intermediate_size": 32},
+    "bamba": {**SMALL, **MAMBA, "num_hidden_layers": 3, "attn_layer_indices": [1]},
+    "mamba": {"vocab_size": 320, "hidden_size": 64, "num_hidden_layers": 2},
+}
+CLASSES = {
+    "bert": "MaskedLM",
+    "vit": "ImageClassification",
+    "bart": "Seq2SeqLM",
+    "t5": "Seq2SeqLM",
+    "whisper": "SpeechSeq2Seq",
+}
+ROUTED = ["mixtral", "qwen3_moe", "deepseek_v3", "gpt_oss"]
+HYBRIDS = ["qwen3_next", "bamba", "mamba"]
+WITH_GRAPH = [family for family in CONFIGS if family not in HYBRIDS]
+WITH_CACHE = [family for family in CONFIGS if family not in ("bert", "vit")]
+
+
+class Flash(torch.autograd.Function):
+    """Keeps what FlashAttention keeps, and computes nothing. PyTorch's fused kernel for the CPU
+    takes no soft cap, sink, learned bias or values of another size."""
+
+    @staticmethod
+    def forward(context, query, key, value, bias):
+        batch, heads, length, _ = query.shape
+        result = value.new_zeros(batch, length, heads, value.shape[-1])
+        context.save_for_backward(
+            query, key, value, bias, result, torch.zeros(batch, heads, length)
+        )
+        return result
+
+
+def flash(module, query, key, value, *_, position_bias=None, **__):
+    is_learned = position_bias is not None and position_bias.requires_grad
+    return Flash.apply(query, key, value, position_bias if is_learned else None), None
+
+
+transformers.AttentionInterface.register("stand_in", flash)
+NEED_STAND_IN = {"gemma2", "gemma3_text", "mistral", "gpt_oss", "deepseek_v3", "t5"}
+
+
+def build(family, dtype=F32, attention=None, **changes):
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(family, **{**CONFIGS[family], **changes})
+    kind = getattr(transformers, f"AutoModelFor{CLASSES.get(family, 'CausalLM')}")
+    return kind.from_config(config, dtype=dtype, attn_implementation=attention)
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    @functools.cache
+    def save(family, dtype=F32, **changes):
+        folder = tmp_path_factory.mktemp(family)
+        build(family, dtype, **changes).save_pretrained(folder)
+        return folder
+
+    return save
+
+
+def inputs_of(family, dtype, labelled):
+    ids = torch.randint(3, 300, (BATCH, CONTEXT))
+    inputs = {"input_ids": ids}
+    if family == "whisper":
+        inputs = {"input_features": torch.randn(BATCH, 80, 80, dtype=dtype)}
+    if family == "vit":
+        pixels = torch.randn(BATCH, 3, 32, 32, dtype=dtype)
+        return {"pixel_values": pixels, "labels": torch.zeros(BATCH, dtype=torch.long)}
+    if family in ("bart", "t5", "whisper"):
+        inputs["decoder_input_ids"] = ids.clone()
+    if family != "bert":
+        inputs["use_cache"] = not labelled
+    return {**inputs, "labels": ids} if labelled else inputs
+
+
+def planned(source, *flags, capacity="cuda:0=1TiB"):
+    plan = report("plan", source, *flags, "--capacity", capacity)
+    return plan["devices"][0]
+
+
+def compare(request, ours, real, tolerance):
+    error = ours / real - 1
+    print(f"\n{request.node.name}: {ours:,} against {real:,}, {error:+.2%}")
+    assert abs(error) <= tolerance, (ours, real)
+
+
+def tensors_in(thing, seen):
+    if id(thing) in seen:
+        return
+    seen[id(thing)] = thing
+    if isinstance(thing, torch.Tensor):
+        yield thing
+    elif isinstance(thing, (list, tuple, dict)):
+        for item in thing.values() if isinstance(thing, dict) else thing:
+            yield from tensors_in(item, seen)
+    elif type(thing).__module__.startswith("transformers") and hasattr(thing, "__dict__"):
+        yield from tensors_in(vars(thing), seen)
+
+
+def bytes_in(thing):
+    """Without counters, which have no axis."""
+    return sum(tensor.nbytes for tensor in tensors_in(thing, {}) if tensor.dim())
+
+
+@pytest.mark.parametrize("dtype", [F32, BF16], ids=["f32", "bf16"])
+@pytest.mark.parametrize("family", WITH_CACHE)
+def test_the_cache_is_that_of_transformers(request, saved, family, dtype):
+    with torch.no_grad():
+        outputs = build(family, dtype).eval()(**inputs_of(family, dtype, labelled=False))
+    cache = outputs.get("past_key_values", outputs.get("cache_params"))
+    compare(request, planned(saved(family, dtype), *SIZES)["cache"], bytes_in(cache), 0.03)
+
+
+def adapted(model):
+    return peft.get_peft_model(model, peft.LoraConfig(r=8, target_modules="all-linear"))
+
+
+def kept_by_autograd(model, inputs, autocast=False):
+    """The storage of every tensor that is saved for the backward pass, but for the model's own."""
+    own = {
+        tensor.untyped_storage().data_ptr() for tensor in (*model.parameters(), *model.buffers())
+    }
+    kept = {}
+
+    def pack(tensor):
+        kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
+
+    hooks = torch.autograd.graph.saved_tensors_hooks(pack, lambda _: None)  # no backward pass
+    with hooks, torch.autocast("cpu", enabled=autocast):
+        model.train()(**inputs)
+    return sum(storage.nbytes() for place, storage in kept.items() if place not in own)
+
+
+WAYS = {
+    "f32": (F32, []),
+    "bf16": (BF16, []),
+    "f32-checkpointing": (F32, ["--checkpointing"]),
+    "bf16-checkpointing": (BF16, ["--checkpointing"]),
+    "mixed": (F32, ["--mixed"]),
+    "lora": (BF16, ["--lora", 8]),
+    "lora-checkpointing": (BF16, ["--lora", 8, "--checkpointing"]),
+    "lora-mixed": (BF16, ["--lora", 8, "--mixed"]),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("family", WITH_GRAPH)
+def test_activations_are_what_autograd_keeps(request, saved, family, way):
+    dtype, flags = WAYS[way]
+    model = build(family, dtype, "stand_in" if family in NEED_STAND_IN else "sdpa")
+    if "--checkpointing" in flags:
+        model.activation_checkpointing_enable()
+    if "--lora" in flags:
+        model = adapted(model)
+    real = kept_by_autograd(model, inputs_of(family, dtype, labelled=True), "--mixed" in flags)
+    device = planned(saved(family, dtype), *SIZES, "--train", "adamw", *flags)
+    compare(request, device["activations"], real, 0.2)
+    assert not device["lower_bound"]
+
+
+@pytest.mark.parametrize("family", HYBRIDS)
+def test_activations_without_a_graph_are_a_lower_bound(saved, family):
+    real = kept_by_autograd(build(family), inputs_of(family, F32, labelled=True))
+    device = planned(saved(family), *SIZES, "--train", "adamw")
+    assert device["lower_bound"] and 0 < device["activations"] <= real
+
+
+def optimizers_of(model, name):
+    trained = [tensor for tensor in model.parameters() if tensor.requires_grad]
+    if name == "muon":
+        ends = {id(model.get_input_embeddings().weight), id(model.get_output_embeddings().weight)}
+        hidden = [tensor for tensor in trained if tensor.dim() == 2 and id(tensor) not in ends]
+        rest = [tensor for tensor in trained if id(tensor) not in map(id, hidden)]
+        return [torch.optim.Muon(hidden), torch.optim.AdamW(rest)]
+    kinds = {
+        "sgd": torch.optim.SGD,
+        "adamw": torch.optim.AdamW,
+        "adamw8bit": bitsandbytes.optim.AdamW8bit,
+    }
+    return [kinds[name](trained, lr=1e-3)]
+
+
+def held_after_a_step(model, optimizers, inputs, autocast=False):
+    with torch.autocast("cpu", enabled=autocast):
+        model.train()(**inputs).loss.backward()
+    for optimizer in optimizers:
+        optimizer.step()
+    states = [
+        value
+        for optimizer in optimizers
+        for state in optimizer.state.values()
+        for name, value in state.items()
+        if not name.startswith("qmap")  # two tables of 1 KiB, which all tensors share
+    ]
+    stored = {id(tensor): tensor for tensor in model.state_dict(keep_vars=True).values()}
+    return {
+        "weights": bytes_in(stored),
+        "gradients": bytes_in([tensor.grad for tensor in model.parameters()]),
+        "optimizer": bytes_in(states),
+    }
+
+
+STEPS = [
+    *((family, "adamw", "f32") for family in CONFIGS),
+    *(("llama", "adamw", way) for way in ("bf16", "mixed", "lora", "lora-mixed")),
+    *((family, "adamw", "lora") for family in ("gpt2", "phi3", "qwen2", "t5", *ROUTED)),
+    *((family, name, "f32") for family in ("llama", "qwen2") for name in ("sgd", "muon")),
+    *((family, "adamw8bit", "bf16") for family in ("llama", "gpt2")),
+    ("llama", "adamw8bit", "lora"),
+]
+
+
+@pytest.mark.parametrize(("family", "optimizer", "way"), STEPS)
+def test_weights_gradients_and_state_are_those_of_a_step(saved, family, optimizer, way):
+    dtype, flags = WAYS[way]
+    model = adapted(build(family, dtype)) if "--lora" in flags else build(family, dtype)
+    inputs = inputs_of(family, dtype, labelled=True)
+    real = held_after_a_step(model, optimizers_of(model, optimizer), inputs, "--mixed" in flags)
+    device = planned(saved(family, dtype), *SIZES, "--train", optimizer, *flags)
+    assert {use: device[use] for use in real} == real
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt2"])
+@pytest.mark.parametrize("dtype", ["nf4", "int8"])
+def test_weights_are_packed_as_bitsandbytes_packs_them(saved, family, dtype):
+    folder = saved(family, BF16)
+    options = {"load_in_4bit": True, "bnb_4bit_quant_type": "nf4"}
+    config = transformers.BitsAndBytesConfig(
+        **options if dtype == "nf4" else {"load_in_8bit": True}
+    )
+    model = transformers.AutoModelForCausalLM.from_pretrained(
+        folder, quantization_config=config, device_map="cpu"
+    )
+    scales = [
+        tensor.quant_state.absmax if dtype == "nf4" else tensor.SCB
+        for tensor in model.parameters()
+        if not tensor.is_floating_point()
+    ]
+    assert scales
+    assert planned(folder, "--dtype", dtype)["weights"] == bytes_in([*model.parameters(), *scales])
+
+
+UNDER_FSDP = """
+import json, peft, transformers
+from torch.distributed.fsdp import fully_shard
+size = lambda tensors: sum(one.to_local().untyped_storage().nbytes() for one in tensors)
+for way in ("full", "lora"):
+    model = transformers.AutoModelForCausalLM.from_pretrained({folder!r})
+    layers = model.model.layers
+    if way == "lora":
+        model = peft.get_peft_model(model, peft.LoraConfig(r=3, target_modules="all-linear"))
+    for module in (*layers, model):
+        fully_shard(module)
+    trained = [one for one in model.parameters() if one.requires_grad]
+    optimizer = torch.optim.AdamW(trained)
+    ids = torch.ones(1, 8, dtype=torch.long)
+    model(input_ids=ids, labels=ids).loss.backward()
+    optimizer.step()
+    state = [one for kept in optimizer.state.values() for one in kept.values() if one.dim()]
+    gradients = {{one.grad.to_local().untyped_storage() for one in trained}}
+    held = dict(weights=size(model.parameters()), optimizer=size(state),
+                gradients=sum(storage.nbytes() for storage in gradients))
+    json.dump(held, open(f"{{way}}{{rank}}.json", "w"))
+dist.barrier()
+"""
+
+
+def test_two_ranks_of_fsdp_hold_what_is_planned(lab, saved):
+    """Odd sizes make FSDP pad. The last rank's optimizer has no state for the padding."""
+    folder = saved("qwen2", vocab_size=321, intermediate_size=175)
+    Job(lab, UNDER_FSDP.format(folder=str(folder)), "--plain").finish()
+    for way, flags in (("full", []), ("lora", ["--lora", 3])):
+        first, last = (
+            json.loads((lab.folder / f"{way}{rank}.json").read_text()) for rank in (0, 1)
+        )
+        device = planned(folder, "--train", "adamw", "--split", "fsdp", *flags, capacity="2x1TiB")
+        assert {use: device[use] for use in first} == first
+        assert last == {**first, "optimizer": last["optimizer"]}
+        assert last["optimizer"] < first["optimizer"]
+
+
+def test_a_live_plan_has_the_state_and_gradients_of_the_process(lab):
+    program = Program(
+        lab,
+        """
+        model = nn.Sequential(nn.Linear(256, 256).requires_grad_(False), nn.Linear(256, 512))
+        optimizer = torch.optim.AdamW(model[1].parameters(), amsgrad=True)
+        for step in steps():
+            model(torch.ones(1, 256)).sum().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    )
+    program.running()
+    trained = 4 * (256 * 512 + 512)
+    for flags in ([], ["--capacity", "cuda:0=1GiB"]):
+        device = lab.report("plan", program.source, *flags)["devices"][-1]
+        assert (device["gradients"], device["optimizer"]) == (trained, 3 * trained)
+        assert 0 < device["activations"] < trained / 10  # the gradients are not counted twice
+        parts = ("weights", "activations", "gradients", "optimizer")
+        assert device["in_use"] == sum(device[part] for part in parts)
+    [host] = lab.report("plan", program.source)["devices"]
+    assert host["measured_peak"] > host["in_use"]
+    assert "Measured on cpu: a peak of" in lab.run("plan", program.source, "--brief").stdout
+    program.finish()
+
+
+def llama_says(tool, *arguments):
+    result = subprocess.run(
+        [llama_tool(tool), *map(str, arguments)], capture_output=True, stdin=subprocess.DEVNULL
+    )
+    said = (result.stdout + result.stderr).decode(errors="replace")
+    assert result.returncode == 0, said
+    return said
+
+
+@pytest.fixture(scope="module")
+def gguf_of(saved):
+    @functools.cache
+    def made(family, **changes):
+        folder = saved(family, **changes)
+        return folder, convert(folder, folder.with_suffix(".gguf"), "f16")
+
+    return made
+
+
+@pytest.mark.parametrize(
+    ("family", "cache_dtype"),
+    [
+        *((name, "f16") for name in ("llama", "qwen2", "gpt2", "gpt_neox", "deepseek_v3")),
+        *(("qwen3", name) for name in ("f16", "q8_0", "q4_0")),
+    ],
+)
+def test_the_cache_is_that_of_llama_cpp(request, gguf_of, family, cache_dtype):
+    _, path = gguf_of(family)
+    types = ["-ctk", cache_dtype, "-ctv", cache_dtype]
+    run = ["-m", path, "-c", 65536, "-n", 1, "-p", "a", "-t", 1, "-b", 8, "--no-warmup", "-no-cnv"]
+    said = llama_says("llama-completion", *run, *types, "-fa", "on", "-fit", "off", "-v")
+    real = float(re.findall(r"KV buffer size = +([\d.]+) MiB", said)[-1]) * 2**20
+    flags = [] if cache_dtype == "f16" else ["--cache-dtype", cache_dtype]
+    compare(request, planned(path, "--context", "64k", *flags)["cache"], real, 0.03)
+
+
+WIDE = {"hidden_size": 256, "intermediate_size": 512, "num_hidden_layers": 16}
+MIXED_MODELS = {
+    "grouped": ("llama", {**WIDE, "num_key_value_heads": 1}),
+    "tied-and-odd": ("qwen2", {**WIDE, "hidden_size": 288, "num_hidden_layers": 8}),
+    "fused": ("phi3", {**WIDE, "num_hidden_layers": 8}),
+    "routed": ("mixtral", {**WIDE, "num_hidden_layers": 2, "num_local_experts": 8}),
+}
+MIXTURES = "q8_0 q6_k q5_k_m q5_k_s q5_1 q5_0 q4_k q4_k_s q4_1 q4_0 iq4_nl iq4_xs q3_k_l q3_k "
+MIXTURES += "q3_k_s iq3_m iq3_s q2_k iq2_xs iq2_xxs iq1_m iq1_s"
+
+
+@pytest.mark.parametrize("model", MIXED_MODELS)
+def test_weights_are_mixed_as_llama_quantize_mixes_them(gguf_of, model):
+    family, changes = MIXED_MODELS[model]
+    folder, path = gguf_of(family, **changes)
+    wrong = {}
+    for name in MIXTURES.split():
+        said = llama_says("llama-quantize", "--dry-run", path, name)
+        real = float(re.search(r"quant size += +([\d.]+) MiB", said)[1])
+        for source in (folder, path):
+            ours = planned(source, "--dtype", name)["weights"] / 2**20
+            if abs(ours - real) > 0.0051:  # it prints two decimals
+                wrong[name, source.suffix] = (ours, real)
+    assert not wrong
