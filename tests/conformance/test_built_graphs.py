@@ -2,6 +2,7 @@
 to PyTorch's count of FLOPs."""
 
 import json
+import re
 import shutil
 from dataclasses import dataclass, field
 
@@ -438,6 +439,14 @@ def test_a_layer_that_predicts_further_tokens_is_said_not_to_run(tmp_path):
     config |= {"num_nextn_predict_layers": 0, "num_mtp_layers": 0}
     (tmp_path / "config.json").write_text(json.dumps(config))
     assert "layers" in refusal("graph", tmp_path)
+
+
+def test_the_pooling_head_of_a_vision_tower_is_said_not_to_run(tmp_path):
+    case = CASES["gemma3 with vision"]
+    save(Case(case.kind, case.config | {"vision_config": VISION}), tmp_path)
+    assert re.search(
+        r"not run: vision_tower\.(\w+\.)?head$", report("graph", tmp_path)["provenance"]
+    )
 
 
 def in_fp8(name, weight):

@@ -24,6 +24,7 @@ static int token_marks(Emitter *out, int ids, int64_t token, bool marks_others) 
 int clip_pooled(Tower *tower, int x) {
     Emitter *out = tower->out;
     tower_enter(tower);
+    emit_enter(out, module_above(tower->builder, weights_of(tower, SLOT_FINAL_NORM).module));
     if (tower->ids == NONE)
         return norm(tower, SLOT_FINAL_NORM, "pooled", emit_pick(out, "class", x, 1, 0),
                     tower->width);

@@ -80,14 +80,22 @@ static int project_pooled(Seeing *seeing, int x) {
     return emit(out, "MatMul", "features", OF(x, matrix));
 }
 
+/* SigLIP may come with the head that it was trained with. */
+static void spare_pooling_head(Tower *vision) {
+    Builder *builder = vision->builder;
+    Weights inside = layout_at_home(builder->layout, vision->stack->place, SLOT_HEAD_NORM);
+    int head = module_above(builder, inside.module);
+    if (head != NONE && role_of_module(builder->model, head).slot == SLOT_CLASSIFIER)
+        spare_module(builder, head);
+}
+
 static int image_features(Seeing *seeing) {
     Tower *vision = &seeing->vision;
     Builder *builder = vision->builder;
     int x = tower_run(vision, embed_image(vision, &seeing->rows, &seeing->columns));
     if (vision->design.pooling == POOLING_CLIP)
         clip_pooled(vision, x); /* transformers runs the whole tower, whatever it takes of it */
-    Weights pooling = layout_at_home(builder->layout, vision->stack->place, SLOT_HEAD_NORM);
-    spare_module(builder, module_above(builder, pooling.module));
+    spare_pooling_head(vision);
 
     seeing->joint = *vision;
     seeing->joint.settings = builder->settings;

@@ -278,7 +278,7 @@ static const NameRow rows[] = {
     {OUTSIDE, "fc", .slot = SLOT_CLASSIFIER, .beside = "layer4"},
     {HEAD, "predictions transform", .opens = SCOPE_HEAD},
     {HEAD, "dense", .slot = SLOT_HEAD_DENSE},
-    {HEAD, "LayerNorm layer_norm norm ln", .slot = SLOT_HEAD_NORM},
+    {HEAD, "LayerNorm layer_norm layernorm norm ln", .slot = SLOT_HEAD_NORM},
     {HEAD, "decoder linear", .slot = SLOT_HEAD},
     {HEAD, "bias", .slot = SLOT_HEAD_BIAS, .beside = "dense transform decoder"},
     {HEAD, "out_proj output seq_relationship fc head", .slot = SLOT_CLASSIFIER},
