@@ -159,6 +159,8 @@ def test_a_reply_that_makes_no_sense(python, parts):
 
 def test_only_a_checkpoint_with_a_config_is_offered_it(python):
     assert "--record" in refusal("graph", python.model)
+    write_checkpoint(python.model, width=3)
+    assert "--record" not in refusal("graph", python.model)
     (python.model / "config.json").unlink()
     assert "--record" not in refusal("graph", python.model)
     assert "config.json" in refused(python) and not python.calls()

@@ -4,8 +4,12 @@
 #include "source/record/cache.h"
 #include "source/record/python.h"
 
+/* transformers, timm and diffusers each name the model under a key of their own. */
 static bool can_record(const ModelPart *part) {
-    return part->config && part->config->kind == META_GROUP && part->format && !part->graph;
+    bool is_named = meta_text(part->config, "model_type") ||
+                    meta_text(part->config, "architecture") ||
+                    meta_text(part->config, "_class_name");
+    return is_named && part->format && !part->graph;
 }
 
 bool record_is_possible(const Model *model) {
