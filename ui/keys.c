@@ -111,7 +111,8 @@ static const struct Binding {
     {SCOPE_GRAPH, ACTION_FUSE, "F", "in the listing, fuse elementwise chains", NULL},
     {SCOPE_GRAPH, ACTION_BACKWARD, "b", "show or hide backward ops", NULL},
 
-    {SCOPE_PLAN, ACTION_CAPACITY, "C", "set capacities, as in cuda:0=24GiB or 8x80GiB", "capacity"},
+    {SCOPE_PLAN, ACTION_CAPACITY, "C", "set capacities, as in cuda:0=24GiB; unplaced, it is spread",
+     "capacity"},
     {SCOPE_PLAN, ACTION_LESS_CONTEXT, "x", "half the context; at first, 4k", NULL},
     {SCOPE_PLAN, ACTION_MORE_CONTEXT, "X", "twice the context", "context"},
     {SCOPE_PLAN, ACTION_LESS_BATCH, "b", "half the batch", NULL},

@@ -36,4 +36,6 @@ def races():
     yield costs("opening the graph screen of deep.onnx", opened, "summary", summary, 2)
     command, library = ours("plan", deep, "--dim", "batch=1"), peer("infer", deep)
     yield faster("plan deep.onnx --dim batch=1", command, "onnx load and infer", library, 1, 150)
+    fit = ours("plan", moe, "--context", "32k", "--split", "tensor", "--capacity", "8x141GiB")
+    yield costs("whether moe-671b fits", seconds(fit), "summary", seconds(ours("summary", moe)), 2)
     yield from long_lists()

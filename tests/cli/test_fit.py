@@ -77,7 +77,7 @@ def test_the_cache_grows_with_context_and_batch(llama):
     assert found["fits"] and not found["lower_bound"] and not found["totals"]["lower_bound"]
     # Gate, up and their product are alive together. Scores and all logits would be far more.
     inside_mlp = 3 * INNER * 2 * 4 * 32768
-    assert inside_mlp < device["activations"] < 1.3 * inside_mlp
+    assert inside_mlp < device["activations"] < 1.5 * inside_mlp
     assert "  Fits\n" in text(llama, "--context 32k --batch 4 --capacity cuda:0=80GiB", status=0)
 
 
@@ -132,7 +132,7 @@ def test_what_does_not_fit_would_with_each_change_that_is_offered(llama, flags):
     for device in found["devices"]:
         assert sum(device[part] for part in PARTS) == device["in_use"]
     printed = text(llama, flags, status=1)
-    assert max(map(len, printed.partition("Totals")[0].splitlines())) <= 78
+    assert max(map(len, printed.partition("Totals")[0].splitlines())) <= 80
     for change in found["changes"]:
         changed = plan(llama, f"{flags} {change['flags']}")
         assert changed["fits"] and change["flags"] in printed

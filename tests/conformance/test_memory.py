@@ -6,6 +6,7 @@ import functools
 import json
 import re
 import subprocess
+import weakref
 
 import bitsandbytes
 import peft
@@ -14,6 +15,7 @@ import torch
 import transformers
 from converted import DECODERS, convert, llama_tool
 from helpers import report
+from torch.utils._python_dispatch import TorchDispatchMode
 from watched_torch import Job, Program
 
 BATCH, CONTEXT = 2, 48
@@ -199,6 +201,50 @@ def test_activations_are_what_autograd_keeps(request, saved, family, way):
     assert not device["lower_bound"]
 
 
+class Peak(TorchDispatchMode):
+    """The most bytes that the results of ops have taken at one time."""
+
+    def __init__(self, model):
+        super().__init__()
+        self.alive = {one.untyped_storage().data_ptr(): 0 for one in model.parameters()}
+        self.most = 0
+
+    def __torch_dispatch__(self, op, types, arguments=(), options=None):
+        result = op(*arguments, **(options or {}))
+        for tensor in tensors_in(result, {}):
+            storage = tensor.untyped_storage()
+            if storage.data_ptr() not in self.alive:
+                self.alive[storage.data_ptr()] = storage.nbytes()
+                weakref.finalize(storage, self.alive.pop, storage.data_ptr(), None)
+        self.most = max(self.most, sum(self.alive.values()))
+        return result
+
+
+@pytest.mark.parametrize("family", ["llama", "qwen3", "phi3", "gpt_neox", "mixtral"])
+def test_the_peak_of_inference(request, saved, family):
+    model, ids = build(family, BF16).eval(), torch.randint(3, 300, (BATCH, 4 * CONTEXT))
+    with torch.no_grad(), Peak(model) as peak:
+        model(ids, logits_to_keep=1)
+    device = planned(saved(family, BF16), "--batch", BATCH, "--context", 4 * CONTEXT)
+    compare(request, device["cache"] + device["activations"], peak.most, 0.2)
+
+
+@pytest.mark.parametrize("vocabulary", [320, 4000])
+@pytest.mark.parametrize("flags", [[], ["--checkpointing"]], ids=["plain", "checkpointing"])
+def test_the_spike_covers_the_peak_of_a_step(request, saved, flags, vocabulary):
+    model, ids = (
+        build("llama", BF16, vocab_size=vocabulary),
+        torch.randint(3, 300, (8, 4 * CONTEXT)),
+    )
+    if flags:
+        model.activation_checkpointing_enable()
+    with Peak(model) as peak:
+        model.train()(ids, labels=ids, use_cache=False).loss.backward()
+    sizes = ["--batch", 8, "--context", 4 * CONTEXT, "--train", "sgd", *flags]
+    device = planned(saved("llama", BF16, vocab_size=vocabulary), *sizes)
+    compare(request, device["gradients"] + device["activations"] + device["spike"], peak.most, 0.2)
+
+
 @pytest.mark.parametrize("family", HYBRIDS)
 def test_activations_without_a_graph_are_a_lower_bound(saved, family):
     real = kept_by_autograd(build(family), inputs_of(family, F32, labelled=True))
@@ -344,6 +390,30 @@ def test_a_live_plan_has_the_state_and_gradients_of_the_process(lab):
     assert host["measured_peak"] > host["in_use"]
     assert "Measured on cpu: a peak of" in lab.run("plan", program.source, "--brief").stdout
     program.finish()
+
+
+@pytest.mark.parametrize(
+    "wrap", ["fully_shard(model)", "FSDP(model, device_id=torch.device('cpu'))"]
+)
+def test_a_live_rank_counts_only_its_shards(lab, wrap):
+    job = Job(
+        lab,
+        f"""
+        from torch.distributed.fsdp import FullyShardedDataParallel as FSDP, fully_shard
+        model = nn.Sequential(nn.Linear(64, 128))
+        model = {wrap}
+        optimizer = torch.optim.AdamW(model.parameters())
+        for step in phase("training"):
+            model(torch.ones(1, 64)).sum().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    )
+    with job.phase("training"):
+        [device] = lab.report("plan", job.ranks[0].source)["devices"]
+    half = 4 * (64 * 128 + 128) // 2
+    assert [device[use] for use in ("weights", "gradients", "optimizer")] == [half, half, 2 * half]
+    job.finish()
 
 
 def llama_says(tool, *arguments):

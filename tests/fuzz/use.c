@@ -142,6 +142,14 @@ static void use_plan(const Subject *subject) {
     options = (PlanOptions){.capacities = (char *[]){"a=100", "b=1KiB"}, .capacity_count = 2};
     if ((plan = plan_new(model, subject->shapes, &options, &error)))
         use_outline(plan_outline_new(subject, plan, PLAN_BRIEF));
+    const Workload workloads[] = {
+        {.asked = true, .context = 999, .packing = packing_named("q4_k", &error)},
+        {.asked = true, .context = 99, .training = TRAIN_ADAMW, .lora = 2, .split = SPLIT_TENSOR},
+        {.asked = true, .training = TRAIN_MUON, .checkpointing = true, .split = SPLIT_FSDP},
+    };
+    options.workload = workloads[model_tensor_count(model) % COUNT_OF(workloads)];
+    if ((plan = plan_new(model, subject->shapes, &options, &error)))
+        use_outline(plan_outline_new(subject, plan, PLAN_BRIEF));
     text_free(&place);
 }
 

@@ -1,5 +1,6 @@
 /* The size and type of each value under a workload, and their peak in inference. */
 #include "analysis/fit/pass.h"
+#include "model/graph_parts.h"
 
 /* A file's graph runs in the types that it names, unless others are asked for. */
 static int own_size(const Pass *pass, const Datum *datum, int otherwise) {
@@ -73,8 +74,13 @@ int64_t pass_expert_width(const Pass *pass, const Step *step) {
     return step->weight ? stock_share(pass->reckoning, step->weight, MAX(width, 0)) : 0;
 }
 
-/* Routed experts take a copy of each token for each of its experts, then gate, up and product. */
+/* Routed experts take a copy of each token for each of its experts, then gate, up and product. An
+ * activated gate takes the place of its input, unless that is half of a fused one. */
 static int64_t inner_bytes(const Pass *pass, const Step *step) {
+    if (step->keeping == KEEPS_GATED && step->operands[0] != NONE && step->result_count) {
+        bool is_view = pass->course->data.items[step->operands[0]].storage != step->operands[0];
+        return is_view ? pass_bytes(pass, step->first_result) : 0;
+    }
     if (step->keeping != KEEPS_EXPERTS || step->operands[0] == NONE)
         return 0;
     int64_t row = capped_add(pass->course->data.items[step->operands[0]].last_size,
@@ -111,8 +117,12 @@ static void explain(const Reckoning *reckoning, const char *unbound) {
     const Course *course = reckoning->fit->course;
     const Workload *work = reckoning->work;
     bool ignores_batch = work->batch > 1 && !course->has_batch;
-    if (unbound || course->has_unsized || ignores_batch)
+    bool has_other_graphs =
+        graph_part_in_view(reckoning->fit->question.model) && course->graph->origin == ORIGIN_FILE;
+    if (unbound || course->has_unsized || ignores_batch || has_other_graphs)
         admit_unknown(reckoning, USE_ACTIVATIONS);
+    if (has_other_graphs)
+        assume(reckoning, "The weights are those of all parts, and the activations of one.");
     if (unbound)
         assume(reckoning, "The size %s counts as 1; --dim gives it a number.", unbound);
     else if (course->has_unsized)

@@ -13,7 +13,7 @@ typedef struct {
 } Tally;
 
 bool stack_has_cache(const BlueprintStack *stack) {
-    return stack && stack->form != FORM_ENCODER;
+    return stack_reads_text(stack) && stack->form != FORM_ENCODER;
 }
 
 static const DType *cache_type(const Reckoning *reckoning) {
@@ -123,9 +123,10 @@ void reckon_cache(const Reckoning *reckoning) {
     const BlueprintStack *stack = fit->main;
     if (reckoning->work->training)
         return;
-    if (!stack && reckoning->work->context && !fit->question.model->graph) {
+    bool is_understood = stack && stack->form != FORM_UNKNOWN;
+    if (!is_understood && !fit->generates && reckoning->work->context && !fit->course) {
         admit_unknown(reckoning, USE_CACHE);
-        assume(reckoning, "No layers of attention were recognised, so a cache is left out.");
+        assume(reckoning, "It was not recognised as a decoder, so a cache is left out.");
     }
     if (!fit->generates)
         return;

@@ -194,6 +194,35 @@ static void add_step(Builder *builder, const Op *op) {
     vec_push(&course->steps, step);
 }
 
+static void hold_until(Course *course, int datum, int step) {
+    Datum *storage = &course->data.items[course->data.items[datum].storage];
+    storage->last_step = MAX(storage->last_step, step);
+}
+
+/* In transformers a variable outlives its last use: the embeddings until the end, a layer's input
+ * until the layer returns, and a norm's result until its block does. */
+static void hold_variables(Course *course) {
+    int layer_end = NONE;
+    int block_end = NONE;
+    for (int at = course->steps.count - 1; at >= 0; at--) {
+        const Step *step = &course->steps.items[at];
+        if (at == course->steps.count - 1 || step[1].layer != step->layer)
+            layer_end = at;
+        if (step->weight && step->weight->cut == CUT_INPUTS)
+            block_end = at;
+        bool is_norm = step->keeping == KEEPS_RMS_NORM || step->keeping == KEEPS_NORM;
+        bool looks_up = step->weight && step->weight->slot == SLOT_TOKEN_EMBEDDING &&
+                        step->keeping == KEEPS_NOTHING;
+        if (step->result_count && looks_up)
+            hold_until(course, step->first_result, course->steps.count - 1);
+        if (step->result_count && is_norm && step->layer != NONE)
+            hold_until(course, step->first_result, MIN(block_end, layer_end));
+        int input = step->operands[0];
+        if (step->layer != NONE && input != NONE && course->data.items[input].layer != step->layer)
+            hold_until(course, input, layer_end);
+    }
+}
+
 static void add_steps(const Fit *fit, Course *course, const Shapes *shapes) {
     const Graph *graph = course->graph;
     const Block *main = &graph->blocks.items[MAIN_BLOCK];
@@ -211,6 +240,8 @@ static void add_steps(const Fit *fit, Course *course, const Shapes *shapes) {
         if (!op->backward && !hands_on_weight(&builder, op))
             add_step(&builder, op);
     }
+    if (graph->origin == ORIGIN_ARCHITECTURE)
+        hold_variables(course);
     free(builder.data);
     free(builder.weights);
     map_free(&builder.symbols);

@@ -2,7 +2,7 @@
  * out of its norms and linear layers. Whatever lies between those is left out. */
 #include "analysis/fit/reckoning.h"
 
-enum { F32_BYTES = 4, STREAMS_AT_ONCE = 3 };
+enum { F32_BYTES = 4, STREAMS_AT_ONCE = 4 };
 
 /* Bytes for each token. */
 typedef struct {

@@ -193,7 +193,9 @@ bool fit_has_cache(const Model *model) {
 }
 
 bool stack_reads_text(const BlueprintStack *stack) {
-    return stack && stack->scope != SETTINGS_OF_VISION && stack->scope != SETTINGS_OF_AUDIO;
+    if (!stack || stack->scope == SETTINGS_OF_VISION || stack->scope == SETTINGS_OF_AUDIO)
+        return false;
+    return stack->form != FORM_UNKNOWN || stack->vocabulary > 0;
 }
 
 static bool takes_context(const Fit *fit) {

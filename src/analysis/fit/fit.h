@@ -23,6 +23,7 @@ typedef struct {
 typedef struct {
     const char *flags; /* to add to the command, as in "--context 8k" */
     int64_t in_use;    /* on the fullest device */
+    bool spike_fits;
 } Remedy;
 
 typedef struct {

@@ -54,11 +54,17 @@ void search_limits(const Fit *fit, FitAnswer *answer) {
  * False if it has none to make. */
 typedef bool Change(Setup *setup);
 
+/* With room for the spike, if any size has that. */
+static int64_t largest_safe(Setup *setup, int64_t *value, int64_t most) {
+    int64_t safe = setup->work.training ? largest(setup, value, most, spike_fits) : 0;
+    return safe ? safe : largest(setup, value, most, fits);
+}
+
 static bool shorten_context(Setup *setup) {
     int64_t asked = setup->work.context;
     if (asked <= 1)
         return false;
-    int64_t context = largest(setup, &setup->work.context, asked - 1, fits);
+    int64_t context = largest_safe(setup, &setup->work.context, asked - 1);
     if (context >= ROUNDED_FROM)
         setup->work.context -= context % KILO;
     if (!context)
@@ -69,7 +75,7 @@ static bool shorten_context(Setup *setup) {
 static bool shrink_batch(Setup *setup) {
     if (setup->work.batch <= 1)
         return false;
-    int64_t batch = largest(setup, &setup->work.batch, setup->work.batch - 1, fits);
+    int64_t batch = largest_safe(setup, &setup->work.batch, setup->work.batch - 1);
     setup->work.batch = MAX(batch, 1);
     return true;
 }
@@ -133,7 +139,8 @@ static bool narrow_weights(Setup *setup) {
     return setup->work.packing != before;
 }
 
-static bool split_otherwise(Setup *setup) {
+/* Devices that share each layer are equally full, however large a layer is. */
+static bool share_layers(Setup *setup) {
     const BlueprintStack *main = setup->fit->main;
     bool heads_divide = main && main->heads > 0 && main->heads % setup->device_count == 0;
     Split before = setup->work.split;
@@ -141,8 +148,6 @@ static bool split_otherwise(Setup *setup) {
         return false;
     Setup candidate = *setup;
     candidate.work.split = setup->work.training ? SPLIT_FSDP : SPLIT_TENSOR;
-    if (candidate.work.split == before)
-        candidate.work.split = SPLIT_LAYERS;
     if (!fits(setup) && (candidate.work.split != SPLIT_TENSOR || heads_divide))
         take_if_less(setup, candidate);
     return setup->work.split != before;
@@ -196,15 +201,17 @@ static void offer(const Setup *setup, FitAnswer *answer) {
         text_addf(&flags, " --capacity %dx", setup->device_count);
         workload_add_size(&flags, question->devices[0].capacity);
     }
+    Trial trial = fit_try(setup->fit, &setup->work, setup->device_count, NULL);
     if (flags.length)
-        vec_push(&answer->remedies, {arena_string(&answer->arena, flags.data + 1), setup->in_use});
+        vec_push(&answer->remedies,
+                 {arena_string(&answer->arena, flags.data + 1), trial.fullest, trial.spike_fits});
     text_free(&flags);
 }
 
 /* From the least loss to the most. */
-static Change *const changes[] = {split_otherwise, add_checkpointing, narrow_optimizer,
-                                  shrink_batch,    narrow_cache,      add_adapters,
-                                  narrow_weights,  shorten_context};
+static Change *const changes[] = {share_layers,   add_checkpointing, narrow_optimizer,
+                                  shrink_batch,   narrow_cache,      add_adapters,
+                                  narrow_weights, shorten_context};
 
 /* Makes the changes that are marked, in turn, until it fits. Those not made lose their mark. */
 static bool combine(Setup *setup, bool *marked) {

@@ -139,13 +139,19 @@ static void describe(const Fit *fit, const Tensor *tensor, Role role, Stock *sto
         stock->cut = CUT_NOT;
 }
 
+static bool have_one_form(const Array *a, const Array *b) {
+    return a == b || (a->dtype == b->dtype && a->rank == b->rank && a->rank > 0 &&
+                      memcmp(a->shape, b->shape, a->rank * sizeof *a->shape) == 0);
+}
+
 static bool is_like(const Model *model, const Stock *stock, const Stock *other) {
     const Tensor *a = model_tensor(model, stock->tensor);
     const Tensor *b = model_tensor(model, other->tensor);
-    return stock->slot == other->slot && tensor_traits(a) == tensor_traits(b) &&
+    return stock->slot == other->slot && stock->bytes == other->bytes &&
            stock->site == other->site && stock->layer == other->layer &&
            stock->tied_site == other->tied_site && a->kind == b->kind &&
-           a->trainable == b->trainable && a->label == b->label;
+           a->trainable == b->trainable && a->undecoded == b->undecoded &&
+           text_equal(a->label, b->label) && have_one_form(tensor_form(a), tensor_form(b));
 }
 
 static int add_tensor(Fit *fit, int index, Role module) {

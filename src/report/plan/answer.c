@@ -14,7 +14,7 @@ static const struct {
     Style style;
 } looks[USE_COUNT] = {
     [USE_WEIGHTS] = {"█", STYLE_LANE},         [USE_CACHE] = {"▓", STYLE_LANE + 1},
-    [USE_GRADIENTS] = {"▓", STYLE_LANE + 3},   [USE_OPTIMIZER] = {"▄", STYLE_LANE + 5},
+    [USE_GRADIENTS] = {"▓", STYLE_LANE + 3},   [USE_OPTIMIZER] = {"▞", STYLE_LANE + 5},
     [USE_ACTIVATIONS] = {"▒", STYLE_LANE + 2}, [USE_RESERVE] = {"░", STYLE_DIM},
 };
 
@@ -183,11 +183,11 @@ static void add_limits(Page *page, const FitAnswer *answer) {
     line_addf(line, STYLE_PLAIN, "%s%s", is_bound ? "at most " : "",
               number_grouped(answer->max_context).text);
     if (answer->model_context > 0 && answer->model_context < answer->safe_context)
-        line_addf(line, STYLE_DIM, "; the model is made for %s",
+        line_addf(line, STYLE_DIM, "; the model has %s",
                   number_grouped(answer->model_context).text);
     else if (answer->safe_context < answer->max_context)
-        line_addf(line, STYLE_DIM, "; with room for the spike, %s",
-                  number_grouped(answer->safe_context).text);
+        line_addf(line, STYLE_DIM, "; %s with the spike",
+                  answer->safe_context ? number_grouped(answer->safe_context).text : "none");
 }
 
 static void add_heading(Page *page, const Plan *plan) {
@@ -229,6 +229,8 @@ static void add_remedies(Page *page, const FitAnswer *answer) {
         Line *line = page_add(page);
         line_add(line, STYLE_ACCENT, answer->remedies.items[i].flags);
         add_size(line, STYLE_DIM, answer->remedies.items[i].in_use, false, columns + SIZE_COLUMNS);
+        if (!answer->remedies.items[i].spike_fits)
+            line_add(line, STYLE_DIM, ", but not its spike");
     }
     outline_end(&page->outline);
 }

@@ -46,7 +46,8 @@ static void add_unknown_parts(Line *line, const Plan *plan) {
 static void add_bound(Line *line, const Plan *plan) {
     bool lacks_context = plan->answer ? plan->answer->lacks_context : plan->unknown[USE_CACHE];
     if (lacks_context)
-        line_addf(line, STYLE_WARNING, "The lower bound fits; %s --context (X on screen)",
+        line_addf(line, STYLE_WARNING, "The %s; %s --context (X on screen)",
+                  plan->answer || plan->model->graph ? "lower bound fits" : "weights fit",
                   plan->unknown[USE_CACHE] ? "the KV cache needs" : "activations need");
     else if (plan->answer)
         add_unknown_parts(line, plan);
