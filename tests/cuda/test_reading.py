@@ -173,6 +173,7 @@ def test_the_plan_and_a_diff_of_a_steady_run(lab):
     lab.run("diff", "live:", lab.folder / "weights.pt")
     devices = {device["name"]: device for device in lab.report("plan", "live:")["devices"]}
     assert devices["cuda:0"]["available"] == torch.load(lab.folder / "capacity.pt")
+    assert devices["cuda:0"]["measured_peak"] >= devices["cuda:0"]["weights"] > 0
     program.finish()
 
 

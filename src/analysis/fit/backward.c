@@ -212,8 +212,8 @@ static void keep_attention(Keeper *keeper) {
     keep_output(keeper);
     const BlueprintStack *main = keeper->pass->reckoning->fit->main;
     if (main && main->value_size > 0)
-        add_bytes(keeper,
-                  keeper->pass->elements[step->first_result] / main->value_size * F32_BYTES);
+        add_bytes(keeper, capped_mul(keeper->pass->elements[step->first_result] / main->value_size,
+                                     F32_BYTES));
 }
 
 /* For each token and each of its experts: the result twice and what lies inside, and for the
@@ -231,8 +231,9 @@ static void keep_experts(Keeper *keeper) {
     int64_t elements = capped_mul(pass_expert_rows(pass, step), row);
     if (is_adapted(keeper)) {
         int64_t experts = capped_mul(step->weight->count, step->weight->matrices);
-        int64_t halves = capped_mul(keeper->work->lora, capped_add(3 * width, 5 * inner));
-        int64_t each = capped_add(capped_mul(3 * width, inner), halves);
+        int64_t thrice = capped_mul(3, width);
+        int64_t halves = capped_mul(keeper->work->lora, capped_add(thrice, capped_mul(5, inner)));
+        int64_t each = capped_add(capped_mul(thrice, inner), halves);
         elements = capped_add(elements, capped_mul(experts, each));
         keeper->merges_experts = true;
     }

@@ -128,7 +128,7 @@ void reckon_cache(const Reckoning *reckoning) {
         admit_unknown(reckoning, USE_CACHE);
         assume(reckoning, "It was not recognised as a decoder, so a cache is left out.");
     }
-    if (!fit->generates)
+    if (!stack || !fit->generates)
         return;
     Tally tally = {reckoning, cache_type(reckoning), source_tokens(reckoning), .window = 0};
     int site = 0;

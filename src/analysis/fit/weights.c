@@ -197,6 +197,9 @@ static void explain_types(const Tally *tally) {
     else if (tally->widened)
         assume(reckoning, "Quantized weights cannot be trained, so they are widened to %s.",
                packing ? packing->name : reckoning->stream->name);
+    if (reckoning->fit->main && reckoning->fit->main->extra_layers)
+        assume(reckoning, "Layers that predict further tokens are among the weights, though most "
+                          "engines do not load them.");
     if (reckoning->fit->saved_state)
         assume(reckoning, "The %s of optimizer state in the checkpoint are left out.",
                number_bytes(reckoning->fit->saved_state).text);
