@@ -191,6 +191,9 @@ def test_zero(lab, truth):
             assert_weights(lab, truth)
             assert_described(lab)
             assert_training(lab, truth, clipped_to=0.5)
+            held = lab.report("info", "live:")["metadata"]["process"]["memory"]["cpu"]
+            whole = sum(one.nbytes for one in truth.parameters())
+            assert 1.4 < held["optimizer"] / whole < 1.7  # half of a master copy and two moments
     with job.phase("evaluating"):
         until(lambda: {row["state"] for row in lab.processes()} == {"idle"})
         assert_weights(lab, truth)
