@@ -102,8 +102,9 @@ def test_weights_alone_say_how_to_get_a_graph():
         ui.keys("3")
         ui.see("no graph", "torch.onnx.export")
         ui.keys("4")
-        ui.see("The weights fit")
+        verdict = "The lower bound fits; the KV cache needs --context"
+        ui.see(verdict)
         ui.type("Ca=130KiB b=130KiB\r")
-        ui.see("Placement", "language_model.lm_head=b", "The weights fit")
+        ui.see("Placement", "language_model.lm_head=b", verdict)
         ui.keys("p")
         ui.see("language_model.norm=b language_model.lm_head=b")
