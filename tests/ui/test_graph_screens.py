@@ -102,9 +102,8 @@ def test_weights_alone_say_how_to_get_a_graph():
         ui.keys("3")
         ui.see("no graph", "torch.onnx.export")
         ui.keys("4")
-        verdict = "The lower bound fits; the KV cache needs --context"
-        ui.see(verdict)
+        ui.see("The weights fit")
         ui.type("Ca=130KiB b=130KiB\r")
-        ui.see("Placement", "language_model.lm_head=b", verdict)
+        ui.see("Placement", "language_model.lm_head=b", "The weights fit")
         ui.keys("p")
         ui.see("language_model.norm=b language_model.lm_head=b")
