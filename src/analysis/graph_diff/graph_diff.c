@@ -1,6 +1,7 @@
 #include "analysis/graph_diff/graph_diff.h"
 
 #include "analysis/graph_diff/pairing.h"
+#include "analysis/graph_diff/identical.h"
 
 const char *const edit_kind_names[] = {"removed", "added", "changed"};
 const char *const aspect_names[] = {"type", "attribute", "input", "shape"};
@@ -110,13 +111,31 @@ static void free_arena(void *arena) {
     arena_free(arena);
 }
 
-static void compare_graphs(GraphDiff *diff, const Model *first, const Model *second) {
+static Attempt pair_in_order(const Graph *graph) {
+    Attempt attempt = {0};
+    int *partners = arena_array(&attempt.found.arena, int, graph->values.count);
+    for (int i = 0; i < graph->values.count; i++)
+        partners[i] = value_is_fixed(graph, i) ? NONE : i;
+    attempt.partners = partners;
+    for (int i = 0; i < graph->ops.count; i++)
+        if (!op_is_constant(&graph->ops.items[i]))
+            attempt.found.same_ops++;
+    return attempt;
+}
+
+static Attempt pair_by_structure(const Model *first, const Model *second) {
     Flow flows[BOTH];
     flow_build(&flows[FIRST], first);
     flow_build(&flows[SECOND], second);
     Attempt best = find_best(flows);
     flow_free(&flows[FIRST]);
     flow_free(&flows[SECOND]);
+    return best;
+}
+
+static void compare_graphs(GraphDiff *diff, const Model *first, const Model *second) {
+    Attempt best = graphs_are_identical(first, second) ? pair_in_order(first->graph)
+                                                       : pair_by_structure(first, second);
     GraphPair pair = {first, second, best.partners, diff->edits.count, 0};
     compare_opsets(diff, &pair);
     for (int i = 0; i < best.found.edits.count; i++)
