@@ -1,6 +1,7 @@
 #include "ui/list/edges.h"
 
 #include "analysis/graph/plumbing.h"
+#include "base/indices.h"
 #include "report/graph/ops.h"
 #include "ui/facts.h"
 
@@ -25,13 +26,6 @@ static const Op *op_at(Outline *outline, int node) {
 /* Of the nodes that a row stands for. An op stands for itself alone. */
 static int end_of(Outline *outline, int node) {
     return op_at(outline, node) ? node + 1 : outline->nodes.items[node].end;
-}
-
-static int *no_nodes(Arena *arena, int count) {
-    int *nodes = arena_array(arena, int, count);
-    for (int i = 0; i < count; i++)
-        nodes[i] = NONE;
-    return nodes;
 }
 
 static void index_nodes(Around *around) {
@@ -117,9 +111,9 @@ static void find_choices(OpList *ops, int node, bool forward) {
                      .graph = graph,
                      .first = node,
                      .end = end_of(outline, node),
-                     .op_nodes = no_nodes(&arena, graph->ops.count),
-                     .input_nodes = no_nodes(&arena, graph->values.count),
-                     .output_nodes = no_nodes(&arena, graph->values.count),
+                     .op_nodes = arena_nones(&arena, graph->ops.count),
+                     .input_nodes = arena_nones(&arena, graph->values.count),
+                     .output_nodes = arena_nones(&arena, graph->values.count),
                      .taken = arena_array(&arena, bool, outline->nodes.count),
                      .followed = arena_array(&arena, bool, graph->values.count),
                      .choices = &ops->choices};

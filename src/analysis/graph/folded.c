@@ -1,14 +1,8 @@
 #include "analysis/graph/folding.h"
 #include "analysis/graph/homes.h"
+#include "base/indices.h"
 
 enum { MOST_LISTED_TYPES = 3 };
-
-static int *none_for_each(int count) {
-    int *list = mem_resize(NULL, MAX(count, 1), sizeof *list);
-    for (int i = 0; i < count; i++)
-        list[i] = NONE;
-    return list;
-}
 
 static bool is_left_out(const Folded *folded, const Op *op) {
     return folded->options.no_backward && op->backward;
@@ -91,7 +85,7 @@ static void place_plumbing(Folding *folding, int block_node, int *afters) {
 
 static void place_all_plumbing(Folding *folding) {
     const Folded *folded = folding->folded;
-    int *afters = none_for_each(folding->graph->ops.count);
+    int *afters = mem_nones(folding->graph->ops.count);
     for (int node = 0; node < folded->nodes.count; node++)
         if (node == 0 || folded_node(folded, node)->kind == FOLDED_SUBGRAPH)
             place_plumbing(folding, node, afters);
@@ -104,9 +98,9 @@ Folded *folded_new(const Model *model, const FoldOptions *options) {
     *folded = (Folded){.model = model,
                        .options = *options,
                        .hidden = mem_array(bool, graph->ops.count),
-                       .op_nodes = none_for_each(graph->ops.count),
+                       .op_nodes = mem_nones(graph->ops.count),
                        .sources = mem_array(int, graph->values.count),
-                       .makers = none_for_each(graph->values.count)};
+                       .makers = mem_nones(graph->values.count)};
     Folding folding = {.model = model,
                        .graph = graph,
                        .folded = folded,

@@ -1,6 +1,7 @@
 #include "analysis/graph/patterns.h"
 
 #include "analysis/graph/verbs.h"
+#include "architecture/words.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -232,12 +233,12 @@ static bool has_known_domain(const Op *op) {
 
 static void find_families(Matcher *matcher) {
     Map known = {0};
-    for (int i = 0; i < verb_count; i++)
-        for (const char *type = verbs[i].types; *type; type += strspn(type, " ")) {
-            size_t length = strcspn(type, " ");
+    for (int i = 0; i < verb_count; i++) {
+        const char *types = verbs[i].types;
+        size_t length;
+        for (const char *type; (type = words_next(&types, &length));)
             *map_entry(&known, 0, type, length) = family_of(i);
-            type += length;
-        }
+    }
     for (int i = 0; i < matcher->graph->ops.count; i++) {
         const Op *op = &matcher->graph->ops.items[i];
         size_t length;

@@ -1,5 +1,6 @@
 /* Lists what a pairing leaves different, in one order for both graphs. */
 #include "analysis/graph_diff/comparer.h"
+#include "base/indices.h"
 
 typedef struct {
     Comparer comparer;
@@ -9,13 +10,6 @@ typedef struct {
     /* The removed vertices that come after each of the second; at the front, those before all. */
     int *first_removed, *next_removed;
 } Lister;
-
-static int *all_none(int count) {
-    int *items = mem_array(int, count);
-    for (int i = 0; i < count; i++)
-        items[i] = NONE;
-    return items;
-}
 
 static uint64_t *trace_origins(const Pairing *pairing, int side) {
     const Flow *flow = &pairing->flows[side];
@@ -60,7 +54,7 @@ static void pair_weights(Comparer *comparer, bool namesakes) {
 static void find_inner(Lister *lister, int side) {
     const Flow *flow = &lister->pairing->flows[side];
     const Graph *graph = flow->graph;
-    int *takers = all_none(graph->ops.count); /* by single op: the outermost such around it */
+    int *takers = mem_nones(graph->ops.count); /* by single op: the outermost such around it */
     bool *has_pair = mem_array(bool, graph->blocks.count);
     lister->inner_ops[side] = mem_array(int, graph->ops.count);
     lister->is_inner[side] = mem_array(bool, flow->vertices.count);
@@ -129,7 +123,7 @@ static void place_removed(Lister *lister) {
         }
     }
     free(starts);
-    lister->first_removed = all_none(end + 1);
+    lister->first_removed = mem_nones(end + 1);
     lister->next_removed = mem_array(int, flow->vertices.count);
     for (int i = flow->vertices.count - 1; i >= 0; i--)
         if (partners[i] == NONE) {
@@ -228,9 +222,7 @@ static void mark_blocks(Lister *lister) {
 
 static const int *pair_values(const Pairing *pairing, Arena *arena) {
     const Flow *flows = pairing->flows;
-    int *partners = arena_array(arena, int, flows[FIRST].graph->values.count);
-    for (int i = 0; i < flows[FIRST].graph->values.count; i++)
-        partners[i] = NONE;
+    int *partners = arena_nones(arena, flows[FIRST].graph->values.count);
     for (int i = 0; i < flows[FIRST].vertices.count; i++) {
         if (pairing->partners[FIRST][i] == NONE)
             continue;
@@ -254,7 +246,7 @@ static void prepare(Lister *lister) {
     const Flow *flows = lister->pairing->flows;
     for (int side = FIRST; side < BOTH; side++) {
         comparer->origins[side] = trace_origins(lister->pairing, side);
-        comparer->weights[side] = all_none(model_tensor_count(flows[side].model));
+        comparer->weights[side] = mem_nones(model_tensor_count(flows[side].model));
         find_inner(lister, side);
     }
     comparer->follows_edit = mem_array(bool, flows[SECOND].vertices.count);

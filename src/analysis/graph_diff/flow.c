@@ -1,5 +1,7 @@
 #include "analysis/graph_diff/flow.h"
 
+#include "base/indices.h"
+
 /* A function is tied to its calls by so many of its ports, lest arcs be ports times calls. */
 enum { MOST_TIES = 8 };
 
@@ -242,10 +244,8 @@ static void hash_far(Flow *flow) {
 void flow_build(Flow *flow, const Model *model) {
     const Graph *graph = model->graph;
     *flow = (Flow){.model = model, .graph = graph, .reader = {.model = model}};
-    flow->sources = mem_array(int, graph->values.count);
+    flow->sources = mem_nones(graph->values.count);
     flow->ports = mem_array(int, 2 * (size_t)graph->blocks.count);
-    for (int i = 0; i < graph->values.count; i++)
-        flow->sources[i] = NONE;
     vec_reserve(&flow->vertices, (int64_t)graph->ops.count + 2);
     for (int i = 0; i < graph->blocks.count; i++)
         if (graph->blocks.items[i].parent == NONE && graph->blocks.items[i].owner == NONE)

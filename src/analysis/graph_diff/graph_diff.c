@@ -1,7 +1,7 @@
 #include "analysis/graph_diff/graph_diff.h"
 
-#include "analysis/graph_diff/pairing.h"
 #include "analysis/graph_diff/identical.h"
+#include "analysis/graph_diff/pairing.h"
 
 const char *const edit_kind_names[] = {"removed", "added", "changed"};
 const char *const aspect_names[] = {"type", "attribute", "input", "shape"};

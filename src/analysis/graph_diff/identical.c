@@ -90,9 +90,10 @@ static bool same_settings(Sides *sides, const Op *a, const Op *b) {
 static bool same_wiring(const Sides *sides, int index) {
     const Op *a = &sides->graphs[FIRST]->ops.items[index];
     const Op *b = &sides->graphs[SECOND]->ops.items[index];
-    return text_equal(a->domain, b->domain) && text_equal(a->type, b->type) && a->function == b->function &&
-           a->backward == b->backward && same_indices(a->inputs, b->inputs) &&
-           same_indices(a->outputs, b->outputs) && same_subgraphs(a, b);
+    return text_equal(a->domain, b->domain) && text_equal(a->type, b->type) &&
+           a->function == b->function && a->backward == b->backward &&
+           same_indices(a->inputs, b->inputs) && same_indices(a->outputs, b->outputs) &&
+           same_subgraphs(a, b);
 }
 
 /* What may have to be read from the files comes last. */

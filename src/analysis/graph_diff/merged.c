@@ -1,5 +1,6 @@
 #include "analysis/graph_diff/merged.h"
 
+#include "base/indices.h"
 #include "model/graph_parts.h"
 
 typedef struct {
@@ -11,13 +12,6 @@ typedef struct {
     int *values;    /* by value of the second: the merged one, or NONE */
     Text path;
 } Merger;
-
-static int *none_for(Arena *arena, int count) {
-    int *items = arena_array(arena, int, count);
-    for (int i = 0; i < count; i++)
-        items[i] = NONE;
-    return items;
-}
 
 /* What graph_finish sets is left for it to set again. */
 static void copy_first(Merger *merger, const Shapes *shapes) {
@@ -178,11 +172,11 @@ MergedGraph merged_graph_new(const GraphDiff *diff, const GraphPair *pair, const
     Arena *arena = &model->arena;
     Merger merger = {
         .pair = pair, .second = pair->second->graph, .model = model, .graph = model->graph};
-    merger.values = none_for(arena, merger.second->values.count);
+    merger.values = arena_nones(arena, merger.second->values.count);
     copy_first(&merger, shapes);
-    int *of_ops = none_for(arena, first->ops.count + merger.second->ops.count);
-    int *of_inputs = none_for(arena, first->values.count + merger.second->values.count);
-    int *of_outputs = none_for(arena, first->values.count + merger.second->values.count);
+    int *of_ops = arena_nones(arena, first->ops.count + merger.second->ops.count);
+    int *of_inputs = arena_nones(arena, first->values.count + merger.second->values.count);
+    int *of_outputs = arena_nones(arena, first->values.count + merger.second->values.count);
     for (int i = pair->first_edit; i < pair->end_edit; i++) {
         const EditPlace *place = edit_place(&diff->edits.items[i]);
         int at = place_edit(&merger, &diff->edits.items[i]);

@@ -3,6 +3,7 @@
  * same, and reach an edit last, from all sides. Each pair proposes a bounded number. */
 #include "analysis/graph_diff/keys.h"
 #include "analysis/graph_diff/likeness.h"
+#include "base/indices.h"
 
 enum { NEIGHBOURS = 12, SURROUNDINGS = 12, SWEEPS = 6, RIVALLED = -10 };
 
@@ -329,11 +330,8 @@ bool pairing_make(Pairing *pairing, Flow *flows, Clue clue) {
     static const Key anchors[CLUES] = {BY_WHOLE, BY_WHOLE, BY_NAME_IN_PLACE, BY_NAME, BY_WEIGHT};
     pairing->flows = flows;
     pairing->is_patient = clue == CLUE_STRUCTURE_AGAIN || clue == CLUE_WEIGHTS;
-    for (int side = FIRST; side < BOTH; side++) {
-        pairing->partners[side] = mem_array(int, flows[side].vertices.count);
-        for (int i = 0; i < flows[side].vertices.count; i++)
-            pairing->partners[side][i] = NONE;
-    }
+    for (int side = FIRST; side < BOTH; side++)
+        pairing->partners[side] = mem_nones(flows[side].vertices.count);
     Matcher *matcher = mem_new(Matcher);
     matcher->pairing = pairing;
     join_ports(matcher, VERTEX_INPUT);

@@ -1,6 +1,7 @@
 #include "analysis/graph_diff/settings.h"
 
 #include "analysis/graph_diff/defaults.h"
+#include "architecture/words.h"
 #include "base/number.h"
 
 #include <math.h>
@@ -174,16 +175,6 @@ FixedInput fixed_input(SettingsReader *reader, int value) {
 
 /* Defaults. */
 
-static bool lists(const char *words, const char *word, size_t length) {
-    for (const char *at = words; *at; at += strspn(at, " ")) {
-        size_t own = strcspn(at, " ");
-        if (own == length && memcmp(at, word, length) == 0)
-            return true;
-        at += own;
-    }
-    return false;
-}
-
 static Indices rules_of(SettingsReader *reader, const Op *op) {
     bool is_aten = text_starts(op->type, "aten.");
     if ((op->domain && !is_aten) || op->function != NONE)
@@ -195,7 +186,7 @@ static Indices rules_of(SettingsReader *reader, const Op *op) {
     size_t length = prefix + strcspn(op->type + prefix, ".");
     IntVec rows = {0};
     for (int i = 0; setting_rules[i].types; i++)
-        if (lists(setting_rules[i].types, op->type, length))
+        if (words_list_has(setting_rules[i].types, op->type, length))
             vec_push(&rows, i);
     *place = reader->rules.count;
     vec_push(&reader->rules, {arena_copy_vec(&reader->arena, &rows), rows.count});

@@ -102,7 +102,7 @@ static const DType *find_dtype(const Model *model, const Module *root) {
     return shares[most].dtype;
 }
 
-static bool computes_in(const DType *dtype) {
+bool blueprint_computes_in(const DType *dtype) {
     return dtype == DTYPE(F16) || dtype == DTYPE(BF16) || dtype == DTYPE(F32) ||
            dtype == DTYPE(F64);
 }
@@ -113,14 +113,14 @@ static const DType *find_cache_dtype(const Blueprint *blueprint, const Settings 
         const char *name;
         DTypeId id;
     } names[] = {{"bfloat16", DTYPE_BF16}, {"float16", DTYPE_F16}, {"float32", DTYPE_F32}};
-    if (computes_in(blueprint->dtype))
+    if (blueprint_computes_in(blueprint->dtype))
         return blueprint->dtype;
     if (whole->prefix || !blueprint->main)
         return DTYPE(F16);
     const Layout *layout = blueprint->layout;
     int embedding = layout_outside(layout, blueprint->main->place, SLOT_TOKEN_EMBEDDING).weight;
     if (embedding != NONE &&
-        computes_in(tensor_form(model_tensor(layout->model, embedding))->dtype))
+        blueprint_computes_in(tensor_form(model_tensor(layout->model, embedding))->dtype))
         return tensor_form(model_tensor(layout->model, embedding))->dtype;
     for (int i = 0; i < COUNT_OF(names); i++)
         if (text_equal(setting_text(blueprint->main->settings, SETTING_DTYPE), names[i].name))

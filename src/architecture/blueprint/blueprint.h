@@ -92,6 +92,9 @@ void blueprint_free(Blueprint *blueprint);
  * over 1% of its elements. */
 int64_t blueprint_params_of(const Totals *totals);
 
+/* True for the floating types that are not quantized. Takes NULL. */
+bool blueprint_computes_in(const DType *dtype);
+
 /* The part that stands for the model: the whole, or the largest of a pipeline. */
 const ModelPart *blueprint_main_part(const Model *model);
 

@@ -1,5 +1,6 @@
 #include "architecture/blueprint/families.h"
 
+#include "architecture/words.h"
 #include "base/text.h"
 
 /* A family with a row is one whose every way of caching is known here. transformers 4 leaves a
@@ -175,22 +176,11 @@ static const Family architectures[] = {
     {"t5", FORM_PAIR, NULL, NULL},
 };
 
-static bool lists(const char *words, const char *word) {
-    size_t length = strlen(word);
-    while (*words) {
-        size_t own = strcspn(words, " ");
-        if (own == length && strncmp(words, word, length) == 0)
-            return true;
-        words += own + strspn(words + own, " ");
-    }
-    return false;
-}
-
 const Family *family_find(const char *type, bool is_gguf) {
     const Family *rows = is_gguf ? architectures : configs;
     int count = is_gguf ? COUNT_OF(architectures) : COUNT_OF(configs);
     for (int i = 0; type && i < count; i++)
-        if (lists(rows[i].types, type))
+        if (words_list_has(rows[i].types, type, strlen(type)))
             return &rows[i];
     return NULL;
 }

@@ -110,7 +110,7 @@ static int64_t share_of(int64_t whole, int64_t parts) {
 
 static bool lists_layer(const Meta *list, int number) {
     for (const Meta *item = list ? list->first : NULL; item; item = item->next)
-        if (setting_as_int(item, NONE) == number)
+        if (item->kind == META_NUMBER && setting_as_int(item, NONE) == number)
             return true;
     return false;
 }
@@ -188,7 +188,7 @@ static int is_local(const Source *source) {
     if (!settings->row)
         return NONE;
     if (pattern && pattern->kind == META_TEXT && *pattern->text)
-        return pattern->text[source->number % strlen(pattern->text)] == 'L';
+        return pattern->text[source->number % strnlen(pattern->text, MOST_LAYERS)] == 'L';
     int64_t period = setting_as_int(pattern, NONE);
     if (period >= 0)
         return !period || (source->number + 1) % period != 0;
@@ -220,8 +220,13 @@ static void find_reach(const Source *source, Reach stated, BlueprintLayer *layer
         layer->reach = REACH_UNKNOWN;
 }
 
+bool layers_are_pruned(const Settings *settings) {
+    const Meta *heads = setting_find(settings, SETTING_PRUNED_HEADS);
+    return heads && heads->count;
+}
+
 int64_t layers_stated_kv_heads(const Settings *settings, int layer) {
-    bool is_grouped = setting_as_bool(setting_raw(settings, "new_decoder_architecture"), false);
+    bool is_grouped = setting_bool(settings, SETTING_GROUPS_QUERIES, false);
     if (setting_bool(settings, SETTING_MULTI_QUERY, false) && !is_grouped)
         return 1;
     return size_of(&(Source){.settings = settings, .number = layer}, SETTING_KV_HEADS);
@@ -251,8 +256,7 @@ static int64_t find_key_size(const Source *source, int64_t heads) {
         return by_heads;
     if (share_of(queries, stated))
         return stated;
-    const Meta *pruned = setting_raw(source->settings, "pruned_heads");
-    bool is_pruned = pruned && pruned->count;
+    bool is_pruned = layers_are_pruned(source->settings);
     return (is_pruned || !by_heads) && share_of(queries, even) ? even : by_heads;
 }
 
@@ -365,7 +369,7 @@ static bool size_recurrence(const Source *source, BlueprintLayer *layer) {
         size_delta(source, layer);
     } else if (size_of(source, SETTING_STATE_SIZE) || shapes->state_size > 1) {
         size_mamba(source, layer);
-    } else if (setting_raw(settings, "conv_L_cache shortconv.l_cache")) {
+    } else if (setting_find(settings, SETTING_SHORT_KERNEL)) {
         layer->recurrence = RECURRENCE_CONV;
         layer->conv_channels = MAX(source->stack->width, 0);
     } else {

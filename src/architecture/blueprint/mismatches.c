@@ -60,8 +60,7 @@ static void check_vocabulary(const Check *check) {
 
 /* A tied head may be stored all the same, but an untied one must be. */
 static void check_head(const Check *check) {
-    const Meta *classes = meta_find(check->settings->whole, "architectures");
-    const char *name = classes && classes->first ? classes->first->text : NULL;
+    const char *name = check->settings->class_name;
     bool needs_head = name && (text_ends(name, "ForCausalLM") || text_ends(name, "LMHeadModel"));
     bool is_untied = setting_is_stated(check->settings, SETTING_TIED_HEAD) &&
                      !setting_bool(check->settings, SETTING_TIED_HEAD, true);
@@ -75,8 +74,7 @@ static void check_head(const Check *check) {
 
 static bool check_attention(const Check *check, int number, const LayerShapes *shapes) {
     const BlueprintLayer *layer = &check->stack->layers[number];
-    const Meta *pruned = setting_raw(check->settings, "pruned_heads");
-    if (!shapes->attended || layer->reach == REACH_NONE || (pruned && pruned->count))
+    if (!shapes->attended || layer->reach == REACH_NONE || layers_are_pruned(check->settings))
         return false;
     bool differs = compare(check, "heads", SETTING_HEADS, number, layer->heads);
     if (shapes->latent)
@@ -109,7 +107,7 @@ static void check_layers(const Check *check, const LayerShapes *shapes) {
     bool told_experts = stack->is_partial;
     /* Many families work the width out from what their config gives. */
     bool told_mlp = !check->settings->row || stack->experts != NONE ||
-                    setting_raw(check->settings, "conv_L_cache shortconv.l_cache");
+                    setting_find(check->settings, SETTING_SHORT_KERNEL);
     for (int i = 0; i < stack->layer_count; i++) {
         if (!told_attention && stack->layers[i].reach != REACH_UNKNOWN)
             told_attention = check_attention(check, i, &shapes[i]);

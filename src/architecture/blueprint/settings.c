@@ -49,6 +49,8 @@ static const struct {
     [SETTING_IS_CAUSAL] = {"is_decoder", "attention.causal"},
     [SETTING_IS_BIDIRECTIONAL] = {"use_bidirectional_attention"},
     [SETTING_MULTI_QUERY] = {"multi_query"},
+    [SETTING_GROUPS_QUERIES] = {"new_decoder_architecture"},
+    [SETTING_PRUNED_HEADS] = {"pruned_heads"},
 
     [SETTING_ROPE_BASE] = {"rope_parameters.full_attention.rope_theta rope_parameters.rope_theta "
                            "rope_theta rotary_emb_base",
@@ -116,6 +118,7 @@ static const struct {
     [SETTING_STATE_GROUPS] = {"mamba_n_groups mamba_ngroups n_groups", "ssm.group_count"},
     [SETTING_CONV_KERNEL] = {"mamba_d_conv conv_kernel linear_conv_kernel_dim conv_L_cache",
                              "ssm.conv_kernel shortconv.l_cache"},
+    [SETTING_SHORT_KERNEL] = {"conv_L_cache", "shortconv.l_cache"},
     [SETTING_LINEAR_KEY_HEADS] = {"linear_num_key_heads linear_num_heads", "ssm.group_count"},
     [SETTING_LINEAR_KEY_SIZE] = {"linear_key_head_dim linear_head_dim", "ssm.state_size"},
     [SETTING_LINEAR_VALUE_HEADS] = {"linear_num_value_heads linear_num_heads",
@@ -238,10 +241,26 @@ static const char *type_of(const Meta *config) {
     return type && *type ? type : NULL;
 }
 
-static void use_config(Settings *settings, const Meta *config, SettingsScope scope) {
+/* transformers 5 keeps what differs in a layer under that layer's number. */
+static void find_own_entries(Settings *settings, Arena *arena) {
+    const Meta *entries = meta_find(settings->section, "per_layer_config");
+    if (!entries || !entries->first)
+        return;
+    settings->own_entries = arena_array(arena, const Meta *, MOST_LAYERS);
+    for (const Meta *entry = entries->first; entry; entry = entry->next) {
+        int64_t layer;
+        if (entry->key && text_to_int(entry->key, &layer) && layer >= 0 && layer < MOST_LAYERS)
+            settings->own_entries[layer] = entry;
+    }
+}
+
+static void use_config(Settings *settings, Arena *arena, const Meta *config, SettingsScope scope) {
     settings->section = config;
     settings->whole = config;
+    const Meta *classes = meta_find(config, "architectures");
+    settings->class_name = classes && classes->first ? classes->first->text : NULL;
     enter_section(settings, scope);
+    find_own_entries(settings, arena);
     settings->type = type_of(settings->section);
     for (int i = 0; !settings->type && i < COUNT_OF(usual_sections); i++)
         if (text_equal(type_of(config), usual_sections[i].whole))
@@ -300,7 +319,7 @@ const Settings *settings_new(Arena *arena, const ModelPart *part, SettingsScope 
     const Meta *gguf = meta_find(part->metadata, "gguf");
     bool has_config = part->config && part->config->kind == META_GROUP;
     if (has_config && !meta_text(gguf, "general.architecture"))
-        use_config(settings, part->config, scope);
+        use_config(settings, arena, part->config, scope);
     else if (gguf && gguf->kind == META_GROUP)
         use_gguf(settings, arena, gguf, scope);
     else
@@ -333,6 +352,8 @@ const Meta *setting_raw(const Settings *settings, const char *keys) {
 static const Meta *only_item(const Meta *value) {
     if (!value || value->kind != META_LIST)
         return value;
+    if (value->count > MOST_LAYERS)
+        return NULL;
     for (const Meta *item = value->first; item; item = item->next)
         if (!text_equal(item->text, value->first->text))
             return NULL;
@@ -372,20 +393,8 @@ const char *setting_text(const Settings *settings, Setting setting) {
     return value && value->kind == META_TEXT ? value->text : NULL;
 }
 
-/* transformers 5 keeps what differs in a layer under that layer's number. */
-static const Meta *own_entry(const Settings *settings, int layer) {
-    const Meta *entries =
-        settings->prefix ? NULL : meta_find(settings->section, "per_layer_config");
-    for (const Meta *entry = entries ? entries->first : NULL; entry; entry = entry->next) {
-        int64_t number;
-        if (entry->key && text_to_int(entry->key, &number) && number == layer)
-            return entry;
-    }
-    return NULL;
-}
-
 const Meta *setting_at(const Settings *settings, Setting setting, int layer) {
-    const Meta *entry = own_entry(settings, layer);
+    const Meta *entry = settings->own_entries ? settings->own_entries[layer] : NULL;
     const Meta *own = entry ? find_any(entry, NULL, keys_of(settings, setting), "") : NULL;
     if (own)
         return unless_null(own);

@@ -27,6 +27,8 @@ typedef enum {
     SETTING_IS_CAUSAL,
     SETTING_IS_BIDIRECTIONAL,
     SETTING_MULTI_QUERY,
+    SETTING_GROUPS_QUERIES, /* Falcon's newer layers do, whatever MULTI_QUERY says */
+    SETTING_PRUNED_HEADS,
 
     SETTING_ROPE_BASE,
     SETTING_ROPE_LOCAL_BASE, /* of sliding layers */
@@ -72,6 +74,7 @@ typedef enum {
     SETTING_STATE_HEAD_SIZE,
     SETTING_STATE_GROUPS,
     SETTING_CONV_KERNEL,
+    SETTING_SHORT_KERNEL, /* the same, where a convolution is all that a layer has */
     SETTING_LINEAR_KEY_HEADS,
     SETTING_LINEAR_KEY_SIZE,
     SETTING_LINEAR_VALUE_HEADS,
@@ -94,18 +97,20 @@ typedef enum {
 } SettingsScope;
 
 typedef struct Settings {
-    const Meta *section; /* of the config, or all of GGUF's keys; NULL if there is neither */
-    const Meta *whole;   /* the config that has the section */
-    const char *type;    /* its model_type, or GGUF's architecture; or NULL */
-    const char *family;  /* the same as transformers spells it: "qwen3_moe" for "qwen3moe" */
-    const char *prefix;  /* of GGUF's keys, such as "llama."; NULL for a config */
-    bool is_own;         /* the scope has a section to itself */
+    const Meta *section;    /* of the config, or all of GGUF's keys; NULL if there is neither */
+    const Meta *whole;      /* the config that has the section */
+    const char *type;       /* its model_type, or GGUF's architecture; or NULL */
+    const char *family;     /* the same as transformers spells it: "qwen3_moe" for "qwen3moe" */
+    const char *prefix;     /* of GGUF's keys, such as "llama."; NULL for a config */
+    const char *class_name; /* that the whole model was saved from, or NULL */
+    bool is_own;            /* the scope has a section to itself */
 
     /* Private. */
     const struct Family *row;
     Meta defaults;
     const Meta *values[SETTING_COUNT];
     bool stated[SETTING_COUNT];
+    const Meta **own_entries; /* by layer; NULL if none has any */
 } Settings;
 
 /* Made in `arena`, and never NULL. GGUF's keys win over a config. It may read from the file. */
@@ -126,7 +131,8 @@ double setting_real(const Settings *settings, Setting setting, double otherwise)
 bool setting_bool(const Settings *settings, Setting setting, bool otherwise);
 const char *setting_text(const Settings *settings, Setting setting); /* or NULL */
 
-/* For one layer: its item of a list, its own entry in the config, or what holds for all. */
+/* For one layer, below MOST_LAYERS: its item of a list, its own entry in the config, or what holds
+ * for all. */
 const Meta *setting_at(const Settings *settings, Setting setting, int layer);
 int64_t setting_int_at(const Settings *settings, Setting setting, int layer, int64_t otherwise);
 

@@ -54,8 +54,7 @@ static Form form_by_class(const Settings *settings) {
                    {"LMHeadModel", FORM_DECODER},
                    {"ForConditionalGeneration", FORM_DECODER},
                    {"ForMaskedLM", FORM_ENCODER}};
-    const Meta *list = meta_find(settings->whole, "architectures");
-    const char *name = list && list->first ? list->first->text : NULL;
+    const char *name = settings->class_name;
     for (int i = 0; name && i < COUNT_OF(classes); i++)
         if (text_ends(name, classes[i].end))
             return classes[i].form;

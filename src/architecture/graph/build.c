@@ -124,9 +124,7 @@ static const DType *plain_float_of(const Builder *builder, Slot slot) {
     int tensor = layout_outside(builder->layout, NONE, slot).weight;
     const DType *dtype =
         tensor == NONE ? NULL : tensor_form(model_tensor(builder->model, tensor))->dtype;
-    bool is_plain =
-        dtype == DTYPE(F32) || dtype == DTYPE(BF16) || dtype == DTYPE(F16) || dtype == DTYPE(F64);
-    return is_plain ? dtype : NULL;
+    return blueprint_computes_in(dtype) ? dtype : NULL;
 }
 
 /* That of the first of these that is not packed. */
@@ -190,8 +188,7 @@ static bool choose_design(Builder *builder, Error *why) {
     builder->design = design_find(settings->family);
     if (!builder->design || !*builder->design->classes)
         return fail(why, "the family '%.100s' is not known", settings->family);
-    const Meta *classes = setting_raw(settings, "architectures");
-    const char *name = classes && classes->first ? classes->first->text : NULL;
+    const char *name = settings->class_name;
     builder->task = design_task(builder->design, name);
     if (builder->task == TASK_UNKNOWN)
         return fail(why, "the class %.100s is not known", name);

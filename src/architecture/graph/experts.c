@@ -112,7 +112,7 @@ static bool is_transposed(const Tower *tower, int gate_up) {
     if (!tower->design.clamps_experts || gate_up == NONE)
         return false;
     const DType *dtype = tensor_form(model_tensor(tower->builder->model, gate_up))->dtype;
-    return dtype == DTYPE(F32) || dtype == DTYPE(F16) || dtype == DTYPE(BF16);
+    return blueprint_computes_in(dtype);
 }
 
 static Storage find_storage(const Tower *tower) {

@@ -15,6 +15,9 @@ bool document_read_remarks(Model *model, const cJSON *json, Error *error);
 /* Tensors of up to `inline_values` elements carry their values. */
 bool document_write(JsonWriter *writer, const Model *model, int64_t inline_values, Error *error);
 
+/* A list in which a value that is left out has the empty name, as in ONNX. */
+cJSON *document_value_names(const Graph *graph, Indices values);
+
 /* For the files of the document alone. */
 
 bool document_read_array(Model *model, const cJSON *json, Array *array, Error *error);

@@ -118,7 +118,7 @@ static void write_tensor(Writing *writing, const Tensor *tensor) {
     json_write(writing->out, NULL, json);
 }
 
-static cJSON *names_to_json(const Graph *graph, Indices values) {
+cJSON *document_value_names(const Graph *graph, Indices values) {
     cJSON *names = cJSON_CreateArray();
     for (int i = 0; i < values.count; i++) {
         int value = values.items[i];
@@ -199,8 +199,8 @@ static void write_op(Writing *writing, const Op *op) {
         json_write(writing->out, "micro_batch", json_new_int(op->micro_batch));
     if (op->function != NONE)
         json_write(writing->out, "function", json_new_int(writing->function_numbers[op->function]));
-    json_write(writing->out, "inputs", names_to_json(writing->model->graph, op->inputs));
-    json_write(writing->out, "outputs", names_to_json(writing->model->graph, op->outputs));
+    json_write(writing->out, "inputs", document_value_names(writing->model->graph, op->inputs));
+    json_write(writing->out, "outputs", document_value_names(writing->model->graph, op->outputs));
     write_attributes(writing, op->attributes, op->attribute_count);
     json_end(writing->out);
 }
@@ -220,8 +220,8 @@ static void write_block(Writing *writing, const char *key, int index) {
         json_write(writing->out, "provenance", json_new_text(graph->provenance));
     if (block->opset)
         json_write(writing->out, "opset", json_new_int(block->opset));
-    json_write(writing->out, "inputs", names_to_json(graph, block->inputs));
-    json_write(writing->out, "outputs", names_to_json(graph, block->outputs));
+    json_write(writing->out, "inputs", document_value_names(graph, block->inputs));
+    json_write(writing->out, "outputs", document_value_names(graph, block->outputs));
     write_attributes(writing, block->attributes, block->attribute_count);
     json_begin_array(writing->out, "values");
     for (int i = writing->first_value[index]; i != NONE; i = writing->next_value[i])

@@ -1,14 +1,6 @@
 #include "base/number.h"
+#include "model/document/document.h"
 #include "report/diff/graph.h"
-
-static cJSON *names_to_json(const Graph *graph, Indices values) {
-    cJSON *list = cJSON_CreateArray();
-    for (int i = 0; i < values.count; i++)
-        cJSON_AddItemToArray(list, json_new_text(values.items[i] == NONE
-                                                     ? ""
-                                                     : graph->values.items[values.items[i]].name));
-    return list;
-}
 
 static void add_place(cJSON *json, const EditPlace *place, bool second, Text *path) {
     json_add_text(json, second ? "second_name" : "name", place->name);
@@ -20,8 +12,8 @@ static void add_place(cJSON *json, const EditPlace *place, bool second, Text *pa
         return;
     const Graph *graph = place->view->graph;
     const Op *op = &graph->ops.items[place->op];
-    json_add(json, second ? "second_inputs" : "inputs", names_to_json(graph, op->inputs));
-    json_add(json, second ? "second_outputs" : "outputs", names_to_json(graph, op->outputs));
+    json_add(json, second ? "second_inputs" : "inputs", document_value_names(graph, op->inputs));
+    json_add(json, second ? "second_outputs" : "outputs", document_value_names(graph, op->outputs));
 }
 
 static cJSON *edit_to_json(const Edit *edit, Text *path) {

@@ -1,6 +1,7 @@
 #include "report/graph/json.h"
 
 #include "analysis/shapes/cost.h"
+#include "model/document/document.h"
 #include "report/describe.h"
 
 enum { MOST_INLINE_VALUES = 64 };
@@ -22,16 +23,6 @@ cJSON *dims_to_json(const ValueType *type) {
         cJSON_AddItemToArray(list,
                              dim.size >= 0 ? json_new_int(dim.size) : json_new_text(dim.name));
     }
-    return list;
-}
-
-/* A port that is left out has the empty name, as in ONNX. */
-static cJSON *names_to_json(const Graph *graph, Indices values) {
-    cJSON *list = cJSON_CreateArray();
-    for (int i = 0; i < values.count; i++)
-        cJSON_AddItemToArray(list, json_new_text(values.items[i] == NONE
-                                                     ? ""
-                                                     : graph->values.items[values.items[i]].name));
     return list;
 }
 
@@ -112,10 +103,10 @@ static cJSON *op_to_json(Writing *writing, int index) {
     json_add_text(object, "type", op->type);
     if (op->domain)
         json_add_text(object, "domain", op->domain);
-    json_add(object, "inputs", names_to_json(writing->graph, op->inputs));
-    json_add(object, "outputs", names_to_json(writing->graph, op->outputs));
+    json_add(object, "inputs", document_value_names(writing->graph, op->inputs));
+    json_add(object, "outputs", document_value_names(writing->graph, op->outputs));
     if (op->captures.count)
-        json_add(object, "captures", names_to_json(writing->graph, op->captures));
+        json_add(object, "captures", document_value_names(writing->graph, op->captures));
     text_clear(&writing->scratch);
     model_add_path(&writing->scratch, writing->subject->model, ROOT_MODULE, op->module);
     json_add_text(object, "module", text_string(&writing->scratch));
@@ -187,8 +178,8 @@ static void write_block(Writing *writing, int index) {
     const Block *block = &writing->graph->blocks.items[index];
     JsonWriter *writer = writing->writer;
     json_write(writer, "name", json_new_text(block->name));
-    json_write(writer, "inputs", names_to_json(writing->graph, block->inputs));
-    json_write(writer, "outputs", names_to_json(writing->graph, block->outputs));
+    json_write(writer, "inputs", document_value_names(writing->graph, block->inputs));
+    json_write(writer, "outputs", document_value_names(writing->graph, block->outputs));
     json_begin_array(writer, "ops");
     for (int i = 0; i < block->ops.count; i++)
         write_op(writing, block->ops.items[i]);

@@ -3,6 +3,7 @@
 #include "base/number.h"
 #include "report/describe.h"
 #include "report/doubts.h"
+#include "report/info/figures.h"
 
 enum { MOST_FACTS = 8, MOST_PARTS_SHOWN = 8, SEPARATOR_COLUMNS = 3 };
 
@@ -59,12 +60,6 @@ static void put_facts(Facts *facts, Line *line, int width) {
     arena_free(&facts->arena);
 }
 
-static const char *const modality_names[] = {
-    [MODALITY_TEXT] = "text", [MODALITY_IMAGE] = "image", [MODALITY_AUDIO] = "audio"};
-
-static const char *const form_names[] = {
-    [FORM_DECODER] = "decoder", [FORM_ENCODER] = "encoder", [FORM_PAIR] = "encoder-decoder"};
-
 static bool is_tower(const BlueprintStack *stack) {
     return stack->modality == MODALITY_IMAGE || stack->modality == MODALITY_AUDIO;
 }
@@ -72,7 +67,7 @@ static bool is_tower(const BlueprintStack *stack) {
 static const char *kind_of(Facts *facts, const BlueprintStack *stack, Form form) {
     if (!form || !is_tower(stack))
         return form_names[form];
-    return words(facts, "%s %s", modality_names[stack->modality], form_names[form]);
+    return words(facts, "%s %s", stack_modality_names[stack->modality], form_names[form]);
 }
 
 static bool has_modality(const Blueprint *blueprint, Modality modality) {
@@ -102,7 +97,7 @@ static void add_kind(Facts *facts, const Blueprint *blueprint, const BlueprintSt
     const char *text = kind_of(facts, partner ? partner : main, blueprint->form);
     const char *brief = NULL;
     if (partner && blueprint->form == FORM_ENCODER) {
-        text = words(facts, "%s and text encoders", modality_names[partner->modality]);
+        text = words(facts, "%s and text encoders", stack_modality_names[partner->modality]);
         brief = "2 encoders";
     } else if (blueprint->form == FORM_PAIR) {
         brief = form_names[FORM_PAIR];
@@ -194,28 +189,8 @@ static void add_sizes(Facts *facts, const BlueprintStack *stack, const Blueprint
     add_inputs(facts, stack);
 }
 
-/* All the stages that the main stack is one of. */
-typedef struct {
-    int count;
-    int64_t layers, narrowest, widest;
-} Stages;
-
-static Stages find_stages(const Blueprint *blueprint) {
-    Stages stages = {.narrowest = INT64_MAX, .widest = NONE};
-    for (int i = 0; i < blueprint->stacks.count; i++) {
-        const BlueprintStack *stack = &blueprint->stacks.items[i];
-        if (stack->scope != blueprint->main->scope)
-            continue;
-        stages.count++;
-        stages.layers += stack->layer_count;
-        stages.narrowest = MIN(stages.narrowest, stack->width);
-        stages.widest = MAX(stages.widest, stack->width);
-    }
-    return stages;
-}
-
 static void add_stages(Facts *facts, const Blueprint *blueprint) {
-    Stages stages = find_stages(blueprint);
+    Stages stages = overview_stages(blueprint);
     add_fact(
         facts, NEED_MOST, STYLE_PLAIN,
         words(facts, "%s in %d stages", number_counted(stages.layers, "layer").text, stages.count),
@@ -256,25 +231,15 @@ static void add_experts(Facts *facts, const BlueprintStack *stack) {
     add_fact(facts, NEED_LITTLE, STYLE_PLAIN, text, NULL);
 }
 
-static int64_t cache_bytes(const Blueprint *blueprint, int64_t elements) {
-    return elements == NONE ? NONE : capped_mul(elements, blueprint->cache_dtype->block_bytes);
-}
-
-static int64_t state_bytes(const Blueprint *blueprint, const CacheSize *cache) {
-    if (cache->state == NONE)
-        return NONE;
-    return capped_add(cache_bytes(blueprint, cache->conv), capped_mul(cache->state, sizeof(float)));
-}
-
 static void add_cache(Facts *facts, const Blueprint *blueprint) {
     CacheSize cache = blueprint_cache(blueprint->main);
     if (cache.per_token > 0) {
-        Digits each = number_bytes(cache_bytes(blueprint, cache.per_token));
+        Digits each = number_bytes(overview_cache_bytes(blueprint, cache.per_token));
         const char *text = words(facts, "%s of KV cache a token", each.text);
         const char *brief = words(facts, "KV cache %s/token", each.text);
         int64_t context = blueprint->main->context;
         bool levels_off = cache.window && (context == NONE || cache.window < context);
-        Digits later = number_bytes(cache_bytes(blueprint, cache.past_window));
+        Digits later = number_bytes(overview_cache_bytes(blueprint, cache.past_window));
         if (levels_off) {
             text = words(facts, "%s, %s past %s", text, cache.past_window ? later.text : "none",
                          number_grouped(cache.window).text);
@@ -282,7 +247,7 @@ static void add_cache(Facts *facts, const Blueprint *blueprint) {
         }
         add_fact(facts, NEED_MUCH, STYLE_PLAIN, text, brief);
     }
-    int64_t state = state_bytes(blueprint, &cache);
+    int64_t state = overview_state_bytes(blueprint, &cache);
     if (state > 0)
         add_fact(facts, cache.per_token ? NEED_LEAST : NEED_MUCH, STYLE_PLAIN,
                  words(facts, "%s of state", number_bytes(state).text), NULL);
@@ -351,96 +316,4 @@ void architecture_add_stacks(Page *page, const Blueprints *parts, int width) {
         put_facts(&facts, page_add_link(page, TARGET(MODULE, stack->module)), width);
     }
     outline_end(&page->outline);
-}
-
-static void add_number(cJSON *json, const char *key, int64_t number) {
-    json_add(json, key, int_or_null(number));
-}
-
-static void add_stack_keys(cJSON *json, const BlueprintStack *stack) {
-    add_number(json, "layers", stack->layer_count ? stack->layer_count : NONE);
-    add_number(json, "width", stack->width);
-    add_number(json, "heads", stack->heads);
-    add_number(json, "kv_heads", stack->kv_heads);
-    add_number(json, "head_size", stack->key_size);
-    add_number(json, "context", stack->context);
-    add_number(json, "vocabulary", stack->vocabulary);
-    add_number(json, "experts", stack->experts);
-    add_number(json, "active_experts", stack->active_experts);
-}
-
-static cJSON *path_to_json(const Model *model, int module) {
-    Text path = {0};
-    if (module != NONE)
-        model_add_path(&path, model, ROOT_MODULE, module);
-    cJSON *json = json_new_text(module == NONE ? NULL : text_string(&path));
-    text_free(&path);
-    return json;
-}
-
-static cJSON *stacks_to_json(const Blueprint *blueprint) {
-    cJSON *list = cJSON_CreateArray();
-    for (int i = 0; blueprint->main && i < blueprint->stacks.count; i++) {
-        const BlueprintStack *stack = &blueprint->stacks.items[i];
-        cJSON *json = cJSON_CreateObject();
-        json_add(json, "path", path_to_json(blueprint->layout->model, stack->module));
-        json_add_text(json, "kind", form_names[stack->form]);
-        json_add_text(json, "modality", modality_names[stack->modality]);
-        json_add_text(json, "family", stack->settings->type);
-        add_stack_keys(json, stack);
-        cJSON_AddItemToArray(list, json);
-    }
-    return list;
-}
-
-static cJSON *cache_to_json(const Blueprint *blueprint) {
-    const BlueprintStack *main = blueprint->main;
-    if (!main || main->form != FORM_DECODER || blueprint_cache(main).per_token == NONE)
-        return cJSON_CreateNull();
-    CacheSize cache = blueprint_cache(main);
-    cJSON *json = cJSON_CreateObject();
-    json_add_text(json, "dtype", dtype_name(blueprint->cache_dtype));
-    add_number(json, "bytes_per_token", cache_bytes(blueprint, cache.per_token));
-    add_number(json, "window", cache.window ? cache.window : NONE);
-    add_number(json, "bytes_per_token_past_window", cache_bytes(blueprint, cache.past_window));
-    add_number(json, "bytes_per_encoder_token", cache_bytes(blueprint, cache.per_source_token));
-    add_number(json, "state_bytes", state_bytes(blueprint, &cache));
-    return json;
-}
-
-static cJSON *blueprint_to_json(const Blueprint *blueprint) {
-    BlueprintStack whole = {.width = NONE,
-                            .heads = NONE,
-                            .kv_heads = NONE,
-                            .key_size = NONE,
-                            .context = NONE,
-                            .vocabulary = NONE,
-                            .experts = NONE,
-                            .active_experts = NONE};
-    if (blueprint->main && blueprint->main->is_stage) {
-        Stages stages = find_stages(blueprint);
-        whole.layer_count = (int)stages.layers;
-        whole.width = stages.narrowest == stages.widest ? stages.widest : NONE;
-    } else if (blueprint->main) {
-        whole = *blueprint->main;
-    }
-    cJSON *json = cJSON_CreateObject();
-    json_add_text(json, "family", blueprint->family);
-    add_stack_keys(json, &whole);
-    add_number(json, "active_params", blueprint->active_params);
-    json_add_text(json, "kind", form_names[blueprint->form]);
-    json_add(json, "cache", cache_to_json(blueprint));
-    json_add(json, "stacks", stacks_to_json(blueprint));
-    return json;
-}
-
-void architecture_to_json(JsonWriter *writer, const Model *model, const Blueprints *parts) {
-    cJSON *json = blueprint_to_json(parts->items[0]);
-    cJSON *list = parts->count > 1 ? cJSON_AddArrayToObject(json, "parts") : NULL;
-    for (int i = 0; list && i < parts->count; i++) {
-        cJSON *own = blueprint_to_json(parts->items[i]);
-        json_add(own, "path", path_to_json(model, parts->items[i]->layout->root));
-        cJSON_AddItemToArray(list, own);
-    }
-    json_write(writer, "architecture", json);
 }
