@@ -9,8 +9,6 @@ from typing import NamedTuple
 
 from .frames import Json
 
-JOINS = {"aten.cat.default"}  # an empty operand, such as a new KV cache, adds nothing to them
-
 
 class Seen(NamedTuple):
     op: Json
@@ -67,6 +65,7 @@ def _leaves(paths: set[str]) -> set[str]:
 
 @dataclass
 class Recording:
+    joins: frozenset[str]  # op types that an empty operand, such as a new KV cache, adds nothing to
     seen: list[Seen] = field(default_factory=list)
     values: dict[str, Json] = field(default_factory=dict)  # all but the weights
     inputs: list[str] = field(default_factory=list)
@@ -86,7 +85,7 @@ class Recording:
 
     def _drop_empty_operands(self, ops: list[Json]) -> None:
         for op in ops:
-            if op["type"] in JOINS:
+            if op["type"] in self.joins:
                 shapes = {name: self.values.get(name, {}).get("shape") for name in op["inputs"]}
                 filled = [name for name in op["inputs"] if 0 not in (shapes[name] or ())]
                 op["inputs"] = filled or op["inputs"]

@@ -47,7 +47,7 @@ class OpRecorder(Recorder):
         self._paths: set[str] = set()
         self._forward_places: set[tuple[str | None, str]] = set()  # with the module
         self._memories = Memories()
-        self.recording = Recording()
+        self.recording = Recording(joins=frozenset({"aten.cat.default"}))
         self._values = self.recording.values
         self._seen = self.recording.seen
 
