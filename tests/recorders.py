@@ -10,7 +10,7 @@ from watched import until
 
 # It acts on the file `mode`, and logs each call.
 STAND_IN = """
-import json, os, signal, subprocess, sys, time
+import json, os, shutil, signal, subprocess, sys, time
 here = os.path.dirname(__file__)
 agent, request = json.loads(sys.stdin.readline()), json.loads(sys.stdin.readline())
 mode = open(here + "/mode").read()
@@ -23,6 +23,10 @@ with open(here + "/calls", "a") as log:
     print(json.dumps(call), file=log)
 if mode == "hang":
     time.sleep(600)
+if mode == "outlast":  # as the agent does, should the program leave without waiting for it
+    sys.stdin.read()
+    shutil.rmtree(os.environ["TENSCOPE_SCRATCH"], ignore_errors=True)
+    sys.exit()
 if mode == "crash":
     print("first\\nOut of memory", file=sys.stderr, flush=True)
     os.kill(os.getpid(), signal.SIGKILL)

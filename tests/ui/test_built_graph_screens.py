@@ -1,10 +1,14 @@
 """A checkpoint's graph is built when a screen first needs it."""
 
 import json
+import os
+import random
 import shlex
 
+import pytest
 from checkpoints import write
 from helpers import output
+from recorders import StandIn
 from screen import Explorer
 
 BUILT = "graph built from the llama architecture"
@@ -43,12 +47,16 @@ def test_the_plan_builds_it_too(tmp_path):
         ui.see("FLOPs")
 
 
-def test_each_part_of_a_pipeline_has_its_own(tmp_path):
-    write(tmp_path / "first")
-    write(tmp_path / "second", "mixtral")
+def write_pipeline(folder):
+    write(folder / "first")
+    write(folder / "second", "mixtral")
     parts = {name: ["transformers", "AutoModel"] for name in ("first", "second")}
-    (tmp_path / "model_index.json").write_text(json.dumps({"_class_name": "Pipeline", **parts}))
-    with Explorer(tmp_path, size=(150, 50)) as ui:
+    (folder / "model_index.json").write_text(json.dumps({"_class_name": "Pipeline", **parts}))
+    return folder
+
+
+def test_each_part_of_a_pipeline_has_its_own(tmp_path):
+    with Explorer(write_pipeline(tmp_path), size=(150, 50)) as ui:
         ui.find("first.lm_head")
         ui.keys("o")
         ui.see(BUILT)
@@ -59,3 +67,25 @@ def test_each_part_of_a_pipeline_has_its_own(tmp_path):
         ui.keys("Y")
         command = shlex.split(ui.until(ui.clipboard, "the clipboard"))
         assert "RoutedExperts" in output(*command[1:])
+
+
+# Each prompt is closed by its own keys, so that no other key is taken for text.
+KEYS = [
+    *"1133447jjjkkhlgGoowt[]VVfFbxXBdmsir+-\r\x7f\t",
+    *["/proj\r\x1b\x1b", "/second\r\x1b\x1b", ":\x15batch=2\r\x1b\x1b", "C\x152x9KiB\r\x1b\x1b"],
+]
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MONKEYS", "3"))))
+def test_random_keys_while_graphs_are_built_compared_and_recorded(tmp_path, seed):
+    rng = random.Random(seed)
+    python = StandIn(tmp_path)
+    first = write_pipeline(tmp_path / "a") if seed % 3 == 1 else write(tmp_path / "a", layers=4)
+    second = write(tmp_path / "b", "mixtral", layers=3)
+    keys = [*KEYS, "R"] if seed % 3 == 2 else KEYS
+    with Explorer(first, second, env=python.env) as ui:
+        ui.see("Diff")
+        for _ in range(40):
+            ui.fumble(rng, keys)
+        ui.resize(120, 32)
+        ui.until(lambda: ui.keys("Escape", "Escape", "1") or "module" in ui.text(), "the tree")

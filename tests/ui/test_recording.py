@@ -19,7 +19,7 @@ def test_the_empty_graph_offers_a_recording_whose_weights_open(python):
         ui.keys("R")
         ui.see("recorded 3 ops", "relu")
         ui.keys("Y")
-        ui.see("--record")
+        assert "--record" in ui.until(ui.clipboard, "the clipboard")
         ui.find("zed")
         ui.keys("w")
         ui.see("zed.weight", "112", "117")
@@ -49,11 +49,13 @@ def test_escape_stops_a_recording_and_a_failure_keeps_the_model(python):
 
 
 def test_quitting_ends_a_recording(python):
-    python.act("hang")
+    python.act("outlast")
     with Explorer(python.model, env=python.env) as ui:
         ui.see("alpha")
         ui.keys("R")
         python.await_call()
+        ui.keys("q")
+        ui.until(lambda: ui.status() is not None, "it to quit")
     python.await_nothing_left()
 
 
