@@ -12,6 +12,7 @@ static const char *const scope_titles[SCOPE_COUNT] = {
     [SCOPE_SUMMARY] = "Summary",
     [SCOPE_OPS] = "Graph, trace and plan",
     [SCOPE_GRAPH] = "Graph",
+    [SCOPE_BOXES] = "Boxes",
     [SCOPE_PLAN] = "Plan",
     [SCOPE_HEALTH] = "Health",
     [SCOPE_DIFF] = "Diff",
@@ -105,7 +106,7 @@ static const struct Binding {
     {SCOPE_OPS, ACTION_TRACE, "t", "trace what this is computed from", "trace"},
     {SCOPE_OPS, ACTION_BIND, ":", "bind symbolic sizes, as in batch=8", "sizes"},
 
-    {SCOPE_GRAPH, ACTION_LISTING, "V", "lanes or listing", "view"},
+    {SCOPE_GRAPH, ACTION_LISTING, "V", "lanes or listing, then boxes and arrows", "view"},
     {SCOPE_GRAPH, ACTION_PLUMBING, "p", "show or hide shape plumbing", NULL},
     {SCOPE_GRAPH, ACTION_FOLD, "f", "fold or unfold repeated layers", NULL},
     {SCOPE_GRAPH, ACTION_FUSE, "F", "in the listing, fuse elementwise chains", NULL},
@@ -121,6 +122,13 @@ static const struct Binding {
     {SCOPE_PLAN, ACTION_MODE, "m", "inference, AdamW, with checkpointing, or LoRA", "mode"},
     {SCOPE_PLAN, ACTION_SPLIT, "s", "split by layers, by tensor, or as FSDP does", NULL},
     {SCOPE_PLAN, ACTION_WORKLOAD, "O", "edit the options, as in --context 32k --mixed", "options"},
+    {SCOPE_BOXES, ACTION_UP, "Up k", "to the box that feeds this one", NULL},
+    {SCOPE_BOXES, ACTION_DOWN, "Down j", "to the box that it feeds", NULL},
+    {SCOPE_BOXES, ACTION_LEFT, "Left h", "to the branch on the left", NULL},
+    {SCOPE_BOXES, ACTION_RIGHT, "Right l", "to the branch on the right", NULL},
+    {SCOPE_BOXES, ACTION_OPEN, "Enter", "go into the box, or open its weight", NULL},
+    {SCOPE_BOXES, ACTION_BACK, "Esc Backspace", "go out of this level", NULL},
+
     {SCOPE_PLAN, ACTION_PLACE, "p", "place modules on devices, as in encoder.*=cuda:0", "place"},
 
     {SCOPE_HEALTH, ACTION_OPEN, "Enter", "go to the element", NULL},

@@ -14,6 +14,7 @@ typedef enum {
     SCOPE_SUMMARY,
     SCOPE_OPS,
     SCOPE_GRAPH,
+    SCOPE_BOXES,
     SCOPE_PLAN,
     SCOPE_HEALTH,
     SCOPE_DIFF,

@@ -1,14 +1,46 @@
 #include "cli/graphs.h"
 #include "cli/output.h"
+#include "report/graph/boxes/diagram.h"
+#include "report/graph/boxes/levels.h"
 #include "report/graph/dot.h"
 #include "report/graph/json.h"
 #include "report/graph/lanes/lanes.h"
 #include "report/graph/listing.h"
 
-enum { FORMAT_LANES, FORMAT_LIST, FORMAT_DOT };
+enum { FORMAT_LANES, FORMAT_LIST, FORMAT_DOT, FORMAT_BOXES };
+
+static void print_level(const Subject *subject, const Folded *folded, int level) {
+    enum { ROOM = 100 };
+    FoldedEdges *edges = folded_edges_new(folded);
+    Diagram *diagram = diagram_new(subject, folded, edges, level, ROOM);
+    Line line = {0};
+    output_provenance(subject);
+    if (level) {
+        level_add_breadcrumb(&line, folded, level, INT32_MAX);
+        output_line(&line);
+    }
+    bool is_read = true;
+    for (int y = 0; is_read && y < diagram_extent(diagram).height; y++) {
+        diagram_add_row(diagram, y, NONE, &line);
+        is_read = output_line(&line);
+    }
+    line_free(&line);
+    diagram_free(diagram);
+    folded_edges_free(edges);
+}
+
+static bool print_boxes(const Request *request, const Subject *subject, const FoldOptions *options,
+                        Error *error) {
+    Folded *folded = folded_new(subject->model, options);
+    int level = level_find(folded, request->argument_count > 1 ? request->arguments[1] : "", error);
+    if (level != NONE)
+        print_level(subject, folded, level);
+    folded_free(folded);
+    return level != NONE;
+}
 
 static Status print(const Request *request, const Subject *subject, Error *error) {
-    static const char *const formats[] = {"lanes", "list", "dot", NULL};
+    static const char *const formats[] = {"lanes", "list", "dot", "boxes", NULL};
     bool fuse = request_has(request, "fuse");
     int format = fuse ? FORMAT_LIST : FORMAT_LANES;
     int64_t depth = INT32_MAX;
@@ -20,6 +52,8 @@ static Status print(const Request *request, const Subject *subject, Error *error
     LanesOptions options = {.plumbing = request_has(request, "plumbing"),
                             .unfolded = request_has(request, "no-fold"),
                             .no_backward = request_has(request, "no-backward")};
+    if (!request_has(request, "json") && format == FORMAT_BOXES)
+        return status_of(print_boxes(request, subject, &options, error));
     if (!request_has(request, "json") && format != FORMAT_DOT)
         output_provenance(subject);
     if (request_has(request, "json")) {
@@ -40,20 +74,23 @@ static Status print(const Request *request, const Subject *subject, Error *error
 }
 
 static Status run(const Request *request, Error *error) {
+    if (text_equal(request_text(request, "format"), "boxes") && !request_has(request, "json"))
+        return graph_run_around(request, print, error);
     return graph_run(request, true, print, error);
 }
 
 static const Option options[] = {
-    {"format", "lanes|list|dot", "edges beside the ops, instructions, or Graphviz (lanes)", 0},
+    {"format", "lanes|list|dot|boxes",
+     "edges beside the ops, instructions, Graphviz, or a diagram (lanes)", 0},
     OPTION_DIM,
     OPTION_RECORD,
     {"fuse", NULL, "in the list, join chains of elementwise ops", 0},
     {"no-backward", NULL, "leave out the backward pass", 0},
-    {"plumbing", NULL, "in lanes and dot, show views, casts and the ops that work out sizes", 0},
+    {"plumbing", NULL, "show views, casts and the ops that work out sizes", 0},
     {"no-fold", NULL, "in lanes, open repeated layers, and patterns such as GELU", 0},
     {"depth", "N", "in lanes, open this many levels of modules", 0},
     {"json", NULL, "print JSON, with every op", 0},
     {0},
 };
 
-const Command command_graph = {"graph", "SOURCE [PART]", "ops and values", options, run};
+const Command command_graph = {"graph", "SOURCE [PART|MODULE]", "ops and values", options, run};

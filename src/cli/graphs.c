@@ -5,6 +5,7 @@
 #include "cli/output.h"
 #include "live/live.h"
 #include "model/graph_parts.h"
+#include "report/graph/boxes/levels.h"
 #include "report/graph/ops.h"
 #include "source/record/record.h"
 
@@ -94,6 +95,29 @@ Status graph_run(const Request *request, bool needs_graph,
     Status status = STATUS_ERROR;
     if (model && (part || !names_part))
         status = graph_report_part(request, model, part, needs_graph, report, error);
+    return request_conclude(model, status, error);
+}
+
+/* NULL stands for the model. */
+static const ModelPart *part_around(const Model *model, const char *level) {
+    Text path = {0};
+    text_addf(&path, "%.*s", (int)level_path_length(model, level), level);
+    const ModelPart *part = graph_part_around(model, text_string(&path));
+    if (!part)
+        part = architecture_part_around(model, text_string(&path));
+    text_free(&path);
+    return *part->prefix ? part : NULL;
+}
+
+Status graph_run_around(const Request *request,
+                        Status (*report)(const Request *, const Subject *, Error *), Error *error) {
+    Model *model = request_open(request, 0, error);
+    Status status = STATUS_ERROR;
+    if (model) {
+        const ModelPart *part =
+            request->argument_count > 1 ? part_around(model, request->arguments[1]) : NULL;
+        status = graph_report_part(request, model, part, true, report, error);
+    }
     return request_conclude(model, status, error);
 }
 

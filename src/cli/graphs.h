@@ -25,5 +25,9 @@ Status graph_report_part(const Request *request, const Model *model, const Model
 Status graph_run(const Request *request, bool needs_graph,
                  Status (*report)(const Request *, const Subject *, Error *), Error *error);
 
+/* The same for a second argument that the report reads itself, as a level of boxes in any part. */
+Status graph_run_around(const Request *request,
+                        Status (*report)(const Request *, const Subject *, Error *), Error *error);
+
 /* The line that says where the graph is from, if no file holds it. */
 void output_provenance(const Subject *subject);

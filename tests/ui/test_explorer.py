@@ -362,6 +362,18 @@ def test_random_keys_clicks_and_sizes(seed):
         assert ui.status() is None, ui.errors()
 
 
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MONKEYS", "2"))))
+def test_random_keys_clicks_and_sizes_among_boxes(seed):
+    rng = random.Random(seed)
+    keys = [*"jjjkkhhllgG<>pfbvnyY[];", *["\r", "\x7f"] * 4, "VVV", "/mul\r", "\x1b[6~", "\x1b[5~"]
+    with Explorer(SAMPLE) as ui:
+        ui.type("3VV")
+        ui.see("╭───┴")
+        for _ in range(40):
+            ui.fumble(rng, keys)
+        assert ui.status() is None, ui.errors()
+
+
 def test_a_dump_is_piped_into_the_explorer():
     with Explorer(shell=True) as ui:
         ui.type(f"{BINARY} dump {SAMPLE} | {BINARY} -\r")

@@ -113,19 +113,36 @@ static void draw_part(List *list, void (*make)(Outline *, Line *), Rect *area, b
     line_free(&line);
 }
 
-/* A thumb in the margin, when there is more than fits. */
-static void draw_scroll_bar(const List *list, Rect margin) {
-    int64_t count = list->outline->rows.count;
-    int64_t height = list->rows.height;
+void list_draw_thumb(Rect margin, Rect rows, int top, int count) {
+    int64_t height = rows.height;
     if (count <= height)
         return;
     Line thumb = {0};
     line_add(&thumb, STYLE_DIM, "┃");
     int64_t length = MAX(height * height / count, 1);
-    int64_t start = list->top * (height - length) / (count - height);
+    int64_t start = top * (height - length) / (count - height);
     for (int64_t row = start; row < start + length; row++)
-        terminal_put(margin, list->rows.y - margin.y + (int)row, &thumb, LOOK_NORMAL);
+        terminal_put(margin, rows.y - margin.y + (int)row, &thumb, LOOK_NORMAL);
     line_free(&thumb);
+}
+
+Rect list_draw_pane(List *list, Rect *area) {
+    App *app = list->screen.app;
+    bool with_pane = !list->paneless && !app->pane_hidden && area->width >= PANE_FROM_WIDTH;
+    Rect pane = rect_take_right(area, with_pane ? CLAMP(area->width * 2 / 5, 42, 84) : 0);
+    Rect margin = rect_take_right(area, 1);
+    rect_take_left(area, 1);
+    if (!with_pane)
+        return margin;
+    margin.x++; /* the thumb then runs on the divider */
+    Line divider = {0};
+    line_add(&divider, STYLE_DIM, "│");
+    for (int row = 0; row < margin.height; row++)
+        terminal_put(pane, row, &divider, LOOK_NORMAL);
+    line_free(&divider);
+    rect_take_left(&pane, 2);
+    pane_draw(app, list_target(&list->screen), pane);
+    return margin;
 }
 
 void list_draw(Screen *screen, Rect area) {
@@ -135,12 +152,7 @@ void list_draw(Screen *screen, Rect area) {
         screen_draw_notice(area, list->notice_style, list->notice ? list->notice : "");
         return;
     }
-    bool with_pane = !list->paneless && !screen->app->pane_hidden && area.width >= PANE_FROM_WIDTH;
-    Rect pane = rect_take_right(&area, with_pane ? CLAMP(area.width * 2 / 5, 42, 84) : 0);
-    Rect margin = rect_take_right(&area, 1);
-    if (with_pane)
-        margin.x++; /* the thumb then runs on the divider */
-    rect_take_left(&area, 1);
+    Rect margin = list_draw_pane(list, &area);
     outline->width = MAX(area.width, 1);
     draw_part(list, outline->ops->head, &area, true);
     draw_part(list, outline->ops->foot, &area, false);
@@ -153,15 +165,7 @@ void list_draw(Screen *screen, Rect area) {
         terminal_put_from(area, row, &line, list->shift,
                           list->top + row == list->cursor ? LOOK_CURSOR : LOOK_NORMAL);
     }
-    if (with_pane) {
-        line_clear(&line);
-        line_add(&line, STYLE_DIM, "│");
-        for (int row = 0; row < margin.height; row++)
-            terminal_put(pane, row, &line, LOOK_NORMAL);
-        rect_take_left(&pane, 2);
-        pane_draw(screen->app, list_target(screen), pane);
-    }
-    draw_scroll_bar(list, margin);
+    list_draw_thumb(margin, area, list->top, outline->rows.count);
     line_free(&line);
 }
 

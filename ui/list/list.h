@@ -46,6 +46,11 @@ void list_jump_to(List *list, int node);
 /* How many rows a list has room for, before it is first drawn. */
 int list_room(const App *app);
 
+/* For a screen that draws the rows its own way. The first takes the side pane and the margins off
+ * the area, and returns the margin where the second shows a thumb, if there is more than fits. */
+Rect list_draw_pane(List *list, Rect *area);
+void list_draw_thumb(Rect margin, Rect rows, int top, int count);
+
 void list_draw(Screen *screen, Rect area);
 bool list_act(Screen *screen, Action action);
 void list_click(Screen *screen, int x, int y);

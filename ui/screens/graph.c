@@ -1,23 +1,36 @@
-/* The graph, as lanes or as a listing. */
+/* The graph, as lanes, as a listing or as boxes. */
 #include "report/graph/lanes/lanes.h"
 #include "report/graph/listing.h"
 #include "report/graph/ops.h"
 #include "ui/facts.h"
-#include "ui/list/edges.h"
+#include "ui/screens/boxes.h"
 
 typedef struct {
     OpList ops;
     LanesOptions lanes;
     bool listed, fused;
-    Target sought; /* while the graph is being built */
+    bool boxed; /* the lanes are shown as boxes */
+    BoxesView boxes;
+    int left_at, came_to; /* the nodes of the lanes and of the listing, as V went between them */
+    Target sought;        /* while the graph is being built */
 } GraphScreen;
 
+static bool shows_boxes(const GraphScreen *graph) {
+    return graph->boxed && list_node(&graph->ops.list) != NONE;
+}
+
+static unsigned scopes_of(const GraphScreen *graph) {
+    return IN(LIST) | IN(OPS) | IN(GRAPH) | (graph->boxed ? IN(BOXES) : IN(OUTLINE));
+}
+
 static void rebuild(GraphScreen *graph) {
+    boxes_forget(&graph->boxes);
+    graph->came_to = NONE;
     List *list = &graph->ops.list;
     App *app = list->screen.app;
     bool has_graph = op_list_needs_graph(&graph->ops);
     bool takes_keys = has_graph || facts_building_graph(app); /* they wait for it */
-    list->screen.scopes = takes_keys ? IN(LIST) | IN(OUTLINE) | IN(OPS) | IN(GRAPH) : 0;
+    list->screen.scopes = takes_keys ? scopes_of(graph) : 0;
     if (!has_graph)
         return;
     Outline *outline;
@@ -90,22 +103,45 @@ static bool seek(Screen *screen, Target target) {
     return node != NONE;
 }
 
-/* The other view opens on the same op. */
-static void switch_view(GraphScreen *graph) {
+/* An op that is plumbing has no row of its own, but counts in one. */
+static int node_like(GraphScreen *graph, Target target) {
+    Outline *outline = graph->ops.list.outline;
+    if (target.kind == TARGET_NONE)
+        return NONE;
+    if (target.kind != TARGET_OP)
+        return first_node_for(outline, target);
+    if (graph->listed)
+        return outline_find_target(outline, target);
+    int node = lanes_folded_graph(outline)->op_nodes[target.index];
+    return node > 0 ? lanes_node_for(outline, node) : NONE;
+}
+
+/* The other view opens on the same op, or where the lanes were left if the cursor has not moved. */
+static void switch_listing(GraphScreen *graph) {
     List *list = &graph->ops.list;
     Target target = list_target(&list->screen);
+    int left_at = list_node(list);
+    bool goes_back = graph->listed && left_at != NONE && left_at == graph->came_to;
+    graph->boxed = graph->listed;
     graph->listed = !graph->listed;
     list_set_notice(list, STYLE_PLAIN, NULL);
     list->cursor = 0;
     list->shift = 0;
     rebuild(graph);
-    int node = NONE;
-    if (target.kind == TARGET_OP)
-        node = outline_find_target(list->outline, target);
-    else if (target.kind != TARGET_NONE)
-        node = first_node_for(list->outline, target);
+    int node = goes_back ? graph->left_at : node_like(graph, target);
     if (node != NONE)
         list_move_to(list, node);
+    graph->left_at = left_at;
+    graph->came_to = graph->listed ? list_node(list) : NONE;
+}
+
+static void next_view(GraphScreen *graph) {
+    if (!graph->boxed) {
+        switch_listing(graph);
+        return;
+    }
+    graph->boxed = false;
+    graph->ops.list.screen.scopes = scopes_of(graph);
 }
 
 static bool act(Screen *screen, Action action) {
@@ -119,15 +155,29 @@ static bool act(Screen *screen, Action action) {
                     {ACTION_FUSE, &graph->fused}};
     if (!graph->ops.list.outline)
         return false;
-    if (action == ACTION_LISTING || (action == ACTION_FUSE && !graph->listed))
-        switch_view(graph);
+    if (action == ACTION_LISTING) {
+        next_view(graph);
+        return true;
+    }
+    if (action == ACTION_FUSE && !graph->listed)
+        switch_listing(graph);
     for (int i = 0; i < COUNT_OF(switches); i++)
         if (action == switches[i].action) {
             *switches[i].option = !*switches[i].option;
             rebuild(graph);
             return true;
         }
-    return action == ACTION_LISTING || op_list_act(screen, action);
+    if (shows_boxes(graph))
+        return boxes_act(&graph->boxes, &graph->ops, action);
+    return op_list_act(screen, action);
+}
+
+static void click(Screen *screen, int x, int y) {
+    GraphScreen *graph = (GraphScreen *)screen;
+    if (shows_boxes(graph))
+        boxes_click(&graph->boxes, &graph->ops, x, y);
+    else
+        list_click(screen, x, y);
 }
 
 static void changed(Screen *screen, Change change) {
@@ -142,10 +192,12 @@ static void changed(Screen *screen, Change change) {
             app_say(screen->app, STYLE_DIM, "it has no ops");
     } else if (change == CHANGE_SHAPES && !graph->listed) {
         lanes_forget_costs(graph->ops.list.outline);
+        boxes_forget(&graph->boxes);
     }
 }
 
 static void draw(Screen *screen, Rect area) {
+    GraphScreen *graph = (GraphScreen *)screen;
     Line line = {0};
     describe_provenance(&line, screen->app->subject.model);
     if (line.width) {
@@ -154,7 +206,10 @@ static void draw(Screen *screen, Rect area) {
         terminal_put(row, 0, &line, LOOK_NORMAL);
     }
     line_free(&line);
-    list_draw(screen, area);
+    if (shows_boxes(graph))
+        boxes_draw(&graph->boxes, &graph->ops, area);
+    else
+        list_draw(screen, area);
 }
 
 static void command(Screen *screen, Text *text) {
@@ -164,17 +219,33 @@ static void command(Screen *screen, Text *text) {
         text_add(text, " --format list");
         text_add(text, graph->fused ? " --fuse" : "");
     } else {
+        text_add(text, graph->boxed ? " --format boxes" : "");
         text_add(text, graph->lanes.plumbing ? " --plumbing" : "");
         text_add(text, graph->lanes.unfolded ? " --no-fold" : "");
     }
     text_add(text, graph->lanes.no_backward ? " --no-backward" : "");
     facts_add_dim_flags(screen->app, text);
-    app_add_graph_part(screen->app, text);
+    if (shows_boxes(graph))
+        boxes_add_level(&graph->ops, text);
+    else
+        app_add_graph_part(screen->app, text);
+}
+
+static void close_screen(Screen *screen) {
+    boxes_forget(&((GraphScreen *)screen)->boxes);
+    op_list_close(screen);
 }
 
 Screen *graph_screen_open(App *app) {
-    static const ScreenOps ops = {LIST_OPS,           .draw = draw,           .act = act,
-                                  .changed = changed, .close = op_list_close, .seek = seek,
+    static const ScreenOps ops = {.draw = draw,
+                                  .act = act,
+                                  .click = click,
+                                  .changed = changed,
+                                  .is_loading = list_is_loading,
+                                  .close = close_screen,
+                                  .target = list_target,
+                                  .seek = seek,
+                                  .name = list_name,
                                   .command = command};
     GraphScreen *graph = screen_new(app, sizeof *graph, &ops, 0);
     rebuild(graph);

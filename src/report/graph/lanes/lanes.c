@@ -130,6 +130,28 @@ void lanes_open_to_fit(Outline *lanes, int rows) {
     outline_refresh(lanes);
 }
 
+const Folded *lanes_folded_graph(const Outline *lanes) {
+    return ((const Lanes *)lanes)->folded;
+}
+
+int lanes_folded_node(const Outline *lanes, int node) {
+    const Node *own = &lanes->nodes.items[node];
+    return own->kind == NODE_FOLDED ? own->ref : lanes->nodes.items[own->parent].ref;
+}
+
+int lanes_node_for(const Outline *lanes, int folded_node) {
+    int low = 0;
+    int high = lanes->nodes.count - 1;
+    while (low < high) {
+        int middle = low + (high - low) / 2;
+        if (lanes_folded_node(lanes, middle) < folded_node)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
 Outline *lanes_new(const Subject *subject, const LanesOptions *options) {
     static const OutlineOps ops = {.line = lanes_line,
                                    .name = add_name,
