@@ -305,6 +305,18 @@ def test_a_deep_chain(tmp_path):
     assert shapes(graph)["v30000"] == [2]
 
 
+@pytest.mark.parametrize("form", ["lanes", "dot", "boxes"])
+def test_subgraphs_that_each_go_down_through_deep_modules(tmp_path, form):
+    deep, inner = "/m" * 250, []
+    for level in range(250):
+        ops = node("Relu", "x", f"a{level}", field(3, f"/top/Relu{level}"))
+        ops += node("Relu", f"a{level}", f"b{level}", field(3, f"{deep}/Relu{level}"))
+        ops += node("Loop", f"b{level}", f"c{level}", field(3, f"{deep}/Loop{level}"), *inner)
+        inner = [subgraph("body", ops, port(12, f"c{level}"))]
+    path = write(tmp_path, ops, port(11, "x"), port(12, "c249"))
+    assert "Relu" in output("graph", path, "--format", form)
+
+
 def test_nesting_past_the_limit(tmp_path):
     inner = b""
     for level in range(300):

@@ -18,6 +18,7 @@ typedef struct {
     int *homes;       /* by op */
     int *checkpoints; /* by recomputed op: the module that is run again with it */
     Patterns patterns;
+    int depth;                 /* of the modules that the nesting is in, through all subgraphs */
     struct Ordering *ordering; /* order.c's, made when first needed */
 } Folding;
 

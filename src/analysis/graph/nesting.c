@@ -1,5 +1,6 @@
 /* Makes the nodes of a folded graph from its ordered ops. It recurses once for each level of
- * modules and subgraphs. */
+ * modules and subgraphs. Each subgraph may start again from the top module, so the levels of
+ * modules are counted through them all. */
 #include "analysis/graph/folding.h"
 #include "analysis/graph/homes.h"
 
@@ -210,7 +211,7 @@ static int shortest_run(const Folding *folding, Stretch stretch, Place place) {
     return shortest;
 }
 
-static void add_contents(Folding *folding, Stretch stretch, Place place) {
+static void add_parts(Folding *folding, Stretch stretch, Place place) {
     int shortest = NONE;
     for (Stretch rest = stretch; rest.count;) {
         Stretch part = folding_leading(folding, rest, place.module);
@@ -230,6 +231,16 @@ static void add_contents(Folding *folding, Stretch stretch, Place place) {
         }
         rest = stretch_after(stretch, part);
     }
+}
+
+static void add_contents(Folding *folding, Stretch stretch, Place place) {
+    if (folding->depth > LIMIT_NESTING) {
+        add_ops(folding, stretch, place);
+        return;
+    }
+    folding->depth++;
+    add_parts(folding, stretch, place);
+    folding->depth--;
 }
 
 /* The micro-batches that repeat the first go in one node. */
