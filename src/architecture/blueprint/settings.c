@@ -10,7 +10,6 @@ enum { LONGEST_KEY = 128, DEEPEST_SECTION = 4 };
 /* The first key that is there counts. In a key, @ stands for "encoder" or "decoder". */
 static const struct {
     const char *config, *gguf;
-    bool inherited; /* the whole config may say it for a section */
 } spellings[SETTING_COUNT] = {
     [SETTING_LAYERS] = {"@_layers num_@_layers @_num_hidden_layers num_hidden_layers n_layer "
                         "n_layers num_layers depth layers",
@@ -31,7 +30,7 @@ static const struct {
     [SETTING_CONTEXT] = {"max_@_positions max_position_embeddings n_positions max_seq_len "
                          "max_sequence_length model_max_length context_length seq_length n_ctx",
                          "context_length"},
-    [SETTING_VOCABULARY] = {"@_vocab_size vocab_size padded_vocab_size", "vocab_size", true},
+    [SETTING_VOCABULARY] = {"@_vocab_size vocab_size padded_vocab_size", "vocab_size"},
     [SETTING_MLP_WIDTH] = {"@_ffn_dim intermediate_size d_ff n_inner ffn_dim ffn_hidden_size "
                            "hidden_dim",
                            "feed_forward_length"},
@@ -41,16 +40,17 @@ static const struct {
     [SETTING_NORM_EPSILON] = {"rms_norm_eps layer_norm_eps layer_norm_epsilon norm_eps "
                               "norm_epsilon",
                               "attention.layer_norm_rms_epsilon attention.layer_norm_epsilon"},
-    [SETTING_DROPOUT] = {"hidden_dropout_prob hidden_dropout resid_pdrop dropout_rate dropout"},
-    [SETTING_INNER_DROPOUT] = {"activation_dropout dropout_rate"},
-    [SETTING_TIED_HEAD] = {"tie_word_embeddings", NULL, true},
-    [SETTING_DTYPE] = {"dtype torch_dtype", NULL, true},
-    [SETTING_IS_PAIR] = {"is_encoder_decoder", NULL, true},
+    [SETTING_DROPOUT] = {"hidden_dropout_prob hidden_dropout resid_pdrop dropout_rate dropout",
+                         NULL},
+    [SETTING_INNER_DROPOUT] = {"activation_dropout dropout_rate", NULL},
+    [SETTING_TIED_HEAD] = {"tie_word_embeddings", NULL},
+    [SETTING_DTYPE] = {"dtype torch_dtype", NULL},
+    [SETTING_IS_PAIR] = {"is_encoder_decoder", NULL},
     [SETTING_IS_CAUSAL] = {"is_decoder", "attention.causal"},
-    [SETTING_IS_BIDIRECTIONAL] = {"use_bidirectional_attention"},
-    [SETTING_MULTI_QUERY] = {"multi_query"},
-    [SETTING_GROUPS_QUERIES] = {"new_decoder_architecture"},
-    [SETTING_PRUNED_HEADS] = {"pruned_heads"},
+    [SETTING_IS_BIDIRECTIONAL] = {"use_bidirectional_attention", NULL},
+    [SETTING_MULTI_QUERY] = {"multi_query", NULL},
+    [SETTING_GROUPS_QUERIES] = {"new_decoder_architecture", NULL},
+    [SETTING_PRUNED_HEADS] = {"pruned_heads", NULL},
 
     [SETTING_ROPE_BASE] = {"rope_parameters.full_attention.rope_theta rope_parameters.rope_theta "
                            "rope_theta rotary_emb_base",
@@ -59,7 +59,8 @@ static const struct {
                                  "rope_local_base_freq",
                                  "rope.freq_base_swa"},
     [SETTING_ROPE_FRACTION] = {"rope_parameters.partial_rotary_factor partial_rotary_factor "
-                               "rotary_pct"},
+                               "rotary_pct",
+                               NULL},
     [SETTING_ROPE_SIZE] = {"rotary_dim", "rope.dimension_count"},
     [SETTING_ROPE_TYPE] = {"rope_parameters.full_attention.rope_type rope_parameters.rope_type "
                            "rope_scaling.rope_type rope_scaling.type",
@@ -72,31 +73,31 @@ static const struct {
                                        "rope_scaling.original_max_position_embeddings",
                                        "rope.scaling.original_context_length"},
 
-    [SETTING_LAYER_TYPES] = {"layer_types layers_block_type"},
-    [SETTING_LAYER_LETTERS] = {"hybrid_override_pattern"},
+    [SETTING_LAYER_TYPES] = {"layer_types layers_block_type", NULL},
+    [SETTING_LAYER_LETTERS] = {"hybrid_override_pattern", NULL},
     [SETTING_WINDOW] = {"sliding_window sliding_window_size", "attention.sliding_window"},
-    [SETTING_USES_WINDOW] = {"use_sliding_window"},
+    [SETTING_USES_WINDOW] = {"use_sliding_window", NULL},
     [SETTING_WINDOW_PATTERN] = {"sliding_window_pattern _sliding_window_pattern",
                                 "attention.sliding_window_pattern"},
-    [SETTING_FIRST_WINDOW_LAYER] = {"max_window_layers"},
+    [SETTING_FIRST_WINDOW_LAYER] = {"max_window_layers", NULL},
     [SETTING_CHUNK] = {"attention_chunk_size", "attention.chunk_size"},
     [SETTING_SHARED_LAYERS] = {"num_kv_shared_layers", "attention.shared_kv_layers"},
-    [SETTING_ATTENTION_LAYERS] = {"attn_layer_indices full_attn_idxs attn_layer_idx"},
-    [SETTING_ATTENTION_PERIOD] = {"attn_layer_period"},
-    [SETTING_ATTENTION_OFFSET] = {"attn_layer_offset"},
+    [SETTING_ATTENTION_LAYERS] = {"attn_layer_indices full_attn_idxs attn_layer_idx", NULL},
+    [SETTING_ATTENTION_PERIOD] = {"attn_layer_period", NULL},
+    [SETTING_ATTENTION_OFFSET] = {"attn_layer_offset", NULL},
     [SETTING_ATTENTION_INTERVAL] = {"full_attention_interval", "full_attention_interval"},
-    [SETTING_CROSS_LAYERS] = {"cross_attention_layers"},
-    [SETTING_HAS_CROSS] = {"add_cross_attention"},
+    [SETTING_CROSS_LAYERS] = {"cross_attention_layers", NULL},
+    [SETTING_HAS_CROSS] = {"add_cross_attention", NULL},
 
     [SETTING_QUERY_RANK] = {"q_lora_rank", "attention.q_lora_rank"},
     [SETTING_KV_RANK] = {"kv_lora_rank", "attention.kv_lora_rank"},
     [SETTING_LATENT_ROPE_SIZE] = {"qk_rope_head_dim", "rope.dimension_count"},
-    [SETTING_LATENT_PLAIN_SIZE] = {"qk_nope_head_dim"},
+    [SETTING_LATENT_PLAIN_SIZE] = {"qk_nope_head_dim", NULL},
     [SETTING_LATENT_KEY_SIZE] = {"qk_head_dim", "attention.key_length_mla attention.key_length"},
     [SETTING_LATENT_VALUE_SIZE] = {"v_head_dim",
                                    "attention.value_length_mla attention.value_length"},
 
-    [SETTING_INDEX_SIZE] = {"index_head_dim"},
+    [SETTING_INDEX_SIZE] = {"index_head_dim", NULL},
 
     [SETTING_EXPERTS] = {"n_routed_experts num_local_experts num_experts moe_num_experts "
                          "ffn_config.moe_num_experts",
@@ -112,9 +113,9 @@ static const struct {
 
     [SETTING_STATE_SIZE] = {"mamba_d_state ssm_state_size state_size", "ssm.state_size"},
     [SETTING_STATE_WIDTH] = {"mamba_d_ssm", "ssm.inner_size"},
-    [SETTING_STATE_EXPANSION] = {"mamba_expand expand"},
-    [SETTING_STATE_HEADS] = {"mamba_num_heads mamba_n_heads"},
-    [SETTING_STATE_HEAD_SIZE] = {"mamba_head_dim mamba_d_head"},
+    [SETTING_STATE_EXPANSION] = {"mamba_expand expand", NULL},
+    [SETTING_STATE_HEADS] = {"mamba_num_heads mamba_n_heads", NULL},
+    [SETTING_STATE_HEAD_SIZE] = {"mamba_head_dim mamba_d_head", NULL},
     [SETTING_STATE_GROUPS] = {"mamba_n_groups mamba_ngroups n_groups", "ssm.group_count"},
     [SETTING_CONV_KERNEL] = {"mamba_d_conv conv_kernel linear_conv_kernel_dim conv_L_cache",
                              "ssm.conv_kernel shortconv.l_cache"},
@@ -123,11 +124,11 @@ static const struct {
     [SETTING_LINEAR_KEY_SIZE] = {"linear_key_head_dim linear_head_dim", "ssm.state_size"},
     [SETTING_LINEAR_VALUE_HEADS] = {"linear_num_value_heads linear_num_heads",
                                     "ssm.time_step_rank"},
-    [SETTING_LINEAR_VALUE_SIZE] = {"linear_value_head_dim linear_head_dim"},
+    [SETTING_LINEAR_VALUE_SIZE] = {"linear_value_head_dim linear_head_dim", NULL},
 
     [SETTING_IMAGE_SIZE] = {"image_size img_size", "image_size"},
     [SETTING_PATCH_SIZE] = {"patch_size", "patch_size"},
-    [SETTING_CHANNELS] = {"num_channels in_channels"},
+    [SETTING_CHANNELS] = {"num_channels in_channels", NULL},
     [SETTING_MEL_BINS] = {"num_mel_bins", "num_mel_bins"},
 };
 
@@ -298,11 +299,17 @@ static const char *keys_of(const Settings *settings, Setting setting) {
     return settings->prefix ? spellings[setting].gguf : spellings[setting].config;
 }
 
+/* The whole config may say these for a section. */
+static bool is_inherited(Setting setting) {
+    return setting == SETTING_VOCABULARY || setting == SETTING_TIED_HEAD ||
+           setting == SETTING_DTYPE || setting == SETTING_IS_PAIR;
+}
+
 static void resolve(Settings *settings, Arena *arena, Setting setting, SettingsScope scope) {
     const char *keys = keys_of(settings, setting);
     const char *side = setting == SETTING_CONTEXT ? scopes[scope].context : scopes[scope].side;
     const Meta *value = find_any(settings->section, settings->prefix, keys, side);
-    if (!unless_null(value) && spellings[setting].inherited)
+    if (!unless_null(value) && is_inherited(setting))
         value = unless_null(find_any(settings->whole, settings->prefix, keys, side));
     settings->stated[setting] = unless_null(value);
     if (!value)
