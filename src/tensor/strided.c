@@ -6,7 +6,7 @@
 /* Rows of fewer elements are better read many at a time, and then picked. */
 enum { LONG_ROW = 256 };
 
-int64_t strides_count(const Strides *strides) {
+static int64_t strides_count(const Strides *strides) {
     int64_t count = 1;
     for (int axis = 0; axis < strides->rank; axis++)
         count *= strides->shape[axis];

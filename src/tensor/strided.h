@@ -15,8 +15,6 @@ typedef struct Strides {
     int64_t strides[STRIDED_RANK]; /* not negative */
 } Strides;
 
-int64_t strides_count(const Strides *strides);
-
 /* The base's position of one of the view's. */
 int64_t strides_position(const Strides *strides, int64_t position);
 

@@ -22,10 +22,6 @@ typedef struct {
     struct Ordering *ordering; /* order.c's, made when first needed */
 } Folding;
 
-/* What an op is part of, among the contents of `parent`: a child module, a pattern (counted on from
- * the modules), or NONE. */
-int folding_unit(const Folding *folding, int parent, int op);
-
 /* Among the contents of `parent`, forward, backward and recomputed ops stand apart. A module that
  * holds a checkpoint has the last two together. */
 bool folding_same_pass(const Folding *folding, int parent, int op, int other);

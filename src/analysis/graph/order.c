@@ -21,7 +21,9 @@ typedef struct Ordering {
     IntVec pool;
 } Ordering;
 
-int folding_unit(const Folding *folding, int parent, int op) {
+/* What an op is part of, among the contents of `parent`: a child module, a pattern (counted on from
+ * the modules), or NONE. */
+static int unit_of(const Folding *folding, int parent, int op) {
     int child = home_below(folding->model, parent, folding->homes[op]);
     int pattern = folding->patterns.of_op[op];
     return child == NONE && pattern != NONE ? model_module_count(folding->model) + pattern : child;
@@ -40,10 +42,10 @@ bool folding_same_pass(const Folding *folding, int parent, int op, int other) {
 }
 
 Stretch folding_leading(const Folding *folding, Stretch stretch, int parent) {
-    int unit = folding_unit(folding, parent, stretch.ops[0]);
+    int unit = unit_of(folding, parent, stretch.ops[0]);
     int count = 1;
     while (unit != NONE && count < stretch.count &&
-           folding_unit(folding, parent, stretch.ops[count]) == unit &&
+           unit_of(folding, parent, stretch.ops[count]) == unit &&
            folding_same_pass(folding, parent, stretch.ops[0], stretch.ops[count]))
         count++;
     return (Stretch){stretch.ops, count};
@@ -147,7 +149,7 @@ static void rearrange(Folding *folding, Stretch stretch, int parent) {
     ordering->level++;
     for (int i = 0; i < stretch.count; i++) {
         int op = stretch.ops[i];
-        int unit = folding_unit(folding, parent, op);
+        int unit = unit_of(folding, parent, op);
         grouped_add(&level, group_for(ordering, unit, level.group_count));
         add_needs(folding, &level, &folding->graph->ops.items[op]);
         idle[i] = prepares_weights(folding, &folding->graph->ops.items[op]);
@@ -168,7 +170,7 @@ static bool is_tidy(Folding *folding, Stretch stretch, int parent) {
     Ordering *ordering = folding->ordering;
     ordering->level++;
     for (int i = 0, before = NONE; i < stretch.count; i++) {
-        int unit = folding_unit(folding, parent, stretch.ops[i]);
+        int unit = unit_of(folding, parent, stretch.ops[i]);
         if (unit != NONE && unit != before) {
             if (ordering->unit_levels[unit] == ordering->level)
                 return false;

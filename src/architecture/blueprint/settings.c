@@ -128,8 +128,6 @@ static const struct {
 
     [SETTING_IMAGE_SIZE] = {"image_size img_size", "image_size"},
     [SETTING_PATCH_SIZE] = {"patch_size", "patch_size"},
-    [SETTING_CHANNELS] = {"num_channels in_channels", NULL},
-    [SETTING_MEL_BINS] = {"num_mel_bins", "num_mel_bins"},
 };
 
 static const struct {

@@ -82,8 +82,6 @@ typedef enum {
 
     SETTING_IMAGE_SIZE,
     SETTING_PATCH_SIZE,
-    SETTING_CHANNELS,
-    SETTING_MEL_BINS,
     SETTING_COUNT
 } Setting;
 

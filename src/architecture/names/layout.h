@@ -54,7 +54,3 @@ Weights layout_outside(const Layout *layout, int stack, Slot slot);
 
 /* Only in the stack's home; with NONE, only in no stack's. */
 Weights layout_at_home(const Layout *layout, int stack, Slot slot);
-
-static inline bool layout_layer_has(const Layout *layout, int stack, int layer, Slot slot) {
-    return layout_in_layer(layout, stack, layer, slot).weight != NONE;
-}
