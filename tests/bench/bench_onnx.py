@@ -55,6 +55,9 @@ def races():
     diff = ours("diff", deep, edited_copy(deep), "--graph")
     both = in_turns(diff, ours("graph", deep, "--json"), rounds=5)
     yield costs("diff --graph deep.onnx, renamed and edited", both[0], "graph --json", both[1], 3)
+    unfolded = ("graph", deep, "--no-fold")
+    both = in_turns(ours(*unfolded, "--format", "boxes"), ours(*unfolded, "--depth", "0"))
+    yield costs("graph --format boxes deep.onnx, unfolded", both[0], "lanes", both[1], 3)
     for command in (["summary"], ["graph", "--json"]):
         whole, part = (seconds(ours(*command, path)) for path in (deep, tenth))
         yield costs(f"{' '.join(command)}, 100,000 ops", whole, "10,000 ops", part, 14)

@@ -202,6 +202,13 @@ def test_the_ascii_form_has_the_same_columns():
     assert [*map(len, plain.splitlines())] == [*map(len, boxes(SAMPLE, module).splitlines())]
 
 
+def test_a_part_and_a_module_in_it(tmp_path):
+    for name in "decoder", "encoder":
+        (tmp_path / f"{name}.onnx").write_bytes(SAMPLE.read_bytes())
+    assert "▸ vision_tower" in boxes(tmp_path, "encoder")
+    assert boxes(tmp_path, "encoder.vision_tower").startswith("encoder › vision_tower\n")
+
+
 def test_a_level_that_is_not_there():
     def why(name):
         return refusal("graph", SAMPLE, "--format", "boxes", name)

@@ -81,7 +81,7 @@ static void draw_breadcrumb(const BoxesView *view, const List *list, Rect row) {
     Line line = {0};
     Line hints = {0};
     if (diagram_extent(view->diagram).width > view->area.width)
-        keys_add_hint(&hints, "<", "> pan");
+        keys_add_hint(&hints, "<>", "pan");
     if (level_exists(lanes_folded_graph(list->outline), cursor_node(list)))
         keys_add_hint(&hints, "Enter", "in");
     if (view->level)

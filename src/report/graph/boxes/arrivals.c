@@ -81,7 +81,7 @@ static void set_arrival(Diagram *diagram, const Arrivals *arrivals, int index, i
 
 /* The wires on one side of the middle one. */
 static void meet(Diagram *diagram, int layer, const Arrivals *arrivals, int direction) {
-    Spot *spot = &diagram->spots.items[arrivals->links[0]->lower];
+    Spot *spot = &diagram->spots.items[diagram->links.items[arrivals->first_link].lower];
     bool framed = is_frame(diagram, spot);
     int margin = framed ? 2 : 0;
     int *extent = direction > 0 ? &spot->right : &spot->left;

@@ -110,7 +110,7 @@ static int64_t bytes_of(const Diagram *diagram, int value) {
 static void note_value(Diagram *diagram, int box, const FoldedEdge *edge) {
     Box *own = &diagram->boxes.items[box];
     int value =
-        edge->from == NONE ? edge->used : folded_leaving(diagram->folded, edge->from, edge->value);
+        folded_leaving(diagram->folded, edge->from == NONE ? own->node : edge->from, edge->value);
     if (own->value != NONE)
         own->more_values++;
     if (own->value == NONE || bytes_of(diagram, value) > bytes_of(diagram, own->value))

@@ -118,7 +118,7 @@ static void add_name(const Diagram *diagram, int box, Text *text) {
                model_module(folded->model, repeats->module)->depth)
             module = model_module(folded->model, module)->parent;
         size_t stem;
-        model_add_path(text, folded->model, repeats->ancestor, module);
+        model_add_path(text, folded->model, level_path_start(folded, own->repeats), module);
         text_addf(text, "-%lld",
                   (long long)label_number(model_module(folded->model, repeats->ref)->label, &stem));
     }

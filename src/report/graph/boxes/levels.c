@@ -50,15 +50,28 @@ int level_first(const Folded *folded) {
     return level;
 }
 
+static int part_module(const Model *model) {
+    const ModelPart *part = graph_part_in_view(model);
+    if (!part || !*part->prefix)
+        return ROOT_MODULE;
+    Text path = {0};
+    int module = model_find_module(model, graph_part_add_path(&path, part));
+    text_free(&path);
+    return module == NONE ? ROOT_MODULE : module;
+}
+
+int level_path_start(const Folded *folded, int node) {
+    const FoldedNode *own = folded_node(folded, node);
+    if (own->ancestor != ROOT_MODULE)
+        return own->ancestor;
+    int part = part_module(folded->model);
+    return model_contains(folded->model, part, own->module) ? part : ROOT_MODULE;
+}
+
 /* A module may have no node of its own: then it is the level that shows its first ops. */
 static int level_of_module(const Folded *folded, int module) {
     const Model *model = folded->model;
-    const ModelPart *part = graph_part_in_view(model);
-    Text path = {0};
-    bool is_whole = module == ROOT_MODULE ||
-                    (part && model_find_module(model, graph_part_add_path(&path, part)) == module);
-    text_free(&path);
-    if (is_whole)
+    if (module == ROOT_MODULE || module == part_module(model))
         return 0;
     for (int at = 1; at < folded->nodes.count; at++) {
         const FoldedNode *node = folded_node(folded, at);
@@ -164,7 +177,7 @@ void level_add_short_name(Text *text, const Folded *folded, int node) {
         op_subgraph(&graph->ops.items[graph->blocks.items[own->ref].owner], own->count, &attribute);
         text_add(text, attribute);
     } else if (own->kind != FOLDED_RUN && own->kind != FOLDED_MICRO_BATCHES) {
-        folded_add_path(text, folded, own->ancestor, node);
+        folded_add_path(text, folded, level_path_start(folded, node), node);
     }
     if (text->length > start)
         return;

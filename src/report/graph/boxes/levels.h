@@ -26,6 +26,9 @@ size_t level_path_length(const Model *model, const char *name);
 /* Appends a name that level_find takes; nothing for the first level. */
 void level_add_name(Text *text, const Folded *folded, int level);
 
+/* The module that a node's path is told from. A part is not named again in each of its boxes. */
+int level_path_start(const Folded *folded, int node);
+
 /* Appends what a node is called in its level: its path from there, or else what it is. */
 void level_add_short_name(Text *text, const Folded *folded, int node);
 
