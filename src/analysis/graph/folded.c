@@ -227,9 +227,22 @@ static void add_port_names(Text *text, const Folded *folded, int node) {
         text_addf(text, "%s …", first);
 }
 
+/* No tensor gives it a module, since it takes the weight of another. */
+static bool is_tied_head(const Model *model, const Op *op) {
+    const Graph *graph = model->graph;
+    if (graph->origin != ORIGIN_ARCHITECTURE || !text_equal(op->type, "Gemm") ||
+        op->inputs.count < 2 || op->inputs.items[1] == NONE)
+        return false;
+    int weight = graph->values.items[op->inputs.items[1]].tensor;
+    return weight != NONE && model_tensor(model, weight)->module != op->module;
+}
+
 void folded_add_title(Text *text, const Folded *folded, int node) {
     const FoldedNode *own = folded_node(folded, node);
-    if (own->kind == FOLDED_PATTERN)
+    const Model *model = folded->model;
+    if (own->kind == FOLDED_OP && is_tied_head(model, &model->graph->ops.items[own->ref]))
+        text_add(text, "lm_head, tied");
+    else if (own->kind == FOLDED_PATTERN)
         text_add(text, pattern_name(own->ref));
     else if (own->kind == FOLDED_RUN)
         add_types(text, folded, node);

@@ -22,7 +22,7 @@ typedef enum {
     FOLDED_OP,       /* `ref` is the op; its children are its subgraphs */
     FOLDED_SUBGRAPH, /* `ref` is the block, and `count` says which of its op's it is */
     FOLDED_MODULE,   /* or a piece of one, where a dependency splits it */
-    FOLDED_REPEATS,  /* `count` modules, from `module` to `ref`, like the one before them */
+    FOLDED_REPEATS,  /* `count` like modules, from `module` to `ref`; the one before may do more */
     FOLDED_RUN,      /* consecutive ops that are in no child of `module` */
     FOLDED_PATTERN,  /* `ref` is for pattern_name */
     FOLDED_INPUTS,   /* `count` of them, such as a KV cache's */

@@ -6,7 +6,8 @@
 
 enum {
     SHORTEST_REPEAT = 2,
-    SHORTEST_RUN = 4, /* one fewer at the top, beside modules that are folded too */
+    FIRST_LAYERS_SHARE = 8, /* one in so many of its ops may be its own */
+    SHORTEST_RUN = 4,       /* one fewer at the top, beside modules that are folded too */
     LONGEST_BARE_LIST = 6,
     MOST_BARE_PORTS = 6,
     SHORTEST_PORT_RUN = 3,
@@ -80,41 +81,54 @@ static const Match *match_of(const Folding *folding, int parent, Stretch part) {
     return match->op_count == part.count ? match : NULL;
 }
 
-/* True when `next` is the neighbouring layer, and does what `previous` does. */
-static bool repeats(const Folding *folding, int parent, Stretch previous, Stretch next) {
+/* True when `next` is the neighbouring layer, and does what `previous` does. With a `leeway`, that
+ * may have so many ops more, and a few weights for them. */
+static bool repeats(const Folding *folding, int parent, Stretch previous, Stretch next,
+                    int leeway) {
     const Op *ops = folding->graph->ops.items;
     int a = child_of(folding, parent, previous);
     int b = child_of(folding, parent, next);
-    if (a == NONE || b == NONE || previous.count != next.count || next.count == 1)
+    int more = previous.count - next.count;
+    if (a == NONE || b == NONE || more < 0 || more > leeway || next.count == 1)
         return false;
     const Module *left = model_module(folding->model, a);
     const Module *right = model_module(folding->model, b);
     size_t stem, next_stem;
     int64_t number = label_number(left->label, &stem);
     int step = ops[next.ops[0]].backward ? -1 : 1;
-    if (left->totals->elements != right->totals->elements || number == NONE ||
+    int64_t heavier = left->totals->elements - right->totals->elements;
+    if (heavier < 0 || heavier > (more ? right->totals->elements / 100 : 0) || number == NONE ||
         label_number(right->label, &next_stem) != number + step || stem != next_stem ||
         strncmp(left->label, right->label, stem) != 0)
         return false;
-    for (int i = 0; i < next.count; i++) {
+    int matched = 0;
+    for (int i = 0; matched < next.count && i - matched <= more; i++) {
         const Op *one = &ops[previous.ops[i]];
-        const Op *other = &ops[next.ops[i]];
-        if (!text_equal(one->type, other->type) || !text_equal(one->device, other->device))
-            return false;
+        const Op *other = &ops[next.ops[matched]];
+        if (text_equal(one->type, other->type) && text_equal(one->device, other->device))
+            matched++;
     }
-    return true;
+    return matched == next.count;
 }
 
-/* How many repeats of `first` follow it, if they are enough to fold. */
-static int count_repeats(const Folding *folding, Stretch whole, Stretch first, int parent) {
+/* Some layers that follow each other and are alike. */
+typedef struct {
+    int count, ops; /* of each */
+} Repeats;
+
+/* Those that follow `first` and repeat it, if they are enough to fold. It may also make something
+ * for them all, as T5's first layer makes the bias. */
+static Repeats find_repeats(const Folding *folding, Stretch whole, Stretch first, int parent) {
     int count = 0;
+    int ops = 0;
     for (Stretch last = first; first.count > 1 && stretch_after(whole, last).count; count++) {
         Stretch next = folding_leading(folding, stretch_after(whole, last), parent);
-        if (!repeats(folding, parent, last, next))
+        if (!repeats(folding, parent, last, next, count ? 0 : first.count / FIRST_LAYERS_SHARE))
             break;
         last = next;
+        ops = next.count;
     }
-    return count < SHORTEST_REPEAT ? 0 : count;
+    return count < SHORTEST_REPEAT ? (Repeats){0} : (Repeats){count, ops};
 }
 
 /* A list of layers that comes to a few rows, once its repeats are folded. */
@@ -127,10 +141,10 @@ static bool is_short_list(const Folding *folding, Stretch stretch, int module) {
         if (child == NONE || rows >= LONGEST_BARE_LIST ||
             !text_is_digit(model_module(folding->model, child)->label[0]))
             return false;
-        int count = count_repeats(folding, stretch, part, module);
-        if (count)
+        Repeats others = find_repeats(folding, stretch, part, module);
+        if (others.count)
             rows++;
-        part.count *= 1 + count;
+        part.count += others.count * others.ops;
         stretch = stretch_after(stretch, part);
     }
     return true;
@@ -139,8 +153,13 @@ static bool is_short_list(const Folding *folding, Stretch stretch, int module) {
 /* A module gets a node unless it holds one thing only, or is just a short list of layers. */
 static void add_module(Folding *folding, Stretch stretch, int module, Place place) {
     Stretch first = folding_leading(folding, stretch, module);
-    bool wraps = first.count == stretch.count &&
-                 (child_of(folding, module, first) != NONE || match_of(folding, module, first));
+    int child = child_of(folding, module, first);
+    bool wraps =
+        first.count == stretch.count && (child != NONE || match_of(folding, module, first));
+    /* A layer that is a list of its parts, as T5's is, stays one row. */
+    if (wraps && child != NONE && text_is_digit(model_module(folding->model, module)->label[0]))
+        wraps = !is_short_list(folding, stretch, child) ||
+                folding_leading(folding, stretch, child).count == stretch.count;
     place.module = module;
     place.is_top = false;
     if (stretch.count == 1 || wraps || is_short_list(folding, stretch, module)) {
@@ -155,18 +174,19 @@ static void add_module(Folding *folding, Stretch stretch, int module, Place plac
 /* Adds a child module and the repeats that follow it, and returns all of their ops. */
 static Stretch add_child(Folding *folding, Stretch whole, Stretch first, Place place) {
     add_module(folding, first, child_of(folding, place.module, first), place);
-    int count =
-        folding->folded->options.unfolded ? 0 : count_repeats(folding, whole, first, place.module);
-    if (!count)
+    Repeats others = {0};
+    if (!folding->folded->options.unfolded)
+        others = find_repeats(folding, whole, first, place.module);
+    if (!others.count)
         return first;
-    Stretch all = {first.ops + first.count, count * first.count};
+    Stretch all = {first.ops + first.count, others.count * others.ops};
     FoldedNode own = node_for(folding, FOLDED_REPEATS, all, place);
-    own.count = count;
+    own.count = others.count;
     own.module = child_of(folding, place.module, all);
     own.ref = child_of(folding, place.module, (Stretch){all.ops + all.count - 1, 1});
     place.node = begin(folding, place.node, own);
-    for (int i = 0; i < count; i++) {
-        Stretch member = {all.ops + i * first.count, first.count};
+    for (int i = 0; i < others.count; i++) {
+        Stretch member = {all.ops + i * others.ops, others.ops};
         add_module(folding, member, child_of(folding, place.module, member), place);
     }
     end(folding, place.node);

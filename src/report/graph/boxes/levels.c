@@ -181,10 +181,9 @@ void level_add_short_name(Text *text, const Folded *folded, int node) {
     }
     if (text->length > start)
         return;
-    if (own->kind == FOLDED_OP)
+    folded_add_title(text, folded, node);
+    if (own->kind == FOLDED_OP && text->length == start)
         add_op_name(text, folded->model, &graph->ops.items[own->ref]);
-    else
-        folded_add_title(text, folded, node);
 }
 
 static void add_top_name(Text *text, const Model *model) {

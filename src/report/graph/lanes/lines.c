@@ -64,7 +64,7 @@ static void add_folded_label(const Folded *folded, int index, bool open, Line *l
     folded_add_title(&title, folded, index);
     switch (node->kind) {
     case FOLDED_OP:
-        add_op_label(folded->model, node, text_string(&path), line);
+        add_op_label(folded->model, node, text_string(title.length ? &title : &path), line);
         break;
     case FOLDED_SUBGRAPH:
         add_subgraph_label(graph, node, line);
