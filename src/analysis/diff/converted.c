@@ -16,6 +16,11 @@ int diff_converted_side(const Diff *diff) {
     return first ? SIDE_FIRST : SIDE_SECOND;
 }
 
+int diff_understood_side(const Diff *diff) {
+    int side = diff_converted_side(diff);
+    return side != NONE && conversion_on(diff, side).is_known ? side : NONE;
+}
+
 typedef struct {
     Diff *diff;
     DiffEntries *entries;
@@ -121,6 +126,18 @@ static void compare_shapes(Matching *matching, DiffEntry *entry, const Piece *or
     add_views(matching, entry, &alignment);
 }
 
+static void count_renames(Diff *diff, const DiffEntry *entry) {
+    if (!diff->renamed[SIDE_FIRST])
+        return;
+    Renamed *first = &diff->renamed[SIDE_FIRST][entry->first];
+    Renamed *second = &diff->renamed[SIDE_SECOND][entry->second];
+    for (int i = 0; i < diff->renames.count; i++)
+        if ((first->rules | second->rules) & UINT64_C(1) << i)
+            diff->renames.items[i].tensors++;
+    first->rules = 0;
+    second->rules = 0;
+}
+
 static void add_pair(Matching *matching, const Piece *original, const Piece *converted) {
     const Piece *pieces[SIDES];
     pieces[matching->original] = original;
@@ -138,6 +155,7 @@ static void add_pair(Matching *matching, const Piece *original, const Piece *con
         entry.note = arena_printf(&matching->diff->arena, "against %s: one of them ties its output",
                                   tensor_peek_name(second, &matching->scratch));
     }
+    count_renames(matching->diff, &entry);
     compare_shapes(matching, &entry, original, converted);
     vec_push(matching->entries, entry);
 }
@@ -201,20 +219,23 @@ static void add_lone(Matching *matching, int side) {
 }
 
 static void list_pieces(Matching *matching, int side, const Pieces *converted) {
+    const Model *model = diff_model(matching->diff, side);
+    const Renamed *renamed = matching->diff->renamed[side];
+    const char **names = renamed ? mem_array(const char *, model_tensor_count(model)) : NULL;
+    for (int i = 0; names && i < model_tensor_count(model); i++)
+        names[i] = renamed[i].name;
     matching->pieces[side] =
-        pieces_of(diff_model(matching->diff, side), matching->tensor_is_paired[side],
-                  &matching->conversion, converted);
+        pieces_of(model, names, matching->tensor_is_paired[side], &matching->conversion, converted);
+    free(names);
     matching->piece_is_paired[side] = mem_array(bool, matching->pieces[side].list.count);
 }
 
 void diff_pair_converted(Diff *diff, const int *partners, DiffEntries *entries) {
-    Matching matching = {.diff = diff, .entries = entries, .converted = diff_converted_side(diff)};
+    Matching matching = {.diff = diff, .entries = entries, .converted = diff_understood_side(diff)};
     if (matching.converted == NONE)
         return;
     matching.original = diff_other_side(matching.converted);
     matching.conversion = conversion_on(diff, matching.converted);
-    if (!matching.conversion.is_known)
-        return;
     for (int side = 0; side < SIDES; side++)
         matching.tensor_is_paired[side] =
             mem_array(bool, model_tensor_count(diff_model(diff, side)));

@@ -80,6 +80,7 @@ typedef struct {
     bool graphs_differ;  /* for the caller to set; it does not count, but is told */
     DiffChange *modules; /* for each module of the first: the sum of all inside */
     double tolerance;
+    struct Renamed *renamed[2]; /* private: by side and tensor, for pairing with GGUF; or NULL */
     Arena arena;
 } Diff;
 

@@ -2,6 +2,7 @@
  * are rewritten step by step, and matched after each. */
 #include "analysis/diff/steps.h"
 #include "architecture/exported.h"
+#include "architecture/names/roles.h"
 #include "architecture/wrappers.h"
 
 enum {
@@ -375,6 +376,35 @@ static void match_paths(Pairing *pairing) {
     match(pairing, "", "", 0);
 }
 
+static Renamed *list_renamed(Pairing *pairing, const Side *side) {
+    Renamed *renamed = arena_array(&pairing->diff->arena, Renamed, model_tensor_count(side->model));
+    for (int i = 0; i < model_tensor_count(side->model); i++)
+        if (side->rules[i])
+            renamed[i] =
+                (Renamed){arena_string(&pairing->diff->arena, side->keys[i]), side->rules[i]};
+    return renamed;
+}
+
+/* Pairs that a rename made with a GGUF file are made again by their roles, so that the converter's
+ * changes are undone. */
+static void leave_to_roles(Pairing *pairing, int converted) {
+    Diff *diff = pairing->diff;
+    const Model *model = diff_model(diff, converted);
+    for (int i = 0; i < model_tensor_count(diff->first); i++) {
+        int pair[SIDES] = {i, pairing->partners[i]};
+        if (pair[SIDE_SECOND] == NONE || !(diff->renamed[SIDE_FIRST][i].name ||
+                                           diff->renamed[SIDE_SECOND][pair[SIDE_SECOND]].name))
+            continue;
+        const Tensor *tensor = model_tensor(model, pair[converted]);
+        Slot slot = role_of_tensor(model, tensor).slot;
+        if (slot == SLOT_NONE || slot >= SLOT_ADAPTER)
+            continue;
+        for (int side = 0; side < SIDES; side++)
+            diff->renamed[side][pair[side]] = (Renamed){tensor_path(tensor), 0};
+        pairing->partners[i] = NONE;
+    }
+}
+
 static void drop_idle_renames(Diff *diff) {
     int kept = 0;
     for (int i = 0; i < diff->renames.count; i++) {
@@ -397,12 +427,19 @@ bool diff_pair_names(Diff *diff, const DiffOptions *options, int *partners, Erro
     start_side(&pairing, &pairing.first, diff->first);
     start_side(&pairing, &pairing.second, diff->second);
     bool ok = apply_given(&pairing, options, error);
+    int converted = ok && pairing.given ? diff_understood_side(diff) : NONE;
+    if (converted != NONE) {
+        diff->renamed[SIDE_FIRST] = list_renamed(&pairing, &pairing.first);
+        diff->renamed[SIDE_SECOND] = list_renamed(&pairing, &pairing.second);
+    }
     if (ok) {
         equate_bare_arrays(&pairing);
         match(&pairing, "", "", 0);
         infer(&pairing);
         match_paths(&pairing);
     }
+    if (converted != NONE)
+        leave_to_roles(&pairing, converted);
     drop_idle_renames(diff);
     free_side(&pairing.first);
     free_side(&pairing.second);

@@ -24,6 +24,12 @@ static inline const Tensor *diff_tensor(const Diff *diff, const DiffEntry *entry
  * Adds to the diff's renames and notes. */
 bool diff_pair_names(Diff *diff, const DiffOptions *options, int *partners, Error *error);
 
+/* What the user's renames make of a tensor that is then paired by its role. */
+typedef struct Renamed {
+    const char *name; /* NULL if they leave it as it is */
+    uint64_t rules;   /* a bit for each of the diff's renames that is yet to count it */
+} Renamed;
+
 typedef struct {
     int first, second;
 } Pair;
@@ -36,6 +42,9 @@ void diff_pair_shared(Diff *diff, int *partners, Pairs *more);
 
 /* The side that is a llama.cpp conversion while the other is not, or NONE. */
 int diff_converted_side(const Diff *diff);
+
+/* The same, if what the converter does to that side's architecture is known. */
+int diff_understood_side(const Diff *diff);
 
 typedef VEC(DiffEntry) DiffEntries;
 

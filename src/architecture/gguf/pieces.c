@@ -1,5 +1,7 @@
 #include "architecture/gguf/pieces.h"
 
+#include "architecture/guess.h"
+
 enum { MOST_EXPERTS = 4096 }; /* of a tensor that is taken apart */
 
 /* What is known of a module from the names down to it. */
@@ -12,6 +14,7 @@ typedef struct {
 typedef struct {
     Pieces *pieces;
     const Pieces *converted;
+    const Model *named; /* has the same tensors, by the names that tell their roles */
     unsigned changes;
     int64_t layers; /* of the model proper, by both its config and its conversion */
     Place *places;  /* by module */
@@ -52,7 +55,7 @@ static Place *find_places(const Model *model) {
 static bool is_for_pretraining(const Listing *listing, const Tensor *tensor, Slot slot) {
     if (slot != SLOT_CLASSIFIER)
         return slot >= SLOT_POOLER && slot < SLOT_ADAPTER;
-    int parent = model_module(listing->pieces->model, tensor->module)->parent;
+    int parent = model_module(listing->named, tensor->module)->parent;
     return parent != NONE && listing->places[parent].role.slot == SLOT_HEAD_DENSE;
 }
 
@@ -109,7 +112,7 @@ static void add_experts(const Listing *listing, Piece piece, const Array *form) 
 }
 
 static void add_tensor(const Listing *listing, int index) {
-    const Model *model = listing->pieces->model;
+    const Model *model = listing->named;
     const Tensor *tensor = model_tensor(model, index);
     const Place *place = &listing->places[tensor->module];
     Role role = role_of_own_tensor(model, place->role, tensor);
@@ -129,7 +132,7 @@ static void add_tensor(const Listing *listing, int index) {
                            .is_bias = is_bias && role.slot != SLOT_ROUTER_BIAS};
     bool of_experts = role.slot >= SLOT_EXPERT_GATE_UP && role.slot <= SLOT_EXPERT_DOWN;
     if (of_experts && role.expert == NONE)
-        add_experts(listing, piece, tensor_form(tensor));
+        add_experts(listing, piece, tensor_form(model_tensor(listing->pieces->model, index)));
     else
         add_split(listing, piece);
 }
@@ -148,19 +151,49 @@ static int by_key(int a, int b, void *context) {
     return compare_keys(list[a].key, list[b].key);
 }
 
-Pieces pieces_of(const Model *model, const bool *taken, const Conversion *conversion,
-                 const Pieces *converted) {
+/* A model of names alone. NULL if they pass a limit. */
+static Model *model_of_names(const Model *model, const char *const *renamed) {
+    Model *named = model_new(model->source);
+    Text path = {0};
+    for (int i = 0; named && i < model_tensor_count(model); i++) {
+        const char *name =
+            renamed[i] ? renamed[i] : tensor_peek_name(model_tensor(model, i), &path);
+        if (!model_add_tensor(named, name, &(Error){0})) {
+            model_release(named);
+            named = NULL;
+        }
+    }
+    text_free(&path);
+    if (named)
+        model_finish(named, &guesses_from_names);
+    return named;
+}
+
+/* Of several with one key the first counts, so those that the user has renamed go before. */
+static void add_tensors(const Listing *listing, const char *const *renamed, const bool *taken) {
+    const Model *model = listing->pieces->model;
+    for (int pass = renamed ? 0 : 1; pass < 2; pass++)
+        for (int at = 0; at < model_tensor_count(model); at++) {
+            int index = model->order[at];
+            bool is_due = (renamed && renamed[index]) == (pass == 0);
+            if (is_due && !taken[index] && model_tensor(model, index)->piece_of == NONE)
+                add_tensor(listing, index);
+        }
+}
+
+Pieces pieces_of(const Model *model, const char *const *renamed, const bool *taken,
+                 const Conversion *conversion, const Pieces *converted) {
     Pieces pieces = {.model = model,
                      .unconverted = mem_array(const char *, model_tensor_count(model))};
     int64_t layers = MAX(conversion_setting(conversion, "block_count", INT64_MAX),
                          meta_int(model_whole(model)->config, "num_hidden_layers", INT64_MAX));
-    Listing listing = {&pieces, converted, conversion->changes, layers, find_places(model)};
-    for (int at = 0; at < model_tensor_count(model); at++) {
-        int index = model->order[at];
-        if (!taken[index] && model_tensor(model, index)->piece_of == NONE)
-            add_tensor(&listing, index);
-    }
+    Model *named = renamed ? model_of_names(model, renamed) : NULL;
+    Listing listing = {&pieces, converted, named ? named : model, conversion->changes,
+                       layers,  NULL};
+    listing.places = find_places(listing.named);
+    add_tensors(&listing, renamed, taken);
     free(listing.places);
+    model_release(named);
     for (int i = 0; i < pieces.list.count; i++)
         vec_push(&pieces.by_key, i);
     if (pieces.list.count)

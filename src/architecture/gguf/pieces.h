@@ -29,9 +29,10 @@ typedef struct {
 } Pieces;
 
 /* Of the tensors that are not `taken`. Those of the converted model come first, with NULL for
- * `converted`, and then say how far the original's are to be split. */
-Pieces pieces_of(const Model *model, const bool *taken, const Conversion *conversion,
-                 const Pieces *converted);
+ * `converted`, and then say how far the original's are to be split. `renamed` may be NULL, or else
+ * has by tensor the name that tells its role, or NULL for its own. */
+Pieces pieces_of(const Model *model, const char *const *renamed, const bool *taken,
+                 const Conversion *conversion, const Pieces *converted);
 void pieces_free(Pieces *pieces);
 
 /* The first with that key, or NULL. */
