@@ -178,5 +178,14 @@ def test_each_part_of_a_pipeline_is_described(tmp_path):
     (tmp_path / "model_index.json").write_text(json.dumps(index))
     assert output("info", tmp_path).startswith("text_encoder · decoder · 3 layers")
     parts = architecture(tmp_path)["parts"]
-    assert [(part["path"], part["layers"]) for part in parts] == [("text_encoder", 3), ("vae", None)]
+    assert [(part["path"], part["layers"]) for part in parts] == [
+        ("text_encoder", 3),
+        ("vae", None),
+    ]
     assert "several parts" in refusal("info", tmp_path, "--config", tmp_path / "text_encoder")
+
+
+def test_the_stages_of_a_unet_are_no_layers(tmp_path):
+    blocks = [f"{side}_blocks.{i}.attentions.0" for side in ("down", "up") for i in range(2)]
+    parts = {f"{block}.to_{n}.weight": (8, 8) for block in blocks for n in ("q", "k", "v", "out.0")}
+    assert architecture(write_arrays(tmp_path / "a.safetensors", parts))["layers"] is None

@@ -7,7 +7,7 @@ import checkpoints
 import numpy as np
 import pytest
 from checkpoints import INNER, VOCABULARY, WIDTH, write
-from helpers import ROOT, output, refusal, report, run
+from helpers import ROOT, output, refusal, report, run, write_arrays
 
 LAYER = "model.layers.0."
 SIZES = ["--dim", "batch=2", "--dim", "sequence=5"]
@@ -55,6 +55,65 @@ def test_a_head_that_the_class_does_not_load_is_said_not_to_run(tmp_path):
     graph = report("graph", write(tmp_path, architectures=["LlamaModel"]))
     assert graph["outputs"] == ["last_hidden_state"]
     assert graph["provenance"].endswith("; not run: lm_head")
+
+
+def test_a_tied_head_is_named(tmp_path):
+    write(tmp_path / "tied", tensors={"lm_head.weight": None}, tie_word_embeddings=True)
+    assert "Gemm  lm_head, tied" in output("graph", tmp_path / "tied")
+    assert "tied" not in output("graph", write(tmp_path / "own"))
+
+
+def test_a_resized_vocabulary_is_the_tensors(tmp_path):
+    graph = report("graph", write(tmp_path, vocab_size=VOCABULARY - 1), *SIZES)
+    assert graph["values"][-1]["shape"] == [2, 5, VOCABULARY]
+    assert "vocabulary: the config says 9" in output("check", tmp_path, status=None)
+
+
+def rewrite(folder, change):
+    path = folder / "model.safetensors"
+    shapes = {row["path"]: tuple(row["shape"]) for row in report("summary", path)["tensors"]}
+    write_arrays(path, change(shapes))
+    return folder
+
+
+def under(prefix, shapes):
+    return {prefix + name: shape for name, shape in shapes.items()}
+
+
+def test_a_model_for_embeddings_may_keep_the_class_that_it_was_trained_from(tmp_path):
+    write(tmp_path, tensors={"lm_head.weight": None}, tie_word_embeddings=False)
+    rewrite(tmp_path, lambda shapes: {n.removeprefix("model."): s for n, s in shapes.items()})
+    assert report("graph", tmp_path)["outputs"] == ["last_hidden_state"]
+    assert "not tied" not in output("check", tmp_path, status=None)
+
+
+def test_what_a_training_checkpoint_keeps_beside_the_model(tmp_path):
+    rewrite(write(tmp_path), lambda own: under("model.", own) | under("ema.", own) | {"loss": ()})
+    assert report("graph", tmp_path)["provenance"].endswith(("not run: ema", "not run: model"))
+    assert report("info", tmp_path)["architecture"]["active_params"] is None
+    rewrite(tmp_path, lambda shapes: shapes | {"temperature": ()})
+    assert "temperature has no place" in refusal("graph", tmp_path)
+
+
+def test_gptq_may_have_a_bias_that_the_family_lacks(tmp_path):
+    down = LAYER + "self_attn.o_proj."
+    packed = {
+        down + "weight": None,
+        down + "qweight": np.zeros((1, WIDTH), np.int32),
+        down + "qzeros": np.full((1, 1), 0x77777777, np.int32),
+        down + "scales": np.ones((1, WIDTH), np.float16),
+        down + "bias": (WIDTH,),
+    }
+    config = {"quant_method": "gptq", "bits": 4, "group_size": 8}
+    graph = report("graph", write(tmp_path, tensors=packed, quantization_config=config))
+    assert down + "bias" in {value.get("tensor") for value in graph["values"]}
+
+
+def test_the_way_to_a_config_is_told(tmp_path):
+    (write(tmp_path) / "config.json").unlink()
+    assert "--config FILE" in refusal("graph", tmp_path)
+    (tmp_path / "adapter_config.json").write_text('{"peft_type": "LORA"}')
+    assert "base model" in refusal("graph", tmp_path)
 
 
 def test_a_part_of_a_pipeline_is_named(tmp_path):

@@ -279,8 +279,8 @@ def test_the_graphs_of_two_configs(tmp_path):
     first = folder("a")
     assert edits_between(first, folder("b")) == []
     ((kind, edit),) = edits_between(first, folder("c", rope_theta=10000))
-    assert (kind, edit["changes"][0]["from"]) == ("changed", "[1, 0.1]")
-    assert edit["changes"][0]["to"] == "[1, 0.01]"
+    assert (kind, edit["changes"][0]["from"]) == ("changed", "100")
+    assert edit["changes"][0]["to"] == "10000"
     found = edits_between(first, folder("d", sliding_window=32))
     assert [edit["module"] for _, edit in found] == [
         f"model.layers.{i}.self_attn" for i in range(3)

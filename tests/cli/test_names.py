@@ -83,6 +83,13 @@ def test_the_config_says_where_wav2vec2_has_its_norms(tmp_path, stable):
     assert list(tensors(tmp_path)) == (paths[::-1] if stable else paths)
 
 
+def test_the_first_gpt_has_its_norms_last(tmp_path):
+    paths = [f"h.0.{module}.weight" for module in ("attn.c_attn", "ln_1", "mlp.c_fc", "ln_2")]
+    write(tmp_path, paths)
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "openai-gpt"}))
+    assert list(tensors(tmp_path)) == paths
+
+
 def test_sorting_by_name(tmp_path):
     paths = ["head.weight", "head.bias", "layers.2.k.weight", "layers.10.q.weight", "wte.weight"]
     file = write(tmp_path, paths)

@@ -173,6 +173,28 @@ def test_a_gguf_file_is_described_as_its_original(tmp_path, family):
     assert elements(found["cache"], 20) == elements(original["cache"], 20)
 
 
+SMALL = {"hidden_size": 24, "intermediate_size": 20, "num_hidden_layers": 2}
+SMALL |= {"num_attention_heads": 2}
+TEXT = {**SMALL, "vocab_size": 50, "max_position_embeddings": 32}
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes", "form"),
+    [
+        ("GitForCausalLM", {"vision_config": {**SMALL, "num_attention_heads": 3}}, "decoder"),
+        ("LayoutLMv3Model", {"coordinate_size": 4, "shape_size": 4}, "encoder"),
+        ("ViltModel", {}, "encoder"),
+        ("MobileBertModel", {"embedding_size": 8, "intra_bottleneck_size": 8}, "encoder"),
+    ],
+)
+def test_a_model_of_text_that_does_not_look_it(tmp_path, kind, changes, form):
+    kind = getattr(transformers, kind)
+    kind(kind.config_class(**TEXT, **changes)).save_pretrained(tmp_path)
+    found = described(tmp_path)
+    keys = "kind", "layers", "width", "heads", "kv_heads", "context", "vocabulary"
+    assert [found[key] for key in keys] == [form, 2, 24, 2, 2, 32, 50]
+
+
 def test_gguf_may_give_each_layer_its_own_heads(tmp_path):
     kv_heads = [2, 0, 1, 4] * 20
     writer = gguf.GGUFWriter(tmp_path / "a.gguf", "deci")

@@ -13,7 +13,7 @@ import torch
 import transformers
 from downloads import download
 from graph_runner import run_graph
-from helpers import refusal, report
+from helpers import output, refusal, report
 from safetensors.numpy import load_file, save_file
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -162,6 +162,21 @@ CASES = {
         )
         for name, context in (("within", 64), ("past", 8))
     },
+    "llama with another family's keys": Case(
+        "LlamaForCausalLM",
+        DECODER,
+        {"rms_norm_eps": ..., "norm_eps": 1, "hidden_activation": "relu"},
+    ),
+    "llama with its embedding kept as its head": Case(
+        "LlamaForCausalLM",
+        {**DECODER, "tie_word_embeddings": True},
+        change=renaming(("model.embed_tokens", "lm_head")),
+    ),
+    "bart with its embedding kept in its decoder": Case(
+        "BartForConditionalGeneration",
+        PAIR,
+        change=renaming(("model.shared", "model.decoder.embed_tokens")),
+    ),
     "llama without a head": Case("LlamaModel", DECODER),
     "llama that looks both ways": Case("LlamaModel", DECODER, {"is_causal": False}),
     "llama, classifying": Case("LlamaForSequenceClassification", {**DECODER, "num_labels": 3}),
@@ -447,6 +462,25 @@ def test_the_pooling_head_of_a_vision_tower_is_said_not_to_run(tmp_path):
     assert re.search(
         r"not run: vision_tower\.(\w+\.)?head$", report("graph", tmp_path)["provenance"]
     )
+
+
+def test_metas_names_come_with_rows_that_turn_in_pairs(tmp_path):
+    plain, meta = tmp_path / "plain", tmp_path / "meta"
+    save(CASES["llama"], plain)
+    shutil.copytree(plain, meta)
+    weights = load_file(plain / "model.safetensors")
+    for name, weight in weights.items():
+        if "q_proj" in name or "k_proj" in name:  # the converter's permutation, backwards
+            weights[name] = weight.reshape(-1, 2, 4, 32).swapaxes(1, 2).reshape(weight.shape)
+    rename = renaming(("self_attn", "attention"), ("q_proj", "wq"), ("k_proj", "wk"))
+    save_file(rename(weights), meta / "model.safetensors")
+    compare(plain, make_inputs(plain), meta)
+
+
+def test_the_layers_of_t5_fold_behind_the_one_that_makes_their_bias(tmp_path):
+    save(Case("T5EncoderModel", {**T5, "d_ff": 400, "num_layers": 4}), tmp_path)
+    rows = re.findall(r"block\.[\d-]+", output("graph", tmp_path, "--depth", "1"))
+    assert rows == ["block.0", "block.1-3"]
 
 
 def in_fp8(name, weight):

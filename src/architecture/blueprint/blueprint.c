@@ -24,6 +24,9 @@ static bool tells_of_whole(const Blueprint *blueprint, const BlueprintStack *mai
     if (main->place == NONE || (main->settings->type && !main->is_stage) ||
         main->vocabulary != NONE)
         return main->layer_count || main->width != NONE;
+    for (int i = 0; main->is_stage && i < main->layer_count; i++)
+        if (main->layers[i].mlp_width == NONE)
+            return false;
     int64_t elements = 0;
     for (int i = 0; i < blueprint->stacks.count; i++)
         elements += stack_elements(blueprint, &blueprint->stacks.items[i]);
@@ -60,6 +63,14 @@ int64_t blueprint_params_of(const Totals *totals) {
     return params && has_others ? params : totals->elements;
 }
 
+/* Such as the average of the weights, which a training checkpoint keeps beside them. */
+static bool is_copy(const Blueprint *blueprint, const BlueprintStack *stack) {
+    const BlueprintStack *main = blueprint->main;
+    return stack != main && stack->scope == main->scope && stack->vocabulary != NONE &&
+           stack->vocabulary == main->vocabulary &&
+           stack_elements(blueprint, stack) == stack_elements(blueprint, main);
+}
+
 static int64_t count_active(const Blueprint *blueprint, const Totals *totals) {
     if (!blueprint->main || totals->undecoded || totals->unshaped)
         return NONE;
@@ -72,7 +83,7 @@ static int64_t count_active(const Blueprint *blueprint, const Totals *totals) {
                                 stack->layer_count == 1;
         if (predicts_further)
             active -= stack_elements(blueprint, stack);
-        else if (stack->idle_params == NONE)
+        else if (stack->idle_params == NONE || is_copy(blueprint, stack))
             return NONE;
         else
             active -= stack->idle_params;
@@ -134,7 +145,7 @@ Blueprint *blueprint_new(const Model *model, const ModelPart *part) {
     blueprint->layout = layout_new(model, part);
     const Settings *whole = settings_new(&blueprint->arena, part, SETTINGS_OF_WHOLE);
     blueprint->family = whole->type;
-    stacks_add(blueprint, part);
+    stacks_add(blueprint, part, whole);
     blueprint->main = choose_main(blueprint);
     blueprint->form = find_form(blueprint);
     blueprint->active_params = NONE;
@@ -142,7 +153,7 @@ Blueprint *blueprint_new(const Model *model, const ModelPart *part) {
         const Module *root = model_module(model, blueprint->layout->root);
         blueprint->params = blueprint_params_of(root->totals);
         blueprint->active_params = count_active(blueprint, root->totals);
-        blueprint->dtype = find_dtype(model, root);
+        blueprint->dtype = root->totals->undecoded ? NULL : find_dtype(model, root);
     }
     blueprint->cache_dtype = find_cache_dtype(blueprint, whole);
     return blueprint;
@@ -156,6 +167,12 @@ void blueprint_free(Blueprint *blueprint) {
     vec_free(&blueprint->mismatches);
     arena_free(&blueprint->arena);
     free(blueprint);
+}
+
+bool blueprint_is_base(const Blueprint *blueprint, const BlueprintStack *stack) {
+    const Layout *layout = blueprint->layout;
+    return stack->module != NONE && !stack->settings->prefix &&
+           model_module(layout->model, stack->module)->parent == layout->root;
 }
 
 const ModelPart *blueprint_main_part(const Model *model) {

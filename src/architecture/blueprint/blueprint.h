@@ -78,6 +78,7 @@ typedef struct Blueprint {
     const DType *dtype;       /* that most of its elements have, or NULL */
     const DType *cache_dtype; /* its floating type, or f16 */
     Messages mismatches;      /* where the settings contradict the tensors */
+    int resized;              /* how many of those are only of the size of a vocabulary */
     const ModelPart *part;
     Layout *layout;
 
@@ -94,6 +95,10 @@ int64_t blueprint_params_of(const Totals *totals);
 
 /* True for the floating types that are not quantized. Takes NULL. */
 bool blueprint_computes_in(const DType *dtype);
+
+/* True if the stack's layers are at the top of a checkpoint, as when a model for embeddings is
+ * saved without the class around it, which its config may still name. */
+bool blueprint_is_base(const Blueprint *blueprint, const BlueprintStack *stack);
 
 /* The part that stands for the model: the whole, or the largest of a pipeline. */
 const ModelPart *blueprint_main_part(const Model *model);

@@ -272,6 +272,10 @@ static void size_grouped(const Source *source, BlueprintLayer *layer) {
                                   first_of(size_of(source, SETTING_VALUE_SIZE), key_size));
     /* Queries may come with a gate, so the heads are counted where they end. */
     layer->heads = or_none(first_of(share_of(shapes->attended, value_size), heads));
+    if (layer->heads < kv_heads && !source->settings->row) { /* the values were misread */
+        layer->heads = or_none(heads);
+        value_size = 0;
+    }
     layer->kv_heads = or_none(kv_heads);
     layer->key_size = or_none(key_size);
     layer->value_size = or_none(value_size);

@@ -54,8 +54,9 @@ static void check_vocabulary(const Check *check) {
     if (embedding == NONE || is_shared || stated <= 0 ||
         is_padding(check, stated, stack->vocabulary))
         return;
-    if (check->settings->row || shapes_axis(layout, head, 2, 0) != stated)
-        compare(check, "vocabulary", SETTING_VOCABULARY, 0, stack->vocabulary);
+    if ((check->settings->row || shapes_axis(layout, head, 2, 0) != stated) &&
+        compare(check, "vocabulary", SETTING_VOCABULARY, 0, stack->vocabulary))
+        check->blueprint->resized++;
 }
 
 /* A tied head may be stored all the same, but an untied one must be. */
@@ -148,6 +149,6 @@ void mismatches_find(Blueprint *blueprint, const BlueprintStack *stack, const La
     /* An exporter gives weights names of its own. */
     bool is_whole = !stack->is_partial && !blueprint->part->graph &&
                     layout_outside(blueprint->layout, stack->place, SLOT_FINAL_NORM).weight != NONE;
-    if (is_whole)
+    if (is_whole && !blueprint_is_base(blueprint, stack))
         check_head(&check);
 }

@@ -306,17 +306,54 @@ static bool is_inherited(Setting setting) {
 static void resolve(Settings *settings, Arena *arena, Setting setting, SettingsScope scope) {
     const char *keys = keys_of(settings, setting);
     const char *side = setting == SETTING_CONTEXT ? scopes[scope].context : scopes[scope].side;
+    /* A family reads only its own spelling, whatever else a config has been given. */
+    const Meta *usual = find_default(settings, keys, side);
+    bool has_own_key = usual && (setting == SETTING_ACTIVATION || setting == SETTING_NORM_EPSILON);
+    if (has_own_key)
+        keys = usual->key;
     const Meta *value = find_any(settings->section, settings->prefix, keys, side);
     if (!unless_null(value) && is_inherited(setting))
         value = unless_null(find_any(settings->whole, settings->prefix, keys, side));
     settings->stated[setting] = unless_null(value);
-    if (!value)
-        value = find_default(settings, keys, side);
+    if (!value || (has_own_key && !unless_null(value)))
+        value = usual;
     if (value && value->count > MOST_LAYERS)
         value = NULL;
     if (value)
         value = meta_read(value, MOST_LAYERS, arena, &(Error){0});
     settings->values[setting] = unless_null(value);
+}
+
+static void resolve_all(Settings *settings, Arena *arena, SettingsScope scope) {
+    settings->row = family_find(settings->type, settings->prefix);
+    bool is_respelled = settings->row && settings->row->family;
+    settings->family = is_respelled ? settings->row->family : settings->type;
+    add_defaults(settings, arena);
+    for (int i = 0; i < SETTING_COUNT; i++)
+        resolve(settings, arena, i, scope);
+}
+
+static bool lacks(const Settings *settings, const Settings *given, Setting setting) {
+    return !settings->stated[setting] && given->stated[setting];
+}
+
+/* What a config states and GGUF's keys do not. The scaling of rotations is not among it, since the
+ * converter may have turned that into weights. */
+static void fill_from_config(Settings *settings, Arena *arena, const Meta *config,
+                             SettingsScope scope) {
+    static const Setting lone[] = {
+        SETTING_HEADS,        SETTING_KV_HEADS,  SETTING_CONTEXT,        SETTING_ACTIVATION,
+        SETTING_NORM_EPSILON, SETTING_ROPE_BASE, SETTING_ACTIVE_EXPERTS, SETTING_ROPE_LOCAL_BASE};
+    static const Setting of_window[] = {SETTING_WINDOW, SETTING_USES_WINDOW, SETTING_WINDOW_PATTERN,
+                                        SETTING_FIRST_WINDOW_LAYER, SETTING_LAYER_TYPES};
+    Settings *given = arena_new(arena, Settings);
+    use_config(given, arena, config, scope);
+    resolve_all(given, arena, scope);
+    for (int i = 0; i < COUNT_OF(lone); i++)
+        if (lacks(settings, given, lone[i]))
+            settings->values[lone[i]] = given->values[lone[i]];
+    for (int i = 0; lacks(settings, given, SETTING_WINDOW) && i < COUNT_OF(of_window); i++)
+        settings->values[of_window[i]] = given->values[of_window[i]];
 }
 
 const Settings *settings_new(Arena *arena, const ModelPart *part, SettingsScope scope) {
@@ -329,12 +366,9 @@ const Settings *settings_new(Arena *arena, const ModelPart *part, SettingsScope 
         use_gguf(settings, arena, gguf, scope);
     else
         return settings;
-    settings->row = family_find(settings->type, settings->prefix);
-    bool is_respelled = settings->row && settings->row->family;
-    settings->family = is_respelled ? settings->row->family : settings->type;
-    add_defaults(settings, arena);
-    for (int i = 0; i < SETTING_COUNT; i++)
-        resolve(settings, arena, i, scope);
+    resolve_all(settings, arena, scope);
+    if (settings->prefix && has_config)
+        fill_from_config(settings, arena, part->config, scope);
     return settings;
 }
 

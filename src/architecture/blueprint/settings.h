@@ -111,7 +111,8 @@ typedef struct Settings {
     const Meta **own_entries; /* by layer; NULL if none has any */
 } Settings;
 
-/* Made in `arena`, and never NULL. GGUF's keys win over a config. It may read from the file. */
+/* Made in `arena`, and never NULL. GGUF's keys win over a config, which gives only what they
+ * lack. It may read from the file. */
 const Settings *settings_new(Arena *arena, const ModelPart *part, SettingsScope scope);
 
 /* What the source says, or else its family's default. NULL for neither, and for a null. */

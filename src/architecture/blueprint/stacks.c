@@ -34,7 +34,19 @@ static bool crosses(const Layout *layout, int stack) {
     return shapes_of_layer(layout, stack, 0).has_cross;
 }
 
-static SettingsScope scope_of(const Layout *layout, int place) {
+static bool is_causal_class(const Settings *settings) {
+    return settings->class_name && text_ends(settings->class_name, "ForCausalLM");
+}
+
+/* GIT calls its language model "encoder". */
+static bool is_misnamed(const Layout *layout, const Settings *whole) {
+    for (int i = 0; i < layout->stack_count; i++)
+        if (layout->stacks[i].kind == STACK_DECODER)
+            return false;
+    return is_causal_class(whole);
+}
+
+static SettingsScope scope_of(const Layout *layout, const Settings *whole, int place) {
     const Stack *found = &layout->stacks[place];
     if (found->kind == STACK_DECODER || crosses(layout, place))
         return SETTINGS_OF_DECODER;
@@ -42,7 +54,9 @@ static SettingsScope scope_of(const Layout *layout, int place) {
         return SETTINGS_OF_VISION;
     if (found->modality == MODALITY_AUDIO)
         return SETTINGS_OF_AUDIO;
-    return found->kind == STACK_ENCODER ? SETTINGS_OF_ENCODER : SETTINGS_OF_DECODER;
+    bool is_encoder = found->kind == STACK_ENCODER &&
+                      !(found->modality == MODALITY_TEXT && is_misnamed(layout, whole));
+    return is_encoder ? SETTINGS_OF_ENCODER : SETTINGS_OF_DECODER;
 }
 
 /* What the class that the model was saved from says. */
@@ -76,7 +90,8 @@ static Form form_by_settings(const Settings *settings, StackKind kind) {
         return FORM_DECODER;
     if (usual == FORM_ENCODER)
         return usual;
-    if (kind == STACK_ENCODER && settings->type && !setting_find(settings, SETTING_KV_HEADS))
+    if (kind == STACK_ENCODER && settings->type && !setting_find(settings, SETTING_KV_HEADS) &&
+        !is_causal_class(settings))
         return FORM_ENCODER;
     Form form = form_by_class(settings);
     bool caches = setting_find(settings, SETTING_KV_HEADS) && setting_raw(settings, "use_cache");
@@ -183,14 +198,22 @@ static LayerShapes *measure_layers(Blueprint *blueprint, BlueprintStack *stack) 
     return shapes;
 }
 
+/* MobileBERT narrows the states inside each layer. */
+static bool has_bottleneck(const Blueprint *blueprint, const BlueprintStack *stack, int64_t inner) {
+    int64_t stated = positive(stack->settings, SETTING_WIDTH);
+    int norm = outside(blueprint, stack, SLOT_EMBEDDING_NORM);
+    return stated > inner && shapes_axis(blueprint->layout, norm, 1, 0) == stated;
+}
+
 static int64_t find_width(const Blueprint *blueprint, const BlueprintStack *stack) {
     const Stack *found = found_of(blueprint, stack);
+    int64_t stated = positive(stack->settings, SETTING_WIDTH);
     for (int i = 0; found && i < MIN(found->layer_count, MOST_LAYERS); i++) {
         int64_t width = shapes_of_layer(blueprint->layout, stack->place, i).width;
         if (width)
-            return width;
+            return has_bottleneck(blueprint, stack, width) ? stated : width;
     }
-    return positive(stack->settings, SETTING_WIDTH);
+    return stated;
 }
 
 static int64_t find_vocabulary(const Blueprint *blueprint, const BlueprintStack *stack) {
@@ -298,6 +321,12 @@ static bool outweighs(const Blueprint *blueprint, const BlueprintStack *a,
     return stack_elements(blueprint, a) > stack_elements(blueprint, b);
 }
 
+static Modality modality_by_settings(const Settings *settings) {
+    if (setting_raw(settings, "conv_stride input_feat_per_channel"))
+        return MODALITY_AUDIO;
+    return setting_raw(settings, "num_channels backbone") ? MODALITY_IMAGE : MODALITY_UNKNOWN;
+}
+
 /* The settings of a scope are those of its largest stack. Beside a language model the others are
  * its helpers, and elsewhere all are stages. */
 static void share_scope(Blueprint *blueprint, const ModelPart *part, SettingsScope scope) {
@@ -319,8 +348,8 @@ static void share_scope(Blueprint *blueprint, const ModelPart *part, SettingsSco
                    (settings->row && settings->row->form == FORM_PAIR);
     if (!is_tower || settings->is_own || is_pair)
         largest->settings = settings;
-    if (!largest->modality && scope == SETTINGS_OF_ENCODER && setting_raw(settings, "conv_stride"))
-        largest->modality = MODALITY_AUDIO;
+    if (!largest->modality && scope == SETTINGS_OF_ENCODER)
+        largest->modality = modality_by_settings(settings);
     largest->form = find_form(blueprint, largest);
     bool is_language_model = largest->form == FORM_DECODER && settings->type &&
                              outside(blueprint, largest, SLOT_TOKEN_EMBEDDING) != NONE;
@@ -336,6 +365,8 @@ static void share_scope(Blueprint *blueprint, const ModelPart *part, SettingsSco
         stack->is_stage = true;
         stack->settings = &no_settings;
         stack->form = largest->form;
+        if (!stack->modality)
+            stack->modality = largest->modality;
     }
 }
 
@@ -349,13 +380,13 @@ static void add_stated(Blueprint *blueprint, const ModelPart *part) {
     vec_last(&blueprint->stacks)->form = find_form(blueprint, vec_last(&blueprint->stacks));
 }
 
-void stacks_add(Blueprint *blueprint, const ModelPart *part) {
+void stacks_add(Blueprint *blueprint, const ModelPart *part, const Settings *whole) {
     const Layout *layout = blueprint->layout;
     if (layout->stack_count > MOST_STACKS)
         return;
     for (int i = 0; i < layout->stack_count; i++)
         vec_push(&blueprint->stacks, {.modality = layout->stacks[i].modality,
-                                      .scope = scope_of(layout, i),
+                                      .scope = scope_of(layout, whole, i),
                                       .settings = &no_settings,
                                       .place = i,
                                       .module = layout->stacks[i].list});

@@ -4,7 +4,7 @@
 #include "architecture/blueprint/blueprint.h"
 
 /* Adds one for each of the layout's, or else the one that the settings tell of. */
-void stacks_add(Blueprint *blueprint, const ModelPart *part);
+void stacks_add(Blueprint *blueprint, const ModelPart *part, const Settings *whole);
 
 /* Of all its layers. */
 int64_t stack_elements(const Blueprint *blueprint, const BlueprintStack *stack);

@@ -1,6 +1,6 @@
 #include "architecture/gguf/alignment.h"
 
-#include "architecture/words.h"
+#include "base/text.h"
 
 /* A piece as [outputs, inputs], within its tensor. A vector has one column. */
 typedef struct {
@@ -89,10 +89,9 @@ static void reorder(Alignment *alignment, Change change, int64_t head, Matrix a,
     }
 }
 
-/* Meta's and Mistral's own checkpoints have the order of GGUF already. */
 static bool has_own_order(const Pieces *pieces, const Piece *piece) {
     const Module *module = model_module(pieces->model, tensor_of(pieces, piece)->module);
-    return words_list_has("wq wk", module->label, strlen(module->label));
+    return label_has_interleaved_rows(module->label);
 }
 
 static const Array *latent_form(const Pieces *converted, PieceKey key, Slot slot) {

@@ -159,7 +159,7 @@ static void assemble(Builder *builder) {
     };
     Emitter *out = &builder->out;
     const Messages *mismatches = &builder->blueprint->mismatches;
-    if (mismatches->count) {
+    if (mismatches->count > builder->blueprint->resized) {
         emit_refusal(out, "%s", mismatches->items[0]);
         return;
     }
@@ -178,7 +178,11 @@ static bool explain_no_family(const Model *model, const ModelPart *part, Error *
             return fail(why, "it has several parts, so name one, such as %.*s",
                         (int)strlen(inner->prefix) - 1, inner->prefix);
     }
-    return fail(why, part->config ? "its config names no model_type" : "it has no config");
+    if (part->config)
+        return fail(why, "its config names no model_type");
+    if (meta_find(part->metadata, "adapter_config"))
+        return fail(why, "it is an adapter, and the graph is its base model's");
+    return fail(why, "it has no config (--config FILE gives one)");
 }
 
 static bool choose_design(Builder *builder, Error *why) {

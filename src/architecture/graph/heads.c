@@ -174,14 +174,18 @@ static void leave_headless(Tower *tower, int x, bool is_projected) {
 
 /* Only a language head can be told from its weights. */
 static Task task_of(const Tower *tower) {
+    bool is_tied = setting_bool(tower->settings, SETTING_TIED_HEAD, true);
+    bool has_head = is_tied || has_weight(tower, SLOT_HEAD);
+    if (tower->builder->task == TASK_LANGUAGE && !has_head &&
+        blueprint_is_base(tower->builder->blueprint, tower->stack))
+        return TASK_BASE;
     if (tower->builder->task != TASK_UNSTATED)
         return tower->builder->task;
     if (tower->design.pooling == POOLING_CLIP || tower->embedding == NONE)
         return TASK_BASE;
     if (tower->design.is_encoder)
         return has_weight(tower, SLOT_HEAD_NORM) ? TASK_LANGUAGE : TASK_BASE;
-    bool is_tied = setting_bool(tower->settings, SETTING_TIED_HEAD, true);
-    return is_tied || has_weight(tower, SLOT_HEAD) ? TASK_LANGUAGE : TASK_BASE;
+    return has_head ? TASK_LANGUAGE : TASK_BASE;
 }
 
 static bool can_have(const Tower *tower, Task task) {

@@ -47,6 +47,13 @@ Biased biased(const Tower *tower, unsigned which) {
     return tower->design.biases & which ? WITH_BIAS : WITHOUT_BIAS;
 }
 
+static bool is_gptq(const Builder *builder, int tensor) {
+    if (tensor == NONE)
+        return false;
+    const DType *dtype = tensor_form(model_tensor(builder->model, tensor))->dtype;
+    return dtype && text_starts(dtype->name, "gptq");
+}
+
 int linear(Tower *tower, Slot slot, const char *name, int x, int64_t inputs, int64_t outputs,
            Biased bias) {
     Builder *builder = tower->builder;
@@ -55,6 +62,8 @@ int linear(Tower *tower, Slot slot, const char *name, int x, int64_t inputs, int
     int matrix = take(builder, weights.weight,
                       is_transposed ? INTS(inputs, outputs) : INTS(outputs, inputs));
     int added = NONE;
+    if (is_gptq(builder, weights.weight) && bias == WITHOUT_BIAS)
+        bias = BIAS_AS_STORED; /* AutoGPTQ gave every layer one, and its kernels add it */
     if (bias == WITH_BIAS || (bias == BIAS_AS_STORED && weights.bias != NONE))
         added = take_bias(builder, weights,
                           INTS(size_along(builder, weights.weight, is_transposed ? 1 : 0)));

@@ -12,8 +12,8 @@ typedef struct {
     int length; /* a value */
     int pairs;
     double base;
-    double frequencies[MOST_PAIRS]; /* radians for each position */
-    double gain;                    /* of the cosines and sines */
+    double scales[MOST_PAIRS]; /* of the frequencies that the base gives */
+    double gain;               /* of the cosines and sines */
 } Rope;
 
 static const Meta *option_of(const Tower *tower, bool is_local, const char *name) {
@@ -61,28 +61,42 @@ static double factor_or_ratio(const Rope *rope) {
     return factor_setting(rope) ? factor_of(rope) : context_of(rope) / original_context_of(rope);
 }
 
-static int emit_frequencies(Rope *rope, const double *frequencies) {
-    for (int i = 0; i < rope->pairs; i++)
-        if (!(fabs(frequencies[i]) <= FLT_MAX))
-            return emit_refusal(rope->tower->out, "the rotary settings give no finite frequencies");
-    return emit_f32s(rope->tower->out, "frequencies", frequencies, rope->pairs);
+static double exponent_of(const Rope *rope, int pair) {
+    return -(double)pair / rope->pairs;
 }
 
+/* Radians for each position. The base is a value of its own, so that a diff shows it. */
 static int scale_nothing(Rope *rope) {
-    return emit_frequencies(rope, rope->frequencies);
+    Emitter *out = rope->tower->out;
+    double exponents[MOST_PAIRS];
+    for (int i = 0; i < rope->pairs; i++)
+        exponents[i] = exponent_of(rope, i);
+    int base = emit_f32(out, "base", rope->base);
+    return emit(out, "Pow", "rope_base",
+                OF(base, emit_f32s(out, "exponents", exponents, rope->pairs)));
+}
+
+static int scale_each(Rope *rope) {
+    Emitter *out = rope->tower->out;
+    for (int i = 0; i < rope->pairs; i++)
+        if (!(fabs(rope->scales[i]) <= FLT_MAX))
+            return emit_refusal(out, "the rotary settings give no finite frequencies");
+    int plain = scale_nothing(rope);
+    return emit(out, "Mul", "rope_scaling",
+                OF(plain, emit_f32s(out, "scales", rope->scales, rope->pairs)));
 }
 
 static int scale_linearly(Rope *rope) {
     double factor = factor_of(rope);
     for (int i = 0; i < rope->pairs; i++)
-        rope->frequencies[i] /= factor;
-    return scale_nothing(rope);
+        rope->scales[i] = 1 / factor;
+    return scale_each(rope);
 }
 
 /* Pair `i` goes from its own frequency, at a share of 0, to one `factor` times lower at 1. */
 static void slow_down(Rope *rope, int i, double factor, double share) {
     share = CLAMP(share, 0, 1);
-    rope->frequencies[i] *= 1 - share + share / factor;
+    rope->scales[i] = 1 - share + share / factor;
 }
 
 /* GGUF has the divisors as weights. */
@@ -102,13 +116,13 @@ static int scale_as_llama3(Rope *rope) {
     double most = option(rope, "high_freq_factor", NAN);
     double context = original_context_of(rope);
     for (int i = 0; i < rope->pairs; i++) {
-        double turns = context * rope->frequencies[i] / (2 * M_PI);
+        double turns = context * pow(rope->base, exponent_of(rope, i)) / (2 * M_PI);
         if (turns < fewest)
             slow_down(rope, i, factor, 1);
         else if (turns < most)
             slow_down(rope, i, factor, (most - turns) / (most - fewest));
     }
-    return scale_nothing(rope);
+    return scale_each(rope);
 }
 
 static double yarn_gain(double factor, double strength) {
@@ -146,7 +160,7 @@ static int scale_as_yarn(Rope *rope) {
     if (own && of_all)
         gain = yarn_gain(factor, own) / yarn_gain(factor, of_all);
     rope->gain = option(rope, "attention_factor", gain);
-    return scale_nothing(rope);
+    return scale_each(rope);
 }
 
 /* Past the context, the base grows with the length. */
@@ -173,11 +187,10 @@ static int divide_by_list(Rope *rope, const char *name, Slot slot) {
     if (!list || list->kind != META_LIST || list->count != rope->pairs)
         return emit_refusal(rope->tower->out, "the setting %s is not a list of %d numbers", name,
                             rope->pairs);
-    double divided[MOST_PAIRS];
     const Meta *item = list->first;
     for (int i = 0; i < rope->pairs; i++, item = item->next)
-        divided[i] = rope->frequencies[i] / setting_as_real(item, NAN);
-    return emit_frequencies(rope, divided);
+        rope->scales[i] = 1 / setting_as_real(item, NAN);
+    return scale_each(rope);
 }
 
 /* Each frequency has a divisor for sequences within the original context, and one for longer. */
@@ -267,7 +280,7 @@ static Rotation rotation_of(Tower *tower, bool is_local, int positions, int leng
                  .base = positive(tower, setting_find(tower->settings, base), "rope_theta", NAN),
                  .gain = 1};
     for (int i = 0; i < rope.pairs; i++)
-        rope.frequencies[i] = pow(rope.base, -(double)i / rope.pairs);
+        rope.scales[i] = 1;
     int frequencies = scaled_frequencies(&rope);
     if (!is_local && has_weight(tower, SLOT_ROTARY_FACTORS))
         frequencies = divide_by_weight(&rope, SLOT_ROTARY_FACTORS, frequencies);

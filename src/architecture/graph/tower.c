@@ -51,6 +51,10 @@ static void spare_extra_layers(Tower *tower) {
 
 bool tower_init(Tower *tower, Builder *builder, const BlueprintStack *stack, const char *name) {
     Emitter *out = &builder->out;
+    if (!stack && model_module(builder->model, builder->layout->root)->totals->undecoded) {
+        emit_refusal(out, "its weights are packed, and not decoded");
+        return false;
+    }
     if (!stack) {
         emit_refusal(out, "the weights of its %s are missing", *name ? name : "layers");
         return false;
@@ -78,6 +82,9 @@ bool tower_init(Tower *tower, Builder *builder, const BlueprintStack *stack, con
                      .masks = {NONE, NONE},
                      .embedding = NONE};
     tune_for_conversion(tower);
+    int query = weights_of(tower, SLOT_QUERY).module;
+    if (query != NONE && label_has_interleaved_rows(model_module(builder->model, query)->label))
+        tower->design.rotates_neighbours = true;
     tower->epsilon = positive(tower, setting_find(settings, SETTING_NORM_EPSILON), "norm_eps", NAN);
     tower->activation = activation_named(out, activation_name(tower));
     check_sizes(tower);

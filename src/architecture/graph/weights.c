@@ -2,10 +2,24 @@
 #include "architecture/graph/builder.h"
 #include "architecture/purpose.h"
 
+/* Of the names that share one matrix, safetensors keeps whichever it likes. */
+static Weights embedding_of(const Tower *tower) {
+    const Layout *layout = tower->builder->layout;
+    Weights own = layout_outside(layout, tower->stack->place, SLOT_TOKEN_EMBEDDING);
+    if (own.weight != NONE || !setting_bool(tower->settings, SETTING_TIED_HEAD, false))
+        return own;
+    int tensor = layout_outside(layout, NONE, SLOT_TOKEN_EMBEDDING).weight;
+    if (tensor == NONE)
+        tensor = layout_outside(layout, NONE, SLOT_HEAD).weight;
+    return (Weights){NONE, tensor, NONE};
+}
+
 Weights weights_of(const Tower *tower, Slot slot) {
     const Layout *layout = tower->builder->layout;
     if (slot_is_in_layer(slot))
         return layout_in_layer(layout, tower->stack->place, MAX(tower->layer, 0), slot);
+    if (slot == SLOT_TOKEN_EMBEDDING)
+        return embedding_of(tower);
     return layout_outside(layout, tower->stack->place, slot);
 }
 
@@ -152,6 +166,28 @@ static void tell_idle(Builder *builder, const bool *runs, const Tensor *tensor) 
         vec_push(&builder->idle, idle);
 }
 
+/* The child of the root that a module lies in, or else the root. */
+static int child_around(const Builder *builder, int module) {
+    int root = builder->layout->root;
+    while (module != root && module_above(builder, module) != root)
+        module = module_above(builder, module);
+    return module;
+}
+
+/* A training checkpoint keeps the model under one key. Under others it may have its loss, or the
+ * weights again, such as their average. */
+static bool is_kept_beside(const Builder *builder, const bool *runs, const Tensor *tensor) {
+    const Model *model = builder->model;
+    int root = builder->layout->root;
+    int own = child_around(builder, tensor->module);
+    if (own == root)
+        return tensor_form(tensor)->rank == 0 && purpose_of_number(tensor->label) != NUMBER_OTHER;
+    int holder = child_around(builder, builder->layout->stacks[0].list);
+    return !runs[own] && runs[holder] && holder != root &&
+           model_module(model, own)->totals->tensors ==
+               model_module(model, holder)->totals->tensors;
+}
+
 static bool is_accounted_for(Builder *builder, const bool *runs, int index) {
     const Tensor *tensor = model_tensor(builder->model, index);
     if (builder->out.weights[index] || builder->spared[index] || tensor->piece_of != NONE)
@@ -161,7 +197,7 @@ static bool is_accounted_for(Builder *builder, const bool *runs, int index) {
     if (purpose_is_bookkeeping(tensor))
         return true;
     Slot slot = role_of_tensor(builder->model, tensor).slot;
-    if (is_other_head(builder, slot)) {
+    if (is_other_head(builder, slot) || is_kept_beside(builder, runs, tensor)) {
         tell_idle(builder, runs, tensor);
         return true;
     }

@@ -188,6 +188,9 @@ static void sort_outside(Layout *layout) {
 }
 
 static Modality modality_by_input(const Layout *layout, int stack) {
+    /* LayoutLMv3 and ViLT read patches among their tokens. */
+    if (layout_at_home(layout, stack, SLOT_TOKEN_EMBEDDING).weight != NONE)
+        return MODALITY_TEXT;
     if (layout_at_home(layout, stack, SLOT_PATCH_EMBEDDING).weight != NONE)
         return MODALITY_IMAGE;
     int stem = layout_at_home(layout, stack, SLOT_STEM_1).weight;

@@ -17,6 +17,7 @@ typedef struct {
     Role role;          /* their parent's */
     bool in_block;      /* something above them is numbered */
     bool norms_after;   /* their stack has no final norm, so its layers must end with one */
+    bool is_told;       /* that is said by the config, and so holds for norms of any name */
     bool shrinks_first; /* their parent is a stage that begins by downsampling */
 } Setting;
 
@@ -44,7 +45,6 @@ typedef struct {
 
 typedef struct {
     Model *model;
-    bool told_norms_after; /* by the config */
     Remembered remembered[256];
 } Ordering;
 
@@ -118,8 +118,8 @@ static void rank_stages(Siblings *siblings, Setting setting) {
 }
 
 /* BART and Whisper give their norms the same names. */
-static int rank_after_block(const Sibling *sibling) {
-    if (!text_ends(sibling->module->label, "layer_norm"))
+static int rank_after_block(const Sibling *sibling, Setting setting) {
+    if (!setting.is_told && !text_ends(sibling->module->label, "layer_norm"))
         return sibling->rank;
     if (sibling->rank == RANK_OF(SLOT_ATTENTION_NORM))
         return RANK_OF(SLOT_ATTENTION_POST_NORM);
@@ -156,7 +156,7 @@ static void rank_block(Siblings *siblings, Setting setting, Signs parent) {
         if (sibling->rank == RANK_UNKNOWN || embeds)
             sibling->rank = has(sibling, SIGN(DEPTHWISE)) ? unknown - 1 : unknown;
         if (setting.norms_after)
-            sibling->rank = rank_after_block(sibling);
+            sibling->rank = rank_after_block(sibling, setting);
         /* An inverted residual widens first, and squeeze-and-excitation narrows first. */
         if (has(sibling, SIGN(POINTWISE)) && !role.slot && sibling->rank > unknown &&
             !has(sibling, SIGN(DOWN) | SIGN(PROJECTION)) && (siblings->signs & SIGN(DOWN)))
@@ -337,19 +337,32 @@ static void order_below(Ordering *ordering, int index, Setting setting) {
             continue;
         bool numbered = child->label_length && text_is_digit(child->label[child->label_length - 1]);
         Setting below = {role_of_child(model, setting.role, module->children[i]),
-                         setting.in_block || numbered, setting.norms_after, shrinks_first};
-        if (below.role.scope == SCOPE_LAYERS && !ordering->told_norms_after)
+                         setting.in_block || numbered, setting.norms_after, setting.is_told,
+                         shrinks_first};
+        if (below.role.scope == SCOPE_LAYERS && !setting.is_told)
             below.norms_after = !module_has_child(model, index, FINAL_NORMS_OF_BART);
         order_below(ordering, module->children[i], below);
     }
 }
 
+/* These have the names of models whose norms come first. */
+static bool tells_norms_after(const Meta *config) {
+    static const char *const signs[][2] = {{"do_stable_layer_norm", "false"},
+                                           {"do_layer_norm_before", "false"},
+                                           {"prenorm", "false"},
+                                           {"norm_first", "false"},
+                                           {"model_type", "openai-gpt"}};
+    for (int i = 0; config && i < COUNT_OF(signs); i++)
+        if (text_equal(meta_text(config, signs[i][0]), signs[i][1]))
+            return true;
+    return false;
+}
+
 void order_modules(Model *model) {
-    /* The two kinds of wav2vec2 have the same names. */
-    const Meta *config = model_whole(model)->config;
-    bool after = config && text_equal(meta_text(config, "do_stable_layer_norm"), "false");
-    Ordering ordering = {.model = model, .told_norms_after = after};
-    order_below(&ordering, ROOT_MODULE, (Setting){.role = ROLE_OF_ROOT, .norms_after = after});
+    bool after = tells_norms_after(model_whole(model)->config);
+    Ordering ordering = {.model = model};
+    order_below(&ordering, ROOT_MODULE,
+                (Setting){.role = ROLE_OF_ROOT, .norms_after = after, .is_told = after});
 }
 
 int order_compare_names(const char *label, const char *other) {

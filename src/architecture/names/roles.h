@@ -182,6 +182,9 @@ bool label_lists_layers(const char *label, size_t length);
 bool label_is_weight(const char *label);
 bool label_is_bias(const char *label);
 
+/* Meta's and Mistral's own queries and keys turn neighbouring rows, as those of GGUF do. */
+bool label_has_interleaved_rows(const char *label);
+
 typedef enum { MODALITY_UNKNOWN, MODALITY_TEXT, MODALITY_IMAGE, MODALITY_AUDIO } Modality;
 typedef enum { STACK_UNNAMED, STACK_ENCODER, STACK_DECODER } StackKind;
 

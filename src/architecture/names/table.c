@@ -54,6 +54,7 @@ static const NameRow rows[] = {
      "token_embeddings embed_in shared tok_emb tokens_embed word_embedding",
      .slot = SLOT_TOKEN_EMBEDDING},
     {OUTSIDE, "embeddings embedding", .slot = SLOT_TOKEN_EMBEDDING, .opens = SCOPE_EMBEDDINGS},
+    {EMBEDDINGS, "text_embeddings", .opens = SCOPE_SAME},
     {INPUT, "token_type_embeddings token_types tokentype_embeddings", .slot = SLOT_TYPE_EMBEDDING},
     {INPUT,
      "position_embeddings position_embedding embed_positions position_embd wpe pos_embed pos_emb "
@@ -354,6 +355,10 @@ bool label_is_weight(const char *label) {
 
 bool label_is_bias(const char *label) {
     return text_equal(label, "bias") || text_equal(label, "beta");
+}
+
+bool label_has_interleaved_rows(const char *label) {
+    return text_equal(label, "wq") || text_equal(label, "wk");
 }
 
 Modality label_modality(const char *label) {

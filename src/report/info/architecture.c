@@ -43,8 +43,23 @@ static int columns_of(const Facts *facts) {
     return columns;
 }
 
+/* What was shortened may fit in full once others have gone. */
+static void lengthen(Facts *facts, const Fact *whole, int width) {
+    for (int need = NEED_MOST; need >= NEED_LEAST; need--)
+        for (int i = 0; i < facts->count; i++) {
+            Fact *fact = &facts->items[i];
+            if ((int)fact->need != need || !fact->text)
+                continue;
+            int more = text_columns(whole[i].text) - text_columns(fact->text);
+            if (columns_of(facts) + more <= width)
+                fact->text = whole[i].text;
+        }
+}
+
 /* Frees the facts. */
 static void put_facts(Facts *facts, Line *line, int width) {
+    Fact whole[MOST_FACTS];
+    memcpy(whole, facts->items, sizeof whole);
     for (Need need = NEED_LEAST; need <= NEED_MOST; need++)
         for (int i = facts->count - 1; i >= 0; i--)
             if (facts->items[i].need == need && facts->items[i].brief && columns_of(facts) > width)
@@ -53,6 +68,7 @@ static void put_facts(Facts *facts, Line *line, int width) {
         for (int i = facts->count - 1; i >= 0; i--)
             if (facts->items[i].need == need && columns_of(facts) > width)
                 facts->items[i].text = NULL;
+    lengthen(facts, whole, width);
     for (int i = 0; i < facts->count; i++)
         if (facts->items[i].text)
             line_add_fact(line, facts->items[i].style, "%s", facts->items[i].text);
