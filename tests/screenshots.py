@@ -63,11 +63,14 @@ SHOTS = {
         "384]",
         1,
     ),
-    "plan": (sample, (100, 24), DARK, "4", "Memory", 0),
+    "plan": (smol, (100, 24), DARK, "4", "Memory", 0),
     "diff": (quantized, (100, 24), DARK, "", "cosine", 0),
     "live": (training, WIDE, DARK, "", "loss", 20),
 }
-PLAN = ":\x15batch=64\r", "p*=cuda:0 language_model=cuda:1\r", "Ccuda:0=1MiB cuda:1=1MiB\r"
+PLAN = {
+    "Ccuda:0=8GiB\r": "8.00 GiB",
+    "O\x15--context 2k --batch 4 --train adamw --mixed\r": "It would fit with",
+}
 
 
 def photograph(ui, size, colours, path):
@@ -91,9 +94,9 @@ for name in sys.argv[1:] or SHOTS:
     source, size, colours, keys, text, seconds = SHOTS[name]
     with contextlib.contextmanager(source)() as arguments, Explorer(*arguments, size=size) as ui:
         ui.see("q quit")
-        for burst in [keys, *(PLAN if name == "plan" else ())]:
+        for burst, shown in {keys: text, **(PLAN if name == "plan" else {})}.items():
             ui.type(burst)
-            ui.see(text)
+            ui.see(shown)
         time.sleep(seconds)
         photograph(ui, size, colours, f"screenshots/{name}.png")
         print(f"screenshots/{name}.png")

@@ -39,8 +39,9 @@ static Status print(const Request *request, const Subject *subject, Error *error
         plan_to_json(&(JsonWriter){.file = stdout}, subject, plan);
         plan_free(plan);
     } else {
+        PlanForm usual = plan_usual_form(subject->model, request_has(request, "place"));
         Outline *outline =
-            plan_outline_new(subject, plan, request_has(request, "brief") ? PLAN_BRIEF : PLAN_FULL);
+            plan_outline_new(subject, plan, request_has(request, "brief") ? PLAN_BRIEF : usual);
         output_provenance(subject);
         output_outline(outline);
         outline_free(outline);

@@ -27,10 +27,23 @@ static void catch_endings(struct sigaction *before) {
     }
 }
 
+/* A recorded graph has fixed sizes, so a plan's batch is among those that it is recorded with. */
+static char **sizes_of(const Request *request, int *count) {
+    char **dims = request_all(request, "dim", count);
+    char **sizes = arena_array(request->arena, char *, *count + 1);
+    for (int i = 0; i < *count; i++)
+        sizes[i] = dims[i];
+    int batch_count;
+    char **batches = request_all(request, "batch", &batch_count);
+    if (batch_count)
+        sizes[(*count)++] = arena_printf(request->arena, "batch=%s", batches[batch_count - 1]);
+    return sizes;
+}
+
 Model *recording_open(const Request *request, const char *source, Error *error) {
     SourceOptions options = request_source_options(request);
     options.record = true;
-    options.sizes = request_all(request, "dim", &options.size_count);
+    options.sizes = sizes_of(request, &options.size_count);
     bool shows_waiting = isatty(STDERR_FILENO) && !text_starts(source, "live:");
     struct sigaction before[COUNT_OF(endings)];
     catch_endings(before);

@@ -129,6 +129,8 @@ static Model *derive(const Model *model, cJSON *request, bool all, Progress *pro
         fail_in_source(model, error);
         return NULL;
     }
+    ModelPart *whole = derived->parts.items[0];
+    whole->config = meta_find(whole->metadata, "config");
     model_finish(derived, &guesses_from_names);
     return derived;
 }

@@ -7,7 +7,7 @@ import math
 import shlex
 
 import pytest
-from helpers import ROOT, output, refusal, report, write_document, write_header
+from helpers import ROOT, output, refusal, report, write_arrays, write_document, write_header
 
 GIB = 1 << 30
 PARTS = ("weights", "cache", "activations", "gradients", "optimizer", "reserve")
@@ -25,11 +25,13 @@ PARAMS = 8_030_261_248
 A_TOKEN = LAYERS * 2 * KV_HEADS * HEAD * 2
 
 
-def write_llama(folder, **changes):
+def write_llama(folder, layers=LAYERS, **changes):
     """Llama 3 of 8 B in bf16, as a sparse file."""
     shapes = {f"{name}.weight": (VOCABULARY, WIDTH) for name in ("model.embed_tokens", "lm_head")}
     shapes["model.norm.weight"] = (WIDTH,)
-    for layer in range(LAYERS):
+    if layers < LAYERS:  # the first shard
+        del shapes["model.norm.weight"], shapes["lm_head.weight"]
+    for layer in range(layers):
         own = {**LINEAR, "input_layernorm": (WIDTH,), "post_attention_layernorm": (WIDTH,)}
         shapes |= {f"model.layers.{layer}.{name}.weight": shape for name, shape in own.items()}
     header, end = {}, 0
@@ -238,6 +240,7 @@ def test_a_view_takes_no_room_but_keeps_its_source(tmp_path, kind, domain, peak)
         ("--batch -1", "--batch takes"),
         ("--dtype q9", "q4_k"),
         ("--cache-dtype nf4", "q8_0"),
+        ("--cache-dtype bool", "q8_0"),
         ("--train lion", "sgd|adamw|adamw8bit|muon"),
         ("--lora 16", "add --train"),
         ("--checkpointing", "add --train"),
@@ -260,3 +263,74 @@ def test_the_largest_sizes_do_not_overflow(llama):
         found = plan(llama, f"{flags} {split}")
         assert found["fits"] is False and found["max_context"] == 0
         assert all(device[part] >= 0 for device in found["devices"] for part in PARTS)
+
+
+def test_a_source_that_is_not_the_whole_model_has_unknown_weights(tmp_path):
+    stem = "base_model.model.model.layers.0.self_attn.q_proj"
+    halves = {f"{stem}.lora_A.weight": (4, 64), f"{stem}.lora_B.weight": (64, 4)}
+    moments = {f"state.0.{name}": (8, 8) for name in ("exp_avg", "exp_avg_sq")}
+    sources = {
+        "only some of": write_llama(tmp_path / "shard", layers=8),
+        "that they adapt": write_arrays(tmp_path / "a" / "adapter_model.safetensors", halves),
+        "no weights": write_arrays(tmp_path / "o" / "optimizer.safetensors", moments),
+    }
+    for reason, source in sources.items():
+        found = plan(source, "--context 1k --capacity 1x80GiB")
+        assert "weights" in found["unknown"] and found["lower_bound"]
+        assert any(reason in one for one in found["assumptions"])
+
+
+def test_one_part_of_a_pipeline_does_not_answer_for_the_others(tmp_path):
+    write_llama(tmp_path / "text_encoder")
+    write_arrays(tmp_path / "vae" / "diffusion_pytorch_model.safetensors", {"conv.weight": (8, 8)})
+    parts = {"text_encoder": ["transformers", "LlamaModel"], "vae": ["diffusers", "AutoencoderKL"]}
+    (tmp_path / "model_index.json").write_text(json.dumps(parts))
+    assert plan(tmp_path, "--context 77 --capacity 1x80GiB")["unknown"] == ["activations"]
+
+
+def test_a_size_that_is_overruled_is_named(llama):
+    found = plan(llama, "--context 4k --dim sequence=8")
+    assert found["devices"][0]["cache"] == 4096 * A_TOKEN
+    assert any("--dim sequence=8 is not applied" in one for one in found["assumptions"])
+
+
+def test_a_graph_of_fixed_sizes_answers_for_those_only(tmp_path):
+    values = [{"name": name, "dtype": "i64", "shape": [2, 16]} for name in ("ids", "y")]
+    ops = [{"type": "Neg", "inputs": ["ids"], "outputs": ["y"]}]
+    graph = {"inputs": ["ids"], "outputs": ["y"], "values": values, "ops": ops}
+    source = write_document(tmp_path / "m.json", graph=graph)
+    for flags, is_applied in {
+        "--batch 2 --context 16": 1,
+        "--batch 3": 0,
+        "--context 1k": 0,
+    }.items():
+        assert ("activations" not in plan(source, flags)["unknown"]) == is_applied
+        assert "2 × 16 tokens" in text(source, flags)
+
+
+@pytest.mark.parametrize(
+    ("flags", "caveat"),
+    [
+        (
+            "--context 4k --split tensor --capacity 3x24GiB",
+            "engines refuse to cut 32 heads among 3",
+        ),
+        ("--context 256k --capacity 1x1TiB", "the model is made for only 131,072 tokens"),
+    ],
+)
+def test_what_fits_and_would_not_run_is_no_bare_fit(llama, flags, caveat):
+    assert f"Fits, but {caveat}" in text(llama, flags, status=0)
+
+
+def test_a_device_too_small_to_use_is_left_alone(llama):
+    found = plan(llama, "--context 4k --capacity cuda:0=24GiB --capacity cuda:1=100MiB")
+    assert found["fits"] and found["devices"][1]["in_use"] == 0
+    assert "None of the usual changes" in text(llama, "--context 4k --capacity 8x1GiB", status=1)
+
+
+def test_the_verdict_is_in_view_at_the_prompt(llama):
+    plain = text(llama, "").splitlines()
+    assert len(plain) < 24 and any("the KV cache needs" in line for line in plain)
+    assert "Op 0" in text(llama, "--place '*=cuda:0'")
+    long = text(llama, "--context 4k --capacity 4x24GiB").splitlines()
+    assert len(long) > 24 and long[-1] == "Fits"

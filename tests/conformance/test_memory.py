@@ -154,6 +154,15 @@ def test_the_cache_is_that_of_transformers(request, saved, family, dtype):
     compare(request, planned(saved(family, dtype), *SIZES)["cache"], bytes_in(cache), 0.03)
 
 
+@pytest.mark.parametrize("flags", [["--context", 5], ["--dim", "target=5"]])
+def test_each_half_of_a_pair_has_its_own_length(saved, flags):
+    source, target = (torch.ones(1, length, dtype=torch.long) for length in (40, 5))
+    with torch.no_grad():
+        cache = build("t5").eval()(source, decoder_input_ids=target).past_key_values
+    device = planned(saved("t5"), "--batch", 1, "--dim", "sequence=40", *flags)
+    assert device["cache"] == bytes_in(cache)
+
+
 def adapted(model):
     return peft.get_peft_model(model, peft.LoraConfig(r=8, target_modules="all-linear"))
 
@@ -199,6 +208,28 @@ def test_activations_are_what_autograd_keeps(request, saved, family, way):
     device = planned(saved(family, dtype), *SIZES, "--train", "adamw", *flags)
     compare(request, device["activations"], real, 0.2)
     assert not device["lower_bound"]
+
+
+DROPPING = {
+    "gpt2": {"resid_pdrop": 0.1, "embd_pdrop": 0.1},
+    "bert": {"hidden_dropout_prob": 0.1},
+    "bart": {"dropout": 0.1, "activation_dropout": 0.1},
+    "t5": {"dropout_rate": 0.1},
+}
+
+
+@pytest.mark.parametrize("family", DROPPING)
+def test_activations_with_dropout(request, saved, monkeypatch, family):
+    """By the kernel that GPUs use. On the CPU, PyTorch's mask has the type of its input."""
+
+    def fused(values, p=0.5, training=True, inplace=False):
+        return torch.native_dropout(values, p, True)[0] if training and p else values
+
+    monkeypatch.setattr(torch.nn.functional, "dropout", fused)
+    model = build(family, BF16, "stand_in", **DROPPING[family])
+    real = kept_by_autograd(model, inputs_of(family, BF16, labelled=True))
+    device = planned(saved(family, BF16, **DROPPING[family]), *SIZES, "--train", "adamw")
+    compare(request, device["activations"], real, 0.2)
 
 
 class Peak(TorchDispatchMode):
@@ -366,6 +397,63 @@ def test_two_ranks_of_fsdp_hold_what_is_planned(lab, saved):
         assert last["optimizer"] < first["optimizer"]
 
 
+UNDER_TENSOR_PARALLELISM = """
+import json, transformers
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.tensor import DTensor, Replicate
+from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
+model = transformers.AutoModelForCausalLM.from_pretrained({folder!r})
+styles = dict(colwise=ColwiseParallel, rowwise=RowwiseParallel)
+cuts = {{f"model.{{name}}": styles[style]()
+        for name, style in model.config.base_model_tp_plan.items() if style in styles}}
+cuts["model.embed_tokens"] = RowwiseParallel(input_layouts=Replicate())
+cuts["lm_head"] = ColwiseParallel(output_layouts=Replicate())
+parallelize_module(model, init_device_mesh("cpu", (world,)), cuts)
+with torch.no_grad():
+    cache = model(torch.ones(1, 8, dtype=torch.long)).past_key_values
+local = lambda one: one.to_local() if isinstance(one, DTensor) else one
+held = dict(weights=sum(local(one).nbytes for one in model.parameters()),
+            cache=sum(layer.keys.nbytes + layer.values.nbytes for layer in cache.layers))
+json.dump(held, open(f"held{{rank}}.json", "w"))
+dist.barrier()
+"""
+
+
+def test_two_ranks_of_tensor_parallelism_hold_what_is_planned(lab, saved):
+    """Layers are cut by transformers' own plan, and the vocabulary as vLLM and torchtitan do."""
+    folder = saved("qwen2", tie_word_embeddings=False)
+    Job(lab, UNDER_TENSOR_PARALLELISM.format(folder=str(folder)), "--plain").finish()
+    device = planned(folder, "--context", 8, "--split", "tensor", capacity="2x1TiB")
+    for rank in (0, 1):
+        real = json.loads((lab.folder / f"held{rank}.json").read_text())
+        assert {use: device[use] for use in real} == real
+
+
+def test_a_live_model_is_planned_by_its_config(lab, saved):
+    program = Program(
+        lab,
+        f"""
+        import transformers
+        model = transformers.AutoModelForCausalLM.from_pretrained({str(saved("qwen2"))!r})
+        optimizer = torch.optim.AdamW(model.parameters())
+        ids = torch.ones(1, 8, dtype=torch.long)
+        for step in steps():
+            model(ids, labels=ids).loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+    )
+    program.running()
+    for flags in (["--context", 64], ["--context", 64, "--train", "adamw"]):
+        [live] = lab.report("plan", program.source, *flags, "--capacity", "1x1TiB")["devices"]
+        stored = planned(saved("qwen2"), *flags)
+        assert not live["lower_bound"] and abs(live["weights"] - stored["weights"]) < 256  # buffers
+        for use in ("cache", "gradients", "optimizer", "activations"):
+            assert live[use] == stored[use]
+    assert "but only for inference" in lab.run("plan", program.source, "--context", 64).stdout
+    program.finish()
+
+
 def test_a_live_plan_has_the_state_and_gradients_of_the_process(lab):
     program = Program(
         lab,
@@ -380,15 +468,17 @@ def test_a_live_plan_has_the_state_and_gradients_of_the_process(lab):
     )
     program.running()
     trained = 4 * (256 * 512 + 512)
-    for flags in ([], ["--capacity", "cuda:0=1GiB"]):
+    for flags in ([], ["--capacity", "cuda:0=1GiB"], ["--capacity", "1x2GiB"]):
         device = lab.report("plan", program.source, *flags)["devices"][-1]
         assert (device["gradients"], device["optimizer"]) == (trained, 3 * trained)
         assert 0 < device["activations"] < trained / 10  # the gradients are not counted twice
-        parts = ("weights", "activations", "gradients", "optimizer")
+        parts = ("weights", "activations", "gradients", "optimizer", "reserve")
         assert device["in_use"] == sum(device[part] for part in parts)
     [host] = lab.report("plan", program.source)["devices"]
     assert host["measured_peak"] > host["in_use"]
     assert "Measured on cpu: a peak of" in lab.run("plan", program.source, "--brief").stdout
+    tight = lab.run("plan", program.source, "--brief", "--capacity", "cpu=16MiB").stdout
+    assert "but not the peak that was measured" in tight
     program.finish()
 
 

@@ -1,6 +1,6 @@
 /* The size and type of each value under a workload, and their peak in inference. */
 #include "analysis/fit/pass.h"
-#include "model/graph_parts.h"
+#include "base/number.h"
 
 /* A file's graph runs in the types that it names, unless others are asked for. */
 static int own_size(const Pass *pass, const Datum *datum, int otherwise) {
@@ -113,24 +113,65 @@ static void find_peaks(const Pass *pass) {
     free(freed);
 }
 
+/* A graph may have numbers of its own for the batch and the tokens, or no such sizes. */
+static void explain_sizes(const Reckoning *reckoning) {
+    const Fit *fit = reckoning->fit;
+    const Course *course = fit->course;
+    const Workload *work = reckoning->work;
+    bool ignores_batch =
+        work->batch && !course->has_batch && work->batch != MAX(course->fixed_batch, 1);
+    bool ignores_context =
+        work->context && !course->has_tokens && work->context != course->fixed_tokens;
+    bool reads_text = course->fixed_tokens || stack_reads_text(fit->main);
+    bool can_record =
+        course->graph->origin == ORIGIN_RECORDED && !model_is_live(fit->question.model);
+    if (ignores_batch || (ignores_context && reads_text))
+        admit_unknown(reckoning, USE_ACTIVATIONS);
+    if (ignores_batch)
+        assume(reckoning, "No size of the graph is named as a batch, so --batch is not applied.");
+    if (ignores_context)
+        assume(reckoning, "No size of the graph counts tokens, so --context is not applied.%s",
+               can_record && reads_text ? " --dim sequence=N records at that length." : "");
+    const Binding *overruled = course_overruled(course, work, fit->question.bindings);
+    if (overruled)
+        assume(reckoning, "--dim %s=%lld is not applied, since --batch and --context come first.",
+               binding_name(overruled), (long long)overruled->size);
+    if (course->source_tokens && course->source_tokens != work->context)
+        assume(reckoning, "The encoder reads %s, as --dim says.",
+               number_counted(course->source_tokens, "token").text);
+    bool has_media = false;
+    for (int i = 0; i < course->input_count; i++)
+        has_media |= course->data.items[i].is_floating;
+    if (has_media && course->has_tokens && course->graph->origin == ORIGIN_ARCHITECTURE)
+        assume(reckoning, "Each sequence comes with one image or clip, of the config's size.");
+}
+
+static bool has_several_parts(const Model *model) {
+    int count = 0;
+    for (int i = 0; i < model->parts.count; i++)
+        count += model->parts.items[i]->format ? 1 : 0;
+    return count > 1;
+}
+
 static void explain(const Reckoning *reckoning, const char *unbound) {
     const Course *course = reckoning->fit->course;
     const Workload *work = reckoning->work;
-    bool ignores_batch = work->batch > 1 && !course->has_batch;
-    bool has_other_graphs =
-        graph_part_in_view(reckoning->fit->question.model) && course->graph->origin == ORIGIN_FILE;
-    if (unbound || course->has_unsized || ignores_batch || has_other_graphs)
+    const Model *model = reckoning->fit->question.model;
+    bool has_other_parts = has_several_parts(model);
+    bool stops_short = model->doubts.counts[DOUBT_PARTIAL] && !course->twin;
+    if (unbound || course->has_unsized || course->has_subgraphs || has_other_parts || stops_short)
         admit_unknown(reckoning, USE_ACTIVATIONS);
-    if (has_other_graphs)
+    if (has_other_parts)
         assume(reckoning, "The weights are those of all parts, and the activations of one.");
+    if (course->has_subgraphs)
+        assume(reckoning, "Values inside subgraphs and functions are left out.");
+    if (stops_short)
+        assume(reckoning, "The recorded graph is not whole.");
     if (unbound)
         assume(reckoning, "The size %s counts as 1; --dim gives it a number.", unbound);
     else if (course->has_unsized)
         assume(reckoning, "Some sizes in the graph are not known, and count as 1.");
-    if (ignores_batch)
-        assume(reckoning, "No size of the graph is named as a batch, so --batch is not applied.");
-    if (work->context && !course->has_tokens)
-        assume(reckoning, "No size of the graph counts tokens, so --context is not applied.");
+    explain_sizes(reckoning);
     if (course->graph->origin == ORIGIN_ARCHITECTURE && !work->training)
         assume(reckoning, reckoning->fit->generates
                               ? "Attention is fused, and only the last token's logits are kept."
@@ -151,7 +192,8 @@ void reckon_activations(const Reckoning *reckoning) {
         pass_keep_for_backward(&pass);
     else
         find_peaks(&pass);
-    explain(reckoning, unbound);
+    if (reckoning->answer)
+        explain(reckoning, unbound);
     free(pass.elements);
     free(pass.held);
 }

@@ -1,5 +1,5 @@
 /* What a decoder keeps of the tokens that it has seen, layer by layer. */
-#include "analysis/fit/reckoning.h"
+#include "analysis/fit/course.h"
 #include "base/number.h"
 
 typedef struct {
@@ -36,7 +36,8 @@ static int64_t source_tokens(const Reckoning *reckoning) {
             return is_known ? capped_add(capped_mul(image / patch, image / patch), 1) : NONE;
         }
     }
-    return reckoning->work->context;
+    const Course *course = reckoning->fit->course;
+    return course && course->source_tokens ? course->source_tokens : reckoning->work->context;
 }
 
 /* Tensor parallelism deals out whole heads. A latent cache belongs to them all. */
@@ -121,12 +122,16 @@ static void explain(const Tally *tally) {
 void reckon_cache(const Reckoning *reckoning) {
     const Fit *fit = reckoning->fit;
     const BlueprintStack *stack = fit->main;
+    if (reckoning->work->cache_dtype && (reckoning->work->training || !fit->generates))
+        assume(reckoning, "No cache is counted, so --cache-dtype is not applied.");
     if (reckoning->work->training)
         return;
+    if (fit->lacks_cache)
+        admit_unknown(reckoning, USE_CACHE);
     bool is_understood = stack && stack->form != FORM_UNKNOWN;
     if (!is_understood && !fit->generates && reckoning->work->context && !fit->course) {
         admit_unknown(reckoning, USE_CACHE);
-        assume(reckoning, "It was not recognised as a decoder, so a cache is left out.");
+        assume(reckoning, "The model is no decoder that is known, so any cache is left out.");
     }
     if (!stack || !fit->generates)
         return;

@@ -16,8 +16,30 @@ static const char *const token_names[] = {"sequence",
                                           "decoder_sequence_length",
                                           NULL};
 
-static void bind_sizes(const Messages *names, int64_t batch, int64_t tokens, Bindings *bindings) {
+/* What a pair calls its encoder's length, and its decoder's. */
+static const char *const source_names[] = {"sequence", "encoder_sequence_length", NULL};
+static const char *const target_names[] = {"target", "decoder_sequence_length", NULL};
+
+static bool is_source(const Messages *names, const char *name) {
+    int pair = text_index(name, source_names);
+    for (int i = 0; pair != NONE && i < names->count; i++)
+        if (text_equal(names->items[i], target_names[pair]))
+            return true;
+    return false;
+}
+
+static int64_t given_source(const Messages *names, const Bindings *given) {
+    int64_t tokens = 0;
+    for (int i = 0; given && i < given->count; i++)
+        if (is_source(names, binding_name(&given->items[i])))
+            tokens = given->items[i].size;
+    return tokens;
+}
+
+static void bind_sizes(const Messages *names, int64_t batch, int64_t context, int64_t source,
+                       Bindings *bindings) {
     for (int i = 0; i < names->count; i++) {
+        int64_t tokens = source && is_source(names, names->items[i]) ? source : context;
         if (text_index(names->items[i], batch_names) != NONE)
             vec_push(bindings, {.name = names->items[i], .size = batch});
         if (text_index(names->items[i], token_names) != NONE && tokens)
@@ -28,18 +50,36 @@ static void bind_sizes(const Messages *names, int64_t batch, int64_t tokens, Bin
 void fit_bind_sizes(const Model *model, const Workload *work, Bindings *bindings) {
     Messages names = {0};
     shapes_size_names(model, NULL, &names);
-    bind_sizes(&names, workload_batch(work), work->context, bindings);
+    bind_sizes(&names, workload_batch(work), work->context, given_source(&names, bindings),
+               bindings);
     vec_free(&names);
 }
 
+static void take_size(int64_t *size, const Bindings *bindings, const char *const *names,
+                      int64_t most) {
+    for (int i = bindings->count - 1; i >= 0 && !*size; i--)
+        if (text_index(binding_name(&bindings->items[i]), names) != NONE)
+            *size = CLAMP(bindings->items[i].size, 0, most);
+}
+
 void fit_take_sizes(Workload *work, const Bindings *bindings) {
-    for (int i = 0; i < bindings->count; i++) {
-        const Binding *binding = &bindings->items[i];
-        if (!work->batch && text_index(binding_name(binding), batch_names) != NONE)
-            work->batch = CLAMP(binding->size, 0, MOST_BATCH);
-        if (!work->context && text_index(binding_name(binding), token_names) != NONE)
-            work->context = CLAMP(binding->size, 0, MOST_CONTEXT);
+    take_size(&work->batch, bindings, batch_names, MOST_BATCH);
+    take_size(&work->context, bindings, target_names, MOST_CONTEXT);
+    take_size(&work->context, bindings, token_names, MOST_CONTEXT);
+}
+
+const Binding *course_overruled(const Course *course, const Workload *work, const Bindings *given) {
+    for (int i = 0; given && i < given->count; i++) {
+        const Binding *binding = &given->items[i];
+        const char *name = binding_name(binding);
+        bool is_context =
+            text_index(name, token_names) != NONE && !is_source(&course->size_names, name);
+        bool is_batch = text_index(name, batch_names) != NONE;
+        if ((is_context && binding->size != work->context) ||
+            (is_batch && binding->size != work->batch))
+            return binding;
     }
+    return NULL;
 }
 
 typedef struct {
@@ -177,6 +217,9 @@ static void add_step(Builder *builder, const Op *op) {
                  .layer = builder->fit->module_layers[op->module],
                  .first_result = course->data.count};
     add_operands(builder, &step);
+    course->has_subgraphs |= op->function != NONE;
+    for (int i = 0; i < op->attribute_count; i++)
+        course->has_subgraphs |= op->attributes[i].kind == ATTRIBUTE_BLOCK;
     bool starts_layer = course->steps.count && vec_last(&course->steps)->layer != step.layer;
     if (step.weight)
         builder->site = step.weight->site;
@@ -223,6 +266,15 @@ static void hold_variables(Course *course) {
     }
 }
 
+/* Integers of two axes are tokens. */
+static void find_fixed_sizes(Course *course, const ValueType *input) {
+    if (!course->has_batch && input->rank > 1)
+        course->fixed_batch = MAX(input->dims[0].size, 0);
+    bool is_integer = input->dtype && !repr_is_floating(input->dtype->repr);
+    if (!course->has_tokens && input->rank == 2 && is_integer)
+        course->fixed_tokens = MAX(input->dims[1].size, 0);
+}
+
 static void add_steps(const Fit *fit, Course *course, const Shapes *shapes) {
     const Graph *graph = course->graph;
     const Block *main = &graph->blocks.items[MAIN_BLOCK];
@@ -231,9 +283,14 @@ static void add_steps(const Fit *fit, Course *course, const Shapes *shapes) {
                        .shapes = shapes,
                        .data = mem_array(int, graph->values.count),
                        .weights = mem_array(int, graph->values.count)};
-    for (int i = 0; i < main->inputs.count; i++)
-        if (main->inputs.items[i] != NONE && weight_of(&builder, main->inputs.items[i]) == NONE)
-            add_datum(&builder, main->inputs.items[i], NONE, NONE);
+    for (int i = 0; i < main->inputs.count; i++) {
+        int input = main->inputs.items[i];
+        if (input == NONE || weight_of(&builder, input) != NONE)
+            continue;
+        if (!course->data.count)
+            find_fixed_sizes(course, shapes_type(shapes, graph, input));
+        add_datum(&builder, input, NONE, NONE);
+    }
     course->input_count = course->data.count;
     for (int i = 0; i < main->ops.count; i++) {
         const Op *op = &graph->ops.items[main->ops.items[i]];
@@ -301,6 +358,7 @@ Course *course_new(const Fit *fit, const ModelPart *part, Error *why_not) {
     }
     course->graph = model->graph;
     find_size_names(course, model);
+    course->source_tokens = given_source(&course->size_names, fit->question.bindings);
     if (course->twin || !fit->question.shapes)
         course->shapes = infer_open(model, course->twin ? NULL : fit->question.bindings);
     add_steps(fit, course, course->shapes ? course->shapes : fit->question.shapes);
@@ -327,7 +385,7 @@ void course_free(Course *course) {
 
 const char *course_count(Course *course, int64_t batch, int64_t tokens, int64_t *elements) {
     course->bindings.count = 0;
-    bind_sizes(&course->size_names, batch, tokens, &course->bindings);
+    bind_sizes(&course->size_names, batch, tokens, course->source_tokens, &course->bindings);
     size_names_reset(&course->names);
     const char *unbound = NULL;
     int64_t *sizes = mem_array(int64_t, course->symbols.count);

@@ -56,7 +56,9 @@ typedef struct Course {
     VEC(Step) steps;
     Messages symbols;
     bool has_batch, has_tokens;
-    bool has_unsized;
+    int64_t fixed_batch, fixed_tokens; /* where the first input has numbers for those; or 0 */
+    int64_t source_tokens;             /* that --dim gives the encoder of a pair; or 0 */
+    bool has_unsized, has_subgraphs;
 
     Arena arena;
     Algebra algebra;
@@ -71,6 +73,9 @@ void course_free(Course *course); /* takes NULL */
 
 /* Sets the elements of each datum. Returns a symbol that has no number and counts as 1, or NULL. */
 const char *course_count(Course *course, int64_t batch, int64_t tokens, int64_t *elements);
+
+/* A size that --dim gives, and that the batch or the context overrules; or NULL. */
+const Binding *course_overruled(const Course *course, const Workload *work, const Bindings *given);
 
 /* Whether the model has a graph with a size that is named as tokens are. */
 bool graph_counts_tokens(const Model *model);

@@ -19,6 +19,15 @@ void assume(const Reckoning *reckoning, const char *format, ...) {
     vec_push(&answer->assumptions, text);
 }
 
+void add_caveat(FitAnswer *answer, const char *format, ...) {
+    if (!answer || answer->caveat)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    answer->caveat = arena_vprintf(&answer->arena, format, arguments);
+    va_end(arguments);
+}
+
 void admit_unknown(const Reckoning *reckoning, Use use) {
     if (reckoning->answer)
         reckoning->answer->unknown[use] = true;
@@ -34,7 +43,8 @@ int64_t portion(int64_t amount, int64_t part, int64_t whole) {
 
 bool fit_uses_llama_cpp(const Fit *fit, const Workload *work) {
     bool is_ggml = work->packing && work->packing->kind == PACKING_GGML;
-    return !work->training && (is_ggml || fit->is_gguf);
+    bool is_foreign = work->packing && work->packing->kind == PACKING_LINEAR;
+    return !work->training && !is_foreign && (is_ggml || fit->is_gguf);
 }
 
 int64_t tokens_in_pass(const Reckoning *reckoning) {
@@ -48,7 +58,7 @@ int64_t tokens_in_pass(const Reckoning *reckoning) {
 static void choose_types(Reckoning *reckoning) {
     const Workload *work = reckoning->work;
     const DType *own = reckoning->fit->blueprint->cache_dtype;
-    if (reckoning->fit->is_gguf && work->training && reckoning->fit->blueprint->dtype == DTYPE(F32))
+    if (reckoning->fit->is_gguf && reckoning->fit->blueprint->dtype == DTYPE(F32))
         own = DTYPE(F32);
     if (work->packing && work->packing->kind == PACKING_PLAIN)
         own = dtype_named(work->packing->type);
@@ -113,8 +123,11 @@ static void sum_by_device(const Reckoning *reckoning, int device_count, int *sit
         usage_add(&usages[i], USE_ACTIVATIONS, passing[i]);
         if (are_alike)
             usages[i] = usages[0];
-        usages[i].bytes[USE_RESERVE] =
-            reserve_on(device_at(reckoning->fit, i, device_count), reckoning->work);
+        const Device *device = device_at(reckoning->fit, i, device_count);
+        int64_t reserve = reserve_on(device, reckoning->work);
+        bool is_left_alone =
+            !usage_total(&usages[i]) && device->capacity != NONE && reserve > device->capacity;
+        usages[i].bytes[USE_RESERVE] = is_left_alone ? 0 : reserve;
     }
     free(passing);
 }
@@ -233,11 +246,28 @@ static bool stays_unknown(const Fit *fit) {
     return has_unknown;
 }
 
-static void explain_length(const FitQuestion *question, FitAnswer *answer) {
-    if (answer->model_context > 0 && question->workload.context > answer->model_context)
-        assume(&(Reckoning){.answer = answer},
-               "The context is longer than the %s tokens that the model is made for.",
+static void explain_question(const FitQuestion *question, FitAnswer *answer) {
+    const Reckoning reckoning = {.answer = answer};
+    if (question->is_training && !question->workload.training) {
+        assume(&reckoning, "This is inference, without the process's gradients and optimizer.");
+        add_caveat(answer, "only for inference; the process trains, which --train counts");
+    }
+    if (answer->model_context > 0 && question->workload.context > answer->model_context) {
+        assume(&reckoning, "The context is longer than the %s tokens that the model is made for.",
                number_grouped(answer->model_context).text);
+        add_caveat(answer, "the model is made for only %s tokens",
+                   number_grouped(answer->model_context).text);
+    }
+}
+
+static void note_sizes(const Fit *fit, FitAnswer *answer) {
+    const Course *course = fit->course;
+    const Workload *work = &fit->question.workload;
+    answer->batch = course && course->fixed_batch ? course->fixed_batch : workload_batch(work);
+    answer->context = !course || course->has_tokens ? work->context : course->fixed_tokens;
+    answer->lacks_context = (takes_context(fit) || fit->lacks_cache) && !work->context;
+    answer->unknown[USE_ACTIVATIONS] |= answer->lacks_context;
+    answer->model_context = takes_context(fit) && fit->main ? fit->main->context : NONE;
 }
 
 FitAnswer *fit_answer(const FitQuestion *question) {
@@ -250,12 +280,12 @@ FitAnswer *fit_answer(const FitQuestion *question) {
     fit.course = course_new(&fit, part, &fit.no_course);
     bool is_as_given = fit.course && fit.course->graph->origin != ORIGIN_ARCHITECTURE;
     fit.generates = stack_has_cache(fit.main) && !is_as_given;
+    fit.lacks_cache = stack_has_cache(fit.main) && !question->workload.training && fit.course &&
+                      fit.course->graph->origin == ORIGIN_RECORDED;
     Trial trial = fit_try(&fit, &question->workload, question->device_count, answer);
     answer->is_limit_unsure = stays_unknown(&fit);
-    answer->lacks_context = takes_context(&fit) && !question->workload.context;
-    answer->unknown[USE_ACTIVATIONS] |= answer->lacks_context;
-    answer->model_context = takes_context(&fit) && fit.main ? fit.main->context : NONE;
-    explain_length(question, answer);
+    note_sizes(&fit, answer);
+    explain_question(question, answer);
     answer->max_context = NONE;
     answer->safe_context = NONE;
     bool would_change_course = is_as_given && stack_has_cache(fit.main); /* with a context */

@@ -17,6 +17,7 @@ typedef struct {
     const Device *devices;
     int device_count;
     Workload workload;
+    bool is_training; /* a process that has gradients */
 } FitQuestion;
 
 /* A change that was planned, and fits. */
@@ -36,6 +37,9 @@ typedef struct {
     int64_t model_context;   /* that the model is made for, or NONE */
     bool is_limit_unsure;    /* a part stays unknown whatever the context */
     const DType *cache_type; /* NULL without a cache */
+    int64_t batch, context;  /* as planned: those of a graph with fixed sizes win. 0 if not given */
+    const char *caveat;      /* why it may not run though it fits; or NULL */
+    bool lacks_remedy;       /* it does not fit, nor with any change that was tried */
     VEC(Remedy) remedies;
     Messages assumptions;
     Arena arena;
@@ -45,7 +49,8 @@ typedef struct {
 FitAnswer *fit_answer(const FitQuestion *question);
 void fit_answer_free(FitAnswer *answer); /* takes NULL */
 
-/* Adds the workload's batch and context for the graph's sizes that are named as those are. */
+/* Adds the workload's batch and context for the graph's sizes that are named as those are. An
+ * encoder keeps a length that it has among `bindings`. */
 void fit_bind_sizes(const Model *model, const Workload *work, Bindings *bindings);
 
 /* The other way: sets the batch and context that the workload lacks. */

@@ -40,7 +40,8 @@ typedef struct {
     Blueprint *blueprint;
     const BlueprintStack *main; /* or NULL */
     bool is_gguf;
-    bool generates; /* token by token, with a cache that its course does not hold */
+    bool generates;   /* token by token, with a cache that its course does not hold */
+    bool lacks_cache; /* a decoder, of which a recorded pass is all that is planned */
     VEC(Stock) stocks;
     int *tensor_stocks;       /* by tensor, or NONE */
     int *module_layers;       /* by module: that of the layer that it is in, or NONE */
@@ -73,6 +74,8 @@ typedef struct {
 } Reckoning;
 
 PRINTF_LIKE(2) void assume(const Reckoning *reckoning, const char *format, ...);
+/* A phrase that follows "Fits, but". The first stays. */
+PRINTF_LIKE(2) void add_caveat(FitAnswer *answer, const char *format, ...);
 void admit_unknown(const Reckoning *reckoning, Use use);
 
 static inline void need_add(const Reckoning *reckoning, int site, Use use, int64_t bytes) {
@@ -109,6 +112,7 @@ int module_site(const Fit *fit, int module); /* NONE if it holds no tensor */
 /* weights.c: with gradients and the optimizer's state. */
 void reckon_weights(const Reckoning *reckoning);
 int64_t stock_share(const Reckoning *reckoning, const Stock *stock, int64_t amount);
+int64_t uneven_heads(const BlueprintStack *stack, int ranks); /* 0 if they can be dealt out */
 
 /* mixture.c: the types that llama-quantize picks. */
 typedef struct Mixture Mixture;

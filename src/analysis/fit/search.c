@@ -44,8 +44,10 @@ static Setup as_asked(const Fit *fit) {
 void search_limits(const Fit *fit, FitAnswer *answer) {
     Setup setup = as_asked(fit);
     answer->max_context = largest(&setup, &setup.work.context, MOST_CONTEXT, fits);
+    if (answer->max_context == MOST_CONTEXT && answer->is_limit_unsure)
+        answer->max_context = NONE; /* what grows with it is what is not known */
     answer->safe_context = answer->max_context;
-    if (setup.work.training)
+    if (setup.work.training && answer->max_context != NONE)
         answer->safe_context =
             largest(&setup, &setup.work.context, answer->max_context, spike_fits);
 }
@@ -142,7 +144,7 @@ static bool narrow_weights(Setup *setup) {
 /* Devices that share each layer are equally full, however large a layer is. */
 static bool share_layers(Setup *setup) {
     const BlueprintStack *main = setup->fit->main;
-    bool heads_divide = main && main->heads > 0 && main->heads % setup->device_count == 0;
+    bool heads_divide = main && main->heads > 0 && !uneven_heads(main, setup->device_count);
     Split before = setup->work.split;
     if (setup->device_count == 1 || !setup->fit->question.deals_sites)
         return false;
@@ -183,7 +185,7 @@ static bool add_devices(Setup *setup) {
     Setup more = *setup;
     while (more.device_count < MOST_ADDED) {
         more.device_count = next_device_count(&more);
-        if (more.work.split == SPLIT_TENSOR && main && main->heads % more.device_count)
+        if (more.work.split == SPLIT_TENSOR && main && uneven_heads(main, more.device_count))
             return false;
         if (fits(&more)) {
             *setup = more;
@@ -259,4 +261,5 @@ void search_remedies(const Fit *fit, FitAnswer *answer) {
     Setup setup = as_asked(fit);
     if (add_devices(&setup))
         offer(&setup, answer);
+    answer->lacks_remedy = !answer->remedies.count;
 }

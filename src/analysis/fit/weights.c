@@ -228,15 +228,62 @@ static void explain_training(const Tally *tally) {
     }
 }
 
+int64_t uneven_heads(const BlueprintStack *stack, int ranks) {
+    if (stack->heads > 0 && stack->heads % ranks)
+        return stack->heads;
+    bool is_even =
+        stack->kv_heads <= 0 || stack->kv_heads % ranks == 0 || ranks % stack->kv_heads == 0;
+    return is_even ? 0 : stack->kv_heads;
+}
+
 static void explain_tensor_split(const Reckoning *reckoning) {
     const BlueprintStack *main = reckoning->fit->main;
     assume(reckoning, "Attention, MLPs, experts and the vocabulary are cut among the devices. "
                       "Each has all norms, routers, and weights of unknown role.");
-    if (main && main->heads > 0 && main->heads % reckoning->ranks)
-        assume(reckoning, "Engines refuse to cut %lld heads among %d devices.",
-               (long long)main->heads, reckoning->ranks);
-    else if (main && main->kv_heads > 0 && main->kv_heads < reckoning->ranks)
+    int64_t uneven = main ? uneven_heads(main, reckoning->ranks) : 0;
+    const char *kind = main && uneven == main->heads ? "heads" : "KV heads";
+    if (uneven) {
+        assume(reckoning, "Engines refuse to cut %lld %s among %d devices.", (long long)uneven,
+               kind, reckoning->ranks);
+        add_caveat(reckoning->answer, "engines refuse to cut %lld %s among %d devices",
+                   (long long)uneven, kind, reckoning->ranks);
+    } else if (main && main->kv_heads > 0 && main->kv_heads < reckoning->ranks) {
         assume(reckoning, "There are fewer KV heads than devices, so each is held by several.");
+    }
+}
+
+/* Why the source is not all that has to be loaded, or NULL. */
+static const char *missing_weights(const Fit *fit) {
+    bool has_adapters = false;
+    bool has_layers = false;
+    bool has_weights = false;
+    for (int i = 0; i < fit->stocks.count; i++) {
+        const Stock *stock = &fit->stocks.items[i];
+        has_adapters |= stock->slot == SLOT_ADAPTER;
+        has_layers |= stock->matrices && stock->layer != NONE;
+        has_weights |= stock->elements > 1;
+    }
+    if (has_adapters && !has_layers)
+        return "These are adapters. The model that they adapt is left out.";
+    if (!has_weights)
+        return "The source has no weights of a model.";
+    if (fit->main && fit->main->is_partial && fit->main->place != NONE)
+        return "The source has only some of the model's weights.";
+    if (fit->question.model->doubts.counts[DOUBT_LEFT_OUT])
+        return "Some files of weights were not opened, and are left out.";
+    return NULL;
+}
+
+static void explain_missing(const Reckoning *reckoning) {
+    const Fit *fit = reckoning->fit;
+    const char *missing = missing_weights(fit);
+    bool stays_packed = reckoning->work->packing && model_totals(fit->question.model)->undecoded;
+    if (fit->has_unsized || missing || stays_packed)
+        admit_unknown(reckoning, USE_WEIGHTS);
+    if (missing)
+        assume(reckoning, "%s", missing);
+    if (stays_packed)
+        assume(reckoning, "Packed weights that could not be decoded stay as they are stored.");
 }
 
 void reckon_weights(const Reckoning *reckoning) {
@@ -249,8 +296,8 @@ void reckon_weights(const Reckoning *reckoning) {
         tally.mixture = mixture_new(fit, work->packing);
     for (int i = 0; i < fit->stocks.count; i++)
         add_stock(&tally, &fit->stocks.items[i]);
-    if (fit->has_unsized)
-        admit_unknown(reckoning, USE_WEIGHTS);
+    if (reckoning->answer)
+        explain_missing(reckoning);
     explain_types(&tally);
     if (work->training)
         explain_training(&tally);

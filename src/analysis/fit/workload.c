@@ -60,7 +60,7 @@ static bool read_split(Workload *work, const char *value, Error *error) {
 
 static bool read_cache_dtype(Workload *work, const char *value, Error *error) {
     const DType *dtype = packing_find_dtype(value);
-    if (!dtype || !dtype->block_bytes)
+    if (!dtype || !dtype->block_bytes || text_equal(dtype->name, "bool"))
         return fail(error,
                     "--cache-dtype takes a type such as f32, bf16, f16, fp8, q8_0 or q4_0, "
                     "not '%s'",

@@ -65,16 +65,29 @@ static void add_measured(Plan *plan, const char *source, Use use, int64_t bytes)
     free(shares);
 }
 
+bool plan_is_of_training(const Model *model) {
+    LiveMemories memories = {0};
+    live_memory_read(model, &memories);
+    bool has_gradients = false;
+    for (int i = 0; i < memories.count; i++)
+        has_gradients |= memories.items[i].gradients > 0;
+    vec_free(&memories);
+    return has_gradients;
+}
+
 void plan_measure_held(Plan *plan) {
     LiveMemories memories = {0};
     live_memory_read(plan->model, &memories);
     add_weights(plan, &memories);
+    plan->has_gradients = plan_is_of_training(plan->model);
+    for (int i = 0; i < plan->devices.count; i++)
+        if (device_is_accelerator(plan->devices.items[i].name))
+            usage_add(&plan->devices.items[i].usage, USE_RESERVE, plan->reserve);
     for (int i = 0; i < memories.count; i++) {
         const LiveMemory *memory = &memories.items[i];
         add_measured(plan, memory->device, USE_WEIGHTS, memory->weights);
         add_measured(plan, memory->device, USE_GRADIENTS, memory->gradients);
         add_measured(plan, memory->device, USE_OPTIMIZER, memory->optimizer);
-        plan->has_gradients |= memory->gradients > 0;
         for (int k = 0; k < plan->devices.count; k++)
             if (text_equal(plan->devices.items[k].name, memory->device))
                 plan->devices.items[k].measured_peak = memory->peak;

@@ -243,7 +243,8 @@ static FitQuestion question_of(const Plan *plan, const PlanOptions *options) {
     return (FitQuestion){.model = plan->model,
                          .shapes = is_bound ? NULL : plan->shapes,
                          .bindings = options->bindings,
-                         .workload = plan->workload};
+                         .workload = plan->workload,
+                         .is_training = plan_is_of_training(plan->model)};
 }
 
 /* Chooses each tensor's device, by all the memory of a workload or else by weight. */
@@ -294,10 +295,19 @@ static void answer_as_placed(Plan *plan, const PlanOptions *options) {
         plan->devices.items[i].usage = plan->answer->usages[i];
 }
 
+static bool asks_only_of_devices(const Workload *work) {
+    return !work->context && !work->batch && !work->packing && !work->cache_dtype &&
+           !work->training && work->split == SPLIT_LAYERS;
+}
+
 static bool take_workload(Plan *plan, const PlanOptions *options, Error *error) {
     Workload *work = &plan->workload;
     *work = options->workload;
     work->asked |= devices_are_counted(options->capacities, options->capacity_count);
+    if (work->asked && asks_only_of_devices(work) && plan_is_of_training(plan->model)) {
+        plan->reserve = workload_reserve(work); /* beside what the process really holds */
+        work->asked = false;
+    }
     if (work->asked && options->bindings)
         fit_take_sizes(work, options->bindings);
     if (work->split != SPLIT_LAYERS && options->place_count)
@@ -316,9 +326,9 @@ static bool place(Placing *placing, const PlanOptions *options, Error *error) {
     if (!take_workload(plan, options, error) ||
         !devices_read(options->capacities, options->capacity_count, &plan->arena, given, error))
         return false;
-    bool spreads =
-        !options->place_count && given->count &&
-        (plan->workload.asked || asks_to_spread(plan->model, given->items, given->count));
+    bool spreads = !options->place_count && given->count &&
+                   (plan->workload.asked || plan->reserve ||
+                    asks_to_spread(plan->model, given->items, given->count));
     device_number(placing, "cpu");
     bool has_rules = spreads ? spread(placing, options, error)
                              : read_rules(placing, (const char *const *)options->places,

@@ -57,6 +57,7 @@ typedef struct {
     Shapes *own_shapes; /* then, with a graph, these two have its batch and context */
     Costs *own_costs;
     bool unknown[USE_COUNT]; /* on every device */
+    int64_t reserve;         /* on each accelerator, where there is no answer */
     bool has_gradients;      /* as a process reported them */
     Messages spread;         /* the places that were chosen, if capacities were given without any */
     VEC(PlanDevice) devices;
@@ -87,5 +88,6 @@ PlanDevice plan_all_devices(const Plan *plan);
 
 /* For plan.c. */
 bool plan_place(Plan *plan, const PlanOptions *options, Error *error);
+bool plan_is_of_training(const Model *model);
 void plan_measure_held(Plan *plan);
 void plan_measure_activations(Plan *plan); /* with a workload, only the transfers */

@@ -183,7 +183,7 @@ static void add_limits(Page *page, const FitAnswer *answer) {
     line_addf(line, STYLE_PLAIN, "%s%s", is_bound ? "at most " : "",
               number_grouped(answer->max_context).text);
     if (answer->model_context > 0 && answer->model_context < answer->safe_context)
-        line_addf(line, STYLE_DIM, "; the model has %s",
+        line_addf(line, STYLE_DIM, "; the model takes %s",
                   number_grouped(answer->model_context).text);
     else if (answer->safe_context < answer->max_context)
         line_addf(line, STYLE_DIM, "; %s with the spike",
@@ -204,11 +204,11 @@ static void add_heading(Page *page, const Plan *plan) {
         line_add_fact(line, STYLE_PLAIN, "mixed");
     if (work->checkpointing)
         line_add_fact(line, STYLE_PLAIN, "checkpointing");
-    if (work->context)
-        line_add_fact(line, STYLE_PLAIN, "%s × %s", number_grouped(workload_batch(work)).text,
-                      number_counted(work->context, "token").text);
+    if (plan->answer->context)
+        line_add_fact(line, STYLE_PLAIN, "%s × %s", number_grouped(plan->answer->batch).text,
+                      number_counted(plan->answer->context, "token").text);
     else
-        line_add_fact(line, STYLE_PLAIN, "batch %s", number_grouped(workload_batch(work)).text);
+        line_add_fact(line, STYLE_PLAIN, "batch %s", number_grouped(plan->answer->batch).text);
     if (work->packing)
         line_add_fact(line, STYLE_DTYPE, "%s", work->packing->name);
     if (plan->answer->cache_type)
@@ -230,7 +230,7 @@ static void add_remedies(Page *page, const FitAnswer *answer) {
         line_add(line, STYLE_ACCENT, answer->remedies.items[i].flags);
         add_size(line, STYLE_DIM, answer->remedies.items[i].in_use, false, columns + SIZE_COLUMNS);
         if (!answer->remedies.items[i].spike_fits)
-            line_add(line, STYLE_DIM, ", but not its spike");
+            line_add(line, STYLE_DIM, ", but not with the spike");
     }
     outline_end(&page->outline);
 }
@@ -268,6 +268,8 @@ void plan_add_answer(Page *page, const Plan *plan) {
         plan_add_verdict(page, plan);
     if (plan->answer)
         add_limits(page, plan->answer);
+    if (plan->answer && plan->answer->lacks_remedy)
+        line_add(page_add(page), STYLE_DIM, "None of the usual changes would make it fit");
     outline_end(&page->outline);
     if (plan->answer) {
         add_remedies(page, plan->answer);

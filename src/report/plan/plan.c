@@ -3,6 +3,8 @@
 #include "report/graph/ops.h"
 #include "report/plan/nodes.h"
 
+enum { ROWS_IN_VIEW = 22 }; /* of a small terminal, above its prompt */
+
 ModuleLinks module_links(Arena *arena, const Plan *plan) {
     ModuleLinks links = {arena_array(arena, int, model_module_count(plan->model)),
                          arena_array(arena, int, 2 * (size_t)plan->connections.count)};
@@ -120,6 +122,14 @@ static void done(Outline *outline) {
     plan_free(((PlanReport *)outline)->plan);
 }
 
+static bool is_built(const Model *model) {
+    return model->graph && model->graph->origin == ORIGIN_ARCHITECTURE;
+}
+
+PlanForm plan_usual_form(const Model *model, bool is_placed) {
+    return is_built(model) && !is_placed ? PLAN_BRIEF : PLAN_FULL;
+}
+
 Outline *plan_outline_new(const Subject *subject, Plan *plan, PlanForm form) {
     static const OutlineOps ops = {.line = plan_line,
                                    .name = add_name,
@@ -129,6 +139,8 @@ Outline *plan_outline_new(const Subject *subject, Plan *plan, PlanForm form) {
     PlanReport *report = outline_new(sizeof *report, &ops, subject);
     Page *page = &report->page;
     report->plan = plan;
+    bool repeats_verdict = form == PLAN_FULL && plan->answer;
+    repeats_verdict |= form == PLAN_BRIEF && (plan->answer || is_built(plan->model));
     if (plan->answer) {
         report->subject = plan_subject(subject, plan);
         page->outline.subject = &report->subject;
@@ -146,5 +158,9 @@ Outline *plan_outline_new(const Subject *subject, Plan *plan, PlanForm form) {
         plan_add_memory(page, plan);
     }
     outline_refresh(&page->outline);
+    if (repeats_verdict && page->outline.rows.count > ROWS_IN_VIEW) {
+        plan_add_verdict(page, plan);
+        outline_refresh(&page->outline);
+    }
     return &page->outline;
 }

@@ -10,7 +10,11 @@ typedef enum {
     PLAN_BROWSABLE, /* the same, with all the rest closed behind it */
 } PlanForm;
 
-/* Takes over the plan. That of a workload is always brief. */
+/* The thousands of ops that were built from a config say nothing, until they are placed. */
+PlanForm plan_usual_form(const Model *model, bool is_placed);
+
+/* Takes over the plan. That of a workload is always brief, and if it is printed and long, it ends
+ * with its verdict again. */
 Outline *plan_outline_new(const Subject *subject, Plan *plan, PlanForm form);
 
 void plan_to_json(JsonWriter *writer, const Subject *given, const Plan *plan);

@@ -72,6 +72,13 @@ static int64_t excess_spike(const Plan *plan) {
     return spike;
 }
 
+static const PlanDevice *measured_over(const Plan *plan) {
+    for (int i = 0; i < plan->devices.count; i++)
+        if (plan->devices.items[i].measured_peak > plan->devices.items[i].capacity)
+            return &plan->devices.items[i];
+    return NULL;
+}
+
 static void add_fitting(Page *page, const Plan *plan) {
     const char *unmeasured = NULL;
     for (int i = 0; i < plan->devices.count; i++)
@@ -81,12 +88,17 @@ static void add_fitting(Page *page, const Plan *plan) {
     if (unmeasured)
         line_addf(line, STYLE_WARNING, "Whether it fits is unknown: %s has no capacity given",
                   unmeasured);
+    else if (measured_over(plan))
+        line_addf(line, STYLE_WARNING, "The plan fits, but not the peak that was measured on %s",
+                  measured_over(plan)->name);
     else if (plan_all_devices(plan).lower_bound)
         add_bound(line, plan);
     else if (excess_spike(plan))
         line_addf(line, STYLE_WARNING,
                   "It fits, but not with the backward pass's spike of up to %s",
                   number_bytes(excess_spike(plan)).text);
+    else if (plan->answer && plan->answer->caveat)
+        line_addf(line, STYLE_WARNING, "Fits, but %s", plan->answer->caveat);
     else
         line_add(line, STYLE_GOOD, "Fits");
 }
