@@ -177,6 +177,14 @@ CASES = {
         PAIR,
         change=renaming(("model.shared", "model.decoder.embed_tokens")),
     ),
+    "clip with the sections that old configs override": Case(
+        "CLIPModel",
+        CLIP,
+        {
+            "text_config_dict": {**ENCODER, "hidden_act": "gelu", "num_attention_heads": 2},
+            "vision_config_dict": {**VISION, "num_attention_heads": 1},
+        },
+    ),
     "llama without a head": Case("LlamaModel", DECODER),
     "llama that looks both ways": Case("LlamaModel", DECODER, {"is_causal": False}),
     "llama, classifying": Case("LlamaForSequenceClassification", {**DECODER, "num_labels": 3}),

@@ -140,10 +140,11 @@ static const struct {
     [SETTINGS_OF_DECODER] = {"thinker_config text_config llm_config language_config decoder "
                              "decoder_config",
                              "decoder", "target", NULL},
-    [SETTINGS_OF_ENCODER] = {"text_config text_encoder encoder encoder_config", "encoder", "source",
-                             NULL},
-    [SETTINGS_OF_VISION] = {"thinker_config vision_config visual encoder encoder_config", "encoder",
-                            "source", "vision"},
+    [SETTINGS_OF_ENCODER] = {"text_config_dict text_config text_encoder encoder encoder_config",
+                             "encoder", "source", NULL},
+    [SETTINGS_OF_VISION] = {"thinker_config vision_config_dict vision_config visual encoder "
+                            "encoder_config",
+                            "encoder", "source", "vision"},
     [SETTINGS_OF_AUDIO] = {"thinker_config audio_config audio_encoder encoder encoder_config",
                            "encoder", "source", "audio"},
 };

@@ -215,8 +215,10 @@ static const char *type_of(const Tower *tower, bool is_local) {
         value = option_of(tower, is_local, "type");
     if (!value && !is_local)
         value = setting_find(tower->settings, SETTING_ROPE_TYPE);
+    if (!value && tower->design.needs_rope_type)
+        emit_refusal(tower->out, "the setting rope_scaling is missing");
     if (!value)
-        return tower->design.needs_rope_type ? "unstated" : "default";
+        return "default";
     if (value->kind != META_TEXT)
         return "?";
     bool is_misnamed = tower->design.yarn_means_longrope && text_equal(value->text, "yarn");

@@ -56,7 +56,7 @@ bool tower_init(Tower *tower, Builder *builder, const BlueprintStack *stack, con
         return false;
     }
     if (!stack) {
-        emit_refusal(out, "the weights of its %s are missing", *name ? name : "layers");
+        emit_refusal(out, "the weights of its %s%slayers are missing", name, *name ? " " : "");
         return false;
     }
     const Settings *settings = stack->settings;
