@@ -145,9 +145,8 @@ def packed():
 
 def architectures():
     with tempfile.TemporaryDirectory() as place:
-        return [
-            folder(checkpoints.write(Path(place) / name, name)) for name in checkpoints.FAMILIES
-        ]
+        written = [checkpoints.write(Path(place) / name, name) for name in checkpoints.FAMILIES]
+        return [folder(path) for path in written + files("converted/*") if path.is_dir()]
 
 
 def onnx():

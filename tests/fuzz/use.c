@@ -1,11 +1,17 @@
 /* What the commands and screens do with a model, in small. */
 #include "analysis/diff/diff.h"
 #include "analysis/graph/edges.h"
+#include "analysis/graph_diff/merged.h"
 #include "analysis/shapes/cost.h"
 #include "architecture/graph/build.h"
 #include "base/unicode.h"
 #include "model/document/document.h"
+#include "model/graph_parts.h"
 #include "report/details/details.h"
+#include "report/diff/graph.h"
+#include "report/diff/graph_lanes.h"
+#include "report/graph/boxes/diagram.h"
+#include "report/graph/boxes/levels.h"
 #include "report/graph/dot.h"
 #include "report/graph/json.h"
 #include "report/graph/lanes/lanes.h"
@@ -153,12 +159,32 @@ static void use_plan(const Subject *subject) {
     text_free(&place);
 }
 
+static void use_diagram(Diagram *diagram) {
+    Line line = {0};
+    for_sample(y, diagram_extent(diagram).height, ROWS) {
+        diagram_add_row(diagram, y, NONE, &line);
+        use_line(&line);
+    }
+    line_free(&line);
+    diagram_free(diagram);
+}
+
+static void use_boxes(const Subject *subject) {
+    FoldOptions options = {.plumbing = subject->model->graph->ops.count % 2};
+    Folded *folded = folded_new(subject->model, &options);
+    FoldedEdges *edges = folded_edges_new(folded);
+    for_sample(node, folded->nodes.count - 1, 2) {
+        int level = level_around(folded, node + 1);
+        use_diagram(diagram_new(subject, folded, edges, level, WIDTH));
+    }
+    folded_edges_free(edges);
+    folded_free(folded);
+}
+
 static void use_graph(const Subject *subject, FILE *sink) {
     const Graph *graph = subject->model->graph;
     use_outline(lanes_new(subject, &(LanesOptions){0}));
-    Folded *folded = folded_new(subject->model, &(FoldOptions){.plumbing = true});
-    folded_edges_free(folded_edges_new(folded));
-    folded_free(folded);
+    use_boxes(subject);
     use_outline(listing_new(subject, &(ListingOptions){.fuse = true}));
     use_outline(trace_new(subject, NONE, &TRACE_DEFAULTS));
     if (graph->ops.count)
@@ -169,6 +195,36 @@ static void use_graph(const Subject *subject, FILE *sink) {
         dot_write(sink, subject, &(LanesOptions){0});
         graph_to_json(&(JsonWriter){.file = sink}, subject);
     }
+}
+
+/* A twin in which every few ops are of another type, or are in the other pass. */
+static Model *edited_copy(const Model *model) {
+    GraphDiff *same = graph_diff_new(model, model, NULL, &(Error){0});
+    Model *copy = merged_graph_new(same, same->pairs.items, NULL).model;
+    int period = 2 + copy->graph->values.count % 7;
+    for (int i = 0; i < copy->graph->ops.count; i += period) {
+        Op *op = &copy->graph->ops.items[i];
+        op->type = "Other";
+        op->backward = op->inputs.count == 1;
+    }
+    graph_diff_free(same);
+    return copy;
+}
+
+static void use_graph_diff(const Subject *subject) {
+    enum { MOST_OPS = 200 };
+    const Model *model = subject->model;
+    if (model->graph->ops.count > MOST_OPS || graph_part_in_view(model))
+        return;
+    Model *copy = edited_copy(model);
+    GraphDiff *diff = graph_diff_new(model, copy, NULL, &(Error){0});
+    use_outline(graph_diff_outline_new(subject, diff));
+    MergedGraph merged = merged_graph_new(diff, diff->pairs.items, subject->shapes);
+    Subject both = {.model = merged.model};
+    use_outline(graph_diff_lanes_new(&both, diff, &merged, 24, &(int){0}));
+    model_release(merged.model);
+    graph_diff_free(diff);
+    model_release(copy);
 }
 
 /* The first of several symbolic sizes gets a number. */
@@ -198,6 +254,7 @@ void use_model(const Model *opened) {
     use_plan(&subject);
     if (shapes) {
         use_graph(&subject, sink);
+        use_graph_diff(&subject);
         costs_free(costs);
         shapes_free(shapes);
     }
