@@ -189,3 +189,15 @@ def test_the_stages_of_a_unet_are_no_layers(tmp_path):
     blocks = [f"{side}_blocks.{i}.attentions.0" for side in ("down", "up") for i in range(2)]
     parts = {f"{block}.to_{n}.weight": (8, 8) for block in blocks for n in ("q", "k", "v", "out.0")}
     assert architecture(write_arrays(tmp_path / "a.safetensors", parts))["layers"] is None
+
+
+def test_a_list_of_lists_is_stages_and_an_upsampler_is_no_language_model(tmp_path):
+    layers = [f"encoder.blocks.{stage}.{layer}" for stage in range(3) for layer in range(4)]
+    layers += [f"decoder.layers.{layer}" for layer in range(2)]
+    parts = {"embeddings.word_embeddings.weight": (100, 8)}
+    for layer in layers:
+        parts |= {f"{layer}.attention.{n}_proj.weight": (8, 8) for n in "qkvo"}
+        parts |= {f"{layer}.mlp.fc1.weight": (16, 8), f"{layer}.mlp.fc2.weight": (8, 16)}
+    write_arrays(tmp_path / "model.safetensors", parts)
+    (tmp_path / "config.json").write_text('{"model_type": "funnel", "block_sizes": [4, 4, 4]}')
+    assert output("info", tmp_path).startswith("encoder · 12 layers in 3 stages · width 8\n")

@@ -34,10 +34,25 @@ static bool tells_of_whole(const Blueprint *blueprint, const BlueprintStack *mai
     return main->width != NONE && elements > root->totals->elements / 2;
 }
 
+/* What Funnel and MAE call a decoder only restores the length of their encoder's states. */
+static bool continues_encoder(const Blueprint *blueprint, const BlueprintStack *stack) {
+    if (stack->form != FORM_DECODER || !stack->layer_count || stack->layers[0].has_cross)
+        return false;
+    for (int i = 0; i < blueprint->stacks.count; i++) {
+        const BlueprintStack *other = &blueprint->stacks.items[i];
+        if (other->form == FORM_ENCODER && other->modality == stack->modality &&
+            stack_elements(blueprint, other) > stack_elements(blueprint, stack))
+            return true;
+    }
+    return false;
+}
+
 static const BlueprintStack *choose_main(const Blueprint *blueprint) {
     const BlueprintStack *best = NULL;
     for (int i = 0; i < blueprint->stacks.count; i++) {
         const BlueprintStack *stack = &blueprint->stacks.items[i];
+        if (continues_encoder(blueprint, stack))
+            continue;
         int order = best ? COMPARE(standing(stack), standing(best)) : 1;
         if (!order)
             order = COMPARE(stack_elements(blueprint, stack), stack_elements(blueprint, best));

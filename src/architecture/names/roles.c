@@ -40,6 +40,16 @@ static bool may_hold_layers(Scope scope) {
            scope == SCOPE_ATTENTION;
 }
 
+static bool holds_attention(const Model *model, int index) {
+    return module_has_child(model, index, "attn self_attn attention");
+}
+
+/* A list inside a list, as in Funnel's "blocks.1.3.attention". */
+static bool is_stage(const Model *model, int index) {
+    int first = model_find_child(model, index, "0", 1);
+    return first != NONE && holds_attention(model, first);
+}
+
 /* As in "layers.3" and "layer_3", or any number that holds attention. */
 static bool is_layer(const Model *model, Role parent, int index, size_t stem) {
     if (parent.scope == SCOPE_LAYERS)
@@ -49,7 +59,7 @@ static bool is_layer(const Model *model, Role parent, int index, size_t stem) {
     const char *label = model_module(model, index)->label;
     if (stem)
         return strchr("_-", label[stem - 1]) && label_lists_layers(label, stem - 1);
-    return parent.layer == NONE && module_has_child(model, index, "attn self_attn attention");
+    return parent.layer == NONE && holds_attention(model, index);
 }
 
 Role role_of_child(const Model *model, Role parent, int index) {
@@ -57,6 +67,8 @@ Role role_of_child(const Model *model, Role parent, int index) {
     Role role = {SLOT_NONE, parent.scope, parent.layer, parent.expert, false};
     size_t stem;
     int number = (int)label_number(module->label, &stem);
+    if (number != NONE && parent.scope == SCOPE_LAYERS && is_stage(model, index))
+        return role;
     if (number != NONE && is_layer(model, parent, index, stem))
         return (Role){SLOT_NONE, SCOPE_LAYER, number, NONE, true};
     bool is_expert = !stem || text_starts(module->label, "expert");
