@@ -181,22 +181,6 @@ static void use_boxes(const Subject *subject) {
     folded_free(folded);
 }
 
-static void use_graph(const Subject *subject, FILE *sink) {
-    const Graph *graph = subject->model->graph;
-    use_outline(lanes_new(subject, &(LanesOptions){0}));
-    use_boxes(subject);
-    use_outline(listing_new(subject, &(ListingOptions){.fuse = true}));
-    use_outline(trace_new(subject, NONE, &TRACE_DEFAULTS));
-    if (graph->ops.count)
-        use_details(subject, TARGET(OP, graph->ops.count / 2));
-    if (graph->values.count)
-        use_details(subject, TARGET(VALUE, graph->values.count / 2));
-    if (graph->values.count % 4 == 0) { /* these write everything, which takes long */
-        dot_write(sink, subject, &(LanesOptions){0});
-        graph_to_json(&(JsonWriter){.file = sink}, subject);
-    }
-}
-
 /* A twin in which every few ops are of another type, or are in the other pass. */
 static Model *edited_copy(const Model *model) {
     GraphDiff *same = graph_diff_new(model, model, NULL, &(Error){0});
@@ -227,6 +211,26 @@ static void use_graph_diff(const Subject *subject) {
     model_release(copy);
 }
 
+static void use_graph(const Subject *subject, FILE *sink) {
+    const Graph *graph = subject->model->graph;
+    use_outline(lanes_new(subject, &(LanesOptions){0}));
+    use_outline(listing_new(subject, &(ListingOptions){.fuse = true}));
+    use_outline(trace_new(subject, NONE, &TRACE_DEFAULTS));
+    if (graph->ops.count)
+        use_details(subject, TARGET(OP, graph->ops.count / 2));
+    if (graph->values.count)
+        use_details(subject, TARGET(VALUE, graph->values.count / 2));
+    /* What takes long is done for a share of the inputs. */
+    if (graph->values.count % 4 == 1)
+        use_boxes(subject);
+    if (graph->values.count % 4 == 2)
+        use_graph_diff(subject);
+    if (graph->values.count % 4 == 0) {
+        dot_write(sink, subject, &(LanesOptions){0});
+        graph_to_json(&(JsonWriter){.file = sink}, subject);
+    }
+}
+
 /* The first of several symbolic sizes gets a number. */
 static Shapes *infer(const Model *model) {
     Error error;
@@ -254,7 +258,6 @@ void use_model(const Model *opened) {
     use_plan(&subject);
     if (shapes) {
         use_graph(&subject, sink);
-        use_graph_diff(&subject);
         costs_free(costs);
         shapes_free(shapes);
     }
