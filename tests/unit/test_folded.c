@@ -90,7 +90,7 @@ static void make_sample(Sample *sample) {
     block->inputs = list_of(model, (int[]){sample->count, sample->count + 1}, INPUTS);
     block->outputs = list_of(model, (int[]){sample->count - 1}, 1);
     graph_end(model, model_whole(model));
-    model_finish(model, &(Guesses){guess_no_kind, guess_no_type});
+    model_finish(model, &(Guesses){.kind = guess_no_kind, .module_type = guess_no_type});
 }
 
 static void for_samples(void (*check)(const Sample *, const Folded *)) {
