@@ -63,6 +63,7 @@ SHOTS = {
         "384]",
         1,
     ),
+    "boxes": (smol, WIDE, DARK, "3/layers.0.self_attn.q_proj\rVV", "o_proj", 1),
     "plan": (smol, (100, 24), DARK, "4", "Memory", 0),
     "diff": (quantized, (100, 24), DARK, "", "cosine", 0),
     "live": (training, WIDE, DARK, "", "loss", 20),

@@ -10,9 +10,9 @@
 enum { FORMAT_LANES, FORMAT_LIST, FORMAT_DOT, FORMAT_BOXES };
 
 static void print_level(const Subject *subject, const Folded *folded, int level) {
-    enum { ROOM = 100 };
+    enum { ROOM_IN_A_PIPE = 100 };
     FoldedEdges *edges = folded_edges_new(folded);
-    Diagram *diagram = diagram_new(subject, folded, edges, level, ROOM);
+    Diagram *diagram = diagram_new(subject, folded, edges, level, output_columns(ROOM_IN_A_PIPE));
     Line line = {0};
     output_provenance(subject);
     if (level) {

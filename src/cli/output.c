@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 #include <uv.h>
 
@@ -17,6 +18,11 @@ void output_init(void) {
                !(refused && *refused)) {
         palette = strstr(term, "256") || getenv("COLORTERM") ? COLOURS_256 : COLOURS_8;
     }
+}
+
+int output_columns(int otherwise) {
+    struct winsize size;
+    return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : otherwise;
 }
 
 static void write_coloured(const Line *line) {

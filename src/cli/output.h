@@ -6,6 +6,9 @@
 /* Call once, before anything is written. */
 void output_init(void);
 
+/* The terminal's width; `otherwise` in a pipe. */
+int output_columns(int otherwise);
+
 /* Writes the line and clears it. False once output has failed, so that long reports can stop. */
 bool output_line(Line *line);
 

@@ -1,11 +1,18 @@
 """The diagram of boxes and arrows, read back from its printed lines."""
 
+import contextlib
+import fcntl
+import os
+import pty
 import random
 import re
+import struct
+import subprocess
+import termios
 from collections import Counter
 
 import pytest
-from helpers import ROOT, output, refusal, write_document
+from helpers import BINARY, ENVIRONMENT, ROOT, output, refusal, write_document
 from steps import write_step
 
 SAMPLE = ROOT / "data" / "digits.onnx"
@@ -193,6 +200,21 @@ def test_a_level_names_what_is_around_it_and_shows_weights_in_their_boxes():
     assert re.search("q_proj.*k_proj.*v_proj", text) and text.count("[32, 32]") == 4
     assert "○ attn_norm\n" in text and "○ Add\n" in text and "│ f32 [2, 10, 32]" in text
     assert "Softmax" in boxes(SAMPLE, "language_model.layers.0.attn#1")
+
+
+def test_a_printed_diagram_fits_the_terminal(tmp_path):
+    step = write_step(tmp_path / "step.json")
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 40, 0, 0))
+    command = [BINARY, "graph", step, "block", "--format", "boxes"]
+    with subprocess.Popen(command, stdout=theirs, env=ENVIRONMENT | {"NO_COLOR": "1"}):
+        os.close(theirs)
+        printed = b""
+        with open(ours, "rb", 0) as terminal, contextlib.suppress(OSError):
+            while piece := terminal.read(4096):
+                printed += piece
+    piped = boxes(step, "block")
+    assert max(map(len, printed.decode().splitlines())) <= 40 < max(map(len, piped.splitlines()))
 
 
 def test_the_ascii_form_has_the_same_columns():
