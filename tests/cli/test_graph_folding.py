@@ -29,7 +29,7 @@ def model(folder, source, inputs="x", outputs="y"):
             tensors.append({"path": name, "dtype": dtype, "shape": shape, "values": items})
             return name
         given = {word.arg: ast.literal_eval(word.value) for word in node.keywords}
-        op = {key: given.pop(key) for key in ("module", "backward") if key in given}
+        op = {key: given.pop(key) for key in ("module", "backward", "recomputed") if key in given}
         op |= {"type": node.func.id, "attributes": given, "outputs": [name]}
         if node.func.id.islower():
             op |= {"type": f"aten.{node.func.id}.default", "domain": "aten"}
@@ -54,6 +54,7 @@ STANDARD = """
 """
 TURNED = "Concat(Neg(Slice(x, [{}], [9], [-1])), Slice(x, [{}], [9], [-1]), axis=-1)"
 CUBIC = "tanh(mul(add(x, mul(pow(x, exponent=3.0), other={})), other=0.7978845608))"
+AGAIN = "backward=True, recomputed=True"
 SCORES = "Add(Div(MatMul(x, Transpose(k)), 2.0), z)"
 
 
@@ -89,6 +90,9 @@ SCORES = "Add(Div(MatMul(x, Transpose(k)), 2.0), z)"
         (f"y = MatMul(Softmax({SCORES}, axis=1), k)", []),
         ("y = MatMul(Softmax(MatMul(x, matrix)), k)", []),  # a router
         ("y = bmm(softmax(bmm(x, k), dim=-1), z, backward=True)", []),
+        (f"y = mul(x, sigmoid(x, {AGAIN}), {AGAIN})", ["SiLU"]),
+        (f"y = mul(x, sigmoid(x, {AGAIN}), backward=True)", []),
+        (f"y = mul(x, sigmoid(x), {AGAIN})", []),
     ],
 )
 def test_a_pattern_is_named_only_if_it_is_exact(tmp_path, source, names):
@@ -154,6 +158,35 @@ def test_a_cache_is_one_row_and_leaves_the_lanes_free(tmp_path):
     assert "past.* ×12" in text
     assert "│" not in text
     assert all(f"← {name}" in text for name in past)
+
+
+def test_skip_connections_leave_the_lanes_to_nearer_values(tmp_path):
+    down = [f"d{i + 1} = Relu(d{i})" for i in range(12)]
+    up = [f"u{i - 1} = Add(u{i}, d{i - 1})" for i in range(12, 0, -1)]
+    source = "\n".join([*down, "u12 = Mul(Exp(d12), Abs(d12))", *up])
+    text = output("graph", model(tmp_path, source, "d0", "u0"))
+    # Two of the eight lanes are for Exp and Abs, and six for the innermost skips.
+    assert re.findall(r"← (\w+)", text) == [f"d{i}" for i in range(5, -1, -1)]
+    assert text.count("╯") == 1 + 6
+
+
+def test_a_subgraph_s_row_names_its_module_and_shows_its_result(tmp_path):
+    ops = [
+        {"type": "Exp", "module": "inlined.first", "inputs": ["x"], "outputs": ["a"]},
+        {"type": "ReduceSum", "module": "inlined.second", "inputs": ["a"], "outputs": ["b"]},
+        {"type": "Abs", "module": "inlined.third", "inputs": ["x"], "outputs": ["c"]},
+    ]
+    body = {"type": "graph", "value": {"ops": ops, "outputs": ["b", "c"]}}
+    branch = {"type": "If", "inputs": ["k"], "outputs": ["y", "z"]}
+    branch["attributes"] = {"then_branch": body}
+    values = [{"name": "x", "dtype": "f32", "shape": [4, 4]}]
+    graph = {"inputs": ["x", "k"], "outputs": ["y", "z"], "values": values, "ops": [branch]}
+    path = write_document(tmp_path / "m", graph=graph)
+    assert "▸ If" in output("graph", path, "--depth", 0)
+    assert re.search(
+        r"▸ then_branch  inlined  3 ops .* \[1, 1\]", output("graph", path, "--depth", 1)
+    )
+    assert "Exp  first" in output("graph", path)
 
 
 COUNTED = """

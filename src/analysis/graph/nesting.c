@@ -357,7 +357,7 @@ static void add_ports(Folding *folding, FoldedKind kind, Indices ports, Place pl
     vec_free(&values);
 }
 
-/* A module that holds all of a block gets no node. */
+/* A module that holds all of a block gets no node; a subgraph's stands for it. */
 static void add_block(Folding *folding, int node, int index, int module) {
     const Block *block = &folding->graph->blocks.items[index];
     IntVec shown = {0};
@@ -371,9 +371,13 @@ static void add_block(Folding *folding, int node, int index, int module) {
     add_ports(folding, FOLDED_INPUT, block->inputs, around);
     if (shown.count) {
         Stretch all = {shown.items, shown.count};
+        int ancestor = home_of_both(folding->model, base, module);
+        if (index != MAIN_BLOCK && shown.count > 1 && ancestor == module) {
+            ancestor = base;
+            folding->folded->nodes.items[node].module = base;
+        }
         folding_order(folding, all, base);
-        add_step(folding, all,
-                 (Place){node, base, home_of_both(folding->model, base, module), true});
+        add_step(folding, all, (Place){node, base, ancestor, true});
     }
     add_ports(folding, FOLDED_OUTPUT, block->outputs, around);
     folding->folded->nodes.items[node].op_count = shown.count;

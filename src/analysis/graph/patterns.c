@@ -281,7 +281,8 @@ static bool number_of(const Matcher *matcher, Operand operand, double *number) {
 static bool may_join(const Matcher *matcher, int op) {
     const Op *own = &matcher->graph->ops.items[op];
     const Op *last = &matcher->graph->ops.items[matcher->last];
-    if (matcher->found.of_op[op] != NONE || own->block != last->block || own->backward)
+    if (matcher->found.of_op[op] != NONE || own->block != last->block ||
+        !ops_compute_together(own, last))
         return false;
     const Module *home = model_module(matcher->model, matcher->homes[op]);
     return matcher->homes[op] == matcher->homes[matcher->last] ||
@@ -411,9 +412,10 @@ static void keep_match(Matcher *matcher, int pattern, bool views) {
 static void match_block(Matcher *matcher, const Indices *ops, const int *starts, bool views) {
     for (int i = ops->count - 1; i >= 0; i--) {
         matcher->last = ops->items[i];
-        if (!matcher->families[matcher->last] || matcher->graph->ops.items[matcher->last].backward)
+        const Op *last = &matcher->graph->ops.items[matcher->last];
+        if (!matcher->families[matcher->last] || (last->backward && !last->recomputed))
             continue;
-        const Indices *results = &matcher->graph->ops.items[matcher->last].outputs;
+        const Indices *results = &last->outputs;
         for (int k = 0; k < COUNT_OF(patterns) && results->count == 1; k++) {
             matcher->through_views = patterns[k].through_views;
             matcher->steps = 0;

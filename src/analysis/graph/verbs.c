@@ -165,7 +165,8 @@ static bool is_used_once(const Model *model, const Plumbing *plumbing, const Op 
     int uses = 0;
     for (int i = 0; i < value->consumer_count && uses < 2; i++) {
         int user = value->consumers[i];
-        if (!model->graph->ops.items[user].backward && plumbing->kinds[user] != PLUMBING_SIZES)
+        if (ops_compute_together(op, &model->graph->ops.items[user]) &&
+            plumbing->kinds[user] != PLUMBING_SIZES)
             uses++;
     }
     return uses == 1 && is_true_division(model, plumbing, op, result);

@@ -22,3 +22,8 @@ bool attribute_scalar(const Op *op, const char *name, double *number);
 
 /* Whether a weight or a Constant has one axis, and more than one element. */
 bool value_is_vector(const Model *model, int value);
+
+/* Both are of the forward pass, or both of its recomputation by a checkpoint. */
+static inline bool ops_compute_together(const Op *a, const Op *b) {
+    return a->backward == b->backward && (!a->backward || (a->recomputed && b->recomputed));
+}

@@ -8,6 +8,7 @@ typedef struct {
     int made;        /* the row, or NONE if it is not in view */
     int last, uses;  /* the last row that its lane would lead to, and how many it would */
     uint32_t users;  /* a hash of those rows */
+    int reach;       /* the last row that there is room for its lane to lead to */
     int lane, noted; /* `noted` is the last row that has dealt with it */
     bool is_used;
 } Flow;
@@ -18,6 +19,9 @@ typedef struct {
     Flow *flows;               /* by value */
     int holders[LANE_COLUMNS]; /* the value in each lane, or NONE */
     int row, node_lane;
+    uint8_t *loads; /* by row: how many lanes go on under it */
+    int last_full;  /* the last row under which there is room for no more, or NONE */
+    int arrivals[MOST_LANES], arrival_count; /* the values whose lanes lead to the current row */
 } Layout;
 
 typedef void Visitor(Layout *layout, int value);
@@ -71,6 +75,7 @@ static bool is_far(const Layout *layout, const Flow *flow) {
 
 static void note_made(Layout *layout, int value) {
     layout->flows[value].made = layout->row;
+    layout->flows[value].reach = layout->row;
 }
 
 static void note_used(Layout *layout, int value) {
@@ -85,14 +90,39 @@ static void note_used(Layout *layout, int value) {
     flow->users = (flow->users ^ (uint32_t)layout->row) * 2654435761U;
 }
 
+/* Such values share a lane. */
+static bool go_together(const Flow *a, const Flow *b) {
+    return a->made == b->made && a->last == b->last && a->uses == b->uses && a->users == b->users;
+}
+
+/* Lanes are granted as their uses come, so where they run short, as under a U-Net's skip
+ * connections, it is the longest that go without. */
+static void claim_lane(Layout *layout, int value) {
+    Flow *flow = &layout->flows[value];
+    if (flow->made == NONE || flow->reach >= layout->row || flow->uses >= MANY_USES ||
+        is_far(layout, flow))
+        return;
+    for (int i = 0; i < layout->arrival_count; i++)
+        if (go_together(flow, &layout->flows[layout->arrivals[i]])) {
+            flow->reach = layout->row;
+            return;
+        }
+    if (flow->reach <= layout->last_full)
+        return;
+    for (; flow->reach < layout->row; flow->reach++)
+        if (++layout->loads[flow->reach] == MOST_LANES)
+            layout->last_full = flow->reach;
+    layout->arrivals[layout->arrival_count++] = value;
+}
+
 static void draw_used(Layout *layout, int value) {
     Flow *flow = &layout->flows[value];
     Row *row = &layout->lanes->rows[layout->row];
     if (flow->made == NONE || flow->made >= layout->row || flow->noted == layout->row)
         return;
     flow->noted = layout->row;
-    if (flow->lane != NONE && !is_far(layout, flow))
-        row->cells[flow->lane] = flow->last == layout->row ? LANE_ENDS : LANE_TAPPED;
+    if (flow->lane != NONE && layout->row <= flow->reach && !is_far(layout, flow))
+        row->cells[flow->lane] = flow->reach == layout->row ? LANE_ENDS : LANE_TAPPED;
     else if (row->label == NONE)
         row->label = value;
     else
@@ -112,9 +142,7 @@ static int free_lane(const Layout *layout, int limit) {
 static int shared_lane(const Layout *layout, const Flow *flow) {
     for (int lane = 0; lane < MOST_LANES; lane++) {
         int holder = layout->holders[lane];
-        const Flow *other = holder == NONE ? NULL : &layout->flows[holder];
-        if (other && other->made == flow->made && other->last == flow->last &&
-            other->uses == flow->uses && other->users == flow->users)
+        if (holder != NONE && go_together(flow, &layout->flows[holder]))
             return lane;
     }
     return NONE;
@@ -136,7 +164,7 @@ static void draw_made(Layout *layout, int value) {
         return;
     if (row->result == NONE || is_better_result(layout, value, row->result))
         row->result = value;
-    if (!flow->uses || flow->uses >= MANY_USES)
+    if (flow->reach == layout->row)
         return;
     flow->lane = shared_lane(layout, flow);
     if (flow->lane != NONE)
@@ -192,7 +220,14 @@ void lanes_lay_out(Lanes *lanes) {
     lanes->lane_count = 1;
     for (layout.row = 0; layout.row < rows; layout.row++)
         visit_row(&layout, note_used, note_made);
+    layout.loads = mem_array(uint8_t, rows);
+    layout.last_full = NONE;
+    for (layout.row = 0; layout.row < rows; layout.row++) {
+        layout.arrival_count = 0;
+        visit_row(&layout, claim_lane, NULL);
+    }
     for (layout.row = 0; layout.row < rows; layout.row++)
         draw_row(&layout);
+    free(layout.loads);
     free(layout.flows);
 }

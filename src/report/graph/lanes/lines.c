@@ -47,12 +47,14 @@ static void add_op_label(const Model *model, const FoldedNode *node, const char 
         line_addf(line, STYLE_PLAIN, "  %s", *path ? path : op->name);
 }
 
-static void add_subgraph_label(const Graph *graph, const FoldedNode *node, Line *line) {
+static void add_subgraph_label(const Graph *graph, const FoldedNode *node, const char *path,
+                               Line *line) {
     const char *name = "";
     const Block *block = &graph->blocks.items[node->ref];
     op_subgraph(&graph->ops.items[block->owner], node->count, &name);
     line_add(line, STYLE_BOLD, name);
-    line_addf(line, STYLE_DIM, "  %s", number_counted(block->ops.count, "op").text);
+    if (*path)
+        line_addf(line, STYLE_PLAIN, "  %s", path);
 }
 
 static void add_folded_label(const Folded *folded, int index, bool open, Line *line) {
@@ -67,7 +69,7 @@ static void add_folded_label(const Folded *folded, int index, bool open, Line *l
         add_op_label(folded->model, node, text_string(title.length ? &title : &path), line);
         break;
     case FOLDED_SUBGRAPH:
-        add_subgraph_label(graph, node, line);
+        add_subgraph_label(graph, node, text_string(&path), line);
         break;
     case FOLDED_INPUT:
     case FOLDED_OUTPUT:
@@ -114,7 +116,8 @@ static void add_label(const Lanes *lanes, int index, int end, Line *line) {
     const FoldedNode *own = lanes_folded(lanes, index);
     bool is_op = own && own->kind == FOLDED_OP;
     bool branch = outline_has_children(&lanes->outline, index);
-    bool marked = branch && (lanes->outline.width || !is_op || node->open);
+    bool has_subgraphs = is_op && own->end > node->ref + 1;
+    bool marked = branch && (lanes->outline.width || !is_op || has_subgraphs);
     const char *marker = node->open ? "▾ " : "▸ ";
     line_space(line, MIN(2 * node->depth, WIDEST_NAME / 2));
     line_add(line, STYLE_DIM, marked ? marker : "  ");
@@ -124,14 +127,15 @@ static void add_label(const Lanes *lanes, int index, int end, Line *line) {
         return;
     }
     add_folded_label(lanes->folded, node->ref, node->open, line);
-    if (own->kind == FOLDED_SUBGRAPH)
-        return;
-    if (own->count)
+    if (own->count && own->kind != FOLDED_SUBGRAPH)
         line_addf(line, STYLE_ACCENT, " ×%d", own->count);
     add_pass(own, end, line);
-    bool is_full = own->backward && line->width + 2 > end;
-    if (own->op_count && !is_op && !node->open && !is_full)
-        line_addf(line, STYLE_DIM, "  %s", number_counted(own->op_count, "op").text);
+    if (!own->op_count || is_op || (node->open && own->kind != FOLDED_SUBGRAPH))
+        return;
+    /* Cut short, it would read as a smaller number. */
+    Digits count = number_counted(own->op_count, "op");
+    if (line->width + 2 + (int)strlen(count.text) <= end)
+        line_addf(line, STYLE_DIM, "  %s", count.text);
 }
 
 void lanes_measure(Lanes *lanes) {
@@ -177,6 +181,10 @@ static int result_of(const Lanes *lanes, int index, const Row *row) {
     const FoldedNode *own = lanes_folded(lanes, index);
     if (own->kind == FOLDED_OUTPUT)
         return own->ref;
+    if (own->kind == FOLDED_SUBGRAPH && !node->open) {
+        Indices results = lanes->folded->model->graph->blocks.items[own->ref].outputs;
+        return results.count ? results.items[0] : NONE;
+    }
     if (row->result == NONE || own->kind == FOLDED_INPUTS)
         return NONE;
     return folded_leaving(lanes->folded, node->ref, row->result);
