@@ -334,3 +334,26 @@ def test_the_verdict_is_in_view_at_the_prompt(llama):
     assert "Op 0" in text(llama, "--place '*=cuda:0'")
     long = text(llama, "--context 4k --capacity 4x24GiB").splitlines()
     assert len(long) > 24 and long[-1] == "Fits"
+
+
+def test_a_decoder_whose_past_is_given_is_planned_by_its_own_graph(tmp_path):
+    lengths = {"past": "past_sequence_length", "new": "sequence_length"}
+    lengths["present"] = "past_sequence_length + 1"  # as exports have it, for any new length
+    values = [{"name": n, "dtype": "f32", "shape": ["batch", s, 64]} for n, s in lengths.items()]
+    ops = [
+        {
+            "type": "Concat",
+            "inputs": ["past", "new"],
+            "outputs": ["present"],
+            "attributes": {"axis": 1},
+        }
+    ]
+    graph = {"inputs": ["past", "new"], "outputs": ["present"], "values": values, "ops": ops}
+    names = ["model.embed_tokens", *(f"model.layers.0.self_attn.{one}_proj" for one in "qkvo")]
+    tensors = [{"path": f"{name}.weight", "dtype": "f32", "shape": [64, 64]} for name in names]
+    config = {"model_type": "llama", "num_hidden_layers": 1, "num_attention_heads": 4}
+    metadata = {"config": {**config, "hidden_size": 64}}
+    source = write_document(tmp_path / "m.json", graph=graph, tensors=tensors, metadata=metadata)
+    assert plan(source, "--context 1k")["devices"][0]["cache"] == 1024 * 2 * 64 * 4
+    step = plan(source, "--batch 2 --dim past_sequence_length=900 --dim sequence_length=100")
+    assert step["devices"][0]["activations"] == 2 * (2 * 1000 * 64 * 4)

@@ -41,4 +41,4 @@ def test_a_wrong_option_leaves_the_plan_as_it_was():
         ui.type("O--lora 8\r")
         ui.see("add --train")
         ui.type(" --train sgd\r")
-        ui.see("sgd · LoRA 8")
+        ui.see_cursor_on("sgd · LoRA 8")

@@ -68,13 +68,16 @@ static bool accept_capacities(Screen *screen, const char *text, Error *error) {
     if (!plan_with(plan, plan->places, text, &plan->workload, error))
         return false;
     prompt_keep(&plan->capacities, text);
+    list_move_to(&plan->ops.list, 0);
     return true;
 }
 
+/* The bars are at the top, so that is where the cursor goes. */
 static bool change_workload(PlanScreen *plan, const Workload *workload, Error *error) {
     if (!plan_with(plan, plan->places, plan->capacities, workload, error))
         return false;
     plan->workload = *workload;
+    list_move_to(&plan->ops.list, 0);
     return true;
 }
 
@@ -99,7 +102,6 @@ static void prompt_workload(PlanScreen *plan) {
     text_free(&flags);
 }
 
-/* The bars are at the top, so that is where the cursor goes. */
 static bool apply_key(PlanScreen *plan, Action action) {
     App *app = plan->ops.list.screen.app;
     Workload workload = plan->workload;
@@ -108,9 +110,7 @@ static bool apply_key(PlanScreen *plan, Action action) {
     if (!workload.context)
         workload.context = fit_usual_context(app->subject.model);
     Error error;
-    if (change_workload(plan, &workload, &error))
-        list_move_to(&plan->ops.list, 0);
-    else
+    if (!change_workload(plan, &workload, &error))
         app_say(app, STYLE_ERROR, "%s", error.text);
     return true;
 }

@@ -165,6 +165,9 @@ static void explain(const Reckoning *reckoning, const char *unbound) {
         assume(reckoning, "The weights are those of all parts, and the activations of one.");
     if (course->has_subgraphs)
         assume(reckoning, "Values inside subgraphs and functions are left out.");
+    if (course->holds_cache)
+        assume(reckoning, "The cache is among the graph's inputs and outputs, so it counts as "
+                          "activations.");
     if (stops_short)
         assume(reckoning, "The recorded graph is not whole.");
     if (unbound)

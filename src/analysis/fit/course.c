@@ -319,13 +319,23 @@ bool graph_counts_tokens(const Model *model) {
     return course.has_tokens;
 }
 
+static bool binds_past(const Bindings *given) {
+    for (int i = 0; given && i < given->count; i++)
+        if (text_starts(binding_name(&given->items[i]), "past_"))
+            return true;
+    return false;
+}
+
 /* A decoder's own graph has its cache among its values, if at all, so it cannot say what a context
- * takes. A recorded graph has only the sizes that it was recorded with. */
+ * takes, unless the length of its past is given. A recorded graph has only the sizes that it was
+ * recorded with. */
 static const Model *choose_graph(const Fit *fit, Course *course, const ModelPart *part,
                                  Error *why_not) {
     const Model *model = fit->question.model;
     const Graph *graph = model->graph;
-    bool asks_for_cache = stack_has_cache(fit->main) && fit->question.workload.context;
+    course->holds_cache = binds_past(fit->question.bindings);
+    bool asks_for_cache =
+        stack_has_cache(fit->main) && fit->question.workload.context && !course->holds_cache;
     bool is_built = graph && graph->origin == ORIGIN_ARCHITECTURE;
     if (is_built ||
         (graph && graph->origin == ORIGIN_FILE && !model_is_live(model) && !asks_for_cache))
@@ -337,8 +347,14 @@ static const Model *choose_graph(const Fit *fit, Course *course, const ModelPart
 }
 
 /* With every size bound that is given, but for the batch and the tokens. */
-static Shapes *infer_open(const Model *model, const Bindings *given) {
+static Shapes *infer_open(const Fit *fit, const Course *course, const Model *model) {
+    const Bindings *given = course->twin ? NULL : fit->question.bindings;
+    const Workload *work = &fit->question.workload;
     Bindings others = {0};
+    if (course
+            ->holds_cache) /* exports call its new length "past + 1", which only numbers correct */
+        bind_sizes(&course->size_names, workload_batch(work), work->context, course->source_tokens,
+                   &others);
     for (int i = 0; given && i < given->count; i++) {
         const char *name = binding_name(&given->items[i]);
         if (text_index(name, batch_names) == NONE && text_index(name, token_names) == NONE)
@@ -360,7 +376,7 @@ Course *course_new(const Fit *fit, const ModelPart *part, Error *why_not) {
     find_size_names(course, model);
     course->source_tokens = given_source(&course->size_names, fit->question.bindings);
     if (course->twin || !fit->question.shapes)
-        course->shapes = infer_open(model, course->twin ? NULL : fit->question.bindings);
+        course->shapes = infer_open(fit, course, model);
     add_steps(fit, course, course->shapes ? course->shapes : fit->question.shapes);
     course->algebra.arena = &course->arena;
     size_names_init(&course->names, course->graph, &course->algebra, &course->bindings);

@@ -59,6 +59,7 @@ typedef struct Course {
     int64_t fixed_batch, fixed_tokens; /* where the first input has numbers for those; or 0 */
     int64_t source_tokens;             /* that --dim gives the encoder of a pair; or 0 */
     bool has_unsized, has_subgraphs;
+    bool holds_cache; /* among its inputs and outputs, at a length that --dim gives */
 
     Arena arena;
     Algebra algebra;

@@ -288,7 +288,8 @@ FitAnswer *fit_answer(const FitQuestion *question) {
     explain_question(question, answer);
     answer->max_context = NONE;
     answer->safe_context = NONE;
-    bool would_change_course = is_as_given && stack_has_cache(fit.main); /* with a context */
+    bool would_change_course =
+        is_as_given && (stack_has_cache(fit.main) || fit.course->holds_cache); /* with a context */
     if (takes_context(&fit) && knows_capacities(question) && !would_change_course)
         search_limits(&fit, answer);
     if (!trial.fits && knows_capacities(question))

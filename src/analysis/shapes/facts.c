@@ -153,7 +153,9 @@ static Size recorded_size(Inference *inference, Dim dim, Size inferred, const ch
         return inferred;
     charge_length(inference, strlen(dim.name));
     bool is_known = inferred.kind == SIZE_NUMBER || size_text(inferred);
-    if (is_known && is_placeholder(dim.name) && !size_name_is_bound(&inference->names, dim.name))
+    /* A formula may be a mere label: decoders are exported with "past_sequence_length + 1". */
+    bool gives_way = inferred.kind == SIZE_NUMBER || (is_known && is_placeholder(dim.name));
+    if (gives_way && !size_name_is_bound(&inference->names, dim.name))
         return inferred;
     Meaning meaning = size_names_meaning(&inference->names, dim.name);
     if (meaning.size.kind == SIZE_NUMBER || inferred.kind == SIZE_NUMBER)
