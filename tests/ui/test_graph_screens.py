@@ -3,7 +3,7 @@
 import shlex
 import shutil
 
-from helpers import ROOT, output
+from helpers import ROOT, output, write_document
 from screen import Explorer
 
 SAMPLE = ROOT / "data" / "digits.onnx"
@@ -107,3 +107,13 @@ def test_weights_alone_say_how_to_get_a_graph():
         ui.see("Placement", "language_model.lm_head=b", "The weights fit")
         ui.keys("p")
         ui.see("language_model.norm=b language_model.lm_head=b")
+
+
+def test_a_long_shape_leaves_room_for_the_arrow_of_an_edge_without_a_lane(tmp_path):
+    shape = ["a_long_name_for_the_batch", "a_long_name_for_the_sequence", 640]
+    ops = [{"type": "Add", "inputs": [f"h{i}", "x"], "outputs": [f"h{i + 1}"]} for i in range(6)]
+    values = [{"name": name, "dtype": "f32", "shape": shape} for name in ("x", "h0")]
+    graph = {"inputs": ["x", "h0"], "outputs": ["h6"], "values": values, "ops": ops}
+    with Explorer(write_document(tmp_path / "m", graph=graph), size=(80, 24)) as ui:
+        ui.type("3")
+        ui.see("640]  ←")

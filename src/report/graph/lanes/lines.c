@@ -202,6 +202,8 @@ static void add_result(const Lanes *lanes, int index, const Row *row, Line *line
     int value = result_of(lanes, index, row);
     int end = lanes->outline.width ? lanes->outline.width - (shows_costs(lanes) ? COST_COLUMNS : 0)
                                    : INT32_MAX;
+    if (row->label != NONE) /* the arrow is all that shows of that edge, so it must stay */
+        end -= text_columns("  ←…");
     if (value != NONE)
         describe_value_type_by(line, type_of_value(subject, value), end);
     if (own->kind == FOLDED_OP && !text_equal(device_of_op(&graph->ops.items[own->ref]), "cpu"))
