@@ -66,12 +66,12 @@ class _Moments:
         if not squares_are_safe:
             scale = largest
             finite = finite / scale
-        mean = finite.mean()
+        mean = float(finite.sum()) / len(finite)  # on a GPU, mean() multiplies by a rounded 1/n
         finite -= mean
         finite *= finite
         spread = math.sqrt(float(finite.sum())) * scale
         share = len(finite) / (self.finite + len(finite))
-        half_gap = float(mean) * scale / 2 - self.mean / 2
+        half_gap = mean * scale / 2 - self.mean / 2
         self.spread = math.hypot(self.spread, spread, half_gap * math.sqrt(4 * self.finite * share))
         self.mean = self.mean + half_gap * share + half_gap * share
         self.finite += len(finite)
