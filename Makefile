@@ -11,14 +11,15 @@ CFLAGS ?= -O2 -g
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
 
 PACKAGES := ncursesw libuv libcjson
-# libzip is not linked, but loaded under this name when it is needed.
-LIBZIP = $(shell objdump -p "$$($(PKG_CONFIG) --variable=libdir libzip)/libzip.so" | \
+# These are not linked, but loaded when they are needed, by the name that `soname` finds.
+LOADED := libzip libcurl expat
+soname = $(shell objdump -p "$$($(PKG_CONFIG) --variable=libdir $(1))/lib$(1:lib%=%).so" | \
   awk '$$1 == "SONAME" { print $$2 }')
 ALL_CPPFLAGS = -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DVERSION='"$(VERSION)"' -Isrc -I. \
   $(PACKAGE_CFLAGS) $(CPPFLAGS)
 # Contraction would fuse multiplies and adds, and decoded values would differ in their last bit.
 ALL_CFLAGS = -std=c11 -Wall -Wextra -Wshadow -Wstrict-prototypes -ffp-contract=off -pthread $(CFLAGS)
-PACKAGE_CFLAGS := $(filter -I%,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) libzip 2>/dev/null))
+PACKAGE_CFLAGS := $(filter -I%,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) $(LOADED) 2>/dev/null))
 LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null) -lm -ldl
 
 SOURCES := $(sort $(shell find src ui -name '*.c'))
@@ -47,7 +48,9 @@ $(BUILD)/agent.o: $(AGENT) scripts/embed.sh src/source/record/agent.h
 	@sh scripts/embed.sh $(AGENT) >$(BUILD)/agent.c
 	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -c -o $@ $(BUILD)/agent.c
 
-$(BUILD)/src/io/libzip.o: ALL_CPPFLAGS += -DLIBZIP='"$(LIBZIP)"'
+$(BUILD)/src/io/libzip.o: ALL_CPPFLAGS += -DSONAME='"$(call soname,libzip)"'
+$(BUILD)/src/io/remote/libcurl.o: ALL_CPPFLAGS += -DSONAME='"$(call soname,libcurl)"'
+$(BUILD)/src/io/remote/expat.o: ALL_CPPFLAGS += -DSONAME='"$(call soname,expat)"'
 
 # The decoders are loops that vectorise, and the rest of these run once for each tensor.
 $(foreach part,tensor model base,$(BUILD)/src/$(part)/%.o) $(BUILD)/src/io/json_scan.o: \

@@ -59,7 +59,7 @@ lint: environment
 	$(MAKE) --no-print-directory -s -j$(JOBS) BUILD=build/lint CFLAGS='-O2 -Werror' \
 	  all $(UNITS:$(BUILD)/%=build/lint/%)
 	clang-format --dry-run --Werror $(C_FILES)
-	@printf '%s\n' $(filter %.c,$(C_FILES)) | FLAGS=$$(echo -std=c11 $(ALL_CPPFLAGS) -DLIBZIP='""') \
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | FLAGS=$$(echo -std=c11 $(ALL_CPPFLAGS) -DSONAME='""') \
 	  xargs -P$(JOBS) -n 6 sh -c 'clang-tidy --quiet "$$@" -- $$FLAGS' sh
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .

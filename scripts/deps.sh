@@ -13,6 +13,8 @@ build       library:ncursesw         libncurses-dev     ncurses-devel      ncurs
 build       library:libuv            libuv1-dev         libuv-devel        libuv          libuv-dev
 build       library:libcjson         libcjson-dev       cjson-devel        cjson          cjson-dev
 build       library:libzip           libzip-dev         libzip-devel       libzip         libzip-dev
+build       library:libcurl          libcurl4-openssl-dev libcurl-devel    curl           curl-dev
+build       library:expat            libexpat1-dev      expat-devel        expat          expat-dev
 test        library:cmocka           libcmocka-dev      libcmocka-devel    cmocka         cmocka-dev
 test        command:tmux             tmux               tmux               tmux           tmux
 test        python                   python3-pytest     python3-pytest     python-pytest  py3-pytest

@@ -82,7 +82,8 @@ static void expect_part(Bytes *bytes, int64_t offset, int64_t size) {
 
 Bytes *bytes_part(Arena *arena, Bytes *whole, int64_t offset, int64_t size) {
     Part *part = arena_new(arena, Part);
-    *part = (Part){{whole->name, size, read_part, confirm_part, expect_part}, whole, offset};
+    Bytes bytes = {whole->name, size, read_part, confirm_part, expect_part, whole->is_remote};
+    *part = (Part){bytes, whole, offset};
     return &part->bytes;
 }
 

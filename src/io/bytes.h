@@ -15,6 +15,8 @@ struct Bytes {
     /* These may be NULL. See bytes_confirm and bytes_expect. */
     bool (*confirm)(Bytes *bytes, Error *error);
     void (*expect)(Bytes *bytes, int64_t offset, int64_t size);
+
+    bool is_remote; /* reading it downloads */
 };
 
 bool bytes_holds(const Bytes *bytes, int64_t offset, int64_t size);

@@ -11,11 +11,11 @@ static bool loaded;
 
 static void load(void) {
     const PlatformSymbol symbols[] = {LIBZIP_FUNCTIONS(SYMBOL)};
-    loaded = platform_load_library(LIBZIP, symbols, COUNT_OF(symbols));
+    loaded = platform_load_library(SONAME, symbols, COUNT_OF(symbols));
 }
 
 bool libzip_load(Error *error) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load);
-    return loaded || fail(error, "zip archives need %s, which is not installed", LIBZIP);
+    return loaded || fail(error, "zip archives need %s, which is not installed", SONAME);
 }

@@ -60,7 +60,8 @@ Bytes *store_open(Store *store, const char *path, Error *error) {
     if (!own)
         return NULL;
     File *file = arena_new(store->arena, File);
-    *file = (File){{path, own->size, read_file, confirm_file, expect_file}, own, store};
+    Bytes bytes = {path, own->size, read_file, confirm_file, expect_file, own->is_remote};
+    *file = (File){bytes, own, store};
     *map_at(&store->files_by_path, path) = store->files.count;
     vec_push(&store->files, &file->bytes);
     return &file->bytes;

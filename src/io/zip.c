@@ -406,9 +406,10 @@ static Bytes *open_member(Zip *zip, int64_t index, int ratio, Error *error) {
     Member *member = arena_new(zip->arena, Member);
     const char *name = arena_printf(zip->arena, "%s: %s", whole->name, status.name);
     if (stored)
-        member->bytes = (Bytes){name, size, read_stored, confirm_stored, expect_stored};
+        member->bytes = (Bytes){name, size, read_stored, confirm_stored, expect_stored, false};
     else
         member->bytes = (Bytes){.name = name, .size = size, .read = read_compressed};
+    member->bytes.is_remote = whole->is_remote;
     member->zip = zip;
     member->index = index;
     member->offset = NONE;

@@ -53,6 +53,16 @@ bool array_check_readable(const Array *array, Error *error) {
     return true;
 }
 
+void array_add_needs(const Array *array, const Window *window, Needs *needs) {
+    if (!array_check_readable(array, &(Error){0}) || !array->count || !array->reader->ops->needs)
+        return;
+    Window whole;
+    for (int axis = 0; axis < array->rank; axis++)
+        whole.axes[axis] = (Range){0, array->shape[axis], 1};
+    if (!window || window_count(window, array->rank))
+        array->reader->ops->needs(array, window ? window : &whole, needs);
+}
+
 bool array_read_window(const Array *array, const Window *window, void *out, Error *error) {
     return array_check_readable(array, error) &&
            (!window_count(window, array->rank) ||

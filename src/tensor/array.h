@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/limits.h"
-#include "io/bytes.h"
+#include "io/needs.h"
 #include "tensor/dtype.h"
 
 typedef struct {
@@ -34,6 +34,9 @@ typedef struct ReaderOps {
     bool (*stats)(const Array *array, struct Stats *stats, Error *error);
     /* Optional: for an array whose storage has its axes in another order, that order. */
     const Permutation *(*permutation)(const Array *array);
+    /* Adds the bytes that `window` would read, and reads none. A reader that needs bytes to know,
+     * such as an index, adds all that it might read. NULL where values come from no file. */
+    void (*needs)(const Array *array, const Window *window, Needs *needs);
 } ReaderOps;
 
 struct Array {
@@ -69,6 +72,9 @@ bool array_check_readable(const Array *array, Error *error);
  * row-major position `first`. */
 bool array_read_window(const Array *array, const Window *window, void *out, Error *error);
 bool array_read_run(const Array *array, int64_t first, int64_t count, void *out, Error *error);
+
+/* Adds the bytes that reading the window would need. NULL stands for the whole array. */
+void array_add_needs(const Array *array, const Window *window, Needs *needs);
 
 /* The index on each axis of a row-major position, and back. */
 void array_unravel(const Array *array, int64_t position, int64_t *index);

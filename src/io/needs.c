@@ -1,0 +1,29 @@
+#include "io/needs.h"
+
+void needs_add(Needs *needs, Bytes *bytes, int64_t offset, int64_t size) {
+    if (!size || !bytes_holds(bytes, offset, size))
+        return;
+    ByteRange *last = needs->count ? &needs->items[needs->count - 1] : NULL;
+    bool touches = last && last->bytes == bytes && offset <= last->offset + last->size &&
+                   last->offset <= offset + size;
+    if (!touches) {
+        vec_push(needs, ((ByteRange){bytes, offset, size}));
+        return;
+    }
+    int64_t end = MAX(last->offset + last->size, offset + size);
+    last->offset = MIN(last->offset, offset);
+    last->size = end - last->offset;
+}
+
+void needs_expect(const Needs *needs) {
+    for (int i = 0; i < needs->count; i++)
+        bytes_expect(needs->items[i].bytes, needs->items[i].offset, needs->items[i].size);
+}
+
+int64_t needs_remote_size(const Needs *needs) {
+    int64_t size = 0;
+    for (int i = 0; i < needs->count; i++)
+        if (needs->items[i].bytes->is_remote)
+            size = capped_add(size, needs->items[i].size);
+    return size;
+}

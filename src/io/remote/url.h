@@ -1,0 +1,18 @@
+/* URLs as text. Results are in `arena`. */
+#pragma once
+
+#include "base/arena.h"
+
+/* Escapes all but letters, digits, "-._~" and the characters of `kept`, in capitals. */
+char *url_escape(Arena *arena, const char *text, const char *kept);
+
+/* NULL if it would hold a NUL. */
+char *url_unescape(Arena *arena, const char *text);
+
+/* Without a user, password, query or fragment, where secrets travel. Other text stays as it is. */
+const char *url_without_secrets(Arena *arena, const char *text);
+
+/* `location` as seen from `base`, or NULL if that is no http or https URL. */
+char *url_resolve(Arena *arena, const char *base, const char *location);
+
+bool url_same_origin(const char *a, const char *b);
