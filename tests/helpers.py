@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import resource
 import struct
 import subprocess
@@ -14,9 +15,16 @@ ROOT = Path(__file__).resolve().parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 BINARY = os.environ.get("TENSCOPE", str(ROOT / "build" / "tenscope"))
 SANITIZED = bool(os.environ.get("TENSCOPE_SANITIZED"))
+# How this machine reaches services. Only a test that means to reach one passes these on.
+NETWORK = {
+    name: value
+    for name, value in os.environ.items()
+    if re.match(r"(?i)HF_|HUGGING_?FACE_|TRANSFORMERS_OFFLINE|AWS_|\w+_proxy$", name)
+}
 # Python's readline exports a screen size to pytest's workers, and ncurses would believe it.
+LEFT_OUT = {"LINES", "COLUMNS", *NETWORK}
 ENVIRONMENT = {
-    **{name: value for name, value in os.environ.items() if name not in ("LINES", "COLUMNS")},
+    **{name: value for name, value in os.environ.items() if name not in LEFT_OUT},
     "LC_ALL": "C.UTF-8",
     "ASAN_OPTIONS": "exitcode=99",
     "UBSAN_OPTIONS": "exitcode=99:print_stacktrace=1",
