@@ -1,5 +1,7 @@
 #include "base/unicode.h"
 #include "cli/help.h"
+#include "io/local.h"
+#include "source/ollama/store.h"
 
 /* Shells would run, or be confused by, a name with control characters. */
 static void offer(const char *typed, const char *prefix, const char *word, size_t length) {
@@ -61,11 +63,38 @@ static void offer_tensors(const char *source, const char *typed) {
     model_release(model);
 }
 
-static bool takes_tensors(const Command *command, int argument) {
+static void offer_ollama(const char *typed) {
+    Arena arena = {0};
+    OllamaModels models;
+    ollama_list(local_store_new(&arena), &models, &(Error){0});
+    for (int i = 0; i < models.count; i++)
+        offer(typed, OLLAMA, models.items[i].name, strlen(models.items[i].name));
+    arena_free(&arena);
+}
+
+/* The command's arguments from this one on; the last stands for all after it. */
+static const char *arguments_from(const Command *command, int argument) {
     const char *word = command->arguments;
     for (; argument > 0 && strchr(word, ' '); argument--)
         word = strchr(word, ' ') + 1;
-    return text_starts(word, "[GLOB") || (text_starts(word, "TENSOR") && !argument);
+    return word;
+}
+
+static bool takes_tensors(const Command *command, int argument) {
+    const char *word = arguments_from(command, argument);
+    bool is_past_last = argument && word == arguments_from(command, argument - 1);
+    return text_starts(word, "[GLOB") || (text_starts(word, "TENSOR") && !is_past_last);
+}
+
+static bool takes_source(const Command *command, int argument) {
+    const char *word = arguments_from(command, argument);
+    return text_starts(word, "SOURCE") || text_starts(word, "[SOURCE");
+}
+
+/* Pressing Tab never reaches another machine: by a URL, or by live:HOST:PORT. */
+static bool is_local(const char *source) {
+    bool is_dialled = text_starts(source, "live:") && strchr(source + strlen("live:"), ':');
+    return local_has(source) || !(is_dialled || strstr(source, "://"));
 }
 
 static void offer_commands(const char *typed) {
@@ -102,7 +131,9 @@ void complete_print(int count, char **words) {
     } else if (*typed == '-') {
         offer_options(command->options, typed);
         offer_options(common_options, typed);
-    } else if (source && takes_tensors(command, argument)) {
+    } else if (text_starts(typed, OLLAMA) && takes_source(command, argument)) {
+        offer_ollama(typed);
+    } else if (source && is_local(source) && takes_tensors(command, argument)) {
         offer_tensors(source, typed);
     }
 }

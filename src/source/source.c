@@ -7,6 +7,7 @@
 #include "model/ranks.h"
 #include "model/select.h"
 #include "source/hub.h"
+#include "source/ollama/layers.h"
 #include "source/opening.h"
 #include "source/record/record.h"
 
@@ -72,6 +73,8 @@ static bool open_source(Opening *opening, const char *source, Error *error) {
         return open_input(opening, error);
     if (text_starts(source, LIVE))
         return live_load(opening->model, source + strlen(LIVE), opening->progress, error);
+    if (text_starts(source, OLLAMA))
+        return open_ollama(opening, source + strlen(OLLAMA), error);
     Opening inside;
     if (error->kind == ERROR_MISSING && enter_archive_above(opening, source, &inside, error))
         return open_source(&inside, source, error);
