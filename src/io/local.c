@@ -249,9 +249,18 @@ static void close_files(void *data) {
     uv_mutex_destroy(&local->lock);
 }
 
+static Store *another(Store *store, Arena *arena) {
+    (void)store;
+    return local_store_new(arena);
+}
+
 /* It takes no hints: the system reads ahead by itself. */
-static const StoreOps local_ops = {
-    .open = open_file, .stat = stat_path, .list = list_folder, .holds = holds, .rest = rest};
+static const StoreOps local_ops = {.open = open_file,
+                                   .stat = stat_path,
+                                   .list = list_folder,
+                                   .another = another,
+                                   .holds = holds,
+                                   .rest = rest};
 
 Store *local_store_new(Arena *arena) {
     Local *local = arena_new(arena, Local);

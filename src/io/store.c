@@ -23,6 +23,10 @@ void store_init(Store *store, const StoreOps *ops, Arena *arena) {
     arena_defer(arena, forget, store);
 }
 
+Store *store_another(Store *store, Arena *arena) {
+    return store->ops->another(store, arena);
+}
+
 /* A file as its readers get it. */
 typedef struct {
     Bytes bytes;

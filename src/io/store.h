@@ -38,6 +38,10 @@ typedef struct {
 
 typedef struct Store Store;
 
+/* A store of the same files, in `arena`, for another thread or another model. It may outlive this
+ * one, and any thread may ask for it. */
+Store *store_another(Store *store, Arena *arena);
+
 /* A path gives the same file every time. */
 Bytes *store_open(Store *store, const char *path, Error *error);
 
@@ -84,6 +88,8 @@ typedef struct {
     bool (*stat)(Store *store, const char *path, FolderEntry *entry, Error *error);
     /* Adds all but "." and "..", in any order, with their names in the store's arena. */
     bool (*list)(Store *store, const char *folder, FolderEntries *entries, Error *error);
+    /* NULL for a store that is only a step on the way to a model's files, as an archive's is. */
+    Store *(*another)(Store *store, Arena *arena);
 
     /* These may be NULL. A range may reach past the file's end. */
     void (*expect)(Store *store, const char *path, int64_t offset, int64_t size);
@@ -94,6 +100,7 @@ typedef struct {
 struct Store {
     const StoreOps *ops;
     Arena *arena;
+    bool is_remote;   /* asking it for anything may take a round trip */
     int most_entries; /* `list` may stop once it has added more */
 
     /* Private to store.c. */

@@ -61,10 +61,11 @@ bool read_given_config(const Opening *opening, Error *error) {
         return fail(error, "%s has several parts, and --config is for one; open that one",
                     model->source);
     const char *path = opening->options->config;
-    FolderEntry entry;
-    if (store_stat(opening->store, path, &entry, &(Error){0}) && entry.kind == ENTRY_FOLDER)
+    Opening here = *opening;
+    here.store = opening->memory->local;
+    if (store_has_folder(here.store, path))
         path = path_join(&opening->memory->scratch, path, "config.json");
-    const cJSON *json = read_json(opening, path, error);
+    const cJSON *json = read_json(&here, path, error);
     if (!json) {
         error_prefix(error, "--config");
         return false;

@@ -11,6 +11,7 @@ typedef struct {
     VEC(const char *) followed; /* indexes and archives, which are not among the model's files */
     Map json_numbers;           /* by path */
     VEC(const cJSON *) json;
+    Store *local;       /* for the files that options name */
     int inner_archives; /* that were entered from inside another */
 } Memory;
 

@@ -3,6 +3,7 @@
 #include "formats/packed/packed.h"
 #include "formats/refusals.h"
 #include "io/local.h"
+#include "io/remote/remote.h"
 #include "live/live.h"
 #include "model/ranks.h"
 #include "model/select.h"
@@ -10,6 +11,7 @@
 #include "source/ollama/layers.h"
 #include "source/opening.h"
 #include "source/record/record.h"
+#include "source/schemes.h"
 
 #define LIVE "live:"
 
@@ -53,7 +55,9 @@ static bool open_named_file(const Opening *opening, const char *path, Error *err
 static void explain_missing(const Opening *opening, const char *source, Error *error) {
     const char *unfinished = find_unfinished_file(opening, source);
     if (strstr(source, "://"))
-        error_set(error, "%s: only local files can be opened; download it first", source);
+        error_set(error,
+                  "%.*s:// is not read; a remote source starts with hf://, s3:// or https://",
+                  (int)(strstr(source, "://") - source), source);
     else if (unfinished)
         error_append(error, "; %s is " UNFINISHED_DOWNLOAD, unfinished);
     else if (text_to_int(source, &(int64_t){0}))
@@ -78,6 +82,8 @@ static bool open_source(Opening *opening, const char *source, Error *error) {
     Opening inside;
     if (error->kind == ERROR_MISSING && enter_archive_above(opening, source, &inside, error))
         return open_source(&inside, source, error);
+    if (opening->model->store->is_remote)
+        return false;
     const char *downloaded = hub_folder(opening->store, source);
     if (downloaded)
         return open_named_folder(opening, downloaded, error);
@@ -138,12 +144,13 @@ static bool read_headers(Opening *opening, Error *error) {
     return false;
 }
 
-static Model *open_model(const char *source, const SourceOptions *options, bool adds_up,
+/* Fills in a new model that has its store, or releases it. */
+static Model *open_model(Model *model, const SourceOptions *options, bool adds_up,
                          Progress *progress, Error *error) {
-    Model *model = model_new(source);
-    model->store = options->store ? options->store : local_store_new(&model->arena);
     Progress *before = progress_adopt(progress);
-    Memory memory = {.scratch = {0}};
+    Memory memory = {.local = model->store};
+    if (model->store->is_remote)
+        memory.local = local_store_new(&memory.scratch);
     Opening opening = {.model = model,
                        .store = model->store,
                        .options = options,
@@ -164,9 +171,36 @@ static Model *open_model(const char *source, const SourceOptions *options, bool 
     return ok ? model : NULL;
 }
 
+bool source_is_remote(const char *source) {
+    return scheme_find(source) && !local_has(source);
+}
+
+/* A remote model goes by its host's name for it, which holds no secret. */
+static Model *new_model(const char *source, const SourceOptions *options, Error *error) {
+    if (options->store || !source_is_remote(source)) {
+        Model *model = model_new(source);
+        model->store = options->store ? options->store : local_store_new(&model->arena);
+        return model;
+    }
+    Host *host = scheme_find(source)->host_new(source, error);
+    if (!host)
+        return NULL;
+    Model *model = model_new(host->root);
+    model->store = remote_store_new(&model->arena, host);
+    return model;
+}
+
+/* It sees the same version of a remote source as `other` does, and what that has fetched. */
+static Model *new_model_beside(const Model *other, const char *path) {
+    Model *model = model_new(path);
+    model->store = store_another(other->store, &model->arena);
+    return model;
+}
+
 Model *source_open(const char *source, const SourceOptions *options, Progress *progress,
                    Error *error) {
-    return open_model(source, options, false, progress, error);
+    Model *model = new_model(source, options, error);
+    return model ? open_model(model, options, false, progress, error) : NULL;
 }
 
 static bool has_match(const Model *model, const char *glob) {
@@ -198,18 +232,19 @@ Model *source_open_for(const char *source, const SourceOptions *options, char *c
     if (!model || !model->spares.count)
         return model;
     int found = count_found(model, wanted, count);
-    Model *wider = found < count ? open_model(source, options, true, NULL, &(Error){0}) : NULL;
+    if (found == count)
+        return model;
+    Model *wider =
+        open_model(new_model_beside(model, model->source), options, true, NULL, &(Error){0});
     bool is_better = wider && count_found(wider, wanted, count) > found;
     model_release(is_better ? model : wider);
     return is_better ? wider : model;
 }
 
-/* A store is asked by one thread at a time, so the spare gets another of the same kind. */
 Model *source_open_spare(const Model *model, const SpareFile *spare, Progress *progress,
                          Error *error) {
-    bool was_given = model->store->arena != &model->arena;
-    SourceOptions options = {.store = was_given ? model->store : NULL};
-    return source_open(spare->path, &options, progress, error);
+    return open_model(new_model_beside(model, spare->path), &(SourceOptions){0}, false, progress,
+                      error);
 }
 
 const char *source_sample(Arena *arena, Error *error) {
@@ -222,9 +257,4 @@ const char *source_sample(Arena *arena, Error *error) {
     }
     return fail_null(error, "%s/%s/digits.onnx: the sample is not installed; run make install",
                      above, places[0]);
-}
-
-Store *source_other_store(const Model *model, Arena *arena) {
-    bool was_given = model->store->arena != &model->arena;
-    return was_given ? model->store : local_store_new(arena);
 }

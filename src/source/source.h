@@ -1,4 +1,4 @@
-/* A SOURCE argument, which is a file, a folder or live:..., becomes a finished Model. */
+/* A SOURCE argument, which is a file, a folder, a URL or live:..., becomes a finished Model. */
 #pragma once
 
 #include "base/progress.h"
@@ -16,6 +16,9 @@ typedef struct {
     Store *store; /* in place of the local one, or NULL; it must outlive the model */
 } SourceOptions;
 
+/* True when opening it would use the network: it is written as a URL, and is no local path. */
+bool source_is_remote(const char *source);
+
 /* Reads headers only. Damage that leaves something to show is in the model's problems. */
 Model *source_open(const char *source, const SourceOptions *options, Progress *progress,
                    Error *error);
@@ -30,13 +33,9 @@ Model *source_open_for(const char *source, const SourceOptions *options, char *c
  * own, which may outlive `model`. Those of SPARE_TRAINING_STATE are what a trainer would load
  * with the weights to resume: optimizer.pt, scheduler.pt, rng_state.pth, training_args.bin and the
  * like. Some hold no tensor, and trainer_state.json is for training.h to read. Any thread may call
- * it, unless the model was given its store. */
+ * it. */
 Model *source_open_spare(const Model *model, const SpareFile *spare, Progress *progress,
                          Error *error);
 
 /* The path of the sample that comes with the program, in `arena`. */
 const char *source_sample(Arena *arena, Error *error);
-
-/* For another thread to look at the model's folder through: its own store if it was given one, or
- * else a new one in `arena`. */
-Store *source_other_store(const Model *model, Arena *arena);

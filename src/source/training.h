@@ -1,5 +1,5 @@
 /* The files that a trainer saves beside the weights, to resume from. Only `check` reads them.
- * Any thread may call these, unless the model was given its store. */
+ * Any thread may call these. */
 #pragma once
 
 #include "model/model.h"

@@ -122,13 +122,22 @@ static void expect_range(Store *store, const char *path, int64_t offset, int64_t
         file->hinted = true;
 }
 
+/* All calls are to be counted in one place. */
+static Store *itself(Store *store, Arena *arena) {
+    (void)arena;
+    return store;
+}
+
 static void free_files(void *data) {
     vec_free(&((MockStore *)data)->files);
 }
 
 MockStore *mock_store_new(Arena *arena) {
-    static const StoreOps ops = {
-        .open = open_file, .stat = stat_path, .list = list_folder, .expect = expect_range};
+    static const StoreOps ops = {.open = open_file,
+                                 .stat = stat_path,
+                                 .list = list_folder,
+                                 .another = itself,
+                                 .expect = expect_range};
     MockStore *mock = arena_new(arena, MockStore);
     store_init(&mock->store, &ops, arena);
     arena_defer(arena, free_files, mock);

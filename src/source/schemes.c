@@ -1,0 +1,17 @@
+#include "source/schemes.h"
+
+#include <strings.h>
+
+/* The first that fits is taken. */
+static const Scheme schemes[] = {
+    {NULL, NULL, NULL},
+};
+
+const Scheme *scheme_find(const char *source) {
+    for (const Scheme *scheme = schemes; scheme->prefix; scheme++) {
+        bool starts = strncasecmp(source, scheme->prefix, strlen(scheme->prefix)) == 0;
+        if (starts && (!scheme->claims || scheme->claims(source)))
+            return scheme;
+    }
+    return NULL;
+}
