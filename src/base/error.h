@@ -14,6 +14,7 @@ typedef enum {
     ERROR_DAMAGED,   /* its content is cut short, or contradicts itself */
     ERROR_CHANGED,   /* it is no longer what was opened */
     ERROR_CANCELLED, /* nobody wants the result */
+    ERROR_CHOICE,    /* the source has several variants, and one must be named */
 } ErrorKind;
 
 typedef struct {

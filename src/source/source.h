@@ -6,14 +6,28 @@
 #include "model/model.h"
 
 typedef struct {
-    const char *variant; /* of a Hugging Face folder's weights, such as "fp16"; or NULL */
+    const char *name; /* as --variant takes it, such as "Q4_K_M" */
+    int64_t size;     /* of its files */
+    int files;
+} SourceVariant;
+
+/* Start as all zeros, and free its arena. */
+typedef struct {
+    Arena arena;
+    SourceVariant *items; /* the smallest first */
+    int count;
+} SourceVariants;
+
+typedef struct {
+    const char *variant; /* of a folder's weights, such as "fp16" or "Q4_K_M"; or NULL */
     const char *config;  /* a file to read in place of the folder's config.json, or NULL */
     bool alone;          /* open just the shard that is named, not the rest of its model */
     bool stored;         /* list packed weights as they are stored */
     bool record;         /* record a checkpoint's graph with the user's Python; it takes seconds */
     char *const *sizes;  /* of that recording's inputs, as in "batch=8" */
     int size_count;
-    Store *store; /* in place of the local one, or NULL; it must outlive the model */
+    Store *store;            /* in place of the local one, or NULL; it must outlive the model */
+    SourceVariants *choices; /* if not NULL, gets what an ERROR_CHOICE is between */
 } SourceOptions;
 
 /* True when opening it would use the network: it is written as a URL, and is no local path. */
