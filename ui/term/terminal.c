@@ -176,24 +176,10 @@ void terminal_put_cell(int x, int y, const char *glyph, int foreground, int back
     mvaddstr(y, x, glyph);
 }
 
-static void put_base64(const char *text) {
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    size_t length = strlen(text);
-    for (size_t at = 0; at < length; at += 3) {
-        unsigned char bytes[3] = {0};
-        int count = (int)MIN(length - at, 3);
-        memcpy(bytes, text + at, count);
-        unsigned group = bytes[0] << 16 | bytes[1] << 8 | bytes[2];
-        for (int i = 0; i < 4; i++) {
-            unsigned digit = (group >> (18 - 6 * i)) & 63;
-            putchar(i <= count ? digits[digit] : '=');
-        }
-    }
-}
-
 void terminal_copy(const char *text) {
-    fputs("\033]52;c;", stdout);
-    put_base64(text);
-    fputs("\a", stdout);
+    Text encoded = {0};
+    text_add_base64(&encoded, text);
+    printf("\033]52;c;%s\a", text_string(&encoded));
     fflush(stdout);
+    text_free(&encoded);
 }

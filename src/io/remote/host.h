@@ -35,8 +35,9 @@ typedef struct {
 /* Hosts embed this as their first member. */
 struct Host {
     const HostOps *ops;
-    const char *root;   /* the path that the source names */
-    const char *server; /* tells hosts apart in the header cache, as their endpoint does */
+    const char *root;     /* the path that the source names */
+    const char *server;   /* tells hosts apart in the header cache, as their endpoint does */
+    bool lists_only_some; /* so a file that is not in a listing may be there all the same */
 };
 
 /* Each takes a source as it was written, and asks nothing of the network yet. */
