@@ -99,6 +99,24 @@ bool array_read_run(const Array *array, int64_t first, int64_t count, void *out,
     return true;
 }
 
+void array_add_run_needs(const Array *array, int64_t first, int64_t count, Needs *needs) {
+    while (count > 0) {
+        Window window;
+        int64_t size = leading_window(array, first, count, &window);
+        array_add_needs(array, &window, needs);
+        first += size;
+        count -= size;
+    }
+}
+
+bool array_is_remote(const Array *array) {
+    Needs needs = {0};
+    array_add_run_needs(array, 0, MIN(array->count, 1), &needs);
+    bool is_remote = needs_remote_size(&needs) > 0;
+    vec_free(&needs);
+    return is_remote;
+}
+
 void array_unravel(const Array *array, int64_t position, int64_t *index) {
     for (int axis = array->rank - 1; axis >= 0; axis--) {
         int64_t size = MAX(array->shape[axis], 1);

@@ -75,6 +75,10 @@ bool array_read_run(const Array *array, int64_t first, int64_t count, void *out,
 
 /* Adds the bytes that reading the window would need. NULL stands for the whole array. */
 void array_add_needs(const Array *array, const Window *window, Needs *needs);
+void array_add_run_needs(const Array *array, int64_t first, int64_t count, Needs *needs);
+
+/* True when reading it downloads, going by its first value. */
+bool array_is_remote(const Array *array);
 
 /* The index on each axis of a row-major position, and back. */
 void array_unravel(const Array *array, int64_t position, int64_t *index);

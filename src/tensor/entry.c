@@ -11,12 +11,21 @@ typedef struct {
     Permutation permutation;
 } Entry;
 
-static bool read_window(const Array *array, const Window *window, void *out, Error *error) {
+static const Array *find_in_base(const Array *array, const Window *window, Window *inner) {
     const Entry *entry = (const Entry *)array->reader;
+    inner->axes[0] = (Range){entry->index, 1, 1};
+    memcpy(inner->axes + 1, window->axes, array->rank * sizeof(Range));
+    return entry->base;
+}
+
+static bool read_window(const Array *array, const Window *window, void *out, Error *error) {
     Window inner;
-    inner.axes[0] = (Range){entry->index, 1, 1};
-    memcpy(inner.axes + 1, window->axes, array->rank * sizeof(Range));
-    return array_read_window(entry->base, &inner, out, error);
+    return array_read_window(find_in_base(array, window, &inner), &inner, out, error);
+}
+
+static void add_needs(const Array *array, const Window *window, Needs *needs) {
+    Window inner;
+    array_add_needs(find_in_base(array, window, &inner), &inner, needs);
 }
 
 static bool read_stored(const Array *array, int64_t first, int64_t count, void *out, Error *error) {
@@ -37,7 +46,8 @@ static bool keeps_first_axis(const Permutation *permutation, const Array *base) 
 
 const Array *entry_view(Arena *arena, const Array *base, int64_t index) {
     Entry *entry = arena_new(arena, Entry);
-    *entry = (Entry){{&entry->ops}, {.window = read_window}, *base, base, .index = index};
+    *entry = (Entry){
+        {&entry->ops}, {.window = read_window, .needs = add_needs}, *base, base, .index = index};
     entry->array.shape = base->shape + 1;
     entry->array.rank = base->rank - 1;
     entry->array.count = base->count / base->shape[0];

@@ -32,8 +32,12 @@ static bool read_window(const Array *array, const Window *window, void *out, Err
     return true;
 }
 
+static void add_needs(const Array *array, const Window *window, Needs *needs) {
+    array_add_needs(((const Shifted *)array->reader)->base, window, needs);
+}
+
 const Array *shifted_view(Arena *arena, const Array *base, float shift) {
-    static const ReaderOps ops = {.window = read_window};
+    static const ReaderOps ops = {.window = read_window, .needs = add_needs};
     if (!base->reader || !base->dtype ||
         (base->dtype->repr != REPR_F32 && base->dtype->repr != REPR_F64))
         return base;

@@ -8,17 +8,26 @@ typedef struct {
     int axis_of[LIMIT_RANK]; /* for each axis of the base, that of the view, or NONE */
 } Slice;
 
-static bool read_slice(const Array *array, const Window *window, void *out, Error *error) {
+static const Array *find_in_base(const Array *array, const Window *window, Window *inner) {
     const Slice *slice = (const Slice *)array->reader;
-    Window inner;
     for (int axis = 0; axis < slice->base->rank; axis++) {
         Range taken = slice->taken.axes[axis];
         int outer = slice->axis_of[axis];
         Range asked = outer == NONE ? (Range){0, 1, 1} : window->axes[outer];
-        inner.axes[axis] = (Range){taken.start + asked.start * taken.step, asked.count,
-                                   asked.count > 1 ? asked.step * taken.step : 1};
+        inner->axes[axis] = (Range){taken.start + asked.start * taken.step, asked.count,
+                                    asked.count > 1 ? asked.step * taken.step : 1};
     }
-    return array_read_window(slice->base, &inner, out, error);
+    return slice->base;
+}
+
+static bool read_slice(const Array *array, const Window *window, void *out, Error *error) {
+    Window inner;
+    return array_read_window(find_in_base(array, window, &inner), &inner, out, error);
+}
+
+static void add_slice_needs(const Array *array, const Window *window, Needs *needs) {
+    Window inner;
+    array_add_needs(find_in_base(array, window, &inner), &inner, needs);
 }
 
 static char *trim(char *text) {
@@ -127,7 +136,7 @@ static bool apply_items(Slice *slice, const Items *items, Arena *arena, Error *e
 }
 
 const Array *slice_parse(Arena *arena, const Array *base, const char *text, Error *error) {
-    static const ReaderOps ops = {.window = read_slice};
+    static const ReaderOps ops = {.window = read_slice, .needs = add_slice_needs};
     Items items = {0};
     if (!split_items(arena_string(arena, text), &items, error))
         return NULL;
@@ -169,11 +178,16 @@ typedef struct {
     Window part;
     int64_t corner[LIMIT_RANK];
     void *scratch, *out;
+    Needs *needs; /* if set, nothing is read */
 } Corners;
 
-/* Reads the window one corner of the base at a time. Steps are 1: only runs are read. */
+/* Takes the window one corner of the base at a time. Steps are 1: only runs are read. */
 static bool read_corners(Corners *job, int axis, Error *error) {
     const Array *base = job->edges->base;
+    if (axis == base->rank && job->needs) {
+        array_add_needs(base, &job->part, job->needs);
+        return true;
+    }
     if (axis == base->rank) {
         if (!array_read_window(base, &job->part, job->scratch, error))
             return false;
@@ -204,8 +218,13 @@ static bool read_edges(const Array *array, const Window *window, void *out, Erro
     return ok;
 }
 
+static void add_edges_needs(const Array *array, const Window *window, Needs *needs) {
+    Corners job = {.edges = (const Edges *)array->reader, .whole = window, .needs = needs};
+    read_corners(&job, 0, NULL);
+}
+
 const Array *slice_edges(Arena *arena, const Array *base, int64_t edge) {
-    static const ReaderOps ops = {.window = read_edges};
+    static const ReaderOps ops = {.window = read_edges, .needs = add_edges_needs};
     Edges *edges = arena_new(arena, Edges);
     *edges = (Edges){{&ops}, *base, base, edge};
     int64_t *shape = arena_array(arena, int64_t, base->rank);

@@ -224,12 +224,23 @@ static bool read_stats(const Array *array, Stats *stats, Error *error) {
     return ok;
 }
 
+/* The first read takes all that is stored, and later ones nothing. */
+static void add_needs(const Array *array, const Window *window, Needs *needs) {
+    (void)window;
+    const Sparse *sparse = (const Sparse *)array->reader;
+    if (sparse->entries)
+        return;
+    array_add_needs(&sparse->layout->starts, NULL, needs);
+    array_add_needs(&sparse->layout->indices, NULL, needs);
+    array_add_needs(&sparse->layout->values, NULL, needs);
+}
+
 static void free_sparse(void *sparse) {
     free_entries(((Sparse *)sparse)->entries);
 }
 
 void sparse_attach(Array *array, Arena *arena, const SparseLayout *layout) {
-    static const ReaderOps ops = {.window = read_window, .stats = read_stats};
+    static const ReaderOps ops = {.window = read_window, .needs = add_needs, .stats = read_stats};
     Sparse *sparse = arena_new(arena, Sparse);
     sparse->reader.ops = &ops;
     sparse->layout = layout;

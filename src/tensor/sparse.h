@@ -6,9 +6,10 @@
 
 /* Formats embed this as their first member. */
 typedef struct SparseLayout {
-    Array values;     /* readable, and of the dense tensor's type */
-    const char *file; /* for messages */
-    bool sums;        /* values at one position add up; otherwise they are an error */
+    Array values;          /* readable, and of the dense tensor's type */
+    Array indices, starts; /* what `locate` reads; only compressed layouts have starts */
+    const char *file;      /* for messages */
+    bool sums;             /* values at one position add up; otherwise they are an error */
     /* The row-major position in `dense` of each of the values, or NONE where that is outside. */
     bool (*locate)(const struct SparseLayout *layout, const Array *dense, int64_t *positions,
                    Error *error);

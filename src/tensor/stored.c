@@ -3,6 +3,7 @@
 enum {
     SPAN_ELEMENTS = 1 << 16,   /* the most that one read decodes */
     CHEAP_GAP = 1024,          /* reading over this many elements costs less than another call */
+    MOST_PIECES = 1 << 18,     /* that the needs of one window name */
     LONG_READ = 4096,          /* elements; the cost of a call is small beside that of so many */
     LONG_RUN_BYTES = 32 << 20, /* the most that we ask a reader to hold to make its reads long */
 };
@@ -148,19 +149,19 @@ static bool read_through_block(Walk *walk, int64_t in, char *out, Error *error) 
 /* Halves the walk until each part is small and dense enough to be read in one piece. */
 static bool read_walk(Walk *walk, int64_t in, int64_t out, Error *error) {
     int64_t span = 1, count = 1;
-    bool in_order = true;
+    bool in_order = true, dense = true;
     Stride *widest = NULL, *narrowest = NULL;
     for (int axis = walk->rank - 1; axis >= 0; axis--) {
         Stride *step = &walk->axes[axis];
         if (step->count == 1)
             continue;
         in_order &= step->in_step == count && step->out_step == count;
+        dense &= step->in_step - span <= CHEAP_GAP;
         span += (step->count - 1) * step->in_step;
         count *= step->count;
         widest = step;
         narrowest = narrowest ? narrowest : step;
     }
-    bool dense = !widest || span - count <= CHEAP_GAP * (widest->count - 1);
     if (!widest || (span <= SPAN_ELEMENTS && dense))
         return read_span(walk, in, span, in_order, walk->out + out * walk->value_size, error);
     if (count <= SPAN_ELEMENTS && llabs(narrowest->out_step) > llabs(widest->out_step))
@@ -186,6 +187,45 @@ static bool read_window(const Array *array, const Window *window, void *out, Err
     free(walk.scratch);
     free(walk.block);
     return ok;
+}
+
+/* How many of the walk's axes, from the first, part it into pieces that are read separately. Gives
+ * the elements that a piece spans. Too many pieces are taken together, with what lies between. */
+static int find_pieces(const Walk *walk, int64_t *span) {
+    int64_t pieces = 1;
+    for (int axis = 0; axis < walk->rank; axis++)
+        pieces *= walk->axes[axis].count;
+    int outer = walk->rank;
+    for (*span = 1; outer; outer--) {
+        const Stride *step = &walk->axes[outer - 1];
+        if (step->in_step - *span > CHEAP_GAP && pieces <= MOST_PIECES)
+            break;
+        *span += (step->count - 1) * step->in_step;
+        pieces /= step->count;
+    }
+    return outer;
+}
+
+static void add_needs(const Array *array, const Window *window, Needs *needs) {
+    const Storage *storage = &((const Stored *)array->reader)->storage;
+    const DType *dtype = array->dtype;
+    Walk walk = {.array = array, .storage = storage};
+    int64_t start = storage->first, span;
+    plan_walk(&walk, window, &start, &(int64_t){0});
+    int outer = find_pieces(&walk, &span);
+    Window pieces;
+    int64_t index[LIMIT_RANK] = {0};
+    for (int axis = 0; axis < outer; axis++)
+        pieces.axes[axis].count = walk.axes[axis].count;
+    do {
+        int64_t first = start;
+        for (int axis = 0; axis < outer; axis++)
+            first += index[axis] * walk.axes[axis].in_step;
+        int64_t offset = first / dtype->block_elements * dtype->block_bytes;
+        (storage->add_needs ? storage->add_needs
+                            : needs_add)(needs, storage->bytes, storage->offset + offset,
+                                         dtype_bytes(dtype, first + span) - offset);
+    } while (window_advance(&pieces, outer, index));
 }
 
 static bool read_stored(const Array *array, int64_t first, int64_t count, void *out, Error *error) {
@@ -239,7 +279,8 @@ static int permute_axes(const Array *array, const int64_t *strides, Stride *axes
 
 static void attach_permuted(Array *array, Arena *arena, Storage storage, const Stride *axes,
                             int rank) {
-    static const ReaderOps ops = {.window = read_window, .permutation = find_permutation};
+    static const ReaderOps ops = {
+        .window = read_window, .needs = add_needs, .permutation = find_permutation};
     int64_t *shape = arena_array(arena, int64_t, rank), *steps = arena_array(arena, int64_t, rank);
     int64_t *strides = arena_array(arena, int64_t, rank);
     for (int axis = 0; axis < rank; axis++) {
@@ -260,8 +301,9 @@ static void attach_permuted(Array *array, Arena *arena, Storage storage, const S
 }
 
 bool stored_attach(Array *array, Arena *arena, Storage storage, const char *absence) {
-    static const ReaderOps strided = {.window = read_window};
-    static const ReaderOps contiguous = {.window = read_window, .stored = read_stored};
+    static const ReaderOps strided = {.window = read_window, .needs = add_needs};
+    static const ReaderOps contiguous = {
+        .window = read_window, .needs = add_needs, .stored = read_stored};
     if (is_row_major(array, storage.strides))
         storage.strides = NULL;
     if (array->count && !lies_inside(array, &storage)) {

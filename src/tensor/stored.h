@@ -9,6 +9,8 @@ typedef struct {
     int64_t first;          /* in elements, of the array within its storage */
     const int64_t *strides; /* in elements, not negative; NULL for row-major. Copied. */
     bool big_endian;
+    /* For bytes that are made from others: adds those. May be NULL. */
+    void (*add_needs)(Needs *needs, Bytes *bytes, int64_t offset, int64_t size);
 } Storage;
 
 /* Gives an array that has its dtype and shape a reader. When the values do not all lie inside the

@@ -57,12 +57,23 @@ typedef struct {
     const DType *dtype;
 } Flat;
 
+/* The run of the base that a range of whole blocks holds. */
+static Range find_run(const Flat *flat, int64_t offset, int64_t size) {
+    int64_t first = offset / flat->dtype->block_bytes * flat->dtype->block_elements;
+    int64_t count = size / flat->dtype->block_bytes * flat->dtype->block_elements;
+    return (Range){first, MIN(count, flat->base->count - first), 1};
+}
+
 static bool read_flat(Bytes *bytes, int64_t offset, void *out, size_t size, Error *error) {
     const Flat *flat = (const Flat *)bytes;
-    const Array *base = flat->base;
-    int64_t first = offset / flat->dtype->block_bytes * flat->dtype->block_elements;
-    int64_t count = (int64_t)size / flat->dtype->block_bytes * flat->dtype->block_elements;
-    return slab_read_into(base, first, MIN(count, base->count - first), out, error);
+    Range run = find_run(flat, offset, (int64_t)size);
+    return slab_read_into(flat->base, run.start, run.count, out, error);
+}
+
+static void add_flat_needs(Needs *needs, Bytes *bytes, int64_t offset, int64_t size) {
+    const Flat *flat = (const Flat *)bytes;
+    Range run = find_run(flat, offset, size);
+    array_add_run_needs(flat->base, run.start, run.count, needs);
 }
 
 /* `view` has its shape. */
@@ -79,6 +90,7 @@ static void attach(Array *view, Arena *arena, const Array *base, Storage storage
     flat->bytes = (Bytes){
         .name = "a tensor", .size = dtype_bytes(view->dtype, base->count), .read = read_flat};
     storage.bytes = &flat->bytes;
+    storage.add_needs = add_flat_needs;
     stored_attach(view, arena, storage, "its part lies outside the tensor");
     view->long_run = MAX(view->long_run, base->long_run);
 }
@@ -93,6 +105,10 @@ typedef struct {
 
 static bool read_window(const Array *array, const Window *window, void *out, Error *error) {
     return array_read_window(&((const Rows *)array->reader)->plain, window, out, error);
+}
+
+static void add_needs(const Array *array, const Window *window, Needs *needs) {
+    array_add_needs(&((const Rows *)array->reader)->plain, window, needs);
 }
 
 static bool read_rows(const Array *array, int64_t first, int64_t count, void *out, Error *error) {
@@ -118,7 +134,8 @@ static bool takes_whole_rows(const Strides *strides, int block) {
 }
 
 const Array *strided_view(Arena *arena, const Array *base, const Strides *strides) {
-    static const ReaderOps by_rows = {.window = read_window, .stored = read_rows};
+    static const ReaderOps by_rows = {
+        .window = read_window, .needs = add_needs, .stored = read_rows};
     Array *view = arena_new(arena, Array);
     *view = (Array){.shape = arena_copy(arena, strides->shape, strides->rank, sizeof(int64_t)),
                     .rank = strides->rank,

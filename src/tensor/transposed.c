@@ -36,8 +36,13 @@ static bool read_window(const Array *array, const Window *window, void *out, Err
     return ok;
 }
 
+static void add_needs(const Array *array, const Window *window, Needs *needs) {
+    Window swapped = {{window->axes[1], window->axes[0]}};
+    array_add_needs(((const Transposed *)array->reader)->base, &swapped, needs);
+}
+
 const Array *transposed_view(Arena *arena, const Array *base) {
-    static const ReaderOps ops = {.window = read_window};
+    static const ReaderOps ops = {.window = read_window, .needs = add_needs};
     Array *array = arena_copy(arena, base, 1, sizeof *base);
     int64_t shape[] = {base->shape[1], base->shape[0]};
     array->shape = arena_copy(arena, shape, COUNT_OF(shape), sizeof *shape);

@@ -55,6 +55,12 @@ static bool read_window(const Array *array, const Window *window, void *out, Err
     return ok;
 }
 
+static void add_needs(const Array *array, const Window *window, Needs *needs) {
+    const Difference *view = (const Difference *)array->reader;
+    array_add_needs(view->a, window, needs);
+    array_add_needs(view->b, window, needs);
+}
+
 static bool holds_numbers(const Array *array) {
     Error ignored;
     return array_check_readable(array, &ignored) && array->dtype->repr != REPR_TEXT;
@@ -78,7 +84,7 @@ int64_t diff_widest_position(const DiffEntry *entry) {
 }
 
 const Array *diff_difference(const Diff *diff, const DiffEntry *entry, Arena *arena) {
-    static const ReaderOps ops = {.window = read_window};
+    static const ReaderOps ops = {.window = read_window, .needs = add_needs};
     if (!entry->other)
         return NULL;
     const Array *a = diff_own_array(diff, entry);

@@ -51,8 +51,19 @@ static bool read_dealt(Bytes *bytes, int64_t offset, void *out, size_t size, Err
     return true;
 }
 
+static void expect_dealt(Bytes *bytes, int64_t offset, int64_t size) {
+    const Deal *deal = &((Dealt *)bytes)->deal;
+    for (int64_t done = 0; done < size;) {
+        Run run = run_at(deal, offset + done, size - done);
+        bytes_expect(deal->hands[run.rank], run.offset, run.size);
+        done += run.size;
+    }
+}
+
 Bytes *deal_open(const Deal *deal, Arena *arena, const char *name) {
     Dealt *dealt = arena_new(arena, Dealt);
-    *dealt = (Dealt){{.name = name, .size = deal->size, .read = read_dealt}, *deal};
+    Bytes bytes = {.name = name, .size = deal->size, .read = read_dealt, .expect = expect_dealt};
+    bytes.is_remote = deal->size && deal->hands[run_at(deal, 0, 1).rank]->is_remote;
+    *dealt = (Dealt){bytes, *deal};
     return &dealt->bytes;
 }

@@ -143,7 +143,7 @@ static bool load_array(Load *load, Bytes *bytes, const char *name, Error *error)
         stride *= array.shape[axis];
     }
     Storage storage = {bytes, header.data_start, 0, header.fortran ? strides : NULL,
-                       header.big_endian};
+                       .big_endian = header.big_endian};
     int64_t size = array.dtype->block_bytes ? dtype_bytes(array.dtype, array.count)
                                             : bytes->size - header.data_start;
     if (!stored_attach(&array, &model->arena, storage, ABSENT_CUT))

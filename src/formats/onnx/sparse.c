@@ -3,15 +3,10 @@
 #include "base/number.h"
 #include "formats/onnx/reading.h"
 
-typedef struct {
-    SparseLayout layout;
-    Array indices;
-} OnnxSparse;
-
 /* An index is a position, or a coordinate on each axis. */
 static bool locate(const SparseLayout *layout, const Array *dense, int64_t *positions,
                    Error *error) {
-    const Array *listed = &((const OnnxSparse *)layout)->indices;
+    const Array *listed = &layout->indices;
     Array flat = {.shape = &dense->count, .rank = 1};
     const Array *whole = listed->rank == 1 ? &flat : dense;
     int64_t *indices = sparse_read_indices(listed, error);
@@ -38,9 +33,10 @@ static bool attach(Reading *reading, Array *array, const Array *values, const Ar
         return fail(error, "its indices do not fit its values and shape");
     if (!values->reader)
         return true;
-    OnnxSparse *sparse = arena_new(reading->arena, OnnxSparse);
-    *sparse = (OnnxSparse){{*values, reading->load->bytes->name, false, locate}, *indices};
-    sparse_attach(array, reading->arena, &sparse->layout);
+    SparseLayout *layout = arena_new(reading->arena, SparseLayout);
+    *layout =
+        (SparseLayout){*values, *indices, .file = reading->load->bytes->name, .locate = locate};
+    sparse_attach(array, reading->arena, layout);
     return true;
 }
 

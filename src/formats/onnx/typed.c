@@ -63,6 +63,14 @@ static bool read_typed(Bytes *bytes, int64_t offset, void *out, size_t size, Err
     return true;
 }
 
+/* The first read decodes all of it. */
+static void expect_typed(Bytes *bytes, int64_t offset, int64_t size) {
+    const Typed *typed = (const Typed *)bytes;
+    (void)offset, (void)size;
+    if (!typed->decoded)
+        bytes_expect(typed->file, typed->tensor.at, typed->tensor.end - typed->tensor.at);
+}
+
 static void free_typed(void *typed) {
     free(((Typed *)typed)->decoded);
 }
@@ -85,8 +93,11 @@ Bytes *onnx_typed_bytes(Reading *reading, Span tensor, uint32_t number, const Ar
     Bytes *file = reading->load->bytes;
     int parts = entries_per_block(dtype);
     Typed *typed = arena_new(reading->arena, Typed);
-    typed->bytes =
-        (Bytes){.name = file->name, .size = dtype_bytes(dtype, array->count), .read = read_typed};
+    typed->bytes = (Bytes){.name = file->name,
+                           .size = dtype_bytes(dtype, array->count),
+                           .read = read_typed,
+                           .expect = expect_typed,
+                           .is_remote = file->is_remote};
     typed->file = file;
     typed->tensor = tensor;
     typed->number = number;
@@ -109,8 +120,18 @@ static bool read_padded(Bytes *bytes, int64_t offset, void *out, size_t size, Er
            bytes_read(inner, offset, out, MIN((int64_t)size, inner->size - offset), error);
 }
 
+static void expect_padded(Bytes *bytes, int64_t offset, int64_t size) {
+    Bytes *inner = ((Padded *)bytes)->inner;
+    bytes_expect(inner, offset, MIN(size, inner->size - offset));
+}
+
 Bytes *onnx_padded_bytes(Reading *reading, Bytes *bytes, int64_t size) {
     Padded *padded = arena_new(reading->arena, Padded);
-    *padded = (Padded){{.name = bytes->name, .size = size, .read = read_padded}, bytes};
+    padded->bytes = (Bytes){.name = bytes->name,
+                            .size = size,
+                            .read = read_padded,
+                            .expect = expect_padded,
+                            .is_remote = bytes->is_remote};
+    padded->inner = bytes;
     return &padded->bytes;
 }

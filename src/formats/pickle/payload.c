@@ -47,6 +47,13 @@ static bool read_narrowed(Bytes *bytes, int64_t offset, void *out, size_t size, 
     return true;
 }
 
+static void expect_narrowed(Bytes *bytes, int64_t offset, int64_t size) {
+    const Narrowed *narrowed = (const Narrowed *)bytes;
+    int64_t start = narrowed->starts[offset / STRETCH];
+    int64_t end = narrowed->starts[(offset + size - 1) / STRETCH] + 2 * (int64_t)STRETCH;
+    bytes_expect(narrowed->wide, start, MIN(end, narrowed->wide->size) - start);
+}
+
 static Bytes *open_narrowed(Arena *arena, Bytes *wide, Error *error) {
     int64_t *starts = arena_array(arena, int64_t, wide->size / STRETCH + 1);
     int64_t size = 0;
@@ -59,7 +66,12 @@ static Bytes *open_narrowed(Arena *arena, Bytes *wide, Error *error) {
         size += count;
     }
     Narrowed *narrowed = arena_new(arena, Narrowed);
-    *narrowed = (Narrowed){{.name = wide->name, .size = size, .read = read_narrowed}, wide, starts};
+    Bytes bytes = {.name = wide->name,
+                   .size = size,
+                   .read = read_narrowed,
+                   .expect = expect_narrowed,
+                   .is_remote = wide->is_remote};
+    *narrowed = (Narrowed){bytes, wide, starts};
     return &narrowed->bytes;
 }
 

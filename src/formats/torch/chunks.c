@@ -3,6 +3,8 @@
 #include "formats/torch/archive.h"
 #include "tensor/stored.h"
 
+enum { ARCHIVE_MARGIN = 8 << 10 }; /* torch.save puts far less around the values of one tensor */
+
 typedef struct {
     Reader reader;
     ChunkTable *table;
@@ -139,7 +141,8 @@ static Chunk copy_chunk(ChunkTable *table, int index, Array *view) {
     return chunk;
 }
 
-/* The values of a chunk of `whole`, with a reader that may lie in `scratch`. */
+/* The values of a chunk of `whole`, with a reader that may lie in `scratch`. It is opened if it
+ * has not been. */
 static bool find_values(ChunkTable *table, int index, const Array *whole, Array *values,
                         Arena *scratch, Error *error) {
     Chunk chunk = copy_chunk(table, index, values);
@@ -311,8 +314,53 @@ static bool read_joined(const Array *array, const Window *window, void *out, Err
     return ok;
 }
 
+/* Where the values of a chunk that has not been opened lie is known only roughly: after the
+ * archive's pickle, and before its directory. They may be in any order, but hardly ever are. */
+static void add_archive_needs(const ChunkTable *table, const Chunk *chunk, const Array *whole,
+                              const Window *window, Needs *needs) {
+    const int64_t *shape = table->points.items[chunk->shape]->axes;
+    Bytes *file = table->files.items[chunk->file].bytes;
+    int64_t count = 1;
+    int64_t first = 0;
+    int64_t last = 0;
+    for (int axis = 0; axis < whole->rank; axis++) {
+        Range range = window->axes[axis];
+        int64_t end = range.start + (range.count - 1) * range.step;
+        first = first * shape[axis] + MIN(range.start, end);
+        last = last * shape[axis] + MAX(range.start, end);
+        count *= shape[axis];
+    }
+    int64_t margin = CLAMP(chunk->length - dtype_bytes(whole->dtype, count), 0, ARCHIVE_MARGIN);
+    int64_t start = MIN(dtype_bytes(whole->dtype, first), chunk->length);
+    int64_t end = MIN(dtype_bytes(whole->dtype, last + 1) + margin, chunk->length);
+    needs_add(needs, file, chunk->offset, margin);
+    needs_add(needs, file, chunk->offset + start, end - start);
+    needs_add(needs, file, chunk->offset + chunk->length - margin, margin);
+}
+
+static void add_needs(const Array *array, const Window *window, Needs *needs) {
+    Joined *joined = (Joined *)array->reader;
+    ChunkTable *table = joined->table;
+    Arena scratch = {0};
+    int first;
+    int end;
+    find_chunks(joined, array, window, &first, &end);
+    for (int i = first; i < end; i++) {
+        Overlap overlap;
+        Array values;
+        if (!intersect(table, joined->chunks[i], array->rank, window, &overlap))
+            continue;
+        Chunk chunk = copy_chunk(table, joined->chunks[i], &values);
+        if (chunk.state == CHUNK_ARCHIVED)
+            add_archive_needs(table, &chunk, array, &overlap.window, needs);
+        else if (find_values(table, joined->chunks[i], array, &values, &scratch, &(Error){0}))
+            array_add_needs(&values, &overlap.window, needs);
+    }
+    arena_free(&scratch);
+}
+
 void chunks_attach(Array *array, Arena *arena, ChunkTable *table, const IntVec *chunks) {
-    static const ReaderOps ops = {.window = read_joined};
+    static const ReaderOps ops = {.window = read_joined, .needs = add_needs};
     Joined *joined = arena_new(arena, Joined);
     *joined = (Joined){{&ops}, table, arena_copy_vec(arena, chunks), .count = chunks->count};
     array->reader = &joined->reader;

@@ -28,8 +28,12 @@ static bool read_signed(const Array *array, const Window *window, void *out, Err
     return true;
 }
 
+static void add_signed_needs(const Array *array, const Window *window, Needs *needs) {
+    array_add_needs(&((const Signed *)array->reader)->stored, window, needs);
+}
+
 void torch_apply_signs(const View *view, Array *array, Arena *arena) {
-    static const ReaderOps ops = {.window = read_signed};
+    static const ReaderOps ops = {.window = read_signed, .needs = add_signed_needs};
     if (!array->reader || (!view->conjugated && !view->negated))
         return;
     Signed *own = arena_new(arena, Signed);
@@ -54,10 +58,14 @@ static double *read_reals(const Array *array, Range range, Error *error) {
     return reals;
 }
 
+static Range channels_of(const Quantizer *quantizer, const Window *window) {
+    return quantizer->axis == NONE ? (Range){0, 1, 1} : window->axes[quantizer->axis];
+}
+
 static bool read_quantized(const Array *array, const Window *window, void *out, Error *error) {
     const Quantized *own = (const Quantized *)array->reader;
     int axis = own->quantizer.axis;
-    Range channels = axis == NONE ? (Range){0, 1, 1} : window->axes[axis];
+    Range channels = channels_of(&own->quantizer, window);
     int64_t count = window_count(window, array->rank);
     int64_t run = 1;
     for (int inner = axis + 1; inner < array->rank; inner++)
@@ -79,9 +87,17 @@ static bool read_quantized(const Array *array, const Window *window, void *out, 
     return ok;
 }
 
+static void add_quantized_needs(const Array *array, const Window *window, Needs *needs) {
+    const Quantized *own = (const Quantized *)array->reader;
+    Window channels = {{channels_of(&own->quantizer, window)}};
+    array_add_needs(&own->quantizer.scales, &channels, needs);
+    array_add_needs(&own->quantizer.zero_points, &channels, needs);
+    array_add_needs(&own->codes, window, needs);
+}
+
 void torch_apply_quantizer(const Quantizer *quantizer, const DType *dtype, Array *array,
                            Arena *arena) {
-    static const ReaderOps ops = {.window = read_quantized};
+    static const ReaderOps ops = {.window = read_quantized, .needs = add_quantized_needs};
     Quantized *own = arena_new(arena, Quantized);
     *own = (Quantized){{&ops}, *array, *quantizer};
     array->dtype = dtype;

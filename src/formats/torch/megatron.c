@@ -80,6 +80,27 @@ static bool read_blocks(const Array *array, const Window *window, void *out, Err
     return true;
 }
 
+/* In each block that the window meets, all from the first value that it may take to the last. */
+static void add_needs(const Array *array, const Window *window, Needs *needs) {
+    const Array *flat = &((const Blocks *)array->reader)->flat;
+    Window blocks;
+    int64_t first = 0;
+    int64_t last = 0;
+    for (int axis = 0; axis < array->rank; axis++) {
+        Range range = window->axes[axis];
+        int64_t size = array->shape[axis] / flat->shape[axis];
+        int64_t end = range.start + (range.count - 1) * range.step;
+        int64_t low = MIN(range.start, end);
+        int64_t high = MAX(range.start, end);
+        bool in_one = low / size == high / size;
+        blocks.axes[axis] = (Range){low / size, high / size - low / size + 1, 1};
+        first = first * size + (in_one ? low % size : 0);
+        last = last * size + (in_one ? high % size : size - 1);
+    }
+    blocks.axes[array->rank] = (Range){first, last - first + 1, 1};
+    array_add_needs(flat, &blocks, needs);
+}
+
 static bool blocks_fit(const Array *flat, const Array *whole) {
     if (!whole->rank || flat->rank != whole->rank + 1 || flat->count != whole->count)
         return false;
@@ -90,7 +111,7 @@ static bool blocks_fit(const Array *flat, const Array *whole) {
 }
 
 bool megatron_unflatten(Array *array, Arena *arena, const int64_t *shape, int rank, Error *error) {
-    static const ReaderOps ops = {.window = read_blocks};
+    static const ReaderOps ops = {.window = read_blocks, .needs = add_needs};
     Array whole = *array;
     if (!array_set_shape(&whole, arena, shape, rank, error))
         return false;

@@ -6,8 +6,7 @@
 #include "formats/torch/walk.h"
 
 typedef struct {
-    SparseLayout layout;
-    Array indices, starts; /* COO has no starts: the first entry of each row, or column */
+    SparseLayout layout; /* its starts are the first entry of each row, or column */
     bool by_column;
     int64_t entries;  /* in each matrix of a batch */
     int64_t block[2]; /* the rows and columns of an entry */
@@ -17,12 +16,12 @@ typedef struct {
 static bool locate_coordinates(const SparseLayout *layout, const Array *array, int64_t *positions,
                                Error *error) {
     const TorchSparse *own = (const TorchSparse *)layout;
-    int64_t *indices = sparse_read_indices(&own->indices, error);
+    int64_t *indices = sparse_read_indices(&own->layout.indices, error);
     if (!indices)
         return false;
     for (int64_t entry = 0; entry < own->entries; entry++) {
-        int64_t at =
-            sparse_position(array, (int)own->indices.shape[0], indices + entry, own->entries);
+        int64_t at = sparse_position(array, (int)own->layout.indices.shape[0], indices + entry,
+                                     own->entries);
         for (int64_t i = 0; i < own->dense; i++)
             *positions++ = at == NONE ? NONE : at * own->dense + i;
     }
@@ -33,7 +32,7 @@ static bool locate_coordinates(const SparseLayout *layout, const Array *array, i
 /* `line` is the entry's row of blocks, or by column its column; `index` is the other. */
 static int64_t *locate_block(const TorchSparse *own, const Array *array, int64_t matrix,
                              int64_t line, int64_t index, int64_t *positions) {
-    const int64_t *size = array->shape + own->starts.rank - 1;
+    const int64_t *size = array->shape + own->layout.starts.rank - 1;
     const int64_t *block = own->block;
     int indexed_axis = own->by_column ? 0 : 1;
     bool inside = index >= 0 && index < size[indexed_axis] / block[indexed_axis];
@@ -60,11 +59,11 @@ static bool rises_to(const int64_t *starts, int64_t lines, int64_t entries) {
 static bool locate_compressed(const SparseLayout *layout, const Array *array, int64_t *positions,
                               Error *error) {
     const TorchSparse *own = (const TorchSparse *)layout;
-    int64_t lines = own->starts.shape[own->starts.rank - 1] - 1;
-    int64_t *all_starts = sparse_read_indices(&own->starts, error);
-    int64_t *indices = all_starts ? sparse_read_indices(&own->indices, error) : NULL;
+    int64_t lines = own->layout.starts.shape[own->layout.starts.rank - 1] - 1;
+    int64_t *all_starts = sparse_read_indices(&own->layout.starts, error);
+    int64_t *indices = all_starts ? sparse_read_indices(&own->layout.indices, error) : NULL;
     bool ok = indices;
-    for (int64_t matrix = 0; ok && matrix < own->starts.count / (lines + 1); matrix++) {
+    for (int64_t matrix = 0; ok && matrix < own->layout.starts.count / (lines + 1); matrix++) {
         const int64_t *starts = all_starts + matrix * (lines + 1);
         ok = rises_to(starts, lines, own->entries) ||
              fail_damaged(error,
@@ -97,7 +96,7 @@ static bool fit_dense(TorchSparse *own, const Array *array, int from, int after)
 
 /* Indices are [sparse axes, entries], and values [entries, dense...]. */
 static bool fit_coordinates(TorchSparse *own, const Array *array) {
-    const Array *indices = &own->indices;
+    const Array *indices = &own->layout.indices;
     if (indices->rank != 2 || indices->shape[0] > array->rank)
         return false;
     own->entries = indices->shape[1];
@@ -111,8 +110,8 @@ static bool fit_coordinates(TorchSparse *own, const Array *array) {
  * perhaps the block, dense...]. */
 static bool fit_compressed(TorchSparse *own, const Array *array, bool blocked) {
     const Array *values = &own->layout.values;
-    const Array *indices = &own->indices;
-    const Array *starts = &own->starts;
+    const Array *indices = &own->layout.indices;
+    const Array *starts = &own->layout.starts;
     int compressed_axis = own->by_column ? 1 : 0;
     int batch = starts->rank - 1;
     if (batch < 0 || indices->rank != starts->rank || starts->dtype->repr != REPR_I64 ||
@@ -149,11 +148,11 @@ void walk_sparse(Walker *walker, int index, const char *layout) {
         return;
     TorchSparse *own = arena_new(&model->arena, TorchSparse);
     own->layout = (SparseLayout){*tensor_array(&tensor[1]), .file = walker->load->bytes->name};
-    own->starts = *tensor_array(&tensor[2]);
-    own->indices = *tensor_array(&tensor[pieces]);
+    own->layout.starts = *tensor_array(&tensor[2]);
+    own->layout.indices = *tensor_array(&tensor[pieces]);
     own->by_column = text_ends(layout, "sc");
     bool is_blocked = strstr(layout, "_bs");
-    bool fits = own->indices.dtype->repr == REPR_I64;
+    bool fits = own->layout.indices.dtype->repr == REPR_I64;
     if (fits)
         fits = pieces == 2 ? fit_coordinates(own, array) : fit_compressed(own, array, is_blocked);
     if (!fits) {

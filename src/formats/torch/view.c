@@ -140,7 +140,7 @@ bool torch_view_attach(const View *view, Array *array, Arena *arena, Bytes *byte
         return true;
     array->dtype = &plain_dtypes[view->type->stored];
     int64_t first = own.first < 0 ? NONE : capped_add(own.first, view->storage.first);
-    Storage storage = {bytes, 0, first, own.strides, big_endian};
+    Storage storage = {bytes, 0, first, own.strides, .big_endian = big_endian};
     return !bytes || stored_attach(array, arena, storage, "it reaches outside its storage") ||
            fail_damaged(error, "%s", array->absence);
 }
