@@ -383,10 +383,12 @@ class Lockstep:
         turn.wait()
 
     def wait_for_quiet(self):
-        members, own = family(), f"/{threading.get_native_id()}/stat"
+        own = f"/{threading.get_native_id()}/stat"
         quiet, seen, deadline = 0, 0, time.monotonic() + self.LONGEST_HOLD
         while quiet < self.QUIET_LOOKS and time.monotonic() < deadline:
             time.sleep(0.003)
+            if quiet in (0, self.QUIET_LOOKS - 1):
+                members = family()
             threads = [path for pid in members for path in glob.glob(f"/proc/{pid}/task/*/stat")]
             busy = any(stat_fields(path)[0] in b"RD" for path in threads if not path.endswith(own))
             quiet = 0 if busy or seen != len(self.held) else quiet + 1

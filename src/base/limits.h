@@ -21,6 +21,13 @@
 #define LIMIT_FOLDER_ENTRIES 50000 /* entries that are looked at, past the folder that is named */
 #define LIMIT_TAR_MEMBERS 1000000  /* members of a tar archive */
 
+/* HTTP. */
+#define LIMIT_HTTP_REDIRECTS 20      /* redirects of one request */
+#define LIMIT_HTTP_RETRIES 5         /* tries of one request, after the first */
+#define LIMIT_HTTP_WAIT_SECONDS 360  /* waits between those, in all */
+#define LIMIT_HTTP_HEAD_BYTES 262144 /* headers of a reply */
+#define LIMIT_HTTP_ERROR_BYTES 65536 /* the body of an error or a redirect */
+
 /* Graphs. */
 #define LIMIT_OPS 8000000               /* ops of a graph */
 #define LIMIT_ATTRIBUTES 1000           /* attributes of an op or a function */

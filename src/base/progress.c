@@ -9,6 +9,10 @@ Progress *progress_adopt(Progress *progress) {
     return before;
 }
 
+Progress *progress_adopted(void) {
+    return adopted;
+}
+
 bool progress_check(Error *error) {
     return !adopted || !adopted->cancelled || progress_step(adopted, 0, error);
 }

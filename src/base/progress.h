@@ -29,6 +29,9 @@ static inline bool progress_step(Progress *progress, int64_t amount, Error *erro
  * Returns the one before, to be put back. */
 Progress *progress_adopt(Progress *progress);
 
+/* Whose work this thread does, or NULL: for another thread that does a part of it. */
+Progress *progress_adopted(void);
+
 /* False, with an error, once this thread's work is no longer wanted. For code that waits. */
 bool progress_check(Error *error);
 

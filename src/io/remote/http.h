@@ -18,7 +18,8 @@ typedef struct {
     char *url; /* that gave it, after redirects. It may hold a signature: keep it from messages */
     Text headers; /* see http_header */
     Text body;
-    int64_t whole_size; /* of the file, in a reply to a range; else NONE */
+    int64_t whole_size;  /* of the file, in a reply to a range; else NONE */
+    bool is_unreachable; /* after a failure: there was no connection, as when offline */
 } HttpReply;
 
 typedef struct {
