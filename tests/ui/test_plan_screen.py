@@ -26,10 +26,10 @@ def test_keys_change_the_workload_and_the_copied_command_prints_the_same():
         ui.keys("d", "d", "d")
         ui.see("· nf4")
         ui.keys("m", "s", "s")
-        screen = ui.see("adamw · LoRA 16 · checkpointing", "fsdp", "cuda:0-1", "optimizer")
+        ui.see("adamw · LoRA 16 · checkpointing", "fsdp", "cuda:0-1", "optimizer")
         printed = output(*copied(ui)).partition("Memory")[2].partition("Assumptions")[0]
         assert "optimizer" in printed
-        assert [line for line in printed.splitlines() if line.strip() not in screen] == []
+        ui.see(*(line.strip() for line in printed.splitlines()))
 
 
 def test_a_wrong_option_leaves_the_plan_as_it_was():

@@ -70,6 +70,10 @@ int terminal_open(Error *error) {
         error_set(error, "cannot take over the terminal");
         return -1;
     }
+    /* Until it has been suspended once, ncurses writes at every move of the cursor. After that a
+     * frame is one write, which does not tear and is few packets over SSH. */
+    endwin();
+    refresh();
     guard_against_crashes();
     mem_before_giving_up(terminal_leave);
     input_start();
