@@ -81,20 +81,6 @@ void text_add_flags(Text *text, const char *flag, const char *words) {
     free(copy);
 }
 
-void text_add_base64(Text *text, const char *string) {
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    size_t length = strlen(string);
-    for (size_t at = 0; at < length; at += 3) {
-        unsigned char bytes[3] = {0};
-        int count = (int)MIN(length - at, 3);
-        memcpy(bytes, string + at, count);
-        unsigned group = bytes[0] << 16 | bytes[1] << 8 | bytes[2];
-        char *out = memset(text_extend(text, 4), '=', 4);
-        for (int i = 0; i <= count; i++)
-            out[i] = digits[(group >> (18 - 6 * i)) & 63];
-    }
-}
-
 void text_truncate(Text *text, size_t length) {
     if (length < text->length)
         text->data[text->length = length] = '\0';

@@ -44,8 +44,6 @@ void text_add_shell_word(Text *text, const char *word);
 /* Adds " FLAG WORD" for each of the words, which spaces or commas separate. Takes NULL. */
 void text_add_flags(Text *text, const char *flag, const char *words);
 
-void text_add_base64(Text *text, const char *string);
-
 void text_truncate(Text *text, size_t length);
 void text_free(Text *text);
 

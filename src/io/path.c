@@ -29,6 +29,11 @@ const char *path_simplify(Arena *arena, const char *relative) {
     return simple;
 }
 
+bool path_has_extension(const char *path) {
+    const char *dot = strrchr(text_after_last(path, '/'), '.');
+    return dot && dot[1] && !text_is_digit(dot[1]) && !strpbrk(dot, "-_");
+}
+
 bool path_stays_inside(const char *relative) {
     return *relative && *relative != '/' && !text_equal(relative, "..") &&
            !text_starts(relative, "../") && !text_ends(relative, "/..") &&

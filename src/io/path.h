@@ -13,5 +13,8 @@ char *path_folder(Arena *arena, const char *path);
  * It may be `relative` itself. */
 const char *path_simplify(Arena *arena, const char *relative);
 
+/* True for model.pt2, but not for Qwen2.5-7B or v1.5. */
+bool path_has_extension(const char *path);
+
 /* True when `relative`, from an untrusted file, cannot leave the folder that it starts in. */
 bool path_stays_inside(const char *relative);

@@ -4,6 +4,8 @@
 
 /* The first that fits is taken. */
 static const Scheme schemes[] = {
+    {"https://", NULL, web_host_new},
+    {"http://", NULL, web_host_new},
     {NULL, NULL, NULL},
 };
 

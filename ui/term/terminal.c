@@ -70,10 +70,6 @@ int terminal_open(Error *error) {
         error_set(error, "cannot take over the terminal");
         return -1;
     }
-    /* Until it has been suspended once, ncurses writes at every move of the cursor. After that a
-     * frame is one write, which does not tear and is few packets over SSH. */
-    endwin();
-    refresh();
     guard_against_crashes();
     mem_before_giving_up(terminal_leave);
     input_start();
@@ -180,10 +176,24 @@ void terminal_put_cell(int x, int y, const char *glyph, int foreground, int back
     mvaddstr(y, x, glyph);
 }
 
+static void put_base64(const char *text) {
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    size_t length = strlen(text);
+    for (size_t at = 0; at < length; at += 3) {
+        unsigned char bytes[3] = {0};
+        int count = (int)MIN(length - at, 3);
+        memcpy(bytes, text + at, count);
+        unsigned group = bytes[0] << 16 | bytes[1] << 8 | bytes[2];
+        for (int i = 0; i < 4; i++) {
+            unsigned digit = (group >> (18 - 6 * i)) & 63;
+            putchar(i <= count ? digits[digit] : '=');
+        }
+    }
+}
+
 void terminal_copy(const char *text) {
-    Text encoded = {0};
-    text_add_base64(&encoded, text);
-    printf("\033]52;c;%s\a", text_string(&encoded));
+    fputs("\033]52;c;", stdout);
+    put_base64(text);
+    fputs("\a", stdout);
     fflush(stdout);
-    text_free(&encoded);
 }
