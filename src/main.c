@@ -35,7 +35,8 @@ static bool check_first_word(const Request *request, Error *error) {
 
 static Status explore(const Request *request, Error *error) {
     UiStart start = {.other = request->argument_count > 1 ? request->arguments[1] : NULL,
-                     .options = request_source_options(request)};
+                     .options = request_source_options(request),
+                     .max_download = request->max_download};
     if (!check_first_word(request, error) || !choose_source(request, &start.source, error))
         return STATUS_ERROR;
     if (!request_has(request, "json") && ui_possible(error))

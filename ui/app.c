@@ -3,10 +3,12 @@
 
 #include "architecture/graph/build.h"
 #include "base/number.h"
+#include "io/remote/url.h"
 #include "model/graph_parts.h"
 #include "ui/facts.h"
 #include "ui/list/pane.h"
 #include "ui/live/attachment.h"
+#include "ui/screens/variants.h"
 #include "ui/tensor/tensor.h"
 
 static Screen *(*const tab_openers[TAB_COUNT])(App *) = {
@@ -16,8 +18,9 @@ static Screen *(*const tab_openers[TAB_COUNT])(App *) = {
 
 typedef struct {
     Job job;
-    char *source;
+    char *source, *variant;
     SourceOptions options;
+    SourceVariants choices;
     Model *opened;
 } OpenJob;
 
@@ -27,20 +30,25 @@ static bool run_open(Job *job) {
     return open->opened;
 }
 
+static VariantChosen open_variant;
+
 static void deliver_open(Job *job) {
     OpenJob *open = (OpenJob *)job;
     App *app = job->app;
     if (job->ok) {
         bool newly_recorded = open->options.record && !app->is_recorded;
         app->is_recorded = open->options.record;
+        downloads_settle(app);
         if (app->subject.model && !model_is_live(open->opened))
             app_say(app, STYLE_GOOD, "reloaded");
-        free(app->source);
-        app->source = mem_string(open->source);
+        prompt_keep(&app->source, open->source);
+        prompt_keep(&app->variant, open->variant);
         app_set_model(app, model_retain(open->opened));
         if (newly_recorded)
             app_show_recording(app);
-    } else if (app->subject.model) {
+    } else if (job->error.kind == ERROR_CHOICE && open->choices.count && !open->variant) {
+        variants_screen_push(app, open->source, &open->choices, open_variant);
+    } else if (app->subject.model || open->variant) {
         app_say(app, STYLE_ERROR, "%s", job->error.text);
     } else {
         app_fail(app, &job->error);
@@ -56,21 +64,43 @@ void app_fail(App *app, const Error *error) {
 static void open_done(Job *job) {
     model_release(((OpenJob *)job)->opened);
     free(((OpenJob *)job)->source);
+    free(((OpenJob *)job)->variant);
+    arena_free(&((OpenJob *)job)->choices.arena);
 }
 
-static const JobOps opening = {"opening", run_open, deliver_open, NULL, open_done};
-static const JobOps recording = {"recording with Python", run_open, deliver_open, NULL, open_done};
+static const JobOps opening = {"opening", run_open, deliver_open, NULL, open_done, NULL};
+static const JobOps recording = {
+    "recording with Python", run_open, deliver_open, NULL, open_done, NULL};
 
-static void start_opening(App *app, const char *source, const JobOps *ops) {
+static void start_opening(App *app, const char *source, const char *variant, const JobOps *ops) {
     OpenJob *open = job_new(app, sizeof *open, ops, NULL);
     open->source = mem_string(source);
     open->options = app->options;
+    prompt_keep(&open->variant, variant);
+    if (variant)
+        open->options.variant = open->variant;
+    open->options.choices = &open->choices;
     open->options.record = ops == &recording;
     job_start(&open->job, &app->opening);
 }
 
+static void open_variant(App *app, const char *source, const char *variant) {
+    start_opening(app, source, variant, app->is_recorded ? &recording : &opening);
+}
+
 void app_open(App *app, const char *source) {
-    start_opening(app, source, app->is_recorded ? &recording : &opening);
+    open_variant(app, source, text_equal(source, app->source) ? app->variant : NULL);
+}
+
+void app_compare(App *app, const char *other, const char *variant) {
+    char *copy = mem_string(other);
+    free(app->other);
+    app->other = copy;
+    prompt_keep(&app->other_variant, variant);
+    app_show_tab(app, TAB_DIFF);
+    if (app->tabs[TAB_DIFF])
+        app->tabs[TAB_DIFF]->ops->close(app->tabs[TAB_DIFF]);
+    app->tabs[TAB_DIFF] = NULL;
 }
 
 static bool is_recording(const App *app) {
@@ -79,7 +109,7 @@ static bool is_recording(const App *app) {
 
 void app_record(App *app) {
     if (!is_recording(app))
-        start_opening(app, app->source, &recording);
+        start_opening(app, app->source, app->variant, &recording);
 }
 
 bool app_stop_recording(App *app) {
@@ -87,6 +117,18 @@ bool app_stop_recording(App *app) {
         return false;
     job_cancel(&app->opening);
     app_say(app, STYLE_PLAIN, "stopped recording");
+    return true;
+}
+
+bool app_stop_opening(App *app) {
+    Job *job = app->opening;
+    if (!job || job->ops != &opening || text_starts(((OpenJob *)job)->source, "live:"))
+        return false;
+    job_cancel(&app->opening);
+    if (app_screen(app))
+        app_say(app, STYLE_PLAIN, "stopped opening");
+    else
+        app_quit(app);
     return true;
 }
 
@@ -242,9 +284,18 @@ void app_say(App *app, Style style, const char *format, ...) {
     app->dirty = true;
 }
 
+void text_add_source(Text *text, const char *source) {
+    Arena arena = {0};
+    text_add(text, source_is_remote(source) ? url_without_secrets(&arena, source) : source);
+    arena_free(&arena);
+}
+
 void command_add_source(Text *text, const char *source) {
+    Text shown = {0};
+    text_add_source(&shown, source);
     text_add(text, *source == '-' ? " ./" : " ");
-    text_add_shell_word(text, source);
+    text_add_shell_word(text, text_string(&shown));
+    text_free(&shown);
 }
 
 void command_add_name(Text *text, const char *name) {
@@ -255,9 +306,10 @@ void command_add_name(Text *text, const char *name) {
 void app_add_command(const App *app, const char *command, Text *text) {
     text_addf(text, "tenscope %s", command);
     command_add_source(text, app->source);
-    if (app->options.variant) {
+    const char *variant = app->variant ? app->variant : app->options.variant;
+    if (variant) {
         text_add(text, " --variant ");
-        text_add_shell_word(text, app->options.variant);
+        text_add_shell_word(text, variant);
     }
     if (app->options.config) {
         text_add(text, " --config ");
@@ -295,5 +347,7 @@ void app_done(App *app) {
     vec_free(&app->typed_ahead);
     free(app->source);
     free(app->other);
+    free(app->variant);
+    free(app->other_variant);
     free(app->query);
 }

@@ -3,6 +3,7 @@
 
 #include "analysis/shapes/shapes.h"
 #include "tensor/notation.h"
+#include "ui/downloads.h"
 #include "ui/job.h"
 #include "ui/prompt.h"
 #include "ui/ui.h"
@@ -23,12 +24,14 @@ struct App {
     uv_loop_t loop;
     uv_timer_t ticker;
     Job *jobs;
+    Downloads downloads;
     bool dirty; /* a frame is drawn before the loop next sleeps */
     bool quitting;
     Error *failure; /* see app_fail */
     bool failed;
 
-    char *source, *other; /* `other` is what the Diff screen compares with, or NULL */
+    char *source, *other;          /* `other` is what the Diff screen compares with, or NULL */
+    char *variant, *other_variant; /* of each, as chosen in the picker; or NULL */
     SourceOptions options;
     Subject subject;  /* its model is NULL until one has opened */
     bool is_recorded; /* by R, so commands need --record */
@@ -54,9 +57,15 @@ struct App {
 /* Opens a source in the background. If that fails, the model in view stays. */
 void app_open(App *app, const char *source);
 
+/* Shows the Diff screen, on this source and variant of it, which may be NULL. */
+void app_compare(App *app, const char *other, const char *variant);
+
 /* Opens the checkpoint in view again, with its recorded graph. */
 void app_record(App *app);
 bool app_stop_recording(App *app); /* false if none is under way */
+
+/* With nothing on screen to go back to, it quits. False if no file or folder is being opened. */
+bool app_stop_opening(App *app);
 
 /* Goes to the graph that the model in view has just got, unless the user is busy elsewhere. */
 void app_show_recording(App *app);
@@ -87,6 +96,9 @@ void app_add_command(const App *app, const char *command, Text *text);
 
 /* Ends a command with the part whose graph is in view, if the model has several. */
 void app_add_graph_part(const App *app, Text *text);
+
+/* As it may be shown: a URL loses its password and its query. */
+void text_add_source(Text *text, const char *source);
 
 /* Each adds an argument that cannot pass for an option. A name must come last. */
 void command_add_source(Text *text, const char *source);

@@ -1,5 +1,6 @@
 /* Hands each key to the prompt or the screen in front, and acts on those that neither takes. */
 #include "base/unicode.h"
+#include "io/remote/traffic.h"
 #include "ui/app.h"
 #include "ui/live/attachment.h"
 
@@ -7,6 +8,8 @@ unsigned app_scopes(const App *app, const Screen *screen) {
     unsigned scopes = screen ? screen->scopes : 0;
     if (app->attachment)
         scopes |= IN(PROCESS);
+    if (traffic_is_possible())
+        scopes |= IN(REMOTE);
     return scopes;
 }
 
@@ -30,11 +33,11 @@ static bool accept_other(Screen *screen, const char *text, Error *error) {
     App *app = screen->app;
     if (!*text)
         return fail(error, "name a file or folder");
-    prompt_keep(&app->other, text);
-    app_show_tab(app, TAB_DIFF);
-    if (app->tabs[TAB_DIFF])
-        app->tabs[TAB_DIFF]->ops->close(app->tabs[TAB_DIFF]);
-    app->tabs[TAB_DIFF] = NULL;
+    Text shown = {0};
+    text_add_source(&shown, app->other ? app->other : "");
+    bool is_as_offered = text_equal(text, text_string(&shown)); /* then it keeps its secrets */
+    text_free(&shown);
+    app_compare(app, is_as_offered ? app->other : text, NULL);
     return true;
 }
 
@@ -53,11 +56,18 @@ static void go_back(App *app) {
         app->tab = app->came_from.items[--app->came_from.count];
 }
 
-static bool act(App *app, Screen *screen, Action action, const char *key) {
+static void prompt_for_other(Screen *screen) {
     static const PromptOps compare = {.label = "compare with: ",
-                                      .example = "a file, a folder or live:PID; Tab completes",
+                                      .example = "a path, a URL or live:PID; Tab completes",
                                       .takes_path = true,
                                       .accept = accept_other};
+    Text shown = {0};
+    text_add_source(&shown, screen->app->other ? screen->app->other : "");
+    prompt_open(screen, &compare, text_string(&shown));
+    text_free(&shown);
+}
+
+static bool act(App *app, Screen *screen, Action action, const char *key) {
     if (app->attachment && attachment_act(app, action))
         return true;
     if (action == ACTION_TAB)
@@ -75,7 +85,7 @@ static bool act(App *app, Screen *screen, Action action, const char *key) {
     else if (action == ACTION_COPY_COMMAND)
         copy(app, screen, screen->ops->command);
     else if (action == ACTION_COMPARE)
-        prompt_open(screen, &compare, app->other ? app->other : "");
+        prompt_for_other(screen);
     else if (action == ACTION_RELOAD)
         app_open(app, app->source);
     else if (action == ACTION_RECORD)
@@ -93,8 +103,10 @@ static void click(App *app, Screen *screen, int x, int y) {
         screen->ops->click(screen, x, y);
 }
 
+/* Keys do not wait for a screen that itself waits for an answer. */
 static bool is_loading(const Screen *screen) {
-    return screen->ops->is_loading && screen->ops->is_loading(screen);
+    return screen->ops->is_loading && screen->ops->is_loading(screen) &&
+           !jobs_first_held(screen->app, screen);
 }
 
 /* What follows such a key is text, whether or not the screen has a use for it. */
@@ -106,7 +118,10 @@ static void take_unwanted_text(App *app, Screen *screen) {
 
 /* False if the screen cannot take the key until it has loaded. */
 static bool handle_action(App *app, Screen *screen, Action action, const char *key) {
-    if (text_equal(key, "Esc") && !app->stack.count && app_stop_recording(app))
+    bool is_escape = text_equal(key, "Esc");
+    if (is_escape && !app->stack.count && app_stop_recording(app))
+        return true;
+    if (is_escape && jobs_slowest(app) && app_stop_opening(app))
         return true;
     if (screen->ops->act && screen->ops->act(screen, action))
         return true;
@@ -117,6 +132,12 @@ static bool handle_action(App *app, Screen *screen, Action action, const char *k
     if (action_asks_for_text(action))
         take_unwanted_text(app, screen);
     return true;
+}
+
+/* The keys before it may have led away from the question. */
+static void agree_to_download(App *app) {
+    app_draw(app);
+    downloads_agree(app);
 }
 
 static bool handle(App *app, const Input *input) {
@@ -133,6 +154,8 @@ static bool handle(App *app, const Input *input) {
         app_quit(app);
     else if (action == ACTION_REPAINT)
         terminal_repaint();
+    else if (action == ACTION_DOWNLOAD)
+        agree_to_download(app);
     else if (is_click)
         click(app, screen, input->x, input->y);
     else if (action != ACTION_NONE)
@@ -176,12 +199,20 @@ static bool gives_up_waiting(const App *app, const Screen *screen, const Input *
     return action != ACTION_NONE && action_leaves(action) && !text_is_waiting(app, screen);
 }
 
+/* A local source opens soon, and an Esc among keys that are typed ahead is meant for it. */
+static bool is_tired_of_opening(const App *app) {
+    return jobs_slowest(app) && (!app->typed_ahead.count || traffic_is_possible());
+}
+
 void app_input(App *app, const Input *input) {
     Screen *screen = app_screen(app);
     if (!screen && !app->typed_ahead.count && text_equal(input->key, "q")) {
         app_quit(app);
         return;
     }
+    if (!screen && text_equal(input->key, "Esc") && is_tired_of_opening(app) &&
+        app_stop_opening(app))
+        return;
     bool busy = screen && is_busy(app, screen);
     if ((busy && text_equal(input->key, "Esc")) || (screen && gives_up_waiting(app, screen, input)))
         app->typed_ahead.count = 0;

@@ -1,5 +1,6 @@
 #include "ui/facts.h"
 
+#include "analysis/download/download.h"
 #include "analysis/shapes/cost.h"
 #include "analysis/values/scan.h"
 #include "architecture/graph/build.h"
@@ -102,6 +103,11 @@ static bool run_scan(Job *job) {
                         &job->progress, &job->error);
 }
 
+static int64_t download_of_scan(const Job *job) {
+    const IntVec *tensors = &((const ScanJob *)job)->tensors;
+    return download_of_tensors(job->model, tensors->items, tensors->count);
+}
+
 static void take_results(Job *job) {
     ScanJob *scan = (ScanJob *)job;
     for (; scan->taken < scan->ready; scan->taken++)
@@ -121,9 +127,11 @@ static void scan_done(Job *job) {
     free(((ScanJob *)job)->results);
 }
 
-void facts_want_stats(App *app, const IntVec *tensors) {
-    static const JobOps ops = {"scanning", run_scan, deliver_scan, take_results, scan_done};
-    ScanJob *scan = job_new(app, sizeof *scan, &ops, NULL);
+void facts_want_stats(Screen *screen, const IntVec *tensors) {
+    static const JobOps ops = {"scanning",   run_scan,  deliver_scan,
+                               take_results, scan_done, download_of_scan};
+    App *app = screen->app;
+    ScanJob *scan = job_new(app, sizeof *scan, &ops, screen);
     Error ignored;
     for (int i = 0; i < tensors->count; i++)
         if (!app->facts->fresh[tensors->items[i]] &&
@@ -184,7 +192,8 @@ static void graph_done(Job *job) {
 }
 
 void facts_want_graph(App *app, const ModelPart *part) {
-    static const JobOps ops = {"building the graph", run_graph, deliver_graph, NULL, graph_done};
+    static const JobOps ops = {"building the graph", run_graph, deliver_graph, NULL,
+                               graph_done,           NULL};
     GraphJob *build = job_new(app, sizeof *build, &ops, NULL);
     build->part = part;
     app->facts->graph_wanted = true;
@@ -235,7 +244,8 @@ static void shapes_done(Job *job) {
 }
 
 void facts_want_shapes(App *app) {
-    static const JobOps ops = {"inferring shapes", run_shapes, deliver_shapes, NULL, shapes_done};
+    static const JobOps ops = {"inferring shapes", run_shapes, deliver_shapes, NULL,
+                               shapes_done,        NULL};
     const Model *model = app->subject.model;
     if (!model->graph && !model_is_live(model) && !app->facts->graph_wanted)
         facts_want_graph(app, model_whole(model));

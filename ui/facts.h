@@ -10,8 +10,9 @@
 void facts_reset(App *app);
 void facts_free(App *app);
 
-/* Scans those of the tensors whose statistics are missing or stale, in place of any such scan. */
-void facts_want_stats(App *app, const IntVec *tensors);
+/* Scans those of the tensors whose statistics are missing or stale, in place of any such scan.
+ * The screen is the one that asks before a large download. */
+void facts_want_stats(Screen *screen, const IntVec *tensors);
 bool facts_scanning(const App *app);
 void facts_stop_scan(App *app);
 void facts_set_stats(App *app, int tensor, const Stats *stats);

@@ -91,9 +91,20 @@ static void draw_status(const App *app, const Screen *screen, Rect title, Rect r
     put_right(beside_tabs ? &room : &title, &work);
 }
 
+/* At the end of the title, where a screen with its own heading has room for it too. */
+static void draw_fetched(Rect *title) {
+    Line fetched = {0};
+    downloads_add_total(&fetched);
+    put_right(title, &fetched);
+}
+
 static void draw_footer(App *app, Screen *screen, Rect row) {
     Line line = {0};
-    if (app->typed_ahead.count && jobs_slowest(app) && screen) {
+    if (jobs_are_running(app) && downloads_add_delay(&line)) {
+        keys_add_hint(&line, "Esc", "stop");
+    } else if (downloads_add_footer(app, &line)) {
+        keys_add_hint(&line, "q", "quit");
+    } else if (app->typed_ahead.count && jobs_slowest(app) && screen) {
         line_addf(&line, STYLE_DIM, "waiting with %s",
                   number_counted(app->typed_ahead.count, "key").text);
         keys_add_hint(&line, "Esc", "stop");
@@ -127,8 +138,11 @@ static void draw_message(const App *app, Rect area) {
 
 static void draw_opening(const char *source, Rect area) {
     Text text = {0};
-    text_addf(&text, "%s\n%s", source,
-              text_starts(source, "live:") ? "Waiting for the process and its model." : "");
+    text_add_source(&text, source);
+    if (text_starts(source, "live:"))
+        text_add(&text, "\nWaiting for the process and its model.");
+    else if (source_is_remote(source))
+        text_add(&text, "\nFetching its headers. Esc stops.");
     screen_draw_notice(area, STYLE_DIM, text.data);
     text_free(&text);
 }
@@ -141,6 +155,10 @@ void app_draw(App *app) {
     Rect tabs = rect_take_top(&body, 1);
     Rect footer = rect_take_bottom(&body, 1);
     rect_take_left(&footer, 1);
+    draw_fetched(&title);
+    app->downloads.asking = NULL;
+    if (screen)
+        downloads_ask(app, screen);
     if (screen && screen->ops->heading) {
         screen->ops->heading(screen, title, tabs);
         tabs = rect_take_right(&tabs, BADGE_COLUMNS);

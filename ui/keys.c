@@ -5,6 +5,7 @@
 static const char *const scope_titles[SCOPE_COUNT] = {
     [SCOPE_ALL] = "Everywhere",
     [SCOPE_PROCESS] = "On a live process",
+    [SCOPE_REMOTE] = "On a remote source",
     [SCOPE_LIST] = "Lists",
     [SCOPE_OUTLINE] = "Lists that collapse",
     [SCOPE_SORTED] = "Tables",
@@ -66,6 +67,9 @@ static const struct Binding {
     {SCOPE_PROCESS, ACTION_RANK, "#", "switch to the next rank", NULL},
     {SCOPE_PROCESS, ACTION_EXTRA, "@",
      "a tensor's gradient or optimizer state; a module's input or output", "capture"},
+
+    {SCOPE_REMOTE, ACTION_DOWNLOAD, "d", "download what the screen or the side pane asks about",
+     NULL},
 
     {SCOPE_LIST, ACTION_SEARCH, "/", "search as you type, inside collapsed rows too", "search"},
     {SCOPE_LIST, ACTION_NEXT_MATCH, "n", "the next match", NULL},

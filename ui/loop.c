@@ -145,6 +145,8 @@ bool ui_run(const UiStart *start, Error *error) {
                          .options = start->options,
                          .print = print_presets[PRESET_DEFAULT]}};
     App *app = &loop.app;
+    app->downloads.threshold =
+        start->max_download == NONE ? LIMIT_UNASKED_READ : start->max_download;
     start_handles(&loop, terminal);
     if (start->source)
         app_open(app, start->source);

@@ -7,6 +7,7 @@ typedef struct {
     const char *source; /* NULL to choose among the live processes */
     const char *other;  /* to compare it with, or NULL */
     SourceOptions options;
+    int64_t max_download; /* for a view, without asking; NONE for the usual */
 } UiStart;
 
 /* Fails, with the reason, unless standard output is a terminal that can hold a screen. */

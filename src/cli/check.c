@@ -2,6 +2,7 @@
 #include "cli/meter.h"
 #include "cli/output.h"
 #include "cli/provenance.h"
+#include "io/remote/traffic.h"
 #include "report/health/health.h"
 
 static Status print_health(const Request *request, const Health *health) {
@@ -18,13 +19,25 @@ static Status print_health(const Request *request, const Health *health) {
     return count ? STATUS_FINDING : STATUS_FINE;
 }
 
+/* A tensor that could not be read for the limit's sake is no finding. */
+static Health *check_model(const Model *model, Error *error) {
+    Meter meter;
+    if (!meter_start(&meter, (Work){.doing = "checking", .download = download_of_check(model)},
+                     error))
+        return NULL;
+    Health *health = health_check(model, &meter.progress, error);
+    meter_stop(&meter);
+    if (!health || !health->counts[SEVERITY_ERROR] || traffic_check_unrefused(error))
+        return health;
+    health_free(health);
+    return NULL;
+}
+
 static Status run(const Request *request, Error *error) {
     Model *model = request_open(request, 0, error);
     if (!model)
         return STATUS_ERROR;
-    Meter meter;
-    Health *health = health_check(model, meter_start(&meter, "checking"), error);
-    meter_stop(&meter);
+    Health *health = check_model(model, error);
     Status status = health ? print_health(request, health) : STATUS_ERROR;
     health_free(health);
     if (status != STATUS_ERROR)

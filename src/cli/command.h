@@ -36,8 +36,9 @@ struct Request {
     const Command *command;
     char **arguments;
     int argument_count;
-    VEC(Given) given; /* in order, repeats included */
-    Arena *arena;     /* for whatever is made from it */
+    VEC(Given) given;     /* in order, repeats included */
+    Arena *arena;         /* for whatever is made from it */
+    int64_t max_download; /* as given, or NONE */
 };
 
 /* The commands, and the options that they all take. Each list ends with NULL or {0}. */
@@ -45,12 +46,13 @@ extern const Command *const commands[];
 extern const Command command_explore; /* what a line without a command's name asks for */
 extern const Command command_demo, command_attach;
 extern const Option common_options[];
-enum { SOURCE_OPTIONS = 3 }; /* the first of those say how to open a SOURCE */
+enum { SOURCE_OPTIONS = 4 }; /* the first of those say how to open a SOURCE */
 
 /* command_explore if the word names no command. */
 const Command *command_named(const char *word);
 
-/* Checks the options and the number of arguments. Free the request whatever it returns. */
+/* Checks the options and the number of arguments, and sets the limit on downloads. Free the request
+ * whatever it returns. */
 bool request_parse(Request *request, int argc, char **argv, Error *error);
 void request_free(Request *request);
 

@@ -69,14 +69,21 @@ static bool check_complete(const Diff *diff, Error *error) {
     return true;
 }
 
+static bool compare_values(Diff *diff, Error *error) {
+    Work work = {.doing = "comparing",
+                 .download = download_of_diff(diff),
+                 .cheaper = "compare names and shapes with --keys"};
+    Meter meter;
+    if (!meter_start(&meter, work, error))
+        return false;
+    bool compared = diff_compare(diff, &meter.progress, error);
+    meter_stop(&meter);
+    return compared;
+}
+
 static Status report(const Request *request, Diff *diff, const Settings *settings, Error *error) {
-    if (!request_has(request, "keys")) {
-        Meter meter;
-        bool compared = diff_compare(diff, meter_start(&meter, "comparing"), error);
-        meter_stop(&meter);
-        if (!compared)
-            return STATUS_ERROR;
-    }
+    if (!request_has(request, "keys") && !compare_values(diff, error))
+        return STATUS_ERROR;
     print_diff(request, diff, settings);
     if (!check_complete(diff, error))
         return STATUS_ERROR;

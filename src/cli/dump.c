@@ -1,7 +1,21 @@
+#include "cli/meter.h"
 #include "cli/provenance.h"
 #include "cli/recording.h"
 #include "live/live.h"
 #include "model/document/document.h"
+
+static bool write_document(const Model *model, int64_t inline_values, Error *error) {
+    Work work = {.doing = "dumping",
+                 .download = download_of_document(model, inline_values),
+                 .cheaper = "lower --inline",
+                 .prints = true};
+    Meter meter;
+    if (!meter_start(&meter, work, error))
+        return false;
+    bool ok = document_write(&(JsonWriter){.file = stdout}, model, inline_values, error);
+    meter_stop(&meter);
+    return ok;
+}
 
 static Status report(const Request *request, const Model *model, Error *error) {
     int64_t inline_values = 16;
@@ -11,7 +25,7 @@ static Status report(const Request *request, const Model *model, Error *error) {
     Model *dumped = records ? live_record(model, NULL, error) : model_retain(model);
     if (!dumped)
         return STATUS_ERROR;
-    bool ok = document_write(&(JsonWriter){.file = stdout}, dumped, inline_values, error);
+    bool ok = write_document(dumped, inline_values, error);
     if (ok)
         tell_steps(dumped);
     model_release(dumped);

@@ -1,5 +1,6 @@
 /* Writes beside the destination and renames, so that it is never left partial. */
 #include "cli/command.h"
+#include "cli/meter.h"
 #include "cli/output.h"
 #include "cli/provenance.h"
 #include "formats/numpy/npy.h"
@@ -77,10 +78,18 @@ static bool export_tensor(const Request *request, const Model *model, const char
         return false;
     if (!array_check_readable(selection.array, error))
         return select_blame(model, selection.tensor, error);
-    if (!write_to(path, model, selection.array, request->arena, error))
+    Work work = {.doing = "exporting",
+                 .download = download_of_array(selection.array),
+                 .cheaper = "take a slice",
+                 .prints = text_equal(path, "-")};
+    Meter meter;
+    if (!meter_start(&meter, work, error))
         return false;
-    tell_provenance(selection.tensor);
-    return true;
+    bool written = write_to(path, model, selection.array, request->arena, error);
+    meter_stop(&meter);
+    if (written)
+        tell_provenance(selection.tensor);
+    return written;
 }
 
 static Status run(const Request *request, Error *error) {

@@ -20,9 +20,17 @@ void output_init(void) {
     }
 }
 
-int output_columns(int otherwise) {
+int output_columns_of(int descriptor, int otherwise) {
     struct winsize size;
-    return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : otherwise;
+    return ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : otherwise;
+}
+
+int output_columns(int otherwise) {
+    return output_columns_of(STDOUT_FILENO, otherwise);
+}
+
+bool output_is_file(void) {
+    return uv_guess_handle(STDOUT_FILENO) == UV_FILE;
 }
 
 static void write_coloured(const Line *line) {

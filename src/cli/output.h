@@ -8,6 +8,10 @@ void output_init(void);
 
 /* The terminal's width; `otherwise` in a pipe. */
 int output_columns(int otherwise);
+int output_columns_of(int descriptor, int otherwise);
+
+/* Then none of it reaches the terminal, as what goes through a pipe may. */
+bool output_is_file(void);
 
 /* Writes the line and clears it. False once output has failed, so that long reports can stop. */
 bool output_line(Line *line);

@@ -1,7 +1,10 @@
 #include "base/number.h"
 #include "cli/command.h"
+#include "cli/meter.h"
 #include "cli/provenance.h"
 #include "cli/recording.h"
+#include "io/remote/traffic.h"
+#include "io/remote/url.h"
 
 #include <getopt.h>
 
@@ -11,6 +14,8 @@ const Option common_options[] = {
     {"variant", "NAME", "open this variant of a folder's weights, such as fp16", 0},
     {"config", "FILE", "take the model's config from this file, not from its folder", 0},
     {"alone", NULL, "open only the shard that is named, not the rest of its model", 0},
+    {"max-download", "SIZE",
+     "the most to fetch of remote sources (1GiB); in the explorer, without asking (64MiB)", 0},
     {"stored", NULL, "list packed weights as they are stored", 0},
     {"ascii", NULL, "draw with ASCII only", 0},
     {"help", NULL, "print help", 'h'},
@@ -48,6 +53,22 @@ static bool fail_usage(const Request *request, Error *error) {
     return fail(error, "%s; see tenscope %s%s--help", error->text, name, *name ? " " : "");
 }
 
+/* Only a SOURCE has a use for the secrets of a URL. Any other word may end up in a message. */
+static char *without_secrets(const Request *request, char *word) {
+    const char *scheme = strstr(word, "http");
+    if (!scheme || !source_is_remote(scheme))
+        return word;
+    return arena_printf(request->arena, "%.*s%s", (int)(scheme - word), word,
+                        url_without_secrets(request->arena, scheme));
+}
+
+static int count_sources(const Command *command) {
+    int count = 0;
+    for (const char *at = command->arguments; (at = strstr(at, "SOURCE")); at++)
+        count++;
+    return count;
+}
+
 static bool read_options(Request *request, const Syntax *syntax, int argc, char **argv,
                          Error *error) {
     while (true) {
@@ -56,7 +77,7 @@ static bool read_options(Request *request, const Syntax *syntax, int argc, char 
             break;
         const Option *option = option_with_code(syntax, code);
         if (option) {
-            vec_push(&request->given, {option, optarg});
+            vec_push(&request->given, {option, optarg ? without_secrets(request, optarg) : NULL});
             continue;
         }
         option = option_with_code(syntax, optopt);
@@ -66,11 +87,13 @@ static bool read_options(Request *request, const Syntax *syntax, int argc, char 
         else if (optopt)
             error_set(error, "unknown option -%c", optopt);
         else
-            error_set(error, "unknown option %s", argv[optind - 1]);
+            error_set(error, "unknown option %s", without_secrets(request, argv[optind - 1]));
         return fail_usage(request, error);
     }
     request->arguments = argv + optind;
     request->argument_count = argc - optind;
+    for (int i = count_sources(request->command); i < request->argument_count; i++)
+        request->arguments[i] = without_secrets(request, request->arguments[i]);
     return true;
 }
 
@@ -94,6 +117,15 @@ static bool check_argument_count(const Request *request, Error *error) {
     return fail_usage(request, error);
 }
 
+static bool limit_downloads(Request *request, Error *error) {
+    const char *text = request_text(request, "max-download");
+    request->max_download = NONE;
+    if (text && !number_parse_bytes(text, &request->max_download))
+        return fail(error, "--max-download takes a size, such as 500MB or 20GiB, not '%s'", text);
+    traffic_set_limit(text ? request->max_download : LIMIT_DOWNLOAD);
+    return true;
+}
+
 bool request_parse(Request *request, int argc, char **argv, Error *error) {
     *request = (Request){.command = &command_explore, .arena = mem_new(Arena)};
     if (argc > 1 && text_equal(argv[1], "help")) { /* "help diff" is "diff --help" */
@@ -113,7 +145,7 @@ bool request_parse(Request *request, int argc, char **argv, Error *error) {
         return false;
     if (request_has(request, "help") || request_has(request, "version"))
         return true;
-    return check_argument_count(request, error);
+    return check_argument_count(request, error) && limit_downloads(request, error);
 }
 
 void request_free(Request *request) {
@@ -183,10 +215,14 @@ Model *request_open(const Request *request, int index, Error *error) {
     if (request_has(request, "record"))
         return recording_open(request, request->arguments[index], error);
     SourceOptions options = request_source_options(request);
-    bool has_two = text_starts(request->command->arguments, "SOURCE SOURCE");
-    int sources = has_two ? 2 : 1;
-    return source_open_for(request->arguments[index], &options, request->arguments + sources,
-                           request->argument_count - sources, error);
+    int sources = CLAMP(count_sources(request->command), 1, request->argument_count);
+    Meter meter;
+    meter_start_opening(&meter, request->arguments[index]);
+    Model *model =
+        source_open_for(request->arguments[index], &options, request->arguments + sources,
+                        request->argument_count - sources, error);
+    meter_stop(&meter);
+    return model;
 }
 
 Status request_report(const Request *request,

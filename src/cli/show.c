@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "cli/meter.h"
 #include "cli/output.h"
 #include "cli/provenance.h"
 #include "report/tensor/values.h"
@@ -17,11 +18,37 @@ static bool read_print_options(const Request *request, PrintOptions *options, Er
            request_int(request, "line-width", 1, LIMIT_LINE_WIDTH, &options->line_width, error);
 }
 
+static bool prepare(Printer *printer, const Array *array, const PrintOptions *options,
+                    Error *error) {
+    Work work = {.doing = "printing",
+                 .download = download_of_print(array, options, true),
+                 .cheaper = "take a slice"};
+    Meter meter;
+    if (!meter_start(&meter, work, error))
+        return false;
+    bool ok = printer_prepare(printer, options, &meter.progress, error);
+    meter_stop(&meter);
+    return ok;
+}
+
+static bool print_json(const Selection *selection, Error *error) {
+    Work work = {.doing = "printing",
+                 .download = download_of_array(selection->array),
+                 .cheaper = "take a slice",
+                 .prints = true};
+    Meter meter;
+    if (!meter_start(&meter, work, error))
+        return false;
+    bool ok = values_to_json(&(JsonWriter){.file = stdout}, selection, error);
+    meter_stop(&meter);
+    return ok;
+}
+
 static bool print_values(const Selection *selection, const PrintOptions *options, Line *line,
                          Error *error) {
     Printer *printer = printer_new(selection->array);
     Text text = {0};
-    bool ok = printer_prepare(printer, options, NULL, error);
+    bool ok = prepare(printer, selection->array, options, error);
     for (int64_t i = 0; ok && i < printer_line_count(printer); i++) {
         text_clear(&text);
         ok = printer_line(printer, i, &text, error);
@@ -39,7 +66,7 @@ static bool print_values(const Selection *selection, const PrintOptions *options
 static bool print_selection(const Request *request, const Selection *selection,
                             const PrintOptions *options, Error *error) {
     if (request_has(request, "json"))
-        return values_to_json(&(JsonWriter){.file = stdout}, selection, error);
+        return print_json(selection, error);
     Line line = {0};
     bool ok = request_has(request, "brief") ? values_brief(&line, selection, error)
                                             : print_values(selection, options, &line, error);

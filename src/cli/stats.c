@@ -25,9 +25,14 @@ static void keep(void *context, int tensor, const Scanned *scanned) {
 }
 
 static bool scan(Results *results, const IntVec *tensors, Error *error) {
+    Work work = {.doing = "reading",
+                 .download = download_of_tensors(results->model, tensors->items, tensors->count),
+                 .cheaper = tensors->count > 1 ? "name fewer tensors" : "take a slice"};
     Meter meter;
+    if (!meter_start(&meter, work, error))
+        return false;
     bool ok = scan_tensors(results->model, tensors->items, tensors->count, keep, results,
-                           meter_start(&meter, "reading"), error);
+                           &meter.progress, error);
     meter_stop(&meter);
     return ok;
 }

@@ -1,5 +1,6 @@
 #include "ui/list/pane.h"
 
+#include "analysis/download/download.h"
 #include "analysis/values/scan.h"
 #include "report/details/details.h"
 #include "ui/facts.h"
@@ -17,6 +18,7 @@ struct Pane {
     Insight insight;
     LiveStamp preview_stamp;
     Error failure;
+    int64_t held; /* the bytes that its jobs ask about */
     uint64_t version;
 };
 
@@ -37,6 +39,16 @@ static bool run_preview(Job *job) {
     PaneJob *own = (PaneJob *)job;
     own->preview = details_preview(array_of(own), &own->options, own->width, &job->error);
     return own->preview;
+}
+
+static int64_t download_of_preview(const Job *job) {
+    const PaneJob *own = (const PaneJob *)job;
+    PrintOptions options = details_preview_options(array_of(own), &own->options, own->width);
+    return download_of_print(array_of(own), &options, true);
+}
+
+static int64_t download_of_scan(const Job *job) {
+    return download_of_histogram(array_of((const PaneJob *)job));
 }
 
 /* A live process works out the statistics of a large tensor itself. */
@@ -85,7 +97,8 @@ static void done(Job *job) {
 }
 
 static void start(App *app, const JobOps *ops, Job **slot) {
-    PaneJob *job = job_new(app, sizeof *job, ops, NULL);
+    PaneJob *job = job_new(app, sizeof *job, ops, app->pane);
+    job->job.is_unprompted = true;
     job->tensor = app->pane->tensor;
     job->width = app->pane->width;
     job->options = app->print;
@@ -100,9 +113,26 @@ static void forget(struct Pane *pane) {
     *pane = (struct Pane){.tensor = NONE, .version = pane->version + 1};
 }
 
+static void ask_about_held(App *app) {
+    struct Pane *pane = app->pane;
+    int64_t held = downloads_ask(app, pane) ? jobs_held_bytes(app, pane) : 0;
+    if (held != pane->held)
+        pane->version++;
+    pane->held = held;
+}
+
+/* Statistics may be known from a scan of the whole model. */
+static void add_question(Text *text, const App *app) {
+    const struct Pane *pane = app->pane;
+    const char *what = app->subject.stats[pane->tensor] ? "a histogram" : "statistics";
+    if (job_is_held(pane->previewing))
+        what = "its values";
+    downloads_add_question(text, app, what, pane->held);
+}
+
 uint64_t pane_prepare(App *app, Target target, int width) {
-    static const JobOps preview = {NULL, run_preview, deliver, NULL, done};
-    static const JobOps scan = {"scanning", run_scan, deliver, NULL, done};
+    static const JobOps preview = {NULL, run_preview, deliver, NULL, done, download_of_preview};
+    static const JobOps scan = {"scanning", run_scan, deliver, NULL, done, download_of_scan};
     struct Pane *pane = app->pane;
     int tensor = target.kind == TARGET_TENSOR ? target.index : NONE;
     bool moved = tensor != pane->tensor;
@@ -124,21 +154,30 @@ uint64_t pane_prepare(App *app, Target target, int width) {
         pane->stale = false;
         start(app, &scan, &pane->scanning);
     }
+    ask_about_held(app);
     return pane->version;
 }
 
 Page *pane_page(App *app, Target target, int width, int rows) {
     const Model *model = app->subject.model;
     Insight *insight = &app->pane->insight;
+    Text question = {0};
     if (target.kind == TARGET_TENSOR) {
+        if (app->pane->held)
+            add_question(&question, app);
         const Tensor *tensor = model_tensor(model, target.index);
-        insight->scanning = app->pane->scanning && has_histogram(model, tensor_array(tensor));
+        insight->scanning =
+            app->pane->scanning && !question.length && has_histogram(model, tensor_array(tensor));
         insight->stamp = app->pane->preview_stamp;
         if (!insight->preview)
             insight->stamp = LIVE_STAMP_NONE;
         live_stamp_merge(&insight->stamp, facts_stamp(app, target.index));
     }
-    return details_new(&app->subject, target, insight, width, rows);
+    insight->question = question.data;
+    Page *page = details_new(&app->subject, target, insight, width, rows);
+    insight->question = NULL;
+    text_free(&question);
+    return page;
 }
 
 void pane_draw(App *app, Target target, Rect area) {

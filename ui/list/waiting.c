@@ -2,8 +2,19 @@
 
 enum { BAR_WIDTH = 40 };
 
+bool waiting_draw_question(const Job *job, Rect area, const char *what, const char *hint) {
+    if (!job_is_held(job))
+        return false;
+    Text text = {0};
+    downloads_add_question(&text, job->app, what, job->download);
+    text_addf(&text, "\n\nPress d to download it. %s", hint);
+    screen_draw_notice(area, STYLE_WARNING, text.data);
+    text_free(&text);
+    return true;
+}
+
 void waiting_draw(const Job *job, Rect area, const char *headline) {
-    if (!jobs_slowest(job->app))
+    if (waiting_draw_question(job, area, headline, "") || !jobs_slowest(job->app))
         return;
     int width = MIN(BAR_WIDTH, area.width);
     int filled = (int)(progress_fraction(&job->progress) * width);

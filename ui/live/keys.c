@@ -81,8 +81,8 @@ static void record_done(Job *job) {
 }
 
 static void record(App *app) {
-    static const JobOps ops = {"recording the next step", run_record, deliver_record, NULL,
-                               record_done};
+    static const JobOps ops = {
+        "recording the next step", run_record, deliver_record, NULL, record_done, NULL};
     if (!app->attachment->recording)
         job_start(job_new(app, sizeof(RecordJob), &ops, NULL), &app->attachment->recording);
     if (live_is_held(status_now(app)->phase))

@@ -113,6 +113,7 @@ static void list_done(Job *job) {
 }
 
 void attachment_pick(App *app) {
-    static const JobOps ops = {"looking for processes", run_list, deliver_list, NULL, list_done};
+    static const JobOps ops = {
+        "looking for processes", run_list, deliver_list, NULL, list_done, NULL};
     job_start(job_new(app, sizeof(ListJob), &ops, NULL), &app->opening);
 }

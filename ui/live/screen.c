@@ -61,7 +61,7 @@ static int first_fault_tensor(Outline *outline) {
 }
 
 static void rebuild(LiveScreen *live) {
-    static const JobOps ops = {NULL, run_fault, deliver_fault, NULL, fault_done};
+    static const JobOps ops = {NULL, run_fault, deliver_fault, NULL, fault_done, NULL};
     List *list = &live->list;
     App *app = list->screen.app;
     const LiveProcess *faulty = attachment_faulty(app);

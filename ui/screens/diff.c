@@ -1,11 +1,13 @@
 /* The model against another. The names are paired first, from the headers, and that is shown while
  * other jobs compare the values and the graphs. */
 #include "report/diff/diff.h"
+#include "analysis/download/download.h"
 #include "base/number.h"
 #include "report/doubts.h"
 #include "ui/list/list.h"
 #include "ui/list/waiting.h"
 #include "ui/screens/diff_graphs.h"
+#include "ui/screens/variants.h"
 #include "ui/tensor/tensor.h"
 
 /* A difference on the tensor screen keeps its comparison alive. Count on the loop only. */
@@ -34,8 +36,10 @@ typedef struct {
 typedef struct {
     Job job;
     Comparison *comparison;
+    Comparison *paired; /* by names alone, before this job; or NULL */
     char *source; /* to open, for its names; NULL to compare values with the model that is open */
     SourceOptions options;
+    SourceVariants choices;
 } DiffJob;
 
 typedef struct {
@@ -68,6 +72,11 @@ static bool run(Job *job) {
         return false;
     bool names_only = own->source;
     return names_only || diff_compare(comparison->diff, &job->progress, &job->error);
+}
+
+/* The pairs are those that the screen has, which the job keeps alive. */
+static int64_t download(const Job *job) {
+    return download_of_diff(((const DiffJob *)job)->paired->diff);
 }
 
 static void rebuild(DiffScreen *screen) {
@@ -139,7 +148,8 @@ static void graphs_done(Job *job) {
 }
 
 static void start_graphs(DiffScreen *screen) {
-    static const JobOps ops = {"comparing graphs", run_graphs, deliver_graphs, NULL, graphs_done};
+    static const JobOps ops = {"comparing graphs", run_graphs, deliver_graphs, NULL,
+                               graphs_done,        NULL};
     GraphsJob *job = job_new(screen->list.screen.app, sizeof *job, &ops, screen);
     job->second = model_retain(screen->comparison->second);
     job_start(&job->job, &screen->pairing);
@@ -183,6 +193,9 @@ static void deliver(Job *job) {
                   job->error.text);
         list_set_notice(&screen->list, STYLE_ERROR, text.data);
         text_free(&text);
+        bool is_in_front = app_screen(job->app) == &screen->list.screen && !job->app->prompt.ops;
+        if (job->error.kind == ERROR_CHOICE && own->choices.count && is_in_front)
+            variants_screen_push(job->app, own->source, &own->choices, app_compare);
         return;
     }
     Comparison *fresh = own->comparison;
@@ -202,12 +215,14 @@ static void deliver(Job *job) {
 
 static void done(Job *job) {
     comparison_release(((DiffJob *)job)->comparison);
+    comparison_release(((DiffJob *)job)->paired);
     free(((DiffJob *)job)->source);
+    arena_free(&((DiffJob *)job)->choices.arena);
 }
 
 static void start(DiffScreen *screen, const Model *second) {
-    static const JobOps opening = {"opening", run, deliver, NULL, done};
-    static const JobOps comparing = {"comparing", run, deliver, NULL, done};
+    static const JobOps opening = {"opening", run, deliver, NULL, done, NULL};
+    static const JobOps comparing = {"comparing", run, deliver, NULL, done, download};
     App *app = screen->list.screen.app;
     DiffJob *job = job_new(app, sizeof *job, second ? &comparing : &opening, screen);
     Comparison *comparison = mem_new(Comparison);
@@ -219,6 +234,13 @@ static void start(DiffScreen *screen, const Model *second) {
         prompt_words(&comparison->arena, screen->renames, &comparison->options.rename_count);
     job->source = second ? NULL : mem_string(app->other);
     job->options = app->options;
+    job->options.choices = &job->choices;
+    if (app->other_variant)
+        job->options.variant = arena_string(&comparison->arena, app->other_variant);
+    if (second) {
+        job->paired = screen->comparison;
+        job->paired->references++;
+    }
     screen->wanted = false;
     screen->outdated = false;
     job_start(&job->job, &screen->comparing);
@@ -234,7 +256,10 @@ static void describe_doubts_of_second(Line *line, const Comparison *comparison) 
 
 static void draw_sources(const DiffScreen *screen, Rect row) {
     const Comparison *comparison = screen->comparison;
-    const char *other = screen->list.screen.app->other;
+    Text other = {0};
+    text_add_source(&other, screen->list.screen.app->other);
+    if (screen->list.screen.app->other_variant)
+        text_addf(&other, " %s", screen->list.screen.app->other_variant);
     Line line = {0};
     line_add(&line, STYLE_DIM, " against ");
     int problems = comparison ? comparison->second->problems.count : 0;
@@ -246,19 +271,20 @@ static void draw_sources(const DiffScreen *screen, Rect row) {
         describe_doubts_of_second(&doubts, comparison);
     bool has_facts = problems || names_only || doubts.width || hides_graphs;
     int room = has_facts ? row.width / 2 : row.width - line.width;
-    line_add_tail(&line, STYLE_BOLD, other, MAX(room, 8));
+    line_add_tail(&line, STYLE_BOLD, text_string(&other), MAX(room, 8));
     if (problems)
         line_add_fact(&line, STYLE_ERROR, "%s", number_counted(problems, "problem").text);
     if (hides_graphs)
         line_add_fact(&line, STYLE_WARNING, "the graphs differ (V)");
     if (names_only)
         line_add_fact(&line, STYLE_WARNING, "names and shapes only%s",
-                      screen->comparing ? ", so far" : "");
+                      screen->comparing && !job_is_held(screen->comparing) ? ", so far" : "");
     if (doubts.width) {
         line_add_fact(&line, STYLE_WARNING, "%s", "");
         line_add_line(&line, &doubts);
     }
     terminal_put(row, 0, &line, LOOK_NORMAL);
+    text_free(&other);
     line_free(&doubts);
     line_free(&line);
 }
@@ -272,6 +298,10 @@ static void draw(Screen *own, Rect area) {
         waiting_draw_outdated(&area);
     if (screen->view != VIEW_TENSORS && screen->pairing)
         waiting_draw(screen->pairing, area, "Comparing the graphs");
+    else if (screen->view == VIEW_TENSORS && job_is_held(screen->comparing) &&
+             !screen->list.outline)
+        waiting_draw_question(screen->comparing, area,
+                              "the names and shapes match. Comparing the values", "");
     else if (screen->view == VIEW_TENSORS && screen->comparing && !screen->list.outline)
         waiting_draw(screen->comparing, area,
                      screen->comparison ? "Comparing every value" : "Opening");
@@ -371,8 +401,15 @@ static void changed(Screen *own, Change change) {
 
 static void command(Screen *own, Text *text) {
     const DiffLayout *layout = &((DiffScreen *)own)->layout;
-    app_add_command(own->app, "diff", text);
-    command_add_source(text, own->app->other);
+    const App *app = own->app;
+    if (app->variant && app->other_variant && !text_equal(app->variant, app->other_variant))
+        return; /* --variant names one for both sources */
+    app_add_command(app, "diff", text);
+    command_add_source(text, app->other);
+    if (app->other_variant && !app->variant) {
+        text_add(text, " --variant ");
+        text_add_shell_word(text, app->other_variant);
+    }
     if (((DiffScreen *)own)->view != VIEW_TENSORS) {
         text_add(text, " --graph");
         return;

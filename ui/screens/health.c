@@ -1,5 +1,6 @@
 /* What is wrong with the model. The check starts when the screen is first seen. */
 #include "report/health/health.h"
+#include "analysis/download/download.h"
 #include "base/number.h"
 #include "report/doubts.h"
 #include "ui/facts.h"
@@ -24,6 +25,10 @@ typedef struct {
 static bool run(Job *job) {
     ((HealthJob *)job)->health = health_check(job->model, &job->progress, &job->error);
     return ((HealthJob *)job)->health;
+}
+
+static int64_t download(const Job *job) {
+    return download_of_check(job->model);
 }
 
 /* The headline has what was not checked, and the first few reasons follow. */
@@ -98,7 +103,7 @@ static void draw_whole_finding(const List *list) {
 }
 
 static void draw(Screen *own, Rect area) {
-    static const JobOps ops = {"checking", run, deliver, NULL, done};
+    static const JobOps ops = {"checking", run, deliver, NULL, done, download};
     HealthScreen *screen = (HealthScreen *)own;
     if (screen->wanted) {
         screen->wanted = false;
@@ -119,7 +124,9 @@ static void draw(Screen *own, Rect area) {
 
 static bool act(Screen *own, Action action) {
     HealthScreen *screen = (HealthScreen *)own;
-    if (action == ACTION_BACK && screen->checking) {
+    if (action == ACTION_BACK && job_is_held(screen->checking)) {
+        app_show_tab(own->app, TAB_TREE); /* the question stays for the next visit */
+    } else if (action == ACTION_BACK && screen->checking) {
         forget(screen);
         list_set_notice(&screen->list, STYLE_WARNING,
                         "The check was stopped.\n\nPress Enter to start it again.");

@@ -37,7 +37,7 @@ static void done(Job *job) {
 }
 
 static void draw(Screen *screen, Rect area) {
-    static const JobOps ops = {"reading metadata", run, deliver, NULL, done};
+    static const JobOps ops = {"reading metadata", run, deliver, NULL, done, NULL};
     InfoScreen *info = (InfoScreen *)screen;
     int width = MAX(area.width - 2, 1);
     if (info->width != width) {

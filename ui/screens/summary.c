@@ -53,7 +53,7 @@ static void want_stats(SummaryScreen *summary) {
     App *app = summary->list.screen.app;
     summary->outdated = true;
     if (summary->with_stats && !model_is_live(app->subject.model))
-        facts_want_stats(app, &summary->tensors);
+        facts_want_stats(&summary->list.screen, &summary->tensors);
 }
 
 static bool step(Screen *screen, int rows) {
@@ -116,7 +116,7 @@ static void follow_process(SummaryScreen *summary, Line *line) {
         !facts_scanning(app) && live_answers(attachment_state(app)->process.status.phase);
     if ((summary->outdated || moved) && can_ask) {
         bool all = table->sorted_by != NONE && table->columns[table->sorted_by].number;
-        facts_want_stats(app, all ? &summary->tensors : &shown);
+        facts_want_stats(&summary->list.screen, all ? &summary->tensors : &shown);
         summary->outdated = false;
         summary->asked_top = list->top;
         summary->asked_height = list->rows.height;

@@ -1,5 +1,6 @@
 /* A spreadsheet of values. A job reads the region around those in view; until it has, what was last
  * in view stays. */
+#include "analysis/download/download.h"
 #include "ui/tensor/plane_view.h"
 
 #include <math.h>
@@ -57,6 +58,11 @@ static bool run(Job *job) {
     return true;
 }
 
+static int64_t download(const Job *job) {
+    const Sheet *sheet = &((const SheetJob *)job)->sheet;
+    return download_of_region(&sheet->plane, &sheet->region);
+}
+
 static void deliver(Job *job) {
     Grid *grid = job->owner;
     Sheet old = grid->sheet;
@@ -79,8 +85,11 @@ static bool sheet_covers(const Sheet *sheet, const Plane *plane, const Region *r
 
 /* The survey grows as the user scrolls, so that columns do not change width back and forth. */
 static void request_sheet(Grid *grid, const Layout *layout, const Region *wanted) {
-    static const JobOps ops = {"reading", run, deliver, NULL, done};
+    static const JobOps ops = {"reading", run, deliver, NULL, done, download};
     const Plane *plane = &layout->plane;
+    if (job_is_held(grid->reading) &&
+        !sheet_covers(&((SheetJob *)grid->reading)->sheet, plane, wanted))
+        job_cancel(&grid->reading);
     if (grid->reading || (!grid->view.stale && sheet_covers(&grid->sheet, plane, wanted)))
         return;
     SheetJob *job = view_job_new(&grid->view.screen, sizeof *job, &ops, grid->view.viewed);

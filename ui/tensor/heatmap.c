@@ -1,5 +1,7 @@
 /* A plane as a picture. A job pools the values in view; until it has, the last picture stays, with
  * its own labels and legend. */
+#include "analysis/download/download.h"
+#include "ui/list/waiting.h"
 #include "ui/tensor/palette.h"
 #include "ui/tensor/picture.h"
 #include "ui/tensor/plane_view.h"
@@ -29,6 +31,11 @@ static bool run(Job *job) {
            view_job_blame(job);
 }
 
+static int64_t download(const Job *job) {
+    const Pool *pool = &((const PictureJob *)job)->picture.pool;
+    return download_of_region(&pool->plane, &pool->region);
+}
+
 static void deliver(Job *job) {
     Heatmap *map = job->owner;
     Picture old = map->picture;
@@ -45,7 +52,7 @@ static void done(Job *job) {
 
 /* A read is dropped only for another frame, never for newer values: they may never stop coming. */
 static void request_picture(Heatmap *map, const Picture *wanted) {
-    static const JobOps ops = {"reading", run, deliver, NULL, done};
+    static const JobOps ops = {"reading", run, deliver, NULL, done, download};
     if (map->pooling && pool_same_frame(&((PictureJob *)map->pooling)->picture.pool, &wanted->pool))
         return;
     job_cancel(&map->pooling);
@@ -137,6 +144,9 @@ static void draw(Screen *screen, Rect area) {
     plane_view_draw(&map->view, area);
     Picture wanted = frame_picture(map);
     request_picture(map, &wanted);
+    if (waiting_draw_question(map->pooling, map->view.area, "the heatmap",
+                              "Zooming in (+) or a slice (:) takes less."))
+        return;
     if (map->failed)
         view_draw_error(map->view.area, &map->error);
     if (map->failed || !map->picture.pool.peaks)

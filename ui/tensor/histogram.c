@@ -1,5 +1,7 @@
 /* How the values are spread. One scan counts them, and every chart comes from those counts. */
+#include "analysis/download/download.h"
 #include "report/tensor/chart.h"
+#include "ui/list/waiting.h"
 #include "ui/tensor/tensor.h"
 
 enum { PAGE_BINS = 10 };
@@ -26,6 +28,10 @@ static bool run(Job *job) {
     CountJob *count = (CountJob *)job;
     count->histogram = histogram_scan(view_job_array(job), NULL, &job->progress, &job->error);
     return count->histogram || view_job_blame(job);
+}
+
+static int64_t download(const Job *job) {
+    return download_of_histogram(view_job_array(job));
 }
 
 static void deliver(Job *job) {
@@ -56,7 +62,7 @@ static void prepare_chart(HistogramView *view) {
 }
 
 static void draw(Screen *screen, Rect area) {
-    static const JobOps ops = {"counting", run, deliver, NULL, done};
+    static const JobOps ops = {"counting", run, deliver, NULL, done, download};
     HistogramView *view = (HistogramView *)screen;
     if (view->stale && !view->counting) {
         view->stale = false;
@@ -66,8 +72,10 @@ static void draw(Screen *screen, Rect area) {
     view->area = area;
     if (view->failed)
         view_draw_error(area, &view->error);
-    if (!view->histogram)
+    if (!view->histogram) {
+        waiting_draw_question(view->counting, area, "the histogram", "A slice (:) takes less.");
         return;
+    }
     prepare_chart(view);
     Page *page = chart_page(&view->chart, view->cursor, area.height);
     for (int row = 0; row < page->entries.count; row++)

@@ -1,5 +1,6 @@
 #include "ui/tensor/plane_view.h"
 
+#include "analysis/download/download.h"
 #include "analysis/values/nonfinite.h"
 #include "analysis/values/scan.h"
 #include "report/describe.h"
@@ -98,7 +99,7 @@ static void probe_done(Job *job) {
 }
 
 static void request_element(PlaneView *view) {
-    static const JobOps ops = {NULL, run_probe, deliver_probe, NULL, probe_done};
+    static const JobOps ops = {NULL, run_probe, deliver_probe, NULL, probe_done, NULL};
     bool up_to_date = view->probed == view->viewed->cursor && !view->probe_stale;
     if (view->probing || up_to_date)
         return;
@@ -229,6 +230,10 @@ static bool run_seek(Job *job) {
     return ok;
 }
 
+static int64_t download_of_seek(const Job *job) {
+    return download_of_array(view_job_array(job));
+}
+
 static void deliver_seek(Job *job) {
     SeekJob *seek = (SeekJob *)job;
     if (!job->ok)
@@ -241,7 +246,8 @@ static void deliver_seek(Job *job) {
 }
 
 static void start_seek(PlaneView *view, Action action) {
-    static const JobOps ops = {"searching", run_seek, deliver_seek, NULL, view_job_done};
+    static const JobOps ops = {"searching", run_seek,      deliver_seek,
+                               NULL,        view_job_done, download_of_seek};
     SeekJob *seek = view_job_new(&view->screen, sizeof *seek, &ops, view->viewed);
     seek->action = action;
     seek->position = view->viewed->cursor;

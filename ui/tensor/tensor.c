@@ -118,8 +118,8 @@ static void start_finding(TensorScreen *tensor, const JobOps *ops, Viewed *viewe
 
 /* A listed tensor is there at once. Any other may have to wait for a live process. */
 static void find(TensorScreen *tensor) {
-    static const JobOps ops = {"waiting for the next step", run_find, deliver_find, NULL,
-                               view_job_done};
+    static const JobOps ops = {
+        "waiting for the next step", run_find, deliver_find, NULL, view_job_done, NULL};
     Viewed *viewed = viewed_new(tensor->screen.app->subject.model);
     job_cancel(&tensor->finding);
     if (model_find_named(viewed->model, tensor->path) == NONE) {
@@ -142,7 +142,7 @@ static void deliver_again(Job *job) {
     TensorScreen *tensor = job->owner;
     Viewed *found = ((ViewJob *)job)->viewed;
     Viewed *whole = tensor->viewed->base ? tensor->viewed->base : tensor->viewed;
-    if (!job->ok || job->app->jobs)
+    if (!job->ok || jobs_are_running(job->app))
         return;
     const Array *before = tensor_array(whole->selection.tensor);
     const Array *now = tensor_array(found->selection.tensor);
@@ -160,8 +160,8 @@ static void deliver_again(Job *job) {
 /* What was captured, such as PATH@grad, has to be captured again; a fault's tensors never change.
  */
 static void refresh(TensorScreen *tensor) {
-    static const JobOps ops = {"waiting for the next step", run_find, deliver_again, NULL,
-                               view_job_done};
+    static const JobOps ops = {
+        "waiting for the next step", run_find, deliver_again, NULL, view_job_done, NULL};
     App *app = tensor->screen.app;
     if (!tensor->path || model_find_named(app->subject.model, tensor->path) != NONE)
         tell_views(tensor);
@@ -245,12 +245,14 @@ static void draw_heading(Screen *screen, Rect title, Rect tabs) {
 static void draw(Screen *screen, Rect area) {
     TensorScreen *tensor = (TensorScreen *)screen;
     Screen *view = current_view(tensor);
-    if (view)
+    if (view) {
         view->ops->draw(view, area);
-    else if (tensor->viewed)
+        downloads_ask(screen->app, view);
+    } else if (tensor->viewed) {
         screen_draw_notice(area, STYLE_DIM, tensor->error.text);
-    else if (!tensor->finding)
+    } else if (!tensor->finding) {
         view_draw_error(area, &tensor->error);
+    }
 }
 
 static void add_footer(Screen *screen, Line *line, int width) {

@@ -1,7 +1,9 @@
 /* A tensor as PyTorch prints it. A job makes the lines around the ones in view; one runs at a
  * time, and hands the printer back, so that scrolling never repeats the pass over the values. */
+#include "analysis/download/download.h"
 #include "base/number.h"
 #include "report/tensor/values.h"
+#include "ui/list/waiting.h"
 #include "ui/tensor/print_options.h"
 #include "ui/tensor/tensor.h"
 
@@ -34,6 +36,7 @@ typedef struct {
     Excerpt excerpt;
     int64_t top;
     int rows;
+    bool is_surveyed; /* the printer has seen the values that it will show */
 } PrintJob;
 
 static void excerpt_free(Excerpt *excerpt) {
@@ -67,6 +70,13 @@ static bool run(Job *job) {
     return ok || view_job_blame(job);
 }
 
+static int64_t download(const Job *job) {
+    const PrintJob *print = (const PrintJob *)job;
+    if (print->is_surveyed)
+        return 0;
+    return download_of_print(view_job_array(job), &print->excerpt.options, false);
+}
+
 static void deliver(Job *job) {
     PrintJob *print = (PrintJob *)job;
     TextView *view = job->owner;
@@ -94,21 +104,30 @@ static bool covers_view(const TextView *view) {
     return view->top >= excerpt->first && end <= excerpt->first + excerpt->lines.count;
 }
 
+static bool shows_the_same(const Array *array, const PrintOptions *a, const PrintOptions *b) {
+    bool is_cut = array->count > a->threshold;
+    if (is_cut != (array->count > b->threshold))
+        return false;
+    return !is_cut || a->edge_items == b->edge_items;
+}
+
 static void request_lines(TextView *view) {
-    static const JobOps ops = {"reading", run, deliver, NULL, done};
+    static const JobOps ops = {"reading", run, deliver, NULL, done, download};
     App *app = view->screen.app;
     const Array *array = view->viewed->selection.array;
     if (view->printing) {
         /* A pass over every value is dropped as soon as it is no longer needed. */
-        int64_t threshold = ((PrintJob *)view->printing)->excerpt.options.threshold;
-        bool needless = array->count <= threshold && array->count > app->print.threshold;
-        if (!needless)
+        const PrintOptions *options = &((PrintJob *)view->printing)->excerpt.options;
+        bool needless = array->count <= options->threshold && array->count > app->print.threshold;
+        bool outdated = job_is_held(view->printing) && !print_options_equal(options, &app->print);
+        if (!needless && !outdated)
             return;
     } else if (!view->stale && print_options_equal(&view->excerpt.options, &app->print) &&
                covers_view(view)) {
         return;
     }
-    if (view->stale || !view->printer) {
+    bool is_new = view->stale || !view->printer;
+    if (is_new) {
         printer_free(view->printer);
         view->printer = printer_new(array);
     }
@@ -116,6 +135,8 @@ static void request_lines(TextView *view) {
     job->printer = view->printer;
     job->excerpt.options = app->print;
     job->top = view->top;
+    job->is_surveyed =
+        !is_new && !view->failed && shows_the_same(array, &view->excerpt.options, &app->print);
     job->rows = MAX(view->area.height, 1);
     view->printer = NULL;
     view->stale = false;
@@ -144,6 +165,9 @@ static void draw(Screen *screen, Rect area) {
     view->area = area;
     keep_in_range(view);
     request_lines(view);
+    if (waiting_draw_question(view->printing, area, "printing these values",
+                              "A lower threshold (t) or a slice (:) takes less."))
+        return;
     if (view->failed) {
         view_draw_error(area, &view->error);
         return;

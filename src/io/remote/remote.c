@@ -94,6 +94,7 @@ static Store *store_over(Remote *remote, Arena *arena) {
 }
 
 Store *remote_store_new(Arena *arena, Host *host) {
+    traffic_make_possible();
     Remote *remote = mem_new(Remote);
     remote->host = host;
     return store_over(remote, arena);

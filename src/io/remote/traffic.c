@@ -6,11 +6,20 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
+static atomic_bool is_possible, has_refused;
 static _Atomic int64_t total;
 static _Atomic int64_t limit = INT64_MAX;
 
 static pthread_mutex_t delay_lock = PTHREAD_MUTEX_INITIALIZER;
 static char delay[128];
+
+void traffic_make_possible(void) {
+    is_possible = true;
+}
+
+bool traffic_is_possible(void) {
+    return is_possible;
+}
 
 void traffic_add(int64_t bytes) {
     total += bytes;
@@ -24,11 +33,25 @@ void traffic_set_limit(int64_t bytes) {
     limit = bytes;
 }
 
+int64_t traffic_limit(void) {
+    return limit;
+}
+
+static bool fail_at_limit(Error *error) {
+    return fail(error,
+                "this would download more than the limit of %s; raise it with --max-download",
+                number_bytes(limit).text);
+}
+
 bool traffic_allows(int64_t bytes, Error *error) {
-    int64_t needed = capped_add(total, bytes);
-    return needed <= limit ||
-           fail(error, "this would download %s, and the limit is %s; raise it with --max-download",
-                number_bytes(needed).text, number_bytes(limit).text);
+    if (capped_add(total, bytes) <= limit)
+        return true;
+    has_refused = true;
+    return fail_at_limit(error);
+}
+
+bool traffic_check_unrefused(Error *error) {
+    return !has_refused || fail_at_limit(error);
 }
 
 void traffic_set_delay(const char *why) {

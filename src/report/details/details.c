@@ -21,8 +21,7 @@ static bool print_preview(Page *page, Printer *printer, const PrintOptions *opti
     return ok;
 }
 
-/* The options to try first: the most that a preview shows. */
-static PrintOptions preview_options(const Array *array, const PrintOptions *options, int width) {
+PrintOptions details_preview_options(const Array *array, const PrintOptions *options, int width) {
     PrintOptions preview = {
         .precision = options->precision, .line_width = LIMIT_LINE_WIDTH, .sci = options->sci};
     if (array->rank < 2) {
@@ -40,7 +39,7 @@ static PrintOptions preview_options(const Array *array, const PrintOptions *opti
 }
 
 Page *details_preview(const Array *array, const PrintOptions *options, int width, Error *error) {
-    PrintOptions preview = preview_options(array, options, width);
+    PrintOptions preview = details_preview_options(array, options, width);
     Printer *printer = printer_new(array);
     Page *page = NULL;
     while (true) {
@@ -173,6 +172,13 @@ static void add_stamp(Page *page, LiveStamp stamp, int width) {
     text_free(&text);
 }
 
+static void add_question(Page *page, const char *question, int width) {
+    page_add_wrapped(page, STYLE_WARNING, question, width);
+    Line *line = page_add(page);
+    line_add(line, STYLE_ACCENT, "d");
+    line_add(line, STYLE_DIM, " download");
+}
+
 static void add_tensor(Page *page, int index, const Insight *insight, int width) {
     const Subject *subject = page->outline.subject;
     const Stats *stats = subject->stats ? subject->stats[index] : NULL;
@@ -185,7 +191,10 @@ static void add_tensor(Page *page, int index, const Insight *insight, int width)
     }
     if (model_is_live(subject->model))
         add_stamp(page, insight->stamp, width);
-    add_stats(page, stats);
+    if (stats || !insight->question)
+        add_stats(page, stats);
+    if (insight->question)
+        add_question(page, insight->question, width);
     if (insight->histogram || insight->scanning)
         add_histogram(page, insight->histogram, width);
     page_add(page);

@@ -11,6 +11,7 @@ typedef struct {
     const Page *preview;
     const Histogram *histogram;
     const char *failure;
+    const char *question; /* what the rest would download, while it waits for an answer */
     bool scanning;
     LiveStamp stamp; /* of these and its statistics */
 } Insight;
@@ -21,6 +22,9 @@ Page *details_new(const Subject *subject, Target target, const Insight *insight,
 
 /* Reads the corners of an array: as many values as fit in `width`. */
 Page *details_preview(const Array *array, const PrintOptions *options, int width, Error *error);
+
+/* The options that it tries first, and so the most that it reads. */
+PrintOptions details_preview_options(const Array *array, const PrintOptions *options, int width);
 
 /* For details.c. */
 void details_add_role(Page *page, Target target); /* nothing, if it is not known */
