@@ -4,10 +4,10 @@ void needs_add(Needs *needs, Bytes *bytes, int64_t offset, int64_t size) {
     if (!size || !bytes_holds(bytes, offset, size))
         return;
     ByteRange *last = needs->count ? &needs->items[needs->count - 1] : NULL;
-    bool touches = last && last->bytes == bytes && offset <= last->offset + last->size &&
-                   last->offset <= offset + size;
+    bool touches = last && last->bytes == bytes && !last->is_unsure &&
+                   offset <= last->offset + last->size && last->offset <= offset + size;
     if (!touches) {
-        vec_push(needs, ((ByteRange){bytes, offset, size}));
+        vec_push(needs, ((ByteRange){bytes, offset, size, false}));
         return;
     }
     int64_t end = MAX(last->offset + last->size, offset + size);
@@ -17,7 +17,8 @@ void needs_add(Needs *needs, Bytes *bytes, int64_t offset, int64_t size) {
 
 void needs_expect(const Needs *needs) {
     for (int i = 0; i < needs->count; i++)
-        bytes_expect(needs->items[i].bytes, needs->items[i].offset, needs->items[i].size);
+        if (!needs->items[i].is_unsure)
+            bytes_expect(needs->items[i].bytes, needs->items[i].offset, needs->items[i].size);
 }
 
 int64_t needs_remote_size(const Needs *needs) {

@@ -7,6 +7,7 @@
 typedef struct {
     Bytes *bytes;
     int64_t offset, size;
+    bool is_unsure; /* an index that is not read yet says which of it: counted, but not fetched */
 } ByteRange;
 
 typedef VEC(ByteRange) Needs;
@@ -14,7 +15,7 @@ typedef VEC(ByteRange) Needs;
 /* A range that touches the one before it joins that one. One outside `bytes` is left out. */
 void needs_add(Needs *needs, Bytes *bytes, int64_t offset, int64_t size);
 
-/* bytes_expect for each. It does not wait. */
+/* bytes_expect for each that is sure. It does not wait. */
 void needs_expect(const Needs *needs);
 
 /* How many of the bytes are on another machine. */

@@ -87,6 +87,8 @@ static int64_t leading_window(const Array *array, int64_t first, int64_t count, 
 bool array_read_run(const Array *array, int64_t first, int64_t count, void *out, Error *error) {
     if (!array_check_readable(array, error))
         return false;
+    if (count > 0 && array->reader->ops->run)
+        return array->reader->ops->run(array, first, count, out, error);
     for (char *next = out; count > 0;) {
         Window window;
         int64_t size = leading_window(array, first, count, &window);

@@ -27,6 +27,8 @@ typedef struct {
 typedef struct ReaderOps {
     /* Decodes a window, which is inside the array and not empty. */
     bool (*window)(const Array *array, const Window *window, void *out, Error *error);
+    /* Optional: decodes a run, where that takes fewer reads than its windows do. */
+    bool (*run)(const Array *array, int64_t first, int64_t count, void *out, Error *error);
     /* Optional: the little-endian stored blocks of `count` elements from row-major position
      * `first`, which starts a block. Scans use it to skip decoding. */
     bool (*stored)(const Array *array, int64_t first, int64_t count, void *out, Error *error);

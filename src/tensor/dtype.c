@@ -24,7 +24,6 @@ static inline int64_t sign_extend(uint64_t bits, int width) {
 }
 
 DECODER(copy_64, uint64_t, 1, 64, bits)
-DECODER(copy_32, uint32_t, 1, 32, (uint32_t)bits)
 DECODER(decode_f16, float, 1, 16, float_from_f16(bits))
 DECODER(decode_bf16, float, 1, 16, float_from_bf16(bits))
 DECODER(decode_e4m3, float, 1, 8, float_from_e4m3(bits))
@@ -48,6 +47,10 @@ DECODER(decode_u2, uint64_t, 4, 2, bits)
 DECODER(decode_bool, int64_t, 1, 8, bits != 0)
 DECODER(decode_c64, double, 2, 32, float_from_bits(bits))
 DECODER(decode_c32, double, 2, 16, float_from_f16(bits))
+
+static void copy_32(const uint8_t *in, size_t blocks, void *out) {
+    memcpy(out, in, blocks * sizeof(uint32_t));
+}
 
 static void decode_c128(const uint8_t *in, size_t blocks, void *out) {
     copy_64(in, 2 * blocks, out);

@@ -1,5 +1,7 @@
 #include "tensor/transposed.h"
 
+#include "tensor/permuted.h"
+
 /* A run of the view takes a piece of every row of the base, and those should not be tiny. */
 enum { WANTED_PIECE = 1024, LONGEST_WANTED_RUN = 2 << 20 };
 
@@ -9,6 +11,8 @@ enum { SIDE = 32 };
 typedef struct {
     Reader reader;
     const Array *base;
+    Permutation permutation;
+    int64_t steps[2];
 } Transposed;
 
 static inline void turn(const char *in, int64_t rows, int64_t columns, size_t size, char *out) {
@@ -41,15 +45,21 @@ static void add_needs(const Array *array, const Window *window, Needs *needs) {
     array_add_needs(((const Transposed *)array->reader)->base, &swapped, needs);
 }
 
+static const Permutation *find_permutation(const Array *array) {
+    const Transposed *view = (const Transposed *)array->reader;
+    return permuted_find(view->base) ? NULL : &view->permutation;
+}
+
 const Array *transposed_view(Arena *arena, const Array *base) {
-    static const ReaderOps ops = {.window = read_window, .needs = add_needs};
+    static const ReaderOps ops = {
+        .window = read_window, .permutation = find_permutation, .needs = add_needs};
     Array *array = arena_copy(arena, base, 1, sizeof *base);
     int64_t shape[] = {base->shape[1], base->shape[0]};
     array->shape = arena_copy(arena, shape, COUNT_OF(shape), sizeof *shape);
     if (!base->reader)
         return array;
     Transposed *view = arena_new(arena, Transposed);
-    *view = (Transposed){{&ops}, base};
+    *view = (Transposed){{&ops}, base, {*base, view->steps}, {1, shape[1]}};
     array->reader = &view->reader;
     array->long_run = (int)MIN(MIN(shape[0], WANTED_PIECE) * shape[1], LONGEST_WANTED_RUN);
     return array;

@@ -10,78 +10,31 @@ typedef struct {
 /* Elements whose scales lie side by side: the first has scale `scale`, and each `share` of them
  * have the next. `used` of the first scale's elements come before the stretch. */
 typedef struct {
-    int64_t first;
-    int count;
+    int64_t first, count;
     int64_t scale, share, used;
 } Stretch;
 
-static bool read_fields(const Packed *packed, int piece, int64_t bit, int bits, int count,
-                        float *out, Error *error) {
-    uint8_t buffer[LONGEST_RUN + BYTES_SLACK];
-    int skipped = (int)(bit % 8);
-    const uint8_t *in =
-        packed_bytes(packed, piece, bit / 8, (skipped + count * bits + 7) / 8, buffer, error);
-    const float *table = ((const Decoding *)packed)->layout.table;
-    for (int i = 0; in && table && i < count; i++)
-        out[i] = table[packed_field(in, (skipped + i * bits) ^ bits, bits)];
-    for (int i = 0; in && !table && i < count; i++)
-        out[i] = (float)packed_field(in, skipped + i * bits, bits);
-    return in;
+static Piece piece_of(const Packed *packed, Operand operand) {
+    Piece piece = packed_piece(packed, operand.tensor);
+    piece.array = operand.array;
+    return piece;
 }
 
-static bool read_codes(const Decoding *decoding, int64_t first, int count, float *out,
-                       Error *error) {
-    const Packed *packed = &decoding->packed;
-    const Layout *layout = &decoding->layout;
-    if (!layout->bits)
-        return packed_floats(packed, packed->codes, first, count, out, error);
-    int64_t row_bits = layout->row_bytes * 8;
-    for (int done = 0, taken; done < count; done += taken) {
-        int64_t row = (first + done) / layout->along;
-        int64_t column = (first + done) % layout->along;
-        taken = count - done;
-        if (row_bits != layout->along * layout->bits) /* rows end with padding */
-            taken = (int)MIN(taken, layout->along - column);
-        if (!read_fields(packed, packed->codes, row * row_bits + column * layout->bits,
-                         layout->bits, taken, out + done, error))
-            return false;
-    }
-    return true;
+static void list_pieces(const Packed *packed, Piece *pieces) {
+    const Layout *layout = &((const Decoding *)packed)->layout;
+    pieces[PIECE_SCALES] = piece_of(packed, layout->scales);
+    pieces[PIECE_ZEROS] = piece_of(packed, layout->zeros);
+    pieces[PIECE_GLOBAL] = piece_of(packed, layout->factor);
+    pieces[PIECE_GROUPS] = piece_of(packed, layout->groups);
+    pieces[PIECE_GROUPS].groups = layout_blocks(layout);
 }
 
-/* Of `count` scales from `first`. Packed zeros are asked for one row at a time. */
-static bool read_zeros(const Decoding *decoding, int64_t first, int count, float *out,
-                       Error *error) {
-    const Layout *layout = &decoding->layout;
-    const Array *zeros = layout->zeros.array;
-    if (layout->packed_zeros) {
-        int64_t blocks = layout_blocks(layout);
-        int64_t row_bits = ceil_div(blocks * layout->bits, 8) * 8;
-        return read_fields(&decoding->packed, layout->zeros.tensor,
-                           first / blocks * row_bits + first % blocks * layout->bits, layout->bits,
-                           count, out, error);
-    }
-    if (zeros && zeros->count > 1)
-        return packed_read_floats(zeros, first, count, out, error);
-    float zero = layout->zero;
-    if (zeros && !packed_read_floats(zeros, 0, 1, &zero, error))
-        return false;
-    for (int i = 0; i < count; i++)
-        out[i] = zero;
-    return true;
+/* A row's scales lie side by side, and a later row has the same or later ones. */
+static int64_t row_width(const Layout *layout) {
+    return layout->blocked && layout->inner > 1 ? layout->inner : layout->along * layout->inner;
 }
 
-static bool read_scales(const Layout *layout, int64_t first, int count, float *out, Error *error) {
-    float factor = 1;
-    if (!packed_read_floats(layout->scales.array, first, count, out, error) ||
-        (layout->factor.array && !packed_read_floats(layout->factor.array, 0, 1, &factor, error)))
-        return false;
-    for (int i = 0; i < count; i++)
-        out[i] *= factor;
-    return true;
-}
-
-static Stretch stretch_at(const Layout *layout, int64_t first, int most) {
+static Stretch stretch_at(const Layout *layout, int64_t first, int64_t most) {
     int64_t slab = layout->along * layout->inner;
     int64_t outer = first / slab;
     int64_t inside = first % slab;
@@ -89,74 +42,127 @@ static Stretch stretch_at(const Layout *layout, int64_t first, int most) {
     int64_t block = blocks_before + inside / layout->inner / layout->block;
     if (layout->blocked && layout->inner > 1) {
         int64_t at = inside % layout->inner;
-        return (Stretch){first, (int)MIN(most, layout->inner - at), block * layout->inner + at, 1,
-                         0};
+        return (Stretch){first, MIN(most, layout->inner - at), block * layout->inner + at, 1, 0};
     }
     int64_t share = MIN(layout->block, layout->along) * layout->inner;
-    return (Stretch){first, (int)MIN(most, slab - inside), block, share, inside % share};
+    return (Stretch){first, MIN(most, slab - inside), block, share, inside % share};
 }
 
-/* The scales that the last stretch read, which the next has too if they are those of columns. */
+/* The scales of a stretch. With groups, those are all of its row's. */
+static Range scales_of(const Layout *layout, Stretch stretch) {
+    int64_t blocks = layout_blocks(layout);
+    if (layout->groups.array)
+        return (Range){stretch.first / layout->along * blocks, blocks, 1};
+    return (Range){stretch.scale, ceil_div(stretch.used + stretch.count, stretch.share), 1};
+}
+
+/* These two are for fields. Rows of them may end with padding. */
+static int64_t code_bit(const Layout *layout, int64_t at) {
+    return at / layout->along * layout->row_bytes * 8 + at % layout->along * layout->bits;
+}
+
+static int64_t zero_bit(const Layout *layout, int64_t at) {
+    int64_t blocks = layout_blocks(layout);
+    return at / blocks * ceil_div(blocks * layout->bits, 8) * 8 + at % blocks * layout->bits;
+}
+
+static void want_fields(Fetch *fetch, PieceRole role, int64_t first_bit, int64_t last_bit) {
+    fetch_want_bytes(fetch, role, first_bit / 8, last_bit / 8 - first_bit / 8 + 1);
+}
+
+static bool has_one_zero(const Layout *layout) {
+    return layout->zeros.array && layout->zeros.array->count == 1 && !layout->packed_zeros;
+}
+
+static void want(const Packed *packed, Patch patch, Fetch *fetch) {
+    const Layout *layout = &((const Decoding *)packed)->layout;
+    int64_t first = patch.row * packed->width + patch.column;
+    int64_t count = patch.rows * patch.columns;
+    if (layout->bits)
+        want_fields(fetch, PIECE_CODES, code_bit(layout, first),
+                    code_bit(layout, first + count - 1));
+    else
+        fetch_want(fetch, PIECE_CODES, first, count);
+    int64_t last_row = first + count - patch.columns;
+    Range top = scales_of(layout, stretch_at(layout, first, patch.columns));
+    Range bottom = scales_of(layout, stretch_at(layout, last_row, patch.columns));
+    int64_t end = bottom.start + bottom.count;
+    fetch_want(fetch, PIECE_SCALES, top.start, end - top.start);
+    if (layout->packed_zeros)
+        want_fields(fetch, PIECE_ZEROS, zero_bit(layout, top.start), zero_bit(layout, end - 1));
+    else if (has_one_zero(layout))
+        fetch_want_all(fetch, PIECE_ZEROS);
+    else
+        fetch_want(fetch, PIECE_ZEROS, top.start, end - top.start);
+    fetch_want(fetch, PIECE_GLOBAL, 0, 1);
+    fetch_want(fetch, PIECE_GROUPS, patch.column, patch.columns);
+}
+
+static void decode_fields(const Layout *layout, const Fetch *fetch, PieceRole role, int64_t bit,
+                          int count, float *out) {
+    int skipped = (int)(bit % 8);
+    Fields fields = fields_in_order(skipped, layout->bits, layout->bits);
+    if (layout->table)
+        fields = fields_high_first(skipped / 4);
+    fields.table = layout->table;
+    fetched_fields(fetch, role, bit / 8, &fields, count, out);
+}
+
+/* Those of the last stretch, which the next has too if they are those of columns. */
 typedef struct {
-    int64_t first;
-    int count;
+    Range held;
     float zeros[LONGEST_RUN], scales[LONGEST_RUN];
 } Factors;
 
-static bool read_factors(const Decoding *decoding, int64_t first, int count, Factors *factors,
-                         Error *error) {
-    if (factors->count && factors->first == first && factors->count >= count)
-        return true;
-    factors->first = first;
-    factors->count = count;
-    return read_scales(&decoding->layout, first, count, factors->scales, error) &&
-           read_zeros(decoding, first, count, factors->zeros, error);
-}
-
-static bool scale_in_order(const Decoding *decoding, Stretch stretch, Factors *factors, float *out,
-                           Error *error) {
-    int count = (int)ceil_div(stretch.used + stretch.count, stretch.share);
-    if (!read_factors(decoding, stretch.scale, count, factors, error))
-        return false;
-    int64_t end = stretch.share - stretch.used;
-    for (int i = 0, block = 0; i < stretch.count; block++, end += stretch.share) {
-        float zero = factors->zeros[block];
-        float scale = factors->scales[block];
-        for (int last = (int)MIN(end, stretch.count); i < last; i++)
-            out[i] = (out[i] - zero) * scale;
+static void decode_zeros(const Layout *layout, const Fetch *fetch, int64_t first, int count,
+                         float *out) {
+    if (layout->packed_zeros) {
+        decode_fields(layout, fetch, PIECE_ZEROS, zero_bit(layout, first), count, out);
+    } else if (layout->zeros.array && !has_one_zero(layout)) {
+        fetched_floats(fetch, PIECE_ZEROS, first, count, out);
+    } else {
+        out[0] = layout->zero;
+        if (layout->zeros.array)
+            fetched_floats(fetch, PIECE_ZEROS, 0, 1, out);
+        for (int filled = 1; filled < count; filled *= 2)
+            memcpy(out + filled, out, MIN(filled, count - filled) * sizeof *out);
     }
-    return true;
 }
 
-static bool scale_by_groups(const Decoding *decoding, Stretch stretch, Factors *factors, float *out,
-                            Error *error) {
-    const Layout *layout = &decoding->layout;
-    int blocks = (int)layout_blocks(layout);
-    int group[LONGEST_RUN];
-    if (!read_factors(decoding, stretch.first / layout->along * blocks, blocks, factors, error) ||
-        !packed_groups(&decoding->packed, layout->groups.tensor, 0, blocks,
-                       stretch.first % layout->along, stretch.count, group, error))
-        return false;
-    for (int i = 0; i < stretch.count; i++)
-        out[i] = (out[i] - factors->zeros[group[i]]) * factors->scales[group[i]];
-    return true;
+static void decode_factors(const Layout *layout, const Fetch *fetch, Range wanted,
+                           Factors *factors) {
+    if (factors->held.start == wanted.start && factors->held.count >= wanted.count)
+        return;
+    int count = (int)wanted.count;
+    factors->held = wanted;
+    fetched_floats(fetch, PIECE_SCALES, wanted.start, count, factors->scales);
+    if (layout->factor.array) {
+        float factor;
+        fetched_floats(fetch, PIECE_GLOBAL, 0, 1, &factor);
+        packed_multiply(fetch, factor, count, factors->scales);
+    }
+    decode_zeros(layout, fetch, wanted.start, count, factors->zeros);
 }
 
-static bool decode_run(const Packed *packed, int64_t first, int count, float *out, Error *error) {
-    const Decoding *decoding = (const Decoding *)packed;
+static void decode(const Packed *packed, const Fetch *fetch, int64_t first, int count, float *out) {
+    const Layout *layout = &((const Decoding *)packed)->layout;
     Factors factors;
-    factors.first = 0;
-    factors.count = 0;
-    bool ok = read_codes(decoding, first, count, out, error);
-    for (int done = 0; ok && done < count;) {
-        Stretch stretch = stretch_at(&decoding->layout, first + done, count - done);
-        if (decoding->layout.groups.array)
-            ok = scale_by_groups(decoding, stretch, &factors, out + done, error);
-        else
-            ok = scale_in_order(decoding, stretch, &factors, out + done, error);
-        done += stretch.count;
+    factors.held = (Range){0};
+    if (!layout->bits)
+        fetched_floats(fetch, PIECE_CODES, first, count, out);
+    for (int done = 0, taken; done < count; done += taken) {
+        Stretch stretch = stretch_at(layout, first + done, count - done);
+        Scaling scaling = {factors.scales, factors.zeros, .block = stretch.share,
+                           .used = stretch.used};
+        taken = (int)stretch.count;
+        if (layout->bits)
+            decode_fields(layout, fetch, PIECE_CODES, code_bit(layout, stretch.first), taken,
+                          out + done);
+        decode_factors(layout, fetch, scales_of(layout, stretch), &factors);
+        if (layout->groups.array)
+            scaling.groups = fetched_groups(fetch, stretch.first % layout->along, taken);
+        fetch->kernels.scale(&scaling, taken, out + done);
     }
-    return ok;
 }
 
 /* Optimisers store equal scales and zeros once. The first weight that reads them gets them. */
@@ -176,11 +182,11 @@ static void take_piece(Pairing *pairing, int index) {
     pairing->pieces[pairing->piece_count++] = index;
 }
 
-static bool join(Model *model, Value *value, const Quantized *quantized) {
-    static const PackedOps ops = {{.window = packed_read_window}, decode_run};
+static bool join(Model *model, Value *value, const Quantized *quantized, FetchPool **pool) {
+    static const PackedOps ops = {PACKED_READER_OPS, list_pieces, want, decode, false};
     const Layout *layout = &quantized->layout;
-    Decoding decoding = {{.reader.ops = &ops.ops}, *layout};
-    Pairing pairing = {.model = model};
+    Decoding decoding = {{.reader.ops = &ops.ops, .width = row_width(layout)}, *layout};
+    Pairing pairing = {.model = model, .pool = *pool};
     pairing_turn_to(&pairing, value->tensor);
     take_piece(&pairing, layout->scales.tensor);
     take_piece(&pairing, layout->zeros.tensor);
@@ -195,6 +201,7 @@ static bool join(Model *model, Value *value, const Quantized *quantized) {
         model_edit_tensor(model, value->tensor)->kind = KIND_BUFFER;
     if (joined)
         value->tensor = model_tensor_count(model) - 1; /* the copy that keeps the codes */
+    *pool = pairing.pool;
     text_free(&pairing.codes_path);
     text_free(&pairing.path);
     return joined;
@@ -202,10 +209,11 @@ static bool join(Model *model, Value *value, const Quantized *quantized) {
 
 void quantization_apply(Model *model, Graph *graph, const Quantization *quantization,
                         const char *file) {
+    FetchPool *pool = NULL;
     for (int i = 0; i < quantization->weights.count; i++) {
         const Quantized *quantized = &quantization->weights.items[i];
         Value *value = &graph->values.items[quantized->value];
-        if (quantized->verdict == VERDICT_CERTAIN && join(model, value, quantized))
+        if (quantized->verdict == VERDICT_CERTAIN && join(model, value, quantized, &pool))
             continue;
         bool misfits = quantized->verdict == VERDICT_MISFIT;
         tensor_mark_undecoded(model_edit_tensor(model, value->tensor),

@@ -13,61 +13,60 @@ typedef struct {
     float offset;
 } FourBit;
 
-/* Multiplies the values at [first, first + count) by the scales of their blocks, which start with
- * that of the first. */
-static void scale_blocks(float *values, int64_t first, int count, int64_t block,
-                         const float *scales) {
-    for (int i = 0; i < count; scales++)
-        for (int end = (int)MIN(count, i + block - (first + i) % block); i < end; i++)
-            values[i] *= *scales;
+static void list_pieces(const Packed *packed, Piece *pieces) {
+    const FourBit *weight = (const FourBit *)packed;
+    pieces[PIECE_SCALES] = packed_piece(packed, weight->weights.absmax);
+    pieces[PIECE_TABLE] = packed_piece(packed, weight->weights.map);
+    if (!weight->nested.block)
+        return;
+    pieces[PIECE_GLOBAL] = packed_piece(packed, weight->nested.absmax);
+    pieces[PIECE_SCALES_TABLE] = packed_piece(packed, weight->nested.map);
 }
 
-static int blocks_spanned(int64_t first, int count, int64_t block) {
-    return (int)((first + count - 1) / block - first / block + 1);
+/* The weight is one row. */
+static void want(const Packed *packed, Patch patch, Fetch *fetch) {
+    const FourBit *weight = (const FourBit *)packed;
+    int64_t first = patch.column / weight->weights.block;
+    int64_t blocks = blocks_spanned(patch.column, patch.columns, weight->weights.block);
+    int64_t nested = weight->nested.block;
+    fetch_want_bytes(fetch, PIECE_CODES, patch.column / 2,
+                     blocks_spanned(patch.column, patch.columns, 2));
+    fetch_want(fetch, PIECE_SCALES, first, blocks);
+    fetch_want_all(fetch, PIECE_TABLE);
+    fetch_want_all(fetch, PIECE_SCALES_TABLE);
+    if (nested)
+        fetch_want(fetch, PIECE_GLOBAL, first / nested, blocks_spanned(first, blocks, nested));
 }
 
-static bool read_absmax(const FourBit *weight, int64_t first, int count, float *out, Error *error) {
-    const Packed *packed = &weight->packed;
-    const Level *nested = &weight->nested;
-    if (!packed_floats(packed, weight->weights.absmax, first, count, out, error))
-        return false;
-    if (!nested->block)
-        return true;
-    float map[256], scales[LONGEST_RUN];
-    if (!packed_floats(packed, nested->map, 0, COUNT_OF(map), map, error) ||
-        !packed_floats(packed, nested->absmax, first / nested->block,
-                       blocks_spanned(first, count, nested->block), scales, error))
-        return false;
+static void decode_absmax(const FourBit *weight, const Fetch *fetch, int64_t first, int count,
+                          float *out) {
+    fetched_floats(fetch, PIECE_SCALES, first, count, out);
+    int64_t block = weight->nested.block;
+    if (!block)
+        return;
+    float map[256];
+    float scales[LONGEST_RUN];
+    fetched_floats(fetch, PIECE_SCALES_TABLE, 0, COUNT_OF(map), map);
+    fetched_floats(fetch, PIECE_GLOBAL, first / block, (int)blocks_spanned(first, count, block),
+                   scales);
     for (int i = 0; i < count; i++)
         out[i] = map[(uint8_t)out[i]];
-    scale_blocks(out, first, count, nested->block, scales);
+    fetch->kernels.scale(&(Scaling){scales, .block = block, .used = first % block}, count, out);
     for (int i = 0; i < count; i++)
         out[i] += weight->offset;
-    return true;
 }
 
-static bool decode_run(const Packed *packed, int64_t first, int count, float *out, Error *error) {
+static void decode(const Packed *packed, const Fetch *fetch, int64_t first, int count, float *out) {
     const FourBit *weight = (const FourBit *)packed;
     int64_t block = weight->weights.block;
-    float map[16], scales[LONGEST_RUN];
-    uint8_t buffer[LONGEST_RUN + BYTES_SLACK];
-    const uint8_t *codes = packed_bytes(packed, packed->codes, first / 2,
-                                        blocks_spanned(first, count, 2), buffer, error);
-    if (!codes || !packed_floats(packed, weight->weights.map, 0, COUNT_OF(map), map, error) ||
-        !read_absmax(weight, first / block, blocks_spanned(first, count, block), scales, error))
-        return false;
-    int odd = (int)(first % 2);
-    int i = odd; /* the high nibble comes first */
-    if (odd)
-        out[0] = map[*codes++ & 15];
-    for (; i + 1 < count; i += 2, codes++) {
-        out[i] = map[*codes >> 4];
-        out[i + 1] = map[*codes & 15];
-    }
-    if (i < count)
-        out[i] = map[*codes >> 4];
-    scale_blocks(out, first, count, block, scales);
-    return true;
+    float map[TABLE_LEVELS];
+    float scales[LONGEST_RUN];
+    fetched_floats(fetch, PIECE_TABLE, 0, COUNT_OF(map), map);
+    Fields fields = fields_high_first((int)(first % 2));
+    fields.table = map;
+    fetched_fields(fetch, PIECE_CODES, first / 2, &fields, count, out);
+    decode_absmax(weight, fetch, first / block, (int)blocks_spanned(first, count, block), scales);
+    fetch->kernels.scale(&(Scaling){scales, .block = block, .used = first % block}, count, out);
 }
 
 /* The elements of the shape, or NONE if it is none. */
@@ -92,7 +91,7 @@ static bool level_fits(const Pairing *pairing, const Level *level, int64_t count
 }
 
 static bool join(Pairing *pairing, const DType *dtype, const cJSON *state) {
-    static const PackedOps ops = {{.window = packed_read_window}, decode_run};
+    static const PackedOps ops = {PACKED_READER_OPS, list_pieces, want, decode, false};
     const Array *codes = pairing_array(pairing, pairing->codes);
     FourBit weight = {.packed.reader.ops = &ops.ops};
     weight.weights.absmax = pairing_take(pairing, "", ".absmax");
@@ -103,9 +102,10 @@ static bool join(Pairing *pairing, const DType *dtype, const cJSON *state) {
     int64_t shape[LIMIT_RANK];
     int rank = 0;
     int64_t count = read_shape(state, shape, &rank);
+    weight.packed.width = count;
     bool nested = weight.nested.absmax != NONE;
     if (count == NONE || dtype_bytes(codes->dtype, codes->count) != ceil_div(count, 2) ||
-        !level_fits(pairing, &weight.weights, count, 16, nested))
+        !level_fits(pairing, &weight.weights, count, TABLE_LEVELS, nested))
         return false;
     if (nested) {
         const cJSON *offset = json_get(state, "nested_offset");

@@ -105,6 +105,7 @@ bool grid_lay(Grid *grid, Pairing *pairing, const Array *whole, const int64_t *b
         grid->columns *= whole->shape[--last];
         grid->block_columns = grid->columns;
     }
+    grid->packed.width = grid->columns;
     grid->rows = last ? whole->shape[last - 1] : 1;
     grid->block_rows = last ? MIN(blocks[last - 1], grid->rows) : 1;
     grid->stack = describe_stack(&pairing->model->arena, whole->shape, blocks, last - 1);

@@ -1,6 +1,8 @@
 #include "formats/packed/pairing.h"
 
 #include "base/number.h"
+#include "tensor/slab.h"
+#include "tensor/transposed.h"
 
 enum { USUAL_BLOCK = 128 };
 
@@ -63,17 +65,24 @@ bool pairing_read(const Pairing *pairing, int tensor, void *out) {
     return array_read_run(array, 0, array->count, out, &ignored);
 }
 
+bool pairing_read_bytes(const Pairing *pairing, int tensor, int64_t size, uint8_t *out) {
+    const Array *array = tensor_array(model_tensor(pairing->model, tensor));
+    Error ignored;
+    return array_check_readable(array, &ignored) && slab_type(array) == array->dtype &&
+           slab_read_into(array, 0, elements_in(array->dtype, size), out, &ignored);
+}
+
 const cJSON *pairing_read_json(Pairing *pairing, int tensor, const char *noun, Arena *arena) {
     const Array *array = pairing_array(pairing, tensor);
     if (array->dtype != DTYPE(U8) || !array->count ||
         !pairing_within(pairing, array->count, LIMIT_QUANT_STATE_BYTES, noun))
         return NULL;
-    uint8_t buffer[LIMIT_QUANT_STATE_BYTES + BYTES_SLACK];
-    Error ignored;
+    uint8_t text[LIMIT_QUANT_STATE_BYTES + 1];
     int64_t size = array->count;
-    const uint8_t *text =
-        packed_bytes(&(Packed){.model = pairing->model}, tensor, 0, (int)size, buffer, &ignored);
-    return text ? json_parse(arena, (const char *)text, size, &ignored) : NULL;
+    text[size] = 0;
+    if (!pairing_read_bytes(pairing, tensor, size, text))
+        return NULL;
+    return json_parse(arena, (const char *)text, size, &(Error){0});
 }
 
 bool pairing_refuse(Pairing *pairing, const char *why) {
@@ -223,11 +232,20 @@ void pairing_doubt(Model *model, const char *why) {
     model_add_doubt(model, DOUBT_ASSUMED, 1, "%s", why);
 }
 
-static const Reader *keep_reader(Model *model, const Weight *weight, int codes) {
+static const Reader *keep_reader(Pairing *pairing, const Weight *weight, int codes) {
+    Model *model = pairing->model;
+    if (!pairing->pool)
+        pairing->pool = fetch_pool_new(&model->arena);
     Packed *reader = arena_copy(&model->arena, weight->reader, 1, weight->reader_size);
     reader->model = model;
+    reader->pool = pairing->pool;
     reader->codes = codes;
     return &reader->reader;
+}
+
+static Array transpose(Arena *arena, Array stored) {
+    stored.shape = arena_copy(arena, stored.shape, stored.rank, sizeof *stored.shape);
+    return *transposed_view(arena, arena_copy(arena, &stored, 1, sizeof stored));
 }
 
 /* A tensor subclass has its shape and its pieces already, and lacks only values. */
@@ -242,7 +260,7 @@ static bool fill_wrapper(Pairing *pairing, const Weight *weight) {
         absence = pairing_array(pairing, pairing->pieces[i])->absence;
     Traits *traits = tensor_edit(model_edit_tensor(model, pairing->wrapper));
     traits->array.dtype = weight->dtype;
-    traits->array.reader = keep_reader(model, weight, pairing->codes);
+    traits->array.reader = keep_reader(pairing, weight, pairing->codes);
     traits->array.absence = absence;
     traits->note = weight->note;
     if (weight->note)
@@ -262,7 +280,10 @@ bool pairing_join(Pairing *pairing, Weight weight) {
     if (codes == NONE)
         return false;
     traits.array.dtype = weight.dtype;
-    traits.array.reader = keep_reader(model, &weight, codes);
+    traits.array.long_run = 0;
+    traits.array.reader = keep_reader(pairing, &weight, codes);
+    if (weight.is_transposed)
+        traits.array = transpose(&model->arena, traits.array);
     traits.bytes = 0;
     traits.note = weight.note;
     adopt(model, pairing->codes, &traits, codes);

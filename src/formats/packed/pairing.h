@@ -24,7 +24,7 @@ typedef struct {
     int pieces[MOST_PIECES]; /* found so far */
     int piece_count;
     Text codes_path, path;
-    struct Bands *bands; /* shared by the model's weights; made by the first that needs them */
+    FetchPool *pool; /* shared by the model's weights; made by the first */
     Arena *scratch;
     VEC(Contradiction) contradictions;
     struct {
@@ -73,6 +73,9 @@ const Array *pairing_array(const Pairing *pairing, int tensor);
 /* All the values of a small tensor. */
 bool pairing_read(const Pairing *pairing, int tensor, void *out);
 
+/* The first stored bytes of a tensor, which has that many: a whole number of its elements. */
+bool pairing_read_bytes(const Pairing *pairing, int tensor, int64_t size, uint8_t *out);
+
 /* The JSON in a small tensor of bytes, or NULL. */
 const cJSON *pairing_read_json(Pairing *pairing, int tensor, const char *noun, Arena *arena);
 
@@ -112,6 +115,7 @@ typedef struct {
     const char *note;         /* what was assumed, or NULL */
     Packed *reader;           /* of `reader_size` bytes, which are copied */
     size_t reader_size;
+    bool is_transposed; /* `shape` and `reader` are those of the matrix turned round */
 } Weight;
 
 /* Makes the weight of the codes and all that was taken. False, with nothing changed, if its path

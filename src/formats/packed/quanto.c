@@ -88,7 +88,7 @@ static bool join_narrow(Pairing *pairing) {
         return false;
     const char *note = codes->rank == 2 ? find_shape(pairing, shape) : NULL;
     return pairing_join(pairing, (Weight){grid_dtype(&grid), shape, codes->rank, "._data._data", "",
-                                          note, &grid.packed, sizeof grid});
+                                          note, &grid.packed, .reader_size = sizeof grid});
 }
 
 static bool join_wide(Pairing *pairing) {

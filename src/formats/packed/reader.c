@@ -1,30 +1,44 @@
 #include "formats/packed/reader.h"
 
-enum { CHEAP_GAP = 1024 }; /* decoding over this many elements costs less than another run */
+enum {
+    CHEAP_STEP = 1024,      /* decoding over this many elements costs less than another run */
+    LONGEST_SPAN = 1 << 20, /* elements that are wanted in one go */
+    MOST_RANGES = 1 << 20,  /* past this many, a window is taken to need all of its weight */
+    /* A window reads over gaps in its pieces that come to about this many bytes, and over any that
+     * costs less than a call does. */
+    SPARE_BYTES = 1 << 20,
+    SHORTEST_GAP = 4 << 10,
+    LONGEST_GAP = 64 << 10,
+};
 
-/* Decodes `range` of the row-major positions. */
-static bool read_range(const Packed *packed, Range range, float *out, Error *error) {
-    const PackedOps *ops = (const PackedOps *)packed->reader.ops;
-    int64_t step = range.count > 1 ? range.step : 1;
-    int64_t gap = llabs(step);
-    int64_t most = gap > CHEAP_GAP ? 1 : (LONGEST_RUN - 1) / gap + 1;
-    float span[LONGEST_RUN];
-    for (int64_t done = 0; done < range.count; done += most) {
-        int64_t count = MIN(most, range.count - done);
-        int64_t first = range.start + done * step;
-        int64_t lowest = step < 0 ? first + (count - 1) * step : first;
-        if (!ops->run(packed, lowest, (int)((count - 1) * gap + 1), step == 1 ? out + done : span,
-                      error))
-            return false;
-        for (int64_t i = 0; step != 1 && i < count; i++)
-            out[done + i] = span[first - lowest + i * step];
-    }
-    return true;
+/* A window as ranges of row-major positions, in the order of its values. */
+typedef struct {
+    const Array *array;
+    const Window *window;
+    int outer;   /* so many axes are stepped through */
+    Range inner; /* and the others are this range */
+    int64_t counter[LIMIT_RANK];
+    int64_t taken; /* of `inner` */
+    bool done;
+} Walk;
+
+static const PackedOps *ops_of(const Packed *packed) {
+    return (const PackedOps *)packed->reader.ops;
 }
 
-bool packed_read_window(const Array *array, const Window *window, void *out, Error *error) {
+static int64_t walk_position(const Walk *walk) {
+    int64_t index[LIMIT_RANK];
+    for (int axis = 0; axis < walk->array->rank; axis++) {
+        Range range = walk->window->axes[axis];
+        index[axis] = range.start + walk->counter[axis] * range.step;
+    }
+    return array_ravel(walk->array, index);
+}
+
+static Walk walk_window(const Array *array, const Window *window) {
+    Walk walk = {array, window, .inner = {0, 1, 1}};
     if (!array->rank)
-        return read_range((const Packed *)array->reader, (Range){0, 1, 1}, out, error);
+        return walk;
     /* The last axes are one range for as long as the window has them whole. */
     int outer = array->rank - 1;
     Range inner = window->axes[outer];
@@ -32,75 +46,141 @@ bool packed_read_window(const Array *array, const Window *window, void *out, Err
          outer && inner.count == size && inner.step == 1 && window->axes[outer - 1].step == 1;
          size *= array->shape[outer])
         inner.count *= window->axes[--outer].count;
-    int64_t counter[LIMIT_RANK] = {0};
-    int64_t index[LIMIT_RANK];
-    float *next = out;
-    do {
-        for (int axis = 0; axis < array->rank; axis++)
-            index[axis] = window->axes[axis].start + counter[axis] * window->axes[axis].step;
-        inner.start = array_ravel(array, index);
-        if (!read_range((const Packed *)array->reader, inner, next, error))
-            return false;
-        next += inner.count;
-    } while (window_advance(window, outer, counter));
-    return true;
+    walk.outer = outer;
+    walk.inner = (Range){walk_position(&walk), inner.count, inner.count > 1 ? inner.step : 1};
+    return walk;
 }
 
-const uint8_t *packed_bytes(const Packed *packed, int piece, int64_t at, int size, uint8_t *buffer,
-                            Error *error) {
-    const Tensor *tensor = model_tensor(packed->model, piece);
-    const Array *array = tensor_array(tensor);
-    if (!array_check_readable(array, error))
-        return NULL;
-    if (!array->reader || !array->reader->ops->stored)
-        return fail_null(error, "'%s' is not stored in row-major order", tensor_path(tensor));
-    int elements = array->dtype->block_elements;
-    int bytes = array->dtype->block_bytes;
-    int64_t skipped = at % bytes;
-    int64_t blocks = ceil_div(skipped + size, bytes);
-    if (!array->reader->ops->stored(array, at / bytes * elements, blocks * elements, buffer, error))
-        return NULL;
-    buffer[skipped + size] = 0;
-    return buffer + skipped;
+/* The next values, which lie within `longest` elements. */
+static Range walk_next(Walk *walk, int64_t longest) {
+    Range inner = walk->inner;
+    int64_t gap = llabs(inner.step);
+    int64_t most = gap > CHEAP_STEP ? 1 : (longest - 1) / gap + 1;
+    Range range = {inner.start + walk->taken * inner.step, MIN(most, inner.count - walk->taken),
+                   inner.step};
+    walk->taken += range.count;
+    if (walk->taken < inner.count)
+        return range;
+    walk->taken = 0;
+    walk->done = !window_advance(walk->window, walk->outer, walk->counter);
+    if (!walk->done)
+        walk->inner.start = walk_position(walk);
+    return range;
 }
 
-bool packed_read_floats(const Array *array, int64_t first, int count, float *out, Error *error) {
-    enum { STEP = 2048 };
-    if (array->dtype->repr == REPR_F32)
-        return array_read_run(array, first, count, out, error);
-    int64_t wide[STEP]; /* pairing lets only integers through besides */
-    for (int done = 0; done < count; done += STEP) {
-        int taken = MIN(STEP, count - done);
-        if (!array_read_run(array, first + done, taken, wide, error))
-            return false;
-        for (int i = 0; i < taken; i++)
-            out[done + i] = (float)wide[i];
+static int64_t count_ranges(const Walk *walk) {
+    int64_t in_row = llabs(walk->inner.step) > CHEAP_STEP ? walk->inner.count : 1;
+    return in_row * window_count(walk->window, walk->outer);
+}
+
+static int64_t cheap_gap(const Walk *walk) {
+    return CLAMP(SPARE_BYTES / count_ranges(walk), SHORTEST_GAP, LONGEST_GAP);
+}
+
+static int64_t lowest_of(Range range) {
+    return range.step < 0 ? range.start + (range.count - 1) * range.step : range.start;
+}
+
+static int64_t span_of(Range range) {
+    return (range.count - 1) * llabs(range.step) + 1;
+}
+
+/* A span is the end of a row, whole rows, and the start of one. */
+static void want_range(const Packed *packed, Range range, Fetch *fetch) {
+    int64_t width = packed->width;
+    int64_t first = lowest_of(range);
+    for (int64_t left = span_of(range); left;) {
+        Patch patch = {first / width, 1, first % width, MIN(left, width - first % width)};
+        if (patch.columns == width)
+            patch.rows = left / width;
+        ops_of(packed)->want(packed, patch, fetch);
+        first += patch.rows * patch.columns;
+        left -= patch.rows * patch.columns;
+    }
+}
+
+static void decode_range(const Packed *packed, const Fetch *fetch, Range range, float *out) {
+    int64_t most = (LONGEST_RUN - 1) / llabs(range.step) + 1;
+    float span[LONGEST_RUN];
+    for (int64_t done = 0; done < range.count; done += most) {
+        Range run = {range.start + done * range.step, MIN(most, range.count - done), range.step};
+        int64_t lowest = lowest_of(run);
+        ops_of(packed)->decode(packed, fetch, lowest, (int)span_of(run),
+                               run.step == 1 ? out + done : span);
+        for (int64_t i = 0; run.step != 1 && i < run.count; i++)
+            out[done + i] = span[run.start - lowest + i * run.step];
+    }
+}
+
+/* Walks on twice: to learn what to read, and then to decode it. */
+static bool read_batch(const Packed *packed, Walk *walk, Fetch *fetch, float **out, Error *error) {
+    Walk ahead = *walk;
+    int64_t ranges = 0;
+    for (; !ahead.done && !fetch_is_full(fetch); ranges++)
+        want_range(packed, walk_next(&ahead, LONGEST_SPAN), fetch);
+    if (!fetch_load(fetch, error))
+        return false;
+    while (ranges--) {
+        Range range = walk_next(walk, LONGEST_SPAN);
+        decode_range(packed, fetch, range, *out);
+        *out += range.count;
     }
     return true;
 }
 
-bool packed_floats(const Packed *packed, int piece, int64_t first, int count, float *out,
-                   Error *error) {
-    const Array *array = tensor_array(model_tensor(packed->model, piece));
-    return packed_read_floats(array, first, count, out, error);
+Piece packed_piece(const Packed *packed, int tensor) {
+    if (tensor == NONE)
+        return (Piece){0};
+    const Tensor *own = model_tensor(packed->model, tensor);
+    return (Piece){.array = tensor_array(own), .tensor = own};
 }
 
-bool packed_groups(const Packed *packed, int piece, int64_t size, int64_t groups, int64_t first,
-                   int count, int *out, Error *error) {
-    if (piece == NONE) {
-        for (int i = 0; i < count; i++)
-            out[i] = (int)((first + i) / size);
-        return true;
+static void turn_to(Fetch *fetch, const Packed *packed) {
+    Piece pieces[PIECE_COUNT] = {[PIECE_CODES] = packed_piece(packed, packed->codes)};
+    ops_of(packed)->pieces(packed, pieces);
+    fetch_turn_to(fetch, packed, pieces);
+}
+
+static bool read_walk(Walk *walk, float *out, Error *error) {
+    const Packed *packed = (const Packed *)walk->array->reader;
+    Fetch *fetch = fetch_pool_take(packed->pool, packed);
+    if (fetch->weight != packed)
+        turn_to(fetch, packed);
+    fetch->cheap_gap = cheap_gap(walk);
+    bool ok = true;
+    if (ops_of(packed)->wants_by_groups) {
+        fetch_want_all(fetch, PIECE_GROUPS);
+        ok = fetch_load(fetch, error);
     }
-    const Tensor *tensor = model_tensor(packed->model, piece);
-    int64_t *listed = mem_array(int64_t, count);
-    bool ok = array_read_run(tensor_array(tensor), first, count, listed, error);
-    for (int i = 0; ok && i < count; i++) {
-        out[i] = (int)listed[i];
-        ok = (listed[i] >= 0 && listed[i] < groups) ||
-             fail(error, "'%s' names group %lld, but there are %lld", tensor_path(tensor),
-                  (long long)listed[i], (long long)groups);
-    }
-    free(listed);
+    while (ok && !walk->done)
+        ok = read_batch(packed, walk, fetch, &out, error);
+    fetch_pool_give_back(packed->pool, fetch);
     return ok;
+}
+
+bool packed_read_window(const Array *array, const Window *window, void *out, Error *error) {
+    Walk walk = walk_window(array, window);
+    return read_walk(&walk, out, error);
+}
+
+bool packed_read_run(const Array *array, int64_t first, int64_t count, void *out, Error *error) {
+    return read_walk(&(Walk){array, .inner = {first, count, 1}}, out, error);
+}
+
+void packed_add_needs(const Array *array, const Window *window, Needs *needs) {
+    const Packed *packed = (const Packed *)array->reader;
+    Walk walk = walk_window(array, window);
+    Fetch fetch = {.cheap_gap = cheap_gap(&walk)};
+    turn_to(&fetch, packed);
+    if (window_count(window, array->rank) == array->count || count_ranges(&walk) > MOST_RANGES) {
+        for (int role = 0; role < PIECE_COUNT; role++)
+            fetch_want_all(&fetch, role);
+    } else {
+        while (!walk.done)
+            want_range(packed, walk_next(&walk, array->count), &fetch);
+    }
+    if (ops_of(packed)->wants_by_groups)
+        fetch_want_all(&fetch, PIECE_GROUPS);
+    fetch_add_needs(&fetch, needs);
+    fetch_free(&fetch);
 }

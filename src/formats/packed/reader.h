@@ -1,43 +1,47 @@
-/* Reading a packed weight. A scheme decodes short runs of elements; any window is made of those. */
+/* Reading a packed weight. A scheme says which parts of its pieces a patch of the weight takes,
+ * and decodes short runs of elements from those. Any window, and its needs, is made of the two. */
 #pragma once
 
-#include "model/model.h"
+#include "formats/packed/fetch.h"
 
-enum { LONGEST_RUN = 8192, BYTES_SLACK = 64 };
+enum { LONGEST_RUN = 8192 };
 
 /* Schemes embed this as their first member. They name their pieces by index in the model. */
 typedef struct {
     Reader reader; /* its ops are a PackedOps */
     const Model *model;
+    FetchPool *pool;
+    int64_t width; /* of the rows that its patches are counted in */
     int codes;
 } Packed;
 
 typedef struct {
-    ReaderOps ops; /* {.window = packed_read_window} */
+    ReaderOps ops; /* PACKED_READER_OPS */
+    /* Fills in those of the PIECE_COUNT that it has. The codes are there already. */
+    void (*pieces)(const Packed *packed, Piece *pieces);
+    void (*want)(const Packed *packed, Patch patch, Fetch *fetch);
     /* Decodes up to LONGEST_RUN elements from row-major position `first`. */
-    bool (*run)(const Packed *packed, int64_t first, int count, float *out, Error *error);
+    void (*decode)(const Packed *packed, const Fetch *fetch, int64_t first, int count, float *out);
+    /* All groups are loaded before `want` is called, except when it is only asked for needs. */
+    bool wants_by_groups;
 } PackedOps;
 
+#define PACKED_READER_OPS \
+    { .window = packed_read_window, .run = packed_read_run, .needs = packed_add_needs }
+
 bool packed_read_window(const Array *array, const Window *window, void *out, Error *error);
+bool packed_read_run(const Array *array, int64_t first, int64_t count, void *out, Error *error);
+void packed_add_needs(const Array *array, const Window *window, Needs *needs);
 
-/* A piece's stored bytes from `at`, whatever its type; NULL on failure. They lie in `buffer`, which
- * takes BYTES_SLACK more, so that they can start inside an element. A NUL follows them. */
-const uint8_t *packed_bytes(const Packed *packed, int piece, int64_t at, int size, uint8_t *buffer,
-                            Error *error);
+/* For NONE, a piece that is lacking. */
+Piece packed_piece(const Packed *packed, int tensor);
 
-/* Values from row-major position `first`, of an array of integers or of narrow floats. */
-bool packed_read_floats(const Array *array, int64_t first, int count, float *out, Error *error);
+/* Multiplies each of the values. */
+static inline void packed_multiply(const Fetch *fetch, float factor, int count, float *values) {
+    fetch->kernels.scale(&(Scaling){.scales = &factor, .block = count}, count, values);
+}
 
-/* The same of a piece. */
-bool packed_floats(const Packed *packed, int piece, int64_t first, int count, float *out,
-                   Error *error);
-
-/* The group of each of `count` inputs from `first`: as `piece` lists them, or if that is NONE,
- * in runs of `size`. Fails if one is not among the `groups`. */
-bool packed_groups(const Packed *packed, int piece, int64_t size, int64_t groups, int64_t first,
-                   int count, int *out, Error *error);
-
-/* The field of 1 to 8 bits that starts at bit `at`, counting from the lowest. */
-static inline int packed_field(const uint8_t *bytes, int64_t at, int bits) {
-    return (int)(load_le(bytes + (at >> 3), 2) >> (at & 7)) & ((1 << bits) - 1);
+/* The blocks of `size` that elements [first, first + count) lie in. */
+static inline int64_t blocks_spanned(int64_t first, int64_t count, int64_t size) {
+    return (first + count - 1) / size - first / size + 1;
 }

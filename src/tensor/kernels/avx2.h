@@ -2,7 +2,7 @@
  * program still starts on any processor. */
 #pragma once
 
-#include "tensor/kernels/kernels.h"
+#include "tensor/kernels/codes.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>
@@ -10,6 +10,11 @@
 #define AVX2 __attribute__((target("avx2,fma,f16c")))
 #define AVX2_INLINE AVX2 static inline __attribute__((always_inline))
 #define AVX512 __attribute__((target("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512bf16")))
+
+/* Every processor with these two has F16C, which older compilers cannot ask about. */
+static inline bool has_avx2(void) {
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+}
 
 AVX2_INLINE __m256i load_32_bytes(const uint8_t *in) {
     return _mm256_loadu_si256((const __m256i *)in);
@@ -22,6 +27,7 @@ AVX2_INLINE __m128i load_16_bytes(const uint8_t *in) {
 /* Each replaces those of the kernels that it has a faster form of. */
 void avx2_tune_sums(Kernels *kernels, const DType *dtype);
 void avx2_tune_widen(Kernels *kernels, const DType *dtype, bool wide); /* wide: as below */
+void avx2_tune_codes(CodeKernels *kernels);
 
 /* These need AVX-512 with BF16. */
 void avx512_tune_sums(Kernels *kernels, const DType *dtype);

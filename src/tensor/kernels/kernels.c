@@ -104,8 +104,7 @@ Kernels kernels_up_to(KernelLevel level, const DType *dtype) {
     Kernels kernels = {.widen = portable_widen(dtype), .sum = sum_floats, .sum_pair = sum_pair};
 #ifdef __x86_64__
     bool wide = level >= KERNELS_AVX512 && __builtin_cpu_supports("avx512bf16");
-    /* Every processor with these two has F16C, which older compilers cannot ask about. */
-    if (level >= KERNELS_AVX2 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    if (level >= KERNELS_AVX2 && has_avx2()) {
         avx2_tune_sums(&kernels, dtype);
         avx2_tune_widen(&kernels, dtype, wide);
     }
