@@ -28,6 +28,11 @@
 #define LIMIT_HTTP_HEAD_BYTES 262144 /* headers of a reply */
 #define LIMIT_HTTP_ERROR_BYTES 65536 /* the body of an error or a redirect */
 
+/* Remote sources. */
+#define LIMIT_REMOTE_REQUESTS 64       /* requests in flight for one source */
+#define LIMIT_REMOTE_MEMORY (64 << 20) /* bytes of one source that are held in memory */
+#define LIMIT_KEPT_HEADERS (256 << 20) /* bytes of headers that are kept on disk, in all */
+
 /* Graphs. */
 #define LIMIT_OPS 8000000               /* ops of a graph */
 #define LIMIT_ATTRIBUTES 1000           /* attributes of an op or a function */

@@ -16,3 +16,12 @@ Progress *progress_adopted(void) {
 bool progress_check(Error *error) {
     return !adopted || !adopted->cancelled || progress_step(adopted, 0, error);
 }
+
+uint64_t progress_work(void) {
+    static _Atomic uint64_t latest;
+    if (!adopted)
+        return 0;
+    if (!adopted->work)
+        atomic_compare_exchange_strong(&adopted->work, &(uint64_t){0}, ++latest);
+    return adopted->work;
+}

@@ -8,6 +8,7 @@
 typedef struct {
     atomic_bool cancelled;
     _Atomic int64_t done, total;
+    _Atomic uint64_t work; /* see progress_work */
 } Progress;
 
 static inline void progress_start(Progress *progress, int64_t total) {
@@ -34,6 +35,9 @@ Progress *progress_adopted(void);
 
 /* False, with an error, once this thread's work is no longer wanted. For code that waits. */
 bool progress_check(Error *error);
+
+/* A number that tells this thread's work from all other, even after it has ended. 0 for none. */
+uint64_t progress_work(void);
 
 static inline double progress_fraction(const Progress *progress) {
     int64_t done = progress->done, total = progress->total;

@@ -141,6 +141,17 @@ static bool list_members(Store *store, const char *path, FolderEntries *entries,
     return true;
 }
 
+static void expect_member(Store *store, const char *path, int64_t offset, int64_t size) {
+    const Archive *archive = (Archive *)store;
+    int number = find(archive, path, &(Error){0});
+    if (number == NONE || archive->zip)
+        return;
+    const Member *member = &archive->members.items[number];
+    if (offset < 0)
+        offset = MAX(member->size + offset, 0);
+    bytes_expect(archive->bytes, member->place + offset, MIN(size, member->size - offset));
+}
+
 static bool read_zip(Archive *archive, Error *error) {
     for (int64_t i = 0; i < zip_member_count(archive->zip); i++) {
         const char *name = zip_member_name(archive->zip, i);
@@ -192,7 +203,8 @@ static void forget(void *data) {
 
 Store *archive_store_new(Arena *arena, Bytes *archive, Zip *zip, const Error **damage,
                          Error *error) {
-    static const StoreOps ops = {.open = open_member, .stat = stat_member, .list = list_members};
+    static const StoreOps ops = {
+        .open = open_member, .stat = stat_member, .list = list_members, .expect = expect_member};
     Archive *own = arena_new(arena, Archive);
     store_init(&own->store, &ops, arena);
     arena_defer(arena, forget, own);
@@ -207,10 +219,18 @@ Store *archive_store_new(Arena *arena, Bytes *archive, Zip *zip, const Error **d
     return &own->store;
 }
 
+/* Each look takes a round trip, so only names with an extension get one. */
+static bool may_be_remote_archive(const char *path) {
+    size_t origin = path_origin_length(path);
+    return origin && path[origin] && path_has_extension(path);
+}
+
 /* The file that `path` goes through as if it were a folder, or NULL. */
 static Bytes *find_file_above(Store *store, const char *path) {
     while (strchr(path, '/') && !text_equal(path, "/")) {
         path = path_folder(store->arena, path);
+        if (store->is_remote && !may_be_remote_archive(path))
+            continue;
         FolderEntry entry;
         Error ignored;
         if (store_stat(store, path, &entry, &ignored))

@@ -34,6 +34,14 @@ bool path_has_extension(const char *path) {
     return dot && dot[1] && !text_is_digit(dot[1]) && !strpbrk(dot, "-_");
 }
 
+size_t path_origin_length(const char *path) {
+    const char *mark = strstr(path, "://");
+    if (!mark)
+        return 0;
+    const char *name = mark + strlen("://");
+    return name - path + strcspn(name, "/");
+}
+
 bool path_stays_inside(const char *relative) {
     return *relative && *relative != '/' && !text_equal(relative, "..") &&
            !text_starts(relative, "../") && !text_ends(relative, "/..") &&

@@ -16,5 +16,8 @@ const char *path_simplify(Arena *arena, const char *relative);
 /* True for model.pt2, but not for Qwen2.5-7B or v1.5. */
 bool path_has_extension(const char *path);
 
+/* The length of "https://HOST" or the like at the start of a remote path; 0 for another path. */
+size_t path_origin_length(const char *path);
+
 /* True when `relative`, from an untrusted file, cannot leave the folder that it starts in. */
 bool path_stays_inside(const char *relative);

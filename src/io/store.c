@@ -34,13 +34,16 @@ typedef struct {
     Store *store;
 } File;
 
+static void note_fault(Store *store, const Error *error) {
+    if (store->in_headers && !atomic_exchange(&store->header_fault->happened, true))
+        store->header_fault->error = *error;
+}
+
 static bool read_file(Bytes *bytes, int64_t offset, void *out, size_t size, Error *error) {
     File *file = (File *)bytes;
     if (file->own->read(file->own, offset, out, size, error))
         return true;
-    Store *store = file->store;
-    if (store->in_headers && !atomic_exchange(&store->header_fault->happened, true))
-        store->header_fault->error = *error;
+    note_fault(file->store, error);
     return false;
 }
 
@@ -50,7 +53,11 @@ static bool confirm_file(Bytes *bytes, Error *error) {
 }
 
 static void expect_file(Bytes *bytes, int64_t offset, int64_t size) {
-    store_expect(((File *)bytes)->store, bytes->name, offset, size);
+    File *file = (File *)bytes;
+    if (file->own->expect)
+        file->own->expect(file->own, offset, size);
+    else
+        store_expect(file->store, bytes->name, offset, size);
 }
 
 Bytes *store_open(Store *store, const char *path, Error *error) {
@@ -72,7 +79,11 @@ Bytes *store_open(Store *store, const char *path, Error *error) {
 }
 
 bool store_stat(Store *store, const char *path, FolderEntry *entry, Error *error) {
-    return progress_check(error) && store->ops->stat(store, path, entry, error);
+    if (progress_check(error) && store->ops->stat(store, path, entry, error))
+        return true;
+    if (store->is_remote && error->kind == ERROR_OTHER) /* which store_has takes for "no" */
+        note_fault(store, error);
+    return false;
 }
 
 static int by_name(const void *a, const void *b) {
@@ -148,5 +159,7 @@ void store_begin_headers(Store *store) {
 
 const Error *store_end_headers(Store *store) {
     store->in_headers = false;
+    if (store->ops->end_headers)
+        store->ops->end_headers(store);
     return store->header_fault->happened ? &store->header_fault->error : NULL;
 }

@@ -54,7 +54,8 @@ bool store_list(Store *store, const char *folder, FolderListing *listing, Error 
 bool store_list_up_to(Store *store, const char *folder, int most, FolderListing *listing,
                       Error *error);
 
-/* Says that this range of a file, which need not be open or exist, will be read soon. */
+/* Says that this range of a file, which need not be open or exist, will be read soon. A negative
+ * offset counts from its end. An empty range says only that the path will be asked about. */
 void store_expect(Store *store, const char *path, int64_t offset, int64_t size);
 
 /* For choosing what to open. To learn why something failed, look at its error's kind. */
@@ -72,7 +73,7 @@ void store_rest(Store *store);
 
 /* Between these two, headers are read, and reads do not look for changes: headers take many
  * small reads, and a file that is still being downloaded should open. The second returns the first
- * of those reads that failed, or NULL. */
+ * of those reads that failed, or NULL. A remote store_stat that got no answer counts as one. */
 void store_begin_headers(Store *store);
 const Error *store_end_headers(Store *store);
 
@@ -82,8 +83,8 @@ const Error *store_end_headers(Store *store);
 typedef VEC(FolderEntry) FolderEntries;
 
 typedef struct {
-    /* `path` lives as long as the store, and becomes the file's name. The file needs no
-     * `expect` of its own. */
+    /* `path` lives as long as the store, and becomes the file's name. If it has no `expect`
+     * of its own, that of the store is called. */
     Bytes *(*open)(Store *store, const char *path, Error *error);
     bool (*stat)(Store *store, const char *path, FolderEntry *entry, Error *error);
     /* Adds all but "." and "..", in any order, with their names in the store's arena. */
@@ -95,19 +96,20 @@ typedef struct {
     void (*expect)(Store *store, const char *path, int64_t offset, int64_t size);
     bool (*holds)(const Store *store, const char *path);
     void (*rest)(Store *store);
+    void (*end_headers)(Store *store);
 } StoreOps;
 
 struct Store {
     const StoreOps *ops;
     Arena *arena;
     bool is_remote;   /* asking it for anything may take a round trip */
+    bool in_headers;  /* since store_begin_headers */
     int most_entries; /* `list` may stop once it has added more */
 
     /* Private to store.c. */
     VEC(Bytes *) files;
     VEC(FolderListing) listings;
     Map files_by_path, listings_by_path;
-    bool in_headers;
     struct HeaderFault *header_fault;
 };
 

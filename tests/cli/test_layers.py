@@ -25,6 +25,7 @@ FILE_CALLS = (
 )
 TOUCH_FILES = {
     "src/io/local.c",
+    "src/io/disk_cache.c",  # writes
     "src/base/platform.c",
     "src/cli/export.c",  # writes
     "src/live/link.c",  # the folder of sockets

@@ -253,7 +253,7 @@ def test_a_downloaded_model_opens_by_its_name(tmp_path, variable, below):
 
 
 def test_an_address_is_not_fetched():
-    assert "only local files" in refusal("tree", "https://example.invalid/model.gguf")
+    assert "ftp:// is not read" in refusal("tree", "ftp://example.invalid/model.gguf")
 
 
 def test_a_pipeline_has_a_module_for_each_folder(tmp_path):

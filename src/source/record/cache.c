@@ -5,7 +5,7 @@
 #include "base/hash.h"
 #include "base/limits.h"
 #include "base/platform.h"
-#include "io/path.h"
+#include "io/disk_cache.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -32,16 +32,8 @@ static uint64_t seal_of(const cJSON *reply, const char *text, size_t length) {
 }
 
 const char *cache_path(Arena *arena, const char *program, const Text *key) {
-    const char *folder = getenv("XDG_CACHE_HOME");
-    const char *home = getenv("HOME");
-    if (!folder || *folder != '/')
-        folder = home && *home == '/' ? path_join(arena, home, ".cache") : NULL;
-    if (!folder)
-        return NULL;
-    uint64_t seed = hash_file_state(0, program);
-    return arena_printf(arena, "%s/tenscope/recordings/%016" PRIx64 "%016" PRIx64, folder,
-                        hash_bytes(seed, key->data, key->length),
-                        hash_bytes(~seed, key->data, key->length));
+    const char *folder = disk_cache_folder(arena, "recordings");
+    return folder ? disk_cache_path(arena, folder, hash_file_state(0, program), key) : NULL;
 }
 
 /* It does not wait for a pipe that has the name. */
@@ -73,26 +65,9 @@ const cJSON *cache_read(Arena *arena, const char *path) {
     return reply && strtoull(content, NULL, 16) == seal_of(reply, text, length) ? reply : NULL;
 }
 
-static void make_folders_above(const char *path) {
-    char *folder = mem_string(path);
-    for (char *slash = strchr(folder + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(folder, S_IRWXU);
-        *slash = '/';
-    }
-    free(folder);
-}
-
 void cache_write(const char *path, const cJSON *reply, const Text *text) {
-    make_folders_above(path);
-    Text partial = {0};
-    text_addf(&partial, "%s.%d", path, (int)getpid());
-    FILE *file = fopen(partial.data, "wxe");
-    if (file) {
-        fprintf(file, "%016" PRIx64 "\n", seal_of(reply, text->data, text->length));
-        bool is_whole = fwrite(text->data, 1, text->length, file) == text->length;
-        if (fclose(file) != 0 || !is_whole || rename(partial.data, path) != 0)
-            unlink(partial.data);
-    }
-    text_free(&partial);
+    Text seal = {0};
+    text_addf(&seal, "%016" PRIx64 "\n", seal_of(reply, text->data, text->length));
+    disk_cache_write(path, &seal, text);
+    text_free(&seal);
 }
