@@ -33,10 +33,24 @@ static bool check_first_word(const Request *request, Error *error) {
     return true;
 }
 
+/* With its input redirected, nobody is at the keys. */
+static bool can_browse(void) {
+    return isatty(STDIN_FILENO) && ui_possible(&(Error){0});
+}
+
+static bool lacks_source(const Request *request) {
+    return request->command == &command_explore && !request->argument_count;
+}
+
 static Status explore(const Request *request, Error *error) {
     UiStart start = {.other = request->argument_count > 1 ? request->arguments[1] : NULL,
                      .options = request_source_options(request),
                      .max_download = request->max_download};
+    start.browses = lacks_source(request);
+    if (start.browses && (request_has(request, "json") || !can_browse()))
+        return status_of(fail(error, "SOURCE is missing; see tenscope --help"));
+    if (start.browses)
+        return status_of(ui_run(&start, error));
     if (!check_first_word(request, error) || !choose_source(request, &start.source, error))
         return STATUS_ERROR;
     if (!request_has(request, "json") && ui_possible(error))
@@ -85,7 +99,7 @@ int main(int argc, char **argv) {
     unicode_init(false);
     if (serve_tools(argc, argv))
         return STATUS_FINE;
-    if (argc == 1) {
+    if (argc == 1 && !can_browse()) {
         help_print(&command_explore);
         return STATUS_ERROR;
     }

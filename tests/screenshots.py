@@ -2,14 +2,17 @@
 
 import contextlib
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 
+import home
 from helpers import ENVIRONMENT, ROOT, run
 from huggingface_hub import hf_hub_download, snapshot_download
 from screen import Explorer
+from watched import Lab
 
 DARK, LIGHT = ["-bg", "#16161e", "-fg", "#d0d0d8"], ["-bg", "white", "-fg", "black"]
 WIDE, SMALL = (132, 34), (80, 24)
@@ -46,8 +49,31 @@ def training():
                 process.kill()
 
 
+def machine():
+    """A home of its own, whose cache has only these models."""
+    repositories = {
+        "HuggingFaceTB/SmolLM2-135M-Instruct": ["model.safetensors", "config.json"],
+        "Xenova/all-MiniLM-L6-v2": ["onnx/model.onnx"],
+    }
+    with Lab() as lab, contextlib.chdir(home.work(lab)):
+        home.furnish(lab)
+        os.remove("tokens.bin")
+        os.rename("cut.safetensors", "unfinished.safetensors")
+        shutil.rmtree(home.environment(lab)["HF_HUB_CACHE"])
+        for name, files in repositories.items():
+            snapshot = home.cache(lab, name)
+            for file in files:
+                (snapshot / os.path.basename(file)).symlink_to(hf_hub_download(name, file))
+        before = dict(ENVIRONMENT)
+        ENVIRONMENT.update({name: str(value) for name, value in home.environment(lab).items()})
+        yield []
+        ENVIRONMENT.clear()
+        ENVIRONMENT.update(before)
+
+
 # name: the arguments, size, colours, what to type, what to wait for, seconds to let it run
 SHOTS = {
+    "start": (machine, (116, 26), DARK, "", "LlamaForCausalLM", 1),
     "tree": (smol, WIDE, DARK, Q_PROJ, "▁", 0),
     "modalities": (sample, SMALL, LIGHT, "m", "Encoders", 0),
     "summary": (smol, WIDE, LIGHT, "2a", "zeros", 2),
@@ -94,10 +120,12 @@ os.chdir(ROOT)
 for name in sys.argv[1:] or SHOTS:
     source, size, colours, keys, text, seconds = SHOTS[name]
     with contextlib.contextmanager(source)() as arguments, Explorer(*arguments, size=size) as ui:
-        ui.see("q quit")
+        ui.see(" quit")
         for burst, shown in {keys: text, **(PLAN if name == "plan" else {})}.items():
             ui.type(burst)
             ui.see(shown)
         time.sleep(seconds)
-        photograph(ui, size, colours, f"screenshots/{name}.png")
+        photograph(ui, size, colours, ROOT / "screenshots" / f"{name}.png")
+        if name == "start":  # q is text there
+            ui.keys("Enter")
         print(f"screenshots/{name}.png")

@@ -50,6 +50,9 @@ static void deliver_open(Job *job) {
         variants_screen_push(app, open->source, &open->choices, open_variant);
     } else if (app->subject.model || open->variant) {
         app_say(app, STYLE_ERROR, "%s", job->error.text);
+    } else if (app->has_start_screen) {
+        app->typed_ahead.count = 0; /* they were meant for the model */
+        app_say(app, STYLE_ERROR, "%s", job->error.text);
     } else {
         app_fail(app, &job->error);
     }

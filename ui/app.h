@@ -29,6 +29,7 @@ struct App {
     bool quitting;
     Error *failure; /* see app_fail */
     bool failed;
+    bool has_start_screen; /* to come back to, if the first source does not open */
 
     char *source, *other;          /* `other` is what the Diff screen compares with, or NULL */
     char *variant, *other_variant; /* of each, as chosen in the picker; or NULL */

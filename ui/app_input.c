@@ -150,6 +150,8 @@ static bool handle(App *app, const Input *input) {
     app->dirty = true;
     if (app->prompt.ops)
         prompt_input(&app->prompt, input);
+    else if (screen->ops->take)
+        return screen->ops->take(screen, input);
     else if (action == ACTION_QUIT)
         app_quit(app);
     else if (action == ACTION_REPAINT)
@@ -195,6 +197,8 @@ static bool gives_up_waiting(const App *app, const Screen *screen, const Input *
         return false;
     if (text_equal(input->key, "Esc"))
         return true;
+    if (screen->ops->take) /* there, the others are text */
+        return false;
     Action action = keys_action(app_scopes(app, screen), input->key);
     return action != ACTION_NONE && action_leaves(action) && !text_is_waiting(app, screen);
 }

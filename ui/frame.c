@@ -181,7 +181,10 @@ void app_draw(App *app) {
         draw_message(app, app->size);
     else
         draw_footer(app, screen, footer);
-    terminal_show(cursor, footer.y);
+    if (cursor == NONE && screen && screen->caret)
+        terminal_show(screen->caret, tabs.y);
+    else
+        terminal_show(cursor, footer.y);
     if (app->attachment)
         attachment_drawn(app);
 }

@@ -24,6 +24,7 @@ static const char *const scope_titles[SCOPE_COUNT] = {
     [SCOPE_PLANE] = "Grid and heatmap",
     [SCOPE_HEATMAP] = "Heatmap and histogram",
     [SCOPE_HISTOGRAM] = "Histogram",
+    [SCOPE_START] = "The start screen, where characters are text",
 };
 
 static const struct Binding {
@@ -181,6 +182,14 @@ static const struct Binding {
 
     {SCOPE_HISTOGRAM, ACTION_LOG_VALUES, "x", "linear or logarithmic values", "log values"},
     {SCOPE_HISTOGRAM, ACTION_LOG_COUNTS, "c", "linear or logarithmic counts", "log counts"},
+
+    {SCOPE_START, ACTION_UP, "Ctrl-P", NULL, NULL},
+    {SCOPE_START, ACTION_DOWN, "Ctrl-N", NULL, NULL},
+    {SCOPE_START, ACTION_OPEN, "Enter", "open it, or compare the marked one with it", NULL},
+    {SCOPE_START, ACTION_MARK, "Tab Ctrl-T", "mark it to compare; Tab completes a typed path",
+     NULL},
+    {SCOPE_START, ACTION_RELOAD, "Ctrl-R", "look for models again", NULL},
+    {SCOPE_START, ACTION_BACK, "Esc", "stop opening, clear the text, unmark, or quit", NULL},
 };
 
 static bool is_in(Scope scope, unsigned scopes) {

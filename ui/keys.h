@@ -26,6 +26,7 @@ typedef enum {
     SCOPE_PLANE,
     SCOPE_HEATMAP,
     SCOPE_HISTOGRAM,
+    SCOPE_START,
     SCOPE_COUNT
 } Scope;
 
@@ -80,6 +81,7 @@ typedef enum {
     ACTION_FILTER,
     ACTION_STATS,
     ACTION_RENAME,
+    ACTION_MARK,
 
     ACTION_PRODUCER,
     ACTION_CONSUMER,

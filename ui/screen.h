@@ -3,6 +3,7 @@
 
 #include "ui/keys.h"
 #include "ui/task.h"
+#include "ui/term/input.h"
 #include "ui/term/terminal.h"
 
 typedef struct App App;
@@ -18,6 +19,8 @@ typedef enum {
 typedef struct {
     void (*draw)(Screen *screen, Rect area);
     bool (*act)(Screen *screen, Action action); /* false leaves the action to the explorer */
+    /* For a screen where all is text: it gets every key and click. False makes the key wait. */
+    bool (*take)(Screen *screen, const Input *input);
     void (*click)(Screen *screen, int x, int y);
     void (*changed)(Screen *screen, Change change);
     bool (*is_loading)(const Screen *screen); /* then the keys that it cannot take yet wait */
@@ -38,6 +41,7 @@ struct Screen {
     const ScreenOps *ops;
     App *app;
     unsigned scopes; /* of keys; it may change */
+    int caret;       /* the column of a text cursor in its heading's second row, or 0 */
     Task task;
 };
 
@@ -66,6 +70,9 @@ Screen *health_screen_open(App *app);
 Screen *info_screen_open(App *app);
 Screen *diff_screen_open(App *app); /* against app->other */
 Screen *live_screen_open(App *app);
+
+/* What can be opened. It closes when a model has. */
+Screen *start_screen_open(App *app);
 
 /* The screens that open on top of them. */
 Screen *help_screen_open(App *app, unsigned scopes);

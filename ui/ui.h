@@ -4,6 +4,7 @@
 #include "source/source.h"
 
 typedef struct {
+    bool browses;       /* there is no source, and the start screen offers some */
     const char *source; /* NULL to choose among the live processes */
     const char *other;  /* to compare it with, or NULL */
     SourceOptions options;

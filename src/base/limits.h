@@ -19,6 +19,7 @@
 /* Folders and archives. */
 #define LIMIT_FOLDER_DEPTH 32      /* levels of folders that are searched for weights */
 #define LIMIT_FOLDER_ENTRIES 50000 /* entries that are looked at, past the folder that is named */
+#define LIMIT_FOUND_SOURCES 5000   /* sources of one place that the start screen lists */
 #define LIMIT_TAR_MEMBERS 1000000  /* members of a tar archive */
 
 /* HTTP. */

@@ -13,7 +13,7 @@ const Command *const commands[] = {
 
 static const Option explorer_options[] = {{"json", NULL, "print the tree as JSON instead", 0}, {0}};
 
-const Command command_explore = {"", "SOURCE [SOURCE]", "open the explorer", explorer_options,
+const Command command_explore = {"", "[SOURCE] [SOURCE]", "open the explorer", explorer_options,
                                  NULL};
 const Command command_demo = {"demo", "", "the explorer, on the sample model", explorer_options,
                               NULL};

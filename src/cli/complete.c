@@ -94,7 +94,7 @@ static bool takes_source(const Command *command, int argument) {
 /* Pressing Tab never reaches another machine: by a URL, or by live:HOST:PORT. */
 static bool is_local(const char *source) {
     bool is_dialled = text_starts(source, "live:") && strchr(source + strlen("live:"), ':');
-    return local_has(source) || !(is_dialled || strstr(source, "://"));
+    return !source_is_remote(source) && (!is_dialled || local_has(source));
 }
 
 static void offer_commands(const char *typed) {

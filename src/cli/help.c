@@ -60,7 +60,8 @@ void help_print(const Command *command) {
                *command->arguments ? " " : "", command->arguments, command->summary);
     } else {
         printf(
-            "%s\n\nUsage:\n  tenscope SOURCE            open the explorer\n"
+            "%s\n\nUsage:\n  tenscope                   choose among the models on this machine\n"
+            "  tenscope SOURCE            open the explorer\n"
             "  tenscope SOURCE SOURCE     open it on their difference\n"
             "  tenscope COMMAND ...       print a report; COMMAND --help says more\n\nCommands:\n",
             about);
@@ -101,8 +102,9 @@ void help_print_man_page(void) {
     printf(
         ".TH TENSCOPE 1 \"\" \"tenscope " VERSION "\"\n.SH NAME\n"
         "tenscope \\- explore machine-learning models in the terminal\n.SH SYNOPSIS\n"
-        ".B tenscope\n.I SOURCE\n.RI [ SOURCE ]\n.br\n.B tenscope\n.I COMMAND ...\n"
+        ".B tenscope\n.RI [ SOURCE ]\n.RI [ SOURCE ]\n.br\n.B tenscope\n.I COMMAND ...\n"
         ".SH DESCRIPTION\n%s\n.PP\nWith a source alone it opens the explorer, where ? lists the keys.\n"
+        "Without one, on a terminal, it lists the models on this machine.\n"
         "It reads safetensors, PyTorch, GGUF, ONNX and NumPy files and Hugging Face folders,\n"
         "and runs nothing that is in them.\n",
         about);
@@ -121,6 +123,7 @@ void help_print_man_page(void) {
     print_roff_entry("NO_COLOR", "if set, no colour is used");
     print_roff_entry("HF_HUB_CACHE, HUGGINGFACE_HUB_CACHE, HF_HOME",
                      "where a SOURCE of the form ORG/NAME is looked for");
+    print_roff_entry("OLLAMA_MODELS", "where a SOURCE of the form ollama:NAME is looked for");
     print_roff_entry("TMPDIR", "where compressed arrays are inflated");
     printf(".SH EXIT STATUS\n%s.\n", statuses);
 }

@@ -75,6 +75,10 @@ static const char *cache_folder(Arena *arena, bool takes_empty) {
     return *cache ? cache : ".";
 }
 
+const char *hub_cache(Arena *arena) {
+    return cache_folder(arena, false);
+}
+
 static bool could_be_name(const char *text) {
     return !strchr("./", *text) && strchr(text, '/') == strrchr(text, '/');
 }

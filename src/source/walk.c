@@ -14,7 +14,7 @@ typedef struct {
     int entries_left;
 } Walking;
 
-static bool is_searched(const FolderEntry *entry) {
+bool walk_enters(const FolderEntry *entry) {
     static const char *const never[] = {"site-packages", "node_modules", "__pycache__",
                                         "__MACOSX",      "lost+found",   NULL};
     return entry->kind == ENTRY_FOLDER && !entry_is_hidden(entry) &&
@@ -38,7 +38,7 @@ static void add_inner(Walking *walking, Folder *folder) {
     folder->inner = arena_array(arena, Folder *, folder->listing.count);
     for (int i = 0; i < folder->listing.count; i++) {
         const FolderEntry *entry = &folder->listing.items[i];
-        if (!is_searched(entry) || leads_back(walking, folder, entry))
+        if (!walk_enters(entry) || leads_back(walking, folder, entry))
             continue;
         Folder *inner = arena_new(arena, Folder);
         *inner = (Folder){.name = entry->name,

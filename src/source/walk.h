@@ -36,6 +36,9 @@ typedef struct {
 /* Folders this far down are parts of one model. Those beyond count only if they are alone. */
 enum { PART_DEPTH = 2 };
 
+/* True for a folder that is neither hidden nor one of installed packages. */
+bool walk_enters(const FolderEntry *entry);
+
 /* Fails only if the top cannot be listed. Hidden folders, installed packages and links back to a
  * folder above are passed over. */
 bool walk_folder(Store *store, Arena *arena, const char *path, Walk *walk, Error *error);

@@ -12,6 +12,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import home
 import numpy as np
 import pytest
 from helpers import ROOT, write_arrays
@@ -100,6 +101,11 @@ def marked_run(lab):
     return paused_run(lab, clipped=True, evaluation=True, left_out="no figures for 'w': it is gone")
 
 
+def furnished(lab):
+    home.furnish(lab)
+    return []
+
+
 ONNX, GGUF = sample("digits.onnx"), sample("digits.gguf")
 QUANTIZED = sample("digits.pt", "digits.gguf")
 FIND = "/layers.0.attn.q_proj.weight\r"
@@ -146,6 +152,10 @@ SCREENS = [
     ("damaged-tensor", cut_short, ["/decoder.weight\r\r"], [SMALL]),
     ("wide-names-tree", wide_names, [], BOTH),
     ("wide-names-summary", wide_names, ["2"], BOTH),
+    ("start", furnished, [], BOTH),
+    ("start-marked", furnished, [See("checkpoint-500"), "check\t\x1b[B"], [SMALL]),
+    ("start-typed", furnished, ["hf://Qwen/Qwen3-8B"], [SMALL]),
+    ("start-no-model", furnished, ["tokens"], [SMALL]),
     ("live", paused_run, ["8"], BOTH),
     ("live-marked", marked_run, ["8"], BOTH),
 ]
@@ -174,9 +184,10 @@ def test_screen(case, lab):
     source, keys, size = CASES[case]
     path = EXPECTED / f"{case}.txt"
     expected = path.read_text(encoding="utf-8") if path.exists() else ""
-    environment = {"XDG_RUNTIME_DIR": lab.folder}
-    with Explorer(*source(lab), size=size, env=environment, cwd=lab.folder) as ui:
-        ui.see("Tree")
+    arguments = source(lab)
+    folder = lab.folder if arguments else home.work(lab)
+    with Explorer(*arguments, size=size, env=home.environment(lab), cwd=folder) as ui:
+        ui.see("Tree" if arguments else "Open which model?")
         for step in keys:
             if isinstance(step, See):
                 ui.see(step.text)
@@ -189,6 +200,8 @@ def test_screen(case, lab):
             rows = expected.splitlines(), screen.splitlines()
             diff = difflib.unified_diff(*rows, path.name, "the screen", lineterm="")
             pytest.fail("\n".join([*diff, ui.errors()]), pytrace=False)
+        if not arguments:  # q is text there
+            ui.until(lambda: ui.keys("Escape") or ui.status() is not None, "it to quit")
 
 
 def test_every_expected_screen_has_a_case():

@@ -1,0 +1,184 @@
+#include "source/finder.h"
+
+#include "base/limits.h"
+#include "base/number.h"
+#include "source/hub.h"
+#include "source/ollama/store.h"
+#include "source/walk.h"
+
+enum {
+    DEEPEST = 4, /* one more than lightning_logs/version_0/checkpoints */
+    FOLDERS_PER_STEP = 32,
+};
+
+typedef struct Unsearched {
+    const char *path;
+    int depth;
+} Unsearched;
+
+static void add(Finder *finder, const char *source, const char *name) {
+    if (finder->found.count < LIMIT_FOUND_SOURCES) {
+        vec_push(&finder->found, {source, name});
+        return;
+    }
+    error_set(&finder->trouble, "only the first %s are listed; type a path to open another",
+              number_grouped(LIMIT_FOUND_SOURCES).text);
+    finder->is_done = true;
+}
+
+static const char *without_dot(const char *path) {
+    return text_starts(path, "./") ? path + strlen("./") : path;
+}
+
+static void add_folder(Finder *finder, const char *path) {
+    const char *source = without_dot(path);
+    add(finder, source, arena_printf(finder->store->arena, "%s/", source));
+}
+
+/* One array is no model, and data sets have thousands. */
+static bool is_offered(const WeightsFile *file) {
+    return file->role == ROLE_WEIGHTS && file->contents != CONTENTS_ARRAY &&
+           file->entry->kind != ENTRY_OTHER;
+}
+
+/* One file of each set: any of its shards opens them all, but an index says so best. */
+static WeightsFiles choose_one_of_each_set(WeightsFiles files) {
+    Map places = {0};
+    int kept = 0;
+    for (int i = 0; i < files.count; i++) {
+        WeightsFile file = files.items[i];
+        if (!is_offered(&file))
+            continue;
+        int *place = map_at(&places, file.set);
+        if (*place == NONE) {
+            *place = kept;
+            files.items[kept++] = file;
+        } else if (file.form != NUMBERED_PART && files.items[*place].form != ONE_FILE) {
+            files.items[*place] = file;
+        }
+    }
+    map_free(&places);
+    return (WeightsFiles){files.items, kept};
+}
+
+/* A folder with one model of a usual name is that model. Otherwise each is offered. */
+static void add_weights(Finder *finder, const char *folder, FolderListing listing) {
+    WeightsFiles sets = choose_one_of_each_set(names_read(finder->store->arena, folder, listing));
+    if (sets.count == 1 && names_usual_stem(sets.items[0].stem) != NONE) {
+        add_folder(finder, folder);
+        return;
+    }
+    for (int i = 0; i < sets.count; i++)
+        add(finder, without_dot(sets.items[i].path), without_dot(sets.items[i].path));
+}
+
+/* A pipeline, a distributed checkpoint, or a repository in a download cache. */
+static bool is_one_model(Arena *arena, const char *folder, FolderListing listing) {
+    return formats_folder_file(listing) || listing_find(listing, "model_index.json") ||
+           listing_find(listing, "modules.json") ||
+           (hub_name(arena, folder) && listing_find(listing, "snapshots"));
+}
+
+/* Links give a folder many names. */
+static bool is_new(Finder *finder, const FolderEntry *entry) {
+    if (!entry->identity)
+        return true;
+    int *seen = map_entry(&finder->seen, 0, (const char *)&entry->identity, sizeof entry->identity);
+    bool was_seen = *seen != NONE;
+    *seen = 0;
+    return !was_seen;
+}
+
+static void add_inner(Finder *finder, Unsearched folder, FolderListing listing) {
+    for (int i = 0; i < listing.count && folder.depth < DEEPEST; i++) {
+        const FolderEntry *entry = &listing.items[i];
+        if (walk_enters(entry) && is_new(finder, entry))
+            vec_push(&finder->folders,
+                     {path_join(finder->store->arena, folder.path, entry->name), folder.depth + 1});
+    }
+}
+
+/* A folder may take half of what is left, so that a data set leaves some for its siblings. */
+static void search_folder(Finder *finder, Unsearched folder) {
+    int most = (LIMIT_FOLDER_ENTRIES - finder->entries) / 2;
+    FolderListing listing = {0};
+    Error error;
+    if (most && !store_list_up_to(finder->store, folder.path, most, &listing, &error)) {
+        if (!folder.depth) /* most trees have some folder that is closed to their user */
+            finder->trouble = error;
+        return;
+    }
+    finder->entries += MIN(listing.count + 1, most);
+    if (!most || listing.count > most)
+        error_set(&finder->trouble,
+                  "too many files to search them all; type a path to open another");
+    if (is_one_model(finder->store->arena, folder.path, listing)) {
+        add_folder(finder, folder.path);
+    } else {
+        add_weights(finder, folder.path, listing);
+        add_inner(finder, folder, listing);
+    }
+}
+
+static void start_at_working_folder(Finder *finder) {
+    FolderEntry *top = arena_new(finder->store->arena, FolderEntry);
+    if (store_stat(finder->store, ".", top, &(Error){0}))
+        is_new(finder, top);
+    vec_push(&finder->folders, {".", 0});
+}
+
+static void step_in_folder(Finder *finder) {
+    if (!finder->folders.count)
+        start_at_working_folder(finder);
+    int end = MIN(finder->folders.count, finder->searched + FOLDERS_PER_STEP);
+    while (finder->searched < end && !finder->is_done)
+        search_folder(finder, finder->folders.items[finder->searched++]);
+    if (finder->searched == finder->folders.count)
+        finder->is_done = true;
+}
+
+static void find_in_hub_cache(Finder *finder) {
+    Store *store = finder->store;
+    const char *cache = hub_cache(store->arena);
+    FolderListing listing;
+    Error error;
+    if (!store_list_up_to(store, cache, LIMIT_FOLDER_ENTRIES, &listing, &error) &&
+        error.kind != ERROR_MISSING)
+        finder->trouble = error;
+    for (int i = 0; i < listing.count; i++) {
+        const FolderEntry *entry = &listing.items[i];
+        const char *name = hub_name(store->arena, entry->name);
+        if (!name || entry->kind != ENTRY_FOLDER || entry_is_hidden(entry))
+            continue;
+        bool means_other = store_has(store, name); /* a path wins over a name */
+        add(finder, means_other ? path_join(store->arena, cache, entry->name) : name, name);
+    }
+    finder->is_done = true;
+}
+
+static void find_in_ollama(Finder *finder) {
+    OllamaModels models;
+    Error error;
+    if (!ollama_list(finder->store, &models, &error))
+        finder->trouble = error;
+    for (int i = 0; i < models.count; i++) {
+        const char *source = arena_printf(finder->store->arena, OLLAMA "%s", models.items[i].name);
+        add(finder, source, source);
+    }
+    finder->is_done = true;
+}
+
+void finder_step(Finder *finder) {
+    static void (*const steps[])(Finder *) = {
+        [FIND_IN_FOLDER] = step_in_folder,
+        [FIND_IN_HUB_CACHE] = find_in_hub_cache,
+        [FIND_IN_OLLAMA] = find_in_ollama,
+    };
+    steps[finder->place](finder);
+}
+
+void finder_free(Finder *finder) {
+    vec_free(&finder->found);
+    vec_free(&finder->folders);
+    map_free(&finder->seen);
+}
