@@ -11,7 +11,7 @@ conda=$(command -v micromamba || command -v mamba || command -v conda || true)
 # timm needs torchvision, which has to come from the same place as PyTorch.
 from_conda() {
     "$conda" "$1" -q -y -p "$folder" -c conda-forge python=3.12 pip 'pytorch-cpu=2.13' \
-        'torchvision=*=cpu*' 'llama.cpp=*=cpu*'
+        'torchvision=*=cpu*' 'llama.cpp=*=cpu*' minio-server
 }
 
 if [ -f "$folder/requirements.txt" ]; then

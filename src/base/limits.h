@@ -34,6 +34,12 @@
 #define LIMIT_REMOTE_MEMORY (64 << 20) /* bytes of one source that are held in memory */
 #define LIMIT_KEPT_HEADERS (256 << 20) /* bytes of headers that are kept on disk, in all */
 
+/* S3. */
+#define LIMIT_S3_PAGES 1000              /* pages of one listing */
+#define LIMIT_S3_PAGE_BYTES 16000000     /* one of those */
+#define LIMIT_S3_LISTING_BYTES 400000000 /* all of them */
+#define LIMIT_AWS_FILE_BYTES 16000000    /* AWS's config file, or its credentials file */
+
 /* Graphs. */
 #define LIMIT_OPS 8000000               /* ops of a graph */
 #define LIMIT_ATTRIBUTES 1000           /* attributes of an op or a function */

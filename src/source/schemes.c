@@ -4,6 +4,7 @@
 
 /* The first that fits is taken. */
 static const Scheme schemes[] = {
+    {"s3://", NULL, s3_host_new},
     {"https://", NULL, web_host_new},
     {"http://", NULL, web_host_new},
     {NULL, NULL, NULL},
