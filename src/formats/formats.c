@@ -32,6 +32,7 @@ typedef struct {
     Contents contents;
 
     Sign sign;
+    bool is_zip; /* as a rule */
 } Row;
 
 /* In the order that a folder's files are preferred in. */
@@ -44,14 +45,14 @@ static const Row rows[] = {
      .pointer_file = "latest", .state_ending = "_optim_states.pt"},
     {&format_torch_package, .sign = SIGN_MAGIC},
     {&format_torch, "PyTorch", .sign = SIGN_LAYOUT, .extensions = {".bin", ".pt", ".pth", ".ckpt"},
-     .not_weights = "training_args.bin"},
-    {&format_torch_export, .sign = SIGN_MAGIC, .extensions = {".pt2"}},
+     .not_weights = "training_args.bin", .is_zip = true},
+    {&format_torch_export, .sign = SIGN_MAGIC, .extensions = {".pt2"}, .is_zip = true},
     {&format_gguf, "GGUF", .sign = SIGN_MAGIC, .extensions = {".gguf"}, .needs_other_parts = true,
      .holds_config = true, .contents = CONTENTS_MODEL},
     {&format_onnx, "ONNX", .sign = SIGN_PLAUSIBILITY, .extensions = {".onnx"},
      .contents = CONTENTS_MODEL},
-    {&format_npz, "NumPy", .sign = SIGN_LAYOUT, .extensions = {".npz"},
-     .contents = CONTENTS_ARRAYS},
+    {&format_npz, "NumPy", .sign = SIGN_LAYOUT, .extensions = {".npz"}, .contents = CONTENTS_ARRAYS,
+     .is_zip = true},
     {&format_npy, .sign = SIGN_MAGIC, .extensions = {".npy"}, .contents = CONTENTS_ARRAY},
     {&format_document, "a model document", .sign = SIGN_SYNTAX},
 };
@@ -126,6 +127,21 @@ static int find_extension(const Row *row, const char *path) {
         if (text_ends(path, row->extensions[i]))
             return i;
     return NONE;
+}
+
+void formats_expect_header(Store *store, const char *path, int64_t listing_bytes) {
+    enum { ZIP_END_BYTES = 66000 }; /* in which the end of its directory is sought */
+    bool is_zip = false;
+    for (int i = 0; i < COUNT_OF(rows); i++)
+        if (rows[i].is_zip && find_extension(&rows[i], path) != NONE)
+            is_zip = true;
+    if (is_zip) {
+        store_expect(store, path, 0, 2 * listing_bytes); /* a pickle is wordier */
+        store_expect(store, path, -(listing_bytes + ZIP_END_BYTES), INT64_MAX);
+    } else {
+        bool is_array = formats_contents(path) == CONTENTS_ARRAY;
+        store_expect(store, path, 0, is_array ? HEAD_BYTES : listing_bytes);
+    }
 }
 
 int formats_preference(const char *name) {

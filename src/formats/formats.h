@@ -14,6 +14,10 @@ const Format *formats_recognise_piped(const Load *load);
 /* True for a tar or zip archive that is no format itself, but a folder of files. */
 bool formats_is_archive(const Load *load);
 
+/* Tells the store where a file of this name has its header. `listing_bytes` is a guess at what a
+ * list of its tensors takes. */
+void formats_expect_header(Store *store, const char *path, int64_t listing_bytes);
+
 /* How much a file of this name is wanted in a folder; lower is better. NONE if it is not named as
  * weights. Each extension has a number of its own. */
 int formats_preference(const char *name);

@@ -203,6 +203,8 @@ const char *refusal_of_piece(Store *store, const char *path) {
 static bool is_unfinished(const Load *load) {
     Text other = {0};
     bool found = refusal_names_unfinished(load->bytes->name);
+    if (load->store->is_remote)
+        return found;
     for (const char *const *ending = unfinished_endings; *ending && !found; ending++) {
         text_clear(&other);
         text_addf(&other, "%s%s", load->bytes->name, *ending);

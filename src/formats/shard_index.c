@@ -4,8 +4,7 @@
 
 enum { HEAD_BYTES = 1024 };
 
-/* True for a name like model.safetensors.index.json. */
-static bool is_named_as_index(const char *path) {
+bool shard_index_has_name(const char *path) {
     return strstr(text_after_last(path, '/'), ".index.") && text_ends(path, ".json");
 }
 
@@ -44,7 +43,7 @@ bool shard_index_read(Bytes *bytes, ShardIndexReading *reading, Error *error) {
     char head[HEAD_BYTES + 1] = "";
     if (!bytes_read(bytes, 0, head, MIN(bytes->size, HEAD_BYTES), error))
         return false;
-    bool named = is_named_as_index(bytes->name);
+    bool named = shard_index_has_name(bytes->name);
     bool is_object = head[strspn(head, "\xef\xbb\xbf \t\r\n")] == '{';
     if (!is_object || !(named || strstr(head, "\"weight_map\"")))
         return true;

@@ -17,3 +17,6 @@ typedef struct {
 /* Reads the file in one pass and in flat memory, if it is an index. Fails if it looks like one and
  * cannot be read. */
 bool shard_index_read(Bytes *bytes, ShardIndexReading *reading, Error *error);
+
+/* True for a name like model.safetensors.index.json. */
+bool shard_index_has_name(const char *path);

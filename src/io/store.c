@@ -124,6 +124,11 @@ void store_expect(Store *store, const char *path, int64_t offset, int64_t size) 
         store->ops->expect(store, path, offset, size);
 }
 
+void store_expect_listing(Store *store, const char *folder) {
+    if (store->ops->expect_listing)
+        store->ops->expect_listing(store, folder);
+}
+
 bool store_has(Store *store, const char *path) {
     FolderEntry entry;
     Error ignored;

@@ -58,6 +58,9 @@ bool store_list_up_to(Store *store, const char *folder, int most, FolderListing 
  * offset counts from its end. An empty range says only that the path will be asked about. */
 void store_expect(Store *store, const char *path, int64_t offset, int64_t size);
 
+/* Says that this folder will be listed soon. */
+void store_expect_listing(Store *store, const char *folder);
+
 /* For choosing what to open. To learn why something failed, look at its error's kind. */
 bool store_has(Store *store, const char *path);
 bool store_has_folder(Store *store, const char *path);
@@ -94,6 +97,7 @@ typedef struct {
 
     /* These may be NULL. A range may reach past the file's end. */
     void (*expect)(Store *store, const char *path, int64_t offset, int64_t size);
+    void (*expect_listing)(Store *store, const char *folder);
     bool (*holds)(const Store *store, const char *path);
     void (*rest)(Store *store);
     void (*end_headers)(Store *store);

@@ -59,6 +59,22 @@ static int compare_sets(const WeightsFile *a, const WeightsFile *b, const char *
     return COMPARE(stem_of_a, stem_of_b);
 }
 
+/* Without a usual name there may be many to choose from, and nothing is guessed. */
+void expect_folder(const Opening *opening, const Folder *folder) {
+    expect_config(opening, folder->path);
+    const WeightsFile *best = NULL;
+    for (int i = 0; i < folder->files.count; i++) {
+        const WeightsFile *file = &folder->files.items[i];
+        if (!folder_offers(folder, file))
+            continue;
+        int order = best ? compare_sets(file, best, opening->options->variant) : -1;
+        if (order < 0 || (order == 0 && file->form == INDEX))
+            best = file;
+    }
+    if (best && names_usual_stem(best->stem) != NONE)
+        expect_weights(opening, best->path);
+}
+
 /* Arrays that have a file each are named as tensors are, and final_norm is no copy of norm. */
 static void drop_alternatives(Sets *sets) {
     if (sets->items[0]->contents == CONTENTS_ARRAY)
@@ -123,6 +139,8 @@ static void drop_shards(const Opening *opening, Sets *sets) {
 }
 
 static bool open_side_by_side(const Opening *opening, const Sets *sets, Error *error) {
+    for (int i = 0; i < sets->count; i++)
+        expect_weights(opening, sets->items[i]->path);
     bool any = false;
     for (int i = 0; i < sets->count; i++) {
         Opening inner = opening_within(opening, sets->items[i]->stem);
@@ -160,6 +178,7 @@ static bool open_sets(const Opening *opening, const Folder *folder, const Sets *
                        folder->path, variant, best->entry->name);
     if (sets->count > 1)
         return open_side_by_side(opening, sets, error);
+    expect_weights(opening, best->path);
     Opening trial = *opening;
     if (best->form == INDEX && can_replace(folder, best))
         trial.is_stale = &best->is_stale;

@@ -16,13 +16,30 @@ const cJSON *read_json(const Opening *opening, const char *path, Error *error) {
     return json;
 }
 
+static const char *const stems[] = {"config",          "model_index",     "adapter_config",
+                                    "quantize_config", "quant_config",    "hf_quant_config",
+                                    "quanto_qmap",     "quantization_map"};
+
+static int first_stem(const Opening *opening) {
+    bool is_replaced = opening->options->config && opening->part == model_whole(opening->model);
+    return is_replaced ? 1 : 0;
+}
+
+static const char *config_path(const Opening *opening, const char *folder, const char *stem) {
+    Arena *scratch = &opening->memory->scratch;
+    return path_join(scratch, folder, arena_printf(scratch, "%s.json", stem));
+}
+
+void expect_config(const Opening *opening, const char *folder) {
+    for (int i = first_stem(opening); i < COUNT_OF(stems); i++)
+        store_expect(opening->store, config_path(opening, folder, stems[i]), 0, LIMIT_HEADER_BYTES);
+}
+
 static void read_one(const Opening *opening, const char *folder, const char *stem) {
     Model *model = opening->model;
     ModelPart *part = opening->part;
-    Arena *scratch = &opening->memory->scratch;
     Error error = {.kind = ERROR_MISSING};
-    const char *path = path_join(scratch, folder, arena_printf(scratch, "%s.json", stem));
-    const cJSON *json = read_json(opening, path, &error);
+    const cJSON *json = read_json(opening, config_path(opening, folder, stem), &error);
     if (json) {
         if (!meta_find(part->metadata, stem)) /* an only subfolder's comes first, and stays */
             meta_add_json(&model->arena, part->metadata, stem, json);
@@ -33,11 +50,7 @@ static void read_one(const Opening *opening, const char *folder, const char *ste
 }
 
 void read_config(const Opening *opening, const char *folder) {
-    static const char *const stems[] = {"config",          "model_index",     "adapter_config",
-                                        "quantize_config", "quant_config",    "hf_quant_config",
-                                        "quanto_qmap",     "quantization_map"};
-    bool is_replaced = opening->options->config && opening->part == model_whole(opening->model);
-    for (int i = is_replaced ? 1 : 0; i < COUNT_OF(stems); i++)
+    for (int i = first_stem(opening); i < COUNT_OF(stems); i++)
         read_one(opening, folder, stems[i]);
 }
 

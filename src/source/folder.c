@@ -84,6 +84,8 @@ static bool open_unlisted(const Opening *opening, const Folder *folder, Folders 
     }
     if (folders->count == 1 && !manifest_is_pipeline(folder))
         return open_found(opening, folders->items[0], reach, error);
+    for (int i = 0; i < folders->count; i++)
+        expect_folder(opening, folders->items[i]);
     bool any = false;
     for (int i = 0; i < folders->count; i++)
         if (open_as_part(opening, folders->items[i]->name, folders->items[i], reach, error))
@@ -194,8 +196,11 @@ static bool open_listed(const Opening *opening, Folder *folder, const Manifest *
                         Error *error) {
     Map seen = {0};
     Folder **parts = arena_array(&opening->memory->scratch, Folder *, manifest->count);
-    for (int i = 0; i < manifest->count; i++)
+    for (int i = 0; i < manifest->count; i++) {
         parts[i] = find_part(folder, &manifest->parts[i], &seen);
+        if (parts[i])
+            expect_folder(opening, parts[i]);
+    }
     int count = seen.keys.count;
     map_free(&seen);
     bool opens_top = !count || (manifest->lists_top && has_top(folder));
@@ -233,6 +238,7 @@ static bool open_found(const Opening *opening, Folder *folder, int reach, Error 
         inner.for_folder = true;
         return open_one_file(&inner, opening_join(opening, folder->path, whole), error);
     }
+    expect_folder(opening, folder);
     Manifest manifest = {0};
     bool ok = !opening->adds_up && manifest_read(opening, folder, &manifest)
                   ? open_listed(opening, folder, &manifest, reach, error)

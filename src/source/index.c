@@ -6,9 +6,13 @@
 
 #define ABSENT_SHARD "its shard is missing or unreadable"
 
+/* What a header has besides names: for each tensor, and once. */
+enum { ENTRY_BYTES = 100, METADATA_BYTES = 8 << 10 };
+
 typedef struct {
     const char *name, *path;
-    uint64_t checksum; /* of the names that the index gives it, as Load has it */
+    uint64_t checksum;     /* of the names that the index gives it, as Load has it */
+    int64_t listing_bytes; /* a guess, from those names, at the size of its header */
     int file;
     bool opened;
 } Shard;
@@ -41,7 +45,7 @@ static int add_shard(Index *index, const char *written) {
     if (known != NONE)
         return known;
     name = arena_string(&index->arena, name);
-    vec_push(&index->shards, {.name = name, .file = NONE});
+    vec_push(&index->shards, {.name = name, .listing_bytes = METADATA_BYTES, .file = NONE});
     int number = index->shards.count - 1;
     *map_at(&index->shard_numbers, name) = number;
     return number;
@@ -60,8 +64,9 @@ static bool list_entry(void *context, const Text *tensor, const char *shard, Err
         text_clear(&index->latest_name);
         text_add(&index->latest_name, shard);
     }
-    index->shards.items[index->latest_shard].checksum +=
-        load_checksum(tensor->data, tensor->length);
+    Shard *holder = &index->shards.items[index->latest_shard];
+    holder->checksum += load_checksum(tensor->data, tensor->length);
+    holder->listing_bytes += (int64_t)tensor->length + ENTRY_BYTES;
     index->entries++;
     return true;
 }
@@ -82,7 +87,7 @@ static bool open_shards(Index *index, Error *error) {
     for (int i = 0; i < count; i++) {
         Shard *shard = &index->shards.items[order[i]];
         shard->path = path_join(&index->arena, folder, shard->name);
-        expect_shard(index->opening, shard->path);
+        formats_expect_header(index->opening->store, shard->path, shard->listing_bytes);
     }
     progress_start(index->opening->progress, count);
     for (int i = 0; i < count; i++) {
@@ -167,6 +172,9 @@ static bool open_unlisted_shards(Index *index, Error *error) {
         !numbering_parse(index->shards.items[0].path, &placed) ||
         named.total <= index->shards.count)
         return true;
+    for (int part = 1; part <= named.total; part++)
+        if (map_get(&index->shard_numbers, numbering_path(&index->arena, &named, part)) == NONE)
+            expect_weights(opening, numbering_path(&index->arena, &placed, part));
     for (int part = 1; part <= named.total; part++) {
         bool opened;
         if (map_get(&index->shard_numbers, numbering_path(&index->arena, &named, part)) == NONE &&

@@ -68,8 +68,11 @@ void set_format(const Opening *opening, const char *format);
 /* A file with all that belongs to it: it may be a shard index, or one shard of several. */
 bool open_weights(const Opening *opening, const char *path, Error *error);
 
-/* Tells the store that the shard's header will be read. Do so for all before opening any. */
-void expect_shard(const Opening *opening, const char *path);
+/* These tell the store what opening a file or a folder will read first. Where there are several, do
+ * so for all before opening any. */
+void expect_weights(const Opening *opening, const char *path);
+void expect_config(const Opening *opening, const char *folder);
+void expect_folder(const Opening *opening, const Folder *folder);
 
 /* One of several files. If it cannot be read that is a problem, and the others still open. Fails
  * only when cancelled. */

@@ -1,12 +1,16 @@
 /* Weights in several files: a Hugging Face index with its shards, or numbered parts. */
 #include "base/number.h"
 #include "formats/numbering.h"
+#include "formats/shard_index.h"
 #include "source/opening.h"
 
 enum { USUAL_HEADER_BYTES = 100000 };
 
-void expect_shard(const Opening *opening, const char *path) {
-    store_expect(opening->store, path, 0, USUAL_HEADER_BYTES);
+void expect_weights(const Opening *opening, const char *path) {
+    if (shard_index_has_name(path))
+        store_expect(opening->store, path, 0, LIMIT_HEADER_BYTES);
+    else
+        formats_expect_header(opening->store, path, USUAL_HEADER_BYTES);
 }
 
 bool open_shard(const Opening *opening, const char *path, bool *opened, Error *error) {
@@ -37,6 +41,8 @@ static bool stands_alone(const Opening *opening, const Numbering *numbering, int
 }
 
 static bool open_parts(const Opening *opening, const Numbering *numbering, Error *error) {
+    for (int part = 0; part <= numbering->total; part++)
+        expect_weights(opening, part_path(opening, numbering, part));
     /* Some count from 0: up to the number in the name, as gpt-oss does, or to one less. */
     bool from_zero = part_exists(opening, numbering, 0);
     int first = from_zero ? 0 : 1;
@@ -49,8 +55,6 @@ static bool open_parts(const Opening *opening, const Numbering *numbering, Error
                            numbering->path, number_counted(numbering->total, "shard").text);
         return open_one_file(opening, numbering->path, error);
     }
-    for (int part = first; part <= last; part++)
-        expect_shard(opening, part_path(opening, numbering, part));
     progress_start(opening->progress, last - first + 1);
     bool any = false;
     for (int part = first; part <= last; part++) {

@@ -43,11 +43,15 @@ static bool open_named_file(const Opening *opening, const char *path, Error *err
     const char *unzipped = refusal_of_piece(opening->store, path);
     if (unzipped)
         return fail(error, "%s: a part of %s", path, unzipped);
+    /* A config beside a file of another name may be another model's. */
+    bool has_config = strstr(text_after_last(path, '/'), "model") && !formats_holds_config(path);
+    expect_weights(opening, path);
+    if (has_config)
+        expect_config(opening, folder);
     if (!open_chosen_file(opening, path, error))
         return false;
     explain_unfinished_file(opening, path);
-    /* A config beside a file of another name may be another model's. */
-    if (strstr(text_after_last(path, '/'), "model") && !formats_holds_config(path))
+    if (has_config)
         read_config(opening, folder);
     return true;
 }

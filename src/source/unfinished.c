@@ -86,7 +86,7 @@ const char *find_unfinished_file(const Opening *opening, const char *path) {
 void explain_unfinished_file(const Opening *opening, const char *path) {
     Model *model = opening->model;
     const char *control_file = arena_printf(&model->arena, "%s" CONTROL_FILE, path);
-    if (store_has(opening->store, control_file))
+    if (!opening->store->is_remote && store_has(opening->store, control_file))
         tell_of_holes(model, control_file);
     else if (refusal_names_unfinished(path) && model->problems.count)
         explain_problem(model, 0, "let it finish, or start it again");

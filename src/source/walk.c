@@ -12,6 +12,7 @@ typedef struct {
     Arena *arena;
     VEC(Folder *) folders;
     int entries_left;
+    int expected; /* how many of the folders the store has been told of */
 } Walking;
 
 bool walk_enters(const FolderEntry *entry) {
@@ -52,6 +53,17 @@ static void add_inner(Walking *walking, Folder *folder) {
     }
 }
 
+/* Over a network, the next few are listed while this one is. */
+static void expect_from(Walking *walking, int first) {
+    enum { AHEAD = 32 };
+    int end = walking->entries_left > 1 ? MIN(first + AHEAD, walking->folders.count) : 0;
+    for (; walking->expected < end; walking->expected++) {
+        const Folder *folder = walking->folders.items[walking->expected];
+        if (folder->depth <= LIMIT_FOLDER_DEPTH)
+            store_expect_listing(walking->store, folder->path);
+    }
+}
+
 /* A folder may take half of what is left, so that a data set leaves some for its siblings. */
 static bool list_within_limits(Walking *walking, Folder *folder, Error *error) {
     folder->is_past_limit = true;
@@ -78,11 +90,12 @@ bool walk_folder(Store *store, Arena *arena, const char *path, Walk *walk, Error
     *top = (Folder){.name = text_after_last(platform_real_path(arena, path), '/'), .path = path};
     if (!store_list(store, path, &top->listing, error))
         return false;
-    Walking walking = {store, arena, .entries_left = LIMIT_FOLDER_ENTRIES};
+    Walking walking = {store, arena, .entries_left = LIMIT_FOLDER_ENTRIES, .expected = 1};
     vec_push(&walking.folders, top);
     add_inner(&walking, top);
     for (int i = 1; i < walking.folders.count; i++) {
         Folder *folder = walking.folders.items[i];
+        expect_from(&walking, i);
         Error failure;
         if (list_within_limits(&walking, folder, &failure))
             add_inner(&walking, folder);

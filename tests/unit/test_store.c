@@ -65,7 +65,7 @@ TEST(a_sharded_folder_costs_one_open_and_two_reads_a_shard) {
     assert_int_equal(mock->lists, 1);
     assert_int_equal(mock->opens, SHARDS + INDEX + CONFIGS_TRIED);
     assert_int_equal(mock->reads, 2 * (SHARDS + INDEX) + 1);
-    assert_int_equal(mock->unhinted_reads, 2); /* the start of the index, and the config */
+    assert_int_equal(mock->unhinted_reads, 0);
     model_release(model);
     arena_free(&arena);
 }

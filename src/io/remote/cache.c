@@ -99,8 +99,8 @@ void cached_hint(CachedFile *file, int64_t offset, int64_t size, uint64_t work) 
     }
 }
 
-static bool is_affordable(const Cache *cache, int64_t size, Error *error) {
-    return traffic_allows(cache->coming_bytes + size, error);
+static bool is_affordable(const Cache *cache, int64_t size) {
+    return traffic_total() + cache->coming_bytes + size <= traffic_limit();
 }
 
 /* While the link is busy, a short last hint waits for those that will join it. */
@@ -114,14 +114,13 @@ static bool may_go_ahead(const Cache *cache, const Piece *piece) {
 /* Those placed before `near` go whether there is room or not. */
 static void send_hints(Cache *cache, uint64_t work, int64_t near) {
     cache->has_new_hints = false;
-    Error ignored;
     for (Piece *piece = TAILQ_FIRST(&cache->hinted), *next; piece; piece = next) {
         next = TAILQ_NEXT(piece, link);
         if (is_astray(piece, work))
             continue;
         if (piece->place >= near && !may_go_ahead(cache, piece))
             return;
-        if (!is_affordable(cache, piece->size, &ignored))
+        if (!is_affordable(cache, piece->size))
             return;
         piece_send(piece);
     }
@@ -153,7 +152,7 @@ static void add_miss(CachedFile *file, int64_t offset, int64_t end) {
     const Piece *next = piece_from(file, offset);
     int64_t gap = (next ? next->offset : file->found.entry.size) - offset;
     int64_t size = MIN(block, gap);
-    if (size < end - offset || !is_affordable(file->cache, size, &(Error){0}))
+    if (size < end - offset || !is_affordable(file->cache, size))
         size = end - offset;
     file->miss_end = offset + size;
     file->miss_size = block;
@@ -176,12 +175,15 @@ static void cover(CachedFile *file, int64_t offset, int64_t end) {
 /* What is on its way is in the total in part, so only a quiet link says what is left to spend. */
 static bool send_now(Piece *piece, Error *error) {
     Cache *cache = piece->file->cache;
-    while (piece->task.state == TASK_IDLE) {
-        if (is_affordable(cache, piece->size, error))
-            piece_send(piece);
-        else if (!cache->coming_bytes || !pool_pause(cache->pool, error))
+    while (piece->task.state == TASK_IDLE && cache->coming_bytes &&
+           !is_affordable(cache, piece->size))
+        if (!pool_pause(cache->pool, error))
             return false;
-    }
+    if (piece->task.state != TASK_IDLE)
+        return true;
+    if (!traffic_allows(piece->size, error))
+        return false;
+    piece_send(piece);
     return true;
 }
 

@@ -1,6 +1,9 @@
 #include "io/remote/estimate.h"
 
-enum { MERGED_GAP = 64 << 10, CACHED = 32 << 20 };
+#include "base/limits.h"
+#include "io/remote/remote.h"
+
+enum { CACHED = LIMIT_REMOTE_MEMORY / 2 };
 
 static int by_place(const void *a, const void *b) {
     const ByteRange *left = a;
@@ -21,7 +24,7 @@ int64_t estimate_download(Needs *needs) {
         int64_t gap = 0;
         if (last && last->bytes == range->bytes)
             gap = range->offset - (last->offset + last->size);
-        if (gap < 0 || gap > MERGED_GAP)
+        if (gap < 0 || gap > REMOTE_MERGED_GAP)
             gap = 0;
         needs_add(&merged, range->bytes, range->offset - gap, range->size + gap);
     }

@@ -22,7 +22,7 @@ void remote_free(Remote *remote) {
         cached_free(&file->cached);
         free(file->lookup.failure);
         vec_free(&file->early);
-        vec_free(&file->entries);
+        remote_free_listing(file->listing);
         arena_free(&file->answer_arena);
     }
     vec_free(&remote->files);
@@ -73,8 +73,7 @@ static const char *copy_or_null(Arena *arena, const char *text) {
     return text ? arena_string(arena, text) : NULL;
 }
 
-/* The first answer stands. */
-static void learn(RemoteFile *file, const HostEntry *answer) {
+void remote_learn(RemoteFile *file, const HostEntry *answer) {
     if (file->is_known)
         return;
     Remote *remote = file->remote;
@@ -106,7 +105,7 @@ static bool ask_host(Task *task, Error *error) {
 static void take_answer(Task *task) {
     RemoteFile *file = (RemoteFile *)task;
     if (!task->failure)
-        learn(file, &file->answer);
+        remote_learn(file, &file->answer);
     vec_free(&file->early);
     arena_free(&file->answer_arena);
 }
@@ -116,7 +115,7 @@ static size_t key_length(const char *path) {
     return strlen(path) - (text_ends(path, "/") ? 1 : 0);
 }
 
-static RemoteFile *file_at(Remote *remote, const char *path) {
+RemoteFile *remote_file_at(Remote *remote, const char *path) {
     static const TaskOps ops = {ask_host, take_answer};
     int known = map_find(&remote->by_path, 0, path, key_length(path));
     if (known != NONE)
@@ -138,7 +137,7 @@ static bool is_ruled_out(const RemoteFile *file) {
         continue;
     int folder = map_find(&remote->by_path, 0, path, length);
     return !remote->host->lists_only_some && folder != NONE &&
-           remote->files.items[folder]->is_listed;
+           remote_is_listed(remote->files.items[folder]);
 }
 
 static bool is_missing(const RemoteFile *file) {
@@ -152,36 +151,23 @@ static void look_up(RemoteFile *file) {
     task->work = progress_work();
 }
 
-/* A file that is missing stays so. After any other failure, the next to ask tries again. */
-static bool await_answer(RemoteFile *file, Error *error) {
-    Task *task = &file->lookup;
-    look_up(file);
-    cache_send(&file->remote->cache, progress_work());
-    task->users++;
-    bool is_done = pool_wait(&file->remote->pool, task, error);
-    task->users--;
-    if (!is_done || file->is_known || task_is_void(task))
-        return is_done;
-    *error = *task->failure;
-    if (!is_missing(file) && !task->users)
-        task->state = TASK_IDLE;
-    return false;
-}
-
 RemoteFile *remote_find(Remote *remote, const char *path, Error *error) {
-    RemoteFile *file = file_at(remote, path);
+    RemoteFile *file = remote_file_at(remote, path);
     if (!file->is_known && is_ruled_out(file)) {
         error_set_as(error, ERROR_MISSING, "%s: no such file", path);
         return NULL;
     }
-    while (!file->is_known)
-        if (!await_answer(file, error))
+    while (!file->is_known) {
+        look_up(file);
+        cache_send(&remote->cache, progress_work());
+        if (!pool_await(&remote->pool, &file->lookup, error))
             return NULL;
+    }
     return file;
 }
 
 void remote_hint_path(Remote *remote, const char *path, Hint hint) {
-    RemoteFile *file = file_at(remote, path);
+    RemoteFile *file = remote_file_at(remote, path);
     if (file->is_known) {
         remote_hint(file, hint);
     } else if (!is_ruled_out(file)) {
@@ -189,54 +175,4 @@ void remote_hint_path(Remote *remote, const char *path, Hint hint) {
         if (file->lookup.state != TASK_DONE && file->early.count < MOST_EARLY_HINTS)
             vec_push(&file->early, hint);
     }
-}
-
-static bool is_plain_name(const char *name) {
-    return *name && !strchr(name, '/') && !text_equal(name, ".") && !text_equal(name, "..");
-}
-
-static void learn_entries(RemoteFile *folder, const HostEntries *answers, Arena *scratch) {
-    folder->entries.count = 0;
-    for (int i = 0; i < answers->count; i++) {
-        const char *name = answers->items[i].entry.name;
-        if (!is_plain_name(name))
-            continue;
-        RemoteFile *file = file_at(folder->remote, path_join(scratch, folder->cached.path, name));
-        learn(file, &answers->items[i]);
-        vec_push(&folder->entries, file);
-    }
-}
-
-/* On the caller's own thread, which has nothing else to do. */
-static bool ask_for_entries(RemoteFile *folder, int most, Error *error) {
-    Remote *remote = folder->remote;
-    Host *host = remote->host;
-    Arena scratch = {0};
-    HostEntries answers = {0};
-    cache_send(&remote->cache, progress_work());
-    uv_mutex_unlock(&remote->pool.lock);
-    bool ok = host->ops->list(host, &scratch, folder->cached.path, most, &answers, error);
-    uv_mutex_lock(&remote->pool.lock);
-    if (ok && !folder->is_listed) {
-        learn_entries(folder, &answers, &scratch);
-        folder->is_listed = answers.count <= most;
-    }
-    vec_free(&answers);
-    arena_free(&scratch);
-    return ok;
-}
-
-bool remote_list(Remote *remote, const char *folder, int most, Arena *arena, FolderEntries *entries,
-                 Error *error) {
-    RemoteFile *own = file_at(remote, folder);
-    if (!own->is_listed && !ask_for_entries(own, most, error))
-        return false;
-    for (int i = 0; i < own->entries.count; i++) {
-        const CachedFile *file = &own->entries.items[i]->cached;
-        FolderEntry entry = file->found.entry;
-        entry.name =
-            text_after_last(arena_substring(arena, file->path, key_length(file->path)), '/');
-        vec_push(entries, entry);
-    }
-    return true;
 }

@@ -25,12 +25,12 @@ typedef struct RemoteFile {
     bool was_sought;         /* in the disk's cache */
     bool lacks_headers;      /* something was read as a header that is not kept */
 
+    struct Listing *listing; /* of a folder; private to listing.c */
+
     /* Private to files.c. */
     VEC(Hint) early; /* that came before it was known */
     HostEntry answer;
     Arena answer_arena;
-    VEC(struct RemoteFile *) entries;
-    bool is_listed;
 } RemoteFile;
 
 struct Remote {
@@ -51,12 +51,14 @@ struct Remote {
 Remote *remote_new(Host *host);
 void remote_free(Remote *remote);
 
+/* It asks nothing of the host. */
+RemoteFile *remote_file_at(Remote *remote, const char *path);
+
+/* The first answer for a path stands. */
+void remote_learn(RemoteFile *file, const HostEntry *answer);
+
 /* A known file, once the host has answered. */
 RemoteFile *remote_find(Remote *remote, const char *path, Error *error);
-
-/* With the names in `arena`. */
-bool remote_list(Remote *remote, const char *folder, int most, Arena *arena, FolderEntries *entries,
-                 Error *error);
 
 void remote_hint_path(Remote *remote, const char *path, Hint hint);
 void remote_hint(RemoteFile *file, Hint hint);
@@ -66,3 +68,16 @@ void remote_seek_headers(RemoteFile *file);
 
 /* Where they would be, and under which key. NULL if they cannot be kept. It needs no lock. */
 const char *remote_headers_path(const RemoteFile *file, Arena *arena, Text *key);
+
+/* Folders, in listing.c. */
+
+/* With the names in `arena`. */
+bool remote_list(RemoteFile *folder, int most, Arena *arena, FolderEntries *entries, Error *error);
+
+void remote_hint_listing(RemoteFile *folder);
+
+/* True once all of its entries are known. */
+bool remote_is_listed(const RemoteFile *folder);
+
+/* Once the pool is closed. It takes NULL. */
+void remote_free_listing(struct Listing *listing);

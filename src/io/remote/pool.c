@@ -112,6 +112,18 @@ bool pool_wait(Pool *pool, Task *task, Error *error) {
     return true;
 }
 
+bool pool_await(Pool *pool, Task *task, Error *error) {
+    task->users++;
+    bool is_done = pool_wait(pool, task, error);
+    task->users--;
+    if (!is_done || !task->failure || task_is_void(task))
+        return is_done;
+    *error = *task->failure;
+    if (error->kind != ERROR_MISSING && !task->users)
+        task->state = TASK_IDLE;
+    return false;
+}
+
 void pool_abandon(Pool *pool, uint64_t work) {
     static const Error cancelled = {"interrupted", ERROR_CANCELLED};
     for (Task *task = TAILQ_FIRST(&pool->running); task; task = TAILQ_NEXT(task, link))

@@ -58,6 +58,10 @@ bool pool_pause(Pool *pool, Error *error);
  * cancelled. The caller is one of its users. */
 bool pool_wait(Pool *pool, Task *task, Error *error);
 
+/* The same as a user, and false too if the task failed in a way that is not void. What is missing
+ * stays so. After any other failure the task is idle again, so that the next to ask tries anew. */
+bool pool_await(Pool *pool, Task *task, Error *error);
+
 /* Cancels the tasks of this work that have no users. */
 void pool_abandon(Pool *pool, uint64_t work);
 

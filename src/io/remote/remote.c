@@ -133,8 +133,8 @@ static bool list_folder(Store *store, const char *folder, FolderEntries *entries
     RemoteStore *own = (RemoteStore *)store;
     folder = host_path(own, store->arena, folder, error);
     lock(own);
-    bool ok = folder &&
-              remote_list(own->remote, folder, store->most_entries, store->arena, entries, error);
+    bool ok = folder && remote_list(remote_file_at(own->remote, folder), store->most_entries,
+                                    store->arena, entries, error);
     unlock(own);
     return ok;
 }
@@ -148,6 +148,15 @@ static void expect_path(Store *store, const char *path, int64_t offset, int64_t 
         remote_hint_path(own->remote, path, new_hint(own, offset, size));
     unlock(own);
     arena_free(&scratch);
+}
+
+static void expect_listing(Store *store, const char *folder) {
+    RemoteStore *own = (RemoteStore *)store;
+    folder = host_path(own, store->arena, folder, &(Error){0});
+    lock(own);
+    if (folder)
+        remote_hint_listing(remote_file_at(own->remote, folder));
+    unlock(own);
 }
 
 static bool holds(const Store *store, const char *path) {
@@ -201,6 +210,7 @@ static Store *store_over(Remote *remote, Arena *arena) {
                                  .list = list_folder,
                                  .another = another,
                                  .expect = expect_path,
+                                 .expect_listing = expect_listing,
                                  .holds = holds,
                                  .rest = rest,
                                  .end_headers = end_headers};
