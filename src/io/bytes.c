@@ -1,6 +1,7 @@
 #include "io/bytes.h"
 
 #include "base/number.h"
+#include "io/batch.h"
 
 bool bytes_holds(const Bytes *bytes, int64_t offset, int64_t size) {
     return offset >= 0 && size >= 0 && offset <= bytes->size && size <= bytes->size - offset;
@@ -15,7 +16,8 @@ static bool check_range(const Bytes *bytes, int64_t offset, int64_t size, Error 
 
 bool bytes_read_unconfirmed(Bytes *bytes, int64_t offset, void *out, size_t size, Error *error) {
     return check_range(bytes, offset, (int64_t)size, error) &&
-           (!size || bytes->read(bytes, offset, out, size, error));
+           (!size || batch_read(bytes, offset, out, size) ||
+            bytes->read(bytes, offset, out, size, error));
 }
 
 bool bytes_confirm(Bytes *bytes, Error *error) {

@@ -1,6 +1,7 @@
 #include "tensor/array.h"
 
 #include "base/number.h"
+#include "io/batch.h"
 
 bool array_borrow_shape(Array *array, const int64_t *shape, int64_t rank, Error *error) {
     if (rank < 0 || rank > LIMIT_RANK)
@@ -69,8 +70,7 @@ bool array_read_window(const Array *array, const Window *window, void *out, Erro
             array->reader->ops->window(array, window, out, error));
 }
 
-/* The largest window that starts at `first` and lies within the run. */
-static int64_t leading_window(const Array *array, int64_t first, int64_t count, Window *window) {
+int64_t array_leading_window(const Array *array, int64_t first, int64_t count, Window *window) {
     int64_t index[LIMIT_RANK];
     int64_t size = 1;
     array_unravel(array, first, index);
@@ -91,7 +91,7 @@ bool array_read_run(const Array *array, int64_t first, int64_t count, void *out,
         return array->reader->ops->run(array, first, count, out, error);
     for (char *next = out; count > 0;) {
         Window window;
-        int64_t size = leading_window(array, first, count, &window);
+        int64_t size = array_leading_window(array, first, count, &window);
         if (!array->reader->ops->window(array, &window, next, error))
             return false;
         next += size * repr_size(array->dtype->repr);
@@ -104,11 +104,27 @@ bool array_read_run(const Array *array, int64_t first, int64_t count, void *out,
 void array_add_run_needs(const Array *array, int64_t first, int64_t count, Needs *needs) {
     while (count > 0) {
         Window window;
-        int64_t size = leading_window(array, first, count, &window);
+        int64_t size = array_leading_window(array, first, count, &window);
         array_add_needs(array, &window, needs);
         first += size;
         count -= size;
     }
+}
+
+bool array_fetch_window(const Array *array, const Window *window, void *out, Error *error) {
+    Batch batch = {0};
+    array_add_needs(array, window, &batch.needs);
+    bool ok = batch_begin(&batch, error) && array_read_window(array, window, out, error);
+    batch_end(&batch);
+    return ok;
+}
+
+bool array_fetch_run(const Array *array, int64_t first, int64_t count, void *out, Error *error) {
+    Batch batch = {0};
+    array_add_run_needs(array, first, count, &batch.needs);
+    bool ok = batch_begin(&batch, error) && array_read_run(array, first, count, out, error);
+    batch_end(&batch);
+    return ok;
 }
 
 bool array_is_remote(const Array *array) {

@@ -75,12 +75,20 @@ bool array_check_readable(const Array *array, Error *error);
 bool array_read_window(const Array *array, const Window *window, void *out, Error *error);
 bool array_read_run(const Array *array, int64_t first, int64_t count, void *out, Error *error);
 
+/* The same for a read that stands alone, as for a screen. All that it needs is first fetched
+ * together, in few reads (io/batch.h). */
+bool array_fetch_window(const Array *array, const Window *window, void *out, Error *error);
+bool array_fetch_run(const Array *array, int64_t first, int64_t count, void *out, Error *error);
+
 /* Adds the bytes that reading the window would need. NULL stands for the whole array. */
 void array_add_needs(const Array *array, const Window *window, Needs *needs);
 void array_add_run_needs(const Array *array, int64_t first, int64_t count, Needs *needs);
 
 /* True when reading it downloads, going by its first value. */
 bool array_is_remote(const Array *array);
+
+/* The largest window that starts a run, which is not empty. Returns how many values it has. */
+int64_t array_leading_window(const Array *array, int64_t first, int64_t count, Window *window);
 
 /* The index on each axis of a row-major position, and back. */
 void array_unravel(const Array *array, int64_t position, int64_t *index);

@@ -46,7 +46,7 @@ static bool probe(const Array *array, Range rows, bool *alive, Error *error) {
         window.axes[axis] = (Range){0, axis == last ? width : 1, 1};
     Repr repr = array->dtype->repr;
     void *values = mem_resize(NULL, rows.count * width, repr_size(repr));
-    bool ok = array_read_window(array, &window, values, error);
+    bool ok = array_fetch_window(array, &window, values, error);
     *alive = ok;
     for (int64_t row = 0; *alive && row < rows.count; row++) {
         *alive = false;

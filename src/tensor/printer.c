@@ -1,5 +1,6 @@
 #include "tensor/printer.h"
 
+#include "tensor/ahead.h"
 #include "tensor/slice.h"
 
 enum { CACHE_ELEMENTS = 1 << 14, NOT_SURVEYED = -2 };
@@ -37,7 +38,7 @@ static bool load(Printer *printer, int64_t position, Error *error) {
     printer->cache_first = position - position % CACHE_ELEMENTS;
     printer->cache_count = 0;
     int64_t count = MIN(CACHE_ELEMENTS, printer->shown->count - printer->cache_first);
-    if (!array_read_run(printer->shown, printer->cache_first, count, printer->cache, error))
+    if (!array_fetch_run(printer->shown, printer->cache_first, count, printer->cache, error))
         return false;
     printer->cache_count = count;
     return true;
@@ -51,14 +52,19 @@ static bool survey_shown(Printer *printer, int64_t edge, Progress *progress, Err
     printer->survey = (Survey){0};
     printer->cache_count = 0;
     progress_start(progress, printer->shown->count);
-    for (int64_t first = 0; first < printer->shown->count; first += CACHE_ELEMENTS) {
-        if (!load(printer, first, error) || !progress_step(progress, printer->cache_count, error))
-            return false;
-        survey_add(&printer->survey, printer->array->dtype->repr, printer->cache,
-                   printer->cache_count);
+    Ahead *ahead = ahead_of_runs(printer->shown, CACHE_ELEMENTS);
+    bool ok = true;
+    for (int64_t first = 0; ok && first < printer->shown->count; first += CACHE_ELEMENTS) {
+        ahead_reach(ahead, first / CACHE_ELEMENTS);
+        ok = load(printer, first, error) && progress_step(progress, printer->cache_count, error);
+        if (ok)
+            survey_add(&printer->survey, printer->array->dtype->repr, printer->cache,
+                       printer->cache_count);
     }
-    printer->edge = edge;
-    return true;
+    ahead_free(ahead);
+    if (ok)
+        printer->edge = edge;
+    return ok;
 }
 
 static bool is_cut(const Printer *printer, int axis) {

@@ -3,6 +3,7 @@
 enum {
     STORED_BYTES = 512 << 10, /* fits the second cache of a recent processor */
     DECODED_BYTES = 1 << 20,
+    REMOTE_RUN_BYTES = 256 << 20,
     CACHE_LINE = 64,
 };
 
@@ -21,10 +22,19 @@ const DType *slab_type(const Array *array) {
     return reads_stored(array) ? array->dtype : decoded[array->dtype->repr];
 }
 
-int64_t slab_grain(const Array *array) {
+int64_t slab_cached_grain(const Array *array) {
     int bytes = reads_stored(array) ? STORED_BYTES : DECODED_BYTES;
-    int64_t tiles = MAX(bytes / dtype_bytes(slab_type(array), TILE), 1);
-    return MAX(tiles, array->long_run / TILE) * TILE;
+    return MAX(bytes / dtype_bytes(slab_type(array), TILE), 1) * TILE;
+}
+
+int64_t slab_grain(const Array *array) {
+    return MAX(slab_cached_grain(array), (int64_t)array->long_run / TILE * TILE);
+}
+
+int64_t slab_long_run(const Array *array, size_t size) {
+    if (!array->long_run || !array_is_remote(array))
+        return array->long_run;
+    return MAX(array->long_run, MIN(array->count, REMOTE_RUN_BYTES / (int64_t)size));
 }
 
 bool slab_read_into(const Array *array, int64_t first, int64_t count, void *out, Error *error) {
@@ -45,6 +55,11 @@ bool slab_read(Slab *slab, const Array *array, int64_t first, int64_t count, Err
         slab->data = (uint8_t *)slab->memory + (-(uintptr_t)slab->memory & (CACHE_LINE - 1));
     }
     return slab_read_into(array, first, count, slab->data, error);
+}
+
+Slab slab_part(const Slab *slab, int64_t first, int64_t count) {
+    uint8_t *data = slab->data + dtype_bytes(slab->dtype, first - slab->first);
+    return (Slab){first, count, slab->dtype, slab->kernels, .data = data};
 }
 
 void slab_free(Slab *slab) {

@@ -18,8 +18,14 @@ typedef struct {
 /* The type that its slabs have. */
 const DType *slab_type(const Array *array);
 
-/* How many elements to read at a time: a multiple of TILE. */
+/* How many elements stay in the processor's cache, and how many to read at a time, which may be
+ * more. Both are multiples of TILE. */
+int64_t slab_cached_grain(const Array *array);
 int64_t slab_grain(const Array *array);
+
+/* How many elements of `size` bytes to read at a time from an array that has a `long_run`. Of a
+ * remote one that is far more, since the gaps between short reads are downloaded too. */
+int64_t slab_long_run(const Array *array, size_t size);
 
 /* The array is readable, and `first` is a multiple of TILE. */
 bool slab_read(Slab *slab, const Array *array, int64_t first, int64_t count, Error *error);
@@ -27,6 +33,9 @@ void slab_free(Slab *slab);
 
 /* What a slab would hold, from any position that starts a block of its type. */
 bool slab_read_into(const Array *array, int64_t first, int64_t count, void *out, Error *error);
+
+/* Some of its elements, from position `first` of the array, in the same memory. */
+Slab slab_part(const Slab *slab, int64_t first, int64_t count);
 
 /* Below, `at` counts from the start of the slab and starts a block, `count` is at most TILE,
  * and the output has room for TILE values. */

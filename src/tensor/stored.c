@@ -1,7 +1,11 @@
 #include "tensor/stored.h"
 
+#include "tensor/gather.h"
+
 enum {
     SPAN_ELEMENTS = 1 << 16,   /* the most that one read decodes */
+    TURNED_BYTES = 512 << 10,  /* the most that is turned round at once; it stays in the cache */
+    ROUND_COUNT = 16,          /* multiples of it are turned fastest */
     CHEAP_GAP = 1024,          /* reading over this many elements costs less than another call */
     MOST_PIECES = 1 << 18,     /* that the needs of one window name */
     LONG_READ = 4096,          /* elements; the cost of a call is small beside that of so many */
@@ -18,30 +22,23 @@ typedef struct {
     Permutation permutation;
 } Permuted;
 
-typedef struct {
-    int64_t count, in_step, out_step; /* steps in elements; `in_step` is not negative */
-} Stride;
-
 /* A window as a walk through storage, with the axis of the longest steps first. */
 typedef struct {
     const Array *array;
     const Storage *storage;
     Stride axes[LIMIT_RANK];
     int rank;
+    bool is_raw; /* the values are not decoded: each is a block of its own */
     size_t value_size;
     char *out, *scratch;
     size_t scratch_size;
-    char *block; /* SPAN_ELEMENTS values, on their way from the storage's order to the window's */
+    char *block; /* TURNED_BYTES, on their way from the storage's order to the window's */
 } Walk;
-
-static int by_longest_out_step(const void *a, const void *b) {
-    return COMPARE(llabs(((const Stride *)b)->out_step), llabs(((const Stride *)a)->out_step));
-}
 
 static int by_longest_in_step(const void *a, const void *b) {
     const Stride *first = a, *second = b;
     return first->in_step != second->in_step ? COMPARE(second->in_step, first->in_step)
-                                             : by_longest_out_step(a, b);
+                                             : stride_by_longest_out_step(a, b);
 }
 
 /* Fills in the walk's axes, and moves `in` and `out` to where it starts. */
@@ -67,31 +64,6 @@ static void plan_walk(Walk *walk, const Window *window, int64_t *in, int64_t *ou
     qsort(walk->axes, walk->rank, sizeof *walk->axes, by_longest_in_step);
 }
 
-static void copy_axes(const Stride *axes, int rank, int64_t size, const char *in, char *out) {
-    if (!rank) {
-        memcpy(out, in, size);
-        return;
-    }
-    int64_t count = axes->count, in_step = axes->in_step * size, out_step = axes->out_step * size;
-    if (rank == 1 && size == sizeof(float))
-        for (int64_t i = 0; i < count; i++)
-            memcpy(out + i * out_step, in + i * in_step, sizeof(float));
-    else
-        for (int64_t i = 0; i < count; i++)
-            copy_axes(axes + 1, rank - 1, size, in + i * in_step, out + i * out_step);
-}
-
-/* Copies in the order of `out`, which unlike `in` may be too large for the cache. */
-static void gather(const Stride *axes, int rank, size_t value_size, const char *in, char *out) {
-    Stride sorted[LIMIT_RANK];
-    int kept = 0;
-    for (int axis = 0; axis < rank; axis++)
-        if (axes[axis].count > 1)
-            sorted[kept++] = axes[axis];
-    qsort(sorted, kept, sizeof *sorted, by_longest_out_step);
-    copy_axes(sorted, kept, (int64_t)value_size, in, out);
-}
-
 /* The caller confirms what it has read. */
 static bool read_blocks(const Storage *storage, const DType *dtype, int64_t first, int64_t blocks,
                         void *out, Error *error) {
@@ -103,24 +75,40 @@ static bool read_blocks(const Storage *storage, const DType *dtype, int64_t firs
     return true;
 }
 
+static void reserve_scratch(Walk *walk, size_t size) {
+    if (!walk->scratch || size > walk->scratch_size)
+        walk->scratch = mem_resize(walk->scratch, walk->scratch_size = size, 1);
+}
+
+static bool read_raw_span(Walk *walk, int64_t in, int64_t span, bool in_order, char *out,
+                          Error *error) {
+    if (in_order)
+        return read_blocks(walk->storage, walk->array->dtype, in, span, out, error);
+    reserve_scratch(walk, span * walk->value_size);
+    if (!read_blocks(walk->storage, walk->array->dtype, in, span, walk->scratch, error))
+        return false;
+    gather_values(walk->axes, walk->rank, walk->value_size, walk->scratch, out);
+    return true;
+}
+
 /* Reads `span` elements from `in` with one call, and picks the walk's out of them. */
 static bool read_span(Walk *walk, int64_t in, int64_t span, bool in_order, char *out,
                       Error *error) {
+    if (walk->is_raw)
+        return read_raw_span(walk, in, span, in_order, out, error);
     const DType *dtype = walk->array->dtype;
     int64_t skipped = in % dtype->block_elements;
     int64_t blocks = ceil_div(skipped + span, dtype->block_elements);
     bool direct = in_order && blocks * dtype->block_elements == span;
     size_t decoded_size = direct ? 0 : blocks * dtype->block_elements * walk->value_size;
-    size_t needed = decoded_size + blocks * dtype->block_bytes;
-    if (!walk->scratch || needed > walk->scratch_size)
-        walk->scratch = mem_resize(walk->scratch, walk->scratch_size = needed, 1);
+    reserve_scratch(walk, decoded_size + blocks * dtype->block_bytes);
     uint8_t *raw = (uint8_t *)walk->scratch + decoded_size;
     if (!read_blocks(walk->storage, dtype, in / dtype->block_elements, blocks, raw, error))
         return false;
     dtype->decode(raw, blocks, direct ? out : walk->scratch);
     if (!direct)
-        gather(walk->axes, walk->rank, walk->value_size, walk->scratch + skipped * walk->value_size,
-               out);
+        gather_values(walk->axes, walk->rank, walk->value_size,
+                      walk->scratch + skipped * walk->value_size, out);
     return true;
 }
 
@@ -130,7 +118,7 @@ static bool read_walk(Walk *walk, int64_t in, int64_t out, Error *error);
  * each value would miss the cache. */
 static bool read_through_block(Walk *walk, int64_t in, char *out, Error *error) {
     if (!walk->block)
-        walk->block = mem_resize(NULL, SPAN_ELEMENTS, walk->value_size);
+        walk->block = mem_resize(NULL, TURNED_BYTES, 1);
     Walk inner = *walk;
     Stride turn[LIMIT_RANK];
     inner.out = walk->block;
@@ -142,7 +130,7 @@ static bool read_through_block(Walk *walk, int64_t in, char *out, Error *error) 
     walk->scratch = inner.scratch;
     walk->scratch_size = inner.scratch_size;
     if (ok)
-        gather(turn, walk->rank, walk->value_size, walk->block, out);
+        gather_values(turn, walk->rank, walk->value_size, walk->block, out);
     return ok;
 }
 
@@ -164,9 +152,12 @@ static bool read_walk(Walk *walk, int64_t in, int64_t out, Error *error) {
     }
     if (!widest || (span <= SPAN_ELEMENTS && dense))
         return read_span(walk, in, span, in_order, walk->out + out * walk->value_size, error);
-    if (count <= SPAN_ELEMENTS && llabs(narrowest->out_step) > llabs(widest->out_step))
+    bool is_turned = llabs(narrowest->out_step) > llabs(widest->out_step);
+    if (is_turned && count <= TURNED_BYTES / (int64_t)walk->value_size)
         return read_through_block(walk, in, walk->out + out * walk->value_size, error);
     int64_t whole = widest->count, half = whole / 2;
+    if (half > ROUND_COUNT)
+        half -= half % ROUND_COUNT;
     widest->count = half;
     bool ok = read_walk(walk, in, out, error);
     widest->count = whole - half;
@@ -175,18 +166,28 @@ static bool read_walk(Walk *walk, int64_t in, int64_t out, Error *error) {
     return ok;
 }
 
-static bool read_window(const Array *array, const Window *window, void *out, Error *error) {
-    const Storage *storage = &((const Stored *)array->reader)->storage;
+static const Storage *storage_of(const Array *array) {
+    return &((const Stored *)array->reader)->storage;
+}
+
+static bool walk_window(const Array *array, const Window *window, bool is_raw, void *out,
+                        Error *error) {
+    const DType *dtype = array->dtype;
     Walk walk = {.array = array,
-                 .storage = storage,
-                 .value_size = repr_size(array->dtype->repr),
+                 .storage = storage_of(array),
+                 .is_raw = is_raw,
+                 .value_size = is_raw ? (size_t)dtype->block_bytes : repr_size(dtype->repr),
                  .out = out};
-    int64_t in = storage->first, start = 0;
+    int64_t in = walk.storage->first, start = 0;
     plan_walk(&walk, window, &in, &start);
-    bool ok = read_walk(&walk, in, start, error) && bytes_confirm(storage->bytes, error);
+    bool ok = read_walk(&walk, in, start, error) && bytes_confirm(walk.storage->bytes, error);
     free(walk.scratch);
     free(walk.block);
     return ok;
+}
+
+static bool read_window(const Array *array, const Window *window, void *out, Error *error) {
+    return walk_window(array, window, false, out, error);
 }
 
 /* How many of the walk's axes, from the first, part it into pieces that are read separately. Gives
@@ -207,7 +208,7 @@ static int find_pieces(const Walk *walk, int64_t *span) {
 }
 
 static void add_needs(const Array *array, const Window *window, Needs *needs) {
-    const Storage *storage = &((const Stored *)array->reader)->storage;
+    const Storage *storage = storage_of(array);
     const DType *dtype = array->dtype;
     Walk walk = {.array = array, .storage = storage};
     int64_t start = storage->first, span;
@@ -229,11 +230,32 @@ static void add_needs(const Array *array, const Window *window, Needs *needs) {
 }
 
 static bool read_stored(const Array *array, int64_t first, int64_t count, void *out, Error *error) {
-    const Storage *storage = &((const Stored *)array->reader)->storage;
+    const Storage *storage = storage_of(array);
     int elements = array->dtype->block_elements;
     return read_blocks(storage, array->dtype, (storage->first + first) / elements,
                        ceil_div(count, elements), out, error) &&
            bytes_confirm(storage->bytes, error);
+}
+
+/* The same for elements that are a block each, wherever they lie. */
+static bool pick_stored(const Array *array, int64_t first, int64_t count, void *out, Error *error) {
+    for (int64_t done = 0; done < count;) {
+        Window window;
+        int64_t size = array_leading_window(array, first + done, count - done, &window);
+        if (!walk_window(array, &window, true, (char *)out + done * array->dtype->block_bytes,
+                         error))
+            return false;
+        done += size;
+    }
+    return true;
+}
+
+const Storage *stored_find(const Array *array) {
+    return array->reader && array->reader->ops->window == read_window ? storage_of(array) : NULL;
+}
+
+bool stored_is_row_major(const Array *array) {
+    return array->reader && array->reader->ops->stored == read_stored;
 }
 
 static bool is_row_major(const Array *array, const int64_t *strides) {
@@ -279,8 +301,12 @@ static int permute_axes(const Array *array, const int64_t *strides, Stride *axes
 
 static void attach_permuted(Array *array, Arena *arena, Storage storage, const Stride *axes,
                             int rank) {
-    static const ReaderOps ops = {
-        .window = read_window, .needs = add_needs, .permutation = find_permutation};
+    static const ReaderOps in_blocks = {
+        .window = read_window, .permutation = find_permutation, .needs = add_needs};
+    static const ReaderOps picked = {.window = read_window,
+                                     .stored = pick_stored,
+                                     .permutation = find_permutation,
+                                     .needs = add_needs};
     int64_t *shape = arena_array(arena, int64_t, rank), *steps = arena_array(arena, int64_t, rank);
     int64_t *strides = arena_array(arena, int64_t, rank);
     for (int axis = 0; axis < rank; axis++) {
@@ -290,7 +316,8 @@ static void attach_permuted(Array *array, Arena *arena, Storage storage, const S
     }
     Permuted *permuted = arena_new(arena, Permuted);
     Array stored = {.dtype = array->dtype, .shape = shape, .rank = rank, .count = array->count};
-    permuted->stored = (Stored){{&ops}, storage};
+    permuted->stored =
+        (Stored){{array->dtype->block_elements == 1 ? &picked : &in_blocks}, storage};
     storage.strides = strides;
     stored_attach(&stored, arena, storage, NULL);
     permuted->permutation = (Permutation){stored, steps};
@@ -304,6 +331,8 @@ bool stored_attach(Array *array, Arena *arena, Storage storage, const char *abse
     static const ReaderOps strided = {.window = read_window, .needs = add_needs};
     static const ReaderOps contiguous = {
         .window = read_window, .needs = add_needs, .stored = read_stored};
+    static const ReaderOps picked = {
+        .window = read_window, .stored = pick_stored, .needs = add_needs};
     if (is_row_major(array, storage.strides))
         storage.strides = NULL;
     if (array->count && !lies_inside(array, &storage)) {
@@ -323,6 +352,8 @@ bool stored_attach(Array *array, Arena *arena, Storage storage, const char *abse
     bool in_blocks = !storage.strides && storage.first % array->dtype->block_elements == 0;
     Stored *stored = arena_new(arena, Stored);
     *stored = (Stored){{in_blocks ? &contiguous : &strided}, storage};
+    if (!in_blocks && array->dtype->block_elements == 1)
+        stored->reader.ops = &picked;
     array->reader = &stored->reader;
     return true;
 }
@@ -337,9 +368,9 @@ static bool read_decoded(const Array *array, const Window *window, void *out, Er
     Walk walk = {.array = array, .value_size = repr_size(array->dtype->repr)};
     int64_t in = 0, start = 0;
     plan_walk(&walk, window, &in, &start);
-    gather(walk.axes, walk.rank, walk.value_size,
-           ((const Decoded *)array->reader)->values + in * walk.value_size,
-           (char *)out + start * walk.value_size);
+    gather_values(walk.axes, walk.rank, walk.value_size,
+                  ((const Decoded *)array->reader)->values + in * walk.value_size,
+                  (char *)out + start * walk.value_size);
     return true;
 }
 

@@ -17,5 +17,11 @@ typedef struct {
  * source it gives it `absence` instead, which must outlive it, and returns false. */
 bool stored_attach(Array *array, Arena *arena, Storage storage, const char *absence);
 
-/* The same for row-major values that are decoded already, and outlive the array. */
+/* The storage of an array that got its reader from stored_attach, or NULL. */
+const Storage *stored_find(const Array *array);
+
+/* True for such an array whose blocks lie end to end, in its own order. */
+bool stored_is_row_major(const Array *array);
+
+/* Like stored_attach, for row-major values that are decoded already, and outlive the array. */
 void stored_attach_decoded(Array *array, Arena *arena, const void *values);

@@ -1,12 +1,11 @@
 #include "tensor/transposed.h"
 
+#include "tensor/gather.h"
 #include "tensor/permuted.h"
+#include "tensor/stored.h"
 
 /* A run of the view takes a piece of every row of the base, and those should not be tiny. */
 enum { WANTED_PIECE = 1024, LONGEST_WANTED_RUN = 2 << 20 };
-
-/* Squares of this side stay in the cache while they are turned. */
-enum { SIDE = 32 };
 
 typedef struct {
     Reader reader;
@@ -14,15 +13,6 @@ typedef struct {
     Permutation permutation;
     int64_t steps[2];
 } Transposed;
-
-static inline void turn(const char *in, int64_t rows, int64_t columns, size_t size, char *out) {
-    for (int64_t top = 0; top < rows; top += SIDE)
-        for (int64_t left = 0; left < columns; left += SIDE)
-            for (int64_t row = top; row < MIN(top + SIDE, rows); row++)
-                for (int64_t column = left; column < MIN(left + SIDE, columns); column++)
-                    memcpy(out + (row * columns + column) * size, in + (column * rows + row) * size,
-                           size);
-}
 
 static bool read_window(const Array *array, const Window *window, void *out, Error *error) {
     const Transposed *view = (const Transposed *)array->reader;
@@ -32,10 +22,8 @@ static bool read_window(const Array *array, const Window *window, void *out, Err
     size_t size = repr_size(array->dtype->repr);
     char *values = mem_resize(NULL, rows * columns, size);
     bool ok = array_read_window(view->base, &swapped, values, error);
-    if (ok && size == sizeof(float)) /* a size that the compiler knows makes the copy one move */
-        turn(values, rows, columns, sizeof(float), out);
-    else if (ok)
-        turn(values, rows, columns, size, out);
+    if (ok)
+        gather_values((Stride[]){{rows, 1, columns}, {columns, rows, 1}}, 2, size, values, out);
     free(values);
     return ok;
 }
@@ -50,13 +38,28 @@ static const Permutation *find_permutation(const Array *array) {
     return permuted_find(view->base) ? NULL : &view->permutation;
 }
 
+/* Values that lie in a storage only need their strides swapped. */
+static bool attach_in_place(Array *array, Arena *arena, const Array *base) {
+    if (!stored_find(base))
+        return false;
+    Storage storage = *stored_find(base);
+    int64_t strides[] = {1, base->shape[1]};
+    if (storage.strides) {
+        strides[0] = storage.strides[1];
+        strides[1] = storage.strides[0];
+    }
+    storage.strides = strides;
+    array->long_run = 0;
+    return stored_attach(array, arena, storage, NULL);
+}
+
 const Array *transposed_view(Arena *arena, const Array *base) {
     static const ReaderOps ops = {
         .window = read_window, .permutation = find_permutation, .needs = add_needs};
     Array *array = arena_copy(arena, base, 1, sizeof *base);
     int64_t shape[] = {base->shape[1], base->shape[0]};
     array->shape = arena_copy(arena, shape, COUNT_OF(shape), sizeof *shape);
-    if (!base->reader)
+    if (!base->reader || attach_in_place(array, arena, base))
         return array;
     Transposed *view = arena_new(arena, Transposed);
     *view = (Transposed){{&ops}, base, {*base, view->steps}, {1, shape[1]}};

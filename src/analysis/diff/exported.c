@@ -159,7 +159,7 @@ static bool read_corner(const Array *array, int side, double *out) {
     Window window = {{{0, side, 1}, {0, side, 1}}};
     Error ignored;
     if (!side || !array_check_readable(array, &ignored) ||
-        !array_read_window(array, &window, values, &ignored))
+        !array_fetch_window(array, &window, values, &ignored))
         return false;
     for (int i = 0; i < side * side; i++)
         out[i] = repr_real(array->dtype->repr, values, i);

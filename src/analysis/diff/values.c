@@ -195,27 +195,73 @@ static bool check_comparable(const Diff *diff, const DiffEntry *entry, Error *er
     return blame(diff, entry, SIDE_FIRST, error);
 }
 
+/* The two sides share the cache. */
+static int64_t grain_of(const Array *a, const Array *b) {
+    return MAX(MIN(slab_cached_grain(a), slab_cached_grain(b)) / TILE / 2, 1) * TILE;
+}
+
+/* A side that is slow to read in short runs, as a transposed one is, is read a *band* of steps at a
+ * time. The same number of steps serves both sides. */
+static int64_t round_band(int64_t long_run, int64_t grain) {
+    return MAX(ceil_div(long_run, grain), 1) * grain;
+}
+
 static Extent extent_of(void *context, int item) {
     const Diff *diff = context;
     const DiffEntry *entry = &diff->entries.items[item];
     Error ignored;
     if (!entry->other || !check_comparable(diff, entry, &ignored))
-        return (Extent){0, 1};
+        return (Extent){0, 1, 0};
     const Array *a = side_array(diff, entry, SIDE_FIRST);
     const Array *b = side_array(diff, entry, SIDE_SECOND);
-    int64_t grain = MAX(MIN(slab_grain(a), slab_grain(b)), MAX(a->long_run, b->long_run));
-    return (Extent){entry->other->count, MAX(grain / TILE / 2, 1) * TILE};
+    int64_t grain = grain_of(a, b);
+    return (Extent){entry->other->count, grain, round_band(MAX(a->long_run, b->long_run), grain)};
 }
 
-static bool read_sides(const Diff *diff, const DiffEntry *entry, const Step *step, Error *error) {
+/* How many elements of one side the step at `first` reads: its own, a band, or none. */
+static int64_t count_to_read(const Array *const *arrays, int side, int64_t first, int64_t count) {
+    const Array *array = arrays[side];
+    if (!array->long_run)
+        return count;
+    int64_t grain = grain_of(arrays[SIDE_FIRST], arrays[SIDE_SECOND]);
+    int64_t band =
+        round_band(MAX(arrays[SIDE_FIRST]->long_run, arrays[SIDE_SECOND]->long_run), grain);
+    if (first % band)
+        return 0;
+    band = round_band(slab_long_run(array, slab_type(array)->block_bytes), band);
+    return first % band ? 0 : MIN(band, array->count - first);
+}
+
+static void add_needs(void *context, int item, int64_t first, int64_t count, Needs *needs) {
+    const Diff *diff = context;
+    const DiffEntry *entry = &diff->entries.items[item];
+    const Array *arrays[] = {side_array(diff, entry, SIDE_FIRST),
+                             side_array(diff, entry, SIDE_SECOND)};
+    for (int side = 0; side < SIDES; side++)
+        array_add_run_needs(arrays[side], first, count_to_read(arrays, side, first, count), needs);
+}
+
+static bool is_remote(void *context, int item) {
+    const Diff *diff = context;
+    const DiffEntry *entry = &diff->entries.items[item];
+    return array_is_remote(diff_own_array(diff, entry)) || array_is_remote(entry->other);
+}
+
+/* `parts` get the step's elements, which lie in its slabs. */
+static bool read_sides(const Diff *diff, const DiffEntry *entry, const Step *step, Slab *parts,
+                       Error *error) {
     const Array *arrays[] = {side_array(diff, entry, SIDE_FIRST),
                              side_array(diff, entry, SIDE_SECOND)};
     LivePair pair;
     live_pair_begin(&pair, arrays);
     bool ok = true;
-    for (int side = 0; ok && side < SIDES; side++)
-        ok = slab_read(&step->slabs[side], arrays[side], step->first, step->count, error) ||
+    for (int side = 0; ok && side < SIDES; side++) {
+        int64_t count = count_to_read(arrays, side, step->first, step->count);
+        ok = !count || slab_read(&step->slabs[side], arrays[side], step->first, count, error) ||
              blame(diff, entry, side, error);
+        if (ok)
+            parts[side] = slab_part(&step->slabs[side], step->first, step->count);
+    }
     live_pair_end(&pair);
     return ok;
 }
@@ -228,12 +274,13 @@ static bool take_step(void *context, const Step *step, Error *error) {
         part->same = stats_none();
     if (!step->count)
         return !entry->other || check_comparable(diff, entry, error);
-    if (!read_sides(diff, entry, step, error))
+    Slab slabs[SIDES];
+    if (!read_sides(diff, entry, step, slabs, error))
         return false;
     if (entry->other->dtype->repr == REPR_TEXT)
-        compare_texts(&part->change, step->slabs);
+        compare_texts(&part->change, slabs);
     else
-        compare_slabs(part, step->slabs);
+        compare_slabs(part, slabs);
     return true;
 }
 
@@ -285,7 +332,8 @@ static DiffChange share_of_module(const Tensor *tensor, DiffChange change) {
 
 bool diff_compare(Diff *diff, Progress *progress, Error *error) {
     diff_settle_transposes(diff);
-    Sweep sweep = {diff->entries.count, sizeof(Partial), extent_of, take_step, finish, diff};
+    Sweep sweep = {diff->entries.count, sizeof(Partial), extent_of, take_step, finish,
+                   add_needs,           is_remote,       diff};
     if (!sweep_run(&sweep, progress, error))
         return false;
     const Model *model = diff->first;

@@ -73,7 +73,7 @@ static void count_values(const Counting *counting, const Slab *slab, int64_t at,
 static Extent extent_of(void *context, int item) {
     (void)item;
     const Array *array = ((const Counting *)context)->array;
-    return (Extent){array->count, slab_grain(array)};
+    return (Extent){array->count, slab_grain(array), 0};
 }
 
 static bool take_step(void *context, const Step *step, Error *error) {
@@ -93,9 +93,19 @@ static void finish(void *context, int item, const void *parts, int count, const 
     counting->ok = !failure || fail(counting->error, "%s", failure->text);
 }
 
+static void add_needs(void *context, int item, int64_t first, int64_t count, Needs *needs) {
+    (void)item;
+    array_add_run_needs(((const Counting *)context)->array, first, count, needs);
+}
+
+static bool is_remote(void *context, int item) {
+    (void)item;
+    return array_is_remote(((const Counting *)context)->array);
+}
+
 /* For the caller to free. */
 static Counts *count_all(Counting *counting, Progress *progress) {
-    Sweep sweep = {1, 1, extent_of, take_step, finish, counting};
+    Sweep sweep = {1, 1, extent_of, take_step, finish, add_needs, is_remote, counting};
     bool ok = sweep_run(&sweep, progress, counting->error) && counting->ok;
     Counts *total = ok ? mem_new(Counts) : NULL;
     for (int worker = 0; worker < MOST_WORKERS; worker++) {
@@ -143,7 +153,7 @@ static void finish_values(Cells *cells) {
 
 static bool list_values(Cells *cells, const Array *array, Error *error) {
     void *values = mem_zeroed(array->count, repr_size(array->dtype->repr));
-    bool ok = array_read_run(array, 0, array->count, values, error);
+    bool ok = array_fetch_run(array, 0, array->count, values, error);
     for (int64_t i = 0; ok && i < array->count; i++)
         add_value(&cells->even, repr_real(array->dtype->repr, values, i), 1);
     free(values);

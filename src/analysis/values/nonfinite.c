@@ -16,7 +16,7 @@ typedef struct {
 
 static Extent extent(void *context, int item) {
     (void)item;
-    return (Extent){((Search *)context)->span, ((Search *)context)->grain};
+    return (Extent){((Search *)context)->span, ((Search *)context)->grain, 0};
 }
 
 static void note(Search *search, int64_t position) {
@@ -26,15 +26,34 @@ static void note(Search *search, int64_t position) {
             break;
 }
 
+/* The run that the step at `distance` reads. It is empty once something nearer has been found. */
+static Range find_run(const Search *search, int64_t distance) {
+    int64_t lead = search->from % search->grain;
+    int64_t first = (search->from - lead + distance) % search->span;
+    if (distance - lead > search->nearest)
+        return (Range){first, 0, 1};
+    return (Range){first, MIN(search->grain, search->array->count - first), 1};
+}
+
+static void add_needs(void *context, int item, int64_t first, int64_t count, Needs *needs) {
+    const Search *search = context;
+    (void)item, (void)count;
+    Range run = find_run(search, first);
+    array_add_run_needs(search->array, run.start, run.count, needs);
+}
+
+static bool is_remote(void *context, int item) {
+    (void)item;
+    return array_is_remote(((const Search *)context)->array);
+}
+
 static bool search_step(void *context, const Step *step, Error *error) {
     Search *search = context;
-    int64_t lead = search->from % search->grain;
-    int64_t first = (search->from - lead + step->first) % search->span;
-    if (step->first - lead > search->nearest)
+    Range run = find_run(search, step->first);
+    if (!run.count)
         return true;
     Slab *slab = step->slabs;
-    if (!slab_read(slab, search->array, first, MIN(search->grain, search->array->count - first),
-                   error))
+    if (!slab_read(slab, search->array, run.start, run.count, error))
         return false;
     Stats stats = stats_none();
     stats_add_slab(&stats, slab);
@@ -43,7 +62,7 @@ static bool search_step(void *context, const Step *step, Error *error) {
         slab_reals(slab, at, slab_tile(slab, at), values);
         for (int i = 0; i < slab_tile(slab, at); i++)
             if (!isfinite(values[i]))
-                note(search, first + at + i);
+                note(search, run.start + at + i);
     }
     return true;
 }
@@ -66,8 +85,8 @@ bool nonfinite_next(const Array *array, int64_t after, int64_t *found, Progress 
         return true;
     int64_t grain = slab_grain(array), span = ceil_div(array->count, grain) * grain;
     Search search = {array, (after + 1) % array->count, grain, span, span, false, error};
-    if (!sweep_run(&(Sweep){1, 1, extent, search_step, finish, &search}, progress, error) ||
-        search.failed)
+    Sweep sweep = {1, 1, extent, search_step, finish, add_needs, is_remote, &search};
+    if (!sweep_run(&sweep, progress, error) || search.failed)
         return false;
     if (search.nearest < span)
         *found = (search.from + search.nearest) % span;

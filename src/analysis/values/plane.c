@@ -1,5 +1,7 @@
 #include "analysis/values/plane.h"
 
+#include "io/batch.h"
+
 Axes axes_choose(const Array *array) {
     Axes best = {{NONE, MAX(array->rank, 0) - 1}};
     int64_t most = 0;
@@ -112,35 +114,48 @@ int64_t plane_label(const Plane *plane, int direction, int64_t at) {
     return direction == DOWN && plane_is_folded(plane) ? at * plane->sizes[ACROSS] : at;
 }
 
-/* Whole rows lie end to end, and take one read. */
-static bool read_folded(const Plane *plane, const Region *region, Window *window, char *out,
-                        Error *error) {
+/* The window of a region, from its row `row` on. Returns how many rows that holds: all, but for a
+ * part of a folded axis's width. */
+static int64_t find_window(const Plane *plane, const Region *region, int64_t row, Window *window) {
+    int64_t index[LIMIT_RANK];
+    array_unravel(plane->array, plane->origin, index);
+    for (int axis = 0; axis < plane->array->rank; axis++)
+        window->axes[axis] = (Range){index[axis], 1, 1};
+    if (!plane_is_folded(plane)) {
+        for (int direction = DOWN; direction <= ACROSS; direction++)
+            window->axes[plane->axes.of[direction]] =
+                (Range){region->start[direction], region->count[direction], 1};
+        return region->count[DOWN];
+    }
     int64_t width = region->count[ACROSS];
     int64_t rows = width == plane->sizes[ACROSS] ? region->count[DOWN] : 1;
-    for (int64_t row = 0; row < region->count[DOWN]; row += rows) {
-        int64_t first = (region->start[DOWN] + row) * plane->sizes[ACROSS] + region->start[ACROSS];
-        if (plane->axes.of[ACROSS] != NONE)
-            window->axes[plane->axes.of[ACROSS]] =
-                (Range){first, CLAMP(plane->length - first, 0, rows * width), 1};
-        if (!array_read_window(plane->array, window,
-                               out + row * width * repr_size(plane->array->dtype->repr), error))
-            return false;
+    int64_t first = (region->start[DOWN] + row) * plane->sizes[ACROSS] + region->start[ACROSS];
+    if (plane->axes.of[ACROSS] != NONE)
+        window->axes[plane->axes.of[ACROSS]] =
+            (Range){first, CLAMP(plane->length - first, 0, rows * width), 1};
+    return rows;
+}
+
+void plane_add_needs(const Plane *plane, const Region *region, Needs *needs) {
+    for (int64_t row = 0; row < region->count[DOWN];) {
+        Window window;
+        row += find_window(plane, region, row, &window);
+        array_add_needs(plane->array, &window, needs);
     }
-    return true;
 }
 
 bool plane_read(const Plane *plane, const Region *region, void *out, Error *error) {
-    int64_t index[LIMIT_RANK];
-    Window window;
-    array_unravel(plane->array, plane->origin, index);
-    for (int axis = 0; axis < plane->array->rank; axis++)
-        window.axes[axis] = (Range){index[axis], 1, 1};
-    if (plane_is_folded(plane))
-        return read_folded(plane, region, &window, out, error);
-    for (int direction = DOWN; direction <= ACROSS; direction++)
-        window.axes[plane->axes.of[direction]] =
-            (Range){region->start[direction], region->count[direction], 1};
-    return array_read_window(plane->array, &window, out, error);
+    size_t row_size = region->count[ACROSS] * repr_size(plane->array->dtype->repr);
+    Batch batch = {0};
+    plane_add_needs(plane, region, &batch.needs);
+    bool ok = batch_begin(&batch, error);
+    for (int64_t row = 0, rows; ok && row < region->count[DOWN]; row += rows) {
+        Window window;
+        rows = find_window(plane, region, row, &window);
+        ok = array_read_window(plane->array, &window, (char *)out + row * row_size, error);
+    }
+    batch_end(&batch);
+    return ok;
 }
 
 int64_t plane_offset(const Plane *plane, const Region *region, Spot spot) {

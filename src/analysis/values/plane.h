@@ -61,5 +61,8 @@ int64_t plane_label(const Plane *plane, int direction, int64_t at);
 bool plane_read(const Plane *plane, const Region *region, void *out, Error *error);
 int64_t plane_offset(const Plane *plane, const Region *region, Spot spot);
 
+/* Adds the bytes that plane_read would need. */
+void plane_add_needs(const Plane *plane, const Region *region, Needs *needs);
+
 bool region_holds(const Region *region, Spot spot);
 bool region_covers(const Region *region, const Region *part);

@@ -1,11 +1,12 @@
 #include "analysis/values/pool.h"
 
 #include "analysis/values/sweep.h"
+#include "analysis/values/tiling.h"
 
 #include <float.h>
 #include <math.h>
 
-enum { STEP_VALUES = 1 << 16 };
+enum { MOST_ITEMS = 4096 };
 
 /* A scale ends at the largest cell, or at HEADROOM times this quantile if that is less. */
 #define USUAL_QUANTILE 0.98
@@ -14,39 +15,69 @@ enum { STEP_VALUES = 1 << 16 };
 /* The peaks of even noise are all alike, and would glare at the end of a scale. */
 #define LEAST_MEDIANS 2.5
 
-/* Values are read in the array's own order: lines along `inner`, one after another along `outer`.
- * An item of the sweep is the band of lines that make one line of cells. */
+/* The region is read in tiles. Their values come in the array's own order: lines along `inner`,
+ * one after another along `outer`. An item of the sweep is a few tiles, and a step is one. */
 typedef struct {
     Pool *pool;
     int outer, inner;
+    Tiling tiling;
+    int64_t tiles_in_item;
     void *values[MOST_WORKERS];
-    bool failed;
+    Peak *peaks[MOST_WORKERS];
+    atomic_bool failed;
     Error *error;
 } Pooling;
 
 void peak_offer(Peak *peak, Peak other) {
-    if (other.position != NONE &&
-        (peak->position == NONE ||
-         (!isnan(peak->value) && !(fabs(other.value) <= fabs(peak->value)))))
+    if (other.position == NONE)
+        return;
+    bool is_earlier = other.position < peak->position;
+    bool wins;
+    if (peak->position == NONE)
+        wins = true;
+    else if (isnan(peak->value))
+        wins = isnan(other.value) && is_earlier;
+    else if (fabs(other.value) == fabs(peak->value))
+        wins = is_earlier;
+    else
+        wins = !(fabs(other.value) < fabs(peak->value));
+    if (wins)
         *peak = other;
 }
 
-static int64_t step_values(const Pool *pool) {
-    return MAX(STEP_VALUES, pool->plane.array->long_run);
-}
-
-static void clear_peaks(Peak *peaks, int64_t count) {
-    for (int64_t i = 0; i < count; i++)
+static Peak *new_peaks(const Pool *pool) {
+    int count = pool->cells[DOWN] * pool->cells[ACROSS];
+    Peak *peaks = mem_array(Peak, count);
+    for (int i = 0; i < count; i++)
         peaks[i] = (Peak){0, NONE};
+    return peaks;
 }
 
-static Extent band_extent(void *context, int band) {
+static int64_t tile_values(const Pooling *pooling) {
+    return pooling->tiling.size[DOWN] * pooling->tiling.size[ACROSS];
+}
+
+static Region tile_region(const Pooling *pooling, int item, int64_t first) {
+    return tiling_tile(&pooling->tiling,
+                       item * pooling->tiles_in_item + first / tile_values(pooling));
+}
+
+static Extent extent_of(void *context, int item) {
     const Pooling *pooling = context;
-    const Pool *pool = pooling->pool;
-    int64_t per = pool->per[pooling->outer], length = pool->region.count[pooling->inner];
-    int64_t most = step_values(pool);
-    return (Extent){MIN(per, pool->region.count[pooling->outer] - band * per) * length,
-                    length > most ? most : most / length * length};
+    int64_t tiles =
+        MIN(pooling->tiles_in_item, pooling->tiling.count - item * pooling->tiles_in_item);
+    return (Extent){tiles * tile_values(pooling), tile_values(pooling), 0};
+}
+
+static void add_needs(void *context, int item, int64_t first, int64_t count, Needs *needs) {
+    const Pooling *pooling = context;
+    (void)count;
+    Region region = tile_region(pooling, item, first);
+    plane_add_needs(&pooling->pool->plane, &region, needs);
+}
+
+static bool is_remote(void *context, int item) {
+    return !item && array_is_remote(((const Pooling *)context)->pool->plane.array);
 }
 
 /* The first of the values from `at` to `end` that is NaN or larger than `bound`; or `end`. */
@@ -60,70 +91,89 @@ static int64_t next_beyond(Repr repr, const void *values, int64_t at, int64_t en
     return at;
 }
 
-static void pool_line(const Pooling *pooling, Spot start, int64_t count, const void *values,
-                      Peak *peaks) {
-    const Pool *pool = pooling->pool;
-    const Plane *plane = &pool->plane;
+/* The line comes after the value that `peak` has, if it has one. */
+static void raise_peak(Peak *peak, Repr repr, const void *values, Range positions) {
+    for (int64_t at = 0; !isnan(peak->value); at++) {
+        if (peak->position != NONE)
+            at = next_beyond(repr, values, at, positions.count, fabs(peak->value));
+        if (at == positions.count)
+            break;
+        *peak = (Peak){repr_real(repr, values, at), positions.start + at * positions.step};
+    }
+}
+
+/* The peak of the part of a tile that lies in one cell. What is `known` of it saves work. */
+static Peak pool_cell(const Pooling *pooling, const Region *tile, const Region *part,
+                      const char *values, Peak known) {
+    const Plane *plane = &pooling->pool->plane;
+    int outer = pooling->outer, inner = pooling->inner;
     Repr repr = plane->array->dtype->repr;
-    int64_t per = pool->per[pooling->inner], first = plane_position(plane, start);
-    int64_t skipped = start.at[pooling->inner] - pool->region.start[pooling->inner];
-    if (plane_is_folded(plane))
-        count =
-            MIN(count, plane->length - start.at[DOWN] * plane->sizes[ACROSS] - start.at[ACROSS]);
-    Peak *peak = &peaks[skipped / per];
-    for (int64_t at = 0, edge = per - skipped % per; at < count; at = edge, edge += per, peak++)
-        for (int64_t end = MIN(edge, count); !isnan(peak->value); at++) {
-            if (peak->position != NONE)
-                at = next_beyond(repr, values, at, end, fabs(peak->value));
-            if (at == end)
-                break;
-            *peak =
-                (Peak){repr_real(repr, values, at), first + at * plane->strides[pooling->inner]};
+    Spot corner = {{part->start[DOWN], part->start[ACROSS]}};
+    size_t size = repr_size(repr);
+    int64_t first = plane->origin + corner.at[DOWN] * plane->strides[DOWN] +
+                    corner.at[ACROSS] * plane->strides[ACROSS];
+    int64_t left = plane->length - corner.at[DOWN] * plane->sizes[ACROSS] - corner.at[ACROSS];
+    values += plane_offset(plane, tile, corner) * size;
+    Peak peak = known.position < first ? known : (Peak){0, NONE};
+    for (int64_t line = 0; line < part->count[outer]; line++) {
+        int64_t count = part->count[inner];
+        if (plane_is_folded(plane))
+            count = CLAMP(left - line * plane->sizes[ACROSS], 0, count);
+        raise_peak(&peak, repr, values + line * tile->count[inner] * size,
+                   (Range){first + line * plane->strides[outer], count, plane->strides[inner]});
+    }
+    return peak;
+}
+
+/* Narrows `part` along one direction to what the tile has of the cell that it starts in, and
+ * returns that cell. */
+static int64_t fit_cell(const Pool *pool, const Region *tile, int direction, Region *part) {
+    int64_t skipped = part->start[direction] - pool->region.start[direction];
+    int64_t per = pool->per[direction];
+    int64_t left = tile->start[direction] + tile->count[direction] - part->start[direction];
+    part->count[direction] = MIN(per - skipped % per, left);
+    return skipped / per;
+}
+
+static void pool_tile(const Pooling *pooling, const Region *tile, const char *values, Peak *peaks) {
+    const Pool *pool = pooling->pool;
+    Region part = *tile;
+    for (; part.start[DOWN] < tile->start[DOWN] + tile->count[DOWN];
+         part.start[DOWN] += part.count[DOWN]) {
+        Peak *row = peaks + fit_cell(pool, tile, DOWN, &part) * pool->cells[ACROSS];
+        for (part.start[ACROSS] = tile->start[ACROSS];
+             part.start[ACROSS] < tile->start[ACROSS] + tile->count[ACROSS];
+             part.start[ACROSS] += part.count[ACROSS]) {
+            Peak *peak = row + fit_cell(pool, tile, ACROSS, &part);
+            peak_offer(peak, pool_cell(pooling, tile, &part, values, *peak));
         }
+    }
 }
 
 static bool pool_step(void *context, const Step *step, Error *error) {
     Pooling *pooling = context;
     const Pool *pool = pooling->pool;
-    int outer = pooling->outer, inner = pooling->inner;
-    int64_t length = pool->region.count[inner];
-    size_t size = repr_size(pool->plane.array->dtype->repr);
-    if (!pooling->values[step->worker])
-        pooling->values[step->worker] = mem_resize(NULL, step_values(pool), size);
-    char *values = pooling->values[step->worker];
-    if (step->opens_part)
-        clear_peaks(step->part, pool->cells[inner]);
-    for (int64_t at = step->first, end = at + step->count; at < end;) {
-        Region part = pool->region;
-        part.start[outer] += step->item * pool->per[outer] + at / length;
-        part.start[inner] += at % length;
-        part.count[inner] = MIN(length - at % length, end - at);
-        part.count[outer] = part.count[inner] == length ? (end - at) / length : 1;
-        if (!plane_read(&pool->plane, &part, values, error))
-            return false;
-        Spot start = {{part.start[DOWN], part.start[ACROSS]}};
-        for (int64_t line = 0; line < part.count[outer]; line++, start.at[outer]++)
-            pool_line(pooling, start, part.count[inner], values + line * part.count[inner] * size,
-                      step->part);
-        at += part.count[outer] * part.count[inner];
+    if (!pooling->values[step->worker]) {
+        size_t size = repr_size(pool->plane.array->dtype->repr);
+        pooling->values[step->worker] = mem_resize(NULL, tile_values(pooling), size);
+        pooling->peaks[step->worker] = new_peaks(pool);
     }
+    Region tile = tile_region(pooling, step->item, step->first);
+    if (pooling->failed)
+        return true;
+    if (!plane_read(&pool->plane, &tile, pooling->values[step->worker], error))
+        return false;
+    pool_tile(pooling, &tile, pooling->values[step->worker], pooling->peaks[step->worker]);
     return true;
 }
 
-static void finish_band(void *context, int band, const void *parts, int count,
-                        const Error *failure) {
+static void finish(void *context, int item, const void *parts, int count, const Error *failure) {
     Pooling *pooling = context;
+    (void)item, (void)parts, (void)count;
     if (failure) {
         pooling->failed = true;
         *pooling->error = *failure;
-        return;
     }
-    const Pool *pool = pooling->pool;
-    int length = pool->cells[pooling->inner];
-    for (int i = 0; i < count * length; i++)
-        peak_offer(pooling->outer == DOWN ? pool_peak(pool, band, i % length)
-                                          : pool_peak(pool, i % length, band),
-                   ((const Peak *)parts)[i]);
 }
 
 /* Zeros are left out, or a sparse matrix would have no scale. */
@@ -155,17 +205,18 @@ bool pool_fill(Pool *pool, Progress *progress, Error *error) {
     for (int i = DOWN; i <= ACROSS; i++)
         pool->cells[i] = (int)ceil_div(pool->region.count[i], pool->per[i]);
     int count = pool->cells[DOWN] * pool->cells[ACROSS];
-    pool->peaks = mem_array(Peak, count);
-    clear_peaks(pool->peaks, count);
-    Sweep sweep = {.count = pool->cells[pooling.outer],
-                   .part_size = pool->cells[pooling.inner] * sizeof(Peak),
-                   .extent = band_extent,
-                   .step = pool_step,
-                   .finish = finish_band,
-                   .context = &pooling};
+    pool->peaks = new_peaks(pool);
+    tiling_choose(&pooling.tiling, &pool->plane, &pool->region);
+    pooling.tiles_in_item = ceil_div(pooling.tiling.count, MOST_ITEMS);
+    int items = (int)ceil_div(pooling.tiling.count, pooling.tiles_in_item);
+    Sweep sweep = {items, 1, extent_of, pool_step, finish, add_needs, is_remote, &pooling};
     bool ok = sweep_run(&sweep, progress, error) && !pooling.failed;
-    for (int i = 0; i < MOST_WORKERS; i++)
-        free(pooling.values[i]);
+    for (int worker = 0; worker < MOST_WORKERS; worker++) {
+        for (int i = 0; pooling.peaks[worker] && i < count; i++)
+            peak_offer(&pool->peaks[i], pooling.peaks[worker][i]);
+        free(pooling.peaks[worker]);
+        free(pooling.values[worker]);
+    }
     if (ok)
         choose_limit(pool, count);
     return ok;

@@ -67,8 +67,8 @@ static int64_t row_length(const Scan *scan, const Array *array) {
 static Extent extent_of(void *context, int item) {
     const Array *array = ((const Scan *)context)->arrays[item];
     if (is_read_in_slabs(array))
-        return (Extent){array->count, slab_grain(array)};
-    return (Extent){array->reader ? array->count : 0, MAX(array->count, 1)};
+        return (Extent){array->count, slab_grain(array), 0};
+    return (Extent){array->reader ? array->count : 0, MAX(array->count, 1), 0};
 }
 
 /* The values are fetched only if there are zeros enough for a dead row. */
@@ -126,6 +126,15 @@ static bool take_step(void *context, const Step *step, Error *error) {
     return true;
 }
 
+static void add_needs(void *context, int item, int64_t first, int64_t count, Needs *needs) {
+    const Array *array = ((const Scan *)context)->arrays[item];
+    array_add_run_needs(permuted_any_order(array), first, count, needs);
+}
+
+static bool is_remote(void *context, int item) {
+    return array_is_remote(((const Scan *)context)->arrays[item]);
+}
+
 static void finish(void *context, int item, const void *results, int count, const Error *failure) {
     const Scan *scan = context;
     const Part *parts = results;
@@ -147,7 +156,7 @@ static void finish(void *context, int item, const void *results, int count, cons
 }
 
 static bool run(Scan *scan, int count, Error *error) {
-    Sweep sweep = {count, sizeof(Part), extent_of, take_step, finish, scan};
+    Sweep sweep = {count, sizeof(Part), extent_of, take_step, finish, add_needs, is_remote, scan};
     return sweep_run(&sweep, scan->progress, error);
 }
 

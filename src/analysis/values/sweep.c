@@ -1,12 +1,14 @@
 #include "analysis/values/sweep.h"
 
 #include "base/platform.h"
+#include "tensor/ahead.h"
 
 #include <uv.h>
 
 enum {
-    STEPS_IN_PART = 32, /* at the least */
-    MOST_PARTS = 1024,  /* of an item */
+    STEPS_IN_PART = 32,   /* at the least, unless they are long */
+    LONG_PART = 16 << 20, /* elements */
+    MOST_PARTS = 1024,    /* of an item */
 };
 
 /* An item that is being worked on. */
@@ -14,6 +16,7 @@ typedef struct {
     int item;
     Extent extent;
     int64_t part_elements;
+    int64_t first_step; /* among those of all items */
     int parts, taken, done;
     char *results;
     atomic_bool failed;
@@ -25,7 +28,13 @@ typedef struct {
     Progress *progress;
     uv_mutex_t lock;
     int next_item;
+    int64_t next_step;
     Task *open; /* has parts that nobody has taken; or NULL */
+
+    /* For a sweep that downloads. */
+    Ahead *ahead;
+    int hinted_item;     /* the one that hints have come to */
+    int64_t hinted_step; /* its first */
 } Board;
 
 typedef struct {
@@ -39,18 +48,40 @@ static bool is_cancelled(const Board *board) {
 }
 
 static int64_t part_elements(Extent extent) {
-    return extent.grain *
-           MAX(STEPS_IN_PART, ceil_div(ceil_div(extent.count, extent.grain), MOST_PARTS));
+    int64_t unit = MAX(extent.band, extent.grain);
+    int64_t least = ceil_div(MIN(STEPS_IN_PART * extent.grain, LONG_PART), unit);
+    return unit * MAX(least, ceil_div(ceil_div(extent.count, unit), MOST_PARTS));
+}
+
+static int64_t count_steps(Extent extent) {
+    return MAX(ceil_div(extent.count, extent.grain), 1);
+}
+
+static void add_step_needs(void *context, int64_t step, Needs *needs) {
+    Board *board = context;
+    const Sweep *sweep = board->sweep;
+    Extent extent = sweep->extent(sweep->context, board->hinted_item);
+    while (step >= board->hinted_step + count_steps(extent)) {
+        board->hinted_step += count_steps(extent);
+        extent = sweep->extent(sweep->context, ++board->hinted_item);
+    }
+    int64_t first = (step - board->hinted_step) * extent.grain;
+    if (extent.count)
+        sweep->needs(sweep->context, board->hinted_item, first,
+                     MIN(extent.grain, extent.count - first), needs);
 }
 
 static int count_parts(Extent extent) {
     return (int)MAX(ceil_div(extent.count, part_elements(extent)), 1);
 }
 
-static Task *open_task(const Sweep *sweep, int item) {
+static Task *open_task(Board *board) {
+    const Sweep *sweep = board->sweep;
     Task *task = mem_new(Task);
-    task->item = item;
-    task->extent = sweep->extent(sweep->context, item);
+    task->item = board->next_item++;
+    task->extent = sweep->extent(sweep->context, task->item);
+    task->first_step = board->next_step;
+    board->next_step = capped_add(board->next_step, count_steps(task->extent));
     task->part_elements = part_elements(task->extent);
     task->parts = count_parts(task->extent);
     task->results = mem_zeroed(task->parts, sweep->part_size);
@@ -60,7 +91,7 @@ static Task *open_task(const Sweep *sweep, int item) {
 /* Under the lock. An open task is worked off even when cancelled, so that it gets freed. */
 static Task *take_part(Board *board, int *part) {
     if (!board->open && board->next_item < board->sweep->count && !is_cancelled(board))
-        board->open = open_task(board->sweep, board->next_item++);
+        board->open = open_task(board);
     Task *task = board->open;
     if (task && (*part = task->taken++) == task->parts - 1)
         board->open = NULL;
@@ -90,6 +121,8 @@ static void run_part(const Worker *worker, Task *task, int part, Slab *slabs) {
     Error error;
     while ((step.first < end || step.opens_part) && !task->failed && !is_cancelled(board)) {
         step.count = MIN(task->extent.grain, end - step.first);
+        if (board->ahead)
+            ahead_reach(board->ahead, task->first_step + step.first / task->extent.grain);
         if (!board->sweep->step(board->sweep->context, &step, &error) &&
             !atomic_exchange(&task->failed, true))
             task->failure = error;
@@ -121,17 +154,22 @@ static void work(void *data) {
 }
 
 bool sweep_run(const Sweep *sweep, Progress *progress, Error *error) {
-    int64_t elements = 0, parts = 0;
+    int64_t elements = 0, parts = 0, steps = 0;
+    bool downloads = false;
     for (int item = 0; item < sweep->count; item++) {
         Extent extent = sweep->extent(sweep->context, item);
         elements = capped_add(elements, extent.count);
         parts += count_parts(extent);
+        steps = capped_add(steps, count_steps(extent));
+        downloads = downloads || (extent.count && sweep->is_remote(sweep->context, item));
     }
     progress_start(progress, elements);
     Board board = {.sweep = sweep, .progress = progress};
     uv_mutex_init(&board.lock);
+    if (downloads)
+        board.ahead = ahead_new(steps, add_step_needs, &board);
     Worker workers[MOST_WORKERS] = {{.board = &board}};
-    int wanted = parts > 1 ? (int)MIN(parts, platform_cores()) : 1, started = 1;
+    int wanted = parts > 1 && !downloads ? (int)MIN(parts, platform_cores()) : 1, started = 1;
     for (; started < MIN(wanted, MOST_WORKERS); started++) {
         workers[started] = (Worker){.board = &board, .index = started};
         if (uv_thread_create(&workers[started].thread, work, &workers[started]) != 0)
@@ -140,6 +178,7 @@ bool sweep_run(const Sweep *sweep, Progress *progress, Error *error) {
     work(&workers[0]);
     while (--started)
         uv_thread_join(&workers[started].thread);
+    ahead_free(board.ahead);
     uv_mutex_destroy(&board.lock);
     return progress_step(progress, 0, error);
 }

@@ -1,6 +1,7 @@
 /* The files of the ranks. */
 #include "base/number.h"
 #include "formats/deepspeed/zero.h"
+#include "tensor/stored.h"
 
 enum { MISSING_NAMED = 8 };
 
@@ -62,7 +63,7 @@ Bytes *zero_flat_tensor(Archive *archive, const Pickled *value, const DType **dt
     Array array = {0};
     Arena scratch = {0};
     bool ok = storage && torch_view_attach(&view, &array, &scratch, storage, false, error);
-    bool is_flat = ok && array.reader && array.reader->ops->stored && !archive->big_endian &&
+    bool is_flat = ok && stored_is_row_major(&array) && !archive->big_endian &&
                    array.dtype->block_elements == 1;
     arena_free(&scratch);
     if (!ok)

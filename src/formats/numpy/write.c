@@ -1,5 +1,7 @@
 #include "formats/numpy/npy.h"
+#include "tensor/ahead.h"
 #include "tensor/floats.h"
+#include "tensor/slab.h"
 
 #include <errno.h>
 #include <uv.h>
@@ -50,18 +52,21 @@ bool npy_write(FILE *file, const Array *array, Progress *progress, Error *error)
     if (!array->dtype->numpy)
         return fail(error, "values of type %s cannot be exported", array->dtype->name);
     size_t size = strtoul(array->dtype->numpy + 2, NULL, 10);
-    int64_t run = MAX(SLAB_ELEMENTS, array->long_run);
+    int64_t run = MAX(SLAB_ELEMENTS, slab_long_run(array, repr_size(array->dtype->repr)));
+    Ahead *ahead = ahead_of_runs(array, run);
     char *values = mem_resize(NULL, run, repr_size(array->dtype->repr));
     progress_start(progress, array->count);
     bool ok = write_header(file, array, error);
     for (int64_t first = 0; ok && first < array->count; first += run) {
         int64_t count = MIN(run, array->count - first);
-        ok = array_read_run(array, first, count, values, error);
+        ahead_reach(ahead, first / run);
+        ok = array_fetch_run(array, first, count, values, error);
         if (ok)
             narrow(array->dtype->repr, values, count, size);
         ok = ok && write_all(file, values, count * size, error) &&
              progress_step(progress, count, error);
     }
+    ahead_free(ahead);
     free(values);
     return ok;
 }

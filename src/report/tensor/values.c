@@ -2,8 +2,10 @@
 
 #include "live/live.h"
 #include "report/describe.h"
+#include "tensor/ahead.h"
+#include "tensor/slab.h"
 
-enum { BRIEF_VALUES = 9, JSON_SLAB = 4096 };
+enum { BRIEF_VALUES = 9, JSON_RUN = 1 << 16 };
 
 void values_style(Line *line, const char *printed) {
     static const char punctuation[] = "[], ";
@@ -42,7 +44,7 @@ bool values_brief(Line *line, const Selection *selection, Error *error) {
     const Array *array = selection->array;
     bool listed = array->rank <= 1 && array->count >= 1 && array->count <= BRIEF_VALUES;
     double values[2 * BRIEF_VALUES];
-    if ((listed || array->rank == NONE) && !array_read_run(array, 0, array->count, values, error))
+    if ((listed || array->rank == NONE) && !array_fetch_run(array, 0, array->count, values, error))
         return false;
     Text text = {0};
     text_add(&text, listed ? "" : "dims ");
@@ -61,21 +63,51 @@ bool values_brief(Line *line, const Selection *selection, Error *error) {
     return true;
 }
 
-static bool write_nested(JsonWriter *writer, const char *key, const Array *array, int axis,
-                         int64_t first, void *slab, Error *error) {
-    int64_t size = array->shape[axis];
-    bool ok = true;
-    bool innermost = axis == array->rank - 1;
-    json_begin_array(writer, key);
-    for (int64_t i = 0; ok && i < size; i++) {
-        if (!innermost)
-            ok = write_nested(writer, NULL, array, axis + 1, first * size + i, slab, error);
-        else if (i % JSON_SLAB == 0)
-            ok = array_read_run(array, first * size + i, MIN(JSON_SLAB, size - i), slab, error);
-        if (ok && innermost)
-            json_write(writer, NULL, repr_to_json(array->dtype->repr, slab, i % JSON_SLAB));
+/* An array on its way to JSON, a run of values at a time. */
+typedef struct {
+    JsonWriter *writer;
+    const Array *array;
+    int64_t run, written;
+    void *values;
+    Ahead *ahead;
+} Listing;
+
+static bool write_next(Listing *listing, const char *key, Error *error) {
+    const Array *array = listing->array;
+    int64_t position = listing->written++;
+    if (position % listing->run == 0) {
+        int64_t count = MIN(listing->run, array->count - position);
+        ahead_reach(listing->ahead, position / listing->run);
+        if (!array_fetch_run(array, position, count, listing->values, error))
+            return false;
     }
-    json_end(writer);
+    json_write(listing->writer, key,
+               repr_to_json(array->dtype->repr, listing->values, position % listing->run));
+    return true;
+}
+
+static bool write_nested(Listing *listing, const char *key, int axis, Error *error) {
+    if (axis == listing->array->rank)
+        return write_next(listing, key, error);
+    bool ok = true;
+    json_begin_array(listing->writer, key);
+    for (int64_t i = 0; ok && i < listing->array->shape[axis]; i++)
+        ok = write_nested(listing, NULL, axis + 1, error);
+    json_end(listing->writer);
+    return ok;
+}
+
+static bool write_values(JsonWriter *writer, const Array *array, Error *error) {
+    if (!array->count) {
+        json_write(writer, "values", cJSON_CreateArray());
+        return true;
+    }
+    size_t size = repr_size(array->dtype->repr);
+    int64_t run = MIN(MAX(JSON_RUN, slab_long_run(array, size)), array->count);
+    Listing listing = {writer, array, run, 0, mem_zeroed(run, size), ahead_of_runs(array, run)};
+    bool ok = write_nested(&listing, "values", 0, error);
+    ahead_free(listing.ahead);
+    free(listing.values);
     return ok;
 }
 
@@ -83,7 +115,6 @@ bool values_to_json(JsonWriter *writer, const Selection *selection, Error *error
     const Array *array = selection->array;
     if (!array_check_readable(array, error))
         return false;
-    void *slab = mem_zeroed(JSON_SLAB, REPR_LARGEST);
     json_begin_object(writer, NULL);
     json_write(writer, "path", json_new_text(tensor_path(selection->tensor)));
     Text alias = {0};
@@ -93,15 +124,9 @@ bool values_to_json(JsonWriter *writer, const Selection *selection, Error *error
     json_write(writer, "shape", shape_to_json(array));
     json_write(writer, "dtype", json_new_text(array->dtype->name));
     json_write(writer, "device", json_new_text(tensor_device(selection->tensor)));
-    bool ok = array->rank
-                  ? !array->count || write_nested(writer, "values", array, 0, 0, slab, error)
-                  : array_read_run(array, 0, 1, slab, error);
-    if (ok && (!array->rank || !array->count))
-        json_write(writer, "values",
-                   array->count ? repr_to_json(array->dtype->repr, slab, 0) : cJSON_CreateArray());
+    bool ok = write_values(writer, array, error);
     if (live_stamp(selection->tensor).last != NONE)
         json_write(writer, "step", json_new_int(live_stamp(selection->tensor).last));
     json_end(writer);
-    free(slab);
     return ok;
 }
