@@ -40,6 +40,12 @@
 #define LIMIT_S3_LISTING_BYTES 400000000 /* all of them */
 #define LIMIT_AWS_FILE_BYTES 16000000    /* AWS's config file, or its credentials file */
 
+/* The Hugging Face Hub. */
+#define LIMIT_HUB_ENTRIES 200000        /* files and folders that are listed */
+#define LIMIT_HUB_PAGES 1000            /* pages of one listing */
+#define LIMIT_HUB_REPLY_BYTES 100000000 /* one page, or a repository's description */
+#define LIMIT_TOKEN_BYTES 16384         /* the file that holds a token */
+
 /* Graphs. */
 #define LIMIT_OPS 8000000               /* ops of a graph */
 #define LIMIT_ATTRIBUTES 1000           /* attributes of an op or a function */

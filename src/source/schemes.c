@@ -1,9 +1,13 @@
 #include "source/schemes.h"
 
+#include "io/remote/hub/address.h"
+
 #include <strings.h>
 
 /* The first that fits is taken. */
 static const Scheme schemes[] = {
+    {HUB_SCHEME, NULL, hub_host_new},
+    {"http", hub_claims, hub_host_new},
     {"s3://", NULL, s3_host_new},
     {"https://", NULL, web_host_new},
     {"http://", NULL, web_host_new},

@@ -180,17 +180,18 @@ bool source_is_remote(const char *source) {
 }
 
 /* A remote model goes by its host's name for it, which holds no secret. */
-static Model *new_model(const char *source, const SourceOptions *options, Error *error) {
+static Model *new_model(const char *source, const SourceOptions *options, Host **host,
+                        Error *error) {
     if (options->store || !source_is_remote(source)) {
         Model *model = model_new(source);
         model->store = options->store ? options->store : local_store_new(&model->arena);
         return model;
     }
-    Host *host = scheme_find(source)->host_new(source, error);
-    if (!host)
+    *host = scheme_find(source)->host_new(source, error);
+    if (!*host)
         return NULL;
-    Model *model = model_new(host->root);
-    model->store = remote_store_new(&model->arena, host);
+    Model *model = model_new((*host)->root);
+    model->store = remote_store_new(&model->arena, *host);
     return model;
 }
 
@@ -203,8 +204,14 @@ static Model *new_model_beside(const Model *other, const char *path) {
 
 Model *source_open(const char *source, const SourceOptions *options, Progress *progress,
                    Error *error) {
-    Model *model = new_model(source, options, error);
-    return model ? open_model(model, options, false, progress, error) : NULL;
+    Host *host = NULL;
+    Model *model = new_model(source, options, &host, error);
+    if (!model || !open_model(model, options, false, progress, error))
+        return NULL;
+    const char *pinned = host && host->ops->pinned ? host->ops->pinned(host, &model->arena) : NULL;
+    if (pinned)
+        model_add_note(model, "this version is %s", pinned);
+    return model;
 }
 
 static bool has_match(const Model *model, const char *glob) {

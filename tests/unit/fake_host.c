@@ -97,7 +97,8 @@ static void mark_freed(Host *host) {
 }
 
 void fake_host_init(FakeHost *fake, int file_count, int64_t file_size) {
-    static const HostOps ops = {stat_path, list_folder, fetch, mark_freed};
+    static const HostOps ops = {
+        .stat = stat_path, .list = list_folder, .fetch = fetch, .free = mark_freed};
     *fake = (FakeHost){
         {&ops, FAKE_ROOT, .server = "fake"}, .file_count = file_count, .file_size = file_size};
 }

@@ -30,6 +30,8 @@ typedef struct {
     bool (*fetch)(Host *host, const char *path, const HostEntry *file, int64_t offset, int64_t size,
                   void *out, Error *error);
     void (*free)(Host *host);
+    /* Optional: a source that names for good the version which has been read; or NULL. */
+    const char *(*pinned)(Host *host, Arena *arena);
 } HostOps;
 
 /* Hosts embed this as their first member. */

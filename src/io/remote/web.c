@@ -274,7 +274,8 @@ static bool read_source(Web *web, const char *source) {
 }
 
 Host *web_host_new(const char *source, Error *error) {
-    static const HostOps ops = {stat_path, list_folder, fetch_range, free_web};
+    static const HostOps ops = {
+        .stat = stat_path, .list = list_folder, .fetch = fetch_range, .free = free_web};
     Web *web = mem_new(Web);
     web->host = (Host){.ops = &ops, .lists_only_some = true};
     pthread_mutex_init(&web->lock, NULL);

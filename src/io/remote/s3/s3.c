@@ -254,7 +254,8 @@ static bool read_source(S3 *s3, const char *source, Error *error) {
 }
 
 Host *s3_host_new(const char *source, Error *error) {
-    static const HostOps ops = {stat_path, list_folder, fetch_range, free_s3};
+    static const HostOps ops = {
+        .stat = stat_path, .list = list_folder, .fetch = fetch_range, .free = free_s3};
     S3 *s3 = mem_new(S3);
     AwsSettings settings;
     if (!read_source(s3, source, error) || !aws_read_settings(&s3->arena, &settings, error)) {
