@@ -28,7 +28,7 @@ typedef struct {
     const char *pointer_file; /* holds the name of the current checkpoint's folder, or its number */
     const char *number_prefix; /* of a folder that is named by its number, in seven digits */
     const char *state_ending;  /* of the files that hold its optimizer */
-    bool needs_other_parts, holds_config;
+    bool needs_other_parts, holds_config, is_named_by_type;
     Contents contents;
 
     Sign sign;
@@ -48,7 +48,7 @@ static const Row rows[] = {
      .not_weights = "training_args.bin", .is_zip = true},
     {&format_torch_export, .sign = SIGN_MAGIC, .extensions = {".pt2"}, .is_zip = true},
     {&format_gguf, "GGUF", .sign = SIGN_MAGIC, .extensions = {".gguf"}, .needs_other_parts = true,
-     .holds_config = true, .contents = CONTENTS_MODEL},
+     .holds_config = true, .is_named_by_type = true, .contents = CONTENTS_MODEL},
     {&format_onnx, "ONNX", .sign = SIGN_PLAUSIBILITY, .extensions = {".onnx"},
      .contents = CONTENTS_MODEL},
     {&format_npz, "NumPy", .sign = SIGN_LAYOUT, .extensions = {".npz"}, .contents = CONTENTS_ARRAYS,
@@ -218,6 +218,13 @@ bool formats_needs_other_parts(const char *path) {
 bool formats_holds_config(const char *path) {
     for (int i = 0; i < COUNT_OF(rows); i++)
         if (rows[i].holds_config && find_extension(&rows[i], path) != NONE)
+            return true;
+    return false;
+}
+
+bool formats_is_named_by_type(const char *path) {
+    for (int i = 0; i < COUNT_OF(rows); i++)
+        if (rows[i].is_named_by_type && find_extension(&rows[i], path) != NONE)
             return true;
     return false;
 }

@@ -56,3 +56,7 @@ bool formats_needs_other_parts(const char *path);
 
 /* True for a file that has its config inside, so that one beside it is another model's. */
 bool formats_holds_config(const char *path);
+
+/* True for a file of a format that is published in many types side by side, each with its type in
+ * its name. */
+bool formats_is_named_by_type(const char *path);

@@ -31,16 +31,17 @@ static const char *const marked_by[MARKS] = {
     [MARK_BF16] = "bf16 bfloat16",
     [MARK_F16] = "fp16 f16 float16 half",
     [MARK_8_BITS] = "fp8 int8 uint8 qint8 quint8 q8 q8f16 uint8f16 8bit quantized quant",
-    [MARK_FEW_BITS] = "q4 q4f16 iq[1-4] tq[12] int4 bnb4 nf4 fp4 mxfp4 nvfp4 [2-6]bit awq gptq",
+    [MARK_FEW_BITS] = "q4 q4f16 iq[1-6] tq[12] int4 bnb4 nf4 fp4 mxfp4 nvfp4 [2-6]bit awq gptq",
     [MARK_EXPORT] = "onnx openvino coreml gguf mlx tensorrt metal o[1-4] optimized past",
     [MARK_SPARE] =
-        "ema emaonly nonema original orig old backup bak copy master tmp checkpoints snapshots",
+        "ema emaonly nonema original orig old backup bak copy master tmp checkpoints snapshots "
+        "imatrix",
 };
 
 #define STEPS "checkpoint ckpt chkpt step steps epoch ep iter iteration snapshot version"
 #define FILLERS "model weights checkpoint ckpt global ud with pytorch torch safetensors hf"
 #define METRICS "val valid eval train loss acc accuracy"
-#define TYPE_ENDINGS "[01ksml] xl xs xxs nl e4m3* e5m2 scaled avx* vnni arm64"
+#define TYPE_ENDINGS "[01ksml] xl xs xxs nl k[lst] kss r[48] moe e4m3* e5m2 scaled avx* vnni arm64"
 
 enum { REVISION_DIGITS = 40 };
 
@@ -114,12 +115,33 @@ static Mark read_mark(Arena *arena, const char **words, bool is_first, int *leng
     for (Mark row = MARK_FINAL; row < MARKS; row++)
         if (is_among(words[0], marked_by[row]))
             mark = row;
-    if (is_among(words[0], "q[2-6]") && is_among(words[1], "[01k]")) /* q2 alone may be a critic */
+    if (is_among(words[0], "q[1-6]") && is_among(words[1], "[01k]")) /* q2 alone may be a critic */
         mark = MARK_FEW_BITS;
     *length = 1;
     while ((mark == MARK_8_BITS || mark == MARK_FEW_BITS) && is_among(words[*length], TYPE_ENDINGS))
         ++*length;
+    bool is_interleaved = mark == MARK_FEW_BITS && is_among(words[*length], "[48]") &&
+                          is_among(words[*length + 1], "[48]"); /* as Q4_0_4_8 is */
+    if (is_interleaved)
+        *length += 2;
     return mark;
+}
+
+/* The words lie in a copy of the name, so the first tells where all are. */
+Spelling alternatives_find_type(Arena *arena, const char *name) {
+    const char **words = names_words(arena, name);
+    Spelling type = {0};
+    int length;
+    for (int i = 0; words[i]; i += length) {
+        Mark mark = read_mark(arena, words + i, false, &length);
+        if (mark < MARK_32_BITS || mark > MARK_FEW_BITS)
+            continue;
+        const char *copy = words[0] - (strcasestr(name, words[0]) - name);
+        const char *first = i && text_equal(words[i - 1], "ud") ? words[i - 1] : words[i];
+        const char *last = words[i + length - 1];
+        type = (Spelling){first - copy, last + strlen(last) - first};
+    }
+    return type;
 }
 
 static Reading read_name(Arena *arena, const char *name) {

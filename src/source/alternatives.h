@@ -4,7 +4,7 @@
  * or `llama-Q4_K_M` and `llama-Q8_0` are the same thing twice, and one of them stays. */
 #pragma once
 
-#include "base/memory.h"
+#include "base/arena.h"
 
 typedef struct {
     const char *name; /* of a folder, or the stem of a file */
@@ -15,3 +15,10 @@ typedef struct {
 /* At least one stays. A folder whose name is nothing but a mark, such as `original` or
  * `checkpoint-500`, is a whole model, and so never a part beside others. */
 void alternatives_drop(Sibling *siblings, int count, bool are_folders);
+
+typedef struct {
+    size_t start, length;
+} Spelling;
+
+/* Where a name has its type, such as "UD-Q4_K_XL" or "bf16": the last, or a length of 0. */
+Spelling alternatives_find_type(Arena *arena, const char *name);

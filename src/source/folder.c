@@ -142,6 +142,11 @@ static bool open_top(const Opening *opening, Folder *folder, const Manifest *man
     const char *named = follows_config ? manifest_weights(opening, folder) : NULL;
     if (named)
         return open_chosen_file(opening, named, error);
+    bool is_settled;
+    if (!open_if_variants(opening, folder, &is_settled, error))
+        return false;
+    if (is_settled)
+        return true;
     Folders folders = find_unlisted(folder);
     bool prefers_inner = manifest_is_pipeline(folder) && !manifest->count;
     bool ok;

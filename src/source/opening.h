@@ -91,6 +91,10 @@ bool open_chosen_file(const Opening *opening, const char *path, Error *error);
 /* Opens the best of the folder's own weights. */
 bool open_best_weights(const Opening *opening, const Folder *folder, Error *error);
 
+/* Opens one type of a model that the folder has in several, or fails with ERROR_CHOICE. Unless
+ * `is_settled`, it has done neither, and the usual rules apply. */
+bool open_if_variants(const Opening *opening, const Folder *folder, bool *is_settled, Error *error);
+
 bool open_folder(const Opening *opening, const char *path, Error *error);
 
 /* Opens an archive's only file, whatever its name. Otherwise it says what the folder is. */
