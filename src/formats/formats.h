@@ -18,6 +18,8 @@ bool formats_is_archive(const Load *load);
  * list of its tensors takes. */
 void formats_expect_header(Store *store, const char *path, int64_t listing_bytes);
 
+enum { USUAL_LISTING_BYTES = 100000 };
+
 /* How much a file of this name is wanted in a folder; lower is better. NONE if it is not named as
  * weights. Each extension has a number of its own. */
 int formats_preference(const char *name);

@@ -254,7 +254,8 @@ static Store *another(Store *store, Arena *arena) {
     return local_store_new(arena);
 }
 
-/* It takes no hints: the system reads ahead by itself. */
+/* It takes no hints: the system reads ahead by itself, and on a warm disk posix_fadvise costs up to
+ * a quarter of the read. */
 static const StoreOps local_ops = {.open = open_file,
                                    .stat = stat_path,
                                    .list = list_folder,

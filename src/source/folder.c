@@ -239,9 +239,11 @@ static bool open_found(const Opening *opening, Folder *folder, int reach, Error 
     }
     const char *whole = formats_folder_file(folder->listing);
     if (whole) {
+        const char *path = opening_join(opening, folder->path, whole);
+        expect_weights(opening, path);
         Opening inner = *opening;
         inner.for_folder = true;
-        return open_one_file(&inner, opening_join(opening, folder->path, whole), error);
+        return open_one_file(&inner, path, error);
     }
     expect_folder(opening, folder);
     Manifest manifest = {0};

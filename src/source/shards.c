@@ -4,13 +4,11 @@
 #include "formats/shard_index.h"
 #include "source/opening.h"
 
-enum { USUAL_HEADER_BYTES = 100000 };
-
 void expect_weights(const Opening *opening, const char *path) {
     if (shard_index_has_name(path))
         store_expect(opening->store, path, 0, LIMIT_HEADER_BYTES);
     else
-        formats_expect_header(opening->store, path, USUAL_HEADER_BYTES);
+        formats_expect_header(opening->store, path, USUAL_LISTING_BYTES);
 }
 
 bool open_shard(const Opening *opening, const char *path, bool *opened, Error *error) {

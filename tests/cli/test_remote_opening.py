@@ -8,10 +8,12 @@ import tarfile
 
 import numpy as np
 import pytest
-from helpers import FIXTURES, output, refusal, report, tensors, write_arrays
+from helpers import FIXTURES, output, refusal, report, run, tensors, write_arrays
+from mock_s3 import KEYS, MockS3
 from servers import Server, clean_env, status
 
 SHARDS = 12
+READ_FILES = (".safetensors", ".json")
 
 
 @pytest.fixture
@@ -174,3 +176,60 @@ def test_each_format_gives_what_it_does_locally_from_kept_headers_too(served, en
         for _ in range(2):
             source = server.url(name.partition("/")[2])
             assert output("stats", source, env=env).replace(source, str(local)) == expected
+
+
+def in_bucket(server, tmp_path):
+    return clean_env(tmp_path, AWS_ENDPOINT_URL=server.origin, **KEYS)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "deepspeed/stage3_bf16_3",
+        "deepspeed/kinds/experts",
+        "deepspeed/kinds/pipeline",
+        "packed/gptq4-v1",
+        "packed/nf4",
+        "pytorch/fsdp",
+        "pytorch/sharded",
+    ],
+)
+def test_each_kind_of_folder_gives_what_it_does_locally(tmp_path, name):
+    with MockS3(FIXTURES) as server:
+        env = in_bucket(server, tmp_path)
+        for command in ("stats", "check"):
+            local = run(command, FIXTURES / name, status=None)
+            remote = run(command, f"s3://{name}", env=env, status=local.returncode)
+            assert remote.stdout.replace("s3:/", str(FIXTURES)) == local.stdout
+        server.reset()
+        output("summary", f"s3://{name}", env=env)
+        assert not [each for each in server.log if each.range and each.range[0] > 0]
+
+
+def test_the_files_of_a_trainer_are_checked_without_a_second_listing(served, tmp_path):
+    folder = write_sharded(served / "bucket/run", per_shard=2, shards=2)
+    write_arrays(folder / "optimizer.safetensors", {"moment": np.float32([1, np.nan])})
+    (folder / "trainer_state.json").write_text('{"log_history": [{"loss": NaN}]}')
+    local = run("check", folder, status=1).stdout
+    assert "optimizer.safetensors" in local and "trainer_state.json" in local
+    with MockS3(served) as server:
+        env = in_bucket(server, tmp_path)
+        output("summary", "s3://bucket/run", env=env)
+        to_open = len([each for each in server.log if not each.path.endswith(READ_FILES)])
+        server.reset()
+        remote = run("check", "s3://bucket/run", env=env, status=1).stdout
+        assert len([each for each in server.log if not each.path.endswith(READ_FILES)]) == to_open
+    assert remote.replace("s3:/", str(served)) == local
+
+
+def test_the_ranks_and_the_folders_of_a_run_are_asked_for_together(served, tmp_path):
+    with MockS3(served, lockstep=True) as server:
+        costs = []
+        for name, steps in (("stage1_fp32_1", 1), ("stage2_bf16_3", 6)):
+            folder = shutil.copytree(FIXTURES / "deepspeed" / name, served / "bucket" / name)
+            for step in range(steps):
+                shutil.copytree(folder / "global_step2", folder / f"global_step1{step}")
+            server.reset()
+            output("summary", f"s3://bucket/{name}/", env=in_bucket(server, tmp_path))
+            costs.append(server.round_trips)
+        assert costs[1] <= costs[0] + 1

@@ -2,9 +2,12 @@
 #include "base/number.h"
 #include "formats/deepspeed/deepspeed.h"
 #include "formats/deepspeed/zero.h"
+#include "formats/formats.h"
 #include "formats/torch/torch.h"
 
 typedef VEC(ZeroFile) ZeroFiles;
+
+enum { PART_LISTING_BYTES = 4096 }; /* in the file of one expert or layer */
 
 static bool recognise(const Load *load) {
     const char *name = text_after_last(load->bytes->name, '/');
@@ -85,6 +88,9 @@ static int64_t count_experts(const Zero *zero) {
  * where the master weights cannot be named: with experts, whose names are each rank's own. */
 static bool add_experts_and_state(Zero *zero, Error *error) {
     Model *model = zero->load.model;
+    for (int i = 0; i < zero->file_count; i++)
+        if (zero->files[i].name.content == ZERO_EXPERT)
+            formats_expect_header(zero->load.store, zero->files[i].path, PART_LISTING_BYTES);
     int experts = 0;
     for (int i = 0; i < zero->file_count; i++) {
         const ZeroFile *file = &zero->files[i];
@@ -170,6 +176,10 @@ static bool load_layers(Load *load, const char *folder, Error *error) {
     Arena *arena = &load->model->arena;
     FolderListing listing;
     store_list(load->store, folder, &listing, error);
+    for (int i = 0; i < listing.count; i++)
+        if (zero_names_layer(listing.items[i].name))
+            formats_expect_header(load->store, path_join(arena, folder, listing.items[i].name),
+                                  PART_LISTING_BYTES);
     for (int i = 0; i < listing.count; i++) {
         const char *name = listing.items[i].name;
         if (!zero_names_layer(name))

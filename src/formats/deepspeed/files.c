@@ -1,6 +1,7 @@
 /* The files of the ranks. */
 #include "base/number.h"
 #include "formats/deepspeed/zero.h"
+#include "formats/formats.h"
 #include "tensor/stored.h"
 
 enum { MISSING_NAMED = 8 };
@@ -51,6 +52,9 @@ const char **zero_list_ranks(Zero *zero, ZeroContent content) {
                 "%s: not one of the checkpoint's %s; it may be left from another run", file->path,
                 number_counted(zero->ranks, "rank").text);
     }
+    for (int rank = 0; rank < zero->ranks; rank++)
+        if (paths[rank])
+            formats_expect_header(zero->load.store, paths[rank], USUAL_LISTING_BYTES);
     report_missing(zero, content, paths);
     return paths;
 }

@@ -357,6 +357,11 @@ static bool read_ranks(Table *table, Error *error) {
         return false;
     table->ranks = count_ranks(listing);
     progress_start(load->progress, table->ranks);
+    for (int i = 0; i < listing.count; i++)
+        if (rank_of_file(listing.items[i].name, ".metadata") != NONE)
+            store_expect(load->store,
+                         path_join(&table->scratch, table->folder, listing.items[i].name), 0,
+                         LIMIT_HEADER_BYTES);
     bool any = false;
     for (int rank = 0; rank < table->ranks; rank++) {
         const char *name = arena_printf(&table->scratch, "__%d.metadata", rank);
