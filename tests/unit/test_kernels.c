@@ -1,4 +1,5 @@
 /* The tuned kernels against the portable ones, and both against plain arithmetic. */
+#include "tensor/kernels/codes.h"
 #include "tensor/stats.h"
 
 #include <math.h>
@@ -7,8 +8,10 @@
 #undef fail /* cmocka has its own */
 #include <cmocka.h>
 
-static const char *const tuned_types[] = {"f32",  "f16",  "bf16", "f8e4m3", "f8e5m2", "i8",  "u8",
-                                          "q4_0", "q5_0", "q8_0", "q4_k",   "q5_k",   "q6_k"};
+static const char *const tuned_types[] = {
+    "f32",    "f16",   "bf16",    "f8e4m3", "f8e5m2", "i8",     "u8",    "q4_0",  "q5_0",
+    "q8_0",   "q4_k",  "q5_k",    "q6_k",   "q4_1",   "q5_1",   "iq1_s", "iq1_m", "iq2_xxs",
+    "iq2_xs", "iq2_s", "iq3_xxs", "iq3_s",  "iq4_nl", "iq4_xs", "mxfp4", "nvfp4"};
 
 enum { COUNT = 8 * TILE + 256 };
 
@@ -34,7 +37,7 @@ static void decoders_agree_to_the_bit(void **state) {
     (void)state;
     enum { BYTES = 2 << 16 };
     uint8_t *bytes = mem_array(uint8_t, BYTES + 1);
-    float *tuned = mem_array(float, 2 * BYTES), *portable = mem_array(float, 2 * BYTES);
+    float *tuned = mem_array(float, 8 * BYTES), *portable = mem_array(float, 8 * BYTES);
     uint64_t seed = 1;
     for (int t = 0; t < COUNT_OF(tuned_types); t++) {
         const DType *dtype = dtype_named(tuned_types[t]);
@@ -138,11 +141,122 @@ static void pair_sums_agree(void **state) {
     }
 }
 
+enum { MOST_CODES = 150 };
+
+/* Fields in order at any step, high first, and in any order within a word. */
+static Fields random_fields(uint64_t *seed, const float *table) {
+    int bits = 1 + (int)(next_random(seed) % 8);
+    int steps[] = {bits, 8, 32};
+    Fields fields =
+        fields_in_order((int)(next_random(seed) % 25), steps[next_random(seed) % 3], bits);
+    if (next_random(seed) % 4 == 0)
+        fields = fields_high_first((int)(next_random(seed) % 2));
+    if (fields.bits == 4 && fields.stride == 4 && next_random(seed) % 2) {
+        int first = fields.starts[1];
+        fields.starts[1] = fields.starts[7];
+        fields.starts[7] = first;
+    }
+    if (fields.bits == 4 && next_random(seed) % 2) {
+        fields.table = table;
+    } else {
+        fields.add = (int)(next_random(seed) % 129);
+        fields.less = (int)(next_random(seed) % 129);
+    }
+    return fields;
+}
+
+static float code_bit_by_bit(const Fields *fields, const uint8_t *in, int index) {
+    int start = index / 8 * fields->stride * 8 + fields->starts[index % 8];
+    int field = 0;
+    for (int bit = 0; bit < fields->bits; bit++)
+        field |= (in[(start + bit) / 8] >> (start + bit) % 8 & 1) << bit;
+    if (fields->table)
+        return fields->table[field];
+    return (float)((field + fields->add) % (1 << fields->bits) - fields->less);
+}
+
+static void fill_with_floats(float *values, int count, uint64_t *seed) {
+    static const float odd[] = {0, -0.0F, INFINITY, NAN, 0x1p-130F};
+    for (int i = 0; i < count; i++) {
+        values[i] = (float)(next_random(seed) % 20001) / 77 - 130;
+        if (next_random(seed) % 8 == 0)
+            values[i] = odd[next_random(seed) % COUNT_OF(odd)];
+    }
+}
+
+static void codes_unpack_alike_at_every_level(void **state) {
+    (void)state;
+    uint64_t seed = 4;
+    for (int round = 0; round < 2000; round++) {
+        uint8_t bytes[4 * MOST_CODES + 32 + FIELDS_SLACK];
+        float table[TABLE_LEVELS];
+        float wanted[MOST_CODES + 1];
+        for (size_t i = 0; i < sizeof bytes; i++)
+            bytes[i] = next_random(&seed);
+        fill_with_floats(table, TABLE_LEVELS, &seed);
+        Fields fields = random_fields(&seed, table);
+        int count = 1 + (int)(next_random(&seed) % MOST_CODES);
+        for (int i = 0; i < count; i++)
+            wanted[i] = code_bit_by_bit(&fields, bytes, i);
+        wanted[count] = 0;
+        for (KernelLevel level = KERNELS_PORTABLE; level <= KERNELS_BEST; level++) {
+            float got[MOST_CODES + 1] = {0};
+            code_kernels_up_to(level).unpack(&fields, bytes, count, got);
+            assert_same_floats(DTYPE(F32), got, wanted, count + 1);
+        }
+    }
+}
+
+static float scaled_plainly(const Scaling *scaling, int index, float code) {
+    int64_t own =
+        scaling->groups ? scaling->groups[index] : (index + scaling->used) / scaling->block;
+    if (!scaling->zeros)
+        return code * scaling->scales[own];
+    if (scaling->adds_zeros)
+        return code * scaling->scales[own] + scaling->zeros[own];
+    return (code - scaling->zeros[own]) * scaling->scales[own];
+}
+
+static void codes_scale_alike_at_every_level(void **state) {
+    (void)state;
+    static const int64_t blocks[] = {1, 3, 16, 24, 32, 128, INT64_C(1) << 40};
+    uint64_t seed = 5;
+    for (int round = 0; round < 2000; round++) {
+        float scales[MOST_CODES];
+        float zeros[MOST_CODES];
+        float codes[MOST_CODES + 1];
+        float wanted[MOST_CODES + 1];
+        int32_t groups[MOST_CODES];
+        fill_with_floats(scales, MOST_CODES, &seed);
+        fill_with_floats(zeros, MOST_CODES, &seed);
+        fill_with_floats(codes, MOST_CODES + 1, &seed);
+        for (int i = 0; i < MOST_CODES; i++)
+            groups[i] = (int32_t)(next_random(&seed) % MOST_CODES);
+        Scaling scaling = {scales, round % 3 ? zeros : NULL, round % 3 == 2,
+                           .block = blocks[next_random(&seed) % COUNT_OF(blocks)]};
+        scaling.used = next_random(&seed) % scaling.block;
+        if (!scaling.adds_zeros && round % 5 == 0)
+            scaling.groups = groups;
+        int count = 1 + (int)(next_random(&seed) % MOST_CODES);
+        for (int i = 0; i < count; i++)
+            wanted[i] = scaled_plainly(&scaling, i, codes[i]);
+        wanted[count] = codes[count];
+        for (KernelLevel level = KERNELS_PORTABLE; level <= KERNELS_BEST; level++) {
+            float got[MOST_CODES + 1];
+            memcpy(got, codes, sizeof got);
+            code_kernels_up_to(level).scale(&scaling, count, got);
+            assert_same_floats(DTYPE(F32), got, wanted, count + 1);
+        }
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(decoders_agree_to_the_bit),
         cmocka_unit_test(statistics_agree_on_every_path),
         cmocka_unit_test(pair_sums_agree),
+        cmocka_unit_test(codes_unpack_alike_at_every_level),
+        cmocka_unit_test(codes_scale_alike_at_every_level),
     };
     return cmocka_run_group_tests_name("kernels", tests, NULL, NULL);
 }

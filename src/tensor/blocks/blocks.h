@@ -36,12 +36,3 @@ static inline float load_f16(const uint8_t *at) {
 static inline int load_field(const uint8_t *fields, int index, int width) {
     return fields[index * width / 8] >> index * width % 8 & ((1 << width) - 1);
 }
-
-/* Looks nibbles up in `levels`: the low ones of `bytes` bytes, then the high ones. */
-static inline void decode_levels(const uint8_t *restrict codes, int bytes, const float *levels,
-                                 float scale, float *restrict out) {
-    for (int i = 0; i < bytes; i++) {
-        out[i] = scale * levels[codes[i] & 15];
-        out[bytes + i] = scale * levels[codes[i] >> 4];
-    }
-}

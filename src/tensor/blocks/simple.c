@@ -1,4 +1,4 @@
-/* Block types with one level of scales: the legacy ones, the ternary ones and the 4-bit floats. */
+/* Block types with one level of scales: the legacy ones and the ternary ones. */
 #include "tensor/blocks/blocks.h"
 
 /* The low nibbles of 16 bytes are elements 0 to 15, and the high ones 16 to 31. */
@@ -124,23 +124,5 @@ static inline void decode_tq2_0(const uint8_t *restrict in, float *restrict out)
 }
 BLOCK_TYPE(tq2_0, 256, 66, {64, 1, 2});
 
-/* E2M1 as ggml reads it: doubled, for scales that are halved, and without a negative zero. */
-static const float doubled_e2m1[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
-
-static inline void decode_mxfp4(const uint8_t *in, float *out) {
-    float half_scale = in[0] == 0xff ? 0x1p127F : float_from_e8m0(in[0]) / 2;
-    decode_levels(in + 1, 16, doubled_e2m1, half_scale, out);
-}
-BLOCK_TYPE(mxfp4, 32, 17, {0, 0, 2});
-
-/* Its scales are E4M3 without a sign, and with 0 in place of NaN. */
-static inline void decode_nvfp4(const uint8_t *in, float *out) {
-    for (int group = 0; group < 4; group++) {
-        float scale = in[group] == 0x7f ? 0 : float_from_fields(in[group] & 0x7f, 4, 3, 7);
-        decode_levels(in + 4 + 8 * group, 8, doubled_e2m1, scale / 2, out + 16 * group);
-    }
-}
-BLOCK_TYPE(nvfp4, 64, 36, {0, 0, 2});
-
-const DType *const simple_blocks[] = {&q4_0, &q4_1, &q5_0,  &q5_1,  &q8_0,  &q8_1,  &q8_k,
-                                      &q1_0, &q2_0, &tq1_0, &tq2_0, &mxfp4, &nvfp4, NULL};
+const DType *const simple_blocks[] = {&q4_0, &q4_1, &q5_0, &q5_1,  &q8_0,  &q8_1,
+                                      &q8_k, &q1_0, &q2_0, &tq1_0, &tq2_0, NULL};

@@ -24,9 +24,21 @@ AVX2_INLINE __m128i load_16_bytes(const uint8_t *in) {
     return _mm_loadu_si128((const __m128i *)in);
 }
 
+AVX2_INLINE __m128i load_8_bytes(const uint8_t *in) {
+    return _mm_loadl_epi64((const __m128i *)in);
+}
+
+/* The low four bits of each lane choose among the 16 of `low` and `high`. */
+AVX2_INLINE __m256 look_up(__m256i codes, __m256 low, __m256 high) {
+    return _mm256_blendv_ps(_mm256_permutevar8x32_ps(low, codes),
+                            _mm256_permutevar8x32_ps(high, codes),
+                            _mm256_castsi256_ps(_mm256_slli_epi32(codes, 28)));
+}
+
 /* Each replaces those of the kernels that it has a faster form of. */
 void avx2_tune_sums(Kernels *kernels, const DType *dtype);
 void avx2_tune_widen(Kernels *kernels, const DType *dtype, bool wide); /* wide: as below */
+void avx2_tune_iq(Kernels *kernels, const DType *dtype);
 void avx2_tune_codes(CodeKernels *kernels);
 
 /* These need AVX-512 with BF16. */

@@ -34,12 +34,6 @@ AVX2_INLINE __m256i pick(const Picker *picker, const uint8_t *in) {
     return _mm256_srlv_epi32(_mm256_shuffle_epi8(bytes, picker->bytes), picker->shifts);
 }
 
-AVX2_INLINE __m256 look_up(__m256i codes, __m256 low, __m256 high) {
-    return _mm256_blendv_ps(_mm256_permutevar8x32_ps(low, codes),
-                            _mm256_permutevar8x32_ps(high, codes),
-                            _mm256_castsi256_ps(_mm256_slli_epi32(codes, 28)));
-}
-
 AVX2 static void unpack(const Fields *fields, const uint8_t *in, int count, float *out) {
     Picker picker = picker_for(fields);
     int64_t stride = fields->stride;

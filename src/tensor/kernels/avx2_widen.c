@@ -5,10 +5,6 @@
 #ifdef __x86_64__
 #include "io/bytes.h"
 
-AVX2_INLINE __m128i load_8_bytes(const uint8_t *in) {
-    return _mm_loadl_epi64((const __m128i *)in);
-}
-
 AVX2_INLINE __m256 eight_f16(const uint8_t *in) {
     return _mm256_cvtph_ps(load_16_bytes(in));
 }
@@ -132,6 +128,15 @@ AVX2_INLINE void block_q5_0(const uint8_t *in, Put *put, float *out) {
     put(minus(levels, 16), half_at(in), half_at(in), 0, out);
 }
 
+AVX2_INLINE void block_q4_1(const uint8_t *in, Put *put, float *out) {
+    put(nibbles_of(in + 4), half_at(in), half_at(in), -half_at(in + 2), out);
+}
+
+AVX2_INLINE void block_q5_1(const uint8_t *in, Put *put, float *out) {
+    __m256i levels = with_top_bits(nibbles_of(in + 8), bits_of(in + 4));
+    put(levels, half_at(in), half_at(in), -half_at(in + 2), out);
+}
+
 AVX2_INLINE void block_q8_0(const uint8_t *in, Put *put, float *out) {
     put(load_32_bytes(in + 2), half_at(in), half_at(in), 0, out);
 }
@@ -193,6 +198,8 @@ AVX2_INLINE void block_q6_k(const uint8_t *in, Put *put, float *out) {
 
 BLOCKS(q4_0, 32, 18)
 BLOCKS(q5_0, 32, 22)
+BLOCKS(q4_1, 32, 20)
+BLOCKS(q5_1, 32, 24)
 BLOCKS(q8_0, 32, 34)
 BLOCKS(q4_k, 256, 144)
 BLOCKS(q5_k, 256, 176)
@@ -217,6 +224,7 @@ void avx2_tune_widen(Kernels *kernels, const DType *dtype, bool wide) {
         {"f8e4m3", widen_e4m3, NULL},    {"f8e5m2", widen_e5m2, NULL},
         {"i8", widen_i8, NULL},          {"u8", widen_u8, NULL},
         {"q4_0", widen_q4_0, wide_q4_0}, {"q5_0", widen_q5_0, wide_q5_0},
+        {"q4_1", widen_q4_1, wide_q4_1}, {"q5_1", widen_q5_1, wide_q5_1},
         {"q8_0", widen_q8_0, wide_q8_0}, {"q4_k", widen_q4_k, wide_q4_k},
         {"q5_k", widen_q5_k, wide_q5_k}, {"q6_k", widen_q6_k, wide_q6_k},
     };

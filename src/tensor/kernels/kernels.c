@@ -107,6 +107,7 @@ Kernels kernels_up_to(KernelLevel level, const DType *dtype) {
     if (level >= KERNELS_AVX2 && has_avx2()) {
         avx2_tune_sums(&kernels, dtype);
         avx2_tune_widen(&kernels, dtype, wide);
+        avx2_tune_iq(&kernels, dtype);
     }
     if (wide) {
         avx512_tune_sums(&kernels, dtype);
