@@ -51,6 +51,8 @@ static int64_t locate(const Permutation *permutation, const Slab *slab, Sought s
     int64_t best = INT64_MAX;
     double values[TILE];
     for (int64_t at = 0; at < slab->count; at += TILE) {
+        if (stats_tile_lacks(slab, at, sought == SOUGHT_EQUAL ? value : NAN))
+            continue;
         int count = slab_tile(slab, at);
         slab_reals(slab, at, count, values);
         for (int64_t i = 0; i < count;) {

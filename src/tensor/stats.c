@@ -143,6 +143,13 @@ static Sums sum_tile(const Slab *slab, int64_t at) {
     return slab->kernels.sum(slab_floats(slab, at, TILE, room));
 }
 
+bool stats_tile_lacks(const Slab *slab, int64_t at, double value) {
+    if (!slab->kernels.widen || slab_tile(slab, at) != TILE)
+        return false;
+    Sums sums = sum_tile(slab, at);
+    return isfinite(sums.squares) && sums.min != value && sums.max != value;
+}
+
 /* The first position of a value that the tile from position `start` is known to hold. */
 static int64_t locate(const Slab *slab, int64_t start, double value) {
     double values[TILE];

@@ -22,5 +22,9 @@ static inline int64_t stats_finite(const Stats *stats) {
  * shard to their place in the whole first. Of equal extremes, the earlier position stays. */
 void stats_merge(Stats *into, const Stats *more);
 
+/* True if the slab's tile that starts `at` is surely all finite, and has `value` as neither of its
+ * extremes. It is much quicker than looking at each element. */
+bool stats_tile_lacks(const Slab *slab, int64_t at, double value);
+
 /* The slab comes after all that were added before. */
 void stats_add_slab(Stats *stats, const Slab *slab);
