@@ -1,15 +1,18 @@
 #include "io/needs.h"
 
+static bool touches(const ByteRange *range, const Bytes *bytes, int64_t offset, int64_t size) {
+    return range->bytes == bytes && !range->is_unsure && offset <= range->offset + range->size &&
+           range->offset <= offset + size;
+}
+
 void needs_add(Needs *needs, Bytes *bytes, int64_t offset, int64_t size) {
     if (!size || !bytes_holds(bytes, offset, size))
         return;
-    ByteRange *last = needs->count ? &needs->items[needs->count - 1] : NULL;
-    bool touches = last && last->bytes == bytes && !last->is_unsure &&
-                   offset <= last->offset + last->size && last->offset <= offset + size;
-    if (!touches) {
+    if (!needs->count || !touches(vec_last(needs), bytes, offset, size)) {
         vec_push(needs, ((ByteRange){bytes, offset, size, false}));
         return;
     }
+    ByteRange *last = vec_last(needs);
     int64_t end = MAX(last->offset + last->size, offset + size);
     last->offset = MIN(last->offset, offset);
     last->size = end - last->offset;

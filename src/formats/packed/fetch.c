@@ -73,9 +73,8 @@ void fetch_want(Fetch *fetch, PieceRole role, int64_t first, int64_t count) {
                       MIN(first + count, array->count), 0};
     if (role != PIECE_CODES && dtype_bytes(holding->type, array->count) <= SMALL_PIECE)
         span = (PieceSpan){0, array->count, 0};
-    PieceSpan *last = holding->wanted.count ? vec_last(&holding->wanted) : NULL;
-    int64_t before = last ? span_bytes(holding, *last) : 0;
-    if (!last || !join_spans(fetch, holding, last, span)) {
+    int64_t before = holding->wanted.count ? span_bytes(holding, *vec_last(&holding->wanted)) : 0;
+    if (!holding->wanted.count || !join_spans(fetch, holding, vec_last(&holding->wanted), span)) {
         vec_push(&holding->wanted, span);
         before = 0;
     }

@@ -50,11 +50,16 @@ static bool fit_layout(Grouped *weight, const Settings *settings) {
     return !layout || text_ends(layout, "gptq");
 }
 
+static bool is_sampled(int number) {
+    return number < ZEROS_ALWAYS_SEEN || number % ZEROS_SAMPLED == 0;
+}
+
 /* The first zero point that is not in the middle of the range, of the first few; or NONE. */
-static int find_odd_zero(const Grouped *weight, const Pairing *pairing) {
+static int find_odd_zero(const Grouped *weight, Pairing *pairing) {
     uint8_t words[WORD_BITS + FIELDS_SLACK] = {0};
     int bits = weight->bits;
     int count = (int)MIN(WORD_BITS, weight->outputs);
+    pairing_expect_like(pairing, weight->zeros, WORD_BITS / 4, is_sampled);
     if (!pairing_read_bytes(pairing, weight->zeros, 4 * words_for(count, bits), words))
         return NONE;
     Fields fields = fields_in_order(0, bits, bits);
@@ -79,9 +84,8 @@ static bool has_wrong_zeros(const Grouped *weight, Pairing *pairing) {
     if (pairing->zeros.settings != settings)
         pairing->zeros.seen = 0;
     pairing->zeros.settings = settings;
-    int seen = pairing->zeros.seen++;
     int zero = NONE;
-    if (seen < ZEROS_ALWAYS_SEEN || seen % ZEROS_SAMPLED == 0) {
+    if (is_sampled(pairing->zeros.seen++)) {
         zero = find_odd_zero(weight, pairing);
         pairing->zeros.wrong = zero != NONE;
     }

@@ -59,8 +59,36 @@ const Array *pairing_array(const Pairing *pairing, int tensor) {
     return tensor == NONE ? &nothing : tensor_form(model_tensor(pairing->model, tensor));
 }
 
-bool pairing_read(const Pairing *pairing, int tensor, void *out) {
+/* False if it was noted before, or there is no more room. */
+static bool note_expected(Pairing *pairing, const char *label) {
+    for (int i = 0; i < pairing->expected_count; i++)
+        if (text_equal(pairing->expected[i], label))
+            return false;
+    if (pairing->expected_count == MOST_EXPECTED_LABELS)
+        return false;
+    pairing->expected[pairing->expected_count++] = label;
+    return true;
+}
+
+void pairing_expect_like(Pairing *pairing, int tensor, int64_t count, bool (*is_sampled)(int)) {
+    const Model *model = pairing->model;
+    const char *label = model_tensor(model, tensor)->label;
+    if (!note_expected(pairing, label))
+        return;
+    Needs needs = {0};
+    for (int i = 0, seen = 0; i < model_tensor_count(model); i++) {
+        const Tensor *other = model_tensor(model, i);
+        if (text_equal(other->label, label) && (!is_sampled || is_sampled(seen++)))
+            array_add_run_needs(tensor_array(other), 0, MIN(count, tensor_form(other)->count),
+                                &needs);
+    }
+    needs_expect(&needs);
+    vec_free(&needs);
+}
+
+bool pairing_read(Pairing *pairing, int tensor, void *out) {
     const Array *array = tensor_array(model_tensor(pairing->model, tensor));
+    pairing_expect_like(pairing, tensor, array->count, NULL);
     Error ignored;
     return array_read_run(array, 0, array->count, out, &ignored);
 }
@@ -80,6 +108,7 @@ const cJSON *pairing_read_json(Pairing *pairing, int tensor, const char *noun, A
     uint8_t text[LIMIT_QUANT_STATE_BYTES + 1];
     int64_t size = array->count;
     text[size] = 0;
+    pairing_expect_like(pairing, tensor, LIMIT_QUANT_STATE_BYTES, NULL);
     if (!pairing_read_bytes(pairing, tensor, size, text))
         return NULL;
     return json_parse(arena, (const char *)text, size, &(Error){0});

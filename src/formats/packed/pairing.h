@@ -4,7 +4,7 @@
 #include "formats/packed/reader.h"
 #include "formats/packed/settings.h"
 
-enum { MOST_PIECES = 16 };
+enum { MOST_PIECES = 16, MOST_EXPECTED_LABELS = 8 };
 
 /* A way in which weights contradict their settings. */
 typedef struct {
@@ -26,6 +26,8 @@ typedef struct {
     Text codes_path, path;
     FetchPool *pool; /* shared by the model's weights; made by the first */
     Arena *scratch;
+    const char *expected[MOST_EXPECTED_LABELS]; /* of the small pieces that have been hinted */
+    int expected_count;
     VEC(Contradiction) contradictions;
     struct {
         const Settings *settings;
@@ -70,8 +72,13 @@ void pairing_take_input_scales(Pairing *pairing, const char *cut);
 /* A tensor's type and shape; for NONE, it has neither. Valid until pairing_join. */
 const Array *pairing_array(const Pairing *pairing, int tensor);
 
+/* Hints the first `count` elements of the tensors that have its label: what is
+ * read of one layer will be of the others. `is_sampled`, unless NULL, picks among them by number.
+ */
+void pairing_expect_like(Pairing *pairing, int tensor, int64_t count, bool (*is_sampled)(int));
+
 /* All the values of a small tensor. */
-bool pairing_read(const Pairing *pairing, int tensor, void *out);
+bool pairing_read(Pairing *pairing, int tensor, void *out);
 
 /* The first stored bytes of a tensor, which has that many: a whole number of its elements. */
 bool pairing_read_bytes(const Pairing *pairing, int tensor, int64_t size, uint8_t *out);
