@@ -15,6 +15,7 @@ $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(CORE)
 	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) $(shell $(PKG_CONFIG) --libs cmocka 2>/dev/null)
 
 $(BUILD)/tests/unit/test_store: $(BUILD)/tests/unit/mock_store.o
+$(BUILD)/tests/unit/test_packed: $(BUILD)/tests/unit/mock_store.o
 $(BUILD)/tests/unit/test_remote_store: $(BUILD)/tests/unit/fake_host.o
 -include $(BUILD)/tests/unit/mock_store.d $(BUILD)/tests/unit/fake_host.d
 
