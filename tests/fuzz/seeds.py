@@ -9,8 +9,10 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+import aws_settings
 import checkpoints
 import helpers
+import mock_s3
 from helpers import FIXTURES, ROOT
 
 DATA = ROOT / "data"
@@ -248,6 +250,48 @@ def frames():
 
 
 # The seeds of each target in targets.c, and the sources whose strings are its dictionary.
+def urls():
+    cases = [
+        "https://me:p%40ss@example.test:8443/a%2Fb/é c.gguf?sig=%2b#x\n../d/./e?f",
+        "HTTP://[::1]/run/\n//other.test:80/a",
+        "http://example.test\nhttps://user@cdn.test/a?b=c",
+        "hf://datasets/org/name@refs/pr/3/unet/model.safetensors\n",
+        "hf://org/name@a%2Fb\n",
+        "https://huggingface.co/org/name/blob/v1.0/a%20b/c.gguf?download=true\n?x",
+    ]
+    return [case.encode() for case in cases]
+
+
+def hub_listings():
+    small = {"type": "file", "path": "config.json", "size": 2, "oid": "a" * 40}
+    large = {**small, "path": "unet/a/model.bin", "lfs": {"oid": "b" * 64, "size": 2}}
+    sibling = {
+        "rfilename": "unet/b.bin",
+        "size": 1,
+        "blobId": "c" * 40,
+        "lfs": {"sha256": "d" * 64},
+    }
+    pages = [[{"type": "directory", "path": "unet"}, small], [large], {"siblings": [sibling]}]
+    return [*map(compact, pages), b"\n".join(map(compact, pages))]
+
+
+def s3_documents():
+    facts = '<Size>5</Size><ETag>"e"</ETag><LastModified>2025-01-02T03:04:05.000Z</LastModified>'
+    keys = ["run", "run/", "run/a+b%2B.pt", "run/x/y", "run/x", "run//z", "../up"]
+    page = mock_s3.listing(
+        "<IsTruncated>true</IsTruncated><NextContinuationToken>t</NextContinuationToken>",
+        *(f"<Contents><Key>{key}</Key>{facts}</Contents>" for key in keys),
+        "<CommonPrefixes><Prefix>run/p/</Prefix></CommonPrefixes><EncodingType>url</EncodingType>",
+    )
+    fault = mock_s3.fault(400, "AuthorizationHeaderMalformed", Region="eu-west-2")
+    return [page.body, fault.body, aws_settings.CONFIG.encode()]
+
+
+def kept_headers():
+    ranges = [struct.pack("<qq", offset, 5) + b"bytes" for offset in (0, 6, 2**40, 2**63 - 7)]
+    return [b"".join(ranges[:count]) for count in (1, 2, 4)]
+
+
 TARGETS = {
     "safetensors": (safetensors, "formats/safetensors/*.c", "formats/format.c", "tensor/dtype.c"),
     "numpy": (numpy, "formats/numpy/*.c"),
@@ -270,6 +314,10 @@ TARGETS = {
     "document": (documents, "model/document/*.c", "analysis/shapes/*.c"),
     "slice": (slices, "tensor/dtype.c", "tensor/slice.c"),
     "frames": (frames, "live/*.c", "tensor/dtype.c"),
+    "url": (urls, "io/remote/url.c", "io/remote/hub/address.c"),
+    "hub": (hub_listings, "io/remote/hub/tree.c"),
+    "s3": (s3_documents, "io/remote/s3/xml.c", "io/remote/s3/settings.c"),
+    "headers": (kept_headers,),
 }
 
 
@@ -280,4 +328,4 @@ def seeds(target):
 def dictionary(target):
     paths = [path for pattern in TARGETS[target][1:] for path in (ROOT / "src").glob(pattern)]
     words = {word for path in paths for word in re.findall(r'"[\w.:-]{2,40}"', path.read_text())}
-    return "".join(f"{word}\n" for word in sorted(words))
+    return "# libFuzzer refuses an empty file\n" + "".join(f"{word}\n" for word in sorted(words))

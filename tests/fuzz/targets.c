@@ -20,6 +20,10 @@ static const FuzzTarget targets[] = {
     {"document", fuzz_file},
     {"slice", fuzz_slice},
     {"frames", fuzz_frames},
+    {"url", fuzz_url},
+    {"hub", fuzz_hub},
+    {"s3", fuzz_s3},
+    {"headers", fuzz_headers},
 };
 
 const FuzzTarget *fuzz_target_named(const char *name) {

@@ -36,6 +36,10 @@ void fuzz_folder(const char *folder, Input input);
 void fuzz_training(const char *folder, Input input);
 void fuzz_slice(const char *folder, Input input);
 void fuzz_frames(const char *folder, Input input);
+void fuzz_url(const char *folder, Input input);
+void fuzz_hub(const char *folder, Input input);
+void fuzz_s3(const char *folder, Input input);
+void fuzz_headers(const char *folder, Input input);
 
 void use_model(const Model *model);
 void use_health(const Model *model); /* checks it, with the files beside it */

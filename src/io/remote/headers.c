@@ -10,7 +10,7 @@ enum { NUMBER = sizeof(int64_t), RANGE_START = 2 * NUMBER, VERSION_OF_LAYOUT = 1
 
 typedef VEC(HeaderRange) Ranges;
 
-static uint64_t seal_of(const char *body, size_t length) {
+uint64_t headers_seal(const char *body, size_t length) {
     return hash_bytes(VERSION_OF_LAYOUT, body, length);
 }
 
@@ -36,7 +36,7 @@ const KeptHeaders *headers_load(Arena *arena, Bytes *bytes, const Text *key) {
     Ranges ranges = {0};
     KeptHeaders *kept = NULL;
     if (content && memcmp(content + NUMBER, text_string(key), key->length + 1) == 0 &&
-        load_le(content, NUMBER) == seal_of(content + NUMBER, bytes->size - NUMBER) &&
+        load_le(content, NUMBER) == headers_seal(content + NUMBER, bytes->size - NUMBER) &&
         read_ranges(content, start, bytes->size, &ranges)) {
         kept = arena_new(arena, KeptHeaders);
         *kept = (KeptHeaders){bytes, arena_copy_vec(arena, &ranges), ranges.count};
@@ -123,7 +123,7 @@ void headers_save(HeaderLog *log, const KeptHeaders *kept, const char *path, con
         text_append(&body, (const char *)&range->size, NUMBER);
         text_append(&body, log->data.data + range->at, range->size);
     }
-    uint64_t seal = seal_of(body.data, body.length);
+    uint64_t seal = headers_seal(body.data, body.length);
     disk_cache_write(path, &(Text){(char *)&seal, NUMBER, 0}, &body);
     text_free(&body);
 }

@@ -16,6 +16,9 @@ typedef struct {
     int count;
 } KeptHeaders;
 
+/* The checksum that a file starts with, of all the rest. */
+uint64_t headers_seal(const char *body, size_t length);
+
 /* NULL unless `bytes` is whole, and was saved with this key. */
 const KeptHeaders *headers_load(Arena *arena, Bytes *bytes, const Text *key);
 

@@ -64,7 +64,7 @@ static void add_parts(Arena *arena, const HostEntry *manifest, HostEntries *foun
     for (const cJSON *item = json ? json->child : NULL; item; item = item->next) {
         const char *name = part_name(item);
         if (name && found->count < most && !is_found(found, name))
-            vec_push(found, {.entry = {name, ENTRY_FOLDER}});
+            vec_push(found, {.entry = {name, .kind = ENTRY_FOLDER}});
     }
 }
 

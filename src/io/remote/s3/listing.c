@@ -55,6 +55,11 @@ static int by_key(const void *a, const void *b) {
     return strcmp(((const HostEntry *)a)->entry.name, ((const HostEntry *)b)->entry.name);
 }
 
+void s3_keys_sort(S3Keys *keys) {
+    if (keys->keys.items)
+        qsort(keys->keys.items, keys->keys.count, sizeof *keys->keys.items, by_key);
+}
+
 bool s3_list(Bucket *bucket, Arena *arena, S3Query query, S3Keys *keys, Error *error) {
     *keys = (S3Keys){0};
     Paging paging = {0};
@@ -66,8 +71,7 @@ bool s3_list(Bucket *bucket, Arena *arena, S3Query query, S3Keys *keys, Error *e
     } while (paging.token && keys->keys.count <= query.most_keys &&
              paging.pages != query.most_pages);
     keys->is_whole = !paging.token;
-    if (keys->keys.items)
-        qsort(keys->keys.items, keys->keys.count, sizeof *keys->keys.items, by_key);
+    s3_keys_sort(keys);
     return true;
 }
 
@@ -118,7 +122,7 @@ void s3_keys_add_folder(const S3Keys *keys, Arena *arena, const char *prefix, Ho
             object.entry.name = arena_substring(arena, name, length);
             object.version = object.version ? arena_string(arena, object.version) : NULL;
             if (name[length])
-                object = (HostEntry){.entry = {object.entry.name, ENTRY_FOLDER}};
+                object = (HostEntry){.entry = {object.entry.name, .kind = ENTRY_FOLDER}};
             vec_push(found, object);
         }
         /* Some tools mark a folder with an empty object of its name. */

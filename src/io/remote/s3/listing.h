@@ -19,6 +19,9 @@ typedef struct {
 
 bool s3_list(Bucket *bucket, Arena *arena, S3Query query, S3Keys *keys, Error *error);
 
+/* Not every server does. The rest rely on it. */
+void s3_keys_sort(S3Keys *keys);
+
 /* The object with this key, or NULL. */
 const HostEntry *s3_keys_find(const S3Keys *keys, const char *key);
 

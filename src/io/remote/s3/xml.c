@@ -131,7 +131,7 @@ static bool on_page(void *context, const Text *path, const char *text) {
     if (text_is(path, LISTING "/Contents") || text_starts(path->data, LISTING "/Contents/"))
         return on_object(page, path->data + strlen(LISTING "/Contents"), text);
     if (text_is(path, LISTING "/CommonPrefixes/Prefix"))
-        vec_push(page->found, {.entry = {arena_string(page->arena, text), ENTRY_FOLDER}});
+        vec_push(page->found, {.entry = {arena_string(page->arena, text), .kind = ENTRY_FOLDER}});
     else if (text_is(path, LISTING "/IsTruncated"))
         page->is_truncated = !text_equal(text, "false");
     else if (text_is(path, LISTING "/NextContinuationToken") && *text)
