@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
-"""What a user runs today for the same jobs: peers.py list|stats|infer PATH
+"""What a user runs today for the same jobs: peers.py list|stats|infer|remote PATH
 
 `list` prints each tensor's name, dtype and shape; `stats` prints min, max, mean, std and the
-NaN, Inf and zero counts; `infer` works out the shapes of a graph. Each uses the format's own
-library in its fastest ordinary way, and imports no more than it needs. Time it as a whole
-process; the seconds spent after the imports are printed last, on standard error.
+NaN, Inf and zero counts; `infer` works out the shapes of a graph; `remote` lists a repository
+on the Hub. Each uses the format's own library in its fastest ordinary way, and imports no more than
+it needs. Time it as a whole process; the seconds spent after the imports are printed last, on
+standard error.
 """
 
 import sys
@@ -22,6 +23,15 @@ def safetensors_list(path):
             for name in file.keys():  # noqa: SIM118 - it is no dict
                 part = file.get_slice(name)
                 print(name, part.get_dtype(), part.get_shape())
+
+
+def hub_list(name):
+    from huggingface_hub import get_safetensors_metadata
+
+    yield
+    for shard in get_safetensors_metadata(str(name)).files_metadata.values():
+        for path, tensor in shard.tensors.items():
+            print(path, tensor.dtype, tensor.shape)
 
 
 def gguf_list(path):
@@ -102,6 +112,7 @@ JOBS = {
     ("list", ".pt"): torch_list,
     ("list", ".dcp"): distributed_list,
     ("list", ".onnx"): onnx_list,
+    ("remote", ""): hub_list,
     ("infer", ".onnx"): onnx_infer,
     ("stats", ""): safetensors_stats,
     ("stats", ".gguf"): gguf_stats,
