@@ -68,14 +68,22 @@ static bool parse_records(Tar *tar, char *records, int64_t *size) {
     return true;
 }
 
+static bool read_at(Tar *tar, int64_t offset, void *out, size_t size, Error *error) {
+    tar->cursor.bytes = tar->bytes;
+    tar->cursor.at = offset;
+    return cursor_read(&tar->cursor, out, size, error);
+}
+
 /* Takes the name of the coming member, or its size, from the content of this header. */
 static bool read_extension(Tar *tar, char type, int64_t *size, Error *error) {
     if (tar->size > LIMIT_HEADER_BYTES)
         return fail(error, "%s: a tar header is over the limit of %s bytes", tar->bytes->name,
                     number_grouped(LIMIT_HEADER_BYTES).text);
-    char *content = bytes_load(tar->bytes, tar->offset, tar->size, error);
-    if (!content)
+    char *content = mem_zeroed(tar->size + 1, 1);
+    if (!read_at(tar, tar->offset, content, tar->size, error)) {
+        free(content);
         return false;
+    }
     bool ok = true;
     if (type == GNU_NAME)
         replace(&tar->name, content);
@@ -121,7 +129,7 @@ bool tar_next(Tar *tar, Error *error) {
     int64_t extended_size = NONE;
     Header header;
     do {
-        if (!bytes_read(tar->bytes, tar->next, &header, sizeof header, error))
+        if (!read_at(tar, tar->next, &header, sizeof header, error))
             return false;
         if (!*header.name)
             return true;
@@ -145,6 +153,7 @@ bool tar_next(Tar *tar, Error *error) {
 }
 
 void tar_close(Tar *tar) {
+    cursor_free(&tar->cursor);
     text_free(&tar->name);
     text_free(&tar->link);
 }

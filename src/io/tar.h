@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "io/bytes.h"
+#include "io/cursor.h"
 
 enum { TAR_BLOCK_BYTES = 512 };
 
@@ -12,6 +12,7 @@ typedef enum { TAR_END, TAR_FILE, TAR_FOLDER, TAR_LINK, TAR_HARD_LINK, TAR_OTHER
 typedef struct {
     Bytes *bytes;
     int64_t next; /* where the next header is */
+    Cursor cursor;
 
     /* The latest member. Its content may reach past the end of an archive that is cut short. */
     TarKind kind;

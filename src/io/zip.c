@@ -16,6 +16,14 @@ enum {
     IDLE_SPOOLS = 4,
     BUFFER_BYTES = 64 << 10,
     UNSPOOLED_BYTES = 64 << 10, /* reads this near a member's start just inflate it again */
+
+    /* Of a member's local header. Its size varies, since writers pad it to align what follows. */
+    LENGTHS_AT = 26,
+    SHORTEST_HEADER = 30,
+    LONG_HEADER = 2048,
+
+    LIBZIP_BLOCK_BYTES = 16 << 10, /* of compressed bytes, that the first read may take */
+    USUAL_DIRECTORY_BYTES = 256 << 10,
 };
 
 typedef struct {
@@ -23,6 +31,11 @@ typedef struct {
     Zip *zip;
     int64_t index;
     _Atomic int64_t offset; /* of a stored member's data; NONE until it is first read */
+
+    /* For hints. */
+    int64_t header; /* where its local header is; NONE unless the archive is remote */
+    int64_t stored_size;
+    _Atomic int64_t hinted_size; /* of a compressed member's stored bytes */
 } Member;
 
 /* A compressed member, inflated so far. */
@@ -41,6 +54,7 @@ struct Zip {
     uv_mutex_t turn; /* held while waiting for `lock`, so that its holder cannot retake it first */
     uv_mutex_t lock; /* libzip is for one thread at a time: this guards all below */
     Cursor cursor;
+    bool is_blind; /* reads give zeros, and only say where libzip looks */
     int64_t last_read_at, uses;
     zip_error_t source_error;
     Error read_error;
@@ -53,10 +67,27 @@ static void take_lock(Zip *zip) {
     uv_mutex_unlock(&zip->turn);
 }
 
+/* The directory runs to the end of the file, and libzip reads it entry by entry. */
+static bool read_opening(Zip *zip, void *out, size_t size) {
+    Cursor *cursor = &zip->cursor;
+    if (cursor_left(cursor) <= USUAL_DIRECTORY_BYTES)
+        cursor_expect(cursor, cursor_left(cursor));
+    if (!cursor_read(cursor, out, size, &zip->read_error))
+        return false;
+    if (size >= 4 && memcmp(out, "PK\1\2", 4) == 0)
+        cursor_expect(cursor, cursor_left(cursor));
+    return true;
+}
+
 static zip_int64_t source_read(Zip *zip, void *out, zip_uint64_t wanted) {
     size_t size = MIN(wanted, (zip_uint64_t)cursor_left(&zip->cursor));
     zip->last_read_at = zip->cursor.at;
-    if (cursor_read(&zip->cursor, out, size, &zip->read_error))
+    if (zip->is_blind) {
+        memset(out, 0, size);
+        return (zip_int64_t)size;
+    }
+    if (zip->archive ? cursor_read(&zip->cursor, out, size, &zip->read_error)
+                     : read_opening(zip, out, size))
         return (zip_int64_t)size;
     libzip.error_set(&zip->source_error, ZIP_ER_READ, EIO);
     return -1;
@@ -108,6 +139,7 @@ static void close_archive(void *data) {
     vec_free(&zip->spools);
     uv_mutex_destroy(&zip->turn);
     libzip.discard(zip->archive);
+    cursor_free(&zip->cursor);
     uv_mutex_destroy(&zip->lock);
 }
 
@@ -151,7 +183,8 @@ static ErrorKind kind_of_code(int code) {
 
 static bool fail_with(const Zip *zip, const char *name, zip_error_t *cause, Error *error) {
     int code = libzip.error_code_zip(cause);
-    if (code == ZIP_ER_READ && *zip->read_error.text) {
+    /* Inside a member, libzip takes a failed read for the end of the file. */
+    if ((code == ZIP_ER_READ || code == ZIP_ER_EOF) && *zip->read_error.text) {
         *error = zip->read_error;
         return false;
     }
@@ -166,11 +199,12 @@ Zip *zip_archive_open(Arena *arena, Bytes *bytes, Error *error) {
         return NULL;
     Zip *zip = arena_new(arena, Zip);
     zip->arena = arena;
-    zip->cursor.bytes = bytes;
+    zip->cursor = (Cursor){.bytes = bytes, .is_frugal = true};
     zip_error_t cause;
     libzip.error_init(&cause);
     zip_source_t *source = libzip.source_function_create(source_call, zip, &cause);
     zip->archive = source ? libzip.open_from_source(source, ZIP_RDONLY, &cause) : NULL;
+    cursor_free(&zip->cursor);
     if (zip->archive) {
         uv_mutex_init(&zip->turn);
         uv_mutex_init(&zip->lock);
@@ -220,8 +254,13 @@ static bool check_end(const Member *member, zip_file_t *stream, Error *error) {
     return libzip.fread(stream, &past, 1) >= 0 || fail_member(member, stream, error);
 }
 
+static zip_file_t *open_stream(const Member *member) {
+    *member->zip->read_error.text = '\0';
+    return libzip.fopen_index(member->zip->archive, member->index, 0);
+}
+
 static bool read_start(const Member *member, void *out, size_t size, bool check, Error *error) {
-    zip_file_t *stream = libzip.fopen_index(member->zip->archive, member->index, 0);
+    zip_file_t *stream = open_stream(member);
     if (!stream)
         return fail_member(member, NULL, error);
     bool ok;
@@ -258,10 +297,62 @@ static bool confirm_stored(Bytes *bytes, Error *error) {
     return bytes_confirm(((Member *)bytes)->zip->cursor.bytes, error);
 }
 
+/* Opening a member reads the lengths in its local header, and so shows where that is. NONE if it
+ * does not, or if the archive is local, where that would cost more than it saves. */
+static int64_t find_header(Zip *zip, int64_t index) {
+    if (!zip->cursor.bytes->is_remote)
+        return NONE;
+    take_lock(zip);
+    zip->is_blind = true;
+    zip->last_read_at = NONE;
+    zip_file_t *stream = libzip.fopen_index(zip->archive, index, ZIP_FL_COMPRESSED);
+    if (stream)
+        libzip.fclose(stream);
+    zip->is_blind = false;
+    int64_t header = MAX(zip->last_read_at - LENGTHS_AT, NONE);
+    uv_mutex_unlock(&zip->lock);
+    return header;
+}
+
+/* Hints a local header and a range of the bytes behind it, wherever exactly those start. */
+static void expect_behind(Zip *zip, int64_t header, int64_t offset, int64_t size) {
+    Bytes *whole = zip->cursor.bytes;
+    if (header == NONE || offset >= whole->size - header)
+        return;
+    int64_t start = header + offset + SHORTEST_HEADER;
+    bytes_expect(whole, header, MIN(LONG_HEADER, whole->size - header));
+    bytes_expect(whole, start, MIN(capped_add(size, LONG_HEADER), whole->size - start));
+}
+
 static void expect_stored(Bytes *bytes, int64_t offset, int64_t size) {
     const Member *member = (const Member *)bytes;
     if (member->offset != NONE)
         bytes_expect(member->zip->cursor.bytes, member->offset + offset, size);
+    else
+        expect_behind(member->zip, member->header, offset, size);
+}
+
+/* All before the range is inflated too, but only once. */
+static void expect_compressed(Bytes *bytes, int64_t offset, int64_t size) {
+    Member *member = (Member *)bytes;
+    double share = (double)(offset + size) / (double)bytes->size;
+    int64_t wanted = (int64_t)(share * (double)member->stored_size) + BUFFER_BYTES;
+    wanted = MIN(wanted, member->stored_size);
+    int64_t hinted = member->hinted_size;
+    if (wanted <= hinted)
+        return;
+    member->hinted_size = wanted;
+    expect_behind(member->zip, member->header, hinted, wanted - hinted);
+}
+
+void zip_member_expect(Zip *zip, int64_t index, int64_t size) {
+    int64_t header = find_header(zip, index);
+    zip_stat_t status;
+    if (header == NONE || libzip.stat_index(zip->archive, index, 0, &status) != 0)
+        return;
+    int64_t taken =
+        status.comp_method == ZIP_CM_STORE ? size : capped_add(size, LIBZIP_BLOCK_BYTES);
+    expect_behind(zip, header, 0, (int64_t)MIN((uint64_t)taken, status.comp_size));
 }
 
 static bool fail_spool(const Member *member, Error *error) {
@@ -291,7 +382,7 @@ static int choose_spool(Zip *zip, const Member *member) {
 
 static bool start_spool(Spool *spool, const Member *member, Error *error) {
     drop_spool(spool);
-    zip_file_t *stream = libzip.fopen_index(member->zip->archive, member->index, 0);
+    zip_file_t *stream = open_stream(member);
     if (!stream)
         return fail_member(member, NULL, error);
     int descriptor = platform_temporary_file();
@@ -408,11 +499,14 @@ static Bytes *open_member(Zip *zip, int64_t index, int ratio, Error *error) {
     if (stored)
         member->bytes = (Bytes){name, size, read_stored, confirm_stored, expect_stored, false};
     else
-        member->bytes = (Bytes){.name = name, .size = size, .read = read_compressed};
+        member->bytes = (Bytes){
+            .name = name, .size = size, .read = read_compressed, .expect = expect_compressed};
     member->bytes.is_remote = whole->is_remote;
     member->zip = zip;
     member->index = index;
     member->offset = NONE;
+    member->header = find_header(zip, index);
+    member->stored_size = (int64_t)status.comp_size;
     return &member->bytes;
 }
 

@@ -23,5 +23,8 @@ Bytes *zip_member_open(Zip *zip, int64_t index, Error *error);
 /* The same, with a tighter limit on inflation, for a member that is parsed from end to end. */
 Bytes *zip_member_open_document(Zip *zip, int64_t index, Error *error);
 
+/* Says that this many of a member's first bytes will be read soon, or all if it has fewer. */
+void zip_member_expect(Zip *zip, int64_t index, int64_t size);
+
 /* Where a stored member lies in `archive`, the bytes that were opened as the zip. */
 bool zip_member_locate(Bytes *member, const Bytes *archive, int64_t *offset, Error *error);

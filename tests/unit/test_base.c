@@ -90,6 +90,7 @@ TEST(reads_stay_inside_their_source) {
     assert_false(cursor_read(&cursor, out, 1, &error));
     assert_false(bytes_read(part, INT64_MAX, out, 4, &error) ||
                  bytes_read(part, -1, out, 1, &error));
+    cursor_free(&cursor);
     arena_free(&arena);
 }
 

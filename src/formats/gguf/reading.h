@@ -8,6 +8,7 @@
 typedef struct {
     Cursor cursor;
     bool big_endian;
+    bool has_seen_tokens;
     int64_t items; /* of lists, visited so far */
     Text text;     /* the latest string */
 } GgufParser;

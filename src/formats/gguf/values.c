@@ -41,6 +41,7 @@ GgufParser *gguf_parser_new(Bytes *bytes, int64_t at, bool big_endian) {
 }
 
 void gguf_parser_free(GgufParser *parser) {
+    cursor_free(&parser->cursor);
     text_free(&parser->text);
     free(parser);
 }
@@ -119,13 +120,35 @@ static bool visit_items(GgufParser *parser, int64_t count, Error *error) {
 }
 
 /* Opening a model spends its time here, on the vocabulary. */
-static bool skip_strings(GgufParser *parser, int64_t count, Error *error) {
+static bool skip_some_strings(GgufParser *parser, int64_t count, Error *error) {
     for (int64_t length; count > 0; count--) {
         if (!read_count(parser, 1, &length, error))
             return false;
         parser->cursor.at += length;
     }
     return true;
+}
+
+/* Nothing says how long a list of strings is, but the latest ones give a good guess. The first long
+ * list is of tokens, which each have a type and a score after it. The table of tensors comes last.
+ */
+static bool skip_strings(GgufParser *parser, int64_t count, Error *error) {
+    enum { STRETCH = 512, TYPE_AND_SCORE_BYTES = 8, TABLE_BYTES = 128 << 10 };
+    Cursor *cursor = &parser->cursor;
+    int64_t after = TABLE_BYTES;
+    if (count > STRETCH && !parser->has_seen_tokens) {
+        parser->has_seen_tokens = true;
+        after += count * TYPE_AND_SCORE_BYTES;
+    }
+    while (count > STRETCH) {
+        int64_t start = cursor->at;
+        if (!skip_some_strings(parser, STRETCH, error))
+            return false;
+        count -= STRETCH;
+        int64_t rest = capped_mul(ceil_div(cursor->at - start, STRETCH), count);
+        cursor_expect(cursor, MIN(rest, LIMIT_HEADER_BYTES) + after);
+    }
+    return skip_some_strings(parser, count, error);
 }
 
 static bool skip_items(GgufParser *parser, const ValueType *type, int64_t count, int depth,

@@ -181,6 +181,8 @@ static bool recognise_npz(const Load *load) {
 }
 
 static bool load_npz(Load *load, Error *error) {
+    for (int64_t i = 0; i < zip_member_count(load->zip); i++)
+        zip_member_expect(load->zip, i, HEAD_BYTES);
     for (int64_t i = 0; i < zip_member_count(load->zip); i++) {
         const char *name = zip_member_name(load->zip, i);
         if (!progress_step(load->progress, 0, error))

@@ -203,6 +203,7 @@ static Machine *new_machine(Pickle *pickle, Arena *arena, Bytes *source,
 }
 
 static void free_machine(Machine *machine) {
+    cursor_free(&machine->cursor);
     vec_free(&machine->stack);
     vec_free(&machine->memo.values);
     vec_free(&machine->memo.recalls);

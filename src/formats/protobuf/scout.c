@@ -25,6 +25,7 @@ typedef struct {
  */
 struct Scout {
     Bytes *source;
+    Cursor through; /* the scout's way to the source, which makes few reads of its many */
     Progress *progress;
     uv_thread_t thread;
 
@@ -63,7 +64,8 @@ static bool hand_over(Scout *scout, bool is_last) {
 
 static bool read_and_keep(Bytes *bytes, int64_t offset, void *out, size_t size, Error *error) {
     Scout *scout = ((Side *)bytes)->scout;
-    if (!bytes_read(scout->source, offset, out, size, error))
+    scout->through.at = offset;
+    if (!cursor_read(&scout->through, out, size, error))
         return false;
     Batch *batch = &scout->batches[scout->filled % BATCHES];
     Snippet *snippet = &batch->snippets[batch->count++];
@@ -127,13 +129,17 @@ static void free_scout(Scout *scout) {
     uv_cond_destroy(&scout->changed);
     uv_mutex_destroy(&scout->lock);
     wire_free(scout->own_wire);
+    cursor_free(&scout->through);
     free(scout);
 }
 
 Scout *scout_start(Wire *wire, Span rest, uint32_t tag, Progress *progress) {
-    Scout *scout = mem_new(Scout);
     Bytes *source = wire->cursor.bytes;
+    if (source->is_remote)
+        return NULL;
+    Scout *scout = mem_new(Scout);
     scout->source = source;
+    scout->through.bytes = source;
     scout->progress = progress;
     scout->rest = rest;
     scout->tag = tag;
@@ -142,6 +148,7 @@ Scout *scout_start(Wire *wire, Span rest, uint32_t tag, Progress *progress) {
     scout->reading = (Side){{.name = source->name, .size = source->size, .read = read_kept}, scout};
     scout->readers_wire = wire;
     scout->own_wire = wire_new(&scout->scouting.bytes);
+    scout->own_wire->cursor.is_frugal = true;
     uv_mutex_init(&scout->lock);
     uv_cond_init(&scout->changed);
     if (uv_thread_create(&scout->thread, go_ahead, scout) != 0) {
@@ -149,6 +156,8 @@ Scout *scout_start(Wire *wire, Span rest, uint32_t tag, Progress *progress) {
         return NULL;
     }
     wire->cursor.bytes = &scout->reading.bytes;
+    wire->cursor.is_frugal = true;
+    cursor_free(&wire->cursor); /* so that it reads just as the scout does */
     return scout;
 }
 
@@ -161,5 +170,6 @@ void scout_stop(Scout *scout) {
     uv_mutex_unlock(&scout->lock);
     uv_thread_join(&scout->thread);
     scout->readers_wire->cursor.bytes = scout->source;
+    scout->readers_wire->cursor.is_frugal = false;
     free_scout(scout);
 }

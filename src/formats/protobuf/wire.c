@@ -14,6 +14,7 @@ Wire *wire_new(Bytes *bytes) {
 }
 
 void wire_free(Wire *wire) {
+    cursor_free(&wire->cursor);
     text_free(&wire->text);
     free(wire);
 }
@@ -125,11 +126,9 @@ const char *wire_text(Wire *wire, Span span) {
 }
 
 void wire_hold(Wire *wire, Span span) {
-    Cursor *cursor = &wire->cursor;
-    if (span_size(span) > (int64_t)sizeof cursor->buffer / 4 ||
-        wire_buffered(wire, span, span_size(span)))
+    int64_t size = span_size(span);
+    if (!size || size > CURSOR_HOLDS || wire->unreadable || wire_buffered(wire, span, size))
         return;
-    cursor->buffer_at = span.at;
-    cursor->buffered = 0;
-    cursor->ahead = sizeof cursor->buffer;
+    wire->cursor.at = span.at;
+    wire->unreadable = !cursor_hold(&wire->cursor, size, &wire->error);
 }

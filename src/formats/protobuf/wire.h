@@ -51,7 +51,8 @@ static inline WireType field_type(const Field *field) {
 /* The span's first `size` bytes, if it has them and they have been read; else NULL. */
 static inline const uint8_t *wire_buffered(const Wire *wire, Span span, int64_t size) {
     int64_t inside = span.at - wire->cursor.buffer_at;
-    bool holds = inside >= 0 && size <= wire->cursor.buffered - inside && size <= span_size(span);
+    bool holds = inside >= 0 && inside < wire->cursor.buffered &&
+                 size <= wire->cursor.buffered - inside && size <= span_size(span);
     return holds ? wire->cursor.buffer + inside : NULL;
 }
 

@@ -37,6 +37,14 @@ int64_t archive_find_in(const Zip *zip, const char *name) {
     return index;
 }
 
+void archive_expect_documents(Zip *zip, const Bytes *bytes) {
+    static const char *const ends[] = {".pkl", ".py", ".json", "/byteorder", "/archive_format"};
+    for (int64_t i = 0; bytes->is_remote && i < zip_member_count(zip); i++)
+        for (int end = 0; end < COUNT_OF(ends); end++)
+            if (text_ends(zip_member_name(zip, i), ends[end]))
+                zip_member_expect(zip, i, INT64_MAX);
+}
+
 bool archive_is_big_endian(Zip *zip) {
     Error ignored;
     char order[4] = "";
@@ -57,6 +65,7 @@ static bool open_zip(Archive *archive, const char *record, Error *error) {
         return fail(error, "a zip archive without PyTorch's %s.pkl", record);
     archive->layout = LAYOUT_ZIP;
     archive->records = record;
+    archive_expect_documents(archive->zip, archive->bytes);
     archive->big_endian = archive_is_big_endian(archive->zip);
     Bytes *member = zip_member_open_document(archive->zip, index, error);
     return member && archive_read_pickle(archive, member, 0, error);
@@ -78,6 +87,22 @@ static void keep_storage(Archive *archive, const char *key, Bytes *storage) {
     vec_push(&archive->storages, storage);
 }
 
+static int64_t storage_size(const StorageId *id, int64_t count) {
+    return capped_mul(count, plain_dtypes[id->type->stored].block_bytes);
+}
+
+/* `at` is where its count is, and moves past its elements. */
+static void place_storage(Archive *archive, const StorageId *id, int64_t count, int64_t *at) {
+    Bytes *bytes = archive->bytes;
+    int64_t size = storage_size(id, count);
+    int64_t start = capped_add(*at, COUNT_BYTES);
+    int64_t held = MIN(start, bytes->size);
+    keep_storage(archive, id->key,
+                 bytes_part(archive->arena, bytes, held, MIN(size, bytes->size - held)));
+    *at = capped_add(start, size);
+    archive->needed = *at > bytes->size ? *at : 0;
+}
+
 bool archive_next_storage(Archive *archive, const StorageId *id, int64_t *at, Error *error) {
     Bytes *bytes = archive->bytes;
     int64_t count = id->count;
@@ -87,34 +112,58 @@ bool archive_next_storage(Archive *archive, const StorageId *id, int64_t *at, Er
         return false;
     if (count < 0)
         return fail_damaged(error, "storage '%s' has a negative size", id->key);
-    int64_t size = capped_mul(count, plain_dtypes[id->type->stored].block_bytes);
-    int64_t start = capped_add(*at, COUNT_BYTES);
-    int64_t held = MIN(start, bytes->size);
-    keep_storage(archive, id->key,
-                 bytes_part(archive->arena, bytes, held, MIN(size, bytes->size - held)));
-    *at = capped_add(start, size);
-    archive->needed = *at > bytes->size ? *at : 0;
+    place_storage(archive, id, count, at);
     return true;
 }
 
+typedef VEC(StorageId) StorageIds;
+
 /* Storages follow in the order of a list of keys, and only the pickle's ids say their types. */
-static bool find_legacy_storages(Archive *archive, Error *error) {
-    int64_t at = archive->pickle.end;
-    const Pickled *keys = archive_next_pickle(archive, &at, error);
+static bool list_storages(const Archive *archive, const Pickled *keys, StorageIds *listed,
+                          Error *error) {
     const Pickled *persistents = archive->pickle.persistents;
     Map ids = {0};
     StorageId id;
     for (int i = persistents->count - 1; i >= 0; i--)
         if (torch_storage_id(persistents->items[i], &id))
             *map_at(&ids, id.key) = i;
-    bool ok = keys;
+    bool ok = true;
     for (int i = 0; ok && pickle_item(keys, i); i++) {
         int found = map_get(&ids, pickle_text(keys->items[i]));
-        ok = found != NONE && torch_storage_id(persistents->items[found], &id)
-                 ? archive_next_storage(archive, &id, &at, error)
-                 : fail_damaged(error, "it lists a storage that no tensor uses");
+        ok = found != NONE && torch_storage_id(persistents->items[found], &id);
+        if (ok)
+            vec_push(listed, id);
     }
     map_free(&ids);
+    return ok || fail_damaged(error, "it lists a storage that no tensor uses");
+}
+
+/* Whether the counts in the ids lead from `at` just to the end of the file. */
+static bool ids_fill_file(const Archive *archive, const StorageIds *ids, int64_t at) {
+    for (int i = 0; i < ids->count; i++) {
+        const StorageId *id = &ids->items[i];
+        if (!id->type || id->count < 0)
+            return false;
+        at = capped_add(capped_add(at, COUNT_BYTES), storage_size(id, id->count));
+    }
+    return at == archive->bytes->size;
+}
+
+/* Each storage starts with its count once more. That is a read for each, which only an odd file
+ * needs. */
+static bool find_legacy_storages(Archive *archive, Error *error) {
+    int64_t at = archive->pickle.end;
+    const Pickled *keys = archive_next_pickle(archive, &at, error);
+    StorageIds ids = {0};
+    bool ok = keys && list_storages(archive, keys, &ids, error);
+    bool trusts_ids = ok && ids_fill_file(archive, &ids, at);
+    for (int i = 0; ok && i < ids.count; i++) {
+        if (trusts_ids)
+            place_storage(archive, &ids.items[i], ids.items[i].count, &at);
+        else
+            ok = archive_next_storage(archive, &ids.items[i], &at, error);
+    }
+    vec_free(&ids);
     return ok;
 }
 

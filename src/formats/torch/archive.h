@@ -46,6 +46,9 @@ void archive_record_imports(const Archive *archive, Model *model, int file);
 /* Only sets `zip`, if the file is one. */
 bool archive_open_zip(Archive *archive, Error *error);
 
+/* Hints the members that describe a remote archive's tensors, so that they come together. */
+void archive_expect_documents(Zip *zip, const Bytes *bytes);
+
 /* Whether the zip's `byteorder` member says "big". */
 bool archive_is_big_endian(Zip *zip);
 

@@ -234,6 +234,7 @@ static bool load_program(Export *export, Error *error) {
 }
 
 static bool load_file(Load *load, Error *error) {
+    archive_expect_documents(load->zip, load->bytes);
     Export export = {load, .name = "model", .big_endian = archive_is_big_endian(load->zip)};
     bool ok = load_program(&export, error);
     map_free(&export.ties);

@@ -38,6 +38,7 @@ static bool may_be_pickle(const char *member) {
 
 /* Text and other binary resources may have any names too. */
 static bool list_pickles(Archive *archive, Resources *pickles, Error *error) {
+    archive_expect_documents(archive->zip, archive->bytes);
     for (int64_t i = 0; i < zip_member_count(archive->zip); i++) {
         const char *slash = strchr(zip_member_name(archive->zip, i), '/');
         if (!slash || !may_be_pickle(slash + 1))

@@ -101,7 +101,7 @@ static Verdict on_failure(const Exchange *exchange, Error *error) {
         return say(VERDICT_UNREACHABLE,
                    "no secure connection to %s (%s); check that it serves https", host,
                    exchange->detail);
-    case CURLE_UNSUPPORTED_PROTOCOL:
+    case CURLE_UNSUPPORTED_PROTOCOL: /* as it calls a reply without a status line */
     case CURLE_WEIRD_SERVER_REPLY:
         return say(VERDICT_HOPELESS, "%s does not answer in HTTP; check the scheme and the port",
                    host);
