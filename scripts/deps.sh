@@ -17,6 +17,7 @@ build       library:libcurl          libcurl4-openssl-dev libcurl-devel    curl 
 build       library:expat            libexpat1-dev      expat-devel        expat          expat-dev
 test        library:cmocka           libcmocka-dev      libcmocka-devel    cmocka         cmocka-dev
 test        command:tmux             tmux               tmux               tmux           tmux
+test        command:openssl          openssl            openssl            openssl        openssl
 test        python                   python3-pytest     python3-pytest     python-pytest  py3-pytest
 test        python                   python3-pytest-xdist python3-pytest-xdist python-pytest-xdist py3-pytest-xdist
 test        python                   python3-numpy      python3-numpy      python-numpy   py3-numpy
