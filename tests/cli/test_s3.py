@@ -134,6 +134,17 @@ def test_one_listing_finds_a_run_with_its_folders(env, bucket, s3):
     assert len(shards) == 3 and all("/run/checkpoint-1500/" in path for path in shards)
 
 
+@pytest.mark.parametrize(
+    ("name", "most"), [("w.safetensors", 1), ("run", 3), ("run/checkpoint-500/", 3)]
+)
+def test_few_round_trips_and_one_request_for_a_shard(env, bucket, s3, name, most):
+    write_shards(bucket / "run" / "checkpoint-500", 20)
+    s3.lockstep = True
+    assert tensors(f"s3://bucket/{name}", env=env)
+    assert s3.round_trips <= most
+    assert len({request.target for request in s3.log}) == len(s3.log)
+
+
 @pytest.mark.parametrize("page_size", [1, 2, 5])
 def test_listings_come_in_pages(env, bucket, s3, page_size):
     for part in ("text_encoder", "unet", "vae"):

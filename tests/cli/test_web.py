@@ -63,6 +63,7 @@ def write_shards(folder, names=("a", "b", "c"), index=True):
         "gguf/blocks.gguf",
         "gguf/split-00002-of-00003.gguf",
         "onnx/external.onnx",
+        "pytorch/fsdp",
         "packed/gptq4-v1/",
         "packed/fp8-blocks",
         "packed/awq4/model.safetensors",
@@ -145,6 +146,26 @@ def test_a_pipeline_names_its_folders(server, site, env):
 
 def test_a_folder_without_usual_names_says_what_to_do(server, env):
     assert "name the file of the weights" in refusal("summary", server.url(""), env=env)
+    assert "if it is a folder, name the file" in refusal("summary", server.url("run"), env=env)
+
+
+@pytest.mark.parametrize("answer", [None, status(400), status(401), status(403)])
+def test_a_link_to_one_file_has_no_configs(server, site, env, answer):
+    """Without an answer, the server ignores the name."""
+    weights = site / "w.safetensors"
+    if answer:
+        server.inject(answer, path=".json", times=None)
+    server.inject(lambda request, _: file_reply(request, weights), times=None)
+    about = output("info", server.url("token/model.safetensors"), env=env)
+    assert "config" not in about and not any(map(is_later, server.log))
+
+
+@pytest.mark.parametrize(("name", "most"), [("w.safetensors", 1), ("run/", 2), ("run", 4)])
+def test_few_round_trips(site, env, name, most):
+    write_shards(site / "run")
+    with Server(site, lockstep=True) as server:
+        assert tensors(server.url(name), env=env)
+        assert server.round_trips <= most
 
 
 def test_a_name_that_fails_is_not_taken_for_absent(server, site, env):
@@ -170,6 +191,7 @@ def test_a_path_leads_into_an_archive(server, site, env):
         (status(403), "?sig=1", "may have expired: get a new one"),
         (status(200, *PAGE), "", "a web page, not a file"),
         (no_ranges(), "", "ranges"),
+        (status(206, {"Content-Range": "bytes 0-131071/*"}, bytes(131072)), "", "tell its size"),
     ],
 )
 def test_each_refusal_has_its_message(server, env, fault, query, words):

@@ -25,6 +25,7 @@ static const char *const names[] = {
     "model.gguf",
     "model.onnx",
     "model.pt",
+    ".metadata",
 };
 
 typedef struct {

@@ -139,9 +139,18 @@ static bool refuse(const Web *web, const HttpRequest *request, const HttpReply *
                        text_equal(path, web->host.root)
                            ? "if the URL is signed, it may have expired: get a new one"
                            : "the URL may be signed for one file only, or have expired");
+    if (reply->status == 404 && text_equal(path, web->host.root) && !path_has_extension(path))
+        return fail_as(
+            error, ERROR_MISSING,
+            "%s: no such file (HTTP 404); if it is a folder, name the file of its weights, since HTTP cannot list it",
+            path);
     if (reply->status == 206)
         return fail(error, "%s: the server does not tell its size; download it first", path);
     return http_fail(request, reply, error);
+}
+
+static bool is_large_binary(const HostEntry *file) {
+    return file->entry.size > file->head_size && memchr(file->head, '\0', file->head_size);
 }
 
 static bool read_entry(Web *web, Arena *arena, const HttpRequest *request, const HttpReply *reply,
@@ -154,15 +163,18 @@ static bool read_entry(Web *web, Arena *arena, const HttpRequest *request, const
     if (is_page(reply))
         return fail_as(error, ERROR_MISSING,
                        "%s: a web page, not a file; use the link that downloads the file", path);
-    if (pinned_read_entry(arena, reply, found)) {
-        keep_target(web, request, reply);
-        return true;
-    }
-    refuse(web, request, reply, error);
     bool is_optional = pinned_is_optional(path) && !text_equal(path, web->host.root);
-    if (is_optional && (reply->status == 400 || reply->status == 403))
-        error->kind = ERROR_MISSING;
-    return false;
+    if (!pinned_read_entry(arena, reply, found)) {
+        refuse(web, request, reply, error);
+        if (is_optional && reply->status >= 400 && reply->status <= 403)
+            error->kind = ERROR_MISSING;
+        return false;
+    }
+    /* Some links end in a name that the server ignores, and each config would be the weights. */
+    if (is_optional && is_large_binary(found))
+        return fail_as(error, ERROR_MISSING, "%s: the server sends another file for it", path);
+    keep_target(web, request, reply);
+    return true;
 }
 
 static bool stat_path(Host *host, Arena *arena, const char *path, HostEntry *found, Error *error) {
