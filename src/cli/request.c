@@ -11,7 +11,7 @@
 enum { MOST_OPTIONS = 32, FIRST_CODE = 256 };
 
 const Option common_options[] = {
-    {"variant", "NAME", "open this variant of a folder's weights, such as fp16", 0},
+    {"variant", "NAME", "open this variant of a folder's weights, such as fp16 or Q4_K_M", 0},
     {"config", "FILE", "take the model's config from this file, not from its folder", 0},
     {"alone", NULL, "open only the shard that is named, not the rest of its model", 0},
     {"max-download", "SIZE",

@@ -23,6 +23,9 @@ typedef enum {
 } Mark;
 
 /* Each list here is of shell patterns for a word, with spaces between. */
+#define SPARES \
+    "ema emaonly nonema original orig old backup bak copy master tmp checkpoints snapshots imatrix"
+
 static const char *const marked_by[MARKS] = {
     [MARK_FINAL] = "final merged",
     [MARK_BEST] = "best",
@@ -33,9 +36,7 @@ static const char *const marked_by[MARKS] = {
     [MARK_8_BITS] = "fp8 int8 uint8 qint8 quint8 q8 q8f16 uint8f16 8bit quantized quant",
     [MARK_FEW_BITS] = "q4 q4f16 iq[1-6] tq[12] int4 bnb4 nf4 fp4 mxfp4 nvfp4 [2-6]bit awq gptq",
     [MARK_EXPORT] = "onnx openvino coreml gguf mlx tensorrt metal o[1-4] optimized past",
-    [MARK_SPARE] =
-        "ema emaonly nonema original orig old backup bak copy master tmp checkpoints snapshots "
-        "imatrix",
+    [MARK_SPARE] = SPARES,
 };
 
 #define STEPS "checkpoint ckpt chkpt step steps epoch ep iter iteration snapshot version"

@@ -52,12 +52,11 @@ static bool open_with_projector(const Opening *opening, const Offer *offer, cons
 }
 
 static bool open_wanted(const Opening *opening, const Folder *folder, const Offer *offer,
-                        bool *is_settled, Error *error) {
+                        Error *error) {
     const char *wanted = opening->options->variant;
     bool is_partial;
     Variants matches = offer_match(offer, wanted, &is_partial);
     bool ok;
-    *is_settled = true;
     if (matches.count > 1)
         ok = ask_to_choose(opening, folder, &matches, error);
     else if (matches.count && !is_partial)
@@ -88,8 +87,8 @@ static bool is_in_one_inner_folder(const Offer *offer, const Folder *folder) {
     return offer->models.items[0].folder != folder;
 }
 
-/* Without --variant. A download is there because someone chose it, so its widest type opens. Of a
- * remote folder, that would be a guess, and the dearest one. */
+/* Without --variant. A download is there because someone chose it, so its widest type opens. In a
+ * remote folder that would be a guess, and the largest download. */
 static bool open_unasked(const Opening *opening, const Folder *folder, const Offer *offer,
                          bool *is_settled, Error *error) {
     bool competes = offer_competes(offer);
@@ -113,10 +112,14 @@ bool open_if_variants(const Opening *opening, const Folder *folder, bool *is_set
     if (*opening->part->prefix || manifest_is_pipeline(folder) || (opening->adds_up && !wanted))
         return true;
     Offer offer = offer_find(&opening->memory->scratch, folder, wanted);
+    bool applies = offer.models.count && !offer.has_namesake;
     bool ok = true;
-    if (offer.models.count && !offer.has_namesake)
-        ok = wanted ? open_wanted(opening, folder, &offer, is_settled, error)
-                    : open_unasked(opening, folder, &offer, is_settled, error);
+    if (applies && wanted) {
+        *is_settled = true;
+        ok = open_wanted(opening, folder, &offer, error);
+    } else if (applies) {
+        ok = open_unasked(opening, folder, &offer, is_settled, error);
+    }
     offer_free(&offer);
     return ok;
 }

@@ -6,6 +6,7 @@ import socket
 
 import numpy as np
 import pytest
+from alike import assert_alike
 from helpers import FIXTURES, ROOT, output, refusal, report, run, tensors, write_arrays
 from mock_hub import Hub, as_json
 from servers import Reply, cut_body, redirect, stall, status
@@ -82,12 +83,15 @@ def test_a_repository_reads_as_its_download_does(either, env, source):
     folder = source if source.is_dir() else source.parent
     either.publish(NAME, folder)
     remote = SOURCE if source.is_dir() else f"{SOURCE}/{source.name}"
-    for command in "summary", "stats":
-        there, here = report(command, remote, env=env), report(command, source)
-        assert there["tensors"]
-        assert json.dumps(there["tensors"]).replace(SOURCE, str(folder)) == json.dumps(
-            here["tensors"]
-        )
+    assert_alike(remote, source, env)
+
+
+def test_a_large_tensor_reads_as_its_download_does(either, env, tmp_path):
+    random = np.random.default_rng(0)
+    arrays = {"large": random.random((2048, 1024), "f4"), "small": random.random(7, "f4")}
+    either.publish(NAME, write_arrays(tmp_path / "m" / MODEL, arrays).parent)
+    assert_alike(SOURCE, tmp_path / "m", env)
+    assert either.bytes + either.cdn.bytes < 4 << 20
 
 
 def test_the_ways_to_name_a_place(either, env, tmp_path):
@@ -140,7 +144,20 @@ def test_a_shard_costs_two_requests(hub, env, tmp_path):
     assert len(tensors(SOURCE, env=env)) == 5
     asked = [request for request in hub.log if request.path.endswith(".safetensors")]
     assert [(request.method, request.range) for request in asked] == [("HEAD", None)] * 5
+    assert len(hub.cdn.log) == 5
     assert sum("/api/models/" in request.path for request in hub.log) == 1
+    hub.reset()
+    assert len(tensors(SOURCE, env=env)) == 5
+    assert len(hub.requests) == 1
+
+
+@pytest.mark.parametrize(("mirror", "most"), [(False, 3), (True, 4)])
+def test_a_file_opens_in_few_round_trips(tmp_path, mirror, most):
+    with Hub(mirror=mirror, lockstep=True) as hub:
+        (single(tmp_path / "m") / "config.json").write_text("{}")
+        hub.publish(NAME, tmp_path / "m")
+        assert list(tensors(SOURCE, env=hub.env(tmp_path))) == ["w"]
+        assert hub.round_trips <= most
 
 
 def test_many_ranges_of_a_file_share_one_signature(hub, env, tmp_path):
@@ -374,6 +391,14 @@ def test_an_endpoint_with_a_password_or_none_at_all(hub, env, tmp_path):
     assert f"{hub.origin}/hf has no such repository" in line and "sesame" not in line
     assert hub.log[0].path == f"/hf/api/models/{NAME}/revision/main"
     assert "HF_ENDPOINT is no URL" in refusal("summary", SOURCE, env={**env, "HF_ENDPOINT": "x y"})
+
+
+def test_a_password_of_the_endpoint_goes_with_each_of_its_requests(either, env, tmp_path):
+    either.tokens.add("Basic bWU6c2VzYW1l")
+    either.publish(NAME, sharded(tmp_path / "m"))
+    env["HF_ENDPOINT"] = either.origin.replace("//", "//me:sesame@")
+    assert element(SOURCE, env, "w1") == 1
+    assert {request.headers["Authorization"] for request in either.log} == {"Basic bWU6c2VzYW1l"}
 
 
 def test_downloaded_files_are_read_from_the_cache(hub, env, tmp_path):

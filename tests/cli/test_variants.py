@@ -20,7 +20,7 @@ def lay_out(folder, *names):
         header += struct.pack("<IQIQ", 1, 1024 * place, 0, 0)
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         data = np.full(1024 * place, place, "f4").tobytes()
-        (folder / name).write_bytes((header.ljust(64, b"\0") + data))
+        (folder / name).write_bytes(header.ljust(64, b"\0") + data)
     return folder
 
 

@@ -1,4 +1,5 @@
-"""The mock Hub is what huggingface_hub takes the Hub to be, so tests against it mean something."""
+"""The mock Hub is what huggingface_hub takes the Hub to be, so tests against it mean something.
+Through it, tenscope and that client are compared too."""
 
 import json
 import urllib.error
@@ -7,7 +8,7 @@ import urllib.request
 import huggingface_hub
 import numpy as np
 import pytest
-from helpers import write_arrays
+from helpers import report, write_arrays
 from huggingface_hub import constants, errors
 from mock_hub import Hub
 
@@ -95,3 +96,29 @@ def test_signatures_expire_and_bind_a_range(hub):
     hub.cdn.expire()
     with pytest.raises(urllib.error.HTTPError, match="403"):
         get(free, "8-9")
+
+
+def test_what_the_client_has_downloaded_is_read_from_its_cache(hub, tmp_path):
+    hub.api.snapshot_download(NAME, cache_dir=tmp_path / "cache")
+    hub.reset()
+    for offline in "0", "1":
+        env = hub.env(tmp_path, HF_HUB_CACHE=tmp_path / "cache", HF_HUB_OFFLINE=offline)
+        assert report("show", f"hf://{NAME}", "w[1]", env=env)["values"] == [3, 4, 5]
+    assert all(request.path.startswith(f"/api/models/{NAME}/") for request in hub.requests)
+
+
+@pytest.mark.parametrize("hub", ["hub"], indirect=True)
+def test_an_address_means_what_it_means_to_the_client(hub, tmp_path):
+    for source in [
+        "hf://models/org/tiny/a b",
+        "hf://datasets/org/tiny@refs/convert/parquet-v2/model.safetensors",
+        "hf://spaces/org/tiny@refs/pr/12/a b/c#d/",
+        "hf://kernels/org/tiny@fix%2Fit",
+        f"{hub.origin}/datasets/org/tiny/blame/refs%2Fpr%2F3/a%20b/c%23d/more.safetensors?x=1",
+    ]:
+        meant = huggingface_hub.parse_hf_uri(source, endpoint=hub.origin)
+        name = NAME if meant.type == "model" else f"{meant.type}s/{NAME}"
+        hub.repositories.clear()
+        commit = hub.publish(name, hub.model, meant.revision or "main")
+        pinned = f"hf://{name}@{commit}/{meant.path_in_repo}".rstrip("/")
+        assert f"this version is {pinned}" in report("info", source, env=hub.env(tmp_path))["notes"]

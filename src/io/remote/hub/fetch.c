@@ -69,8 +69,7 @@ static bool read_location(Fetch *fetch, const HttpRequest *request, const HttpRe
         return hub_refuse(fetch->hub, request, reply, error);
     if (!is_of_commit(fetch, reply) || !is_of_content(fetch, reply))
         return fail_changed(fetch, error);
-    *url = is_redirect ? url_resolve(&fetch->arena, reply->url, location)
-                       : arena_string(&fetch->arena, reply->url);
+    *url = hub_follow(fetch->hub, &fetch->arena, reply, is_redirect ? location : "");
     bool must_be_secure = strncasecmp(reply->url, "https:", strlen("https:")) == 0;
     if (!*url || (must_be_secure && strncasecmp(*url, "https:", strlen("https:")) != 0))
         return fail(error, "%s: the Hub sends for it to an address that is not %s", fetch->path,
@@ -168,9 +167,9 @@ static bool fetch_from(Fetch *fetch, Place place, int64_t offset, int64_t size, 
     return ok;
 }
 
-/* A URL that another thread renewed may have aged too. One's own gets a second chance, as a process
- * may be stopped between asking for it and using it. */
-static bool fetch_large(Fetch *fetch, int64_t offset, int64_t size, void *out, Error *error) {
+/* A URL that another thread renewed may have aged too. So it gives up only when it has renewed one
+ * itself after a refusal, and that is refused as well. */
+static bool fetch_resolved(Fetch *fetch, int64_t offset, int64_t size, void *out, Error *error) {
     enum { MOST_TRIES = 8 };
     Place place = {0};
     int refusal = 0;
@@ -206,7 +205,7 @@ bool hub_fetch(Hub *hub, const char *path, const char *inside, HubNode *file, in
     bool is_direct = !file->is_large && size == file->size;
     bool ok = is_direct ? fetch_from(&fetch, (Place){.url = fetch.url}, offset, size, out,
                                      &(int){0}, error)
-                        : fetch_large(&fetch, offset, size, out, error);
+                        : fetch_resolved(&fetch, offset, size, out, error);
     arena_free(&fetch.arena);
     return ok;
 }

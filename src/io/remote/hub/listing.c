@@ -76,14 +76,14 @@ static bool pin(Hub *hub, Error *error) {
 }
 
 /* From a header such as `<URL>; rel="prev", <URL>; rel="next"`. "" after the last page. */
-static const char *next_page(Arena *arena, const HttpReply *reply) {
+static const char *next_page(const Hub *hub, Arena *arena, const HttpReply *reply) {
     const char *links = http_header(reply, "Link");
     for (const char *at = links ? strchr(links, '<') : NULL; at; at = strchr(at, '<')) {
         const char *target = arena_substring(arena, at + 1, strcspn(at + 1, ">"));
         at += 1 + strlen(target);
         const char *about = arena_substring(arena, at, strcspn(at, "<"));
         if (strstr(about, "rel=\"next\"") || strstr(about, "rel=next"))
-            return url_resolve(arena, reply->url, target);
+            return hub_follow(hub, arena, reply, target);
     }
     return "";
 }
@@ -97,7 +97,7 @@ static bool read_page(Hub *hub, Arena *arena, const char **url, Error *error) {
         pthread_mutex_lock(&hub->lock);
         ok = hub_tree_add_page(&hub->tree, answer.json, error) || fail_in(error, "%s", hub->top);
         pthread_mutex_unlock(&hub->lock);
-        *url = next_page(arena, &answer.reply);
+        *url = next_page(hub, arena, &answer.reply);
         if (ok && !*url)
             ok = fail_damaged(error, "%s: its list of files goes on at what is no URL", hub->top);
     }

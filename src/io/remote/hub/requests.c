@@ -48,6 +48,21 @@ HttpRequest hub_request(const Hub *hub, const char *url, const char *name) {
                          .stall_seconds = hub->settings.ask_seconds};
 }
 
+/* Of an http or https URL. */
+static int length_before_path(const char *url) {
+    const char *login = strstr(url, "://") + strlen("://");
+    return (int)(login + strcspn(login, "/?#") - url);
+}
+
+const char *hub_follow(const Hub *hub, Arena *arena, const HttpReply *reply, const char *location) {
+    const char *endpoint = hub->settings.endpoint;
+    const char *url = url_resolve(arena, reply->url, location);
+    if (!url || !url_same_origin(url, endpoint))
+        return url;
+    return arena_printf(arena, "%.*s%s", length_before_path(endpoint), endpoint,
+                        url + length_before_path(url));
+}
+
 static const char *how_to_log_in(const Hub *hub) {
     return hub->settings.token_is_disabled ? "unset HF_HUB_DISABLE_IMPLICIT_TOKEN" : LOG_IN;
 }
