@@ -55,7 +55,7 @@ static bool fail_usage(const Request *request, Error *error) {
 
 /* Only a SOURCE has a use for the secrets of a URL. Any other word may end up in a message. */
 static char *without_secrets(const Request *request, char *word) {
-    const char *scheme = strstr(word, "http");
+    const char *scheme = strcasestr(word, "http");
     if (!scheme || !source_is_remote(scheme))
         return word;
     return arena_printf(request->arena, "%.*s%s", (int)(scheme - word), word,
