@@ -20,6 +20,13 @@ static Status print_health(const Request *request, const Health *health) {
 }
 
 /* A tensor that could not be read for the limit's sake is no finding. */
+static bool check_within_limit(const Health *health, Error *error) {
+    for (int i = 0; i < health->findings.count; i++)
+        if (traffic_is_refusal(health->findings.items[i].text))
+            return fail(error, "%s", health->findings.items[i].text);
+    return true;
+}
+
 static Health *check_model(const Model *model, Error *error) {
     Meter meter;
     if (!meter_start(&meter, (Work){.doing = "checking", .download = download_of_check(model)},
@@ -27,7 +34,7 @@ static Health *check_model(const Model *model, Error *error) {
         return NULL;
     Health *health = health_check(model, &meter.progress, error);
     meter_stop(&meter);
-    if (!health || !health->counts[SEVERITY_ERROR] || traffic_check_unrefused(error))
+    if (!health || check_within_limit(health, error))
         return health;
     health_free(health);
     return NULL;

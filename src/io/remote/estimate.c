@@ -3,7 +3,7 @@
 #include "base/limits.h"
 #include "io/remote/remote.h"
 
-enum { CACHED = LIMIT_REMOTE_MEMORY / 2 };
+enum { CACHED = LIMIT_REMOTE_MEMORY / 2 }; /* the rest is for what is fetched ahead */
 
 static int by_place(const void *a, const void *b) {
     const ByteRange *left = a;

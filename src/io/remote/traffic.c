@@ -6,7 +6,9 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-static atomic_bool is_possible, has_refused;
+#define REFUSAL "this would download more than the limit"
+
+static atomic_bool is_possible;
 static _Atomic int64_t total;
 static _Atomic int64_t limit = INT64_MAX;
 
@@ -37,21 +39,13 @@ int64_t traffic_limit(void) {
     return limit;
 }
 
-static bool fail_at_limit(Error *error) {
-    return fail(error,
-                "this would download more than the limit of %s; raise it with --max-download",
-                number_bytes(limit).text);
-}
-
 bool traffic_allows(int64_t bytes, Error *error) {
-    if (capped_add(total, bytes) <= limit)
-        return true;
-    has_refused = true;
-    return fail_at_limit(error);
+    return capped_add(total, bytes) <= limit ||
+           fail(error, REFUSAL " of %s; raise it with --max-download", number_bytes(limit).text);
 }
 
-bool traffic_check_unrefused(Error *error) {
-    return !has_refused || fail_at_limit(error);
+bool traffic_is_refusal(const char *message) {
+    return strstr(message, REFUSAL);
 }
 
 void traffic_set_delay(const char *why) {

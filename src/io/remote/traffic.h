@@ -16,11 +16,11 @@ int64_t traffic_total(void);
 void traffic_set_limit(int64_t bytes);
 int64_t traffic_limit(void);
 
-/* Fails, and says how much it would be, if this many more bytes would pass the limit. */
+/* Fails if this many more bytes would pass the limit. */
 bool traffic_allows(int64_t bytes, Error *error);
 
-/* Fails if that has, for work that goes on after a read has failed. */
-bool traffic_check_unrefused(Error *error);
+/* Whether a message tells of that failure, for work that keeps only the texts of its errors. */
+bool traffic_is_refusal(const char *message);
 
 /* Why requests are waiting, as in "rate-limited: trying again in 8 s", for whoever shows progress.
  * Setting NULL clears it. Getting copies it, and is false if there is none. */
