@@ -82,6 +82,7 @@ static void start_opening(App *app, const char *source, const char *variant, con
     prompt_keep(&open->variant, variant);
     if (variant)
         open->options.variant = open->variant;
+    open->options.keeps_constants = true;
     open->options.choices = &open->choices;
     open->options.record = ops == &recording;
     job_start(&open->job, &app->opening);

@@ -7,6 +7,7 @@
 #include "live/live.h"
 #include "model/ranks.h"
 #include "model/select.h"
+#include "source/constants.h"
 #include "source/hub.h"
 #include "source/ollama/layers.h"
 #include "source/opening.h"
@@ -123,6 +124,8 @@ static bool fill_model(Opening *opening, Error *error) {
     find_configs(model);
     if (!options->stored && !model_is_live(model))
         packed_pair(model);
+    if (options->keeps_constants && model->store->is_remote)
+        constants_keep_in_memory(model);
     return true;
 }
 

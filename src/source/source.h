@@ -23,6 +23,7 @@ typedef struct {
     const char *config;  /* a file to read in place of the folder's config.json, or NULL */
     bool alone;          /* open just the shard that is named, not the rest of its model */
     bool stored;         /* list packed weights as they are stored */
+    bool keeps_constants; /* of a remote graph: see constants.h */
     bool record;         /* record a checkpoint's graph with the user's Python; it takes seconds */
     char *const *sizes;  /* of that recording's inputs, as in "batch=8" */
     int size_count;

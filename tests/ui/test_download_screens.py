@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from helpers import ROOT, write_arrays
 from large_files import MIB, write_sparse
+from onnx_files import field, node, port, write
 from screen import Explorer
 from servers import Server, stall, status
 
@@ -188,6 +189,20 @@ def test_escape_stops_a_reload_and_a_scan(server):
         ui.see("Esc stop")
         ui.keys("Escape")
         ui.see("The check was stopped")
+
+
+def test_a_graph_is_drawn_without_waiting_for_its_constants(server):
+    (server.folder / "data").write_bytes(bytes(MIB) + np.float32(0.625).tobytes())
+    entries = {"location": "data", "offset": str(MIB), "length": "4"}
+    external = [field(13, field(1, key), field(2, text)) for key, text in entries.items()]
+    value = field(5, field(1, "value"), field(5, field(2, 1), *external, field(14, 1)), field(20, 4))
+    ops = [node("Constant", "", "c", value), node("Mul", "x c", "y")]
+    write(server.folder, *ops, port(11, "x", 2), port(12, "y", 2))
+    with explore(server, server.url("made.onnx")) as ui:
+        ui.see("Tree")
+        server.inject(stall(), times=None)
+        ui.type("3V")
+        ui.see("0.625")
 
 
 def test_a_wait_for_the_server_is_shown(server):
