@@ -307,10 +307,7 @@ void command_add_name(Text *text, const char *name) {
     text_add_shell_word(text, name);
 }
 
-void app_add_command(const App *app, const char *command, Text *text) {
-    text_addf(text, "tenscope %s", command);
-    command_add_source(text, app->source);
-    const char *variant = app->variant ? app->variant : app->options.variant;
+void app_add_options(const App *app, const char *variant, Text *text) {
     if (variant) {
         text_add(text, " --variant ");
         text_add_shell_word(text, variant);
@@ -321,6 +318,12 @@ void app_add_command(const App *app, const char *command, Text *text) {
     }
     text_add(text, app->options.alone ? " --alone" : "");
     text_add(text, app->options.stored ? " --stored" : "");
+}
+
+void app_add_command(const App *app, const char *command, Text *text) {
+    text_addf(text, "tenscope %s", command);
+    command_add_source(text, app->source);
+    app_add_options(app, app->variant ? app->variant : app->options.variant, text);
     static const char *const recorders[] = {"tree", "graph", "trace", "plan", NULL};
     if (app->is_recorded && text_index(command, recorders) != NONE)
         text_add(text, " --record");

@@ -95,6 +95,9 @@ PRINTF_LIKE(3) void app_say(App *app, Style style, const char *format, ...);
 /* "tenscope COMMAND SOURCE", with the options that the source was opened with. */
 void app_add_command(const App *app, const char *command, Text *text);
 
+/* Only those options. */
+void app_add_options(const App *app, const char *variant, Text *text);
+
 /* Ends a command with the part whose graph is in view, if the model has several. */
 void app_add_graph_part(const App *app, Text *text);
 

@@ -59,18 +59,22 @@ void downloads_add_question(Text *text, const App *app, const char *what, int64_
     text_add(text, ".");
 }
 
-bool downloads_add_footer(const App *app, Line *line) {
+void downloads_add_footer(const App *app, Line *line, int width) {
     const void *owner = app->downloads.asking;
-    const Job *job = owner ? jobs_first_held(app, owner) : NULL;
-    if (!job || job->is_unprompted)
-        return false;
+    const Job *job = jobs_first_held(app, owner);
+    if (!job)
+        return;
     Text question = {0};
     downloads_add_question(&question, app, job->ops->doing, jobs_held_bytes(app, owner));
+    Line keys = {0};
+    keys_add_hint(&keys, "d", "download");
+    keys_add_hint(&keys, "Esc", "no");
     line_add(line, STYLE_WARNING, question.data);
-    keys_add_hint(line, "d", "download");
-    keys_add_hint(line, "Esc", "no");
+    line_truncate(line, MAX(width - keys.width - 2, 1));
+    line_space(line, 2);
+    line_add_line(line, &keys);
+    line_free(&keys);
     text_free(&question);
-    return true;
 }
 
 void downloads_add_total(Line *line) {

@@ -32,8 +32,8 @@ void downloads_agree(App *app);
 /* "Counting would download about 1.16 GiB." */
 void downloads_add_question(Text *text, const App *app, const char *what, int64_t bytes);
 
-/* That question with its keys, for the footer. False if none belongs there. */
-bool downloads_add_footer(const App *app, Line *line);
+/* The question of `asking` with its keys, for the footer. The side pane shows its own. */
+void downloads_add_footer(const App *app, Line *line, int width);
 
 /* The bytes fetched, for the frame; and why requests wait. Both add nothing for local sources. */
 void downloads_add_total(Line *line);

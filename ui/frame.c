@@ -102,8 +102,8 @@ static void draw_footer(App *app, Screen *screen, Rect row) {
     Line line = {0};
     if (jobs_are_running(app) && downloads_add_delay(&line)) {
         keys_add_hint(&line, "Esc", "stop");
-    } else if (downloads_add_footer(app, &line)) {
-        keys_add_hint(&line, "q", "quit");
+    } else if (app->downloads.asking && app->downloads.asking != app->pane) {
+        downloads_add_footer(app, &line, row.width);
     } else if (app->typed_ahead.count && jobs_slowest(app) && screen) {
         line_addf(&line, STYLE_DIM, "waiting with %s",
                   number_counted(app->typed_ahead.count, "key").text);

@@ -8,8 +8,10 @@ import subprocess
 
 import numpy as np
 import pytest
-from helpers import BINARY, ROOT, output, refusal, run, write_arrays
+from helpers import BINARY, ROOT, output, refusal, report, run, write_arrays
 from large_files import MIB, write_sparse
+from mock_hub import Hub
+from recorders import StandIn
 from servers import Server, clean_env, stall, status
 
 HEADERS = MIB  # more than opening one of these files fetches
@@ -117,6 +119,26 @@ def test_the_estimate_is_near_and_the_suggested_limit_is_enough(server, command,
     server.reset()
     run(*line, re.search(r"--max-download (\w+)", message)[1], **server.options)
     assert told(message) * 0.95 <= server.bytes <= told(message) * 1.05 + HEADERS / 2
+
+
+def test_a_check_counts_what_a_trainer_saved(tmp_path):
+    folder = write_sparse(tmp_path / "run" / "model.safetensors", {"w": (1024, 1024)}).parent
+    os.truncate(write_sparse(folder / "optimizer.pt", {}), 2048 * MIB)
+    with Hub() as hub:
+        hub.publish("org/run", folder)
+        assert told(refusal("check", "hf://org/run", env=hub.env(tmp_path))) == 2048 * MIB
+        assert hub.cdn.bytes < HEADERS
+        run("stats", "hf://org/run", env=hub.env(tmp_path))
+
+
+def test_a_remote_checkpoint_is_recorded_as_a_local_one_is(tmp_path):
+    python = StandIn(tmp_path)
+    with Hub() as hub:
+        hub.publish("org/name", python.model)
+        env = {**hub.env(tmp_path), **python.env}
+        remote = report("graph", "hf://org/name", "--record", env=env)
+    assert len(remote["ops"]) == 3
+    assert remote["ops"] == report("graph", python.model, "--record", env=env)["ops"]
 
 
 def test_a_limit_that_is_met_while_opening(server):

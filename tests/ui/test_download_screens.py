@@ -54,7 +54,7 @@ def test_the_whole_screen_of_a_question(server):
         "",
         "              Press d to download it.",
         *[""] * 12,
-        " Checking would download about 1.00 GiB.  d download  Esc no  q quit",
+        " Checking would download about 1.00 GiB.  d download  Esc no",
     ]
     assert server.bytes < HEADERS
 
@@ -70,7 +70,7 @@ def test_the_side_pane_tells_the_cost_and_takes_no_keys(server):
     with explore(server) as ui:
         ui.see("Tree")
         ui.type("2")
-        ui.see("Statistics would download about 2.00 GiB", "d download", "[[0., 0.", "/ search")
+        ui.see("Statistics would download about 1.00 GiB", "d download", "[[0., 0.", "/ search")
         ui.keys("Down")
         ui.see("zeros 16", without=[ASKS])
         ui.keys("Down")
@@ -79,6 +79,24 @@ def test_the_side_pane_tells_the_cost_and_takes_no_keys(server):
         ui.type("d")
         screen = ui.see("zeros 1,048,576", without=[ASKS])
     assert 4 <= float(re.search(r"([\d.]+) MiB fetched", screen)[1]) < 6
+
+
+def test_the_side_pane_downloads_a_large_tensor_once_for_each_answer(server):
+    values = np.arange(10 * MIB, dtype=np.float32)
+    write_arrays(server.folder / "m.safetensors", {"large": values, "small": (1,)})
+    with explore(server) as ui:
+        ui.see("Tree")
+        ui.type("2")
+        ui.see("Statistics would download about 40.0 MiB")
+        ui.type("d")
+        ui.see("max   1.049e+07", without=[ASKS])
+        assert server.bytes < values.nbytes + HEADERS
+        ui.keys("Down")
+        ui.see("f32 [1]")
+        ui.keys("Up")
+        ui.see("max   1.049e+07", "A histogram would download about 40.0 MiB")
+        ui.type("d")
+        ui.see("█", without=[ASKS])
 
 
 def test_the_key_answers_only_a_question_that_is_in_view(server):
@@ -158,7 +176,7 @@ def test_small_reads_do_not_add_up_unasked(server):
         for i in range(4):
             ui.see(f"w{i}", "921,600")
             ui.type("J")
-        ui.see("w4", "would download about 3.52 MiB, after 14.")
+        ui.see("w4", "would download about 3.52 MiB, after", "MiB unasked", "d download  Esc no")
         assert server.bytes < 16 * MIB
         ui.type("d")
         ui.see("w4", "921,600")
@@ -201,7 +219,7 @@ def test_a_graph_is_drawn_without_waiting_for_its_constants(server):
     with explore(server, server.url("made.onnx")) as ui:
         ui.see("Tree")
         server.inject(stall(), times=None)
-        ui.type("3V")
+        ui.type("3V/Constant\ri")
         ui.see("0.625")
 
 

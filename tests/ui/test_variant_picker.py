@@ -4,7 +4,7 @@ import os
 import random
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, run
 from mock_hub import Hub
 from screen import Explorer
 from servers import stall
@@ -67,7 +67,7 @@ def test_the_choice_holds_for_a_reload_and_a_copied_command(hub):
         ui.type("r")
         ui.see("reloaded")
         ui.type("6")
-        ui.see("digits-Q8_0.gguf")
+        ui.see("digits-F16.gguf is in the folder too", without=["Q8_0.gguf is in"])
         assert copied(ui) == f"tenscope info {SOURCE} --variant Q8_0"
 
 
@@ -90,8 +90,9 @@ def test_two_variants_are_compared(hub):
         ui.until(lambda: "Q2_K" in ui.cursor_line(), "the list for the second")
         choose(ui, "F16")
         ui.see(f"against {SOURCE} F16", "No difference")
-        ui.type("Y")
-        ui.see("nothing to copy")
+        command = copied(ui).split()
+    assert command[2:] == [f"{SOURCE}/digits-Q8_0.gguf", f"{SOURCE}/digits-F16.gguf"]
+    run(*command[1:], env=hub.env(hub.settings["HOME"]))
 
 
 def test_escape_goes_back_to_the_start_screen(hub, tmp_path):

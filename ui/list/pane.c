@@ -29,6 +29,7 @@ typedef struct {
     Page *preview;
     Histogram *histogram;
     Stats stats;
+    bool knows_stats; /* beforehand, which saves a histogram one of its two passes */
 } PaneJob;
 
 static const Array *array_of(const PaneJob *job) {
@@ -48,7 +49,12 @@ static int64_t download_of_preview(const Job *job) {
 }
 
 static int64_t download_of_scan(const Job *job) {
-    return download_of_histogram(array_of((const PaneJob *)job));
+    return download_of_array(array_of((const PaneJob *)job));
+}
+
+/* Then the statistics come alone, and the histogram is offered at the next visit. */
+static bool would_download_twice(const PaneJob *job) {
+    return !job->knows_stats && download_of_histogram(array_of(job)) > download_of_scan(&job->job);
 }
 
 /* A live process works out the statistics of a large tensor itself. */
@@ -61,9 +67,9 @@ static bool run_scan(Job *job) {
     bool small = array_of(own)->count <= SMALL_TENSOR;
     for (int waited = 0; !small && waited < SETTLE_MS && !job->progress.cancelled; waited += 5)
         uv_sleep(5);
-    if (!has_histogram(job->model, array_of(own)))
+    if (!has_histogram(job->model, array_of(own)) || would_download_twice(own))
         return scan_stats(array_of(own), &own->stats, &job->progress, &job->error);
-    own->histogram = histogram_scan(array_of(own), NULL, &job->progress, &job->error);
+    own->histogram = histogram_scan(array_of(own), own->knows_stats ? &own->stats : NULL, &job->progress, &job->error);
     if (own->histogram)
         own->stats = *histogram_stats(own->histogram);
     return own->histogram;
@@ -102,6 +108,10 @@ static void start(App *app, const JobOps *ops, Job **slot) {
     job->tensor = app->pane->tensor;
     job->width = app->pane->width;
     job->options = app->print;
+    const Stats *known = app->subject.stats[job->tensor];
+    job->knows_stats = known && !model_is_live(app->subject.model);
+    if (job->knows_stats)
+        job->stats = *known;
     job_start(&job->job, slot);
 }
 

@@ -400,17 +400,20 @@ static void changed(Screen *own, Change change) {
     }
 }
 
+/* --variant would name one for both sources, so one that was picked goes by its first file. */
+static void add_side(Text *text, const char *source, const char *picked, const Model *model) {
+    bool has_file = picked && model && model->files.count;
+    command_add_source(text, has_file ? model->files.items[0].path : source);
+}
+
 static void command(Screen *own, Text *text) {
     const DiffLayout *layout = &((DiffScreen *)own)->layout;
     const App *app = own->app;
-    if (app->variant && app->other_variant && !text_equal(app->variant, app->other_variant))
-        return; /* --variant names one for both sources */
-    app_add_command(app, "diff", text);
-    command_add_source(text, app->other);
-    if (app->other_variant && !app->variant) {
-        text_add(text, " --variant ");
-        text_add_shell_word(text, app->other_variant);
-    }
+    const Comparison *comparison = ((DiffScreen *)own)->comparison;
+    text_add(text, "tenscope diff");
+    add_side(text, app->source, app->variant, app->subject.model);
+    app_add_options(app, app->options.variant, text);
+    add_side(text, app->other, app->other_variant, comparison ? comparison->second : NULL);
     if (((DiffScreen *)own)->view != VIEW_TENSORS) {
         text_add(text, " --graph");
         return;

@@ -92,6 +92,8 @@ int64_t download_of_diff(const Diff *diff) {
 
 /* Whole files, since a job may have thousands, and opening each would itself download. */
 static int64_t download_of_training_state(const Model *model) {
+    if (!model->spares.count)
+        return 0;
     Arena arena = {0};
     Store *store = store_another(model->store, &arena);
     Messages paths = training_list_files(model);
