@@ -4,6 +4,16 @@
 #include "live/live.h"
 #include "model/document/document.h"
 
+/* They lie all over the files, and would take a round trip each. */
+static void expect_inline_values(const Model *model, int64_t inline_values) {
+    Needs needs = {0};
+    for (int i = 0; i < model_tensor_count(model); i++)
+        if (tensor_form(model_tensor(model, i))->count <= inline_values)
+            array_add_needs(tensor_array(model_tensor(model, i)), NULL, &needs);
+    needs_expect(&needs);
+    vec_free(&needs);
+}
+
 static bool write_document(const Model *model, int64_t inline_values, Error *error) {
     Work work = {.doing = "dumping",
                  .download = download_of_document(model, inline_values),
@@ -12,6 +22,8 @@ static bool write_document(const Model *model, int64_t inline_values, Error *err
     Meter meter;
     if (!meter_start(&meter, work, error))
         return false;
+    if (work.download)
+        expect_inline_values(model, inline_values);
     bool ok = document_write(&(JsonWriter){.file = stdout}, model, inline_values, error);
     meter_stop(&meter);
     return ok;

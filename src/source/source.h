@@ -19,13 +19,13 @@ typedef struct {
 } SourceVariants;
 
 typedef struct {
-    const char *variant; /* of a folder's weights, such as "fp16" or "Q4_K_M"; or NULL */
-    const char *config;  /* a file to read in place of the folder's config.json, or NULL */
-    bool alone;          /* open just the shard that is named, not the rest of its model */
-    bool stored;         /* list packed weights as they are stored */
+    const char *variant;  /* of a folder's weights, such as "fp16" or "Q4_K_M"; or NULL */
+    const char *config;   /* a file to read in place of the folder's config.json, or NULL */
+    bool alone;           /* open just the shard that is named, not the rest of its model */
+    bool stored;          /* list packed weights as they are stored */
     bool keeps_constants; /* of a remote graph: see constants.h */
-    bool record;         /* record a checkpoint's graph with the user's Python; it takes seconds */
-    char *const *sizes;  /* of that recording's inputs, as in "batch=8" */
+    bool record;          /* record a checkpoint's graph with the user's Python; it takes seconds */
+    char *const *sizes;   /* of that recording's inputs, as in "batch=8" */
     int size_count;
     Store *store;            /* in place of the local one, or NULL; it must outlive the model */
     SourceVariants *choices; /* if not NULL, gets what an ERROR_CHOICE is between */

@@ -1,6 +1,7 @@
 """--max-download: a command says what it would fetch, and stops before it starts."""
 
 import contextlib
+import json
 import os
 import pty
 import re
@@ -139,6 +140,18 @@ def test_a_remote_checkpoint_is_recorded_as_a_local_one_is(tmp_path):
         remote = report("graph", "hf://org/name", "--record", env=env)
     assert len(remote["ops"]) == 3
     assert remote["ops"] == report("graph", python.model, "--record", env=env)["ops"]
+
+
+def test_a_dump_fetches_its_small_tensors_together(server):
+    shapes = {
+        f"{i}.{name}": (size,) for i in range(24) for name, size in [("w", MIB), ("scale", 1)]
+    }
+    path = write_sparse(server.folder / "m.safetensors", shapes)
+    server.lockstep = True
+    remote = json.loads(output("dump", server.url(path.name), **server.options))
+    assert remote["tensors"] == json.loads(output("dump", path))["tensors"]
+    assert server.round_trips <= 4
+    assert server.bytes < HEADERS
 
 
 def test_a_limit_that_is_met_while_opening(server):

@@ -46,7 +46,9 @@ def test_the_whole_screen_of_a_question(server):
         ui.see("Tree")
         ui.type("5")
         rows = ui.see("d download").splitlines()
-    assert re.fullmatch(r" m\.safetensors  safetensors · 269 M params.* [\d.]+ \w+ fetched", rows[0])
+    assert re.fullmatch(
+        r" m\.safetensors  safetensors · 269 M params.* [\d.]+ \w+ fetched", rows[0]
+    )
     assert rows[1:] == [
         " 1 Tree  2 Summary  3 Graph  4 Plan  5 Health  6 Info",
         *[""] * 6,
@@ -213,7 +215,9 @@ def test_a_graph_is_drawn_without_waiting_for_its_constants(server):
     (server.folder / "data").write_bytes(bytes(MIB) + np.float32(0.625).tobytes())
     entries = {"location": "data", "offset": str(MIB), "length": "4"}
     external = [field(13, field(1, key), field(2, text)) for key, text in entries.items()]
-    value = field(5, field(1, "value"), field(5, field(2, 1), *external, field(14, 1)), field(20, 4))
+    value = field(
+        5, field(1, "value"), field(5, field(2, 1), *external, field(14, 1)), field(20, 4)
+    )
     ops = [node("Constant", "", "c", value), node("Mul", "x c", "y")]
     write(server.folder, *ops, port(11, "x", 2), port(12, "y", 2))
     with explore(server, server.url("made.onnx")) as ui:

@@ -69,7 +69,8 @@ static bool run_scan(Job *job) {
         uv_sleep(5);
     if (!has_histogram(job->model, array_of(own)) || would_download_twice(own))
         return scan_stats(array_of(own), &own->stats, &job->progress, &job->error);
-    own->histogram = histogram_scan(array_of(own), own->knows_stats ? &own->stats : NULL, &job->progress, &job->error);
+    own->histogram = histogram_scan(array_of(own), own->knows_stats ? &own->stats : NULL,
+                                    &job->progress, &job->error);
     if (own->histogram)
         own->stats = *histogram_stats(own->histogram);
     return own->histogram;

@@ -301,8 +301,8 @@ static void draw(Screen *own, Rect area) {
         waiting_draw(screen->pairing, area, "Comparing the graphs");
     else if (screen->view == VIEW_TENSORS && job_is_held(screen->comparing) &&
              !screen->list.outline)
-        waiting_draw_question(screen->comparing, area,
-                              "the names and shapes match. The values", "");
+        waiting_draw_question(screen->comparing, area, "the names and shapes match. The values",
+                              "");
     else if (screen->view == VIEW_TENSORS && screen->comparing && !screen->list.outline)
         waiting_draw(screen->comparing, area,
                      screen->comparison ? "Comparing every value" : "Opening");

@@ -73,7 +73,8 @@ static void draw(Screen *screen, Rect area) {
     if (view->failed)
         view_draw_error(area, &view->error);
     if (!view->histogram) {
-        waiting_draw_question(view->counting, area, "the histogram", "It reads the values twice. A slice (:) takes less.");
+        waiting_draw_question(view->counting, area, "the histogram",
+                              "It reads the values twice. A slice (:) takes less.");
         return;
     }
     prepare_chart(view);
