@@ -33,7 +33,8 @@ test-sanitize:
 # Address randomisation is off because older runtimes fail to start under a wide one.
 test-threads:
 	TENSCOPE_SANITIZED=1 setarch -R $(MAKE) --no-print-directory test BUILD=build/tsan \
-	  CFLAGS='-O1 -g -fsanitize=thread' PYTEST_FLAGS="-k 'numbers or random_keys or test_live'"
+	  CFLAGS='-O1 -g -fsanitize=thread' LDFLAGS='-D_GNU_SOURCE tests/threads/close.c' \
+	  PYTEST_FLAGS="-k 'numbers or random_keys or test_live'"
 
 # The quota of the full-disk test would stop gcov from writing its counts.
 coverage:
