@@ -36,7 +36,7 @@ def write_sharded(folder, per_shard, shards=SHARDS):
     for shard in range(1, shards + 1):
         name = f"model-{shard:05}-of-{shards:05}.safetensors"
         names = [f"layers.{shard}.mlp.experts.{i}.down_proj.weight" for i in range(per_shard)]
-        write_arrays(folder / name, {each: (100_000 // per_shard,) for each in names})
+        write_arrays(folder / name, dict.fromkeys(names, (100_000 // per_shard,)))
         places.update(dict.fromkeys(names, name))
     write_index(folder / "model.safetensors.index.json", places)
     (folder / "config.json").write_text('{"architectures": ["Tiny"]}')

@@ -69,6 +69,8 @@ static bool list_folder(Host *host, Arena *arena, const char *folder, int most, 
                         Error *error) {
     FakeHost *fake = (FakeHost *)host;
     fake->lists++;
+    if (!pass_gate(fake, folder, error))
+        return false;
     if (!text_starts(folder, FAKE_ROOT))
         return fail_as(error, ERROR_MISSING, "%s: not found", folder);
     for (int i = 0; i < fake->file_count && i <= most; i++)

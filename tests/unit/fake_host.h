@@ -19,7 +19,7 @@ typedef struct {
 
     atomic_int stats, lists, fetches;
     _Atomic int64_t fetched, longest_fetch;
-    atomic_int failing;   /* how many of the next stats and fetches fail */
+    atomic_int failing;   /* how many of the next calls fail */
     atomic_bool is_shut;  /* they wait while it is, unless they are cancelled */
     atomic_int waiting;   /* how many do */
     atomic_int cancelled; /* how many were */

@@ -263,6 +263,46 @@ TEST(a_failure_is_told_once_and_then_tried_again) {
     arena_free(&rig.arena);
 }
 
+TEST(the_failure_of_one_work_is_no_answer_to_another) {
+    Rig rig;
+    rig_start(&rig, 1, 10 * MB);
+    Bytes *file = open_number(rig.store, 0);
+    rig.fake.failing = 2;
+    bytes_expect(file, 0, 10);
+    bytes_expect(file, MB, 10);
+    assert_false(reads(&rig.fake, file, 0, 10, &rig.error));
+    traffic_set_limit(0); /* a refusal comes only once nothing is in flight */
+    assert_false(reads(&rig.fake, file, 5 * MB, 10, &rig.error));
+    traffic_set_limit(INT64_MAX);
+    Progress later = {0};
+    progress_adopt(&later);
+    bool ok = reads(&rig.fake, file, MB, 10, &rig.error);
+    progress_adopt(NULL);
+    assert_true(ok);
+    assert_int_equal(rig.fake.fetches, 3);
+    arena_free(&rig.arena);
+}
+
+TEST(hinted_folders_are_listed_together_and_a_long_one_again) {
+    enum { FILES = 1500 };
+    Rig rig;
+    rig_start(&rig, FILES, KB);
+    Keeper keeper = {&rig.fake, .waiting = 2};
+    shut_gate(&keeper);
+    store_expect_listing(rig.store, FAKE_ROOT "/a");
+    store_expect_listing(rig.store, FAKE_ROOT "/b");
+    FolderListing listing;
+    assert_true(store_list_up_to(rig.store, FAKE_ROOT "/a", 10, &listing, &rig.error));
+    uv_thread_join(&keeper.thread);
+    assert_true(store_list_up_to(rig.store, FAKE_ROOT "/b", 10, &listing, &rig.error));
+    assert_int_equal(rig.fake.lists, 2);
+    rig.fake.failing = 1;
+    assert_false(store_list(rig.store, FAKE_ROOT "/b", &listing, &rig.error));
+    assert_true(store_list(rig.store, FAKE_ROOT "/b", &listing, &rig.error));
+    assert_int_equal(listing.count, FILES);
+    arena_free(&rig.arena);
+}
+
 TEST(cancelling_ends_a_read_with_its_requests_and_its_hints) {
     Rig rig;
     rig_start(&rig, 1, 1000 * MB);
@@ -552,6 +592,8 @@ int main(void) {
         cmocka_unit_test(a_listing_answers_for_its_files_in_every_store),
         cmocka_unit_test(no_path_outside_the_server_reaches_the_host),
         cmocka_unit_test(a_failure_is_told_once_and_then_tried_again),
+        cmocka_unit_test(the_failure_of_one_work_is_no_answer_to_another),
+        cmocka_unit_test(hinted_folders_are_listed_together_and_a_long_one_again),
         cmocka_unit_test(cancelling_ends_a_read_with_its_requests_and_its_hints),
         cmocka_unit_test(cancelling_ends_a_look_up_and_closing_ends_all_else),
         cmocka_unit_test(hints_of_work_that_reads_no_more_are_not_fetched),
