@@ -6,12 +6,9 @@
 
 /* The first that fits is taken. */
 static const Scheme schemes[] = {
-    {HUB_SCHEME, NULL, hub_host_new},
-    {"http", hub_claims, hub_host_new},
-    {"s3://", NULL, s3_host_new},
-    {"https://", NULL, web_host_new},
-    {"http://", NULL, web_host_new},
-    {NULL, NULL, NULL},
+    {HUB_SCHEME, NULL, hub_host_new}, {"http", hub_claims, hub_host_new},
+    {"s3://", NULL, s3_host_new},     {"https://", NULL, web_host_new},
+    {"http://", NULL, web_host_new},  {NULL, NULL, NULL},
 };
 
 const Scheme *scheme_find(const char *source) {

@@ -232,4 +232,4 @@ def test_the_ranks_and_the_folders_of_a_run_are_asked_for_together(served, tmp_p
             server.reset()
             output("summary", f"s3://bucket/{name}/", env=in_bucket(server, tmp_path))
             costs.append(server.round_trips)
-        assert costs[1] <= costs[0] + 1
+        assert costs[1] == costs[0] + 1  # the first rank says how many others there are

@@ -480,7 +480,7 @@ static FolderListing list_kept(Arena *arena, const char **first) {
     const char *folder = path_join(arena, caches, "tenscope/headers");
     FolderListing listing;
     store_list(local_store_new(arena), folder, &listing, &(Error){0});
-    *first = listing.count ? path_join(arena, folder, listing.items[0].name) : NULL;
+    *first = listing.count ? path_join(arena, folder, listing.items[0].name) : "";
     return listing;
 }
 

@@ -71,15 +71,18 @@ bool headers_read(const KeptHeaders *kept, int64_t offset, int64_t size, void *o
            bytes_read(kept->bytes, range->at + (offset - range->offset), out, size, &ignored);
 }
 
+static bool reaches(const HeaderRange *range, int64_t offset) {
+    return offset >= range->offset && offset <= range->offset + range->size;
+}
+
 /* Most reads go on from the one before, or go over it again. */
 int64_t headers_note(HeaderLog *log, int64_t offset, int64_t size, const void *data) {
-    HeaderRange *last = log->ranges.count ? vec_last(&log->ranges) : NULL;
     int64_t taken = 0;
-    if (!last || offset < last->offset || offset > last->offset + last->size) {
+    if (!log->ranges.count || !reaches(vec_last(&log->ranges), offset)) {
         vec_push(&log->ranges, {offset, 0, (int64_t)log->data.length});
-        last = vec_last(&log->ranges);
-        taken = sizeof *last;
+        taken = sizeof(HeaderRange);
     }
+    HeaderRange *last = vec_last(&log->ranges);
     int64_t known = MIN(last->offset + last->size - offset, size);
     text_append(&log->data, (const char *)data + known, size - known);
     last->size += size - known;
