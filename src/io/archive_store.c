@@ -144,12 +144,15 @@ static bool list_members(Store *store, const char *path, FolderEntries *entries,
 static void expect_member(Store *store, const char *path, int64_t offset, int64_t size) {
     const Archive *archive = (Archive *)store;
     int number = find(archive, path, &(Error){0});
-    if (number == NONE || archive->zip)
+    if (number == NONE || archive->members.items[number].kind != ENTRY_FILE)
         return;
     const Member *member = &archive->members.items[number];
     if (offset < 0)
         offset = MAX(member->size + offset, 0);
-    bytes_expect(archive->bytes, member->place + offset, MIN(size, member->size - offset));
+    if (!archive->zip)
+        bytes_expect(archive->bytes, member->place + offset, MIN(size, member->size - offset));
+    else if (!offset)
+        zip_member_expect(archive->zip, member->place, size);
 }
 
 static bool read_zip(Archive *archive, Error *error) {
