@@ -7,6 +7,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 #include <uv.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 int platform_cores(void) {
     return (int)uv_available_parallelism();
@@ -16,6 +19,12 @@ int64_t platform_memory(void) {
     uint64_t total = uv_get_total_memory();
     uint64_t allowed = uv_get_constrained_memory();
     return (int64_t)(allowed ? MIN(total, allowed) : total);
+}
+
+void platform_share_heaps(void) {
+#ifdef __GLIBC__
+    mallopt(M_ARENA_MAX, 4);
+#endif
 }
 
 void platform_prefer_huge_pages(void *block, size_t bytes) {

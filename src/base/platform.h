@@ -14,6 +14,10 @@ int64_t platform_memory(void);
 /* Asks for a large block to be backed by huge pages, which are quicker to fill and to search. */
 void platform_prefer_huge_pages(void *block, size_t bytes);
 
+/* Before starting many threads that mostly wait: glibc would give each a heap of its own, which
+ * takes 64 MB of addresses, and so runs into `ulimit -v`. */
+void platform_share_heaps(void);
+
 /* From some fixed moment; it never goes back. */
 int64_t platform_now_ms(void);
 

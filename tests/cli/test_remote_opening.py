@@ -8,7 +8,7 @@ import tarfile
 
 import numpy as np
 import pytest
-from helpers import FIXTURES, output, refusal, report, run, tensors, write_arrays
+from helpers import FIXTURES, capped, output, refusal, report, run, tensors, write_arrays
 from mock_s3 import KEYS, MockS3
 from servers import Server, clean_env, status
 
@@ -233,3 +233,9 @@ def test_the_ranks_and_the_folders_of_a_run_are_asked_for_together(served, tmp_p
             output("summary", f"s3://bucket/{name}/", env=in_bucket(server, tmp_path))
             costs.append(server.round_trips)
         assert costs[1] == costs[0] + 1  # the first rank says how many others there are
+
+
+def test_many_requests_in_flight_fit_a_small_address_space(served, env):
+    write_sharded(served, per_shard=1, shards=100)
+    with Server(served, lockstep=True) as server:
+        assert len(tensors(server.url(), env=env, preexec_fn=capped)) == 100

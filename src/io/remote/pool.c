@@ -1,11 +1,14 @@
 #include "io/remote/pool.h"
 
+#include "base/platform.h"
+
 enum {
     PAUSE_NS = 20000000, /* cancelling wakes nobody, so waiters look this often */
     STACK_BYTES = 1 << 20,
 };
 
 void pool_init(Pool *pool) {
+    platform_share_heaps();
     *pool = (Pool){0};
     uv_mutex_init(&pool->lock);
     uv_cond_init(&pool->wanted);
