@@ -169,6 +169,15 @@ def test_a_manifest_without_weights(store, env, content, cause):
     assert cause in refusal("tree", "ollama:big:cloud", env=env)
 
 
+def test_a_manifest_of_very_many_layers(store, env):
+    one = layer(store, "adapter", gguf("w", 8))
+    pull(store, "many/latest", [one] * 100_001)
+    assert "limit of 100,000 files" in refusal("tree", "ollama:many", env=env)
+    pull(store, "many/latest", [layer(store, "model", gguf("w", 8)), *[one] * 70])
+    paths = list(counts("ollama:many", env))
+    assert (len(paths), sum("." in path for path in paths)) == (71, 64)
+
+
 @pytest.mark.skipif(os.geteuid() == 0, reason="root may read anything")
 def test_a_store_that_may_not_be_read(library, store, env):
     store.chmod(0)

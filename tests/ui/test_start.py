@@ -12,6 +12,7 @@ import pytest
 from helpers import BINARY, FIXTURES, refusal, write_arrays
 from home import DATA, cache, environment, furnish, run_process, work
 from screen import Explorer
+from servers import Server
 
 TITLE = "Open which model?"
 BUSY = ["looking", "reading"]
@@ -179,6 +180,26 @@ def test_a_failed_open_comes_back_to_the_list(lab):
         ui.see(TITLE)
         ui.type("onnx\r")
         ui.see("1 Tree", "digits.onnx", without=["7 Diff"])
+
+
+def test_a_typed_url_is_fetched_only_on_enter_and_its_secret_is_not_repeated(lab):
+    shutil.copy(DATA / "digits.pt", work(lab))
+    with Server(DATA) as server, start(lab) as ui:
+        url = server.url("digits.gguf")
+        ui.type(f"{url}?signature=secret\t")
+        ui.see(f"Compare {url} with", "f32", without=["secret", *BUSY])
+        assert not server.log
+        ui.keys("Enter")
+        ui.see("7 Diff", "digits.gguf", "digits.pt", without=["secret"])
+
+
+def test_a_cached_repository_of_several_variants_says_that_one_is_counted(lab):
+    snapshot = cache(lab, "acme/net-GGUF")
+    for name in ("Q4_K_M", "Q8_0"):
+        shutil.copy(DATA / "digits.gguf", snapshot / f"net-{name}.gguf")
+    with start(lab) as ui:
+        assert row(ui, "acme/net-GGUF")[-2:] == ["61.4 K", "112 KiB !"]
+        ui.see("1 file left out")
 
 
 def test_esc_stops_an_open_that_hangs(lab):

@@ -30,13 +30,6 @@ static void add_model(Glance *glance, const Model *model) {
         describe_doubts(&glance->caveat, &model->doubts, NULL, "; ");
 }
 
-static void add_variants(Glance *glance, const SourceVariants *variants) {
-    line_add(&glance->instead, STYLE_PLAIN, number_counted(variants->count, "variant").text);
-    for (int i = 0; i < variants->count; i++)
-        line_add_fact(&glance->summary, STYLE_PLAIN, "%s %s", variants->items[i].name,
-                      number_bytes(variants->items[i].size).text);
-}
-
 static void add_failure(Glance *glance, const Error *error) {
     const char *word = "cannot be opened";
     if (error->kind == ERROR_MISSING)
@@ -48,17 +41,13 @@ static void add_failure(Glance *glance, const Error *error) {
 }
 
 void glance_at_source(Glance *glance, const char *source, Progress *progress) {
-    SourceVariants variants = {0};
     Error error;
-    Model *model = source_open(source, &(SourceOptions){.choices = &variants}, progress, &error);
+    Model *model = source_open(source, &(SourceOptions){0}, progress, &error);
     if (model)
         add_model(glance, model);
-    else if (error.kind == ERROR_CHOICE)
-        add_variants(glance, &variants);
     else
         add_failure(glance, &error);
     model_release(model);
-    arena_free(&variants.arena);
 }
 
 void glance_at_process(Glance *glance, const LiveOffer *offer, int model) {

@@ -1,11 +1,12 @@
 #include "source/ollama/layers.h"
 
 #include "architecture/classes.h"
+#include "base/number.h"
 
 #define MEDIA_TYPE "application/vnd.ollama.image."
 #define DIGEST "sha256"
 
-enum { DIGEST_DIGITS = 64 };
+enum { DIGEST_DIGITS = 64, MOST_PARTS = 64 };
 
 typedef struct {
     const char *kind; /* the end of its media type */
@@ -42,6 +43,9 @@ static bool read_layers(Pulled *pulled, Error *error) {
         const char *name = json_string(layer, "name");
         if (!type || !text_starts(type, MEDIA_TYPE))
             continue;
+        if (pulled->layers.count == LIMIT_FILES)
+            return fail(error, "%s: over the limit of %s files", manifest,
+                        number_grouped(LIMIT_FILES).text);
         if (!is_digest(digest))
             return fail_damaged(error, "%s: the digest of a layer is no SHA-256", manifest);
         const char *path = arena_printf(&opening->model->arena, "%s/" DIGEST "-%s",
@@ -65,12 +69,13 @@ static const char *component_of(const Pulled *pulled, const Layer *layer) {
     return arena_substring(&pulled->opening->memory->scratch, layer->name, length);
 }
 
-/* Valid until the next is made. */
+/* Valid until the next is made. Layers past the most parts go into the whole. */
 static const Opening *part_named(Pulled *pulled, const char *name) {
-    if (!*name)
+    bool is_new = map_get(&pulled->part_numbers, name) == NONE;
+    if (!*name || (is_new && pulled->parts.count == MOST_PARTS))
         return pulled->opening;
     int *number = map_at(&pulled->part_numbers, name);
-    if (*number == NONE) {
+    if (is_new) {
         *number = pulled->parts.count;
         vec_push(&pulled->parts, opening_within(pulled->opening, name));
     }
