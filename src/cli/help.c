@@ -7,7 +7,8 @@ static const char about[] =
     "running process.";
 
 static const char *const terms[][2] = {
-    {"SOURCE", "a file, a folder, ORG/NAME in the Hugging Face cache, live:PID, or -"},
+    {"SOURCE",
+     "a file, a folder, ORG/NAME in the Hugging Face cache, hf://ORG/NAME, an https:// or s3:// URL, ollama:NAME, live:PID, or -"},
     {"TENSOR", "a path with an optional NumPy slice, as in 'layers.0.weight[2, :8]'"},
     {"GLOB", "a path, a module, or a pattern such as '*.q_proj.*' or layers.0-3"},
 };
@@ -44,6 +45,10 @@ static void print_entry(const char *name, const char *help) {
     print_wrapped(help, MARGIN + COLUMN);
 }
 
+static void print_term(const char *name, const char *meaning) {
+    print_wrapped(meaning, printf("  %-8s", name));
+}
+
 static void print_options(const Option *option, void (*print)(const char *, const char *)) {
     Text name = {0};
     for (; option && option->name; option++) {
@@ -69,7 +74,7 @@ void help_print(const Command *command) {
             print_entry(commands[i]->name, commands[i]->summary);
         printf("\nArguments:\n");
         for (int i = 0; i < COUNT_OF(terms); i++)
-            printf("  %-8s%s\n", terms[i][0], terms[i][1]);
+            print_term(terms[i][0], terms[i][1]);
         printf("\nOptions:\n");
     }
     print_options(command->options, print_entry);

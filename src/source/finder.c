@@ -2,13 +2,14 @@
 
 #include "base/limits.h"
 #include "base/number.h"
+#include "base/platform.h"
 #include "source/hub.h"
 #include "source/ollama/store.h"
 #include "source/walk.h"
 
 enum {
     DEEPEST = 4, /* one more than lightning_logs/version_0/checkpoints */
-    FOLDERS_PER_STEP = 32,
+    STEP_MS = 20,
 };
 
 typedef struct Unsearched {
@@ -130,9 +131,11 @@ static void start_at_working_folder(Finder *finder) {
 static void step_in_folder(Finder *finder) {
     if (!finder->folders.count)
         start_at_working_folder(finder);
-    int end = MIN(finder->folders.count, finder->searched + FOLDERS_PER_STEP);
-    while (finder->searched < end && !finder->is_done)
+    int level_end = finder->folders.count;
+    int64_t deadline = platform_now_ms() + STEP_MS;
+    do
         search_folder(finder, finder->folders.items[finder->searched++]);
+    while (finder->searched < level_end && !finder->is_done && platform_now_ms() < deadline);
     if (finder->searched == finder->folders.count)
         finder->is_done = true;
 }

@@ -153,7 +153,7 @@ SCREENS = [
     ("wide-names-tree", wide_names, [], BOTH),
     ("wide-names-summary", wide_names, ["2"], BOTH),
     ("start", furnished, [], BOTH),
-    ("start-marked", furnished, [See("checkpoint-500"), "check\t\x1b[B"], [SMALL]),
+    ("start-marked", furnished, [See("checkpoint-1000"), "check\t\x1b[B"], [SMALL]),
     ("start-typed", furnished, ["hf://Qwen/Qwen3-8B"], [SMALL]),
     ("start-no-model", furnished, ["tokens"], [SMALL]),
     ("live", paused_run, ["8"], BOTH),

@@ -296,7 +296,7 @@ def test_a_huge_folder_is_cut_short_and_says_so(lab):
 def test_the_mouse_chooses_and_opens(lab):
     furnish(lab)
     with start(lab) as ui:
-        lines = ui.see("ollama:digits:q8_0", "live:7", "runs/checkpoint-500", "acme").splitlines()
+        lines = ui.see("ollama:digits:q8_0", "live:7", "runs/checkpoint-1000", "acme").splitlines()
         ui.click(5, lines.index(" Hugging Face cache"))
         ui.see_cursor_on("acme/digits-small")
         ui.click(5, lines.index(" Ollama") + 1)
