@@ -59,3 +59,14 @@ def test_a_diff(tmp_path, order):
     array[1500, 7] += 1
     (row,) = report("diff", before, saved(tmp_path, array, order), status=1)["tensors"]
     assert (row["changed"], row["max_at"]) == (1, [1500, 7])
+
+
+@pytest.mark.parametrize("orders", ["CF", "FC"])
+def test_a_diff_over_several_bands(tmp_path, orders):
+    array = np.tile(RNG.integers(-99, 99, (4500, 500)).astype("f4"), 9)
+    before = saved(tmp_path / "before", array, orders[0])
+    array[0, 1] += 1
+    array[2100, 4400] += 3
+    array[4499, 30] += 2
+    (row,) = report("diff", before, saved(tmp_path, array, orders[1]), status=1)["tensors"]
+    assert (row["changed"], row["max_at"]) == (3, [2100, 4400])

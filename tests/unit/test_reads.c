@@ -3,6 +3,8 @@
 #include "analysis/values/nonfinite.h"
 #include "analysis/values/pool.h"
 #include "analysis/values/scan.h"
+#include "io/local.h"
+#include "source/source.h"
 #include "tensor/entry.h"
 #include "tensor/printer.h"
 #include "tensor/shifted.h"
@@ -190,6 +192,97 @@ TEST(needs_cover_what_is_read) {
     arena_free(&files);
 }
 
+/* Local files, each as a remote Disk. */
+typedef struct {
+    Store store;
+    Store *local;
+    VEC(Disk *) disks;
+} Shelf;
+
+static Bytes *open_on_shelf(Store *store, const char *path, Error *error) {
+    Shelf *shelf = (Shelf *)store;
+    Bytes *file = store_open(shelf->local, path, error);
+    if (!file)
+        return NULL;
+    uint8_t *data = arena_array(store->arena, uint8_t, file->size);
+    assert_true(bytes_read(file, 0, data, file->size, error));
+    vec_push(&shelf->disks, new_disk(store->arena, data, file->size, true));
+    return &(*vec_last(&shelf->disks))->bytes;
+}
+
+static bool stat_on_shelf(Store *store, const char *path, FolderEntry *entry, Error *error) {
+    return store_stat(((Shelf *)store)->local, path, entry, error);
+}
+
+static bool list_shelf(Store *store, const char *folder, FolderEntries *entries, Error *error) {
+    FolderListing listing;
+    bool ok = store_list(((Shelf *)store)->local, folder, &listing, error);
+    for (int i = 0; i < listing.count; i++)
+        vec_push(entries, listing.items[i]);
+    return ok;
+}
+
+/* Returns how many reads it took. */
+static int check_foretold(Shelf *shelf, const Tensor *tensor, uint64_t *seed) {
+    const Array *array = tensor_array(tensor);
+    if (!array_check_readable(array, &(Error){0}) || !array->count)
+        return 0;
+    for (int i = 0; i < shelf->disks.count; i++) {
+        Disk *disk = shelf->disks.items[i];
+        memset(disk->hinted, 0, disk->bytes.size);
+        disk->unhinted_reads = disk->reads = 0;
+    }
+    Window window = random_window(array, seed);
+    void *values = mem_resize(NULL, array->count, REPR_LARGEST);
+    assert_true(array_fetch_window(array, &window, values, &(Error){0}));
+    free(values);
+    int reads = 0;
+    for (int i = 0; i < shelf->disks.count; i++) {
+        const Disk *disk = shelf->disks.items[i];
+        if (disk->unhinted_reads)
+            fail_msg("%s: a read was not hinted", tensor_path(tensor));
+        reads += disk->reads;
+    }
+    return reads;
+}
+
+TEST(the_readers_of_formats_hint_what_they_read) {
+    static const StoreOps ops = {.open = open_on_shelf, .stat = stat_on_shelf, .list = list_shelf};
+    static const char *const sources[] = {
+        "pytorch/views.pt",
+        "pytorch/views_legacy.pt",
+        "pytorch/quantized.pt",
+        "pytorch/unusual.pt",
+        "pytorch/fsdp",
+        "pytorch/sharded",
+        "pytorch/dumped.pkl",
+        "megatron/core_0_14",
+        "megatron/core_0_21",
+        "deepspeed/stage2_bf16_3",
+        "deepspeed/stage3_fp16_2",
+        "onnx/stored.onnx",
+        "onnx/external.onnx",
+    };
+    uint64_t seed = 3;
+    for (int i = 0; i < COUNT_OF(sources); i++) {
+        Arena arena = {0};
+        Shelf shelf = {.local = local_store_new(&arena)};
+        store_init(&shelf.store, &ops, &arena);
+        Error error;
+        const char *path = path_join(&arena, "tests/fixtures", sources[i]);
+        Model *model = source_open(path, &(SourceOptions){.store = &shelf.store}, NULL, &error);
+        assert_non_null(model);
+        int reads = 0;
+        for (int round = 0; round < 4; round++)
+            for (int tensor = 0; tensor < model_tensor_count(model); tensor++)
+                reads += check_foretold(&shelf, model_tensor(model, tensor), &seed);
+        assert_true(reads > 0);
+        model_release(model);
+        arena_free(&arena);
+        vec_free(&shelf.disks);
+    }
+}
+
 /* By the definition of strides, one element at a time. */
 static void check_value(const Array *array, const Disk *disk, int64_t position, const void *value) {
     const Storage *storage = stored_find(array);
@@ -361,6 +454,7 @@ TEST(a_histogram_and_a_search_hint_what_they_read) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(needs_cover_what_is_read),
+        cmocka_unit_test(the_readers_of_formats_hint_what_they_read),
         cmocka_unit_test(fetched_values_are_where_their_strides_say),
         cmocka_unit_test(a_print_and_a_page_take_few_reads),
         cmocka_unit_test(a_transposed_picture_is_the_plain_one_in_as_few_reads),

@@ -78,6 +78,12 @@ FOR_ONE_SIZE void turn_tile(Turn tile, int64_t size, const char *in, char *out) 
     }
 }
 
+/* The processor does not foresee writes to so many rows in turn. */
+static void prefetch_lines(const char *first, int64_t count, int64_t pitch) {
+    for (int64_t i = 0; i < count; i++)
+        __builtin_prefetch(first + i * pitch, 1, 2);
+}
+
 FOR_ONE_SIZE void turn_in_tiles(Turn turn, int64_t size, const char *in, char *out) {
     bool has_vectors = size == 1 || size == 2 || size == 4;
     int64_t side = VECTOR / size;
@@ -89,6 +95,8 @@ FOR_ONE_SIZE void turn_in_tiles(Turn turn, int64_t size, const char *in, char *o
             tile.columns = MIN(length, turn.columns - left);
             const char *from = in + top * turn.in_pitch + left * size;
             char *to = out + left * turn.out_pitch + top * size;
+            if (left + 2 * length <= turn.columns)
+                prefetch_lines(to + length * turn.out_pitch, length, turn.out_pitch);
             if (has_vectors && tile.rows % side == 0 && tile.columns % side == 0)
                 turn_tile(tile, size, from, to);
             else
