@@ -12,6 +12,7 @@ import zipfile
 import numpy as np
 import pytest
 from helpers import refusal, run, tensors, values
+from servers import Server, clean_env
 
 MODULE = "torch.distributed.checkpoint.metadata"
 CLASSES = [
@@ -52,8 +53,8 @@ def saved(block, by_column, skipped):
     storage = bytes(4 * skipped) + block.tobytes("F" if by_column else "C")
     view = (
         b"\x80\2ctorch._utils\n_rebuild_tensor_v2\n((\x8c\7storagectorch\nFloatStorage\n\x8c\x010"
-        b"\x8c\3cpuK%ctQK%c%b%b\x89}tR."
-    ) % (len(storage) // 4, skipped, integers(block.shape), integers(strides))
+        b"\x8c\3cpuJ%btQK%c%b%b\x89}tR."
+    ) % (struct.pack("<i", len(storage) // 4), skipped, integers(block.shape), integers(strides))
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr("archive/data.pkl", view)
@@ -157,3 +158,19 @@ def test_metadata_that_repeats_a_long_name_is_refused(dcp, tmp_path):
     metadata = dcp.Metadata(state_dict_metadata={}, storage_data=places)
     (tmp_path / ".metadata").write_bytes(pickle.dumps(metadata))
     assert "its names are over the limit" in refusal("summary", tmp_path)
+
+
+@pytest.mark.parametrize("words", [["stats"], ["show", "w"], ["show", "w[:, 5]"]])
+def test_remote_chunks_are_fetched_together(dcp, tmp_path, words):
+    array = noise(6000, 300)
+    metadata = checkpoint(dcp, tmp_path, {"w": (array, cut(dcp, array, 60, 300))})
+    (tmp_path / ".metadata").write_bytes(pickle.dumps(metadata))
+    command, *rest = words
+    with Server(tmp_path, lockstep=True) as server:
+        source = server.url(".metadata")
+        run("summary", source, env=clean_env(tmp_path / "first"))
+        opening = server.round_trips
+        server.reset()
+        printed = run(command, source, *rest, env=clean_env(tmp_path / "second")).stdout
+        assert server.round_trips - opening <= 3
+    assert printed == run(command, tmp_path, *rest).stdout

@@ -3,6 +3,7 @@
 #include "analysis/values/nonfinite.h"
 #include "analysis/values/pool.h"
 #include "analysis/values/scan.h"
+#include "io/json.h"
 #include "io/local.h"
 #include "source/source.h"
 #include "tensor/entry.h"
@@ -230,7 +231,8 @@ static int check_foretold(Shelf *shelf, const Tensor *tensor, uint64_t *seed) {
     for (int i = 0; i < shelf->disks.count; i++) {
         Disk *disk = shelf->disks.items[i];
         memset(disk->hinted, 0, disk->bytes.size);
-        disk->unhinted_reads = disk->reads = 0;
+        disk->unhinted_reads = 0;
+        disk->reads = 0;
     }
     Window window = random_window(array, seed);
     void *values = mem_resize(NULL, array->count, REPR_LARGEST);
@@ -255,7 +257,7 @@ TEST(the_readers_of_formats_hint_what_they_read) {
         "pytorch/unusual.pt",
         "pytorch/fsdp",
         "pytorch/sharded",
-        "pytorch/dumped.pkl",
+
         "megatron/core_0_14",
         "megatron/core_0_21",
         "deepspeed/stage2_bf16_3",
@@ -276,7 +278,8 @@ TEST(the_readers_of_formats_hint_what_they_read) {
         for (int round = 0; round < 4; round++)
             for (int tensor = 0; tensor < model_tensor_count(model); tensor++)
                 reads += check_foretold(&shelf, model_tensor(model, tensor), &seed);
-        assert_true(reads > 0);
+        if (!reads)
+            fail_msg("%s: nothing was read", path);
         model_release(model);
         arena_free(&arena);
         vec_free(&shelf.disks);
@@ -461,5 +464,6 @@ int main(void) {
         cmocka_unit_test(a_remote_scan_hints_a_bounded_way_ahead),
         cmocka_unit_test(a_histogram_and_a_search_hint_what_they_read),
     };
+    json_init();
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

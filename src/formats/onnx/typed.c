@@ -98,7 +98,8 @@ Bytes *onnx_typed_bytes(Reading *reading, Span tensor, uint32_t number, const Ar
                            .read = read_typed,
                            .expect = expect_typed,
                            .is_remote = file->is_remote};
-    typed->file = file;
+    /* A wire then reads ahead no further than what is hinted. */
+    typed->file = bytes_part(reading->arena, file, 0, MIN(tensor.end, file->size));
     typed->tensor = tensor;
     typed->number = number;
     typed->type = wire_type_of(number);

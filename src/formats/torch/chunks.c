@@ -3,7 +3,10 @@
 #include "formats/torch/archive.h"
 #include "tensor/stored.h"
 
-enum { ARCHIVE_MARGIN = 8 << 10 }; /* torch.save puts far less around the values of one tensor */
+enum {
+    ARCHIVE_MARGIN = 8 << 10, /* torch.save puts far less around the values of one tensor */
+    ARCHIVE_TAIL = 65 << 10,  /* a zip's directory is looked for in this much, before all else */
+};
 
 typedef struct {
     Reader reader;
@@ -333,9 +336,10 @@ static void add_archive_needs(const ChunkTable *table, const Chunk *chunk, const
     int64_t margin = CLAMP(chunk->length - dtype_bytes(whole->dtype, count), 0, ARCHIVE_MARGIN);
     int64_t start = MIN(dtype_bytes(whole->dtype, first), chunk->length);
     int64_t end = MIN(dtype_bytes(whole->dtype, last + 1) + margin, chunk->length);
+    int64_t tail = MIN(chunk->length, ARCHIVE_TAIL);
+    needs_add(needs, file, chunk->offset + chunk->length - tail, tail);
     needs_add(needs, file, chunk->offset, margin);
     needs_add(needs, file, chunk->offset + start, end - start);
-    needs_add(needs, file, chunk->offset + chunk->length - margin, margin);
 }
 
 static void add_needs(const Array *array, const Window *window, Needs *needs) {
