@@ -24,6 +24,8 @@ def hub(tmp_path):
     with Hub() as hub:
         hub.publish("org/digits", folder)
         hub.settings = {"HOME": tmp_path, "XDG_CACHE_HOME": tmp_path, "HF_ENDPOINT": hub.origin}
+        # The start screen must list no process or model of this machine's.
+        hub.settings.update(XDG_RUNTIME_DIR=tmp_path, OLLAMA_MODELS=tmp_path)
         yield hub
 
 
