@@ -3,7 +3,10 @@
 enum {
     SMALL_READ = 512,
     PAGE_READ = 4 << 10,
-    LONGEST_READ = 1 << 20,
+    /* A larger buffer takes a millisecond more to fill, which only a long parse is worth. */
+    LONGEST_READ = 512 << 10,
+    LONG_PARSE_BYTES = 16 << 20,
+    LONGEST_LATE_READ = 2 << 20,
     LONGEST_FRUGAL_READ = 64 << 10,
     LONGEST_REMOTE_READ = 16 << 10,
 };
@@ -20,7 +23,8 @@ static Pace pace_of(const Cursor *cursor) {
         return (Pace){SMALL_READ, LONGEST_REMOTE_READ, 2, SMALL_READ};
     if (cursor->is_frugal)
         return (Pace){SMALL_READ, LONGEST_FRUGAL_READ, 2, SMALL_READ};
-    return (Pace){PAGE_READ, LONGEST_READ, 4, HOP_BYTES};
+    bool is_late = cursor->bytes_read > LONG_PARSE_BYTES;
+    return (Pace){PAGE_READ, is_late ? LONGEST_LATE_READ : LONGEST_READ, 4, HOP_BYTES};
 }
 
 void cursor_free(Cursor *cursor) {
@@ -42,8 +46,9 @@ static int64_t plan_read(Cursor *cursor, int64_t size) {
 }
 
 static bool read_here(Cursor *cursor, void *out, int64_t size, Error *error) {
-    if (!cursor->is_frugal && bytes_holds(cursor->bytes, cursor->at, size))
+    if (cursor->bytes->is_remote && !cursor->is_frugal)
         hops_note(&cursor->hops, cursor->bytes, cursor->at, size);
+    cursor->bytes_read += size;
     return bytes_read(cursor->bytes, cursor->at, out, (size_t)size, error);
 }
 

@@ -17,6 +17,7 @@ typedef struct {
 
     /* Private to cursor.c. */
     int64_t capacity;
+    int64_t bytes_read;
     int64_t ahead; /* how much the last refill would read */
     int64_t expected_end;
     Hops hops;
@@ -29,7 +30,7 @@ bool cursor_read_unbuffered(Cursor *cursor, void *out, size_t size, Error *error
 
 static inline bool cursor_read(Cursor *cursor, void *out, size_t size, Error *error) {
     uint64_t inside = (uint64_t)cursor->at - (uint64_t)cursor->buffer_at;
-    if (inside >= (uint64_t)cursor->buffered || size > cursor->buffered - inside)
+    if (!cursor->buffer || inside > (uint64_t)cursor->buffered || size > cursor->buffered - inside)
         return cursor_read_unbuffered(cursor, out, size, error);
     memcpy(out, cursor->buffer + inside, size);
     cursor->at += (int64_t)size;

@@ -91,7 +91,7 @@ static void hop(Hops *hops, Bytes *bytes, int64_t offset) {
     if (history->count > history->last_foreseen || llabs(offset - foreseen) > MARGIN_BYTES) {
         history->last_foreseen = history->count;
         /* Without a hint, a remote store would fetch a block that may be most of the content. */
-        if (bytes->is_remote && offset > hops->end)
+        if (offset > hops->end)
             hint_around(bytes, offset, MIN((offset - hops->end) / 8, LONGEST_UNFORESEEN_STAY));
     }
     foresee(history, bytes, offset);

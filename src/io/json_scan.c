@@ -4,7 +4,7 @@
 #include "base/number.h"
 
 enum {
-    BUFFER_BYTES = 1 << 20,
+    BUFFER_BYTES = 512 << 10,
     WORD = sizeof(uint64_t),
     PLAIN_DIGITS = 15, /* a double holds every number of so many */
     END = -1,

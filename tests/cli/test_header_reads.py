@@ -124,8 +124,8 @@ def count_reads(*arguments):
 @pytest.mark.parametrize(
     ("make", "most"),
     [
-        (lambda folder: gguf(folder)[0], 20),
-        (lambda folder: onnx(folder, [16 * KB, 256] * 1000), 40),
+        (lambda folder: gguf(folder)[0], 25),
+        (lambda folder: onnx(folder, [16 * KB, 256] * 1000), 50),
         (lambda folder: onnx(folder, layers(10)), 60 + 20),
         (lambda folder: checkpoint(folder, [64] * 3000), 30),
         (lambda folder: legacy_checkpoint(folder, [40 * KB] * 200), 20),

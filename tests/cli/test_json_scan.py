@@ -6,7 +6,7 @@ import struct
 import pytest
 from helpers import report
 
-BUFFER_BYTES = 1 << 20
+BUFFER_BYTES = 512 << 10
 ENTRY = {"dtype": "U8", "shape": [123456789, 0, 123, 7], "data_offsets": [0, 0]}
 NAME = 'a."quoted" é.weight'
 STYLES = {"compact": {"separators": (",", ":")}, "indented": {"indent": 1}}

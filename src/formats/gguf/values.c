@@ -119,9 +119,29 @@ static bool visit_items(GgufParser *parser, int64_t count, Error *error) {
                 number_grouped(LIMIT_GGUF_ITEMS).text);
 }
 
-/* Opening a model spends its time here, on the vocabulary. */
+/* Skips the strings that lie wholly in the cursor's buffer, and returns how many are left. Opening
+ * a model spends its time here, on the vocabulary. */
+static int64_t skip_buffered_strings(Cursor *cursor, int64_t count) {
+    enum { LENGTH_BYTES = 8 };
+    int64_t inside = cursor->at - cursor->buffer_at;
+    int64_t last = cursor->buffered - LENGTH_BYTES;
+    for (; count > 0 && inside >= 0 && inside <= last; count--) {
+        __builtin_prefetch(cursor->buffer + MIN(inside + 1024, last));
+        uint64_t length = load_le(cursor->buffer + inside, LENGTH_BYTES);
+        if (length > (uint64_t)(last - inside))
+            break;
+        inside += LENGTH_BYTES + (int64_t)length;
+    }
+    cursor->at = cursor->buffer_at + inside;
+    return count;
+}
+
 static bool skip_some_strings(GgufParser *parser, int64_t count, Error *error) {
     for (int64_t length; count > 0; count--) {
+        if (!parser->big_endian)
+            count = skip_buffered_strings(&parser->cursor, count);
+        if (count == 0)
+            break;
         if (!read_count(parser, 1, &length, error))
             return false;
         parser->cursor.at += length;
