@@ -52,6 +52,20 @@ def covers(request, recorded):
     return all(request.get(key) == value for key, value in recorded.items() if key != "timeout")
 
 
+def answer(request, exchanges):
+    """The recorded one. Rows that the released viewer asked for singly may be asked for at once."""
+    found = next((one for one in exchanges if covers(request, one["request"])), None)
+    if found or request["op"] != "window" or not request["ranges"] or request["ranges"][0][1] < 2:
+        return found
+    (start, count, step), *inner = request["ranges"]
+    singly = [{**request, "ranges": [[start + i * step, 1, 1], *inner]} for i in range(count)]
+    rows = [answer(one, exchanges) for one in singly]
+    if not all(rows):
+        return None
+    reply = {**rows[0]["reply"], "counts": [count, *rows[0]["reply"]["counts"][1:]]}
+    return {"reply": reply, "data": "".join(row["data"] for row in rows)}
+
+
 class Replay:
     """Stands in for the released agent."""
 
@@ -72,12 +86,12 @@ class Replay:
         exchanges, asked = self.exchanges + self.conversation["reading"], self.asked
         while request := wire.receive():
             asked.append(request)
-            found = [one for one in exchanges if covers(request, one["request"])]
+            found = answer(request, exchanges)
             if not found:
                 wire.send(frame({"error": f"the release was never asked {request}"}))
                 continue
-            wire.send(frame(found[0]["reply"], bytes.fromhex(found[0].get("data", ""))))
-            wire.send(b"".join(map(frame, found[0].get("events", []))))
+            wire.send(frame(found["reply"], bytes.fromhex(found.get("data", ""))))
+            wire.send(b"".join(map(frame, found.get("events", []))))
 
 
 def assert_covers(message, recorded):
