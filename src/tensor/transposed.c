@@ -7,6 +7,8 @@
 /* A run of the view takes a piece of every row of the base, and those should not be tiny. */
 enum { WANTED_PIECE = 1024, LONGEST_WANTED_RUN = 2 << 20 };
 
+enum { TURNED_VALUES = 1 << 18 }; /* at a time, so that they stay in the cache */
+
 typedef struct {
     Reader reader;
     const Array *base;
@@ -16,14 +18,20 @@ typedef struct {
 
 static bool read_window(const Array *array, const Window *window, void *out, Error *error) {
     const Transposed *view = (const Transposed *)array->reader;
-    Window swapped = {{window->axes[1], window->axes[0]}};
+    Range across = window->axes[1];
     int64_t rows = window->axes[0].count;
-    int64_t columns = window->axes[1].count;
+    int64_t most = CLAMP(TURNED_VALUES / rows, 1, across.count);
     size_t size = repr_size(array->dtype->repr);
-    char *values = mem_resize(NULL, rows * columns, size);
-    bool ok = array_read_window(view->base, &swapped, values, error);
-    if (ok)
-        gather_values((Stride[]){{rows, 1, columns}, {columns, rows, 1}}, 2, size, values, out);
+    char *values = mem_resize(NULL, rows * most, size);
+    bool ok = true;
+    for (int64_t done = 0; ok && done < across.count; done += most) {
+        Range part = {across.start + done * across.step, MIN(most, across.count - done),
+                      across.step};
+        ok = array_read_window(view->base, &(Window){{part, window->axes[0]}}, values, error);
+        if (ok)
+            gather_values((Stride[]){{rows, 1, across.count}, {part.count, rows, 1}}, 2, size,
+                          values, (char *)out + done * size);
+    }
     free(values);
     return ok;
 }
