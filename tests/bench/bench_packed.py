@@ -44,7 +44,8 @@ def weight(scheme):
 
 def spent(source):
     """The seconds of CPU, and the calls of read and pread, that `stats` takes."""
-    with subprocess.Popen(ours("stats", source), stdout=subprocess.DEVNULL) as process:
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(ours("stats", source), **quiet) as process:
         os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
         with open(f"/proc/{process.pid}/io") as counters:
             reads = int(dict(line.split(":") for line in counters)["syscr"])

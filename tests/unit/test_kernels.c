@@ -235,6 +235,7 @@ static void codes_scale_alike_at_every_level(void **state) {
         Scaling scaling = {scales, round % 3 ? zeros : NULL, round % 3 == 2,
                            .block = blocks[next_random(&seed) % COUNT_OF(blocks)]};
         scaling.used = next_random(&seed) % scaling.block;
+        scaling.group_count = MOST_CODES;
         if (!scaling.adds_zeros && round % 5 == 0)
             scaling.groups = groups;
         int count = 1 + (int)(next_random(&seed) % MOST_CODES);
@@ -250,6 +251,33 @@ static void codes_scale_alike_at_every_level(void **state) {
     }
 }
 
+static void columns_decode_alike_at_every_level(void **state) {
+    (void)state;
+    enum { MOST = 1200, BYTES = 4 * MOST + 32 + FIELDS_SLACK };
+    static const DType *const types[] = {DTYPE(F16), DTYPE(BF16), DTYPE(F32)};
+    uint64_t seed = 6;
+    for (int round = 0; round < 300; round++) {
+        uint8_t bytes[3][BYTES];
+        float wanted[MOST + 1] = {0};
+        for (int i = 0; i < 3 * BYTES; i++)
+            bytes[i % 3][i / 3] = next_random(&seed);
+        Columns columns = {.code_bytes = bytes[0], bytes[1], bytes[2], types[round % 3]};
+        columns.codes = random_fields(&seed, NULL);
+        columns.zeros = random_fields(&seed, NULL);
+        columns.codes.add = columns.codes.less = columns.zeros.less = 0;
+        int count = 1 + (int)(next_random(&seed) % MOST);
+        columns.scale_type->decode(bytes[2], count, wanted);
+        for (int i = 0; i < count; i++)
+            wanted[i] *= code_bit_by_bit(&columns.codes, bytes[0], i) -
+                         code_bit_by_bit(&columns.zeros, bytes[1], i);
+        for (KernelLevel level = KERNELS_PORTABLE; level <= KERNELS_BEST; level++) {
+            float got[MOST + 1] = {0};
+            code_kernels_up_to(level).decode_columns(&columns, count, got);
+            assert_same_floats(DTYPE(F32), got, wanted, count + 1);
+        }
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(decoders_agree_to_the_bit),
@@ -257,6 +285,7 @@ int main(void) {
         cmocka_unit_test(pair_sums_agree),
         cmocka_unit_test(codes_unpack_alike_at_every_level),
         cmocka_unit_test(codes_scale_alike_at_every_level),
+        cmocka_unit_test(columns_decode_alike_at_every_level),
     };
     return cmocka_run_group_tests_name("kernels", tests, NULL, NULL);
 }

@@ -159,8 +159,10 @@ static void decode(const Packed *packed, const Fetch *fetch, int64_t first, int 
             decode_fields(layout, fetch, PIECE_CODES, code_bit(layout, stretch.first), taken,
                           out + done);
         decode_factors(layout, fetch, scales_of(layout, stretch), &factors);
-        if (layout->groups.array)
+        if (layout->groups.array) {
             scaling.groups = fetched_groups(fetch, stretch.first % layout->along, taken);
+            scaling.group_count = (int)layout_blocks(layout);
+        }
         fetch->kernels.scale(&scaling, taken, out + done);
     }
 }

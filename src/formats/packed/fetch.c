@@ -4,6 +4,7 @@
 #include "tensor/slab.h"
 
 enum {
+    CHEAP_GAP = 4 << 10,    /* bytes; reading over so many costs less than another call */
     SMALL_PIECE = 32 << 10, /* bytes; one of these is read whole, and so only once */
     MOST_CODES = 4 << 20,   /* bytes that are wanted before they are read */
     MOST_OTHERS = 32 << 20,
@@ -54,10 +55,9 @@ static int64_t span_bytes(const Holding *holding, PieceSpan span) {
 }
 
 /* Makes `into` cover both, if they are near. */
-static bool join_spans(const Fetch *fetch, const Holding *holding, PieceSpan *into,
-                       PieceSpan more) {
+static bool join_spans(const Holding *holding, PieceSpan *into, PieceSpan more) {
     int64_t gap = MAX(into->first, more.first) - MIN(into->end, more.end);
-    if (gap > 0 && dtype_bytes(holding->type, gap) > fetch->cheap_gap)
+    if (gap > 0 && dtype_bytes(holding->type, gap) > CHEAP_GAP)
         return false;
     into->first = MIN(into->first, more.first);
     into->end = MAX(into->end, more.end);
@@ -74,7 +74,7 @@ void fetch_want(Fetch *fetch, PieceRole role, int64_t first, int64_t count) {
     if (role != PIECE_CODES && dtype_bytes(holding->type, array->count) <= SMALL_PIECE)
         span = (PieceSpan){0, array->count, 0};
     int64_t before = holding->wanted.count ? span_bytes(holding, *vec_last(&holding->wanted)) : 0;
-    if (!holding->wanted.count || !join_spans(fetch, holding, vec_last(&holding->wanted), span)) {
+    if (!holding->wanted.count || !join_spans(holding, vec_last(&holding->wanted), span)) {
         vec_push(&holding->wanted, span);
         before = 0;
     }
@@ -110,14 +110,14 @@ static int by_first(const void *a, const void *b) {
     return COMPARE(((const PieceSpan *)a)->first, ((const PieceSpan *)b)->first);
 }
 
-static void merge_wanted(const Fetch *fetch, Holding *holding) {
+static void merge_wanted(Holding *holding) {
     PieceSpans *spans = &holding->wanted;
     if (spans->count < 2)
         return;
     qsort(spans->items, spans->count, sizeof *spans->items, by_first);
     int last = 0;
     for (int i = 1; i < spans->count; i++)
-        if (!join_spans(fetch, holding, &spans->items[last], spans->items[i]))
+        if (!join_spans(holding, &spans->items[last], spans->items[i]))
             spans->items[++last] = spans->items[i];
     spans->count = last + 1;
 }
@@ -142,7 +142,7 @@ static void add_unsure_needs(const Array *array, Needs *needs) {
 void fetch_add_needs(Fetch *fetch, Needs *needs) {
     for (int role = 0; role < PIECE_COUNT; role++) {
         Holding *holding = &fetch->holdings[role];
-        merge_wanted(fetch, holding);
+        merge_wanted(holding);
         add_wanted_needs(holding, needs);
         if (holding->may_want_all)
             add_unsure_needs(holding->piece.array, needs);
@@ -248,7 +248,7 @@ static bool check_groups(Fetch *fetch, Error *error) {
 static void drop_what_is_at_hand(Fetch *fetch) {
     for (int role = 0; role < PIECE_COUNT; role++) {
         Holding *holding = &fetch->holdings[role];
-        merge_wanted(fetch, holding);
+        merge_wanted(holding);
         if (role != PIECE_CODES && is_at_hand(holding))
             holding->wanted.count = 0;
     }

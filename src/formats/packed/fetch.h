@@ -45,7 +45,6 @@ typedef struct {
 typedef struct Fetch {
     const void *weight;
     Holding holdings[PIECE_COUNT];
-    int64_t cheap_gap; /* bytes; spans that are this near are read as one */
     CodeKernels kernels;
     int32_t *groups;  /* the loaded entries of PIECE_GROUPS, one span after another */
     bool groups_rise; /* none of those is less than the one before */
@@ -89,7 +88,9 @@ const int32_t *fetched_groups(const Fetch *fetch, int64_t first, int64_t count);
 
 extern const float e2m1_levels[TABLE_LEVELS];
 
-/* Codes whose first byte is `at`. */
+/* Codes whose first byte is `at`: their bytes, or their values. */
+const uint8_t *fetched_field_bytes(const Fetch *fetch, PieceRole role, int64_t at,
+                                   const Fields *fields, int count);
 void fetched_fields(const Fetch *fetch, PieceRole role, int64_t at, const Fields *fields, int count,
                     float *out);
 
@@ -105,9 +106,12 @@ typedef struct {
     int64_t row, rows, column, columns;
 } Patch;
 
-/* The patch is of codes. Only one row of them is decoded at a time. */
+/* The patch is of codes. */
 void fetch_want_downward(Fetch *fetch, Downward words, Patch patch);
-void fetched_downward(const Fetch *fetch, Downward words, Patch patch, float *out);
+
+/* The bytes and the fields of one row of them. `room` takes a byte for each, and FIELDS_SLACK. */
+const uint8_t *fetched_downward(const Fetch *fetch, Downward words, Patch patch, Fields *fields,
+                                uint8_t *room);
 
 /* A patch of a matrix of elements that has `pitch` to a row. */
 static inline void fetch_want_patch(Fetch *fetch, PieceRole role, int64_t pitch, Patch patch) {

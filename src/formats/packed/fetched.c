@@ -36,12 +36,17 @@ const int32_t *fetched_groups(const Fetch *fetch, int64_t first, int64_t count) 
     return fetch->groups + elements_in(holding->type, span->at) + (first - span->first);
 }
 
-void fetched_fields(const Fetch *fetch, PieceRole role, int64_t at, const Fields *fields, int count,
-                    float *out) {
+const uint8_t *fetched_field_bytes(const Fetch *fetch, PieceRole role, int64_t at,
+                                   const Fields *fields, int count) {
     int last = count - 1;
     int64_t size = (int64_t)(last / FIELDS_AT_ONCE) * fields->stride +
                    ceil_div(fields->starts[last % FIELDS_AT_ONCE] + fields->bits, 8);
-    fetch->kernels.unpack(fields, fetched_bytes(fetch, role, at, size), count, out);
+    return fetched_bytes(fetch, role, at, size);
+}
+
+void fetched_fields(const Fetch *fetch, PieceRole role, int64_t at, const Fields *fields, int count,
+                    float *out) {
+    fetch->kernels.unpack(fields, fetched_field_bytes(fetch, role, at, fields, count), count, out);
 }
 
 /* False unless the type has several codes in a byte. */
@@ -98,19 +103,22 @@ void fetch_want_downward(Fetch *fetch, Downward words, Patch patch) {
                          WORD_BYTES * together * patch.columns);
 }
 
-/* A code may start in one row of words and end in the next. */
-void fetched_downward(const Fetch *fetch, Downward words, Patch patch, float *out) {
+const uint8_t *fetched_downward(const Fetch *fetch, Downward words, Patch patch, Fields *fields,
+                                uint8_t *room) {
     int count = (int)patch.columns;
     int shift = (int)(patch.row * words.bits % WORD_BITS);
-    int low_bits = MIN(words.bits, WORD_BITS - shift);
     int64_t at = WORD_BYTES * (patch.row * words.bits / WORD_BITS * words.pitch + patch.column);
-    Fields low = fields_in_order(shift, WORD_BITS, low_bits);
-    fetched_fields(fetch, words.role, at, &low, count, out);
-    if (low_bits == words.bits)
-        return;
-    const uint8_t *high = fetched_bytes(fetch, words.role, at + WORD_BYTES * words.pitch,
-                                        (int64_t)WORD_BYTES * count);
-    int mask = (1 << words.bits) - 1;
+    const uint8_t *low = fetched_bytes(fetch, words.role, at, WORD_BYTES * patch.columns);
+    if (shift + words.bits <= WORD_BITS) {
+        *fields = fields_in_order(shift, WORD_BITS, words.bits);
+        return low;
+    }
+    /* The codes start in the top bytes of one row of words, and end in the next row. */
+    const uint8_t *high =
+        fetched_bytes(fetch, words.role, at + WORD_BYTES * words.pitch, WORD_BYTES * patch.columns);
     for (int i = 0; i < count; i++)
-        out[i] += (float)(high[WORD_BYTES * i] << low_bits & mask);
+        room[i] = (uint8_t)((low[WORD_BYTES * i + 3] | high[WORD_BYTES * i] << 8) >> shift % 8);
+    memset(room + count, 0, FIELDS_SLACK);
+    *fields = fields_in_order(0, 8, words.bits);
+    return room;
 }

@@ -1,7 +1,6 @@
 #include "formats/packed/gptq.h"
 
 enum {
-    STRETCH = 2048,        /* outputs; their codes, zeros and scales fit the first cache */
     LONG_PATCH = 64 << 10, /* elements; more like it are likely to follow */
     MOST_KEPT_SCALES = 16 << 20,
 };
@@ -92,50 +91,76 @@ static Fields fields_across(const Grouped *weight, int64_t output) {
     return fields;
 }
 
-static void decode_zeros(const Grouped *weight, const Fetch *fetch, Patch patch, float *out) {
-    int count = (int)patch.columns;
-    int64_t first = word_of(weight, patch.row, patch.column);
-    Fields fields = fields_across(weight, patch.column);
-    fields.add = weight->zeros_stored == ZEROS_LESS_ONE;
-    if (weight->zeros_stored != ZEROS_LESS_ONE_BY_WORD) {
-        fetched_fields(fetch, PIECE_ZEROS, 4 * first, &fields, count, out);
+/* For pieces that the kernel cannot take as they are stored. */
+typedef struct {
+    uint8_t codes[LONGEST_RUN + FIELDS_SLACK];
+    uint32_t zeros[(LONGEST_RUN + FIELDS_SLACK) / 4 + 1];
+    float scales[LONGEST_RUN];
+} Room;
+
+static void find_codes(const Grouped *weight, const Fetch *fetch, Patch patch, Room *room,
+                       Columns *columns) {
+    if (!weight->awq) {
+        columns->code_bytes =
+            fetched_downward(fetch, gptq_codes(weight), patch, &columns->codes, room->codes);
         return;
     }
-    uint32_t words[STRETCH / 4 + 1 + FIELDS_SLACK / 4];
-    int64_t used = ceil_div(fields.starts[0] + count * weight->bits, WORD_BITS);
-    uint32_t ones = UINT32_MAX / ((1U << weight->bits) - 1);
-    const uint8_t *stored = fetched_bytes(fetch, PIECE_ZEROS, 4 * first, 4 * used);
-    for (int64_t i = 0; i < used; i++)
-        words[i] = (uint32_t)load_le(stored + 4 * i, 4) + ones;
-    memset(words + used, 0, FIELDS_SLACK);
-    fetch->kernels.unpack(&fields, (const uint8_t *)words, count, out);
+    int64_t at = 4 * word_of(weight, patch.row, patch.column);
+    columns->codes = fields_across(weight, patch.column);
+    columns->code_bytes =
+        fetched_field_bytes(fetch, PIECE_CODES, at, &columns->codes, (int)patch.columns);
+}
+
+/* For these two, the patch is of a group. */
+static void find_zeros(const Grouped *weight, const Fetch *fetch, Patch patch, Room *room,
+                       Columns *columns) {
+    int bits = weight->bits;
+    int64_t at = 4 * word_of(weight, patch.row, patch.column);
+    int64_t words = ceil_div(patch.column * bits % WORD_BITS + patch.columns * bits, WORD_BITS);
+    columns->zeros = fields_across(weight, patch.column);
+    columns->zeros.add = weight->zeros_stored == ZEROS_LESS_ONE;
+    columns->zero_bytes = fetched_bytes(fetch, PIECE_ZEROS, at, 4 * words);
+    if (weight->zeros_stored != ZEROS_LESS_ONE_BY_WORD)
+        return;
+    uint32_t ones = UINT32_MAX / ((1U << bits) - 1);
+    for (int64_t i = 0; i < words; i++)
+        room->zeros[i] = (uint32_t)load_le(columns->zero_bytes + 4 * i, 4) + ones;
+    memset(room->zeros + words, 0, FIELDS_SLACK);
+    columns->zero_bytes = (const uint8_t *)room->zeros;
+}
+
+static void find_scales(const Grouped *weight, const Fetch *fetch, Patch patch, Room *room,
+                        Columns *columns) {
+    const DType *type = fetch->holdings[PIECE_SCALES].type;
+    int64_t first = patch.row * weight->outputs + patch.column;
+    if (type == DTYPE(F16) || type == DTYPE(BF16)) {
+        columns->scale_type = type;
+        columns->scale_bytes = fetched_bytes(fetch, PIECE_SCALES, 2 * first, 2 * patch.columns);
+        return;
+    }
+    fetched_floats(fetch, PIECE_SCALES, first, (int)patch.columns, room->scales);
+    columns->scale_type = DTYPE(F32);
+    columns->scale_bytes = (const uint8_t *)room->scales;
 }
 
 static void decode_stretch(const Grouped *weight, const Fetch *fetch, Patch patch, float *out) {
-    int count = (int)patch.columns;
-    if (weight->awq) {
-        Fields fields = fields_across(weight, patch.column);
-        fetched_fields(fetch, PIECE_CODES, 4 * word_of(weight, patch.row, patch.column), &fields,
-                       count, out);
-    } else {
-        fetched_downward(fetch, gptq_codes(weight), patch, out);
-    }
+    Room room;
+    Columns columns;
+    find_codes(weight, fetch, patch, &room, &columns);
     if (weight->g_idx == NONE)
         patch.row /= weight->group_size;
     else
         patch.row = *fetched_groups(fetch, patch.row, 1);
-    _Alignas(32) float zeros[STRETCH];
-    _Alignas(32) float scales[STRETCH];
-    decode_zeros(weight, fetch, patch, zeros);
-    fetched_floats(fetch, PIECE_SCALES, patch.row * weight->outputs + patch.column, count, scales);
-    fetch->kernels.scale(&(Scaling){scales, zeros, .block = 1}, count, out);
+    find_zeros(weight, fetch, patch, &room, &columns);
+    find_scales(weight, fetch, patch, &room, &columns);
+    fetch->kernels.decode_columns(&columns, (int)patch.columns, out);
 }
 
 static void decode(const Packed *packed, const Fetch *fetch, int64_t first, int count, float *out) {
     const Grouped *weight = (const Grouped *)packed;
     for (int64_t done = 0; done < count;) {
         Patch patch = {(first + done) / weight->outputs, 1, (first + done) % weight->outputs, 0};
-        patch.columns = MIN(MIN(count - done, STRETCH), weight->outputs - patch.column);
+        patch.columns = MIN(count - done, weight->outputs - patch.column);
         decode_stretch(weight, fetch, patch, out + done);
         done += patch.columns;
     }

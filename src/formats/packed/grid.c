@@ -208,9 +208,11 @@ static void apply_global(const Grid *grid, const Fetch *fetch, Patch stretch, fl
 static void decode_zeros(const Grid *grid, const Fetch *fetch, Patch scales, float *out) {
     int count = (int)scales.columns;
     if (zeros_are_packed(grid, fetch)) {
-        fetched_downward(fetch, packed_zeros(grid), scales, out);
-        for (int i = 0; i < count; i++)
-            out[i] -= (float)(1 << (grid->bits - 1));
+        uint8_t room[LONGEST_RUN + FIELDS_SLACK];
+        Fields fields;
+        const uint8_t *bytes = fetched_downward(fetch, packed_zeros(grid), scales, &fields, room);
+        fields.less = 1 << (grid->bits - 1);
+        fetch->kernels.unpack(&fields, bytes, count, out);
     } else {
         fetched_floats(fetch, PIECE_ZEROS, scales.row * grid_columns(grid) + scales.column, count,
                        out);
@@ -230,7 +232,8 @@ static void decode_stretch(const Grid *grid, const Fetch *fetch, Patch stretch, 
                        .adds_zeros =
                            grid->finish == FINISH_PLUS_ZERO || grid->finish == FINISH_LESS_ZERO,
                        .block = grid->block_columns,
-                       .used = stretch.column % grid->block_columns};
+                       .used = stretch.column % grid->block_columns,
+                       .group_count = blocks};
     decode_codes(grid, fetch, stretch, out);
     if (grid->tiled)
         decode_tiled_scales(grid, fetch, over, scales);

@@ -4,11 +4,6 @@ enum {
     CHEAP_STEP = 1024,      /* decoding over this many elements costs less than another run */
     LONGEST_SPAN = 1 << 20, /* elements that are wanted in one go */
     MOST_RANGES = 1 << 20,  /* past this many, a window is taken to need all of its weight */
-    /* A window reads over gaps in its pieces that come to about this many bytes, and over any that
-     * costs less than a call does. */
-    SPARE_BYTES = 1 << 20,
-    SHORTEST_GAP = 4 << 10,
-    LONGEST_GAP = 64 << 10,
 };
 
 /* A window as ranges of row-major positions, in the order of its values. */
@@ -71,10 +66,6 @@ static Range walk_next(Walk *walk, int64_t longest) {
 static int64_t count_ranges(const Walk *walk) {
     int64_t in_row = llabs(walk->inner.step) > CHEAP_STEP ? walk->inner.count : 1;
     return in_row * window_count(walk->window, walk->outer);
-}
-
-static int64_t cheap_gap(const Walk *walk) {
-    return CLAMP(SPARE_BYTES / count_ranges(walk), SHORTEST_GAP, LONGEST_GAP);
 }
 
 static int64_t lowest_of(Range range) {
@@ -146,7 +137,6 @@ static bool read_walk(Walk *walk, float *out, Error *error) {
     Fetch *fetch = fetch_pool_take(packed->pool, packed);
     if (fetch->weight != packed)
         turn_to(fetch, packed);
-    fetch->cheap_gap = cheap_gap(walk);
     bool ok = true;
     if (ops_of(packed)->wants_by_groups) {
         fetch_want_all(fetch, PIECE_GROUPS);
@@ -170,7 +160,7 @@ bool packed_read_run(const Array *array, int64_t first, int64_t count, void *out
 void packed_add_needs(const Array *array, const Window *window, Needs *needs) {
     const Packed *packed = (const Packed *)array->reader;
     Walk walk = walk_window(array, window);
-    Fetch fetch = {.cheap_gap = cheap_gap(&walk)};
+    Fetch fetch = {0};
     turn_to(&fetch, packed);
     if (window_count(window, array->rank) == array->count || count_ranges(&walk) > MOST_RANGES) {
         for (int role = 0; role < PIECE_COUNT; role++)

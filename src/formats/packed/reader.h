@@ -4,7 +4,7 @@
 
 #include "formats/packed/fetch.h"
 
-enum { LONGEST_RUN = 8192 };
+enum { LONGEST_RUN = MOST_GROUPS };
 
 /* Schemes embed this as their first member. They name their pieces by index in the model. */
 typedef struct {

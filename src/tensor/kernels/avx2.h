@@ -28,6 +28,14 @@ AVX2_INLINE __m128i load_8_bytes(const uint8_t *in) {
     return _mm_loadl_epi64((const __m128i *)in);
 }
 
+AVX2_INLINE __m256 eight_f16(const uint8_t *in) {
+    return _mm256_cvtph_ps(load_16_bytes(in));
+}
+
+AVX2_INLINE __m256 eight_bf16(const uint8_t *in) {
+    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load_16_bytes(in)), 16));
+}
+
 /* The low four bits of each lane choose among the 16 of `low` and `high`. */
 AVX2_INLINE __m256 look_up(__m256i codes, __m256 low, __m256 high) {
     return _mm256_blendv_ps(_mm256_permutevar8x32_ps(low, codes),

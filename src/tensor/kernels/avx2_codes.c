@@ -57,6 +57,42 @@ AVX2 static void unpack(const Fields *fields, const uint8_t *in, int count, floa
         out[i] = fields_value(fields, in, i - whole);
 }
 
+AVX2_INLINE __m256 eight_f32(const uint8_t *in) {
+    return _mm256_castsi256_ps(load_32_bytes(in));
+}
+
+AVX2_INLINE void decode_under(const Columns *given, __m256 (*eight)(const uint8_t *), int whole,
+                              float *out) {
+    Columns columns = *given; /* a copy stays in registers */
+    Picker codes = picker_for(&columns.codes);
+    Picker zeros = picker_for(&columns.zeros);
+    __m256i add = _mm256_set1_epi32(columns.zeros.add);
+    int scale_stride = LANES * columns.scale_type->block_bytes;
+#pragma GCC unroll 2
+    for (int i = 0; i < whole; i += LANES) {
+        __m256i code = _mm256_and_si256(pick(&codes, columns.code_bytes), codes.mask);
+        __m256i zero =
+            _mm256_and_si256(_mm256_add_epi32(pick(&zeros, columns.zero_bytes), add), zeros.mask);
+        __m256 steps = _mm256_cvtepi32_ps(_mm256_sub_epi32(code, zero));
+        _mm256_storeu_ps(out + i, steps * eight(columns.scale_bytes));
+        columns.code_bytes += columns.codes.stride;
+        columns.zero_bytes += columns.zeros.stride;
+        columns.scale_bytes += scale_stride;
+    }
+}
+
+AVX2 static void decode_columns(const Columns *columns, int count, float *out) {
+    int whole = count - count % LANES;
+    if (columns->scale_type == DTYPE(F16))
+        decode_under(columns, eight_f16, whole, out);
+    else if (columns->scale_type == DTYPE(BF16))
+        decode_under(columns, eight_bf16, whole, out);
+    else
+        decode_under(columns, eight_f32, whole, out);
+    for (int i = whole; i < count; i++)
+        out[i] = columns_value(columns, i);
+}
+
 /* Each loop below is compiled once for each of these. */
 typedef enum { NO_ZEROS, ZEROS_FIRST, ZEROS_LAST } Formula;
 
@@ -94,46 +130,67 @@ AVX2_INLINE void scale_blocks(const Scaling *scaling, int count, float *values, 
         scale_block(scaling, block, count - at, values + at, formula);
 }
 
-/* The numbers for the eight codes from `at`. */
-AVX2_INLINE __m256 own_numbers(const float *numbers, const int32_t *groups, int at) {
-    if (!groups)
-        return _mm256_loadu_ps(numbers + at);
-    const int32_t *own = groups + at; /* many processors' gather instruction is slower than this */
-    return _mm256_setr_ps(numbers[own[0]], numbers[own[1]], numbers[own[2]], numbers[own[3]],
-                          numbers[own[4]], numbers[own[5]], numbers[own[6]], numbers[own[7]]);
-}
-
 AVX2_INLINE void scale_each(const Scaling *scaling, int count, float *values, Formula formula) {
-    const int32_t *groups = scaling->groups;
     int i = 0;
     for (; i + LANES <= count; i += LANES) {
         __m256 zeros = {0};
         if (formula != NO_ZEROS)
-            zeros = own_numbers(scaling->zeros, groups, i);
-        scale_eight(values + i, own_numbers(scaling->scales, groups, i), zeros, formula);
+            zeros = _mm256_loadu_ps(scaling->zeros + i);
+        scale_eight(values + i, _mm256_loadu_ps(scaling->scales + i), zeros, formula);
     }
     for (; i < count; i++)
-        scale_block(scaling, groups ? groups[i] : i, 1, values + i, formula);
+        scale_block(scaling, i, 1, values + i, formula);
 }
 
 AVX2_INLINE void scale_by(const Scaling *scaling, int count, float *values, Formula formula) {
-    if (scaling->groups || scaling->block == 1)
+    if (scaling->block == 1)
         scale_each(scaling, count, values, formula);
     else
         scale_blocks(scaling, count, values, formula);
 }
 
+/* The pairs of own[0], own[1], own[4] and own[5]. */
+AVX2_INLINE __m256 four_pairs(const uint64_t *pairs, const int32_t *own) {
+    __m256i lanes = _mm256_set1_epi64x((long long)pairs[own[0]]);
+    lanes = _mm256_blend_epi32(lanes, _mm256_set1_epi64x((long long)pairs[own[1]]), 0x0c);
+    lanes = _mm256_blend_epi32(lanes, _mm256_set1_epi64x((long long)pairs[own[4]]), 0x30);
+    lanes = _mm256_blend_epi32(lanes, _mm256_set1_epi64x((long long)pairs[own[5]]), 0xc0);
+    return _mm256_castsi256_ps(lanes);
+}
+
+/* A scale and its zero are loaded as one. Many processors' gather instruction is slower. */
+AVX2 static void scale_by_groups(const Scaling *scaling, int count, float *values) {
+    enum { EVEN_LANES = 0x88, ODD_LANES = 0xdd };
+    uint64_t pairs[MOST_GROUPS];
+    for (int i = 0; i < scaling->group_count; i++) {
+        uint64_t zero = scaling->zeros ? load_le(scaling->zeros + i, sizeof(float)) : 0;
+        pairs[i] = load_le(scaling->scales + i, sizeof(float)) | zero << 32;
+    }
+    const int32_t *groups = scaling->groups;
+    int i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        __m256 first = four_pairs(pairs, groups + i);
+        __m256 second = four_pairs(pairs, groups + i + 2);
+        scale_eight(values + i, _mm256_shuffle_ps(first, second, EVEN_LANES),
+                    _mm256_shuffle_ps(first, second, ODD_LANES), ZEROS_FIRST);
+    }
+    for (; i < count; i++)
+        scale_block(scaling, groups[i], 1, values + i, scaling->zeros ? ZEROS_FIRST : NO_ZEROS);
+}
+
 AVX2 static void scale(const Scaling *given, int count, float *values) {
     Scaling scaling = *given; /* a copy stays in registers */
-    if (!scaling.zeros)
+    if (scaling.groups)
+        scale_by_groups(given, count, values);
+    else if (!scaling.zeros)
         scale_by(&scaling, count, values, NO_ZEROS);
-    else if (scaling.adds_zeros && !scaling.groups)
+    else if (scaling.adds_zeros)
         scale_by(&scaling, count, values, ZEROS_LAST);
     else
         scale_by(&scaling, count, values, ZEROS_FIRST);
 }
 
 void avx2_tune_codes(CodeKernels *kernels) {
-    *kernels = (CodeKernels){unpack, scale};
+    *kernels = (CodeKernels){unpack, scale, decode_columns};
 }
 #endif

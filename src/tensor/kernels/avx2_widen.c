@@ -5,14 +5,6 @@
 #ifdef __x86_64__
 #include "io/bytes.h"
 
-AVX2_INLINE __m256 eight_f16(const uint8_t *in) {
-    return _mm256_cvtph_ps(load_16_bytes(in));
-}
-
-AVX2_INLINE __m256 eight_bf16(const uint8_t *in) {
-    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load_16_bytes(in)), 16));
-}
-
 AVX2_INLINE __m256 eight_e5m2(const uint8_t *in) {
     return _mm256_cvtph_ps(_mm_unpacklo_epi8(_mm_setzero_si128(), load_8_bytes(in)));
 }

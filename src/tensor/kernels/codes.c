@@ -56,8 +56,23 @@ static void scale(const Scaling *scaling, int count, float *restrict values) {
     }
 }
 
+static void decode_columns(const Columns *columns, int count, float *out) {
+    enum { STEP = 512 };
+    const DType *type = columns->scale_type;
+    float zeros[STEP] = {0};
+    float scales[STEP];
+    unpack(&columns->codes, columns->code_bytes, count, out);
+    for (int done = 0; done < count; done += STEP) {
+        int taken = MIN(STEP, count - done);
+        int skipped = done / FIELDS_AT_ONCE * columns->zeros.stride;
+        unpack(&columns->zeros, columns->zero_bytes + skipped, taken, zeros);
+        type->decode(columns->scale_bytes + done * type->block_bytes, taken, scales);
+        scale(&(Scaling){scales, zeros, .block = 1}, taken, out + done);
+    }
+}
+
 CodeKernels code_kernels_up_to(KernelLevel level) {
-    CodeKernels kernels = {unpack, scale};
+    CodeKernels kernels = {unpack, scale, decode_columns};
 #ifdef __x86_64__
     if (level >= KERNELS_AVX2 && has_avx2())
         avx2_tune_codes(&kernels);
