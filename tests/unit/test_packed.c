@@ -254,6 +254,7 @@ TEST(a_read_that_fails_leaves_nothing_wrong_at_hand) {
 }
 
 int main(void) {
+    json_init();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(windows_agree_with_the_whole_and_read_only_what_they_need),
         cmocka_unit_test(a_read_that_fails_leaves_nothing_wrong_at_hand),

@@ -1,4 +1,4 @@
-/* The two steps of decoding a packed weight, in any scheme: unpacking its codes, and scaling them.
+/* The two steps of decoding a packed weight: unpacking its codes, and scaling them.
  * Every level of kernels gives the same bits. */
 #pragma once
 
