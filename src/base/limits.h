@@ -85,10 +85,8 @@
 #define LIMIT_LIVE_MODULES 65536   /* modules that are followed */
 
 /* Options. */
-#define LIMIT_PRECISION 40       /* digits after the point */
-#define LIMIT_LINE_WIDTH 1000000 /* columns of printed values */
-#define LIMIT_DOWNLOAD (1 << 30) /* bytes that a command fetches, without --max-download */
-#define LIMIT_UNASKED_READ                                                            \
-    (1 << 26)            /* bytes that the explorer fetches for a view without asking \
-                          */
-#define LIMIT_RENAMES 40 /* --rename options of a diff */
+#define LIMIT_PRECISION 40           /* digits after the point */
+#define LIMIT_LINE_WIDTH 1000000     /* columns of printed values */
+#define LIMIT_DOWNLOAD (1 << 30)     /* bytes that a command fetches, without --max-download */
+#define LIMIT_UNASKED_READ (1 << 26) /* bytes that a view fetches without asking */
+#define LIMIT_RENAMES 40             /* --rename options of a diff */
