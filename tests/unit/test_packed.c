@@ -2,6 +2,7 @@
  * they read. The weights are noise, and large enough for each piece to be read in parts. */
 #include "mock_store.h"
 
+#include "analysis/values/pool.h"
 #include "source/source.h"
 
 #undef fail /* cmocka has its own */
@@ -253,11 +254,43 @@ TEST(a_read_that_fails_leaves_nothing_wrong_at_hand) {
     arena_free(&arena);
 }
 
+/* Strips across their storage take few reads too, but each of those is of the whole piece. */
+TEST(a_heatmap_reads_each_byte_about_once) {
+    static const Case large[] = {
+        {"mxfp4",
+         "{}",
+         {{"weight_blocks", "U8", 1, .shape = {2048, 128, 16}},
+          {"weight_scales", "U8", 1, .shape = {2048, 128}}}},
+        {"awq4",
+         METHOD("\"awq\""),
+         {{"qweight", "I32", 4, .shape = {2048, 512}},
+          {"qzeros", "I32", 4, .shape = {16, 512}},
+          {"scales", "F16", 2, .shape = {16, 4096}}}},
+    };
+    for (int i = 0; i < COUNT_OF(large); i++) {
+        Arena arena = {0};
+        MockStore *mock = mock_store_new(&arena);
+        add_case(mock, &large[i]);
+        Model *model = open_case(mock);
+        const Array *array = weight_of(model);
+        Pool pool = {.plane = plane_through(array, axes_choose(array), 0, 1),
+                     .region = {.count = {array->shape[0], array->shape[1]}},
+                     .per = {64, 64}};
+        mock->bytes_read = 0;
+        assert_true(pool_fill(&pool, NULL, &(Error){0}));
+        assert_in_range(mock->bytes_read, array->count / 2, array->count * 3 / 4);
+        pool_free(&pool);
+        model_release(model);
+        arena_free(&arena);
+    }
+}
+
 int main(void) {
     json_init();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(windows_agree_with_the_whole_and_read_only_what_they_need),
         cmocka_unit_test(a_read_that_fails_leaves_nothing_wrong_at_hand),
+        cmocka_unit_test(a_heatmap_reads_each_byte_about_once),
     };
     return cmocka_run_group_tests_name("packed", tests, NULL, NULL);
 }

@@ -3,6 +3,7 @@
 #include "tensor/slab.h"
 
 enum {
+    BYTES_OF_A_READ = 256 << 10, /* a longer range counts as several, since it may be mostly gaps */
     ROW_TILE_VALUES = 1 << 16,
     COLUMN_TILE_VALUES = 1 << 18,
     LEAST_TILE_WIDTH = 32, /* shorter lines are slow to turn and to pool */
@@ -36,9 +37,12 @@ static double count_reads(const Tiling *tiling) {
     Region region = tiling_tile(tiling, 0);
     Needs needs = {0};
     plane_add_needs(tiling->plane, &region, &needs);
-    double reads = (double)needs.count * (double)tiling->count;
+    int64_t reads = 0;
+    for (int i = 0; i < needs.count; i++)
+        if (!needs.items[i].is_unsure)
+            reads += ceil_div(needs.items[i].size, BYTES_OF_A_READ);
     vec_free(&needs);
-    return reads;
+    return (double)reads * (double)tiling->count;
 }
 
 static void try_tiles(Tiling *best, int along, int64_t values, int64_t least_width) {
