@@ -205,7 +205,9 @@ bool request_choice(const Request *request, const char *option, const char *cons
 }
 
 SourceOptions request_source_options(const Request *request) {
+    bool has_two = MIN(count_sources(request->command), request->argument_count) > 1;
     return (SourceOptions){.variant = request_text(request, "variant"),
+                           .is_compared = has_two,
                            .config = request_text(request, "config"),
                            .alone = request_has(request, "alone"),
                            .stored = request_has(request, "stored")};

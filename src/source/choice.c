@@ -168,12 +168,20 @@ static bool can_replace(const Folder *folder, const WeightsFile *index) {
     return false;
 }
 
+/* As when a model is compared with its GGUF repository, and the variant is Q4_K_M. */
+static bool is_for_other_side(const Opening *opening, const WeightsFile *best) {
+    const SourceOptions *options = opening->options;
+    return options->is_compared && !best->variant &&
+           alternatives_find_type(&opening->memory->scratch, options->variant).length > 0;
+}
+
 static bool open_sets(const Opening *opening, const Folder *folder, const Sets *sets,
                       Error *error) {
     const char *variant = opening->options->variant;
     WeightsFile *best = sets->items[0];
     bool is_whole_model = !*opening->part->prefix;
-    if (variant && is_whole_model && !text_equal(best->variant, variant))
+    bool lacks_variant = variant && is_whole_model && !text_equal(best->variant, variant);
+    if (lacks_variant && !is_for_other_side(opening, best))
         return fail_as(error, ERROR_MISSING, "%s: no weights of variant '%s'; it has %s",
                        folder->path, variant, best->entry->name);
     if (sets->count > 1)

@@ -178,3 +178,17 @@ def test_a_long_list_stays_whole_as_far_as_it_goes(hub, tmp_path):
     assert "..." not in line and f" and {60 - len(offered(line))} more" in line
     line = refusal("tree", SOURCE, "--variant", "size-29B", **hub.options)
     assert offered(line) == ["size-29B-Q4_0", "size-29B-Q8_0"]
+
+
+def test_a_diff_takes_the_type_for_the_side_that_has_it(hub, tmp_path):
+    publish(hub, tmp_path, *MANY)
+    mine = tmp_path / "mine"
+    mine.mkdir()
+    write_arrays(mine / "model.safetensors", {"w": np.full(3 * 1024, 3, "f4")})
+    for sides in [(mine, SOURCE), (SOURCE, mine)]:
+        run("diff", *sides, "--variant", "Q4_K_M", **hub.options)
+        run("diff", *sides, "--variant", "Q6_K_L", status=1, **hub.options)
+        assert "no weights of variant" in refusal(
+            "diff", *sides, "--variant", "Q5_0", **hub.options
+        )
+    assert "no weights of variant" in refusal("tree", mine, "--variant", "Q4_K_M")

@@ -14,7 +14,7 @@ def test_a_click_in_one_write_with_a_search():
         for key in "reG":
             ui.type(key)
         ui.type("/conv1\r" + ui.click_text(30, 2) + "y")
-        ui.see("copied: ")
+        ui.until(ui.clipboard, "the copy")  # the message may give way to that of the reload
         assert ui.status() is None, ui.errors()
 
 

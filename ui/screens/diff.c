@@ -234,6 +234,7 @@ static void start(DiffScreen *screen, const Model *second) {
         prompt_words(&comparison->arena, screen->renames, &comparison->options.rename_count);
     job->source = second ? NULL : mem_string(app->other);
     job->options = app->options;
+    job->options.is_compared = true;
     job->options.keeps_constants = true;
     job->options.choices = &job->choices;
     if (app->other_variant)
