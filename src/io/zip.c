@@ -23,6 +23,7 @@ enum {
     LONG_HEADER = 2048,
 
     LIBZIP_BLOCK_BYTES = 16 << 10, /* of compressed bytes, that the first read may take */
+    BUFFER_INPUT_BYTES = BUFFER_BYTES + 2 * LIBZIP_BLOCK_BYTES, /* that inflating one may read */
     USUAL_DIRECTORY_BYTES = 256 << 10,
 };
 
@@ -44,7 +45,8 @@ typedef struct {
     zip_file_t *stream;
     int descriptor, readers;
     int64_t size, last_use;
-    bool broken; /* its stream is past its size, so it cannot grow */
+    int64_t input_at, fetched_end; /* in a remote archive: how far it has read, and could at once */
+    bool broken;                   /* its stream is past its size, so it cannot grow */
 } Spool;
 
 struct Zip {
@@ -336,7 +338,7 @@ static void expect_stored(Bytes *bytes, int64_t offset, int64_t size) {
 static void expect_compressed(Bytes *bytes, int64_t offset, int64_t size) {
     Member *member = (Member *)bytes;
     double share = (double)(offset + size) / (double)bytes->size;
-    int64_t wanted = (int64_t)(share * (double)member->stored_size) + BUFFER_BYTES;
+    int64_t wanted = (int64_t)(share * (double)member->stored_size) + BUFFER_INPUT_BYTES;
     wanted = MIN(wanted, member->stored_size);
     int64_t hinted = member->hinted_size;
     if (wanted <= hinted)
@@ -391,7 +393,7 @@ static bool start_spool(Spool *spool, const Member *member, Error *error) {
         libzip.fclose(stream);
         return false;
     }
-    *spool = (Spool){.member = member, .stream = stream, .descriptor = descriptor};
+    *spool = (Spool){member, stream, descriptor, .input_at = member->header};
     return true;
 }
 
@@ -415,14 +417,41 @@ static bool extend_spool(Spool *spool, Error *error) {
     return true;
 }
 
+/* Waits for the next buffer's input outside of libzip, and without the lock, so that it can be
+ * cancelled. The remote store then has it at hand. Spools may move meanwhile. */
+static bool fetch_input(Zip *zip, int index, Error *error) {
+    const Spool *spool = &zip->spools.items[index];
+    const Member *member = spool->member;
+    if (member->header == NONE)
+        return true;
+    Bytes *whole = zip->cursor.bytes;
+    int64_t member_end = capped_add(member->header + LONG_HEADER, member->stored_size);
+    int64_t start = MAX(spool->input_at, spool->fetched_end);
+    int64_t end = MIN(spool->input_at + BUFFER_INPUT_BYTES, MIN(member_end, whole->size));
+    if (start >= end)
+        return true;
+    uv_mutex_unlock(&zip->lock);
+    char *input = bytes_load(whole, start, end - start, error);
+    bool ok = input;
+    free(input);
+    take_lock(zip);
+    if (ok)
+        zip->spools.items[index].fetched_end = end;
+    return ok;
+}
+
 /* A read that failed inside libzip would break the spool for all who share it, so cancelling has
  * its effect between buffers. */
 static bool extend_unless_cancelled(Spool *spool, Error *error) {
     if (!progress_check(error))
         return false;
+    Zip *zip = spool->member->zip;
+    zip->last_read_at = NONE;
     Progress *adopted = progress_adopt(NULL);
     bool ok = extend_spool(spool, error);
     progress_adopt(adopted);
+    if (zip->last_read_at != NONE)
+        spool->input_at = zip->cursor.at;
     if (!ok)
         spool->broken = true;
     return ok;
@@ -439,7 +468,10 @@ static bool read_spooled(const Member *member, int64_t offset, void *out, size_t
     spool->readers++;
     bool ok = true;
     while (ok && spool->size < offset + (int64_t)size) {
-        ok = extend_unless_cancelled(spool, error);
+        ok = fetch_input(zip, index, error);
+        spool = &zip->spools.items[index];
+        if (ok && spool->size < offset + (int64_t)size)
+            ok = extend_unless_cancelled(spool, error);
         uv_mutex_unlock(&zip->lock);
         take_lock(zip);
         spool = &zip->spools.items[index];

@@ -331,6 +331,51 @@ TEST(cancelling_stops_inflation_and_keeps_what_is_inflated) {
     arena_free(&arena);
 }
 
+/* A remote file whose bytes from `stall_at` on never come. Whoever waits for them is cancelled. */
+typedef struct {
+    Bytes bytes;
+    Bytes *content;
+    int64_t stall_at;
+    Progress progress;
+    int deaf_waits; /* that cancelling would not have ended */
+} Stalling;
+
+static bool read_or_stall(Bytes *bytes, int64_t offset, void *out, size_t size, Error *error) {
+    Stalling *file = (Stalling *)bytes;
+    if (offset + (int64_t)size > file->stall_at) {
+        file->progress.cancelled = true;
+        if (!progress_check(error))
+            return false;
+        file->deaf_waits++;
+    }
+    return bytes_read(file->content, offset, out, size, error);
+}
+
+TEST(cancelling_ends_inflation_that_waits_for_a_server) {
+    for (int64_t stall_at = 100; stall_at < INFLATED; stall_at += 49999) {
+        Arena arena = {0};
+        Error error;
+        MockStore *mock = mock_store_new(&arena);
+        add_deflated(mock, "z");
+        Bytes *content = store_open(&mock->store, "z", &error);
+        Stalling file = {
+            {"z", content->size, read_or_stall, .is_remote = true}, content, .stall_at = INT64_MAX};
+        Bytes *member = zip_member_open(zip_archive_open(&arena, &file.bytes, &error), 0, &error);
+        char byte;
+        file.stall_at = stall_at;
+        progress_adopt(&file.progress);
+        assert_false(bytes_read(member, INFLATED - 1, &byte, 1, &error));
+        progress_adopt(NULL);
+        assert_int_equal(error.kind, ERROR_CANCELLED);
+        assert_int_equal(file.deaf_waits, 0);
+
+        file.stall_at = INT64_MAX;
+        assert_true(bytes_read(member, INFLATED - 1, &byte, 1, &error));
+        assert_int_equal(byte, 'x');
+        arena_free(&arena);
+    }
+}
+
 TEST(a_window_of_many_reads_looks_for_a_change_once) {
     enum { ROWS = 50, COLUMNS = 4000 };
     Arena arena = {0};
@@ -411,6 +456,7 @@ int main(void) {
         cmocka_unit_test(a_fault_in_any_call_is_told_or_harmless),
         cmocka_unit_test(cancelling_ends_a_slow_read_and_asks_for_no_more),
         cmocka_unit_test(cancelling_stops_inflation_and_keeps_what_is_inflated),
+        cmocka_unit_test(cancelling_ends_inflation_that_waits_for_a_server),
         cmocka_unit_test(a_window_of_many_reads_looks_for_a_change_once),
         cmocka_unit_test(a_local_folder_lists_kinds_and_sizes_in_natural_order),
     };
