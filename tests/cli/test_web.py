@@ -10,6 +10,7 @@ import tarfile
 import numpy as np
 import pytest
 from helpers import FIXTURES, output, refusal, report, run, tensors, write_arrays
+from large_files import write_sparse
 from servers import Reply, Server, clean_env, file_reply, no_ranges, redirect, status
 
 ROWS = 3000  # of 1 KiB: the last lies far past what the first request brings
@@ -355,3 +356,43 @@ def test_a_path_that_exists_wins(server, site, env, tmp_path):
     shutil.copy(site / "w.safetensors", tmp_path / source)
     assert list(tensors(source, env=env, cwd=tmp_path)) == ["w"]
     assert server.log == []
+
+
+def test_kept_headers_are_not_believed_against_the_first_bytes(site, env):
+    """As when a file is written twice in a second, or a package gives it its date."""
+    with Versions(site) as server:
+        server.etag = '"same"'
+        for name in "ab":
+            write_arrays(site / "w.safetensors", {name: WEIGHT})
+            assert list(tensors(server.url("w.safetensors"), env=env)) == [name]
+
+
+def write_many_shards(folder, count):
+    """Each is longer than what its first request brings."""
+    files = {f"w{i}": f"model-{i + 1:05}-of-{count:05}.safetensors" for i in range(count)}
+    for name, file in files.items():
+        write_sparse(folder / file, {name: (512, 512)})
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": files}))
+
+
+def test_more_shards_than_their_first_bytes_fit_in_memory(site, env):
+    count = 700
+    write_many_shards(site, count)
+
+    def after_all_others(request, answer):
+        server.wait_for(lambda log: any(f"{count:05}-of" in each.path for each in log))
+        return answer(request)
+
+    with Server(site, lockstep=True) as server:
+        server.inject(after_all_others, path="00001-of")
+        assert len(tensors(server.url("model.safetensors.index.json"), env=env)) == count
+        assert len(server.log) <= 2 * count and server.round_trips < count / 10
+
+
+def test_first_bytes_count_towards_the_limit(server, site, env):
+    write_many_shards(site, 300)
+    source = server.url("model.safetensors.index.json")
+    assert "raise it with --max-download" in refusal(
+        "summary", source, "--max-download", "1MiB", env=env
+    )
+    assert len(server.log) < 100  # those that were in flight together

@@ -244,7 +244,12 @@ bool cached_read(CachedFile *file, int64_t offset, int64_t size, char *out, Erro
     return true;
 }
 
-void cached_set_head(CachedFile *file, const char *head, int64_t size) {
+/* The heads of all shards come at once, and the last would push out the first before they are read.
+ * What is hinted of one that is not taken is fetched again, in its turn. */
+void cached_offer_head(CachedFile *file, const char *head, int64_t size) {
+    if (file->cache->head_bytes + size > AHEAD_BYTES)
+        return;
+    file->cache->head_bytes += size + PIECE_OVERHEAD;
     Piece *piece = piece_new(file, 0, size, 0);
     piece_hold(piece);
     memcpy(piece->data, head, size);

@@ -21,6 +21,7 @@ typedef struct {
     int64_t held_bytes;
     int64_t unread_bytes; /* of those, the pieces that nobody has begun to read */
     int64_t coming_bytes; /* and those that have not arrived */
+    int64_t head_bytes;   /* that were ever taken by cached_offer_head */
 
     /* A *place* is how many bytes were hinted before. */
     int64_t next_place;
@@ -43,8 +44,8 @@ void cache_init(Cache *cache, Pool *pool, Host *host);
 void cached_hint(CachedFile *file, int64_t offset, int64_t size, uint64_t work);
 bool cached_read(CachedFile *file, int64_t offset, int64_t size, char *out, Error *error);
 
-/* The first bytes of a file that has no pieces yet. */
-void cached_set_head(CachedFile *file, const char *head, int64_t size);
+/* The first bytes of a file that has no pieces yet. Only so many of them are taken. */
+void cached_offer_head(CachedFile *file, const char *head, int64_t size);
 
 /* Sends the work's new hints, as far as there is room. */
 void cache_send(Cache *cache, uint64_t work);

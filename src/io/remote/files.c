@@ -3,6 +3,8 @@
 #include "io/disk_cache.h"
 #include "io/local.h"
 
+#include <inttypes.h>
+
 enum { MOST_EARLY_HINTS = 16 };
 
 Remote *remote_new(Host *host) {
@@ -32,6 +34,8 @@ void remote_free(Remote *remote) {
     free(remote);
 }
 
+/* A date, and many an ETag, stays when a file is written twice in a second, or gets its time from a
+ * package. So the first bytes are part of the key, where they came anyway. */
 const char *remote_headers_path(const RemoteFile *file, Arena *arena, Text *key) {
     const Remote *remote = file->remote;
     const HostEntry *found = &file->cached.found;
@@ -40,7 +44,7 @@ const char *remote_headers_path(const RemoteFile *file, Arena *arena, Text *key)
     const char *const names[] = {remote->host->server, file->cached.path, found->version};
     for (int i = 0; i < COUNT_OF(names); i++)
         text_append(key, names[i], strlen(names[i]) + 1);
-    text_add_int(key, found->entry.size);
+    text_addf(key, "%" PRId64 " %" PRIx64, found->entry.size, file->head_hash);
     return disk_cache_path(arena, remote->headers_folder, 0, key);
 }
 
@@ -86,8 +90,10 @@ void remote_learn(RemoteFile *file, const HostEntry *answer) {
     file->is_known = true;
     file->has_copy = found->local_copy;
     int64_t head_size = MIN(answer->head_size, found->entry.size);
-    if (head_size > 0)
-        cached_set_head(&file->cached, answer->head, head_size);
+    if (head_size > 0) {
+        file->head_hash = hash_bytes(0, answer->head, head_size);
+        cached_offer_head(&file->cached, answer->head, head_size);
+    }
     for (int i = 0; i < file->early.count; i++)
         remote_hint(file, file->early.items[i]);
     if (file->early.count)

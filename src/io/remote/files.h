@@ -19,7 +19,8 @@ typedef struct RemoteFile {
     Remote *remote;
     CachedFile cached; /* its `found` is set once the file is known */
     bool is_known;
-    bool has_copy; /* a local one, as far as is known */
+    bool has_copy;      /* a local one, as far as is known */
+    uint64_t head_hash; /* of the bytes that came with the answer, or 0 */
 
     const KeptHeaders *kept; /* or NULL */
     bool was_sought;         /* in the disk's cache */

@@ -2,6 +2,7 @@
 
 #include "base/limits.h"
 #include "io/remote/retry.h"
+#include "io/remote/traffic.h"
 #include "io/remote/transfers.h"
 
 #include <inttypes.h>
@@ -62,13 +63,12 @@ static bool ask(Fetch *fetch, const char *url, Error *error) {
         reply->url = mem_string(url);
         Exchange exchange = exchange_for(fetch);
         exchange.needs_new_connection = needs_new_connection;
-        if (!progress_check(error) || !transfers_run(&exchange, error))
+        if (!progress_check(error) || !traffic_allows(0, error) || !transfers_run(&exchange, error))
             return false;
         Error failure;
         Verdict verdict = verdict_on(&exchange, &failure);
         int64_t seconds = retry_after(&fetch->retries, &exchange, verdict);
         if (seconds == NONE) {
-            reply->is_unreachable = verdict == VERDICT_UNREACHABLE || verdict == VERDICT_REFUSED;
             if (verdict != VERDICT_REPLY)
                 *error = failure;
             return verdict == VERDICT_REPLY;

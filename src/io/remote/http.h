@@ -18,8 +18,7 @@ typedef struct {
     char *url; /* that gave it, after redirects. It may hold a signature: keep it from messages */
     Text headers; /* see http_header */
     Text body;
-    int64_t whole_size;  /* of the file, in a reply to a range; else NONE */
-    bool is_unreachable; /* after a failure: there was no connection, as when offline */
+    int64_t whole_size; /* of the file, in a reply to a range; else NONE */
 } HttpReply;
 
 typedef struct {
@@ -40,8 +39,8 @@ typedef struct {
 /* Follows redirects, and tries again after a cut, a stall, 408, 429 or a passing 5xx. Any other
  * status is a reply, and so is the last of those. A 206 is exactly the range, as far as the file
  * reaches. A 200 to a range is a reply only if the whole file lies inside that range; otherwise the
- * server has no ranges, and that is an error. It stops at once when the thread's work is cancelled.
- * Free the reply in either case. */
+ * server has no ranges, and that is an error. It stops at once when the thread's work is cancelled,
+ * and asks nothing once the process is past its traffic_limit. Free the reply in either case. */
 bool http_fetch(const HttpRequest *request, HttpReply *reply, Error *error);
 
 void http_reply_free(HttpReply *reply);

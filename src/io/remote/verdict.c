@@ -42,7 +42,7 @@ static Verdict on_no_connection(const Exchange *exchange, int code, Error *error
         error_append(error, "check the address, and that the server is running");
     else
         error_append(error, "check that this machine is online, or set https_proxy");
-    return is_refused ? VERDICT_REFUSED : VERDICT_UNREACHABLE;
+    return is_refused ? VERDICT_HOPELESS : VERDICT_UNREACHABLE;
 }
 
 static Verdict on_unreadable_certificates(const Exchange *exchange, Error *error) {

@@ -7,7 +7,6 @@ typedef enum {
     VERDICT_REPLY,       /* of any status, and sound */
     VERDICT_BROKEN_OFF,  /* another try may do better */
     VERDICT_UNREACHABLE, /* there is no way to the server */
-    VERDICT_REFUSED,     /* nothing listens there */
     VERDICT_HOPELESS,
 } Verdict;
 

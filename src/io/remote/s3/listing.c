@@ -3,7 +3,6 @@
 #include "base/limits.h"
 #include "base/number.h"
 #include "io/remote/s3/xml.h"
-#include "io/remote/traffic.h"
 #include "io/remote/url.h"
 
 enum { FULL_PAGE_KEYS = 1000 };
@@ -37,7 +36,7 @@ static bool read_page(Bucket *bucket, Arena *arena, const S3Query *query, Paging
                            .most_bytes = LIMIT_S3_PAGE_BYTES};
     HttpReply reply = {0};
     const char *asked = paging->token;
-    bool ok = traffic_allows(0, error) && bucket_fetch(bucket, &request, &reply, error) &&
+    bool ok = bucket_fetch(bucket, &request, &reply, error) &&
               (reply.status == 200 || bucket_fail(bucket, &request, &reply, error));
     if (ok && !s3_read_page(arena, text_string(&reply.body), reply.body.length, keys,
                             &paging->token, error))
