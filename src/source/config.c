@@ -74,6 +74,8 @@ bool read_given_config(const Opening *opening, Error *error) {
         return fail(error, "%s has several parts, and --config is for one; open that one",
                     model->source);
     const char *path = opening->options->config;
+    if (source_is_remote(path)) /* it is not repeated, since it may hold a secret */
+        return fail(error, "--config names a local file, and no URL; download it first");
     Opening here = *opening;
     here.store = opening->memory->local;
     if (store_has_folder(here.store, path))

@@ -137,7 +137,8 @@ static bool mentions(const Messages *messages, const Error *fault) {
 }
 
 /* To a loader, a read that failed may look like damage, or like a thing that the file lacks, such
- * as a mark of its byte order. So unless the model tells of the fault, that is the result. */
+ * as a mark of its byte order. So unless the model tells of the fault, that is the result. A
+ * note is enough only on a disk: a server's fault may pass, and leave a config out of one run. */
 static bool read_headers(Opening *opening, Error *error) {
     Model *model = opening->model;
     store_begin_headers(model->store);
@@ -145,8 +146,11 @@ static bool read_headers(Opening *opening, Error *error) {
     const Error *fault = store_end_headers(model->store);
     if (!progress_check(error))
         return false;
-    if (!fault || (filled && (mentions(&model->problems, fault) || mentions(&model->notes, fault))))
+    if (!fault)
         return filled;
+    bool is_noted = !model->store->is_remote && mentions(&model->notes, fault);
+    if (filled && (is_noted || mentions(&model->problems, fault)))
+        return true;
     *error = *fault;
     return false;
 }

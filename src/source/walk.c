@@ -57,6 +57,7 @@ static void add_inner(Walking *walking, Folder *folder) {
 static void expect_from(Walking *walking, int first) {
     enum { AHEAD = 32 };
     int end = walking->entries_left > 1 ? MIN(first + AHEAD, walking->folders.count) : 0;
+    walking->expected = MAX(walking->expected, first + 1); /* a long one would be begun twice */
     for (; walking->expected < end; walking->expected++) {
         const Folder *folder = walking->folders.items[walking->expected];
         if (folder->depth <= LIMIT_FOLDER_DEPTH)
@@ -90,7 +91,7 @@ bool walk_folder(Store *store, Arena *arena, const char *path, Walk *walk, Error
     *top = (Folder){.name = text_after_last(platform_real_path(arena, path), '/'), .path = path};
     if (!store_list(store, path, &top->listing, error))
         return false;
-    Walking walking = {store, arena, .entries_left = LIMIT_FOLDER_ENTRIES, .expected = 1};
+    Walking walking = {store, arena, .entries_left = LIMIT_FOLDER_ENTRIES};
     vec_push(&walking.folders, top);
     add_inner(&walking, top);
     for (int i = 1; i < walking.folders.count; i++) {

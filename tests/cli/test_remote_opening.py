@@ -130,6 +130,8 @@ def test_the_config_that_an_option_names_is_local(served, env, tmp_path):
     with Server(served) as server:
         shown = output("tree", server.url(), "--config", "mine.json", env=env, cwd=tmp_path)
         assert "Mine" in shown
+        line = refusal("tree", server.url(), "--config", server.url("mine.json"), env=env)
+        assert "--config names a local file" in line
         assert not any("mine" in each.path for each in server.log)
 
 

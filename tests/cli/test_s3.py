@@ -403,3 +403,16 @@ def test_the_certificate_is_checked(bare, aws):
     del bare["AWS_CA_BUNDLE"]
     assert "not trusted" in refusal("summary", FILE, env={**bare, **KEYS})
     assert not aws.log
+
+
+def test_a_listing_that_fails_is_not_taken_for_a_missing_folder(env, bucket, s3):
+    write_shards(bucket / "run.final")
+    s3.inject(status(501), times=None, when=is_listing)
+    assert "HTTP 501" in refusal("summary", "s3://bucket/run.final", env=env)
+
+
+def test_nor_is_one_beside_the_source(env, bucket, s3):
+    """With a folder `data` beside it, this file would be a part of an unzipped checkpoint."""
+    (bucket / "data.pkl").write_bytes(b"\x80\x02}.")
+    s3.inject(status(501), times=None, when=lambda request: request.query.get("prefix") == "data/")
+    assert "HTTP 501" in refusal("summary", "s3://bucket/data.pkl", env=env)

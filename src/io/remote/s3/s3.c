@@ -25,19 +25,12 @@ typedef struct {
     _Atomic(Tree *) tree; /* NULL until it is listed; it never changes then */
 } S3;
 
-/* NULL for a path outside the bucket. An ONNX file may name its data as "./NAME". */
-static const char *key_of(const S3 *s3, Arena *arena, const char *path) {
+/* NULL for a path outside the bucket. */
+static const char *key_of(const S3 *s3, const char *path) {
     const char *rest = text_starts(path, s3->start) ? path + strlen(s3->start) : NULL;
     if (!rest || (*rest && *rest != '/'))
         return NULL;
-    char *key = arena_alloc(arena, strlen(rest) + 1, 1);
-    for (char *out = key; *rest;) {
-        if (text_starts(rest, "/./"))
-            rest += 2;
-        else
-            *out++ = *rest++;
-    }
-    return *key ? key + 1 : key;
+    return *rest ? rest + 1 : rest;
 }
 
 static const char *prefix_of(Arena *arena, const char *key) {
@@ -114,7 +107,7 @@ static void ask_about_root(void *context, int number) {
         question->tree = list_tree(s3, &question->tree_error);
         return;
     }
-    const char *key = key_of(s3, question->arena, s3->host.root);
+    const char *key = key_of(s3, s3->host.root);
     question->is_object = stat_object(s3, question->arena, s3->host.root, key, &question->object,
                                       &question->object_error);
 }
@@ -132,7 +125,8 @@ static bool stat_root(S3 *s3, Arena *arena, HostEntry *found, Error *error) {
         return found_folder(found);
     ErrorKind kind = question.object_error.kind;
     bool looks_like_folder = s3->names_folder || !path_has_extension(s3->host.root);
-    if (!tree && looks_like_folder && (kind == ERROR_MISSING || kind == ERROR_DENIED))
+    bool may_be_folder = !tree && (looks_like_folder || question.tree_error.kind == ERROR_OTHER);
+    if (may_be_folder && (kind == ERROR_MISSING || kind == ERROR_DENIED))
         *error = question.tree_error;
     else if (kind == ERROR_MISSING)
         fail_missing(s3->host.root, error);
@@ -154,19 +148,23 @@ static bool stat_in_tree(const S3Keys *tree, Arena *arena, const char *path, con
     return true;
 }
 
-static bool has_keys_under(S3 *s3, Arena *arena, const char *path, const char *key) {
+/* Without the right to list, there are no folders. */
+static bool stat_prefix(S3 *s3, Arena *arena, const char *path, const char *key, HostEntry *found,
+                        Error *error) {
     S3Keys keys;
     S3Query query = {path, prefix_of(arena, key), .is_deep = true, .most_keys = 0};
-    bool has_keys = s3_list(&s3->bucket, arena, query, &keys, &(Error){0}) && keys.keys.count;
+    if (!s3_list(&s3->bucket, arena, query, &keys, error))
+        return error->kind == ERROR_DENIED && fail_missing(path, error);
+    bool has_keys = keys.keys.count;
     vec_free(&keys.keys);
-    return has_keys;
+    return has_keys ? found_folder(found) : fail_missing(path, error);
 }
 
 static bool stat_path(Host *host, Arena *arena, const char *path, HostEntry *found, Error *error) {
     S3 *s3 = (S3 *)host;
     if (text_equal(path, host->root))
         return stat_root(s3, arena, found, error);
-    const char *key = key_of(s3, arena, path);
+    const char *key = key_of(s3, path);
     if (!key)
         return fail_missing(path, error);
     if (!*key)
@@ -179,13 +177,13 @@ static bool stat_path(Host *host, Arena *arena, const char *path, HostEntry *fou
     if (error->kind == ERROR_DENIED && pinned_is_optional(path))
         error->kind = ERROR_MISSING;
     bool may_be_folder = error->kind == ERROR_MISSING && !path_has_extension(path);
-    return may_be_folder && has_keys_under(s3, arena, path, key) && found_folder(found);
+    return may_be_folder && stat_prefix(s3, arena, path, key, found, error);
 }
 
 static bool list_folder(Host *host, Arena *arena, const char *folder, int most, HostEntries *found,
                         Error *error) {
     S3 *s3 = (S3 *)host;
-    const char *key = key_of(s3, arena, folder);
+    const char *key = key_of(s3, folder);
     if (!key)
         return fail_missing(folder, error);
     const char *prefix = prefix_of(arena, key);
@@ -214,7 +212,7 @@ static bool fetch_range(Host *host, const char *path, const HostEntry *file, int
                         int64_t size, void *out, Error *error) {
     S3 *s3 = (S3 *)host;
     Arena arena = {0};
-    HttpRequest request = request_for(&arena, path, key_of(s3, &arena, path));
+    HttpRequest request = request_for(&arena, path, key_of(s3, path));
     request = pinned_range(&arena, request, file, offset, size);
     HttpReply reply = {0};
     bool ok = bucket_fetch(&s3->bucket, &request, &reply, error) &&
@@ -249,7 +247,7 @@ static bool read_source(S3 *s3, const char *source, Error *error) {
         root[strlen(root) - 1] = '\0';
     s3->host.root = root;
     s3->start = arena_printf(arena, "s3://%.*s", (int)length, name);
-    s3->prefix = prefix_of(arena, key_of(s3, arena, root));
+    s3->prefix = prefix_of(arena, key_of(s3, root));
     return true;
 }
 
