@@ -145,6 +145,10 @@ class Hub(Server):
             (f"/api/(?:models/)?{kinds}{name}(?:/revision/([^/]+))?()", self.info),
             (f"/{kinds}{name}/resolve/([^/]+)/(.+)", self.resolve),
         ]
+        for old, new in self.renamed.items():  # an old name may have no ORG
+            moved = re.sub(f"^(/api/models/|/){old}(?=/)", rf"\g<1>{new}", request.target)
+            if moved != request.target:
+                return Reply(307, {"Location": moved})
         try:
             for pattern, route in routes:
                 found = re.fullmatch(pattern, request.target.partition("?")[0])
@@ -157,8 +161,6 @@ class Hub(Server):
             return Reply(refusal.status, {} if self.mirror else headers, body)
 
     def enter(self, request, route, kind, name, revision, path):
-        if name in self.renamed:
-            return Reply(307, {"Location": request.target.replace(name, self.renamed[name], 1)})
         token = request.headers.get("Authorization", "").removeprefix("Bearer ")
         if token and token not in self.tokens:
             raise Refusal(401, None, "Invalid credentials in Authorization header")

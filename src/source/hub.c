@@ -55,7 +55,7 @@ static bool could_be_on_hub(Store *store, const char *text) {
     const char *remote = arena_printf(store->arena, HUB_SCHEME "%s", text);
     HubAddress address;
     return *text != '/' && hub_address_parse(store->arena, remote, &address, &(Error){0}) &&
-           (!*address.path || address.revision) &&
+           strchr(address.name, '/') && (!*address.path || address.revision) &&
            !store_has(store, arena_substring(store->arena, text, strcspn(text, "/")));
 }
 
@@ -66,7 +66,7 @@ void hub_explain(Store *store, const char *name, Error *error) {
     }
     const char *meant = could_be_name(name) ? find_meant(store, name) : NULL;
     bool is_remote = could_be_on_hub(store, name);
-    if (is_remote && !meant && hub_is_name(name))
+    if (is_remote && !meant && could_be_name(name) && !strchr(name, '@'))
         error_append(error, ", and no such model in the Hugging Face cache");
     if (is_remote)
         error_append(error, "; for the Hub, write " HUB_SCHEME "%s", name);

@@ -343,6 +343,20 @@ def test_a_redirect_does_not_leave_https(secure, server, trusting):
     assert not server.log
 
 
+@pytest.mark.parametrize(
+    ("path", "code", "header", "form"),
+    [("/tree/", 200, "Link", '<{}>; rel="next"'), ("/resolve/", 302, "Location", "{}")],
+)
+def test_nor_does_the_hub_lead_out_of_it(secure, server, site, trusting, path, code, header, form):
+    with Hub(mirror=True, tls=secure.tls) as hub:
+        hub.publish("org/name", site)
+        headers = {header: form.format(server.url(NAME)), "X-Linked-Etag": '"1"'}
+        hub.inject(status(code, headers, b"[]"), path)
+        line = refused("hf://org/name", {**trusting, "HF_ENDPOINT": hub.origin})
+    assert "no safe one" in line or "is not https" in line
+    assert not server.log
+
+
 def test_a_redirect_may_enter_https(secure, server, trusting):
     server.inject(redirect(secure.url(NAME)), NAME)
     read(server.url(NAME), trusting)

@@ -100,7 +100,7 @@ def test_the_ways_to_name_a_place(either, env, tmp_path):
     for value, revision in enumerate(["v1", "refs/pr/7", "fix/it"], 3):
         either.publish(NAME, single(tmp_path / str(value), value), revision)
     either.publish("datasets/org/tiny", single(tmp_path / "data", 6))
-    either.renamed["org/old"] = NAME
+    either.renamed = {"org/old": NAME, "older": NAME}
     page = f"{either.origin}/{NAME}"
     for source, value in {
         SOURCE: 1,
@@ -108,6 +108,9 @@ def test_the_ways_to_name_a_place(either, env, tmp_path):
         f"{SOURCE}@{commit}": 1,
         f"{SOURCE}@{commit[:7]}/{MODEL}": 1,
         "hf://org/old": 1,
+        "hf://older": 1,
+        f"hf://older@v1/{MODEL}": 3,
+        f"{either.origin}/older/resolve/main/{MODEL}": 1,
         f"{SOURCE}/a b": 2,
         f"{SOURCE}/{odd}": 2,
         f"{SOURCE}@v1": 3,
@@ -306,7 +309,8 @@ def test_a_redirect_leads_only_to_the_web(hub, env, tmp_path):
         (NAME, "hf_a\r\nX-More: b", "the token in HF_TOKEN has a space or an odd character"),
         (f"{NAME}@v9", "", "no branch, tag or commit 'v9'"),
         (f"{NAME}/confg.json", "", "no such file in this repository; nearest: config.json"),
-        ("tiny", "", "not a repository's name; write hf://ORG/NAME"),
+        ("tiny", "", "or set HF_TOKEN; most names are written hf://ORG/NAME"),
+        ("ti--ny", "", "not a repository's name; write hf://ORG/NAME"),
         (f"{NAME}@", "", "name a branch, tag or commit"),
         (f"{NAME}/../other", "", "has '..' in it"),
         ("buckets/org/tiny", "", "buckets are not read"),
@@ -466,3 +470,10 @@ def test_a_repository_without_weights(hub, env, tmp_path):
     hub.publish(NAME, tmp_path / "m")
     line = refusal("tree", SOURCE, env=env)
     assert "no weights in this folder" in line and "hf download" not in line
+
+
+def test_a_config_that_does_not_come_is_not_done_without(hub, env):
+    """It says how weights are packed, so the figures would differ from one run to the next."""
+    hub.publish(NAME, FIXTURES / "packed" / "gptq4-v1")
+    hub.inject(status(501), path="/config.json", times=None)
+    assert "config.json: the server has a fault" in refusal("summary", SOURCE, env=env)

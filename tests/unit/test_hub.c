@@ -26,6 +26,12 @@ TEST(a_browser_url_becomes_an_address_that_reads_back) {
         {"hf://models/a/b.1@refs/convert/v1.0//c/./d/", "hf://a/b.1@refs/convert/v1.0/c/d"},
         {"hf://a/b@refs%2Fpr/3", "hf://a/b@refs%2Fpr/3"},
         {"hf://a/b/c@d", "hf://a/b/c@d"},
+        {"hf://a", "hf://a@main"},
+        {"hf://datasets/a@v/b", "hf://datasets/a@v/b"},
+        {"https://huggingface.co/a/resolve/main/b", "hf://a@main/b"},
+        {"https://huggingface.co/a/tree/v1", "hf://a@v1"},
+        {"https://huggingface.co/a/tree/", "hf://a/tree"},
+        {"https://huggingface.co/a/raw/blob/main/c", "hf://a/raw/c"},
     };
     Arena arena = {0};
     for (int i = 0; i < COUNT_OF(cases); i++) {
@@ -38,10 +44,8 @@ TEST(a_browser_url_becomes_an_address_that_reads_back) {
 
 TEST(what_names_no_repository_is_refused) {
     static const char *const sources[] = {"hf://",
-                                          "hf://a",
                                           "hf://a/",
-                                          "hf://datasets/a",
-                                          "hf://a@v/b",
+                                          "hf://datasets",
                                           "hf://../b",
                                           "hf://a/b--c",
                                           "hf://a/b?x",
@@ -67,6 +71,7 @@ TEST(only_the_hub_and_its_endpoint_are_claimed) {
     setenv("HF_ENDPOINT", "http://127.0.0.1:8080/hf", 1);
     assert_true(hub_claims("http://127.0.0.1:8080/hf/a/b/resolve/main/c"));
     assert_false(hub_claims("http://127.0.0.1:8080/hf/a/b/c.gguf"));
+    assert_false(hub_claims("http://127.0.0.1:8080/hf/c.gguf"));
     assert_false(hub_claims("http://127.0.0.1:8080/a/b"));
     assert_false(hub_claims("http://127.0.0.1:8081/hf/a/b"));
     assert_false(hub_claims("https://huggingface.co.example/a/b"));

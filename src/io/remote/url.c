@@ -37,12 +37,12 @@ static size_t scheme_length(const char *text) {
     return strspn(text, LETTERS) > 0 && text[length] == ':' ? length + 1 : 0;
 }
 
-static bool is_secure(const char *text) {
+bool url_is_secure(const char *text) {
     return strncasecmp(text, "https://", 8) == 0;
 }
 
 static bool is_web(const char *text) {
-    return is_secure(text) || strncasecmp(text, "http://", 7) == 0;
+    return url_is_secure(text) || strncasecmp(text, "http://", 7) == 0;
 }
 
 /* Stricter than libcurl, so that the two cannot disagree about who is sent a token. */
@@ -71,7 +71,7 @@ static bool read_port(Parts *parts) {
 static bool split(const char *text, Parts *parts) {
     if (!is_web(text))
         return false;
-    parts->is_secure = is_secure(text);
+    parts->is_secure = url_is_secure(text);
     parts->login = text + scheme_length(text) + 2;
     parts->path = parts->login + strcspn(parts->login, "/?#");
     parts->query = parts->path + strcspn(parts->path, "?#");

@@ -15,6 +15,8 @@ const char *url_without_secrets(Arena *arena, const char *text);
 /* `location` as seen from `base`, or NULL if that is no http or https URL. */
 char *url_resolve(Arena *arena, const char *base, const char *location);
 
+bool url_is_secure(const char *text);
+
 /* False unless both are http or https URLs. */
 bool url_same_origin(const char *a, const char *b);
 

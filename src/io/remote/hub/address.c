@@ -18,10 +18,29 @@ static bool is_word(const char *text, size_t length) {
            !strchr(".-", text[0]) && !strchr(".-", text[length - 1]);
 }
 
-bool hub_is_name(const char *text) {
-    const char *slash = strchr(text, '/');
-    return slash && is_word(text, slash - text) && is_word(slash + 1, strlen(slash + 1)) &&
-           !strstr(text, "--") && !strstr(text, "..");
+/* The oldest repositories have no ORG, as gpt2 has none. The Hub redirects to where they are now.
+ */
+static bool is_name(const char *text) {
+    size_t first = strcspn(text, "/");
+    const char *last = text[first] ? text + first + 1 : text;
+    return is_word(text, first) && is_word(last, strlen(last)) && !strstr(text, "--") &&
+           !strstr(text, "..");
+}
+
+static bool starts_with_view(const char *text) {
+    static const char *const views[] = {"blob", "resolve", "raw", "tree", "blame", "commit"};
+    size_t length = strcspn(text, "/");
+    for (int i = 0; i < COUNT_OF(views); i++)
+        if (strlen(views[i]) == length && text_starts(text, views[i]))
+            return true;
+    return false;
+}
+
+/* As in gpt2/resolve/main, but not in ORG/tree or ORG/raw/blob/main. */
+static bool is_page_without_org(const char *text) {
+    const char *second = strchr(text, '/');
+    const char *third = second ? strchr(second + 1, '/') : NULL;
+    return third && third[1] && starts_with_view(second + 1) && !starts_with_view(third + 1);
 }
 
 /* Steps over `length` bytes and a slash after them. */
@@ -43,7 +62,8 @@ static size_t revision_length(const char *text) {
     return start + strcspn(text + start, "/");
 }
 
-static bool take_name(Arena *arena, const char **text, HubAddress *address, Error *error) {
+static bool take_name(Arena *arena, const char **text, bool is_page, HubAddress *address,
+                      Error *error) {
     static const char *const pages[] = {"api", "blog", "collections", "docs", "papers", NULL};
     const char *rest = *text;
     const char *first = take(arena, &rest, strcspn(rest, "/"));
@@ -56,11 +76,11 @@ static bool take_name(Arena *arena, const char **text, HubAddress *address, Erro
         *text = rest;
     address->kind = kinds[MAX(kind, 0)];
     size_t length = strcspn(*text, "/@");
-    if ((*text)[length] == '/')
+    if ((*text)[length] == '/' && !(is_page && is_page_without_org(*text)))
         length += 1 + strcspn(*text + length + 1, "/@");
     address->name = arena_substring(arena, *text, length);
     *text += length;
-    return hub_is_name(address->name) || fail(error, "not a repository's name; " USAGE);
+    return is_name(address->name) || fail(error, "not a repository's name; " USAGE);
 }
 
 /* Offline, a revision names a file of the cache. */
@@ -81,7 +101,7 @@ static bool set_path(Arena *arena, const char *path, HubAddress *address, Error 
 }
 
 static bool parse_own_form(Arena *arena, const char *text, HubAddress *address, Error *error) {
-    if (!take_name(arena, &text, address, error))
+    if (!take_name(arena, &text, false, address, error))
         return false;
     if (*text == '@') {
         text++;
@@ -93,12 +113,14 @@ static bool parse_own_form(Arena *arena, const char *text, HubAddress *address, 
 
 /* As in ORG/NAME/blob/REVISION/PATH. */
 static bool parse_page(Arena *arena, const char *text, HubAddress *address, Error *error) {
-    static const char *const views[] = {"blob", "resolve", "raw", "tree", "blame", "commit", NULL};
-    if (!take_name(arena, &text, address, error))
+    if (!take_name(arena, &text, true, address, error))
         return false;
     text += strspn(text, "/");
-    if (*text && text_index(take(arena, &text, strcspn(text, "/")), views) == NONE)
+    bool is_one_word =
+        !*text && !strchr(address->name, '/'); /* a user's page, or a mirror's file */
+    if (is_one_word || (*text && !starts_with_view(text)))
         return fail(error, "not the page of a repository or of its files; " USAGE);
+    take(arena, &text, strcspn(text, "/"));
     if (*text && !take_revision(arena, &text, address, error))
         return false;
     if (text_equal(address->revision, "main")) /* which the browser writes unasked */
@@ -155,6 +177,8 @@ const char *hub_address_page(Arena *arena, const HubAddress *address) {
 
 const char *hub_address_write(Arena *arena, HubAddress address) {
     const char *text = arena_printf(arena, HUB_SCHEME "%s", hub_address_page(arena, &address));
+    if (!address.revision && !strchr(address.name, '/'))
+        address.revision = "main"; /* or a path after it would read as a NAME */
     if (address.revision) {
         bool is_special = !address.revision[revision_length(address.revision)];
         text = arena_printf(arena, "%s@%s", text,

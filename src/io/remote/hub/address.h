@@ -8,7 +8,7 @@
 
 typedef struct {
     const char *kind;     /* "models", "datasets", "spaces" or "kernels" */
-    const char *name;     /* "ORG/NAME" */
+    const char *name;     /* "ORG/NAME", or an old "NAME" */
     const char *revision; /* NULL if none is written */
     const char *path;     /* "" for the whole repository */
 } HubAddress;
@@ -23,6 +23,3 @@ const char *hub_address_page(Arena *arena, const HubAddress *address);
 
 /* True for a URL of the Hub's site, or of a repository at HF_ENDPOINT. */
 bool hub_claims(const char *url);
-
-/* True for what the Hub allows as ORG/NAME. */
-bool hub_is_name(const char *text);

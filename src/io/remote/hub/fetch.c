@@ -3,8 +3,6 @@
 #include "io/remote/hub/hub.h"
 #include "io/remote/url.h"
 
-#include <strings.h>
-
 /* Where a file is fetched from. Its strings last as long as the tree. */
 typedef struct {
     const char *url;
@@ -70,11 +68,8 @@ static bool read_location(Fetch *fetch, const HttpRequest *request, const HttpRe
     if (!is_of_commit(fetch, reply) || !is_of_content(fetch, reply))
         return fail_changed(fetch, error);
     *url = hub_follow(fetch->hub, &fetch->arena, reply, is_redirect ? location : "");
-    bool must_be_secure = strncasecmp(reply->url, "https:", strlen("https:")) == 0;
-    if (!*url || (must_be_secure && strncasecmp(*url, "https:", strlen("https:")) != 0))
-        return fail(error, "%s: the Hub sends for it to an address that is not %s", fetch->path,
-                    must_be_secure ? "https" : "http or https");
-    return true;
+    return *url || fail(error, "%s: the Hub sends for it to an address that is not %s", fetch->path,
+                        url_is_secure(reply->url) ? "https" : "http or https");
 }
 
 static bool resolve(Fetch *fetch, const char **url, Error *error) {

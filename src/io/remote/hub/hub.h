@@ -45,8 +45,8 @@ void hub_end_turn(Hub *hub, Turn *turn, const Error *failure);
 /* A request with the token, and with the timeout of a question. */
 HttpRequest hub_request(const Hub *hub, const char *url, const char *name);
 
-/* The URL that a reply's `location` means, with the endpoint's password if it leads there; or NULL.
- * "" is the reply's own. */
+/* The URL that a reply's `location` means, with the endpoint's password if it leads there. "" is
+ * the reply's own. NULL if it is no URL, or leads from https to http. */
 const char *hub_follow(const Hub *hub, Arena *arena, const HttpReply *reply, const char *location);
 
 /* Says what the Hub's refusal means, and what to do. Returns false. */

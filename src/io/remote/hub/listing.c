@@ -99,7 +99,8 @@ static bool read_page(Hub *hub, Arena *arena, const char **url, Error *error) {
         pthread_mutex_unlock(&hub->lock);
         *url = next_page(hub, arena, &answer.reply);
         if (ok && !*url)
-            ok = fail_damaged(error, "%s: its list of files goes on at what is no URL", hub->top);
+            ok = fail_damaged(
+                error, "%s: its list of files goes on at what is no URL, or no safe one", hub->top);
     }
     answer_free(&answer);
     return ok;

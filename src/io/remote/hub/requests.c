@@ -57,7 +57,9 @@ static int length_before_path(const char *url) {
 const char *hub_follow(const Hub *hub, Arena *arena, const HttpReply *reply, const char *location) {
     const char *endpoint = hub->settings.endpoint;
     const char *url = url_resolve(arena, reply->url, location);
-    if (!url || !url_same_origin(url, endpoint))
+    if (!url || (url_is_secure(reply->url) && !url_is_secure(url)))
+        return NULL;
+    if (!url_same_origin(url, endpoint))
         return url;
     return arena_printf(arena, "%.*s%s", length_before_path(endpoint), endpoint,
                         url + length_before_path(url));
@@ -87,6 +89,8 @@ static bool refuse_unknown(const Hub *hub, Error *error) {
                      hub->settings.token_source);
     else
         error_append(error, "; check the name, or %s", how_to_log_in(hub));
+    if (!strchr(hub->address.name, '/'))
+        error_append(error, "; most names are written " HUB_SCHEME "ORG/NAME");
     return false;
 }
 
