@@ -12,6 +12,20 @@ Messages training_list_files(const Model *model) {
     return paths;
 }
 
+void training_expect_from(const Model *model, const Messages *paths, int index) {
+    enum { TOGETHER = 64, SMALL_BYTES = 256 << 10 };
+    if (!model->store->is_remote || index % TOGETHER)
+        return;
+    Arena scratch = {0};
+    Store *store = store_another(model->store, &scratch);
+    for (int i = index; i < MIN(index + TOGETHER, paths->count); i++) {
+        FolderEntry entry;
+        if (store_stat(store, paths->items[i], &entry, &(Error){0}) && entry.size <= SMALL_BYTES)
+            store_expect(store, paths->items[i], 0, entry.size);
+    }
+    arena_free(&scratch);
+}
+
 bool training_is_log(const char *path) {
     return text_equal(text_after_last(path, '/'), TRAINING_LOG);
 }

@@ -8,6 +8,10 @@
  * None unless the model came from a folder. The caller frees the list. */
 Messages training_list_files(const Model *model);
 
+/* Call it before each of the `paths` is opened. A job has small files for each of its ranks, and a
+ * remote store is then asked for many together. */
+void training_expect_from(const Model *model, const Messages *paths, int index);
+
 /* True for a log, which training_read_log reads. source_open_spare opens the others. */
 bool training_is_log(const char *path);
 

@@ -2,6 +2,9 @@
 
 enum {
     AHEAD_BYTES = 32 << 20,
+    /* Hints come this many bytes at a time, to be merged where each step has a little of many
+       files. */
+    REFILL_BYTES = 8 << 20,
     AHEAD_STEPS = 1 << 14, /* bounds it where tensors are tiny */
 };
 
@@ -15,7 +18,7 @@ struct Ahead {
     int64_t next;               /* the first step that has not been hinted */
     int64_t hinted;             /* bytes in all */
     int64_t after[AHEAD_STEPS]; /* a ring: what that had come to with each step */
-    Needs needs;
+    Needs needs, previous;      /* of the last two steps that were hinted */
 };
 
 Ahead *ahead_new(int64_t steps, AheadNeeds *add_needs, void *context) {
@@ -42,12 +45,25 @@ Ahead *ahead_of_runs(const Array *array, int64_t run) {
     return ahead;
 }
 
+/* Steps of one tensor repeat some ranges, such as the ends of its chunks' archives. */
+static bool is_repeated(const Ahead *ahead, int index) {
+    if (index >= ahead->previous.count)
+        return false;
+    const ByteRange *now = &ahead->needs.items[index];
+    const ByteRange *before = &ahead->previous.items[index];
+    return now->bytes == before->bytes && now->offset == before->offset &&
+           now->size == before->size;
+}
+
 static void hint_next(Ahead *ahead) {
+    Needs older = ahead->previous;
+    ahead->previous = ahead->needs;
+    ahead->needs = older;
     ahead->needs.count = 0;
     ahead->add_needs(ahead->context, ahead->next, &ahead->needs);
     needs_expect(&ahead->needs);
     for (int i = 0; i < ahead->needs.count; i++)
-        if (!ahead->needs.items[i].is_unsure)
+        if (!ahead->needs.items[i].is_unsure && !is_repeated(ahead, i))
             ahead->hinted = capped_add(ahead->hinted, ahead->needs.items[i].size);
     ahead->after[ahead->next++ % AHEAD_STEPS] = ahead->hinted;
 }
@@ -60,13 +76,17 @@ void ahead_reach(Ahead *ahead, int64_t step) {
         hint_next(ahead);
     }
     int64_t reached = ahead->after[step % AHEAD_STEPS];
+    if (ahead->hinted - reached > AHEAD_BYTES - REFILL_BYTES)
+        return;
     while (ahead->next < ahead->steps && ahead->next - step < AHEAD_STEPS &&
            ahead->hinted - reached < AHEAD_BYTES)
         hint_next(ahead);
 }
 
 void ahead_free(Ahead *ahead) {
-    if (ahead)
-        vec_free(&ahead->needs);
+    if (!ahead)
+        return;
+    vec_free(&ahead->needs);
+    vec_free(&ahead->previous);
     free(ahead);
 }

@@ -6,6 +6,7 @@
 #include "io/json.h"
 #include "io/local.h"
 #include "source/source.h"
+#include "tensor/ahead.h"
 #include "tensor/entry.h"
 #include "tensor/printer.h"
 #include "tensor/shifted.h"
@@ -439,6 +440,36 @@ TEST(a_remote_scan_hints_a_bounded_way_ahead) {
     arena_free(&arena);
 }
 
+enum { STEP_BYTES = 64 << 10 };
+
+typedef struct {
+    Bytes bytes;
+    int64_t steps_hinted;
+} Ranks;
+
+/* As a chunk does: the end of its archive again, and then new values. */
+static void add_chunk_needs(void *context, int64_t step, Needs *needs) {
+    Ranks *ranks = context;
+    needs_add(needs, &ranks->bytes, ranks->bytes.size - (1 << 20), 1 << 20);
+    needs_add(needs, &ranks->bytes, step * STEP_BYTES, STEP_BYTES);
+    ranks->steps_hinted++;
+}
+
+TEST(hints_come_in_batches_and_repeated_ones_take_no_room) {
+    Ranks ranks = {.bytes = {.size = 1 << 30, .is_remote = true}};
+    Ahead *ahead = ahead_new(4096, add_chunk_needs, &ranks);
+    int batches = 0;
+    for (int64_t step = 0; step < 1024; step++) {
+        int64_t before = ranks.steps_hinted;
+        ahead_reach(ahead, step);
+        if (ranks.steps_hinted > before)
+            batches++;
+        assert_in_range((ranks.steps_hinted - step) * STEP_BYTES, 24 << 20, 33 << 20);
+    }
+    assert_int_equal(batches, 8);
+    ahead_free(ahead);
+}
+
 TEST(a_histogram_and_a_search_hint_what_they_read) {
     Arena arena = {0};
     uint8_t *data = new_noise(&arena, MATRIX_BYTES);
@@ -462,6 +493,7 @@ int main(void) {
         cmocka_unit_test(a_print_and_a_page_take_few_reads),
         cmocka_unit_test(a_transposed_picture_is_the_plain_one_in_as_few_reads),
         cmocka_unit_test(a_remote_scan_hints_a_bounded_way_ahead),
+        cmocka_unit_test(hints_come_in_batches_and_repeated_ones_take_no_room),
         cmocka_unit_test(a_histogram_and_a_search_hint_what_they_read),
     };
     json_init();

@@ -210,13 +210,16 @@ static bool check_log(Health *health, const char *path, Progress *progress, Erro
 
 static bool check_companions(Health *health, Progress *progress, Error *error) {
     Messages paths = training_list_files(health->model);
+    Progress *before = progress_adopt(progress); /* hints belong to the work that reads them */
     bool ok = true;
     for (int i = 0; ok && i < paths.count; i++) {
+        training_expect_from(health->model, &paths, i);
         if (training_is_log(paths.items[i]))
             ok = check_log(health, paths.items[i], progress, error);
         else
             ok = check_state(health, paths.items[i], progress, error);
     }
+    progress_adopt(before);
     vec_free(&paths);
     return ok;
 }

@@ -92,9 +92,15 @@ typedef struct {
     int64_t count;
     int64_t bytes;
     Scout *scout; /* or NULL */
+    bool are_hinted;
 } Weights;
 
 static void note_weight(Reading *reading, Weights *weights, const Field *field, Span rest) {
+    /* Some models have a file for each tensor. */
+    if (reading->data_files.count > 1 && reading->load->store->is_remote && !weights->are_hinted) {
+        onnx_expect_data_files(reading, rest);
+        weights->are_hinted = true;
+    }
     weights->count++;
     weights->bytes += span_size(field->span);
     if (weights->count == MANY_WEIGHTS && weights->bytes / MANY_WEIGHTS >= LARGE_WEIGHT_BYTES)

@@ -118,6 +118,9 @@ TensorProto onnx_read_tensor(Reading *reading, Field message, const char *owner)
  * read, and it may lack its reader. */
 TensorProto onnx_read_weight(Reading *reading, Field message, const char *owner);
 
+/* Hints the files of external data that the initializers in this part of a graph name. */
+void onnx_expect_data_files(Reading *reading, Span graph);
+
 /* Lists the tensor in the model as what holds `value`, under the value's name. */
 void onnx_add_weight(Reading *reading, const TensorProto *proto, int value);
 

@@ -4,6 +4,8 @@
 #include "formats/onnx/reading.h"
 #include "tensor/stored.h"
 
+#include <limits.h>
+
 typedef struct {
     Span whole;
     int64_t rank; /* the sizes are in Reading.shape */
@@ -134,6 +136,33 @@ static DataFile open_data_file(Reading *reading, const char *location) {
         onnx_problem(reading, "%s", data.absence);
     }
     return data;
+}
+
+static Span find_location(Reading *reading, Span tensor) {
+    Header header = {0};
+    for (Field field; wire_next(reading->wire, &tensor, &field);)
+        if (field.tag == TAG(13, BYTES))
+            read_external_entry(reading, field.span, &header);
+    return header.location;
+}
+
+void onnx_expect_data_files(Reading *reading, Span graph) {
+    Arena scratch = {0};
+    const char *folder = path_folder(&scratch, reading->load->bytes->name);
+    Wire *wire = reading->wire;
+    reading->wire = wire_new(reading->load->bytes); /* so that damage is not met twice */
+    int count = 0;
+    for (Field field; count < LIMIT_FILES && wire_next(reading->wire, &graph, &field);) {
+        Span span = field.tag == TAG(5, BYTES) ? find_location(reading, field.span) : (Span){0};
+        const char *location = wire_text(reading->wire, span);
+        if (!*location || strlen(location) > PATH_MAX || !path_stays_inside(location))
+            continue;
+        store_expect(reading->load->store, path_join(&scratch, folder, location), 0, 0);
+        count++;
+    }
+    wire_free(reading->wire);
+    reading->wire = wire;
+    arena_free(&scratch);
 }
 
 static DataFile *find_data_file(Reading *reading, const char *location) {

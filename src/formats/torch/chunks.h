@@ -31,9 +31,10 @@ typedef struct {
 } Chunk;
 
 typedef struct {
-    const char *name;   /* as .metadata spells it */
-    Bytes *bytes;       /* NULL when it is missing */
-    Model *safetensors; /* its chunks by name, if it was written in that format */
+    const char *name;     /* as .metadata spells it */
+    Bytes *bytes;         /* NULL when it is missing */
+    int64_t first_tensor; /* the lowest offset of a chunk that has a corner, or INT64_MAX */
+    Model *safetensors;   /* its chunks by name, if it was written in that format */
 } ChunkFile;
 
 /* What all the tensors of a checkpoint share. */

@@ -1,7 +1,9 @@
 /* torch.distributed.checkpoint: .metadata pickles a table of tensors with their chunks, and a table
  * of where each chunk lies in the .distcp files beside it. */
 #include "base/number.h"
+#include "formats/formats.h"
 #include "formats/safetensors/safetensors.h"
+#include "formats/torch/ahead.h"
 #include "formats/torch/megatron.h"
 #include "formats/torch/records.h"
 #include "formats/torch/torch.h"
@@ -30,6 +32,7 @@ typedef struct {
     int ranks;       /* that have a .metadata of their own; 0 if there is one for all */
     bool lacks_rank; /* of those */
     bool of_megatron;
+    bool has_safetensors;
     Map flattened;     /* the places of names in `records.megatron` */
     ExtentVec extents; /* of the tensor that is being read */
     IntVec claimed;    /* its chunks that are not empty */
@@ -153,6 +156,10 @@ static bool sniff_shard(Table *table, Shard *shard, int64_t offset, Error *error
         return false;
     if (zip_has_magic(load.head) || !format_safetensors.recognise(&load))
         return true;
+    if (!table->has_safetensors) /* then the others have such headers too */
+        distributed_expect_starts(table->load->store, table->folder, table->chunks,
+                                  USUAL_LISTING_BYTES);
+    table->has_safetensors = true;
     load.model = model_new(load.bytes->name);
     shard->safetensors = load.model;
     load.part = model_whole(load.model);
@@ -165,7 +172,8 @@ static bool find_in_safetensors(Table *table, const Claim *claim, const char *na
                                 const Array *whole, Error *error) {
     Shard *shard = claim->shard;
     Chunk *chunk = claim->chunk;
-    if (!shard->sniffed && !sniff_shard(table, shard, chunk->offset, error))
+    int64_t first = MIN(chunk->offset, table->chunks->files.items[chunk->file].first_tensor);
+    if (!shard->sniffed && !sniff_shard(table, shard, first, error))
         return false;
     if (!shard->safetensors)
         return true;
@@ -324,7 +332,7 @@ static bool read_entry(Table *table, const Entry *entry, Error *error) {
     Load *load = table->load;
     const char *name = entry->name;
     Tensor *tensor = NULL;
-    if (text_ends(pickle_class(entry->record), "TensorStorageMetadata")) {
+    if (records_is_tensor(entry)) {
         tensor = load_add_tensor(load, name, error);
         if (!tensor)
             return false;
@@ -401,6 +409,8 @@ static bool read_table(Table *table, Error *error) {
         return false;
     while (table->shard_of_file.count < table->chunks->files.count)
         vec_push(&table->shard_of_file, NONE);
+    distributed_expect_starts(load->store, table->folder, table->chunks, HEAD_BYTES);
+    distributed_expect_values(load->store, table->folder, records);
     find_optimizers(table);
     for (int i = 0; pickle_is(records->megatron, PICKLE_DICT) && i < records->megatron->count;
          i += 2)
@@ -426,6 +436,7 @@ static bool load_file(Load *load, Error *error) {
         return fail(error, "a part of a distributed checkpoint; open its folder, %s", folder);
     Table table = {.load = load, .folder = folder, .chunks = chunk_table_new(&model->arena)};
     table.records.table = table.chunks;
+    megatron_expect(load, folder);
     table.of_megatron = megatron_wrote(load, folder);
     bool ok = read_table(&table, error);
     if (ok && table.of_megatron)

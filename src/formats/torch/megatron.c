@@ -1,8 +1,17 @@
 #include "formats/torch/megatron.h"
 
+#include "formats/formats.h"
 #include "formats/torch/walk.h"
 
 enum { LARGEST_SETTINGS = 10000 };
+
+void megatron_expect(const Load *load, const char *folder) {
+    Arena scratch = {0};
+    store_expect(load->store, path_join(&scratch, folder, "metadata.json"), 0, LARGEST_SETTINGS);
+    formats_expect_header(load->store, path_join(&scratch, folder, "common.pt"),
+                          USUAL_LISTING_BYTES);
+    arena_free(&scratch);
+}
 
 bool megatron_wrote(const Load *load, const char *folder) {
     Arena scratch = {0};

@@ -9,6 +9,9 @@ static inline bool megatron_names_object(const char *name) {
     return strstr(name, "/shard_");
 }
 
+/* Hints the files that it puts beside the table. */
+void megatron_expect(const Load *load, const char *folder);
+
 /* Whether the folder's metadata.json is Megatron's. */
 bool megatron_wrote(const Load *load, const char *folder);
 

@@ -260,6 +260,15 @@ bool records_list_extents(Records *records, const Entry *entry, ExtentVec *exten
     return true;
 }
 
+bool records_is_tensor(const Entry *entry) {
+    return text_ends(pickle_class(entry->record), "TensorStorageMetadata");
+}
+
+int records_peek(const Records *records, const char *name) {
+    int known = map_get(&records->names, name);
+    return known == NONE ? NONE : records->latest.items[known];
+}
+
 void records_select(Records *records, const char *name) {
     const ChunkTable *table = records->table;
     for (int i = 0; i < records->selected.count; i++)

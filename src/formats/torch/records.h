@@ -62,6 +62,11 @@ bool records_list_extents(Records *records, const Entry *entry, ExtentVec *exten
 /* The name of a tensor's type, as in "torch.float32". */
 const char *records_type_name(const Pickled *record);
 
+bool records_is_tensor(const Entry *entry);
+
+/* The index in the table of some chunk of an entry that has not been selected, or NONE. */
+int records_peek(const Records *records, const char *name);
+
 /* Selects an entry. Each can be selected once, and each of its chunks claimed once, which bounds
  * the work. */
 void records_select(Records *records, const char *name);
