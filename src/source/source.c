@@ -6,13 +6,13 @@
 #include "io/remote/remote.h"
 #include "live/live.h"
 #include "model/ranks.h"
-#include "model/select.h"
 #include "source/constants.h"
 #include "source/hub.h"
 #include "source/ollama/layers.h"
 #include "source/opening.h"
 #include "source/record/record.h"
 #include "source/schemes.h"
+#include "source/wanted.h"
 
 #define LIVE "live:"
 
@@ -221,40 +221,18 @@ Model *source_open(const char *source, const SourceOptions *options, Progress *p
     return model;
 }
 
-static bool has_match(const Model *model, const char *glob) {
-    Text path = {0};
-    bool found = false;
-    for (int i = 0; i < model_tensor_count(model) && !found; i++)
-        found = select_matches_tensor(glob, model_tensor(model, i), &path);
-    text_free(&path);
-    return found;
-}
-
-static int count_found(const Model *model, char *const *wanted, int count) {
-    int found = 0;
-    for (int i = 0; i < count; i++) {
-        char *unsliced = mem_string(wanted[i]);
-        char *bracket = strrchr(unsliced, '[');
-        if (bracket)
-            *bracket = '\0';
-        if (has_match(model, unsliced) || (bracket && has_match(model, wanted[i])))
-            found++;
-        free(unsliced);
-    }
-    return found;
-}
-
 Model *source_open_for(const char *source, const SourceOptions *options, char *const *wanted,
                        int count, Error *error) {
     Model *model = source_open(source, options, NULL, error);
     if (!model || !model->spares.count)
         return model;
-    int found = count_found(model, wanted, count);
-    if (found == count)
+    int found = wanted_count_found(model, wanted, count);
+    if (found == count ||
+        (model->store->is_remote && !wanted_may_be_left_out(model, wanted, count)))
         return model;
     Model *wider =
         open_model(new_model_beside(model, model->source), options, true, NULL, &(Error){0});
-    bool is_better = wider && count_found(wider, wanted, count) > found;
+    bool is_better = wider && wanted_count_found(wider, wanted, count) > found;
     model_release(is_better ? model : wider);
     return is_better ? wider : model;
 }
