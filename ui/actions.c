@@ -11,8 +11,9 @@ static bool is_among(Action action, const Action *actions, int count) {
 /* A click has no action, and is about what is on screen now. */
 bool action_leaves(Action action) {
     static const Action leaving[] = {
-        ACTION_NONE,      ACTION_BACK,          ACTION_QUIT,   ACTION_HELP,   ACTION_TAB,
-        ACTION_NEXT_VIEW, ACTION_PREVIOUS_VIEW, ACTION_RELOAD, ACTION_FILTER, ACTION_REPAINT,
+        ACTION_NONE,   ACTION_BACK,      ACTION_QUIT,          ACTION_HELP,
+        ACTION_TAB,    ACTION_NEXT_VIEW, ACTION_PREVIOUS_VIEW, ACTION_RELOAD,
+        ACTION_FILTER, ACTION_REPAINT,   ACTION_BROWSE,
     };
     return is_among(action, leaving, COUNT_OF(leaving));
 }

@@ -338,15 +338,43 @@ void app_add_graph_part(const App *app, Text *text) {
     text_free(&path);
 }
 
-void app_done(App *app) {
+static void close_model(App *app) {
     while (app->stack.count)
         app_pop(app);
-    for (int tab = 0; tab < TAB_COUNT; tab++)
+    for (int tab = 0; tab < TAB_COUNT; tab++) {
         if (app->tabs[tab])
             app->tabs[tab]->ops->close(app->tabs[tab]);
+        app->tabs[tab] = NULL;
+    }
     facts_free(app);
     pane_free(app);
     model_release((Model *)app->subject.model);
+    app->facts = NULL;
+    app->pane = NULL;
+    app->subject = (Subject){0};
+}
+
+void app_browse(App *app) {
+    if (app->subject.model) { /* these were meant for that source */
+        app->options.variant = NULL;
+        app->options.config = NULL;
+    }
+    jobs_cancel_all(app);
+    if (app->attachment)
+        attachment_close(app);
+    close_model(app);
+    prompt_keep(&app->other, NULL);
+    prompt_keep(&app->variant, NULL);
+    prompt_keep(&app->other_variant, NULL);
+    app->is_recorded = false;
+    app->tab = TAB_TREE;
+    app->came_from.count = 0;
+    app->has_start_screen = true;
+    app_push(app, start_screen_open(app));
+}
+
+void app_done(App *app) {
+    close_model(app);
     prompt_close(&app->prompt);
     line_free(&app->message);
     vec_free(&app->stack);

@@ -58,6 +58,9 @@ struct App {
 /* Opens a source in the background. If that fails, the model in view stays. */
 void app_open(App *app, const char *source);
 
+/* Closes the source, if there is one, and shows the start screen. */
+void app_browse(App *app);
+
 /* Shows the Diff screen, on this source and variant of it, which may be NULL. */
 void app_compare(App *app, const char *other, const char *variant);
 

@@ -88,6 +88,8 @@ static bool act(App *app, Screen *screen, Action action, const char *key) {
         prompt_for_other(screen);
     else if (action == ACTION_RELOAD)
         app_open(app, app->source);
+    else if (action == ACTION_BROWSE)
+        app_browse(app);
     else if (action == ACTION_RECORD)
         app_record(app);
     else

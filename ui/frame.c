@@ -113,6 +113,8 @@ static void draw_footer(App *app, Screen *screen, Rect row) {
     } else {
         if (app->stack.count || app->came_from.count)
             keys_add_hint(&line, "Esc", "back");
+        else if (app->has_start_screen)
+            keys_add_hint(&line, "Ctrl-O", "models");
         keys_add_hints(&line, app_scopes(app, screen), row.width);
     }
     terminal_put(row, 0, &line, LOOK_NORMAL);

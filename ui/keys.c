@@ -54,6 +54,8 @@ static const struct Binding {
     {SCOPE_ALL, ACTION_COPY_COMMAND, "Y", "copy the command that prints this view", NULL},
     {SCOPE_ALL, ACTION_COMPARE, "D", "compare with another source", NULL},
     {SCOPE_ALL, ACTION_RELOAD, "r", "reload the source", NULL},
+    {SCOPE_ALL, ACTION_BROWSE, "Ctrl-O", "close the source, and choose another on the start screen",
+     NULL},
     {SCOPE_ALL, ACTION_RECORD, "R", "record a checkpoint's graph with Python; Esc stops it", NULL},
     {SCOPE_ALL, ACTION_REPAINT, "Ctrl-L", "repaint", NULL},
     {SCOPE_ALL, ACTION_HELP, "? F1", "this help", NULL},

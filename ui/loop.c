@@ -148,9 +148,8 @@ bool ui_run(const UiStart *start, Error *error) {
     app->downloads.threshold =
         start->max_download == NONE ? LIMIT_UNASKED_READ : start->max_download;
     start_handles(&loop, terminal);
-    app->has_start_screen = start->browses;
     if (start->browses)
-        app_push(app, start_screen_open(app));
+        app_browse(app);
     else if (start->source)
         app_open(app, start->source);
     else

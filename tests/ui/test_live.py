@@ -10,6 +10,7 @@ import time
 
 import pytest
 from helpers import BINARY, ROOT
+from home import environment, work
 from screen import Explorer
 
 # After step N, every value of a weight is N + 1000 and of `a.weight@grad` is N + 2000.
@@ -118,6 +119,21 @@ def test_pause_step_and_resume(lab):
         ui.keys("z")
         ui.see("paused after")
     wire.reach(wire.status()["step"] + 5)  # the pause has ended with its viewer
+
+
+def test_closing_the_source_lets_a_paused_process_go_on(lab):
+    trainer = start(lab)
+    wire = lab.wire(trainer.pid)
+    options = {"env": environment(lab), "cwd": work(lab)}
+    with Explorer("attach", trainer.pid, **options) as ui:
+        ui.see("running")
+        ui.keys("z")
+        ui.see("paused after")
+        ui.keys("C-o")
+        ui.see("Open which model?")
+        wire.reach(wire.status()["step"] + 5)
+        ui.type(f"live:{trainer.pid}\r")
+        ui.see("8 Live", "running")
 
 
 def test_the_side_pane_refreshes_under_an_open_prompt(lab):

@@ -159,6 +159,30 @@ def test_marking_two_opens_their_difference(lab):
         ui.see("tenscope diff digits.pt ollama:digits:q8_0")
 
 
+def test_ctrl_o_comes_back_to_the_list_with_nothing_of_the_last_source(lab):
+    for name in "abc":
+        write_arrays(work(lab) / f"{name}.safetensors", {f"only_{name}": (2,)})
+    with start(lab) as ui:
+        ui.see("c.safetensors", without=BUSY)
+        ui.keys("Down", "Tab", "Down", "Enter")
+        ui.see("7 Diff", "only_b", "only_c", "Ctrl-O models")
+        ui.keys("C-o")
+        ui.see(TITLE)
+        ui.see_cursor_on("b.safetensors")
+        ui.keys("Up", "Enter")
+        ui.see("1 Tree", "only_a", without=["7 Diff", "only_b", "reloaded"])
+
+
+def test_ctrl_o_drops_the_options_of_a_source_that_the_command_named(lab):
+    write_arrays(work(lab) / "first/model.fp16.safetensors", {"only_first": (2,)})
+    write_arrays(work(lab) / "second/model.safetensors", {"only_second": (2,)})
+    arguments = "first", "--variant", "fp16"
+    with Explorer(*arguments, env=environment(lab), cwd=work(lab)) as ui:
+        ui.see("only_first")
+        ui.type("\x0fsecond\rY")
+        ui.see("only_second", "copied: tenscope tree second", without=["--variant"])
+
+
 def test_a_typed_source_can_be_marked(lab):
     furnish(lab)
     with start(lab) as ui:

@@ -32,15 +32,17 @@ static void settle(List *list, int direction) {
         move_to_choice(list, -direction);
 }
 
-/* A source that was typed in full wins over those that it is a part of. */
+/* A source that was typed in full wins over those that it is a part of. With no text, it is the one
+ * that was open last. */
 static void move_to_best(Start *start) {
     List *list = &start->list;
+    const char *best = *typed(start) ? typed(start) : list->screen.app->source;
     list->cursor = 0;
     list->top = 0;
     for (int row = 0; row < list->outline->rows.count; row++) {
         const Node *node = node_at(list, row);
         if (node->kind == ROW_ITEM &&
-            text_equal(start->catalogue.items.items[node->ref].source, typed(start)))
+            text_equal(start->catalogue.items.items[node->ref].source, best))
             list->cursor = row;
     }
 }
