@@ -130,8 +130,9 @@ def count_reads(*arguments):
         (lambda folder: checkpoint(folder, [64] * 3000), 30),
         (lambda folder: legacy_checkpoint(folder, [40 * KB] * 200), 20),
         (lambda folder: tar(folder, [100] * 1000), 20),
+        (lambda folder: npz(folder, [100 * KB] * 50), 2 * 50 + 20),
     ],
-    ids=["gguf", "onnx of small weights", "onnx", "zip", "legacy", "tar"],
+    ids=["gguf", "onnx of small weights", "onnx", "zip", "legacy", "tar", "npz"],
 )
 def test_reads_of_a_local_file(tmp_path, make, most):
     starting = count_reads("summary", FIXTURES / "pytorch" / "bare.pt")

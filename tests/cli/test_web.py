@@ -201,6 +201,12 @@ def test_each_refusal_has_its_message(server, env, fault, query, words):
     assert words in line and server.url("w.safetensors") in line
 
 
+@pytest.mark.parametrize("fault", [status(200, *PAGE), status(403)], ids=["index", "no index"])
+def test_a_folder_of_unusual_names_is_not_taken_for_a_bad_link(server, env, fault):
+    server.inject(fault, when=lambda request: request.path == "/splits")
+    assert "folder, name the file" in refusal("summary", server.url("splits"), env=env)
+
+
 def test_weights_may_be_served_as_html(server, site, env):
     def mislabel(request, answer):
         return file_reply(request, site / request.path[1:], headers=PAGE[0])

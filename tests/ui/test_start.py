@@ -100,6 +100,7 @@ def test_what_counts_as_a_model_in_this_folder(lab):
             "two/b.safetensors",
             "logs/version_0/checkpoints/last.ckpt",
         ]
+        assert "distributed" in row(ui, "fsdp/")
 
 
 def test_inside_a_models_own_folder(lab):

@@ -103,8 +103,10 @@ static bool parse_header(Load *load, const char *text, Header *header, Error *er
 }
 
 static bool read_header(Load *load, Bytes *bytes, Header *header, Error *error) {
-    uint8_t start[12];
-    if (!bytes_read(bytes, 0, start, sizeof start, error))
+    enum { SHORTEST = 12, USUAL = 128 };
+    char start[USUAL + 1] = {0};
+    int64_t size = CLAMP(bytes->size, SHORTEST, USUAL);
+    if (!bytes_read(bytes, 0, start, size, error))
         return false;
     if (memcmp(start, MAGIC, 6) != 0 || start[6] < 1 || start[6] > 3)
         return fail(error, "not a NumPy array of version 1, 2 or 3");
@@ -114,6 +116,10 @@ static bool read_header(Load *load, Bytes *bytes, Header *header, Error *error) 
         return fail(error, "its header is over the limit of %s bytes",
                     number_grouped(LIMIT_NPY_HEADER_BYTES).text);
     header->data_start = 8 + length_bytes + length;
+    if (header->data_start <= size) {
+        start[header->data_start] = '\0';
+        return parse_header(load, start + 8 + length_bytes, header, error);
+    }
     char *text = bytes_load(bytes, 8 + length_bytes, length, error);
     bool ok = text && parse_header(load, text, header, error);
     free(text);

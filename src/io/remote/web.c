@@ -139,7 +139,13 @@ static bool refuse(const Web *web, const HttpRequest *request, const HttpReply *
                        text_equal(path, web->host.root)
                            ? "if the URL is signed, it may have expired: get a new one"
                            : "the URL may be signed for one file only, or have expired");
-    if (reply->status == 404 && text_equal(path, web->host.root) && !path_has_extension(path))
+    bool may_be_folder = text_equal(path, web->host.root) && !path_has_extension(path);
+    if (reply->status == 403 && may_be_folder)
+        return fail_as(
+            error, ERROR_DENIED,
+            "%s: access is denied (HTTP 403); if it is a folder, name the file of its weights, or else check the credentials",
+            path);
+    if (reply->status == 404 && may_be_folder)
         return fail_as(
             error, ERROR_MISSING,
             "%s: no such file (HTTP 404); if it is a folder, name the file of its weights, since HTTP cannot list it",
@@ -161,8 +167,11 @@ static bool read_entry(Web *web, Arena *arena, const HttpRequest *request, const
         return true;
     }
     if (is_page(reply))
-        return fail_as(error, ERROR_MISSING,
-                       "%s: a web page, not a file; use the link that downloads the file", path);
+        return fail_as(
+            error, ERROR_MISSING, "%s: a web page, not a file; %s", path,
+            path_has_extension(path)
+                ? "use the link that downloads the file"
+                : "if it lists a folder, name the file of the weights, or else use the link that downloads it");
     bool is_optional = pinned_is_optional(path) && !text_equal(path, web->host.root);
     if (!pinned_read_entry(arena, reply, found)) {
         refuse(web, request, reply, error);

@@ -4,11 +4,20 @@
 #include "base/number.h"
 #include "report/describe.h"
 
+/* The column has room for "safetensors". Of a longer name, the last word says the most. */
+static const char *brief_format(const char *format) {
+    if (!format)
+        return "";
+    if (strlen(format) <= strlen("safetensors"))
+        return format;
+    return text_after_last(text_after_last(format, ' '), '.');
+}
+
 static void add_figures(Line *figures, const Model *model) {
     const Totals *totals = model_totals(model);
     Blueprint *blueprint = blueprint_new(model, blueprint_main_part(model));
     describe_type(&figures[FIGURE_CLASS], model_module(model, ROOT_MODULE));
-    line_add(&figures[FIGURE_FORMAT], STYLE_DIM, model->format ? model->format : "");
+    line_add(&figures[FIGURE_FORMAT], STYLE_DIM, brief_format(model->format));
     if (blueprint->dtype)
         line_add(&figures[FIGURE_TYPE], STYLE_DTYPE, dtype_name(blueprint->dtype));
     blueprint_free(blueprint);
