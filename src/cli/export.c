@@ -79,7 +79,7 @@ static bool export_tensor(const Request *request, const Model *model, const char
     if (!array_check_readable(selection.array, error))
         return select_blame(model, selection.tensor, error);
     Work work = {.doing = "exporting",
-                 .download = download_of_array(selection.array),
+                 .download = download_in_order(selection.array),
                  .cheaper = "take a slice",
                  .prints = text_equal(path, "-")};
     Meter meter;

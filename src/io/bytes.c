@@ -84,7 +84,10 @@ static void expect_part(Bytes *bytes, int64_t offset, int64_t size) {
 
 Bytes *bytes_part(Arena *arena, Bytes *whole, int64_t offset, int64_t size) {
     Part *part = arena_new(arena, Part);
-    Bytes bytes = {whole->name, size, read_part, confirm_part, expect_part, whole->is_remote};
+    Bytes bytes = {whole->name,   size,
+                   read_part,     confirm_part,
+                   expect_part,   whole->is_remote,
+                   whole->within, capped_add(whole->within_at, offset)};
     *part = (Part){bytes, whole, offset};
     return &part->bytes;
 }

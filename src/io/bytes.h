@@ -5,6 +5,12 @@
 #include "base/arena.h"
 #include "base/error.h"
 
+/* Compressed bytes, which can be read only from their start. */
+typedef struct {
+    int64_t size, stored_size;
+    _Atomic int64_t inflated; /* so much of `size` is at hand */
+} Compressed;
+
 typedef struct Bytes Bytes;
 struct Bytes {
     const char *name; /* for messages */
@@ -17,6 +23,10 @@ struct Bytes {
     void (*expect)(Bytes *bytes, int64_t offset, int64_t size);
 
     bool is_remote; /* reading it downloads */
+
+    /* For estimates: the compressed bytes that it lies in, or NULL, and about where. */
+    const Compressed *within;
+    int64_t within_at;
 };
 
 bool bytes_holds(const Bytes *bytes, int64_t offset, int64_t size);

@@ -71,7 +71,8 @@ Bytes *store_open(Store *store, const char *path, Error *error) {
     if (!own)
         return NULL;
     File *file = arena_new(store->arena, File);
-    Bytes bytes = {path, own->size, read_file, confirm_file, expect_file, own->is_remote};
+    Bytes bytes = {path,        own->size,      read_file,   confirm_file,
+                   expect_file, own->is_remote, own->within, own->within_at};
     *file = (File){bytes, own, store};
     *map_at(&store->files_by_path, path) = store->files.count;
     vec_push(&store->files, &file->bytes);

@@ -34,8 +34,8 @@ typedef struct {
     _Atomic int64_t offset; /* of a stored member's data; NONE until it is first read */
 
     /* For hints. */
-    int64_t header; /* where its local header is; NONE unless the archive is remote */
-    int64_t stored_size;
+    int64_t header;              /* where its local header is; NONE unless the archive is remote */
+    Compressed *compressed;      /* NULL for a stored member */
     _Atomic int64_t hinted_size; /* of a compressed member's stored bytes */
 } Member;
 
@@ -338,8 +338,9 @@ static void expect_stored(Bytes *bytes, int64_t offset, int64_t size) {
 static void expect_compressed(Bytes *bytes, int64_t offset, int64_t size) {
     Member *member = (Member *)bytes;
     double share = (double)(offset + size) / (double)bytes->size;
-    int64_t wanted = (int64_t)(share * (double)member->stored_size) + BUFFER_INPUT_BYTES;
-    wanted = MIN(wanted, member->stored_size);
+    int64_t wanted =
+        (int64_t)(share * (double)member->compressed->stored_size) + BUFFER_INPUT_BYTES;
+    wanted = MIN(wanted, member->compressed->stored_size);
     int64_t hinted = member->hinted_size;
     if (wanted <= hinted)
         return;
@@ -383,6 +384,8 @@ static int choose_spool(Zip *zip, const Member *member) {
 }
 
 static bool start_spool(Spool *spool, const Member *member, Error *error) {
+    if (spool->member)
+        spool->member->compressed->inflated = 0;
     drop_spool(spool);
     zip_file_t *stream = open_stream(member);
     if (!stream)
@@ -414,6 +417,7 @@ static bool extend_spool(Spool *spool, Error *error) {
     if (!written)
         return fail_spool(member, error);
     spool->size += got;
+    member->compressed->inflated = spool->size;
     return true;
 }
 
@@ -425,7 +429,7 @@ static bool fetch_input(Zip *zip, int index, Error *error) {
     if (member->header == NONE)
         return true;
     Bytes *whole = zip->cursor.bytes;
-    int64_t member_end = capped_add(member->header + LONG_HEADER, member->stored_size);
+    int64_t member_end = capped_add(member->header + LONG_HEADER, member->compressed->stored_size);
     int64_t start = MAX(spool->input_at, spool->fetched_end);
     int64_t end = MIN(spool->input_at + BUFFER_INPUT_BYTES, MIN(member_end, whole->size));
     if (start >= end)
@@ -529,7 +533,7 @@ static Bytes *open_member(Zip *zip, int64_t index, int ratio, Error *error) {
     Member *member = arena_new(zip->arena, Member);
     const char *name = arena_printf(zip->arena, "%s: %s", whole->name, status.name);
     if (stored)
-        member->bytes = (Bytes){name, size, read_stored, confirm_stored, expect_stored, false};
+        member->bytes = (Bytes){name, size, read_stored, confirm_stored, .expect = expect_stored};
     else
         member->bytes = (Bytes){
             .name = name, .size = size, .read = read_compressed, .expect = expect_compressed};
@@ -538,7 +542,13 @@ static Bytes *open_member(Zip *zip, int64_t index, int ratio, Error *error) {
     member->index = index;
     member->offset = NONE;
     member->header = find_header(zip, index);
-    member->stored_size = (int64_t)status.comp_size;
+    if (!stored) {
+        member->compressed = arena_new(zip->arena, Compressed);
+        *member->compressed = (Compressed){.size = size, .stored_size = (int64_t)status.comp_size};
+    }
+    member->bytes.within = whole->within ? whole->within : member->compressed;
+    if (whole->within)
+        member->bytes.within_at = capped_add(whole->within_at, MAX(member->header, 0));
     return &member->bytes;
 }
 

@@ -6,6 +6,7 @@ import os
 import pty
 import re
 import subprocess
+import zipfile
 
 import numpy as np
 import pytest
@@ -223,3 +224,34 @@ def test_a_terminal_is_told_the_bytes_so_far(server):
     server.inject(stall(1000), times=None, when=lambda request: request.range[1] > 11 * MIB)
     with on_a_terminal(server, "stats", url) as read_until:
         assert read_until(r"\rreading +\d+% [^\r]* [\d.]+ MiB of about 12\.0 MiB")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["show", "layers.2.weight"], ["stats", "layers.1.weight"], ["stats"], ["check"]],
+    ids=" ".join,
+)
+def test_all_before_a_compressed_tensor_counts_once(server, arguments):
+    noise(server, "model.safetensors")
+    with zipfile.ZipFile(
+        server.folder / "m.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1
+    ) as zip:
+        zip.write(server.folder / "model.safetensors", "model.safetensors")
+    command = arguments[0], server.url("m.zip"), *arguments[1:]
+    line = refusal(*command, "--max-download", "2MiB", **server.options)
+    assert server.bytes < HEADERS
+    server.reset()
+    output(*command, **server.options)
+    assert server.bytes == pytest.approx(told(line), rel=0.1)
+
+
+def test_an_export_of_a_transposed_tensor_fits_the_limit_that_it_asks_for(server):
+    path = server.folder / "w.npy"
+    np.lib.format.open_memmap(path, "w+", np.int16, (6000, 8192), fortran_order=True)
+    command = "export", server.url("w.npy"), "w", "-o", "out.npy"
+    line = refusal(*command, "--max-download", "2MiB", **server.options)
+    server.reset()
+    output(
+        *command, "--max-download", re.search(r"--max-download (\w+)", line)[1], **server.options
+    )
+    assert server.bytes <= told(line) + HEADERS

@@ -4,20 +4,39 @@
 #include "io/remote/traffic.h"
 #include "io/store.h"
 #include "source/training.h"
+#include "tensor/slab.h"
 #include "tensor/slice.h"
 
-static int64_t download_of_window(const Array *array, const Window *window) {
-    if (!traffic_is_possible())
-        return 0;
+static void add_window(Estimate *estimate, const Array *array, const Window *window) {
     Needs needs = {0};
     array_add_needs(array, window, &needs);
-    int64_t size = estimate_download(&needs);
-    vec_free(&needs);
-    return size;
+    estimate_add(estimate, &needs);
+}
+
+static int64_t download_of_window(const Array *array, const Window *window, bool twice) {
+    Estimate estimate = {.twice = twice};
+    if (traffic_is_possible())
+        add_window(&estimate, array, window);
+    return estimate_finish(&estimate);
 }
 
 int64_t download_of_array(const Array *array) {
-    return download_of_window(array, NULL);
+    return download_of_window(array, NULL, false);
+}
+
+/* Each run of a transposed array has a little of every stored row, and the gaps come with it. */
+int64_t download_in_order(const Array *array) {
+    int64_t once = download_of_array(array);
+    int64_t run = once ? slab_long_run(array, repr_size(array->dtype->repr)) : 0;
+    if (!run || estimate_fits_cache(once))
+        return once;
+    Estimate estimate = {0};
+    for (int64_t first = 0; first < array->count; first += run) {
+        Needs needs = {0};
+        array_add_run_needs(array, first, MIN(run, array->count - first), &needs);
+        estimate_add(&estimate, &needs);
+    }
+    return estimate_finish(&estimate);
 }
 
 /* A folded axis counts in whole rows. */
@@ -35,12 +54,12 @@ int64_t download_of_region(const Plane *plane, const Region *region) {
         int64_t count = MIN(region->count[DOWN] * plane->sizes[ACROSS], plane->length - first);
         window.axes[plane->axes.of[ACROSS]] = (Range){first, count, 1};
     }
-    return download_of_window(plane->array, &window);
+    return download_of_window(plane->array, &window, false);
 }
 
 /* One pass finds the range, and another counts. */
 int64_t download_of_histogram(const Array *array) {
-    return estimate_two_passes(download_of_array(array));
+    return download_of_window(array, NULL, true);
 }
 
 /* One pass chooses the notation, and another prints. */
@@ -49,45 +68,46 @@ int64_t download_of_print(const Array *array, const PrintOptions *options, bool 
         return 0;
     Arena arena = {0};
     bool is_cut = array->count > options->threshold;
-    int64_t size =
-        download_of_array(is_cut ? slice_edges(&arena, array, options->edge_items) : array);
+    const Array *shown = is_cut ? slice_edges(&arena, array, options->edge_items) : array;
+    int64_t size = download_of_window(shown, NULL, prints_all);
     arena_free(&arena);
-    return prints_all ? estimate_two_passes(size) : size;
+    return size;
 }
 
-static int64_t add_tensor(int64_t size, const Tensor *tensor) {
-    return capped_add(size, download_of_array(tensor_array(tensor)));
+static void add_tensor(Estimate *estimate, const Tensor *tensor) {
+    add_window(estimate, tensor_array(tensor), NULL);
 }
 
 int64_t download_of_tensors(const Model *model, const int *tensors, int count) {
-    int64_t size = 0;
+    Estimate estimate = {0};
     for (int i = 0; traffic_is_possible() && i < count; i++)
-        size = add_tensor(size, model_tensor(model, tensors[i]));
-    return size;
+        add_tensor(&estimate, model_tensor(model, tensors[i]));
+    return estimate_finish(&estimate);
 }
 
 int64_t download_of_document(const Model *model, int64_t inline_values) {
-    int64_t size = 0;
+    Estimate estimate = {0};
     for (int i = 0; traffic_is_possible() && i < model_tensor_count(model); i++)
         if (tensor_form(model_tensor(model, i))->count <= inline_values)
-            size = add_tensor(size, model_tensor(model, i));
-    return size;
+            add_tensor(&estimate, model_tensor(model, i));
+    return estimate_finish(&estimate);
 }
 
-static int64_t download_of_pair(const Array *a, const Array *b) {
+static void add_pair(Estimate *estimate, const Array *a, const Array *b) {
     if (!array_check_readable(a, &(Error){0}) || !array_check_readable(b, &(Error){0}))
-        return 0;
-    return capped_add(download_of_array(a), download_of_array(b));
+        return;
+    add_window(estimate, a, NULL);
+    add_window(estimate, b, NULL);
 }
 
 int64_t download_of_diff(const Diff *diff) {
-    int64_t size = 0;
+    Estimate estimate = {0};
     for (int i = 0; traffic_is_possible() && i < diff->entries.count; i++) {
         const DiffEntry *entry = &diff->entries.items[i];
         if (entry->other)
-            size = capped_add(size, download_of_pair(diff_own_array(diff, entry), entry->other));
+            add_pair(&estimate, diff_own_array(diff, entry), entry->other);
     }
-    return size;
+    return estimate_finish(&estimate);
 }
 
 /* Whole files, since a job may have thousands, and opening each would itself download. */
@@ -111,11 +131,11 @@ static int64_t download_of_training_state(const Model *model) {
 int64_t download_of_check(const Model *model) {
     if (!traffic_is_possible())
         return 0;
-    int64_t size = download_of_training_state(model);
+    Estimate estimate = {.size = download_of_training_state(model)};
     for (int i = 0; i < model_tensor_count(model); i++) {
         const Tensor *tensor = model_tensor(model, i);
         if (tensor->piece_of == NONE && tensor->tied_to == NONE)
-            size = add_tensor(size, tensor);
+            add_tensor(&estimate, tensor);
     }
-    return size;
+    return estimate_finish(&estimate);
 }

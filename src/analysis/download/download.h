@@ -9,6 +9,7 @@
 
 /* One pass over its values. */
 int64_t download_of_array(const Array *array);
+int64_t download_in_order(const Array *array); /* row by row, however it is stored */
 
 int64_t download_of_region(const Plane *plane, const Region *region);
 int64_t download_of_histogram(const Array *array);
