@@ -166,9 +166,7 @@ def test_a_data_set_beside_the_weights_is_not_listed_to_its_end(env, bucket, s3)
     s3.empty_keys = [f"run/data/{i:06}.txt" for i in range(30_000)]
     result = run("summary", "s3://bucket/run/", "--json", env=env, status=None)
     assert [row["path"] for row in json.loads(result.stdout)["tensors"]] == names
-    pages = [request.target for request in listings(s3)]
-    assert len(set(pages)) <= 8 + 1 + 26  # all keys, the top folder, and the walk's share of data/
-    assert len(pages) - len(set(pages)) <= 1  # a hint asks for the first page of data/ beforehand
+    assert len(listings(s3)) <= 8 + 1 + 26  # all keys, the top folder, and a share of data/
 
 
 def test_markers_of_folders_are_no_files(env, bucket, s3):
