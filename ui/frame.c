@@ -33,7 +33,13 @@ static void draw_title(const App *app, Rect row) {
     line_space(&line, 1);
     bool named = !model_is_live(model) || !text_equal(root->label, root->type);
     int name_width = MIN(text_columns(root->label), row.width / 2);
-    describe_model(&facts, model, named ? row.width - line.width - 2 - name_width : INT32_MAX);
+    int room = row.width - line.width - 2 - name_width;
+    if (app->variant) /* chosen in the picker, so nothing else says which it is */
+        line_addf(&facts, STYLE_DTYPE, "%s  ", app->variant);
+    Line described = {0};
+    describe_model(&described, model, named ? room - facts.width : INT32_MAX);
+    line_add_line(&facts, &described);
+    line_free(&described);
     if (named) {
         line_add_tail(&line, STYLE_BOLD, root->label,
                       MAX(row.width - line.width - facts.width - 2, row.width / 4));

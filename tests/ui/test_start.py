@@ -362,3 +362,17 @@ def test_random_keys_clicks_and_sizes(lab, seed):
         ui.resize(80, 24)
         ui.see(" model?")
         assert ui.status() is None, ui.errors()
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MONKEYS", "3"))))
+def test_random_keys_between_the_list_and_its_models(lab, seed):
+    rng = random.Random(seed)
+    furnish(lab)
+    with start(lab) as ui:
+        ui.see("digits.onnx", without=BUSY)
+        for _ in range(25):
+            ui.type("\x15" + rng.choice(["digits.onnx", "digits.pt", "acme", "live:7"]) + "\r")
+            ui.see("1 Tree")
+            ui.type("".join(rng.choices("123456jjjl\r\tvra", k=rng.randrange(8))) + "\x0f")
+            ui.see(TITLE)
+        assert ui.status() is None, ui.errors()

@@ -65,7 +65,7 @@ def test_the_whole_screen(hub):
 def test_the_choice_holds_for_a_reload_and_a_copied_command(hub):
     with explore(hub, SOURCE) as ui:
         choose(ui, "Q8_0")
-        ui.see("Tree")
+        ui.see("Tree", "org/digits  Q8_0  ")
         ui.type("r")
         ui.see("reloaded")
         ui.type("6")
