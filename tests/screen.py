@@ -139,7 +139,8 @@ class Explorer:
             wanted = all(text in screen for text in texts)
             return wanted and not any(text in screen for text in without) and screen
 
-        return self.until(shown, f"{texts} without {without}")
+        # Twice in a row, since tmux may have taken in only a part of a frame.
+        return self.until(lambda: shown() and shown(), f"{texts} without {without}")
 
     def see_cursor_on(self, text):
         self.until(lambda: text in self.cursor_line(), f"the cursor on {text!r}")

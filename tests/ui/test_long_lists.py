@@ -103,7 +103,7 @@ def test_no_match_is_told_after_enter(ui):
 
 def test_escape_in_the_prompt_puts_the_list_back(ui):
     ui.type("c")
-    before = ui.see("▸ layers.0", without=["▾ layers"])
+    before = ui.see("▸ layers.0", "▸ layers.19", "q quit", without=["▾ layers"])
     ui.type("/needle")
     ui.see_cursor_on("needle")
     ui.type(f" 390{ESC}")
