@@ -245,6 +245,8 @@ static bool merge_reply(const Array *array, const cJSON *reply, Stats *stats, Er
                   .mean = real_or_nan(json, "mean"),
                   .std = real_or_nan(json, "std"),
                   .l2 = real_or_nan(json, "l2"),
+                  .skew = real_or_nan(json, "skew"),
+                  .kurtosis = real_or_nan(json, "kurtosis"),
                   .min_at = json_int(json, "min_at", NONE),
                   .max_at = json_int(json, "max_at", NONE),
                   .nan_at = json_int(json, "nan_at", NONE),

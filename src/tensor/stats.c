@@ -4,7 +4,7 @@
 #include <math.h>
 
 Stats stats_none(void) {
-    return (Stats){0, 0, 0, 0, NAN, NAN, NAN, NAN, NAN, NONE, NONE, NONE, NONE};
+    return (Stats){0, 0, 0, 0, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NONE, NONE, NONE, NONE};
 }
 
 static int64_t earlier(int64_t a, int64_t b) {
@@ -21,13 +21,67 @@ static void merge_extreme(double *into, int64_t *into_at, double more, int64_t m
     }
 }
 
+/* Of deviations from the mean: the means of their third and fourth powers. */
+typedef struct {
+    double third, fourth;
+} Powers;
+
+/* What `part` adds to the powers of a whole with `count` values, whose mean lies `offset` below
+ * the part's. The unit is `spread`, the whole's, so every term is small whatever the scale. */
+static void add_powers(Powers *whole, const Stats *part, double offset, double spread,
+                       double count) {
+    double n = (double)stats_finite(part);
+    double own = n > 1 ? part->std * sqrt((n - 1) / n) / spread : 0;
+    bool is_flat = part->min == part->max || own == 0;
+    double second = is_flat ? 0 : own * own;
+    double third = is_flat ? 0 : part->skew * second * own;
+    double fourth = is_flat ? 0 : part->kurtosis * second * second;
+    whole->third += n / count * (third + offset * (3 * second + offset * offset));
+    whole->fourth +=
+        n / count * (fourth + offset * (4 * third + offset * (6 * second + offset * offset)));
+}
+
+/* `std` is that of both together. */
+static void merge_shape(Stats *into, const Stats *more, double half_gap, double std) {
+    double a = (double)stats_finite(into), b = (double)stats_finite(more), n = a + b;
+    double spread = std * sqrt((n - 1) / n);
+    if (!(spread > 0) || isinf(spread)) {
+        into->skew = into->kurtosis = NAN;
+        return;
+    }
+    double gap = half_gap / spread * 2;
+    Powers powers = {0};
+    add_powers(&powers, into, -gap * b / n, spread, n);
+    add_powers(&powers, more, gap * a / n, spread, n);
+    into->skew = powers.third;
+    into->kurtosis = powers.fourth;
+}
+
+/* From the sums of the first to fourth powers of `count` values, which lie around zero. */
+static void set_shape(Stats *stats, const double sums[4], double count) {
+    double mean = sums[0] / count;
+    double squares = sums[1] / count;
+    double cubes = sums[2] / count;
+    double variance = squares - mean * mean;
+    if (stats->min == stats->max || !(variance > 0)) {
+        stats->skew = stats->kurtosis = NAN;
+        return;
+    }
+    double third = cubes - mean * (3 * squares - 2 * mean * mean);
+    double fourth = sums[3] / count - mean * (4 * cubes - mean * (6 * squares - 3 * mean * mean));
+    stats->skew = third / (variance * sqrt(variance));
+    stats->kurtosis = fourth / (variance * variance);
+}
+
 /* Chan's update, arranged so that nothing is squared: f64 values may be near 1e300. */
 static void merge_moments(Stats *into, const Stats *more) {
     double a = (double)stats_finite(into), b = (double)stats_finite(more), n = a + b;
     double half_gap = more->mean / 2 - into->mean / 2;
     double within = hypot(a > 1 ? into->std * sqrt((a - 1) / (n - 1)) : 0,
                           b > 1 ? more->std * sqrt((b - 1) / (n - 1)) : 0);
-    into->std = hypot(within, half_gap * (2 * sqrt(a * b / (n * (n - 1)))));
+    double std = hypot(within, half_gap * (2 * sqrt(a * b / (n * (n - 1)))));
+    merge_shape(into, more, half_gap, std);
+    into->std = std;
     into->mean = a < b ? more->mean - half_gap * (2 * a / n) : into->mean + half_gap * (2 * b / n);
     into->l2 = hypot(into->l2, more->l2);
 }
@@ -39,9 +93,12 @@ void stats_merge(Stats *into, const Stats *more) {
         into->mean = more->mean;
         into->std = more->std;
         into->l2 = more->l2;
+        into->skew = more->skew;
+        into->kurtosis = more->kurtosis;
     }
     merge_extreme(&into->min, &into->min_at, more->min, more->min_at, -1);
     merge_extreme(&into->max, &into->max_at, more->max, more->max_at, 1);
+    into->absmax = fmax(fabs(into->min), fabs(into->max));
     into->nan_at = earlier(into->nan_at, more->nan_at);
     into->inf_at = earlier(into->inf_at, more->inf_at);
     into->count += more->count;
@@ -82,6 +139,7 @@ static void find_extremes(Stats *stats, const double *values, int count) {
 static void find_moments(Stats *stats, double *values, int count) {
     double scale = ldexp(1, -ilogb(fmax(fmax(-stats->min, stats->max), DBL_MIN)));
     double sums[WAYS] = {0}, drifts[WAYS] = {0}, squares[WAYS] = {0};
+    double cubes[WAYS] = {0}, fourths[WAYS] = {0};
     memset(values + count, 0, WAYS * sizeof *values);
     for (int i = 0; i < count; i += WAYS)
         for (int way = 0; way < WAYS; way++)
@@ -91,9 +149,14 @@ static void find_moments(Stats *stats, double *values, int count) {
         values[i] = values[i] * scale - mean;
     for (int i = 0; i < count; i += WAYS)
         for (int way = 0; way < WAYS; way++) {
-            drifts[way] += values[i + way];
-            squares[way] += values[i + way] * values[i + way];
+            double value = values[i + way], square = value * value;
+            drifts[way] += value;
+            squares[way] += square;
+            cubes[way] += square * value;
+            fourths[way] += square * square;
         }
+    set_shape(stats, (double[]){total(drifts), total(squares), total(cubes), total(fourths)},
+              count);
     double deviations = fmax(total(squares) - total(drifts) * total(drifts) / count, 0);
     stats->mean = mean / scale;
     stats->l2 = sqrt(deviations + count * mean * mean) / scale;
@@ -129,10 +192,10 @@ static Stats measure_carefully(const Slab *slab, int64_t at) {
     return stats;
 }
 
-/* Single precision is enough unless the squares leave its range, or the values lie so far from
- * zero that their spread is lost in the sum of squares. */
+/* Single precision is enough unless the fourth powers leave its range, or the values lie so far
+ * from zero that their spread is lost in the sum of squares. */
 static bool can_trust(const Sums *sums) {
-    return sums->zeros == TILE || (squares_fit_floats(sums->squares) &&
+    return sums->zeros == TILE || (squares_fit_floats(sums->fourths) &&
                                    sums->sum * sums->sum < 0.85 * TILE * sums->squares);
 }
 
@@ -141,6 +204,33 @@ static Sums sum_tile(const Slab *slab, int64_t at) {
         return slab->kernels.sum_stored(slab_stored(slab, at));
     _Alignas(32) float room[TILE];
     return slab->kernels.sum(slab_floats(slab, at, TILE, room));
+}
+
+/* Of the values times `boost`, a power of two that is at least 1, which changes no digit. */
+static Sums sum_boosted(const Slab *slab, int64_t at, float boost) {
+    if (boost == 1)
+        return sum_tile(slab, at);
+    _Alignas(32) float room[TILE], boosted[TILE];
+    const float *values = slab_floats(slab, at, TILE, room);
+    for (int i = 0; i < TILE; i++)
+        boosted[i] = values[i] * boost;
+    return slab->kernels.sum(boosted);
+}
+
+/* Gradients and Adam's moments are often so small that their fourth powers vanish. They are
+ * boosted, and since the next tile will be much the same, `boost` is kept for it. */
+static bool sum_trusted(const Slab *slab, int64_t at, float *boost, Sums *sums) {
+    *sums = sum_boosted(slab, at, *boost);
+    if (can_trust(sums))
+        return true;
+    float largest = fmaxf(-sums->min, sums->max) / *boost;
+    bool is_tiny = largest >= FLT_MIN && largest < 0x1p-20F;
+    float better = is_tiny ? ldexpf(1, -ilogbf(largest)) : 1;
+    if (better == *boost)
+        return false;
+    *boost = better;
+    *sums = sum_boosted(slab, at, better);
+    return can_trust(sums);
 }
 
 bool stats_tile_lacks(const Slab *slab, int64_t at, double value) {
@@ -163,29 +253,33 @@ static int64_t locate(const Slab *slab, int64_t start, double value) {
 /* The tiles of a slab whose sums could be trusted. */
 typedef struct {
     int64_t count, zeros;
-    double sum, squares;
+    double sum, squares, cubes, fourths;
     float min, max;
     int64_t min_tile, max_tile;
 } Tally;
 
-static void tally_add(Tally *tally, const Sums *sums, int64_t start) {
-    if (sums->min < tally->min) {
-        tally->min = sums->min;
+static void tally_add(Tally *tally, const Sums *sums, float boost, int64_t start) {
+    double unit = 1 / (double)boost;
+    float min = (float)(sums->min * unit), max = (float)(sums->max * unit);
+    if (min < tally->min) {
+        tally->min = min;
         tally->min_tile = start;
     }
-    if (sums->max > tally->max) {
-        tally->max = sums->max;
+    if (max > tally->max) {
+        tally->max = max;
         tally->max_tile = start;
     }
     tally->count += TILE;
     tally->zeros += sums->zeros;
-    tally->sum += sums->sum;
-    tally->squares += sums->squares;
+    tally->sum += sums->sum * unit;
+    tally->squares += sums->squares * (unit * unit);
+    tally->cubes += sums->cubes * (unit * unit * unit);
+    tally->fourths += sums->fourths * (unit * unit * unit * unit);
 }
 
 static Stats tally_to_stats(const Tally *tally) {
     double count = (double)tally->count, mean = tally->sum / count;
-    return (Stats){.count = tally->count,
+    Stats stats = {.count = tally->count,
                    .zeros = tally->zeros,
                    .min = tally->min,
                    .max = tally->max,
@@ -196,18 +290,20 @@ static Stats tally_to_stats(const Tally *tally) {
                    .max_at = tally->max_tile,
                    .nan_at = NONE,
                    .inf_at = NONE};
+    set_shape(&stats, (double[]){tally->sum, tally->squares, tally->cubes, tally->fourths}, count);
+    return stats;
 }
 
 /* Until the end, the position of an extreme in this slab is that of its tile. */
 void stats_add_slab(Stats *stats, const Slab *slab) {
     Tally tally = {.min = INFINITY, .max = -INFINITY};
+    float boost = 1;
     for (int64_t at = 0; at < slab->count; at += TILE) {
-        if (slab->kernels.widen && slab_tile(slab, at) == TILE) {
-            Sums sums = sum_tile(slab, at);
-            if (can_trust(&sums)) {
-                tally_add(&tally, &sums, slab->first + at);
-                continue;
-            }
+        Sums sums;
+        bool has_kernels = slab->kernels.widen && slab_tile(slab, at) == TILE;
+        if (has_kernels && sum_trusted(slab, at, &boost, &sums)) {
+            tally_add(&tally, &sums, boost, slab->first + at);
+            continue;
         }
         Stats more = measure_carefully(slab, at);
         more.min_at = more.max_at = stats_finite(&more) ? slab->first + at : NONE;

@@ -3,11 +3,15 @@
 
 #include "tensor/slab.h"
 
-/* min to l2 are over the finite values (of complex ones, the magnitudes), and NaN where there are
- * too few. Positions are row-major, of the first such value, and NONE where there is none. */
+/* min to kurtosis are over the finite values (of complex ones, the magnitudes), and NaN where there
+ * are too few. Positions are row-major, of the first such value, and NONE where there is none. */
 typedef struct Stats {
     int64_t count, nan, inf, zeros;
     double min, max, mean, std, l2; /* std divides by n - 1 */
+    double absmax;
+    /* The third and fourth central moments over powers of the variance, all divided by n. NaN too
+     * where the values are all the same, or an older agent measured them. Merging needs `skew`. */
+    double skew, kurtosis;
     int64_t min_at, max_at, nan_at, inf_at;
 } Stats;
 

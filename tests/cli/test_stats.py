@@ -26,6 +26,12 @@ CASES = {
     "huge": (NOISE * 1e30).astype("f4"),
     "tiny": (NOISE * 1e-30).astype("f4"),
     "subnormal": (NOISE * 1e-42).astype("f4"),
+    "like Adam's moments": (NOISE**2 * 1e-11).astype("f4"),
+    "falling scales": (NOISE * np.logspace(0, -30, 300)[:, None]).astype("f4"),
+    "large": (NOISE * 1e12).astype("f4"),
+    "heavy tails": RNG.standard_t(2, 200_000).astype("f4"),
+    "skewed": (RNG.exponential(1, 200_000) + np.arange(200_000) // 70_000).astype("f4"),
+    "one in zeros": (np.arange(100_000) == 77_777).astype("f4"),
     "offset": (NOISE + 1e6).astype("f4"),
     "slight offset": (NOISE + 2.3).astype("f4"),
     "uniform": RNG.random(100_000).astype("f4"),
@@ -50,6 +56,13 @@ def row_of(folder, array):
     return report("stats", folder / "x.npy")["tensors"][0]
 
 
+def kurtosis(values):
+    if values.min() == values.max():
+        return None
+    squares = (values - values.mean()) ** 2
+    return (squares**2).mean() / squares.mean() ** 2
+
+
 def first(mask):
     return [int(i) for i in np.unravel_index(mask.argmax(), mask.shape)] if mask.any() else None
 
@@ -67,6 +80,8 @@ def test_statistics_agree_with_float64(tmp_path, name):
     assert abs(row["mean"] - finite.mean()) <= 1e-6 * max(finite.std(), abs(finite.mean()))
     assert row["std"] == pytest.approx(finite.std(ddof=1), rel=1e-5, abs=0)
     assert row["l2"] == pytest.approx(np.linalg.norm(finite), rel=1e-6, abs=0)
+    assert row["absmax"] == max(-row["min"], row["max"])
+    assert row["kurtosis"] == pytest.approx(kurtosis(finite), rel=1e-5)
     assert row["min_at"] == first(exact == finite.min())
     assert row["max_at"] == first(exact == finite.max())
     assert (row["nan_at"], row["inf_at"]) == (first(np.isnan(exact)), first(np.isinf(exact)))
@@ -77,6 +92,7 @@ def test_doubles_whose_squares_do_not_fit(tmp_path, scale):
     row = row_of(tmp_path, NOISE * scale)
     assert row["std"] / scale == pytest.approx(NOISE.std(ddof=1), rel=1e-12)
     assert row["mean"] / scale == pytest.approx(NOISE.mean(), rel=1e-9)
+    assert row["kurtosis"] == pytest.approx(kurtosis(NOISE), rel=1e-12)
 
 
 def test_positions_are_by_index_in_fortran_order_too(tmp_path):

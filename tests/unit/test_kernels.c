@@ -98,6 +98,8 @@ static void assert_same_stats(Stats got, Stats wanted) {
     assert_near(got.mean, wanted.mean, 2e-7 * fmax(wanted.std, fabs(wanted.mean)));
     assert_near(got.std, wanted.std, 1e-6 * wanted.std);
     assert_near(got.l2, wanted.l2, 1e-6 * wanted.l2);
+    assert_near(got.absmax, wanted.absmax, 0);
+    assert_near(got.kurtosis, wanted.kurtosis, 1e-5 * wanted.kurtosis);
 }
 
 static void statistics_agree_on_every_path(void **state) {

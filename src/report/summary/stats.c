@@ -158,6 +158,8 @@ void stats_to_json(cJSON *json, const Array *array, const Stats *stats) {
     json_add(json, "mean", figure_to_json(known.mean));
     json_add(json, "std", figure_to_json(known.std));
     json_add(json, "l2", figure_to_json(known.l2));
+    json_add(json, "absmax", figure_to_json(known.absmax));
+    json_add(json, "kurtosis", figure_to_json(known.kurtosis));
     json_add(json, "nan", stats ? json_new_int(known.nan) : cJSON_CreateNull());
     json_add(json, "inf", stats ? json_new_int(known.inf) : cJSON_CreateNull());
     json_add(json, "zeros", stats ? json_new_int(known.zeros) : cJSON_CreateNull());

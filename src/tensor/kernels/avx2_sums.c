@@ -9,13 +9,15 @@ enum { STRETCH = 1024, PAIR_STRETCH = 256 };
 /* Loops keep two of these, which hides the latency of the additions and still fits the registers.
  */
 typedef struct {
-    __m256 sum, x_squares, y_squares;
+    __m256 sum, squares, cubes, fourths;
 } Moments;
 
 AVX2_INLINE void add_moments(Moments *moments, __m256 x, __m256 y) {
+    __m256 xx = x * x, yy = y * y;
     moments->sum += x + y;
-    moments->x_squares = _mm256_fmadd_ps(x, x, moments->x_squares);
-    moments->y_squares = _mm256_fmadd_ps(y, y, moments->y_squares);
+    moments->squares += xx + yy;
+    moments->cubes = _mm256_fmadd_ps(yy, y, _mm256_fmadd_ps(xx, x, moments->cubes));
+    moments->fourths = _mm256_fmadd_ps(yy, yy, _mm256_fmadd_ps(xx, xx, moments->fourths));
 }
 
 AVX2_INLINE __m256d add_wide(__m256d total, __m256 x) {
@@ -23,8 +25,12 @@ AVX2_INLINE __m256d add_wide(__m256d total, __m256 x) {
     return _mm256_add_pd(total, _mm256_cvtps_pd(half));
 }
 
-AVX2_INLINE __m256 squares_of(Moments a, Moments b) {
-    return (a.x_squares + a.y_squares) + (b.x_squares + b.y_squares);
+/* Adds each of the four to its lane of `totals`. */
+AVX2_INLINE __m256d add_stretch(__m256d totals, Moments a, Moments b) {
+    __m256 lanes = _mm256_hadd_ps(_mm256_hadd_ps(a.sum + b.sum, a.squares + b.squares),
+                                  _mm256_hadd_ps(a.cubes + b.cubes, a.fourths + b.fourths));
+    return totals + (_mm256_cvtps_pd(_mm256_castps256_ps128(lanes)) +
+                     _mm256_cvtps_pd(_mm256_extractf128_ps(lanes, 1)));
 }
 
 AVX2_INLINE double total_of(__m256d x) {
@@ -62,7 +68,7 @@ AVX2_INLINE void add_floats(Moments *moments, Extremes *extremes, const float *v
 }
 
 AVX2 static Sums sum_floats(const float *values) {
-    __m256d sum = {0}, squares = {0};
+    __m256d totals = {0};
     Extremes extremes = {.low = _mm256_loadu_ps(values), .high = _mm256_loadu_ps(values)};
     for (int start = 0; start < TILE; start += STRETCH) {
         Moments even = {0}, odd = {0};
@@ -70,11 +76,15 @@ AVX2 static Sums sum_floats(const float *values) {
             add_floats(&even, &extremes, values + i);
             add_floats(&odd, &extremes, values + i + 16);
         }
-        sum = add_wide(sum, even.sum + odd.sum);
-        squares = add_wide(squares, squares_of(even, odd));
+        totals = add_stretch(totals, even, odd);
     }
-    return (Sums){total_of(sum), total_of(squares), -largest_of(-extremes.low),
-                  largest_of(extremes.high), count_of(extremes.zeros)};
+    return (Sums){totals[0],
+                  totals[1],
+                  totals[2],
+                  totals[3],
+                  -largest_of(-extremes.low),
+                  largest_of(extremes.high),
+                  count_of(extremes.zeros)};
 }
 
 /* 16-bit floats are compared as integers, sixteen at a time. Those are in the order of their
@@ -123,22 +133,24 @@ AVX2_INLINE void add_halves(Moments *moments, Patterns *patterns, const uint8_t 
 }
 
 /* The sums of a tile of 16-bit floats, with the extremes and zeros that its patterns give. */
-AVX2_INLINE Sums with_patterns(double sum, double squares, Patterns patterns, const uint8_t *in,
-                               bool brain) {
+AVX2_INLINE Sums with_patterns(__m256d totals, Patterns patterns, const uint8_t *in, bool brain) {
     enum { SIGN = 0x8000 };
     uint16_t least_positive = first_pattern(patterns.unsigned_low, 0);
     uint16_t most_negative = first_pattern(patterns.unsigned_high, 0xffff);
     uint16_t least_negative = first_pattern(patterns.signed_low, SIGN);
     uint16_t most_positive = first_pattern(patterns.signed_high, SIGN - 1);
     bool has_zero = !least_positive || least_negative == SIGN;
-    return (Sums){sum, squares,
+    return (Sums){totals[0],
+                  totals[1],
+                  totals[2],
+                  totals[3],
                   widen_half(most_negative & SIGN ? most_negative : least_positive, brain),
                   widen_half(most_positive & SIGN ? least_negative : most_positive, brain),
                   has_zero ? count_zero_halves(in) : 0};
 }
 
 AVX2_INLINE Sums sum_halves(const uint8_t *in, bool brain) {
-    __m256d sum = {0}, squares = {0};
+    __m256d totals = {0};
     __m256i first = load_32_bytes(in);
     Patterns patterns = {first, first, first, first};
     for (int start = 0; start < TILE; start += STRETCH) {
@@ -148,10 +160,9 @@ AVX2_INLINE Sums sum_halves(const uint8_t *in, bool brain) {
             add_halves(&even, &patterns, in + 2 * i, brain);
             add_halves(&odd, &patterns, in + 2 * i + 32, brain);
         }
-        sum = add_wide(sum, even.sum + odd.sum);
-        squares = add_wide(squares, squares_of(even, odd));
+        totals = add_stretch(totals, even, odd);
     }
-    return with_patterns(total_of(sum), total_of(squares), patterns, in, brain);
+    return with_patterns(totals, patterns, in, brain);
 }
 
 #define LOW_HALF(x) _mm512_castsi512_si256(x)
@@ -161,41 +172,54 @@ AVX512 static inline __m256 add_halves_of(__m512 x) {
     return _mm512_castps512_ps256(x) + _mm512_extractf32x8_ps(x, 1);
 }
 
+typedef struct {
+    __m512 sum, squares, cubes, fourths;
+} WideMoments;
+
+AVX512 static inline Moments narrowed(WideMoments wide) {
+    return (Moments){add_halves_of(wide.sum), add_halves_of(wide.squares),
+                     add_halves_of(wide.cubes), add_halves_of(wide.fourths)};
+}
+
 /* The dot product of bf16 pairs does without widening. It takes subnormal numbers for zeros, and
  * they are far too small to matter in any tile whose squares fit floats. */
+AVX512 static inline void add_bf16_pairs(WideMoments *moments, __m512i pairs) {
+    enum { ONE = 0x3f80 };
+    __m512 x = (__m512)_mm512_slli_epi32(pairs, 16);
+    __m512 y = (__m512)_mm512_and_si512(pairs, _mm512_set1_epi32(~0xffff));
+    __m512 xx = x * x, yy = y * y;
+    moments->sum =
+        _mm512_dpbf16_ps(moments->sum, (__m512bh)pairs, (__m512bh)_mm512_set1_epi16(ONE));
+    moments->squares = _mm512_dpbf16_ps(moments->squares, (__m512bh)pairs, (__m512bh)pairs);
+    moments->cubes = _mm512_fmadd_ps(yy, y, _mm512_fmadd_ps(xx, x, moments->cubes));
+    moments->fourths = _mm512_fmadd_ps(yy, yy, _mm512_fmadd_ps(xx, xx, moments->fourths));
+}
+
 AVX512 static Sums sum_bf16_by_dot_products(const uint8_t *in) {
-    enum { LANES = 32, WAYS = 4, ONE = 0x3f80 };
-    const __m512bh ones = (__m512bh)_mm512_set1_epi16(ONE);
+    enum { LANES = 32, WAYS = 4 };
     __m512i signed_low = _mm512_loadu_si512(in);
     __m512i signed_high = signed_low;
     __m512i unsigned_low = signed_low;
     __m512i unsigned_high = signed_low;
-    __m512 sums[WAYS] = {0};
-    __m512 squares[WAYS] = {0};
+    WideMoments ways[WAYS] = {0};
     for (int i = 0; i < TILE; i += WAYS * LANES) {
 #pragma GCC unroll 4
         for (int way = 0; way < WAYS; way++) {
             __m512i x = _mm512_loadu_si512(in + 2 * (i + way * LANES));
-            sums[way] = _mm512_dpbf16_ps(sums[way], (__m512bh)x, ones);
-            squares[way] = _mm512_dpbf16_ps(squares[way], (__m512bh)x, (__m512bh)x);
+            add_bf16_pairs(&ways[way], x);
             signed_low = _mm512_min_epi16(signed_low, x);
             signed_high = _mm512_max_epi16(signed_high, x);
             unsigned_low = _mm512_min_epu16(unsigned_low, x);
             unsigned_high = _mm512_max_epu16(unsigned_high, x);
         }
     }
-    __m256d sum = {0};
-    __m256d square_sum = {0};
-#pragma GCC unroll 4
-    for (int way = 0; way < WAYS; way++) {
-        sum = add_wide(sum, add_halves_of(sums[way]));
-        square_sum = add_wide(square_sum, add_halves_of(squares[way]));
-    }
+    __m256d totals = add_stretch((__m256d){0}, narrowed(ways[0]), narrowed(ways[1]));
+    totals = add_stretch(totals, narrowed(ways[2]), narrowed(ways[3]));
     Patterns patterns = {_mm256_min_epi16(LOW_HALF(signed_low), HIGH_HALF(signed_low)),
                          _mm256_max_epi16(LOW_HALF(signed_high), HIGH_HALF(signed_high)),
                          _mm256_min_epu16(LOW_HALF(unsigned_low), HIGH_HALF(unsigned_low)),
                          _mm256_max_epu16(LOW_HALF(unsigned_high), HIGH_HALF(unsigned_high))};
-    return with_patterns(total_of(sum), total_of(square_sum), patterns, in, true);
+    return with_patterns(totals, patterns, in, true);
 }
 
 AVX2 static Sums sum_bf16(const uint8_t *in) {

@@ -28,17 +28,21 @@ static Sums sum_floats(const float *values) {
     Floats low = load(values), high = low;
     Masks zeros = {0};
     for (int start = 0; start < TILE; start += STRETCH) {
-        Floats sum = {0}, squares = {0};
+        Floats sum = {0}, squares = {0}, cubes = {0}, fourths = {0};
         for (int i = start; i < start + STRETCH; i += LANES) {
-            Floats x = load(values + i);
+            Floats x = load(values + i), square = x * x;
             sum += x;
-            squares += x * x;
+            squares += square;
+            cubes += square * x;
+            fourths += square * square;
             low = pick(x < low, x, low);
             high = pick(x > high, x, high);
             zeros -= x == 0;
         }
         sums.sum += total(sum);
         sums.squares += total(squares);
+        sums.cubes += total(cubes);
+        sums.fourths += total(fourths);
     }
     for (int lane = 0; lane < LANES; lane++) {
         sums.min = MIN(sums.min, low[lane]);

@@ -6,9 +6,9 @@
 
 enum { TILE = 4096 }; /* elements */
 
-/* A NaN or an infinity makes `squares` one too, and then the rest means nothing. */
+/* A NaN or an infinity makes `squares` and `fourths` one too, and then the rest means nothing. */
 typedef struct {
-    double sum, squares;
+    double sum, squares, cubes, fourths;
     float min, max;
     int zeros;
 } Sums;
