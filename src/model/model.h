@@ -70,6 +70,7 @@ typedef struct {
     const Meta *config;  /* the one that its weights go with, or NULL */
     struct Graph *graph; /* or NULL */
     const Model *view;   /* the model with that graph as its own; set by model_finish */
+    struct VocabularySource *vocabulary; /* or NULL; see vocabulary.h */
 } ModelPart;
 
 typedef struct {

@@ -1,0 +1,240 @@
+#include "model/vocabulary.h"
+
+#include "base/limits.h"
+#include "base/number.h"
+#include "base/quoted.h"
+
+#include <ctype.h>
+#include <stdatomic.h>
+
+enum { SUGGESTED = 4, LONGEST_SHOWN = 100 };
+
+static void free_vocabulary(Vocabulary *vocabulary) {
+    if (!vocabulary)
+        return;
+    vec_free(&vocabulary->tokens);
+    map_free(&vocabulary->ids);
+    arena_free(&vocabulary->arena);
+    free(vocabulary);
+}
+
+static void forget(void *object) {
+    VocabularySource *source = object;
+    free_vocabulary(source->vocabulary);
+    free(source->failure);
+}
+
+void vocabulary_offer(Model *model, ModelPart *part, VocabularySource *source) {
+    if (part->vocabulary)
+        return;
+    part->vocabulary = source;
+    arena_defer(&model->arena, forget, source);
+}
+
+Token *vocabulary_place(Vocabulary *vocabulary, int64_t id, Error *error) {
+    if (id < 0)
+        return fail_null(error, "a token has the id %s", number_grouped(id).text);
+    if (id >= LIMIT_TOKENS)
+        return fail_null(error, "a token has the id %s, past the limit of %s tokens",
+                         number_grouped(id).text, number_grouped(LIMIT_TOKENS).text);
+    while (vocabulary->tokens.count <= id)
+        vec_push(&vocabulary->tokens, {0});
+    return &vocabulary->tokens.items[id];
+}
+
+const ModelPart *vocabulary_part(const Model *model, const char *path) {
+    const ModelPart *innermost = model_whole(model);
+    for (int i = 1; i < model->parts.count; i++) {
+        const ModelPart *part = model->parts.items[i];
+        if (part->vocabulary && text_starts(path, part->prefix) &&
+            strlen(part->prefix) > strlen(innermost->prefix))
+            innermost = part;
+    }
+    return innermost;
+}
+
+bool vocabulary_may_exist(const ModelPart *part) {
+    return part->vocabulary && !part->vocabulary->failure;
+}
+
+const Vocabulary *vocabulary_if_read(const ModelPart *part) {
+    return part->vocabulary ? part->vocabulary->vocabulary : NULL;
+}
+
+/* Of tokens with one text, a tokenizer gives an added one first, and a fallback byte last. */
+static int precedence(const Token *token) {
+    if (token->is_added)
+        return 2;
+    return token->is_byte ? 0 : 1;
+}
+
+static void index_tokens(Vocabulary *vocabulary) {
+    const Token *tokens = vocabulary->tokens.items;
+    map_reserve(&vocabulary->ids, vocabulary_count(vocabulary));
+    for (int id = 0; id < vocabulary_count(vocabulary); id++) {
+        if (!tokens[id].text)
+            continue;
+        int *holder = map_entry(&vocabulary->ids, 0, tokens[id].text, tokens[id].length);
+        if (*holder == NONE || precedence(&tokens[id]) > precedence(&tokens[*holder]))
+            *holder = id;
+    }
+}
+
+/* Threads that ask at once each read, and the first to end wins: none waits for another's
+ * download, which it could not cancel. */
+const Vocabulary *vocabulary_of(const Model *model, const ModelPart *part, Error *error) {
+    VocabularySource *source = part->vocabulary;
+    if (!source) {
+        error_set_as(error, ERROR_MISSING, "%s: it comes with no tokenizer", model->source);
+        return NULL;
+    }
+    if (source->vocabulary)
+        return source->vocabulary;
+    if (source->failure) {
+        *error = *source->failure;
+        return NULL;
+    }
+    Vocabulary *fresh = mem_new(Vocabulary);
+    if (source->read(source, model, fresh, error)) {
+        index_tokens(fresh);
+        if (!atomic_compare_exchange_strong(&source->vocabulary, &(Vocabulary *){NULL}, fresh))
+            free_vocabulary(fresh);
+        return source->vocabulary;
+    }
+    free_vocabulary(fresh);
+    if (error->kind == ERROR_MISSING || error->kind == ERROR_DAMAGED) {
+        Error *kept = mem_new(Error);
+        *kept = *error;
+        if (!atomic_compare_exchange_strong(&source->failure, &(Error *){NULL}, kept))
+            free(kept);
+    }
+    return NULL;
+}
+
+const Token *vocabulary_token(const Vocabulary *vocabulary, int64_t id) {
+    if (!vocabulary || id < 0 || id >= vocabulary_count(vocabulary))
+        return NULL;
+    const Token *token = &vocabulary->tokens.items[id];
+    return token->text ? token : NULL;
+}
+
+bool vocabulary_add_label(Text *text, const Vocabulary *vocabulary, int64_t id) {
+    const Token *token = vocabulary_token(vocabulary, id);
+    if (!token)
+        return false;
+    /* The byte <0x41> must not look like the token "A". */
+    if (map_find(&vocabulary->ids, 0, token->text, token->length) == id)
+        quoted_add(text, token->text, token->length);
+    else
+        quoted_add(text, token->piece, strlen(token->piece));
+    return true;
+}
+
+typedef struct {
+    const char *bytes;
+    int length;
+} Word;
+
+/* Without the spaces before it, which are the commonest slip. */
+static Word bare_word(const char *bytes, int length) {
+    while (length > 1 && *bytes == ' ') {
+        bytes++;
+        length--;
+    }
+    return (Word){bytes, length};
+}
+
+static int shared_start(Word a, Word b) {
+    int count = 0;
+    while (count < MIN(a.length, b.length) &&
+           tolower((unsigned char)a.bytes[count]) == tolower((unsigned char)b.bytes[count]))
+        count++;
+    return count;
+}
+
+/* Lower is nearer: the same word in another case or spacing, then a misspelling, then the longest
+ * token that the word starts with, as a tokenizer would cut it. */
+static int remoteness(const char *wanted, int length, const Token *token) {
+    enum { STEP = 4, FEW_EDITS = 2, FAR = 1 << 20 };
+    Word word = bare_word(wanted, length);
+    Word other = bare_word(token->text, token->length);
+    int shared = shared_start(word, other);
+    int slips = 0;
+    if (length - word.length != token->length - other.length)
+        slips++;
+    if (memcmp(word.bytes, other.bytes, shared) != 0)
+        slips += 2;
+    int edits = FAR;
+    if (abs(word.length - other.length) <= FEW_EDITS && word.length > 2 * FEW_EDITS)
+        edits = text_distance(word.bytes, other.bytes);
+    if (shared == word.length && shared == other.length)
+        return slips;
+    if (edits == 1)
+        return STEP + slips;
+    if (shared && shared == other.length)
+        return STEP * (2 + MIN(word.length - shared, LONGEST_SHOWN)) + slips;
+    if (edits <= FEW_EDITS)
+        return STEP * (4 + FEW_EDITS) + slips;
+    if (shared == word.length)
+        return STEP * (4 + MIN(other.length - shared, LONGEST_SHOWN)) + slips;
+    return NONE;
+}
+
+static void add_nearest(Text *text, const Vocabulary *vocabulary, const char *wanted, int length) {
+    struct Candidate {
+        int id, remoteness;
+    } best[SUGGESTED + 1];
+    int count = 0;
+    for (int id = 0; id < vocabulary_count(vocabulary); id++) {
+        const Token *token = vocabulary_token(vocabulary, id);
+        if (!token || token->is_filler || token->length > LONGEST_SHOWN)
+            continue;
+        struct Candidate near = {id, remoteness(wanted, length, token)};
+        if (near.remoteness == NONE)
+            continue;
+        int at = count;
+        for (; at && best[at - 1].remoteness > near.remoteness; at--)
+            best[at] = best[at - 1];
+        best[at] = near;
+        count = MIN(count + 1, SUGGESTED);
+    }
+    for (int i = 0; i < count; i++) {
+        text_add(text, i ? ", " : "; nearest: ");
+        vocabulary_add_label(text, vocabulary, best[i].id);
+    }
+}
+
+int vocabulary_lookup(const Vocabulary *vocabulary, const char *text, size_t length) {
+    int id = map_find(&vocabulary->ids, 0, text, length);
+    return id == NONE ? vocabulary_lookup_piece(vocabulary, text, length) : id;
+}
+
+/* This is asked a few times at most, so pieces have no index. */
+int vocabulary_lookup_piece(const Vocabulary *vocabulary, const char *piece, size_t length) {
+    int found = NONE;
+    for (int id = 0; id < vocabulary_count(vocabulary); id++) {
+        const Token *token = vocabulary_token(vocabulary, id);
+        if (!token || strlen(token->piece) != length || memcmp(token->piece, piece, length) != 0)
+            continue;
+        if (found == NONE || token->is_added)
+            found = id;
+    }
+    return found;
+}
+
+int vocabulary_find(const Vocabulary *vocabulary, const char *text, size_t length, Error *error) {
+    int id = vocabulary_lookup(vocabulary, text, length);
+    if (id != NONE)
+        return id;
+    Text wanted = {0};
+    Text message = {0};
+    text_append(&wanted, text, MIN(length, LONGEST_SHOWN));
+    quoted_add(&message, text_string(&wanted), wanted.length);
+    text_add(&message, " is not one token");
+    if (length)
+        add_nearest(&message, vocabulary, wanted.data, (int)wanted.length);
+    error_set(error, "%s", message.data);
+    text_free(&wanted);
+    text_free(&message);
+    return NONE;
+}
