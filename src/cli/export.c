@@ -1,11 +1,11 @@
 /* Writes beside the destination and renames, so that it is never left partial. */
+#include "architecture/axes/selection.h"
 #include "cli/command.h"
 #include "cli/meter.h"
 #include "cli/output.h"
 #include "cli/provenance.h"
 #include "formats/numpy/npy.h"
 #include "io/store.h"
-#include "model/select.h"
 
 #include <errno.h>
 #include <limits.h>

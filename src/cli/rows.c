@@ -1,9 +1,9 @@
 #include "cli/rows.h"
 
+#include "architecture/axes/selection.h"
 #include "architecture/guess.h"
 #include "lines/search.h"
 #include "live/live.h"
-#include "model/select.h"
 #include "report/summary/summary.h"
 
 #include <math.h>

@@ -1,3 +1,4 @@
+#include "architecture/axes/selection.h"
 #include "cli/command.h"
 #include "cli/meter.h"
 #include "cli/output.h"

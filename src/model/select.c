@@ -1,7 +1,6 @@
 #include "model/select.h"
 
 #include "base/nearest.h"
-#include "tensor/slice.h"
 
 #define DIGITS "0123456789"
 
@@ -13,7 +12,7 @@ static const Meta *meta_at(const Meta *meta, const char *path) {
     return meta;
 }
 
-static const Tensor *find(const Model *model, const char *path, Arena *arena, Error *error) {
+const Tensor *select_find(const Model *model, const char *path, Arena *arena, Error *error) {
     int index = model_find_named(model, path);
     if (index != NONE)
         return model_tensor(model, index);
@@ -35,19 +34,6 @@ static const Tensor *find(const Model *model, const char *path, Arena *arena, Er
     text_free(&alias);
     nearest_fail(&nearest, model->source, "tensor", error);
     return NULL;
-}
-
-bool select_tensor(const Model *model, const char *text, Arena *arena, Selection *selection,
-                   Error *error) {
-    const char *bracket = model_find_named(model, text) == NONE ? strrchr(text, '[') : NULL;
-    const char *path = bracket ? arena_substring(arena, text, bracket - text) : text;
-    selection->slice = bracket ? arena_string(arena, bracket) : "";
-    selection->tensor = find(model, path, arena, error);
-    if (!selection->tensor)
-        return false;
-    selection->array = slice_parse(arena, tensor_array(selection->tensor), selection->slice, error);
-    return selection->array ||
-           fail_in(error, "%s: bad slice %s of %s", model->source, bracket, path);
 }
 
 bool select_blame(const Model *model, const Tensor *tensor, Error *error) {

@@ -1,19 +1,19 @@
-/* What the user means by a TENSOR argument, which is a path or an alias and an optional slice, or
- * by a GLOB. */
+/* Finds tensors by what the user typed: a path, an alias or a GLOB. Slices are for
+ * architecture/axes/selection.h. */
 #pragma once
 
 #include "model/model.h"
+#include "tensor/meaning.h"
 
 typedef struct {
     const Tensor *tensor;
-    const Array *array; /* the tensor's, or the slice of it */
-    const char *slice;  /* as written, with its brackets; "" for none */
+    const Array *array;       /* the tensor's, or the slice of it */
+    const char *slice;        /* as written, with its brackets; "" for none */
+    const Meanings *meanings; /* of the array's axes, or NULL */
 } Selection;
 
-/* An exact name is tried first, and a wrong one gets the nearest in its error. The selection
- * lives in `arena`, and must not outlive the model. */
-bool select_tensor(const Model *model, const char *text, Arena *arena, Selection *selection,
-                   Error *error);
+/* A wrong name gets the nearest in its error. A capture is made in `arena`. */
+const Tensor *select_find(const Model *model, const char *path, Arena *arena, Error *error);
 
 /* Puts the tensor's file and path before an error from reading it. Returns false. */
 bool select_blame(const Model *model, const Tensor *tensor, Error *error);

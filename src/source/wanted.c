@@ -1,6 +1,7 @@
 #include "source/wanted.h"
 
 #include "model/select.h"
+#include "tensor/slice.h"
 
 static bool has_match(const Model *model, const char *glob) {
     Text path = {0};
@@ -13,10 +14,9 @@ static bool has_match(const Model *model, const char *glob) {
 
 static bool is_found(const Model *model, const char *name) {
     char *unsliced = mem_string(name);
-    char *bracket = strrchr(unsliced, '[');
-    if (bracket)
-        *bracket = '\0';
-    bool found = has_match(model, unsliced) || (bracket && has_match(model, name));
+    size_t length = slice_start(name);
+    unsliced[length] = '\0';
+    bool found = has_match(model, unsliced) || (name[length] && has_match(model, name));
     free(unsliced);
     return found;
 }

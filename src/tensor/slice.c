@@ -1,11 +1,16 @@
 #include "tensor/slice.h"
 
+#include "tensor/joined.h"
+#include "tensor/named.h"
+
 typedef struct {
     Reader reader;
     Array array;
     const Array *base;
     Window taken;            /* of the base */
     int axis_of[LIMIT_RANK]; /* for each axis of the base, that of the view, or NONE */
+    const Array *whole;      /* the base, or what that joins runs of */
+    int joined_axis;         /* or NONE */
 } Slice;
 
 static const Array *find_in_base(const Array *array, const Window *window, Window *inner) {
@@ -82,7 +87,18 @@ static bool parse_index(char *item, int axis, int64_t size, Range *range, Error 
 typedef struct {
     char *items[2 * LIMIT_RANK + 1];
     int count, indexed; /* `indexed` counts those that use up an axis */
+    Named named[LIMIT_RANK];
+    int named_count; /* these are not among the items */
 } Items;
+
+/* As strsep, but a comma in quotes separates nothing. */
+static char *next_item(char **text) {
+    char *item = *text;
+    char *end = item + named_span(item, ",");
+    *text = *end ? end + 1 : NULL;
+    *end = '\0';
+    return trim(item);
+}
 
 static bool split_items(char *text, Items *items, Error *error) {
     text = trim(text);
@@ -94,7 +110,7 @@ static bool split_items(char *text, Items *items, Error *error) {
     }
     int ellipses = 0;
     while (text) {
-        char *item = trim(strsep(&text, ","));
+        char *item = next_item(&text);
         if (!*item && !text)
             break;
         if (!*item || items->count == COUNT_OF(items->items) - 1)
@@ -108,35 +124,121 @@ static bool split_items(char *text, Items *items, Error *error) {
     return ellipses <= 1 || fail(error, "only one ... is allowed");
 }
 
-static bool apply_items(Slice *slice, const Items *items, Arena *arena, Error *error) {
-    const Array *base = slice->base;
-    int64_t shape[3 * LIMIT_RANK];
-    int rank = 0;
-    int axis = 0;
-    for (int i = 0; i < items->count; i++) {
-        char *item = items->items[i];
-        if (text_equal(item, "None")) {
-            shape[rank++] = 1;
-            continue;
-        }
-        bool rest = text_equal(item, "...");
-        bool ranged = rest || strchr(item, ':');
-        for (int end = axis + (rest ? base->rank - items->indexed : 1); axis < end; axis++) {
-            Range *range = &slice->taken.axes[axis];
-            *range = (Range){0, base->shape[axis], 1};
-            if (!rest && !(ranged ? parse_range(item, base->shape[axis], range, error)
-                                  : parse_index(item, axis, base->shape[axis], range, error)))
-                return false;
-            slice->axis_of[axis] = ranged ? rank : NONE;
-            if (ranged)
-                shape[rank++] = range->count;
-        }
-    }
-    return array_set_shape(&slice->array, arena, shape, rank, error);
+static const Named *named_on(const Items *items, int axis) {
+    for (int i = 0; i < items->named_count; i++)
+        if (items->named[i].axis == axis)
+            return &items->named[i];
+    return NULL;
 }
 
-const Array *slice_parse(Arena *arena, const Array *base, const char *text, Error *error) {
+/* Takes out the items that find their axes themselves. */
+static bool find_named(const Array *base, const Meanings *meanings, Items *items, Error *error) {
+    int kept = 0;
+    for (int i = 0; i < items->count; i++) {
+        Named named;
+        if (!named_is_item(items->items[i])) {
+            items->items[kept++] = items->items[i];
+            continue;
+        }
+        if (!named_parse(base, meanings, items->items[i], &named, error))
+            return false;
+        if (named_on(items, named.axis))
+            return fail(error, "it names axis %d twice", named.axis);
+        items->named[items->named_count++] = named;
+    }
+    items->count = kept;
+    return true;
+}
+
+/* A slice on its way through the axes of its base. */
+typedef struct {
+    Slice *slice;
+    const Items *items;
+    int axis, rank;
+    int64_t shape[3 * LIMIT_RANK];
+} Taking;
+
+static void take(Taking *taking, Range range, bool keeps_axis) {
+    taking->slice->taken.axes[taking->axis] = range;
+    taking->slice->axis_of[taking->axis++] = keeps_axis ? taking->rank : NONE;
+    if (keeps_axis)
+        taking->shape[taking->rank++] = range.count;
+}
+
+static Range all_of_next(const Taking *taking) {
+    return (Range){0, taking->slice->base->shape[taking->axis], 1};
+}
+
+static void pass_named(Taking *taking) {
+    for (const Named *named; (named = named_on(taking->items, taking->axis));)
+        take(taking, named->run_count > 1 ? all_of_next(taking) : named->runs[0],
+             !named->drops_axis);
+}
+
+static bool apply_item(Taking *taking, char *item, Error *error) {
+    if (text_equal(item, "None")) {
+        taking->shape[taking->rank++] = 1;
+        return true;
+    }
+    bool rest = text_equal(item, "...");
+    bool ranged = rest || strchr(item, ':');
+    for (int left = rest ? taking->slice->base->rank - taking->items->indexed : 1; left; left--) {
+        pass_named(taking);
+        Range range = all_of_next(taking);
+        if (!rest && !(ranged ? parse_range(item, range.count, &range, error)
+                              : parse_index(item, taking->axis, range.count, &range, error)))
+            return false;
+        take(taking, range, ranged);
+    }
+    return true;
+}
+
+static bool apply_items(Slice *slice, const Items *items, Arena *arena, Error *error) {
+    Taking taking = {.slice = slice, .items = items};
+    for (int i = 0; i < items->count; i++)
+        if (!apply_item(&taking, items->items[i], error))
+            return false;
+    pass_named(&taking);
+    return array_set_shape(&slice->array, arena, taking.shape, taking.rank, error);
+}
+
+static Slice *new_slice(Arena *arena, const Array *base, const Items *items) {
     static const ReaderOps ops = {.window = read_slice, .needs = add_slice_needs};
+    Slice *slice = arena_new(arena, Slice);
+    *slice = (Slice){{&ops}, *base, base, .whole = base, .joined_axis = NONE};
+    slice->array.reader = base->reader ? &slice->reader : NULL;
+    for (int i = 0; i < items->named_count; i++) {
+        const Named *named = &items->named[i];
+        if (named->run_count == 1)
+            continue;
+        slice->base = joined_new(arena, base, named->axis, named->runs, named->run_count);
+        slice->joined_axis = named->axis;
+    }
+    return slice;
+}
+
+static const Meanings *carry_over(const Meanings *whole, const Slice *slice, const Items *items,
+                                  Arena *arena) {
+    Meanings *own = arena_copy(arena, whole, 1, sizeof *whole);
+    memset(own->axes, 0, sizeof own->axes);
+    for (int axis = 0; axis < slice->base->rank; axis++) {
+        if (slice->axis_of[axis] == NONE)
+            continue;
+        Meaning *meaning = &own->axes[slice->axis_of[axis]];
+        *meaning = whole->axes[axis];
+        meaning->runs[0] = slice->taken.axes[axis];
+        meaning->run_count = 1;
+        const Named *named = named_on(items, axis);
+        if (named) {
+            memcpy(meaning->runs, named->runs, sizeof named->runs);
+            meaning->run_count = named->run_count;
+        }
+    }
+    return own;
+}
+
+const Array *slice_named(Arena *arena, const Array *base, const char *text,
+                         const Meanings **meanings, Error *error) {
     Items items = {0};
     if (!split_items(arena_string(arena, text), &items, error))
         return NULL;
@@ -144,13 +246,29 @@ const Array *slice_parse(Arena *arena, const Array *base, const char *text, Erro
         return base;
     if (base->rank == NONE)
         return fail_null(error, "the tensor's shape is not known");
+    if (!find_named(base, *meanings, &items, error))
+        return NULL;
     if (items.indexed > base->rank)
         return fail_null(error, "too many indices: the tensor has %d %s", base->rank,
                          base->rank == 1 ? "axis" : "axes");
-    Slice *slice = arena_new(arena, Slice);
-    *slice = (Slice){.reader = {&ops}, .array = *base, .base = base};
-    slice->array.reader = base->reader ? &slice->reader : NULL;
-    return apply_items(slice, &items, arena, error) ? &slice->array : NULL;
+    Slice *slice = new_slice(arena, base, &items);
+    if (!apply_items(slice, &items, arena, error))
+        return NULL;
+    if (*meanings)
+        *meanings = carry_over(*meanings, slice, &items, arena);
+    return &slice->array;
+}
+
+const Array *slice_parse(Arena *arena, const Array *base, const char *text, Error *error) {
+    const Meanings *none = NULL;
+    return slice_named(arena, base, text, &none, error);
+}
+
+size_t slice_start(const char *text) {
+    const char *last = NULL;
+    for (const char *at = strchr(text, '['); at && *at; at += 1 + named_span(at + 1, "["))
+        last = at;
+    return last ? (size_t)(last - text) : strlen(text);
 }
 
 int64_t slice_position_in_base(const Array *view, int64_t position) {
@@ -161,8 +279,10 @@ int64_t slice_position_in_base(const Array *view, int64_t position) {
         Range taken = slice->taken.axes[axis];
         index[axis] = taken.start +
                       (slice->axis_of[axis] == NONE ? 0 : own[slice->axis_of[axis]] * taken.step);
+        if (axis == slice->joined_axis)
+            index[axis] = joined_source(slice->base, index[axis]);
     }
-    return array_ravel(slice->base, index);
+    return array_ravel(slice->whole, index);
 }
 
 typedef struct {

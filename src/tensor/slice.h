@@ -2,11 +2,20 @@
  * outlive it. */
 #pragma once
 
-#include "tensor/array.h"
+#include "tensor/meaning.h"
 
 /* The view that NumPy gives for base[TEXT]: indices, start:stop:step, ... and None.
  * The brackets may be left out. */
 const Array *slice_parse(Arena *arena, const Array *base, const char *text, Error *error);
+
+/* The same, with the items of named.h too. Each of those takes its own axis, and the other items go
+ * to the remaining axes in order. `*meanings` are a whole tensor's or NULL, and become the view's.
+ */
+const Array *slice_named(Arena *arena, const Array *base, const char *text,
+                         const Meanings **meanings, Error *error);
+
+/* The length of NAME in "NAME[SLICE]", or of all the text if it has no bracket. */
+size_t slice_start(const char *text);
 
 /* For a view from slice_parse that is not its base: the base's position of one of its own. */
 int64_t slice_position_in_base(const Array *view, int64_t position);

@@ -326,7 +326,7 @@ static bool open_entry(DiffScreen *screen, const DiffEntry *entry) {
         tensor_with_note(model_tensor(viewed->model, index), note, &viewed->arena);
     const Array *array =
         added ? tensor_array(tensor) : diff_difference(comparison->diff, entry, &viewed->arena);
-    viewed->selection = (Selection){tensor, array, ""};
+    viewed->selection = (Selection){tensor, array, "", NULL};
     viewed->cursor = entry->change.changed ? entry->change.widest_at : 0;
     if (array)
         app_push(screen->list.screen.app,

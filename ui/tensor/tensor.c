@@ -1,5 +1,6 @@
 #include "ui/tensor/tensor.h"
 
+#include "architecture/axes/selection.h"
 #include "report/describe.h"
 #include "report/run/live.h"
 #include "tensor/slice.h"
@@ -64,9 +65,10 @@ static bool apply_slice(Screen *screen, const char *text, Error *error) {
     Viewed *whole = tensor->viewed->base ? tensor->viewed->base : tensor->viewed;
     Viewed *part = viewed_new(whole->model);
     part->base = viewed_retain(whole);
-    const Array *sliced = slice_parse(&part->arena, whole->selection.array, text, error);
+    const Meanings *meanings = whole->selection.meanings;
+    const Array *sliced = slice_named(&part->arena, whole->selection.array, text, &meanings, error);
     const char *bracketed = arena_printf(&part->arena, strchr(text, '[') ? "%s" : "[%s]", text);
-    part->selection = (Selection){whole->selection.tensor, sliced, bracketed};
+    part->selection = (Selection){whole->selection.tensor, sliced, bracketed, meanings};
     bool takes_all = sliced == whole->selection.array;
     if (sliced)
         set_viewed(tensor, viewed_retain(takes_all ? whole : part));

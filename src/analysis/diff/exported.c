@@ -10,42 +10,6 @@
 
 enum { SAMPLE_SIDE = 32 };
 
-static Axes swapped(Axes axes) {
-    if (axes == AXES_UNKNOWN)
-        return axes;
-    return axes == AXES_IN_OUT ? AXES_OUT_IN : AXES_IN_OUT;
-}
-
-static bool swaps_axes(const Op *op) {
-    const Attribute *order = op_attribute(op, "perm");
-    bool keeps_order = order && order->kind == ATTRIBUTE_INT && order->count && !order->ints[0];
-    return text_equal(op->type, "Transpose") && !keeps_order && op->outputs.count &&
-           op->outputs.items[0] != NONE;
-}
-
-/* What the first op that computes with a weight takes it for. */
-static WeightRole role_of(const Graph *graph, int value) {
-    bool turned = false;
-    for (int step = 0; step < LONGEST_DETOUR && graph->values.items[value].consumer_count; step++) {
-        const Value *own = &graph->values.items[value];
-        for (int i = 0; i < own->consumer_count; i++) {
-            WeightRole role = exported_role(&graph->ops.items[own->consumers[i]], value);
-            if (!role.axes)
-                continue;
-            if (turned)
-                role.axes = swapped(role.axes);
-            return role;
-        }
-        const Op *op = &graph->ops.items[own->consumers[0]];
-        if (swaps_axes(op))
-            turned = !turned;
-        else if (!exported_hands_on(op, value))
-            break;
-        value = op->outputs.items[0];
-    }
-    return (WeightRole){0};
-}
-
 WeightRole *diff_weight_roles(const Model *model) {
     if (!model->graph)
         return NULL;
@@ -59,7 +23,7 @@ WeightRole *diff_weight_roles(const Model *model) {
             if (model_tensor(model, tensor)->piece_of != NONE)
                 tensor = model_tensor(model, tensor)->piece_of;
             if (!roles[tensor].axes && tensor_form(model_tensor(model, tensor))->rank == 2)
-                roles[tensor] = role_of(graph, value);
+                roles[tensor] = exported_role_in(graph, value);
         }
     }
     return roles;

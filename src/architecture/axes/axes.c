@@ -1,0 +1,162 @@
+#include "architecture/axes/axes.h"
+
+#include "architecture/axes/heads.h"
+#include "architecture/words.h"
+
+static const Blueprint *blueprint_around(AxisGuide *guide, const char *path) {
+    const ModelPart *found = model_whole(guide->model);
+    for (int i = 1; i < guide->model->parts.count; i++) {
+        const ModelPart *part = guide->model->parts.items[i];
+        if (part->format && text_starts(path, part->prefix) &&
+            strlen(part->prefix) >= strlen(found->prefix))
+            found = part;
+    }
+    if (!guide->blueprint || guide->blueprint->part != found) {
+        blueprint_free(guide->blueprint);
+        guide->blueprint = blueprint_new(guide->model, found);
+    }
+    return guide->blueprint;
+}
+
+void axes_guide_free(AxisGuide *guide) {
+    blueprint_free(guide->blueprint);
+    guide->blueprint = NULL;
+}
+
+static const BlueprintLayer *sizes_of(const BlueprintStack *stack, int module) {
+    for (int i = 0; i < stack->layer_count; i++)
+        if (stack->layers[i].module == module)
+            return &stack->layers[i];
+    return NULL;
+}
+
+static void find_layer(InLayer *weight) {
+    const Blueprint *blueprint = weight->blueprint;
+    for (int i = 0; i < blueprint->stacks.count; i++) {
+        const BlueprintStack *stack = &blueprint->stacks.items[i];
+        if (stack->place == NONE)
+            continue;
+        const Stack *found = &blueprint->layout->stacks[stack->place];
+        for (int place = 0; place < found->layer_count; place++) {
+            int module = found->layers[place].module;
+            if (!model_contains(blueprint->layout->model, module, weight->tensor->module))
+                continue;
+            weight->stack = stack;
+            weight->place = place;
+            weight->sizes = sizes_of(stack, module);
+        }
+    }
+}
+
+static bool may_have_experts(Role role) {
+    bool is_stacked =
+        role.slot >= SLOT_EXPERT_GATE_UP && role.slot <= SLOT_EXPERT_DOWN && role.expert == NONE;
+    return is_stacked || role.slot == SLOT_ROUTER || role.slot == SLOT_ROUTER_BIAS;
+}
+
+static void find_experts(const InLayer *weight, Meanings *meanings) {
+    if (!weight->stack)
+        return;
+    const Array *form = tensor_form(weight->tensor);
+    const Stack *stack = &weight->blueprint->layout->stacks[weight->stack->place];
+    int axis = 0;
+    if (weight->slot == SLOT_ROUTER && form->rank == 2)
+        axis = outputs_axis(weight, true);
+    if (axis != NONE && form->shape[axis] == stack->layers[weight->place].expert_count)
+        meanings->axes[axis].kind = AXIS_EXPERTS;
+}
+
+static bool is_vocabulary(const Blueprint *blueprint, int64_t size) {
+    for (int i = 0; i < blueprint->stacks.count; i++)
+        if (blueprint->stacks.items[i].vocabulary == size)
+            return true;
+    return false;
+}
+
+/* A head may be stored either way round. */
+static void find_tokens(const InLayer *weight, Meanings *meanings) {
+    const Array *form = tensor_form(weight->tensor);
+    if (weight->slot == SLOT_TOKEN_EMBEDDING && form->rank == 2) {
+        meanings->axes[0].kind = AXIS_TOKENS;
+        return;
+    }
+    for (int axis = 0; form->rank <= 2 && axis < form->rank; axis++)
+        if (is_vocabulary(weight->blueprint, form->shape[axis])) {
+            meanings->axes[axis].kind = AXIS_TOKENS;
+            return;
+        }
+}
+
+static bool may_have_tokens(Slot slot) {
+    return slot == SLOT_TOKEN_EMBEDDING || slot == SLOT_HEAD || slot == SLOT_HEAD_BIAS;
+}
+
+static Meanings *new_meanings(const AxisGuide *guide, const char *path, Arena *arena) {
+    Meanings *meanings = arena_new(arena, Meanings);
+    meanings->model = guide->model;
+    meanings->path = path;
+    return meanings;
+}
+
+static const Meanings *of_weight(AxisGuide *guide, const Tensor *tensor, Arena *arena) {
+    Role role = role_of_tensor(guide->model, tensor);
+    bool has_heads = heads_may_be_in(role.slot);
+    bool has_experts = may_have_experts(role);
+    if (!has_heads && !has_experts && !may_have_tokens(role.slot))
+        return NULL;
+    Meanings *meanings = new_meanings(guide, tensor_path(tensor), arena);
+    if (tensor->undecoded || tensor->piece_of != NONE) {
+        meanings->why_no_heads = "it is shown as stored, and its heads are packed";
+        return meanings;
+    }
+    InLayer weight = {blueprint_around(guide, meanings->path), .slot = role.slot, .tensor = tensor};
+    find_layer(&weight);
+    if (has_heads)
+        heads_find(&weight, meanings);
+    else if (has_experts)
+        find_experts(&weight, meanings);
+    else
+        find_tokens(&weight, meanings);
+    return meanings;
+}
+
+/* What a language head or the whole model puts out, or an array that is called so. */
+static const Meanings *of_logits(AxisGuide *guide, const Tensor *tensor, Arena *arena) {
+    const char *path = tensor_path(tensor);
+    const Array *form = tensor_form(tensor);
+    const char *at = strstr(path, "@output");
+    int module =
+        at ? model_find_module(guide->model, arena_substring(arena, path, at - path)) : NONE;
+    bool is_of_head = module != NONE && role_of_module(guide->model, module).slot == SLOT_HEAD;
+    bool is_named =
+        tensor->kind != KIND_PARAMETER && text_ends(*path ? path : guide->model->source, "logits");
+    if (!is_named && !is_of_head && module != ROOT_MODULE)
+        return NULL;
+    bool has_tokens = is_vocabulary(blueprint_around(guide, path), form->shape[form->rank - 1]);
+    if (!has_tokens && !is_named && !is_of_head)
+        return NULL;
+    Meanings *meanings = new_meanings(guide, path, arena);
+    meanings->are_logits = true;
+    meanings->axes[form->rank - 1].kind = has_tokens ? AXIS_TOKENS : AXIS_PLAIN;
+    return meanings;
+}
+
+/* A gradient, or an optimizer's state, has the axes of its weight. */
+static const Tensor *weight_behind(const Model *model, const Tensor *tensor, Arena *arena) {
+    const char *path = tensor_path(tensor);
+    if (model_find_tensor(model, path) != NONE)
+        return tensor;
+    int index = model_find_tensor(model, arena_substring(arena, path, strcspn(path, "@")));
+    if (index == NONE)
+        return NULL;
+    const Tensor *weight = model_tensor(model, index);
+    return array_same_shape(tensor_form(weight), tensor_form(tensor)) ? weight : NULL;
+}
+
+const Meanings *axes_of_tensor(AxisGuide *guide, const Tensor *tensor, Arena *arena) {
+    if (tensor_form(tensor)->rank < 1 || !tensor_form(tensor)->count)
+        return NULL;
+    const Tensor *weight = weight_behind(guide->model, tensor, arena);
+    const Meanings *meanings = weight ? of_weight(guide, weight, arena) : NULL;
+    return meanings ? meanings : of_logits(guide, tensor, arena);
+}
