@@ -164,6 +164,20 @@ void json_scan_skip(JsonScan *scan) {
     arena_free(&arena);
 }
 
+void json_scan_pass(JsonScan *scan) {
+    Extent extent = {0};
+    int first = peek(scan);
+    if (first == END || strchr(",:]}", first))
+        json_scan_refuse(scan);
+    do {
+        const char *at = scan->at;
+        for (; !extent.ended && at < scan->stop && extend(&extent, *at); at++)
+            if (*at == '\n')
+                scan->line++;
+        scan->at = at;
+    } while (!extent.ended && refill(scan));
+}
+
 /* The first quote, backslash or control character; the buffer ends with one. */
 static const char *end_of_plain_text(const char *at) {
     const uint64_t ones = UINT64_MAX / 255;
@@ -229,7 +243,7 @@ static const char *read_digits(const char *start, int64_t *number) {
     return start + length;
 }
 
-static bool scan_int(JsonScan *scan, int64_t *number) {
+bool json_scan_int(JsonScan *scan, int64_t *number) {
     peek(scan);
     const char *end = read_digits(scan->at, number);
     if (end > scan->at && (*end == ',' || *end == ']' || *end == '\n' || *end == ' ')) {
@@ -250,12 +264,20 @@ int64_t json_scan_ints(JsonScan *scan, int64_t *numbers, int room) {
     bool all_whole = true;
     int64_t count = 0;
     for (; go_on(scan, count, ']'); count++)
-        all_whole &= scan_int(scan, &numbers[MIN(count, room - 1)]);
+        all_whole &= json_scan_int(scan, &numbers[MIN(count, room - 1)]);
     return all_whole ? count : NONE;
 }
 
 bool json_scan_object(JsonScan *scan) {
     return take(scan, '{');
+}
+
+bool json_scan_list(JsonScan *scan) {
+    return take(scan, '[');
+}
+
+bool json_scan_item(JsonScan *scan, int64_t number) {
+    return go_on(scan, number, ']');
 }
 
 bool json_scan_member(JsonScan *scan, int64_t number, Text *key) {

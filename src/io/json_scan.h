@@ -34,12 +34,19 @@ bool json_scan_string(JsonScan *scan, Text *text);
  * `room`; otherwise NONE. */
 int64_t json_scan_ints(JsonScan *scan, int64_t *numbers, int room);
 
+/* Takes the next value. True if it is a whole number. */
+bool json_scan_int(JsonScan *scan, int64_t *number);
+
 /* Goes into the next value if it is an object, and otherwise stays before it. */
 bool json_scan_object(JsonScan *scan);
 
 /* Moves to the value of member `number`, counting from 0, which the caller then takes. After the
  * last it leaves the object, and returns false. */
 bool json_scan_member(JsonScan *scan, int64_t number, Text *key);
+
+/* The same two for a list. */
+bool json_scan_list(JsonScan *scan);
+bool json_scan_item(JsonScan *scan, int64_t number);
 
 /* Takes `text` if exactly those bytes come next: a short cut through what writers always write. */
 static inline bool json_scan_literal(JsonScan *scan, const char *text) {
@@ -53,3 +60,6 @@ static inline bool json_scan_literal(JsonScan *scan, const char *text) {
 /* The next value as a tree in `arena`; NULL after a fault. */
 const cJSON *json_scan_tree(JsonScan *scan, Arena *arena);
 void json_scan_skip(JsonScan *scan);
+
+/* Skips a value of any size in flat memory, and checks only that its brackets close. */
+void json_scan_pass(JsonScan *scan);

@@ -9,10 +9,18 @@
 
 enum { SUGGESTED = 4, LONGEST_SHOWN = 100 };
 
+const struct TokenUseKeys token_uses[] = {
+    [USE_BEGIN] = {"bos_token", "bos_token_id"},
+    [USE_END] = {"eos_token", "eos_token_id"},
+    [USE_PADDING] = {"pad_token", "pad_token_id"},
+};
+
 static void free_vocabulary(Vocabulary *vocabulary) {
     if (!vocabulary)
         return;
     vec_free(&vocabulary->tokens);
+    vec_free(&vocabulary->claims);
+    vec_free(&vocabulary->problems);
     map_free(&vocabulary->ids);
     arena_free(&vocabulary->arena);
     free(vocabulary);
@@ -32,11 +40,11 @@ void vocabulary_offer(Model *model, ModelPart *part, VocabularySource *source) {
 }
 
 Token *vocabulary_place(Vocabulary *vocabulary, int64_t id, Error *error) {
-    if (id < 0)
-        return fail_null(error, "a token has the id %s", number_grouped(id).text);
-    if (id >= LIMIT_TOKENS)
-        return fail_null(error, "a token has the id %s, past the limit of %s tokens",
-                         number_grouped(id).text, number_grouped(LIMIT_TOKENS).text);
+    if (id < 0 || id >= LIMIT_TOKENS) {
+        error_set_as(error, ERROR_DAMAGED, "a token has the id %lld, outside the limit of %s tokens",
+                     (long long)id, number_grouped(LIMIT_TOKENS).text);
+        return NULL;
+    }
     while (vocabulary->tokens.count <= id)
         vec_push(&vocabulary->tokens, {0});
     return &vocabulary->tokens.items[id];
@@ -55,6 +63,12 @@ const ModelPart *vocabulary_part(const Model *model, const char *path) {
 
 bool vocabulary_may_exist(const ModelPart *part) {
     return part->vocabulary && !part->vocabulary->failure;
+}
+
+int64_t vocabulary_download(const Model *model, const ModelPart *part) {
+    if (!vocabulary_may_exist(part) || vocabulary_if_read(part) || !part->vocabulary->download)
+        return 0;
+    return part->vocabulary->download(part->vocabulary, model);
 }
 
 const Vocabulary *vocabulary_if_read(const ModelPart *part) {

@@ -16,9 +16,28 @@ typedef struct {
     bool is_filler;    /* it only pads the list to the embedding's rows */
 } Token;
 
+typedef enum { USE_BEGIN, USE_END, USE_PADDING, USE_ADDED } TokenUse;
+
+/* The keys of Hugging Face's files for each use but the last: "eos_token" and "eos_token_id". */
+extern const struct TokenUseKeys {
+    const char *key, *id_key;
+} token_uses[USE_ADDED];
+
+/* What a file says of a token: which it is, by piece or by id. One of USE_ADDED has both, and is
+ * only kept where the id is another token's. */
+typedef struct {
+    const char *file; /* its name in the folder, or a key of GGUF */
+    TokenUse use;
+    const char *piece; /* or NULL */
+    int64_t id;        /* or NONE */
+} TokenClaim;
+
 typedef struct {
     const char *file;  /* that it was read from */
     VEC(Token) tokens; /* by id */
+    VEC(TokenClaim) claims;
+    const char *chat_template; /* or NULL */
+    Messages problems; /* of the files beside it, which were ignored */
 
     /* Private. */
     Arena arena;
@@ -35,6 +54,9 @@ bool vocabulary_may_exist(const ModelPart *part);
 /* The first call reads, so it may block and download. A part without a tokenizer fails with
  * ERROR_MISSING. Failures that will not pass are remembered too. */
 const Vocabulary *vocabulary_of(const Model *model, const ModelPart *part, Error *error);
+
+/* The bytes that vocabulary_of would download. It may ask a server for sizes. */
+int64_t vocabulary_download(const Model *model, const ModelPart *part);
 
 /* NULL until vocabulary_of has succeeded. It never blocks, so a screen may call it. */
 const Vocabulary *vocabulary_if_read(const ModelPart *part);
@@ -66,6 +88,8 @@ typedef struct VocabularySource {
     /* Adds the tokens and sets `file`. Any thread may call it. */
     bool (*read)(const struct VocabularySource *source, const Model *model, Vocabulary *vocabulary,
                  Error *error);
+    /* NULL where the tokens came with the header. */
+    int64_t (*download)(const struct VocabularySource *source, const Model *model);
 
     /* Private. */
     _Atomic(Vocabulary *) vocabulary;

@@ -250,9 +250,11 @@ static bool open_found(const Opening *opening, Folder *folder, int reach, Error 
     bool ok = !opening->adds_up && manifest_read(opening, folder, &manifest)
                   ? open_listed(opening, folder, &manifest, reach, error)
                   : open_top(opening, folder, &(Manifest){0}, reach, error);
-    if (ok)
-        read_config(opening, folder->path);
-    return ok;
+    if (!ok)
+        return false;
+    read_config(opening, folder->path);
+    offer_tokenizer(opening, folder->path, &folder->listing);
+    return true;
 }
 
 /* A trainer's state, or a file of a rare kind, is opened when nothing else is there. */

@@ -118,5 +118,8 @@ const cJSON *read_json(const Opening *opening, const char *path, Error *error);
  * cannot be read is a note: the weights still open. */
 void read_config(const Opening *opening, const char *folder);
 
+/* Notes that the part's tokenizer may be in the folder. `listing` is NULL if it is not known. */
+void offer_tokenizer(const Opening *opening, const char *folder, const FolderListing *listing);
+
 /* Puts the config that the options name in place of any that the opened model has. */
 bool read_given_config(const Opening *opening, Error *error);

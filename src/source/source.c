@@ -52,8 +52,10 @@ static bool open_named_file(const Opening *opening, const char *path, Error *err
     if (!open_chosen_file(opening, path, error))
         return false;
     explain_unfinished_file(opening, path);
-    if (has_config)
+    if (has_config) {
         read_config(opening, folder);
+        offer_tokenizer(opening, folder, NULL);
+    }
     return true;
 }
 

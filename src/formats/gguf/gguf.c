@@ -96,6 +96,7 @@ static bool read_header(Load *load, GgufParser *parser, Error *error) {
     Meta *group = meta_group(&model->arena, load->part->metadata, "gguf");
     keep_keys(group, &keys);
     name_root(load, group);
+    gguf_offer_tokens(load, group);
     return true;
 }
 

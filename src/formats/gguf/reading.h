@@ -32,3 +32,6 @@ bool gguf_read_tensors(Load *load, GgufParser *parser, uint64_t count, const Met
 
 /* Reports where a file's split.* keys disagree with its name, or with the parts before it. */
 void gguf_check_split(Load *load, const Meta *keys);
+
+/* Lets the load's part read its tokens from these keys, if they have any. */
+void gguf_offer_tokens(const Load *load, const Meta *keys);

@@ -1,0 +1,25 @@
+/* What the readers of a tokenizer's files share. */
+#pragma once
+
+#include "formats/tokenizer.h"
+
+/* Each adds tokens with their `piece` but no text, and says how they are spelled. */
+typedef bool TokenReader(Bytes *bytes, Vocabulary *vocabulary, Spelling *spelling, Error *error);
+
+TokenReader tokens_from_tokenizer_json;
+TokenReader tokens_from_vocab_json;
+TokenReader tokens_from_lines;
+
+/* Stores a copy of the piece under this id, in place of any other. */
+Token *tokens_put(Vocabulary *vocabulary, int64_t id, const char *piece, size_t length,
+                  Error *error);
+
+/* True for <0x0A> and its like. */
+bool piece_is_byte(const char *piece);
+
+/* settings.c: the small files beside the tokens. One that is damaged becomes a problem of the
+ * vocabulary. */
+void tokenizer_expect_settings(Store *store, const char *folder);
+bool tokenizer_read_settings(Store *store, const char *folder, Vocabulary *vocabulary,
+                             Error *error);
+int64_t tokenizer_download_of_settings(Store *store, const char *folder);

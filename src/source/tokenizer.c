@@ -1,0 +1,64 @@
+/* Notes which folder may have a part's tokenizer. Nothing is read until the tokens are wanted. */
+#include "formats/tokenizer.h"
+
+#include "io/archive_store.h"
+#include "source/opening.h"
+
+typedef struct {
+    VocabularySource source;
+    const char *folder;
+    int archives; /* that it lies in */
+} FolderTokens;
+
+static Store *store_of(const FolderTokens *tokens, const Model *model, Arena *arena, Error *error) {
+    Store *store = store_another(model->store, arena);
+    const char *inside = path_join(arena, tokens->folder, "tokens");
+    error_set_as(error, ERROR_MISSING, "%s: its archive is no longer there", tokens->folder);
+    for (int level = 0; store && level < tokens->archives; level++)
+        store = archive_store_above(store, inside, &(const Error *){0}, error);
+    return store;
+}
+
+static bool read_tokens(const VocabularySource *source, const Model *model, Vocabulary *vocabulary,
+                        Error *error) {
+    const FolderTokens *tokens = (const FolderTokens *)source;
+    Arena scratch = {0};
+    Store *store = store_of(tokens, model, &scratch, error);
+    bool ok = store && tokenizer_read_folder(store, tokens->folder, vocabulary, error);
+    arena_free(&scratch);
+    return ok;
+}
+
+static int64_t download(const VocabularySource *source, const Model *model) {
+    const FolderTokens *tokens = (const FolderTokens *)source;
+    if (!model->store->is_remote)
+        return 0;
+    Arena scratch = {0};
+    Store *store = store_of(tokens, model, &scratch, &(Error){0});
+    int64_t size = store ? tokenizer_download(store, tokens->folder) : 0;
+    arena_free(&scratch);
+    return size;
+}
+
+static void offer(const Opening *opening, const char *folder) {
+    FolderTokens *tokens = arena_new(&opening->model->arena, FolderTokens);
+    tokens->source.read = read_tokens;
+    tokens->source.download = download;
+    tokens->folder = arena_string(&opening->model->arena, folder);
+    tokens->archives = opening->archives;
+    vocabulary_offer(opening->model, opening->part, &tokens->source);
+}
+
+void offer_tokenizer(const Opening *opening, const char *folder, const FolderListing *listing) {
+    static const char encoder[] = "text_encoder";
+    Arena *scratch = &opening->memory->scratch;
+    const char *name = text_after_last(folder, '/');
+    if (listing && tokenizer_is_listed(*listing)) {
+        offer(opening, folder);
+    } else if (text_starts(name, encoder)) { /* a pipeline's text_encoder_2 has tokenizer_2 */
+        const char *sibling = arena_printf(scratch, "tokenizer%s", name + strlen(encoder));
+        offer(opening, path_join(scratch, path_folder(scratch, folder), sibling));
+    } else if (!listing) {
+        offer(opening, folder);
+    }
+}
