@@ -252,3 +252,14 @@ int vocabulary_find(const Vocabulary *vocabulary, const char *text, size_t lengt
     text_free(&message);
     return NONE;
 }
+
+int vocabulary_find_quoted(const Vocabulary *vocabulary, const char *quoted, Error *error) {
+    Text bytes = {0};
+    const char *rest = quoted;
+    bool ok = quoted_read(&rest, &bytes, error);
+    if (ok && rest[strspn(rest, " ")])
+        ok = fail(error, "text follows the token's closing quote; for a quote inside, write \\\"");
+    int id = ok ? vocabulary_find(vocabulary, text_string(&bytes), bytes.length, error) : NONE;
+    text_free(&bytes);
+    return id;
+}

@@ -77,6 +77,9 @@ bool vocabulary_add_label(Text *text, const Vocabulary *vocabulary, int64_t id);
  * names the nearest tokens. */
 int vocabulary_find(const Vocabulary *vocabulary, const char *text, size_t length, Error *error);
 
+/* The same for a token in quotes, with nothing after it. */
+int vocabulary_find_quoted(const Vocabulary *vocabulary, const char *quoted, Error *error);
+
 /* The same without suggestions, and by the stored form alone. */
 int vocabulary_lookup(const Vocabulary *vocabulary, const char *text, size_t length);
 int vocabulary_lookup_piece(const Vocabulary *vocabulary, const char *piece, size_t length);

@@ -2,6 +2,7 @@
 
 #include "architecture/axes/heads.h"
 #include "architecture/words.h"
+#include "model/vocabulary.h"
 
 static const Blueprint *blueprint_around(AxisGuide *guide, const char *path) {
     const ModelPart *found = model_whole(guide->model);
@@ -91,10 +92,21 @@ static bool may_have_tokens(Slot slot) {
     return slot == SLOT_TOKEN_EMBEDDING || slot == SLOT_HEAD || slot == SLOT_HEAD_BIAS;
 }
 
+static bool find_token(const Meanings *meanings, const char *quoted, int64_t *id, Error *error) {
+    const Model *model = meanings->model;
+    const Vocabulary *vocabulary =
+        vocabulary_of(model, vocabulary_part(model, meanings->path), error);
+    if (!vocabulary)
+        return false;
+    *id = vocabulary_find_quoted(vocabulary, quoted, error);
+    return *id != NONE;
+}
+
 static Meanings *new_meanings(const AxisGuide *guide, const char *path, Arena *arena) {
     Meanings *meanings = arena_new(arena, Meanings);
     meanings->model = guide->model;
     meanings->path = path;
+    meanings->find_token = find_token;
     return meanings;
 }
 
