@@ -150,11 +150,13 @@ static const struct Binding {
     {SCOPE_LIVE, ACTION_BREAK, "!", NULL, "break on NaN"},
 
     {SCOPE_TENSOR, ACTION_NEXT_VIEW, "Tab", "text, grid, heatmap or histogram", NULL},
-    {SCOPE_TENSOR, ACTION_SLICE, ":", "edit the slice, as in [2, :8, ::-1]", NULL},
+    {SCOPE_TENSOR, ACTION_SLICE, ":", "edit the slice, as in [2, :8, ::-1] or [head=3]", NULL},
     {SCOPE_TENSOR, ACTION_PAGE_LEFT, "H", "a page left", NULL},
     {SCOPE_TENSOR, ACTION_PAGE_RIGHT, "L", "a page right", NULL},
     {SCOPE_TENSOR, ACTION_NEXT_TENSOR, "J", "the next tensor", "next tensor"},
     {SCOPE_TENSOR, ACTION_PREVIOUS_TENSOR, "K", "the previous tensor", NULL},
+    {SCOPE_TENSOR, ACTION_NEXT_LAYER, "}", "the same tensor in the next layer", NULL},
+    {SCOPE_TENSOR, ACTION_PREVIOUS_LAYER, "{", "the same tensor in the previous layer", NULL},
 
     {SCOPE_PRINTED, ACTION_LESS_PRECISION, "p -", "a digit less", NULL},
     {SCOPE_PRINTED, ACTION_MORE_PRECISION, "P + =", "a digit more", NULL},

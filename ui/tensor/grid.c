@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { GAP = 2, NARROWEST_CELL = 4, WIDEST_TEXT = 24, SPARE_PAGES = 1 };
+enum { GAP = 2, NARROWEST_CELL = 4, WIDEST_TEXT = 24, NAMED_CELL = 8, SPARE_PAGES = 1 };
 
 /* Where the largest value lies between these, `sci auto` writes them all in full. */
 #define FIXED_FROM 0.01
@@ -32,7 +32,9 @@ typedef struct {
 typedef struct {
     Plane plane;
     Notation notation;
+    Guides guides;
     int gutter, cell_width;
+    int head_rows;
     int64_t page[2];
 } Layout;
 
@@ -123,22 +125,35 @@ static int digits_of(int64_t number) {
     return snprintf(NULL, 0, "%lld", (long long)number);
 }
 
+/* True when rows of this many values of a folded axis have one name each. */
+static bool keeps_names(const Guides *guides, int fold) {
+    if (guides->axes[DOWN] == NONE || fold == 1)
+        return true;
+    return guides->head_size && guides->head_size % fold == 0;
+}
+
 static Layout lay_out(const Grid *grid) {
     static const int folds[] = {20, 10, 8, 5, 4, 2, 1};
     const PlaneView *view = &grid->view;
     Layout layout = {.plane = plane_view_plane(view, 1)};
     Repr repr = layout.plane.array->dtype->repr;
     layout.notation = choose_notation(&grid->sheet.survey, repr, view->screen.app->print);
-    layout.gutter = digits_of(layout.plane.sizes[DOWN] - 1) + 2;
+    layout.guides = plane_view_guides(view);
+    layout.gutter = layout.guides.name_width + digits_of(layout.plane.sizes[DOWN] - 1) + 2;
+    layout.head_rows = 1;
     if (repr == REPR_TEXT)
         layout.notation.parts[0].width = MIN(layout.notation.parts[0].width, WIDEST_TEXT);
     int width = MAX(notation_width(&layout.notation), digits_of(layout.plane.sizes[ACROSS] - 1));
+    if (layout.guides.axes[ACROSS] != NONE) {
+        layout.head_rows++;
+        width = MAX(width, NAMED_CELL);
+    }
     int room = MAX(view->area.width - layout.gutter, 1);
     layout.cell_width = MIN(MAX(width, NARROWEST_CELL) + GAP, room);
-    layout.page[DOWN] = MAX(view->area.height - 1, 1);
+    layout.page[DOWN] = MAX(view->area.height - layout.head_rows, 1);
     layout.page[ACROSS] = room / layout.cell_width;
     int fold = 0;
-    while (folds[fold] > layout.page[ACROSS])
+    while (folds[fold] > layout.page[ACROSS] || !keeps_names(&layout.guides, folds[fold]))
         fold++;
     layout.plane = plane_view_plane(view, folds[fold]);
     return layout;
@@ -163,6 +178,23 @@ static Style style_of(double value) {
     return value == 0 ? STYLE_DIM : STYLE_PLAIN;
 }
 
+/* True when a head ends before this row or column. */
+static bool follows_rule(const Layout *layout, const Plane *plane, int direction, int64_t at) {
+    return at > 0 && at < plane->sizes[direction] &&
+           meaning_divides(guides_heads(&layout->guides, direction),
+                           plane_label(plane, direction, at - 1),
+                           plane_label(plane, direction, at));
+}
+
+static Emphasis look_of_row(const Layout *layout, const Plane *plane, int64_t row) {
+    return follows_rule(layout, plane, DOWN, row + 1) ? LOOK_RULED : LOOK_NORMAL;
+}
+
+static void add_column_rule(Line *line, const Layout *layout, const Plane *plane, int64_t column) {
+    if (follows_rule(layout, plane, ACROSS, column))
+        line_add(line, STYLE_DIM, "│");
+}
+
 static void draw_cell(const Grid *grid, const Layout *layout, Spot spot, Rect place) {
     const Sheet *sheet = &grid->sheet;
     int64_t position = plane_position(&sheet->plane, spot);
@@ -175,14 +207,38 @@ static void draw_cell(const Grid *grid, const Layout *layout, Spot spot, Rect pl
     double value = repr == REPR_TEXT ? 1 : repr_real(repr, sheet->values, offset);
     notation_add(&text, &layout->notation, sheet->values, offset);
     const char *trimmed = text_string(&text) + strspn(text_string(&text), " ");
+    add_column_rule(&line, layout, &sheet->plane, spot.at[ACROSS]);
     line_add_right(&line, style_of(value), trimmed, place.width - 1);
-    terminal_put(place, 0, &line,
-                 position == grid->view.viewed->cursor ? LOOK_CURSOR : LOOK_NORMAL);
+    Emphasis look = look_of_row(layout, &sheet->plane, spot.at[DOWN]);
+    terminal_put(place, 0, &line, position == grid->view.viewed->cursor ? LOOK_CURSOR : look);
     line_free(&line);
     text_free(&text);
 }
 
-static void draw_label(const Grid *grid, int direction, int64_t at, Rect place) {
+/* Every token is named, and a head where it comes into view. */
+static void add_name(Line *line, const Grid *grid, const Layout *layout, int direction, int64_t at,
+                     int width) {
+    const Plane *plane = &grid->sheet.plane;
+    if (!guides_heads(&layout->guides, direction) || at == grid->shown.start[direction] ||
+        follows_rule(layout, plane, direction, at))
+        guides_add_name(line, STYLE_TYPE, &layout->guides, direction,
+                        plane_label(plane, direction, at), width);
+}
+
+static void draw_column_name(const Grid *grid, const Layout *layout, int64_t at, Rect place) {
+    Line line = {0};
+    Line name = {0};
+    add_name(&name, grid, layout, ACROSS, at, place.width - GAP);
+    add_column_rule(&line, layout, &grid->sheet.plane, at);
+    line_pad(&line, place.width - 1 - name.width);
+    line_add_line(&line, &name);
+    terminal_put(place, 0, &line, LOOK_NORMAL);
+    line_free(&name);
+    line_free(&line);
+}
+
+static void draw_label(const Grid *grid, const Layout *layout, int direction, int64_t at,
+                       Rect place) {
     const Plane *plane = &grid->sheet.plane;
     bool current = plane_spot(plane, grid->view.viewed->cursor).at[direction] == at;
     Line line = {0};
@@ -191,19 +247,24 @@ static void draw_label(const Grid *grid, int direction, int64_t at, Rect place) 
     snprintf(text, sizeof text, "%s%lld", is_offset ? "+" : "",
              (long long)plane_label(plane, direction, at));
     Style style = current ? STYLE_ACCENT : STYLE_DIM;
+    Emphasis look = LOOK_NORMAL;
     if (direction == DOWN) {
+        look = look_of_row(layout, plane, at);
+        add_name(&line, grid, layout, DOWN, at, layout->guides.name_width - 1);
         line_add_right(&line, style, text, place.width - 2);
         line_add(&line, STYLE_DIM, " │");
     } else {
+        add_column_rule(&line, layout, plane, at);
         line_add_right(&line, style, text, place.width - 1);
     }
-    terminal_put(place, 0, &line, LOOK_NORMAL);
+    terminal_put(place, 0, &line, look);
     line_free(&line);
 }
 
 static void draw_sheet(Grid *grid, const Layout *layout) {
     const Region *shown = &grid->shown;
     Rect area = grid->view.area;
+    Rect names = layout->head_rows > 1 ? rect_spare_top(&area, 2) : (Rect){0};
     Rect head = rect_spare_top(&area, 1);
     Rect gutter = rect_take_left(&area, layout->gutter);
     int width = layout->cell_width;
@@ -211,17 +272,24 @@ static void draw_sheet(Grid *grid, const Layout *layout) {
     int rows = (int)MIN(shown->count[DOWN], area.height);
     int columns = (int)MIN(shown->count[ACROSS], area.width / width);
     grid->cells = (Rect){area.x, area.y, columns * width, rows};
-    for (int column = 0; column < columns; column++)
-        draw_label(grid, ACROSS, shown->start[ACROSS] + column,
-                   (Rect){area.x + column * width, head.y, width, head.height});
+    for (int column = 0; column < columns; column++) {
+        int64_t at = shown->start[ACROSS] + column;
+        int x = area.x + column * width;
+        draw_column_name(grid, layout, at, (Rect){x, names.y, width, names.height});
+        draw_label(grid, layout, ACROSS, at, (Rect){x, head.y, width, head.height});
+    }
     for (int row = 0; row < rows; row++) {
-        draw_label(grid, DOWN, shown->start[DOWN] + row,
+        draw_label(grid, layout, DOWN, shown->start[DOWN] + row,
                    (Rect){gutter.x, area.y + row, gutter.width, 1});
         for (int column = 0; column < columns; column++)
             draw_cell(grid, layout,
                       (Spot){{shown->start[DOWN] + row, shown->start[ACROSS] + column}},
                       (Rect){area.x + column * width, area.y + row, width, 1});
     }
+}
+
+static bool same_axes(const Plane *a, const Plane *b) {
+    return a->axes.of[DOWN] == b->axes.of[DOWN] && a->axes.of[ACROSS] == b->axes.of[ACROSS];
 }
 
 static void draw(Screen *screen, Rect area) {
@@ -233,6 +301,8 @@ static void draw(Screen *screen, Rect area) {
     if (sheet_covers(&grid->sheet, &layout.plane, &wanted))
         grid->shown = wanted;
     grid->cells = (Rect){0};
+    if (grid->sheet.values && !same_axes(&grid->sheet.plane, &layout.plane))
+        layout.guides = (Guides){.axes = {NONE, NONE}}; /* they are not of what is still shown */
     if (grid->sheet.values)
         draw_sheet(grid, &layout);
     else if (grid->sheet.plane.array)

@@ -58,6 +58,7 @@ static void request_picture(Heatmap *map, const Picture *wanted) {
     job_cancel(&map->pooling);
     if (pool_same_frame(&map->picture.pool, &wanted->pool)) {
         memcpy(map->picture.pixels, wanted->pixels, sizeof wanted->pixels);
+        map->picture.guides = wanted->guides;
         if (!map->view.stale)
             return;
     }
@@ -70,16 +71,31 @@ static void request_picture(Heatmap *map, const Picture *wanted) {
 /* A long axis alone is folded into a picture that is wider than it is tall. */
 static Plane plane_of(const Heatmap *map) {
     int64_t length = plane_view_plane(&map->view, 1).length;
+    Guides guides = plane_view_guides(&map->view);
     int64_t fold = 16;
+    if (guides_heads(&guides, DOWN) && guides.head_size >= fold / 2) /* a row for each head */
+        return plane_view_plane(&map->view, guides.head_size);
     while (fold * fold < length)
         fold *= 2;
     return plane_view_plane(&map->view, fold);
 }
 
+/* Cells are made a little larger, if none then has values of two heads. */
+static int64_t align_with_heads(int64_t per, int64_t head_size) {
+    for (int64_t larger = per; larger <= per + per / 2; larger++)
+        if (head_size % larger == 0 || larger % head_size == 0)
+            return larger;
+    return per;
+}
+
 /* The picture at this zoom, without its region. `page` is how many cells fit. */
 static Picture scale_picture(const Heatmap *map, int zoom, int64_t *page) {
     Picture picture = {.pool.plane = plane_of(map)};
-    Rect canvas = picture_canvas(&picture.pool.plane, map->view.area);
+    picture.guides = plane_view_guides(&map->view);
+    if (plane_is_folded(&picture.pool.plane) &&
+        picture.pool.plane.sizes[ACROSS] != picture.guides.head_size)
+        picture.guides = (Guides){.axes = {NONE, NONE}}; /* no one name fits a row */
+    Rect canvas = picture_canvas(&picture, map->view.area);
     int64_t room[2] = {MAX(canvas.height * palette_rows(), 1), MAX(canvas.width, 1)};
     for (int i = DOWN; i <= ACROSS; i++) {
         int64_t size = picture.pool.plane.sizes[i];
@@ -91,7 +107,10 @@ static Picture scale_picture(const Heatmap *map, int zoom, int64_t *page) {
         int64_t filling = MIN(room[i] / size, LARGEST_PIXELS);
         int64_t pixels = CLAMP(MAX(filling, magnified), 1, room[i]);
         picture.pixels[i] = (int)MAX(pixels - pixels % in_character, 1);
-        picture.pool.per[i] = MIN(ceil_div(size, room[i]), INT64_C(1) << MAX(zoom, 0));
+        int64_t fitting = ceil_div(size, room[i]);
+        if (guides_heads(&picture.guides, i) && !plane_is_folded(&picture.pool.plane))
+            fitting = align_with_heads(fitting, picture.guides.head_size);
+        picture.pool.per[i] = MIN(fitting, INT64_C(1) << MAX(zoom, 0));
         page[i] = room[i] / picture.pixels[i];
     }
     return picture;

@@ -83,7 +83,8 @@ static void put_halves(int x, int y, int upper, int lower) {
         terminal_put_cell(x, y, "▄", lower, upper);
 }
 
-void palette_put(const Pool *pool, int x, int y, const Peak *top, const Peak *bottom, int cursor) {
+void palette_put(const Pool *pool, int x, int y, const Peak *top, const Peak *bottom, int cursor,
+                 Rule rule) {
     if (!top)
         return;
     const struct Mark *mark = mark_of(top, bottom);
@@ -96,6 +97,8 @@ void palette_put(const Pool *pool, int x, int y, const Peak *top, const Peak *bo
     } else if (cursor && (top == bottom || step == BEYOND)) { /* it must not hide an outlier */
         terminal_put_cell(x, y, unicode_available() ? "●" : "+", step > STEPS / 2 ? INK : CURSOR,
                           colour_of(pool, larger));
+    } else if (rule && !cursor && unicode_available()) {
+        terminal_put_cell(x, y, rule == RULE_LEFT ? "▏" : "▔", INK, colour_of(pool, larger));
     } else {
         put_halves(x, y, cursor & 1 ? CURSOR : colour_of(pool, top),
                    cursor & 2 ? CURSOR : colour_of(pool, bottom));
@@ -113,7 +116,7 @@ static void put_swatch(const Pool *pool, Rect *row, double value) {
     Rect place = rect_take_left(row, 1);
     Peak peak = {value, 0};
     if (place.width && place.height)
-        palette_put(pool, place.x, place.y, &peak, &peak, 0);
+        palette_put(pool, place.x, place.y, &peak, &peak, 0, RULE_NONE);
 }
 
 static void put_scale(const Pool *pool, Rect *row) {

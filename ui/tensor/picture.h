@@ -2,15 +2,17 @@
 #pragma once
 
 #include "analysis/values/pool.h"
+#include "ui/tensor/guides.h"
 #include "ui/term/terminal.h"
 
 typedef struct {
     Pool pool;
     int pixels[2]; /* that a cell takes, down and across */
+    Guides guides;
 } Picture;
 
 /* The part of the area that is left for the pixels. */
-Rect picture_canvas(const Plane *plane, Rect area);
+Rect picture_canvas(const Picture *picture, Rect area);
 
 /* `cursor` is a cell, or NULL. */
 void picture_draw(const Picture *picture, Rect area, const Spot *cursor);

@@ -5,6 +5,7 @@
 #include "analysis/values/scan.h"
 #include "report/describe.h"
 #include "report/tensor/element.h"
+#include "report/tensor/labels.h"
 #include "tensor/slice.h"
 
 static const Array *array_of(const PlaneView *view) {
@@ -27,6 +28,25 @@ static int stepped_axis(const Viewed *viewed) {
     return NONE;
 }
 
+static bool run_labelling(Job *job) {
+    return labels_read(viewed_whole(((ViewJob *)job)->viewed)->selection.meanings, &job->error);
+}
+
+static void deliver_labels(Job *job) {
+    ((PlaneView *)job->owner)->probe_stale = true;
+    if (!job->ok)
+        app_say(job->app, STYLE_WARNING, "tokens have no labels: %s", job->error.text);
+}
+
+/* The values are shown meanwhile, without their labels. */
+static void request_labels(PlaneView *view) {
+    static const JobOps ops = {"reading the tokenizer", run_labelling, deliver_labels, NULL,
+                               view_job_done,           NULL};
+    if (labels_are_unread(viewed_whole(view->viewed)->selection.meanings))
+        job_start(view_job_new(&view->screen, sizeof(ViewJob), &ops, view->viewed),
+                  &view->labelling);
+}
+
 void *plane_view_new(App *app, size_t size, const ScreenOps *ops, unsigned scopes, Viewed *viewed) {
     PlaneView *view = screen_new(app, size, ops, scopes | IN(PLANE));
     view->viewed = viewed;
@@ -37,6 +57,7 @@ void *plane_view_new(App *app, size_t size, const ScreenOps *ops, unsigned scope
         viewed->axes = axes_choose(array_of(view));
         viewed->stepped = array_of(view)->rank - 1;
     }
+    request_labels(view);
     return view;
 }
 
@@ -52,12 +73,17 @@ void plane_view_close(Screen *screen) {
     PlaneView *view = (PlaneView *)screen;
     job_cancel(&view->probing);
     job_cancel(&view->seeking);
+    job_cancel(&view->labelling);
     line_free(&view->element);
     free(view);
 }
 
 Plane plane_view_plane(const PlaneView *view, int64_t fold) {
     return plane_through(array_of(view), view->viewed->axes, view->viewed->cursor, fold);
+}
+
+Guides plane_view_guides(const PlaneView *view) {
+    return guides_of(view->viewed->selection.meanings, view->viewed->axes, view->area.width);
 }
 
 typedef struct {
@@ -77,8 +103,20 @@ static void add_whole_index(Line *line, const Viewed *viewed, int64_t position) 
     text_free(&index);
 }
 
+/* By the whole tensor, since a slice may have dropped the axis that names the value. */
+static void add_labels(Line *line, Viewed *viewed, int64_t position) {
+    const Selection *whole = &viewed_whole(viewed)->selection;
+    if (viewed->base)
+        position = slice_position_in_base(viewed->selection.array, position);
+    Text labels = {0};
+    if (labels_add_all(&labels, whole->meanings, whole->array, position))
+        line_addf(line, STYLE_TYPE, "%s  ", text_string(&labels));
+    text_free(&labels);
+}
+
 static bool run_probe(Job *job) {
     ProbeJob *probe = (ProbeJob *)job;
+    add_labels(&probe->line, probe->base.viewed, probe->position);
     if (probe->base.viewed->base)
         add_whole_index(&probe->line, probe->base.viewed, probe->position);
     return element_describe(&probe->line, view_job_array(job), probe->position, &job->error);

@@ -2,13 +2,14 @@
  * axes. Both embed a PlaneView first. */
 #pragma once
 
+#include "ui/tensor/guides.h"
 #include "ui/tensor/tensor.h"
 
 typedef struct {
     Screen screen;
     Viewed *viewed;
     Rect area; /* what is left for the view's own drawing */
-    Job *probing, *seeking;
+    Job *probing, *seeking, *labelling;
     int64_t probed; /* the position that `element` describes, or NONE */
     Line element;
     bool probe_stale;
@@ -21,6 +22,8 @@ void plane_view_close(Screen *screen);
 
 /* The plane that the cursor is in. */
 Plane plane_view_plane(const PlaneView *view, int64_t fold);
+
+Guides plane_view_guides(const PlaneView *view);
 
 /* Draws the rows about the cursor at the foot of `area`, and leaves the rest in `view->area`. */
 void plane_view_draw(PlaneView *view, Rect area);

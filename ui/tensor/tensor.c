@@ -1,8 +1,10 @@
 #include "ui/tensor/tensor.h"
 
+#include "architecture/axes/layers.h"
 #include "architecture/axes/selection.h"
 #include "report/describe.h"
 #include "report/run/live.h"
+#include "tensor/named.h"
 #include "tensor/slice.h"
 #include "ui/tensor/print_options.h"
 
@@ -62,12 +64,13 @@ static bool apply_slice(Screen *screen, const char *text, Error *error) {
     TensorScreen *tensor = (TensorScreen *)screen;
     if (!tensor->viewed)
         return true;
-    Viewed *whole = tensor->viewed->base ? tensor->viewed->base : tensor->viewed;
+    Viewed *whole = viewed_whole(tensor->viewed);
     Viewed *part = viewed_new(whole->model);
     part->base = viewed_retain(whole);
     const Meanings *meanings = whole->selection.meanings;
     const Array *sliced = slice_named(&part->arena, whole->selection.array, text, &meanings, error);
-    const char *bracketed = arena_printf(&part->arena, strchr(text, '[') ? "%s" : "[%s]", text);
+    const char *bracketed =
+        arena_printf(&part->arena, text[named_span(text, "[")] ? "%s" : "[%s]", text);
     part->selection = (Selection){whole->selection.tensor, sliced, bracketed, meanings};
     bool takes_all = sliced == whole->selection.array;
     if (sliced)
@@ -143,7 +146,7 @@ static void tell_views(TensorScreen *tensor) {
 static void deliver_again(Job *job) {
     TensorScreen *tensor = job->owner;
     Viewed *found = ((ViewJob *)job)->viewed;
-    Viewed *whole = tensor->viewed->base ? tensor->viewed->base : tensor->viewed;
+    Viewed *whole = viewed_whole(tensor->viewed);
     if (!job->ok || jobs_are_running(job->app))
         return;
     const Array *before = tensor_array(whole->selection.tensor);
@@ -186,6 +189,26 @@ static void step_tensor(TensorScreen *tensor, int direction) {
     free(tensor->path);
     tensor->path = mem_string(tensor_path(model_tensor(model, model->order[next])));
     find(tensor);
+}
+
+static void step_layer(TensorScreen *tensor, int direction) {
+    App *app = tensor->screen.app;
+    const Model *model = app->subject.model;
+    int index = model_find_named(model, tensor->path);
+    Text name = {0};
+    Text next = {0};
+    Error error;
+    const char *own =
+        index == NONE ? tensor->path : tensor_add_name(&name, model_tensor(model, index));
+    if (layers_add_neighbour(&next, model, own, direction, &error)) {
+        free(tensor->path);
+        tensor->path = mem_string(text_string(&next));
+        find(tensor);
+    } else {
+        app_say(app, STYLE_DIM, "%s", error.text);
+    }
+    text_free(&next);
+    text_free(&name);
 }
 
 static void add_name(Screen *screen, Text *text) {
@@ -265,9 +288,26 @@ static void add_footer(Screen *screen, Line *line, int width) {
         keys_add_hints(line, screen->scopes, width);
 }
 
+/* The example is of the names that this tensor takes. */
+static void ask_for_slice(TensorScreen *tensor) {
+    static const PromptOps prompts[] = {
+        [AXIS_PLAIN] = {.label = "slice: ", .example = "0, :8, ::-1", .accept = apply_slice},
+        [AXIS_HEADS] = {.label = "slice: ", .example = "head=3, :8", .accept = apply_slice},
+        [AXIS_EXPERTS] = {.label = "slice: ", .example = "expert=3, :8", .accept = apply_slice},
+        [AXIS_TOKENS] = {.label = "slice: ", .example = "\" Paris\", :8", .accept = apply_slice},
+    };
+    const Meanings *meanings = viewed_whole(tensor->viewed)->selection.meanings;
+    int kind = COUNT_OF(prompts) - 1;
+    while (kind != AXIS_PLAIN && meanings_find(meanings, kind) == NONE)
+        kind--;
+    const char *text = tensor->viewed->selection.slice;
+    char *inside = mem_string(text + strspn(text, " ["));
+    inside[named_span(inside, "]")] = '\0';
+    prompt_open(&tensor->screen, &prompts[kind], inside);
+    free(inside);
+}
+
 static bool act(Screen *screen, Action action) {
-    static const PromptOps slice = {
-        .label = "slice: ", .example = "0, :8, ::-1", .accept = apply_slice};
     TensorScreen *tensor = (TensorScreen *)screen;
     Screen *view = current_view(tensor);
     if (action == ACTION_NEXT_VIEW || action == ACTION_PREVIOUS_VIEW) {
@@ -275,16 +315,14 @@ static bool act(Screen *screen, Action action) {
         tensor->view = (tensor->view + direction + VIEW_COUNT) % VIEW_COUNT;
         current_view(tensor);
     } else if (action == ACTION_SLICE && tensor->viewed) {
-        const char *text = tensor->viewed->selection.slice;
-        char *inside = mem_string(text + strspn(text, " ["));
-        inside[strcspn(inside, "]")] = '\0';
-        prompt_open(screen, &slice, inside);
-        free(inside);
+        ask_for_slice(tensor);
     } else if (action == ACTION_OPEN && tensor->view == VIEW_HEATMAP) {
         tensor->view = VIEW_GRID;
         current_view(tensor);
     } else if (action == ACTION_NEXT_TENSOR || action == ACTION_PREVIOUS_TENSOR) {
         step_tensor(tensor, action == ACTION_NEXT_TENSOR ? 1 : -1);
+    } else if ((action == ACTION_NEXT_LAYER || action == ACTION_PREVIOUS_LAYER) && tensor->path) {
+        step_layer(tensor, action == ACTION_NEXT_LAYER ? 1 : -1);
     } else {
         bool taken = view && view->ops->act(view, action);
         return taken || print_options_act(screen->app, action);

@@ -23,6 +23,11 @@ Viewed *viewed_new(const Model *model);
 Viewed *viewed_retain(Viewed *viewed);
 void viewed_release(Viewed *viewed);
 
+/* What it is a slice of, or else itself. */
+static inline Viewed *viewed_whole(Viewed *viewed) {
+    return viewed->base ? viewed->base : viewed;
+}
+
 /* A view's jobs embed this first. Its owner is the view. */
 typedef struct {
     Job job;

@@ -128,6 +128,8 @@ static void set_colours(attr_t attributes, int foreground, int background) {
 static void set_style(Style style, Emphasis emphasis) {
     Look look = style_looks[style];
     attr_t weight = look.bold ? A_BOLD : A_NORMAL;
+    if (emphasis == LOOK_RULED)
+        weight |= A_UNDERLINE;
     bool accented = style == STYLE_ACCENT || style == STYLE_FROZEN;
     if (emphasis == LOOK_CURSOR && terminal.colours == 256)
         set_colours(weight, accented ? CURSOR_ACCENT : CURSOR_TEXT, CURSOR_BACKGROUND);
@@ -160,7 +162,7 @@ void terminal_put_from(Rect area, int row, const Line *line, int skip, Emphasis 
             break;
     }
     set_style(STYLE_DIM, emphasis);
-    bool padded = cut || emphasis == LOOK_CURSOR;
+    bool padded = cut || emphasis != LOOK_NORMAL;
     for (int i = 0; padded && i < room; i++)
         addch(' ');
     if (cut)

@@ -8,6 +8,7 @@
 typedef enum {
     LOOK_NORMAL,
     LOOK_CURSOR, /* fills the whole width */
+    LOOK_RULED,  /* underlined, over the whole width */
 } Emphasis;
 
 /* Returns a descriptor that is readable when there is input, or -1. */
