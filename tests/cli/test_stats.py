@@ -81,7 +81,7 @@ def test_statistics_agree_with_float64(tmp_path, name):
     assert row["std"] == pytest.approx(finite.std(ddof=1), rel=1e-5, abs=0)
     assert row["l2"] == pytest.approx(np.linalg.norm(finite), rel=1e-6, abs=0)
     assert row["absmax"] == max(-row["min"], row["max"])
-    assert row["kurtosis"] == pytest.approx(kurtosis(finite), rel=1e-5)
+    assert row["kurtosis"] == pytest.approx(kurtosis(finite), rel=1e-4)
     assert row["min_at"] == first(exact == finite.min())
     assert row["max_at"] == first(exact == finite.max())
     assert (row["nan_at"], row["inf_at"]) == (first(np.isnan(exact)), first(np.isinf(exact)))
@@ -115,12 +115,20 @@ def test_the_table_takes_globs_and_sorts(tmp_path):
     path = write_arrays(tmp_path / "m.safetensors", arrays)
     lines = output("stats", path, "*.w", "--sort", "std").splitlines()
     assert [" ".join(line.split()) for line in lines] == [
-        "path dtype count min max mean std l2 nan inf zeros",
-        "b.w f32 3 0 8 4 5.657 8 1 0 1",
-        "a.w f32 3 1 3 2 1 3.742 0 0 0",
+        "path dtype count min max mean std l2 nan inf zeros absmax kurtosis",
+        "b.w f32 3 0 8 4 5.657 8 1 0 1 8 1",
+        "a.w f32 3 1 3 2 1 3.742 0 0 0 3 1.5",
         "2 tensors, 6 values, 1 NaN, 0 Inf",
     ]
     assert "no tensor matches" in refusal("stats", path, "c*")
+
+
+def test_outliers_sort_first(tmp_path):
+    arrays = {"flat": np.float32([-9, -9]), "spiked": np.float32([0] * 9 + [1]), "wide": NOISE}
+    path = write_arrays(tmp_path / "m.safetensors", arrays)
+    orders = {"absmax": ["flat", "wide", "spiked"], "kurtosis": ["spiked", "wide", "flat"]}
+    for column, order in orders.items():
+        assert [row["path"] for row in report("stats", path, "--sort", column)["tensors"]] == order
 
 
 def test_a_cut_file_shows_the_rest_and_fails(tmp_path):

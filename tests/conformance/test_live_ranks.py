@@ -68,6 +68,10 @@ def test_two_ranks(lab):
         for name, tensor in model.named_parameters():
             assert rows[name]["count"] == tensor.numel()
             assert rows[name]["l2"] == pytest.approx(tensor.norm().item())
+            if tensor.min() < tensor.max():
+                deviations = tensor.double() - tensor.double().mean()
+                kurtosis = deviations.pow(4).mean() / deviations.pow(2).mean() ** 2
+                assert rows[name]["kurtosis"] == pytest.approx(kurtosis.item())
             assert tensor[tuple(rows[name]["max_at"])] == tensor.max()
         assert rows["0.weight@grad"]["l2"] == pytest.approx(model[0].weight.grad.norm().item())
         assert ("in 2 shards" in rows["0.weight"].get("note", "")) == (kind == "fsdp")

@@ -73,10 +73,15 @@ def test_statistics_are_those_of_numpy(still):
         assert (row["min"], row["max"]) == (finite.min(), finite.max())
         assert row["mean"] == pytest.approx(finite.mean(), rel=1e-12)
         assert row["std"] == pytest.approx(finite.std(ddof=1), rel=1e-9)
+        kurtosis = ((finite - finite.mean()) ** 4).mean() / finite.var() ** 2
+        assert row["kurtosis"] == pytest.approx(kurtosis, rel=1e-6)
+        assert row["absmax"] == np.abs(finite).max()
         assert reals[tuple(row["max_at"])] == finite.max()
     odd = rows["odd"]
     assert (odd["nan"], odd["inf"], odd["zeros"], odd["nan_at"]) == (1, 2, 10, [1, 5])
     assert rows["huge"]["std"] == pytest.approx(np.std([1, -1, 0.3], ddof=1) * 1e300)
+    assert rows["huge"]["kurtosis"] == pytest.approx(1.5)  # as of any three values
+    assert rows["scalar"]["kurtosis"] is None
     assert (rows["complex"]["max"], rows["complex"]["nan"]) == (5, 1)
     assert (rows["scalar"]["std"], rows["empty"]["count"]) == (None, 0)
 

@@ -117,6 +117,27 @@ static void statistics_agree_on_every_path(void **state) {
     }
 }
 
+static Stats stats_of(const double *values, int count) {
+    return stats_with(&(Slab){.count = count, .dtype = DTYPE(F64), .data = (uint8_t *)values},
+                      (Kernels){0});
+}
+
+/* The deviations from the mean of 3 are -3, -2, -2, 0 and 7. */
+static void kurtosis_merges_across_any_cut(void **state) {
+    (void)state;
+    const double values[] = {0, 1, 1, 3, 10};
+    for (int cut = 0; cut <= COUNT_OF(values); cut++) {
+        Stats whole = stats_of(values, cut), rest = stats_of(values + cut, COUNT_OF(values) - cut);
+        stats_merge(&whole, &rest);
+        assert_near(whole.kurtosis, 5 * 2514.0 / (66 * 66), 1e-14);
+    }
+    Stats known = stats_of(values, 2), of_an_older_agent = stats_of(values + 2, 3);
+    of_an_older_agent.skew = of_an_older_agent.kurtosis = NAN;
+    stats_merge(&known, &of_an_older_agent);
+    assert_true(isnan(known.kurtosis));
+    assert_near(known.absmax, 10, 0);
+}
+
 static void pair_sums_agree(void **state) {
     (void)state;
     float a[TILE], b[TILE];
@@ -284,6 +305,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(decoders_agree_to_the_bit),
         cmocka_unit_test(statistics_agree_on_every_path),
+        cmocka_unit_test(kurtosis_merges_across_any_cut),
         cmocka_unit_test(pair_sums_agree),
         cmocka_unit_test(codes_unpack_alike_at_every_level),
         cmocka_unit_test(codes_scale_alike_at_every_level),

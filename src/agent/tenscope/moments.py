@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from .frames import Json, real
 from .values import Value, parts
@@ -23,6 +23,53 @@ def _bounds(reals: Any) -> tuple[float, float]:
     return float(reals.min()), float(reals.max())
 
 
+class _Shape(NamedTuple):
+    """Of some values: the 2-norm of their deviations, whose square might overflow, and their
+    standardized third and fourth moments, which are zero if that is."""
+
+    size: int = 0
+    spread: float = 0.0
+    skew: float = 0.0
+    kurtosis: float = 0.0
+
+    def powers(self, offset: float, unit: float) -> tuple[float, float]:
+        """The sums of third and fourth powers, in `unit`, around `offset` units below the mean."""
+        if not self.size:
+            return 0.0, 0.0
+        own = self.spread / unit / math.sqrt(self.size)
+        second, third, fourth = own**2, self.skew * own**3, self.kurtosis * own**4
+        return (
+            self.size * (third + offset * (3 * second + offset**2)),
+            self.size * (fourth + offset * (4 * third + offset * (6 * second + offset**2))),
+        )
+
+    def joined(self, more: _Shape, half_gap: float) -> _Shape:
+        """The mean of `more` is twice `half_gap` above this one's."""
+        size = self.size + more.size
+        share = more.size / size
+        spread = math.hypot(self.spread, more.spread, half_gap * math.sqrt(4 * self.size * share))
+        if not 0 < spread < math.inf:
+            return _Shape(size, spread)
+        gap = half_gap / spread * 2
+        ours = self.powers(-gap * share, spread)
+        theirs = more.powers(gap * (1 - share), spread)
+        skew = (ours[0] + theirs[0]) * math.sqrt(size)
+        return _Shape(size, spread, skew, (ours[1] + theirs[1]) * size)
+
+
+def _shape_of(deviations: Any, scale: float) -> _Shape:
+    """Overwrites the deviations."""
+    size = len(deviations)
+    squares = deviations * deviations
+    second = float(squares.sum())
+    if not second:
+        return _Shape(size)
+    deviations *= squares
+    squares *= squares
+    skew = float(deviations.sum()) * math.sqrt(size) / second**1.5
+    return _Shape(size, math.sqrt(second) * scale, skew, float(squares.sum()) * size / second**2)
+
+
 class _Moments:
     def __init__(self) -> None:
         self.count = 0
@@ -33,7 +80,7 @@ class _Moments:
         self.low = math.inf
         self.high = -math.inf
         self.mean = 0.0
-        self.spread = 0.0  # the 2-norm of the deviations, whose square might overflow
+        self.shape = _Shape()
 
     def add(self, reals: Any) -> None:
         finite = reals
@@ -62,17 +109,15 @@ class _Moments:
     def _add_finite(self, finite: Any, largest: float) -> None:
         self.zeros += int((finite == 0).sum())
         scale = 1.0
-        squares_are_safe = largest == 0 or 1e-100 < largest < 1e100
-        if not squares_are_safe:
+        powers_are_safe = largest == 0 or 1e-50 < largest < 1e50
+        if not powers_are_safe:
             scale = largest
             finite = finite / scale
         mean = float(finite.sum()) / len(finite)  # on a GPU, mean() multiplies by a rounded 1/n
         finite -= mean
-        finite *= finite
-        spread = math.sqrt(float(finite.sum())) * scale
         share = len(finite) / (self.finite + len(finite))
         half_gap = mean * scale / 2 - self.mean / 2
-        self.spread = math.hypot(self.spread, spread, half_gap * math.sqrt(4 * self.finite * share))
+        self.shape = self.shape.joined(_shape_of(finite, scale), half_gap)
         self.mean = self.mean + half_gap * share + half_gap * share
         self.finite += len(finite)
 
@@ -123,7 +168,9 @@ class Scan:
         """The "stats" object of the protocol."""
         sums = self._sums
         known = sums.finite > 0
-        length = math.hypot(sums.spread, sums.mean * math.sqrt(sums.finite))
+        spread = sums.shape.spread
+        has_shape = sums.low < sums.high and 0 < spread < math.inf
+        length = math.hypot(spread, sums.mean * math.sqrt(sums.finite))
         return {
             "count": sums.count,
             **sums.odd,
@@ -131,8 +178,10 @@ class Scan:
             "min": sums.low if known else None,
             "max": sums.high if known else None,
             "mean": real(sums.mean) if known else None,
-            "std": real(sums.spread / math.sqrt(sums.finite - 1)) if sums.finite > 1 else None,
+            "std": real(spread / math.sqrt(sums.finite - 1)) if sums.finite > 1 else None,
             "l2": real(length) if known else None,
+            "skew": real(sums.shape.skew) if has_shape else None,
+            "kurtosis": real(sums.shape.kurtosis) if has_shape else None,
             **{f"{kind}_at": _place_in_whole(value, at) for kind, at in sums.at.items()},
         }
 

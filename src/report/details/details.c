@@ -90,6 +90,10 @@ static void add_stats(Page *page, const Stats *stats) {
     Line *line = page_add(page);
     add_figure(line, 0, "std", STYLE_PLAIN, stats ? stats_figure(known->std).text : "…");
     add_figure(line, SECOND_COLUMN, "L2", STYLE_PLAIN, stats ? stats_figure(known->l2).text : "…");
+    line = page_add(page);
+    add_figure(line, 0, "|max|", STYLE_PLAIN, stats ? stats_figure(known->absmax).text : "…");
+    add_figure(line, SECOND_COLUMN, "kurt.", STYLE_PLAIN,
+               stats ? stats_figure(known->kurtosis).text : "…");
 }
 
 /* Two rows of bars, and the range under them. */

@@ -47,6 +47,8 @@ FIELD(max, figure_text, STYLE_PLAIN)
 FIELD(mean, figure_text, STYLE_PLAIN)
 FIELD(std, figure_text, STYLE_PLAIN)
 FIELD(l2, figure_text, STYLE_PLAIN)
+FIELD(absmax, figure_text, STYLE_PLAIN)
+FIELD(kurtosis, figure_text, STYLE_PLAIN)
 FIELD(nan, count_text, STYLE_ERROR)
 FIELD(inf, count_text, STYLE_ERROR)
 FIELD(zeros, count_text, STYLE_PLAIN)
@@ -60,6 +62,8 @@ const Column stats_columns[STATS_COLUMNS] = {
     {"nan", nan_text, nan_number, STYLE_PLAIN, COUNT_WIDTH, 1},
     {"inf", inf_text, inf_number, STYLE_PLAIN, COUNT_WIDTH, 3},
     {"zeros", zeros_text, zeros_number, STYLE_PLAIN, COUNT_WIDTH, 5},
+    {"absmax", absmax_text, absmax_number, STYLE_PLAIN, STATS_FIGURE_WIDTH - 1, 12},
+    {"kurtosis", kurtosis_text, kurtosis_number, STYLE_PLAIN, STATS_FIGURE_WIDTH - 1, 11},
 };
 
 static const Array *array_at(const Table *table, int item) {

@@ -5,9 +5,10 @@
 #include "lines/table.h"
 #include "tensor/stats.h"
 
-/* min, max, mean, std, l2, nan, inf and zeros, for any table whose items are tensors. They read
- * Subject.stats, are blank where that is not known yet, and have fixed widths. */
-enum { STATS_COLUMNS = 8 };
+/* min, max, mean, std, l2, nan, inf, zeros, absmax and kurtosis, for any table whose items are
+ * tensors. They read Subject.stats, are blank where that is not known yet, and have fixed widths.
+ */
+enum { STATS_COLUMNS = 10 };
 extern const Column stats_columns[STATS_COLUMNS];
 
 /* A figure in at most STATS_FIGURE_WIDTH columns; "-" for NaN, which here means that there is none.

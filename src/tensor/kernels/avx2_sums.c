@@ -4,20 +4,21 @@
 #include "tensor/floats.h"
 
 /* Sums run in single precision for a stretch of elements, and then move to doubles. */
-enum { STRETCH = 1024, PAIR_STRETCH = 256 };
+enum { STRETCH = 512, PAIR_STRETCH = 256 };
 
-/* Loops keep two of these, which hides the latency of the additions and still fits the registers.
- */
+/* The higher powers are kept twice, which hides their latency and still fits the registers. */
 typedef struct {
-    __m256 sum, squares, cubes, fourths;
+    __m256 sum, squares, x_cubes, y_cubes, x_fourths, y_fourths;
 } Moments;
 
 AVX2_INLINE void add_moments(Moments *moments, __m256 x, __m256 y) {
     __m256 xx = x * x, yy = y * y;
     moments->sum += x + y;
     moments->squares += xx + yy;
-    moments->cubes = _mm256_fmadd_ps(yy, y, _mm256_fmadd_ps(xx, x, moments->cubes));
-    moments->fourths = _mm256_fmadd_ps(yy, yy, _mm256_fmadd_ps(xx, xx, moments->fourths));
+    moments->x_cubes = _mm256_fmadd_ps(xx, x, moments->x_cubes);
+    moments->y_cubes = _mm256_fmadd_ps(yy, y, moments->y_cubes);
+    moments->x_fourths = _mm256_fmadd_ps(xx, xx, moments->x_fourths);
+    moments->y_fourths = _mm256_fmadd_ps(yy, yy, moments->y_fourths);
 }
 
 AVX2_INLINE __m256d add_wide(__m256d total, __m256 x) {
@@ -25,10 +26,11 @@ AVX2_INLINE __m256d add_wide(__m256d total, __m256 x) {
     return _mm256_add_pd(total, _mm256_cvtps_pd(half));
 }
 
-/* Adds each of the four to its lane of `totals`. */
-AVX2_INLINE __m256d add_stretch(__m256d totals, Moments a, Moments b) {
-    __m256 lanes = _mm256_hadd_ps(_mm256_hadd_ps(a.sum + b.sum, a.squares + b.squares),
-                                  _mm256_hadd_ps(a.cubes + b.cubes, a.fourths + b.fourths));
+/* Adds the sum of each power to its lane of `totals`. */
+AVX2_INLINE __m256d add_stretch(__m256d totals, Moments moments) {
+    __m256 lanes = _mm256_hadd_ps(
+        _mm256_hadd_ps(moments.sum, moments.squares),
+        _mm256_hadd_ps(moments.x_cubes + moments.y_cubes, moments.x_fourths + moments.y_fourths));
     return totals + (_mm256_cvtps_pd(_mm256_castps256_ps128(lanes)) +
                      _mm256_cvtps_pd(_mm256_extractf128_ps(lanes, 1)));
 }
@@ -71,12 +73,10 @@ AVX2 static Sums sum_floats(const float *values) {
     __m256d totals = {0};
     Extremes extremes = {.low = _mm256_loadu_ps(values), .high = _mm256_loadu_ps(values)};
     for (int start = 0; start < TILE; start += STRETCH) {
-        Moments even = {0}, odd = {0};
-        for (int i = start; i < start + STRETCH; i += 32) {
-            add_floats(&even, &extremes, values + i);
-            add_floats(&odd, &extremes, values + i + 16);
-        }
-        totals = add_stretch(totals, even, odd);
+        Moments moments = {0};
+        for (int i = start; i < start + STRETCH; i += 16)
+            add_floats(&moments, &extremes, values + i);
+        totals = add_stretch(totals, moments);
     }
     return (Sums){totals[0],
                   totals[1],
@@ -154,13 +154,10 @@ AVX2_INLINE Sums sum_halves(const uint8_t *in, bool brain) {
     __m256i first = load_32_bytes(in);
     Patterns patterns = {first, first, first, first};
     for (int start = 0; start < TILE; start += STRETCH) {
-        Moments even = {0}, odd = {0};
-#pragma GCC unroll 2
-        for (int i = start; i < start + STRETCH; i += 32) {
-            add_halves(&even, &patterns, in + 2 * i, brain);
-            add_halves(&odd, &patterns, in + 2 * i + 32, brain);
-        }
-        totals = add_stretch(totals, even, odd);
+        Moments moments = {0};
+        for (int i = start; i < start + STRETCH; i += 16)
+            add_halves(&moments, &patterns, in + 2 * i, brain);
+        totals = add_stretch(totals, moments);
     }
     return with_patterns(totals, patterns, in, brain);
 }
@@ -172,38 +169,44 @@ AVX512 static inline __m256 add_halves_of(__m512 x) {
     return _mm512_castps512_ps256(x) + _mm512_extractf32x8_ps(x, 1);
 }
 
+/* Of pairs x and y, with t = x + y, s = x² + y² and u = s - t² = -2xy: the sums of t, s and their
+ * products. Then x³ + y³ = ts + tu / 2 and x⁴ + y⁴ = s² - u² / 2, without widening any value. */
 typedef struct {
-    __m512 sum, squares, cubes, fourths;
-} WideMoments;
+    __m512 t, s, ts, tu, ss, uu;
+} PairMoments;
 
-AVX512 static inline Moments narrowed(WideMoments wide) {
-    return (Moments){add_halves_of(wide.sum), add_halves_of(wide.squares),
-                     add_halves_of(wide.cubes), add_halves_of(wide.fourths)};
+AVX512 static inline Moments narrowed(PairMoments pairs) {
+    return (Moments){.sum = add_halves_of(pairs.t),
+                     .squares = add_halves_of(pairs.s),
+                     .x_cubes = add_halves_of(pairs.ts + pairs.tu / 2),
+                     .x_fourths = add_halves_of(pairs.ss - pairs.uu / 2)};
 }
 
-/* The dot product of bf16 pairs does without widening. It takes subnormal numbers for zeros, and
- * they are far too small to matter in any tile whose squares fit floats. */
-AVX512 static inline void add_bf16_pairs(WideMoments *moments, __m512i pairs) {
+/* The dot product takes subnormal numbers for zeros, and they are far too small to matter in any
+ * tile whose squares fit floats. */
+AVX512 static inline void add_bf16_pairs(PairMoments *moments, __m512i pairs) {
     enum { ONE = 0x3f80 };
-    __m512 x = (__m512)_mm512_slli_epi32(pairs, 16);
-    __m512 y = (__m512)_mm512_and_si512(pairs, _mm512_set1_epi32(~0xffff));
-    __m512 xx = x * x, yy = y * y;
-    moments->sum =
-        _mm512_dpbf16_ps(moments->sum, (__m512bh)pairs, (__m512bh)_mm512_set1_epi16(ONE));
-    moments->squares = _mm512_dpbf16_ps(moments->squares, (__m512bh)pairs, (__m512bh)pairs);
-    moments->cubes = _mm512_fmadd_ps(yy, y, _mm512_fmadd_ps(xx, x, moments->cubes));
-    moments->fourths = _mm512_fmadd_ps(yy, yy, _mm512_fmadd_ps(xx, xx, moments->fourths));
+    __m512 zero = {0};
+    __m512 t = _mm512_dpbf16_ps(zero, (__m512bh)pairs, (__m512bh)_mm512_set1_epi16(ONE));
+    __m512 s = _mm512_dpbf16_ps(zero, (__m512bh)pairs, (__m512bh)pairs);
+    __m512 u = _mm512_fnmadd_ps(t, t, s);
+    moments->t += t;
+    moments->s += s;
+    moments->ts = _mm512_fmadd_ps(t, s, moments->ts);
+    moments->tu = _mm512_fmadd_ps(t, u, moments->tu);
+    moments->ss = _mm512_fmadd_ps(s, s, moments->ss);
+    moments->uu = _mm512_fmadd_ps(u, u, moments->uu);
 }
 
 AVX512 static Sums sum_bf16_by_dot_products(const uint8_t *in) {
-    enum { LANES = 32, WAYS = 4 };
+    enum { LANES = 32, WAYS = 2 };
     __m512i signed_low = _mm512_loadu_si512(in);
     __m512i signed_high = signed_low;
     __m512i unsigned_low = signed_low;
     __m512i unsigned_high = signed_low;
-    WideMoments ways[WAYS] = {0};
+    PairMoments ways[WAYS] = {0};
     for (int i = 0; i < TILE; i += WAYS * LANES) {
-#pragma GCC unroll 4
+#pragma GCC unroll 2
         for (int way = 0; way < WAYS; way++) {
             __m512i x = _mm512_loadu_si512(in + 2 * (i + way * LANES));
             add_bf16_pairs(&ways[way], x);
@@ -213,8 +216,8 @@ AVX512 static Sums sum_bf16_by_dot_products(const uint8_t *in) {
             unsigned_high = _mm512_max_epu16(unsigned_high, x);
         }
     }
-    __m256d totals = add_stretch((__m256d){0}, narrowed(ways[0]), narrowed(ways[1]));
-    totals = add_stretch(totals, narrowed(ways[2]), narrowed(ways[3]));
+    __m256d totals = add_stretch((__m256d){0}, narrowed(ways[0]));
+    totals = add_stretch(totals, narrowed(ways[1]));
     Patterns patterns = {_mm256_min_epi16(LOW_HALF(signed_low), HIGH_HALF(signed_low)),
                          _mm256_max_epi16(LOW_HALF(signed_high), HIGH_HALF(signed_high)),
                          _mm256_min_epu16(LOW_HALF(unsigned_low), HIGH_HALF(unsigned_low)),
