@@ -140,6 +140,9 @@ static const struct Binding {
 
     {SCOPE_HEALTH, ACTION_OPEN, "Enter", "go to the element", NULL},
     {SCOPE_DIFF, ACTION_OPEN, "Enter", "open the difference of the two tensors", NULL},
+    {SCOPE_DIFF, ACTION_FOLD, "f", "a flat list with the worst first, or the modules", "flat"},
+    {SCOPE_DIFF, ACTION_TOLERANCE, "t", "set the relative L2 error that a tensor may have",
+     "tolerance"},
     {SCOPE_DIFF, ACTION_LISTING, "V", "tensors, the graphs in lanes, or their edits", "view"},
     {SCOPE_DIFF, ACTION_RENAME, ":", "pair tensors under other names, as in gamma=weight",
      "rename"},

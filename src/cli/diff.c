@@ -15,12 +15,7 @@ typedef struct {
 
 static bool read_tolerance(const Request *request, double *tolerance, Error *error) {
     const char *text = request_text(request, "tolerance");
-    if (!text)
-        return true;
-    char *end;
-    *tolerance = strtod(text, &end);
-    bool is_number = end != text && !*end;
-    if (is_number && *tolerance >= 0)
+    if (!text || diff_parse_tolerance(text, tolerance))
         return true;
     return fail(error, "--tolerance takes a number from 0 up, such as 1e-3, not '%s'", text);
 }
@@ -35,8 +30,8 @@ static bool read_settings(const Request *request, Settings *settings, Error *err
         !request_choice(request, "sort", diff_order_names, &order, error) ||
         !request_int(request, "depth", 1, INT32_MAX, &settings->depth, error))
         return false;
-    settings->layout =
-        (DiffLayout){order, request_has(request, "reverse"), request_has(request, "all")};
+    settings->layout = (DiffLayout){order, request_has(request, "reverse"),
+                                    request_has(request, "all"), request_has(request, "flat")};
     return true;
 }
 
@@ -128,6 +123,7 @@ static const Option options[] = {
     {"tolerance", "X", "the relative L2 error that a tensor may have (0)", 0},
     {"sort", "error|cosine|max|changed|path", "the order within each module (error)", 0},
     {"reverse", NULL, "turn the order round", 0},
+    {"flat", NULL, "list the tensors in one order, without their modules", 0},
     {"depth", "N", "show this many levels", 0},
     {"all", NULL, "list what is the same too", 0},
     OPTION_RECORD,

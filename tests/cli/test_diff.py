@@ -172,3 +172,36 @@ def test_metadata_that_differs_is_named_and_does_not_count(tmp_path):
     assert report("diff", first, first)["notes"] == []
     (note,) = report("diff", first, second)["notes"]
     assert note.endswith(": optim.lr, old, new")
+
+
+def test_a_flat_list_has_the_worst_of_all_first(tmp_path):
+    errors = {"a.x": 0.125, "a.y": 4, "b.x": 0.5, "b.y": 0}
+    before = write_arrays(tmp_path / "a.safetensors", {name: np.ones(4, "f4") for name in errors})
+    after = {name: np.full(4, 1 + error, "f4") for name, error in errors.items()}
+    printed = run(
+        "diff", before, write_arrays(tmp_path / "b.safetensors", after), "--flat", status=1
+    ).stdout
+    rows = [line.split()[:2] for line in printed.splitlines()[1:-1]]
+    assert rows == [["a.y", "4"], ["b.x", "0.5"], ["a.x", "0.125"]]
+
+
+@pytest.mark.parametrize(
+    "second, reason",
+    [
+        ({f"blk{i}_w": (i + 1,) for i in range(12)}, "may be named in another way"),
+        ({f"blk{i}_w": (i + 50,) for i in range(12)}, "may be different models"),
+        ({"h0": (1,), "h1": (2,)}, "the second is only a part of the first"),
+        ({f"h{i}": (i + 1,) for i in range(7)}, None),
+    ],
+)
+def test_the_reason_comes_first_when_most_names_do_not_pair(tmp_path, second, reason):
+    a = write_arrays(tmp_path / "a.safetensors", {f"h{i}": (i + 1,) for i in range(12)})
+    b = write_arrays(tmp_path / "b.safetensors", second)
+    lines = run("diff", a, b, status=1).stdout.splitlines()
+    found = report("diff", a, b, status=1)
+    if reason is None:
+        assert lines[0].startswith("removed") and "why_unpaired" not in found
+        return
+    assert lines[0].endswith(reason)
+    assert lines[1].endswith("such as h11 [12]")
+    assert found["why_unpaired"][:2] == lines[:2]

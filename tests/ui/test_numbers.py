@@ -348,6 +348,38 @@ def test_diff_ranks_changes_and_opens_the_difference(tmp_path):
         ui.see("Press D to compare with another source")
 
 
+def test_diff_lists_the_worst_first_with_types_and_takes_a_tolerance(tmp_path):
+    errors = {"a.x": 0.004, "a.y": 0.5, "b.x": 0.02, "b.y": 0.25}
+    before = {name: np.full((4, 4), 1000, np.float32) for name in errors}
+    after = {name: (before[name] * (1 + error)).astype("f2") for name, error in errors.items()}
+    source = write_arrays(tmp_path / "a.safetensors", before)
+    other = write_arrays(tmp_path / "b.safetensors", after)
+    with Explorer(source, other, size=(80, 24)) as ui:
+
+        def see_rows(*names):
+            wanted = [(name, str(errors[name])) for name in names]
+            row = r"(\w\.\w) +f32 → f16 [^\d]*([\d.]+)"
+            ui.until(lambda: re.findall(row, ui.text()) == wanted, wanted)
+
+        ui.see("4 changed", "f32 → f16")
+        ui.keys("f")
+        see_rows("a.y", "b.y", "b.x", "a.x")
+        ui.type("t0.1\r")
+        see_rows("a.y", "b.y")
+        ui.see("tolerance 0.1", "2 changed, 2 within the tolerance")
+        ui.keys("S", "Y")
+        see_rows("b.y", "a.y")
+        ui.until(lambda: ui.clipboard().endswith("--reverse --flat --tolerance 0.1"), "the copy")
+        ui.type("t1\r")
+        ui.see("Close enough: 4 of 4 tensors")
+        ui.type("t\r")
+        see_rows("a.x", "b.x", "b.y", "a.y")
+        ui.type("t-1\r")
+        ui.see("from 0 up")
+        ui.keys("Escape")
+        ui.see(without=["from 0 up"])
+
+
 def test_diff_opens_on_the_layers_and_pairs_renamed_tensors(tmp_path):
     ones = np.ones((2, 2), np.float32)
     parts = [(i, part) for i in range(12) for part in "qkv"]

@@ -30,6 +30,7 @@ typedef struct {
     Comparison *comparison; /* or NULL */
     DiffLayout layout;
     char *renames; /* as typed, or NULL */
+    double tolerance;
     bool wanted, outdated;
 } DiffScreen;
 
@@ -79,10 +80,26 @@ static int64_t download(const Job *job) {
     return download_of_diff(((const DiffJob *)job)->paired->diff);
 }
 
+static void describe_agreement(Text *text, const Diff *diff) {
+    Digits tensors = number_counted(diff->entries.count, "tensor");
+    if (!diff->compared)
+        text_addf(
+            text,
+            "The names and shapes of %s match.\n\nTheir values were not compared. Press Enter to start again.",
+            tensors.text);
+    else if (diff->counts[DIFF_CLOSE])
+        text_addf(text,
+                  "Close enough: %s of %s changed, within the tolerance.\n\nPress t to change it.",
+                  number_grouped(diff->counts[DIFF_CLOSE]).text, tensors.text);
+    else
+        text_addf(text, "No difference in %s.", tensors.text);
+}
+
 static void rebuild(DiffScreen *screen) {
     if (screen->view != VIEW_TENSORS)
         return;
-    const Diff *diff = screen->comparison->diff;
+    Diff *diff = screen->comparison->diff;
+    diff_set_tolerance(diff, screen->tolerance);
     Outline *outline = diff_outline_new(&screen->list.screen.app->subject, diff, screen->layout);
     list_set_notice(&screen->list, STYLE_PLAIN, NULL);
     if (outline->rows.count) {
@@ -91,11 +108,7 @@ static void rebuild(DiffScreen *screen) {
         return;
     }
     Text text = {0};
-    text_addf(&text,
-              diff->compared ? "No difference in %s."
-                             : "The names and shapes of %s match.\n\nTheir values were not "
-                               "compared. Press Enter to start again.",
-              number_counted(diff->entries.count, "tensor").text);
+    describe_agreement(&text, diff);
     for (int i = 0; diff->compared && i < diff->doubts.list.count; i++)
         text_addf(&text, "\n\n%s%s.", i ? "And " : "But ", diff->doubts.list.items[i].text);
     list_set_notice(&screen->list, diff->doubts.list.count ? STYLE_WARNING : STYLE_GOOD, text.data);
@@ -271,11 +284,15 @@ static void draw_sources(const DiffScreen *screen, Rect row) {
     Line doubts = {0};
     if (of_tensors && comparison && !names_only)
         describe_doubts_of_second(&doubts, comparison);
-    bool has_facts = problems || names_only || doubts.width || hides_graphs;
+    bool has_tolerance = of_tensors && screen->tolerance > 0;
+    bool has_facts = has_tolerance || problems || names_only || doubts.width || hides_graphs;
     int room = has_facts ? row.width / 2 : row.width - line.width;
     line_add_tail(&line, STYLE_BOLD, text_string(&other), MAX(room, 8));
     if (problems)
         line_add_fact(&line, STYLE_ERROR, "%s", number_counted(problems, "problem").text);
+    if (has_tolerance)
+        line_add_fact(&line, STYLE_ACCENT, "tolerance %s",
+                      number_shortest(screen->tolerance, false).text);
     if (hides_graphs)
         line_add_fact(&line, STYLE_WARNING, "the graphs differ (V)");
     if (names_only)
@@ -337,7 +354,8 @@ static bool open_entry(DiffScreen *screen, const DiffEntry *entry) {
 }
 
 static void sort(DiffScreen *screen, DiffOrder order, bool reversed) {
-    screen->layout = (DiffLayout){.order = order, .reversed = reversed};
+    screen->layout.order = order;
+    screen->layout.reversed = reversed;
     screen->list.cursor = 0;
     rebuild(screen);
 }
@@ -351,9 +369,25 @@ static bool accept_renames(Screen *own, const char *text, Error *error) {
     return true;
 }
 
+static bool accept_tolerance(Screen *own, const char *text, Error *error) {
+    DiffScreen *screen = (DiffScreen *)own;
+    double tolerance = 0;
+    if (*text && !diff_parse_tolerance(text, &tolerance))
+        return fail(error, "write a number from 0 up, such as 1e-3");
+    screen->tolerance = tolerance;
+    screen->list.cursor = 0;
+    if (screen->comparison)
+        rebuild(screen);
+    return true;
+}
+
 static bool act(Screen *own, Action action) {
     static const PromptOps rename = {
         .label = "rename: ", .example = "OLD=NEW, in this model's names", .accept = accept_renames};
+    static const PromptOps tolerance = {.label = "tolerance: ",
+                                        .example =
+                                            "a relative L2 error, as in 0.01; empty for none",
+                                        .accept = accept_tolerance};
     DiffScreen *screen = (DiffScreen *)own;
     if (action == ACTION_LISTING && screen->comparison) {
         next_view(screen);
@@ -372,6 +406,13 @@ static bool act(Screen *own, Action action) {
         screen->wanted = true;
     } else if (action == ACTION_RENAME) {
         prompt_open(own, &rename, screen->renames ? screen->renames : "");
+    } else if (action == ACTION_TOLERANCE) {
+        prompt_open(own, &tolerance, "");
+    } else if (action == ACTION_FOLD) {
+        screen->layout.flat = !screen->layout.flat;
+        screen->list.cursor = 0;
+        if (screen->comparison)
+            rebuild(screen);
     } else if (action == ACTION_SORT && node != NONE) {
         sort(screen, (screen->layout.order + 1) % DIFF_ORDERS, false);
     } else if (action == ACTION_REVERSE && node != NONE) {
@@ -423,6 +464,10 @@ static void command(Screen *own, Text *text) {
     if (layout->order != DIFF_BY_ERROR)
         text_addf(text, " --sort %s", diff_order_names[layout->order]);
     text_add(text, layout->reversed ? " --reverse" : "");
+    text_add(text, layout->flat ? " --flat" : "");
+    double tolerance = ((DiffScreen *)own)->tolerance;
+    if (tolerance > 0)
+        text_addf(text, " --tolerance %s", number_shortest(tolerance, false).text);
 }
 
 static void close_screen(Screen *screen) {

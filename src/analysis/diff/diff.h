@@ -91,6 +91,12 @@ void diff_free(Diff *diff); /* takes NULL */
 /* Call it once. Fails only when cancelled. */
 bool diff_compare(Diff *diff, Progress *progress, Error *error);
 
+/* Judges the changed pairs again, without reading. */
+void diff_set_tolerance(Diff *diff, double tolerance);
+
+/* False unless the text is a number from 0 up. */
+bool diff_parse_tolerance(const char *text, double *tolerance);
+
 /* True when something was added, removed or reshaped, or changed beyond the tolerance. */
 bool diff_differs(const Diff *diff);
 

@@ -290,6 +290,21 @@ static DiffStatus status_of(const DiffChange *change, double tolerance) {
     return tolerance > 0 && change_error(change) <= tolerance ? DIFF_CLOSE : DIFF_CHANGED;
 }
 
+void diff_set_tolerance(Diff *diff, double tolerance) {
+    diff->tolerance = tolerance;
+    for (int i = 0; i < diff->entries.count; i++) {
+        DiffEntry *entry = &diff->entries.items[i];
+        if (entry->status >= DIFF_CLOSE)
+            diff_set_status(diff, entry, status_of(&entry->change, tolerance));
+    }
+}
+
+bool diff_parse_tolerance(const char *text, double *tolerance) {
+    char *end;
+    *tolerance = strtod(text, &end);
+    return end != text && !*end && *tolerance >= 0;
+}
+
 static void add_part(DiffChange *change, const Partial *part) {
     long double l2 = stats_finite(&part->same) ? part->same.l2 : 0;
     long double squares = l2 * l2;

@@ -109,6 +109,27 @@ static void add_children(Builder *builder, int module, int above) {
     vec_free(&children);
 }
 
+static bool is_shown(const DiffReport *report, const DiffEntry *entry) {
+    return entry->status >= (report->layout.all ? DIFF_SAME : DIFF_CHANGED);
+}
+
+static void add_flat_changes(DiffReport *report) {
+    Nodes nodes = {0};
+    IntVec order = {0};
+    for (int i = 0; i < report->diff->entries.count; i++)
+        if (is_shown(report, &report->diff->entries.items[i])) {
+            vec_push(&order, nodes.count);
+            vec_push(&nodes, {.kind = NODE_TENSOR, .ref = i});
+        }
+    if (order.count)
+        sort_indices(order.items, order.count, by_layout, &(Sorting){report, nodes.items});
+    for (int i = 0; i < order.count; i++)
+        outline_add(&report->outline, NODE_TENSOR, nodes.items[order.items[i]].ref, ROOT_MODULE);
+    report->has_figures = order.count;
+    vec_free(&order);
+    vec_free(&nodes);
+}
+
 /* The top rows are the children of the innermost module that holds every change. */
 static void add_changes(DiffReport *report) {
     const Diff *diff = report->diff;
@@ -120,7 +141,7 @@ static void add_changes(DiffReport *report) {
         builder.entries[i] = NONE;
     for (int i = diff->entries.count - 1; i >= 0; i--) {
         const DiffEntry *entry = &diff->entries.items[i];
-        if (entry->status >= (report->layout.all ? DIFF_SAME : DIFF_CHANGED)) {
+        if (is_shown(report, entry)) {
             builder.next[i] = builder.entries[entry->first];
             builder.entries[entry->first] = i;
             builder.shown[model_tensor(model, entry->first)->module]++;
@@ -168,24 +189,43 @@ void diff_open_to_fit(Outline *outline, int rows) {
     open_levels(outline, levels, longest_list);
 }
 
+static void add_notes(DiffReport *report) {
+    for (int i = 0; i < report->diff->renames.count; i++)
+        outline_add(&report->outline, NODE_RENAME, i, 0);
+    for (int i = 0; i < report->diff->notes.count; i++)
+        outline_add(&report->outline, NODE_NOTE, i, 0);
+}
+
+static void done(Outline *outline) {
+    vec_free(&((DiffReport *)outline)->reasons);
+    arena_free(&((DiffReport *)outline)->arena);
+}
+
 Outline *diff_outline_new(const Subject *subject, const Diff *diff, DiffLayout layout) {
     static const OutlineOps ops = {.line = diff_line,
                                    .name = diff_name,
                                    .target = target_of,
                                    .head = diff_head,
-                                   .foot = diff_foot};
+                                   .foot = diff_foot,
+                                   .done = done};
     DiffReport *report = outline_new(sizeof(DiffReport), &ops, subject);
     report->diff = diff;
     report->layout = layout;
+    diff_explain_unpaired(diff, &report->arena, &report->reasons);
+    for (int i = 0; i < report->reasons.count; i++)
+        outline_add(&report->outline, NODE_REASON, i, 0);
+    if (report->reasons.count)
+        add_notes(report);
     for (DiffStatus status = 0; status <= (layout.all ? DIFF_PAIRED : DIFF_UNREADABLE); status++)
         if (diff->counts[status])
             add_group(report, status);
-    add_changes(report);
+    if (layout.flat)
+        add_flat_changes(report);
+    else
+        add_changes(report);
+    if (!report->reasons.count)
+        add_notes(report);
     diff_measure(report);
-    for (int i = 0; i < diff->renames.count; i++)
-        outline_add(&report->outline, NODE_RENAME, i, 0);
-    for (int i = 0; i < diff->notes.count; i++)
-        outline_add(&report->outline, NODE_NOTE, i, 0);
     outline_refresh(&report->outline);
     return &report->outline;
 }

@@ -1,6 +1,6 @@
 /* A diff as an outline: what is in one model only or has another shape, then the changes rolled up
- * by module, then how names were paired. Targets are in the first model; a tensor's element is
- * where it differs most. */
+ * by module, then how names were paired. When most names do not pair, the reason and those notes
+ * come first. Targets are in the first model; a tensor's element is where it differs most. */
 #pragma once
 
 #include "analysis/diff/diff.h"
@@ -21,7 +21,8 @@ extern const char *const diff_order_names[]; /* ends with NULL */
 typedef struct {
     DiffOrder order;
     bool reversed;
-    bool all; /* also what is the same, or within the tolerance */
+    bool all;  /* also what is the same, or within the tolerance */
+    bool flat; /* tensors alone, in one order */
 } DiffLayout;
 
 /* The subject's model is the first. `diff` must outlive the outline, and not be in diff_compare

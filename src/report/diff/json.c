@@ -91,6 +91,16 @@ static void write_renames(JsonWriter *writer, const Diff *diff) {
     json_end(writer);
 }
 
+static void write_reasons(JsonWriter *writer, const Diff *diff) {
+    Arena arena = {0};
+    Messages reasons = {0};
+    diff_explain_unpaired(diff, &arena, &reasons);
+    if (reasons.count)
+        messages_to_json(writer, "why_unpaired", &reasons);
+    vec_free(&reasons);
+    arena_free(&arena);
+}
+
 static void write_modules(JsonWriter *writer, const Diff *diff, bool all) {
     Text path = {0};
     json_begin_array(writer, "modules");
@@ -117,6 +127,7 @@ void diff_to_json(JsonWriter *writer, const Diff *diff, DiffLayout layout) {
                                                          : cJSON_CreateNull());
     if (diff->graphs_differ)
         json_write(writer, "graphs_differ", cJSON_CreateTrue());
+    write_reasons(writer, diff);
     write_renames(writer, diff);
     messages_to_json(writer, "notes", &diff->notes);
     doubts_to_json(writer, &diff->doubts);

@@ -8,7 +8,13 @@
 #include <math.h>
 
 enum { FIGURES = DIFF_BY_PATH, FIGURE_WIDTH = 11 };
-enum { WIDEST_PATH = 100, NARROWEST_PATH = 28, WIDEST_BAR = 24 };
+enum {
+    WIDEST_PATH = 100,
+    ROOMY_PATH = 36,
+    NARROWEST_PATH = 28,
+    NARROWEST_BAR = 4,
+    WIDEST_BAR = 24
+};
 
 static const char *const status_words[] = {
     "removed", "added", "reshaped", "not compared", "in both", "the same", "within the tolerance",
@@ -64,19 +70,50 @@ void diff_name(Outline *outline, int index, Text *text) {
         add_rename(text, &diff->renames.items[node->ref]);
     else if (node->kind == NODE_NOTE)
         text_add(text, diff->notes.items[node->ref]);
+    else if (node->kind == NODE_REASON)
+        text_add(text, ((DiffReport *)outline)->reasons.items[node->ref]);
     else
         add_path(text, diff, node, ROOT_MODULE);
 }
 
+static int types_width(const DiffReport *report) {
+    return report->outline.width ? report->types_width : 0;
+}
+
+/* On a narrow screen the types take the place of a figure, which says little when they differ. */
+static DiffOrder hidden_figure(const DiffReport *report) {
+    int room = report->outline.width - types_width(report) - FIGURES * FIGURE_WIDTH;
+    if (!types_width(report) || room >= MIN(report->path_width, ROOMY_PATH))
+        return DIFF_ORDERS;
+    return report->layout.order == DIFF_BY_CHANGED ? DIFF_BY_GAP : DIFF_BY_CHANGED;
+}
+
 /* On a screen, a bar for the L2 error lies between the path and the figures. */
 static int bar_width(const DiffReport *report) {
-    return report->has_figures ? CLAMP((report->outline.width - 60) / 4, 0, WIDEST_BAR) : 0;
+    int width = CLAMP((report->outline.width - types_width(report) - 60) / 4, 0, WIDEST_BAR);
+    return report->has_figures && width >= NARROWEST_BAR ? width : 0;
 }
 
 static int path_width(const DiffReport *report) {
-    int room = report->outline.width - bar_width(report) - FIGURES * FIGURE_WIDTH;
-    return report->outline.width ? MIN(report->path_width, MAX(room, NARROWEST_PATH))
-                                 : report->path_width;
+    if (!report->outline.width)
+        return report->path_width;
+    int figures = hidden_figure(report) == DIFF_ORDERS ? FIGURES : FIGURES - 1;
+    int room =
+        report->outline.width - types_width(report) - bar_width(report) - figures * FIGURE_WIDTH;
+    return MIN(report->path_width, MAX(room, NARROWEST_PATH));
+}
+
+static const DType *type_in(const Model *model, int tensor) {
+    return tensor_form(model_tensor(model, tensor))->dtype;
+}
+
+/* Of a pair: "bf16 → q4_k", or their one type. */
+static void add_types(const Diff *diff, const DiffEntry *entry, Line *line) {
+    const DType *first = type_in(diff->first, entry->first);
+    const DType *second = type_in(diff->second, entry->second);
+    line_add(line, STYLE_DTYPE, dtype_name(first));
+    if (first != second)
+        line_addf(line, STYLE_DTYPE, " → %s", dtype_name(second));
 }
 
 static Digits figure_text(double figure, DiffOrder order) {
@@ -89,6 +126,7 @@ static Digits figure_text(double figure, DiffOrder order) {
 static void add_figures(const DiffReport *report, const DiffChange *change, int column,
                         Line *line) {
     double error = change_error(change);
+    line_pad(line, column);
     if (bar_width(report)) {
         line_space(line, 1);
         line_add_bar(line, isinf(error) ? STYLE_ERROR : STYLE_ACCENT, error / report->largest_error,
@@ -96,6 +134,8 @@ static void add_figures(const DiffReport *report, const DiffChange *change, int 
     }
     column += bar_width(report);
     for (DiffOrder order = 0; order < DIFF_BY_PATH; order++) {
+        if (order == hidden_figure(report))
+            continue;
         Style style = !change->changed ? STYLE_DIM : change->broken ? STYLE_ERROR : STYLE_PLAIN;
         line_space(line, 1);
         line_add_right(line,
@@ -104,7 +144,8 @@ static void add_figures(const DiffReport *report, const DiffChange *change, int 
     }
 }
 
-static void add_details(const Diff *diff, const DiffEntry *entry, Line *line) {
+static void add_details(const DiffReport *report, const DiffEntry *entry, Line *line) {
+    const Diff *diff = report->diff;
     const Array *own = tensor_array(tensor_of(diff, entry));
     const Array *other = entry->first == NONE || entry->second == NONE
                              ? NULL
@@ -116,8 +157,8 @@ static void add_details(const Diff *diff, const DiffEntry *entry, Line *line) {
     if (entry->status < DIFF_SAME && other && is_unlike) {
         line_add(line, STYLE_DIM, " → ");
         describe_array(line, other);
-    } else if (other && own->dtype != other->dtype) {
-        line_addf(line, STYLE_DTYPE, "%s → %s", dtype_name(own->dtype), dtype_name(other->dtype));
+    } else if (other && own->dtype != other->dtype && !types_width(report)) {
+        add_types(diff, entry, line);
     }
     if (entry->change.broken && own->dtype->repr != REPR_TEXT)
         line_addf(line, STYLE_ERROR, " %s with NaN or Inf",
@@ -127,6 +168,14 @@ static void add_details(const Diff *diff, const DiffEntry *entry, Line *line) {
     if (entry->note)
         line_addf(line, STYLE_DIM, "  %s", entry->note);
     line_trim(line);
+}
+
+static Style style_of_remark(const Node *node) {
+    if (node->kind == NODE_GROUP)
+        return status_styles[node->ref];
+    if (node->kind == NODE_REASON)
+        return node->ref ? STYLE_PLAIN : STYLE_WARNING;
+    return STYLE_ACCENT;
 }
 
 /* On a screen a path starts at the row above it; printed, it is whole, so that grep finds it. */
@@ -144,16 +193,19 @@ void diff_line(Outline *outline, int index, Line *line) {
         line_pad(line, end);
     } else {
         diff_name(outline, index, &text);
-        line_add(line, node->kind == NODE_GROUP ? status_styles[node->ref] : STYLE_ACCENT,
-                 text.data);
+        line_add(line, style_of_remark(node), text.data);
+    }
+    if (node->kind == NODE_TENSOR && types_width(report)) {
+        line_space(line, 2);
+        add_types(report->diff, &report->diff->entries.items[node->ref], line);
     }
     if (node->kind == NODE_MODULE || node->kind == NODE_TENSOR)
-        add_figures(report, diff_node_change(report->diff, node), end, line);
+        add_figures(report, diff_node_change(report->diff, node), end + types_width(report), line);
     Line details = {0};
     const DiffEntry *entry = is_entry(node) ? &report->diff->entries.items[node->ref] : NULL;
     if (entry)
-        add_details(report->diff, entry, &details);
-    /* Where there is no room, a change of type is not worth cutting the last figure for. */
+        add_details(report, entry, &details);
+    /* Where there is no room, a note is not worth cutting the last figure for. */
     bool fits = !outline->width || line->width + details.width <= outline->width;
     if (entry && (fits || node->kind != NODE_TENSOR || entry->change.broken))
         line_add_line(line, &details);
@@ -164,11 +216,18 @@ void diff_line(Outline *outline, int index, Line *line) {
 void diff_head(Outline *outline, Line *line) {
     static const char *const titles[] = {"rel. L2", "cosine", "max diff", "changed"};
     const DiffReport *report = (DiffReport *)outline;
-    int column = line->width + path_width(report) + bar_width(report);
+    int column = line->width + path_width(report);
     if (!report->has_figures)
         return;
     line_add(line, STYLE_DIM, "path");
+    if (types_width(report)) {
+        line_pad(line, column + 2);
+        line_add(line, STYLE_DIM, "type");
+    }
+    column += types_width(report) + bar_width(report);
     for (DiffOrder order = 0; order < DIFF_BY_PATH; order++) {
+        if (order == hidden_figure(report))
+            continue;
         bool marked = outline->width && order == report->layout.order;
         line_add_right(line, marked ? STYLE_ACCENT : STYLE_DIM, titles[order],
                        (column += FIGURE_WIDTH) - marked);
@@ -220,7 +279,28 @@ void diff_foot(Outline *outline, Line *line) {
                   outline->width ? "" : " (see --graph)");
 }
 
+/* A tree of one type throughout has no need of them. */
+static int measure_types(const DiffReport *report) {
+    const Diff *diff = report->diff;
+    bool is_needed = report->layout.flat;
+    int width = 0;
+    Line types = {0};
+    for (int i = 0; i < report->outline.nodes.count; i++) {
+        const Node *node = &report->outline.nodes.items[i];
+        if (node->kind != NODE_TENSOR)
+            continue;
+        const DiffEntry *entry = &diff->entries.items[node->ref];
+        is_needed |= type_in(diff->first, entry->first) != type_in(diff->second, entry->second);
+        line_clear(&types);
+        add_types(diff, entry, &types);
+        width = MAX(width, MAX(types.width, (int)strlen("type")) + 2);
+    }
+    line_free(&types);
+    return is_needed ? width : 0;
+}
+
 void diff_measure(DiffReport *report) {
+    report->types_width = measure_types(report);
     Text path = {0};
     for (int i = 0; i < report->outline.nodes.count; i++) {
         const Node *node = &report->outline.nodes.items[i];
@@ -230,7 +310,7 @@ void diff_measure(DiffReport *report) {
                            : 0;
         if (isfinite(error))
             report->largest_error = fmax(report->largest_error, error);
-        if (node->kind != NODE_GROUP)
+        if (is_entry(node) || node->kind == NODE_MODULE)
             add_path(&path, report->diff, node, ROOT_MODULE);
         int width = 2 * node->depth + 2 + text_columns(text_string(&path));
         report->path_width = CLAMP(width, MAX(report->path_width, 6), WIDEST_PATH);

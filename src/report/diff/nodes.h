@@ -5,13 +5,16 @@
 
 /* `ref` is a status for a group, an entry for what is listed in one and for a tensor, or else an
  * index of what the kind names. `aux` is the module of the row above. */
-enum { NODE_GROUP, NODE_LISTED, NODE_MODULE, NODE_TENSOR, NODE_RENAME, NODE_NOTE };
+enum { NODE_GROUP, NODE_LISTED, NODE_MODULE, NODE_TENSOR, NODE_RENAME, NODE_NOTE, NODE_REASON };
 
 typedef struct {
     Outline outline;
     const Diff *diff;
     DiffLayout layout;
+    Messages reasons;
+    Arena arena;
     int path_width;
+    int types_width;      /* 0 unless a screen has a column of them */
     double largest_error; /* of those that are finite */
     bool has_figures;
 } DiffReport;
@@ -25,6 +28,9 @@ double diff_figure(const DiffChange *change, DiffOrder order);
 
 /* Negative when `a` comes first. */
 int diff_compare_changes(const DiffChange *a, const DiffChange *b, DiffLayout layout);
+
+/* Why most names do not pair, in a few short lines; none if they do. */
+void diff_explain_unpaired(const Diff *diff, Arena *arena, Messages *reasons);
 
 void diff_measure(DiffReport *report);
 void diff_line(Outline *outline, int node, Line *line);
