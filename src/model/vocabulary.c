@@ -4,10 +4,8 @@
 #include "base/number.h"
 #include "base/quoted.h"
 
-#include <ctype.h>
 #include <stdatomic.h>
 
-enum { SUGGESTED = 4, LONGEST_SHOWN = 100 };
 
 const struct TokenUseKeys token_uses[] = {
     [USE_BEGIN] = {"bos_token", "bos_token_id"},
@@ -132,6 +130,16 @@ const Token *vocabulary_token(const Vocabulary *vocabulary, int64_t id) {
     return token->text ? token : NULL;
 }
 
+int vocabulary_learned(const Vocabulary *vocabulary) {
+    int count = vocabulary_count(vocabulary);
+    for (; count; count--) {
+        const Token *token = vocabulary_token(vocabulary, count - 1);
+        if (token && !token->is_added && !token->is_filler)
+            break;
+    }
+    return count;
+}
+
 bool vocabulary_add_label(Text *text, const Vocabulary *vocabulary, int64_t id) {
     const Token *token = vocabulary_token(vocabulary, id);
     if (!token)
@@ -142,80 +150,6 @@ bool vocabulary_add_label(Text *text, const Vocabulary *vocabulary, int64_t id) 
     else
         quoted_add(text, token->piece, strlen(token->piece));
     return true;
-}
-
-typedef struct {
-    const char *bytes;
-    int length;
-} Word;
-
-/* Without the spaces before it, which are the commonest slip. */
-static Word bare_word(const char *bytes, int length) {
-    while (length > 1 && *bytes == ' ') {
-        bytes++;
-        length--;
-    }
-    return (Word){bytes, length};
-}
-
-static int shared_start(Word a, Word b) {
-    int count = 0;
-    while (count < MIN(a.length, b.length) &&
-           tolower((unsigned char)a.bytes[count]) == tolower((unsigned char)b.bytes[count]))
-        count++;
-    return count;
-}
-
-/* Lower is nearer: the same word in another case or spacing, then a misspelling, then the longest
- * token that the word starts with, as a tokenizer would cut it. */
-static int remoteness(const char *wanted, int length, const Token *token) {
-    enum { STEP = 4, FEW_EDITS = 2, FAR = 1 << 20 };
-    Word word = bare_word(wanted, length);
-    Word other = bare_word(token->text, token->length);
-    int shared = shared_start(word, other);
-    int slips = 0;
-    if (length - word.length != token->length - other.length)
-        slips++;
-    if (memcmp(word.bytes, other.bytes, shared) != 0)
-        slips += 2;
-    int edits = FAR;
-    if (abs(word.length - other.length) <= FEW_EDITS && word.length > 2 * FEW_EDITS)
-        edits = text_distance(word.bytes, other.bytes);
-    if (shared == word.length && shared == other.length)
-        return slips;
-    if (edits == 1)
-        return STEP + slips;
-    if (shared && shared == other.length)
-        return STEP * (2 + MIN(word.length - shared, LONGEST_SHOWN)) + slips;
-    if (edits <= FEW_EDITS)
-        return STEP * (4 + FEW_EDITS) + slips;
-    if (shared == word.length)
-        return STEP * (4 + MIN(other.length - shared, LONGEST_SHOWN)) + slips;
-    return NONE;
-}
-
-static void add_nearest(Text *text, const Vocabulary *vocabulary, const char *wanted, int length) {
-    struct Candidate {
-        int id, remoteness;
-    } best[SUGGESTED + 1];
-    int count = 0;
-    for (int id = 0; id < vocabulary_count(vocabulary); id++) {
-        const Token *token = vocabulary_token(vocabulary, id);
-        if (!token || token->is_filler || token->length > LONGEST_SHOWN)
-            continue;
-        struct Candidate near = {id, remoteness(wanted, length, token)};
-        if (near.remoteness == NONE)
-            continue;
-        int at = count;
-        for (; at && best[at - 1].remoteness > near.remoteness; at--)
-            best[at] = best[at - 1];
-        best[at] = near;
-        count = MIN(count + 1, SUGGESTED);
-    }
-    for (int i = 0; i < count; i++) {
-        text_add(text, i ? ", " : "; nearest: ");
-        vocabulary_add_label(text, vocabulary, best[i].id);
-    }
 }
 
 int vocabulary_lookup(const Vocabulary *vocabulary, const char *text, size_t length) {
@@ -236,30 +170,3 @@ int vocabulary_lookup_piece(const Vocabulary *vocabulary, const char *piece, siz
     return found;
 }
 
-int vocabulary_find(const Vocabulary *vocabulary, const char *text, size_t length, Error *error) {
-    int id = vocabulary_lookup(vocabulary, text, length);
-    if (id != NONE)
-        return id;
-    Text wanted = {0};
-    Text message = {0};
-    text_append(&wanted, text, MIN(length, LONGEST_SHOWN));
-    quoted_add(&message, text_string(&wanted), wanted.length);
-    text_add(&message, " is not one token");
-    if (length)
-        add_nearest(&message, vocabulary, wanted.data, (int)wanted.length);
-    error_set(error, "%s", message.data);
-    text_free(&wanted);
-    text_free(&message);
-    return NONE;
-}
-
-int vocabulary_find_quoted(const Vocabulary *vocabulary, const char *quoted, Error *error) {
-    Text bytes = {0};
-    const char *rest = quoted;
-    bool ok = quoted_read(&rest, &bytes, error);
-    if (ok && rest[strspn(rest, " ")])
-        ok = fail(error, "text follows the token's closing quote; for a quote inside, write \\\"");
-    int id = ok ? vocabulary_find(vocabulary, text_string(&bytes), bytes.length, error) : NONE;
-    text_free(&bytes);
-    return id;
-}

@@ -66,6 +66,9 @@ static inline int vocabulary_count(const Vocabulary *vocabulary) {
     return vocabulary->tokens.count;
 }
 
+/* The same without the added tokens at the end. */
+int vocabulary_learned(const Vocabulary *vocabulary);
+
 /* NULL if no token has this id. Takes NULL. */
 const Token *vocabulary_token(const Vocabulary *vocabulary, int64_t id);
 

@@ -1,6 +1,7 @@
 #include "analysis/health/health.h"
 
 #include "analysis/health/rules.h"
+#include "analysis/health/tokenizer.h"
 #include "architecture/blueprint/blueprint.h"
 #include "architecture/optimizer.h"
 #include "base/number.h"
@@ -119,11 +120,13 @@ static void judge_structure(const Check *check) {
         health_find_gaps(check);
 }
 
-static void judge_configs(const Check *check) {
+static bool judge_configs(const Check *check, Progress *progress, Error *error) {
     Blueprints parts = blueprints_new(check->model);
     for (int i = 0; i < parts.count; i++)
         add_messages(check, &parts.items[i]->mismatches, RULE_MISMATCH);
+    bool ok = health_judge_tokenizers(check, &parts, progress, error);
     blueprints_free(&parts);
+    return ok;
 }
 
 static bool run_check(Check *check, Progress *progress, Error *error) {
@@ -134,8 +137,6 @@ static bool run_check(Check *check, Progress *progress, Error *error) {
     check->stats = arena_array(arena, const Stats *, model_tensor_count(model));
     add_messages(check, &model->problems, RULE_DAMAGE);
     add_messages(check, &model->mismatches, RULE_MISMATCH);
-    if (!check->file)
-        judge_configs(check);
     health_find_imports(check);
     health_judge_numbers(check, &model->metadata);
     choose_tensors(check);
@@ -147,6 +148,8 @@ static bool run_check(Check *check, Progress *progress, Error *error) {
         health_group_nan(check, first);
         health_group_empty(check, first);
     }
+    if (ok && !check->file)
+        ok = judge_configs(check, progress, error);
     vec_free(&check->tensors);
     return ok;
 }

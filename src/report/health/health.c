@@ -34,6 +34,9 @@ static const char *const rule_names[] = {
     [RULE_SCALE] = "scale",
     [RULE_F16_OVERFLOW] = "f16_overflow",
     [RULE_DEAD_ROWS] = "dead_rows",
+    [RULE_TOKEN_COUNT] = "token_count",
+    [RULE_SPECIAL_TOKEN] = "special_token",
+    [RULE_UNTRAINED_TOKEN] = "untrained_token",
     [RULE_UNCHECKED] = "unchecked",
 };
 
