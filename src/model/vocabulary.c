@@ -92,6 +92,16 @@ static void index_tokens(Vocabulary *vocabulary) {
     }
 }
 
+static int count_learned(const Vocabulary *vocabulary) {
+    int count = vocabulary_count(vocabulary);
+    for (; count; count--) {
+        const Token *token = vocabulary_token(vocabulary, count - 1);
+        if (token && !token->is_added && !token->is_filler)
+            break;
+    }
+    return count;
+}
+
 /* Threads that ask at once each read, and the first to end wins: none waits for another's
  * download, which it could not cancel. */
 const Vocabulary *vocabulary_of(const Model *model, const ModelPart *part, Error *error) {
@@ -109,6 +119,7 @@ const Vocabulary *vocabulary_of(const Model *model, const ModelPart *part, Error
     Vocabulary *fresh = mem_new(Vocabulary);
     if (source->read(source, model, fresh, error)) {
         index_tokens(fresh);
+        fresh->learned = count_learned(fresh);
         if (!atomic_compare_exchange_strong(&source->vocabulary, &(Vocabulary *){NULL}, fresh))
             free_vocabulary(fresh);
         return source->vocabulary;
@@ -128,16 +139,6 @@ const Token *vocabulary_token(const Vocabulary *vocabulary, int64_t id) {
         return NULL;
     const Token *token = &vocabulary->tokens.items[id];
     return token->text ? token : NULL;
-}
-
-int vocabulary_learned(const Vocabulary *vocabulary) {
-    int count = vocabulary_count(vocabulary);
-    for (; count; count--) {
-        const Token *token = vocabulary_token(vocabulary, count - 1);
-        if (token && !token->is_added && !token->is_filler)
-            break;
-    }
-    return count;
 }
 
 bool vocabulary_add_label(Text *text, const Vocabulary *vocabulary, int64_t id) {

@@ -40,6 +40,7 @@ typedef struct {
     Messages problems; /* of the files beside it, which were ignored */
 
     /* Private. */
+    int learned;
     Arena arena;
     Map ids; /* by text */
 } Vocabulary;
@@ -67,7 +68,9 @@ static inline int vocabulary_count(const Vocabulary *vocabulary) {
 }
 
 /* The same without the added tokens at the end. */
-int vocabulary_learned(const Vocabulary *vocabulary);
+static inline int vocabulary_learned(const Vocabulary *vocabulary) {
+    return vocabulary->learned;
+}
 
 /* NULL if no token has this id. Takes NULL. */
 const Token *vocabulary_token(const Vocabulary *vocabulary, int64_t id);

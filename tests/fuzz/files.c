@@ -2,6 +2,7 @@
  * hardly ever keep them right.
  *
  * Several files come in one input as "NAME\nCONTENT", with MEMBER_END between them. */
+#include "model/vocabulary.h"
 #include "source/source.h"
 #include "tests/fuzz/targets.h"
 
@@ -142,4 +143,24 @@ void fuzz_folder(const char *folder, Input input) {
 
 void fuzz_training(const char *folder, Input input) {
     use_folder(folder, input, use_health);
+}
+
+/* Each label finds a token again. */
+static void use_tokens(const Model *model) {
+    enum { TRIED = 64 };
+    Error error;
+    const Vocabulary *vocabulary = vocabulary_of(model, model_whole(model), &error);
+    for (int id = 0; vocabulary && id < TRIED; id++) {
+        Text label = {0};
+        if (vocabulary_add_label(&label, vocabulary, id))
+            require(vocabulary_find_quoted(vocabulary, label.data, &error) != NONE);
+        text_free(&label);
+    }
+    if (vocabulary)
+        vocabulary_find(vocabulary, " Pariss", strlen(" Pariss"), &error);
+    use_health(model);
+}
+
+void fuzz_tokenizer(const char *folder, Input input) {
+    use_folder(folder, input, use_tokens);
 }

@@ -13,6 +13,7 @@ import aws_settings
 import checkpoints
 import helpers
 import mock_s3
+import token_files
 from helpers import FIXTURES, ROOT
 
 DATA = ROOT / "data"
@@ -149,6 +150,14 @@ def architectures():
     with tempfile.TemporaryDirectory() as place:
         written = [checkpoints.write(Path(place) / name, name) for name in checkpoints.FAMILIES]
         return [folder(path) for path in written + files("converted/*") if path.is_dir()]
+
+
+def tokenizers():
+    with tempfile.TemporaryDirectory() as place:
+        kinds = token_files.KINDS
+        written = [token_files.write(Path(place) / kind, kind) for kind in kinds]
+        gguf = token_files.write_gguf(Path(place) / "m.gguf", "llama", token_files.GGUF_PIECES)
+        return [*map(folder, written), bundle([(gguf.name, gguf.read_bytes())])]
 
 
 def onnx():
@@ -310,6 +319,7 @@ TARGETS = {
     ),
     "packed": (packed, "formats/packed/*.c"),
     "architecture": (architectures, "architecture/graph/*.c", "architecture/blueprint/*.c"),
+    "tokenizer": (tokenizers, "formats/tokenizer/*.c", "formats/gguf/tokens.c", "model/vocab*.c"),
     "onnx": (onnx, "formats/onnx/*.c", "analysis/shapes/*.c"),
     "document": (documents, "model/document/*.c", "analysis/shapes/*.c"),
     "slice": (slices, "tensor/dtype.c", "tensor/slice.c"),

@@ -16,6 +16,7 @@ static const FuzzTarget targets[] = {
     {"training", fuzz_training},
     {"packed", fuzz_folder},
     {"architecture", fuzz_folder},
+    {"tokenizer", fuzz_tokenizer},
     {"onnx", fuzz_file},
     {"document", fuzz_file},
     {"slice", fuzz_slice},

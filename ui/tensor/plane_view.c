@@ -7,6 +7,7 @@
 #include "report/tensor/element.h"
 #include "report/tensor/labels.h"
 #include "tensor/slice.h"
+#include "ui/tensor/go_token.h"
 
 static const Array *array_of(const PlaneView *view) {
     return view->viewed->selection.array;
@@ -294,6 +295,8 @@ static void start_seek(PlaneView *view, Action action) {
 
 static bool accept_index(Screen *screen, const char *text, Error *error) {
     PlaneView *view = (PlaneView *)screen;
+    if (go_token_is_meant(view, text))
+        return go_token(view, text, error);
     return !*text || position_parse(array_of(view), text, &view->viewed->cursor, error);
 }
 
@@ -324,12 +327,15 @@ bool plane_view_act(PlaneView *view, Action action) {
     static const PromptOps index = {.label = "go to: ",
                                     .example = "an index on each axis, as in 3, -1",
                                     .accept = accept_index};
+    static const PromptOps token = {.label = "go to: ", .example = "a token, as in \" Paris\", or an index, as in 3, -1", .accept = accept_index};
     static const PromptOps axes = {
         .label = "axes: ", .example = "down and across, as in 1, 0", .accept = accept_axes};
     if (action == ACTION_GO_MIN || action == ACTION_GO_MAX || action == ACTION_NEXT_NAN) {
         start_seek(view, action);
     } else if ((action == ACTION_GO_TO || action == ACTION_AXES) && !array_of(view)->rank) {
         app_say(view->screen.app, STYLE_DIM, "a scalar has no axes");
+    } else if (action == ACTION_GO_TO && labels_may_exist(view->viewed->selection.meanings)) {
+        prompt_open(&view->screen, &token, "");
     } else if (action == ACTION_GO_TO || action == ACTION_AXES) {
         prompt_open(&view->screen, action == ACTION_GO_TO ? &index : &axes, "");
     } else if (action == ACTION_STEP_BACK || action == ACTION_STEP_ON ||

@@ -79,11 +79,13 @@ static void find_tokens(const InLayer *weight, Meanings *meanings) {
     const Array *form = tensor_form(weight->tensor);
     if (weight->slot == SLOT_TOKEN_EMBEDDING && form->rank == 2) {
         meanings->axes[0].kind = AXIS_TOKENS;
+        meanings->tokens = form->shape[0];
         return;
     }
     for (int axis = 0; form->rank <= 2 && axis < form->rank; axis++)
         if (is_vocabulary(weight->blueprint, form->shape[axis])) {
             meanings->axes[axis].kind = AXIS_TOKENS;
+            meanings->tokens = form->shape[axis];
             return;
         }
 }
@@ -98,6 +100,10 @@ static bool find_token(const Meanings *meanings, const char *quoted, int64_t *id
         vocabulary_of(model, vocabulary_part(model, meanings->path), error);
     if (!vocabulary)
         return false;
+    /* Such as a table of audio codes beside one of text, or one rank's share. */
+    if (vocabulary_learned(vocabulary) > meanings->tokens)
+        return fail(error, "it has %lld tokens, too few to be the %d of %s",
+                    (long long)meanings->tokens, vocabulary_count(vocabulary), vocabulary->file);
     *id = vocabulary_find_quoted(vocabulary, quoted, error);
     return *id != NONE;
 }
@@ -149,6 +155,7 @@ static const Meanings *of_logits(AxisGuide *guide, const Tensor *tensor, Arena *
         return NULL;
     Meanings *meanings = new_meanings(guide, path, arena);
     meanings->are_logits = true;
+    meanings->tokens = form->shape[form->rank - 1];
     meanings->axes[form->rank - 1].kind = has_tokens ? AXIS_TOKENS : AXIS_PLAIN;
     return meanings;
 }

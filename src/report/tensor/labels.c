@@ -8,7 +8,12 @@ static const ModelPart *part_with_tokens(const Meanings *meanings) {
 
 const Vocabulary *labels_vocabulary(const Meanings *meanings) {
     const ModelPart *part = part_with_tokens(meanings);
-    return part ? vocabulary_if_read(part) : NULL;
+    const Vocabulary *vocabulary = part ? vocabulary_if_read(part) : NULL;
+    return vocabulary && vocabulary_learned(vocabulary) <= meanings->tokens ? vocabulary : NULL;
+}
+
+bool labels_may_exist(const Meanings *meanings) {
+    return labels_vocabulary(meanings) || labels_are_unread(meanings);
 }
 
 bool labels_are_unread(const Meanings *meanings) {

@@ -8,6 +8,9 @@
  * blocks. Takes NULL. */
 const Vocabulary *labels_vocabulary(const Meanings *meanings);
 
+/* True if it has such tokens, or may once they are read. Takes NULL. */
+bool labels_may_exist(const Meanings *meanings);
+
 /* True if labels_read has something to read. Takes NULL. */
 bool labels_are_unread(const Meanings *meanings);
 

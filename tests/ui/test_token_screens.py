@@ -1,0 +1,52 @@
+"""Going to a token in the grid, and taking one as a slice."""
+
+from screen import Explorer
+from token_files import embedding, write
+
+
+def open_embedding(ui):
+    ui.see("Tree")
+    ui.find("embed_tokens.weight")
+    ui.keys("Enter")
+    ui.see("Histogram")
+
+
+def go(ui, text):
+    ui.keys("/")
+    ui.type(text)
+    ui.keys("Enter")
+
+
+def test_the_grid_goes_to_a_token(tmp_path):
+    with Explorer(write(tmp_path), size=(80, 24)) as ui:
+        open_embedding(ui)
+        ui.keys("Tab", "Right")
+        go(ui, '" Paris"')
+        ui.see("[2, 1]")
+        go(ui, "Paris")
+        ui.see("[3, 1]")
+        go(ui, "5, 0")
+        ui.see("[5, 0]")
+        go(ui, "paris")
+        ui.see('nearest: "Paris"')
+
+
+def test_through_a_slice(tmp_path):
+    with Explorer(write(tmp_path), size=(80, 24)) as ui:
+        open_embedding(ui)
+        ui.keys(":")
+        ui.type("3::2")
+        ui.keys("Enter", "Tab")
+        go(ui, '"]"')
+        ui.see("[1, 0]")
+        go(ui, " Paris")
+        ui.see("is token 2, which this slice does not have")
+
+
+def test_a_token_as_a_slice(tmp_path):
+    with Explorer(write(tmp_path), size=(80, 24)) as ui:
+        open_embedding(ui)
+        ui.keys(":")
+        ui.type('" Paris"')
+        ui.keys("Enter")
+        ui.see('[" Paris"]', f"{embedding()[2, 0]:.4f}", without=[f"{embedding()[0, 0]:.4f}"])
