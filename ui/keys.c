@@ -173,7 +173,7 @@ static const struct Binding {
     {SCOPE_TEXT, ACTION_LESS_WIDTH, "w", "lines ten columns narrower", NULL},
     {SCOPE_TEXT, ACTION_MORE_WIDTH, "W", "lines ten columns wider", NULL},
 
-    {SCOPE_PLANE, ACTION_GO_TO, "/", "go to an index", "go to"},
+    {SCOPE_PLANE, ACTION_GO_TO, "/", "go to an index or a token", "go to"},
     {SCOPE_PLANE, ACTION_GO_MIN, "m", "go to the minimum", "min"},
     {SCOPE_PLANE, ACTION_GO_MAX, "M", "go to the maximum", "max"},
     {SCOPE_PLANE, ACTION_NEXT_NAN, "n", "go to the next NaN or Inf", "NaN"},

@@ -58,7 +58,7 @@ void offer_tokenizer(const Opening *opening, const char *folder, const FolderLis
     } else if (text_starts(name, encoder)) { /* a pipeline's text_encoder_2 has tokenizer_2 */
         const char *sibling = arena_printf(scratch, "tokenizer%s", name + strlen(encoder));
         offer(opening, path_join(scratch, path_folder(scratch, folder), sibling));
-    } else if (!listing) {
+    } else if (!listing || opening->store->is_remote) { /* HTTP lists only the names of weights */
         offer(opening, folder);
     }
 }

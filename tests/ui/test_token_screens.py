@@ -1,5 +1,6 @@
 """Going to a token in the grid, and taking one as a slice."""
 
+from mock_hub import Hub
 from screen import Explorer
 from token_files import embedding, write
 
@@ -50,3 +51,14 @@ def test_a_token_as_a_slice(tmp_path):
         ui.type('" Paris"')
         ui.keys("Enter")
         ui.see('[" Paris"]', f"{embedding()[2, 0]:.4f}", without=[f"{embedding()[0, 0]:.4f}"])
+
+
+def test_a_remote_tokenizer_is_fetched_for_a_slice(tmp_path):
+    with Hub() as hub:
+        hub.publish("org/model", write(tmp_path / "model"))
+        with Explorer("hf://org/model", size=(80, 24), env=hub.env(tmp_path)) as ui:
+            open_embedding(ui)
+            ui.keys(":")
+            ui.type('" Paris"')
+            ui.keys("Enter")
+            ui.see(f"{embedding()[2, 0]:.4f}", without=[f"{embedding()[0, 0]:.4f}"])

@@ -34,6 +34,10 @@ static bool run(Job *job) {
     return labels_read(((ViewJob *)job)->viewed->selection.meanings, &job->error);
 }
 
+static int64_t download(const Job *job) {
+    return labels_download(((const ViewJob *)job)->viewed->selection.meanings);
+}
+
 static void deliver(Job *job) {
     TokenJob *own = (TokenJob *)job;
     if (!job->ok || !move_cursor(own->base.viewed, own->quoted, &job->error))
@@ -41,7 +45,7 @@ static void deliver(Job *job) {
 }
 
 bool go_token(PlaneView *view, const char *text, Error *error) {
-    static const JobOps ops = {"reading the tokenizer", run, deliver, NULL, view_job_done, NULL};
+    static const JobOps ops = {"reading the tokenizer", run, deliver, NULL, view_job_done, download};
     Text quoted = {0};
     const char *start = text + strspn(text, " ");
     if (quoted_starts(start) && quoted_end(start))

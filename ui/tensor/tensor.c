@@ -4,6 +4,7 @@
 #include "architecture/axes/selection.h"
 #include "report/describe.h"
 #include "report/run/live.h"
+#include "report/tensor/labels.h"
 #include "tensor/named.h"
 #include "tensor/slice.h"
 #include "ui/tensor/print_options.h"
@@ -20,6 +21,7 @@ typedef struct {
     Viewed *viewed; /* NULL until it is found, or if that failed */
     Error error;
     Job *finding;
+    Job *slicing; /* by a token, once the tokenizer has been fetched */
     int64_t element;
     Screen *views[VIEW_COUNT];
     int view;
@@ -77,6 +79,40 @@ static bool apply_slice(Screen *screen, const char *text, Error *error) {
         set_viewed(tensor, viewed_retain(takes_all ? whole : part));
     viewed_release(part);
     return sliced;
+}
+
+typedef struct {
+    ViewJob base;
+    char text[];
+} SliceJob;
+
+static bool run_slicing(Job *job) {
+    return labels_read(((ViewJob *)job)->viewed->selection.meanings, &job->error);
+}
+
+static int64_t download_of_slicing(const Job *job) {
+    return labels_download(((const ViewJob *)job)->viewed->selection.meanings);
+}
+
+static void deliver_slicing(Job *job) {
+    if (!job->ok || !apply_slice(job->owner, ((SliceJob *)job)->text, &job->error))
+        app_say(job->app, STYLE_ERROR, "%s", job->error.text);
+}
+
+/* The loop must not wait for a download. */
+static bool accept_token_slice(Screen *screen, const char *text, Error *error) {
+    static const JobOps ops = {"reading the tokenizer", run_slicing, deliver_slicing, NULL,
+                               view_job_done, download_of_slicing};
+    TensorScreen *tensor = (TensorScreen *)screen;
+    Viewed *whole = tensor->viewed ? viewed_whole(tensor->viewed) : NULL;
+    job_cancel(&tensor->slicing);
+    if (!whole || !strpbrk(text, "\"'") || !labels_are_unread(whole->selection.meanings) ||
+        !whole->model->store->is_remote)
+        return apply_slice(screen, text, error);
+    SliceJob *job = view_job_new(screen, sizeof *job + strlen(text) + 1, &ops, whole);
+    memcpy(job->text, text, strlen(text) + 1);
+    job_start(&job->base.job, &tensor->slicing);
+    return true;
 }
 
 typedef struct {
@@ -294,7 +330,7 @@ static void ask_for_slice(TensorScreen *tensor) {
         [AXIS_PLAIN] = {.label = "slice: ", .example = "0, :8, ::-1", .accept = apply_slice},
         [AXIS_HEADS] = {.label = "slice: ", .example = "head=3, :8", .accept = apply_slice},
         [AXIS_EXPERTS] = {.label = "slice: ", .example = "expert=3, :8", .accept = apply_slice},
-        [AXIS_TOKENS] = {.label = "slice: ", .example = "\" Paris\", :8", .accept = apply_slice},
+        [AXIS_TOKENS] = {.label = "slice: ", .example = "\" Paris\", :8", .accept = accept_token_slice},
     };
     const Meanings *meanings = viewed_whole(tensor->viewed)->selection.meanings;
     int kind = COUNT_OF(prompts) - 1;
@@ -368,6 +404,7 @@ static void command(Screen *screen, Text *text) {
 
 static void close_screen(Screen *screen) {
     TensorScreen *tensor = (TensorScreen *)screen;
+    job_cancel(&tensor->slicing);
     job_cancel(&tensor->finding);
     set_viewed(tensor, NULL);
     free(tensor->path);

@@ -40,10 +40,12 @@ bool tokens_from_lines(Bytes *bytes, Vocabulary *vocabulary, Spelling *spelling,
 }
 
 static Bytes *open_tokens(Store *store, const char *folder, TokenReader **read, Error *error) {
+    for (int i = 0; i < COUNT_OF(files); i++)
+        store_expect(store, path_join(store->arena, folder, files[i].name), 0, 0);
     for (int i = 0; i < COUNT_OF(files); i++) {
         Bytes *bytes = store_open(store, path_join(store->arena, folder, files[i].name), error);
         *read = files[i].read;
-        if (bytes || error->kind != ERROR_MISSING)
+        if (bytes || !is_absent(store, error))
             return bytes;
     }
     error_set_as(error, ERROR_MISSING,

@@ -14,6 +14,11 @@ TokenReader tokens_from_lines;
 Token *tokens_put(Vocabulary *vocabulary, int64_t id, const char *piece, size_t length,
                   Error *error);
 
+/* A server that may not list its files denies those that it lacks. */
+static inline bool is_absent(const Store *store, const Error *error) {
+    return error->kind == ERROR_MISSING || (store->is_remote && error->kind == ERROR_DENIED);
+}
+
 /* True for <0x0A> and its like. */
 bool piece_is_byte(const char *piece);
 

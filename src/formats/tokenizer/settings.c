@@ -112,6 +112,8 @@ void tokenizer_expect_settings(Store *store, const char *folder) {
 }
 
 int64_t tokenizer_download_of_settings(Store *store, const char *folder) {
+    for (int i = 0; i < COUNT_OF(files); i++)
+        store_expect(store, path_of(store, folder, i), 0, 0);
     int64_t size = 0;
     for (int i = 0; i < COUNT_OF(files); i++) {
         FolderEntry entry;
@@ -148,7 +150,7 @@ bool tokenizer_read_settings(Store *store, const char *folder, Vocabulary *vocab
     for (int i = 0; i < COUNT_OF(files); i++) {
         const char *path = path_of(store, folder, i);
         Bytes *bytes = store_open(store, path, error);
-        if (bytes ? read_file(vocabulary, i, bytes, error) : error->kind == ERROR_MISSING)
+        if (bytes ? read_file(vocabulary, i, bytes, error) : is_absent(store, error))
             continue;
         error_prefix(error, "%s", path);
         if (error->kind != ERROR_DAMAGED && error->kind != ERROR_DENIED)

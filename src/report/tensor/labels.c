@@ -21,6 +21,11 @@ bool labels_are_unread(const Meanings *meanings) {
     return part && vocabulary_may_exist(part) && !vocabulary_if_read(part);
 }
 
+int64_t labels_download(const Meanings *meanings) {
+    const ModelPart *part = part_with_tokens(meanings);
+    return part ? vocabulary_download(meanings->model, part) : 0;
+}
+
 bool labels_read(const Meanings *meanings, Error *error) {
     return !labels_are_unread(meanings) ||
            vocabulary_of(meanings->model, part_with_tokens(meanings), error) ||

@@ -14,6 +14,9 @@ bool labels_may_exist(const Meanings *meanings);
 /* True if labels_read has something to read. Takes NULL. */
 bool labels_are_unread(const Meanings *meanings);
 
+/* The bytes that labels_read would download. It may ask a server for sizes. */
+int64_t labels_download(const Meanings *meanings);
+
 /* Reads the tokenizer, which may block. It is no failure that a model has none. */
 bool labels_read(const Meanings *meanings, Error *error);
 
