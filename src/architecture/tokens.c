@@ -49,10 +49,9 @@ bool token_is_markup(const Token *token) {
 }
 
 bool token_is_idle(const Token *token) {
-    static const char *const words[] = {"reserved", "unused", "placeholder", "dummy",
-                                        "extra",    "pad",    "control_",    "special_",
-                                        "image",    "img",    "vision",      "video",
-                                        "audio"};
+    static const char *const words[] = {"reserved", "unused",   "placeholder", "dummy", "extra",
+                                        "pad",      "control_", "special_",    "image", "img",
+                                        "vision",   "video",    "audio"};
     if (token->is_filler)
         return true;
     for (int i = 0; token_is_markup(token) && i < COUNT_OF(words); i++)

@@ -6,7 +6,6 @@
 
 #include <stdatomic.h>
 
-
 const struct TokenUseKeys token_uses[] = {
     [USE_BEGIN] = {"bos_token", "bos_token_id"},
     [USE_END] = {"eos_token", "eos_token_id"},
@@ -39,8 +38,9 @@ void vocabulary_offer(Model *model, ModelPart *part, VocabularySource *source) {
 
 Token *vocabulary_place(Vocabulary *vocabulary, int64_t id, Error *error) {
     if (id < 0 || id >= LIMIT_TOKENS) {
-        error_set_as(error, ERROR_DAMAGED, "a token has the id %lld, outside the limit of %s tokens",
-                     (long long)id, number_grouped(LIMIT_TOKENS).text);
+        error_set_as(error, ERROR_DAMAGED,
+                     "a token has the id %lld, outside the limit of %s tokens", (long long)id,
+                     number_grouped(LIMIT_TOKENS).text);
         return NULL;
     }
     while (vocabulary->tokens.count <= id)
@@ -170,4 +170,3 @@ int vocabulary_lookup_piece(const Vocabulary *vocabulary, const char *piece, siz
     }
     return found;
 }
-

@@ -19,9 +19,7 @@ typedef struct {
 typedef enum { USE_BEGIN, USE_END, USE_PADDING, USE_ADDED } TokenUse;
 
 /* The keys of Hugging Face's files for each use but the last: "eos_token" and "eos_token_id". */
-extern const struct TokenUseKeys {
-    const char *key, *id_key;
-} token_uses[USE_ADDED];
+extern const struct TokenUseKeys { const char *key, *id_key; } token_uses[USE_ADDED];
 
 /* What a file says of a token: which it is, by piece or by id. One of USE_ADDED has both, and is
  * only kept where the id is another token's. */
@@ -37,7 +35,7 @@ typedef struct {
     VEC(Token) tokens; /* by id */
     VEC(TokenClaim) claims;
     const char *chat_template; /* or NULL */
-    Messages problems; /* of the files beside it, which were ignored */
+    Messages problems;         /* of the files beside it, which were ignored */
 
     /* Private. */
     int learned;

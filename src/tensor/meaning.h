@@ -29,7 +29,7 @@ typedef struct {
 typedef struct Meanings {
     Meaning axes[LIMIT_RANK];
     const char *why_no_heads; /* or NULL */
-    int64_t tokens; /* along that axis of the whole tensor */
+    int64_t tokens;           /* along that axis of the whole tensor */
     bool are_logits;          /* the values along its tokens are scores */
 
     /* The id of the token that a slice has in quotes, which `quoted` includes. May be NULL. */

@@ -45,7 +45,8 @@ static void deliver(Job *job) {
 }
 
 bool go_token(PlaneView *view, const char *text, Error *error) {
-    static const JobOps ops = {"reading the tokenizer", run, deliver, NULL, view_job_done, download};
+    static const JobOps ops = {"reading the tokenizer", run,     deliver, NULL,
+                               view_job_done,           download};
     Text quoted = {0};
     const char *start = text + strspn(text, " ");
     if (quoted_starts(start) && quoted_end(start))
@@ -56,10 +57,10 @@ bool go_token(PlaneView *view, const char *text, Error *error) {
     if (labels_are_unread(view->viewed->selection.meanings)) {
         TokenJob *job =
             view_job_new(&view->screen, sizeof *job + quoted.length + 1, &ops, view->viewed);
-        memcpy(job->quoted, quoted.data, quoted.length + 1);
+        memcpy(job->quoted, text_string(&quoted), quoted.length + 1);
         job_start(&job->base.job, &view->seeking);
     } else {
-        ok = move_cursor(view->viewed, quoted.data, error);
+        ok = move_cursor(view->viewed, text_string(&quoted), error);
     }
     text_free(&quoted);
     return ok;

@@ -327,7 +327,10 @@ bool plane_view_act(PlaneView *view, Action action) {
     static const PromptOps index = {.label = "go to: ",
                                     .example = "an index on each axis, as in 3, -1",
                                     .accept = accept_index};
-    static const PromptOps token = {.label = "go to: ", .example = "a token, as in \" Paris\", or an index, as in 3, -1", .accept = accept_index};
+    static const PromptOps token = {.label = "go to: ",
+                                    .example =
+                                        "a token, as in \" Paris\", or an index, as in 3, -1",
+                                    .accept = accept_index};
     static const PromptOps axes = {
         .label = "axes: ", .example = "down and across, as in 1, 0", .accept = accept_axes};
     if (action == ACTION_GO_MIN || action == ACTION_GO_MAX || action == ACTION_NEXT_NAN) {

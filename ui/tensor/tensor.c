@@ -101,8 +101,8 @@ static void deliver_slicing(Job *job) {
 
 /* The loop must not wait for a download. */
 static bool accept_token_slice(Screen *screen, const char *text, Error *error) {
-    static const JobOps ops = {"reading the tokenizer", run_slicing, deliver_slicing, NULL,
-                               view_job_done, download_of_slicing};
+    static const JobOps ops = {"reading the tokenizer", run_slicing,        deliver_slicing, NULL,
+                               view_job_done,           download_of_slicing};
     TensorScreen *tensor = (TensorScreen *)screen;
     Viewed *whole = tensor->viewed ? viewed_whole(tensor->viewed) : NULL;
     job_cancel(&tensor->slicing);
@@ -330,7 +330,9 @@ static void ask_for_slice(TensorScreen *tensor) {
         [AXIS_PLAIN] = {.label = "slice: ", .example = "0, :8, ::-1", .accept = apply_slice},
         [AXIS_HEADS] = {.label = "slice: ", .example = "head=3, :8", .accept = apply_slice},
         [AXIS_EXPERTS] = {.label = "slice: ", .example = "expert=3, :8", .accept = apply_slice},
-        [AXIS_TOKENS] = {.label = "slice: ", .example = "\" Paris\", :8", .accept = accept_token_slice},
+        [AXIS_TOKENS] = {.label = "slice: ",
+                         .example = "\" Paris\", :8",
+                         .accept = accept_token_slice},
     };
     const Meanings *meanings = viewed_whole(tensor->viewed)->selection.meanings;
     int kind = COUNT_OF(prompts) - 1;

@@ -134,7 +134,8 @@ int64_t download_of_check(const Model *model) {
         return 0;
     Estimate estimate = {.size = download_of_training_state(model)};
     for (int i = 0; i < model->parts.count; i++)
-        estimate.size = capped_add(estimate.size, vocabulary_download(model, model->parts.items[i]));
+        estimate.size =
+            capped_add(estimate.size, vocabulary_download(model, model->parts.items[i]));
     for (int i = 0; i < model_tensor_count(model); i++) {
         const Tensor *tensor = model_tensor(model, i);
         if (tensor->piece_of == NONE && tensor->tied_to == NONE)
