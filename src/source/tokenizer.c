@@ -53,12 +53,13 @@ void offer_tokenizer(const Opening *opening, const char *folder, const FolderLis
     static const char encoder[] = "text_encoder";
     Arena *scratch = &opening->memory->scratch;
     const char *name = text_after_last(folder, '/');
-    if (listing && tokenizer_is_listed(*listing)) {
-        offer(opening, folder);
-    } else if (text_starts(name, encoder)) { /* a pipeline's text_encoder_2 has tokenizer_2 */
+    bool is_listed = listing && tokenizer_is_listed(*listing);
+    bool may_be_unlisted = !listing || opening->store->is_remote; /* HTTP lists only weights */
+    if (!is_listed && text_starts(name, encoder)) {
+        /* A pipeline's text_encoder_2 has tokenizer_2. */
         const char *sibling = arena_printf(scratch, "tokenizer%s", name + strlen(encoder));
         offer(opening, path_join(scratch, path_folder(scratch, folder), sibling));
-    } else if (!listing || opening->store->is_remote) { /* HTTP lists only the names of weights */
+    } else if (is_listed || may_be_unlisted) {
         offer(opening, folder);
     }
 }
