@@ -87,6 +87,7 @@
 
 /* Options. */
 #define LIMIT_PRECISION 40           /* digits after the point */
+#define LIMIT_TOP 1000000            /* values that show --top lists */
 #define LIMIT_LINE_WIDTH 1000000     /* columns of printed values */
 #define LIMIT_DOWNLOAD (1 << 30)     /* bytes that a command fetches, without --max-download */
 #define LIMIT_UNASKED_READ (1 << 26) /* bytes that a view fetches without asking */

@@ -6,6 +6,7 @@
 #include "cli/provenance.h"
 #include "formats/numpy/npy.h"
 #include "io/store.h"
+#include "tensor/stacked.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -71,24 +72,49 @@ static bool write_to(const char *path, const Model *model, const Array *array, A
     return write_by_renaming(path, array, arena, error);
 }
 
+static bool check_alike(const Model *model, const Selection *first, const Selection *other,
+                        Error *error) {
+    if (!array_check_readable(other->array, error))
+        return select_blame(model, other->tensor, error);
+    bool same_shape = array_same_shape(first->array, other->array);
+    if (same_shape && first->array->dtype->repr == other->array->dtype->repr)
+        return true;
+    return fail(error, "%s: '%s' and '%s' differ in %s, so they cannot be stacked; narrow the glob",
+                model->source, tensor_path(first->tensor), tensor_path(other->tensor),
+                same_shape ? "type" : "shape");
+}
+
+/* What a glob matches is stacked, in the order of the tree. */
+static const Array *array_of(const Model *model, const Selections *found, Arena *arena,
+                             Error *error) {
+    const Array **arrays = arena_array(arena, const Array *, found->count);
+    for (int i = 0; i < found->count; i++) {
+        if (!check_alike(model, found->items, &found->items[i], error))
+            return NULL;
+        arrays[i] = found->items[i].array;
+    }
+    return found->are_of_glob ? stacked_new(arena, arrays, found->count, error) : arrays[0];
+}
+
 static bool export_tensor(const Request *request, const Model *model, const char *path,
                           Error *error) {
-    Selection selection;
-    if (!select_tensor(model, request->arguments[1], request->arena, &selection, error))
+    Selections found;
+    if (!select_many(model, request->arguments[1], false, request->arena, &found, error))
         return false;
-    if (!array_check_readable(selection.array, error))
-        return select_blame(model, selection.tensor, error);
+    const Array *array = array_of(model, &found, request->arena, error);
+    if (!array)
+        return false;
     Work work = {.doing = "exporting",
-                 .download = download_in_order(selection.array),
+                 .download = download_in_order(array),
                  .cheaper = "take a slice",
                  .prints = text_equal(path, "-")};
     Meter meter;
     if (!meter_start(&meter, work, error))
         return false;
-    bool written = write_to(path, model, selection.array, request->arena, error);
+    bool written = write_to(path, model, array, request->arena, error);
     meter_stop(&meter);
-    if (written)
-        tell_provenance(selection.tensor);
+    for (int i = 0; written && i < found.count; i++)
+        tell_provenance(found.items[i].tensor);
     return written;
 }
 

@@ -5,6 +5,7 @@
 #include "lines/search.h"
 #include "live/live.h"
 #include "report/summary/summary.h"
+#include "tensor/slice.h"
 
 #include <math.h>
 
@@ -16,48 +17,68 @@ const Option rows_options[] = {
     {0},
 };
 
-static bool is_sliced(const Model *model, const char *text, Arena *arena) {
-    const char *bracket = strrchr(text, '[');
-    return bracket && model_find_named(model, text) == NONE &&
-           model_find_named(model, arena_substring(arena, text, bracket - text)) != NONE;
+static bool add_slice(Model *slices, const char *name, const Selection *selection, Error *error) {
+    if (model_find_tensor(slices, name) != NONE)
+        return true;
+    Tensor *tensor = model_add_tensor_in(slices, ROOT_MODULE, name, error);
+    if (!tensor)
+        return false;
+    const Tensor *whole = selection->tensor;
+    Traits traits = *tensor_traits(whole);
+    double bytes_each = (double)traits.bytes / (double)MAX(traits.array.count, 1);
+    traits.array = *selection->array;
+    traits.bytes = llround(bytes_each * (double)traits.array.count);
+    tensor_describe(tensor, &traits);
+    tensor->kind = whole->kind;
+    tensor->kind_guessed = whole->kind_guessed;
+    tensor->undecoded = whole->undecoded;
+    tensor->trainable = whole->trainable;
+    return true;
+}
+
+static bool add_slices(Model *slices, const Model *model, const char *text, Error *error) {
+    Selections found;
+    if (!select_many(model, text, true, &slices->arena, &found, error))
+        return false;
+    for (const Selection *one = found.items; one < found.items + found.count; one++) {
+        const char *name = text;
+        if (found.are_of_glob)
+            name = arena_printf(&slices->arena, "%s%s", tensor_path(one->tensor), one->slice);
+        if (!add_slice(slices, name, one, error))
+            return false;
+    }
+    return true;
 }
 
 /* A model of just these slices, which must not outlive the one that they are of. */
 static Model *gather_slices(const Model *model, char *const *texts, int count, Error *error) {
     Model *slices = model_new(model->source);
     slices->format = model->format;
-    for (int i = 0; i < count; i++) {
-        Selection selection;
-        Tensor *tensor = NULL;
-        if (select_tensor(model, texts[i], &slices->arena, &selection, error))
-            tensor = model_add_tensor_in(slices, ROOT_MODULE, texts[i], error);
-        if (!tensor) {
+    for (int i = 0; i < count; i++)
+        if (!add_slices(slices, model, texts[i], error)) {
             model_release(slices);
             return NULL;
         }
-        const Tensor *whole = selection.tensor;
-        Traits traits = *tensor_traits(whole);
-        double bytes_each = (double)traits.bytes / (double)MAX(traits.array.count, 1);
-        traits.array = *selection.array;
-        traits.bytes = llround(bytes_each * (double)traits.array.count);
-        tensor_describe(tensor, &traits);
-        tensor->kind = whole->kind;
-        tensor->kind_guessed = whole->kind_guessed;
-        tensor->undecoded = whole->undecoded;
-        tensor->trainable = whole->trainable;
-    }
     model_finish(slices, &guesses_from_names);
     return slices;
 }
 
-/* True if an argument names what is not in the model's list: a capture or a slice. */
-static bool asks_for_unlisted(const Request *request, const Model *model) {
-    for (int i = 1; i < request->argument_count; i++) {
-        const char *text = request->arguments[i];
-        if (model_is_live(model) ? strchr(text, '@') != NULL
-                                 : is_sliced(model, text, request->arena))
+static bool is_capture(const Model *model, const char *text) {
+    return model_is_live(model) && memchr(text, '@', slice_start(text));
+}
+
+/* A capture is in no list that a glob could be tried on. */
+static bool is_sliced(const Model *model, const char *text) {
+    if (is_capture(model, text))
+        return text[slice_start(text)] && text_ends(text, "]") && !strpbrk(text, "*?");
+    return text[select_glob_length(model, text)];
+}
+
+static bool any_is(bool (*test)(const Model *, const char *), const Model *model,
+                   char *const *texts, int count) {
+    for (int i = 0; i < count; i++)
+        if (test(model, texts[i]))
             return true;
-    }
     return false;
 }
 
@@ -69,10 +90,11 @@ Status rows_report(const Request *request,
     Model *model = request_open(request, 0, error);
     if (!model)
         return STATUS_ERROR;
-    if (!asks_for_unlisted(request, model))
+    bool has_slices = any_is(is_sliced, model, globs, count);
+    if (!has_slices && !any_is(is_capture, model, globs, count))
         return request_conclude(model, status_of(print(request, model, count, error)), error);
-    Model *chosen = model_is_live(model) ? live_select(model, globs, count, NULL, error)
-                                         : gather_slices(model, globs, count, error);
+    Model *chosen = has_slices ? gather_slices(model, globs, count, error)
+                               : live_select(model, globs, count, NULL, error);
     Status status = STATUS_ERROR;
     if (chosen)
         status = request_conclude(chosen, status_of(print(request, chosen, 0, error)), error);

@@ -8,7 +8,7 @@ extern const Option rows_options[];
 
 /* Calls `print` with the source, and the number of globs that are left for it to match. What a
  * process has beyond its model, such as '*.weight@grad', is first captured, all in one step.
- * If an argument is a slice of a file's tensor, each is taken as a TENSOR. */
+ * If an argument has a slice, the model is one of the slices that the arguments select. */
 Status rows_report(const Request *request,
                    bool (*print)(const Request *, const Model *, int glob_count, Error *),
                    Error *error);

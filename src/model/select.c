@@ -106,3 +106,12 @@ bool select_matches_tensor(const char *glob, const Tensor *tensor, Text *scratch
     text_clear(scratch);
     return select_matches(glob, tensor_add_place(scratch, tensor));
 }
+
+bool select_matches_any(const Model *model, const char *glob) {
+    Text path = {0};
+    bool found = false;
+    for (int i = 0; i < model_tensor_count(model) && !found; i++)
+        found = select_matches_tensor(glob, model_tensor(model, i), &path);
+    text_free(&path);
+    return found;
+}

@@ -25,3 +25,6 @@ bool select_matches(const char *glob, const char *path);
 /* True when the glob matches the tensor's path, or its place in the tree. So a module's path
  * selects all that is shown inside it, aliased or not. */
 bool select_matches_tensor(const char *glob, const Tensor *tensor, Text *scratch);
+
+/* True when that holds for some tensor. */
+bool select_matches_any(const Model *model, const char *glob);

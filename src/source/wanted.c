@@ -3,20 +3,12 @@
 #include "model/select.h"
 #include "tensor/slice.h"
 
-static bool has_match(const Model *model, const char *glob) {
-    Text path = {0};
-    bool found = false;
-    for (int i = 0; i < model_tensor_count(model) && !found; i++)
-        found = select_matches_tensor(glob, model_tensor(model, i), &path);
-    text_free(&path);
-    return found;
-}
-
 static bool is_found(const Model *model, const char *name) {
     char *unsliced = mem_string(name);
     size_t length = slice_start(name);
     unsliced[length] = '\0';
-    bool found = has_match(model, unsliced) || (name[length] && has_match(model, name));
+    bool found =
+        select_matches_any(model, unsliced) || (name[length] && select_matches_any(model, name));
     free(unsliced);
     return found;
 }

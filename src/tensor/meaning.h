@@ -20,6 +20,7 @@ typedef struct {
     AxisKind kind;
     Heads projections[MOST_PROJECTIONS]; /* the first has the most heads */
     int projection_count;
+    int64_t scores; /* of logits: how many the whole axis has, whatever its kind; else 0 */
 
     /* The entries of the tensor's axis that a slice has, one run after the other. None for all. */
     Range runs[MOST_PROJECTIONS];
@@ -30,7 +31,6 @@ typedef struct Meanings {
     Meaning axes[LIMIT_RANK];
     const char *why_no_heads; /* or NULL */
     int64_t tokens;           /* along that axis of the whole tensor */
-    bool are_logits;          /* the values along its tokens are scores */
 
     /* The id of the token that a slice has in quotes, which `quoted` includes. May be NULL. */
     bool (*find_token)(const struct Meanings *meanings, const char *quoted, int64_t *id,

@@ -66,6 +66,24 @@ static bool attach_values(Arena *arena, Array *array, Input values) {
     return stored_attach(array, arena, storage, "");
 }
 
+/* Experts on the first axis, and on the last a fused projection with two queries for each key. */
+static const Meanings *make_meanings(Arena *arena, const Array *array) {
+    if (array->rank < 1 || !array->count)
+        return NULL;
+    Meanings *meanings = arena_new(arena, Meanings);
+    meanings->axes[0].kind = AXIS_EXPERTS;
+    int64_t size = array->shape[array->rank - 1] / 8;
+    if (size)
+        meanings->axes[array->rank - 1] = (Meaning){.kind = AXIS_HEADS,
+                                                    .projection_count = 3,
+                                                    .projections = {
+                                                        {"q", 4, size, 0, 4, 4 * size},
+                                                        {"k", 2, size, 4 * size, 2, 2 * size},
+                                                        {"v", 2, size, 6 * size, 2, 2 * size},
+                                                    }};
+    return meanings;
+}
+
 void fuzz_slice(const char *folder, Input input) {
     (void)folder;
     Arena arena = {0};
@@ -80,8 +98,11 @@ void fuzz_slice(const char *folder, Input input) {
     bool ok =
         array_set_shape(&base, &arena, shape, rank, &error) && attach_values(&arena, &base, input);
     const Array *array = ok ? &base : NULL;
-    for (int i = 0; i < SLICES && array && (array = slice_parse(&arena, array, slices[i], &error));
-         i++) {
+    for (int i = 0; i < SLICES && array; i++) {
+        const Meanings *meanings = make_meanings(&arena, array);
+        array = slice_named(&arena, array, slices[i], &meanings, &error);
+        if (!array)
+            break;
         print(array, &options);
         compare_reads(&arena, array);
     }

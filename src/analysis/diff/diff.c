@@ -274,6 +274,15 @@ static bool list_entries(Diff *diff, const DiffOptions *options, int *partners, 
     return true;
 }
 
+static bool list_slices(Diff *diff, const DiffOptions *options, int *partners, Error *error) {
+    DiffOptions plain = diff_without_slices(diff, options);
+    if (!list_entries(diff, &plain, partners, error))
+        return false;
+    diff_note_conversion(diff);
+    diff_undo_export(diff);
+    return diff_apply_slices(diff, options, &plain, error);
+}
+
 void diff_set_status(Diff *diff, DiffEntry *entry, DiffStatus status) {
     diff->counts[entry->status]--;
     entry->status = status;
@@ -319,12 +328,10 @@ Diff *diff_new(const Model *first, const Model *second, const DiffOptions *optio
     diff->modules = mem_array(DiffChange, model_module_count(first));
     int *partners = arena_array(&diff->arena, int, model_tensor_count(first));
     if (!diff_pair_names(diff, options, partners, error) ||
-        !list_entries(diff, options, partners, error)) {
+        !list_slices(diff, options, partners, error)) {
         diff_free(diff);
         return NULL;
     }
-    diff_note_conversion(diff);
-    diff_undo_export(diff);
     diff_gather_doubts(diff);
     if (!options->glob_count)
         diff_note_metadata(diff);

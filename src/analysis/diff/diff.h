@@ -8,7 +8,8 @@
 #include "model/model.h"
 
 typedef struct {
-    char *const *globs; /* on the paths and aliases of either model; none means all */
+    char *const *
+        globs; /* on the paths and aliases of either model; each may have a slice; none means all */
     int glob_count;
     char *const *renames; /* each "OLD=NEW" */
     int rename_count;
@@ -60,6 +61,7 @@ typedef struct {
     const char *parts[2];        /* of the first and the second, as in "expert 2"; NULL for all */
     const Array *own;            /* what is compared of the first; NULL for the tensor as it is */
     const struct Strides *place; /* of `own` in the first's tensor; NULL if it is all of it */
+    bool is_sliced;              /* `own` is a slice of what `place` tells of */
 } DiffEntry;
 
 typedef struct {

@@ -70,6 +70,13 @@ void diff_undo_export(Diff *diff);
 /* The same by their values, for the few of which the ops cannot say it. */
 void diff_settle_transposes(Diff *diff);
 
+/* The options with each glob's slice taken off. */
+DiffOptions diff_without_slices(Diff *diff, const DiffOptions *options);
+
+/* Cuts the pairs that were listed for `plain` down to the slices of `options`. */
+bool diff_apply_slices(Diff *diff, const DiffOptions *options, const DiffOptions *plain,
+                       Error *error);
+
 /* Keeps the counts too. */
 void diff_set_status(Diff *diff, DiffEntry *entry, DiffStatus status);
 

@@ -1,5 +1,6 @@
 /* The difference of two values, and of two arrays. */
 #include "analysis/diff/steps.h"
+#include "tensor/slice.h"
 #include "tensor/strided.h"
 
 #include <math.h>
@@ -80,6 +81,8 @@ int64_t diff_widest_position(const DiffEntry *entry) {
     if (!entry->change.changed)
         return NONE;
     int64_t position = entry->change.widest_at;
+    if (entry->is_sliced)
+        position = slice_position_in_base(entry->own, position);
     return entry->place ? strides_position(entry->place, position) : position;
 }
 

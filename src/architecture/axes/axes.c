@@ -147,15 +147,15 @@ static const Meanings *of_logits(AxisGuide *guide, const Tensor *tensor, Arena *
         at ? model_find_module(guide->model, arena_substring(arena, path, at - path)) : NONE;
     bool is_of_head = module != NONE && role_of_module(guide->model, module).slot == SLOT_HEAD;
     bool is_named =
-        tensor->kind != KIND_PARAMETER && text_ends(*path ? path : guide->model->source, "logits");
+        (tensor->kind != KIND_PARAMETER || tensor->kind_guessed) && text_ends(path, "logits");
     if (!is_named && !is_of_head && module != ROOT_MODULE)
         return NULL;
     bool has_tokens = is_vocabulary(blueprint_around(guide, path), form->shape[form->rank - 1]);
     if (!has_tokens && !is_named && !is_of_head)
         return NULL;
     Meanings *meanings = new_meanings(guide, path, arena);
-    meanings->are_logits = true;
     meanings->tokens = form->shape[form->rank - 1];
+    meanings->axes[form->rank - 1].scores = form->shape[form->rank - 1];
     meanings->axes[form->rank - 1].kind = has_tokens ? AXIS_TOKENS : AXIS_PLAIN;
     return meanings;
 }

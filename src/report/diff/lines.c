@@ -46,7 +46,7 @@ static void add_path(Text *text, const Diff *diff, const Node *node, int above) 
     }
     const char *part = entry->parts[entry->first == NONE ? 1 : 0];
     if (part)
-        text_addf(text, " (%s)", part);
+        text_addf(text, *part == '[' ? "%s" : " (%s)", part);
 }
 
 static void add_heading(Text *text, const Diff *diff, DiffStatus status) {

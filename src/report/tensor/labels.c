@@ -22,8 +22,9 @@ bool labels_are_unread(const Meanings *meanings) {
 }
 
 int64_t labels_download(const Meanings *meanings) {
-    const ModelPart *part = part_with_tokens(meanings);
-    return part ? vocabulary_download(meanings->model, part) : 0;
+    if (!labels_are_unread(meanings))
+        return 0;
+    return vocabulary_download(meanings->model, part_with_tokens(meanings));
 }
 
 bool labels_read(const Meanings *meanings, Error *error) {

@@ -97,7 +97,7 @@ static bool write_nested(Listing *listing, const char *key, int axis, Error *err
     return ok;
 }
 
-static bool write_values(JsonWriter *writer, const Array *array, Error *error) {
+bool values_to_json(JsonWriter *writer, const Array *array, Error *error) {
     if (!array->count) {
         json_write(writer, "values", cJSON_CreateArray());
         return true;
@@ -111,10 +111,8 @@ static bool write_values(JsonWriter *writer, const Array *array, Error *error) {
     return ok;
 }
 
-bool values_to_json(JsonWriter *writer, const Selection *selection, Error *error) {
+void values_begin_json(JsonWriter *writer, const Selection *selection) {
     const Array *array = selection->array;
-    if (!array_check_readable(array, error))
-        return false;
     json_begin_object(writer, NULL);
     json_write(writer, "path", json_new_text(tensor_path(selection->tensor)));
     Text alias = {0};
@@ -124,9 +122,10 @@ bool values_to_json(JsonWriter *writer, const Selection *selection, Error *error
     json_write(writer, "shape", shape_to_json(array));
     json_write(writer, "dtype", json_new_text(array->dtype->name));
     json_write(writer, "device", json_new_text(tensor_device(selection->tensor)));
-    bool ok = write_values(writer, array, error);
+}
+
+void values_end_json(JsonWriter *writer, const Selection *selection) {
     if (live_stamp(selection->tensor).last != NONE)
         json_write(writer, "step", json_new_int(live_stamp(selection->tensor).last));
     json_end(writer);
-    return ok;
 }
