@@ -1,5 +1,6 @@
 /* The model in view, and the screens on it. */
 #include "ui/app.h"
+#include "source/adapter/adapter.h"
 
 #include "architecture/graph/build.h"
 #include "base/number.h"
@@ -316,6 +317,11 @@ void app_add_options(const App *app, const char *variant, Text *text) {
         text_add(text, " --config ");
         text_add_shell_word(text, app->options.config);
     }
+    const Adapted *adapted = app->subject.model ? app->subject.model->adapted : NULL;
+    if (adapted) {
+        text_add(text, " --adapter ");
+        text_add_shell_word(text, adapted->source);
+    }
     text_add(text, app->options.alone ? " --alone" : "");
     text_add(text, app->options.stored ? " --stored" : "");
 }
@@ -358,6 +364,7 @@ void app_browse(App *app) {
     if (app->subject.model) { /* these were meant for that source */
         app->options.variant = NULL;
         app->options.config = NULL;
+        app->options.adapter = NULL;
     }
     jobs_cancel_all(app);
     if (app->attachment)

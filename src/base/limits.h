@@ -85,6 +85,12 @@
 #define LIMIT_LIVE_SCALARS 64      /* scalars that are followed */
 #define LIMIT_LIVE_MODULES 65536   /* modules that are followed */
 
+/* Adapters. */
+#define LIMIT_ADAPTER_FACTORS (1 << 27) /* values of the two factors of one matrix */
+#define LIMIT_ADAPTER_PATTERNS 65536    /* entries of rank_pattern or alpha_pattern */
+#define LIMIT_ADAPTER_EXPRESSIONS 1024  /* those of them that are no plain names */
+#define LIMIT_ADAPTER_PATTERN 512       /* bytes of such a one */
+
 /* Options. */
 #define LIMIT_PRECISION 40           /* digits after the point */
 #define LIMIT_TOP 1000000            /* values that show --top lists */

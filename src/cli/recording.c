@@ -40,8 +40,8 @@ static char **sizes_of(const Request *request, int *count) {
     return sizes;
 }
 
-Model *recording_open(const Request *request, const char *source, Error *error) {
-    SourceOptions options = request_source_options(request);
+Model *recording_open(const Request *request, const char *source, SourceOptions options,
+                      Error *error) {
     options.record = true;
     options.sizes = sizes_of(request, &options.size_count);
     bool shows_waiting = isatty(STDERR_FILENO) && !text_starts(source, "live:");

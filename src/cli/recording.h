@@ -8,7 +8,8 @@
 
 /* Opens the source with its recorded graph, at the sizes of --dim. A signal that ends the program
  * ends the recording first. */
-Model *recording_open(const Request *request, const char *source, Error *error);
+Model *recording_open(const Request *request, const char *source, SourceOptions options,
+                      Error *error);
 
 /* Whether --dim has gone to the recording, and is not for binding. */
 bool recording_has_sizes(const Request *request, const Model *model);

@@ -13,6 +13,7 @@ enum { MOST_OPTIONS = 32, FIRST_CODE = 256 };
 const Option common_options[] = {
     {"variant", "NAME", "open this variant of a folder's weights, such as fp16 or Q4_K_M", 0},
     {"config", "FILE", "take the model's config from this file, not from its folder", 0},
+    {"adapter", "PATH", "apply this LoRA to the first source, as its values are read", 0},
     {"alone", NULL, "open only the shard that is named, not the rest of its model", 0},
     {"max-download", "SIZE",
      "the most to fetch of remote sources (1GiB); in the explorer, without asking (64MiB)", 0},
@@ -77,7 +78,9 @@ static bool read_options(Request *request, const Syntax *syntax, int argc, char 
             break;
         const Option *option = option_with_code(syntax, code);
         if (option) {
-            vec_push(&request->given, {option, optarg ? without_secrets(request, optarg) : NULL});
+            bool is_plain = optarg && !text_equal(option->name, "adapter"); /* that is a SOURCE */
+            vec_push(&request->given,
+                     {option, is_plain ? without_secrets(request, optarg) : optarg});
             continue;
         }
         option = option_with_code(syntax, optopt);
@@ -209,14 +212,17 @@ SourceOptions request_source_options(const Request *request) {
     return (SourceOptions){.variant = request_text(request, "variant"),
                            .is_compared = has_two,
                            .config = request_text(request, "config"),
+                           .adapter = request_text(request, "adapter"),
                            .alone = request_has(request, "alone"),
                            .stored = request_has(request, "stored")};
 }
 
 Model *request_open(const Request *request, int index, Error *error) {
-    if (request_has(request, "record"))
-        return recording_open(request, request->arguments[index], error);
     SourceOptions options = request_source_options(request);
+    if (index)
+        options.adapter = NULL;
+    if (request_has(request, "record"))
+        return recording_open(request, request->arguments[index], options, error);
     int sources = CLAMP(count_sources(request->command), 1, request->argument_count);
     Meter meter;
     meter_start_opening(&meter, request->arguments[index]);

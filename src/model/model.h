@@ -103,10 +103,11 @@ struct Model {
     Messages notes;      /* what is worth knowing, but no fault */
     Doubts doubts;       /* why its figures are not the whole truth */
     Meta metadata;
-    TensorFinder *find_unlisted; /* or NULL */
-    struct Channel *channel;     /* to the process that it is of, or NULL */
-    bool unordered;              /* the source's order means nothing, so it is guessed */
-    int *order;                  /* every tensor, as the tree lists them; set by model_finish */
+    TensorFinder *find_unlisted;   /* or NULL */
+    struct Channel *channel;       /* to the process that it is of, or NULL */
+    const struct Adapted *adapted; /* what an adapter did to it, or NULL */
+    bool unordered;                /* the source's order means nothing, so it is guessed */
+    int *order;                    /* every tensor, as the tree lists them; set by model_finish */
 
     /* Private to src/model. */
     Model *original; /* of a twin (graph_parts.h): it owns everything, and counts the references */

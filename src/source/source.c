@@ -6,6 +6,7 @@
 #include "io/remote/remote.h"
 #include "live/live.h"
 #include "model/ranks.h"
+#include "source/adapter/adapter.h"
 #include "source/constants.h"
 #include "source/hub.h"
 #include "source/ollama/layers.h"
@@ -157,6 +158,17 @@ static bool read_headers(Opening *opening, Error *error) {
     return false;
 }
 
+static bool apply_adapter(Model *model, const SourceOptions *options, Progress *progress,
+                          Error *error) {
+    Model *adapter =
+        source_open(options->adapter, &(SourceOptions){.store = options->store}, progress, error);
+    if (!adapter)
+        return fail_in(error, "--adapter");
+    bool applied = adapter_apply(model, adapter, error);
+    model_release(adapter);
+    return applied;
+}
+
 /* Fills in a new model that has its store, or releases it. */
 static Model *open_model(Model *model, const SourceOptions *options, bool adds_up,
                          Progress *progress, Error *error) {
@@ -175,6 +187,8 @@ static Model *open_model(Model *model, const SourceOptions *options, bool adds_u
     IntVec ranks = {0};
     if (ok && options->record && !model_is_live(model))
         ok = record_checkpoint(model, options, &ranks, error);
+    if (ok && options->adapter)
+        ok = apply_adapter(model, options, progress, error);
     progress_adopt(before);
     if (ok)
         model_finish_ranked(model, &guesses_from_names, &ranks);

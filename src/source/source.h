@@ -21,6 +21,7 @@ typedef struct {
 typedef struct {
     const char *variant;  /* of a folder's weights, such as "fp16" or "Q4_K_M"; or NULL */
     const char *config;   /* a file to read in place of the folder's config.json, or NULL */
+    const char *adapter;  /* a SOURCE to apply to it, or NULL */
     bool is_compared;     /* with another source, for which `variant` may be meant */
     bool alone;           /* open just the shard that is named, not the rest of its model */
     bool stored;          /* list packed weights as they are stored */

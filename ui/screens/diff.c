@@ -3,6 +3,7 @@
 #include "report/diff/diff.h"
 #include "analysis/download/download.h"
 #include "base/number.h"
+#include "report/diff/merge.h"
 #include "report/doubts.h"
 #include "ui/list/list.h"
 #include "ui/list/waiting.h"
@@ -87,6 +88,12 @@ static void describe_agreement(Text *text, const Diff *diff) {
             text,
             "The names and shapes of %s match.\n\nTheir values were not compared. Press Enter to start again.",
             tensors.text);
+    else if (merge_has_verdict(diff) && diff->merge->verdict == MERGE_RIGHT)
+        text_addf(text, "The merge is right: the adapter is in %s of %s, to within rounding.",
+                  number_grouped(diff->merge->adapted).text, tensors.text);
+    else if (merge_has_verdict(diff))
+        text_add(text,
+                 "No tensor is beyond the tolerance, but the merge is not shown to be right.");
     else if (diff->counts[DIFF_CLOSE])
         text_addf(text,
                   "Close enough: %s of %s changed, within the tolerance.\n\nPress t to change it.",
@@ -248,6 +255,7 @@ static void start(DiffScreen *screen, const Model *second) {
     job->source = second ? NULL : mem_string(app->other);
     job->options = app->options;
     job->options.is_compared = true;
+    job->options.adapter = NULL;
     job->options.keeps_constants = true;
     job->options.choices = &job->choices;
     if (app->other_variant)
@@ -332,7 +340,7 @@ static void draw(Screen *own, Rect area) {
 static bool open_entry(DiffScreen *screen, const DiffEntry *entry) {
     Comparison *comparison = screen->comparison;
     bool added = entry->first == NONE;
-    Viewed *viewed = viewed_new(added ? comparison->second : comparison->first);
+    Viewed *viewed = viewed_new(added ? comparison->diff->second : comparison->first);
     comparison->references++;
     arena_defer(&viewed->arena, comparison_release, comparison);
     int index = added ? entry->second : entry->first;

@@ -1,5 +1,6 @@
 #include "analysis/diff/diff.h"
 
+#include "analysis/diff/merge.h"
 #include "analysis/diff/steps.h"
 #include "architecture/exported.h"
 #include "architecture/purpose.h"
@@ -327,7 +328,7 @@ Diff *diff_new(const Model *first, const Model *second, const DiffOptions *optio
     *diff = (Diff){.first = first, .second = second, .tolerance = options->tolerance};
     diff->modules = mem_array(DiffChange, model_module_count(first));
     int *partners = arena_array(&diff->arena, int, model_tensor_count(first));
-    if (!diff_pair_names(diff, options, partners, error) ||
+    if (!diff_apply_adapter(diff, error) || !diff_pair_names(diff, options, partners, error) ||
         !list_slices(diff, options, partners, error)) {
         diff_free(diff);
         return NULL;
@@ -346,11 +347,14 @@ void diff_free(Diff *diff) {
     vec_free(&diff->notes);
     doubts_free(&diff->doubts);
     free(diff->modules);
+    model_release(diff->applied);
     arena_free(&diff->arena);
     free(diff);
 }
 
 bool diff_differs(const Diff *diff) {
+    if (diff->merge && diff->merge->verdict == MERGE_SCALED && !diff->tolerance)
+        return true;
     for (int i = 0; i < diff->entries.count; i++) {
         const DiffEntry *entry = &diff->entries.items[i];
         bool unmatched = entry->status <= DIFF_RESHAPED;

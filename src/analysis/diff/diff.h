@@ -82,11 +82,14 @@ typedef struct {
     bool graphs_differ;  /* for the caller to set; it does not count, but is told */
     DiffChange *modules; /* for each module of the first: the sum of all inside */
     double tolerance;
+    struct Merge *merge; /* if the first has an adapter applied: see merge.h */
+    Model *applied;      /* is `second`, where that was an adapter: the first with it applied */
     struct Renamed *renamed[2]; /* private: by side and tensor, for pairing with GGUF; or NULL */
     Arena arena;
 } Diff;
 
-/* The models must outlive it. Fails for a rename without "=", and a glob that matches nothing. */
+/* The models must outlive it. Fails for a rename without "=", a glob that matches nothing, and an
+ * adapter that does not fit. An entry's second tensor is of the diff's own `second`. */
 Diff *diff_new(const Model *first, const Model *second, const DiffOptions *options, Error *error);
 void diff_free(Diff *diff); /* takes NULL */
 

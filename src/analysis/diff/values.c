@@ -1,4 +1,5 @@
 /* Compares the values of the pairs. */
+#include "analysis/diff/merge.h"
 #include "analysis/diff/steps.h"
 #include "analysis/values/sweep.h"
 #include "architecture/exported.h"
@@ -12,6 +13,7 @@
 typedef struct {
     DiffChange change;
     Stats same; /* of the slabs whose bytes are equal: they only add to the norms */
+    MergeSums merge;
 } Partial;
 
 static double size_of(Number number) {
@@ -281,7 +283,7 @@ static bool take_step(void *context, const Step *step, Error *error) {
         compare_texts(&part->change, slabs);
     else
         compare_slabs(part, slabs);
-    return true;
+    return merge_add_slabs(diff, step->item, slabs, &part->merge, error);
 }
 
 static DiffStatus status_of(const DiffChange *change, double tolerance) {
@@ -294,7 +296,7 @@ void diff_set_tolerance(Diff *diff, double tolerance) {
     diff->tolerance = tolerance;
     for (int i = 0; i < diff->entries.count; i++) {
         DiffEntry *entry = &diff->entries.items[i];
-        if (entry->status >= DIFF_CLOSE)
+        if (entry->status >= DIFF_CLOSE && !merge_is_right(diff, entry))
             diff_set_status(diff, entry, status_of(&entry->change, tolerance));
     }
 }
@@ -323,8 +325,10 @@ static void finish(void *context, int item, const void *results, int count, cons
         return;
     }
     const Partial *parts = results;
-    for (int i = 0; i < count && !failure; i++)
+    for (int i = 0; i < count && !failure; i++) {
         add_part(&entry->change, &parts[i]);
+        merge_add_part(diff, item, &parts[i].merge);
+    }
     const Permutation *permutation = permuted_alike(diff_own_array(diff, entry), entry->other);
     if (permutation)
         entry->change.widest_at = permuted_position(permutation, entry->change.widest_at);
@@ -347,6 +351,7 @@ static DiffChange share_of_module(const Tensor *tensor, DiffChange change) {
 
 bool diff_compare(Diff *diff, Progress *progress, Error *error) {
     diff_settle_transposes(diff);
+    merge_begin(diff);
     Sweep sweep = {diff->entries.count, sizeof(Partial), extent_of, take_step, finish,
                    add_needs,           is_remote,       diff};
     if (!sweep_run(&sweep, progress, error))
@@ -362,6 +367,7 @@ bool diff_compare(Diff *diff, Progress *progress, Error *error) {
     }
     for (int module = model_module_count(model) - 1; module > ROOT_MODULE; module--)
         change_merge(&diff->modules[model_module(model, module)->parent], &diff->modules[module]);
+    merge_finish(diff);
     diff->compared = true;
     diff_gather_doubts(diff);
     return true;

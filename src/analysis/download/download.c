@@ -94,11 +94,19 @@ int64_t download_of_document(const Model *model, int64_t inline_values) {
     return estimate_finish(&estimate);
 }
 
-static void add_pair(Estimate *estimate, const Array *a, const Array *b) {
+/* A weight and its adapted twin are read from the same bytes. */
+static void add_pair(Estimate *estimate, const Array *a, const Array *b, bool are_twins) {
     if (!array_check_readable(a, &(Error){0}) || !array_check_readable(b, &(Error){0}))
         return;
-    add_window(estimate, a, NULL);
-    add_window(estimate, b, NULL);
+    if (!are_twins) {
+        add_window(estimate, a, NULL);
+        add_window(estimate, b, NULL);
+        return;
+    }
+    Needs needs = {0};
+    array_add_needs(a, NULL, &needs);
+    array_add_needs(b, NULL, &needs);
+    estimate_add(estimate, &needs);
 }
 
 int64_t download_of_diff(const Diff *diff) {
@@ -106,7 +114,7 @@ int64_t download_of_diff(const Diff *diff) {
     for (int i = 0; traffic_is_possible() && i < diff->entries.count; i++) {
         const DiffEntry *entry = &diff->entries.items[i];
         if (entry->other)
-            add_pair(&estimate, diff_own_array(diff, entry), entry->other);
+            add_pair(&estimate, diff_own_array(diff, entry), entry->other, diff->applied);
     }
     return estimate_finish(&estimate);
 }

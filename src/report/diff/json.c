@@ -1,4 +1,5 @@
 #include "report/describe.h"
+#include "report/diff/merge.h"
 #include "report/diff/nodes.h"
 #include "report/stamp.h"
 #include "report/summary/stats.h"
@@ -36,6 +37,7 @@ static cJSON *entry_to_json(const Diff *diff, const DiffEntry *entry) {
     json_add_text(json, "status", status_names[entry->status]);
     if (entry->status >= DIFF_SAME) {
         add_change(json, &entry->change);
+        merge_entry_to_json(json, diff, entry);
         const Array *first = tensor_form(model_tensor(diff->first, entry->first));
         json_add(json, "max_at", position_to_json(first, diff_widest_position(entry)));
     }
@@ -128,6 +130,7 @@ void diff_to_json(JsonWriter *writer, const Diff *diff, DiffLayout layout) {
     if (diff->graphs_differ)
         json_write(writer, "graphs_differ", cJSON_CreateTrue());
     write_reasons(writer, diff);
+    merge_to_json(writer, diff);
     write_renames(writer, diff);
     messages_to_json(writer, "notes", &diff->notes);
     doubts_to_json(writer, &diff->doubts);

@@ -1,5 +1,6 @@
 /* How the rows of a diff read. */
 #include "report/describe.h"
+#include "report/diff/merge.h"
 #include "report/diff/nodes.h"
 #include "report/doubts.h"
 #include "report/stamp.h"
@@ -163,6 +164,7 @@ static void add_details(const DiffReport *report, const DiffEntry *entry, Line *
     if (entry->change.broken && own->dtype->repr != REPR_TEXT)
         line_addf(line, STYLE_ERROR, " %s with NaN or Inf",
                   number_counted(entry->change.broken, "change").text);
+    merge_describe_entry(line, diff, entry);
     if (entry->transposed)
         line_add(line, STYLE_DIM, line->width > 2 ? " transposed" : "transposed");
     if (entry->note)
@@ -258,7 +260,9 @@ static void add_doubts(const Diff *diff, Line *line) {
 void diff_foot(Outline *outline, Line *line) {
     const Diff *diff = ((DiffReport *)outline)->diff;
     const DiffChange *total = &diff->modules[ROOT_MODULE];
-    if (!diff_differs(diff) && !diff->counts[DIFF_UNREADABLE])
+    if (merge_has_verdict(diff))
+        merge_describe(line, diff);
+    else if (!diff_differs(diff) && !diff->counts[DIFF_UNREADABLE])
         add_verdict(diff, line);
     line_add(line, STYLE_PLAIN, number_counted(diff->entries.count, "tensor").text);
     const char *separator = ": ";

@@ -3,6 +3,7 @@
 #include "base/number.h"
 #include "model/graph.h"
 #include "report/describe.h"
+#include "report/info/adapter.h"
 #include "report/info/architecture.h"
 
 enum { LABEL_COLUMNS = 12 };
@@ -175,6 +176,7 @@ void overview_add(Page *page, int width) {
     int room = width ? width - 4 : LIMIT_LINE_WIDTH;
     Blueprints parts = blueprints_new(model);
     Messages mismatches = gather_mismatches(model, &parts);
+    adapter_add_section(page, model, room);
     architecture_add(page, &parts, room);
     add_model(page, model);
     add_messages(page, "Problems", &model->problems, STYLE_ERROR, room);
@@ -214,6 +216,7 @@ void overview_to_json(JsonWriter *writer, const Model *model) {
     json_write(writer, "format", json_new_text(model->format));
     json_write(writer, "type", json_new_text(model_module(model, ROOT_MODULE)->type));
     json_write(writer, "totals", totals_to_json(model_totals(model)));
+    adapter_to_json(writer, model);
     architecture_to_json(writer, model, &parts);
     write_types(writer, model);
     json_begin_array(writer, "files");
