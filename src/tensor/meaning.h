@@ -29,6 +29,8 @@ typedef struct {
 
 typedef struct Meanings {
     Meaning axes[LIMIT_RANK];
+    bool is_one_expert; /* it has no axis of experts, but belongs to `expert` */
+    int expert;
     const char *why_no_heads; /* or NULL */
     int64_t tokens;           /* along that axis of the whole tensor */
 

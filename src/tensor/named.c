@@ -97,9 +97,21 @@ static void take_entry(Named *named, int64_t index) {
     named->drops_axis = true;
 }
 
+static bool take_own_expert(const Meanings *meanings, const char *item, Error *error) {
+    int64_t expert;
+    if (!read_number(item, INT32_MAX, "experts", &expert, error))
+        return false;
+    return expert == meanings->expert ||
+           fail_as(error, ERROR_MISSING,
+                   "it is expert %d's alone; here each expert has its number in its path",
+                   meanings->expert);
+}
+
 static bool take_expert(const Array *array, const Meanings *meanings, const char *item,
                         Named *named, Error *error) {
     named->axis = meanings_find(meanings, AXIS_EXPERTS);
+    if (meanings && meanings->is_one_expert)
+        return take_own_expert(meanings, item, error);
     if (named->axis == NONE)
         return fail_as(error, ERROR_MISSING,
                        "it has no axis of experts; stacked experts and their router do");

@@ -5,7 +5,7 @@
 #include "tensor/meaning.h"
 
 typedef struct {
-    int axis;
+    int axis; /* NONE if it takes all of the array, as an expert does of its own weight */
     Range runs[MOST_PROJECTIONS];
     int run_count;
     bool drops_axis; /* as an index does */

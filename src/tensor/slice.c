@@ -142,6 +142,10 @@ static bool find_named(const Array *base, const Meanings *meanings, Items *items
         }
         if (!named_parse(base, meanings, items->items[i], &named, error))
             return false;
+        if (named.axis == NONE) {
+            items->indexed--;
+            continue;
+        }
         if (named_on(items, named.axis))
             return fail(error, "it names axis %d twice", named.axis);
         items->named[items->named_count++] = named;
@@ -254,7 +258,7 @@ const Array *slice_named(Arena *arena, const Array *base, const char *text,
     Slice *slice = new_slice(arena, base, &items);
     if (!apply_items(slice, &items, arena, error))
         return NULL;
-    if (*meanings)
+    if (*meanings && !(*meanings)->is_one_expert) /* such a one says nothing of axes */
         *meanings = carry_over(*meanings, slice, &items, arena);
     return &slice->array;
 }

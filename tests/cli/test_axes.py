@@ -1,9 +1,13 @@
 """Heads and experts by name, globs with slices, and show --top, against NumPy."""
 
+import json
+
 import numpy as np
 import pytest
 from attention_models import HEADS, LAYERS, SIZE, WIDTH, WORDS, write_gpt2, write_mixture
 from helpers import output, refusal, report, run, write_arrays
+from large_files import MIB, write_sparse
+from servers import Server, clean_env
 
 LAYER = "model.layers.1."
 
@@ -100,6 +104,31 @@ def test_stats_takes_a_glob_with_a_slice(mixture):
     assert found == pytest.approx(expected) and len(rows) == len(expected)
     assert "it has no heads" in refusal("stats", folder, "*.mlp.*[head=1]")
     assert "its heads are 0 to 1" in refusal("stats", folder, "*_proj.weight[head=3]")
+
+
+def test_a_glob_finds_an_expert_that_is_not_stacked(tmp_path):
+    rng = np.random.default_rng(0)
+    name = "model.layers.{}.mlp.experts.{}.down_proj.weight".format
+    arrays = {name(i, j): rng.random((4, 3), np.float32) for i in range(2) for j in range(3)}
+    source = write_arrays(tmp_path / "w.safetensors", arrays)
+    run("export", source, "*.down_proj*[expert=2, 1]", "-o", tmp_path / "out.npy")
+    assert np.array_equal(np.load(tmp_path / "out.npy"), [arrays[name(i, 2)][1] for i in range(2)])
+    assert "expert 0's alone" in refusal("stats", source, "*.down_proj*[expert=3]")
+
+
+def test_a_remote_head_costs_only_its_rows(tmp_path):
+    shapes = {f"model.layers.{i}.self_attn.{x}_proj.weight": (2048, 2048) for i in (0, 1) for x in "qkvo"}
+    write_sparse(tmp_path / "served" / "model.safetensors", shapes)
+    config = {"model_type": "llama", "hidden_size": 2048, "num_attention_heads": 16}
+    (tmp_path / "served" / "config.json").write_text(json.dumps(config))
+    with Server(tmp_path / "served") as server:
+        source, env = server.url("model.safetensors"), clean_env(tmp_path)
+        for command, *more in ["stats"], ["show", "--top", 1], ["export", "-o", tmp_path / "out"]:
+            server.reset()
+            run(command, source, "*.q_proj.weight[head=3]", *more, env=env)
+            assert 2 * MIB <= server.bytes < 3 * MIB
+            message = refusal(command, source, "*.q_proj.*", *more, "--max-download", "9MiB", env=env)
+            assert "about 32.0 MiB" in message
 
 
 def test_brackets_that_a_pattern_can_use_stay_its_own(mixture):

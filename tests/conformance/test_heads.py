@@ -7,6 +7,8 @@ import transformers
 from converted import converted
 from helpers import refusal, report, run
 from tiny_models import tiny_model
+from watched import Lab
+from watched_torch import Program
 
 HEAD = 3
 CAUSAL, BASE = transformers.AutoModelForCausalLM, transformers.AutoModel
@@ -120,3 +122,36 @@ def test_a_converted_head_has_the_same_values(family, tmp_path):
         assert np.array_equal(np.sort(ours, None), np.sort(theirs, None)), pair["path"]
         whole = exported(path, pair["second_path"], tmp_path)
         assert theirs.size < whole.size
+
+
+# Every step is the same, since the optimizer changes nothing.
+STANDS_STILL = """
+from transformers import GPT2Config, GPT2LMHeadModel
+model = GPT2LMHeadModel(GPT2Config(n_embd=16, n_head=4, n_layer=2, vocab_size=50)).eval()
+optimizer, ids = torch.optim.SGD(model.parameters(), 0.0), torch.arange(3)[None]
+for step in steps():
+    result = model(ids, labels=ids)
+    result.loss.backward()
+    if step == 1:
+        torch.save([result.logits, model.transformer.h[1].attn.c_attn.weight.grad], "truth.pt")
+    optimizer.step()
+    optimizer.zero_grad()
+"""
+
+
+def test_a_live_gradient_has_heads_and_a_live_head_has_logits():
+    with Lab() as lab:
+        program = Program(lab, STANDS_STILL)
+        program.running()
+        logits, gradient = torch.load(lab.folder / "truth.pt")
+        name = "transformer.h.1.attn.c_attn.weight@grad[head=2]"
+        expected = gradient.view(16, 3, 4, 4)[:, :, 2].flatten(1).numpy()
+        assert np.array_equal(np.float32(lab.values(program.source, name)), expected)
+        (row,) = lab.report("stats", program.source, name)["tensors"]
+        assert row["max"] == pytest.approx(expected.max())
+        assert len(lab.report("stats", program.source, "*.c_attn.bias[q=1]")["tensors"]) == 2
+        top = lab.report("show", program.source, "lm_head@output[0, -1]", "--top", 3)["top"]
+        shares, ids = logits[0, -1].detach().softmax(0).topk(3)
+        assert [one["index"][2] for one in top] == ids.tolist()
+        assert [one["probability"] for one in top] == pytest.approx(shares.tolist(), rel=1e-5)
+        program.finish()

@@ -202,6 +202,8 @@ def slices():
         "q4_k\n2 256\n2 100 1 40 2\n[:, 250:3:-7]\n[-1]\n",
         "c64\n3 0 2\n4 0 0 1 0\n[None]\n[...]\n",
         "i4\n7 9\n0 5 3 80 0\n[::2, 1::2]\n[0, 0]\n",
+        "f16\n3 2 32\n4 9 2 80 0\n[head=3, expert=-1]\n[:, ::-5]\n",
+        "i8\n2 16\n4 9 2 80 0\n[k=1, None]\n[\"a,]\"]\n",
         "bool\n\n4 1000 3 80 0\n[...]\n[None, None]\n",
     ]
     return [case.encode() + values for case in cases]

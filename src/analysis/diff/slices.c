@@ -45,8 +45,11 @@ static const Meanings *meanings_of(Slicing *slicing, const DiffEntry *entry) {
     Diff *diff = slicing->diff;
     const Tensor *first = diff_tensor(diff, entry, SIDE_FIRST);
     const Tensor *second = diff_tensor(diff, entry, SIDE_SECOND);
-    if (!array_same_shape(diff_own_array(diff, entry), tensor_form(first)))
-        return NULL;
+    if (!array_same_shape(diff_own_array(diff, entry), tensor_form(first))) {
+        /* Only a part of the first is compared, which may be one expert of a stack. */
+        const Meanings *other = axes_of_tensor(&slicing->guides[SIDE_SECOND], second, &diff->arena);
+        return other && other->is_one_expert ? other : NULL;
+    }
     const Meanings *own = axes_of_tensor(&slicing->guides[SIDE_FIRST], first, &diff->arena);
     if (has_names(own) || entry->other != tensor_array(second))
         return own;

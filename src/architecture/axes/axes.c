@@ -4,6 +4,8 @@
 #include "architecture/words.h"
 #include "model/vocabulary.h"
 
+enum { MOST_LISTED_EXPERTS = 1 << 16 };
+
 static const Blueprint *blueprint_around(AxisGuide *guide, const char *path) {
     const ModelPart *found = model_whole(guide->model);
     for (int i = 1; i < guide->model->parts.count; i++) {
@@ -22,6 +24,7 @@ static const Blueprint *blueprint_around(AxisGuide *guide, const char *path) {
 void axes_guide_free(AxisGuide *guide) {
     blueprint_free(guide->blueprint);
     guide->blueprint = NULL;
+    vec_free(&guide->of_experts);
 }
 
 static const BlueprintLayer *sizes_of(const BlueprintStack *stack, int module) {
@@ -116,8 +119,22 @@ static Meanings *new_meanings(const AxisGuide *guide, const char *path, Arena *a
     return meanings;
 }
 
+static const Meanings *of_one_expert(AxisGuide *guide, int expert, Arena *arena) {
+    while (guide->of_experts.count <= expert)
+        vec_push(&guide->of_experts, NULL);
+    Meanings **meanings = &guide->of_experts.items[expert];
+    if (!*meanings) {
+        *meanings = new_meanings(guide, "", arena);
+        (*meanings)->is_one_expert = true;
+        (*meanings)->expert = expert;
+    }
+    return *meanings;
+}
+
 static const Meanings *of_weight(AxisGuide *guide, const Tensor *tensor, Arena *arena) {
     Role role = role_of_tensor(guide->model, tensor);
+    if (role.expert >= 0 && role.expert < MOST_LISTED_EXPERTS)
+        return of_one_expert(guide, role.expert, arena);
     bool has_heads = heads_may_be_in(role.slot);
     bool has_experts = may_have_experts(role);
     if (!has_heads && !has_experts && !may_have_tokens(role.slot))

@@ -56,6 +56,9 @@ static const char families_in_groups[] =
 /* GGUF's, PyTorch's MultiheadAttention's and timm's. */
 static const char labels_in_blocks[] = "attn_qkv in_proj_weight in_proj_bias qkv";
 
+/* Its checkpoints have an order of their own, whatever family a config beside them names. */
+static const char labels_of_megatron[] = "query_key_value linear_qkv";
+
 /* Each of their query heads is followed by its gate. */
 static const char families_with_gates[] =
     "qwen3_next qwen3_5 qwen3_5_text qwen3_5_moe qwen3_5_moe_text";
@@ -72,9 +75,12 @@ static Fusion fusion_of(const InLayer *weight) {
     const Module *module = model_module(weight->blueprint->layout->model, weight->tensor->module);
     const char *family = weight->stack->settings->family;
     if (is_listed(labels_in_blocks, module->label) ||
-        is_listed(labels_in_blocks, weight->tensor->label) || is_listed(families_in_blocks, family))
+        is_listed(labels_in_blocks, weight->tensor->label))
         return FUSED_IN_BLOCKS;
-    return is_listed(families_in_groups, family) ? FUSED_IN_GROUPS : FUSED_UNKNOWN;
+    if (is_listed(families_in_blocks, family) && !is_listed(labels_of_megatron, module->label))
+        return FUSED_IN_BLOCKS;
+    bool has_queries = holdings[weight->slot] == HOLDS_ALL;
+    return has_queries && is_listed(families_in_groups, family) ? FUSED_IN_GROUPS : FUSED_UNKNOWN;
 }
 
 static int64_t length_of(const Meaning *meaning) {
