@@ -22,8 +22,9 @@ static const char *const scope_titles[SCOPE_COUNT] = {
     [SCOPE_PRINTED] = "Text and grid",
     [SCOPE_TEXT] = "Text",
     [SCOPE_PLANE] = "Grid and heatmap",
-    [SCOPE_HEATMAP] = "Heatmap and histogram",
+    [SCOPE_HEATMAP] = "Heatmap, histogram and profile",
     [SCOPE_HISTOGRAM] = "Histogram",
+    [SCOPE_PROFILE] = "Profile",
     [SCOPE_START] = "The start screen, where characters are text",
 };
 
@@ -152,7 +153,7 @@ static const struct Binding {
     {SCOPE_LIVE, ACTION_RECORD, "R", NULL, "record"},
     {SCOPE_LIVE, ACTION_BREAK, "!", NULL, "break on NaN"},
 
-    {SCOPE_TENSOR, ACTION_NEXT_VIEW, "Tab", "text, grid, heatmap or histogram", NULL},
+    {SCOPE_TENSOR, ACTION_NEXT_VIEW, "Tab", "text, grid, heatmap, histogram or profile", NULL},
     {SCOPE_TENSOR, ACTION_SLICE, ":", "edit the slice, as in [2, :8, ::-1] or [head=3]", NULL},
     {SCOPE_TENSOR, ACTION_PAGE_LEFT, "H", "a page left", NULL},
     {SCOPE_TENSOR, ACTION_PAGE_RIGHT, "L", "a page right", NULL},
@@ -189,6 +190,14 @@ static const struct Binding {
 
     {SCOPE_HISTOGRAM, ACTION_LOG_VALUES, "x", "linear or logarithmic values", "log values"},
     {SCOPE_HISTOGRAM, ACTION_LOG_COUNTS, "c", "linear or logarithmic counts", "log counts"},
+
+    {SCOPE_PROFILE, ACTION_AXES, "a", "the rows or the columns; the next axis", "axis"},
+    {SCOPE_PROFILE, ACTION_GO_MAX, "M", "go to the peak", "peak"},
+    {SCOPE_PROFILE, ACTION_NEXT_MATCH, "n", "go to the next smaller one", "next"},
+    {SCOPE_PROFILE, ACTION_PREVIOUS_MATCH, "N", "go to the next larger one", NULL},
+    {SCOPE_PROFILE, ACTION_SORT, "s", "rank by the largest magnitude, or by the RMS", "rank by"},
+    {SCOPE_PROFILE, ACTION_GO_TO, "/", "go to an index", NULL},
+    {SCOPE_PROFILE, ACTION_OPEN, "Enter", "show its largest value in the grid", "grid"},
 
     {SCOPE_START, ACTION_UP, "Ctrl-P", NULL, NULL},
     {SCOPE_START, ACTION_DOWN, "Ctrl-N", NULL, NULL},

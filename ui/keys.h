@@ -26,6 +26,7 @@ typedef enum {
     SCOPE_PLANE,
     SCOPE_HEATMAP,
     SCOPE_HISTOGRAM,
+    SCOPE_PROFILE,
     SCOPE_START,
     SCOPE_COUNT
 } Scope;

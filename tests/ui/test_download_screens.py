@@ -64,7 +64,7 @@ def test_the_whole_screen_of_a_question(server):
 def test_a_local_source_shows_nothing_of_downloads(server):
     with explore(server, server.folder / "m.safetensors", "--max-download", "0") as ui:
         open_tensor(ui, "mid")
-        ui.keys("BTab")
+        ui.keys("BTab", "BTab")
         ui.see("1,048,576", without=["fetched", ASKS])
 
 
@@ -152,7 +152,7 @@ def test_a_smaller_view_needs_no_answer(server):
         ui.see("Printing these values would download about 1.00 GiB")
         ui.type("t")
         ui.see("Tensor[[16384, 16384]", without=[ASKS])
-        ui.keys("BTab")
+        ui.keys("BTab", "BTab")
         ui.see("The histogram would download about 2.00 GiB")
         ui.type(":0\r")
         ui.see("16,384", "big.weight[0]", without=[ASKS])
@@ -174,7 +174,7 @@ def test_small_reads_do_not_add_up_unasked(server):
     write_sparse(server.folder / "m.safetensors", {f"w{i}": (900, 1024) for i in range(8)})
     with explore(server, server.model, "--max-download", "4MiB", size=SMALL) as ui:
         open_tensor(ui, "w0")
-        ui.keys("BTab")
+        ui.keys("BTab", "BTab")
         for i in range(4):
             ui.see(f"w{i}", "921,600")
             ui.type("J")

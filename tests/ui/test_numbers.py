@@ -8,7 +8,7 @@ import pytest
 from helpers import write_arrays, write_document, write_header
 from screen import Explorer
 
-TABS = {"grid": ["Tab"], "heatmap": ["Tab", "Tab"], "histogram": ["BTab"]}
+TABS = {"grid": ["Tab"], "heatmap": ["Tab", "Tab"], "histogram": ["BTab", "BTab"]}
 MOUSE = {"TERM": "xterm-256color"}
 PLAIN = {"NO_COLOR": "1", "LC_ALL": "C", **MOUSE}
 
@@ -331,7 +331,7 @@ def test_diff_ranks_changes_and_opens_the_difference(tmp_path):
         ui.see("second minus first", "[20, 30]  8")
         ui.keys("r")
         ui.see("reloaded")
-        ui.keys("BTab", "Home", "M")
+        ui.keys("BTab", "BTab", "Home", "M")
         ui.see("[20, 30]  8", "8.")
         ui.keys("Escape")
         ui.see("2 changed")

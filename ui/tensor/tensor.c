@@ -9,11 +9,12 @@
 #include "tensor/slice.h"
 #include "ui/tensor/print_options.h"
 
-enum { VIEW_TEXT, VIEW_GRID, VIEW_HEATMAP, VIEW_HISTOGRAM, VIEW_COUNT };
+enum { VIEW_TEXT, VIEW_GRID, VIEW_HEATMAP, VIEW_HISTOGRAM, VIEW_PROFILE, VIEW_COUNT };
 
-static const char *const view_names[VIEW_COUNT] = {"Text", "Grid", "Heatmap", "Histogram"};
+static const char *const view_names[VIEW_COUNT] = {"Text", "Grid", "Heatmap", "Histogram",
+                                                   "Profile"};
 static Screen *(*const view_openers[VIEW_COUNT])(App *, Viewed *) = {
-    text_view_open, grid_view_open, heatmap_view_open, histogram_view_open};
+    text_view_open, grid_view_open, heatmap_view_open, histogram_view_open, profile_view_open};
 
 typedef struct {
     Screen screen;
@@ -139,6 +140,7 @@ static void take_found(TensorScreen *tensor, Viewed *found) {
         viewed->has_axes = old->has_axes;
         viewed->axes = old->axes;
         viewed->stepped = old->stepped;
+        viewed->profile = old->profile;
     } else if (viewed && !old && tensor->element < viewed->selection.array->count) {
         viewed->cursor = MAX(tensor->element, 0);
     }
@@ -354,7 +356,10 @@ static bool act(Screen *screen, Action action) {
         current_view(tensor);
     } else if (action == ACTION_SLICE && tensor->viewed) {
         ask_for_slice(tensor);
-    } else if (action == ACTION_OPEN && tensor->view == VIEW_HEATMAP) {
+    } else if (action == ACTION_OPEN &&
+               (tensor->view == VIEW_HEATMAP || tensor->view == VIEW_PROFILE)) {
+        if (view) /* to settle its cursor */
+            view->ops->act(view, action);
         tensor->view = VIEW_GRID;
         current_view(tensor);
     } else if (action == ACTION_NEXT_TENSOR || action == ACTION_PREVIOUS_TENSOR) {

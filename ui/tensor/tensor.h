@@ -12,8 +12,9 @@ Screen *tensor_screen_open(App *app, const char *path, int64_t element);
 Screen *tensor_screen_open_viewed(App *app, Viewed *viewed);
 
 /* A view's `viewed` outlives the view, but its jobs need references of their own. All but the
- * text view get an array that is readable and not empty, and the last two, one of numbers. */
+ * text view get an array that is readable and not empty, and the last three, one of numbers. */
 Screen *text_view_open(App *app, Viewed *viewed);
 Screen *grid_view_open(App *app, Viewed *viewed);
 Screen *heatmap_view_open(App *app, Viewed *viewed);
 Screen *histogram_view_open(App *app, Viewed *viewed);
+Screen *profile_view_open(App *app, Viewed *viewed);

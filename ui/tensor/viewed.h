@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/values/plane.h"
+#include "analysis/values/profile.h"
 #include "model/select.h"
 #include "ui/app.h"
 
@@ -17,6 +18,10 @@ typedef struct Viewed {
     bool has_axes;        /* false until one of them has chosen */
     Axes axes;
     int stepped; /* the other axis that keys step along, or the nearest before it */
+    struct {
+        int from_last; /* its axis, counted back from the last */
+        Gauge gauge;
+    } profile;
 } Viewed;
 
 Viewed *viewed_new(const Model *model);
