@@ -87,22 +87,25 @@ AVX2 static Sums sum_floats(const float *values) {
                   count_of(extremes.zeros)};
 }
 
+/* As __m256i, gcc keeps two copies of each extreme, and runs out of registers. */
+typedef int16_t Shorts __attribute__((vector_size(32)));
+
 /* 16-bit floats are compared as integers, sixteen at a time. Those are in the order of their
  * magnitudes within each sign, so four extremes give the smallest, the largest and any zero. */
 typedef struct {
-    __m256i signed_low, signed_high, unsigned_low, unsigned_high;
+    Shorts signed_low, signed_high, unsigned_low, unsigned_high;
 } Patterns;
 
 AVX2_INLINE void add_patterns(Patterns *patterns, __m256i x) {
-    patterns->signed_low = _mm256_min_epi16(patterns->signed_low, x);
-    patterns->signed_high = _mm256_max_epi16(patterns->signed_high, x);
-    patterns->unsigned_low = _mm256_min_epu16(patterns->unsigned_low, x);
-    patterns->unsigned_high = _mm256_max_epu16(patterns->unsigned_high, x);
+    patterns->signed_low = (Shorts)_mm256_min_epi16((__m256i)patterns->signed_low, x);
+    patterns->signed_high = (Shorts)_mm256_max_epi16((__m256i)patterns->signed_high, x);
+    patterns->unsigned_low = (Shorts)_mm256_min_epu16((__m256i)patterns->unsigned_low, x);
+    patterns->unsigned_high = (Shorts)_mm256_max_epu16((__m256i)patterns->unsigned_high, x);
 }
 
 /* The lane that is the least once the bits of `flip` are inverted. */
-AVX2_INLINE uint16_t first_pattern(__m256i x, uint16_t flip) {
-    x = _mm256_xor_si256(x, _mm256_set1_epi16((short)flip));
+AVX2_INLINE uint16_t first_pattern(Shorts lanes, uint16_t flip) {
+    __m256i x = _mm256_xor_si256((__m256i)lanes, _mm256_set1_epi16((short)flip));
     __m128i half = _mm_min_epu16(_mm256_castsi256_si128(x), _mm256_extracti128_si256(x, 1));
     return (uint16_t)(_mm_cvtsi128_si32(_mm_minpos_epu16(half)) ^ flip);
 }
@@ -151,7 +154,7 @@ AVX2_INLINE Sums with_patterns(__m256d totals, Patterns patterns, const uint8_t 
 
 AVX2_INLINE Sums sum_halves(const uint8_t *in, bool brain) {
     __m256d totals = {0};
-    __m256i first = load_32_bytes(in);
+    Shorts first = (Shorts)load_32_bytes(in);
     Patterns patterns = {first, first, first, first};
     for (int start = 0; start < TILE; start += STRETCH) {
         Moments moments = {0};
@@ -218,10 +221,11 @@ AVX512 static Sums sum_bf16_by_dot_products(const uint8_t *in) {
     }
     __m256d totals = add_stretch((__m256d){0}, narrowed(ways[0]));
     totals = add_stretch(totals, narrowed(ways[1]));
-    Patterns patterns = {_mm256_min_epi16(LOW_HALF(signed_low), HIGH_HALF(signed_low)),
-                         _mm256_max_epi16(LOW_HALF(signed_high), HIGH_HALF(signed_high)),
-                         _mm256_min_epu16(LOW_HALF(unsigned_low), HIGH_HALF(unsigned_low)),
-                         _mm256_max_epu16(LOW_HALF(unsigned_high), HIGH_HALF(unsigned_high))};
+    Patterns patterns = {
+        (Shorts)_mm256_min_epi16(LOW_HALF(signed_low), HIGH_HALF(signed_low)),
+        (Shorts)_mm256_max_epi16(LOW_HALF(signed_high), HIGH_HALF(signed_high)),
+        (Shorts)_mm256_min_epu16(LOW_HALF(unsigned_low), HIGH_HALF(unsigned_low)),
+        (Shorts)_mm256_max_epu16(LOW_HALF(unsigned_high), HIGH_HALF(unsigned_high))};
     return with_patterns(totals, patterns, in, true);
 }
 
