@@ -159,6 +159,17 @@ def test_a_smaller_view_needs_no_answer(server):
     assert server.bytes < HEADERS
 
 
+def test_a_profile_asks_and_reads_once(server):
+    with explore(server, server.model, "--max-download", "1MiB") as ui:
+        open_tensor(ui, "mid")
+        ui.keys("BTab")
+        ui.see("The profile would download about 4.00 MiB")
+        assert server.bytes < HEADERS
+        ui.type("d")
+        ui.see("largest magnitude", without=[ASKS])
+    assert 4 * MIB <= server.bytes < 4 * MIB + HEADERS
+
+
 def test_a_diff_shows_the_names_and_asks_for_the_values(server):
     local = write_sparse(server.folder / "other.safetensors", {**SHAPES, "extra.bias": (3,)})
     with explore(server, local, server.model) as ui:

@@ -331,7 +331,7 @@ def test_diff_ranks_changes_and_opens_the_difference(tmp_path):
         ui.see("second minus first", "[20, 30]  8")
         ui.keys("r")
         ui.see("reloaded")
-        ui.keys("BTab", "BTab", "Home", "M")
+        ui.keys("BTab", "Home", "M")
         ui.see("[20, 30]  8", "8.")
         ui.keys("Escape")
         ui.see("2 changed")
@@ -361,7 +361,7 @@ def test_diff_lists_the_worst_first_with_types_and_takes_a_tolerance(tmp_path):
             row = r"(\w\.\w) +f32 → f16 [^\d]*([\d.]+)"
             ui.until(lambda: re.findall(row, ui.text()) == wanted, wanted)
 
-        ui.see("4 changed", "f32 → f16")
+        assert ui.see("4 changed").count("f32 → f16") == 6  # the modules too
         ui.keys("f")
         see_rows("a.y", "b.y", "b.x", "a.x")
         ui.type("t0.1\r")

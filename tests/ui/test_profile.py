@@ -87,6 +87,15 @@ def test_no_outlier_is_lost_among_many_columns(tmp_path):
         ui.see("[40, 1234]  -90")
 
 
+def test_keys_wait_for_the_measurement(tmp_path):
+    array = noise(900, 1000)
+    array[[17, 800], [3, 5]] = 50, -40
+    with profile(tmp_path, array) as ui:
+        show(ui)
+        ui.keys("a", "n", "Enter")
+        ui.see("[800, 5]  -40")
+
+
 def test_a_very_long_axis_is_measured_in_groups(tmp_path):
     array = np.ones(1_100_000, "f2")
     array[-1] = 7

@@ -218,7 +218,7 @@ static bool act(Screen *screen, Action action) {
     ProfileView *view = (ProfileView *)screen;
     if (action == ACTION_AXES)
         next_axis(view);
-    else if (action == ACTION_GO_TO)
+    else if (action == ACTION_GO_TO && view->profile)
         prompt_open(screen, &index, "");
     else
         return view->profile && act_on_plot(view, action);
@@ -235,6 +235,11 @@ static void click(Screen *screen, int x, int y) {
         go_to(view, plot_bar_leader(&plot, (int)view->corner + column / plot.bar_width));
 }
 
+static bool is_loading(const Screen *screen) {
+    const ProfileView *view = (const ProfileView *)screen;
+    return !view->profile && !view->failed && !job_is_held(view->measuring);
+}
+
 static void changed(Screen *screen, Change change) {
     if (change == CHANGE_VALUES)
         ((ProfileView *)screen)->stale = true;
@@ -248,8 +253,12 @@ static void close_view(Screen *screen) {
 }
 
 Screen *profile_view_open(App *app, Viewed *viewed) {
-    static const ScreenOps ops = {
-        .draw = draw, .act = act, .click = click, .changed = changed, .close = close_view};
+    static const ScreenOps ops = {.draw = draw,
+                                  .act = act,
+                                  .click = click,
+                                  .changed = changed,
+                                  .is_loading = is_loading,
+                                  .close = close_view};
     ProfileView *view = screen_new(app, sizeof *view, &ops, IN(HEATMAP) | IN(PROFILE));
     view->viewed = viewed;
     view->stale = true;

@@ -347,6 +347,12 @@ static void ask_for_slice(TensorScreen *tensor) {
     free(inside);
 }
 
+static bool is_loading(const Screen *screen) {
+    const TensorScreen *tensor = (const TensorScreen *)screen;
+    const Screen *view = tensor->views[tensor->view];
+    return view && view->ops->is_loading && view->ops->is_loading(view);
+}
+
 static bool act(Screen *screen, Action action) {
     TensorScreen *tensor = (TensorScreen *)screen;
     Screen *view = current_view(tensor);
@@ -358,6 +364,8 @@ static bool act(Screen *screen, Action action) {
         ask_for_slice(tensor);
     } else if (action == ACTION_OPEN &&
                (tensor->view == VIEW_HEATMAP || tensor->view == VIEW_PROFILE)) {
+        if (is_loading(screen))
+            return false;
         if (view) /* to settle its cursor */
             view->ops->act(view, action);
         tensor->view = VIEW_GRID;
@@ -423,6 +431,7 @@ static TensorScreen *new_screen(App *app) {
                                   .act = act,
                                   .click = click,
                                   .changed = changed,
+                                  .is_loading = is_loading,
                                   .close = close_screen,
                                   .heading = draw_heading,
                                   .footer = add_footer,

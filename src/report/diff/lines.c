@@ -104,17 +104,16 @@ static int path_width(const DiffReport *report) {
     return MIN(report->path_width, MAX(room, NARROWEST_PATH));
 }
 
-static const DType *type_in(const Model *model, int tensor) {
-    return tensor_form(model_tensor(model, tensor))->dtype;
+static TypePair types_of(const Diff *diff, const DiffEntry *entry) {
+    return (TypePair){dtype_name(tensor_form(model_tensor(diff->first, entry->first))->dtype),
+                      dtype_name(tensor_form(model_tensor(diff->second, entry->second))->dtype)};
 }
 
-/* Of a pair: "bf16 → q4_k", or their one type. */
-static void add_types(const Diff *diff, const DiffEntry *entry, Line *line) {
-    const DType *first = type_in(diff->first, entry->first);
-    const DType *second = type_in(diff->second, entry->second);
-    line_add(line, STYLE_DTYPE, dtype_name(first));
-    if (first != second)
-        line_addf(line, STYLE_DTYPE, " → %s", dtype_name(second));
+/* "bf16 → q4_k", or their one type. */
+static void add_types(TypePair types, Line *line) {
+    line_add(line, STYLE_DTYPE, types.first);
+    if (!text_equal(types.first, types.second))
+        line_addf(line, STYLE_DTYPE, " → %s", types.second);
 }
 
 static Digits figure_text(double figure, DiffOrder order) {
@@ -159,7 +158,7 @@ static void add_details(const DiffReport *report, const DiffEntry *entry, Line *
         line_add(line, STYLE_DIM, " → ");
         describe_array(line, other);
     } else if (other && own->dtype != other->dtype && !types_width(report)) {
-        add_types(diff, entry, line);
+        add_types(types_of(diff, entry), line);
     }
     if (entry->change.broken && own->dtype->repr != REPR_TEXT)
         line_addf(line, STYLE_ERROR, " %s with NaN or Inf",
@@ -186,7 +185,8 @@ void diff_line(Outline *outline, int index, Line *line) {
     const Node *node = &outline->nodes.items[index];
     int end = line->width + path_width(report);
     Text text = {0};
-    if (node->kind < NODE_RENAME)
+    bool is_flat = report->layout.flat && node->kind == NODE_TENSOR;
+    if (node->kind < NODE_RENAME && !is_flat)
         outline_add_indent(outline, index, line);
     if (is_entry(node) || node->kind == NODE_MODULE) {
         add_path(&text, report->diff, node, outline->width ? node->aux : ROOT_MODULE);
@@ -197,9 +197,9 @@ void diff_line(Outline *outline, int index, Line *line) {
         diff_name(outline, index, &text);
         line_add(line, style_of_remark(node), text.data);
     }
-    if (node->kind == NODE_TENSOR && types_width(report)) {
+    if (types_width(report) && report->types[index].first) {
         line_space(line, 2);
-        add_types(report->diff, &report->diff->entries.items[node->ref], line);
+        add_types(report->types[index], line);
     }
     if (node->kind == NODE_MODULE || node->kind == NODE_TENSOR)
         add_figures(report, diff_node_change(report->diff, node), end + types_width(report), line);
@@ -283,28 +283,40 @@ void diff_foot(Outline *outline, Line *line) {
                   outline->width ? "" : " (see --graph)");
 }
 
-/* A tree of one type throughout has no need of them. */
-static int measure_types(const DiffReport *report) {
-    const Diff *diff = report->diff;
+static const char *common_type(const char *so_far, const char *more) {
+    return !so_far || text_equal(so_far, more) ? more : "mixed";
+}
+
+/* A tree of one type throughout has no need of the column. */
+static void measure_types(DiffReport *report) {
+    const Outline *outline = &report->outline;
     bool is_needed = report->layout.flat;
     int width = 0;
-    Line types = {0};
-    for (int i = 0; i < report->outline.nodes.count; i++) {
-        const Node *node = &report->outline.nodes.items[i];
-        if (node->kind != NODE_TENSOR)
+    Line line = {0};
+    report->types = arena_array(&report->arena, TypePair, outline->nodes.count);
+    for (int i = outline->nodes.count - 1; i >= 0; i--) {
+        const Node *node = &outline->nodes.items[i];
+        TypePair *types = &report->types[i];
+        if (node->kind == NODE_TENSOR)
+            *types = types_of(report->diff, &report->diff->entries.items[node->ref]);
+        if (!types->first)
             continue;
-        const DiffEntry *entry = &diff->entries.items[node->ref];
-        is_needed |= type_in(diff->first, entry->first) != type_in(diff->second, entry->second);
-        line_clear(&types);
-        add_types(diff, entry, &types);
-        width = MAX(width, MAX(types.width, (int)strlen("type")) + 2);
+        if (node->parent != NONE) {
+            TypePair *above = &report->types[node->parent];
+            above->first = common_type(above->first, types->first);
+            above->second = common_type(above->second, types->second);
+        }
+        is_needed |= !text_equal(types->first, types->second);
+        line_clear(&line);
+        add_types(*types, &line);
+        width = MAX(width, MAX(line.width, (int)strlen("type")) + 2);
     }
-    line_free(&types);
-    return is_needed ? width : 0;
+    line_free(&line);
+    report->types_width = is_needed ? width : 0;
 }
 
 void diff_measure(DiffReport *report) {
-    report->types_width = measure_types(report);
+    measure_types(report);
     Text path = {0};
     for (int i = 0; i < report->outline.nodes.count; i++) {
         const Node *node = &report->outline.nodes.items[i];

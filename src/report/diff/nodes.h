@@ -7,6 +7,11 @@
  * index of what the kind names. `aux` is the module of the row above. */
 enum { NODE_GROUP, NODE_LISTED, NODE_MODULE, NODE_TENSOR, NODE_RENAME, NODE_NOTE, NODE_REASON };
 
+/* The names of the types on both sides; of a module, "mixed" where its rows disagree. */
+typedef struct {
+    const char *first, *second;
+} TypePair;
+
 typedef struct {
     Outline outline;
     const Diff *diff;
@@ -14,6 +19,7 @@ typedef struct {
     Messages reasons;
     Arena arena;
     int path_width;
+    TypePair *types;      /* by node */
     int types_width;      /* 0 unless a screen has a column of them */
     double largest_error; /* of those that are finite */
     bool has_figures;
