@@ -22,7 +22,7 @@ static const char *const scope_titles[SCOPE_COUNT] = {
     [SCOPE_PRINTED] = "Text and grid",
     [SCOPE_TEXT] = "Text",
     [SCOPE_PLANE] = "Grid and heatmap",
-    [SCOPE_HEATMAP] = "Heatmap, histogram and profile",
+    [SCOPE_HEATMAP] = "Heatmap and histogram",
     [SCOPE_HISTOGRAM] = "Histogram",
     [SCOPE_PROFILE] = "Profile",
     [SCOPE_START] = "The start screen, where characters are text",
@@ -197,6 +197,9 @@ static const struct Binding {
     {SCOPE_PROFILE, ACTION_PREVIOUS_MATCH, "N", "go to the next larger one", NULL},
     {SCOPE_PROFILE, ACTION_SORT, "s", "rank by the largest magnitude, or by the RMS", "rank by"},
     {SCOPE_PROFILE, ACTION_GO_TO, "/", "go to an index", NULL},
+    {SCOPE_PROFILE, ACTION_ZOOM_IN, "+ =", "zoom in", "zoom"},
+    {SCOPE_PROFILE, ACTION_ZOOM_OUT, "-", "zoom out", NULL},
+    {SCOPE_PROFILE, ACTION_ZOOM_FIT, "0", "show it all", NULL},
     {SCOPE_PROFILE, ACTION_OPEN, "Enter", "show its largest value in the grid", "grid"},
 
     {SCOPE_START, ACTION_UP, "Ctrl-P", NULL, NULL},

@@ -179,6 +179,16 @@ def test_a_tensor_and_its_gradient_refresh_in_place(lab):
         ui.see("a.weight@momentum", "may come: grad")
 
 
+def test_a_profile_follows_the_steps(lab):
+    start(lab)
+    with attach(lab, size=(80, 24)) as ui:
+        ui.see("running")
+        ui.type("1/a.weight\r\r")
+        ui.keys("BTab", "Right")
+        peak = r"column 1  largest (\d+)"
+        number(ui, peak, number(ui, peak, 1000))
+
+
 def test_a_break_names_the_tensor(lab):
     start(lab)
     with attach(lab) as ui:

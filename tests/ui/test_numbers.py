@@ -216,7 +216,7 @@ def test_odd_arrays_in_every_view_down_to_one_cell(tmp_path, name):
         ui.see(element)
         for size in [(1, 1), (9, 6), (120, 32)]:
             ui.resize(*size)
-            for _ in range(4):
+            for _ in range(5):
                 for key in ["G", "+", "Up", "-", "x", "c", "L", "]", "g", "Tab"]:
                     ui.keys(key)
         ui.see(element)

@@ -259,7 +259,7 @@ Screen *profile_view_open(App *app, Viewed *viewed) {
                                   .changed = changed,
                                   .is_loading = is_loading,
                                   .close = close_view};
-    ProfileView *view = screen_new(app, sizeof *view, &ops, IN(HEATMAP) | IN(PROFILE));
+    ProfileView *view = screen_new(app, sizeof *view, &ops, IN(PROFILE));
     view->viewed = viewed;
     view->stale = true;
     view->seeks_peak = !viewed->cursor;
