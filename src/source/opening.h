@@ -121,5 +121,8 @@ void read_config(const Opening *opening, const char *folder);
 /* Notes that the part's tokenizer may be in the folder. `listing` is NULL if it is not known. */
 void offer_tokenizer(const Opening *opening, const char *folder, const FolderListing *listing);
 
+/* The same for a live model, whose config says where it was loaded from. */
+void offer_tokenizer_of_process(const Opening *opening);
+
 /* Puts the config that the options name in place of any that the opened model has. */
 bool read_given_config(const Opening *opening, Error *error);

@@ -74,6 +74,13 @@ static void explain_missing(const Opening *opening, const char *source, Error *e
         hub_explain(opening->store, source, error);
 }
 
+static bool open_process(const Opening *opening, const char *address, Error *error) {
+    if (!live_load(opening->model, address, opening->progress, error))
+        return false;
+    offer_tokenizer_of_process(opening);
+    return true;
+}
+
 /* A path that exists wins over every other meaning of the same word. */
 static bool open_source(Opening *opening, const char *source, Error *error) {
     name_after(opening->model, source);
@@ -84,7 +91,7 @@ static bool open_source(Opening *opening, const char *source, Error *error) {
     if (text_equal(source, "-"))
         return open_input(opening, error);
     if (text_starts(source, LIVE))
-        return live_load(opening->model, source + strlen(LIVE), opening->progress, error);
+        return open_process(opening, source + strlen(LIVE), error);
     if (text_starts(source, OLLAMA))
         return open_ollama(opening, source + strlen(OLLAMA), error);
     Opening inside;

@@ -2,6 +2,8 @@
 #include "formats/tokenizer.h"
 
 #include "io/archive_store.h"
+#include "source/hub.h"
+#include "source/manifest.h"
 #include "source/opening.h"
 
 typedef struct {
@@ -62,4 +64,25 @@ void offer_tokenizer(const Opening *opening, const char *folder, const FolderLis
     } else if (is_listed || may_be_unlisted) {
         offer(opening, folder);
     }
+}
+
+/* The current revision of ORG/NAME in the download cache, or NULL. */
+static const char *cached_folder(const Opening *opening, const char *name) {
+    Arena *scratch = &opening->memory->scratch;
+    const char *repository = hub_folder(opening->store, name);
+    if (!repository)
+        return NULL;
+    Folder revisions = {.name = "snapshots", .path = path_join(scratch, repository, "snapshots")};
+    const char *current = manifest_current(opening, &revisions);
+    return current ? path_join(scratch, revisions.path, current) : NULL;
+}
+
+/* A relative path would be relative to the process's folder, which is not known. */
+void offer_tokenizer_of_process(const Opening *opening) {
+    const char *name = meta_text(meta_find(opening->part->metadata, "config"), "_name_or_path");
+    if (!name || !*name)
+        return;
+    const char *folder = *name == '/' ? name : cached_folder(opening, name);
+    if (folder)
+        offer(opening, folder);
 }

@@ -10,6 +10,8 @@ from converted import tiny
 from downloads import download
 from helpers import ROOT, report, values
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
+from watched import Lab
+from watched_torch import Program
 
 TEXT = [(ROOT / "docs/architecture.md").read_text(), "naïve café 日本語 🙂\t\x01 \"'\\ [a, b]" * 20]
 SIZE = 700
@@ -67,7 +69,7 @@ def assert_labels(folder, tokenizer):
     top = report("show", folder, "model.embed_tokens.weight[:, 0]", "--top", size)["top"]
     assert len(top) == size
     for entry in top:
-        expected = tokenizer.decode(entry["index"], skip_special_tokens=False)
+        expected = tokenizer.decode(entry["index"][:1], skip_special_tokens=False)
         assert bytes_of(entry["label"]).decode(errors="replace") == expected, entry
 
 
