@@ -4,6 +4,7 @@
 #include "base/number.h"
 #include "live/channel.h"
 #include "model/document/document.h"
+#include "model/vocabulary.h"
 
 const LiveProcess *live_process(const Model *model) {
     return &model->channel->process;
@@ -131,6 +132,7 @@ static Model *derive(const Model *model, cJSON *request, bool all, Progress *pro
     }
     ModelPart *whole = derived->parts.items[0];
     whole->config = meta_find(whole->metadata, "config");
+    vocabulary_hand_on(model, derived);
     model_finish(derived, &guesses_from_names);
     return derived;
 }

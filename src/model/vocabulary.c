@@ -3,6 +3,7 @@
 #include "base/limits.h"
 #include "base/number.h"
 #include "base/quoted.h"
+#include "io/store.h"
 
 #include <stdatomic.h>
 
@@ -34,6 +35,14 @@ void vocabulary_offer(Model *model, ModelPart *part, VocabularySource *source) {
         return;
     part->vocabulary = source;
     arena_defer(&model->arena, forget, source);
+}
+
+void vocabulary_hand_on(const Model *from, Model *to) {
+    const VocabularySource *source = model_whole(from)->vocabulary;
+    if (!source || !source->copy)
+        return;
+    to->store = store_another(from->store, &to->arena);
+    vocabulary_offer(to, model_whole(to), source->copy(source, &to->arena));
 }
 
 Token *vocabulary_place(Vocabulary *vocabulary, int64_t id, Error *error) {

@@ -95,7 +95,9 @@ typedef struct VocabularySource {
     /* Adds the tokens and sets `file`. Any thread may call it. */
     bool (*read)(const struct VocabularySource *source, const Model *model, Vocabulary *vocabulary,
                  Error *error);
-    /* NULL where the tokens came with the header. */
+    /* These are NULL where the tokens came with the header. `copy` gives one that has read nothing.
+     */
+    struct VocabularySource *(*copy)(const struct VocabularySource *source, Arena *arena);
     int64_t (*download)(const struct VocabularySource *source, const Model *model);
 
     /* Private. */
@@ -105,6 +107,9 @@ typedef struct VocabularySource {
 
 /* Does nothing if the part has a source already. */
 void vocabulary_offer(Model *model, ModelPart *part, VocabularySource *source);
+
+/* For a new model of the same process, which gets a store of the same files. */
+void vocabulary_hand_on(const Model *from, Model *to);
 
 /* The token with this id, which is a gap until it gets a `text` in the vocabulary's arena. Valid
  * until the next call. Fails past the limit. */

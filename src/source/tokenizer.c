@@ -42,13 +42,26 @@ static int64_t download(const VocabularySource *source, const Model *model) {
     return size;
 }
 
-static void offer(const Opening *opening, const char *folder) {
-    FolderTokens *tokens = arena_new(&opening->model->arena, FolderTokens);
+static VocabularySource *copy(const VocabularySource *source, Arena *arena);
+
+static VocabularySource *tokens_new(Arena *arena, const char *folder, int archives) {
+    FolderTokens *tokens = arena_new(arena, FolderTokens);
     tokens->source.read = read_tokens;
+    tokens->source.copy = copy;
     tokens->source.download = download;
-    tokens->folder = arena_string(&opening->model->arena, folder);
-    tokens->archives = opening->archives;
-    vocabulary_offer(opening->model, opening->part, &tokens->source);
+    tokens->folder = arena_string(arena, folder);
+    tokens->archives = archives;
+    return &tokens->source;
+}
+
+static VocabularySource *copy(const VocabularySource *source, Arena *arena) {
+    const FolderTokens *tokens = (const FolderTokens *)source;
+    return tokens_new(arena, tokens->folder, tokens->archives);
+}
+
+static void offer(const Opening *opening, const char *folder) {
+    Model *model = opening->model;
+    vocabulary_offer(model, opening->part, tokens_new(&model->arena, folder, opening->archives));
 }
 
 void offer_tokenizer(const Opening *opening, const char *folder, const FolderListing *listing) {

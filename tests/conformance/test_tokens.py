@@ -125,3 +125,32 @@ def test_a_resized_embedding_before_and_after_training(tmp_path, dtype):
     torch.optim.Adam(model.parameters(), lr=1e-3).step()
     model.save_pretrained(tmp_path)
     assert token_findings(tmp_path) == []
+
+
+RUNS = """
+from transformers import AutoModelForCausalLM
+model = AutoModelForCausalLM.from_pretrained({name!r})
+optimizer = torch.optim.SGD(model.parameters(), lr=0)
+for step in steps():
+    model(torch.tensor([[1, 2, 3]])).logits.sum().backward()
+    optimizer.step()
+"""
+
+
+def test_a_live_model_has_the_tokens_of_its_folder(tmp_path):
+    tokenizer = trained(byte_level)
+    model = tiny("llama", vocab_size=tokenizer.get_vocab_size())
+    model.save_pretrained(tmp_path)
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    (number,) = tokenizer.encode(" the").ids
+    with Lab() as lab:
+        program = Program(lab, RUNS.format(name=str(tmp_path)))
+        program.running()
+        row = lab.values(program.source, 'model.embed_tokens.weight[" the"]')
+        logit = lab.values(program.source, 'lm_head@output[0, -1, " the"]')
+        sliced = lab.stats(program.source, 'lm_hea?@output[0, -1, " the"]')
+        program.finish()
+    assert row.tolist() == model.model.embed_tokens.weight[number].tolist()
+    expected = model(torch.tensor([[1, 2, 3]])).logits[0, -1, number].item()
+    assert logit == pytest.approx(expected, abs=1e-4)
+    assert [row["max"] for row in sliced.values()] == [pytest.approx(expected, abs=1e-4)]

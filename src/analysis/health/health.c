@@ -124,7 +124,9 @@ static bool judge_configs(const Check *check, Progress *progress, Error *error) 
     Blueprints parts = blueprints_new(check->model);
     for (int i = 0; i < parts.count; i++)
         add_messages(check, &parts.items[i]->mismatches, RULE_MISMATCH);
-    bool ok = health_judge_tokenizers(check, &parts, progress, error);
+    /* A process may have changed its tokenizer since it read the files. */
+    bool ok =
+        model_is_live(check->model) || health_judge_tokenizers(check, &parts, progress, error);
     blueprints_free(&parts);
     return ok;
 }
