@@ -9,6 +9,7 @@ import torch
 from converted import tiny
 from downloads import download
 from helpers import ROOT, report, values
+from screen import Explorer
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 from watched import Lab
 from watched_torch import Program
@@ -148,9 +149,15 @@ def test_a_live_model_has_the_tokens_of_its_folder(tmp_path):
         program.running()
         row = lab.values(program.source, 'model.embed_tokens.weight[" the"]')
         logit = lab.values(program.source, 'lm_head@output[0, -1, " the"]')
-        sliced = lab.stats(program.source, 'lm_hea?@output[0, -1, " the"]')
+        with Explorer("attach", env={"XDG_RUNTIME_DIR": lab.folder}) as ui:
+            ui.see("running")
+            ui.keys("8", "R")  # a recording is a new model
+            ui.see("recorded")
+            ui.type("1/embed_tokens.weight\r\r")
+            ui.see("Histogram")
+            ui.type("\t/ the\r")
+            ui.see('" the"', f"[{number}, 0]")
         program.finish()
     assert row.tolist() == model.model.embed_tokens.weight[number].tolist()
     expected = model(torch.tensor([[1, 2, 3]])).logits[0, -1, number].item()
     assert logit == pytest.approx(expected, abs=1e-4)
-    assert [row["max"] for row in sliced.values()] == [pytest.approx(expected, abs=1e-4)]
