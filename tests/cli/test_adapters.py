@@ -238,6 +238,15 @@ def test_verdicts(tmp_path, base, lora, weight, norm, verdict, words, dtype):
     assert words in output(*command, status=status)
 
 
+def test_a_slice_of_a_merge(tmp_path, base, lora):
+    weight = WEIGHT + 2 * B @ A
+    weight[20:] = WEIGHT[20:]
+    merged = write_arrays(tmp_path / "m.safetensors", {**BASE, f"{Q}.weight": weight})
+    command = ("diff", base, merged, "--adapter", lora)
+    assert "in what was compared, the merge is right" in output(*command, f"{Q}.weight[5:20]")
+    assert report(*command, f"{Q}.weight[20:]", status=1)["merge"]["verdict"] == "not_merged"
+
+
 def test_a_merge_that_lacks_the_tensor_is_wrong(tmp_path, base, lora):
     merged = write_arrays(tmp_path / "m.safetensors", {"model.norm.weight": normal(53)})
     assert report("diff", base, merged, "--adapter", lora, status=1)["merge"]["verdict"] == "wrong"

@@ -72,6 +72,10 @@ CASES = {
     "tied embedding": (tied_llama, {"target_modules": ["embed_tokens", "q_proj"]}),
     "saved": (llama, {"target_modules": QV, "modules_to_save": ["lm_head", "input_layernorm"]}),
     "saved tied head": (tied_llama, {"target_modules": QV, "modules_to_save": ["lm_head"]}),
+    "saved tied embedding": (
+        tied_llama,
+        {"target_modules": QV, "modules_to_save": ["embed_tokens"]},
+    ),
     "all biases": (llama, {"target_modules": QV, "bias": "all"}),
     "own biases": (llama, {"target_modules": QV, "bias": "lora_only"}),
     "bias of B": (llama, {"target_modules": QV, "lora_bias": True}),
@@ -173,6 +177,21 @@ def test_wrong_merges_are_caught_in_bf16(tmp_path, strength):
 def test_a_base_that_was_loaded_in_bf16_merges_rightly(tmp_path):
     base, lora, _ = make(tmp_path, *CASES["plain"], strength=0.001)
     assert verdict(base, merged_with(tmp_path, base, lora), lora, 0)["verdict"] == "right"
+
+
+def test_saved_weights_that_stay_tied(tmp_path):
+    settings = {
+        "target_modules": QV,
+        "modules_to_save": ["embed_tokens"],
+        "ensure_weight_tying": True,
+    }
+    base, lora, merged = make(tmp_path, tied_llama, settings)
+    assert verdict(base, merged, lora, 0)["verdict"] == "right"
+
+
+def test_a_merge_into_a_tied_head_spoils_the_embedding(tmp_path):
+    base, lora, merged = make(tmp_path, tied_llama, {"target_modules": ["lm_head"]})
+    assert verdict(base, merged, lora, 1)["verdict"] == "wrong"
 
 
 def test_the_overview(tmp_path):

@@ -145,6 +145,23 @@ void fuzz_training(const char *folder, Input input) {
     use_folder(folder, input, use_health);
 }
 
+static void use_adapter(const Model *folder) {
+    Arena arena = {0};
+    SourceOptions options = {.adapter =
+                                 path_join(&arena, folder->source, "adapter_model.safetensors")};
+    open_and_use(options.adapter, use_model);
+    Model *base = source_open(path_join(&arena, folder->source, "base.safetensors"), &options, NULL,
+                              &(Error){0});
+    if (base)
+        use_model(base);
+    model_release(base);
+    arena_free(&arena);
+}
+
+void fuzz_adapter(const char *folder, Input input) {
+    use_folder(folder, input, use_adapter);
+}
+
 /* Each label finds a token again. */
 static void use_tokens(const Model *model) {
     enum { TRIED = 64 };

@@ -160,6 +160,26 @@ def tokenizers():
         return [*map(folder, written), bundle([(gguf.name, gguf.read_bytes())])]
 
 
+def adapters():
+    base = {"e.weight": (5, 4), "q.weight": (3, 4), "q.bias": (3,), "c.weight": (3, 2, 2, 1)}
+    linear = {"q.lora_A.weight": (2, 4), "q.lora_B.weight": (3, 2)}
+    kinds = [
+        (linear | {"q.lora_B.bias": (3,), "e.weight": (6, 4)}, {"alpha_pattern": {"^q|k": 1}}),
+        (linear | {"q.lora_magnitude_vector": (3,)}, {"use_dora": True, "use_rslora": True}),
+        ({"e.lora_embedding_A": (2, 5), "e.lora_embedding_B": (4, 2)}, {}),
+        ({"c.lora_down.weight": (2, 2, 2, 1), "c.lora_up.weight": (3, 2), "c.alpha": ()}, None),
+    ]
+    with tempfile.TemporaryDirectory() as place:
+        for i, (factors, settings) in enumerate(kinds):
+            path = Path(place) / str(i)
+            helpers.write_arrays(path / "base.safetensors", base)
+            helpers.write_arrays(path / "adapter_model.safetensors", factors)
+            if settings is not None:
+                config = {"peft_type": "LORA", "r": 2, "lora_alpha": 4, **settings}
+                (path / "adapter_config.json").write_text(json.dumps(config))
+        return [folder(path) for path in sorted(Path(place).iterdir())]
+
+
 def onnx():
     return read("onnx/*.onnx")
 
@@ -203,7 +223,7 @@ def slices():
         "c64\n3 0 2\n4 0 0 1 0\n[None]\n[...]\n",
         "i4\n7 9\n0 5 3 80 0\n[::2, 1::2]\n[0, 0]\n",
         "f16\n3 2 32\n4 9 2 80 0\n[head=3, expert=-1]\n[:, ::-5]\n",
-        "i8\n2 16\n4 9 2 80 0\n[k=1, None]\n[\"a,]\"]\n",
+        'i8\n2 16\n4 9 2 80 0\n[k=1, None]\n["a,]"]\n',
         "bool\n\n4 1000 3 80 0\n[...]\n[None, None]\n",
     ]
     return [case.encode() + values for case in cases]
@@ -322,6 +342,7 @@ TARGETS = {
     "packed": (packed, "formats/packed/*.c"),
     "architecture": (architectures, "architecture/graph/*.c", "architecture/blueprint/*.c"),
     "tokenizer": (tokenizers, "formats/tokenizer/*.c", "formats/gguf/tokens.c", "model/vocab*.c"),
+    "adapter": (adapters, "source/adapter/*.c"),
     "onnx": (onnx, "formats/onnx/*.c", "analysis/shapes/*.c"),
     "document": (documents, "model/document/*.c", "analysis/shapes/*.c"),
     "slice": (slices, "tensor/dtype.c", "tensor/slice.c"),

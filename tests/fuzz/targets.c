@@ -17,6 +17,7 @@ static const FuzzTarget targets[] = {
     {"packed", fuzz_folder},
     {"architecture", fuzz_folder},
     {"tokenizer", fuzz_tokenizer},
+    {"adapter", fuzz_adapter},
     {"onnx", fuzz_file},
     {"document", fuzz_file},
     {"slice", fuzz_slice},

@@ -35,6 +35,7 @@ void fuzz_zip(const char *folder, Input input);
 void fuzz_folder(const char *folder, Input input);
 void fuzz_training(const char *folder, Input input);
 void fuzz_tokenizer(const char *folder, Input input);
+void fuzz_adapter(const char *folder, Input input);
 void fuzz_slice(const char *folder, Input input);
 void fuzz_frames(const char *folder, Input input);
 void fuzz_url(const char *folder, Input input);

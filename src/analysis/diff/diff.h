@@ -62,6 +62,8 @@ typedef struct {
     const Array *own;            /* what is compared of the first; NULL for the tensor as it is */
     const struct Strides *place; /* of `own` in the first's tensor; NULL if it is all of it */
     bool is_sliced;              /* `own` is a slice of what `place` tells of */
+    const char *slice;           /* that one, as it was written */
+    const struct Meanings *meanings; /* of the axes that it names */
 } DiffEntry;
 
 typedef struct {

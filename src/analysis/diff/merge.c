@@ -4,6 +4,7 @@
 #include "source/adapter/adapter.h"
 #include "tensor/low_rank.h"
 #include "tensor/permuted.h"
+#include "tensor/slice.h"
 #include "tensor/strided.h"
 
 #include <float.h>
@@ -61,7 +62,12 @@ static const Array *base_values(Diff *diff, const DiffEntry *entry, const Array 
     bool is_reordered = permuted_alike(diff_own_array(diff, entry), entry->other);
     if (!before || !holds_reals(before) || is_reordered || (entry->changes & CHANGE_SHIFTED))
         return NULL;
-    return entry->place ? strided_view(&diff->arena, before, entry->place) : before;
+    if (entry->place)
+        before = strided_view(&diff->arena, before, entry->place);
+    if (!entry->is_sliced)
+        return before;
+    const Meanings *meanings = entry->meanings;
+    return slice_named(&diff->arena, before, entry->slice, &meanings, &(Error){0});
 }
 
 static void prepare_pair(Diff *diff, const DiffEntry *entry, MergePair *pair) {
@@ -240,6 +246,21 @@ static MergeVerdict verdict_of(const Merge *merge, const Tally *tally) {
     return fabs(merge->scale - 2) <= 2 * NAMED_SCALE_SLACK ? MERGE_TWICE : MERGE_SCALED;
 }
 
+static bool leaves_some_out(const Diff *diff) {
+    const Model *model = diff->first;
+    bool *is_listed = mem_array(bool, model_tensor_count(model));
+    for (int i = 0; i < diff->entries.count; i++) {
+        const DiffEntry *entry = &diff->entries.items[i];
+        if (entry->first != NONE && !entry->is_sliced)
+            is_listed[entry->first] = true;
+    }
+    bool found = false;
+    for (int i = 0; i < model_tensor_count(model); i++)
+        found = found || (model->adapted->tensors[i].is_changed && !is_listed[i]);
+    free(is_listed);
+    return found;
+}
+
 void merge_finish(Diff *diff) {
     Merge *merge = diff->merge;
     if (!merge)
@@ -249,5 +270,6 @@ void merge_finish(Diff *diff) {
         judge_entry(diff, &diff->entries.items[i], &merge->pairs[i], &tally);
     merge->remainder = remainder_of(&tally.all);
     merge->scale = scale_of(&tally.all);
+    merge->is_partial = leaves_some_out(diff);
     merge->verdict = verdict_of(merge, &tally);
 }

@@ -38,6 +38,7 @@ typedef struct Merge {
 
     /* Once compared. */
     MergeVerdict verdict;
+    bool is_partial;   /* globs left out some of what the adapter changes */
     int adapted;       /* entries that the adapter changes; with none there is no verdict */
     int wrong, unsure; /* of those */
     int others;        /* entries that differ, though it leaves them alone */

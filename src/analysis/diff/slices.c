@@ -64,6 +64,8 @@ static bool add_sliced(Slicing *slicing, DiffEntry entry, const Meanings *meanin
         return fail(error, "one side may be transposed, which only all of its values tell");
     const Array *whole = diff_own_array(slicing->diff, &entry);
     const Meanings *same = meanings;
+    entry.slice = slice;
+    entry.meanings = meanings;
     entry.own = slice_named(arena, whole, slice, &meanings, error);
     entry.other = entry.own ? slice_named(arena, entry.other, slice, &same, error) : NULL;
     if (!entry.other)

@@ -54,6 +54,8 @@ void merge_describe(Line *line, const Diff *diff) {
     if (!merge_has_verdict(diff))
         return;
     const Merge *merge = diff->merge;
+    if (merge->is_partial)
+        line_add(line, STYLE_WARNING, "in what was compared, ");
     add_verdict(line, merge);
     if (isfinite(merge->remainder) && merge->verdict != MERGE_UNSURE)
         line_addf(line, STYLE_PLAIN, " (beyond rounding: %s of the adapter's change)",
@@ -75,6 +77,7 @@ void merge_to_json(JsonWriter *writer, const Diff *diff) {
     const Merge *merge = diff->merge;
     cJSON *json = cJSON_CreateObject();
     json_add_text(json, "verdict", verdict_names[merge->verdict]);
+    json_add_bool(json, "partial", merge->is_partial);
     json_add(json, "remainder", figure_to_json(merge->remainder));
     json_add(json, "scale", figure_to_json(merge->scale));
     json_add_int(json, "adapted", merge->adapted);

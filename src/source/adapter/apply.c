@@ -4,6 +4,8 @@
 #include "base/number.h"
 #include "source/adapter/shapes.h"
 
+#define HEAD "lm_head.weight"
+
 typedef struct {
     Model *base;
     Adapter adapter;
@@ -169,9 +171,50 @@ static void follow_ties(Applying *applying) {
     }
 }
 
+static bool is_true(const Meta *config, const char *key) {
+    return text_equal(meta_text(config, key), "true");
+}
+
+static bool is_copied(const Adapter *adapter, const char *label) {
+    const Meta *modules = meta_find(adapter->config, "modules_to_save");
+    for (const Meta *module = modules ? modules->first : NULL; module; module = module->next)
+        if (module->text && text_equal(text_after_last(module->text, '.'), label))
+            return true;
+    return false;
+}
+
+/* A checkpoint does not store a head that is tied to its embedding. If PEFT is told to keep the
+ * tie, it saves both. If not, training a copy of the embedding leaves the head as it was. */
+static bool settle_head(Applying *applying, int stored, Error *error) {
+    static const char *const labels[] = {"embed_tokens", "wte", NULL};
+    Model *base = applying->base;
+    int head = model_find_tensor(base, HEAD);
+    for (int i = 0; i < stored && (head == NONE || head >= stored); i++) {
+        const char *label = model_module(base, model_tensor(base, i)->module)->label;
+        const AdaptedTensor *embedding = &applying->tensors[i];
+        if (!embedding->is_changed || text_index(label, labels) == NONE)
+            continue;
+        bool stays_tied = is_true(applying->adapter.config, "ensure_weight_tying");
+        if (stays_tied && head != NONE)
+            model_edit_tensor(base, head)->tied_to = i;
+        if (stays_tied || head != NONE || !embedding->before ||
+            !is_copied(&applying->adapter, label))
+            return true;
+        Tensor *added = model_add_tensor(base, HEAD, error);
+        if (!added)
+            return false;
+        const Array *old = embedding->before;
+        int64_t bytes = old->dtype ? dtype_bytes(old->dtype, old->count) : 0;
+        tensor_describe(added, &(Traits){.array = *old, .bytes = bytes});
+        return true;
+    }
+    return true;
+}
+
 /* It goes on after a misfit, to say how many there are. */
 static bool apply_all(Applying *applying, Error *error) {
     const Adapter *adapter = &applying->adapter;
+    int stored = model_tensor_count(applying->base);
     int misfits = 0;
     Error later;
     for (int i = 0; i < adapter->saved.count; i++)
@@ -184,7 +227,8 @@ static bool apply_all(Applying *applying, Error *error) {
         error_append(error, " (and %s more of %s)", number_grouped(misfits - 1).text,
                      number_grouped(adapter->saved.count + adapter->patches.count).text);
     follow_ties(applying);
-    return !misfits;
+    bool is_tied = is_true(model_whole(applying->base)->config, "tie_word_embeddings");
+    return !misfits && (!is_tied || settle_head(applying, stored, error));
 }
 
 /* llama.cpp's converter reorders rows, in a model and in an adapter alike. */
@@ -219,7 +263,7 @@ static bool apply(Model *base, const Model *original, const Model *model, Error 
                     model->source);
     keep_alive(base, model);
     Arena scratch = {0};
-    int room = model_tensor_count(base) + model_tensor_count(model);
+    int room = model_tensor_count(base) + model_tensor_count(model) + 1; /* for a head */
     Applying applying = {.base = base,
                          .matcher = {.base = base, .arena = &scratch},
                          .cache = factor_cache_new(&base->arena),
