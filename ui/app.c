@@ -13,8 +13,8 @@
 #include "ui/tensor/tensor.h"
 
 static Screen *(*const tab_openers[TAB_COUNT])(App *) = {
-    tree_screen_open,   summary_screen_open, graph_screen_open, plan_screen_open,
-    health_screen_open, info_screen_open,    diff_screen_open,  live_screen_open,
+    tree_screen_open, summary_screen_open, graph_screen_open, plan_screen_open, health_screen_open,
+    info_screen_open, diff_screen_open,    live_screen_open,  map_screen_open,
 };
 
 typedef struct {
@@ -97,15 +97,20 @@ void app_open(App *app, const char *source) {
     open_variant(app, source, text_equal(source, app->source) ? app->variant : NULL);
 }
 
+static void close_tab(App *app, Tab tab) {
+    if (app->tabs[tab])
+        app->tabs[tab]->ops->close(app->tabs[tab]);
+    app->tabs[tab] = NULL;
+}
+
 void app_compare(App *app, const char *other, const char *variant) {
     char *copy = mem_string(other);
     free(app->other);
     app->other = copy;
     prompt_keep(&app->other_variant, variant);
-    app_show_tab(app, TAB_DIFF);
-    if (app->tabs[TAB_DIFF])
-        app->tabs[TAB_DIFF]->ops->close(app->tabs[TAB_DIFF]);
-    app->tabs[TAB_DIFF] = NULL;
+    app_show_tab(app, app->tab == TAB_MAP ? TAB_MAP : TAB_DIFF);
+    close_tab(app, TAB_DIFF);
+    close_tab(app, TAB_MAP);
 }
 
 static bool is_recording(const App *app) {
@@ -347,11 +352,8 @@ void app_add_graph_part(const App *app, Text *text) {
 static void close_model(App *app) {
     while (app->stack.count)
         app_pop(app);
-    for (int tab = 0; tab < TAB_COUNT; tab++) {
-        if (app->tabs[tab])
-            app->tabs[tab]->ops->close(app->tabs[tab]);
-        app->tabs[tab] = NULL;
-    }
+    for (int tab = 0; tab < TAB_COUNT; tab++)
+        close_tab(app, tab);
     facts_free(app);
     pane_free(app);
     model_release((Model *)app->subject.model);

@@ -17,6 +17,7 @@ typedef enum {
     TAB_INFO,
     TAB_DIFF,
     TAB_LIVE,
+    TAB_MAP,
     TAB_COUNT
 } Tab;
 
@@ -61,7 +62,8 @@ void app_open(App *app, const char *source);
 /* Closes the source, if there is one, and shows the start screen. */
 void app_browse(App *app);
 
-/* Shows the Diff screen, on this source and variant of it, which may be NULL. */
+/* Shows the Diff screen, or stays on the Map, with this source and variant of it, which may be
+ * NULL. */
 void app_compare(App *app, const char *other, const char *variant);
 
 /* Opens the checkpoint in view again, with its recorded graph. */

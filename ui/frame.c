@@ -7,13 +7,19 @@
 
 enum { BADGE_COLUMNS = 24 }; /* beside the tabs of a screen that has its own */
 
+enum { ROOMY_COLUMNS = 90 }; /* in fewer, the tabs close up for the badge of a process */
+
 static Tabs tabs_of(const App *app, const char **names) {
-    static const char *const titles[TAB_COUNT] = {"Tree",   "Summary", "Graph", "Plan",
-                                                  "Health", "Info",    "Diff",  "Live"};
+    static const char *const titles[TAB_COUNT] = {"Tree", "Summary", "Graph", "Plan", "Health",
+                                                  "Info", "Diff",    "Live",  "Map"};
     for (int tab = 0; tab < TAB_COUNT; tab++)
         names[tab] = app_has_tab(app, tab) ? titles[tab] : NULL;
     int current = app->stack.count ? NONE : (int)app->tab;
-    return (Tabs){.names = names, .count = TAB_COUNT, .current = current, .numbered = true};
+    return (Tabs){.names = names,
+                  .count = TAB_COUNT,
+                  .current = current,
+                  .numbered = true,
+                  .is_tight = app->attachment && app->size.width < ROOMY_COLUMNS};
 }
 
 int app_tab_at(const App *app, int x, int y) {

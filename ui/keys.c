@@ -18,6 +18,7 @@ static const char *const scope_titles[SCOPE_COUNT] = {
     [SCOPE_HEALTH] = "Health",
     [SCOPE_DIFF] = "Diff",
     [SCOPE_LIVE] = "Live",
+    [SCOPE_MAP] = "Map",
     [SCOPE_TENSOR] = "A tensor",
     [SCOPE_PRINTED] = "Text and grid",
     [SCOPE_TEXT] = "Text",
@@ -29,7 +30,7 @@ static const char *const scope_titles[SCOPE_COUNT] = {
 };
 
 static const struct Binding {
-    Scope scope;
+    KeyScope scope;
     Action action;
     const char *keys; /* separated by spaces */
     const char *help; /* NULL: not listed */
@@ -48,7 +49,7 @@ static const struct Binding {
     {SCOPE_ALL, ACTION_OPEN, "Enter", "open what is under the cursor; so does a second click",
      NULL},
     {SCOPE_ALL, ACTION_BACK, "Esc Backspace", "go back; stop a scan", NULL},
-    {SCOPE_ALL, ACTION_TAB, "1 2 3 4 5 6 7 8", "go to a screen", NULL},
+    {SCOPE_ALL, ACTION_TAB, "1 2 3 4 5 6 7 8 9", "go to a screen", NULL},
     {SCOPE_ALL, ACTION_NEXT_VIEW, "Tab", "the next screen", NULL},
     {SCOPE_ALL, ACTION_PREVIOUS_VIEW, "Shift-Tab", "the previous one", NULL},
     {SCOPE_ALL, ACTION_COPY_NAME, "y", "copy the path", NULL},
@@ -153,6 +154,16 @@ static const struct Binding {
     {SCOPE_LIVE, ACTION_RECORD, "R", NULL, "record"},
     {SCOPE_LIVE, ACTION_BREAK, "!", NULL, "break on NaN"},
 
+    {SCOPE_MAP, ACTION_NEXT_METRIC, "m", "the next metric", "metric"},
+    {SCOPE_MAP, ACTION_PREVIOUS_METRIC, "M", "the previous one", NULL},
+    {SCOPE_MAP, ACTION_SCALE, "s", "one scale of colours, or one for each column", "scale"},
+    {SCOPE_MAP, ACTION_EXPERTS, "e", "layers by experts, or by roles", "experts"},
+    {SCOPE_MAP, ACTION_NEXT_MATCH, "n", "the next of the worst cells", "worst"},
+    {SCOPE_MAP, ACTION_PREVIOUS_MATCH, "N", "the previous one", NULL},
+    {SCOPE_MAP, ACTION_ZOOM_IN, "+ =", "every cell with its figure, to scroll through", "zoom"},
+    {SCOPE_MAP, ACTION_ZOOM_OUT, "- 0", "fit the screen", NULL},
+    {SCOPE_MAP, ACTION_OPEN, "Enter", "open the tensor", "open"},
+
     {SCOPE_TENSOR, ACTION_NEXT_VIEW, "Tab", "text, grid, heatmap or histogram; then the profile",
      NULL},
     {SCOPE_TENSOR, ACTION_SLICE, ":", "edit the slice, as in [2, :8, ::-1] or [head=3]", NULL},
@@ -212,7 +223,7 @@ static const struct Binding {
     {SCOPE_START, ACTION_BACK, "Esc", "stop opening, clear the text, unmark, or quit", NULL},
 };
 
-static bool is_in(Scope scope, unsigned scopes) {
+static bool is_in(KeyScope scope, unsigned scopes) {
     return scope == SCOPE_ALL || (scopes & (1U << scope));
 }
 
@@ -248,7 +259,7 @@ void keys_add_hints(Line *line, unsigned scopes, int width) {
     for (int scope = SCOPE_COUNT - 1; scope >= 0; scope--)
         for (int i = 0; i < COUNT_OF(bindings); i++) {
             const struct Binding *binding = &bindings[i];
-            if (binding->scope != (Scope)scope || !binding->hint || !is_in(scope, scopes))
+            if (binding->scope != (KeyScope)scope || !binding->hint || !is_in(scope, scopes))
                 continue;
             int needed = (int)(strcspn(binding->keys, " ") + strlen(binding->hint)) + 3;
             shown[i] = needed <= room;
@@ -262,7 +273,7 @@ void keys_add_hints(Line *line, unsigned scopes, int width) {
     keys_add_hint(line, "q", "quit");
 }
 
-static void add_scope(Page *page, Scope scope) {
+static void add_scope(Page *page, KeyScope scope) {
     if (page->entries.count)
         page_add(page);
     line_add(page_add(page), STYLE_BOLD, scope_titles[scope]);
@@ -274,7 +285,7 @@ static void add_scope(Page *page, Scope scope) {
         }
 }
 
-static bool is_listed(Scope scope) {
+static bool is_listed(KeyScope scope) {
     for (int i = 0; i < COUNT_OF(bindings); i++)
         if (bindings[i].scope == scope && bindings[i].help)
             return true;
@@ -295,7 +306,7 @@ Page *keys_help(unsigned scopes) {
 
 void ui_print_keys(void) {
     printf("# Keys\n\n`?` shows these in the explorer, and `tenscope --keys` prints this page.\n");
-    for (Scope scope = 0; scope < SCOPE_COUNT; scope++) {
+    for (KeyScope scope = 0; scope < SCOPE_COUNT; scope++) {
         if (is_listed(scope))
             printf("\n## %s\n\n| Keys | Action |\n|---|---|\n", scope_titles[scope]);
         for (int i = 0; i < COUNT_OF(bindings); i++) {

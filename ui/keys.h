@@ -20,6 +20,7 @@ typedef enum {
     SCOPE_HEALTH,
     SCOPE_DIFF,
     SCOPE_LIVE,
+    SCOPE_MAP,
     SCOPE_TENSOR,
     SCOPE_PRINTED,
     SCOPE_TEXT,
@@ -29,7 +30,7 @@ typedef enum {
     SCOPE_PROFILE,
     SCOPE_START,
     SCOPE_COUNT
-} Scope;
+} KeyScope;
 
 #define IN(scope) (1U << SCOPE_##scope)
 
@@ -106,6 +107,10 @@ typedef enum {
     ACTION_MODE,
     ACTION_SPLIT,
     ACTION_WORKLOAD,
+    ACTION_NEXT_METRIC,
+    ACTION_PREVIOUS_METRIC,
+    ACTION_SCALE,
+    ACTION_EXPERTS,
 
     ACTION_SLICE,
     ACTION_NEXT_TENSOR,

@@ -12,7 +12,9 @@ static void add_tab(const Tabs *tabs, int tab, Line *line) {
         return;
     if (tabs->numbered)
         line_addf(line, STYLE_ACCENT, " %d", tab + 1);
-    line_addf(line, tab == tabs->current ? STYLE_BOLD : STYLE_PLAIN, " %s ", tabs->names[tab]);
+    line_addf(line, tab == tabs->current ? STYLE_BOLD : STYLE_PLAIN, " %s", tabs->names[tab]);
+    if (!tabs->is_tight || tab == tabs->current)
+        line_space(line, 1);
 }
 
 int tabs_draw(const Tabs *tabs, Rect row) {

@@ -52,6 +52,7 @@ typedef struct {
     const char *const *names; /* a NULL one is left out */
     int count, current;
     bool numbered;
+    bool is_tight; /* one space between them, in place of two */
 } Tabs;
 
 /* Returns the columns used. */
@@ -70,6 +71,10 @@ Screen *health_screen_open(App *app);
 Screen *info_screen_open(App *app);
 Screen *diff_screen_open(App *app); /* against app->other */
 Screen *live_screen_open(App *app);
+Screen *map_screen_open(App *app);
+
+/* True while the Map is the tab, and shows what only a process's samples tell. */
+bool map_screen_wants_samples(const App *app);
 
 /* What can be opened. It closes when a model has. */
 Screen *start_screen_open(App *app);

@@ -91,6 +91,10 @@
 #define LIMIT_ADAPTER_EXPRESSIONS 1024  /* those of them that are no plain names */
 #define LIMIT_ADAPTER_PATTERN 512       /* bytes of such a one */
 
+/* The map. */
+#define LIMIT_MAP_EXPERTS 65536 /* experts of a layer that are told apart */
+#define LIMIT_MAP_CELLS 4000000 /* cells, before stacked experts no longer get one each */
+
 /* Options. */
 #define LIMIT_PRECISION 40           /* digits after the point */
 #define LIMIT_TOP 1000000            /* values that show --top lists */

@@ -3,6 +3,7 @@
 #include "cli/meter.h"
 #include "cli/provenance.h"
 #include "cli/recording.h"
+#include "io/local.h"
 #include "io/remote/traffic.h"
 #include "io/remote/url.h"
 
@@ -129,6 +130,16 @@ static bool limit_downloads(Request *request, Error *error) {
     return true;
 }
 
+/* "tenscope map" opened a file or folder of that name before it was a command, and still does. */
+static void take_command_for_path(Request *request, char **argv) {
+    if (!text_equal(request->command->name, "map") || request->argument_count ||
+        !local_has(argv[1]))
+        return;
+    request->command = &command_explore;
+    request->arguments = argv + 1;
+    request->argument_count = 1;
+}
+
 bool request_parse(Request *request, int argc, char **argv, Error *error) {
     *request = (Request){.command = &command_explore, .arena = mem_new(Arena)};
     if (argc > 1 && text_equal(argv[1], "help")) { /* "help diff" is "diff --help" */
@@ -148,6 +159,7 @@ bool request_parse(Request *request, int argc, char **argv, Error *error) {
         return false;
     if (request_has(request, "help") || request_has(request, "version"))
         return true;
+    take_command_for_path(request, argv);
     return check_argument_count(request, error) && limit_downloads(request, error);
 }
 

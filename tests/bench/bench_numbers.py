@@ -15,9 +15,9 @@ def bare_read(folder, files):
     return [program, str(len(os.sched_getaffinity(0))), *files]
 
 
-def against_stats(name, command, stats, most):
+def against_stats(name, command, stats, most, peer_name="stats"):
     mine, theirs = in_turns(command, stats)
-    row = costs(name, mine, "stats", theirs, most)
+    row = costs(name, mine, peer_name, theirs, most)
     row.megabytes = megabytes(command)
     row.met &= row.megabytes <= MOST_MEGABYTES
     return row
@@ -44,3 +44,6 @@ def races():
     yield against_stats("check llama-1b", ours("check", folder), stats, 1.2)
     yield against_stats("diff llama-1b llama-1b.pt", ours("diff", folder, pickled), stats, 2.5)
     yield against_stats("diff llama-1b llama-1b.gguf", ours("diff", folder, quantised), stats, 2.5)
+    yield against_stats("map llama-1b", ours("map", folder), stats, 1.3)
+    mapped, compared = ours("map", folder, quantised), ours("diff", folder, quantised)
+    yield against_stats("map llama-1b llama-1b.gguf", mapped, compared, 1.3, "diff")

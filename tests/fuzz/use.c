@@ -19,6 +19,8 @@
 #include "report/graph/trace.h"
 #include "report/health/health.h"
 #include "report/info/info.h"
+#include "report/map/figures.h"
+#include "report/map/sheet.h"
 #include "report/plan/plan.h"
 #include "report/summary/summary.h"
 #include "report/tensor/element.h"
@@ -276,6 +278,36 @@ static bool is_small(const Model *model) {
     return small;
 }
 
+static void use_sheet(const MapScores *scores, SheetOptions options) {
+    Sheet *sheet = sheet_new(scores, options);
+    Tiles tiles = {0};
+    Line line = {0};
+    for_sample(band, sheet->bands.count, ROWS) {
+        sheet_add_labels(sheet, &sheet->bands.items[band], &line);
+        sheet_tiles(sheet, band, NONE, &tiles);
+        for_sample(i, tiles.count, SAMPLES) {
+            require(sheet_find_band(sheet, tiles.items[i].cell) == band);
+            map_describe_cell(&line, scores, tiles.items[i].cell, WIDTH);
+            map_add_worst(&line, scores, tiles.items[i].cell, WIDTH / 4);
+        }
+        use_line(&line);
+    }
+    line_free(&line);
+    vec_free(&tiles);
+    sheet_free(sheet);
+}
+
+static void use_map(const Model *model) {
+    ModelMap *map = model_map_new(model);
+    MapReadings *readings = map_readings_new(map, MAP_PASS_STATS);
+    require(map_read(readings, NULL, &(Error){0}));
+    MapScores *scores = map_scores_new(readings, METRIC_RMS, false);
+    use_sheet(scores, (SheetOptions){map->has_experts, false, true, WIDTH, ROWS});
+    map_scores_free(scores);
+    map_readings_free(readings);
+    model_map_free(map);
+}
+
 void use_health(const Model *model) {
     Subject subject = {.model = model};
     use_tensors(&subject);
@@ -285,4 +317,5 @@ void use_health(const Model *model) {
     require(health);
     use_outline(health_outline_new(&subject, health));
     health_free(health);
+    use_map(model);
 }

@@ -50,7 +50,7 @@ def test_the_whole_screen_of_a_question(server):
         r" m\.safetensors  safetensors · 269 M params.* [\d.]+ \w+ fetched", rows[0]
     )
     assert rows[1:] == [
-        " 1 Tree  2 Summary  3 Graph  4 Plan  5 Health  6 Info",
+        " 1 Tree  2 Summary  3 Graph  4 Plan  5 Health  6 Info  9 Map",
         *[""] * 6,
         "              Checking every value would download about 1.00 GiB.",
         "",

@@ -150,6 +150,7 @@ SCREENS = [
     ("heatmap", ONNX, [OPEN, "\t\t"], BOTH),
     ("histogram", ONNX, [OPEN, "\t\t\t"], BOTH),
     ("profile", ONNX, [OPEN, "\t\t\t\t"], BOTH),
+    ("map", ONNX, ["9"], BOTH),
     ("damaged-tree", cut_short, [], BOTH),
     ("damaged-tensor", cut_short, ["/decoder.weight\r\r"], [SMALL]),
     ("wide-names-tree", wide_names, [], BOTH),

@@ -174,7 +174,8 @@ static void on_event(void *context, LiveEvent event) {
 
 void attachment_drawn(App *app) {
     Attachment *self = app->attachment;
-    live_watch_sample(self->watch, app->tab == TAB_LIVE && !app->stack.count);
+    bool shows_samples = app->tab == TAB_LIVE || map_screen_wants_samples(app);
+    live_watch_sample(self->watch, shows_samples && !app->stack.count);
     if (!self->pace.started || app->jobs)
         return;
     uint64_t now = uv_now(&app->loop);

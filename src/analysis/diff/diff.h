@@ -86,6 +86,9 @@ typedef struct {
     double tolerance;
     struct Merge *merge; /* if the first has an adapter applied: see merge.h */
     Model *applied;      /* is `second`, where that was an adapter: the first with it applied */
+    /* Optional: called as each entry has been compared, on any thread but one at a time. */
+    void (*on_entry)(void *context, const DiffEntry *entry);
+    void *context;
     struct Renamed *renamed[2]; /* private: by side and tensor, for pairing with GGUF; or NULL */
     Arena arena;
 } Diff;

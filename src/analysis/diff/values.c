@@ -316,15 +316,13 @@ static void add_part(DiffChange *change, const Partial *part) {
     change_merge(change, &same);
 }
 
-static void finish(void *context, int item, const void *results, int count, const Error *failure) {
-    Diff *diff = context;
+static void conclude(Diff *diff, int item, const Partial *parts, int count, const Error *failure) {
     DiffEntry *entry = &diff->entries.items[item];
     if (!entry->other) {
         if (entry->status == DIFF_PAIRED)
             diff_set_status(diff, entry, DIFF_UNREADABLE);
         return;
     }
-    const Partial *parts = results;
     for (int i = 0; i < count && !failure; i++) {
         add_part(&entry->change, &parts[i]);
         merge_add_part(diff, item, &parts[i].merge);
@@ -336,6 +334,13 @@ static void finish(void *context, int item, const void *results, int count, cons
         entry->note = arena_string(&diff->arena, failure->text);
     diff_set_status(diff, entry,
                     failure ? DIFF_UNREADABLE : status_of(&entry->change, diff->tolerance));
+}
+
+static void finish(void *context, int item, const void *results, int count, const Error *failure) {
+    Diff *diff = context;
+    conclude(diff, item, results, count, failure);
+    if (diff->on_entry)
+        diff->on_entry(diff->context, &diff->entries.items[item]);
 }
 
 /* A step count, a generator's state or a mask would swamp the norms of the weights beside it. */

@@ -171,6 +171,9 @@ const char *slot_role_name(Slot slot);
 /* For people, as in "cross-attention query". NULL for SLOT_NONE. */
 const char *slot_phrase(Slot slot);
 
+/* A few letters for the head of a column, as in "q" or "down". NULL for most slots. */
+const char *slot_brief_name(Slot slot);
+
 static inline bool slot_is_in_layer(Slot slot) {
     return slot >= SLOT_ATTENTION_NORM && slot < SLOT_FINAL_NORM;
 }
