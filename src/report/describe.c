@@ -59,6 +59,8 @@ static void add_model(Line *line, const Model *model, bool with_type, bool with_
         line_add_fact(line, STYLE_PLAIN, "%s", model->format);
     if (with_format && model->files.count > 1)
         line_addf(line, STYLE_PLAIN, ", %s", number_counted(model->files.count, "file").text);
+    if (model->adapted)
+        line_add_fact(line, STYLE_ACCENT, "with LoRA");
     int64_t params = blueprint_params_of(root->totals);
     int64_t others = root->totals->elements - params;
     Digits digits = number_scaled((double)params);

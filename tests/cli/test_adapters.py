@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import capped, output, refusal, report, run, tensors, values, write_arrays
+from helpers import ROOT, capped, output, refusal, report, run, tensors, values, write_arrays
 from large_files import write_sparse
 from servers import Server, clean_env
 
@@ -142,6 +142,15 @@ def test_names_of_other_programs(tmp_path, weight, down):
     assert_close(values(base, f"{weight}.weight", "--adapter", lora), WEIGHT + scale * B @ A)
 
 
+@pytest.mark.parametrize("modules", [1, 63, 64, 128])
+def test_kohya_is_known_at_any_size(tmp_path, modules):
+    parts = {"alpha": np.float32(1), "lora_down.weight": A, "lora_up.weight": B}
+    arrays = {f"lora_unet_{i}_to_q.{k}": v for i in range(modules) for k, v in parts.items()}
+    header = {"ss_network_alpha": "1.0", "ss_sd_model_name": "sd.ckpt"}
+    lora = write_arrays(tmp_path / "lora.safetensors", arrays, header)
+    assert "LoRA r=3 α=1 on to_q · base sd.ckpt" in output("info", lora)
+
+
 def test_a_grown_vocabulary_and_a_new_head(tmp_path):
     base = write_arrays(tmp_path / "base.safetensors", {**BASE, "embed.weight": normal(9, 53)})
     saved = {"embed.weight": normal(11, 53), "score.weight": normal(2, 53)}
@@ -196,6 +205,7 @@ def test_more_refusals(tmp_path, base, lora):
     assert "not an adapter" in refusal("summary", base, "--adapter", base)
     assert "--adapter" in refusal("summary", base, "--adapter", tmp_path / "missing")
     assert "is an adapter too" in refusal("summary", lora, "--adapter", lora)
+    assert "an export" in refusal("summary", ROOT / "data" / "digits.onnx", "--adapter", lora)
     loha = write_arrays(tmp_path / "loha.safetensors", {"q.hada_w1_a": A, "q.hada_w1_b": B})
     assert "LoHa" in refusal("summary", base, "--adapter", loha)
     (lora / "adapter_config.json").unlink()

@@ -34,4 +34,4 @@ def test_what_it_changes(tmp_path, lora):
 def test_the_verdict_on_a_merge(tmp_path, lora, value, verdict):
     base, merged = weights(tmp_path, "a.safetensors", 1), weights(tmp_path, "b.safetensors", value)
     with Explorer(base, merged, "--adapter", lora, size=(80, 24)) as ui:
-        ui.see(verdict)
+        ui.see(verdict, "with LoRA")

@@ -231,8 +231,18 @@ static bool apply_all(Applying *applying, Error *error) {
     return !misfits && (!is_tied || settle_head(applying, stored, error));
 }
 
+static bool is_export(const Model *model) {
+    for (int i = 0; i < model->parts.count; i++)
+        if (meta_find(model->parts.items[i]->metadata, "onnx"))
+            return true;
+    return false;
+}
+
 /* llama.cpp's converter reorders rows, in a model and in an adapter alike. */
 static bool check_formats(const Adapter *adapter, const Model *original, Error *error) {
+    if (is_export(original))
+        return fail(error, "an export may hold its weights transposed or folded; apply it to the "
+                           "checkpoint");
     Conversion base = conversion_of(model_whole(original));
     if (base.keys && !adapter->gguf)
         return fail(error, "a GGUF model takes a GGUF adapter; make one with llama.cpp's "

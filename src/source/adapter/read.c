@@ -4,7 +4,10 @@
 
 #define PEFT_PREFIX "base_model.model."
 
-enum { SAMPLED = 64 }; /* tensors that tell whether a model is an adapter */
+enum {
+    SAMPLED = 64,         /* tensors that tell whether a model is an adapter */
+    FACTORS_TO_OTHER = 3, /* an adapter has more than this many for each other tensor */
+};
 
 static const struct Ending {
     const char *text;
@@ -88,15 +91,15 @@ static bool is_mostly_factors(const Model *model) {
     int factors = 0;
     Text scratch = {0};
     for (int i = 0; i < sampled; i++) {
-        const Tensor *tensor = model_tensor(model, (int)((int64_t)i * count / sampled));
+        int stride = count / sampled; /* its place within moves, since names repeat in turns */
+        const Tensor *tensor =
+            model_tensor(model, (int)((int64_t)i * count / sampled) + i % stride);
         const char *path = tensor_peek_path(tensor, &scratch);
         const struct Ending *ending = ending_of(path);
         if (other_kind_of(path) || (ending && ending->share != SHARE_ALPHA))
             factors++;
-        else if (ending)
-            continue;
-        else
-            factors -= 3;
+        else if (!ending)
+            factors -= FACTORS_TO_OTHER;
     }
     text_free(&scratch);
     return factors > 0;
