@@ -117,7 +117,9 @@ def test_a_glob_finds_an_expert_that_is_not_stacked(tmp_path):
 
 
 def test_a_remote_head_costs_only_its_rows(tmp_path):
-    shapes = {f"model.layers.{i}.self_attn.{x}_proj.weight": (2048, 2048) for i in (0, 1) for x in "qkvo"}
+    shapes = {
+        f"model.layers.{i}.self_attn.{x}_proj.weight": (2048, 2048) for i in (0, 1) for x in "qkvo"
+    }
     write_sparse(tmp_path / "served" / "model.safetensors", shapes)
     config = {"model_type": "llama", "hidden_size": 2048, "num_attention_heads": 16}
     (tmp_path / "served" / "config.json").write_text(json.dumps(config))
@@ -127,7 +129,9 @@ def test_a_remote_head_costs_only_its_rows(tmp_path):
             server.reset()
             run(command, source, "*.q_proj.weight[head=3]", *more, env=env)
             assert 2 * MIB <= server.bytes < 3 * MIB
-            message = refusal(command, source, "*.q_proj.*", *more, "--max-download", "9MiB", env=env)
+            message = refusal(
+                command, source, "*.q_proj.*", *more, "--max-download", "9MiB", env=env
+            )
             assert "about 32.0 MiB" in message
 
 

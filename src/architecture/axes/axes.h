@@ -9,9 +9,10 @@
 typedef struct {
     const Model *model;
     struct Blueprint *blueprint; /* of the last part that needed one */
-    VEC(Meanings *) of_experts; /* by number: all weights of one expert share them */
+    VEC(Meanings *) of_experts;  /* by number: all weights of one expert share them */
 } AxisGuide;
 
-/* In `arena`, which is the same in each call with one guide; NULL if there is nothing to say. The tensor may be a capture, such as PATH@grad. */
+/* In `arena`, which is the same in each call with one guide; NULL if there is nothing to say. The
+ * tensor may be a capture, such as PATH@grad. */
 const Meanings *axes_of_tensor(AxisGuide *guide, const Tensor *tensor, Arena *arena);
 void axes_guide_free(AxisGuide *guide);
