@@ -166,7 +166,7 @@ static const struct Binding {
 
     {SCOPE_TENSOR, ACTION_NEXT_VIEW, "Tab", "text, grid, heatmap or histogram; then the profile",
      NULL},
-    {SCOPE_TENSOR, ACTION_SLICE, ":", "edit the slice, as in [2, :8, ::-1] or [head=3]", NULL},
+    {SCOPE_TENSOR, ACTION_SLICE, ":", "edit the slice, as in [2, :8, ::-1]", NULL},
     {SCOPE_TENSOR, ACTION_PAGE_LEFT, "H", "a page left", NULL},
     {SCOPE_TENSOR, ACTION_PAGE_RIGHT, "L", "a page right", NULL},
     {SCOPE_TENSOR, ACTION_NEXT_TENSOR, "J", "the next tensor", "next tensor"},
