@@ -79,6 +79,15 @@ def test_what_it_changes(base, lora):
     assert (row["dtype"], row["bytes"]) == ("f32+lora", WEIGHT.nbytes)
 
 
+def test_the_map_of_what_it_changes(tmp_path):
+    names = [f"model.layers.{i}.self_attn.q_proj" for i in range(2)]
+    base = write_arrays(tmp_path / "base.safetensors", {f"{name}.weight": WEIGHT for name in names})
+    factors = {f"{names[1]}.lora_A.weight": A, f"{names[1]}.lora_B.weight": B}
+    cells = report("map", base, write_peft(tmp_path / "lora", factors))["cells"]
+    error = np.linalg.norm(2 * B @ A) / np.linalg.norm(WEIGHT)
+    assert {cell["layer"]: cell["value"] for cell in cells} == pytest.approx({0: 0, 1: error})
+
+
 def test_factors_are_compared_with_factors(tmp_path, lora):
     assert not report("diff", lora, write_peft(tmp_path / "again"))["differs"]
     inside = {f"{Q}.base_layer.weight": WEIGHT, **FACTORS}
