@@ -2,6 +2,7 @@
 #include "cli/meter.h"
 #include "cli/output.h"
 #include "model/select.h"
+#include "report/doubts.h"
 #include "report/map/figures.h"
 #include "report/map/sheet.h"
 #include "report/stamp.h"
@@ -89,9 +90,12 @@ static void print_map(const MapScores *scores, bool by_experts) {
     line_add(&line, STYLE_BOLD, map_metric_title(scores->metric));
     sheet_describe_sharing(&line, sheet);
     map_describe_gaps(&line, scores);
+    const ModelMap *map = scores->readings->map;
+    bool is_compared = scores->readings->pass == MAP_PASS_DIFF;
+    describe_doubts_of_verdict(&line, is_compared ? &map->diff->doubts : &map->model->doubts);
     if (scores->readings->step != NONE)
         line_add_fact(&line, STYLE_DIM, "step %s", number_grouped(scores->readings->step).text);
-    stamp_describe(&line, scores->readings->map->model);
+    stamp_describe(&line, map->model);
     bool ok = output_line(&line);
     for (int band = 0; ok && band < sheet->bands.count; band++) {
         add_band(sheet, band, &tiles, &line);

@@ -10,7 +10,7 @@ from helpers import output, report, run, write_arrays
 # Those that need a graph, a process or a terminal, or that print one tensor's values.
 OTHERS = {"demo", "attach", "ps", "pause", "step", "resume", "watch", "graph", "trace"}
 OTHERS |= {"show", "export"}
-REPORTS = ["tree", "summary", "info", "stats", "check", "diff", "plan", "dump"]
+REPORTS = ["tree", "summary", "info", "stats", "check", "diff", "map", "plan", "dump"]
 
 
 @pytest.fixture

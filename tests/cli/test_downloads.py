@@ -82,7 +82,7 @@ def test_no_command_starts_what_it_could_not_finish(server):
         if "--max-download" in result.stderr:
             assert told(result.stderr) >= 64 * MIB
             stopped.add(command)
-    assert stopped == {"show", "export", "stats", "check", "diff", "dump"}
+    assert stopped == {"show", "export", "stats", "check", "diff", "map", "dump"}
 
 
 def test_a_diff_counts_each_remote_side(server):

@@ -128,6 +128,32 @@ def test_the_worst_are_broken_then_dead_then_large(tmp_path):
     assert broken["value"] == pytest.approx(np.sqrt(np.nanmean(arrays[broken["path"]] ** 2)))
 
 
+def test_a_small_absmax_is_no_outlier(tmp_path):
+    arrays = decoder(4)
+    arrays["model.layers.1.mlp.up_proj.weight"] /= 1000
+    arrays["model.layers.2.mlp.up_proj.weight"][3, 4] = 1
+    path = saved(tmp_path, arrays)
+    assert worst(output("map", path))[0] == "model.layers.1.mlp.up_proj.weight"
+    assert (
+        worst(output("map", path, "--metric", "absmax"))[0] == "model.layers.2.mlp.up_proj.weight"
+    )
+
+
+def test_what_an_adapter_changes(tmp_path):
+    rng = np.random.default_rng(2)
+    arrays = decoder(2)
+    name = "model.layers.1.self_attn.v_proj"
+    down, up = rng.normal(size=(2, 16)), rng.normal(size=(16, 2))
+    factors = {"A": down.astype(np.float32), "B": up.astype(np.float32)}
+    named = {f"base_model.model.{name}.lora_{side}.weight": one for side, one in factors.items()}
+    lora = saved(tmp_path / "lora", named, "adapter_model").parent
+    (lora / "adapter_config.json").write_text('{"peft_type": "LORA", "r": 2, "lora_alpha": 4}')
+    base, weight = saved(tmp_path, arrays), arrays[f"{name}.weight"]
+    expected = PAIR_METRICS["error"](weight, weight + 2 * up @ down)
+    changed = {cell["path"]: cell["value"] for cell in cells(base, lora) if cell["value"] != 0}
+    assert changed == {f"{name}.weight": pytest.approx(expected, rel=1e-5)}
+
+
 def test_stacks_stand_apart_and_blocks_stand_for_layers(tmp_path):
     names = [f"{side}.layers.{i}.self_attn.q_proj" for side in ("encoder", "decoder") for i in "01"]
     names += [f"stem.layer{stage}.{block}.conv1" for stage in "12" for block in "01"]

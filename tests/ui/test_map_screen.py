@@ -95,6 +95,8 @@ def test_metrics_and_scales_and_the_copied_command(pair):
         ui.see("by column")
         ui.type(f"D{pair[1]}\r")
         ui.see("error, in %", "Worst")
+        ui.type("m")
+        ui.see("bits of the second", "f32")
         ui.type("mY")
         copied = shlex.split(ui.until(ui.clipboard, "the clipboard"))
         assert copied == ["tenscope", "map", *map(str, pair), "--metric", "cosine"]

@@ -168,6 +168,19 @@ static void draw(Screen *own, Rect area) {
         map_screen_draw(screen, area);
 }
 
+/* Of two sources, the losses and the recipe are one key apart. */
+static Metric metric_beside(Metric metric, int direction, bool of_two) {
+    static const Metric order[METRIC_COUNT] = {
+        METRIC_ERROR,    METRIC_BITS,  METRIC_COSINE, METRIC_RMS,      METRIC_ABSMAX,
+        METRIC_KURTOSIS, METRIC_ZEROS, METRIC_PARAMS, METRIC_GRADIENT, METRIC_UPDATE};
+    if (!of_two)
+        return (metric + direction + METRIC_COUNT) % METRIC_COUNT;
+    int at = 0;
+    while (order[at] != metric)
+        at++;
+    return order[(at + direction + METRIC_COUNT) % METRIC_COUNT];
+}
+
 /* A question is about one pass, so it leaves with its metric, and so do that pass's others. */
 static void step_metric(MapScreen *screen, int direction) {
     MapPass pass = metric_pass(screen->metric);
@@ -175,7 +188,7 @@ static void step_metric(MapScreen *screen, int direction) {
     if (is_held)
         job_cancel(&screen->passes[pass]);
     do
-        screen->metric = (screen->metric + direction + METRIC_COUNT) % METRIC_COUNT;
+        screen->metric = metric_beside(screen->metric, direction, screen->mapped->map->diff);
     while (!metric_applies(screen->metric, screen->mapped->map) ||
            (is_held && metric_pass(screen->metric) != MAP_PASS_HEADERS));
 }

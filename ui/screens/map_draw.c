@@ -32,7 +32,9 @@ static const char *glyph_of(const MapScores *scores, const Tile *tile) {
     bool is_dead = score->value == 0 && score->shade < 0;
     if (terminal_colours() != 256 || score->state != SCORE_KNOWN || is_dead)
         return map_glyph(score);
-    return scores->worst_count && scores->worst[0] == tile->cell ? "●" : " ";
+    if (scores->worst_count && scores->worst[0] == tile->cell)
+        return "●";
+    return tile->has_cursor ? "○" : " ";
 }
 
 static void draw_tiles(const MapScreen *screen, int band, Rect row) {

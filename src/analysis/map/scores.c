@@ -76,7 +76,9 @@ static double badness_of(Metric metric, const Peers *peers, double value) {
         return value;
     if (!peers || peers->median == 0)
         return 0;
-    return fabs(log(fmax(value, DBL_MIN)) - log(peers->median));
+    double distance = log(fmax(value, DBL_MIN)) - log(peers->median);
+    bool is_only_mild = metric == METRIC_ABSMAX && value > 0 && distance < 0;
+    return is_only_mild ? 0 : fabs(distance);
 }
 
 static void copy_readings(MapScores *scores) {
