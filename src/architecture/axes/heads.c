@@ -184,7 +184,7 @@ static int find_axis(const InLayer *weight) {
     if (rank != 2)
         return NONE;
     if (weight->slot == SLOT_QUERY_B || weight->slot == SLOT_KV_B)
-        return text_equal(weight->blueprint->part->format, "onnx") ? NONE : 0;
+        return text_equal(weight->blueprint->part->format, "ONNX") ? NONE : 0;
     int outputs = outputs_axis(weight, holding != HOLDS_RESULTS);
     return holding == HOLDS_RESULTS && outputs != NONE ? 1 - outputs : outputs;
 }

@@ -45,7 +45,7 @@ int outputs_axis(const InLayer *weight, bool reads_width) {
     if (axis != NONE)
         return axis;
     if (graph && graph->origin == ORIGIN_FILE &&
-        text_equal(weight->blueprint->part->format, "onnx"))
+        text_equal(weight->blueprint->part->format, "ONNX"))
         return axis_by_graph(model, graph, weight->tensor);
     const char *type = model_module(model, weight->tensor->module)->type;
     if (text_equal(weight->tensor->label, "kernel") || text_equal(type, "Conv1D"))
