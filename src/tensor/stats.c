@@ -206,21 +206,40 @@ static Sums sum_tile(const Slab *slab, int64_t at) {
     return slab->kernels.sum(slab_floats(slab, at, TILE, room));
 }
 
-/* Of the values times `boost`, a power of two that is at least 1, which changes no digit. */
-static Sums sum_boosted(const Slab *slab, int64_t at, float boost) {
-    if (boost == 1)
+/* Of the values times `boost`, less `pivot`. The boost is a power of two that is at least 1, which
+ * changes no digit. */
+static Sums sum_moved(const Slab *slab, int64_t at, float boost, float pivot) {
+    if (boost == 1 && pivot == 0)
         return sum_tile(slab, at);
-    _Alignas(32) float room[TILE], boosted[TILE];
+    _Alignas(32) float room[TILE], moved[TILE];
     const float *values = slab_floats(slab, at, TILE, room);
     for (int i = 0; i < TILE; i++)
-        boosted[i] = values[i] * boost;
-    return slab->kernels.sum(boosted);
+        moved[i] = values[i] * boost - pivot;
+    return slab->kernels.sum(moved);
+}
+
+/* Off zero, the higher central moments are small differences of large sums. So those are taken
+ * again around a pivot near the mean, and moved back in double precision. The pivot has few digits,
+ * so that the sums of small integers stay exact. */
+static void refine_off_zero(const Slab *slab, int64_t at, float boost, Sums *sums) {
+    enum { PIVOT_BITS = 3 };
+    if (sums->sum * sums->sum <= 0.25 * TILE * sums->squares)
+        return;
+    double mean = sums->sum / TILE;
+    double unit = ldexp(1, ilogb(mean) - PIVOT_BITS);
+    double p = round(mean / unit) * unit;
+    Sums near = sum_moved(slab, at, boost, (float)p);
+    sums->sum = near.sum + p * TILE;
+    sums->squares = near.squares + p * (2 * near.sum + p * TILE);
+    sums->cubes = near.cubes + p * (3 * near.squares + p * (3 * near.sum + p * TILE));
+    sums->fourths = near.fourths +
+                    p * (4 * near.cubes + p * (6 * near.squares + p * (4 * near.sum + p * TILE)));
 }
 
 /* Gradients and Adam's moments are often so small that their fourth powers vanish. They are
  * boosted, and since the next tile will be much the same, `boost` is kept for it. */
 static bool sum_trusted(const Slab *slab, int64_t at, float *boost, Sums *sums) {
-    *sums = sum_boosted(slab, at, *boost);
+    *sums = sum_moved(slab, at, *boost, 0);
     if (can_trust(sums))
         return true;
     float largest = fmaxf(-sums->min, sums->max) / *boost;
@@ -229,7 +248,7 @@ static bool sum_trusted(const Slab *slab, int64_t at, float *boost, Sums *sums) 
     if (better == *boost)
         return false;
     *boost = better;
-    *sums = sum_boosted(slab, at, better);
+    *sums = sum_moved(slab, at, better, 0);
     return can_trust(sums);
 }
 
@@ -302,6 +321,7 @@ void stats_add_slab(Stats *stats, const Slab *slab) {
         Sums sums;
         bool has_kernels = slab->kernels.widen && slab_tile(slab, at) == TILE;
         if (has_kernels && sum_trusted(slab, at, &boost, &sums)) {
+            refine_off_zero(slab, at, boost, &sums);
             tally_add(&tally, &sums, boost, slab->first + at);
             continue;
         }

@@ -81,7 +81,7 @@ def test_statistics_agree_with_float64(tmp_path, name):
     assert row["std"] == pytest.approx(finite.std(ddof=1), rel=1e-5, abs=0)
     assert row["l2"] == pytest.approx(np.linalg.norm(finite), rel=1e-6, abs=0)
     assert row["absmax"] == max(-row["min"], row["max"])
-    assert row["kurtosis"] == pytest.approx(kurtosis(finite), rel=1e-4)
+    assert row["kurtosis"] == pytest.approx(kurtosis(finite), rel=1e-5)
     assert row["min_at"] == first(exact == finite.min())
     assert row["max_at"] == first(exact == finite.max())
     assert (row["nan_at"], row["inf_at"]) == (first(np.isnan(exact)), first(np.isinf(exact)))
