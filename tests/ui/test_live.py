@@ -98,7 +98,7 @@ def test_the_live_screen_marks_a_vanishing_gradient(lab):
         number(ui, r"● step ([\d,]+)", number(ui, r"● step ([\d,]+)"))
         ui.type(f"Dlive:{lab.processes()[0]['pid']}\r")
         tabs = ui.see("7 Diff").splitlines()[1]
-        assert re.fullmatch(r" 1 Tree .* 7 Diff  8 Live +● (step )?[\d,]+", tabs)
+        assert re.fullmatch(r" 1 Tree .* 7 Diff  8 Live 9 Map +● (step )?[\d,]+", tabs)
 
 
 def test_pause_step_and_resume(lab):
