@@ -102,6 +102,20 @@ bool purpose_is_computed(const char *path) {
     return text_equal(path, "rope_freqs.weight") || text_ends(path, ".inv_freq");
 }
 
+bool purpose_is_leftover(const Tensor *tensor) {
+    /* The last is a buffer only where it is GPT-2's mask. */
+    static const char *const buffers = "position_ids token_type_ids inv_freq cos_cached sin_cached "
+                                       "masked_bias causal_mask bias";
+    if (tensor->kind == KIND_BUFFER)
+        return words_list_has(buffers, tensor->label, strlen(tensor->label)) &&
+               (!text_equal(tensor->label, "bias") || tensor_form(tensor)->rank == 4);
+    Text scratch = {0};
+    bool is_unused = text_ends(tensor_peek_path(tensor, &scratch), /* in the first T5 files */
+                               "block.0.layer.1.EncDecAttention.relative_attention_bias.weight");
+    text_free(&scratch);
+    return is_unused;
+}
+
 bool purpose_is_bookkeeping(const Tensor *tensor) {
     static const char *const labels = "version _float_tensor _extra_state input_scale k_scale "
                                       "v_scale kv_scale output_scale input_global_scale";

@@ -257,6 +257,35 @@ def test_verdicts(tmp_path, base, lora, weight, norm, verdict, words, dtype):
     assert words in output(*command, status=status)
 
 
+CLASSIFIER = {"classifier.weight": normal(2, 53)}
+T5_BIAS = "decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight"
+
+
+@pytest.mark.parametrize(
+    ("name", "dropped", "saved", "verdict"),
+    [
+        ("model.embeddings.position_ids", np.arange(8)[None], {}, "right"),
+        ("model.layers.0.attn.bias", normal(1, 1, 4, 4), {}, "right"),
+        (T5_BIAS, normal(4, 2), {}, "right"),
+        ("vocab_transform.weight", normal(53, 53), CLASSIFIER, "right"),
+        ("cls.predictions.transform.dense.bias", normal(53), CLASSIFIER, "right"),
+        ("cls.seq_relationship.weight", normal(2, 53), CLASSIFIER, "right"),
+        ("lm_head.weight", normal(9, 53), CLASSIFIER, "right"),
+        ("lm_head.weight", normal(9, 53), {}, "others_differ"),
+        ("model.layers.0.k_proj.weight", normal(9, 53), CLASSIFIER, "others_differ"),
+        ("model.layers.0.attn.bias", normal(4), {}, "others_differ"),
+        ("model.norm.running_mean", normal(53), {}, "others_differ"),
+    ],
+)
+def test_what_a_merge_may_drop(tmp_path, name, dropped, saved, verdict):
+    base = write_arrays(tmp_path / "base.safetensors", {**BASE, name: dropped})
+    lora = write_peft(tmp_path / "lora", FACTORS | saved, modules_to_save=["classifier"])
+    arrays = {**BASE, **saved, f"{Q}.weight": WEIGHT + 2 * B @ A}
+    merged = write_arrays(tmp_path / "m.safetensors", arrays)
+    found = report("diff", base, merged, "--adapter", lora, status=int(verdict != "right"))
+    assert found["merge"]["verdict"] == verdict
+
+
 def test_a_slice_of_a_merge(tmp_path, base, lora):
     weight = WEIGHT + 2 * B @ A
     weight[20:] = WEIGHT[20:]

@@ -1,6 +1,8 @@
 #include "analysis/diff/merge_sums.h"
 #include "analysis/diff/steps.h"
 #include "architecture/gguf/conversion.h"
+#include "architecture/names/roles.h"
+#include "architecture/purpose.h"
 #include "source/adapter/adapter.h"
 #include "tensor/low_rank.h"
 #include "tensor/permuted.h"
@@ -89,9 +91,40 @@ static void prepare_pair(Diff *diff, const DiffEntry *entry, MergePair *pair) {
         pair->allowance.of_value = fmaxf(2 * pair->allowance.of_change, NORM_SLACK);
 }
 
+static bool brings_a_classifier(const Model *model) {
+    for (int i = 0; i < model_tensor_count(model); i++) {
+        const AdaptedTensor *adapted = &model->adapted->tensors[i];
+        if (adapted->is_changed && !adapted->before &&
+            role_of_tensor(model, model_tensor(model, i)).slot == SLOT_CLASSIFIER)
+            return true;
+    }
+    return false;
+}
+
+/* A merge is loaded and saved again, which drops what the model's class has no use for. */
+static void excuse_lone(const Diff *diff, DiffEntry *entry, bool has_new_head) {
+    bool is_removed = entry->status == DIFF_REMOVED;
+    if (entry->harmless || (!is_removed && entry->status != DIFF_ADDED) ||
+        (is_removed && diff->first->adapted->tensors[entry->first].is_changed))
+        return;
+    int side = is_removed ? SIDE_FIRST : SIDE_SECOND;
+    const Tensor *tensor = diff_tensor(diff, entry, side);
+    Slot slot = role_of_tensor(diff_model(diff, side), tensor).slot;
+    if (purpose_is_leftover(tensor))
+        entry->note = "loaders do not read it";
+    else if (is_removed && has_new_head && slot >= SLOT_HEAD_DENSE && slot <= SLOT_CLASSIFIER)
+        entry->note = "the adapter brings another head";
+    else
+        return;
+    entry->harmless = true;
+}
+
 void merge_begin(Diff *diff) {
     if (!diff->first->adapted || diff->applied)
         return;
+    bool has_new_head = brings_a_classifier(diff->first);
+    for (int i = 0; i < diff->entries.count; i++)
+        excuse_lone(diff, &diff->entries.items[i], has_new_head);
     diff->merge = arena_new(&diff->arena, Merge);
     diff->merge->pairs = arena_array(&diff->arena, MergePair, diff->entries.count);
     for (int i = 0; i < diff->entries.count; i++)
