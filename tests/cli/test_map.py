@@ -154,6 +154,25 @@ def test_what_an_adapter_changes(tmp_path):
     assert changed == {f"{name}.weight": pytest.approx(expected, rel=1e-5)}
 
 
+def test_the_factors_of_an_adapter_are_named_by_their_weight(tmp_path):
+    arrays = {
+        f"base_model.model.model.layers.{layer}.{name}_proj.lora_{factor}.weight": (4, 4)
+        for layer in "01"
+        for name in ("mlp.down", "self_attn.q")
+        for factor in "AB"
+    }
+    header = output("map", saved(tmp_path, arrays)).splitlines()[1]
+    assert header.split() == ["q.A", "q.B", "down.A", "down.B"]
+    arrays = {f"blk.{layer}.attn_q.weight.lora_{x}": (4, 4) for layer in "01" for x in "ab"}
+    assert output("map", saved(tmp_path, arrays, "b")).splitlines()[1].split() == ["q.A", "q.B"]
+
+
+@pytest.mark.parametrize(("value", "figure"), [(0.09999, ".100"), (9.999, "10.0"), (99.99, "100")])
+def test_a_figure_that_rounds_up_keeps_three_digits(tmp_path, value, figure):
+    text = output("map", saved(tmp_path, {"w": np.full(4, value, np.float32)}))
+    assert text.splitlines()[1].split() == [figure, "w"]
+
+
 def test_stacks_stand_apart_and_blocks_stand_for_layers(tmp_path):
     names = [f"{side}.layers.{i}.self_attn.q_proj" for side in ("encoder", "decoder") for i in "01"]
     names += [f"stem.layer{stage}.{block}.conv1" for stage in "12" for block in "01"]

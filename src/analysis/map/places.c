@@ -127,8 +127,24 @@ static void add_place(Placing *placing, const Block *block, int index) {
     text_add(&placing->text, ".");
 }
 
+/* Of the weight that a LoRA's factor changes. */
+static Slot adapted_slot(const Model *model, const Tensor *tensor) {
+    int module = tensor->module;
+    while (module != ROOT_MODULE && role_of_module(model, module).slot == SLOT_ADAPTER)
+        module = model_module(model, module)->parent;
+    return role_of_module(model, module).slot;
+}
+
 static const char *label_column(ModelMap *map, const Tensor *tensor, Slot slot, const char *place) {
     const char *brief = slot_brief_name(slot);
+    const char *factor = strstr(place, ".lora_");
+    if (brief && factor) {
+        factor += strlen(".lora_");
+        if (text_equal(factor, "a") || text_equal(factor, "b")) /* GGUF's; ".b" is a bias */
+            factor = *factor == 'a' ? "A" : "B";
+        size_t cut = text_ends(factor, ".weight") ? strlen(".weight") : 0;
+        return arena_printf(&map->arena, "%s.%.*s", brief, (int)(strlen(factor) - cut), factor);
+    }
     bool is_weight = label_is_weight(tensor->label);
     if (brief && label_is_bias(tensor->label))
         return arena_printf(&map->arena, "%s.b", brief);
@@ -153,7 +169,9 @@ static int find_column(Placing *placing, const Tensor *tensor, const MapCell *ce
     if (column != NONE)
         return column;
     const char *key = arena_string(&map->arena, text_string(place));
-    Slot slot = block->layer && slot_is_in_layer(cell->slot) ? cell->slot : SLOT_NONE;
+    Slot slot = cell->slot == SLOT_ADAPTER ? adapted_slot(map->model, tensor) : cell->slot;
+    if (!slot_is_in_layer(slot) || (!block->layer && cell->slot != SLOT_ADAPTER))
+        slot = SLOT_NONE;
     int rank = tensor_form(tensor)->rank;
     bool is_vector = rank != NONE && rank < (cell->is_stacked ? 3 : 2);
     *map_entry(&placing->columns, section, key, place->length) = map->columns.count;

@@ -54,7 +54,8 @@ static Digits without_leading_zero(Digits digits) {
 /* Each has `precision` digits: ".021", "12k" and "2.1e-5". */
 
 static Digits in_decimals(double value, int precision) {
-    int decimals = precision - 1 - (int)floor(log10(value));
+    Digits rounded = written("%.*e", precision - 1, value); /* .09999 is .100, not .1000 */
+    int decimals = precision - 1 - (int)strtol(strchr(rounded.text, 'e') + 1, NULL, 10);
     return without_leading_zero(written("%.*f", CLAMP(decimals, 0, 40), value));
 }
 
