@@ -189,6 +189,24 @@ def test_saved_weights_that_stay_tied(tmp_path):
     assert verdict(base, merged, lora, 0)["verdict"] == "right"
 
 
+@pytest.mark.parametrize("tied", [False, True])
+@pytest.mark.parametrize(
+    "saved", [None, ["embed_tokens", "lm_head"], ["lm_head"], ["embed_tokens"]]
+)
+def test_tokens_that_were_added_before_training(tmp_path, tied, saved):
+    torch.manual_seed(0)
+    base = save(llama(tied), tmp_path / "base")
+    model = transformers.AutoModelForCausalLM.from_pretrained(base)
+    model.resize_token_embeddings(104)
+    adapted = get_peft_model(model, LoraConfig(target_modules=QV, modules_to_save=saved))
+    train(adapted)
+    lora = save(adapted, tmp_path / "lora")
+    merged = save(adapted.merge_and_unload(), tmp_path / "merged")
+    assert verdict(base, merged, lora, 0)["verdict"] == "right"
+    head = values(base, "lm_head.weight", "--adapter", lora)
+    np.testing.assert_array_equal(head, model.lm_head.weight.detach())
+
+
 def test_a_merge_into_a_tied_head_spoils_the_embedding(tmp_path):
     base, lora, merged = make(tmp_path, tied_llama, {"target_modules": ["lm_head"]})
     assert verdict(base, merged, lora, 1)["verdict"] == "wrong"

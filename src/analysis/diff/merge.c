@@ -110,9 +110,10 @@ static void excuse_lone(const Diff *diff, DiffEntry *entry, bool has_new_head) {
     int side = is_removed ? SIDE_FIRST : SIDE_SECOND;
     const Tensor *tensor = diff_tensor(diff, entry, side);
     Slot slot = role_of_tensor(diff_model(diff, side), tensor).slot;
+    bool is_of_head = slot == SLOT_POOLER || (slot >= SLOT_HEAD_DENSE && slot <= SLOT_CLASSIFIER);
     if (purpose_is_leftover(tensor))
         entry->note = "loaders do not read it";
-    else if (is_removed && has_new_head && slot >= SLOT_HEAD_DENSE && slot <= SLOT_CLASSIFIER)
+    else if (is_removed && has_new_head && is_of_head)
         entry->note = "the adapter brings another head";
     else
         return;

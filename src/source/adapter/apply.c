@@ -183,6 +183,14 @@ static bool is_copied(const Adapter *adapter, const char *label) {
     return false;
 }
 
+/* PEFT saves a resized embedding under the head's name too, though neither was trained. */
+static bool is_only_resized(const Applying *applying, int embedding, int head, const char *label) {
+    return !applying->patched_by[embedding] && !applying->patched_by[head] &&
+           !is_copied(&applying->adapter, label) && !is_copied(&applying->adapter, "lm_head") &&
+           array_same_shape(tensor_form(model_tensor(applying->base, embedding)),
+                            tensor_form(model_tensor(applying->base, head)));
+}
+
 /* A checkpoint does not store a head that is tied to its embedding. If PEFT is told to keep the
  * tie, it saves both. If not, training a copy of the embedding leaves the head as it was. */
 static bool settle_head(Applying *applying, int stored, Error *error) {
@@ -195,7 +203,7 @@ static bool settle_head(Applying *applying, int stored, Error *error) {
         if (!embedding->is_changed || text_index(label, labels) == NONE)
             continue;
         bool stays_tied = is_true(applying->adapter.config, "ensure_weight_tying");
-        if (stays_tied && head != NONE)
+        if (head != NONE && (stays_tied || is_only_resized(applying, i, head, label)))
             model_edit_tensor(base, head)->tied_to = i;
         if (stays_tied || head != NONE || !embedding->before ||
             !is_copied(&applying->adapter, label))

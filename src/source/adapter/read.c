@@ -158,6 +158,14 @@ static bool add_share(Adapter *adapter, Map *places, const char *path, const Ten
     return true;
 }
 
+/* After an embedding was resized, PEFT also saves both halves of its wrapper of a saved module. */
+static bool is_spare_copy(const Adapter *adapter, const Tensor *tensor) {
+    const char *path = tensor_path(tensor);
+    const char *plain = without(adapter->arena, path, ".original_module");
+    plain = without(adapter->arena, plain, ".modules_to_save");
+    return plain != path && model_find_tensor(adapter->model, plain) != NONE;
+}
+
 static bool sort_tensor(Adapter *adapter, Map *places, const Tensor *tensor, Error *error) {
     const char *path = tensor_path(tensor);
     const char *prefix = part_with_weights(adapter->model)->prefix;
@@ -174,7 +182,8 @@ static bool sort_tensor(Adapter *adapter, Map *places, const Tensor *tensor, Err
         return add_share(adapter, places, path, tensor, error);
     if (!adapter->config || strstr(path, ".lora_"))
         return fail(error, "'%s' is no part of a LoRA that is known", tensor_path(tensor));
-    vec_push(&adapter->saved, {without(adapter->arena, path, ".base_layer"), tensor});
+    if (!is_spare_copy(adapter, tensor))
+        vec_push(&adapter->saved, {without(adapter->arena, path, ".base_layer"), tensor});
     return true;
 }
 
