@@ -101,6 +101,10 @@ static void print_map(const MapScores *scores, bool by_experts) {
         add_band(sheet, band, &tiles, &line);
         ok = output_line(&line);
     }
+    if (!map->cells.count) {
+        line_add(&line, STYLE_PLAIN, "The model has no tensors.");
+        output_line(&line);
+    }
     print_worst(scores, width);
     vec_free(&tiles);
     line_free(&line);

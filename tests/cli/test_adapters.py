@@ -271,6 +271,7 @@ T5_BIAS = "decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weigh
         ("cls.predictions.transform.dense.bias", normal(53), CLASSIFIER, "right"),
         ("cls.seq_relationship.weight", normal(2, 53), CLASSIFIER, "right"),
         ("lm_head.weight", normal(9, 53), CLASSIFIER, "right"),
+        ("model.pooler.dense.bias", normal(53), CLASSIFIER, "right"),
         ("lm_head.weight", normal(9, 53), {}, "others_differ"),
         ("model.layers.0.k_proj.weight", normal(9, 53), CLASSIFIER, "others_differ"),
         ("model.layers.0.attn.bias", normal(4), {}, "others_differ"),
@@ -284,6 +285,11 @@ def test_what_a_merge_may_drop(tmp_path, name, dropped, saved, verdict):
     merged = write_arrays(tmp_path / "m.safetensors", arrays)
     found = report("diff", base, merged, "--adapter", lora, status=int(verdict != "right"))
     assert found["merge"]["verdict"] == verdict
+
+
+def test_an_adapter_before_its_base(tmp_path, lora):
+    base = write_arrays(tmp_path / "m.safetensors", {f"w{i}": normal(2) for i in range(8)})
+    assert "name the base model first" in output("diff", lora, base, status=1).splitlines()[0]
 
 
 def test_a_slice_of_a_merge(tmp_path, base, lora):

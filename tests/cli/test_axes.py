@@ -78,6 +78,7 @@ def test_heads_are_not_guessed(tmp_path):
     for source in tmp_path / "bare.safetensors", tmp_path / "whole":
         message = refusal("show", source, f"{LAYER}self_attn.q_proj.weight[head=0]")
         assert "heads are not known" in message
+        assert "--config" in message
 
 
 def test_a_fused_head_is_its_query_key_and_value(tmp_path):

@@ -200,6 +200,10 @@ def test_a_file_that_is_cut_short_shows_the_rest(tmp_path):
     assert [cell["path"] for cell in found if cell["value"] is None] == ["lm_head.weight"]
 
 
+def test_a_file_without_tensors_says_so(tmp_path):
+    assert "has no tensors" in output("map", saved(tmp_path, {}))
+
+
 def test_requests_that_make_no_sense(tmp_path):
     path = saved(tmp_path, decoder(1))
     assert "needs a second SOURCE" in refusal("map", path, "--metric", "error")

@@ -194,7 +194,7 @@ static const char *find_or_refuse(const InLayer *weight, Meanings *meanings) {
     Holding holding = holdings[weight->slot];
     if (!weight->sizes || !sizes_are_certain(weight))
         return "the number and size of its heads are not known; they come from a config that "
-               "fits the weights";
+               "fits the weights, which --config can give";
     bool is_norm = weight->slot == SLOT_QUERY_NORM || weight->slot == SLOT_KEY_NORM;
     if (holding == HOLDS_SHARED || (holding == HOLDS_RESULTS && form->rank == 1) ||
         (is_norm && (form->rank != 1 || form->count == weight->sizes->key_size)))

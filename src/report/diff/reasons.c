@@ -1,6 +1,7 @@
 /* Why most names of two sources do not pair, going by the tensors that are left over. */
 #include "base/number.h"
 #include "report/diff/nodes.h"
+#include "source/adapter/adapter.h"
 
 enum { FEWEST_LONE = 8 }; /* a shorter list explains itself */
 
@@ -71,6 +72,8 @@ static void add_example(const Lone *lone, Arena *arena, Messages *reasons) {
 }
 
 static const char *headline(const Lone *first, const Lone *second) {
+    if (adapter_is_alone(first->model) && !adapter_is_inside(second->model))
+        return "most names do not pair: the first is an adapter; name the base model first";
     if (!first->tensors.count)
         return "most names do not pair: the first is only a part of the second";
     if (!second->tensors.count)
