@@ -63,14 +63,16 @@ static Model *gather_slices(const Model *model, char *const *texts, int count, E
     return slices;
 }
 
+/* A token in quotes may hold an @ too. */
 static bool is_capture(const Model *model, const char *text) {
-    return model_is_live(model) && memchr(text, '@', slice_start(text));
+    return model_is_live(model) && memchr(text, '@', strcspn(text, "\"'"));
 }
 
 /* A capture is in no list that a glob could be tried on. */
 static bool is_sliced(const Model *model, const char *text) {
     if (is_capture(model, text))
-        return text[slice_start(text)] && text_ends(text, "]") && !strpbrk(text, "*?");
+        return text_ends(text, "]") && strcspn(text, "[") > strcspn(text, "@") &&
+               !strpbrk(text, "*?");
     return text[select_glob_length(model, text)];
 }
 
