@@ -344,3 +344,26 @@ def test_remote_sources(tmp_path):
         server.reset()
         assert report("diff", base, lora, "--max-download", "10MiB", status=1, env=env)["differs"]
         assert server.bytes < 1.2 * weight.nbytes
+
+
+@pytest.mark.parametrize(
+    ("head", "saved"),
+    [
+        ("lm_head", "lm_head.modules_to_save.default"),
+        ("lm_head", "lm_head.modules_to_save"),
+        ("language_model.lm_head", "lm_head"),
+    ],
+)
+def test_a_saved_head_replaces_the_one_it_was_copied_from(tmp_path, head, saved):
+    old, trained = normal(9, 53), normal(9, 53, seed=1)
+    base = write_arrays(tmp_path / "base.safetensors", BASE | {f"{head}.weight": old})
+    whole = {f"{saved}.weight": trained, "lm_head.original_module.weight": old}
+    lora = write_peft(tmp_path / "lora", FACTORS | whole, modules_to_save=["lm_head"])
+    np.testing.assert_array_equal(values(base, f"{head}.weight", "--adapter", lora), trained)
+    assert set(tensors(base, "--adapter", lora)) == {*BASE, f"{head}.weight"}
+
+
+def test_a_head_saved_for_another_adapter_is_refused(tmp_path, base):
+    whole = {"lm_head.modules_to_save.french.weight": normal(9, 53)}
+    lora = write_peft(tmp_path / "lora", FACTORS | whole, modules_to_save=["lm_head"])
+    assert "french.weight' is no part of a LoRA" in refusal("stats", base, "--adapter", lora)

@@ -111,14 +111,12 @@ static bool is_in_a_layer(const char *path) {
 }
 
 /* A vocabulary may have grown, and a head may have other classes. */
-static bool can_replace(const Array *old, const Array *new, const char *path) {
-    if (array_same_shape(old, new))
+static bool can_replace(const Array *old, const Array *own, const char *path) {
+    if (array_same_shape(old, own))
         return true;
     bool has_rows = old->rank > 1 || text_ends(path, "bias");
-    return !is_in_a_layer(path) && has_rows &&
-           old->rank ==
-               new->rank &&memcmp(old->shape + 1, new->shape + 1,
-                                  (old->rank - 1) * sizeof *old->shape) == 0;
+    return !is_in_a_layer(path) && has_rows && old->rank == own->rank &&
+           memcmp(old->shape + 1, own->shape + 1, (old->rank - 1) * sizeof *old->shape) == 0;
 }
 
 static bool fail_to_replace(const Tensor *old, const Tensor *new, Error *error) {

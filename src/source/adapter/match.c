@@ -15,6 +15,7 @@ static const struct {
     {"lora_te1_", "te1_"},
     {"lora_te2_", "te2_"},
     {"lora_te3_", "te3_"},
+    {"language_model_lm_head_", "lm_head_"},
     {"language_model_", "language_"},
     {"lora_", ""},
     {"unet_", ""},

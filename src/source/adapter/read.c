@@ -131,6 +131,15 @@ static const char *without(Arena *arena, const char *path, const char *word) {
     return at ? arena_printf(arena, "%.*s%s", (int)(at - path), path, at + strlen(word)) : path;
 }
 
+/* A state dict that PEFT did not tidy still has the wrappers of a module that is saved whole. */
+static const char *saved_path(Arena *arena, const char *path) {
+    static const char *const wrappers[] = {".base_layer", ".modules_to_save.default",
+                                           ".modules_to_save"};
+    for (int i = 0; i < COUNT_OF(wrappers); i++)
+        path = without(arena, path, wrappers[i]);
+    return path;
+}
+
 /* The attention processors of older diffusers stand between a module and its name. */
 static const char *module_of(Arena *arena, const char *path, const struct Ending *ending) {
     const char *module = arena_substring(arena, path, strlen(path) - strlen(ending->text));
@@ -158,12 +167,21 @@ static bool add_share(Adapter *adapter, Map *places, const char *path, const Ten
     return true;
 }
 
-/* After an embedding was resized, PEFT also saves both halves of its wrapper of a saved module. */
+/* PEFT may save both halves of its wrapper of a saved module: the base's own, and the trained one,
+ * which it may have under the plain name too. */
 static bool is_spare_copy(const Adapter *adapter, const Tensor *tensor) {
     const char *path = tensor_path(tensor);
-    const char *plain = without(adapter->arena, path, ".original_module");
-    plain = without(adapter->arena, plain, ".modules_to_save");
-    return plain != path && model_find_tensor(adapter->model, plain) != NONE;
+    if (strstr(path, ".modules_to_save."))
+        return model_find_tensor(adapter->model, saved_path(adapter->arena, path)) != NONE;
+    return strstr(path, ".original_module.");
+}
+
+/* A module's copy under another adapter's name would pass for a new head. */
+static bool is_of_another_adapter(const char *path) {
+    static const char wrapper[] = ".modules_to_save.";
+    const char *at = strstr(path, wrapper);
+    return at && !text_starts(at + strlen(wrapper), "default.") &&
+           strchr(at + strlen(wrapper), '.');
 }
 
 static bool sort_tensor(Adapter *adapter, Map *places, const Tensor *tensor, Error *error) {
@@ -180,10 +198,10 @@ static bool sort_tensor(Adapter *adapter, Map *places, const Tensor *tensor, Err
         return fail(error, "it is a %s, by '%s', and only LoRA is applied", adapter->kind, path);
     if (ending_of(path))
         return add_share(adapter, places, path, tensor, error);
-    if (!adapter->config || strstr(path, ".lora_"))
+    if (!adapter->config || strstr(path, ".lora_") || is_of_another_adapter(path))
         return fail(error, "'%s' is no part of a LoRA that is known", tensor_path(tensor));
     if (!is_spare_copy(adapter, tensor))
-        vec_push(&adapter->saved, {without(adapter->arena, path, ".base_layer"), tensor});
+        vec_push(&adapter->saved, {saved_path(adapter->arena, path), tensor});
     return true;
 }
 
