@@ -236,3 +236,9 @@ def test_reserved_and_briefly_trained_tokens_are_left_alone(tmp_path):
     mean = embedding(600).mean(0)
     tokens = ["<|reserved_special_token_0|>", "<unused1>", "kinase"]
     assert resized(tmp_path, tokens, [np.zeros(8), mean, mean + 0.01]) == []
+
+
+def test_a_list_of_word_counts_labels_no_rows(tmp_path):
+    folder = write(tmp_path, "vocab_txt", files={"vocab.txt": "the 912\nparis 31\n"})
+    assert "counts of words" in refusal("show", folder, 'model.embed_tokens.weight["the 912"]')
+    assert "paris" not in output("show", folder, "model.embed_tokens.weight[1]", "--top", "3")

@@ -20,6 +20,17 @@ bool tokenizer_is_listed(FolderListing listing) {
     return false;
 }
 
+/* fairseq's dictionaries, as BERTweet and PhoBERT have, give a word and its count on each line, and
+ * leave out the special tokens that come first. */
+static bool has_counts(const Vocabulary *vocabulary) {
+    for (int id = 0; id < vocabulary_count(vocabulary); id++) {
+        const char *space = strrchr(vocabulary->tokens.items[id].piece, ' ');
+        if (!space || !text_is_digit(space[1]))
+            return false;
+    }
+    return vocabulary_count(vocabulary);
+}
+
 /* vocab.txt: a token's id is the number of its line. */
 bool tokens_from_lines(Bytes *bytes, Vocabulary *vocabulary, Spelling *spelling, Error *error) {
     *spelling = SPELLING_PLAIN;
@@ -36,6 +47,9 @@ bool tokens_from_lines(Bytes *bytes, Vocabulary *vocabulary, Spelling *spelling,
         at += length + 1;
     }
     free(all);
+    if (ok && has_counts(vocabulary))
+        return fail_as(error, ERROR_MISSING,
+                       "it has counts of words and not their ids; put a tokenizer.json beside it");
     return ok;
 }
 
