@@ -1,11 +1,11 @@
 /* The model in view, and the screens on it. */
 #include "ui/app.h"
-#include "source/adapter/adapter.h"
 
 #include "architecture/graph/build.h"
 #include "base/number.h"
 #include "io/remote/url.h"
 #include "model/graph_parts.h"
+#include "source/adapter/adapter.h"
 #include "ui/facts.h"
 #include "ui/list/pane.h"
 #include "ui/live/attachment.h"

@@ -1,8 +1,10 @@
 """Going to a token in the grid, and taking one as a slice."""
 
+import json
+
 from mock_hub import Hub
 from screen import Explorer
-from token_files import embedding, write
+from token_files import byte_level, embedding, write
 
 
 def open_embedding(ui):
@@ -62,3 +64,16 @@ def test_a_remote_tokenizer_is_fetched_for_a_slice(tmp_path):
             ui.type('" Paris"')
             ui.keys("Enter")
             ui.see(f"{embedding()[2, 0]:.4f}", without=[f"{embedding()[0, 0]:.4f}"])
+
+
+def test_a_profile_of_tokens_counts_their_download(tmp_path):
+    padded = json.dumps(byte_level()) + " " * (3 << 20)
+    with Hub() as hub:
+        hub.publish("org/model", write(tmp_path / "model", files={"tokenizer.json": padded}))
+        source = "hf://org/model", "--max-download", "2MiB"
+        with Explorer(*source, size=(80, 24), env=hub.env(tmp_path)) as ui:
+            open_embedding(ui)
+            ui.keys("BTab")
+            ui.see("peak")
+            ui.keys("a")
+            ui.see("would download about 3.0")

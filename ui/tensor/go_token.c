@@ -30,14 +30,6 @@ typedef struct {
     char quoted[];
 } TokenJob;
 
-static bool run(Job *job) {
-    return labels_read(((ViewJob *)job)->viewed->selection.meanings, &job->error);
-}
-
-static int64_t download(const Job *job) {
-    return labels_download(((const ViewJob *)job)->viewed->selection.meanings);
-}
-
 static void deliver(Job *job) {
     TokenJob *own = (TokenJob *)job;
     if (!job->ok || !move_cursor(own->base.viewed, own->quoted, &job->error))
@@ -45,8 +37,8 @@ static void deliver(Job *job) {
 }
 
 bool go_token(PlaneView *view, const char *text, Error *error) {
-    static const JobOps ops = {"reading the tokenizer", run,     deliver, NULL,
-                               view_job_done,           download};
+    static const JobOps ops = {"reading the tokenizer", view_job_read_labels,       deliver, NULL,
+                               view_job_done,           view_job_download_of_labels};
     Text quoted = {0};
     const char *start = text + strspn(text, " ");
     if (quoted_starts(start) && quoted_end(start))

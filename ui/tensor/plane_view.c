@@ -29,14 +29,6 @@ static int stepped_axis(const Viewed *viewed) {
     return NONE;
 }
 
-static bool run_labelling(Job *job) {
-    return labels_read(viewed_whole(((ViewJob *)job)->viewed)->selection.meanings, &job->error);
-}
-
-static int64_t download_of_labels(const Job *job) {
-    return labels_download(viewed_whole(((const ViewJob *)job)->viewed)->selection.meanings);
-}
-
 static void deliver_labels(Job *job) {
     ((PlaneView *)job->owner)->probe_stale = true;
     if (!job->ok)
@@ -45,8 +37,9 @@ static void deliver_labels(Job *job) {
 
 /* The values are shown meanwhile, without their labels. */
 static void request_labels(PlaneView *view) {
-    static const JobOps ops = {"reading the tokenizer", run_labelling,     deliver_labels, NULL,
-                               view_job_done,           download_of_labels};
+    static const JobOps ops = {"reading the tokenizer", view_job_read_labels,
+                               deliver_labels,          NULL,
+                               view_job_done,           view_job_download_of_labels};
     if (labels_are_unread(viewed_whole(view->viewed)->selection.meanings))
         job_start(view_job_new(&view->screen, sizeof(ViewJob), &ops, view->viewed),
                   &view->labelling);

@@ -27,18 +27,22 @@ typedef struct {
     Profile *profile;
 } ProfileJob;
 
+static bool is_of_tokens(const ProfileJob *job) {
+    return meanings_find(job->base.viewed->selection.meanings, AXIS_TOKENS) == job->axis;
+}
+
 /* A tokenizer that cannot be read costs only the labels; the grid tells why. */
 static bool run(Job *job) {
     ProfileJob *own = (ProfileJob *)job;
-    const Meanings *meanings = own->base.viewed->selection.meanings;
     own->profile = profile_scan(view_job_array(job), own->axis, &job->progress, &job->error);
-    if (own->profile && meanings_find(meanings, AXIS_TOKENS) == own->axis)
-        labels_read(meanings, &(Error){0});
+    if (own->profile && is_of_tokens(own))
+        labels_read(own->base.viewed->selection.meanings, &(Error){0});
     return own->profile || view_job_blame(job);
 }
 
 static int64_t download(const Job *job) {
-    return download_in_order(view_job_array(job));
+    int64_t labels = is_of_tokens((const ProfileJob *)job) ? view_job_download_of_labels(job) : 0;
+    return capped_add(download_in_order(view_job_array(job)), labels);
 }
 
 static void go_to(ProfileView *view, int band) {

@@ -87,14 +87,6 @@ typedef struct {
     char text[];
 } SliceJob;
 
-static bool run_slicing(Job *job) {
-    return labels_read(((ViewJob *)job)->viewed->selection.meanings, &job->error);
-}
-
-static int64_t download_of_slicing(const Job *job) {
-    return labels_download(((const ViewJob *)job)->viewed->selection.meanings);
-}
-
 static void deliver_slicing(Job *job) {
     if (!job->ok || !apply_slice(job->owner, ((SliceJob *)job)->text, &job->error))
         app_say(job->app, STYLE_ERROR, "%s", job->error.text);
@@ -102,8 +94,9 @@ static void deliver_slicing(Job *job) {
 
 /* The loop must not wait for a download. */
 static bool accept_token_slice(Screen *screen, const char *text, Error *error) {
-    static const JobOps ops = {"reading the tokenizer", run_slicing,        deliver_slicing, NULL,
-                               view_job_done,           download_of_slicing};
+    static const JobOps ops = {"reading the tokenizer", view_job_read_labels,
+                               deliver_slicing,         NULL,
+                               view_job_done,           view_job_download_of_labels};
     TensorScreen *tensor = (TensorScreen *)screen;
     Viewed *whole = tensor->viewed ? viewed_whole(tensor->viewed) : NULL;
     job_cancel(&tensor->slicing);

@@ -1,5 +1,7 @@
 #include "ui/tensor/viewed.h"
 
+#include "report/tensor/labels.h"
+
 Viewed *viewed_new(const Model *model) {
     Viewed *viewed = mem_new(Viewed);
     viewed->references = 1;
@@ -46,4 +48,17 @@ void view_draw_error(Rect area, const Error *error) {
     text_addf(&text, "%s\n\nPress r to reload the source, or Esc to go back.", error->text);
     screen_draw_notice(area, STYLE_ERROR, text.data);
     text_free(&text);
+}
+
+/* Of the whole tensor, since a slice may have dropped the axis of tokens. */
+static const Meanings *whole_meanings(const Job *job) {
+    return viewed_whole(((const ViewJob *)job)->viewed)->selection.meanings;
+}
+
+bool view_job_read_labels(Job *job) {
+    return labels_read(whole_meanings(job), &job->error);
+}
+
+int64_t view_job_download_of_labels(const Job *job) {
+    return labels_download(whole_meanings(job));
 }

@@ -46,3 +46,7 @@ void view_job_done(Job *job);
 
 /* An error from reading values, with what to do about it. */
 void view_draw_error(Rect area, const Error *error);
+
+/* The `run` and `download` of a view's job that reads the tokenizer. */
+bool view_job_read_labels(Job *job);
+int64_t view_job_download_of_labels(const Job *job);
