@@ -7,15 +7,17 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import home
+from converted import convert, llama_tool
 from helpers import ENVIRONMENT, ROOT, run
 from huggingface_hub import hf_hub_download, snapshot_download
 from screen import Explorer
 from watched import Lab
 
 DARK, LIGHT = ["-bg", "#16161e", "-fg", "#d0d0d8"], ["-bg", "white", "-fg", "black"]
-WIDE, SMALL = (132, 34), (80, 24)
+WIDE, LOW, SMALL = (132, 34), (132, 24), (80, 24)
 Q_PROJ = "/layers.0.self_attn.q_proj.weight\r"
 
 
@@ -34,6 +36,19 @@ def sample():
 
 def quantized():
     yield ["data/digits.pt", "data/digits.gguf"]
+
+
+def recipe():
+    [folder] = next(smol())
+    with tempfile.TemporaryDirectory() as scratch:
+        whole, small = (
+            convert(Path(folder), Path(scratch, "f16.gguf"), "f16"),
+            f"{scratch}/Q4_K_M.gguf",
+        )
+        subprocess.run(
+            [llama_tool("llama-quantize"), whole, small, "Q4_K_M"], check=True, capture_output=True
+        )
+        yield [folder, small]
 
 
 def training():
@@ -79,7 +94,7 @@ SHOTS = {
     "summary": (smol, WIDE, LIGHT, "2a", "zeros", 2),
     "text": (smol, SMALL, DARK, Q_PROJ + "\r:64:80, :6\rP", "precision 5", 0),
     "grid": (smol, SMALL, LIGHT, Q_PROJ + "\r\tM", "Grid", 1),
-    "heatmap": (smol, WIDE, DARK, Q_PROJ + "\r\t\t", "▀", 1),
+    "heatmap": (smol, LOW, DARK, Q_PROJ + "\r\t\t", "▄", 1),
     "histogram": (smol, WIDE, DARK, Q_PROJ + "\r\t\t\t", "█", 1),
     "graph": (
         minilm,
@@ -92,6 +107,7 @@ SHOTS = {
     "boxes": (smol, WIDE, DARK, "3/layers.0.self_attn.q_proj\rVV", "o_proj", 1),
     "plan": (smol, (100, 24), DARK, "4", "Memory", 0),
     "diff": (quantized, (100, 24), DARK, "", "cosine", 0),
+    "map": (recipe, LOW, DARK, "9", "median", 0),
     "live": (training, WIDE, DARK, "", "loss", 20),
 }
 PLAN = {

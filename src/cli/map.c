@@ -90,6 +90,7 @@ static void print_map(const MapScores *scores, bool by_experts) {
     line_add(&line, STYLE_BOLD, map_metric_title(scores->metric));
     sheet_describe_sharing(&line, sheet);
     map_describe_gaps(&line, scores);
+    map_describe_losses(&line, scores);
     const ModelMap *map = scores->readings->map;
     bool is_compared = scores->readings->pass == MAP_PASS_DIFF;
     describe_doubts_of_verdict(&line, is_compared ? &map->diff->doubts : &map->model->doubts);

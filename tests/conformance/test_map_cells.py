@@ -6,7 +6,7 @@ import gguf
 import numpy as np
 import pytest
 from converted import converted, llama_tool
-from helpers import report
+from helpers import output, report
 from mapped import METRICS, PAIR_METRICS, values_of
 from screen import Explorer
 from watched_torch import Program
@@ -39,6 +39,15 @@ def test_a_quantized_file(tmp_path, family):
     for cell in report("map", path, folder)["cells"]:
         expected = PAIR_METRICS["error"](own(after, cell), own(before, cell))
         assert cell["value"] == pytest.approx(expected, rel=1e-4), cell
+
+    by_type = {}
+    for cell in report("map", exact, path)["cells"]:
+        error = PAIR_METRICS["error"](own(before, cell), own(after, cell))
+        by_type.setdefault(stored[cell["path"]].tensor_type.name.lower(), []).append(100 * error)
+    heading = output("map", exact, path).splitlines()[0]
+    shown = dict(loss.split() for loss in heading.partition("median ")[2].split(", "))
+    medians = {name: np.median(found) for name, found in by_type.items() if name != "f32"}
+    assert {name: float(text) for name, text in shown.items()} == pytest.approx(medians, rel=0.05)
 
     def errors(first):
         """The converter only moves values, so the folder's cells have those of the f32 file."""

@@ -167,6 +167,7 @@ static void describe_state(Line *line, const MapScreen *screen) {
         line_add_fact(line, STYLE_WARNING, "the second: %s", text_string(&doubts.text));
     line_free(&doubts);
     sheet_describe_sharing(line, screen->sheet);
+    map_describe_losses(line, screen->scores);
 }
 
 static void draw_heading(const MapScreen *screen, Rect row) {

@@ -203,6 +203,39 @@ static void shade_types(MapScores *scores) {
     }
 }
 
+static int by_loss(const void *a, const void *b) {
+    return COMPARE(((const MapLoss *)b)->median, ((const MapLoss *)a)->median);
+}
+
+static void find_losses(MapScores *scores) {
+    const ModelMap *map = scores->readings->map;
+    Reals errors[MAP_TYPES] = {0};
+    for (int i = 0; i < map->cells.count; i++) {
+        const MapScore *score = &scores->cells[i];
+        if (score->state != SCORE_KNOWN || !map_typed_tensor(map, i))
+            continue;
+        const char *type = type_name(scores, i);
+        if (text_equal(type, dtype_name(tensor_form(model_map_tensor(map, i))->dtype)))
+            continue;
+        int at = 0;
+        while (at < scores->loss_count && !text_equal(scores->losses[at].type, type))
+            at++;
+        if (at == MAP_TYPES)
+            continue;
+        scores->losses[at].type = type;
+        scores->loss_count = MAX(scores->loss_count, at + 1);
+        vec_push(&errors[at], score->value);
+    }
+    for (int i = 0; i < scores->loss_count; i++) {
+        sort_reals(errors[i].items, errors[i].count);
+        const double *sorted = errors[i].items;
+        int count = errors[i].count;
+        scores->losses[i].median = (sorted[(count - 1) / 2] + sorted[count / 2]) / 2;
+        vec_free(&errors[i]);
+    }
+    qsort(scores->losses, scores->loss_count, sizeof *scores->losses, by_loss);
+}
+
 MapScores *map_scores_new(const MapReadings *readings, Metric metric, bool by_column) {
     const ModelMap *map = readings->map;
     MapScores *scores = mem_new(MapScores);
@@ -220,6 +253,8 @@ MapScores *map_scores_new(const MapReadings *readings, Metric metric, bool by_co
     }
     if (metric == METRIC_BITS)
         shade_types(scores);
+    if (metric == METRIC_ERROR && scores->done == map->cells.count)
+        find_losses(scores);
     free(peers);
     return scores;
 }

@@ -27,6 +27,12 @@ typedef struct {
     int shade;
 } MapType;
 
+/* What the tensors lost that have this type in the second model, and another in the first. */
+typedef struct {
+    const char *type;
+    double median;
+} MapLoss;
+
 typedef struct {
     const MapReadings *readings;
     Metric metric;
@@ -36,6 +42,8 @@ typedef struct {
     int worst[MAP_WORST], worst_count; /* cells, the worst first */
     MapType types[MAP_TYPES];          /* for METRIC_BITS, the narrowest first */
     int type_count;
+    MapLoss losses[MAP_TYPES]; /* for METRIC_ERROR, the highest first */
+    int loss_count;
     int done, unknown; /* cells */
 } MapScores;
 

@@ -225,3 +225,15 @@ void map_describe_gaps(Line *line, const MapScores *scores) {
         line_add_fact(line, STYLE_WARNING, "%s only in the second",
                       number_counted(map->added, "tensor").text);
 }
+
+void map_describe_losses(Line *line, const MapScores *scores) {
+    for (int i = 0; i < scores->loss_count && scores->losses[i].median > 0; i++) {
+        if (i)
+            line_add(line, STYLE_DIM, ",");
+        else
+            line_add_fact(line, STYLE_DIM, "median");
+        line_addf(line, STYLE_DTYPE, " %s", scores->losses[i].type);
+        line_addf(line, STYLE_PLAIN, " %s",
+                  map_number(METRIC_ERROR, scores->losses[i].median, 3).text);
+    }
+}

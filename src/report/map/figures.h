@@ -40,4 +40,7 @@ void map_add_worst(Line *line, const MapScores *scores, int cell, int width);
 /* Adds facts on what has no figure or no cell. */
 void map_describe_gaps(Line *line, const MapScores *scores);
 
+/* Adds a fact on the recipe with its losses, as "median q4_k 7.4, q6_k 1.8", if types changed. */
+void map_describe_losses(Line *line, const MapScores *scores);
+
 void map_to_json(JsonWriter *writer, const MapScores *scores);
