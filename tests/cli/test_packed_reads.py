@@ -5,12 +5,15 @@ import subprocess
 
 import numpy as np
 import pytest
-from helpers import BINARY, ENVIRONMENT, output, report, tensors, values
+from helpers import BINARY, ENVIRONMENT, SANITIZED, output, report, tensors, values
 from packed_weights import PATH, SCHEMES, make
 from servers import Server, clean_env
 
 ROWS, COLUMNS = 1664, 1408  # a scan's steps then start inside rows
-counts_reads = pytest.mark.skipif(not os.path.exists("/proc/self/io"), reason="needs Linux")
+# A sanitizer reads the process's memory map, in a number of calls that differs from run to run.
+counts_reads = pytest.mark.skipif(
+    SANITIZED or not os.path.exists("/proc/self/io"), reason="reads are not known"
+)
 
 
 def reads(*arguments):
