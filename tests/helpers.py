@@ -26,6 +26,8 @@ LEFT_OUT = {"LINES", "COLUMNS", *NETWORK}
 ENVIRONMENT = {
     **{name: value for name, value in os.environ.items() if name not in LEFT_OUT},
     "LC_ALL": "C.UTF-8",
+    # Without it, the mktime in libzip reloads the zone under a lock that sanitizers cannot see.
+    "TZ": "UTC0",
     "ASAN_OPTIONS": "exitcode=99",
     "UBSAN_OPTIONS": "exitcode=99:print_stacktrace=1",
 }
