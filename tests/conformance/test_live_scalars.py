@@ -22,6 +22,11 @@ def net():
 def norm_of(parameters):
     return torch.cat([one.grad.flatten() for one in parameters]).double().norm()
 """
+# The program then stays, so that a viewer which is behind can take as long as it needs.
+DONE = """
+agent.announce("done")
+wait()
+"""
 
 
 def subscribed(lab, program):
@@ -31,9 +36,11 @@ def subscribed(lab, program):
 
 
 def steps_told(wire):
-    """Until the program ends."""
+    """Until the program is done, or has ended."""
     told = []
     while (event := wire.events.pop(0) if wire.events else wire.receive()) is not None:
+        if event.get("event") == "done":
+            break
         if event.get("event") == "step":
             told += [*event.get("earlier", []), {**event, "step": event["status"]["step"]}]
     return [{"step": one["step"], **one["scalars"]} for one in told]
@@ -138,7 +145,7 @@ for start in (1000, 500):
 
 
 def test_loops_of_ones_own(lab):
-    program = Program(lab, LOGS + PLAIN)
+    program = Program(lab, LOGS + PLAIN + DONE)
     told = steps_told(subscribed(lab, program))
     program.finish()
     clips = ["by_norm", "twice", "by_layer", "by_value", "by_hand", "never"]
@@ -224,7 +231,7 @@ for run, start in [("Accelerate", 0), ("Accelerate resumed", 4)]:
 
 
 def test_trainers(lab):
-    program = Program(lab, LOGS + TRAINERS)
+    program = Program(lab, LOGS + TRAINERS + DONE)
     told = steps_told(subscribed(lab, program))
     program.finish()
     lightning = ["Lightning", "Lightning resumed"]
@@ -282,7 +289,7 @@ for stage, half in [(0, False), (2, True), (3, False)]:
 
 
 def test_two_ranks(lab):
-    job = Job(lab, LOGS + RANKS)
+    job = Job(lab, LOGS + RANKS + DONE)
     wires = [subscribed(lab, program) for program in job.ranks]
     by_rank = [steps_told(wire) for wire in wires]
     job.finish()
@@ -371,7 +378,7 @@ for step in range(1, 7):
 
 
 def test_a_closure_that_is_called_again_counts_once(lab):
-    program = Program(lab, LOGS + SEARCHING)
+    program = Program(lab, LOGS + SEARCHING + DONE)
     told = steps_told(subscribed(lab, program))
     program.finish()
     assert_as_logged(lab, told, ["lbfgs"])

@@ -16,6 +16,7 @@ from .settings import rank_and_world
 
 MOST_CONNECTIONS = 64
 MOST_STRANGERS = 8  # TCP connections that have yet to give the token
+FLUSH_SECONDS = 3.0  # at exit, for all viewers to take their last events
 
 
 class Server:
@@ -64,8 +65,9 @@ class Server:
         """A thread that is inside the framework when Python ends would abort the process."""
         self._listener.close(remove=True)
         self._agent.announce("exit")
+        deadline = time.monotonic() + FLUSH_SECONDS
         for session in self._sessions:
-            session.stop()
+            session.stop(deadline)
         deadline = time.monotonic() + 2
         for session in self._sessions:
             if session.is_alive():

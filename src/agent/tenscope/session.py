@@ -25,8 +25,6 @@ from .turns import OwnThread
 
 HELLO_SECONDS = 5.0
 TICK_SECONDS = 0.5  # between signs of life during a long request
-FLUSH_SECONDS = 0.2  # for the last events
-FLUSH_TRIES = 10  # while the viewer keeps up: one garbage collection can outlast the first
 
 
 class Session(OwnThread):
@@ -59,13 +57,12 @@ class Session(OwnThread):
             self._courier.join()  # the program may be given the descriptor's number next
         self.connection.close()
 
-    def stop(self) -> None:
+    def stop(self, deadline: float) -> None:
+        """The viewer has until then to take the last events."""
         self._stopping = True
         self._feed.close()
-        for attempt in range(FLUSH_TRIES):
-            if not self._courier.is_alive() or (attempt and not self._has_room()):
-                break
-            self._courier.join(FLUSH_SECONDS)
+        if self._courier.is_alive():
+            self._courier.join(max(0, deadline - time.monotonic()))
         self._hang_up()
 
     def _hang_up(self) -> None:
@@ -88,13 +85,9 @@ class Session(OwnThread):
 
     def _can_send(self) -> bool:
         """The program may be waiting for this thread, so it must not wait for the viewer."""
-        return not self._sending.locked() and self._has_room()
-
-    def _has_room(self) -> bool:
         poll = select.poll()
-        with contextlib.suppress(ValueError):  # it has been closed
-            poll.register(self.connection, select.POLLOUT)
-        return bool(poll.poll(0))
+        poll.register(self.connection, select.POLLOUT)
+        return not self._sending.locked() and bool(poll.poll(0))
 
     def _converse(self) -> None:
         self.connection.settimeout(HELLO_SECONDS)
