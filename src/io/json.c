@@ -184,6 +184,16 @@ bool json_to_int(const cJSON *item, int64_t *number) {
     return (double)*number == item->valuedouble;
 }
 
+bool json_to_real(const cJSON *item, double *number) {
+    static const char *const words[] = {"NaN", "Infinity", "-Infinity", NULL};
+    static const double meanings[] = {NAN, INFINITY, -INFINITY};
+    int word = cJSON_IsString(item) ? text_index(item->valuestring, words) : NONE;
+    if (word == NONE && !cJSON_IsNumber(item))
+        return false;
+    *number = word == NONE ? item->valuedouble : meanings[word];
+    return true;
+}
+
 int64_t json_int(const cJSON *object, const char *key, int64_t otherwise) {
     int64_t number;
     return json_to_int(json_get(object, key), &number) ? number : otherwise;

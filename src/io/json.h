@@ -40,6 +40,9 @@ const char *json_string(const cJSON *object, const char *key);
 bool json_to_int(const cJSON *item, int64_t *number);
 int64_t json_int(const cJSON *object, const char *key, int64_t otherwise);
 
+/* A number, or one of the words for NaN and the infinities. False for anything else. */
+bool json_to_real(const cJSON *item, double *number);
+
 /* New items that keep every digit. NaN and infinities become "NaN", "Infinity", "-Infinity". */
 cJSON *json_new_int(int64_t number);
 cJSON *json_new_real(double number, bool single);

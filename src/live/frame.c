@@ -2,8 +2,6 @@
 
 #include "base/number.h"
 
-#include <math.h>
-
 enum { LENGTH_BYTES = 4, HEAD_BYTES = 2 * LENGTH_BYTES };
 
 bool frame_parse(const void *bytes, size_t size, Arena *arena, Frame *frame, Error *error) {
@@ -41,14 +39,4 @@ void frame_append(Text *bytes, cJSON *request) {
     json_print(bytes, request);
     uint32_t json_size = (uint32_t)(bytes->length - start - HEAD_BYTES);
     memcpy(bytes->data + start, &json_size, LENGTH_BYTES);
-}
-
-bool frame_real(const cJSON *item, double *number) {
-    static const char *const words[] = {"NaN", "Infinity", "-Infinity", NULL};
-    static const double meanings[] = {NAN, INFINITY, -INFINITY};
-    int word = cJSON_IsString(item) ? text_index(item->valuestring, words) : NONE;
-    if (word == NONE && !cJSON_IsNumber(item))
-        return false;
-    *number = word == NONE ? item->valuedouble : meanings[word];
-    return true;
 }

@@ -21,6 +21,3 @@ cJSON *frame_request(const char *op);
 
 /* Appends the request as a frame, and deletes it. */
 void frame_append(Text *bytes, cJSON *request);
-
-/* A number, or one of the words for NaN and the infinities. False for anything else. */
-bool frame_real(const cJSON *item, double *number);

@@ -67,7 +67,7 @@ static void add_scalars(History *history, Scalars *scalars, const cJSON *numbers
     const cJSON *item;
     cJSON_ArrayForEach(item, numbers) {
         double number;
-        bool sound = item->string && frame_real(item, &number);
+        bool sound = item->string && json_to_real(item, &number);
         ScalarHistory *scalar = sound ? scalar_named(history, scalars, item->string) : NULL;
         if (scalar)
             scalar_add(scalar, history, number);
@@ -83,7 +83,7 @@ void history_add_step(History *history, const cJSON *event) {
     const cJSON *status = json_get(event, "status");
     history->step = json_int(status, "step", 0);
     double seconds;
-    if (frame_real(json_get(status, "seconds"), &seconds) && seconds > 0)
+    if (json_to_real(json_get(status, "seconds"), &seconds) && seconds > 0)
         series_add(&history->rate, history->step, 1 / seconds);
     add_scalars(history, &history->scalars, json_get(event, "scalars"));
     history->batch++;
@@ -111,7 +111,7 @@ static void add_row(History *history, const cJSON *path, bool own) {
     for (int measure = 0; item && measure < MEASURE_COUNT; measure++) {
         double square;
         bool counts = own || measure != MEASURE_ACTIVATION;
-        if (counts && frame_real(item, &square)) {
+        if (counts && json_to_real(item, &square)) {
             double so_far = module->known[measure] ? module->squares[measure] : 0;
             module->squares[measure] = so_far + square;
             module->known[measure] = true;
@@ -119,7 +119,7 @@ static void add_row(History *history, const cJSON *path, bool own) {
         item = item->next;
     }
     double trained;
-    if (frame_real(item, &trained) || frame_real(path->next, &trained))
+    if (json_to_real(item, &trained) || json_to_real(path->next, &trained))
         module->trained_square += trained;
 }
 

@@ -231,7 +231,7 @@ static bool read_window(const Array *array, const Window *window, void *out, Err
 
 static double real_or_nan(const cJSON *object, const char *key) {
     double number;
-    return frame_real(json_get(object, key), &number) ? number : NAN;
+    return json_to_real(json_get(object, key), &number) ? number : NAN;
 }
 
 static bool merge_reply(const Array *array, const cJSON *reply, Stats *stats, Error *error) {

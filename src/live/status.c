@@ -60,7 +60,7 @@ static void read_fault(LiveFault *fault, const cJSON *json) {
 
 static double read_seconds(const cJSON *json, const char *key, double otherwise) {
     double seconds;
-    bool sound = frame_real(json_get(json, key), &seconds) && seconds >= 0 && seconds < 1e10;
+    bool sound = json_to_real(json_get(json, key), &seconds) && seconds >= 0 && seconds < 1e10;
     return sound ? seconds : otherwise;
 }
 

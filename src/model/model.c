@@ -17,6 +17,7 @@ Model *model_new(const char *source) {
     pthread_mutex_init(&model->lock, NULL);
     add_part(model, "", &model->metadata);
     model->arena.may_grow_huge = true;
+    model->snapshot = NONE;
     vec_push(&model->modules, {.label = model->source, .parent = NONE});
     return model;
 }
@@ -60,6 +61,7 @@ void model_release(Model *model) {
     vec_free(&model->parts);
     vec_free(&model->files);
     vec_free(&model->spares);
+    vec_free(&model->snapshots);
     vec_free(&model->imports);
     vec_free(&model->devices);
     free_messages(model);

@@ -56,6 +56,12 @@ typedef struct {
     SpareReason reason;
 } SpareFile;
 
+/* The model as it was at one step of its run: a checkpoint, or what a saved run kept. */
+typedef struct {
+    int64_t step;
+    const char *path; /* opens on its own, as a spare does */
+} Snapshot;
+
 /* What Python would import to load a pickle, beyond what plain data needs. */
 typedef struct {
     int file;         /* in Model.files */
@@ -96,6 +102,9 @@ struct Model {
     struct Graph *graph;    /* likewise, or NULL */
     VEC(ModelFile) files;
     VEC(SpareFile) spares;
+    VEC(Snapshot) snapshots; /* by step, if the source is a trainer's folder or a saved run */
+    int snapshot;            /* the one that this model is, or NONE */
+    const char *run_log;     /* the file that has the run's scalars, or NULL */
     VEC(ModelImport) imports;
     VEC(Device) devices;
     Messages problems;   /* what is wrong with the source; each names its file */

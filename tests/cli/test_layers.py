@@ -9,7 +9,7 @@ LAYERS = [
     "io",
     "tensor",
     "model",
-    "architecture lines",
+    "architecture lines run",
     "formats live",
     "source",
     "analysis",

@@ -1,0 +1,98 @@
+#include "run/run.h"
+
+#include "base/limits.h"
+#include "base/number.h"
+
+enum { LONGEST_NAME = 1024 };
+
+const char *const phase_names[] = {"data", "forward", "backward", "optimizer", "other", NULL};
+
+int run_add_step(Run *run, int64_t step) {
+    if (!run->steps.count || *vec_last(&run->steps) != step)
+        vec_push(&run->steps, step);
+    return run->steps.count - 1;
+}
+
+static void set_latest(const Run *run, RunSeries *series, double value) {
+    int row = run->steps.count - 1;
+    if (series->points.count && vec_last(&series->points)->row == row)
+        series->points.count--;
+    vec_push(&series->points, {row, value});
+}
+
+const RunSeries *run_find_scalar(const Run *run, const char *name) {
+    for (int i = 0; i < run->scalars.count; i++)
+        if (text_equal(run->scalars.items[i].name, name))
+            return &run->scalars.items[i];
+    return NULL;
+}
+
+static bool has_room_for(Run *run, const char *name) {
+    if (run->scalars.count == LIMIT_LIVE_SCALARS)
+        return fail(&run->left_out, "the scalars past the limit of %s are left out",
+                    number_grouped(LIMIT_LIVE_SCALARS).text);
+    if (strlen(name) > LONGEST_NAME)
+        return fail(&run->left_out,
+                    "scalars whose names are over the limit of %s bytes are left out",
+                    number_grouped(LONGEST_NAME).text);
+    return true;
+}
+
+void run_set_scalar(Run *run, const char *name, double value) {
+    const RunSeries *known = run_find_scalar(run, name);
+    if (!known && !has_room_for(run, name))
+        return;
+    int index = known ? (int)(known - run->scalars.items) : run->scalars.count;
+    if (!known)
+        vec_push(&run->scalars, {.name = arena_string(&run->arena, name)});
+    set_latest(run, &run->scalars.items[index], value);
+}
+
+void run_set_phase(Run *run, Phase phase, double seconds) {
+    set_latest(run, &run->phases[phase], seconds);
+}
+
+void run_add_event(Run *run, int64_t step, const char *kind, const char *text) {
+    vec_push(&run->events,
+             {step, arena_string(&run->arena, kind), arena_string(&run->arena, text)});
+}
+
+static void add_figures(Run *run, const cJSON *record) {
+    const cJSON *item;
+    double number;
+    cJSON_ArrayForEach(item, record) {
+        if (!text_equal(item->string, "step") && json_to_real(item, &number))
+            run_set_scalar(run, item->string, number);
+    }
+    const cJSON *phases = json_get(record, "phases");
+    for (Phase phase = 0; phase < PHASE_COUNT; phase++)
+        if (json_to_real(json_get(phases, phase_names[phase]), &number))
+            run_set_phase(run, phase, number);
+}
+
+bool run_add_record(Run *run, const cJSON *record) {
+    int64_t step;
+    if (!json_to_int(json_get(record, "step"), &step))
+        return false;
+    const char *kind = json_string(record, "kind");
+    const char *text = json_string(record, "text");
+    if (kind && text) {
+        run_add_event(run, step, kind, text);
+        return true;
+    }
+    run_add_step(run, step);
+    add_figures(run, record);
+    return true;
+}
+
+void run_free(Run *run) {
+    for (int i = 0; i < run->scalars.count; i++)
+        vec_free(&run->scalars.items[i].points);
+    for (Phase phase = 0; phase < PHASE_COUNT; phase++)
+        vec_free(&run->phases[phase].points);
+    vec_free(&run->scalars);
+    vec_free(&run->steps);
+    vec_free(&run->events);
+    arena_free(&run->arena);
+    *run = (Run){0};
+}

@@ -1,0 +1,61 @@
+/* A run over time: steps with their scalars, and events. A live process, a saved run and a
+ * trainer's folder each fill one; the models at some of its steps are `Model.snapshots`.
+ * docs/runs.md has the records that it is read from. It belongs to one thread at a time. */
+#pragma once
+
+#include "base/error.h"
+#include "io/json.h"
+
+typedef enum {
+    PHASE_DATA, /* from a step's end to the next call of the model */
+    PHASE_FORWARD,
+    PHASE_BACKWARD,
+    PHASE_OPTIMIZER,
+    PHASE_OTHER,
+    PHASE_COUNT
+} Phase;
+
+extern const char *const phase_names[]; /* ends with NULL */
+
+typedef struct {
+    int row;      /* in Run.steps */
+    double value; /* a NaN is the run's own */
+} RunPoint;
+
+/* A scalar, at the steps that have it. */
+typedef struct {
+    const char *name;
+    VEC(RunPoint) points; /* by row */
+} RunSeries;
+
+typedef struct {
+    int64_t step;
+    const char *kind; /* "spike", "nan", "skipped", "stall", "resume", or one that is not known */
+    const char *text;
+} RunEvent;
+
+/* All zeros is an empty one. Its texts are the source's own. */
+typedef struct {
+    VEC(int64_t) steps; /* as they were taken: after a resume the numbers may go back */
+    VEC(RunSeries) scalars;
+    RunSeries phases[PHASE_COUNT]; /* seconds; they have no names */
+    VEC(RunEvent) events;
+    Error left_out; /* the limit that it has gone past, or "" */
+    Arena arena;
+} Run;
+
+/* The row for a step's figures: the last one if it is of this step, or else a new one. */
+int run_add_step(Run *run, int64_t step);
+
+/* Of the last row. A second value of one name takes the place of the first. */
+void run_set_scalar(Run *run, const char *name, double value);
+void run_set_phase(Run *run, Phase phase, double seconds);
+
+void run_add_event(Run *run, int64_t step, const char *kind, const char *text);
+
+/* A step's record or an event's. It takes any JSON, and returns false for what is neither. */
+bool run_add_record(Run *run, const cJSON *record);
+
+const RunSeries *run_find_scalar(const Run *run, const char *name); /* or NULL */
+
+void run_free(Run *run);
