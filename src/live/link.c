@@ -223,6 +223,7 @@ static bool greet(Link *link, int64_t deadline, Arena *arena, Error *error) {
                     (long long)protocol, LIVE_PROTOCOL);
     if (ok) {
         live_process_read(&link->process, json_get(reply.json, "process"));
+        live_offers_read(&link->process, json_get(reply.json, "offers"));
         live_status_read(&link->process.status, json_get(reply.json, "status"));
     }
     return ok;

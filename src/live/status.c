@@ -87,6 +87,24 @@ void live_process_read(LiveProcess *process, const cJSON *json) {
     READ_TEXT(process, job, json);
 }
 
+/* They are kept as " one two ". */
+void live_offers_read(LiveProcess *process, const cJSON *words) {
+    Text text = {0};
+    const cJSON *word;
+    cJSON_ArrayForEach(word, words) {
+        if (cJSON_IsString(word))
+            text_addf(&text, " %s", word->valuestring);
+    }
+    snprintf(process->offers, sizeof process->offers, "%s ", text_string(&text));
+    text_free(&text);
+}
+
+bool live_offers(const LiveProcess *process, const char *word) {
+    char spaced[LIVE_NAME_BYTES];
+    snprintf(spaced, sizeof spaced, " %s ", word);
+    return strstr(process->offers, spaced);
+}
+
 void live_process_add_address(Text *text, const LiveProcess *process) {
     text_add(text, process->address);
     if (process->model)

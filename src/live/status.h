@@ -67,12 +67,17 @@ typedef struct {
     int rank, world;           /* 0 and 1 for a lone process */
     int model;                 /* which of its models is meant */
     int64_t revision;          /* of that model's structure: it grows with a change. 0 if unknown */
+    char offers[LIVE_NAME_BYTES]; /* see live_offers */
     LiveStatus status;
 } LiveProcess;
 
 /* Each takes any JSON, and leaves unknown what it does not find. */
 void live_status_read(LiveStatus *status, const cJSON *json);
 void live_process_read(LiveProcess *process, const cJSON *json);
+void live_offers_read(LiveProcess *process, const cJSON *words);
+
+/* Whether its agent has this part of the protocol, such as "history". Older ones offer nothing. */
+bool live_offers(const LiveProcess *process, const char *word);
 
 /* Appends what reaches the same rank and model after "live:". */
 void live_process_add_address(Text *text, const LiveProcess *process);

@@ -2,6 +2,7 @@
 
 #include "base/platform.h"
 #include "live/processes.h"
+#include "live/recall.h"
 
 enum { TICK_MS = 1000, SILENT_MS = 4000 };
 
@@ -20,7 +21,7 @@ struct LiveWatch {
     void *context;
     LiveState state;
     VEC(Peer *) peers; /* those that are connected, the chosen rank first */
-    bool sampling, surveying, sharded, connecting, timer_closed;
+    bool sampling, surveying, recalling, sharded, connecting, timer_closed;
     int pauses_unanswered;
     atomic_bool stopped;
 
@@ -88,6 +89,7 @@ static void free_if_done(LiveWatch *watch) {
         return;
     links_free(&watch->links);
     history_free(&watch->state.history);
+    run_free(&watch->state.run);
     vec_free(&watch->state.ranks);
     vec_free(&watch->peers);
     text_free(&watch->address);
@@ -115,12 +117,18 @@ static void send_to_all(LiveWatch *watch, cJSON *request) {
     cJSON_Delete(request);
 }
 
+static bool has_history(const LiveWatch *watch) {
+    return live_offers(&watch->state.process, "history");
+}
+
 static void subscribe(LiveWatch *watch) {
     for (int i = 0; i < watch->peers.count; i++) {
         cJSON *request = frame_request("subscribe");
         bool chosen = i == 0;
         json_add_bool(request, "samples", watch->sampling && (chosen || watch->sharded));
         json_add_bool(request, "surveys", watch->surveying && chosen);
+        if (watch->recalling && chosen && has_history(watch))
+            json_add_bool(request, "history", true);
         link_send(&watch->peers.items[i]->link, request, &(Error){0});
     }
 }
@@ -134,6 +142,11 @@ void live_watch_sample(LiveWatch *watch, bool on) {
 
 void live_watch_survey(LiveWatch *watch) {
     watch->surveying = true;
+    subscribe(watch);
+}
+
+void live_watch_recall(LiveWatch *watch) {
+    watch->recalling = true;
     subscribe(watch);
 }
 
@@ -195,6 +208,8 @@ static void take_survey(LiveWatch *watch, const cJSON *event) {
 }
 
 static void take_steps(LiveWatch *watch, const cJSON *event) {
+    if (watch->recalling && !has_history(watch))
+        recall_step_event(&watch->state.run, event);
     const cJSON *earlier;
     cJSON_ArrayForEach(earlier, json_get(event, "earlier")) {
         history_add_earlier_step(&watch->state.history, earlier);
@@ -237,6 +252,9 @@ static void take_frame(Peer *peer, const cJSON *json) {
         notify(peer->watch, LIVE_FAILED);
     } else if (text_equal(event, "sample")) {
         take_sample(peer, json);
+    } else if (text_equal(event, "history") && is_chosen(peer)) {
+        recall_history_event(&peer->watch->state.run, json);
+        notify(peer->watch, LIVE_RECALLED);
     } else if (text_equal(event, "survey") && is_chosen(peer)) {
         take_survey(peer->watch, json);
     } else if (json_get(json, "status") && status_of_peer(peer)->phase != LIVE_EXITED) {
@@ -290,9 +308,12 @@ static void connect_all(uv_work_t *work) {
 static void adopt_links(LiveWatch *watch) {
     LiveState *state = &watch->state;
     const Links *links = &watch->links;
-    if (state->process.pid != links->items[0].process.pid)
-        history_free(&state->history);
+    bool is_new = state->process.pid != links->items[0].process.pid;
     state->process = links->items[0].process;
+    if (is_new)
+        history_free(&state->history);
+    if (is_new || has_history(watch)) /* then it all comes again */
+        run_free(&state->run);
     state->trouble = (Error){0};
     vec_reserve(&state->ranks, links->count);
     state->ranks.count = links->count;

@@ -8,6 +8,7 @@
 
 #include "live/history.h"
 #include "live/status.h"
+#include "run/run.h"
 
 #include <uv.h>
 
@@ -17,6 +18,7 @@ typedef enum {
     LIVE_CONNECTED, /* for the first time or again, perhaps to a new process: load the model anew */
     LIVE_CHANGED,   /* some rank's status; also each second while the chosen one is idle */
     LIVE_STEPPED,   /* a step has ended, and the scalars have it. Fast ones come in bursts */
+    LIVE_RECALLED,  /* the run has grown */
     LIVE_SAMPLED,   /* the modules' series have grown */
     LIVE_SURVEYED,  /* the memory's series have grown, and perhaps the process's `revision` */
     LIVE_FAILED,    /* to connect, or a request was refused: see `trouble` */
@@ -26,6 +28,7 @@ typedef struct {
     LiveProcess process;    /* the chosen rank. Its phase is LIVE_CONNECTING at first */
     VEC(LiveProcess) ranks; /* all that were reached, the chosen one included, from the lowest */
     History history;        /* since this watch began; it starts again with a new process */
+    Run run;                /* of the chosen rank, after live_watch_recall */
     Error trouble;          /* the latest failure; "" after connecting */
 } LiveState;
 
@@ -58,6 +61,10 @@ void live_watch_sample(LiveWatch *watch, bool on);
 
 /* From now on, asks the chosen rank for its memory and its revision, about once a second. */
 void live_watch_survey(LiveWatch *watch);
+
+/* From now on, fills the state's run: with all that the process has kept, and then what is new.
+ * An agent that offers no "history" gives only the steps that are yet to come. */
+void live_watch_recall(LiveWatch *watch);
 
 /* These go to all ranks, and do nothing while none is connected. LIVE_CHANGED tells the outcome. */
 void live_watch_pause(LiveWatch *watch);               /* after one and the same step */

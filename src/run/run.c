@@ -85,6 +85,17 @@ bool run_add_record(Run *run, const cJSON *record) {
     return true;
 }
 
+void run_add_records(Run *run, const cJSON *json) {
+    const cJSON *record;
+    cJSON_ArrayForEach(record, json_get(json, "steps")) {
+        run_add_record(run, record);
+    }
+    cJSON_ArrayForEach(record, json_get(json, "events")) {
+        run_add_record(run, record);
+    }
+    run->thinned_before = json_int(json, "thinned_before", run->thinned_before);
+}
+
 void run_free(Run *run) {
     for (int i = 0; i < run->scalars.count; i++)
         vec_free(&run->scalars.items[i].points);

@@ -40,7 +40,8 @@ typedef struct {
     VEC(RunSeries) scalars;
     RunSeries phases[PHASE_COUNT]; /* seconds; they have no names */
     VEC(RunEvent) events;
-    Error left_out; /* the limit that it has gone past, or "" */
+    int64_t thinned_before; /* before this step only the extremes are kept; 0 if all are */
+    Error left_out;         /* the limit that it has gone past, or "" */
     Arena arena;
 } Run;
 
@@ -55,6 +56,9 @@ void run_add_event(Run *run, int64_t step, const char *kind, const char *text);
 
 /* A step's record or an event's. It takes any JSON, and returns false for what is neither. */
 bool run_add_record(Run *run, const cJSON *record);
+
+/* The same for each of the "steps" and "events" of a reply or an event of the protocol. */
+void run_add_records(Run *run, const cJSON *json);
 
 const RunSeries *run_find_scalar(const Run *run, const char *name); /* or NULL */
 
