@@ -15,6 +15,7 @@ const Option common_options[] = {
     {"variant", "NAME", "open this variant of a folder's weights, such as fp16 or Q4_K_M", 0},
     {"config", "FILE", "take the model's config from this file, not from its folder", 0},
     {"adapter", "PATH", "apply this LoRA to the first source, as its values are read", 0},
+    {"step", "N", "open a run's checkpoint of this step; twice for two sources", 0},
     {"alone", NULL, "open only the shard that is named, not the rest of its model", 0},
     {"max-download", "SIZE",
      "the most to fetch of remote sources (1GiB); in the explorer, without asking (64MiB)", 0},
@@ -130,6 +131,16 @@ static bool limit_downloads(Request *request, Error *error) {
     return true;
 }
 
+static bool check_steps(const Request *request, Error *error) {
+    int count;
+    char **steps = request_all(request, "step", &count);
+    int64_t step;
+    for (int i = 0; i < count; i++)
+        if (!text_to_int(steps[i], &step) || step < 0)
+            return fail(error, "--step takes a whole number from 0 up, not '%s'", steps[i]);
+    return true;
+}
+
 /* "tenscope map" opened a file or folder of that name before it was a command, and still does. */
 static void take_command_for_path(Request *request, char **argv) {
     if (!text_equal(request->command->name, "map") || request->argument_count ||
@@ -160,7 +171,8 @@ bool request_parse(Request *request, int argc, char **argv, Error *error) {
     if (request_has(request, "help") || request_has(request, "version"))
         return true;
     take_command_for_path(request, argv);
-    return check_argument_count(request, error) && limit_downloads(request, error);
+    return check_argument_count(request, error) && check_steps(request, error) &&
+           limit_downloads(request, error);
 }
 
 void request_free(Request *request) {
@@ -219,20 +231,31 @@ bool request_choice(const Request *request, const char *option, const char *cons
     return true;
 }
 
+/* Of two sources, the first has the first --step. */
+static void choose_step(const Request *request, int source, SourceOptions *options) {
+    int count;
+    char **steps = request_all(request, "step", &count);
+    bool takes_first = options->is_compared && source == 0;
+    options->has_step = count && text_to_int(steps[takes_first ? 0 : count - 1], &options->step);
+}
+
 SourceOptions request_source_options(const Request *request) {
     bool has_two = MIN(count_sources(request->command), request->argument_count) > 1;
-    return (SourceOptions){.variant = request_text(request, "variant"),
-                           .is_compared = has_two,
-                           .config = request_text(request, "config"),
-                           .adapter = request_text(request, "adapter"),
-                           .alone = request_has(request, "alone"),
-                           .stored = request_has(request, "stored")};
+    SourceOptions options = {.variant = request_text(request, "variant"),
+                             .is_compared = has_two,
+                             .config = request_text(request, "config"),
+                             .adapter = request_text(request, "adapter"),
+                             .alone = request_has(request, "alone"),
+                             .stored = request_has(request, "stored")};
+    choose_step(request, 0, &options);
+    return options;
 }
 
 Model *request_open(const Request *request, int index, Error *error) {
     SourceOptions options = request_source_options(request);
     if (index)
         options.adapter = NULL;
+    choose_step(request, index, &options);
     if (request_has(request, "record"))
         return recording_open(request, request->arguments[index], options, error);
     int sources = CLAMP(count_sources(request->command), 1, request->argument_count);

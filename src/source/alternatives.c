@@ -52,6 +52,8 @@ typedef struct {
     const char *series; /* the same without the number at its end; NULL if there is none */
     int64_t number;
     bool is_padded; /* that number is written as 000012 */
+    int64_t step;   /* of training, or NONE */
+    int step_rank;  /* of the word that it came with */
 } Reading;
 
 static bool is_among(const char *word, const char *patterns) {
@@ -145,8 +147,32 @@ Spelling alternatives_find_type(Arena *arena, const char *name) {
     return type;
 }
 
+/* Takes the number of the words that step_length found. In "epoch=3-step=1200" the step wins, and
+ * a date, a revision or a version is none. */
+static void read_step(Arena *arena, const char **words, int length, Reading *reading) {
+    static const char *const ranked[] = {"epoch epochs ep", "checkpoint ckpt chkpt snapshot",
+                                         "step steps iter iteration k"};
+    const char *joined = arena_printf(arena, "%s%s", words[0], length == 2 ? words[1] : "");
+    const char *digits = joined + strcspn(joined, "0123456789");
+    size_t count = strspn(digits, "0123456789");
+    const char *word =
+        digits == joined ? digits + count : arena_substring(arena, joined, digits - joined);
+    int64_t number;
+    if (!text_to_int(arena_substring(arena, digits, count), &number))
+        return;
+    if (*word == 'k') {
+        word = "k";
+        number = capped_mul(number, 1000);
+    }
+    for (int rank = reading->step_rank + 1; rank <= COUNT_OF(ranked); rank++)
+        if (is_among(word, ranked[rank - 1])) {
+            reading->step = number;
+            reading->step_rank = rank;
+        }
+}
+
 static Reading read_name(Arena *arena, const char *name) {
-    Reading reading = {.thing = ""};
+    Reading reading = {.thing = "", .step = NONE};
     const char *copy_number = strstr(name, " ("); /* as a browser saves a second download */
     if (copy_number && text_is_digit(copy_number[2]) && text_ends(name, ")")) {
         name = arena_substring(arena, name, copy_number - name);
@@ -156,6 +182,8 @@ static Reading read_name(Arena *arena, const char *name) {
     for (int length = 0; *words; words += length) {
         Mark mark = read_mark(arena, words, !*reading.thing, &length);
         reading.mark = MAX(reading.mark, mark);
+        if (mark == MARK_STEP)
+            read_step(arena, words, length, &reading);
         if (mark || is_among(*words, FILLERS))
             continue;
         if (reading.mark && (strchr(name, '=') || is_among(*words, METRICS)))
@@ -182,6 +210,8 @@ static bool counts_steps(const Series *series, const char *name) {
 }
 
 static void mark_as_step(Reading *reading, const char *thing) {
+    if (reading->step == NONE && reading->series)
+        reading->step = reading->number;
     reading->thing = thing;
     reading->mark = MAX(reading->mark, MARK_STEP);
 }
@@ -272,15 +302,42 @@ static void keep_whole_or_parts(Sibling *siblings, const Reading *readings, int 
             siblings[i].dropped = true;
 }
 
+static Reading *read_names(Arena *arena, const Sibling *siblings, int count) {
+    Reading *readings = arena_array(arena, Reading, count);
+    for (int i = 0; i < count; i++)
+        readings[i] = read_name(arena, siblings[i].name);
+    mark_series(arena, readings, count);
+    mark_by_results(readings, count);
+    return readings;
+}
+
+void alternatives_find_steps(const Sibling *siblings, int count, int64_t *steps) {
+    Arena scratch = {0};
+    const Reading *readings = read_names(&scratch, siblings, count);
+    const Reading *plainest = NULL;
+    for (const Reading *reading = readings; reading < readings + count; reading++)
+        if (reading->step != NONE &&
+            (!plainest || reading->mark < plainest->mark ||
+             (reading->mark == plainest->mark && reading->step_rank > plainest->step_rank)))
+            plainest = reading;
+    bool is_one_thing = true;
+    for (int i = 0; i < count; i++) {
+        bool is_like = plainest && readings[i].mark == plainest->mark &&
+                       readings[i].step_rank == plainest->step_rank;
+        steps[i] = is_like ? readings[i].step : NONE;
+        if (steps[i] != NONE && !text_equal(readings[i].thing, plainest->thing))
+            is_one_thing = false;
+    }
+    for (int i = 0; i < count && !is_one_thing; i++)
+        steps[i] = NONE;
+    arena_free(&scratch);
+}
+
 void alternatives_drop(Sibling *siblings, int count, bool are_folders) {
     if (count < 2)
         return;
     Arena scratch = {0};
-    Reading *readings = arena_array(&scratch, Reading, count);
-    for (int i = 0; i < count; i++)
-        readings[i] = read_name(&scratch, siblings[i].name);
-    mark_series(&scratch, readings, count);
-    mark_by_results(readings, count);
+    const Reading *readings = read_names(&scratch, siblings, count);
     keep_one_of_each(siblings, readings, count);
     if (are_folders)
         keep_whole_or_parts(siblings, readings, count);

@@ -16,6 +16,10 @@ typedef struct {
  * `checkpoint-500`, is a whole model, and so never a part beside others. */
 void alternatives_drop(Sibling *siblings, int count, bool are_folders);
 
+/* Gives each the step of training that its name says, or NONE. Only the plainest kind counts, so
+ * `step500-ema` is none beside `step500`; and none does if they are of several things. */
+void alternatives_find_steps(const Sibling *siblings, int count, int64_t *steps);
+
 typedef struct {
     size_t start, length;
 } Spelling;

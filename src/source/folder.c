@@ -1,6 +1,8 @@
 /* Decides which of a folder's weights, and of those in the folders inside it, are the model. */
 #include "source/alternatives.h"
 #include "source/manifest.h"
+#include "source/run/checkpoints.h"
+#include "source/run/run.h"
 
 typedef VEC(Folder *) Folders;
 
@@ -263,6 +265,21 @@ static bool seek_weights(const Opening *opening, Walk walk) {
     return walk_seek(walk, usual) || walk_seek(walk, ROLE_RARE) || walk_seek(walk, ROLE_STATE);
 }
 
+static bool open_step(const Opening *opening, Checkpoints checkpoints, Error *error) {
+    int snapshot = snapshot_asked_for(opening->model, opening->options, error);
+    if (snapshot == NONE)
+        return false;
+    opening->model->snapshot = snapshot;
+    Folder *folder = checkpoints.items[snapshot].folder;
+    if (!checkpoints.items[snapshot].file)
+        return open_found(opening, folder, folder->depth + PART_DEPTH, error);
+    if (!open_chosen_file(opening, opening->model->snapshots.items[snapshot].path, error))
+        return false;
+    read_config(opening, folder->path);
+    offer_tokenizer(opening, folder->path, &folder->listing);
+    return true;
+}
+
 bool open_folder(const Opening *opening, const char *path, Error *error) {
     Walk walk;
     if (!walk_folder(opening->store, &opening->memory->scratch, path, &walk, error))
@@ -272,8 +289,13 @@ bool open_folder(const Opening *opening, const char *path, Error *error) {
     if (!found)
         return open_without_weights(opening, walk, error);
     int problems = opening->model->problems.count;
-    if (!open_found(opening, top, PART_DEPTH, error))
+    Checkpoints checkpoints = checkpoints_find(opening, top);
+    bool opened = opening->options->has_step && checkpoints.count
+                      ? open_step(opening, checkpoints, error)
+                      : open_found(opening, top, PART_DEPTH, error);
+    if (!opened)
         return false;
+    checkpoints_settle(opening);
     name_left_out(opening, walk);
     explain_unfinished(opening, walk, problems);
     return true;

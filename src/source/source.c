@@ -131,6 +131,9 @@ static bool fill_model(Opening *opening, Error *error) {
     forget(opening->memory);
     if (!opened)
         return false;
+    if (options->has_step && !options->is_compared && !model->snapshots.count)
+        return fail(error, "%s: --step takes a folder of checkpoints, or a saved run",
+                    model->source);
     find_configs(model);
     if (!options->stored && !model_is_live(model))
         packed_pair(model);
@@ -247,7 +250,7 @@ Model *source_open(const char *source, const SourceOptions *options, Progress *p
 Model *source_open_for(const char *source, const SourceOptions *options, char *const *wanted,
                        int count, Error *error) {
     Model *model = source_open(source, options, NULL, error);
-    if (!model || !model->spares.count)
+    if (!model || !model->spares.count || options->has_step)
         return model;
     int found = wanted_count_found(model, wanted, count);
     if (found == count ||
@@ -264,6 +267,11 @@ Model *source_open_spare(const Model *model, const SpareFile *spare, Progress *p
                          Error *error) {
     return open_model(new_model_beside(model, spare->path), &(SourceOptions){0}, false, progress,
                       error);
+}
+
+Model *source_open_again(const Model *model, const SourceOptions *options, Progress *progress,
+                         Error *error) {
+    return open_model(new_model_beside(model, model->source), options, false, progress, error);
 }
 
 const char *source_sample(Arena *arena, Error *error) {

@@ -19,10 +19,12 @@ typedef struct {
 } SourceVariants;
 
 typedef struct {
-    const char *variant;  /* of a folder's weights, such as "fp16" or "Q4_K_M"; or NULL */
-    const char *config;   /* a file to read in place of the folder's config.json, or NULL */
-    const char *adapter;  /* a SOURCE to apply to it, or NULL */
-    bool is_compared;     /* with another source, for which `variant` may be meant */
+    const char *variant; /* of a folder's weights, such as "fp16" or "Q4_K_M"; or NULL */
+    const char *config;  /* a file to read in place of the folder's config.json, or NULL */
+    const char *adapter; /* a SOURCE to apply to it, or NULL */
+    bool has_step;       /* open the snapshot of a run that was saved at `step` */
+    int64_t step;
+    bool is_compared;     /* with another source, for which `variant` or `step` may be meant */
     bool alone;           /* open just the shard that is named, not the rest of its model */
     bool stored;          /* list packed weights as they are stored */
     bool keeps_constants; /* of a remote graph: see constants.h */
@@ -52,6 +54,11 @@ Model *source_open_for(const char *source, const SourceOptions *options, char *c
  * like. Some hold no tensor, and trainer_state.json is for training.h to read. Any thread may call
  * it. */
 Model *source_open_spare(const Model *model, const SpareFile *spare, Progress *progress,
+                         Error *error);
+
+/* Opens the source of `model` again with other options, such as another step. It sees the same
+ * version of a remote source, and what has been fetched of it. Any thread may call it. */
+Model *source_open_again(const Model *model, const SourceOptions *options, Progress *progress,
                          Error *error);
 
 /* The path of the sample that comes with the program, in `arena`. */

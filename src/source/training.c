@@ -40,9 +40,13 @@ static Bytes *open_through_archives(Store *store, const char *path, Error *error
     return NULL;
 }
 
+Bytes *training_open(const Model *model, const char *path, Arena *arena, Error *error) {
+    return open_through_archives(store_another(model->store, arena), path, error);
+}
+
 const Meta *training_read_log(const Model *model, const char *path, Arena *arena, Error *error) {
     Arena scratch = {0};
-    Bytes *bytes = open_through_archives(store_another(model->store, &scratch), path, error);
+    Bytes *bytes = training_open(model, path, &scratch, error);
     const cJSON *json = bytes ? json_read(&scratch, bytes, 0, bytes->size, error) : NULL;
     const Meta *log = json ? meta_add_json(arena, &(Meta){0}, NULL, json) : NULL;
     arena_free(&scratch);

@@ -1,4 +1,4 @@
-/* The files that a trainer saves beside the weights, to resume from. Only `check` reads them.
+/* The files that a trainer saves beside the weights, to resume from.
  * Any thread may call these. */
 #pragma once
 
@@ -14,5 +14,8 @@ void training_expect_from(const Model *model, const Messages *paths, int index);
 
 /* True for a log, which training_read_log reads. source_open_spare opens the others. */
 bool training_is_log(const char *path);
+
+/* A file of the model's source as it is now, which may be in an archive. It lives in `arena`. */
+Bytes *training_open(const Model *model, const char *path, Arena *arena, Error *error);
 
 const Meta *training_read_log(const Model *model, const char *path, Arena *arena, Error *error);

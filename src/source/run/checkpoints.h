@@ -1,0 +1,22 @@
+/* Finds the checkpoints of one run in a folder, by their names. Nothing here reads a file. */
+#pragma once
+
+#include "source/opening.h"
+
+/* One of `Model.snapshots`, in the walk. */
+typedef struct {
+    int64_t step;
+    Folder *folder;          /* itself, or the one that its file is in */
+    const WeightsFile *file; /* NULL if it is a folder */
+} Checkpoint;
+
+typedef struct {
+    Checkpoint *items; /* by step; they last as long as the opening */
+    int count;
+} Checkpoints;
+
+/* Call it after walk_seek. It sets the model's snapshots and the log of its run. */
+Checkpoints checkpoints_find(const Opening *opening, Folder *top);
+
+/* Call it once the model is open. It says which snapshot that is. */
+void checkpoints_settle(const Opening *opening);

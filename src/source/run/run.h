@@ -1,0 +1,30 @@
+/* The run of a source that is made of files: a trainer's folder, or a saved run. */
+#pragma once
+
+#include "run/run.h"
+#include "source/source.h"
+
+/* How far a run has been read. All zeros is its start, and it owns nothing. */
+typedef struct {
+    int64_t offset; /* in a log that grows at its end */
+    int64_t size;   /* of a log that is written whole, when it was last read */
+} RunCursor;
+
+static inline bool source_has_run(const Model *model) {
+    return model->run_log || model->snapshots.count;
+}
+
+/* Adds the steps and events of `model->run_log`, if there is one. Called again with the same run
+ * and cursor, it adds what is new. It blocks, and any thread may call it. */
+bool source_read_run(const Model *model, Run *run, RunCursor *cursor, Progress *progress,
+                     Error *error);
+
+/* The index in `model->snapshots` of the one at this step, or NONE. */
+int snapshot_find(const Model *model, int64_t step);
+
+/* The same for the nearest one. NONE only if there are none. */
+int snapshot_nearest(const Model *model, int64_t step);
+
+/* For a loader that has listed the snapshots: the one that `options->step` names. If there is none,
+ * it is NONE, and the error says which steps there are. */
+int snapshot_asked_for(const Model *model, const SourceOptions *options, Error *error);
