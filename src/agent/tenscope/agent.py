@@ -22,10 +22,11 @@ from .frames import Json
 from .framework import Hooks, framework
 from .gate import Gate
 from .handover import Handover
+from .history import Figures, History
 from .places import place_of
 from .probe import Probe
 from .sampler import Sampler
-from .scalars import Scalars
+from .scalars import Pending, Scalars
 from .settings import Settings, rank_and_world
 from .survey import Revisions
 from .target import Target
@@ -49,6 +50,9 @@ class Agent:
         self.feeds: dict[object, Feed] = {}
         self.fault: Fault | None = None
         self.scalars = Scalars()
+        self.history = History()
+        # The phases of the step that is ending, given its seconds.
+        self.phases: Callable[[float], Figures] = lambda seconds: {}
         self._lock = threading.RLock()
         self._between_steps = threading.Lock()
         self._watched: Target | None = None
@@ -254,8 +258,7 @@ class Agent:
     def mark_step(self, scalars: Mapping[str, Any]) -> None:
         if framework().is_deferring():
             return
-        if self.feeds:
-            self.scalars.named.update(scalars)
+        self.scalars.named.update(scalars)
         self.end_step("marks")
         self.begin_step()
 
@@ -267,7 +270,7 @@ class Agent:
             self.clock.renumber(step)
 
     def end_step(self, sign: str) -> None:
-        """With nobody attached, this only counts."""
+        """With nobody attached, this only counts and records."""
         if not self._between_steps.acquire(blocking=False):
             return
         try:
@@ -278,7 +281,9 @@ class Agent:
                 self.scalars.is_whole = False
                 if gate.stop_at is not None:
                     gate.pause(set(), 0)
+            seconds = None if is_first else clock.quiet()  # the first includes the program's start
             clock.end_step(sign)
+            coming = self._record_step(seconds)
             self.driver = threading.current_thread()
             if is_first:
                 self.census.take(clock.step)
@@ -287,7 +292,7 @@ class Agent:
                     self.tell(lambda probe: probe.step_ended(clock.step))
             pausing = gate.is_due(clock.step)
             if self.feeds:
-                self._announce_step()
+                self._announce_step(coming)
             if pausing:
                 self._hold(clock.step)
             else:
@@ -297,9 +302,14 @@ class Agent:
         finally:
             self._between_steps.release()
 
-    def _announce_step(self) -> None:
+    def _record_step(self, seconds: float | None) -> Pending:
         with self.unseen():
             coming = self.scalars.read()
+            phases = {} if seconds is None else self.phases(seconds)
+            self.history.add(self.clock.step, coming, seconds, phases)
+        return coming
+
+    def _announce_step(self, coming: Pending) -> None:
         event = self.event("step")
         for feed in self.feeds.values():
             feed.put_step(event, coming)

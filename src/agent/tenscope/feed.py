@@ -6,17 +6,15 @@ import collections
 import threading
 import time
 from collections.abc import Callable
-from typing import Optional
 
-from .frames import Json
+from .frames import Json, real
+from .scalars import Pending
 
 MOST_EVENTS = 64
 MOST_STEPS = 1024  # in one event
 STEP_SECONDS = 0.02  # for which steps are gathered into one event
 HEARTBEAT_SECONDS = 1.0
 POLL_SECONDS = 0.002
-
-Pending = Callable[[], Optional[Json]]  # gives None until a step's scalars are complete
 
 
 def _awaited(pending: Pending, beat: Callable[[], None]) -> Json:
@@ -27,7 +25,7 @@ def _awaited(pending: Pending, beat: Callable[[], None]) -> Json:
         if time.monotonic() > last_beat + HEARTBEAT_SECONDS:
             beat()
             last_beat = time.monotonic()
-    return scalars
+    return {name: real(number) for name, number in scalars.items()}
 
 
 class _Steps:

@@ -8,13 +8,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Optional
 
 from .errors import Contained, Refusal
-from .frames import Json, real
 from .values import value_of
 
 MOST_SCALARS = 65  # one more than tenscope follows, so that it can say what it leaves out
 MOST_TERMS = 1024  # that make up one scalar
 
 Coming = Callable[[], Optional[float]]  # gives None until the number has arrived
+Pending = Callable[[], Optional[dict[str, float]]]  # and until all of a step's have
 Combine = Callable[[list[float]], float]
 
 
@@ -63,13 +63,13 @@ def _coming(terms: list[Term], combine: Combine) -> Coming:
     return arrived
 
 
-def _arrived(scalars: dict[str, Coming]) -> Json | None:
+def _arrived(scalars: dict[str, Coming]) -> dict[str, float] | None:
     numbers = {}
     for name, scalar in scalars.items():
         number = scalar()
         if number is None:
             return None
-        numbers[name] = real(number)
+        numbers[name] = number
     return numbers
 
 
@@ -106,7 +106,7 @@ class Scalars:
             terms.setdefault(name, ([Term(scalar)], sum))
         return terms
 
-    def read(self) -> Callable[[], Json | None]:
+    def read(self) -> Pending:
         """What is returned gives None until all have arrived."""
         scalars = {}
         for name, (terms, combine) in list(self._terms().items())[:MOST_SCALARS]:

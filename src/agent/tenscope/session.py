@@ -25,6 +25,9 @@ from .turns import OwnThread
 
 HELLO_SECONDS = 5.0
 TICK_SECONDS = 0.5  # between signs of life during a long request
+OFFERS = [  # what an agent of the first release lacks
+    "history",
+]
 
 
 class Session(OwnThread):
@@ -41,6 +44,8 @@ class Session(OwnThread):
         self._courier = OwnThread(target=self._deliver, name="tenscope events", daemon=True)
         self._sampler: Sampler | None = None
         self._survey: Survey | None = None
+        self._wants_history = False
+        self._cursor: int | None = None  # in the history, once some has been sent
 
     def run(self) -> None:
         with Contained("serving a viewer"), contextlib.suppress(OSError):
@@ -128,7 +133,8 @@ class Session(OwnThread):
             "rank": rank,
             "world": world,
         }
-        return {"protocol": PROTOCOL, "process": process, "status": self._agent.status()}
+        status = self._agent.status()
+        return {"protocol": PROTOCOL, "offers": OFFERS, "process": process, "status": status}
 
     def _answer(self, request: Json) -> Reply:
         agent = self._agent
@@ -140,6 +146,7 @@ class Session(OwnThread):
             "stats": reading.stats,
             "capture": reading.capture,
             "record": reading.record,
+            "history": lambda _: (agent.history.told()[0], b""),
         }
         controls: dict[str, Callable[[], object]] = {
             "status": lambda: None,
@@ -162,7 +169,10 @@ class Session(OwnThread):
         if self._survey and not surveys:
             self._survey.close()
         self._survey = (self._survey or self._reading.survey()) if surveys else None
+        self._wants_history = field(request, "history", bool, False)
         self._agent.subscribe(self, self._feed)
+        if self._wants_history and self._cursor is None:
+            self._feed.put(self._agent.event("heartbeat"))  # which the history precedes
         if not self._courier.ident:
             self._courier.start()
         if self._sampler:
@@ -171,7 +181,16 @@ class Session(OwnThread):
             self._agent.add_sampler(self._reading.choice, self._feed) if samples else None
         )
 
+    def _send_history(self) -> None:
+        news, cursor = self._agent.history.told(self._cursor or 0)
+        if cursor != self._cursor:
+            self._cursor = cursor
+            self._send({"event": "history", **news})
+
     def _send_event(self, event: Json) -> None:
+        """Whoever is told of a step, a pause or the end has the history up to it."""
+        if self._wants_history:
+            self._send_history()
         self._send(event)
         survey = self._survey
         if survey and not self._stopping and (found := survey.take()):
