@@ -11,6 +11,7 @@ typedef struct Channel {
     int64_t step;        /* of the structure */
     bool sharded;        /* some tensor is */
     bool sharded_state;  /* gradients and the optimizer's state are, even if no tensor is */
+    bool together;       /* the agent has vouched that its captures are of one step */
     atomic_bool abandoned;
     atomic_int refreshes; /* that have been asked for */
 

@@ -86,6 +86,7 @@ static bool fill(Model *model, cJSON *request, bool all, Error *error) {
         ok = fail(error, "%s", question.replies.refusal);
     if (ok) {
         channel->step = MAX(json_int(reply, "step", 0), 0);
+        channel->together = cJSON_IsTrue(json_get(reply, "together"));
         channel->process.revision = json_int(reply, "revision", 0);
         attach_readers(model, reply);
         model->format = model_whole(model)->format = "live";
@@ -137,18 +138,37 @@ static Model *derive(const Model *model, cJSON *request, bool all, Progress *pro
     return derived;
 }
 
-static Model *capture(const Model *model, const char *const *names, int count, bool values,
+typedef enum { KEEP_STATISTICS, KEEP_VALUES, KEEP_ALL_OR_FAIL } Keeping;
+
+static Model *capture(const Model *model, const char *const *names, int count, Keeping keeping,
                       Progress *progress, Error *error) {
     cJSON *request = channel_request("capture");
     json_add(request, "tensors", cJSON_CreateStringArray(names, count));
-    json_add_bool(request, "values", values);
+    json_add_bool(request, "values", keeping != KEEP_STATISTICS);
+    if (keeping == KEEP_ALL_OR_FAIL)
+        json_add_bool(request, "together", true);
     bool all = model->channel->sharded || model->channel->sharded_state;
     return derive(model, request, all, progress, error);
 }
 
 Model *live_select(const Model *model, char *const *globs, int count, Progress *progress,
                    Error *error) {
-    return capture(model, (const char *const *)globs, count, false, progress, error);
+    return capture(model, (const char *const *)globs, count, KEEP_STATISTICS, progress, error);
+}
+
+Model *live_capture(const Model *model, char *const *globs, int count, Progress *progress,
+                    Error *error) {
+    Model *found =
+        capture(model, (const char *const *)globs, count, KEEP_ALL_OR_FAIL, progress, error);
+    if (!found || found->channel->together)
+        return found;
+    model_release(found);
+    return fail_null(error, "%s: its agent cannot keep several tensors of one step; update it",
+                     model->source);
+}
+
+int64_t live_model_step(const Model *model) {
+    return model->channel->step;
 }
 
 Model *live_record(const Model *model, Progress *progress, Error *error) {
@@ -163,11 +183,14 @@ const Tensor *live_find(const Model *model, const char *path, Arena *arena, Prog
                         Error *error) {
     if (strpbrk(path, "*?"))
         return fail_null(error, "%s: name one tensor, not the glob '%s'", model->source, path);
-    Model *found = capture(model, &path, 1, true, progress, error);
+    Model *found = capture(model, &path, 1, KEEP_VALUES, progress, error);
     if (!found)
         return NULL;
     arena_defer(arena, release, found);
-    if (model_tensor_count(found) != 1)
+    if (model_tensor_count(found) > 1)
+        return fail_null(error, "%s: '%s' holds %d tensors; name one, such as '%s'", model->source,
+                         path, model_tensor_count(found), tensor_path(model_tensor(found, 0)));
+    if (!model_tensor_count(found))
         return fail_null(error, "%s: no tensor '%s'", model->source, path);
     const Channel *channel = found->channel;
     int64_t step = text_starts(path, "@fault") ? channel->process.status.fault.step : channel->step;

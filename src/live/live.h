@@ -38,8 +38,8 @@ void live_refresh(const Model *model);
  * stepped. Each result holds a connection, of which a process takes 64. */
 
 /* PATH@grad, PATH@exp_avg (any state of the optimizer), MODULE@input, MODULE@output (":1" for the
- * second tensor; the root's is "@output"), or one of a LiveFault's. It lives in `arena`, and its
- * note starts with the step. */
+ * second tensor, or ".logits" for one by name; the root's is "@output"), or one of a LiveFault's.
+ * It lives in `arena`, and its note starts with the step. */
 const Tensor *live_find(const Model *model, const char *path, Arena *arena, Progress *progress,
                         Error *error);
 
@@ -47,6 +47,16 @@ const Tensor *live_find(const Model *model, const char *path, Arena *arena, Prog
  * step. What had to be captured has statistics only. */
 Model *live_select(const Model *model, char *const *globs, int count, Progress *progress,
                    Error *error);
+
+/* The same with the values of all inputs, outputs and gradients, from one step, or it fails.
+ * model_tensor() has them in the order in which they were made: inputs as calls begin, outputs as
+ * they end, and then gradients against the forward pass. "@input.*" is all of the model's inputs,
+ * by name. Weights and the optimizer's state come last, and are read only when asked for. */
+Model *live_capture(const Model *model, char *const *globs, int count, Progress *progress,
+                    Error *error);
+
+/* The step that a model's structure, or what it has captured, is from. */
+int64_t live_model_step(const Model *model);
 
 /* A finished model like this one, with the graph of the next step: forward and backward ops. */
 Model *live_record(const Model *model, Progress *progress, Error *error);

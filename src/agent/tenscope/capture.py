@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 import difflib
-import re
 import time
 from collections.abc import Callable, Collection
 from fnmatch import fnmatchcase
 from typing import Any
 
 from .clock import Clock
-from .copies import Copies
+from .copies import MOST_KEPT_BYTES, Copies
 from .errors import Refusal
 from .evaluation import Evaluation
 from .frames import Json
 from .gate import Gate
 from .moments import Scan
+from .ports import Port, leaves_of
 from .probe import Probe
 from .target import Target
 from .turns import MOST_HOLD_SECONDS, briskly
-from .values import Value, leaves
-
-PORT = re.compile(r"(input|output)(?::(\d{1,6}))?")
+from .values import Value
 
 
 def matching(pattern: str, paths: Collection[str], what: str, within: bool = False) -> list[str]:
@@ -38,10 +36,16 @@ def matching(pattern: str, paths: Collection[str], what: str, within: bool = Fal
 
 class Capture(Probe):
     """Finishes once it has all that it wants, or has seen one whole step. What it has no time for
-    in one step it takes from a later one."""
+    in one step it takes from a later one, unless all must come `together`."""
 
     def __init__(
-        self, target: Target, clock: Clock, gate: Gate, copies: Copies, with_values: bool
+        self,
+        target: Target,
+        clock: Clock,
+        gate: Gate,
+        copies: Copies,
+        with_values: bool,
+        together: bool = False,
     ) -> None:
         super().__init__()
         self._target = target
@@ -52,33 +56,36 @@ class Capture(Probe):
         self._paths = target.paths_by_id()
         self._evaluation = Evaluation(target, self._paths, clock)
         self._gradients: set[str] = set()
-        self._ports: dict[tuple[str, str], dict[int, str]] = {}  # names by index
         self._began = False
         self._seconds_left = MOST_HOLD_SECONDS  # in this step
         self._is_cut_short = False
         self._rests_until = 0.0
         self._scans: dict[str, Scan] = {}  # those under way
-        self.why_no_gradient = ""  # should the first that is wanted not come
+        self._entered: dict[str, int] = {}  # modules, with their place in the forward pass
+        self._why_not = ""  # should the first that is wanted not come
+        self._served: dict[str, list[str]] = {}  # the names that each of `wanted` has come to
+        self._by_name: set[str] = set()  # those that were wanted by no glob
+        self.together = together
         self.at = 0  # the first step that will do
-        self.wanted: list[str] = []
-        self.taken: set[str] = set()
+        self.ports: dict[tuple[str, str], list[Port]] = {}  # by module and side
+        self.wanted: dict[str, None] = {}
+        self.taken: dict[str, None] = {}  # in the order in which they came
 
     def want(self, stem: str, suffix: str) -> None:
-        port = PORT.fullmatch(suffix)
+        port = Port.parse(suffix)
         paths = self._want_port(stem, port) if port else self._want_gradient(stem)
-        self.wanted += [f"{path}@{suffix}" for path in paths]
+        self.wanted.update({f"{path}@{suffix}": None for path in paths})
+        if paths == [stem]:
+            self._by_name.add(f"{stem}@{suffix}")
 
-    def _want_port(self, stem: str, port: re.Match[str]) -> list[str]:
-        side = port[1]
-        index = int(port[2] or 0)
+    def _want_port(self, stem: str, port: Port) -> list[str]:
         if not self._target.has_ops:
-            raise Refusal(f"a dict of arrays has no modules that take an {side}")
+            raise Refusal(f"a dict of arrays has no modules that take an {port.side}")
         self.wants_modules = True
         self.wants_eager = True
         paths = matching(stem, list(self._paths.values()), "module")
         for path in paths:
-            names = self._ports.setdefault((path, side), {})
-            names[index] = f"{path}@{port[0]}"
+            self.ports.setdefault((path, port.side), []).append(port)
         return paths
 
     def _want_gradient(self, stem: str) -> list[str]:
@@ -87,9 +94,11 @@ class Capture(Probe):
         paths = [one.path for one in self._target.learners(entries[path] for path in named)]
         if not paths:
             raise Refusal(f"'{stem}' is not trainable, so it has no gradient")
-        if not self._gradients:
-            self.why_no_gradient = self._target.why_no_gradient(paths[0])
+        if not self.wanted:
+            self._why_not = self._target.why_no_gradient(paths[0])
         self._gradients.update(paths)
+        if self.together and self._target.has_ops and not self._target.is_compiled():
+            self.wants_modules = True  # for their order
         return paths
 
     def wants_gradients(self) -> bool:
@@ -98,22 +107,50 @@ class Capture(Probe):
     def progress(self) -> tuple[int, int]:
         return len(self.taken), sum(scan.count for scan in list(self._scans.values()))
 
-    def _take(self, name: str, value: Value, stamp: Json) -> None:
+    def start_again(self) -> None:
+        self.taken = {}
+        self._served = {}
+
+    def why_nothing(self) -> str:
+        return self._why_not or "the module was not called"
+
+    def names(self) -> list[str]:
+        """As they were asked for, or if they came `together`, as they were made."""
+        if not self.together:
+            return [name for wish in self.wanted for name in self._served.get(wish, [])]
+        gradients = [name for name in self.taken if name.endswith("@grad")]
+        forward = [name for name in self.taken if not name.endswith("@grad")]
+        return forward + sorted(gradients, key=self._forward_place)[::-1]
+
+    def _forward_place(self, name: str) -> int:
+        """Of the nearest module around a tensor that was called."""
+        while name:
+            name = name.rpartition(".")[0]
+            if name in self._entered:
+                return self._entered[name]
+        return 0
+
+    def _take(self, name: str, value: Value, stamp: Json) -> bool:
         if name in self.taken or self.finished.is_set() or self._is_cut_short:
-            return
+            return name in self.taken
         deadline = time.monotonic() + self._seconds_left
 
         def has_time() -> bool:
             """A program that is paused, or being stepped, is in no hurry."""
-            return time.monotonic() < deadline or self._gate.stop_at is not None
+            return self.together or time.monotonic() < deadline or self._gate.stop_at is not None
 
         with briskly():
             self._is_cut_short = not has_time() or not self._keep(name, value, stamp, has_time)
         self._seconds_left = deadline - time.monotonic()
         if not self._is_cut_short:
-            self.taken.add(name)
-        if len(self.taken) == len(set(self.wanted)):
-            self.finished.set()
+            self.taken[name] = None
+        return not self._is_cut_short
+
+    def _serve(self, wish: str, values: dict[str, Value], stamp: Json) -> None:
+        if all(self._take(name, value, stamp) for name, value in values.items()):
+            self._served[wish] = list(values)
+            if len(self._served) == len(self.wanted):
+                self.finished.set()
 
     def _keep(self, name: str, value: Value, stamp: Json, has_time: Callable[[], bool]) -> bool:
         if value.absence:
@@ -122,6 +159,11 @@ class Capture(Probe):
         wants_copy = self._with_values and name not in self._scans
         if wants_copy and self._copies.keep(name, value, stamp, has_time=has_time):
             return True
+        if wants_copy and self.together:
+            raise Refusal(
+                f"the process keeps at most {MOST_KEPT_BYTES >> 30} GiB of copies, and {name} did "
+                f"not fit after {len(self.taken):,} others; name fewer tensors"
+            )
         scan = self._scans.setdefault(name, Scan())
         if not scan.advance(value, stamp, has_time):
             return False
@@ -139,29 +181,47 @@ class Capture(Probe):
         """Several tensors wait for a step to begin, so that they all come from that one."""
         return self._began or (len(self.wanted) == 1 and not self._clock.is_running())
 
-    def _take_port(self, module: Any, port: str, tree: Any) -> None:
-        names = self._ports.get((self._paths.get(id(module), "?"), port))
-        if names and self._is_looking():
-            for index, (_, value) in enumerate(leaves(tree)):
-                if index in names:
-                    if self._evaluation.is_under_way():
-                        value.add_note("of an evaluation batch")
-                    self._take(names[index], value, self._in_this_step())
+    def _take_ports(self, path: str, side: str, tree: Callable[[], Any]) -> None:
+        for port in self.ports.get((path, side), []):
+            wish = f"{path}@{port.text}"
+            if wish in self._served:
+                continue
+            chosen = port.choose(leaves_of(tree(), port.opens))
+            values = {f"{path}@{suffix}": leaf.value for suffix, leaf in chosen}
+            if self._evaluation.is_under_way():
+                for value in values.values():
+                    value.add_note("of an evaluation batch")
+            if values:
+                self._serve(wish, values, self._in_this_step())
+            elif wish == next(iter(self.wanted)):
+                self._why_not = port.why_none(leaves_of(tree(), lambda path: True))
 
     def module_entered(self, module: Any, inputs: Any) -> None:
+        """Inputs are taken now, before a module that works in place changes them."""
         self._evaluation.module_entered(module)
-        self._take_port(module, "input", inputs)  # before an in-place module changes them
+        path = self._paths.get(id(module))
+        if path is not None and self._is_looking():
+            self._entered.setdefault(path, len(self._entered))
+            self._take_ports(path, "input", lambda: self._target.arguments(module, inputs))
 
     def module_left(self, module: Any, inputs: Any, output: Any) -> None:
-        self._take_port(module, "input", inputs)  # only now with those given by keyword
-        self._take_port(module, "output", output)
+        path = self._paths.get(id(module))
+        if path is not None and self._is_looking():
+            self._take_ports(path, "output", lambda: output)
+            if not path and self._ends_with_call():
+                self.finished.set()
         self._evaluation.module_left(module)
+
+    def _ends_with_call(self) -> bool:
+        """A program that only calls its model may never call it again."""
+        is_waiting = self._gradients or self._is_cut_short or self._by_name - self._served.keys()
+        return self._began and self._clock.sign == "calls" and not is_waiting
 
     def _take_gradients(self, optimizer: Any, stamp: Json) -> None:
         if self._gradients:
             for path, value in self._target.gradients(optimizer).items():
                 if path in self._gradients:
-                    self._take(f"{path}@grad", value, stamp)
+                    self._serve(f"{path}@grad", {f"{path}@grad": value}, stamp)
 
     def take_standing_gradients(self, stamp: Json) -> bool:
         """During a turn. Returns whether there was time for all."""

@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from .agent import Agent
-from .capture import PORT, Capture, matching
+from .capture import Capture, matching
 from .census import with_tensors
 from .copies import Copies, Kept
 from .errors import Refusal
 from .frames import Json, field
 from .handover import NoTurn
 from .moments import Scan, statistics
+from .ports import Port
 from .probe import Probe
 from .settings import rank_and_world
 from .survey import Survey
@@ -300,12 +301,13 @@ class Reading:
         agent = self._agent
         target = self._target
         with_values = field(request, "values", bool, True)
-        capture = Capture(target, agent.clock, agent.gate, self._copies, with_values)
+        together = field(request, "together", bool, False)
+        capture = Capture(target, agent.clock, agent.gate, self._copies, with_values, together)
         capture.at = self._step_named(request)
         plan = _Plan(agent.census.outline(target, turn.step), capture, [])
         for pattern in map(str, field(request, "tensors", list)):
             stem, at, suffix = pattern.rpartition("@")
-            if at and (suffix == "grad" or PORT.fullmatch(suffix)):
+            if at and (suffix == "grad" or Port.parse(suffix)):
                 capture.want(stem, suffix)
                 continue
             plan.lasting.append(pattern)
@@ -331,7 +333,8 @@ class Reading:
         if plan.lasting:
             entries += self._look(lasting, request)
         unique = list({entry.path: entry for entry in entries}.values())
-        return with_tensors(_at_step({**plan.outline, **stamp}), unique), b""
+        together = {"together": True} if plan.capture.together else {}
+        return with_tensors(_at_step({**plan.outline, **stamp, **together}), unique), b""
 
     def _captured(self, capture: Capture, request: Json) -> list[Entry]:
         agent = self._agent
@@ -344,16 +347,14 @@ class Reading:
         is_still = not agent.clock.is_running() or agent.gate.held_at is not None
         if is_still and capture.wants_gradients():
             self._read(as_they_stand, request)
-        has_its_gradients = bool(capture.taken) and not capture.wants_modules
+        has_its_gradients = bool(capture.taken) and not capture.ports
+        first = next(iter(capture.wanted))
         if not capture.finished.is_set() and not has_its_gradients:
-            capture.taken.clear()
-            self._wait(capture, request, capture.wanted[0], capture.progress)
-        names = [name for name in capture.wanted if name in capture.taken]
+            capture.start_again()
+            self._wait(capture, request, first, capture.progress)
+        names = capture.names()
         if not names:
-            why = "the module was not called, or has no such tensor"
-            if capture.wanted[0].endswith("@grad"):
-                why = capture.why_no_gradient
-            raise Refusal(f"no {capture.wanted[0]} in step {agent.clock.step}: {why}")
+            raise Refusal(f"no {first} in step {agent.clock.step}: {capture.why_nothing()}")
         return [Entry(name, self._copies.kept[name].value) for name in names]
 
     def _lasting(self, pattern: str) -> list[Entry]:

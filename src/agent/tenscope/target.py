@@ -120,6 +120,10 @@ class Target(ABC):
         """The path of each module, by its id()."""
         return {}
 
+    def arguments(self, module: Any, inputs: Any) -> dict[str, Any]:
+        """All of a call's, by name, while a probe is told that it has been entered."""
+        return {}
+
     def metadata(self) -> Json:
         return {}
 

@@ -15,6 +15,7 @@ from ..frames import Json
 from ..target import Entry, Part, Recorder, Target
 from ..values import Value
 from . import cuda, fsdp, memory, zero
+from .arguments import arguments_of
 from .descriptions import as_json, config_line, configuration
 from .fields import check_plain, fields_of, groups_of, state_of, table_of
 from .values import TorchValue
@@ -280,6 +281,9 @@ class ModuleTarget(Target):
 
     def paths_by_id(self) -> dict[int, str]:
         return {id(module): path for path, module in walk(self.root)}
+
+    def arguments(self, module: Any, inputs: Any) -> dict[str, Any]:
+        return arguments_of(module, inputs)
 
     def metadata(self) -> Json:
         found: Json = {
