@@ -46,6 +46,10 @@ static Status explore(const Request *request, Error *error) {
     UiStart start = {.other = request->argument_count > 1 ? request->arguments[1] : NULL,
                      .options = request_source_options(request),
                      .max_download = request->max_download};
+    start.step = start.options.has_step ? start.options.step : NONE;
+    start.options.has_step = false;
+    if (start.other)
+        request_choose_step(request, 1, &start.options);
     start.browses = lacks_source(request);
     if (start.browses && (request_has(request, "json") || !can_browse()))
         return status_of(fail(error, "SOURCE is missing; see tenscope --help"));

@@ -10,6 +10,7 @@
 #include "ui/list/pane.h"
 #include "ui/live/attachment.h"
 #include "ui/screens/variants.h"
+#include "ui/snapshots.h"
 #include "ui/tensor/tensor.h"
 
 static Screen *(*const tab_openers[TAB_COUNT])(App *) = {
@@ -23,11 +24,15 @@ typedef struct {
     SourceOptions options;
     SourceVariants choices;
     Model *opened;
+    bool is_move; /* to another step of the model in view */
 } OpenJob;
 
 static bool run_open(Job *job) {
     OpenJob *open = (OpenJob *)job;
-    open->opened = source_open(open->source, &open->options, &job->progress, &job->error);
+    if (open->is_move)
+        open->opened = source_open_again(job->model, &open->options, &job->progress, &job->error);
+    else
+        open->opened = source_open(open->source, &open->options, &job->progress, &job->error);
     return open->opened;
 }
 
@@ -36,11 +41,15 @@ static VariantChosen open_variant;
 static void deliver_open(Job *job) {
     OpenJob *open = (OpenJob *)job;
     App *app = job->app;
+    if (job->ok && open->is_move && !open->options.has_step &&
+        snapshots_tell_end(app, open->opened))
+        return;
     if (job->ok) {
+        app->step = open->options.has_step ? open->options.step : NONE;
         bool newly_recorded = open->options.record && !app->is_recorded;
         app->is_recorded = open->options.record;
         downloads_settle(app);
-        if (app->subject.model && !model_is_live(open->opened))
+        if (app->subject.model && !model_is_live(open->opened) && !open->is_move)
             app_say(app, STYLE_GOOD, "reloaded");
         prompt_keep(&app->source, open->source);
         prompt_keep(&app->variant, open->variant);
@@ -76,7 +85,8 @@ static const JobOps opening = {"opening", run_open, deliver_open, NULL, open_don
 static const JobOps recording = {
     "recording with Python", run_open, deliver_open, NULL, open_done, NULL};
 
-static void start_opening(App *app, const char *source, const char *variant, const JobOps *ops) {
+static OpenJob *new_opening(App *app, const char *source, const char *variant, const JobOps *ops,
+                            int64_t step) {
     OpenJob *open = job_new(app, sizeof *open, ops, NULL);
     open->source = mem_string(source);
     open->options = app->options;
@@ -86,7 +96,28 @@ static void start_opening(App *app, const char *source, const char *variant, con
     open->options.keeps_constants = true;
     open->options.choices = &open->choices;
     open->options.record = ops == &recording;
+    open->options.has_step = step != NONE;
+    open->options.step = step;
+    return open;
+}
+
+static void start_opening(App *app, const char *source, const char *variant, const JobOps *ops) {
+    job_start(&new_opening(app, source, variant, ops, app->step)->job, &app->opening);
+}
+
+void app_open_step(App *app, int64_t step) {
+    const JobOps *ops = app->is_recorded ? &recording : &opening;
+    OpenJob *open = new_opening(app, app->source, app->variant, ops, step);
+    open->is_move = true;
     job_start(&open->job, &app->opening);
+}
+
+bool app_is_opening_step(const App *app, int64_t *step) {
+    const Job *job = app->opening;
+    if (!job || (job->ops != &opening && job->ops != &recording) || !((OpenJob *)job)->is_move)
+        return false;
+    *step = ((OpenJob *)job)->options.step;
+    return true;
 }
 
 static void open_variant(App *app, const char *source, const char *variant) {
@@ -327,6 +358,10 @@ void app_add_options(const App *app, const char *variant, Text *text) {
         text_add(text, " --adapter ");
         text_add_shell_word(text, adapted->source);
     }
+    if (app->step != NONE)
+        text_addf(text, " --step %lld", (long long)app->step);
+    if (app->options.has_step && (app->tab == TAB_DIFF || app->tab == TAB_MAP) && !app->stack.count)
+        text_addf(text, " --step %lld", (long long)app->options.step);
     text_add(text, app->options.alone ? " --alone" : "");
     text_add(text, app->options.stored ? " --stored" : "");
 }
@@ -367,6 +402,8 @@ void app_browse(App *app) {
         app->options.variant = NULL;
         app->options.config = NULL;
         app->options.adapter = NULL;
+        app->options.has_step = false;
+        app->step = NONE;
     }
     jobs_cancel_all(app);
     if (app->attachment)

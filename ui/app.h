@@ -34,9 +34,10 @@ struct App {
 
     char *source, *other;          /* `other` is what the Diff screen compares with, or NULL */
     char *variant, *other_variant; /* of each, as chosen in the picker; or NULL */
-    SourceOptions options;
-    Subject subject;  /* its model is NULL until one has opened */
-    bool is_recorded; /* by R, so commands need --record */
+    SourceOptions options;         /* its step is that of `other` */
+    int64_t step;                  /* that the source is opened at, or NONE for its own choice */
+    Subject subject;               /* its model is NULL until one has opened */
+    bool is_recorded;              /* by R, so commands need --record */
     Job *opening;
     struct Facts *facts;
     struct Pane *pane;
@@ -58,6 +59,10 @@ struct App {
 
 /* Opens a source in the background. If that fails, the model in view stays. */
 void app_open(App *app, const char *source);
+
+/* The same for another step of the source in view, or NONE. See snapshots.h. */
+void app_open_step(App *app, int64_t step);
+bool app_is_opening_step(const App *app, int64_t *step);
 
 /* Closes the source, if there is one, and shows the start screen. */
 void app_browse(App *app);

@@ -3,6 +3,7 @@
 #include "io/remote/traffic.h"
 #include "ui/app.h"
 #include "ui/live/attachment.h"
+#include "ui/snapshots.h"
 
 unsigned app_scopes(const App *app, const Screen *screen) {
     unsigned scopes = screen ? screen->scopes : 0;
@@ -88,6 +89,8 @@ static bool act(App *app, Screen *screen, Action action, const char *key) {
         prompt_for_other(screen);
     else if (action == ACTION_RELOAD)
         app_open(app, app->source);
+    else if (action == ACTION_PREVIOUS_SNAPSHOT || action == ACTION_NEXT_SNAPSHOT)
+        snapshots_move(app, action == ACTION_NEXT_SNAPSHOT ? 1 : -1);
     else if (action == ACTION_BROWSE)
         app_browse(app);
     else if (action == ACTION_RECORD)

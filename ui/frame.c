@@ -4,6 +4,7 @@
 #include "report/run/live.h"
 #include "ui/app.h"
 #include "ui/live/attachment.h"
+#include "ui/snapshots.h"
 
 enum { BADGE_COLUMNS = 24 }; /* beside the tabs of a screen that has its own */
 
@@ -110,6 +111,13 @@ static void draw_fetched(Rect *title) {
     put_right(title, &fetched);
 }
 
+static void draw_step(const App *app, Rect *title) {
+    Line step = {0};
+    if (app->subject.model)
+        snapshots_add_place(&step, app->subject.model);
+    put_right(title, &step);
+}
+
 static void draw_footer(App *app, Screen *screen, Rect row) {
     Line line = {0};
     if (jobs_are_running(app) && downloads_add_delay(&line)) {
@@ -170,6 +178,7 @@ void app_draw(App *app) {
     Rect footer = rect_take_bottom(&body, 1);
     rect_take_left(&footer, 1);
     draw_fetched(&title);
+    draw_step(app, &title);
     app->downloads.asking = NULL;
     if (screen)
         downloads_ask(app, screen);

@@ -143,6 +143,7 @@ bool ui_run(const UiStart *start, Error *error) {
                          .source = copy_or_null(start->source),
                          .other = copy_or_null(start->other),
                          .options = start->options,
+                         .step = start->step,
                          .print = print_presets[PRESET_DEFAULT]}};
     App *app = &loop.app;
     app->downloads.threshold =

@@ -72,6 +72,9 @@ bool request_choice(const Request *request, const char *option, const char *cons
 
 SourceOptions request_source_options(const Request *request);
 
+/* Sets the step for source 0 or 1. Of two sources, the first has the first --step. */
+void request_choose_step(const Request *request, int source, SourceOptions *options);
+
 /* Opens argument `index` as a SOURCE. */
 Model *request_open(const Request *request, int index, Error *error);
 

@@ -231,8 +231,7 @@ bool request_choice(const Request *request, const char *option, const char *cons
     return true;
 }
 
-/* Of two sources, the first has the first --step. */
-static void choose_step(const Request *request, int source, SourceOptions *options) {
+void request_choose_step(const Request *request, int source, SourceOptions *options) {
     int count;
     char **steps = request_all(request, "step", &count);
     bool takes_first = options->is_compared && source == 0;
@@ -247,7 +246,7 @@ SourceOptions request_source_options(const Request *request) {
                              .adapter = request_text(request, "adapter"),
                              .alone = request_has(request, "alone"),
                              .stored = request_has(request, "stored")};
-    choose_step(request, 0, &options);
+    request_choose_step(request, 0, &options);
     return options;
 }
 
@@ -255,7 +254,7 @@ Model *request_open(const Request *request, int index, Error *error) {
     SourceOptions options = request_source_options(request);
     if (index)
         options.adapter = NULL;
-    choose_step(request, index, &options);
+    request_choose_step(request, index, &options);
     if (request_has(request, "record"))
         return recording_open(request, request->arguments[index], options, error);
     int sources = CLAMP(count_sources(request->command), 1, request->argument_count);

@@ -367,6 +367,10 @@ static bool act(Screen *screen, Action action) {
         step_tensor(tensor, action == ACTION_NEXT_TENSOR ? 1 : -1);
     } else if ((action == ACTION_NEXT_LAYER || action == ACTION_PREVIOUS_LAYER) && tensor->path) {
         step_layer(tensor, action == ACTION_NEXT_LAYER ? 1 : -1);
+    } else if ((action == ACTION_NEXT_SNAPSHOT || action == ACTION_PREVIOUS_SNAPSHOT) &&
+               !tensor->path) {
+        app_say(screen->app, STYLE_DIM,
+                "these values cannot follow to another step; go back first");
     } else {
         bool taken = view && view->ops->act(view, action);
         return taken || print_options_act(screen->app, action);
