@@ -2,20 +2,106 @@
 
 from __future__ import annotations
 
+import bisect
+import collections
 import math
 from collections.abc import Mapping
 
 JUDGED = ("loss", "grad_norm")
+WINDOW = 32  # values
+FEWEST = 10  # before any is judged
+SPREADS = 2.5  # of a full window
+OF_LEVEL = 0.1
+OF_NOISE = 3.0
+FADING = 0.997  # of the noise, with each value
+
+
+class Window:
+    """The last finite values of a scalar."""
+
+    def __init__(self) -> None:
+        self._values: collections.deque[float] = collections.deque()
+        self.sorted: list[float] = []
+
+    def add(self, value: float) -> None:
+        self._values.append(value)
+        bisect.insort(self.sorted, value)
+        if len(self._values) > WINDOW:
+            del self.sorted[bisect.bisect_left(self.sorted, self._values.popleft())]
+
+
+class Spikes:
+    """Of one scalar."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._window = Window()
+        self._noise = 0.0  # the greatest rise of late that was no spike
+        self._peak = -math.inf  # of the values past the bar that came last, in a row
+
+    def _level_and_bar(self) -> tuple[float, float]:
+        values = self._window.sorted
+        count = len(values)
+        if count < FEWEST:
+            return 0, math.inf
+        level = values[count // 2]
+        spread = values[-1 - count // 8] - values[count // 8]
+        bar = max(SPREADS * spread * WINDOW / count, OF_LEVEL * abs(level), OF_NOISE * self._noise)
+        return level, bar
+
+    def _text(self, value: float, level: float) -> str:
+        if level > 0 and 1.5 <= value / level < 1e6:
+            times = value / level
+            return f"{self._name} {value:.3g}, {times:,.{int(times < 10)}f}× its recent {level:.3g}"
+        return f"{self._name} {value:.3g}, up from its recent {level:.3g}"
+
+    def preview(self, value: float) -> str | None:
+        level, bar = self._level_and_bar()
+        is_spike = value - level > bar and self._peak < value < math.inf
+        return self._text(value, level) if is_spike else None
+
+    def add(self, value: float) -> str | None:
+        """A finite value. Gives a text if it is a spike."""
+        level, bar = self._level_and_bar()
+        rise = value - level
+        text = None
+        if rise > bar:
+            text = self._text(value, level) if value > self._peak else None
+            self._peak = max(self._peak, value)
+            rise = min(rise / 6, bar / 2)  # its like will still pass the bar, but not its echoes
+        else:
+            self._peak = -math.inf
+        if len(self._window.sorted) == WINDOW:
+            self._noise = max(FADING * self._noise, rise)
+        self._window.add(value)
+        return text
 
 
 class Judge:
     def __init__(self) -> None:
+        self._spikes = {name: Spikes(name) for name in JUDGED}
         self._is_broken = False
+
+    def preview(self, scalars: Mapping[str, float]) -> str | None:
+        """The text of the spike that the step under way would be, with these."""
+        texts = [
+            one.preview(scalars[name]) for name, one in self._spikes.items() if name in scalars
+        ]
+        return "; ".join(filter(None, texts)) or None
 
     def step(self, scalars: Mapping[str, float]) -> dict[str, str]:
         """The texts of a step's events, by kind."""
-        broken = [name for name in JUDGED if not math.isfinite(scalars.get(name, 0))]
-        was_broken, self._is_broken = self._is_broken, bool(broken)
-        if broken and not was_broken:
-            return {"nan": ", ".join(f"{name} is {scalars[name]}" for name in broken)}
-        return {}
+        events: dict[str, str] = {}
+        broken = []
+        for name, spikes in self._spikes.items():
+            value = scalars.get(name)
+            if value is None:
+                continue
+            if not math.isfinite(value):
+                broken.append(f"{name} is {'NaN' if math.isnan(value) else 'infinite'}")
+            elif text := spikes.add(value):
+                events["spike"] = f"{events['spike']}; {text}" if events else text
+        if broken and not self._is_broken:
+            events["nan"] = "; ".join(broken)
+        self._is_broken = bool(broken)
+        return events
