@@ -85,6 +85,9 @@
 #define LIMIT_LIVE_SCALARS 64      /* scalars that are followed */
 #define LIMIT_LIVE_MODULES 65536   /* modules that are followed */
 
+/* Saved runs. */
+#define LIMIT_RECORD_BYTES (1 << 20) /* a line of steps.jsonl */
+
 /* Adapters. */
 #define LIMIT_ADAPTER_FACTORS (1 << 27) /* values of the two factors of one matrix */
 #define LIMIT_ADAPTER_PATTERNS 65536    /* entries of rank_pattern or alpha_pattern */

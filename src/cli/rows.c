@@ -5,6 +5,7 @@
 #include "lines/search.h"
 #include "live/live.h"
 #include "report/summary/summary.h"
+#include "source/run/saved.h"
 #include "tensor/slice.h"
 
 #include <math.h>
@@ -65,7 +66,8 @@ static Model *gather_slices(const Model *model, char *const *texts, int count, E
 
 /* A token in quotes may hold an @ too. */
 static bool is_capture(const Model *model, const char *text) {
-    return model_is_live(model) && memchr(text, '@', strcspn(text, "\"'"));
+    bool has_captures = model_is_live(model) || model_is_saved(model);
+    return has_captures && memchr(text, '@', strcspn(text, "\"'"));
 }
 
 /* A capture is in no list that a glob could be tried on. */
@@ -84,6 +86,12 @@ static bool any_is(bool (*test)(const Model *, const char *), const Model *model
     return false;
 }
 
+static Model *select_captures(const Model *model, char *const *globs, int count, Error *error) {
+    if (model_is_saved(model))
+        return saved_select(model, globs, count, error);
+    return live_select(model, globs, count, NULL, error);
+}
+
 Status rows_report(const Request *request,
                    bool (*print)(const Request *, const Model *, int glob_count, Error *),
                    Error *error) {
@@ -96,7 +104,7 @@ Status rows_report(const Request *request,
     if (!has_slices && !any_is(is_capture, model, globs, count))
         return request_conclude(model, status_of(print(request, model, count, error)), error);
     Model *chosen = has_slices ? gather_slices(model, globs, count, error)
-                               : live_select(model, globs, count, NULL, error);
+                               : select_captures(model, globs, count, error);
     Status status = STATUS_ERROR;
     if (chosen)
         status = request_conclude(chosen, status_of(print(request, chosen, 0, error)), error);

@@ -80,6 +80,7 @@ void live_status_read(LiveStatus *status, const cJSON *json) {
 
 void live_process_read(LiveProcess *process, const cJSON *json) {
     process->pid = json_int(json, "pid", 0);
+    process->started = json_int(json, "started", 0);
     process->parent = json_int(json, "parent", 0);
     process->world = (int)CLAMP(json_int(json, "world", 1), 1, INT32_MAX);
     process->rank = (int)CLAMP(json_int(json, "rank", 0), 0, process->world - 1);

@@ -62,6 +62,7 @@ typedef struct {
 typedef struct {
     char address[LIVE_NAME_BYTES]; /* what reaches it after "live:" */
     int64_t pid, parent;
+    int64_t started; /* in ms, which tells it from an earlier process of its PID; 0 if unknown */
     char command[LIVE_NAME_BYTES * 2];
     char job[LIVE_NAME_BYTES]; /* equal for the ranks of one job; "" for a lone process */
     int rank, world;           /* 0 and 1 for a lone process */

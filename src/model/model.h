@@ -114,6 +114,7 @@ struct Model {
     Meta metadata;
     TensorFinder *find_unlisted;   /* or NULL */
     struct Channel *channel;       /* to the process that it is of, or NULL */
+    const struct Saved *saved;     /* the snapshot of the saved run that it is, or NULL */
     const struct Adapted *adapted; /* what an adapter did to it, or NULL */
     bool unordered;                /* the source's order means nothing, so it is guessed */
     int *order;                    /* every tensor, as the tree lists them; set by model_finish */
@@ -258,6 +259,10 @@ static inline ModelPart *model_whole(const Model *model) {
 
 static inline bool model_is_live(const Model *model) {
     return model->channel;
+}
+
+static inline bool model_is_saved(const Model *model) {
+    return model->saved;
 }
 
 int model_find_tensor(const Model *model, const char *path);

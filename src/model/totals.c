@@ -10,7 +10,7 @@ void totals_add_tensor_as(Totals *totals, const Tensor *tensor, bool tied) {
         totals->unfrozen++;
     if (tensor->trainable == TRAINABLE_NO && tensor->kind == KIND_PARAMETER)
         totals->frozen++;
-    if (form->absence)
+    if (form->absence && !form->is_left_out)
         totals->absent++;
     if (form->rank == NONE)
         totals->unshaped++;

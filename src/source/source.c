@@ -12,6 +12,7 @@
 #include "source/ollama/layers.h"
 #include "source/opening.h"
 #include "source/record/record.h"
+#include "source/run/saved_parts.h"
 #include "source/schemes.h"
 #include "source/wanted.h"
 
@@ -35,11 +36,19 @@ static void name_after_folder(Model *model, const char *folder) {
 static bool open_named_folder(Opening *opening, const char *folder, Error *error) {
     name_after_folder(opening->model, folder);
     opening->from_folder = true;
-    return open_folder(opening, folder, error);
+    if (saved_is_run(opening, folder))
+        return saved_open(opening, folder, NONE, error);
+    if (!open_folder(opening, folder, error))
+        return false;
+    saved_offer_log(opening, folder);
+    return true;
 }
 
 static bool open_named_file(const Opening *opening, const char *path, Error *error) {
     const char *folder = path_folder(&opening->model->arena, path);
+    int64_t step = saved_step_of_file(opening, path);
+    if (step != NONE)
+        return saved_open(opening, folder, step, error);
     if (formats_is_piece(path))
         return open_folder(opening, folder, error);
     const char *unzipped = refusal_of_piece(opening->store, path);
@@ -135,7 +144,7 @@ static bool fill_model(Opening *opening, Error *error) {
         return fail(error, "%s: --step takes a folder of checkpoints, or a saved run",
                     model->source);
     find_configs(model);
-    if (!options->stored && !model_is_live(model))
+    if (!options->stored && !model_is_live(model) && !model_is_saved(model))
         packed_pair(model);
     if (options->keeps_constants && model->store->is_remote)
         constants_keep_in_memory(model);

@@ -49,6 +49,7 @@ struct Array {
     int64_t count;        /* elements; 0 when the shape is not known */
     const Reader *reader; /* NULL when there are no values */
     const char *absence;  /* why there are none */
+    bool is_left_out;     /* that is no fault: nobody asked for them to be kept */
 };
 
 struct Permutation {

@@ -13,7 +13,7 @@ LAYERS = [
     "formats live",
     "source",
     "analysis",
-    "report",
+    "report save",
     "cli ui",
 ]
 HEIGHT = {folder: height for height, layer in enumerate(LAYERS) for folder in layer.split()}
@@ -30,6 +30,8 @@ TOUCH_FILES = {
     "src/cli/export.c",  # writes
     "src/live/link.c",  # the folder of sockets
     "src/live/processes.c",
+    "src/save/history.c",  # writes
+    "src/save/place.c",  # writes
     "src/source/record/cache.c",
     "src/source/record/python.c",  # finds the interpreter
     "ui/prompt.c",  # completes a path to write to

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 from . import runtime
@@ -18,6 +19,7 @@ def watch(
     break_on_nan: bool | None = None,
     report: str | None = None,
     listen: str | None = None,
+    log: str | os.PathLike[str] | None = None,
 ) -> None:
     """Offers `model` to viewers, in place of any that was offered before.
 
@@ -26,9 +28,11 @@ def watch(
         like the model's: {"grad": gradients} makes PATH@grad.
     break_on_nan: at the first NaN or Inf, write `report`, and stop for whoever is attached.
     listen: also accept TCP connections at [HOST:]PORT, given TENSCOPE_TOKEN.
+    log: a folder to write the run to as it goes, which `tenscope FOLDER` opens.
     """
     with Contained("watch()"):
-        runtime.start(Settings.read(break_on_nan, report, listen)).watch(model, optimizer)
+        settings = Settings.read(break_on_nan, report, listen, log=os.fspath(log or ""))
+        runtime.start(settings).watch(model, optimizer)
 
 
 def step(**scalars: Any) -> None:

@@ -12,9 +12,10 @@ import types
 from typing import Any
 
 from . import runtime
-from .errors import Contained
+from .errors import Contained, Refusal
 from .framework import framework
 from .imports import after_import
+from .saved import read_mark
 from .settings import Settings
 
 
@@ -29,11 +30,12 @@ def _parse() -> argparse.Namespace:
     add("--break-on-nan", action="store_true", default=None, help="stop at the first NaN or Inf")
     add("--report", metavar="FILE", help="where a break's report is written")
     add("--listen", metavar="[HOST:]PORT", help="also accept TCP; needs TENSCOPE_TOKEN")
+    add("--log", metavar="DIR", help="write the run to this folder as it goes")
     add("-m", dest="module", action="store_true", help="run a module, not a script")
     words = sys.argv[1:]
     ours = 0
     while ours < len(words) and words[ours].startswith("-"):
-        takes_value = words[ours] in ("--report", "--listen")
+        takes_value = words[ours] in ("--report", "--listen", "--log")
         ours += 2 if takes_value else 1
     options = parser.parse_args(words[:ours])
     options.program = words[ours:]
@@ -41,6 +43,11 @@ def _parse() -> argparse.Namespace:
         parser.error("name a script or a module")
     if not options.module and not os.path.isfile(options.program[0]):
         parser.error(f"{options.program[0]}: no such file")
+    try:
+        if options.log:
+            read_mark(options.log)
+    except (Refusal, OSError) as error:
+        parser.error(f"--log: {error}")
     return options
 
 
@@ -74,7 +81,7 @@ def main() -> None:
                 runtime.agent.hook().collect_models()
 
     with Contained("starting"):
-        runtime.start(Settings.read(options.break_on_nan, options.report, options.listen))
+        runtime.start(Settings.read(options.break_on_nan, options.report, options.listen, log=options.log))
     after_import(framework().package, hook)
     try:
         _run(options.program[0], options.module)

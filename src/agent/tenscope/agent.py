@@ -143,6 +143,7 @@ class Agent:
             "place": self.place() if state == "idle" else None,
             "stop_at": self.gate.stop_at,
             "armed": self._armed,
+            "capturing": any(one.is_capture and not one.finished.is_set() for one in self.probes),
             "fault": self.fault.summary if self.fault else None,
         }
 

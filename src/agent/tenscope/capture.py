@@ -38,6 +38,8 @@ class Capture(Probe):
     """Finishes once it has all that it wants, or has seen one whole step. What it has no time for
     in one step it takes from a later one, unless all must come `together`."""
 
+    is_capture = True
+
     def __init__(
         self,
         target: Target,

@@ -7,11 +7,21 @@ import os
 
 from .agent import Agent
 from .errors import Contained
+from .log import RunLog
 from .server import Server
 from .settings import Settings
 
 agent: Agent | None = None
 _server: Server | None = None
+_log: RunLog | None = None
+
+
+def _start_log(agent: Agent, folder: str) -> None:
+    """The first folder that is named stays: the command line comes before the program."""
+    global _log
+    if _log is None:
+        _log = RunLog(agent, folder)
+        _log.start()
 
 
 def start(settings: Settings) -> Agent:
@@ -22,12 +32,17 @@ def start(settings: Settings) -> Agent:
         _server.open()
     else:
         agent.configure(settings)
+    if settings.log:
+        _start_log(agent, os.path.abspath(settings.log))
     return agent
 
 
 def stop(in_child: bool = False) -> None:
     """A child, such as a DataLoader's worker, must touch no lock: its parent may have held it."""
-    global agent, _server
+    global agent, _server, _log
+    with Contained("closing the log"):
+        if _log and not in_child:
+            _log.close()
     with Contained("stopping"):
         if agent and _server:
             if in_child:
@@ -37,6 +52,7 @@ def stop(in_child: bool = False) -> None:
             agent.unhook()
     agent = None
     _server = None
+    _log = None
 
 
 atexit.register(stop)

@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 from .document import document_of
 from .errors import Refusal
 from .frames import Json
+from .settings import STARTED, rank_and_world
 from .target import Part
 from .tensor_file import TYPES, write_tensors
 from .values import value_of
@@ -46,7 +47,7 @@ def read_mark(folder: str) -> Json | None:
 
 
 @contextlib.contextmanager
-def _replacing(path: str) -> Iterator[BinaryIO]:
+def replacing(path: str) -> Iterator[BinaryIO]:
     """A reader sees the file whole, or not at all."""
     partial = os.path.join(os.path.dirname(path), f".tenscope-{os.getpid()}.part")
     try:
@@ -59,16 +60,28 @@ def _replacing(path: str) -> Iterator[BinaryIO]:
 
 
 def write_json(path: str, content: Json) -> None:
-    with _replacing(path) as file:
+    with replacing(path) as file:
         file.write(json.dumps(content, allow_nan=False).encode() + b"\n")
 
 
-def write_mark(folder: str, process: Json) -> None:
-    """Makes the folder that of a run, which `process` now writes."""
+def is_own(mark: Json | None) -> bool:
+    """Whether this process is the one that wrote there last."""
+    last = mark.get("process") if mark else None
+    return isinstance(last, dict) and (last.get("pid"), last.get("started")) == (
+        os.getpid(),
+        STARTED,
+    )
+
+
+def write_mark(folder: str) -> None:
+    """Makes the folder that of a run, which this process now writes."""
+    rank, world = rank_and_world()
+    process = {"pid": os.getpid(), "started": STARTED, "command": " ".join(sys.argv)[:1000]}
+    process |= {"rank": rank, "world": world} if world > 1 else {}
     before = read_mark(folder) or {}
     earlier = before.get("earlier")
     earlier = earlier if isinstance(earlier, list) else []
-    if before.get("process", process) != process:
+    if "process" in before and not is_own(before):
         earlier = [*earlier, before["process"]][-MOST_EARLIER:]
     mark = {"tenscope_run": RUN_VERSION, "process": process, "earlier": earlier}
     os.makedirs(folder, exist_ok=True)
@@ -96,18 +109,18 @@ def save_values(
     made, by names such as "layers.2@output". `notes` are for `tenscope info`."""
     values = {path: value for path, array in arrays.items() if (value := value_of(array))}
     lost = [path for path in arrays if path not in values or values[path].dtype not in TYPES]
-    process = {"pid": os.getpid(), "command": " ".join(sys.argv)}
-    write_mark(folder, process)
-    document = document_of(None, [], {**process, "step": step}, modules)
+    write_mark(folder)
+    facts = {"pid": os.getpid(), "command": " ".join(sys.argv), "step": step}
+    document = document_of(None, [], facts, modules)
     write_json(os.path.join(folder, MODEL), {**document, "name": name, "notes": list(notes)})
     metadata = {
         "tenscope_run": str(RUN_VERSION),
         "step": str(step),
-        "pid": str(os.getpid()),
+        "process": f"{os.getpid()}-{STARTED}",
         "notes": json.dumps(dict(tensor_notes or {})),
         "absent": json.dumps(dict.fromkeys(lost, "safetensors has no type for it")),
     }
     path = unused(folder, f"step-{step}", ".safetensors")
-    with _replacing(path) as file:
+    with replacing(path) as file:
         write_tensors(file, values, metadata)
     return path

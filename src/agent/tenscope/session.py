@@ -19,7 +19,7 @@ from .feed import Feed
 from .frames import PROTOCOL, Json, field
 from .reading import Reading, Reply
 from .sampler import Sampler
-from .settings import job_name, rank_and_world
+from .settings import STARTED, job_name, rank_and_world
 from .survey import Survey
 from .turns import OwnThread
 
@@ -127,6 +127,7 @@ class Session(OwnThread):
         rank, world = rank_and_world()
         process = {
             "pid": os.getpid(),
+            "started": STARTED,
             "parent": os.getppid(),
             "command": " ".join(sys.argv)[:1000],
             "job": job_name(),

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import os
+import time
 from dataclasses import dataclass
 
 from .framework import framework
+
+STARTED = time.time_ns() // 1_000_000  # in a container, each restart has the same PID
 
 
 @dataclass(frozen=True)
@@ -14,9 +17,12 @@ class Settings:
     report: str | None
     listen: str | None
     token: str | None
+    log: str | None = None
 
     @staticmethod
-    def read(break_on_nan: bool | None, report: str | None, listen: str | None) -> Settings:
+    def read(
+        break_on_nan: bool | None, report: str | None, listen: str | None, log: str | None = None
+    ) -> Settings:
         if break_on_nan is None:
             break_on_nan = os.environ.get("TENSCOPE_BREAK_ON_NAN", "") not in ("", "0")
         return Settings(
@@ -24,6 +30,7 @@ class Settings:
             report or os.environ.get("TENSCOPE_REPORT"),
             listen or os.environ.get("TENSCOPE_LISTEN"),
             os.environ.get("TENSCOPE_TOKEN"),
+            log=log or os.environ.get("TENSCOPE_LOG"),
         )
 
 

@@ -73,6 +73,13 @@ static const DType *find_dtype(Load *load, const char *name) {
     return load_unknown_dtype(load, name);
 }
 
+const char *safetensors_type_name(const DType *dtype) {
+    for (int i = 0; i < COUNT_OF(dtypes); i++)
+        if (dtype == &plain_dtypes[dtypes[i].id])
+            return dtypes[i].name;
+    return NULL;
+}
+
 /* Takes members for as long as they are as the library writes them, and returns how many. */
 static int scan_usual_members(JsonScan *scan, Entry *entry) {
     if (!json_scan_literal(scan, "\"dtype\":"))

@@ -1,6 +1,7 @@
 #include "source/run/run.h"
 
 #include "base/number.h"
+#include "source/run/saved.h"
 #include "source/run/trainer_log.h"
 #include "source/training.h"
 
@@ -9,9 +10,8 @@ bool source_read_run(const Model *model, Run *run, RunCursor *cursor, Progress *
     if (!model->run_log)
         return true;
     Progress *before = progress_adopt(progress);
-    bool ok = training_is_log(model->run_log)
-                  ? trainer_log_read(model, run, cursor, error)
-                  : fail(error, "%s: not a log of steps", model->run_log);
+    bool ok = training_is_log(model->run_log) ? trainer_log_read(model, run, cursor, error)
+                                              : saved_read_steps(model, run, cursor, error);
     progress_adopt(before);
     return ok;
 }

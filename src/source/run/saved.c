@@ -1,0 +1,195 @@
+/* Opens the folder of a saved run. */
+#include "base/number.h"
+#include "model/document/document.h"
+#include "source/run/saved_parts.h"
+
+typedef VEC(SnapshotFile) SnapshotFiles;
+
+static bool take_number(const char **text, int64_t *number) {
+    enum { MOST_DIGITS = 18 };
+    size_t digits = strspn(*text, "0123456789");
+    if (!digits || digits > MOST_DIGITS)
+        return false;
+    *number = strtoll(*text, NULL, 10);
+    *text += digits;
+    return true;
+}
+
+static bool read_name(const char *name, SnapshotFile *file) {
+    if (!text_starts(name, SAVED_SNAPSHOT_PREFIX))
+        return false;
+    const char *rest = name + strlen(SAVED_SNAPSHOT_PREFIX);
+    if (!take_number(&rest, &file->step))
+        return false;
+    file->serial = 1;
+    const char *after_dot = rest + 1;
+    if (*rest == '.' && take_number(&after_dot, &file->serial))
+        rest = after_dot;
+    return rest == strrchr(name, '.') && formats_preference(name) != NONE;
+}
+
+static int by_step(const void *left, const void *right) {
+    const SnapshotFile *a = left, *b = right;
+    return a->step != b->step ? COMPARE(a->step, b->step) : COMPARE(a->serial, b->serial);
+}
+
+static FolderListing list(const Opening *opening, const char *folder) {
+    FolderListing listing;
+    store_list(opening->store, folder, &listing, &(Error){0});
+    return listing;
+}
+
+static SnapshotFiles list_snapshots(const Opening *opening, const char *folder) {
+    FolderListing listing = list(opening, folder);
+    SnapshotFiles files = {0};
+    for (const FolderEntry *entry = listing.items; entry < listing.items + listing.count; entry++) {
+        SnapshotFile file;
+        if (entry->kind == ENTRY_FOLDER || !read_name(entry->name, &file))
+            continue;
+        file.path = opening_join(opening, folder, entry->name);
+        vec_push(&files, file);
+    }
+    if (files.count)
+        qsort(files.items, files.count, sizeof *files.items, by_step);
+    return files;
+}
+
+static bool has_file(const Opening *opening, const char *folder, const char *name) {
+    return listing_find(list(opening, folder), name);
+}
+
+/* NULL if the folder has none, or another program's file of that name. */
+static const cJSON *read_mark(const Opening *opening, const char *folder) {
+    enum { MOST_BYTES = 1 << 20 };
+    const FolderEntry *entry = listing_find(list(opening, folder), SAVED_MARK);
+    if (!entry || entry->kind != ENTRY_FILE || entry->size > MOST_BYTES)
+        return NULL;
+    const cJSON *mark = read_json(opening, opening_join(opening, folder, SAVED_MARK), &(Error){0});
+    return json_get(mark, SAVED_VERSION_KEY) ? mark : NULL;
+}
+
+static bool is_of_rank(const FolderEntry *entry) {
+    return entry->kind == ENTRY_FOLDER && text_starts(entry->name, SAVED_RANK_PREFIX);
+}
+
+/* Such as a trainer's checkpoints. */
+static bool has_other_weights(const Opening *opening, const char *folder) {
+    Walk walk;
+    if (!walk_folder(opening->store, &opening->memory->scratch, folder, &walk, &(Error){0}) ||
+        !walk_seek(walk, ROLE_WEIGHTS))
+        return false;
+    const Folder *top = walk.items[0];
+    for (int i = 0; i < top->files.count; i++)
+        if (folder_offers(top, &top->files.items[i]) &&
+            !text_starts(top->files.items[i].entry->name, "break-"))
+            return true;
+    for (int i = 0; i < top->inner_count; i++)
+        if (top->inner[i]->nearest != NONE && !text_starts(top->inner[i]->name, SAVED_RANK_PREFIX))
+            return true;
+    return false;
+}
+
+bool saved_is_run(const Opening *opening, const char *folder) {
+    if (*opening->part->prefix || !read_mark(opening, folder))
+        return false;
+    SnapshotFiles files = list_snapshots(opening, folder);
+    bool has_snapshots = files.count;
+    vec_free(&files);
+    return has_snapshots || !has_other_weights(opening, folder);
+}
+
+int64_t saved_step_of_file(const Opening *opening, const char *path) {
+    SnapshotFile file;
+    if (opening->options->alone || !read_name(text_after_last(path, '/'), &file))
+        return NONE;
+    return read_mark(opening, path_folder(&opening->memory->scratch, path)) ? file.step : NONE;
+}
+
+void saved_offer_log(const Opening *opening, const char *folder) {
+    if (read_mark(opening, folder) && has_file(opening, folder, SAVED_STEPS))
+        opening->model->run_log = opening_join(opening, folder, SAVED_STEPS);
+}
+
+/* The file is not one of the model's: a run that goes on replaces it, which changes no value. */
+static bool read_structure(const Opening *opening, const char *folder, Error *error) {
+    Model *model = opening->model;
+    if (!has_file(opening, folder, SAVED_MODEL)) {
+        model_add_note(model, "it has no " SAVED_MODEL ", so the model's structure is not known");
+        return true;
+    }
+    const char *path = opening_join(opening, folder, SAVED_MODEL);
+    const cJSON *document = read_json(opening, path, error);
+    return (document && document_read(model, document, error)) || fail_in(error, "%s", path);
+}
+
+static void note_other_files(const Opening *opening, const char *folder) {
+    FolderListing listing = list(opening, folder);
+    int ranks = 0;
+    for (const FolderEntry *entry = listing.items; entry < listing.items + listing.count; entry++) {
+        if (is_of_rank(entry))
+            ranks++;
+        else if (text_starts(entry->name, "break-") && text_ends(entry->name, ".json"))
+            model_add_note(opening->model, "the report of a break: tenscope %s",
+                           opening_join(opening, folder, entry->name));
+    }
+    if (ranks)
+        model_add_note(opening->model,
+                       "this is rank 0; the folders " SAVED_RANK_PREFIX "N in it have %s",
+                       number_counted(ranks, "more rank").text);
+}
+
+/* Each step goes by the last of its files. */
+static void add_snapshots(Model *model, const SnapshotFiles *files) {
+    for (const SnapshotFile *file = files->items; file < files->items + files->count; file++) {
+        if (model->snapshots.count && vec_last(&model->snapshots)->step == file->step)
+            model->snapshots.count--;
+        vec_push(&model->snapshots, {file->step, file->path});
+    }
+}
+
+static bool choose_snapshot(const Opening *opening, int64_t step, Error *error) {
+    Model *model = opening->model;
+    const SourceOptions *options = opening->options;
+    model->snapshot = step == NONE ? model->snapshots.count - 1 : snapshot_find(model, step);
+    if (!options->has_step || (options->is_compared && !model->snapshots.count))
+        return true;
+    model->snapshot = snapshot_asked_for(model, options, error);
+    return model->snapshot != NONE;
+}
+
+static bool attach_snapshot(const Opening *opening, const SnapshotFiles *files, Error *error) {
+    const Model *model = opening->model;
+    if (model->snapshot == NONE)
+        return saved_attach_values(opening, NULL, 0, error);
+    int64_t step = model->snapshots.items[model->snapshot].step;
+    int first = 0;
+    while (files->items[first].step != step)
+        first++;
+    int end = first;
+    while (end < files->count && files->items[end].step == step)
+        end++;
+    return saved_attach_values(opening, files->items + first, end - first, error);
+}
+
+bool saved_open(const Opening *opening, const char *folder, int64_t step, Error *error) {
+    Model *model = opening->model;
+    int64_t version = json_int(read_mark(opening, folder), SAVED_VERSION_KEY, NONE);
+    if (version < 1)
+        return fail_damaged(error, "%s: its " SAVED_MARK " has no version", folder);
+    if (version > SAVED_VERSION)
+        return fail(error, "%s: a saved run of version %lld; this tenscope reads up to %d", folder,
+                    (long long)version, SAVED_VERSION);
+    set_format(opening, "saved run");
+    saved_offer_log(opening, folder);
+    SnapshotFiles files = list_snapshots(opening, folder);
+    add_snapshots(model, &files);
+    bool ok = choose_snapshot(opening, step, error) && read_structure(opening, folder, error) &&
+              attach_snapshot(opening, &files, error);
+    vec_free(&files);
+    if (!ok)
+        return false;
+    note_other_files(opening, folder);
+    if (!opening->store->is_remote && !opening->archives)
+        offer_tokenizer_of_process(opening);
+    return true;
+}
