@@ -80,7 +80,7 @@ def test_a_loss_is_that_of_one_whole_step(lab):
     wire = lab.wire(program.pid)
     wire.ask("subscribe")
     program.finish()
-    assert [wire.event("step")["scalars"].get("loss") for _ in range(3)] == [None, 10, 10]
+    assert [wire.event("step")["scalars"].get("loss") for _ in range(3)] == [10, 10, 10]
 
 
 def test_samples_are_of_their_own_step_and_repeat_no_warning(lab):

@@ -36,7 +36,7 @@ def watch(
 
 
 def step(**scalars: Any) -> None:
-    """Ends a step, with numbers to show beside it. They are read only while a viewer looks."""
+    """Ends a step, with numbers to show beside it."""
     if runtime.agent:
         with Contained("step()"):
             runtime.agent.mark_step(scalars)

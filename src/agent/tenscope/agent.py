@@ -16,6 +16,7 @@ from .census import Census
 from .clock import Clock
 from .copies import Budget
 from .errors import Contained, Refusal, describe, is_for_the_program
+from .events import Events
 from .fault import ArraySentinel, Fault
 from .feed import Feed
 from .frames import Json
@@ -51,6 +52,7 @@ class Agent:
         self.fault: Fault | None = None
         self.scalars = Scalars()
         self.history = History()
+        self.events = Events(self)
         # The phases of the step that is ending, given its seconds.
         self.phases: Callable[[float], Figures] = lambda seconds: {}
         self._lock = threading.RLock()
@@ -116,6 +118,10 @@ class Agent:
         """Calls are counted only while something looks."""
         return self.clock.sign != "calls" or bool(self.hooks and self.hooks.counts_calls())
 
+    def is_held(self) -> bool:
+        """By the agent: between two steps, or at a break."""
+        return self._between_steps.locked() or self._broken
+
     def is_held_in_mid_step(self) -> bool:
         if not self._broken or not self.fault:
             return False
@@ -179,7 +185,7 @@ class Agent:
     def leave(self, viewer: object, sampler: Probe | None) -> None:
         with self._lock:
             self.feeds = {key: feed for key, feed in self.feeds.items() if key is not viewer}
-            if not self.feeds:
+            if not self.feeds and self.clock.sign == "calls":
                 self.scalars.is_whole = False
         self.gate.leave(viewer)
         self.remove_probe(sampler)
@@ -279,10 +285,14 @@ class Agent:
             gate = self.gate
             is_first = sign != clock.sign or not clock.seen
             if sign != clock.sign:  # the count starts again
-                self.scalars.is_whole = False
+                self.scalars.change_sign()
+                if clock.sign == "calls":
+                    self.events.count_restarted()
                 if gate.stop_at is not None:
                     gate.pause(set(), 0)
-            seconds = None if is_first else clock.quiet()  # the first includes the program's start
+            # The first includes the program's start, and calls are not counted all the time.
+            is_timed = not is_first and (sign != "calls" or self.scalars.is_whole)
+            seconds = clock.quiet() if is_timed else None
             clock.end_step(sign)
             coming = self._record_step(seconds)
             self.driver = threading.current_thread()
@@ -298,16 +308,16 @@ class Agent:
                 self._hold(clock.step)
             else:
                 self.handover.step_ended()
-            self.scalars.begin_step(watched=bool(self.feeds))
+            self.scalars.begin_step(is_whole=sign != "calls" or bool(self.feeds))
             clock.begin_step()
         finally:
             self._between_steps.release()
 
     def _record_step(self, seconds: float | None) -> Pending:
         with self.unseen():
-            coming = self.scalars.read()
+            coming = self.scalars.read(is_asked=bool(self.feeds))
             phases = {} if seconds is None else self.phases(seconds)
-            self.history.add(self.clock.step, coming, seconds, phases)
+            self.events.step_ended(coming, seconds, phases)
         return coming
 
     def _announce_step(self, coming: Pending) -> None:
@@ -316,6 +326,7 @@ class Agent:
             feed.put_step(event, coming)
 
     def begin_step(self) -> None:
+        self.events.step_began()
         if self.probes:
             with briskly():
                 self.tell(lambda probe: probe.step_began())

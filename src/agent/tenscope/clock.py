@@ -25,6 +25,10 @@ class Clock:
         self.step = step
         self._resumed_at = step
 
+    def updates(self) -> int:
+        """How many steps the optimizer has taken, even while calls are what is counted."""
+        return self._resumed_at if self.sign == "calls" else self.step
+
     def _change_sign(self, sign: str) -> None:
         """Marks go on from the optimizer's count if the first one follows its first step."""
         goes_on = sign == "optimizer" or (self.sign == "optimizer" and self.seen == 1)

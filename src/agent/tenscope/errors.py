@@ -45,9 +45,9 @@ _reported: set[str] = set()
 
 
 class Contained:
-    """Swallows an error of the agent's, and logs the first one of each activity."""
+    """Swallows an error of the agent's, and logs the first one of each activity that is named."""
 
-    def __init__(self, activity: str) -> None:
+    def __init__(self, activity: str | None) -> None:
         self.activity = activity
 
     def __enter__(self) -> None:
@@ -58,7 +58,7 @@ class Contained:
     ) -> bool:
         if error is None or is_for_the_program(error):
             return False
-        if self.activity not in _reported:
+        if self.activity and self.activity not in _reported:
             _reported.add(self.activity)
             say(f"{self.activity} failed, and the run goes on: {describe(error)}")
         return True

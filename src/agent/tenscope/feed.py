@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 
 from .frames import Json, real
-from .scalars import Pending
+from .scalars import OVERFLOW, Pending
 
 MOST_EVENTS = 64
 MOST_STEPS = 1024  # in one event
@@ -25,7 +25,7 @@ def _awaited(pending: Pending, beat: Callable[[], None]) -> Json:
         if time.monotonic() > last_beat + HEARTBEAT_SECONDS:
             beat()
             last_beat = time.monotonic()
-    return {name: real(number) for name, number in scalars.items()}
+    return {name: real(number) for name, number in scalars.items() if name != OVERFLOW}
 
 
 class _Steps:

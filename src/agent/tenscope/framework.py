@@ -36,6 +36,10 @@ class Framework(ABC):
         """None for what is not one of its tensors."""
 
     @abstractmethod
+    def number_of(self, thing: Any) -> float | None:
+        """The only value of one of its tensors, if that is at hand in main memory."""
+
+    @abstractmethod
     def is_model(self, thing: Any) -> bool: ...
 
     @abstractmethod

@@ -10,6 +10,7 @@ from typing import NamedTuple, Optional, Union
 
 from .errors import Contained
 from .frames import Json
+from .scalars import OVERFLOW
 from .spikes import Judge
 from .steps import PHASE, Row, Steps
 
@@ -17,6 +18,7 @@ MOST_EVENTS = 10_000
 MOST_WAITING = 1024  # steps whose numbers a GPU has yet to send
 POLL_SECONDS = 0.0005
 RESERVED = ("step", "seconds", "phases")  # a scalar of such a name gets a trailing _
+MEASURED = ("loss", "grad_norm", "lr")  # which a trainer's log does not replace
 
 Numbers = Mapping[str, float]
 # Numbers, or a function that gives None until a GPU has sent them. Any thread may call it.
@@ -41,15 +43,16 @@ class Judged(NamedTuple):
 
 
 class _Waiting(NamedTuple):
+    enter: Callable[[int, dict[str, float]], None]
     step: int
-    parts: tuple[Figures, Figures]  # its scalars and its phases
-    seconds: float | None
-    is_new: bool  # and no addition to the step before it
+    scalars: Figures
+    seconds: float | None = None
+    phases: Figures | None = None
 
 
-def _arrived(figures: Figures) -> Numbers | None:
+def _arrived(figures: Figures | None) -> Numbers | None:
     if not callable(figures):
-        return figures
+        return figures or {}
     with Contained("reading a step's figures"):
         return figures()
     return {}
@@ -65,6 +68,7 @@ class History:
 
     def __init__(self) -> None:
         self.judge = Judge()
+        self.before_reading: Callable[[], None] = lambda: None
         self._lock = threading.RLock()
         self._steps = Steps()
         self._events: list[Event] = []
@@ -77,16 +81,27 @@ class History:
 
     def add(self, step: int, scalars: Figures, seconds: float | None, phases: Figures) -> None:
         """A step has ended. It is recorded when all of its figures have arrived."""
-        self._enter(_Waiting(step, (scalars, phases), seconds, is_new=True))
+        self._enter(_Waiting(self._enter_step, step, scalars, seconds, phases))
 
     def amend(self, step: int, scalars: Figures) -> None:
         """More scalars of the step that ended last."""
-        self._enter(_Waiting(step, (scalars, {}), None, is_new=False))
+        self._enter(_Waiting(self._enter_more, step, scalars))
+
+    def skip(self, step: int, scalars: Figures) -> None:
+        """A try at this step has come to nothing."""
+        self._enter(_Waiting(self._enter_skip, step, scalars))
+
+    def forget(self) -> None:
+        """The steps so far. Whoever has read them keeps them."""
+        with self._lock:
+            self._waiting.clear()
+            self._steps = Steps()
+            self.judge = Judge()
 
     def note(self, step: int, kind: str, text: str) -> None:
         with self._lock:
             self._serial += 1
-            rows = [row for row in self._steps.whole[-1:] if row.step == step]
+            rows = [last] if (last := self._last_row(step)) else []
             event = Event(self._serial, step, kind, text, rows)
             self._events.append(event)
             if not rows:
@@ -110,7 +125,7 @@ class History:
         """In order, and without waiting. A GPU that is too far behind leaves a step bare."""
         while self._waiting:
             first = self._waiting[0]
-            scalars, phases = map(_arrived, first.parts)
+            scalars, phases = _arrived(first.scalars), _arrived(first.phases)
             if (scalars is None or phases is None) and len(self._waiting) <= MOST_WAITING:
                 return
             self._waiting.popleft()
@@ -122,14 +137,36 @@ class History:
                 figures["seconds"] = first.seconds
             for name, seconds in (phases or {}).items():
                 figures[PHASE + name] = seconds
-            self._record(first, figures)
+            first.enter(first.step, figures)
 
-    def _record(self, waiting: _Waiting, figures: dict[str, float]) -> None:
-        step = waiting.step
-        self._serial += 1
+    def _enter_step(self, step: int, figures: dict[str, float]) -> None:
+        is_skipped = figures.pop(OVERFLOW, 0)
+        self._record(step, figures)
+        judge = self.judge
+        events = judge.skip(figures.get("loss", 0)) if is_skipped else judge.step(figures)
+        self._latest = Judged(step, figures, events)
+        for kind, text in events.items():
+            self.note(step, kind, text)
+
+    def _enter_more(self, step: int, figures: dict[str, float]) -> None:
+        last = self._last_row(step)
+        known = [name for name in last.numbers() if name in MEASURED] if last else []
+        if more := {name: number for name, number in figures.items() if name not in known}:
+            self._record(step, more)
+
+    def _enter_skip(self, step: int, figures: dict[str, float]) -> None:
+        if figures.get(OVERFLOW):
+            for kind, text in self.judge.skip(figures.get("loss", 0)).items():
+                self.note(step, kind, text)
+
+    def _last_row(self, step: int) -> Row | None:
         whole = self._steps.whole
-        if not waiting.is_new and whole and whole[-1].step == step:
-            whole[-1].fill(self._serial, {**whole[-1].numbers(), **figures})
+        return whole[-1] if whole and whole[-1].step == step else None
+
+    def _record(self, step: int, figures: dict[str, float]) -> None:
+        self._serial += 1
+        if last := self._last_row(step):
+            last.fill(self._serial, {**last.numbers(), **figures})
             return
         row = Row(self._serial, step, figures)
         self._steps.add(row)
@@ -138,11 +175,6 @@ class History:
                 if event.step == step:
                     event.rows.append(row)
             self._early = [event for event in self._early if event.step > step]
-        if waiting.is_new:
-            events = self.judge.step(figures)
-            self._latest = Judged(step, figures, events)
-            for kind, text in events.items():
-                self.note(step, kind, text)
 
     # Reading.
 
@@ -176,6 +208,7 @@ class History:
     def since(self, cursor: int = 0) -> tuple[list[Json], int]:
         """The records that are new since the cursor was given, in order, and the next cursor. A
         step that has gained figures comes again, whole."""
+        self.before_reading()
         with self._lock:
             self._collect()
             found: dict[int, Row | Event] = {row.serial: row for row in self._steps.since(cursor)}

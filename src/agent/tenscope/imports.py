@@ -11,14 +11,14 @@ from typing import Any
 
 
 class _AfterImport:
-    def __init__(self, name: str, callback: Callable[[], None]) -> None:
-        self._name = name
-        self._callback = callback
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.callbacks: list[Callable[[], None]] = []
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: types.ModuleType | None = None
     ) -> importlib.machinery.ModuleSpec | None:
-        if name != self._name:
+        if name != self.name:
             return None
         others = (one for one in sys.meta_path if not isinstance(one, _AfterImport))
         specs = (one.find_spec(name, path, target) for one in others)
@@ -31,7 +31,8 @@ class _AfterImport:
                 execute(module)
                 del loader.exec_module
                 sys.meta_path.remove(self)
-                self._callback()
+                for callback in self.callbacks:
+                    callback()
 
             loader.exec_module = execute_and_call
         return spec
@@ -41,5 +42,9 @@ def after_import(name: str, callback: Callable[[], None]) -> None:
     """Calls back once the module has been imported, which may be now."""
     if name in sys.modules:
         callback()
-    else:
-        sys.meta_path.insert(0, _AfterImport(name, callback))
+        return
+    waiting = [one for one in sys.meta_path if isinstance(one, _AfterImport) and one.name == name]
+    if not waiting:
+        waiting.append(_AfterImport(name))
+        sys.meta_path.insert(0, waiting[0])
+    waiting[0].callbacks.append(callback)

@@ -11,6 +11,7 @@ class Probe:
 
     wants_modules = False  # calls of module_entered and module_left
     wants_eager = False  # compiled code to run uncompiled, from the next step on
+    wants_norm = False  # `grad_norm` to be measured where the program works out none
     wants_ops = False  # calls of op_started and op_ended, from the next step on
     is_capture = False  # a viewer waits for the tensors that it takes
 

@@ -14,6 +14,7 @@ SPREADS = 2.5  # of a full window
 OF_LEVEL = 0.1
 OF_NOISE = 3.0
 FADING = 0.997  # of the noise, with each value
+SKIPPED = "gradients overflowed, so the loss scaler skipped the update"
 
 
 class Window:
@@ -77,10 +78,15 @@ class Spikes:
         return text
 
 
+def _broken(name: str, value: float) -> str:
+    return f"{name} is {'NaN' if math.isnan(value) else 'infinite'}"
+
+
 class Judge:
     def __init__(self) -> None:
         self._spikes = {name: Spikes(name) for name in JUDGED}
         self._is_broken = False
+        self._is_skipping = False
 
     def preview(self, scalars: Mapping[str, float]) -> str | None:
         """The text of the spike that the step under way would be, with these."""
@@ -98,10 +104,20 @@ class Judge:
             if value is None:
                 continue
             if not math.isfinite(value):
-                broken.append(f"{name} is {'NaN' if math.isnan(value) else 'infinite'}")
+                broken.append(_broken(name, value))
             elif text := spikes.add(value):
                 events["spike"] = f"{events['spike']}; {text}" if events else text
         if broken and not self._is_broken:
             events["nan"] = "; ".join(broken)
         self._is_broken = bool(broken)
+        self._is_skipping = False
+        return events
+
+    def skip(self, loss: float) -> dict[str, str]:
+        """An update that a loss scaler has skipped. Gradients that overflow are then no fault."""
+        events = {} if self._is_skipping else {"skipped": SKIPPED}
+        if not math.isfinite(loss) and not self._is_broken:
+            events["nan"] = _broken("loss", loss)
+        self._is_broken = not math.isfinite(loss)
+        self._is_skipping = True
         return events

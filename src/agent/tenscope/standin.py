@@ -41,6 +41,12 @@ def is_at_prompt() -> bool:
     return bool(names & {"start", "mainloop"}) and not names & {"run_code", "_run_cell"}
 
 
+def notebook_cell() -> int:
+    """A number that changes from one cell to the next."""
+    shell = getattr(sys.modules.get("IPython.core.interactiveshell"), "InteractiveShell", None)
+    return getattr(getattr(shell, "_instance", None), "execution_count", 0)
+
+
 def is_another_thread_in_model() -> bool:
     ours = {one.ident for one in threading.enumerate() if isinstance(one, OwnThread)}
     is_ours = threading.get_ident() in ours

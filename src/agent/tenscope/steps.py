@@ -13,7 +13,7 @@ from .frames import Json, real
 WHOLE_STEPS = 10_000
 THINNED_STEPS = 10_000  # that stand for all older ones
 SPAN = 64  # steps that are thinned at once
-MOST_NAMES = 72  # in one step: the scalars, its seconds and its phases
+MOST_NAMES = 96  # in one step: its scalars, seconds and phases, and what a trainer logs
 PHASE = "phases\0"  # begins the name of a phase among the figures
 
 

@@ -72,6 +72,10 @@ class Value(ABC):
     def is_real(self) -> bool:
         return not self.absence and (self.dtype or "").startswith(("f", "bf"))
 
+    def number_waits(self) -> bool:
+        """Whether number() would make the program wait for a device."""
+        return self.device != "cpu"
+
     def number(self) -> Callable[[], float | None]:
         """The only value, as it is now. What is returned gives None until a GPU has sent it."""
         number = float(self.reals(self.data)[0])
@@ -205,6 +209,11 @@ class NumpyValue(Value):
             self.absence = f"values of type {array.dtype} cannot be sent"
         elif is_deleted:
             self.absence = "the program has donated or deleted it"
+
+    def number_waits(self) -> bool:
+        return type(self.data) is not self.numpy.ndarray and not hasattr(
+            type(self.data), "is_ready"
+        )
 
     def number(self) -> Callable[[], float | None]:
         """JAX runs behind the program, which must not wait for it. The copy is the agent's own."""

@@ -57,6 +57,10 @@ class PyTorch(Framework):
 
         return TorchValue(thing)
 
+    def number_of(self, thing: Any) -> float | None:
+        is_at_hand = type(thing) is _loaded("torch", "Tensor") and thing.is_cpu
+        return thing.item() if is_at_hand and thing.is_floating_point() and not thing.ndim else None
+
     def is_model(self, thing: Any) -> bool:
         return isinstance(thing, _loaded("torch.nn", "Module") or ())
 

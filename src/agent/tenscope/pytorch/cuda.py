@@ -7,11 +7,13 @@ import collections
 import contextlib
 import ctypes
 import functools
+import threading
 from typing import Any, ClassVar
 
 import torch
 
 from ..frames import Json
+from ..turns import OwnThread
 
 CAPTURE_MODE_RELAXED = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
 
@@ -81,7 +83,8 @@ class Download:
             return torch.empty(1, dtype=torch.float64, device="cpu", pin_memory=True)
 
     def __call__(self) -> float | None:
-        relax_thread()
+        if isinstance(threading.current_thread(), OwnThread):
+            relax_thread()
         return float(self._slot) if self._arrived.query() else None
 
     def __del__(self) -> None:

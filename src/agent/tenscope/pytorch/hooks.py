@@ -79,6 +79,12 @@ def _silence_hook_warning() -> None:
         warnings.filterwarnings("ignore", HOOK_WARNING)
 
 
+@contextlib.contextmanager
+def _out_of_all_modes() -> Iterator[None]:
+    with _disable_current_modes(), torch._C.DisableTorchFunction():
+        yield
+
+
 def _has_closure(args: Any, kwargs: Any) -> bool:
     return any(map(callable, [*args[1:], kwargs.get("closure")]))
 
@@ -87,11 +93,11 @@ class TorchHooks(Hooks):
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
         self.roots = Roots()
-        self._figures = Figures(agent.scalars, agent.clock, self.unseen)
+        self._figures = Figures(agent, self.unseen)
         self.losses = self._figures.losses
         self._counts = Counts(agent.renumber, self._is_leader)
         self._patches = Patches()  # those that stay
-        self._figures.clips.patch_pytorch(self._patches)
+        self._figures.patch()
         self._counts.patch(self._patches, torch.optim.Optimizer)
         self.optimizing = False
         self._mode = OpMode(
@@ -146,7 +152,7 @@ class TorchHooks(Hooks):
         zero.engines.leave()
         self._unhook_modules()
         self._mode.active = False
-        self._figures.look(patched=False, wanted=False)
+        self._figures.remove()
         self._patches.undo()
 
     # Fitting the hooks to what is wanted.
@@ -170,7 +176,7 @@ class TorchHooks(Hooks):
     def _fit(self) -> None:
         agent = self._agent
         watched = bool(agent.feeds or agent.probes) or agent.gate.stop_at is not None
-        self._figures.look(patched=watched, wanted=bool(agent.feeds))
+        self._figures.is_asked = bool(agent.feeds) or any(one.wants_norm for one in agent.probes)
         if not any(probe.wants_ops for probe in agent.probes):
             self._mode.active = False
         calls_count = agent.clock.sign == "calls"
@@ -237,8 +243,6 @@ class TorchHooks(Hooks):
         probes = self._agent.probes
         self._just_watched = False
         if not probes and not self._is_eager and not self._module_hooks:
-            if self._agent.feeds:
-                self.adjust()  # the program may have imported more that is to be followed
             return
         self._mode.screens = all(isinstance(p, Sentinel) for p in probes if p.wants_ops)
         self._set_course(
@@ -258,19 +262,15 @@ class TorchHooks(Hooks):
         self._mode.active = ops
         self._mode.place_in_thread()
 
-    @contextlib.contextmanager
-    def unseen(self) -> Iterator[None]:
+    def unseen(self) -> contextlib.AbstractContextManager[None]:
         """Keeps our own ops out of the program's modes, such as its count of FLOPs."""
-        with contextlib.ExitStack() as stack:
-            if torch._C._len_torch_dispatch_stack():
-                stack.enter_context(_disable_current_modes())
-            stack.enter_context(torch._C.DisableTorchFunction())
-            yield
+        has_modes = torch._C._len_torch_dispatch_stack()
+        return _out_of_all_modes() if has_modes else torch._C.DisableTorchFunction()
 
     # Steps by the optimizer.
 
     def _before_optimizer(self, optimizer: Any, args: Any, kwargs: Any) -> None:
-        if self._agent.feeds and _has_closure(args, kwargs):
+        if _has_closure(args, kwargs):
             self._figures.before_closure(optimizer)
         if (not self._agent.probes and self._counts.is_settled(optimizer)) or _is_inner_step():
             return

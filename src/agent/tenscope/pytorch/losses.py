@@ -1,4 +1,4 @@
-"""Finds the loss and the loss scale of a script that reports neither, while someone looks."""
+"""Finds the loss and the loss scale of a script that reports neither."""
 
 from __future__ import annotations
 
@@ -29,12 +29,22 @@ def _is_loss(thing: Any) -> bool:
     return isinstance(thing, torch.Tensor) and thing.numel() == 1
 
 
+def _overflows(scaler: Any) -> list[Any]:
+    """A number for each optimizer and device, which is 0 if its gradients were finite."""
+    states = fields_of(scaler).get("_per_optimizer_states", {}).values()
+    return [found for state in states for found in state["found_inf_per_device"].values()]
+
+
 class Losses:
     """After each backward pass it gives `found` the losses, and the scale that is still in them."""
 
     def __init__(
-        self, found: Callable[[list[Any], Any], None], scaler_updated: Callable[[], None]
+        self,
+        before_backward: Callable[[], None],
+        found: Callable[[list[Any], Any], None],
+        scaler_updated: Callable[[list[Any]], None],
     ) -> None:
+        self._before_backward = before_backward
         self._found = found
         self._scaler_updated = scaler_updated
         self.scaling = False  # the op under way multiplies the loss by its scale
@@ -94,7 +104,8 @@ class Losses:
             scaled = call()
         finally:
             self.scaling = was_scaling
-        if len(call.args) == 2 and isinstance(scaled, torch.Tensor) and not self._in_engine:
+        is_new = len(call.args) == 2 and scaled is not call.args[1]
+        if is_new and isinstance(scaled, torch.Tensor) and not self._in_engine:
             self._scaled = weakref.ref(scaled)
             self._plain = call.args[1]
         return scaled
@@ -102,7 +113,7 @@ class Losses:
     def _update(self, call: Any) -> Any:
         with Contained("following the loss scale"):
             if call.args[0].is_enabled():
-                self._scaler_updated()
+                self._scaler_updated(_overflows(call.args[0]))
                 self.forget()
         return call()
 
@@ -116,6 +127,7 @@ class Losses:
             return call()
         plain = self._plain if len(losses) == 1 and losses[0] is self._scaled() else None
         self._plain = None
+        self._before_backward()
         result = call()
         with Contained("finding the loss"):
             if _is_loss(plain):

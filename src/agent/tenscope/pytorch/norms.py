@@ -58,22 +58,14 @@ class Clips:
     def __init__(self, found: Callable[[Clip], None]) -> None:
         self._found = found
         self._is_inside = False
-        self.is_wanted = False
 
-    def patch_pytorch(self, patches: Patches) -> None:
-        """For good: compiled code that clips would be compiled again whenever a viewer came."""
+    def patch(self, patches: Patches) -> None:
         is_recent = hasattr(torch.nn.utils, "clip_grads_with_norm_")
-        self._patch(patches, PYTORCHS if is_recent else OLDER_PYTORCHS)
-
-    def patch_trainers(self, patches: Patches) -> None:
-        self._patch(patches, TRAINERS)
-
-    def _patch(self, patches: Patches, clippers: list[Clipper]) -> None:
-        for one in clippers:
+        for one in [*(PYTORCHS if is_recent else OLDER_PYTORCHS), *TRAINERS]:
             patches.add(loaded(one.module, one.kind), one.name, functools.partial(self._clip, one))
 
     def _clip(self, clipper: Clipper, call: Any) -> Any:
-        if self._is_inside or not self.is_wanted:
+        if self._is_inside:
             return call()
         self._is_inside = True
         try:

@@ -150,6 +150,9 @@ class TorchValue(Value):
             return wide.abs().masked_fill(wide.isnan(), math.nan)
         return part.to(torch.float64, copy=True).reshape(-1)
 
+    def number_waits(self) -> bool:
+        return not self.data.is_cpu and not self.data.is_cuda
+
     def number(self) -> Callable[[], float | None]:
         return Download(self.reals(self.data)) if self.data.is_cuda else super().number()
 
