@@ -6,6 +6,8 @@
 #include "io/remote/url.h"
 #include "model/graph_parts.h"
 #include "source/adapter/adapter.h"
+#include "source/run/run.h"
+#include "source/training.h"
 #include "ui/facts.h"
 #include "ui/list/pane.h"
 #include "ui/live/attachment.h"
@@ -196,10 +198,14 @@ void app_set_model(App *app, Model *model) {
     app_broadcast(app, CHANGE_MODEL);
     model_release(old);
     attachment_follow(app);
+    if (!app_has_tab(app, app->tab))
+        app->tab = TAB_TREE;
     if (model->problems.count)
         app_say(app, STYLE_ERROR, "%s", model->problems.items[0]);
     if (!old && app->other)
         app_show_tab(app, TAB_DIFF);
+    else if (!old && model->run_log && !training_is_log(model->run_log)) /* a saved run */
+        app_show_tab(app, TAB_LIVE);
 }
 
 static void tell(Screen *screen, Change change) {
@@ -236,7 +242,7 @@ bool app_has_tab(const App *app, Tab tab) {
     if (tab == TAB_DIFF)
         return app->other;
     if (tab == TAB_LIVE)
-        return app->attachment;
+        return app->attachment || source_has_run(app->subject.model);
     return true;
 }
 

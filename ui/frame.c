@@ -15,6 +15,8 @@ static Tabs tabs_of(const App *app, const char **names) {
                                                   "Info", "Diff",    "Live",  "Map"};
     for (int tab = 0; tab < TAB_COUNT; tab++)
         names[tab] = app_has_tab(app, tab) ? titles[tab] : NULL;
+    if (names[TAB_LIVE] && !app->attachment)
+        names[TAB_LIVE] = "Run";
     int current = app->stack.count ? NONE : (int)app->tab;
     return (Tabs){.names = names,
                   .count = TAB_COUNT,

@@ -83,6 +83,8 @@
 #define LIMIT_FRAME_DATA (1 << 24) /* bytes of values in one */
 #define LIMIT_RANKS 4096           /* processes that are listed, or joined as one job */
 #define LIMIT_LIVE_SCALARS 64      /* scalars that are followed */
+#define LIMIT_LIVE_STEPS 100000    /* that a viewer keeps; then it thins the older ones */
+#define LIMIT_LIVE_EVENTS 10000    /* likewise */
 #define LIMIT_LIVE_MODULES 65536   /* modules that are followed */
 
 /* Saved runs. */

@@ -1,39 +1,96 @@
 /* Prints what happened in a run: that of a live process, a saved one, or a trainer's folder. */
 #include "cli/command.h"
+#include "cli/meter.h"
 #include "cli/output.h"
 #include "live/recall.h"
 #include "report/run/records.h"
+#include "report/run/story.h"
+#include "source/run/run.h"
 
-static void print(const Request *request, const Run *run) {
-    if (request_has(request, "json")) {
-        JsonWriter writer = {.file = stdout};
-        json_begin_object(&writer, NULL);
-        run_write_json(&writer, run);
-        json_end(&writer);
-    } else {
+enum { PIPED_COLUMNS = 80, FEWEST_COLUMNS = 30 };
+
+static void print_json(const Run *run, const Model *model) {
+    JsonWriter writer = {.file = stdout};
+    json_begin_object(&writer, NULL);
+    run_write_json(&writer, run);
+    json_begin_array(&writer, "checkpoints");
+    for (int i = 0; model && i < model->snapshots.count; i++)
+        json_write(&writer, NULL, json_new_int(model->snapshots.items[i].step));
+    json_end(&writer);
+    json_end(&writer);
+}
+
+static void print_page(Page *page) {
+    output_outline(&page->outline);
+    outline_free(&page->outline);
+}
+
+/* `model` is NULL for a process. */
+static bool print(const Request *request, const Run *run, const Model *model, Error *error) {
+    Chart chart = {.run = run,
+                   .model = model,
+                   .width = MAX(output_columns(PIPED_COLUMNS), FEWEST_COLUMNS) - 1,
+                   .logarithmic = request_has(request, "log-scale")};
+    const char *scalar = request_text(request, "scalar");
+    if (scalar && !chart_choose(&chart, scalar, error))
+        return false;
+    if (request_has(request, "json"))
+        print_json(run, model);
+    else if (request_has(request, "steps"))
         run_list_steps(run, output_line);
-    }
+    else if (request_has(request, "events"))
+        print_page(run_events_new(run));
+    else
+        print_page(run_story_new(&chart));
     if (*run->left_out.text)
         output_message(run->left_out.text);
+    free(chart.scalar);
+    return true;
 }
 
 static Status report_live(const Request *request, Error *error) {
     Run run = {0};
     LiveProcess process;
-    bool ok = live_recall(request->arguments[0] + strlen("live:"), &run, &process, error);
-    if (ok)
-        print(request, &run);
+    bool ok = live_recall(request->arguments[0] + strlen("live:"), &run, &process, error) &&
+              print(request, &run, NULL, error);
     run_free(&run);
     return status_of(ok);
 }
 
-static Status run(const Request *request, Error *error) {
-    if (text_starts(request->arguments[0], "live:"))
-        return report_live(request, error);
-    return status_of(fail(error, "%s: it is no live process", request->arguments[0]));
+static bool report_files(const Request *request, const Model *model, Error *error) {
+    if (!source_has_run(model))
+        return fail(error,
+                    "%s: it has no history; name a trainer's folder, a saved run or live:PID",
+                    model->source);
+    Run run = {0};
+    Meter meter;
+    meter_start_opening(&meter, request->arguments[0]);
+    bool ok = source_read_run(model, &run, &(RunCursor){0}, NULL, error);
+    meter_stop(&meter);
+    ok = ok && print(request, &run, model, error);
+    run_free(&run);
+    return ok;
 }
 
-static const Option options[] = {OPTION_JSON, {0}};
+static Status run(const Request *request, Error *error) {
+    if (request_has(request, "steps") && request_has(request, "events"))
+        return status_of(fail(error, "give --steps or --events; --json has both"));
+    if (text_starts(request->arguments[0], "live:"))
+        return report_live(request, error);
+    Model *model = request_open(request, 0, error);
+    if (!model)
+        return STATUS_ERROR;
+    return request_close(model, status_of(report_files(request, model, error)), error);
+}
+
+static const Option options[] = {
+    {"scalar", "NAME", "chart this one, such as grad_norm, in place of the loss", 0},
+    {"log-scale", NULL, "chart it on a logarithmic scale", 0},
+    {"steps", NULL, "print a line for each step", 0},
+    {"events", NULL, "print every event, and nothing else", 0},
+    OPTION_JSON,
+    {0},
+};
 
 const Command command_history = {
     "history", "SOURCE", "what happened in a run: its scalars and events over time", options, run};

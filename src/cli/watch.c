@@ -51,7 +51,7 @@ static void print_step(Watcher *watcher) {
     cJSON *scalars = json_add(json, "scalars", cJSON_CreateObject());
     text_addf(&watcher->line, "step %s", number_grouped(step).text);
     for (int i = 0; i < state->history.scalars.count; i++) {
-        const ScalarHistory *scalar = &state->history.scalars.items[i];
+        const NamedSeries *scalar = &state->history.scalars.items[i];
         add_latest(watcher, scalars, scalar->name, &scalar->series, step);
     }
     print_line(watcher);

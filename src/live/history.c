@@ -24,25 +24,6 @@ static void series_add(Series *series, int64_t step, double value) {
     series->step = step;
 }
 
-static void scalar_add(ScalarHistory *scalar, const History *history, double value) {
-    Series *series = &scalar->series;
-    if (!series->count || scalar->batch != history->batch) {
-        if (series->count == SERIES_LENGTH)
-            memmove(scalar->lows, scalar->lows + 1, (SERIES_LENGTH - 1) * sizeof *scalar->lows);
-        series_add(series, history->step, value);
-        scalar->lows[series->count - 1] = narrowed(value);
-        scalar->batch = history->batch;
-        return;
-    }
-    float *high = &series->values[series->count - 1];
-    float *low = &scalar->lows[series->count - 1];
-    if (isfinite(*high) && (!isfinite(value) || value > *high))
-        *high = narrowed(value);
-    *low = fminf(*low, narrowed(value));
-    series->latest = value;
-    series->step = history->step;
-}
-
 /* Whether one more of the `count` may be followed. */
 static bool has_room(History *history, const char *name, int count, int limit, const char *what) {
     if (count == limit)
@@ -53,7 +34,7 @@ static bool has_room(History *history, const char *name, int count, int limit, c
                 what, number_grouped(LONGEST_NAME).text);
 }
 
-static ScalarHistory *scalar_named(History *history, Scalars *scalars, const char *name) {
+static NamedSeries *scalar_named(History *history, NamedSeriesVec *scalars, const char *name) {
     for (int i = 0; i < scalars->count; i++)
         if (text_equal(scalars->items[i].name, name))
             return &scalars->items[i];
@@ -63,14 +44,14 @@ static ScalarHistory *scalar_named(History *history, Scalars *scalars, const cha
     return vec_last(scalars);
 }
 
-static void add_scalars(History *history, Scalars *scalars, const cJSON *numbers) {
+static void add_scalars(History *history, NamedSeriesVec *scalars, const cJSON *numbers) {
     const cJSON *item;
     cJSON_ArrayForEach(item, numbers) {
         double number;
         bool sound = item->string && json_to_real(item, &number);
-        ScalarHistory *scalar = sound ? scalar_named(history, scalars, item->string) : NULL;
+        NamedSeries *scalar = sound ? scalar_named(history, scalars, item->string) : NULL;
         if (scalar)
-            scalar_add(scalar, history, number);
+            series_add(&scalar->series, history->step, number);
     }
 }
 
@@ -86,12 +67,10 @@ void history_add_step(History *history, const cJSON *event) {
     if (json_to_real(json_get(status, "seconds"), &seconds) && seconds > 0)
         series_add(&history->rate, history->step, 1 / seconds);
     add_scalars(history, &history->scalars, json_get(event, "scalars"));
-    history->batch++;
 }
 
 void history_add_survey(History *history, const cJSON *event) {
     add_scalars(history, &history->memory, json_get(event, "memory"));
-    history->batch++;
 }
 
 static void add_row(History *history, const cJSON *path, bool own) {

@@ -25,16 +25,12 @@ typedef enum {
 
 extern const char *const measure_names[]; /* ends with NULL */
 
-/* Fast steps come in batches, and each batch takes one place: its highest value in the series, and
- * its lowest here. So the series spans seconds however fast the steps are, and loses no spike. */
 typedef struct {
     const char *name;
     Series series;
-    float lows[SERIES_LENGTH];
-    int64_t batch; /* private: that of the latest place */
-} ScalarHistory;
+} NamedSeries;
 
-typedef VEC(ScalarHistory) Scalars;
+typedef VEC(NamedSeries) NamedSeriesVec;
 
 typedef struct {
     const char *path;               /* as model_find_module takes it; "" for the root */
@@ -46,9 +42,9 @@ typedef struct {
 
 /* All zeros is an empty one. Items keep their index, but move in memory as more are added. */
 typedef struct {
-    Scalars scalars;            /* "loss", "grad_norm", "lr", and what tenscope.step() is given */
+    NamedSeriesVec scalars;     /* as the step events give them; a Run has their course */
     VEC(ModuleHistory) modules; /* in the order of the tree, as first seen */
-    Scalars memory;             /* bytes in use, by device */
+    NamedSeriesVec memory;      /* bytes in use, by device */
     Error left_out;             /* the limit that the process has gone past, or "" */
     int64_t step;               /* that the latest scalars are from */
     Series rate;                /* steps a second */
@@ -57,7 +53,6 @@ typedef struct {
     bool evaluation;            /* its activations are those of an evaluation batch */
     Error unread;               /* which weight it leaves out, and why; or "" */
 
-    int64_t batch;
     int64_t sample_step; /* of the latest sample, or of the one being put together */
     int pending_ranks;
     Map paths;

@@ -25,6 +25,7 @@ bool live_recall(const char *address, Run *run, LiveProcess *process, Error *err
 
 void recall_history_event(Run *run, const cJSON *event) {
     run_add_records(run, event);
+    run_bound(run);
 }
 
 static void add_step(Run *run, int64_t step, const cJSON *scalars) {
@@ -43,4 +44,5 @@ void recall_step_event(Run *run, const cJSON *event) {
         add_step(run, json_int(earlier, "step", 0), json_get(earlier, "scalars"));
     }
     add_step(run, json_int(json_get(event, "status"), "step", 0), json_get(event, "scalars"));
+    run_bound(run);
 }

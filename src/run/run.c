@@ -2,15 +2,22 @@
 
 #include "base/limits.h"
 #include "base/number.h"
+#include "run/axis.h"
 
 enum { LONGEST_NAME = 1024 };
 
 const char *const phase_names[] = {"data", "forward", "backward", "optimizer", "other", NULL};
 
 int run_add_step(Run *run, int64_t step) {
-    if (!run->steps.count || *vec_last(&run->steps) != step)
-        vec_push(&run->steps, step);
-    return run->steps.count - 1;
+    int last = run->steps.count - 1;
+    if (last != NONE && run->steps.items[last] == step)
+        return last;
+    if (last == NONE)
+        vec_push(&run->stretches, {0, 0});
+    else if (step < run->steps.items[last])
+        vec_push(&run->stretches, {last + 1, run_place(run, last) + 1 - (double)step});
+    vec_push(&run->steps, step);
+    return last + 1;
 }
 
 static void set_latest(const Run *run, RunSeries *series, double value) {
@@ -18,6 +25,9 @@ static void set_latest(const Run *run, RunSeries *series, double value) {
     if (series->points.count && vec_last(&series->points)->row == row)
         series->points.count--;
     vec_push(&series->points, {row, value});
+    int summed = series->blocks.count * RUN_BLOCK;
+    if (series->points.count > summed + RUN_BLOCK)
+        vec_push(&series->blocks, series_extremes(series, summed, summed + RUN_BLOCK));
 }
 
 const RunSeries *run_find_scalar(const Run *run, const char *name) {
@@ -96,13 +106,54 @@ void run_add_records(Run *run, const cJSON *json) {
     run->thinned_before = json_int(json, "thinned_before", run->thinned_before);
 }
 
+static void add_row(Run *run, const Run *from, int row, int *next) {
+    run_add_step(run, from->steps.items[row]);
+    for (int i = 0; i < run_series_count(from); i++) {
+        const RunSeries *series = run_series(from, i);
+        while (next[i] < series->points.count && series->points.items[next[i]].row < row)
+            next[i]++;
+        if (next[i] == series->points.count || series->points.items[next[i]].row != row)
+            continue;
+        double value = series->points.items[next[i]].value;
+        if (series->name)
+            run_set_scalar(run, series->name, value);
+        else
+            run_set_phase(run, i - from->scalars.count, value);
+    }
+}
+
+void run_add_rows(Run *run, const Run *from, const bool *keep) {
+    int next[LIMIT_LIVE_SCALARS + PHASE_COUNT] = {0};
+    for (int row = 0; row < from->steps.count; row++)
+        if (!keep || keep[row])
+            add_row(run, from, row, next);
+}
+
+void run_append(Run *run, const Run *more) {
+    run_add_rows(run, more, NULL);
+    for (int i = 0; i < more->events.count; i++) {
+        const RunEvent *event = &more->events.items[i];
+        run_add_event(run, event->step, event->kind, event->text);
+    }
+    if (more->thinned_before)
+        run->thinned_before = more->thinned_before;
+    if (*more->left_out.text)
+        run->left_out = more->left_out;
+}
+
+static void series_free(RunSeries *series) {
+    vec_free(&series->points);
+    vec_free(&series->blocks);
+}
+
 void run_free(Run *run) {
     for (int i = 0; i < run->scalars.count; i++)
-        vec_free(&run->scalars.items[i].points);
+        series_free(&run->scalars.items[i]);
     for (Phase phase = 0; phase < PHASE_COUNT; phase++)
-        vec_free(&run->phases[phase].points);
+        series_free(&run->phases[phase]);
     vec_free(&run->scalars);
     vec_free(&run->steps);
+    vec_free(&run->stretches);
     vec_free(&run->events);
     arena_free(&run->arena);
     *run = (Run){0};

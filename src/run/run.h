@@ -22,10 +22,19 @@ typedef struct {
     double value; /* a NaN is the run's own */
 } RunPoint;
 
+/* Of some points of a series. Each `int` but the count is a point's index, or NONE. */
+typedef struct {
+    int lowest, highest; /* of the finite ones */
+    int not_finite;      /* the first */
+    int count;           /* of the finite ones */
+    double sum;
+} RunExtremes;
+
 /* A scalar, at the steps that have it. */
 typedef struct {
     const char *name;
-    VEC(RunPoint) points; /* by row */
+    VEC(RunPoint) points;    /* by row */
+    VEC(RunExtremes) blocks; /* for axis.c: of each RUN_BLOCK points that no longer change */
 } RunSeries;
 
 typedef struct {
@@ -34,9 +43,16 @@ typedef struct {
     const char *text;
 } RunEvent;
 
+/* Rows whose steps rise. Another begins where the numbers go back. */
+typedef struct {
+    int row;      /* its first */
+    double shift; /* from a step to its place: see axis.h */
+} RunStretch;
+
 /* All zeros is an empty one. Its texts are the source's own. */
 typedef struct {
     VEC(int64_t) steps; /* as they were taken: after a resume the numbers may go back */
+    VEC(RunStretch) stretches;
     VEC(RunSeries) scalars;
     RunSeries phases[PHASE_COUNT]; /* seconds; they have no names */
     VEC(RunEvent) events;
@@ -61,5 +77,25 @@ bool run_add_record(Run *run, const cJSON *record);
 void run_add_records(Run *run, const cJSON *json);
 
 const RunSeries *run_find_scalar(const Run *run, const char *name); /* or NULL */
+
+/* The scalars and then the phases, by one index. */
+static inline int run_series_count(const Run *run) {
+    return run->scalars.count + PHASE_COUNT;
+}
+
+static inline const RunSeries *run_series(const Run *run, int index) {
+    int phase = index - run->scalars.count;
+    return phase < 0 ? &run->scalars.items[index] : &run->phases[phase];
+}
+
+/* Adds the rows of `from` that `keep` marks, or all for NULL. No events. */
+void run_add_rows(Run *run, const Run *from, const bool *keep);
+
+/* Adds all of `more`, which was read from where `run` ends. */
+void run_append(Run *run, const Run *more);
+
+/* For a run that grows without end. Past the limits it drops older rows, but for those with a
+ * scalar's extremes or an event. */
+void run_bound(Run *run);
 
 void run_free(Run *run);

@@ -142,7 +142,9 @@ static void show(const Viewer *viewer) {
     live_add_badge(&line, &state->process.status, WIDTH);
     live_status_describe(&line.text, &live_watch_foremost(viewer->watch)->status);
     line_free(&line);
-    use_outline(&live_overview_new(state, WIDTH, HEIGHT)->outline);
+    Chart chart = {.run = &state->run, .width = WIDTH};
+    chart_go_to_event(&chart, 1);
+    use_outline(&run_overview_new(&chart, state, HEIGHT, true).page->outline);
     if (!viewer->model)
         return;
     Subject subject = {.model = viewer->model};
@@ -172,6 +174,7 @@ static void follow(Model *model) {
     require(uv_loop_init(&loop) == 0);
     Viewer viewer = {.model = model};
     viewer.watch = live_watch_start(&loop, "1", react, &viewer);
+    live_watch_recall(viewer.watch);
     uv_run(&loop, UV_RUN_DEFAULT);
     require(uv_loop_close(&loop) == 0);
 }

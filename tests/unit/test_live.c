@@ -74,23 +74,16 @@ static void history_is_bounded(void **state) {
 /* A falling loss, in batches of three steps, with one spike and one dip. */
 static void a_narrow_sparkline_keeps_spikes_and_dips(void **state) {
     (void)state;
-    Arena arena = {0};
-    History history = {0};
+    Series highs = {.count = 100};
+    float lows[100];
     for (int step = 0; step < 300; step++) {
-        int loss = 1000 - step + (step == 250 ? 100 : 0) - (step == 100 ? 500 : 0);
-        const cJSON *json = parsed(&arena, arena_printf(&arena, "{\"scalars\":{\"x\":%d}}", loss));
-        if (step % 3 == 2)
-            history_add_step(&history, json);
-        else
-            history_add_earlier_step(&history, json);
+        float loss = (float)(1000 - step + (step == 250 ? 100 : 0) - (step == 100 ? 500 : 0));
+        highs.values[step / 3] = fmaxf(highs.values[step / 3], loss);
+        lows[step / 3] = step % 3 ? fminf(lows[step / 3], loss) : loss;
     }
-    const ScalarHistory *loss = &history.scalars.items[0];
-    assert_int_equal(loss->series.count, 100);
-    Sparkline sparkline = sparkline_of(&loss->series, loss->lows, 10, 0);
+    Sparkline sparkline = sparkline_of(&highs, lows, 10, 0);
     assert_true(sparkline.low == 400 && sparkline.high == 1000 && sparkline.heights[3] == 0);
     assert_true(sparkline.heights[8] == (850.0 - 400) / 600);
-    history_free(&history);
-    arena_free(&arena);
 }
 
 typedef struct {

@@ -162,8 +162,8 @@ void list_draw(Screen *screen, Rect area) {
     for (int row = 0; row < area.height && list->top + row < outline->rows.count; row++) {
         line_clear(&line);
         outline->ops->line(outline, outline->rows.items[list->top + row], &line);
-        terminal_put_from(area, row, &line, list->shift,
-                          list->top + row == list->cursor ? LOOK_CURSOR : LOOK_NORMAL);
+        bool has_cursor = list->top + row == list->cursor && !list->hides_cursor;
+        terminal_put_from(area, row, &line, list->shift, has_cursor ? LOOK_CURSOR : LOOK_NORMAL);
     }
     list_draw_thumb(margin, area, list->top, outline->rows.count);
     line_free(&line);

@@ -18,7 +18,7 @@ typedef struct {
     Model *model;     /* that the outline was made from, kept alive for it */
     char *notice;
     Style notice_style;
-    bool paneless;
+    bool paneless, hides_cursor;
     int cursor, top; /* rows; each is one of the outline's after every event */
     int shift;       /* columns scrolled sideways */
     Rect rows;       /* where they were last drawn */

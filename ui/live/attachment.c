@@ -166,7 +166,7 @@ static void review(uv_timer_t *timer) {
 
 static void on_event(void *context, LiveEvent event) {
     Attachment *self = context;
-    if (event != LIVE_STEPPED && event != LIVE_SAMPLED)
+    if (event != LIVE_STEPPED && event != LIVE_SAMPLED && event != LIVE_RECALLED)
         review(&self->timer);
     else if (!uv_is_active((uv_handle_t *)&self->timer))
         uv_timer_start(&self->timer, review, FRAME_MS, 0);
@@ -206,6 +206,7 @@ void attachment_follow(App *app) {
     live_process_add_address(&address, process);
     LiveWatch *watch = live_watch_start(&app->loop, address.data, on_event, self);
     live_watch_survey(watch);
+    live_watch_recall(watch);
     if (self->watch)
         self->coming = watch;
     else

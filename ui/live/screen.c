@@ -1,16 +1,9 @@
 #include "analysis/values/scan.h"
-#include "report/run/live.h"
-#include "ui/list/list.h"
 #include "ui/live/attachment.h"
+#include "ui/live/run_screen.h"
 #include "ui/tensor/tensor.h"
 
-enum { PANE_FROM_WIDTH = 190 };
-
-typedef struct {
-    List list;
-    uint64_t fault; /* a hash of the one that the rows show */
-    Job *describing;
-} LiveScreen;
+enum { PANE_FROM_WIDTH = 190, LIST_FRAME_ROWS = 2, TALLEST_OVERVIEW = 26 };
 
 typedef struct {
     Job job;
@@ -47,9 +40,18 @@ static uint64_t hash_fault(const LiveProcess *faulty) {
     return faulty ? hash_string(faulty->status.phase == LIVE_BROKEN, faulty->status.fault.text) : 0;
 }
 
-/* A third of the rows are for the scalars. */
-static int overview_rows(int height) {
-    return height / 3;
+static bool is_broken(const App *app) {
+    const LiveProcess *faulty = app->attachment ? attachment_faulty(app) : NULL;
+    return faulty && faulty->status.phase == LIVE_BROKEN;
+}
+
+/* The chart has a good half, and what a short list leaves; but a break needs the room more. */
+static int overview_rows(const App *app, const Outline *outline, int height) {
+    if (is_broken(app))
+        return height / 3;
+    int spare = height > 24 ? 2 : 1; /* for the gap and a warning */
+    int unneeded = height - outline->nodes.count - LIST_FRAME_ROWS - spare;
+    return MIN(MAX(height * (height < 30 ? 55 : 50) / 100, unneeded), TALLEST_OVERVIEW);
 }
 
 /* The fault is the first node, and stands in for its tensors if it has none. */
@@ -60,35 +62,58 @@ static int first_fault_tensor(Outline *outline) {
     return 0;
 }
 
-static void rebuild(LiveScreen *live) {
+static void set_rows(RunScreen *run, Outline *outline) {
+    const App *app = run->list.screen.app;
+    int room = list_room(app) + 1;
+    outline_open_to_fit(outline, room - overview_rows(app, outline, room) - LIST_FRAME_ROWS);
+    list_set_outline(&run->list, outline);
+}
+
+static void rebuild_live(RunScreen *run) {
     static const JobOps ops = {NULL, run_fault, deliver_fault, NULL, fault_done, NULL};
-    List *list = &live->list;
+    List *list = &run->list;
     App *app = list->screen.app;
     const LiveProcess *faulty = attachment_faulty(app);
-    bool broken = faulty && faulty->status.phase == LIVE_BROKEN;
     Outline *outline = live_modules_new(&app->subject, faulty);
-    outline_open_to_fit(outline, list_room(app) - overview_rows(list_room(app)));
-    list_set_outline(list, outline);
-    live->fault = hash_fault(faulty);
-    job_cancel(&live->describing);
+    set_rows(run, outline);
+    run->fault = hash_fault(faulty);
+    job_cancel(&run->describing);
     if (!faulty)
         return;
     if (faulty->rank == live_process(app->subject.model)->rank)
-        job_start(job_new(app, sizeof(FaultJob), &ops, list), &live->describing);
-    outline_set_open(outline, 0, broken, false);
-    if (broken) {
+        job_start(job_new(app, sizeof(FaultJob), &ops, list), &run->describing);
+    outline_set_open(outline, 0, is_broken(app), false);
+    if (is_broken(app)) {
         list_move_to(list, first_fault_tensor(outline));
         list->top = 0;
+        run->on_chart = false;
     }
 }
 
-static void draw_overview(const LiveState *state, Rect *area, int rows) {
-    Page *page = live_overview_new(state, area->width - 2, rows);
-    int gap = area->height > 12 ? 1 : 0;
+static void rebuild(RunScreen *run) {
+    if (run->list.screen.app->attachment)
+        rebuild_live(run);
+    run_log_follow(run->log);
+    run_screen_focus(run, run->on_chart);
+}
+
+/* Drawing. */
+
+static void draw_overview(RunScreen *run, Rect *area, int rows) {
+    const App *app = run->list.screen.app;
+    const Chart *chart = run_screen_chart(run);
+    const LiveState *state = app->attachment ? attachment_state(app) : NULL;
+    RunOverview overview = run_overview_new(chart, state, rows, run->on_chart || chart->has_cursor);
+    Page *page = overview.page;
+    int gap = area->height > 24 ? 1 : 0;
     Rect top = rect_take_top(area, page->entries.count + gap);
     rect_take_left(&top, 1);
     for (int row = 0; row < page->entries.count; row++)
         terminal_put(top, row, &page->entries.items[row].line, LOOK_NORMAL);
+    run->plot = (Rect){0};
+    if (overview.plot_top != NONE)
+        run->plot = (Rect){top.x + CHART_GUTTER, top.y + overview.plot_top,
+                           chart->width - CHART_GUTTER, overview.plot_rows + 2};
     outline_free(&page->outline);
 }
 
@@ -101,56 +126,129 @@ static void draw_warning(Rect *area, const char *text) {
     line_free(&line);
 }
 
-static void draw(Screen *screen, Rect area) {
-    LiveScreen *live = (LiveScreen *)screen;
-    const LiveState *state = attachment_state(screen->app);
-    if (live->fault != hash_fault(attachment_faulty(screen->app)) && !screen->app->prompt.ops)
-        rebuild(live);
-    draw_overview(state, &area, overview_rows(area.height));
+static void draw_live_rows(RunScreen *run, Rect area) {
+    App *app = run->list.screen.app;
+    const History *history = &attachment_state(app)->history;
     Rect foot = rect_spare_bottom(&area, 4);
-    if (attachment_is_outdated(screen->app) && !screen->app->opening)
+    if (attachment_is_outdated(app) && !app->opening)
         draw_warning(&area, ATTACHMENT_OUTDATED);
-    draw_warning(&area, state->history.left_out.text);
-    draw_warning(&area, state->history.unread.text);
-    live_modules_update(live->list.outline, &state->history);
-    live->list.paneless = area.width < PANE_FROM_WIDTH;
-    list_draw(screen, area);
+    draw_warning(&area,
+                 *history->left_out.text ? history->left_out.text : run->chart.run->left_out.text);
+    draw_warning(&area, history->unread.text);
+    live_modules_update(run->list.outline, history);
+    list_draw(&run->list.screen, area);
     Line line = {0};
     line_space(&line, 1);
-    live_modules_explain(live->list.outline, list_node(&live->list), &line);
+    live_modules_explain(run->list.outline, list_node(&run->list), &line);
     terminal_put(foot, 0, &line, LOOK_NORMAL);
     line_free(&line);
 }
 
+static void draw(Screen *screen, Rect area) {
+    RunScreen *run = (RunScreen *)screen;
+    App *app = screen->app;
+    if (app->attachment && run->fault != hash_fault(attachment_faulty(app)) && !app->prompt.ops)
+        rebuild(run);
+    run_log_drawn(run->log);
+    if (run_log_is_loading(run->log))
+        return;
+    draw_warning(&area, run->log->failure.text);
+    draw_warning(&area, run->log->run.left_out.text);
+    bool has_rows = run->list.outline && !run->chart_alone;
+    int height = area.height;
+    draw_overview(run, &area, has_rows ? overview_rows(app, run->list.outline, height) : height);
+    run->list.paneless = area.width < PANE_FROM_WIDTH;
+    run->list.rows = (Rect){0};
+    if (has_rows && app->attachment)
+        draw_live_rows(run, area);
+    else if (!app->attachment && run->plot.height == 0 && !run->chart.run->steps.count)
+        screen_draw_notice(area, STYLE_DIM, "No step has been logged yet.");
+}
+
+/* Acting. */
+
+static bool is_loading(const Screen *screen) {
+    return run_log_is_loading(((const RunScreen *)screen)->log);
+}
+
 static bool act(Screen *screen, Action action) {
-    List *list = (List *)screen;
-    const char *tensor = live_modules_fault_tensor(list->outline, list_node(list));
+    RunScreen *run = (RunScreen *)screen;
+    List *list = &run->list;
+    if (is_loading(screen))
+        return false;
+    if (run_chart_act(run, action))
+        return true;
+    if (run->on_chart)
+        return false;
+    const char *tensor =
+        screen->app->attachment ? live_modules_fault_tensor(list->outline, list_node(list)) : NULL;
     if (action != ACTION_OPEN || !tensor)
         return list_act(screen, action);
     app_push(screen->app, tensor_screen_open(screen->app, tensor, NONE));
     return true;
 }
 
+static void click(Screen *screen, int x, int y) {
+    RunScreen *run = (RunScreen *)screen;
+    if (run_chart_click(run, x, y) || !rect_holds(run->list.rows, x, y))
+        return;
+    if (run->on_chart)
+        run->list.cursor = NONE; /* so that this is no second click on its row */
+    run_screen_focus(run, false);
+    list_click(screen, x, y);
+    run->list.cursor = MAX(run->list.cursor, 0);
+}
+
+static bool seek(Screen *screen, Target target) {
+    bool found = list_seek(screen, target);
+    if (found)
+        run_screen_focus((RunScreen *)screen, false);
+    return found;
+}
+
 static void changed(Screen *screen, Change change) {
     if (change == CHANGE_MODEL)
-        rebuild((LiveScreen *)screen);
+        rebuild((RunScreen *)screen);
 }
 
 static void command(Screen *screen, Text *text) {
-    app_add_command(screen->app, "watch", text);
-    text_add(text, " --modules");
+    const RunScreen *run = (const RunScreen *)screen;
+    if (!run->on_chart) {
+        app_add_command(screen->app, screen->app->attachment ? "watch" : "history", text);
+        text_add(text, " --modules");
+        return;
+    }
+    app_add_command(screen->app, "history", text);
+    if (run->chart.scalar) {
+        text_add(text, " --scalar ");
+        text_add_shell_word(text, run->chart.scalar);
+    }
+    text_add(text, run->chart.logarithmic ? " --log-scale" : "");
 }
 
 static void close_screen(Screen *screen) {
-    job_cancel(&((LiveScreen *)screen)->describing);
+    RunScreen *run = (RunScreen *)screen;
+    job_cancel(&run->describing);
+    run_log_close(run->log);
+    free(run->chart.scalar);
     list_close(screen);
 }
 
+/* On a process the keys start in the list, where a break and `@` need them. */
 Screen *live_screen_open(App *app) {
-    static const ScreenOps ops = {LIST_OPS,           .draw = draw,          .act = act,
-                                  .changed = changed, .close = close_screen, .seek = list_seek,
+    static const ScreenOps ops = {.draw = draw,
+                                  .act = act,
+                                  .click = click,
+                                  .changed = changed,
+                                  .is_loading = is_loading,
+                                  .close = close_screen,
+                                  .target = list_target,
+                                  .seek = seek,
+                                  .name = list_name,
                                   .command = command};
-    LiveScreen *live = screen_new(app, sizeof *live, &ops, IN(LIST) | IN(OUTLINE) | IN(LIVE));
-    rebuild(live);
-    return &live->list.screen;
+    RunScreen *run = screen_new(app, sizeof *run, &ops, 0);
+    run->log = run_log_new(&run->list.screen);
+    run->on_chart = !app->attachment;
+    rebuild(run);
+    return &run->list.screen;
 }

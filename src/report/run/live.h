@@ -4,6 +4,7 @@
 #include "lines/page.h"
 #include "live/live.h"
 #include "live/watch.h"
+#include "report/run/chart.h"
 #include "tensor/stats.h"
 
 /* "● step 1,204 · 9.8/s", or as much of it as fits in `width`. */
@@ -16,8 +17,15 @@ static inline Style live_stamp_style(LiveStamp stamp) {
 /* The preface and "step 41", as by line_add_fact; nothing if nothing live has been read. */
 void live_add_stamp(Line *line, const char *preface, LiveStamp stamp);
 
-/* The process, and a chart of each scalar, in at most `height` lines. */
-Page *live_overview_new(const LiveState *state, int width, int height);
+typedef struct {
+    Page *page;
+    int plot_top, plot_rows; /* among its lines, with the axis below; the first may be NONE */
+} RunOverview;
+
+/* The process, if `state` is not NULL, the chart and the other scalars, in at most `height` lines.
+ */
+RunOverview run_overview_new(const Chart *chart, const LiveState *state, int height,
+                             bool shows_cursor);
 
 /* The fault of `faulty`, if that is not NULL, and then a row for each module. It shows nothing of
  * them until live_modules_update. */
@@ -40,7 +48,8 @@ void live_modules_describe(Outline *outline, const Tensor *tensor, const Stats *
 /* A series as `count` heights from 0 to 1, the latest last: NaN where it is not finite, and
  * negative where it has not got to. On a logarithmic scale the heights span a factor of at least
  * `least_factor`, so that noise looks flat; 0 asks for a linear one. A column that stands for
- * several values shows the one that sticks out. `lows` is as in ScalarHistory, or NULL. */
+ * several values shows the one that sticks out. Where each value is itself the highest of
+ * several, `lows` has the lowest; else it is NULL. */
 typedef struct {
     double heights[SERIES_LENGTH];
     int count;

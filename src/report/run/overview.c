@@ -1,10 +1,11 @@
-/* The process in a few words, and its scalars. */
-#include "base/number.h"
+/* The top of the Run screen: the process in a few words, the chart and the other scalars. */
+#include "live/recall.h"
+#include "report/run/figures.h"
 #include "report/run/live.h"
 
 #include <math.h>
 
-enum { NAME_COLUMNS = 10, FIGURE_COLUMNS = 11, LEAST_SCALAR_COLUMNS = 36, GAP = 3, TALLEST = 6 };
+enum { FRAME_ROWS = 3, LEAST_PLOT_ROWS = 2 }; /* the frame is a heading and the axis */
 
 static Style style_of(const LiveStatus *status) {
     static const Style styles[] = {
@@ -88,120 +89,81 @@ static void add_process(Line *line, const LiveState *state) {
     line_add_fact(line, STYLE_DIM, "%s", state->process.command);
 }
 
-static void add_figure(Line *line, const char *name, const Series *series, Digits figure) {
-    int start = line->width;
-    line_add_tail(line, STYLE_PLAIN, name,
-                  NAME_COLUMNS + FIGURE_COLUMNS - 1 - text_columns(figure.text));
-    line_add_right(line, isfinite(series->latest) ? STYLE_BOLD : STYLE_ERROR, figure.text,
-                   start + NAME_COLUMNS + FIGURE_COLUMNS);
-    line_space(line, 1);
-}
-
-/* Its range goes under its name, beside the chart. */
-static void add_tall(Page *page, const ScalarHistory *scalar, int width, int rows) {
-    int left = NAME_COLUMNS + FIGURE_COLUMNS;
-    const Series *series = &scalar->series;
-    Sparkline sparkline = sparkline_of(series, scalar->lows, width - left - 1, 0);
-    double low = NAN;
-    double high = NAN;
-    for (int i = 0; i < series->count; i++) {
-        low = fmin(low, scalar->lows[i]);
-        high = fmax(high, series->values[i]);
-    }
-    for (int row = 0; row < rows; row++) {
-        Line *line = page_add(page);
-        if (!row) {
-            add_figure(line, scalar->name, series, number_rounded(series->latest, 5));
-        } else if (row <= 2) {
-            line_add(line, STYLE_DIM, row == 1 ? "  highest" : "  lowest");
-            line_add_right(line, STYLE_DIM, number_rounded(row == 1 ? high : low, 5).text, left);
-        }
-        line_pad(line, left + 1);
-        sparkline_add(line, STYLE_ACCENT, &sparkline, rows - 1 - row, rows);
-    }
-}
-
-static int index_of(const History *history, const char *name) {
-    for (int i = 0; i < history->scalars.count; i++)
-        if (text_equal(history->scalars.items[i].name, name))
-            return i;
-    return NONE;
-}
-
-static int loss_index(const History *history) {
-    int index = index_of(history, "loss");
-    return index == NONE && history->scalars.count ? 0 : index;
-}
-
-typedef struct {
-    const char *name;
-    const Series *series;
-    const float *lows;
-    Digits figure;
-    double least_factor; /* that its sparkline spans */
-} Small;
-
-typedef VEC(Small) Smalls;
-
 static Digits bytes_of(double bytes) {
     return bytes >= 0 && bytes < 0x1p62 ? number_bytes((int64_t)bytes) : number_rounded(bytes, 3);
 }
 
-static void add_small_scalar(Smalls *smalls, const ScalarHistory *one) {
-    vec_push(smalls,
-             {one->name, &one->series, one->lows, number_rounded(one->series.latest, 5), 0});
-}
-
-/* The scalars but `skipped`, the rate, and the memory of each device. The gradient norm comes
- * first, so that many learning rates cannot push it off the screen. */
-static Smalls list_small(const History *history, int skipped) {
+/* The rate and the memory are of the present, so they give way to a cursor's figures. */
+static Smalls list_smalls(const Chart *chart, const LiveState *state) {
     Smalls smalls = {0};
-    int norm = index_of(history, "grad_norm");
-    if (norm != NONE && norm != skipped)
-        add_small_scalar(&smalls, &history->scalars.items[norm]);
-    for (int i = 0; i < history->scalars.count; i++)
-        if (i != skipped && i != norm)
-            add_small_scalar(&smalls, &history->scalars.items[i]);
-    if (history->rate.count)
-        vec_push(&smalls, {"steps/s", &history->rate, NULL, rate_of(history->rate.latest), 2});
-    for (int i = 0; i < history->memory.count; i++) {
-        const ScalarHistory *one = &history->memory.items[i];
-        vec_push(&smalls, {one->name, &one->series, NULL, bytes_of(one->series.latest), 1.5});
+    const History *history = state && !chart->has_cursor ? &state->history : NULL;
+    bool has_rate = history && history->rate.count;
+    smalls_add_scalars(&smalls, chart, has_rate ? "seconds" : NULL);
+    if (has_rate)
+        smalls_add(&smalls, "steps/s", &history->rate, rate_of(history->rate.latest), 2);
+    for (int i = 0; history && i < history->memory.count; i++) {
+        const NamedSeries *one = &history->memory.items[i];
+        smalls_add(&smalls, one->name, &one->series, bytes_of(one->series.latest), 1.5);
     }
     return smalls;
 }
 
-static void add_side_by_side(Page *page, const Smalls *smalls, int width, int rows) {
-    int across = CLAMP((width + GAP) / (LEAST_SCALAR_COLUMNS + GAP), 1, MAX(smalls->count, 2));
-    int each = (width + GAP) / across;
-    int room = across * MAX(rows, 1);
-    Line *line = NULL;
-    for (int i = 0; i < MIN(smalls->count, room); i++) {
-        const Small *small = &smalls->items[i];
-        line = i % across ? line : page_add(page);
-        line_pad(line, i % across * each);
-        if (i == room - 1 && smalls->count > room) {
-            line_addf(line, STYLE_DIM, "and %d more", smalls->count - i);
-            return;
-        }
-        add_figure(line, small->name, small->series, small->figure);
-        Sparkline sparkline =
-            sparkline_of(small->series, small->lows, each - GAP - NAME_COLUMNS - FIGURE_COLUMNS - 1,
-                         small->least_factor);
-        sparkline_add(line, STYLE_ACCENT, &sparkline, 0, 1);
-    }
+/* As many with a cursor as without, so that the plot keeps its height. */
+static int rows_of_smalls(const Chart *chart, const LiveState *state) {
+    Chart following = *chart;
+    following.has_cursor = false;
+    Smalls smalls = list_smalls(&following, state);
+    int rows = smalls_rows(&smalls, chart->width);
+    vec_free(&smalls);
+    return rows;
 }
 
-Page *live_overview_new(const LiveState *state, int width, int height) {
-    const History *history = &state->history;
-    Page *page = page_new(NULL);
-    add_process(page_add(page), state);
-    int loss = height > 4 ? loss_index(history) : NONE;
-    if (loss != NONE)
-        add_tall(page, &history->scalars.items[loss], width, CLAMP((height - 1) / 2, 3, TALLEST));
-    Smalls smalls = list_small(history, loss);
-    if (height > 1)
-        add_side_by_side(page, &smalls, width, height - page->entries.count);
+static void add_heading(const Chart *chart, const LiveState *state, Line *line) {
+    Line happenings = {0};
+    chart_add_heading(chart, line);
+    if (!line->width)
+        line_add(line, STYLE_DIM, "no scalars were logged");
+    chart_add_happenings(chart, &happenings);
+    if (happenings.width) {
+        line_add_fact(line, STYLE_PLAIN, "%s", "");
+        line_add_line(line, &happenings);
+    }
+    if (state && !live_offers(&state->process, "history"))
+        line_add_fact(line, STYLE_DIM, "this older agent keeps no history");
+    else if (chart->run->thinned_before && !chart->has_cursor)
+        line_add_fact(line, STYLE_DIM, "thinned before step %s",
+                      number_grouped(chart->run->thinned_before).text);
+    line_free(&happenings);
+}
+
+static void add_chart(RunOverview *overview, const Chart *chart, const LiveState *state, int rows,
+                      bool shows_cursor) {
+    Page *page = overview->page;
+    add_heading(chart, state, page_add(page));
+    if (rows < FRAME_ROWS + LEAST_PLOT_ROWS)
+        return;
+    overview->plot_top = page->entries.count;
+    overview->plot_rows = chart_series(chart) == NONE ? 0 : rows - FRAME_ROWS;
+    chart_add_plot(chart, page, overview->plot_rows, shows_cursor);
+    chart_add_axis(chart, page, shows_cursor);
+}
+
+RunOverview run_overview_new(const Chart *chart, const LiveState *state, int height,
+                             bool shows_cursor) {
+    RunOverview overview = {.page = page_new(NULL), .plot_top = NONE};
+    Page *page = overview.page;
+    if (state)
+        add_process(page_add(page), state);
+    int room = height - page->entries.count;
+    int small_rows = MIN(rows_of_smalls(chart, state), room > 6 ? MAX(room / 5, 1) : 0);
+    bool has_snapshots = chart->model && chart->model->snapshots.count;
+    if (room > 0 && (chart_series(chart) != NONE || has_snapshots))
+        add_chart(&overview, chart, state, room - small_rows, shows_cursor);
+    int end = page->entries.count + small_rows;
+    Smalls smalls = list_smalls(chart, state);
+    smalls_draw(&smalls, chart, page, small_rows);
     vec_free(&smalls);
-    return page;
+    while (page->entries.count < end)
+        page_add(page);
+    return overview;
 }

@@ -13,27 +13,21 @@ typedef struct {
 } Walk;
 
 static Walk walk_of(const Run *run) {
-    return (Walk){.run = run, .count = run->scalars.count + PHASE_COUNT};
+    return (Walk){.run = run, .count = run_series_count(run)};
 }
 
 static bool is_phase(const Walk *walk, int column) {
     return column >= walk->run->scalars.count;
 }
 
-static const RunSeries *series_of(const Walk *walk, int column) {
-    const Run *run = walk->run;
-    return is_phase(walk, column) ? &run->phases[column - run->scalars.count]
-                                  : &run->scalars.items[column];
-}
-
 static const char *name_of(const Walk *walk, int column) {
     return is_phase(walk, column) ? phase_names[column - walk->run->scalars.count]
-                                  : series_of(walk, column)->name;
+                                  : run_series(walk->run, column)->name;
 }
 
 /* NULL if the row has no such figure. */
 static const RunPoint *take(Walk *walk, int column, int row) {
-    const RunSeries *series = series_of(walk, column);
+    const RunSeries *series = run_series(walk->run, column);
     int *next = &walk->next[column];
     if (*next == series->points.count || series->points.items[*next].row != row)
         return NULL;
@@ -78,7 +72,7 @@ void run_write_json(JsonWriter *writer, const Run *run) {
 static void add_cells(Walk *walk, int row, Line *line) {
     int end = STEP_COLUMNS;
     for (int column = 0; column < walk->count; column++) {
-        if (!series_of(walk, column)->points.count)
+        if (!run_series(walk->run, column)->points.count)
             continue;
         end += 1 + MAX(FIGURE_COLUMNS, text_columns(name_of(walk, column)));
         const RunPoint *point = row == NONE ? NULL : take(walk, column, row);

@@ -1,0 +1,10 @@
+/* What happened in a run, on a screenful. */
+#pragma once
+
+#include "report/run/chart.h"
+
+/* Its extent, the chart, a row for each scalar, and the events. */
+Page *run_story_new(const Chart *chart);
+
+/* Every event, one to a line. */
+Page *run_events_new(const Run *run);

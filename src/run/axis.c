@@ -1,0 +1,156 @@
+#include "run/axis.h"
+
+#include <math.h>
+
+enum { STRETCHES_SEARCHED = 64 };
+
+static int stretch_of_row(const Run *run, int row) {
+    int low = 0;
+    int high = run->stretches.count - 1;
+    while (low < high) {
+        int middle = low + (high - low + 1) / 2;
+        if (run->stretches.items[middle].row <= row)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    return low;
+}
+
+double run_place(const Run *run, int row) {
+    return (double)run->steps.items[row] + run->stretches.items[stretch_of_row(run, row)].shift;
+}
+
+int run_row_from(const Run *run, double place) {
+    int low = 0;
+    int high = run->steps.count;
+    while (low < high) {
+        int middle = low + (high - low) / 2;
+        if (run_place(run, middle) < place)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+int run_stretch_at(const Run *run, double place) {
+    return run->steps.count ? stretch_of_row(run, run_row_from(run, place)) : NONE;
+}
+
+static double shift_of(const Run *run, int stretch) {
+    return stretch == NONE ? 0 : run->stretches.items[stretch].shift;
+}
+
+int64_t run_step_at(const Run *run, double place) {
+    return llround(CLAMP(place - shift_of(run, run_stretch_at(run, place)), -0x1p62, 0x1p62));
+}
+
+static int64_t first_step(const Run *run, int stretch) {
+    return run->steps.items[run->stretches.items[stretch].row];
+}
+
+static int64_t last_step(const Run *run, int stretch) {
+    bool is_last = stretch + 1 == run->stretches.count;
+    return run->steps
+        .items[is_last ? run->steps.count - 1 : run->stretches.items[stretch + 1].row - 1];
+}
+
+static bool passes(const Run *run, int stretch, int64_t step) {
+    return first_step(run, stretch) <= step && step <= last_step(run, stretch);
+}
+
+double run_place_of_step(const Run *run, int64_t step) {
+    int last = run->stretches.count - 1;
+    for (int stretch = last; stretch >= MAX(last - STRETCHES_SEARCHED, 0); stretch--)
+        if (passes(run, stretch, step))
+            return (double)step + shift_of(run, stretch);
+    bool is_before_all = last != NONE && step < first_step(run, 0);
+    return (double)step + (is_before_all ? 0 : shift_of(run, last));
+}
+
+/* An event has only its step, which several stretches may have. So it stays in that of the event
+ * before it, unless it tells of the resume, or cannot be there. */
+static int stretch_of_event(const Run *run, int index, int stretch) {
+    const RunEvent *event = &run->events.items[index];
+    int next = stretch + 1;
+    if (next == run->stretches.count)
+        return stretch;
+    bool begins_next = fabs((double)event->step - (double)first_step(run, next)) <= 1;
+    if (begins_next && text_equal(event->kind, "resume"))
+        return next;
+    bool went_back =
+        index > 0 && event->step < event[-1].step && !text_equal(event[-1].kind, "resume");
+    int end = MIN(run->stretches.count, stretch + STRETCHES_SEARCHED);
+    for (int i = went_back ? next : stretch; i < end; i++)
+        if (passes(run, i, event->step))
+            return i;
+    return stretch;
+}
+
+double *run_place_events(const Run *run) {
+    double *places = mem_array(double, run->events.count);
+    int stretch = run->stretches.count ? 0 : NONE;
+    for (int i = 0; i < run->events.count; i++) {
+        stretch = stretch_of_event(run, i, stretch);
+        places[i] = (double)run->events.items[i].step + shift_of(run, stretch);
+    }
+    return places;
+}
+
+int series_point_from_row(const RunSeries *series, int row) {
+    int low = 0;
+    int high = series->points.count;
+    while (low < high) {
+        int middle = low + (high - low) / 2;
+        if (series->points.items[middle].row < row)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+int series_point_from(const Run *run, const RunSeries *series, double place) {
+    return series_point_from_row(series, run_row_from(run, place));
+}
+
+static void merge(RunExtremes *all, RunExtremes more, const RunPoint *points) {
+    if (all->not_finite == NONE)
+        all->not_finite = more.not_finite;
+    if (!more.count)
+        return;
+    if (!all->count || points[more.lowest].value < points[all->lowest].value)
+        all->lowest = more.lowest;
+    if (!all->count || points[more.highest].value > points[all->highest].value)
+        all->highest = more.highest;
+    all->count += more.count;
+    all->sum += more.sum;
+}
+
+RunExtremes series_extremes(const RunSeries *series, int first, int end) {
+    const RunPoint *points = series->points.items;
+    RunExtremes all = {NONE, NONE, NONE, 0, 0};
+    for (int at = first; at < end;) {
+        bool takes_block =
+            at % RUN_BLOCK == 0 && end - at >= RUN_BLOCK && at / RUN_BLOCK < series->blocks.count;
+        if (takes_block)
+            merge(&all, series->blocks.items[at / RUN_BLOCK], points);
+        else if (isfinite(points[at].value))
+            merge(&all, (RunExtremes){at, at, NONE, 1, points[at].value}, points);
+        else
+            merge(&all, (RunExtremes){NONE, NONE, at, 0, 0}, points);
+        at += takes_block ? RUN_BLOCK : 1;
+    }
+    return all;
+}
+
+int series_outstanding(const RunSeries *series, int first, int end) {
+    RunExtremes all = series_extremes(series, first, end);
+    if (all.not_finite != NONE || !all.count)
+        return all.not_finite;
+    double mean = all.sum / all.count;
+    double rise = series->points.items[all.highest].value - mean;
+    double fall = mean - series->points.items[all.lowest].value;
+    return fall > 2 * rise ? all.lowest : all.highest; /* a spike matters more than a dip */
+}
