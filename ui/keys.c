@@ -72,6 +72,8 @@ static const struct Binding {
     {SCOPE_PROCESS, ACTION_STEP, "Z", "run one step, then pause", NULL},
     {SCOPE_PROCESS, ACTION_RECORD, "R", "record the next step's ops, for the graph and the plan",
      NULL},
+    {SCOPE_PROCESS, ACTION_MEASURE, "P",
+     "in a list, profile the next step: each module's time and saved bytes", NULL},
     {SCOPE_PROCESS, ACTION_BREAK, "!", "break on the first NaN or Inf, or stop watching for it",
      NULL},
     {SCOPE_PROCESS, ACTION_RANK, "#", "switch to the next rank", NULL},
@@ -103,7 +105,8 @@ static const struct Binding {
     {SCOPE_SORTED, ACTION_SORT, "s", "sort by the next column", "sort"},
     {SCOPE_SORTED, ACTION_REVERSE, "S", "reverse the order", NULL},
 
-    {SCOPE_TREE, ACTION_SORT, "s", "sort by order, name or size", "sort"},
+    {SCOPE_TREE, ACTION_SORT, "s",
+     "sort by order, name or size; with a profile, time or saved bytes", "sort"},
     {SCOPE_TREE, ACTION_MODALITIES, "m", "group by modality", "modalities"},
     {SCOPE_TREE, ACTION_TABLE, "t", "the summary table of this module", "table"},
     {SCOPE_TREE, ACTION_FOLD, "f", "fold or unfold repeated layers", "fold"},

@@ -84,6 +84,7 @@ static const Option options[] = {
      "edges beside the ops, instructions, Graphviz, or a diagram (lanes)", 0},
     OPTION_DIM,
     OPTION_RECORD,
+    OPTION_PROFILE,
     {"fuse", NULL, "in the list, join chains of elementwise ops", 0},
     {"no-backward", NULL, "leave out the backward pass", 0},
     {"plumbing", NULL, "show views, casts and the ops that work out sizes", 0},

@@ -57,7 +57,14 @@ Status graph_report_part(const Request *request, const Model *model, const Model
                          Status (*report)(const Request *, const Subject *, Error *),
                          Error *error) {
     bool lacks_graph = part ? !part->graph : !model->graph;
-    Model *made = lacks_graph ? make_graph(model, part ? part : model_whole(model), error) : NULL;
+    Model *made = NULL;
+    if (request_has(request, "profile")) {
+        made = live_profile(model, true, NULL, error);
+        if (!made)
+            return STATUS_ERROR;
+    } else if (lacks_graph) {
+        made = make_graph(model, part ? part : model_whole(model), error);
+    }
     Subject subject = {.model = part && part->graph ? part->view : model};
     if (made)
         subject.model = made;

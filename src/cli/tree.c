@@ -2,6 +2,8 @@
 
 #include "cli/graphs.h"
 #include "cli/output.h"
+#include "live/live.h"
+#include "model/profile.h"
 
 static Status print(const Request *request, const Subject *subject, Error *error) {
     int sort = TREE_BY_ORDER;
@@ -9,6 +11,8 @@ static Status print(const Request *request, const Subject *subject, Error *error
     if (!request_choice(request, "sort", tree_sort_names, &sort, error) ||
         !request_int(request, "depth", 0, INT32_MAX, &depth, error))
         return STATUS_ERROR;
+    if (sort >= TREE_BY_TIME && !model_is_profiled(subject->model))
+        return status_of(fail(error, "--sort %s needs --profile", tree_sort_names[sort]));
 
     Outline *tree =
         tree_new(subject, &(TreeOptions){.sort = sort,
@@ -29,7 +33,12 @@ Status tree_report(const Request *request, const Model *model, Error *error) {
     bool binds = request_has(request, "dim") && !recording_has_sizes(request, model);
     if (request_has(request, "cost") || binds)
         return graph_report(request, model, true, print, error);
-    return print(request, &(Subject){.model = model}, error);
+    if (!request_has(request, "profile"))
+        return print(request, &(Subject){.model = model}, error);
+    Model *profiled = live_profile(model, false, NULL, error);
+    Status status = profiled ? print(request, &(Subject){.model = profiled}, error) : STATUS_ERROR;
+    model_release(profiled);
+    return status;
 }
 
 static Status run(const Request *request, Error *error) {
@@ -41,8 +50,9 @@ static const Option options[] = {
     {"no-fold", NULL, "list repeated layers and experts one by one", 0},
     {"modalities", NULL, "group into encoders, projections and the language model", 0},
     {"tensors", NULL, "list each module's tensors too", 0},
-    {"sort", "order|name|size", "how siblings are listed (order)", 0},
+    {"sort", "order|name|size|time|saved", "how siblings are listed (order)", 0},
     {"cost", NULL, "add FLOPs and activation bytes, from the graph", 0},
+    OPTION_PROFILE,
     OPTION_DIM,
     OPTION_RECORD,
     OPTION_JSON,

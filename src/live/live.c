@@ -175,6 +175,19 @@ Model *live_record(const Model *model, Progress *progress, Error *error) {
     return derive(model, channel_request("record"), false, progress, error);
 }
 
+Model *live_profile(const Model *model, bool graph, Progress *progress, Error *error) {
+    if (!model_is_live(model))
+        return fail_null(error, "%s: only a live process can be profiled; try --cost for FLOPs",
+                         model->source);
+    if (!live_offers(live_process(model), "profile"))
+        return fail_null(error,
+                         "%s: its agent is too old to profile a step; install this release's",
+                         model->source);
+    cJSON *request = channel_request("profile");
+    json_add_bool(request, "graph", graph);
+    return derive(model, request, false, progress, error);
+}
+
 static void release(void *model) {
     model_release(model);
 }

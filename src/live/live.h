@@ -61,6 +61,10 @@ int64_t live_model_step(const Model *model);
 /* A finished model like this one, with the graph of the next step: forward and backward ops. */
 Model *live_record(const Model *model, Progress *progress, Error *error);
 
+/* The same with each module's profile of the next step. With `graph` it takes two steps. Fails for
+ * a model that is not live. */
+Model *live_profile(const Model *model, bool graph, Progress *progress, Error *error);
+
 /* When values were read. */
 typedef struct {
     int64_t first, last; /* steps; NONE until something has been read, and for files */

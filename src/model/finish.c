@@ -2,6 +2,7 @@
 #include "base/number.h"
 #include "model/graph.h"
 #include "model/graph_parts.h"
+#include "model/profile.h"
 #include "model/ranks.h"
 
 /* "0" and "1" are a run; "fc1" and "fc2" are just two names. */
@@ -173,6 +174,7 @@ static void sum_up(Model *model, Module *module, KeptTotals *kept) {
     module->signature = hash;
     module->totals = keep_totals(model, kept, hash, &totals);
     find_runs(model->modules.items, module);
+    profile_split_runs(model, module);
 }
 
 static void doubt_undecoded(Model *model) {

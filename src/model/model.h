@@ -13,9 +13,10 @@
 #include <pthread.h>
 
 typedef struct {
-    const char *label;  /* its part of the path; the model's name for the root */
-    const char *type;   /* or NULL */
-    const char *config; /* as in "in_features=784, bias=True", or NULL */
+    const char *label;                   /* its part of the path; the model's name for the root */
+    const char *type;                    /* or NULL */
+    const char *config;                  /* as in "in_features=784, bias=True", or NULL */
+    const struct ModuleProfile *profile; /* or NULL; see profile.h */
     int parent;
     int label_length; /* not set for the root */
     short depth;

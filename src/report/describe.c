@@ -85,7 +85,7 @@ void describe_model(Line *line, const Model *model, int width) {
 }
 
 /* The run's members, among their parent's children. */
-static const int *run_members(const Model *model, const int *module) {
+const int *run_members(const Model *model, const int *module) {
     int parent = model_module(model, *module)->parent;
     const int *member = parent == NONE ? module : model_module(model, parent)->children;
     while (*member != *module)

@@ -30,6 +30,9 @@ void describe_totals(Line *line, const Totals *totals, bool exact);
  * To fit `width`, the type and then the format give way. */
 void describe_model(Line *line, const Model *model, int width);
 
+/* The module and the siblings after it. For the root, it is `module` itself. */
+const int *run_members(const Model *model, const int *module);
+
 /* The totals of a module, or of `run` like siblings that start with it. */
 Totals run_totals(const Model *model, int module, int run);
 

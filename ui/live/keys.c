@@ -2,6 +2,7 @@
 #include "base/number.h"
 #include "live/live.h"
 #include "model/graph.h"
+#include "report/measured.h"
 #include "report/run/live.h"
 #include "ui/live/attachment.h"
 #include "ui/tensor/tensor.h"
@@ -54,13 +55,28 @@ static void switch_rank(App *app) {
 
 typedef struct {
     Job job;
+    bool graph, profile; /* what the new model is to have */
+    bool was_profile_asked;
     Model *recorded;
 } RecordJob;
 
 static bool run_record(Job *job) {
     RecordJob *record = (RecordJob *)job;
-    record->recorded = live_record(job->model, &job->progress, &job->error);
+    if (record->profile)
+        record->recorded = live_profile(job->model, record->graph, &job->progress, &job->error);
+    else
+        record->recorded = live_record(job->model, &job->progress, &job->error);
     return record->recorded;
+}
+
+static void show_profile(App *app) {
+    bool shows_it = app->tab == TAB_TREE || (app->tab == TAB_GRAPH && app->subject.model->graph);
+    if (!shows_it && !app->stack.count)
+        app_show_tab(app, TAB_TREE);
+    Line times = {0};
+    measured_add_times(&times, profile_of(app->subject.model, ROOT_MODULE));
+    app_say(app, STYLE_GOOD, "profiled: %s", text_string(&times.text));
+    line_free(&times);
 }
 
 static void deliver_record(Job *job) {
@@ -73,20 +89,44 @@ static void deliver_record(Job *job) {
     if (job->model != app->subject.model)
         return; /* the user has gone to another rank */
     app_set_model(app, model_retain(recorded));
-    app_show_recording(app);
+    if (((RecordJob *)job)->was_profile_asked)
+        show_profile(app);
+    else
+        app_show_recording(app);
 }
 
 static void record_done(Job *job) {
     model_release(((RecordJob *)job)->recorded);
 }
 
+/* A graph or a profile that the model has is taken anew, so that neither key loses the other's. */
+static void start_recording(App *app, const JobOps *ops, bool for_profile) {
+    const Model *model = app->subject.model;
+    bool graph = !for_profile || model->graph || app->tab == TAB_GRAPH;
+    bool profile = for_profile || model_is_profiled(model);
+    if (!app->attachment->recording) {
+        RecordJob *job = job_new(app, sizeof *job, ops, NULL);
+        job->graph = graph;
+        job->profile = profile;
+        job->was_profile_asked = for_profile;
+        job_start(&job->job, &app->attachment->recording);
+    }
+    if (live_is_held(status_now(app)->phase))
+        app_say(app, STYLE_PLAIN, "it is paused: press Z to run %s",
+                graph && profile ? "each of two steps" : "the step");
+}
+
 static void record(App *app) {
     static const JobOps ops = {
         "recording the next step", run_record, deliver_record, NULL, record_done, NULL};
-    if (!app->attachment->recording)
-        job_start(job_new(app, sizeof(RecordJob), &ops, NULL), &app->attachment->recording);
-    if (live_is_held(status_now(app)->phase))
-        app_say(app, STYLE_PLAIN, "it is paused: press Z to run the step");
+    start_recording(app, &ops, false);
+}
+
+static void profile(App *app) {
+    static const JobOps ops = {
+        "profiling the next step", run_record, deliver_record, NULL, record_done, NULL};
+    if (!(app_screen(app)->scopes & IN(TENSOR)))
+        start_recording(app, &ops, true);
 }
 
 static bool open_extra(Screen *screen, const char *text, Error *error) {
@@ -165,9 +205,9 @@ bool attachment_act(App *app, Action action) {
         Action action;
         void (*run)(App *app);
     } keys[] = {
-        {ACTION_PAUSE, pause_or_resume}, {ACTION_STEP, step},     {ACTION_BREAK, arm_or_disarm},
-        {ACTION_RANK, switch_rank},      {ACTION_RECORD, record}, {ACTION_EXTRA, prompt_extra},
-        {ACTION_RELOAD, read_all_again},
+        {ACTION_PAUSE, pause_or_resume}, {ACTION_STEP, step},       {ACTION_BREAK, arm_or_disarm},
+        {ACTION_RANK, switch_rank},      {ACTION_RECORD, record},   {ACTION_EXTRA, prompt_extra},
+        {ACTION_RELOAD, read_all_again}, {ACTION_MEASURE, profile},
     };
     int key = 0;
     while (key < COUNT_OF(keys) && keys[key].action != action)

@@ -1,4 +1,5 @@
 #include "report/tree/tree.h"
+#include "model/profile.h"
 #include "ui/facts.h"
 #include "ui/list/list.h"
 #include "ui/screens/strip.h"
@@ -9,8 +10,14 @@ typedef struct {
     Strip strip;
 } TreeScreen;
 
+static TreeSort sort_count(const App *app) {
+    return model_is_profiled(app->subject.model) ? TREE_SORT_COUNT : TREE_BY_TIME;
+}
+
 static void rebuild(TreeScreen *tree) {
     App *app = tree->list.screen.app;
+    if (tree->options.sort >= sort_count(app))
+        tree->options.sort = TREE_BY_ORDER;
     Outline *outline = tree_new(&app->subject, &tree->options);
     strip_set_model(&tree->strip, app->subject.model);
     tree_open_to_fit(outline, list_room(app) - strip_rows(&tree->strip, list_room(app)));
@@ -21,7 +28,7 @@ static bool act(Screen *screen, Action action) {
     TreeScreen *tree = (TreeScreen *)screen;
     TreeOptions *options = &tree->options;
     if (action == ACTION_SORT) {
-        options->sort = (options->sort + 1) % TREE_SORT_COUNT;
+        options->sort = (options->sort + 1) % sort_count(screen->app);
         app_say(screen->app, STYLE_PLAIN, "sorted by %s", tree_sort_names[options->sort]);
     } else if (action == ACTION_MODALITIES) {
         options->modalities = !options->modalities;
@@ -59,6 +66,8 @@ static void changed(Screen *screen, Change change) {
 static void command(Screen *screen, Text *text) {
     const TreeOptions *options = &((TreeScreen *)screen)->options;
     app_add_command(screen->app, "tree", text);
+    const Model *model = screen->app->subject.model;
+    text_add(text, model_is_live(model) && model_is_profiled(model) ? " --profile" : "");
     text_add(text, options->modalities ? " --modalities" : "");
     text_add(text, options->unfolded ? " --no-fold" : "");
     if (options->sort != TREE_BY_ORDER)

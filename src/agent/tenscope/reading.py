@@ -388,6 +388,20 @@ class Reading:
         outline["document"]["graph"] = recorder.graph()
         return with_tensors(_at_step({**outline, "step": recorder.step}), recorder.entries), b""
 
+    def profile(self, request: Json) -> Reply:
+        """A recording slows its step, so a graph comes from one step and the times from another."""
+        profiler = self._look(lambda turn: self._target.profiler(self._agent.unseen), request)
+        ask = self.record if field(request, "graph", bool, False) else self.structure
+        reply = ask(request)[0]
+        with contextlib.closing(profiler):
+            self._wait(profiler, request, "step to profile")
+        figures = profiler.figures()
+        document = reply["document"]
+        modules = [{**one, **figures.get(one["path"], {})} for one in document["modules"]]
+        about = {"step": profiler.step, "remarks": profiler.remarks()}
+        metadata = {**document["metadata"], "profile": about}
+        return {**reply, "document": {**document, "modules": modules, "metadata": metadata}}, b""
+
 
 def _at_step(reply: Json) -> Json:
     """An outline is made before the step that it then goes with."""

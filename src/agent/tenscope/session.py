@@ -27,6 +27,7 @@ HELLO_SECONDS = 5.0
 TICK_SECONDS = 0.5  # between signs of life during a long request
 OFFERS = [  # what an agent of the first release lacks
     "history",
+    "profile",
 ]
 
 
@@ -147,6 +148,7 @@ class Session(OwnThread):
             "stats": reading.stats,
             "capture": reading.capture,
             "record": reading.record,
+            "profile": reading.profile,
             "history": lambda _: (agent.history.told()[0], b""),
         }
         controls: dict[str, Callable[[], object]] = {

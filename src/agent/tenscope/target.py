@@ -5,7 +5,8 @@ from __future__ import annotations
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -47,6 +48,23 @@ class Recorder(Probe, ABC):
     @abstractmethod
     def graph(self) -> Json:
         """As in a model document."""
+
+
+class Profiler(Probe, ABC):
+    """Finishes once it has measured a whole step."""
+
+    step: int
+
+    @abstractmethod
+    def close(self) -> None:
+        """Takes its hooks away. From any thread."""
+
+    @abstractmethod
+    def figures(self) -> dict[str, Json]:
+        """By path, the keys that a module has for them in a model document."""
+
+    @abstractmethod
+    def remarks(self) -> list[str]: ...
 
 
 class Target(ABC):
@@ -101,6 +119,9 @@ class Target(ABC):
 
     def recorder(self) -> Recorder:
         raise Refusal("a dict of arrays has no ops to record")
+
+    def profiler(self, unseen: Callable[[], AbstractContextManager[None]]) -> Profiler:
+        raise Refusal("a dict of arrays has no modules to profile")
 
     def is_compiled(self) -> bool:
         return False

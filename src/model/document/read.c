@@ -1,6 +1,7 @@
 #include "model/document/document.h"
 
 #include "base/number.h"
+#include "model/profile.h"
 #include "tensor/stored.h"
 
 #include <errno.h>
@@ -170,6 +171,7 @@ static bool read_module(Model *model, const cJSON *json, Error *error) {
     module->type = document_text(model, json, "type");
     module->type_guessed = module->type && cJSON_IsTrue(json_get(json, "type_guessed"));
     module->config = document_text(model, json, "config");
+    module->profile = profile_read(&model->arena, json);
     return true;
 }
 

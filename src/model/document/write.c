@@ -1,4 +1,5 @@
 #include "model/document/document.h"
+#include "model/profile.h"
 
 #include <math.h>
 
@@ -65,6 +66,8 @@ static void write_modules(Writing *writing, int index) {
     if (module->type_guessed)
         json_add_bool(json, "type_guessed", true);
     add_if_known(json, "config", module->config);
+    if (module->profile)
+        profile_to_json(json, *module->profile);
     json_write(writing->out, NULL, json);
     for (int i = 0; i < module->child_count; i++)
         write_modules(writing, module->children[i]);

@@ -2,6 +2,7 @@
 #include "base/number.h"
 #include "report/describe.h"
 #include "report/details/details.h"
+#include "report/measured.h"
 
 enum { WIDEST_PATH = 56 };
 
@@ -150,6 +151,13 @@ void details_add_module(Page *page, int index, int run, int width, int rows) {
         line_add_fact(line, STYLE_PLAIN, "%s trainable", number_grouped(totals.trainable).text);
     if (totals.absent)
         line_add_fact(line, STYLE_ERROR, "%s without data", number_grouped(totals.absent).text);
+    if (model_is_profiled(subject->model)) {
+        ModuleProfile profile = run_profile(subject->model, index, run);
+        measured_add_times(page_add(page), profile);
+        if (profile.saved_bytes != NONE)
+            line_addf(page_add(page), STYLE_PLAIN, "%s saved for the backward pass",
+                      number_bytes(profile.saved_bytes).text);
+    }
     if (subject->costs) {
         Cost cost = run_cost(subject, index, run);
         describe_cost(page_add(page), cost);

@@ -2,6 +2,7 @@
 
 #include "analysis/shapes/cost.h"
 #include "model/document/document.h"
+#include "model/profile.h"
 #include "report/describe.h"
 
 enum { MOST_INLINE_VALUES = 64 };
@@ -207,6 +208,20 @@ static void write_functions(Writing *writing) {
     json_end(writer);
 }
 
+static void write_profile(Writing *writing) {
+    const Model *model = writing->subject->model;
+    json_begin_array(writing->writer, "profile");
+    for (int i = 0; i < model_module_count(model); i++) {
+        cJSON *json = cJSON_CreateObject();
+        text_clear(&writing->scratch);
+        model_add_path(&writing->scratch, model, ROOT_MODULE, i);
+        json_add_text(json, "module", text_string(&writing->scratch));
+        profile_to_json(json, profile_of(model, i));
+        json_write(writing->writer, NULL, json);
+    }
+    json_end(writing->writer);
+}
+
 void graph_to_json(JsonWriter *writer, const Subject *subject) {
     const Graph *graph = subject->model->graph;
     Writing writing = {.writer = writer,
@@ -235,6 +250,8 @@ void graph_to_json(JsonWriter *writer, const Subject *subject) {
         add_waits(totals, subject);
         json_write(writer, "totals", totals);
     }
+    if (model_is_profiled(subject->model))
+        write_profile(&writing);
     caveats_to_json(writer, subject->model);
     json_end(writer);
     free(writing.first_value);

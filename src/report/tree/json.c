@@ -8,6 +8,26 @@ static void write_cost(JsonWriter *writer, Cost cost) {
                cJSON_CreateBool(cost.flops_lower_bound || cost.bytes_lower_bound));
 }
 
+/* As with `params`, a folded run has the figures of one member: here, their mean. */
+static void write_profile(JsonWriter *writer, Tree *tree, int node) {
+    int count;
+    ModuleProfile profile = tree_profile(tree, node, &count);
+    profile.forward_ms /= count;
+    profile.backward_ms /= count;
+    if (profile.saved_bytes != NONE)
+        profile.saved_bytes /= count;
+    cJSON *figures = cJSON_CreateObject();
+    profile_to_json(figures, profile);
+    for (const cJSON *figure = figures->child; figure; figure = figure->next)
+        json_write(writer, figure->string, cJSON_Duplicate(figure, false));
+    cJSON_Delete(figures);
+    const Meta *about = meta_find(&tree->outline.subject->model->metadata, "profile");
+    Error unread;
+    cJSON *json = node == 0 && about ? meta_to_json(about, &unread) : NULL;
+    if (json)
+        json_write(writer, "profile", json);
+}
+
 static void write_node(JsonWriter *writer, Outline *outline, int node, Text *text) {
     const Tree *tree = (const Tree *)outline;
     const Model *model = outline->subject->model;
@@ -33,6 +53,8 @@ static void write_node(JsonWriter *writer, Outline *outline, int node, Text *tex
         json_write(writer, "totals", totals_to_json(module->totals));
         if (outline->subject->costs)
             write_cost(writer, outline->subject->costs->modules[target.index]);
+        if (model_is_profiled(model))
+            write_profile(writer, (Tree *)outline, node);
     }
     int64_t params = own->kind == NODE_HEADING ? tree->headings.items[own->ref].elements
                                                : model_module(model, own->ref)->totals->elements;

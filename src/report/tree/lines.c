@@ -98,6 +98,10 @@ static void add_printed(Tree *tree, int node, Line *line) {
     const Node *own = &outline->nodes.items[node];
     const Module *module = module_of(outline, node);
     bool is_root = node == 0;
+    if (model_is_profiled(model_of(tree))) {
+        measured_add_columns(line, tree_profile(tree, node, NULL));
+        line_space(line, 2);
+    }
     if (tree->options.modalities)
         outline_add_branches(outline, node, 4, line);
     else
@@ -181,6 +185,36 @@ static int bar_width(int width) {
     return CLAMP(width / 8, 4, 24);
 }
 
+/* A profile takes the place of the costs, and of the count too on a narrow screen. */
+static bool shows_count_with_profile(int width) {
+    return width >= ROOM_FOR_COSTS + COST_COLUMNS;
+}
+
+static void add_count(const Totals *totals, Line *line) {
+    Text count = {0};
+    if (totals->unshaped && !totals->elements)
+        text_add(&count, "?");
+    else if (totals->tensors || totals->elements)
+        doubted_count(&count, number_scaled((double)shown_count(totals)).text, totals);
+    line_add_right(line, totals->elements ? STYLE_PLAIN : STYLE_DIM, text_string(&count),
+                   line->width + COUNT_COLUMNS);
+    text_free(&count);
+}
+
+/* The bar is the share of the time, or of the bytes when the rows are sorted by those. */
+static void add_measured_figures(Tree *tree, int node, const Totals *totals, Line *line) {
+    ModuleProfile profile = tree_profile(tree, node, NULL);
+    ModuleProfile whole = profile_of(model_of(tree), ROOT_MODULE);
+    double share = profile_ms(profile) / MAX(profile_ms(whole), 1e-9);
+    if (tree->options.sort == TREE_BY_SAVED)
+        share = (double)MAX(profile.saved_bytes, 0) / (double)MAX(whole.saved_bytes, 1);
+    if (shows_count_with_profile(tree->outline.width))
+        add_count(totals, line);
+    measured_add_columns(line, profile);
+    line_space(line, 1);
+    line_add_bar(line, STYLE_ACCENT, MIN(share, 1), bar_width(tree->outline.width));
+}
+
 static void add_figures(Tree *tree, int node, const Totals *totals, Line *line) {
     const Subject *subject = tree->outline.subject;
     int width = tree->outline.width;
@@ -190,14 +224,7 @@ static void add_figures(Tree *tree, int node, const Totals *totals, Line *line) 
             describe_cost_columns(line, run_cost(subject, target.index, MAX(target.run, 1)));
         line_pad(line, COST_COLUMNS);
     }
-    Text count = {0};
-    if (totals->unshaped && !totals->elements)
-        text_add(&count, "?");
-    else if (totals->tensors || totals->elements)
-        doubted_count(&count, number_scaled((double)shown_count(totals)).text, totals);
-    line_add_right(line, totals->elements ? STYLE_PLAIN : STYLE_DIM, text_string(&count),
-                   line->width + COUNT_COLUMNS);
-    text_free(&count);
+    add_count(totals, line);
     line_space(line, 1);
     line_add_bar(line, totals_frozen(totals) ? STYLE_FROZEN : STYLE_ACCENT,
                  (double)totals->elements / (double)MAX(model_totals(subject->model)->elements, 1),
@@ -209,7 +236,10 @@ static void add_columns(Tree *tree, int node, Line *line) {
     Totals totals = tree_totals(tree, node);
     Line figures = {0};
     Line description = {0};
-    add_figures(tree, node, &totals, &figures);
+    if (model_is_profiled(model_of(tree)))
+        add_measured_figures(tree, node, &totals, &figures);
+    else
+        add_figures(tree, node, &totals, &figures);
     add_description(tree, node, &totals, &description);
     int room = tree->outline.width - figures.width;
     outline_add_indent(&tree->outline, node, line);
@@ -238,11 +268,25 @@ void tree_line(Outline *outline, int node, Line *line) {
         add_printed((Tree *)outline, node, line);
 }
 
+void tree_foot(Outline *outline, Line *line) {
+    if (model_is_profiled(outline->subject->model))
+        measured_add_remarks(line, outline->subject->model);
+}
+
 void tree_head(Outline *outline, Line *line) {
+    bool is_profiled = model_is_profiled(outline->subject->model);
+    if (!outline->width && is_profiled)
+        line_add_right(line, STYLE_DIM, MEASURED_TITLES, MEASURED_COLUMNS);
     if (!outline->width)
         return;
     int end = outline->width - bar_width(outline->width) - 1;
     line_add(line, STYLE_DIM, "  module");
+    if (is_profiled) {
+        if (shows_count_with_profile(outline->width))
+            line_add_right(line, STYLE_DIM, "params", end - MEASURED_COLUMNS);
+        line_add_right(line, STYLE_DIM, MEASURED_TITLES, end);
+        return;
+    }
     if (outline->subject->costs && outline->width >= ROOM_FOR_COSTS)
         line_add_right(line, STYLE_DIM, COST_TITLES, end - COUNT_COLUMNS);
     line_add_right(line, STYLE_DIM, "params", end);

@@ -1,6 +1,7 @@
 /* What the files of the tree report share. */
 #pragma once
 
+#include "report/measured.h"
 #include "report/tree/tree.h"
 
 /* For a module or run, `ref` is the (first) module and `aux` the ancestor that its label is
@@ -29,7 +30,10 @@ void tree_add_modalities(Tree *tree);
 
 int tree_run(const Tree *tree, int node);
 Totals tree_totals(const Tree *tree, int node);
+/* Of all the modules that the node stands for, which `count` gets unless it is NULL. */
+ModuleProfile tree_profile(Tree *tree, int node, int *count);
 void tree_add_label(const Tree *tree, int node, Text *text);
 void tree_line(Outline *outline, int node, Line *line);
 void tree_head(Outline *outline, Line *line);
+void tree_foot(Outline *outline, Line *line);
 void tree_measure(Outline *outline);

@@ -3,7 +3,7 @@
 #include "report/describe.h"
 #include "report/tree/nodes.h"
 
-const char *const tree_sort_names[] = {"order", "name", "size", NULL};
+const char *const tree_sort_names[] = {"order", "name", "size", "time", "saved", NULL};
 
 static const Module *module_at(const Tree *tree, int index) {
     return model_module(tree->outline.subject->model, index);
@@ -31,12 +31,23 @@ typedef struct {
     const int *siblings;
 } Siblings;
 
+static int by_profile(const Tree *tree, int left, int right) {
+    const Model *model = tree->outline.subject->model;
+    ModuleProfile a = run_profile(model, left, run_of(tree, module_at(tree, left)));
+    ModuleProfile b = run_profile(model, right, run_of(tree, module_at(tree, right)));
+    if (tree->options.sort == TREE_BY_SAVED)
+        return COMPARE(b.saved_bytes, a.saved_bytes);
+    return COMPARE(profile_ms(b), profile_ms(a));
+}
+
 static int by_module(int a, int b, void *context) {
     const Siblings *among = context;
     const Module *left = module_at(among->tree, among->siblings[a]);
     const Module *right = module_at(among->tree, among->siblings[b]);
     if (among->tree->options.sort == TREE_BY_NAME)
         return text_compare_naturally(left->label, right->label);
+    if (among->tree->options.sort >= TREE_BY_TIME)
+        return by_profile(among->tree, among->siblings[a], among->siblings[b]);
     return COMPARE(right->totals->elements * run_of(among->tree, right),
                    left->totals->elements * run_of(among->tree, left));
 }
@@ -89,7 +100,8 @@ static void add_children(Tree *tree, int index, int ancestor) {
     for (int i = 0; i < module->child_count; i++) {
         const int *child = &module->children[order[i]];
         const Module *own = module_at(tree, *child);
-        if (!run_of(tree, own) || (!own->totals->tensors && !tree->options.complete))
+        bool is_listed = own->totals->tensors || own->profile || tree->options.complete;
+        if (!run_of(tree, own) || !is_listed)
             continue;
         if (run_of(tree, own) > 1)
             add_run(tree, child, ancestor);
@@ -159,6 +171,7 @@ Outline *tree_new(const Subject *subject, const TreeOptions *options) {
                                    .name = add_name,
                                    .target = target_of,
                                    .head = tree_head,
+                                   .foot = tree_foot,
                                    .rows_changed = tree_measure,
                                    .done = done};
     Tree *tree = outline_new(sizeof(Tree), &ops, subject);

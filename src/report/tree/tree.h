@@ -3,7 +3,14 @@
 
 #include "lines/outline.h"
 
-typedef enum { TREE_BY_ORDER, TREE_BY_NAME, TREE_BY_SIZE, TREE_SORT_COUNT } TreeSort;
+typedef enum {
+    TREE_BY_ORDER,
+    TREE_BY_NAME,
+    TREE_BY_SIZE,
+    TREE_BY_TIME, /* from here on, they need a profile */
+    TREE_BY_SAVED,
+    TREE_SORT_COUNT
+} TreeSort;
 
 extern const char *const tree_sort_names[]; /* ends with NULL */
 

@@ -45,6 +45,12 @@ def _in_use() -> list[int]:
     return [index for index in indices if native._cuda_hasPrimaryContext(index)]
 
 
+def wait_for_kernels() -> None:
+    """Those of this thread's streams only, so a collective on a stream of its own goes on."""
+    for index in _in_use():
+        torch.cuda.current_stream(index).synchronize()
+
+
 def _device(index: int) -> Json:
     capacity = torch.cuda.get_device_properties(index).total_memory
     device = {"name": f"cuda:{index}", "capacity": capacity}

@@ -5,14 +5,15 @@ from __future__ import annotations
 
 import sys
 import weakref
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 
 from ..errors import Contained, Refusal
 from ..frames import Json
-from ..target import Entry, Part, Recorder, Target
+from ..target import Entry, Part, Profiler, Recorder, Target
 from ..values import Value
 from . import cuda, fsdp, memory, zero
 from .arguments import arguments_of
@@ -259,6 +260,11 @@ class ModuleTarget(Target):
         from .recorder import OpRecorder
 
         return OpRecorder(self)
+
+    def profiler(self, unseen: Callable[[], AbstractContextManager[None]]) -> Profiler:
+        from .profile import StepProfiler
+
+        return StepProfiler(self, unseen)
 
     def is_compiled(self) -> bool:
         return is_compiled()

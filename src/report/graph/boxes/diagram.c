@@ -26,6 +26,8 @@ Diagram *diagram_new(const Subject *subject, const Folded *folded, const FoldedE
                      int level, int room) {
     Diagram *diagram = mem_new(Diagram);
     *diagram = (Diagram){.subject = subject, .folded = folded, .level = level};
+    if (model_is_profiled(folded->model))
+        diagram->profiles = folded_profiles(folded);
     boxes_gather(diagram, edges);
     boxes_layer(diagram);
     boxes_wire(diagram);
@@ -45,6 +47,7 @@ void diagram_free(Diagram *diagram) {
     vec_free(&diagram->spots);
     vec_free(&diagram->links);
     vec_free(&diagram->strokes);
+    free(diagram->profiles);
     free(diagram->ins);
     free(diagram->layers);
     free(diagram->order);

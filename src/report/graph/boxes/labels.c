@@ -218,11 +218,20 @@ static void add_kind(const Diagram *diagram, int box, Line *line) {
     text_free(&title);
 }
 
+static void add_time(const Diagram *diagram, const Box *box, Line *line) {
+    ModuleProfile profile = diagram->profiles[box->node];
+    if (box->repeats != NONE)
+        profile_add(&profile, diagram->profiles[box->repeats]);
+    line_add(line, STYLE_PLAIN, folded_time(profile).text);
+}
+
 static void add_figure(const Diagram *diagram, int box, Line *line) {
     const Box *own = &diagram->boxes.items[box];
     const FoldedNode *node = node_of(diagram, box);
     if (node->kind == FOLDED_RUN)
         line_add(line, STYLE_DIM, number_counted(node->op_count, "op").text);
+    else if (diagram->profiles)
+        add_time(diagram, own, line);
     else if (own->parameters && !node->backward)
         line_add(line, STYLE_PLAIN, number_scaled((double)own->parameters).text);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "report/graph/boxes/diagram.h"
+#include "report/graph/measured.h"
 
 /* These bound the work for a layer, so that the whole is linear. */
 enum {
@@ -79,6 +80,7 @@ typedef struct {
 struct Diagram {
     const Subject *subject;
     const Folded *folded;
+    ModuleProfile *profiles; /* by folded node, or NULL */
     int level;
     int box_count, layer_count;
     int first_inner, end_inner;

@@ -73,6 +73,7 @@ static void done(Outline *outline) {
     Lanes *lanes = (Lanes *)outline;
     folded_free(lanes->folded);
     free(lanes->costs);
+    free(lanes->profiles);
     free(lanes->rows);
 }
 

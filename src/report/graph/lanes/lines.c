@@ -156,7 +156,10 @@ static int name_columns(const Lanes *lanes) {
                                 : lanes->name_width;
 }
 
+/* A profile takes the place of the costs, and pushes types aside if it must. */
 static bool shows_costs(const Lanes *lanes) {
+    if (model_is_profiled(lanes->folded->model))
+        return true;
     int needed = 2 * lanes->lane_count + name_columns(lanes) + 2 + TYPE_COLUMNS + COST_COLUMNS;
     return lanes->outline.subject->costs &&
            (!lanes->outline.width || lanes->outline.width >= needed);
@@ -167,6 +170,18 @@ static Cost cost_of(Lanes *lanes, int index) {
     if (!lanes->costs)
         lanes->costs = folded_costs(lanes->folded, lanes->outline.subject->costs);
     return node->kind == NODE_FOLDED ? lanes->costs[node->ref] : (Cost){0};
+}
+
+static void add_cost_columns(Lanes *lanes, int index, Line *line) {
+    const Node *node = &lanes->outline.nodes.items[index];
+    if (!model_is_profiled(lanes->folded->model)) {
+        describe_cost_columns(line, cost_of(lanes, index));
+        return;
+    }
+    if (!lanes->profiles)
+        lanes->profiles = folded_profiles(lanes->folded);
+    bool is_folded = node->kind == NODE_FOLDED;
+    folded_add_profile(line, is_folded ? lanes->profiles[node->ref] : profile_unknown);
 }
 
 void lanes_forget_costs(Outline *outline) {
@@ -232,12 +247,12 @@ void lanes_line(Outline *outline, int node, Line *line) {
         line_truncate(line, start);
     line_pad(line, start);
     if (shows_costs(lanes) && !outline->width)
-        describe_cost_columns(line, cost_of(lanes, node));
+        add_cost_columns(lanes, node, line);
     line_space(line, 2);
     add_result(lanes, node, row, line);
     if (shows_costs(lanes) && outline->width) {
         line_fit(line, outline->width - COST_COLUMNS);
-        describe_cost_columns(line, cost_of(lanes, node));
+        add_cost_columns(lanes, node, line);
     }
 }
 
@@ -246,12 +261,13 @@ void lanes_head(Outline *outline, Line *line) {
     int start = 2 * lanes->lane_count + name_columns(lanes);
     line_space(line, 2 * lanes->lane_count + 2);
     line_add(line, STYLE_DIM, "op");
+    const char *titles = model_is_profiled(lanes->folded->model) ? PROFILE_TITLES : COST_TITLES;
     if (shows_costs(lanes) && !outline->width)
-        line_add_right(line, STYLE_DIM, COST_TITLES, start += COST_COLUMNS);
+        line_add_right(line, STYLE_DIM, titles, start += COST_COLUMNS);
     line_pad(line, start + 2);
     line_add(line, STYLE_DIM, "result");
     if (shows_costs(lanes) && outline->width)
-        line_add_right(line, STYLE_DIM, COST_TITLES, outline->width);
+        line_add_right(line, STYLE_DIM, titles, outline->width);
 }
 
 void lanes_foot(Outline *outline, Line *line) {
@@ -262,6 +278,10 @@ void lanes_foot(Outline *outline, Line *line) {
                   number_grouped(lanes->folded->plumbing_count).text,
                   outline->width ? "p shows it" : "see --plumbing");
     Line cost = {0};
+    if (model_is_profiled(lanes->folded->model)) {
+        measured_add_remarks(line, lanes->folded->model);
+        return;
+    }
     if (outline->subject->costs)
         describe_cost(&cost, outline->subject->costs->modules[ROOT_MODULE]);
     if (cost.width && (!outline->width || line->width + cost.width + 3 <= outline->width)) {

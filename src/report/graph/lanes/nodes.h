@@ -2,6 +2,7 @@
 #pragma once
 
 #include "report/graph/lanes/lanes.h"
+#include "report/graph/measured.h"
 #include "report/graph/ops.h"
 
 /* `ref` is a node of the folded graph, or the tensor that the op above uses. */
@@ -21,8 +22,9 @@ typedef struct {
 typedef struct {
     Outline outline;
     Folded *folded;
-    Cost *costs; /* by folded node; summed when they are first drawn */
-    Row *rows;   /* as outline.rows */
+    Cost *costs;             /* by folded node; summed when they are first drawn */
+    ModuleProfile *profiles; /* likewise */
+    Row *rows;               /* as outline.rows */
     int lane_count, name_width;
 } Lanes;
 
