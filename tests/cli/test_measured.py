@@ -16,6 +16,7 @@ def document(tmp_path):
 
     modules = [measured("", "Net", 1200, 9000), {"path": "spare", "type": "Linear"}]
     modules.append(measured("drop", "Dropout", 0.042, 2048))
+    modules.append(measured("layers", "ModuleList", sum(FORWARD) + 6, 600))
     tensors = [{"path": "spare.weight", "dtype": "f32", "shape": [2]}]
     for i, forward in enumerate(FORWARD):
         modules.append(measured(f"layers.{i}", "Layer", forward + 1, 100))
