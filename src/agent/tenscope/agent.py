@@ -23,7 +23,8 @@ from .frames import Json
 from .framework import Hooks, framework
 from .gate import Gate
 from .handover import Handover
-from .history import Figures, History
+from .history import History
+from .phases import Stopwatch
 from .places import place_of
 from .probe import Probe
 from .sampler import Sampler
@@ -53,8 +54,7 @@ class Agent:
         self.scalars = Scalars()
         self.history = History()
         self.events = Events(self)
-        # The phases of the step that is ending, given its seconds.
-        self.phases: Callable[[float], Figures] = lambda seconds: {}
+        self.stopwatch = Stopwatch()
         self._lock = threading.RLock()
         self._between_steps = threading.Lock()
         self._watched: Target | None = None
@@ -310,13 +310,15 @@ class Agent:
                 self.handover.step_ended()
             self.scalars.begin_step(is_whole=sign != "calls" or bool(self.feeds))
             clock.begin_step()
+            if sign != "calls":
+                self.stopwatch.begin_step()
         finally:
             self._between_steps.release()
 
     def _record_step(self, seconds: float | None) -> Pending:
         with self.unseen():
             coming = self.scalars.read(is_asked=bool(self.feeds))
-            phases = {} if seconds is None else self.phases(seconds)
+            phases = {} if seconds is None else self.stopwatch.end_step(self.clock.step, seconds)
             self.events.step_ended(coming, seconds, phases)
         return coming
 
@@ -333,9 +335,16 @@ class Agent:
         if self.hooks:
             self.hooks.begin_step()
 
+    def leave_out(self, seconds: float) -> None:
+        """A viewer's read in the middle of a step is no part of it."""
+        if self.stopwatch.thread == threading.get_ident():
+            self.clock.leave_out(seconds)
+            self.stopwatch.leave_out(seconds)
+
     def _hold(self, step: int) -> None:
         self.handover.hold(step, not self.is_held_in_mid_step(), lambda: self.announce("paused"))
         self.clock.begin_step()
+        self.stopwatch.lose_step()
         self.announce("resumed")
 
     def _break(self, fault: Fault) -> None:

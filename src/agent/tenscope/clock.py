@@ -51,6 +51,9 @@ class Clock:
     def begin_step(self) -> None:
         self._began = time.monotonic()
 
+    def leave_out(self, seconds: float) -> None:
+        self._began += seconds
+
     def quiet(self) -> float:
         """Seconds since the last step."""
         return time.monotonic() - self._began

@@ -51,6 +51,14 @@ class Framework(ABC):
         """ "call", "backward" or "update", if a thread that runs this code is using a model."""
 
     @abstractmethod
+    def collective_of(self, code: CodeType) -> str | None:
+        """Its name, if a thread that stands in this code waits for other ranks."""
+
+    @abstractmethod
+    def collectives_begun(self) -> int | None:
+        """A count that is the same on all ranks once they have got equally far."""
+
+    @abstractmethod
     def devices(self) -> list[Json]:
         """The accelerators in use, as in a model document."""
 

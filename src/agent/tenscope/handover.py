@@ -80,7 +80,9 @@ class Handover:
         )
         if is_overdue or is_outermost():
             self._stands_still = False
+            began = time.monotonic()
             self._serve(False, self._takes_less)
+            self._agent.leave_out(time.monotonic() - began)
 
     def call_began(self) -> None:
         """The brake holds only the main thread. Any other is held here."""
@@ -179,6 +181,7 @@ class Handover:
                     self._run_here(errand)
             if stand_in.brake.is_waiting():
                 self._gate.charge(time.monotonic() - began)
+                self._agent.stopwatch.lose_step()
 
     def _run_here(self, errand: Errand) -> None:
         """Between two cells nothing is half done, unless another thread trains."""

@@ -17,6 +17,7 @@ from .agent import Agent
 from .errors import Contained, Refusal, describe
 from .feed import Feed
 from .frames import PROTOCOL, Json, field
+from .ranks import Standing
 from .reading import Reading, Reply
 from .sampler import Sampler
 from .settings import STARTED, job_name, rank_and_world
@@ -28,6 +29,7 @@ TICK_SECONDS = 0.5  # between signs of life during a long request
 OFFERS = [  # what an agent of the first release lacks
     "history",
     "profile",
+    "timing",
 ]
 
 
@@ -42,6 +44,7 @@ class Session(OwnThread):
         self._sent = 0.0
         self._stopping = False
         self._feed = Feed()
+        self._standing = Standing(agent)
         self._courier = OwnThread(target=self._deliver, name="tenscope events", daemon=True)
         self._sampler: Sampler | None = None
         self._survey: Survey | None = None
@@ -165,7 +168,8 @@ class Session(OwnThread):
         if op not in controls:
             raise Refusal(f"unknown request '{op[:100]}'")
         controls[op]()
-        return {"reply": op, "status": agent.status()}, b""
+        timing = {"timing": self._standing.tell()} if field(request, "timing", bool, False) else {}
+        return {"reply": op, "status": agent.status(), **timing}, b""
 
     def _subscribe(self, request: Json) -> None:
         samples, surveys = (field(request, key, bool, False) for key in ("samples", "surveys"))

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from .frames import Json, real
+from .phases import HOST_TIME
 
 WHOLE_STEPS = 10_000
 THINNED_STEPS = 10_000  # that stand for all older ones
@@ -42,7 +43,9 @@ class Row:
     def record(self) -> Json:
         record: Json = {"step": self.step}
         for name, number in zip(*self.figures):
-            if name.startswith(PHASE):
+            if name == PHASE + HOST_TIME:
+                record[HOST_TIME] = True
+            elif name.startswith(PHASE):
                 record.setdefault("phases", {})[name[len(PHASE) :]] = real(number)
             else:
                 record[name] = real(number)

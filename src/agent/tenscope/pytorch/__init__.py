@@ -75,6 +75,20 @@ class PyTorch(Framework):
         file, activity = ACTIVITIES.get(code.co_name, ("", None))
         return activity if code.co_filename.endswith(file) else None
 
+    def collective_of(self, code: CodeType) -> str | None:
+        if not self.rank_and_world():
+            return None
+        from .collectives import name_of
+
+        return name_of(code)
+
+    def collectives_begun(self) -> int | None:
+        if not self.rank_and_world():
+            return None
+        from .collectives import begun
+
+        return begun()
+
     def devices(self) -> list[Json]:
         if not _uses_cuda():
             return []

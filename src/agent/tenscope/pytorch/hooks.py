@@ -36,6 +36,7 @@ from .figures import Figures
 from .ops import OpMode, in_backward
 from .origins import count_calls
 from .patches import Patches, loaded
+from .phases import Phases
 from .roots import Roots
 from .sentinel import Sentinel
 from .target import ModuleTarget, is_compiled, unwrapped
@@ -99,6 +100,7 @@ class TorchHooks(Hooks):
         self._patches = Patches()  # those that stay
         self._figures.patch()
         self._counts.patch(self._patches, torch.optim.Optimizer)
+        self._phases = Phases(agent.stopwatch)
         self.optimizing = False
         self._mode = OpMode(
             lambda call: agent.tell(lambda probe: probe.op_started(call)),
@@ -150,6 +152,7 @@ class TorchHooks(Hooks):
         for hook in self._optimizer_hooks:
             hook.remove()
         zero.engines.leave()
+        self._phases.remove()
         self._unhook_modules()
         self._mode.active = False
         self._figures.remove()
@@ -270,7 +273,9 @@ class TorchHooks(Hooks):
     # Steps by the optimizer.
 
     def _before_optimizer(self, optimizer: Any, args: Any, kwargs: Any) -> None:
-        if _has_closure(args, kwargs):
+        has_closure = _has_closure(args, kwargs)
+        self._phases.optimizer_began(has_closure)
+        if has_closure:
             self._figures.before_closure(optimizer)
         if (not self._agent.probes and self._counts.is_settled(optimizer)) or _is_inner_step():
             return
@@ -298,6 +303,7 @@ class TorchHooks(Hooks):
             self._gradients_ready(optimizer)
         if zero.engines.is_stepping:
             return
+        self._phases.optimizer_ended()
         leads = self._leads(optimizer)
         with Contained("reading the learning rates"):
             self._figures.after_optimizer(optimizer, leads)
@@ -305,12 +311,14 @@ class TorchHooks(Hooks):
             self._end_step()
 
     def _before_engine(self, engine: Any) -> None:
+        self._phases.engine_began()
         if self._is_leader(engine):
             self._counts.before_engine(engine)
             self._figures.before_engine(engine)
 
     def _after_engine(self, engine: Any) -> None:
         """DeepSpeed steps the optimizer once for each group, and only then updates the model."""
+        self._phases.optimizer_ended()
         if self._leads(engine):
             with Contained("reading DeepSpeed's gradient norm"):
                 self._figures.after_engine(engine)

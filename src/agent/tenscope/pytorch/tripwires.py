@@ -1,0 +1,76 @@
+"""Calls back when one of PyTorch's functions starts or returns, through sys.monitoring.
+
+Unlike a hook or a patch, that changes nothing which the compiler guards or a pickle holds, adds no
+frame to a stack, and costs nothing while it is off."""
+
+# mypy: allow-untyped-calls
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable
+from types import CodeType, FrameType
+from typing import Any
+
+import torch
+
+from ..errors import Contained
+
+TOOL = 4  # Python sets 0, 1, 2 and 5 aside for debuggers, coverage, profilers and optimizers
+
+Handler = Callable[[FrameType], None]
+
+_monitoring: Any = getattr(sys, "monitoring", None)
+_contained = Contained("timing the phases of a step")
+
+
+def are_available() -> bool:
+    """It takes Python 3.12 and PyTorch 2.7."""
+    is_free = _monitoring is not None and _monitoring.get_tool(TOOL) is None
+    return is_free and hasattr(torch._C._dynamo.eval_frame, "set_code_exec_strategy")
+
+
+def _keep_from_compiler(function: Any) -> None:
+    """It would take up a callback that comes during a graph break, and all that this calls."""
+    frames = torch._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+
+
+class Tripwires:
+    def __init__(self) -> None:
+        # By id(): to hash code takes longer than all the rest.
+        self._wires: dict[int, tuple[CodeType, int, Handler | None, Handler | None]] = {}
+        _keep_from_compiler(self._started)
+        _keep_from_compiler(self._returned)
+        _monitoring.use_tool_id(TOOL, "tenscope")
+        _monitoring.register_callback(TOOL, _monitoring.events.PY_START, self._started)
+        _monitoring.register_callback(TOOL, _monitoring.events.PY_RETURN, self._returned)
+
+    def lay(
+        self, code: CodeType, started: Handler | None = None, returned: Handler | None = None
+    ) -> CodeType:
+        """It is off at first. Handlers are given the function's frame, and must not keep it."""
+        events = _monitoring.events
+        wanted = (events.PY_START if started else 0) | (events.PY_RETURN if returned else 0)
+        self._wires[id(code)] = code, wanted, started, returned
+        return code
+
+    def turn(self, codes: Iterable[CodeType], on: bool) -> None:
+        for code in codes:
+            wire = self._wires.get(id(code))
+            _monitoring.set_local_events(TOOL, code, wire[1] if on and wire else 0)
+
+    def remove(self) -> None:
+        wires, self._wires = self._wires, {}
+        self.turn((wire[0] for wire in wires.values()), False)
+        _monitoring.free_tool_id(TOOL)
+
+    def _started(self, code: CodeType, offset: int) -> None:
+        with _contained:
+            if (wire := self._wires.get(id(code))) and wire[2]:
+                wire[2](sys._getframe(1))
+
+    def _returned(self, code: CodeType, offset: int, result: object) -> None:
+        with _contained:
+            if (wire := self._wires.get(id(code))) and wire[3]:
+                wire[3](sys._getframe(1))
