@@ -3,8 +3,9 @@
 #include "base/number.h"
 
 #include <dirent.h>
+#include <uv.h>
 
-enum { LIST_MS = 1500 };
+enum { LIST_MS = 1500, SECOND_LOOK_MS = 250 };
 
 typedef VEC(const char *) Addresses;
 
@@ -91,6 +92,62 @@ bool live_list(LiveOffers *offers, Progress *progress, Error *error) {
 bool live_starts_job(const LiveOffers *offers, int index) {
     const char *job = offers->items[index].process.job;
     return !index || !*job || !text_equal(job, offers->items[index - 1].process.job);
+}
+
+static int end_of_job(const LiveOffers *offers, int start) {
+    int end = start + 1;
+    while (end < offers->count && !live_starts_job(offers, end))
+        end++;
+    return end;
+}
+
+LiveRanks live_ranks_of(const LiveOffers *offers, int index) {
+    LiveRanks ranks = {0};
+    for (int end = end_of_job(offers, index); index < end; index++)
+        vec_push(&ranks, offers->items[index].process);
+    return ranks;
+}
+
+/* All are asked before any is heard, so that they tell of the same steps. True if one is idle. */
+static bool ask_for_timing(const Links *links, LiveOffer *ranks) {
+    Error ignored;
+    for (int i = 0; i < links->count; i++)
+        if (links->items[i].socket != NONE)
+            link_send(&links->items[i], live_timing_request(), &ignored);
+    bool any_idle = false;
+    for (int i = 0; i < links->count; i++) {
+        Arena arena = {0};
+        Frame reply;
+        Link *link = &links->items[i];
+        if (link->socket != NONE && link_receive(link, &arena, &reply, &ignored)) {
+            live_status_read(&ranks[i].process.status, json_get(reply.json, "status"));
+            live_timing_read(&ranks[i].process.timing, json_get(reply.json, "timing"));
+            any_idle |= ranks[i].process.status.phase == LIVE_IDLE;
+        }
+        arena_free(&arena);
+    }
+    return any_idle;
+}
+
+static void time_job(LiveOffer *ranks, int count) {
+    Links links = {0};
+    for (int i = 0; i < count; i++) {
+        Link link = {.socket = NONE};
+        if (!link_open(&link, ranks[i].process.address, LIST_MS, &(Error){0}))
+            link_close(&link);
+        vec_push(&links, link);
+    }
+    if (ask_for_timing(&links, ranks)) {
+        uv_sleep(SECOND_LOOK_MS); /* which shows whether it stands still */
+        ask_for_timing(&links, ranks);
+    }
+    links_free(&links);
+}
+
+void live_time_ranks(LiveOffers *offers) {
+    for (int start = 0; start < offers->count; start = end_of_job(offers, start))
+        if (offers->items[start].process.world > 1)
+            time_job(&offers->items[start], end_of_job(offers, start) - start);
 }
 
 static bool connect_only_job(Link *link, Error *error) {

@@ -31,6 +31,13 @@ bool live_list(LiveOffers *offers, Progress *progress, Error *error);
 /* True when a job or a lone process starts at this index: it is what a picker should offer. */
 bool live_starts_job(const LiveOffers *offers, int index);
 
+/* The ranks of the job that starts at this index; just itself for a lone process. */
+typedef VEC(LiveProcess) LiveRanks;
+LiveRanks live_ranks_of(const LiveOffers *offers, int index);
+
+/* Fills in the `timing` of each that is a rank of a job, and answers. */
+void live_time_ranks(LiveOffers *offers);
+
 /* Opens `link` to an address as the user gives it: "" for the only job, or a PID (of a rank, or of
  * the torchrun that started it), socket path or HOST:PORT; then perhaps "#N" for a model. */
 bool live_connect(Link *link, const char *address, Error *error);

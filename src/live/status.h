@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/limits.h"
-#include "io/json.h"
+#include "live/timing.h"
 
 typedef enum {
     LIVE_CONNECTING, /* not reached yet */
@@ -70,6 +70,7 @@ typedef struct {
     int64_t revision;          /* of that model's structure: it grows with a change. 0 if unknown */
     char offers[LIVE_NAME_BYTES]; /* see live_offers */
     LiveStatus status;
+    LiveTiming timing; /* of a rank, if it has been asked */
 } LiveProcess;
 
 /* Each takes any JSON, and leaves unknown what it does not find. */

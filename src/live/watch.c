@@ -133,6 +133,13 @@ static void subscribe(LiveWatch *watch) {
     }
 }
 
+/* Requests must not pile up at a rank that is frozen. */
+static void ask_for_timing(LiveWatch *watch) {
+    for (int i = 0; i < watch->peers.count; i++)
+        if (live_answers(status_of_peer(watch->peers.items[i])->phase))
+            link_send(&watch->peers.items[i]->link, live_timing_request(), &(Error){0});
+}
+
 void live_watch_sample(LiveWatch *watch, bool on) {
     if (watch->sampling != on) {
         watch->sampling = on;
@@ -257,6 +264,10 @@ static void take_frame(Peer *peer, const cJSON *json) {
         notify(peer->watch, LIVE_RECALLED);
     } else if (text_equal(event, "survey") && is_chosen(peer)) {
         take_survey(peer->watch, json);
+    } else if (json_get(json, "timing")) {
+        live_timing_read(&peer->watch->state.ranks.items[peer->rank].timing,
+                         json_get(json, "timing"));
+        notify(peer->watch, LIVE_SURVEYED);
     } else if (json_get(json, "status") && status_of_peer(peer)->phase != LIVE_EXITED) {
         take_status(peer, json);
     }
@@ -354,6 +365,8 @@ static void on_tick(uv_timer_t *timer) {
         watch->connecting = true;
         uv_queue_work(timer->loop, &watch->work, connect_all, on_connected);
     }
+    if (watch->surveying && watch->state.process.world > 1)
+        ask_for_timing(watch);
     for (int i = 0; i < watch->peers.count; i++) {
         const Peer *peer = watch->peers.items[i];
         bool overdue = platform_now_ms() > peer->heard_ms + SILENT_MS;

@@ -59,7 +59,8 @@ bool live_watch_is_paused(const LiveWatch *watch);
  * first; the choice outlasts reconnection. */
 void live_watch_sample(LiveWatch *watch, bool on);
 
-/* From now on, asks the chosen rank for its memory and its revision, about once a second. */
+/* From now on, asks the chosen rank for its memory and its revision, and all ranks of a job for
+ * their `timing`, about once a second. */
 void live_watch_survey(LiveWatch *watch);
 
 /* From now on, fills the state's run: with all that the process has kept, and then what is new.

@@ -74,6 +74,7 @@ static void add_figures(Run *run, const cJSON *record) {
         if (!text_equal(item->string, "step") && json_to_real(item, &number))
             run_set_scalar(run, item->string, number);
     }
+    run->host_time |= cJSON_IsTrue(json_get(record, "host_time"));
     const cJSON *phases = json_get(record, "phases");
     for (Phase phase = 0; phase < PHASE_COUNT; phase++)
         if (json_to_real(json_get(phases, phase_names[phase]), &number))

@@ -55,6 +55,7 @@ typedef struct {
     VEC(RunStretch) stretches;
     VEC(RunSeries) scalars;
     RunSeries phases[PHASE_COUNT]; /* seconds; they have no names */
+    bool host_time;                /* they are the host's, and a GPU runs behind it */
     VEC(RunEvent) events;
     int64_t thinned_before; /* before this step only the extremes are kept; 0 if all are */
     Error left_out;         /* the limit that it has gone past, or "" */

@@ -7,7 +7,7 @@ import textwrap
 
 import pytest
 from watched import until
-from watched_torch import Program
+from watched_torch import Job, Program
 
 PHASES = ["data", "forward", "backward", "optimizer", "other"]
 
@@ -165,7 +165,7 @@ TRAINERS = """
 import lightning, transformers
 
 class Data(torch.utils.data.Dataset):
-    __len__ = lambda _: 6
+    __len__ = lambda _: 12
     def __getitem__(self, index):
         nap("data" if trains else "other")
         return {"x": torch.ones(2)}
@@ -187,11 +187,11 @@ class Loss(Net):
 model = Loss()
 optimizer = Sleepy(model.parameters(), lr=0.001)
 settings = transformers.TrainingArguments(
-    "out", max_steps=3, gradient_accumulation_steps=2, per_device_train_batch_size=1,
+    "out", max_steps=4, gradient_accumulation_steps=2, per_device_train_batch_size=1,
     use_cpu=True, save_strategy="no", report_to=[], disable_tqdm=True)
 slept.clear()
 transformers.Trainer(model, settings, train_dataset=Data(), optimizers=(optimizer, None)).train()
-cases["Trainer"] = 2, slept[2]
+cases["Trainer"] = 3, slept[3]
 report()
 """
 
@@ -209,7 +209,7 @@ def run_cases(lab, source):
     """Each case's step, and what was slept in it. Nobody was attached."""
     program = Program(lab, SLEEPS + source)
     program.waiting()
-    steps = {one["step"]: one for one in lab.report("history", program.source)["steps"]}
+    steps = {one["step"]: one for one in lab.wire(program.pid).ask("history")["steps"]}
     program.finish()
     cases = json.loads((lab.folder / "cases.json").read_text())
     return {name: (steps.get(step), slept) for name, (step, slept) in cases.items()}
@@ -252,3 +252,56 @@ def test_a_pause_is_in_no_phase(lab):
     assert step > 2
     timed = sum(sum(records[one]["phases"].values()) for one in (step, step + 1))
     assert timed <= ended[str(step + 1)] - ended[str(step - 2)] - 0.25
+
+
+RANKS = """
+NAP = 0.1
+nap = lambda where, nap=nap: nap(where, NAP) if (rank, where) == (1, slow) else None
+model = nn.parallel.DistributedDataParallel(model)
+for slow in ("data", "backward"):
+    for step in phase(slow):
+        model(load()).backward()
+        optimizer.step()
+        if step == 1:
+            agent.stopwatch.recent.clear()
+slow = None
+def stuck(name):
+    if rank == 1:
+        open(name, "w").close()
+        while os.path.exists(name): time.sleep(0.01)  # stuck
+stuck("before backward")
+model(load()).backward()  # waits
+stuck("before a barrier")
+dist.barrier()
+dist.destroy_process_group()
+"""
+
+
+def test_the_rank_that_the_others_wait_for(lab):
+    job = Job(lab, SLEEPS + RANKS)
+
+    def tell(*expected):
+        def agree():
+            ranks = lab.processes()
+            return all(want.items() <= one.items() for want, one in zip(expected, ranks)) and ranks
+
+        return until(agree)
+
+    def lags_in(slow):
+        quick, late = tell({"mark": None}, {"mark": "straggler", "behind_in": slow})
+        assert isinstance(quick["loss"], float)
+        return late["phases"][slow] >= 0.1 and late["behind"] >= 0.08
+
+    for slow in ("data", "backward"):
+        with job.phase(slow):
+            until(lambda slow=slow: lags_in(slow))
+    place = job.ranks[0].place
+    with job.phase("before backward"):
+        tell(
+            {"mark": "waiting", "line": place("# waits"), "collective": "backward"},
+            {"mark": "absent", "line": place("# stuck"), "phase": "data"},
+        )
+    with job.phase("before a barrier"):
+        said = "rank 1 is not in the barrier that rank 0 waits in"
+        until(lambda: said in lab.run("ps").stdout)
+    job.finish()

@@ -18,7 +18,7 @@ EVALUATION = 7  # forward if the step trains nothing, else other
 STATES = 8
 PHASES_OF_STATES = (*NAMES, None, None, "evaluation")
 
-RECENT_STEPS = 16
+RECENT_STEPS = 32
 HOST_TIME = "host_time"  # among the phases, it says which clock they are on
 
 

@@ -1,6 +1,7 @@
 #include "report/run/processes.h"
 
 #include "base/number.h"
+#include "report/run/ranks.h"
 
 #include <math.h>
 
@@ -114,7 +115,7 @@ static const char *or_null(const char *text) {
     return *text ? text : NULL;
 }
 
-static cJSON *offer_to_json(const LiveOffer *offer) {
+static cJSON *offer_to_json(const LiveOffer *offer, const Holdup *holdup) {
     const LiveProcess *process = &offer->process;
     const LiveStatus *status = &process->status;
     cJSON *json = cJSON_CreateObject();
@@ -136,6 +137,7 @@ static cJSON *offer_to_json(const LiveOffer *offer) {
     json_add_text(json, "place", or_null(status->place));
     json_add_bool(json, "armed", status->armed);
     json_add_text(json, "fault", or_null(status->fault.text));
+    ranks_add_to_json(json, process, holdup);
     cJSON *models = json_add(json, "models", cJSON_CreateArray());
     for (int i = 0; i < offer->model_count; i++) {
         cJSON *model = cJSON_CreateObject();
@@ -149,8 +151,14 @@ static cJSON *offer_to_json(const LiveOffer *offer) {
 void processes_to_json(JsonWriter *writer, const LiveOffers *offers) {
     json_begin_object(writer, NULL);
     json_begin_array(writer, "processes");
-    for (int i = 0; i < offers->count; i++)
-        json_write(writer, NULL, offer_to_json(&offers->items[i]));
+    for (int start = 0; start < offers->count;) {
+        LiveRanks ranks = live_ranks_of(offers, start);
+        Holdup *holdups = live_find_holdups(ranks.items, ranks.count);
+        for (int i = 0; i < ranks.count; i++)
+            json_write(writer, NULL, offer_to_json(&offers->items[start++], &holdups[i]));
+        free(holdups);
+        vec_free(&ranks);
+    }
     json_end(writer);
     json_end(writer);
 }

@@ -45,6 +45,8 @@ static cJSON *step_to_json(Walk *walk, int row) {
         if (point)
             json_add_real(phases ? phases : json, name_of(walk, column), point->value);
     }
+    if (phases && walk->run->host_time)
+        json_add_bool(json, "host_time", true);
     return json;
 }
 

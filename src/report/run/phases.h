@@ -1,0 +1,19 @@
+/* Where a step's time goes, as a bar. */
+#pragma once
+
+#include "base/number.h"
+#include "lines/page.h"
+#include "run/split.h"
+
+enum { PHASES_LINES = 2 };
+
+/* Adds the bar and its legend, or nothing for a split of no steps. `caption` follows the step's
+ * time: "in step 41". NULL says how many steps it is the mean of. */
+void phases_add_lines(Page *page, const PhaseSplit *split, const char *caption, int width);
+
+/* Just the bar, on which `full_seconds` would take all of `width`. It is padded to that. */
+void phases_add_bar(Line *line, const PhaseSplit *split, double full_seconds, int width);
+
+Style phase_style(Phase phase);
+
+Digits phases_duration(double seconds); /* 0.31 ms, 44 ms, 1.2 s */
