@@ -14,6 +14,7 @@ static void print_ranks(const LiveOffers *offers, int start) {
     page_add(page);
     line_addf(page_add(page), STYLE_BOLD, "the ranks of %s", ranks.items[0].address);
     ranks_add_lines(page, ranks.items, ranks.count, output_columns(PIPE_COLUMNS), INT32_MAX);
+    outline_refresh(&page->outline);
     output_outline(&page->outline);
     outline_free(&page->outline);
     vec_free(&ranks);

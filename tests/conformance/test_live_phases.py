@@ -22,8 +22,11 @@ def nap(phase, seconds=NAP):
     slept[agent.clock.step + 1][phase] += time.monotonic() - began
 nap = torch.compiler.disable(nap)
 def case(name):
+    slept.clear()
     yield from range(3)
-    cases[name] = agent.clock.step, slept[agent.clock.step]
+    note(name)
+def note(name):
+    cases[name] = len(agent.history.told()[0]["steps"]) - 1, slept[agent.clock.step]
 def report():
     json.dump(cases, open("cases.json", "w"))
     wait()
@@ -111,7 +114,7 @@ compiled = torch.compile(model.first, backend=backend, fullgraph=True)
 for _ in case("compiled module"):
     Slow.apply(compiled(load())).sum().backward()
     optimizer.step()
-compiled = torch.compile(lambda x: model.last(x).sum(), backend="aot_eager", fullgraph=True)
+compiled = torch.compile(lambda x: model.last(x).sum(), backend=backend, fullgraph=True)
 for _ in case("compiled function"):
     Slow.apply(compiled(load())).backward()
     optimizer.step()
@@ -178,8 +181,7 @@ module.net = model
 quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar"], False)
 trainer = lightning.Trainer(max_steps=3, accumulate_grad_batches=2, accelerator="cpu", **quiet)
 trainer.fit(module, torch.utils.data.DataLoader(Data()))
-cases["Lightning"] = 2, slept[2].copy()
-json.dump(agent.history.told()[0], open("lightning.json", "w"))
+note("Lightning")
 
 class Loss(Net):
     def forward(self, x):
@@ -187,11 +189,11 @@ class Loss(Net):
 model = Loss()
 optimizer = Sleepy(model.parameters(), lr=0.001)
 settings = transformers.TrainingArguments(
-    "out", max_steps=4, gradient_accumulation_steps=2, per_device_train_batch_size=1,
+    "out", max_steps=5, gradient_accumulation_steps=2, per_device_train_batch_size=1,
     use_cpu=True, save_strategy="no", report_to=[], disable_tqdm=True)
 slept.clear()
 transformers.Trainer(model, settings, train_dataset=Data(), optimizers=(optimizer, None)).train()
-cases["Trainer"] = 3, slept[3]
+note("Trainer")
 report()
 """
 
@@ -209,10 +211,10 @@ def run_cases(lab, source):
     """Each case's step, and what was slept in it. Nobody was attached."""
     program = Program(lab, SLEEPS + source)
     program.waiting()
-    steps = {one["step"]: one for one in lab.wire(program.pid).ask("history")["steps"]}
+    steps = lab.wire(program.pid).ask("history")["steps"]
     program.finish()
     cases = json.loads((lab.folder / "cases.json").read_text())
-    return {name: (steps.get(step), slept) for name, (step, slept) in cases.items()}
+    return {name: (steps[row], slept) for name, (row, slept) in cases.items()}
 
 
 def test_delays_appear_in_their_phases(lab):
@@ -226,9 +228,8 @@ def test_delays_appear_in_their_phases(lab):
 
 def test_delays_under_trainers(lab):
     cases = run_cases(lab, TRAINERS)
-    assert_holds("Trainer", *cases["Trainer"])
-    steps = json.loads((lab.folder / "lightning.json").read_text())["steps"]
-    assert_holds("Lightning", steps[1], cases["Lightning"][1])
+    for name in ("Lightning", "Trainer"):
+        assert_holds(name, *cases[name])
 
 
 def test_a_pause_is_in_no_phase(lab):
