@@ -6,6 +6,9 @@
 #include "cli/output.h"
 #include "cli/provenance.h"
 #include "cli/recording.h"
+#include "report/diff/pass.h"
+
+#include <math.h>
 
 typedef struct {
     DiffOptions options;
@@ -24,8 +27,8 @@ static bool read_settings(const Request *request, Settings *settings, Error *err
     int order = DIFF_BY_ERROR;
     int count;
     char **renames = request_all(request, "rename", &count);
-    settings->options =
-        (DiffOptions){request->arguments + 2, request->argument_count - 2, renames, count, 0};
+    settings->options = (DiffOptions){
+        request->arguments + 2, request->argument_count - 2, renames, count, NAN, NULL};
     if (!read_tolerance(request, &settings->options.tolerance, error) ||
         !request_choice(request, "sort", diff_order_names, &order, error) ||
         !request_int(request, "depth", 1, INT32_MAX, &settings->depth, error))
@@ -35,12 +38,24 @@ static bool read_settings(const Request *request, Settings *settings, Error *err
     return true;
 }
 
+/* A script that reads the JSON may not look for them there. */
+static void tell_warnings(const Diff *diff) {
+    Arena arena = {0};
+    Messages notes = {0};
+    int warnings = diff->pass ? pass_list_notes(diff, &arena, &notes) : 0;
+    for (int i = 0; i < warnings; i++)
+        output_message(notes.items[i]);
+    vec_free(&notes);
+    arena_free(&arena);
+}
+
 static void print_diff(const Request *request, const Diff *diff, const Settings *settings) {
     if (request_has(request, "json")) {
+        tell_warnings(diff);
         diff_to_json(&(JsonWriter){.file = stdout}, diff, settings->layout);
         return;
     }
-    Subject subject = {.model = diff->first};
+    Subject subject = {.model = diff->pass ? diff->pass->sources[0] : diff->first};
     Outline *outline = diff_outline_new(&subject, diff, settings->layout);
     if (settings->depth)
         outline_open_to_depth(outline, (int)settings->depth);
@@ -96,6 +111,20 @@ static Status diff_tensors(const Request *request, const Model *first, const Mod
     return status;
 }
 
+static Status diff_pass(const Request *request, const Model *first, const Model *second,
+                        Settings *settings, Error *error) {
+    if (!request_has(request, "sort"))
+        settings->layout.order = DIFF_BY_PATH;
+    Pass pass;
+    if (!pass_take(&pass, first, second, &settings->options, NULL, error))
+        return STATUS_ERROR;
+    Diff *diff = pass_diff(&pass, &settings->options, error);
+    Status status = diff ? report(request, diff, settings, error) : STATUS_ERROR;
+    diff_free(diff);
+    pass_free(&pass);
+    return status;
+}
+
 static Status run(const Request *request, Error *error) {
     Settings settings = {0};
     if (!read_settings(request, &settings, error))
@@ -103,8 +132,12 @@ static Status run(const Request *request, Error *error) {
     Model *first = request_open(request, 0, error);
     Model *second = first ? request_open(request, 1, error) : NULL;
     Status status = STATUS_ERROR;
+    if (second && !request_has(request, "keys"))
+        pass_choose_default(first, second, &settings.options);
     if (second && request_has(request, "graph"))
         status = diff_graphs(request, first, second, (int)settings.depth, error);
+    else if (second && pass_is_named(first, second, &settings.options))
+        status = diff_pass(request, first, second, &settings, error);
     else if (second)
         status = diff_tensors(request, first, second, &settings, error);
     if (status != STATUS_ERROR) {
@@ -120,7 +153,7 @@ static const Option options[] = {
     {"keys", NULL, "compare names and shapes only, from the headers", 0},
     {"graph", NULL, "compare the ops by structure, in place of the tensors", 0},
     {"rename", "OLD=NEW", "replace OLD in the first source's names; may be repeated", 0},
-    {"tolerance", "X", "the relative L2 error that a tensor may have (0)", 0},
+    {"tolerance", "X", "the relative L2 error that a tensor may have (0; by type for @output)", 0},
     {"sort", "error|cosine|max|changed|path", "the order within each module (error)", 0},
     {"reverse", NULL, "turn the order round", 0},
     {"flat", NULL, "list the tensors in one order, without their modules", 0},

@@ -141,8 +141,10 @@ static Model *derive(const Model *model, cJSON *request, bool all, Progress *pro
 typedef enum { KEEP_STATISTICS, KEEP_VALUES, KEEP_ALL_OR_FAIL } Keeping;
 
 static Model *capture(const Model *model, const char *const *names, int count, Keeping keeping,
-                      Progress *progress, Error *error) {
+                      int64_t from, Progress *progress, Error *error) {
     cJSON *request = channel_request("capture");
+    if (from)
+        json_add_int(request, "at", from);
     json_add(request, "tensors", cJSON_CreateStringArray(names, count));
     json_add_bool(request, "values", keeping != KEEP_STATISTICS);
     if (keeping == KEEP_ALL_OR_FAIL)
@@ -153,13 +155,18 @@ static Model *capture(const Model *model, const char *const *names, int count, K
 
 Model *live_select(const Model *model, char *const *globs, int count, Progress *progress,
                    Error *error) {
-    return capture(model, (const char *const *)globs, count, KEEP_STATISTICS, progress, error);
+    return capture(model, (const char *const *)globs, count, KEEP_STATISTICS, 0, progress, error);
 }
 
 Model *live_capture(const Model *model, char *const *globs, int count, Progress *progress,
                     Error *error) {
+    return live_capture_from(model, globs, count, 0, progress, error);
+}
+
+Model *live_capture_from(const Model *model, char *const *globs, int count, int64_t step,
+                         Progress *progress, Error *error) {
     Model *found =
-        capture(model, (const char *const *)globs, count, KEEP_ALL_OR_FAIL, progress, error);
+        capture(model, (const char *const *)globs, count, KEEP_ALL_OR_FAIL, step, progress, error);
     if (!found || found->channel->together)
         return found;
     model_release(found);
@@ -196,7 +203,7 @@ const Tensor *live_find(const Model *model, const char *path, Arena *arena, Prog
                         Error *error) {
     if (strpbrk(path, "*?"))
         return fail_null(error, "%s: name one tensor, not the glob '%s'", model->source, path);
-    Model *found = capture(model, &path, 1, KEEP_VALUES, progress, error);
+    Model *found = capture(model, &path, 1, KEEP_VALUES, 0, progress, error);
     if (!found)
         return NULL;
     arena_defer(arena, release, found);

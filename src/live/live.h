@@ -55,6 +55,13 @@ Model *live_select(const Model *model, char *const *globs, int count, Progress *
 Model *live_capture(const Model *model, char *const *globs, int count, Progress *progress,
                     Error *error);
 
+/* The same, from a step that is not before this one. */
+Model *live_capture_from(const Model *model, char *const *globs, int count, int64_t step,
+                         Progress *progress, Error *error);
+
+/* True for two live models of one process or one job, which take their steps together. */
+bool live_keep_in_step(const Model *a, const Model *b);
+
 /* The step that a model's structure, or what it has captured, is from. */
 int64_t live_model_step(const Model *model);
 

@@ -1,6 +1,7 @@
 #include "live/pair.h"
 
 #include "live/channel.h"
+#include "live/live.h"
 
 static LivePair *pair_of(const Array *stand_in) {
     return ((const PairSide *)stand_in->reader)->pair;
@@ -36,12 +37,18 @@ static bool keep_in_step(const Channel *a, const Channel *b) {
     return is_one_process || live_are_of_one_job(&a->process, &b->process);
 }
 
+bool live_keep_in_step(const Model *a, const Model *b) {
+    return keep_in_step(a->channel, b->channel);
+}
+
 void live_pair_begin(LivePair *pair, const Array *arrays[2]) {
     static const ReaderOps ops[] = {{.window = read_first}, {.window = read_second}};
     *pair = (LivePair){0};
     if (!keep_in_step(channel_of(arrays[0]), channel_of(arrays[1])) ||
         !array_same_shape(arrays[0], arrays[1]))
         return;
+    if (channel_of(arrays[0])->together && channel_of(arrays[1])->together)
+        return; /* captures stay as they were taken */
     for (int i = 0; i < 2; i++) {
         PairSide *side = &pair->sides[i];
         *side = (PairSide){{&ops[i]}, pair, arrays[i], *arrays[i]};

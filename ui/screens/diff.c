@@ -1,39 +1,12 @@
 /* The model against another. The names are paired first, from the headers, and that is shown while
  * other jobs compare the values and the graphs. */
-#include "report/diff/diff.h"
 #include "analysis/download/download.h"
-#include "base/number.h"
-#include "report/diff/merge.h"
-#include "report/doubts.h"
-#include "ui/list/list.h"
 #include "ui/list/waiting.h"
-#include "ui/screens/diff_graphs.h"
+#include "ui/screens/diff_screen.h"
 #include "ui/screens/variants.h"
 #include "ui/tensor/tensor.h"
 
-/* A difference on the tensor screen keeps its comparison alive. Count on the loop only. */
-typedef struct {
-    int references;
-    Model *first, *second;
-    Arena arena; /* holds the options */
-    DiffOptions options;
-    Diff *diff;
-} Comparison;
-
-typedef enum { VIEW_TENSORS, VIEW_LANES, VIEW_EDITS, VIEWS } DiffView;
-
-typedef struct {
-    List list;
-    Job *comparing, *pairing; /* the values, and the ops */
-    DiffGraphs *graphs;       /* or NULL */
-    DiffView view;
-    bool view_is_chosen;    /* by the user */
-    Comparison *comparison; /* or NULL */
-    DiffLayout layout;
-    char *renames; /* as typed, or NULL */
-    double tolerance;
-    bool wanted, outdated;
-} DiffScreen;
+#include <math.h>
 
 typedef struct {
     Job job;
@@ -55,10 +28,25 @@ static void comparison_release(void *object) {
     if (!comparison || --comparison->references)
         return;
     diff_free(comparison->diff);
+    pass_free(&comparison->pass);
     arena_free(&comparison->arena);
     model_release(comparison->first);
     model_release(comparison->second);
     free(comparison);
+}
+
+/* A step's values are taken once, with the names, and the job that compares them gets a copy. */
+static Diff *pair(Comparison *comparison, Job *job) {
+    const Model *first = comparison->first;
+    const Model *second = comparison->second;
+    DiffOptions *options = &comparison->options;
+    Pass *pass = &comparison->pass;
+    pass_choose_default(first, second, options);
+    if (!pass_is_named(first, second, options))
+        return diff_new(first, second, options, &job->error);
+    if (!pass->models[0] && !pass_take(pass, first, second, options, &job->progress, &job->error))
+        return NULL;
+    return pass_diff(pass, options, &job->error);
 }
 
 static bool run(Job *job) {
@@ -68,8 +56,7 @@ static bool run(Job *job) {
         comparison->second = source_open(own->source, &own->options, &job->progress, &job->error);
     if (!comparison->second)
         return false;
-    comparison->diff =
-        diff_new(comparison->first, comparison->second, &comparison->options, &job->error);
+    comparison->diff = pair(comparison, job);
     if (!comparison->diff)
         return false;
     bool names_only = own->source;
@@ -81,25 +68,12 @@ static int64_t download(const Job *job) {
     return download_of_diff(((const DiffJob *)job)->paired->diff);
 }
 
-static void describe_agreement(Text *text, const Diff *diff) {
-    Digits tensors = number_counted(diff->entries.count, "tensor");
-    if (!diff->compared)
-        text_addf(
-            text,
-            "The names and shapes of %s match.\n\nTheir values were not compared. Press Enter to start again.",
-            tensors.text);
-    else if (merge_has_verdict(diff) && diff->merge->verdict == MERGE_RIGHT)
-        text_addf(text, "The merge is right: the adapter is in %s of %s, to within rounding.",
-                  number_grouped(diff->merge->adapted).text, tensors.text);
-    else if (merge_has_verdict(diff))
-        text_add(text,
-                 "No tensor is beyond the tolerance, but the merge is not shown to be right.");
-    else if (diff->counts[DIFF_CLOSE])
-        text_addf(text,
-                  "Close enough: %s of %s changed, within the tolerance.\n\nPress t to change it.",
-                  number_grouped(diff->counts[DIFF_CLOSE]).text, tensors.text);
-    else
-        text_addf(text, "No difference in %s.", tensors.text);
+static void go_to_divergence(DiffScreen *screen) {
+    const Diff *diff = screen->comparison->diff;
+    const Outline *outline = screen->list.outline;
+    for (int node = 0; diff->divergence != NONE && outline && node < outline->nodes.count; node++)
+        if (diff_outline_entry(outline, node) == &diff->entries.items[diff->divergence])
+            list_move_to(&screen->list, node);
 }
 
 static void rebuild(DiffScreen *screen) {
@@ -112,19 +86,17 @@ static void rebuild(DiffScreen *screen) {
     if (outline->rows.count) {
         diff_open_to_fit(outline, list_room(screen->list.screen.app) - 2);
         list_set_outline(&screen->list, outline);
+        if (screen->layout.order == DIFF_BY_PATH)
+            go_to_divergence(screen);
         return;
     }
     Text text = {0};
-    describe_agreement(&text, diff);
+    diff_describe_agreement(&text, diff);
     for (int i = 0; diff->compared && i < diff->doubts.list.count; i++)
         text_addf(&text, "\n\n%s%s.", i ? "And " : "But ", diff->doubts.list.items[i].text);
     list_set_notice(&screen->list, diff->doubts.list.count ? STYLE_WARNING : STYLE_GOOD, text.data);
     text_free(&text);
     outline_free(outline);
-}
-
-static bool graphs_differ(const DiffScreen *screen) {
-    return screen->graphs && screen->graphs->diff->edits.count;
 }
 
 static bool run_graphs(Job *job) {
@@ -219,6 +191,9 @@ static void deliver(Job *job) {
         return;
     }
     Comparison *fresh = own->comparison;
+    bool was_of_pass = screen->comparison && screen->comparison->diff->pass;
+    if (was_of_pass != (fresh->diff->pass != NULL))
+        screen->layout = (DiffLayout){.order = was_of_pass ? DIFF_BY_ERROR : DIFF_BY_PATH};
     own->comparison = screen->comparison;
     screen->comparison = fresh;
     if (own->source)
@@ -252,6 +227,8 @@ static void start(DiffScreen *screen, const Model *second) {
                                .second = second ? model_retain(second) : NULL};
     comparison->options.renames =
         prompt_words(&comparison->arena, screen->renames, &comparison->options.rename_count);
+    comparison->options.globs =
+        prompt_words(&comparison->arena, screen->globs, &comparison->options.glob_count);
     job->source = second ? NULL : mem_string(app->other);
     job->options = app->options;
     job->options.is_compared = true;
@@ -263,64 +240,18 @@ static void start(DiffScreen *screen, const Model *second) {
     if (second) {
         job->paired = screen->comparison;
         job->paired->references++;
+        comparison->pass = pass_copy(&job->paired->pass);
     }
     screen->wanted = false;
     screen->outdated = false;
     job_start(&job->job, &screen->comparing);
 }
 
-/* Those of the first source are in the title. */
-static void describe_doubts_of_second(Line *line, const Comparison *comparison) {
-    Doubts doubts = comparison->diff->doubts;
-    doubts.counts[DOUBT_UNDECODED] = comparison->second->doubts.counts[DOUBT_UNDECODED];
-    doubts.counts[DOUBT_LEFT_OUT] = comparison->second->doubts.counts[DOUBT_LEFT_OUT];
-    describe_doubts_briefly(line, &doubts);
-}
-
-static void draw_sources(const DiffScreen *screen, Rect row) {
-    const Comparison *comparison = screen->comparison;
-    Text other = {0};
-    text_add_source(&other, screen->list.screen.app->other);
-    if (screen->list.screen.app->other_variant)
-        text_addf(&other, " %s", screen->list.screen.app->other_variant);
-    Line line = {0};
-    line_add(&line, STYLE_DIM, " against ");
-    int problems = comparison ? comparison->second->problems.count : 0;
-    bool of_tensors = screen->view == VIEW_TENSORS;
-    bool names_only = of_tensors && comparison && !comparison->diff->compared;
-    bool hides_graphs = of_tensors && graphs_differ(screen);
-    Line doubts = {0};
-    if (of_tensors && comparison && !names_only)
-        describe_doubts_of_second(&doubts, comparison);
-    bool has_tolerance = of_tensors && screen->tolerance > 0;
-    bool has_facts = has_tolerance || problems || names_only || doubts.width || hides_graphs;
-    int room = has_facts ? row.width / 2 : row.width - line.width;
-    line_add_tail(&line, STYLE_BOLD, text_string(&other), MAX(room, 8));
-    if (problems)
-        line_add_fact(&line, STYLE_ERROR, "%s", number_counted(problems, "problem").text);
-    if (has_tolerance)
-        line_add_fact(&line, STYLE_ACCENT, "tolerance %s",
-                      number_shortest(screen->tolerance, false).text);
-    if (hides_graphs)
-        line_add_fact(&line, STYLE_WARNING, "the graphs differ (V)");
-    if (names_only)
-        line_add_fact(&line, STYLE_WARNING, "names and shapes only%s",
-                      screen->comparing && !job_is_held(screen->comparing) ? ", so far" : "");
-    if (doubts.width) {
-        line_add_fact(&line, STYLE_WARNING, "%s", "");
-        line_add_line(&line, &doubts);
-    }
-    terminal_put(row, 0, &line, LOOK_NORMAL);
-    text_free(&other);
-    line_free(&doubts);
-    line_free(&line);
-}
-
 static void draw(Screen *own, Rect area) {
     DiffScreen *screen = (DiffScreen *)own;
     if (screen->wanted)
         start(screen, NULL);
-    draw_sources(screen, rect_spare_top(&area, 3));
+    diff_draw_sources(screen, rect_spare_top(&area, 3));
     if (screen->outdated && screen->comparison)
         waiting_draw_outdated(&area);
     if (screen->view != VIEW_TENSORS && screen->pairing)
@@ -340,7 +271,7 @@ static void draw(Screen *own, Rect area) {
 static bool open_entry(DiffScreen *screen, const DiffEntry *entry) {
     Comparison *comparison = screen->comparison;
     bool added = entry->first == NONE;
-    Viewed *viewed = viewed_new(added ? comparison->diff->second : comparison->first);
+    Viewed *viewed = viewed_new(added ? comparison->diff->second : comparison->diff->first);
     comparison->references++;
     arena_defer(&viewed->arena, comparison_release, comparison);
     int index = added ? entry->second : entry->first;
@@ -377,9 +308,18 @@ static bool accept_renames(Screen *own, const char *text, Error *error) {
     return true;
 }
 
+static bool accept_globs(Screen *own, const char *text, Error *error) {
+    DiffScreen *screen = (DiffScreen *)own;
+    if (*text && !strchr(text, '@'))
+        return fail(error, "write *@output, *@input or *@grad");
+    prompt_keep(&screen->globs, text);
+    screen->wanted = true;
+    return true;
+}
+
 static bool accept_tolerance(Screen *own, const char *text, Error *error) {
     DiffScreen *screen = (DiffScreen *)own;
-    double tolerance = 0;
+    double tolerance = NAN;
     if (*text && !diff_parse_tolerance(text, &tolerance))
         return fail(error, "write a number from 0 up, such as 1e-3");
     screen->tolerance = tolerance;
@@ -392,10 +332,13 @@ static bool accept_tolerance(Screen *own, const char *text, Error *error) {
 static bool act(Screen *own, Action action) {
     static const PromptOps rename = {
         .label = "rename: ", .example = "OLD=NEW, in this model's names", .accept = accept_renames};
-    static const PromptOps tolerance = {.label = "tolerance: ",
-                                        .example =
-                                            "a relative L2 error, as in 0.01; empty for none",
-                                        .accept = accept_tolerance};
+    static const PromptOps tolerance = {
+        .label = "tolerance: ",
+        .example = "a relative L2 error, as in 0.01; empty for the default",
+        .accept = accept_tolerance};
+    static const PromptOps globs = {.label = "compare: ",
+                                    .example = "*@output, *@input or *@grad; empty for the weights",
+                                    .accept = accept_globs};
     DiffScreen *screen = (DiffScreen *)own;
     if (action == ACTION_LISTING && screen->comparison) {
         next_view(screen);
@@ -414,6 +357,8 @@ static bool act(Screen *own, Action action) {
         screen->wanted = true;
     } else if (action == ACTION_RENAME) {
         prompt_open(own, &rename, screen->renames ? screen->renames : "");
+    } else if (action == ACTION_EXTRA) {
+        prompt_open(own, &globs, screen->globs ? "" : "*@output");
     } else if (action == ACTION_TOLERANCE) {
         prompt_open(own, &tolerance, "");
     } else if (action == ACTION_FOLD) {
@@ -450,46 +395,21 @@ static void changed(Screen *own, Change change) {
     }
 }
 
-/* --variant would name one for both sources, so one that was picked goes by its first file. */
-static void add_side(Text *text, const char *source, const char *picked, const Model *model) {
-    bool has_file = picked && model && model->files.count;
-    command_add_source(text, has_file ? model->files.items[0].path : source);
-}
-
-static void command(Screen *own, Text *text) {
-    const DiffLayout *layout = &((DiffScreen *)own)->layout;
-    const App *app = own->app;
-    const Comparison *comparison = ((DiffScreen *)own)->comparison;
-    text_add(text, "tenscope diff");
-    add_side(text, app->source, app->variant, app->subject.model);
-    app_add_options(app, app->options.variant, text);
-    add_side(text, app->other, app->other_variant, comparison ? comparison->second : NULL);
-    if (((DiffScreen *)own)->view != VIEW_TENSORS) {
-        text_add(text, " --graph");
-        return;
-    }
-    text_add_flags(text, "--rename", ((DiffScreen *)own)->renames);
-    if (layout->order != DIFF_BY_ERROR)
-        text_addf(text, " --sort %s", diff_order_names[layout->order]);
-    text_add(text, layout->reversed ? " --reverse" : "");
-    text_add(text, layout->flat ? " --flat" : "");
-    double tolerance = ((DiffScreen *)own)->tolerance;
-    if (tolerance > 0)
-        text_addf(text, " --tolerance %s", number_shortest(tolerance, false).text);
-}
-
 static void close_screen(Screen *screen) {
     forget((DiffScreen *)screen);
     free(((DiffScreen *)screen)->renames);
+    free(((DiffScreen *)screen)->globs);
     list_close(screen);
 }
 
 Screen *diff_screen_open(App *app) {
-    static const ScreenOps ops = {LIST_OPS,           .draw = draw,          .act = act,
-                                  .changed = changed, .close = close_screen, .command = command};
+    static const ScreenOps ops = {
+        LIST_OPS,           .draw = draw,          .act = act,
+        .changed = changed, .close = close_screen, .command = diff_screen_command};
     DiffScreen *screen =
         screen_new(app, sizeof *screen, &ops, IN(LIST) | IN(OUTLINE) | IN(SORTED) | IN(DIFF));
     screen->wanted = true;
+    screen->tolerance = NAN;
     screen->list.paneless = true;
     return &screen->list.screen;
 }

@@ -62,6 +62,7 @@ class Capture(Probe):
         self._seconds_left = MOST_HOLD_SECONDS  # in this step
         self._is_cut_short = False
         self._rests_until = 0.0
+        self._has_waited = False
         self._scans: dict[str, Scan] = {}  # those under way
         self._entered: dict[str, int] = {}  # modules, with their place in the forward pass
         self._why_not = ""  # should the first that is wanted not come
@@ -239,7 +240,16 @@ class Capture(Probe):
     def step_began(self) -> None:
         self._began = self._clock.step + 1 >= self.at and time.monotonic() >= self._rests_until
 
+    def _awaits_own_call(self) -> bool:
+        """Where another model's calls are the steps, this one is called between two of them."""
+        if self._has_waited or self._entered or not self.ports or self._clock.sign != "calls":
+            return False
+        self._has_waited = self._began
+        return self._began
+
     def step_ended(self, step: int) -> None:
+        if self._awaits_own_call():
+            return
         if self._is_looking():
             self._take_gradients(None, {"step": step, "settled": True})
         if self._is_cut_short:

@@ -277,8 +277,12 @@ static bool list_entries(Diff *diff, const DiffOptions *options, int *partners, 
 
 static bool list_slices(Diff *diff, const DiffOptions *options, int *partners, Error *error) {
     DiffOptions plain = diff_without_slices(diff, options);
+    if (diff->pass)
+        places_pair(diff, partners);
     if (!list_entries(diff, &plain, partners, error))
         return false;
+    if (diff->pass)
+        divergence_begin(diff);
     diff_note_conversion(diff);
     diff_undo_export(diff);
     return diff_apply_slices(diff, options, &plain, error);
@@ -325,7 +329,8 @@ void diff_gather_doubts(Diff *diff) {
 
 Diff *diff_new(const Model *first, const Model *second, const DiffOptions *options, Error *error) {
     Diff *diff = mem_new(Diff);
-    *diff = (Diff){.first = first, .second = second, .tolerance = options->tolerance};
+    *diff = (Diff){
+        .first = first, .second = second, .pass = options->pass, .divergence = NONE, .jump = NONE};
     diff->modules = mem_array(DiffChange, model_module_count(first));
     int *partners = arena_array(&diff->arena, int, model_tensor_count(first));
     if (!diff_apply_adapter(diff, error) || !diff_pair_names(diff, options, partners, error) ||
@@ -333,6 +338,7 @@ Diff *diff_new(const Model *first, const Model *second, const DiffOptions *optio
         diff_free(diff);
         return NULL;
     }
+    diff_set_tolerance(diff, options->tolerance);
     diff_gather_doubts(diff);
     if (!options->glob_count)
         diff_note_metadata(diff);
@@ -357,8 +363,7 @@ bool diff_differs(const Diff *diff) {
         return true;
     for (int i = 0; i < diff->entries.count; i++) {
         const DiffEntry *entry = &diff->entries.items[i];
-        bool unmatched = entry->status <= DIFF_RESHAPED;
-        if (entry->status == DIFF_CHANGED || (unmatched && !entry->harmless))
+        if ((entry->status == DIFF_CHANGED || entry->status <= DIFF_RESHAPED) && !entry->harmless)
             return true;
     }
     return false;

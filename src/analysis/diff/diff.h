@@ -14,6 +14,7 @@ typedef struct {
     char *const *renames; /* each "OLD=NEW" */
     int rename_count;
     double tolerance; /* the relative L2 error that a tensor may have and count as the same */
+    const struct Pass *pass; /* set by pass_diff, for which a tolerance of NaN is none given */
 } DiffOptions;
 
 /* Sums over pairs of values, a from the first model and b from the second, where both are finite.
@@ -55,6 +56,10 @@ typedef struct {
     bool may_be_transposed; /* the headers leave it open, so diff_compare asks the values */
     DiffChange change;
 
+    /* Of a pass. There an output of one side only is harmless, and so is a refuted guess. */
+    bool by_place; /* the names differ, and the pair is a guess from the order and the shapes */
+    bool vanishes; /* a gradient that is zero but for rounding */
+
     /* Against a conversion to GGUF, a tensor may have an entry for each of its parts. */
     bool is_converted;
     unsigned changes;            /* the converter's, that were undone: see conversion.h */
@@ -84,12 +89,17 @@ typedef struct {
     bool graphs_differ;  /* for the caller to set; it does not count, but is told */
     DiffChange *modules; /* for each module of the first: the sum of all inside */
     double tolerance;
-    struct Merge *merge; /* if the first has an adapter applied: see merge.h */
-    Model *applied;      /* is `second`, where that was an adapter: the first with it applied */
+    const struct Pass *pass;  /* if it is of one step's values: see pass.h */
+    const char *tolerance_of; /* the type whose default that is, or NULL */
+    int divergence;           /* of a pass: the first entry beyond the tolerance, or NONE */
+    int jump;                 /* one before it whose error stands out from rounding, or NONE */
+    struct Merge *merge;      /* if the first has an adapter applied: see merge.h */
+    Model *applied; /* is `second`, where that was an adapter: the first with it applied */
     /* Optional: called as each entry has been compared, on any thread but one at a time. */
     void (*on_entry)(void *context, const DiffEntry *entry);
     void *context;
     struct Renamed *renamed[2]; /* private: by side and tensor, for pairing with GGUF; or NULL */
+    bool *placed;               /* private: by tensor of the first, for a pass */
     Arena arena;
 } Diff;
 
@@ -101,7 +111,7 @@ void diff_free(Diff *diff); /* takes NULL */
 /* Call it once. Fails only when cancelled. */
 bool diff_compare(Diff *diff, Progress *progress, Error *error);
 
-/* Judges the changed pairs again, without reading. */
+/* Judges the changed pairs again, without reading. NaN is the default: 0, or that of a pass. */
 void diff_set_tolerance(Diff *diff, double tolerance);
 
 /* False unless the text is a number from 0 up. */

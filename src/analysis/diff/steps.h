@@ -86,6 +86,19 @@ void diff_gather_doubts(Diff *diff);
 /* Of two sources of one format, adds a note that names the first keys whose values differ. */
 void diff_note_metadata(Diff *diff);
 
+typedef enum { PORT_OUTPUT, PORT_INPUT, PORT_GRAD, PORT_NONE } Port;
+
+/* What a path or a glob names, by what follows its @. */
+Port pass_port_of(const char *path);
+
+/* The steps that only the diff of a pass takes, in their order. */
+void places_pair(Diff *diff, int *partners);
+void places_mark(Diff *diff);
+void divergence_begin(Diff *diff);
+void divergence_default_tolerance(Diff *diff);
+void places_refute(Diff *diff);
+void divergence_find(Diff *diff);
+
 /* A decoded value of any type. An integer is exactly `real` + `rest`. */
 typedef struct {
     double real, imaginary, rest;

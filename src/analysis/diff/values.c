@@ -293,12 +293,17 @@ static DiffStatus status_of(const DiffChange *change, double tolerance) {
 }
 
 void diff_set_tolerance(Diff *diff, double tolerance) {
-    diff->tolerance = tolerance;
+    diff->tolerance = isnan(tolerance) ? 0 : tolerance;
+    diff->tolerance_of = NULL;
+    if (diff->pass && isnan(tolerance))
+        divergence_default_tolerance(diff);
     for (int i = 0; i < diff->entries.count; i++) {
         DiffEntry *entry = &diff->entries.items[i];
         if (entry->status >= DIFF_CLOSE && !merge_is_right(diff, entry))
-            diff_set_status(diff, entry, status_of(&entry->change, tolerance));
+            diff_set_status(diff, entry, status_of(&entry->change, diff->tolerance));
     }
+    if (diff->pass && diff->compared)
+        divergence_find(diff);
 }
 
 bool diff_parse_tolerance(const char *text, double *tolerance) {
@@ -374,6 +379,8 @@ bool diff_compare(Diff *diff, Progress *progress, Error *error) {
         change_merge(&diff->modules[model_module(model, module)->parent], &diff->modules[module]);
     merge_finish(diff);
     diff->compared = true;
+    if (diff->pass)
+        divergence_find(diff);
     diff_gather_doubts(diff);
     return true;
 }

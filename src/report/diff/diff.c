@@ -1,5 +1,6 @@
 /* Which nodes a diff has, and in what order. */
 #include "report/diff/nodes.h"
+#include "report/diff/pass.h"
 
 #include <math.h>
 
@@ -34,6 +35,11 @@ const DiffChange *diff_node_change(const Diff *diff, const Node *node) {
 
 static Target target_of(Outline *outline, int node) {
     const DiffEntry *entry = diff_outline_entry(outline, node);
+    const Diff *diff = ((DiffReport *)outline)->diff;
+    if (diff->pass) {
+        int module = entry ? pass_module_of(diff, entry) : NONE;
+        return module == NONE ? (Target){0} : TARGET(MODULE, module);
+    }
     if (outline->nodes.items[node].kind == NODE_MODULE)
         return TARGET(MODULE, outline->nodes.items[node].ref);
     if (!entry || entry->first == NONE)
@@ -110,7 +116,8 @@ static void add_children(Builder *builder, int module, int above) {
 }
 
 static bool is_shown(const DiffReport *report, const DiffEntry *entry) {
-    return entry->status >= (report->layout.all ? DIFF_SAME : DIFF_CHANGED);
+    bool shows_all = report->layout.all || report->diff->pass;
+    return entry->status >= (shows_all ? DIFF_SAME : DIFF_CHANGED);
 }
 
 static void add_flat_changes(DiffReport *report) {
@@ -189,15 +196,30 @@ void diff_open_to_fit(Outline *outline, int rows) {
     open_levels(outline, levels, longest_list);
 }
 
+int diff_list_notes(const Diff *diff, Arena *arena, Messages *notes) {
+    int warnings = diff->pass ? pass_list_notes(diff, arena, notes) : 0;
+    for (int i = 0; i < diff->notes.count; i++)
+        vec_push(notes, diff->notes.items[i]);
+    return warnings;
+}
+
+/* A note sums up what only one side of a pass has. */
+static bool is_listed(const DiffReport *report, DiffStatus status) {
+    if (report->layout.all)
+        return status <= DIFF_PAIRED;
+    return status <= DIFF_UNREADABLE && !(report->diff->pass && status <= DIFF_ADDED);
+}
+
 static void add_notes(DiffReport *report) {
     for (int i = 0; i < report->diff->renames.count; i++)
         outline_add(&report->outline, NODE_RENAME, i, 0);
-    for (int i = 0; i < report->diff->notes.count; i++)
+    for (int i = 0; i < report->notes.count; i++)
         outline_add(&report->outline, NODE_NOTE, i, 0);
 }
 
 static void done(Outline *outline) {
     vec_free(&((DiffReport *)outline)->reasons);
+    vec_free(&((DiffReport *)outline)->notes);
     arena_free(&((DiffReport *)outline)->arena);
 }
 
@@ -211,15 +233,17 @@ Outline *diff_outline_new(const Subject *subject, const Diff *diff, DiffLayout l
     DiffReport *report = outline_new(sizeof(DiffReport), &ops, subject);
     report->diff = diff;
     report->layout = layout;
+    report->layout.flat |= diff->pass != NULL;
+    report->warnings = diff_list_notes(diff, &report->arena, &report->notes);
     diff_explain_unpaired(diff, &report->arena, &report->reasons);
     for (int i = 0; i < report->reasons.count; i++)
         outline_add(&report->outline, NODE_REASON, i, 0);
     if (report->reasons.count)
         add_notes(report);
-    for (DiffStatus status = 0; status <= (layout.all ? DIFF_PAIRED : DIFF_UNREADABLE); status++)
-        if (diff->counts[status])
+    for (DiffStatus status = 0; status < DIFF_STATUSES; status++)
+        if (diff->counts[status] && is_listed(report, status))
             add_group(report, status);
-    if (layout.flat)
+    if (report->layout.flat)
         add_flat_changes(report);
     else
         add_changes(report);

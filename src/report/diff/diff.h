@@ -25,7 +25,10 @@ typedef struct {
     bool flat; /* tensors alone, in one order */
 } DiffLayout;
 
-/* The subject's model is the first. `diff` must outlive the outline, and not be in diff_compare
+/* A pass is always flat and whole, DIFF_BY_PATH is the order of its making, and its targets are the
+ * modules of its first source.
+ *
+ * The subject's model is the first. `diff` must outlive the outline, and not be in diff_compare
  * while that is used. Everything starts open. */
 Outline *diff_outline_new(const Subject *subject, const Diff *diff, DiffLayout layout);
 

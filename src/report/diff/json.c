@@ -1,6 +1,7 @@
 #include "report/describe.h"
 #include "report/diff/merge.h"
 #include "report/diff/nodes.h"
+#include "report/diff/pass.h"
 #include "report/stamp.h"
 #include "report/summary/stats.h"
 
@@ -43,6 +44,8 @@ static cJSON *entry_to_json(const Diff *diff, const DiffEntry *entry) {
     }
     if (entry->transposed)
         json_add_bool(json, "transposed", true);
+    if (entry->by_place)
+        json_add_bool(json, "by_place", true);
     if (entry->harmless)
         json_add_bool(json, "harmless", true);
     if (entry->note)
@@ -103,6 +106,15 @@ static void write_reasons(JsonWriter *writer, const Diff *diff) {
     arena_free(&arena);
 }
 
+static void write_notes(JsonWriter *writer, const Diff *diff) {
+    Arena arena = {0};
+    Messages notes = {0};
+    diff_list_notes(diff, &arena, &notes);
+    messages_to_json(writer, "notes", &notes);
+    vec_free(&notes);
+    arena_free(&arena);
+}
+
 static void write_modules(JsonWriter *writer, const Diff *diff, bool all) {
     Text path = {0};
     json_begin_array(writer, "modules");
@@ -129,10 +141,12 @@ void diff_to_json(JsonWriter *writer, const Diff *diff, DiffLayout layout) {
                                                          : cJSON_CreateNull());
     if (diff->graphs_differ)
         json_write(writer, "graphs_differ", cJSON_CreateTrue());
+    if (diff->pass)
+        pass_to_json(writer, diff);
     write_reasons(writer, diff);
     merge_to_json(writer, diff);
     write_renames(writer, diff);
-    messages_to_json(writer, "notes", &diff->notes);
+    write_notes(writer, diff);
     doubts_to_json(writer, &diff->doubts);
     for (DiffStatus status = 0; status < DIFF_PAIRED; status++)
         write_entries(writer, status_names[status], &sorting, status, status);

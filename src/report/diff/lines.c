@@ -2,6 +2,7 @@
 #include "report/describe.h"
 #include "report/diff/merge.h"
 #include "report/diff/nodes.h"
+#include "report/diff/pass.h"
 #include "report/doubts.h"
 #include "report/stamp.h"
 #include "report/summary/stats.h"
@@ -70,7 +71,7 @@ void diff_name(Outline *outline, int index, Text *text) {
     else if (node->kind == NODE_RENAME)
         add_rename(text, &diff->renames.items[node->ref]);
     else if (node->kind == NODE_NOTE)
-        text_add(text, diff->notes.items[node->ref]);
+        text_add(text, ((DiffReport *)outline)->notes.items[node->ref]);
     else if (node->kind == NODE_REASON)
         text_add(text, ((DiffReport *)outline)->reasons.items[node->ref]);
     else
@@ -123,20 +124,31 @@ static Digits figure_text(double figure, DiffOrder order) {
     return digits;
 }
 
-static void add_figures(const DiffReport *report, const DiffChange *change, int column,
-                        Line *line) {
+/* The errors of a pass run from rounding to nonsense, so each power of ten gets the same room. */
+static double bar_fraction(const DiffReport *report, double error) {
+    enum { POWERS = 8 };
+    return report->diff->pass ? fmax(1 + log10(error) / POWERS, 0) : error / report->largest_error;
+}
+
+static void add_figures(const DiffReport *report, const Node *node, int column, Line *line) {
+    const DiffChange *change = diff_node_change(report->diff, node);
     double error = change_error(change);
+    bool agrees =
+        report->diff->pass && report->diff->entries.items[node->ref].status != DIFF_CHANGED;
+    Style bar_style = isinf(error) ? STYLE_ERROR : STYLE_ACCENT;
     line_pad(line, column);
     if (bar_width(report)) {
         line_space(line, 1);
-        line_add_bar(line, isinf(error) ? STYLE_ERROR : STYLE_ACCENT, error / report->largest_error,
+        line_add_bar(line, agrees ? STYLE_DIM : bar_style, bar_fraction(report, error),
                      bar_width(report) - 1);
     }
     column += bar_width(report);
     for (DiffOrder order = 0; order < DIFF_BY_PATH; order++) {
         if (order == hidden_figure(report))
             continue;
-        Style style = !change->changed ? STYLE_DIM : change->broken ? STYLE_ERROR : STYLE_PLAIN;
+        Style style = change->broken ? STYLE_ERROR : STYLE_PLAIN;
+        if (agrees || !change->changed)
+            style = STYLE_DIM;
         line_space(line, 1);
         line_add_right(line,
                        style == STYLE_PLAIN && order == report->layout.order ? STYLE_BOLD : style,
@@ -169,9 +181,25 @@ static void add_details(const DiffReport *report, const DiffEntry *entry, Line *
     if (entry->note)
         line_addf(line, STYLE_DIM, "  %s", entry->note);
     line_trim(line);
+    if (diff->pass)
+        pass_describe_entry(line, diff, entry);
 }
 
-static Style style_of_remark(const Node *node) {
+static Style style_of_path(const DiffReport *report, const Node *node) {
+    if (!is_entry(node))
+        return STYLE_BOLD;
+    return node->ref == report->diff->divergence ? STYLE_ERROR : STYLE_PLAIN;
+}
+
+/* On a screen, where the words after the figures may not fit. */
+static void add_gutter(const DiffReport *report, const Node *node, Line *line) {
+    if (report->diff->pass && report->outline.width)
+        line_add(line, STYLE_ERROR, node->ref == report->diff->divergence ? "→ " : "  ");
+}
+
+static Style style_of_remark(const DiffReport *report, const Node *node) {
+    if (node->kind == NODE_NOTE && node->ref < report->warnings)
+        return STYLE_WARNING;
     if (node->kind == NODE_GROUP)
         return status_styles[node->ref];
     if (node->kind == NODE_REASON)
@@ -188,21 +216,23 @@ void diff_line(Outline *outline, int index, Line *line) {
     bool is_flat = report->layout.flat && node->kind == NODE_TENSOR;
     if (node->kind < NODE_RENAME && !is_flat)
         outline_add_indent(outline, index, line);
+    if (is_flat)
+        add_gutter(report, node, line);
     if (is_entry(node) || node->kind == NODE_MODULE) {
         add_path(&text, report->diff, node, outline->width ? node->aux : ROOT_MODULE);
-        line_add_tail(line, is_entry(node) ? STYLE_PLAIN : STYLE_BOLD, text_string(&text),
+        line_add_tail(line, style_of_path(report, node), text_string(&text),
                       outline->width ? MAX(end - line->width, 4) : INT32_MAX);
         line_pad(line, end);
     } else {
         diff_name(outline, index, &text);
-        line_add(line, style_of_remark(node), text.data);
+        line_add(line, style_of_remark(report, node), text.data);
     }
     if (types_width(report) && report->types[index].first) {
         line_space(line, 2);
         add_types(report->types[index], line);
     }
     if (node->kind == NODE_MODULE || node->kind == NODE_TENSOR)
-        add_figures(report, diff_node_change(report->diff, node), end + types_width(report), line);
+        add_figures(report, node, end + types_width(report), line);
     Line details = {0};
     const DiffEntry *entry = is_entry(node) ? &report->diff->entries.items[node->ref] : NULL;
     if (entry)
@@ -260,6 +290,10 @@ static void add_doubts(const Diff *diff, Line *line) {
 void diff_foot(Outline *outline, Line *line) {
     const Diff *diff = ((DiffReport *)outline)->diff;
     const DiffChange *total = &diff->modules[ROOT_MODULE];
+    if (diff->pass) {
+        pass_describe(line, diff, outline->width);
+        return;
+    }
     if (merge_has_verdict(diff))
         merge_describe(line, diff);
     else if (!diff_differs(diff) && !diff->counts[DIFF_UNREADABLE])
@@ -290,7 +324,7 @@ static const char *common_type(const char *so_far, const char *more) {
 /* A tree of one type throughout has no need of the column. */
 static void measure_types(DiffReport *report) {
     const Outline *outline = &report->outline;
-    bool is_needed = report->layout.flat;
+    bool is_needed = report->layout.flat && !report->diff->pass;
     int width = 0;
     Line line = {0};
     report->types = arena_array(&report->arena, TypePair, outline->nodes.count);

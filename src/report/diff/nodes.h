@@ -17,6 +17,8 @@ typedef struct {
     const Diff *diff;
     DiffLayout layout;
     Messages reasons;
+    Messages notes;
+    int warnings; /* the first of those */
     Arena arena;
     int path_width;
     TypePair *types;      /* by node */
@@ -37,6 +39,9 @@ int diff_compare_changes(const DiffChange *a, const DiffChange *b, DiffLayout la
 
 /* Why most names do not pair, in a few short lines; none if they do. */
 void diff_explain_unpaired(const Diff *diff, Arena *arena, Messages *reasons);
+
+/* All that there are. Returns how many of the first are warnings. */
+int diff_list_notes(const Diff *diff, Arena *arena, Messages *notes);
 
 void diff_measure(DiffReport *report);
 void diff_line(Outline *outline, int node, Line *line);
