@@ -48,8 +48,22 @@ def look_in_a_pause(lab, crowd, runs):
         tensors = lab.report("summary", "live:")["tensors"]
         shapes = {one["path"]: one["shape"] for one in tensors if "inv_freq" not in one["path"]}
         assert shapes == model["shapes"]
+        if runs.row.trains:
+            assert_true_history(lab, crowd, runs, logged + 1)
         holder.kill()
     return logged + 2, values
+
+
+def assert_true_history(lab, crowd, runs, last):
+    """Of every step from the first, whoever was attached then."""
+    kept = [lab.wire(pid).ask("history")["steps"][:last] for pid in crowd.pids]
+    for rank, steps in enumerate(kept):
+        assert [one["step"] for one in steps] == list(range(1, last + 1))
+        for index, (one, logged) in enumerate(zip(steps, runs.log(rank=rank)[1:])):
+            if runs.row.logs_mean_loss:
+                one = {**one, "loss": np.mean([other[index]["loss"] for other in kept])}
+            for name in ("loss", "lr", "grad_norm"):
+                assert one[name] == pytest.approx(logged[name], rel=1e-5), (one, name)
 
 
 def compiled(runs, rank):

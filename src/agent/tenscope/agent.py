@@ -285,8 +285,8 @@ class Agent:
             gate = self.gate
             is_first = sign != clock.sign or not clock.seen
             if sign != clock.sign:  # the count starts again
-                self.scalars.change_sign()
-                if clock.sign == "calls":
+                self.scalars.change_sign(sign)
+                if clock.sign == "calls" and clock.seen:
                     self.events.count_restarted()
                 if gate.stop_at is not None:
                     gate.pause(set(), 0)

@@ -16,6 +16,7 @@ from .steps import PHASE, Row, Steps
 
 MOST_EVENTS = 10_000
 MOST_WAITING = 1024  # steps whose numbers a GPU has yet to send
+AT_ONCE = 32  # steps that are recorded together if nobody reads: the caches are then warm
 POLL_SECONDS = 0.0005
 RESERVED = ("step", "seconds", "phases")  # a scalar of such a name gets a trailing _
 MEASURED = ("loss", "grad_norm", "lr")  # which a trainer's log does not replace
@@ -92,22 +93,33 @@ class History:
         self._enter(_Waiting(self._enter_skip, step, scalars))
 
     def forget(self) -> None:
-        """The steps so far. Whoever has read them keeps them."""
+        """What were taken for steps so far. Whoever has read them keeps them."""
         with self._lock:
+            self._collect()
             self._waiting.clear()
+            before = self._steps.whole[:1]
             self._steps = Steps()
+            self._steps.whole = [row for row in before if row.step == 0]
             self.judge = Judge()
+            self._early = [event for event in self._events if event.kind in ("skipped", "nan")]
+            self._events = self._early[:]
+            for event in self._early:
+                event.rows.clear()
 
     def note(self, step: int, kind: str, text: str) -> None:
         with self._lock:
-            self._serial += 1
-            rows = [last] if (last := self._last_row(step)) else []
-            event = Event(self._serial, step, kind, text, rows)
-            self._events.append(event)
-            if not rows:
-                self._early = [*self._early[-MOST_WAITING:], event]
-            if len(self._events) > MOST_EVENTS:
-                self._forget_events()
+            self._collect()
+            self._note(step, kind, text)
+
+    def _note(self, step: int, kind: str, text: str) -> None:
+        self._serial += 1
+        rows = [last] if (last := self._last_row(step)) else []
+        event = Event(self._serial, step, kind, text, rows)
+        self._events.append(event)
+        if not rows:
+            self._early = [*self._early[-MOST_WAITING:], event]
+        if len(self._events) > MOST_EVENTS:
+            self._forget_events()
 
     def _forget_events(self) -> None:
         """The older ones of the commonest kind, so that a flood of one hides no other."""
@@ -117,9 +129,10 @@ class History:
         self._events = [one for one in self._events if one.kind != kind or one.serial > last]
 
     def _enter(self, waiting: _Waiting) -> None:
-        with self._lock:
-            self._waiting.append(waiting)
-            self._collect()
+        self._waiting.append(waiting)
+        if len(self._waiting) >= AT_ONCE:
+            with self._lock:
+                self._collect()
 
     def _collect(self) -> None:
         """In order, and without waiting. A GPU that is too far behind leaves a step bare."""
@@ -146,7 +159,7 @@ class History:
         events = judge.skip(figures.get("loss", 0)) if is_skipped else judge.step(figures)
         self._latest = Judged(step, figures, events)
         for kind, text in events.items():
-            self.note(step, kind, text)
+            self._note(step, kind, text)
 
     def _enter_more(self, step: int, figures: dict[str, float]) -> None:
         last = self._last_row(step)
@@ -157,7 +170,7 @@ class History:
     def _enter_skip(self, step: int, figures: dict[str, float]) -> None:
         if figures.get(OVERFLOW):
             for kind, text in self.judge.skip(figures.get("loss", 0)).items():
-                self.note(step, kind, text)
+                self._note(step, kind, text)
 
     def _last_row(self, step: int) -> Row | None:
         whole = self._steps.whole
@@ -192,6 +205,7 @@ class History:
 
     def thinned_before(self, cursor: int = 0) -> int | None:
         with self._lock:
+            self._collect()
             return self._steps.thinned_before(cursor)
 
     def told(self, cursor: int = 0) -> tuple[Json, int]:

@@ -17,6 +17,7 @@ from .errors import Contained, Refusal, describe, say
 from .frames import Json
 from .history import is_event
 from .settings import rank_and_world
+from .turns import OwnThread
 
 if TYPE_CHECKING:
     from .agent import Agent
@@ -80,7 +81,7 @@ class _StepsFile:
             self.unwritten = self.unwritten[os.write(self._file, self.unwritten) :]
 
 
-class RunLog(threading.Thread):
+class RunLog(OwnThread):
     """The folder is made once there is something to write, since the rank is known only then."""
 
     def __init__(self, agent: Agent, folder: str) -> None:

@@ -106,6 +106,7 @@ class Scalars:
     def __init__(self) -> None:
         # The losses since the start, for as long as calls of the model are all that ends a step.
         self._early: list[Term] | None = []
+        self._skipped = 0  # how many of them came to nothing
         self.begin_step(is_whole=False)
 
     def begin_step(self, is_whole: bool) -> None:
@@ -131,14 +132,18 @@ class Scalars:
         if self._early is None:
             losses, self.losses, self.norms = self.losses, [], []
         else:
-            losses, self._early = self._early, []
+            losses, self._skipped = self._early[self._skipped :], len(self._early)
+            self.overflows = overflows
         return coming({"loss": (losses, sum), OVERFLOW: (overflows, sum)}, is_asked=False)
 
-    def change_sign(self) -> None:
+    def change_sign(self, sign: str) -> None:
         """The first step by a better sign than calls is all that the program has done so far."""
         self.is_whole = self._early is not None
         self.losses = self._early or []
         self._early = None
+        if sign == "optimizer" and self._skipped:
+            del self.losses[: self._skipped]
+            self.overflows = []
 
     def _sums(self) -> Sums:
         """The first come before the program's own, and further learning rates after them."""

@@ -56,11 +56,6 @@ class Spikes:
             return f"{self._name} {value:.3g}, {times:,.{int(times < 10)}f}× its recent {level:.3g}"
         return f"{self._name} {value:.3g}, up from its recent {level:.3g}"
 
-    def preview(self, value: float) -> str | None:
-        level, bar = self._level_and_bar()
-        is_spike = value - level > bar and self._peak < value < math.inf
-        return self._text(value, level) if is_spike else None
-
     def add(self, value: float) -> str | None:
         """A finite value. Gives a text if it is a spike."""
         level, bar = self._level_and_bar()
@@ -87,13 +82,6 @@ class Judge:
         self._spikes = {name: Spikes(name) for name in JUDGED}
         self._is_broken = False
         self._is_skipping = False
-
-    def preview(self, scalars: Mapping[str, float]) -> str | None:
-        """The text of the spike that the step under way would be, with these."""
-        texts = [
-            one.preview(scalars[name]) for name, one in self._spikes.items() if name in scalars
-        ]
-        return "; ".join(filter(None, texts)) or None
 
     def step(self, scalars: Mapping[str, float]) -> dict[str, str]:
         """The texts of a step's events, by kind."""

@@ -255,7 +255,7 @@ class Figures:
             if rate is None:
                 continue
             name = _name_of_rate(index, group, rates)
-            key = rate
+            rate = key = float(rate) if type(rate) is int else rate
             if isinstance(rate, torch.Tensor):
                 with self._unseen():
                     key = float(rate) if rate.is_cpu else ("on a device", id(rate))

@@ -39,6 +39,8 @@ class Patches:
                 return original(*args, **kwargs)
             return around(functools.partial(original, *args, **kwargs))
 
+        # The compiler keeps what it makes by code, and complains of code that has many uses.
+        patched.__code__ = patched.__code__.replace()
         # One function under two names must stay one, or it could not be pickled.
         twins = (wrapper for other, wrapper in list(self._made.values()) if other is original)
         self._made[owner, name] = original, next(twins, patched)
