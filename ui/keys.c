@@ -165,7 +165,7 @@ static const struct Binding {
     {SCOPE_RUN, ACTION_PREVIOUS_METRIC, "M", "the previous one", NULL},
     {SCOPE_RUN, ACTION_LOG_VALUES, "x", "a linear or a logarithmic scale", "log"},
     {SCOPE_RUN, ACTION_GO_TO, ":", "go to a step, or chart a scalar by its name", NULL},
-    {SCOPE_RUN, ACTION_FOLD, "f", "the chart alone, or with the modules", NULL},
+    {SCOPE_RUN, ACTION_FOLD, "f", "the chart alone, or with the modules", "chart"},
 
     {SCOPE_LIVE, ACTION_PAUSE, "z", NULL, "pause/resume"},
     {SCOPE_LIVE, ACTION_STEP, "Z", NULL, "step"},
@@ -186,6 +186,8 @@ static const struct Binding {
     {SCOPE_CHART, ACTION_ZOOM_FIT, "0", "show all steps", NULL},
     {SCOPE_CHART, ACTION_OPEN, "Enter", "open the checkpoint that is nearest to the cursor", NULL},
     {SCOPE_CHART, ACTION_DOWN, "Down j", "to the modules", NULL},
+
+    {SCOPE_CHART_OF_CHECKPOINTS, ACTION_OPEN, "Enter", NULL, "checkpoint"},
 
     {SCOPE_MAP, ACTION_NEXT_METRIC, "m", "the next metric", "metric"},
     {SCOPE_MAP, ACTION_PREVIOUS_METRIC, "M", "the previous one", NULL},

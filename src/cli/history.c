@@ -64,8 +64,10 @@ static bool report_files(const Request *request, const Model *model, Error *erro
                     model->source);
     Run run = {0};
     Meter meter;
-    meter_start_opening(&meter, request->arguments[0]);
-    bool ok = source_read_run(model, &run, &(RunCursor){0}, NULL, error);
+    Work work = {.doing = "reading the log", .download = download_of_run(model)};
+    if (!meter_start(&meter, work, error))
+        return false;
+    bool ok = source_read_run(model, &run, &(RunCursor){0}, &meter.progress, error);
     meter_stop(&meter);
     ok = ok && print(request, &run, model, error);
     run_free(&run);

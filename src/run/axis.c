@@ -74,7 +74,7 @@ double run_place_of_step(const Run *run, int64_t step) {
 static int stretch_of_event(const Run *run, int index, int stretch) {
     const RunEvent *event = &run->events.items[index];
     int next = stretch + 1;
-    if (next == run->stretches.count)
+    if (next >= run->stretches.count)
         return stretch;
     bool begins_next = fabs((double)event->step - (double)first_step(run, next)) <= 1;
     if (begins_next && text_equal(event->kind, "resume"))
@@ -94,6 +94,8 @@ double *run_place_events(const Run *run) {
     for (int i = 0; i < run->events.count; i++) {
         stretch = stretch_of_event(run, i, stretch);
         places[i] = (double)run->events.items[i].step + shift_of(run, stretch);
+        if (run->steps.count)
+            places[i] = CLAMP(places[i], run_place(run, 0), run_place(run, run->steps.count - 1));
     }
     return places;
 }
@@ -113,6 +115,10 @@ int series_point_from_row(const RunSeries *series, int row) {
 
 int series_point_from(const Run *run, const RunSeries *series, double place) {
     return series_point_from_row(series, run_row_from(run, place));
+}
+
+double series_value(const RunSeries *series, int point) {
+    return series->points.items[point].value;
 }
 
 static void merge(RunExtremes *all, RunExtremes more, const RunPoint *points) {

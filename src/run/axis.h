@@ -21,12 +21,14 @@ int64_t run_step_at(const Run *run, double place);
 /* Where the run last passed this step. */
 double run_place_of_step(const Run *run, int64_t step);
 
-/* The place of each event. Free it. */
+/* The place of each event; that of a step under way is the last step's. Free it. */
 double *run_place_events(const Run *run);
 
 /* The first point at or after the row or place; the number of points if there is none. */
 int series_point_from_row(const RunSeries *series, int row);
 int series_point_from(const Run *run, const RunSeries *series, double place);
+
+double series_value(const RunSeries *series, int point);
 
 /* Of the points from `first` up to `end`. */
 RunExtremes series_extremes(const RunSeries *series, int first, int end);

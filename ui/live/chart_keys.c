@@ -20,6 +20,8 @@ void run_screen_focus(RunScreen *screen, bool on_chart) {
     base->scopes = IN(RUN) | (screen->on_chart ? IN(CHART) : IN(LIST) | IN(OUTLINE));
     if (base->app->attachment && !screen->on_chart)
         base->scopes |= IN(LIVE);
+    if (base->app->subject.model->snapshots.count && screen->on_chart)
+        base->scopes |= IN(CHART_OF_CHECKPOINTS);
 }
 
 static bool accept_place(Screen *base, const char *text, Error *error) {

@@ -1,5 +1,6 @@
 #include "ui/live/run_log.h"
 
+#include "analysis/download/download.h"
 #include "source/training.h"
 
 enum { POLL_MS = 500 };
@@ -14,11 +15,11 @@ typedef struct {
 
 static bool run_read(Job *job) {
     ReadJob *read = (ReadJob *)job;
-    int64_t before = read->cursor.offset;
-    bool ok = source_read_run(job->model, &read->run, &read->cursor, &job->progress, &job->error);
-    if (read->cursor.offset < before) /* another log has taken its place */
-        read->is_whole = true;
-    return ok;
+    return source_read_run(job->model, &read->run, &read->cursor, &job->progress, &job->error);
+}
+
+static int64_t download_of_read(const Job *job) {
+    return download_of_run(job->model);
 }
 
 /* What was read before a failure stands. */
@@ -42,8 +43,7 @@ static void read_done(Job *job) {
 }
 
 static void start_reading(RunLog *log, bool is_whole) {
-    static const JobOps reading = {"reading the log", run_read, deliver_read, NULL,
-                                   read_done,         NULL};
+    static const JobOps reading = {"reading the log", run_read, deliver_read, NULL, read_done, download_of_read};
     static const JobOps polling = {NULL, run_read, deliver_read, NULL, read_done, NULL};
     ReadJob *read =
         job_new(log->owner->app, sizeof *read, is_whole ? &reading : &polling, log->owner);
@@ -60,9 +60,13 @@ static bool grows(const RunLog *log) {
     return path && text_equal(path, log->path) && !training_is_log(path);
 }
 
+static bool was_replaced(const RunLog *log) {
+    return log->failure.kind == ERROR_CHANGED;
+}
+
 void run_log_follow(RunLog *log) {
     if (log->owner->app->subject.model->run_log) {
-        start_reading(log, !grows(log));
+        start_reading(log, !grows(log) || was_replaced(log));
         return;
     }
     job_cancel(&log->reading);
@@ -73,7 +77,7 @@ void run_log_follow(RunLog *log) {
 static void poll_log(uv_timer_t *timer) {
     RunLog *log = (RunLog *)timer;
     if (!log->reading && !log->owner->app->quitting && grows(log))
-        start_reading(log, false);
+        start_reading(log, was_replaced(log));
 }
 
 /* Each read ends in a frame, so this goes on for as long as the run is in view. */

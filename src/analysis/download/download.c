@@ -151,3 +151,13 @@ int64_t download_of_check(const Model *model) {
     }
     return estimate_finish(&estimate);
 }
+
+int64_t download_of_run(const Model *model) {
+    if (!traffic_is_possible() || !model->run_log)
+        return 0;
+    Arena arena = {0};
+    const Bytes *log = store_open(store_another(model->store, &arena), model->run_log, &(Error){0});
+    int64_t size = log && log->is_remote ? log->size : 0;
+    arena_free(&arena);
+    return size;
+}

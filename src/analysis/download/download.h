@@ -27,3 +27,6 @@ int64_t download_of_diff(const Diff *diff);
 
 /* health_check, with the files that a trainer saved beside the weights. */
 int64_t download_of_check(const Model *model);
+
+/* source_read_run, from the start. */
+int64_t download_of_run(const Model *model);

@@ -128,7 +128,7 @@ static double exact_column_of(ChartView view, double place) {
 
 int chart_column_of(ChartView view, double place) {
     double column = exact_column_of(view, place);
-    if (!(column >= 0 && column <= view.dots / 2))
+    if (!(column >= 0 && 2 * column <= view.dots))
         return NONE;
     int found = (int)column; /* rounding must not put a mark beside its step */
     if (place < chart_place_of_dot(view, 2 * found))

@@ -41,9 +41,9 @@ static void add_scale(const Chart *chart, const RunSeries *series, Line *line) {
     int first = series_point_from(chart->run, series, view.start);
     int end = series_point_from(chart->run, series, view.start + view.span + 0.5);
     RunExtremes all = series_extremes(series, first, end);
-    if (all.count && series->points.items[all.highest].value <= 0)
+    if (all.count && series_value(series, all.highest) <= 0)
         line_add_fact(line, STYLE_WARNING, "linear scale: no value is above 0");
-    else if (all.count && series->points.items[all.lowest].value <= 0)
+    else if (all.count && series_value(series, all.lowest) <= 0)
         line_add_fact(line, STYLE_WARNING, "log scale; 0 and less lie at the bottom");
     else
         line_add_fact(line, STYLE_DIM, "log scale");
@@ -154,20 +154,40 @@ int smalls_rows(const Smalls *smalls, int width) {
     return (int)ceil_div(smalls->count, smalls_across(smalls, width));
 }
 
+/* Names and figures alone, as many as fit. */
+static void draw_tightly(const Smalls *smalls, int width, Page *page, int rows) {
+    Line *line = page_add(page);
+    for (int i = 0; i < smalls->count; i++) {
+        const Small *small = &smalls->items[i];
+        int needed = GAP + text_columns(small->name) + 1 + text_columns(small->figure.text);
+        int kept = rows == 1 && i + 1 < smalls->count ? (int)strlen(" · +00") : 0;
+        bool is_full = line->width && line->width + needed + kept > width;
+        if (is_full && rows == 1) {
+            line_add_fact(line, STYLE_DIM, "+%d", smalls->count - i);
+            return;
+        }
+        if (is_full) {
+            line = page_add(page);
+            rows--;
+        }
+        line_add_fact(line, STYLE_PLAIN, "%s ", small->name);
+        line_add(line, small->style, small->figure.text);
+    }
+}
+
 void smalls_draw(const Smalls *smalls, const Chart *chart, Page *page, int rows) {
+    if (rows < 1)
+        return;
+    if (smalls_rows(smalls, chart->width) > rows) {
+        draw_tightly(smalls, chart->width, page, rows);
+        return;
+    }
     int across = smalls_across(smalls, chart->width);
     int each = (chart->width + GAP) / across;
-    int room = across * rows;
     Line *line = NULL;
-    for (int i = 0; i < MIN(smalls->count, room); i++) {
+    for (int i = 0; i < smalls->count; i++) {
         line = i % across ? line : page_add(page);
         line_pad(line, i % across * each);
-        bool has_more = i == room - 1 && smalls->count > room;
-        Line more = {0};
-        if (has_more)
-            line_addf(&more, STYLE_DIM, " +%d", smalls->count - room);
-        add_small(chart, smalls->items[i], each - GAP - more.width, line);
-        line_add_line(line, &more);
-        line_free(&more);
+        add_small(chart, smalls->items[i], each - GAP, line);
     }
 }

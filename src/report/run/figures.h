@@ -33,5 +33,5 @@ void smalls_add(Smalls *smalls, const char *name, const Series *series, Digits f
 
 int smalls_rows(const Smalls *smalls, int width); /* that all would take */
 
-/* "+3" says how many do not fit. */
+/* In too few rows the sparklines go, and then "+3" says how many figures do not fit. */
 void smalls_draw(const Smalls *smalls, const Chart *chart, Page *page, int rows);

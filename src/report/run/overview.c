@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { FRAME_ROWS = 3, LEAST_PLOT_ROWS = 2 }; /* the frame is a heading and the axis */
+enum { AXIS_ROWS = 2, LEAST_PLOT_ROWS = 2, ROWS_PER_SMALLS = 7 };
 
 static Style style_of(const LiveStatus *status) {
     static const Style styles[] = {
@@ -118,12 +118,16 @@ static int rows_of_smalls(const Chart *chart, const LiveState *state) {
     return rows;
 }
 
-static void add_heading(const Chart *chart, const LiveState *state, Line *line) {
-    Line happenings = {0};
+/* What happened gets a line of its own, if it needs one and `may_wrap`. */
+static void add_heading(const Chart *chart, const LiveState *state, Page *page, bool may_wrap) {
+    Line *line = page_add(page);
     chart_add_heading(chart, line);
     if (!line->width)
         line_add(line, STYLE_DIM, "no scalars were logged");
+    Line happenings = {0};
     chart_add_happenings(chart, &happenings);
+    if (may_wrap && line->width + happenings.width + text_columns(" · ") > chart->width)
+        line = page_add(page);
     if (happenings.width) {
         line_add_fact(line, STYLE_PLAIN, "%s", "");
         line_add_line(line, &happenings);
@@ -139,11 +143,12 @@ static void add_heading(const Chart *chart, const LiveState *state, Line *line) 
 static void add_chart(RunOverview *overview, const Chart *chart, const LiveState *state, int rows,
                       bool shows_cursor) {
     Page *page = overview->page;
-    add_heading(chart, state, page_add(page));
-    if (rows < FRAME_ROWS + LEAST_PLOT_ROWS)
+    int plot_end = page->entries.count + rows - AXIS_ROWS;
+    add_heading(chart, state, page, rows > AXIS_ROWS + LEAST_PLOT_ROWS + 2);
+    if (plot_end - page->entries.count < LEAST_PLOT_ROWS)
         return;
     overview->plot_top = page->entries.count;
-    overview->plot_rows = chart_series(chart) == NONE ? 0 : rows - FRAME_ROWS;
+    overview->plot_rows = chart_series(chart) == NONE ? 0 : plot_end - page->entries.count;
     chart_add_plot(chart, page, overview->plot_rows, shows_cursor);
     chart_add_axis(chart, page, shows_cursor);
 }
@@ -155,7 +160,9 @@ RunOverview run_overview_new(const Chart *chart, const LiveState *state, int hei
     if (state)
         add_process(page_add(page), state);
     int room = height - page->entries.count;
-    int small_rows = MIN(rows_of_smalls(chart, state), room > 6 ? MAX(room / 5, 1) : 0);
+    int small_rows = rows_of_smalls(chart, state);
+    if (small_rows > room / ROWS_PER_SMALLS) /* without sparklines they take half the room */
+        small_rows = MIN((small_rows + 1) / 2, room / ROWS_PER_SMALLS);
     bool has_snapshots = chart->model && chart->model->snapshots.count;
     if (room > 0 && (chart_series(chart) != NONE || has_snapshots))
         add_chart(&overview, chart, state, room - small_rows, shows_cursor);
