@@ -12,6 +12,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import charted
 import home
 import numpy as np
 import pytest
@@ -101,6 +102,10 @@ def marked_run(lab):
     return paused_run(lab, clipped=True, evaluation=True, left_out="no figures for 'w': it is gone")
 
 
+def saved_run(lab):
+    return [charted.saved_run(lab.folder / "run", charted.records(), snapshots=(250, 1000)).name]
+
+
 def furnished(lab):
     home.furnish(lab)
     return []
@@ -161,6 +166,7 @@ SCREENS = [
     ("start-no-model", furnished, ["tokens"], [SMALL]),
     ("live", paused_run, ["8"], BOTH),
     ("live-marked", marked_run, ["8"], BOTH),
+    ("run", saved_run, ["]"], BOTH),
 ]
 CASES = {
     f"{name}.{size[0]}x{size[1]}": (source, keys, size)

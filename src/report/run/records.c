@@ -2,6 +2,7 @@
 
 #include "base/limits.h"
 #include "base/number.h"
+#include "report/run/chart.h"
 
 enum { FIGURE_COLUMNS = 12, STEP_COLUMNS = 8 };
 
@@ -73,17 +74,21 @@ void run_write_json(JsonWriter *writer, const Run *run) {
 /* A dash stands for what is unknown, so that each line has as many words as the titles. */
 static void add_cells(Walk *walk, int row, Line *line) {
     int end = STEP_COLUMNS;
+    Text title = {0};
     for (int column = 0; column < walk->count; column++) {
         if (!run_series(walk->run, column)->points.count)
             continue;
-        end += 1 + MAX(FIGURE_COLUMNS, text_columns(name_of(walk, column)));
+        text_clear(&title);
+        chart_add_name(walk->run, column, &title);
+        end += 1 + MAX(FIGURE_COLUMNS, text_columns(text_string(&title)));
         const RunPoint *point = row == NONE ? NULL : take(walk, column, row);
         line_space(line, 1);
         if (point)
             line_add_right(line, STYLE_PLAIN, number_rounded(point->value, 6).text, end);
         else
-            line_add_right(line, STYLE_DIM, row == NONE ? name_of(walk, column) : "-", end);
+            line_add_right(line, STYLE_DIM, row == NONE ? text_string(&title) : "-", end);
     }
+    text_free(&title);
 }
 
 void run_list_steps(const Run *run, bool (*put)(Line *line)) {

@@ -1,0 +1,102 @@
+"""The chart on screen 8: its keys, on a saved run and on a process."""
+
+import random
+import re
+
+from charted import append, event_record, records, saved_run, step_record
+from screen import Explorer
+
+# The spikes are over before anybody attaches.
+TRAINER = """
+import itertools, time
+import numpy as np
+import tenscope
+
+tenscope.watch({"fc": {"weight": np.ones((4, 4))}})
+for step in itertools.count(1):
+    tenscope.step(loss=50 + step if step in (97, 194) else 1 + step % 3 / 100)
+    time.sleep(0.02 if step > 200 else 0)
+"""
+
+
+def figure(step, name="loss"):
+    return f"{name} {step_record(step)[name]:.5g} at step {step:,}"
+
+
+def steps_on_axis(ui):
+    [row] = [row for row in ui.text().splitlines() if row.startswith("   step ")] or [""]
+    return [int(word.replace(",", "")) for word in row.split()[1:]]
+
+
+def test_the_keys_of_the_chart(tmp_path):
+    folder = saved_run(tmp_path / "run", records(), snapshots=(250, 750))
+    with Explorer(folder, size=(80, 24)) as ui:
+        ui.see("8 Run", figure(1000), "▲ 2 spikes · ◇ 2 checkpoints", "step 750 (2/2)")
+        ui.type("]")
+        assert re.search(r"grad_norm +2 ", ui.see(figure(300), "▲ spike: planted at 300"))
+        ui.type("lh")  # off the spike's column, and back onto the spike
+        ui.type("+" * 8 + "ll")
+        ui.see(figure(302))
+        ui.until(lambda: steps_on_axis(ui) == list(range(296, 305)), "nine steps")
+        ui.type("0nn")
+        ui.see(figure(700), "no later event")
+        ui.type("mx")
+        ui.see(figure(700, "grad_norm"), "log scale")
+        ui.type("Y")
+        ui.see("copied")
+        assert re.fullmatch("tenscope history .*run --scalar grad_norm --log-scale", ui.clipboard())
+        ui.type(":los\r")
+        ui.see("no scalar 'los'")
+        ui.type("s\r:1,23\r\r")
+        ui.see(figure(123), "step 250 (1/2)")
+        ui.click(10 + round(699 / 999 * 137) // 2, 6)
+        ui.see(figure(700))
+        ui.type("g")
+        ui.see(figure(1) + " ")
+        ui.type("G")
+        ui.see(figure(1000))
+
+
+def test_it_follows_a_log_as_it_grows_or_is_replaced(tmp_path):
+    folder = saved_run(tmp_path / "run", [])
+    with Explorer(folder) as ui:
+        ui.see("No step has been logged yet")
+        append(folder, records(400))
+        ui.see(figure(400), "1 spike")
+        ui.type("]")
+        ui.see(figure(300))
+        append(folder, [{"step": 400, "eval_loss": 2.5}, event_record(400, "stall")])
+        ui.see("eval_loss", figure(300))
+        ui.type("]")
+        assert re.search(r"eval_loss +2\.5", ui.see(figure(400), "■ stall"))
+        (folder / "steps.jsonl").write_text('{"step": 1, "loss": 7}\n')
+        ui.see("loss 7 at step 1", without=["eval_loss", "stall"])
+
+
+def test_a_viewer_that_comes_late_finds_the_spikes(lab):
+    trainer = lab.python(lab.write(TRAINER))
+    lab.wire(trainer.pid).reach(201)
+    with Explorer("attach", env={"XDG_RUNTIME_DIR": lab.folder}) as ui:
+        ui.see("▲ 2 spikes", "gradient")
+        ui.type("1")  # which stops the samples, and so subscribes anew
+        ui.see(without=["▲"])
+        ui.type("8k")
+        ui.see("▲ 2 spikes", "+ zoom")
+        ui.type(":97\r")
+        ui.see("loss 147 at step 97 · ▲ spike")
+        ui.type("f")
+        ui.see(without=["gradient"])
+        ui.type("jj")
+        ui.see_cursor_on("fc")
+
+
+def test_random_keys_leave_it_standing(tmp_path):
+    content = [*records(400), {"step": 200, "loss": "NaN"}, {"step": 201, "loss": -1}]
+    rng = random.Random(20)
+    with Explorer(saved_run(tmp_path / "run", content, snapshots=(100, 300))) as ui:
+        ui.see("8 Run")
+        for _ in range(30):
+            ui.fumble(rng, [*"hjklHLgGnN[]mMxf++-0()8r", "\r8", ":250\r"])
+        ui.resize(120, 32)
+        ui.type("8")
+        ui.see("8 Run")
