@@ -134,21 +134,43 @@ static void merge(RunExtremes *all, RunExtremes more, const RunPoint *points) {
     all->sum += more.sum;
 }
 
+static int block_size(int level) {
+    return 16 << 4 * level;
+}
+
+/* That of the largest block that starts at `at` and ends by `end`, or NONE. */
+static int level_at(const RunSeries *series, int at, int end) {
+    int level = 0;
+    while (level < RUN_LEVELS && !(at & (block_size(level) - 1)) && end - at >= block_size(level) &&
+           at / block_size(level) < series->blocks[level].count)
+        level++;
+    return level - 1;
+}
+
 RunExtremes series_extremes(const RunSeries *series, int first, int end) {
     const RunPoint *points = series->points.items;
     RunExtremes all = {NONE, NONE, NONE, 0, 0};
     for (int at = first; at < end;) {
-        bool takes_block =
-            at % RUN_BLOCK == 0 && end - at >= RUN_BLOCK && at / RUN_BLOCK < series->blocks.count;
-        if (takes_block)
-            merge(&all, series->blocks.items[at / RUN_BLOCK], points);
+        int level = level_at(series, at, end);
+        if (level != NONE)
+            merge(&all, series->blocks[level].items[at / block_size(level)], points);
         else if (isfinite(points[at].value))
             merge(&all, (RunExtremes){at, at, NONE, 1, points[at].value}, points);
         else
             merge(&all, (RunExtremes){NONE, NONE, at, 0, 0}, points);
-        at += takes_block ? RUN_BLOCK : 1;
+        at += level == NONE ? 1 : block_size(level);
     }
     return all;
+}
+
+/* The last point may yet change, so it is in no block. */
+void series_sum_up(RunSeries *series) {
+    for (int level = 0; level < RUN_LEVELS; level++) {
+        int first = series->blocks[level].count * block_size(level);
+        if (series->points.count - first <= block_size(level))
+            return;
+        vec_push(&series->blocks[level], series_extremes(series, first, first + block_size(level)));
+    }
 }
 
 int series_outstanding(const RunSeries *series, int first, int end) {

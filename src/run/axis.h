@@ -5,8 +5,6 @@
 
 #include "run/run.h"
 
-enum { RUN_BLOCK = 64 };
-
 double run_place(const Run *run, int row);
 
 /* The first row at or after the place; the number of rows if there is none. */
@@ -36,3 +34,6 @@ RunExtremes series_extremes(const RunSeries *series, int first, int end);
 /* The point of those that sticks out furthest: one that is not finite, or else the highest or the
  * lowest. NONE if there are none. */
 int series_outstanding(const RunSeries *series, int first, int end);
+
+/* For run.c, after each new point. */
+void series_sum_up(RunSeries *series);

@@ -25,9 +25,7 @@ static void set_latest(const Run *run, RunSeries *series, double value) {
     if (series->points.count && vec_last(&series->points)->row == row)
         series->points.count--;
     vec_push(&series->points, {row, value});
-    int summed = series->blocks.count * RUN_BLOCK;
-    if (series->points.count > summed + RUN_BLOCK)
-        vec_push(&series->blocks, series_extremes(series, summed, summed + RUN_BLOCK));
+    series_sum_up(series);
 }
 
 const RunSeries *run_find_scalar(const Run *run, const char *name) {
@@ -144,7 +142,8 @@ void run_append(Run *run, const Run *more) {
 
 static void series_free(RunSeries *series) {
     vec_free(&series->points);
-    vec_free(&series->blocks);
+    for (int level = 0; level < RUN_LEVELS; level++)
+        vec_free(&series->blocks[level]);
 }
 
 void run_free(Run *run) {

@@ -30,11 +30,13 @@ typedef struct {
     double sum;
 } RunExtremes;
 
+enum { RUN_LEVELS = 4 };
+
 /* A scalar, at the steps that have it. */
 typedef struct {
     const char *name;
     VEC(RunPoint) points;    /* by row */
-    VEC(RunExtremes) blocks; /* for axis.c: of each RUN_BLOCK points that no longer change */
+    VEC(RunExtremes) blocks[RUN_LEVELS]; /* for axis.c: of 16 points each, of 256, and so on */
 } RunSeries;
 
 typedef struct {

@@ -1,6 +1,7 @@
 from bench_scaling import made, write_names
+from charted import records, saved_run
 from helpers import ROOT
-from keys import key_cost, opening_time, result_time, typing_cost
+from keys import chart_cost, key_cost, opening_time, result_time, typing_cost
 from race import costs, faster, model, ours, peer, seconds
 
 SAMPLE = ROOT / "data" / "digits.onnx"
@@ -26,6 +27,11 @@ def long_lists():
         yield costs(f"a {what} at 1 M tensors, to its result", done, "summary", listing, 0.5)
 
 
+def long_run(folder, steps):
+    folder.mkdir(parents=True, exist_ok=True)
+    saved_run(folder, records(steps))
+
+
 def races():
     moe, deep = model("moe-671b"), model("deep.onnx")
     name = "a key in the tree of moe-671b, all expanded"
@@ -39,3 +45,5 @@ def races():
     fit = ours("plan", moe, "--context", "32k", "--split", "tensor", "--capacity", "8x141GiB")
     yield costs("whether moe-671b fits", seconds(fit), "summary", seconds(ours("summary", moe)), 2)
     yield from long_lists()
+    long, short = (chart_cost(made(long_run, steps)) for steps in (1_000_000, 1000))
+    yield costs("a key in the chart of 1 M steps", long, "1,000 steps", short, 2)

@@ -49,10 +49,10 @@ class Session:
         select.select([self.terminal], [], [], 10)
         return time.perf_counter() - start
 
-    def key_to_frame(self):
+    def key_to_frame(self, there="j", back="k"):
         """The median over cursor moves, down and back, until the frame's first bytes."""
         times = []
-        for key in ("j" * 60 + "k" * 60) * 2:
+        for key in (there * 60 + back * 60) * 2:
             self.settle(0.005)
             times.append(self.answer(key))
         return statistics.median(times)
@@ -65,6 +65,13 @@ def key_cost(source, keys):
         session.press(keys)
         session.settle(1.5)
         return session.key_to_frame()
+
+
+def chart_cost(source):
+    with Session(source) as session:
+        session.until("at step")
+        session.settle(0.5)
+        return session.key_to_frame("h", "l")
 
 
 def opening_time(source, keys, text):

@@ -62,6 +62,19 @@ def test_the_story_names_extremes_events_and_checkpoints(folder):
     assert "grad_norm 0.5 at step 1,000" in output("history", folder, "--scalar", "grad_norm")
 
 
+def test_a_log_scale_starts_at_the_least_value_above_zero(tmp_path):
+    losses = {step: 0.004 if step == 777 else step % 3 - 1 for step in range(1, 1001)}
+    folder = saved_run(tmp_path / "run", [{"step": s, "loss": x} for s, x in losses.items()])
+    story = output("history", folder, "--log-scale")
+    assert "0 and less lie at the bottom" in story
+    assert re.findall(r"(\S+) ┤", story) == ["1", "0.1", "0.01", "0.004"]
+
+
+def test_ascii_keeps_every_column(folder):
+    plain, drawn = output("history", folder, "--ascii"), output("history", folder)
+    assert plain.isascii() and re.sub(r"\S", "#", plain) == re.sub(r"\S", "#", drawn)
+
+
 def test_a_nan_is_not_lost_among_many_spikes(tmp_path):
     steps = [{"step": step, "loss": "NaN" if step == 20 else 1} for step in range(1, 41)]
     events = [event_record(step, "nan" if step == 20 else "spike") for step in range(1, 41)]

@@ -22,14 +22,14 @@ static void blocks_give_what_a_plain_loop_does(void **state) {
     (void)state;
     uint64_t seed = 1;
     Run run = {0};
-    for (int step = 0; step < 2000; step++) {
+    for (int step = 0; step < 9000; step++) {
         add_loss(&run, step, 1e9); /* which a second record of the step replaces */
         add_loss(&run, step, below(&seed, 300) ? (double)below(&seed, 100000) : NAN);
     }
     const RunSeries *loss = &run.scalars.items[0];
     for (int trial = 0; trial < 500; trial++) {
-        int first = below(&seed, 1990);
-        int end = first + 5 + below(&seed, 1996 - first);
+        int first = below(&seed, 8990);
+        int end = first + 5 + below(&seed, 8996 - first);
         double low = NAN;
         double high = NAN;
         int not_finite = NONE;
@@ -53,11 +53,9 @@ static double spiky_loss(int step, uint64_t *seed) {
     return step % SPIKE_EVERY ? 1 + below(seed, 1000) / 1e4 : 50;
 }
 
+/* With no locale set, lines are ASCII. */
 static bool has_dots_in(const Line *line, int column) {
-    const char *at = line->text.data;
-    for (int passed = 0; passed < CHART_GUTTER + column; passed++)
-        at += *at & 0x80 ? 3 : 1;
-    return at[0] == '\xe2' && (at[1] & 0xfc) == 0xa0;
+    return line->text.data[CHART_GUTTER + column] != ' ';
 }
 
 static void check_tops(const Chart *chart, int steps) {

@@ -1,4 +1,5 @@
 /* The curve of a chart, in Braille dots: two across a character, and four down. */
+#include "base/unicode.h"
 #include "report/run/figures.h"
 
 #include <math.h>
@@ -23,7 +24,7 @@ typedef struct {
 } Plot;
 
 static double value_of(const Plot *plot, int point) {
-    return plot->series->points.items[point].value;
+    return series_value(plot->series, point);
 }
 
 static int point_of_dot(const Plot *plot, int dot) {
@@ -32,21 +33,23 @@ static int point_of_dot(const Plot *plot, int dot) {
 
 /* The scale. */
 
-/* Blocks that are wholly above zero, or wholly not, need no closer look. */
+/* A part that is wholly above zero, or wholly not, needs no closer look. */
 static double least_positive(const RunSeries *series, int first, int end) {
+    enum { FEW = 256 };
     double least = NAN;
-    while (first < end) {
-        int stop = MIN(end, (first / RUN_BLOCK + 1) * RUN_BLOCK);
-        const RunPoint *points = series->points.items;
-        RunExtremes part = series_extremes(series, first, stop);
-        if (part.count && points[part.lowest].value > 0)
-            least = fmin(least, points[part.lowest].value);
-        else if (part.count && points[part.highest].value > 0)
-            for (int at = first; at < stop; at++)
-                least = points[at].value > 0 ? fmin(least, points[at].value) : least;
-        first = stop;
+    if (end - first <= FEW) {
+        for (int at = first; at < end; at++)
+            if (series_value(series, at) > 0)
+                least = fmin(least, series_value(series, at));
+        return least;
     }
-    return least;
+    RunExtremes all = series_extremes(series, first, end);
+    if (!all.count || series_value(series, all.highest) <= 0)
+        return NAN;
+    if (series_value(series, all.lowest) > 0)
+        return series_value(series, all.lowest);
+    int middle = first + (end - first) / 2;
+    return fmin(least_positive(series, first, middle), least_positive(series, middle, end));
 }
 
 /* A view that lies between two points shows the line that joins them. */
@@ -190,9 +193,19 @@ static void add_label(const Plot *plot, int row, Line *line) {
 
 /* The lines. */
 
+/* By which halves of the character have dots. */
+static const char *ascii_for(uint8_t dots) {
+    enum { UPPER = 0x1b, TOP = 0x09, BOTTOM = 0xc0 };
+    if (!(dots & UPPER))
+        return ".";
+    if (!(dots & ~UPPER))
+        return "'";
+    return dots & TOP && dots & BOTTOM ? "#" : ":";
+}
+
 static void add_dots(Line *line, Style style, uint8_t dots) {
-    char glyph[] = {'\xe2', (char)(0xa0 | dots >> 6), (char)(0x80 | (dots & 0x3f)), '\0'};
-    line_add(line, style, glyph);
+    char braille[] = {'\xe2', (char)(0xa0 | dots >> 6), (char)(0x80 | (dots & 0x3f)), '\0'};
+    line_add(line, style, unicode_available() ? braille : ascii_for(dots));
 }
 
 static void add_row(const Plot *plot, int row, const Style *events, int cursor, Line *line) {
