@@ -6,6 +6,7 @@
 #include "ui/downloads.h"
 #include "ui/job.h"
 #include "ui/prompt.h"
+#include "ui/saved.h"
 #include "ui/ui.h"
 
 typedef enum {
@@ -50,6 +51,7 @@ struct App {
     Rect size;
     VEC(Input) typed_ahead; /* keys that wait for the first model, a screen or a task */
     Prompt prompt;
+    SavedPrompt saved_prompt;
     Line message; /* shown in the footer until the next key */
 
     PrintOptions print;

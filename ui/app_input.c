@@ -9,6 +9,8 @@ unsigned app_scopes(const App *app, const Screen *screen) {
     unsigned scopes = screen ? screen->scopes : 0;
     if (app->attachment)
         scopes |= IN(PROCESS);
+    if (app->subject.model && model_is_saved(app->subject.model))
+        scopes |= IN(SAVED);
     if (traffic_is_possible())
         scopes |= IN(REMOTE);
     return scopes;
@@ -91,6 +93,8 @@ static bool act(App *app, Screen *screen, Action action, const char *key) {
         app_open(app, app->source);
     else if (action == ACTION_PREVIOUS_SNAPSHOT || action == ACTION_NEXT_SNAPSHOT)
         snapshots_move(app, action == ACTION_NEXT_SNAPSHOT ? 1 : -1);
+    else if (action == ACTION_EXTRA)
+        saved_prompt_open(app);
     else if (action == ACTION_BROWSE)
         app_browse(app);
     else if (action == ACTION_RECORD)

@@ -5,6 +5,7 @@
 static const char *const scope_titles[SCOPE_COUNT] = {
     [SCOPE_ALL] = "Everywhere",
     [SCOPE_PROCESS] = "On a live process",
+    [SCOPE_SAVED] = "On a saved run",
     [SCOPE_REMOTE] = "On a remote source",
     [SCOPE_LIST] = "Lists",
     [SCOPE_OUTLINE] = "Lists that collapse",
@@ -79,6 +80,9 @@ static const struct Binding {
     {SCOPE_PROCESS, ACTION_RANK, "#", "switch to the next rank", NULL},
     {SCOPE_PROCESS, ACTION_EXTRA, "@",
      "a tensor's gradient or optimizer state; a module's input or output", "capture"},
+    {SCOPE_PROCESS, ACTION_SAVE, "W", "in a list, save the run and some tensors in a folder", NULL},
+
+    {SCOPE_SAVED, ACTION_EXTRA, "@", "a saved gradient, optimizer state, input or output", "saved"},
 
     {SCOPE_REMOTE, ACTION_DOWNLOAD, "d", "download what the screen or the side pane asks about",
      NULL},

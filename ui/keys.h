@@ -7,6 +7,7 @@
 typedef enum {
     SCOPE_ALL,
     SCOPE_PROCESS,
+    SCOPE_SAVED,
     SCOPE_REMOTE,
     SCOPE_LIST,
     SCOPE_OUTLINE,
@@ -155,6 +156,7 @@ typedef enum {
     ACTION_BREAK,
     ACTION_RANK,
     ACTION_EXTRA,
+    ACTION_SAVE,
 } Action;
 
 bool action_leaves(Action action);        /* the user can do it at any time */

@@ -8,6 +8,7 @@
 #include "model/select.h"
 #include "report/describe.h"
 #include "report/stamp.h"
+#include "source/run/saved.h"
 
 typedef struct {
     const Model *model;
@@ -47,6 +48,8 @@ static cJSON *row_to_json(const Results *results, int index) {
     stats_to_json(json, tensor_form(tensor), results->stats[index]);
     if (model_is_live(results->model) && live_stamp(tensor).last != NONE)
         json_add_int(json, "step", live_stamp(tensor).last);
+    if (saved_step(results->model) != NONE && !results->failures[index])
+        json_add_int(json, "step", saved_step(results->model));
     if (results->failures[index])
         json_add_text(json, "error", results->failures[index]);
     if (tensor_note(tensor))

@@ -14,6 +14,7 @@ typedef struct {
 } Logged;
 
 static bool read_logged(Arena *arena, const char *path, Logged *logged, Error *error) {
+    /* It stays open as long as the arena: closing it would let go of the lock. */
     Bytes *bytes = store_open(local_store_new(arena), path, error);
     char last = '\n';
     bool ok =
@@ -172,22 +173,22 @@ static bool ask_history(Link *link, Arena *arena, const cJSON **history, Error *
     return ok;
 }
 
-bool save_history(const Place *place, Link *link, SaveResult *result, Error *error) {
+bool save_history(Place *place, Link *link, SaveResult *result, Error *error) {
     const cJSON *history;
     if (!ask_history(link, place->arena, &history, error))
         return false;
     result->has_history = history;
-    if (!place->mark && !place_claim(place, error))
+    if (!place_inspect(place, error) || (!place->mark && !place_claim(place, error)))
         return false;
     const char *path = path_join(place->arena, place->path, SAVED_STEPS);
     int file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666);
     if (file == NONE)
         return fail_system(error, path, errno);
     result->is_logging = is_being_written(file);
-    bool ok = true;
-    if (!result->is_logging)
+    bool ok = place_inspect(place, error);
+    if (ok && !result->is_logging)
         ok = append(place, file, path, history, result, error);
-    else if (!place_is_own(place))
+    else if (ok && !place_is_own(place))
         ok = fail(error, "%s: another process is writing its run there; name another folder",
                   place->path);
     close(file);

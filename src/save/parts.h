@@ -15,16 +15,16 @@ typedef struct {
     const cJSON *mark; /* the one that was there, or NULL */
 } Place;
 
-/* It writes nothing, and fails for a folder whose files are not a saved run's. */
-bool place_inspect(Place *place, Arena *arena, const char *folder, const LiveProcess *process,
-                   Error *error);
+Place place_of(Arena *arena, const char *folder, const LiveProcess *process);
+
+/* Reads the mark as it is now. Fails for a folder whose files are not a saved run's. */
+bool place_inspect(Place *place, Error *error);
 
 /* True when the process is the one that wrote there last. */
 bool place_is_own(const Place *place);
 
 /* Makes the folder, if need be, and marks it as the process's. */
 bool place_claim(const Place *place, Error *error);
-bool place_make(const Place *place, Error *error);
 
 /* A file that gets its name only once it is whole. */
 typedef struct {
@@ -38,7 +38,7 @@ bool draft_open(Draft *draft, const Place *place, Error *error);
 bool draft_finish(Draft *draft, bool is_whole, const char *path, Error *error);
 
 /* Claims the place, and adds what its log lacks of the history of the process behind `link`. */
-bool save_history(const Place *place, Link *link, SaveResult *result, Error *error);
+bool save_history(Place *place, Link *link, SaveResult *result, Error *error);
 
 /* Takes the tensors that the globs name. The job may then be held until it is closed. */
 Model *save_take(LiveJob *job, const Model *model, char *const *globs, int count, Error *error);

@@ -16,13 +16,8 @@ static const cJSON *read_mark(Store *store, const Place *place) {
     return json_get(mark, SAVED_VERSION_KEY) ? mark : NULL;
 }
 
-static bool check_free(Store *store, const Place *place, Error *error) {
+static bool check_free(const Place *place, FolderListing listing, Error *error) {
     static const char *const ours[] = {SAVED_MARK, SAVED_STEPS, SAVED_MODEL};
-    FolderListing listing;
-    if (store_has(store, place->path) && !store_has_folder(store, place->path))
-        return fail(error, "%s: is not a folder", place->path);
-    if (!store_list(store, place->path, &listing, error))
-        return error->kind == ERROR_MISSING;
     for (int i = 0; i < COUNT_OF(ours); i++)
         if (listing_find(listing, ours[i]))
             return fail(error, "%s: has a %s that is not of a saved run; name another folder",
@@ -30,19 +25,25 @@ static bool check_free(Store *store, const Place *place, Error *error) {
     return true;
 }
 
-bool place_inspect(Place *place, Arena *arena, const char *folder, const LiveProcess *process,
-                   Error *error) {
-    *place = (Place){.arena = arena, .path = folder, .process = process};
-    if (process->rank)
-        place->path =
-            path_join(arena, folder, arena_printf(arena, SAVED_RANK_PREFIX "%d", process->rank));
-    Store *store = local_store_new(arena);
+Place place_of(Arena *arena, const char *folder, const LiveProcess *process) {
+    const char *name = arena_printf(arena, SAVED_RANK_PREFIX "%d", process->rank);
+    return (Place){arena, process->rank ? path_join(arena, folder, name) : folder, process, NULL};
+}
+
+/* The listing comes first, since a process that starts its log meanwhile writes the mark first. */
+bool place_inspect(Place *place, Error *error) {
+    Store *store = local_store_new(place->arena);
+    FolderListing listing;
+    if (store_has(store, place->path) && !store_has_folder(store, place->path))
+        return fail(error, "%s: is not a folder", place->path);
+    if (!store_list(store, place->path, &listing, error) && error->kind != ERROR_MISSING)
+        return false;
     place->mark = read_mark(store, place);
-    bool ok = place->mark || check_free(store, place, error);
     store_rest(store);
-    if (place->mark && json_int(place->mark, SAVED_VERSION_KEY, NONE) != SAVED_VERSION)
-        return fail(error, "%s: has a run of another version; name another folder", place->path);
-    return ok;
+    if (!place->mark)
+        return check_free(place, listing, error);
+    return json_int(place->mark, SAVED_VERSION_KEY, NONE) == SAVED_VERSION ||
+           fail(error, "%s: has a run of another version; name another folder", place->path);
 }
 
 bool place_is_own(const Place *place) {
@@ -51,7 +52,7 @@ bool place_is_own(const Place *place) {
            json_int(last, "started", 0) == place->process->started;
 }
 
-bool place_make(const Place *place, Error *error) {
+static bool make_folder(const Place *place, Error *error) {
     for (const char *slash = place->path; slash;) {
         slash = *slash ? strchr(slash + 1, '/') : NULL;
         const char *path =
@@ -92,7 +93,7 @@ bool place_claim(const Place *place, Error *error) {
     if (place_is_own(place))
         return true;
     Draft draft;
-    if (!place_make(place, error) || !draft_open(&draft, place, error))
+    if (!make_folder(place, error) || !draft_open(&draft, place, error))
         return false;
     JsonWriter writer = {.file = draft.file};
     json_begin_object(&writer, NULL);

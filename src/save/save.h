@@ -14,6 +14,7 @@ typedef struct {
     int64_t step; /* of the snapshot, or NONE without one */
     int tensors;
     int64_t bytes;
+    bool is_unsettled; /* weights were read while no step was ending */
     int absent;       /* tensors that were named and cannot be saved */
     Error why_absent; /* of the first */
 } SaveResult;
@@ -23,5 +24,5 @@ typedef struct {
 bool save_run(const Model *model, const char *folder, char *const *globs, int count,
               SaveResult *result, Progress *progress, Error *error);
 
-/* Appends "saved 120 steps, 2 events and 14 tensors of step 120 (1.2 MiB) in run". */
+/* Appends "saved 14 tensors of step 9 (1.2 MiB), 9 steps, 2 events and the structure in run". */
 void save_describe(Text *text, const SaveResult *result);

@@ -134,6 +134,7 @@ bool save_snapshot(const Place *place, const LiveJob *job, const Model *taken, S
                                 describe(place, result->step, &contents), job->progress, error) ||
               fail_in(error, "%s", path);
     ok = ok && check_one_step(taken, result->step, error);
+    result->is_unsettled = live_model_stamp(taken).unsettled;
     result->bytes = ftello(draft.file);
     vec_free(&contents.tensors);
     return draft_finish(&draft, ok, path, error);

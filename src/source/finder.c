@@ -6,6 +6,7 @@
 #include "source/hub.h"
 #include "source/ollama/store.h"
 #include "source/walk.h"
+#include "source/run/saved.h"
 
 enum {
     DEEPEST = 4, /* one more than lightning_logs/version_0/checkpoints */
@@ -73,10 +74,11 @@ static void add_weights(Finder *finder, const char *folder, FolderListing listin
         add(finder, without_dot(sets.items[i].path), without_dot(sets.items[i].path));
 }
 
-/* A pipeline, a distributed checkpoint, or a repository in a download cache. */
+/* A pipeline, a distributed checkpoint, a saved run, or a repository in a download cache. */
 static bool is_one_model(Arena *arena, const char *folder, FolderListing listing) {
     return formats_folder_file(listing) || listing_find(listing, "model_index.json") ||
            listing_find(listing, "modules.json") ||
+           (listing_find(listing, SAVED_MARK) && listing_find(listing, SAVED_MODEL)) ||
            (hub_name(arena, folder) && listing_find(listing, "snapshots"));
 }
 

@@ -2,6 +2,7 @@
 #include "source/alternatives.h"
 #include "source/manifest.h"
 #include "source/run/checkpoints.h"
+#include "source/run/saved_parts.h"
 #include "source/run/run.h"
 
 typedef VEC(Folder *) Folders;
@@ -284,6 +285,9 @@ bool open_folder(const Opening *opening, const char *path, Error *error) {
     Walk walk;
     if (!walk_folder(opening->store, &opening->memory->scratch, path, &walk, error))
         return false;
+    const char *saved = saved_find_run(opening, walk);
+    if (saved)
+        return saved_open(opening, saved, NONE, error);
     Folder *top = walk.items[0];
     bool found = seek_weights(opening, walk) || manifest_weights(opening, top);
     if (!found)
@@ -296,6 +300,7 @@ bool open_folder(const Opening *opening, const char *path, Error *error) {
     if (!opened)
         return false;
     checkpoints_settle(opening);
+    saved_offer_log(opening, path);
     name_left_out(opening, walk);
     explain_unfinished(opening, walk, problems);
     return true;

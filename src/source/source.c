@@ -36,12 +36,7 @@ static void name_after_folder(Model *model, const char *folder) {
 static bool open_named_folder(Opening *opening, const char *folder, Error *error) {
     name_after_folder(opening->model, folder);
     opening->from_folder = true;
-    if (saved_is_run(opening, folder))
-        return saved_open(opening, folder, NONE, error);
-    if (!open_folder(opening, folder, error))
-        return false;
-    saved_offer_log(opening, folder);
-    return true;
+    return open_folder(opening, folder, error);
 }
 
 static bool open_named_file(const Opening *opening, const char *path, Error *error) {

@@ -3,6 +3,7 @@
  *
  * Several files come in one input as "NAME\nCONTENT", with MEMBER_END between them. */
 #include "model/vocabulary.h"
+#include "source/run/saved.h"
 #include "source/source.h"
 #include "tests/fuzz/targets.h"
 
@@ -143,6 +144,23 @@ void fuzz_folder(const char *folder, Input input) {
 
 void fuzz_training(const char *folder, Input input) {
     use_folder(folder, input, use_health);
+}
+
+static void use_saved(const Model *model) {
+    Error error;
+    Run run = {0};
+    source_read_run(model, &run, &(RunCursor){0}, NULL, &error);
+    run_free(&run);
+    use_model(model);
+    char *globs[] = {"*@*"};
+    Model *selection = model_is_saved(model) ? saved_select(model, globs, 1, &error) : NULL;
+    if (selection)
+        use_model(selection);
+    model_release(selection);
+}
+
+void fuzz_saved(const char *folder, Input input) {
+    use_folder(folder, input, use_saved);
 }
 
 static void use_adapter(const Model *folder) {

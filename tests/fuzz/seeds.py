@@ -142,6 +142,10 @@ def training():
     return [*map(bundle, sharded), bundle(trainer)]
 
 
+def saved():
+    return [folder(FIXTURES / "saved" / "format1")]
+
+
 def packed():
     return [folder(path) for path in files("packed/*", "packed_models/*")]
 
@@ -339,6 +343,7 @@ TARGETS = {
         "architecture/optimizer.c",
         "architecture/purpose.c",
     ),
+    "saved": (saved, "source/run/saved*.c"),
     "packed": (packed, "formats/packed/*.c"),
     "architecture": (architectures, "architecture/graph/*.c", "architecture/blueprint/*.c"),
     "tokenizer": (tokenizers, "formats/tokenizer/*.c", "formats/gguf/tokens.c", "model/vocab*.c"),

@@ -14,6 +14,7 @@ static const FuzzTarget targets[] = {
     {"export", fuzz_zip},
     {"distributed", fuzz_folder},
     {"training", fuzz_training},
+    {"saved", fuzz_saved},
     {"packed", fuzz_folder},
     {"architecture", fuzz_folder},
     {"tokenizer", fuzz_tokenizer},

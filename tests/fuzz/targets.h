@@ -34,6 +34,7 @@ void fuzz_safetensors(const char *folder, Input input);
 void fuzz_zip(const char *folder, Input input);
 void fuzz_folder(const char *folder, Input input);
 void fuzz_training(const char *folder, Input input);
+void fuzz_saved(const char *folder, Input input);
 void fuzz_tokenizer(const char *folder, Input input);
 void fuzz_adapter(const char *folder, Input input);
 void fuzz_slice(const char *folder, Input input);

@@ -34,7 +34,13 @@ bool attachment_is_refreshing(const App *app);
 /* Closes its handles on the loop, and frees it. */
 void attachment_close(App *app);
 
+/* The tensor or module that a screen is on. One that shows PATH@grad is on PATH. It needs no
+ * `app->attachment`. */
+Target screen_owner_in_view(Screen *screen);
+
 /* For the attachment's own files. */
+
+void attachment_save(App *app);
 
 /* When the screens read again. */
 typedef struct {
@@ -55,7 +61,9 @@ typedef struct Attachment {
     bool told_broken, told_outdated;
     Error told_trouble;
     Job *recording;
-    PromptOps extra; /* the prompt of `@`, whose label is the name so far */
+    Job *saving;
+    char *save_folder, *save_globs; /* as they were last typed, or NULL */
+    PromptOps extra;                /* the prompt of `@`, whose label is the name so far */
     Text extra_name;
     const char *extra_default;
 } Attachment;

@@ -147,8 +147,7 @@ static bool open_extra(Screen *screen, const char *text, Error *error) {
     return true;
 }
 
-/* The tensor or module that the screen is on. One that shows PATH@grad is on PATH. */
-static Target owner_in_view(Screen *screen) {
+Target screen_owner_in_view(Screen *screen) {
     const Model *model = screen->app->subject.model;
     Target target = screen->ops->target ? screen->ops->target(screen) : (Target){0};
     if (target.kind == TARGET_VALUE && model->graph->values.items[target.index].tensor != NONE)
@@ -173,7 +172,7 @@ static Target owner_in_view(Screen *screen) {
 static void prompt_extra(App *app) {
     Attachment *self = app->attachment;
     const Model *model = app->subject.model;
-    Target owner = owner_in_view(app_screen(app));
+    Target owner = screen_owner_in_view(app_screen(app));
     bool of_tensor = owner.kind == TARGET_TENSOR;
     bool of_module = owner.kind == TARGET_MODULE && owner.index != NONE;
     if (!of_tensor && !of_module) {
@@ -207,7 +206,7 @@ bool attachment_act(App *app, Action action) {
     } keys[] = {
         {ACTION_PAUSE, pause_or_resume}, {ACTION_STEP, step},       {ACTION_BREAK, arm_or_disarm},
         {ACTION_RANK, switch_rank},      {ACTION_RECORD, record},   {ACTION_EXTRA, prompt_extra},
-        {ACTION_RELOAD, read_all_again}, {ACTION_MEASURE, profile},
+        {ACTION_RELOAD, read_all_again}, {ACTION_MEASURE, profile}, {ACTION_SAVE, attachment_save},
     };
     int key = 0;
     while (key < COUNT_OF(keys) && keys[key].action != action)

@@ -32,6 +32,7 @@ def read_mark(folder: str) -> Json | None:
     path = os.path.join(folder, MARK)
     if os.path.exists(folder) and not os.path.isdir(folder):
         raise Refusal(f"{folder} is not a folder")
+    taken = [name for name in (MARK, STEPS, MODEL) if os.path.lexists(os.path.join(folder, name))]
     mark = None
     if os.path.isfile(path):
         with open(path, "rb") as file, contextlib.suppress(ValueError, RecursionError):
@@ -40,9 +41,8 @@ def read_mark(folder: str) -> Json | None:
         if mark["tenscope_run"] != RUN_VERSION:
             raise Refusal(f"{folder} has a run of another version; name another folder")
         return mark
-    for name in (MARK, STEPS, MODEL):
-        if os.path.lexists(os.path.join(folder, name)):
-            raise Refusal(f"{folder} has a {name} that is not of a saved run; name another folder")
+    if taken:
+        raise Refusal(f"{folder} has a {taken[0]} that is not of a saved run; name another folder")
     return None
 
 

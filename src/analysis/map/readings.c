@@ -3,6 +3,7 @@
 #include "analysis/download/download.h"
 #include "analysis/values/scan.h"
 #include "live/live.h"
+#include "source/run/saved.h"
 
 #include <math.h>
 
@@ -28,6 +29,8 @@ MapPass metric_pass(Metric metric) {
 bool metric_applies(Metric metric, const ModelMap *map) {
     if (metric_pass(metric) == MAP_PASS_DIFF)
         return map->diff;
+    if (metric == METRIC_GRADIENT && saved_has_gradients(map->model))
+        return true;
     return metric < METRIC_GRADIENT || model_is_live(map->model);
 }
 
@@ -176,7 +179,10 @@ static bool read_stats(MapReadings *readings, Progress *progress, Error *error) 
 /* All are from one step. The process sends their statistics, and not their values. */
 static bool read_gradients(MapReadings *readings, Progress *progress, Error *error) {
     const ModelMap *map = readings->map;
-    Model *gradients = live_select(map->model, (char *[]){"*@grad"}, 1, progress, error);
+    char *globs[] = {"*@grad"};
+    bool is_saved = model_is_saved(map->model);
+    Model *gradients = is_saved ? saved_select(map->model, globs, 1, error)
+                                : live_select(map->model, globs, 1, progress, error);
     if (!gradients)
         return false;
     Scanning scanning = {.readings = readings};
@@ -195,7 +201,7 @@ static bool read_gradients(MapReadings *readings, Progress *progress, Error *err
         vec_push(&scanning.arrays, array);
     }
     bool ok = scan(&scanning, progress, error);
-    readings->step = live_model_stamp(gradients).last;
+    readings->step = is_saved ? saved_step(gradients) : live_model_stamp(gradients).last;
     text_free(&path);
     model_release(gradients);
     return ok;

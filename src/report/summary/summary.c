@@ -135,7 +135,11 @@ static const char *device_text(const Table *table, int item, Cell *cell) {
 
 static const char *note_text(const Table *table, int item, Cell *cell) {
     const Tensor *tensor = tensor_at(table, item);
-    if (tensor_form(tensor)->absence) {
+    if (tensor_form(tensor)->is_left_out && tensor->tied_to == NONE) {
+        cell->style = STYLE_DIM;
+        return "not saved";
+    }
+    if (tensor_form(tensor)->absence && !tensor_form(tensor)->is_left_out) {
         cell->style = STYLE_ERROR;
         return "no data";
     }

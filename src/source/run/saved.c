@@ -3,6 +3,8 @@
 #include "model/document/document.h"
 #include "source/run/saved_parts.h"
 
+#define BREAK_PREFIX "break-"
+
 typedef VEC(SnapshotFile) SnapshotFiles;
 
 static bool take_number(const char **text, int64_t *number) {
@@ -73,15 +75,12 @@ static bool is_of_rank(const FolderEntry *entry) {
 }
 
 /* Such as a trainer's checkpoints. */
-static bool has_other_weights(const Opening *opening, const char *folder) {
-    Walk walk;
-    if (!walk_folder(opening->store, &opening->memory->scratch, folder, &walk, &(Error){0}) ||
-        !walk_seek(walk, ROLE_WEIGHTS))
-        return false;
+static bool has_other_weights(Walk walk) {
     const Folder *top = walk.items[0];
+    walk_seek(walk, ROLE_WEIGHTS);
     for (int i = 0; i < top->files.count; i++)
         if (folder_offers(top, &top->files.items[i]) &&
-            !text_starts(top->files.items[i].entry->name, "break-"))
+            !text_starts(top->files.items[i].entry->name, BREAK_PREFIX))
             return true;
     for (int i = 0; i < top->inner_count; i++)
         if (top->inner[i]->nearest != NONE && !text_starts(top->inner[i]->name, SAVED_RANK_PREFIX))
@@ -89,20 +88,36 @@ static bool has_other_weights(const Opening *opening, const char *folder) {
     return false;
 }
 
-bool saved_is_run(const Opening *opening, const char *folder) {
-    if (*opening->part->prefix || !read_mark(opening, folder))
-        return false;
+static const char *find_lowest_rank(const Opening *opening, Walk walk) {
+    const Folder *top = walk.items[0];
+    for (int i = 0; i < top->inner_count; i++) {
+        const Folder *inner = top->inner[i];
+        if (!text_starts(inner->name, SAVED_RANK_PREFIX) || inner->failure)
+            continue;
+        return read_mark(opening, inner->path) && !has_other_weights(walk) ? inner->path : NULL;
+    }
+    return NULL;
+}
+
+const char *saved_find_run(const Opening *opening, Walk walk) {
+    const char *folder = walk.items[0]->path;
+    if (*opening->part->prefix)
+        return NULL;
+    if (!read_mark(opening, folder))
+        return find_lowest_rank(opening, walk);
     SnapshotFiles files = list_snapshots(opening, folder);
     bool has_snapshots = files.count;
     vec_free(&files);
-    return has_snapshots || !has_other_weights(opening, folder);
+    return has_snapshots || !has_other_weights(walk) ? folder : NULL;
 }
 
 int64_t saved_step_of_file(const Opening *opening, const char *path) {
     SnapshotFile file;
     if (opening->options->alone || !read_name(text_after_last(path, '/'), &file))
         return NONE;
-    return read_mark(opening, path_folder(&opening->memory->scratch, path)) ? file.step : NONE;
+    const char *folder = path_folder(&opening->memory->scratch, path);
+    bool may_be_run = store_has(opening->store, opening_join(opening, folder, SAVED_MARK));
+    return may_be_run && read_mark(opening, folder) ? file.step : NONE;
 }
 
 void saved_offer_log(const Opening *opening, const char *folder) {
@@ -128,7 +143,7 @@ static void note_other_files(const Opening *opening, const char *folder) {
     for (const FolderEntry *entry = listing.items; entry < listing.items + listing.count; entry++) {
         if (is_of_rank(entry))
             ranks++;
-        else if (text_starts(entry->name, "break-") && text_ends(entry->name, ".json"))
+        else if (text_starts(entry->name, BREAK_PREFIX) && text_ends(entry->name, ".json"))
             model_add_note(opening->model, "the report of a break: tenscope %s",
                            opening_join(opening, folder, entry->name));
     }

@@ -22,6 +22,12 @@ Model *saved_select(const Model *model, char *const *globs, int count, Error *er
 /* The step of the values of a saved run's model, or of a selection from it; NONE if it has none. */
 int64_t saved_step(const Model *model);
 
+/* What follows `start`, such as "fc@", in the names of the snapshot's tensors. Free the list. */
+Messages saved_suffixes(const Model *model, const char *start);
+
+/* Takes any model. */
+bool saved_has_gradients(const Model *model);
+
 /* source_read_run for a steps.jsonl. A last line that is not whole is left for the next call. */
 bool saved_read_steps(const Model *model, Run *run, RunCursor *cursor, Error *error);
 

@@ -13,11 +13,12 @@ typedef struct {
 typedef struct Saved {
     int64_t step; /* of the values, or NONE */
     Model *kept;  /* every tensor of the snapshot, in the order of their making; never finished */
+    bool has_gradients;
 } Saved;
 
-/* True for a folder that is to be opened as a saved run. A trainer's folder that has one among its
- * own files stays what it is, and only gets the log. */
-bool saved_is_run(const Opening *opening, const char *folder);
+/* The walk's top, if it is to be opened as a saved run; that of its lowest rank, if rank 0 wrote
+ * elsewhere; or NULL. A trainer's folder with a run among its files stays what it is. */
+const char *saved_find_run(const Opening *opening, Walk walk);
 
 /* The step of a snapshot that lies in a saved run, or NONE for any other file. */
 int64_t saved_step_of_file(const Opening *opening, const char *path);

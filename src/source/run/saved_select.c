@@ -117,3 +117,18 @@ Model *saved_select(const Model *model, char *const *globs, int count, Error *er
         model_finish(selection, &guesses_from_names);
     return selection;
 }
+
+Messages saved_suffixes(const Model *model, const char *start) {
+    const Model *kept = model->saved->kept;
+    Messages suffixes = {0};
+    for (int i = 0; i < model_tensor_count(kept); i++) {
+        const char *path = tensor_path(model_tensor(kept, i));
+        if (text_starts(path, start))
+            vec_push(&suffixes, path + strlen(start));
+    }
+    return suffixes;
+}
+
+bool saved_has_gradients(const Model *model) {
+    return model->saved && model->saved->has_gradients;
+}

@@ -5,7 +5,7 @@
 
 /* `line` ends with a NUL. False if it is no JSON. */
 static bool add_line(Run *run, const char *line, size_t length, Arena *scratch) {
-    if (line[strspn(line, " \t\r")] == '\0')
+    if (strspn(line, " \t\r") == length)
         return true;
     ArenaLevel level = arena_level(scratch);
     const cJSON *record = json_parse(scratch, line, length, &(Error){0});

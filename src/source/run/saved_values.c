@@ -177,9 +177,12 @@ bool saved_attach_values(const Opening *opening, const SnapshotFile *files, int 
                          Error *error) {
     Model *model = opening->model;
     Saved *saved = arena_new(&model->arena, Saved);
-    *saved = (Saved){count ? files->step : NONE, new_inner_model(model, model->source)};
+    *saved = (Saved){count ? files->step : NONE, .kept = new_inner_model(model, model->source)};
     model->saved = saved;
     model->find_unlisted = saved_find;
-    return keep_files(opening, files, count, saved->kept, error) &&
-           attach_weights(model, saved->kept, error);
+    if (!keep_files(opening, files, count, saved->kept, error))
+        return false;
+    for (int i = 0; i < model_tensor_count(saved->kept); i++)
+        saved->has_gradients |= text_ends(model_tensor(saved->kept, i)->label, "@grad");
+    return attach_weights(model, saved->kept, error);
 }

@@ -1,0 +1,65 @@
+#include "ui/saved.h"
+
+#include "base/number.h"
+#include "source/run/saved.h"
+#include "ui/live/attachment.h"
+#include "ui/tensor/tensor.h"
+
+static bool open_saved(Screen *screen, const char *text, Error *error) {
+    App *app = screen->app;
+    const SavedPrompt *prompt = &app->saved_prompt;
+    const char *suffix = *text == '@' ? text + 1 : text;
+    Text path = {0};
+    (void)error;
+    text_addf(&path, "%s%s", prompt->name.data, *text ? suffix : prompt->first.data);
+    app_push(app, tensor_screen_open(app, path.data, NONE));
+    text_free(&path);
+    return true;
+}
+
+/* False if there are none. The usual one comes first, if it was saved. */
+static bool list_choices(SavedPrompt *prompt, const Model *model, const char *usual) {
+    enum { MOST_LISTED = 8 };
+    Messages suffixes = saved_suffixes(model, prompt->name.data);
+    int first = 0;
+    for (int i = 0; i < suffixes.count; i++)
+        if (text_equal(suffixes.items[i], usual))
+            first = i;
+    bool has_any = suffixes.count;
+    if (has_any) {
+        text_add(&prompt->first, suffixes.items[first]);
+        text_addf(&prompt->choices, "%s (Enter)", suffixes.items[first]);
+    }
+    for (int i = 0; i < MIN(suffixes.count, MOST_LISTED); i++)
+        if (i != first)
+            text_addf(&prompt->choices, ", %s", suffixes.items[i]);
+    vec_free(&suffixes);
+    return has_any;
+}
+
+void saved_prompt_open(App *app) {
+    SavedPrompt *prompt = &app->saved_prompt;
+    const Model *model = app->subject.model;
+    Target owner = screen_owner_in_view(app_screen(app));
+    bool of_tensor = owner.kind == TARGET_TENSOR;
+    bool of_module = owner.kind == TARGET_MODULE && owner.index != NONE;
+    saved_prompt_free(prompt);
+    if (of_tensor)
+        tensor_add_path(&prompt->name, model_tensor(model, owner.index));
+    else if (of_module)
+        model_add_path(&prompt->name, model, ROOT_MODULE, owner.index);
+    text_add(&prompt->name, "@");
+    bool has_any = list_choices(prompt, model, of_tensor ? "grad" : "output");
+    prompt->ops = (PromptOps){prompt->name.data, prompt->choices.data, .accept = open_saved};
+    prompt_open(app_screen(app), &prompt->ops, "");
+    if (!of_tensor && !of_module)
+        prompt_abandon(&app->prompt, "put the cursor on a tensor or a module first");
+    else if (!has_any)
+        prompt_abandon(&app->prompt, "nothing of it was saved at this step");
+}
+
+void saved_prompt_free(SavedPrompt *prompt) {
+    text_free(&prompt->name);
+    text_free(&prompt->choices);
+    text_free(&prompt->first);
+}
