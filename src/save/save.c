@@ -21,8 +21,7 @@ static Place *inspect_places(const LiveJob *job, const char *folder, Arena *aren
     return places;
 }
 
-static bool save_histories(const LiveJob *job, Place *places, SaveResult *result,
-                           Error *error) {
+static bool save_histories(const LiveJob *job, Place *places, SaveResult *result, Error *error) {
     for (int i = 0; i < job->links.count; i++)
         if (!save_history(&places[i], &job->links.items[i], i ? &(SaveResult){0} : result, error))
             return false;
@@ -31,8 +30,8 @@ static bool save_histories(const LiveJob *job, Place *places, SaveResult *result
     return true;
 }
 
-static bool save_job(LiveJob *job, const Model *model, Place *places, char *const *globs,
-                     int count, SaveResult *result, Error *error) {
+static bool save_job(LiveJob *job, const Model *model, Place *places, char *const *globs, int count,
+                     SaveResult *result, Error *error) {
     Model *taken = count ? save_take(job, model, globs, count, error) : NULL;
     bool ok = (taken || !count) && save_histories(job, places, result, error) &&
               write_structure(places, model, error) &&

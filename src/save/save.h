@@ -15,8 +15,8 @@ typedef struct {
     int tensors;
     int64_t bytes;
     bool is_unsettled; /* weights were read while no step was ending */
-    int absent;       /* tensors that were named and cannot be saved */
-    Error why_absent; /* of the first */
+    int absent;        /* tensors that were named and cannot be saved */
+    Error why_absent;  /* of the first */
 } SaveResult;
 
 /* Saves the history of each rank, the structure, and the tensors that the globs name, all of one

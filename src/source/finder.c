@@ -5,8 +5,8 @@
 #include "base/platform.h"
 #include "source/hub.h"
 #include "source/ollama/store.h"
-#include "source/walk.h"
 #include "source/run/saved.h"
+#include "source/walk.h"
 
 enum {
     DEEPEST = 4, /* one more than lightning_logs/version_0/checkpoints */

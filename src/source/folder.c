@@ -2,8 +2,8 @@
 #include "source/alternatives.h"
 #include "source/manifest.h"
 #include "source/run/checkpoints.h"
-#include "source/run/saved_parts.h"
 #include "source/run/run.h"
+#include "source/run/saved_parts.h"
 
 typedef VEC(Folder *) Folders;
 

@@ -1,4 +1,4 @@
-"""Opening saved runs. fixtures/saved/format1 pins version 1, and format1.json is what its program saw."""
+"""Opening saved runs. The fixture pins version 1, beside what its program saw."""
 
 import json
 import shutil

@@ -28,7 +28,7 @@ for dtype in "bfloat16", "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz":
     codes = torch.arange(-128, 128).to(torch.int8).view(getattr(torch, dtype))
     model.register_buffer(f"all_{dtype}", codes[codes.float().isfinite()])
 optimizer = torch.optim.Adam(model.parameters(), 0.01)
-truth = {}
+parameters, truth = list(model.named_parameters(remove_duplicate=False)), {}
 for name, module in model.named_modules():
     module.register_forward_hook(
         lambda _, args, out, name=name: truth[step].update({f"{name}@output": out.detach()}))
@@ -36,11 +36,11 @@ for step in steps():
     ids = torch.randint(12, (2, 5))
     truth[step] = {"@input.ids": ids, "@input.scale": torch.tensor(1 + step / 100)}
     model(ids, scale=truth[step]["@input.scale"]).square().mean().backward()
-    truth[step] |= {f"{name}@grad": one.grad.clone() for name, one in model.named_parameters()}
+    truth[step] |= {f"{name}@grad": one.grad.clone() for name, one in parameters}
     optimizer.step()
     optimizer.zero_grad()
     truth[step] |= {name: one.clone() for name, one in model.state_dict().items()}
-    for name, one in model.named_parameters():
+    for name, one in parameters:
         truth[step][f"{name}@exp_avg"] = optimizer.state[one]["exp_avg"].clone()
 saved = [int(name.split(".")[0][5:]) for name in os.listdir("run") if name.startswith("step-")]
 torch.save({step: truth[step] for step in saved}, "truth.pt")
@@ -94,7 +94,7 @@ for step in phase("training"):
     found |= {f"{name}@grad": one.grad.full_tensor() for name, one in model.named_parameters()}
     optimizer.step()
     optimizer.zero_grad()
-    truth[step] = found | {name: one.full_tensor().detach() for name, one in model.named_parameters()}
+    truth[step] = found | {name: one.full_tensor() for name, one in model.state_dict().items()}
 (name,) = [name for name in os.listdir("run") if name.startswith("step-")]
 if rank == 0:
     torch.save((name, truth[int(name.split(".")[0][5:])]), "truth.pt")

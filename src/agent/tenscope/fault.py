@@ -19,16 +19,13 @@ from .places import stack_of, trail_of
 from .probe import Probe
 from .settings import rank_and_world
 from .target import Entry, Target
-from .values import Value, parts
+from .tensor_file import write_tensors
+from .values import Value
 
 REPORT_VERSION = 1
 MOST_TENSORS = 16  # of the op, and as many of the batch
 MOST_NAME_BYTES = 48  # of a tensor of the batch
 MOST_REPORTED_VALUES = 1 << 20  # of one tensor; a larger one goes in a file beside the report
-SAFETENSORS_TYPES = {"f8e4m3": "F8_E4M3", "f8e5m2": "F8_E5M2"} | {
-    name: name.upper()
-    for name in "bool u8 u16 u32 u64 i8 i16 i32 i64 bf16 f16 f32 f64 c64".split()  # noqa: SIM905
-}
 
 
 class Fault:
@@ -138,7 +135,8 @@ class Fault:
         if any(value.count > MOST_REPORTED_VALUES for value in values.values()):
             with Contained("writing the large tensors"):
                 beside = f"{path}.safetensors"
-                _write_safetensors(beside, values)
+                with open(beside, "wb") as large:
+                    write_tensors(large, values)
                 document["metadata"]["fault"]["values_file"] = os.path.basename(beside)
                 document["notes"].append(f"the values of large tensors are in {beside}")
         with open(f"{path}~", "w") as file:
@@ -158,22 +156,6 @@ def _unused(path: str) -> str:
     stem, extension = os.path.splitext(path)
     paths = itertools.chain([path], (f"{stem}-{i}{extension}" for i in itertools.count(2)))
     return next(one for one in paths if not os.path.lexists(one))
-
-
-def _write_safetensors(path: str, values: dict[str, Value]) -> None:
-    header: Json = {}
-    end = 0
-    for name, value in values.items():
-        if dtype := SAFETENSORS_TYPES.get(value.dtype or ""):
-            span = [end, end + value.held_bytes]
-            header[name] = {"dtype": dtype, "shape": list(value.data.shape), "data_offsets": span}
-            end += value.held_bytes
-    text = json.dumps(header).encode()
-    text += b" " * (-len(text) % 8)
-    with open(path, "wb") as file:
-        file.write(len(text).to_bytes(8, "little") + text)
-        for name in header:
-            file.writelines(map(values[name].raw, parts(values[name].data)))
 
 
 class ArraySentinel(Probe):

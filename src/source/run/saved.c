@@ -174,16 +174,15 @@ static bool choose_snapshot(const Opening *opening, int64_t step, Error *error) 
 
 static bool attach_snapshot(const Opening *opening, const SnapshotFiles *files, Error *error) {
     const Model *model = opening->model;
-    if (model->snapshot == NONE)
-        return saved_attach_values(opening, NULL, 0, error);
-    int64_t step = model->snapshots.items[model->snapshot].step;
-    int first = 0;
-    while (files->items[first].step != step)
-        first++;
-    int end = first;
-    while (end < files->count && files->items[end].step == step)
-        end++;
-    return saved_attach_values(opening, files->items + first, end - first, error);
+    int64_t step = model->snapshot == NONE ? NONE : model->snapshots.items[model->snapshot].step;
+    const SnapshotFile *first = NULL;
+    int count = 0;
+    for (int i = files->count - 1; i >= 0; i--)
+        if (files->items[i].step == step) {
+            first = &files->items[i];
+            count++;
+        }
+    return saved_attach_values(opening, first, count, error);
 }
 
 bool saved_open(const Opening *opening, const char *folder, int64_t step, Error *error) {
