@@ -90,6 +90,8 @@ def test_a_port_with_other_names_and_other_modules(runs):
     row = found["tensors"][paths(found).index(BUG)]
     assert (row["second_path"], row["by_place"]) == ("blocks.2.fc_in@output", True)
     assert [row["path"] for row in found["removed"]] == ["embed@output"]  # either of two
+    assert report("diff", *pair, "layers.2*@output", status=1)["first_divergence"] == BUG
+    assert "*@grad" in refusal("diff", *pair, "*@grad")
     renames = ["--rename=embed=tokens", "--rename=layers=blocks", "--rename=.up=.fc_in"]
     named = report("diff", *pair, "*.up@output", *renames, status=1)
     assert (named["first_divergence"], len(named["tensors"])) == (BUG, 12)

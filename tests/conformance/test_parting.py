@@ -145,6 +145,21 @@ def test_an_export(lab, training, tmp_path, monkeypatch, build, dynamo):
 
 
 @pytest.mark.filterwarnings("ignore")
+def test_without_names_the_closest_result_is_compared(lab, training, tmp_path, monkeypatch):
+    run, file = lab.folder / "run", export(tmp_path / "m.onnx", ported_models.Net(), False)
+    plant_bug(file)
+    model = onnx.load(file)
+    model.graph.node.append(onnx.helper.make_node("Neg", [model.graph.output[0].name], ["other"]))
+    model.graph.output.insert(0, onnx.ValueInfoProto(name="other"))
+    for node in model.graph.node:
+        node.name = ""
+    onnx.save(model, file, save_as_external_data=True, size_threshold=100)
+    found = lab.report("diff", run, replay(monkeypatch, file, run, tmp_path / "out"), status=1)
+    (row,) = found["tensors"]
+    assert found["first_divergence"] == row["path"] == "@output" and row["relative_l2"] < 0.01
+
+
+@pytest.mark.filterwarnings("ignore")
 def test_what_the_tool_refuses(lab, training, tmp_path, monkeypatch, capsys):
     def refusal(file, run, folder=tmp_path / "out"):
         with pytest.raises(SystemExit, match="2"):

@@ -361,6 +361,8 @@ static bool act(Screen *own, Action action) {
         prompt_open(own, &globs, screen->globs ? "" : "*@output");
     } else if (action == ACTION_TOLERANCE) {
         prompt_open(own, &tolerance, "");
+    } else if (action == ACTION_FOLD && screen->comparison && screen->comparison->diff->pass) {
+        app_say(own->app, STYLE_DIM, "a step's values are always a flat list; s sorts it");
     } else if (action == ACTION_FOLD) {
         screen->layout.flat = !screen->layout.flat;
         screen->list.cursor = 0;

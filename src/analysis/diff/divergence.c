@@ -124,12 +124,14 @@ static void excuse_vanishing_gradients(Diff *diff) {
             int module = diff_tensor(diff, entry, SIDE_FIRST)->module;
             largest[module] = fmax(largest[module], size_of(&entry->change));
         }
+    double tiny = fmin(diff->tolerance, 0.02);
     for (DiffEntry *entry = diff->entries.items; entry < end; entry++) {
-        entry->vanishes =
-            entry->status == DIFF_CHANGED && port_of(diff, entry) == PORT_GRAD &&
-            !entry->change.broken &&
-            size_of(&entry->change) < fmin(diff->tolerance * 10, 0.1) *
-                                          largest[diff_tensor(diff, entry, SIDE_FIRST)->module];
+        entry->vanishes = false;
+        if (entry->status != DIFF_CHANGED || port_of(diff, entry) != PORT_GRAD ||
+            entry->change.broken)
+            continue;
+        int module = diff_tensor(diff, entry, SIDE_FIRST)->module;
+        entry->vanishes = size_of(&entry->change) < tiny * largest[module];
         if (entry->vanishes)
             diff_set_status(diff, entry, DIFF_CLOSE);
     }

@@ -18,7 +18,7 @@ Port pass_port_of(const char *path) {
     static const char *const names[] = {"@output", "@input", "@grad"};
     const char *at = strrchr(path, '@');
     for (Port port = 0; at && port < PORT_NONE; port++)
-        if (text_starts(at, names[port]) && strchr(".:[", at[strlen(names[port])]))
+        if (text_starts(at, names[port]) && strchr(".:#[", at[strlen(names[port])]))
             return port;
     return PORT_NONE;
 }
@@ -80,7 +80,7 @@ typedef struct {
     Error error;
 } Taking;
 
-/* A port may call its modules something else, so a glob that only the other side knows takes all,
+/* A port may call its modules something else, so a glob that only one side knows takes all of both,
  * and the pairing decides. */
 static void choose_globs(Taking *taking, const Model *other, const DiffOptions *options,
                          Arena *arena) {
@@ -91,7 +91,7 @@ static void choose_globs(Taking *taking, const Model *other, const DiffOptions *
         if (at) {
             at[slice_start(at)] = '\0';
             const char *stem = arena_substring(arena, glob, at - glob);
-            if (!knows(taking->source, stem) && knows(other, stem))
+            if (knows(taking->source, stem) != knows(other, stem))
                 glob = arena_printf(arena, "*%s", at);
         }
         taking->needs_no_call &= pass_port_of(glob) >= PORT_GRAD;
@@ -120,6 +120,10 @@ static void take_side(void *context, int side) {
     bool is_still = model_is_live(source) && !is_running(source);
     bool skips_inputs = taking->needs_no_call && is_still;
     taking->model = skips_inputs ? NULL : take_globs(taking, taking->globs.count);
+    if (taking->model && taking->needs_no_call && !select_matches_any(taking->model, "*@grad")) {
+        model_release(taking->model); /* asked for alone, they get the reason */
+        taking->model = NULL;
+    }
     if (!taking->model && (source->saved || taking->needs_no_call))
         taking->model = take_globs(taking, taking->globs.count - 1);
 }
@@ -179,9 +183,13 @@ static bool take_both(Pass *pass, Taking *takings, Error *error) {
 /* A process that only calls its models counts the calls of one of them. So another's call with the
  * same batch may have the number before or after. */
 static bool counts_calls(const Pass *pass) {
-    const Model *first = pass->sources[SIDE_FIRST];
-    return live_keep_in_step(first, pass->sources[SIDE_SECOND]) &&
-           text_equal(live_process(first)->status.counts, "calls");
+    for (int side = 0; side < SIDES; side++) {
+        const Model *model = pass->models[side];
+        if (model && model_is_live(model) &&
+            text_equal(live_process(model)->status.counts, "calls"))
+            return true;
+    }
+    return false;
 }
 
 /* Two models of one process, or two ranks, can be had from one step by asking for a later one. */

@@ -31,7 +31,8 @@ Diff *pass_diff(const Pass *pass, const DiffOptions *options, Error *error);
 Pass pass_copy(const Pass *pass);
 void pass_free(Pass *pass);
 
-/* True for models that are at different steps, and so may have different weights. */
+/* True for models that are at different steps, and so may have different weights. Calls that
+ * train nothing do not count. */
 bool pass_steps_differ(const Pass *pass);
 
 /* The module of the first source that an entry is of, or NONE. */

@@ -181,6 +181,8 @@ static void add_details(const DiffReport *report, const DiffEntry *entry, Line *
     if (entry->note)
         line_addf(line, STYLE_DIM, "  %s", entry->note);
     line_trim(line);
+    if (entry - diff->entries.items == diff->divergence && !report->outline.width)
+        line_add(line, STYLE_ERROR, "  ← first divergence");
     if (diff->pass)
         pass_describe_entry(line, diff, entry);
 }

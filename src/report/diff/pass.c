@@ -99,8 +99,6 @@ void pass_describe(Line *line, const Diff *diff, bool briefly) {
 }
 
 void pass_describe_entry(Line *line, const Diff *diff, const DiffEntry *entry) {
-    if (entry - diff->entries.items == diff->divergence)
-        line_add(line, STYLE_ERROR, "  ← first divergence");
     if (entry->vanishes)
         line_add(line, STYLE_DIM, "  zero but for rounding");
     if (entry->by_place)

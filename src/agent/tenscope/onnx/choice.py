@@ -45,25 +45,28 @@ def _error(array: Any, expected: Any) -> float:
     return math.inf if math.isnan(error) else float(error)
 
 
-def _agreeing(ways: list[Exit], values: Mapping[str, Any], stored: Stored) -> Exit | None:
+def _closest(ways: list[Exit], values: Mapping[str, Any], stored: Stored) -> tuple[Exit, bool]:
+    """And whether it agrees with the run."""
     expected = stored.read()
     errors = [_error(values[way.name], expected) for way in ways]
     best = ways[errors.index(min(errors))]
     types = (stored.dtype, "F16" if values[best.name].dtype == "float16" else "F32")
-    return best if min(errors) <= max(AGREEMENT.get(t, USUAL_AGREEMENT) for t in types) else None
+    return best, min(errors) <= max(AGREEMENT.get(one, USUAL_AGREEMENT) for one in types)
 
 
 def _choose(
-    ways: list[Exit], values: Mapping[str, Any], stored: Stored, has_twin: bool
+    ways: list[Exit], values: Mapping[str, Any], stored: Stored, has_twin: bool, is_root: bool
 ) -> Exit | str:
-    """The exit, or why there is none."""
+    """The exit, or why there is none. No module follows the root, so its closest is always kept."""
     fitting = [way for way in ways if _fits(way, values[way.name], stored)]
     if not fitting:
         return NO_FIT if ways else NO_OPS
     doubt = "several values could be it" if len(fitting) > 1 or has_twin else fitting[0].doubt
     if not doubt:
         return fitting[0]
-    return _agreeing(fitting, values, stored) or f"no value agrees with the run, and {doubt}"
+    closest, agrees = _closest(fitting, values, stored)
+    is_kept = agrees or (is_root and not has_twin)
+    return closest if is_kept else f"no value agrees with the run, and {doubt}"
 
 
 def choose(
@@ -77,7 +80,7 @@ def choose(
     for module, tensors in outputs.items():
         for path, stored in tensors.items():
             has_twin = sum(other.shape == stored.shape for other in tensors.values()) > 1
-            way = _choose(exits[module], values, stored, has_twin)
+            way = _choose(exits[module], values, stored, has_twin, not module)
             if isinstance(way, str):
                 choices.left_out.setdefault(way, []).append(path)
             else:
