@@ -158,7 +158,7 @@ static const struct Binding {
     {SCOPE_DIFF, ACTION_TOLERANCE, "t", "set the relative L2 error that a tensor may have",
      "tolerance"},
     {SCOPE_DIFF, ACTION_LISTING, "V", "tensors, the graphs in lanes, or their edits", "view"},
-    {SCOPE_DIFF, ACTION_EXTRA, "@",
+    {SCOPE_DIFF, ACTION_FILTER, "O",
      "compare a step's outputs or gradients, of processes or saved runs", NULL},
     {SCOPE_DIFF, ACTION_RENAME, ":", "pair tensors under other names, as in gamma=weight",
      "rename"},

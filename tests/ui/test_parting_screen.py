@@ -16,7 +16,7 @@ def test_it_opens_at_the_first_divergence(tmp_path):
         ui.see("second minus first")
         ui.keys("Escape")
         ui.see("first divergence")
-        ui.keys("@", "C-u")
+        ui.keys("O", "C-u")
         ui.type("layers.?@output")
         ui.keys("Enter")
         ui.see("first divergence: layers.2@output", "10 of 10")

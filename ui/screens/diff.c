@@ -357,7 +357,7 @@ static bool act(Screen *own, Action action) {
         screen->wanted = true;
     } else if (action == ACTION_RENAME) {
         prompt_open(own, &rename, screen->renames ? screen->renames : "");
-    } else if (action == ACTION_EXTRA) {
+    } else if (action == ACTION_FILTER) {
         prompt_open(own, &globs, screen->globs ? "" : "*@output");
     } else if (action == ACTION_TOLERANCE) {
         prompt_open(own, &tolerance, "");
