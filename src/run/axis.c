@@ -21,9 +21,13 @@ double run_place(const Run *run, int row) {
     return (double)run->steps.items[row] + run->stretches.items[stretch_of_row(run, row)].shift;
 }
 
+/* Places rise by at least one a row, which leaves little to search where no step is missing. */
 int run_row_from(const Run *run, double place) {
-    int low = 0;
-    int high = run->steps.count;
+    int count = run->steps.count;
+    if (!count)
+        return 0;
+    int high = (int)fmax(fmin(ceil(place - run_place(run, 0)) + 1, count), 0);
+    int low = (int)fmin(fmax(count - 2 - (run_place(run, count - 1) - place), 0), high);
     while (low < high) {
         int middle = low + (high - low) / 2;
         if (run_place(run, middle) < place)
@@ -101,8 +105,11 @@ double *run_place_events(const Run *run) {
 }
 
 int series_point_from_row(const RunSeries *series, int row) {
-    int low = 0;
-    int high = series->points.count;
+    int count = series->points.count;
+    if (!count)
+        return 0;
+    int high = CLAMP(row - series->points.items[0].row, 0, count);
+    int low = CLAMP(count - 1 - (vec_last(&series->points)->row - row), 0, high);
     while (low < high) {
         int middle = low + (high - low) / 2;
         if (series->points.items[middle].row < row)
@@ -121,15 +128,19 @@ double series_value(const RunSeries *series, int point) {
     return series->points.items[point].value;
 }
 
-static void merge(RunExtremes *all, RunExtremes more, const RunPoint *points) {
+static void merge(RunExtremes *all, RunExtremes more) {
     if (all->not_finite == NONE)
         all->not_finite = more.not_finite;
     if (!more.count)
         return;
-    if (!all->count || points[more.lowest].value < points[all->lowest].value)
+    if (!all->count || more.low < all->low) {
         all->lowest = more.lowest;
-    if (!all->count || points[more.highest].value > points[all->highest].value)
+        all->low = more.low;
+    }
+    if (!all->count || more.high > all->high) {
         all->highest = more.highest;
+        all->high = more.high;
+    }
     all->count += more.count;
     all->sum += more.sum;
 }
@@ -148,16 +159,16 @@ static int level_at(const RunSeries *series, int at, int end) {
 }
 
 RunExtremes series_extremes(const RunSeries *series, int first, int end) {
-    const RunPoint *points = series->points.items;
-    RunExtremes all = {NONE, NONE, NONE, 0, 0};
+    RunExtremes all = {NONE, NONE, NONE, 0, NAN, NAN, 0};
     for (int at = first; at < end;) {
         int level = level_at(series, at, end);
+        double value = level == NONE ? series_value(series, at) : 0;
         if (level != NONE)
-            merge(&all, series->blocks[level].items[at / block_size(level)], points);
-        else if (isfinite(points[at].value))
-            merge(&all, (RunExtremes){at, at, NONE, 1, points[at].value}, points);
+            merge(&all, series->blocks[level].items[at / block_size(level)]);
+        else if (isfinite(value))
+            merge(&all, (RunExtremes){at, at, NONE, 1, value, value, value});
         else
-            merge(&all, (RunExtremes){NONE, NONE, at, 0, 0}, points);
+            merge(&all, (RunExtremes){NONE, NONE, at, 0, NAN, NAN, 0});
         at += level == NONE ? 1 : block_size(level);
     }
     return all;
@@ -178,7 +189,7 @@ int series_outstanding(const RunSeries *series, int first, int end) {
     if (all.not_finite != NONE || !all.count)
         return all.not_finite;
     double mean = all.sum / all.count;
-    double rise = series->points.items[all.highest].value - mean;
-    double fall = mean - series->points.items[all.lowest].value;
+    double rise = all.high - mean;
+    double fall = mean - all.low;
     return fall > 2 * rise ? all.lowest : all.highest; /* a spike matters more than a dip */
 }

@@ -27,7 +27,7 @@ typedef struct {
     int lowest, highest; /* of the finite ones */
     int not_finite;      /* the first */
     int count;           /* of the finite ones */
-    double sum;
+    double low, high, sum;
 } RunExtremes;
 
 enum { RUN_LEVELS = 4 };

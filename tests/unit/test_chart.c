@@ -42,9 +42,31 @@ static void blocks_give_what_a_plain_loop_does(void **state) {
         RunExtremes all = series_extremes(loss, first, end);
         assert_true(series_value(loss, all.lowest) == low);
         assert_true(series_value(loss, all.highest) == high);
+        assert_true(all.low == low && all.high == high);
         assert_int_equal(all.not_finite, not_finite);
     }
     run_free(&run);
+}
+
+static void searches_give_what_a_plain_loop_does(void **state) {
+    (void)state;
+    uint64_t seed = 5;
+    for (int gaps = 1; gaps < 4; gaps++) {
+        Run run = {0};
+        for (int step = 7; step < 200; step += 1 + below(&seed, gaps)) {
+            run_add_step(&run, step);
+            if (step == 7 || !below(&seed, gaps))
+                run_set_scalar(&run, "loss", step);
+        }
+        const RunSeries *loss = &run.scalars.items[0];
+        for (int quarters = 0; quarters < 4 * 210; quarters++) {
+            int before = 0;
+            while (before < loss->points.count && series_value(loss, before) < quarters / 4.0)
+                before++;
+            assert_int_equal(series_point_from(&run, loss, quarters / 4.0), before);
+        }
+        run_free(&run);
+    }
 }
 
 enum { SPIKE_EVERY = 9973 };
@@ -200,6 +222,7 @@ static void any_numbers_draw_within_their_room(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(blocks_give_what_a_plain_loop_does),
+        cmocka_unit_test(searches_give_what_a_plain_loop_does),
         cmocka_unit_test(spikes_show_at_every_zoom_and_the_cursor_finds_them),
         cmocka_unit_test(thinning_keeps_spikes_events_places_and_the_latest),
         cmocka_unit_test(steps_that_are_taken_again_lie_side_by_side),

@@ -41,9 +41,9 @@ static void add_scale(const Chart *chart, const RunSeries *series, Line *line) {
     int first = series_point_from(chart->run, series, view.start);
     int end = series_point_from(chart->run, series, view.start + view.span + 0.5);
     RunExtremes all = series_extremes(series, first, end);
-    if (all.count && series_value(series, all.highest) <= 0)
+    if (all.count && all.high <= 0)
         line_add_fact(line, STYLE_WARNING, "linear scale: no value is above 0");
-    else if (all.count && series_value(series, all.lowest) <= 0)
+    else if (all.count && all.low <= 0)
         line_add_fact(line, STYLE_WARNING, "log scale; 0 and less lie at the bottom");
     else
         line_add_fact(line, STYLE_DIM, "log scale");
@@ -87,7 +87,6 @@ static float narrowed(double value) {
 /* A column without a step of its own repeats the one before it. */
 static void fill_course(const Chart *chart, const RunSeries *scalar, int columns, Small *small) {
     ChartView view = chart_view(chart);
-    const RunPoint *points = scalar->points.items;
     int first = series_point_from(chart->run, scalar, view.start);
     for (int column = 1; column <= columns; column++) {
         double place = view.start + (view.span + 0.5) * column / columns;
@@ -95,8 +94,8 @@ static void fill_course(const Chart *chart, const RunSeries *scalar, int columns
         int from = end > first ? first : MAX(end - 1, 0);
         RunExtremes all = series_extremes(scalar, from, MAX(end, from + 1));
         bool is_finite = all.not_finite == NONE;
-        small->lows[column - 1] = is_finite ? narrowed(points[all.lowest].value) : NAN;
-        small->series.values[column - 1] = is_finite ? narrowed(points[all.highest].value) : NAN;
+        small->lows[column - 1] = is_finite ? narrowed(all.low) : NAN;
+        small->series.values[column - 1] = is_finite ? narrowed(all.high) : NAN;
         if (!end)
             small->blank_columns++;
         first = end;

@@ -44,10 +44,10 @@ static double least_positive(const RunSeries *series, int first, int end) {
         return least;
     }
     RunExtremes all = series_extremes(series, first, end);
-    if (!all.count || series_value(series, all.highest) <= 0)
+    if (!all.count || all.high <= 0)
         return NAN;
-    if (series_value(series, all.lowest) > 0)
-        return series_value(series, all.lowest);
+    if (all.low > 0)
+        return all.low;
     int middle = first + (end - first) / 2;
     return fmin(least_positive(series, first, middle), least_positive(series, middle, end));
 }
@@ -63,8 +63,8 @@ static bool find_scale(Plot *plot) {
     RunExtremes all = series_extremes(plot->series, first, end);
     if (!all.count)
         return false;
-    plot->low = value_of(plot, all.lowest);
-    plot->high = value_of(plot, all.highest);
+    plot->low = all.low;
+    plot->high = all.high;
     plot->logarithmic = plot->logarithmic && plot->high > 0;
     if (plot->logarithmic && plot->low <= 0)
         plot->low = least_positive(plot->series, first, end);
@@ -133,8 +133,8 @@ static void draw_dot(Plot *plot, int dot, int first, int end) {
         plot->not_finite[dot / 2] = true;
     if (!all.count)
         return;
-    fill(plot, dot, height_of(plot, value_of(plot, all.lowest)),
-         height_of(plot, value_of(plot, all.highest)));
+    fill(plot, dot, height_of(plot, all.low),
+         height_of(plot, all.high));
     int mean_row = (int)floor(round(height_of(plot, all.sum / all.count)) / DOTS_DOWN);
     plot->cells[CLAMP(mean_row, 0, plot->rows - 1) * plot->columns + dot / 2].has_mean = true;
     if (all.count >= DENSE_POINTS)
