@@ -64,6 +64,34 @@ def training():
                 process.kill()
 
 
+TRAINER = """
+import sys, torch
+from transformers import LlamaConfig, LlamaForCausalLM, Trainer, TrainingArguments
+
+def batch(samples, steps=iter(range(1, 10**6))):
+    # Counting sequences, but for two batches of noise.
+    ids = (torch.randint(200, (8, 1)) + torch.arange(16) * torch.randint(1, 4, (8, 1))) % 200
+    if next(steps) in (230, 410):
+        ids = torch.randint(256, ids.shape)
+    return {"input_ids": ids, "labels": ids}
+
+torch.manual_seed(0)
+sizes = {"hidden_size": 48, "intermediate_size": 96, "num_hidden_layers": 3}
+model = LlamaForCausalLM(LlamaConfig(vocab_size=256, num_attention_heads=4, **sizes))
+settings = TrainingArguments(
+    sys.argv[1], max_steps=600, learning_rate=6e-3, warmup_steps=40, logging_steps=1, save_steps=100
+)
+Trainer(model, settings, batch, [{}] * 8000).train()
+"""
+
+
+def checkpoints():
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "counting")
+        subprocess.run([sys.executable, "-c", TRAINER, folder], check=True, capture_output=True)
+        yield [folder]
+
+
 def machine():
     """A home of its own, whose cache has only these models."""
     repositories = {
@@ -109,6 +137,7 @@ SHOTS = {
     "diff": (quantized, (100, 24), DARK, "", "cosine", 0),
     "map": (recipe, LOW, DARK, "9", "median", 0),
     "live": (training, WIDE, DARK, "", "loss", 20),
+    "run": (checkpoints, WIDE, DARK, "8x]", "spike:", 2),
 }
 PLAN = {
     "Ccuda:0=8GiB\r": "8.00 GiB",
