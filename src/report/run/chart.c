@@ -27,22 +27,29 @@ static int series_named(const Run *run, const char *name) {
     return found;
 }
 
-/* The first after `from` that has points, going round. */
-static int next_series(const Run *run, int from, int direction) {
-    int count = run_series_count(run);
-    for (int i = 1; i <= count; i++) {
-        int index = (from + count + i * direction) % count;
-        if (run_series(run, index)->points.count)
-            return index;
-    }
-    return NONE;
+ChartOrder chart_order(const Run *run) {
+    static const char *const foremost[] = {"loss", "grad_norm", "eval_loss", NULL};
+    ChartOrder order = {0};
+    for (int rank = 0; rank < COUNT_OF(foremost); rank++)
+        for (int i = 0; i < run->scalars.count; i++) {
+            const RunSeries *scalar = &run->scalars.items[i];
+            int own_rank = text_index(scalar->name, foremost);
+            if (own_rank == (foremost[rank] ? rank : NONE) && scalar->points.count)
+                order.items[order.count++] = i;
+        }
+    order.scalar_count = order.count;
+    for (Phase phase = 0; phase < PHASE_COUNT; phase++)
+        if (run->phases[phase].points.count)
+            order.items[order.count++] = run->scalars.count + (int)phase;
+    return order;
 }
 
 int chart_series(const Chart *chart) {
     int series = series_named(chart->run, chart->scalar);
-    if (series == NONE)
-        series = series_named(chart->run, "loss");
-    return series == NONE ? next_series(chart->run, NONE, 1) : series;
+    if (series != NONE)
+        return series;
+    ChartOrder order = chart_order(chart->run);
+    return order.count ? order.items[0] : NONE;
 }
 
 static void choose(Chart *chart, int series) {
@@ -61,11 +68,11 @@ bool chart_choose(Chart *chart, const char *name, Error *error) {
         return true;
     }
     Text names = {0};
-    for (int i = 0; i < run_series_count(run); i++)
-        if (run_series(run, i)->points.count) {
-            text_add(&names, names.length ? ", " : "; it has ");
-            chart_add_name(run, i, &names);
-        }
+    ChartOrder order = chart_order(run);
+    for (int i = 0; i < order.count; i++) {
+        text_add(&names, i ? ", " : "; it has ");
+        chart_add_name(run, order.items[i], &names);
+    }
     error_set(error, "the run has no scalar '%s'%s", name, text_string(&names));
     text_free(&names);
     return false;
@@ -73,8 +80,10 @@ bool chart_choose(Chart *chart, const char *name, Error *error) {
 
 void chart_choose_next(Chart *chart, int direction) {
     int series = chart_series(chart);
-    if (series != NONE)
-        choose(chart, next_series(chart->run, series, direction));
+    ChartOrder order = chart_order(chart->run);
+    for (int i = 0; i < order.count; i++)
+        if (order.items[i] == series)
+            choose(chart, order.items[(i + direction + order.count) % order.count]);
 }
 
 /* The view. */

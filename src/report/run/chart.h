@@ -2,6 +2,7 @@
  * It keeps nothing of the run, which may change between any two calls. */
 #pragma once
 
+#include "base/limits.h"
 #include "lines/page.h"
 #include "model/model.h"
 #include "run/axis.h"
@@ -20,6 +21,15 @@ typedef struct {
     double span;  /* in view, or 0 for all */
     double start; /* of the view, if it has a span and a cursor */
 } Chart;
+
+/* The series that have points, by their indices for run_series: the loss and the gradient norm
+ * first, so that many learning rates cannot push them off a screen, and the phases last. */
+typedef struct {
+    int items[LIMIT_LIVE_SCALARS + PHASE_COUNT];
+    int count, scalar_count;
+} ChartOrder;
+
+ChartOrder chart_order(const Run *run);
 
 /* The series in view, by its index for run_series; NONE if the run has no figures. */
 int chart_series(const Chart *chart);

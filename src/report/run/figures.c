@@ -114,19 +114,14 @@ static void add_scalar(const Chart *chart, const RunSeries *scalar, Smalls *smal
     vec_push(smalls, small);
 }
 
-/* These come first, so that many learning rates cannot push them off the screen. */
 void smalls_add_scalars(Smalls *smalls, const Chart *chart, const char *skipped) {
-    static const char *const foremost[] = {"loss", "grad_norm", "eval_loss", NULL};
-    const Run *run = chart->run;
+    ChartOrder order = chart_order(chart->run);
     int shown = chart_series(chart);
-    for (int rank = 0; rank < COUNT_OF(foremost); rank++)
-        for (int i = 0; i < run->scalars.count; i++) {
-            const RunSeries *scalar = &run->scalars.items[i];
-            int own_rank = text_index(scalar->name, foremost);
-            bool is_due = foremost[rank] ? own_rank == rank : own_rank == NONE;
-            if (is_due && i != shown && scalar->points.count && !text_equal(scalar->name, skipped))
-                add_scalar(chart, scalar, smalls);
-        }
+    for (int i = 0; i < order.scalar_count; i++) {
+        const RunSeries *scalar = run_series(chart->run, order.items[i]);
+        if (order.items[i] != shown && !text_equal(scalar->name, skipped))
+            add_scalar(chart, scalar, smalls);
+    }
 }
 
 static void add_small(const Chart *chart, Small small, int width, Line *line) {

@@ -60,9 +60,9 @@ static void add_scalars(const Run *run, Page *page) {
     line_addf(page_add(page), STYLE_DIM, "%-*s%*s%*s%*s%-*s%*s at step", name_columns, "scalar",
               FIGURE_COLUMNS, "first", FIGURE_COLUMNS, "last", FIGURE_COLUMNS, "lowest",
               STEP_COLUMNS, " at step", FIGURE_COLUMNS, "highest");
-    for (int i = 0; i < run->scalars.count; i++)
-        if (run->scalars.items[i].points.count)
-            add_scalar(run, &run->scalars.items[i], name_columns, page_add(page));
+    ChartOrder order = chart_order(run);
+    for (int i = 0; i < order.scalar_count; i++)
+        add_scalar(run, run_series(run, order.items[i]), name_columns, page_add(page));
 }
 
 static void add_event(const RunEvent *event, Line *line) {
