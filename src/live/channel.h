@@ -13,6 +13,7 @@ typedef struct Channel {
     bool sharded_state;  /* gradients and the optimizer's state are, even if no tensor is */
     bool together;       /* the agent has vouched that its captures are of one step */
     atomic_bool abandoned;
+    atomic_bool wants_no_copies;
     atomic_int refreshes; /* that have been asked for */
 
     uv_mutex_t lock; /* over the rest */

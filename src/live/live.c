@@ -14,6 +14,10 @@ void live_abandon(const Model *model) {
     model->channel->abandoned = true;
 }
 
+void live_spare_copies(const Model *model) {
+    model->channel->wants_no_copies = true;
+}
+
 void live_refresh(const Model *model) {
     model->channel->refreshes++;
 }

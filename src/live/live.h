@@ -29,6 +29,9 @@ const LiveProcess *live_process(const Model *model);
 /* Ends the reads of this model, under way or to come, with "interrupted". From any thread. */
 void live_abandon(const Model *model);
 
+/* For reading a paused process once through: it then copies nothing for later reads. */
+void live_spare_copies(const Model *model);
+
 /* Later reads see the process as it is then, not the copies that it has kept, and each tensor's
  * stamp starts again with its next read. Never blocks. Call it while nothing is being read. */
 void live_refresh(const Model *model);

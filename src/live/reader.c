@@ -150,7 +150,7 @@ static Question question_for_window(const Array *array, const Window *window) {
         cJSON_AddItemToArray(ranges, cJSON_CreateDoubleArray(range, COUNT_OF(range)));
     }
     json_add_bool(question.request, "runs", true);
-    if (reader_of(array)->repeats > MOST_REPEATS)
+    if (reader_of(array)->repeats > MOST_REPEATS || reader_of(array)->channel->wants_no_copies)
         json_add_bool(question.request, "copy", false);
     return question;
 }

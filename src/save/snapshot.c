@@ -123,6 +123,7 @@ bool save_snapshot(const Place *place, const LiveJob *job, const Model *taken, S
     Draft draft;
     if (!draft_open(&draft, place, error))
         return false;
+    live_spare_copies(taken);
     Contents contents = {.notes = cJSON_CreateObject(), .absent = cJSON_CreateObject()};
     for (int i = 0; i < model_tensor_count(taken); i++)
         if (model_tensor(taken, i)->tied_to == NONE)
