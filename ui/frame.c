@@ -40,7 +40,8 @@ static void draw_title(const App *app, Rect row) {
         line_addf(&line, STYLE_ACCENT, " rank %d of %d ", live_process(model)->rank,
                   live_process(model)->world);
     line_space(&line, 1);
-    bool named = !model_is_live(model) || !text_equal(root->label, root->type);
+    bool is_of_process = model_is_live(model) || model_is_saved(model);
+    bool named = !is_of_process || !text_equal(root->label, root->type);
     int name_width = MIN(text_columns(root->label), row.width / 2);
     int room = row.width - line.width - 2 - name_width;
     if (app->variant) /* chosen in the picker, so nothing else says which it is */

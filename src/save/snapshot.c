@@ -40,6 +40,16 @@ static bool wants_inputs(const LiveJob *job, const Model *model, char *const *gl
            (any_is(is_gradient, globs, count) && has_calls && !job->was_paused);
 }
 
+/* Those of the call that the globs are of, as "*@output#prefill" is of the prefill. */
+static char *name_inputs(Arena *arena, char *const *globs, int count) {
+    for (int i = 0; i < count; i++) {
+        const char *call = is_port(globs[i]) ? strchr(strrchr(globs[i], '@'), '#') : NULL;
+        if (call)
+            return arena_printf(arena, ALL_INPUTS "%s", call);
+    }
+    return ALL_INPUTS;
+}
+
 Model *save_take(LiveJob *job, const Model *model, char *const *globs, int count, Error *error) {
     bool has_lasting = any_is(is_lasting, globs, count);
     bool has_passing = any_is(is_port, globs, count) || any_is(is_gradient, globs, count);
@@ -47,13 +57,15 @@ Model *save_take(LiveJob *job, const Model *model, char *const *globs, int count
         return NULL;
     if (!has_passing)
         return live_select(model, globs, count, job->progress, error);
-    char **names = mem_array(char *, count + 1);
+    Arena arena = {0};
+    char **names = arena_array(&arena, char *, count + 1);
     memcpy(names, globs, count * sizeof *globs);
+    names[count] = name_inputs(&arena, globs, count);
     if (wants_inputs(job, model, globs, count))
-        names[count++] = ALL_INPUTS;
+        count++;
     Model *taken = has_lasting ? live_job_capture(job, model, names, count, error)
                                : live_capture(model, names, count, job->progress, error);
-    free(names);
+    arena_free(&arena);
     return taken;
 }
 

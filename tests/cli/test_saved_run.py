@@ -7,6 +7,8 @@ import tarfile
 import numpy as np
 import pytest
 from helpers import FIXTURES, output, refusal, report, run, values, write_arrays
+from mock_s3 import KEYS, MockS3
+from servers import clean_env
 
 PINNED = FIXTURES / "saved" / "format1"
 SEEN = json.loads(PINNED.with_suffix(".json").read_text())
@@ -60,6 +62,15 @@ def test_in_an_archive(tmp_path):
     assert losses(tmp_path / "run.tar") == SEEN["losses"]
     found = values(tmp_path / "run.tar", "layers.2@output")
     assert found.tolist() == SEEN["values"][LAST]["layers.2@output"]
+
+
+def test_on_s3(tmp_path):
+    shutil.copytree(PINNED, tmp_path / "buckets" / "bucket" / "run")
+    with MockS3(tmp_path / "buckets") as s3:
+        env = clean_env(tmp_path, **KEYS, AWS_ENDPOINT_URL=s3.origin)
+        assert report("history", "s3://bucket/run", env=env) == report("history", PINNED)
+        shown = output("show", "s3://bucket/run", "layers.2@output", env=env)
+    assert shown == output("show", PINNED, "layers.2@output")
 
 
 def test_the_least_that_another_program_must_write(tmp_path):

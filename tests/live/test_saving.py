@@ -221,6 +221,12 @@ def test_save_leaves_a_pause_alone_and_joins_the_files_of_one_step(lab, start_co
     assert lab.stats(run / f"step-{step}.safetensors", "--alone")["layer.bias"]["mean"] == step
     assert losses(records(run))[step:] == expected(1, step)
 
+    # And one that has not come as far is still the latest.
+    third = obeying(lab)
+    third.do("steps(2)")
+    lab.run("save", f"live:{third.pid}", run, "w")
+    assert list(lab.values(run, "w")) == [2] * 3
+
 
 TYPES = {"?": "BOOL", "i1": "I8", "u2": "U16", "i4": "I32", "u8": "U64", "i8": "I64"}
 TYPES |= {"f2": "F16", "f4": "F32", "f8": "F64", "c8": "C64"}

@@ -162,14 +162,28 @@ static void add_snapshots(Model *model, const SnapshotFiles *files) {
     }
 }
 
-static bool choose_snapshot(const Opening *opening, int64_t step, Error *error) {
+/* A restart may not have come as far as the process before it, whose values are then stale. */
+static int latest_snapshot(const Opening *opening, const cJSON *mark) {
+    enum { MOST_TRIED = 64 };
+    const Model *model = opening->model;
+    int last = model->snapshots.count - 1;
+    if (!cJSON_GetArraySize(json_get(mark, "earlier")))
+        return last;
+    for (int i = last; i >= 0 && i > last - MOST_TRIED; i--)
+        if (saved_is_of_process(opening, model->snapshots.items[i].path, json_get(mark, "process")))
+            return i;
+    return last;
+}
+
+static bool choose_snapshot(const Opening *opening, const cJSON *mark, int64_t step, Error *error) {
     Model *model = opening->model;
     const SourceOptions *options = opening->options;
-    model->snapshot = step == NONE ? model->snapshots.count - 1 : snapshot_find(model, step);
-    if (!options->has_step || (options->is_compared && !model->snapshots.count))
-        return true;
-    model->snapshot = snapshot_asked_for(model, options, error);
-    return model->snapshot != NONE;
+    if (options->has_step && (model->snapshots.count || !options->is_compared)) {
+        model->snapshot = snapshot_asked_for(model, options, error);
+        return model->snapshot != NONE;
+    }
+    model->snapshot = step == NONE ? latest_snapshot(opening, mark) : snapshot_find(model, step);
+    return true;
 }
 
 static bool attach_snapshot(const Opening *opening, const SnapshotFiles *files, Error *error) {
@@ -187,7 +201,8 @@ static bool attach_snapshot(const Opening *opening, const SnapshotFiles *files, 
 
 bool saved_open(const Opening *opening, const char *folder, int64_t step, Error *error) {
     Model *model = opening->model;
-    int64_t version = json_int(read_mark(opening, folder), SAVED_VERSION_KEY, NONE);
+    const cJSON *mark = read_mark(opening, folder);
+    int64_t version = json_int(mark, SAVED_VERSION_KEY, NONE);
     if (version < 1)
         return fail_damaged(error, "%s: its " SAVED_MARK " has no version", folder);
     if (version > SAVED_VERSION)
@@ -197,8 +212,8 @@ bool saved_open(const Opening *opening, const char *folder, int64_t step, Error 
     saved_offer_log(opening, folder);
     SnapshotFiles files = list_snapshots(opening, folder);
     add_snapshots(model, &files);
-    bool ok = choose_snapshot(opening, step, error) && read_structure(opening, folder, error) &&
-              attach_snapshot(opening, &files, error);
+    bool ok = choose_snapshot(opening, mark, step, error) &&
+              read_structure(opening, folder, error) && attach_snapshot(opening, &files, error);
     vec_free(&files);
     if (!ok)
         return false;

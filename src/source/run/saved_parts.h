@@ -23,7 +23,7 @@ const char *saved_find_run(const Opening *opening, Walk walk);
 /* The step of a snapshot that lies in a saved run, or NONE for any other file. */
 int64_t saved_step_of_file(const Opening *opening, const char *path);
 
-/* `step` is NONE for the one that the options name, or else the last. */
+/* `step` is NONE for the one that the options name, or else the latest. */
 bool saved_open(const Opening *opening, const char *folder, int64_t step, Error *error);
 
 /* For a folder that was opened in another way: the log of a saved run in it becomes the model's. */
@@ -32,6 +32,9 @@ void saved_offer_log(const Opening *opening, const char *folder);
 /* Gives an unfinished model the values of one step's files, which may be none. */
 bool saved_attach_values(const Opening *opening, const SnapshotFile *files, int count,
                          Error *error);
+
+/* True when a snapshot's file was written of this process, as a mark describes it. */
+bool saved_is_of_process(const Opening *opening, const char *path, const cJSON *process);
 
 /* A TensorFinder. */
 const Tensor *saved_find(const Model *model, const char *path, Arena *arena, Error *error);

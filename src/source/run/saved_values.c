@@ -34,6 +34,19 @@ static const char *fact_of(const Model *file, const char *key) {
     return meta_text(meta_find(&file->metadata, "safetensors"), key);
 }
 
+bool saved_is_of_process(const Opening *opening, const char *path, const cJSON *process) {
+    Opening inner = *opening;
+    inner.model = model_new(path);
+    inner.part = model_whole(inner.model);
+    const char *name =
+        arena_printf(&inner.model->arena, "%lld-%lld", (long long)json_int(process, "pid", 0),
+                     (long long)json_int(process, "started", 0));
+    bool is_its = open_one_file(&inner, path, &(Error){0}) &&
+                  text_equal(fact_of(inner.model, "process"), name);
+    model_release(inner.model);
+    return is_its;
+}
+
 /* A fact that is a JSON object of texts by tensor. */
 static const cJSON *texts_of(const Opening *opening, const Model *file, const char *key) {
     const char *text = fact_of(file, key);
