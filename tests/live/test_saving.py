@@ -14,8 +14,9 @@ from watched import until
 OBEYS = """
 import os, resource, sys, threading
 import numpy as np
-import tenscope
+import tenscope.log
 
+tenscope.log.TICK_SECONDS = 0.02
 params = {"w": np.zeros(3, "f4")}
 tenscope.watch(params)
 count = 0
@@ -40,7 +41,14 @@ def obeying(lab, *options, **env):
         child.stdin.flush()
         child.line("done")
 
-    child.do = do
+    def pause_after(count):
+        wire = lab.wire(child.pid)
+        wire.ask("pause", at=count)
+        child.stdin.write(f"steps({count})\n")
+        child.stdin.flush()
+        until(lambda: wire.status()["state"] == "paused")
+
+    child.do, child.pause_after = do, pause_after
     return child
 
 
@@ -214,7 +222,7 @@ def test_save_leaves_a_pause_alone_and_joins_the_files_of_one_step(lab, start_co
 
     # Another process at the same step has other values, which must not be mixed with those.
     second = obeying(lab)
-    second.do(f"steps({step})")
+    second.pause_after(step)
     lab.run("save", f"live:{second.pid}", run, "w")
     assert len(list(run.glob("step-*"))) == 3
     assert "no saved tensor" in lab.refusal("show", run, "layer.bias@grad")
@@ -224,7 +232,7 @@ def test_save_leaves_a_pause_alone_and_joins_the_files_of_one_step(lab, start_co
     # And one that has not come as far is still the latest.
     third = obeying(lab)
     third.do("steps(2)")
-    lab.run("save", f"live:{third.pid}", run, "w")
+    assert "while no step was ending" in lab.run("save", f"live:{third.pid}", run, "w").stdout
     assert list(lab.values(run, "w")) == [2] * 3
 
 
@@ -242,11 +250,12 @@ def test_every_type_is_saved_to_the_bit(lab):
         arrays[name] = (np.nan_to_num(array) if code[0] in "fc" else array).reshape(2, -1)
     np.savez(lab.folder / "arrays.npz", **arrays, wide=np.ones(2, "c16"))
     child = obeying(lab)
-    child.do("params.update(np.load('arrays.npz')); steps(99)")
+    child.do("params.update(np.load('arrays.npz'))")
+    child.pause_after(1)
     run = lab.folder / "run"
     done = lab.run("save", "live:", run, "*", status=2)
     assert "1 tensor could not be saved; wide: safetensors has no type for c128" in done.stderr
-    tensors = read_snapshot(run / "step-99.safetensors")[1]
+    tensors = read_snapshot(run / "step-1.safetensors")[1]
     for name, array in arrays.items():
         assert tensors[name][1:] == (list(array.shape), array.tobytes()), name
     assert all(tensors[name][0] == name for name in TYPES.values())
