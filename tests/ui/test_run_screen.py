@@ -4,6 +4,8 @@ import random
 import re
 
 from charted import append, event_record, records, saved_run, step_record
+from helpers import refusal
+from mock_hub import Hub
 from screen import Explorer
 
 # The spikes are over before anybody attaches.
@@ -71,6 +73,18 @@ def test_it_follows_a_log_as_it_grows_or_is_replaced(tmp_path):
         assert re.search(r"eval_loss +2\.5", ui.see(figure(400), "■ stall"))
         (folder / "steps.jsonl").write_text('{"step": 1, "loss": 7}\n')
         ui.see("loss 7 at step 1", without=["eval_loss", "stall"])
+
+
+def test_a_large_remote_log_is_asked_about(tmp_path):
+    padded = [{**step_record(step), "note": " " * 4000} for step in range(1, 501)]
+    with Hub() as hub:
+        hub.publish("org/run", saved_run(tmp_path / "run", padded, snapshots=(500,)))
+        arguments, env = ["hf://org/run", "--max-download", "1MiB"], hub.env(tmp_path)
+        assert "the log would download about 1.9" in refusal("history", *arguments, env=env)
+        with Explorer(*arguments, env=env) as ui:
+            ui.see("would download about 1.9")
+            ui.type("d")
+            ui.see(figure(500))
 
 
 def test_a_viewer_that_comes_late_finds_the_spikes(lab):
