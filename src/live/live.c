@@ -144,8 +144,21 @@ static Model *derive(const Model *model, cJSON *request, bool all, Progress *pro
 
 typedef enum { KEEP_STATISTICS, KEEP_VALUES, KEEP_ALL_OR_FAIL } Keeping;
 
+/* As "@output.logits" and "@input#prefill" do. */
+static bool goes_beyond_numbers(const char *name) {
+    const char *port = strrchr(name, '@');
+    bool is_port = port && (text_starts(port, "@input") || text_starts(port, "@output"));
+    return is_port && strpbrk(port, ".#");
+}
+
 static Model *capture(const Model *model, const char *const *names, int count, Keeping keeping,
                       int64_t from, Progress *progress, Error *error) {
+    for (int i = 0; i < count; i++)
+        if (goes_beyond_numbers(names[i]) && !live_offers(live_process(model), "ports"))
+            return fail_null(error,
+                             "%s: its agent is too old for '%s', and takes only names such as "
+                             "@output and @output:1; update it",
+                             model->source, names[i]);
     cJSON *request = channel_request("capture");
     if (from)
         json_add_int(request, "at", from);

@@ -64,6 +64,12 @@ static double read_seconds(const cJSON *json, const char *key, double otherwise)
     return sound ? seconds : otherwise;
 }
 
+static void read_kept(LiveKept *kept, const cJSON *json) {
+    kept->inputs = MAX(json_int(json, "inputs", 0), 0);
+    kept->outputs = MAX(json_int(json, "outputs", 0), 0);
+    kept->left_out = MAX(json_int(json, "left_out", 0), 0);
+}
+
 void live_status_read(LiveStatus *status, const cJSON *json) {
     const char *state = json_string(json, "state");
     int phase = state ? text_index(state, live_phase_names) : NONE;
@@ -73,6 +79,7 @@ void live_status_read(LiveStatus *status, const cJSON *json) {
     status->seconds = read_seconds(json, "seconds", NAN);
     status->quiet = read_seconds(json, "quiet", 0);
     status->armed = cJSON_IsTrue(json_get(json, "armed"));
+    read_kept(&status->kept, json_get(json, "kept"));
     READ_TEXT(status, counts, json);
     READ_TEXT(status, place, json);
     read_fault(&status->fault, json_get(json, "fault"));
@@ -126,4 +133,7 @@ void live_status_describe(Text *text, const LiveStatus *status) {
                   number_grouped(status->step).text);
     if (status->phase == LIVE_IDLE && *status->place)
         text_addf(text, ", at %s", status->place);
+    if (status->kept.left_out)
+        text_addf(text, ", with no room to keep %s of it",
+                  number_counted(status->kept.left_out, "tensor").text);
 }

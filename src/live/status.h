@@ -47,6 +47,12 @@ typedef struct {
     int64_t step;
 } LiveFault;
 
+/* What a held process has kept of its last step, and so gives at once. */
+typedef struct {
+    int64_t inputs, outputs; /* of how many modules */
+    int64_t left_out;        /* tensors that did not fit its memory for copies */
+} LiveKept;
+
 typedef struct {
     LivePhase phase;
     int64_t step;    /* how many have ended */
@@ -56,6 +62,7 @@ typedef struct {
     double quiet;    /* seconds since the last one */
     char place[LIVE_NAME_BYTES * 2]; /* FILE:LINE of an idle process */
     bool armed;                      /* to break at a NaN or Inf */
+    LiveKept kept;
     LiveFault fault;
 } LiveStatus;
 

@@ -1,8 +1,11 @@
 """Many tensors of one step, by name, against what the program saved itself."""
 
+import re
+
 import pytest
 import torch
-from watched import Lab
+from screen import Explorer
+from watched import Lab, frame, until
 from watched_torch import Program
 
 # Its modules are not called in the order in which they are listed.
@@ -33,7 +36,8 @@ class Net(nn.Module):
         truth["head@output"] = truth["@output.logits"] = self.head(hidden)
         return Result(truth["head@output"], {"last one": hidden})
 
-model = Net()
+import tenscope.keeper
+model, most = Net(), tenscope.keeper.MOST_BYTES
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 for step in steps():
     truth = {"@input.ids": torch.randint(10, (4,)), "@input.mask": torch.rand(6)}
@@ -41,6 +45,8 @@ for step in steps():
     loss.backward()
     truth["head.weight@grad"] = model.head.weight.grad.clone()
     torch.save(truth, f"{step}.pt")
+    truth["@input.mask"].zero_()
+    tenscope.keeper.MOST_BYTES = 200 if os.path.exists("tight") else most
     optimizer.step()
     optimizer.zero_grad()
 """
@@ -88,3 +94,111 @@ def test_a_wrong_name_gets_the_right_ones(trains):
         ("layers.0@input.y", "may come: x, shift"),
     ]:
         assert advice in trains.lab.refusal("show", trains.source, name)
+    assert "no @output.logit " in trains.lab.refusal(
+        "stats", trains.source, "@input.*", "@output.logit"
+    )
+
+
+def step_once(wire):
+    goal = wire.status()["stop_at"] + 1
+    wire.ask("step", at=goal)
+    return until(
+        lambda: (now := wire.status())["state"] == "paused" and now["step"] == goal and now
+    )
+
+
+def pause_until_kept(wire):
+    """On a stalled machine the steps are too slow for a pause to wait for a whole one."""
+    while not (status := wire.pause())["kept"]:
+        wire.ask("resume")
+        wire.reach(status["step"] + 3)
+    return status
+
+
+def test_a_pause_has_its_inputs_and_a_step_all_its_outputs(trains):
+    lab, wire, at_once = trains.lab, trains.wire, {"TENSCOPE_TIMEOUT": "0"}
+    status = pause_until_kept(wire)
+    assert status["kept"] == {"inputs": 1, "outputs": 0, "left_out": 0}
+    truth = trains.truth(status["step"])
+    for name in ("@input.ids", "@input.mask"):  # the program has overwritten the second since
+        assert lab.values(trains.source, name).tolist() == truth[name].tolist()
+    assert "is paused" in lab.refusal("show", trains.source, "head@output", env=at_once)
+
+    status = step_once(wire)
+    assert status["kept"] == {"inputs": 1, "outputs": 5, "left_out": 0}
+    truth = trains.truth(status["step"])
+    reply = wire.ask("capture", tensors=list(truth), together=True, timeout=0)
+    assert len(reply["document"]["tensors"]) == len(truth) == 10
+    for tensor in reply["document"]["tensors"]:
+        step, values = values_on(wire, tensor)
+        assert step == status["step"] and torch.equal(values, truth[tensor["path"]])
+    assert "was not called" in lab.refusal("show", trains.source, "layers@output", env=at_once)
+    wire.ask("resume")
+    assert wire.reach(status["step"] + 1)["kept"] is None
+
+
+def test_what_does_not_fit_is_told_and_comes_with_the_next_step(trains):
+    lab, wire = trains.lab, trains.wire
+    (lab.folder / "tight").touch()
+    wire.pause()
+    step_once(wire)
+    said = lab.run("step", trains.source).stdout
+    assert "no room to keep 7 tensors" in said
+    step = wire.status()["step"]
+    seen = lab.values(trains.source, "embed@output")
+    assert seen.tolist() == trains.truth(step)["embed@output"].tolist()
+    asking = lab.wire(trains.pid)
+    asking.send(frame({"op": "capture", "tensors": ["head@output"]}))
+    until(lambda: wire.status()["capturing"])
+    (lab.folder / "tight").unlink()
+    step_once(wire)
+    (tensor,) = asking.reply()["document"]["tensors"]
+    assert torch.equal(values_on(asking, tensor)[1], trains.truth(step + 1)["head@output"])
+    wire.ask("resume")
+
+
+def test_the_explorer_opens_any_output_after_one_step(trains):
+    with Explorer("attach", env={"XDG_RUNTIME_DIR": trains.lab.folder}) as ui:
+        ui.see("running")
+        ui.keys("z")
+        ui.see("paused")
+        ui.keys("Z")
+        ui.see("kept the output of 5 modules")
+        step = trains.wire.status()["step"]
+        for module in ("head", "embed"):
+            row = trains.truth(step)[f"{module}@output"][0].tolist()
+            ui.type(f"1/{module}\r@\r")
+            text = ui.see(f"{module}@output", "Tensor[[4, ", without=["press Z"])
+            assert re.search(", *".join(f"{value:.4f}" for value in row[:3]), text)
+    trains.wire.reach(step + 1)
+
+
+# As under Lightning, only the model inside is called.
+WRAPPED = """
+model = nn.ModuleDict({"net": nn.Sequential(nn.Linear(3, 3), nn.Dropout(), nn.Linear(3, 1))})
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for step in steps():
+    if os.path.exists("nan"):
+        model.net[2].bias.detach().numpy()[0] = float("nan")
+    else:
+        with torch.no_grad():
+            model.eval().net(torch.zeros(1, 3))
+    model.train().net(torch.full((2, 3), step / 1024)).sum().backward()
+    optimizer.step()
+"""
+
+
+def test_a_wrapped_model_its_training_batch_and_a_break(lab):
+    program = Program(lab, WRAPPED)
+    wire = program.running()
+    wire.pause()
+    step_once(wire)
+    shown = lab.run("show", program.source, "@output")
+    assert "Tensor[[2, 1]" in shown.stdout
+    assert "of net, which is called in the model's place" in shown.stderr
+    wire.ask("subscribe")
+    wire.ask("arm", on=True)
+    (lab.folder / "nan").touch()
+    wire.ask("resume")
+    step = until(lambda: (now := wire.status())["state"] == "broken" and now)["fault"]["step"]
+    assert lab.values(program.source, "@input.input").tolist() == [[step / 1024] * 3] * 2

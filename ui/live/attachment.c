@@ -4,6 +4,7 @@
  * are told that its values are stale, and those in view read again. */
 #include "ui/live/attachment.h"
 
+#include "base/number.h"
 #include "live/live.h"
 #include "report/run/live.h"
 
@@ -94,6 +95,22 @@ static void tell_phase(Attachment *self) {
     self->told_trouble = state->trouble;
 }
 
+static void tell_kept(Attachment *self) {
+    const LiveStatus *status = &attachment_state(self->app)->process.status;
+    bool is_news = status->phase == LIVE_PAUSED && status->step != self->told_kept;
+    if (!is_news || !status->kept.outputs)
+        return;
+    self->told_kept = status->step;
+    if (status->kept.left_out)
+        app_say(self->app, STYLE_WARNING, "no room to keep %s of step %s; for those, @ and then Z",
+                number_counted(status->kept.left_out, "tensor").text,
+                number_grouped(status->step).text);
+    else
+        app_say(self->app, STYLE_PLAIN, "kept the output of %s in step %s; @ opens one",
+                number_counted(status->kept.outputs, "module").text,
+                number_grouped(status->step).text);
+}
+
 /* Goes to the rank that broke, where the op's inputs are, unless the user is in mid-something. */
 static void tell_break(Attachment *self) {
     App *app = self->app;
@@ -158,6 +175,7 @@ static void review(uv_timer_t *timer) {
     self->app->dirty = true;
     hand_over(self, now);
     tell_phase(self);
+    tell_kept(self);
     tell_break(self);
     tell_outdated(self);
     if (!refresh(self, now) || self->leaving)

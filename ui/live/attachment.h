@@ -59,6 +59,7 @@ typedef struct Attachment {
     Pace pace;
     LivePhase told;
     bool told_broken, told_outdated;
+    int64_t told_kept; /* the step */
     Error told_trouble;
     Job *recording;
     Job *saving;

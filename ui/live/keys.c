@@ -129,6 +129,14 @@ static void profile(App *app) {
         start_recording(app, &ops, true);
 }
 
+/* Of inputs, a held process keeps only the whole model's. */
+static bool needs_step(const LiveKept *kept, const char *path) {
+    const char *port = strrchr(path, '@');
+    if (text_starts(port, "@input"))
+        return port != path || !kept->inputs;
+    return text_starts(port, "@output") && !kept->outputs;
+}
+
 static bool open_extra(Screen *screen, const char *text, Error *error) {
     App *app = screen->app;
     Text path = {0};
@@ -140,8 +148,7 @@ static bool open_extra(Screen *screen, const char *text, Error *error) {
         suffix++;
     text_addf(&path, "%s%s", app->attachment->extra_name.data, suffix);
     app_push(app, tensor_screen_open(app, path.data, NONE));
-    bool needs_step = text_starts(suffix, "input") || text_starts(suffix, "output");
-    if (needs_step && live_is_held(status_now(app)->phase))
+    if (live_is_held(status_now(app)->phase) && needs_step(&status_now(app)->kept, path.data))
         app_say(app, STYLE_PLAIN, "it is paused: press Z to run a step");
     text_free(&path);
     return true;
@@ -188,7 +195,7 @@ static void prompt_extra(App *app) {
     self->extra_default = of_tensor ? "grad" : "output";
     self->extra = (PromptOps){.label = self->extra_name.data,
                               .example = of_tensor ? "grad (Enter), or state such as exp_avg"
-                                                   : "output (Enter), input, or input:1",
+                                                   : "output (Enter), input, output:1, output.NAME",
                               .accept = open_extra};
     prompt_open(app_screen(app), &self->extra, "");
 }

@@ -24,6 +24,7 @@ from .framework import Hooks, framework
 from .gate import Gate
 from .handover import Handover
 from .history import History
+from .keeper import Keeper
 from .phases import Stopwatch
 from .places import place_of
 from .probe import Probe
@@ -46,6 +47,7 @@ class Agent:
         self.revisions = Revisions()
         self.handover = Handover(self)
         self.census = Census(self)
+        self.keeper = Keeper(self)
         self.driver = threading.main_thread()  # the thread that ended the latest step
         self.hooks: Hooks | None = None
         self.probes: tuple[Probe, ...] = ()  # these two are replaced whole, under the lock
@@ -122,6 +124,9 @@ class Agent:
         """By the agent: between two steps, or at a break."""
         return self._between_steps.locked() or self._broken
 
+    def is_broken(self) -> bool:
+        return self._broken
+
     def is_held_in_mid_step(self) -> bool:
         if not self._broken or not self.fault:
             return False
@@ -148,6 +153,7 @@ class Agent:
             "quiet": round(clock.quiet(), 3),
             "place": self.place() if state == "idle" else None,
             "stop_at": self.gate.stop_at,
+            "kept": self.keeper.summary(),
             "armed": self._armed,
             "capturing": any(one.is_capture and not one.finished.is_set() for one in self.probes),
             "fault": self.fault.summary if self.fault else None,
@@ -213,12 +219,17 @@ class Agent:
         self.add_probe(sampler)
         return sampler
 
-    def pause(self, holder: object, at: int) -> None:
+    def pause(self, holder: object, at: int, choice: int = 0) -> None:
         """Stops after step `at`, or as soon as it can. With no holder, moves a pause on."""
         if not holder and self.gate.stop_at is None:
             raise Refusal("the process is not paused")
         held = self.gate.held_at
         soonest = self.clock.step + 1 if held is None else held
+        is_new = self.gate.stop_at is None
+        if is_new and not at:
+            soonest += self.keeper.lead()
+        if is_new or not holder:
+            self.keeper.expect(choice, is_stepped=not holder)
         self.gate.pause({holder} if holder else set(), max(at, soonest))
         self.rehook()
 
@@ -309,6 +320,7 @@ class Agent:
             else:
                 self.handover.step_ended()
             self.scalars.begin_step(is_whole=sign != "calls" or bool(self.feeds))
+            self.keeper.end_step()
             clock.begin_step()
             if sign != "calls":
                 self.stopwatch.begin_step()
@@ -329,6 +341,8 @@ class Agent:
 
     def begin_step(self) -> None:
         self.events.step_began()
+        if self.gate.stop_at is not None:
+            self.keeper.begin_step()
         if self.probes:
             with briskly():
                 self.tell(lambda probe: probe.step_began())

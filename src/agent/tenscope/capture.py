@@ -8,14 +8,15 @@ from collections.abc import Callable, Collection
 from fnmatch import fnmatchcase
 from typing import Any
 
+from .calls import Calls
 from .clock import Clock
-from .copies import MOST_KEPT_BYTES, Copies
+from .copies import MOST_KEPT_BYTES, Copies, Kept
 from .errors import Refusal
-from .evaluation import Evaluation
 from .frames import Json
 from .gate import Gate
+from .keeper import KeptStep
 from .moments import Scan
-from .ports import Port, leaves_of
+from .ports import Leaf, Port, leaves_of
 from .probe import Probe
 from .target import Target
 from .turns import MOST_HOLD_SECONDS, briskly
@@ -32,6 +33,10 @@ def matching(pattern: str, paths: Collection[str], what: str, within: bool = Fal
         nearest = ", ".join(difflib.get_close_matches(pattern[:200], paths, 3, 0.5))
         raise Refusal(f"no {what} '{pattern}'" + (f"; nearest: {nearest}" if nearest else ""))
     return found
+
+
+def _named(path: str, port: Port, leaves: list[Leaf]) -> dict[str, Value]:
+    return {f"{path}@{suffix}": leaf.value for suffix, leaf in port.choose(leaves)}
 
 
 class Capture(Probe):
@@ -55,8 +60,8 @@ class Capture(Probe):
         self._gate = gate
         self._copies = copies
         self._with_values = with_values
-        self._paths = target.paths_by_id()
-        self._evaluation = Evaluation(target, self._paths, clock)
+        self._calls = Calls(target, clock)
+        self._when: str | None = None  # the call of a generation loop that all must come from
         self._gradients: set[str] = set()
         self._began = False
         self._seconds_left = MOST_HOLD_SECONDS  # in this step
@@ -66,6 +71,7 @@ class Capture(Probe):
         self._scans: dict[str, Scan] = {}  # those under way
         self._entered: dict[str, int] = {}  # modules, with their place in the forward pass
         self._why_not = ""  # should the first that is wanted not come
+        self._mistakes: dict[str, str] = {}  # why there is nothing of these names
         self._served: dict[str, list[str]] = {}  # the names that each of `wanted` has come to
         self._by_name: set[str] = set()  # those that were wanted by no glob
         self.together = together
@@ -84,9 +90,13 @@ class Capture(Probe):
     def _want_port(self, stem: str, port: Port) -> list[str]:
         if not self._target.has_ops:
             raise Refusal(f"a dict of arrays has no modules that take an {port.side}")
+        if port.when and self._when not in (None, port.when):
+            raise Refusal(f"ask for #{self._when} and for #{port.when} one after the other")
+        self._when = port.when or self._when
+        self._calls.generation.is_certain = bool(self._when)
         self.wants_modules = True
         self.wants_eager = True
-        paths = matching(stem, list(self._paths.values()), "module")
+        paths = matching(stem, list(self._calls.paths.values()), "module")
         for path in paths:
             self.ports.setdefault((path, port.side), []).append(port)
         return paths
@@ -107,15 +117,36 @@ class Capture(Probe):
     def wants_gradients(self) -> bool:
         return bool(self._gradients)
 
+    def has_gradients(self) -> bool:
+        return any(name.endswith("@grad") for name in self.taken)
+
     def progress(self) -> tuple[int, int]:
         return len(self.taken), sum(scan.count for scan in list(self._scans.values()))
 
     def start_again(self) -> None:
         self.taken = {}
         self._served = {}
+        self._entered = {}
 
-    def why_nothing(self) -> str:
-        return self._why_not or "the module was not called"
+    def failure(self) -> tuple[str, str] | None:
+        """Once it has finished: what has not come, and why."""
+        for wish, why in self._mistakes.items():
+            if not self._served.get(wish):
+                return wish, why
+        if self.taken:
+            return None
+        why = self._why_not or "the module was not called"
+        if not self._why_not and self._entered and any(not path for path, _ in self.ports):
+            why = f"the model itself was not called, only parts of it, first {[*self._entered][0]}"
+        return next(iter(self.wanted)), why
+
+    def why_waiting(self) -> str:
+        stage = self._calls.generation.stage
+        if not self._when or not self._clock.is_running():
+            return ""
+        if not stage:
+            return "the model's calls are not those of a generation loop"
+        return f"the last call was that {stage.note()}; TENSCOPE_TIMEOUT sets the wait"
 
     def names(self) -> list[str]:
         """As they were asked for, or if they came `together`, as they were made."""
@@ -140,7 +171,8 @@ class Capture(Probe):
 
         def has_time() -> bool:
             """A program that is paused, or being stepped, is in no hurry."""
-            return self.together or time.monotonic() < deadline or self._gate.stop_at is not None
+            is_only_chance = self.together or self._when is not None
+            return is_only_chance or time.monotonic() < deadline or self._gate.stop_at is not None
 
         with briskly():
             self._is_cut_short = not has_time() or not self._keep(name, value, stamp, has_time)
@@ -182,43 +214,72 @@ class Capture(Probe):
 
     def _is_looking(self) -> bool:
         """Several tensors wait for a step to begin, so that they all come from that one."""
-        return self._began or (len(self.wanted) == 1 and not self._clock.is_running())
+        if not self._when:
+            return self._began or (len(self.wanted) == 1 and not self._clock.is_running())
+        stage = self._calls.generation.stage
+        is_visible = self._began or not self._target.is_compiled()
+        return bool(stage and stage.answers(self._when)) and is_visible
 
-    def _take_ports(self, path: str, side: str, tree: Callable[[], Any]) -> None:
+    def _take_ports(self, module: Any, path: str, side: str, tree: Callable[[], Any]) -> None:
         for port in self.ports.get((path, side), []):
             wish = f"{path}@{port.text}"
             if wish in self._served:
                 continue
-            chosen = port.choose(leaves_of(tree(), port.opens))
-            values = {f"{path}@{suffix}": leaf.value for suffix, leaf in chosen}
-            if self._evaluation.is_under_way():
-                for value in values.values():
-                    value.add_note("of an evaluation batch")
+            values = _named(path, port, leaves_of(tree(), port.opens))
+            for value in values.values():
+                self._calls.add_notes(value, module, path)
             if values:
                 self._serve(wish, values, self._in_this_step())
-            elif wish == next(iter(self.wanted)):
-                self._why_not = port.why_none(leaves_of(tree(), lambda path: True))
+            elif port.is_one_name() or not self._why_not:
+                leaves = leaves_of(tree(), lambda path: True)
+                self._miss(wish, port, port.why_none(leaves, self._target.why_no_map(module)))
+
+    def _miss(self, wish: str, port: Port, why: str) -> None:
+        """A mistyped name must not go unnoticed among others that are right."""
+        self._why_not = self._why_not or why
+        if port.is_one_name() and wish in self._by_name:
+            self._mistakes.setdefault(wish, why)
 
     def module_entered(self, module: Any, inputs: Any) -> None:
         """Inputs are taken now, before a module that works in place changes them."""
-        self._evaluation.module_entered(module)
-        path = self._paths.get(id(module))
-        if path is not None and self._is_looking():
+        calls = self._calls
+        calls.evaluation.module_entered(module)
+        has_moved_on = bool(self.ports) and calls.generation.module_entered(module, inputs)
+        if self._when and has_moved_on and self._entered:
+            self.finished.set()
+        for path in reversed(calls.paths_of(module)) if self._is_looking() else []:
             self._entered.setdefault(path, len(self._entered))
-            self._take_ports(path, "input", lambda: self._target.arguments(module, inputs))
+            self._take_ports(module, path, "input", lambda: self._target.arguments(module, inputs))
 
     def module_left(self, module: Any, inputs: Any, output: Any) -> None:
-        path = self._paths.get(id(module))
-        if path is not None and self._is_looking():
-            self._take_ports(path, "output", lambda: output)
+        for path in self._calls.paths_of(module) if self._is_looking() else []:
+            self._take_ports(module, path, "output", lambda: output)
             if not path and self._ends_with_call():
                 self.finished.set()
-        self._evaluation.module_left(module)
+        self._calls.evaluation.module_left(module)
 
     def _ends_with_call(self) -> bool:
         """A program that only calls its model may never call it again."""
-        is_waiting = self._gradients or self._is_cut_short or self._by_name - self._served.keys()
+        if self._gradients or self._when:
+            return not self._gradients
+        is_waiting = self._is_cut_short or self._by_name - self._served.keys()
         return self._began and self._clock.sign == "calls" and not is_waiting
+
+    def can_take(self, kept: KeptStep | None, step: int) -> bool:
+        return bool(kept and step >= self.at and kept.can_answer(self.ports, self._when))
+
+    def take_kept(self, kept: KeptStep, stamp: Json) -> None:
+        """From the step before a pause."""
+        self._entered = {path: place for place, path in enumerate(kept.called)}
+        for (path, name), side in kept.sides.items():
+            for port in self.ports.get((path, name), []):
+                values = _named(path, port, side.leaves)
+                self._copies.lend({name: Kept(value, stamp) for name, value in values.items()})
+                self.taken.update(dict.fromkeys(values))
+                self._served[f"{path}@{port.text}"] = list(values)
+                if not values:
+                    why = port.why_none(side.leaves, side.why_no_map)
+                    self._miss(f"{path}@{port.text}", port, why)
 
     def _take_gradients(self, optimizer: Any, stamp: Json) -> None:
         if self._gradients:
@@ -256,5 +317,5 @@ class Capture(Probe):
             self._began = False
             self._rests_until = time.monotonic() + MOST_HOLD_SECONDS
             self._allow_time()
-        elif self._began:
+        elif self._began and (self._entered or not self._when):
             self.finished.set()

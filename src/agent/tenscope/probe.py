@@ -14,10 +14,15 @@ class Probe:
     wants_norm = False  # `grad_norm` to be measured where the program works out none
     wants_ops = False  # calls of op_started and op_ended, from the next step on
     is_capture = False  # a viewer waits for the tensors that it takes
+    together = False  # it fails unless all that it wants fits the budget for copies
 
     def __init__(self) -> None:
         self.finished = threading.Event()
         self.error: str | None = None
+
+    def why_waiting(self) -> str:
+        """If it knows better than the agent why nothing has come. From any thread."""
+        return ""
 
     def step_began(self) -> None: ...
 

@@ -60,6 +60,10 @@ def _is_worth_a_copy(value: Value, ranges: Any) -> bool:
     return asked < whole and (asked >= SCAN_ELEMENTS or is_small)
 
 
+class _KeptMeanwhile(Exception):
+    """A wait is over, since what it is for has been kept for a pause."""
+
+
 @dataclass
 class _Plan:
     """What a `capture` request comes to."""
@@ -161,7 +165,8 @@ class Reading:
                     reached = progress()
                     deadline = time.monotonic() + seconds
                 if time.monotonic() > deadline:
-                    raise Refusal(f"no {what} in {seconds} s: {self._agent.why_no_step()}")
+                    why = probe.why_waiting() or self._agent.why_no_step()
+                    raise Refusal(f"no {what} in {seconds} s: {why}")
         finally:
             self._agent.remove_probe(probe)
         if probe.error:
@@ -312,6 +317,9 @@ class Reading:
                 continue
             plan.lasting.append(pattern)
             is_state = at and not pattern.startswith("@fault")
+            if is_state and stem in target.paths_by_id().values():
+                known = "input, output, output:1, or a name as in output.logits"
+                raise Refusal(f"no '{pattern}'; after a module's @ may come: {known}")
             if is_state and target.has_ops and agent.clock.sign == "calls":
                 matching(stem, [entry.path for entry in target.entries()], "tensor")
                 plan.awaits_state = not target.companion_names()
@@ -321,7 +329,10 @@ class Reading:
         before = self._step_named(request) - 1
         planning = Errand(lambda turn: self._plan(request, turn), PROMPT_SECONDS, before)
         plan: _Plan = self._run(planning, request)
-        entries = self._captured(plan.capture, request) if plan.capture.wanted else []
+        try:
+            entries = self._captured(plan.capture, request) if plan.capture.wanted else []
+        except _KeptMeanwhile:
+            return self.capture(request)
         stamp = self._copies.kept[entries[0].path].stamp if entries else {}
         if plan.awaits_state:
             self._wait(_Stepped(), request, plan.lasting[0])
@@ -340,22 +351,34 @@ class Reading:
         agent = self._agent
 
         def as_they_stand(turn: Turn) -> Any:
+            """Returns whether that is all."""
             step = turn.step + 1 if agent.is_held_in_mid_step() else turn.step
-            has_all = capture.take_standing_gradients({"step": step, "settled": turn.settled})
-            return None if has_all else UNFINISHED
+            kept = agent.keeper.kept(self.choice)
+            if kept and capture.can_take(kept, step):
+                capture.take_kept(kept, {"step": step, "settled": True})
+            elif capture.ports:
+                return False
+            if not capture.take_standing_gradients({"step": step, "settled": turn.settled}):
+                return UNFINISHED
+            return capture.has_gradients() or not capture.wants_gradients()
 
-        is_still = not agent.clock.is_running() or agent.gate.held_at is not None
-        if is_still and capture.wants_gradients():
-            self._read(as_they_stand, request)
-        has_its_gradients = bool(capture.taken) and not capture.ports
+        def progress() -> object:
+            """It may have come too late for the step that the process has now paused after."""
+            now = agent.gate.held_at
+            is_new_pause = now is not None and now != held_at and not capture.finished.is_set()
+            if is_new_pause and capture.can_take(agent.keeper.kept(self.choice), agent.clock.step):
+                raise _KeptMeanwhile
+            return capture.progress()
+
+        held_at = agent.gate.held_at
+        may_stand = held_at is not None or (not agent.clock.is_running() and not capture.ports)
         first = next(iter(capture.wanted))
-        if not capture.finished.is_set() and not has_its_gradients:
+        if not may_stand or not self._read(as_they_stand, request):
             capture.start_again()
-            self._wait(capture, request, first, capture.progress)
-        names = capture.names()
-        if not names:
-            raise Refusal(f"no {first} in step {agent.clock.step}: {capture.why_nothing()}")
-        return [Entry(name, self._copies.kept[name].value) for name in names]
+            self._wait(capture, request, first, progress)
+        if failure := capture.failure():
+            raise Refusal(f"no {failure[0]} in step {agent.clock.step}: {failure[1]}")
+        return [Entry(name, self._copies.kept[name].value) for name in capture.names()]
 
     def _lasting(self, pattern: str) -> list[Entry]:
         """Tensors that outlive a step: weights, optimizer state, and those of a NaN break."""

@@ -30,6 +30,7 @@ OFFERS = [  # what an agent of the first release lacks
     "history",
     "profile",
     "timing",
+    "ports",
 ]
 
 
@@ -157,8 +158,8 @@ class Session(OwnThread):
         controls: dict[str, Callable[[], object]] = {
             "status": lambda: None,
             "subscribe": lambda: self._subscribe(request),
-            "pause": lambda: agent.pause(self, field(request, "at", int, 0)),
-            "step": lambda: agent.pause(None, field(request, "at", int)),
+            "pause": lambda: agent.pause(self, field(request, "at", int, 0), reading.choice),
+            "step": lambda: agent.pause(None, field(request, "at", int), reading.choice),
             "resume": agent.gate.resume,
             "arm": lambda: agent.arm(field(request, "on", bool)),
         }

@@ -145,6 +145,14 @@ class Target(ABC):
         """All of a call's, by name, while a probe is told that it has been entered."""
         return {}
 
+    def is_outermost(self, paths: dict[int, str]) -> bool:
+        """Whether the call that a probe is told of lies in no other call of these modules."""
+        return True
+
+    def why_no_map(self, module: Any) -> str:
+        """How to get a map of attention, if the module has to do with that."""
+        return ""
+
     def metadata(self) -> Json:
         return {}
 

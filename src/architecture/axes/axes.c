@@ -163,8 +163,8 @@ static const Meanings *of_logits(AxisGuide *guide, const Tensor *tensor, Arena *
     int module =
         at ? model_find_module(guide->model, arena_substring(arena, path, at - path)) : NONE;
     bool is_of_head = module != NONE && role_of_module(guide->model, module).slot == SLOT_HEAD;
-    bool is_named =
-        (tensor->kind != KIND_PARAMETER || tensor->kind_guessed) && text_ends(path, "logits");
+    bool is_named = (tensor->kind != KIND_PARAMETER || tensor->kind_guessed) &&
+                    (text_ends(path, "logits") || (at && strstr(at, "logits#")));
     if (!is_named && !is_of_head && module != ROOT_MODULE)
         return NULL;
     bool has_tokens = is_vocabulary(blueprint_around(guide, path), form->shape[form->rank - 1]);

@@ -54,7 +54,8 @@ def _discreetly(thing: Any, depth: int = 0) -> Any:
         return {key: _discreetly(item, depth + 1) for key, item in items_of(thing)}
     if hasattr(kind, "to_dict"):
         named = {"model_type": kind.model_type} if hasattr(kind, "model_type") else {}
-        public = {key: item for key, item in items_of(fields_of(thing)) if key[:1] != "_"}
+        fields = items_of(fields_of(thing))  # _name_or_path leads to the tokenizer
+        public = {key: item for key, item in fields if key[:1] != "_" or key == "_name_or_path"}
         return _discreetly({**public, **named}, depth)
     return str(thing).removeprefix("torch.") if kind.__name__ == "dtype" else kind.__name__
 

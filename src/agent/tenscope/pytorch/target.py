@@ -3,6 +3,7 @@
 # mypy: allow-untyped-calls
 from __future__ import annotations
 
+import itertools
 import sys
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -16,7 +17,8 @@ from ..frames import Json
 from ..target import Entry, Part, Profiler, Recorder, Target
 from ..values import Value
 from . import cuda, fsdp, memory, zero
-from .arguments import arguments_of
+from .arguments import arguments_of, calls_under_way
+from .attention import why_no_map
 from .descriptions import as_json, config_line, configuration
 from .fields import check_plain, fields_of, groups_of, state_of, table_of
 from .values import TorchValue
@@ -290,6 +292,13 @@ class ModuleTarget(Target):
 
     def arguments(self, module: Any, inputs: Any) -> dict[str, Any]:
         return arguments_of(module, inputs)
+
+    def is_outermost(self, paths: dict[int, str]) -> bool:
+        ours = (call for call in calls_under_way() if id(call["self"]) in paths)
+        return next(itertools.islice(ours, 1, None), None) is None
+
+    def why_no_map(self, module: Any) -> str:
+        return why_no_map(module)
 
     def metadata(self) -> Json:
         found: Json = {
