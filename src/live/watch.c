@@ -135,6 +135,8 @@ static void subscribe(LiveWatch *watch) {
 
 /* Requests must not pile up at a rank that is frozen. */
 static void ask_for_timing(LiveWatch *watch) {
+    if (!watch->surveying || watch->state.process.world < 2)
+        return;
     for (int i = 0; i < watch->peers.count; i++)
         if (live_answers(status_of_peer(watch->peers.items[i])->phase))
             link_send(&watch->peers.items[i]->link, live_timing_request(), &(Error){0});
@@ -341,6 +343,7 @@ static void adopt_links(LiveWatch *watch) {
     }
     vec_free(&watch->links);
     subscribe(watch);
+    ask_for_timing(watch);
 }
 
 static void on_connected(uv_work_t *work, int result) {
@@ -365,8 +368,7 @@ static void on_tick(uv_timer_t *timer) {
         watch->connecting = true;
         uv_queue_work(timer->loop, &watch->work, connect_all, on_connected);
     }
-    if (watch->surveying && watch->state.process.world > 1)
-        ask_for_timing(watch);
+    ask_for_timing(watch);
     for (int i = 0; i < watch->peers.count; i++) {
         const Peer *peer = watch->peers.items[i];
         bool overdue = platform_now_ms() > peer->heard_ms + SILENT_MS;

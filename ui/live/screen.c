@@ -51,7 +51,9 @@ static int overview_rows(const App *app, const Outline *outline, int height) {
         return height / 3;
     int spare = height > 24 ? 2 : 1; /* for the gap and a warning */
     int unneeded = height - outline->nodes.count - LIST_FRAME_ROWS - spare;
-    return MIN(MAX(height * (height < 36 ? 58 : 50) / 100, unneeded), TALLEST_OVERVIEW);
+    bool has_ranks = app->attachment && attachment_state(app)->process.world > 1;
+    int percent = (height < 36 ? 58 : 50) + (has_ranks ? 15 : 0);
+    return MIN(MAX(height * percent / 100, unneeded), TALLEST_OVERVIEW);
 }
 
 /* The fault is the first node, and stands in for its tensors if it has none. */

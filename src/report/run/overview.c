@@ -2,6 +2,7 @@
 #include "live/recall.h"
 #include "report/run/figures.h"
 #include "report/run/live.h"
+#include "report/run/timing.h"
 
 #include <math.h>
 
@@ -159,7 +160,7 @@ RunOverview run_overview_new(const Chart *chart, const LiveState *state, int hei
     Page *page = overview.page;
     if (state)
         add_process(page_add(page), state);
-    int room = height - page->entries.count;
+    int room = height - page->entries.count - timing_rows(chart->run, state, height);
     int small_rows = rows_of_smalls(chart, state);
     if (small_rows > room / ROWS_PER_SMALLS) /* without sparklines they take half the room */
         small_rows = MIN((small_rows + 1) / 2, room / ROWS_PER_SMALLS);
@@ -172,5 +173,6 @@ RunOverview run_overview_new(const Chart *chart, const LiveState *state, int hei
     vec_free(&smalls);
     while (page->entries.count < end)
         page_add(page);
+    timing_add_lines(page, chart, state, height);
     return overview;
 }

@@ -3,7 +3,7 @@
 #include <math.h>
 
 /* The time that no known phase accounts for is drawn as one more. */
-enum { UNKNOWN = PHASE_COUNT, PARTS, LEAST_BAR = 10 };
+enum { UNKNOWN = PHASE_COUNT, PARTS, LEAST_BAR = 10, SHORT_LEGEND = 46, TOTAL_COLUMNS = 30 };
 
 static const double SLOW_LOADER = 0.25; /* of a step */
 
@@ -24,7 +24,7 @@ Style phase_style(Phase phase) {
 Digits phases_duration(double seconds) {
     bool is_short = seconds < 0.9995;
     double number = is_short ? seconds * 1000 : seconds;
-    int decimals = number < 0.995 ? 2 : number < 9.95 ? 1 : 0;
+    int decimals = number < 0.095 ? 2 : number < 9.95 ? 1 : 0;
     Digits digits;
     snprintf(digits.text, sizeof digits.text, "%.*f %s", decimals + !is_short, number,
              is_short ? "ms" : "s");
@@ -89,19 +89,39 @@ static void add_total(Line *line, const PhaseSplit *split, const char *caption) 
         line_addf(line, STYLE_DIM, " a step, over %s", number_counted(split->steps, "step").text);
 }
 
-void phases_add_lines(Page *page, const PhaseSplit *split, const char *caption, int width) {
+/* The bar takes what the words leave. They are padded, so that it holds still as they change. */
+static void add_bar_before(Line *line, const PhaseSplit *split, const Line *words, int width) {
+    phases_add_bar(line, split, split->seconds, MAX(width - words->width - 2, LEAST_BAR));
+    line_space(line, 2);
+    line_add_line(line, words);
+    line_truncate(line, width);
+}
+
+static void add_short_form(Line *line, const PhaseSplit *split, int width) {
+    Line words = {0};
+    add_legend(&words, split, OF_LARGE_ONES);
+    if (split->host_time)
+        line_add_fact(&words, STYLE_WARNING, "host time");
+    line_pad(&words, MIN(SHORT_LEGEND, width * 3 / 4));
+    add_bar_before(line, split, &words, width);
+    line_free(&words);
+}
+
+void phases_add_lines(Page *page, const PhaseSplit *split, const char *caption, int width,
+                      int rows) {
     if (!split->steps)
         return;
+    if (rows < PHASES_LINES) {
+        add_short_form(page_add(page), split, width);
+        return;
+    }
     Line total = {0};
     add_total(&total, split, caption);
-    Line *line = page_add(page);
-    phases_add_bar(line, split, split->seconds, MAX(width - total.width - 2, LEAST_BAR));
-    line_space(line, 2);
-    line_add_line(line, &total);
-    line_truncate(line, width);
+    line_pad(&total, MIN(TOTAL_COLUMNS, width / 2));
+    add_bar_before(page_add(page), split, &total, width);
     line_free(&total);
 
-    line = page_add(page);
+    Line *line = page_add(page);
     for (Legend legend = 0; legend < LEGENDS && (!line->width || line->width > width); legend++) {
         line_clear(line);
         add_legend(line, split, legend);

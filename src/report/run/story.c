@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "report/run/figures.h"
+#include "report/run/phases.h"
 
 #include <math.h>
 
@@ -113,6 +114,13 @@ static void add_chart(const Chart *chart, Page *page) {
     chart_add_axis(chart, page, false);
 }
 
+static void add_phases(const Chart *chart, Page *page) {
+    PhaseSplit split = split_of_rows(chart->run, 0, chart->run->steps.count);
+    if (split.steps)
+        page_add(page);
+    phases_add_lines(page, &split, NULL, chart->width, PHASES_LINES);
+}
+
 static Page *finished(Page *page) {
     for (int i = 0; i < page->entries.count; i++)
         line_trim(&page->entries.items[i].line);
@@ -125,6 +133,7 @@ Page *run_story_new(const Chart *chart) {
     Page *page = page_new(NULL);
     add_extent(chart, page_add(page));
     add_chart(chart, page);
+    add_phases(chart, page);
     if (run->scalars.count)
         add_scalars(run, page);
     if (run->events.count)
