@@ -95,14 +95,20 @@ class Stopwatch:
         return {**phases, HOST_TIME: 1.0} if phases and self.is_host_time else phases
 
     def _phases(self, seconds: float) -> dict[str, float]:
-        data, forward, backward, optimizer, *_, evaluation = self._spent
+        data, forward, backward, optimizer, _, _, _, evaluation = self._spent
         called, went_back, _ = self._arrivals
         if called is None and (went_back is not None or not evaluation):
             return {"backward": backward, "optimizer": optimizer} if self._has_trained else {}
         if called is None:
             forward += evaluation
         other = max(seconds - data - forward - backward - optimizer, 0.0)
-        return dict(zip(NAMES, (data, forward, backward, optimizer, other)))
+        return {
+            "data": data,
+            "forward": forward,
+            "backward": backward,
+            "optimizer": optimizer,
+            "other": other,
+        }
 
     # What the framework tells.
 

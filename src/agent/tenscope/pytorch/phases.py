@@ -14,17 +14,18 @@ from typing import Any
 
 import torch
 
-from ..errors import Contained
-from ..phases import BACKWARD, EVALUATION, FORWARD, Stopwatch
+from ..phases import BACKWARD, EVALUATION, Stopwatch
 from ..settings import rank_and_world
 from . import tripwires
 from .fields import fields_of
-from .ops import in_backward
 from .patches import loaded
 from .target import is_compiled
 from .zero import ENGINE
 
 DEEPEST = 32  # levels of modules in which a weight is looked for
+
+_graph_task = torch._C._current_graph_task_id
+_is_compiling = torch.compiler.is_compiling
 
 
 def _first_weight(module: Any, depth: int = 0) -> Any:
@@ -75,7 +76,7 @@ class Phases:
         self._has_peers: bool | None = None
         self._hook: Any = None  # on the backward pass that is under way
         if tripwires.are_available():
-            with Contained("timing the phases of a step"):
+            with tripwires.CONTAINED:
                 self._start()
 
     def _start(self) -> None:
@@ -97,16 +98,17 @@ class Phases:
 
     def _await(self, codes: list[CodeType] | None) -> None:
         if codes is not self._awaited and self._wires:
-            self._wires.turn(self._awaited or (), False)
-            self._wires.turn(codes or (), True)
+            if self._awaited:
+                self._wires.turn(self._awaited, False)
+            if codes:
+                self._wires.turn(codes, True)
             self._awaited = codes
 
     def _step_began(self) -> None:
         if not self._knows_compiler and self._wires and loaded("torch._dynamo.eval_frame"):
             self._knows_compiler = True
-            self._await(None)
-            for code in _codes_of_compiled_calls():
-                self._calls.append(self._wires.lay(code, started=self._compiled_called))
+            for code in _codes_of_compiled_calls():  # for good: long code is slow to switch
+                self._wires.turn([self._wires.lay(code, started=self._compiled_called)], True)
         if self._has_peers is None:
             self._has_peers = rank_and_world()[1] > 1
         self._watch.is_host_time |= torch.cuda.is_initialized()
@@ -114,8 +116,7 @@ class Phases:
 
     def _is_of_step(self) -> bool:
         """Not what another thread does, nor what a backward pass or the compiler runs again."""
-        is_own = get_ident() == self._watch.thread
-        return is_own and not in_backward() and not torch.compiler.is_compiling()
+        return get_ident() == self._watch.thread and _graph_task() == -1 and not _is_compiling()
 
     # The forward pass.
 
@@ -133,7 +134,7 @@ class Phases:
         self._model_called()
 
     def _compiled_called(self, frame: FrameType) -> None:
-        if self._is_of_step():
+        if self._awaited is self._calls and self._is_of_step():
             self._model_called()
 
     def _model_called(self) -> None:
@@ -164,7 +165,7 @@ class Phases:
             self._hook = node.register_prehook(self._queue_callback) if node else None
 
     def _queue_callback(self, gradients: Any) -> None:
-        with Contained("timing the phases of a step"):
+        with tripwires.CONTAINED:
             torch.autograd.Variable._execution_engine.queue_callback(self._watch.gradients_made)
 
     def _backward_ended(self, frame: FrameType) -> None:
@@ -177,7 +178,7 @@ class Phases:
         caller = frame.f_back
         is_inner = bool(caller and caller.f_code.co_name == "grad" and _makes_graph(frame))
         self._watch.backward_ended(forward_goes_on=is_inner)
-        self._await(None if self._watch.state == FORWARD else self._calls)
+        self._await(None if is_inner else self._calls)
 
     def _engine_reduced(self, frame: FrameType) -> None:
         if self._is_of_step():
@@ -188,7 +189,7 @@ class Phases:
     def optimizer_began(self, with_closure: bool) -> None:
         if self._is_of_step():
             self._watch.optimizer_began(with_closure)
-            self._await(self._calls if with_closure else None)
+            self._await(self._calls)
 
     def optimizer_ended(self) -> None:
         if self._is_of_step():

@@ -20,7 +20,7 @@ TOOL = 4  # Python sets 0, 1, 2 and 5 aside for debuggers, coverage, profilers a
 Handler = Callable[[FrameType], None]
 
 _monitoring: Any = getattr(sys, "monitoring", None)
-_contained = Contained("timing the phases of a step")
+CONTAINED = Contained("timing the phases of a step")
 
 
 def are_available() -> bool:
@@ -65,12 +65,20 @@ class Tripwires:
         self.turn((wire[0] for wire in wires.values()), False)
         _monitoring.free_tool_id(TOOL)
 
+    # These run in every step, and a `try` costs less than a `with`.
+
     def _started(self, code: CodeType, offset: int) -> None:
-        with _contained:
+        try:
             if (wire := self._wires.get(id(code))) and wire[2]:
                 wire[2](sys._getframe(1))
+        except Exception:
+            with CONTAINED:
+                raise
 
     def _returned(self, code: CodeType, offset: int, result: object) -> None:
-        with _contained:
+        try:
             if (wire := self._wires.get(id(code))) and wire[3]:
                 wire[3](sys._getframe(1))
+        except Exception:
+            with CONTAINED:
+                raise
