@@ -70,6 +70,10 @@ for _ in case("accumulation"):
 for _ in case("forward() itself"):
     model.forward(load()).backward()
     optimizer.step()
+traced = torch.jit.trace(model.first, torch.ones(2), check_trace=False)
+for _ in case("traced"):
+    Slow.apply(traced(load())).sum().backward()
+    optimizer.step()
 for _ in case("closure"):
     nap("data")
     optimizer.step(lambda: model(load()).backward() or nap("optimizer"))
@@ -253,6 +257,23 @@ def test_a_pause_is_in_no_phase(lab):
     assert step > 2
     timed = sum(sum(records[one]["phases"].values()) for one in (step, step + 1))
     assert timed <= ended[str(step + 1)] - ended[str(step - 2)] - 0.25
+
+
+def test_a_read_in_mid_step_is_left_out(monkeypatch):
+    from tenscope import phases
+
+    moments = iter([0, 0, 1, 11, 13, 13, 14])
+    monkeypatch.setattr(phases, "monotonic", lambda: next(moments))
+    watch = phases.Stopwatch()
+    watch.began = lambda: None
+    watch.begin_step()
+    watch.model_called(with_gradients=True)
+    watch.leave_out(7)
+    watch.backward_began()
+    watch.backward_ended(forward_goes_on=False)
+    watch.optimizer_began(with_closure=False)
+    watch.optimizer_ended()
+    assert watch.end_step(2, 7.5) == dict(zip(PHASES, [1, 3, 2, 1, 0.5]))
 
 
 RANKS = """

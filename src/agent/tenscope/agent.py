@@ -354,6 +354,7 @@ class Agent:
         if self.stopwatch.thread == threading.get_ident():
             self.clock.leave_out(seconds)
             self.stopwatch.leave_out(seconds)
+            self.gate.charged -= seconds  # or a stall would be excused twice
 
     def _hold(self, step: int) -> None:
         self.handover.hold(step, not self.is_held_in_mid_step(), lambda: self.announce("paused"))
