@@ -31,7 +31,7 @@ static unsigned known_phases(const PhaseSplit *split) {
     return known;
 }
 
-/* A program may have a scalar of its own called "seconds", so all five phases overrule it. */
+/* With all five phases, their sum is the step. */
 static PhaseSplit one_step(PhaseSplit split) {
     unsigned known = known_phases(&split);
     double sum = 0;

@@ -222,6 +222,8 @@ def test_the_cleared_buffer_of_an_offloaded_optimizer_is_no_gradient(lab):
     with job.phase("training"):
         assert list(lab.values("live:", "bias@grad")) == [1]
         wire = lab.wire(job.ranks[0].pid)
+        phases = wire.ask("history")["steps"][-1]["phases"]
+        assert len(phases) == 5 and all(phases.values())
         wire.pause()
         wire.send(frame({"op": "capture", "tensors": ["bias@grad"], "timeout": 0}))
         assert "the process is paused" in wire.reply()["error"]

@@ -99,9 +99,9 @@ static void add_bar_before(Line *line, const PhaseSplit *split, const Line *word
 
 static void add_short_form(Line *line, const PhaseSplit *split, int width) {
     Line words = {0};
-    add_legend(&words, split, OF_LARGE_ONES);
     if (split->host_time)
-        line_add_fact(&words, STYLE_WARNING, "host time");
+        line_add(&words, STYLE_WARNING, "host time");
+    add_legend(&words, split, OF_LARGE_ONES);
     line_pad(&words, MIN(SHORT_LEGEND, width * 3 / 4));
     add_bar_before(line, split, &words, width);
     line_free(&words);

@@ -9,7 +9,8 @@ enum { PHASES_LINES = 2 };
 
 /* Adds the bar and its legend, on PHASES_LINES `rows` or on one; nothing for a split of no steps.
  * `caption` follows the step's time: "in step 41". NULL says how many steps it is the mean of. */
-void phases_add_lines(Page *page, const PhaseSplit *split, const char *caption, int width, int rows);
+void phases_add_lines(Page *page, const PhaseSplit *split, const char *caption, int width,
+                      int rows);
 
 /* Just the bar, on which `full_seconds` would take all of `width`. It is padded to that. */
 void phases_add_bar(Line *line, const PhaseSplit *split, double full_seconds, int width);

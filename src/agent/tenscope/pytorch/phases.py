@@ -32,7 +32,7 @@ def _first_weight(module: Any, depth: int = 0) -> Any:
     """None for a transform in the loader: it is a module too, but has none."""
     fields = fields_of(module)
     weights, children = fields.get("_parameters"), fields.get("_modules")
-    if not isinstance(weights, dict) or not isinstance(children, dict):  
+    if not isinstance(weights, dict) or not isinstance(children, dict):
         is_scripted = issubclass(type(module), torch.jit.ScriptModule)
         return next(module.parameters(), None) if is_scripted else None
     for weight in dict.values(weights):
