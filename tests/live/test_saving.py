@@ -42,9 +42,10 @@ def obeying(lab, *options, **env):
         child.line("done")
 
     def pause_after(count):
+        do("steps(1)")  # a pause that comes before the first step stops after it
         wire = lab.wire(child.pid)
         wire.ask("pause", at=count)
-        child.stdin.write(f"steps({count})\n")
+        child.stdin.write(f"steps({count - 1})\n")
         child.stdin.flush()
         until(lambda: wire.status()["state"] == "paused")
 
@@ -251,11 +252,11 @@ def test_every_type_is_saved_to_the_bit(lab):
     np.savez(lab.folder / "arrays.npz", **arrays, wide=np.ones(2, "c16"))
     child = obeying(lab)
     child.do("params.update(np.load('arrays.npz'))")
-    child.pause_after(1)
+    child.pause_after(2)
     run = lab.folder / "run"
     done = lab.run("save", "live:", run, "*", status=2)
     assert "1 tensor could not be saved; wide: safetensors has no type for c128" in done.stderr
-    tensors = read_snapshot(run / "step-1.safetensors")[1]
+    tensors = read_snapshot(run / "step-2.safetensors")[1]
     for name, array in arrays.items():
         assert tensors[name][1:] == (list(array.shape), array.tobytes()), name
     assert all(tensors[name][0] == name for name in TYPES.values())
