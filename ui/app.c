@@ -202,6 +202,8 @@ void app_set_model(App *app, Model *model) {
         app->tab = TAB_TREE;
     if (model->problems.count)
         app_say(app, STYLE_ERROR, "%s", model->problems.items[0]);
+    else if (model->unfinished)
+        app_say(app, STYLE_WARNING, "the last checkpoint is not whole: %s", model->unfinished);
     if (!old && app->other)
         app_show_tab(app, TAB_DIFF);
     else if (!old && model->run_log && !training_is_log(model->run_log)) /* a saved run */

@@ -6,6 +6,7 @@
 #include "live/live.h"
 #include "report/summary/summary.h"
 #include "source/run/saved.h"
+#include "source/run/state.h"
 #include "tensor/slice.h"
 
 #include <math.h>
@@ -66,7 +67,7 @@ static Model *gather_slices(const Model *model, char *const *texts, int count, E
 
 /* A token in quotes may hold an @ too. */
 static bool is_capture(const Model *model, const char *text) {
-    bool has_captures = model_is_live(model) || model_is_saved(model);
+    bool has_captures = model_is_live(model) || model_is_saved(model) || state_is_offered(model);
     return has_captures && memchr(text, '@', strcspn(text, "\"'"));
 }
 
@@ -89,6 +90,8 @@ static bool any_is(bool (*test)(const Model *, const char *), const Model *model
 static Model *select_captures(const Model *model, char *const *globs, int count, Error *error) {
     if (model_is_saved(model))
         return saved_select(model, globs, count, error);
+    if (state_is_offered(model))
+        return state_select(model, globs, count, error);
     return live_select(model, globs, count, NULL, error);
 }
 

@@ -63,6 +63,9 @@ typedef struct {
     const char *path; /* opens on its own, as a spare does */
 } Snapshot;
 
+/* What a model's snapshots are: a saved run's, or checkpoints that are folders or files. */
+typedef enum { SNAPSHOTS_SAVED, SNAPSHOTS_FOLDERS, SNAPSHOTS_FILES } SnapshotKind;
+
 /* What Python would import to load a pickle, beyond what plain data needs. */
 typedef struct {
     int file;         /* in Model.files */
@@ -105,7 +108,9 @@ struct Model {
     VEC(SpareFile) spares;
     VEC(Snapshot) snapshots; /* by step, if the source is a trainer's folder or a saved run */
     int snapshot;            /* the one that this model is, or NONE */
-    const char *run_log;     /* the file that has the run's scalars, or NULL */
+    SnapshotKind snapshot_kind;
+    const char *unfinished; /* why the last checkpoint was passed over for this one, or NULL */
+    const char *run_log;    /* the file that has the run's scalars, or NULL */
     VEC(ModelImport) imports;
     VEC(Device) devices;
     Messages problems;   /* what is wrong with the source; each names its file */

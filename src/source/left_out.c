@@ -3,6 +3,7 @@
 #include "base/number.h"
 #include "formats/refusals.h"
 #include "source/manifest.h"
+#include "source/run/checkpoints.h"
 
 typedef struct {
     const Opening *opening;
@@ -65,8 +66,14 @@ static void mention_state(Review *review, const char *path) {
 
 static void add_alternative(const Review *review, const char *path, int count) {
     add_spare(review, path, SPARE_ALTERNATIVE);
-    model_add_doubt(review->opening->model, DOUBT_LEFT_OUT, count,
-                    "%s is in the folder too; name it to open it", path);
+    Model *model = review->opening->model;
+    const Snapshot *snapshot = checkpoints_around(model, path);
+    const char *other_way = "";
+    if (snapshot && snapshot - model->snapshots.items != model->snapshot)
+        other_way =
+            arena_printf(review->scratch, ", or use --step %lld", (long long)snapshot->step);
+    model_add_doubt(model, DOUBT_LEFT_OUT, count, "%s is in the folder too; name it to open it%s",
+                    path, other_way);
 }
 
 static void add_foreign(const Review *review, const char *path, int count) {

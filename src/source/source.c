@@ -13,6 +13,8 @@
 #include "source/opening.h"
 #include "source/record/record.h"
 #include "source/run/saved_parts.h"
+#include "source/run/checkpoints.h"
+#include "source/run/state.h"
 #include "source/schemes.h"
 #include "source/wanted.h"
 
@@ -204,10 +206,12 @@ static Model *open_model(Model *model, const SourceOptions *options, bool adds_u
     if (ok && options->adapter)
         ok = apply_adapter(model, options, progress, error);
     progress_adopt(before);
-    if (ok)
+    if (ok) {
         model_finish_ranked(model, &guesses_from_names, &ranks);
-    else
+        state_offer(model);
+    } else {
         model_release(model);
+    }
     vec_free(&ranks);
     return ok ? model : NULL;
 }
@@ -239,11 +243,37 @@ static Model *new_model_beside(const Model *other, const char *path) {
     return model;
 }
 
+/* As open_model. A trainer takes a while to write a checkpoint, and may be killed as it does, so a
+ * last one that is not whole gives way to the one before. */
+static Model *open_latest(Model *model, const SourceOptions *options, Progress *progress,
+                          Error *error) {
+    Model *opened = open_model(model_retain(model), options, false, progress, error);
+    const char *fault =
+        options->has_step ? NULL : checkpoints_fault_of_last(model, opened ? NULL : error);
+    Model *before = NULL;
+    if (fault) {
+        SourceOptions earlier = *options;
+        earlier.has_step = true;
+        earlier.step = model->snapshots.items[model->snapshots.count - 2].step;
+        before = open_model(new_model_beside(model, model->source), &earlier, false, progress,
+                            &(Error){0});
+    }
+    bool gives_way = before && !before->problems.count;
+    if (gives_way)
+        checkpoints_note_unfinished(before, fault);
+    model_release(gives_way ? opened : before);
+    model_release(model);
+    return gives_way ? before : opened;
+}
+
 Model *source_open(const char *source, const SourceOptions *options, Progress *progress,
                    Error *error) {
     Host *host = NULL;
     Model *model = new_model(source, options, &host, error);
-    if (!model || !open_model(model, options, false, progress, error))
+    if (!model)
+        return NULL;
+    model = open_latest(model, options, progress, error);
+    if (!model)
         return NULL;
     const char *pinned = host && host->ops->pinned ? host->ops->pinned(host, &model->arena) : NULL;
     if (pinned)
@@ -275,7 +305,7 @@ Model *source_open_spare(const Model *model, const SpareFile *spare, Progress *p
 
 Model *source_open_again(const Model *model, const SourceOptions *options, Progress *progress,
                          Error *error) {
-    return open_model(new_model_beside(model, model->source), options, false, progress, error);
+    return open_latest(new_model_beside(model, model->source), options, progress, error);
 }
 
 const char *source_sample(Arena *arena, Error *error) {

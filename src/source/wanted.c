@@ -4,6 +4,8 @@
 #include "tensor/slice.h"
 
 static bool is_found(const Model *model, const char *name) {
+    if (model->find_unlisted && strchr(name, '@'))
+        return true;
     char *unsliced = mem_string(name);
     size_t length = slice_start(name);
     unsliced[length] = '\0';

@@ -1,11 +1,12 @@
-"""`check` of what PyTorch saves while it trains."""
+"""`check` of what PyTorch saves while it trains, and the state of its optimizers by name."""
 
 import pickle
 
+import numpy as np
 import pytest
 import torch
 import torch.distributed.checkpoint as dcp
-from helpers import output, report, run
+from helpers import output, refusal, report, run, values
 from safetensors.torch import save_file
 from torch import nn
 from torch._weights_only_unpickler import _get_allowed_globals
@@ -161,3 +162,51 @@ def test_the_imports_of_each_way_to_save(tmp_path):
     assert "len" in report("check", tmp_path / "hook")["findings"][0]["message"]
     (tmp_path / "plain.pkl").write_bytes(pickle.dumps(net.state_dict()))
     assert "torch.storage._load_from_bytes" in output("check", tmp_path / "plain.pkl")
+
+
+def moments(net, optimizer, prefix=""):
+    return {
+        f"{prefix}{name}@exp_avg": optimizer.state[parameter]["exp_avg"].numpy()
+        for name, parameter in net.named_parameters()
+    }
+
+
+def assert_states(source, expected, *arguments):
+    rows = report("stats", source, "*@exp_avg", *arguments)["tensors"]
+    assert {row["path"] for row in rows} == expected.keys()
+    for row in rows:
+        assert row["max"] == pytest.approx(expected[row["path"]].max())
+    name = list(expected)[-2]
+    np.testing.assert_array_equal(values(source, f"{name}[1:]", *arguments), expected[name][1:])
+
+
+def test_state_in_the_checkpoint_itself(tmp_path):
+    net, optimizer = trained()
+    torch.save({"model": net.state_dict(), "optimizer": optimizer.state_dict()}, tmp_path / "a.pt")
+    assert_states(tmp_path / "a.pt", moments(net, optimizer, "model."))
+    assert refusal("show", tmp_path / "a.pt", "model.head.bias@grad").endswith(
+        "has no @grad; it has @step, @exp_avg, @exp_avg_sq"
+    )
+    assert "name one" in refusal("show", tmp_path / "a.pt", "model.head@exp_avg")
+
+
+def test_only_what_is_certain_has_a_name(tmp_path):
+    net, optimizer = trained(by_decay)
+    save(tmp_path, net, optimizer)
+    every = moments(net, optimizer)
+    certain = {name: every[name] for name in every if ".up." in name or "head." in name}
+    assert_states(tmp_path, certain)
+    assert f"left out: {len(every) - len(certain)} " in run("stats", tmp_path, "*@exp_avg").stderr
+    assert "no state is certain" in refusal("show", tmp_path, "layers.0.key.weight@exp_avg")
+
+
+def test_each_step_has_the_state_of_its_own_number(tmp_path):
+    net, optimizer = trained()
+    expected = {}
+    for step in (100, 200):
+        optimizer.step()
+        torch.save(net.state_dict(), tmp_path / f"model_{step}.pt")
+        torch.save(optimizer.state_dict(), tmp_path / f"optimizer_{step}.pt")
+        expected[step] = {name: array.copy() for name, array in moments(net, optimizer).items()}
+    assert_states(tmp_path, expected[200])
+    assert_states(tmp_path, expected[100], "--step", 100)

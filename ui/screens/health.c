@@ -92,8 +92,8 @@ static void draw_whole_finding(const List *list) {
     outline->ops->line(outline, list_node(list), &line);
     outline->width = MAX(room.width, 1);
     Page *page = page_new(NULL);
-    const char *rest = line.text.data + strcspn(line.text.data, " "); /* after the severity */
-    if (line.width > room.width)
+    const char *rest = strstr(line.text.data, "  "); /* after the severity, or another label */
+    if (rest && line.width > room.width)
         page_add_wrapped(page, STYLE_DIM, rest + strspn(rest, " "), outline->width);
     rect_take_top(&room, outline->rows.count + 1);
     for (int row = 0; row < page->entries.count; row++)

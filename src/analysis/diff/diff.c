@@ -17,6 +17,7 @@ void change_merge(DiffChange *into, const DiffChange *more) {
     into->count += more->count;
     into->changed += more->changed;
     into->broken += more->broken;
+    into->nonfinite += more->nonfinite;
     into->a_squares += more->a_squares;
     into->b_squares += more->b_squares;
     into->products += more->products;

@@ -64,6 +64,8 @@ static Largest count_changes(DiffChange *change, const Tiles *tiles, int64_t fir
             change->broken++;
             gap = INFINITY;
         }
+        if (!is_finite(a) || !is_finite(b))
+            change->nonfinite++;
         if (gap > change->widest_gap) {
             change->widest_gap = gap;
             change->widest_at = first + i;
@@ -315,8 +317,11 @@ bool diff_parse_tolerance(const char *text, double *tolerance) {
 static void add_part(DiffChange *change, const Partial *part) {
     long double l2 = stats_finite(&part->same) ? part->same.l2 : 0;
     long double squares = l2 * l2;
-    DiffChange same = {
-        .count = part->same.count, .a_squares = squares, .b_squares = squares, .products = squares};
+    DiffChange same = {.count = part->same.count,
+                       .nonfinite = part->same.nan + part->same.inf,
+                       .a_squares = squares,
+                       .b_squares = squares,
+                       .products = squares};
     change_merge(change, &part->change);
     change_merge(change, &same);
 }

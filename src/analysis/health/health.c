@@ -264,7 +264,7 @@ static void sort_findings(Health *health) {
     free(order);
 }
 
-Health *health_check(const Model *model, Progress *progress, Error *error) {
+Health *health_check_alone(const Model *model, Progress *progress, Error *error) {
     Health *health = mem_new(Health);
     health->model = model;
     doubts_merge(&health->doubts, &model->doubts);
@@ -275,6 +275,15 @@ Health *health_check(const Model *model, Progress *progress, Error *error) {
     }
     health->stats = check.stats;
     name_parameters(health);
+    return health;
+}
+
+Health *health_check(const Model *model, Progress *progress, Error *error) {
+    Health *health = health_check_alone(model, progress, error);
+    if (!health || !health_trace_course(health, progress, error)) {
+        health_free(health);
+        return NULL;
+    }
     sort_findings(health);
     return health;
 }

@@ -1,5 +1,6 @@
 /* What is wrong with a model, from one scan of its values and a look at its structure. A trainer's
- * folder is checked with the files that a run would resume from. */
+ * folder is checked with the files that a run would resume from; if that is bad, earlier
+ * checkpoints are searched for a sound one. */
 #pragma once
 
 #include "base/progress.h"
@@ -49,6 +50,23 @@ typedef struct Finding {
     int members;
 } Finding;
 
+/* The worse comes later. A checkpoint is spoiled by its values, as by NaN. */
+typedef enum { VERDICT_UNREAD, VERDICT_SOUND, VERDICT_DAMAGED, VERDICT_SPOILED } Verdict;
+
+typedef struct {
+    Verdict verdict;
+    const char *reason; /* of a bad one */
+} Judged;
+
+/* What is known of the checkpoints of a trainer's folder. */
+typedef struct {
+    Judged *judged;            /* by snapshot; NULL for any other source */
+    int first_bad, last_sound; /* of those that were read, or NONE */
+    int unread;
+    bool has_gone_bad;   /* the model is bad, or the last checkpoint */
+    const char *stopped; /* why the search for a sound one ended early, or NULL */
+} Course;
+
 typedef struct {
     const Model *model;
     VEC(Finding) findings; /* errors first */
@@ -57,6 +75,7 @@ typedef struct {
     Messages companions; /* the names of the files that were checked beside the model */
     Doubts doubts;       /* the model's, and what was not checked */
     const Stats **stats; /* by tensor, NULL where not read; fit for Subject.stats */
+    Course course;
     Arena arena;
 } Health;
 

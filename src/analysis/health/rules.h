@@ -37,6 +37,12 @@ PRINTF_LIKE(3) void health_add(const Check *check, Finding finding, const char *
 /* A file's name in the source's folder. It lasts as long as the health. */
 const char *health_name_file(Health *health, const char *path);
 
+/* health_check without the other checkpoints of a run. Its findings are not sorted. */
+Health *health_check_alone(const Model *model, Progress *progress, Error *error);
+
+/* checkpoints.c: fills in the course. Fails only when cancelled. */
+bool health_trace_course(Health *health, Progress *progress, Error *error);
+
 /* measure.c: fills in `measured` for the check's tensors. Fails only when cancelled. */
 bool health_measure(Check *check, Progress *progress, Error *error);
 

@@ -1,6 +1,7 @@
 #include "report/health/health.h"
 
 #include "report/describe.h"
+#include "report/health/course.h"
 #include "report/stamp.h"
 #include "report/summary/stats.h"
 
@@ -13,7 +14,7 @@ typedef struct {
     bool has_groups;
 } Findings;
 
-enum { NODE_FINDING, NODE_GROUP }; /* a group refers to its first member */
+enum { NODE_FINDING, NODE_GROUP, NODE_COURSE }; /* a group refers to its first member */
 
 static const char *const severity_names[] = {"error", "warning"};
 static const Style severity_styles[] = {STYLE_ERROR, STYLE_WARNING};
@@ -71,7 +72,7 @@ static void add_place(Text *text, const Finding *finding) {
     text_free(&path);
 }
 
-static void add_line(Outline *outline, int node, Line *line) {
+static void add_finding(Outline *outline, int node, Line *line) {
     const Findings *findings = (const Findings *)outline;
     const Finding *finding = finding_at(outline, node);
     int start = line->width;
@@ -99,8 +100,18 @@ static void add_line(Outline *outline, int node, Line *line) {
     text_free(&message);
 }
 
+static void add_line(Outline *outline, int node, Line *line) {
+    const Node *own = &outline->nodes.items[node];
+    if (own->kind == NODE_COURSE)
+        course_add_row(line, ((const Findings *)outline)->health, own->ref);
+    else
+        add_finding(outline, node, line);
+}
+
 /* What is in another file cannot be shown, but its parameter can. */
 static Target target_of(Outline *outline, int node) {
+    if (outline->nodes.items[node].kind == NODE_COURSE)
+        return (Target){0};
     const Finding *finding = finding_at(outline, node);
     if (finding->model != ((const Findings *)outline)->health->model)
         return finding->parameter == NONE ? (Target){0} : TARGET(TENSOR, finding->parameter);
@@ -125,6 +136,7 @@ void health_add_companions(Text *text, const Health *health) {
         text_addf(text, " and %s", files->items[1]);
     else if (files->count > 2)
         text_addf(text, " and %s", number_counted(files->count - 1, "more file").text);
+    course_add_unread(text, health);
 }
 
 static void add_foot(Outline *outline, Line *line) {
@@ -166,6 +178,9 @@ Outline *health_outline_new(const Subject *subject, const Health *health) {
     static const OutlineOps ops = {.line = add_line, .target = target_of, .foot = add_foot};
     Findings *findings = outline_new(sizeof(Findings), &ops, subject);
     findings->health = health;
+    for (CourseRow row = 0; row < COURSE_ROWS; row++)
+        if (course_has_row(health, row))
+            outline_add(&findings->outline, NODE_COURSE, row, 0);
     for (int i = 0; i < health->findings.count;)
         i += add_node(findings, i);
     outline_refresh(&findings->outline);
@@ -236,6 +251,7 @@ void health_to_json(JsonWriter *writer, const Health *health) {
     json_write(writer, "checked", json_new_int(health->checked));
     if (health->companions.count)
         messages_to_json(writer, "training_state", &health->companions);
+    course_to_json(writer, health);
     doubts_to_json(writer, &health->doubts);
     stamp_to_json(writer, "steps", health->model);
     json_end(writer);

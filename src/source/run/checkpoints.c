@@ -1,8 +1,7 @@
 #include "source/run/checkpoints.h"
 
-#include "base/number.h"
 #include "source/alternatives.h"
-#include "source/manifest.h"
+#include "source/run/run.h"
 
 /* What a folder holds: its folders with weights, or else its files. */
 typedef struct {
@@ -138,6 +137,12 @@ Checkpoints checkpoints_find(const Opening *opening, Folder *top) {
     if (opening->adds_up || *opening->part->prefix)
         return found;
     const Folder *last = search(&opening->memory->scratch, top, &found);
+    /* Beside a trainer's weights, the folder that `latest` names is the optimizer's copy of them.
+     */
+    if (found.count == 1 && last->has_own && formats_pointer_file(last->listing))
+        found.count = 0;
+    if (found.count)
+        model->snapshot_kind = found.items->file ? SNAPSHOTS_FILES : SNAPSHOTS_FOLDERS;
     for (int i = 0; i < found.count; i++) {
         const Checkpoint *checkpoint = &found.items[i];
         const char *path = checkpoint->file ? checkpoint->file->path : checkpoint->folder->path;
@@ -168,4 +173,44 @@ void checkpoints_settle(const Opening *opening) {
     for (int i = model->snapshots.count - 1; i >= 0 && model->snapshot == NONE; i--)
         if (was_opened(opening, model->snapshots.items[i].path))
             model->snapshot = i;
+    bool is_alone = model->snapshots.count == 1 && model->snapshot == 0;
+    if (is_alone && !model->run_log && !opening->options->has_step) { /* a name, but no run */
+        model->snapshots.count = 0;
+        model->snapshot = NONE;
+        model->snapshot_kind = SNAPSHOTS_SAVED;
+    }
+}
+
+const Snapshot *checkpoints_around(const Model *model, const char *path) {
+    for (int i = 0; i < model->snapshots.count; i++)
+        if (is_within(path, model->snapshots.items[i].path))
+            return &model->snapshots.items[i];
+    return NULL;
+}
+
+const char *checkpoints_fault_of_last(const Model *model, const Error *failure) {
+    int last = model->snapshots.count - 1;
+    if (!source_has_checkpoints(model) || last < 1)
+        return NULL;
+    if (!failure)
+        return model->snapshot == last && model->problems.count ? model->problems.items[0] : NULL;
+    bool is_of_file = failure->kind == ERROR_DAMAGED ||
+                      (failure->kind == ERROR_OTHER && !model->store->is_remote);
+    const char *path = model->snapshots.items[last].path;
+    bool names_last = text_starts(failure->text, path) && strchr("/:", failure->text[strlen(path)]);
+    return is_of_file && names_last ? failure->text : NULL;
+}
+
+void checkpoints_note_unfinished(Model *model, const char *fault) {
+    model->unfinished = arena_string(&model->arena, fault);
+    Doubt doubt = {DOUBT_LEFT_OUT, 0,
+                   arena_printf(&model->arena,
+                                "this is step %lld, since the last checkpoint is not whole: %s",
+                                (long long)model->snapshots.items[model->snapshot].step, fault)};
+    model_add_note(model, "%s", doubt.text);
+    /* Its files are counted already. A command tells only the first doubt. */
+    vec_push(&model->doubts.list, doubt);
+    Doubt *doubts = model->doubts.list.items;
+    memmove(doubts + 1, doubts, (model->doubts.list.count - 1) * sizeof doubt);
+    doubts[0] = doubt;
 }

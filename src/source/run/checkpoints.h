@@ -20,3 +20,13 @@ Checkpoints checkpoints_find(const Opening *opening, Folder *top);
 
 /* Call it once the model is open. It says which snapshot that is. */
 void checkpoints_settle(const Opening *opening);
+
+/* The one that a file is part of, or NULL. */
+const Snapshot *checkpoints_around(const Model *model, const char *path);
+
+/* What is wrong with the last checkpoint, if that is what has been opened and one comes before it;
+ * or NULL. `failure` is NULL if the model did open. */
+const char *checkpoints_fault_of_last(const Model *model, const Error *failure);
+
+/* For the model that is opened in its place, before anyone else has it. */
+void checkpoints_note_unfinished(Model *model, const char *fault);

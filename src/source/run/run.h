@@ -6,12 +6,17 @@
 
 /* How far a run has been read. All zeros is its start, and it owns nothing. */
 typedef struct {
-    int64_t offset; /* in a log that grows at its end */
+    int64_t offset; /* in the bytes of a log that grows at its end, or the entries of another */
     int64_t size;   /* of a log that is written whole, when it was last read */
 } RunCursor;
 
 static inline bool source_has_run(const Model *model) {
     return model->run_log || model->snapshots.count;
+}
+
+/* True for a trainer's folder, whose snapshots are whole models. */
+static inline bool source_has_checkpoints(const Model *model) {
+    return model->snapshots.count && model->snapshot_kind != SNAPSHOTS_SAVED;
 }
 
 /* Adds the steps and events of `model->run_log`, if there is one. Called again with the same run
@@ -24,6 +29,13 @@ int snapshot_find(const Model *model, int64_t step);
 
 /* The same for the nearest one. NONE only if there are none. */
 int snapshot_nearest(const Model *model, int64_t step);
+
+/* Opens one as a model of its own, which knows nothing of the run and may outlive `model`. */
+static inline Model *snapshot_open_alone(const Model *model, int snapshot, Progress *progress,
+                                         Error *error) {
+    SpareFile spare = {model->snapshots.items[snapshot].path, SPARE_ALTERNATIVE};
+    return source_open_spare(model, &spare, progress, error);
+}
 
 /* For a loader that has listed the snapshots: the one that `options->step` names. If there is none,
  * it is NONE, and the error says which steps there are. */

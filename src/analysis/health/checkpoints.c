@@ -1,0 +1,137 @@
+/* Where a run went bad. Other checkpoints are read only if the one in hand is, and then few: NaN
+ * stays once it is there, so the search halves what is left. Damage is a file's own, and tells
+ * nothing of its neighbours. */
+#include "analysis/download/download.h"
+#include "analysis/health/rules.h"
+#include "io/remote/traffic.h"
+#include "source/run/run.h"
+
+/* A config or a pickle's imports are the same in every checkpoint, and do not count. */
+static Verdict verdict_of(const Finding *finding) {
+    if (finding->severity != SEVERITY_ERROR)
+        return VERDICT_SOUND;
+    if (finding->rule == RULE_DAMAGE || finding->rule == RULE_UNREADABLE)
+        return VERDICT_DAMAGED;
+    bool is_of_values = finding->rule >= RULE_EMPTY && finding->rule <= RULE_SETTING;
+    return is_of_values ? VERDICT_SPOILED : VERDICT_SOUND;
+}
+
+static const char *describe(const Finding *finding, Arena *arena) {
+    if (finding->group)
+        finding = finding->group;
+    Text place = {0};
+    if (finding->tensor != NONE)
+        tensor_add_name(&place, model_tensor(finding->model, finding->tensor));
+    else if (finding->module != NONE)
+        model_add_path(&place, finding->model, ROOT_MODULE, finding->module);
+    const char *file = place.length && finding->file ? text_after_last(finding->file, '/') : "";
+    const char *text = arena_printf(arena, "%s%s%s%s%s", file, *file ? ": " : "",
+                                    text_string(&place), place.length ? ": " : "", finding->text);
+    text_free(&place);
+    return text;
+}
+
+/* Checkpoints that are files share their folder, whose training state may be any one's. */
+static bool is_of_checkpoint(const Model *model, const Finding *finding) {
+    if (finding->model == model && !finding->file)
+        return true;
+    return model->snapshot == NONE || model->snapshot_kind == SNAPSHOTS_FOLDERS;
+}
+
+static Judged judge(const Health *health, Arena *arena) {
+    Judged judged = {.verdict = VERDICT_SOUND};
+    for (int i = 0; i < health->findings.count; i++) {
+        const Finding *finding = &health->findings.items[i];
+        if (traffic_is_refusal(finding->text))
+            return (Judged){.verdict = VERDICT_UNREAD};
+        if (verdict_of(finding) > judged.verdict && is_of_checkpoint(health->model, finding))
+            judged = (Judged){verdict_of(finding), describe(finding, arena)};
+    }
+    return judged;
+}
+
+/* What keeps us from a checkpoint is no fault of it. Nor is it that the trainer has removed it. */
+static bool is_fault_of_file(const Model *model, const Error *failure) {
+    return failure->kind == ERROR_DAMAGED ||
+           (failure->kind == ERROR_OTHER && !model->store->is_remote);
+}
+
+/* Fails, with the reason, if it is not read. */
+static bool read_checkpoint(Health *health, int snapshot, Progress *progress, Error *failure) {
+    Judged *judged = &health->course.judged[snapshot];
+    Model *model = snapshot_open_alone(health->model, snapshot, progress, failure);
+    if (!model && is_fault_of_file(health->model, failure))
+        *judged = (Judged){VERDICT_DAMAGED, arena_string(&health->arena, failure->text)};
+    bool may_read = model && traffic_allows(download_of_check(model), failure);
+    Health *own = may_read ? health_check_alone(model, progress, failure) : NULL;
+    if (own) {
+        *judged = judge(own, &health->arena);
+        error_set(failure, "it would download more than --max-download allows");
+    }
+    health_free(own);
+    model_release(model);
+    return judged->verdict != VERDICT_UNREAD;
+}
+
+/* The next one to read before `own`, which is bad; or NONE. The one just before a bad one comes
+ * first, since most runs are stopped soon. */
+static int choose_next(const Judged *judged, int own) {
+    int sound = own - 1;
+    while (sound >= 0 && judged[sound].verdict != VERDICT_SOUND)
+        sound--;
+    int spoiled = sound + 1;
+    while (spoiled < own && judged[spoiled].verdict != VERDICT_SPOILED)
+        spoiled++;
+    int aim = spoiled == own ? own : (sound + spoiled + 1) / 2;
+    int next = NONE;
+    for (int i = sound + 1; i < spoiled; i++)
+        if (judged[i].verdict == VERDICT_UNREAD && (next == NONE || abs(i - aim) < abs(next - aim)))
+            next = i;
+    return next;
+}
+
+static bool search(Health *health, int own, Progress *progress, Error *error) {
+    Course *course = &health->course;
+    for (int next; (next = choose_next(course->judged, own)) != NONE;) {
+        Error failure;
+        if (read_checkpoint(health, next, progress, &failure))
+            continue;
+        course->stopped = arena_string(&health->arena, failure.text);
+        break;
+    }
+    return progress_step(progress, 0, error);
+}
+
+static void sum_up(Course *course, int count) {
+    for (int i = 0; i < count; i++) {
+        Verdict verdict = course->judged[i].verdict;
+        if (verdict == VERDICT_UNREAD)
+            course->unread++;
+        else if (verdict == VERDICT_SOUND)
+            course->last_sound = i;
+        else if (course->first_bad == NONE)
+            course->first_bad = i;
+    }
+}
+
+bool health_trace_course(Health *health, Progress *progress, Error *error) {
+    const Model *model = health->model;
+    int count = model->snapshots.count;
+    if (!source_has_checkpoints(model))
+        return true;
+    Course *course = &health->course;
+    *course = (Course){arena_array(&health->arena, Judged, count + 1), NONE, NONE, .unread = 0};
+    int own = model->snapshot == NONE ? count : model->snapshot;
+    course->judged[own] = judge(health, &health->arena);
+    course->has_gone_bad = course->judged[own].verdict > VERDICT_SOUND;
+    if (course->has_gone_bad && !search(health, own, progress, error))
+        return false;
+    if (model->unfinished) {
+        course->has_gone_bad = true;
+        course->judged[count - 1] = (Judged){VERDICT_DAMAGED, model->unfinished};
+        health_add(&(Check){health, .model = model}, source_finding(SEVERITY_ERROR, RULE_DAMAGE),
+                   "%s", model->unfinished);
+    }
+    sum_up(course, count);
+    return true;
+}

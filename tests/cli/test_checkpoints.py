@@ -1,0 +1,169 @@
+"""A trainer's folder: its checkpoints as steps, and where `check` finds that they went bad."""
+
+import json
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+from helpers import output, refusal, report, run, tensors, values, write_arrays
+from trainer_folders import cut_short, weights_at, write_run
+
+MARK = "layers.0.proj.weight"
+
+
+def step_of(folder, *arguments):
+    return round(100 * values(folder, MARK, *arguments)[0, 0])
+
+
+def steps_of(folder):
+    found = report("check", folder, status=None).get("checkpoints")
+    return found and sorted(found["read"] + found["not_read"])
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "checkpoint-{}/model.safetensors",
+        "step_{}/model.safetensors",
+        "global_step{}/actor/model.safetensors",
+        "iter_{:07}/model.safetensors",
+        "step{}-tokens4B/model.safetensors",
+        "{}/model.safetensors",
+        "model_{}.safetensors",
+        "ckpt-{}.safetensors",
+        "lora-{}-steps.safetensors",
+        "checkpoints/step-{}.safetensors",
+        "logs/version_0/checkpoints/epoch=7-step={}-val_loss=0.25.safetensors",
+    ],
+)
+def test_names_that_say_a_step(tmp_path, name):
+    for step in (200, 1000, 3000):
+        write_arrays(tmp_path / name.format(step), weights_at(step))
+    assert steps_of(tmp_path) == [200, 1000, 3000]
+    assert step_of(tmp_path) == 3000
+    assert step_of(tmp_path, "--step", 200) == 200
+    assert tensors(tmp_path, "--step", 1000).keys() == weights_at(0).keys()
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["version_0/model", "version_1/model"],
+        ["2024-05-01/model", "2024-05-02/model"],
+        ["rank_0", "rank_1"],
+        ["actor_step100", "critic_step100", "actor_step200", "critic_step200"],
+        ["a/checkpoint-100/model", "b/checkpoint-200/model"],
+        ["model", "trials/old/checkpoint-100/model", "trials/old/checkpoint-200/model"],
+        ["model-step-100"],
+    ],
+)
+def test_names_that_make_no_run(tmp_path, names):
+    for name in names:
+        write_arrays(tmp_path / f"{name}.safetensors", weights_at(1))
+    assert steps_of(tmp_path) is None
+
+
+@pytest.mark.parametrize("inner", ["", "checkpoints"])
+def test_checkpoints_beside_a_final_model(tmp_path, inner):
+    write_run(tmp_path / inner)
+    write_arrays(tmp_path / inner / "checkpoint-400-ema/model.safetensors", weights_at(400))
+    write_arrays(tmp_path / "model.safetensors", weights_at(333))
+    assert steps_of(tmp_path) == [100, 200, 300]
+    assert (step_of(tmp_path), step_of(tmp_path, "--step", 200)) == (333, 200)
+
+
+def test_a_step_that_is_not_there(tmp_path):
+    write_run(tmp_path / "run")
+    assert refusal("tree", tmp_path / "run", "--step", 150).endswith("takes 100, 200, 300")
+    assert "whole number" in refusal("tree", tmp_path / "run", "--step", "last")
+    assert "folder of checkpoints" in refusal("tree", tmp_path / "run/checkpoint-100", "--step", 1)
+    write_run(tmp_path / "run", range(400, 1100, 100))
+    assert refusal("tree", tmp_path / "run", "--step", 410).endswith("the nearest is 400")
+
+
+def test_two_steps_in_a_diff(tmp_path):
+    write_run(tmp_path)
+    run("diff", tmp_path, tmp_path / "checkpoint-200", "--step", 200)
+    steps = report("diff", tmp_path, tmp_path, "--step", 100, "--step", 200, status=1)
+    named = report("diff", tmp_path / "checkpoint-100", tmp_path / "checkpoint-200", status=1)
+    assert steps["tensors"] == named["tensors"]
+
+
+def test_a_run_in_an_archive(tmp_path):
+    archive = shutil.make_archive(tmp_path / "all", "tar", write_run(tmp_path / "run", spoiled_from=300))
+    assert step_of(archive, "--step", 200) == 200
+    assert report("check", archive, status=1)["checkpoints"]["last_sound"]["step"] == 200
+
+
+def test_a_sound_run_costs_one_checkpoint(tmp_path):
+    write_run(tmp_path)
+    found = report("check", tmp_path)["checkpoints"]
+    assert (found["first_bad"], found["last_sound"]["step"]) == (None, 300)
+    assert (found["read"], found["not_read"]) == ([300], [100, 200])
+    assert "; 2 other checkpoints not read" in output("check", tmp_path)
+
+
+def test_wherever_nan_begins_few_checkpoints_are_read(tmp_path):
+    steps = range(10, 170, 10)
+    for first in reversed(steps):
+        write_run(tmp_path, steps if first == steps[-1] else [first], spoiled_from=first)
+        found = report("check", tmp_path, status=1)["checkpoints"]
+        assert found["first_bad"]["step"] == first
+        assert (found["last_sound"] or {"step": 0})["step"] == first - 10
+        assert len(found["read"]) <= (2 if first == steps[-1] else 6)
+
+
+def test_what_check_says_of_a_run_that_went_bad(tmp_path):
+    write_run(tmp_path, range(100, 700, 100), spoiled_from=400)
+    lines = output("check", tmp_path, status=1).splitlines()
+    assert lines[0].startswith("first bad   checkpoint-400  layers.1.proj.weight: 1 NaN")
+    assert lines[1:3] == ["last sound  checkpoint-300", "not read    2 of 6 checkpoints: steps 100, 200"]
+    assert report("check", tmp_path, "--step", 200)["errors"] == 0
+
+
+def test_a_final_model_that_is_bad_alone(tmp_path):
+    write_run(tmp_path)
+    write_arrays(tmp_path / "model.safetensors", {"a.weight": np.full(3, np.nan, np.float32)})
+    assert output("check", tmp_path, status=1).splitlines()[:2] == [
+        "first bad   the model beside the checkpoints",
+        "last sound  checkpoint-300",
+    ]
+
+
+def test_the_optimizer_may_go_bad_first(tmp_path):
+    write_run(tmp_path, spoiled_from=300)
+    state = {"state": {0: {"exp_avg": np.full(3, np.nan, np.float32)}}}
+    (tmp_path / "checkpoint-200/optimizer.pkl").write_bytes(pickle.dumps(state))
+    found = report("check", tmp_path, status=1)["checkpoints"]
+    assert (found["first_bad"]["step"], found["last_sound"]["step"]) == (200, 100)
+    assert found["first_bad"]["message"].startswith("optimizer.pkl: state.0.exp_avg")
+
+
+def test_damage_in_between_hides_no_later_sound_checkpoint(tmp_path):
+    write_run(tmp_path, range(100, 1000, 100), spoiled_from=800)
+    cut_short(tmp_path / "checkpoint-400/model.safetensors", -8)
+    cut_short(tmp_path / "checkpoint-500/model.safetensors", 20)
+    found = report("check", tmp_path, status=1)["checkpoints"]
+    assert {400, 500} & set(found["read"])
+    assert found["last_sound"]["step"] == 700
+
+
+@pytest.mark.parametrize("kept", [0, 20, -8])
+def test_a_last_checkpoint_that_is_half_written(tmp_path, kept):
+    write_run(tmp_path)
+    cut_short(tmp_path / "checkpoint-300/model.safetensors", kept)
+    assert step_of(tmp_path) == 200
+    assert "this is step 200, since the last checkpoint is not whole" in run("tree", tmp_path).stderr
+    assert "checkpoint-300" in refusal("tree", tmp_path, "--step", 300)
+    result = report("check", tmp_path, status=1)
+    found = result["checkpoints"]
+    assert (found["first_bad"]["step"], found["last_sound"]["step"]) == (300, 200)
+    assert [finding["rule"] for finding in result["findings"]] == ["damage"]
+
+
+def test_a_last_checkpoint_that_has_no_weights_yet(tmp_path):
+    write_run(tmp_path)
+    (tmp_path / "checkpoint-400").mkdir()
+    (tmp_path / "checkpoint-400/config.json").write_text(json.dumps({}))
+    assert (step_of(tmp_path), steps_of(tmp_path)) == (300, [100, 200, 300])

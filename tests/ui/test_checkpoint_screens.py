@@ -1,0 +1,44 @@
+"""A trainer's folder in the explorer."""
+
+from helpers import write_arrays
+from screen import Explorer
+from trainer_folders import cut_short, weights_at, write_checkpoint, write_run
+
+
+def test_a_tensor_keeps_its_place_from_checkpoint_to_checkpoint(tmp_path):
+    write_run(tmp_path)
+    with Explorer(tmp_path, size=(100, 24)) as ui:
+        ui.see("step 300 (3/3)")
+        ui.keys("2")
+        ui.find("layers.0.proj.weight")
+        ui.keys("Enter")
+        ui.type(":0, :2")
+        ui.keys("Enter")
+        ui.see("layers.0.proj.weight[0, :2]", "3.0000,")
+        ui.type("((")
+        ui.see("layers.0.proj.weight[0, :2]", "1.0000,", "step 100 (1/3)")
+        ui.type("Y")
+        ui.see("--step 100")
+        ui.type("(")
+        ui.see("this is the first checkpoint")
+        ui.type("))")
+        ui.see("step 300 (3/3)")
+        ui.type(")")
+        ui.see("this is the last checkpoint")
+        write_checkpoint(tmp_path, 400)
+        ui.type(")")
+        ui.see("4.0000,", "step 400 (4/4)")
+        write_arrays(tmp_path / "model.safetensors", weights_at(444))
+        ui.type(")")
+        ui.see("4.4400,", "beside 4 checkpoints")
+
+
+def test_health_names_the_last_sound_checkpoint(tmp_path):
+    write_run(tmp_path, (100, 200, 300, 400), spoiled_from=200)
+    cut_short(tmp_path / "checkpoint-400/model.safetensors", 20)
+    with Explorer(tmp_path, size=(100, 24)) as ui:
+        ui.see("step 300 (3/4)", "the last checkpoint is not whole")
+        ui.keys("5")
+        ui.see("first bad   checkpoint-200", "last sound  checkpoint-100")
+        ui.type("((")
+        ui.see("Nothing wrong found", "step 100 (1/4)")

@@ -1,0 +1,74 @@
+#include "ui/drifting.h"
+
+#include "report/run/drift.h"
+
+typedef struct {
+    Job job;
+    Drift *drift;
+} DriftJob;
+
+static bool run(Job *job) {
+    return drift_measure(((DriftJob *)job)->drift, &job->progress, &job->error);
+}
+
+static void deliver(Job *job) {
+    if (!job->ok)
+        app_say(job->app, STYLE_ERROR, "%s", job->error.text);
+}
+
+static void done(Job *job) {
+    drift_release(((DriftJob *)job)->drift);
+}
+
+static int64_t download(const Job *job) {
+    return drift_download(job->model);
+}
+
+static bool have_same_snapshots(const Model *a, const Model *b) {
+    if (a->snapshots.count != b->snapshots.count)
+        return false;
+    for (int i = 0; i < a->snapshots.count; i++)
+        if (!text_equal(a->snapshots.items[i].path, b->snapshots.items[i].path))
+            return false;
+    return true;
+}
+
+static void start(Drifting *drifting, Screen *screen) {
+    static const JobOps ops = {"reading the checkpoints", run, deliver, NULL, done, download};
+    drifting_done(drifting);
+    drifting->drift = drift_new(screen->app->subject.model);
+    DriftJob *job = job_new(screen->app, sizeof *job, &ops, screen);
+    job->drift = drift_retain(drifting->drift);
+    job_start(&job->job, &drifting->measuring);
+}
+
+static bool is_whole(const Drift *drift) {
+    for (int i = 0; i < drift->model->snapshots.count; i++)
+        if (!drift->columns[i].is_ready || drift->columns[i].failure)
+            return false;
+    return true;
+}
+
+Outline *drifting_rows(Drifting *drifting, Screen *screen) {
+    const Model *model = screen->app->subject.model;
+    const Drift *drift = drifting->drift;
+    bool is_reload = model->snapshot == drifting->snapshot && !drifting->measuring;
+    if (!drift || !have_same_snapshots(drift->model, model) || (is_reload && !is_whole(drift)))
+        start(drifting, screen);
+    drifting->snapshot = model->snapshot;
+    return drift_rows_new(&screen->app->subject, drifting->drift);
+}
+
+bool drifting_stop(Drifting *drifting, App *app) {
+    if (!drifting->measuring)
+        return false;
+    job_cancel(&drifting->measuring);
+    app_say(app, STYLE_PLAIN, "the checkpoints are not read; r starts again");
+    return true;
+}
+
+void drifting_done(Drifting *drifting) {
+    job_cancel(&drifting->measuring);
+    drift_release(drifting->drift);
+    drifting->drift = NULL;
+}

@@ -1,0 +1,21 @@
+/* The Run screen's rows for a trainer's folder, and the job that fills them in. */
+#pragma once
+
+#include "analysis/drift/drift.h"
+#include "ui/app.h"
+
+/* All zeros has not begun. */
+typedef struct {
+    Drift *drift;
+    Job *measuring;
+    int snapshot; /* of the model that the last rows were for */
+} Drifting;
+
+/* New rows for the model in view, which source_has_checkpoints. What has been measured stays while
+ * the checkpoints are the same; a reload starts anew if some is missing. */
+Outline *drifting_rows(Drifting *drifting, Screen *screen);
+
+/* Stops the reading. False if none is under way. */
+bool drifting_stop(Drifting *drifting, App *app);
+
+void drifting_done(Drifting *drifting);
