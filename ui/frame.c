@@ -91,7 +91,9 @@ static void draw_doubts(const App *app, Rect *title, Rect *room) {
     Line doubts = {0};
     describe_doubts_briefly(&doubts, &app->subject.model->doubts);
     bool beside_tabs = doubts.width + 1 < room->width && !app->attachment;
+    bool needs_gap = !beside_tabs && doubts.width && app->subject.model->snapshots.count;
     put_right(beside_tabs ? room : title, &doubts);
+    rect_take_right(title, needs_gap ? 2 : 0);
 }
 
 /* `room` is what the tabs leave. A live process has the first claim to it. */

@@ -6,6 +6,7 @@ static const char *const scope_titles[SCOPE_COUNT] = {
     [SCOPE_ALL] = "Everywhere",
     [SCOPE_PROCESS] = "On a live process",
     [SCOPE_SAVED] = "On a saved run",
+    [SCOPE_OPTIMIZER] = "On a checkpoint with an optimizer's state",
     [SCOPE_REMOTE] = "On a remote source",
     [SCOPE_LIST] = "Lists",
     [SCOPE_OUTLINE] = "Lists that collapse",
@@ -83,6 +84,7 @@ static const struct Binding {
     {SCOPE_PROCESS, ACTION_SAVE, "W", "in a list, save the run and some tensors in a folder", NULL},
 
     {SCOPE_SAVED, ACTION_EXTRA, "@", "a saved gradient, optimizer state, input or output", "saved"},
+    {SCOPE_OPTIMIZER, ACTION_EXTRA, "@", "a parameter's state, such as exp_avg", NULL},
 
     {SCOPE_REMOTE, ACTION_DOWNLOAD, "d", "download what the screen or the side pane asks about",
      NULL},

@@ -8,6 +8,7 @@ typedef enum {
     SCOPE_ALL,
     SCOPE_PROCESS,
     SCOPE_SAVED,
+    SCOPE_OPTIMIZER,
     SCOPE_REMOTE,
     SCOPE_LIST,
     SCOPE_OUTLINE,

@@ -37,6 +37,13 @@ static bool list_choices(SavedPrompt *prompt, const Model *model, const char *us
     return has_any;
 }
 
+/* Which states a checkpoint has is known only once its optimizer's file is open. */
+static bool suggest_state(SavedPrompt *prompt) {
+    text_add(&prompt->first, "exp_avg");
+    text_add(&prompt->choices, "exp_avg (Enter), or other state such as exp_avg_sq");
+    return true;
+}
+
 void saved_prompt_open(App *app) {
     SavedPrompt *prompt = &app->saved_prompt;
     const Model *model = app->subject.model;
@@ -49,7 +56,9 @@ void saved_prompt_open(App *app) {
     else if (of_module)
         model_add_path(&prompt->name, model, ROOT_MODULE, owner.index);
     text_add(&prompt->name, "@");
-    bool has_any = list_choices(prompt, model, of_tensor ? "grad" : "output");
+    const char *usual = of_tensor ? "grad" : "output";
+    bool has_any =
+        model_is_saved(model) ? list_choices(prompt, model, usual) : suggest_state(prompt);
     prompt->ops = (PromptOps){prompt->name.data, prompt->choices.data, .accept = open_saved};
     prompt_open(app_screen(app), &prompt->ops, "");
     if (!of_tensor && !of_module)

@@ -1,4 +1,5 @@
-/* `@` on a saved run: what a snapshot has of a module or a weight. */
+/* `@` on a saved run: what a snapshot has of a module or a weight. On a checkpoint, it is the
+ * optimizer's state. */
 #pragma once
 
 #include "ui/prompt.h"

@@ -6,6 +6,8 @@
 #include "source/run/run.h"
 
 Drift *drift_read(const Model *model, Error *error) {
+    if (!model)
+        return fail_null(error, "for the modules of a process, use tenscope watch --modules");
     if (!source_has_checkpoints(model))
         return fail_null(error, "%s: --modules takes a folder of checkpoints", model->source);
     Work work = {.doing = "reading the checkpoints",
@@ -35,9 +37,8 @@ void drift_print(Drift *drift) {
     outline_free(outline);
 }
 
-bool drift_check_whole(const Drift *drift, Error *error) {
+void drift_tell_failures(const Drift *drift) {
     for (int i = 0; i < drift->model->snapshots.count; i++)
         if (drift->columns[i].failure)
-            return fail(error, "%s", drift->columns[i].failure);
-    return true;
+            output_message(drift->columns[i].failure);
 }

@@ -3,10 +3,11 @@
 
 #include "analysis/drift/drift.h"
 
-/* Reads every checkpoint, under a meter. The caller releases the result. */
+/* Reads every checkpoint, under a meter. The caller releases the result. `model` is NULL for a
+ * process, which has none. */
 Drift *drift_read(const Model *model, Error *error);
 
 void drift_print(Drift *drift);
 
-/* Fails with the reason why the first checkpoint that has no figures lacks them. */
-bool drift_check_whole(const Drift *drift, Error *error);
+/* Says on standard error why a checkpoint lacks figures, for each that does. */
+void drift_tell_failures(const Drift *drift);

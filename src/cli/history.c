@@ -1,15 +1,17 @@
 /* Prints what happened in a run: that of a live process, a saved one, or a trainer's folder. */
 #include "cli/command.h"
+#include "cli/drift.h"
 #include "cli/meter.h"
 #include "cli/output.h"
 #include "live/recall.h"
+#include "report/run/drift.h"
 #include "report/run/records.h"
 #include "report/run/story.h"
 #include "source/run/run.h"
 
 enum { PIPED_COLUMNS = 80, FEWEST_COLUMNS = 30 };
 
-static void print_json(const Run *run, const Model *model) {
+static void print_json(const Run *run, const Model *model, const Drift *drift) {
     JsonWriter writer = {.file = stdout};
     json_begin_object(&writer, NULL);
     run_write_json(&writer, run);
@@ -17,6 +19,8 @@ static void print_json(const Run *run, const Model *model) {
     for (int i = 0; model && i < model->snapshots.count; i++)
         json_write(&writer, NULL, json_new_int(model->snapshots.items[i].step));
     json_end(&writer);
+    if (drift)
+        drift_to_json(&writer, drift);
     json_end(&writer);
 }
 
@@ -31,11 +35,18 @@ static bool print(const Request *request, const Run *run, const Model *model, Er
                    .model = model,
                    .width = MAX(output_columns(PIPED_COLUMNS), FEWEST_COLUMNS) - 1,
                    .logarithmic = request_has(request, "log-scale")};
+    Drift *drift = NULL;
     const char *scalar = request_text(request, "scalar");
     if (scalar && !chart_choose(&chart, scalar, error))
         return false;
+    if (request_has(request, "modules") && !(drift = drift_read(model, error))) {
+        free(chart.scalar);
+        return false;
+    }
     if (request_has(request, "json"))
-        print_json(run, model);
+        print_json(run, model, drift);
+    else if (drift)
+        drift_print(drift);
     else if (request_has(request, "steps"))
         run_list_steps(run, output_line);
     else if (request_has(request, "events"))
@@ -44,6 +55,9 @@ static bool print(const Request *request, const Run *run, const Model *model, Er
         print_page(run_story_new(&chart));
     if (*run->left_out.text)
         output_message(run->left_out.text);
+    if (drift)
+        drift_tell_failures(drift);
+    drift_release(drift);
     free(chart.scalar);
     return true;
 }
@@ -90,6 +104,7 @@ static const Option options[] = {
     {"log-scale", NULL, "chart it on a logarithmic scale", 0},
     {"steps", NULL, "print a line for each step", 0},
     {"events", NULL, "print every event, and nothing else", 0},
+    {"modules", NULL, "read every checkpoint, and print each module's norm and change", 0},
     OPTION_JSON,
     {0},
 };

@@ -1,13 +1,18 @@
 """A trainer's folder: its checkpoints as steps, and where `check` finds that they went bad."""
 
+import itertools
 import json
 import pickle
+import runpy
 import shutil
 
 import numpy as np
 import pytest
 from helpers import output, refusal, report, run, tensors, values, write_arrays
-from trainer_folders import cut_short, weights_at, write_run
+from mock_s3 import KEYS, MockS3
+from servers import clean_env
+from trainer_folders import cut_short, entry_at, weights_at, write_log, write_run
+from watched import AGENT
 
 MARK = "layers.0.proj.weight"
 
@@ -91,7 +96,9 @@ def test_two_steps_in_a_diff(tmp_path):
 
 
 def test_a_run_in_an_archive(tmp_path):
-    archive = shutil.make_archive(tmp_path / "all", "tar", write_run(tmp_path / "run", spoiled_from=300))
+    archive = shutil.make_archive(
+        tmp_path / "all", "tar", write_run(tmp_path / "run", spoiled_from=300)
+    )
     assert step_of(archive, "--step", 200) == 200
     assert report("check", archive, status=1)["checkpoints"]["last_sound"]["step"] == 200
 
@@ -118,7 +125,10 @@ def test_what_check_says_of_a_run_that_went_bad(tmp_path):
     write_run(tmp_path, range(100, 700, 100), spoiled_from=400)
     lines = output("check", tmp_path, status=1).splitlines()
     assert lines[0].startswith("first bad   checkpoint-400  layers.1.proj.weight: 1 NaN")
-    assert lines[1:3] == ["last sound  checkpoint-300", "not read    2 of 6 checkpoints: steps 100, 200"]
+    assert lines[1:3] == [
+        "last sound  checkpoint-300",
+        "not read    2 of 6 checkpoints: steps 100, 200",
+    ]
     assert report("check", tmp_path, "--step", 200)["errors"] == 0
 
 
@@ -154,7 +164,9 @@ def test_a_last_checkpoint_that_is_half_written(tmp_path, kept):
     write_run(tmp_path)
     cut_short(tmp_path / "checkpoint-300/model.safetensors", kept)
     assert step_of(tmp_path) == 200
-    assert "this is step 200, since the last checkpoint is not whole" in run("tree", tmp_path).stderr
+    assert (
+        "this is step 200, since the last checkpoint is not whole" in run("tree", tmp_path).stderr
+    )
     assert "checkpoint-300" in refusal("tree", tmp_path, "--step", 300)
     result = report("check", tmp_path, status=1)
     found = result["checkpoints"]
@@ -167,3 +179,107 @@ def test_a_last_checkpoint_that_has_no_weights_yet(tmp_path):
     (tmp_path / "checkpoint-400").mkdir()
     (tmp_path / "checkpoint-400/config.json").write_text(json.dumps({}))
     assert (step_of(tmp_path), steps_of(tmp_path)) == (300, [100, 200, 300])
+
+
+def norm(arrays, module):
+    inside = [array.ravel() for name, array in arrays.items() if name.startswith(module)]
+    return np.linalg.norm(np.concatenate(inside).astype(np.float64))
+
+
+def modules_of(folder, *arguments):
+    return {
+        row["path"]: row for row in report("history", folder, "--modules", *arguments)["modules"]
+    }
+
+
+@pytest.mark.parametrize("arguments", [(), ("--step", 200)])
+def test_norms_and_changes_are_those_of_numpy(tmp_path, arguments):
+    steps = (100, 200, 300, 400)
+    modules = modules_of(write_run(tmp_path, steps), *arguments)
+    every = [weights_at(step) for step in steps]
+    assert {"", "frozen", "layers", "layers.2", "layers.1.proj"} <= modules.keys()
+    for path, row in modules.items():
+        changes = [
+            norm({name: now[name] - before[name] for name in now}, path) / norm(before, path)
+            for before, now in itertools.pairwise(every)
+        ]
+        assert row["norm"] == pytest.approx([norm(arrays, path) for arrays in every], rel=1e-5)
+        assert row["change"] == pytest.approx([None, *changes], rel=1e-5)
+
+
+def test_figures_that_are_not_finite_or_not_known(tmp_path):
+    write_run(tmp_path, range(100, 800, 100))
+    write_run(tmp_path, (200, 300), spoiled_from=0)
+    cut_short(tmp_path / "checkpoint-500/model.safetensors", -8)
+    write_arrays(tmp_path / "checkpoint-700/model.safetensors", weights_at(700, layers=4))
+    modules = modules_of(tmp_path)
+    healed = pytest.approx(norm(weights_at(400), "layers.1"))
+    assert modules["layers.1"]["norm"][1:5] == ["NaN", "NaN", healed, None]
+    assert modules["layers.1"]["change"][:6] == [None, "NaN", "NaN", "NaN", None, None]
+    assert modules["frozen"]["change"] == [None, 0, 0, 0, None, None, 0]
+    assert modules["layers.3"]["norm"][:6] == [None] * 6
+    assert (modules["layers"]["change"][6], modules["layers.3"]["change"][6]) == (None, None)
+    assert "checkpoint-500" in run("history", tmp_path, "--modules").stderr
+
+
+def test_the_state_of_an_optimizer_is_in_no_norm(tmp_path):
+    for step in (100, 200):
+        state = {"optimizer.state.0.exp_avg": np.full((8, 8), step, np.float32)}
+        write_arrays(tmp_path / f"model_{step}.safetensors", {**weights_at(step), **state})
+    modules = modules_of(tmp_path)
+    assert modules[""]["norm"] == pytest.approx([norm(weights_at(at), "") for at in (100, 200)])
+    assert "optimizer" not in modules
+
+
+def test_the_scalars_are_those_of_the_latest_log_that_is_whole(tmp_path):
+    write_run(tmp_path)
+    steps = report("history", tmp_path, "--step", 100)["steps"]
+    assert steps[-1] == {"step": 300, "loss": 2 + 1 / 300, "lr": 1e-3, "epoch": 3}
+    cut_short(tmp_path / "checkpoint-300/trainer_state.json", -8)
+    assert report("history", tmp_path)["steps"] == steps[:20]
+    write_log(tmp_path, [*map(entry_at, range(10, 340, 10)), {"step": 330, "eval_loss": 1.5}])
+    assert report("history", tmp_path)["steps"][-1]["eval_loss"] == 1.5
+
+
+def test_a_log_has_the_events_that_the_agent_would_note(tmp_path):
+    judge, rng = runpy.run_path(AGENT / "tenscope/spikes.py")["Judge"](), np.random.default_rng(1)
+    entries, expected = [], []
+    for step in range(1, 3000):
+        loss = 2 * 0.998**step - 0.02 + rng.normal() / 200
+        scalars = {"loss": loss + 3 * (rng.random() < 0.01), "grad_norm": rng.lognormal(0, 0.4)}
+        scalars["grad_norm"] *= rng.choice([1, 8, 5e3, np.inf, np.nan], p=[0.98, *[0.005] * 4])
+        if step in range(2000, 2004):
+            scalars["loss"] = np.nan
+        entries += [{"step": step, **scalars}, {"step": step, "eval_loss": 1}]
+        expected += [{"step": step, "kind": k, "text": t} for k, t in judge.step(scalars).items()]
+    write_log(write_run(tmp_path, [1]), entries)
+    assert len(expected) > 50
+    assert report("history", tmp_path)["events"] == expected
+
+
+def test_a_run_in_a_bucket(tmp_path):
+    folder = write_run(tmp_path / "bucket/run", range(100, 700, 100), spoiled_from=600)
+    with MockS3(tmp_path) as server:
+        env = clean_env(tmp_path, AWS_ENDPOINT_URL=server.origin, **KEYS)
+        source = "s3://bucket/run/"
+        assert report("check", source, "--step", 200, env=env)["checkpoints"]["read"] == [200]
+        touched = {request.path.split("/")[3] for request in server.log if not request.query}
+        assert touched == {"checkpoint-200"}
+        assert (
+            report("check", source, env=env, status=1)["checkpoints"]["last_sound"]["step"] == 500
+        )
+        remote = report("history", source, "--modules", env=env)
+        assert remote == report("history", folder, "--modules")
+
+
+def test_other_checkpoints_are_downloaded_only_within_the_limit(tmp_path):
+    for step in (1, 2, 3):
+        arrays = {"a.weight": np.full((512, 512), np.nan, np.float32)}
+        write_arrays(tmp_path / f"bucket/run/step_{step}/model.safetensors", arrays)
+    with MockS3(tmp_path) as server:
+        env = clean_env(tmp_path, AWS_ENDPOINT_URL=server.origin, **KEYS)
+        arguments = "s3://bucket/run/", "--max-download", "1.5MiB"
+        found = report("check", *arguments, env=env, status=1)["checkpoints"]
+        assert (found["read"], found["last_sound"]) == ([3], None)
+        assert "--max-download" in found["stopped"]
+        assert "3.00 MiB" in refusal("history", *arguments, "--modules", env=env)

@@ -1,5 +1,8 @@
 """A trainer's folder in the explorer."""
 
+import pickle
+
+import numpy as np
 from helpers import write_arrays
 from screen import Explorer
 from trainer_folders import cut_short, weights_at, write_checkpoint, write_run
@@ -42,3 +45,40 @@ def test_health_names_the_last_sound_checkpoint(tmp_path):
         ui.see("first bad   checkpoint-200", "last sound  checkpoint-100")
         ui.type("((")
         ui.see("Nothing wrong found", "step 100 (1/4)")
+
+
+def test_the_modules_of_the_run_screen(tmp_path):
+    write_run(tmp_path, spoiled_from=300)
+    frozen = f"{np.linalg.norm(weights_at(0)['frozen.weight']):.4g}"
+    with Explorer(tmp_path, size=(80, 24)) as ui:
+        ui.keys("8")
+        ui.see("L2 norm at step 300", frozen, "nan", without=[" read"])
+        ui.type("(")
+        ui.see("L2 norm at step 200", "since 100", "step 200 (2/3)", without=["nan"])
+        ui.type("g")
+        ui.see("L2 norm at step 100", "step 200 (2/3)")
+        ui.keys("Enter")
+        ui.see("step 100 (1/3)")
+
+
+def test_the_state_of_a_parameter_follows_too(tmp_path):
+    for step in (100, 200):
+        folder = write_checkpoint(tmp_path, step).parent
+        state = {0: {"exp_avg": np.full((6, 8), step + 0.5, np.float32)}}
+        (folder / "optimizer.pkl").write_bytes(pickle.dumps({"state": state}))
+    with Explorer(tmp_path, size=(100, 24)) as ui:
+        ui.keys("2")
+        ui.find("frozen.weight")
+        ui.keys("@", "Enter")
+        ui.see("frozen.weight@exp_avg", "200.5", "saved as state.0.exp_avg")
+        ui.type("(")
+        ui.see("frozen.weight@exp_avg", "100.5")
+
+
+def test_the_chart_follows_a_trainer_that_goes_on(tmp_path):
+    write_run(tmp_path)
+    with Explorer(tmp_path, size=(80, 24)) as ui:
+        ui.keys("8")
+        ui.see("at step 300")
+        write_checkpoint(tmp_path, 1000)
+        ui.see("loss 2.001 at step 1,000")

@@ -1,7 +1,6 @@
 #include "ui/live/run_log.h"
 
 #include "analysis/download/download.h"
-#include "source/training.h"
 
 enum { POLL_MS = 500 };
 
@@ -43,7 +42,8 @@ static void read_done(Job *job) {
 }
 
 static void start_reading(RunLog *log, bool is_whole) {
-    static const JobOps reading = {"reading the log", run_read, deliver_read, NULL, read_done, download_of_read};
+    static const JobOps reading = {"reading the log", run_read,        deliver_read, NULL,
+                                   read_done,         download_of_read};
     static const JobOps polling = {NULL, run_read, deliver_read, NULL, read_done, NULL};
     ReadJob *read =
         job_new(log->owner->app, sizeof *read, is_whole ? &reading : &polling, log->owner);
@@ -54,10 +54,9 @@ static void start_reading(RunLog *log, bool is_whole) {
     job_start(&read->job, &log->reading);
 }
 
-/* A trainer writes its log whole, once for each checkpoint. */
 static bool grows(const RunLog *log) {
     const char *path = log->owner->app->subject.model->run_log;
-    return path && text_equal(path, log->path) && !training_is_log(path);
+    return path && text_equal(path, log->path);
 }
 
 static bool was_replaced(const RunLog *log) {

@@ -3,6 +3,7 @@
 
 #include "report/run/live.h"
 #include "ui/list/list.h"
+#include "ui/live/drifting.h"
 #include "ui/live/run_log.h"
 
 typedef struct {
@@ -14,6 +15,7 @@ typedef struct {
     Rect plot;        /* with its axis, where they were last drawn */
     uint64_t fault;   /* a hash of the one that the rows show */
     Job *describing;
+    Drifting drifting;
 } RunScreen;
 
 /* Brings the chart up to date with the explorer's run and size. */

@@ -1,4 +1,5 @@
 #include "analysis/values/scan.h"
+#include "source/run/run.h"
 #include "ui/live/attachment.h"
 #include "ui/live/run_screen.h"
 #include "ui/tensor/tensor.h"
@@ -95,6 +96,10 @@ static void rebuild_live(RunScreen *run) {
 static void rebuild(RunScreen *run) {
     if (run->list.screen.app->attachment)
         rebuild_live(run);
+    else if (source_has_checkpoints(run->list.screen.app->subject.model))
+        set_rows(run, drifting_rows(&run->drifting, &run->list.screen));
+    else
+        list_set_notice(&run->list, STYLE_PLAIN, "");
     run_log_follow(run->log);
     run_screen_focus(run, run->on_chart);
 }
@@ -163,6 +168,8 @@ static void draw(Screen *screen, Rect area) {
     run->list.rows = (Rect){0};
     if (has_rows && app->attachment)
         draw_live_rows(run, area);
+    else if (has_rows)
+        drifting_draw(&run->list, &run->chart, area);
     else if (!app->attachment && run->plot.height == 0 && !run->chart.run->steps.count)
         screen_draw_notice(area, STYLE_DIM, "No step has been logged yet.");
 }
@@ -179,6 +186,8 @@ static bool act(Screen *screen, Action action) {
     if (is_loading(screen))
         return false;
     if (run_chart_act(run, action))
+        return true;
+    if (action == ACTION_BACK && drifting_stop(&run->drifting, screen->app))
         return true;
     if (run->on_chart)
         return false;
@@ -231,6 +240,7 @@ static void command(Screen *screen, Text *text) {
 static void close_screen(Screen *screen) {
     RunScreen *run = (RunScreen *)screen;
     job_cancel(&run->describing);
+    drifting_done(&run->drifting);
     run_log_close(run->log);
     free(run->chart.scalar);
     list_close(screen);

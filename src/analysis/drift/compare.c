@@ -2,6 +2,7 @@
 #include "analysis/diff/diff.h"
 #include "analysis/drift/drift.h"
 #include "analysis/values/scan.h"
+#include "architecture/purpose.h"
 
 #include <math.h>
 
@@ -13,7 +14,7 @@ typedef struct {
 
 typedef struct {
     const Model *now;
-    Squares *sums;      /* by module */
+    Squares *sums;   /* by module */
     bool *is_paired; /* by tensor, as is the next */
     bool *has_norm;
     Error *failure;
@@ -23,6 +24,8 @@ typedef struct {
 bool drift_counts(const Model *model, const Tensor *tensor) {
     if (tensor->tied_to != NONE || tensor->piece_of != NONE)
         return false;
+    if (tensor_form(tensor)->count == 1 && !purpose_of(model, tensor).learned)
+        return false; /* such as the best loss so far */
     bool has_parameters = model_totals(model)->by_kind[KIND_PARAMETER];
     return tensor->kind == (has_parameters ? KIND_PARAMETER : KIND_ARRAY);
 }
@@ -35,6 +38,8 @@ static void note_failure(const Comparison *comparison, const char *text) {
 static void add_pair(const Comparison *comparison, const DiffEntry *entry) {
     const DiffChange *change = &entry->change;
     Squares *sums = &comparison->sums[model_tensor(comparison->now, entry->second)->module];
+    if (comparison->is_paired[entry->second]) /* it stands for several that were tied */
+        return;
     comparison->is_paired[entry->second] = true;
     sums->before += change->a_squares;
     sums->gap += change->nonfinite ? NAN : change->gap_squares;

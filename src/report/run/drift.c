@@ -27,8 +27,8 @@ static int checkpoint_count(const Rows *rows) {
 }
 
 static int width_of(const Rows *rows) {
-    return rows->outline.width ? rows->outline.width
-                               : MAX(PRINTED_COLUMNS, rows->name_columns + PRINTED_COLUMNS / 2);
+    int printed = MAX(PRINTED_COLUMNS, rows->name_columns + PRINTED_COLUMNS / 2);
+    return rows->outline.width ? rows->outline.width : printed;
 }
 
 /* Few checkpoints get the same few columns each. */
@@ -245,16 +245,6 @@ static void modules_to_json(JsonWriter *writer, const Drift *drift, const bool *
 
 void drift_to_json(JsonWriter *writer, const Drift *drift) {
     const Model *model = drift->model;
-    json_begin_array(writer, "checkpoints");
-    for (int i = 0; i < model->snapshots.count; i++) {
-        cJSON *json = cJSON_CreateObject();
-        json_add_int(json, "step", model->snapshots.items[i].step);
-        json_add_text(json, "path", model->snapshots.items[i].path);
-        if (drift->columns[i].failure)
-            json_add_text(json, "error", drift->columns[i].failure);
-        json_write(writer, NULL, json);
-    }
-    json_end(writer);
     bool *is_measured = find_measured(model);
     json_begin_array(writer, "modules");
     modules_to_json(writer, drift, is_measured, ROOT_MODULE);

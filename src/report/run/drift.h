@@ -15,5 +15,5 @@ void drift_rows_show(Outline *outline, int snapshot);
 /* What the figures are, or what keeps them from being there. */
 void drift_rows_explain(Outline *outline, Line *line);
 
-/* Adds "checkpoints" and "modules" to the object that is being written. */
+/* Adds "modules" to the object that is being written: each has a figure for every checkpoint. */
 void drift_to_json(JsonWriter *writer, const Drift *drift);

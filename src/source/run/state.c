@@ -121,7 +121,8 @@ static bool add_state(Model *chosen, const States *all, const State *state, Erro
     const char *path =
         arena_printf(&chosen->arena, "%s@%s",
                      tensor_path(model_tensor(all->weights, state->parameter)), tensor->label);
-    const char *file = tensor->file == NONE ? state->saved->source : state->saved->files.items[tensor->file].path;
+    const char *file =
+        tensor->file == NONE ? state->saved->source : state->saved->files.items[tensor->file].path;
     const char *note = arena_printf(&chosen->arena, "saved as %s in %s", tensor_path(tensor),
                                     text_after_last(file, '/'));
     return add_copy(chosen, path, tensor, note, error);

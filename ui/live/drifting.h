@@ -2,7 +2,8 @@
 #pragma once
 
 #include "analysis/drift/drift.h"
-#include "ui/app.h"
+#include "report/run/chart.h"
+#include "ui/list/list.h"
 
 /* All zeros has not begun. */
 typedef struct {
@@ -14,6 +15,9 @@ typedef struct {
 /* New rows for the model in view, which source_has_checkpoints. What has been measured stays while
  * the checkpoints are the same; a reload starts anew if some is missing. */
 Outline *drifting_rows(Drifting *drifting, Screen *screen);
+
+/* The figures are of the checkpoint nearest to the chart's cursor, or else of the one in view. */
+void drifting_draw(List *list, const Chart *chart, Rect area);
 
 /* Stops the reading. False if none is under way. */
 bool drifting_stop(Drifting *drifting, App *app);

@@ -1,6 +1,7 @@
-#include "ui/drifting.h"
+#include "ui/live/drifting.h"
 
 #include "report/run/drift.h"
+#include "source/run/run.h"
 
 typedef struct {
     Job job;
@@ -57,6 +58,20 @@ Outline *drifting_rows(Drifting *drifting, Screen *screen) {
         start(drifting, screen);
     drifting->snapshot = model->snapshot;
     return drift_rows_new(&screen->app->subject, drifting->drift);
+}
+
+void drifting_draw(List *list, const Chart *chart, Rect area) {
+    int shown = chart->model->snapshot;
+    if (chart->has_cursor && chart->run->steps.count)
+        shown = snapshot_nearest(chart->model, run_step_at(chart->run, chart_cursor(chart)));
+    drift_rows_show(list->outline, shown);
+    Rect foot = rect_spare_bottom(&area, 4);
+    list_draw(&list->screen, area);
+    Line line = {0};
+    drift_rows_explain(list->outline, &line);
+    rect_take_left(&foot, 1);
+    terminal_put(foot, 0, &line, LOOK_NORMAL);
+    line_free(&line);
 }
 
 bool drifting_stop(Drifting *drifting, App *app) {
