@@ -143,7 +143,8 @@ static bool check_steps(const Request *request, Error *error) {
 
 /* "tenscope map" opened a file or folder of that name before it was a command, and still does. */
 static void take_command_for_path(Request *request, char **argv) {
-    if (!text_equal(request->command->name, "map") || request->argument_count ||
+    static const char *const newer[] = {"map", "history", "save", NULL};
+    if (text_index(request->command->name, newer) == NONE || request->argument_count ||
         !local_has(argv[1]))
         return;
     request->command = &command_explore;

@@ -27,7 +27,21 @@ static void guard_against_signals(void) {
     signal(SIGXFSZ, SIG_IGN); /* a quota then fails the write, as a full disk does */
 }
 
-static bool tell(const SaveResult *result, Error *error) {
+static void print_json(const SaveResult *result) {
+    JsonWriter writer = {.file = stdout};
+    json_begin_object(&writer, NULL);
+    json_write(&writer, "folder", json_new_text(result->place.text));
+    json_write(&writer, "step",
+               result->step == NONE ? cJSON_CreateNull() : json_new_int(result->step));
+    json_write(&writer, "tensors", json_new_int(result->tensors));
+    json_write(&writer, "bytes", json_new_int(result->bytes));
+    json_write(&writer, "new_steps", json_new_int(result->steps));
+    json_write(&writer, "new_events", json_new_int(result->events));
+    json_write(&writer, "ranks", json_new_int(result->ranks));
+    json_end(&writer);
+}
+
+static void print_line(const SaveResult *result) {
     Text text = {0};
     Line line = {0};
     save_describe(&text, result);
@@ -35,6 +49,13 @@ static bool tell(const SaveResult *result, Error *error) {
     output_line(&line);
     line_free(&line);
     text_free(&text);
+}
+
+static bool tell(const Request *request, const SaveResult *result, Error *error) {
+    if (request_has(request, "json"))
+        print_json(result);
+    else
+        print_line(result);
     return !result->absent ||
            fail(error, "%s could not be saved; %s", number_counted(result->absent, "tensor").text,
                 result->why_absent.text);
@@ -55,13 +76,15 @@ static Status save(const Request *request, const Model *model, Error *error) {
     meter_stop(&meter);
     if (ending)
         raise(ending);
-    return status_of(ok && tell(&result, error));
+    return status_of(ok && tell(request, &result, error));
 }
 
 static Status run(const Request *request, Error *error) {
     return request_report(request, save, error);
 }
 
+static const Option options[] = {OPTION_JSON, {0}};
+
 const Command command_save = {"save", "SOURCE DIR [GLOB...]",
-                              "write a live run's history, structure and tensors to a folder", NULL,
-                              run};
+                              "write a live run's history, structure and tensors to a folder",
+                              options, run};

@@ -74,6 +74,12 @@ typedef struct {
     cJSON *notes, *absent;
 } Contents;
 
+/* The structure has the ties among weights, and no others. */
+static bool is_second_name(const Model *taken, const Tensor *tensor) {
+    return tensor->tied_to != NONE && !strchr(tensor_path(tensor), '@') &&
+           !strchr(tensor_path(model_tensor(taken, tensor->tied_to)), '@');
+}
+
 static void add_tensor(Contents *contents, const Tensor *tensor, SaveResult *result) {
     Error why;
     if (safetensors_check_writable(tensor_array(tensor), &why)) {
@@ -138,7 +144,7 @@ bool save_snapshot(const Place *place, const LiveJob *job, const Model *taken, S
     live_spare_copies(taken);
     Contents contents = {.notes = cJSON_CreateObject(), .absent = cJSON_CreateObject()};
     for (int i = 0; i < model_tensor_count(taken); i++)
-        if (model_tensor(taken, i)->tied_to == NONE)
+        if (!is_second_name(taken, model_tensor(taken, i)))
             add_tensor(&contents, model_tensor(taken, i), result);
     result->step = live_model_step(taken);
     result->tensors = contents.tensors.count;

@@ -207,7 +207,8 @@ def test_save_leaves_a_pause_alone_and_joins_the_files_of_one_step(lab, start_co
     wire = lab.wire(first.pid)
     step = wire.pause()["step"]
     until(lambda: len(losses(records(run))) == step)
-    lab.run("save", "live:", run, "layer.bias")
+    told = lab.report("save", "live:", run, "layer.bias")
+    assert (told["step"], told["tensors"], told["new_steps"]) == (step, 1, 0)
     lab.run("save", "live:", run, "layer.weight", "layer.bias@grad")
     assert (wire.status()["state"], wire.status()["step"]) == ("paused", step)
     assert len(losses(records(run))) == step
@@ -252,14 +253,17 @@ def test_every_type_is_saved_to_the_bit(lab):
     np.savez(lab.folder / "arrays.npz", **arrays, wide=np.ones(2, "c16"))
     child = obeying(lab)
     child.do("params.update(np.load('arrays.npz'))")
+    child.do("params['twin'] = params['F32']; tenscope.watch(params, {'moment': params})")
     child.pause_after(2)
     run = lab.folder / "run"
-    done = lab.run("save", "live:", run, "*", status=2)
+    done = lab.run("save", "live:", run, "F32@moment", "*", status=2)
     assert "1 tensor could not be saved; wide: safetensors has no type for c128" in done.stderr
     tensors = read_snapshot(run / "step-2.safetensors")[1]
     for name, array in arrays.items():
         assert tensors[name][1:] == (list(array.shape), array.tobytes()), name
     assert all(tensors[name][0] == name for name in TYPES.values())
+    assert tensors["F32@moment"] == tensors["F32"]
+    assert (lab.values(run, "twin") == arrays["F32"]).all()
     assert "no type for c128" in lab.refusal("show", run, "wide")
 
 
