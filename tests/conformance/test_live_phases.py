@@ -248,7 +248,8 @@ def test_a_pause_is_in_no_phase(lab):
     program = Program(lab, SLEEPS + textwrap.dedent(source))
     wire = program.running()
     step = wire.pause()["step"]
-    until(lambda: wire.status()["quiet"] > 0.3)
+    began = wire.status()["quiet"]
+    until(lambda: wire.status()["quiet"] > began + 0.3)
     wire.ask("resume")
     wire.reach(step + 2)
     records = {one["step"]: one for one in wire.ask("history")["steps"]}
