@@ -194,6 +194,7 @@ class Agent:
             if not self.feeds and self.clock.sign == "calls":
                 self.scalars.is_whole = False
         self.gate.leave(viewer)
+        self.keeper.viewer_left()
         self.remove_probe(sampler)
 
     def add_probe(self, probe: Probe) -> None:
@@ -316,6 +317,7 @@ class Agent:
             if self.feeds:
                 self._announce_step(coming)
             if pausing:
+                self.keeper.before_pause()
                 self._hold(clock.step)
             else:
                 self.handover.step_ended()

@@ -33,6 +33,9 @@ class Calls:
     def is_outermost(self) -> bool:
         return self._target.is_outermost(self.paths)
 
+    def is_whole_model(self, module: Any) -> bool:
+        return self.paths.get(id(module)) in {"", *self._wrapped}
+
     def paths_of(self, module: Any) -> list[str]:
         """Its own, and then the root's if it stands for that. None for another model's module."""
         path = self.paths.get(id(module))

@@ -5,8 +5,8 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from .calls import Calls
@@ -36,11 +36,24 @@ class Side:
     closed: list[str] = field(default_factory=list)  # objects that were not looked into
     why_no_map: str = ""
 
+    def leave_closed(self, path: str) -> bool:
+        self.closed.append(path)
+        return False
+
     def can_answer(self, port: Port) -> bool:
         if any(map(port.opens, self.closed)):
             return False
         chosen = (leaf.value for _, leaf in port.choose(self.leaves))
         return all(value.absence or value.data is not None for value in chosen)
+
+
+@dataclass
+class Given:
+    """The step's first call of a model, with the program's own tensors, and no copies."""
+
+    module: Callable[[], Any]
+    side: Side
+    is_evaluation: bool
 
 
 @dataclass
@@ -89,7 +102,8 @@ class _Collector(Probe):
     def _copied(self, leaf: Leaf) -> Leaf:
         value = leaf.value
         name = str(len(self.copies.kept))
-        fits = not value.absence and self._bytes + value.held_bytes <= MOST_BYTES
+        is_there = not value.absence and value.data is not None
+        fits = is_there and self._bytes + value.held_bytes <= MOST_BYTES
         if fits and self.copies.keep(name, value, {}):
             self._bytes += value.held_bytes
             return leaf._replace(value=self.copies.kept[name].value)
@@ -100,12 +114,7 @@ class _Collector(Probe):
     def _keep(self, module: Any, path: str, port: str, tree: Any) -> None:
         """Of the KV cache, only that which the model returns."""
         side = Side(why_no_map=self._target.why_no_map(module))
-        opens_all = not path and port == "output"
-
-        def opens(inside: str) -> bool:
-            side.closed += [] if opens_all else [inside]
-            return opens_all
-
+        opens = (lambda inside: True) if (path, port) == ("", "output") else side.leave_closed
         with briskly():
             for leaf in leaves_of(tree, opens):
                 self._calls.add_notes(leaf.value, module, path)
@@ -133,6 +142,16 @@ class _Collector(Probe):
                 self._keep(module, path, "output", output)
         self._calls.evaluation.module_left(module)
 
+    def adopt(self, given: Given) -> None:
+        """In place of having looked on."""
+        if not self._calls.is_whole_model(given.module()):
+            return
+        for leaf in given.side.leaves if given.is_evaluation else []:
+            leaf.value.add_note("of a call with gradients off")
+        leaves = list(map(self._copied, given.side.leaves))
+        self.kept.sides["", "input"] = replace(given.side, leaves=leaves)
+        self.kept.called[""] = None
+
     def step_ended(self, step: int) -> None:
         self.kept.has_ended = True
 
@@ -153,6 +172,16 @@ class Keeper:
         self._collector: _Collector | None = None
         self._choice = 0  # of the model that it is for
         self._asked = (0, False)  # the choice of the viewer who paused, and whether it has stepped
+        self.given: Given | None = None
+
+    def wants_inputs(self) -> bool:
+        agent = self._agent
+        return not self._collector and (bool(agent.feeds) or agent.gate.stop_at is not None)
+
+    def viewer_left(self) -> None:
+        """The program may never end another step."""
+        if not self.wants_inputs():
+            self.given = None
 
     def expect(self, choice: int, is_stepped: bool) -> None:
         self._asked = choice, is_stepped
@@ -161,7 +190,8 @@ class Keeper:
         """How many steps later than it could a new pause should come."""
         clock = self._agent.clock
         is_quick = clock.is_running() and (clock.seconds or math.inf) < QUICK_SECONDS
-        return int(is_quick and clock.sign != "calls" and self._agent.hooks is not None)
+        may_have_missed = self._agent.hooks and clock.sign != "calls" and not self.given
+        return int(bool(is_quick and may_have_missed))
 
     def begin_step(self) -> None:
         """Compiled code is left alone, unless it runs uncompiled in this step anyway."""
@@ -177,8 +207,20 @@ class Keeper:
                 self._collector = _Collector(agent, target, with_outputs)
                 agent.add_probe(self._collector)
 
+    def before_pause(self) -> None:
+        agent = self._agent
+        given = self.given
+        if self._collector or not given:
+            return
+        self._choice = self._asked[0]
+        with Contained("keeping a step's inputs"), contextlib.suppress(Refusal), agent.unseen():
+            collector = _Collector(agent, agent.target(self._choice), with_outputs=False)
+            self._collector = collector
+            collector.adopt(given)
+
     def end_step(self) -> None:
         """After any pause."""
+        self.given = None
         collector, self._collector = self._collector, None
         if collector:
             self._agent.remove_probe(collector)

@@ -9,7 +9,7 @@ import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Optional
 
 from .errors import Refusal
 from .framework import framework
@@ -20,6 +20,8 @@ WHEN = re.compile(r"prefill|decode(?:[1-9]\d{0,5})?")
 MAP = re.compile(r"att(?:n|ention)|^map$|^weights$|^[1-9]$")  # what a map of attention goes by
 MOST_OPENED = 4096  # objects, in one module's inputs or output
 MOST_NAMED = 6  # in a message
+
+Reader = Callable[[Any], Optional[Value]]
 
 
 class Leaf(NamedTuple):
@@ -46,7 +48,8 @@ def _fields(thing: Any) -> list[tuple[Any, Any]]:
 
 
 class _Walk:
-    def __init__(self, opens: Callable[[str], bool]) -> None:
+    def __init__(self, opens: Callable[[str], bool], read: Reader) -> None:
+        self._read = read
         self._opens = opens
         self._opened: set[int] = set()
         self._above: list[int] = []
@@ -58,7 +61,7 @@ class _Walk:
             return
         if isinstance(thing, (Mapping, list, tuple)):
             branches = branches_of(thing)
-        elif value := value_of(thing):
+        elif value := self._read(thing):
             number = next(self._numbers) if is_numbered else None
             self.found.append(Leaf(path, number, value, objects))
             return
@@ -77,9 +80,9 @@ class _Walk:
         self._above.pop()
 
 
-def leaves_of(tree: Any, opens: Callable[[str], bool]) -> list[Leaf]:
+def leaves_of(tree: Any, opens: Callable[[str], bool], read: Reader = value_of) -> list[Leaf]:
     """Dataclasses are looked into, and other objects, such as a KV cache, where `opens` says so."""
-    walk = _Walk(opens)
+    walk = _Walk(opens, read)
     walk.visit(tree, "", (), True)
     return walk.found
 
@@ -119,7 +122,8 @@ class Port:
     def choose(self, leaves: list[Leaf]) -> Iterator[tuple[str, Leaf]]:
         """With what follows the @ in the name of each."""
         when = f"#{self.when}" if self.when else ""
-        for leaf in leaves:
+        exact = [leaf for leaf in leaves if leaf.path == self.glob and self._names(leaf)]
+        for leaf in exact or leaves:  # a break's later micro-batches go by `ids.2`, beside `ids`
             if self.glob is None and leaf.number == self.number:
                 yield self.text, leaf
             elif self.glob is not None and self._names(leaf):

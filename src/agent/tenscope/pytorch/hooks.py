@@ -33,6 +33,7 @@ from .counts import Counts
 from .cuda import is_capturing
 from .eager import uncompiled
 from .figures import Figures
+from .inputs import hold_inputs
 from .ops import OpMode, in_backward
 from .origins import count_calls
 from .patches import Patches, loaded
@@ -100,7 +101,9 @@ class TorchHooks(Hooks):
         self._patches = Patches()  # those that stay
         self._figures.patch()
         self._counts.patch(self._patches, torch.optim.Optimizer)
-        self._phases = Phases(agent.stopwatch)
+        self._phases = Phases(
+            agent.stopwatch, lambda frame: hold_inputs(agent.keeper, self.unseen, frame)
+        )
         self.optimizing = False
         self._mode = OpMode(
             lambda call: agent.tell(lambda probe: probe.op_started(call)),

@@ -65,7 +65,8 @@ def _codes_that_turn_gradients_on() -> list[CodeType]:
 class Phases:
     """Without sys.monitoring it does nothing, and steps have no phases."""
 
-    def __init__(self, stopwatch: Stopwatch) -> None:
+    def __init__(self, stopwatch: Stopwatch, called: tripwires.Handler) -> None:
+        self._called = called  # is told of the model's calls too
         self._watch = stopwatch
         self._wires: tripwires.Tripwires | None = None
         self._calls: list[CodeType] = []
@@ -133,6 +134,7 @@ class Phases:
             with torch._C.DisableTorchFunction():
                 self._watch.is_host_time |= not weight.is_cpu and not weight.is_meta
         self._model_called()
+        self._called(frame)
 
     def _compiled_called(self, frame: FrameType) -> None:
         if self._awaited is self._calls and self._is_of_step():
