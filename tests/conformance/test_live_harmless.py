@@ -303,9 +303,10 @@ def test_transformers_losses_are_bit_identical(lab):
         {"op": "record"},
         {"op": "capture", "tensors": ["*.weight@grad", "transformer.h.*.mlp@output"]},
     ):
-        other.send(frame(request))
+        step = wire.pause()["step"]
+        other.send(frame({**request, "at": step + 1}))  # and not from what the pause has kept
         assert other.receive() == {"waiting": True}
-        wire.ask("step", at=wire.pause()["step"] + 2)
+        wire.ask("step", at=step + 2)
         document = other.reply()["document"]
         if "graph" in document:
             backward = {op["module"] for op in document["graph"]["ops"] if op["backward"]}
