@@ -195,6 +195,18 @@ def unharmed():
     return plain, harm()
 
 @run
+def marked_inside():
+    model, graphs = net(), []
+    @torch.compile(backend=lambda graph, inputs: graphs.append(graph) or graph)
+    def learn(x):
+        loss = model(x).square().mean()
+        loss.backward()
+        tenscope.step(first=x[0])
+        return loss
+    inputs = torch.randn(3, 4)
+    return [learn(x).item() for x in inputs], inputs[:, 0].tolist(), len(graphs)
+
+@run
 def unclipped():
     model = net()
     optimizer = torch.optim.SGD(model.parameters())
@@ -216,6 +228,9 @@ def test_loops_of_ones_own(lab):
 
     steps, events, (plain, recorded) = result(lab, "unharmed")
     assert recorded == plain and plain["graphs"]
-    assert list(column(steps, "loss").values()) == plain["losses"][:2]  # the rest is compiled
+    assert list(column(steps, "loss").values()) == plain["losses"]
+    steps, events, (losses, firsts, graphs) = result(lab, "marked_inside")
+    assert [(one["loss"], one["first"]) for one in steps.values()] == list(zip(losses, firsts))
+    assert graphs == 2  # before and after the backward pass
     steps, events, _ = result(lab, "unclipped")
     assert list(column(steps, "loss")) == [1, 2, 3] and not column(steps, "grad_norm")

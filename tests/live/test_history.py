@@ -174,7 +174,7 @@ def test_a_stall_is_slow_for_its_kind_of_step_and_no_viewers_doing(run):
         run.step(seconds)
     for seconds in [20] * 5 + [200]:
         evaluate(seconds)
-    run.agent.gate.charge(4)
+    run.agent.leave_out(4)
     run.step(4.125)
     for _ in range(40):  # slower for good
         run.step(2)

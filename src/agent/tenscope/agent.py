@@ -63,6 +63,7 @@ class Agent:
         self._sentinel: Probe | None = None
         self._armed = settings.break_on_nan
         self._broken = False
+        self._was_held = False  # in the step under way, whose clock then began again
         self._serials = itertools.count()
 
     # The model.
@@ -302,9 +303,7 @@ class Agent:
                     self.events.count_restarted()
                 if gate.stop_at is not None:
                     gate.pause(set(), 0)
-            # The first includes the program's start, and calls are not counted all the time.
-            is_timed = not is_first and (sign != "calls" or self.scalars.is_whole)
-            seconds = clock.quiet() if is_timed else None
+            seconds = None if is_first else self._seconds_of_step()  # it includes the start
             clock.end_step(sign)
             coming = self._record_step(seconds)
             self.driver = threading.current_thread()
@@ -324,10 +323,16 @@ class Agent:
             self.scalars.begin_step(is_whole=sign != "calls" or bool(self.feeds))
             self.keeper.end_step()
             clock.begin_step()
+            self._was_held = False
             if sign != "calls":
                 self.stopwatch.begin_step()
         finally:
             self._between_steps.release()
+
+    def _seconds_of_step(self) -> float | None:
+        """Calls are not counted all the time."""
+        is_seen_whole = self.clock.sign != "calls" or self.scalars.is_whole
+        return self.clock.quiet() if is_seen_whole and not self._was_held else None
 
     def _record_step(self, seconds: float | None) -> Pending:
         with self.unseen():
@@ -353,7 +358,7 @@ class Agent:
 
     def leave_out(self, seconds: float) -> None:
         """A viewer's read in the middle of a step is no part of it."""
-        if self.stopwatch.thread == threading.get_ident():
+        if self.driver is threading.current_thread():
             self.clock.leave_out(seconds)
             self.stopwatch.leave_out(seconds)
             self.gate.charged -= seconds  # or a stall would be excused twice
@@ -361,6 +366,7 @@ class Agent:
     def _hold(self, step: int) -> None:
         self.handover.hold(step, not self.is_held_in_mid_step(), lambda: self.announce("paused"))
         self.clock.begin_step()
+        self._was_held = True
         self.stopwatch.lose_step()
         self.announce("resumed")
 

@@ -36,7 +36,6 @@ class Events:
         self._usual = {(one, other): Window() for one in (False, True) for other in (False, True)}
         self.has_evaluated = False  # in the step under way
         self._is_slowed = False
-        self._charged = 0.0  # the gate's, when it began
         self._cell = 0  # of a notebook, in which the last step ended
         self._last: int | None = None  # the step that ended last
         self._skips = 0  # since then
@@ -62,7 +61,6 @@ class Events:
     def step_began(self) -> None:
         probes = self._agent.probes
         self._is_slowed = bool(probes) and any(one.wants_ops or one.wants_eager for one in probes)
-        self._charged = self._agent.gate.charged
 
     def _note_resume(self, step: int, last: int | None) -> bool:
         if self._agent.clock.sign == "calls" or (step == last and self._agent.clock.seen == 1):
@@ -84,8 +82,7 @@ class Events:
         if len(values) < FEWEST_STEPS:
             return None
         usual = values[len(values) // 2]
-        own = seconds - (self._agent.gate.charged - self._charged)  # and not a viewer's
-        return usual if own > max(STALL_SECONDS, STALL_TIMES * usual) else None
+        return usual if seconds > max(STALL_SECONDS, STALL_TIMES * usual) else None
 
     def _judge_pace(self, step: int, seconds: float) -> None:
         cell, self._cell = self._cell, notebook_cell()

@@ -19,7 +19,6 @@ class Gate:
         self._changed = threading.Condition()
         self._in_turn = threading.Lock()
         self._shut_until = 0.0
-        self.charged = 0.0  # seconds for which turns have held the program, in all
         self._holders: set[object] = set()  # the viewers on whom a pause depends
         self.errands: tuple[Errand, ...] = ()  # replaced whole
         self.stop_at: int | None = None
@@ -44,7 +43,6 @@ class Gate:
     def charge(self, seconds: float) -> None:
         """The program has been held for so long."""
         self._shut_until = max(self._shut_until, time.monotonic()) + seconds
-        self.charged += seconds
 
     @contextlib.contextmanager
     def alone(self, wait: bool = False) -> Iterator[bool]:

@@ -29,6 +29,7 @@ from ..standin import codes_of, is_another_thread_in_model
 from ..target import Target
 from ..turns import briskly
 from . import fsdp, zero
+from .aside import keep_from_compiler
 from .counts import Counts
 from .cuda import is_capturing
 from .eager import uncompiled
@@ -100,6 +101,7 @@ class TorchHooks(Hooks):
         self._counts = Counts(agent.renumber, self._is_leader)
         self._patches = Patches()  # those that stay
         self._figures.patch()
+        keep_from_compiler(type(agent).mark_step)
         self._counts.patch(self._patches, torch.optim.Optimizer)
         self._phases = Phases(
             agent.stopwatch, lambda frame: hold_inputs(agent.keeper, self.unseen, frame)

@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 
+from .aside import keep_from_compiler, run_around
+
 # It is given the call, whose `args` and `keywords` it may look at, and must make it exactly once.
 Around = Callable[["functools.partial[Any]"], Any]
 
@@ -37,10 +39,9 @@ class Patches:
         def patched(*args: Any, **kwargs: Any) -> Any:
             if torch.compiler.is_compiling() or (owner, name) not in self._made:
                 return original(*args, **kwargs)
-            return around(functools.partial(original, *args, **kwargs))
+            return run_around(around, original, args, kwargs)
 
-        # The compiler keeps what it makes by code, and complains of code that has many uses.
-        patched.__code__ = patched.__code__.replace()
+        keep_from_compiler(patched, with_callees=False)
         # One function under two names must stay one, or it could not be pickled.
         twins = (wrapper for other, wrapper in list(self._made.values()) if other is original)
         self._made[owner, name] = original, next(twins, patched)

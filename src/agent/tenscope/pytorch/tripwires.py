@@ -11,9 +11,8 @@ from collections.abc import Callable, Iterable
 from types import CodeType, FrameType
 from typing import Any
 
-import torch
-
 from ..errors import Contained
+from .aside import CAN_KEEP_ASIDE, keep_from_compiler
 
 TOOL = 4  # Python sets 0, 1, 2 and 5 aside for debuggers, coverage, profilers and optimizers
 
@@ -26,22 +25,15 @@ CONTAINED = Contained("timing the phases of a step")
 def are_available() -> bool:
     """It takes Python 3.12 and PyTorch 2.7."""
     is_free = _monitoring is not None and _monitoring.get_tool(TOOL) is None
-    return is_free and hasattr(torch._C._dynamo.eval_frame, "set_code_exec_strategy")
-
-
-def _keep_from_compiler(function: Any) -> None:
-    """It would take up a callback that comes during a graph break, and all that this calls."""
-    frames = torch._C._dynamo.eval_frame
-    skip = frames._FrameAction.SKIP
-    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+    return is_free and CAN_KEEP_ASIDE
 
 
 class Tripwires:
     def __init__(self) -> None:
         # By id(): to hash code takes longer than all the rest.
         self._wires: dict[int, tuple[CodeType, int, Handler | None, Handler | None]] = {}
-        _keep_from_compiler(self._started)
-        _keep_from_compiler(self._returned)
+        keep_from_compiler(self._started)
+        keep_from_compiler(self._returned)
         _monitoring.use_tool_id(TOOL, "tenscope")
         _monitoring.register_callback(TOOL, _monitoring.events.PY_START, self._started)
         _monitoring.register_callback(TOOL, _monitoring.events.PY_RETURN, self._returned)
