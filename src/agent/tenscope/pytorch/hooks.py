@@ -1,5 +1,5 @@
 """Hooks into PyTorch. All are global, since hooks on a module would travel with its copies.
-With nobody attached, only the optimizers' are in place."""
+With nobody attached, only the optimizers' are in place, and the wrappers of figures.py."""
 
 # mypy: allow-untyped-calls
 from __future__ import annotations
