@@ -131,7 +131,9 @@ def cost(name, pairs, most):
     doubt = (shares[-rank] - shares[rank - 1]) / 2
     text = f"{share:+.1f}% ± {doubt:.1f}"
     ours = alone * (1 + share / 100)
-    return Row(f"a training step, {name}", ours, "no agent", alone, text, f"≤ +{most}%", share <= most)
+    return Row(
+        f"a training step, {name}", ours, "no agent", alone, text, f"≤ +{most}%", share <= most
+    )
 
 
 def races():

@@ -208,6 +208,16 @@ def test_a_hang_is_noted_once_while_it_lasts_and_a_pause_never(run):
     assert run.events() == [(11, "stall"), (12, "stall")]
 
 
+def test_a_pause_that_is_confirmed_while_its_step_is_recorded_stays_at_that_step(run, monkeypatch):
+    """A job's ranks are all told twice, and none may go on further than the others."""
+    held = []
+    monkeypatch.setattr(run.agent.events, "step_ended", lambda *_: run.agent.pause(run, 2))
+    monkeypatch.setattr(run.agent.handover, "hold", lambda step, *_: held.append(step))
+    run.step()
+    run.step()
+    assert held == [2] and run.agent.gate.stop_at == 2
+
+
 SPIKING = """
 import sys, numpy, tenscope
 tenscope.watch({"weight": numpy.ones(2)})

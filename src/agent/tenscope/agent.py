@@ -225,14 +225,13 @@ class Agent:
         """Stops after step `at`, or as soon as it can. With no holder, moves a pause on."""
         if not holder and self.gate.stop_at is None:
             raise Refusal("the process is not paused")
-        held = self.gate.held_at
-        soonest = self.clock.step + 1 if held is None else held
         is_new = self.gate.stop_at is None
-        if is_new and not at:
-            soonest += self.keeper.lead()
+        lead = self.keeper.lead() if is_new and not at else 0
         if is_new or not holder:
             self.keeper.expect(choice, is_stepped=not holder)
-        self.gate.pause({holder} if holder else set(), max(at, soonest))
+        with self.gate.lock:
+            soonest = self.gate.soonest(self.clock.step) + lead
+            self.gate.pause({holder} if holder else set(), max(at, soonest))
         self.rehook()
 
     def arm(self, on: bool) -> None:
@@ -312,7 +311,7 @@ class Agent:
             if self.probes:
                 with briskly():
                     self.tell(lambda probe: probe.step_ended(clock.step))
-            pausing = gate.is_due(clock.step)
+            pausing = gate.stops_after(clock.step)
             if self.feeds:
                 self._announce_step(coming)
             if pausing:
@@ -361,7 +360,6 @@ class Agent:
         if self.driver is threading.current_thread():
             self.clock.leave_out(seconds)
             self.stopwatch.leave_out(seconds)
-            self.gate.charged -= seconds  # or a stall would be excused twice
 
     def _hold(self, step: int) -> None:
         self.handover.hold(step, not self.is_held_in_mid_step(), lambda: self.announce("paused"))

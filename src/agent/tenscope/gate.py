@@ -16,7 +16,8 @@ class Gate:
     """For as long as turns have held the program, it then runs undisturbed."""
 
     def __init__(self) -> None:
-        self._changed = threading.Condition()
+        self.lock = threading.RLock()
+        self._changed = threading.Condition(self.lock)
         self._in_turn = threading.Lock()
         self._shut_until = 0.0
         self._holders: set[object] = set()  # the viewers on whom a pause depends
@@ -100,6 +101,18 @@ class Gate:
     def is_due(self, step: int) -> bool:
         stop_at = self.stop_at
         return stop_at is not None and step >= stop_at
+
+    def stops_after(self, step: int) -> bool:
+        """Under the lock, so that a pause which has been promised for this step is not missed."""
+        with self.lock:
+            return self.is_due(step)
+
+    def soonest(self, ended: int) -> int:
+        """The first step after which the program can still be held. It may be about to stop, and
+        must not then be sent on: it would wait for ever for the other ranks, which stop there."""
+        if self.held_at is not None:
+            return self.held_at
+        return ended if ended and self.stop_at == ended else ended + 1
 
     def hold(self, step: int, announce: Callable[[], None], turn: Callable[[], Turn]) -> None:
         """Keeps the program here for as long as the pause lasts, running errands."""
