@@ -21,7 +21,8 @@ Aside = Callable[[], contextlib.AbstractContextManager[None]]
 
 def _compile(modes_aside: Aside, call: functools.partial[Any]) -> Any:
     compiled = call()
-    if not sys._getframe(2).f_globals.get("__name__", "").startswith(NEED_THE_COMPILER):
+    caller = sys._getframe(3)  # above run_around() and the wrapper
+    if not caller.f_globals.get("__name__", "").startswith(NEED_THE_COMPILER):
         return compiled
 
     def really_compiled(*args: Any, **kwargs: Any) -> Any:
