@@ -136,7 +136,7 @@ SHOTS = {
     "plan": (smol, (100, 24), DARK, "4", "Memory", 0),
     "diff": (quantized, (100, 24), DARK, "", "cosine", 0),
     "map": (recipe, LOW, DARK, "9", "median", 0),
-    "live": (training, WIDE, DARK, "", "loss", 20),
+    "live": (training, WIDE, DARK, "x+", "loss", 20),
     "run": (checkpoints, WIDE, DARK, "8x]", "spike:", 2),
 }
 PLAN = {

@@ -126,6 +126,7 @@ void run_add_rows(Run *run, const Run *from, const bool *keep) {
     for (int row = 0; row < from->steps.count; row++)
         if (!keep || keep[row])
             add_row(run, from, row, next);
+    run->host_time |= from->host_time;
 }
 
 void run_append(Run *run, const Run *more) {

@@ -35,7 +35,7 @@ enum { RUN_LEVELS = 4 };
 /* A scalar, at the steps that have it. */
 typedef struct {
     const char *name;
-    VEC(RunPoint) points;    /* by row */
+    VEC(RunPoint) points;                /* by row */
     VEC(RunExtremes) blocks[RUN_LEVELS]; /* for axis.c: of 16 points each, of 256, and so on */
 } RunSeries;
 

@@ -134,7 +134,7 @@ static void thinning_keeps_spikes_events_places_and_the_latest(void **state) {
     (void)state;
     enum { LOST = 500, STEPS = 3 * LIMIT_LIVE_STEPS };
     uint64_t seed = 3;
-    Run run = {0};
+    Run run = {.host_time = true};
     for (int step = 1; step <= LOST; step++)
         add_loss(&run, step, 2);
     for (int step = 1; step <= STEPS; step++) {
@@ -148,7 +148,7 @@ static void thinning_keeps_spikes_events_places_and_the_latest(void **state) {
         assert_true(loss_at(&run, LOST + step) == 50);
     assert_true(isnan(loss_at(&run, LOST + 12345)) && loss_at(&run, LOST + 777) < 2);
     int whole = run.steps.count - run_row_from(&run, LOST + (double)run.thinned_before);
-    assert_true(whole >= 20000);
+    assert_true(whole >= 20000 && run.host_time);
     assert_int_equal(whole, STEPS - run.thinned_before + 1);
     for (int i = 0; i < LIMIT_LIVE_EVENTS; i++)
         run_add_event(&run, STEPS, "spike", i == LIMIT_LIVE_EVENTS - 1 ? "last" : "");

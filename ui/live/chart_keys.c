@@ -43,9 +43,10 @@ static bool accept_place(Screen *base, const char *text, Error *error) {
 
 static void go_to_event(RunScreen *screen, int direction) {
     App *app = screen->list.screen.app;
+    run_screen_focus(screen, screen->on_chart || screen->plot.height);
     if (chart_go_to_event(&screen->chart, direction))
-        run_screen_focus(screen, true);
-    else if (!screen->chart.run->events.count)
+        return;
+    if (!screen->chart.run->events.count)
         app_say(app, STYLE_DIM, "the run has had no spike or other event");
     else
         app_say(app, STYLE_DIM, "no %s event", direction > 0 ? "later" : "earlier");

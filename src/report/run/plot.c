@@ -133,8 +133,7 @@ static void draw_dot(Plot *plot, int dot, int first, int end) {
         plot->not_finite[dot / 2] = true;
     if (!all.count)
         return;
-    fill(plot, dot, height_of(plot, all.low),
-         height_of(plot, all.high));
+    fill(plot, dot, height_of(plot, all.low), height_of(plot, all.high));
     int mean_row = (int)floor(round(height_of(plot, all.sum / all.count)) / DOTS_DOWN);
     plot->cells[CLAMP(mean_row, 0, plot->rows - 1) * plot->columns + dot / 2].has_mean = true;
     if (all.count >= DENSE_POINTS)
@@ -154,13 +153,13 @@ static double value_at(const Plot *plot, double height) {
 static double tick_in(const Plot *plot, int row) {
     double low = value_at(plot, row * DOTS_DOWN - 0.5);
     double high = value_at(plot, (row + 1) * DOTS_DOWN - 0.5);
-    double ticks = plot->rows / (plot->rows > 12 ? 2.5 : 1.5);
+    double ticks = plot->rows / (plot->rows > 12 ? 2.5 : 2);
     double decades = plot->logarithmic ? log10(plot->high) - log10(plot->low) : 0;
     double tick;
     if (decades < 0.6) {
         double unit = round_from(plot->high / ticks - plot->low / ticks);
         tick = ceil(low / unit) * unit + 0.0; /* which makes -0 a 0 */
-    } else if (3 * decades <= ticks) {
+    } else if (4.5 * decades <= plot->rows) { /* room for 1, 2 and 5 */
         tick = round_from(low);
     } else {
         double unit = ceil(decades / ticks);
