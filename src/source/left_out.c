@@ -64,12 +64,17 @@ static void mention_state(Review *review, const char *path) {
               inside + strspn(inside, "/"));
 }
 
+static const Snapshot *other_checkpoint_around(const Model *model, const char *path) {
+    const Snapshot *snapshot = checkpoints_around(model, path);
+    return snapshot && snapshot - model->snapshots.items != model->snapshot ? snapshot : NULL;
+}
+
 static void add_alternative(const Review *review, const char *path, int count) {
     add_spare(review, path, SPARE_ALTERNATIVE);
     Model *model = review->opening->model;
-    const Snapshot *snapshot = checkpoints_around(model, path);
+    const Snapshot *snapshot = other_checkpoint_around(model, path);
     const char *other_way = "";
-    if (snapshot && snapshot - model->snapshots.items != model->snapshot)
+    if (snapshot)
         other_way =
             arena_printf(review->scratch, ", or use --step %lld", (long long)snapshot->step);
     model_add_doubt(model, DOUBT_LEFT_OUT, count, "%s is in the folder too; name it to open it%s",
@@ -182,8 +187,10 @@ static void name_in(Review *review, const Folder *folder, bool is_state) {
     const char *current = may_point ? manifest_current(review->opening, folder) : NULL;
     for (int i = 0; i < folder->inner_count; i++) {
         const Folder *inner = folder->inner[i];
-        bool holds_state = !inner->in_use &&
-                           (names_training_state(inner->name) || text_equal(inner->name, current));
+        const Model *model = review->opening->model;
+        bool is_current = text_equal(inner->name, current) &&
+                          (model->snapshot == NONE || !other_checkpoint_around(model, inner->path));
+        bool holds_state = !inner->in_use && (names_training_state(inner->name) || is_current);
         if (is_state || folder->in_use || !holds_state)
             name_in(review, inner, is_state || holds_state);
     }

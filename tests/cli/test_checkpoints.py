@@ -8,7 +8,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import output, refusal, report, run, tensors, values, write_arrays
+from helpers import FIXTURES, output, refusal, report, run, tensors, values, write_arrays
 from mock_s3 import KEYS, MockS3
 from servers import clean_env
 from trainer_folders import cut_short, entry_at, weights_at, write_log, write_run
@@ -172,6 +172,17 @@ def test_a_last_checkpoint_that_is_half_written(tmp_path, kept):
     found = result["checkpoints"]
     assert (found["first_bad"]["step"], found["last_sound"]["step"]) == (300, 200)
     assert [finding["rule"] for finding in result["findings"]] == ["damage"]
+
+
+def test_what_latest_names_is_no_state_of_an_earlier_step(tmp_path):
+    for step in (2, 4):
+        source = FIXTURES / "deepspeed/stage3_bf16_3/global_step2"
+        shutil.copytree(source, tmp_path / f"global_step{step}")
+    (tmp_path / "latest").write_text("global_step4")
+    cut_short(next(tmp_path.glob("global_step4/*rank_1_*optim*")), 100)
+    assert report("check", tmp_path, "--step", 2)["errors"] == 0
+    found = report("check", tmp_path, status=1)["checkpoints"]
+    assert (found["first_bad"]["step"], found["last_sound"]["step"]) == (4, 2)
 
 
 def test_a_last_checkpoint_that_has_no_weights_yet(tmp_path):

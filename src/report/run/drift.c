@@ -34,7 +34,7 @@ static int width_of(const Rows *rows) {
 /* Few checkpoints get the same few columns each. */
 static int sparkline_columns(const Rows *rows) {
     int count = checkpoint_count(rows);
-    int names = MIN(rows->name_columns, width_of(rows) / 2);
+    int names = MIN(rows->name_columns, width_of(rows) * 2 / 5);
     int room = (width_of(rows) - names) / DRIFT_MEASURES - FIGURE_COLUMNS - 2;
     room = CLAMP(room, LEAST_SPARKLINE, WIDEST_SPARKLINE);
     return count > room ? room : count * MIN(room / count, WIDEST_CELL);
