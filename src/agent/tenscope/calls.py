@@ -14,7 +14,7 @@ from .values import Value
 
 def _wrapped_paths(target: Target) -> set[str]:
     """Those of the modules that hold all of the model's parameters."""
-    owners = [one.path.split(".")[:-1] for one in target.entries() if one.kind == "parameter"]
+    owners = [path.split(".") if path else [] for path in target.paths_with_parameters()]
     shared = list(os.path.commonprefix(owners))
     return {".".join(shared[: depth + 1]) for depth in range(len(shared))}
 
@@ -28,7 +28,7 @@ class Calls:
         self.paths = target.paths_by_id()
         self.evaluation = Evaluation(target, self.paths, clock)
         self.generation = Generation(target, self.paths)
-        self._wrapped = _wrapped_paths(target) if self.paths else set()
+        self._wrapped = _wrapped_paths(target)
 
     def is_outermost(self) -> bool:
         return self._target.is_outermost(self.paths)

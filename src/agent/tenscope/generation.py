@@ -3,6 +3,7 @@ steps, which take one token each."""
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -52,7 +53,8 @@ def _tokens_before(arguments: Mapping[str, Any]) -> int | None:
             return int(value.data.reshape(-1)[0])
     for thing in arguments.values():
         if hasattr(type(thing), "get_seq_length"):  # a Cache of transformers'
-            return int(thing.get_seq_length())
+            with contextlib.suppress(ValueError, NotImplementedError):  # some keep no count
+                return int(thing.get_seq_length())
     for _, keys in leaves(arguments.get("past_key_values")):  # as a tuple for each layer
         return keys.shape[-2] if len(keys.shape) > 2 else None
     return 0 if arguments.get("use_cache") is True else None
@@ -83,7 +85,8 @@ class Generation:
         return not (before and before.is_encoder and stage and stage.is_prefill)
 
     def _judge(self, path: str, arguments: Mapping[str, Any]) -> Stage | None:
-        tokens = _tokens_in(arguments)
+        is_training = not self.is_certain and self._target.has_gradients_on()
+        tokens = None if is_training else _tokens_in(arguments)
         if not tokens:
             return None
         count = tokens.shape[:2][-1]

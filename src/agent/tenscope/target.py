@@ -141,6 +141,10 @@ class Target(ABC):
         """The path of each module, by its id()."""
         return {}
 
+    def paths_with_parameters(self) -> list[str]:
+        """Of the modules that have some of their own. It touches none."""
+        return []
+
     def arguments(self, module: Any, inputs: Any) -> dict[str, Any]:
         """All of a call's, by name, while a probe is told that it has been entered."""
         return {}

@@ -290,6 +290,10 @@ class ModuleTarget(Target):
     def paths_by_id(self) -> dict[int, str]:
         return {id(module): path for path, module in walk(self.root)}
 
+    def paths_with_parameters(self) -> list[str]:
+        tables = ((path, table_of(module, "_parameters")) for path, module in walk(self.root))
+        return [path for path, table in tables if table]
+
     def arguments(self, module: Any, inputs: Any) -> dict[str, Any]:
         return arguments_of(module, inputs)
 
