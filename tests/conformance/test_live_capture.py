@@ -36,8 +36,8 @@ class Net(nn.Module):
         truth["head@output"] = truth["@output.logits"] = self.head(hidden)
         return Result(truth["head@output"], {"last one": hidden})
 
-import tenscope.keeper
-model, most = Net(), tenscope.keeper.MOST_BYTES
+import tenscope.copies, tenscope.keeper
+model, most, budget = Net(), tenscope.keeper.MOST_BYTES, tenscope.copies.MOST_KEPT_BYTES
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 for step in steps():
     truth = {"@input.ids": torch.randint(10, (4,)), "@input.mask": torch.rand(6)}
@@ -47,6 +47,10 @@ for step in steps():
     torch.save(truth, f"{step}.pt")
     truth["@input.mask"].zero_()  # what is kept must be a copy
     tenscope.keeper.MOST_BYTES = 200 if os.path.exists("tight") else most
+    tenscope.copies.MOST_KEPT_BYTES = 100 if os.path.exists("full") else budget
+    while os.path.exists("slow"):
+        open("called", "w").close()
+        time.sleep(0.01)
     optimizer.step()
     optimizer.zero_grad()
 """
@@ -154,6 +158,31 @@ def test_what_does_not_fit_is_told_and_comes_with_the_next_step(trains):
     (tensor,) = asking.reply()["document"]["tensors"]
     assert torch.equal(values_on(asking, tensor)[1], trains.truth(step + 1)["head@output"])
     wire.ask("resume")
+
+
+def test_what_is_asked_for_in_the_middle_of_a_step_comes_when_that_ends(trains):
+    lab, wire = trains.lab, trains.wire
+    step = wire.pause()["step"] + 1
+    (lab.folder / "slow").touch()
+    wire.ask("step", at=step)
+    until((lab.folder / "called").exists)
+    asking = lab.wire(trains.pid)
+    asking.send(frame({"op": "capture", "tensors": ["head@output"]}))
+    until(lambda: wire.status()["capturing"])
+    (lab.folder / "slow").unlink()
+    (tensor,) = asking.reply()["document"]["tensors"]
+    assert torch.equal(values_on(asking, tensor)[1], trains.truth(step)["head@output"])
+    wire.ask("resume")
+
+
+def test_what_must_come_together_and_does_not_fit_is_refused(trains):
+    lab, wire = trains.lab, trains.wire
+    (lab.folder / "full").touch()
+    wire.reach(wire.status()["step"] + 2)
+    refusal = wire.ask("capture", tensors=["*@output"], together=True)["error"]
+    (lab.folder / "full").unlink()
+    wire.reach(wire.status()["step"] + 2)
+    assert "did not fit" in refusal and "name fewer tensors" in refusal
 
 
 def test_the_explorer_opens_any_output_after_one_step(trains):

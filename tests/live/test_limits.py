@@ -64,3 +64,10 @@ def test_frames(lab):
     for pid, sizes, limit in [(7, (2**28 + 1, 0), "256 MiB"), (8, (2, 2**24 + 1), "16.0 MiB")]:
         lab.mock({"hello": HELLO, "structure": struct.pack("<II", *sizes)}, str(pid))
         assert f"over the size limit of {limit}" in lab.refusal("tree", f"live:{pid}")
+
+
+def test_an_agent_that_takes_no_keys_or_calls_is_called_old(lab):
+    document = {"tenscope": 1, "tensors": [{"path": "fc.weight", "dtype": "f32", "shape": [1]}]}
+    lab.mock({"hello": HELLO, "structure": frame({"step": 1, "document": document})})
+    for name in ("@output.logits", "fc@input#prefill"):
+        assert f"its agent is too old for '{name}'" in lab.refusal("show", "live:7", name)
