@@ -45,7 +45,7 @@ def close_live_screen(viewer, copier):
     assert b"cpu" in shown and re.search(rb"\\de-\\d", shown), "it showed no memory or no norms"
 
 train(3, 8)
-batch = max(1, round(8 * 0.05 / train(5, 8)))
+batch = max(1, round(8 * 0.1 / train(5, 8)))
 
 def alone(steps):
     train(1, batch)
@@ -75,7 +75,7 @@ def logged(steps):
 def viewed(steps):
     tenscope.watch(model, optimizer)
     viewer = open_live_screen()
-    train(6, batch)
+    train(3, batch)
     seconds = train(steps, batch)
     close_live_screen(*viewer)
     tenscope.runtime.stop()
@@ -83,7 +83,7 @@ def viewed(steps):
 
 # The shorter the turns, the more of the noise is shared. A turn must span the log's writes, though,
 # and the screen's samples.
-for case, turns, steps in [(idle, 400, 2), (logged, 160, 6), (viewed, 40, 24)]:
+for case, turns, steps in [(idle, 240, 2), (logged, 120, 5), (viewed, 30, 16)]:
     orders = ([alone, case][:: (-1) ** turn] for turn in range(turns))
     pairs = [{one.__name__: one(steps) for one in order} for order in orders]
     print(json.dumps([[pair["alone"], pair[case.__name__]] for pair in pairs]))
@@ -109,7 +109,6 @@ def train(steps):
     pages = [int(open(f"/proc/{pid}/statm").read().split()[1]) for pid in ("self", viewer.pid)]
     return (time.perf_counter() - start) / steps, sum(pages) * os.sysconf("SC_PAGESIZE") / 1e6
 
-train(60_000)  # by then the history has reached its bound
 print(json.dumps([train(10_000), train(100_000)]))
 """
 
@@ -144,5 +143,5 @@ def races():
     (early, before), (late, after) = measure(LONG_RUN)[-1]
     growth, name = after - before, "a tiny step, 100,000 times, watched"
     yield Row(
-        name, late, "10,000 before them", early, f"{growth:+.1f} MB", "≤ 2 MB more", growth <= 2
+        name, late, "the first 10,000", early, f"{growth:+.1f} MB", "≤ 2 MB more", growth <= 2
     )

@@ -31,6 +31,8 @@ SHRUNK = 0.999  # of a norm, below which the cause is clipping and not rounding
 
 def _is_whole(norm: Any) -> bool:
     """Not so if each rank has only a term of it."""
+    if type(norm) is torch.Tensor:
+        return True
     return all(one.is_replicate() for one in getattr(norm, "placements", ()))
 
 
@@ -115,12 +117,12 @@ class Figures:
     def _kept(self, number: Any) -> Any:
         """A scaler, a scheduler and the replay of a CUDA graph all write to their numbers in place.
         None, unless it is asked for, on a device from which nothing comes without a wait."""
-        if not isinstance(number, torch.Tensor):
+        if type(number) is float or not isinstance(number, torch.Tensor):
             return number
-        local = local_part(number)
+        local = number if type(number) is torch.Tensor else local_part(number)
         is_plain = type(local) is torch.Tensor and local.numel() == 1
-        if is_plain and local.is_cpu and local.is_floating_point():
-            return local.item()
+        if is_plain and local.is_cpu and type(value := local.item()) is float:
+            return value
         is_free = is_plain and (local.is_cpu or local.is_cuda)
         return local.detach().clone() if is_free or self.is_asked else None
 
@@ -168,7 +170,9 @@ class Figures:
         value = norm.term.value
         if self._scalars.is_sampled and value is not None and float(value) > float(limit):
             self._scalars.is_clipped = True
-        if not any(one.backward == norm.backward and one.covers(norm) for one in self._norms):
+        if not self._norms:
+            self._norms = [norm]
+        elif not any(one.backward == norm.backward and one.covers(norm) for one in self._norms):
             self._norms = [*(one for one in self._norms if not one.overlaps(norm)), norm]
         if len(self._norms) > MOST_TERMS:
             self._scalars.is_whole = False

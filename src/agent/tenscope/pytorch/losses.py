@@ -88,6 +88,8 @@ class Losses:
         return scale if scaler.is_enabled() and scale is not None else 1.0
 
     def scale_of_gradients(self) -> Any:
+        if not self._has_scaled:
+            return 1.0
         states = fields_of(self._scaler()).get("_per_optimizer_states", {})
         is_unscaled = any(state["stage"].name != "READY" for state in states.values())
         return 1.0 if is_unscaled else self._scale_in_use()
