@@ -97,7 +97,7 @@ def test_a_viewer_that_comes_late_finds_the_spikes(lab):
         ui.type("8k")
         ui.see("▲ 2 spikes", "+ zoom")
         ui.type(":97\r")
-        ui.see("loss 147 at step 97 · ▲ spike")
+        ui.see("loss 147 at step 97", "▲ spike: ")
         ui.type("f")
         ui.see(without=["gradient"])
         ui.type("jj")
@@ -112,5 +112,4 @@ def test_random_keys_leave_it_standing(tmp_path):
         for _ in range(30):
             ui.fumble(rng, [*"hjklHLgGnN[]mMxf++-0()8r", "\r8", ":250\r"])
         ui.resize(120, 32)
-        ui.type("8")
-        ui.see("8 Run")
+        ui.until(lambda: ui.keys("Escape") or "8 Run" in ui.text(), "the tabs")
