@@ -78,6 +78,8 @@ static const struct Binding {
      "in a list, profile the next step: each module's time and saved bytes", NULL},
     {SCOPE_PROCESS, ACTION_BREAK, "!", "break on the first NaN or Inf, or stop watching for it",
      NULL},
+    {SCOPE_PROCESS, ACTION_BREAK_ON, "B", "break on a spike, or on a rule such as grad_norm>10",
+     NULL},
     {SCOPE_PROCESS, ACTION_RANK, "#", "switch to the next rank", NULL},
     {SCOPE_PROCESS, ACTION_EXTRA, "@",
      "a tensor's gradient or optimizer state; a module's input or output", "capture"},

@@ -8,7 +8,7 @@ typedef struct {
     int64_t left; /* steps, or with --modules samples, to print; NONE for all */
     bool json, modules;
     LivePhase told;
-    bool told_limit, told_unread;
+    bool told_limit, told_unread, told_doubt;
     Text line;
 } Watcher;
 
@@ -84,6 +84,34 @@ static void print_sample(Watcher *watcher) {
     print_report(watcher, "sample", history->sample_step, json);
 }
 
+static cJSON *fault_to_json(const LiveFault *fault) {
+    cJSON *json = cJSON_CreateObject();
+    json_add_text(json, "kind", fault->kind);
+    json_add_int(json, "step", fault->step);
+    json_add_text(json, "module", *fault->module || *fault->module_type ? fault->module : NULL);
+    json_add_text(json, "report", *fault->report ? fault->report : NULL);
+    cJSON *tensors = json_add(json, "tensors", cJSON_CreateArray());
+    for (int i = 0; i < fault->tensor_count; i++)
+        cJSON_AddItemToArray(tensors, json_new_text(fault->tensors[i]));
+    return json;
+}
+
+static void print_findings(Watcher *watcher, const LiveFault *fault) {
+    for (int i = 1; i < fault->suspect_count; i++) {
+        const LiveSuspect *suspect = &fault->suspects[i];
+        text_addf(&watcher->line, "  then %s: %s", suspect->module, suspect->text);
+        print_line(watcher);
+    }
+    for (int i = 0; i < fault->remark_count; i++) {
+        text_addf(&watcher->line, "  %s", fault->remarks[i]);
+        print_line(watcher);
+    }
+    if (*fault->finding && *fault->report) {
+        text_addf(&watcher->line, "  see tenscope %s", fault->report);
+        print_line(watcher);
+    }
+}
+
 static void print_change(Watcher *watcher) {
     Follower *follower = &watcher->follower;
     const LiveProcess *process = live_watch_foremost(follower->watch);
@@ -95,20 +123,40 @@ static void print_change(Watcher *watcher) {
         json_add_text(json, "address", process->address);
         live_status_describe(&watcher->line, &process->status);
         json_add_text(json, "text", watcher->line.data);
+        if (watcher->told == LIVE_BROKEN)
+            json_add(json, "fault", fault_to_json(&process->status.fault));
         print_report(watcher, live_phase_names[watcher->told], process->status.step, json);
     } else {
         follower_say(follower, process, "");
+        if (watcher->told == LIVE_BROKEN)
+            print_findings(watcher, &process->status.fault);
     }
     if (watcher->told == LIVE_EXITED)
         follower_finish(follower, STATUS_FINE);
+}
+
+static bool arm(Follower *follower) {
+    if (request_has(follower->request, "break-on-nan"))
+        live_watch_arm(follower->watch, true);
+    int count;
+    char **given = request_all(follower->request, "break-on", &count);
+    Text rules = {0};
+    for (int i = 0; i < count; i++)
+        text_addf(&rules, "%s,", given[i]);
+    Error error;
+    bool ok = !count || live_watch_break_on(follower->watch, rules.data, &error);
+    if (!ok)
+        follower_fail(follower, error.text);
+    text_free(&rules);
+    return ok;
 }
 
 static void react(Follower *follower, LiveEvent event) {
     Watcher *watcher = (Watcher *)follower;
     if (event == LIVE_CONNECTED) {
         live_watch_sample(follower->watch, watcher->modules);
-        if (request_has(follower->request, "break-on-nan"))
-            live_watch_arm(follower->watch, true);
+        if (!arm(follower))
+            return;
     }
     if (event == LIVE_STEPPED)
         print_step(watcher);
@@ -123,6 +171,10 @@ static void react(Follower *follower, LiveEvent event) {
     if (*follower->state->history.unread.text && !watcher->told_unread) {
         output_message(follower->state->history.unread.text);
         watcher->told_unread = true;
+    }
+    if (*follower->state->process.status.break_doubt && !watcher->told_doubt) {
+        output_message(follower->state->process.status.break_doubt);
+        watcher->told_doubt = true;
     }
     LiveEvent counted = watcher->modules ? LIVE_SAMPLED : LIVE_STEPPED;
     if (event != counted || watcher->left == NONE)
@@ -147,6 +199,8 @@ static Status run(const Request *request, Error *error) {
 static const Option options[] = {
     {"modules", NULL, "also print each module's weight, gradient, update and activation", 0},
     {"break-on-nan", NULL, "arm the process to stop at its first NaN or Inf", 0},
+    {"break-on", "RULE",
+     "the same after a spike, or a step that meets a rule such as 'grad_norm>10'", 0},
     {"count", "N", "end after this many steps or, with --modules, samples", 'n'},
     {"json", NULL, "print a line of JSON for each event", 0},
     {0},

@@ -38,6 +38,24 @@ static void read_stack(LiveFault *fault, const cJSON *frames) {
     }
 }
 
+static void read_findings(LiveFault *fault, const cJSON *json) {
+    READ_TEXT(fault, finding, json);
+    fault->suspect_count = 0;
+    fault->remark_count = 0;
+    const cJSON *item;
+    cJSON_ArrayForEach(item, json_get(json, "suspects")) {
+        if (fault->suspect_count == LIVE_FAULT_SUSPECTS)
+            break;
+        LiveSuspect *suspect = &fault->suspects[fault->suspect_count++];
+        READ_TEXT(suspect, module, item);
+        READ_TEXT(suspect, text, item);
+    }
+    cJSON_ArrayForEach(item, json_get(json, "remarks")) {
+        if (fault->remark_count < LIVE_FAULT_REMARKS)
+            copy_text(fault->remarks[fault->remark_count++], sizeof *fault->remarks, item);
+    }
+}
+
 static void read_fault(LiveFault *fault, const cJSON *json) {
     READ_TEXT(fault, text, json);
     READ_TEXT(fault, kind, json);
@@ -53,6 +71,7 @@ static void read_fault(LiveFault *fault, const cJSON *json) {
     READ_TEXT(fault, forward_source, json);
     READ_TEXT(fault, origin, json);
     read_stack(fault, json_get(json, "stack"));
+    read_findings(fault, json);
     fault->tensor_count = 0;
     add_tensors(fault, json_get(json, "tensors"));
     add_tensors(fault, json_get(json, "batch"));
@@ -80,6 +99,8 @@ void live_status_read(LiveStatus *status, const cJSON *json) {
     status->quiet = read_seconds(json, "quiet", 0);
     status->armed = cJSON_IsTrue(json_get(json, "armed"));
     read_kept(&status->kept, json_get(json, "kept"));
+    READ_TEXT(status, break_on, json);
+    READ_TEXT(status, break_doubt, json);
     READ_TEXT(status, counts, json);
     READ_TEXT(status, place, json);
     read_fault(&status->fault, json_get(json, "fault"));

@@ -10,7 +10,7 @@ typedef enum {
     LIVE_RUNNING,
     LIVE_IDLE,   /* it answers, but ends no steps: it is busy elsewhere, or it hangs */
     LIVE_PAUSED, /* between two steps */
-    LIVE_BROKEN, /* held at its first NaN or Inf */
+    LIVE_BROKEN, /* held at a break */
     LIVE_SILENT, /* connected, but not answering: stopped by a signal, or frozen */
     LIVE_EXITED,
     LIVE_LOST, /* the connection ended with no goodbye */
@@ -19,6 +19,7 @@ typedef enum {
 extern const char *const live_phase_names[]; /* "running"; ends with NULL */
 
 enum { LIVE_NAME_BYTES = 256, LIVE_FAULT_TENSORS = 32, LIVE_FAULT_FRAMES = 16 };
+enum { LIVE_FAULT_SUSPECTS = 5, LIVE_FAULT_REMARKS = 5 };
 
 typedef struct {
     char place[LIVE_NAME_BYTES * 2]; /* FILE:LINE */
@@ -27,10 +28,16 @@ typedef struct {
     int64_t skipped; /* frames that are left out before it */
 } LiveFrame;
 
-/* The first NaN or Inf. It stays after the process goes on. */
+/* A module that stands out in the step of a break on a rule. */
+typedef struct {
+    char module[LIVE_NAME_BYTES];
+    char text[96]; /* "gradient 12.3, 25× its recent 0.49" */
+} LiveSuspect;
+
+/* The first NaN or Inf, or the step that met a rule. It stays after the process goes on. */
 typedef struct {
     char text[1024]; /* all of it in a sentence; "" when there has been no fault */
-    char kind[8];    /* "NaN" or "Inf" */
+    char kind[8];    /* "NaN", "Inf", "spike" or "rule" */
     char phase[16];  /* "forward", "backward", "optimizer", or "step" for plain arrays */
     char op[LIVE_NAME_BYTES], module[LIVE_NAME_BYTES], module_type[LIVE_NAME_BYTES];
     char place[LIVE_NAME_BYTES * 2];         /* FILE:LINE */
@@ -44,6 +51,11 @@ typedef struct {
      * on the model of that rank. */
     char tensors[LIVE_FAULT_TENSORS][80];
     int tensor_count;
+    /* Only a break on a spike or a rule has these. */
+    char finding[LIVE_NAME_BYTES * 2];         /* the text, without the module */
+    LiveSuspect suspects[LIVE_FAULT_SUSPECTS]; /* the likeliest first */
+    char remarks[LIVE_FAULT_REMARKS][LIVE_NAME_BYTES];
+    int suspect_count, remark_count;
     int64_t step;
 } LiveFault;
 
@@ -60,8 +72,10 @@ typedef struct {
     char counts[16]; /* what ends a step: "optimizer", "marks", or "calls" seen while watched */
     double seconds;  /* of a recent step, or NaN */
     double quiet;    /* seconds since the last one */
-    char place[LIVE_NAME_BYTES * 2]; /* FILE:LINE of an idle process */
-    bool armed;                      /* to break at a NaN or Inf */
+    char place[LIVE_NAME_BYTES * 2];   /* FILE:LINE of an idle process */
+    bool armed;                        /* to break at a NaN or Inf */
+    char break_on[LIVE_NAME_BYTES];    /* the rules that are armed besides */
+    char break_doubt[LIVE_NAME_BYTES]; /* why they may never be met */
     LiveKept kept;
     LiveFault fault;
 } LiveStatus;

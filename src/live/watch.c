@@ -197,6 +197,15 @@ void live_watch_arm(LiveWatch *watch, bool on) {
     send_to_all(watch, request);
 }
 
+bool live_watch_break_on(LiveWatch *watch, const char *rules, Error *error) {
+    if (!live_offers(&watch->state.process, "break_on"))
+        return fail(error, "its agent is too old to break on a rule; install this release's");
+    cJSON *request = frame_request("break_on");
+    json_add_text(request, "rules", rules);
+    send_to_all(watch, request);
+    return true;
+}
+
 /* Events. */
 
 static void take_sample(Peer *peer, const cJSON *event) {
@@ -246,7 +255,7 @@ static void take_status(Peer *peer, const cJSON *json) {
     if (text_equal(event, "step") && is_chosen(peer))
         take_steps(watch, json);
     bool changed = status->phase != before.phase || status->stop_at != before.stop_at ||
-                   status->armed != before.armed;
+                   status->armed != before.armed || !text_equal(status->break_on, before.break_on);
     bool idle_time_grew = status->phase == LIVE_IDLE && is_chosen(peer);
     if (!event || changed || idle_time_grew)
         notify(watch, LIVE_CHANGED);

@@ -72,3 +72,7 @@ void live_watch_pause(LiveWatch *watch);               /* after one and the same
 void live_watch_step(LiveWatch *watch, int64_t steps); /* pauses, if it is running */
 void live_watch_resume(LiveWatch *watch);              /* ends anyone's pause, or a break */
 void live_watch_arm(LiveWatch *watch, bool on); /* break at the next NaN or Inf; slows the run */
+
+/* Arms "spike" or "grad_norm>10, loss<0" in place of other rules; "" disarms. It fails for an old
+ * agent. A rule that the agent refuses comes back as LIVE_FAILED. */
+bool live_watch_break_on(LiveWatch *watch, const char *rules, Error *error);

@@ -39,6 +39,21 @@ static void arm_or_disarm(App *app) {
                   : "it will not break at a NaN or Inf");
 }
 
+static bool break_on(Screen *screen, const char *text, Error *error) {
+    if (!live_watch_break_on(screen->app->attachment->watch, text, error))
+        return false;
+    app_say(screen->app, STYLE_PLAIN, "it will break on %s", *text ? text : "no rule");
+    return true;
+}
+
+static void prompt_rules(App *app) {
+    static const PromptOps ops = {.label = "break on: ",
+                                  .example = "nothing (Enter), spike, or as in grad_norm>10",
+                                  .accept = break_on};
+    const char *armed = status_now(app)->break_on;
+    prompt_open(app_screen(app), &ops, *armed ? armed : "spike");
+}
+
 static void switch_rank(App *app) {
     const LiveState *state = attachment_state(app);
     int rank = live_process(app->subject.model)->rank;
@@ -214,6 +229,7 @@ bool attachment_act(App *app, Action action) {
         {ACTION_PAUSE, pause_or_resume}, {ACTION_STEP, step},       {ACTION_BREAK, arm_or_disarm},
         {ACTION_RANK, switch_rank},      {ACTION_RECORD, record},   {ACTION_EXTRA, prompt_extra},
         {ACTION_RELOAD, read_all_again}, {ACTION_MEASURE, profile}, {ACTION_SAVE, attachment_save},
+        {ACTION_BREAK_ON, prompt_rules},
     };
     int key = 0;
     while (key < COUNT_OF(keys) && keys[key].action != action)

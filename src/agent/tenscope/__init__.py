@@ -17,6 +17,7 @@ def watch(
     optimizer: Any = None,
     *,
     break_on_nan: bool | None = None,
+    break_on: str | None = None,
     report: str | None = None,
     listen: str | None = None,
     log: str | os.PathLike[str] | None = None,
@@ -27,11 +28,14 @@ def watch(
     optimizer: a module's optimizer, or a list of them. With arrays, a dict of more dicts shaped
         like the model's: {"grad": gradients} makes PATH@grad.
     break_on_nan: at the first NaN or Inf, write `report`, and stop for whoever is attached.
+    break_on: do the same after a step that is a "spike", or meets a rule such as "grad_norm>10".
     listen: also accept TCP connections at [HOST:]PORT, given TENSCOPE_TOKEN.
     log: a folder to write the run to as it goes, which `tenscope FOLDER` opens.
     """
     with Contained("watch()"):
-        settings = Settings.read(break_on_nan, report, listen, log=os.fspath(log or ""))
+        settings = Settings.read(
+            break_on_nan, report, listen, log=os.fspath(log or ""), break_on=break_on
+        )
         runtime.start(settings).watch(model, optimizer)
 
 

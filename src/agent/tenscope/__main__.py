@@ -15,6 +15,7 @@ from . import runtime
 from .errors import Contained, Refusal
 from .framework import framework
 from .imports import after_import
+from .rules import parse
 from .saved import read_mark
 from .settings import Settings
 
@@ -28,6 +29,12 @@ def _parse() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--break-on-nan", action="store_true", default=None, help="stop at the first NaN or Inf")
+    add(
+        "--break-on",
+        metavar="RULE",
+        action="append",
+        help="stop after a spike, or a step that meets a rule such as 'grad_norm>10'",
+    )
     add("--report", metavar="FILE", help="where a break's report is written")
     add("--listen", metavar="[HOST:]PORT", help="also accept TCP; needs TENSCOPE_TOKEN")
     add("--log", metavar="DIR", help="write the run to this folder as it goes")
@@ -35,7 +42,7 @@ def _parse() -> argparse.Namespace:
     words = sys.argv[1:]
     ours = 0
     while ours < len(words) and words[ours].startswith("-"):
-        takes_value = words[ours] in ("--report", "--listen", "--log")
+        takes_value = words[ours] in ("--break-on", "--report", "--listen", "--log")
         ours += 2 if takes_value else 1
     options = parser.parse_args(words[:ours])
     options.program = words[ours:]
@@ -48,6 +55,11 @@ def _parse() -> argparse.Namespace:
             read_mark(options.log)
     except (Refusal, OSError) as error:
         parser.error(f"--log: {error}")
+    options.break_on = ",".join(options.break_on or [])
+    try:
+        parse(options.break_on)
+    except Refusal as error:
+        parser.error(f"--break-on: {error}")
     return options
 
 
@@ -81,7 +93,15 @@ def main() -> None:
                 runtime.agent.hook().collect_models()
 
     with Contained("starting"):
-        runtime.start(Settings.read(options.break_on_nan, options.report, options.listen, log=options.log))
+        runtime.start(
+            Settings.read(
+                options.break_on_nan,
+                options.report,
+                options.listen,
+                log=options.log,
+                break_on=options.break_on,
+            )
+        )
     after_import(framework().package, hook)
     try:
         _run(options.program[0], options.module)

@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from .arrays import ArrayTarget
+from .breaks import Breaks
 from .census import Census
 from .clock import Clock
 from .copies import Budget
@@ -65,19 +66,29 @@ class Agent:
         self._broken = False
         self._was_held = False  # in the step under way, whose clock then began again
         self._serials = itertools.count()
+        self.breaks = Breaks(self)
+        self.breaks.arm_as_set()
 
     # The model.
 
     def configure(self, settings: Settings) -> None:
         """For watch() in a process that has its agent already."""
         report = settings.report or self.settings.report
-        self.settings = replace(self.settings, report=report, break_on_nan=settings.break_on_nan)
+        self.settings = replace(
+            self.settings,
+            report=report,
+            break_on_nan=settings.break_on_nan,
+            break_on=settings.break_on,
+        )
+        if not self.fault:
+            self.breaks.arm_as_set()
         if settings.break_on_nan and not self.fault:
             self._armed = True
 
     def hook(self) -> Hooks:
         self.hooks = self.hooks or framework().hook(self)
         self.arm(self._armed)
+        self.breaks.follow_framework()
         return self.hooks
 
     def unhook(self) -> None:
@@ -93,6 +104,7 @@ class Agent:
             # After a break too. Not so with arrays, which may be given anew in every step.
             self._armed = self._armed or self.settings.break_on_nan
             self._watched = self.hook().watch(model, optimizer)
+            self.breaks.arm_as_set()
         else:
             self._watched = ArrayTarget(model, optimizer, self.clock, self._watched)
         self.census.forget()
@@ -156,6 +168,7 @@ class Agent:
             "stop_at": self.gate.stop_at,
             "kept": self.keeper.summary(),
             "armed": self._armed,
+            **self.breaks.status(),
             "capturing": any(one.is_capture and not one.finished.is_set() for one in self.probes),
             "fault": self.fault.summary if self.fault else None,
         }
@@ -314,6 +327,8 @@ class Agent:
             pausing = gate.stops_after(clock.step)
             if self.feeds:
                 self._announce_step(coming)
+            if self._break_on_rule():
+                pausing = gate.is_due(clock.step)
             if pausing:
                 self.keeper.before_pause()
                 self._hold(clock.step)
@@ -335,7 +350,7 @@ class Agent:
 
     def _record_step(self, seconds: float | None) -> Pending:
         with self.unseen():
-            coming = self.scalars.read(is_asked=bool(self.feeds))
+            coming = self.scalars.read(is_asked=bool(self.feeds) or self.breaks.is_armed())
             phases = {} if seconds is None else self.stopwatch.end_step(self.clock.step, seconds)
             self.events.step_ended(coming, seconds, phases)
         return coming
@@ -368,9 +383,25 @@ class Agent:
         self.stopwatch.lose_step()
         self.announce("resumed")
 
+    def _break_on_rule(self) -> bool:
+        fault = self.breaks.step_ended()
+        if not fault:
+            return False
+        if sample := fault.sample():
+            for probe in self.probes:
+                if isinstance(probe, Sampler):
+                    probe.send(sample)
+        with self.unseen():
+            self._report_and_hold(fault)
+        return True
+
     def _break(self, fault: Fault) -> None:
-        """Leaves a report, and holds the program for those who look. It breaks only once."""
+        """It breaks only once."""
         self.arm(False)
+        self._report_and_hold(fault)
+
+    def _report_and_hold(self, fault: Fault) -> None:
+        """For those who look, if any do."""
         target = None
         with Contained("finding the model"):
             target = next(iter(self.targets()), None)

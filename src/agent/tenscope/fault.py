@@ -29,6 +29,8 @@ MOST_REPORTED_VALUES = 1 << 20  # of one tensor; a larger one goes in a file bes
 
 
 class Fault:
+    stem = "nan"  # in the name of its report
+
     def __init__(self, summary: Json, values: dict[str, Value], budget: Budget) -> None:
         self._copies = Copies(budget)
         self.kept = self._copies.kept
@@ -48,9 +50,9 @@ class Fault:
             self._copies.keep_stats(path, value, stamp, statistics(value))
         return path
 
-    def add_batch(self, values: list[tuple[str, Value]]) -> None:
+    def add_batch(self, values: list[tuple[str, Value]], suffix: str = "") -> None:
         for name, value in values[:MOST_TENSORS]:
-            stem = "batch:" + name.encode()[:MOST_NAME_BYTES].decode(errors="ignore")
+            stem = "batch:" + name.encode()[:MOST_NAME_BYTES].decode(errors="ignore") + suffix
             names = itertools.chain([stem], (f"{stem}:{i}" for i in itertools.count(2)))
             free = next(one for one in names if f"@fault:{one}" not in self.kept)
             self.summary["batch"].append(self._keep(free, value))
@@ -103,7 +105,7 @@ class Fault:
         with Contained("describing the model"):
             document = self._document(target, facts)
         document = document or self._document(None, facts)
-        name = f"tenscope-nan-{os.getpid()}.json"
+        name = f"tenscope-{self.stem}-{os.getpid()}.json"
         choices = [_of_rank(path)] if path else []
         choices += [
             _unused(_of_rank(os.path.join(at, name))) for at in (".", tempfile.gettempdir())

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .probe import Probe
     from .target import Target
     from .values import Value
+    from .witness import Witness
 
 
 class Framework(ABC):
@@ -88,6 +89,10 @@ class Hooks(ABC):
     @abstractmethod
     def sentinel(self, found: Callable[[Fault], None]) -> Probe:
         """A probe that finds the op that makes the first NaN or Inf."""
+
+    @abstractmethod
+    def witness(self) -> Witness:
+        """A probe that notes each step's batches and norms."""
 
     @abstractmethod
     def counts_calls(self) -> bool: ...

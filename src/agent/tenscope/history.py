@@ -203,6 +203,11 @@ class History:
                 return None
             time.sleep(POLL_SECONDS)
 
+    def cursor(self) -> int:
+        """From which since() gives the latest step."""
+        with self._lock:
+            return self._steps.whole[-1].serial - 1 if self._steps.whole else 0
+
     def thinned_before(self, cursor: int = 0) -> int | None:
         with self._lock:
             self._collect()

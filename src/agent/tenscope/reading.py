@@ -387,7 +387,7 @@ class Reading:
         fault = self._agent.fault
         if pattern.startswith("@fault"):
             if not fault:
-                raise Refusal("the process has not broken on a NaN or Inf")
+                raise Refusal("the process has not broken on a NaN or Inf, nor on a rule")
             names = matching(pattern, fault.kept, "tensor")
             self._copies.lend({name: fault.kept[name] for name in names})
             return [Entry(name, fault.kept[name].value) for name in names]

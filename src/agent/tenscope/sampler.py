@@ -75,6 +75,7 @@ class Sampler(Probe):
         self._gate = gate
         self._scalars = scalars
         self._stride = 1
+        self._sent = -1  # the step of the last sample
         self._latest = math.inf  # the step that has last begun
         self._spent = 0.0
         self._last_cost = 0.0
@@ -156,13 +157,19 @@ class Sampler(Probe):
         if not self._gradients:
             self.gradients_ready(None)
         start = time.perf_counter()
-        self._send({"event": "sample", "step": step, **self._measure(self._before)})
+        self.send({"event": "sample", "step": step, **self._measure(self._before)})
         self._before = None
         self._gradients = {}
         self._activations = {}
         self.wants_modules = False
         self._spent += time.perf_counter() - start
         self._fit_stride(self._spent * self._rivals())
+
+    def send(self, sample: Json) -> None:
+        """A break has one for a step that may not have been sampled."""
+        if sample["step"] != self._sent:
+            self._sent = sample["step"]
+            self._send(sample)
 
     def _fit_stride(self, cost: float) -> None:
         mean_cost = (cost + self._last_cost) / 2

@@ -31,6 +31,7 @@ OFFERS = [  # what an agent of the first release lacks
     "profile",
     "timing",
     "ports",
+    "break_on",
 ]
 
 
@@ -161,6 +162,7 @@ class Session(OwnThread):
             "pause": lambda: agent.pause(self, field(request, "at", int, 0), reading.choice),
             "step": lambda: agent.pause(None, field(request, "at", int), reading.choice),
             "resume": agent.gate.resume,
+            "break_on": lambda: agent.breaks.arm(field(request, "rules", str)),
             "arm": lambda: agent.arm(field(request, "on", bool)),
         }
         op = field(request, "op", str)

@@ -18,10 +18,15 @@ class Settings:
     listen: str | None
     token: str | None
     log: str | None = None
+    break_on: str | None = None
 
     @staticmethod
     def read(
-        break_on_nan: bool | None, report: str | None, listen: str | None, log: str | None = None
+        break_on_nan: bool | None,
+        report: str | None,
+        listen: str | None,
+        log: str | None = None,
+        break_on: str | None = None,
     ) -> Settings:
         if break_on_nan is None:
             break_on_nan = os.environ.get("TENSCOPE_BREAK_ON_NAN", "") not in ("", "0")
@@ -31,6 +36,7 @@ class Settings:
             listen or os.environ.get("TENSCOPE_LISTEN"),
             os.environ.get("TENSCOPE_TOKEN"),
             log=log or os.environ.get("TENSCOPE_LOG"),
+            break_on=break_on or os.environ.get("TENSCOPE_BREAK_ON"),
         )
 
 

@@ -229,6 +229,28 @@ static void add_stack(Page *page, const LiveFault *fault) {
     }
 }
 
+static Line *add_module_link(Page *page, const char *label, const char *path, bool is_known) {
+    int module = is_known ? model_find_module(page->outline.subject->model, path) : NONE;
+    Line *line = page_add_link(page, module == NONE ? (Target){0} : TARGET(MODULE, module));
+    line_addf(line, STYLE_DIM, "%-*s", FIELD_COLUMNS, label);
+    return line;
+}
+
+static void add_suspects(Page *page, const LiveFault *fault) {
+    int name_columns = 0;
+    for (int i = 0; i < fault->suspect_count; i++)
+        name_columns = MAX(name_columns, text_columns(fault->suspects[i].module));
+    for (int i = 0; i < fault->suspect_count; i++) {
+        const LiveSuspect *suspect = &fault->suspects[i];
+        Line *line = add_module_link(page, i ? "" : "module", suspect->module, true);
+        line_add(line, i ? STYLE_PLAIN : STYLE_BOLD, *suspect->module ? suspect->module : "(root)");
+        line_pad(line, FIELD_COLUMNS + name_columns);
+        line_addf(line, i ? STYLE_PLAIN : STYLE_WARNING, "  %s", suspect->text);
+    }
+    for (int i = 0; i < fault->remark_count; i++)
+        line_add(page_add_field(page, "", FIELD_COLUMNS), STYLE_DIM, fault->remarks[i]);
+}
+
 static void add_fault(LiveModules *modules, const LiveProcess *faulty) {
     Page *page = &modules->page;
     const Model *model = page->outline.subject->model;
@@ -236,15 +258,15 @@ static void add_fault(LiveModules *modules, const LiveProcess *faulty) {
     modules->fault = *fault;
     modules->held = faulty->status.phase == LIVE_BROKEN;
     Line *line = page_begin(page, modules->held);
-    const char *rest = *fault->op ? strstr(fault->text, ", ") : NULL; /* which the fields repeat */
-    line_append(line, STYLE_ERROR, fault->text,
-                rest ? (size_t)(rest - fault->text) : strlen(fault->text));
+    const char *text = *fault->finding ? fault->finding : fault->text;
+    const char *rest = *fault->op ? strstr(text, ", ") : NULL; /* which the fields repeat */
+    line_append(line, STYLE_ERROR, text, rest ? (size_t)(rest - text) : strlen(text));
     if (faulty->world > 1)
         line_add_fact(line, STYLE_ERROR, "rank %d", faulty->rank);
-    int module = *fault->module_type ? model_find_module(model, fault->module) : NONE;
-    if (*fault->module || *fault->module_type) {
-        line = page_add_link(page, module == NONE ? (Target){0} : TARGET(MODULE, module));
-        line_addf(line, STYLE_DIM, "%-*s", FIELD_COLUMNS, "module");
+    if (*fault->finding) {
+        add_suspects(page, fault);
+    } else if (*fault->module || *fault->module_type) {
+        line = add_module_link(page, "module", fault->module, *fault->module_type);
         line_addf(line, STYLE_BOLD, "%s%s", fault->module, *fault->module ? " " : "");
         line_add(line, STYLE_TYPE, fault->module_type);
     }

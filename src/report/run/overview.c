@@ -44,7 +44,7 @@ static void add_badge(Line *line, const LiveStatus *status, int detail) {
             number_grouped(status->phase == LIVE_BROKEN ? status->fault.step : status->step).text);
     if (detail > 3 && running && status->seconds > 0)
         line_add_fact(line, STYLE_DIM, "%s/s", rate_of(1 / status->seconds).text);
-    if (detail > 4 && status->armed)
+    if (detail > 4 && (status->armed || *status->break_on))
         line_add_fact(line, STYLE_ACCENT, "armed");
 }
 
@@ -70,7 +70,7 @@ static void add_process(Line *line, const LiveState *state) {
     const LiveStatus *status = &state->process.status;
     Text text = {0};
     if (status->phase == LIVE_BROKEN)
-        text_addf(&text, "held at %s", status->fault.kind);
+        text_addf(&text, "held at %s%s", *status->fault.finding ? "a " : "", status->fault.kind);
     else
         live_status_describe(&text, status);
     line_add(line, style_of(status), text.data);
@@ -83,6 +83,10 @@ static void add_process(Line *line, const LiveState *state) {
         line_add_fact(line, STYLE_PLAIN, "waiting for it to come back");
     if (status->armed)
         line_add_fact(line, STYLE_ACCENT, "breaks at NaN or Inf");
+    if (*status->break_on)
+        line_add_fact(line, STYLE_ACCENT, "breaks on %s", status->break_on);
+    if (*status->break_doubt)
+        line_add_fact(line, STYLE_WARNING, "%s", status->break_doubt);
     if (state->ranks.count < state->process.world)
         line_add_fact(line, STYLE_WARNING, "%d of %d ranks reached", state->ranks.count,
                       state->process.world);

@@ -40,7 +40,8 @@ static const char *state_text(const Table *table, int item, Cell *cell) {
     cell_set(cell, phase == LIVE_LOST     ? "refuses"
                    : phase == LIVE_BROKEN ? "held"
                                           : live_phase_names[phase]);
-    return cell_set(cell, offer->process.status.armed ? ", armed" : "");
+    bool armed = offer->process.status.armed || *offer->process.status.break_on;
+    return cell_set(cell, armed ? ", armed" : "");
 }
 
 static double step_number(const Table *table, int item) {
@@ -136,6 +137,7 @@ static cJSON *offer_to_json(const LiveOffer *offer, const Holdup *holdup) {
              isnan(status->seconds) ? cJSON_CreateNull() : json_new_real(status->seconds, true));
     json_add_text(json, "place", or_null(status->place));
     json_add_bool(json, "armed", status->armed);
+    json_add_text(json, "break_on", or_null(status->break_on));
     json_add_text(json, "fault", or_null(status->fault.text));
     ranks_add_to_json(json, process, holdup);
     cJSON *models = json_add(json, "models", cJSON_CreateArray());

@@ -106,6 +106,14 @@ class Batch:
                 if is_data and is_new and len(self._given) < MOST_TENSORS:
                     self._given.append(_Given(weakref.ref(module), path, tensor, _version(tensor)))
 
+    def detach(self) -> None:
+        """So that it keeps no graph alive."""
+        for given in self._given:
+            given.tensor = given.tensor.detach() if given.tensor.requires_grad else given.tensor
+
+    def held_bytes(self) -> int:
+        return sum(given.tensor.numel() * given.tensor.element_size() for given in self._given)
+
     def tensors(self) -> list[tuple[str, Any]]:
         return [(_name(given), given.tensor) for given in self._given]
 

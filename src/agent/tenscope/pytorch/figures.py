@@ -66,6 +66,7 @@ class Figures:
         self._scalars = agent.scalars
         self._clock = agent.clock
         self._events = agent.events
+        self._tell = agent.tell
         self._unseen = unseen
         self.losses = Losses(self._patch_imports, self._after_backward, self._after_scaler)
         self._clips = Clips(self._after_clip)
@@ -146,6 +147,7 @@ class Figures:
             for loss in losses:
                 self._scalars.add_loss(Term(self._kept(loss), self._kept(scale)))
             may_be_last = self._backward - self._step_began >= self._passes
+            self._tell(lambda probe: probe.backward_ended(may_be_last))
             if not self._norms:
                 is_measured = self.is_asked and may_be_last and not self._had_norms
                 self._scalars.norms = self._measured() if is_measured else []

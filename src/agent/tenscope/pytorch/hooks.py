@@ -24,6 +24,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from ..errors import Contained, Refusal
 from ..fault import Fault
 from ..framework import Hooks, framework
+from ..imports import after_import
 from ..probe import Probe
 from ..standin import codes_of, is_another_thread_in_model
 from ..target import Target
@@ -42,6 +43,7 @@ from .phases import Phases
 from .roots import Roots
 from .sentinel import Sentinel
 from .target import ModuleTarget, is_compiled, unwrapped
+from .witness import TorchWitness
 
 if TYPE_CHECKING:
     from ..agent import Agent
@@ -119,6 +121,7 @@ class TorchHooks(Hooks):
         self._just_watched = False  # no step has begun since watch()
         self._follows_compiler = False
         self._module_hooks: list[Any] = []
+        self._witness: TorchWitness | None = None
         self._optimizer_hooks = [
             register_optimizer_step_pre_hook(_guarded(self._before_optimizer)),
             register_optimizer_step_post_hook(_guarded(self._after_optimizer)),
@@ -153,7 +156,23 @@ class TorchHooks(Hooks):
         agent = self._agent
         return Sentinel(self, self._mode.origins, agent.target, agent.clock, agent.budget, found)
 
+    def witness(self) -> TorchWitness:
+        after_import("torch._dynamo", self._follow_compiler)
+        return TorchWitness(self._agent, self)
+
+    def _hook_witness(self, is_wanted: bool) -> None:
+        probes = self._agent.probes if is_wanted else ()
+        witness = next((one for one in probes if isinstance(one, TorchWitness)), None)
+        if witness is self._witness:
+            return
+        if self._witness:
+            self._witness.look(False)
+        self._witness = witness
+        if witness:
+            witness.look(True)
+
     def remove(self) -> None:
+        self._hook_witness(False)
         for hook in self._optimizer_hooks:
             hook.remove()
         zero.engines.leave()
@@ -183,10 +202,12 @@ class TorchHooks(Hooks):
 
     def _fit(self) -> None:
         agent = self._agent
-        watched = bool(agent.feeds or agent.probes) or agent.gate.stop_at is not None
+        others = [one for one in agent.probes if not isinstance(one, TorchWitness)]
+        watched = bool(agent.feeds or others) or agent.gate.stop_at is not None
         self._figures.is_asked = bool(agent.feeds) or any(one.wants_norm for one in agent.probes)
         if not any(probe.wants_ops for probe in agent.probes):
             self._mode.active = False
+        self._hook_witness(not self._compiling)
         calls_count = agent.clock.sign == "calls"
         modules_wanted = any(p.wants_modules for p in agent.probes) or self._awaits_call()
         next_call_ends_eager = self._is_eager and calls_count
@@ -242,6 +263,7 @@ class TorchHooks(Hooks):
         with Contained("making way for the compiler"), self._lock:
             self._compiling = compiling
             if compiling:
+                self._hook_witness(False)
                 self._unhook_modules()
             else:
                 self.adjust()

@@ -6,7 +6,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -18,7 +18,9 @@ Storage = tuple[int, int]  # its identity, and its bytes
 
 def nodes_below(roots: Iterable[Any]) -> dict[Any, Any]:
     """Every node that the backward pass may run, each with one that comes just before it."""
-    pending = [getattr(root, "grad_fn", None) or getattr(root, "node", None) for root in roots]
+    pending: list[Any] = [
+        getattr(root, "grad_fn", None) or getattr(root, "node", None) for root in roots
+    ]
     found = {node: None for node in pending if node is not None}
     pending = list(found)
     while pending:
@@ -93,8 +95,8 @@ class Keepers:
                 return
             if type(data).__module__ != "torch.utils.checkpoint":
                 yield from self._tensors(data, depth + 1)
-            elif held.unpack_hook not in self._checkpoints:
-                self._checkpoints.add(held.unpack_hook)
+            elif (unpack := cast(Any, held).unpack_hook) not in self._checkpoints:
+                self._checkpoints.add(unpack)
                 yield from self._tensors(_inputs_of_checkpoint(held), depth + 1)
 
     def storages(self, node: Any) -> Iterator[Storage]:
