@@ -99,7 +99,8 @@ static cJSON *fault_to_json(const LiveFault *fault) {
 static void print_findings(Watcher *watcher, const LiveFault *fault) {
     for (int i = 1; i < fault->suspect_count; i++) {
         const LiveSuspect *suspect = &fault->suspects[i];
-        text_addf(&watcher->line, "  then %s: %s", suspect->module, suspect->text);
+        text_addf(&watcher->line, "  then %s: %s", *suspect->module ? suspect->module : "(root)",
+                  suspect->text);
         print_line(watcher);
     }
     for (int i = 0; i < fault->remark_count; i++) {

@@ -7,7 +7,7 @@ import pytest
 import torch
 from screen import Explorer
 from watched import until
-from watched_torch import Job, Program
+from watched_torch import Job, Program, sample
 
 # Three micro-batches a step, under a loss scale, with clipping. Each plant has a step of its own.
 PLANTED = """
@@ -91,6 +91,9 @@ def test_each_plant_is_held_with_its_batch_and_its_module(lab):
     assert modules["5"]["weight"] == norm_of(
         torch.from_numpy(lab.values(program.source, f"5.{name}")) for name in ("weight", "bias")
     )
+    late = sample(lab, program.source)
+    assert late["step"] == 30
+    assert late["modules"]["3.mix"]["gradient"] == pytest.approx(modules["3.mix"]["gradient"])
 
     with Explorer("attach", env={"XDG_RUNTIME_DIR": lab.folder}) as ui:
         ui.see("held at a spike", "spike in step 30: loss", "micro-batch 2 of 3", "target")
@@ -113,7 +116,6 @@ def test_each_plant_is_held_with_its_batch_and_its_module(lab):
 
     printed = program.finish().splitlines()
     assert len(list(lab.folder.glob("tenscope-break-*.json"))) == 3
-    watcher.finish()
     plain = Program(lab, PLANTED, "--plain", name="plain.py").finish().splitlines()
     assert printed[-2:] == plain
 

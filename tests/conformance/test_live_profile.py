@@ -214,3 +214,26 @@ for step in steps():
     assert rows[""]["backward_ms"] is None and rows[""]["saved_bytes"] is None
     assert rows[""]["profile"]["remarks"] == ["it had no backward pass"]
     program.finish()
+
+
+def test_compiled_code_is_measured_uncompiled_and_not_compiled_again(lab):
+    source = """
+        graphs = []
+        def backend(graph, inputs):
+            graphs.append(graph)
+            return graph.forward
+        model = nn.Sequential(nn.Linear(2, 3), nn.Tanh())
+        compiled = torch.compile(model, backend=backend, fullgraph=True)
+        optimizer = torch.optim.SGD(model.parameters())
+        for step in steps():
+            compiled(torch.ones(2)).sum().backward()
+            optimizer.step()
+        print("graphs", len(graphs), nn.Module.__call__ is nn.Module._wrapped_call_impl)
+        """
+    program = Program(lab, source)
+    wire = program.running()
+    step, rows = profile(lab, program.source)
+    assert rows["1"]["saved_bytes"] == 3 * 4 and rows["1"]["backward_ms"] > 0
+    assert rows[""]["profile"]["remarks"] == ["compiled code ran uncompiled"]
+    wire.reach(step + 2)
+    assert program.finish().endswith("graphs 1 True\n")

@@ -232,6 +232,9 @@ class Agent:
             lambda: self.target(choice), self.clock, self.gate, self.scalars, feed.put, rivals
         )
         self.add_probe(sampler)
+        fault = self.fault
+        if fault and self._broken and (sample := fault.sample()):
+            sampler.send(sample)
         return sampler
 
     def pause(self, holder: object, at: int, choice: int = 0) -> None:

@@ -57,6 +57,10 @@ class Fault:
             free = next(one for one in names if f"@fault:{one}" not in self.kept)
             self.summary["batch"].append(self._keep(free, value))
 
+    def sample(self) -> Json | None:
+        """The modules' norms in its step, as the protocol has them, if it took those."""
+        return None
+
     def close(self) -> None:
         self._copies.close()
 

@@ -49,7 +49,10 @@ class RuleFault(Fault):
         return "; ".join(words)
 
     def stack_lines(self) -> list[str]:
-        others = [f"then {one['module']}: {one['text']}" for one in self.summary["suspects"][1:]]
+        others = [
+            f"then {one['module'] or '(root)'}: {one['text']}"
+            for one in self.summary["suspects"][1:]
+        ]
         return [*others, *self.summary["remarks"]]
 
     def remark(self, text: str) -> None:
@@ -110,7 +113,7 @@ class RuleFault(Fault):
             self.summary["losses"] = [real(loss) for loss in losses[:MOST_LOSSES]]
 
     def sample(self) -> Json | None:
-        """As the protocol has it. Shards would have to come from all ranks."""
+        """Shards would have to come from all ranks."""
         if not self._norms or self._is_sharded:
             return None
 

@@ -102,7 +102,9 @@ def _source(gradients: list[Suspect]) -> Suspect | None:
 def suspects(now: Norms, past: Sequence[Norms]) -> tuple[list[Suspect], str]:
     """The likeliest first, and a remark on them or ""."""
     if blown_up := _blown_up(now, past):
-        return blown_up[:MOST_SUSPECTS], ""
+        is_first = blown_up[0].module == next(iter(now.activations))
+        remark = "that is the first output of the step: look at the batch" if is_first else ""
+        return blown_up[:MOST_SUSPECTS], remark
     gradients = _gradients(now, past)
     largest = max((one.value for one in gradients if math.isfinite(one.value)), default=0.0)
     risen = [one for one in gradients if one.factor >= GRADIENT_FACTOR]
