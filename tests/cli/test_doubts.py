@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from helpers import output, report, run, write_arrays
 
-# Those that need a graph, a process or a terminal, or that print one tensor's values.
+# Those that need a graph, a run or a terminal, or that print one tensor's values.
 OTHERS = {"demo", "attach", "ps", "pause", "step", "resume", "watch", "graph", "trace"}
-OTHERS |= {"show", "export"}
+OTHERS |= {"show", "export", "history", "save"}
 REPORTS = ["tree", "summary", "info", "stats", "check", "diff", "map", "plan", "dump"]
 
 
