@@ -118,3 +118,11 @@ def test_another_programs_run_json_changes_nothing(tmp_path):
     write_arrays(tmp_path / "step-5.safetensors", {"w": np.ones(3, "f4")})
     assert "saved run" not in output("info", tmp_path)
     assert "saved run" not in output("info", tmp_path / "step-5.safetensors")
+
+
+def test_checkpoints_beside_its_snapshots_are_named(copy):
+    assert "left out" not in output("check", copy)
+    write_arrays(copy / "checkpoint-5" / "model.safetensors", {"w": np.full(2, np.nan, "f4")})
+    result = run("check", copy)
+    assert "1 file left out" in result.stdout
+    assert "checkpoint-5 is in the folder too" in result.stderr

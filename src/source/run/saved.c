@@ -74,18 +74,23 @@ static bool is_of_rank(const FolderEntry *entry) {
     return entry->kind == ENTRY_FOLDER && text_starts(entry->name, SAVED_RANK_PREFIX);
 }
 
-/* Such as a trainer's checkpoints. */
-static bool has_other_weights(Walk walk) {
+static bool is_of_run(const char *name) {
+    return text_starts(name, BREAK_PREFIX) || read_name(name, &(SnapshotFile){0});
+}
+
+/* The paths of files and folders with weights, such as a trainer's checkpoints. Free the list. */
+static Messages list_other_weights(Walk walk) {
     const Folder *top = walk.items[0];
+    Messages paths = {0};
     walk_seek(walk, ROLE_WEIGHTS);
-    for (int i = 0; i < top->files.count; i++)
-        if (folder_offers(top, &top->files.items[i]) &&
-            !text_starts(top->files.items[i].entry->name, BREAK_PREFIX))
-            return true;
+    for (const WeightsFile *file = top->files.items; file < top->files.items + top->files.count;
+         file++)
+        if (folder_offers(top, file) && !is_of_run(file->entry->name))
+            vec_push(&paths, file->path);
     for (int i = 0; i < top->inner_count; i++)
         if (top->inner[i]->nearest != NONE && !text_starts(top->inner[i]->name, SAVED_RANK_PREFIX))
-            return true;
-    return false;
+            vec_push(&paths, top->inner[i]->path);
+    return paths;
 }
 
 static const char *find_lowest_rank(const Opening *opening, Walk walk) {
@@ -94,21 +99,28 @@ static const char *find_lowest_rank(const Opening *opening, Walk walk) {
         const Folder *inner = top->inner[i];
         if (!text_starts(inner->name, SAVED_RANK_PREFIX) || inner->failure)
             continue;
-        return read_mark(opening, inner->path) && !has_other_weights(walk) ? inner->path : NULL;
+        return read_mark(opening, inner->path) ? inner->path : NULL;
     }
     return NULL;
 }
 
 const char *saved_find_run(const Opening *opening, Walk walk) {
-    const char *folder = walk.items[0]->path;
+    const char *top = walk.items[0]->path;
     if (*opening->part->prefix)
         return NULL;
-    if (!read_mark(opening, folder))
-        return find_lowest_rank(opening, walk);
-    SnapshotFiles files = list_snapshots(opening, folder);
-    bool has_snapshots = files.count;
+    const char *folder = read_mark(opening, top) ? top : find_lowest_rank(opening, walk);
+    if (!folder)
+        return NULL;
+    SnapshotFiles files = folder == top ? list_snapshots(opening, top) : (SnapshotFiles){0};
+    Messages others = list_other_weights(walk);
+    bool is_run = files.count || !others.count;
+    for (int i = 0; is_run && i < others.count; i++)
+        model_add_doubt(opening->model, DOUBT_LEFT_OUT, 1,
+                        "%s is in the folder too, beside the saved run; name it to open it",
+                        others.items[i]);
+    vec_free(&others);
     vec_free(&files);
-    return has_snapshots || !has_other_weights(walk) ? folder : NULL;
+    return is_run ? folder : NULL;
 }
 
 int64_t saved_step_of_file(const Opening *opening, const char *path) {
