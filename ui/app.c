@@ -48,6 +48,8 @@ static void deliver_open(Job *job) {
         return;
     if (job->ok) {
         app->step = open->options.has_step ? open->options.step : NONE;
+        if (!open->is_move)
+            app->loads++;
         bool newly_recorded = open->options.record && !app->is_recorded;
         app->is_recorded = open->options.record;
         downloads_settle(app);
@@ -137,6 +139,8 @@ static void close_tab(App *app, Tab tab) {
 }
 
 void app_compare(App *app, const char *other, const char *variant) {
+    if (!text_equal(other, app->other)) /* --step was meant for that one */
+        app->options.has_step = false;
     char *copy = mem_string(other);
     free(app->other);
     app->other = copy;

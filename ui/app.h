@@ -39,6 +39,7 @@ struct App {
     int64_t step;                  /* that the source is opened at, or NONE for its own choice */
     Subject subject;               /* its model is NULL until one has opened */
     bool is_recorded;              /* by R, so commands need --record */
+    int loads;                     /* counts the openings that were no move to another step */
     Job *opening;
     struct Facts *facts;
     struct Pane *pane;

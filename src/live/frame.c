@@ -40,3 +40,7 @@ void frame_append(Text *bytes, cJSON *request) {
     uint32_t json_size = (uint32_t)(bytes->length - start - HEAD_BYTES);
     memcpy(bytes->data + start, &json_size, LENGTH_BYTES);
 }
+
+void frame_copy_text(char *field, size_t size, const cJSON *item) {
+    snprintf(field, size, "%s", cJSON_IsString(item) ? item->valuestring : "");
+}

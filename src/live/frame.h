@@ -21,3 +21,10 @@ cJSON *frame_request(const char *op);
 
 /* Appends the request as a frame, and deletes it. */
 void frame_append(Text *bytes, cJSON *request);
+
+/* As much of a text as fits in the field; "" for any other JSON. */
+void frame_copy_text(char *field, size_t size, const cJSON *item);
+
+/* The same from the key that is named as the field is. */
+#define READ_TEXT(object, field, json) \
+    frame_copy_text((object)->field, sizeof((object)->field), json_get(json, #field))

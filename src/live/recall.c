@@ -28,21 +28,12 @@ void recall_history_event(Run *run, const cJSON *event) {
     run_bound(run);
 }
 
-static void add_step(Run *run, int64_t step, const cJSON *scalars) {
-    run_add_step(run, step);
-    const cJSON *item;
-    cJSON_ArrayForEach(item, scalars) {
-        double number;
-        if (item->string && json_to_real(item, &number))
-            run_set_scalar(run, item->string, number);
-    }
-}
-
 void recall_step_event(Run *run, const cJSON *event) {
     const cJSON *earlier;
     cJSON_ArrayForEach(earlier, json_get(event, "earlier")) {
-        add_step(run, json_int(earlier, "step", 0), json_get(earlier, "scalars"));
+        run_add_figures(run, json_int(earlier, "step", 0), json_get(earlier, "scalars"));
     }
-    add_step(run, json_int(json_get(event, "status"), "step", 0), json_get(event, "scalars"));
+    run_add_figures(run, json_int(json_get(event, "status"), "step", 0),
+                    json_get(event, "scalars"));
     run_bound(run);
 }

@@ -8,18 +8,11 @@
 const char *const live_phase_names[] = {"connecting",    "running", "idle", "paused", "broken",
                                         "not answering", "exited",  "lost", NULL};
 
-static void copy_text(char *field, size_t size, const cJSON *item) {
-    snprintf(field, size, "%s", cJSON_IsString(item) ? item->valuestring : "");
-}
-
-#define READ_TEXT(object, field, json) \
-    copy_text((object)->field, sizeof((object)->field), json_get(json, #field))
-
 static void add_tensors(LiveFault *fault, const cJSON *names) {
     const cJSON *name;
     cJSON_ArrayForEach(name, names) {
         if (fault->tensor_count < LIVE_FAULT_TENSORS)
-            copy_text(fault->tensors[fault->tensor_count++], sizeof *fault->tensors, name);
+            frame_copy_text(fault->tensors[fault->tensor_count++], sizeof *fault->tensors, name);
     }
 }
 
@@ -52,7 +45,7 @@ static void read_findings(LiveFault *fault, const cJSON *json) {
     }
     cJSON_ArrayForEach(item, json_get(json, "remarks")) {
         if (fault->remark_count < LIVE_FAULT_REMARKS)
-            copy_text(fault->remarks[fault->remark_count++], sizeof *fault->remarks, item);
+            frame_copy_text(fault->remarks[fault->remark_count++], sizeof *fault->remarks, item);
     }
 }
 

@@ -57,10 +57,6 @@ static bool find_by_stacks(const Job *job) {
 
 /* A job that runs. Phases alone cannot tell a slow rank from one that waits for it; clocks can. */
 
-static int by_size(const void *left, const void *right) {
-    return COMPARE(*(const double *)left, *(const double *)right);
-}
-
 static bool are_comparable(const LiveProcess *a, const LiveProcess *b) {
     return a != b && *a->timing.host && text_equal(a->timing.host, b->timing.host);
 }
@@ -86,7 +82,7 @@ static double lateness(const Job *job, const LiveProcess *rank, Arrival arrival)
             lags[count++] = own[slot].at[arrival] - first[slot];
     if (count < FEWEST_STEPS)
         return 0;
-    qsort(lags, count, sizeof *lags, by_size);
+    sort_reals(lags, count);
     return lags[(count - 1) / 2];
 }
 

@@ -23,21 +23,16 @@ static void read_arrivals(LiveTiming *timing, const cJSON *row) {
     }
 }
 
-static void read_text(char *field, size_t size, const cJSON *json, const char *key) {
-    const char *text = json_string(json, key);
-    snprintf(field, size, "%s", text ? text : "");
-}
-
 void live_timing_read(LiveTiming *timing, const cJSON *json) {
     *timing = (LiveTiming){.known = cJSON_IsObject(json),
                            .split = split_of_json(json),
                            .collectives = MAX(json_int(json, "collectives", NONE), NONE),
                            .still = cJSON_IsTrue(json_get(json, "still"))};
     timing->has_loss = json_to_real(json_get(json, "loss"), &timing->loss);
-    read_text(timing->host, sizeof timing->host, json, "host");
-    read_text(timing->place, sizeof timing->place, json, "place");
-    read_text(timing->phase, sizeof timing->phase, json, "phase");
-    read_text(timing->collective, sizeof timing->collective, json, "collective");
+    READ_TEXT(timing, host, json);
+    READ_TEXT(timing, place, json);
+    READ_TEXT(timing, phase, json);
+    READ_TEXT(timing, collective, json);
     const cJSON *row;
     cJSON_ArrayForEach(row, json_get(json, "arrivals")) {
         read_arrivals(timing, row);

@@ -62,16 +62,12 @@ void profile_to_json(cJSON *json, ModuleProfile profile) {
              profile.saved_bytes == NONE ? cJSON_CreateNull() : json_new_int(profile.saved_bytes));
 }
 
-static int compare_times(const void *a, const void *b) {
-    return COMPARE(*(const double *)a, *(const double *)b);
-}
-
 /* Of two, the lower. */
 static double median_ms(const Model *model, const int *members, int count) {
     double *times = mem_array(double, count);
     for (int i = 0; i < count; i++)
         times[i] = profile_ms(profile_of(model, members[i]));
-    qsort(times, count, sizeof *times, compare_times);
+    sort_reals(times, count);
     double median = times[(count - 1) / 2];
     free(times);
     return median;

@@ -77,12 +77,9 @@ void run_bound(Run *run) {
     if (run->events.count > LIMIT_LIVE_EVENTS)
         drop_middle_events(run);
     bool *keep = mem_array(bool, run->steps.count);
-    Run thinned = {.thinned_before = choose_rows(run, keep), .left_out = run->left_out};
-    run_add_rows(&thinned, run, keep);
-    for (int i = 0; i < run->events.count; i++) {
-        const RunEvent *event = &run->events.items[i];
-        run_add_event(&thinned, event->step, event->kind, event->text);
-    }
+    run->thinned_before = choose_rows(run, keep);
+    Run thinned = {0};
+    run_append(&thinned, run, keep);
     free(keep);
     run_free(run);
     *run = thinned;

@@ -65,11 +65,12 @@ void run_add_event(Run *run, int64_t step, const char *kind, const char *text) {
              {step, arena_string(&run->arena, kind), arena_string(&run->arena, text)});
 }
 
-static void add_figures(Run *run, const cJSON *record) {
+void run_add_figures(Run *run, int64_t step, const cJSON *record) {
+    run_add_step(run, step);
     const cJSON *item;
     double number;
     cJSON_ArrayForEach(item, record) {
-        if (!text_equal(item->string, "step") && json_to_real(item, &number))
+        if (item->string && !text_equal(item->string, "step") && json_to_real(item, &number))
             run_set_scalar(run, item->string, number);
     }
     run->host_time |= cJSON_IsTrue(json_get(record, "host_time"));
@@ -85,12 +86,10 @@ bool run_add_record(Run *run, const cJSON *record) {
         return false;
     const char *kind = json_string(record, "kind");
     const char *text = json_string(record, "text");
-    if (kind && text) {
+    if (kind && text)
         run_add_event(run, step, kind, text);
-        return true;
-    }
-    run_add_step(run, step);
-    add_figures(run, record);
+    else
+        run_add_figures(run, step, record);
     return true;
 }
 
@@ -121,16 +120,12 @@ static void add_row(Run *run, const Run *from, int row, int *next) {
     }
 }
 
-void run_add_rows(Run *run, const Run *from, const bool *keep) {
+void run_append(Run *run, const Run *more, const bool *keep) {
     int next[LIMIT_LIVE_SCALARS + PHASE_COUNT] = {0};
-    for (int row = 0; row < from->steps.count; row++)
+    for (int row = 0; row < more->steps.count; row++)
         if (!keep || keep[row])
-            add_row(run, from, row, next);
-    run->host_time |= from->host_time;
-}
-
-void run_append(Run *run, const Run *more) {
-    run_add_rows(run, more, NULL);
+            add_row(run, more, row, next);
+    run->host_time |= more->host_time;
     for (int i = 0; i < more->events.count; i++) {
         const RunEvent *event = &more->events.items[i];
         run_add_event(run, event->step, event->kind, event->text);

@@ -73,6 +73,9 @@ void run_set_phase(Run *run, Phase phase, double seconds);
 
 void run_add_event(Run *run, int64_t step, const char *kind, const char *text);
 
+/* The figures of any JSON, as a step's record has them. */
+void run_add_figures(Run *run, int64_t step, const cJSON *record);
+
 /* A step's record or an event's. It takes any JSON, and returns false for what is neither. */
 bool run_add_record(Run *run, const cJSON *record);
 
@@ -91,11 +94,9 @@ static inline const RunSeries *run_series(const Run *run, int index) {
     return phase < 0 ? &run->scalars.items[index] : &run->phases[phase];
 }
 
-/* Adds the rows of `from` that `keep` marks, or all for NULL. No events. */
-void run_add_rows(Run *run, const Run *from, const bool *keep);
-
-/* Adds all of `more`, which was read from where `run` ends. */
-void run_append(Run *run, const Run *more);
+/* Adds `more`, which goes on from where `run` ends: its events, and the rows that `keep` marks, or
+ * all for NULL. */
+void run_append(Run *run, const Run *more, const bool *keep);
 
 /* For a run that grows without end. Past the limits it drops older rows, but for those with a
  * scalar's extremes or an event. */

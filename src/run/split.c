@@ -1,5 +1,7 @@
 #include "run/split.h"
 
+#include "run/axis.h"
+
 #include <math.h>
 
 static bool is_duration(double seconds) {
@@ -8,19 +10,10 @@ static bool is_duration(double seconds) {
 
 /* NaN if the row has none. */
 static double duration_at(const RunSeries *series, int row) {
-    int low = 0;
-    int high = series ? series->points.count : 0;
-    while (low < high) {
-        int middle = low + (high - low) / 2;
-        const RunPoint *point = &series->points.items[middle];
-        if (point->row == row)
-            return is_duration(point->value) ? point->value : NAN;
-        if (point->row < row)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return NAN;
+    int point = series ? series_point_from_row(series, row) : 0;
+    if (!series || point == series->points.count || series->points.items[point].row != row)
+        return NAN;
+    return is_duration(series_value(series, point)) ? series_value(series, point) : NAN;
 }
 
 /* A bit for each phase that is known. */

@@ -65,7 +65,8 @@ static bool has_gained(const Run *run, const cJSON *record) {
         const RunSeries *series = run_find_scalar(run, item->string);
         if (text_equal(item->string, "phases"))
             series = &run->phases[PHASE_OTHER];
-        if (!text_equal(item->string, "step") && !in_last_row(run, series))
+        bool is_figure = !text_equal(item->string, "step") && !cJSON_IsBool(item);
+        if (is_figure && !in_last_row(run, series))
             return true;
     }
     return false;

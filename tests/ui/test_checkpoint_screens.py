@@ -1,11 +1,13 @@
 """A trainer's folder in the explorer."""
 
 import pickle
+import random
+import shutil
 
 import numpy as np
 from helpers import write_arrays
 from screen import Explorer
-from trainer_folders import cut_short, weights_at, write_checkpoint, write_run
+from trainer_folders import cut_short, entry_at, weights_at, write_checkpoint, write_log, write_run
 
 
 def test_a_tensor_keeps_its_place_from_checkpoint_to_checkpoint(tmp_path):
@@ -82,3 +84,50 @@ def test_the_chart_follows_a_trainer_that_goes_on(tmp_path):
         ui.see("at step 300")
         write_checkpoint(tmp_path, 1000)
         ui.see("loss 2.001 at step 1,000")
+        resumed = [{**entry_at(step), "loss": step} for step in range(10, 1201, 10)]
+        write_log(tmp_path / "checkpoint-1200", resumed)
+        ui.see("loss 1200 at step 1,200")
+        ui.type("g")
+        ui.see("loss 10 at step 10")
+
+
+def test_a_reload_reads_what_was_written_anew(tmp_path):
+    write_run(tmp_path, (100, 200))
+    with Explorer(tmp_path, size=(80, 24)) as ui:
+        ui.keys("8")
+        ui.see("loss 2.005 at step 200", "L2 norm at step 200", without=[" read"])
+        arrays = {**weights_at(200), "frozen.weight": np.full((6, 8), 100, np.float32)}
+        write_arrays(tmp_path / "checkpoint-200/model.safetensors", arrays)
+        for step in (100, 200):
+            write_log(tmp_path / f"checkpoint-{step}", [{"step": step, "loss": 7}])
+        ui.type("r")
+        ui.see("loss 7 at step ", f"{np.linalg.norm(arrays['frozen.weight']):.4g}")
+
+
+def test_a_diff_of_two_steps_names_both(tmp_path):
+    write_run(tmp_path / "a")
+    write_run(tmp_path / "b", (400, 500))
+    with Explorer("a", "a", cwd=tmp_path) as ui:
+        ui.see("No difference")
+        ui.type("(")
+        ui.see("step 200 (2/3)", "layers")
+        ui.type("Y")
+        assert ui.until(ui.clipboard, "the command") == "tenscope diff a --step 200 --step 300 a"
+    with Explorer("a", "a", "--step", 100, cwd=tmp_path) as ui:
+        ui.see("No difference")
+        ui.type("D\x15b\r")
+        ui.see("against b", "layers")
+
+
+def test_random_keys_while_checkpoints_come_and_go(tmp_path):
+    rng = random.Random(20)
+    keys = [*"123456789888((()))rjjjkkhlgGnmxf+-oY\x7f", *"\r" * 4, "@\r", "/proj\r\x7f"]
+    write_run(tmp_path, spoiled_from=300)
+    with Explorer(tmp_path, tmp_path) as ui:
+        ui.see("Diff")
+        for step in range(400, 3400, 100):
+            ui.fumble(rng, keys)
+            if rng.random() < 0.3:
+                write_checkpoint(tmp_path, step)
+                shutil.rmtree(rng.choice(sorted(tmp_path.iterdir())))
+        assert ui.status() is None, ui.errors()

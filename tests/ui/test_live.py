@@ -257,11 +257,13 @@ def test_a_model_is_followed_while_it_is_being_made(lab):
 
 
 KEYS = [
-    *"1234567888jjjjklllhgGyYrnNivoLH*+-ecsSmtfa[]];wpFbJKPxTEWMA0<>?zzZZR!!#",
+    *"1234567888jjjjkkklllhgGyYrnNivoLH*+-ecsSmtfa[]];wpFbJKPxTEMA0<>?zzZZR!!#()",
     *["\r"] * 8,
     *["\t"] * 5,
     *["\x7f"] * 4,
     *[" ", "/w\r\x7f", "@\r", "@\r", "@input\r", "Dlive:\r", ":0, ::2\r\x1b\x1b", "\x1b[6~"],
+    # A W alone would take the keys that follow for a folder, and save the run there.
+    *["W\x15run\r\x15*\r", "B\r", "B\x15loss>0\r", "B\x15\r", "O\r", "8gk+"],
 ]
 
 
@@ -269,7 +271,7 @@ KEYS = [
 def test_random_keys_clicks_and_sizes(lab, seed):
     """Meanwhile the process hangs, makes a NaN, and is killed and started again."""
     rng, trainer = random.Random(seed), start(lab)
-    with attach(lab) as ui:
+    with attach(lab, cwd=lab.folder) as ui:
         ui.see("running")
         for _ in range(60):
             ui.fumble(rng, KEYS)

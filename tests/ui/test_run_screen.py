@@ -73,6 +73,11 @@ def test_it_follows_a_log_as_it_grows_or_is_replaced(tmp_path):
         assert re.search(r"eval_loss +2\.5", ui.see(figure(400), "■ stall"))
         (folder / "steps.jsonl").write_text('{"step": 1, "loss": 7}\n')
         ui.see("loss 7 at step 1", without=["eval_loss", "stall"])
+        longer = saved_run(tmp_path / "longer", records(50))
+        (longer / "steps.jsonl").replace(folder / "steps.jsonl")
+        ui.see(figure(50))
+        ui.type("g")
+        ui.see(figure(1))
 
 
 def test_a_large_remote_log_is_asked_about(tmp_path):

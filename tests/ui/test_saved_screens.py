@@ -1,6 +1,7 @@
 """The explorer saves a live run, and opens saved ones."""
 
 import json
+import random
 import shutil
 
 from helpers import FIXTURES
@@ -64,3 +65,13 @@ def test_a_saved_run_grows_and_its_outputs_open_at_each_snapshot(tmp_path):
         ui.see(first_value(LAST))
         ui.type("(")
         ui.see(first_value(FIRST), f"step {FIRST} (1/2)")
+
+
+def test_random_keys_on_two_saved_runs():
+    rng = random.Random(20)
+    keys = [*"123456777889(())rjjjkkhlgGmsSfVYJK\x7f", *"\r" * 4, "@\r", "O\r", "O\x15*@grad\r"]
+    with Explorer(PINNED, PINNED) as ui:
+        ui.see("Diff")
+        for _ in range(30):
+            ui.fumble(rng, keys)
+        assert ui.status() is None, ui.errors()

@@ -37,26 +37,18 @@ static bool have_same_snapshots(const Model *a, const Model *b) {
 static void start(Drifting *drifting, Screen *screen) {
     static const JobOps ops = {"reading the checkpoints", run, deliver, NULL, done, download};
     drifting_done(drifting);
+    drifting->load = screen->app->loads;
     drifting->drift = drift_new(screen->app->subject.model);
     DriftJob *job = job_new(screen->app, sizeof *job, &ops, screen);
     job->drift = drift_retain(drifting->drift);
     job_start(&job->job, &drifting->measuring);
 }
 
-static bool is_whole(const Drift *drift) {
-    for (int i = 0; i < drift->model->snapshots.count; i++)
-        if (!drift->columns[i].is_ready || drift->columns[i].failure)
-            return false;
-    return true;
-}
-
 Outline *drifting_rows(Drifting *drifting, Screen *screen) {
     const Model *model = screen->app->subject.model;
     const Drift *drift = drifting->drift;
-    bool is_reload = model->snapshot == drifting->snapshot && !drifting->measuring;
-    if (!drift || !have_same_snapshots(drift->model, model) || (is_reload && !is_whole(drift)))
+    if (!drift || drifting->load != screen->app->loads || !have_same_snapshots(drift->model, model))
         start(drifting, screen);
-    drifting->snapshot = model->snapshot;
     return drift_rows_new(&screen->app->subject, drifting->drift);
 }
 

@@ -9,11 +9,11 @@
 typedef struct {
     Drift *drift;
     Job *measuring;
-    int snapshot; /* of the model that the last rows were for */
+    int load; /* of the explorer, when it began */
 } Drifting;
 
 /* New rows for the model in view, which source_has_checkpoints. What has been measured stays while
- * the checkpoints are the same; a reload starts anew if some is missing. */
+ * the checkpoints are the same. A reload starts anew, since they may have been written again. */
 Outline *drifting_rows(Drifting *drifting, Screen *screen);
 
 /* The figures are of the checkpoint nearest to the chart's cursor, or else of the one in view. */

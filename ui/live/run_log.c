@@ -29,9 +29,10 @@ static void deliver_read(Job *job) {
     log->cursor = read->cursor;
     prompt_keep(&log->path, job->model->run_log);
     if (!read->is_whole) {
-        run_append(&log->run, &read->run);
+        run_append(&log->run, &read->run, NULL);
         return;
     }
+    log->load = job->app->loads;
     Run old = log->run;
     log->run = read->run;
     read->run = old;
@@ -64,8 +65,9 @@ static bool was_replaced(const RunLog *log) {
 }
 
 void run_log_follow(RunLog *log) {
-    if (log->owner->app->subject.model->run_log) {
-        start_reading(log, !grows(log) || was_replaced(log));
+    const App *app = log->owner->app;
+    if (app->subject.model->run_log) {
+        start_reading(log, !grows(log) || was_replaced(log) || log->load != app->loads);
         return;
     }
     job_cancel(&log->reading);

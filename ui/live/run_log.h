@@ -11,6 +11,7 @@ typedef struct {
     Run run;
     RunCursor cursor;
     char *path; /* of the log that they are from, or NULL before the first has been read */
+    int load;   /* of the explorer, when it was last read from its start */
     Job *reading;
     Error failure; /* of the latest read, or "" */
 } RunLog;

@@ -90,7 +90,11 @@ void diff_screen_command(Screen *own, Text *text) {
     text_add(text, "tenscope diff");
     add_side(text, app->source, app->variant, app->subject.model);
     app_add_options(app, app->options.variant, text);
-    add_side(text, app->other, app->other_variant, comparison ? comparison->second : NULL);
+    const Model *second = comparison ? comparison->second : NULL;
+    bool has_one_step = app->step != NONE && !app->options.has_step; /* which would go for both */
+    if (has_one_step && second && second->snapshot != NONE)
+        text_addf(text, " --step %lld", (long long)second->snapshots.items[second->snapshot].step);
+    add_side(text, app->other, app->other_variant, second);
     if (((DiffScreen *)own)->view != VIEW_TENSORS) {
         text_add(text, " --graph");
         return;

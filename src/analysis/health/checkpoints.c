@@ -50,17 +50,11 @@ static Judged judge(const Health *health, Arena *arena) {
     return judged;
 }
 
-/* What keeps us from a checkpoint is no fault of it. Nor is it that the trainer has removed it. */
-static bool is_fault_of_file(const Model *model, const Error *failure) {
-    return failure->kind == ERROR_DAMAGED ||
-           (failure->kind == ERROR_OTHER && !model->store->is_remote);
-}
-
 /* Fails, with the reason, if it is not read. */
 static bool read_checkpoint(Health *health, int snapshot, Progress *progress, Error *failure) {
     Judged *judged = &health->course.judged[snapshot];
     Model *model = snapshot_open_alone(health->model, snapshot, progress, failure);
-    if (!model && is_fault_of_file(health->model, failure))
+    if (!model && snapshot_is_at_fault(health->model, failure))
         *judged = (Judged){VERDICT_DAMAGED, arena_string(&health->arena, failure->text)};
     bool may_read = model && traffic_allows(download_of_check(model), failure);
     Health *own = may_read ? health_check_alone(model, progress, failure) : NULL;

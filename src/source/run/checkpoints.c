@@ -194,11 +194,9 @@ const char *checkpoints_fault_of_last(const Model *model, const Error *failure) 
         return NULL;
     if (!failure)
         return model->snapshot == last && model->problems.count ? model->problems.items[0] : NULL;
-    bool is_of_file = failure->kind == ERROR_DAMAGED ||
-                      (failure->kind == ERROR_OTHER && !model->store->is_remote);
     const char *path = model->snapshots.items[last].path;
     bool names_last = text_starts(failure->text, path) && strchr("/:", failure->text[strlen(path)]);
-    return is_of_file && names_last ? failure->text : NULL;
+    return names_last && snapshot_is_at_fault(model, failure) ? failure->text : NULL;
 }
 
 void checkpoints_note_unfinished(Model *model, const char *fault) {

@@ -34,6 +34,11 @@ int snapshot_find(const Model *model, int64_t step) {
     return nearest != NONE && model->snapshots.items[nearest].step == step ? nearest : NONE;
 }
 
+bool snapshot_is_at_fault(const Model *model, const Error *failure) {
+    return failure->kind == ERROR_DAMAGED ||
+           (failure->kind == ERROR_OTHER && !model->store->is_remote);
+}
+
 int snapshot_asked_for(const Model *model, const SourceOptions *options, Error *error) {
     enum { MOST_LISTED = 8 };
     int found = snapshot_find(model, options->step);

@@ -8,6 +8,7 @@
 typedef struct {
     int64_t offset; /* in the bytes of a log that grows at its end, or the entries of another */
     int64_t size;   /* of a log that is written whole, when it was last read */
+    uint64_t hash;  /* of what lies before the offset, which tells another log from a longer one */
 } RunCursor;
 
 static inline bool source_has_run(const Model *model) {
@@ -20,7 +21,8 @@ static inline bool source_has_checkpoints(const Model *model) {
 }
 
 /* Adds the steps and events of `model->run_log`, if there is one. Called again with the same run
- * and cursor, it adds what is new. It blocks, and any thread may call it. */
+ * and cursor, it adds what is new, or fails with ERROR_CHANGED if another log has taken its place.
+ * It blocks, and any thread may call it. */
 bool source_read_run(const Model *model, Run *run, RunCursor *cursor, Progress *progress,
                      Error *error);
 
@@ -36,6 +38,10 @@ static inline Model *snapshot_open_alone(const Model *model, int snapshot, Progr
     SpareFile spare = {model->snapshots.items[snapshot].path, SPARE_ALTERNATIVE};
     return source_open_spare(model, &spare, progress, error);
 }
+
+/* Whether one that did not open is itself to blame. It is not for what keeps us from it, nor when
+ * the trainer has removed it. */
+bool snapshot_is_at_fault(const Model *model, const Error *failure);
 
 /* For a loader that has listed the snapshots: the one that `options->step` names. If there is none,
  * it is NONE, and the error says which steps there are. */

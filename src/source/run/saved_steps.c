@@ -39,8 +39,6 @@ static size_t add_lines(Run *run, const Bytes *bytes, int64_t offset, char *text
 }
 
 bool saved_read_records(Bytes *bytes, Run *run, int64_t *offset, Error *error) {
-    if (bytes->size < *offset)
-        return fail_as(error, ERROR_CHANGED, "%s: was cut short after it was opened", bytes->name);
     char *text = mem_resize(NULL, LIMIT_RECORD_BYTES + 1, 1);
     bool ok = true;
     for (bool is_last = false; ok && !is_last;) {
@@ -59,10 +57,27 @@ bool saved_read_records(Bytes *bytes, Run *run, int64_t *offset, Error *error) {
     return ok;
 }
 
+/* Of the last few records before the offset; 0 if the log does not have them. */
+static uint64_t hash_before(Bytes *bytes, int64_t offset) {
+    char tail[1024];
+    int64_t size = MIN(offset, (int64_t)sizeof tail);
+    bool has_tail = size && offset <= bytes->size &&
+                    bytes_read_unconfirmed(bytes, offset - size, tail, size, &(Error){0});
+    return has_tail ? hash_bytes(0, tail, size) : 0;
+}
+
+static bool read_on(Bytes *bytes, Run *run, RunCursor *cursor, Error *error) {
+    if (bytes->size < cursor->offset || hash_before(bytes, cursor->offset) != cursor->hash)
+        return fail_as(error, ERROR_CHANGED, "%s: was replaced after it was opened", bytes->name);
+    bool ok = saved_read_records(bytes, run, &cursor->offset, error);
+    cursor->hash = hash_before(bytes, cursor->offset);
+    return ok;
+}
+
 bool saved_read_steps(const Model *model, Run *run, RunCursor *cursor, Error *error) {
     Arena scratch = {0};
     Bytes *bytes = training_open(model, model->run_log, &scratch, error);
-    bool ok = bytes && saved_read_records(bytes, run, &cursor->offset, error);
+    bool ok = bytes && read_on(bytes, run, cursor, error);
     arena_free(&scratch);
     return ok;
 }

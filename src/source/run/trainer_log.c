@@ -45,8 +45,20 @@ static void judge_entry(Judge *judge, const cJSON *entry, int64_t step, Run *run
     text_free(&nan);
 }
 
-/* A later log starts with the entries of an earlier one. The cursor's offset counts those. */
-static void add_entries(const cJSON *entries, Run *run, RunCursor *cursor) {
+/* Of the figures of the first `count`. */
+static uint64_t hash_entries(const cJSON *entries, int64_t count) {
+    uint64_t hash = 0;
+    for (const cJSON *entry = entries->child; entry && count-- > 0; entry = entry->next)
+        for (const cJSON *item = entry->child; item; item = item->next)
+            hash = hash_bytes(hash, (const char *)&item->valuedouble, sizeof item->valuedouble);
+    return hash;
+}
+
+/* A later log starts with the entries of an earlier one, which the cursor's offset counts; but not
+ * after a resume from an earlier checkpoint. */
+static bool add_entries(const cJSON *entries, Run *run, RunCursor *cursor) {
+    if (hash_entries(entries, cursor->offset) != cursor->hash)
+        return false;
     Judge judge = {0};
     int64_t count = 0;
     for (const cJSON *entry = entries->child; entry; entry = entry->next) {
@@ -58,19 +70,23 @@ static void add_entries(const cJSON *entries, Run *run, RunCursor *cursor) {
             add_scalars(run, step, entry);
         judge_entry(&judge, entry, step, is_new ? run : NULL);
     }
-    cursor->offset = MAX(cursor->offset, count);
+    cursor->offset = count;
+    cursor->hash = hash_entries(entries, count);
+    return true;
 }
 
 static bool read_log(Bytes *log, Run *run, RunCursor *cursor, Error *error) {
     Arena scratch = {0};
     const cJSON *json = json_read(&scratch, log, 0, log->size, error);
     const cJSON *entries = json_get(json, "log_history");
-    if (cJSON_IsArray(entries))
-        add_entries(entries, run, cursor);
-    if (json)
+    bool ok = json;
+    if (cJSON_IsArray(entries) && !add_entries(entries, run, cursor))
+        ok =
+            fail_as(error, ERROR_CHANGED, "%s: does not continue the log that was read", log->name);
+    if (ok)
         cursor->size = log->size;
     arena_free(&scratch);
-    return json;
+    return ok;
 }
 
 /* The last folder that is named as `known` is, but for its number. It may have been written since
@@ -123,10 +139,12 @@ bool trainer_log_read(const Model *model, Run *run, RunCursor *cursor, Error *er
     for (int i = 0; i < count; i++)
         logs[i] = training_open(model, paths[i], &arena, i ? &(Error){0} : error);
     Bytes *log = largest_under(logs, count, INT64_MAX);
+    bool was_replaced = false;
     while (log && log->size > cursor->size && !read_log(log, run, cursor, error)) {
+        was_replaced |= cursor->offset && error->kind == ERROR_CHANGED;
         bool may_be_unfinished = error->kind == ERROR_DAMAGED || !log->is_remote;
-        log = may_be_unfinished ? largest_under(logs, count, log->size) : NULL;
+        log = may_be_unfinished && !was_replaced ? largest_under(logs, count, log->size) : NULL;
     }
     arena_free(&arena);
-    return cursor->size > 0;
+    return cursor->size > 0 && !was_replaced;
 }
