@@ -47,21 +47,14 @@ static bool suggest_state(SavedPrompt *prompt) {
 void saved_prompt_open(App *app) {
     SavedPrompt *prompt = &app->saved_prompt;
     const Model *model = app->subject.model;
-    Target owner = screen_owner_in_view(app_screen(app));
-    bool of_tensor = owner.kind == TARGET_TENSOR;
-    bool of_module = owner.kind == TARGET_MODULE && owner.index != NONE;
     saved_prompt_free(prompt);
-    if (of_tensor)
-        tensor_add_path(&prompt->name, model_tensor(model, owner.index));
-    else if (of_module)
-        model_add_path(&prompt->name, model, ROOT_MODULE, owner.index);
-    text_add(&prompt->name, "@");
-    const char *usual = of_tensor ? "grad" : "output";
+    TargetKind owner = screen_name_owner(app_screen(app), &prompt->name);
+    const char *usual = owner == TARGET_TENSOR ? "grad" : "output";
     bool has_any =
         model_is_saved(model) ? list_choices(prompt, model, usual) : suggest_state(prompt);
     prompt->ops = (PromptOps){prompt->name.data, prompt->choices.data, .accept = open_saved};
     prompt_open(app_screen(app), &prompt->ops, "");
-    if (!of_tensor && !of_module)
+    if (owner == TARGET_NONE)
         prompt_abandon(&app->prompt, "put the cursor on a tensor or a module first");
     else if (!has_any)
         prompt_abandon(&app->prompt, "nothing of it was saved at this step");

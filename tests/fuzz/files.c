@@ -3,6 +3,7 @@
  *
  * Several files come in one input as "NAME\nCONTENT", with MEMBER_END between them. */
 #include "model/vocabulary.h"
+#include "report/run/story.h"
 #include "source/run/saved.h"
 #include "source/source.h"
 #include "tests/fuzz/targets.h"
@@ -150,6 +151,8 @@ static void use_saved(const Model *model) {
     Error error;
     Run run = {0};
     source_read_run(model, &run, &(RunCursor){0}, NULL, &error);
+    Chart chart = {.run = &run, .model = model, .width = 79};
+    use_outline(&run_story_new(&chart)->outline);
     run_free(&run);
     use_model(model);
     char *globs[] = {"*@*"};

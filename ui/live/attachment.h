@@ -34,9 +34,9 @@ bool attachment_is_refreshing(const App *app);
 /* Closes its handles on the loop, and frees it. */
 void attachment_close(App *app);
 
-/* The tensor or module that a screen is on. One that shows PATH@grad is on PATH. It needs no
- * `app->attachment`. */
-Target screen_owner_in_view(Screen *screen);
+/* Sets `name` to "PATH@" for the tensor or module that a screen is on, and says which it is; or
+ * TARGET_NONE. It needs no `app->attachment`. */
+TargetKind screen_name_owner(Screen *screen, Text *name);
 
 /* For the attachment's own files. */
 

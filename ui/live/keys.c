@@ -169,7 +169,8 @@ static bool open_extra(Screen *screen, const char *text, Error *error) {
     return true;
 }
 
-Target screen_owner_in_view(Screen *screen) {
+/* One that shows PATH@grad is on PATH. */
+static Target owner_in_view(Screen *screen) {
     const Model *model = screen->app->subject.model;
     Target target = screen->ops->target ? screen->ops->target(screen) : (Target){0};
     if (target.kind == TARGET_VALUE && model->graph->values.items[target.index].tensor != NONE)
@@ -191,22 +192,28 @@ Target screen_owner_in_view(Screen *screen) {
     return target;
 }
 
+TargetKind screen_name_owner(Screen *screen, Text *name) {
+    const Model *model = screen->app->subject.model;
+    Target owner = owner_in_view(screen);
+    text_clear(name);
+    if (owner.kind == TARGET_TENSOR)
+        tensor_add_path(name, model_tensor(model, owner.index));
+    else if (owner.kind == TARGET_MODULE && owner.index != NONE)
+        model_add_path(name, model, ROOT_MODULE, owner.index);
+    else
+        owner.kind = TARGET_NONE;
+    text_add(name, "@");
+    return owner.kind;
+}
+
 static void prompt_extra(App *app) {
     Attachment *self = app->attachment;
-    const Model *model = app->subject.model;
-    Target owner = screen_owner_in_view(app_screen(app));
-    bool of_tensor = owner.kind == TARGET_TENSOR;
-    bool of_module = owner.kind == TARGET_MODULE && owner.index != NONE;
-    if (!of_tensor && !of_module) {
+    TargetKind owner = screen_name_owner(app_screen(app), &self->extra_name);
+    if (owner == TARGET_NONE) {
         app_say(app, STYLE_DIM, "put the cursor on a tensor or a module first");
         return;
     }
-    text_clear(&self->extra_name);
-    if (of_tensor)
-        text_add(&self->extra_name, tensor_path(model_tensor(model, owner.index)));
-    else
-        model_add_path(&self->extra_name, model, ROOT_MODULE, owner.index);
-    text_add(&self->extra_name, "@");
+    bool of_tensor = owner == TARGET_TENSOR;
     self->extra_default = of_tensor ? "grad" : "output";
     self->extra = (PromptOps){.label = self->extra_name.data,
                               .example = of_tensor ? "grad (Enter), or state such as exp_avg"
