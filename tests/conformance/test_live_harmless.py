@@ -511,3 +511,70 @@ def test_a_viewer_changes_no_hook_while_the_first_graph_is_compiled(lab):
     (lab.folder / "watched").touch()
     printed = program.finish()
     assert "hooked while compiling: False" in printed and "hooked afterwards: True" in printed
+
+
+def test_tracers_and_swaps_meet_nothing_of_the_agent(lab):
+    """With a viewer there, and a break armed."""
+    program = Program(
+        lab,
+        """
+        import warnings, weakref
+        model, x = nn.Sequential(nn.Linear(2, 1)), torch.ones(2)
+        optimizer = torch.optim.SGD(model.parameters())
+        def train():
+            model(x).sum().backward()
+            optimizer.step(), optimizer.zero_grad()
+        train()
+        wait()
+        train()
+
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            torch.jit.trace(model, x, check_trace=False)
+            own = x.clone().requires_grad_()
+            torch.jit.trace(lambda x: x.sum().backward() or x + 1, own, check_trace=False)
+        print("warned:", [one.filename for one in caught if "/tenscope/" in one.filename])
+
+        train()
+        torch.__future__.set_swap_module_params_on_conversion(True)
+        model.double().float()
+        torch.__future__.set_swap_module_params_on_conversion(False)
+        train()
+        torch.export.export(model, (x,), strict=True)
+
+        hidden = own * 2
+        reference = weakref.ref(hidden)
+        torch.amp.GradScaler("cpu").scale(hidden.square().sum())
+        del hidden
+        print("kept:", reference())
+
+        torch._dynamo.reset()
+        train()
+        with torch._dynamo.config.patch(compiled_autograd=True):
+            torch.compile(lambda: model(x).sum().backward(), backend="eager")()
+        seen = (one() for one in torch._dynamo.convert_frame.input_codes.seen)
+        print("compiled:", [one for one in seen if one and "tenscope/pytorch" in one.co_filename])
+        """,
+        "--break-on",
+        "loss>1e9",
+    )
+    program.waiting()
+    lab.wire(program.pid).ask("subscribe")
+    said = program.finish()
+    assert "warned: []" in said and "kept: None" in said and "compiled: []" in said
+
+
+def test_numbers_from_a_gpu_share_their_pinned_memory(monkeypatch):
+    from tenscope.pytorch.cuda import Download
+
+    pinned = []
+    empty = torch.empty
+    event = types.SimpleNamespace(record=lambda _: None, query=lambda: True)
+    monkeypatch.setattr(torch.cuda, "Event", lambda: event)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda _: None)
+    monkeypatch.setattr(
+        torch, "empty", lambda *size, pin_memory, **more: pinned.append(size) or empty(size, **more)
+    )
+    downloads = [Download(torch.tensor([float(number)])) for number in range(200)]
+    assert [download() for download in downloads] == list(range(200))
+    assert len(pinned) <= 1

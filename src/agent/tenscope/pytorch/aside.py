@@ -16,11 +16,13 @@ CAN_KEEP_ASIDE = hasattr(_frames, "set_code_exec_strategy")  # from PyTorch 2.7
 
 
 def keep_from_compiler(function: Any, with_callees: bool = True) -> None:
-    """It may still be traced as a part of its caller."""
+    """It may still be traced as a part of its caller. An older PyTorch takes up its callees."""
     if CAN_KEEP_ASIDE:
         skip = _frames._FrameAction.SKIP
         below = skip if with_callees else _frames._FrameAction.DEFAULT
         _frames.set_code_exec_strategy(function.__code__, _frames._FrameExecStrategy(skip, below))
+    else:
+        _frames.skip_code(function.__code__)
 
 
 def _run_with(compiler: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -16,6 +16,7 @@ from ..frames import Json
 from ..turns import OwnThread
 
 CAPTURE_MODE_RELAXED = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
+SLOTS_AT_ONCE = 1024  # to allocate pinned memory may wait for the GPU
 
 
 def is_capturing() -> bool:
@@ -75,6 +76,7 @@ class Download:
 
     # Pinned memory is never freed: that would queue an event, on a stream that may be capturing.
     _spare: ClassVar[collections.deque[tuple[Any, Any]]] = collections.deque()
+    _unused: ClassVar[list[Any]] = []
 
     def __init__(self, number: Any) -> None:
         self._slot = self._free_slot()
@@ -85,8 +87,13 @@ class Download:
     def _free_slot(self) -> Any:
         if self._spare and self._spare[0][1].query():
             return self._spare.popleft()[0]
-        with torch.inference_mode(False):
-            return torch.empty(1, dtype=torch.float64, device="cpu", pin_memory=True)
+        if not self._unused:
+            with torch.inference_mode(False):
+                block = torch.empty(
+                    SLOTS_AT_ONCE, dtype=torch.float64, device="cpu", pin_memory=True
+                )
+                self._unused.extend(block[at : at + 1] for at in range(SLOTS_AT_ONCE))
+        return self._unused.pop()
 
     def __call__(self) -> float | None:
         if isinstance(threading.current_thread(), OwnThread):

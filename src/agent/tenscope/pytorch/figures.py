@@ -68,7 +68,7 @@ class Figures:
         self._events = agent.events
         self._tell = agent.tell
         self._unseen = unseen
-        self.losses = Losses(self._patch_imports, self._after_backward, self._after_scaler)
+        self.losses = Losses(self._patch_imports, self._after_backward, self._after_scaler, unseen)
         self._clips = Clips(self._after_clip)
         self._logs = Logs(agent, self._kept)
         self._patches = Patches()

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from ..turns import not_plain
+from .aside import keep_from_compiler
 from .fields import fields_of
 from .weights import Run, Slot, Weight
 
@@ -43,6 +44,9 @@ def note_wrapper(module: Any, name: str, *_: object) -> None:
     """No link leads from a module to what wraps it."""
     if name == WRAPPED and not torch.compiler.is_compiling() and id(module) not in _wrappers:
         _wrappers[id(module)] = weakref.ref(module, functools.partial(_wrappers.pop, id(module)))
+
+
+keep_from_compiler(note_wrapper)  # which fails on a module that is half made
 
 
 def is_flattened(tensor: Any) -> bool:

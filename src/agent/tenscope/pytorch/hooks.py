@@ -49,6 +49,7 @@ if TYPE_CHECKING:
     from ..agent import Agent
 
 HOOK_WARNING = r"Using `torch.compile\(module\)` when there"  # are global hooks
+EXPORT = "torch.export._trace"
 RELIST_SECONDS = 1.0  # between looks for a new model, while the old one is not called
 
 
@@ -118,8 +119,8 @@ class TorchHooks(Hooks):
         self._eager_lock = threading.RLock()  # the compiler's stance is that of all threads
         self._is_eager = False
         self._compiling = False
+        self._is_removed = False
         self._just_watched = False  # no step has begun since watch()
-        self._follows_compiler = False
         self._module_hooks: list[Any] = []
         self._witness: TorchWitness | None = None
         self._optimizer_hooks = [
@@ -135,6 +136,7 @@ class TorchHooks(Hooks):
         self._opener: int | None = None  # the module whose calls count
         self._in_call = False
         self._counts_calls = False
+        after_import(EXPORT, lambda: self._patches.add(loaded(EXPORT), "_export", self._export))
 
     def watch(self, module: Any, optimizer: Any) -> ModuleTarget:
         for one in optimizer if isinstance(optimizer, (list, tuple)) else [optimizer]:
@@ -163,6 +165,8 @@ class TorchHooks(Hooks):
     def _hook_witness(self, is_wanted: bool) -> None:
         probes = self._agent.probes if is_wanted else ()
         witness = next((one for one in probes if isinstance(one, TorchWitness)), None)
+        if witness:
+            self._follow_compiler()
         if witness is self._witness:
             return
         if self._witness:
@@ -172,6 +176,7 @@ class TorchHooks(Hooks):
             witness.look(True)
 
     def remove(self) -> None:
+        self._is_removed = True  # in a forked child, the lock may be held for good
         self._hook_witness(False)
         for hook in self._optimizer_hooks:
             hook.remove()
@@ -254,12 +259,24 @@ class TorchHooks(Hooks):
     def _follow_compiler(self) -> None:
         """Code that was compiled with our hooks in place is compiled again when they go."""
         callbacks = getattr(sys.modules.get("torch._dynamo.callback"), "callback_handler", None)
-        if callbacks and not self._follows_compiler:
-            self._follows_compiler = True
-            callbacks.register_start_callback(lambda *_: self._set_compiling(True))
+        if callbacks and self._compiler_began not in callbacks.start_callbacks:  # reset() drops it
+            callbacks.register_start_callback(self._compiler_began)
             callbacks.register_end_callback(lambda *_: self._set_compiling(False))
 
+    def _compiler_began(self, *_: object) -> None:
+        self._set_compiling(True)
+
+    def _export(self, call: Any) -> Any:
+        """A strict export calls no callback, and fails on any global hook."""
+        self._set_compiling(True)
+        try:
+            return call()
+        finally:
+            self._set_compiling(False)
+
     def _set_compiling(self, compiling: bool) -> None:
+        if self._is_removed:
+            return
         with Contained("making way for the compiler"), self._lock:
             self._compiling = compiling
             if compiling:

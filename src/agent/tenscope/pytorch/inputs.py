@@ -60,7 +60,7 @@ def hold_inputs(
     keeper: Keeper, unseen: Callable[[], AbstractContextManager[None]], frame: FrameType
 ) -> None:
     """`frame` is that of Module.__call__."""
-    if not keeper.wants_inputs() or is_capturing():
+    if not keeper.wants_inputs() or is_capturing() or torch._C._get_tracing_state():
         return
     is_evaluation = not torch.is_grad_enabled()
     if (given := keeper.given) and (is_evaluation or not given.is_evaluation):

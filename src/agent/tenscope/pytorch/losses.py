@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
@@ -43,7 +44,9 @@ class Losses:
         before_backward: Callable[[], None],
         found: Callable[[list[Any], Any], None],
         scaler_updated: Callable[[list[Any]], None],
+        unseen: Callable[[], AbstractContextManager[None]],
     ) -> None:
+        self._unseen = unseen
         self._before_backward = before_backward
         self._found = found
         self._scaler_updated = scaler_updated
@@ -108,8 +111,9 @@ class Losses:
             self.scaling = was_scaling
         is_new = len(call.args) == 2 and scaled is not call.args[1]
         if is_new and isinstance(scaled, torch.Tensor) and not self._in_engine:
-            self._scaled = weakref.ref(scaled)
-            self._plain = call.args[1]
+            with Contained("following the loss scale"), self._unseen():
+                self._plain = call.args[1].detach()  # no backward pass may come to free its graph
+                self._scaled = weakref.ref(scaled)
         return scaled
 
     def _update(self, call: Any) -> Any:

@@ -37,7 +37,8 @@ class Patches:
 
         @functools.wraps(original)
         def patched(*args: Any, **kwargs: Any) -> Any:
-            if torch.compiler.is_compiling() or (owner, name) not in self._made:
+            is_traced = torch.compiler.is_compiling() or torch._C._get_tracing_state()
+            if is_traced or (owner, name) not in self._made:
                 return original(*args, **kwargs)
             return run_around(around, original, args, kwargs)
 

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch.nn.modules import module as modules
 
+from .aside import keep_from_compiler
 from .fields import groups_of, table_of
 from .target import ModuleTarget, unwrapped
 
@@ -33,6 +34,8 @@ class Roots:
             restore(module, state)
             note(module)
 
+        keep_from_compiler(note)  # which fails on a module that is half made
+        keep_from_compiler(restore_and_note, with_callees=False)
         modules.register_module_module_registration_hook(note)
         modules.register_module_parameter_registration_hook(note)
         patched: Any = torch.nn.Module

@@ -20,10 +20,13 @@ from torch.nn.modules import module as modules
 from ..errors import Contained, Refusal
 from ..witness import Batch as Values
 from ..witness import Norms, Witness
+from .aside import keep_from_compiler
 from .batch import Batch
 from .cuda import is_capturing
+from .fields import fields_of, table_of
 from .ops import in_backward
 from .patches import Patches
+from .target import walk
 from .values import TorchValue, local_part, why_unreadable
 
 if TYPE_CHECKING:
@@ -42,6 +45,9 @@ _is_in_compiled_code = getattr(torch._C._dynamo.eval_frame, "get_eval_frame_call
 
 Norm = Any  # a number, or a tensor of one value that a GPU has yet to compute
 Measured = tuple[list[str], Any]  # paths, and a tensor of their norms
+# A parameter's path, its module and its name there. A weak reference to the tensor itself would
+# make Module.to() fail where that swaps tensors, as it does under FSDP2.
+Place = tuple[str, "weakref.ref[Any]", str]
 
 
 def _norm(tensor: Any) -> Norm:
@@ -86,6 +92,15 @@ def _first_output(output: Any) -> Any:
     return None
 
 
+def _places(root: Any, paths: set[str]) -> list[Place]:
+    places = (
+        (f"{path}.{name}" if path else name, weakref.ref(module), name)
+        for path, module in walk(root)
+        for name, _ in table_of(module, "_parameters")
+    )
+    return [place for place in places if place[0] in paths]
+
+
 class TorchWitness(Witness):
     def __init__(self, agent: Agent, hooks: TorchHooks) -> None:
         super().__init__(agent.target)
@@ -94,13 +109,15 @@ class TorchWitness(Witness):
         self._patches = Patches()
         self._hooks: list[Any] = []
         self._paths: dict[int, str] = {}
-        self._parameters: list[tuple[str, weakref.ref[Any]]] = []  # none if a wrapper has them
+        self._parameters: list[Place] = []  # none if a wrapper has them
         self._listed = -math.inf  # when
         self._listed_at = 0  # after so many steps
         self._outermost = 0  # the id() of that module, during its call
         self._thread = 0
         self._learns = False  # that call has gradients on
         self.forget()
+        for hook in (self._entered, self._left):
+            keep_from_compiler(hook, with_callees=False)
 
     def forget(self) -> None:
         super().forget()
@@ -140,9 +157,9 @@ class TorchWitness(Witness):
             self._paths = target.paths_by_id()
             weights = dict(target.weights()) if target.has_ops else {}
             are_plain = not any(one.trained or one.stored.run for one in weights.values())
-            unique = {one.key: (path, one.stored.tensor) for path, one in reversed(weights.items())}
-            found = [(path, weakref.ref(tensor)) for path, tensor in reversed(unique.values())]
-            self._parameters = found if are_plain else []
+            unique = {one.key: path for path, one in reversed(weights.items())}
+            is_listed = unique and are_plain
+            self._parameters = _places(target.root, set(unique.values())) if is_listed else []
             self._listed = time.monotonic()
             self._listed_at = seen
 
@@ -182,7 +199,7 @@ class TorchWitness(Witness):
 
     def _note_output(self, path: str, output: Any) -> None:
         tensor = _first_output(output)
-        if tensor is None or in_backward():
+        if tensor is None or in_backward() or is_capturing() or torch._C._get_tracing_state():
             return
         local = local_part(tensor)
         if not why_unreadable(local) and local.numel():
@@ -212,8 +229,9 @@ class TorchWitness(Witness):
         """Before the program clips them, and without its loss scale."""
         self._list()
         alike: dict[tuple[Any, Any], dict[str, Any]] = {}
-        for path, reference in self._parameters:
-            parameter = reference()
+        for path, module, name in self._parameters:
+            table = fields_of(module()).get("_parameters")
+            parameter = dict.get(table, name) if isinstance(table, dict) else None
             if parameter is not None and parameter.is_leaf and parameter.grad is not None:
                 local = local_part(parameter.grad)
                 if not why_unreadable(local) and local.is_floating_point() and local.numel():
