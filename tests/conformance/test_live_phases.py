@@ -202,6 +202,52 @@ report()
 """
 
 
+# As before Python 3.12. The agent starts again, and finds its number taken.
+WITHOUT_MONITORING = """
+import sys
+from tenscope import runtime
+runtime.stop()
+sys.monitoring.use_tool_id(4, "another")
+runtime.start(agent.settings).hook()
+agent = runtime.agent
+
+class Data(torch.utils.data.IterableDataset):
+    __iter__ = lambda _: iter(load, None)
+batches = iter(torch.utils.data.DataLoader(Data(), batch_size=None))
+for _ in case("plain"):
+    nap("other")
+    model(next(batches)).backward()
+    nap("other")
+    optimizer.step()
+for _ in case("accumulation, loaded at once"):
+    for batch in [next(batches), next(batches)]:
+        model(batch).backward()
+    optimizer.step()
+for _ in case("the next batch comes before the backward pass"):
+    loss = model(batch)
+    batch = next(batches)
+    loss.backward()
+    optimizer.step()
+for _ in case("closure"):
+    batch = next(batches)
+    optimizer.step(lambda: model(batch).backward() or nap("optimizer"))
+for _ in case("evaluation"):
+    with torch.no_grad():
+        model.first(next(batches))
+        nap("other")
+    model(next(batches)).backward()
+    optimizer.step()
+compiled = torch.compile(model.first, backend="eager", fullgraph=True)
+for _ in case("compiled"):
+    Slow.apply(compiled(next(batches))).sum().backward()
+    optimizer.step()
+for _ in case("no loader"):
+    model(load()).backward()
+    optimizer.step()
+report()
+"""
+
+
 def assert_holds(name, record, slept):
     phases = record["phases"]
     assert list(phases) == PHASES, name
@@ -226,6 +272,13 @@ def test_delays_appear_in_their_phases(lab):
     assert list(cases.pop("no module is called")[0]["phases"]) == ["backward", "optimizer"]
     assert "phases" not in cases.pop("a backward pass raises")[0]
     assert [name for name, (record, _) in cases.items() if record.get("host_time")] == ["on a GPU"]
+    for name, (record, slept) in cases.items():
+        assert_holds(name, record, slept)
+
+
+def test_delays_appear_without_monitoring(lab):
+    cases = run_cases(lab, WITHOUT_MONITORING)
+    assert list(cases.pop("no loader")[0]["phases"]) == ["backward", "optimizer"]
     for name, (record, slept) in cases.items():
         assert_holds(name, record, slept)
 

@@ -36,6 +36,7 @@ class Stopwatch:
     def __init__(self) -> None:
         self.recent: collections.deque[Timed] = collections.deque(maxlen=RECENT_STEPS)
         self.is_host_time = False  # the model is on a device that runs behind its calls
+        self.sees_calls = True  # of the model. If not, it is told of the loader and of autograd
         self.thread: int | None = None
         self.began: Callable[[], None] | None = None  # set by whatever drives it
         self._reset()
@@ -47,13 +48,15 @@ class Stopwatch:
         self._arrivals: list[float | None] = [None, None, None]
         self._has_evaluated = False  # since the last backward pass
         self._has_trained = False
+        self._has_loaded = False
         self._in_optimizer = False
         self._is_lost = False
         self._mark = monotonic()
 
     def phase(self) -> str | None:
         """That which is under way."""
-        if self.state == BETWEEN and not self._has_trained and self.thread is not None:
+        is_early = self.state == BETWEEN and not self._has_trained and self.thread is not None
+        if is_early and self.sees_calls:
             return "data"
         return PHASES_OF_STATES[self.state]
 
@@ -97,7 +100,8 @@ class Stopwatch:
     def _phases(self, seconds: float) -> dict[str, float]:
         data, forward, backward, optimizer, _, _, _, evaluation = self._spent
         called, went_back, _ = self._arrivals
-        if called is None and (went_back is not None or not evaluation):
+        hides_data = not self.sees_calls and not self._has_loaded
+        if hides_data or (called is None and (went_back is not None or not evaluation)):
             return {"backward": backward, "optimizer": optimizer} if self._has_trained else {}
         if called is None:
             forward += evaluation
@@ -120,6 +124,22 @@ class Stopwatch:
         self._has_evaluated = not with_gradients
         if with_gradients and self._arrivals[0] is None:
             self._arrivals[0] = now
+
+    def loader_began(self) -> int:
+        before = self.state
+        self._switch(DATA)
+        return before
+
+    def loader_ended(self, before: int) -> None:
+        self._has_loaded = True
+        self._switch(before)
+
+    def graph_made(self) -> None:
+        """The time since the last news was a forward pass."""
+        if self._arrivals[0] is None:
+            self._arrivals[0] = self._mark
+        state, self.state = self.state, FORWARD
+        self._switch(state)
 
     def evaluation_ended(self) -> None:
         self._switch(OPTIMIZER if self._in_optimizer and self._has_trained else BETWEEN)

@@ -29,13 +29,14 @@ from ..probe import Probe
 from ..standin import codes_of, is_another_thread_in_model
 from ..target import Target
 from ..turns import briskly
-from . import fsdp, zero
+from . import fsdp, tripwires, zero
 from .aside import keep_from_compiler
 from .counts import Counts
 from .cuda import is_capturing
 from .eager import uncompiled
 from .figures import Figures
 from .inputs import hold_inputs
+from .loader_phases import LoaderPhases
 from .ops import OpMode, in_backward
 from .origins import count_calls
 from .patches import Patches, loaded
@@ -106,7 +107,7 @@ class TorchHooks(Hooks):
         self._figures.patch()
         keep_from_compiler(type(agent).mark_step)
         self._counts.patch(self._patches, torch.optim.Optimizer)
-        self._phases = Phases(
+        self._phases = (Phases if tripwires.are_available() else LoaderPhases)(
             agent.stopwatch, lambda frame: hold_inputs(agent.keeper, self.unseen, frame)
         )
         self.optimizing = False

@@ -63,7 +63,7 @@ def _codes_that_turn_gradients_on() -> list[CodeType]:
 
 
 class Phases:
-    """Without sys.monitoring it does nothing, and steps have no phases."""
+    """It takes sys.monitoring. loader_phases.py does without."""
 
     def __init__(self, stopwatch: Stopwatch, called: tripwires.Handler) -> None:
         self._called = called  # is told of the model's calls too
@@ -77,9 +77,8 @@ class Phases:
         self._knows_engine = False
         self._has_peers: bool | None = None
         self._hook: Any = None  # on the backward pass that is under way
-        if tripwires.are_available():
-            with tripwires.CONTAINED:
-                self._start()
+        with tripwires.CONTAINED:
+            self._start()
 
     def _start(self) -> None:
         wires = self._wires = tripwires.Tripwires()
@@ -131,10 +130,13 @@ class Phases:
             if weight is None:
                 return
             self._model = id(module)
-            with torch._C.DisableTorchFunction():
-                self._watch.is_host_time |= not weight.is_cpu and not weight.is_meta
+            self._note_device(weight)
         self._model_called()
         self._called(frame)
+
+    def _note_device(self, tensor: Any) -> None:
+        with torch._C.DisableTorchFunction():
+            self._watch.is_host_time |= not tensor.is_cpu and not tensor.is_meta
 
     def _compiled_called(self, frame: FrameType) -> None:
         if self._awaited is self._calls and self._is_of_step():
@@ -153,12 +155,14 @@ class Phases:
     # The backward pass.
 
     def _backward_began(self, frame: FrameType) -> None:
-        if not self._is_of_step():
-            return
+        if self._is_of_step():
+            self._begin_pass(frame.f_locals["t_outputs"] if self._has_peers else ())
+
+    def _begin_pass(self, losses: Any) -> None:
         self._await(None)
         self._watch.backward_began()
         if self._has_peers and not self._watch.is_host_time and not is_compiled():
-            self._hook_last_gradient(frame.f_locals["t_outputs"])
+            self._hook_last_gradient(losses)
 
     def _hook_last_gradient(self, losses: Any) -> None:
         """DDP waits for the other ranks in a callback at the end. Ours is queued before that."""
@@ -175,11 +179,13 @@ class Phases:
         """A gradient that has a graph of its own goes into the loss, as a penalty does."""
         if self._watch.state != BACKWARD or not self._is_of_step():
             return
+        caller = frame.f_back
+        self._end_pass(bool(caller and caller.f_code.co_name == "grad" and _makes_graph(frame)))
+
+    def _end_pass(self, is_inner: bool) -> None:
         if self._hook:
             self._hook.remove()
             self._hook = None
-        caller = frame.f_back
-        is_inner = bool(caller and caller.f_code.co_name == "grad" and _makes_graph(frame))
         self._watch.backward_ended(forward_goes_on=is_inner)
         self._await(None if is_inner else self._calls)
 
@@ -200,12 +206,16 @@ class Phases:
             self._await(self._calls)
 
     def engine_began(self) -> None:
-        """DeepSpeed may reduce the gradients after autograd has returned."""
-        if self._wires and not self._knows_engine:
+        if not self._knows_engine:
             self._knows_engine = True
+            self._follow_engine()
+        self.optimizer_began(with_closure=False)
+
+    def _follow_engine(self) -> None:
+        """DeepSpeed may reduce the gradients after autograd has returned."""
+        if self._wires:
             code = inspect.unwrap(loaded(ENGINE, "DeepSpeedEngine").backward).__code__
             self._wires.turn([self._wires.lay(code, returned=self._engine_reduced)], True)
-        self.optimizer_began(with_closure=False)
 
 
 def _makes_graph(frame: FrameType) -> bool:
