@@ -42,6 +42,11 @@ bool place_inspect(Place *place, Error *error) {
     store_rest(store);
     if (!place->mark)
         return check_free(place, listing, error);
+    /* Snapshots of one process are read as one, and its models may have the same names. */
+    long long held = json_int(json_get(place->mark, "process"), "model", 0);
+    if (place_is_own(place) && held != place->process->model)
+        return fail(error, "%s: has model #%lld of this process; name another folder", place->path,
+                    held);
     return json_int(place->mark, SAVED_VERSION_KEY, NONE) == SAVED_VERSION ||
            fail(error, "%s: has a run of another version; name another folder", place->path);
 }
@@ -68,6 +73,8 @@ static cJSON *process_to_json(const LiveProcess *process) {
     json_add_int(json, "pid", process->pid);
     json_add_int(json, "started", process->started);
     json_add_text(json, "command", process->command);
+    if (process->model)
+        json_add_int(json, "model", process->model);
     if (process->world > 1) {
         json_add_int(json, "rank", process->rank);
         json_add_int(json, "world", process->world);

@@ -79,6 +79,28 @@ def test_a_snapshot_is_of_one_step_and_in_the_order_of_making(lab):
     assert lab.run("map", run, "--metric", "gradient").stdout
 
 
+TWINS = """
+model, twin = nn.Linear(1, 1), nn.Linear(1, 1)
+nn.init.constant_(model.bias, 2), nn.init.constant_(twin.bias, 7)
+optimizer = torch.optim.SGD(model.parameters(), 0)
+for step in steps():
+    model(twin(torch.ones(1))).sum().backward()
+    optimizer.step()
+"""
+
+
+def test_two_models_of_a_process_are_not_mixed_in_one_folder(lab):
+    program = Program(lab, TWINS)
+    program.running()
+    sources = [f"{program.source}#{number}" for number in (0, 1)]
+    folders = [lab.folder / "first", lab.folder / "second"]
+    for source, folder in [*zip(sources, folders, strict=True)] * 2:
+        lab.run("save", source, folder, "bias")
+    assert "has model #0" in lab.refusal("save", sources[1], folders[0], "bias")
+    assert "has model #1" in lab.refusal("save", sources[0], folders[1], "bias")
+    assert [lab.values(folder, "bias")[0] for folder in folders] == [2, 7]
+
+
 SHARDS = """
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.device_mesh import init_device_mesh
