@@ -105,7 +105,7 @@ class RuleFault(Fault):
                 for _, value in batches[i]:
                     value.add_note(which)
                 if i == first:
-                    self.remark(f"the batch without a number is {which}")
+                    self.remark(f"@fault:batch:NAME is {which}; NAME:N is the Nth")
             self.add_batch(batches[i], "" if i == first else f":{i + 1}")
         if len(kept) < len(batches):
             self.remark(f"only {len(kept)} of {len(batches)} micro-batches were kept")

@@ -118,7 +118,7 @@ def suspects(now: Norms, past: Sequence[Norms]) -> tuple[list[Suspect], str]:
     remark = ""
     if source := _source(gradients):
         ranked = [source, *(one for one in ranked if one is not source)]
-        remark = "the rise begins there: the modules after it have their usual gradients"
+        remark = "the rise begins there: the gradients of the modules after it rose far less"
     elif 2 * len(risen) > len(gradients) > 1:
         remark = f"gradients rose in {len(risen)} of {len(gradients)} modules: look at the batch"
     return ranked[:MOST_SUSPECTS], remark
