@@ -91,7 +91,8 @@ static void draw_doubts(const App *app, Rect *title, Rect *room) {
     Line doubts = {0};
     describe_doubts_briefly(&doubts, &app->subject.model->doubts);
     bool beside_tabs = doubts.width + 1 < room->width && !app->attachment;
-    bool needs_gap = !beside_tabs && doubts.width && app->subject.model->snapshots.count;
+    bool needs_gap =
+        !beside_tabs && doubts.width && (app->attachment || app->subject.model->snapshots.count);
     put_right(beside_tabs ? room : title, &doubts);
     rect_take_right(title, needs_gap ? 2 : 0);
 }
@@ -100,7 +101,7 @@ static void draw_doubts(const App *app, Rect *title, Rect *room) {
 static void draw_status(const App *app, const Screen *screen, Rect title, Rect room) {
     if (app->attachment) {
         Line badge = {0};
-        live_add_badge(&badge, &attachment_state(app)->process.status, room.width - 1);
+        live_add_badge(&badge, &attachment_state(app)->process.status, room.width - 2);
         put_right(&room, &badge);
     }
     Line work = {0};

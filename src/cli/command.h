@@ -75,6 +75,10 @@ SourceOptions request_source_options(const Request *request);
 /* Sets the step for source 0 or 1. Of two sources, the first has the first --step. */
 void request_choose_step(const Request *request, int source, SourceOptions *options);
 
+/* One --step may be meant for either of two sources, but each that is given must be for one. */
+bool request_check_steps_taken(const Request *request, const Model *first, const Model *second,
+                               Error *error);
+
 /* Opens argument `index` as a SOURCE. */
 Model *request_open(const Request *request, int index, Error *error);
 

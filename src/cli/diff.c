@@ -131,6 +131,8 @@ static Status run(const Request *request, Error *error) {
         return STATUS_ERROR;
     Model *first = request_open(request, 0, error);
     Model *second = first ? request_open(request, 1, error) : NULL;
+    if (second && !request_check_steps_taken(request, first, second, error))
+        return request_close(second, request_close(first, STATUS_ERROR, error), error);
     Status status = STATUS_ERROR;
     if (second && !request_has(request, "keys"))
         pass_choose_default(first, second, &settings.options);

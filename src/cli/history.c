@@ -63,6 +63,8 @@ static bool print(const Request *request, const Run *run, const Model *model, Er
 }
 
 static Status report_live(const Request *request, Error *error) {
+    if (request_has(request, "step"))
+        return status_of(fail(error, STEP_NEEDS_A_RUN "; --steps lists every step"));
     Run run = {0};
     LiveProcess process;
     bool ok = live_recall(request->arguments[0] + strlen("live:"), &run, &process, error) &&

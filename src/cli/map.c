@@ -168,7 +168,8 @@ static Status run(const Request *request, Error *error) {
     DiffOptions pairing = {0};
     pairing.renames = request_all(request, "rename", &pairing.rename_count);
     ModelMap *map = model_map_new(first);
-    bool ok = (!second || model_map_pair(map, second, &pairing, error)) &&
+    bool ok = (!second || (request_check_steps_taken(request, first, second, error) &&
+                           model_map_pair(map, second, &pairing, error))) &&
               check_request(request, map, metric, error) && report(request, map, metric, error);
     model_map_free(map);
     return request_conclude(second, request_conclude(first, status_of(ok), error), error);

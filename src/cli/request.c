@@ -134,6 +134,11 @@ static bool limit_downloads(Request *request, Error *error) {
 static bool check_steps(const Request *request, Error *error) {
     int count;
     char **steps = request_all(request, "step", &count);
+    int sources = MIN(count_sources(request->command), request->argument_count);
+    if (count && !sources)
+        return fail(error, STEP_NEEDS_A_RUN);
+    if (count > sources)
+        return fail(error, "give --step once for each source at most");
     int64_t step;
     for (int i = 0; i < count; i++)
         if (!text_to_int(steps[i], &step) || step < 0)
@@ -249,6 +254,17 @@ SourceOptions request_source_options(const Request *request) {
                              .stored = request_has(request, "stored")};
     request_choose_step(request, 0, &options);
     return options;
+}
+
+bool request_check_steps_taken(const Request *request, const Model *first, const Model *second,
+                               Error *error) {
+    int count;
+    char **steps = request_all(request, "step", &count);
+    if (count == 2 && text_equal(steps[0], steps[1]))
+        count = 1;
+    if (count <= !!first->snapshots.count + !!second->snapshots.count)
+        return true;
+    return fail(error, "%s: " STEP_NEEDS_A_RUN, (first->snapshots.count ? second : first)->source);
 }
 
 Model *request_open(const Request *request, int index, Error *error) {

@@ -25,7 +25,12 @@ void doubts_add(Doubts *doubts, Arena *arena, DoubtKind kind, int count, const c
     va_end(arguments);
 }
 
+int64_t doubts_count(const Doubts *doubts, DoubtKind kind) {
+    return doubts->counts[kind] - (kind == DOUBT_LEFT_OUT ? doubts->of_other_steps : 0);
+}
+
 void doubts_merge(Doubts *doubts, const Doubts *more) {
+    doubts->of_other_steps += more->of_other_steps;
     for (int i = 0; i < more->list.count; i++)
         vec_push(&doubts->list, more->list.items[i]);
     for (int kind = 0; kind < DOUBT_KINDS; kind++)

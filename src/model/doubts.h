@@ -31,6 +31,7 @@ typedef struct {
 typedef struct {
     VEC(Doubt) list;
     int64_t counts[DOUBT_KINDS];
+    int64_t of_other_steps; /* of the files left out: the rest of a run, which no figure lacks */
 } Doubts;
 
 /* The text goes in `arena`. */
@@ -38,6 +39,9 @@ PRINTF_LIKE(5)
 void doubts_add(Doubts *doubts, Arena *arena, DoubtKind kind, int count, const char *format, ...);
 void doubts_vadd(Doubts *doubts, Arena *arena, DoubtKind kind, int count, const char *format,
                  va_list arguments);
+
+/* What is worth a warning beside a figure. */
+int64_t doubts_count(const Doubts *doubts, DoubtKind kind);
 
 /* The texts are shared. */
 void doubts_merge(Doubts *doubts, const Doubts *more);

@@ -46,7 +46,8 @@ void describe_doubts(Line *line, const Doubts *doubts, const Totals *totals,
                      const char *separator) {
     for (DoubtKind kind = 0; kind < DOUBT_KINDS; kind++) {
         bool of_totals = totals && kind == DOUBT_UNDECODED;
-        add_phrase(line, kind, of_totals ? totals->undecoded : doubts->counts[kind], separator);
+        add_phrase(line, kind, of_totals ? totals->undecoded : doubts_count(doubts, kind),
+                   separator);
     }
 }
 

@@ -73,6 +73,10 @@ static void add_alternative(const Review *review, const char *path, int count) {
     add_spare(review, path, SPARE_ALTERNATIVE);
     Model *model = review->opening->model;
     const Snapshot *snapshot = other_checkpoint_around(model, path);
+    bool is_final = review->opening->options->has_step && model->snapshot != NONE &&
+                    !checkpoints_around(model, path);
+    if (snapshot || is_final)
+        model->doubts.of_other_steps += count;
     const char *other_way = "";
     if (snapshot)
         other_way =

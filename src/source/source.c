@@ -138,8 +138,7 @@ static bool fill_model(Opening *opening, Error *error) {
     if (!opened)
         return false;
     if (options->has_step && !options->is_compared && !model->snapshots.count)
-        return fail(error, "%s: --step takes a folder of checkpoints, or a saved run",
-                    model->source);
+        return fail(error, "%s: " STEP_NEEDS_A_RUN, model->source);
     find_configs(model);
     if (!options->stored && !model_is_live(model) && !model_is_saved(model))
         packed_pair(model);

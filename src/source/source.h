@@ -35,6 +35,8 @@ typedef struct {
     SourceVariants *choices; /* if not NULL, gets what an ERROR_CHOICE is between */
 } SourceOptions;
 
+#define STEP_NEEDS_A_RUN "--step takes a folder of checkpoints, or a saved run"
+
 /* True when opening it would use the network: it is written as a URL, and is no local path. */
 bool source_is_remote(const char *source);
 

@@ -87,6 +87,28 @@ def test_a_step_that_is_not_there(tmp_path):
     assert refusal("tree", tmp_path / "run", "--step", 410).endswith("the nearest is 400")
 
 
+def test_a_step_that_no_source_takes_is_refused(tmp_path):
+    write_run(tmp_path)
+    one, other = tmp_path / "checkpoint-100", tmp_path / "checkpoint-200"
+    for command in (
+        ("diff", one, other),
+        ("map", one, other),
+        ("diff", tmp_path, other, "--step", 100),
+        ("history", "live:1"),
+        ("ps",),
+    ):
+        assert "--step takes a folder of checkpoints" in refusal(*command, "--step", 300)
+    assert "once for each source" in refusal("tree", tmp_path, "--step", 100, "--step", 200)
+
+
+def test_the_rest_of_a_run_is_not_missing_from_its_figures(tmp_path):
+    write_run(tmp_path)
+    write_arrays(tmp_path / "model.safetensors", weights_at(333))
+    assert "left out" not in output("tree", tmp_path) + output("tree", tmp_path, "--step", 100)
+    write_arrays(tmp_path / "checkpoint-100/model.fp16.safetensors", weights_at(100))
+    assert "1 file left out" in output("tree", tmp_path, "--step", 100)
+
+
 def test_two_steps_in_a_diff(tmp_path):
     write_run(tmp_path)
     run("diff", tmp_path, tmp_path / "checkpoint-200", "--step", 200)

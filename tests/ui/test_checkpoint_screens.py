@@ -14,6 +14,7 @@ def test_a_tensor_keeps_its_place_from_checkpoint_to_checkpoint(tmp_path):
     write_run(tmp_path)
     with Explorer(tmp_path, size=(100, 24)) as ui:
         ui.see("step 300 (3/3)")
+        assert "left out" not in ui.text()
         ui.keys("2")
         ui.find("layers.0.proj.weight")
         ui.keys("Enter")

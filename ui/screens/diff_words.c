@@ -33,6 +33,7 @@ static void describe_doubts_of_second(Line *line, const Comparison *comparison) 
     Doubts doubts = comparison->diff->doubts;
     doubts.counts[DOUBT_UNDECODED] = comparison->second->doubts.counts[DOUBT_UNDECODED];
     doubts.counts[DOUBT_LEFT_OUT] = comparison->second->doubts.counts[DOUBT_LEFT_OUT];
+    doubts.of_other_steps = comparison->second->doubts.of_other_steps;
     describe_doubts_briefly(line, &doubts);
 }
 

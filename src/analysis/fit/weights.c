@@ -269,7 +269,7 @@ static const char *missing_weights(const Fit *fit) {
         return "The source has no weights of a model.";
     if (fit->main && fit->main->is_partial && fit->main->place != NONE)
         return "The source has only some of the model's weights.";
-    if (fit->question.model->doubts.counts[DOUBT_LEFT_OUT])
+    if (doubts_count(&fit->question.model->doubts, DOUBT_LEFT_OUT))
         return "Some files of weights were not opened, and are left out.";
     return NULL;
 }

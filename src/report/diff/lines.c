@@ -276,7 +276,7 @@ static void add_verdict(const Diff *diff, Line *line) {
         line_add(line, STYLE_GOOD, "the keys match; ");
         return;
     }
-    bool is_partial = diff->doubts.counts[DOUBT_LEFT_OUT];
+    bool is_partial = doubts_count(&diff->doubts, DOUBT_LEFT_OUT);
     const char *same = diff->graphs_differ ? "equal tensors" : "no difference";
     line_addf(line, diff->doubts.list.count ? STYLE_WARNING : STYLE_GOOD, "%s%s; ",
               diff->counts[DIFF_CLOSE] ? "close enough" : same,

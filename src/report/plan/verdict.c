@@ -108,6 +108,6 @@ void plan_add_verdict(Page *page, const Plan *plan) {
         add_fitting(page, plan);
     else
         add_shortfalls(page, plan);
-    if (plan->model->doubts.counts[DOUBT_LEFT_OUT]) /* the others leave bytes as they are */
+    if (doubts_count(&plan->model->doubts, DOUBT_LEFT_OUT)) /* the others leave bytes as they are */
         describe_doubts(page_add(page), &plan->model->doubts, &(Totals){0}, "; ");
 }
