@@ -109,8 +109,9 @@ struct Model {
     VEC(Snapshot) snapshots; /* by step, if the source is a trainer's folder or a saved run */
     int snapshot;            /* the one that this model is, or NONE */
     SnapshotKind snapshot_kind;
-    const char *unfinished; /* why the last checkpoint was passed over for this one, or NULL */
-    const char *run_log;    /* the file that has the run's scalars, or NULL */
+    const char *saved_beside; /* the last snapshot of a saved run among checkpoints, or NULL */
+    const char *unfinished;   /* why the last checkpoint was passed over for this one, or NULL */
+    const char *run_log;      /* the file that has the run's scalars, or NULL */
     VEC(ModelImport) imports;
     VEC(Device) devices;
     Messages problems;   /* what is wrong with the source; each names its file */

@@ -280,9 +280,26 @@ Model *source_open(const char *source, const SourceOptions *options, Progress *p
     return model;
 }
 
+/* No checkpoint has these. */
+static bool wants_values_of_a_pass(char *const *wanted, int count) {
+    static const char *const marks[] = {"@output", "@input", "@grad", "@fault", "@*", NULL};
+    for (int i = 0; i < count; i++)
+        for (const char *const *mark = marks; *mark; mark++)
+            if (strstr(wanted[i], *mark))
+                return true;
+    return false;
+}
+
 Model *source_open_for(const char *source, const SourceOptions *options, char *const *wanted,
                        int count, Error *error) {
     Model *model = source_open(source, options, NULL, error);
+    if (model && model->saved_beside && !options->has_step &&
+        wants_values_of_a_pass(wanted, count)) {
+        Model *saved =
+            open_model(new_model_beside(model, model->saved_beside), options, false, NULL, error);
+        model_release(model);
+        return saved;
+    }
     if (!model || !model->spares.count || options->has_step)
         return model;
     int found = wanted_count_found(model, wanted, count);

@@ -120,9 +120,26 @@ def test_another_programs_run_json_changes_nothing(tmp_path):
     assert "saved run" not in output("info", tmp_path / "step-5.safetensors")
 
 
-def test_checkpoints_beside_its_snapshots_are_named(copy):
+def test_other_weights_beside_its_snapshots_are_named(copy):
     assert "left out" not in output("check", copy)
-    write_arrays(copy / "checkpoint-5" / "model.safetensors", {"w": np.full(2, np.nan, "f4")})
+    write_arrays(copy / "export" / "model.safetensors", {"w": np.full(2, np.nan, "f4")})
     result = run("check", copy)
     assert "1 file left out" in result.stdout
-    assert "checkpoint-5 is in the folder too" in result.stderr
+    assert "export is in the folder too" in result.stderr
+
+
+@pytest.mark.parametrize("name", ["checkpoint-{}/model.safetensors", "model_{}.safetensors"])
+def test_a_snapshot_does_not_hide_the_checkpoints_beside_it(copy, name):
+    for step, value in (1000, 1), (2000, np.nan):
+        write_arrays(copy / name.format(step), {"w": np.full(2, value, "f4")})
+    (copy / "break-3.json").write_text("{}")
+    assert report("check", copy, status=1)["checkpoints"]["first_bad"]["step"] == 2000
+    assert report("history", copy)["checkpoints"] == [1000, 2000]
+    assert losses(copy) == SEEN["losses"]
+    assert values(copy, "w", "--step", 1000)[0] == 1
+    assert f"step-{LAST}.safetensors has tensors" in run("tree", copy).stderr
+    assert any("break-3.json" in note for note in report("info", copy)["notes"])
+    for source in [copy, "--step", LAST], [copy / f"step-{LAST}.safetensors"]:
+        assert report("tree", *source)["type"] == "Net"
+    outputs = [report("stats", source, "*@output")["tensors"] for source in (copy, PINNED)]
+    assert outputs[0] and outputs[0] == outputs[1]

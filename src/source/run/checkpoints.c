@@ -106,6 +106,12 @@ static Folder *search(Arena *arena, Folder *folder, Checkpoints *found) {
     }
 }
 
+Checkpoints checkpoints_list(Arena *arena, Folder *top) {
+    Checkpoints found;
+    search(arena, top, &found);
+    return found;
+}
+
 typedef struct {
     const Folder *folder;
     int64_t size;

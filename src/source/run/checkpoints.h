@@ -18,6 +18,9 @@ typedef struct {
 /* Call it after walk_seek. It sets the model's snapshots and the log of its run. */
 Checkpoints checkpoints_find(const Opening *opening, Folder *top);
 
+/* The same, without a change to any model. */
+Checkpoints checkpoints_list(Arena *arena, Folder *top);
+
 /* Call it once the model is open. It says which snapshot that is. */
 void checkpoints_settle(const Opening *opening);
 

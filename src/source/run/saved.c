@@ -1,6 +1,7 @@
 /* Opens the folder of a saved run. */
 #include "base/number.h"
 #include "model/document/document.h"
+#include "source/run/checkpoints.h"
 #include "source/run/saved_parts.h"
 
 #define BREAK_PREFIX "break-"
@@ -104,6 +105,37 @@ static const char *find_lowest_rank(const Opening *opening, Walk walk) {
     return NULL;
 }
 
+/* What the run wrote is no checkpoint, although it has a step in its name. */
+static void drop_own_files(Walk walk) {
+    Folder *top = walk.items[0];
+    int kept = 0;
+    for (int i = 0; i < top->files.count; i++)
+        if (!read_name(top->files.items[i].entry->name, &(SnapshotFile){0}))
+            top->files.items[kept++] = top->files.items[i];
+    top->files.count = kept;
+    walk_seek(walk, ROLE_WEIGHTS);
+}
+
+/* One save must not hide a trainer's checkpoints, so there a snapshot has to be asked for. */
+static bool yields_to_checkpoints(const Opening *opening, Walk walk, const SnapshotFiles *files) {
+    const SourceOptions *options = opening->options;
+    drop_own_files(walk);
+    Checkpoints checkpoints = checkpoints_list(&opening->memory->scratch, walk.items[0]);
+    bool is_asked_for = false;
+    for (int i = 0; options->has_step && i < files->count; i++)
+        is_asked_for |= files->items[i].step == options->step;
+    for (int i = 0; i < checkpoints.count; i++)
+        is_asked_for &= checkpoints.items[i].step != options->step;
+    if (!checkpoints.count || is_asked_for)
+        return false;
+    model_add_doubt(opening->model, DOUBT_LEFT_OUT, files->count,
+                    "%s has tensors that were saved from the process; name it to open it",
+                    vec_last(files)->path);
+    opening->model->doubts.of_other_steps += files->count;
+    opening->model->saved_beside = arena_string(&opening->model->arena, vec_last(files)->path);
+    return true;
+}
+
 const char *saved_find_run(const Opening *opening, Walk walk) {
     const char *top = walk.items[0]->path;
     if (*opening->part->prefix)
@@ -113,7 +145,7 @@ const char *saved_find_run(const Opening *opening, Walk walk) {
         return NULL;
     SnapshotFiles files = folder == top ? list_snapshots(opening, top) : (SnapshotFiles){0};
     Messages others = list_other_weights(walk);
-    bool is_run = files.count || !others.count;
+    bool is_run = !others.count || (files.count && !yields_to_checkpoints(opening, walk, &files));
     for (int i = 0; is_run && i < others.count; i++)
         model_add_doubt(opening->model, DOUBT_LEFT_OUT, 1,
                         "%s is in the folder too, beside the saved run; name it to open it",
@@ -133,8 +165,15 @@ int64_t saved_step_of_file(const Opening *opening, const char *path) {
 }
 
 void saved_offer_log(const Opening *opening, const char *folder) {
-    if (read_mark(opening, folder) && has_file(opening, folder, SAVED_STEPS))
+    if (!read_mark(opening, folder))
+        return;
+    FolderListing listing = list(opening, folder);
+    if (listing_find(listing, SAVED_STEPS))
         opening->model->run_log = opening_join(opening, folder, SAVED_STEPS);
+    for (const FolderEntry *entry = listing.items; entry < listing.items + listing.count; entry++)
+        if (text_starts(entry->name, BREAK_PREFIX) && text_ends(entry->name, ".json"))
+            model_add_note(opening->model, "the report of a break: tenscope %s",
+                           opening_join(opening, folder, entry->name));
 }
 
 /* The file is not one of the model's: a run that goes on replaces it, which changes no value. */
@@ -149,15 +188,12 @@ static bool read_structure(const Opening *opening, const char *folder, Error *er
     return (document && document_read(model, document, error)) || fail_in(error, "%s", path);
 }
 
-static void note_other_files(const Opening *opening, const char *folder) {
+static void note_other_ranks(const Opening *opening, const char *folder) {
     FolderListing listing = list(opening, folder);
     int ranks = 0;
     for (const FolderEntry *entry = listing.items; entry < listing.items + listing.count; entry++) {
         if (is_of_rank(entry))
             ranks++;
-        else if (text_starts(entry->name, BREAK_PREFIX) && text_ends(entry->name, ".json"))
-            model_add_note(opening->model, "the report of a break: tenscope %s",
-                           opening_join(opening, folder, entry->name));
     }
     if (ranks)
         model_add_note(opening->model,
@@ -229,7 +265,7 @@ bool saved_open(const Opening *opening, const char *folder, int64_t step, Error 
     vec_free(&files);
     if (!ok)
         return false;
-    note_other_files(opening, folder);
+    note_other_ranks(opening, folder);
     if (!opening->store->is_remote && !opening->archives)
         offer_tokenizer_of_process(opening);
     return true;

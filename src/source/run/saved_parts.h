@@ -17,8 +17,8 @@ typedef struct Saved {
 } Saved;
 
 /* The walk's top, if it is to be opened as a saved run; that of its lowest rank, if rank 0 wrote
- * elsewhere; or NULL. A trainer's folder with a run among its files stays what it is, unless
- * that run has snapshots: then the model gets a doubt for each of the other weights. */
+ * elsewhere; or NULL. A folder of checkpoints stays what it is, unless --step names a snapshot.
+ * Other weights yield to snapshots, and the model gets a doubt for each. */
 const char *saved_find_run(const Opening *opening, Walk walk);
 
 /* The step of a snapshot that lies in a saved run, or NONE for any other file. */
