@@ -578,3 +578,31 @@ def test_numbers_from_a_gpu_share_their_pinned_memory(monkeypatch):
     downloads = [Download(torch.tensor([float(number)])) for number in range(200)]
     assert [download() for download in downloads] == list(range(200))
     assert len(pinned) <= 1
+
+
+def test_steps_count_after_ctrl_c_at_any_point_of_a_steps_end(lab):
+    """Python looks for signals as a call returns."""
+    program = Program(
+        lab,
+        """
+        import itertools, sys, tenscope
+        from tenscope.runtime import agent
+        def interrupt(frame, event, _):
+            if event == "c_return" and next(returns) == point:
+                raise KeyboardInterrupt
+        counted = set()
+        for point in range(100):
+            returns = itertools.count()
+            try:
+                sys.setprofile(interrupt)
+                tenscope.step()
+                sys.setprofile(None)
+            except KeyboardInterrupt:
+                pass
+            before = agent.clock.step
+            tenscope.step()
+            counted.add(agent.clock.step - before)
+        print("counted:", counted)
+        """,
+    )
+    assert "counted: {1}" in program.finish()

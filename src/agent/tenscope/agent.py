@@ -306,9 +306,9 @@ class Agent:
 
     def end_step(self, sign: str) -> None:
         """With nobody attached, this only counts and records."""
-        if not self._between_steps.acquire(blocking=False):
+        if self._between_steps.locked():
             return
-        try:
+        with self._between_steps:  # Ctrl-C could come between an acquire() and its `try`
             clock = self.clock
             gate = self.gate
             is_first = sign != clock.sign or not clock.seen
@@ -343,8 +343,6 @@ class Agent:
             self._was_held = False
             if sign != "calls":
                 self.stopwatch.begin_step()
-        finally:
-            self._between_steps.release()
 
     def _seconds_of_step(self) -> float | None:
         """Calls are not counted all the time."""
