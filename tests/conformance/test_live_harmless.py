@@ -603,6 +603,16 @@ def test_steps_count_after_ctrl_c_at_any_point_of_a_steps_end(lab):
             tenscope.step()
             counted.add(agent.clock.step - before)
         print("counted:", counted)
+
+        window, point, returns = tenscope.spikes.Window(), 0, itertools.count()
+        try:
+            sys.setprofile(interrupt)
+            window.add(1000)
+        except KeyboardInterrupt:
+            pass
+        for value in range(40):
+            window.add(value)
+        assert window.sorted == list(range(8, 40))
         """,
     )
     assert "counted: {1}" in program.finish()

@@ -78,7 +78,7 @@ class Events:
         return self._usual[self.has_evaluated, self._is_slowed]
 
     def _usual_if_stalled(self, seconds: float) -> float | None:
-        values = self._window().sorted[:]
+        values = self._window().sorted
         if len(values) < FEWEST_STEPS:
             return None
         usual = values[len(values) // 2]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import bisect
 import collections
 import math
 from collections.abc import Mapping
@@ -21,14 +20,12 @@ class Window:
     """The last finite values of a scalar."""
 
     def __init__(self) -> None:
-        self._values: collections.deque[float] = collections.deque()
+        self._values: collections.deque[float] = collections.deque(maxlen=WINDOW)
         self.sorted: list[float] = []
 
     def add(self, value: float) -> None:
         self._values.append(value)
-        bisect.insort(self.sorted, value)
-        if len(self._values) > WINDOW:
-            del self.sorted[bisect.bisect_left(self.sorted, self._values.popleft())]
+        self.sorted = sorted(self._values)  # anew, so that Ctrl-C cannot set the two apart
 
 
 class Spikes:
