@@ -123,6 +123,7 @@ struct Model {
     struct Channel *channel;       /* to the process that it is of, or NULL */
     const struct Saved *saved;     /* the snapshot of the saved run that it is, or NULL */
     const struct Adapted *adapted; /* what an adapter did to it, or NULL */
+    bool saved_counts_calls;       /* its steps are calls of the model, which train nothing */
     bool unordered;                /* the source's order means nothing, so it is guessed */
     int *order;                    /* every tensor, as the tree lists them; set by model_finish */
 

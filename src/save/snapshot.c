@@ -109,6 +109,7 @@ static cJSON *describe(const Place *place, int64_t step, const Contents *content
     json_add_text(metadata, "process",
                   arena_printf(place->arena, "%lld-%lld", (long long)place->process->pid,
                                (long long)place->process->started));
+    json_add_text(metadata, "counts", place->process->status.counts);
     add_printed(metadata, "notes", contents->notes);
     add_printed(metadata, "absent", contents->absent);
     return metadata;

@@ -1,6 +1,7 @@
 """Saved runs of PyTorch programs, against what their own hooks saw."""
 
 import json
+import shutil
 
 import torch
 from safetensors import safe_open
@@ -99,6 +100,26 @@ def test_two_models_of_a_process_are_not_mixed_in_one_folder(lab):
     assert "has model #0" in lab.refusal("save", sources[1], folders[0], "bias")
     assert "has model #1" in lab.refusal("save", sources[0], folders[1], "bias")
     assert [lab.values(folder, "bias")[0] for folder in folders] == [2, 7]
+
+
+SERVES = """
+model = nn.Linear(1, 1)
+for step in steps():
+    model(torch.tensor([float(step)]))
+"""
+
+
+def test_saved_calls_of_a_model_are_kept_apart_and_are_no_steps_to_warn_of(lab):
+    program = Program(lab, SERVES)
+    lab.wire(program.pid)  # it listens; calls are counted only while someone watches
+    run, given = lab.folder / "run", []
+    for _ in range(2):
+        lab.run("save", program.source, run, "@output")
+        given.append(lab.values(run, "@input.input")[0])
+    assert given[0] < given[1]
+    later = shutil.copytree(run, lab.folder / "later")
+    shutil.copy(next(run.glob("step-*")), later / "step-1000000.safetensors")
+    assert "steps differ" not in lab.run("diff", run, later, "@output", status=None).stderr
 
 
 SHARDS = """

@@ -185,8 +185,8 @@ static bool take_both(Pass *pass, Taking *takings, Error *error) {
 static bool counts_calls(const Pass *pass) {
     for (int side = 0; side < SIDES; side++) {
         const Model *model = pass->models[side];
-        if (model && model_is_live(model) &&
-            text_equal(live_process(model)->status.counts, "calls"))
+        if (model && (model_is_live(model) ? text_equal(live_process(model)->status.counts, "calls")
+                                           : model->saved_counts_calls))
             return true;
     }
     return false;

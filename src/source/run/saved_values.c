@@ -96,22 +96,38 @@ static bool keep_absences(const cJSON *absent, Model *kept, Error *error) {
     return true;
 }
 
+/* Calls are counted only while someone watches, so two of them may have one number. */
+static bool is_of_a_call(const Model *file) {
+    if (!file || !text_equal(fact_of(file, "counts"), "calls"))
+        return false;
+    for (int i = 0; i < model_tensor_count(file); i++)
+        if (strchr(tensor_path(model_tensor(file, i)), '@'))
+            return true;
+    return false;
+}
+
 /* Another process may have come to the same step with other values, so only the last one counts. */
 static bool keep_files(const Opening *opening, const SnapshotFile *names, int count, Model *kept,
                        Error *error) {
     Model **files = arena_array(&opening->memory->scratch, Model *, count);
     const char *last = NULL;
+    int last_call = NONE;
     for (int i = 0; i < count; i++) {
         files[i] = open_file(opening, names[i].path);
         if (files[i])
             last = fact_of(files[i], "process");
+        if (is_of_a_call(files[i]))
+            last_call = i;
     }
     for (int i = 0; i < count; i++) {
-        if (files[i] && !text_equal(fact_of(files[i], "process"), last)) {
-            model_add_note(opening->model, "%s is of an earlier process; --alone opens it",
-                           names[i].path);
+        bool is_outdated = i < last_call && is_of_a_call(files[i]);
+        if (is_outdated || (files[i] && !text_equal(fact_of(files[i], "process"), last))) {
+            model_add_note(opening->model, "%s is of an earlier %s; --alone opens it",
+                           names[i].path, is_outdated ? "call" : "process");
             files[i] = NULL;
         }
+        if (files[i] && text_equal(fact_of(files[i], "counts"), "calls"))
+            opening->model->saved_counts_calls = true;
         if (files[i] && !keep_tensors(opening, files[i], kept, error))
             return false;
     }
