@@ -212,10 +212,6 @@ Model *live_profile(const Model *model, bool graph, Progress *progress, Error *e
     return derive(model, request, false, progress, error);
 }
 
-static void release(void *model) {
-    model_release(model);
-}
-
 const Tensor *live_find(const Model *model, const char *path, Arena *arena, Progress *progress,
                         Error *error) {
     if (strpbrk(path, "*?"))
@@ -223,7 +219,7 @@ const Tensor *live_find(const Model *model, const char *path, Arena *arena, Prog
     Model *found = capture(model, &path, 1, KEEP_VALUES, 0, progress, error);
     if (!found)
         return NULL;
-    arena_defer(arena, release, found);
+    model_release_with(arena, found);
     if (model_tensor_count(found) > 1)
         return fail_null(error, "%s: '%s' holds %d tensors; name one, such as '%s'", model->source,
                          path, model_tensor_count(found), tensor_path(model_tensor(found, 0)));

@@ -81,6 +81,14 @@ void model_release(Model *model) {
     free(model);
 }
 
+static void release(void *model) {
+    model_release(model);
+}
+
+void model_release_with(Arena *arena, Model *model) {
+    arena_defer(arena, release, model);
+}
+
 ModelPart *model_add_part_of(Model *model, const ModelPart *outer, Meta *group) {
     return add_part(model, arena_printf(&model->arena, "%s%s.", outer->prefix, group->key), group);
 }

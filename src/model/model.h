@@ -239,6 +239,9 @@ void model_finish(Model *model, const Guesses *guesses);
 Model *model_retain(const Model *model);
 void model_release(Model *model);
 
+/* Hands the reference to the arena, which releases it when it is freed. */
+void model_release_with(Arena *arena, Model *model);
+
 /* Asking. */
 
 static inline int model_tensor_count(const Model *model) {

@@ -167,10 +167,6 @@ static void add_unopened(const Check *check, const Error *error) {
                check->file, error->text);
 }
 
-static void release(void *model) {
-    model_release(model);
-}
-
 /* A job has such files for each of its ranks, which may be thousands. */
 static void keep_for_findings(Health *health, Model *model, int first) {
     if (health->findings.count == first) {
@@ -178,7 +174,7 @@ static void keep_for_findings(Health *health, Model *model, int first) {
         return;
     }
     store_rest(model->store);
-    arena_defer(&health->arena, release, model);
+    model_release_with(&health->arena, model);
 }
 
 static bool check_state(Health *health, const char *path, Progress *progress, Error *error) {

@@ -142,10 +142,6 @@ static bool claim_place(Table *table, int corner, Claim *claim, const char **abs
     return true;
 }
 
-static void release_model(void *model) {
-    model_release(model);
-}
-
 /* The safetensors variant gives all the chunks of a file one offset, that of a header. */
 static bool sniff_shard(Table *table, Shard *shard, int64_t offset, Error *error) {
     Arena *arena = &table->load->model->arena;
@@ -164,7 +160,7 @@ static bool sniff_shard(Table *table, Shard *shard, int64_t offset, Error *error
     shard->safetensors = load.model;
     load.part = model_whole(load.model);
     load.file = model_add_file(load.model, load.bytes->name, load.bytes);
-    arena_defer(arena, release_model, load.model);
+    model_release_with(arena, load.model);
     return format_safetensors.load(&load, error);
 }
 

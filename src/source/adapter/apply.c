@@ -16,12 +16,8 @@ typedef struct {
     VEC(const DType *) types; /* that adapted_type has made */
 } Applying;
 
-static void release(void *model) {
-    model_release(model);
-}
-
 static void keep_alive(Model *model, const Model *other) {
-    arena_defer(&model->arena, release, model_retain(other));
+    model_release_with(&model->arena, model_retain(other));
 }
 
 /* The values are floats that the stored type may not hold, but sizes stay those of the base. */

@@ -86,13 +86,9 @@ static void add_copy(Model *selection, const Model *model, const Tensor *saved) 
     tensor->kind = listed == NONE ? KIND_ARRAY : model_tensor(model, listed)->kind;
 }
 
-static void release(void *model) {
-    model_release(model);
-}
-
 static Model *new_selection(const Model *model) {
     Model *selection = model_new(model->source);
-    arena_defer(&selection->arena, release, model_retain(model));
+    model_release_with(&selection->arena, model_retain(model));
     model_edit_module(selection, ROOT_MODULE)->label = model_module(model, ROOT_MODULE)->label;
     selection->format = model_whole(selection)->format = model->format;
     model_whole(selection)->config = model_whole(model)->config;

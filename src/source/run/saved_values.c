@@ -4,15 +4,11 @@
 
 #define NOT_SAVED "it was not saved; tenscope save keeps the tensors that it is given"
 
-static void release(void *model) {
-    model_release(model);
-}
-
 /* It lasts as long as the run's model. */
 static Model *new_inner_model(Model *model, const char *source) {
     Model *inner = model_new(source);
     inner->store = model->store;
-    arena_defer(&model->arena, release, inner);
+    model_release_with(&model->arena, inner);
     return inner;
 }
 

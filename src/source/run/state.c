@@ -21,10 +21,6 @@ typedef struct {
     Arena *arena; /* keeps the files open */
 } States;
 
-static void release(void *model) {
-    model_release(model);
-}
-
 /* Where a run's files lie side by side, only the number says which go together. */
 static bool is_of_same_step(const Model *model, const char *path) {
     const Snapshot *all = model->snapshots.items;
@@ -80,7 +76,7 @@ static bool find_states(States *all, Error *error) {
         Model *saved = source_open_spare(model, &model->spares.items[i], progress_adopted(), error);
         if (!saved)
             return false;
-        arena_defer(all->arena, release, saved);
+        model_release_with(all->arena, saved);
         if (!add_states(all, saved, error))
             return false;
     }
@@ -205,7 +201,7 @@ static bool add_matching_weights(Model *chosen, const Model *model, const char *
 Model *state_select(const Model *model, char *const *globs, int count, Error *error) {
     Model *chosen = model_new(model->source);
     chosen->format = model->format;
-    arena_defer(&chosen->arena, release, model_retain(model));
+    model_release_with(&chosen->arena, model_retain(model));
     States all = {.weights = model, .arena = &chosen->arena};
     bool ok = find_states(&all, error);
     for (int i = 0; ok && i < count; i++)
@@ -226,7 +222,7 @@ static const Tensor *find(const Model *model, const char *path, Arena *arena, Er
     Model *chosen = state_select(model, (char *[]){arena_string(arena, path)}, 1, error);
     if (!chosen)
         return NULL;
-    arena_defer(arena, release, chosen);
+    model_release_with(arena, chosen);
     if (model_tensor_count(chosen) > 1)
         return fail_null(error, "%s: '%s' matches %d tensors; name one, such as %s", model->source,
                          path, model_tensor_count(chosen), tensor_path(model_tensor(chosen, 0)));
