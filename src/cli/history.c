@@ -55,6 +55,8 @@ static bool print(const Request *request, const Run *run, const Model *model, Er
         print_page(run_story_new(&chart));
     if (*run->left_out.text)
         output_message(run->left_out.text);
+    if (model && model->other_ranks)
+        output_message("these steps are rank 0's; each other rank has a folder rank-N inside");
     if (drift)
         drift_tell_failures(drift);
     drift_release(drift);

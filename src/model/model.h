@@ -112,6 +112,7 @@ struct Model {
     const char *saved_beside; /* the last snapshot of a saved run among checkpoints, or NULL */
     const char *unfinished;   /* why the last checkpoint was passed over for this one, or NULL */
     const char *run_log;      /* the file that has the run's scalars, or NULL */
+    int other_ranks;          /* whose runs are saved inside this one's folder */
     VEC(ModelImport) imports;
     VEC(Device) devices;
     Messages problems;   /* what is wrong with the source; each names its file */

@@ -173,6 +173,11 @@ def test_ranks_get_a_place_each_and_a_break_its_report(lab):
         child.finish()
         assert losses(lab.report("history", run)["steps"]) == expected(1, 4 + rank)
     assert losses(lab.report("history", run / "rank-2")["steps"]) == expected(1, 6)
+    assert "rank 0's" in lab.run("history", run).stderr
+    assert not lab.run("history", run / "rank-2").stderr
+    (broke,) = (one for one in lab.report("history", run)["events"] if one["kind"] == "break")
+    report = lab.folder / f"tenscope-nan-{child.pid}.rank0.json"
+    assert (broke["step"], broke["text"]) == (4, f"see tenscope {report}") and report.exists()
     notes = lab.run("info", run).stdout
     assert "1 more rank" in notes and "break-4.json" in notes
     values = lab.values(run / "rank-2" / "break-6.json", "@fault:output")

@@ -408,6 +408,8 @@ class Agent:
             target = next(iter(self.targets()), None)
         with Contained("writing the report"):
             fault.write(self.settings.report, target, self.facts(fault.summary["step"]))
+        if report := fault.summary.get("report"):
+            self.history.note(fault.summary["step"], "break", f"see tenscope {report}")
         if self.fault:
             self.fault.close()
         self.fault = fault

@@ -20,6 +20,7 @@ AT_ONCE = 32  # steps that are recorded together if nobody reads: the caches are
 POLL_SECONDS = 0.0005
 RESERVED = ("step", "seconds", "phases")  # a scalar of such a name gets a trailing _
 MEASURED = ("loss", "grad_norm", "lr")  # which a trainer's log does not replace
+OF_ANY_COUNT = ("skipped", "nan", "break")  # events that stay when steps are counted anew
 
 Numbers = Mapping[str, float]
 # Numbers, or a function that gives None until a GPU has sent them. Any thread may call it.
@@ -101,7 +102,7 @@ class History:
             self._steps = Steps()
             self._steps.whole = [row for row in before if row.step == 0]
             self.judge = Judge()
-            self._early = [event for event in self._events if event.kind in ("skipped", "nan")]
+            self._early = [event for event in self._events if event.kind in OF_ANY_COUNT]
             self._events = self._early[:]
             for event in self._early:
                 event.rows.clear()

@@ -13,6 +13,7 @@ static const struct Kind {
     {"stall", "■", "stall", STYLE_TYPE},
     {"resume", "►", "resume", STYLE_SHAPE},
     {"skipped", "○", "skipped step", STYLE_DTYPE},
+    {"break", "●", "break", STYLE_BOLD},
     {NULL, "•", "other event", STYLE_BOLD},
 };
 

@@ -195,6 +195,7 @@ static void note_other_ranks(const Opening *opening, const char *folder) {
         if (is_of_rank(entry))
             ranks++;
     }
+    opening->model->other_ranks = ranks;
     if (ranks)
         model_add_note(opening->model,
                        "this is rank 0; the folders " SAVED_RANK_PREFIX "N in it have %s",
