@@ -78,7 +78,7 @@ static void a_cancelled_scan_stops_at_once(void **state) {
     (void)state;
     Progress progress = {0};
     Faulty faulty = {{&faulty_ops}, &progress, 0};
-    Array array = {DTYPE(F32), endless, 1, 0, LIMIT_ELEMENTS, &faulty.reader, NULL};
+    Array array = {DTYPE(F32), endless, 1, 0, LIMIT_ELEMENTS, &faulty.reader, NULL, false};
     Stats stats;
     Error error;
     assert_false(scan_stats(&array, &stats, &progress, &error));
@@ -104,9 +104,9 @@ static void an_unreadable_array_fails_alone(void **state) {
     Reader remote = {&(ReaderOps){.stats = give_stats}};
     Array good = matrix(&arena, DTYPE(F32), 2, 3, counting_up(&arena, 6));
     const Array *arrays[] = {
-        &(Array){DTYPE(F32), endless, 1, 0, LIMIT_ELEMENTS, &faulty.reader, NULL},
+        &(Array){DTYPE(F32), endless, 1, 0, LIMIT_ELEMENTS, &faulty.reader, NULL, false},
         &(Array){.rank = NONE}, &good,
-        &(Array){DTYPE(F32), endless, 1, 0, LIMIT_ELEMENTS, &remote, NULL}};
+        &(Array){DTYPE(F32), endless, 1, 0, LIMIT_ELEMENTS, &remote, NULL, false}};
     int64_t counts[4] = {0}, wanted[] = {NONE, NONE, 6, 77};
     Progress progress = {0};
     Error error;
