@@ -55,7 +55,7 @@ const LiveProcess *live_watch_faulty(const LiveWatch *watch);
 /* True when every rank is held, with no steps left to take. */
 bool live_watch_is_paused(const LiveWatch *watch);
 
-/* Per-module norms cost the process some 2% of its time, so ask only while they are shown. Off at
+/* Per-module norms cost the process some 1% of its time, so ask only while they are shown. Off at
  * first; the choice outlasts reconnection. */
 void live_watch_sample(LiveWatch *watch, bool on);
 

@@ -18,7 +18,7 @@ from .settings import rank_and_world
 from .target import Entry, Target
 from .values import Value, leaves
 
-SHARE_OF_TIME = 0.02
+SHARE_OF_TIME = 0.01
 LEAST_SECONDS = 0.1  # between two samples
 PROBED_ELEMENTS = 4096  # of each tensor, to tell how far a step moves it
 WEIGHT, GRADIENT, UPDATE, ACTIVATION, TRAINED = range(5)
