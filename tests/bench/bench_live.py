@@ -1,4 +1,4 @@
-"""What the agent costs the run. One process takes turns, so the cases meet the same noise."""
+"""What the agent costs the run. Two processes step in turn, so both meet the same noise."""
 
 import json
 import math
@@ -8,8 +8,12 @@ from helpers import BINARY
 from race import Row
 from watched import Lab
 
+STEPS = 32  # in a race: they span the history's batches, the log's writes and the screen's samples
+ROUNDS = 10
+STUDENTS_T = 2.26  # for a 95% interval from that many
+
 TRANSFORMER = """
-import json, os, pty, re, shutil, subprocess, sys, time
+import os, pty, re, shutil, subprocess, sys, time
 import tenscope, torch
 from torch import nn
 
@@ -44,49 +48,51 @@ def close_live_screen(viewer, copier):
     shown = open("screen", "rb").read()
     assert b"cpu" in shown and re.search(rb"\\de-\\d", shown), "it showed no memory or no norms"
 
-train(3, 8)
-batch = max(1, round(8 * 0.1 / train(5, 8)))
-
-def alone(steps):
-    train(1, batch)
-    return train(steps, batch)
-
-def idle(steps, **options):
-    tenscope.watch(model, optimizer, **options)
-    train(1, batch)  # the agent lists the model once, after its first step
-    start = time.perf_counter()
-    train(steps, batch)
-    kept = tenscope.runtime.agent.history.latest()  # with the work that it has put off
-    seconds = (time.perf_counter() - start) / steps
-    tenscope.runtime.stop()
-    assert {"loss", "grad_norm", "lr", "seconds"} <= set(kept.scalars)
-    return seconds
-
-def logged(steps):
-    tenscope.watch(model, optimizer, log="run")
-    while not os.path.exists("run/model.json"):  # it is written once
+def begin(case, batch):
+    viewer = None
+    if case != "alone":
+        tenscope.watch(model, optimizer, log="run" if case == "logged" else None)
+    if case == "viewed":
+        viewer = open_live_screen()
+    train(4, batch)  # the agent lists the model once, after its first step
+    while case == "logged" and not os.path.exists("run/model.json"):
         train(1, batch)
-    seconds = train(steps, batch)
-    tenscope.runtime.stop()
-    assert len(open("run/steps.jsonl").readlines()) > steps
-    shutil.rmtree("run")
-    return seconds
+    return viewer
 
-def viewed(steps):
-    tenscope.watch(model, optimizer)
-    viewer = open_live_screen()
-    train(3, batch)
-    seconds = train(steps, batch)
-    close_live_screen(*viewer)
-    tenscope.runtime.stop()
-    return seconds
+def end(case, viewer):
+    if viewer:
+        close_live_screen(*viewer)
+    if case != "alone":
+        assert {"loss", "grad_norm", "lr"} <= set(tenscope.runtime.agent.history.latest().scalars)
+        tenscope.runtime.stop()
+    if case == "logged":
+        assert len(open("run/steps.jsonl").readlines()) > 4
+        shutil.rmtree("run")
 
-# The shorter the turns, the more of the noise is shared. A turn must span the log's writes, though,
-# and the screen's samples.
-for case, turns, steps in [(idle, 240, 2), (logged, 120, 5), (viewed, 30, 16)]:
-    orders = ([alone, case][:: (-1) ** turn] for turn in range(turns))
-    pairs = [{one.__name__: one(steps) for one in order} for order in orders]
-    print(json.dumps([[pair["alone"], pair[case.__name__]] for pair in pairs]))
+def take_turn(batch):
+    # What the agent's threads do during the other process's step is charged to this one's.
+    before = time.process_time()
+    input()
+    meanwhile = time.process_time() - before
+    if tenscope.runtime.agent:
+        tenscope.runtime.agent.clock.begin_step()  # or it would sample as if steps were slow
+    return meanwhile + train(1, batch)
+
+train(3, 8)
+print(train(5, 8))
+for line in sys.stdin:
+    case, steps, batch = line.split()
+    viewer = begin(case, int(batch))
+    # Processors differ from moment to moment. The agent's threads and the viewer keep them all.
+    processors = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(processors)])
+    print("ready")
+    for _ in range(int(steps)):
+        print(take_turn(int(batch)))
+    input()
+    os.sched_setaffinity(0, processors)
+    end(case, viewer)
+    print("ended")
 """
 
 LONG_RUN = """
@@ -121,13 +127,30 @@ def measure(script):
     return [json.loads(line) for line in lines]
 
 
-def cost(name, pairs, most):
-    """The median over the pairs, with half the width of its 95% interval, by order statistics."""
-    alone = statistics.median(seconds for seconds, _ in pairs)
-    shares = sorted(100 * (ours / theirs - 1) for theirs, ours in pairs)
-    share = statistics.median(shares)
-    rank = math.floor(len(shares) / 2 - 0.98 * math.sqrt(len(shares)))
-    doubt = (shares[-rank] - shares[rank - 1]) / 2
+def ask(child, words=""):
+    print(words, file=child.stdin, flush=True)
+    return child.line()
+
+
+def race(plain, watched, case, batch):
+    """The seconds that each takes for a step."""
+    ask(plain, f"alone {STEPS} {batch}")
+    ask(watched, f"{case} {STEPS} {batch}")
+    pairs = [(float(ask(plain)), float(ask(watched))) for _ in range(STEPS)]
+    ask(plain), ask(watched)
+    return [statistics.mean(seconds) for seconds in zip(*pairs)]
+
+
+def cost(name, case, most, children, batch):
+    """In a round each process is watched once, since one may be the faster by luck."""
+    plains, shares = [], []
+    for _ in range(ROUNDS):
+        both = [race(*children, case, batch), race(*children[::-1], case, batch)]
+        plain, watched = map(statistics.mean, zip(*both))
+        plains.append(plain)
+        shares.append(100 * (watched / plain - 1))
+    alone, share = statistics.mean(plains), statistics.mean(shares)
+    doubt = STUDENTS_T * statistics.stdev(shares) / math.sqrt(ROUNDS)
     text = f"{share:+.1f}% ± {doubt:.1f}"
     ours = alone * (1 + share / 100)
     return Row(
@@ -136,10 +159,12 @@ def cost(name, pairs, most):
 
 
 def races():
-    idle, logged, viewed = measure(TRANSFORMER)
-    yield cost("nobody attached", idle, 1)
-    yield cost("with --log", logged, 1)
-    yield cost("the Run screen open", viewed, 3)
+    with Lab() as lab:
+        children = [lab.python(lab.write(TRANSFORMER, f"{name}.py"), BINARY) for name in "ab"]
+        batch = max(1, round(8 * 0.1 / min(float(child.line()) for child in children)))
+        yield cost("nobody attached", "idle", 1, children, batch)
+        yield cost("with --log", "logged", 1, children, batch)
+        yield cost("the Run screen open", "viewed", 3, children, batch)
     (early, before), (late, after) = measure(LONG_RUN)[-1]
     growth, name = after - before, "a tiny step, 100,000 times, watched"
     yield Row(
