@@ -54,6 +54,8 @@ NEVER_NULL void *mem_grow(void *items, int *capacity, int64_t needed, size_t siz
         (vec)->items[(vec)->count++] = pushed_;          \
     } while (0)
 #define vec_last(vec) (&(vec)->items[(vec)->count - 1])
+/* An empty one may have no items, and C does not let even 0 be added to NULL. */
+#define vec_end(vec) ((vec)->count ? (vec)->items + (vec)->count : (vec)->items)
 #define vec_free(vec) (free((vec)->items), (vec)->items = NULL, (vec)->count = (vec)->capacity = 0)
 
 typedef VEC(int) IntVec;

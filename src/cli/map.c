@@ -55,7 +55,7 @@ static void add_band(const Sheet *sheet, int band, Tiles *tiles, Line *line) {
     bool is_name = tiles->count && labels.width > tiles->items[0].x;
     if (!is_name)
         line_add_line(line, &labels);
-    for (const Tile *tile = tiles->items; tile < tiles->items + tiles->count; tile++) {
+    for (const Tile *tile = tiles->items; tile < vec_end(tiles); tile++) {
         const MapScore *score = &scores->cells[tile->cell];
         Digits figure = map_figure(scores, tile->cell, tile->width - 1);
         line_add_right(line, map_style(score), tile->has_figure ? figure.text : map_glyph(score),

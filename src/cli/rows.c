@@ -42,7 +42,7 @@ static bool add_slices(Model *slices, const Model *model, const char *text, Erro
     Selections found;
     if (!select_many(model, text, true, &slices->arena, &found, error))
         return false;
-    for (const Selection *one = found.items; one < found.items + found.count; one++) {
+    for (const Selection *one = found.items; one < vec_end(&found); one++) {
         const char *name = text;
         if (found.are_of_glob)
             name = arena_printf(&slices->arena, "%s%s", tensor_path(one->tensor), one->slice);

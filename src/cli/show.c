@@ -156,7 +156,7 @@ static Work work_of(const Showing *showing, const Selections *found) {
                  .cheaper = "take a slice",
                  .prints = showing->json || found->are_of_glob};
     int64_t labels = 0;
-    for (const Selection *one = found->items; one < found->items + found->count; one++) {
+    for (const Selection *one = found->items; one < vec_end(found); one++) {
         work.download = capped_add(work.download, download_of(showing, one->array));
         if (showing->top && !labels)
             labels = labels_download(one->meanings);

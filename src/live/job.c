@@ -41,7 +41,7 @@ static bool tell_all(LiveJob *job, const char *op, int64_t at, Standing *standin
     *standing = (Standing){.stop_at = NONE, .is_held = true};
     Arena arena = {0};
     bool ok = true;
-    for (Link *link = job->links.items; ok && link < job->links.items + job->links.count; link++) {
+    for (Link *link = job->links.items; ok && link < vec_end(&job->links); link++) {
         cJSON *request = frame_request(op);
         if (at != NONE)
             json_add_int(request, "at", at);

@@ -11,8 +11,7 @@ enum {
 
 static void drop_middle_events(Run *run) {
     int kept = LIMIT_LIVE_EVENTS / 4;
-    memmove(run->events.items + kept, run->events.items + run->events.count - kept,
-            kept * sizeof(RunEvent));
+    memmove(run->events.items + kept, vec_end(&run->events) - kept, kept * sizeof(RunEvent));
     run->events.count = 2 * kept;
     error_set(&run->left_out, "it has had over %s events; those in the middle are left out",
               number_grouped(LIMIT_LIVE_EVENTS).text);

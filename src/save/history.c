@@ -89,8 +89,7 @@ static const cJSON *first_new(const Run *run, const cJSON *steps) {
 
 static bool has_event(const Run *run, const cJSON *record) {
     int64_t step = json_int(record, "step", NONE);
-    for (const RunEvent *one = run->events.items; one < run->events.items + run->events.count;
-         one++)
+    for (const RunEvent *one = run->events.items; one < vec_end(&run->events); one++)
         if (one->step == step && text_equal(one->kind, json_string(record, "kind")) &&
             text_equal(one->text, json_string(record, "text")))
             return true;

@@ -143,7 +143,9 @@ def training():
 
 
 def saved():
-    return [folder(FIXTURES / "saved" / "format1")]
+    whole = FIXTURES / "saved" / "format1"
+    log = [(name, (whole / name).read_bytes()) for name in ("run.json", "steps.jsonl")]
+    return [folder(whole), bundle(log), bundle(log[:1])]
 
 
 def packed():

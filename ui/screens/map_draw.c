@@ -41,7 +41,7 @@ static void draw_tiles(const MapScreen *screen, int band, Rect row) {
     const MapScores *scores = screen->scores;
     Tiles tiles = {0};
     sheet_tiles(screen->sheet, band, screen->cursor, &tiles);
-    for (const Tile *tile = tiles.items; tile < tiles.items + tiles.count; tile++) {
+    for (const Tile *tile = tiles.items; tile < vec_end(&tiles); tile++) {
         int x = tile->x - screen->left;
         if (x < screen->sheet->label_width || x + tile->width > row.width)
             continue;

@@ -98,8 +98,7 @@ static void compare_regrouped(Diff *diff, DiffEntry *entry) {
 
 void divergence_begin(Diff *diff) {
     sort_entries(diff);
-    for (DiffEntry *entry = diff->entries.items; entry < diff->entries.items + diff->entries.count;
-         entry++) {
+    for (DiffEntry *entry = diff->entries.items; entry < vec_end(&diff->entries); entry++) {
         if (entry->status == DIFF_RESHAPED)
             compare_regrouped(diff, entry);
         /* Ports and exports do without modules such as a dropout. */
@@ -118,7 +117,7 @@ static double size_of(const DiffChange *change) {
  * all rounding, and tiny beside the other gradients of its module. */
 static void excuse_vanishing_gradients(Diff *diff) {
     double *largest = mem_array(double, model_module_count(diff->first));
-    DiffEntry *end = diff->entries.items + diff->entries.count;
+    DiffEntry *end = vec_end(&diff->entries);
     for (const DiffEntry *entry = diff->entries.items; entry < end; entry++)
         if (entry->status >= DIFF_SAME && port_of(diff, entry) == PORT_GRAD) {
             int module = diff_tensor(diff, entry, SIDE_FIRST)->module;

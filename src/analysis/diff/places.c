@@ -240,7 +240,7 @@ static bool is_inside_agreement(const Diff *diff, int tensor, const bool *agrees
 
 void places_refute(Diff *diff) {
     bool *agrees = mem_array(bool, model_tensor_count(diff->first));
-    DiffEntry *end = diff->entries.items + diff->entries.count;
+    DiffEntry *end = vec_end(&diff->entries);
     for (const DiffEntry *entry = diff->entries.items; entry < end; entry++)
         if (entry->status == DIFF_SAME || entry->status == DIFF_CLOSE)
             agrees[entry->first] = true;

@@ -34,7 +34,7 @@ void machine_append(Machine *machine, Pickled *container, Pickled *const *items,
         if (old)
             memcpy(container->items, old, container->count * sizeof *items);
     }
-    memcpy(container->items + container->count, items, count * sizeof *items);
+    memcpy(vec_end(container), items, count * sizeof *items);
     container->count += count;
 }
 

@@ -8,7 +8,7 @@ static Pickled **take(Machine *machine, int count) {
     if (!machine_has(machine, count))
         return NULL;
     machine->stack.count -= count;
-    return machine->stack.items + machine->stack.count;
+    return vec_end(&machine->stack);
 }
 
 /* Pops the last mark too, which also stays where it is. */

@@ -25,7 +25,7 @@ bool trace_find_value(const Model *model, const char *name, int *value, Error *e
     for (int block = 0; block < graph->blocks.count; block++)
         if ((*value = graph_find_own_value(graph, block, name, strlen(name))) != NONE)
             return true;
-    for (const Op *op = graph->ops.items; op && op < graph->ops.items + graph->ops.count; op++)
+    for (const Op *op = graph->ops.items; op < vec_end(&graph->ops); op++)
         if (text_equal(op->name, name) && op->outputs.count &&
             (*value = op->outputs.items[0]) != NONE)
             return true;

@@ -36,8 +36,7 @@ static void add_group(Tree *tree, const Sections *sections, SectionRole role,
     bool is_module = role == SECTION_LANGUAGE_MODEL && members == 1 &&
                      model_module(tree->outline.subject->model, last)->type;
     begin_heading(tree, titles[role], is_module ? last : NONE);
-    for (const Section *section = sections->items; section < sections->items + sections->count;
-         section++) {
+    for (const Section *section = sections->items; section < vec_end(sections); section++) {
         if (!belongs(section, role, modality))
             continue;
         count_in_headings(tree, section->elements);

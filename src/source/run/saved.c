@@ -45,7 +45,7 @@ static FolderListing list(const Opening *opening, const char *folder) {
 static SnapshotFiles list_snapshots(const Opening *opening, const char *folder) {
     FolderListing listing = list(opening, folder);
     SnapshotFiles files = {0};
-    for (const FolderEntry *entry = listing.items; entry < listing.items + listing.count; entry++) {
+    for (const FolderEntry *entry = listing.items; entry < vec_end(&listing); entry++) {
         SnapshotFile file;
         if (entry->kind == ENTRY_FOLDER || !read_name(entry->name, &file))
             continue;
@@ -84,8 +84,7 @@ static Messages list_other_weights(Walk walk) {
     const Folder *top = walk.items[0];
     Messages paths = {0};
     walk_seek(walk, ROLE_WEIGHTS);
-    for (const WeightsFile *file = top->files.items; file < top->files.items + top->files.count;
-         file++)
+    for (const WeightsFile *file = top->files.items; file < vec_end(&top->files); file++)
         if (folder_offers(top, file) && !is_of_run(file->entry->name))
             vec_push(&paths, file->path);
     for (int i = 0; i < top->inner_count; i++)
@@ -170,7 +169,7 @@ void saved_offer_log(const Opening *opening, const char *folder) {
     FolderListing listing = list(opening, folder);
     if (listing_find(listing, SAVED_STEPS))
         opening->model->run_log = opening_join(opening, folder, SAVED_STEPS);
-    for (const FolderEntry *entry = listing.items; entry < listing.items + listing.count; entry++)
+    for (const FolderEntry *entry = listing.items; entry < vec_end(&listing); entry++)
         if (text_starts(entry->name, BREAK_PREFIX) && text_ends(entry->name, ".json"))
             model_add_note(opening->model, "the report of a break: tenscope %s",
                            opening_join(opening, folder, entry->name));
@@ -191,7 +190,7 @@ static bool read_structure(const Opening *opening, const char *folder, Error *er
 static void note_other_ranks(const Opening *opening, const char *folder) {
     FolderListing listing = list(opening, folder);
     int ranks = 0;
-    for (const FolderEntry *entry = listing.items; entry < listing.items + listing.count; entry++) {
+    for (const FolderEntry *entry = listing.items; entry < vec_end(&listing); entry++) {
         if (is_of_rank(entry))
             ranks++;
     }
@@ -204,7 +203,7 @@ static void note_other_ranks(const Opening *opening, const char *folder) {
 
 /* Each step goes by the last of its files. */
 static void add_snapshots(Model *model, const SnapshotFiles *files) {
-    for (const SnapshotFile *file = files->items; file < files->items + files->count; file++) {
+    for (const SnapshotFile *file = files->items; file < vec_end(files); file++) {
         if (model->snapshots.count && vec_last(&model->snapshots)->step == file->step)
             model->snapshots.count--;
         vec_push(&model->snapshots, {file->step, file->path});
