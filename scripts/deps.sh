@@ -15,6 +15,8 @@ build       library:libcjson         libcjson-dev       cjson-devel        cjson
 build       library:libzip           libzip-dev         libzip-devel       libzip         libzip-dev
 build       library:libcurl          libcurl4-openssl-dev libcurl-devel    curl           curl-dev
 build       library:expat            libexpat1-dev      expat-devel        expat          expat-dev
+build       library:libzstd          libzstd-dev        libzstd-devel      zstd           zstd-dev
+build       library:zlib             zlib1g-dev         zlib-devel         zlib           zlib-dev
 test        library:cmocka           libcmocka-dev      libcmocka-devel    cmocka         cmocka-dev
 test        command:tmux             tmux               tmux               tmux           tmux
 test        command:openssl          openssl            openssl            openssl        openssl
