@@ -11,8 +11,8 @@ CFLAGS ?= -O2 -g
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
 
 PACKAGES := ncursesw libuv libcjson
-# These are not linked, but loaded when they are needed, by the name that `soname` finds.
-LOADED := libzip libcurl expat
+# These are not linked, but loaded when they are needed, most by the name that `soname` finds.
+LOADED := libzip libcurl expat libzstd zlib
 soname = $(shell objdump -p "$$($(PKG_CONFIG) --variable=libdir $(1))/lib$(1:lib%=%).so" | \
   awk '$$1 == "SONAME" { print $$2 }')
 ALL_CPPFLAGS = -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DVERSION='"$(VERSION)"' -Isrc -I. \

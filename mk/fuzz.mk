@@ -31,6 +31,8 @@ $(UNGUIDED:%=build/fuzz/%.o): FILE_CFLAGS = -fno-sanitize=fuzzer-no-link
 $(foreach part,analysis architecture lines model report tensor,build/fuzz/src/$(part)/%.o): \
   FILE_CFLAGS = -fno-sanitize-coverage=trace-cmp
 
+build/fuzz/src/io/filters.o: FILE_CFLAGS = -DIGNORE_CHECKSUMS
+
 # `make test` replays the inputs that once failed, with any compiler.
 $(BUILD)/tests/unit/test_fuzz_regressions: $(FUZZ_TARGETS)
 

@@ -17,6 +17,7 @@ $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(CORE)
 $(BUILD)/tests/unit/test_store: $(BUILD)/tests/unit/mock_store.o
 $(BUILD)/tests/unit/test_packed: $(BUILD)/tests/unit/mock_store.o
 $(BUILD)/tests/unit/test_remote_store: $(BUILD)/tests/unit/fake_host.o
+$(BUILD)/tests/unit/test_chunks: LIBS += $(shell $(PKG_CONFIG) --libs libzstd zlib)
 -include $(BUILD)/tests/unit/mock_store.d $(BUILD)/tests/unit/fake_host.d
 
 test:

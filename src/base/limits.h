@@ -78,6 +78,14 @@
 #define LIMIT_LISTED_TEXT 10000000       /* bytes of a pickled string that becomes metadata */
 #define LIMIT_SCRIPT_BYTES 200000000     /* TorchScript code that is searched for classes */
 
+/* Arrays in chunks. */
+#define LIMIT_CHUNK_BYTES (INT64_C(1) << 36) /* a chunk, inflated */
+#define LIMIT_WHOLE_CHUNK_BYTES (1 << 29)    /* one whose filters need all of it at once */
+#define LIMIT_SHARD_INDEX_BYTES (1 << 26)    /* the index of a shard, and all that are kept */
+#define LIMIT_SPOOL_MEMORY (1 << 27)         /* inflated chunks that are held in memory */
+#define LIMIT_SPOOL_DISK (INT64_C(1) << 34)  /* and in a temporary file */
+#define LIMIT_INFLATER_MEMORY (1 << 27)      /* the state of chunks that are partly inflated */
+
 /* Live processes. */
 #define LIMIT_FRAME_JSON (1 << 28) /* bytes of JSON in a frame */
 #define LIMIT_FRAME_DATA (1 << 24) /* bytes of values in one */

@@ -170,11 +170,11 @@ static const Storage *storage_of(const Array *array) {
     return &((const Stored *)array->reader)->storage;
 }
 
-static bool walk_window(const Array *array, const Window *window, bool is_raw, void *out,
-                        Error *error) {
-    const DType *dtype = array->dtype;
-    Walk walk = {.array = array,
-                 .storage = storage_of(array),
+bool stored_read_window(const Array *form, const Storage *storage, const Window *window,
+                        bool is_raw, void *out, Error *error) {
+    const DType *dtype = form->dtype;
+    Walk walk = {.array = form,
+                 .storage = storage,
                  .is_raw = is_raw,
                  .value_size = is_raw ? (size_t)dtype->block_bytes : repr_size(dtype->repr),
                  .out = out};
@@ -187,7 +187,7 @@ static bool walk_window(const Array *array, const Window *window, bool is_raw, v
 }
 
 static bool read_window(const Array *array, const Window *window, void *out, Error *error) {
-    return walk_window(array, window, false, out, error);
+    return stored_read_window(array, storage_of(array), window, false, out, error);
 }
 
 /* How many of the walk's axes, from the first, part it into pieces that are read separately. Gives
@@ -207,10 +207,10 @@ static int find_pieces(const Walk *walk, int64_t *span) {
     return outer;
 }
 
-static void add_needs(const Array *array, const Window *window, Needs *needs) {
-    const Storage *storage = storage_of(array);
-    const DType *dtype = array->dtype;
-    Walk walk = {.array = array, .storage = storage};
+void stored_add_needs(const Array *form, const Storage *storage, const Window *window,
+                      Needs *needs) {
+    const DType *dtype = form->dtype;
+    Walk walk = {.array = form, .storage = storage};
     int64_t start = storage->first, span;
     plan_walk(&walk, window, &start, &(int64_t){0});
     int outer = find_pieces(&walk, &span);
@@ -229,6 +229,10 @@ static void add_needs(const Array *array, const Window *window, Needs *needs) {
     } while (window_advance(&pieces, outer, index));
 }
 
+static void add_needs(const Array *array, const Window *window, Needs *needs) {
+    stored_add_needs(array, storage_of(array), window, needs);
+}
+
 static bool read_stored(const Array *array, int64_t first, int64_t count, void *out, Error *error) {
     const Storage *storage = storage_of(array);
     int elements = array->dtype->block_elements;
@@ -242,8 +246,8 @@ static bool pick_stored(const Array *array, int64_t first, int64_t count, void *
     for (int64_t done = 0; done < count;) {
         Window window;
         int64_t size = array_leading_window(array, first + done, count - done, &window);
-        if (!walk_window(array, &window, true, (char *)out + done * array->dtype->block_bytes,
-                         error))
+        if (!stored_read_window(array, storage_of(array), &window, true,
+                                (char *)out + done * array->dtype->block_bytes, error))
             return false;
         done += size;
     }

@@ -17,6 +17,13 @@ typedef struct {
  * source it gives it `absence` instead, which must outlive it, and returns false. */
 bool stored_attach(Array *array, Arena *arena, Storage storage, const char *absence);
 
+/* For readers of many small storages, which give none a reader of its own. `form` has the type and
+ * shape of one. With `is_raw` the values, which are a block each, are not decoded. */
+bool stored_read_window(const Array *form, const Storage *storage, const Window *window,
+                        bool is_raw, void *out, Error *error);
+void stored_add_needs(const Array *form, const Storage *storage, const Window *window,
+                      Needs *needs);
+
 /* The storage of an array that got its reader from stored_attach, or NULL. */
 const Storage *stored_find(const Array *array);
 

@@ -1,6 +1,7 @@
 #include "formats/torch/chunks.h"
 
 #include "formats/torch/archive.h"
+#include "tensor/chunks/chunked.h"
 #include "tensor/stored.h"
 
 enum {
@@ -134,36 +135,26 @@ static bool open_chunk(ChunkTable *table, int index, const Chunk *chunk, const A
     return ok || fail_in(error, "%s", file->name);
 }
 
-/* A copy of the chunk as it is now, and of its view if it has one. */
-static Chunk copy_chunk(ChunkTable *table, int index, Array *view) {
+/* The values of a chunk that has been opened. */
+typedef struct {
+    Array array; /* without a reader where they are plain, in `storage` */
+    Storage storage;
+} Values;
+
+/* Returns a copy of the chunk as it is now. */
+static Chunk find_values(ChunkTable *table, int index, const Array *whole, Values *values) {
+    *values = (Values){{whole->dtype, shape_of(table, index), .rank = whole->rank}, {0}};
     uv_mutex_lock(&table->lock);
     Chunk chunk = table->chunks.items[index];
     if (chunk.state == CHUNK_VIEWED)
-        *view = table->views.items[chunk.link];
+        values->array = table->views.items[chunk.link];
     uv_mutex_unlock(&table->lock);
-    return chunk;
-}
-
-/* The values of a chunk of `whole`, with a reader that may lie in `scratch`. It is opened if it
- * has not been. */
-static bool find_values(ChunkTable *table, int index, const Array *whole, Array *values,
-                        Arena *scratch, Error *error) {
-    Chunk chunk = copy_chunk(table, index, values);
-    if (chunk.state == CHUNK_ARCHIVED) {
-        if (!open_chunk(table, index, &chunk, whole, error))
-            return false;
-        chunk = copy_chunk(table, index, values);
-    }
     const ChunkFile *file = &table->files.items[chunk.file];
     if (chunk.state == CHUNK_SAFETENSOR)
-        *values = *tensor_array(model_tensor(file->safetensors, chunk.link));
-    if (chunk.state != CHUNK_LOCATED)
-        return true;
-    *values = (Array){.dtype = whole->dtype};
-    Storage storage = {.bytes = file->bytes, .offset = chunk.offset};
-    return array_borrow_shape(values, shape_of(table, index), whole->rank, error) &&
-           (stored_attach(values, scratch, storage, "") ||
-            fail_damaged(error, "%s: a chunk reaches outside it", file->bytes->name));
+        values->array = *tensor_array(model_tensor(file->safetensors, chunk.link));
+    if (chunk.state == CHUNK_LOCATED)
+        values->storage = (Storage){.bytes = file->bytes, .offset = chunk.offset};
+    return chunk;
 }
 
 static int compare_corners(int a, int b, void *context) {
@@ -204,117 +195,49 @@ static int count_before(const Joined *joined, int64_t position) {
     return low;
 }
 
-/* Narrows the chunks that the window may meet down to [*first, *end). */
-static void find_chunks(Joined *joined, const Array *array, const Window *window, int *first,
-                        int *end) {
-    *first = 0;
-    *end = joined->count;
-    if (!array->rank)
-        return;
-    uv_mutex_lock(&joined->table->lock);
-    if (!joined->sorted)
-        sort_chunks(joined, array);
-    uv_mutex_unlock(&joined->table->lock);
-    Range range = window->axes[joined->axis];
-    int64_t last = range.start + (range.count - 1) * range.step;
-    *first = count_before(joined, MIN(range.start, last) - joined->longest + 1);
-    *end = count_before(joined, MAX(range.start, last) + 1);
-}
-
-/* The part of `range` within [low, low + size), counted from `low`, and the steps before it. */
-static Range clip(Range range, int64_t low, int64_t size, int64_t *skipped) {
-    int64_t start = range.start - low;
-    int64_t step = range.count > 1 ? range.step : 1;
-    int64_t near = step > 0 ? -start : start - (size - 1);
-    int64_t far = step > 0 ? size - 1 - start : start;
-    *skipped = near > 0 ? ceil_div(near, llabs(step)) : 0;
-    int64_t end = far < 0 ? 0 : MIN(range.count, far / llabs(step) + 1);
-    return (Range){start + *skipped * step, MAX(end - *skipped, 0), step};
-}
-
-/* The part of a window that lies in one chunk. */
-typedef struct {
-    Window window;              /* counted from the chunk's corner */
-    int64_t corner[LIMIT_RANK]; /* where it starts in the whole window */
-} Overlap;
-
-static bool intersect(const ChunkTable *table, int chunk, int rank, const Window *window,
-                      Overlap *overlap) {
-    const int64_t *corner = corner_of(table, chunk);
-    const int64_t *shape = shape_of(table, chunk);
-    for (int axis = 0; axis < rank; axis++) {
-        Range range = clip(window->axes[axis], corner[axis], shape[axis], &overlap->corner[axis]);
-        if (!range.count)
-            return false;
-        overlap->window.axes[axis] = range;
-    }
-    return true;
-}
-
-/* A window on its way from the chunks to `out`. */
-typedef struct {
-    const Array *array;
-    const Window *window;
-    void *out;
-    int64_t wanted;
-    bool complete; /* one chunk had all of it */
-    char *values;  /* of the latest chunk */
-    char *filled;  /* a flag for each value; NULL until a chunk has given some */
-    Arena scratch;
-} Assembly;
-
-static bool add_overlap(Assembly *assembly, ChunkTable *table, int chunk, const Overlap *overlap,
-                        Error *error) {
-    int rank = assembly->array->rank;
-    size_t value_size = repr_size(assembly->array->dtype->repr);
-    int64_t count = window_count(&overlap->window, rank);
-    Array values;
-    if (!find_values(table, chunk, assembly->array, &values, &assembly->scratch, error))
-        return false;
-    assembly->complete = count == assembly->wanted;
-    if (assembly->complete)
-        return array_read_window(&values, &overlap->window, assembly->out, error);
-    assembly->values = mem_resize(assembly->values, count, value_size);
-    if (!array_read_window(&values, &overlap->window, assembly->values, error))
-        return false;
-    window_place(assembly->window, &overlap->window, overlap->corner, rank, value_size,
-                 assembly->values, assembly->out);
-    if (!assembly->filled)
-        assembly->filled = mem_zeroed(assembly->wanted, 1);
-    memset(assembly->values, 1, count);
-    window_place(assembly->window, &overlap->window, overlap->corner, rank, 1, assembly->values,
-                 assembly->filled);
-    return true;
-}
-
-static bool has_gap(const Assembly *assembly) {
-    if (assembly->complete)
-        return false;
-    return !assembly->filled || memchr(assembly->filled, 0, assembly->wanted);
-}
-
-static bool read_joined(const Array *array, const Window *window, void *out, Error *error) {
+static void search(const Array *array, const Window *window, BoxVisitor *visit, void *context) {
     Joined *joined = (Joined *)array->reader;
     ChunkTable *table = joined->table;
-    Assembly assembly = {array, window, out, .wanted = window_count(window, array->rank)};
-    int first;
-    int end;
-    find_chunks(joined, array, window, &first, &end);
-    bool ok = true;
-    for (int i = first; ok && !assembly.complete && i < end; i++) {
-        Overlap overlap;
-        if (intersect(table, joined->chunks[i], array->rank, window, &overlap))
-            ok = add_overlap(&assembly, table, joined->chunks[i], &overlap, error);
+    int first = 0;
+    int end = joined->count;
+    if (array->rank) {
+        uv_mutex_lock(&table->lock);
+        if (!joined->sorted)
+            sort_chunks(joined, array);
+        uv_mutex_unlock(&table->lock);
+        Range range = window->axes[joined->axis];
+        int64_t last = range.start + (range.count - 1) * range.step;
+        first = count_before(joined, MIN(range.start, last) - joined->longest + 1);
+        end = count_before(joined, MAX(range.start, last) + 1);
     }
-    if (ok && has_gap(&assembly)) {
-        Chunk chunk = copy_chunk(table, joined->chunks[0], &(Array){0});
-        ok = fail_damaged(error, "%s: the chunks of a tensor leave a gap",
-                          table->files.items[chunk.file].bytes->name);
+    for (int i = first; i < end; i++) {
+        int chunk = joined->chunks[i];
+        if (!visit(context, &(Box){chunk, corner_of(table, chunk), shape_of(table, chunk)}))
+            return;
     }
-    free(assembly.values);
-    free(assembly.filled);
-    arena_free(&assembly.scratch);
-    return ok;
+}
+
+static bool read_box(const Array *array, const Box *box, const Window *window, void *out,
+                     Error *error) {
+    ChunkTable *table = ((const Joined *)array->reader)->table;
+    int index = (int)box->index;
+    Values values;
+    Chunk chunk = find_values(table, index, array, &values);
+    if (chunk.state == CHUNK_ARCHIVED) {
+        if (!open_chunk(table, index, &chunk, array, error))
+            return false;
+        find_values(table, index, array, &values);
+    }
+    if (values.storage.bytes)
+        return stored_read_window(&values.array, &values.storage, window, false, out, error);
+    return array_read_window(&values.array, window, out, error);
+}
+
+static void tell_gap(const Array *array, Error *error) {
+    const Joined *joined = (const Joined *)array->reader;
+    Chunk chunk = find_values(joined->table, joined->chunks[0], array, &(Values){0});
+    error_set_as(error, ERROR_DAMAGED, "%s: the chunks of a tensor leave a gap",
+                 joined->table->files.items[chunk.file].bytes->name);
 }
 
 /* Where the values of a chunk that has not been opened lie is known only roughly: after the
@@ -342,25 +265,26 @@ static void add_archive_needs(const ChunkTable *table, const Chunk *chunk, const
     needs_add(needs, file, chunk->offset + start, end - start);
 }
 
+static void add_box_needs(const Array *array, const Box *box, const Window *window, Needs *needs) {
+    ChunkTable *table = ((const Joined *)array->reader)->table;
+    Values values;
+    Chunk chunk = find_values(table, (int)box->index, array, &values);
+    if (chunk.state == CHUNK_ARCHIVED)
+        add_archive_needs(table, &chunk, array, window, needs);
+    else if (values.storage.bytes)
+        stored_add_needs(&values.array, &values.storage, window, needs);
+    else
+        array_add_needs(&values.array, window, needs);
+}
+
+static const BoxOps boxes = {search, read_box, add_box_needs, tell_gap};
+
+static bool read_joined(const Array *array, const Window *window, void *out, Error *error) {
+    return chunked_read(&boxes, array, window, repr_size(array->dtype->repr), out, error);
+}
+
 static void add_needs(const Array *array, const Window *window, Needs *needs) {
-    Joined *joined = (Joined *)array->reader;
-    ChunkTable *table = joined->table;
-    Arena scratch = {0};
-    int first;
-    int end;
-    find_chunks(joined, array, window, &first, &end);
-    for (int i = first; i < end; i++) {
-        Overlap overlap;
-        Array values;
-        if (!intersect(table, joined->chunks[i], array->rank, window, &overlap))
-            continue;
-        Chunk chunk = copy_chunk(table, joined->chunks[i], &values);
-        if (chunk.state == CHUNK_ARCHIVED)
-            add_archive_needs(table, &chunk, array, &overlap.window, needs);
-        else if (find_values(table, joined->chunks[i], array, &values, &scratch, &(Error){0}))
-            array_add_needs(&values, &overlap.window, needs);
-    }
-    arena_free(&scratch);
+    chunked_add_needs(&boxes, array, window, needs);
 }
 
 void chunks_attach(Array *array, Arena *arena, ChunkTable *table, const IntVec *chunks) {
