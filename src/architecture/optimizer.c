@@ -1,5 +1,7 @@
 #include "architecture/optimizer.h"
 
+#include "architecture/pytree.h"
+
 #define STATE "state"
 
 /* The modules and the settings of one optimizer. */
@@ -22,7 +24,17 @@ static bool holds_state(const Model *model, int index) {
 }
 
 bool optimizer_is_state(const Model *model, const Tensor *tensor) {
-    return tensor->kind == KIND_ARRAY && holds_state(model, tensor->module);
+    return tensor->kind == KIND_ARRAY &&
+           (holds_state(model, tensor->module) || pytree_state_of(model, tensor).name);
+}
+
+bool optimizer_shares_parameter(const Model *model, const Tensor *tensor) {
+    return !pytree_state_of(model, tensor).name;
+}
+
+const char *optimizer_state_name(const Model *model, const Tensor *tensor) {
+    const char *field = pytree_state_of(model, tensor).name;
+    return field ? field : tensor->label;
 }
 
 /* The metadata that was saved beside a module's tensors, or NULL. */
@@ -194,6 +206,8 @@ static bool has_whole_moments(const Model *model, const Module *state) {
 int optimizer_find_parameter(const Model *saved, int tensor, const Model *weights) {
     if (!optimizer_is_state(saved, model_tensor(saved, tensor)))
         return NONE;
+    if (pytree_state_of(saved, model_tensor(saved, tensor)).name)
+        return pytree_find_parameter(saved, model_tensor(saved, tensor), weights);
     const Module *state = model_module(saved, model_tensor(saved, tensor)->module);
     const Meta *settings = metadata_at(saved, model_module(saved, state->parent)->parent);
     Optimizer optimizer = {saved, state->parent, meta_find(settings, "param_groups")};

@@ -1,6 +1,7 @@
 #include "architecture/purpose.h"
 
 #include "architecture/names/roles.h"
+#include "architecture/pytree.h"
 #include "architecture/words.h"
 
 #define LAYERS "torch.nn.modules."
@@ -80,6 +81,9 @@ static bool is_weight_matrix(const Tensor *tensor, unsigned said) {
 }
 
 Purpose purpose_of(const Model *model, const Tensor *tensor) {
+    PytreeState state = pytree_state_of(model, tensor);
+    if (state.name) /* it has the name of its parameter */
+        return (Purpose){.moment = true, .squares = state.has_squares};
     unsigned said = read_signs(tensor);
     int rank = tensor_form(tensor)->rank;
     const char *type = model_module(model, tensor->module)->type;

@@ -236,7 +236,8 @@ static void name_parameters(Health *health) {
         finding->parameter = optimizer_find_parameter(saved, finding->tensor, health->model);
         visits += model_tensor_count(saved) + model_tensor_count(health->model);
         Finding *group = finding->group;
-        if (group && group->module == model_tensor(saved, finding->tensor)->module)
+        const Tensor *tensor = model_tensor(saved, finding->tensor);
+        if (group && group->module == tensor->module && optimizer_shares_parameter(saved, tensor))
             group->parameter = finding->parameter;
     }
 }

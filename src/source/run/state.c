@@ -12,7 +12,8 @@ enum { MOST_FILES = 8 }; /* more are those of ranks, which hold shares and not w
 typedef struct {
     const Model *saved;
     int tensor;
-    int parameter; /* in the weights, or NONE */
+    int parameter;    /* in the weights, or NONE */
+    const char *name; /* such as "exp_avg" */
 } State;
 
 typedef struct {
@@ -57,10 +58,10 @@ static bool add_states(States *all, const Model *saved, Error *error) {
             continue;
         if (!progress_check(error))
             return false;
-        if (tensor->module != module)
+        if (tensor->module != module || !optimizer_shares_parameter(saved, tensor))
             parameter = optimizer_find_parameter(saved, index, all->weights);
         module = tensor->module;
-        vec_push(&all->states, {saved, index, parameter});
+        vec_push(&all->states, {saved, index, parameter, optimizer_state_name(saved, tensor)});
     }
     return true;
 }
@@ -106,7 +107,7 @@ static bool has_rival(const States *all, const State *state) {
     for (int i = 0; i < all->states.count; i++) {
         const State *other = &all->states.items[i];
         if (other != state && other->parameter == state->parameter &&
-            text_equal(tensor_of(other)->label, tensor_of(state)->label))
+            text_equal(other->name, state->name))
             return true;
     }
     return false;
@@ -116,7 +117,7 @@ static bool add_state(Model *chosen, const States *all, const State *state, Erro
     const Tensor *tensor = tensor_of(state);
     const char *path =
         arena_printf(&chosen->arena, "%s@%s",
-                     tensor_path(model_tensor(all->weights, state->parameter)), tensor->label);
+                     tensor_path(model_tensor(all->weights, state->parameter)), state->name);
     const char *file =
         tensor->file == NONE ? state->saved->source : state->saved->files.items[tensor->file].path;
     const char *note = arena_printf(&chosen->arena, "saved as %s in %s", tensor_path(tensor),
@@ -147,7 +148,7 @@ static bool explain_absence(const States *all, const char *glob, const char *nam
             (first != NONE && state->parameter != first))
             continue;
         first = state->parameter;
-        text_addf(&names, "%s@%s", names.length ? ", " : "", tensor_of(state)->label);
+        text_addf(&names, "%s@%s", names.length ? ", " : "", state->name);
     }
     if (names.length)
         error_set(error, "%s: '%s' has no @%s; it has %s", model->source, glob, name, names.data);
@@ -168,7 +169,7 @@ static bool add_matching_states(Model *chosen, const States *all, const char *te
     int unnamed = 0;
     for (int i = 0; ok && i < all->states.count; i++) {
         const State *state = &all->states.items[i];
-        if (fnmatch(name, tensor_of(state)->label, 0) != 0)
+        if (fnmatch(name, state->name, 0) != 0)
             continue;
         if (state->parameter == NONE) {
             unnamed++;

@@ -1,0 +1,20 @@
+/* What the names in a JAX pytree say: Flax's collections, and optax's state. That state has a copy
+ * of the parameters' tree under each of its fields, as in "opt_state.0.mu.dense.kernel". */
+#pragma once
+
+#include "model/model.h"
+
+/* For a loader, once it has added all of a tree: marks those of the tensors from `first` on that
+ * are no parameters, by where they are. */
+void pytree_guess_kinds(Model *model, int first);
+
+typedef struct {
+    const char *name; /* such as "mu"; NULL for a tensor that is no parameter's state */
+    int module;       /* of that name */
+    bool has_squares;
+} PytreeState;
+
+PytreeState pytree_state_of(const Model *model, const Tensor *tensor);
+
+/* As optimizer_find_parameter, but by look-ups alone. */
+int pytree_find_parameter(const Model *saved, const Tensor *state, const Model *weights);
