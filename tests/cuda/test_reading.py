@@ -72,7 +72,8 @@ def test_a_paused_model_equals_its_checkpoint(trains):
         assert rows[name]["dtype"] == ("bf16" if trains.kind == "bf16" else "f32")
         exact = tensor.double()
         expected = [exact.min(), exact.max(), exact.mean(), exact.std(), exact.norm()]
-        found = [stats[name][key] for key in ("min", "max", "mean", "std", "l2")]
+        expected.append((exact - exact.mean()).pow(4).mean() / exact.var(correction=0) ** 2)
+        found = [stats[name][key] for key in ("min", "max", "mean", "std", "l2", "kurtosis")]
         assert found == pytest.approx([number.item() for number in expected])
     np.testing.assert_array_equal(window, weights["fc.weight"].float().numpy()[::-3, 2:])
     assert state.tolist() == saved(trains, step)["exp_avg"].tolist()
