@@ -30,6 +30,10 @@ else
     python3 -m venv "$folder"
     "$folder/bin/python" -m pip install -q torch torchvision
 fi
+# `attach --inject` needs a newer Python than PyTorch has there.
+if [ -d "$folder/conda-meta" ] && [ -n "$conda" ] && [ ! -d "$folder/newer" ]; then
+    "$conda" create -q -y -p "$folder/newer" -c conda-forge python=3.14
+fi
 "$folder/bin/python" -m pip install -q -r "$requirements"
 "$scripts/converter.sh" "$folder/bin/python"
 cp "$requirements" "$folder/requirements.txt"

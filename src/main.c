@@ -3,6 +3,7 @@
 #include "cli/help.h"
 #include "cli/output.h"
 #include "io/local.h"
+#include "source/inject.h"
 #include "ui/ui.h"
 
 #include <signal.h>
@@ -16,6 +17,8 @@ static bool choose_source(const Request *request, const char **source, Error *er
         *source = source_sample(arena, error);
         return *source != NULL;
     }
+    if (request_has(request, "inject") && !inject_agent(*source, error))
+        return false;
     if (request->command == &command_attach && *source && !text_starts(*source, "live:"))
         *source = arena_printf(arena, "live:%s", *source);
     return true;

@@ -45,6 +45,35 @@ const char *platform_program_path(Arena *arena) {
     return arena_string(arena, path);
 }
 
+static const char *variable_of(Arena *arena, const char *process_folder, const char *prefix) {
+    FILE *file = fopen(arena_printf(arena, "%s/environ", process_folder), "re");
+    const char *value = NULL;
+    char *entry = NULL;
+    size_t capacity = 0;
+    while (file && !value && getdelim(&entry, &capacity, '\0', file) > 0)
+        if (strncmp(entry, prefix, strlen(prefix)) == 0)
+            value = arena_string(arena, entry + strlen(prefix));
+    free(entry);
+    if (file)
+        fclose(file);
+    return value;
+}
+
+bool platform_process(Arena *arena, int64_t pid, PlatformProcess *process) {
+    const char *folder = arena_printf(arena, "/proc/%lld", (long long)pid);
+    struct stat status;
+    if (stat(folder, &status) != 0)
+        return false;
+    *process = (PlatformProcess){.is_own = status.st_uid == geteuid()};
+    if (!process->is_own)
+        return true;
+    char program[PATH_MAX] = "";
+    if (readlink(arena_printf(arena, "%s/exe", folder), program, sizeof program - 1) > 0)
+        process->program = arena_string(arena, program);
+    process->library_path = variable_of(arena, folder, "LD_LIBRARY_PATH=");
+    return true;
+}
+
 const char *platform_real_path(Arena *arena, const char *path) {
     char resolved[PATH_MAX];
     return realpath(path, resolved) ? arena_string(arena, resolved) : path;

@@ -24,6 +24,14 @@ int64_t platform_now_ms(void);
 /* Of the running program; "" if it is not known. */
 const char *platform_program_path(Arena *arena);
 
+typedef struct {
+    bool is_own; /* the rest is known only of this user's */
+    const char *program, *library_path;
+} PlatformProcess;
+
+/* False if there is no such process. */
+bool platform_process(Arena *arena, int64_t pid, PlatformProcess *process);
+
 /* The absolute path, with links followed; `path` itself if there is no such file. */
 const char *platform_real_path(Arena *arena, const char *path);
 

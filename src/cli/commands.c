@@ -23,8 +23,14 @@ const Command command_explore = {"", "[SOURCE] [SOURCE]", "open the explorer", e
                                  NULL};
 const Command command_demo = {"demo", "", "the explorer, on the sample model", explorer_options,
                               NULL};
+static const Option attach_options[] = {
+    {"inject", NULL, "first load the agent into a process that lacks it (Python 3.14 and later)",
+     0},
+    {"json", NULL, "print the tree as JSON instead", 0},
+    {0},
+};
 const Command command_attach = {"attach", "[PID|ADDRESS]", "the explorer, on a running process",
-                                explorer_options, NULL};
+                                attach_options, NULL};
 
 const Command *command_named(const char *word) {
     for (int i = 0; commands[i]; i++)

@@ -146,7 +146,7 @@ def test_failures_are_one_line_and_are_not_kept(python):
     python.reply(error="it has no model 'novel'")
     assert refused(python).endswith(f"{python.model}: it has no model 'novel'")
     python.act("crash")
-    assert refused(python).endswith("signal 9 and no recording: Out of memory")
+    assert refused(python).endswith("signal 9 and no answer: Out of memory")
     assert not python.cache.exists()
     python.await_nothing_left()
 

@@ -54,7 +54,7 @@ class Agent:
         self.probes: tuple[Probe, ...] = ()  # these two are replaced whole, under the lock
         self.feeds: dict[object, Feed] = {}
         self.fault: Fault | None = None
-        self.scalars = Scalars()
+        self.scalars = Scalars(settings.is_late)
         self.history = History()
         self.events = Events(self)
         self.stopwatch = Stopwatch()

@@ -65,7 +65,9 @@ class Events:
     def _note_resume(self, step: int, last: int | None) -> bool:
         if self._agent.clock.sign == "calls" or (step == last and self._agent.clock.seen == 1):
             return False
-        if last is not None and step <= last:
+        if last is None and self._agent.settings.is_late:
+            text = "the agent was loaded; what came before is not known"
+        elif last is not None and step <= last:
             text = f"the count goes back from {last:,} to {step:,}"
         elif step - 1 - (last or 0) > self._skips + (MOST_GAP if last else 0):
             text = f"the run goes on from step {step - 1:,}"

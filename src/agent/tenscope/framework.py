@@ -71,6 +71,10 @@ class Framework(ABC):
     def hook(self, agent: Agent) -> Hooks:
         """Once, after the program has imported the framework."""
 
+    def hook_late(self, agent: Agent) -> None:
+        """Hooks a program that is under way, from another thread, and finds its models."""
+        agent.hook().collect_models()
+
 
 class Hooks(ABC):
     """The agent's hold on a framework. It ends the agent's steps, and calls its probes."""

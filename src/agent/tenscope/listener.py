@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import selectors
 import socket
@@ -35,6 +36,10 @@ def private_folder() -> str:
     folder = f"{temporary}/tenscope-{os.geteuid()}"
     if _is_usable(runtime):
         folder = f"{runtime}/tenscope"
+    return made_private(folder)
+
+
+def made_private(folder: str) -> str:
     with contextlib.suppress(FileExistsError):
         os.mkdir(folder, 0o700)
     status = os.lstat(folder)
@@ -43,15 +48,18 @@ def private_folder() -> str:
     return os.path.abspath(folder)
 
 
+def is_listening(path: str) -> bool:
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        return probe.connect_ex(path) not in (errno.ECONNREFUSED, errno.ENOENT)
+
+
 def _remove_stale(folder: str) -> None:
     """A process that was killed leaves its socket behind."""
     for name in os.listdir(folder):
         if name.endswith(".sock") and name[:-5].isdecimal():
-            with socket.socket(socket.AF_UNIX) as probe, contextlib.suppress(OSError):
-                probe.setblocking(False)
-                try:
-                    probe.connect(f"{folder}/{name}")
-                except ConnectionRefusedError:
+            with contextlib.suppress(OSError):
+                if not is_listening(f"{folder}/{name}"):
                     os.unlink(f"{folder}/{name}")
 
 
@@ -71,8 +79,8 @@ class Listener:
         self.path: str | None = None
         self.tcp_address: str | None = None
 
-    def open_unix(self) -> None:
-        folder = private_folder()
+    def open_unix(self, folder: str | None) -> None:
+        folder = folder or private_folder()
         _remove_stale(folder)
         path = f"{folder}/{os.getpid()}.sock"
         with contextlib.ExitStack() as undo:

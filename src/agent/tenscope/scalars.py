@@ -103,9 +103,9 @@ def coming(sums: Sums, is_asked: bool) -> Pending:
 
 
 class Scalars:
-    def __init__(self) -> None:
+    def __init__(self, is_late: bool = False) -> None:
         # The losses since the start, for as long as calls of the model are all that ends a step.
-        self._early: list[Term] | None = []
+        self._early: list[Term] | None = None if is_late else []
         self._skipped = 0  # how many of them came to nothing
         self.begin_step(is_whole=False)
 

@@ -29,7 +29,7 @@ class Server:
         listener = self._listener
         settings = self._agent.settings
         with Contained("opening the socket"):
-            listener.open_unix()
+            listener.open_unix(settings.sockets)
         if settings.listen:
             with Contained(f"listening at {settings.listen}"):
                 listener.open_tcp(settings.listen, settings.token)

@@ -19,6 +19,8 @@ class Settings:
     token: str | None
     log: str | None = None
     break_on: str | None = None
+    sockets: str | None = None  # a viewer's folder, in place of the one that the variables name
+    is_late: bool = False  # the program is under way, and perhaps in mid-step
 
     @staticmethod
     def read(

@@ -9,7 +9,7 @@
 #include <unistd.h>
 #include <uv.h>
 
-#define LAUNCHER "tenscope/pytorch/dry/launch.py"
+#define LAUNCHER "tenscope/launch.py"
 
 enum { TICK_MS = 20, MOST_COMPLAINT = 1 << 16 };
 enum { REQUESTS, REPLIES, COMPLAINTS, PIPES };
@@ -68,8 +68,9 @@ static const char *search_path(const Model *model, Arena *arena) {
 
 bool python_find(const Model *model, Arena *arena, Python *python, Error *error) {
     const char *named = variable(arena, "TENSCOPE_PYTHON");
-    python->program = find_program(arena, *named ? named : "python3");
-    python->search_path = search_path(model, arena);
+    *python = (Python){.program = find_program(arena, *named ? named : "python3"),
+                       .module = "tenscope.pytorch.dry",
+                       .search_path = search_path(model, arena)};
     if (python->program)
         return true;
     if (*named)
@@ -151,6 +152,7 @@ static char **environment_for(const Python *python, const char *scratch, Arena *
     const char *const own[][2] = {
         {"PYTHONPATH=", python->search_path},
         {"PYTHONSAFEPATH=", "1"},
+        {"LD_LIBRARY_PATH=", python->library_path},
         {"TMPDIR=", scratch},
         {"TENSCOPE_SCRATCH=", scratch},
     };
@@ -160,12 +162,12 @@ static char **environment_for(const Python *python, const char *scratch, Arena *
     char **all = arena_array(arena, char *, count + COUNT_OF(own) + 1);
     char **next = all;
     for (int i = 0; i < COUNT_OF(own); i++)
-        if (*own[i][1])
+        if (own[i][1] && *own[i][1])
             *next++ = arena_printf(arena, "%s%s", own[i][0], own[i][1]);
     for (int i = 0; i < count; i++) {
         bool is_replaced = false;
         for (int k = 0; k < COUNT_OF(own); k++)
-            is_replaced = is_replaced || text_starts(environ[i], own[k][0]);
+            is_replaced = is_replaced || (own[k][1] && text_starts(environ[i], own[k][0]));
         if (!is_replaced)
             *next++ = environ[i];
     }
@@ -187,7 +189,8 @@ static bool start(Child *child, const Python *python, char **environment, Error 
         streams[i].flags = UV_CREATE_PIPE | (i == REQUESTS ? UV_READABLE_PIPE : UV_WRITABLE_PIPE);
         streams[i].data.stream = (uv_stream_t *)&child->pipes[i];
     }
-    char *arguments[] = {(char *)python->program, "-c", (char *)launcher(), NULL};
+    char *arguments[] = {(char *)python->program, "-c", (char *)launcher(), (char *)python->module,
+                         NULL};
     uv_process_options_t options = {.exit_cb = on_exit_of_child,
                                     .file = python->program,
                                     .args = arguments,
@@ -243,7 +246,7 @@ static bool take_reply(Child *child, const Python *python, Text *reply, Error *e
     else
         error_set(error, "%s ended with status %d", python->program, (int)child->status);
     const char *complaint = last_line(&child->received[COMPLAINTS]);
-    error_append(error, " and no recording%s%s", *complaint ? ": " : "", complaint);
+    error_append(error, " and no answer%s%s", *complaint ? ": " : "", complaint);
     return false;
 }
 

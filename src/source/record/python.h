@@ -5,10 +5,12 @@
 
 typedef struct {
     const char *program;
-    const char *search_path; /* its PYTHONPATH, without the current folder and the model's */
+    const char *module;       /* of the agent: the one that answers */
+    const char *library_path; /* its LD_LIBRARY_PATH; NULL for this program's */
+    const char *search_path;  /* its PYTHONPATH, without the current folder and the model's */
 } Python;
 
-/* TENSCOPE_PYTHON, or else python3. The strings go in `arena`. */
+/* TENSCOPE_PYTHON, or else python3, for a recording. The strings go in `arena`. */
 bool python_find(const Model *model, Arena *arena, Python *python, Error *error);
 
 /* Appends all that says, before it has run, which interpreter, packages and agent it will use. */

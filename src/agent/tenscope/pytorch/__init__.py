@@ -3,6 +3,7 @@ others are loaded once the program has imported PyTorch itself."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 from types import CodeType
@@ -106,3 +107,8 @@ class PyTorch(Framework):
         from .hooks import TorchHooks
 
         return TorchHooks(agent)
+
+    def hook_late(self, agent: Agent) -> None:
+        """The compiler fails if a function that it has seen is patched before it is done."""
+        with _loaded("torch._dynamo.convert_frame", "compile_lock") or contextlib.nullcontext():
+            super().hook_late(agent)

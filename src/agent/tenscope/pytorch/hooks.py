@@ -111,6 +111,7 @@ class TorchHooks(Hooks):
             agent.stopwatch, lambda frame: hold_inputs(agent.keeper, self.unseen, frame)
         )
         self.optimizing = False
+        self._may_be_in_update = agent.settings.is_late  # whose number was then never read
         self._mode = OpMode(
             lambda call: agent.tell(lambda probe: probe.op_started(call)),
             lambda call: agent.tell(lambda probe: probe.op_ended(call)),
@@ -151,6 +152,8 @@ class TorchHooks(Hooks):
 
     def collect_models(self) -> None:
         self.roots.start_collecting()
+        if self._agent.settings.is_late:
+            self.roots.adopt()
 
     def collected_models(self) -> list[Target]:
         return list(self.roots.targets())
@@ -318,6 +321,7 @@ class TorchHooks(Hooks):
     # Steps by the optimizer.
 
     def _before_optimizer(self, optimizer: Any, args: Any, kwargs: Any) -> None:
+        self._may_be_in_update = False
         has_closure = _has_closure(args, kwargs)
         self._phases.optimizer_began(has_closure)
         if has_closure:
@@ -340,7 +344,7 @@ class TorchHooks(Hooks):
                 self._figures.gradients_ready()
 
     def _after_optimizer(self, optimizer: Any, args: Any, kwargs: Any) -> None:
-        if _is_inner_step():
+        if _is_inner_step() or self._may_be_in_update:
             return
         self.optimizing = False
         self.roots.optimizers.setdefault(id(optimizer), optimizer)

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import weakref
 from typing import Any
 
@@ -12,7 +13,17 @@ from torch.nn.modules import module as modules
 
 from .aside import keep_from_compiler
 from .fields import groups_of, table_of
+from .fsdp import note_wrapper
 from .target import ModuleTarget, unwrapped
+
+
+def _instances(base: type) -> list[Any]:
+    """Not by isinstance(), which would run the code of every proxy in the process."""
+    kinds = [base]
+    for kind in kinds:
+        kinds += type.__subclasses__(kind)
+    wanted = set(map(id, kinds))
+    return [one for one in gc.get_objects() if id(type(one)) in wanted]
 
 
 class Roots:
@@ -40,6 +51,15 @@ class Roots:
         modules.register_module_parameter_registration_hook(note)
         patched: Any = torch.nn.Module
         patched.__setstate__ = restore_and_note  # copies and unpickled modules register nothing
+
+    def adopt(self) -> None:
+        """Those that were made before the agent came."""
+        for module in _instances(torch.nn.Module):
+            forget = functools.partial(self._made.pop, id(module))
+            self._made.setdefault(id(module), weakref.ref(module, forget))
+            for name, _ in table_of(module, "_modules"):
+                note_wrapper(module, name)
+        self.optimizers.update({id(one): one for one in _instances(torch.optim.Optimizer)})
 
     def targets(self) -> list[ModuleTarget]:
         """Modules that are part of no other: first by parameters trained, then by those owned."""
