@@ -210,7 +210,7 @@ void app_set_model(App *app, Model *model) {
         app_say(app, STYLE_WARNING, "the last checkpoint is not whole: %s", model->unfinished);
     if (!old && app->other)
         app_show_tab(app, TAB_DIFF);
-    else if (!old && model->run_log && !training_is_log(model->run_log)) /* a saved run */
+    else if (!old && source_has_saved_log(model))
         app_show_tab(app, TAB_LIVE);
 }
 

@@ -88,7 +88,8 @@ static Place place_of(const Model *model, int index) {
 static Kind kind_of_module(const Model *model, int index) {
     const Module *module = model_module(model, index);
     const char *label = module->label;
-    if (names_optimizer(label) || is_bare_moment(model, module) || is_among(label, "rngs rng"))
+    if (names_optimizer(label) || is_bare_moment(model, module) ||
+        is_among(label, "rngs rng jax_random_key"))
         return KIND_ARRAY;
     if (text_equal(label, "batch_stats"))
         return KIND_BUFFER;

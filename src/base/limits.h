@@ -68,6 +68,13 @@
 #define LIMIT_GGUF_NAME_BYTES 65535 /* a key or a tensor's name */
 #define LIMIT_GGUF_ITEMS 4000000    /* items of lists that one pass visits */
 
+/* Orbax and zarr. */
+#define LIMIT_OCDBT_NODE_BYTES 250000000 /* a node of an OCDBT index, stored or inflated */
+#define LIMIT_OCDBT_BYTES 2000000000     /* memory for all indexes of a checkpoint */
+#define LIMIT_ORBAX_ITEMS 1000           /* folders of a checkpoint's items */
+#define LIMIT_ZARR_HEADER_BYTES 16000000 /* the JSON that describes an array */
+#define LIMIT_ZARR_ENTRIES 2000000       /* files and folders that are listed to find arrays */
+
 /* Zip archives and pickles. */
 #define LIMIT_ZIP_RATIO 1100 /* a member's size over its stored size; deflate reaches 1,032 */
 #define LIMIT_ZIP_DOCUMENT_RATIO 100     /* the same for a pickle, JSON or code */

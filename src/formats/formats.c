@@ -6,6 +6,7 @@
 #include "formats/gguf/gguf.h"
 #include "formats/numpy/npy.h"
 #include "formats/onnx/onnx.h"
+#include "formats/orbax/orbax.h"
 #include "formats/refusals.h"
 #include "formats/safetensors/safetensors.h"
 #include "formats/torch/torch.h"
@@ -24,6 +25,10 @@ typedef struct {
     /* Its folder rules: formats.h explains them. */
     const char *not_weights; /* a file that has one of its extensions all the same */
     const char *(*folder_file)(FolderListing folder);
+    FolderRank folder_rank;
+    bool owns_inner_folders;
+    const char *unfinished_mark; /* in the name of such a folder */
+    const char *metrics_file;
     const char *piece_extension;
     const char *pointer_file; /* holds the name of the current checkpoint's folder, or its number */
     const char *number_prefix; /* of a folder that is named by its number, in seven digits */
@@ -54,6 +59,12 @@ static const Row rows[] = {
     {&format_npz, "NumPy", .sign = SIGN_LAYOUT, .extensions = {".npz"}, .contents = CONTENTS_ARRAYS,
      .is_zip = true},
     {&format_npy, .sign = SIGN_MAGIC, .extensions = {".npy"}, .contents = CONTENTS_ARRAY},
+    {&format_orbax, "Orbax", .sign = SIGN_MAGIC, .folder_file = orbax_tree_file,
+     .folder_rank = FOLDER_STEP, .owns_inner_folders = true},
+    {&format_orbax, .sign = SIGN_MAGIC, .folder_file = orbax_items_file, .folder_rank = FOLDER_STEP,
+     .unfinished_mark = ORBAX_UNFINISHED, .metrics_file = ORBAX_METRICS},
+    {&format_zarr, .sign = SIGN_MAGIC, .folder_file = zarr_folder_file,
+     .folder_rank = FOLDER_ARRAYS, .owns_inner_folders = true},
     {&format_document, "a model document", .sign = SIGN_SYNTAX},
 };
 
@@ -153,12 +164,50 @@ int formats_preference(const char *name) {
     return NONE;
 }
 
+static const Row *find_folder_row(FolderListing folder) {
+    for (int i = 0; i < COUNT_OF(rows); i++)
+        if (rows[i].folder_file && rows[i].folder_file(folder))
+            return &rows[i];
+    return NULL;
+}
+
 const char *formats_folder_file(FolderListing folder) {
-    for (int i = 0; i < COUNT_OF(rows); i++) {
-        const char *name = rows[i].folder_file ? rows[i].folder_file(folder) : NULL;
-        if (name)
-            return name;
+    const Row *row = find_folder_row(folder);
+    return row ? row->folder_file(folder) : NULL;
+}
+
+FolderRank formats_folder_rank(FolderListing folder) {
+    const Row *row = find_folder_row(folder);
+    return row ? row->folder_rank : FOLDER_WEIGHTS;
+}
+
+bool formats_owns_inner_folders(FolderListing folder) {
+    const Row *row = find_folder_row(folder);
+    return row && row->owns_inner_folders;
+}
+
+bool formats_names_unfinished(const char *folder) {
+    for (int i = 0; i < COUNT_OF(rows); i++)
+        if (rows[i].unfinished_mark && strstr(folder, rows[i].unfinished_mark))
+            return true;
+    return false;
+}
+
+const char *formats_folder_metrics(FolderListing folder) {
+    const Row *row = find_folder_row(folder);
+    const char *file = row ? row->metrics_file : NULL;
+    for (int i = 0; file && i < folder.count; i++) {
+        const char *name = folder.items[i].name;
+        if (text_starts(file, name) && strchr("/", file[strlen(name)]))
+            return file;
     }
+    return NULL;
+}
+
+const char *formats_metrics_file(const char *path) {
+    for (int i = 0; i < COUNT_OF(rows); i++)
+        if (rows[i].metrics_file && text_ends(path, rows[i].metrics_file))
+            return rows[i].metrics_file;
     return NULL;
 }
 

@@ -27,6 +27,27 @@ int formats_preference(const char *name);
 /* The name of the file that stands for the whole of this folder, or NULL. */
 const char *formats_folder_file(FolderListing folder);
 
+/* How much a folder that has such a file is wanted. */
+typedef enum {
+    FOLDER_WEIGHTS, /* as any weights are */
+    FOLDER_STEP,    /* only where there are none; a number that ends its name is its step */
+    FOLDER_ARRAYS,  /* only where nothing else is */
+} FolderRank;
+
+FolderRank formats_folder_rank(FolderListing folder);
+
+/* True when the folders inside this one hold only its arrays, and so are not worth a search. */
+bool formats_owns_inner_folders(FolderListing folder);
+
+/* True for the name that a checkpoint's folder has while it is being saved. */
+bool formats_names_unfinished(const char *folder);
+
+/* Where a checkpoint keeps its metrics, as a path from its folder; or NULL. */
+const char *formats_folder_metrics(FolderListing folder);
+
+/* The same for the path of such a file. */
+const char *formats_metrics_file(const char *path);
+
 /* The name of the file that says which of the checkpoints in this folder is current, or NULL. */
 const char *formats_pointer_file(FolderListing folder);
 

@@ -304,8 +304,11 @@ static void keep_whole_or_parts(Sibling *siblings, const Reading *readings, int 
 
 static Reading *read_names(Arena *arena, const Sibling *siblings, int count) {
     Reading *readings = arena_array(arena, Reading, count);
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
         readings[i] = read_name(arena, siblings[i].name);
+        if (siblings[i].is_step && readings[i].series)
+            mark_as_step(&readings[i], readings[i].series);
+    }
     mark_series(arena, readings, count);
     mark_by_results(readings, count);
     return readings;

@@ -9,6 +9,7 @@
 typedef struct {
     const char *name; /* of a folder, or the stem of a file */
     bool is_minor;    /* it holds mere arrays, which displace no model */
+    bool is_step;     /* a number at its end is a step, whatever that number is */
     bool dropped;     /* the result */
 } Sibling;
 

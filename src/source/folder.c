@@ -38,7 +38,8 @@ static bool any_within(const Folders *folders, int reach) {
 static void drop_alternatives(Folders *folders) {
     Sibling *siblings = mem_array(Sibling, folders->count);
     for (int i = 0; i < folders->count; i++)
-        siblings[i] = (Sibling){folders->items[i]->name, .is_minor = !folders->items[i]->has_model};
+        siblings[i] = (Sibling){folders->items[i]->name, .is_minor = !folders->items[i]->has_model,
+                                .is_step = folder_is_step(folders->items[i])};
     alternatives_drop(siblings, folders->count, true);
     int kept = 0;
     for (int i = 0; i < folders->count; i++)
@@ -240,9 +241,8 @@ static bool open_found(const Opening *opening, Folder *folder, int reach, Error 
         *error = *folder->failure;
         return false;
     }
-    const char *whole = formats_folder_file(folder->listing);
-    if (whole) {
-        const char *path = opening_join(opening, folder->path, whole);
+    if (folder->whole) {
+        const char *path = opening_join(opening, folder->path, folder->whole);
         expect_weights(opening, path);
         Opening inner = *opening;
         inner.for_folder = true;
@@ -260,10 +260,8 @@ static bool open_found(const Opening *opening, Folder *folder, int reach, Error 
     return true;
 }
 
-/* A trainer's state, or a file of a rare kind, is opened when nothing else is there. */
 static bool seek_weights(const Opening *opening, Walk walk) {
-    Role usual = opening->adds_up ? ROLE_WEIGHTS | ROLE_STATE : ROLE_WEIGHTS;
-    return walk_seek(walk, usual) || walk_seek(walk, ROLE_RARE) || walk_seek(walk, ROLE_STATE);
+    return walk_seek_best(walk, opening->adds_up ? ROLE_WEIGHTS | ROLE_STATE : ROLE_WEIGHTS);
 }
 
 static bool open_step(const Opening *opening, Checkpoints checkpoints, Error *error) {

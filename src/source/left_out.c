@@ -174,6 +174,13 @@ static void add_state_folder(Review *review, const Folder *folder) {
 }
 
 static void name_in(Review *review, const Folder *folder, bool is_state) {
+    if (folder->is_unfinished && !folder->in_use) {
+        model_add_note(
+            review->opening->model,
+            "%s is in the folder too: a checkpoint that is being saved, or was interrupted",
+            folder->path);
+        return;
+    }
     if (formats_folder_file(folder->listing) && !folder->in_use) {
         if (is_state)
             add_state_folder(review, folder);
@@ -186,6 +193,10 @@ static void name_in(Review *review, const Folder *folder, bool is_state) {
         return;
     }
     name_files(review, folder, is_state);
+    if (formats_owns_inner_folders(folder->listing) && !opened_as_whole(review, folder))
+        add_alternative(
+            review, path_join(review->scratch, folder->path, formats_folder_file(folder->listing)),
+            1);
     /* Beside a trainer's weights, the folder that `latest` names has the optimizer's copy. */
     bool may_point = folder->in_use && folder->inner_count && !manifest_holds_revisions(folder);
     const char *current = may_point ? manifest_current(review->opening, folder) : NULL;

@@ -12,6 +12,9 @@ typedef enum {
     ROLE_STATE = 1 << 2,   /* a trainer's: the optimizer, the scheduler, random state */
     ROLE_FOREIGN = 1 << 3, /* weights in a format that is not read */
     ROLE_UNFINISHED = 1 << 4, /* weights that are still being downloaded */
+    ROLE_STEP = 1 << 5,       /* these are for whole folders: see FolderRank */
+    ROLE_ARRAYS = 1 << 6,
+    ROLE_UNFINISHED_FOLDER = 1 << 7,
 } Role;
 
 typedef enum { ONE_FILE, NUMBERED_PART, INDEX } FileForm;

@@ -36,6 +36,8 @@ static bool leads_back(Walking *walking, Folder *folder, const FolderEntry *entr
 static void add_inner(Walking *walking, Folder *folder) {
     Arena *arena = walking->arena;
     folder->files = names_read(arena, folder->path, folder->listing);
+    if (formats_owns_inner_folders(folder->listing))
+        return;
     folder->inner = arena_array(arena, Folder *, folder->listing.count);
     for (int i = 0; i < folder->listing.count; i++) {
         const FolderEntry *entry = &folder->listing.items[i];
@@ -47,7 +49,9 @@ static void add_inner(Walking *walking, Folder *folder) {
                           .parent = folder,
                           .depth = folder->depth + 1,
                           .identity = entry->identity,
-                          .modified = entry->modified};
+                          .modified = entry->modified,
+                          .is_unfinished =
+                              folder->is_unfinished || formats_names_unfinished(entry->name)};
         folder->inner[folder->inner_count++] = inner;
         vec_push(&walking->folders, inner);
     }
@@ -108,10 +112,20 @@ bool walk_folder(Store *store, Arena *arena, const char *path, Walk *walk, Error
     return true;
 }
 
+static bool offers_whole(const Folder *folder) {
+    FolderRank rank = formats_folder_rank(folder->listing);
+    if (rank == FOLDER_WEIGHTS)
+        return true;
+    if (folder->is_unfinished)
+        return folder->sought & ROLE_UNFINISHED_FOLDER;
+    return folder->sought & (rank == FOLDER_STEP ? ROLE_STEP : ROLE_ARRAYS);
+}
+
 static void seek_own(Folder *folder) {
     /* One that cannot be listed may be a part, and opening it says why. */
     bool is_locked = folder->failure && !folder->is_past_limit && folder->depth <= PART_DEPTH;
-    folder->has_model = formats_folder_file(folder->listing);
+    folder->whole = offers_whole(folder) ? formats_folder_file(folder->listing) : NULL;
+    folder->has_model = folder->whole;
     folder->has_own = folder->has_model || is_locked;
     for (int i = 0; i < folder->files.count; i++) {
         const WeightsFile *file = &folder->files.items[i];
@@ -139,6 +153,23 @@ bool walk_seek(Walk walk, Role roles) {
         }
     }
     return walk.items[0]->nearest != NONE;
+}
+
+/* A trainer's state, or a file of a rare kind, is opened when nothing else is there. */
+bool walk_seek_best(Walk walk, Role usual) {
+    const Folder *top = walk.items[0];
+    if ((walk_seek(walk, usual) && top->has_model) ||
+        (walk_seek(walk, ROLE_STEP) && top->has_model))
+        return true;
+    return walk_seek(walk, usual) || walk_seek(walk, ROLE_RARE) || walk_seek(walk, ROLE_STATE) ||
+           walk_seek(walk, ROLE_ARRAYS) || walk_seek(walk, ROLE_UNFINISHED_FOLDER);
+}
+
+bool folder_is_step(const Folder *folder) {
+    if (folder->sought != ROLE_STEP)
+        return false;
+    /* An old Orbax marks only the items inside a step. */
+    return folder->whole || (names_is_number(folder->name) && folder->nearest == folder->depth + 1);
 }
 
 static Folder *find_inner(const Folder *folder, const char *name, size_t length) {

@@ -14,15 +14,17 @@ struct Folder {
     FolderListing listing;
     const Error *failure; /* why it could not be listed, or NULL */
     bool is_past_limit;   /* that is the reason */
+    bool is_unfinished;   /* it is a checkpoint that is being saved, or is inside one */
     WeightsFiles files;
     Folder **inner;
     int inner_count;
 
     /* Set by walk_seek. */
     Role sought;
-    bool has_own;   /* weights of such a role */
-    int nearest;    /* the depth of the nearest folder that has, from this one down; or NONE */
-    bool has_model; /* and some of those are more than NumPy arrays */
+    const char *whole; /* the file that stands for all of it, if that has such a role; or NULL */
+    bool has_own;      /* weights of such a role */
+    int nearest;       /* the depth of the nearest folder that has, from this one down; or NONE */
+    bool has_model;    /* and some of those are more than NumPy arrays */
 
     bool is_listed; /* a manifest above names it, or a folder in it */
     bool in_use;    /* a file in it or below was opened; set when the rest is named */
@@ -45,6 +47,12 @@ bool walk_folder(Store *store, Arena *arena, const char *path, Walk *walk, Error
 
 /* Finds where files of these roles are. False if there are none. */
 bool walk_seek(Walk walk, Role roles);
+
+/* The same for the `usual` roles, or else for the best of the others. */
+bool walk_seek_best(Walk walk, Role usual);
+
+/* True for a checkpoint whose number is its step, however near those of its siblings are. */
+bool folder_is_step(const Folder *folder);
 
 /* True for a file that the last walk_seek was for. */
 static inline bool folder_offers(const Folder *folder, const WeightsFile *file) {

@@ -86,9 +86,6 @@ def test_folders_and_archives_of_other_tools(tmp_path):
     (pickle,) = tmp_path.rglob("data.pkl")
     for source in (tmp_path, tmp_path / "model.pt", pickle.parent, pickle):
         assert_named(source, "unzipped")
-    (tmp_path / "orbax" / "100").mkdir(parents=True)
-    (tmp_path / "orbax" / "100" / "_CHECKPOINT_METADATA").write_text("{}")
-    assert_named(tmp_path / "orbax", "Orbax")
     with zipfile.ZipFile(tmp_path / "m.keras", "w") as archive:
         archive.writestr("config.json", "{}")
         archive.writestr("model.weights.h5", b"\x89HDF")

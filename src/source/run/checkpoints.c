@@ -17,11 +17,14 @@ static Candidates make_room(Arena *arena, int count) {
 
 static Candidates list_folders(Arena *arena, const Folder *folder) {
     Candidates all = make_room(arena, folder->inner_count);
+    if (folder->whole && folder_is_step(folder)) /* those inside are its items */
+        return all;
     for (int i = 0; i < folder->inner_count; i++) {
         Folder *inner = folder->inner[i];
         if (inner->nearest == NONE || names_training_state(inner->name))
             continue;
-        all.siblings[all.count] = (Sibling){inner->name, .is_minor = !inner->has_model};
+        all.siblings[all.count] =
+            (Sibling){inner->name, .is_minor = !inner->has_model, .is_step = folder_is_step(inner)};
         all.places[all.count++] = (Checkpoint){.folder = inner};
     }
     alternatives_drop(all.siblings, all.count, true);
@@ -127,6 +130,17 @@ static bool consider_log(const Folder *folder, Log *best) {
     return true;
 }
 
+/* Of the last checkpoint that has some. */
+static const char *find_metrics(const Opening *opening, Checkpoints found) {
+    for (int i = found.count - 1; i >= 0; i--) {
+        const Folder *folder = found.items[i].folder;
+        const char *file = found.items[i].file ? NULL : formats_folder_metrics(folder->listing);
+        if (file)
+            return opening_join(opening, folder->path, file);
+    }
+    return NULL;
+}
+
 static const char *find_log(const Opening *opening, const Folder *folder, Checkpoints found) {
     Log best = {0};
     for (int i = found.count - 1; i >= 0; i--)
@@ -134,7 +148,8 @@ static const char *find_log(const Opening *opening, const Folder *folder, Checkp
             break;
     for (; folder; folder = folder->parent)
         consider_log(folder, &best);
-    return best.folder ? opening_join(opening, best.folder->path, TRAINING_LOG) : NULL;
+    return best.folder ? opening_join(opening, best.folder->path, TRAINING_LOG)
+                       : find_metrics(opening, found);
 }
 
 Checkpoints checkpoints_find(const Opening *opening, Folder *top) {

@@ -2,16 +2,26 @@
 
 #include "base/number.h"
 #include "source/run/saved.h"
+#include "source/run/step_metrics.h"
 #include "source/run/trainer_log.h"
 #include "source/training.h"
+
+bool source_has_saved_log(const Model *model) {
+    return model->run_log && !training_is_log(model->run_log) && !step_metrics_are_log(model);
+}
 
 bool source_read_run(const Model *model, Run *run, RunCursor *cursor, Progress *progress,
                      Error *error) {
     if (!model->run_log)
         return true;
     Progress *before = progress_adopt(progress);
-    bool ok = training_is_log(model->run_log) ? trainer_log_read(model, run, cursor, error)
-                                              : saved_read_steps(model, run, cursor, error);
+    bool ok;
+    if (source_has_saved_log(model))
+        ok = saved_read_steps(model, run, cursor, error);
+    else if (step_metrics_are_log(model))
+        ok = step_metrics_read(model, run, cursor, error);
+    else
+        ok = trainer_log_read(model, run, cursor, error);
     progress_adopt(before);
     return ok;
 }

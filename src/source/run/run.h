@@ -20,6 +20,9 @@ static inline bool source_has_checkpoints(const Model *model) {
     return model->snapshots.count && model->snapshot_kind != SNAPSHOTS_SAVED;
 }
 
+/* True when the agent wrote the log, and no trainer. */
+bool source_has_saved_log(const Model *model);
+
 /* Adds the steps and events of `model->run_log`, if there is one. Called again with the same run
  * and cursor, it adds what is new, or fails with ERROR_CHANGED if another log has taken its place.
  * It blocks, and any thread may call it. */
