@@ -22,7 +22,7 @@ ALL_CFLAGS = -std=c11 -Wall -Wextra -Wshadow -Wstrict-prototypes -ffp-contract=o
 PACKAGE_CFLAGS := $(filter -I%,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) $(LOADED) 2>/dev/null))
 LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null) -lm -ldl
 
-SOURCES := $(sort $(shell find src ui -name '*.c'))
+SOURCES := $(sort $(shell find src ui -name '*.c' ! -path 'src/agent/*'))
 AGENT := $(sort $(shell find src/agent/tenscope -name '*.py'))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/agent.o
 CORE := $(filter-out $(BUILD)/ui/% $(BUILD)/src/cli/% $(BUILD)/src/main.o,$(OBJECTS))

@@ -17,6 +17,7 @@ LAYERS = [
     "cli ui",
 ]
 HEIGHT = {folder: height for height, layer in enumerate(LAYERS) for folder in layer.split()}
+GGML_AGENT = ROOT / "src/agent/ggml"  # a library of its own, which runs in other programs
 
 # Who may name files to the system, besides the local store.
 FILE_CALLS = (
@@ -47,6 +48,7 @@ def sources():
     """Each C file: its path from the root, and its text."""
     paths = [path for top in ("src", "ui") for path in ROOT.glob(f"{top}/**/*.[ch]")]
     assert len(paths) > 100
+    paths = [path for path in paths if not path.is_relative_to(GGML_AGENT)]
     return [(path.relative_to(ROOT).as_posix(), path.read_text()) for path in paths]
 
 

@@ -1,0 +1,22 @@
+# The agent that `tenscope run` preloads into llama.cpp. It takes neither CFLAGS' sanitizers nor
+# LDFLAGS, since it runs in a program that has no such runtime, and it links with libc alone.
+GGML_SOURCES := $(sort $(wildcard src/agent/ggml/*.c)) src/base/error.c
+GGML_OBJECTS := $(GGML_SOURCES:%.c=$(BUILD)/ggml-agent/%.o)
+GGML_CFLAGS = $(filter-out $(CFLAGS),$(ALL_CFLAGS)) $(filter -W%,$(CFLAGS)) -O2 -fPIC \
+  -fvisibility=hidden -fno-math-errno -ffunction-sections
+
+all: $(BUILD)/ggml-agent.so
+
+$(BUILD)/ggml-agent.so: $(GGML_OBJECTS)
+	@echo "$(CC) -o $@"
+	@$(CC) $(GGML_CFLAGS) -shared -Wl,--gc-sections,-z,defs,--as-needed -o $@ $^ -ldl
+
+$(BUILD)/ggml-agent/%.o: %.c | libraries
+	@mkdir -p $(@D)
+	@echo "$(CC) $<"
+	@$(CC) $(ALL_CPPFLAGS) $(GGML_CFLAGS) $(FILE_CFLAGS) -MMD -MP -c -o $@ $<
+
+# Their loops run over every value, and vectorise.
+$(addprefix $(BUILD)/ggml-agent/src/agent/ggml/,moments.o sentinel.o): FILE_CFLAGS = -O3
+
+-include $(GGML_OBJECTS:.o=.d)
