@@ -75,6 +75,14 @@
 #define LIMIT_ZARR_HEADER_BYTES 16000000 /* the JSON that describes an array */
 #define LIMIT_ZARR_ENTRIES 2000000       /* files and folders that are listed to find arrays */
 
+/* HDF5. */
+#define LIMIT_HDF5_HEADER_BYTES 1000000000 /* bytes of headers and attributes that are read */
+#define LIMIT_HDF5_REREADS 16              /* the same, over the file's size */
+#define LIMIT_HDF5_MESSAGES 1000000        /* messages in an object's header */
+#define LIMIT_HDF5_LISTED_ITEMS 1000000    /* items of attributes' arrays that become metadata */
+#define LIMIT_HDF5_SOFT_LINKS 16           /* soft links on the way to an object */
+#define LIMIT_HDF5_USER_BLOCK (1 << 24)    /* bytes before the superblock */
+
 /* Zip archives and pickles. */
 #define LIMIT_ZIP_RATIO 1100 /* a member's size over its stored size; deflate reaches 1,032 */
 #define LIMIT_ZIP_DOCUMENT_RATIO 100     /* the same for a pickle, JSON or code */

@@ -4,6 +4,7 @@
 #include "formats/deepspeed/deepspeed.h"
 #include "formats/document/file.h"
 #include "formats/gguf/gguf.h"
+#include "formats/hdf5/hdf5.h"
 #include "formats/numpy/npy.h"
 #include "formats/onnx/onnx.h"
 #include "formats/orbax/orbax.h"
@@ -65,6 +66,8 @@ static const Row rows[] = {
      .unfinished_mark = ORBAX_UNFINISHED, .metrics_file = ORBAX_METRICS},
     {&format_zarr, .sign = SIGN_MAGIC, .folder_file = zarr_folder_file,
      .folder_rank = FOLDER_ARRAYS, .owns_inner_folders = true},
+    {&format_hdf5, "HDF5", .sign = SIGN_LAYOUT, .extensions = {".h5", ".hdf5"},
+     .contents = CONTENTS_ARRAYS},
     {&format_document, "a model document", .sign = SIGN_SYNTAX},
 };
 

@@ -72,8 +72,6 @@ static const Refusal refusals[] = {
      .inside = "joblib.numpy_pickle", .endings = {".joblib"}, .is_weights = true},
     {"Keras weights in HDF5" NOT_READ "export the model to ONNX",
      .endings = {".keras", ".weights.h5"}, .is_weights = true},
-    {"an HDF5 file, as Keras and TensorFlow write" NOT_READ "export the model to ONNX, or save the arrays with numpy.savez",
-     .magics = {START("\x89HDF")}, .endings = {".h5", ".hdf5"}, .is_weights = true},
     {"a TensorFlow SavedModel or graph" NOT_READ "convert it with tf2onnx",
      .endings = {"/saved_model.pb", "graph.pb", "/model.pb"}, .is_weights = true},
     {"a TensorFlow checkpoint" NOT_READ "read it with tf.train.load_checkpoint, and save the arrays with numpy.savez",

@@ -44,7 +44,6 @@ def test_compressed_files(tmp_path, compress, tool):
         ("model.ckpt.data-00000-of-00001", b"\1\2\3\4", "TensorFlow checkpoint"),
         ("model.tflite", b"\x1c\0\0\0TFL3", "TensorFlow Lite"),
         ("flax_model.msgpack", b"\x82\xa1a\1\xa1b\2", "Flax"),
-        ("tf_model.h5", b"\x89HDF\r\n\x1a\n", "HDF5"),
         ("ggml-base.bin", b"lmgg\x99\xca\0\0", "GGML"),
         ("openvino_model.bin", b"\1\2\3\4", "OpenVINO"),
         ("pytorch_model.bin", b"Entry not found", "server's refusal"),

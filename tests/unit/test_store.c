@@ -136,7 +136,8 @@ TEST(a_failure_to_open_has_the_kind_of_its_cause) {
         {"\x80\2h\7.", 5, ERROR_DAMAGED},
         {"\x80\5\x97.", 4, ERROR_OTHER},    /* sound, with its buffers elsewhere */
         {"GGUF\x63\0\0\0", 8, ERROR_OTHER}, /* may be sound, and of a later version */
-        {"\x89HDF", 4, ERROR_OTHER},
+        {"\x89PNG", 4, ERROR_OTHER},
+        {"\x89HDF\r\n\x1a\n", 8, ERROR_DAMAGED},
     };
     Arena arena = {0};
     Error error;
