@@ -3,6 +3,7 @@
 
 #include "architecture/pytree.h"
 #include "base/number.h"
+#include "formats/numpy/npy.h"
 #include "formats/orbax/names.h"
 #include "formats/orbax/tree.h"
 
@@ -19,6 +20,7 @@ typedef struct {
 typedef struct {
     Load *load;
     const char *folder;
+    bool is_orbax; /* or else plain zarr */
     bool is_unfinished;
     Arena scratch;
     Shelving *shelving;
@@ -48,6 +50,20 @@ const char *orbax_items_file(FolderListing folder) {
 
 const char *zarr_folder_file(FolderListing folder) {
     return find_file(folder, zarr_files);
+}
+
+/* Those that opening a folder is sure to read, or that are small. */
+static void expect_files(Checkpoint *checkpoint, const char *folder, FolderListing listing) {
+    enum { SMALL_BYTES = 64 << 10 };
+    static const char *const others[] = {"_sharding", "_strings.json", "metadata", "metrics", NULL};
+    for (const FolderEntry *entry = listing.items; entry < vec_end(&listing); entry++) {
+        bool is_wanted = text_index(entry->name, orbax_files) != NONE ||
+                         (text_index(entry->name, others) != NONE && entry->size <= SMALL_BYTES);
+        if (is_wanted && entry->kind == ENTRY_FILE)
+            store_expect(checkpoint->load->store,
+                         path_join(&checkpoint->scratch, folder, entry->name), 0,
+                         MIN(entry->size, LIMIT_HEADER_BYTES));
+    }
 }
 
 static bool is_tree(FolderListing listing) {
@@ -85,6 +101,7 @@ static bool find_items(Checkpoint *checkpoint, const char *folder, FolderListing
                        const char *name, int depth, Error *error) {
     Store *store = checkpoint->load->store;
     Arena *scratch = &checkpoint->scratch;
+    expect_files(checkpoint, folder, listing);
     if (is_tree(listing)) {
         vec_push(&checkpoint->items,
                  {{folder, listing, .is_unfinished = checkpoint->is_unfinished}, .name = name});
@@ -164,14 +181,6 @@ static bool read_items(Checkpoint *checkpoint, Error *error) {
     const Load *load = checkpoint->load;
     Item *items = checkpoint->items.items;
     int count = checkpoint->items.count;
-    for (int i = 0; i < count; i++) {
-        const char *const wanted[] = {TREE_FILE, OCDBT_MANIFEST};
-        for (int j = 0; j < COUNT_OF(wanted); j++)
-            if (listing_find(items[i].tree.listing, wanted[j]))
-                store_expect(load->store,
-                             path_join(&checkpoint->scratch, items[i].tree.folder, wanted[j]), 0,
-                             LIMIT_HEADER_BYTES);
-    }
     bool any = false;
     for (int i = 0; i < count; i++) {
         items[i].is_read =
@@ -204,6 +213,19 @@ static const Item *find_main_item(const Checkpoint *checkpoint) {
     return only;
 }
 
+/* As with NumPy's arrays, only a weight's name makes a parameter. */
+static void mark_data(Model *model, int first) {
+    Text scratch = {0};
+    for (int i = first; i < model_tensor_count(model); i++) {
+        Tensor *tensor = model_edit_tensor(model, i);
+        if (!npy_named_like_a_weight(tensor_peek_path(tensor, &scratch))) {
+            tensor->kind = KIND_ARRAY;
+            tensor->kind_guessed = true;
+        }
+    }
+    text_free(&scratch);
+}
+
 static bool add_items(Checkpoint *checkpoint, Error *error) {
     Load *load = checkpoint->load;
     Model *model = load->model;
@@ -222,6 +244,8 @@ static bool add_items(Checkpoint *checkpoint, Error *error) {
             return false;
     }
     pytree_guess_kinds(model, first);
+    if (!checkpoint->is_orbax)
+        mark_data(model, first);
     model->unordered = true; /* JAX sorts a dict's keys */
     return true;
 }
@@ -262,10 +286,14 @@ static bool find_orbax_items(Checkpoint *checkpoint, FolderListing listing, Erro
 
 static bool load_folder(Load *load, bool is_orbax, Error *error) {
     const char *folder = path_folder(&load->model->arena, load->bytes->name);
-    Checkpoint checkpoint = {load, folder, .shelving = shelving_new(load)};
+    if (text_starts(text_after_last(folder, '/'), PROCESS_FOLDER))
+        return fail(error, "one process's share of an Orbax checkpoint; open the folder above, %s",
+                    path_folder(&load->model->arena, folder));
+    Checkpoint checkpoint = {load, folder, is_orbax, .shelving = shelving_new(load)};
     checkpoint.is_unfinished = strstr(text_after_last(folder, '/'), ORBAX_UNFINISHED);
     FolderListing listing;
     store_list(load->store, folder, &listing, &(Error){0});
+    expect_files(&checkpoint, folder, listing);
     if (!is_orbax)
         vec_push(&checkpoint.items, {{folder, .listing = listing}, .name = ""});
     bool ok = (!is_orbax || find_orbax_items(&checkpoint, listing, error)) &&

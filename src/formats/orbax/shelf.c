@@ -181,23 +181,26 @@ static bool open_members(Shelf *shelf, const Load *load, const char *key, int de
     return ok;
 }
 
-static void add_holding(const Database *database, int first, int end, Holding *holding) {
-    holding->count += MAX(end - first - 1, 0); /* one key is for the array's header */
+static void add_holding(const Database *database, int first, int end, const char *header,
+                        Holding *holding) {
+    const Key *no_chunk = keys_find(&database->keys, header);
     for (int i = first; i < end; i++) {
         const Key *key = &database->keys.all.items[i];
         const DataFile *file = &database->files.items[key->file];
+        if (key == no_chunk)
+            continue;
+        bool is_in_same_file = !holding->count++ || holding->file == file->file;
+        holding->file = is_in_same_file ? file->file : NONE;
         if (!file->bytes)
             holding->absence = "the file of a chunk is missing or unreadable";
         else if (!bytes_holds(file->bytes, key->offset, key->size))
             holding->absence = ABSENT_CUT;
         holding->stored_size = capped_add(holding->stored_size, key->size);
-        if (end - first == 2 && file->file != NONE)
-            holding->file = file->file;
     }
 }
 
-bool shelf_prepare(Shelf *shelf, const Load *load, const char *key, Holding *holding,
-                   Error *error) {
+bool shelf_prepare(Shelf *shelf, const Load *load, const char *key, const char *header,
+                   Holding *holding, Error *error) {
     *holding = (Holding){.count = shelf->databases.count ? 0 : NONE, .file = NONE};
     if (!shelf->databases.count)
         return shelf->shared->late_store || open_members(shelf, load, key, 0, error);
@@ -210,7 +213,7 @@ bool shelf_prepare(Shelf *shelf, const Load *load, const char *key, Holding *hol
         int first = *key ? keys_seek(keys, bound.data) : 0;
         *last = '/' + 1;
         int end = *key ? keys_seek(keys, bound.data) : keys->all.count;
-        add_holding(shelf->databases.items[i], first, end, holding);
+        add_holding(shelf->databases.items[i], first, end, header, holding);
     }
     text_free(&bound);
     return true;

@@ -49,8 +49,9 @@ typedef struct {
     const char *absence; /* or NULL */
 } Holding;
 
-/* Makes the chunks under this key ready for shelf_find. */
-bool shelf_prepare(Shelf *shelf, const Load *load, const char *key, Holding *holding, Error *error);
+/* Makes the chunks under this key ready for shelf_find. `header` is the key that is no chunk. */
+bool shelf_prepare(Shelf *shelf, const Load *load, const char *key, const char *header,
+                   Holding *holding, Error *error);
 
 /* Adds the keys of all arrays, for a checkpoint that has no list of them. */
 bool shelf_list_arrays(Shelf *shelf, const Load *load, Arena *arena, Messages *keys, Error *error);

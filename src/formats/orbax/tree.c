@@ -89,9 +89,7 @@ static const char *path_of_found(const Tree *tree, const char *key, Arena *arena
 }
 
 static bool find_leaves(Tree *tree, const Load *load, Arena *arena, Error *error) {
-    /* Whatever writes these stores every chunk. One process has only its own. */
-    if (listing_find(tree->listing, "array_metadatas") ||
-        text_starts(text_after_last(tree->folder, '/'), PROCESS_FOLDER))
+    if (listing_find(tree->listing, "array_metadatas")) /* what writes this stores every chunk */
         tree->has_all_chunks = true;
     Messages keys = {0};
     Map seen = {0}; /* each process has the headers */
@@ -104,7 +102,7 @@ static bool find_leaves(Tree *tree, const Load *load, Arena *arena, Error *error
     }
     map_free(&seen);
     vec_free(&keys);
-    return ok;
+    return ok && (tree->leaves.count || fail_damaged(error, "no arrays are in %s", tree->folder));
 }
 
 static bool has_start(const Tree *tree, int index, const char *key, size_t length) {

@@ -72,11 +72,13 @@ static int64_t count_chunks(const ZarrHeader *header) {
     return count;
 }
 
-static bool attach(Shelf *shelf, Load *load, ZarrArray *zarr, ZarrHeader *header, Error *error) {
+static bool attach(Shelf *shelf, Load *load, ZarrArray *zarr, ZarrHeader *header, Arena *scratch,
+                   Error *error) {
     Arena *arena = &load->model->arena;
     Array *array = &zarr->traits.array;
     Holding holding;
-    if (!shelf_prepare(shelf, load, zarr->key, &holding, error))
+    if (!shelf_prepare(shelf, load, zarr->key, header_key(scratch, zarr, zarr->version), &holding,
+                       error))
         return false;
     zarr->file = holding.file;
     zarr->chunks = count_chunks(header);
@@ -104,7 +106,8 @@ static bool attach(Shelf *shelf, Load *load, ZarrArray *zarr, ZarrHeader *header
     return grid_attach(array, arena, shelf->shared->cache, grid, error);
 }
 
-static bool open_with(Shelf *shelf, Load *load, ZarrArray *zarr, const cJSON *json, Error *error) {
+static bool open_with(Shelf *shelf, Load *load, ZarrArray *zarr, const cJSON *json, Arena *scratch,
+                      Error *error) {
     Model *model = load->model;
     ZarrHeader header = {0};
     bool is_sound = zarr_parse(load, json, &header, error);
@@ -117,7 +120,7 @@ static bool open_with(Shelf *shelf, Load *load, ZarrArray *zarr, const cJSON *js
     if (!is_sound || !array->dtype->decode)
         return is_sound;
     if (!header.unread)
-        return attach(shelf, load, zarr, &header, error);
+        return attach(shelf, load, zarr, &header, scratch, error);
     array->absence =
         arena_printf(&model->arena, "it is stored with %.40s, which is not read", header.unread);
     return true;
@@ -128,7 +131,7 @@ bool zarr_open(Shelf *shelf, Load *load, ZarrArray *zarr, Arena *scratch, Error 
     zarr->file = NONE;
     ArenaLevel level = arena_level(scratch);
     const cJSON *json = read_header(shelf, load, zarr, scratch, error);
-    bool ok = json && open_with(shelf, load, zarr, json, error);
+    bool ok = json && open_with(shelf, load, zarr, json, scratch, error);
     arena_rewind(scratch, level);
     return ok;
 }
