@@ -5,9 +5,11 @@
 #include "model/vocabulary.h"
 #include "report/run/story.h"
 #include "source/run/saved.h"
+#include "source/run/state.h"
 #include "source/source.h"
 #include "tests/fuzz/targets.h"
 
+#include <ftw.h>
 #include <unistd.h>
 #include <zip.h>
 
@@ -141,6 +143,44 @@ static void use_folder(const char *folder, Input input, void (*use)(const Model 
 
 void fuzz_folder(const char *folder, Input input) {
     use_folder(folder, input, use_model);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    (void)status, (void)kind;
+    return place->level ? remove(path) : 0;
+}
+
+static void use_steps(const Model *model) {
+    Error error;
+    Run run = {0};
+    source_read_run(model, &run, &(RunCursor){0}, NULL, &error);
+    run_free(&run);
+    use_model(model);
+    Model *states =
+        state_is_offered(model) ? state_select(model, (char *[]){"*@*"}, 1, &error) : NULL;
+    model_release(states);
+}
+
+/* Here the names of the members have their folders. */
+void fuzz_tree(const char *folder, Input input) {
+    enum { LONGEST_NAME = 300, DESCRIPTORS = 16 };
+    Arena arena = {0};
+    Member members[MOST_MEMBERS];
+    int count = zip_runs(&arena, members, read_members(&arena, input, members));
+    for (const Member *member = members; member < members + count; member++) {
+        if (!path_stays_inside(member->name) || strlen(member->name) > LONGEST_NAME)
+            continue;
+        char *path = path_join(&arena, folder, member->name);
+        for (char *slash = path + strlen(folder); (slash = strchr(slash + 1, '/'));) {
+            *slash = '\0';
+            mkdir(path, S_IRWXU);
+            *slash = '/';
+        }
+        write_file(path, member->content, false);
+    }
+    open_and_use(folder, use_steps);
+    require(nftw(folder, remove_entry, DESCRIPTORS, FTW_DEPTH | FTW_PHYS) == 0);
+    arena_free(&arena);
 }
 
 void fuzz_training(const char *folder, Input input) {

@@ -13,6 +13,7 @@ import aws_settings
 import checkpoints
 import helpers
 import mock_s3
+import orbax_files
 import token_files
 from helpers import FIXTURES, ROOT
 
@@ -106,6 +107,25 @@ def distributed():
         folder(TORCH / "sharded"),
         bundle((path.name, path.read_bytes()) for path in files("gguf/split-*")),
         *archives(TORCH / "sharded"),
+    ]
+
+
+def orbax():
+    everything = orbax_files.members()
+
+    def within(top, prefix=""):
+        return [
+            (prefix + name.removeprefix(top), content)
+            for name, content in everything.items()
+            if name.startswith(top)
+        ]
+
+    tops = sorted({name.split("/")[0] + "/" for name in everything if "/" in name})
+    unmerged = [each for each in within("processes/") if each[0] != "manifest.ocdbt"]
+    return [
+        *(bundle(within(top)) for top in tops),
+        bundle(within("zarr_3/", "m.nemo:")),
+        bundle((f"1.orbax-checkpoint-tmp/{name}", content) for name, content in unmerged),
     ]
 
 
@@ -337,6 +357,7 @@ TARGETS = {
     "torch": (torch, "formats/torch/*.c"),
     "export": (export, "formats/torch/export*.c"),
     "distributed": (distributed, "formats/torch/distributed.c", "source/*.c"),
+    "orbax": (orbax, "formats/orbax/*.[ch]", "architecture/pytree.c"),
     "training": (
         training,
         "formats/deepspeed/*.c",

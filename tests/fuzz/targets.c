@@ -13,6 +13,7 @@ static const FuzzTarget targets[] = {
     {"torch", fuzz_zip},
     {"export", fuzz_zip},
     {"distributed", fuzz_folder},
+    {"orbax", fuzz_tree},
     {"training", fuzz_training},
     {"saved", fuzz_saved},
     {"packed", fuzz_folder},

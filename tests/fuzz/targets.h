@@ -33,6 +33,7 @@ void fuzz_file(const char *folder, Input input);
 void fuzz_safetensors(const char *folder, Input input);
 void fuzz_zip(const char *folder, Input input);
 void fuzz_folder(const char *folder, Input input);
+void fuzz_tree(const char *folder, Input input);
 void fuzz_training(const char *folder, Input input);
 void fuzz_saved(const char *folder, Input input);
 void fuzz_tokenizer(const char *folder, Input input);
