@@ -32,7 +32,7 @@ UNITS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 .SECONDARY:
 all: $(BUILD)/tenscope
 
-$(BUILD)/tenscope: $(OBJECTS)
+$(BUILD)/tenscope: $(OBJECTS) $(BUILD)/ggml-agent-bytes.o
 	@echo "$(CC) -o $@"
 	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
@@ -47,6 +47,11 @@ $(BUILD)/agent.o: $(AGENT) scripts/embed.sh src/source/record/agent.h
 	@echo "$(CC) src/agent"
 	@sh scripts/embed.sh $(AGENT) >$(BUILD)/agent.c
 	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -c -o $@ $(BUILD)/agent.c
+
+# And the ggml agent, for `tenscope run`.
+$(BUILD)/ggml-agent-bytes.o: $(BUILD)/ggml-agent.so scripts/embed-bytes.sh
+	@sh scripts/embed-bytes.sh ggml_agent $< >$(@:.o=.c)
+	@$(CC) $(ALL_CFLAGS) -c -o $@ $(@:.o=.c)
 
 $(BUILD)/src/io/libzip.o: ALL_CPPFLAGS += -DSONAME='"$(call soname,libzip)"'
 $(BUILD)/src/io/remote/libcurl.o: ALL_CPPFLAGS += -DSONAME='"$(call soname,libcurl)"'

@@ -6,7 +6,6 @@
 #include "source/inject.h"
 #include "ui/ui.h"
 
-#include <signal.h>
 #include <unistd.h>
 
 /* What the explorer should open. NULL with no error: let the user pick a live process. */
@@ -100,7 +99,6 @@ static bool serve_tools(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
-    signal(SIGPIPE, SIG_IGN); /* a closed pipe ends a report quietly */
     json_init();
     output_init();
     unicode_init(false);

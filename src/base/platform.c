@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 #include <uv.h>
 #ifdef __GLIBC__
@@ -77,6 +78,33 @@ bool platform_process(Arena *arena, int64_t pid, PlatformProcess *process) {
 const char *platform_real_path(Arena *arena, const char *path) {
     char resolved[PATH_MAX];
     return realpath(path, resolved) ? arena_string(arena, resolved) : path;
+}
+
+static bool can_run(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
+}
+
+const char *platform_find_program(Arena *arena, const char *name, ProgramSearch search) {
+    const char *slash = strrchr(name, '/');
+    if (slash) {
+        const char *folder = slash == name ? "" : arena_substring(arena, name, slash - name);
+        return can_run(name) ? arena_printf(arena, "%s%s", platform_real_path(arena, folder), slash)
+                             : NULL;
+    }
+    const char *folders = getenv("PATH");
+    for (char *rest = arena_string(arena, folders ? folders : ""); rest;) {
+        const char *folder = strsep(&rest, ":");
+        const char *path = arena_printf(arena, "%s/%s", *folder ? folder : ".", name);
+        if ((*path == '/' || search == SEARCH_AS_SHELL) && can_run(path))
+            return path;
+    }
+    return NULL;
+}
+
+bool platform_can_run_from(const char *folder) {
+    struct statvfs status;
+    return statvfs(folder, &status) == 0 && !(status.f_flag & ST_NOEXEC);
 }
 
 int platform_temporary_file(void) {

@@ -35,6 +35,16 @@ bool platform_process(Arena *arena, int64_t pid, PlatformProcess *process);
 /* The absolute path, with links followed; `path` itself if there is no such file. */
 const char *platform_real_path(Arena *arena, const char *path);
 
+/* Whether entries of PATH such as "." count. They may lead into a stranger's folder. */
+typedef enum { SEARCH_AS_SHELL, SEARCH_ABSOLUTE_FOLDERS } ProgramSearch;
+
+/* A program's path, or NULL. The last link is not followed: a virtual environment's interpreter is
+ * one. */
+const char *platform_find_program(Arena *arena, const char *name, ProgramSearch search);
+
+/* False where the file system is mounted so that no code is loaded from it. */
+bool platform_can_run_from(const char *folder);
+
 /* The descriptor of a new file without a name, under TMPDIR. Negative on failure, with errno. */
 int platform_temporary_file(void);
 

@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "cli/run.h"
 
 extern const Command command_tree, command_summary, command_info, command_show, command_export,
     command_stats, command_check, command_diff, command_graph, command_trace, command_plan,
@@ -7,14 +8,11 @@ extern const Command command_tree, command_summary, command_info, command_show, 
 extern const Command command_history, command_save;
 
 const Command *const commands[] = {
-    &command_demo,   &command_tree,  &command_summary,
-    &command_info,   &command_show,  &command_export,
-    &command_stats,  &command_check, &command_diff,
-    &command_map,    &command_graph, &command_trace,
-    &command_plan,   &command_dump,  &command_attach,
-    &command_ps,     &command_pause, &command_step,
-    &command_resume, &command_watch, &command_history,
-    &command_save,   NULL,
+    &command_demo,   &command_tree,    &command_summary, &command_info, &command_show,
+    &command_export, &command_stats,   &command_check,   &command_diff, &command_map,
+    &command_graph,  &command_trace,   &command_plan,    &command_dump, &command_run,
+    &command_attach, &command_ps,      &command_pause,   &command_step, &command_resume,
+    &command_watch,  &command_history, &command_save,    NULL,
 };
 
 static const Option explorer_options[] = {{"json", NULL, "print the tree as JSON instead", 0}, {0}};

@@ -1,5 +1,6 @@
 #include "cli/help.h"
 
+#include "cli/run.h"
 #include "lines/page.h"
 
 static const char about[] =
@@ -59,10 +60,18 @@ static void print_options(const Option *option, void (*print)(const char *, cons
     text_free(&name);
 }
 
+static void print_usage(const Command *command) {
+    if (command == &command_run)
+        printf("Usage: tenscope %s [OPTION...] -- %s\n", command->name, command->arguments);
+    else
+        printf("Usage: tenscope %s%s%s [OPTION...]\n", command->name,
+               *command->arguments ? " " : "", command->arguments);
+}
+
 void help_print(const Command *command) {
     if (command != &command_explore) {
-        printf("Usage: tenscope %s%s%s [OPTION...]\n\n%s\n\nOptions:\n", command->name,
-               *command->arguments ? " " : "", command->arguments, command->summary);
+        print_usage(command);
+        printf("\n%s\n\nOptions:\n", command->summary);
     } else {
         printf(
             "%s\n\nUsage:\n  tenscope                   choose among the models on this machine\n"

@@ -2,14 +2,17 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 #include <uv.h>
 
 /* Decided once, in output_init. */
 static enum { NO_COLOUR, COLOURS_8, COLOURS_256 } palette;
+static void (*inherited_on_closed_pipe)(int);
 
 void output_init(void) {
+    inherited_on_closed_pipe = signal(SIGPIPE, SIG_IGN); /* a closed pipe ends a report quietly */
     const char *term = getenv("TERM"), *refused = getenv("NO_COLOR");
     if (!isatty(STDOUT_FILENO)) {
         static char buffer[64 << 10];
@@ -18,6 +21,11 @@ void output_init(void) {
                !(refused && *refused)) {
         palette = strstr(term, "256") || getenv("COLORTERM") ? COLOURS_256 : COLOURS_8;
     }
+}
+
+void output_hand_over(void) {
+    fflush(stdout);
+    signal(SIGPIPE, inherited_on_closed_pipe);
 }
 
 int output_columns_of(int descriptor, int otherwise) {

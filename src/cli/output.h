@@ -6,6 +6,9 @@
 /* Call once, before anything is written. */
 void output_init(void);
 
+/* Before this process becomes another program, which would inherit an ignored signal. */
+void output_hand_over(void);
+
 /* The terminal's width; `otherwise` in a pipe. */
 int output_columns(int otherwise);
 int output_columns_of(int descriptor, int otherwise);

@@ -3,6 +3,7 @@
 #include "cli/meter.h"
 #include "cli/provenance.h"
 #include "cli/recording.h"
+#include "cli/run.h"
 #include "io/local.h"
 #include "io/remote/traffic.h"
 #include "io/remote/url.h"
@@ -97,6 +98,8 @@ static bool read_options(Request *request, const Syntax *syntax, int argc, char 
     }
     request->arguments = argv + optind;
     request->argument_count = argc - optind;
+    if (request->command == &command_run)
+        return true; /* they are the program's */
     for (int i = count_sources(request->command); i < request->argument_count; i++)
         request->arguments[i] = without_secrets(request, request->arguments[i]);
     return true;
@@ -165,9 +168,11 @@ bool request_parse(Request *request, int argc, char **argv, Error *error) {
     }
     if (argc > 1)
         request->command = command_named(argv[1]);
+    if (request->command == &command_run && !run_is_meant(argc - 2, argv + 2))
+        request->command = &command_explore;
     int skipped = request->command == &command_explore ? 0 : 1;
     Syntax syntax = {0};
-    text_add(&syntax.letters, ":");
+    text_add(&syntax.letters, request->command == &command_run ? "+:" : ":");
     add_options(&syntax, request->command->options);
     add_options(&syntax, common_options);
     bool ok = read_options(request, &syntax, argc - skipped, argv + skipped, error);

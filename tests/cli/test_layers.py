@@ -29,12 +29,13 @@ TOUCH_FILES = {
     "src/io/disk_cache.c",  # writes
     "src/base/platform.c",
     "src/cli/export.c",  # writes
+    "src/cli/launch/agents.c",  # writes
+    "src/cli/launch/program.c",  # what is to be executed
     "src/live/link.c",  # the folder of sockets
     "src/live/processes.c",
     "src/save/history.c",  # writes
     "src/save/place.c",  # writes
     "src/source/record/cache.c",
-    "src/source/record/python.c",  # finds the interpreter
     "ui/prompt.c",  # completes a path to write to
     "ui/term/terminal.c",  # /dev/tty
 }

@@ -16,29 +16,9 @@ enum { REQUESTS, REPLIES, COMPLAINTS, PIPES };
 
 /* Finding it. */
 
-static bool can_run(const char *path) {
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
-}
-
 static char *variable(Arena *arena, const char *name) {
     const char *value = getenv(name);
     return arena_string(arena, value ? value : "");
-}
-
-/* Links are not followed: a virtual environment's interpreter is one. */
-static const char *find_program(Arena *arena, const char *name) {
-    if (strchr(name, '/')) {
-        const char *folder = platform_real_path(arena, path_folder(arena, name));
-        return can_run(name) ? path_join(arena, folder, text_after_last(name, '/')) : NULL;
-    }
-    for (char *rest = variable(arena, "PATH"); rest;) {
-        const char *folder = strsep(&rest, ":");
-        const char *path = path_join(arena, folder, name);
-        if (*folder == '/' && can_run(path))
-            return path;
-    }
-    return NULL;
 }
 
 static bool is_the_models(const Model *model, Arena *arena, const char *folder) {
@@ -68,7 +48,8 @@ static const char *search_path(const Model *model, Arena *arena) {
 
 bool python_find(const Model *model, Arena *arena, Python *python, Error *error) {
     const char *named = variable(arena, "TENSCOPE_PYTHON");
-    *python = (Python){.program = find_program(arena, *named ? named : "python3"),
+    *python = (Python){.program = platform_find_program(arena, *named ? named : "python3",
+                                                        SEARCH_ABSOLUTE_FOLDERS),
                        .module = "tenscope.pytorch.dry",
                        .search_path = search_path(model, arena)};
     if (python->program)
