@@ -10,6 +10,8 @@ unsigned app_scopes(const App *app, const Screen *screen) {
     unsigned scopes = screen ? screen->scopes : 0;
     if (app->attachment)
         scopes |= IN(PROCESS);
+    if (app->attachment && attachment_is_ggml(app))
+        scopes |= IN(GGML);
     if (app->subject.model && model_is_saved(app->subject.model))
         scopes |= IN(SAVED);
     if (app->subject.model && state_is_offered(app->subject.model))

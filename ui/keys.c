@@ -5,6 +5,7 @@
 static const char *const scope_titles[SCOPE_COUNT] = {
     [SCOPE_ALL] = "Everywhere",
     [SCOPE_PROCESS] = "On a live process",
+    [SCOPE_GGML] = "On a running llama.cpp",
     [SCOPE_SAVED] = "On a saved run",
     [SCOPE_OPTIMIZER] = "On a checkpoint with an optimizer's state",
     [SCOPE_REMOTE] = "On a remote source",
@@ -84,6 +85,8 @@ static const struct Binding {
     {SCOPE_PROCESS, ACTION_EXTRA, "@",
      "a tensor's gradient or optimizer state; a module's input or output", "capture"},
     {SCOPE_PROCESS, ACTION_SAVE, "W", "in a list, save the run and some tensors in a folder", NULL},
+
+    {SCOPE_GGML, ACTION_EXTRA, "@", "a module's input or output in the next evaluation", NULL},
 
     {SCOPE_SAVED, ACTION_EXTRA, "@", "a saved gradient, optimizer state, input or output", "saved"},
     {SCOPE_OPTIMIZER, ACTION_EXTRA, "@", "a parameter's state, such as exp_avg", NULL},
@@ -316,12 +319,21 @@ void keys_add_hints(Line *line, unsigned scopes, int width) {
     keys_add_hint(line, "q", "quit");
 }
 
-static void add_scope(Page *page, KeyScope scope) {
+/* On llama.cpp these only say why they do nothing, or have another meaning. */
+static bool is_for_training(const struct Binding *binding) {
+    Action action = binding->action;
+    return binding->scope == SCOPE_PROCESS &&
+           (action == ACTION_MEASURE || action == ACTION_BREAK_ON || action == ACTION_RANK ||
+            action == ACTION_EXTRA);
+}
+
+static void add_scope(Page *page, KeyScope scope, unsigned scopes) {
     if (page->entries.count)
         page_add(page);
     line_add(page_add(page), STYLE_BOLD, scope_titles[scope]);
     for (int i = 0; i < COUNT_OF(bindings); i++)
-        if (bindings[i].scope == scope && bindings[i].help) {
+        if (bindings[i].scope == scope && bindings[i].help &&
+            !(scopes & IN(GGML) && is_for_training(&bindings[i]))) {
             Line *line = page_add(page);
             line_addf(line, STYLE_ACCENT, "  %-16s", bindings[i].keys);
             line_add(line, STYLE_PLAIN, bindings[i].help);
@@ -339,10 +351,10 @@ Page *keys_help(unsigned scopes) {
     Page *page = page_new(NULL);
     for (int scope = SCOPE_COUNT - 1; scope >= 0; scope--)
         if (is_in(scope, scopes) && is_listed(scope))
-            add_scope(page, scope);
+            add_scope(page, scope, scopes);
     for (int scope = 0; scope < SCOPE_COUNT; scope++)
         if (!is_in(scope, scopes) && is_listed(scope))
-            add_scope(page, scope);
+            add_scope(page, scope, scopes);
     outline_refresh(&page->outline);
     return page;
 }

@@ -7,6 +7,7 @@
 typedef enum {
     SCOPE_ALL,
     SCOPE_PROCESS,
+    SCOPE_GGML,
     SCOPE_SAVED,
     SCOPE_OPTIMIZER,
     SCOPE_REMOTE,

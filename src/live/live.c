@@ -203,6 +203,9 @@ Model *live_profile(const Model *model, bool graph, Progress *progress, Error *e
     if (!model_is_live(model))
         return fail_null(error, "%s: only a live process can be profiled; try --cost for FLOPs",
                          model->source);
+    if (live_is_ggml(live_process(model)))
+        return fail_null(error, "%s: llama.cpp cannot be profiled by module; try --cost for FLOPs",
+                         model->source);
     if (!live_offers(live_process(model), "profile"))
         return fail_null(error,
                          "%s: its agent is too old to profile a step; install this release's",

@@ -107,6 +107,7 @@ void live_process_read(LiveProcess *process, const cJSON *json) {
     process->rank = (int)CLAMP(json_int(json, "rank", 0), 0, process->world - 1);
     READ_TEXT(process, command, json);
     READ_TEXT(process, job, json);
+    READ_TEXT(process, runtime, json);
 }
 
 /* They are kept as " one two ". */
@@ -125,6 +126,10 @@ bool live_offers(const LiveProcess *process, const char *word) {
     char spaced[LIVE_NAME_BYTES];
     snprintf(spaced, sizeof spaced, " %s ", word);
     return strstr(process->offers, spaced);
+}
+
+bool live_is_ggml(const LiveProcess *process) {
+    return text_equal(process->runtime, "ggml");
 }
 
 void live_process_add_address(Text *text, const LiveProcess *process) {

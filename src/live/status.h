@@ -86,6 +86,7 @@ typedef struct {
     int64_t started; /* in ms, which tells it from an earlier process of its PID; 0 if unknown */
     char command[LIVE_NAME_BYTES * 2];
     char job[LIVE_NAME_BYTES]; /* equal for the ranks of one job; "" for a lone process */
+    char runtime[16];          /* "ggml"; "" for Python */
     int rank, world;           /* 0 and 1 for a lone process */
     int model;                 /* which of its models is meant */
     int64_t revision;          /* of that model's structure: it grows with a change. 0 if unknown */
@@ -101,6 +102,9 @@ void live_offers_read(LiveProcess *process, const cJSON *words);
 
 /* Whether its agent has this part of the protocol, such as "history". Older ones offer nothing. */
 bool live_offers(const LiveProcess *process, const char *word);
+
+/* Such as llama.cpp: it trains nothing, so it has no gradients, rules, profile or ranks. */
+bool live_is_ggml(const LiveProcess *process);
 
 /* Appends what reaches the same rank and model after "live:". */
 void live_process_add_address(Text *text, const LiveProcess *process);

@@ -198,6 +198,8 @@ void live_watch_arm(LiveWatch *watch, bool on) {
 }
 
 bool live_watch_break_on(LiveWatch *watch, const char *rules, Error *error) {
+    if (live_is_ggml(&watch->state.process))
+        return fail(error, "llama.cpp has no rules to break on, only the first NaN or Inf");
     if (!live_offers(&watch->state.process, "break_on"))
         return fail(error, "its agent is too old to break on a rule; install this release's");
     cJSON *request = frame_request("break_on");

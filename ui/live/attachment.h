@@ -14,6 +14,8 @@ void attachment_follow(App *app);
 /* Called after each frame, which is when screens start to read. */
 void attachment_drawn(App *app);
 
+bool attachment_is_ggml(const App *app);
+
 /* The keys of SCOPE_PROCESS, and reloading. False leaves the action to the explorer. */
 bool attachment_act(App *app, Action action);
 

@@ -11,6 +11,10 @@ static const LiveStatus *status_now(const App *app) {
     return &attachment_state(app)->process.status;
 }
 
+bool attachment_is_ggml(const App *app) {
+    return live_is_ggml(&attachment_state(app)->process);
+}
+
 /* Whether any rank is held, or about to be. */
 static bool is_stopping(const App *app) {
     const LiveState *state = attachment_state(app);
@@ -51,7 +55,10 @@ static void prompt_rules(App *app) {
                                   .example = "nothing (Enter), spike, or as in grad_norm>10",
                                   .accept = break_on};
     const char *armed = status_now(app)->break_on;
-    prompt_open(app_screen(app), &ops, *armed ? armed : "spike");
+    if (attachment_is_ggml(app))
+        app_say(app, STYLE_DIM, "llama.cpp has no rules to break on; ! breaks at a NaN or Inf");
+    else
+        prompt_open(app_screen(app), &ops, *armed ? armed : "spike");
 }
 
 static void switch_rank(App *app) {
@@ -214,11 +221,17 @@ static void prompt_extra(App *app) {
         return;
     }
     bool of_tensor = owner == TARGET_TENSOR;
+    if (of_tensor && attachment_is_ggml(app)) {
+        app_say(app, STYLE_DIM, "llama.cpp has no gradients; put the cursor on a module");
+        return;
+    }
+    const char *example = of_tensor ? "grad (Enter), or state such as exp_avg"
+                                    : "output (Enter), input, output:1, output.NAME";
+    if (attachment_is_ggml(app))
+        example = "output (Enter), input, output#prefill, output#decode";
     self->extra_default = of_tensor ? "grad" : "output";
-    self->extra = (PromptOps){.label = self->extra_name.data,
-                              .example = of_tensor ? "grad (Enter), or state such as exp_avg"
-                                                   : "output (Enter), input, output:1, output.NAME",
-                              .accept = open_extra};
+    self->extra =
+        (PromptOps){.label = self->extra_name.data, .example = example, .accept = open_extra};
     prompt_open(app_screen(app), &self->extra, "");
 }
 

@@ -28,7 +28,8 @@ static int series_named(const Run *run, const char *name) {
 }
 
 ChartOrder chart_order(const Run *run) {
-    static const char *const foremost[] = {"loss", "grad_norm", "eval_loss", NULL};
+    static const char *const foremost[] = {"loss", "grad_norm", "eval_loss", "tokens_per_second",
+                                           NULL};
     ChartOrder order = {0};
     for (int rank = 0; rank < COUNT_OF(foremost); rank++)
         for (int i = 0; i < run->scalars.count; i++) {

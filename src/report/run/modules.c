@@ -19,7 +19,8 @@ typedef struct {
     int64_t judged_step; /* of the sample that the standings are from */
     int judged_modules;
     Standing *standings;
-    int name_columns; /* that would show every name and type */
+    Measure first_measure; /* a process that trains nothing has only the last */
+    int name_columns;      /* that would show every name and type */
 } LiveModules;
 
 static const struct {
@@ -54,16 +55,21 @@ static Digits figure_of(double number) {
     return figure;
 }
 
+static int measure_count(const LiveModules *modules) {
+    return MEASURE_COUNT - (int)modules->first_measure;
+}
+
 static int sparkline_columns(const LiveModules *modules) {
-    int each = (modules->page.outline.width - modules->name_columns) / MEASURE_COUNT;
+    int each = (modules->page.outline.width - modules->name_columns) / measure_count(modules);
     return CLAMP(each - FIGURE_COLUMNS - 2, LEAST_SPARKLINE, WIDEST_SPARKLINE);
 }
 
 /* Where a measure's figure starts. A mark and the sparkline follow it. */
 static int column_of(const LiveModules *modules, Measure measure) {
     int each = FIGURE_COLUMNS + 2 + sparkline_columns(modules);
-    int first = MIN(modules->name_columns, modules->page.outline.width - MEASURE_COUNT * each);
-    return MAX(first, 12) + (int)measure * each + 1;
+    int first =
+        MIN(modules->name_columns, modules->page.outline.width - measure_count(modules) * each);
+    return MAX(first, 12) + (int)(measure - modules->first_measure) * each + 1;
 }
 
 static const Series *series_of(const LiveModules *modules, int module, Measure measure) {
@@ -79,7 +85,7 @@ static void add_name(const LiveModules *modules, int node, Line *line) {
     const Module *module = model_module(outline->subject->model, own->ref);
     const Standing *standing = &modules->standings[own->ref];
     bool hides = !own->open && standing->worst_inside != NONE;
-    int room = column_of(modules, 0) - 1 - 2 * hides;
+    int room = column_of(modules, modules->first_measure) - 1 - 2 * hides;
     line_add(line, looks[standing->worst].style, module->label);
     if (own->ref != ROOT_MODULE && module->type &&
         line->width + 1 + text_columns(module->type) <= room) {
@@ -97,7 +103,7 @@ static void add_module(const LiveModules *modules, int node, Line *line) {
     int module = modules->page.outline.nodes.items[node].ref;
     const Totals *totals = model_module(modules->page.outline.subject->model, module)->totals;
     add_name(modules, node, line);
-    for (Measure measure = 0; measure < MEASURE_COUNT; measure++) {
+    for (Measure measure = modules->first_measure; measure < MEASURE_COUNT; measure++) {
         const Series *series = series_of(modules, module, measure);
         if (!series && measure == MEASURE_GRADIENT && totals_frozen(totals))
             line_add_right(line, STYLE_FROZEN, "frozen",
@@ -128,7 +134,7 @@ static const char *title_of(const LiveModules *modules, Measure measure) {
 
 static void add_titles(const LiveModules *modules, Line *line) {
     line_add(line, STYLE_DIM, "  module");
-    for (Measure measure = 0; measure < MEASURE_COUNT; measure++) {
+    for (Measure measure = modules->first_measure; measure < MEASURE_COUNT; measure++) {
         line_pad(line, column_of(modules, measure) + 1);
         line_add(line, STYLE_DIM, title_of(modules, measure));
     }
@@ -310,6 +316,8 @@ Outline *live_modules_new(const Subject *subject, const LiveProcess *faulty) {
         .line = add_line, .name = add_path, .target = target_of, .head = add_head, .done = done};
     LiveModules *modules = outline_new(sizeof *modules, &ops, subject);
     modules->standings = mem_array(Standing, model_module_count(subject->model));
+    if (model_is_live(subject->model) && live_is_ggml(live_process(subject->model)))
+        modules->first_measure = MEASURE_ACTIVATION;
     if (faulty)
         add_fault(modules, faulty);
     add_modules(modules, ROOT_MODULE);
@@ -369,6 +377,8 @@ void live_modules_explain(Outline *outline, int node, Line *line) {
         line_addf(line, STYLE_PLAIN, "%s: ", text_string(&path));
         text_free(&path);
         explain_outlier(modules, standing->worst_inside, line);
+    } else if (modules->first_measure == MEASURE_ACTIVATION) {
+        line_add(line, STYLE_DIM, "activation: the RMS of a module's output");
     } else if (modules->history->evaluation) {
         line_add(line, STYLE_DIM, "the activations are those of an evaluation batch");
     } else if (modules->history->clipped) {
