@@ -1,6 +1,7 @@
 #include "analysis/diff/diff.h"
 
 #include "analysis/diff/merge.h"
+#include "analysis/diff/pass.h"
 #include "analysis/diff/steps.h"
 #include "architecture/exported.h"
 #include "architecture/purpose.h"
@@ -278,13 +279,16 @@ static bool list_entries(Diff *diff, const DiffOptions *options, int *partners, 
 
 static bool list_slices(Diff *diff, const DiffOptions *options, int *partners, Error *error) {
     DiffOptions plain = diff_without_slices(diff, options);
-    if (diff->pass)
+    if (diff->pass && diff->pass->converted != NONE)
+        llama_cpp_pair(diff, partners);
+    else if (diff->pass)
         places_pair(diff, partners);
     if (!list_entries(diff, &plain, partners, error))
         return false;
     if (diff->pass)
         divergence_begin(diff);
-    diff_note_conversion(diff);
+    else
+        diff_note_conversion(diff);
     diff_undo_export(diff);
     return diff_apply_slices(diff, options, &plain, error);
 }

@@ -1,6 +1,7 @@
 /* Puts the entries of a pass in the order of their making, and finds the first that diverges. */
 #include "analysis/diff/pass.h"
 #include "analysis/diff/steps.h"
+#include "architecture/gguf/activations.h"
 #include "base/number.h"
 #include "tensor/strided.h"
 
@@ -22,16 +23,50 @@ static const Rounding roundings[] = {
     {"bf16", 8e-2, 0x1p-8},  {"f8e4m3", 0.25, 0x1p-4}, {"f8e5m2", 0.25, 0x1p-3},
 };
 
+/* llama.cpp's values are all f32, but are made from its weights, and from a KV cache of f16. */
+static const struct {
+    double bits; /* at least, for a weight */
+    Rounding rounding;
+} by_bits[] = {
+    {16, {"llama.cpp's f16", 1e-2, 0x1p-11}},
+    {8, {"8-bit weights", 0.15, 0x1p-7}},
+    {6, {"6-bit weights", 0.3, 0x1p-5}},
+    {0, {"weights of under 6 bits", 0.7, 0x1p-3}},
+};
+
+static Rounding rounding_named(const char *dtype) {
+    for (int i = 0; i < COUNT_OF(roundings); i++)
+        if (text_equal(roundings[i].dtype, dtype))
+            return roundings[i];
+    return (Rounding){NULL, 0, 0};
+}
+
+static Rounding rounding_of_llama_cpp(const Model *model) {
+    bool has_bf16;
+    double bits = activations_fewest_bits(model, &has_bf16);
+    int row = 0;
+    while (bits < by_bits[row].bits)
+        row++;
+    return has_bf16 && !row ? rounding_named("bf16") : by_bits[row].rounding;
+}
+
+static Rounding coarser(Rounding a, Rounding b) {
+    return b.unit > a.unit ? b : a;
+}
+
 /* That of the coarsest type, since its errors reach the values that are made from it. */
 static Rounding rounding_of(const Diff *diff) {
     Rounding coarsest = {NULL, 0, 0};
     for (int i = 0; i < diff->entries.count; i++)
         for (int side = 0; side < SIDES && diff->entries.items[i].other; side++) {
-            const Array *form = tensor_form(diff_tensor(diff, &diff->entries.items[i], side));
-            for (const Rounding *one = roundings; one < roundings + COUNT_OF(roundings); one++)
-                if (one->unit > coarsest.unit && text_equal(one->dtype, dtype_name(form->dtype)))
-                    coarsest = *one;
+            const Tensor *tensor = diff_tensor(diff, &diff->entries.items[i], side);
+            if (tensor)
+                coarsest =
+                    coarser(coarsest, rounding_named(dtype_name(tensor_form(tensor)->dtype)));
         }
+    for (int side = 0; side < SIDES; side++)
+        if (pass_is_of_llama_cpp(diff->pass, side))
+            coarsest = coarser(coarsest, rounding_of_llama_cpp(diff->pass->sources[side]));
     return coarsest;
 }
 
@@ -98,8 +133,10 @@ static void compare_regrouped(Diff *diff, DiffEntry *entry) {
 
 void divergence_begin(Diff *diff) {
     sort_entries(diff);
+    if (diff->pass->converted != NONE)
+        llama_cpp_align(diff);
     for (DiffEntry *entry = diff->entries.items; entry < vec_end(&diff->entries); entry++) {
-        if (entry->status == DIFF_RESHAPED)
+        if (entry->status == DIFF_RESHAPED && !entry->harmless)
             compare_regrouped(diff, entry);
         /* Ports and exports do without modules such as a dropout. */
         if (entry->status <= DIFF_ADDED && port_of(diff, entry) < PORT_GRAD)
@@ -139,7 +176,7 @@ static void excuse_vanishing_gradients(Diff *diff) {
 
 /* The same values in another layout, such as channels last, are no sign of a bug. */
 static bool diverges(const Diff *diff, const DiffEntry *entry) {
-    if (entry->status != DIFF_RESHAPED)
+    if (entry->status != DIFF_RESHAPED || entry->harmless)
         return entry->status == DIFF_CHANGED && !entry->harmless;
     return tensor_form(diff_tensor(diff, entry, SIDE_FIRST))->count !=
            tensor_form(diff_tensor(diff, entry, SIDE_SECOND))->count;

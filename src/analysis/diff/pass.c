@@ -155,12 +155,25 @@ static void judge_inputs(Pass *pass, const Diff *diff) {
 static void compare_inputs(Pass *pass) {
     DiffOptions options = {(char *[]){ALL_INPUTS}, 1, .tolerance = NAN};
     Error ignored;
-    Diff *diff = pass_diff(pass, &options, &ignored);
+    Diff *diff = pass->converted == NONE ? pass_diff(pass, &options, &ignored) : NULL;
+    if (pass->converted != NONE)
+        tokens_compare(pass);
     if (diff && diff_compare(diff, NULL, &ignored))
         judge_inputs(pass, diff);
     diff_free(diff);
-    if (pass->inputs == INPUTS_UNKNOWN)
+    if (pass->inputs == INPUTS_UNKNOWN && !pass->tokens.count)
         error_set(&pass->about_inputs, "the inputs are not known to be the same");
+}
+
+bool pass_is_of_llama_cpp(const Pass *pass, int side) {
+    return meta_find(model_whole(pass->sources[side])->metadata, "ggml");
+}
+
+static int find_converted_side(const Pass *pass) {
+    bool first = pass_is_of_llama_cpp(pass, SIDE_FIRST);
+    if (first == pass_is_of_llama_cpp(pass, SIDE_SECOND))
+        return NONE;
+    return first ? SIDE_FIRST : SIDE_SECOND;
 }
 
 static bool take_both(Pass *pass, Taking *takings, Error *error) {
@@ -176,6 +189,7 @@ static bool take_both(Pass *pass, Taking *takings, Error *error) {
         pass->models[side] = model_retain(takings[side].model);
         pass->steps[side] = step_of(takings[side].model);
     }
+    pass->converted = find_converted_side(pass);
     compare_inputs(pass);
     return true;
 }
@@ -185,6 +199,8 @@ static bool take_both(Pass *pass, Taking *takings, Error *error) {
 static bool counts_calls(const Pass *pass) {
     for (int side = 0; side < SIDES; side++) {
         const Model *model = pass->models[side];
+        if (model && pass_is_of_llama_cpp(pass, side))
+            return true;
         if (model && (model_is_live(model) ? text_equal(live_process(model)->status.counts, "calls")
                                            : model->saved_counts_calls))
             return true;

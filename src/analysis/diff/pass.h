@@ -6,13 +6,23 @@
 
 typedef enum { INPUTS_UNKNOWN, INPUTS_SAME, INPUTS_DIFFER } InputsVerdict;
 
+/* The stretch of tokens that both batches have. All zeros: the batches end together. */
+typedef struct {
+    int64_t totals[2]; /* in each side's sequence; 0 if not known */
+    int64_t count;
+    int64_t after[2];           /* how many of a side's follow the stretch */
+    bool outputs_are_scattered; /* llama.cpp's logits are not those of its last tokens */
+} SharedTokens;
+
 /* All zeros holds nothing. Each array is by side. */
 typedef struct Pass {
     Model *sources[2];
     Model *models[2]; /* what the globs name of those, and the inputs; a file is its own */
     int64_t steps[2]; /* NONE for a file */
     InputsVerdict inputs;
-    Error about_inputs; /* how they differ, or what could not be compared; or "" */
+    Error about_inputs;  /* how they differ, or what could not be compared; or "" */
+    int converted;       /* the side that llama.cpp computed, if the other is not; or NONE */
+    SharedTokens tokens; /* only then */
 } Pass;
 
 /* Without globs, a saved run that has outputs and no weights is compared by those. */
@@ -34,6 +44,8 @@ void pass_free(Pass *pass);
 /* True for models that are at different steps, and so may have different weights. Calls that
  * train nothing do not count. */
 bool pass_steps_differ(const Pass *pass);
+
+bool pass_is_of_llama_cpp(const Pass *pass, int side);
 
 /* The module of the first source that an entry is of, or NONE. */
 int pass_module_of(const Diff *diff, const DiffEntry *entry);

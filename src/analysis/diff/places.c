@@ -214,7 +214,7 @@ void places_pair(Diff *diff, int *partners) {
 void places_mark(Diff *diff) {
     for (int i = 0; i < diff->entries.count; i++) {
         DiffEntry *entry = &diff->entries.items[i];
-        entry->by_place = entry->first != NONE && diff->placed[entry->first];
+        entry->by_place = entry->first != NONE && diff->placed && diff->placed[entry->first];
     }
 }
 

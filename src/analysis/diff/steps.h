@@ -99,6 +99,11 @@ void divergence_default_tolerance(Diff *diff);
 void places_refute(Diff *diff);
 void divergence_find(Diff *diff);
 
+/* Those that a pass of llama.cpp takes against another's, in place of the pairing by place. */
+void tokens_compare(struct Pass *pass);
+void llama_cpp_pair(Diff *diff, int *partners);
+void llama_cpp_align(Diff *diff);
+
 /* A decoded value of any type. An integer is exactly `real` + `rest`. */
 typedef struct {
     double real, imaginary, rest;

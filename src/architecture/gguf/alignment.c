@@ -62,15 +62,6 @@ static Strides plain_strides(Matrix matrix) {
     return strides_of(matrix, 1, &matrix.rows, (int64_t[]){1});
 }
 
-/* The size of a head, if the rows are whole heads of `parts` equal parts; or 0. */
-static int64_t head_rows(const Conversion *conversion, Slot slot, int64_t rows, int parts) {
-    int64_t heads = conversion_setting(conversion, "attention.head_count", 0);
-    if (slot == SLOT_KEY)
-        heads = conversion_setting(conversion, "attention.head_count_kv", heads);
-    bool fits = heads > 0 && rows % heads == 0 && rows / heads % parts == 0;
-    return fits ? rows / heads : 0;
-}
-
 static void reorder(Alignment *alignment, Change change, int64_t head, Matrix a, Matrix b) {
     if (!head) {
         alignment->lacks_heads = true;
@@ -193,8 +184,10 @@ bool align_pieces(const Counterparts *models, const Piece *original, const Piece
     const Conversion *conversion = models->conversion;
     if (conversion->changes & CHANGE_INTERLEAVED && (slot == SLOT_QUERY || slot == SLOT_KEY) &&
         !has_own_order(models->original, original))
-        reorder(alignment, CHANGE_INTERLEAVED, head_rows(conversion, slot, a.rows, 2), a, b);
+        reorder(alignment, CHANGE_INTERLEAVED, conversion_head_rows(conversion, slot, a.rows, 2), a,
+                b);
     if (conversion->changes & CHANGE_GATHERED && slot == SLOT_QKV)
-        reorder(alignment, CHANGE_GATHERED, head_rows(conversion, slot, a.rows, 3), a, b);
+        reorder(alignment, CHANGE_GATHERED, conversion_head_rows(conversion, slot, a.rows, 3), a,
+                b);
     return true;
 }

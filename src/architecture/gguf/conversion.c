@@ -7,7 +7,7 @@
 static const struct {
     const char *architectures;
     unsigned changes;
-} rows[] = {
+} converters[] = {
     {"llama arcee granite granitemoe mistral3 olmo smollm3", CHANGE_INTERLEAVED},
     {"cohere2 command-r exaone4 olmo2 olmoe phi2 phi3 stablelm starcoder2", 0},
     {"qwen2 qwen2moe qwen2vl qwen3 qwen3moe qwen3vl", 0},
@@ -25,10 +25,10 @@ Conversion conversion_of(const ModelPart *part) {
     Conversion conversion = {.keys = meta_find(part->metadata, "gguf")};
     const char *name = meta_text(conversion.keys, "general.architecture");
     conversion.architecture = name ? name : "";
-    for (int i = 0; name && i < COUNT_OF(rows); i++)
-        if (words_list_has(rows[i].architectures, name, strlen(name))) {
+    for (int i = 0; name && i < COUNT_OF(converters); i++)
+        if (words_list_has(converters[i].architectures, name, strlen(name))) {
             conversion.is_known = true;
-            conversion.changes = rows[i].changes;
+            conversion.changes = converters[i].changes;
         }
     return conversion;
 }
@@ -39,6 +39,14 @@ int64_t conversion_setting(const Conversion *conversion, const char *key, int64_
     int64_t value = meta_int(conversion->keys, text_string(&whole), otherwise);
     text_free(&whole);
     return value;
+}
+
+int64_t conversion_head_rows(const Conversion *conversion, Slot slot, int64_t rows, int parts) {
+    int64_t heads = conversion_setting(conversion, "attention.head_count", 0);
+    if (slot == SLOT_KEY)
+        heads = conversion_setting(conversion, "attention.head_count_kv", heads);
+    bool fits = heads > 0 && rows % heads == 0 && rows / heads % parts == 0;
+    return fits ? rows / heads : 0;
 }
 
 bool original_may_be_tied(const Model *original) {

@@ -2,7 +2,7 @@
  * stacking its experts. */
 #pragma once
 
-#include "model/model.h"
+#include "architecture/names/roles.h"
 
 typedef enum {
     CHANGE_INTERLEAVED = 1 << 0, /* the two halves of each head's rows alternate in Q and K */
@@ -31,6 +31,9 @@ Conversion conversion_of(const ModelPart *part);
 
 /* The number under a key of the architecture's, such as "block_count". */
 int64_t conversion_setting(const Conversion *conversion, const char *key, int64_t otherwise);
+
+/* The size of a head, if the rows are whole heads of `parts` equal parts; or 0. */
+int64_t conversion_head_rows(const Conversion *conversion, Slot slot, int64_t rows, int parts);
 
 /* False if its config says that its output matrix is not its embedding. */
 bool original_may_be_tied(const Model *original);

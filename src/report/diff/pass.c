@@ -101,7 +101,7 @@ void pass_describe(Line *line, const Diff *diff, bool briefly) {
 void pass_describe_entry(Line *line, const Diff *diff, const DiffEntry *entry) {
     if (entry->vanishes)
         line_add(line, STYLE_DIM, "  zero but for rounding");
-    if (entry->by_place)
+    if (entry->by_place || (entry->is_converted && entry->second != NONE))
         line_addf(line, STYLE_DIM, "  %s %s", entry->harmless ? "wrongly paired with" : "against",
                   tensor_path(model_tensor(diff->second, entry->second)));
 }
