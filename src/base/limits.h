@@ -101,6 +101,10 @@
 #define LIMIT_SPOOL_DISK (INT64_C(1) << 34)  /* and in a temporary file */
 #define LIMIT_INFLATER_MEMORY (1 << 27)      /* the state of chunks that are partly inflated */
 
+/* Flax's msgpack. */
+#define LIMIT_FLAX_PATH_BYTES 4096 /* the keys that lead to a leaf */
+#define LIMIT_FLAX_PIECES 65536    /* pieces of one array */
+
 /* Live processes. */
 #define LIMIT_FRAME_JSON (1 << 28) /* bytes of JSON in a frame */
 #define LIMIT_FRAME_DATA (1 << 24) /* bytes of values in one */

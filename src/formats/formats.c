@@ -3,6 +3,7 @@
 
 #include "formats/deepspeed/deepspeed.h"
 #include "formats/document/file.h"
+#include "formats/flax/flax.h"
 #include "formats/gguf/gguf.h"
 #include "formats/hdf5/hdf5.h"
 #include "formats/numpy/npy.h"
@@ -34,6 +35,8 @@ typedef struct {
     const char *pointer_file; /* holds the name of the current checkpoint's folder, or its number */
     const char *number_prefix; /* of a folder that is named by its number, in seven digits */
     const char *state_ending;  /* of the files that hold its optimizer */
+    const char *numbered_name; /* of weights that have a number after it, and no extension */
+    bool index_has_slashes;
     bool needs_other_parts, holds_config, is_named_by_type;
     Contents contents;
 
@@ -41,7 +44,7 @@ typedef struct {
     bool is_zip; /* as a rule */
 } Row;
 
-/* In the order that a folder's files are preferred in. */
+/* In the order that a folder's files are preferred in. Those after NumPy's are second choices. */
 static const Row rows[] = {
     {&format_safetensors, "safetensors", .sign = SIGN_LAYOUT, .extensions = {".safetensors"}},
     {&format_torch_distributed, .sign = SIGN_LAYOUT, .folder_file = torch_distributed_folder_file,
@@ -66,6 +69,8 @@ static const Row rows[] = {
      .unfinished_mark = ORBAX_UNFINISHED, .metrics_file = ORBAX_METRICS},
     {&format_zarr, .sign = SIGN_MAGIC, .folder_file = zarr_folder_file,
      .folder_rank = FOLDER_ARRAYS, .owns_inner_folders = true},
+    {&format_flax, "Flax", .sign = SIGN_SYNTAX, .extensions = {".msgpack"},
+     .numbered_name = "checkpoint_", .index_has_slashes = true},
     {&format_hdf5, "HDF5", .sign = SIGN_LAYOUT, .extensions = {".h5", ".hdf5"},
      .contents = CONTENTS_ARRAYS},
     {&format_document, "a model document", .sign = SIGN_SYNTAX},
@@ -135,8 +140,13 @@ bool formats_is_archive(const Load *load) {
     return !format || (format == &format_npz && has_other_weights(load->zip));
 }
 
-/* Which of the row's extensions the path has, or NONE. */
+/* Which of the row's extensions the path has, or NONE. A numbered name counts as the first. */
 static int find_extension(const Row *row, const char *path) {
+    const char *name = row->numbered_name ? text_after_last(path, '/') : NULL;
+    int64_t number;
+    if (name && text_starts(name, row->numbered_name) &&
+        text_to_int(name + strlen(row->numbered_name), &number))
+        return 0;
     for (int i = 0; i < MOST_EXTENSIONS && row->extensions[i]; i++)
         if (text_ends(path, row->extensions[i]))
             return i;
@@ -165,6 +175,15 @@ int formats_preference(const char *name) {
             return i * MOST_EXTENSIONS + extension;
     }
     return NONE;
+}
+
+bool formats_is_second_choice(int preference) {
+    return preference > formats_preference(".npy");
+}
+
+bool formats_index_has_slashes(const char *shard) {
+    int preference = formats_preference(shard);
+    return preference != NONE && rows[preference / MOST_EXTENSIONS].index_has_slashes;
 }
 
 static const Row *find_folder_row(FolderListing folder) {

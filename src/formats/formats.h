@@ -24,6 +24,13 @@ enum { USUAL_LISTING_BYTES = 100000 };
  * weights. Each extension has a number of its own. */
 int formats_preference(const char *name);
 
+/* True for the formats that mostly lie in a folder as another framework's copy of its model, or as
+ * data. Their files are the model only if no other weights are anywhere in the folder. */
+bool formats_is_second_choice(int preference);
+
+/* True for a shard whose index has slashes where the paths of its tensors have dots. */
+bool formats_index_has_slashes(const char *shard);
+
 /* The name of the file that stands for the whole of this folder, or NULL. */
 const char *formats_folder_file(FolderListing folder);
 

@@ -80,8 +80,6 @@ static const Refusal refusals[] = {
      .magics = {START("model_checkpoint_path:")}, .endings = {".index", ".meta"}},
     {"a TensorFlow Lite model" NOT_READ "convert it with tf2onnx",
      .magics = {AT(4, "TFL3")}, .endings = {".tflite"}, .is_weights = true},
-    {"Flax weights in msgpack" NOT_READ "restore them with flax.serialization, and save them with safetensors.flax",
-     .magics = {START("\x81\xa6params")}, .endings = {".msgpack"}, .is_weights = true},
     {"a GGML file, from before GGUF" NOT_READ "convert it to GGUF, or " USE_SOURCE,
      .magics = {START("lmgg"), START("fmgg"), START("tjgg"), START("algg")}, .endings = {".ggml"}, .is_weights = true},
     {"an OpenVINO model" NOT_READ USE_SOURCE,

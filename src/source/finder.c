@@ -39,7 +39,7 @@ static void add_folder(Finder *finder, const char *path) {
 
 /* One array is no model, and data sets have thousands. */
 static bool is_offered(const WeightsFile *file) {
-    return file->role == ROLE_WEIGHTS && file->contents != CONTENTS_ARRAY &&
+    return file->role & (ROLE_WEIGHTS | ROLE_SECOND) && file->contents != CONTENTS_ARRAY &&
            file->entry->kind != ENTRY_OTHER;
 }
 
@@ -63,10 +63,22 @@ static WeightsFiles choose_one_of_each_set(WeightsFiles files) {
     return (WeightsFiles){files.items, kept};
 }
 
+/* Other frameworks' copies beside it do not count. */
+static bool has_one_usual_model(WeightsFiles sets) {
+    const WeightsFile *model = sets.count == 1 ? sets.items : NULL;
+    int first_choices = 0;
+    for (int i = 0; i < sets.count; i++)
+        if (sets.items[i].role == ROLE_WEIGHTS) {
+            model = &sets.items[i];
+            first_choices++;
+        }
+    return model && first_choices <= 1 && names_usual_stem(model->stem) != NONE;
+}
+
 /* A folder with one model of a usual name is that model. Otherwise each is offered. */
 static void add_weights(Finder *finder, const char *folder, FolderListing listing) {
     WeightsFiles sets = choose_one_of_each_set(names_read(finder->store->arena, folder, listing));
-    if (sets.count == 1 && names_usual_stem(sets.items[0].stem) != NONE) {
+    if (has_one_usual_model(sets)) {
         add_folder(finder, folder);
         return;
     }

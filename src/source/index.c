@@ -119,6 +119,16 @@ static bool add_absent(const Index *index, const char *path, const Shard *shard,
     return true;
 }
 
+static const char *path_of_entry(Index *index, const Text *tensor, const char *shard) {
+    const char *prefix = index->opening->part->prefix;
+    text_clear(&index->path);
+    text_addf(&index->path, "%s%s", prefix, tensor->data);
+    if (shard && index->path.data && formats_index_has_slashes(shard))
+        for (char *at = index->path.data + strlen(prefix); (at = strchr(at, '/'));)
+            *at = '.';
+    return text_string(&index->path);
+}
+
 static bool compare_entry(void *context, const Text *tensor, const char *name, Error *error) {
     Index *index = context;
     Model *model = index->opening->model;
@@ -126,9 +136,7 @@ static bool compare_entry(void *context, const Text *tensor, const char *name, E
     if (number == NONE)
         return true;
     const Shard *shard = &index->shards.items[number];
-    text_clear(&index->path);
-    text_addf(&index->path, "%s%s", index->opening->part->prefix, tensor->data);
-    const char *path = text_string(&index->path);
+    const char *path = path_of_entry(index, tensor, name);
     int found = model_find_tensor(model, path);
     if (found == NONE)
         return add_absent(index, path, shard, error);
@@ -142,12 +150,9 @@ static bool compare_entry(void *context, const Text *tensor, const char *name, E
 
 /* Stops the reading at the first name that the model has. */
 static bool lacks_entry(void *context, const Text *tensor, const char *shard, Error *error) {
-    (void)shard;
     (void)error;
     Index *index = context;
-    text_clear(&index->path);
-    text_addf(&index->path, "%s%s", index->opening->part->prefix, tensor->data);
-    return model_find_tensor(index->opening->model, text_string(&index->path)) == NONE;
+    return model_find_tensor(index->opening->model, path_of_entry(index, tensor, shard)) == NONE;
 }
 
 /* As when a converter keeps the names of the files, and copies the index of its source. */

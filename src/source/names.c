@@ -115,6 +115,12 @@ static void remove_variant(char *stem, const char **variant) {
         *dot = '.';
 }
 
+static Role role_of_weights(const WeightsFile *file) {
+    if (file->preference == NONE)
+        return 0;
+    return formats_is_second_choice(file->preference) ? ROLE_SECOND : ROLE_WEIGHTS;
+}
+
 /* 0 for a file that has none. `name` has lost its numbering or the ending of an index. */
 static Role find_role(const WeightsFile *file, char *name) {
     if (refusal_names_weights(file->path))
@@ -123,7 +129,7 @@ static Role find_role(const WeightsFile *file, char *name) {
         return ROLE_STATE;
     char *dot = strrchr(name, '.');
     if (!dot)
-        return 0;
+        return role_of_weights(file);
     if (formats_has_rare_extension(name))
         return ROLE_RARE;
     bool is_unfinished = refusal_names_unfinished(name);
@@ -135,7 +141,7 @@ static Role find_role(const WeightsFile *file, char *name) {
     if (file->contents != CONTENTS_MODEL &&
         (names_training_state(name) || formats_is_training_state(file->entry->name)))
         return ROLE_STATE;
-    return file->preference == NONE ? 0 : ROLE_WEIGHTS;
+    return role_of_weights(file);
 }
 
 static bool read_name(Arena *arena, const char *folder, const FolderEntry *entry,

@@ -15,6 +15,7 @@ typedef enum {
     ROLE_STEP = 1 << 5,       /* these are for whole folders: see FolderRank */
     ROLE_ARRAYS = 1 << 6,
     ROLE_UNFINISHED_FOLDER = 1 << 7,
+    ROLE_SECOND = 1 << 8, /* weights in a format that is a second choice */
 } Role;
 
 typedef enum { ONE_FILE, NUMBERED_PART, INDEX } FileForm;

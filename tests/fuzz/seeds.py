@@ -319,6 +319,10 @@ def urls():
     return [case.encode() for case in cases]
 
 
+def flax():
+    return read("flax/*.msgpack")
+
+
 def hub_listings():
     small = {"type": "file", "path": "config.json", "size": 2, "oid": "a" * 40}
     large = {**small, "path": "unet/a/model.bin", "lfs": {"oid": "b" * 64, "size": 2}}
@@ -371,6 +375,7 @@ TARGETS = {
     "architecture": (architectures, "architecture/graph/*.c", "architecture/blueprint/*.c"),
     "tokenizer": (tokenizers, "formats/tokenizer/*.c", "formats/gguf/tokens.c", "model/vocab*.c"),
     "adapter": (adapters, "source/adapter/*.c"),
+    "flax": (flax, "formats/flax/*.c", "tensor/ml_dtypes.c"),
     "onnx": (onnx, "formats/onnx/*.c", "analysis/shapes/*.c"),
     "document": (documents, "model/document/*.c", "analysis/shapes/*.c"),
     "slice": (slices, "tensor/dtype.c", "tensor/slice.c"),

@@ -20,6 +20,7 @@ static const FuzzTarget targets[] = {
     {"architecture", fuzz_folder},
     {"tokenizer", fuzz_tokenizer},
     {"adapter", fuzz_adapter},
+    {"flax", fuzz_file},
     {"onnx", fuzz_file},
     {"document", fuzz_file},
     {"slice", fuzz_slice},
