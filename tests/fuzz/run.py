@@ -1,6 +1,7 @@
 """Runs the fuzzer on each target, and prints a row for each. Exits with 1 if any found a fault."""
 
 import argparse
+import math
 import os
 import re
 import subprocess
@@ -22,13 +23,24 @@ LIMITS = ["-timeout=20", "-rss_limit_mb=1500", "-malloc_limit_mb=256"]
 
 
 def prepare(target, scratch):
-    """The fuzzer's arguments for what it starts from."""
+    """The fuzzer's options, and the files that it starts from."""
     (scratch / "seeds").mkdir()
     for number, seed in enumerate(seeds.seeds(target)):
         (scratch / "seeds" / f"{number:03}").write_bytes(seed)
     (scratch / "words").write_text(seeds.dictionary(target))
+    files = sorted((scratch / "seeds").iterdir())
+    (scratch / "list").write_text(",".join(map(str, files)))
     longest = LONGER_INPUTS.get(target, LONGEST_INPUT)
-    return [f"-max_len={longest}", f"-dict={scratch}/words", scratch / "seeds"]
+    return [f"-max_len={longest}", f"-dict={scratch}/words", f"-seed_inputs=@{scratch}/list"], files
+
+
+def write_variants(command, environment, count, corpus):
+    """Coverage differs from run to run, with addresses and threads. So it guides nothing here."""
+    options = ["-seed=1", "-runs=0", "-use_cmp=0", "-use_memmem=0", "-detect_leaks=0"]
+    environment = {**environment, "TENSCOPE_FUZZ_VARIANTS": str(count)}
+    subprocess.run(
+        [*command, *options], cwd=corpus, env=environment, check=True, capture_output=True
+    )
 
 
 def fuzz(build, target, seconds):
@@ -37,14 +49,23 @@ def fuzz(build, target, seconds):
     with tempfile.TemporaryDirectory() as scratch, log.open("w") as file:
         corpus = build / "corpus" / target if seconds else Path(scratch) / "corpus"
         corpus.mkdir(parents=True, exist_ok=True)
-        timed = [f"-max_total_time={seconds}", "-entropic_scale_per_exec_time=1"]
-        extent = timed if seconds else ["-seed=1", f"-runs={SHORT_RUNS}"]
-        command = [build / "fuzzer", *LIMITS, *extent, f"-artifact_prefix={build}/{target}-"]
-        command += ["-print_final_stats=1", corpus, *prepare(target, Path(scratch))]
-        environment = {"TENSCOPE_FUZZ": target, "TMPDIR": scratch, "LC_ALL": "C.UTF-8"}
+        options, files = prepare(target, Path(scratch))
+        command = [build.resolve() / "fuzzer", *LIMITS, *options]
+        environment = {
+            **os.environ,
+            "TENSCOPE_FUZZ": target,
+            "TMPDIR": scratch,
+            "LC_ALL": "C.UTF-8",
+        }
         environment |= {"UBSAN_OPTIONS": "print_stacktrace=1", "ASAN_OPTIONS": SPEEDS}
+        if seconds:
+            command += [f"-max_total_time={seconds}", "-entropic_scale_per_exec_time=1"]
+        else:
+            write_variants(command, environment, math.ceil(SHORT_RUNS / len(files)), corpus)
+            command += ["-runs=0"]
+        command += [f"-artifact_prefix={build}/{target}-", "-print_final_stats=1", corpus]
         start = time.monotonic()
-        process = subprocess.Popen(command, stderr=file, env={**os.environ, **environment})
+        process = subprocess.Popen(command, stderr=file, env=environment)
         _, status, usage = os.wait4(process.pid, 0)
     text = log.read_text(errors="replace")
     runs, edges = (last_number(label, text) for label in ("number_of_executed_units:", "cov:"))

@@ -57,7 +57,7 @@ def is_zip(path):
 
 
 def document(path):
-    return json.loads(helpers.output("dump", path, "--inline", 4))
+    return json.loads(helpers.output("dump", path, "--inline", 4).replace(f"{ROOT}/", ""))
 
 
 def compact(value):
@@ -136,10 +136,12 @@ def archives(source):
         link = tarfile.TarInfo("link")
         link.type, link.linkname = tarfile.SYMTYPE, "m"
         tar.addfile(link)
-        zip_file.writestr("modules.json", '[{"path": "m", "type": "a.Dense"}]')
+        zip_file.writestr(zipfile.ZipInfo("modules.json"), '[{"path": "m", "type": "a.Dense"}]')
         for path in sorted(source.iterdir()):
-            tar.add(path, f"m/{path.name}")
-            zip_file.write(path, f"m/{path.name}")
+            member, content = tarfile.TarInfo(f"m/{path.name}"), path.read_bytes()
+            member.size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+            zip_file.writestr(zipfile.ZipInfo(member.name), content)
     return [bundle([("m.nemo", archive.getvalue())]) for archive in (tarred, zipped)]
 
 
