@@ -1,4 +1,4 @@
-"""The agent's core knows no framework, and reaches pytorch/ only through framework.py."""
+"""The agent's core knows no framework, and reaches pytorch/ and jax/ only through framework.py."""
 
 import ast
 import re
@@ -10,7 +10,9 @@ from watched import AGENT
 PACKAGE = AGENT / "tenscope"
 CORE = sorted(PACKAGE.glob("*.py"))
 # PyTorch's names, and the attributes by which its objects could be used without an import.
-FRAMEWORK_WORDS = re.compile(r"torch|cuda|nccl|aten\.|autograd|dynamo|fsdp|dtensor", re.IGNORECASE)
+FRAMEWORK_WORDS = re.compile(
+    r"torch|cuda|nccl|aten\.|autograd|dynamo|fsdp|dtensor|jax|flax|optax|nnx", re.IGNORECASE
+)
 FRAMEWORK_ATTRIBUTES = {
     *("_parameters", "_buffers", "_modules", "named_parameters", "named_modules", "state_dict"),
     *("param_groups", "requires_grad", "grad", "grad_fn", "detach", "numel", "data_ptr", "cpu"),
@@ -41,25 +43,27 @@ def absolute_imports(path):
 
 @pytest.mark.parametrize("path", CORE, ids=lambda path: path.name)
 def test_the_core_names_no_framework(path):
-    allowed = {"pytorch", "PyTorch"} if path.name == "framework.py" else set()
+    allowed = {"pytorch", "PyTorch", "jax", "Jax"} if path.name == "framework.py" else set()
     assert set(filter(FRAMEWORK_WORDS.search, words_of(path))) == allowed
     attributes = {node.attr for node in nodes_of(path) if isinstance(node, ast.Attribute)}
     assert not attributes & FRAMEWORK_ATTRIBUTES
 
 
-def test_only_pytorchs_folder_imports_more_than_the_standard_library():
-    for path in [*CORE, PACKAGE / "pytorch" / "__init__.py"]:
+def test_only_a_frameworks_folder_imports_more_than_the_standard_library():
+    for path in [*CORE, *(PACKAGE / one / "__init__.py" for one in ("pytorch", "jax"))]:
         assert set(absolute_imports(path)) <= sys.stdlib_module_names, path
     for path in PACKAGE.glob("pytorch/*.py"):
         assert set(absolute_imports(path)) <= {*sys.stdlib_module_names, "torch"}, path
+    for path in PACKAGE.glob("jax/*.py"):
+        assert set(absolute_imports(path)) <= {*sys.stdlib_module_names, "jax", "numpy"}, path
 
 
-def test_a_program_without_pytorch_loads_none_of_it(lab):
+def test_a_program_without_a_framework_loads_none(lab):
     source = """
         import sys, numpy, tenscope
         tenscope.watch({"weight": numpy.ones(2)}, break_on_nan=True)
         tenscope.step()
-        print([name for name in sys.modules if "torch" in name])
+        print(sorted(name for name in sys.modules if "torch" in name or "jax" in name))
         """
     lines, errors = lab.python("-m", "tenscope", lab.write(source)).finish()
-    assert lines == ["['tenscope.pytorch']"] and "failed" not in errors
+    assert lines == ["['tenscope.jax', 'tenscope.pytorch']"] and "failed" not in errors

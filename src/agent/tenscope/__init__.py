@@ -6,7 +6,8 @@ import os
 from typing import Any
 
 from . import runtime
-from .errors import Contained
+from .errors import Contained, say_once
+from .framework import framework
 from .settings import Settings
 
 __all__ = ["step", "watch"]
@@ -24,23 +25,39 @@ def watch(
 ) -> None:
     """Offers `model` to viewers, in place of any that was offered before.
 
-    model: a PyTorch module, a nested dict of arrays, or a function that returns such a dict.
-    optimizer: a module's optimizer, or a list of them. With arrays, a dict of more dicts shaped
-        like the model's: {"grad": gradients} makes PATH@grad.
+    model: a PyTorch or Flax NNX module, a tree of arrays, or a function that returns such a tree.
+    optimizer: a module's optimizer, a list of them, or an optax state. With arrays, also a dict of
+        trees like the model's: {"grad": gradients} makes PATH@grad.
     break_on_nan: at the first NaN or Inf, write `report`, and stop for whoever is attached.
     break_on: do the same after a step that is a "spike", or meets a rule such as "grad_norm>10".
     listen: also accept TCP connections at [HOST:]PORT, given TENSCOPE_TOKEN.
     log: a folder to write the run to as it goes, which `tenscope FOLDER` opens.
     """
     with Contained("watch()"):
+        if _is_misplaced("watch"):
+            return
         settings = Settings.read(
             break_on_nan, report, listen, log=os.fspath(log or ""), break_on=break_on
         )
         runtime.start(settings).watch(model, optimizer)
 
 
-def step(**scalars: Any) -> None:
-    """Ends a step, with numbers to show beside it."""
-    if runtime.agent:
-        with Contained("step()"):
-            runtime.agent.mark_step(scalars)
+def step(model: Any = None, optimizer: Any = None, /, **scalars: Any) -> None:
+    """Ends a step, with numbers to show beside it.
+
+    model, optimizer: as for watch(), which is then not needed. They are for a program that makes
+        new arrays in each step, as under JAX: step(state, loss=loss). None is kept alive.
+    """
+    if not runtime.agent and model is None:
+        return
+    with Contained("step()"):
+        if not _is_misplaced("step"):
+            agent = runtime.agent or runtime.start(Settings.read(None, None, None))
+            agent.mark_step(scalars, model, optimizer)
+
+
+def _is_misplaced(function: str) -> bool:
+    why = framework().misplaced()
+    if why:
+        say_once(f"{function}() does nothing here: {why}")
+    return bool(why)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import builtins
+import functools
 import importlib.machinery
 import os
 import runpy
@@ -12,8 +13,8 @@ import types
 from typing import Any
 
 from . import runtime
-from .errors import Contained, Refusal
-from .framework import framework
+from .errors import Contained, Refusal, say
+from .framework import Framework, framework
 from .imports import after_import
 from .rules import parse
 from .saved import read_mark
@@ -83,14 +84,28 @@ def _run(name: str, is_module: bool) -> None:
     exec(code, vars(program))
 
 
+def _may_be_prepared(options: argparse.Namespace) -> bool:
+    """A library may import one framework while the program trains with another."""
+    if len(framework().in_use()) > 1:
+        return True
+    if options.module:
+        return False
+    with open(sys.modules["__main__"].__file__ or "", "rb") as script:
+        return b"tenscope" in script.read()
+
+
+def _meet(imported: Framework, options: argparse.Namespace) -> None:
+    with Contained(f"hooking {imported.name}"):
+        preparation = imported.preparation()
+        if runtime.agent and not preparation:
+            runtime.agent.hook().collect_models()
+        elif runtime.agent and not runtime.agent.may_have_model() and not _may_be_prepared(options):
+            say(str(preparation))
+
+
 def main() -> None:
     options = _parse()
     sys.argv = options.program
-
-    def hook() -> None:
-        with Contained(f"hooking {framework().name}"):
-            if runtime.agent:
-                runtime.agent.hook().collect_models()
 
     with Contained("starting"):
         runtime.start(
@@ -102,7 +117,8 @@ def main() -> None:
                 break_on=options.break_on,
             )
         )
-    after_import(framework().package, hook)
+    for one in framework().all:
+        after_import(one.package, functools.partial(_meet, one, options))
     try:
         _run(options.program[0], options.module)
     except Exception as error:

@@ -6,6 +6,7 @@ import itertools
 import os
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -38,8 +39,6 @@ from .turns import briskly, check_turn
 
 
 class Agent:
-    NO_MODEL = "the process has made no model yet; tenscope.watch() can name one"
-
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.clock = Clock()
@@ -61,6 +60,7 @@ class Agent:
         self._lock = threading.RLock()
         self._between_steps = threading.Lock()
         self._watched: Target | None = None
+        self._followed: Callable[[], Any] = lambda: None  # the module that step() was given
         self._sentinel: Probe | None = None
         self._armed = settings.break_on_nan
         self._broken = False
@@ -87,6 +87,8 @@ class Agent:
 
     def hook(self) -> Hooks:
         self.hooks = self.hooks or framework().hook(self)
+        if not self.hooks:
+            raise Refusal("the program has imported no framework that can be hooked")
         self.arm(self._armed)
         self.breaks.follow_framework()
         return self.hooks
@@ -106,9 +108,35 @@ class Agent:
             self._watched = self.hook().watch(model, optimizer)
             self.breaks.arm_as_set()
         else:
-            self._watched = ArrayTarget(model, optimizer, self.clock, self._watched)
+            arrays = self._arrays()
+            arrays.watch(model, optimizer)
+            self._watched = arrays
         self.census.forget()
         self.arm(self._armed)
+
+    def _arrays(self) -> ArrayTarget:
+        """It stays the same one, since viewers hold on to it."""
+        watched = self._watched
+        return watched if isinstance(watched, ArrayTarget) else ArrayTarget(self.clock)
+
+    def _follow(self, model: Any, optimizer: Any) -> None:
+        """What step() is given, in every step."""
+        if framework().is_model(model):
+            if self._followed() is not model:
+                self.watch(model, optimizer)
+                self._followed = weakref.ref(model)
+            return
+        arrays = self._arrays()
+        arrays.follow(model, optimizer)
+        if arrays is not self._watched:
+            self._watched = arrays
+            self.census.forget()
+            self.arm(self._armed)
+
+    def why_no_model(self) -> str:
+        if preparation := framework().preparation():
+            return f"the process has offered no model yet; {preparation}"
+        return "the process has made no model yet; tenscope.watch() can name one"
 
     def may_have_model(self) -> bool:
         return bool(self._watched or self.hooks)
@@ -122,7 +150,7 @@ class Agent:
     def target(self, choice: int = 0) -> Target:
         targets = self.targets()
         if not targets:
-            raise Refusal(self.NO_MODEL)
+            raise Refusal(self.why_no_model())
         if not 0 <= choice < len(targets):
             raise Refusal(f"no model #{choice}: the last is #{len(targets) - 1}")
         return targets[choice]
@@ -290,12 +318,19 @@ class Agent:
                         with Contained(f"the {type(probe).__name__}"):
                             raise
 
-    def mark_step(self, scalars: Mapping[str, Any]) -> None:
+    def mark_step(
+        self, scalars: Mapping[str, Any], model: Any = None, optimizer: Any = None
+    ) -> None:
         if framework().is_deferring():
             return
+        if model is not None:
+            with Contained("taking what step() was given"):
+                self._follow(model, optimizer)
         self.scalars.named.update(scalars)
         self.end_step("marks")
         self.begin_step()
+        if isinstance(self._watched, ArrayTarget):
+            self._watched.let_go()
 
     def renumber(self, step: int) -> None:
         """A pause that is on its way must not wait for a count that has gone back."""

@@ -2,196 +2,210 @@
 
 from __future__ import annotations
 
-import dataclasses
-import functools
-import inspect
+import itertools
+import math
 import sys
-import weakref
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+import time
+from collections.abc import Mapping
+from typing import Any
 
 from .clock import Clock
-from .errors import Refusal, say
+from .errors import Refusal, say_once
+from .frames import Json
 from .framework import framework
-from .target import Entry, Target
-from .values import MOST_NESTING, Value, branches_of, value_of
+from .leaves import OPTIMIZER, Leaf, Weights, node_of
+from .target import Entry, Part, Target
+from .trees import ADVICE, OWN_REFERENCES, Tree, tree_of
+from .values import Value
 
-CONTAINERS = (Mapping, list, tuple)
-ADVICE = "give watch() a function that returns the current arrays, such as lambda: state.params"
-
-
-class Leaf(NamedTuple):
-    path: str
-    array: Any
-    kind: str
-    is_boxed: bool  # in a variable, where the program puts each new array
+Found = dict[str, dict[str, tuple[Tree, Leaf]]]  # PATH@NAME, by NAME and then by PATH
 
 
-def _is_variable(node: Any) -> bool:
-    """Of Flax NNX. It passes for an array."""
-    return isinstance(node, getattr(sys.modules.get("flax.nnx"), "Variable", ()))
+def _kind_of(leaf: Leaf, value: Value) -> str:
+    return "array" if leaf.kind == OPTIMIZER or value.is_weightless else leaf.kind
 
 
-def _label(key: Any) -> Any:
-    """Of one step in the path to a leaf of a JAX pytree."""
-    return next((getattr(key, name) for name in ("name", "key", "idx") if hasattr(key, name)), key)
-
-
-def _branches(node: Any) -> list[tuple[Any, Any]] | None:
-    """None for what holds no others."""
-    if isinstance(node, CONTAINERS):
-        return branches_of(node)
-    trees = sys.modules.get("jax.tree_util")
-    if trees and not trees.all_leaves([node]):
-        children, _ = trees.tree_flatten_with_path(node, is_leaf=lambda other: other is not node)
-        return [(_label(keys[0]), child) for keys, child in children if keys]
-    if dataclasses.is_dataclass(node) and not isinstance(node, type):
-        return [(one.name, getattr(node, one.name, None)) for one in dataclasses.fields(node)]
-    return None
-
-
-def _leaves(node: Any, path: str, kind: str, above: tuple[int, ...]) -> Iterator[Leaf]:
-    is_boxed = _is_variable(node)
-    if is_boxed:
-        is_parameter = isinstance(node, sys.modules["flax.nnx"].Param)
-        kind = kind if is_parameter else "buffer"
-        node = next(iter(sys.modules["jax.tree_util"].tree_leaves(node)), None)
-    if not isinstance(node, CONTAINERS) and hasattr(node, "shape") and hasattr(node, "dtype"):
-        yield Leaf(path, node, kind, is_boxed)
-        return
-    if id(node) in above or len(above) >= MOST_NESTING:
-        return
-    branches = _branches(node) or []
-    # A training state has an optimizer's state and counters beside its parameters.
-    is_state = not isinstance(node, CONTAINERS) and any(key == "params" for key, _ in branches)
-    for key, branch in branches:
-        below = f"{path}.{key}" if path else str(key)
-        own_kind = "array" if is_state and key != "params" else kind
-        yield from _leaves(branch, below, own_kind, (*above, id(node)))
-
-
-def _is_immutable(leaf: Leaf) -> bool:
-    """A library that updates an array with `at` makes a new one each time."""
-    kind = type(leaf.array)
-    is_written_to = hasattr(kind, "__setitem__") or hasattr(kind, "assign")
-    is_number = isinstance(leaf.array, getattr(sys.modules.get("numpy"), "generic", ()))
-    return not leaf.is_boxed and not is_number and (hasattr(kind, "at") or not is_written_to)
-
-
-def _reference(array: Any) -> Callable[[], Any]:
-    try:
-        return weakref.ref(array)
-    except TypeError:
-        return lambda: array
-
-
-def _gives_arrays(thing: Any) -> bool:
-    """Whether it is there to be called with nothing, as no model is."""
-    is_function = inspect.isroutine(thing) or isinstance(thing, functools.partial)
-    if not callable(thing) or framework().is_model(thing):
-        return False
-    if not is_function and _holds_arrays(thing):
-        return False
-    try:
-        signature = inspect.signature(thing)
-        signature.bind()
-    except ValueError:
-        return is_function  # a built-in, which does not say what it takes
-    except TypeError:
-        return False
-    kinds = {parameter.kind for parameter in signature.parameters.values()}
-    return is_function or inspect.Parameter.VAR_POSITIONAL not in kinds
-
-
-def _holds_arrays(thing: Any) -> bool:
-    return any(leaf.path for leaf in _leaves(thing, "", "parameter", ()))
-
-
-class Tree:
-    """Arrays that cannot change are current only for as long as the program puts new ones in their
-    place. A loop such as `params = update(params)` leaves those that were given behind."""
-
-    def __init__(self, given: Any, clock: Clock, is_repeated: bool) -> None:
-        self._given = given
-        self._clock = clock
-        self._is_function = _gives_arrays(given)
-        self._given_at = clock.sign, clock.step
-        self._is_repeated = is_repeated
-        self._first: dict[str, Callable[[], Any]] = {}  # emptied once one has been replaced
-        if not self._is_function:
-            leaves = _leaves(given, "", "parameter", ())
-            self._first = {one.path: _reference(one.array) for one in leaves if _is_immutable(one)}
-
-    def is_usable(self) -> bool:
-        given = self._given
-        return self._is_function or isinstance(given, CONTAINERS) or _holds_arrays(given)
-
-    def holds(self, given: Any) -> bool:
-        return given is self._given
-
-    def entries(self) -> dict[str, Entry]:
-        tree = self._given() if self._is_function else self._given
-        found = list(_leaves(tree, "", "parameter", ()))
-        if not found and tree is not None and _branches(tree) is None:
-            raise Refusal(f"watch() got a {type(tree).__name__}, in which it finds no arrays")
-        given = [leaf for leaf in found if leaf.path in self._first]
-        if any(self._first[leaf.path]() is not leaf.array for leaf in given):
-            self._first = {}
-        entries = {}
-        for leaf in found:
-            if value := value_of(leaf.array):
-                entries[leaf.path] = Entry(leaf.path, value, leaf.kind)
-                if leaf.path in self._first:
-                    self._judge(value)
-        return entries
-
-    def _judge(self, value: Value) -> None:
-        sign, step = self._given_at
-        age = self._clock.step - step if sign == self._clock.sign else self._clock.seen
-        when = f"after step {step:,}" if step else "before the first step"
-        if age == 0 or (age == 1 and self._is_repeated):
-            value.add_note(f"the array that watch() was given {when}")
-        else:
-            value.absence = f"it cannot change, and is still the array given {when}; {ADVICE}"
+def _value_at(tree: Tree, path: str) -> Value | None:
+    leaves = [leaf for leaf in tree.walk(path).leaves if leaf.path == path]
+    return tree.value(leaves[-1]) if leaves else None
 
 
 class ArrayTarget(Target):
-    name = "arrays"
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._watched_at = -math.inf
+        self._tree = Tree(None, clock)
+        self._optimizer: Tree | None = None  # if it is not part of the tree
+        self._more: Mapping[str, Any] = {}  # which the program may keep up to date
+        self._trees: dict[str, Tree] = {}  # of those
+        self._settled: set[str] = set()  # the names whose trees are not looked up in that
+        # PATH@NAME as it was last found: whether in the tree itself, and its path there.
+        self._sources: dict[tuple[str, str], tuple[bool, str]] = {}
 
-    def __init__(self, tree: Any, more: Any, clock: Clock, replaced: Target | None) -> None:
-        self._made_at = clock.seen
-        is_repeated = isinstance(replaced, ArrayTarget) and clock.seen - replaced._made_at <= 1
-        self._tree = Tree(tree, clock, is_repeated)
-        if not self._tree.is_usable():
-            kind = type(tree).__name__
+    # What the program gives.
+
+    def watch(self, model: Any, more: Any) -> None:
+        is_repeated = self._clock.seen - self._watched_at <= 1
+        self._take_model(model, is_repeated)
+        self._watched_at = self._clock.seen
+        self._optimizer = None
+        self._more, self._trees, self._sources = {}, {}, {}
+        self._settled = set()
+        self._take_more(more, is_repeated)
+        for tree in filter(None, (self._tree, self._optimizer)):
+            tree.let_go_if_fixed()
+
+    def follow(self, model: Any, more: Any) -> None:
+        """As a step ends. What watch() was given besides the model stays."""
+        self._take_model(model, None)
+        self._take_more(more, None)
+
+    def _take_model(self, model: Any, is_repeated: bool | None) -> None:
+        tree = tree_of(model, self._clock, "parameter", is_repeated)
+        if not tree.is_usable():
+            what = f"a {type(model).__name__} is no module or tree of arrays"
             advice = f", and may be a model, which is never called; {ADVICE}"
-            what = f"a {kind} is no {framework().name} module or dict of arrays"
-            raise TypeError(what + advice if callable(tree) else what)
-        if more is not None and not isinstance(more, Mapping):
-            if replaced is None:
-                say(f"watch() leaves out the {type(more).__name__}: with arrays it takes a dict")
-            more = None
-        self._more: Mapping[str, Any] = {} if more is None else more
-        self._new_tree = functools.partial(Tree, clock=clock, is_repeated=is_repeated)
-        self._trees = {name: self._new_tree(one) for name, one in self._more.items()}
+            raise TypeError(what + advice if callable(model) else what)
+        self._tree = tree
+
+    def _take_more(self, more: Any, is_repeated: bool | None) -> None:
+        if isinstance(more, Mapping):
+            trees = {
+                name: tree_of(one, self._clock, "parameter", is_repeated)
+                for name, one in more.items()
+            }
+            self._trees = {**self._trees, **trees}
+            if is_repeated is None:
+                self._settled = self._settled | set(more)
+            else:
+                self._more = more
+        elif more is not None:
+            tree = tree_of(more, self._clock, OPTIMIZER, is_repeated)
+            if tree.is_usable():
+                self._optimizer = tree
+            else:
+                say_once(f"watch() leaves out the {type(more).__name__}: it finds no arrays in it")
+
+    def let_go(self) -> None:
+        if self._more and sys.getrefcount(self._more) <= OWN_REFERENCES:
+            trees = {name: self._named_tree(name) for name in (*self._more, *self._settled)}
+            self._trees = {name: tree for name, tree in trees.items() if tree}
+            self._settled, self._more = set(self._trees), {}
+        for tree in (self._tree, self._optimizer, *self._trees.values()):
+            if tree:
+                tree.let_go()
+
+    # The model.
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        node = node_of(self._tree.root())
+        return node.type if node and node.type else "arrays"
 
     def entries(self) -> list[Entry]:
-        return list(self._tree.entries().values())
+        found = {}
+        for leaf in self._tree.walk().leaves:
+            if value := self._tree.value(leaf):
+                is_moment = leaf.kind == OPTIMIZER
+                found[leaf.path] = Entry(leaf.path, value, _kind_of(leaf, value), None, is_moment)
+        return list(found.values())
 
     def tensor(self, path: str) -> Value | None:
-        return _by_path(self._tree).get(path)
+        return _value_at(self._tree, path)
+
+    def parts(self) -> list[Part]:
+        parts = self._tree.walk().parts
+        return parts if any(part.type for part in parts) else []
+
+    def wait(self) -> float:
+        entries = self.entries()
+        began = time.perf_counter()
+        for entry in entries:
+            entry.value.wait()
+        return time.perf_counter() - began
+
+    def lack_of(self, what: str) -> Refusal:
+        why = next(filter(None, (entry.value.why_no_ops for entry in self.entries())), None)
+        return Refusal(f"there are no {what}: {why}") if why else super().lack_of(what)
+
+    def devices(self) -> list[Json]:
+        return framework().devices()
+
+    def memory(self) -> Json:
+        """An optimizer's state that is in the tree counts with the tree's tensors."""
+        memory: Json = {}
+        optimizer = self._optimizer
+        for leaf in optimizer.walk().leaves if optimizer else []:
+            if optimizer and (value := optimizer.value(leaf)):
+                held = memory.setdefault(value.device, {"optimizer": 0})
+                held["optimizer"] += math.prod(value.shape) * value.item_bytes // value.shards
+        return memory
+
+    # What goes with the weights.
+
+    def _named_tree(self, name: str) -> Tree | None:
+        tree = self._trees.get(name)
+        if name in self._settled:
+            return tree
+        if name not in self._more:
+            return None
+        given = self._more[name]
+        if tree and tree.holds(given):
+            return tree
+        self._trees = {key: one for key, one in self._trees.items() if key != name}
+        return tree_of(given, self._clock, "parameter", False)  # the program has put it there
+
+    def _states(self) -> Found:
+        """The optimizer's state, and copies of the weights such as an average."""
+        own = self._tree.walk().leaves
+        weights = Weights(own)
+        leaves = [(self._tree, leaf) for leaf in own if leaf.kind in (OPTIMIZER, "array")]
+        if self._optimizer:
+            leaves += [(self._optimizer, leaf) for leaf in self._optimizer.walk().leaves]
+        found: Found = {}
+        for tree, leaf in leaves:
+            mirror = leaf.mirror or 0
+            for path in weights.paths_for(leaf, mirror, tree is self._tree) if mirror else []:
+                stem = leaf.keys[mirror - 1]
+                names = itertools.chain([stem], (f"{stem}_{i}" for i in itertools.count(2)))
+                name = next(one for one in names if path not in found.get(one, {}))
+                found.setdefault(name, {})[path] = tree, leaf
+        self._sources = {
+            (path, name): (tree is self._tree, leaf.path)
+            for name, leaves_by_path in found.items()
+            for path, (tree, leaf) in leaves_by_path.items()
+        }
+        return found
+
+    def _found(self, name: str) -> dict[str, tuple[Tree, Leaf]]:
+        tree = self._named_tree(name)
+        if not tree:
+            return self._states().get(name, {})
+        weights = Weights(self._tree.walk().leaves)
+        found = {}
+        for leaf in tree.walk().leaves:
+            for path in weights.paths_for(leaf, 0, False) or [leaf.path]:
+                found[path] = tree, leaf
+        return found
 
     def companions(self, name: str) -> dict[str, Value]:
-        given = self._more.get(name)
-        tree = self._trees.get(name)
-        if not tree or not tree.holds(given):  # the program keeps its dict up to date
-            self._trees.pop(name, None)
-            tree = self._new_tree(given)
-        return _by_path(tree)
+        found = self._found(name).items()
+        return {path: value for path, (tree, leaf) in found if (value := tree.value(leaf))}
+
+    def companion(self, path: str, name: str) -> Value | None:
+        """A command asks for each in turn, and must not walk the whole tree for each."""
+        is_own, source = self._sources.get((path, name), (True, None))
+        tree = self._tree if is_own else self._optimizer
+        if tree and source and (value := _value_at(tree, source)):
+            return value
+        found = self._found(name).get(path)
+        return found[0].value(found[1]) if found else None
 
     def companion_names(self) -> set[str]:
-        return set(self._more)
+        named = {name for name in (*self._more, *self._trees) if self._named_tree(name)}
+        return named | set(self._states())
 
-
-def _by_path(tree: Tree) -> dict[str, Value]:
-    return {path: entry.value for path, entry in tree.entries().items()}
+    def check_gradients(self) -> None:
+        if self._clock.seen and "grad" not in (*self._more, *self._settled):
+            how = 'tenscope.step(state, {"grad": gradients})'
+            raise Refusal(f"only the program can give gradients of its arrays: {how}")

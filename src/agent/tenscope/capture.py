@@ -89,7 +89,7 @@ class Capture(Probe):
 
     def _want_port(self, stem: str, port: Port) -> list[str]:
         if not self._target.has_ops:
-            raise Refusal(f"a dict of arrays has no modules that take an {port.side}")
+            raise self._target.lack_of(f"modules that take an {port.side}")
         if port.when and self._when not in (None, port.when):
             raise Refusal(f"ask for #{self._when} and for #{port.when} one after the other")
         self._when = port.when or self._when
@@ -104,6 +104,7 @@ class Capture(Probe):
     def _want_gradient(self, stem: str) -> list[str]:
         entries = {entry.path: entry for entry in self._target.entries()}
         named = matching(stem, entries, "tensor")
+        self._target.check_gradients()
         paths = [one.path for one in self._target.learners(entries[path] for path in named)]
         if not paths:
             raise Refusal(f"'{stem}' is not trainable, so it has no gradient")

@@ -28,12 +28,13 @@ def _memory(target: Target) -> Json:
 def with_tensors(reply: Json, entries: Sequence[Entry]) -> Json:
     """It touches no values."""
     packed = {entry.path: entry.value.packed[0] for entry in entries if entry.value.packed}
+    absent = [entry for entry in entries if entry.value.absence and not entry.value.returns]
     return {
         **reply,
         **({"packed": packed} if packed else {}),
         "document": {**reply["document"], "tensors": tensors_of(entries)},
         "sharded": [entry.path for entry in entries if entry.value.offsets is not None],
-        "absent": {entry.path: entry.value.absence for entry in entries if entry.value.absence},
+        "absent": {entry.path: entry.value.absence for entry in absent},
     }
 
 

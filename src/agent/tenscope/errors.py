@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import sys
 from traceback import walk_tb
@@ -19,6 +20,11 @@ def say(text: str) -> None:
     with contextlib.suppress(OSError, ValueError, AttributeError):
         sys.stderr.write(f"tenscope: {text}\n")
         sys.stderr.flush()
+
+
+@functools.cache
+def say_once(text: str) -> None:
+    say(text)
 
 
 def describe(error: BaseException) -> str:

@@ -8,7 +8,7 @@ import math
 import os
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from .copies import Budget, Copies
 from .document import document_of, inline_values
@@ -24,6 +24,7 @@ from .values import Value
 
 REPORT_VERSION = 1
 MOST_TENSORS = 16  # of the op, and as many of the batch
+MOST_NAMED = 3  # arrays that are not finite after a step, besides the first
 MOST_NAME_BYTES = 48  # of a tensor of the batch
 MOST_REPORTED_VALUES = 1 << 20  # of one tensor; a larger one goes in a file beside the report
 
@@ -67,7 +68,10 @@ class Fault:
     def _sentence(self) -> str:
         get = self.summary.get
         if get("phase") == "step":
-            return f"{get('kind')} in {get('tensor')} after step {get('step')}"
+            text = f"{get('kind')} in {get('tensor')} after step {get('step')}"
+            if get("others"):
+                text += f"; also not finite: {', '.join(self.summary['others'])}"
+            return text + (" and more" if get("has_more") else "")
         phase = "optimizer" if get("phase") == "optimizer" else f"{get('phase')} pass"
         verb = "came into" if get("inherited") else "made by"
         op = get("op")
@@ -173,15 +177,31 @@ class ArraySentinel(Probe):
         self._budget = budget
         self._found = found
 
+    def _suspects(self) -> list[Entry]:
+        """Those whose norm is not finite. All norms are asked for before one is waited for."""
+        gradients = self._target.gradients(None).items()
+        entries = [Entry(f"{path}@grad", value, "parameter") for path, value in gradients]
+        entries += sorted(self._target.entries(), key=lambda one: one.kind != "parameter")
+        norms = [(one, one.value.norm()) for one in entries if one.value.is_real]
+        return [one for one, norm in norms if not math.isfinite(float(norm))]
+
+    def _faults(self, suspects: list[Entry]) -> Iterator[tuple[Entry, str]]:
+        """Beside the weights, a mask or the best loss so far may well be infinite."""
+        for entry in suspects:
+            stats = statistics(entry.value)
+            if stats["nan"]:
+                yield entry, "NaN"
+            elif stats["inf"] and (entry.kind == "parameter" or entry.is_moment):
+                yield entry, "Inf"
+
     def step_ended(self, step: int) -> None:
-        values = {f"{path}@grad": value for path, value in self._target.gradients(None).items()}
-        values.update({entry.path: entry.value for entry in self._target.entries()})
-        for path, value in values.items():
-            if value.is_real and not math.isfinite(float(value.norm())):
-                stats = statistics(value)
-                if stats["nan"] or stats["inf"]:
-                    kind = "NaN" if stats["nan"] else "Inf"
-                    summary = {"kind": kind, "phase": "step", "step": step, "tensor": path}
-                    summary["stack"] = stack_of(trail_of(sys._getframe()))
-                    self._found(Fault(summary, {"output": value}, self._budget))
-                    return
+        found = list(itertools.islice(self._faults(self._suspects()), MOST_NAMED + 2))
+        if not found:
+            return
+        (first, kind), *others = found
+        summary: Json = {"kind": kind, "phase": "step", "step": step, "tensor": first.path}
+        if others:
+            summary["others"] = [entry.path for entry, _ in others[:MOST_NAMED]]
+            summary["has_more"] = len(others) > MOST_NAMED
+        summary["stack"] = stack_of(trail_of(sys._getframe()))
+        self._found(Fault(summary, {"output": first.value}, self._budget))

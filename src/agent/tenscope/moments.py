@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .frames import Json, real
-from .values import Value, parts
+from .values import Tally, Value, parts
 
 AT_ONCE_ON_CPU = 1 << 18  # elements
 AT_ONCE_ELSEWHERE = 1 << 21
@@ -57,17 +57,21 @@ class _Shape(NamedTuple):
         return _Shape(size, spread, skew, (ours[1] + theirs[1]) * size)
 
 
-def _shape_of(deviations: Any, scale: float) -> _Shape:
-    """Overwrites the deviations."""
-    size = len(deviations)
+def _powers_of(deviations: Any) -> list[float]:
+    """The sums of the second, third and fourth. Overwrites the deviations."""
     squares = deviations * deviations
     second = float(squares.sum())
-    if not second:
-        return _Shape(size)
     deviations *= squares
     squares *= squares
-    skew = float(deviations.sum()) * math.sqrt(size) / second**1.5
-    return _Shape(size, math.sqrt(second) * scale, skew, float(squares.sum()) * size / second**2)
+    return [second, float(deviations.sum()), float(squares.sum())]
+
+
+def _shape_of(size: int, powers: Sequence[float], scale: float) -> _Shape:
+    second, third, fourth = powers
+    if not second:
+        return _Shape(size)
+    skew = third * math.sqrt(size) / second**1.5
+    return _Shape(size, math.sqrt(second) * scale, skew, fourth * size / second**2)
 
 
 class _Moments:
@@ -115,11 +119,31 @@ class _Moments:
             finite = finite / scale
         mean = float(finite.sum()) / len(finite)  # on a GPU, mean() multiplies by a rounded 1/n
         finite -= mean
-        share = len(finite) / (self.finite + len(finite))
+        self._join(len(finite), mean, _powers_of(finite), scale)
+
+    def _join(self, size: int, mean: float, powers: Sequence[float], scale: float) -> None:
+        share = size / (self.finite + size)
         half_gap = mean * scale / 2 - self.mean / 2
-        self.shape = self.shape.joined(_shape_of(finite, scale), half_gap)
+        self.shape = self.shape.joined(_shape_of(size, powers, scale), half_gap)
         self.mean = self.mean + half_gap * share + half_gap * share
-        self.finite += len(finite)
+        self.finite += size
+
+    def add_tally(self, tally: Tally) -> None:
+        """Tallies come shard by shard, so a later one may hold an earlier place."""
+        self.count += tally.size
+        for kind, count in tally.odd.items():
+            self.odd[kind] += count
+            if count:
+                self.at[kind] = min(tally.at[kind], self.at.get(kind, tally.at[kind]))
+        finite = tally.size - sum(tally.odd.values())
+        if not finite:
+            return
+        if (tally.low, tally.at["min"]) < (self.low, self.at.get("min", 0)):
+            self.low, self.at["min"] = tally.low, tally.at["min"]
+        if (-tally.high, tally.at["max"]) < (-self.high, self.at.get("max", 0)):
+            self.high, self.at["max"] = tally.high, tally.at["max"]
+        self.zeros += tally.zeros
+        self._join(finite, tally.mean, tally.powers, tally.scale)
 
 
 def _place_in_whole(value: Value, position: int) -> int:
@@ -149,7 +173,7 @@ class Scan:
     def advance(self, value: Value, stamp: Json, has_time: Callable[[], bool]) -> bool:
         """Reads at least one part. Returns whether that was all."""
         value.check_readable()
-        form = value.shape, tuple(value.data.shape), value.offsets, value.dtype
+        form = value.shape, tuple(value.data.shape), value.offsets, value.dtype, value.placement
         if form != self._form:
             self._sums = _Moments()
             self._form = form
@@ -157,12 +181,17 @@ class Scan:
         elif stamp != self.stamp:
             first = self.stamp.get("first_step", self.stamp["step"])
             self.stamp = {"step": stamp["step"], "first_step": first, "settled": False}
-        at_once = AT_ONCE_ON_CPU if value.device == "cpu" else AT_ONCE_ELSEWHERE
-        for part in parts(value.data, at_once, self.count):
-            self._sums.add(value.reals(part))
+        for _ in self._add_parts(value):
             if not has_time():
                 break
         return self.count == value.count
+
+    def _add_parts(self, value: Value) -> Iterator[None]:
+        tallies = value.tallies(self.count)
+        if tallies is not None:
+            return map(self._sums.add_tally, tallies)
+        at_once = AT_ONCE_ON_CPU if value.device == "cpu" else AT_ONCE_ELSEWHERE
+        return map(self._sums.add, map(value.reals, parts(value.data, at_once, self.count)))
 
     def result(self, value: Value) -> Json:
         """The "stats" object of the protocol."""

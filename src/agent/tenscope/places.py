@@ -27,7 +27,8 @@ _began = time.time()
 
 @functools.lru_cache(maxsize=4096)
 def _is_plumbing(filename: str) -> bool:
-    for folder in (os.path.dirname(__file__), framework().source_folder()):
+    frameworks = [one.source_folder() for one in framework().all]
+    for folder in (os.path.dirname(__file__), *frameworks):
         if folder and filename.startswith(folder + os.sep):
             return True
     if filename.startswith("<frozen"):

@@ -234,7 +234,7 @@ class Reading:
             self._await_model(_seconds_allowed(request, 0))
             reply = self._structure(request)
         if not reply:
-            raise Refusal(self._agent.NO_MODEL)
+            raise Refusal(self._agent.why_no_model())
         return reply, b""
 
     # Values.

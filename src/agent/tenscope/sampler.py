@@ -20,13 +20,7 @@ from .values import Value, leaves
 
 SHARE_OF_TIME = 0.01
 LEAST_SECONDS = 0.1  # between two samples
-PROBED_ELEMENTS = 4096  # of each tensor, to tell how far a step moves it
 WEIGHT, GRADIENT, UPDATE, ACTIVATION, TRAINED = range(5)
-
-
-def _probed(value: Value) -> Any:
-    stride = value.count // PROBED_ELEMENTS | 1  # odd, or it would keep to a few columns
-    return value.reals(value.data.reshape(-1)[::stride])
 
 
 def _modules_above(path: str) -> Iterator[str]:
@@ -79,6 +73,7 @@ class Sampler(Probe):
         self._latest = math.inf  # the step that has last begun
         self._spent = 0.0
         self._last_cost = 0.0
+        self._is_warm = False  # what is paid only once must not space the samples
         self._paths: dict[int, str] = {}
         self._before: dict[str, Any] | None = None  # set during a sampled step
         self._gradients: dict[str, tuple[Any, Value]] = {}
@@ -109,11 +104,13 @@ class Sampler(Probe):
             self._target = self._find_target()
         except Refusal:
             return  # the program has no model yet
+        start += self._target.wait()
         self._paths = self._target.paths_by_id()
         self._evaluation = Evaluation(self._target, self._paths, self._clock)
         self._scalars.is_sampled = True
         learners = self._target.learners(self._weights().values())
-        self._before = {one.path: _probed(one.value) for one in learners}
+        self._is_warm = self._is_warm or not any(one.value.compiles for one in learners)
+        self._before = {one.path: one.value.probed() for one in learners}
         self.wants_modules = self._target.has_ops and not self._target.is_compiled()
         self._spent = time.perf_counter() - start
 
@@ -154,6 +151,7 @@ class Sampler(Probe):
     def step_ended(self, step: int) -> None:
         if self._before is None:
             return
+        self._target.wait()
         if not self._gradients:
             self.gradients_ready(None)
         start = time.perf_counter()
@@ -163,7 +161,9 @@ class Sampler(Probe):
         self._activations = {}
         self.wants_modules = False
         self._spent += time.perf_counter() - start
-        self._fit_stride(self._spent * self._rivals())
+        if self._is_warm:
+            self._fit_stride(self._spent * self._rivals())
+        self._is_warm = True
 
     def send(self, sample: Json) -> None:
         """A break has one for a step that may not have been sampled."""
@@ -196,7 +196,7 @@ class Sampler(Probe):
             value = entry.value
             norm = float(value.norm())
             add(path, WEIGHT, norm * norm, value)
-            if path in before and len(now := _probed(value)) == len(before[path]):
+            if path in before and len(now := value.probed()) == len(before[path]):
                 moved = value.distance(now, before[path])
                 add(path, UPDATE, moved * moved * value.count / max(len(now), 1), value)
                 # What no optimizer is given is as good as frozen.

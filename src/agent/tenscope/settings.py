@@ -61,4 +61,4 @@ def job_name() -> str | None:
         return None
     if "MASTER_PORT" in os.environ:
         return f"{os.environ.get('MASTER_ADDR', '')}:{os.environ['MASTER_PORT']}"
-    return f"children of {os.getppid()}"
+    return framework().job_name() or f"children of {os.getppid()}"

@@ -22,6 +22,7 @@ class Entry:
     value: Value
     kind: str = "array"
     trainable: bool | None = None
+    is_moment: bool = False  # part of an optimizer's state
 
     def described(self) -> Entry:
         """Without the values, so that it may outlive a turn."""
@@ -110,6 +111,9 @@ class Target(ABC):
         """Those that `optimizer` is about to use; for None, all that there are."""
         return self.companions("grad")
 
+    def check_gradients(self) -> None:  # noqa: B027
+        """Refuses if it is of no use to wait for any."""
+
     def why_no_gradient(self, path: str) -> str:
         return "it got no gradient"
 
@@ -117,11 +121,19 @@ class Target(ABC):
         """Whether gradients and state are sharded where the weights are not."""
         return False
 
+    def lack_of(self, what: str) -> Refusal:
+        """For a target without ops."""
+        return Refusal(f"a dict of arrays has no {what}")
+
+    def wait(self) -> float:
+        """For the program's own work on the weights, which is no cost of a read. Gives seconds."""
+        return 0.0
+
     def recorder(self) -> Recorder:
-        raise Refusal("a dict of arrays has no ops to record")
+        raise self.lack_of("ops to record")
 
     def profiler(self, unseen: Callable[[], AbstractContextManager[None]]) -> Profiler:
-        raise Refusal("a dict of arrays has no modules to profile")
+        raise self.lack_of("modules to profile")
 
     def is_compiled(self) -> bool:
         return False

@@ -70,6 +70,11 @@ def not_plain(what: str) -> None:
         raise OutOfReach(f"only the program's own thread may read {what}")
 
 
+def is_mid_step() -> bool:
+    turn = _turn()
+    return bool(turn and not turn.settled)
+
+
 def is_discreet() -> bool:
     turn = _turn()
     return bool(turn and turn.discreet)

@@ -13,9 +13,26 @@ from .boxes import Box, boxes, position_of, sizes_of
 from .errors import Refusal
 from .frames import MOST_DATA_BYTES, Json
 from .framework import framework
+from .turns import OutOfReach
 
+DONATED = "the program has donated or deleted it"
 MOST_NESTING = 64
 COPIED_AT_ONCE = 1 << 22  # elements
+PROBED_ELEMENTS = 4096  # of each tensor, to tell how far a step moves it
+
+
+class Tally(NamedTuple):
+    """The statistics of a part of an array, as a device has worked them out."""
+
+    size: int
+    odd: dict[str, int]  # how many are "nan" and "inf"; the rest is of the others
+    at: dict[str, int]  # where in the array the first "nan", "inf", "min" and "max" of the part are
+    zeros: int
+    low: float
+    high: float
+    scale: float  # the unit of what follows
+    mean: float
+    powers: Sequence[float]  # the sums of the deviations' second, third and fourth
 
 
 class Value(ABC):
@@ -35,6 +52,12 @@ class Value(ABC):
     scale = 1.0  # that a gradient is still multiplied by
     note: str | None = None
     absence: str | None = None  # why it cannot be read
+    is_gone = False  # the program has donated or freed it
+    returns = False  # another will be in its place when the step ends
+    is_weightless = False  # by its type: a counter, or a key for random numbers
+    placement: Hashable = None  # differs if tallies() comes in another order
+    why_no_ops: str | None = None  # in the programs that such arrays belong to
+    compiles = False  # the first read of its kind takes far longer than the next
 
     @abstractmethod
     def raw(self, part: Any) -> bytes:
@@ -72,6 +95,21 @@ class Value(ABC):
     def is_real(self) -> bool:
         return not self.absence and (self.dtype or "").startswith(("f", "bf"))
 
+    def tie(self, identity: Hashable) -> None:
+        self._identity = identity
+
+    def wait(self) -> None:  # noqa: B027
+        """Until the program's own work on it is done, where that runs behind the program."""
+
+    def tallies(self, skipped: int) -> Iterator[Tally] | None:
+        """Of all but so many values. None where they are to be made from reals()."""
+        return None
+
+    def probed(self) -> Any:
+        """As reals(): a few values from all over it, and always the same ones."""
+        stride = self.count // PROBED_ELEMENTS | 1  # odd, or it would keep to a few columns
+        return self.reals(self.data.reshape(-1)[::stride])
+
     def number_waits(self) -> bool:
         """Whether number() would make the program wait for a device."""
         return self.device != "cpu"
@@ -95,6 +133,8 @@ class Value(ABC):
         self.note = f"{self.note}; {note}" if self.note else note
 
     def check_readable(self) -> None:
+        if self.returns:
+            raise OutOfReach("the step under way has taken the array")
         if self.absence:
             raise Refusal(f"no data: {self.absence}")
 
@@ -116,7 +156,7 @@ class Value(ABC):
         self.check_readable()
         if not _is_window(ranges, self.shape):
             raise Refusal(f"the window does not lie inside the shape {list(self.shape)}")
-        cuts = [(_cut(ranges, offsets, data.shape), data) for offsets, data in self._pieces()]
+        cuts = [(cut_of(ranges, offsets, data.shape), data) for offsets, data in self._pieces()]
         cuts = [(cut, data) for cut, data in cuts if all(cut.counts)]
         count = sum(math.prod(cut.counts) for cut, _ in cuts)
         if count * self.item_bytes > MOST_DATA_BYTES:
@@ -127,7 +167,7 @@ class Value(ABC):
         return place, b"".join(self.raw(data[cut.slices]) for cut, data in cuts)
 
 
-class _Cut(NamedTuple):
+class Cut(NamedTuple):
     """Where a window and a box of the whole meet."""
 
     corner: list[int]  # in the window
@@ -135,7 +175,7 @@ class _Cut(NamedTuple):
     slices: Box  # of the box
 
 
-def _cut(ranges: Any, offsets: Sequence[int], sizes: Sequence[int]) -> _Cut:
+def cut_of(ranges: Any, offsets: Sequence[int], sizes: Sequence[int]) -> Cut:
     corner = []
     counts = []
     slices = []
@@ -146,10 +186,10 @@ def _cut(ranges: Any, offsets: Sequence[int], sizes: Sequence[int]) -> _Cut:
         corner.append(first)
         counts.append(end - first)
         slices.append(slice(start + first * step, start + (end - 1) * step + 1, step))
-    return _Cut(corner, counts, tuple(slices))
+    return Cut(corner, counts, tuple(slices))
 
 
-def _place_of(cuts: list[_Cut], window: list[int]) -> Json:
+def _place_of(cuts: list[Cut], window: list[int]) -> Json:
     """The cuts of a run of the whole are a run of the window. It is told as a box if it is one."""
     if len(cuts) == 1:
         return {"corner": cuts[0].corner, "counts": cuts[0].counts}
@@ -208,19 +248,11 @@ class NumpyValue(Value):
         if not self.dtype:
             self.absence = f"values of type {array.dtype} cannot be sent"
         elif is_deleted:
-            self.absence = "the program has donated or deleted it"
+            self.absence = DONATED
+            self.is_gone = True
 
     def number_waits(self) -> bool:
-        return type(self.data) is not self.numpy.ndarray and not hasattr(
-            type(self.data), "is_ready"
-        )
-
-    def number(self) -> Callable[[], float | None]:
-        """JAX runs behind the program, which must not wait for it. The copy is the agent's own."""
-        if not hasattr(type(self.data), "is_ready"):
-            return super().number()
-        kept = self.data.addressable_data(0).copy()
-        return lambda: float(self.reals(kept)[0]) if kept.is_ready() else None
+        return type(self.data) is not self.numpy.ndarray
 
     def raw(self, part: Any) -> bytes:
         part = self.numpy.asarray(part)
@@ -235,7 +267,7 @@ class NumpyValue(Value):
             return flat.astype("f8")
 
     def room_on_host(self) -> Any:
-        return self.numpy.empty(self.shape, self.data.dtype)
+        return self.numpy.empty(self.data.shape, self.data.dtype)
 
     def norm(self) -> Any:
         with self.numpy.errstate(all="ignore"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 import threading
@@ -9,7 +10,7 @@ import time
 
 from .. import runtime
 from ..errors import Contained
-from ..framework import framework
+from ..framework import Framework, framework
 from ..imports import after_import
 from ..settings import Settings
 from ..standin import codes_of
@@ -23,10 +24,10 @@ def _is_importing() -> bool:
     return any(code.co_filename == IMPORTER for code in codes)
 
 
-def _hook() -> None:
-    with Contained(f"hooking {framework().name}"):
+def _hook(imported: Framework) -> None:
+    with Contained(f"hooking {imported.name}"):
         if runtime.agent:
-            framework().hook_late(runtime.agent)
+            imported.hook_late(runtime.agent)
 
 
 def _start(script: str) -> None:
@@ -37,7 +38,8 @@ def _start(script: str) -> None:
             # Its variables asked for nothing when it was started, so they ask for nothing now.
             sockets = os.path.dirname(script)
             runtime.start(Settings(False, None, None, None, sockets=sockets, is_late=True))
-            after_import(framework().package, _hook)
+            for one in framework().all:
+                after_import(one.package, functools.partial(_hook, one))
     os.unlink(script)
 
 

@@ -4,12 +4,11 @@ others are loaded once the program has imported PyTorch itself."""
 from __future__ import annotations
 
 import contextlib
-import os
 import sys
 from types import CodeType
 from typing import TYPE_CHECKING, Any
 
-from ..framework import Framework, Hooks
+from ..framework import Framework, Hooks, loaded
 
 if TYPE_CHECKING:
     from ..agent import Agent
@@ -26,13 +25,8 @@ ACTIVITIES = {
 }
 
 
-def _loaded(module: str, name: str) -> Any:
-    """None while the program has not imported the module, or is still importing it."""
-    return getattr(sys.modules.get(module), name, None)
-
-
 def _uses_cuda() -> bool:
-    is_initialized = _loaded("torch.cuda", "is_initialized")
+    is_initialized = loaded("torch.cuda", "is_initialized")
     return bool(is_initialized and is_initialized())
 
 
@@ -40,30 +34,26 @@ class PyTorch(Framework):
     name = "PyTorch"
     package = "torch"
 
-    def source_folder(self) -> str | None:
-        file = _loaded("torch", "__file__")
-        return os.path.dirname(file) if file else None
-
     def rank_and_world(self) -> tuple[int, int] | None:
-        is_initialized = _loaded("torch.distributed", "is_initialized")
+        is_initialized = loaded("torch.distributed", "is_initialized")
         if not is_initialized or not is_initialized():
             return None
         distributed = sys.modules["torch.distributed"]
         return distributed.get_rank(), distributed.get_world_size()
 
     def value_of(self, thing: Any) -> Value | None:
-        if not isinstance(thing, _loaded("torch", "Tensor") or ()):
+        if not isinstance(thing, loaded("torch", "Tensor") or ()):
             return None
         from .values import TorchValue
 
         return TorchValue(thing)
 
     def number_of(self, thing: Any) -> float | None:
-        is_at_hand = type(thing) is _loaded("torch", "Tensor") and thing.is_cpu
+        is_at_hand = type(thing) is loaded("torch", "Tensor") and thing.is_cpu
         return thing.item() if is_at_hand and thing.is_floating_point() and not thing.ndim else None
 
     def is_model(self, thing: Any) -> bool:
-        return isinstance(thing, _loaded("torch.nn", "Module") or ())
+        return isinstance(thing, loaded("torch.nn", "Module") or ())
 
     def is_deferring(self) -> bool:
         if not _uses_cuda():
@@ -110,5 +100,5 @@ class PyTorch(Framework):
 
     def hook_late(self, agent: Agent) -> None:
         """The compiler fails if a function that it has seen is patched before it is done."""
-        with _loaded("torch._dynamo.convert_frame", "compile_lock") or contextlib.nullcontext():
-            super().hook_late(agent)
+        with loaded("torch._dynamo.convert_frame", "compile_lock") or contextlib.nullcontext():
+            agent.hook().collect_models()

@@ -23,13 +23,13 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from ..errors import Contained, Refusal
 from ..fault import Fault
-from ..framework import Hooks, framework
+from ..framework import Hooks
 from ..imports import after_import
 from ..probe import Probe
 from ..standin import codes_of, is_another_thread_in_model
 from ..target import Target
 from ..turns import briskly
-from . import fsdp, tripwires, zero
+from . import PyTorch, fsdp, tripwires, zero
 from .aside import keep_from_compiler
 from .counts import Counts
 from .cuda import is_capturing
@@ -77,7 +77,8 @@ def _is_inner_step() -> bool:
 
 
 def _is_outermost_call() -> bool:
-    return sum(framework().activity(code) is not None for code in codes_of(sys._getframe())) <= 1
+    activity = PyTorch().activity
+    return sum(activity(code) is not None for code in codes_of(sys._getframe())) <= 1
 
 
 def _silence_hook_warning() -> None:

@@ -136,9 +136,6 @@ class TorchValue(Value):
         held = f"values {start:,} to {start + length - 1:,}" if length else "none of it"
         self.note = f"flattened over {shards} ranks; this rank holds {held}"
 
-    def tie(self, identity: Hashable) -> None:
-        self._identity = identity
-
     def raw(self, part: Any) -> bytes:
         dense = part.resolve_conj().resolve_neg().contiguous().cpu()
         return ctypes.string_at(dense.data_ptr(), dense.numel() * self.item_bytes)
