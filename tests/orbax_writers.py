@@ -20,7 +20,7 @@ import numpy as np
 import optax
 import orbax.checkpoint as ocp
 import tensorstore as ts
-from flax import linen, nnx
+from flax import linen, nnx, serialization
 from flax.training.train_state import TrainState
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from orbax.checkpoint import v1
@@ -214,6 +214,17 @@ def deep_index(path):
         name: write_zarr({**database, "path": f"{name}/"}, "zarr", metadata, noise(rows, 8))
         for name, rows in (("block.1.kernel", 30), ("block.10.kernel", 12), ("head", 2))
     }
+
+
+@case
+def early(path):
+    """As Orbax 0.2 saved a tree: its small arrays in msgpack, and the others beside that."""
+    bias = noise(4)
+    header = {"dtype": "<f4", "compressor": {"id": "zstd"}}
+    kernel = write_zarr(f"file://{path}/dense.kernel/", "zarr", header, noise(3, 4))
+    tree = {"dense": {"bias": bias, "kernel": "PLACEHOLDER://dense.kernel"}}
+    (path / "checkpoint").write_bytes(serialization.msgpack_serialize(tree))
+    return {"dense.bias": bias, "dense.kernel": kernel}
 
 
 def named(name, **configuration):

@@ -67,6 +67,8 @@ static const Row rows[] = {
      .folder_rank = FOLDER_STEP, .owns_inner_folders = true},
     {&format_orbax, .sign = SIGN_MAGIC, .folder_file = orbax_items_file, .folder_rank = FOLDER_STEP,
      .unfinished_mark = ORBAX_UNFINISHED, .metrics_file = ORBAX_METRICS},
+    {&format_orbax, .sign = SIGN_MAGIC, .folder_file = orbax_early_file,
+     .folder_rank = FOLDER_STEP},
     {&format_zarr, .sign = SIGN_MAGIC, .folder_file = zarr_folder_file,
      .folder_rank = FOLDER_ARRAYS, .owns_inner_folders = true},
     {&format_flax, "Flax", .sign = SIGN_SYNTAX, .extensions = {".msgpack"},
@@ -216,12 +218,13 @@ bool formats_names_unfinished(const char *folder) {
 }
 
 const char *formats_folder_metrics(FolderListing folder) {
-    const Row *row = find_folder_row(folder);
-    const char *file = row ? row->metrics_file : NULL;
-    for (int i = 0; file && i < folder.count; i++) {
-        const char *name = folder.items[i].name;
-        if (text_starts(file, name) && strchr("/", file[strlen(name)]))
-            return file;
+    for (int i = 0; i < COUNT_OF(rows); i++) {
+        const char *file = rows[i].metrics_file;
+        for (int j = 0; file && j < folder.count; j++) {
+            const char *name = folder.items[j].name;
+            if (text_starts(file, name) && strchr("/", file[strlen(name)]))
+                return file;
+        }
     }
     return NULL;
 }

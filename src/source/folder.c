@@ -236,18 +236,27 @@ static bool open_listed(const Opening *opening, Folder *folder, const Manifest *
     return any;
 }
 
+static bool open_whole(const Opening *opening, const Folder *folder, Error *error) {
+    const char *path = opening_join(opening, folder->path, folder->whole);
+    expect_weights(opening, path);
+    Opening inner = *opening;
+    inner.for_folder = true;
+    if (!open_one_file(&inner, path, error))
+        return false;
+    if (folder_is_step(folder) && listing_find(folder->listing, "config.json")) {
+        read_config(opening, folder->path);
+        offer_tokenizer(opening, folder->path, &folder->listing);
+    }
+    return true;
+}
+
 static bool open_found(const Opening *opening, Folder *folder, int reach, Error *error) {
     if (folder->failure) {
         *error = *folder->failure;
         return false;
     }
-    if (folder->whole) {
-        const char *path = opening_join(opening, folder->path, folder->whole);
-        expect_weights(opening, path);
-        Opening inner = *opening;
-        inner.for_folder = true;
-        return open_one_file(&inner, path, error);
-    }
+    if (folder->whole)
+        return open_whole(opening, folder, error);
     expect_folder(opening, folder);
     Manifest manifest = {0};
     bool ok = !opening->adds_up && manifest_read(opening, folder, &manifest)

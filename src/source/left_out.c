@@ -173,7 +173,19 @@ static void add_state_folder(Review *review, const Folder *folder) {
     mention_state(review, folder->path);
 }
 
+/* Such a checkpoint finds the folders of its arrays itself. */
+static bool is_array_of_open_step(const Folder *folder) {
+    if (formats_folder_rank(folder->listing) != FOLDER_ARRAYS)
+        return false;
+    for (const Folder *above = folder->parent; above; above = above->parent)
+        if (above->whole && folder_is_step(above) && above->in_use)
+            return true;
+    return false;
+}
+
 static void name_in(Review *review, const Folder *folder, bool is_state) {
+    if (is_array_of_open_step(folder))
+        return;
     if (folder->is_unfinished && !folder->in_use) {
         model_add_note(
             review->opening->model,

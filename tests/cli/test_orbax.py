@@ -21,6 +21,7 @@ CASES = [
     "nnx_model",
     "processes",
     "deep_index",
+    "early",
     "zarr_2",
     "zarr_3",
 ]
@@ -54,6 +55,19 @@ def kinds(source):
 def test_arrays_are_those_of_the_library(saved, name):
     assert_holds(saved / name, saved / f"{name}.npz")
     assert not info(saved / name)["problems"]
+    assert name == "run" or run("summary", saved / name).stderr == ""
+
+
+def test_listed_leaves_may_be_in_msgpack(saved, copy):
+    def leaf(name, is_elsewhere):
+        keys = [{"key": "dense"}, {"key": name}]
+        value = {"value_type": "jax.Array", "skip_deserialize": is_elsewhere}
+        return {"key_metadata": keys, "value_metadata": value}
+
+    folder = copy("early")
+    leaves = {"bias": leaf("bias", True), "kernel": leaf("kernel", False)}
+    (folder / "_METADATA").write_text(json.dumps({"tree_metadata": leaves}))
+    assert_holds(folder, saved / "early.npz")
 
 
 def test_a_slice_crosses_chunks(saved):
@@ -74,6 +88,12 @@ def test_what_is_no_array_is_metadata(saved):
     assert info(saved / "composite")["metadata"]["settings"] == {"depth": 2}
     metadata = info(saved / "run")["metadata"]
     assert metadata["run_metadata"] == {"width": 4} and metadata["metrics"]["loss"] == 1
+
+
+def test_a_config_beside_the_arrays_is_read(copy):
+    folder = copy("processes")
+    (folder / "config.json").write_text('{"n_layer": 2}')
+    assert info(folder)["metadata"]["config"] == {"n_layer": 2}
 
 
 def test_notes_tell_of_sharding_and_keys(saved):

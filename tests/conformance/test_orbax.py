@@ -12,7 +12,7 @@ def test_every_layout_gives_the_arrays_that_its_library_does(tmp_path):
     written = subprocess.run(command, capture_output=True, text=True)
     assert written.returncode == 0, written.stderr
     folders = [path for path in tmp_path.iterdir() if path.is_dir()]
-    assert len(folders) == 20
+    assert len(folders) == 21
     for folder in folders:
         assert_holds(folder, f"{folder}.npz")
         assert not report("info", folder)["problems"]

@@ -111,7 +111,15 @@ def distributed():
 
 
 def orbax():
-    everything = orbax_files.members()
+    # Each file costs every run some time, and earlier versions of a database are not read.
+    unread = (
+        r"commit_success|run/1/|(run|composite|nnx_model).*/ocdbt\.process|/(rows|grid)/c/[1-7]"
+    )
+    everything = {
+        name: content
+        for name, content in orbax_files.members().items()
+        if not re.search(unread, name)
+    }
 
     def within(top, prefix=""):
         return [

@@ -1,5 +1,6 @@
 /* Makes tensors and metadata of a tree's leaves. */
 #include "base/number.h"
+#include "formats/orbax/aggregate.h"
 #include "formats/orbax/names.h"
 #include "formats/orbax/remarks.h"
 #include "formats/orbax/zarr.h"
@@ -15,7 +16,7 @@ typedef struct {
     Remarks remarks;
     Text path, note;
     Map seen; /* keys */
-    int numbers, aggregated, custom, filled;
+    int numbers, custom, filled;
 } Adding;
 
 static ZarrArray array_of(const Tree *tree, const Leaf *leaf) {
@@ -118,6 +119,22 @@ static void add_strings(Adding *adding) {
         meta_add_json(&adding->load->model->arena, adding->metadata, item->string, item);
 }
 
+static bool add_aggregated(Adding *adding, Error *error) {
+    int file;
+    const Model *others = aggregate_open(adding->load, adding->tree->folder, &file);
+    for (int i = 0; others && i < model_tensor_count(others); i++) {
+        const Tensor *other = model_tensor(others, i);
+        Tensor *tensor =
+            add_tensor(adding, &(Leaf){tensor_path(other), tensor_path(other), LEAF_ARRAY}, error);
+        if (!tensor)
+            return false;
+        tensor_describe(tensor,
+                        &(Traits){.array = *tensor_array(other), .bytes = tensor_bytes(other)});
+        tensor->file = file;
+    }
+    return true;
+}
+
 static bool add_leaves(Adding *adding, Error *error) {
     const Tree *tree = adding->tree;
     const Leaf *leaves = tree->leaves.items;
@@ -129,8 +146,6 @@ static bool add_leaves(Adding *adding, Error *error) {
     bool has_strings = false;
     for (int i = 0; i < tree->leaves.count; i++) {
         has_strings |= leaves[i].kind == LEAF_STRING;
-        if (leaves[i].kind == LEAF_AGGREGATED)
-            adding->aggregated++;
         if (!may_have_array(&leaves[i]))
             continue;
         int *first = map_at(&adding->seen, leaves[i].key);
@@ -145,16 +160,12 @@ static bool add_leaves(Adding *adding, Error *error) {
     }
     if (has_strings)
         add_strings(adding);
-    return true;
+    return !tree->has_aggregate || add_aggregated(adding, error);
 }
 
 static void tell_of_rest(const Adding *adding) {
     Model *model = adding->load->model;
     const char *folder = adding->tree->folder;
-    if (adding->aggregated)
-        model_add_doubt(model, DOUBT_LEFT_OUT, 1,
-                        "%s/checkpoint has %s more, in msgpack; name it to open it", folder,
-                        number_counted(adding->aggregated, "array").text);
     if (adding->custom)
         model_add_doubt(model, DOUBT_LEFT_OUT, 1,
                         "%s has %s that the program saved in a way of its own, which is not read",

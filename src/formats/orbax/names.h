@@ -5,6 +5,7 @@
 
 #define CHECKPOINT_FILE "_CHECKPOINT_METADATA"
 #define TREE_FILE "_METADATA"
+#define AGGREGATE_FILE "checkpoint"
 #define COMMIT_FILE "commit_success.txt"
 #define PROCESS_FOLDER "ocdbt.process_"
 #define ZARR2_HEADER ".zarray"

@@ -48,6 +48,20 @@ const char *orbax_items_file(FolderListing folder) {
     return find_file(folder, (const char *const[]){CHECKPOINT_FILE, NULL});
 }
 
+/* TensorFlow has a file of that name too, beside its others. */
+const char *orbax_early_file(FolderListing folder) {
+    bool has_array = false;
+    for (const FolderEntry *entry = folder.items; entry < vec_end(&folder); entry++) {
+        if (entry_is_hidden(entry))
+            continue;
+        if (entry->kind == ENTRY_FOLDER)
+            has_array |= strchr(entry->name, '.') != NULL;
+        else if (text_ends(entry->name, ".index") && !text_starts(entry->name, "train_ds"))
+            return NULL;
+    }
+    return has_array ? find_file(folder, (const char *const[]){AGGREGATE_FILE, NULL}) : NULL;
+}
+
 const char *zarr_folder_file(FolderListing folder) {
     return find_file(folder, zarr_files);
 }
@@ -67,7 +81,7 @@ static void expect_files(Checkpoint *checkpoint, const char *folder, FolderListi
 }
 
 static bool is_tree(FolderListing listing) {
-    return listing_find(listing, TREE_FILE) || listing_find(listing, OCDBT_MANIFEST) ||
+    return orbax_tree_file(listing) || orbax_early_file(listing) || zarr_folder_file(listing) ||
            listing_find(listing, PROCESS_FOLDER "0") || listing_find(listing, "_sharding");
 }
 
@@ -307,7 +321,9 @@ static bool load_folder(Load *load, bool is_orbax, Error *error) {
 
 /* Their names are a part of the format. */
 static bool recognise_orbax(const Load *load) {
-    return text_index(text_after_last(load->bytes->name, '/'), orbax_files) != NONE;
+    const char *name = text_after_last(load->bytes->name, '/');
+    return text_index(name, orbax_files) != NONE ||
+           (load->stands_for_folder && text_equal(name, AGGREGATE_FILE));
 }
 
 static bool recognise_zarr(const Load *load) {

@@ -10,6 +10,9 @@ extern const Format format_orbax, format_zarr;
 const char *orbax_tree_file(FolderListing folder);
 const char *orbax_items_file(FolderListing folder);
 
+/* For a tree from before those had a list of their leaves, as T5X's are. */
+const char *orbax_early_file(FolderListing folder);
+
 const char *zarr_folder_file(FolderListing folder);
 
 /* In the name of a checkpoint's folder, until it is complete. */

@@ -43,7 +43,9 @@ static void scan_leaves(Tree *tree, JsonScan *scan, Arena *arena) {
         const cJSON *leaf = json_scan_tree(scan, &scratch);
         join_keys(json_get(leaf, "key_metadata"), &key);
         const char *name = arena_string(arena, text_string(&key));
-        vec_push(&tree->leaves, {name, name, kind_of(json_get(leaf, "value_metadata"))});
+        LeafKind kind = kind_of(json_get(leaf, "value_metadata"));
+        vec_push(&tree->leaves, {name, name, kind});
+        tree->has_aggregate |= kind == LEAF_AGGREGATED;
         arena_rewind(&scratch, level);
     }
     text_free(&key);
@@ -91,6 +93,8 @@ static const char *path_of_found(const Tree *tree, const char *key, Arena *arena
 static bool find_leaves(Tree *tree, const Load *load, Arena *arena, Error *error) {
     if (listing_find(tree->listing, "array_metadatas")) /* what writes this stores every chunk */
         tree->has_all_chunks = true;
+    const FolderEntry *aggregate = listing_find(tree->listing, AGGREGATE_FILE);
+    tree->has_aggregate = aggregate && aggregate->kind == ENTRY_FILE;
     Messages keys = {0};
     Map seen = {0}; /* each process has the headers */
     bool ok = shelf_list_arrays(tree->shelf, load, arena, &keys, error);

@@ -29,6 +29,7 @@ typedef struct {
     int file;            /* in Model.files: the one that lists them */
     int zarr_version;    /* the likelier one */
     bool has_all_chunks; /* even those of nothing but zeros were stored */
+    bool has_aggregate;  /* a file that may have more arrays */
     const cJSON *custom; /* the program's own metadata, or NULL */
 } Tree;
 

@@ -134,7 +134,7 @@ static bool consider_log(const Folder *folder, Log *best) {
 static const char *find_metrics(const Opening *opening, Checkpoints found) {
     for (int i = found.count - 1; i >= 0; i--) {
         const Folder *folder = found.items[i].folder;
-        const char *file = found.items[i].file ? NULL : formats_folder_metrics(folder->listing);
+        const char *file = folder_is_step(folder) ? formats_folder_metrics(folder->listing) : NULL;
         if (file)
             return opening_join(opening, folder->path, file);
     }
