@@ -97,6 +97,31 @@ def safetensors_stats(path):
                 print_stats(name, file.get_tensor(name))
 
 
+def hdf5_list(path):
+    import h5py
+
+    def visit(name, item):
+        if isinstance(item, h5py.Dataset):
+            print(name, item.dtype, item.shape)
+
+    yield
+    h5py.File(path).visititems(visit)
+
+
+def hdf5_stats(path):
+    import h5py
+    import numpy as np
+
+    def visit(name, item):
+        if isinstance(item, h5py.Dataset):
+            values = item[()]
+            counts = (np.count_nonzero(x) for x in (np.isnan(values), np.isinf(values), values))
+            print(name, values.min(), values.max(), values.mean(), values.std(), *counts)
+
+    yield
+    h5py.File(path).visititems(visit)
+
+
 def gguf_stats(path):
     import gguf
     import torch
@@ -109,6 +134,8 @@ def gguf_stats(path):
 JOBS = {
     ("list", ""): safetensors_list,
     ("list", ".gguf"): gguf_list,
+    ("list", ".h5"): hdf5_list,
+    ("stats", ".h5"): hdf5_stats,
     ("list", ".pt"): torch_list,
     ("list", ".dcp"): distributed_list,
     ("list", ".onnx"): onnx_list,

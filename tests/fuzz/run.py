@@ -17,7 +17,7 @@ import seeds  # noqa: E402
 
 SHORT_RUNS = 1000
 LONGEST_INPUT = 24_000
-LONGER_INPUTS = {"training": 64_000}  # whose seeds would be cut short
+LONGER_INPUTS = {"training": 64_000, "hdf5": 48_000}  # whose seeds would be cut short
 SPEEDS = "malloc_context_size=5:quarantine_size_mb=16"
 LIMITS = ["-timeout=20", "-rss_limit_mb=1500", "-malloc_limit_mb=256"]
 

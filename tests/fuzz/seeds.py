@@ -77,6 +77,11 @@ def numpy():
     return arrays + read("core/*.npz", "onnx/*.npz", "packed/nf4/*.npz", "pytorch/bare.pt")
 
 
+def hdf5():
+    found = members(FIXTURES / "hdf5" / "files.zip")
+    return [data for name, data in found if name.endswith(".h5") and "layers" not in name]
+
+
 def gguf():
     return [*read("gguf/*.gguf", "converted/*.gguf"), (DATA / "digits.gguf").read_bytes()]
 
@@ -366,6 +371,7 @@ def kept_headers():
 TARGETS = {
     "safetensors": (safetensors, "formats/safetensors/*.c", "formats/format.c", "tensor/dtype.c"),
     "numpy": (numpy, "formats/numpy/*.c"),
+    "hdf5": (hdf5, "formats/hdf5/*.c"),
     "gguf": (gguf, "formats/gguf/*.c"),
     "pickle": (pickle, "formats/pickle/*.c", "formats/torch/*.c"),
     "torch": (torch, "formats/torch/*.c"),

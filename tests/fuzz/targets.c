@@ -8,6 +8,7 @@
 static const FuzzTarget targets[] = {
     {"safetensors", fuzz_safetensors},
     {"numpy", fuzz_file},
+    {"hdf5", fuzz_file},
     {"gguf", fuzz_file},
     {"pickle", fuzz_file},
     {"torch", fuzz_zip},

@@ -1,13 +1,13 @@
 /* The two indexes of chunks that are arrays: one of a fixed length, and one that grows. */
 #include "formats/hdf5/chunks.h"
 
-static const Structure fixed_header = {"index of chunks", "FAHD", true};
-static const Structure fixed_block = {"index of chunks", "FADB", true};
-static const Structure extensible_header = {"index of chunks", "EAHD", true};
-static const Structure index_block = {"index of chunks", "EAIB", true};
-static const Structure super_block = {"index of chunks", "EASB", true};
-static const Structure data_block = {"index of chunks", "EADB", true};
-static const Structure page = {"index of chunks", NULL, true};
+static const Structure fixed_header = {"index of chunks", "FAHD", .has_checksum = true};
+static const Structure fixed_block = {"index of chunks", "FADB", .has_checksum = true};
+static const Structure extensible_header = {"index of chunks", "EAHD", .has_checksum = true};
+static const Structure index_block = {"index of chunks", "EAIB", .has_checksum = true};
+static const Structure super_block = {"index of chunks", "EASB", .has_checksum = true};
+static const Structure data_block = {"index of chunks", "EADB", .has_checksum = true};
+static const Structure page = {"index of chunks", NULL, .has_checksum = true};
 
 enum { MOST_BITS = 48 }; /* of a position; HDF5 uses 32 */
 

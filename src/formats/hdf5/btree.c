@@ -1,9 +1,14 @@
 #include "formats/hdf5/btree.h"
 
 static const Structure old_node = {"B-tree node", .signature = "TREE"};
-static const Structure header = {"B-tree", "BTHD", true};
-static const Structure branch = {"B-tree node", "BTIN", true};
-static const Structure leaf = {"B-tree node", "BTLF", true};
+static const Structure header = {"B-tree", "BTHD", .has_checksum = true};
+static const Structure branch = {"B-tree node", "BTIN", .has_checksum = true};
+static const Structure leaf = {"B-tree node", "BTLF", .has_checksum = true};
+
+/* A search mostly comes back for the next children, so those of a remote file come together. */
+static int children_ahead(const Hdf5Input *input) {
+    return input->units.bytes->is_remote ? 16 : 0;
+}
 
 /* Things of one size, end to end. */
 typedef struct {
@@ -90,6 +95,7 @@ bool old_tree_walk(Hdf5Input *input, const OldTree *tree, OldVisitor *visit, voi
 
 bool old_tree_find(Hdf5Input *input, const OldTree *tree, KeyOrder *order, const void *sought,
                    Fields *entry, Error *error) {
+    enum { USUAL_OLD_ENTRIES = 65 };
     *entry = (Fields){0};
     int64_t address = tree->address;
     for (int level = NONE;; level--) {
@@ -106,6 +112,9 @@ bool old_tree_find(Hdf5Input *input, const OldTree *tree, KeyOrder *order, const
             return true;
         }
         address = old_child(input, tree, last);
+        for (int i = count - 1; i < MIN(entries.count, count + children_ahead(input)); i++)
+            h5_expect(input, old_child(input, tree, item_of(entries, i)),
+                      (int64_t)USUAL_OLD_ENTRIES * entries.size);
     }
 }
 
@@ -116,7 +125,8 @@ static int pointer_size(const Hdf5Input *input, const Tree *tree, int depth) {
 }
 
 /* The counts in a pointer are just wide enough for full nodes. */
-static void size_pointers(const Hdf5Input *input, Tree *tree, int64_t node_size) {
+static void size_pointers(const Hdf5Input *input, Tree *tree) {
+    int64_t node_size = tree->node_size;
     int64_t total = (node_size - NODE_FRAME) / tree->record_size;
     tree->count_size = width_for(total);
     for (int depth = 1; depth < tree->depth; depth++) {
@@ -136,15 +146,16 @@ bool h5_tree_open(Hdf5Input *input, int64_t address, Tree *tree, Error *error) {
     *tree = (Tree){.address = address};
     int version = take_byte(&fields);
     tree->type = take_byte(&fields);
-    int64_t node_size = take_size(&fields, 4);
+    tree->node_size = take_size(&fields, 4);
     tree->record_size = take_short(&fields);
     tree->depth = take_short(&fields);
     skip_fields(&fields, 2); /* when to split and merge */
     tree->root = take_address(&fields, units);
     tree->root_records = take_short(&fields);
-    if (version || !tree->record_size || node_size < NODE_FRAME || tree->depth >= BTREE_LEVELS)
+    if (version || !tree->record_size || tree->node_size < NODE_FRAME ||
+        tree->depth >= BTREE_LEVELS)
         return fail_structure(error, &header, address);
-    size_pointers(input, tree, node_size);
+    size_pointers(input, tree);
     return true;
 }
 
@@ -224,6 +235,10 @@ bool h5_tree_find(Hdf5Input *input, const Tree *tree, KeyOrder *order, const voi
             *record = item_of(node.records, count - 1);
         if (record->left || !at.depth)
             return true;
+        for (int i = count; i < MIN(node.pointers.count, count + children_ahead(input)); i++) {
+            Pointer next = child_of(input, tree, item_of(node.pointers, i), at.depth);
+            h5_expect(input, next.address, tree->node_size);
+        }
         at = child_of(input, tree, item_of(node.pointers, count), at.depth);
     }
 }

@@ -30,7 +30,7 @@ bool old_tree_find(Hdf5Input *input, const OldTree *tree, KeyOrder *order, const
 /* Version 2: records of one size, in every node. */
 
 typedef struct {
-    int64_t address, root;
+    int64_t address, root, node_size;
     int type, record_size, depth, root_records;
     int count_size;                /* of a child's number of records */
     int total_sizes[BTREE_LEVELS]; /* of the number in and below a child of each depth */

@@ -102,9 +102,10 @@ static bool attach_in_place(const Dataset *dataset, const Hdf5Layout *layout, Er
     Traits *traits = dataset->traits;
     Storage storage = {file->input.units.bytes, layout->address,
                        .big_endian = dataset->elements.type.is_big_endian};
-    if (layout->class == LAYOUT_COMPACT) {
-        if (layout->compact.left < traits->bytes)
-            return fail_damaged(error, "it is shorter than its shape");
+    bool is_compact = layout->class == LAYOUT_COMPACT;
+    if ((is_compact ? layout->compact.left : layout->size) < traits->bytes)
+        return fail_damaged(error, "it is shorter than its shape");
+    if (is_compact) {
         if (!h5_spend(&file->input, traits->bytes, error))
             return false;
         storage.bytes = copy_bytes(dataset, layout->compact.at, traits->bytes);
@@ -132,6 +133,19 @@ static bool attach_reader(const Dataset *dataset, Error *error) {
     return attach_in_place(dataset, &layout, error);
 }
 
+static void add_values(const Dataset *dataset) {
+    Hdf5 *file = dataset->file;
+    Array *array = &dataset->traits->array;
+    Error why;
+    if (!array->count) {
+        stored_attach(array, file->lasting, (Storage){.bytes = file->input.units.bytes}, NULL);
+    } else if (!attach_reader(dataset, &why)) {
+        array->absence = map_intern(&file->absences, file->lasting, why.text, strlen(why.text));
+        if (why.kind == ERROR_DAMAGED)
+            file->damaged_tensors++;
+    }
+}
+
 bool hdf5_describe(Hdf5 *file, Hdf5Object *object, Traits *traits, Error *error) {
     Dataset dataset = {file, object, .traits = traits};
     const Elements *elements = &dataset.elements;
@@ -151,11 +165,8 @@ bool hdf5_describe(Hdf5 *file, Hdf5Object *object, Traits *traits, Error *error)
     traits->bytes = capped_mul(array->count, elements->type.size);
     if (elements->is_null)
         traits->note = "it has no shape and no values";
-    Error why;
-    if (array->dtype->decode && !array->count)
-        stored_attach(array, file->lasting, (Storage){.bytes = file->input.units.bytes}, NULL);
-    else if (array->dtype->decode && !attach_reader(&dataset, &why))
-        array->absence = map_intern(&file->absences, file->lasting, why.text, strlen(why.text));
+    if (array->dtype->decode)
+        add_values(&dataset);
     return true;
 }
 

@@ -8,7 +8,7 @@
 enum { MAGIC_BYTES = sizeof SIGNATURE - 1, SMALLEST_USER_BLOCK = 512 };
 
 static const Structure superblock = {.name = "superblock"};
-static const Structure checked_superblock = {"superblock", NULL, true};
+static const Structure checked_superblock = {"superblock", NULL, .has_checksum = true};
 
 /* A user block of any power of two may come first. */
 static int64_t find_superblock(Bytes *bytes) {
@@ -91,10 +91,6 @@ static bool read_start(Hdf5 *file, Error *error) {
     return true;
 }
 
-static bool is_cut(const Hdf5 *file) {
-    return file->end > file->input.units.bytes->size;
-}
-
 void hdf5_blame_cut(const Hdf5 *file, Error *error) {
     if (error->kind == ERROR_DAMAGED && is_cut(file))
         error_set_as(error, ERROR_DAMAGED, "cut short at %s of %s bytes",
@@ -150,6 +146,9 @@ void hdf5_report_cut(const Hdf5 *file, Load *load) {
     else if (file->cut_tensors)
         model_add_problem(load->model, "%s: its headers place %s past its end", bytes->name,
                           number_counted(file->cut_tensors, "tensor").text);
+    if (file->damaged_tensors)
+        model_add_problem(load->model, "%s: damaged headers leave %s without data", bytes->name,
+                          number_counted(file->damaged_tensors, "tensor").text);
     if (file->input.bad_checksum != NONE)
         model_add_problem(load->model, "%s: the header at offset %s fails its checksum",
                           bytes->name, number_grouped(file->input.bad_checksum).text);

@@ -55,10 +55,14 @@ struct Hdf5 {
     GlobalHeap strings;
     struct ChunkFinder *chunk_finder; /* in `lasting`; made for the first chunked dataset */
     int64_t listed_items;             /* of arrays among attributes */
-    int cut_tensors;
+    int cut_tensors, damaged_tensors;
     VEC(const DType *) dtypes; /* that have no decoder */
     Map dtypes_by_name, absences;
 };
+
+static inline bool is_cut(const Hdf5 *file) {
+    return file->end > file->input.units.bytes->size;
+}
 
 /* If the file is cut short, makes that the error in place of the damage that it caused. */
 void hdf5_blame_cut(const Hdf5 *file, Error *error);

@@ -2,6 +2,7 @@
  * metadata. */
 #include "formats/hdf5/file.h"
 
+#include "base/number.h"
 #include "formats/numpy/npy.h"
 
 /* A soft link waits until the walk is over, so that its dataset is listed first by its own name. */
@@ -18,7 +19,7 @@ typedef struct {
     Text name; /* of a tensor */
     Meta *attributes, *links;
     VEC(SoftLink) soft_links;
-    int problems;
+    int lost; /* objects that a file which is cut short does not hold whole */
 } Walk;
 
 static const char *path_of(const Walk *walk) {
@@ -31,7 +32,10 @@ static bool report(Walk *walk, Error *error) {
     if (error->kind == ERROR_CANCELLED || !walk->file->input.budget ||
         model_tensor_count(model) >= LIMIT_TENSORS)
         return false;
-    model_add_problem(model, "%s: %s: %s", walk->load->bytes->name, path_of(walk), error->text);
+    if (error->kind == ERROR_DAMAGED && is_cut(walk->file))
+        walk->lost++;
+    else
+        model_add_problem(model, "%s: %s: %s", walk->load->bytes->name, path_of(walk), error->text);
     return true;
 }
 
@@ -141,6 +145,17 @@ static bool add_soft_link(Walk *walk, const SoftLink *soft, Error *error) {
     return true;
 }
 
+static void conclude(const Walk *walk) {
+    Load *load = walk->load;
+    hdf5_report_cut(walk->file, load);
+    if (walk->lost)
+        model_add_problem(load->model, "%s: %s cannot be listed in full, so the totals are too low",
+                          load->bytes->name, number_counted(walk->lost, "object").text);
+    if (text_starts(load->head, "MATLAB"))
+        model_add_note(load->model, "%s: MATLAB stores each matrix with its axes reversed",
+                       load->bytes->name);
+}
+
 static bool load_hdf5(Load *load, Error *error) {
     Walk walk = {load, .file = hdf5_open(load->bytes, &load->model->arena, error)};
     if (!walk.file)
@@ -149,12 +164,9 @@ static bool load_hdf5(Load *load, Error *error) {
     for (int i = 0; ok && i < walk.soft_links.count; i++)
         ok = add_soft_link(&walk, &walk.soft_links.items[i], error);
     if (ok)
-        hdf5_report_cut(walk.file, load);
+        conclude(&walk);
     else
         hdf5_blame_cut(walk.file, error);
-    if (ok && text_starts(load->head, "MATLAB"))
-        model_add_note(load->model, "%s: MATLAB stores each matrix with its axes reversed",
-                       load->bytes->name);
     hdf5_close(walk.file);
     text_free(&walk.path);
     text_free(&walk.name);

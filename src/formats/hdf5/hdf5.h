@@ -64,5 +64,5 @@ bool hdf5_describe(Hdf5 *file, Hdf5Object *dataset, Traits *traits, Error *error
 Tensor *hdf5_add_tensor(Hdf5 *file, Load *load, Hdf5Object *dataset, const char *path,
                         Error *error);
 
-/* After the last of those: reports a file that is cut short, fails a checksum or is still open. */
+/* After the last of those: reports a file that is cut short, damaged or still being written. */
 void hdf5_report_cut(const Hdf5 *file, Load *load);

@@ -2,14 +2,13 @@
 
 #include "formats/hdf5/btree.h"
 
-static const Structure fractal_header = {"fractal heap", "FRHP", true};
-static const Structure indirect_block = {"heap block", "FHIB", true};
-static const Structure direct_block = {"heap block", .signature = "FHDB"};
+static const Structure fractal_header = {"fractal heap", "FRHP", .has_checksum = true};
+static const Structure indirect_block = {"heap block", "FHIB", .has_checksum = true};
 static const Structure huge_object = {.name = "heap object"};
 static const Structure collection = {"global heap", .signature = "GCOL"};
 
 enum { ID_MANAGED, ID_HUGE, ID_TINY };
-enum { HUGE_RECORDS = 1 };
+enum { HUGE_RECORDS = 1, CHECKS_BLOCKS = 2 };
 
 bool fractal_heap_open(Hdf5Input *input, int64_t address, FractalHeap *heap, Error *error) {
     const Hdf5Units *units = &input->units;
@@ -22,7 +21,7 @@ bool fractal_heap_open(Hdf5Input *input, int64_t address, FractalHeap *heap, Err
     heap->id_size = take_short(&fields);
     if (take_short(&fields))
         return fail(error, "its links are compressed, which is not read; copy it with h5repack");
-    skip_fields(&fields, 1); /* flags */
+    int flags = take_byte(&fields);
     int64_t largest_object = take_size(&fields, 4);
     skip_fields(&fields, units->length_size); /* the next huge object's ID */
     heap->huge_tree = take_address(&fields, units);
@@ -40,6 +39,8 @@ bool fractal_heap_open(Hdf5Input *input, int64_t address, FractalHeap *heap, Err
         return fail_structure(error, &fractal_header, address);
     heap->direct_rows = log2_of(largest_block / heap->first_size) + 2;
     heap->offset_size = (offset_bits + 7) / 8;
+    if (flags & CHECKS_BLOCKS)
+        heap->checksum_at = SIGNATURE_BYTES + 1 + units->address_size + heap->offset_size;
     heap->length_size = MIN((log2_of(largest_block) + 7) / 8, width_for(largest_object));
     return true;
 }
@@ -79,6 +80,7 @@ static bool get_managed(Hdf5Input *input, const FractalHeap *heap, Fields id, Fi
     while (place.rows)
         if (!descend(input, heap, &place, error))
             return false;
+    Structure direct_block = {"heap block", "FHDB", .checksum_at = heap->checksum_at};
     Fields fields;
     if (!h5_keep(input, &direct_block, place.address, place.size, &fields, error))
         return false;

@@ -10,6 +10,7 @@ typedef struct {
     int root_rows;             /* 0 when the root holds objects itself */
     int direct_rows;           /* blocks of later rows only point at others */
     int id_size, offset_size, length_size;
+    int checksum_at; /* in a block that holds objects, or 0 */
 } FractalHeap;
 
 bool fractal_heap_open(Hdf5Input *input, int64_t address, FractalHeap *heap, Error *error);

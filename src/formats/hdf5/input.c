@@ -69,12 +69,19 @@ static int ask_for_page(Hdf5Input *input, int64_t page) {
     return input->wave;
 }
 
-static bool is_on_its_way(Hdf5Input *input, int64_t address, int64_t size) {
+/* True if all of it was asked for in an earlier wave. */
+static bool ask_for_range(Hdf5Input *input, int64_t address, int64_t size) {
     bool was_asked = true;
     for (int64_t page = address / PAGE_BYTES; page * PAGE_BYTES < address + size; page++)
         if (ask_for_page(input, page) == input->wave)
             was_asked = false;
     return was_asked;
+}
+
+void h5_expect(Hdf5Input *input, int64_t address, int64_t size) {
+    Bytes *bytes = input->units.bytes;
+    if (bytes->is_remote && !input->may_not_read && bytes_holds(bytes, address, 0))
+        ask_for_range(input, address, MIN(MIN(size, LONGEST_PAGED_READ), bytes->size - address));
 }
 
 static const Page *read_page(Hdf5Input *input, int64_t number, Error *error) {
@@ -123,11 +130,18 @@ static bool open_block(const Structure *what, Hdf5Block block, Fields *fields, E
            fail_structure(error, what, block.address);
 }
 
-static void verify(Hdf5Input *input, const Hdf5Block *block) {
-    int64_t covered = block->size - CHECKSUM_BYTES;
-    if (input->bad_checksum == NONE &&
-        hdf5_checksum(block->data, covered) != load_le(block->data + covered, CHECKSUM_BYTES))
-        input->bad_checksum = block->address;
+static bool has_right_checksum(const Structure *what, uint8_t *data, int64_t size) {
+    if (what->has_checksum) {
+        int64_t covered = size - CHECKSUM_BYTES;
+        return hdf5_checksum(data, covered) == load_le(data + covered, CHECKSUM_BYTES);
+    }
+    if (!what->checksum_at)
+        return true;
+    if (what->checksum_at + CHECKSUM_BYTES > size)
+        return false;
+    uint64_t stated = load_le(data + what->checksum_at, CHECKSUM_BYTES);
+    memset(data + what->checksum_at, 0, CHECKSUM_BYTES);
+    return hdf5_checksum(data, size) == stated;
 }
 
 static bool check_place(const Hdf5Input *input, const Structure *what, int64_t address,
@@ -135,7 +149,7 @@ static bool check_place(const Hdf5Input *input, const Structure *what, int64_t a
     if (address == NONE || size < frame_size(what))
         return fail_structure(error, what, address);
     if (!bytes_holds(input->units.bytes, address, size))
-        return fail_damaged(error, "the %s at offset %s lies past the end of the file", what->name,
+        return fail_damaged(error, "cut short before the end of the %s at offset %s", what->name,
                             number_grouped(address).text);
     if (size > LIMIT_HEADER_BYTES)
         return fail(error, "the %s at offset %s is over the limit of %s bytes", what->name,
@@ -149,7 +163,7 @@ static bool read_block(Hdf5Input *input, const Structure *what, Hdf5Block *block
         return false;
     if (input->may_not_read)
         return fail(error, "not read yet");
-    if (input->wave && !is_on_its_way(input, block->address, block->size)) {
+    if (input->wave && !ask_for_range(input, block->address, block->size)) {
         input->has_missed = true;
         return fail(error, "not fetched yet");
     }
@@ -159,8 +173,8 @@ static bool read_block(Hdf5Input *input, const Structure *what, Hdf5Block *block
     if (!copy_bytes(input, block->address, data, block->size, error) ||
         !open_block(what, *block, fields, error))
         return false;
-    if (what->has_checksum)
-        verify(input, block);
+    if (input->bad_checksum == NONE && !has_right_checksum(what, data, block->size))
+        input->bad_checksum = block->address;
     return true;
 }
 

@@ -67,6 +67,7 @@ typedef struct {
     const char *name;
     const char *signature; /* which is checked and skipped, or NULL */
     bool has_checksum;     /* in its last bytes, which are checked and cut off */
+    int checksum_at;       /* or if not 0, this far in, and of all bytes with itself as zeros */
 } Structure;
 
 bool h5_read(Hdf5Input *input, const Structure *what, int64_t address, int64_t size, Fields *fields,
@@ -75,6 +76,9 @@ bool h5_read(Hdf5Input *input, const Structure *what, int64_t address, int64_t s
 /* The same for a structure that is looked into many times. It is read and checked once. */
 bool h5_keep(Hdf5Input *input, const Structure *what, int64_t address, int64_t size, Fields *fields,
              Error *error);
+
+/* Says, once, that a structure of a remote file may be read soon. */
+void h5_expect(Hdf5Input *input, int64_t address, int64_t size);
 
 /* True when a walk that failed in one branch should try the others, to learn what they need. */
 static inline bool h5_is_scouting(const Hdf5Input *input) {

@@ -68,6 +68,7 @@ static bool take_later(Fields *fields, int version, const Elements *elements,
         layout->compact = take_fields(fields, take_short(fields));
     } else if (layout->class == LAYOUT_CONTIGUOUS) {
         layout->address = take_address(fields, units);
+        layout->size = take_length(fields, units);
     } else if (layout->class == LAYOUT_CHUNKED && version == 3) {
         int count = take_byte(fields);
         layout->chunks.address = take_address(fields, units);
@@ -80,7 +81,7 @@ static bool take_later(Fields *fields, int version, const Elements *elements,
 
 bool h5_layout_parse(Hdf5Layout *layout, Fields fields, const Elements *elements,
                      const Hdf5Units *units, Error *error) {
-    *layout = (Hdf5Layout){0};
+    *layout = (Hdf5Layout){.size = HDF5_BEYOND};
     int version = take_byte(&fields);
     if (version > 5)
         return fail(error, "its layout has version %d, and only 1 to 5 are known", version);

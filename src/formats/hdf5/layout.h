@@ -9,6 +9,7 @@ typedef struct {
     LayoutClass class;
     Fields compact;
     int64_t address; /* of contiguous values; NONE if they were never written */
+    int64_t size;    /* of those; HDF5_BEYOND if it is not stated */
     ChunkLayout chunks;
 } Hdf5Layout;
 

@@ -2,8 +2,8 @@
 #include "formats/hdf5/file.h"
 
 static const Structure plain_block = {.name = "object header"};
-static const Structure first_block = {"object header", "OHDR", true};
-static const Structure later_block = {"object header", "OCHK", true};
+static const Structure first_block = {"object header", "OHDR", .has_checksum = true};
+static const Structure later_block = {"object header", "OCHK", .has_checksum = true};
 
 enum { KEEPS_ORDER = 4, HAS_THRESHOLDS = 16, HAS_TIMES = 32 }; /* flags of a header */
 enum { IS_SHARED = 2 };                                        /* of a message */
