@@ -113,12 +113,36 @@ static const Tensor *own_tensor(const Model *model, const Module *module, const 
     return NULL;
 }
 
+static const struct {
+    const char *weight;
+    int rank; /* or NONE, for any */
+    const char *in_label, *type;
+} flax_types[] = {
+    {"kernel", 2, NULL, "Dense"}, {"kernel", NONE, "conv", "Conv"}, {"embedding", 2, NULL, "Embed"},
+    {"scale", 1, "norm", "Norm"}, {"scale", 1, "ln", "Norm"},
+};
+
+static const char *flax_type(const Model *model, const Module *module) {
+    for (int i = 0; i < COUNT_OF(flax_types); i++) {
+        const Tensor *weight = own_tensor(model, module, flax_types[i].weight);
+        int rank = flax_types[i].rank;
+        const char *word = flax_types[i].in_label;
+        if (weight && (rank == NONE || tensor_form(weight)->rank == rank) &&
+            (!word || words_contain_any_case(module->label, word)))
+            return flax_types[i].type;
+    }
+    return NULL;
+}
+
 static void guess_module_type(const Model *model, Module *module) {
     if (module->type || module->child_count)
         return;
     const Tensor *weight = own_tensor(model, module, "weight");
-    if (!weight)
+    if (!weight) {
+        module->type = module->parent == NONE ? NULL : flax_type(model, module);
+        module->type_guessed = module->type;
         return;
+    }
     int rank = tensor_form(weight)->rank;
     for (int i = 0; i < COUNT_OF(layer_types); i++) {
         const LayerType *row = &layer_types[i];

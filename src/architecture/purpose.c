@@ -23,6 +23,11 @@ enum {
 /* An embedding has them for padding, and a Fourier basis for the sines of its end frequencies. */
 enum { ZERO_ROWS_BY_DESIGN = 2 };
 
+/* Elsewhere these names are those of a quantizer's factor, and of anything. */
+static bool ends_in_norm(const char *path, const char *ending) {
+    return text_ends(path, ending) && words_has(path, "norm layernorm rmsnorm ln bn stats");
+}
+
 /* The name is what follows the path's last dot. Every row that fits counts. */
 static const struct {
     bool (*fits)(const char *text, const char *word);
@@ -33,6 +38,9 @@ static const struct {
     {words_contain, "weight", IN_NAME, SAYS_WEIGHT},
     {text_ends, "kernel", IN_NAME, SAYS_WEIGHT},
     {text_ends, ".weight", IN_PATH, SAYS_GAIN},
+    {ends_in_norm, ".scale", IN_PATH, SAYS_GAIN},
+    {ends_in_norm, ".var", IN_PATH, SAYS_VARIANCE},
+    {text_equal, "embedding", IN_NAME, SAYS_WEIGHT},
     {text_equal, "bias", IN_NAME, SAYS_BIAS},
     {text_ends, "scale", IN_NAME, SAYS_COEFFICIENT},
     {text_ends, "gamma", IN_NAME, SAYS_COEFFICIENT},
@@ -118,6 +126,10 @@ bool purpose_is_leftover(const Tensor *tensor) {
                                "block.0.layer.1.EncDecAttention.relative_attention_bias.weight");
     text_free(&scratch);
     return is_unused;
+}
+
+bool purpose_is_only_pytorchs(const Tensor *tensor) {
+    return purpose_is_leftover(tensor) || text_equal(tensor->label, "num_batches_tracked");
 }
 
 bool purpose_is_bookkeeping(const Tensor *tensor) {

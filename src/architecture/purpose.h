@@ -23,6 +23,9 @@ bool purpose_is_computed(const char *path);
 /* True for what older libraries stored and loaders now pass over, such as a causal mask. */
 bool purpose_is_leftover(const Tensor *tensor);
 
+/* True for those, and for what else the same model lacks in another framework. */
+bool purpose_is_only_pytorchs(const Tensor *tensor);
+
 /* True for what a file holds beside the weights of a forward pass: a buffer that loaders compute,
  * an optimizer's state, a version, or a scale for quantizing activations. */
 bool purpose_is_bookkeeping(const Tensor *tensor);

@@ -42,6 +42,15 @@ def gguf_list(path):
         print(tensor.name, tensor.tensor_type.name, tensor.shape)
 
 
+def flax_stats(path):
+    from flax import serialization, traverse_util
+
+    yield
+    tree = serialization.msgpack_restore(path.read_bytes())
+    for name, array in traverse_util.flatten_dict(tree, sep=".").items():
+        print(name, array.min(), array.max(), array.mean(), array.std())
+
+
 def torch_list(path):
     import torch
 
@@ -142,6 +151,7 @@ JOBS = {
     ("remote", ""): hub_list,
     ("infer", ".onnx"): onnx_infer,
     ("stats", ""): safetensors_stats,
+    ("stats", ".msgpack"): flax_stats,
     ("stats", ".gguf"): gguf_stats,
 }
 

@@ -56,6 +56,7 @@ typedef struct {
     bool *used;          /* by glob: it has matched */
     bool *paired[SIDES]; /* by tensor that owns a storage: some name of it has a partner */
     bool one_is_converted;
+    int kernel_side;
     bool quantized[SIDES]; /* an export that has packed weights */
     Text path;
 } Listing;
@@ -109,6 +110,8 @@ static void explain_lone(Listing *listing, DiffEntry *entry, int side, int index
         return;
     }
     entry->note = explain_exported(listing, side, tensor);
+    if (listing->kernel_side == diff_other_side(side) && purpose_is_only_pytorchs(tensor))
+        entry->note = "bookkeeping that only PyTorch keeps";
     if (entry->note) {
         entry->harmless = true;
         return;
@@ -261,6 +264,7 @@ static bool list_entries(Diff *diff, const DiffOptions *options, int *partners, 
         .diff = diff,
         .options = options,
         .used = arena_array(&diff->arena, bool, options->glob_count),
+        .kernel_side = diff_kernel_side(diff),
         .one_is_converted = diff_converted_side(diff) != NONE,
         .quantized = {is_quantized_export(diff->first), is_quantized_export(diff->second)}};
     for (int side = 0; side < SIDES; side++)
@@ -290,6 +294,7 @@ static bool list_slices(Diff *diff, const DiffOptions *options, int *partners, E
     else
         diff_note_conversion(diff);
     diff_undo_export(diff);
+    diff_undo_kernels(diff);
     return diff_apply_slices(diff, options, &plain, error);
 }
 

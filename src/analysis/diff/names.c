@@ -27,6 +27,7 @@ typedef struct {
     Side first, second;
     int *partners;
     uint64_t given; /* the rules that the user gave */
+    bool has_common_keys;
     Arena arena;
 } Pairing;
 
@@ -239,11 +240,14 @@ static Prefixes common_prefixes(Pairing *pairing, const Side *side) {
     return prefixes;
 }
 
-/* A weight that an exporter has renamed may be transposed too. */
-static bool could_be_one(const Tensor *first, const Tensor *second) {
+/* A weight that an exporter has renamed may be transposed too, and so may a kernel. */
+static bool could_be_one(const Pairing *pairing, const Tensor *first, const Tensor *second) {
     const Array *a = tensor_form(first);
     const Array *b = tensor_form(second);
-    return array_same_shape(a, b) || ((first->aliased || second->aliased) && a->count == b->count);
+    if (pairing->has_common_keys && (first->kind == KIND_ARRAY) != (second->kind == KIND_ARRAY))
+        return false; /* such as the average of the parameters, which has their names */
+    bool may_be_turned = first->aliased || second->aliased || pairing->has_common_keys;
+    return array_same_shape(a, b) || (may_be_turned && a->count == b->count);
 }
 
 /* About how many pairs of one shape the rename would make. */
@@ -261,7 +265,7 @@ static int count_votes(Pairing *pairing, const char *old, const char *new, Text 
         text_add(key, first->keys[a] + strlen(old));
         int b = map_get(&second->by_key, text_string(key));
         if (b != NONE &&
-            could_be_one(model_tensor(first->model, a), model_tensor(second->model, b)))
+            could_be_one(pairing, model_tensor(first->model, a), model_tensor(second->model, b)))
             votes += step;
     }
     return votes;
@@ -346,7 +350,19 @@ static void equate_bare_arrays(Pairing *pairing) {
         first->keys[first->single.items[0]] = second->keys[second->single.items[0]];
 }
 
+static void key_in_common(Pairing *pairing, Side *side) {
+    for (int i = 0; i < side->single.count; i++) {
+        const char **key = &side->keys[side->single.items[i]];
+        *key = diff_common_key(&pairing->arena, *key);
+    }
+}
+
 static void infer(Pairing *pairing) {
+    pairing->has_common_keys = diff_kernel_side(pairing->diff) != NONE;
+    if (pairing->has_common_keys) {
+        key_in_common(pairing, &pairing->first);
+        key_in_common(pairing, &pairing->second);
+    }
     strip_wrappers(pairing, false);
     strip_wrappers(pairing, true);
     while (pairing->diff->renames.count < MOST_RULES && infer_prefix(pairing))

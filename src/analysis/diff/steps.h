@@ -70,6 +70,15 @@ void diff_undo_export(Diff *diff);
 /* The same by their values, for the few of which the ops cannot say it. */
 void diff_settle_transposes(Diff *diff);
 
+/* The side that has kernels, as Flax does, while the other has PyTorch's weights; or NONE. */
+int diff_kernel_side(const Diff *diff);
+
+/* A name in the form that both such sides share: "layers_0/kernel" becomes "layers.0.weight". */
+const char *diff_common_key(Arena *arena, const char *key);
+
+/* Lays out the kernels of one side as the weights of the other, and says so in the notes. */
+void diff_undo_kernels(Diff *diff);
+
 /* The options with each glob's slice taken off. */
 DiffOptions diff_without_slices(Diff *diff, const DiffOptions *options);
 

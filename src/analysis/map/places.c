@@ -1,6 +1,7 @@
 /* Gives each tensor its row and column. */
 #include "analysis/map/map.h"
 #include "architecture/names/layout.h"
+#include "architecture/names/leaves.h"
 
 /* What holds a row's tensors: a layer of a stack, or else a numbered module with others inside. */
 typedef struct {
@@ -145,8 +146,8 @@ static const char *label_column(ModelMap *map, const Tensor *tensor, Slot slot, 
         size_t cut = text_ends(factor, ".weight") ? strlen(".weight") : 0;
         return arena_printf(&map->arena, "%s.%.*s", brief, (int)(strlen(factor) - cut), factor);
     }
-    bool is_weight = label_is_weight(tensor->label);
-    if (brief && label_is_bias(tensor->label))
+    bool is_weight = leaf_is_weight(map->model, tensor);
+    if (brief && leaf_is_bias(map->model, tensor))
         return arena_printf(&map->arena, "%s.b", brief);
     if (brief && (is_weight || tensor_form(tensor)->rank >= 3))
         return brief;

@@ -189,9 +189,30 @@ static int find_axis(const InLayer *weight) {
     return holding == HOLDS_RESULTS && outputs != NONE ? 1 - outputs : outputs;
 }
 
+/* Flax gives the heads an axis of their own: [in, heads, size], or [heads, size, out]. */
+static bool find_own_axis(const InLayer *weight, Meanings *meanings) {
+    const Array *form = tensor_form(weight->tensor);
+    Holding holding = holdings[weight->slot];
+    bool is_of_inputs =
+        holding == HOLDS_QUERIES || holding == HOLDS_KEYS || holding == HOLDS_VALUES;
+    if (!weight->sizes || !leaf_is_kernel(weight->tensor) || form->rank != 3 ||
+        (!is_of_inputs && holding != HOLDS_RESULTS))
+        return false;
+    int axis = is_of_inputs ? 1 : 0;
+    if (form->shape[axis] != weight->sizes->heads && form->shape[axis] != weight->sizes->kv_heads)
+        return false;
+    meanings->axes[axis].kind = AXIS_HEADS;
+    add_block(&meanings->axes[axis], NULL, form->shape[axis], 1);
+    return true;
+}
+
 static const char *find_or_refuse(const InLayer *weight, Meanings *meanings) {
     const Array *form = tensor_form(weight->tensor);
     Holding holding = holdings[weight->slot];
+    if (weight->stack && weight->blueprint->layout->stacks[weight->stack->place].scanned.count)
+        return "its layers are scanned; take a range of indices";
+    if (find_own_axis(weight, meanings))
+        return NULL;
     if (!weight->sizes || !sizes_are_certain(weight))
         return "the number and size of its heads are not known; they come from a config that "
                "fits the weights, which --config can give";

@@ -1,6 +1,7 @@
 /* Which way round a matrix is stored. */
 #include "architecture/axes/heads.h"
 #include "architecture/exported.h"
+#include "architecture/names/leaves.h"
 
 static int axis_by_shape(const Array *form, int64_t width, bool reads_width) {
     if (form->rank != 2 || (form->shape[0] == width) == (form->shape[1] == width))
@@ -23,7 +24,7 @@ static int axis_by_graph(const Model *model, const Graph *graph, const Tensor *t
 }
 
 /* A square matrix is stored as the others of its layer are. */
-static int axis_by_neighbours(const InLayer *weight) {
+static int axis_by_neighbours(const InLayer *weight, int otherwise) {
     static const Slot readers[] = {SLOT_QKV, SLOT_KV, SLOT_KEY, SLOT_UP};
     const Layout *layout = weight->blueprint->layout;
     for (int i = 0; i < COUNT_OF(readers); i++) {
@@ -35,7 +36,7 @@ static int axis_by_neighbours(const InLayer *weight) {
         if (axis != NONE)
             return axis;
     }
-    return 0;
+    return otherwise;
 }
 
 int outputs_axis(const InLayer *weight, bool reads_width) {
@@ -48,7 +49,7 @@ int outputs_axis(const InLayer *weight, bool reads_width) {
         text_equal(weight->blueprint->part->format, "ONNX"))
         return axis_by_graph(model, graph, weight->tensor);
     const char *type = model_module(model, weight->tensor->module)->type;
-    if (text_equal(weight->tensor->label, "kernel") || text_equal(type, "Conv1D"))
+    if (text_equal(type, "Conv1D"))
         return 1;
-    return axis_by_neighbours(weight);
+    return axis_by_neighbours(weight, leaf_is_kernel(weight->tensor) ? 1 : 0);
 }

@@ -31,7 +31,7 @@ static bool tells_of_whole(const Blueprint *blueprint, const BlueprintStack *mai
     for (int i = 0; i < blueprint->stacks.count; i++)
         elements += stack_elements(blueprint, &blueprint->stacks.items[i]);
     const Module *root = model_module(blueprint->layout->model, blueprint->layout->root);
-    return main->width != NONE && elements > root->totals->elements / 2;
+    return main->width != NONE && elements > blueprint_params_of(root->totals) / 2;
 }
 
 /* What Funnel and MAE call a decoder only restores the length of their encoder's states. */

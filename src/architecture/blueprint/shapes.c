@@ -4,16 +4,28 @@ typedef struct {
     const Layout *layout;
     int stack, layer;
     int64_t width;
+    LayerScan scanned;
 } Place;
 
-int64_t shapes_axis(const Layout *layout, int tensor, int rank, int axis) {
+static int64_t axis_in_scan(const Layout *layout, int tensor, int rank, int axis,
+                            LayerScan scanned) {
     if (tensor == NONE || model_tensor(layout->model, tensor)->undecoded)
         return 0;
     const Array *form = tensor_form(model_tensor(layout->model, tensor));
     /* Integers may be several weights each, as with --stored. */
     if (form->dtype && (form->dtype->repr == REPR_I64 || form->dtype->repr == REPR_U64))
         return 0;
+    if (rank == 2 && leaf_is_kernel(model_tensor(layout->model, tensor)))
+        axis = 1 - axis;
+    if (scanned.count) {
+        rank++;
+        axis = axis < scanned.axis ? axis : axis + 1;
+    }
     return form->rank == rank && form->shape[axis] <= INT32_MAX ? form->shape[axis] : 0;
+}
+
+int64_t shapes_axis(const Layout *layout, int tensor, int rank, int axis) {
+    return axis_in_scan(layout, tensor, rank, axis, (LayerScan){0});
 }
 
 static Weights weights_of(const Place *place, Slot slot) {
@@ -25,8 +37,29 @@ static bool has(const Place *place, Slot slot) {
     return weights.weight != NONE || weights.module != NONE;
 }
 
+/* An axis of a kernel that has attention's heads apart: [in, heads, size], or [heads, size, out].
+ */
+static int64_t axis_with_heads(const Place *place, Slot slot, int axis) {
+    static const Slot slots[] = {SLOT_QUERY,     SLOT_KEY,         SLOT_VALUE,
+                                 SLOT_CROSS_KEY, SLOT_CROSS_VALUE, SLOT_ATTENTION_OUTPUT};
+    int tensor = weights_of(place, slot).weight;
+    if (tensor == NONE || !leaf_is_kernel(model_tensor(place->layout->model, tensor)))
+        return 0;
+    for (int i = 0; i < COUNT_OF(slots); i++)
+        if (slots[i] == slot)
+            return axis_in_scan(place->layout, tensor, 3, axis, place->scanned);
+    return 0;
+}
+
+/* A matrix counts as [out, in]. */
 static int64_t axis_of(const Place *place, Slot slot, int rank, int axis) {
-    return shapes_axis(place->layout, weights_of(place, slot).weight, rank, axis);
+    int64_t middle = rank == 2 ? axis_with_heads(place, slot, 1) : 0;
+    if (middle) {
+        int64_t end = axis_with_heads(place, slot, axis ? 0 : 2);
+        bool has_heads = axis == (slot == SLOT_ATTENTION_OUTPUT ? 1 : 0);
+        return has_heads ? MIN(end * middle, INT32_MAX) : end;
+    }
+    return axis_in_scan(place->layout, weights_of(place, slot).weight, rank, axis, place->scanned);
 }
 
 /* The side of a matrix that is not the model's width, whichever way round it is stored. */
@@ -79,6 +112,10 @@ static void measure_attention(const Place *place, LayerShapes *shapes) {
     shapes->attended = far_side(place, SLOT_ATTENTION_OUTPUT);
     shapes->heads = axis_of(place, SLOT_SINKS, 1, 0);
     shapes->key_size = size_by_norm(place, shapes->attended);
+    if (axis_with_heads(place, SLOT_QUERY, 1) && axis_with_heads(place, SLOT_ATTENTION_OUTPUT, 1)) {
+        shapes->heads = axis_with_heads(place, SLOT_QUERY, 1);
+        shapes->key_size = axis_with_heads(place, SLOT_QUERY, 2);
+    }
     shapes->latent = far_side(place, SLOT_KV_A);
     if (!shapes->latent)
         return;
@@ -133,7 +170,7 @@ static void measure_experts(const Place *place, const Layer *layer, LayerShapes 
 
 LayerShapes shapes_of_layer(const Layout *layout, int stack, int layer) {
     const Layer *own = &layout->stacks[stack].layers[layer];
-    Place place = {layout, stack, layer, 0};
+    Place place = {layout, stack, layer, 0, layout->stacks[stack].scanned};
     place.width = find_width(&place);
     LayerShapes shapes = {
         .module = own->module, .width = place.width, .has_router = has(&place, SLOT_ROUTER)};

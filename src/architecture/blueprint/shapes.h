@@ -21,5 +21,6 @@ typedef struct {
 
 LayerShapes shapes_of_layer(const Layout *layout, int stack, int layer);
 
-/* The size of an axis of a tensor that has this rank, and else 0. Takes NONE. */
+/* The size of an axis of a tensor that has this rank, and else 0. Takes NONE. A kernel that is
+ * [in, out] answers as [out, in]. */
 int64_t shapes_axis(const Layout *layout, int tensor, int rank, int axis);

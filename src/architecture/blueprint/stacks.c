@@ -148,7 +148,7 @@ static bool is_partial(const Blueprint *blueprint, const BlueprintStack *stack) 
     bool lacks_end = stack->form == FORM_DECODER && !crosses(blueprint->layout, stack->place) &&
                      outside(blueprint, stack, SLOT_FINAL_NORM) == NONE &&
                      outside(blueprint, stack, SLOT_HEAD) == NONE;
-    return found->layer_count < stated && (lacks_start || lacks_end);
+    return found->layer_count < stated && !found->scanned.count && (lacks_start || lacks_end);
 }
 
 /* A layer that predicts a further token has an embedding and norms besides a layer's own. */
@@ -180,6 +180,11 @@ static LayerShapes *measure_layers(Blueprint *blueprint, BlueprintStack *stack) 
     stack->layer_count = seen <= MOST_LAYERS ? seen : 0;
     if (stack->is_partial || repeats)
         stack->layer_count = stated;
+    if (seen && found->scanned.count) {
+        int64_t all = (int64_t)seen * found->scanned.count;
+        stack->layer_count = all <= MOST_LAYERS ? (int)all : 0;
+        repeats = true;
+    }
     LayerShapes *shapes = mem_array(LayerShapes, stack->layer_count + 1);
     for (int i = 0; i < stack->layer_count; i++) {
         shapes[i].module = NONE;

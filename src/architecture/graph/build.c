@@ -99,8 +99,11 @@ static void assemble_contrast(Builder *builder) {
                     "vision") ||
         !tower_init(&text, builder, find_stack(builder, MODALITY_TEXT, STACK_UNNAMED), "text"))
         return;
-    int64_t common = size_along(builder, weights_of(&vision, SLOT_IMAGE_PROJECTION).weight, 0);
-    take(builder, weights_of(&text, SLOT_TEXT_PROJECTION).weight, INTS(common, text.width));
+    int of_images = weights_of(&vision, SLOT_IMAGE_PROJECTION).weight;
+    bool is_in_out = is_kernel(builder, of_images);
+    int64_t common = size_along(builder, of_images, is_in_out ? 1 : 0);
+    take(builder, weights_of(&text, SLOT_TEXT_PROJECTION).weight,
+         is_in_out ? INTS(text.width, common) : INTS(common, text.width));
     if (builder->task != TASK_BASE && builder->task != TASK_UNSTATED)
         emit_refusal(out, "the head of its class is not known");
     int images = direction_of(&vision, run_on_image(&vision));

@@ -88,6 +88,13 @@ int take_bias(Builder *builder, Weights weights, Ints shape);
 /* 0 if there is no such tensor or axis. */
 int64_t size_along(const Builder *builder, int tensor, int axis);
 
+/* As Flax keeps a weight: with its outputs on the last axis. Takes NONE. */
+bool is_kernel(const Builder *builder, int tensor);
+
+/* For a convolution that is kept in either way. `shape` is [out, in, ...], and so is the value. */
+int64_t inputs_of(const Builder *builder, int tensor);
+int take_convolution(Builder *builder, int tensor, Ints shape);
+
 /* The module above; the innermost that holds both. Either takes NONE. */
 int module_above(const Builder *builder, int module);
 int module_around(const Builder *builder, int a, int b);

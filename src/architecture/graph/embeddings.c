@@ -111,10 +111,10 @@ int embed_image(Tower *tower, int64_t *rows, int64_t *columns) {
     if (!*rows || !*columns)
         emit_refusal(out, "its patches are larger than its images");
     Weights weights = weights_needed(tower, SLOT_PATCH_EMBEDDING);
-    int kernel = take(builder, weights.weight, INTS(tower->width, ANY, patch[0], patch[1]));
+    int kernel =
+        take_convolution(builder, weights.weight, INTS(tower->width, ANY, patch[0], patch[1]));
     int bias = take(builder, weights.bias, INTS(tower->width));
-    Dim dims[] = {
-        BATCH, {size_along(builder, weights.weight, 1), NULL}, {height, NULL}, {width, NULL}};
+    Dim dims[] = {BATCH, {inputs_of(builder, weights.weight), NULL}, {height, NULL}, {width, NULL}};
     int x = emit_input(out, "pixel_values", out->dtype, dims, COUNT_OF(dims));
     tower_enter(tower);
     emit_enter(out, weights.module);
@@ -134,7 +134,7 @@ int embed_image(Tower *tower, int64_t *rows, int64_t *columns) {
 static int convolve_frames(Tower *tower, Slot slot, int x, int64_t channels, int stride) {
     Emitter *out = tower->out;
     Weights weights = weights_needed(tower, slot);
-    int kernel = take(tower->builder, weights.weight, INTS(tower->width, channels, 3));
+    int kernel = take_convolution(tower->builder, weights.weight, INTS(tower->width, channels, 3));
     int bias = take_bias(tower->builder, weights, INTS(tower->width));
     int outer = emit_enter(out, weights.module);
     x = emit(out, "Conv", "convolved", OF(x, kernel, bias));
@@ -147,7 +147,7 @@ static int convolve_frames(Tower *tower, Slot slot, int x, int64_t channels, int
 /* Two frames of a mel spectrogram make one position. */
 int embed_audio(Tower *tower) {
     Emitter *out = tower->out;
-    int64_t bins = size_along(tower->builder, weights_of(tower, SLOT_STEM_1).weight, 1);
+    int64_t bins = inputs_of(tower->builder, weights_of(tower, SLOT_STEM_1).weight);
     int64_t count = count_raw(tower, "max_source_positions", NAN);
     Dim dims[] = {BATCH, {bins, NULL}, {2 * count, NULL}};
     int x = emit_input(out, "input_features", out->dtype, dims, COUNT_OF(dims));

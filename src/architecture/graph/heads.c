@@ -62,14 +62,17 @@ static void enter_head(Tower *tower) {
     emit_enter(tower->out, module_above(tower->builder, dense));
 }
 
-static int head_matrix(Tower *tower) {
+static int head_matrix(Tower *tower, bool *is_in_out) {
     Builder *builder = tower->builder;
     bool is_tied = setting_bool(tower->settings, SETTING_TIED_HEAD, true);
     int tensor = tower->embedding;
     builder->filled[SLOT_HEAD] = true;
     if (!is_tied || has_weight(tower, SLOT_HEAD))
         tensor = weights_needed(tower, SLOT_HEAD).weight;
-    return take(builder, tensor, INTS(size_along(builder, tower->embedding, 0), tower->width));
+    int64_t vocabulary = size_along(builder, tower->embedding, 0);
+    *is_in_out = is_kernel(builder, tensor);
+    return take(builder, tensor,
+                *is_in_out ? INTS(tower->width, vocabulary) : INTS(vocabulary, tower->width));
 }
 
 /* BERT has it twice, and BART as a row. */
@@ -107,9 +110,11 @@ static int language_head(Tower *tower, int x) {
         x = emit_scaled(out, "scaled", x, 1 / sqrt((double)tower->width));
     emit_enter(out, weights_of(tower, SLOT_HEAD_BIAS).module);
     emit_enter(out, weights_of(tower, SLOT_HEAD).module);
-    int matrix = head_matrix(tower);
+    bool is_in_out;
+    int matrix = head_matrix(tower, &is_in_out);
     x = emit(out, "Gemm", "scores", OF(x, matrix, head_bias(tower)));
-    with_int(out, "transB", 1);
+    if (!is_in_out)
+        with_int(out, "transB", 1);
     double cap = positive_raw(tower, "final_logit_softcapping", 0);
     if (!cap)
         return x;

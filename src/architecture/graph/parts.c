@@ -59,6 +59,8 @@ int linear(Tower *tower, Slot slot, const char *name, int x, int64_t inputs, int
     Builder *builder = tower->builder;
     Weights weights = weights_needed(tower, slot);
     bool is_transposed = tower->design.is_transposed && slot_is_in_layer(slot);
+    if (is_kernel(builder, weights.weight)) /* even GPT-2's are turned round */
+        is_transposed = !is_transposed;
     int matrix = take(builder, weights.weight,
                       is_transposed ? INTS(inputs, outputs) : INTS(outputs, inputs));
     int added = NONE;

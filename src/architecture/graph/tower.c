@@ -24,7 +24,9 @@ static void check_layer(Tower *tower, int index) {
     bool has_sizes = is_sane(layer->heads) && is_sane(layer->kv_heads) &&
                      is_sane(layer->key_size) && is_sane(layer->value_size) &&
                      is_sane(layer->mlp_width);
-    if (index >= stack->layer_count || stack->layers[index].number != index)
+    if (stack->scanned.count)
+        emit_refusal(tower->out, "its layers are scanned, so that each tensor holds many");
+    else if (index >= stack->layer_count || stack->layers[index].number != index)
         emit_refusal(tower->out, "layer %d is missing", index);
     else if (!has_sizes || layer->heads % layer->kv_heads)
         emit_refusal(tower->out, "the sizes of layer %d do not fit together, or are not known",

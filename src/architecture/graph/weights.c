@@ -1,5 +1,6 @@
 /* Finds weights, checks them, and sees that none is left over. */
 #include "architecture/graph/builder.h"
+#include "architecture/names/leaves.h"
 #include "architecture/purpose.h"
 
 /* Of the names that share one matrix, safetensors keeps whichever it likes. */
@@ -92,6 +93,32 @@ int64_t size_along(const Builder *builder, int tensor, int axis) {
         return 0;
     const Array *form = tensor_form(model_tensor(builder->model, tensor));
     return axis < form->rank ? form->shape[axis] : 0;
+}
+
+bool is_kernel(const Builder *builder, int tensor) {
+    return tensor != NONE && leaf_is_kernel(model_tensor(builder->model, tensor));
+}
+
+int64_t inputs_of(const Builder *builder, int tensor) {
+    if (!is_kernel(builder, tensor))
+        return size_along(builder, tensor, 1);
+    return size_along(builder, tensor, tensor_form(model_tensor(builder->model, tensor))->rank - 2);
+}
+
+int take_convolution(Builder *builder, int tensor, Ints shape) {
+    if (!is_kernel(builder, tensor))
+        return take(builder, tensor, shape);
+    int64_t stored[LIMIT_RANK];
+    int64_t order[LIMIT_RANK];
+    for (int axis = 0; axis < shape.count; axis++) {
+        order[axis] = axis < 2 ? shape.count - 1 - axis : axis - 2;
+        stored[order[axis]] = shape.items[axis];
+    }
+    int kernel = take(builder, tensor, (Ints){stored, shape.count});
+    int outer = emit_enter(&builder->out, model_tensor(builder->model, tensor)->module);
+    kernel = emit_transpose(&builder->out, "outputs_first", kernel, (Ints){order, shape.count});
+    emit_enter(&builder->out, outer);
+    return kernel;
 }
 
 int module_above(const Builder *builder, int module) {

@@ -1,5 +1,6 @@
 /* Places the parts of a model that has no named towers: by their stage in the forward pass, and by
  * what the first weights in them read. */
+#include "architecture/names/leaves.h"
 #include "architecture/names/modalities.h"
 #include "architecture/names/stages.h"
 
@@ -16,12 +17,15 @@ typedef struct {
 
 /* A convolution reads the input if that has as many channels as a picture, a waveform or a mel
  * spectrogram has. */
-static Modality modality_of_kernel(const Array *form) {
-    int64_t channels = form->shape[1];
+static Modality modality_of_kernel(const Tensor *tensor) {
+    const Array *form = tensor_form(tensor);
+    bool has_channels_last = leaf_is_kernel(tensor);
+    int64_t channels = form->shape[has_channels_last ? form->rank - 2 : 1];
     if (form->rank == 3)
         return channels == 1 || channels == 80 || channels == 128 ? MODALITY_AUDIO
                                                                   : MODALITY_UNKNOWN;
-    bool is_square = form->shape[form->rank - 1] == form->shape[form->rank - 2];
+    const int64_t *sides = form->shape + (has_channels_last ? 0 : form->rank - 2);
+    bool is_square = sides[0] == sides[1];
     return is_square && channels <= 4 ? MODALITY_IMAGE : MODALITY_UNKNOWN;
 }
 
@@ -36,7 +40,7 @@ static void weigh_tensor(const Model *model, Role module, const Tensor *tensor,
     else if (slot == SLOT_PATCH_EMBEDDING || slot == SLOT_CLASS_TOKEN)
         reads = MODALITY_IMAGE;
     else if (is_kernel && !evidence->has_body)
-        reads = modality_of_kernel(form);
+        reads = modality_of_kernel(tensor);
     if (!evidence->reads)
         evidence->reads = reads;
     evidence->has_body |= is_kernel || slot_is_in_layer(slot);

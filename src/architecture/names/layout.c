@@ -43,17 +43,18 @@ static Weights *claim(const Model *model, FindingVec *found, Slot slot, int modu
 static void note_tensor(Layout *layout, Role role, int index, OpenLayer *open) {
     const Model *model = layout->model;
     const Tensor *tensor = model_tensor(model, index);
-    if (tensor->piece_of != NONE)
+    bool is_state = tensor->kind == KIND_ARRAY && tensor->kind_guessed; /* under a weight's name */
+    if (tensor->piece_of != NONE || is_state)
         return;
     Slot slot = role_of_own_tensor(model, role, tensor).slot;
     if (!slot || slot >= SLOT_ADAPTER || slot_is_in_layer(slot) != (open != NULL))
         return;
     bool stands_alone = slot != role.slot;
-    bool is_bias = label_is_bias(tensor->label) || (stands_alone && slot != SLOT_RELATIVE_BIAS &&
-                                                    text_ends(tensor->label, "_bias"));
+    bool is_bias = leaf_is_bias(model, tensor) || (stands_alone && slot != SLOT_RELATIVE_BIAS &&
+                                                   text_ends(tensor->label, "_bias"));
     const Module *module = model_module(model, tensor->module);
     bool is_only = module->own - module->first == 1 && tensor->kind == KIND_PARAMETER;
-    if (!is_bias && !stands_alone && !is_only && !label_is_weight(tensor->label))
+    if (!is_bias && !stands_alone && !is_only && !leaf_is_weight(model, tensor))
         return;
     FindingVec *found = open ? &open->found : &layout->findings->outside;
     Weights *weights = claim(model, found, slot, tensor->module, open != NULL);
@@ -83,7 +84,7 @@ static int count_stacked_experts(const Model *model, const FindingVec *found) {
 static Layer read_layer(Layout *layout, int module, Role role) {
     OpenLayer open = {.layer = {.module = module, .number = role.layer, .expert_list = NONE}};
     walk(layout, module, role, &open);
-    if (open.layer.expert_list == NONE)
+    if (open.layer.expert_list == NONE && !leaf_scan(layout->model, module).count)
         open.layer.expert_count = count_stacked_experts(layout->model, &open.found);
     FindingVec *all = &layout->findings->in_layers;
     open.layer.first = all->count;
@@ -102,6 +103,36 @@ static bool any_has_block(const Layout *layout, const LayerVec *layers) {
     return false;
 }
 
+/* Layers that are scanned in different ways cannot be counted. */
+static void add_stack(Layout *layout, int list, LayerVec *layers) {
+    bool is_stack = layers->count && any_has_block(layout, layers);
+    LayerScan scanned =
+        is_stack ? leaf_scan(layout->model, layers->items[0].module) : (LayerScan){0};
+    for (int i = 1; scanned.count && i < layers->count; i++) {
+        LayerScan other = leaf_scan(layout->model, layers->items[i].module);
+        if (other.count != scanned.count || other.axis != scanned.axis)
+            is_stack = false;
+    }
+    if (is_stack)
+        vec_push(&layout->findings->stacks, {.list = list,
+                                             .layer_count = layers->count,
+                                             .layers = layers->items,
+                                             .scanned = scanned});
+    else
+        vec_free(layers);
+}
+
+/* A list that has the parts of one layer inside it, and no numbers. */
+static bool is_scanned_list(const Model *model, int index, Role role) {
+    const Module *module = model_module(model, index);
+    if (role.scope != SCOPE_LAYERS || !leaf_scan(model, index).count)
+        return false;
+    for (int i = 0; i < module->child_count; i++)
+        if (role_of_child(model, role, module->children[i]).begins_layer)
+            return false;
+    return true;
+}
+
 static void walk(Layout *layout, int index, Role role, OpenLayer *open) {
     const Model *model = layout->model;
     const Module *module = model_module(model, index);
@@ -114,6 +145,13 @@ static void walk(Layout *layout, int index, Role role, OpenLayer *open) {
         if (!model_module(model, child)->totals->tensors)
             continue;
         Role below = role_of_child(model, role, child);
+        if (!open && is_scanned_list(model, child, below)) {
+            LayerVec one = {0};
+            vec_push(&one,
+                     read_layer(layout, child, (Role){SLOT_NONE, SCOPE_LAYER, 0, NONE, true}));
+            add_stack(layout, child, &one);
+            continue;
+        }
         if (below.begins_layer) {
             vec_push(&layers, read_layer(layout, child, below));
             continue;
@@ -125,11 +163,7 @@ static void walk(Layout *layout, int index, Role role, OpenLayer *open) {
             break;
         }
     }
-    if (any_has_block(layout, &layers))
-        vec_push(&layout->findings->stacks,
-                 {.list = index, .layer_count = layers.count, .layers = layers.items});
-    else
-        vec_free(&layers);
+    add_stack(layout, index, &layers);
 }
 
 /* Gives each stack its home, and each finding outside the layers its stack. */

@@ -2,6 +2,7 @@
  * It is made by one walk over the modules, on any thread, and does not change. */
 #pragma once
 
+#include "architecture/names/leaves.h"
 #include "architecture/names/roles.h"
 
 /* Each is NONE if there is none. A parameter that stands alone, as a class token or a router's bias
@@ -27,6 +28,7 @@ typedef struct {
     Modality modality; /* by those names, or else by its embeddings */
     int layer_count;
     Layer *layers;
+    LayerScan scanned; /* each of the layers then stands for that many */
 } Stack;
 
 typedef struct {

@@ -209,17 +209,28 @@ static bool has_word_of(const char *label, const char *norm) {
     return false;
 }
 
+/* Flax counts the modules of each class from 0, so LayerNorm_1 need not go with Dense_1. */
+static bool is_flax_class(const Sibling *sibling) {
+    const char *label = sibling->module->label;
+    size_t stem;
+    return words_is_letter(*label) && !words_is_lower(*label) &&
+           label_number(label, &stem) != NONE && label[stem - 1] == '_';
+}
+
 static const Sibling *partner_of(const Siblings *siblings, const Sibling *norm) {
     if (!has(norm, SIGN(NORM))) /* a time step is added after the first convolution */
         return nth_with(siblings, SIGN(CONVOLUTION), 1);
     for (int i = 0; i < siblings->count; i++) {
         const Sibling *other = &siblings->items[siblings->order[i]];
         if (!has(other, SIGN(NORM) | SIGN(LAYERS)) &&
+            (!is_flax_class(norm) || has(other, SIGN(CONVOLUTION))) &&
             has_word_of(other->module->label, norm->module->label))
             return other;
     }
     int64_t number = first_number(norm->module->label);
     const Sibling *partner = NULL;
+    if (is_flax_class(norm) && number < INT32_MAX)
+        number++;
     if (number == NONE)
         partner = nth_with(siblings,
                            SIGN(ATTENTION) | SIGN(QUERY) | SIGN(MLP) | SIGN(LAYERS) | SIGN(IN), 1);
@@ -365,8 +376,12 @@ void order_modules(Model *model) {
                 (Setting){.role = ROLE_OF_ROOT, .norms_after = after, .is_told = after});
 }
 
+static bool leads_its_module(const char *label) {
+    return text_equal(label, "weight") || text_equal(label, "kernel") || text_equal(label, "w");
+}
+
 int order_compare_names(const char *label, const char *other) {
-    int order = COMPARE(text_equal(other, "weight"), text_equal(label, "weight"));
+    int order = COMPARE(leads_its_module(other), leads_its_module(label));
     return order ? order : text_compare_naturally(label, other);
 }
 

@@ -50,16 +50,30 @@ static bool is_stage(const Model *model, int index) {
     return first != NONE && holds_attention(model, first);
 }
 
+/* Named by its class, as "EncoderBlock_3" is. */
+static bool is_flax_block(const Model *model, int index) {
+    const char *label = model_module(model, index)->label;
+    if (!words_contain_any_case(label, "block_") && !words_contain(label, "Layer_") &&
+        !text_starts(label, "Transformer") && !text_starts(label, "Scan"))
+        return false;
+    bool is_class = !words_is_lower(*label);
+    return module_has_child(model, index, FLAX_MIXERS) ||
+           (is_class && holds_attention(model, index));
+}
+
 /* As in "layers.3" and "layer_3", or any number that holds attention. */
 static bool is_layer(const Model *model, Role parent, int index, size_t stem) {
-    if (parent.scope == SCOPE_LAYERS)
-        return true;
+    if (parent.scope == SCOPE_LAYERS) /* in a scanned list, LayerNorm_0 is a part of the layer */
+        return !stem || !module_has_child(model, model_module(model, index)->parent, FLAX_MIXERS);
     if (!may_hold_layers(parent.scope))
         return false;
     const char *label = model_module(model, index)->label;
-    if (stem)
-        return strchr("_-", label[stem - 1]) && label_lists_layers(label, stem - 1);
-    return parent.layer == NONE && holds_attention(model, index);
+    if (!stem)
+        return parent.layer == NONE && holds_attention(model, index);
+    if (!strchr("_-", label[stem - 1]))
+        return false;
+    return label_lists_layers(label, stem - 1) ||
+           (parent.layer == NONE && is_flax_block(model, index));
 }
 
 Role role_of_child(const Model *model, Role parent, int index) {
@@ -136,7 +150,7 @@ static Slot slot_by_kind(const Module *module) {
         {"Norm", "norm layernorm rmsnorm batchnorm groupnorm normalization ln bn gn",
          SLOT_OTHER_NORM},
         {"Conv", "conv convolution dwconv", SLOT_OTHER_CONVOLUTION},
-        {"Embedding", "embed embedding embeddings emb embd", SLOT_OTHER_EMBEDDING},
+        {"Embed", "embed embedding embeddings emb embd", SLOT_OTHER_EMBEDDING},
     };
     for (int i = 0; i < COUNT_OF(kinds); i++) {
         /* Conv1D is transformers' name for a transposed Linear. */

@@ -1,7 +1,8 @@
-/* The names that Hugging Face (in files, and in memory), GGUF, timm, diffusers, Megatron and
- * PyTorch's own layers give to the parts of a model. */
+/* The names that Hugging Face (in files, and in memory), GGUF, timm, diffusers, Megatron, T5X and
+ * the own layers of PyTorch and Flax give to the parts of a model. */
 #include "architecture/names/table.h"
 
+#include "architecture/names/leaves.h"
 #include "architecture/names/signs.h"
 #include "architecture/words.h"
 
@@ -283,6 +284,36 @@ static const NameRow rows[] = {
     {HEAD, "decoder linear", .slot = SLOT_HEAD},
     {HEAD, "bias", .slot = SLOT_HEAD_BIAS, .beside = "dense transform decoder"},
     {HEAD, "out_proj output seq_relationship fc head", .slot = SLOT_CLASSIFIER},
+
+    /* Flax names a module by its class, and counts those in the order of their making. That need
+       not be the order of their use, so only a kernel's shape tells one Dense from another. */
+    {OUTSIDE, "Embed_0", .slot = SLOT_OTHER_EMBEDDING, .beside = "Embed_1"},
+    {OUTSIDE, "Embed_1 Embed_2", .slot = SLOT_OTHER_EMBEDDING},
+    {OUTSIDE, "Embed_0 token_embedder", .slot = SLOT_TOKEN_EMBEDDING},
+    {OUTSIDE, "posembed_input posemb position_embedder", .slot = SLOT_POSITION_EMBEDDING},
+    {LAYER, FLAX_SELF_ATTENTION, .opens = SCOPE_ATTENTION},
+    {LAYER, FLAX_ATTENTION(0) FLAX_ATTENTION(1), .opens = SCOPE_UNKNOWN,
+     .beside = "SelfAttention_0"},
+    {LAYER, FLAX_ATTENTION(1), .opens = SCOPE_UNKNOWN, .beside = FLAX_ATTENTION(0)},
+    {LAYER, FLAX_ATTENTION(0) FLAX_ATTENTION(1), .opens = SCOPE_ATTENTION},
+    {LAYER, "encoder_decoder_attention", .opens = SCOPE_CROSS},
+    {LAYER, "MlpBlock_0 MlpBlock_3 MLP_0 Mlp_0 FeedForward_0", .opens = SCOPE_MLP},
+    {MLP, "Dense_0 Dense_1 Dense_2", .slot = SLOT_DOWN, .growth = -1},
+    {MLP | LAYER, "Dense_0 Dense_1", .opens = SCOPE_UNKNOWN, .beside = "Dense_2"},
+    {MLP, "Dense_0 Dense_1", .slot = SLOT_UP, .growth = 1},
+    {LAYER, "Dense_0 Dense_1", .slot = SLOT_UP, .growth = 1, .beside = FLAX_MIXERS},
+    {LAYER, "Dense_0 Dense_1", .slot = SLOT_DOWN, .growth = -1, .beside = FLAX_MIXERS},
+    {LAYER, "pre_attention_layer_norm pre_self_attention_layer_norm pre_attention_norm",
+     .slot = SLOT_ATTENTION_NORM},
+    {LAYER, "pre_cross_attention_layer_norm", .slot = SLOT_CROSS_NORM},
+    {LAYER, "pre_mlp_layer_norm post_self_attention_layer_norm pre_ffw_norm",
+     .slot = SLOT_MLP_NORM},
+    {OUTSIDE, "encoder_norm decoder_norm", .slot = SLOT_FINAL_NORM,
+     .beside = "layers_0 encoderblock_0"},
+    {OUTSIDE, "LayerNorm_0 RMSNorm_0", .opens = SCOPE_UNKNOWN, .beside = "LayerNorm_1 RMSNorm_1"},
+    {OUTSIDE, "LayerNorm_0 RMSNorm_0", .slot = SLOT_FINAL_NORM,
+     .beside = "layers layers_0 Block_0 EncoderBlock_0 DecoderBlock_0 TransformerBlock_0"},
+    {OUTSIDE, "logits_dense", .slot = SLOT_HEAD},
 };
 
 /* The rows of each label, in their order. It is made once, and then only read. */
@@ -327,6 +358,14 @@ static bool fits(const NameRow *row, const Model *model, int parent, Scope scope
     return !row->beside || module_has_child(model, parent, row->beside);
 }
 
+static bool grows_so(const NameRow *row, const Model *model, int parent, const char *label,
+                     size_t length) {
+    if (!row->growth)
+        return true;
+    int module = model_find_child(model, parent, label, length);
+    return module != NONE && leaf_growth(model, module) == row->growth;
+}
+
 const NameRow *table_find(const Model *model, int parent, Scope scope, const char *label,
                           size_t length) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -334,7 +373,7 @@ const NameRow *table_find(const Model *model, int parent, Scope scope, const cha
     int at = map_find(&by_label.first, 0, label, length);
     for (; at != NONE; at = by_label.links.items[at].next) {
         const NameRow *row = &rows[by_label.links.items[at].row];
-        if (fits(row, model, parent, scope))
+        if (fits(row, model, parent, scope) && grows_so(row, model, parent, label, length))
             return row;
     }
     return NULL;

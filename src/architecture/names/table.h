@@ -9,12 +9,17 @@
 #define FINAL_NORMS_OF_BART "layer_norm final_layer_norm"
 #define DOWNSAMPLING "downsample"
 
+#define FLAX_SELF_ATTENTION "SelfAttention_0 CausalSelfAttention_0 Attention_0 "
+#define FLAX_ATTENTION(n) "MultiHeadDotProductAttention_" #n " MultiHeadAttention_" #n " "
+#define FLAX_MIXERS FLAX_SELF_ATTENTION FLAX_ATTENTION(0) FLAX_ATTENTION(1)
+
 /* Lists of labels are separated by spaces. */
 typedef struct {
     unsigned within; /* the scopes where the row holds */
     const char *labels;
-    Slot slot;
-    Scope opens;
+    Slot slot : 16;
+    Scope opens : 16;
+    int growth;         /* if set, leaf_growth of the module is this */
     const char *under;  /* if set, the parent's label is one of these */
     const char *beside; /* if set, a sibling module's label is one of these */
 } NameRow;
