@@ -124,5 +124,8 @@ void offer_tokenizer(const Opening *opening, const char *folder, const FolderLis
 /* The same for a live model, whose config says where it was loaded from. */
 void offer_tokenizer_of_process(const Opening *opening);
 
+/* For a live model: those of the file that llama.cpp has loaded. */
+void offer_tokens_of_running_file(const Opening *opening);
+
 /* Puts the config that the options name in place of any that the opened model has. */
 bool read_given_config(const Opening *opening, Error *error);

@@ -83,6 +83,7 @@ static void explain_missing(const Opening *opening, const char *source, Error *e
 static bool open_process(const Opening *opening, const char *address, Error *error) {
     if (!live_load(opening->model, address, opening->progress, error))
         return false;
+    offer_tokens_of_running_file(opening);
     offer_tokenizer_of_process(opening);
     return true;
 }

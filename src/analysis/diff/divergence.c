@@ -29,8 +29,8 @@ static const struct {
     Rounding rounding;
 } by_bits[] = {
     {16, {"llama.cpp's f16", 1e-2, 0x1p-11}},
-    {8, {"8-bit weights", 0.15, 0x1p-7}},
-    {6, {"6-bit weights", 0.3, 0x1p-5}},
+    {8, {"8-bit weights", 0.2, 0x1p-7}},
+    {6, {"6-bit weights", 0.4, 0x1p-5}},
     {0, {"weights of under 6 bits", 0.7, 0x1p-3}},
 };
 
@@ -65,7 +65,7 @@ static Rounding rounding_of(const Diff *diff) {
                     coarser(coarsest, rounding_named(dtype_name(tensor_form(tensor)->dtype)));
         }
     for (int side = 0; side < SIDES; side++)
-        if (pass_is_of_llama_cpp(diff->pass, side))
+        if (activations_are_of_ggml(diff->pass->sources[side]))
             coarsest = coarser(coarsest, rounding_of_llama_cpp(diff->pass->sources[side]));
     return coarsest;
 }

@@ -7,12 +7,18 @@
 
 /* Pairing. */
 
-/* The same port of another module, in what was captured; or NONE. */
-static int find_port(const Pass *pass, int side, int module, const char *port, Text *path) {
-    text_clear(path);
-    model_add_path(path, pass->sources[side], ROOT_MODULE, module);
-    text_add(path, port);
-    return model_find_tensor(pass->models[side], text_string(path));
+/* The tensor of the same port and call, of the module that is paired with this one's; or NONE. */
+static int find_counterpart(const Model *others, const char *path, const ModulePairs *pairs,
+                            const Map *by_path) {
+    size_t length = strcspn(path, "@");
+    int pair = map_find(by_path, 0, path, length);
+    if (pair == NONE)
+        return NONE;
+    Text other = {0};
+    text_addf(&other, "%s%s", pairs->items[pair].original, path + length);
+    int found = model_find_tensor(others, other.data);
+    text_free(&other);
+    return found;
 }
 
 /* Renames that were inferred know nothing of what the two sides compute. */
@@ -29,31 +35,29 @@ static void forget_guesses(Diff *diff, int *partners) {
 }
 
 void llama_cpp_pair(Diff *diff, int *partners) {
-    static const char *const ports[] = {"@output", "@input"};
-    const Pass *pass = diff->pass;
-    int converted = pass->converted;
+    int converted = diff->pass->converted;
+    int original = diff_other_side(converted);
     forget_guesses(diff, partners);
-    bool *taken = mem_array(bool, model_tensor_count(diff->second));
+    bool *taken = arena_array(&diff->arena, bool, model_tensor_count(diff->second));
     for (int i = 0; i < model_tensor_count(diff->first); i++)
         if (partners[i] != NONE)
             taken[partners[i]] = true;
-    ModulePairs pairs = activations_pair_modules(pass->sources[converted],
-                                                 pass->sources[diff_other_side(converted)]);
-    Text path = {0};
+    ModulePairs pairs = activations_pair_modules(diff->pass->sources[converted],
+                                                 diff->pass->sources[original], &diff->arena);
+    Map by_path = {0};
     for (int i = 0; i < pairs.count; i++)
-        for (int port = 0; port < COUNT_OF(ports); port++) {
-            int modules[SIDES] = {pairs.items[i].original, pairs.items[i].original};
-            modules[converted] = pairs.items[i].converted;
-            int first = find_port(pass, SIDE_FIRST, modules[SIDE_FIRST], ports[port], &path);
-            int second = find_port(pass, SIDE_SECOND, modules[SIDE_SECOND], ports[port], &path);
-            if (first == NONE || second == NONE || partners[first] != NONE || taken[second])
-                continue;
-            partners[first] = second;
-            taken[second] = true;
-        }
-    text_free(&path);
+        *map_at(&by_path, pairs.items[i].converted) = i;
+    for (int i = 0; i < model_tensor_count(diff_model(diff, converted)); i++) {
+        const char *path = tensor_path(model_tensor(diff_model(diff, converted), i));
+        int other = find_counterpart(diff_model(diff, original), path, &pairs, &by_path);
+        Pair pair = converted == SIDE_FIRST ? (Pair){i, other} : (Pair){other, i};
+        if (other == NONE || partners[pair.first] != NONE || taken[pair.second])
+            continue;
+        partners[pair.first] = pair.second;
+        taken[pair.second] = true;
+    }
+    map_free(&by_path);
     vec_free(&pairs);
-    free(taken);
 }
 
 /* Lining the values up. */
@@ -137,7 +141,7 @@ static void align_entry(Diff *diff, DiffEntry *entry, const Conversion *conversi
     entry->is_converted = true;
     if (choices[SIDE_FIRST].count <
         MAX(choices[SIDE_FIRST].all.rows, choices[SIDE_SECOND].all.rows))
-        entry->note = arena_printf(&diff->arena, "in %s",
+        entry->note = arena_printf(&diff->arena, "(%s)",
                                    number_counted(choices[SIDE_FIRST].count, "token").text);
 }
 

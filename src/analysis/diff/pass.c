@@ -2,6 +2,7 @@
 #include "analysis/diff/pass.h"
 
 #include "analysis/diff/steps.h"
+#include "architecture/gguf/activations.h"
 #include "io/remote/together.h"
 #include "live/live.h"
 #include "live/processes.h"
@@ -165,13 +166,9 @@ static void compare_inputs(Pass *pass) {
         error_set(&pass->about_inputs, "the inputs are not known to be the same");
 }
 
-bool pass_is_of_llama_cpp(const Pass *pass, int side) {
-    return meta_find(model_whole(pass->sources[side])->metadata, "ggml");
-}
-
 static int find_converted_side(const Pass *pass) {
-    bool first = pass_is_of_llama_cpp(pass, SIDE_FIRST);
-    if (first == pass_is_of_llama_cpp(pass, SIDE_SECOND))
+    bool first = activations_are_of_ggml(pass->sources[SIDE_FIRST]);
+    if (first == activations_are_of_ggml(pass->sources[SIDE_SECOND]))
         return NONE;
     return first ? SIDE_FIRST : SIDE_SECOND;
 }
@@ -199,7 +196,7 @@ static bool take_both(Pass *pass, Taking *takings, Error *error) {
 static bool counts_calls(const Pass *pass) {
     for (int side = 0; side < SIDES; side++) {
         const Model *model = pass->models[side];
-        if (model && pass_is_of_llama_cpp(pass, side))
+        if (model && activations_are_of_ggml(pass->sources[side]))
             return true;
         if (model && (model_is_live(model) ? text_equal(live_process(model)->status.counts, "calls")
                                            : model->saved_counts_calls))

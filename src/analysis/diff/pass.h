@@ -45,7 +45,5 @@ void pass_free(Pass *pass);
  * train nothing do not count. */
 bool pass_steps_differ(const Pass *pass);
 
-bool pass_is_of_llama_cpp(const Pass *pass, int side);
-
 /* The module of the first source that an entry is of, or NONE. */
 int pass_module_of(const Diff *diff, const DiffEntry *entry);

@@ -4,6 +4,7 @@
  * to last use. */
 #include "analysis/graph/views.h"
 #include "analysis/plan/plan.h"
+#include "architecture/gguf/activations.h"
 
 typedef struct {
     int time; /* twice the step; a release comes half a step later */
@@ -99,10 +100,24 @@ static bool is_counted_gradient(const Plan *plan, const Value *value) {
            plan->model->graph->ops.items[value->producer].backward;
 }
 
+/* llama.cpp's is among its graph's inputs, and stays from one evaluation to the next. */
+static void count_cache(Plan *plan, bool *is_counted) {
+    const Graph *graph = plan->model->graph;
+    for (int i = 0; activations_are_of_ggml(plan->model) && i < graph->values.count; i++) {
+        const Value *value = &graph->values.items[i];
+        if (value->role != VALUE_INPUT || !activations_name_is_cache(value->name))
+            continue;
+        PlanDevice *device = &plan->devices.items[plan->value_devices[i]];
+        usage_add(&device->usage, USE_CACHE, bytes_of(plan, i, &device->lower_bound));
+        is_counted[i] = true;
+    }
+}
+
 static void add_lives(Timeline *timeline) {
     const Plan *plan = timeline->plan;
     const Graph *graph = plan->model->graph;
     bool *is_counted = mem_array(bool, graph->values.count);
+    count_cache(timeline->plan, is_counted);
     for (int i = 0; i < graph->values.count; i++) {
         const Value *value = &graph->values.items[i];
         int storage = timeline->storage[i];

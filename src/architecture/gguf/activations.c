@@ -4,6 +4,14 @@
 
 #include <math.h>
 
+bool activations_are_of_ggml(const Model *model) {
+    return meta_find(model_whole(model)->metadata, "ggml");
+}
+
+bool activations_name_is_cache(const char *name) {
+    return name && text_starts(name, "cache_");
+}
+
 /* Left out are routers and experts, whose modules return other things than llama.cpp's products. */
 static const Slot layer_slots[] = {
     SLOT_ATTENTION_NORM,
@@ -30,7 +38,7 @@ static const Slot layer_slots[] = {
     SLOT_MLP_POST_NORM,
 };
 static const Slot outer_slots[] = {SLOT_TOKEN_EMBEDDING, SLOT_POSITION_EMBEDDING,
-                                   SLOT_EMBEDDING_NORM, SLOT_FINAL_NORM, SLOT_HEAD};
+                                   SLOT_EMBEDDING_NORM, SLOT_FINAL_NORM};
 
 static bool is_attention_input(Slot slot) {
     return slot >= SLOT_QKV && slot < SLOT_VALUE;
@@ -61,13 +69,27 @@ typedef struct {
     Conversion conversion;
     Layout *converted, *original;
     int converted_stack, original_stack;
+    Arena *arena;
     ModulePairs pairs;
 } Pairing;
+
+static const char *path_of(const Pairing *pairing, const Layout *layout, int module) {
+    Text path = {0};
+    model_add_path(&path, layout->model, ROOT_MODULE, module);
+    const char *copy = arena_string(pairing->arena, text_string(&path));
+    text_free(&path);
+    return copy;
+}
+
+static void add_modules(Pairing *pairing, int converted, int original) {
+    vec_push(&pairing->pairs, {path_of(pairing, pairing->converted, converted),
+                               path_of(pairing, pairing->original, original)});
+}
 
 static void add_pair(Pairing *pairing, Slot slot, Weights converted, Weights original) {
     if (converted.module != NONE && original.module != NONE &&
         is_comparable(&pairing->conversion, slot))
-        vec_push(&pairing->pairs, {converted.module, original.module});
+        add_modules(pairing, converted.module, original.module);
 }
 
 static Weights in_converted(const Pairing *pairing, int layer, Slot slot) {
@@ -93,17 +115,21 @@ static void pair_stacks(Pairing *pairing) {
     for (int i = 0; i < MIN(converted->layer_count, original->layer_count); i++) {
         if (converted->layers[i].number != original->layers[i].number)
             break;
-        vec_push(&pairing->pairs, {converted->layers[i].module, original->layers[i].module});
+        add_modules(pairing, converted->layers[i].module, original->layers[i].module);
         pair_layer(pairing, i);
     }
     for (const Slot *slot = outer_slots; slot < outer_slots + COUNT_OF(outer_slots); slot++)
         add_pair(pairing, *slot,
                  layout_outside(pairing->converted, pairing->converted_stack, *slot),
                  layout_outside(pairing->original, pairing->original_stack, *slot));
+    /* A head that is tied has no weight in GGUF, and so is in no layout. */
+    int head = layout_outside(pairing->original, pairing->original_stack, SLOT_HEAD).module;
+    if (head != NONE)
+        vec_push(&pairing->pairs, {"output", path_of(pairing, pairing->original, head)});
 }
 
-ModulePairs activations_pair_modules(const Model *converted, const Model *original) {
-    Pairing pairing = {conversion_of(model_whole(converted)),
+ModulePairs activations_pair_modules(const Model *converted, const Model *original, Arena *arena) {
+    Pairing pairing = {conversion_of(model_whole(converted)), .arena = arena,
                        .converted = layout_new(converted, model_whole(converted)),
                        .original = layout_new(original, model_whole(original))};
     pairing.converted_stack = text_stack(pairing.converted);

@@ -6,14 +6,20 @@
 #include "architecture/names/roles.h"
 #include "tensor/strided.h"
 
+/* True for a process that computes with ggml, and for what was saved of one. */
+bool activations_are_of_ggml(const Model *model);
+
+/* For the name of an input of ggml's graph: it is the KV cache, or a recurrent layer's state. */
+bool activations_name_is_cache(const char *name);
+
 typedef struct {
-    int converted, original;
+    const char *converted, *original; /* paths */
 } ModulePair;
 
 typedef VEC(ModulePair) ModulePairs;
 
 /* The layers, and the modules in and around them whose inputs and outputs mean the same. */
-ModulePairs activations_pair_modules(const Model *converted, const Model *original);
+ModulePairs activations_pair_modules(const Model *converted, const Model *original, Arena *arena);
 
 /* A tensor as a row for each token of one sequence. They are the last tokens of its batch: the last
  * layer and the logits may have fewer rows than the batch has tokens. */
