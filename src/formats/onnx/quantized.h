@@ -1,31 +1,9 @@
 /* Quantized weights. ONNX has no names for their pieces: the ops that read them say which tensor is
- * what. quantized_ops.c asks those ops, and quantized.c makes the weights and decodes them. */
+ * what. quantized_ops.c asks those ops, and quantized.c makes the weights. */
 #pragma once
 
 #include "formats/onnx/wiring.h"
-#include "formats/packed/reader.h"
-
-/* Values that the graph has before it runs: a tensor, or the attribute of a Constant. */
-typedef struct {
-    const Array *array; /* NULL when there are none */
-    int tensor;         /* or NONE */
-} Operand;
-
-/* value = (code - zero) * scale * factor. The weight is taken as [outer, along, inner], and
- * `block` neighbours along the middle axis share a scale and a zero. */
-typedef struct {
-    int64_t along, inner, block;
-    bool blocked; /* the scales are [outer, blocks, inner]; or else just [blocks] */
-
-    /* If `bits` is not 0, the codes are fields in bytes, and `inner` is 1. */
-    int bits;
-    int64_t row_bytes;
-    bool packed_zeros;  /* they are such fields too, and each row starts a byte */
-    float zero;         /* where no zeros are stored */
-    const float *table; /* or NULL; with one, a byte's high field comes first */
-
-    Operand scales, zeros, factor, groups;
-} Layout;
+#include "formats/packed/affine.h"
 
 typedef enum {
     VERDICT_PLAIN,     /* no op takes it for codes */
@@ -57,10 +35,6 @@ void quantization_apply(Model *model, Graph *graph, const Quantization *quantiza
                         const char *file);
 
 void quantization_free(Quantization *quantization);
-
-static inline int64_t layout_blocks(const Layout *layout) {
-    return ceil_div(layout->along, layout->block);
-}
 
 /* True for the types that codes are stored in, but for those of a bias. */
 static inline bool dtype_is_narrow(const DType *dtype) {

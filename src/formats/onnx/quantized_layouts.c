@@ -2,34 +2,13 @@
 
 #include "formats/packed/pairing.h"
 
-static const struct {
-    const DType *stored;
-    DType packed;
-} packed_types[] = {
-    {DTYPE(I2), PACKED_DTYPE("int2")},        {DTYPE(U2), PACKED_DTYPE("uint2")},
-    {DTYPE(I4), PACKED_DTYPE("int4")},        {DTYPE(U4), PACKED_DTYPE("uint4")},
-    {DTYPE(I8), PACKED_DTYPE("int8")},        {DTYPE(U8), PACKED_DTYPE("uint8")},
-    {DTYPE(I16), PACKED_DTYPE("int16")},      {DTYPE(U16), PACKED_DTYPE("uint16")},
-    {DTYPE(I32), PACKED_DTYPE("int32")},      {DTYPE(F4E2M1), PACKED_DTYPE("fp4")},
-    {DTYPE(F6E2M3), PACKED_DTYPE("fp6")},     {DTYPE(F6E3M2), PACKED_DTYPE("fp6")},
-    {DTYPE(F8E4M3), PACKED_DTYPE("fp8")},     {DTYPE(F8E5M2), PACKED_DTYPE("fp8")},
-    {DTYPE(F8E4M3FNUZ), PACKED_DTYPE("fp8")}, {DTYPE(F8E5M2FNUZ), PACKED_DTYPE("fp8")},
-};
-
-static const DType *packed_type(const DType *stored) {
-    for (int i = 0; i < COUNT_OF(packed_types); i++)
-        if (packed_types[i].stored == stored)
-            return &packed_types[i].packed;
-    return NULL;
-}
-
 /* NULL for a width that the ops do not define. */
 static const DType *field_type(int64_t bits) {
     if (bits == 2)
-        return packed_type(DTYPE(U2));
+        return affine_dtype(DTYPE(U2));
     if (bits == 4)
-        return packed_type(DTYPE(U4));
-    return bits == 8 ? packed_type(DTYPE(U8)) : NULL;
+        return affine_dtype(DTYPE(U4));
+    return bits == 8 ? affine_dtype(DTYPE(U8)) : NULL;
 }
 
 int64_t op_integer(const Op *op, const char *name, int64_t otherwise) {
@@ -45,7 +24,7 @@ static Verdict fits_if(bool fits) {
 /* For codes that are elements of their own type. */
 static Verdict finish_elements(Quantized *weight) {
     const Array *zeros = weight->layout.zeros.array;
-    weight->dtype = packed_type(weight->form.dtype);
+    weight->dtype = affine_dtype(weight->form.dtype);
     bool zeros_fit =
         !zeros || zeros->count == 1 || zeros->count == weight->layout.scales.array->count;
     return weight->dtype && zeros_fit ? VERDICT_CERTAIN : VERDICT_UNCERTAIN;
