@@ -24,6 +24,7 @@ static const Roles roles[] = {
     {"DynamicQuantizeMatMul", .labels = {[1] = WEIGHT, [4] = BIAS}, AXES_IN_OUT, true},
     {"MatMulNBits", .labels = {[1] = WEIGHT, [5] = BIAS}, AXES_OUT_IN, true},
     {"MatMulBnb4", .labels = {[1] = WEIGHT}, AXES_OUT_IN, true},
+    {"FULLY_CONNECTED", .labels = {[1] = WEIGHT, BIAS}, AXES_OUT_IN},
     {"Conv", .labels = {[1] = WEIGHT, BIAS}},
     {"FusedConv", .labels = {[1] = WEIGHT, BIAS}},
     {"ConvTranspose", .labels = {[1] = WEIGHT, BIAS}},
@@ -78,8 +79,8 @@ int exported_bias(const Op *op) {
 }
 
 bool exported_hands_on(const Op *op, int value) {
-    static const char *const types[] = {"Identity", "Cast", "DequantizeLinear", "QuantizeLinear",
-                                        NULL};
+    static const char *const types[] = {
+        "Identity", "Cast", "DequantizeLinear", "QuantizeLinear", "DEQUANTIZE", "DENSIFY", NULL};
     return op->inputs.count && op->inputs.items[0] == value && op->outputs.count &&
            op->outputs.items[0] != NONE && text_index(op->type, types) != NONE;
 }

@@ -83,6 +83,14 @@
 #define LIMIT_HDF5_SOFT_LINKS 16           /* soft links on the way to an object */
 #define LIMIT_HDF5_USER_BLOCK (1 << 24)    /* bytes before the superblock */
 
+/* TFLite. */
+#define LIMIT_TFLITE_EXPANSION 32          /* bytes of tables that are read, over the file's size */
+#define LIMIT_TFLITE_READ_BYTES 2000000000 /* the same, in all */
+#define LIMIT_TFLITE_SUBGRAPHS 1000000     /* subgraphs of a model */
+#define LIMIT_TFLITE_GRAPHS 1000           /* signatures, and other subgraphs that no op runs */
+#define LIMIT_TFLITE_BUNDLED 256           /* models of a .litertlm or a .task */
+#define LIMIT_TFLITE_SCOPE_BYTES 4096      /* a name that modules are made from */
+
 /* Zip archives and pickles. */
 #define LIMIT_ZIP_RATIO 1100 /* a member's size over its stored size; deflate reaches 1,032 */
 #define LIMIT_ZIP_DOCUMENT_RATIO 100     /* the same for a pickle, JSON or code */

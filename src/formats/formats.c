@@ -11,6 +11,7 @@
 #include "formats/orbax/orbax.h"
 #include "formats/refusals.h"
 #include "formats/safetensors/safetensors.h"
+#include "formats/tflite/tflite.h"
 #include "formats/torch/torch.h"
 #include "io/tar.h"
 
@@ -75,6 +76,10 @@ static const Row rows[] = {
      .numbered_name = "checkpoint_", .index_has_slashes = true},
     {&format_hdf5, "HDF5", .sign = SIGN_LAYOUT, .extensions = {".h5", ".hdf5"},
      .contents = CONTENTS_ARRAYS},
+    {&format_tflite, "TFLite", .sign = SIGN_MAGIC, .extensions = {".tflite"},
+     .contents = CONTENTS_MODEL},
+    {&format_litertlm, .sign = SIGN_MAGIC, .extensions = {".litertlm"}, .contents = CONTENTS_MODEL},
+    {&format_task, .sign = SIGN_MAGIC, .extensions = {".task"}, .contents = CONTENTS_MODEL},
     {&format_document, "a model document", .sign = SIGN_SYNTAX},
 };
 

@@ -78,8 +78,6 @@ static const Refusal refusals[] = {
      .in_name = ".data-0", .is_weights = true},
     {"a part of a TensorFlow checkpoint" NOT_READ "read it with tf.train.load_checkpoint, and save the arrays with numpy.savez",
      .magics = {START("model_checkpoint_path:")}, .endings = {".index", ".meta"}},
-    {"a TensorFlow Lite model" NOT_READ "convert it with tf2onnx",
-     .magics = {AT(4, "TFL3")}, .endings = {".tflite"}, .is_weights = true},
     {"a GGML file, from before GGUF" NOT_READ "convert it to GGUF, or " USE_SOURCE,
      .magics = {START("lmgg"), START("fmgg"), START("tjgg"), START("algg")}, .endings = {".ggml"}, .is_weights = true},
     {"an OpenVINO model" NOT_READ USE_SOURCE,

@@ -140,7 +140,16 @@ def gguf_stats(path):
         print_stats(tensor.name, torch.tensor(gguf.dequantize(tensor.data, tensor.tensor_type)))
 
 
+def tflite_list(path):
+    from ai_edge_litert.interpreter import Interpreter
+
+    yield
+    for tensor in Interpreter(str(path)).get_tensor_details():
+        print(tensor["name"], tensor["dtype"].__name__, tensor["shape"])
+
+
 JOBS = {
+    ("list", ".tflite"): tflite_list,
     ("list", ""): safetensors_list,
     ("list", ".gguf"): gguf_list,
     ("list", ".h5"): hdf5_list,

@@ -42,7 +42,6 @@ def test_compressed_files(tmp_path, compress, tool):
     [
         ("saved_model.pb", b"\x08\x01\x12\x02\x0a\x00", "TensorFlow"),
         ("model.ckpt.data-00000-of-00001", b"\1\2\3\4", "TensorFlow checkpoint"),
-        ("model.tflite", b"\x1c\0\0\0TFL3", "TensorFlow Lite"),
         ("ggml-base.bin", b"lmgg\x99\xca\0\0", "GGML"),
         ("openvino_model.bin", b"\1\2\3\4", "OpenVINO"),
         ("pytorch_model.bin", b"Entry not found", "server's refusal"),

@@ -225,6 +225,19 @@ def onnx():
     return read("onnx/*.onnx")
 
 
+def tflite():
+    """The bundle is cut after its first model, and has no padding before that."""
+    bundle = (FIXTURES / "tflite" / "bundle.litertlm").read_bytes()
+    model = (FIXTURES / "tflite" / "blocks.tflite").read_bytes()
+    header = bundle[:1024]
+    for old, new in ((16384, 1024), (16384 + len(model), 1024 + len(model))):
+        header = header.replace(struct.pack("<Q", old), struct.pack("<Q", new))
+    task = io.BytesIO(bytes(2))
+    with zipfile.ZipFile(task, "a") as archive:
+        archive.writestr("a.tflite", model)
+    return [*read("tflite/*.tflite"), header + model, task.getvalue()]
+
+
 def one_op(kind, domain, attributes):
     """With a symbolic input and two constant ones, whose values shape inference follows."""
     constants = [
@@ -240,7 +253,7 @@ def one_op(kind, domain, attributes):
 
 def shape_rules():
     """An op for each rule, with the attributes that the rule's own function reads."""
-    domains = {"MICROSOFT": "com.microsoft", "CLASSICAL": "ai.onnx.ml"}
+    domains = {"MICROSOFT": "com.microsoft", "CLASSICAL": "ai.onnx.ml", "TFLITE": "tflite"}
     for path in sorted((ROOT / "src" / "analysis" / "shapes").glob("*.c")):
         text = path.read_text()
         bodies = dict(re.findall(r"void (\w+)\(Call \*call\) \{(.*?)\n\}", text, re.S))
@@ -393,6 +406,7 @@ TARGETS = {
     "adapter": (adapters, "source/adapter/*.c"),
     "flax": (flax, "formats/flax/*.c", "tensor/ml_dtypes.c"),
     "onnx": (onnx, "formats/onnx/*.c", "analysis/shapes/*.c"),
+    "tflite": (tflite, "formats/tflite/*.c"),
     "document": (documents, "model/document/*.c", "analysis/shapes/*.c"),
     "slice": (slices, "tensor/dtype.c", "tensor/slice.c"),
     "frames": (frames, "live/*.c", "tensor/dtype.c"),

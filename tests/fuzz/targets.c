@@ -23,6 +23,7 @@ static const FuzzTarget targets[] = {
     {"adapter", fuzz_adapter},
     {"flax", fuzz_file},
     {"onnx", fuzz_file},
+    {"tflite", fuzz_file},
     {"document", fuzz_file},
     {"slice", fuzz_slice},
     {"frames", fuzz_frames},

@@ -171,8 +171,9 @@ static bool hands_on_weight(Builder *builder, const Op *op) {
     int first = op->inputs.count ? op->inputs.items[0] : NONE;
     if (first == NONE || weight_of(builder, first) == NONE)
         return false;
-    bool converts = text_equal(op->type, "Cast") || text_equal(op->type, "Transpose") ||
-                    text_equal(op->type, "DequantizeLinear");
+    static const char *const converters[] = {"Cast",       "Transpose", "DequantizeLinear",
+                                             "DEQUANTIZE", "DENSIFY",   NULL};
+    bool converts = text_index(op->type, converters) != NONE;
     if (!converts && !op_makes_views(builder->course->graph, op))
         return false;
     for (int k = 0; k < op->outputs.count; k++)

@@ -8,18 +8,28 @@ typedef struct {
     bool takes_a_model; /* of its second input it uses only the type or the shape */
 } Type;
 
-/* ONNX's and then PyTorch's, in the order of strcmp. */
+/* ONNX's, TFLite's and PyTorch's, in the order of strcmp. */
 static const Type types[] = {
+    {"BROADCAST_TO", PLUMBING_VIEW, false},
+    {"CAST", PLUMBING_COPY, false},
     {"Cast", PLUMBING_COPY, false},
     {"CastLike", PLUMBING_COPY, true},
     {"Constant", PLUMBING_SIZES, false},
+    {"DENSIFY", PLUMBING_COPY, false},
+    {"DEQUANTIZE", PLUMBING_COPY, false},
+    {"EXPAND_DIMS", PLUMBING_VIEW, false},
     {"Expand", PLUMBING_VIEW, false},
     {"Flatten", PLUMBING_VIEW, false},
     {"Identity", PLUMBING_COPY, false},
+    {"RANK", PLUMBING_SIZES, false},
+    {"RESHAPE", PLUMBING_VIEW, false},
     {"Reshape", PLUMBING_VIEW, false},
+    {"SHAPE", PLUMBING_SIZES, false},
+    {"SQUEEZE", PLUMBING_VIEW, false},
     {"Shape", PLUMBING_SIZES, false},
     {"Size", PLUMBING_SIZES, false},
     {"Squeeze", PLUMBING_VIEW, false},
+    {"TRANSPOSE", PLUMBING_VIEW, false},
     {"Transpose", PLUMBING_VIEW, false},
     {"Unsqueeze", PLUMBING_VIEW, false},
     {"_assert_scalar", PLUMBING_SIZES, false},

@@ -130,7 +130,7 @@ static bool is_stack(const Module *parent, const Numbered *layers, int count) {
  * layer. So gaps count only where they are the exception, in a stack or among like layers. */
 static void judge_numbers(const Check *check, int parent, const Numbered *layers, int count) {
     bool stack = is_stack(model_module(check->model, parent), layers, count);
-    bool alike = true;
+    bool alike = layers[0].module->totals->tensors; /* a converter fuses activations away */
     int gaps = 0;
     for (int i = 1; i < count; i++) {
         if (layers[i].number - layers[i - 1].number > 1)

@@ -34,9 +34,10 @@ static void give(const Call *call, int block, int index, const Fact *fact) {
         fact_assign(call->inference, inputs->items[index], fact);
 }
 
-static void give_unknown(const Call *call, int block, int first) {
-    for (int i = first; i < block_at(call, block)->inputs.count; i++)
-        give(call, block, i, &fact_unknown);
+/* The op's inputs from `first` on; unknown where it has none. */
+static void give_inputs(const Call *call, int block, int first) {
+    for (int i = 0; i < block_at(call, block)->inputs.count; i++)
+        give(call, block, i, input(call, first + i));
 }
 
 static const Fact *result(const Call *call, int block, int index) {
@@ -62,7 +63,7 @@ void call_function(Call *call) {
 }
 
 static Cost run_branch(const Call *call, int block) {
-    give_unknown(call, block, 0);
+    give_inputs(call, block, 1);
     return run_block(call->inference, block, call->caller);
 }
 
@@ -166,6 +167,62 @@ static void rule_loop(Call *call) {
     repeat(call, cost, times);
 }
 
+static Size run_condition(const Call *call, int block, const Fact *const *facts, Cost *cost) {
+    for (int i = 0; i < call->op->inputs.count; i++)
+        give(call, block, i, facts[i]);
+    Cost own = run_block(call->inference, block, call->caller);
+    cost->flops = MIN(cost->flops + own.flops, DBL_MAX);
+    const Fact *goes_on = result(call, block, 0);
+    return goes_on->items && goes_on->count == 1 ? goes_on->items[0] : UNKNOWN;
+}
+
+/* A loop that counts, as an RNN's does, is run for as long as its condition is known. False if it
+ * does not end so, within a share of the budget. */
+static bool count_iterations(Call *call, int condition, int body) {
+    Inference *inference = call->inference;
+    int count = call->op->inputs.count;
+    const Fact **facts = mem_array(const Fact *, count);
+    for (int i = 0; i < count; i++)
+        facts[i] = input(call, i);
+    Cost all = {0};
+    bool has_run = false;
+    Size goes_on = run_condition(call, condition, facts, &all);
+    while (size_is(goes_on, 1) && inference->budget > LIMIT_EXTRA_VISITS / 2 &&
+           !inference->cancelled) {
+        for (int i = 0; i < count; i++)
+            give(call, body, i, facts[i]);
+        Cost own = run_block(inference, body, call->caller);
+        int64_t most_bytes = MAX(all.bytes, own.bytes);
+        cost_add(&all, &own);
+        all.bytes = most_bytes;
+        has_run = true;
+        for (int i = 0; i < count; i++)
+            facts[i] = result(call, body, i);
+        goes_on = run_condition(call, condition, facts, &all);
+    }
+    call->entered = has_run && size_is(goes_on, 0);
+    for (int i = 0; call->entered && i < count; i++)
+        put_fact(call, i, facts[i]);
+    if (call->entered)
+        call->cost = all;
+    free(facts);
+    return call->entered;
+}
+
+/* TFLite's loop hands all its inputs to a condition and to a body. */
+static void rule_while(Call *call) {
+    int condition = subgraph(call, "cond");
+    int body = subgraph(call, "body");
+    if (condition == NONE || body == NONE || count_iterations(call, condition, body))
+        return;
+    int count = call->op->inputs.count;
+    Cost cost = settle(call, (Carried){.body = body, .count = count});
+    for (int i = 0; i < count; i++)
+        give(call, condition, i, output(call, i));
+    run_block(call->inference, condition, call->caller);
+    repeat(call, cost, UNKNOWN);
+}
+
 static int64_t listed_axis(const Call *call, const char *name, int index) {
     const Attribute *axes = attribute(call, name, ATTRIBUTE_INT);
     return axes && index < axes->count ? axes->ints[index] : 0;
@@ -225,5 +282,7 @@ const Rule control_rules[] = {
     {"Loop", rule_loop, NULL},
     {"Scan", rule_scan, NULL},
     {"SequenceMap", rule_sequence_map, NULL},
+    {"IF", rule_if, TFLITE},
+    {"WHILE STABLEHLO_WHILE", rule_while, TFLITE},
     {0},
 };

@@ -224,7 +224,7 @@ static void rule_where(Call *call) {
     put_computed(call, shared_dtype(call, 1), &shape, choice, 3);
 }
 
-static Size converted(Call *call, Size size, const DType *to) {
+Size size_converted(Call *call, Size size, const DType *to) {
     if (to == DTYPE(BOOL)) {
         Size pair[] = {size, size.kind == SIZE_REAL ? REAL(0) : NUMBER(0)};
         Size is_zero = equal(call, pair);
@@ -242,7 +242,7 @@ static void rule_cast(Call *call) {
     Sizes shape = shape_of(input(call, 0));
     Sizes items = items_of(input(call, 0));
     for (int i = 0; i < items.count; i++)
-        items.at[i] = converted(call, items.at[i], to);
+        items.at[i] = size_converted(call, items.at[i], to);
     put_items(call, to, &shape, &items);
 }
 

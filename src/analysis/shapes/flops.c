@@ -172,6 +172,44 @@ static void flops_experts(Call *call) {
     charge(call, 2 * 3 * elements(call, input(call, 1)) * length(call, input(call, 0), -1) * inner);
 }
 
+/* With channels last, each weight meets each position of the result, or of a transposed input. */
+static void flops_channels_last(Call *call) {
+    const Fact *places = output(call, 0);
+    if (strcasestr(call->op->type, "transpose"))
+        places = input(call, text_equal(call->op->domain, TFLITE) ? 2 : 0);
+    charge(call, 2 * elements_between(call, places, 0, 1) * elements(call, input(call, 1)));
+}
+
+static void flops_adjoint_product(Call *call) {
+    Size inner = size_either(dim_of(input(call, 0), int_attribute(call, "adj_x", 0) ? -2 : -1),
+                             dim_of(input(call, 1), int_attribute(call, "adj_y", 0) ? -1 : -2));
+    charge(call, 2 * elements(call, output(call, 0)) * amount(call, inner));
+}
+
+static void flops_filter(Call *call) {
+    charge(call, elements(call, output(call, 0)) *
+                     amount(call, NUMBER(int_attribute(call, "filter_height", 1))) *
+                     amount(call, NUMBER(int_attribute(call, "filter_width", 1))));
+}
+
+/* Every step of every sequence meets the matrices. The states are matrices too, but no weights. */
+static void flops_gates(Call *call) {
+    double weights = 0;
+    for (int i = 1; i < call->op->inputs.count; i++)
+        if (input_rank(call, i) == 2 &&
+            value_weight(call->inference->graph, call->op->inputs.items[i]) != NONE)
+            weights += elements(call, input(call, i));
+    call->cost.flops_lower_bound |= !weights;
+    charge(call, 2 * elements_between(call, input(call, 0), 0, 1) * weights);
+}
+
+/* The runtime widens a weight once, as it loads the model. */
+static void flops_converting(Call *call) {
+    int value = call->op->inputs.count ? call->op->inputs.items[0] : NONE;
+    if (value_weight(call->inference->graph, value) == NONE)
+        flops_affine(call);
+}
+
 const Rule flops_rules[] = {
     {"MatMul MatMulInteger QLinearMatMul Gemm GroupedMatMul", flops_product, NULL},
     {"Einsum", flops_einsum, NULL},
@@ -213,6 +251,43 @@ const Rule flops_rules[] = {
      MICROSOFT},
     {"QuantizeLinear DequantizeLinear", flops_affine, MICROSOFT},
     {"Gelu FastGelu BiasGelu QuickGelu RotaryEmbedding", flops_per_output, MICROSOFT},
+
+    {"CONV_2D DEPTHWISE_CONV_2D CONV_3D TRANSPOSE_CONV CONV_3D_TRANSPOSE FULLY_CONNECTED",
+     flops_channels_last, TFLITE},
+    {"Convolution2DTransposeBias", flops_channels_last, "tflite.custom"},
+    {"BATCH_MATMUL", flops_adjoint_product, TFLITE},
+    {"AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D", flops_filter, TFLITE},
+    {"LSTM UNIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_LSTM RNN SVDF "
+     "UNIDIRECTIONAL_SEQUENCE_RNN BIDIRECTIONAL_SEQUENCE_RNN",
+     flops_gates, TFLITE},
+    {"SOFTMAX LOG_SOFTMAX L2_NORMALIZATION LOCAL_RESPONSE_NORMALIZATION", flops_normalising,
+     TFLITE},
+    {"QUANTIZE DEQUANTIZE FAKE_QUANT", flops_converting, TFLITE},
+    {"MEAN SUM REDUCE_PROD REDUCE_MAX REDUCE_MIN ARG_MAX ARG_MIN TOPK_V2 SEGMENT_SUM "
+     "UNSORTED_SEGMENT_SUM UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN",
+     flops_per_input, TFLITE},
+    {"ADD_N", flops_per_operand, TFLITE},
+    {"ABS ADD ATAN2 CEIL COMPLEX_ABS COS CUMSUM DIV ELU EQUAL EXP FLOOR FLOOR_DIV FLOOR_MOD GELU "
+     "GREATER GREATER_EQUAL HARD_SWISH LEAKY_RELU LESS LESS_EQUAL LOG LOGISTIC MAXIMUM MINIMUM MUL "
+     "NEG NOT_EQUAL POW PRELU RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1 RESIZE_BILINEAR "
+     "RESIZE_NEAREST_NEIGHBOR ROUND RSQRT SIGN SIN SQRT SQUARE SQUARED_DIFFERENCE SUB TANH "
+     "STABLEHLO_ABS STABLEHLO_ADD STABLEHLO_CBRT STABLEHLO_CLAMP STABLEHLO_COMPARE "
+     "STABLEHLO_COSINE STABLEHLO_DIVIDE STABLEHLO_EXPONENTIAL STABLEHLO_FLOOR STABLEHLO_LOG "
+     "STABLEHLO_LOGISTIC STABLEHLO_MAXIMUM STABLEHLO_MINIMUM STABLEHLO_MULTIPLY STABLEHLO_NEGATE "
+     "STABLEHLO_POWER STABLEHLO_REMAINDER STABLEHLO_RSQRT STABLEHLO_SUBTRACT STABLEHLO_TANH",
+     flops_per_output, TFLITE},
+    {"ASSIGN_VARIABLE BATCH_TO_SPACE_ND BITCAST BITWISE_XOR BROADCAST_ARGS BROADCAST_TO CALL_ONCE "
+     "CAST CONCATENATION DENSIFY DEPTH_TO_SPACE DILATE DYNAMIC_UPDATE_SLICE EMBEDDING_LOOKUP "
+     "EXPAND_DIMS FILL GATHER GATHER_ND HASHTABLE HASHTABLE_FIND HASHTABLE_IMPORT HASHTABLE_LOOKUP "
+     "HASHTABLE_SIZE IMAG LOGICAL_AND LOGICAL_NOT LOGICAL_OR MATRIX_DIAG MATRIX_SET_DIAG "
+     "MIRROR_PAD ONE_HOT PACK PAD PADV2 RANGE RANK READ_VARIABLE REAL REDUCE_ALL REDUCE_ANY "
+     "RESHAPE REVERSE_SEQUENCE REVERSE_V2 RIGHT_SHIFT SCATTER_ND SELECT SELECT_V2 SHAPE SLICE "
+     "SPACE_TO_BATCH_ND SPACE_TO_DEPTH SPARSE_TO_DENSE SPLIT SPLIT_V SQUEEZE STRIDED_SLICE TILE "
+     "TRANSPOSE UNPACK VAR_HANDLE WHERE ZEROS_LIKE STABLEHLO_AND STABLEHLO_BROADCAST_IN_DIM "
+     "STABLEHLO_CONCATENATE STABLEHLO_CONVERT STABLEHLO_DYNAMIC_SLICE "
+     "STABLEHLO_DYNAMIC_UPDATE_SLICE STABLEHLO_GATHER STABLEHLO_IOTA STABLEHLO_OR STABLEHLO_PAD "
+     "STABLEHLO_RESHAPE STABLEHLO_SELECT STABLEHLO_SHIFT_LEFT STABLEHLO_SLICE STABLEHLO_TRANSPOSE",
+     flops_none, TFLITE},
 
     {"AttentionWithSinks", flops_attention, OURS},
     {"RoutedExperts", flops_experts, OURS},

@@ -16,11 +16,7 @@ static Size clamped_index(Algebra *algebra, Size index, Size size, Size low, Siz
     return size_max(algebra, size_add(algebra, index, size), low);
 }
 
-typedef struct {
-    Size first, count, step;
-} Cut;
-
-static Cut cut_axis(Algebra *algebra, Size size, Size start, Size end, Size step) {
+Cut cut_axis(Algebra *algebra, Size size, Size start, Size end, Size step) {
     if (step.kind != SIZE_NUMBER || !step.number || step.number == INT64_MIN)
         return (Cut){UNKNOWN, UNKNOWN, UNKNOWN};
     bool forward = step.number > 0;
@@ -34,7 +30,7 @@ static Cut cut_axis(Algebra *algebra, Size size, Size start, Size end, Size step
     return (Cut){start, size_divide_up(algebra, length, NUMBER(llabs(step.number))), step};
 }
 
-static Sizes cut_items(const Fact *data, const Cut *cuts, const Sizes *shape) {
+Sizes cut_items(const Fact *data, const Cut *cuts, const Sizes *shape) {
     if (!data->items)
         return NO_SIZES;
     Sizes items = sizes_unknown(followed_count(shape));

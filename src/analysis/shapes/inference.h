@@ -42,11 +42,12 @@ typedef struct Call {
 
 #define MICROSOFT "com.microsoft"
 #define CLASSICAL "ai.onnx.ml"
+#define TFLITE "tflite"
 #define OURS "tenscope" /* the ops of built graphs that ONNX lacks */
 
 extern const Rule elementwise_rules[], layout_rules[], indexing_rules[], source_rules[],
     reduction_rules[], window_rules[], product_rules[], sequence_rules[], control_rules[],
-    flops_rules[];
+    tflite_rules[], tflite_twin_rules[], flops_rules[];
 
 /* A named size that some cost waits for. */
 typedef struct {
@@ -185,6 +186,21 @@ void rule_like_input(Call *call);
 
 /* The size of each label of an Einsum, those of "..." first, and the result's shape. */
 bool einsum_sizes(const Call *call, Sizes *labels, Sizes *result);
+
+/* elementwise.c: an element after a cast. */
+Size size_converted(Call *call, Size size, const DType *to);
+
+/* indexing.c */
+
+typedef struct {
+    Size first, count, step;
+} Cut;
+
+/* As Python slices. */
+Cut cut_axis(Algebra *algebra, Size size, Size start, Size end, Size step);
+
+/* The elements that one cut on each axis leaves, which then have `shape`. */
+Sizes cut_items(const Fact *data, const Cut *cuts, const Sizes *shape);
 
 /* walk.c */
 

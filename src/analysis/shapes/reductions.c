@@ -34,7 +34,8 @@ static Sizes reduced_items(const Call *call) {
                       {"ReduceMin", size_min},
                       {"ReduceMax", size_max}};
     const Fact *data = input(call, 0);
-    if (!data->items || !data->count || data->type.dtype != DTYPE(I64))
+    bool holds_sizes = data->type.dtype == DTYPE(I64) || data->type.dtype == DTYPE(I32);
+    if (!data->items || !data->count || !holds_sizes)
         return NO_SIZES;
     for (int i = 0; i < COUNT_OF(reductions); i++)
         if (text_equal(call->op->type, reductions[i].type)) {

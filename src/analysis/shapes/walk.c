@@ -152,9 +152,10 @@ static void run_graph(Inference *inference) {
 }
 
 static void add_rules(Inference *inference) {
-    static const Rule *const tables[] = {elementwise_rules, layout_rules,    indexing_rules,
-                                         source_rules,      reduction_rules, window_rules,
-                                         product_rules,     sequence_rules,  control_rules};
+    static const Rule *const tables[] = {elementwise_rules, layout_rules,     indexing_rules,
+                                         source_rules,      reduction_rules,  window_rules,
+                                         product_rules,     sequence_rules,   control_rules,
+                                         tflite_rules,      tflite_twin_rules};
     for (int i = 0; i < COUNT_OF(tables); i++)
         rulebook_add(&inference->for_shapes, tables[i]);
     rulebook_add(&inference->for_flops, flops_rules);

@@ -205,7 +205,8 @@ static void take_piece(Pairing *pairing, int index) {
     pairing->pieces[pairing->piece_count++] = index;
 }
 
-int affine_join(Model *model, int codes, const Layout *layout, const Array *form, FetchPool **pool) {
+int affine_join(Model *model, int codes, const Layout *layout, const Array *form,
+                FetchPool **pool) {
     static const PackedOps ops = {PACKED_READER_OPS, list_pieces, want, decode, false};
     Decoding decoding = {{.reader.ops = &ops.ops, .width = row_width(layout)}, *layout};
     Pairing pairing = {.model = model, .pool = *pool};
