@@ -28,6 +28,22 @@ static const Field fields[] = {
     {.name = "acc_grads"},
 };
 
+Tensor *pytree_add_leaf(Model *model, const char *path, Error *error) {
+    if (!strchr(path, '/'))
+        return model_add_tensor(model, path, error);
+    char *module = mem_string(path);
+    for (char *at = module; (at = strchr(at, '/'));)
+        *at = '.';
+    size_t label = strrchr(module, '.') + 1 - module;
+    module[label - 1] = '\0';
+    int home = model_add_module(model, module);
+    free(module);
+    Tensor *tensor = model_add_tensor_in(model, home == NONE ? ROOT_MODULE : home, path, error);
+    if (tensor && home != NONE && path[label])
+        model_move_tensor(model, model_tensor_count(model) - 1, home, label);
+    return tensor;
+}
+
 static const Field *find_field(const char *label) {
     for (int i = 0; i < COUNT_OF(fields); i++)
         if (text_equal(label, fields[i].name))

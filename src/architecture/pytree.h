@@ -4,6 +4,10 @@
 
 #include "model/model.h"
 
+/* As model_add_tensor. Haiku's keys, and Gemma's, have modules between slashes: the path keeps
+ * those, and the tensor lies in the modules that they name. */
+Tensor *pytree_add_leaf(Model *model, const char *path, Error *error);
+
 /* For a loader, once it has added all of a tree: marks those of the tensors from `first` on that
  * are no parameters, by where they are. */
 void pytree_guess_kinds(Model *model, int first);

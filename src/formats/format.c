@@ -38,28 +38,6 @@ Tensor *load_add_tensor(Load *load, const char *path, Error *error) {
     return tensor;
 }
 
-Tensor *load_add_leaf(Load *load, const char *path, Error *error) {
-    if (!strchr(path, '/'))
-        return load_add_tensor(load, path, error);
-    Model *model = load->model;
-    Text full = {0};
-    text_addf(&full, "%s%s", load->part->prefix, path);
-    char *dotted = mem_string(full.data);
-    for (char *at = dotted; (at = strchr(at, '/'));)
-        *at = '.';
-    size_t label = strrchr(dotted, '.') + 1 - dotted;
-    dotted[label - 1] = '\0';
-    int home = model_add_module(model, dotted);
-    Tensor *tensor = model_add_tensor_in(model, MAX(home, ROOT_MODULE), full.data, error);
-    if (tensor && home != NONE && full.data[label])
-        model_move_tensor(model, model_tensor_count(model) - 1, home, label);
-    if (tensor)
-        tensor->file = load->file;
-    free(dotted);
-    text_free(&full);
-    return tensor;
-}
-
 void load_report_cut(Load *load, int64_t needed, int tensors) {
     model_add_problem(load->model, "%s: cut short at %s of %s bytes, leaving %s without data",
                       load->bytes->name, number_grouped(load->bytes->size).text,

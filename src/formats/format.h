@@ -42,10 +42,6 @@ void load_report_unread(Model *model, const char *path, Error *error);
 /* model_add_tensor, with the load's prefix and file. */
 Tensor *load_add_tensor(Load *load, const char *path, Error *error);
 
-/* The same for a leaf of a JAX pytree. Haiku's keys have modules between slashes: the path keeps
- * those, and the tensor lies in the modules that they name. */
-Tensor *load_add_leaf(Load *load, const char *path, Error *error);
-
 /* Tells whether two lists have the same names, in any order, without keeping either. */
 static inline uint64_t load_checksum(const char *name, size_t length) {
     return hash_bytes(hash_seed(), name, length);

@@ -9,6 +9,7 @@ enum {
     SLACK_BYTES = 4096, /* that a filter may add to a chunk, besides a share of its size */
     LZF_LITERALS = 32,  /* control bytes below this start a run of literals */
     LZF_LONG = 7,
+    LZF_MOST_INFLATION = 88,
 };
 
 #ifdef IGNORE_CHECKSUMS /* for the fuzzer, which cannot make them */
@@ -141,6 +142,7 @@ static int64_t expand_lzf(const uint8_t *in, int64_t size, uint8_t *out, int64_t
 }
 
 static bool undo_lzf(Stage *stage, int64_t most, Error *error) {
+    most = MIN(most, stage->size * LZF_MOST_INFLATION + 1);
     uint8_t *out = mem_resize(NULL, most, 1);
     replace(stage, out, expand_lzf(stage->data, stage->size, out, most));
     return stage->size != NONE || fail_damaged(error, "damaged LZF data");

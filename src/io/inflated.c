@@ -10,6 +10,7 @@
 
 enum {
     LARGEST_WHOLE = 4 << 20, /* a larger range is a stream, where its filters allow */
+    HUGE_WHOLE = 16 << 20,   /* threads take turns at those, or their memory would add up */
     BUCKETS = 1 << 16,
     INPUT_AHEAD = 512 << 10,     /* that an inflater may read beyond its share of the input */
     WAIT_NANOSECONDS = 50000000, /* between looks at whether the work is cancelled */
@@ -38,7 +39,8 @@ typedef struct Entry {
 } Entry;
 
 struct Inflations {
-    uv_mutex_t lock; /* guards all here, and all that changes in the entries */
+    uv_mutex_t lock;      /* guards all here, and all that changes in the entries */
+    uv_mutex_t huge_turn; /* is taken before `lock` */
     uv_cond_t inflated;
     Spool spool;
     Entry **buckets;
@@ -109,10 +111,15 @@ static void put_block(Entry *entry, int index, char *data) {
 
 static bool inflate_whole(Entry *entry, Error *error) {
     const Filtered *filtered = &entry->filtered;
+    bool is_huge = filtered->plain_size > HUGE_WHOLE;
     uv_mutex_unlock(&entry->all->lock);
+    if (is_huge)
+        uv_mutex_lock(&entry->all->huge_turn);
     char *data = pipeline_undo(&filtered->pipeline, filtered->bytes, filtered->offset,
                                filtered->size, filtered->plain_size, error);
     uv_mutex_lock(&entry->all->lock);
+    if (is_huge)
+        uv_mutex_unlock(&entry->all->huge_turn);
     if (!data)
         return false;
     for (int i = 0; i < entry->block_count; i++) {
@@ -318,6 +325,7 @@ static void free_inflations(void *data) {
     free(all->buckets);
     vec_free(&all->streams);
     uv_cond_destroy(&all->inflated);
+    uv_mutex_destroy(&all->huge_turn);
     uv_mutex_destroy(&all->lock);
 }
 
@@ -325,6 +333,7 @@ Inflations *inflations_new(Arena *arena) {
     Inflations *all = arena_new(arena, Inflations);
     all->spool.dropped = note_dropped;
     uv_mutex_init(&all->lock);
+    uv_mutex_init(&all->huge_turn);
     uv_cond_init(&all->inflated);
     arena_defer(arena, free_inflations, all);
     return all;

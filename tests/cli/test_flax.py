@@ -8,6 +8,7 @@ import tarfile
 import numpy as np
 import pytest
 from helpers import FIXTURES, capped, output, refusal, report, run, tensors, values, write_arrays
+from servers import Server, clean_env
 
 FLAX = FIXTURES / "flax"
 LEAVES, STATE = FLAX / "leaves.msgpack", FLAX / "state.msgpack"
@@ -135,6 +136,15 @@ def test_an_array_of_several_gigabytes_is_listed_from_its_headers(tmp_path):
             file.write(bytes([i + 1]))
     assert tensors(path, preexec_fn=capped)["table"]["shape"] == [5, size]
     assert values(path, "table[:, -1]").tolist() == [1, 2, 3, 4, 5]
+
+
+def test_a_remote_file_is_listed_without_its_values(tmp_path):
+    layer = {"kernel": ones(512, 512), "bias": ones(512)}
+    path = write(tmp_path / "model.msgpack", {f"layers_{i}": layer for i in range(24)})
+    with Server(tmp_path, lockstep=True) as server:
+        assert len(tensors(server.url(path.name), env=clean_env(tmp_path / "home"))) == 48
+        assert server.bytes < path.stat().st_size / 20
+        assert server.round_trips < 12
 
 
 def test_a_cut_file_keeps_what_came_before(tmp_path):

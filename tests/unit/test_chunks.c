@@ -286,6 +286,7 @@ TEST(downloads_are_estimated_in_stored_bytes) {
     assert_int_equal(estimate_of(&sample, NULL), sample.file.bytes.size - first);
     sample.is_indexed = false;
     assert_int_equal(estimate_of(&sample, NULL), sample.array.count * 4);
+    assert_in_range(estimate_of(&sample, &first_row), 4095, 4096);
     free_sample(&sample);
 }
 
@@ -314,6 +315,7 @@ TEST(a_chunk_of_another_size_is_damage) {
         check_refusal(filter, 100, 101, 0, "fewer bytes");
         check_refusal(filter, 100, 100, 2, "cut short");
     }
+    check_refusal(FILTER_ZSTD, 100, INT64_C(1) << 32, 0, "cannot inflate to");
     check_refusal(FILTER_ZSTD, STREAM, STREAM - 1, 0, "more bytes");
     check_refusal(FILTER_ZSTD, STREAM, STREAM + 1, 0, "fewer bytes");
     check_refusal(FILTER_ZSTD, STREAM, STREAM, 2, "cut short");

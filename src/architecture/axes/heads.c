@@ -209,7 +209,7 @@ static bool find_own_axis(const InLayer *weight, Meanings *meanings) {
 static const char *find_or_refuse(const InLayer *weight, Meanings *meanings) {
     const Array *form = tensor_form(weight->tensor);
     Holding holding = holdings[weight->slot];
-    if (weight->stack && weight->blueprint->layout->stacks[weight->stack->place].scanned.count)
+    if (weight->sizes && weight->blueprint->layout->stacks[weight->stack->place].scanned.count)
         return "its layers are scanned; take a range of indices";
     if (find_own_axis(weight, meanings))
         return NULL;

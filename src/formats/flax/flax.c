@@ -110,10 +110,14 @@ static bool add_complex(Walk *walk, const Node *node, Error *error) {
 }
 
 static bool add_tensor(Walk *walk, const FlaxArray *array, Kind kind, Error *error) {
-    Tensor *tensor =
-        load_add_leaf(walk->load, walk->path.length ? walk->path.data : "array", error);
+    const Load *load = walk->load;
+    text_clear(&walk->text);
+    text_add(&walk->text, load->part->prefix);
+    text_add(&walk->text, walk->path.length ? walk->path.data : "array");
+    Tensor *tensor = pytree_add_leaf(load->model, walk->text.data, error);
     if (!tensor)
         return false;
+    tensor->file = load->file;
     tensor->kind = kind;
     if (array->offset == NONE || !array->traits.array.dtype->decode)
         tensor_describe(tensor, &array->traits);

@@ -1,4 +1,5 @@
 /* Makes tensors and metadata of a tree's leaves. */
+#include "architecture/pytree.h"
 #include "base/number.h"
 #include "formats/orbax/aggregate.h"
 #include "formats/orbax/names.h"
@@ -27,9 +28,7 @@ static bool may_have_array(const Leaf *leaf) {
     return leaf->kind == LEAF_ARRAY || leaf->kind == LEAF_SCALAR || leaf->kind == LEAF_CUSTOM;
 }
 
-/* Haiku's keys, and Gemma's, have their modules between slashes. */
 static Tensor *add_tensor(Adding *adding, const Leaf *leaf, Error *error) {
-    Model *model = adding->load->model;
     text_clear(&adding->path);
     text_add(&adding->path, adding->load->part->prefix);
     text_add(&adding->path, adding->prefix);
@@ -38,19 +37,7 @@ static Tensor *add_tensor(Adding *adding, const Leaf *leaf, Error *error) {
         text_truncate(&adding->path, adding->path.length - 1);
     else
         text_add(&adding->path, *leaf->path ? leaf->path : "array");
-    const char *path = adding->path.data;
-    if (!strchr(leaf->path, '/'))
-        return model_add_tensor(model, path, error);
-    char *module = arena_string(&adding->scratch, path);
-    for (char *at = module; (at = strchr(at, '/'));)
-        *at = '.';
-    size_t label = strrchr(module, '.') + 1 - module;
-    module[label - 1] = '\0';
-    int home = model_add_module(model, module);
-    Tensor *tensor = model_add_tensor_in(model, home == NONE ? ROOT_MODULE : home, path, error);
-    if (tensor && home != NONE && path[label])
-        model_move_tensor(model, model_tensor_count(model) - 1, home, label);
-    return tensor;
+    return pytree_add_leaf(adding->load->model, adding->path.data, error);
 }
 
 static void add_number(Adding *adding, const Leaf *leaf, const Array *array) {

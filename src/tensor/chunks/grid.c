@@ -11,6 +11,7 @@ enum {
     MANY_ACROSS = 64,      /* chunks that one row passes through */
     LONG_RUN_BYTES = 16 << 20,
     SHARD_ENTRY_BYTES = 16,
+    MOST_INFLATION = 1 << 16, /* zstd reaches half of this on zeros, and deflate 1,032 */
 };
 
 typedef struct {
@@ -41,9 +42,10 @@ static void search(const Array *array, const Window *window, BoxVisitor *visit, 
     const int64_t *shape = grid_of(array)->layout.shape;
     int64_t corner[LIMIT_RANK];
     int64_t beyond[LIMIT_RANK];
+    const int rank = array->rank;
     for (int moved = NONE;;) {
         Box box = {0, corner, shape};
-        for (int axis = 0; axis < array->rank; axis++) {
+        for (int axis = 0; axis < rank; axis++) {
             if (axis >= moved)
                 beyond[axis] = enter_chunk(window->axes[axis], axis == moved ? beyond[axis] : 0,
                                            shape[axis], &corner[axis]);
@@ -52,7 +54,7 @@ static void search(const Array *array, const Window *window, BoxVisitor *visit, 
         }
         if (!visit(context, &box))
             return;
-        moved = array->rank - 1;
+        moved = rank - 1;
         while (moved >= 0 && beyond[moved] == window->axes[moved].count)
             moved--;
         if (moved < 0)
@@ -121,6 +123,10 @@ static bool read_placed(const Array *array, const ChunkPlace *place, const Windo
         Storage storage = storage_in(grid, place->bytes, place->offset);
         return stored_read_window(&form, &storage, window, is_raw, out, error);
     }
+    if (filtered.plain_size / MOST_INFLATION > filtered.size)
+        return fail_damaged(error, "%s cannot inflate to the %s that its values take",
+                            number_counted(filtered.size, "byte").text,
+                            number_bytes(filtered.plain_size).text);
     if (!filtered_is_stream(&filtered) && filtered.plain_size > LIMIT_WHOLE_CHUNK_BYTES)
         return fail(error, "it is over the limit of %s for a chunk with such filters",
                     number_bytes(LIMIT_WHOLE_CHUNK_BYTES).text);
@@ -174,12 +180,28 @@ static void add_unsure(Grid *grid, int64_t offset, int64_t size, Needs *needs) {
         vec_push(needs, ((ByteRange){&grid->somewhere, offset, size, true}));
 }
 
+/* Of a chunk that is not located yet. A stream is read only as far as the window reaches. */
+static int64_t guess_size(const Array *array, const Window *window) {
+    const Grid *grid = grid_of(array);
+    Filtered filtered = filtered_at(grid, &(ChunkPlace){0});
+    if (grid->strides || (filtered.pipeline.count && !filtered_is_stream(&filtered)))
+        return grid->share;
+    int64_t last = 0;
+    for (int axis = 0; axis < array->rank; axis++) {
+        Range range = window->axes[axis];
+        last = last * grid->layout.shape[axis] +
+               MAX(range.start, range.start + (range.count - 1) * range.step);
+    }
+    double reach = (double)((last + 1) * array->dtype->block_bytes) / (double)grid->chunk_bytes;
+    return CLAMP((int64_t)(reach * (double)grid->share), 1, grid->share);
+}
+
 static void add_chunk_needs(const Array *array, const Box *box, const Window *window,
                             Needs *needs) {
     Grid *grid = grid_of(array);
     ChunkPlace place;
     if (!places_peek(grid->cache, &grid->layout, array->rank, box->corner, &place, needs)) {
-        add_unsure(grid, box->index * grid->share, grid->share, needs);
+        add_unsure(grid, box->index * grid->share, guess_size(array, window), needs);
         return;
     }
     if (!place.bytes)
@@ -226,7 +248,7 @@ static bool locate_box(void *context, const Box *box) {
 
 /* Chunks that could not be hinted before their index was read are now fetched together. */
 static void expect_window(const Array *array, const Window *window) {
-    if (!grid_of(array)->layout.is_remote || count_chunks(array, window) < 2)
+    if (!grid_of(array)->layout.is_remote)
         return;
     search(array, window, locate_box, (void *)array);
     Needs needs = {0};
@@ -319,7 +341,7 @@ static ChunkGrid copy_layout(const Array *array, Arena *arena, const ChunkGrid *
  * each may have to wait for a remote index. */
 static int choose_long_run(const Array *array, const Grid *grid, int64_t chunks) {
     int64_t across = array->rank ? chunks / ceil_div(array->shape[0], grid->layout.shape[0]) : 1;
-    if (across < MANY_ACROSS && !grid->strides && !(grid->layout.is_remote && chunks > 1))
+    if (across < MANY_ACROSS && !grid->strides && !grid->layout.is_remote)
         return 0;
     return (int)MIN(array->count, LONG_RUN_BYTES / (int64_t)repr_size(array->dtype->repr));
 }
