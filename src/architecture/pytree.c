@@ -82,20 +82,31 @@ static bool is_bare_moment(const Model *model, const Module *module) {
 /* Where a module is. Each is the outermost such module, or NONE. */
 typedef struct {
     int optimizer, field;
+    bool is_foreign; /* below an optimizer that is not optax's, where `v` may be a projection */
 } Place;
+
+/* What optax's chains and wrappers put between an optimizer and its fields. */
+static bool leads_to_fields(const Model *model, const Module *module) {
+    const char *label = module->label;
+    return text_to_int(label, &(int64_t){0}) || names_optimizer(label) ||
+           text_ends(label, "_state") || text_equal(label, "inner_states") ||
+           text_equal(model_module(model, module->parent)->label, "inner_states");
+}
 
 static Place place_of(const Model *model, int index) {
     if (index == ROOT_MODULE)
-        return (Place){NONE, NONE};
+        return (Place){NONE, NONE, false};
     const Module *module = model_module(model, index);
     Place place = place_of(model, module->parent);
-    if (place.field != NONE)
+    if (place.field != NONE || place.is_foreign)
         return place;
     if (place.optimizer != NONE && find_field(module->label))
         place.field = index;
-    else if (place.optimizer == NONE && is_bare_moment(model, module))
-        place = (Place){module->parent, index};
-    else if (place.optimizer == NONE && names_optimizer(module->label))
+    else if (place.optimizer != NONE)
+        place.is_foreign = !leads_to_fields(model, module);
+    else if (is_bare_moment(model, module))
+        place = (Place){module->parent, index, false};
+    else if (names_optimizer(module->label))
         place.optimizer = index;
     return place;
 }

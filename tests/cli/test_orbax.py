@@ -107,6 +107,11 @@ def test_slashes_in_keys_make_modules(saved):
     assert "linear_0 (6)" in output("tree", saved / "assorted-ocdbt-2")
 
 
+def test_parameters_come_first(saved):
+    tops = dict.fromkeys(path.split(".")[0] for path in tensors(saved / "run"))
+    assert list(tops) == ["step", "params", "batch_stats", "opt_state"]
+
+
 def test_only_parameters_count_as_such(saved):
     for path, kind in kinds(saved / "run").items():
         wanted = {"params": "parameter", "batch_stats": "buffer"}.get(path.split(".")[0], "array")
@@ -130,6 +135,15 @@ def test_only_parameters_count_as_such(saved):
 def test_optax_state_goes_by_its_parameter(saved, name, asked, stored):
     wanted = np.load(saved / f"{name}.npz")[stored]
     np.testing.assert_array_equal(values(saved / name, asked), wanted)
+
+
+def test_only_optaxs_fields_hold_squares(tmp_path):
+    negative = np.float32([-1, 1])
+    torch = {"optimizer.state.attention.v.weight.exp_avg": negative}
+    output("check", write_arrays(tmp_path / "torch.safetensors", torch))
+    optax = {"optimizer.inner_states.slow.inner_state.0.nu.dense.bias": negative}
+    found = output("check", write_arrays(tmp_path / "optax.safetensors", optax), status=1)
+    assert "average of squares" in found
 
 
 def test_a_managers_folder_is_a_run(saved):

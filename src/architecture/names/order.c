@@ -102,6 +102,9 @@ static void rank_stages(Siblings *siblings, Setting setting) {
         Stage stage = stage_of(sibling->role, sibling->signs, !sibling->module->child_count);
         if (stage == STAGE_BODY && label_modality(sibling->module->label) > MODALITY_TEXT)
             stage = STAGE_TOWER;
+        if (words_contain(sibling->module->label, "opt_state") ||
+            text_equal(sibling->module->label, "batch_stats"))
+            stage = STAGE_TRAINING;
         if (stage == STAGE_BRIDGE && !bridges_lead_on) /* it is the end of its own tower */
             stage = STAGE_OUTPUT;
         if (setting.norms_after && !setting.role.begins_layer && is_plain_norm(sibling))

@@ -24,6 +24,7 @@ typedef enum {
     STAGE_OUTPUT,
     STAGE_POOLER,
     STAGE_HEAD,
+    STAGE_TRAINING, /* what a JAX checkpoint has beside its `params` */
 } Stage;
 
 Stage stage_of(Role role, Signs signs, bool is_leaf);
