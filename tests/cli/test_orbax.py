@@ -169,13 +169,18 @@ def test_a_step_that_is_being_saved_is_passed_over(copy):
     unfinished = (folder / "3").rename(folder / "3.orbax-checkpoint-tmp")
     assert values(folder, "step") == 2
     assert any("being saved" in note for note in info(folder)["notes"])
+    (unfinished / "default/manifest.ocdbt").unlink()
+    (unfinished / "default").rename(unfinished / "default.orbax-checkpoint-tmp")
     assert "unfinished" in info(unfinished)["problems"][0]
+    assert output("show", unfinished, "step", status=None).startswith("3")
 
 
 def test_a_step_that_was_never_committed_gives_way(copy):
     folder = copy("run")
     (folder / "3/commit_success.txt").unlink()
     edit_json(folder / "3/_CHECKPOINT_METADATA", lambda m: m.update(commit_timestamp_nsecs=None))
+    assert any("not marked as committed" in note for note in info(folder)["notes"])
+    (folder / "3/default/manifest.ocdbt").unlink()
     assert output("show", folder, "step").startswith("2")
     assert "not whole" in run("summary", folder).stderr
 

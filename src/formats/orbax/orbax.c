@@ -185,9 +185,12 @@ static const cJSON *read_record(Checkpoint *checkpoint, FolderListing listing) {
         meta_add_json(&load->model->arena, load->part->metadata, "custom_metadata", custom);
     const cJSON *committed = json_get(record, "commit_timestamp_nsecs");
     add_time(load, committed);
-    /* In a bucket nothing is renamed, and only these tell. */
-    if (cJSON_IsNull(committed) && !folder_has(load, checkpoint->folder, listing, COMMIT_FILE))
-        checkpoint->is_unfinished = true;
+    /* In a bucket nothing is renamed, and only these tell. A copy of a whole one may lack both. */
+    if (cJSON_IsNull(committed) && !checkpoint->is_unfinished &&
+        !folder_has(load, checkpoint->folder, listing, COMMIT_FILE))
+        model_add_note(load->model,
+                       "%s: not marked as committed, so its save may not have finished",
+                       checkpoint->folder);
     return record;
 }
 
