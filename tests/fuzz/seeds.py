@@ -376,6 +376,37 @@ def s3_documents():
     return [page.body, fault.body, aws_settings.CONFIG.encode()]
 
 
+def requests():
+    """To the ggml agent, after its hello."""
+
+    def reading(name, ranges):
+        return [{"op": "stats", "tensor": name}, {"op": "window", "tensor": name, "ranges": ranges}]
+
+    box = [[0, 1, 1], [1, 5, 3]]
+    names = ["*@output", "@input.*", "Qcur-1:1@input", "blk.0.*", "turned@output#decode"]
+    talks = [
+        [{"op": "models"}, {"op": "structure", "timeout": 1}, *reading("token_embd.weight", box)],
+        [{"op": "record"}, *reading("blk.1.gain.weight", box[1:]), {"op": "history"}],
+        [{"op": "capture", "tensors": names, "together": True}, *reading("blk.0@output", box)],
+        [{"op": "capture", "tensors": ["@output"], "values": False}, *reading("@output", box)],
+        [{"op": "pause", "at": 0}, {"op": "capture", "tensors": ["*@input#prefill"], "at": 1}],
+        [
+            {"op": "pause"},
+            {"op": "step", "at": 2},
+            {"op": "status", "é": [1.5e3]},
+            {"op": "resume"},
+        ],
+        [
+            {"op": "subscribe", "samples": True, "surveys": True, "history": True},
+            {"op": "arm", "on": True},
+            {"op": "capture", "tensors": ["@output#decode2"]},
+            {"op": "capture", "tensors": ["@fault:*"]},
+            *reading("@fault:input0", box),
+        ],
+    ]
+    return ["\n".join(map(json.dumps, talk)).encode() for talk in talks]
+
+
 def kept_headers():
     ranges = [struct.pack("<qq", offset, 5) + b"bytes" for offset in (0, 6, 2**40, 2**63 - 7)]
     return [b"".join(ranges[:count]) for count in (1, 2, 4)]
@@ -410,6 +441,7 @@ TARGETS = {
     "document": (documents, "model/document/*.c", "analysis/shapes/*.c"),
     "slice": (slices, "tensor/dtype.c", "tensor/slice.c"),
     "frames": (frames, "live/*.c", "tensor/dtype.c"),
+    "requests": (requests, "agent/ggml/*.c"),
     "url": (urls, "io/remote/url.c", "io/remote/hub/address.c"),
     "hub": (hub_listings, "io/remote/hub/tree.c"),
     "s3": (s3_documents, "io/remote/s3/xml.c", "io/remote/s3/settings.c"),

@@ -27,6 +27,7 @@ static const FuzzTarget targets[] = {
     {"document", fuzz_file},
     {"slice", fuzz_slice},
     {"frames", fuzz_frames},
+    {"requests", fuzz_requests},
     {"url", fuzz_url},
     {"hub", fuzz_hub},
     {"s3", fuzz_s3},

@@ -40,6 +40,7 @@ void fuzz_tokenizer(const char *folder, Input input);
 void fuzz_adapter(const char *folder, Input input);
 void fuzz_slice(const char *folder, Input input);
 void fuzz_frames(const char *folder, Input input);
+void fuzz_requests(const char *folder, Input input); /* in tests/ggml/fuzz.c */
 void fuzz_url(const char *folder, Input input);
 void fuzz_hub(const char *folder, Input input);
 void fuzz_s3(const char *folder, Input input);

@@ -37,7 +37,7 @@ static Entry entry_at(const Listing *listing, int index) {
         return entry_of_weight(weight, weight->path);
     }
     const Pick *pick = &listing->picks->items[index];
-    if (pick->node == NONE)
+    if (!listing->pass || pick->node == NONE)
         return entry_of_weight(model_weight_at(listing->model, pick->name), pick->name);
     const Node *node = &listing->pass->graph->nodes.items[pick->node];
     return (Entry){.path = pick->name,

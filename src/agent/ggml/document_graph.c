@@ -73,7 +73,7 @@ static void write_value(Output *out, const Node *node) {
 static void write_provenance(Output *out, const Graph *graph, bool is_next) {
     char stage[96];
     stage_describe(&graph->stage, stage, sizeof stage);
-    const char *remark = is_next ? "" : ", since the process is evaluating nothing now";
+    const char *remark = is_next ? "" : ", since no step is under way";
     out_text(out, "origin", "recorded");
     if (graph->step)
         out_textf(out, "provenance", "ggml's graph of step %lld (%s)%s", (long long)graph->step,

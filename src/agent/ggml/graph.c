@@ -9,14 +9,17 @@ Graph *graph_retain(Graph *graph) {
     return graph;
 }
 
-void graph_release(Graph *graph) {
-    if (!graph || --graph->references)
-        return;
+static void graph_free(Graph *graph) {
     vec_free(&graph->nodes);
     vec_free(&graph->modules);
     free(graph->by_address);
     free(graph->by_name);
     free(graph);
+}
+
+void graph_release(Graph *graph) {
+    if (graph && !--graph->references)
+        graph_free(graph);
 }
 
 /* A slot has the index of a node plus 1, or 0. */
@@ -53,10 +56,10 @@ int graph_find(const Graph *graph, const GgmlTensor *tensor) {
 static int add_node(Graph *graph, const GgmlTensor *tensor, NodeKind kind, const char *name) {
     int *named = slot_by_name(graph, name);
     int *addressed = slot_by_address(graph, tensor);
-    int repeat = *named ? graph->nodes.items[*named - 1].repeat + 1 : 0;
     Node *node = vec_try_push(&graph->nodes);
     if (!node)
         return NONE;
+    int repeat = *named ? graph->nodes.items[*named - 1].repeat + 1 : 0;
     /* An activation keeps its axis of tokens, even when there is one. */
     bool is_list = kind == NODE_LEAF && tensor->type >= GGML_I8 && tensor->type <= GGML_I64;
     int least_rank = kind == NODE_WEIGHT || is_list ? 1 : 2;
@@ -117,7 +120,7 @@ static bool add_op(Graph *graph, Model *model, const GgmlTensor *tensor) {
     int count = 0;
     for (int i = 0; i < GGML_SOURCES; i++) {
         inputs[i] = NONE;
-        if (!tensor->src[i])
+        if (!tensor->src[i] || tensor->src[i] == tensor) /* a cast is its own destination */
             continue;
         inputs[i] = find_or_add_input(graph, model, tensor->src[i]);
         if (inputs[i] == NONE)
@@ -200,7 +203,7 @@ Graph *graph_copy(GgmlGraph *source, Model *model, const Landmarks *landmarks) {
     bool ok = graph->by_address && graph->by_name && add_ops(graph, model, source) &&
               graph->nodes.count && graph_find_modules(graph);
     if (!ok) {
-        graph_release(graph);
+        graph_free(graph);
         return NULL;
     }
     find_ends(graph, landmarks);

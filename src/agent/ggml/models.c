@@ -200,8 +200,7 @@ Model *models_numbered(int64_t number) {
     return model;
 }
 
-/* Graphs use weights in nearly the order of the file, so the search starts at the last one found.
- */
+/* Graphs use weights in nearly the order of the file, so a search starts where the last ended. */
 static Weight *find(Model *model, bool (*matches)(const Weight *, const void *), const void *what) {
     for (int i = 0; i < model->weights.count; i++) {
         int index = (model->last_found + i) % model->weights.count;
@@ -261,6 +260,7 @@ static void place(Model *model, const GgmlTensor *tensor) {
 
 void model_learn(Model *model, GgmlGraph *graph) {
     models_lock();
+    model->is_ready = true;
     for (int i = 0, count = ggml.graph_n_nodes(graph); i < count; i++) {
         const GgmlTensor *node = ggml.graph_node(graph, i);
         for (int j = 0; j < GGML_SOURCES; j++) {
@@ -269,6 +269,5 @@ void model_learn(Model *model, GgmlGraph *graph) {
                 place(model, source);
         }
     }
-    model->is_ready = true;
     models_unlock();
 }

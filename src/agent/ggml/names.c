@@ -81,13 +81,13 @@ static void pick_of_model(Search *search) {
     const Port *port = search->port;
     bool has_logits = strcmp(graph->nodes.items[graph->output].name, "result_output") == 0;
     const struct {
-        bool is_input;
         const char *key;
+        bool is_input;
         int node;
-    } keyed[] = {{true, "input_ids", graph->tokens},
-                 {true, "position_ids", graph->positions},
-                 {true, "output_rows", graph->output_rows},
-                 {false, "logits", has_logits ? graph->output : NONE}};
+    } keyed[] = {{"input_ids", true, graph->tokens},
+                 {"position_ids", true, graph->positions},
+                 {"output_rows", true, graph->output_rows},
+                 {"logits", false, has_logits ? graph->output : NONE}};
     int64_t order = port->is_input ? MODEL_BEGINS : (int64_t)graph->output * MOMENTS + MODEL_ENDS;
     if (!*port->key)
         add(search, "", "", port->is_input ? graph->tokens : graph->output, order);

@@ -14,11 +14,16 @@ static const char of_pytorch[] =
     "movedim expand expand_as squeeze unsqueeze slice select narrow split split_with_sizes "
     "unsafe_split chunk unbind as_strided diagonal detach alias lift_fresh";
 
+/* SET_ROWS writes into the KV cache, and gives that. */
+static const char of_ggml[] = "RESHAPE VIEW PERMUTE TRANSPOSE SET_ROWS";
+
 bool op_makes_views(const Graph *graph, const Op *op) {
     size_t length;
     const char *type = op_plain_type(op, &length);
     if (op->function != NONE)
         return false;
+    if (text_equal(op->domain, "ggml"))
+        return words_list_has(of_ggml, type, length);
     if (text_equal(op->domain, "aten") || text_starts(op->type, "aten.")) {
         bool works_in_place = type[length] == '_';
         return works_in_place || words_list_has(of_pytorch, type, length);

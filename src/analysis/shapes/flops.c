@@ -5,6 +5,7 @@
 #include <float.h>
 
 #define ATEN "aten"
+#define GGML "ggml"
 
 /* For each element: a maximum, a difference, an exponential, a sum and a quotient; or a mean, a
  * variance, and the scaling by them. */
@@ -345,5 +346,17 @@ const Rule flops_rules[] = {
      "nll_loss_forward nll_loss_backward _assert_async _is_all_true _is_any_true bernoulli diagonal eye im2col linspace masked_scatter nonzero pixel_shuffle pixel_unshuffle rand rand_like randn randn_like reflection_pad1d reflection_pad2d unfold unsafe_split",
      flops_none, ATEN},
     {"view_update", flops_none, OURS},
+
+    {"MUL_MAT MUL_MAT_ID", flops_product, GGML},
+    {"FLASH_ATTN_EXT", flops_attention, GGML},
+    {"SOFT_MAX NORM RMS_NORM GROUP_NORM L2_NORM", flops_normalising, GGML},
+    {"SUM SUM_ROWS MEAN ARGMAX ARGSORT TOP_K", flops_per_input, GGML},
+    {"ADD ADD_ID ADD1 SUB MUL DIV SQR SQRT LOG SIN COS SCALE CLAMP CUMSUM ROPE ABS NEG EXP EXPM1 "
+     "TANH ELU RELU LEAKY_RELU SIGMOID SOFTPLUS GELU GELU_ERF GELU_QUICK SILU HARDSWISH "
+     "HARDSIGMOID REGLU GEGLU GEGLU_ERF GEGLU_QUICK SWIGLU SWIGLU_OAI",
+     flops_per_output, GGML},
+    {"DUP CPY CONT RESHAPE VIEW PERMUTE TRANSPOSE GET_ROWS SET_ROWS SET REPEAT CONCAT PAD ROLL "
+     "ARANGE FILL TRI DIAG DIAG_MASK_INF DIAG_MASK_ZERO IM2COL",
+     flops_none, GGML},
     {0},
 };
