@@ -9,8 +9,10 @@ import sys
 import gguf
 import numpy as np
 import pytest
+import torch
 from converted import convert, converted
 from llama_server import Server
+from saved_passes import write_run
 from screen import Explorer
 from watched import Lab, until
 
@@ -144,6 +146,18 @@ def test_rows_are_paired_by_their_tokens(lab, made, references):
         lab.run("save", server.source, lab.folder / "saved", "*@output")
     saved = lab.report("diff", lab.folder / "saved", reference)
     assert saved["inputs_differ"] is False and len(saved["tensors"]) == 4 + 10 * LAYERS
+
+
+def test_a_pooled_embedding_is_not_taken_for_the_last_token(lab, made):
+    server = Server(lab, made["llama"][2], "--embeddings", "--pooling", "mean")
+    server.complete = lambda ids, _: server.ask("POST", "/embedding", {"content": ids})
+    model = made["llama"][0].model
+    with torch.no_grad():
+        states = model(torch.tensor([IDS])).last_hidden_state.numpy()
+    arrays = {"@input.input_ids": np.array([IDS]), "output_norm@output": states, "@output": states}
+    found = diff(lab, server, server.source, write_run(lab.folder / "base", arrays), "*@output")
+    assert not found["differs"] and list(errors(found)) == ["output_norm"]
+    assert [row["path"] for row in found["reshaped"]] == ["@output"]
 
 
 def test_a_server_that_is_watched_to_its_end_gives_the_same_answers(lab, made):

@@ -72,6 +72,12 @@ static Slot slot_that_made(const Diff *diff, const DiffEntry *entry) {
     return is_output && module != NONE ? role_of_module(source, module).slot : SLOT_NONE;
 }
 
+/* Fewer rows than llama.cpp has tokens may also be a pooled embedding. */
+static bool are_last_tokens(const Pass *pass, int64_t rows) {
+    int64_t tokens = pass->tokens.totals[pass->converted];
+    return !tokens || rows == tokens || rows == pass->tokens.scored;
+}
+
 /* The rows of the tokens that both have. False if there are none. */
 static bool choose_rows(const SharedTokens *shared, RowChoice *choices) {
     int64_t count = shared->count ? shared->count : INT64_MAX;
@@ -127,10 +133,9 @@ static void align_entry(Diff *diff, DiffEntry *entry, const Conversion *conversi
             leave_uncompared(diff, entry, "not known to be the same thing");
         return;
     }
-    bool is_scattered = pass->tokens.outputs_are_scattered &&
-                        choices[converted].all.rows < pass->tokens.totals[converted];
-    if (is_scattered || !choose_rows(&pass->tokens, choices)) {
-        leave_uncompared(diff, entry, "of other tokens");
+    if (!are_last_tokens(pass, choices[converted].all.rows) ||
+        !choose_rows(&pass->tokens, choices)) {
+        leave_uncompared(diff, entry, "not of the same tokens");
         return;
     }
     Strides strides[SIDES];

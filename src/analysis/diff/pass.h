@@ -10,8 +10,8 @@ typedef enum { INPUTS_UNKNOWN, INPUTS_SAME, INPUTS_DIFFER } InputsVerdict;
 typedef struct {
     int64_t totals[2]; /* in each side's sequence; 0 if not known */
     int64_t count;
-    int64_t after[2];           /* how many of a side's follow the stretch */
-    bool outputs_are_scattered; /* llama.cpp's logits are not those of its last tokens */
+    int64_t after[2]; /* how many of a side's follow the stretch */
+    int64_t scored;   /* how many of its last tokens llama.cpp scores; 0 if it scores others */
 } SharedTokens;
 
 /* All zeros holds nothing. Each array is by side. */

@@ -51,10 +51,10 @@ static Sequence read_sequence(const Model *captured, Arena *arena) {
     return sequence;
 }
 
-static bool has_outputs_at_end(const Model *captured, int64_t tokens, Arena *arena) {
+static int64_t count_scored_at_end(const Model *captured, int64_t tokens, Arena *arena) {
     int64_t count = 0;
     const int64_t *rows = read_row(activations_output_rows(captured), arena, &count);
-    return !rows || (counts_up(rows, count) && rows[count - 1] == tokens - 1);
+    return rows && counts_up(rows, count) && rows[count - 1] == tokens - 1 ? count : 0;
 }
 
 /* A call that names no positions starts at 0, unless it goes on from a cache, with one token. */
@@ -124,8 +124,8 @@ void tokens_compare(Pass *pass) {
         pass->tokens.totals[side] = sides[side].count;
     }
     int converted = pass->converted;
-    pass->tokens.outputs_are_scattered =
-        !has_outputs_at_end(pass->models[converted], sides[converted].count, &arena);
+    pass->tokens.scored =
+        count_scored_at_end(pass->models[converted], sides[converted].count, &arena);
     if (sides[SIDE_FIRST].is_mixed || sides[SIDE_SECOND].is_mixed) {
         pass->inputs = INPUTS_DIFFER;
         error_set(&pass->about_inputs,
