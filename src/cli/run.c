@@ -11,7 +11,6 @@
 
 static const Option options[] = {
     {"break-on-nan", NULL, "stop at the first NaN or Inf", 0},
-    {"report", "FILE", "where a break's report is written", 0},
     {0},
 };
 
@@ -24,7 +23,7 @@ bool run_is_meant(int count, char **words) {
     if (!count)
         return false;
     for (const Option *option = options; option->name; option++)
-        if (text_starts(words[0], "--") && text_starts(words[0] + 2, option->name))
+        if (text_starts(words[0], "--") && text_equal(words[0] + 2, option->name))
             return true;
     Arena arena = {0};
     bool is_source = local_has(words[0]) && !strchr(words[0], '/');
@@ -166,8 +165,6 @@ static Status run(const Request *request, Error *error) {
         return STATUS_ERROR;
     if (request_has(request, "break-on-nan"))
         setenv("TENSCOPE_BREAK_ON_NAN", "1", true);
-    if (request_has(request, "report"))
-        setenv("TENSCOPE_REPORT", request_text(request, "report"), true);
     output_hand_over();
     execvp(words[0], words);
     return status_of(fail_system(error, words[0], errno));

@@ -79,12 +79,6 @@ def test_a_folder_that_others_can_enter_is_refused(lab):
     assert not list(lab.sockets.iterdir())
 
 
-def test_options_reach_the_agent(lab):
-    script = 'echo "$TENSCOPE_BREAK_ON_NAN $TENSCOPE_REPORT"'
-    result = lab.run("run", "--break-on-nan", "--report", "r.json", "--", "sh", "-c", script)
-    assert result.stdout == "1 r.json\n"
-
-
 def test_programs_that_take_no_agent(lab):
     program = Path(shutil.which("true")).read_bytes()
     (start,), (size, count) = (
