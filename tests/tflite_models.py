@@ -7,6 +7,7 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from flatbuffers import flexbuffers
 
 Op, Type = schema.BuiltinOperator, schema.TensorType
 TYPES = {
@@ -104,6 +105,31 @@ class Builder:
     def write(self, path):
         path.write_bytes(pack(self.model))
         return path
+
+
+def assorted():
+    """What the converter's small models lack, as a seed for the fuzzer."""
+    builder = Builder()
+    settings = list(flexbuffers.Dumps({"epsilon": 0.5, "axis": -1, "mode": "fast"}))
+    x, y = builder.input("x", [-1, 4]), builder.tensor("a.Net/a.Block_0/a.Norm_n;", [-1, 4])
+    blocks = made("BlockwiseQuantization", blockShape=[2, 1])
+    blocks.scales = builder.constant("scales", np.ones((1, 4), np.float16))
+    blocks.zeroPoints = builder.constant("zeros", np.ones((1, 4), np.int8))
+    factors = made("QuantizationParameters", detailsType=2, details=blocks)
+    weight = builder.constant("w", np.uint8([1, 2]), [2, 4], Type.INT2, quantization=factors)
+    builder.constant("words", np.int32([1, 12, 15, 0x636261]), [1], Type.STRING)
+    builder.model.externalBufferGroups = [made("ExternalBufferGroup", name="data")]
+    builder.model.externalBuffers = [made("ExternalBuffer", id=1, length=8)]
+    builder.op(
+        "Mine", [x, builder.tensor("far", [2], externalBuffer=1)], [], customOptions=settings
+    )
+    builder.op("STABLEHLO_CASE", [x], [], made("StablehloCaseOptions", branchSubgraphIndices=[1]))
+    options = made("StableHLOCompositeOptions", name="odml.rms_norm", compositeAttributes=settings)
+    options.decompositionSubgraphIndex = 1
+    builder.op("STABLEHLO_COMPOSITE", [x, weight], [y], options)
+    builder.subgraph("inner")
+    builder.op("ABS", [builder.input("a", [-1, 4])], [builder.tensor("b", [-1, 4])])
+    return pack(builder.model)
 
 
 def interpreter(data):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tflite_models as models
 from flatbuffers import flexbuffers
-from helpers import FIXTURES, capped, output, refusal, report, run, tensors, values
+from helpers import FIXTURES, capped, output, refusal, report, run, tensors, values, write_arrays
 from servers import Server, clean_env
 from tflite_models import Builder, Op, Type, made, narrow, scaled, schema
 
@@ -253,6 +253,37 @@ def test_composites_and_custom_options(tmp_path):
     assert (norm["type"], norm["module"], norm["flops"]) == ("odml.rms_norm", "layers.0", 8)
     assert tensors(path)["arith.constant"]["alias"] == "layers.0.weight"
     assert "0: Norm" in output("tree", path)
+
+
+@pytest.mark.parametrize("label", ["weight", "kernel"])
+def test_a_diff_against_the_source_model(tmp_path, label):
+    """Every axis has one size, so that only the values can tell a wrong order."""
+    builder, source = Builder(), {}
+    x = builder.input("x", [1, 5, 5, 3])
+    layers = {  # TFLite's axes, then PyTorch's and Keras's
+        "CONV_2D": ("ohwi", "oihw", "hwio"),
+        "DEPTHWISE_CONV_2D": ("1hwc", "c1hw", "hwc1"),
+        "TRANSPOSE_CONV": ("ohwi", "iohw", "hwoi"),
+        "FULLY_CONNECTED": ("oi", "oi", "io"),
+    }
+    for kind, (own, *others) in layers.items():
+        array = np.float32(RANDOM.random([1 if axis == "1" else 3 for axis in own]))
+        other = others[label == "kernel"]
+        source[f"{kind.lower()}.{label}"] = array.transpose([own.index(axis) for axis in other])
+        builder.op(kind, [x, builder.constant(kind, array)], [builder.tensor("y", [1])])
+    pair = builder.write(tmp_path / "m.tflite"), write_arrays(tmp_path / "m.safetensors", source)
+    for first, second in (pair, pair[::-1]):
+        assert "4 tensors: 4 the same" in output("diff", first, second, status=None)
+
+
+def test_items_of_two_module_lists_stay_apart(tmp_path):
+    builder = Builder()
+    x = builder.input("x", [1, 2])
+    for kind in ("Encoder", "Decoder"):
+        y = builder.tensor(f"my.Net;;my.Net/my.{kind}_0/torch.nn.Linear_fc;1", [1, 2])
+        builder.op("FULLY_CONNECTED", [x, builder.constant(kind, np.ones((2, 2), "f"))], [y])
+    rows = tensors(builder.write(tmp_path / "m.tflite")).values()
+    assert [row["alias"] for row in rows] == ["0.fc.weight", "Decoder_0.fc.weight"]
 
 
 def ints(*numbers):

@@ -90,6 +90,8 @@ static int count_lost_norms(const Diff *diff) {
 }
 
 bool diff_is_export(const Model *model) {
+    if (diff_is_tflite(model))
+        return true;
     return model->graph && model->graph->blocks.count &&
            model->graph->blocks.items[MAIN_BLOCK].opset;
 }
@@ -97,6 +99,7 @@ bool diff_is_export(const Model *model) {
 void diff_undo_export(Diff *diff) {
     if (!diff->first->graph && !diff->second->graph)
         return;
+    diff_undo_channels_last(diff);
     WeightRole *roles[SIDES] = {diff_weight_roles(diff->first), diff_weight_roles(diff->second)};
     int transposed = 0;
     for (int i = 0; i < diff->entries.count; i++) {

@@ -18,10 +18,15 @@ static bool has_mostly_kernels(const Model *model) {
     return lead > 0;
 }
 
+/* Its matrices lie as its ops say; TFLite's lie as PyTorch's do. */
+static bool is_onnx(const Model *model) {
+    return diff_is_export(model) && !diff_is_tflite(model);
+}
+
 int diff_kernel_side(const Diff *diff) {
     bool first = has_mostly_kernels(diff->first);
     bool second = has_mostly_kernels(diff->second);
-    if (first == second || diff_is_export(diff->first) || diff_is_export(diff->second))
+    if (first == second || is_onnx(diff->first) || is_onnx(diff->second))
         return NONE;
     return first ? SIDE_FIRST : SIDE_SECOND;
 }

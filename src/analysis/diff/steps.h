@@ -60,8 +60,12 @@ void diff_compare_shapes(const Diff *diff, DiffEntry *entry);
 /* By tensor, what its graph takes it for, for the caller to free. NULL for a model without one. */
 WeightRole *diff_weight_roles(const Model *model);
 
-/* True for a model whose graph is of ONNX's ops. */
+/* True for a model whose graph is of ONNX's ops, or of TFLite's. */
 bool diff_is_export(const Model *model);
+bool diff_is_tflite(const Model *model);
+
+/* Turns the convolutions of a pair of which one side is TFLite, and says so in the notes. */
+void diff_undo_channels_last(Diff *diff);
 
 /* Transposes the matrices that the two sides hold with their axes swapped, by what their ops say,
  * and says so in the notes. */

@@ -126,6 +126,17 @@ static int add_child(Placing *placing, int parent, NamePart label) {
     return child == NONE ? parent : child;
 }
 
+/* PyTorch's names lose a ModuleList, so the items of two lists would have the same labels. */
+static int add_level(Placing *placing, int parent, const ScopeLevel *level) {
+    int child = add_child(placing, parent, level->label);
+    const char *type = model_module(placing->model, child)->type;
+    if (!type || !level->type.length || same_part((NamePart){type, strlen(type)}, level->type))
+        return child;
+    const char *start = level->type.text;
+    return add_child(placing, parent,
+                     (NamePart){start, level->label.text + level->label.length - start});
+}
+
 static int module_of_scope(Placing *placing, const Scope *scope) {
     Model *model = placing->model;
     int module = placing->reading->root_module;
@@ -133,7 +144,7 @@ static int module_of_scope(Placing *placing, const Scope *scope) {
     for (int i = 0; i < scope->depth; i++) {
         const ScopeLevel *level = &scope->levels[i];
         if (i || !skips)
-            module = add_child(placing, module, level->label);
+            module = add_level(placing, module, level);
         Module *own = model_edit_module(model, module);
         if (level->type.length && !own->type)
             own->type = arena_substring(&model->arena, level->type.text, level->type.length);
