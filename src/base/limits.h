@@ -91,6 +91,11 @@
 #define LIMIT_TFLITE_BUNDLED 256           /* models of a .litertlm or a .task */
 #define LIMIT_TFLITE_SCOPE_BYTES 4096      /* a name that modules are made from */
 
+/* Keras. */
+#define LIMIT_KERAS_ITEMS 2000000 /* layers, variables and calls; a long name counts as several */
+#define LIMIT_KERAS_NESTING 64    /* levels of layers */
+#define LIMIT_KERAS_RESULTS 10000 /* tensors that one call of a layer gives */
+
 /* Zip archives and pickles. */
 #define LIMIT_ZIP_RATIO 1100 /* a member's size over its stored size; deflate reaches 1,032 */
 #define LIMIT_ZIP_DOCUMENT_RATIO 100     /* the same for a pickle, JSON or code */

@@ -6,6 +6,7 @@
 #include "formats/flax/flax.h"
 #include "formats/gguf/gguf.h"
 #include "formats/hdf5/hdf5.h"
+#include "formats/keras/keras.h"
 #include "formats/numpy/npy.h"
 #include "formats/onnx/onnx.h"
 #include "formats/orbax/orbax.h"
@@ -33,6 +34,7 @@ typedef struct {
     const char *unfinished_mark; /* in the name of such a folder */
     const char *metrics_file;
     const char *piece_extension;
+    const char *index_extension; /* of a list of shards that the format reads itself */
     const char *pointer_file; /* holds the name of the current checkpoint's folder, or its number */
     const char *number_prefix; /* of a folder that is named by its number, in seven digits */
     const char *state_ending;  /* of the files that hold its optimizer */
@@ -74,6 +76,8 @@ static const Row rows[] = {
      .folder_rank = FOLDER_ARRAYS, .owns_inner_folders = true},
     {&format_flax, "Flax", .sign = SIGN_SYNTAX, .extensions = {".msgpack"},
      .numbered_name = "checkpoint_", .index_has_slashes = true},
+    {&format_keras, "Keras", .sign = SIGN_MAGIC,
+     .extensions = {".keras", ".weights.json", ".weights.h5"}, .index_extension = ".weights.json"},
     {&format_hdf5, "HDF5", .sign = SIGN_LAYOUT, .extensions = {".h5", ".hdf5"},
      .contents = CONTENTS_ARRAYS},
     {&format_tflite, "TFLite", .sign = SIGN_MAGIC, .extensions = {".tflite"},
@@ -283,6 +287,13 @@ bool formats_has_rare_extension(const char *name) {
 bool formats_is_piece(const char *path) {
     for (int i = 0; i < COUNT_OF(rows); i++)
         if (rows[i].piece_extension && text_ends(path, rows[i].piece_extension))
+            return true;
+    return false;
+}
+
+bool formats_has_own_index(const char *path) {
+    for (int i = 0; i < COUNT_OF(rows); i++)
+        if (rows[i].index_extension && text_ends(path, rows[i].index_extension))
             return true;
     return false;
 }

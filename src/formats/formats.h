@@ -81,6 +81,9 @@ bool formats_has_rare_extension(const char *name);
 /* True for a file that means nothing alone, so that its folder is to be opened. */
 bool formats_is_piece(const char *path);
 
+/* True for a list of shards that is no Hugging Face index, but a format's own file. */
+bool formats_has_own_index(const char *path);
+
 /* True for a numbered part that is no whole file without the others. */
 bool formats_needs_other_parts(const char *path);
 

@@ -70,8 +70,6 @@ static const Refusal refusals[] = {
      .entries = {"data.pkl"}, .beside = "data"},
     {"a joblib file" NOT_READ "load it with joblib, and save the arrays with numpy.savez",
      .inside = "joblib.numpy_pickle", .endings = {".joblib"}, .is_weights = true},
-    {"Keras weights in HDF5" NOT_READ "export the model to ONNX",
-     .endings = {".keras", ".weights.h5"}, .is_weights = true},
     {"a TensorFlow SavedModel or graph" NOT_READ "convert it with tf2onnx",
      .endings = {"/saved_model.pb", "graph.pb", "/model.pb"}, .is_weights = true},
     {"a TensorFlow checkpoint" NOT_READ "read it with tf.train.load_checkpoint, and save the arrays with numpy.savez",

@@ -81,6 +81,8 @@ static const char *find_index(const Opening *opening, const char *shard) {
 }
 
 bool open_weights(const Opening *opening, const char *path, Error *error) {
+    if (formats_has_own_index(path))
+        return open_one_file(opening, path, error);
     bool is_index;
     if (!open_if_index(opening, path, &is_index, error))
         return false;

@@ -221,6 +221,24 @@ def adapters():
         return [folder(path) for path in sorted(Path(place).iterdir())]
 
 
+def keras():
+    found = []
+    for path in files("keras/*.zip"):
+        saved = dict(members(path))
+        for name, content in saved.items():
+            if name.endswith(".keras"):
+                inside = dict(members(io.BytesIO(content)))
+                found.append(bundle((f"m.keras:{key}", value) for key, value in inside.items()))
+                # Mutations of the config alone go further than those of a whole model.
+                inside["model.weights.h5"] = b""
+                found.append(bundle((f"m.keras:{key}", value) for key, value in inside.items()))
+            elif name.endswith(".h5") and "/" not in name:
+                found.append(bundle([(name, content)]))
+        shards = [(name, content) for name, content in saved.items() if "sharded/" in name]
+        found += [bundle(shards)] if shards else []
+    return found
+
+
 def onnx():
     return read("onnx/*.onnx")
 
@@ -438,6 +456,7 @@ TARGETS = {
     "flax": (flax, "formats/flax/*.c", "tensor/ml_dtypes.c"),
     "onnx": (onnx, "formats/onnx/*.c", "analysis/shapes/*.c"),
     "tflite": (tflite, "formats/tflite/*.c"),
+    "keras": (keras, "formats/keras/*.c", "analysis/shapes/keras/*.[ch]"),
     "document": (documents, "model/document/*.c", "analysis/shapes/*.c"),
     "slice": (slices, "tensor/dtype.c", "tensor/slice.c"),
     "frames": (frames, "live/*.c", "tensor/dtype.c"),

@@ -24,6 +24,7 @@ static const FuzzTarget targets[] = {
     {"flax", fuzz_file},
     {"onnx", fuzz_file},
     {"tflite", fuzz_file},
+    {"keras", fuzz_folder},
     {"document", fuzz_file},
     {"slice", fuzz_slice},
     {"frames", fuzz_frames},

@@ -1,6 +1,7 @@
 /* Visits the ops in execution order, and gives each to its rule for shapes and its rule for cost.
  */
 #include "analysis/shapes/inference.h"
+#include "analysis/shapes/keras/keras.h"
 
 enum { LATEST_OPSET = 1000, OPS_PER_STEP = 1024, SIZES_PER_VALUE = 16 };
 
@@ -159,6 +160,7 @@ static void add_rules(Inference *inference) {
     for (int i = 0; i < COUNT_OF(tables); i++)
         rulebook_add(&inference->for_shapes, tables[i]);
     rulebook_add(&inference->for_flops, flops_rules);
+    keras_add_rules(inference);
 }
 
 Shapes *shapes_infer(const Model *model, const Bindings *bindings, Progress *progress,

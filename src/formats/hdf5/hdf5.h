@@ -15,9 +15,9 @@ typedef enum { HDF5_GROUP, HDF5_DATASET, HDF5_OTHER } Hdf5Kind;
 
 typedef struct {
     const char *name;
+    int64_t address; /* of a hard link's object, or NONE */
 
     /* Private to this folder. */
-    int64_t address;    /* of a hard link's object, or NONE */
     const char *target; /* the path of a soft link, or where an external one leads */
     bool is_external;
     int64_t created; /* its place in the order of creation, where that is kept */

@@ -240,6 +240,8 @@ static void decode_stretch(const Grid *grid, const Fetch *fetch, Patch stretch, 
     else
         fetched_floats(fetch, PIECE_SCALES, over.row * grid_columns(grid) + over.column, blocks,
                        scales);
+    for (int i = 0; grid->finish == FINISH_OVER_SCALE && i < blocks; i++)
+        scales[i] = 1 / scales[i];
     if (grid->global != NONE)
         apply_global(grid, fetch, stretch, out, blocks, scales);
     if (grid->zeros != NONE) {

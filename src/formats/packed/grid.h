@@ -26,6 +26,7 @@ typedef enum {
     FINISH_CODES_OVER_GLOBAL, /* each code is multiplied by its reciprocal */
     FINISH_GLOBAL_IS_LARGEST, /* it is the largest size that NVFP4 then reaches */
     FINISH_BY_127,            /* the scale is the row's largest size */
+    FINISH_OVER_SCALE,        /* value = code / scale */
     FINISH_PLUS_ZERO,         /* value = code * scale + zero */
     FINISH_LESS_ZERO,         /* value = code * scale - zero */
 } Finish;

@@ -8,6 +8,7 @@
 /* ComfyUI's comes first: it has the names of others, in other orders. */
 static bool (*const schemes[])(Pairing *) = {
     pair_comfy,
+    pair_keras,
     pair_scaled,
     pair_gptq_or_awq,
     pair_compressed,

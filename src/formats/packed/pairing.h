@@ -44,6 +44,7 @@ const char *pairing_path(Pairing *pairing);
 
 /* Each is true when it has made a weight of the tensor. */
 bool pair_comfy(Pairing *pairing);
+bool pair_keras(Pairing *pairing);
 bool pair_mlx(Pairing *pairing);
 bool pair_modelopt(Pairing *pairing);
 bool pair_quanto(Pairing *pairing);

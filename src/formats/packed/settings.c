@@ -191,7 +191,8 @@ static const Settings *read_settings(const ModelPart *part, const Configs *confi
     Settings *settings = arena_new(arena, Settings);
     arena_defer(arena, free_settings, settings);
     settings->prefix = part->prefix;
-    settings->left_alone = part->graph || text_equal(part->format, "GGUF");
+    bool graph_decodes = part->graph && !text_equal(part->format, "Keras");
+    settings->left_alone = graph_decodes || text_equal(part->format, "GGUF");
     if (settings->left_alone)
         return settings;
     const Meta *header = meta_find(part->metadata, "safetensors");

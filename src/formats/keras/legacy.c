@@ -1,0 +1,215 @@
+/* The older .h5. An attribute lists the model's layers, each of which is a group, and an attribute
+ * of that lists its variables by their scopes: "sequential/lstm/lstm_cell/kernel:0". */
+#include "formats/keras/reading.h"
+
+#define OWN_WEIGHTS "top_level_model_weights"
+
+typedef VEC(const char *) Names;
+
+bool legacy_has_signs(const Meta *attributes) {
+    return meta_find(attributes, "layer_names") || meta_find(attributes, "layer_names0") ||
+           meta_find(attributes, "model_config");
+}
+
+static void add_texts(Names *names, const Meta *list) {
+    for (const Meta *item = list->first; item; item = item->next)
+        if (item->kind == META_TEXT)
+            vec_push(names, item->text);
+}
+
+/* A list too long for one attribute is cut into KEY0, KEY1 and so on. */
+static bool read_names(const WeightsFile *file, Hdf5Object *group, const char *key, Names *names,
+                       Error *error) {
+    const Meta *attributes = hdf5_attributes(file->hdf5, group, error);
+    if (!attributes)
+        return false;
+    const Meta *list = meta_find(attributes, key);
+    if (list)
+        add_texts(names, list);
+    for (int i = 0; i < LIMIT_NESTING; i++) {
+        list = meta_find(attributes, arena_printf(&file->keras->arena, "%s%d", key, i));
+        if (!list)
+            break;
+        add_texts(names, list);
+    }
+    return true;
+}
+
+/* What follows the layer's own scope. A second model in one process has "dense_1" for "dense". */
+static const char *after_scope(const Keras *keras, const Layer *layer, const char *scope,
+                               const char *name) {
+    size_t length = strlen(scope);
+    for (const char *at = name; length && at; at = strchr(at, '/')) {
+        at += *at == '/' ? 1 : 0;
+        if (strncmp(at, scope, length) == 0 && at[length] == '/')
+            return at + length + 1;
+    }
+    const char *slash = strchr(name, '/');
+    if (!length || !slash || !text_starts(name, scope) || name[length] != '_')
+        return name;
+    bool is_child = map_find(&keras->by_ancestor, layer->index, name, slash - name) != NONE;
+    bool is_counted = name + length + 1 + strspn(name + length + 1, "0123456789") == slash;
+    return is_counted && !is_child ? slash + 1 : name;
+}
+
+/* transformers writes PyTorch's "layer.0" as "layer_._0", and "cls" as "mlm___cls". */
+static const char *plain_label(Keras *keras, const char *scope) {
+    const char *mark = strstr(scope, "___");
+    char *label = arena_string(&keras->arena, mark && mark[3] ? mark + 3 : scope);
+    char *end = label;
+    for (const char *at = label; *at; at++) {
+        bool is_dot = text_starts(at, "_._");
+        *end++ = at[is_dot ? 1 : 0];
+        at += is_dot ? 2 : 0;
+    }
+    *end = '\0';
+    return label;
+}
+
+/* Keras 2 leaves out the scopes of nested models, so a layer may be further down. */
+static Layer *layer_of_scope(Keras *keras, Layer *outer, const char *scope, Error *error) {
+    Layer *layer = layer_find(keras, &keras->by_name, outer, scope);
+    if (!layer && outer->depth)
+        layer = layer_find(keras, &keras->by_ancestor, outer, scope);
+    const char *label = plain_label(keras, scope);
+    if (!layer)
+        layer = layer_find(keras, &keras->by_name, outer, label);
+    if (layer)
+        return layer;
+    layer = layer_add(keras, outer, label, error);
+    if (layer && layer->sort != SORT_STATE)
+        class_from_name(keras, layer);
+    return layer;
+}
+
+static bool add_variable(const WeightsFile *file, Layer *layer, const char *name,
+                         Hdf5Object *dataset, Error *error) {
+    Keras *keras = file->keras;
+    char *rest = arena_string(&keras->arena, name);
+    /* In Keras 2, what is wrapped has no scope of its own. */
+    bool is_wrapped = layer_is(layer, "TimeDistributed") && layer->first && keras->is_keras_2;
+    if (is_wrapped && !text_starts(name, layer->first->name))
+        layer = layer->first;
+    while (strchr(rest, '/')) {
+        layer = layer_of_scope(keras, layer, strsep(&rest, "/"), error);
+        if (!layer)
+            return false;
+        layer->is_stored = true;
+    }
+    if (text_ends(rest, ":0"))
+        rest[strlen(rest) - strlen(":0")] = '\0';
+    return weights_add_dataset(file, layer, rest, dataset, error);
+}
+
+static bool report_missing(const WeightsFile *file, const char *name, Error *error) {
+    if (error->kind != ERROR_DAMAGED && error->kind != ERROR_MISSING)
+        return false;
+    Load *load = file->keras->load;
+    model_add_problem(load->model, "%s: '%s' is listed, but cannot be read: %s", load->bytes->name,
+                      name, error->text);
+    file->keras->is_partial = true;
+    return true;
+}
+
+static bool read_variable(const WeightsFile *file, Layer *layer, const char *scope,
+                          Hdf5Object *group, const char *name, Error *error) {
+    if (!keras_spend(file->keras, strlen(name) + strlen(scope), error))
+        return false;
+    Hdf5Object *dataset = hdf5_find(file->hdf5, group, name, error);
+    if (dataset && hdf5_kind(dataset) != HDF5_DATASET)
+        return fail_damaged(error, "it is no dataset");
+    return dataset &&
+           add_variable(file, layer, after_scope(file->keras, layer, scope, name), dataset, error);
+}
+
+static bool read_variables(const WeightsFile *file, Layer *layer, const char *scope,
+                           Hdf5Object *group, Error *error) {
+    Names names = {0};
+    bool ok = read_names(file, group, "weight_names", &names, error);
+    layer->is_stored = true;
+    for (int i = 0; ok && i < names.count; i++)
+        ok = read_variable(file, layer, scope, group, names.items[i], error) ||
+             report_missing(file, names.items[i], error);
+    vec_free(&names);
+    return ok;
+}
+
+static bool read_layer(const WeightsFile *file, Hdf5Object *weights, const char *name,
+                       Error *error) {
+    if (!keras_spend(file->keras, strlen(name), error))
+        return false;
+    Hdf5Object *group = hdf5_find(file->hdf5, weights, name, error);
+    Layer *layer = group ? layer_of_scope(file->keras, keras_root(file->keras), name, error) : NULL;
+    return layer && read_variables(file, layer, name, group, error);
+}
+
+static bool read_layers(const WeightsFile *file, Hdf5Object *weights, Error *error) {
+    Names names = {0};
+    bool ok = read_names(file, weights, "layer_names", &names, error);
+    for (int i = 0; ok && i < names.count; i++)
+        ok = read_layer(file, weights, names.items[i], error) ||
+             report_missing(file, names.items[i], error);
+    vec_free(&names);
+    Hdf5Object *own = hdf5_find(file->hdf5, weights, OWN_WEIGHTS, &(Error){0});
+    Layer *root = keras_root(file->keras);
+    const char *scope = json_string(root->config, "name");
+    return ok && (!own || read_variables(file, root, scope ? scope : "", own, error));
+}
+
+static bool read_optimizer(const WeightsFile *file, Error *error) {
+    Hdf5Object *group =
+        hdf5_find(file->hdf5, hdf5_root(file->hdf5), "optimizer_weights", &(Error){0});
+    if (!group)
+        return true;
+    Layer *optimizer = layer_add(file->keras, keras_root(file->keras), "optimizer", error);
+    if (!optimizer)
+        return false;
+    optimizer->sort = SORT_STATE;
+    return read_variables(file, optimizer, "", group, error) ||
+           report_missing(file, "optimizer_weights", error);
+}
+
+static bool is_list_of_names(const char *key) {
+    return text_starts(key, "layer_names") || text_equal(key, "model_config");
+}
+
+static void add_metadata(Keras *keras, const Meta *attributes) {
+    Load *load = keras->load;
+    for (const Meta *item = attributes->first; item; item = item->next) {
+        if (!item->text || item->first || is_list_of_names(item->key))
+            continue;
+        const cJSON *json = NULL;
+        if (text_equal(item->key, "training_config"))
+            json = json_parse(&keras->arena, item->text, strlen(item->text), &(Error){0});
+        if (json)
+            meta_add_json(&load->model->arena, load->part->metadata, item->key, json);
+        else
+            meta_add(&load->model->arena, load->part->metadata, item->key, item->kind, item->text);
+    }
+}
+
+/* Without its config, the weights still have their names. */
+static bool read_config(Keras *keras, const char *text, Error *error) {
+    const cJSON *json = json_parse(&keras->arena, text, strlen(text), error);
+    if (json && config_is_object(json))
+        return config_read(keras, json, error);
+    model_add_problem(keras->load->model, "%s: its model_config is ignored: %s",
+                      keras->load->bytes->name, json ? "it names no class of model" : error->text);
+    return true;
+}
+
+bool legacy_read(const WeightsFile *file, Error *error) {
+    Keras *keras = file->keras;
+    Hdf5Object *root = hdf5_root(file->hdf5);
+    const Meta *attributes = hdf5_attributes(file->hdf5, root, error);
+    if (!attributes)
+        return false;
+    add_metadata(keras, attributes);
+    const char *version = meta_text(attributes, "keras_version");
+    keras->is_keras_2 = !version || !text_starts(version, "3");
+    const char *config = meta_text(attributes, "model_config");
+    if (config && !read_config(keras, config, error))
+        return false;
+    Hdf5Object *weights = hdf5_find(file->hdf5, root, "model_weights", &(Error){0});
+    return read_layers(file, weights ? weights : root, error) && read_optimizer(file, error);
+}

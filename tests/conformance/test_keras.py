@@ -1,0 +1,81 @@
+"""Models that Keras writes now, against what Keras and PyTorch's FLOP counter say of them."""
+
+import subprocess
+import sys
+
+import numpy as np
+from helpers import ENVIRONMENT, ROOT, report
+from keras_checks import (
+    SIZES,
+    check_classes,
+    check_outputs,
+    check_totals,
+    check_unnamed_weights,
+    check_weights,
+    facts_of,
+    parameter_values,
+    parameters,
+    rewrite,
+    weights_of,
+)
+
+WHOLE = ["small", "nested", "images", "sequences"]
+
+
+def forget_shapes(config):
+    """Keras 2 records none, so the rules alone must find them."""
+    if isinstance(config, dict) and config.get("class_name") == "__keras_tensor__":
+        del config["config"]["shape"], config["config"]["dtype"]
+    elif isinstance(config, dict | list):
+        for item in config.values() if isinstance(config, dict) else config:
+            forget_shapes(item)
+
+
+def check_flops(graph, facts):
+    """PyTorch counts products alone, so only the layers that it counts something for."""
+    counted = {name: flops for name, flops in facts["flops"].items() if flops}
+    assert len(counted) >= 8
+    for name, flops in counted.items():
+        if name in ("gru", "simple_rnn"):  # Keras runs one more step, to learn the shapes
+            flops = flops * SIZES["steps"] // (SIZES["steps"] + 1)
+        ops = [op for op in graph["ops"] if op["module"].split(".")[0] == name]
+        assert sum(op["flops"] for op in ops) == flops, name
+    assert not graph["totals"].get("flops_lower_bound")
+
+
+# One test, since importing Keras takes seconds in each worker that would share a fixture.
+def test_what_keras_writes(tmp_path):
+    program = [sys.executable, ROOT / "tests" / "keras_models.py", tmp_path]
+    names = [*WHOLE, "operations", "lora", "halves"]
+    variables = {"KERAS_BACKEND": "torch", "KERAS_HOME": str(tmp_path / ".home")}
+    subprocess.run([*program, *names], check=True, env={**ENVIRONMENT, **variables})
+
+    for path in [tmp_path / f"{name}.{ending}" for name in WHOLE for ending in ("keras", "h5")]:
+        facts = facts_of(path)
+        check_weights(path, weights_of(path))
+        check_totals(path, facts)
+        check_classes(path, facts)
+        graph = check_outputs(path, facts)
+        if "flops" in facts:
+            check_flops(graph, facts)
+    for name in WHOLE:
+        path = tmp_path / f"{name}.keras"
+        check_outputs(rewrite(path, tmp_path / "bare.keras", forget_shapes), facts_of(path))
+        check_unnamed_weights(tmp_path / f"{name}.weights.h5", weights_of(path))
+    for source in ("unzipped", "sharded"):
+        check_weights(tmp_path / source, weights_of(tmp_path / "small"))
+
+    path = tmp_path / "operations.keras"
+    check_weights(path, weights_of(path))
+    check_outputs(path, facts_of(path))
+
+    path = tmp_path / "halves.keras"
+    assert {row["dtype"] for row in parameters(path).values()} == {"bf16"}
+    check_weights(path, weights_of(path))
+
+    path = tmp_path / "lora.keras"
+    saved = weights_of(path)
+    merged = saved["dense.kernel"] + saved["dense.lora_kernel_a"] @ saved["dense.lora_kernel_b"]
+    np.testing.assert_allclose(parameter_values(path)["dense.kernel"], merged, rtol=1e-6)
+    assert not parameters(path)["dense.kernel"]["trainable"]
+    assert "LoRA is merged" in report("info", path)["notes"][0]
