@@ -39,13 +39,18 @@ typedef struct {
     const char *number_prefix; /* of a folder that is named by its number, in seven digits */
     const char *state_ending;  /* of the files that hold its optimizer */
     const char *numbered_name; /* of weights that have a number after it, and no extension */
-    bool index_has_slashes;
+    void (*path_of_key)(char *key);
     bool needs_other_parts, holds_config, is_named_by_type;
     Contents contents;
 
     Sign sign;
     bool is_zip; /* as a rule */
 } Row;
+
+static void slashes_to_dots(char *key) {
+    for (char *at = key; (at = strchr(at, '/'));)
+        *at = '.';
+}
 
 /* In the order that a folder's files are preferred in. Those after NumPy's are second choices. */
 static const Row rows[] = {
@@ -75,11 +80,11 @@ static const Row rows[] = {
     {&format_zarr, .sign = SIGN_MAGIC, .folder_file = zarr_folder_file,
      .folder_rank = FOLDER_ARRAYS, .owns_inner_folders = true},
     {&format_flax, "Flax", .sign = SIGN_SYNTAX, .extensions = {".msgpack"},
-     .numbered_name = "checkpoint_", .index_has_slashes = true},
+     .numbered_name = "checkpoint_", .path_of_key = slashes_to_dots},
     {&format_keras, "Keras", .sign = SIGN_MAGIC,
      .extensions = {".keras", ".weights.json", ".weights.h5"}, .index_extension = ".weights.json"},
     {&format_hdf5, "HDF5", .sign = SIGN_LAYOUT, .extensions = {".h5", ".hdf5"},
-     .contents = CONTENTS_ARRAYS},
+     .path_of_key = keras_path_of_key, .contents = CONTENTS_ARRAYS},
     {&format_tflite, "TFLite", .sign = SIGN_MAGIC, .extensions = {".tflite"},
      .contents = CONTENTS_MODEL},
     {&format_litertlm, .sign = SIGN_MAGIC, .extensions = {".litertlm"}, .contents = CONTENTS_MODEL},
@@ -192,9 +197,10 @@ bool formats_is_second_choice(int preference) {
     return preference > formats_preference(".npy");
 }
 
-bool formats_index_has_slashes(const char *shard) {
+void formats_path_of_key(const char *shard, char *key) {
     int preference = formats_preference(shard);
-    return preference != NONE && rows[preference / MOST_EXTENSIONS].index_has_slashes;
+    if (preference != NONE && rows[preference / MOST_EXTENSIONS].path_of_key)
+        rows[preference / MOST_EXTENSIONS].path_of_key(key);
 }
 
 static const Row *find_folder_row(FolderListing folder) {

@@ -28,8 +28,8 @@ int formats_preference(const char *name);
  * data. Their files are the model only if no other weights are anywhere in the folder. */
 bool formats_is_second_choice(int preference);
 
-/* True for a shard whose index has slashes where the paths of its tensors have dots. */
-bool formats_index_has_slashes(const char *shard);
+/* Turns what an index calls a tensor of this shard into its path, which is never longer. */
+void formats_path_of_key(const char *shard, char *key);
 
 /* The name of the file that stands for the whole of this folder, or NULL. */
 const char *formats_folder_file(FolderListing folder);

@@ -123,9 +123,8 @@ static const char *path_of_entry(Index *index, const Text *tensor, const char *s
     const char *prefix = index->opening->part->prefix;
     text_clear(&index->path);
     text_addf(&index->path, "%s%s", prefix, tensor->data);
-    if (shard && index->path.data && formats_index_has_slashes(shard))
-        for (char *at = index->path.data + strlen(prefix); (at = strchr(at, '/'));)
-            *at = '.';
+    if (shard && index->path.data)
+        formats_path_of_key(shard, index->path.data + strlen(prefix));
     return text_string(&index->path);
 }
 

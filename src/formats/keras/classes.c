@@ -323,9 +323,13 @@ static void check_width(Keras *keras, const Layer *layer, const Class *class) {
 }
 
 void class_explain_variables(Keras *keras, Layer *layer) {
+    const Class *class = class_of(layer);
+    if (class && class->slots[0].name && layer->is_guessed && layer->first) {
+        layer->class_name = NULL; /* a block that is called "attention" is no Attention */
+        class = NULL;
+    }
     if (!layer->variables)
         return;
-    const Class *class = class_of(layer);
     layer->is_quantized = layer->variables->traits.array.dtype == DTYPE(I8);
     if (class && text_equal(layer->variables->name, "0"))
         name_by_position(keras, layer, class);

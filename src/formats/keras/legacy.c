@@ -1,5 +1,6 @@
 /* The older .h5. An attribute lists the model's layers, each of which is a group, and an attribute
  * of that lists its variables by their scopes: "sequential/lstm/lstm_cell/kernel:0". */
+#include "formats/keras/keras.h"
 #include "formats/keras/reading.h"
 
 #define OWN_WEIGHTS "top_level_model_weights"
@@ -53,17 +54,35 @@ static const char *after_scope(const Keras *keras, const Layer *layer, const cha
 }
 
 /* transformers writes PyTorch's "layer.0" as "layer_._0", and "cls" as "mlm___cls". */
-static const char *plain_label(Keras *keras, const char *scope) {
-    const char *mark = strstr(scope, "___");
-    char *label = arena_string(&keras->arena, mark && mark[3] ? mark + 3 : scope);
-    char *end = label;
-    for (const char *at = label; *at; at++) {
+static char *copy_label(char *to, const char *scope, size_t length) {
+    const char *end = scope + length;
+    const char *mark = memmem(scope, length, "___", 3);
+    for (const char *at = mark && mark + 3 < end ? mark + 3 : scope; at < end; at++) {
         bool is_dot = text_starts(at, "_._");
-        *end++ = at[is_dot ? 1 : 0];
+        *to++ = at[is_dot ? 1 : 0];
         at += is_dot ? 2 : 0;
     }
-    *end = '\0';
+    return to;
+}
+
+static const char *plain_label(Keras *keras, const char *scope) {
+    char *label = arena_array(&keras->arena, char, strlen(scope) + 1);
+    copy_label(label, scope, strlen(scope));
     return label;
+}
+
+void keras_path_of_key(char *key) {
+    const char *scope = strchr(key, '/');
+    if (!scope || !text_ends(key, ":0"))
+        return;
+    char *end = key;
+    while (*scope++ == '/') {
+        size_t length = strcspn(scope, "/");
+        end = copy_label(end, scope, length);
+        *end++ = '.';
+        scope += length;
+    }
+    end[-1 - (int)strlen(":0")] = '\0';
 }
 
 /* Keras 2 leaves out the scopes of nested models, so a layer may be further down. */
@@ -111,6 +130,16 @@ static bool report_missing(const WeightsFile *file, const char *name, Error *err
     return true;
 }
 
+/* transformers stores tied embeddings again, under the same scopes, with the layer that borrows
+ * them. Two layers can have the same name, but not in the scope of the same model. */
+static bool is_borrowed(Keras *keras, const char *name, bool is_in_own_scope) {
+    if (keras_root(keras)->config || strchr(name, '/') == strrchr(name, '/'))
+        return false;
+    if (is_in_own_scope)
+        layer_enter(keras, &keras->by_shared_id, keras_root(keras), name, keras_root(keras));
+    return !is_in_own_scope && layer_find(keras, &keras->by_shared_id, keras_root(keras), name);
+}
+
 static bool read_variable(const WeightsFile *file, Layer *layer, const char *scope,
                           Hdf5Object *group, const char *name, Error *error) {
     if (!keras_spend(file->keras, strlen(name) + strlen(scope), error))
@@ -118,8 +147,10 @@ static bool read_variable(const WeightsFile *file, Layer *layer, const char *sco
     Hdf5Object *dataset = hdf5_find(file->hdf5, group, name, error);
     if (dataset && hdf5_kind(dataset) != HDF5_DATASET)
         return fail_damaged(error, "it is no dataset");
-    return dataset &&
-           add_variable(file, layer, after_scope(file->keras, layer, scope, name), dataset, error);
+    if (!dataset)
+        return false;
+    const char *own = after_scope(file->keras, layer, scope, name);
+    return is_borrowed(file->keras, name, own != name) || add_variable(file, layer, own, dataset, error);
 }
 
 static bool read_variables(const WeightsFile *file, Layer *layer, const char *scope,
@@ -139,6 +170,8 @@ static bool read_layer(const WeightsFile *file, Hdf5Object *weights, const char 
     if (!keras_spend(file->keras, strlen(name), error))
         return false;
     Hdf5Object *group = hdf5_find(file->hdf5, weights, name, error);
+    if (group && hdf5_kind(group) == HDF5_DATASET) /* in transformers' shards */
+        return add_variable(file, keras_root(file->keras), name, group, error);
     Layer *layer = group ? layer_of_scope(file->keras, keras_root(file->keras), name, error) : NULL;
     return layer && read_variables(file, layer, name, group, error);
 }
@@ -176,7 +209,8 @@ static bool is_list_of_names(const char *key) {
 static void add_metadata(Keras *keras, const Meta *attributes) {
     Load *load = keras->load;
     for (const Meta *item = attributes->first; item; item = item->next) {
-        if (!item->text || item->first || is_list_of_names(item->key))
+        bool is_known = meta_find(load->part->metadata, item->key); /* from another shard */
+        if (!item->text || item->first || is_list_of_names(item->key) || is_known)
             continue;
         const cJSON *json = NULL;
         if (text_equal(item->key, "training_config"))
