@@ -6,7 +6,8 @@ import itertools
 import math
 import sys
 import time
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 from .clock import Clock
@@ -23,6 +24,10 @@ Found = dict[str, dict[str, tuple[Tree, Leaf]]]  # PATH@NAME, by NAME and then b
 
 def _kind_of(leaf: Leaf, value: Value) -> str:
     return "array" if leaf.kind == OPTIMIZER or value.is_weightless else leaf.kind
+
+
+def _bytes_of(value: Value, copies: int) -> int:
+    return math.prod(value.shape) * value.item_bytes * copies // value.shards
 
 
 def _value_at(tree: Tree, path: str) -> Value | None:
@@ -131,15 +136,31 @@ class ArrayTarget(Target):
     def devices(self) -> list[Json]:
         return framework().devices()
 
+    def layout(self) -> Hashable:
+        """A viewer that was told of arrays that cannot be read must look again when they can."""
+        values = ((entry.path, entry.value) for entry in self.entries())
+        return tuple(
+            (path, one.shape, one.dtype, one.device, bool(one.absence) and not one.returns)
+            for path, one in values
+        )
+
     def memory(self) -> Json:
-        """An optimizer's state that is in the tree counts with the tree's tensors."""
-        memory: Json = {}
+        """A viewer counts each tensor of the tree once by itself, unless it is told `weights`."""
+        held: dict[str, Counter[str]] = {}
+        entries = {entry.value.identity(): entry for entry in self.entries()}.values()
+        is_spread = any(one.value.copies > 1 or one.value.offsets for one in entries)
+        for entry in entries if is_spread else []:
+            uses = held.setdefault(entry.value.device, Counter())
+            if entry.kind == "parameter":
+                uses["weights"] += _bytes_of(entry.value, entry.value.copies)
+            elif entry.is_moment:
+                uses["optimizer"] += _bytes_of(entry.value, entry.value.copies - 1)
         optimizer = self._optimizer
-        for leaf in optimizer.walk().leaves if optimizer else []:
-            if optimizer and (value := optimizer.value(leaf)):
-                held = memory.setdefault(value.device, {"optimizer": 0})
-                held["optimizer"] += math.prod(value.shape) * value.item_bytes // value.shards
-        return memory
+        for value in map(optimizer.value, optimizer.walk().leaves) if optimizer else []:
+            if value:
+                uses = held.setdefault(value.device, Counter())
+                uses["optimizer"] += _bytes_of(value, value.copies)
+        return {device: dict(uses) for device, uses in held.items()}
 
     # What goes with the weights.
 
@@ -164,9 +185,8 @@ class ArrayTarget(Target):
             leaves += [(self._optimizer, leaf) for leaf in self._optimizer.walk().leaves]
         found: Found = {}
         for tree, leaf in leaves:
-            mirror = leaf.mirror or 0
-            for path in weights.paths_for(leaf, mirror, tree is self._tree) if mirror else []:
-                stem = leaf.keys[mirror - 1]
+            stem, paths = weights.mirrored_by(leaf, tree is self._tree)
+            for path in paths:
                 names = itertools.chain([stem], (f"{stem}_{i}" for i in itertools.count(2)))
                 name = next(one for one in names if path not in found.get(one, {}))
                 found.setdefault(name, {})[path] = tree, leaf

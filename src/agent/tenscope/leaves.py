@@ -35,6 +35,7 @@ class Leaf(NamedTuple):
     kind: str = "parameter"
     box: int | None = None  # the id() of the variable or module that gets each new array
     mirror: int | None = None  # from which of its keys on it may be laid out as the weights are
+    is_exact: bool = False  # from that key, and from no later one
 
     @property
     def path(self) -> str:
@@ -99,13 +100,14 @@ class Walk:
         is_state = kind == "parameter" and _is_state(thing, node)
         for key, branch in node.branches:
             keys = place.keys if key is None else (*place.keys, str(key))
-            below = Leaf(keys, None, kind, box, place.mirror)
+            below = Leaf(keys, None, kind, box, place.mirror, place.is_exact)
             if key in OPTIMIZER_KEYS:
-                below = below._replace(kind=OPTIMIZER, mirror=None)
+                below = below._replace(kind=OPTIMIZER, mirror=None, is_exact=False)
             elif is_optimizer and key is not None:
-                below = below._replace(mirror=len(keys))
+                below = below._replace(mirror=len(keys), is_exact=node.kind == OPTIMIZER)
             elif is_state:
-                below = below._replace(kind=BESIDE_PARAMS.get(key, "array"), mirror=len(keys))
+                beside = BESIDE_PARAMS.get(key, "array")
+                below = below._replace(kind=beside, mirror=len(keys), is_exact=True)
             self._visit(branch, below)
         if len(self.leaves) > leaves and self.leaves[-1].keys != place.keys:
             self.parts.insert(parts, Part(place.path, node.type, node.config))
@@ -123,12 +125,26 @@ class Weights:
         self._by_ending: dict[Keys, list[Leaf]] = {}
         self._tied: dict[Hashable, list[str]] = {}
         weights = [leaf for leaf in leaves if leaf.kind == "parameter"]
+        self._keys = {key for leaf in weights for key in leaf.keys}
         for leaf in weights:
             self._tied.setdefault(leaf.identity, []).append(leaf.path)
             for start in range(len(leaf.keys)):
                 self._by_ending.setdefault(leaf.keys[start:], []).append(leaf)
         if len(weights) == 1:
             self._by_ending[()] = weights
+
+    def mirrored_by(self, leaf: Leaf, is_in_tree: bool) -> tuple[str, list[str]]:
+        """The name of the state that a leaf is, and the paths of its weight. Where an optimizer's
+        state has become plain dicts, only the keys tell where the weights' paths begin."""
+        if not leaf.mirror:
+            return "", []
+        last = leaf.mirror if leaf.is_exact else max(leaf.mirror, len(leaf.keys) - 1)
+        for start in range(leaf.mirror, last + 1):
+            name = leaf.keys[start - 1]
+            is_name = not name.isdecimal() and (leaf.is_exact or name not in self._keys)
+            if is_name and (paths := self.paths_for(leaf, start, is_in_tree)):
+                return name, paths
+        return "", []
 
     def paths_for(self, leaf: Leaf, start: int, is_in_tree: bool) -> list[str]:
         """Those of one weight. Of two models in a tree, the nearer's; none if that is in doubt."""

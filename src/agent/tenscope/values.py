@@ -47,6 +47,7 @@ class Value(ABC):
     offsets: tuple[int, ...] | None = None  # of a shard in the whole
     start: int | None = None  # `data` is flat: the run of the whole from this row-major position
     shards = 1
+    copies = 1  # of what is here, on this process's devices
     packed: tuple[str, int] | None = None  # the type and the bytes that it is decoded from
     undecoded = False  # it is packed, and shown as stored
     scale = 1.0  # that a gradient is still multiplied by

@@ -30,6 +30,7 @@ class Place(NamedTuple):
     note: str | None
     absence: str | None
     is_on_host: bool
+    copies: int  # of each shard
     corner: Index  # of the box that its shards fill, in the whole
     sizes: Index
     boxes: tuple[
@@ -75,7 +76,10 @@ def _note_on(sharding: Any, shape: Index, held: str) -> str | None:
     if shards <= 1:
         return f"the same on {devices} devices" if devices > 1 else None
     note = f"in {shards} shards of {list(piece)}"
-    if spec := getattr(sharding, "spec", None):
+    spec = getattr(sharding, "spec", None)
+    if "pmap" in f"{type(sharding).__name__} {spec}".lower():
+        note += "; as under pmap, axis 0 is the device, so a copy on each counts each time"
+    elif spec:
         note += f", as P({', '.join(map(repr, spec))})"
     if devices > shards:
         note += f", each on {devices // shards} devices"
@@ -86,7 +90,7 @@ def _note_on(sharding: Any, shape: Index, held: str) -> str | None:
 def place_of(sharding: Any, shape: Index) -> Place:
     indices = sharding.addressable_devices_indices_map(shape)
     if not indices:
-        return Place("remote", None, "it lies on other ranks", False, (), (), ())
+        return Place("remote", None, "it lies on other ranks", False, 1, (), (), ())
     corners: dict[Index, Any] = {}
     for device, index in indices.items():
         corners.setdefault(tuple(one.start or 0 for one in index), device)
@@ -101,6 +105,7 @@ def place_of(sharding: Any, shape: Index) -> Place:
         _note_on(sharding, shape, held if sizes != shape and fills_box else ""),
         None if fills_box else "this rank's shards do not lie side by side",
         devices[0].platform == "cpu",
+        len(devices) // len(corners),
         corner,
         sizes,
         tuple((one, tuple(a - b for a, b in zip(at, corner))) for at, one in corners.items()),

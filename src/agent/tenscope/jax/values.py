@@ -37,15 +37,7 @@ def unwrapped(thing: Any) -> Any:
     return inside if type(inside) is ArrayImpl else None
 
 
-def _behind_reference(thing: Any) -> Any:
-    """Reading a jax.Ref through its own interface would copy it whole."""
-    if not isinstance(thing, getattr(jax, "Ref", ())):
-        return thing
-    return getattr(getattr(thing, "_refs", thing), "_buf", thing)
-
-
 def value_of(thing: Any) -> JaxValue | None:
-    thing = _behind_reference(thing)
     if isinstance(thing, (jax.Array, Gone, jax.ShapeDtypeStruct)):
         array = unwrapped(thing)
         return JaxValue(thing if array is None else array)
@@ -108,6 +100,7 @@ class JaxValue(NumpyValue):
         place = place_of(array.sharding, self.shape)
         self.device = place.device
         self.note = place.note
+        self.copies = place.copies
         self.placement = place.boxes
         self.absence = self.absence or place.absence
         if place.sizes != self.shape and not place.absence:
