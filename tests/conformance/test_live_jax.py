@@ -1,6 +1,7 @@
 """JAX programs on eight CPU devices. Importing JAX takes seconds, so each is asked many things."""
 
 import json
+import socket
 from pathlib import Path
 
 import ml_dtypes
@@ -30,6 +31,9 @@ def test_a_flax_loop_is_watched_to_its_end_unchanged(lab):
     kernel = tensors_of(wire)[KERNEL]
     assert kernel["device"] == "cpu:0-7"
     assert kernel["note"] == "in 2 shards of [64, 64], as P(None, 'model'), each on 4 devices"
+
+    memory = wire.ask("structure")["document"]["metadata"]["process"]["memory"]
+    assert memory["cpu:0-7"]["weights"] == 4 * (4 * (64 * 128 + 128 * 4) + 8 * (128 + 4))
 
     wire.ask("subscribe", samples=True)
     wire.ask("arm", on=True)
@@ -68,12 +72,12 @@ def test_a_flax_loop_is_watched_to_its_end_unchanged(lab):
     assert with_agent == alone, "the losses, and the buffers that were donated"
     assert min(alone[1]) > 0
     assert traces == 1 and compiled and all("_tenscope_" in name for name in compiled)
-    assert [one["loss"] for one in wire.ask("history")["steps"]] == alone[0]
+    steps = until(lambda: len(steps := wire.ask("history")["steps"]) == len(alone[0]) and steps)
+    assert [one["loss"] for one in steps] == alone[0]
     assert np.array_equal(lab.values("live:", KERNEL), expected[-1]["params"]["Dense_0"]["kernel"])
 
     child.tell()
     child.line("unmarked")
-    until(lambda: wire.status()["state"] == "idle")
     assert "no longer has it" in lab.refusal("show", "live:", KERNEL)
     child.tell()
     errors = child.finish()[1]
@@ -211,3 +215,50 @@ def test_an_unprepared_script_is_told_what_to_add(lab):
     assert advice in lab.wire(child.pid).ask("structure")["error"]
     child.tell()
     assert advice in child.finish()[1]
+
+
+RANK = """
+import os, sys, jax, numpy as np, tenscope
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+jax.config.update("jax_cpu_collectives_implementation", None)  # so that one would fail
+address = sys.argv[1]
+jax.distributed.initialize(address, 2, int(os.environ["ME"]), coordinator_bind_address=address)
+whole = np.arange(48, dtype="f4").reshape(4, 12)
+columns = NamedSharding(Mesh(np.array(jax.devices()), "x"), PartitionSpec(None, "x"))
+weights = {"w": jax.make_array_from_callback(whole.shape, columns, lambda box: whole[box])}
+tenscope.step(weights)
+print("ready")
+input()
+"""
+
+
+def test_two_hosts_each_give_their_own_shards(lab):
+    script = lab.write(RANK)
+    devices = {**DEVICES, "XLA_FLAGS": "--xla_force_host_platform_device_count=2"}
+    with socket.socket() as held:  # it keeps the port from others, but not from the coordinator
+        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        held.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{held.getsockname()[1]}"
+        ranks = [lab.python(script, address, ME=str(rank), **devices) for rank in range(2)]
+        for child in ranks:
+            child.line("ready")
+    assert [(one["rank"], one["world"]) for one in lab.processes()] == [(0, 2), (1, 2)]
+    own = lab.wire(ranks[1].pid).ask("stats", tensor="w")
+    assert (own["offsets"], own["stats"]["count"], own["stats"]["min_at"]) == ([0, 6], 24, 6)
+    assert np.array_equal(lab.values("live:", "w"), np.arange(48).reshape(4, 12))
+
+
+def test_pytorch_may_load_what_jax_trains_on(lab):
+    source = """
+    import torch, jax, numpy as np, tenscope
+    for batch in torch.utils.data.DataLoader(torch.arange(8.0), batch_size=4):
+        state = {"w": jax.device_put(batch.numpy())}
+        tenscope.step(state, loss=jax.device_put(np.float32(5)), mean=batch.mean())
+    print("ready")
+    input()
+    """
+    child = lab.python("-m", "tenscope", lab.write(source), **DEVICES)
+    child.line("ready")
+    last = lab.wire(child.pid).ask("history")["steps"][-1]
+    assert (last["step"], last["loss"], last["mean"]) == (2, 5, 5.5)
+    assert lab.values("live:", "w").tolist() == [4, 5, 6, 7]

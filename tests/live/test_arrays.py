@@ -75,6 +75,72 @@ rest()
     assert "still the array given after step 3" in lab.refusal("show", "live:", "w")
 
 
+def test_a_step_brings_its_arrays(lab):
+    script = """
+tenscope.clock.Clock.is_running = lambda clock: False  # or each read waits for a step
+
+def state(number):
+    tree = lambda value: {"layer": {"w": Fixed(value)}}
+    adam = [{"count": Fixed(0), "m": tree(number + 10)}]
+    return {"params": tree(number), "opt_state": adam, "best": np.full(2, np.inf)}
+
+tenscope.step(state(1), {"grad": {"layer": {"w": Fixed(-1)}}}, state=3, model=4)
+rest()
+tenscope.step(state(2))
+rest()
+tenscope.step()
+rest()
+"""
+    child = start(lab, script)
+    wire = lab.wire(child.pid)
+    assert wire.ask("history")["steps"] == [{"step": 1, "state": 3, "model": 4}]
+    assert wire.ask("models")["models"] == [{"name": "arrays", "params": 2}]
+    path = "params.layer.w"
+    assert [lab.values("live:", path + end)[0] for end in ("", "@m", "@grad")] == [1, 11, -1]
+    revision = wire.ask("structure")["revision"]
+    wire.ask("arm", on=True)
+    go_on(child)
+    assert [wire.ask("stats", tensor=path + end)["stats"]["max"] for end in ("", "@m")] == [2, 12]
+    assert "given after step 1" in lab.refusal("show", "live:", f"{path}@grad")
+    assert wire.status()["fault"] is None, "only weights and their like must be finite"
+    go_on(child)
+    assert "given after step 2" in lab.refusal("show", "live:", path)
+    assert wire.ask("structure")["revision"] > revision
+
+
+def test_scalars_without_names_do_not_replace_the_model(lab):
+    script = """
+tenscope.watch({"w": np.ones(3)})
+tenscope.step(np.float32(2))
+tenscope.step({"loss": 2.0, "accuracy": np.float32(1)})
+print(tenscope.runtime.agent.target().parameter_count(), tenscope.runtime.agent.clock.step)
+"""
+    lines, errors = lab.python(lab.write(PRELUDE + script)).finish()
+    assert lines == ["3 2"] and errors.count("step() takes scalars by name") == 1
+
+
+def test_a_read_waits_for_the_step_that_has_taken_the_array(lab):
+    script = """
+from tenscope.turns import Errand, Turn
+
+weight = Fixed(1)
+tenscope.step({"w": weight})
+weight.donated = True
+agent = tenscope.runtime.agent
+for is_running in (True, False):
+    agent.clock.is_running = lambda: is_running
+    listing = Errand(lambda turn: agent.census.structure(agent.target(), 1, 0), 0)
+    reading = Errand(lambda turn: agent.target().tensor("w").check_readable(), 0)
+    for errand in (listing, reading):
+        errand.run(Turn(1, settled=False))
+    print(list(listing.result["absent"]), reading.done.is_set(), reading.error)
+"""
+    assert lab.python(lab.write(PRELUDE + script)).finish()[0] == [
+        "[] False None",
+        "['w'] True no data: the program has donated or deleted it",
+    ]
+
+
 def test_a_sample_says_what_it_leaves_out(lab):
     script = """
 tenscope.watch({"stale": {"w": Fixed(1)}, "fresh": {"w": np.ones(4)}})

@@ -8,6 +8,7 @@ from typing import Any
 from . import runtime
 from .errors import Contained, say_once
 from .framework import framework
+from .scalars import is_scalar
 from .settings import Settings
 
 __all__ = ["step", "watch"]
@@ -53,7 +54,18 @@ def step(model: Any = None, optimizer: Any = None, /, **scalars: Any) -> None:
     with Contained("step()"):
         if not _is_misplaced("step"):
             agent = runtime.agent or runtime.start(Settings.read(None, None, None))
-            agent.mark_step(scalars, model, optimizer)
+            agent.mark_step(scalars, _unless_scalars(model), _unless_scalars(optimizer))
+
+
+def _unless_scalars(given: Any) -> Any:
+    """A loss or a dict of metrics must not take the model's place."""
+    if given is None:
+        return None
+    inside = given.values() if isinstance(given, dict) else [given]
+    if not inside or not all(map(is_scalar, inside)):
+        return given
+    say_once("step() takes scalars by name, as in step(state, loss=loss) or step(**metrics)")
+    return None
 
 
 def _is_misplaced(function: str) -> bool:

@@ -14,7 +14,7 @@ from .clock import Clock
 from .errors import Refusal, say_once
 from .frames import Json
 from .framework import framework
-from .leaves import OPTIMIZER, Leaf, Weights, node_of
+from .leaves import OPTIMIZER, OPTIMIZER_KEYS, Leaf, Weights, node_of
 from .target import Entry, Part, Target
 from .trees import ADVICE, OWN_REFERENCES, Tree, tree_of
 from .values import Value
@@ -24,6 +24,13 @@ Found = dict[str, dict[str, tuple[Tree, Leaf]]]  # PATH@NAME, by NAME and then b
 
 def _kind_of(leaf: Leaf, value: Value) -> str:
     return "array" if leaf.kind == OPTIMIZER or value.is_weightless else leaf.kind
+
+
+def _has_names(more: Any) -> bool:
+    """An optimizer's state may be a framework's own mapping."""
+    if not isinstance(more, Mapping):
+        return False
+    return isinstance(more, dict) or not any(key in more for key in OPTIMIZER_KEYS)
 
 
 def _bytes_of(value: Value, copies: int) -> int:
@@ -74,7 +81,7 @@ class ArrayTarget(Target):
         self._tree = tree
 
     def _take_more(self, more: Any, is_repeated: bool | None) -> None:
-        if isinstance(more, Mapping):
+        if _has_names(more):
             trees = {
                 name: tree_of(one, self._clock, "parameter", is_repeated)
                 for name, one in more.items()
@@ -89,7 +96,7 @@ class ArrayTarget(Target):
             if tree.is_usable():
                 self._optimizer = tree
             else:
-                say_once(f"watch() leaves out the {type(more).__name__}: it finds no arrays in it")
+                say_once(f"the {type(more).__name__} is left out: no arrays are found in it")
 
     def let_go(self) -> None:
         if self._more and sys.getrefcount(self._more) <= OWN_REFERENCES:

@@ -136,7 +136,7 @@ class Weights:
     def mirrored_by(self, leaf: Leaf, is_in_tree: bool) -> tuple[str, list[str]]:
         """The name of the state that a leaf is, and the paths of its weight. Where an optimizer's
         state has become plain dicts, only the keys tell where the weights' paths begin."""
-        if not leaf.mirror:
+        if not leaf.mirror or not (leaf.is_exact or leaf.array.shape):
             return "", []
         last = leaf.mirror if leaf.is_exact else max(leaf.mirror, len(leaf.keys) - 1)
         for start in range(leaf.mirror, last + 1):

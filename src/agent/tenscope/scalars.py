@@ -32,6 +32,10 @@ class Term(NamedTuple):
 Sums = dict[str, tuple[list[Term], Combine]]
 
 
+def is_scalar(thing: Any) -> bool:
+    return isinstance(thing, Real) or getattr(thing, "ndim", None) == 0
+
+
 def root_of_squares(numbers: list[float]) -> float:
     return math.nan if any(map(math.isnan, numbers)) else math.hypot(*numbers)
 

@@ -140,7 +140,7 @@ class Stepped(Tree):
             self._given = None
 
     def is_usable(self) -> bool:
-        return bool(node_of(self._given)) or hasattr(self._given, "shape")
+        return bool(node_of(self._given))
 
     def _judge(self, leaf: Leaf, value: Value) -> None:
         age = self._clock.seen - self._seen

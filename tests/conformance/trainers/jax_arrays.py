@@ -13,6 +13,7 @@ from jax import numpy as jnp
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
+tenscope.clock.Clock.is_running = lambda clock: False  # or each read would wait for a step
 mesh = jax.make_mesh((2, 4), ("rows", "columns"), (AxisType.Explicit,) * 2)
 
 

@@ -57,7 +57,8 @@ def buffers(state):
 
 
 def run(after_step):
-    """The losses, and how many buffers each step has taken over from the one before."""
+    """The losses, and how many buffers each step has taken over from the one before. The first
+    state may lie in NumPy's memory, which cannot be donated."""
     state = jax.device_put(first, placements)
     losses, reused = [], []
     for _ in range(STEPS):
@@ -67,7 +68,7 @@ def run(after_step):
         after_step(state, loss, grads)
         losses.append(loss)
         reused.append(len(before & buffers(state)))
-    return state, [jax.device_get(loss).item() for loss in losses], reused
+    return state, [jax.device_get(loss).item() for loss in losses], reused[1:]
 
 
 def keep(state, loss, grads):
@@ -104,6 +105,7 @@ gc.disable()  # so that a cycle which holds a state shows
 jax.config.update("jax_transfer_guard", "disallow")
 tenscope.watch({}, log="run")
 state, *with_agent = run(watched)
+tenscope.runtime.agent.clock.is_running = lambda: False  # or each read would wait for a step
 print("done", json.dumps([alone, with_agent, traces, compiled]))
 input()
 state, loss, grads = train_step(state, BATCH)

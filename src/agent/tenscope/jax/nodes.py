@@ -96,7 +96,7 @@ def _registered(thing: Any) -> Node | None:
 
 def node_of(thing: Any) -> Node | None:
     kind = type(thing)
-    if isinstance(thing, getattr(jax, "Ref", ())):  # whose own interface would copy it whole
+    if kind is getattr(jax, "Ref", None):  # whose own interface would copy it whole
         return Node([(None, getattr(thing._refs, "_buf", None))], is_variable=True)
     if kind in (list, tuple) or thing is None or isinstance(thing, jax.Array):
         return None
