@@ -155,6 +155,15 @@ def test_a_managers_folder_is_a_run(saved):
     ]
 
 
+def test_the_metadata_of_an_earlier_manager_is_no_checkpoint(copy):
+    folder = copy("run")
+    (folder / "metadata/_ROOT_METADATA").unlink()
+    (folder / "metadata/_CHECKPOINT_METADATA").write_text("{}")
+    (folder / "metadata/metadata").write_text('{"width": 5}')
+    assert values(folder, "step") == 3
+    assert info(folder)["metadata"]["run_metadata"] == {"width": 5}
+
+
 def test_steps_may_have_a_prefix_or_no_record(copy, tmp_path):
     for step in (1, 2):
         copy(f"run/{step}", f"prefixed/model_{step:03}")

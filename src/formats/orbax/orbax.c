@@ -44,8 +44,13 @@ const char *orbax_tree_file(FolderListing folder) {
     return find_file(folder, (const char *const[]){TREE_FILE, OCDBT_MANIFEST, NULL});
 }
 
+/* Some versions save a manager's JSON metadata with such a file too, but without folders. */
 const char *orbax_items_file(FolderListing folder) {
-    return find_file(folder, (const char *const[]){CHECKPOINT_FILE, NULL});
+    const char *name = find_file(folder, (const char *const[]){CHECKPOINT_FILE, NULL});
+    for (int i = 0; name && i < folder.count; i++)
+        if (folder.items[i].kind == ENTRY_FOLDER)
+            return name;
+    return NULL;
 }
 
 /* TensorFlow has a file of that name too, beside its others. */
@@ -277,7 +282,9 @@ static void add_run_metadata(Checkpoint *checkpoint) {
     const char *above = path_folder(&checkpoint->scratch, folder);
     const cJSON *json = folder_read_json(load, above, (FolderListing){0}, "metadata/_ROOT_METADATA",
                                          &checkpoint->scratch);
-    const cJSON *custom = json_get(json, "custom_metadata");
+    const cJSON *custom = json ? json_get(json, "custom_metadata")
+                               : folder_read_json(load, above, (FolderListing){0},
+                                                  "metadata/metadata", &checkpoint->scratch);
     if (custom && custom->child)
         meta_add_json(&load->model->arena, load->part->metadata, "run_metadata", custom);
 }
