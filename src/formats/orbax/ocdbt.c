@@ -1,6 +1,7 @@
 #include "formats/orbax/ocdbt.h"
 
 #include "base/number.h"
+#include "formats/orbax/names.h"
 #include "formats/orbax/record.h"
 
 enum { UUID_BYTES = 16, ZSTD_LEVEL_BYTES = 4, NODE_COST = 1024, TALLEST_TREE = 64 };

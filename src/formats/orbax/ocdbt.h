@@ -5,8 +5,6 @@
 #include "formats/format.h"
 #include "formats/orbax/keys.h"
 
-#define OCDBT_MANIFEST "manifest.ocdbt"
-
 /* A data file, or the values inside one leaf. */
 typedef struct {
     const char *path; /* NULL for a leaf's */

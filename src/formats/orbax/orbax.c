@@ -28,49 +28,6 @@ typedef struct {
     int folders; /* that were looked into */
 } Checkpoint;
 
-static const char *const orbax_files[] = {TREE_FILE, CHECKPOINT_FILE, OCDBT_MANIFEST, NULL};
-static const char *const zarr_files[] = {ZARR2_HEADER, ZARR3_HEADER, ZARR2_GROUP, NULL};
-
-static const char *find_file(FolderListing folder, const char *const *names) {
-    for (; *names; names++) {
-        const FolderEntry *entry = listing_find(folder, *names);
-        if (entry && entry->kind != ENTRY_FOLDER)
-            return entry->name;
-    }
-    return NULL;
-}
-
-const char *orbax_tree_file(FolderListing folder) {
-    return find_file(folder, (const char *const[]){TREE_FILE, OCDBT_MANIFEST, NULL});
-}
-
-/* Some versions save a manager's JSON metadata with such a file too, but without folders. */
-const char *orbax_items_file(FolderListing folder) {
-    const char *name = find_file(folder, (const char *const[]){CHECKPOINT_FILE, NULL});
-    for (int i = 0; name && i < folder.count; i++)
-        if (folder.items[i].kind == ENTRY_FOLDER)
-            return name;
-    return NULL;
-}
-
-/* TensorFlow has a file of that name too, beside its others. */
-const char *orbax_early_file(FolderListing folder) {
-    bool has_array = false;
-    for (const FolderEntry *entry = folder.items; entry < vec_end(&folder); entry++) {
-        if (entry_is_hidden(entry))
-            continue;
-        if (entry->kind == ENTRY_FOLDER)
-            has_array |= strchr(entry->name, '.') != NULL;
-        else if (text_ends(entry->name, ".index") && !text_starts(entry->name, "train_ds"))
-            return NULL;
-    }
-    return has_array ? find_file(folder, (const char *const[]){AGGREGATE_FILE, NULL}) : NULL;
-}
-
-const char *zarr_folder_file(FolderListing folder) {
-    return find_file(folder, zarr_files);
-}
-
 /* Those that opening a folder is sure to read, or that are small. */
 static void expect_files(Checkpoint *checkpoint, const char *folder, FolderListing listing) {
     enum { SMALL_BYTES = 64 << 10 };
@@ -101,7 +58,7 @@ static void add_other_item(Checkpoint *checkpoint, const char *folder, FolderLis
                            const char *name) {
     static const char *const json_files[] = {"metadata", "metrics", "data.json", NULL};
     const Load *load = checkpoint->load;
-    const char *file = find_file(listing, json_files);
+    const char *file = folder_find_file(listing, json_files);
     if (!file && has_content(listing))
         model_add_note(load->model, "%s is an item of the checkpoint that is not read", folder);
     const cJSON *json =
