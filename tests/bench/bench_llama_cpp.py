@@ -1,7 +1,9 @@
 """What the ggml agent costs llama-server. Two servers answer in turn, and meet the same noise."""
 
+import contextlib
 import math
 import statistics
+import sys
 
 from llama_server import Server
 from race import MODELS, Row
@@ -28,7 +30,8 @@ def model():
         from converted import converted
 
         path.parent.mkdir(parents=True, exist_ok=True)
-        converted("llama", path.parent, "q8_0", **SIZES)
+        with contextlib.redirect_stdout(sys.stderr):
+            converted("llama", path.parent, "q8_0", **SIZES)
     return path
 
 

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import BINARY, ROOT
+from ggml_mock import build_library
+from helpers import BINARY
 from watched import frame, until
 
 HERE = Path(__file__).parent
@@ -38,12 +39,7 @@ def total(tokens, positions):
 
 @pytest.fixture(scope="session")
 def library(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("ggml")
-    compiler = ["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", f"-I{ROOT}", f"-I{ROOT}/src"]
-    subprocess.run([*compiler, HERE / "ggml.c", "-o", "libggml-a.so"], cwd=folder, check=True)
-    linked = ["-o", "llama.so", "-L.", "-lggml-a", "-Wl,-rpath,$ORIGIN"]
-    subprocess.run([*compiler, HERE / "llama.c", *linked], cwd=folder, check=True)
-    return folder / "llama.so"
+    return build_library(tmp_path_factory)
 
 
 class Program:

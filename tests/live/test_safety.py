@@ -1,12 +1,12 @@
-"""Bad viewers against the agent, and bad agents against the viewer."""
+"""Bad viewers against the Python agent, and bad agents against the viewer. What holds for every
+agent is in test_protocol.py."""
 
 import contextlib
 import os
 import socket
-import struct
 
 import pytest
-from watched import TOKEN, Wire, frame, until
+from watched import TOKEN, Wire, frame
 
 HELLO = frame({"protocol": 1, "process": {"pid": 7}, "status": {"state": "running"}})
 TENSOR = {"path": "w", "dtype": "f32", "shape": [2]}
@@ -20,39 +20,8 @@ def assert_unharmed(lab, child):
     assert len(child.finish()[1].splitlines()) == 1
 
 
-def test_nonsense_closes_only_its_connection(lab, counter):
-    for nonsense in [
-        b"GET / HTTP/1.1\r\n\r\n",
-        struct.pack("<II", 2**32 - 1, 0),
-        frame({"op": "hello", "protocol": 1}, b"data"),
-        frame(b"\xff\xfe{"),
-        frame(b"[" * 60_000),
-        frame([]),
-        frame({"op": "structure"}),
-        frame({"op": "hello", "protocol": 2}),
-    ]:
-        wire = lab.dial(counter.pid)
-        wire.send(nonsense)
-        assert "error" in wire.receive() and wire.receive() is None
-    assert_unharmed(lab, counter)
-
-
-def test_bad_requests_are_refused(lab, counter):
-    wire = lab.wire(counter.pid)
-    windows = [None, [], [[0, 5, 1]], [[-1, 1, 1]], [[0, 1, 0]], [[0, 1.0, 1]], [[0, 2, 10**30]]]
-    for op, keys in [
-        *(("window", {"tensor": "layer.bias", "ranges": ranges}) for ranges in windows),
-        ("close", {}),
-        ("__init__", {}),
-        (["x"], {}),
-        ("stats", {"tensor": "layer.bias.__class__"}),
-        ("stats", {"tensor": {"a": 1}}),
-        ("capture", {"tensors": [None, 3]}),
-        ("pause", {"at": "now"}),
-        ("arm", {}),
-        ("record", {}),
-    ]:
-        assert list(wire.ask(op, **keys)) == ["error"], (op, keys)
+def test_arrays_have_no_graph_to_record(lab, counter):
+    assert list(lab.wire(counter.pid).ask("record")) == ["error"]
     assert_unharmed(lab, counter)
 
 
@@ -91,15 +60,6 @@ def test_an_event_that_waits_for_a_gpu_keeps_its_place_and_the_heart_beats():
     assert [event["event"] for event in delivered] == ["heartbeat", "step", "paused"]
 
 
-def test_connections_are_bounded(lab, counter):
-    wires = [lab.wire(counter.pid) for _ in range(64)]
-    assert "too many connections" in lab.refusal("tree", f"live:{counter.pid}")
-    for wire in wires:
-        wire.close()
-    until(lambda: lab.run("tree", "live:", status=None).returncode == 0)
-    assert_unharmed(lab, counter)
-
-
 def test_tcp_needs_the_token(lab, start_counter):
     child = start_counter(TENSCOPE_LISTEN="0", TENSCOPE_TOKEN=TOKEN)
     address = child.stderr.readline().split()[-1]
@@ -133,24 +93,6 @@ def test_without_a_usable_runtime_folder_both_sides_use_the_other(lab, start_cou
     child = start_counter()
     assert (lab.folder / f"tenscope-{os.geteuid()}" / f"{child.pid}.sock").exists()
     assert [row["pid"] for row in lab.processes()] == [child.pid]
-
-
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
-def test_another_user_is_turned_away(lab, counter):
-    path = lab.sockets / f"{counter.pid}.sock"
-    assert (lab.sockets.stat().st_mode & 0o777, path.stat().st_mode & 0o777) == (0o700, 0o600)
-    for opened in (lab.folder, lab.sockets, path):
-        opened.chmod(0o777)
-    with contextlib.closing(Wire(socket.socket(socket.AF_UNIX))) as wire:
-        os.seteuid(65534)
-        try:
-            wire.connection.connect(str(path))
-        finally:
-            os.seteuid(0)
-        assert "another user" in wire.receive()["error"]
-    lab.sockets.chmod(0o700)
-    os.chown(lab.sockets, 65534, -1)
-    assert "a folder of yours" in lab.refusal("ps")
 
 
 def test_a_killed_process_leaves_a_stale_socket(lab, start_counter):
