@@ -172,6 +172,7 @@ def pieces(shape, chunks):
         ({"a": extension((3,), "float32", 4) + b"1234"}, "at 'a': it has 4 bytes"),
         ({"a": extension((-1,), "float32", 0)}, "negative"),
         ({"a": extension((1,) * 33, "uint8", 1) + b"1"}, "limit of 32"),
+        ({"a": {"\0": ones(1)}}, "a key has a NUL"),
         ({"a": b"\xc1"}, "no msgpack at offset"),
         ({"a": b"\x91" * 300}, "limit of 256"),
         ({"a": {"b" * 5000: 1}}, "limit of 4,096"),

@@ -152,7 +152,9 @@ static bool add_key(Walk *walk, const PackItem *container, int64_t index, Error 
     if (key.number > LIMIT_FLAX_PATH_BYTES - (int64_t)walk->path.length)
         return fail(error, "a path is over the limit of %s bytes",
                     number_grouped(LIMIT_FLAX_PATH_BYTES).text);
-    return pack_add_string(&walk->cursor, &key, &walk->path, error);
+    if (!pack_add_string(&walk->cursor, &key, &walk->path, error))
+        return false;
+    return strlen(walk->path.data) == walk->path.length || fail_damaged(error, "a key has a NUL");
 }
 
 static bool has_key(const Walk *walk, const Node *node, const char *key) {

@@ -41,7 +41,7 @@ static int64_t enter_chunk(Range range, int64_t step, int64_t size, int64_t *cor
 static void search(const Array *array, const Window *window, BoxVisitor *visit, void *context) {
     const int64_t *shape = grid_of(array)->layout.shape;
     int64_t corner[LIMIT_RANK];
-    int64_t beyond[LIMIT_RANK];
+    int64_t beyond[LIMIT_RANK] = {0};
     const int rank = array->rank;
     for (int moved = NONE;;) {
         Box box = {0, corner, shape};
@@ -54,10 +54,11 @@ static void search(const Array *array, const Window *window, BoxVisitor *visit, 
         }
         if (!visit(context, &box))
             return;
-        moved = rank - 1;
-        while (moved >= 0 && beyond[moved] == window->axes[moved].count)
-            moved--;
-        if (moved < 0)
+        moved = NONE; /* the last axis that has further chunks */
+        for (int axis = 0; axis < rank; axis++)
+            if (beyond[axis] < window->axes[axis].count)
+                moved = axis;
+        if (moved == NONE)
             return;
     }
 }
