@@ -55,11 +55,16 @@ static bool accept_folder(Screen *screen, const char *text, Error *error) {
     static const PromptOps tensors = {.label = "with the tensors: ",
                                       .example = "none (Enter), or globs such as *@output *@grad *",
                                       .accept = accept_tensors};
+    static const PromptOps without_gradients = {.label = "with the tensors: ",
+                                                .example =
+                                                    "none (Enter), or globs such as *@output *",
+                                                .accept = accept_tensors};
     Attachment *self = screen->app->attachment;
     if (!*text)
         return fail(error, "name a folder");
     prompt_keep(&self->save_folder, text);
-    prompt_open(screen, &tensors, self->save_globs ? self->save_globs : "");
+    prompt_open(screen, attachment_is_ggml(screen->app) ? &without_gradients : &tensors,
+                self->save_globs ? self->save_globs : "");
     return true;
 }
 
