@@ -130,8 +130,10 @@ static bool fail_to_wait(const Order *order, Error *error) {
     const char *when = "";
     for (int i = 0; !*when && i < order->port_count; i++)
         when = order->ports[i].when;
-    return fail(error, "no evaluation%s%s came in time; ask again, and send a prompt meanwhile",
-                *when ? " for " : "", when);
+    const char *advice = pulse.is_running
+                             ? "the process is busy with others, so raise TENSCOPE_TIMEOUT"
+                             : "ask again, and send a prompt meanwhile";
+    return fail(error, "no evaluation%s%s came in time; %s", *when ? " for " : "", when, advice);
 }
 
 static bool keep_waiting(Session *session, const Order *order, double deadline, Error *error) {
