@@ -35,7 +35,8 @@ static const char *const marked_by[MARKS] = {
     [MARK_F16] = "fp16 f16 float16 half",
     [MARK_8_BITS] = "fp8 int8 uint8 qint8 quint8 q8 q8f16 uint8f16 8bit quantized quant",
     [MARK_FEW_BITS] = "q4 q4f16 iq[1-6] tq[12] int4 bnb4 nf4 fp4 mxfp4 nvfp4 [2-6]bit awq gptq",
-    [MARK_EXPORT] = "onnx openvino coreml gguf mlx tensorrt metal o[1-4] optimized past",
+    [MARK_EXPORT] =
+        "onnx tflite litert openvino coreml gguf mlx tensorrt metal o[1-4] optimized past",
     [MARK_SPARE] = SPARES,
 };
 

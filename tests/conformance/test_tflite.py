@@ -173,11 +173,34 @@ def test_external_buffers(tmp_path):
 def test_a_shared_buffer_is_tied_only_under_the_same_scales(tmp_path):
     builder = Builder()
     buffer = builder.buffer(bytes(range(6)))
-    for name, scale in (("a", 1), ("b", 1), ("c", 2)):
+    for name, scale in (("a", 1), ("b", 1), ("c", 2), ("d", 2)):
         builder.tensor(name, [2, 3], Type.INT8, buffer=buffer, quantization=scaled([1, scale]))
     path = builder.write(tmp_path / "m.tflite")
-    assert [row.get("tied_to") for row in tensors(path).values()] == [None, "a", None]
+    assert [row.get("tied_to") for row in tensors(path).values()] == [None, "a", None, "c"]
     assert values(path, "c").tolist() == [[0, 1, 2], [6, 8, 10]]
+
+
+def test_blocks_of_two_signatures_count_once(tmp_path):
+    builder = Builder()
+    for name, scale in ((None, 1), ("decode", 1), ("other", 2)):
+        if name:
+            builder.subgraph(name)
+        codes = in_blocks(builder, np.ones((2, 32), int), np.float16([[1], [scale]]), blockSize=32)
+        builder.graph.tensors[codes].buffer = builder.model.subgraphs[0].tensors[codes].buffer
+    rows = tensors(builder.write(tmp_path / "m.tflite"))
+    tied = {path: row.get("tied_to") for path, row in rows.items()}
+    assert tied == {"w": None, "decode.w": "w", "other.w": None}
+
+
+def test_a_long_graph_of_small_tables_is_within_the_limit(tmp_path):
+    builder = Builder()
+    x, factors = builder.input("", [1]), {"kind": Type.INT8, "quantization": scaled(1)}
+    for _ in range(3000):
+        inputs = [x, builder.tensor("", [1], buffer=1, **factors)]
+        x = builder.tensor("", [1], **factors)
+        builder.op("ADD", inputs, [x])
+    builder.buffer(b"1")
+    assert len(tensors(builder.write(tmp_path / "m.tflite"))) == 3000
 
 
 def test_every_op_has_the_schemas_name(tmp_path):

@@ -178,8 +178,10 @@ void diff_undo_kernels(Diff *diff) {
         if (entry->transposed)
             turned++;
     }
+    bool is_tflite = diff_is_tflite(diff_model(diff, diff_other_side(side)));
+    const char *other_name = is_tflite ? "TFLite" : "PyTorch";
     if (turned)
         vec_push(&diff->notes,
-                 arena_printf(&diff->arena, "%s transposed, since PyTorch has the outputs first",
-                              number_counted(turned, "kernel").text));
+                 arena_printf(&diff->arena, "%s transposed, since %s has the outputs first",
+                              number_counted(turned, "kernel").text, other_name));
 }

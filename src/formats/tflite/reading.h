@@ -84,6 +84,7 @@ typedef struct {
 typedef struct {
     FlatTable table;
     int subgraph, tensor;
+    int earlier; /* the owner before it with the same buffer, or NONE */
 } Owner;
 
 typedef struct {

@@ -5,9 +5,10 @@
 /* Of longer lists only the start is compared: they are megabytes in all, and no header. */
 enum { COMPARED_BYTES = 256 };
 
-static bool same_list(Flat *flat, FlatTable a, FlatTable b, int slot, int size) {
-    FlatList first = flat_list(flat, a, slot, 0);
-    FlatList second = flat_list(flat, b, slot, 0);
+/* Equal codes under so many different scales are no longer looked through. */
+enum { MOST_OWNERS = 16 };
+
+static bool start_alike(Flat *flat, FlatList first, FlatList second, int size) {
     if (first.count != second.count)
         return false;
     char starts[2][COMPARED_BYTES];
@@ -17,17 +18,31 @@ static bool same_list(Flat *flat, FlatTable a, FlatTable b, int slot, int size) 
     return memcmp(starts[0], starts[1], compared) == 0;
 }
 
+static bool same_list(Flat *flat, FlatTable a, FlatTable b, int slot, int size) {
+    return start_alike(flat, flat_list(flat, a, slot, 0), flat_list(flat, b, slot, 0), size);
+}
+
 static bool same_int(Flat *flat, FlatTable a, FlatTable b, int slot, int size) {
     return flat_int(flat, a, slot, size, 0) == flat_int(flat, b, slot, size, 0);
 }
 
-/* Where the tensor lies that blocks name in `slot`; NONE if they name none. */
-static int64_t factors_at(Reading *reading, int subgraph, FlatTable details, int slot) {
+/* The constant that blocks name in `slot`. It has no size if they name none. */
+static Extent find_factors(Reading *reading, int subgraph, FlatTable details, int slot) {
     int64_t index = flat_int(reading->flat, details, slot, 4, 0);
-    Extent extent;
-    if (index < 0 || !tflite_find_values(reading, tflite_tensor(reading, subgraph, index), &extent))
-        return NONE;
-    return extent.at;
+    Extent extent = {0};
+    if (index >= 0)
+        tflite_find_values(reading, tflite_tensor(reading, subgraph, index), &extent);
+    return extent;
+}
+
+/* A quantizer may write them once for each signature. */
+static bool same_factors(Flat *flat, Extent a, Extent b) {
+    if (a.bytes != b.bytes || a.size != b.size)
+        return false;
+    if (a.at == b.at)
+        return true;
+    return a.bytes == flat->bytes && bytes_holds(a.bytes, MAX(a.at, b.at), a.size) &&
+           start_alike(flat, (FlatList){a.at, a.size}, (FlatList){b.at, b.size}, 1);
 }
 
 static bool same_quantization(Reading *reading, const Owner *owner, const Constant *constant) {
@@ -48,8 +63,8 @@ static bool same_quantization(Reading *reading, const Owner *owner, const Consta
     bool same = scales != NONE && same_int(flat, a, b, BLOCKS_SIZE, 4) &&
                 same_list(flat, a, b, BLOCKS_SHAPE, 4);
     for (int slot = 0; same && slot < BLOCKS_SIZE; slot++)
-        same = factors_at(reading, owner->subgraph, a, slot) ==
-               factors_at(reading, constant->subgraph, b, slot);
+        same = same_factors(flat, find_factors(reading, owner->subgraph, a, slot),
+                            find_factors(reading, constant->subgraph, b, slot));
     return same;
 }
 
@@ -67,16 +82,19 @@ static bool has_same_values(Reading *reading, const Owner *owner, const Constant
 
 void tflite_tie(Reading *reading, const Constant *constant) {
     Tensor *tensor = model_edit_tensor(reading->model, constant->tensor);
-    if (tensor->piece_of != NONE || tensor_form(tensor)->absence || !tensor_form(tensor)->count)
+    if (tensor->piece_of != NONE || !constant->extent.bytes || !tensor_form(tensor)->count)
         return;
-    int *entry =
+    int *latest =
         tflite_entry(reading, &reading->owners_by_place, tensor->file, constant->extent.at);
-    if (*entry == NONE) {
-        *entry = reading->owners.count;
-        vec_push(&reading->owners, {constant->table, constant->subgraph, constant->tensor});
-        return;
+    int at = *latest;
+    for (int tried = 0; at != NONE && tried < MOST_OWNERS; tried++) {
+        const Owner *owner = &reading->owners.items[at];
+        if (has_same_values(reading, owner, constant)) {
+            tensor->tied_to = owner->tensor;
+            return;
+        }
+        at = owner->earlier;
     }
-    const Owner *owner = &reading->owners.items[*entry];
-    if (has_same_values(reading, owner, constant))
-        tensor->tied_to = owner->tensor;
+    vec_push(&reading->owners, {constant->table, constant->subgraph, constant->tensor, *latest});
+    *latest = reading->owners.count - 1;
 }
