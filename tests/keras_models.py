@@ -213,6 +213,17 @@ def lora(s):
     return model
 
 
+def wrapped(s):
+    layers = [
+        entry(s, 4, 3),
+        L.SpectralNormalization(L.Dense(2)),
+        L.RNN([L.LSTMCell(2), L.GRUCell(3)], return_sequences=True),
+        L.LayerNormalization(rms_scaling=True),
+        L.Dense(2),
+    ]
+    return keras.Sequential(layers, name="wrapped")
+
+
 def halves(s):
     return keras.Sequential([entry(s, 3), L.Dense(2, dtype="bfloat16", name="head")], name="halves")
 
@@ -277,7 +288,7 @@ def write(folder, name):
         model.fit(np.ones((2, 6, 6, 2), "float32"), np.ones((2, 2), "float32"), verbose=0)
     model.save(folder / f"{name}.keras")
     model.save_weights(folder / f"{name}.weights.h5")
-    if name not in ("subclassed", "lora", "halves", "operations"):
+    if name not in ("subclassed", "lora", "halves", "operations", "wrapped"):
         model.save(folder / f"{name}.h5")
     if name == "small" and IS_KERAS_3:
         model.save(folder / "unzipped", zipped=False)

@@ -200,6 +200,16 @@ def test_models_side_by_side_have_their_prefixes(saved, tmp_path):
     assert {"small.conv.kernel", "tied.tower.own.bias"} <= set(tensors(tmp_path))
 
 
+@pytest.mark.parametrize("name", ["whole", "sharded"])
+def test_a_checkpoint_of_transformers(tmp_path, name):
+    zipfile.ZipFile(FIXTURES / "keras" / "transformers.zip").extractall(tmp_path)
+    info = report("info", tmp_path / name)
+    assert info["totals"]["parameters"] == int((tmp_path / "parameters").read_text())
+    assert (info["problems"], info["mismatches"]) == ([], [])
+    paths = {"bert.encoder.layer.0.attention.self.query.kernel", "cls.predictions.bias"}
+    assert paths <= set(tensors(tmp_path / name))
+
+
 def test_one_shard_says_that_it_is_one(saved):
     doubts = report("info", saved / "3/sharded/small_00001.weights.h5")["doubts"]
     assert "small.weights.json" in doubts[0]["message"]

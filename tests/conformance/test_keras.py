@@ -46,7 +46,7 @@ def check_flops(graph, facts):
 # One test, since importing Keras takes seconds in each worker that would share a fixture.
 def test_what_keras_writes(tmp_path):
     program = [sys.executable, ROOT / "tests" / "keras_models.py", tmp_path]
-    names = [*WHOLE, "operations", "lora", "halves"]
+    names = [*WHOLE, "operations", "wrapped", "lora", "halves"]
     variables = {"KERAS_BACKEND": "torch", "KERAS_HOME": str(tmp_path / ".home")}
     subprocess.run([*program, *names], check=True, env={**ENVIRONMENT, **variables})
 
@@ -68,6 +68,12 @@ def test_what_keras_writes(tmp_path):
     path = tmp_path / "operations.keras"
     check_weights(path, weights_of(path))
     check_outputs(path, facts_of(path))
+
+    path = tmp_path / "wrapped.keras"
+    check_weights(path, weights_of(path))
+    check_totals(path, facts_of(path))
+    (result,) = [value for value in report("graph", path)["values"] if value["name"] == "dense_1"]
+    assert result["shape"][1:] == facts_of(path)["outputs"][0][0][1:]
 
     path = tmp_path / "halves.keras"
     assert {row["dtype"] for row in parameters(path).values()} == {"bf16"}

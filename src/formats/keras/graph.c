@@ -1,5 +1,6 @@
 /* The graph: an op for each call of a layer. A nested model's ops stand in the place of its call.
  */
+#include "architecture/words.h"
 #include "formats/keras/wiring.h"
 
 typedef struct {
@@ -170,6 +171,9 @@ static bool gather(Building *building, const Layer *model, const Indices *result
 /* The shape that a layer was built for is all that tells what a custom one before it gave. It is
  * that of the first call, so it holds only where there can be no other. */
 static void record_built(Building *building, const Layer *layer, Indices inputs) {
+    static const char without_rules[] =
+        "Lambda RNN ConvLSTM1D ConvLSTM2D ConvLSTM3D SpectralNormalization TextVectorization "
+        "StringLookup IntegerLookup CategoryEncoding Hashing Discretization";
     const cJSON *shape = json_get(json_get(layer->entry, "build_config"), "input_shape");
     bool is_shared = json_get(layer->entry, "shared_object_id") ||
                      cJSON_GetArraySize(json_get(layer->entry, "inbound_nodes")) > 1;
@@ -178,7 +182,8 @@ static void record_built(Building *building, const Layer *layer, Indices inputs)
     if (!before || is_shared || layer->depth > 1 || inputs.count != 1 ||
         before->outputs.items[0] != inputs.items[0])
         return;
-    if (!text_equal(before->domain, KERAS_LAYERS) || text_equal(before->type, "Lambda"))
+    if (!text_equal(before->domain, KERAS_LAYERS) ||
+        words_list_has(without_rules, before->type, strlen(before->type)))
         types_record(building->keras, value_at(building, inputs.items[0]), shape, NULL, true);
 }
 

@@ -5,5 +5,6 @@
 
 extern const Format format_keras;
 
-/* In place: "tf_model/encoder/block_._0/kernel:0", of transformers' index, is "encoder.block.0.kernel". */
+/* In place: "tf_model/encoder/block_._0/kernel:0", of transformers' index, is
+ * "encoder.block.0.kernel". */
 void keras_path_of_key(char *key);

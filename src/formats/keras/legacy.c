@@ -150,7 +150,8 @@ static bool read_variable(const WeightsFile *file, Layer *layer, const char *sco
     if (!dataset)
         return false;
     const char *own = after_scope(file->keras, layer, scope, name);
-    return is_borrowed(file->keras, name, own != name) || add_variable(file, layer, own, dataset, error);
+    return is_borrowed(file->keras, name, own != name) ||
+           add_variable(file, layer, own, dataset, error);
 }
 
 static bool read_variables(const WeightsFile *file, Layer *layer, const char *scope,
