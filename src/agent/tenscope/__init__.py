@@ -61,8 +61,13 @@ def _unless_scalars(given: Any) -> Any:
     """A loss or a dict of metrics must not take the model's place."""
     if given is None:
         return None
-    inside = given.values() if isinstance(given, dict) else [given]
-    if not inside or not all(map(is_scalar, inside)):
+    if isinstance(given, dict):  # a toy's weights may be single numbers too
+        is_mistake = any("loss" in str(key) for key in given) and all(
+            map(is_scalar, given.values())
+        )
+    else:
+        is_mistake = is_scalar(given)
+    if not is_mistake:
         return given
     say_once("step() takes scalars by name, as in step(state, loss=loss) or step(**metrics)")
     return None
