@@ -2,6 +2,7 @@
 
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from watched_torch import Job, Program, sample
@@ -291,7 +292,8 @@ for stage, half in [(0, False), (2, True), (3, False)]:
 def test_two_ranks(lab):
     job = Job(lab, LOGS + RANKS + DONE)
     wires = [subscribed(lab, program) for program in job.ranks]
-    by_rank = [steps_told(wire) for wire in wires]
+    with ThreadPoolExecutor(len(wires)) as pool:  # a viewer that reads nothing is dropped
+        by_rank = list(pool.map(steps_told, wires))
     job.finish()
     wrappers = [f"{one}{how}" for one in ("DDP", "FSDP", "FSDP2") for how in ("", " unclipped")]
     for rank, told in enumerate(by_rank):
