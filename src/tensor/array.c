@@ -169,13 +169,15 @@ bool window_advance(const Window *window, int axes, int64_t *index) {
 void window_place(const Window *whole, const Window *part, const int64_t *corner, int rank,
                   size_t value_size, const void *values, void *out) {
     size_t row_bytes = (rank ? part->axes[rank - 1].count : 1) * value_size;
+    int64_t rows = rank > 1 ? part->axes[rank - 2].count : 1;
+    size_t pitch = (rank ? whole->axes[rank - 1].count : 1) * value_size;
     int64_t index[LIMIT_RANK] = {0};
     const char *row = values;
     do {
         int64_t position = 0;
         for (int axis = 0; axis < rank; axis++)
             position = position * whole->axes[axis].count + corner[axis] + index[axis];
-        memcpy((char *)out + position * value_size, row, row_bytes);
-        row += row_bytes;
-    } while (window_advance(part, rank - 1, index));
+        for (int64_t i = 0; i < rows; i++, row += row_bytes)
+            memcpy((char *)out + position * value_size + i * pitch, row, row_bytes);
+    } while (window_advance(part, rank - 2, index));
 }
