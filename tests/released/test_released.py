@@ -108,7 +108,8 @@ def test_a_function_takes_the_same_calls(release, name):
     added = [parameter for parameter in today if parameter not in pinned]
     assert all(default or kind.startswith("VAR_") for _, kind, default in added)
     # A new keyword would take a name away from the caller's scalars.
-    assert not (added and pinned[-1][1] == "VAR_KEYWORD")
+    keywords = [name for name, kind, _ in added if kind != "POSITIONAL_ONLY"]
+    assert not (keywords and pinned[-1][1] == "VAR_KEYWORD")
 
 
 @each_release
