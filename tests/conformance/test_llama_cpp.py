@@ -10,7 +10,7 @@ import gguf
 import numpy as np
 import pytest
 import torch
-from converted import convert, converted
+from converted import COMMON, convert, converted, randomize
 from llama_server import Server
 from saved_passes import write_run
 from screen import Explorer
@@ -158,6 +158,42 @@ def test_a_pooled_embedding_is_not_taken_for_the_last_token(lab, made):
     found = diff(lab, server, server.source, write_run(lab.folder / "base", arrays), "*@output")
     assert not found["differs"] and list(errors(found)) == ["output_norm"]
     assert [row["path"] for row in found["reshaped"]] == ["@output"]
+
+
+def test_a_bert_has_the_norm_of_its_embeddings_before_its_first_layer(lab):
+    from transformers import BertConfig, BertModel
+
+    torch.manual_seed(0)
+    model = randomize(BertModel(BertConfig(**COMMON)))
+    model.save_pretrained(lab.folder / "bert")
+    server = Server(lab, convert(lab.folder / "bert", lab.folder / "bert.gguf"), "--embeddings")
+    server.complete = lambda ids, _: server.ask("POST", "/embedding", {"content": ids})
+    with torch.no_grad():
+        embedded = model.embeddings(torch.tensor([IDS]))[0].numpy()
+    with server.asked_over_and_over(IDS):
+        for name in ("token_embd_norm@output", "blk.0@input"):
+            assert np.allclose(lab.values(server.source, name), embedded, atol=1e-5)
+
+
+def test_a_modules_output_includes_its_adapter(lab, made):
+    model, _, path = made["llama"]
+    rng = np.random.default_rng(0)
+    a, b = (rng.normal(size=shape).astype("f4") / 8 for shape in [(4, 64), (96, 4)])
+    writer = gguf.GGUFWriter(lab.folder / "lora.gguf", "llama")
+    writer.add_type("adapter")
+    writer.add_string("adapter.type", "lora")
+    writer.add_float32("adapter.lora.alpha", 8)
+    writer.add_tensor("blk.0.ffn_up.weight.lora_a", a)
+    writer.add_tensor("blk.0.ffn_up.weight.lora_b", b)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    server = Server(lab, path, "--lora", lab.folder / "lora.gguf")
+    with server.asked_over_and_over(IDS):
+        x, y = (lab.values(server.source, f"blk.0.ffn_up@{end}") for end in ("input", "output"))
+    weight = model.model.layers[0].mlp.up_proj.weight.detach().numpy()
+    assert np.allclose(y, x @ (weight + 8 / 4 * b @ a).T, atol=1e-4)
 
 
 def test_a_server_that_is_watched_to_its_end_gives_the_same_answers(lab, made):

@@ -65,15 +65,42 @@ static void adopt_norm(Graph *graph, const Node *op) {
         memcpy(norm->module, op->module, sizeof norm->module);
 }
 
+/* NULL unless there is an op, and its kind starts so. */
+static Node *operand(Graph *graph, const Node *op, const char *kind, int which) {
+    bool has_it = op && strncmp(op->op, kind, strlen(kind)) == 0 && which < op->input_count;
+    return has_it && op->inputs[which] != NONE ? &graph->nodes.items[op->inputs[which]] : NULL;
+}
+
+/* A LoRA adapter makes W x + scale * B (A x) of a product, and all of that is the module. */
+static void adopt_adapter(Graph *graph, Node *sum) {
+    const Node *base = operand(graph, sum, "ADD", 0);
+    Node *scaled = operand(graph, sum, "ADD", 1);
+    Node *outer = operand(graph, scaled, "SCALE", 0);
+    const Node *matrix = operand(graph, outer, "MUL_MAT", 0);
+    Node *inner = operand(graph, outer, "MUL_MAT", 1);
+    if (!base || !matrix || !inner || !strstr(matrix->name, ".lora_b"))
+        return;
+    Node *parts[] = {inner, outer, scaled, sum};
+    for (int i = 0; i < COUNT_OF(parts); i++)
+        memmove(parts[i]->module, base->module, sizeof base->module);
+}
+
+/* All layers share some weights, such as the factors of RoPE. BERT's norm of the embeddings is
+ * not among them, though its ops are numbered as the first layer's. */
+static bool is_shared(const Node *weight, const Node *op, bool is_numbered) {
+    if (layer_length(weight->name) || strstr(weight->name, "_norm."))
+        return false;
+    return is_numbered || strcmp(op->op, "ROPE") == 0;
+}
+
 static void place_op(Graph *graph, Node *op, Place *place) {
     const Node *weight = weight_used_by(graph, op);
     bool is_numbered = follow_name(place, op->name);
-    /* All layers share some weights, such as the factors of RoPE. */
-    bool is_shared =
-        weight && !layer_length(weight->name) && (is_numbered || strcmp(op->op, "ROPE") == 0);
-    const char *dot = weight && !is_shared ? strrchr(weight->name, '.') : NULL;
+    bool is_own = weight && !is_shared(weight, op, is_numbered);
+    const char *dot = is_own ? strrchr(weight->name, '.') : NULL;
     if (!dot) {
         memcpy(op->module, place->layer, sizeof op->module);
+        adopt_adapter(graph, op);
     } else {
         bool is_tied_head = strncmp(weight->name, "token_embd.", 11) == 0 && !op->is_view &&
                             strcmp(op->op, "MUL_MAT") == 0;
