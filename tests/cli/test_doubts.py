@@ -9,7 +9,7 @@ from helpers import output, report, run, write_arrays
 
 # Those that need a graph, a run or a terminal, or that print one tensor's values.
 OTHERS = {"demo", "attach", "ps", "pause", "step", "resume", "watch", "graph", "trace"}
-OTHERS |= {"show", "export", "history", "save"}
+OTHERS |= {"show", "export", "history", "save", "run"}
 REPORTS = ["tree", "summary", "info", "stats", "check", "diff", "map", "plan", "dump"]
 
 

@@ -380,7 +380,7 @@ void order_modules(Model *model) {
 }
 
 static bool leads_its_module(const char *label) {
-    return text_equal(label, "weight") || text_equal(label, "kernel") || text_equal(label, "w");
+    return text_equal(label, "weight") || text_equal(label, "kernel");
 }
 
 int order_compare_names(const char *label, const char *other) {
