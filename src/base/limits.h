@@ -86,10 +86,11 @@
 /* TFLite. */
 #define LIMIT_TFLITE_EXPANSION 32          /* bytes of tables that are read, over the file's size */
 #define LIMIT_TFLITE_READ_BYTES 2000000000 /* the same, in all */
-#define LIMIT_TFLITE_SUBGRAPHS 1000000     /* subgraphs of a model */
-#define LIMIT_TFLITE_GRAPHS 1000           /* signatures, and other subgraphs that no op runs */
-#define LIMIT_TFLITE_BUNDLED 256           /* models of a .litertlm or a .task */
-#define LIMIT_TFLITE_SCOPE_BYTES 4096      /* a name that modules are made from */
+#define LIMIT_TFLITE_COMPARED_BYTES 2000000000 /* of scales, to tie the weights of one buffer */
+#define LIMIT_TFLITE_SUBGRAPHS 1000000         /* subgraphs of a model */
+#define LIMIT_TFLITE_GRAPHS 1000               /* signatures, and other subgraphs that no op runs */
+#define LIMIT_TFLITE_BUNDLED 256               /* models of a .litertlm or a .task */
+#define LIMIT_TFLITE_SCOPE_BYTES 4096          /* a name that modules are made from */
 
 /* Keras. */
 #define LIMIT_KERAS_ITEMS 2000000 /* layers, variables and calls; a long name counts as several */

@@ -180,6 +180,20 @@ def test_a_shared_buffer_is_tied_only_under_the_same_scales(tmp_path):
     assert values(path, "c").tolist() == [[0, 1, 2], [6, 8, 10]]
 
 
+def test_all_scales_decide_a_tie_and_a_remote_guess_is_told(tmp_path):
+    builder, rows = Builder(), 20_000
+    buffer = builder.buffer(bytes(rows))
+    for name, last in (("a", 1), ("b", 1), ("c", 2)):
+        factors = scaled([*[1] * (rows - 1), last])
+        builder.tensor(name, [rows, 1], Type.INT8, buffer=buffer, quantization=factors)
+    path = builder.write(tmp_path / "m.tflite")
+    assert [row.get("tied_to") for row in tensors(path).values()] == [None, "a", None]
+    assert "doubts" not in report("info", path)
+    with Server(tmp_path) as server:
+        (doubt,) = report("info", server.url(path.name), env=clean_env(tmp_path))["doubts"]
+    assert (doubt["kind"], doubt["count"]) == ("assumed", 2)
+
+
 def test_blocks_of_two_signatures_count_once(tmp_path):
     builder = Builder()
     for name, scale in ((None, 1), ("decode", 1), ("other", 2)):

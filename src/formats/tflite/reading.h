@@ -107,6 +107,7 @@ typedef struct {
     Map external_buffers; /* by id */
     VEC(Owner) owners;
     Map owners_by_place;
+    int64_t compared; /* bytes of scales and zeros */
     FetchPool *pool;
     int cut_tensors;
     int64_t needed; /* bytes, for those */

@@ -1,25 +1,74 @@
 /* The converter stores equal bytes once, and each signature lists again the weights that it uses.
  * Tensors of one buffer are tied if all that turns its bytes into values is the same too. */
+#include "formats/packed/pairing.h"
 #include "formats/tflite/reading.h"
 
-/* Of longer lists only the start is compared: they are megabytes in all, and no header. */
-enum { COMPARED_BYTES = 256 };
+#define PARTIAL \
+    "weights that share their codes are counted once, though only the start of their scales was compared"
+
+/* What is compared of a long list, where there is no room for all of it. */
+enum { START_BYTES = 256, BLOCK_BYTES = 1 << 15 };
 
 /* Equal codes under so many different scales are no longer looked through. */
 enum { MOST_OWNERS = 16 };
 
-static bool start_alike(Flat *flat, FlatList first, FlatList second, int size) {
-    if (first.count != second.count)
-        return false;
-    char starts[2][COMPARED_BYTES];
-    int64_t compared = MIN(first.count * size, COMPARED_BYTES);
-    flat_read(flat, first.at, starts[0], compared);
-    flat_read(flat, second.at, starts[1], compared);
-    return memcmp(starts[0], starts[1], compared) == 0;
+typedef struct {
+    Reading *reading;
+    Flat *flat;
+    bool is_partial; /* only the start of some list was compared */
+} Comparing;
+
+static bool start_alike(Flat *flat, Extent a, Extent b) {
+    char starts[2][START_BYTES];
+    int64_t size = MIN(a.size, START_BYTES);
+    flat_read(flat, a.at, starts[0], size);
+    flat_read(flat, b.at, starts[1], size);
+    return memcmp(starts[0], starts[1], size) == 0;
 }
 
-static bool same_list(Flat *flat, FlatTable a, FlatTable b, int slot, int size) {
-    return start_alike(flat, flat_list(flat, a, slot, 0), flat_list(flat, b, slot, 0), size);
+/* These are values and no tables, so they go past the pages and their limit. */
+static bool rest_alike(Flat *flat, Extent a, Extent b) {
+    char blocks[2][BLOCK_BYTES];
+    for (int64_t done = START_BYTES; done < a.size && !flat->failed; done += BLOCK_BYTES) {
+        int64_t size = MIN(a.size - done, BLOCK_BYTES);
+        flat->failed = !bytes_read(a.bytes, a.at + done, blocks[0], size, &flat->error) ||
+                       !bytes_read(b.bytes, b.at + done, blocks[1], size, &flat->error);
+        if (flat->failed || memcmp(blocks[0], blocks[1], size) != 0)
+            return false;
+    }
+    return true;
+}
+
+/* A quantizer may write scales once for each signature. They are megabytes in all, and each list
+ * would be a round trip to a server. */
+static bool same_bytes(Comparing *comparing, Extent a, Extent b) {
+    Flat *flat = comparing->flat;
+    int64_t *compared = &comparing->reading->compared;
+    if (a.bytes != b.bytes || a.size != b.size)
+        return false;
+    if (a.at == b.at || !a.size)
+        return true;
+    if (a.bytes != flat->bytes || !bytes_holds(a.bytes, MAX(a.at, b.at), a.size) ||
+        !start_alike(flat, a, b))
+        return false;
+    if (a.size <= START_BYTES)
+        return true;
+    if (a.bytes->is_remote || a.size > LIMIT_TFLITE_COMPARED_BYTES - *compared) {
+        comparing->is_partial = true;
+        return true;
+    }
+    *compared += a.size;
+    return rest_alike(flat, a, b);
+}
+
+static Extent list_extent(Flat *flat, FlatTable table, int slot, int size) {
+    FlatList list = flat_list(flat, table, slot, 0);
+    return (Extent){flat->bytes, .at = list.at, .size = list.count * size};
+}
+
+static bool same_list(Comparing *comparing, FlatTable a, FlatTable b, int slot, int size) {
+    return same_bytes(comparing, list_extent(comparing->flat, a, slot, size),
+                      list_extent(comparing->flat, b, slot, size));
 }
 
 static bool same_int(Flat *flat, FlatTable a, FlatTable b, int slot, int size) {
@@ -35,18 +84,9 @@ static Extent find_factors(Reading *reading, int subgraph, FlatTable details, in
     return extent;
 }
 
-/* A quantizer may write them once for each signature. */
-static bool same_factors(Flat *flat, Extent a, Extent b) {
-    if (a.bytes != b.bytes || a.size != b.size)
-        return false;
-    if (a.at == b.at)
-        return true;
-    return a.bytes == flat->bytes && bytes_holds(a.bytes, MAX(a.at, b.at), a.size) &&
-           start_alike(flat, (FlatList){a.at, a.size}, (FlatList){b.at, b.size}, 1);
-}
-
-static bool same_quantization(Reading *reading, const Owner *owner, const Constant *constant) {
+static bool same_quantization(Comparing *comparing, const Owner *owner, const Constant *constant) {
     enum { BLOCKS_SIZE = 2, BLOCKS_SHAPE };
+    Reading *reading = comparing->reading;
     Flat *flat = reading->flat;
     FlatTable a = flat_table(flat, owner->table, TENSOR_QUANTIZATION);
     FlatTable b = flat_table(flat, constant->table, TENSOR_QUANTIZATION);
@@ -54,21 +94,22 @@ static bool same_quantization(Reading *reading, const Owner *owner, const Consta
         return false;
     if (!flat_int(flat, a, QUANTIZATION_DETAILS_TYPE, 1, 0))
         return same_int(flat, a, b, QUANTIZATION_AXIS, 4) &&
-               same_list(flat, a, b, QUANTIZATION_SCALES, 4) &&
-               same_list(flat, a, b, QUANTIZATION_ZEROS, 8);
+               same_list(comparing, a, b, QUANTIZATION_SCALES, 4) &&
+               same_list(comparing, a, b, QUANTIZATION_ZEROS, 8);
     int scales, zeros;
     tflite_block_factors(reading, constant, &scales, &zeros);
     a = flat_table(flat, a, QUANTIZATION_DETAILS);
     b = flat_table(flat, b, QUANTIZATION_DETAILS);
     bool same = scales != NONE && same_int(flat, a, b, BLOCKS_SIZE, 4) &&
-                same_list(flat, a, b, BLOCKS_SHAPE, 4);
+                same_list(comparing, a, b, BLOCKS_SHAPE, 4);
     for (int slot = 0; same && slot < BLOCKS_SIZE; slot++)
-        same = same_factors(flat, find_factors(reading, owner->subgraph, a, slot),
-                            find_factors(reading, constant->subgraph, b, slot));
+        same = same_bytes(comparing, find_factors(reading, owner->subgraph, a, slot),
+                          find_factors(reading, constant->subgraph, b, slot));
     return same;
 }
 
-static bool has_same_values(Reading *reading, const Owner *owner, const Constant *constant) {
+static bool has_same_values(Comparing *comparing, const Owner *owner, const Constant *constant) {
+    Reading *reading = comparing->reading;
     const Tensor *first = model_tensor(reading->model, owner->tensor);
     const Tensor *second = model_tensor(reading->model, constant->tensor);
     bool is_sparse = flat_has(reading->flat, owner->table, TENSOR_SPARSITY) ||
@@ -77,7 +118,7 @@ static bool has_same_values(Reading *reading, const Owner *owner, const Constant
            first->undecoded == second->undecoded &&
            tensor_form(first)->dtype == tensor_form(second)->dtype &&
            array_same_shape(tensor_form(first), tensor_form(second)) &&
-           same_quantization(reading, owner, constant);
+           same_quantization(comparing, owner, constant);
 }
 
 void tflite_tie(Reading *reading, const Constant *constant) {
@@ -89,8 +130,11 @@ void tflite_tie(Reading *reading, const Constant *constant) {
     int at = *latest;
     for (int tried = 0; at != NONE && tried < MOST_OWNERS; tried++) {
         const Owner *owner = &reading->owners.items[at];
-        if (has_same_values(reading, owner, constant)) {
+        Comparing comparing = {reading, reading->flat, false};
+        if (has_same_values(&comparing, owner, constant)) {
             tensor->tied_to = owner->tensor;
+            if (comparing.is_partial)
+                pairing_doubt(reading->model, PARTIAL);
             return;
         }
         at = owner->earlier;
