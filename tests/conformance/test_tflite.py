@@ -394,6 +394,21 @@ def test_shapes_that_are_not_recorded_are_inferred(tmp_path):
     }
 
 
+@pytest.mark.parametrize("axis", [0, -1])
+def test_paddings_that_are_packed_from_sizes(tmp_path, axis):
+    """As the converter does it for a dilated convolution."""
+    builder = Builder()
+    x, sizes = builder.input("x", [-1, 3]), builder.tensor("sizes", [2], Type.INT32)
+    builder.op("SHAPE", [x], [sizes], made("ShapeOptions", outType=Type.INT32))
+    ends = builder.tensor("ends", [2, 2], Type.INT32)
+    options = made("PackOptions", axis=axis, valuesCount=2)
+    builder.op("PACK", [sizes, builder.constant("more", ints(10, 20))], [ends], options)
+    builder.op("PAD", [x, ends], [builder.tensor("y", [-1, -1])])
+    path = builder.write(tmp_path / "m.tflite")
+    expected = models.results(path.read_bytes(), [[5, 3]])["y"].shape
+    assert shapes(path, "--dim=batch=5")["y"] == list(expected)
+
+
 @pytest.mark.parametrize(
     ("name", "size", "bindings"),
     [("int8", [3, 8, 8, 3], ["batch=3"]), ("attention", [2, 7], ["batch=2", "sequence=7"])],

@@ -204,10 +204,14 @@ static Sizes with_axis(const Sizes *from, int64_t given, Size size) {
 static void rule_pack(Call *call) {
     Sizes each = shape_of(input(call, 0));
     int count = call->op->inputs.count;
-    Sizes shape = with_axis(&each, int_attribute(call, "axis", 0), NUMBER(count));
-    Sizes items = sizes_unknown(each.count ? NONE : count);
+    int64_t axis = int_attribute(call, "axis", 0);
+    Sizes shape = with_axis(&each, axis, NUMBER(count));
+    Sizes items = sizes_unknown(followed_count(&shape));
+    int run = 1; /* of elements from one input */
+    for (int i = shape.count - 1; items.count > 0 && i > axis_in(axis, shape.count); i--)
+        run *= (int)shape.at[i].number;
     for (int i = 0; i < items.count; i++)
-        items.at[i] = scalar_input(call, i);
+        items.at[i] = item(call, i / run % count, i / run / count * run + i % run);
     put_items(call, recorded_dtype(call), &shape, &items);
 }
 
