@@ -224,6 +224,34 @@ def wrapped(s):
     return keras.Sequential(layers, name="wrapped")
 
 
+def uneven(s):
+    x = entry(s, s.steps, 3)
+
+    def both(kind, **options):
+        backward = L.LSTM(5, go_backwards=True, return_state=True)
+        return L.Bidirectional(kind(2, return_state=True), backward_layer=backward, **options)(x)
+
+    results = [*both(L.LSTM), *both(L.GRU, merge_mode=None)]
+    results.append(L.Multiply()([L.GlobalMaxPooling1D()(x), x]))
+    return keras.Model(x, results, name="uneven")
+
+
+def namesake(s):
+    class Attention(L.Layer):
+        def build(self, shape):
+            self.w = self.add_weight(name="w", shape=(shape[-1], 1))
+            self.b = self.add_weight(name="b", shape=(1,))
+
+        def call(self, x):
+            return keras.ops.sum(x * (x @ self.w + self.b), axis=1)
+
+        def compute_output_shape(self, shape):
+            return shape[0], shape[2]
+
+    x = entry(s, s.steps, 3)
+    return keras.Model(x, Attention(name="pool")(x), name="namesake")
+
+
 def halves(s):
     return keras.Sequential([entry(s, 3), L.Dense(2, dtype="bfloat16", name="head")], name="halves")
 

@@ -46,7 +46,7 @@ def check_flops(graph, facts):
 # One test, since importing Keras takes seconds in each worker that would share a fixture.
 def test_what_keras_writes(tmp_path):
     program = [sys.executable, ROOT / "tests" / "keras_models.py", tmp_path]
-    names = [*WHOLE, "operations", "wrapped", "lora", "halves"]
+    names = [*WHOLE, "operations", "wrapped", "uneven", "namesake", "lora", "halves"]
     variables = {"KERAS_BACKEND": "torch", "KERAS_HOME": str(tmp_path / ".home")}
     subprocess.run([*program, *names], check=True, env={**ENVIRONMENT, **variables})
 
@@ -74,6 +74,14 @@ def test_what_keras_writes(tmp_path):
     check_totals(path, facts_of(path))
     (result,) = [value for value in report("graph", path)["values"] if value["name"] == "dense_1"]
     assert result["shape"][1:] == facts_of(path)["outputs"][0][0][1:]
+
+    path = tmp_path / "uneven.keras"
+    check_outputs(path, facts_of(path))
+
+    graph = report("graph", tmp_path / "namesake.h5", "--dim=batch=2", "--dim=steps=7")
+    assert graph["totals"]["flops_lower_bound"]
+    assert [value["shape"] for value in graph["values"] if value["name"] == "pool"] == [None]
+    assert list(parameters(tmp_path / "namesake.weights.h5")) == ["pool.0", "pool.1"]
 
     path = tmp_path / "halves.keras"
     assert {row["dtype"] for row in parameters(path).values()} == {"bf16"}

@@ -173,6 +173,16 @@ static void add_shown(Keras *keras, const Layer *layer, Arguments *arguments) {
             arguments->items[arguments->count++] = item;
 }
 
+/* Only if it is not as wide as the forward layer. */
+static bool read_backward_units(Arena *arena, const Layer *layer, Attribute *attribute) {
+    if (!layer_is(layer, "Bidirectional") || !layer->first || !layer->first->next)
+        return false;
+    const cJSON *units = json_get(layer->first->next->config, "units");
+    return cJSON_IsNumber(units) &&
+           !cJSON_Compare(units, json_get(layer->first->config, "units"), true) &&
+           argument_read(arena, "backward_units", units, attribute);
+}
+
 void arguments_read(Keras *keras, Layer *layer) {
     if (layer->attributes)
         return;
@@ -181,11 +191,13 @@ void arguments_read(Keras *keras, Layer *layer) {
     if (layer_is(layer, "Bidirectional") && layer->first) /* both ways are one op */
         add_shown(keras, layer->first, &shown);
     Arena *arena = &keras->load->model->arena;
-    Attribute *attributes = arena_array(arena, Attribute, shown.count + 2);
+    Attribute *attributes = arena_array(arena, Attribute, shown.count + 3);
     int count = 0;
     for (int i = 0; i < shown.count; i++)
         if (argument_read(arena, shown.items[i]->string, shown.items[i], &attributes[count]))
             count++;
+    if (read_backward_units(arena, layer, &attributes[count]))
+        count++;
     if (cJSON_IsNull(
             json_get(layer->config, "merge_mode"))) /* the one null that is not the default */
         attributes[count++] = text_attribute(arena, "merge_mode", "None");

@@ -34,7 +34,8 @@ static const Class classes[] = {
     {"Normalization", {{"mean", ANY_RANK, "", true}, {"variance", ANY_RANK, "", true}, {"count", 0, "", true}}, NULL},
     {"SpectralNormalization", {STATISTIC("vector_u")}, NULL},
     {"PReLU", {SLOT("alpha", ANY_RANK)}, NULL},
-    {"Attention AdditiveAttention", {OPTIONAL("scale", "use_scale"), OPTIONAL("concat_score_weight", "")}, NULL},
+    {"Attention", {{"scale", 0, "use_scale", false}, {"concat_score_weight", 0, "", false}}, NULL},
+    {"AdditiveAttention", {{"scale", 1, "use_scale", false}}, NULL},
     {"LSTMCell GRUCell SimpleRNNCell ConvLSTMCell",
      {SLOT("kernel", ANY_RANK), SLOT("recurrent_kernel", ANY_RANK), OPTIONAL("bias", "use_bias")}, NULL},
 

@@ -76,13 +76,24 @@ static LayerSort sort_of(const Layer *layer) {
     return is_of_keras_3 && !is_layer ? SORT_OPERATION : SORT_LAYER;
 }
 
+/* People write their own attention under these names, and the older format records no module. */
+static bool is_namesake(const Layer *layer) {
+    static const char *const always_given[][2] = {{"Attention", "use_scale"},
+                                                  {"AdditiveAttention", "use_scale"},
+                                                  {"MultiHeadAttention", "attention_axes"}};
+    for (int i = 0; i < COUNT_OF(always_given); i++)
+        if (text_equal(layer->class_name, always_given[i][0]))
+            return !json_get(layer->config, always_given[i][1]);
+    return false;
+}
+
 static void describe(Layer *layer, const cJSON *entry) {
     const char *class_name = json_string(entry, "class_name");
     const char *module = json_string(entry, "module");
     layer->entry = entry;
     layer->config = json_get(entry, "config");
     layer->class_name = text_after_last(class_name, '>'); /* registered as "Package>Name" */
-    layer->is_custom = layer->class_name != class_name;
+    layer->is_custom = layer->class_name != class_name || is_namesake(layer);
     if (json_get(entry, "module") && !(module && is_of_keras(module)))
         layer->is_custom = true;
     layer->sort = sort_of(layer);

@@ -34,13 +34,25 @@ static void rule_embedding(Call *call) {
     put(call, 0, keras_dtype(call), shape);
 }
 
+/* Unlike NumPy, these layers keep the batch first, and add the axes that are lacking after it. */
+static Sizes widened(const Sizes *given, int rank) {
+    if (given->count < 1 || given->count >= rank)
+        return *given;
+    Sizes shape = SIZES(given->at[0]);
+    for (int i = given->count; i < rank; i++)
+        sizes_push(&shape, NUMBER(1));
+    sizes_append(&shape, given, 1, given->count);
+    return shape;
+}
+
 static void rule_merge(Call *call) {
     Sizes shape = shape_of(input(call, 0));
     int count = keras_operand_count(call);
     for (int i = 1; i < count; i++) {
         Sizes other = shape_of(input(call, i));
-        /* Between ranks, these layers do not broadcast as NumPy does. */
-        shape = other.count == shape.count ? broadcast(call->algebra, &shape, &other) : NO_SIZES;
+        other = widened(&other, shape.count);
+        shape = widened(&shape, other.count);
+        shape = broadcast(call->algebra, &shape, &other);
     }
     put(call, 0, keras_cast_dtype(call), shape);
 }
@@ -103,21 +115,19 @@ static void rule_repeat(Call *call) {
         SIZES(dim_of(data, 0), keras_size(call, "n"), dim_of(data, 1)));
 }
 
-/* Its results, and then its states. */
-static void put_recurrent(Call *call, int results, Size width) {
+static void put_recurrent(Call *call, int index, bool is_state, Size width) {
     const Fact *data = input(call, 0);
     if (keras_flag(call, "time_major") || data->type.rank != 3)
         return;
-    Sizes state = SIZES(dim_of(data, 0), keras_size(call, "units"));
-    Sizes result = SIZES(dim_of(data, 0), width);
-    if (keras_flag(call, "return_sequences"))
-        result = SIZES(dim_of(data, 0), dim_of(data, 1), width);
-    for (int i = 0; i < call->op->outputs.count; i++)
-        put(call, i, keras_dtype(call), i < results ? result : state);
+    bool has_steps = !is_state && keras_flag(call, "return_sequences");
+    put(call, index, keras_dtype(call),
+        has_steps ? SIZES(dim_of(data, 0), dim_of(data, 1), width) : SIZES(dim_of(data, 0), width));
 }
 
+/* Its result, and then its states. */
 static void rule_recurrent(Call *call) {
-    put_recurrent(call, 1, keras_size(call, "units"));
+    for (int i = 0; i < call->op->outputs.count; i++)
+        put_recurrent(call, i, i > 0, keras_size(call, "units"));
 }
 
 bool keras_wraps_plain_rnn(const Call *call) {
@@ -125,13 +135,22 @@ bool keras_wraps_plain_rnn(const Call *call) {
     return text_index(text_attribute(call, "layer", ""), plain) != NONE;
 }
 
+/* One result or one for each way, then the forward layer's states, and then the backward one's. */
 static void rule_bidirectional(Call *call) {
+    if (!keras_wraps_plain_rnn(call))
+        return;
     const char *mode = text_attribute(call, "merge_mode", "concat");
-    Size width = keras_size(call, "units");
-    if (text_equal(mode, "concat"))
-        width = size_multiply(call->algebra, width, NUMBER(2));
-    if (keras_wraps_plain_rnn(call))
-        put_recurrent(call, text_equal(mode, "None") ? 2 : 1, width);
+    Size forward = keras_size(call, "units");
+    Size backward = keras_size_along(call, "backward_units", 0, forward);
+    int results = text_equal(mode, "None") ? 2 : 1;
+    int forward_end = results + (text_equal(text_attribute(call, "layer", ""), "LSTM") ? 2 : 1);
+    for (int i = 0; i < call->op->outputs.count; i++) {
+        bool is_forward = i < results ? !i : i < forward_end;
+        Size width = is_forward ? forward : backward;
+        if (!i && text_equal(mode, "concat"))
+            width = size_add(call->algebra, forward, backward);
+        put_recurrent(call, i, i >= results, width);
+    }
 }
 
 static void rule_heads(Call *call) {
