@@ -109,7 +109,9 @@ static void put_block(Entry *entry, int index, char *data) {
 /* The functions from here to read_block are called with the lock, and give it up while they work.
  */
 
-static bool inflate_whole(Entry *entry, Error *error) {
+/* The wanted block is put last, and those after it just before. If the spool has no room for all,
+ * it then keeps those that a sweep reads next. */
+static bool inflate_whole(Entry *entry, int wanted, Error *error) {
     const Filtered *filtered = &entry->filtered;
     bool is_huge = filtered->plain_size > HUGE_WHOLE;
     uv_mutex_unlock(&entry->all->lock);
@@ -122,11 +124,13 @@ static bool inflate_whole(Entry *entry, Error *error) {
         uv_mutex_unlock(&entry->all->huge_turn);
     if (!data)
         return false;
-    for (int i = 0; i < entry->block_count; i++) {
+    for (int ahead = entry->block_count - 1; ahead >= 0; ahead--) {
+        int i = (wanted + ahead) % entry->block_count;
         int size = size_of_block(entry, i);
         put_block(entry, i,
                   memcpy(mem_resize(NULL, size, 1), data + (size_t)i * SPOOL_BLOCK_BYTES, size));
     }
+    entry->compressed.inflated = filtered->plain_size;
     free(data);
     return true;
 }
@@ -232,7 +236,7 @@ static bool is_present(const Entry *entry, int index) {
 static bool make_block(Entry *entry, int index, Error *error) {
     entry->is_busy = true;
     bool ok = filtered_is_stream(&entry->filtered) ? inflate_stream(entry, index, error)
-                                                   : inflate_whole(entry, error);
+                                                   : inflate_whole(entry, index, error);
     entry->is_busy = false;
     uv_cond_broadcast(&entry->all->inflated);
     if (ok && !is_present(entry, index))

@@ -262,6 +262,21 @@ TEST(a_stream_larger_than_memory_is_read_backwards_from_disk) {
     free_sample(&sample);
 }
 
+TEST(a_whole_chunk_larger_than_memory_is_swept_without_a_disk) {
+    enum { ROW = 1 << 18, ROWS = LIMIT_SPOOL_MEMORY / 4 / ROW };
+    Sample sample = {
+        .grid = {(int64_t[]){1, ROWS, ROW}, .pipeline = {{FILTER_ZSTD, FILTER_SHUFFLE}, 2, 1}}};
+    make_sample(&sample, sample.grid.shape);
+    char usual[PATH_MAX];
+    assert_int_equal(uv_os_tmpdir(usual, &(size_t){sizeof usual}), 0);
+    setenv("TMPDIR", "/dev/null", true);
+    bool is_right = sweep(&sample, 0, sample.array.count);
+    setenv("TMPDIR", usual, true);
+    assert_true(is_right);
+    assert_int_equal(sample.file.taken, 2 * sample.file.bytes.size);
+    free_sample(&sample);
+}
+
 static int64_t estimate_of(const Sample *sample, const Window *window) {
     Needs needs = {0};
     Estimate estimate = {0};
@@ -349,6 +364,7 @@ int main(void) {
         cmocka_unit_test(a_window_locates_only_the_chunks_that_it_meets),
         cmocka_unit_test(threads_that_share_streams_inflate_them_once),
         cmocka_unit_test(a_stream_larger_than_memory_is_read_backwards_from_disk),
+        cmocka_unit_test(a_whole_chunk_larger_than_memory_is_swept_without_a_disk),
         cmocka_unit_test(downloads_are_estimated_in_stored_bytes),
         cmocka_unit_test(a_chunk_of_another_size_is_damage),
         cmocka_unit_test(inflating_stops_at_its_limit),
