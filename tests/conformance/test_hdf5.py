@@ -52,6 +52,16 @@ def test_the_pages_of_a_long_extensible_array(tmp_path):
     np.testing.assert_array_equal(values(tmp_path / "f.h5", "long"), expected)
 
 
+@pytest.mark.parametrize("version", hdf5_files.VERSIONS)
+def test_a_fill_value_that_is_never_applied(tmp_path, version):
+    with h5py.File(tmp_path / "f.h5", "w", libver=version) as file:
+        for when in ("never", "alloc", "ifset"):
+            options = {"fillvalue": 3, "fill_time": when}
+            file.create_dataset(f"{when}_chunks", (6,), "f4", chunks=(2,), **options)[2:4] = 1
+            file.create_dataset(f"{when}_whole", (6,), "f4", **options)
+    assert_same(tmp_path / "f.h5")
+
+
 def write_all(file):
     for writer in hdf5_files.READABLE:
         if writer is not hdf5_files.groups:

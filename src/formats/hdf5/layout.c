@@ -165,13 +165,15 @@ bool h5_filters_parse(Pipeline *pipeline, Fields fields, Error *error) {
 }
 
 Fields h5_fill_parse(Fields fields, bool is_old) {
-    enum { HAS_VALUE = 32 };
+    enum { HAS_VALUE = 32, NEVER_APPLIED = 1 }; /* h5py gives zeros for one that is not */
     bool has_value = is_old;
     if (!is_old && take_byte(&fields) < 3) {
-        skip_fields(&fields, 2); /* when it is allocated and written */
-        has_value = take_byte(&fields);
+        skip_fields(&fields, 1); /* when it is allocated */
+        int when = take_byte(&fields);
+        has_value = take_byte(&fields) && when != NEVER_APPLIED;
     } else if (!is_old) {
-        has_value = take_byte(&fields) & HAS_VALUE;
+        int flags = take_byte(&fields);
+        has_value = (flags & HAS_VALUE) && (flags >> 2 & 3) != NEVER_APPLIED;
     }
     return take_fields(&fields, has_value ? take_size(&fields, 4) : 0);
 }
