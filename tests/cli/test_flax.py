@@ -165,6 +165,12 @@ def pieces(shape, chunks):
     return {"a": {"__msgpack_chunked_array__": b"\xc3", "shape": shape, "chunks": chunks}}
 
 
+def test_a_variable_in_pieces_is_named_as_a_small_one(tmp_path):
+    large = pieces({"0": 4}, {"0": ones(2), "1": ones(2)})["a"]
+    path = write(tmp_path / "m", {"large": {"value": large}, "small": {"value": ones(2)}})
+    assert sorted(tensors(path)) == ["large", "small"]
+
+
 @pytest.mark.parametrize(
     ("tree", "words"),
     [

@@ -15,7 +15,8 @@ typedef struct Node {
     struct Node *outer;        /* NULL for the root */
     size_t key_start, key_end; /* in the walk's path */
     int depth;
-    Meta *group; /* made when it first has a plain value */
+    bool is_boxed; /* it is the only item of its map, under BOX_KEY */
+    Meta *group;   /* made when it first has a plain value */
 } Node;
 
 typedef struct {
@@ -109,8 +110,10 @@ static bool add_complex(Walk *walk, const Node *node, Error *error) {
     return true;
 }
 
-static bool add_tensor(Walk *walk, const FlaxArray *array, Kind kind, Error *error) {
+static bool add_tensor(Walk *walk, const Node *node, const FlaxArray *array, Kind kind,
+                       Error *error) {
     const Load *load = walk->load;
+    text_truncate(&walk->path, node->is_boxed ? node->outer->key_end : node->key_end);
     text_clear(&walk->text);
     text_add(&walk->text, load->part->prefix);
     text_add(&walk->text, walk->path.length ? walk->path.data : "array");
@@ -134,8 +137,8 @@ static bool add_extension(Walk *walk, const Node *node, const PackItem *item, Er
         return add_unread(walk, node, "an unknown extension", item->number);
     FlaxArray array;
     return flax_read_array(walk->load, &walk->cursor, item->number, &array, error) &&
-           add_tensor(walk, &array, item->type == EXTENSION_SCALAR ? KIND_ARRAY : KIND_UNRECORDED,
-                      error);
+           add_tensor(walk, node, &array,
+                      item->type == EXTENSION_SCALAR ? KIND_ARRAY : KIND_UNRECORDED, error);
 }
 
 /* Appends the key of a container's item to the path. */
@@ -167,7 +170,7 @@ static bool walk_pieces(Walk *walk, const Node *node, int64_t pairs, Error *erro
     FlaxArray array;
     text_truncate(&walk->path, node->key_end);
     return flax_read_pieces(walk->load, &walk->cursor, pairs, &array, error) &&
-           add_tensor(walk, &array, KIND_UNRECORDED, error);
+           add_tensor(walk, node, &array, KIND_UNRECORDED, error);
 }
 
 static bool walk_container(Walk *walk, Node *node, const PackItem *container, Error *error) {
@@ -184,9 +187,7 @@ static bool walk_container(Walk *walk, Node *node, const PackItem *container, Er
         PackItem item;
         if (!pack_read(&walk->cursor, &item, error))
             return false;
-        bool is_array = item.kind == PACK_EXTENSION && item.type == EXTENSION_ARRAY;
-        if (is_array && container->number == 1 && node->outer && has_key(walk, &inner, BOX_KEY))
-            text_truncate(&walk->path, node->key_end);
+        inner.is_boxed = container->number == 1 && node->outer && has_key(walk, &inner, BOX_KEY);
         if (!walk_item(walk, &inner, &item, error))
             return false;
         text_truncate(&walk->path, node->key_end);
