@@ -155,15 +155,16 @@ bool walk_seek(Walk walk, Role roles) {
     return walk.items[0]->nearest != NONE;
 }
 
-/* A rare kind, a second choice or a trainer's state is opened when nothing else is there. */
+/* Mere arrays give way to a step's folder. Each other role is sought when no earlier one is there.
+ */
 bool walk_seek_best(Walk walk, Role usual) {
     const Folder *top = walk.items[0];
-    if ((walk_seek(walk, usual) && top->has_model) ||
+    Role first = walk_seek(walk, usual) ? usual : ROLE_RARE;
+    if ((walk_seek(walk, first) && top->has_model) ||
         (walk_seek(walk, ROLE_STEP) && top->has_model))
         return true;
-    return walk_seek(walk, usual) || walk_seek(walk, ROLE_RARE) || walk_seek(walk, ROLE_SECOND) ||
-           walk_seek(walk, ROLE_STATE) || walk_seek(walk, ROLE_ARRAYS) ||
-           walk_seek(walk, ROLE_UNFINISHED_FOLDER);
+    return walk_seek(walk, first) || walk_seek(walk, ROLE_SECOND) || walk_seek(walk, ROLE_STATE) ||
+           walk_seek(walk, ROLE_ARRAYS) || walk_seek(walk, ROLE_UNFINISHED_FOLDER);
 }
 
 bool folder_is_step(const Folder *folder) {

@@ -215,7 +215,9 @@ def test_other_weights_are_still_the_model(copy, tmp_path):
     copy("run", "both/jax")
     write_arrays(tmp_path / "both/hf/model.safetensors", {"w": (2,)})
     write_arrays(copy("processes") / "model.safetensors", {"w": (2,)})
-    for name in ("both", "processes"):
+    copy("run", "rare/jax")
+    write_arrays(tmp_path / "rare/model.sft", {"w": (2,)})
+    for name in ("both", "processes", "rare"):
         assert list(tensors(tmp_path / name)) == ["w"]
         assert "is in the folder too" in run("summary", tmp_path / name).stderr
     np.save(copy("run") / "norms.npy", np.ones(2))
@@ -249,6 +251,24 @@ def test_a_missing_chunk_is_zeros_only_where_orbax_left_such_out(copy):
     edit_json(folder / "_METADATA", lambda m: m.pop("store_array_data_equal_to_fill_value"))
     grid = values(folder, "grid")
     assert not grid[3:, 6:].any() and grid[:3].all()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "fill", "value"),
+    [
+        ("<f2", "NaN", np.nan),
+        (">f2", -2.5, -2.5),
+        ("bfloat16", "Infinity", np.inf),
+        ("float8_e4m3fn", 1, 1),
+        ("<c8", [1, -2], 1 - 2j),
+        (">i2", -3, -3),
+    ],
+)
+def test_a_chunk_that_is_not_stored_has_the_fill_value(tmp_path, dtype, fill, value):
+    header = {"zarr_format": 2, "shape": [3], "chunks": [2], "dtype": dtype, "fill_value": fill}
+    (tmp_path / "a").mkdir()
+    (tmp_path / "a/.zarray").write_text(json.dumps(header))
+    np.testing.assert_array_equal(values(tmp_path / "a", "a"), [value] * 3)
 
 
 def test_a_missing_array_is_a_problem(copy):

@@ -2,6 +2,8 @@
 
 #include "tensor/ml_dtypes.h"
 
+#include <math.h>
+
 /* NONE unless it is a list of whole numbers that are not negative. */
 static int read_sizes(const cJSON *list, int64_t *sizes) {
     int count = 0;
@@ -50,26 +52,48 @@ static void read_dtype(Load *load, const cJSON *type, ZarrHeader *header) {
         header->array.dtype = load_unknown_dtype(load, name);
 }
 
+/* A type of one or two bytes has few enough codes to try them all. */
+static bool encode_narrow(double real, const DType *dtype, uint8_t *out) {
+    for (uint32_t code = 0; code < 1U << 8 * dtype->block_bytes; code++) {
+        float value;
+        memcpy(out, &code, (size_t)dtype->block_bytes);
+        dtype->decode(out, 1, &value);
+        if (isnan(real) ? isnan(value) : value == (float)real)
+            return true;
+    }
+    return false;
+}
+
+static bool encode_real(const cJSON *number, const DType *dtype, uint8_t *out) {
+    double real;
+    if (!json_to_real(number, &real))
+        return false;
+    if (dtype == DTYPE(F64))
+        memcpy(out, &real, sizeof real);
+    else if (dtype == DTYPE(F32))
+        memcpy(out, &(float){(float)real}, sizeof(float));
+    else
+        return encode_narrow(real, dtype, out);
+    return true;
+}
+
 /* False for one that is not understood. A chunk that needs it is then an error. */
 static bool encode_fill(const cJSON *fill, const DType *dtype, uint8_t *out) {
-    double real = 0;
-    int64_t whole = cJSON_IsTrue(fill);
-    if (cJSON_IsArray(fill)) /* a complex one */
-        return cJSON_GetArraySize(fill) == 2 && json_to_real(fill->child, &real) && real == 0 &&
-               json_to_real(fill->child->next, &real) && real == 0;
-    if (!fill || cJSON_IsNull(fill) || (json_to_real(fill, &real) && real == 0))
+    if (!fill || cJSON_IsNull(fill))
         return dtype != DTYPE(F8E8M0); /* which has no zero */
-    if (!repr_is_floating(dtype->repr)) {
-        bool is_whole = cJSON_IsBool(fill) || json_to_int(fill, &whole);
-        memcpy(out, &whole, sizeof whole);
-        return is_whole;
+    if (dtype->repr == REPR_F32 || dtype->repr == REPR_F64)
+        return encode_real(fill, dtype, out);
+    if (dtype->repr == REPR_C128) {
+        const DType *part = dtype == DTYPE(C64) ? DTYPE(F32) : DTYPE(F64);
+        if (!cJSON_IsArray(fill))
+            return encode_real(fill, part, out);
+        return cJSON_GetArraySize(fill) == 2 && encode_real(fill->child, part, out) &&
+               encode_real(fill->child->next, part, out + part->block_bytes);
     }
-    float single = (float)real;
-    if (dtype == DTYPE(F32))
-        memcpy(out, &single, sizeof single);
-    else
-        memcpy(out, &real, sizeof real);
-    return real != 0 && (dtype == DTYPE(F32) || dtype == DTYPE(F64));
+    int64_t whole = cJSON_IsTrue(fill);
+    bool is_whole = cJSON_IsBool(fill) || json_to_int(fill, &whole);
+    memcpy(out, &whole, sizeof whole);
+    return is_whole;
 }
 
 static void add_filter(ZarrHeader *header, const char *name) {
