@@ -141,6 +141,11 @@ bool purpose_is_bookkeeping(const Tensor *tensor) {
            words_list_has(labels, tensor->label, strlen(tensor->label));
 }
 
+bool purpose_is_optimizers(const Model *model, const Tensor *tensor) {
+    return tensor->kind == KIND_ARRAY &&
+           (pytree_is_in_optimizer(model, tensor) || purpose_of(model, tensor).moment);
+}
+
 bool purpose_is_layer_list(const Module *module) {
     return label_lists_layers(module->label, strlen(module->label)) ||
            text_equal(module->label, "experts");

@@ -30,6 +30,9 @@ bool purpose_is_only_pytorchs(const Tensor *tensor);
  * an optimizer's state, a version, or a scale for quantizing activations. */
 bool purpose_is_bookkeeping(const Tensor *tensor);
 
+/* True for an array that an optimizer keeps, in any framework. */
+bool purpose_is_optimizers(const Model *model, const Tensor *tensor);
+
 /* True for a module that is named as lists of layers or experts are. */
 bool purpose_is_layer_list(const Module *module);
 

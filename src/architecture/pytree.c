@@ -167,6 +167,10 @@ PytreeState pytree_state_of(const Model *model, const Tensor *tensor) {
     return (PytreeState){field->name, module, field->has_squares};
 }
 
+bool pytree_is_in_optimizer(const Model *model, const Tensor *tensor) {
+    return tensor->kind == KIND_ARRAY && place_of(model, tensor->module).optimizer != NONE;
+}
+
 typedef struct {
     const Model *weights;
     const char *rest;  /* of the parameter's path */

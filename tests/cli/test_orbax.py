@@ -124,6 +124,16 @@ def test_only_parameters_count_as_such(saved):
     assert set(kinds(saved / "zarr_3").values()) == {"array"}
 
 
+def test_the_plan_and_the_map_tell_state_from_weights(saved):
+    arrays = np.load(saved / "run.npz")
+    state = sum(arrays[path].nbytes for path in arrays if path.startswith("opt_state"))
+    [device] = report("plan", saved / "run")["devices"]
+    assert device["optimizer"] == state
+    assert device["weights"] == sum(one.nbytes for one in arrays.values()) - state
+    drawn = output("map", saved / "run")
+    assert "Dense_0" in drawn and "opt_state" not in drawn
+
+
 @pytest.mark.parametrize(
     "name, asked, stored",
     [

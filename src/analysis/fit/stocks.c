@@ -210,7 +210,7 @@ void stocks_gather(Fit *fit) {
         fit->tensor_stocks[index] = NONE;
         if (tensor->piece_of != NONE)
             continue;
-        if (tensor->kind == KIND_ARRAY && purpose_of(model, tensor).moment)
+        if (purpose_is_optimizers(model, tensor))
             fit->saved_state = capped_add(fit->saved_state, tensor_bytes(tensor));
         else
             fit->tensor_stocks[index] = add_tensor(fit, index, roles[tensor->module]);

@@ -45,7 +45,7 @@ typedef struct {
     VEC(MapRow) rows;
     VEC(MapColumn) columns;
     VEC(MapCell) cells; /* row by row; those of one tensor stand together */
-    int *first_cell;    /* by tensor; NONE for a piece of a packed weight */
+    int *first_cell;    /* by tensor; NONE for a piece of a packed weight, or an optimizer's */
     int stack_count;    /* of the sections that have a title */
     bool has_experts;
 

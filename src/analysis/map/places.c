@@ -2,6 +2,7 @@
 #include "analysis/map/map.h"
 #include "architecture/names/layout.h"
 #include "architecture/names/leaves.h"
+#include "architecture/purpose.h"
 
 /* What holds a row's tensors: a layer of a stack, or else a numbered module with others inside. */
 typedef struct {
@@ -278,6 +279,15 @@ static void put_in_order(ModelMap *map) {
     free(columns);
 }
 
+/* An optimizer's state would bury the weights beside it, and be the most unusual of all. */
+static bool has_cell(const Model *model, const Tensor *tensor) {
+    if (tensor->piece_of != NONE)
+        return false;
+    if (tensor->kind != KIND_ARRAY || !model_totals(model)->by_kind[KIND_PARAMETER])
+        return true;
+    return tensor_form(tensor)->rank && !purpose_is_optimizers(model, tensor);
+}
+
 ModelMap *model_map_new(const Model *model) {
     ModelMap *map = mem_new(ModelMap);
     map->model = model;
@@ -289,7 +299,7 @@ ModelMap *model_map_new(const Model *model) {
     for (int at = 0; at < model_tensor_count(model); at++) {
         int tensor = model->order[at];
         map->first_cell[tensor] = NONE;
-        if (model_tensor(model, tensor)->piece_of == NONE)
+        if (has_cell(model, model_tensor(model, tensor)))
             place_tensor(&placing, tensor);
     }
     put_in_order(map);

@@ -1,6 +1,7 @@
 /* What is on each device from start to end: weights and, of a process, its gradients and its
  * optimizer's state. */
 #include "analysis/plan/plan.h"
+#include "architecture/purpose.h"
 #include "live/memory.h"
 
 #include <math.h>
@@ -31,7 +32,8 @@ static void add_weights(Plan *plan, const LiveMemories *memories) {
                 continue;
             *seen = i;
         }
-        usage_add(&device->usage, USE_WEIGHTS, tensor_bytes(tensor));
+        Use use = purpose_is_optimizers(model, tensor) ? USE_OPTIMIZER : USE_WEIGHTS;
+        usage_add(&device->usage, use, tensor_bytes(tensor));
         device->lower_bound |= !tensor_is_sized(tensor);
     }
     map_free(&counted);

@@ -49,6 +49,10 @@ static void add_device(Page *page, const Plan *plan, const PlanDevice *device) {
     }
     line = page_add_field(page, "", LABEL_COLUMNS);
     line_addf(line, STYLE_DIM, "weights %s", number_bytes(device->usage.bytes[USE_WEIGHTS]).text);
+    for (Use use = USE_WEIGHTS + 1; use <= USE_OPTIMIZER; use++)
+        if (device->usage.bytes[use])
+            line_add_fact(line, STYLE_DIM, "%s %s", use_names[use],
+                          number_bytes(device->usage.bytes[use]).text);
     if (plan->model->graph) {
         line_add_fact(line, STYLE_DIM, "peak activations ");
         describe_bounded_bytes(line, STYLE_DIM, device->usage.bytes[USE_ACTIVATIONS],
