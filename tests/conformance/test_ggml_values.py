@@ -82,6 +82,8 @@ def test_weights_of_a_split_and_quantized_model_are_the_files(lab):
     rows = lab.stats(server.source)
     assert rows.keys() == weights.keys()
     assert "no difference" in lab.run("diff", server.source, lab.folder / first).stdout
+    live, saved = (lab.run("info", one).stdout for one in (server.source, lab.folder / first))
+    assert live.splitlines()[:2] == saved.splitlines()[:2], "the overview, with the commonest type"
     for name, values in weights.items():
         centred = values.astype("f8") - values.mean(dtype="f8")
         expected = {"min": values.min(), "max": values.max(), "std": centred.std(ddof=1)}

@@ -118,7 +118,9 @@ static const DType *find_dtype(const Model *model, const Module *root) {
         if (tensor->piece_of != NONE || tensor->tied_to != NONE || !form->dtype)
             continue;
         int i = 0;
-        while (i < MOST_DTYPES - 1 && shares[i].dtype && shares[i].dtype != form->dtype)
+        /* Each packed tensor of a live process has a type of its own. */
+        while (i < MOST_DTYPES - 1 && shares[i].dtype && shares[i].dtype != form->dtype &&
+               !text_equal(shares[i].dtype->name, form->dtype->name))
             i++;
         shares[i].dtype = form->dtype;
         shares[i].elements = capped_add(shares[i].elements, form->count);
