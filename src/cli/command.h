@@ -46,7 +46,7 @@ extern const Command *const commands[];
 extern const Command command_explore; /* what a line without a command's name asks for */
 extern const Command command_demo, command_attach;
 extern const Option common_options[];
-enum { SOURCE_OPTIONS = 6 }; /* the first of those say how to open a SOURCE */
+enum { SOURCE_OPTIONS = 7 }; /* the first of those say how to open a SOURCE */
 
 /* command_explore if the word names no command. */
 const Command *command_named(const char *word);

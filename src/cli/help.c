@@ -119,8 +119,8 @@ void help_print_man_page(void) {
         ".B tenscope\n.RI [ SOURCE ]\n.RI [ SOURCE ]\n.br\n.B tenscope\n.I COMMAND ...\n"
         ".SH DESCRIPTION\n%s\n.PP\nWith a source alone it opens the explorer, where ? lists the keys.\n"
         "Without one, on a terminal, it lists the models on this machine.\n"
-        "It reads safetensors, PyTorch, GGUF, ONNX and NumPy files and Hugging Face folders,\n"
-        "and runs nothing that is in them.\n",
+        "It reads safetensors, PyTorch, GGUF, ONNX, TFLite, Keras, HDF5, Flax and NumPy files,\n"
+        "Orbax checkpoints and Hugging Face folders, and runs nothing that is in them.\n",
         about);
     for (int i = 0; i < COUNT_OF(terms); i++)
         print_roff_entry(terms[i][0], terms[i][1]);
