@@ -1,6 +1,7 @@
 /* Hands each key to the prompt or the screen in front, and acts on those that neither takes. */
 #include "base/unicode.h"
 #include "io/remote/traffic.h"
+#include "live/live.h"
 #include "source/run/state.h"
 #include "ui/app.h"
 #include "ui/live/attachment.h"
@@ -12,6 +13,8 @@ unsigned app_scopes(const App *app, const Screen *screen) {
         scopes |= IN(PROCESS);
     if (app->attachment && attachment_is_ggml(app))
         scopes |= IN(GGML);
+    if (app->attachment && live_why_no_ops(app->subject.model))
+        scopes |= IN(JAX);
     if (app->subject.model && model_is_saved(app->subject.model))
         scopes |= IN(SAVED);
     if (app->subject.model && state_is_offered(app->subject.model))

@@ -6,6 +6,7 @@ static const char *const scope_titles[SCOPE_COUNT] = {
     [SCOPE_ALL] = "Everywhere",
     [SCOPE_PROCESS] = "On a live process",
     [SCOPE_GGML] = "On a running llama.cpp",
+    [SCOPE_JAX] = "On a JAX process",
     [SCOPE_SAVED] = "On a saved run",
     [SCOPE_OPTIMIZER] = "On a checkpoint with an optimizer's state",
     [SCOPE_REMOTE] = "On a remote source",
@@ -86,7 +87,9 @@ static const struct Binding {
      "a tensor's gradient or optimizer state; a module's input or output", "capture"},
     {SCOPE_PROCESS, ACTION_SAVE, "W", "in a list, save the run and some tensors in a folder", NULL},
 
-    {SCOPE_GGML, ACTION_EXTRA, "@", "a module's input or output in the next evaluation", NULL},
+    {SCOPE_GGML, ACTION_EXTRA, "@", "a module's input or output in the next evaluation", "capture"},
+    {SCOPE_JAX, ACTION_EXTRA, "@", "a parameter's state, such as mu, or a gradient that was given",
+     "state"},
 
     {SCOPE_SAVED, ACTION_EXTRA, "@", "a saved gradient, optimizer state, input or output", "saved"},
     {SCOPE_OPTIMIZER, ACTION_EXTRA, "@", "a parameter's state, such as exp_avg", NULL},
@@ -273,6 +276,17 @@ static bool is_in(KeyScope scope, unsigned scopes) {
     return scope == SCOPE_ALL || (scopes & (1U << scope));
 }
 
+/* On llama.cpp or JAX these only say why they do nothing, or have another meaning. */
+static bool is_offered(const struct Binding *binding, unsigned scopes) {
+    Action action = binding->action;
+    if (binding->scope != SCOPE_PROCESS && binding->scope != SCOPE_LIVE)
+        return true;
+    if (scopes & IN(JAX))
+        return action != ACTION_MEASURE && action != ACTION_RECORD && action != ACTION_EXTRA;
+    return !(scopes & IN(GGML)) || (action != ACTION_MEASURE && action != ACTION_BREAK_ON &&
+                                    action != ACTION_RANK && action != ACTION_EXTRA);
+}
+
 static bool has_key(const struct Binding *binding, const char *key) {
     const char *at = binding->keys;
     while (*at) {
@@ -305,7 +319,8 @@ void keys_add_hints(Line *line, unsigned scopes, int width) {
     for (int scope = SCOPE_COUNT - 1; scope >= 0; scope--)
         for (int i = 0; i < COUNT_OF(bindings); i++) {
             const struct Binding *binding = &bindings[i];
-            if (binding->scope != (KeyScope)scope || !binding->hint || !is_in(scope, scopes))
+            if (binding->scope != (KeyScope)scope || !binding->hint || !is_in(scope, scopes) ||
+                !is_offered(binding, scopes))
                 continue;
             int needed = (int)(strcspn(binding->keys, " ") + strlen(binding->hint)) + 3;
             shown[i] = needed <= room;
@@ -319,21 +334,12 @@ void keys_add_hints(Line *line, unsigned scopes, int width) {
     keys_add_hint(line, "q", "quit");
 }
 
-/* On llama.cpp these only say why they do nothing, or have another meaning. */
-static bool is_for_training(const struct Binding *binding) {
-    Action action = binding->action;
-    return binding->scope == SCOPE_PROCESS &&
-           (action == ACTION_MEASURE || action == ACTION_BREAK_ON || action == ACTION_RANK ||
-            action == ACTION_EXTRA);
-}
-
 static void add_scope(Page *page, KeyScope scope, unsigned scopes) {
     if (page->entries.count)
         page_add(page);
     line_add(page_add(page), STYLE_BOLD, scope_titles[scope]);
     for (int i = 0; i < COUNT_OF(bindings); i++)
-        if (bindings[i].scope == scope && bindings[i].help &&
-            !(scopes & IN(GGML) && is_for_training(&bindings[i]))) {
+        if (bindings[i].scope == scope && bindings[i].help && is_offered(&bindings[i], scopes)) {
             Line *line = page_add(page);
             line_addf(line, STYLE_ACCENT, "  %-16s", bindings[i].keys);
             line_add(line, STYLE_PLAIN, bindings[i].help);

@@ -8,6 +8,7 @@ typedef enum {
     SCOPE_ALL,
     SCOPE_PROCESS,
     SCOPE_GGML,
+    SCOPE_JAX,
     SCOPE_SAVED,
     SCOPE_OPTIMIZER,
     SCOPE_REMOTE,

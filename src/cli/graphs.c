@@ -33,6 +33,13 @@ static bool infer(const Request *request, Subject *subject, Error *error) {
     return true;
 }
 
+static const char *way_to_graph(const Model *model) {
+    if (record_is_possible(model))
+        return "add --record to get one with Python";
+    const char *way = way_to_graph_outside_pytorch(model);
+    return way ? way : "open an ONNX or torch.export (.pt2) file of the model, or attach to it";
+}
+
 /* A model with a graph that this one lacks, or NULL. */
 static Model *make_graph(const Model *model, const ModelPart *part, Error *error) {
     if (model_is_live(model))
@@ -41,10 +48,7 @@ static Model *make_graph(const Model *model, const ModelPart *part, Error *error
     Model *built = architecture_graph(model, part, &why);
     if (!built)
         error_set(error, "%s: it holds no graph, and none can be built: %s; %s", model->source,
-                  why.text,
-                  record_is_possible(model)
-                      ? "add --record to get one with Python"
-                      : "open an ONNX or torch.export (.pt2) file of the model, or attach to it");
+                  why.text, way_to_graph(model));
     return built;
 }
 

@@ -7,11 +7,12 @@
 #include <uv.h>
 
 typedef struct Channel {
-    LiveProcess process; /* as it was when the model was loaded */
-    int64_t step;        /* of the structure */
-    bool sharded;        /* some tensor is */
-    bool sharded_state;  /* gradients and the optimizer's state are, even if no tensor is */
-    bool together;       /* the agent has vouched that its captures are of one step */
+    LiveProcess process;    /* as it was when the model was loaded */
+    int64_t step;           /* of the structure */
+    bool sharded;           /* some tensor is */
+    bool sharded_state;     /* gradients and the optimizer's state are, even if no tensor is */
+    bool together;          /* the agent has vouched that its captures are of one step */
+    const char *why_no_ops; /* or NULL */
     atomic_bool abandoned;
     atomic_bool wants_no_copies;
     atomic_int refreshes; /* that have been asked for */

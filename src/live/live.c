@@ -10,6 +10,10 @@ const LiveProcess *live_process(const Model *model) {
     return &model->channel->process;
 }
 
+const char *live_why_no_ops(const Model *model) {
+    return model_is_live(model) ? model->channel->why_no_ops : NULL;
+}
+
 void live_abandon(const Model *model) {
     model->channel->abandoned = true;
 }
@@ -92,6 +96,8 @@ static bool fill(Model *model, cJSON *request, bool all, Error *error) {
         channel->step = MAX(json_int(reply, "step", 0), 0);
         channel->together = cJSON_IsTrue(json_get(reply, "together"));
         channel->process.revision = json_int(reply, "revision", 0);
+        if (json_string(reply, "why_no_ops"))
+            channel->why_no_ops = arena_string(&model->arena, json_string(reply, "why_no_ops"));
         attach_readers(model, reply);
         model->format = model_whole(model)->format = "live";
     }

@@ -32,6 +32,9 @@ void live_abandon(const Model *model);
 /* For reading a paused process once through: it then copies nothing for later reads. */
 void live_spare_copies(const Model *model);
 
+/* Why it has no graph, profile or activations, as a JAX process has none; else NULL. Any model. */
+const char *live_why_no_ops(const Model *model);
+
 /* Later reads see the process as it is then, not the copies that it has kept, and each tensor's
  * stamp starts again with its next read. Never blocks. Call it while nothing is being read. */
 void live_refresh(const Model *model);

@@ -87,6 +87,13 @@ def test_the_optimizer_is_no_parameter(saved, name):
     assert {row["kind"] for row in state} == {"array"}
     moments = sum(np.prod(row["shape"]) for row in state if row["shape"])
     assert moments == 2 * facts_of(saved / name)["trainable"]
+    [device] = report("plan", saved / name, "--train", "adamw")["devices"]
+    rest = [row for path, row in tensors(saved / name).items() if not path.startswith("optimizer.")]
+    assert device["weights"] == sum(row["bytes"] for row in rest)
+
+
+def test_the_way_to_a_graph_is_that_of_keras(saved):
+    assert "torch" not in refusal("graph", saved / "3/nested.weights.h5")
 
 
 def test_formats_of_one_model_are_the_same_in_a_diff(saved):

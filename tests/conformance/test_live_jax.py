@@ -7,6 +7,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
+from screen import Explorer
 from watched import until
 
 PROGRAMS = Path(__file__).parent / "trainers"
@@ -34,6 +35,13 @@ def test_a_flax_loop_is_watched_to_its_end_unchanged(lab):
 
     memory = wire.ask("structure")["document"]["metadata"]["process"]["memory"]
     assert memory["cpu:0-7"]["weights"] == 4 * (4 * (64 * 128 + 128 * 4) + 8 * (128 + 4))
+
+    with Explorer("attach", env={"XDG_RUNTIME_DIR": lab.folder}) as ui:
+        ui.see("TrainState")
+        ui.keys("3")
+        ui.see("There is no graph: a JAX step")
+    paths = [row["path"] for row in lab.report("summary", "live:")["tensors"]]
+    assert paths.index(KERNEL) < paths.index("params.Dense_0.bias"), "not in JAX's sorted order"
 
     wire.ask("subscribe", samples=True)
     wire.ask("arm", on=True)

@@ -211,3 +211,22 @@ rest()
     steps = [(one["step"], one["scalars"]["loss"]) for one in events if one["event"] == "step"]
     assert steps == [(step, -step) for step in range(1, 3001)]
     assert any("earlier" in wire.event("step") for _ in range(20))
+
+
+def test_an_optimizers_state_adds_no_layers(lab):
+    script = """
+def layer():
+    kernels = {name: {"kernel": np.ones((8, 2, 4), "f4")} for name in ("query", "key", "value")}
+    return {"SelfAttention_0": {**kernels, "out": {"kernel": np.ones((2, 4, 8), "f4")}}}
+
+def tree():
+    return {f"Block_{i}": layer() for i in range(3)}
+
+state = {"params": tree(), "opt_state": [{"mu": tree(), "nu": tree()}]}
+tenscope.watch(state)
+rest()
+"""
+    start(lab, script)
+    assert lab.report("info", "live:")["architecture"]["layers"] == 3
+    [device] = lab.report("plan", "live:")["devices"]
+    assert (device["weights"], device["optimizer"]) == (3 * 4 * 64 * 4, 2 * 3 * 4 * 64 * 4)

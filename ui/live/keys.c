@@ -225,11 +225,20 @@ static void prompt_extra(App *app) {
         app_say(app, STYLE_DIM, "llama.cpp has no gradients; put the cursor on a module");
         return;
     }
+    const char *why = live_why_no_ops(app->subject.model);
+    if (why && !of_tensor) {
+        app_say(app, STYLE_DIM, "JAX shows no module's output; put the cursor on a parameter");
+        return;
+    }
     const char *example = of_tensor ? "grad (Enter), or state such as exp_avg"
                                     : "output (Enter), input, output:1, output.NAME";
     if (attachment_is_ggml(app))
         example = "output (Enter), input, output#prefill, output#decode";
     self->extra_default = of_tensor ? "grad" : "output";
+    if (why) {
+        example = "mu (Enter), nu, trace, grad";
+        self->extra_default = "mu";
+    }
     self->extra =
         (PromptOps){.label = self->extra_name.data, .example = example, .accept = open_extra};
     prompt_open(app_screen(app), &self->extra, "");

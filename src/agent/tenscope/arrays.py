@@ -37,6 +37,10 @@ def _bytes_of(value: Value, copies: int) -> int:
     return math.prod(value.shape) * value.item_bytes * copies // value.shards
 
 
+def _as_jax_sorts(path: str) -> list[str]:
+    return [key.zfill(20) if key.isdigit() else key for key in path.split(".")]
+
+
 def _value_at(tree: Tree, path: str) -> Value | None:
     leaves = [leaf for leaf in tree.walk(path).leaves if leaf.path == path]
     return tree.value(leaves[-1]) if leaves else None
@@ -136,8 +140,17 @@ class ArrayTarget(Target):
             entry.value.wait()
         return time.perf_counter() - began
 
+    def why_no_ops(self) -> str | None:
+        values = map(self._tree.value, self._tree.walk().leaves)
+        return next((value.why_no_ops for value in values if value and value.why_no_ops), None)
+
+    def is_unordered(self) -> bool:
+        """JAX sorts the keys of a dict and the members of an NNX module, but not Equinox's."""
+        paths = [leaf.path for leaf in self._tree.walk().leaves if leaf.kind == "parameter"]
+        return bool(self.why_no_ops()) and paths == sorted(paths, key=_as_jax_sorts)
+
     def lack_of(self, what: str) -> Refusal:
-        why = next(filter(None, (entry.value.why_no_ops for entry in self.entries())), None)
+        why = self.why_no_ops()
         return Refusal(f"there are no {what}: {why}") if why else super().lack_of(what)
 
     def devices(self) -> list[Json]:

@@ -66,6 +66,10 @@ class Census:
             reply["sharded_state"] = True
         if choice is not None:
             reply["revision"] = self._agent.revisions.of(choice, target)
+            if why := target.why_no_ops():
+                reply["why_no_ops"] = why
+            if target.is_unordered():
+                reply["document"]["unordered"] = True
         return reply
 
     def structure(self, target: Target, step: int, choice: int) -> Json:

@@ -121,6 +121,14 @@ class Target(ABC):
         """Whether gradients and state are sharded where the weights are not."""
         return False
 
+    def why_no_ops(self) -> str | None:
+        """If no step can be recorded or profiled, and no module's output taken."""
+        return None
+
+    def is_unordered(self) -> bool:
+        """Whether its entries lie in the order of their names, and not in one of the program's."""
+        return False
+
     def lack_of(self, what: str) -> Refusal:
         """For a target without ops."""
         return Refusal(f"a dict of arrays has no {what}")

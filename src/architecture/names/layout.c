@@ -43,7 +43,8 @@ static Weights *claim(const Model *model, FindingVec *found, Slot slot, int modu
 static void note_tensor(Layout *layout, Role role, int index, OpenLayer *open) {
     const Model *model = layout->model;
     const Tensor *tensor = model_tensor(model, index);
-    bool is_state = tensor->kind == KIND_ARRAY && tensor->kind_guessed; /* under a weight's name */
+    bool is_state = tensor->kind == KIND_ARRAY && /* under a weight's name */
+                    (tensor->kind_guessed || model_totals(model)->by_kind[KIND_PARAMETER]);
     if (tensor->piece_of != NONE || is_state)
         return;
     Slot slot = role_of_own_tensor(model, role, tensor).slot;

@@ -317,6 +317,7 @@ bool document_read(Model *model, const cJSON *document, Error *error) {
                     (long long)version, DOCUMENT_VERSION);
     if (json_string(document, "name"))
         model_edit_module(model, ROOT_MODULE)->label = document_text(model, document, "name");
+    model->unordered |= cJSON_IsTrue(json_get(document, "unordered"));
     const cJSON *metadata = json_get(document, "metadata");
     const cJSON *graph = json_get(document, "graph");
     for (const cJSON *item = cJSON_IsObject(metadata) ? metadata->child : NULL; item;

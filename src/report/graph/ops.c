@@ -2,12 +2,25 @@
 
 #include "analysis/shapes/shapes.h"
 #include "base/number.h"
+#include "live/live.h"
 #include "report/describe.h"
 #include "source/record/record.h"
 
 enum { LISTED_ITEMS = 8, WHOLE_NAME = INT32_MAX / 4 };
 
+const char *way_to_graph_outside_pytorch(const Model *model) {
+    if (text_equal(model->format, "Keras"))
+        return "open a .keras file of a Functional or Sequential model, or an export to TFLite or "
+               "ONNX";
+    bool is_of_jax = text_equal(model->format, "Orbax") || text_equal(model->format, "Flax");
+    return is_of_jax ? "open an export of the model to TFLite or ONNX" : NULL;
+}
+
 void add_no_graph_advice(Text *text, const Model *model, const char *why) {
+    if (live_why_no_ops(model)) {
+        text_addf(text, "There is no graph: %s.", live_why_no_ops(model));
+        return;
+    }
     if (model_is_live(model)) {
         text_add(text, "No step has been recorded yet.\n\n"
                        "Press R to record the ops of the next one.");
@@ -19,6 +32,10 @@ void add_no_graph_advice(Text *text, const Model *model, const char *why) {
     if (record_is_possible(model)) {
         text_add(text, "Press R to record one with your transformers, timm or diffusers.\n"
                        "That takes some seconds, and loads no weights.");
+        return;
+    }
+    if (way_to_graph_outside_pytorch(model)) {
+        text_addf(text, "To get one, %s.", way_to_graph_outside_pytorch(model));
         return;
     }
     text_add(text, "To get one, open an export of the model:\n"

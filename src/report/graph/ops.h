@@ -12,6 +12,9 @@ static inline const Graph *graph_of(const Outline *outline) {
  * none could be built, which may be NULL, then advice. */
 void add_no_graph_advice(Text *text, const Model *model, const char *why);
 
+/* For a source of Keras or JAX, what to open instead; else NULL. */
+const char *way_to_graph_outside_pytorch(const Model *model);
+
 /* Where a graph is from that no file holds. Nothing for others, or without a graph. */
 void describe_provenance(Line *line, const Model *model);
 

@@ -20,6 +20,7 @@ typedef struct {
     int judged_modules;
     Standing *standings;
     Measure first_measure; /* a process that trains nothing has only the last */
+    Measure end_measure;   /* and one whose ops are hidden has all but that */
     int name_columns;      /* that would show every name and type */
 } LiveModules;
 
@@ -56,7 +57,7 @@ static Digits figure_of(double number) {
 }
 
 static int measure_count(const LiveModules *modules) {
-    return MEASURE_COUNT - (int)modules->first_measure;
+    return (int)modules->end_measure - (int)modules->first_measure;
 }
 
 static int sparkline_columns(const LiveModules *modules) {
@@ -103,7 +104,7 @@ static void add_module(const LiveModules *modules, int node, Line *line) {
     int module = modules->page.outline.nodes.items[node].ref;
     const Totals *totals = model_module(modules->page.outline.subject->model, module)->totals;
     add_name(modules, node, line);
-    for (Measure measure = modules->first_measure; measure < MEASURE_COUNT; measure++) {
+    for (Measure measure = modules->first_measure; measure < modules->end_measure; measure++) {
         const Series *series = series_of(modules, module, measure);
         if (!series && measure == MEASURE_GRADIENT && totals_frozen(totals))
             line_add_right(line, STYLE_FROZEN, "frozen",
@@ -134,7 +135,7 @@ static const char *title_of(const LiveModules *modules, Measure measure) {
 
 static void add_titles(const LiveModules *modules, Line *line) {
     line_add(line, STYLE_DIM, "  module");
-    for (Measure measure = modules->first_measure; measure < MEASURE_COUNT; measure++) {
+    for (Measure measure = modules->first_measure; measure < modules->end_measure; measure++) {
         line_pad(line, column_of(modules, measure) + 1);
         line_add(line, STYLE_DIM, title_of(modules, measure));
     }
@@ -318,6 +319,7 @@ Outline *live_modules_new(const Subject *subject, const LiveProcess *faulty) {
     modules->standings = mem_array(Standing, model_module_count(subject->model));
     if (model_is_live(subject->model) && live_is_ggml(live_process(subject->model)))
         modules->first_measure = MEASURE_ACTIVATION;
+    modules->end_measure = live_why_no_ops(subject->model) ? MEASURE_ACTIVATION : MEASURE_COUNT;
     if (faulty)
         add_fault(modules, faulty);
     add_modules(modules, ROOT_MODULE);
@@ -384,7 +386,9 @@ void live_modules_explain(Outline *outline, int node, Line *line) {
     } else if (modules->history->clipped) {
         line_add(line, STYLE_DIM, "gradients are after clipping; grad_norm is before it");
     } else {
-        line_add(line, STYLE_DIM, "weight, gradient: L2 · update: relative · activation: RMS");
+        line_add(line, STYLE_DIM, "weight, gradient: L2 · update: relative");
+        if (modules->end_measure > MEASURE_ACTIVATION)
+            line_add_fact(line, STYLE_DIM, "activation: RMS");
     }
 }
 
