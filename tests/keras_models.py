@@ -66,6 +66,18 @@ def nested(s):
     return keras.Model(x, [y, inner(L.RepeatVector(3, name="repeat")(state))], name="nested")
 
 
+def scoped(s):
+    """Keras 2 allows layers whose names are not the scopes of their variables."""
+    names = ["block/conv", "block/conv/out", "again_1"]
+    base = keras.Sequential([entry(s, 3), *(L.Dense(3, name=name) for name in names)], name="base")
+    model = keras.Sequential([entry(s, 3), base, L.Dense(2, name="first")], name="scoped")
+    base.layers[-1]._name = "again"
+    model.layers[-1]._name = "renamed"
+    for layer in base.layers[1:]:
+        layer.trainable = False
+    return model
+
+
 def tied(s):
     x = entry(s, 3, name="x")
     shared = L.Dense(3, name="shared")

@@ -45,6 +45,7 @@ def layer(config, name):
         "2/small.h5",
         "2/nested.h5",
         "2/nested.keras",
+        "2/scoped.h5",
         "2/images.h5",
     ],
 )

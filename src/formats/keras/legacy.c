@@ -86,10 +86,43 @@ void keras_path_of_key(char *key) {
 }
 
 /* Keras 2 leaves out the scopes of nested models, so a layer may be further down. */
-static Layer *layer_of_scope(Keras *keras, Layer *outer, const char *scope, Error *error) {
+static Layer *find_inside(const Keras *keras, const Layer *outer, const char *scope) {
     Layer *layer = layer_find(keras, &keras->by_name, outer, scope);
-    if (!layer && outer->depth)
-        layer = layer_find(keras, &keras->by_ancestor, outer, scope);
+    return layer || !outer->depth ? layer : layer_find(keras, &keras->by_ancestor, outer, scope);
+}
+
+/* Cuts the first scope from `*rest`. A layer's own name may have slashes, as DenseNet's "conv1/bn"
+ * does, so it is the longest that the config has. */
+static char *take_scope(const Keras *keras, const Layer *outer, char **rest) {
+    enum { MOST_SLASHES = 8 };
+    char *scope = *rest;
+    char *end = strchr(scope, '/');
+    char *slash = end;
+    for (int i = 0; i < MOST_SLASHES && (slash = strchr(slash + 1, '/')); i++) {
+        *slash = '\0';
+        const Layer *layer = find_inside(keras, outer, scope);
+        *slash = '/';
+        if (layer && layer->entry)
+            end = slash;
+    }
+    *end = '\0';
+    *rest = end + 1;
+    return scope;
+}
+
+/* A model lists all its layers. One that is built again in a process has "dense_1" for "dense". */
+static Layer *find_uncounted(Keras *keras, const Layer *outer, const char *scope) {
+    size_t stem;
+    if (!outer->depth || !config_layers(outer) || label_number(scope, &stem) == NONE || !stem ||
+        scope[stem - 1] != '_')
+        return NULL;
+    return find_inside(keras, outer, arena_substring(&keras->arena, scope, stem - 1));
+}
+
+static Layer *layer_of_scope(Keras *keras, Layer *outer, const char *scope, Error *error) {
+    Layer *layer = find_inside(keras, outer, scope);
+    if (!layer)
+        layer = find_uncounted(keras, outer, scope);
     const char *label = plain_label(keras, scope);
     if (!layer)
         layer = layer_find(keras, &keras->by_name, outer, label);
@@ -109,8 +142,11 @@ static bool add_variable(const WeightsFile *file, Layer *layer, const char *name
     bool is_wrapped = layer_is(layer, "TimeDistributed") && layer->first && keras->is_keras_2;
     if (is_wrapped && !text_starts(name, layer->first->name))
         layer = layer->first;
+    /* A layer that was renamed keeps the scope of its first name. */
+    if (layer->entry && !layer->first && class_needs_variables(layer))
+        rest += text_after_last(rest, '/') - rest;
     while (strchr(rest, '/')) {
-        layer = layer_of_scope(keras, layer, strsep(&rest, "/"), error);
+        layer = layer_of_scope(keras, layer, take_scope(keras, layer, &rest), error);
         if (!layer)
             return false;
         layer->is_stored = true;
