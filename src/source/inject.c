@@ -20,8 +20,7 @@ static bool find_python(Arena *arena, int64_t pid, Python *python, Error *error)
     if (!process.is_own)
         return fail(error, "it is not yours; --inject is only for your own processes");
     if (!process.program)
-        return fail(error,
-                    "it has ended, or the system hides it; restart it with python -m tenscope");
+        return fail(error, "it has ended, or the system hides it; restart it with tenscope run");
     if (!text_starts(text_after_last(process.program, '/'), "python"))
         return fail(error,
                     "it runs %s, not Python; to watch llama.cpp, restart it with tenscope run",

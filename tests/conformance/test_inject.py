@@ -104,9 +104,10 @@ def test_a_refusal_gives_the_command_to_restart_with(lab, python, options, progr
     plain = start(lab, python, *options, *program)
     message = lab.refusal("attach", "--inject", plain.pid)
     command = shlex.split(message.partition("restart it as: ")[2])
-    assert cause in message and command == [str(python), *options, "-m", "tenscope", *program]
+    assert cause in message
+    assert command == ["tenscope", "run", "--", str(python), *options, *program]
     assert finish(lab, plain) == ([""], "")
-    assert lab.spawn(*command).finish()[0][-1] == "agent"
+    assert lab.viewer(*command[1:], PYTHONPATH="").finish()[0][-1] == "agent"
 
 
 # It runs the script itself, where remote_exec might: in the optimizer, after some of the losses.

@@ -75,6 +75,6 @@ def restart_advice(process: Process) -> str:
         return f"restart the job with -m tenscope before its script, or {IN_THE_PROGRAM}"
     if not is_told or program[0].startswith("-c") or "ipykernel_launcher" in program:
         return IN_THE_PROGRAM
-    if program[0].startswith("-m") and program[0] != "-m":
-        program = ["-m", program[0][2:], *program[1:]]
+    if first == process:
+        return f"restart it as: tenscope run -- {shlex.join(words)}"
     return f"restart it as: {shlex.join([*words[:start], '-m', 'tenscope', *program])}"
