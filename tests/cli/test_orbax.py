@@ -3,6 +3,7 @@
 import json
 import shutil
 import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -279,6 +280,17 @@ def test_a_chunk_that_is_not_stored_has_the_fill_value(tmp_path, dtype, fill, va
     (tmp_path / "a").mkdir()
     (tmp_path / "a/.zarray").write_text(json.dumps(header))
     np.testing.assert_array_equal(values(tmp_path / "a", "a"), [value] * 3)
+
+
+def test_a_long_chunk_at_the_edge_is_held_to_its_checksum(tmp_path):
+    header = {"zarr_format": 2, "shape": [9], "chunks": [5 << 20], "dtype": "|u1"}
+    (tmp_path / "a").mkdir()
+    (tmp_path / "a/.zarray").write_text(json.dumps({**header, "compressor": {"id": "zlib"}}))
+    stored = zlib.compress(b"123456789".ljust(5 << 20, b"\0"), 0)
+    (tmp_path / "a/0").write_bytes(stored)
+    assert values(tmp_path / "a", "a").tobytes() == b"123456789"
+    (tmp_path / "a/0").write_bytes(stored.replace(b"12345", b"12045"))
+    assert "incorrect data check" in run("check", tmp_path / "a", status=1).stdout
 
 
 def test_a_missing_array_is_a_problem(copy):

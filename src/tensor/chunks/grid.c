@@ -29,8 +29,11 @@ static Grid *grid_of(const Array *array) {
     return (Grid *)array->reader;
 }
 
-/* The corner of the chunk that has the range's value at `step`. Returns the first step beyond it.
- */
+static int64_t highest_in(Range range) {
+    return MAX(range.start, range.start + (range.count - 1) * range.step);
+}
+
+/* Finds the corner of the chunk with the range's value at `step`, and the first step beyond it. */
 static int64_t enter_chunk(Range range, int64_t step, int64_t size, int64_t *corner) {
     int64_t skipped;
     *corner = (range.start + step * range.step) / size * size;
@@ -109,8 +112,20 @@ static bool read_fill(const Array *array, const Window *window, bool is_raw, cha
     return true;
 }
 
-static bool read_placed(const Array *array, const ChunkPlace *place, const Window *window,
-                        bool is_raw, void *out, Error *error) {
+/* Whether the window has the array's last value in a chunk that goes on past the array's edge. */
+static bool ends_before_padding(const Array *array, const Box *box, const Window *window) {
+    bool has_padding = false;
+    for (int axis = 0; axis < array->rank; axis++) {
+        int64_t used = MIN(box->shape[axis], array->shape[axis] - box->corner[axis]);
+        if (highest_in(window->axes[axis]) < used - 1)
+            return false;
+        has_padding |= used < box->shape[axis];
+    }
+    return has_padding;
+}
+
+static bool read_placed(const Array *array, const Box *box, const ChunkPlace *place,
+                        const Window *window, bool is_raw, void *out, Error *error) {
     const Grid *grid = grid_of(array);
     if (!place->bytes)
         return read_fill(array, window, is_raw, out, error);
@@ -134,6 +149,10 @@ static bool read_placed(const Array *array, const ChunkPlace *place, const Windo
     Bytes *plain = inflated_open(chunk_cache_inflations(grid->cache), &filtered);
     Storage storage = storage_in(grid, plain, 0);
     bool ok = stored_read_window(&form, &storage, window, is_raw, out, error);
+    /* Deflate's checksum comes after the padding, which no window reads. */
+    if (ok && filtered_is_stream(&filtered) && filtered.pipeline.filters[0] == FILTER_DEFLATE &&
+        ends_before_padding(array, box, window))
+        ok = bytes_read(plain, plain->size - 1, &(char){0}, 1, error);
     inflated_close(plain);
     return ok;
 }
@@ -157,7 +176,7 @@ static bool read_chunk(const Array *array, const Box *box, const Window *window,
     ChunkPlace place;
     return (progress_check(error) &&
             places_find(grid->cache, &grid->layout, array->rank, box->corner, &place, error) &&
-            read_placed(array, &place, window, is_raw, out, error)) ||
+            read_placed(array, box, &place, window, is_raw, out, error)) ||
            fail_in_chunk(array, box, error);
 }
 
@@ -188,11 +207,8 @@ static int64_t guess_size(const Array *array, const Window *window) {
     if (grid->strides || (filtered.pipeline.count && !filtered_is_stream(&filtered)))
         return grid->share;
     int64_t last = 0;
-    for (int axis = 0; axis < array->rank; axis++) {
-        Range range = window->axes[axis];
-        last = last * grid->layout.shape[axis] +
-               MAX(range.start, range.start + (range.count - 1) * range.step);
-    }
+    for (int axis = 0; axis < array->rank; axis++)
+        last = last * grid->layout.shape[axis] + highest_in(window->axes[axis]);
     double reach = (double)((last + 1) * array->dtype->block_bytes) / (double)grid->chunk_bytes;
     return CLAMP((int64_t)(reach * (double)grid->share), 1, grid->share);
 }
