@@ -300,6 +300,13 @@ def test_a_missing_array_is_a_problem(copy):
     assert "grid" in tensors(folder, status=None)
 
 
+def test_a_missing_array_of_an_early_checkpoint_is_told(copy):
+    path = copy("early") / "checkpoint"
+    one_more = b"\xa1b\xafPLACEHOLDER://b"
+    path.write_bytes(b"\x82" + path.read_bytes().removeprefix(b"\x81") + one_more)
+    assert "refers to 1 value with no array" in run("summary", path.parent).stderr
+
+
 def test_a_missing_item_is_told(copy):
     folder = copy("composite")
     shutil.rmtree(folder / "opt_state")

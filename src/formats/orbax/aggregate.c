@@ -18,7 +18,7 @@ const Model *aggregate_open(const Load *load, const char *folder, int *file) {
     own.file = model_add_file(own.model, path, own.bytes);
     model_release_with(&model->arena, own.model);
     bool is_read = format_flax.load(&own, &error);
-    if (!is_read && error.kind != ERROR_OTHER) /* as when it has nothing but placeholders */
+    if (!is_read && error.kind != ERROR_OTHER) /* as when it has only plain values */
         load_report_unread(model, path, &error);
     for (int i = 0; i < own.model->problems.count; i++)
         model_add_problem(model, "%s", own.model->problems.items[i]);

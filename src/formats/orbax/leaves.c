@@ -106,9 +106,21 @@ static void add_strings(Adding *adding) {
         meta_add_json(&adding->load->model->arena, adding->metadata, item->string, item);
 }
 
+/* Without _METADATA, only the placeholders in that file tell how many arrays there should be. */
+static void tell_of_lacking(const Adding *adding, const Model *others) {
+    const Tree *tree = adding->tree;
+    int lacking = (int)doubts_count(&others->doubts, DOUBT_LEFT_OUT) - tree->leaves.count;
+    if (!tree->is_listed && lacking > 0)
+        model_add_doubt(adding->load->model, DOUBT_LEFT_OUT, lacking,
+                        "%s refers to %s with no array in its folder", others->source,
+                        number_counted(lacking, "value").text);
+}
+
 static bool add_aggregated(Adding *adding, Error *error) {
     int file;
     const Model *others = aggregate_open(adding->load, adding->tree->folder, &file);
+    if (others)
+        tell_of_lacking(adding, others);
     for (int i = 0; others && i < model_tensor_count(others); i++) {
         const Tensor *other = model_tensor(others, i);
         Tensor *tensor =

@@ -131,8 +131,8 @@ bool tree_read(Tree *tree, const Load *load, Shelving *shelving, Arena *arena, E
     tree->file = load->file;
     tree->zarr_version = 2;
     tree->has_all_chunks = tree->is_unfinished;
-    bool is_listed = folder_has(load, tree->folder, tree->listing, TREE_FILE);
-    if (is_listed) {
+    tree->is_listed = folder_has(load, tree->folder, tree->listing, TREE_FILE);
+    if (tree->is_listed) {
         const char *path = path_join(arena, tree->folder, TREE_FILE);
         Load list;
         if (!load_open_beside(load, path, &list, error) ||
@@ -141,7 +141,7 @@ bool tree_read(Tree *tree, const Load *load, Shelving *shelving, Arena *arena, E
         tree->file = list.file;
     }
     tree->shelf = shelf_open(load, shelving, tree->folder, tree->listing, error);
-    if (!tree->shelf || (!is_listed && !find_leaves(tree, load, arena, error)))
+    if (!tree->shelf || (!tree->is_listed && !find_leaves(tree, load, arena, error)))
         return false;
     name_variables(tree, arena);
     return true;

@@ -28,6 +28,7 @@ typedef struct {
     VEC(Leaf) leaves;
     int file;            /* in Model.files: the one that lists them */
     int zarr_version;    /* the likelier one */
+    bool is_listed;      /* by _METADATA */
     bool has_all_chunks; /* even those of nothing but zeros were stored */
     bool has_aggregate;  /* a file that may have more arrays */
     const cJSON *custom; /* the program's own metadata, or NULL */
