@@ -59,6 +59,21 @@ def test_scanned_layers_are_counted_along_their_axis(tmp_path, lists):
     assert headline(source) == "decoder · 6 layers · width 8 · 4 heads, 2 KV · vocabulary 50"
 
 
+@pytest.mark.parametrize("is_scanned", [False, True])
+def test_kernels_with_further_axes_are_linear_layers_in_a_plan(tmp_path, is_scanned):
+    arrays = maxtext("decoder.layers.", 3)
+    if not is_scanned:
+        arrays = {
+            name.replace("layers.", f"layers_{i}."): (shape[0], *shape[2:])
+            for name, shape in arrays.items()
+            for i in range(3)
+        }
+    source = write_arrays(tmp_path / "model.safetensors", arrays)
+    [device] = report("plan", source, "--context", 4, "--train", "sgd", "--lora", 2)["devices"]
+    sides = 2 * (8 + 12) + 2 * (8 + 6) + 2 * (8 + 16)
+    assert device["gradients"] == 3 * sides * 2 * 4
+
+
 def test_an_optimizers_state_is_no_further_stack(tmp_path):
     arrays = maxtext("params.layers.", 5)
     alone = headline(write_arrays(tmp_path / "alone.safetensors", arrays))

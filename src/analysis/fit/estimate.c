@@ -1,6 +1,7 @@
 /* Activations without a graph, from the sizes of the main stack's weights: what goes into and comes
  * out of its norms and linear layers. Whatever lies between those is left out. */
 #include "analysis/fit/reckoning.h"
+#include "architecture/names/layout.h"
 
 enum { F32_BYTES = 4, STREAMS_AT_ONCE = 4 };
 
@@ -79,7 +80,8 @@ void estimate_activations(const Reckoning *reckoning) {
     }
     int64_t tokens = capped_mul(tokens_in_pass(reckoning), workload_batch(reckoning->work));
     Sums sums = {.layer = NONE};
-    for (int i = 0; i < fit->stocks.count; i++) {
+    bool is_scanned = fit->blueprint->layout->stacks[main->place].scanned.count;
+    for (int i = 0; i < fit->stocks.count && !is_scanned; i++) {
         const Stock *stock = &fit->stocks.items[i];
         if (stock->layer == NONE ||
             !model_contains(fit->question.model, main->module, stock->layer))
@@ -96,5 +98,7 @@ void estimate_activations(const Reckoning *reckoning) {
     }
     end_layer(reckoning, &sums, tokens);
     add_loss(reckoning, sums.site, tokens);
-    assume(reckoning, "Activations count only norms and linear layers: %s.", fit->no_course.text);
+    assume(reckoning, "Activations %s: %s.",
+           is_scanned ? "of the scanned layers are left out" : "count only norms and linear layers",
+           fit->no_course.text);
 }

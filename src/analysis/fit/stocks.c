@@ -1,7 +1,9 @@
 /* Sorts the tensors into stocks, in one pass. */
 #include "analysis/fit/reckoning.h"
 #include "architecture/names/layout.h"
+#include "architecture/names/leaves.h"
 #include "architecture/purpose.h"
+#include "architecture/words.h"
 
 enum { STOCKS_LOOKED_BACK = 12 };
 
@@ -98,13 +100,37 @@ static void measure_matrix(const Fit *fit, const Array *form, Stock *stock) {
 
 static bool is_matrix(const Fit *fit, const Tensor *tensor, Role role, const Stock *stock) {
     int rank = tensor_form(tensor)->rank;
-    if (!stock->is_floating || !stock->elements || tensor->kind == KIND_BUFFER)
+    if (!stock->is_floating || !stock->elements || tensor->kind == KIND_BUFFER ||
+        leaf_is_bias(fit->question.model, tensor))
         return false;
     if (stock->slot == SLOT_NONE)
         return rank == 2 && purpose_of(fit->question.model, tensor).weight_matrix;
     bool is_stacked = stock->is_routed && role.expert == NONE;
     bool is_by_head = stock->slot == SLOT_KEY_B || stock->slot == SLOT_VALUE_B;
     return slots[stock->slot].is_linear && rank == (is_stacked || is_by_head ? 3 : 2);
+}
+
+/* Flax and Keras give attention's heads an axis of their own, and Flax may stack the layers. One
+ * side of such a kernel is the model's width. KerasHub's have numbers for names, and no slots. */
+static void measure_kernel(const Fit *fit, const Tensor *tensor, Stock *stock) {
+    const Array *form = tensor_form(tensor);
+    const char *label = model_module(fit->question.model, tensor->module)->label;
+    bool is_unnamed = text_equal(tensor->label, "0") &&
+                      words_list_has("query key value attention_output", label, strlen(label));
+    bool is_linear = slots[stock->slot].is_linear && !stock->is_routed && leaf_is_kernel(tensor);
+    if (!stock->is_floating || !fit->main || fit->main->width <= 0 || !(is_linear || is_unnamed))
+        return;
+    int64_t width = fit->main->width;
+    int place = fit->main->place;
+    LayerScan scan = place == NONE ? (LayerScan){0} : fit->blueprint->layout->stacks[place].scanned;
+    int64_t matrices = scan.count && form->shape[scan.axis] == scan.count ? scan.count : 1;
+    int64_t other = stock->elements / matrices / width;
+    if (!other || other * width * matrices != stock->elements)
+        return;
+    bool ends_at_width = slots[stock->slot].cut == CUT_INPUTS;
+    stock->matrices = matrices;
+    stock->inputs = ends_at_width ? other : width;
+    stock->outputs = ends_at_width ? width : other;
 }
 
 /* Named as parameters, but never trained: BART's row of zeros, and Whisper's sinusoids. */
@@ -134,6 +160,8 @@ static void describe(const Fit *fit, const Tensor *tensor, Role role, Stock *sto
                         !is_constant(fit, stock, form->rank);
     if (is_matrix(fit, tensor, role, stock))
         measure_matrix(fit, form, stock);
+    else if (form->rank > 2)
+        measure_kernel(fit, tensor, stock);
     stock->cut = slots[stock->slot].cut;
     if (stock->cut == CUT_INPUTS && !stock->matrices)
         stock->cut = CUT_NOT;
