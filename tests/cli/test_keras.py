@@ -97,6 +97,20 @@ def test_the_way_to_a_graph_is_that_of_keras(saved):
     assert "torch" not in refusal("graph", saved / "3/nested.weights.h5")
 
 
+def test_a_backbone_of_keras_hub_is_described_by_its_config(saved, tmp_path):
+    def make_gemma(config):
+        sizes = {"num_layers": 3, "hidden_dim": 24, "intermediate_dim": 48, "head_dim": 8}
+        sizes |= {"num_query_heads": 4, "num_key_value_heads": 2, "vocabulary_size": 50}
+        sizes |= {"use_sliding_window_attention": True, "sliding_window_size": 4}
+        config.update(module="keras_hub", class_name="GemmaBackbone", config=sizes)
+
+    source = rewrite(saved / "3/small.keras", tmp_path / "gemma.keras", make_gemma)
+    headline = output("info", source).splitlines()[0]
+    assert headline == "decoder · 3 layers · width 24 · 4 heads, 2 KV · vocabulary 50"
+    [device] = report("plan", source, "--context", 10)["devices"]
+    assert device["cache"] == np.zeros((3, 2, 10, 2, 8), "f4").nbytes, "as its _build_cache has it"
+
+
 def test_formats_of_one_model_are_the_same_in_a_diff(saved):
     run("diff", saved / "3/nested.keras", saved / "3/nested.h5")
     run("diff", saved / "3/nested.keras", saved / "3/nested.h5", "--graph")

@@ -138,6 +138,12 @@ static const Family configs[] = {
      "activation_function=gelu layer_norm_eps=1e-5 max_source_positions=1500 "
      "max_target_positions=448 num_mel_bins=80 tie_word_embeddings=true",
      NULL},
+
+    /* KerasHub's, by their classes. */
+    {"GPT2Backbone GemmaBackbone Gemma3Backbone LlamaBackbone Llama3Backbone MistralBackbone "
+     "MixtralBackbone Phi3Backbone QwenBackbone Qwen3Backbone",
+     FORM_DECODER, NULL, NULL},
+    {"BertBackbone DistilBertBackbone RobertaBackbone", FORM_ENCODER, NULL, NULL},
 };
 
 #define SILU "hidden_activation=silu rope.freq_base=10000 "

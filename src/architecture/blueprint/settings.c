@@ -130,6 +130,14 @@ static const struct {
     [SETTING_PATCH_SIZE] = {"patch_size", "patch_size"},
 };
 
+/* KerasHub's, where they are others. Its hidden_dim is not the MLP's, and it caches every token,
+ * whatever the window. */
+static const char *const keras_spellings[SETTING_COUNT] = {
+    [SETTING_WIDTH] = "hidden_dim",           [SETTING_HEADS] = "num_query_heads num_heads",
+    [SETTING_VOCABULARY] = "vocabulary_size", [SETTING_MLP_WIDTH] = "intermediate_dim",
+    [SETTING_ACTIVE_EXPERTS] = "top_k",       [SETTING_WINDOW] = "",
+};
+
 static const struct {
     const char *sections; /* of a config, each of which may hold the next */
     const char *side;
@@ -262,6 +270,9 @@ static void use_config(Settings *settings, Arena *arena, const Meta *config, Set
     enter_section(settings, scope);
     find_own_entries(settings, arena);
     settings->type = type_of(settings->section);
+    settings->is_keras = !settings->type && family_find(meta_text(config, "class_name"), false);
+    if (settings->is_keras)
+        settings->type = meta_text(config, "class_name");
     for (int i = 0; !settings->type && i < COUNT_OF(usual_sections); i++)
         if (text_equal(type_of(config), usual_sections[i].whole))
             settings->type =
@@ -295,6 +306,8 @@ static void add_defaults(Settings *settings, Arena *arena) {
 }
 
 static const char *keys_of(const Settings *settings, Setting setting) {
+    if (settings->is_keras && keras_spellings[setting])
+        return keras_spellings[setting];
     return settings->prefix ? spellings[setting].gguf : spellings[setting].config;
 }
 

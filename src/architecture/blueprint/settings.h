@@ -105,6 +105,7 @@ typedef struct Settings {
 
     /* Private. */
     const struct Family *row;
+    bool is_keras; /* its type is the class of one of KerasHub's backbones */
     Meta defaults;
     const Meta *values[SETTING_COUNT];
     bool stated[SETTING_COUNT];
