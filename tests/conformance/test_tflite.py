@@ -292,8 +292,9 @@ def test_composites_and_custom_options(tmp_path):
     assert "0: Norm" in output("tree", path)
 
 
+@pytest.mark.parametrize("lacking", ["", "h", "w"])
 @pytest.mark.parametrize("label", ["weight", "kernel"])
-def test_a_diff_against_the_source_model(tmp_path, label):
+def test_a_diff_against_the_source_model(tmp_path, label, lacking):
     """Every axis has one size, so that only the values can tell a wrong order."""
     builder, source = Builder(), {}
     x = builder.input("x", [1, 5, 5, 3])
@@ -304,13 +305,28 @@ def test_a_diff_against_the_source_model(tmp_path, label):
         "FULLY_CONNECTED": ("oi", "oi", "io"),
     }
     for kind, (own, *others) in layers.items():
-        array = np.float32(RANDOM.random([1 if axis == "1" else 3 for axis in own]))
+        array = np.float32(RANDOM.random([1 if axis in ("1", lacking) else 3 for axis in own]))
         other = others[label == "kernel"]
-        source[f"{kind.lower()}.{label}"] = array.transpose([own.index(axis) for axis in other])
+        turned = array.transpose([own.index(axis) for axis in other])
+        dropped = tuple(at for at, axis in enumerate(other) if axis == lacking)
+        source[f"{kind.lower()}.{label}"] = turned.squeeze(dropped)
         builder.op(kind, [x, builder.constant(kind, array)], [builder.tensor("y", [1])])
     pair = builder.write(tmp_path / "m.tflite"), write_arrays(tmp_path / "m.safetensors", source)
     for first, second in (pair, pair[::-1]):
         assert "4 tensors: 4 the same" in output("diff", first, second, status=None)
+
+
+@pytest.mark.parametrize("label", ["kernel", "depthwise_kernel"])
+def test_a_depthwise_kernel_of_keras_against_pytorch_and_tflite(tmp_path, label):
+    builder, kernel = Builder(), np.float32(RANDOM.random((3, 3, 4, 2)))
+    own = builder.constant("w", kernel.reshape(1, 3, 3, 8))
+    builder.op("DEPTHWISE_CONV_2D", [builder.input("x", [1]), own], [builder.tensor("y", [1])])
+    weight = kernel.reshape(3, 3, 1, 8).transpose(3, 2, 0, 1)
+    keras = write_arrays(tmp_path / "k.safetensors", {f"depthwise_conv_2d.{label}": kernel})
+    torch = write_arrays(tmp_path / "t.safetensors", {"depthwise_conv_2d.weight": weight})
+    for other in (torch, builder.write(tmp_path / "m.tflite")):
+        for pair in ((keras, other), (other, keras)):
+            assert "1 tensor: 1 the same" in output("diff", *pair, status=None)
 
 
 def test_items_of_two_module_lists_stay_apart(tmp_path):

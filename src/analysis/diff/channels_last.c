@@ -40,32 +40,44 @@ static void mark_weights(const Model *model, const Graph *graph, const Order **b
     }
 }
 
+/* TFLite has a convolution of one axis as that of an image with a height or a width of 1. */
+static void fill_sizes(const Array *own, const Array *other, const int *axes, int64_t *sizes) {
+    int added = other->rank == RANK ? NONE : axes[own->shape[1] == 1 ? 1 : 2];
+    for (int axis = 0, taken = 0; axis < RANK; axis++)
+        sizes[axis] = axis == added ? 1 : other->shape[taken++];
+}
+
 /* The second's values as the first lays them out, or NULL if their shapes do not allow that. */
 static const Array *turn(Diff *diff, const DiffEntry *entry, int side, const Order *order) {
     const Tensor *source = diff_tensor(diff, entry, diff_other_side(side));
     const Array *own = tensor_form(diff_tensor(diff, entry, side));
     const Array *other = tensor_form(source);
-    if (own->rank != RANK || other->rank != RANK || !own->count || own->count != other->count)
+    if (own->rank != RANK || other->rank < RANK - 1 || other->rank > RANK || !own->count ||
+        own->count != other->count)
         return NULL;
+    const Array *first = side == SIDE_FIRST ? own : other;
     const Array *second = tensor_array(diff_tensor(diff, entry, SIDE_SECOND));
     bool is_kernel = leaf_is_kernel(source);
-    /* A depthwise kernel has its channels in two axes, but in the same order. */
-    if (is_kernel && text_starts(order->op, "DEPTHWISE") && other->shape[0] == own->shape[1] &&
-        other->shape[1] == own->shape[2])
-        return strided_reshape(&diff->arena, second, side == SIDE_FIRST ? own : other);
     const int *axes = is_kernel ? order->in_kernel : order->in_weight;
+    int64_t sizes[RANK];
+    fill_sizes(own, other, axes, sizes);
+    /* A depthwise kernel has its channels in two axes, but in the same order. */
+    if (is_kernel && text_starts(order->op, "DEPTHWISE") && sizes[0] == own->shape[1] &&
+        sizes[1] == own->shape[2])
+        return strided_reshape(&diff->arena, second, first);
+    const int64_t *of_second = side == SIDE_FIRST ? sizes : own->shape;
     int64_t steps[RANK];
-    for (int64_t axis = RANK - 1, step = 1; axis >= 0; step *= second->shape[axis--])
+    for (int64_t axis = RANK - 1, step = 1; axis >= 0; step *= of_second[axis--])
         steps[axis] = step;
     Strides strides = {.rank = RANK};
     for (int axis = 0; axis < RANK; axis++) {
-        if (own->shape[axis] != other->shape[axes[axis]])
+        if (own->shape[axis] != sizes[axes[axis]])
             return NULL;
         int viewed = side == SIDE_FIRST ? axis : axes[axis];
         strides.shape[viewed] = own->shape[axis];
         strides.strides[viewed] = steps[side == SIDE_FIRST ? axes[axis] : axis];
     }
-    return strided_view(&diff->arena, second, &strides);
+    return strided_reshape(&diff->arena, strided_view(&diff->arena, second, &strides), first);
 }
 
 void diff_undo_channels_last(Diff *diff) {

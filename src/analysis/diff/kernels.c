@@ -97,6 +97,17 @@ static const Array *turn_convolution(Arena *arena, const Array *second, bool is_
     return strided_view(arena, second, &strides);
 }
 
+/* Keras has a depthwise kernel as [..., in, multiplier], where others have [..., 1, out]. */
+static const Array *with_one_input(Arena *arena, const Array *kernel) {
+    int rank = kernel->rank;
+    int64_t *shape = arena_copy(arena, kernel->shape, rank, sizeof *shape);
+    shape[rank - 1] *= shape[rank - 2];
+    shape[rank - 2] = 1;
+    Array *form = arena_new(arena, Array);
+    *form = (Array){.shape = shape, .rank = rank, .count = kernel->count};
+    return form;
+}
+
 /* The second's values as the first lays them out, or NULL if their shapes do not allow that. */
 static const Array *turn(Diff *diff, const DiffEntry *entry, int side) {
     Arena *arena = &diff->arena;
@@ -104,9 +115,15 @@ static const Array *turn(Diff *diff, const DiffEntry *entry, int side) {
     const Array *kernel = tensor_form(tensor_of(diff, entry, side));
     const Array *weight = tensor_form(tensor_of(diff, entry, diff_other_side(side)));
     const Array *second = tensor_array(tensor_of(diff, entry, SIDE_SECOND));
-    if (weight->rank > 2)
-        return is_convolution(kernel, weight) ? turn_convolution(arena, second, side == SIDE_SECOND)
-                                              : NULL;
+    if (weight->rank > 2) {
+        if (weight->shape[1] == 1)
+            kernel = with_one_input(arena, kernel);
+        if (!is_convolution(kernel, weight))
+            return NULL;
+        if (side == SIDE_SECOND)
+            return turn_convolution(arena, strided_reshape(arena, second, kernel), true);
+        return strided_reshape(arena, turn_convolution(arena, second, false), first);
+    }
     if (weight->rank < 2 || !is_matrix(kernel, weight))
         return NULL;
     if (kernel->rank == 2)

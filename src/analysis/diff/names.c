@@ -2,6 +2,7 @@
  * are rewritten step by step, and matched after each. */
 #include "analysis/diff/steps.h"
 #include "architecture/exported.h"
+#include "architecture/names/leaves.h"
 #include "architecture/names/roles.h"
 #include "architecture/wrappers.h"
 
@@ -350,10 +351,17 @@ static void equate_bare_arrays(Pairing *pairing) {
         first->keys[first->single.items[0]] = second->keys[second->single.items[0]];
 }
 
+/* Others have two layers for a separable convolution, so neither kernel is its weight. */
+static bool is_separable(const Model *model, int tensor) {
+    const char *type = model_module(model, model_tensor(model, tensor)->module)->type;
+    return type && text_starts(type, "Separable") && leaf_is_kernel(model_tensor(model, tensor));
+}
+
 static void key_in_common(Pairing *pairing, Side *side) {
     for (int i = 0; i < side->single.count; i++) {
         const char **key = &side->keys[side->single.items[i]];
-        *key = diff_common_key(&pairing->arena, *key);
+        if (!is_separable(side->model, side->single.items[i]))
+            *key = diff_common_key(&pairing->arena, *key);
     }
 }
 

@@ -5,12 +5,13 @@
 #define WEIGHT "weight"
 #define BIAS "bias"
 
-static const char *const kernels[] = {"kernel", "w", NULL};
+static const char *const kernels[] = {"kernel", "depthwise_kernel", "w", NULL};
 
 static const struct {
     const char *own, *in_pytorch;
 } counterparts[] = {
     {"kernel", WEIGHT},
+    {"depthwise_kernel", WEIGHT},
     {"w", WEIGHT},
     {"scale", WEIGHT},
     {"gamma", WEIGHT},
