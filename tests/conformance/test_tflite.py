@@ -217,6 +217,16 @@ def test_a_long_graph_of_small_tables_is_within_the_limit(tmp_path):
     assert len(tensors(builder.write(tmp_path / "m.tflite"))) == 3000
 
 
+def test_only_the_first_user_of_a_weight_decides_the_first_level(tmp_path):
+    builder = Builder()
+    x, weight = builder.input("x", [1, 2]), builder.constant("w", zeros(2, 2))
+    for scope in ("net/dense", "other/dense"):
+        builder.op("FULLY_CONNECTED", [x, weight], [builder.tensor(f"{scope}/MatMul", [1, 2])])
+    assert re.search(
+        r"^dense.weight ", output("summary", builder.write(tmp_path / "m.tflite")), re.M
+    )
+
+
 def test_every_op_has_the_schemas_name(tmp_path):
     names = [name for name in vars(Op) if name.isupper() and name != "CUSTOM"]
     builder = Builder()

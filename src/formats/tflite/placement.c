@@ -99,13 +99,18 @@ static bool same_part(NamePart a, NamePart b) {
 static void find_root(Placing *placing) {
     bool has_deeper = false;
     int block = NONE;
+    bool *was_seen =
+        arena_array(&placing->reading->scratch, bool, placing->reading->constants.count);
     for (int i = 0; i < placing->graph->ops.count; i++) {
         const Op *op = &placing->graph->ops.items[i];
         Scope scope;
         int weight = is_preparation(placing, op) ? NONE : own_weight(placing, op);
         if (block != NONE && op->block != block)
             break;
-        if (weight == NONE || !find_scope(placing, op, weight, &scope))
+        if (weight == NONE || was_seen[weight]) /* its name may be long, and its users many */
+            continue;
+        was_seen[weight] = true;
+        if (!find_scope(placing, op, weight, &scope))
             continue;
         block = op->block;
         if (placing->root.text && !same_part(placing->root, scope.levels[0].label))
