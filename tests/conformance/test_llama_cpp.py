@@ -196,6 +196,14 @@ def test_a_modules_output_includes_its_adapter(lab, made):
     assert np.allclose(y, x @ (weight + 8 / 4 * b @ a).T, atol=1e-4)
 
 
+def test_a_viewer_does_not_end_a_server_whose_file_is_being_written_anew(lab, made):
+    path = shutil.copy(made["llama"][2], lab.folder)
+    server = Server(lab, path)
+    with open(path, "wb"):
+        assert "cut short" in lab.refusal("show", server.source, "output_norm.weight")
+    assert server.is_ready()
+
+
 def test_a_server_that_is_watched_to_its_end_gives_the_same_answers(lab, made):
     model, _, path = made["llama"]
 

@@ -10,6 +10,7 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -76,6 +77,12 @@ int64_t host_resident_bytes(void) {
     read_start("/proc/self/statm", text, sizeof text);
     const char *resident = strchr(text, ' ');
     return resident ? strtoll(resident, NULL, 10) * getpagesize() : NONE;
+}
+
+bool host_page_in(const void *bytes, size_t size) {
+    enum { POPULATE_READ = 22 }; /* Linux 5.14's, which older headers lack */
+    size_t margin = (uintptr_t)bytes % getpagesize();
+    return madvise((char *)bytes - margin, margin + size, POPULATE_READ) == 0 || errno != EFAULT;
 }
 
 static bool is_in_agent(const void *address) {

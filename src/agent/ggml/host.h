@@ -18,6 +18,9 @@ void host_command(char *text, size_t room);
 /* NONE if it is not known. */
 int64_t host_resident_bytes(void);
 
+/* Waits for the disk, if the bytes are a mapped file's. False if reading them would be a SIGBUS. */
+bool host_page_in(const void *bytes, size_t size);
+
 /* The function that code at `caller` would have reached by that name without the agent, or NULL. */
 void *host_original(const char *name, const void *caller);
 

@@ -1,5 +1,7 @@
 #include "agent/ggml/values.h"
 
+#include "agent/ggml/host.h"
+
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -65,6 +67,9 @@ bool values_fetch(Values *values, int64_t first, int64_t count, void *out, Error
         memcpy(out, values->bytes + start, size);
         return true;
     }
+    if (!host_page_in(values->bytes + start, size))
+        return fail(error, "the model's file has been cut short or cannot be read; restart the "
+                           "program before it is used again");
     models_lock(); /* which keeps the program from freeing it meanwhile */
     bool is_there = !values->model->is_freed;
     if (is_there)
