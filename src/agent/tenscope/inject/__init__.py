@@ -89,6 +89,8 @@ def answer(request: Json) -> Json:
     try:
         scripts = [_send(folder, one) for one in processes]
     except Refusal as refusal:
+        if not named.is_alive():
+            return {"error": "it has ended"}
         return {"error": f"{refusal}; {restart_advice(named)}"}
     deadline = time.monotonic() + request["timeout"]
     for process, script in zip(processes, scripts):
