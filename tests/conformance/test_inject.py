@@ -1,6 +1,7 @@
 """`attach --inject`: the way in with Python 3.14, and what a late agent finds with PyTorch."""
 
 import json
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -65,6 +66,14 @@ def test_a_process_in_native_code_loads_it_later(lab):
     assert f"after that; then run tenscope attach {program.pid}" in message
     assert lab.wire(program.pid).status()["step"] == 0
     finish(lab, program)
+
+
+def test_a_process_that_ends_meanwhile_is_not_blamed_on_the_system(lab):
+    ended = lab.spawn("true")
+    os.waitid(os.P_PID, ended.pid, os.WEXITED | os.WNOWAIT)
+    source = "import sys; from tenscope.inject import answer; print(answer(eval(sys.argv[1])))"
+    request = {"pid": ended.pid, "sockets": str(lab.sockets), "timeout": 0}
+    assert "it has ended" in lab.spawn(NEWER, "-c", source, request).line()
 
 
 def test_a_launcher_stands_for_its_ranks(lab):
@@ -166,3 +175,22 @@ def test_a_late_agent_finds_the_model_and_changes_nothing(lab):
     (lab.folder / "script").unlink()
     source = TRAINS.replace("COUNT", f"range(1, {len(truth) + 1})")
     assert logged(Program(lab, source, "--plain", name="plain.py").finish()) == truth
+
+
+# The program's thread may run between any two lines of the agent's, and must then be able to free.
+COUNTS_REFERENCES = """
+import sys
+from tenscope.pytorch.roots import Roots
+model, activations, counts = nn.Linear(2, 2), [torch.ones(1)], set()
+def count(*_):
+    counts.add(sys.getrefcount(activations[0]))
+    return count
+sys.settrace(count)
+(roots := Roots()).adopt()
+sys.settrace(None)
+print(len(counts), *(one.name for one in roots.targets()))
+"""
+
+
+def test_the_search_for_models_keeps_no_tensor_alive(lab):
+    assert Program(lab, COUNTS_REFERENCES, "--plain").finish().splitlines()[-1] == "1 Linear"

@@ -126,12 +126,6 @@ class TorchHooks(Hooks):
         self._just_watched = False  # no step has begun since watch()
         self._module_hooks: list[Any] = []
         self._witness: TorchWitness | None = None
-        self._optimizer_hooks = [
-            register_optimizer_step_pre_hook(_guarded(self._before_optimizer)),
-            register_optimizer_step_post_hook(_guarded(self._after_optimizer)),
-            modules.register_module_module_registration_hook(fsdp.note_wrapper),
-        ]
-        zero.engines.follow(_guarded(self._before_engine), _guarded(self._after_engine))
         self._leader: Callable[[], Any] = lambda: None  # the optimizer whose steps count
         self._followers: set[int] = set()  # those that have stepped since it did
         self._order: dict[int, int] = {}  # of the model's modules, from the root
@@ -139,6 +133,13 @@ class TorchHooks(Hooks):
         self._opener: int | None = None  # the module whose calls count
         self._in_call = False
         self._counts_calls = False
+        # Last, since the program's thread may call these at once when the agent is injected.
+        self._optimizer_hooks = [
+            register_optimizer_step_pre_hook(_guarded(self._before_optimizer)),
+            register_optimizer_step_post_hook(_guarded(self._after_optimizer)),
+            modules.register_module_module_registration_hook(fsdp.note_wrapper),
+        ]
+        zero.engines.follow(_guarded(self._before_engine), _guarded(self._after_engine))
         after_import(EXPORT, lambda: self._patches.add(loaded(EXPORT), "_export", self._export))
 
     def watch(self, module: Any, optimizer: Any) -> ModuleTarget:

@@ -5,7 +5,9 @@ from __future__ import annotations
 
 import functools
 import gc
+import itertools
 import weakref
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -17,13 +19,20 @@ from .fsdp import note_wrapper
 from .target import ModuleTarget, unwrapped
 
 
-def _instances(base: type) -> list[Any]:
+def _lazily_among(kinds: set[int]) -> Iterator[Any]:
     """Not by isinstance(), which would run the code of every proxy in the process."""
+    everything = itertools.chain.from_iterable(itertools.starmap(gc.get_objects, [()]))
+    things, again = itertools.tee(everything)
+    return itertools.compress(things, map(kinds.__contains__, map(id, map(type, again))))
+
+
+def _instances(base: type) -> list[Any]:
+    """The list of all objects is made and dropped in one call that runs no Python. If the
+    program's thread ran meanwhile, it could free no tensor, and close no file by dropping it."""
     kinds = [base]
     for kind in kinds:
         kinds += type.__subclasses__(kind)
-    wanted = set(map(id, kinds))
-    return [one for one in gc.get_objects() if id(type(one)) in wanted]
+    return list(_lazily_among(set(map(id, kinds))))
 
 
 class Roots:
