@@ -29,8 +29,7 @@ typedef struct {
     /* Its folder rules: formats.h explains them. */
     const char *not_weights; /* a file that has one of its extensions all the same */
     const char *(*folder_file)(FolderListing folder);
-    FolderRank folder_rank;
-    bool owns_inner_folders;
+    const char *const *(*own_folders)(FolderListing folder);
     const char *unfinished_mark; /* in the name of such a folder */
     const char *metrics_file;
     const char *piece_extension;
@@ -40,11 +39,12 @@ typedef struct {
     const char *state_ending;  /* of the files that hold its optimizer */
     const char *numbered_name; /* of weights that have a number after it, and no extension */
     void (*path_of_key)(char *key);
-    bool needs_other_parts, holds_config, is_named_by_type;
+    FolderRank folder_rank;
     Contents contents;
+    bool needs_other_parts, holds_config, is_named_by_type;
 
-    Sign sign;
     bool is_zip; /* as a rule */
+    Sign sign;
 } Row;
 
 static void slashes_to_dots(char *key) {
@@ -72,13 +72,13 @@ static const Row rows[] = {
      .is_zip = true},
     {&format_npy, .sign = SIGN_MAGIC, .extensions = {".npy"}, .contents = CONTENTS_ARRAY},
     {&format_orbax, "Orbax", .sign = SIGN_MAGIC, .folder_file = orbax_tree_file,
-     .folder_rank = FOLDER_STEP, .owns_inner_folders = true},
+     .folder_rank = FOLDER_STEP, .own_folders = orbax_own_folders},
     {&format_orbax, .sign = SIGN_MAGIC, .folder_file = orbax_items_file, .folder_rank = FOLDER_STEP,
      .unfinished_mark = ORBAX_UNFINISHED, .metrics_file = ORBAX_METRICS},
     {&format_orbax, .sign = SIGN_MAGIC, .folder_file = orbax_early_file,
      .folder_rank = FOLDER_STEP},
     {&format_zarr, .sign = SIGN_MAGIC, .folder_file = zarr_folder_file,
-     .folder_rank = FOLDER_ARRAYS, .owns_inner_folders = true},
+     .folder_rank = FOLDER_ARRAYS, .own_folders = orbax_own_folders},
     {&format_flax, "Flax", .sign = SIGN_SYNTAX, .extensions = {".msgpack"},
      .numbered_name = "checkpoint_", .path_of_key = slashes_to_dots},
     {&format_keras, "Keras", .sign = SIGN_MAGIC,
@@ -220,9 +220,9 @@ FolderRank formats_folder_rank(FolderListing folder) {
     return row ? row->folder_rank : FOLDER_WEIGHTS;
 }
 
-bool formats_owns_inner_folders(FolderListing folder) {
+const char *const *formats_own_folders(FolderListing folder) {
     const Row *row = find_folder_row(folder);
-    return row && row->owns_inner_folders;
+    return row && row->own_folders ? row->own_folders(folder) : NULL;
 }
 
 bool formats_names_unfinished(const char *folder) {

@@ -43,8 +43,9 @@ typedef enum {
 
 FolderRank formats_folder_rank(FolderListing folder);
 
-/* True when the folders inside this one hold only its arrays, and so are not worth a search. */
-bool formats_owns_inner_folders(FolderListing folder);
+/* Globs of the folders inside this one that hold only its arrays, and so are not worth a search.
+ * They end with NULL. NULL if its format has none. */
+const char *const *formats_own_folders(FolderListing folder);
 
 /* True for the name that a checkpoint's folder has while it is being saved. */
 bool formats_names_unfinished(const char *folder);

@@ -205,7 +205,7 @@ static void name_in(Review *review, const Folder *folder, bool is_state) {
         return;
     }
     name_files(review, folder, is_state);
-    if (formats_owns_inner_folders(folder->listing) && !opened_as_whole(review, folder))
+    if (formats_own_folders(folder->listing) && !opened_as_whole(review, folder))
         add_alternative(
             review, path_join(review->scratch, folder->path, formats_folder_file(folder->listing)),
             1);

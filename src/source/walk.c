@@ -5,6 +5,7 @@
 #include "base/platform.h"
 #include "formats/formats.h"
 
+#include <fnmatch.h>
 #include <limits.h>
 
 typedef struct {
@@ -33,15 +34,22 @@ static bool leads_back(Walking *walking, Folder *folder, const FolderEntry *entr
     return false;
 }
 
+static bool matches_any(const char *name, const char *const *globs) {
+    for (; globs && *globs; globs++)
+        if (fnmatch(*globs, name, 0) == 0)
+            return true;
+    return false;
+}
+
 static void add_inner(Walking *walking, Folder *folder) {
     Arena *arena = walking->arena;
     folder->files = names_read(arena, folder->path, folder->listing);
-    if (formats_owns_inner_folders(folder->listing))
-        return;
+    const char *const *own = formats_own_folders(folder->listing);
     folder->inner = arena_array(arena, Folder *, folder->listing.count);
     for (int i = 0; i < folder->listing.count; i++) {
         const FolderEntry *entry = &folder->listing.items[i];
-        if (!walk_enters(entry) || leads_back(walking, folder, entry))
+        if (!walk_enters(entry) || matches_any(entry->name, own) ||
+            leads_back(walking, folder, entry))
             continue;
         Folder *inner = arena_new(arena, Folder);
         *inner = (Folder){.name = entry->name,

@@ -228,7 +228,8 @@ def test_other_weights_are_still_the_model(copy, tmp_path):
     write_arrays(copy("processes") / "model.safetensors", {"w": (2,)})
     copy("run", "rare/jax")
     write_arrays(tmp_path / "rare/model.sft", {"w": (2,)})
-    for name in ("both", "processes", "rare"):
+    write_arrays(copy("deep_index") / "hf/model.safetensors", {"w": (2,)})
+    for name in ("both", "processes", "rare", "deep_index"):
         assert list(tensors(tmp_path / name)) == ["w"]
         assert "is in the folder too" in run("summary", tmp_path / name).stderr
     np.save(copy("run") / "norms.npy", np.ones(2))

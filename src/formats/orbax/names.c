@@ -45,6 +45,13 @@ const char *zarr_folder_file(FolderListing folder) {
     return folder_find_file(folder, zarr_files);
 }
 
+/* Without OCDBT each array has a folder, of any name. */
+const char *const *orbax_own_folders(FolderListing folder) {
+    static const char *const of_ocdbt[] = {"d", PROCESS_FOLDER "*", "array_metadatas", NULL};
+    static const char *const all[] = {"*", NULL};
+    return listing_find(folder, OCDBT_MANIFEST) ? of_ocdbt : all;
+}
+
 bool folder_has(const Load *load, const char *folder, FolderListing listing, const char *name) {
     if (listing.count)
         return listing_find(listing, name);

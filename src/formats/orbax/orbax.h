@@ -15,6 +15,9 @@ const char *orbax_early_file(FolderListing folder);
 
 const char *zarr_folder_file(FolderListing folder);
 
+/* Of a tree or of zarr, for formats_own_folders. */
+const char *const *orbax_own_folders(FolderListing folder);
+
 /* In the name of a checkpoint's folder, until it is complete. */
 #define ORBAX_UNFINISHED ".orbax-checkpoint-tmp"
 
