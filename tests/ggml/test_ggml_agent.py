@@ -205,6 +205,22 @@ def test_prompts_and_generation_have_rates_of_their_own(lab, start):
         assert rate == pytest.approx(step["tokens"] / step["seconds"], 1e-5) and len(step) == 3
 
 
+@anywhere
+def test_drafted_tokens_are_not_counted_as_generated(lab, start, library, device):
+    program = start(device)
+    program.call("load", str(library), str(program.file), device, "draft")
+    program.decode()
+    for first, count in [(3, 4), (4, 4), (8, 2), (9, 3), (10, 1)]:
+        program.call("decode", [1], [first], 1, "draft")
+        program.decode([1] * count, list(range(first, first + count)), count)
+    program.decode([1, 2], [11, 11], 2)  # two answers from here on
+    steps = [one for one in lab.wire(program.pid).ask("history")["steps"] if "tokens" in one]
+    rates = [[key for key in one if key.endswith("per_second")] for one in steps]
+    assert rates[1:5] == [[]] * 4
+    if not device:  # whose steps are timed only if the program waits for them promptly
+        assert rates[5:] == [["tokens_per_second"]] * 2
+
+
 def test_the_programs_own_callback_goes_on(lab, start):
     program = start()
     program.call("use_callback")

@@ -72,7 +72,8 @@ static void end_step(Context *context, double ended, Pass *pass, const Fault *fa
     if (context->is_rated) {
         record.kind = context->stage.kind;
         record.tokens = (int32_t)context->stage.tokens;
-        record.tokens_per_second = seconds > 0 ? (float)(stretch->tokens / seconds) : 0;
+        bool is_known = seconds > 0 && !context->stage.has_draft; /* some of it is thrown away */
+        record.tokens_per_second = is_known ? (float)(stretch->tokens / seconds) : 0;
     }
     context->is_unfinished = false;
     control_end_step(record, pass, fault);
@@ -177,7 +178,9 @@ static void begin_stretch(Context *context, bool continues) {
 
 static int run_step(Context *context, const Evaluation *evaluation, Compute *compute) {
     GgmlScheduler *scheduler = evaluation->scheduler;
-    Stage stage = stage_of(&evaluation->landmarks, &context->stage);
+    static _Thread_local const Context *latest;
+    Stage stage = stage_of(&evaluation->landmarks, &context->stage, context != latest);
+    latest = context;
     bool continues = context->is_unfinished && stage.kind == context->stage.kind;
     if (context->is_unfinished)
         end_step(context, 0, NULL, NULL);

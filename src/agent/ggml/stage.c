@@ -39,26 +39,40 @@ static const int32_t *positions_of(const Landmarks *landmarks) {
     return is_whole ? positions->data : NULL;
 }
 
-static bool is_one_run(const int32_t *positions, int64_t count) {
+/* Of tokens that follow one another. */
+static int64_t count_runs(const int32_t *positions, int64_t count) {
+    int64_t runs = 1;
     for (int64_t i = 1; i < count; i++)
-        if (positions[i] != positions[0] + i)
-            return false;
-    return true;
+        runs += positions[i] != positions[i - 1] + INT64_C(1);
+    return runs;
+}
+
+/* It scores a run of tokens that goes on from the cache, as a later part of a scored text does too.
+ * So there must be a sign of a draft: the context that made it, or more tokens than sequences. */
+static bool checks_draft(const Stage *stage, int64_t runs, const Stage *before, bool after_other) {
+    bool may_have_run = stage->tokens > 1 && runs != stage->tokens;
+    if (!may_have_run || stage->outputs != stage->tokens || stage->position == 0 ||
+        before->kind == STAGE_OTHER)
+        return false;
+    if (after_other || before->has_draft)
+        return true;
+    bool was_generating = before->kind == STAGE_DECODE || before->outputs == 1;
+    return runs != NONE && was_generating && stage->tokens > before->outputs;
 }
 
 /* A server that generates for several slots has one token of each, and scores them all. So does a
  * program that scores a text, but its tokens follow one another. */
-static bool generates(const Stage *stage, const int32_t *positions, const Stage *before) {
+static bool generates(const Stage *stage, int64_t runs, const Stage *before) {
     if (stage->outputs != stage->tokens || stage->position == 0)
         return false;
     if (stage->tokens == 1)
         return true;
-    if (!positions)
+    if (runs == NONE)
         return stage->tokens <= before->outputs + 1 && before->kind != STAGE_OTHER;
-    return !is_one_run(positions, stage->tokens) || stage->position == before->position + 1;
+    return runs > 1 || stage->position == before->position + 1;
 }
 
-Stage stage_of(const Landmarks *landmarks, const Stage *before) {
+Stage stage_of(const Landmarks *landmarks, const Stage *before, bool after_other) {
     Stage stage = {.outputs = NONE, .position = NONE};
     if (!landmarks->tokens || !landmarks->tokens->ne[0])
         return stage;
@@ -69,7 +83,9 @@ Stage stage_of(const Landmarks *landmarks, const Stage *before) {
         stage.outputs = landmarks->logits->ne[1] * landmarks->logits->ne[2];
     if (positions)
         stage.position = positions[0];
-    if (generates(&stage, positions, before)) {
+    int64_t runs = positions ? count_runs(positions, stage.tokens) : NONE;
+    stage.has_draft = checks_draft(&stage, runs, before, after_other);
+    if (stage.has_draft || generates(&stage, runs, before)) {
         stage.kind = STAGE_DECODE;
         stage.number = before->number + 1;
     }
@@ -85,7 +101,9 @@ void stage_describe(const Stage *stage, char *text, size_t room) {
         print_within(text, room, "the prefill, with %lld token%s%s", tokens, tokens == 1 ? "" : "s",
                      rest);
     } else if (stage->kind == STAGE_DECODE) {
-        if (tokens > 1)
+        if (stage->has_draft)
+            PRINT(rest, ", which checks a draft, with %lld tokens", tokens);
+        else if (tokens > 1)
             PRINT(rest, ", for %lld sequences", tokens);
         else if (position > 0)
             PRINT(rest, ", at position %lld", position);

@@ -12,6 +12,7 @@ typedef struct {
     int64_t outputs;  /* tokens that are scored, or NONE */
     int64_t position; /* of the first token, or NONE */
     int64_t number;   /* of a decode step, from 1 after a prefill */
+    bool has_draft;   /* a decode step with guessed tokens, as in speculative decoding */
 } Stage;
 
 typedef struct {
@@ -20,8 +21,9 @@ typedef struct {
 
 Landmarks stage_landmarks(GgmlGraph *graph);
 
-/* `before` is that of the context's last evaluation. */
-Stage stage_of(const Landmarks *landmarks, const Stage *before);
+/* `before` is that of the context's last evaluation. `after_other`: the thread has used another
+ * context since. */
+Stage stage_of(const Landmarks *landmarks, const Stage *before, bool after_other);
 
 /* As in "the prefill, with 5 tokens". */
 void stage_describe(const Stage *stage, char *text, size_t room);
