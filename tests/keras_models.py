@@ -231,6 +231,7 @@ def wrapped(s):
         L.SpectralNormalization(L.Dense(2)),
         L.RNN([L.LSTMCell(2), L.GRUCell(3)], return_sequences=True),
         L.LayerNormalization(rms_scaling=True),
+        L.BatchNormalization(renorm=True, scale=False),
         L.Dense(2),
     ]
     return keras.Sequential(layers, name="wrapped")

@@ -58,6 +58,11 @@ def test_a_whole_model_is_what_keras_says(saved, name):
     check_outputs(path, facts)
 
 
+def test_the_result_of_a_time_distributed_has_its_name(saved):
+    shapes = {one["name"]: one["shape"] for one in bound_graph(saved / "2/nested.h5")["values"]}
+    assert shapes["over"] == [2, 7, 4]
+
+
 @pytest.mark.parametrize(
     "name", ["3/small.weights.h5", "3/unzipped", "3/sharded", "3/sharded/small.weights.json"]
 )

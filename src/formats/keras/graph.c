@@ -58,12 +58,16 @@ static bool add_weights(Building *building, const Layer *layer, Indices *inputs)
 }
 
 /* Its results are named after the layer: "gru", then "gru:1", and in a second call "gru#2". */
-static Op *add_op(Building *building, Layer *layer, const char *type, Indices inputs, int results) {
-    Model *model = building->model;
+static const char *name_call(Building *building, Layer *layer) {
+    Arena *arena = &building->model->arena;
     const char *name =
-        arena_printf(&model->arena, "%s%s", building->keras->load->part->prefix, layer->path);
-    if (++layer->calls > 1)
-        name = arena_printf(&model->arena, "%s#%d", name, layer->calls);
+        arena_printf(arena, "%s%s", building->keras->load->part->prefix, layer->path);
+    return ++layer->calls > 1 ? arena_printf(arena, "%s#%d", name, layer->calls) : name;
+}
+
+static Op *add_op(Building *building, const Layer *layer, const char *name, const char *type,
+                  Indices inputs, int results) {
+    Model *model = building->model;
     Indices outputs = new_indices(building, results);
     for (int i = 0; i < results; i++) {
         if (!keras_spend(building->keras, strlen(name), building->error))
@@ -117,7 +121,9 @@ static bool run_layer(Building *building, Layer *layer, const LayerCall *call, I
 
 /* As Keras does: the steps join the batch, the layer runs once, and they are taken apart again. */
 static bool run_distributed(Building *building, Layer *layer, Indices inputs, Indices *outputs) {
-    const Op *op = add_op(building, layer, "MergeSteps", inputs, 1);
+    const char *name = name_call(building, layer);
+    const char *merged = arena_printf(&building->model->arena, "%s:merged", name);
+    const Op *op = add_op(building, layer, merged, "MergeSteps", inputs, 1);
     Indices results;
     if (!op ||
         !run_layer(building, layer->first, &(LayerCall){.results = 1}, op->outputs, &results))
@@ -125,7 +131,7 @@ static bool run_distributed(Building *building, Layer *layer, Indices inputs, In
     Indices both = new_indices(building, 2);
     both.items[0] = results.count ? results.items[0] : NONE;
     both.items[1] = inputs.items[0];
-    op = add_op(building, layer, "SplitSteps", both, 1);
+    op = add_op(building, layer, name, "SplitSteps", both, 1);
     if (op)
         *outputs = op->outputs;
     return op;
@@ -139,7 +145,8 @@ static bool run_layer(Building *building, Layer *layer, const LayerCall *call, I
         return run_distributed(building, layer, inputs, outputs);
     if (!add_weights(building, layer, &inputs))
         return false;
-    Op *op = add_op(building, layer, type_of(layer), inputs, call->results);
+    Op *op =
+        add_op(building, layer, name_call(building, layer), type_of(layer), inputs, call->results);
     if (!op)
         return false;
     op->domain = domain_of(layer);

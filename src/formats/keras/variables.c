@@ -2,8 +2,10 @@
 #include "architecture/words.h"
 #include "formats/keras/classes.h"
 
+static const char *const renorm_statistics[] = {"moving_stddev", "renorm_mean", "renorm_stddev"};
+
 typedef struct {
-    Slot items[MOST_SLOTS + 1];
+    Slot items[MOST_SLOTS + COUNT_OF(renorm_statistics)];
     int count;
 } Slots;
 
@@ -21,6 +23,9 @@ static Slots slots_of(const Layer *layer, const Class *class) {
         if (!cJSON_IsFalse(argument) && !cJSON_IsNull(argument))
             slots.items[slots.count++] = slot;
     }
+    bool has_renorm = cJSON_IsTrue(json_get(layer->config, "renorm"));
+    for (int i = 0; has_renorm && i < COUNT_OF(renorm_statistics); i++)
+        slots.items[slots.count++] = (Slot){renorm_statistics[i], ANY_RANK, .is_statistic = true};
     return slots;
 }
 
