@@ -1,14 +1,17 @@
 #include "base/number.h"
 #include "cli/command.h"
 #include "cli/meter.h"
+#include "cli/output.h"
 #include "cli/provenance.h"
 #include "cli/recording.h"
 #include "cli/run.h"
 #include "io/local.h"
 #include "io/remote/traffic.h"
 #include "io/remote/url.h"
+#include "live/live.h"
 
 #include <getopt.h>
+#include <unistd.h>
 
 enum { MOST_OPTIONS = 32, FIRST_CODE = 256 };
 
@@ -272,6 +275,20 @@ bool request_check_steps_taken(const Request *request, const Model *first, const
     return fail(error, "%s: " STEP_NEEDS_A_RUN, (first->snapshots.count ? second : first)->source);
 }
 
+/* A server is idle most of the time, and a command that waits for it would seem to hang. */
+static void tell_of_waiting(const Request *request, const Model *model) {
+    const LiveProcess *process = model && model_is_live(model) ? live_process(model) : NULL;
+    if (!process || !live_is_ggml(process) || process->status.phase != LIVE_IDLE ||
+        !isatty(STDERR_FILENO))
+        return;
+    bool waits = false;
+    for (int i = 0; i < request->argument_count; i++)
+        waits |=
+            strstr(request->arguments[i], "@input") || strstr(request->arguments[i], "@output");
+    if (waits)
+        output_message("llama.cpp is idle; waiting for it to be sent a prompt");
+}
+
 Model *request_open(const Request *request, int index, Error *error) {
     SourceOptions options = request_source_options(request);
     if (index)
@@ -286,6 +303,7 @@ Model *request_open(const Request *request, int index, Error *error) {
         source_open_for(request->arguments[index], &options, request->arguments + sources,
                         request->argument_count - sources, error);
     meter_stop(&meter);
+    tell_of_waiting(request, model);
     return model;
 }
 

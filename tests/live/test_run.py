@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from helpers import BINARY, ENVIRONMENT, FIXTURES
+from watched import frame
 
 SHOW_PRELOAD = ("sh", "-c", 'printf %s "$LD_PRELOAD"')
 
@@ -136,3 +137,20 @@ def test_a_source_named_run_still_opens(lab):
     assert "two sources" in lab.run("run", model, cwd=lab.folder, status=2).stderr
     for words in (["echo"], ["--", "echo"], ["--break-on-nan", "echo"]):
         assert lab.run("run", *words, "hello", cwd=lab.folder).stdout == "hello\n"
+
+
+def test_a_terminal_is_told_that_an_idle_server_needs_a_prompt(lab):
+    hello = {"protocol": 1, "process": {"pid": 7, "runtime": "ggml"}, "status": {"state": "idle"}}
+    answers = {"hello": hello, "structure": {"document": {"tenscope": 1}}}
+    lab.mock({op: frame(reply) for op, reply in answers.items()})
+    reader, terminal = os.openpty()
+    command = [BINARY, "stats", "live:7", "blk.0@output"]
+    subprocess.run(
+        command,
+        stderr=terminal,
+        check=False,
+        env={**os.environ, "XDG_RUNTIME_DIR": str(lab.folder)},
+    )
+    assert b"waiting for it to be sent a prompt" in os.read(reader, 4096)
+    os.close(reader)
+    os.close(terminal)
