@@ -401,6 +401,15 @@ CASES = [
 ]  # fmt: skip
 
 
+def test_an_image_has_a_height_and_a_width(tmp_path):
+    builder = Builder()
+    x = builder.input("x", [-1, -1, -1, 3])
+    builder.op("RELU", [x], [builder.tensor("y", [], hasRank=False)], None)
+    path = builder.write(tmp_path / "m.tflite")
+    found = shapes(path, "--dim", "batch=2", "--dim", "height=8", "--dim", "width=12")
+    assert found["y"] == [2, 8, 12, 3]
+
+
 def test_shapes_that_are_not_recorded_are_inferred(tmp_path):
     builder = Builder()
     x = builder.input("x", [-1, -1, -1, 4])

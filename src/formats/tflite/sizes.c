@@ -22,8 +22,12 @@ static bool holds_tokens(const ValueType *type) {
     return type->rank == 2 && (type->dtype == DTYPE(I32) || type->dtype == DTYPE(I64));
 }
 
-/* The first of several axes is taken for the batch, and the first input of tokens has the sequence.
- * Any other is named after its input and axis. */
+static bool holds_images(const ValueType *type) {
+    return type->rank == 4 && (type->dims[3].size == 1 || type->dims[3].size == 3);
+}
+
+/* The first of several axes is taken for the batch, the first input of tokens has the sequence, and
+ * a lone input of images a height and a width. Any other is named after its input and axis. */
 void tflite_name_sizes(Reading *reading, int subgraph, FlatTable signature) {
     Flat *flat = reading->flat;
     const Graph *graph = reading->model->graph;
@@ -45,6 +49,8 @@ void tflite_name_sizes(Reading *reading, int subgraph, FlatTable signature) {
             } else if (holds_tokens(type) && !has_sequence) {
                 dim->name = "sequence";
                 has_sequence = true;
+            } else if (holds_images(type) && inputs->count == 1) {
+                dim->name = axis == 1 ? "height" : "width";
             } else if (port) {
                 dim->name = arena_printf(reading->arena, "%s_%d", port, axis);
             } else {
