@@ -2,8 +2,11 @@
 
 #include "base/text.h"
 
-/* A name that only lacks its start or its end is nearer than any misspelling. */
+/* A name that only lacks its start or its end is nearer than any misspelling, and nearest if it
+ * lacks just one module, such as "params". */
 static int remoteness(const char *wanted, const char *name) {
+    if (strchr(name, '.') && text_equal(strchr(name, '.') + 1, wanted))
+        return -3;
     return text_ends(name, wanted) ? -2 : strstr(name, wanted) ? -1 : text_distance(wanted, name);
 }
 

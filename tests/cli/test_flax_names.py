@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import FIXTURES, output, report, values, write_arrays
+from helpers import FIXTURES, output, refusal, report, values, write_arrays
 
 FLAX = FIXTURES / "flax"
 DESCRIPTION = "4 layers · width 8 · 2 heads · vocabulary 20"  # as make_flax.py builds it
@@ -133,3 +133,13 @@ def test_a_graph_is_built_on_kernels(tmp_path):
             [line for line in output("plan", tmp_path / name).splitlines() if "FLOPs" in line]
         )
     assert totals[0] and totals[0] == totals[1]
+
+
+def test_a_path_without_params_is_suggested_first():
+    line = refusal("show", FLAX / "transformer.msgpack", "LayerNorm_0.scale")
+    assert "nearest: params.LayerNorm_0.scale," in line
+
+
+def test_biases_with_an_axis_of_heads_follow_the_matrices_in_the_map():
+    titles = output("map", FLAX / "transformer.msgpack").splitlines()[2].split()
+    assert titles[:4] == ["q", "k", "v", "o"] and "q.b" in titles

@@ -76,10 +76,9 @@ static void write_provenance(Output *out, const Graph *graph, bool is_next) {
     const char *remark = is_next ? "" : ", since no step is under way";
     out_text(out, "origin", "recorded");
     if (graph->step)
-        out_textf(out, "provenance", "ggml's graph of step %lld (%s)%s", (long long)graph->step,
-                  stage, remark);
+        out_textf(out, "provenance", "of step %lld (%s)%s", (long long)graph->step, stage, remark);
     else
-        out_textf(out, "provenance", "ggml's graph of %s%s", stage, remark);
+        out_textf(out, "provenance", "of %s%s", stage, remark);
 }
 
 void document_write_graph(Output *out, const Graph *graph, bool is_next) {

@@ -61,7 +61,7 @@ class Census:
         facts = self._agent.facts(step)
         if choice is not None:
             facts = {**facts, "memory": _memory(target)}
-        reply = {"step": step, "document": document_of(target, [], facts, parts)}
+        reply: Json = {"step": step, "document": document_of(target, [], facts, parts)}
         if target.learns_in_parts():
             reply["sharded_state"] = True
         if choice is not None:

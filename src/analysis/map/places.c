@@ -176,6 +176,7 @@ static int find_column(Placing *placing, const Tensor *tensor, const MapCell *ce
         slot = SLOT_NONE;
     int rank = tensor_form(tensor)->rank;
     bool is_vector = rank != NONE && rank < (cell->is_stacked ? 3 : 2);
+    is_vector |= rank == 2 && leaf_is_bias(map->model, tensor); /* with an axis of heads */
     *map_entry(&placing->columns, section, key, place->length) = map->columns.count;
     vec_push(&map->columns, {label_column(map, tensor, slot, key), section, slot, is_vector,
                              tensor->kind == KIND_BUFFER});

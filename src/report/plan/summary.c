@@ -58,14 +58,14 @@ static void add_device(Page *page, const Plan *plan, const PlanDevice *device) {
         describe_bounded_bytes(line, STYLE_DIM, device->usage.bytes[USE_ACTIVATIONS],
                                device->lower_bound);
     }
-    if (text_equal(device->capacity_source, "this machine"))
-        line_add_fact(line, STYLE_DIM, "this machine");
     if (device->recorded_use != NONE)
         line_add_fact(line, STYLE_DIM, "%s recorded in use",
                       number_bytes(device->recorded_use).text);
     if (device->measured_peak != NONE)
         line_add_fact(line, STYLE_DIM, "measured peak %s",
                       number_bytes(device->measured_peak).text);
+    if (text_equal(device->capacity_source, "this machine"))
+        line_add_fact(line, STYLE_DIM, "this machine");
 }
 
 static void add_spread(Page *page, const Plan *plan) {
