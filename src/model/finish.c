@@ -155,6 +155,14 @@ static const Totals *keep_totals(Model *model, KeptTotals *kept, uint64_t signat
     return *place;
 }
 
+/* Keras numbers its default names through the whole model: "dropout", and then "dropout_1". */
+static size_t telling_length(const Module *module) {
+    size_t stem;
+    bool is_counted = !module->totals->tensors && label_number(module->label, &stem) != NONE &&
+                      stem > 1 && module->label[stem - 1] == '_';
+    return is_counted ? stem - 1 : (size_t)module->label_length;
+}
+
 static void sum_up(Model *model, Module *module, KeptTotals *kept) {
     Totals totals = {0};
     uint64_t hash = hash_string(hash_string(0, module->type), module->config);
@@ -169,7 +177,8 @@ static void sum_up(Model *model, Module *module, KeptTotals *kept) {
         const Module *child = model_module(model, module->children[i]);
         totals_add(&totals, child->totals);
         if (child->totals->tensors || child->type) /* or else it is just some exporter's scope */
-            hash = hash_int(hash_bytes(hash, child->label, child->label_length), child->signature);
+            hash =
+                hash_int(hash_bytes(hash, child->label, telling_length(child)), child->signature);
     }
     module->signature = hash;
     module->totals = keep_totals(model, kept, hash, &totals);

@@ -109,3 +109,15 @@ def test_a_decoder_behind_an_image_encoder_is_the_language_model(tmp_path):
     (images,), language = root["children"][0]["children"], root["children"][1]
     assert (images["name"], images["params"]) == ("images", 48)
     assert (language["name"], language["params"]) == ("Language Model", 32)
+
+
+def test_layers_fold_though_keras_numbers_their_dropouts(tmp_path):
+    blocks = [f"block_{i}" for i in range(4)]
+    ends = ["", "_1", "_2", "_3"]
+    document = {
+        "tenscope": 1,
+        "modules": [{"path": f"{a}.dropout{b}", "type": "Dropout"} for a, b in zip(blocks, ends)],
+        "tensors": [{"path": f"{one}.kernel", "dtype": "f32", "shape": [2, 2]} for one in blocks],
+    }
+    (tmp_path / "m.json").write_text(json.dumps(document))
+    assert "block_0-3" in output("tree", tmp_path / "m.json")
