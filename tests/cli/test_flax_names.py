@@ -143,3 +143,8 @@ def test_a_path_without_params_is_suggested_first():
 def test_biases_with_an_axis_of_heads_follow_the_matrices_in_the_map():
     titles = output("map", FLAX / "transformer.msgpack").splitlines()[2].split()
     assert titles[:4] == ["q", "k", "v", "o"] and "q.b" in titles
+
+
+def test_a_random_key_has_no_cell(tmp_path):
+    arrays = {"dense.kernel": (4, 4), "rngs.key": np.array([7, 2**31], np.uint32)}
+    assert "rngs" not in output("map", write_arrays(tmp_path / "m.safetensors", arrays))

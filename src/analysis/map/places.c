@@ -286,7 +286,9 @@ static bool has_cell(const Model *model, const Tensor *tensor) {
         return false;
     if (tensor->kind != KIND_ARRAY || !model_totals(model)->by_kind[KIND_PARAMETER])
         return true;
-    return tensor_form(tensor)->rank && !purpose_is_optimizers(model, tensor);
+    const Array *form = tensor_form(tensor);
+    bool is_random_key = form->dtype == DTYPE(U32) && form->count == 2;
+    return form->rank && !is_random_key && !purpose_is_optimizers(model, tensor);
 }
 
 ModelMap *model_map_new(const Model *model) {
