@@ -37,7 +37,7 @@ def _bytes_of(value: Value, copies: int) -> int:
     return math.prod(value.shape) * value.item_bytes * copies // value.shards
 
 
-def _as_jax_sorts(path: str) -> list[str]:
+def _sort_key(path: str) -> list[str]:
     return [key.zfill(20) if key.isdigit() else key for key in path.split(".")]
 
 
@@ -147,7 +147,7 @@ class ArrayTarget(Target):
     def is_unordered(self) -> bool:
         """JAX sorts the keys of a dict and the members of an NNX module, but not Equinox's."""
         paths = [leaf.path for leaf in self._tree.walk().leaves if leaf.kind == "parameter"]
-        return bool(self.why_no_ops()) and paths == sorted(paths, key=_as_jax_sorts)
+        return bool(self.why_no_ops()) and paths == sorted(paths, key=_sort_key)
 
     def lack_of(self, what: str) -> Refusal:
         why = self.why_no_ops()
