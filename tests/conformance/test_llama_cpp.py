@@ -204,6 +204,16 @@ def test_a_viewer_does_not_end_a_server_whose_file_is_being_written_anew(lab, ma
     assert server.is_ready()
 
 
+def test_a_shift_of_the_cache_is_no_step_though_it_uses_a_weight(lab):
+    rope = {"rope_type": "llama3", "rope_theta": 1e4, "factor": 8.0, "low_freq_factor": 1.0}
+    rope |= {"high_freq_factor": 4.0, "original_max_position_embeddings": 32}
+    server = Server(lab, converted("llama", lab.folder, rope_parameters=rope)[2], "--context-shift")
+    assert lab.stats(server.source, "rope_freqs.weight")
+    assert server.complete(IDS * 35, 20)["truncated"]
+    steps = lab.wire(server.pid).ask("history")["steps"]
+    assert [step.get("tokens") for step in steps[-20:]] == [len(IDS) * 35] + [1] * 19
+
+
 def test_a_server_that_is_watched_to_its_end_gives_the_same_answers(lab, made):
     model, _, path = made["llama"]
 

@@ -167,6 +167,8 @@ Model *models_of_graph(GgmlGraph *graph) {
     models_lock();
     for (int i = 0, count = ggml.graph_n_nodes(graph); !model && i < count; i++) {
         const GgmlTensor *node = ggml.graph_node(graph, i);
+        if (tensor_is_op(node, "ROPE")) /* its factors also serve to shift the KV cache */
+            continue;
         for (int j = 0; !model && j < GGML_SOURCES; j++)
             if (node->src[j] && tensor_is_of_weights(node->src[j]))
                 model = owner_of(tensor_buffer(node->src[j]));
