@@ -175,6 +175,24 @@ def test_a_bert_has_the_norm_of_its_embeddings_before_its_first_layer(lab):
             assert np.allclose(lab.values(server.source, name), embedded, atol=1e-5)
 
 
+def test_the_last_layer_of_a_t5_ends_with_its_residual(lab):
+    from transformers import T5Config, T5EncoderModel
+
+    torch.manual_seed(0)
+    sizes = {"d_model": 64, "d_kv": 16, "d_ff": 96, "num_layers": 2, "num_heads": 4}
+    model = randomize(T5EncoderModel(T5Config(vocab_size=320, n_positions=256, **sizes)))
+    model.save_pretrained(lab.folder / "t5")
+    path = convert(lab.folder / "t5", lab.folder / "t5.gguf")
+    server = Server(lab, path, "--embeddings", "--pooling", "mean")
+    server.complete = lambda ids, _: server.ask("POST", "/embedding", {"content": ids})
+    with server.asked_over_and_over(IDS):
+        before, added, after = (
+            lab.values(server.source, f"enc.blk.1{name}")
+            for name in (".ffn_norm@input", ".ffn_down@output", "@output")
+        )
+    assert before.any() and np.array_equal(after, before + added)
+
+
 def test_a_modules_output_includes_its_adapter(lab, made):
     model, _, path = made["llama"]
     rng = np.random.default_rng(0)

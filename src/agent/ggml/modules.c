@@ -4,6 +4,7 @@
 #include "agent/ggml/vec.h"
 
 #define DIGITS "0123456789"
+#define LAST_OUTPUT "result_embd" /* T5 gives this name to its last l_out */
 
 typedef struct {
     char stack[PATH_BYTES]; /* such as "blk." */
@@ -42,7 +43,7 @@ static bool follow_name(Place *place, const char *name) {
     int digits = dash ? (int)strspn(dash + 1, DIGITS) : 0;
     if (digits)
         PRINT(place->layer, "%s%.*s", place->stack, digits, dash + 1);
-    else if (strncmp(name, "result_", 7) == 0)
+    else if (strncmp(name, "result_", 7) == 0 && strcmp(name, LAST_OUTPUT) != 0)
         *place->layer = '\0';
     return digits;
 }
@@ -55,7 +56,8 @@ static void follow_weight(Place *place, const char *path) {
 }
 
 static bool ends_layer(const Node *op) {
-    return strncmp(op->name, "l_out-", 6) == 0 && !op->is_view;
+    bool is_named_so = strncmp(op->name, "l_out-", 6) == 0 || strcmp(op->name, LAST_OUTPUT) == 0;
+    return is_named_so && !op->is_view;
 }
 
 /* A norm is two ops or three, of which the first has no weight. */
