@@ -78,6 +78,62 @@ def scoped(s):
     return model
 
 
+def renamed(s):
+    """Keras 2 lists a nested model's trainable weights first, under their first names."""
+    layers = [
+        L.Dense(5),
+        L.Dense(6, trainable=False),
+        L.Dense(6),
+        L.BatchNormalization(),
+        L.TimeDistributed(L.Dense(2, name="each")),
+        L.LSTM(2),
+    ]
+    base = keras.Sequential([entry(s, 3, 4), *layers], name="base")
+    model = keras.Sequential([entry(s, 3, 4), base], name="renamed")
+    for name, layer in zip("abcde", layers[1:], strict=True):
+        layer._name = name
+    return model
+
+
+def gated(s):
+    x = entry(s, s.steps, 4)
+    layers = [
+        L.Dense(6, activation="glu"),
+        L.Activation("glu"),
+        L.Conv1D(6, 2, activation="glu"),
+        L.EinsumDense("...c,cd->...d", 6, activation="glu"),
+    ]
+    return keras.Model(x, [L.ReLU()(layer(x)) for layer in layers], name="gated")
+
+
+def towers(s):
+    """The variables of the shared layer have the scope of the first tower."""
+    shared = L.Dense(3, name="shared")
+    first = keras.Sequential([entry(s, 3), shared], name="first")
+    second = keras.Sequential([entry(s, 3), shared, L.Dense(2, name="own")], name="second")
+    return keras.Sequential([entry(s, 3), first, second], name="towers")
+
+
+def block(s):
+    """With the names of KerasHub's TransformerEncoder."""
+
+    class Block(L.Layer):
+        def __init__(self, normalize_first, **options):
+            super().__init__(**options)
+            self.normalize_first = normalize_first
+            self.attend = L.MultiHeadAttention(2, 2, name="self_attention_layer")
+            self.norm = L.LayerNormalization(name="self_attention_layer_norm")
+            self.dense = L.Dense(4, name="feedforward_output_dense")
+
+        def call(self, x):
+            return self.dense(self.norm(self.attend(x, x)))
+
+        def get_config(self):
+            return {**super().get_config(), "normalize_first": self.normalize_first}
+
+    return keras.Sequential([entry(s, 3, 4), Block(False, name="block")], name="blocks")
+
+
 def tied(s):
     x = entry(s, 3, name="x")
     shared = L.Dense(3, name="shared")

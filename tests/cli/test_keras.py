@@ -46,6 +46,7 @@ def layer(config, name):
         "2/nested.h5",
         "2/nested.keras",
         "2/scoped.h5",
+        "2/renamed.h5",
         "2/images.h5",
     ],
 )
@@ -158,6 +159,38 @@ def test_a_custom_layer_keeps_its_numbers_and_has_no_cost(saved):
     assert graph["ops"][0]["flops_lower_bound"]
     assert next(v["shape"][1] for v in graph["values"] if v["name"] == "scaled") == 5
     check_weights(saved / "3/custom.h5", weights_of(path))
+
+
+def test_renamed_layers_that_cannot_be_matched_are_in_doubt(saved, tmp_path):
+    path = tmp_path / "m.h5"
+    content = (saved / "2/renamed.h5").read_bytes()
+    path.write_bytes(content.replace(b'"class_name": "LSTM"', b'"class_name": "Mine"'))
+    info = report("info", path)
+    assert info["mismatches"] == []
+    assert info["totals"]["parameters"] == facts_of(saved / "2/renamed")["parameters"]
+    assert "whether those are frozen is a guess" in info["doubts"][0]["message"]
+
+
+def test_a_layer_that_is_stored_twice_without_a_mark_is_in_doubt(saved):
+    (doubt,) = report("info", saved / "3/tied.h5")["doubts"]
+    assert doubt["count"] == 2
+    assert "'shared' and 'tower.shared' both count" in doubt["message"]
+    assert not report("info", saved / "3/nested.h5").get("doubts")
+    totals = report("info", saved / "2/tied.h5", status=None)["totals"]  # Keras 2 spoils its graph
+    assert totals["parameters"] == facts_of(saved / "2/tied")["parameters"]
+
+
+def test_attention_that_is_frozen_alone_is_in_doubt(saved, tmp_path):
+    def freeze(config):
+        layer(config, "attend")["config"]["trainable"] = False
+
+    def freeze_all(config):
+        config["config"]["trainable"] = False
+
+    path = rewrite(saved / "3/nested.keras", tmp_path / "m.keras", freeze)
+    assert not tensors(path)["attend.query.kernel"]["trainable"]
+    assert [doubt["count"] for doubt in report("info", path)["doubts"]] == [8]
+    assert not report("info", rewrite(path, tmp_path / "all.keras", freeze_all)).get("doubts")
 
 
 def test_a_custom_class_with_a_known_name_is_not_taken_for_it(saved, tmp_path):

@@ -43,10 +43,29 @@ def check_flops(graph, facts):
     assert not graph["totals"].get("flops_lower_bound")
 
 
+def check_block(path):
+    def modules(source):
+        return list(dict.fromkeys(name.split(".")[-2] for name in parameters(source)))
+
+    def normalize_first(config):
+        config["config"]["layers"][1]["config"]["normalize_first"] = True
+
+    attention = ["query", "key", "value", "attention_output"]
+    norm, dense = "self_attention_layer_norm", "feedforward_output_dense"
+    assert modules(path) == [*attention, norm, dense]
+    changed = rewrite(path, path.with_name("first.keras"), normalize_first)
+    assert modules(changed) == [norm, *attention, dense]
+    found, expected = parameter_values(path), weights_of(path)
+    for name in expected:
+        if ".self_attention_layer." in name:
+            np.testing.assert_array_equal(found[name], expected[name])
+
+
 # One test, since importing Keras takes seconds in each worker that would share a fixture.
 def test_what_keras_writes(tmp_path):
     program = [sys.executable, ROOT / "tests" / "keras_models.py", tmp_path]
     names = [*WHOLE, "operations", "wrapped", "uneven", "namesake", "lora", "halves"]
+    names += ["gated", "towers", "block"]
     variables = {"KERAS_BACKEND": "torch", "KERAS_HOME": str(tmp_path / ".home")}
     subprocess.run([*program, *names], check=True, env={**ENVIRONMENT, **variables})
 
@@ -77,6 +96,15 @@ def test_what_keras_writes(tmp_path):
 
     path = tmp_path / "uneven.keras"
     check_outputs(path, facts_of(path))
+
+    for path in (tmp_path / "gated.keras", tmp_path / "gated.h5"):
+        ops = {op["type"]: op["flops"] for op in check_outputs(path, facts_of(path))["ops"]}
+        assert ops["Dense"] == ops["EinsumDense"] == 2 * 7 * (2 * 4 * 6 + 3)
+
+    check_weights(tmp_path / "towers.h5", weights_of(tmp_path / "towers.h5"))
+    assert report("info", tmp_path / "towers.h5")["doubts"][0]["count"] == 2
+
+    check_block(tmp_path / "block.keras")
 
     graph = report("graph", tmp_path / "namesake.h5", "--dim=batch=2", "--dim=steps=7")
     assert graph["totals"]["flops_lower_bound"]

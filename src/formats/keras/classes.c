@@ -136,6 +136,13 @@ static bool is_holder(const Layer *layer, int part) {
            words_list_has(parts[part].holders, layer->class_name, strlen(layer->class_name));
 }
 
+bool class_has_parts(const Layer *layer) {
+    for (int i = 0; i < COUNT_OF(parts); i++)
+        if (is_holder(layer, i))
+            return true;
+    return false;
+}
+
 bool class_add_parts(Keras *keras, Layer *holder, Error *error) {
     for (int i = 0; i < COUNT_OF(parts); i++) {
         if (!is_holder(holder, i) || layer_find(keras, &keras->by_name, holder, parts[i].name))

@@ -7,6 +7,7 @@ typedef struct {
     Keras *keras;
     Model *model;
     Error *error;
+    bool is_misrecorded; /* Keras overlooks that `glu` halves a width, so later shapes are wrong */
 } Building;
 
 static Indices new_indices(Building *building, int count) {
@@ -150,6 +151,8 @@ static bool run_layer(Building *building, Layer *layer, const LayerCall *call, I
     if (!op)
         return false;
     op->domain = domain_of(layer);
+    if (!layer->is_custom && text_equal(json_string(layer->config, "activation"), "glu"))
+        building->is_misrecorded = true;
     *outputs = op->outputs;
     return set_attributes(building, op, layer, call);
 }
@@ -167,7 +170,7 @@ static bool gather(Building *building, const Layer *model, const Indices *result
         values->items[i - first] = value;
         if (!keras_spend(building->keras, 0, building->error))
             return false;
-        if (value != NONE && source->recorded)
+        if (value != NONE && source->recorded && !building->is_misrecorded)
             types_record(building->keras, value_at(building, value),
                          json_get(source->recorded, "shape"),
                          json_string(source->recorded, "dtype"), !model->parent);
@@ -186,7 +189,7 @@ static void record_built(Building *building, const Layer *layer, Indices inputs)
                      cJSON_GetArraySize(json_get(layer->entry, "inbound_nodes")) > 1;
     const Graph *graph = building->model->graph;
     const Op *before = graph->ops.count ? vec_last(&graph->ops) : NULL;
-    if (!before || is_shared || layer->depth > 1 || inputs.count != 1 ||
+    if (!before || building->is_misrecorded || is_shared || layer->depth > 1 || inputs.count != 1 ||
         before->outputs.items[0] != inputs.items[0])
         return;
     if (!text_equal(before->domain, KERAS_LAYERS) ||
@@ -268,7 +271,7 @@ void keras_add_graph(Keras *keras) {
         return;
     Load *load = keras->load;
     Error error;
-    Building building = {keras, load->model, &error};
+    Building building = {keras, load->model, .error = &error};
     graph_begin(load->model);
     bool built = build(&building, root);
     graph_end(load->model, built ? load->part : NULL);

@@ -17,6 +17,7 @@ void keras_end(Keras *keras) {
     map_free(&keras->by_ancestor);
     map_free(&keras->by_group);
     map_free(&keras->by_shared_id);
+    map_free(&keras->scopes);
     arena_free(&keras->arena);
 }
 
@@ -86,6 +87,13 @@ Variable *layer_add_variable(Keras *keras, Layer *layer, const char *name, Error
     layer->last_variable = variable;
     layer->variable_count++;
     return variable;
+}
+
+int layer_count_variables(const Layer *layer) {
+    int count = layer->variable_count;
+    for (const Layer *inner = layer->first; inner; inner = inner->next)
+        count += layer_count_variables(inner);
+    return count;
 }
 
 /* The older format stores a shared layer in each place. */

@@ -116,7 +116,12 @@ static Layer *find_uncounted(Keras *keras, const Layer *outer, const char *scope
     if (!outer->depth || !config_layers(outer) || label_number(scope, &stem) == NONE || !stem ||
         scope[stem - 1] != '_')
         return NULL;
-    return find_inside(keras, outer, arena_substring(&keras->arena, scope, stem - 1));
+    const Layer *outermost = outer;
+    while (outermost->depth > 1)
+        outermost = outermost->parent;
+    const char *name = arena_substring(&keras->arena, scope, stem - 1);
+    bool is_taken = layer_find(keras, &keras->scopes, outermost, name);
+    return is_taken ? NULL : find_inside(keras, outer, name);
 }
 
 static Layer *layer_of_scope(Keras *keras, Layer *outer, const char *scope, Error *error) {
@@ -134,10 +139,20 @@ static Layer *layer_of_scope(Keras *keras, Layer *outer, const char *scope, Erro
     return layer;
 }
 
+/* In Keras 3, a layer that two models share has the scope of the one that built it. */
+static char *skip_other_models(Keras *keras, const Layer *model, char *name) {
+    if (keras->is_keras_2 || !model->depth || !config_layers(model))
+        return name;
+    for (char *at = name, *slash; (slash = strchr(at, '/')); at = slash + 1)
+        if (map_find(&keras->by_ancestor, model->index, at, slash - at) != NONE)
+            return at;
+    return name;
+}
+
 static bool add_variable(const WeightsFile *file, Layer *layer, const char *name,
                          Hdf5Object *dataset, Error *error) {
     Keras *keras = file->keras;
-    char *rest = arena_string(&keras->arena, name);
+    char *rest = skip_other_models(keras, layer, arena_string(&keras->arena, name));
     /* In Keras 2, what is wrapped has no scope of its own. */
     bool is_wrapped = layer_is(layer, "TimeDistributed") && layer->first && keras->is_keras_2;
     if (is_wrapped && !text_starts(name, layer->first->name))
@@ -190,16 +205,27 @@ static bool read_variable(const WeightsFile *file, Layer *layer, const char *sco
            add_variable(file, layer, own, dataset, error);
 }
 
+static void enter_scopes(Keras *keras, const Layer *layer, const Names *names) {
+    for (int i = 0; i < names->count; i++) {
+        const char *name = after_scope(keras, layer, layer->name, names->items[i]);
+        layer_enter(keras, &keras->scopes, layer,
+                    arena_substring(&keras->arena, name, strcspn(name, "/")), layer);
+    }
+}
+
 static bool read_variables(const WeightsFile *file, Layer *layer, const char *scope,
                            Hdf5Object *group, Error *error) {
     Names names = {0};
     bool ok = read_names(file, group, "weight_names", &names, error);
+    bool is_nested = layer->depth && config_layers(layer) && !layer->is_stored;
     layer->is_stored = true;
+    if (is_nested)
+        enter_scopes(file->keras, layer, &names);
     for (int i = 0; ok && i < names.count; i++)
         ok = read_variable(file, layer, scope, group, names.items[i], error) ||
              report_missing(file, names.items[i], error);
     vec_free(&names);
-    return ok;
+    return ok && (!is_nested || renamed_match(file->keras, layer, error));
 }
 
 static bool read_layer(const WeightsFile *file, Hdf5Object *weights, const char *name,
@@ -269,6 +295,48 @@ static bool read_config(Keras *keras, const char *text, Error *error) {
     return true;
 }
 
+/* Keras writes the keys of one layer in one order. */
+static bool is_same_json(const cJSON *a, const cJSON *b) {
+    if (!a || !b || !a->child || !b->child)
+        return a && b && !a->child && !b->child && cJSON_Compare(a, b, true);
+    for (a = a->child, b = b->child; a && b; a = a->next, b = b->next)
+        if (!is_same_json(a, b))
+            return false;
+    return !a && !b;
+}
+
+/* Without Keras 2's mark, a shared layer cannot be told from a copy of it, as in a cloned model. */
+static void doubt_twins(Keras *keras) {
+    Map firsts = {0};
+    int count = 0;
+    const Layer *example = NULL, *its_twin = NULL;
+    for (int i = 1; i < keras->layers.count; i++) {
+        const Layer *layer = keras->layers.items[i];
+        bool is_listed = layer->entry && config_layers(layer->parent);
+        int variables = is_listed && !config_layers(layer) ? layer_count_variables(layer) : 0;
+        if (!variables)
+            continue;
+        int *first = map_at(&firsts, layer->name);
+        if (*first == NONE)
+            *first = i;
+        const Layer *twin = keras->layers.items[*first];
+        if (twin == layer || !text_equal(twin->class_name, layer->class_name) ||
+            !is_same_json(twin->config, layer->config))
+            continue;
+        count += variables;
+        if (!example) {
+            example = layer;
+            its_twin = twin;
+        }
+    }
+    map_free(&firsts);
+    if (example)
+        model_add_doubt(keras->load->model, DOUBT_ASSUMED, count,
+                        "%s: layers such as '%s' and '%s' both count, but may be one that two "
+                        "models share; only a .keras file records that",
+                        keras->load->bytes->name, its_twin->path, example->path);
+}
+
 bool legacy_read(const WeightsFile *file, Error *error) {
     Keras *keras = file->keras;
     Hdf5Object *root = hdf5_root(file->hdf5);
@@ -282,5 +350,9 @@ bool legacy_read(const WeightsFile *file, Error *error) {
     if (config && !read_config(keras, config, error))
         return false;
     Hdf5Object *weights = hdf5_find(file->hdf5, root, "model_weights", &(Error){0});
-    return read_layers(file, weights ? weights : root, error) && read_optimizer(file, error);
+    if (!read_layers(file, weights ? weights : root, error))
+        return false;
+    if (!keras->is_keras_2)
+        doubt_twins(keras);
+    return read_optimizer(file, error);
 }

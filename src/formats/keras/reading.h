@@ -33,6 +33,7 @@ struct Layer {
     const char *name;
     const char *path;       /* dotted, without the part's prefix */
     const char *class_name; /* or NULL */
+    const char *attribute;  /* by which a layer holds it, if only the weights tell of it; or NULL */
     const cJSON *entry;     /* what its model's config lists for it, or NULL */
     const cJSON *config;    /* its arguments, from that */
     LayerSort sort;
@@ -41,6 +42,7 @@ struct Layer {
     bool is_stored;         /* the weights have a place for it */
     bool is_named_as_state; /* by the attribute that holds it */
     bool is_quantized;      /* its first variable holds codes */
+    bool may_be_renamed;    /* its variables may be listed under another name */
     const Layer *same_as;   /* the layer that it is, where two models share one */
 
     int index, depth;
@@ -66,8 +68,9 @@ typedef struct {
     Map by_ancestor;     /* those of the config, in the scope of each layer above */
     Map by_group;        /* by the path of its group from that of the parent */
     Map by_shared_id;
-    int64_t room;                   /* what is left of LIMIT_KERAS_ITEMS, in bytes */
-    bool is_keras_2;                /* where a frozen model freezes all inside, whatever they say */
+    Map scopes;      /* of the variables in an older .h5, in the scope of the outermost layer */
+    int64_t room;    /* what is left of LIMIT_KERAS_ITEMS, in bytes */
+    bool is_keras_2; /* where a frozen model freezes all inside, whatever they say */
     bool has_int8, has_other_modes; /* of quantization, anywhere in the config */
     bool is_partial; /* some weights could not be read, so no layer is blamed for lacking them */
 } Keras;
@@ -91,6 +94,7 @@ void layer_enter(Keras *keras, Map *map, const Layer *scope, const char *name, c
 bool layer_is(const Layer *layer, const char *class_name); /* and of Keras's own */
 
 Variable *layer_add_variable(Keras *keras, Layer *layer, const char *name, Error *error);
+int layer_count_variables(const Layer *layer); /* with those of all inside */
 
 /* Gives each layer that two models share, and that is stored once, the variables of the first. */
 bool layers_share(Keras *keras, Error *error);
@@ -131,6 +135,8 @@ void class_from_name(Keras *keras, Layer *layer);
 /* Adds the layers that its class is known to hold, such as an LSTM's cell. */
 bool class_add_parts(Keras *keras, Layer *holder, Error *error);
 
+bool class_has_parts(const Layer *layer);
+
 /* Names its numbered variables, and says which are trained, as far as its class tells. */
 void class_explain_variables(Keras *keras, Layer *layer);
 
@@ -154,6 +160,12 @@ bool weights_read(const WeightsFile *file, Error *error);
 
 bool legacy_has_signs(const Meta *attributes);
 bool legacy_read(const WeightsFile *file, Error *error);
+
+/* renamed.c: gives the layers of a nested model what is stored under their former names. */
+bool renamed_match(Keras *keras, Layer *model, Error *error);
+
+/* order.c */
+void order_blocks(Keras *keras);
 
 /* tensors.c */
 bool keras_add_tensors(Keras *keras, Error *error);

@@ -8,6 +8,7 @@ typedef struct {
     Model *model;
     bool knows_frozen; /* the config lists the layers, each of which says so */
     int assumed;       /* variables that are taken to be trainable */
+    int unsure;        /* variables that are taken to be frozen */
     int merged;        /* layers with LoRA */
 } Adding;
 
@@ -157,11 +158,16 @@ static void note_code(Adding *adding, const Layer *layer) {
     vec_push(&model->imports, {adding->keras->load->file, name});
 }
 
+static bool may_be_renamed(const Layer *layer) {
+    return layer && (layer->may_be_renamed || may_be_renamed(layer->parent));
+}
+
 static void check_stored(Adding *adding, const Layer *layer) {
     const Keras *keras = adding->keras;
     bool was_called = json_get(layer->entry, "build_config") ||
                       cJSON_GetArraySize(json_get(layer->entry, "inbound_nodes"));
-    if (was_called && !layer->variables && !keras->is_partial && class_needs_variables(layer))
+    if (was_called && !layer->variables && !keras->is_partial && !may_be_renamed(layer) &&
+        class_needs_variables(layer))
         model_add_mismatch(adding->model, "%s: the config has the %s '%s', but the weights do not",
                            keras->load->bytes->name, layer->class_name, layer->path);
 }
@@ -177,6 +183,17 @@ static Inherited inherit(const Adding *adding, const Layer *layer, Inherited abo
     return (Inherited){.is_frozen = cJSON_IsFalse(trainable) || stays_frozen || all_are_frozen};
 }
 
+/* Keras 3's attention does not hand `trainable=False` to its projections unless it is set after
+ * they are built, as freezing a whole model does. The config is the same either way. */
+static void doubt_if_frozen_alone(Adding *adding, const Layer *layer, Inherited above) {
+    const Keras *keras = adding->keras;
+    bool attends =
+        layer_is(layer, "MultiHeadAttention") || layer_is(layer, "GroupedQueryAttention");
+    if (attends && adding->knows_frozen && !keras->is_keras_2 && !above.is_frozen &&
+        !layer->same_as && cJSON_IsFalse(json_get(layer->config, "trainable")))
+        adding->unsure += layer_count_variables(layer);
+}
+
 static bool add_layer(Adding *adding, Layer *layer, Inherited above, Error *error) {
     Inherited inherited = inherit(adding, layer, above);
     bool is_empty = !layer->variables && !layer->first;
@@ -188,6 +205,7 @@ static bool add_layer(Adding *adding, Layer *layer, Inherited above, Error *erro
     if (has_lora(layer))
         adding->merged++;
     check_stored(adding, layer);
+    doubt_if_frozen_alone(adding, layer, above);
     layer->first_tensor = model_tensor_count(adding->model);
     for (Variable *variable = layer->variables; variable; variable = variable->next)
         if (!add_variable(adding, layer, variable, inherited, error))
@@ -207,6 +225,11 @@ static void add_notes(const Adding *adding) {
                        "%s: the trainable count takes in %s of custom layers; Keras does not "
                        "record whether those are trained",
                        name, number_counted(adding->assumed, "variable").text);
+    if (adding->unsure)
+        model_add_doubt(adding->model, DOUBT_ASSUMED, adding->unsure,
+                        "%s: attention with trainable=False counts as frozen, but Keras 3 trains "
+                        "it unless that is set after it is built or loaded",
+                        name);
     if (adding->merged)
         model_add_note(adding->model,
                        "%s: LoRA is merged into the weights of %s; its factors are not stored, "
@@ -217,6 +240,7 @@ static void add_notes(const Adding *adding) {
 bool keras_add_tensors(Keras *keras, Error *error) {
     for (int i = 0; i < keras->layers.count; i++)
         explain(keras, keras->layers.items[i]);
+    order_blocks(keras);
     Adding adding = {keras, keras->load->model, .knows_frozen = config_layers(keras_root(keras))};
     if (!layers_share(keras, error) ||
         !add_layer(&adding, keras_root(keras), (Inherited){0}, error))

@@ -143,8 +143,30 @@ static void drop_wrapped_kernel(Layer *layer) {
     layer->variable_count = 1;
 }
 
+/* The projections of an attention that a custom layer holds: a kernel with an axis for the heads,
+ * and perhaps a bias that is as its last axes. */
+static bool looks_like_einsum_dense(const Layer *layer) {
+    if (layer->class_name || !layer->attribute || layer->first || !layer->variables ||
+        layer->variable_count > 2)
+        return false;
+    const Array *kernel = &layer->variables->traits.array;
+    if (kernel->rank < 3 || !kernel->dtype || !repr_is_floating(kernel->dtype->repr))
+        return false;
+    bool is_named_so = text_ends(layer->attribute, "_dense");
+    if (!layer->variables->next)
+        return is_named_so;
+    const Array *bias = &layer->variables->next->traits.array;
+    return bias->rank >= (is_named_so ? 1 : 2) && bias->rank < kernel->rank &&
+           memcmp(bias->shape, kernel->shape + kernel->rank - bias->rank,
+                  bias->rank * sizeof *bias->shape) == 0;
+}
+
 void class_explain_variables(Keras *keras, Layer *layer) {
     drop_wrapped_kernel(layer);
+    if (looks_like_einsum_dense(layer)) {
+        layer->class_name = "EinsumDense";
+        layer->is_guessed = true;
+    }
     const Class *class = class_of(layer);
     if (class && class->slots[0].name && layer->is_guessed && layer->first) {
         layer->class_name = NULL; /* a block that is called "attention" is no Attention */

@@ -72,6 +72,7 @@ static Layer *add_layer(Keras *keras, Place place, const char *key, const char *
     if (!layer)
         return NULL;
     layer->is_named_as_state = may_be_state;
+    layer->attribute = *place.list ? NULL : arena_string(&keras->arena, key);
     if (is_state)
         layer->sort = SORT_STATE;
     else if (*place.list)

@@ -18,6 +18,13 @@ const DType *keras_dtype(const Call *call) {
     return dtype_named(text_attribute(call, "dtype", "f32"));
 }
 
+void keras_put_activated(Call *call, const DType *dtype, Sizes shape) {
+    if (keras_is_gated(call) && shape.count > 0)
+        shape.at[shape.count - 1] =
+            size_divide(call->algebra, shape.at[shape.count - 1], NUMBER(2));
+    put(call, 0, dtype, shape);
+}
+
 static const Value *input_value(const Call *call, int index) {
     int value = call->op->inputs.items[index];
     return value == NONE ? NULL : &call->inference->graph->values.items[value];

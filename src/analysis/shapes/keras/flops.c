@@ -82,7 +82,8 @@ static void flops_merge(Call *call) {
 }
 
 static void flops_product(Call *call) {
-    charge(call, 2 * elements(call, output(call, 0)) * amount(call, dim_of(input(call, 0), -1)));
+    double results = elements(call, output(call, 0)) * (keras_is_gated(call) ? 2 : 1);
+    charge(call, 2 * results * amount(call, dim_of(input(call, 0), -1)));
     flops_activation(call);
 }
 
@@ -110,8 +111,11 @@ static void flops_einsum_dense(Call *call) {
 
 /* Each weight meets each position of the output; if transposed, of the input. */
 static void flops_convolution(Call *call) {
-    const Fact *met = text_ends(call->op->type, "Transpose") ? input(call, 0) : output(call, 0);
-    charge(call, 2 * positions(call, met) * weights(call, "kernel"));
+    bool is_transposed = text_ends(call->op->type, "Transpose");
+    double met = positions(call, is_transposed ? input(call, 0) : output(call, 0));
+    if (!is_transposed && keras_is_gated(call) && keras_channels_first(call))
+        met *= 2;
+    charge(call, 2 * met * weights(call, "kernel"));
     flops_activation(call);
 }
 

@@ -56,6 +56,14 @@ Size keras_size_along(const Call *call, const char *name, int axis, Size otherwi
 /* The type that the layer computes in. */
 const DType *keras_dtype(const Call *call);
 
+/* The activation `glu` halves the last axis. */
+static inline bool keras_is_gated(const Call *call) {
+    return text_equal(text_attribute(call, "activation", ""), "glu");
+}
+
+/* Gives the result what the layer's activation makes of this shape. */
+void keras_put_activated(Call *call, const DType *dtype, Sizes shape);
+
 /* How many inputs come before the masks and the weights. */
 int keras_operand_count(const Call *call);
 

@@ -9,7 +9,7 @@ static Sizes with_last(Sizes shape, Size last) {
 }
 
 static void rule_same(Call *call) {
-    put(call, 0, keras_cast_dtype(call), shape_of(input(call, 0)));
+    keras_put_activated(call, keras_cast_dtype(call), shape_of(input(call, 0)));
 }
 
 static void rule_computed(Call *call) {
@@ -17,12 +17,14 @@ static void rule_computed(Call *call) {
 }
 
 static void rule_dense(Call *call) {
-    put(call, 0, keras_dtype(call), with_last(shape_of(input(call, 0)), keras_size(call, "units")));
+    keras_put_activated(call, keras_dtype(call),
+                        with_last(shape_of(input(call, 0)), keras_size(call, "units")));
 }
 
 static void rule_einsum_dense(Call *call) {
     Sizes labels, result;
-    put(call, 0, keras_dtype(call), keras_einsum_sizes(call, &labels, &result) ? result : NO_SIZES);
+    keras_put_activated(call, keras_dtype(call),
+                        keras_einsum_sizes(call, &labels, &result) ? result : NO_SIZES);
 }
 
 static void rule_embedding(Call *call) {

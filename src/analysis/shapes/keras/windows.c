@@ -19,7 +19,7 @@ static void put_resized(Call *call, const DType *dtype, Resizing *resize, Size c
     for (int axis = 0; axis < shape.count - 2; axis++)
         shape.at[first + axis] = resize(call, shape.at[first + axis], axis);
     shape.at[channel_axis(call)] = channels;
-    put(call, 0, dtype, shape);
+    keras_put_activated(call, dtype, shape);
 }
 
 static Size extent_along(const Call *call, int axis) {
