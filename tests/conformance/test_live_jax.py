@@ -210,6 +210,12 @@ def test_arrays_and_models_of_every_kind(lab):
     steps = until(lambda: (steps := wire.ask("history")["steps"])[-1]["step"] == 8 and steps)
     assert (steps[1]["loss"], steps[-1]["loss"]) == (2.5, 256)
     child.tell()
+    assert json.loads(said(child, "resumed")) == {
+        "new": [[1, 2, 3, 4], 1],
+        "state": [[101, 102, 103, 104], 2],
+        "optax": [[101, 102, 103, 104], 2],
+        "every tenth": [[2, 3, 4], 2],
+    }
     errors = child.finish()[1]
     assert "failed" not in errors and "_tenscope_" not in errors
 

@@ -65,6 +65,7 @@ class Agent:
         self._armed = settings.break_on_nan
         self._broken = False
         self._was_held = False  # in the step under way, whose clock then began again
+        self._first_count = 0  # of a resumed state, until the second step has borne it out
         self._serials = itertools.count()
         self.breaks = Breaks(self)
         self.breaks.arm_as_set()
@@ -326,11 +327,27 @@ class Agent:
         if model is not None:
             with Contained("taking what step() was given"):
                 self._follow(model, optimizer)
+        if isinstance(self._watched, ArrayTarget):
+            with Contained("reading the state's count of steps"):
+                self._take_count(self._watched)
         self.scalars.named.update(scalars)
         self.end_step("marks")
         self.begin_step()
         if isinstance(self._watched, ArrayTarget):
             self._watched.let_go()
+
+    def _take_count(self, arrays: ArrayTarget) -> None:
+        """A count may be on a device, so only the first step reads it. One above 1 means a resume,
+        or else several updates for each call of step(), and the second step tells which."""
+        first, self._first_count = self._first_count, 0
+        if self.clock.sign == "calls" and (count := arrays.count() or 0) > 1:
+            self._first_count = count
+            self.clock.number_next(count)
+        elif first and arrays.count() != first + 1:
+            self.events.count_restarted()
+            self.clock.number_next(2)
+            if self.gate.stop_at is not None:
+                self.gate.pause(set(), 0)
 
     def renumber(self, step: int) -> None:
         """A pause that is on its way must not wait for a count that has gone back."""

@@ -111,6 +111,17 @@ class ArrayTarget(Target):
             if tree:
                 tree.let_go()
 
+    def count(self) -> int | None:
+        """The steps that the state says it has taken: its `step`, or else its optimizer's count."""
+        trees = filter(None, (self._tree, self._optimizer))
+        leaves = [leaf for tree in trees for leaf in tree.walk().leaves if leaf.keys]
+        counters = [one for one in leaves if one.keys[-1] == "step"]
+        counters.sort(key=lambda one: len(one.keys))
+        if all(one.keys[-1] != "mini_step" for one in leaves):  # or only some steps are counted
+            counters += [one for one in leaves if one.keys[-1] == "count" and one.kind == OPTIMIZER]
+        counts = (framework().count_of(one.array) for one in counters)
+        return next((count for count in counts if count is not None), None)
+
     # The model.
 
     @property

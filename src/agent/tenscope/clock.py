@@ -14,6 +14,7 @@ class Clock:
         self.seen = 0  # how many have ended in this process, by this sign
         self.seconds: float | None = None  # of a recent step, without pauses
         self._resumed_at = 0
+        self._coming = 0  # the number of the step under way, where the program has given it
         self._longest = 0.0  # fades
         self._began = time.monotonic()
 
@@ -24,6 +25,9 @@ class Clock:
         """The program's own count says that its optimizer has taken so many steps."""
         self.step = step
         self._resumed_at = step
+
+    def number_next(self, step: int) -> None:
+        self._coming = step
 
     def updates(self) -> int:
         """How many steps the optimizer has taken, even while calls are what is counted."""
@@ -41,7 +45,8 @@ class Clock:
     def end_step(self, sign: str) -> None:
         if sign != self.sign:
             self._change_sign(sign)
-        self.step += 1
+        self.step = self._coming or self.step + 1
+        self._coming = 0
         self.seen += 1
         took = self.quiet()
         self._longest = max(took, 0.8 * self._longest) if self.seen > 2 else took

@@ -58,6 +58,10 @@ class Framework:
         """The only value of one of its tensors, if that is at hand in main memory."""
         return None
 
+    def count_of(self, thing: Any) -> int | None:
+        """The value of one of its tensors that may count steps. This may wait for a device."""
+        return None
+
     def is_model(self, thing: Any) -> bool:
         """Whether its hooks can watch this."""
         return False
@@ -179,6 +183,7 @@ class Frameworks(Framework):
     job_name = _first_answer(Framework.job_name)
     value_of = _first_answer(Framework.value_of)
     number_of = _first_answer(Framework.number_of)
+    count_of = _first_answer(Framework.count_of)
     is_model = _first_answer(Framework.is_model)
     node_of = _first_answer(Framework.node_of)
     loosely = _first_answer(Framework.loosely)

@@ -1,6 +1,7 @@
 """Offers one kind of JAX model after another, each until a line comes. It prints what to expect."""
 
 import contextlib
+import json
 import weakref
 from unittest import mock
 
@@ -12,6 +13,9 @@ from flax import nnx
 from jax import numpy as jnp
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
+from tenscope.agent import Agent
+from tenscope.arrays import ArrayTarget
+from tenscope.settings import Settings
 
 tenscope.clock.Clock.is_running = lambda clock: False  # or each read would wait for a step
 mesh = jax.make_mesh((2, 4), ("rows", "columns"), (AxisType.Explicit,) * 2)
@@ -112,5 +116,33 @@ def busy_device():
     rest("busy", is_recorded, loss.is_deleted())
 
 
-for case in (awkward_arrays, module, left_behind, two_models, busy_device):
+def numbered(trees_at, counts):
+    """The steps that a new agent records, and how often it reads a count."""
+    agent = Agent(Settings(False, None, None, None))
+    counted = mock.patch.object(ArrayTarget, "count", autospec=True, side_effect=ArrayTarget.count)
+    with counted as count, jax.transfer_guard_device_to_host("disallow"):
+        for one in counts:
+            agent.mark_step({"loss": 1.0}, *trees_at(jax.device_put(np.int32(one))))
+    return [one["step"] for one in agent.history.since(0)[0] if "loss" in one], count.call_count
+
+
+def resumed():
+    params = {"w": jax.device_put(np.ones(3, "f4"))}
+
+    def state(count):
+        return [{"params": params, "step": count}]
+
+    def pair(count):
+        return params, (optax.ScaleByAdamState(count, params, params),)
+
+    cases = {
+        "new": numbered(state, range(1, 5)),
+        "state": numbered(state, range(101, 105)),
+        "optax": numbered(pair, range(101, 105)),
+        "every tenth": numbered(state, range(10, 50, 10)),
+    }
+    print("resumed", json.dumps(cases))
+
+
+for case in (awkward_arrays, module, left_behind, two_models, busy_device, resumed):
     case()

@@ -60,6 +60,13 @@ class Jax(Framework):
 
         return number_of(thing)
 
+    def count_of(self, thing: Any) -> int | None:
+        if not _is_imported():
+            return None
+        from .values import count_of
+
+        return count_of(thing)
+
     def node_of(self, thing: Any) -> Node | None:
         if not _is_imported():
             return None

@@ -55,6 +55,17 @@ def number_of(thing: Any) -> float | None:
         return float(array.addressable_data(0))
 
 
+def count_of(thing: Any) -> int | None:
+    """From one device's copy, so that nothing is compiled. Under pmap that has an axis."""
+    if type(thing) is not ArrayImpl or _why_unreadable(thing) or not thing.addressable_shards:
+        return None
+    own = thing.addressable_data(0)
+    if own.size != 1 or own.dtype.kind not in "iu":
+        return None
+    with jax.transfer_guard_device_to_host("allow"):
+        return int(own.item())
+
+
 def _why_unreadable(array: Any) -> str | None:
     if isinstance(array, Gone):
         return FREED
