@@ -228,3 +228,8 @@ int pytree_find_parameter(const Model *saved, const Tensor *state, const Model *
     text_free(&scratch);
     return count == 1 ? found : NONE;
 }
+
+bool pytree_is_of_jax(const Model *model) {
+    return text_equal(model->format, "Orbax") || text_equal(model->format, "Flax") ||
+           meta_find(meta_find(&model->metadata, "process"), "why_no_ops");
+}

@@ -8,6 +8,9 @@
  * those, and the tensor lies in the modules that they name. */
 Tensor *pytree_add_leaf(Model *model, const char *path, Error *error);
 
+/* True for an Orbax or Flax checkpoint, and for a JAX process, live or saved. */
+bool pytree_is_of_jax(const Model *model);
+
 /* For a loader, once it has added all of a tree: marks those of the tensors from `first` on that
  * are no parameters, by where they are. */
 void pytree_guess_kinds(Model *model, int first);

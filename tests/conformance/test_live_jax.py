@@ -57,6 +57,9 @@ def test_a_flax_loop_is_watched_to_its_end_unchanged(lab):
         assert stats["stats"]["std"] == pytest.approx(now["params"].astype("f8").std(ddof=1), 1e-12)
     lab.run("save", "live:", lab.folder / "saved", KERNEL)
     assert np.array_equal(lab.values(lab.folder / "saved", KERNEL), now["params"])
+    for folder in ("saved", "run"):
+        until((lab.folder / folder / "model.json").exists)
+        assert "export of the model to TFLite" in lab.refusal("graph", lab.folder / folder)
     for command in (["graph", "live:"], ["stats", "live:", "params@output"]):
         assert "a JAX step is one compiled program" in lab.refusal(*command)
     assert "a JAX step is one compiled program" in wire.ask("profile")["error"]

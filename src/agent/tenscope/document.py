@@ -65,6 +65,8 @@ def document_of(
     parts: Sequence[Part] = (),
     graph: Json | None = None,
 ) -> Json:
+    if why := target and target.why_no_ops():
+        process = {**process, "why_no_ops": why}
     return _without_none(
         tenscope=DOCUMENT_VERSION,
         name=target.name if target else None,

@@ -1,6 +1,7 @@
 #include "report/graph/ops.h"
 
 #include "analysis/shapes/shapes.h"
+#include "architecture/pytree.h"
 #include "base/number.h"
 #include "live/live.h"
 #include "report/describe.h"
@@ -12,8 +13,7 @@ const char *way_to_graph_outside_pytorch(const Model *model) {
     if (text_equal(model->format, "Keras"))
         return "open a .keras file of a Functional or Sequential model, or an export to TFLite or "
                "ONNX";
-    bool is_of_jax = text_equal(model->format, "Orbax") || text_equal(model->format, "Flax");
-    return is_of_jax ? "open an export of the model to TFLite or ONNX" : NULL;
+    return pytree_is_of_jax(model) ? "open an export of the model to TFLite or ONNX" : NULL;
 }
 
 void add_no_graph_advice(Text *text, const Model *model, const char *why) {
