@@ -3,6 +3,7 @@
 #include "base/limits.h"
 #include "base/number.h"
 #include "base/platform.h"
+#include "formats/orbax/names.h"
 #include "source/hub.h"
 #include "source/ollama/store.h"
 #include "source/run/saved.h"
@@ -16,6 +17,7 @@ enum {
 typedef struct Unsearched {
     const char *path;
     int depth;
+    const char *parent; /* NULL at the top */
 } Unsearched;
 
 static void add(Finder *finder, const char *source, const char *name) {
@@ -34,7 +36,10 @@ static const char *without_dot(const char *path) {
 
 static void add_folder(Finder *finder, const char *path) {
     const char *source = without_dot(path);
-    add(finder, source, arena_printf(finder->store->arena, "%s/", source));
+    int *offered = map_at(&finder->offered, source);
+    if (*offered == NONE)
+        add(finder, source, arena_printf(finder->store->arena, "%s/", source));
+    *offered = 0;
 }
 
 /* One array is no model, and data sets have thousands. */
@@ -94,6 +99,12 @@ static bool is_one_model(Arena *arena, const char *folder, FolderListing listing
            (hub_name(arena, folder) && listing_find(listing, "snapshots"));
 }
 
+/* Of an Orbax manager, whose own folder has no weights but opens as the run. */
+static bool is_managed_step(Unsearched folder, FolderListing listing) {
+    const char *number = text_after_last(text_after_last(folder.path, '/'), '_');
+    return folder.parent && listing_find(listing, CHECKPOINT_FILE) && names_is_number(number);
+}
+
 /* Links give a folder many names. */
 static bool is_new(Finder *finder, const FolderEntry *entry) {
     if (!entry->identity)
@@ -108,8 +119,8 @@ static void add_inner(Finder *finder, Unsearched folder, FolderListing listing) 
     for (int i = 0; i < listing.count && folder.depth < DEEPEST; i++) {
         const FolderEntry *entry = &listing.items[i];
         if (walk_enters(entry) && is_new(finder, entry))
-            vec_push(&finder->folders,
-                     {path_join(finder->store->arena, folder.path, entry->name), folder.depth + 1});
+            vec_push(&finder->folders, {path_join(finder->store->arena, folder.path, entry->name),
+                                        folder.depth + 1, folder.path});
     }
 }
 
@@ -127,6 +138,8 @@ static void search_folder(Finder *finder, Unsearched folder) {
     if (!most || listing.count > most)
         error_set(&finder->trouble,
                   "too many files to search them all; type a path to open another");
+    if (is_managed_step(folder, listing))
+        add_folder(finder, folder.parent);
     if (is_one_model(finder->store->arena, folder.path, listing)) {
         add_folder(finder, folder.path);
     } else {
@@ -139,7 +152,7 @@ static void start_at_working_folder(Finder *finder) {
     FolderEntry *top = arena_new(finder->store->arena, FolderEntry);
     if (store_stat(finder->store, ".", top, &(Error){0}))
         is_new(finder, top);
-    vec_push(&finder->folders, {".", 0});
+    vec_push(&finder->folders, {".", 0, NULL});
 }
 
 static void step_in_folder(Finder *finder) {
@@ -198,4 +211,5 @@ void finder_free(Finder *finder) {
     vec_free(&finder->found);
     vec_free(&finder->folders);
     map_free(&finder->seen);
+    map_free(&finder->offered);
 }

@@ -22,7 +22,7 @@ typedef struct {
     /* Private. */
     VEC(struct Unsearched) folders;
     int searched, entries;
-    Map seen;
+    Map seen, offered;
 } Finder;
 
 /* Does a little more, so that what is near can be shown while the rest is looked for. The working

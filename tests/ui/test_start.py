@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from helpers import BINARY, FIXTURES, refusal, write_arrays
 from home import DATA, cache, environment, furnish, run_process, work
+from orbax_files import unpack
 from screen import Explorer
 from servers import Server
 
@@ -101,6 +102,14 @@ def test_what_counts_as_a_model_in_this_folder(lab):
             "logs/version_0/checkpoints/last.ckpt",
         ]
         assert "distributed" in row(ui, "fsdp/")
+
+
+def test_a_managers_folder_comes_before_its_steps(lab, tmp_path):
+    shutil.copytree(unpack(tmp_path) / "run", work(lab) / "ckpt")
+    with start(lab) as ui:
+        ui.see("ckpt/3/")
+        assert names(ui) == ["ckpt/", "ckpt/1/", "ckpt/2/", "ckpt/3/"]
+        assert row(ui, "ckpt/") == row(ui, "ckpt/3/")
 
 
 def test_inside_a_models_own_folder(lab):
