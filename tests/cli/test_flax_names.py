@@ -148,3 +148,26 @@ def test_biases_with_an_axis_of_heads_follow_the_matrices_in_the_map():
 def test_a_random_key_has_no_cell(tmp_path):
     arrays = {"dense.kernel": (4, 4), "rngs.key": np.array([7, 2**31], np.uint32)}
     assert "rngs" not in output("map", write_arrays(tmp_path / "m.safetensors", arrays))
+
+
+@pytest.mark.parametrize(
+    "attention, heads",
+    [
+        ({"q_einsum.w": (4, 8, 6), "kv_einsum.w": (2, 1, 8, 6)}, "4 heads, 1 KV"),
+        ({"qkv_einsum.w": (3, 4, 8, 6)}, "4 heads"),
+    ],
+)
+@pytest.mark.parametrize("leaf", ["", ".w"])
+def test_gemma_has_its_heads_before_its_inputs(tmp_path, attention, heads, leaf):
+    """The shapes are those of the gemma package."""
+    layer = {f"attn.{name}": shape for name, shape in attention.items()}
+    layer |= {"attn.attn_vec_einsum.w": (4, 6, 8), "pre_attention_norm.scale": (8,)}
+    layer |= {f"mlp.gating_einsum{leaf}": (2, 8, 20), f"mlp.linear{leaf}": (20, 8)}
+    arrays = {f"layer_{i}.{name}": shape for i in range(3) for name, shape in layer.items()}
+    arrays |= {"embedder.input_embedding": (50, 8), "final_norm.scale": (8,)}
+    source = write_arrays(tmp_path / "model.safetensors", arrays)
+    assert headline(source).endswith(f"3 layers · width 8 · {heads} · vocabulary 50")
+    for name in attention:
+        path = f"layer_1.attn.{name}"
+        first = values(source, path)[..., 0, :, :]
+        assert np.array_equal(values(source, f"{path}[head=0]").ravel(), first.ravel())

@@ -195,10 +195,12 @@ static bool find_own_axis(const InLayer *weight, Meanings *meanings) {
     Holding holding = holdings[weight->slot];
     bool is_of_inputs =
         holding == HOLDS_QUERIES || holding == HOLDS_KEYS || holding == HOLDS_VALUES;
-    if (!weight->sizes || !leaf_is_kernel(weight->tensor) || form->rank != 3 ||
-        (!is_of_inputs && holding != HOLDS_RESULTS))
+    bool are_first = leaf_has_heads_first(weight->blueprint->layout->model, weight->tensor);
+    bool is_fused = are_first && !is_of_inputs;
+    if (!weight->sizes || !leaf_is_kernel(weight->tensor) || form->rank != 3 + is_fused ||
+        (!is_of_inputs && !is_fused && holding != HOLDS_RESULTS))
         return false;
-    int axis = is_of_inputs ? 1 : 0;
+    int axis = is_fused || (is_of_inputs && !are_first) ? 1 : 0;
     if (form->shape[axis] != weight->sizes->heads && form->shape[axis] != weight->sizes->kv_heads)
         return false;
     meanings->axes[axis].kind = AXIS_HEADS;

@@ -37,6 +37,16 @@ static bool has(const Place *place, Slot slot) {
     return weights.weight != NONE || weights.module != NONE;
 }
 
+/* As if it were [in, heads, size], with the heads of a fused one end to end. */
+static int64_t axis_with_heads_first(const Place *place, Slot slot, int tensor, int axis) {
+    int rank = slot == SLOT_QUERY ? 3 : 4;
+    int own = rank - 3 + (axis == 2 ? 2 : 1 - axis);
+    int64_t size = axis_in_scan(place->layout, tensor, rank, own, place->scanned);
+    if (axis == 1 && rank == 4)
+        size *= axis_in_scan(place->layout, tensor, rank, 0, place->scanned);
+    return MIN(size, INT32_MAX);
+}
+
 /* An axis of a kernel that has attention's heads apart: [in, heads, size], or [heads, size, out].
  */
 static int64_t axis_with_heads(const Place *place, Slot slot, int axis) {
@@ -45,6 +55,8 @@ static int64_t axis_with_heads(const Place *place, Slot slot, int axis) {
     int tensor = weights_of(place, slot).weight;
     if (tensor == NONE || !leaf_is_kernel(model_tensor(place->layout->model, tensor)))
         return 0;
+    if (leaf_has_heads_first(place->layout->model, model_tensor(place->layout->model, tensor)))
+        return axis_with_heads_first(place, slot, tensor, axis);
     for (int i = 0; i < COUNT_OF(slots); i++)
         if (slots[i] == slot)
             return axis_in_scan(place->layout, tensor, 3, axis, place->scanned);
@@ -115,6 +127,9 @@ static void measure_attention(const Place *place, LayerShapes *shapes) {
     if (axis_with_heads(place, SLOT_QUERY, 1) && axis_with_heads(place, SLOT_ATTENTION_OUTPUT, 1)) {
         shapes->heads = axis_with_heads(place, SLOT_QUERY, 1);
         shapes->key_size = axis_with_heads(place, SLOT_QUERY, 2);
+    } else if (axis_with_heads(place, SLOT_QKV, 1)) {
+        shapes->heads = axis_with_heads(place, SLOT_QKV, 1) / 3;
+        shapes->key_size = axis_with_heads(place, SLOT_QKV, 2);
     }
     shapes->latent = far_side(place, SLOT_KV_A);
     if (!shapes->latent)

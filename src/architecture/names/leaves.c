@@ -30,6 +30,11 @@ bool leaf_is_kernel(const Tensor *tensor) {
     return tensor_form(tensor)->rank >= 2 && text_index(tensor->label, kernels) != NONE;
 }
 
+bool leaf_has_heads_first(const Model *model, const Tensor *tensor) {
+    static const char *const labels[] = {"q_einsum", "kv_einsum", "qkv_einsum", NULL};
+    return text_index(model_module(model, tensor->module)->label, labels) != NONE;
+}
+
 const char *leaf_in_pytorch(const char *label) {
     for (int i = 0; i < COUNT_OF(counterparts); i++)
         if (text_equal(label, counterparts[i].own))

@@ -7,6 +7,10 @@
  * its first: [in, out], or [height, width, in, out]. */
 bool leaf_is_kernel(const Tensor *tensor);
 
+/* True for Gemma's projections into attention, which have the heads before the inputs:
+ * [heads, in, size], after an axis of 2 or 3 if they are fused. */
+bool leaf_has_heads_first(const Model *model, const Tensor *tensor);
+
 /* What PyTorch calls a tensor of this label, such as "weight" for "scale"; NULL for any other. */
 const char *leaf_in_pytorch(const char *label);
 

@@ -314,6 +314,17 @@ static const NameRow rows[] = {
     {OUTSIDE, "LayerNorm_0 RMSNorm_0", .slot = SLOT_FINAL_NORM,
      .beside = "layers layers_0 Block_0 EncoderBlock_0 DecoderBlock_0 TransformerBlock_0"},
     {OUTSIDE, "logits_dense", .slot = SLOT_HEAD},
+
+    /* Gemma, as Google's own checkpoints have it. */
+    {OUTSIDE, "input_embedding", .slot = SLOT_TOKEN_EMBEDDING, .under = "embedder"},
+    {ATTENTION, "qkv_einsum", .slot = SLOT_QKV},
+    {ATTENTION, "q_einsum", .slot = SLOT_QUERY},
+    {ATTENTION, "kv_einsum", .slot = SLOT_KV},
+    {ATTENTION, "_query_norm", .slot = SLOT_QUERY_NORM},
+    {ATTENTION, "_key_norm", .slot = SLOT_KEY_NORM},
+    {ATTENTION, "attn_vec_einsum", .slot = SLOT_ATTENTION_OUTPUT},
+    {WITHIN(MLP), "gating_einsum", .slot = SLOT_GATE_UP},
+    {WITHIN(MLP), "linear", .slot = SLOT_DOWN, .beside = "gating_einsum"},
 };
 
 /* The rows of each label, in their order. It is made once, and then only read. */
