@@ -166,6 +166,25 @@ def test_a_managers_folder_is_a_run(saved):
     ]
 
 
+def test_a_diff_of_steps_is_about_the_weights(saved):
+    steps = saved / "run" / "1", saved / "run" / "2"
+    names = [name for name, kind in kinds(steps[0]).items() if kind != "array"]
+    old, new = (np.concatenate([values(step, name).ravel() for name in names]) for step in steps)
+    error = np.linalg.norm(new - old) / np.linalg.norm(old[:34])  # the buffers have not changed
+
+    def diff(*arguments):
+        return run("diff", *steps, *arguments, status=1).stdout
+
+    lines = diff().splitlines()
+    assert lines[1].startswith("params ")
+    assert lines[-1].endswith(f"{error:.4g} in the weights, without the training state")
+    found = json.loads(diff("--json"))
+    assert {one["path"] for one in found["tensors"][: len(names)]} == set(names)
+    assert (found["totals"]["covers"], found["totals"]["count"]) == ("weights", old.size)
+    assert diff("opt_state").endswith(" in all\n")
+    assert diff("batch_stats", "step").endswith("only training state has changed values\n")
+
+
 def test_the_metadata_of_an_earlier_manager_is_no_checkpoint(copy):
     folder = copy("run")
     (folder / "metadata/_ROOT_METADATA").unlink()

@@ -89,6 +89,8 @@ typedef struct {
     bool compared;
     bool graphs_differ;  /* for the caller to set; it does not count, but is told */
     DiffChange *modules; /* for each module of the first: the sum of all inside */
+    DiffChange total;    /* that of the root, without the state that stands aside */
+    bool *has_weights;   /* by module of the first, if some state does stand aside; else NULL */
     double tolerance;
     const struct Pass *pass;  /* if it is of one step's values: see pass.h */
     const char *tolerance_of; /* the type whose default that is, or NULL */
@@ -120,6 +122,10 @@ bool diff_parse_tolerance(const char *text, double *tolerance);
 
 /* True when something was added, removed or reshaped, or changed beyond the tolerance. */
 bool diff_differs(const Diff *diff);
+
+/* Beside a JAX model's weights, its optimizer's state, counters and other arrays stand aside: they
+ * are listed last and left out of the total. They still count as differences. */
+bool diff_stands_aside(const Diff *diff, const DiffEntry *entry);
 
 /* The values of the first that `other` is compared with. */
 const Array *diff_own_array(const Diff *diff, const DiffEntry *entry);

@@ -3,6 +3,7 @@
 #include "analysis/diff/steps.h"
 #include "analysis/values/sweep.h"
 #include "architecture/exported.h"
+#include "architecture/pytree.h"
 #include "live/pair.h"
 #include "model/select.h"
 #include "tensor/permuted.h"
@@ -364,6 +365,30 @@ static DiffChange share_of_module(const Tensor *tensor, DiffChange change) {
     return change;
 }
 
+bool diff_stands_aside(const Diff *diff, const DiffEntry *entry) {
+    return diff->has_weights && entry->first != NONE &&
+           model_tensor(diff->first, entry->first)->kind == KIND_ARRAY;
+}
+
+static void find_weights(Diff *diff) {
+    const Model *model = diff->first;
+    if (diff->pass || !pytree_is_of_jax(model))
+        return;
+    bool *has_weights = arena_array(&diff->arena, bool, model_module_count(model));
+    bool has_state = false;
+    for (const DiffEntry *entry = diff->entries.items; entry < vec_end(&diff->entries); entry++) {
+        if (!entry->other)
+            continue;
+        const Tensor *tensor = model_tensor(model, entry->first);
+        has_state |= tensor->kind == KIND_ARRAY;
+        has_weights[tensor->module] |= tensor->kind != KIND_ARRAY;
+    }
+    for (int module = model_module_count(model) - 1; module > ROOT_MODULE; module--)
+        has_weights[model_module(model, module)->parent] |= has_weights[module];
+    if (has_state && has_weights[ROOT_MODULE])
+        diff->has_weights = has_weights;
+}
+
 bool diff_compare(Diff *diff, Progress *progress, Error *error) {
     diff_settle_transposes(diff);
     merge_begin(diff);
@@ -372,6 +397,7 @@ bool diff_compare(Diff *diff, Progress *progress, Error *error) {
     if (!sweep_run(&sweep, progress, error))
         return false;
     const Model *model = diff->first;
+    find_weights(diff);
     for (int i = 0; i < diff->entries.count; i++) {
         const DiffEntry *entry = &diff->entries.items[i];
         if (!entry->other)
@@ -379,9 +405,13 @@ bool diff_compare(Diff *diff, Progress *progress, Error *error) {
         const Tensor *tensor = model_tensor(model, entry->first);
         DiffChange share = share_of_module(tensor, entry->change);
         change_merge(&diff->modules[tensor->module], &share);
+        if (!diff_stands_aside(diff, entry))
+            change_merge(&diff->total, &share);
     }
     for (int module = model_module_count(model) - 1; module > ROOT_MODULE; module--)
         change_merge(&diff->modules[model_module(model, module)->parent], &diff->modules[module]);
+    if (!diff->has_weights)
+        diff->total = diff->modules[ROOT_MODULE];
     merge_finish(diff);
     diff->compared = true;
     if (diff->pass)

@@ -86,9 +86,19 @@ typedef struct {
     const Node *nodes;
 } Sorting;
 
+static bool stands_aside(const Diff *diff, const Node *node) {
+    if (node->kind == NODE_MODULE)
+        return diff->has_weights && !diff->has_weights[node->ref];
+    return diff_stands_aside(diff, &diff->entries.items[node->ref]);
+}
+
 static int by_layout(int a, int b, void *context) {
     const Sorting *sorting = context;
     const DiffReport *report = sorting->report;
+    int aside = stands_aside(report->diff, &sorting->nodes[a]) -
+                stands_aside(report->diff, &sorting->nodes[b]);
+    if (aside)
+        return aside;
     if (report->layout.order == DIFF_BY_PATH)
         return report->layout.reversed ? COMPARE(b, a) : 0;
     return diff_compare_changes(diff_node_change(report->diff, &sorting->nodes[a]),

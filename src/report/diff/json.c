@@ -61,6 +61,10 @@ typedef struct {
 static int by_layout(int a, int b, void *context) {
     const Sorting *sorting = context;
     const DiffEntry *entries = sorting->diff->entries.items;
+    int aside = diff_stands_aside(sorting->diff, &entries[a]) -
+                diff_stands_aside(sorting->diff, &entries[b]);
+    if (aside)
+        return aside;
     if (sorting->layout.order == DIFF_BY_PATH)
         return sorting->layout.reversed ? COMPARE(b, a) : 0;
     return diff_compare_changes(&entries[a].change, &entries[b].change, sorting->layout);
@@ -154,7 +158,9 @@ void diff_to_json(JsonWriter *writer, const Diff *diff, DiffLayout layout) {
     write_modules(writer, diff, layout.all);
     cJSON *totals = diff->compared ? cJSON_CreateObject() : cJSON_CreateNull();
     if (diff->compared)
-        add_change(totals, &diff->modules[ROOT_MODULE]);
+        add_change(totals, &diff->total);
+    if (diff->has_weights)
+        json_add_text(totals, "covers", "weights");
     json_write(writer, "totals", totals);
     stamp_to_json(writer, "steps", diff->first);
     stamp_to_json(writer, "second_steps", diff->second);

@@ -289,9 +289,20 @@ static void add_doubts(const Diff *diff, Line *line) {
     describe_doubts_of_verdict(line, &doubts);
 }
 
+static void add_total(const Diff *diff, Line *line, bool is_brief) {
+    double error = change_error(&diff->total);
+    const char *scope = is_brief ? "" : " in all";
+    if (diff->has_weights)
+        scope = is_brief ? " in the weights" : " in the weights, without the training state";
+    if (diff->total.changed && !isnan(error))
+        line_addf(line, STYLE_PLAIN, "; %s %s%s", is_brief ? "rel. L2" : "relative L2 error",
+                  stats_figure(error).text, scope);
+    else if (!diff->total.changed && diff->modules[ROOT_MODULE].changed)
+        line_add(line, STYLE_PLAIN, "; only training state has changed values");
+}
+
 void diff_foot(Outline *outline, Line *line) {
     const Diff *diff = ((DiffReport *)outline)->diff;
-    const DiffChange *total = &diff->modules[ROOT_MODULE];
     if (diff->pass) {
         pass_describe(line, diff, outline->width);
         return;
@@ -309,9 +320,7 @@ void diff_foot(Outline *outline, Line *line) {
                       number_grouped(diff->counts[status]).text, status_words[status]);
             separator = ", ";
         }
-    if (total->changed && !isnan(change_error(total)))
-        line_addf(line, STYLE_PLAIN, outline->width ? "; rel. L2 %s%s" : "; relative L2 error %s%s",
-                  stats_figure(change_error(total)).text, outline->width ? "" : " in all");
+    add_total(diff, line, outline->width);
     add_doubts(diff, line);
     stamp_describe_pair(line, diff->first, diff->second);
     if (diff->graphs_differ)
