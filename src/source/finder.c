@@ -3,7 +3,6 @@
 #include "base/limits.h"
 #include "base/number.h"
 #include "base/platform.h"
-#include "formats/orbax/names.h"
 #include "source/hub.h"
 #include "source/ollama/store.h"
 #include "source/run/saved.h"
@@ -102,7 +101,7 @@ static bool is_one_model(Arena *arena, const char *folder, FolderListing listing
 /* Of an Orbax manager, whose own folder has no weights but opens as the run. */
 static bool is_managed_step(Unsearched folder, FolderListing listing) {
     const char *number = text_after_last(text_after_last(folder.path, '/'), '_');
-    return folder.parent && listing_find(listing, CHECKPOINT_FILE) && names_is_number(number);
+    return folder.parent && formats_folder_rank(listing) == FOLDER_STEP && names_is_number(number);
 }
 
 /* Links give a folder many names. */
