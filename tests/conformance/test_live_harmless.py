@@ -513,6 +513,21 @@ def test_a_viewer_changes_no_hook_while_the_first_graph_is_compiled(lab):
     assert "hooked while compiling: False" in printed and "hooked afterwards: True" in printed
 
 
+def test_a_compiled_function_that_calls_backward_does_not_hang(lab):
+    """The backward graph is compiled at its first call, while the compiler takes up each frame."""
+    source = """
+        model = nn.Sequential(nn.Linear(2, 3), nn.Tanh())
+        train = torch.compile(lambda x: model(x).sum().backward(), backend="aot_eager")
+        wait()
+        train(torch.ones(2))
+        print("gradient:", model[0].bias.grad.shape)
+        """
+    program = Program(lab, source)
+    program.waiting()
+    lab.wire(program.pid).ask("subscribe")
+    assert "gradient: torch.Size([3])" in program.finish()
+
+
 def test_tracers_and_swaps_meet_nothing_of_the_agent(lab):
     """With a viewer there, and a break armed."""
     program = Program(

@@ -267,10 +267,17 @@ class TorchHooks(Hooks):
         callbacks = getattr(sys.modules.get("torch._dynamo.callback"), "callback_handler", None)
         if callbacks and self._compiler_began not in callbacks.start_callbacks:  # reset() drops it
             callbacks.register_start_callback(self._compiler_began)
-            callbacks.register_end_callback(lambda *_: self._set_compiling(False))
+            callbacks.register_end_callback(self._compiler_ended)
 
     def _compiler_began(self, *_: object) -> None:
         self._set_compiling(True)
+
+    def _compiler_ended(self, *_: object) -> None:
+        self._set_compiling(False)
+
+    # They are called under a lock that the compiler would take again if it took them up.
+    keep_from_compiler(_compiler_began)
+    keep_from_compiler(_compiler_ended)
 
     def _export(self, call: Any) -> Any:
         """A strict export calls no callback, and fails on any global hook."""
