@@ -1,4 +1,5 @@
 /* The libuv loop: input, signals, frames, and the ways out. */
+#include "base/platform.h"
 #include "ui/app.h"
 #include "ui/live/attachment.h"
 
@@ -6,12 +7,14 @@
 #include <unistd.h>
 
 enum { GRACE_MS = 150 }; /* for cancelled jobs to notice */
+enum { LONGEST_INPUT_MS = 100 };
 
 static const int signal_numbers[] = {SIGWINCH, SIGTSTP, SIGCONT, SIGINT, SIGTERM, SIGHUP, SIGQUIT};
 
 typedef struct {
     App app;
     uv_poll_t input;
+    uv_timer_t more_input; /* ncurses may hold keys that the poll no longer sees */
     uv_prepare_t painter;
     uv_idle_t worker; /* runs while the screen in front has a task */
     uv_signal_t signals[COUNT_OF(signal_numbers)];
@@ -33,6 +36,7 @@ void app_quit(App *app) {
     if (app->attachment)
         attachment_close(app);
     uv_close((uv_handle_t *)&loop->input, NULL);
+    uv_close((uv_handle_t *)&loop->more_input, NULL);
     uv_close((uv_handle_t *)&loop->painter, NULL);
     uv_close((uv_handle_t *)&loop->worker, NULL);
     terminal_close();
@@ -42,6 +46,20 @@ void app_quit(App *app) {
     uv_unref((uv_handle_t *)&app->ticker);
 }
 
+/* Each Esc waits for the rest of a sequence, so one that is held down would never let this end. */
+static void read_keys(uv_timer_t *more_input) {
+    App *app = more_input->data;
+    int64_t deadline = platform_now_ms() + LONGEST_INPUT_MS;
+    Input input;
+    while (!app->quitting && input_read(&input)) {
+        app_input(app, &input);
+        if (!app->quitting && text_equal(input.key, "Esc") && platform_now_ms() > deadline) {
+            uv_timer_start(more_input, read_keys, 1, 0);
+            return;
+        }
+    }
+}
+
 static void on_input(uv_poll_t *poll, int status, int events) {
     Loop *loop = poll->data;
     App *app = &loop->app;
@@ -49,9 +67,7 @@ static void on_input(uv_poll_t *poll, int status, int events) {
         loop->ending_signal = SIGHUP;
         app_quit(app);
     }
-    Input input;
-    while (!app->quitting && input_read(&input))
-        app_input(app, &input);
+    read_keys(&loop->more_input);
 }
 
 static void on_signal(uv_signal_t *handle, int number) {
@@ -113,10 +129,12 @@ static void start_handles(Loop *loop, int terminal) {
     uv_loop_init(events);
     uv_timer_init(events, &loop->app.ticker);
     uv_poll_init(events, &loop->input, terminal);
+    uv_timer_init(events, &loop->more_input);
     uv_prepare_init(events, &loop->painter);
     uv_idle_init(events, &loop->worker);
     loop->app.ticker.data = loop;
     loop->input.data = loop;
+    loop->more_input.data = &loop->app;
     loop->painter.data = loop;
     loop->worker.data = &loop->app;
     uv_poll_start(&loop->input, UV_READABLE | UV_DISCONNECT, on_input);

@@ -1,5 +1,7 @@
 """Keys that arrive together, or before their screen is ready."""
 
+import subprocess
+
 import numpy as np
 import pytest
 from helpers import ROOT, write_arrays
@@ -83,3 +85,16 @@ def test_keys_that_wait_go_on_through_a_page_that_one_of_them_opens():
         ui.see("image")
         ui.type("ijiijq")  # each j waits until the page before it is drawn
         ui.until(lambda: ui.status() is not None, "it to quit")
+
+
+def test_escape_held_down_does_not_freeze_the_screen():
+    with Explorer(DATA / "digits.onnx", size=(30, 8)) as ui:
+        ui.see("Tree")
+        repeats = f"while tmux -S {ui.folder}/socket send-keys Escape; do :; done"
+        with subprocess.Popen(["sh", "-c", repeats], stderr=subprocess.DEVNULL) as held:
+            try:
+                for height in (24, 32, 40):
+                    ui.resize(120, height)
+                    ui.until(lambda row=height - 1: "quit" in ui.text().split("\n")[row], "a frame")
+            finally:
+                held.kill()
