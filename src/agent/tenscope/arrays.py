@@ -16,7 +16,7 @@ from .frames import Json
 from .framework import framework
 from .leaves import OPTIMIZER, OPTIMIZER_KEYS, Leaf, Weights, node_of
 from .target import Entry, Part, Target
-from .trees import ADVICE, OWN_REFERENCES, Tree, tree_of
+from .trees import ADVICE, OWN_REFERENCES, LookedUp, Tree, tree_of
 from .values import Value
 
 Found = dict[str, dict[str, tuple[Tree, Leaf]]]  # PATH@NAME, by NAME and then by PATH
@@ -112,8 +112,10 @@ class ArrayTarget(Target):
                 tree.let_go()
 
     def count(self) -> int | None:
-        """The steps that the state says it has taken: its `step`, or else its optimizer's count."""
-        trees = filter(None, (self._tree, self._optimizer))
+        """The steps that the state says it has taken: its `step`, or else its optimizer's count.
+        A function of the program's is not called for it, since nobody has asked."""
+        given = filter(None, (self._tree, self._optimizer))
+        trees = (tree for tree in given if not isinstance(tree, LookedUp))
         leaves = [leaf for tree in trees for leaf in tree.walk().leaves if leaf.keys]
         counters = [one for one in leaves if one.keys[-1] == "step"]
         counters.sort(key=lambda one: len(one.keys))
