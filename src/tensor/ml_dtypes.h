@@ -3,5 +3,5 @@
 
 #include "tensor/dtype.h"
 
-/* As NumPy holds them: types of under 8 bits take a byte for each element. NULL for another name. */
+/* As NumPy holds them: types of under 8 bits take a byte an element. NULL for another name. */
 const DType *ml_dtype_named(const char *name);

@@ -33,7 +33,8 @@ def test_a_run_is_logged_with_nobody_attached(lab):
     assert found == torch.load(lab.folder / "truth.pt").tolist()
     assert [one["step"] for one in history["events"] if one["kind"] == "spike"] == [700]
     last = history["steps"][-2]
-    assert last["host_time"] and sum(last["phases"].values()) == pytest.approx(last["seconds"], 0.01)
+    assert last["host_time"]
+    assert sum(last["phases"].values()) == pytest.approx(last["seconds"], 0.01)
 
 
 PLANTED = """

@@ -1,6 +1,6 @@
 /* The reader of an array that is cut into a regular grid of chunks, as in zarr and HDF5. All chunks
- * have one shape: those at the edges are stored whole. Nothing is kept for a chunk until it is read,
- * and then the format says where it is. */
+ * have one shape: those at the edges are stored whole. Nothing is kept for a chunk until it is
+ * read, and then the format says where it is. */
 #pragma once
 
 #include "io/filters.h"
