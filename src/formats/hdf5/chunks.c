@@ -217,7 +217,7 @@ bool h5_chunks_attach(ChunkFinder *finder, Array *array, const Elements *element
                      .has_plain_edges = layout->has_plain_edges};
     int64_t shape[LIMIT_RANK];
     memcpy(shape, elements->shape, sizeof shape);
-    for (int i = 0; i < layout->rank; i++) {
+    for (int i = 0; i < index->rank; i++) {
         shape[i] = layout->shape[i];
         index->axes[i] = (Axis){elements->shape[i], .chunk_size = layout->shape[i]};
     }
