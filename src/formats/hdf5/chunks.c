@@ -191,7 +191,8 @@ static bool locate(void *context, const int64_t *cell, bool may_read, ChunkPlace
 static void set_strides(Index *index, const Elements *elements) {
     int slowest = NONE;
     int64_t stride = 1;
-    for (int i = index->rank - 1; i >= 0; i--) {
+    for (int end = index->rank; end > 0; end--) {
+        int i = end - 1;
         index->axes[i].stride = stride;
         if (index->kind == INDEX_EXTENSIBLE_ARRAY && elements->most[i] == HDF5_BEYOND)
             slowest = i;
@@ -217,7 +218,7 @@ bool h5_chunks_attach(ChunkFinder *finder, Array *array, const Elements *element
                      .has_plain_edges = layout->has_plain_edges};
     int64_t shape[LIMIT_RANK];
     memcpy(shape, elements->shape, sizeof shape);
-    for (int i = 0; i < index->rank; i++) {
+    for (int i = 0; i < layout->rank; i++) {
         shape[i] = layout->shape[i];
         index->axes[i] = (Axis){elements->shape[i], .chunk_size = layout->shape[i]};
     }
