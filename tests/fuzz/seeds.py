@@ -252,7 +252,7 @@ def tflite():
         header = header.replace(struct.pack("<Q", old), struct.pack("<Q", new))
     task = io.BytesIO(bytes(2))
     with zipfile.ZipFile(task, "a") as archive:
-        archive.writestr("a.tflite", model)
+        archive.writestr(zipfile.ZipInfo("a.tflite"), model)
     return [*read("tflite/*.tflite"), header + model, task.getvalue()]
 
 
