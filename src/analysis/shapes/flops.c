@@ -1,18 +1,13 @@
 /* The arithmetic in each op, by the convention that docs/shapes.md states. A multiply-add is two,
  * and a bias is not counted, as in torch.utils.flop_counter. */
-#include "analysis/shapes/inference.h"
+#include "analysis/shapes/flops.h"
 
 #include <float.h>
 
 #define ATEN "aten"
 #define GGML "ggml"
 
-/* For each element: a maximum, a difference, an exponential, a sum and a quotient; or a mean, a
- * variance, and the scaling by them. */
-enum { NORMALISING_FLOPS = 5 };
-
-/* A size that is not a number counts as the least that it can be, but at least 1. */
-static double amount(Call *call, Size size) {
+double flops_amount(Call *call, Size size) {
     if (size.kind == SIZE_NUMBER)
         return (double)MAX(size.number, 0);
     call->cost.flops_lower_bound = true;
@@ -20,7 +15,7 @@ static double amount(Call *call, Size size) {
 }
 
 static double length(Call *call, const Fact *fact, int axis) {
-    return amount(call, dim_of(fact, axis));
+    return flops_amount(call, dim_of(fact, axis));
 }
 
 /* The elements in axes [first, rank - spared). Nothing, if the rank is not known. */
@@ -82,8 +77,9 @@ static void flops_pool(Call *call) {
     if (kernel.count < 1)
         flops_per_input(call);
     else
-        charge(call, elements(call, output(call, 0)) *
-                         amount(call, sizes_product(call->algebra, &kernel, 0, kernel.count)));
+        charge(call,
+               elements(call, output(call, 0)) *
+                   flops_amount(call, sizes_product(call->algebra, &kernel, 0, kernel.count)));
 }
 
 /* Each element of the result is a sum over the last axis of the first factor. */
@@ -96,7 +92,7 @@ static void charge_product(Call *call, int first_factor) {
         bool b_ends_with_inner = b->type.rank == 1 || int_attribute(call, "transB", 0);
         inner = size_either(inner, dim_of(b, b_ends_with_inner ? -1 : -2));
     }
-    charge(call, 2 * elements(call, output(call, 0)) * amount(call, inner));
+    charge(call, 2 * elements(call, output(call, 0)) * flops_amount(call, inner));
 }
 
 static void flops_product(Call *call) {
@@ -117,7 +113,7 @@ static void flops_einsum(Call *call) {
     int multiplications = call->op->inputs.count - 1;
     int additions = all.count > result.count ? 1 : 0;
     int each = multiplications + additions;
-    charge(call, each * amount(call, sizes_product(call->algebra, &all, 0, all.count)));
+    charge(call, each * flops_amount(call, sizes_product(call->algebra, &all, 0, all.count)));
 }
 
 /* Each weight meets each position of the output; if transposed, of the input. */
@@ -169,7 +165,7 @@ static void flops_attention_backward(Call *call) {
 
 /* Each token passes through three matrices of each expert that was chosen for it. */
 static void flops_experts(Call *call) {
-    double inner = amount(call, NUMBER(int_attribute(call, "inner", 0)));
+    double inner = flops_amount(call, NUMBER(int_attribute(call, "inner", 0)));
     charge(call, 2 * 3 * elements(call, input(call, 1)) * length(call, input(call, 0), -1) * inner);
 }
 
@@ -184,13 +180,13 @@ static void flops_channels_last(Call *call) {
 static void flops_adjoint_product(Call *call) {
     Size inner = size_either(dim_of(input(call, 0), int_attribute(call, "adj_x", 0) ? -2 : -1),
                              dim_of(input(call, 1), int_attribute(call, "adj_y", 0) ? -1 : -2));
-    charge(call, 2 * elements(call, output(call, 0)) * amount(call, inner));
+    charge(call, 2 * elements(call, output(call, 0)) * flops_amount(call, inner));
 }
 
 static void flops_filter(Call *call) {
     charge(call, elements(call, output(call, 0)) *
-                     amount(call, NUMBER(int_attribute(call, "filter_height", 1))) *
-                     amount(call, NUMBER(int_attribute(call, "filter_width", 1))));
+                     flops_amount(call, NUMBER(int_attribute(call, "filter_height", 1))) *
+                     flops_amount(call, NUMBER(int_attribute(call, "filter_width", 1))));
 }
 
 /* Every step of every sequence meets the matrices. The states are matrices too, but no weights. */

@@ -1,16 +1,8 @@
 /* The arithmetic in Keras's layers, by the convention of ../flops.c. */
+#include "analysis/shapes/flops.h"
 #include "analysis/shapes/keras/keras.h"
 
 #include <float.h>
-
-enum { NORMALISING_FLOPS = 5 };
-
-static double amount(Call *call, Size size) {
-    if (size.kind == SIZE_NUMBER)
-        return (double)MAX(size.number, 0);
-    call->cost.flops_lower_bound = true;
-    return (double)MAX(size_least(size), 1);
-}
 
 /* The elements of all axes but `spared`, which may be NONE. */
 static double elements_without(Call *call, const Fact *fact, int spared) {
@@ -21,7 +13,7 @@ static double elements_without(Call *call, const Fact *fact, int spared) {
     double count = 1;
     for (int axis = 0; axis < fact->type.rank; axis++)
         if (axis != spared)
-            count = MIN(count * amount(call, dim_of(fact, axis)), DBL_MAX);
+            count = MIN(count * flops_amount(call, dim_of(fact, axis)), DBL_MAX);
     return count;
 }
 
@@ -83,7 +75,7 @@ static void flops_merge(Call *call) {
 
 static void flops_product(Call *call) {
     double results = elements(call, output(call, 0)) * (keras_is_gated(call) ? 2 : 1);
-    charge(call, 2 * results * amount(call, dim_of(input(call, 0), -1)));
+    charge(call, 2 * results * flops_amount(call, dim_of(input(call, 0), -1)));
     flops_activation(call);
 }
 
@@ -97,13 +89,14 @@ static void flops_dot(Call *call) {
     int summed = axis.kind == SIZE_NUMBER ? axis_in(axis.number, input_rank(call, 0)) : NONE;
     call->cost.flops_lower_bound |= keras_flag(call, "normalize");
     charge(call, 2 * elements(call, output(call, 0)) *
-                     amount(call, summed == NONE ? UNKNOWN : dim_of(input(call, 0), summed)));
+                     flops_amount(call, summed == NONE ? UNKNOWN : dim_of(input(call, 0), summed)));
 }
 
 static void flops_einsum_dense(Call *call) {
     Sizes labels, result;
     if (keras_einsum_sizes(call, &labels, &result) && labels.count != NONE)
-        charge(call, 2 * amount(call, sizes_product(call->algebra, &labels, 0, labels.count)));
+        charge(call,
+               2 * flops_amount(call, sizes_product(call->algebra, &labels, 0, labels.count)));
     else
         call->cost.flops_lower_bound = true;
     flops_activation(call);
@@ -122,7 +115,7 @@ static void flops_convolution(Call *call) {
 static void flops_pool(Call *call) {
     double window = 1;
     for (int axis = 0; axis < input_rank(call, 0) - 2; axis++)
-        window *= amount(call, keras_size_along(call, "pool_size", axis, UNKNOWN));
+        window *= flops_amount(call, keras_size_along(call, "pool_size", axis, UNKNOWN));
     charge(call, window * elements(call, output(call, 0)));
 }
 
@@ -136,8 +129,8 @@ static void flops_recurrent(Call *call) {
 /* Every query meets every key, in a product this wide for the scores and the values together. */
 static void charge_pairs(Call *call, double width) {
     if (input_rank(call, 0) == 3)
-        charge(call, 2 * positions(call, input(call, 0)) * amount(call, dim_of(input(call, 1), 1)) *
-                         width);
+        charge(call, 2 * positions(call, input(call, 0)) *
+                         flops_amount(call, dim_of(input(call, 1), 1)) * width);
     else
         call->cost.flops_lower_bound = true;
 }
@@ -157,13 +150,14 @@ static void flops_heads(Call *call) {
     Size heads = size_either(keras_size(call, "num_heads"), keras_size(call, "num_query_heads"));
     Size key = size_either(keras_size(call, "key_dim"), keras_size(call, "head_dim"));
     Size value = keras_size_along(call, "value_dim", 0, key);
-    charge_pairs(call, amount(call, heads) * (amount(call, key) + amount(call, value)));
+    charge_pairs(call,
+                 flops_amount(call, heads) * (flops_amount(call, key) + flops_amount(call, value)));
 }
 
 static void flops_attention(Call *call) {
     call->cost.flops_lower_bound |= text_equal(text_attribute(call, "score_mode", ""), "concat");
-    charge_pairs(call, amount(call, dim_of(input(call, 0), -1)) +
-                           amount(call, dim_of(input(call, 1), -1)));
+    charge_pairs(call, flops_amount(call, dim_of(input(call, 0), -1)) +
+                           flops_amount(call, dim_of(input(call, 1), -1)));
 }
 
 const Rule keras_flops_rules[] = {
