@@ -1,4 +1,4 @@
-"""Saved runs of one step, written by hand from docs/saved-runs.md."""
+"""Saved runs of one step, written by hand from docs/runs/saved-runs.md."""
 
 import json
 

@@ -38,7 +38,7 @@ def frame(message, data=b""):
 
 
 class Wire:
-    """A viewer's or an agent's end of a connection, written from docs/protocol.md."""
+    """A viewer's or an agent's end of a connection, written from docs/runs/protocol.md."""
 
     def __init__(self, connection):
         connection.settimeout(60)

@@ -1,4 +1,4 @@
-/* The wire format of docs/protocol.md: two lengths, a JSON object, then raw bytes. */
+/* The wire format of docs/runs/protocol.md: two lengths, a JSON object, then raw bytes. */
 #pragma once
 
 #include "base/limits.h"

@@ -1,5 +1,6 @@
 /* A running process as a Model. Everything here but the stamps and live_abandon may block, for as
- * long as the process shows signs of life: call it from a worker. docs/protocol.md has the wire.
+ * long as the process shows signs of life: call it from a worker. docs/runs/protocol.md has the
+ * wire.
  *
  * A live Model has connections of its own, which close when it is freed. Its structure is that of
  * one step. Its values are read when they are asked for, between two steps, and the process keeps

@@ -1,4 +1,4 @@
-/* Finds the ranks that the others of a job wait for. docs/timing.md has the rules. */
+/* Finds the ranks that the others of a job wait for. docs/runs/timing.md has the rules. */
 #pragma once
 
 #include "live/status.h"

@@ -1,4 +1,5 @@
-/* What one step of a live process was measured to take, by module. docs/timing.md has the rules. */
+/* What one step of a live process was measured to take, by module. docs/runs/timing.md has the
+ * rules. */
 #pragma once
 
 #include "model/model.h"

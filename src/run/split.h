@@ -1,4 +1,4 @@
-/* Where the time of some steps went, on average. docs/timing.md says what each phase holds. */
+/* Where the time of some steps went, on average. docs/runs/timing.md says what each phase holds. */
 #pragma once
 
 #include "run/run.h"

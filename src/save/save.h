@@ -1,4 +1,4 @@
-/* Writes a live process into the folder of a saved run, which docs/saved-runs.md describes. */
+/* Writes a live process into the folder of a saved run, which docs/runs/saved-runs.md describes. */
 #pragma once
 
 #include "base/progress.h"

@@ -6,7 +6,7 @@ import shlex
 import pytest
 from helpers import ROOT, output, run
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def examples():
@@ -37,4 +37,4 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_manual_lists_the_keys():
-    assert output("--keys") == (ROOT / "docs" / "keys.md").read_text()
+    assert output("--keys") == (ROOT / "docs/using/keys.md").read_text()

@@ -236,7 +236,7 @@ def test_a_dump_opens_as_the_same_model(tmp_path, name):
 
 
 def test_the_documented_example_opens(tmp_path):
-    manual = (ROOT / "docs" / "model-document.md").read_text()
+    manual = (ROOT / "docs/sources/model-document.md").read_text()
     (tmp_path / "m").write_text(manual.split("```json\n")[1].split("```")[0])
     assert output("show", tmp_path / "m", "fc.weight") == (
         "[[ 0.5000, -1.2500]]\nTensor[[1, 2], f32, cuda:0]\n"
@@ -283,7 +283,7 @@ def test_a_bad_command_line(arguments, cause):
 def test_help_version_and_completion():
     commands = output("--complete", "").split()
     assert {"demo", "tree", "diff", "attach"} <= set(commands)
-    manual = (ROOT / "docs" / "commands.md").read_text()
+    manual = (ROOT / "docs/using/commands.md").read_text()
     for command in commands:
         assert f"  {command} " in output("--help")
         assert output(command, "--help").startswith(f"Usage: tenscope {command}")

@@ -1,6 +1,7 @@
 """`plan` against the memory that transformers, PEFT, bitsandbytes, FSDP and llama.cpp really take.
 
-With -s each comparison prints its error, which is where docs/memory.md has its figures from."""
+With -s each comparison prints its error, which is where docs/models/memory.md has its figures
+from."""
 
 import functools
 import json

@@ -1,5 +1,5 @@
-"""docs/protocol.md, held against both agents. Each runs in a program with the same weights, which
-takes steps until it is told to end."""
+"""docs/runs/protocol.md, held against both agents. Each runs in a program with the same weights,
+which takes steps until it is told to end."""
 
 import contextlib
 import json

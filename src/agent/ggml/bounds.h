@@ -1,4 +1,5 @@
-/* What the agent takes of a process at most. docs/llama-cpp.md and docs/protocol.md list these. */
+/* What the agent takes of a process at most. docs/runs/llama-cpp.md and docs/runs/protocol.md list
+ * these. */
 #pragma once
 
 enum {

@@ -1,4 +1,5 @@
-/* Statistics as docs/protocol.md defines them: two passes over each piece, and then a merge. */
+/* Statistics as docs/runs/protocol.md defines them: two passes over each piece, and then a merge.
+ */
 #include "agent/ggml/values.h"
 
 #include <math.h>

@@ -1,4 +1,4 @@
-"""The model document, as docs/model-document.md describes it."""
+"""The model document, as docs/sources/model-document.md describes it."""
 
 from __future__ import annotations
 

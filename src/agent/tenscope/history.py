@@ -1,4 +1,5 @@
-"""The flight recorder: every step's figures, and the run's events. docs/runs.md has the records."""
+"""The flight recorder: every step's figures, and the run's events. docs/runs/runs.md has the
+records."""
 
 from __future__ import annotations
 

@@ -1,5 +1,5 @@
 """Splits a step's seconds into phases, from the moments at which the framework passes from one to
-the next. docs/timing.md has the rules."""
+the next. docs/runs/timing.md has the rules."""
 
 from __future__ import annotations
 

@@ -1,5 +1,5 @@
-"""The folder of a saved run, as docs/saved-runs.md describes it. What is wrong with a folder is a
-Refusal, and what the disk does is an OSError."""
+"""The folder of a saved run, as docs/runs/saved-runs.md describes it. What is wrong with a folder
+is a Refusal, and what the disk does is an OSError."""
 
 from __future__ import annotations
 

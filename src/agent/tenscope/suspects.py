@@ -1,4 +1,5 @@
-"""Which module stands out in a step, against the steps before it. docs/runs.md has the rule."""
+"""Which module stands out in a step, against the steps before it. docs/runs/runs.md has the
+rule."""
 
 from __future__ import annotations
 

@@ -11,7 +11,8 @@
  */
 enum { JUMP_TIMES = 8, JUMP_PART = 16 };
 
-/* What rounding does to the values of two right implementations: docs/ports.md has measurements. */
+/* What rounding does to the values of two right implementations: docs/checking/ports.md has
+ * measurements. */
 typedef struct {
     const char *dtype;
     double tolerance, unit;

@@ -1,5 +1,5 @@
-/* The arithmetic in each op, by the convention that docs/shapes.md states. A multiply-add is two,
- * and a bias is not counted, as in torch.utils.flop_counter. */
+/* The arithmetic in each op, by the convention that docs/models/shapes.md states. A multiply-add is
+ * two, and a bias is not counted, as in torch.utils.flop_counter. */
 #include "analysis/shapes/flops.h"
 
 #include <float.h>

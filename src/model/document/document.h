@@ -1,4 +1,4 @@
-/* The model document: a model's structure as versioned JSON. See docs/model-document.md. */
+/* The model document: a model's structure as versioned JSON. See docs/sources/model-document.md. */
 #pragma once
 
 #include "model/graph.h"

@@ -1,4 +1,4 @@
-/* A saved run, which docs/saved-runs.md describes. Its model is that of the process, with the
+/* A saved run, which docs/runs/saved-runs.md describes. Its model is that of the process, with the
  * values of one snapshot. What only a step has, such as MODULE@output, is unlisted, as it is when
  * live. */
 #pragma once
