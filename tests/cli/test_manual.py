@@ -12,6 +12,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 def examples():
     """Each command on the sample, with the lines that the manual shows under it."""
     for page in PAGES:
+        if page.parent.name == "tutorials":
+            continue  # tests/conformance follows these from start to end
         for block in re.findall(r"^```\w*\n(.*?)^```", page.read_text(), re.M | re.S):
             for example in re.split(r"^\$ ", block.replace("\\\n", ""), flags=re.M)[1:]:
                 command, _, shown = example.partition("\n")
