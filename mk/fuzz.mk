@@ -36,7 +36,8 @@ build/fuzz/src/io/filters.o: FILE_CFLAGS = -DIGNORE_CHECKSUMS
 # `make test` replays the inputs that once failed, with any compiler.
 $(BUILD)/tests/unit/test_fuzz_regressions: $(FUZZ_TARGETS)
 
-# One target writes archives.
-$(BUILD)/fuzzer $(BUILD)/tests/unit/test_fuzz_regressions: LIBS += $(shell $(PKG_CONFIG) --libs libzip)
+# One target writes archives, and one stands in for the network.
+$(BUILD)/fuzzer $(BUILD)/tests/unit/test_fuzz_regressions: private LIBS += \
+  $(shell $(PKG_CONFIG) --libs libzip) -Wl,--wrap=transfers_run,--wrap=retry_wait
 
 -include $(FUZZ_TARGETS:.o=.d) $(FUZZ_ENGINE:.o=.d)

@@ -8,11 +8,6 @@
 #include "io/remote/url.h"
 #include "tests/fuzz/targets.h"
 
-static char *take_line(Arena *arena, Input *input) {
-    Input line = input_take(input, "\n", 1);
-    return arena_substring(arena, line.data, line.size);
-}
-
 static void use_keys(Arena *arena, const S3Keys *keys, const char *prefix) {
     HostEntries found = {0};
     s3_keys_add_folder(keys, arena, prefix, &found);
@@ -60,7 +55,7 @@ void fuzz_hub(const char *folder, Input input) {
     HubTree tree;
     hub_tree_init(&tree);
     for (bool ok = true; ok && input.size;) {
-        const char *line = take_line(&arena, &input);
+        const char *line = input_line(&arena, &input);
         const cJSON *json = json_parse(&arena, line, strlen(line), &error);
         const cJSON *siblings = json_get(json, "siblings");
         ok = siblings ? hub_tree_add_siblings(&tree, siblings, &error)
@@ -111,10 +106,10 @@ static void use_address(Arena *arena, const char *text) {
 void fuzz_url(const char *folder, Input input) {
     (void)folder;
     Arena arena = {0};
-    const char *source = take_line(&arena, &input);
+    const char *source = input_line(&arena, &input);
     use_url(&arena, source);
     use_address(&arena, source);
-    const char *target = url_resolve(&arena, source, take_line(&arena, &input));
+    const char *target = url_resolve(&arena, source, input_line(&arena, &input));
     if (target)
         use_url(&arena, target);
     arena_free(&arena);

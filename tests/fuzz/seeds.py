@@ -425,6 +425,45 @@ def requests():
     return ["\n".join(map(json.dumps, talk)).encode() for talk in talks]
 
 
+def conversations():
+    """A source, and the replies to requests that contain their first line."""
+    commit, digest = "c" * 40, "b" * 64
+    model, page = hub_listings()[1].decode(), s3_documents()[0].decode()
+    whole = '\n206\nContent-Range: bytes 0-7/8\nContent-Length: 8\nETag: "e"\n\n12345678'
+    ranges = [
+        ' 0-3\n206\nContent-Range: bytes 0-3/8\nETag: W/"e"\n\n1234',
+        " 4-7\n206\nContent-Range: bytes 4-7/*\nLast-Modified: Thu, 02 Jan 2025 GMT\n\n5678",
+    ]
+    stored = (
+        f'HEAD \n302\nLocation: https://cdn.test/x?s=1\nX-Linked-Etag: "{digest}"\n'
+        f"X-Repo-Commit: {commit}"
+    )
+    talks = [
+        ["https://a.test/m.gguf", "a.test\n307\nLocation: //b.test/m?s=1", *ranges, whole],
+        [
+            "https://me:pw@a.test/run",
+            "/run \n200\nContent-Type: text/html\n\n<p>",
+            "/model." + whole,
+        ],
+        ["https://a.test/m.pt", '\n429\nRateLimit: "api";r=0;t=5\nRetry-After: 2'],
+        ["https://a.test/m.pt", "\n200\nContent-Encoding: gzip\nContent-Length: 9000000\n\nx"],
+        ["hf://org/name", "\n403\nX-Error-Code: GatedRepo\nX-Error-Message: credentials"],
+        [
+            "hf://org/name",
+            f'/revision/\n200\n\n{{"sha":"{commit}"}}',
+            f"cursor\n200\n\n{model.replace(':2', ':8')}",
+            '/tree/\n200\nLink: <?a>; rel="prev", <?cursor=1>; rel="next"\n\n[]',
+            stored,
+            *ranges,
+        ],
+        ["s3://bucket/run", f"list-type\n200\n\n{page.replace('>true<', '>false<')}", *ranges],
+        ["s3://bucket/run", f"list-type\n200\n\n{page}", "/run/" + whole],
+        ["s3://bucket/m.pt", "\n301\nx-amz-bucket-region: eu-west-2"],
+        ["s3://bucket/m.pt", f"\n400\n\n{s3_documents()[1].decode()}"],
+    ]
+    return [(source + "\n" + "\n--\n".join(rest)).encode() for source, *rest in talks]
+
+
 def kept_headers():
     ranges = [struct.pack("<qq", offset, 5) + b"bytes" for offset in (0, 6, 2**40, 2**63 - 7)]
     return [b"".join(ranges[:count]) for count in (1, 2, 4)]
@@ -465,6 +504,7 @@ TARGETS = {
     "hub": (hub_listings, "io/remote/hub/tree.c"),
     "s3": (s3_documents, "io/remote/s3/xml.c", "io/remote/s3/settings.c"),
     "headers": (kept_headers,),
+    "replies": (conversations, "io/remote/*.c", "io/remote/hub/*.c", "io/remote/s3/*.c"),
 }
 
 

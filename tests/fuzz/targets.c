@@ -33,6 +33,7 @@ static const FuzzTarget targets[] = {
     {"hub", fuzz_hub},
     {"s3", fuzz_s3},
     {"headers", fuzz_headers},
+    {"replies", fuzz_replies},
 };
 
 const FuzzTarget *fuzz_target_named(const char *name) {
@@ -64,4 +65,9 @@ Input input_take(Input *input, const char *separator, size_t length) {
     size_t taken = front.size + (found ? length : 0);
     *input = (Input){input->data + taken, input->size - taken};
     return front;
+}
+
+char *input_line(Arena *arena, Input *input) {
+    Input line = input_take(input, "\n", 1);
+    return arena_substring(arena, line.data, line.size);
 }

@@ -28,6 +28,7 @@ _Noreturn void fuzz_abort(const char *condition, const char *file, int line);
 
 /* Cuts what comes before `separator`, or all of it, from the front of the input. */
 Input input_take(Input *input, const char *separator, size_t length);
+char *input_line(Arena *arena, Input *input);
 
 void fuzz_file(const char *folder, Input input);
 void fuzz_safetensors(const char *folder, Input input);
@@ -45,6 +46,7 @@ void fuzz_url(const char *folder, Input input);
 void fuzz_hub(const char *folder, Input input);
 void fuzz_s3(const char *folder, Input input);
 void fuzz_headers(const char *folder, Input input);
+void fuzz_replies(const char *folder, Input input);
 
 void use_model(const Model *model);
 void use_health(const Model *model); /* checks it, with the files beside it */
