@@ -145,24 +145,31 @@ PLAN = {
 }
 
 
-def photograph(ui, size, colours, path):
+@contextlib.contextmanager
+def camera(ui, size, colours):
+    """Shows the explorer in an xterm, and gives a function that writes a picture of that."""
     window = ui.folder / "window"
     attach = f"echo $WINDOWID >{window}; exec tmux -u -S {ui.folder / 'socket'} attach"
     look = ["-fa", "DejaVu Sans Mono", "-fs", "11", "-b", "8", "-tn", "xterm-256color", *colours]
     command = ["xterm", *look, "-geometry", "{}x{}".format(*size), "-e", "sh", "-c", attach]
-    with subprocess.Popen(command, env=ENVIRONMENT) as terminal:
-        ui.until(lambda: ui.tmux("list-clients"), "the terminal")
-        time.sleep(1.5)  # nothing tells when xterm has painted
+
+    def photograph(path):
         ui.tmux("refresh-client")  # blocks that were drawn over leave their edges behind
-        time.sleep(0.1)
+        time.sleep(0.3)
         subprocess.run(
             ["import", "-window", window.read_text().strip(), "-strip", path], check=True
         )
-        terminal.terminate()
+
+    with subprocess.Popen(command, env=ENVIRONMENT) as terminal:
+        try:
+            ui.until(lambda: ui.tmux("list-clients"), "the terminal")
+            time.sleep(1.5)  # nothing tells when xterm has painted
+            yield photograph
+        finally:
+            terminal.terminate()
 
 
-os.chdir(ROOT)
-for name in sys.argv[1:] or SHOTS:
+def shoot(name):
     source, size, colours, keys, text, seconds = SHOTS[name]
     with contextlib.contextmanager(source)() as arguments, Explorer(*arguments, size=size) as ui:
         ui.see(" quit")
@@ -170,7 +177,14 @@ for name in sys.argv[1:] or SHOTS:
             ui.type(burst)
             ui.see(shown)
         time.sleep(seconds)
-        photograph(ui, size, colours, ROOT / "screenshots" / f"{name}.png")
+        with camera(ui, size, colours) as photograph:
+            photograph(ROOT / "screenshots" / f"{name}.png")
         if name == "start":  # q is text there
             ui.keys("Enter")
         print(f"screenshots/{name}.png")
+
+
+if __name__ == "__main__":
+    os.chdir(ROOT)
+    for name in sys.argv[1:] or SHOTS:
+        shoot(name)
