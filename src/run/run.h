@@ -1,6 +1,6 @@
 /* A run over time: steps with their scalars, and events. A live process, a saved run and a
  * trainer's folder each fill one; the models at some of its steps are `Model.snapshots`.
- * docs/runs/runs.md has the records that it is read from. It belongs to one thread at a time. */
+ * docs/runs/history.md has the records that it is read from. It belongs to one thread at a time. */
 #pragma once
 
 #include "base/error.h"

@@ -1,5 +1,5 @@
 /* Tells spikes and NaN from a run's scalars, for a log that has no events of its own. The rule is
- * the agent's, and docs/runs/runs.md has it. */
+ * the agent's, and docs/runs/history.md has it. */
 #pragma once
 
 #include "base/text.h"

@@ -1,5 +1,5 @@
 """Keeps the history as steps end, with the events that no scalar shows: a stall, a skipped update
-and a resume. docs/runs/runs.md has the rules."""
+and a resume. docs/runs/history.md has the rules."""
 
 from __future__ import annotations
 

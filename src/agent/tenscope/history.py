@@ -1,4 +1,4 @@
-"""The flight recorder: every step's figures, and the run's events. docs/runs/runs.md has the
+"""The flight recorder: every step's figures, and the run's events. docs/runs/history.md has the
 records."""
 
 from __future__ import annotations

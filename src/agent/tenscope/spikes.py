@@ -1,4 +1,4 @@
-"""Tells a run's events from its figures. docs/runs/runs.md has the rules."""
+"""Tells a run's events from its figures. docs/runs/history.md has the rules."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Which module stands out in a step, against the steps before it. docs/runs/runs.md has the
+"""Which module stands out in a step, against the steps before it. docs/runs/breaks.md has the
 rule."""
 
 from __future__ import annotations

@@ -4,7 +4,7 @@
 #include "lines/line.h"
 #include "run/run.h"
 
-/* Writes "steps" and "events" into the object that is open, as docs/runs/runs.md has them. */
+/* Writes "steps" and "events" into the object that is open, as docs/runs/history.md has them. */
 void run_write_json(JsonWriter *writer, const Run *run);
 
 /* Gives `put` a line of titles and one for each step, until it returns false. It clears each. */
