@@ -24,15 +24,16 @@ LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null) -lm -ldl
 
 SOURCES := $(sort $(shell find src ui -name '*.c' ! -path 'src/agent/*'))
 AGENT := $(sort $(shell find src/agent/tenscope -name '*.py'))
-OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/agent.o
-CORE := $(filter-out $(BUILD)/ui/% $(BUILD)/src/cli/% $(BUILD)/src/main.o,$(OBJECTS))
+EMBEDDED := $(patsubst %,$(BUILD)/embedded/%.o,python_agent ggml_agent sample terminals)
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(EMBEDDED)
+CORE := $(filter-out $(BUILD)/ui/% $(BUILD)/src/cli/% $(BUILD)/src/main.o %/ggml_agent.o,$(OBJECTS))
 UNITS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 
 .PHONY: all libraries run clean
 .SECONDARY:
 all: $(BUILD)/tenscope
 
-$(BUILD)/tenscope: $(OBJECTS) $(BUILD)/ggml-agent-bytes.o
+$(BUILD)/tenscope: $(OBJECTS)
 	@echo "$(CC) -o $@"
 	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
@@ -41,17 +42,21 @@ $(BUILD)/%.o: %.c | libraries
 	@echo "$(CC) $<"
 	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(FILE_CFLAGS) -MMD -MP -c -o $@ $<
 
-# The program carries the Python agent, for --record.
-$(BUILD)/agent.o: $(AGENT) scripts/embed.sh src/source/record/agent.h
+# What the program carries: see src/io/embedded.h.
+$(BUILD)/embedded/python_agent.o: $(AGENT)
+$(BUILD)/embedded/ggml_agent.o: $(BUILD)/ggml-agent.so
+$(BUILD)/embedded/sample.o: data/digits.onnx
+$(BUILD)/embedded/terminals.o: $(BUILD)/terminals
+$(EMBEDDED): $(BUILD)/embedded/%.o: scripts/embed.sh src/io/embedded.h | libraries
 	@mkdir -p $(@D)
-	@echo "$(CC) src/agent"
-	@sh scripts/embed.sh $(AGENT) >$(BUILD)/agent.c
-	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -c -o $@ $(BUILD)/agent.c
+	@echo "$(CC) $(@:.o=.c)"
+	@sh scripts/embed.sh embedded_$* $(filter-out scripts/% %.h,$^) >$(@:.o=.c)
+	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -c -o $@ $(@:.o=.c)
 
-# And the ggml agent, for `tenscope run`.
-$(BUILD)/ggml-agent-bytes.o: $(BUILD)/ggml-agent.so scripts/embed-bytes.sh
-	@sh scripts/embed-bytes.sh ggml_agent $< >$(@:.o=.c)
-	@$(CC) $(ALL_CFLAGS) -c -o $@ $(@:.o=.c)
+# The stand-ins of ui/term/description.c. Without infocmp, the program carries none.
+$(BUILD)/terminals:
+	@mkdir -p $(@D)
+	@for name in screen-256color xterm-256color; do infocmp -0 -q -Q2 $$name; done | tr '\n' : >$@
 
 $(BUILD)/src/io/libzip.o: ALL_CPPFLAGS += -DSONAME='"$(call soname,libzip)"'
 $(BUILD)/src/io/remote/libcurl.o: ALL_CPPFLAGS += -DSONAME='"$(call soname,libcurl)"'

@@ -12,16 +12,14 @@ $(BUILD)/tenscope.1: $(BUILD)/tenscope
 
 install: all $(BUILD)/tenscope.1
 	install -D -m 755 $(BUILD)/tenscope '$(BINDIR)/tenscope'
-	install -D -m 644 data/digits.onnx '$(SHAREDIR)/tenscope/digits.onnx'
 	install -D -m 644 $(BUILD)/tenscope.1 '$(SHAREDIR)/$(MAN_PAGE)'
 	install -D -m 644 completions/tenscope.bash '$(SHAREDIR)/$(BASH_COMPLETION)'
 	install -D -m 644 completions/tenscope.zsh '$(SHAREDIR)/$(ZSH_COMPLETION)'
 	install -D -m 644 completions/tenscope.fish '$(SHAREDIR)/$(FISH_COMPLETION)'
 
 uninstall:
-	rm -f '$(BINDIR)/tenscope' $(foreach file,tenscope/digits.onnx $(MAN_PAGE) $(BASH_COMPLETION) \
+	rm -f '$(BINDIR)/tenscope' $(foreach file,$(MAN_PAGE) $(BASH_COMPLETION) \
 	  $(ZSH_COMPLETION) $(FISH_COMPLETION),'$(SHAREDIR)/$(file)')
-	-rmdir '$(SHAREDIR)/tenscope'
 
 # The last commit, as a tarball.
 dist:

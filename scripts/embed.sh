@@ -1,14 +1,14 @@
 #!/bin/sh
-# embed.sh FILE...: print the agent's sources as the table that src/source/record/agent.h declares.
+# embed.sh NAME FILE...: print the files as the table NAME of src/io/embedded.h.
 set -eu
-LC_ALL=C
-export LC_ALL
-echo '#include "source/record/agent.h"'
-echo 'const AgentFile agent_files[] = {'
+name=$1
+shift
+echo '#include "io/embedded.h"'
+echo "const Embedded $name[] = {"
 for file; do
-    printf '{"%s", ""\n' "${file#src/agent/}"
-    # Question marks are escaped, since two of them could start a trigraph.
-    sed -e 's/[\\"?]/\\&/g' -e 's/^/"/' -e 's/$/\\n"/' "$file"
+    case $file in src/agent/*) known_as=${file#src/agent/} ;; *) known_as=${file##*/} ;; esac
+    printf '{"%s", %d, ""\n' "$known_as" $(($(wc -c <"$file")))
+    od -An -v -to1 "$file" | sed -e 's/ *$//' -e 's/  */\\/g' -e 's/.*/"&"/'
     echo '},'
 done
 echo '{0}};'

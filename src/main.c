@@ -12,10 +12,8 @@
 static bool choose_source(const Request *request, const char **source, Error *error) {
     Arena *arena = request->arena;
     *source = request->argument_count ? request->arguments[0] : NULL;
-    if (request->command == &command_demo) {
-        *source = source_sample(arena, error);
-        return *source != NULL;
-    }
+    if (request->command == &command_demo)
+        *source = SOURCE_SAMPLE;
     if (request_has(request, "inject") && !inject_agent(*source, error))
         return false;
     if (request->command == &command_attach && *source && !text_starts(*source, "live:"))

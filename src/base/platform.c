@@ -40,12 +40,6 @@ int64_t platform_now_ms(void) {
     return (int64_t)(uv_hrtime() / 1000000);
 }
 
-const char *platform_program_path(Arena *arena) {
-    char path[PATH_MAX] = "";
-    uv_exepath(path, &(size_t){sizeof path});
-    return arena_string(arena, path);
-}
-
 static const char *variable_of(Arena *arena, const char *process_folder, const char *prefix) {
     FILE *file = fopen(arena_printf(arena, "%s/environ", process_folder), "re");
     const char *value = NULL;

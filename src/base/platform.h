@@ -21,9 +21,6 @@ void platform_share_heaps(void);
 /* From some fixed moment; it never goes back. */
 int64_t platform_now_ms(void);
 
-/* Of the running program; "" if it is not known. */
-const char *platform_program_path(Arena *arena);
-
 typedef struct {
     bool is_own; /* the rest is known only of this user's */
     const char *program, *library_path;

@@ -2,6 +2,7 @@
 #include "base/platform.h"
 #include "formats/packed/packed.h"
 #include "formats/refusals.h"
+#include "io/embedded.h"
 #include "io/local.h"
 #include "io/remote/remote.h"
 #include "live/live.h"
@@ -88,6 +89,13 @@ static bool open_process(const Opening *opening, const char *address, Error *err
     return true;
 }
 
+static bool open_sample(const Opening *opening, Error *error) {
+    Opening inside = *opening;
+    inside.store = embedded_store_new(&opening->model->arena, embedded_sample, SOURCE_SAMPLE);
+    name_after(opening->model, embedded_sample->name);
+    return open_weights(&inside, SOURCE_SAMPLE, error);
+}
+
 /* A path that exists wins over every other meaning of the same word. */
 static bool open_source(Opening *opening, const char *source, Error *error) {
     name_after(opening->model, source);
@@ -97,6 +105,8 @@ static bool open_source(Opening *opening, const char *source, Error *error) {
                                           : open_named_file(opening, source, error);
     if (text_equal(source, "-"))
         return open_input(opening, error);
+    if (text_equal(source, SOURCE_SAMPLE))
+        return open_sample(opening, error);
     if (text_starts(source, LIVE))
         return open_process(opening, source + strlen(LIVE), error);
     if (text_starts(source, OLLAMA))
@@ -323,16 +333,4 @@ Model *source_open_spare(const Model *model, const SpareFile *spare, Progress *p
 Model *source_open_again(const Model *model, const SourceOptions *options, Progress *progress,
                          Error *error) {
     return open_latest(new_model_beside(model, model->source), options, progress, error);
-}
-
-const char *source_sample(Arena *arena, Error *error) {
-    static const char *const places[] = {"share/tenscope", "data", "../data"};
-    const char *above = path_folder(arena, path_folder(arena, platform_program_path(arena)));
-    for (int i = 0; i < COUNT_OF(places); i++) {
-        const char *path = arena_printf(arena, "%s/%s/digits.onnx", above, places[i]);
-        if (local_has(path))
-            return path;
-    }
-    return fail_null(error, "%s/%s/digits.onnx: the sample is not installed; run make install",
-                     above, places[0]);
 }

@@ -35,6 +35,8 @@ typedef struct {
     SourceVariants *choices; /* if not NULL, gets what an ERROR_CHOICE is between */
 } SourceOptions;
 
+#define SOURCE_SAMPLE "sample:digits.onnx" /* it is inside the program */
+
 #define STEP_NEEDS_A_RUN "--step takes a folder of checkpoints, or a saved run"
 
 /* True when opening it would use the network: it is written as a URL, and is no local path. */
@@ -62,6 +64,3 @@ Model *source_open_spare(const Model *model, const SpareFile *spare, Progress *p
  * version of a remote source, and what has been fetched of it. Any thread may call it. */
 Model *source_open_again(const Model *model, const SourceOptions *options, Progress *progress,
                          Error *error);
-
-/* The path of the sample that comes with the program, in `arena`. */
-const char *source_sample(Arena *arena, Error *error);

@@ -21,7 +21,7 @@ def test_install_and_uninstall(tmp_path):
     prefix = tmp_path / "a stage" / "opt" / "t"
     assert shell(prefix / "bin" / "tenscope", "demo", cwd="/").startswith("DigitNamer (")
     assert r"\-\-edge\-items" in (prefix / "share/man/man1/tenscope.1").read_text()
-    assert sum(path.is_file() for path in prefix.rglob("*")) == 6
+    assert sum(path.is_file() for path in prefix.rglob("*")) == 5
     shell(*make, "uninstall")
     assert not any(path.is_file() for path in prefix.rglob("*"))
 

@@ -279,6 +279,13 @@ def test_plainer_terminals(env):
         assert screen.isascii() == (env in ({"LC_ALL": "C"}, {"TERM": "vt100"}))
 
 
+@pytest.mark.parametrize("term", ["xterm-of-the-future", "tmux-of-the-future"])
+def test_a_terminal_that_the_host_lacks_gets_a_stand_in(term):
+    with Explorer("demo", env={"TERM": term}) as ui:
+        ui.see("vision_tower", "q quit")
+        assert "38;5" in ui.text(colours=True)
+
+
 def test_no_color():
     with Explorer(SAMPLE, env={"NO_COLOR": "1"}) as ui:
         ui.see("vision_tower")

@@ -78,15 +78,6 @@ static void deliver_processes(Job *job) {
     complete_shelf(search, job->ok ? "" : job->error.text);
 }
 
-static bool run_sample(Job *job) {
-    Searching *searching = ((SearchJob *)job)->searching;
-    const char *path = source_sample(&searching->arena, &job->error);
-    if (path)
-        vec_push(&searching->finder.found, {path, text_after_last(path, '/')});
-    searching->finder.is_done = true;
-    return true;
-}
-
 static Searching *searching_in(FindIn place) {
     Searching *searching = mem_new(Searching);
     searching->finder = (Finder){.store = local_store_new(&searching->arena), .place = place};
@@ -100,13 +91,12 @@ void start_search(Start *start) {
                                      .run = run_processes,
                                      .deliver = deliver_processes,
                                      .done = search_done};
-    static const JobOps sample = {
-        .doing = "looking", .run = run_sample, .deliver = deliver_step, .done = search_done};
     start_stop_jobs(start);
     list_set_notice(&start->list, STYLE_PLAIN, NULL); /* its rows refer to the catalogue */
     catalogue_free(&start->catalogue);
     start->has_moved = false;
-    start_job(start, SHELF_SAMPLE, &sample, mem_new(Searching));
+    catalogue_add(&start->catalogue, SHELF_SAMPLE, SOURCE_SAMPLE, "digits.onnx");
+    start->catalogue.shelves[SHELF_SAMPLE].is_complete = true;
     start_job(start, SHELF_FOLDER, &steps, searching_in(FIND_IN_FOLDER));
     start_job(start, SHELF_HUB_CACHE, &steps, searching_in(FIND_IN_HUB_CACHE));
     start_job(start, SHELF_OLLAMA, &steps, searching_in(FIND_IN_OLLAMA));

@@ -1,6 +1,7 @@
 #include "ui/term/terminal.h"
 
 #include "base/unicode.h"
+#include "ui/term/description.h"
 #include "ui/term/input.h"
 #include "ui/ui.h"
 
@@ -26,7 +27,8 @@ bool ui_possible(Error *error) {
     const char *name = getenv("TERM");
     if (!isatty(STDOUT_FILENO))
         return fail(error, "the explorer needs a terminal");
-    if (setupterm(NULL, STDOUT_FILENO, &found) != OK)
+    const char *described = description_find();
+    if (!described || setupterm(described, STDOUT_FILENO, &found) != OK)
         return fail(error, "the terminal type '%s' is unknown here; try TERM=xterm-256color",
                     name ? name : "");
     bool addressable = tigetstr("cup");
@@ -65,7 +67,7 @@ int terminal_open(Error *error) {
     terminal.input = fopen("/dev/tty", "re");
     if (!terminal.input && own)
         terminal.input = fopen(own, "re");
-    terminal.screen = terminal.input ? newterm(NULL, stdout, terminal.input) : NULL;
+    terminal.screen = terminal.input ? newterm(description_find(), stdout, terminal.input) : NULL;
     if (!terminal.screen) {
         error_set(error, "cannot take over the terminal");
         return -1;

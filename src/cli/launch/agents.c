@@ -3,9 +3,9 @@
 #include "base/hash.h"
 #include "base/platform.h"
 #include "io/disk_cache.h"
+#include "io/embedded.h"
 #include "io/path.h"
 #include "live/link.h"
-#include "source/record/agent.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -73,9 +73,10 @@ const char *agents_unpack_ggml(Arena *arena, Error *error) {
     const char *folder = choose_folder(arena, error);
     if (!folder)
         return NULL;
+    const Embedded *agent = embedded_ggml_agent;
     const char *path = arena_printf(arena, "%s/ggml-agent-%016" PRIx64 ".so", folder,
-                                    hash_bytes(0, (const char *)ggml_agent, ggml_agent_size));
-    return unpack(path, ggml_agent, ggml_agent_size) ? path : fail_writing(path, error);
+                                    hash_bytes(0, agent->bytes, agent->size));
+    return unpack(path, agent->bytes, agent->size) ? path : fail_writing(path, error);
 }
 
 const char *agents_unpack_python(Arena *arena, Error *error) {
@@ -83,11 +84,11 @@ const char *agents_unpack_python(Arena *arena, Error *error) {
     if (!folder)
         return NULL;
     uint64_t hash = 0;
-    for (const AgentFile *file = agent_files; file->name; file++)
-        hash = hash_string(hash_string(hash, file->name), file->source);
+    for (const Embedded *file = embedded_python_agent; file->name; file++)
+        hash = hash_string(hash_string(hash, file->name), file->bytes);
     folder = arena_printf(arena, "%s/python-agent-%016" PRIx64, folder, hash);
-    for (const AgentFile *file = agent_files; file->name; file++)
-        if (!unpack(path_join(arena, folder, file->name), file->source, strlen(file->source)))
+    for (const Embedded *file = embedded_python_agent; file->name; file++)
+        if (!unpack(path_join(arena, folder, file->name), file->bytes, file->size))
             return fail_writing(folder, error);
     return folder;
 }

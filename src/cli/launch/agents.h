@@ -5,10 +5,6 @@
 #include "base/arena.h"
 #include "base/error.h"
 
-/* The shared library, which the build embeds with scripts/embed-bytes.sh. */
-extern const unsigned char ggml_agent[];
-extern const size_t ggml_agent_size;
-
 /* The library's path, for LD_PRELOAD. */
 const char *agents_unpack_ggml(Arena *arena, Error *error);
 

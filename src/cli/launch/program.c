@@ -1,7 +1,7 @@
 #include "cli/launch/program.h"
 
 #include "base/text.h"
-#include "cli/launch/agents.h"
+#include "io/embedded.h"
 
 #include <fcntl.h>
 #include <link.h>
@@ -72,7 +72,7 @@ static bool needs_ggml(const Executable *file) {
 
 static ProgramKind kind_of_executable(int descriptor, const Header *header) {
     Header own;
-    memcpy(&own, ggml_agent, sizeof own);
+    memcpy(&own, embedded_ggml_agent->bytes, sizeof own);
     if (header->e_ident[EI_CLASS] != own.e_ident[EI_CLASS] || header->e_machine != own.e_machine)
         return PROGRAM_FOREIGN;
     Executable file = {.descriptor = descriptor};

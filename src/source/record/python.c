@@ -2,8 +2,8 @@
 
 #include "base/platform.h"
 #include "base/progress.h"
+#include "io/embedded.h"
 #include "io/path.h"
-#include "source/record/agent.h"
 
 #include <signal.h>
 #include <unistd.h>
@@ -73,8 +73,8 @@ void python_add_identity(Text *text, const Python *python) {
         const char *value = getenv(variables[i]);
         text_addf(text, "%s\n", value ? value : "");
     }
-    for (const AgentFile *file = agent_files; file->name; file++)
-        text_add(text, file->source);
+    for (const Embedded *file = embedded_python_agent; file->name; file++)
+        text_add(text, file->bytes);
 }
 
 /* Running it. */
@@ -156,10 +156,10 @@ static char **environment_for(const Python *python, const char *scratch, Arena *
 }
 
 static const char *launcher(void) {
-    const AgentFile *file = agent_files;
+    const Embedded *file = embedded_python_agent;
     while (file->name && !text_equal(file->name, LAUNCHER))
         file++;
-    return file->source;
+    return file->bytes;
 }
 
 /* In a session of its own, so that it cannot touch the terminal, and can be ended as a whole. */
@@ -233,8 +233,8 @@ static bool take_reply(Child *child, const Python *python, Text *reply, Error *e
 
 static void add_agent(Text *message) {
     cJSON *sources = cJSON_CreateObject();
-    for (const AgentFile *file = agent_files; file->name; file++)
-        json_add_text(sources, file->name, file->source);
+    for (const Embedded *file = embedded_python_agent; file->name; file++)
+        json_add_text(sources, file->name, file->bytes);
     json_print(message, sources);
 }
 
