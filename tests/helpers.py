@@ -61,6 +61,12 @@ def refusal(*arguments, **options):
     return lines[0]
 
 
+def command_names():
+    """The names that --help lists."""
+    listed = output("--help").split("\n\n", 2)[2].partition("\nArguments:")[0]
+    return re.findall(r"(?m)^  (\w+)", listed)
+
+
 def capped():
     """For preexec_fn: 1 GiB and 20 s of CPU. Sanitizers need more address space than any cap."""
     if not SANITIZED:

@@ -59,5 +59,18 @@ static const Option options[] = {
     {0},
 };
 
-const Command command_check = {"check", "SOURCE", "look for NaN, damage and odd weights", options,
-                               run};
+static const Example examples[] = {
+    {"one model", "check model"},
+    {"the last sound checkpoint of a run, and what broke", "check output_dir"},
+    {0},
+};
+
+const Command command_check = {
+    .name = "check",
+    .arguments = "SOURCE",
+    .topic = TOPIC_CHECKING,
+    .summary = "look for NaN, damage and odd weights",
+    .options = options,
+    .examples = examples,
+    .run = run,
+};

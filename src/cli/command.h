@@ -13,13 +13,23 @@ typedef struct {
     char letter; /* or 0 */
 } Option;
 
+typedef struct {
+    const char *purpose;
+    const char *line; /* what follows "tenscope". tests/cli/test_help.py runs each. */
+} Example;
+
+/* What people want to do, by which the help groups the commands. */
+typedef enum { TOPIC_MODEL, TOPIC_VALUES, TOPIC_CHECKING, TOPIC_RUNS, TOPIC_COUNT } Topic;
+
 typedef struct Request Request;
 
 typedef struct {
     const char *name;
     const char *arguments; /* "SOURCE [GLOB...]": bracketed ones may be left out, ... repeats */
+    Topic topic;
     const char *summary;
-    const Option *options; /* ends with {0}; or NULL */
+    const Option *options;   /* ends with {0}; or NULL */
+    const Example *examples; /* ends with {0} */
     /* Fills in `error` with STATUS_ERROR. NULL for the commands that open the explorer. */
     Status (*run)(const Request *request, Error *error);
 } Command;
@@ -45,11 +55,19 @@ struct Request {
 extern const Command *const commands[];
 extern const Command command_explore; /* what a line without a command's name asks for */
 extern const Command command_demo, command_attach;
+extern const Option source_options[]; /* how to open a SOURCE */
 extern const Option common_options[];
-enum { SOURCE_OPTIONS = 7 }; /* the first of those say how to open a SOURCE */
 
 /* command_explore if the word names no command. */
 const Command *command_named(const char *word);
+
+int command_count_sources(const Command *command);
+
+/* The command's arguments from this one on; the last stands for all after it. */
+const char *command_arguments_from(const Command *command, int argument);
+
+/* The option of this name, if the command has a use for it. */
+const Option *command_find_option(const Command *command, const char *name);
 
 /* Checks the options and the number of arguments, and sets the limit on downloads. Free the request
  * whatever it returns. */

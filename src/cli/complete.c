@@ -14,18 +14,12 @@ static void offer(const char *typed, const char *prefix, const char *word, size_
     text_free(&text);
 }
 
-static bool names_option(const char *word, const Option *option) {
-    if (text_starts(word, "--"))
-        return text_equal(word + 2, option->name);
-    return strlen(word) == 2 && word[0] == '-' && word[1] == option->letter;
-}
-
 static const Option *find_option(const Command *command, const char *word) {
-    const Option *lists[] = {command->options, common_options};
-    for (int i = 0; i < COUNT_OF(lists); i++)
-        for (const Option *option = lists[i]; option && option->name; option++)
-            if (names_option(word, option))
-                return option;
+    if (text_starts(word, "--"))
+        return command_find_option(command, word + 2);
+    for (const Option *option = command->options; option && option->name; option++)
+        if (strlen(word) == 2 && word[1] == option->letter)
+            return option;
     return NULL;
 }
 
@@ -72,22 +66,14 @@ static void offer_ollama(const char *typed) {
     arena_free(&arena);
 }
 
-/* The command's arguments from this one on; the last stands for all after it. */
-static const char *arguments_from(const Command *command, int argument) {
-    const char *word = command->arguments;
-    for (; argument > 0 && strchr(word, ' '); argument--)
-        word = strchr(word, ' ') + 1;
-    return word;
-}
-
 static bool takes_tensors(const Command *command, int argument) {
-    const char *word = arguments_from(command, argument);
-    bool is_past_last = argument && word == arguments_from(command, argument - 1);
+    const char *word = command_arguments_from(command, argument);
+    bool is_past_last = argument && word == command_arguments_from(command, argument - 1);
     return text_starts(word, "[GLOB") || (text_starts(word, "TENSOR") && !is_past_last);
 }
 
 static bool takes_source(const Command *command, int argument) {
-    const char *word = arguments_from(command, argument);
+    const char *word = command_arguments_from(command, argument);
     return text_starts(word, "SOURCE") || text_starts(word, "[SOURCE");
 }
 
@@ -130,6 +116,8 @@ void complete_print(int count, char **words) {
         offer_choices(awaiting->value, typed);
     } else if (*typed == '-') {
         offer_options(command->options, typed);
+        if (command_count_sources(command))
+            offer_options(source_options, typed);
         offer_options(common_options, typed);
     } else if (text_starts(typed, OLLAMA) && takes_source(command, argument)) {
         offer_ollama(typed);

@@ -153,18 +153,35 @@ static Status run(const Request *request, Error *error) {
 
 static const Option options[] = {
     {"keys", NULL, "compare names and shapes only, from the headers", 0},
-    {"graph", NULL, "compare the ops by structure, in place of the tensors", 0},
+    {"graph", NULL, "compare the graphs' ops, not the tensors", 0},
     {"rename", "OLD=NEW", "replace OLD in the first source's names; may be repeated", 0},
-    {"tolerance", "X", "the relative L2 error that a tensor may have (0; by type for @output)", 0},
-    {"sort", "error|cosine|max|changed|path", "the order within each module (error)", 0},
-    {"reverse", NULL, "turn the order round", 0},
+    {"tolerance", "X",
+     "the relative L2 error that a tensor may have (default: 0; for outputs it depends on the dtype)",
+     0},
+    {"sort", "error|cosine|max|changed|path", "the order within each module (default: error)", 0},
+    {"reverse", NULL, "reverse the order", 0},
     {"flat", NULL, "list the tensors in one order, without their modules", 0},
     {"depth", "N", "show this many levels", 0},
-    {"all", NULL, "list what is the same too", 0},
+    {"all", NULL, "list equal tensors too", 0},
     OPTION_RECORD,
     OPTION_JSON,
     {0},
 };
 
-const Command command_diff = {"diff", "SOURCE SOURCE [GLOB...]",
-                              "what changed, in structure and values", options, run};
+static const Example examples[] = {
+    {"what a fine-tune changed", "diff base tuned"},
+    {"whether a LoRA was merged rightly", "diff base merged --adapter lora"},
+    {"the first module whose outputs diverge, in two saved runs",
+     "diff torch-run onnx-run '*@output'"},
+    {0},
+};
+
+const Command command_diff = {
+    .name = "diff",
+    .arguments = "SOURCE SOURCE [GLOB...]",
+    .topic = TOPIC_CHECKING,
+    .summary = "what changed between two models",
+    .options = options,
+    .examples = examples,
+    .run = run,
+};

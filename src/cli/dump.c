@@ -49,11 +49,23 @@ static Status run(const Request *request, Error *error) {
 }
 
 static const Option options[] = {
-    {"inline", "N", "include the values of tensors that have at most this many (16)", 0},
+    {"inline", "N", "include the values of tensors that have at most this many (default: 16)", 0},
     OPTION_RECORD,
-    {"json", NULL, "accepted, as the document is JSON anyway", 0},
+    {"json", NULL, "changes nothing: the output is always JSON", 0},
     {0},
 };
 
-const Command command_dump = {"dump", "SOURCE", "the model document: JSON that opens as a SOURCE",
-                              options, run};
+static const Example examples[] = {
+    {"keep the structure without the weights", "dump model > model.json"},
+    {0},
+};
+
+const Command command_dump = {
+    .name = "dump",
+    .arguments = "SOURCE",
+    .topic = TOPIC_MODEL,
+    .summary = "the structure, as JSON that opens as a SOURCE",
+    .options = options,
+    .examples = examples,
+    .run = run,
+};

@@ -81,7 +81,7 @@ static bool check_alike(const Model *model, const Selection *first, const Select
         return true;
     return fail(error, "%s: '%s' and '%s' differ in %s, so they cannot be stacked; narrow the glob",
                 model->source, tensor_path(first->tensor), tensor_path(other->tensor),
-                same_shape ? "type" : "shape");
+                same_shape ? "dtype" : "shape");
 }
 
 /* What a glob matches is stacked, in the order of the tree. */
@@ -135,5 +135,17 @@ static const Option options[] = {
     {0},
 };
 
-const Command command_export = {"export", "SOURCE TENSOR",
-                                "a tensor's decoded values, as a .npy file", options, run};
+static const Example examples[] = {
+    {"a quantized weight, for NumPy", "export model.gguf output.weight -o head.npy"},
+    {0},
+};
+
+const Command command_export = {
+    .name = "export",
+    .arguments = "SOURCE TENSOR",
+    .topic = TOPIC_VALUES,
+    .summary = "a tensor's decoded values, as a .npy file",
+    .options = options,
+    .examples = examples,
+    .run = run,
+};

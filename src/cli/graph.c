@@ -81,7 +81,7 @@ static Status run(const Request *request, Error *error) {
 
 static const Option options[] = {
     {"format", "lanes|list|dot|boxes",
-     "edges beside the ops, instructions, Graphviz, or a diagram (lanes)", 0},
+     "ops with their edges beside them, a plain list, Graphviz, or a diagram (default: lanes)", 0},
     OPTION_DIM,
     OPTION_RECORD,
     OPTION_PROFILE,
@@ -94,4 +94,18 @@ static const Option options[] = {
     {0},
 };
 
-const Command command_graph = {"graph", "SOURCE [PART|MODULE]", "ops and values", options, run};
+static const Example examples[] = {
+    {"a diagram", "graph model --format boxes"},
+    {"every op, with its shapes", "graph model.onnx --dim batch=8 --format list"},
+    {0},
+};
+
+const Command command_graph = {
+    .name = "graph",
+    .arguments = "SOURCE [PART|MODULE]",
+    .topic = TOPIC_MODEL,
+    .summary = "the ops, and the values that flow between them",
+    .options = options,
+    .examples = examples,
+    .run = run,
+};

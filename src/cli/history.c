@@ -104,7 +104,7 @@ static Status run(const Request *request, Error *error) {
 }
 
 static const Option options[] = {
-    {"scalar", "NAME", "chart this one, such as grad_norm, in place of the loss", 0},
+    {"scalar", "NAME", "chart this scalar, such as grad_norm (default: the loss)", 0},
     {"log-scale", NULL, "chart it on a logarithmic scale", 0},
     {"steps", NULL, "print a line for each step", 0},
     {"events", NULL, "print every event, and nothing else", 0},
@@ -113,5 +113,18 @@ static const Option options[] = {
     {0},
 };
 
+static const Example examples[] = {
+    {"a chart of the loss, and the events", "history output_dir"},
+    {"how each module changed over the checkpoints", "history output_dir --modules"},
+    {0},
+};
+
 const Command command_history = {
-    "history", "SOURCE", "what happened in a run: its scalars and events over time", options, run};
+    .name = "history",
+    .arguments = "SOURCE",
+    .topic = TOPIC_RUNS,
+    .summary = "what happened in a run: the loss, its spikes, the step times",
+    .options = options,
+    .examples = examples,
+    .run = run,
+};

@@ -26,5 +26,18 @@ static Status run(const Request *request, Error *error) {
 
 static const Option options[] = {OPTION_JSON, {0}};
 
-const Command command_info = {"info", "SOURCE [KEY-GLOB...]",
-                              "format, files, bytes by type, and metadata", options, run};
+static const Example examples[] = {
+    {"layers, width, heads and KV cache", "info model"},
+    {"some keys of the metadata, in full", "info model 'rope*' hidden_size"},
+    {0},
+};
+
+const Command command_info = {
+    .name = "info",
+    .arguments = "SOURCE [KEY-GLOB...]",
+    .topic = TOPIC_MODEL,
+    .summary = "the architecture, sizes, dtypes, files and metadata",
+    .options = options,
+    .examples = examples,
+    .run = run,
+};

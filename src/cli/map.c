@@ -177,12 +177,25 @@ static Status run(const Request *request, Error *error) {
 
 static const Option options[] = {
     {"metric", "rms|absmax|kurtosis|zeros|bits|params|error|cosine|gradient|update",
-     "what a cell shows (rms; of two sources, error)", 0},
-    {"experts", NULL, "layers by experts, in place of layers by roles", 0},
+     "what a cell shows (default: rms, or error for two sources)", 0},
+    {"experts", NULL, "a column for each expert, not for each role", 0},
     {"rename", "OLD=NEW", "replace OLD in the first source's names; may be repeated", 0},
     OPTION_JSON,
     {0},
 };
 
-const Command command_map = {"map", "SOURCE [SOURCE]",
-                             "a figure for each tensor, as layers by roles", options, run};
+static const Example examples[] = {
+    {"where the outliers are", "map model --metric absmax"},
+    {"the layers that quantization hurt most", "map model model.gguf"},
+    {0},
+};
+
+const Command command_map = {
+    .name = "map",
+    .arguments = "SOURCE [SOURCE]",
+    .topic = TOPIC_CHECKING,
+    .summary = "the whole model as a grid, with a figure for each tensor",
+    .options = options,
+    .examples = examples,
+    .run = run,
+};

@@ -50,7 +50,7 @@ static void step(Follower *follower, LiveEvent event) {
         control->told = held->fault.step;
         live_watch_step(follower->watch, control->steps);
     } else if (status->stop_at == NONE) {
-        follower_fail(follower, "the process is not paused; hold it with tenscope pause");
+        follower_fail(follower, "the process is not paused; run tenscope pause first");
     } else if (arrived || newly_broken) {
         follower_say(follower, live_watch_foremost(follower->watch), "");
         follower_finish(follower, STATUS_FINE);
@@ -86,12 +86,47 @@ static Status run_resume(const Request *request, Error *error) {
     return follower_run(&(Follower){.react = resume}, request, error);
 }
 
-static const Option step_options[] = {{"count", "N", "how many steps (1)", 'n'}, {0}};
+static const Option step_options[] = {{"count", "N", "how many steps (default: 1)", 'n'}, {0}};
 
-const Command command_pause = {"pause", "[PID|ADDRESS]",
-                               "hold a live process between two steps, until interrupted", NULL,
-                               run_pause};
-const Command command_step = {"step", "[PID|ADDRESS]", "let a paused process take a step",
-                              step_options, run_step};
-const Command command_resume = {"resume", "[PID|ADDRESS]", "let a paused process go on", NULL,
-                                run_resume};
+static const Example pause_examples[] = {
+    {"then read its tensors from another terminal", "pause 4242"},
+    {0},
+};
+
+const Command command_pause = {
+    .name = "pause",
+    .arguments = "[PID|ADDRESS]",
+    .topic = TOPIC_RUNS,
+    .summary = "pause a process between two steps, until Ctrl-C",
+    .examples = pause_examples,
+    .run = run_pause,
+};
+
+static const Example step_examples[] = {
+    {"five steps", "step 4242 --count 5"},
+    {0},
+};
+
+const Command command_step = {
+    .name = "step",
+    .arguments = "[PID|ADDRESS]",
+    .topic = TOPIC_RUNS,
+    .summary = "let a paused process take a step",
+    .options = step_options,
+    .examples = step_examples,
+    .run = run_step,
+};
+
+static const Example resume_examples[] = {
+    {"after a pause or a break", "resume 4242"},
+    {0},
+};
+
+const Command command_resume = {
+    .name = "resume",
+    .arguments = "[PID|ADDRESS]",
+    .topic = TOPIC_RUNS,
+    .summary = "let a paused process go on",
+    .examples = resume_examples,
+    .run = run_resume,
+};

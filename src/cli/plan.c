@@ -58,16 +58,17 @@ static Status run(const Request *request, Error *error) {
 static const Option options[] = {
     {"context", "N", "tokens in a sequence, as in 32k; counts the KV cache", 0},
     {"batch", "N", "sequences at once; under fsdp, on each device", 0},
-    {"dtype", "TYPE", "as if the weights were bf16, fp8, int8, nf4, q4_k, ...", 0},
-    {"cache-dtype", "TYPE", "as if the KV cache were f16, fp8, q8_0, ...", 0},
+    {"dtype", "DTYPE", "count the weights as bf16, fp8, int8, nf4, q4_k, ...", 0},
+    {"cache-dtype", "DTYPE", "count the KV cache as f16, fp8, q8_0, ...", 0},
     {"train", "sgd|adamw|adamw8bit|muon", "count gradients, optimizer state and activations", 0},
     {"mixed", NULL, "train in bf16, with f32 master weights", 0},
-    {"lora", "RANK", "train only adapters, on every linear layer", 0},
+    {"lora", "RANK", "train only a LoRA, on every linear layer", 0},
     {"checkpointing", NULL, "recompute each layer in the backward pass", 0},
     {"split", "layers|tensor|fsdp", "how the devices share the model", 0},
-    {"reserve", "SIZE", "kept free on each accelerator; 1GiB with the options above", 0},
+    {"reserve", "SIZE", "memory kept free on each GPU (default: 1GiB with any option above)", 0},
     {"capacity", "DEVICE=SIZE",
-     "as in cuda:0=24GiB, or 8x80GiB; without --place, spreads the model", 0},
+     "the devices' memory, as in 2x24GiB or cuda:0=24GiB; without --place, the model is spread over them",
+     0},
     {"place", "GLOB=DEVICE", "move the modules that match; may be repeated, and the last wins", 0},
     OPTION_DIM,
     OPTION_RECORD,
@@ -76,6 +77,18 @@ static const Option options[] = {
     {0},
 };
 
-const Command command_plan = {"plan", "SOURCE [PART]",
-                              "whether it fits: memory by device, and the execution plan", options,
-                              run};
+static const Example examples[] = {
+    {"inference on one GPU", "plan model --context 32k --capacity 1x24GiB"},
+    {"training a LoRA on two", "plan model --train adamw --lora 16 --capacity 2x80GiB"},
+    {0},
+};
+
+const Command command_plan = {
+    .name = "plan",
+    .arguments = "SOURCE [PART]",
+    .topic = TOPIC_MODEL,
+    .summary = "whether it fits: memory by device, and the execution plan",
+    .options = options,
+    .examples = examples,
+    .run = run,
+};

@@ -42,4 +42,17 @@ static Status run(const Request *request, Error *error) {
 
 static const Option options[] = {OPTION_JSON, {0}};
 
-const Command command_ps = {"ps", "", "the live processes that can be attached to", options, run};
+static const Example examples[] = {
+    {"their PIDs, steps and states", "ps"},
+    {0},
+};
+
+const Command command_ps = {
+    .name = "ps",
+    .arguments = "",
+    .topic = TOPIC_RUNS,
+    .summary = "list the processes that can be attached to",
+    .options = options,
+    .examples = examples,
+    .run = run,
+};

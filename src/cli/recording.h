@@ -4,10 +4,10 @@
 #include "cli/command.h"
 
 #define OPTION_RECORD \
-    { "record", NULL, "record the graph: a checkpoint's with Python, or a process's next step", 0 }
+    { "record", NULL, "record the graph, with Python or from a process's next step", 0 }
 
 #define OPTION_PROFILE \
-    { "profile", NULL, "measure a live process's next step: each module's time and saved bytes", 0 }
+    { "profile", NULL, "measure each module's time and memory in a process's next step", 0 }
 
 /* Opens the source with its recorded graph, at the sizes of --dim. A signal that ends the program
  * ends the recording first. */

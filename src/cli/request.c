@@ -15,21 +15,6 @@
 
 enum { MOST_OPTIONS = 32, FIRST_CODE = 256 };
 
-const Option common_options[] = {
-    {"variant", "NAME", "open this variant of a folder's weights, such as fp16 or Q4_K_M", 0},
-    {"config", "FILE", "take the model's config from this file, not from its folder", 0},
-    {"adapter", "PATH", "apply this LoRA to the first source, as its values are read", 0},
-    {"step", "N", "open a run's checkpoint of this step; twice for two sources", 0},
-    {"alone", NULL, "open only the shard that is named, not the rest of its model", 0},
-    {"max-download", "SIZE",
-     "the most to fetch of remote sources (1GiB); in the explorer, without asking (64MiB)", 0},
-    {"stored", NULL, "list packed weights as they are stored", 0},
-    {"ascii", NULL, "draw with ASCII only", 0},
-    {"help", NULL, "print help", 'h'},
-    {"version", NULL, "print the version", 'V'},
-    {0},
-};
-
 typedef struct {
     const Option *options[MOST_OPTIONS];
     struct option table[MOST_OPTIONS + 1];
@@ -69,13 +54,6 @@ static char *without_secrets(const Request *request, char *word) {
                         url_without_secrets(request->arena, scheme));
 }
 
-static int count_sources(const Command *command) {
-    int count = 0;
-    for (const char *at = command->arguments; (at = strstr(at, "SOURCE")); at++)
-        count++;
-    return count;
-}
-
 static bool read_options(Request *request, const Syntax *syntax, int argc, char **argv,
                          Error *error) {
     while (true) {
@@ -103,7 +81,7 @@ static bool read_options(Request *request, const Syntax *syntax, int argc, char 
     request->argument_count = argc - optind;
     if (request->command == &command_run)
         return true; /* they are the program's */
-    for (int i = count_sources(request->command); i < request->argument_count; i++)
+    for (int i = command_count_sources(request->command); i < request->argument_count; i++)
         request->arguments[i] = without_secrets(request, request->arguments[i]);
     return true;
 }
@@ -140,7 +118,7 @@ static bool limit_downloads(Request *request, Error *error) {
 static bool check_steps(const Request *request, Error *error) {
     int count;
     char **steps = request_all(request, "step", &count);
-    int sources = MIN(count_sources(request->command), request->argument_count);
+    int sources = MIN(command_count_sources(request->command), request->argument_count);
     if (count && !sources)
         return fail(error, STEP_NEEDS_A_RUN);
     if (count > sources)
@@ -177,6 +155,7 @@ bool request_parse(Request *request, int argc, char **argv, Error *error) {
     Syntax syntax = {0};
     text_add(&syntax.letters, request->command == &command_run ? "+:" : ":");
     add_options(&syntax, request->command->options);
+    add_options(&syntax, source_options);
     add_options(&syntax, common_options);
     bool ok = read_options(request, &syntax, argc - skipped, argv + skipped, error);
     text_free(&syntax.letters);
@@ -253,7 +232,7 @@ void request_choose_step(const Request *request, int source, SourceOptions *opti
 }
 
 SourceOptions request_source_options(const Request *request) {
-    bool has_two = MIN(count_sources(request->command), request->argument_count) > 1;
+    bool has_two = MIN(command_count_sources(request->command), request->argument_count) > 1;
     SourceOptions options = {.variant = request_text(request, "variant"),
                              .is_compared = has_two,
                              .config = request_text(request, "config"),
@@ -296,7 +275,7 @@ Model *request_open(const Request *request, int index, Error *error) {
     request_choose_step(request, index, &options);
     if (request_has(request, "record"))
         return recording_open(request, request->arguments[index], options, error);
-    int sources = CLAMP(count_sources(request->command), 1, request->argument_count);
+    int sources = CLAMP(command_count_sources(request->command), 1, request->argument_count);
     Meter meter;
     meter_start_opening(&meter, request->arguments[index]);
     Model *model =

@@ -12,9 +12,10 @@
 #include <math.h>
 
 const Option rows_options[] = {
-    {"filter", "WORDS", "keep the rows that have each in their path, dtype, kind or shape", 0},
-    {"sort", "COLUMN|name", "by a column (text from A, numbers from the largest), or by name", 0},
-    {"reverse", NULL, "turn the order round", 0},
+    {"filter", "WORDS",
+     "keep the rows that have all these words in their path, dtype, kind or shape", 0},
+    {"sort", "COLUMN|name", "sort by name, or by a column; numbers from the largest", 0},
+    {"reverse", NULL, "reverse the order", 0},
     OPTION_JSON,
     {0},
 };

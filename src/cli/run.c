@@ -170,6 +170,18 @@ static Status run(const Request *request, Error *error) {
     return status_of(fail_system(error, words[0], errno));
 }
 
-const Command command_run = {"run", "PROGRAM [ARGUMENT...]",
-                             "start llama.cpp or Python so that attach can look inside", options,
-                             run};
+static const Example examples[] = {
+    {"the script needs no change", "run -- python train.py"},
+    {"nor does llama.cpp", "run -- llama-server -m model.gguf"},
+    {0},
+};
+
+const Command command_run = {
+    .name = "run",
+    .arguments = "PROGRAM [ARGUMENT...]",
+    .topic = TOPIC_RUNS,
+    .summary = "start Python or llama.cpp so that attach can look inside",
+    .options = options,
+    .examples = examples,
+    .run = run,
+};

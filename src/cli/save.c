@@ -85,6 +85,18 @@ static Status run(const Request *request, Error *error) {
 
 static const Option options[] = {OPTION_JSON, {0}};
 
-const Command command_save = {"save", "SOURCE DIR [GLOB...]",
-                              "write a live run's history, structure and tensors to a folder",
-                              options, run};
+static const Example examples[] = {
+    {"the history and the structure", "save live:4242 night"},
+    {"and every module's output in one step", "save live:4242 torch-run '*@output'"},
+    {0},
+};
+
+const Command command_save = {
+    .name = "save",
+    .arguments = "SOURCE DIR [GLOB...]",
+    .topic = TOPIC_RUNS,
+    .summary = "write a process's history and tensors to a folder",
+    .options = options,
+    .examples = examples,
+    .run = run,
+};

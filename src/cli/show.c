@@ -195,11 +195,12 @@ static Status run(const Request *request, Error *error) {
 }
 
 static const Option options[] = {
-    {"precision", "N", "digits after the point (4)", 0},
-    {"threshold", "N", "show only the edges of a tensor with more values than this (1000)", 0},
-    {"edge-items", "N", "values shown at each end of an axis (3)", 0},
-    {"line-width", "N", "columns before a row wraps (80)", 0},
-    {"sci", "auto|on|off", "scientific notation (auto)", 0},
+    {"precision", "N", "digits after the point (default: 4)", 0},
+    {"threshold", "N", "show only the edges of a tensor with more values than this (default: 1000)",
+     0},
+    {"edge-items", "N", "values shown at each end of an axis (default: 3)", 0},
+    {"line-width", "N", "columns before a row wraps (default: 80)", 0},
+    {"sci", "auto|on|off", "scientific notation (default: auto)", 0},
     {"preset", "default|short|full", "set all of these at once; single options override it", 0},
     {"top", "N", "list the values of largest magnitude; of logits, the likeliest tokens", 0},
     {"brief", NULL, "print one line", 0},
@@ -207,5 +208,18 @@ static const Option options[] = {
     {0},
 };
 
-const Command command_show = {"show", "SOURCE TENSOR", "a tensor's values, as PyTorch prints them",
-                              options, run};
+static const Example examples[] = {
+    {"a slice", "show model 'lm_head.weight[:2, :8]' --precision 8"},
+    {"the largest values", "show model lm_head.weight --top 5"},
+    {0},
+};
+
+const Command command_show = {
+    .name = "show",
+    .arguments = "SOURCE TENSOR",
+    .topic = TOPIC_VALUES,
+    .summary = "a tensor's values, as PyTorch prints them",
+    .options = options,
+    .examples = examples,
+    .run = run,
+};

@@ -110,5 +110,18 @@ static Status run(const Request *request, Error *error) {
     return rows_report(request, print_stats, error);
 }
 
-const Command command_stats = {"stats", "SOURCE [GLOB...]", "exact statistics of each tensor",
-                               rows_options, run};
+static const Example examples[] = {
+    {"some tensors", "stats model '*.q_proj.*'"},
+    {"those with the largest values first", "stats model --sort absmax"},
+    {0},
+};
+
+const Command command_stats = {
+    .name = "stats",
+    .arguments = "SOURCE [GLOB...]",
+    .topic = TOPIC_VALUES,
+    .summary = "exact statistics of each tensor",
+    .options = rows_options,
+    .examples = examples,
+    .run = run,
+};

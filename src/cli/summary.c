@@ -24,5 +24,18 @@ static Status run(const Request *request, Error *error) {
     return rows_report(request, print_rows, error);
 }
 
-const Command command_summary = {"summary", "SOURCE [GLOB...]", "a row for each tensor, and totals",
-                                 rows_options, run};
+static const Example examples[] = {
+    {"the largest tensors first", "summary model --sort bytes"},
+    {"only some of them", "summary model '*.q_proj.*'"},
+    {0},
+};
+
+const Command command_summary = {
+    .name = "summary",
+    .arguments = "SOURCE [GLOB...]",
+    .topic = TOPIC_MODEL,
+    .summary = "a row for each tensor: shape, dtype and bytes",
+    .options = rows_options,
+    .examples = examples,
+    .run = run,
+};

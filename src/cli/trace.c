@@ -61,8 +61,8 @@ static Status run(const Request *request, Error *error) {
 }
 
 static const Option options[] = {
-    {"max-count", "N", "stop after this many nodes", 0},
-    {"indent-width", "N", "columns for each level (3)", 0},
+    {"max-count", "N", "stop after this many ops and inputs", 0},
+    {"indent-width", "N", "columns for each level (default: 3)", 0},
     {"no-device", NULL, "leave out the devices", 0},
     OPTION_DIM,
     OPTION_RECORD,
@@ -70,5 +70,17 @@ static const Option options[] = {
     {0},
 };
 
-const Command command_trace = {"trace", "SOURCE [VALUE]", "what a value is computed from", options,
-                               run};
+static const Example examples[] = {
+    {"the last ops before the outputs", "trace model.onnx --max-count 20"},
+    {0},
+};
+
+const Command command_trace = {
+    .name = "trace",
+    .arguments = "SOURCE [VALUE]",
+    .topic = TOPIC_MODEL,
+    .summary = "what a value of the graph is computed from",
+    .options = options,
+    .examples = examples,
+    .run = run,
+};

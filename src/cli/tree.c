@@ -50,7 +50,8 @@ static const Option options[] = {
     {"no-fold", NULL, "list repeated layers and experts one by one", 0},
     {"modalities", NULL, "group into encoders, projections and the language model", 0},
     {"tensors", NULL, "list each module's tensors too", 0},
-    {"sort", "order|name|size|time|saved", "how siblings are listed (order)", 0},
+    {"sort", "order|name|size|time|saved",
+     "the order of siblings (default: forward order); time and saved need --profile", 0},
     {"cost", NULL, "add FLOPs and activation bytes, from the graph", 0},
     OPTION_PROFILE,
     OPTION_DIM,
@@ -59,5 +60,18 @@ static const Option options[] = {
     {0},
 };
 
-const Command command_tree = {"tree", "SOURCE", "modules with their parameter counts", options,
-                              run};
+static const Example examples[] = {
+    {"the first two levels", "tree model --depth 2"},
+    {"the slowest modules of a running process", "tree live:4242 --profile --sort time"},
+    {0},
+};
+
+const Command command_tree = {
+    .name = "tree",
+    .arguments = "SOURCE",
+    .topic = TOPIC_MODEL,
+    .summary = "modules, with their parameter counts",
+    .options = options,
+    .examples = examples,
+    .run = run,
+};

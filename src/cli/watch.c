@@ -199,14 +199,26 @@ static Status run(const Request *request, Error *error) {
 
 static const Option options[] = {
     {"modules", NULL, "also print each module's weight, gradient, update and activation", 0},
-    {"break-on-nan", NULL, "arm the process to stop at its first NaN or Inf", 0},
+    {"break-on-nan", NULL, "stop the process at its first NaN or Inf", 0},
     {"break-on", "RULE",
-     "the same after a spike, or a step that meets a rule such as 'grad_norm>10'", 0},
+     "stop it after a step that meets this rule: spike, or one such as 'grad_norm>10'", 0},
     {"count", "N", "end after this many steps or, with --modules, samples", 'n'},
     {"json", NULL, "print a line of JSON for each event", 0},
     {0},
 };
 
-const Command command_watch = {"watch", "[PID|ADDRESS]",
-                               "print a live process's steps and scalars as they come", options,
-                               run};
+static const Example examples[] = {
+    {"ten steps", "watch 4242 --count 10"},
+    {"stop the process when the gradients grow", "watch --break-on 'grad_norm>10'"},
+    {0},
+};
+
+const Command command_watch = {
+    .name = "watch",
+    .arguments = "[PID|ADDRESS]",
+    .topic = TOPIC_RUNS,
+    .summary = "print a process's steps and scalars as they come",
+    .options = options,
+    .examples = examples,
+    .run = run,
+};

@@ -167,7 +167,7 @@ def test_a_stack_of_several_types_loses_nothing(tmp_path):
     source = write_arrays(tmp_path / "w.safetensors", arrays)
     run("export", source, "[ab]*", "-o", tmp_path / "out.npy")
     assert np.array_equal(np.load(tmp_path / "out.npy"), np.stack([arrays["a"], arrays["b"]]))
-    assert "differ in type" in refusal("export", source, "*", "-o", tmp_path / "out.npy")
+    assert "differ in dtype" in refusal("export", source, "*", "-o", tmp_path / "out.npy")
 
 
 def test_diff_takes_a_glob_with_a_slice(tmp_path):

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from helpers import output, report, run, write_arrays
+from helpers import command_names, output, report, run, write_arrays
 
 # Those that need a graph, a run or a terminal, or that print one tensor's values.
 OTHERS = {"demo", "attach", "ps", "pause", "step", "resume", "watch", "graph", "trace"}
@@ -32,8 +32,7 @@ def arguments(command, source):
 
 
 def test_no_command_is_forgotten_here():
-    listed = output("--help").split("Commands:")[1].split("\n\n")[0]
-    assert set(re.findall(r"^  (\w+)", listed, re.M)) == OTHERS | set(REPORTS)
+    assert set(command_names()) == OTHERS | set(REPORTS)
 
 
 @pytest.mark.parametrize("command", sorted(set(REPORTS) - {"dump"}))

@@ -1,7 +1,6 @@
 """Closed pipes, narrow terminals and little memory."""
 
 import json
-import re
 import resource
 import struct
 import subprocess
@@ -28,14 +27,6 @@ def test_export_to_a_full_disk_is_still_an_error(tmp_path):
         command = [BINARY, "export", path, "w", "-o", "-"]
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE)
     assert done.returncode == 2 and b"no space" in done.stderr
-
-
-def test_help_fits_80_columns():
-    overview = run("--help").stdout
-    commands = re.findall(r"^  (\w+)", overview.split("Commands:")[1].split("\n\n")[0], re.M)
-    assert "summary" in commands
-    for text in [overview, *(run(command, "--help").stdout for command in commands)]:
-        assert [line for line in text.splitlines() if len(line) > 80] == []
 
 
 @pytest.mark.skipif(SANITIZED, reason="memory cannot be capped")

@@ -19,7 +19,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 import watched  # noqa: E402
-from helpers import output  # noqa: E402
+from helpers import command_names, output  # noqa: E402
 from released import cases, surface  # noqa: E402
 from released.conversation import PID, Replay, await_status, listen, scene_of  # noqa: E402
 from watched import Lab, frame, until  # noqa: E402
@@ -205,7 +205,7 @@ def record_json(lab, replay, printed):
     it. They are its reports on each kind of source, and any other line that shows a new key."""
     replay.play("reading")
     reports = {line: surface.documents(surface.run(lab, line).stdout) for line in report_lines()}
-    names, commands = surface.commands(), {}
+    names, commands = command_names(), {}
     for line, documents in {**reports, **printed}.items():
         found = surface.types(documents).items()
         keys = [f"{path} {kind}" for path, kinds in found for kind in sorted(kinds)]
@@ -264,7 +264,7 @@ def main():
     with Lab() as lab:
         surface.lay_out(lab.folder, release)
         replay = Replay(lab, surface.load(release, "module-conversation"))
-        flags = {name: surface.flags(output(name, "--help")) for name in surface.commands()}
+        flags = {name: surface.flags(output(name, "--help")) for name in command_names()}
         flags[""] = surface.flags(output("--help"))
         results, printed = record_commands(lab, replay, flags)
         save(release, "flags", flags)

@@ -132,11 +132,6 @@ def observe(lab, line, probe, seconds=30):
     return seen, documents(result.stdout)
 
 
-def commands():
-    """The names that --help lists."""
-    return re.findall(r"(?m)^  (\S+)", output("--help").split("Commands:")[1].split("\n\n")[0])
-
-
 def flags(text):
     """Those that a page of help describes, long and short."""
     described = re.findall(r"(?m)^  (-\w)?(?:, )?(--[\w-]+)?", text)

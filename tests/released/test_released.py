@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 import tenscope
-from helpers import FIXTURES, output
+from helpers import FIXTURES, command_names, output
 from released import surface
 from released.conversation import Replay, assert_answers, scene_of
 from released.surface import RELEASES, load
@@ -49,7 +49,7 @@ def test_a_command_line_means_the_same(lab, replay, release, name):
 def test_a_command_offers_its_flags(release, name):
     offered = surface.flags(output(*name.split(), "--help"))
     assert set(load(release, "flags")[name]) <= set(offered)
-    assert not name or name in surface.commands()
+    assert not name or name in command_names()
 
 
 @each("json-keys")
@@ -77,7 +77,7 @@ def test_tensors_keep_their_paths(lab, replay, release):
 def test_a_newer_commands_name_alone_opens_a_path_of_that_name(lab, release):
     """As it did when it was no command. So does a word that is nearly one."""
     expected = output(FIXTURES / "pytorch" / "sharded").splitlines()[1:]
-    for name in {*surface.commands(), "trea"} - set(load(release, "flags")):
+    for name in {*command_names(), "trea"} - set(load(release, "flags")):
         shutil.copytree(FIXTURES / "pytorch" / "sharded", lab.folder / name)
         assert lab.run(name, cwd=lab.folder).stdout.splitlines()[1:] == expected, name
         assert lab.report(name, cwd=lab.folder)["totals"]["tensors"] == 4, name
