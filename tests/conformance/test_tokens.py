@@ -1,20 +1,22 @@
 """Tokens against the tokenizers library, and `check` against what transformers leaves."""
 
 import ast
+import inspect
 import re
+import textwrap
 
 import pytest
 import token_files
 import torch
 from converted import tiny
 from downloads import download
-from helpers import ROOT, report, values
+from helpers import report, values
 from screen import Explorer
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 from watched import Lab
 from watched_torch import Program
 
-TEXT = [(ROOT / "docs/architecture.md").read_text(), "naïve café 日本語 🙂\t\x01 \"'\\ [a, b]" * 20]
+TEXT = [inspect.getsource(textwrap), "naïve café 日本語 🙂\t\x01 \"'\\ [a, b]" * 20]
 SIZE = 700
 
 
