@@ -9,6 +9,7 @@ from pathlib import Path
 
 from helpers import ROOT
 from screen import Explorer
+
 from screenshots import DARK, camera, checkpoints, recipe
 
 SIZE = (112, 29)
