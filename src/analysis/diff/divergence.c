@@ -11,7 +11,7 @@
  */
 enum { JUMP_TIMES = 8, JUMP_PART = 16 };
 
-/* What rounding does to the values of two right implementations: docs/checking/ports.md has
+/* What rounding does to the values of two right implementations: docs/checking/outputs.md has
  * measurements. */
 typedef struct {
     const char *dtype;

@@ -1,4 +1,4 @@
-/* The arithmetic in each op, by the convention that docs/models/shapes.md states. A multiply-add is
+/* The arithmetic in each op, by the convention that docs/models/graphs.md states. A multiply-add is
  * two, and a bias is not counted, as in torch.utils.flop_counter. */
 #include "analysis/shapes/flops.h"
 

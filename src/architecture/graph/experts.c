@@ -1,5 +1,5 @@
-/* A router, and one op for the experts that it chooses among. docs/models/models.md defines that
- * op. */
+/* A router, and one op for the experts that it chooses among. docs/models/checkpoint-graphs.md
+ * defines that op. */
 #include "architecture/graph/builder.h"
 
 #include <math.h>
