@@ -44,7 +44,8 @@ typedef enum {
 FolderRank formats_folder_rank(FolderListing folder);
 
 /* Globs of the folders inside this one that hold only its arrays, and so are not worth a search.
- * They end with NULL. NULL if its format has none. */
+ * One with a slash is of any folder that has the file after it. They end with NULL. NULL if its
+ * format has none. */
 const char *const *formats_own_folders(FolderListing folder);
 
 /* True for the name that a checkpoint's folder has while it is being saved. */

@@ -90,10 +90,18 @@ static void add_foreign(const Review *review, const char *path, int count) {
                     "%s is in the folder too, in a format that is not read", path);
 }
 
+/* PyTorch's optimizer.pt is no state of a model that JAX or Keras saved. */
+static bool is_own_state(const Folder *folder, const WeightsFile *file) {
+    bool is_of_usual_format =
+        file->preference != NONE && !formats_is_second_choice(file->preference);
+    bool is_model_apart = folder->sought & (ROLE_STEP | ROLE_SECOND);
+    return file->role == ROLE_STATE && !(is_of_usual_format && is_model_apart);
+}
+
 static void name_group(Review *review, const Folder *folder, Group group, bool is_state) {
     Model *model = review->opening->model;
     const WeightsFile *file = group.first;
-    if (is_state || file->role == ROLE_STATE) {
+    if (is_state || is_own_state(folder, file)) {
         if (!is_state && !folder->in_use) /* it is another checkpoint's */
             return;
         add_spare(review, file->path, SPARE_TRAINING_STATE);
@@ -173,18 +181,18 @@ static void add_state_folder(Review *review, const Folder *folder) {
     mention_state(review, folder->path);
 }
 
-/* Such a checkpoint finds the folders of its arrays itself. */
-static bool is_array_of_open_step(const Folder *folder) {
+/* A step, or a group of arrays, finds the folders of its arrays itself. */
+static bool is_array_of_open_model(const Folder *folder) {
     if (formats_folder_rank(folder->listing) != FOLDER_ARRAYS)
         return false;
     for (const Folder *above = folder->parent; above; above = above->parent)
-        if (above->whole && folder_is_step(above) && above->in_use)
+        if (above->whole && above->in_use && above->sought & (ROLE_STEP | ROLE_ARRAYS))
             return true;
     return false;
 }
 
 static void name_in(Review *review, const Folder *folder, bool is_state) {
-    if (is_array_of_open_step(folder))
+    if (is_array_of_open_model(folder))
         return;
     if (folder->is_unfinished && !folder->in_use) {
         model_add_note(

@@ -34,26 +34,41 @@ static bool leads_back(Walking *walking, Folder *folder, const FolderEntry *entr
     return false;
 }
 
-static bool matches_any(const char *name, const char *const *globs) {
-    for (; globs && *globs; globs++)
-        if (fnmatch(*globs, name, 0) == 0)
+/* What tells the folders that hold a format's arrays from those that only lie beside them. */
+typedef struct {
+    const char *const *globs;
+    bool are_alike; /* over a network, one array is looked at for all */
+} OwnFolders;
+
+static bool is_own(Walking *walking, OwnFolders *own, const char *name, const char *path) {
+    for (const char *const *glob = own->globs; glob && *glob; glob++) {
+        const char *slash = strchr(*glob, '/');
+        if (!slash && fnmatch(*glob, name, 0) == 0)
             return true;
+        if (slash && (own->are_alike ||
+                      store_has(walking->store, path_join(walking->arena, path, slash + 1)))) {
+            own->are_alike = walking->store->is_remote;
+            return true;
+        }
+    }
     return false;
 }
 
 static void add_inner(Walking *walking, Folder *folder) {
     Arena *arena = walking->arena;
     folder->files = names_read(arena, folder->path, folder->listing);
-    const char *const *own = formats_own_folders(folder->listing);
+    OwnFolders own = {.globs = formats_own_folders(folder->listing)};
     folder->inner = arena_array(arena, Folder *, folder->listing.count);
     for (int i = 0; i < folder->listing.count; i++) {
         const FolderEntry *entry = &folder->listing.items[i];
-        if (!walk_enters(entry) || matches_any(entry->name, own) ||
-            leads_back(walking, folder, entry))
+        if (!walk_enters(entry) || leads_back(walking, folder, entry))
+            continue;
+        const char *path = path_join(arena, folder->path, entry->name);
+        if (is_own(walking, &own, entry->name, path))
             continue;
         Folder *inner = arena_new(arena, Folder);
         *inner = (Folder){.name = entry->name,
-                          .path = path_join(arena, folder->path, entry->name),
+                          .path = path,
                           .parent = folder,
                           .depth = folder->depth + 1,
                           .identity = entry->identity,

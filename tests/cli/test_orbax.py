@@ -255,6 +255,31 @@ def test_other_weights_are_still_the_model(copy, tmp_path):
     assert "params.Dense_0.bias" in tensors(tmp_path / "run")
 
 
+@pytest.mark.parametrize("marker", ["_METADATA", ".zgroup", "zarr.json", ".zarray"])
+def test_a_stray_marker_hides_no_weights(tmp_path, marker):
+    write_arrays(tmp_path / "final/model.safetensors", {"w": (2,)})
+    (tmp_path / marker).write_text("{}")
+    assert list(tensors(tmp_path)) == ["w"]
+
+
+@pytest.mark.parametrize("name", ["assorted-files-3", "zarr_2"])
+def test_weights_between_the_folders_of_arrays_are_found(copy, name):
+    folder = copy(name)
+    write_arrays(folder / "zz/model.safetensors", {"w": (2,)})
+    assert list(tensors(folder)) == ["w"]
+    assert "is in the folder too" in run("summary", folder).stderr
+
+
+@pytest.mark.parametrize("name", ["norms.npz", "optimizer.pt", "old/optimizer.pt"])
+def test_files_that_would_open_alone_are_said_to_be_left_out(copy, name):
+    folder = copy("processes")
+    (folder / name).parent.mkdir(exist_ok=True)
+    (folder / name).write_bytes(b"PK")
+    result = run("summary", folder)
+    assert "1 file left out" in result.stdout
+    assert f"{name} is in the folder too; name it to open it" in result.stderr
+
+
 def test_zarr_arrays_open_alone_and_side_by_side(saved, copy, tmp_path):
     wanted = np.load(saved / "zarr_2.npz")["fortran"]
     np.testing.assert_array_equal(values(copy("zarr_2/fortran", "x.zarr"), "x"), wanted)

@@ -45,11 +45,15 @@ const char *zarr_folder_file(FolderListing folder) {
     return folder_find_file(folder, zarr_files);
 }
 
-/* Without OCDBT each array has a folder, of any name. */
+/* Without OCDBT each array has a folder, of any name. One array's chunks may be in folders. */
 const char *const *orbax_own_folders(FolderListing folder) {
     static const char *const of_ocdbt[] = {"d", PROCESS_FOLDER "*", "array_metadatas", NULL};
-    static const char *const all[] = {"*", NULL};
-    return listing_find(folder, OCDBT_MANIFEST) ? of_ocdbt : all;
+    static const char *const of_array[] = {"[0-9]*", NULL};
+    static const char *const of_group[] = {
+        "c", "array_metadatas", "*/" ZARR3_HEADER, "*/" ZARR2_HEADER, "*/" ZARR2_GROUP, NULL};
+    if (listing_find(folder, OCDBT_MANIFEST))
+        return of_ocdbt;
+    return listing_find(folder, ZARR2_HEADER) ? of_array : of_group;
 }
 
 bool folder_has(const Load *load, const char *folder, FolderListing listing, const char *name) {
