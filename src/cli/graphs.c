@@ -97,6 +97,10 @@ static const ModelPart *part_named(const Model *model, const char *path, Error *
     return strlen(part->prefix) == strlen(path) + 1 ? part : NULL;
 }
 
+bool graph_has_part(const Model *model, const char *path) {
+    return part_named(model, path, &(Error){0});
+}
+
 Status graph_run(const Request *request, bool needs_graph,
                  Status (*report)(const Request *, const Subject *, Error *), Error *error) {
     Model *model = request_open(request, 0, error);

@@ -21,7 +21,9 @@ Status graph_report_part(const Request *request, const Model *model, const Model
                          bool needs_graph,
                          Status (*report)(const Request *, const Subject *, Error *), Error *error);
 
-/* The same on the first argument, or on the part of it that a second one names. */
+bool graph_has_part(const Model *model, const char *path);
+
+/* As graph_report, on the first argument, or on the part of it that a second one names. */
 Status graph_run(const Request *request, bool needs_graph,
                  Status (*report)(const Request *, const Subject *, Error *), Error *error);
 

@@ -81,6 +81,8 @@ static bool read_options(Request *request, const Syntax *syntax, int argc, char 
     request->argument_count = argc - optind;
     if (request->command == &command_run)
         return true; /* they are the program's */
+    if (strstr(request->command->arguments, "SOURCE..."))
+        return true; /* each may be one */
     for (int i = command_count_sources(request->command); i < request->argument_count; i++)
         request->arguments[i] = without_secrets(request, request->arguments[i]);
     return true;
@@ -94,7 +96,8 @@ static bool check_argument_count(const Request *request, Error *error) {
         int length = (int)strcspn(word, " ");
         if (taken == given && *word != '[') {
             bool again = taken && strncmp(word, request->command->arguments, length) == 0;
-            error_set(error, "%s%.*s is missing", again ? "the second " : "", length, word);
+            error_set(error, "%s%.*s is missing", again ? "the second " : "",
+                      (int)strcspn(word, " ."), word);
             return fail_usage(request, error);
         }
         word += length;

@@ -2,6 +2,7 @@
  * no rule of choice can pass one over in silence. */
 #include "base/number.h"
 #include "formats/refusals.h"
+#include "source/alternatives.h"
 #include "source/manifest.h"
 #include "source/run/checkpoints.h"
 
@@ -58,10 +59,13 @@ static void add_spare(const Review *review, const char *path, SpareReason reason
     vec_push(&model->spares, {arena_string(&model->arena, path), reason});
 }
 
-static void mention_state(Review *review, const char *path) {
+static const char *path_inside(const Review *review, const char *path) {
     const char *inside = path + (text_starts(path, review->top) ? strlen(review->top) : 0);
-    text_addf(&review->state, "%s%s", review->state.length ? ", " : "",
-              inside + strspn(inside, "/"));
+    return inside + strspn(inside, "/");
+}
+
+static void mention_state(Review *review, const char *path) {
+    text_addf(&review->state, "%s%s", review->state.length ? ", " : "", path_inside(review, path));
 }
 
 static const Snapshot *other_checkpoint_around(const Model *model, const char *path) {
@@ -69,9 +73,19 @@ static const Snapshot *other_checkpoint_around(const Model *model, const char *p
     return snapshot && snapshot - model->snapshots.items != model->snapshot ? snapshot : NULL;
 }
 
+/* Once a variant is chosen, no figure lacks the others. */
+static bool is_other_variant(const Review *review, const char *path) {
+    return review->opening->options->variant && !checkpoints_around(review->opening->model, path) &&
+           alternatives_find_type(review->scratch, path_inside(review, path)).length;
+}
+
 static void add_alternative(const Review *review, const char *path, int count) {
     add_spare(review, path, SPARE_ALTERNATIVE);
     Model *model = review->opening->model;
+    if (is_other_variant(review, path)) {
+        model_add_note(model, "%s is another variant", path_inside(review, path));
+        return;
+    }
     const Snapshot *snapshot = other_checkpoint_around(model, path);
     bool is_final = review->opening->options->has_step && model->snapshot != NONE &&
                     !checkpoints_around(model, path);

@@ -4,6 +4,7 @@ tests/conformance/test_memory.py compares it with the real libraries."""
 
 import json
 import math
+import re
 import shlex
 
 import pytest
@@ -357,3 +358,25 @@ def test_a_decoder_whose_past_is_given_is_planned_by_its_own_graph(tmp_path):
     assert plan(source, "--context 1k")["devices"][0]["cache"] == 1024 * 2 * 64 * 4
     step = plan(source, "--batch 2 --dim past_sequence_length=900 --dim sequence_length=100")
     assert step["devices"][0]["activations"] == 2 * (2 * 1000 * 64 * 4)
+
+
+def test_a_size_alone_is_one_gpu(llama):
+    assert plan(llama, "--capacity 24GiB") == plan(llama, "--capacity 1x24GiB")
+    assert "as in 24GiB" in refusal("plan", llama, "--capacity", "24")
+
+
+def test_several_sources_get_a_row_each(llama, tmp_path):
+    write_llama(tmp_path / "short", max_position_embeddings=8192)
+    (tmp_path / "long").symlink_to(llama)
+
+    def rows(*arguments, status=0):
+        text = output("plan", *arguments, "--context", "32k", cwd=tmp_path, status=status)
+        return [re.split(r"  +", line) for line in text.splitlines()[1:]]
+
+    long, short = rows("long", "short", "--capacity", "80GiB")
+    sizes = [f"{2 * PARAMS / GIB:.1f} GiB", f"{32768 * A_TOKEN / GIB:.2f} GiB"]
+    assert long[:3] == ["long", *sizes] and long[4] == "Fits"
+    assert short[4] == "Fits, but the model is made for only 8,192 tokens"
+    remedy = rows("long", "short", "--capacity", "20GiB", status=1)[0][4].removeprefix("Needs ")
+    output("plan", llama, "--context", "32k", "--capacity", "20GiB", *remedy.split())
+    assert rows("./missing", "long", "./lost", "--capacity", "80GiB", status=2) == [long]

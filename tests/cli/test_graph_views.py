@@ -165,7 +165,7 @@ def test_weights_alone_have_no_graph_but_a_plan():
         (["--place", "decoder.*=cuda:0"], "there are vision_tower, multi_modal_projector"),
         (["--place", "vision_tower"], "GLOB=DEVICE"),
         (["--place", "*=cpu", "--capacity", "cuda:3=1GiB"], "the devices are cpu"),
-        (["--capacity", "a=1MiBb=1MiB"], "is not DEVICE=SIZE"),
+        (["--capacity", "a=1MiBb=1MiB"], "NxSIZE or DEVICE=SIZE"),
         (["--capacity", "cpu=lots"], "DEVICE=SIZE"),
         (["--dim", "seq=3"], "batch"),
     ],

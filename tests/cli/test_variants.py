@@ -100,7 +100,31 @@ def test_a_local_folder_opens_one_and_names_the_choice(tmp_path):
     assert places(tmp_path) == {"w": 10}
     (note,) = [each for each in report("info", tmp_path)["notes"] if "--variant" in each]
     assert len(offered(note)) == 8
-    assert "9 files left out" in output("tree", tmp_path, "--variant", "Q4_K_M")
+    assert "9 files left out" in output("tree", tmp_path)
+
+
+def test_a_chosen_variant_does_not_lack_the_others(tmp_path):
+    lay_out(tmp_path, *MANY[:-1])
+    result = run("info", tmp_path, "--variant", "Q4_K_M")
+    assert "left out" not in result.stdout and not result.stderr
+    assert result.stdout.count("is another variant") == 5
+    lay_out(tmp_path, "head.gguf")
+    assert "1 file left out" in output("tree", tmp_path, "--variant", "Q4_K_M")
+
+
+def test_a_plan_has_a_row_for_each_variant(hub, tmp_path):
+    publish(hub, tmp_path, *MANY[:-1])
+    command = ("plan", SOURCE, "--capacity", "14KiB", "--reserve", "0")
+    rows = report(*command, **hub.options)["models"]
+    assert [row["variant"] for row in rows] == NAMES
+    for row in rows:
+        alone = report(*command, "--variant", row["variant"], status=None, **hub.options)
+        assert row["plan"] == alone
+    lines = output(*command, **hub.options).splitlines()
+    assert lines[1] == SOURCE and [line.split()[0] for line in lines[2:]] == NAMES
+    assert [" fits" in line.lower() for line in lines[2:]] == [True] * 3 + [False] * 3
+    assert len(report(*command, "--variant", "q4", **hub.options)["models"]) == 2
+    run(*command, "--capacity", "1KiB", status=1, **hub.options)
 
 
 def test_a_projector_comes_with_its_model(hub, tmp_path):

@@ -69,7 +69,7 @@ def test_the_choice_holds_for_a_reload_and_a_copied_command(hub):
         ui.type("r")
         ui.see("reloaded")
         ui.type("6")
-        ui.see("digits-F16.gguf is in the folder too", without=["Q8_0.gguf is in"])
+        ui.see("digits-F16.gguf is another variant", without=["Q8_0.gguf is another"])
         assert copied(ui) == f"tenscope info {SOURCE} --variant Q8_0"
 
 

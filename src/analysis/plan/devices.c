@@ -13,14 +13,16 @@ char *split_setting(Arena *arena, const char *text, const char **value) {
     return name;
 }
 
-/* The size in "8x80GiB", or NULL. */
+/* The size in "8x80GiB", or all of "24GiB", which is one device; or NULL. */
 static const char *size_after_count(const char *text) {
     const char *after = text + strspn(text, "0123456789");
     if (after == text || strchr(text, '='))
         return NULL;
     if (text_starts(after, "×"))
         return after + strlen("×");
-    return *after == 'x' || *after == 'X' ? after + 1 : NULL;
+    if (*after == 'x' || *after == 'X')
+        return after + 1;
+    return strpbrk(after, "KMGTPkmgtp") ? text : NULL; /* a bare 24 is not meant as bytes */
 }
 
 bool devices_are_counted(char *const *capacities, int count) {
@@ -44,13 +46,14 @@ static bool read_one(const char *text, Arena *arena, Devices *devices, Map *plac
     const char *name = size ? "" : split_setting(arena, text, &size);
     int64_t capacity;
     if (!name || strchr(name, '=') || !number_parse_bytes(size, &capacity))
-        return fail(error, "'%s' is not DEVICE=SIZE or NxSIZE, as in cuda:0=24GiB or 8x80GiB",
+        return fail(error,
+                    "'%s' is not SIZE, NxSIZE or DEVICE=SIZE, as in 24GiB, 8x80GiB or cpu=64GiB",
                     text);
     if (*name) {
         set_device(devices, places, name, capacity);
         return true;
     }
-    int64_t count = strtoll(text, NULL, 10);
+    int64_t count = size == text ? 1 : strtoll(text, NULL, 10);
     if (count < 1 || count > MOST_DEVICES)
         return fail(error, "'%s' does not count from 1 to %s devices", text,
                     number_grouped(MOST_DEVICES).text);

@@ -5,11 +5,11 @@
 
 typedef VEC(Device) Devices;
 
-/* Reads "cuda:0=24GiB" and "8x80GiB". Each device comes once, in the order of its first mention and
- * with its last size. The names are in `arena`. */
+/* Reads "24GiB", "8x80GiB" and "cuda:0=24GiB". Each device comes once, in the order of its first
+ * mention and with its last size. The names are in `arena`. */
 bool devices_read(char *const *capacities, int count, Arena *arena, Devices *devices, Error *error);
 
-/* True if one of them is of the second form. */
+/* True if one of them names no device. */
 bool devices_are_counted(char *const *capacities, int count);
 
 /* Splits at the last "=" into two parts that are not empty. NULL if it cannot. */

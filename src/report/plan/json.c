@@ -215,10 +215,10 @@ static cJSON *plan_totals_to_json(const Subject *subject, const Plan *plan) {
     return json;
 }
 
-void plan_to_json(JsonWriter *writer, const Subject *given, const Plan *plan) {
+void plan_to_json(JsonWriter *writer, const char *key, const Subject *given, const Plan *plan) {
     Subject bound = plan_subject(given, plan);
     const Subject *subject = &bound;
-    json_begin_object(writer, NULL);
+    json_begin_object(writer, key);
     json_begin_array(writer, "chunks");
     for (int i = 0; i < plan->segments.count; i++)
         write_segment(writer, subject, plan, i);

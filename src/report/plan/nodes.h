@@ -45,6 +45,7 @@ Subject plan_subject(const Subject *subject, const Plan *plan);
 void plan_add_memory(Page *page, const Plan *plan);
 void plan_add_answer(Page *page, const Plan *plan); /* the same with stacked bars */
 void plan_add_verdict(Page *page, const Plan *plan);
+void plan_describe_fitting(Line *line, const Plan *plan); /* the verdict, if plan_fits */
 void plan_add_totals(Page *page, const Plan *plan);
 void plan_add_transfers(Page *page, const Plan *plan, bool open);
 

@@ -17,4 +17,11 @@ PlanForm plan_usual_form(const Model *model, bool is_placed);
  * with its verdict again. */
 Outline *plan_outline_new(const Subject *subject, Plan *plan, PlanForm form);
 
-void plan_to_json(JsonWriter *writer, const Subject *given, const Plan *plan);
+/* A table of several plans. A row's figures and verdict follow its name, if there is room for it.
+ */
+void plan_describe_columns(Line *line, const Workload *work);
+bool plan_row_has_room_for(const char *name);
+void plan_describe_row(Line *line, const Plan *plan, bool is_variant);
+
+/* `key` is NULL at the top. */
+void plan_to_json(JsonWriter *writer, const char *key, const Subject *given, const Plan *plan);

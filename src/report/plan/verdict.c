@@ -79,12 +79,11 @@ static const PlanDevice *measured_over(const Plan *plan) {
     return NULL;
 }
 
-static void add_fitting(Page *page, const Plan *plan) {
+void plan_describe_fitting(Line *line, const Plan *plan) {
     const char *unmeasured = NULL;
     for (int i = 0; i < plan->devices.count; i++)
         if (plan->devices.items[i].capacity == NONE)
             unmeasured = plan->devices.items[i].name;
-    Line *line = page_add(page);
     if (unmeasured)
         line_addf(line, STYLE_WARNING, "Whether it fits is unknown: %s has no capacity given",
                   unmeasured);
@@ -105,7 +104,7 @@ static void add_fitting(Page *page, const Plan *plan) {
 
 void plan_add_verdict(Page *page, const Plan *plan) {
     if (plan_fits(plan))
-        add_fitting(page, plan);
+        plan_describe_fitting(page_add(page), plan);
     else
         add_shortfalls(page, plan);
     if (doubts_count(&plan->model->doubts, DOUBT_LEFT_OUT)) /* the others leave bytes as they are */
