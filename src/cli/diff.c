@@ -6,7 +6,10 @@
 #include "cli/output.h"
 #include "cli/provenance.h"
 #include "cli/recording.h"
+#include "io/local.h"
+#include "report/diff/merge.h"
 #include "report/diff/pass.h"
+#include "source/adapter/adapter.h"
 
 #include <math.h>
 
@@ -49,6 +52,16 @@ static void tell_warnings(const Diff *diff) {
     arena_free(&arena);
 }
 
+static void print_merge(const Diff *diff) {
+    Line line = {0};
+    merge_describe(&line, diff);
+    output_line(&line);
+    merge_explain(&line, diff);
+    if (line.width)
+        output_line(&line);
+    line_free(&line);
+}
+
 static void print_diff(const Request *request, const Diff *diff, const Settings *settings) {
     if (request_has(request, "json")) {
         tell_warnings(diff);
@@ -61,6 +74,8 @@ static void print_diff(const Request *request, const Diff *diff, const Settings 
         outline_open_to_depth(outline, (int)settings->depth);
     output_outline(outline);
     outline_free(outline);
+    if (merge_has_verdict(diff))
+        print_merge(diff);
 }
 
 /* A difference that leaves out what could not be read would mislead, so that is an error. */
@@ -100,9 +115,20 @@ static Status report(const Request *request, Diff *diff, const Settings *setting
     return diff_differs(diff) ? STATUS_FINDING : STATUS_FINE;
 }
 
+static bool names_adapter(const char *word) {
+    Model *model =
+        local_has(word) ? source_open(word, &(SourceOptions){0}, NULL, &(Error){0}) : NULL;
+    bool is_adapter = model && adapter_is_alone(model);
+    model_release(model);
+    return is_adapter;
+}
+
 static Status diff_tensors(const Request *request, const Model *first, const Model *second,
                            const Settings *settings, Error *error) {
     Diff *diff = diff_new(first, second, &settings->options, error);
+    if (!diff && request->argument_count == 3 && names_adapter(request->arguments[2]))
+        error_set(error, "'%s' is an adapter; to check a merge, write --adapter before it",
+                  request->arguments[2]);
     if (!diff)
         return STATUS_ERROR;
     diff->graphs_differ = graphs_differ(first, second);

@@ -235,9 +235,12 @@ def spiked(array, value):
     "weight, norm, verdict, words",
     [
         (WEIGHT + 2 * B @ A, 0, "right", "the merge is right"),
-        (WEIGHT, 0, "not_merged", "not merged (beyond rounding: 100% of the adapter's change)"),
+        (WEIGHT, 0, "not_merged", "\nthe adapter is not merged\n"),
         (WEIGHT + 4 * B @ A, 0, "merged_twice", "merged twice"),
         (WEIGHT + B @ A, 0, "wrong_scale", "about 0.5 times"),
+        (WEIGHT - 2 * B @ A, 0, "wrong_scale", "name the base first"),
+        (WEIGHT + normal(37, 53, seed=1), 0, "wrong", "not by this adapter"),
+        (WEIGHT + 2 * B @ A + normal(37, 53, seed=1), 0.1, "wrong", "on other weights"),
         (WEIGHT + 2 * B[::-1] @ A, 0, "wrong", "wrong in 1 of 1"),
         (WEIGHT + 2 * B @ A + 3 * normal(37, 53, seed=1), 0, "wrong", "wrong in 1 of 1"),
         (WEIGHT + B @ A + 3 * normal(37, 53, seed=1), 0, "wrong", "wrong in 1 of 1"),
@@ -255,6 +258,25 @@ def test_verdicts(tmp_path, base, lora, weight, norm, verdict, words, dtype):
     command, status = ("diff", base, merged, "--adapter", lora), int(verdict != "right")
     assert report(*command, status=status)["merge"]["verdict"] == verdict
     assert words in output(*command, status=status)
+
+
+@pytest.mark.parametrize(
+    ("times", "verdict"), [(1, "right"), (0, "not_merged"), (2, "merged_twice")]
+)
+@pytest.mark.parametrize("saved_as", [np.float16, np.float32])
+def test_a_merge_that_was_widened_afterwards(tmp_path, lora, times, verdict, saved_as):
+    base = write_arrays(tmp_path / "base.safetensors", {f"{Q}.weight": WEIGHT.astype(np.float16)})
+    weight = (WEIGHT.astype(np.float16) + times * 2 * B @ A).astype(saved_as).astype(np.float32)
+    merged = write_arrays(tmp_path / "m.safetensors", {f"{Q}.weight": weight})
+    found = report("diff", base, merged, "--adapter", lora, status=int(verdict != "right"))
+    assert found["merge"]["verdict"] == verdict
+
+
+def test_a_merge_in_a_finer_type_is_held_to_that(tmp_path, lora):
+    base = write_arrays(tmp_path / "base.safetensors", {f"{Q}.weight": WEIGHT.astype(np.float16)})
+    weight = (WEIGHT.astype(np.float16) + 2 * B @ A) * np.float32(1 + 3e-4)
+    merged = write_arrays(tmp_path / "m.safetensors", {f"{Q}.weight": weight})
+    assert report("diff", base, merged, "--adapter", lora, status=1)["merge"]["verdict"] == "wrong"
 
 
 CLASSIFIER = {"classifier.weight": normal(2, 53)}
@@ -290,6 +312,10 @@ def test_what_a_merge_may_drop(tmp_path, name, dropped, saved, verdict):
 def test_an_adapter_before_its_base(tmp_path, lora):
     base = write_arrays(tmp_path / "m.safetensors", {f"w{i}": normal(2) for i in range(8)})
     assert "name the base model first" in output("diff", lora, base, status=1).splitlines()[0]
+
+
+def test_an_adapter_without_its_option(base, lora):
+    assert "write --adapter before it" in refusal("diff", base, base, lora)
 
 
 def test_a_slice_of_a_merge(tmp_path, base, lora):

@@ -82,8 +82,12 @@ static void prepare_pair(Diff *diff, const DiffEntry *entry, MergePair *pair) {
     pair->is_measured = pair->is_adapted || own != stored;
     pair->before = base_values(diff, entry, adapted->before);
     Precision precision = precision_of(stored);
-    pair->is_quantized =
-        !precision.unit || !precision_of(adapted->before ? adapted->before->dtype : own).unit;
+    Precision of_base = precision_of(adapted->before ? adapted->before->dtype : own);
+    pair->is_quantized = !precision.unit || !of_base.unit;
+    if (precision.unit && of_base.unit > precision.unit) {
+        float least = precision.least_normal * precision.unit / of_base.unit;
+        pair->allowance.earlier = (Precision){of_base.unit, fmaxf(of_base.least_normal, least)};
+    }
     pair->allowance.stored = precision.unit ? precision : precision_of(DTYPE(F32));
     /* PEFT computes the change in the type of the factors. */
     pair->allowance.of_change = precision_of(adapted->factors).unit;

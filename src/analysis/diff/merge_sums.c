@@ -45,9 +45,22 @@ static double total(Floats lanes) {
     return (double)lanes[0] + lanes[1] + lanes[2] + lanes[3];
 }
 
+/* A merge that was saved in the base's type may have been converted since, as to an f16 GGUF file.
+ * Its values show it: they have no digits beyond that type's. */
+static Precision precision_used(const Allowance *allowance, const float *merged) {
+    if (!allowance->earlier.unit)
+        return allowance->stored;
+    for (int i = 0; i < TILE; i += LANES) {
+        Masks is_finer = rounded(load(merged + i), allowance->earlier) != load(merged + i);
+        if (is_finer[0] | is_finer[1] | is_finer[2] | is_finer[3])
+            return allowance->stored;
+    }
+    return allowance->earlier;
+}
+
 void merge_sum_tile(MergeSums *sums, const Allowance *allowance, const float *base,
                     const float *adapted, const float *merged) {
-    Precision stored = allowance->stored;
+    Precision stored = precision_used(allowance, merged);
     Floats changes = {0}, beyond = {0}, found = {0}, expected = {0}, late = {0}, noise = {0};
     Floats gains = {0}, units = {0};
     Masks wild = {0};

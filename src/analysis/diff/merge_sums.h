@@ -11,6 +11,7 @@ typedef struct {
 
 typedef struct {
     Precision stored;
+    Precision earlier;         /* the base's, if that is coarser; or else all zeros */
     float of_change, of_value; /* allowed besides one unit, as shares of these */
 } Allowance;
 

@@ -307,10 +307,13 @@ void diff_foot(Outline *outline, Line *line) {
         pass_describe(line, diff, outline->width);
         return;
     }
-    if (merge_has_verdict(diff))
+    if (!merge_has_verdict(diff)) {
+        if (!diff_differs(diff) && !diff->counts[DIFF_UNREADABLE])
+            add_verdict(diff, line);
+    } else if (outline->width) { /* in print it has a line of its own */
         merge_describe(line, diff);
-    else if (!diff_differs(diff) && !diff->counts[DIFF_UNREADABLE])
-        add_verdict(diff, line);
+        line_add(line, STYLE_PLAIN, "; ");
+    }
     line_add(line, STYLE_PLAIN, number_counted(diff->entries.count, "tensor").text);
     const char *separator = ": ";
     for (int status = DIFF_STATUSES - 1; status >= 0; status--)

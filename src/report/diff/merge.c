@@ -2,6 +2,7 @@
 
 #include "base/number.h"
 #include "report/summary/stats.h"
+#include "source/adapter/adapter.h"
 
 #include <math.h>
 
@@ -19,6 +20,15 @@ static Digits share_text(double share) {
     return digits;
 }
 
+static bool is_near(double scale, double wanted) {
+    return fabs(scale - wanted) < 0.1;
+}
+
+/* Without the sign that rounding would leave on a zero. */
+static double shown_scale(double scale) {
+    return fabs(scale) < 0.005 ? 0 : scale;
+}
+
 static void add_verdict(Line *line, const Merge *merge) {
     switch (merge->verdict) {
     case MERGE_RIGHT:
@@ -31,7 +41,7 @@ static void add_verdict(Line *line, const Merge *merge) {
         line_add(line, STYLE_ERROR, "the adapter is merged twice, or at twice its scale");
         break;
     case MERGE_SCALED:
-        line_addf(line, STYLE_ERROR, "the merge is wrong: it has about %.3g times the change",
+        line_addf(line, STYLE_ERROR, "the adapter is merged at about %.3g times its scale",
                   merge->scale);
         break;
     case MERGE_OTHERS_DIFFER:
@@ -39,9 +49,11 @@ static void add_verdict(Line *line, const Merge *merge) {
                   number_counted(merge->others, "other tensor").text);
         break;
     case MERGE_UNSURE:
-        line_add(line, STYLE_WARNING, "quantized or unread weights leave the merge in doubt");
-        if (!isnan(merge->scale))
-            line_addf(line, STYLE_WARNING, ": it has about %.2f times the change", merge->scale);
+        if (isnan(merge->scale))
+            line_add(line, STYLE_WARNING, "whether the adapter is merged is unknown");
+        else
+            line_addf(line, STYLE_WARNING, "the adapter is there at about %.2f times its scale",
+                      shown_scale(merge->scale));
         break;
     default:
         line_addf(line, STYLE_ERROR, "the merge is wrong in %s of %s",
@@ -51,24 +63,45 @@ static void add_verdict(Line *line, const Merge *merge) {
 }
 
 void merge_describe(Line *line, const Diff *diff) {
-    if (!merge_has_verdict(diff))
-        return;
-    const Merge *merge = diff->merge;
-    if (merge->is_partial)
+    if (diff->merge->is_partial)
         line_add(line, STYLE_WARNING, "in what was compared, ");
-    add_verdict(line, merge);
-    if (isfinite(merge->remainder) && merge->verdict != MERGE_UNSURE)
-        line_addf(line, STYLE_PLAIN, " (beyond rounding: %s of the adapter's change)",
+    add_verdict(line, diff->merge);
+}
+
+/* The usual way to get this verdict, or NULL. */
+static const char *likely_cause(const Diff *diff) {
+    const Merge *merge = diff->merge;
+    if (merge->verdict == MERGE_UNSURE)
+        return "weights that are quantized, or could not be read, cannot be checked exactly";
+    if (merge->verdict == MERGE_ABSENT && adapter_is_inside(diff->second))
+        return "it is saved beside the weights; call merge_and_unload() before saving";
+    if (merge->verdict == MERGE_SCALED && is_near(merge->scale, -1))
+        return "the sources may be swapped; name the base first";
+    if (merge->verdict == MERGE_SCALED || merge->verdict == MERGE_TWICE)
+        return "the scale comes from lora_alpha, r and use_rslora; check those that were used";
+    if (merge->verdict != MERGE_WRONG || merge->wrong < merge->adapted)
+        return NULL;
+    if (is_near(merge->scale, 0))
+        return "they have changed, but not by this adapter; was another one merged?";
+    if (is_near(merge->scale, 1) && merge->others)
+        return "the adapter is there, but on other weights; was the base quantized, or another?";
+    return NULL;
+}
+
+void merge_explain(Line *line, const Diff *diff) {
+    const Merge *merge = diff->merge;
+    const char *cause = likely_cause(diff);
+    if (cause)
+        line_add(line, STYLE_PLAIN, cause);
+    else if (merge->verdict == MERGE_WRONG && isfinite(merge->remainder))
+        line_addf(line, STYLE_PLAIN, "the error beyond rounding is %s of the adapter's own change",
                   share_text(merge->remainder).text);
-    line_add(line, STYLE_PLAIN, "; ");
 }
 
 void merge_describe_entry(Line *line, const Diff *diff, const DiffEntry *entry) {
-    double remainder = merge_remainder(diff, entry);
     double scale = merge_scale(diff, entry);
-    if (entry->status == DIFF_CHANGED && isfinite(remainder) && !isnan(scale))
-        line_addf(line, STYLE_WARNING, "  has %.2f× the change, %s of it off", scale,
-                  share_text(remainder).text);
+    if (entry->status == DIFF_CHANGED && isfinite(merge_remainder(diff, entry)) && !isnan(scale))
+        line_addf(line, STYLE_WARNING, "  adapter ×%.2f", shown_scale(scale));
 }
 
 void merge_to_json(JsonWriter *writer, const Diff *diff) {

@@ -1,4 +1,4 @@
-/* The verdict on a merge. Each does nothing for a diff that has none. */
+/* The verdict on a merge. */
 #pragma once
 
 #include "analysis/diff/merge.h"
@@ -6,10 +6,13 @@
 
 bool merge_has_verdict(const Diff *diff);
 
-/* One clause, and "; " after it. */
+/* One clause, for a diff that has a verdict. */
 void merge_describe(Line *line, const Diff *diff);
 
-/* What remains of the change to one tensor, if that is wrong. */
+/* Its likely cause, or the size of the error. It may add nothing. */
+void merge_explain(Line *line, const Diff *diff);
+
+/* How much of the adapter one tensor has, if it is wrong. These three take any diff. */
 void merge_describe_entry(Line *line, const Diff *diff, const DiffEntry *entry);
 
 void merge_to_json(JsonWriter *writer, const Diff *diff);
