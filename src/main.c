@@ -1,8 +1,8 @@
 /* Parses the request, then runs a command or the explorer. */
 #include "base/unicode.h"
 #include "cli/help.h"
+#include "cli/hints.h"
 #include "cli/output.h"
-#include "io/local.h"
 #include "source/inject.h"
 #include "ui/ui.h"
 
@@ -18,18 +18,6 @@ static bool choose_source(const Request *request, const char **source, Error *er
         return false;
     if (request->command == &command_attach && *source && !text_starts(*source, "live:"))
         *source = arena_printf(arena, "live:%s", *source);
-    return true;
-}
-
-/* A first word that is no file, and nearly a command, is taken for a typing mistake. */
-static bool check_first_word(const Request *request, Error *error) {
-    if (request->command != &command_explore || local_has(request->arguments[0]))
-        return true;
-    const char *word = request->arguments[0];
-    for (int i = 0; commands[i]; i++)
-        if (text_distance(word, commands[i]->name) <= (int)strlen(word) / 3)
-            return fail(error, "%s: no such file or command; did you mean %s?", word,
-                        commands[i]->name);
     return true;
 }
 
@@ -55,7 +43,7 @@ static Status explore(const Request *request, Error *error) {
         return status_of(fail(error, "SOURCE is missing; see tenscope --help"));
     if (start.browses)
         return status_of(ui_run(&start, error));
-    if (!check_first_word(request, error) || !choose_source(request, &start.source, error))
+    if (!choose_source(request, &start.source, error))
         return STATUS_ERROR;
     if (!request_has(request, "json") && ui_possible(error))
         return status_of(ui_run(&start, error));
@@ -114,8 +102,10 @@ int main(int argc, char **argv) {
     Status status = understood ? serve(&request, &error) : STATUS_ERROR;
     if (status != STATUS_ERROR && !output_finish(&error))
         status = STATUS_ERROR;
-    if (status == STATUS_ERROR)
+    if (status == STATUS_ERROR) {
+        hints_explain_arguments(&request, &error);
         output_message(error.text);
+    }
     request_free(&request);
     return (int)status;
 }

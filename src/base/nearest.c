@@ -28,3 +28,18 @@ bool nearest_fail(const Nearest *nearest, const char *source, const char *what, 
     text_free(&names);
     return false;
 }
+
+static bool is_swap(const char *typed, const char *name) {
+    while (*typed && *typed == *name) {
+        typed++;
+        name++;
+    }
+    return *typed && *name && typed[0] == name[1] && typed[1] == name[0] &&
+           text_equal(typed + 2, name + 2);
+}
+
+bool nearest_is_slip(const char *typed, const char *name) {
+    enum { MOST_EDITS = 2 };
+    return text_distance(typed, name) <= (int)MIN(strlen(typed) / 3, MOST_EDITS) ||
+           is_swap(typed, name);
+}

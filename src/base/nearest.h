@@ -20,3 +20,6 @@ void nearest_consider(Nearest *nearest, const char *name);
 
 /* "SOURCE: no tensor 'x'; nearest: a, b, c". Returns false. */
 bool nearest_fail(const Nearest *nearest, const char *source, const char *what, Error *error);
+
+/* True if `typed` is `name` with a slip of the fingers: a few edits, or two letters swapped. */
+bool nearest_is_slip(const char *typed, const char *name);

@@ -1,4 +1,5 @@
 #include "architecture/guess.h"
+#include "base/nearest.h"
 #include "base/platform.h"
 #include "formats/packed/packed.h"
 #include "formats/refusals.h"
@@ -67,6 +68,33 @@ static bool open_named_file(const Opening *opening, const char *path, Error *err
     return true;
 }
 
+/* The one file or folder beside `source` that it may be a slip for. */
+static const char *find_meant(Store *store, const char *source) {
+    enum { MOST_LOOKED_AT = 4096 };
+    const char *name = text_after_last(source, '/');
+    FolderListing listing;
+    if (store->is_remote || !store_list_up_to(store, path_folder(store->arena, source),
+                                              MOST_LOOKED_AT, &listing, &(Error){0}))
+        return NULL;
+    const char *meant = NULL;
+    for (int i = 0; i < listing.count; i++) {
+        const FolderEntry *entry = &listing.items[i];
+        if (entry->kind == ENTRY_BROKEN || !nearest_is_slip(name, entry->name))
+            continue;
+        if (meant)
+            return NULL;
+        meant = entry->name;
+    }
+    return meant ? arena_printf(store->arena, "%.*s%s", (int)(name - source), source, meant) : NULL;
+}
+
+static void suggest_source(Store *store, const char *source, Error *error) {
+    hub_explain(store, source, error);
+    const char *meant = find_meant(store, source);
+    if (meant)
+        error_append(error, "; did you mean %s?", meant);
+}
+
 static void explain_missing(const Opening *opening, const char *source, Error *error) {
     const char *unfinished = find_unfinished_file(opening, source);
     if (strstr(source, "://"))
@@ -78,7 +106,7 @@ static void explain_missing(const Opening *opening, const char *source, Error *e
     else if (text_to_int(source, &(int64_t){0}))
         error_append(error, "; for a process, write " LIVE "%s", source);
     else if (!opening->archives)
-        hub_explain(opening->store, source, error);
+        suggest_source(opening->store, source, error);
 }
 
 static bool open_process(const Opening *opening, const char *address, Error *error) {

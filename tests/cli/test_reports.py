@@ -273,7 +273,6 @@ def test_a_bad_document(tmp_path, document, cause):
         (["show", SAMPLE, "x", "--sci", "maybe"], "auto|on|off"),
         (["show", SAMPLE, "x", "--precision", "99"], "from 0 to 40"),
         (["export", SAMPLE, "x"], "-o FILE"),
-        (["sumary", SAMPLE], "did you mean summary"),
     ],
 )
 def test_a_bad_command_line(arguments, cause):
