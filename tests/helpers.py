@@ -1,12 +1,16 @@
 """What the command, screen and conformance tests share."""
 
+import contextlib
+import fcntl
 import io
 import json
 import os
+import pty
 import re
 import resource
 import struct
 import subprocess
+import termios
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +52,20 @@ def run(*arguments, status=0, env=None, **options):
 
 def output(*arguments, **options):
     return run(*arguments, **options).stdout
+
+
+def on_terminal(columns, *arguments, env=None):
+    """The lines that it prints on a terminal of this width."""
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
+    env = {**ENVIRONMENT, "TERM": "xterm-256color", "NO_COLOR": "1", **(env or {})}
+    printed = b""
+    with subprocess.Popen([BINARY, *map(str, arguments)], stdout=theirs, env=env):
+        os.close(theirs)
+        with open(ours, "rb", 0) as terminal, contextlib.suppress(OSError):
+            while piece := terminal.read(4096):
+                printed += piece
+    return printed.decode().splitlines()
 
 
 def report(*arguments, **options):

@@ -2,6 +2,7 @@
 
 #include "cli/command.h"
 #include "cli/diff_graphs.h"
+#include "cli/fitted.h"
 #include "cli/meter.h"
 #include "cli/output.h"
 #include "cli/provenance.h"
@@ -36,8 +37,11 @@ static bool read_settings(const Request *request, Settings *settings, Error *err
         !request_choice(request, "sort", diff_order_names, &order, error) ||
         !request_int(request, "depth", 1, INT32_MAX, &settings->depth, error))
         return false;
-    settings->layout = (DiffLayout){order, request_has(request, "reverse"),
-                                    request_has(request, "all"), request_has(request, "flat")};
+    settings->layout = (DiffLayout){.order = order,
+                                    .reversed = request_has(request, "reverse"),
+                                    .all = request_has(request, "all"),
+                                    .flat = request_has(request, "flat"),
+                                    .is_printed = true};
     return true;
 }
 
@@ -72,7 +76,7 @@ static void print_diff(const Request *request, const Diff *diff, const Settings 
     Outline *outline = diff_outline_new(&subject, diff, settings->layout);
     if (settings->depth)
         outline_open_to_depth(outline, (int)settings->depth);
-    output_outline(outline);
+    fitted_outline(outline);
     outline_free(outline);
     if (merge_has_verdict(diff))
         print_merge(diff);

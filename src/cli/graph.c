@@ -1,3 +1,4 @@
+#include "cli/fitted.h"
 #include "cli/graphs.h"
 #include "cli/output.h"
 #include "report/graph/boxes/diagram.h"
@@ -67,7 +68,7 @@ static Status print(const Request *request, const Subject *subject, Error *error
     } else {
         Outline *outline = lanes_new(subject, &options);
         lanes_open_to_depth(outline, (int)depth);
-        output_outline(outline);
+        fitted_outline(outline);
         outline_free(outline);
     }
     return STATUS_FINE;

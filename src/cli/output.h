@@ -16,11 +16,14 @@ int output_columns_of(int descriptor, int otherwise);
 /* Then none of it reaches the terminal, as what goes through a pipe may. */
 bool output_is_file(void);
 
-/* Writes the line and clears it. False once output has failed, so that long reports can stop. */
+/* Writes the line and clears it. On a terminal a long one wraps between words. False once output
+ * has failed, so that long reports can stop. */
 bool output_line(Line *line);
 
 /* The head, every row and the foot. */
 void output_outline(Outline *outline);
+void output_rows(Outline *outline); /* with the head */
+void output_foot(Outline *outline);
 
 /* One line on standard error, safe whatever the text holds. */
 void output_message(const char *text);

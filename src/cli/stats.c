@@ -1,8 +1,8 @@
 #include "report/summary/stats.h"
 
 #include "analysis/values/scan.h"
+#include "cli/fitted.h"
 #include "cli/meter.h"
-#include "cli/output.h"
 #include "cli/rows.h"
 #include "live/live.h"
 #include "model/select.h"
@@ -97,7 +97,7 @@ static bool print_stats(const Request *request, const Model *model, int glob_cou
         if (request_has(request, "json"))
             print_json(&results, &table->outline);
         else
-            output_outline(&table->outline);
+            fitted_table(table);
         ok = check_all_read(&results, error);
     }
     vec_free(&tensors);

@@ -1,6 +1,6 @@
 #include "report/summary/summary.h"
 
-#include "cli/output.h"
+#include "cli/fitted.h"
 #include "cli/rows.h"
 
 static bool print_rows(const Request *request, const Model *model, int glob_count, Error *error) {
@@ -14,7 +14,7 @@ static bool print_rows(const Request *request, const Model *model, int glob_coun
     if (ok && request_has(request, "json"))
         summary_to_json(&(JsonWriter){.file = stdout}, table);
     else if (ok)
-        output_outline(&table->outline);
+        fitted_table(table);
     vec_free(&tensors);
     outline_free(&table->outline);
     return ok;

@@ -53,22 +53,30 @@ static int most_dispensable(const Table *table, const int *widths) {
     return worst ? worst : NONE;
 }
 
-/* The widths for this screen, with 0 for the columns that have to go. */
-static void fit_columns(const Table *table, int *widths) {
+int table_drop_columns(const Table *table, int width, int first_width, int *widths) {
     memcpy(widths, table->widths, sizeof table->widths);
-    if (!table->outline.width)
-        return;
-    int room = table->outline.width; /* for the first column */
+    int room = width;
     for (int c = 1; c < table->column_count; c++)
         if (widths[c])
             room -= widths[c] + GAP;
-    while (room < MIN(widths[0], NARROWEST_FIRST)) {
+    while (room < first_width) {
         int going = most_dispensable(table, widths);
         if (going == NONE)
             break;
         room += widths[going] + GAP;
         widths[going] = 0;
     }
+    return room;
+}
+
+/* The widths for this screen, with 0 for the columns that have to go. */
+static void fit_columns(const Table *table, int *widths) {
+    if (!table->outline.width) {
+        memcpy(widths, table->widths, sizeof table->widths);
+        return;
+    }
+    int least = MIN(table->widths[0], NARROWEST_FIRST);
+    int room = table_drop_columns(table, table->outline.width, least, widths);
     widths[0] = CLAMP(room, 4, widths[0]);
 }
 
@@ -118,6 +126,10 @@ static void add_cells(Table *table, int item, int first, Line *line) {
         add_cell(table, item, c, start, widths[c], line);
         start += widths[c] + GAP;
     }
+}
+
+void table_add_later_cells(Table *table, int item, Line *line) {
+    add_cells(table, item, 1, line);
 }
 
 /* False, with the line left empty, if the first cell is so long that it pushes the others on. */

@@ -71,6 +71,13 @@ int likeness_place(uint64_t likeness);
 /* The column that was last drawn at `x`, or NONE. */
 int table_column_at(const Table *table, int x);
 
+/* Fills in `widths`, with 0 for the columns that must go if the first is to have `first_width` of
+ * `width`. Returns the room that the first has then, which may still be less. */
+int table_drop_columns(const Table *table, int width, int first_width, int *widths);
+
+/* All but the first; their titles for NONE. */
+void table_add_later_cells(Table *table, int item, Line *line);
+
 /* For OutlineOps. */
 void table_line(Outline *outline, int node, Line *line);
 void table_head(Outline *outline, Line *line);

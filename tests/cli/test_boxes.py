@@ -1,18 +1,11 @@
 """The diagram of boxes and arrows, read back from its printed lines."""
 
-import contextlib
-import fcntl
-import os
-import pty
 import random
 import re
-import struct
-import subprocess
-import termios
 from collections import Counter
 
 import pytest
-from helpers import BINARY, ENVIRONMENT, ROOT, output, refusal, write_document
+from helpers import ROOT, on_terminal, output, refusal, write_document
 from steps import write_step
 
 SAMPLE = ROOT / "data" / "digits.onnx"
@@ -204,17 +197,9 @@ def test_a_level_names_what_is_around_it_and_shows_weights_in_their_boxes():
 
 def test_a_printed_diagram_fits_the_terminal(tmp_path):
     step = write_step(tmp_path / "step.json")
-    ours, theirs = pty.openpty()
-    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 40, 0, 0))
-    command = [BINARY, "graph", step, "block", "--format", "boxes"]
-    with subprocess.Popen(command, stdout=theirs, env=ENVIRONMENT | {"NO_COLOR": "1"}):
-        os.close(theirs)
-        printed = b""
-        with open(ours, "rb", 0) as terminal, contextlib.suppress(OSError):
-            while piece := terminal.read(4096):
-                printed += piece
+    printed = on_terminal(40, "graph", step, "block", "--format", "boxes")
     piped = boxes(step, "block")
-    assert max(map(len, printed.decode().splitlines())) <= 40 < max(map(len, piped.splitlines()))
+    assert max(map(len, printed)) <= 40 < max(map(len, piped.splitlines()))
 
 
 def test_the_ascii_form_has_the_same_columns():

@@ -21,8 +21,9 @@ extern const char *const diff_order_names[]; /* ends with NULL */
 typedef struct {
     DiffOrder order;
     bool reversed;
-    bool all;  /* also what is the same, or within the tolerance */
-    bool flat; /* tensors alone, in one order */
+    bool all;        /* also what is the same, or within the tolerance */
+    bool flat;       /* tensors alone, in one order */
+    bool is_printed; /* a row may run on, as no pane has its notes */
 } DiffLayout;
 
 /* A pass is always flat and whole, DIFF_BY_PATH is the order of its making, and its targets are the

@@ -181,7 +181,8 @@ static void add_details(const DiffReport *report, const DiffEntry *entry, Line *
     if (entry->note)
         line_addf(line, STYLE_DIM, "  %s", entry->note);
     line_trim(line);
-    if (entry - diff->entries.items == diff->divergence && !report->outline.width)
+    if (entry - diff->entries.items == diff->divergence &&
+        (!report->outline.width || report->layout.is_printed))
         line_add(line, STYLE_ERROR, "  ← first divergence");
     if (diff->pass)
         pass_describe_entry(line, diff, entry);
@@ -240,7 +241,8 @@ void diff_line(Outline *outline, int index, Line *line) {
     if (entry)
         add_details(report, entry, &details);
     /* Where there is no room, a note is not worth cutting the last figure for. */
-    bool fits = !outline->width || line->width + details.width <= outline->width;
+    bool fits = !outline->width || report->layout.is_printed ||
+                line->width + details.width <= outline->width;
     if (entry && (fits || node->kind != NODE_TENSOR || entry->change.broken))
         line_add_line(line, &details);
     line_free(&details);
