@@ -43,7 +43,7 @@ static inline const char *words_next(const char **list, size_t *length) {
     const char *word = *list;
     if (!*word)
         return NULL;
-    const char *end = strchrnul(word, ' ');
+    const char *end = text_find_or_end(word, ' ');
     *length = end - word;
     *list = *end ? end + 1 : end;
     return word;

@@ -35,9 +35,7 @@ void *mem_resize(void *block, size_t count, size_t size) {
 }
 
 void *mem_cleared(size_t count, size_t size) {
-    void *block = mem_resize(NULL, count, size);
-    explicit_bzero(block, count * size); /* a compiler would turn memset into calloc */
-    return block;
+    return memset(mem_resize(NULL, count, size), 0, count * size);
 }
 
 static void *allocate_huge_pages(size_t count) {
@@ -82,34 +80,52 @@ void *mem_grow(void *items, int *capacity, int64_t needed, size_t size) {
 typedef struct {
     int (*compare)(int, int, void *);
     void *context;
+    int *spare; /* room for half of the indices */
 } Ordering;
 
-static int compare_indices(const void *left, const void *right, void *data) {
-    const Ordering *ordering = data;
-    int a = *(const int *)left, b = *(const int *)right;
+enum { FEW = 8 }; /* a model has a list of this size in nearly every module */
+
+static bool comes_after(const Ordering *ordering, int a, int b) {
     int order = ordering->compare(a, b, ordering->context);
-    return order ? order : COMPARE(a, b);
+    return order ? order > 0 : a > b;
 }
 
-static bool is_sorted(const int *indices, int count, Ordering *ordering) {
-    for (int i = 1; i < count; i++)
-        if (compare_indices(&indices[i - 1], &indices[i], ordering) > 0)
-            return false;
-    return true;
-}
-
-void sort_indices(int *indices, int count, int (*compare)(int, int, void *), void *context) {
-    enum { FEW = 8 }; /* a model has a list of this size in nearly every module */
-    Ordering ordering = {compare, context};
-    if (count > FEW && !is_sorted(indices, count, &ordering))
-        platform_sort(indices, count, sizeof *indices, compare_indices, &ordering);
-    for (int i = 1; count <= FEW && i < count; i++) {
+static void insertion_sort(int *indices, int count, const Ordering *ordering) {
+    for (int i = 1; i < count; i++) {
         int index = indices[i];
         int at = i;
-        for (; at && compare_indices(&indices[at - 1], &index, &ordering) > 0; at--)
+        for (; at && comes_after(ordering, indices[at - 1], index); at--)
             indices[at] = indices[at - 1];
         indices[at] = index;
     }
+}
+
+/* What is in order already takes one comparison an item. */
+static void merge_sort(int *indices, int count, const Ordering *ordering) {
+    if (count <= FEW) {
+        insertion_sort(indices, count, ordering);
+        return;
+    }
+    int half = count / 2;
+    merge_sort(indices, half, ordering);
+    merge_sort(indices + half, count - half, ordering);
+    if (!comes_after(ordering, indices[half - 1], indices[half]))
+        return;
+    const int *front = memcpy(ordering->spare, indices, half * sizeof *indices);
+    for (int left = 0, right = half, to = 0; left < half; to++) {
+        if (right < count && comes_after(ordering, front[left], indices[right]))
+            indices[to] = indices[right++];
+        else
+            indices[to] = front[left++];
+    }
+}
+
+void sort_indices(int *indices, int count, int (*compare)(int, int, void *), void *context) {
+    Ordering ordering = {compare, context, NULL};
+    if (count > FEW)
+        ordering.spare = mem_resize(NULL, count / 2, sizeof *indices);
+    merge_sort(indices, count, &ordering);
+    free(ordering.spare);
 }
 
 static int compare_reals(const void *a, const void *b) {

@@ -4,13 +4,8 @@
 #include <ftw.h>
 #include <limits.h>
 #include <stdio.h>
-#include <sys/mman.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 #include <uv.h>
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
 
 int platform_cores(void) {
     return (int)uv_available_parallelism();
@@ -22,51 +17,8 @@ int64_t platform_memory(void) {
     return (int64_t)(allowed ? MIN(total, allowed) : total);
 }
 
-void platform_share_heaps(void) {
-#ifdef __GLIBC__
-    mallopt(M_ARENA_MAX, 4);
-#endif
-}
-
-void platform_prefer_huge_pages(void *block, size_t bytes) {
-    if (bytes < HUGE_PAGE_BYTES)
-        return;
-    /* All of its pages are advised alike, or realloc could no longer move them as one mapping. */
-    size_t before = (uintptr_t)block % (size_t)getpagesize();
-    madvise((char *)block - before, before + bytes, MADV_HUGEPAGE);
-}
-
 int64_t platform_now_ms(void) {
     return (int64_t)(uv_hrtime() / 1000000);
-}
-
-static const char *variable_of(Arena *arena, const char *process_folder, const char *prefix) {
-    FILE *file = fopen(arena_printf(arena, "%s/environ", process_folder), "re");
-    const char *value = NULL;
-    char *entry = NULL;
-    size_t capacity = 0;
-    while (file && !value && getdelim(&entry, &capacity, '\0', file) > 0)
-        if (strncmp(entry, prefix, strlen(prefix)) == 0)
-            value = arena_string(arena, entry + strlen(prefix));
-    free(entry);
-    if (file)
-        fclose(file);
-    return value;
-}
-
-bool platform_process(Arena *arena, int64_t pid, PlatformProcess *process) {
-    const char *folder = arena_printf(arena, "/proc/%lld", (long long)pid);
-    struct stat status;
-    if (stat(folder, &status) != 0)
-        return false;
-    *process = (PlatformProcess){.is_own = status.st_uid == geteuid()};
-    if (!process->is_own)
-        return true;
-    char program[PATH_MAX] = "";
-    if (readlink(arena_printf(arena, "%s/exe", folder), program, sizeof program - 1) > 0)
-        process->program = arena_string(arena, program);
-    process->library_path = variable_of(arena, folder, "LD_LIBRARY_PATH=");
-    return true;
 }
 
 const char *platform_real_path(Arena *arena, const char *path) {
@@ -94,11 +46,6 @@ const char *platform_find_program(Arena *arena, const char *name, ProgramSearch 
             return path;
     }
     return NULL;
-}
-
-bool platform_can_run_from(const char *folder) {
-    struct statvfs status;
-    return statvfs(folder, &status) == 0 && !(status.f_flag & ST_NOEXEC);
 }
 
 int platform_temporary_file(void) {
@@ -143,13 +90,4 @@ bool platform_load_library(const char *file, const PlatformSymbol *symbols, int 
             return false;
     }
     return true;
-}
-
-struct timespec platform_modified(const struct stat *status) {
-    return status->st_mtim;
-}
-
-void platform_sort(void *items, size_t count, size_t size,
-                   int (*compare)(const void *a, const void *b, void *context), void *context) {
-    qsort_r(items, count, size, compare, context);
 }

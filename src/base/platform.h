@@ -1,4 +1,5 @@
-/* The calls that differ between systems, or that ask about the machine. A port starts here. */
+/* The calls that differ between systems, or that ask about the machine. A port starts here:
+ * platform.c has what POSIX and libuv give, and platform_SYSTEM.c the rest. */
 #pragma once
 
 #include "base/arena.h"
@@ -59,8 +60,7 @@ typedef struct {
 /* Loads a shared library for good, and finds its symbols. False if any of that fails. */
 bool platform_load_library(const char *file, const PlatformSymbol *symbols, int count);
 
-struct timespec platform_modified(const struct stat *status);
+/* A stream socket that does not block and is not inherited. Negative on failure, with errno. */
+int platform_socket(int family);
 
-/* As qsort, with a context for `compare`. */
-void platform_sort(void *items, size_t count, size_t size,
-                   int (*compare)(const void *a, const void *b, void *context), void *context);
+struct timespec platform_modified(const struct stat *status);

@@ -96,6 +96,13 @@ bool text_ends(const char *string, const char *suffix) {
     return length >= tail && memcmp(string + length - tail, suffix, tail) == 0;
 }
 
+const char *text_find_last(const char *bytes, char byte, size_t length) {
+    while (length--)
+        if (bytes[length] == byte)
+            return bytes + length;
+    return NULL;
+}
+
 const char *text_after_last(const char *string, char separator) {
     const char *found = strrchr(string, separator);
     return found ? found + 1 : string;

@@ -76,6 +76,15 @@ static inline bool text_is_digit(char byte) {
 
 bool text_ends(const char *string, const char *suffix);
 
+/* The first `byte` in `string`, or its NUL. */
+static inline const char *text_find_or_end(const char *string, char byte) {
+    const char *found = strchr(string, byte);
+    return found ? found : string + strlen(string);
+}
+
+/* The last `byte` among the first `length` of `bytes`, or NULL. */
+const char *text_find_last(const char *bytes, char byte, size_t length);
+
 /* What follows the last `separator`, or all of it. */
 const char *text_after_last(const char *string, char separator);
 

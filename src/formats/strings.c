@@ -16,7 +16,7 @@ bool strings_add_place(Text *text, const char *trace) {
     const char *file_end = NULL;
     while ((trace = strstr(trace, opening))) {
         const char *start = trace + strlen(opening);
-        trace = strchrnul(start, '"');
+        trace = text_find_or_end(start, '"');
         if (text_starts(trace, closing) && *start != '<' &&
             !memmem(start, trace - start, "/torch/", strlen("/torch/"))) {
             file = start;
@@ -25,7 +25,7 @@ bool strings_add_place(Text *text, const char *trace) {
     }
     if (!file)
         return false;
-    const char *slash = memrchr(file, '/', file_end - file);
+    const char *slash = text_find_last(file, '/', file_end - file);
     const char *name = slash ? slash + 1 : file;
     const char *line = file_end + strlen(closing);
     text_append(text, name, file_end - name);

@@ -61,7 +61,7 @@ static bool wait_until(Link *link, short events, int64_t deadline, Error *error)
 
 /* Returns 0, or an errno. */
 static int connect_to(Link *link, const struct sockaddr *to, socklen_t size, int64_t deadline) {
-    link->socket = socket(to->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    link->socket = platform_socket(to->sa_family);
     bool connected = link->socket != NONE && connect(link->socket, to, size) == 0;
     int cause = connected ? 0 : errno;
     if (cause == EINPROGRESS && wait_until(link, POLLOUT, deadline, &(Error){0}))

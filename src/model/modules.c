@@ -146,7 +146,7 @@ int model_find_below(const Model *model, int module, const char *path) {
         const char *end = path;
         int child, tries = 0;
         do {
-            end = strchrnul(end + 1, '.');
+            end = text_find_or_end(end + 1, '.');
             child = model_find_child(model, module, path, end - path);
         } while (child == NONE && *end && ++tries < LIMIT_NESTING);
         if (child == NONE && *end) { /* or all that is left, as past the limit of levels */

@@ -85,7 +85,7 @@ static bool remove_numbering(char *name, int *total) {
     if (!numbering_parse(name, &numbering))
         return false;
     *total = numbering.total;
-    const char *rest = strchrnul(numbering.suffix, '.');
+    const char *rest = text_find_or_end(numbering.suffix, '.');
     memmove(name + MAX(numbering.stem_length - 1, 0), rest, strlen(rest) + 1);
     return true;
 }

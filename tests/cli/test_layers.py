@@ -28,6 +28,7 @@ TOUCH_FILES = {
     "src/io/local.c",
     "src/io/disk_cache.c",  # writes
     "src/base/platform.c",
+    "src/base/platform_linux.c",
     "src/cli/export.c",  # writes
     "src/cli/launch/agents.c",  # writes
     "src/cli/launch/program.c",  # what is to be executed
@@ -39,9 +40,17 @@ TOUCH_FILES = {
     "ui/prompt.c",  # completes a path to write to
     "ui/term/terminal.c",  # /dev/tty
 }
+PLATFORM_FILES = {f"src/base/platform{system}.c" for system in ("", "_darwin", "_linux")}
 PLATFORM_WORDS = (
-    r"__linux__ __APPLE__ __GLIBC__ qsort_r sysconf dlopen mkstemp uv_exepath uv_hrtime "
-    r"uv_available_parallelism uv_get_\w+_memory"
+    r"__linux__ __APPLE__ __GLIBC__ sysconf dlopen mkstemp madvise mallopt SOCK_NONBLOCK "
+    r"SOCK_CLOEXEC SO_PEERCRED uv_exepath uv_hrtime uv_available_parallelism uv_get_\w+_memory"
+)
+# What musl or macOS lacks, or gives another meaning. `make check-macos` finds the rest.
+UNPORTABLE = (
+    r"strchrnul memrchr mempcpy rawmemchr qsort_r explicit_bzero reallocarray strdupa strverscmp "
+    r"strerror_r get_current_dir_name canonicalize_file_name secure_getenv execvpe pipe2 dup3 "
+    r"accept4 ppoll fdatasync posix_fadvise posix_fallocate sigtimedwait memfd_create exp10 sincos "
+    r"sem_init pthread_barrier_init pthread_\w+_np O_PATH O_TMPFILE FNM_EXTMATCH REG_STARTEND"
 )
 
 
@@ -96,7 +105,14 @@ def test_loaders_use_the_store_that_they_are_given():
 def test_the_calls_of_a_platform_are_in_one_place():
     words = re.compile(any_of(PLATFORM_WORDS) + r"|st_mtim")
     users = {path for path, text in sources() if words.search(code_of(text))}
-    assert users == {"src/base/platform.c"}
+    assert users == PLATFORM_FILES
+
+
+def test_only_a_platforms_file_has_what_others_lack():
+    for path, text in sources():
+        if path != "src/base/platform_linux.c":
+            assert not re.findall(any_of(UNPORTABLE), code_of(text)), path
+            assert not re.findall(r'"/(?:proc|sys)/', text), path
 
 
 def test_only_the_table_of_formats_knows_them():

@@ -30,6 +30,25 @@ TEST(sizes_parse) {
                  number_parse_bytes("3 cows", &bytes) || number_parse_bytes("1e30", &bytes));
 }
 
+static int compare_tens(int a, int b, void *unused) {
+    (void)unused;
+    return COMPARE(b / 10, a / 10);
+}
+
+TEST(indices_sort_at_every_size_and_ties_ascend) {
+    enum { MOST = 200, PRIME = 211 };
+    for (int count = 0; count <= MOST; count++) {
+        int indices[MOST];
+        for (int i = 0; i < count; i++)
+            indices[i] = i * PRIME % count;
+        sort_indices(indices, count, compare_tens, NULL);
+        int at = 0;
+        for (int ten = MOST; ten >= 0; ten -= 10)
+            for (int index = ten; index < MIN(ten + 10, count); index++)
+                assert_int_equal(indices[at++], index);
+    }
+}
+
 TEST(names_sort_naturally_and_match_globs) {
     assert_true(text_compare_naturally("layer2.b", "layer10.a") < 0);
     assert_true(text_compare_naturally("99999999999999999999999", "100000000000000000000000") < 0);
@@ -118,6 +137,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(numbers_read_well),
         cmocka_unit_test(sizes_parse),
+        cmocka_unit_test(indices_sort_at_every_size_and_ties_ascend),
         cmocka_unit_test(names_sort_naturally_and_match_globs),
         cmocka_unit_test(plain_text_ends_at_any_other_byte),
         cmocka_unit_test(a_shell_word_stays_one_word),

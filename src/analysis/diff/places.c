@@ -101,7 +101,7 @@ static IntVec list_blocks(const Nesting *side, const IntVec *tensors, bool by_nu
     for (int i = 0; i < tensors->count; i++) {
         int tensor = tensors->items[i];
         const char *path = path_of(side, tensor);
-        const char *label = memrchr(path, '.', strcspn(path, "@"));
+        const char *label = text_find_last(path, '.', strcspn(path, "@"));
         bool is_block = by_number ? label && text_is_digit(label[1]) : side->inner[tensor].count;
         if (is_block && side->partners[tensor] == NONE)
             vec_push(&blocks, tensor);

@@ -40,7 +40,7 @@ static ScopeLevel read_level(Reading *reading, const char *scope, ScopeLevel out
 /* "/layer1/layer1.0/conv1/Conv". TensorFlow's converters write such names too, and join those of
  * fused nodes with semicolons. */
 static int module_of_name(Reading *reading, const char *name) {
-    const char *last_slash = memrchr(name, '/', strchrnul(name, ';') - name);
+    const char *last_slash = text_find_last(name, '/', text_find_or_end(name, ';') - name);
     if (!last_slash)
         return UNSCOPED;
     size_t length = last_slash + 1 - name;
@@ -69,7 +69,7 @@ static int module_of_namespace(Reading *reading, const char *text) {
         if (text_starts(text, "_empty_nn_module_stack"))
             continue;
         module = descend(reading, reading->root, text, colon);
-        const char *dot = memrchr(colon, '.', slash - colon);
+        const char *dot = text_find_last(colon, '.', slash - colon);
         const char *type = dot ? dot + 1 : colon + 2;
         if (!model_module(reading->model, module)->type && type < slash)
             model_edit_module(reading->model, module)->type =

@@ -32,7 +32,8 @@ static bool locate(void *context, const int64_t *cell, bool may_read, ChunkPlace
 static const char *key_inside(Arena *arena, const ZarrArray *zarr, const char *name) {
     size_t length = strlen(zarr->key);
     char *key = arena_alloc(arena, length + strlen(name) + 2, 1);
-    char *end = mempcpy(key, zarr->key, length);
+    memcpy(key, zarr->key, length);
+    char *end = key + length;
     if (length)
         *end++ = '/';
     memcpy(end, name, strlen(name) + 1);

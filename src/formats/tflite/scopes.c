@@ -30,7 +30,7 @@ static bool starts_with_one(NamePart part, const char *words) {
 /* PyTorch's level is a class with its package, and then "_" and the attribute, if it is no root. */
 static bool read_class(NamePart part, ScopeLevel *level) {
     const char *end = part.text + part.length;
-    const char *dot = memrchr(part.text, '.', part.length);
+    const char *dot = text_find_last(part.text, '.', part.length);
     const char *type = dot ? dot + 1 : end;
     while (type < end && *type == '_')
         type++;

@@ -130,7 +130,7 @@ static int64_t choose_program(Export *export) {
     if (chosen == NONE)
         chosen = archive_find_in(load->zip, "models/model.json");
     for (int64_t i = 0; i < zip_member_count(load->zip); i++) {
-        const char *member = strchrnul(zip_member_name(load->zip, i), '/');
+        const char *member = text_find_or_end(zip_member_name(load->zip, i), '/');
         if (i == chosen || !text_starts(member, "/models/") || !text_ends(member, ".json"))
             continue;
         member += strlen("/models/");

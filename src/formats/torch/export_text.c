@@ -32,7 +32,7 @@ int export_read_stack(Model *model, const char *prefix, const char *stack) {
     int module = NONE;
     Text path = {0};
     for (const char *end; stack && *stack; stack = end + (*end == ';')) {
-        end = strchrnul(stack, ';');
+        end = text_find_or_end(stack, ';');
         const char *start = stack + field_length(stack);
         const char *comma = start < end ? start + 1 + field_length(start + 1) : end;
         if (comma == end || text_starts(stack, "_empty_nn_module_stack"))
@@ -42,7 +42,7 @@ int export_read_stack(Model *model, const char *prefix, const char *stack) {
         add_clean_path(&path, start + 1, comma);
         text_truncate(&path, path.length - (path.length > 0));
         module = model_add_module(model, text_string(&path));
-        const char *dot = memrchr(comma, '.', end - comma);
+        const char *dot = text_find_last(comma, '.', end - comma);
         const char *class = (dot ? dot : comma) + 1;
         if (!model_module(model, module)->type && class < end)
             model_edit_module(model, module)->type =
@@ -130,7 +130,8 @@ static void tidy_signs(char *text) {
         bool minus = text_starts(at, " + -");
         if (minus) {
             at += text_starts(at, " + -1*") ? 6 : 4;
-            out = mempcpy(out, " - ", 3);
+            memcpy(out, " - ", 3);
+            out += 3;
         } else {
             *out++ = *at++;
         }

@@ -130,7 +130,7 @@ static bool parse_page(Arena *arena, const char *text, HubAddress *address, Erro
 
 static const char *path_of(const char *url) {
     const char *host = strstr(url, "://");
-    return host ? strchrnul(host + strlen("://"), '/') : "";
+    return host ? text_find_or_end(host + strlen("://"), '/') : "";
 }
 
 static bool is_on_site(const char *url) {
