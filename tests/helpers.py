@@ -26,7 +26,7 @@ NETWORK = {
     if re.match(r"(?i)HF_|HUGGING_?FACE_|TRANSFORMERS_OFFLINE|AWS_|\w+_proxy$", name)
 }
 # Python's readline exports a screen size to pytest's workers, and ncurses would believe it.
-LEFT_OUT = {"LINES", "COLUMNS", *NETWORK}
+LEFT_OUT = {"LINES", "COLUMNS", "STY", *NETWORK}
 ENVIRONMENT = {
     **{name: value for name, value in os.environ.items() if name not in LEFT_OUT},
     "LC_ALL": "C.UTF-8",

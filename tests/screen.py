@@ -32,7 +32,7 @@ class Explorer:
         self.expected_status = None if shell else status
         (self.folder / "conf").write_text(CONFIG)
         self.term = (env or {}).get("TERM", "tmux-256color")
-        settings = [f"{name}={value}" for name, value in (env or {}).items()]
+        settings = [f"{name}={value}" for name, value in {"COLORTERM": "", **(env or {})}.items()]
         program = shlex.join(["env", *settings, BINARY, *map(str, arguments)])
         kept = shlex.quote(str(self.folder))
         command = f"{program} 2>{kept}/errors; echo $? >{kept}/ended; mv {kept}/ended {kept}/status"

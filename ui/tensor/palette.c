@@ -6,6 +6,7 @@
 #include <math.h>
 
 enum { BLACK, RED, GREEN, MAGENTA = 5, CYAN };
+enum { FINE = 3 }; /* true colours for each step */
 enum { STEPS = 8, BEYOND = STEPS + 1, INK = 16, EXACTLY_ZERO = 232, CURSOR = 231 };
 
 /* From zero to the limit, then beyond it. Brightness rises with magnitude on both sides, and every
@@ -13,10 +14,19 @@ enum { STEPS = 8, BEYOND = STEPS + 1, INK = 16, EXACTLY_ZERO = 232, CURSOR = 231
 typedef struct {
     int of_256[BEYOND + 1], of_8;
     char glyphs[BEYOND + 2];
+    int true_colours[STEPS + 1];
 } Side;
 
-static const Side positive = {{235, 238, 95, 131, 167, 173, 209, 215, 222, 226}, RED, " ..++**##@"};
-static const Side negative = {{235, 238, 60, 61, 68, 74, 75, 117, 153, 51}, CYAN, " ,,--==%%W"};
+static const Side positive = {
+    {235, 238, 95, 131, 167, 173, 209, 215, 222, 226},
+    RED,
+    " ..++**##@",
+    {0x262626, 0x4c3534, 0x724540, 0x98564b, 0xbd6953, 0xde8058, 0xf59d60, 0xfebe70, 0xffde90}};
+static const Side negative = {
+    {235, 238, 60, 61, 68, 74, 75, 117, 153, 51},
+    CYAN,
+    " ,,--==%%W",
+    {0x262626, 0x333b52, 0x3e507c, 0x4667a4, 0x4b80c8, 0x519be3, 0x63b6f5, 0x8bcefd, 0xb8e4ff}};
 
 struct Mark {
     const char *glyph;
@@ -40,12 +50,30 @@ static int step_of(const Pool *pool, double value) {
     return value == 0 ? 0 : (int)lround(fabs(value) / pool->limit * STEPS);
 }
 
+/* Between the two steps around the value. Finer would look the same, and take more bytes, since
+ * fewer neighbours would share a colour. */
+static int true_colour_of(const Pool *pool, double value) {
+    int shade = (int)lround(fabs(value) / pool->limit * STEPS * FINE);
+    int low = side_of(value)->true_colours[shade / FINE];
+    int high = side_of(value)->true_colours[(shade + FINE - 1) / FINE];
+    int colour = TRUE_COLOUR;
+    for (int shift = 0; shift < 24; shift += 8) {
+        int from = low >> shift & 255;
+        int to = high >> shift & 255;
+        colour |= (from + (to - from) * (shade % FINE) / FINE) << shift;
+    }
+    return colour;
+}
+
 static int colour_of(const Pool *pool, const Peak *peak) {
     if (!peak)
         return NONE;
     if (peak->value == 0)
         return EXACTLY_ZERO;
-    return side_of(peak->value)->of_256[step_of(pool, peak->value)];
+    int step = step_of(pool, peak->value);
+    if (terminal_has_true_colour() && step != BEYOND)
+        return true_colour_of(pool, peak->value);
+    return side_of(peak->value)->of_256[step];
 }
 
 static const struct Mark *mark_of(const Peak *top, const Peak *bottom) {
@@ -76,11 +104,11 @@ static void put_glyph(const Pool *pool, int x, int y, double value, const struct
 /* Many fonts leave a gap above the upper half block, so it serves only where there is no lower. */
 static void put_halves(int x, int y, int upper, int lower) {
     if (upper == lower)
-        terminal_put_cell(x, y, " ", NONE, upper);
+        terminal_put_pixels(x, y, " ", NONE, upper);
     else if (lower == NONE)
-        terminal_put_cell(x, y, "▀", upper, NONE);
+        terminal_put_pixels(x, y, "▀", upper, NONE);
     else
-        terminal_put_cell(x, y, "▄", lower, upper);
+        terminal_put_pixels(x, y, "▄", lower, upper);
 }
 
 void palette_put(const Pool *pool, int x, int y, const Peak *top, const Peak *bottom, int cursor,
@@ -93,12 +121,12 @@ void palette_put(const Pool *pool, int x, int y, const Peak *top, const Peak *bo
     if (terminal_colours() != 256) {
         put_glyph(pool, x, y, top->value, mark, cursor);
     } else if (mark) {
-        terminal_put_cell(x, y, mark->glyph, INK, cursor ? CURSOR : mark->of_256);
+        terminal_put_pixels(x, y, mark->glyph, INK, cursor ? CURSOR : mark->of_256);
     } else if (cursor && (top == bottom || step == BEYOND)) { /* it must not hide an outlier */
-        terminal_put_cell(x, y, unicode_available() ? "●" : "+", step > STEPS / 2 ? INK : CURSOR,
-                          colour_of(pool, larger));
+        terminal_put_pixels(x, y, unicode_available() ? "●" : "+", step > STEPS / 2 ? INK : CURSOR,
+                            colour_of(pool, larger));
     } else if (rule && !cursor && unicode_available()) {
-        terminal_put_cell(x, y, rule == RULE_LEFT ? "▏" : "▔", INK, colour_of(pool, larger));
+        terminal_put_pixels(x, y, rule == RULE_LEFT ? "▏" : "▔", INK, colour_of(pool, larger));
     } else {
         put_halves(x, y, cursor & 1 ? CURSOR : colour_of(pool, top),
                    cursor & 2 ? CURSOR : colour_of(pool, bottom));

@@ -1,4 +1,4 @@
-/* How a heatmap's values look: in 256 colours, or as glyphs in 8 colours or none. */
+/* How a heatmap's values look: in true or 256 colours, or as glyphs in 8 colours or none. */
 #pragma once
 
 #include "analysis/values/pool.h"

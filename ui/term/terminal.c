@@ -3,6 +3,7 @@
 #include "base/unicode.h"
 #include "ui/term/description.h"
 #include "ui/term/input.h"
+#include "ui/term/painter.h"
 #include "ui/ui.h"
 
 #define NCURSES_WIDECHAR 1
@@ -20,6 +21,10 @@ static struct {
     SCREEN *screen;
     FILE *input;
     int colours;
+    bool is_direct; /* its colour numbers are RGB, and not places in a palette */
+    bool has_true_colour;
+    Character *frame; /* if the one being drawn has a picture; the rest of it is still in stdscr */
+    Painter painter;  /* while the terminal shows such a frame, which ncurses takes for blank */
 } terminal;
 
 bool ui_possible(Error *error) {
@@ -57,8 +62,23 @@ static int start_colours(void) {
     bool refused = no_color && *no_color;
     if (refused || !has_colors() || start_color() != OK || use_default_colors() != OK)
         return 0;
-    bool direct = COLORS >= 0x1000000; /* its numbers are RGB, and not places in a palette */
-    return COLORS >= 256 && !direct ? 256 : 8;
+    terminal.is_direct = COLORS >= TRUE_COLOUR;
+    return COLORS >= 256 ? 256 : 8;
+}
+
+/* SSH forwards TERM but not COLORTERM, so names count too. tmux takes true colour and converts it
+ * where it must, but GNU screen garbles it, and passes on the COLORTERM of the terminal outside. */
+static bool finds_true_colour(void) {
+    static const char *const names[] = {"alacritty", "foot", "ghostty", "kitty", "wezterm"};
+    const char *name = getenv("TERM");
+    const char *claim = getenv("COLORTERM");
+    if (terminal.is_direct || tigetflag("RGB") > 0 || tigetflag("Tc") > 0)
+        return true;
+    for (int i = 0; name && i < COUNT_OF(names); i++)
+        if (strstr(name, names[i]))
+            return true;
+    bool is_in_screen = getenv("STY");
+    return claim && !is_in_screen && (text_equal(claim, "truecolor") || text_equal(claim, "24bit"));
 }
 
 int terminal_open(Error *error) {
@@ -76,6 +96,7 @@ int terminal_open(Error *error) {
     mem_before_giving_up(terminal_leave);
     input_start();
     terminal.colours = start_colours();
+    terminal.has_true_colour = terminal.colours == 256 && finds_true_colour();
     return fileno(terminal.input);
 }
 
@@ -86,6 +107,7 @@ void terminal_close(void) {
     }
     if (terminal.input)
         fclose(terminal.input);
+    painter_free(&terminal.painter);
     terminal.screen = NULL;
     terminal.input = NULL;
 }
@@ -103,6 +125,7 @@ void terminal_resize(void) {
 
 void terminal_repaint(void) {
     clearok(curscr, TRUE);
+    painter_free(&terminal.painter);
 }
 
 Rect terminal_begin(void) {
@@ -110,10 +133,59 @@ Rect terminal_begin(void) {
     return (Rect){0, 0, COLS, LINES};
 }
 
-void terminal_show(int x, int y) {
-    if (x != NONE)
-        move(y, x);
+/* What ncurses would show there. A_PROTECT marks the picture's places that no text has covered. */
+static void read_cell(int x, int y, Character *cell) {
+    cchar_t held;
+    wchar_t characters[CCHARW_MAX + 1] = {0};
+    attr_t attributes;
+    short narrow_pair;
+    int pair = 0;
+    mvin_wch(y, x, &held);
+    getcchar(&held, characters, &attributes, &narrow_pair, &pair);
+    if (attributes & A_PROTECT)
+        return;
+    Pen pen = {NONE, NONE, attributes & A_BOLD, attributes & A_UNDERLINE};
+    *cell = (Character){.width = MAX(wcwidth(characters[0]), 1), .pen = pen};
+    wcstombs(cell->glyph, characters, sizeof cell->glyph - 1);
+    if (pair)
+        extended_pair_content(pair, &cell->pen.ink, &cell->pen.paper);
+    if (terminal.is_direct) { /* NONE has that bit already */
+        cell->pen.ink |= TRUE_COLOUR;
+        cell->pen.paper |= TRUE_COLOUR;
+    }
+}
+
+/* ncurses is given a blank frame, so it only clears the terminal and moves the cursor. */
+static void show_picture(int x, int y) {
+    int width = COLS;
+    int height = LINES;
+    for (int i = 0; i < width * height; i++)
+        if (i % width && terminal.frame[i - 1].width == 2)
+            terminal.frame[i] = (Character){0};
+        else
+            read_cell(i % width, i / width, &terminal.frame[i]);
+    if (terminal.painter.width != width || terminal.painter.height != height) {
+        clearok(curscr, TRUE);
+        painter_reset(&terminal.painter, width, height);
+    }
+    erase();
+    move(y, x);
     refresh();
+    painter_show(&terminal.painter, terminal.frame, getcurx(stdscr), getcury(stdscr));
+    free(terminal.frame);
+    terminal.frame = NULL;
+}
+
+void terminal_show(int x, int y) {
+    if (terminal.frame) {
+        show_picture(MAX(x, 0), y);
+    } else {
+        if (terminal.painter.shown)
+            terminal_repaint();
+        if (x != NONE)
+            move(y, x);
+        refresh();
+    }
     curs_set(x != NONE);
 }
 
@@ -121,9 +193,26 @@ int terminal_colours(void) {
     return terminal.colours;
 }
 
+bool terminal_has_true_colour(void) {
+    return terminal.has_true_colour;
+}
+
+/* The terminal's number for one of xterm's 256: from 16 a cube of colours, and from 232 greys. */
+static int colour_number(int colour) {
+    static const int levels[] = {0, 95, 135, 175, 215, 255};
+    if (!terminal.is_direct || colour < 16)
+        return colour;
+    if (colour >= 232)
+        return (8 + 10 * (colour - 232)) * 0x010101;
+    int cube = colour - 16;
+    return levels[cube / 36] << 16 | levels[cube / 6 % 6] << 8 | levels[cube % 6];
+}
+
 static void set_colours(attr_t attributes, int foreground, int background) {
-    bool coloured = terminal.colours && (foreground != NONE || background != NONE);
-    int pair = coloured ? MAX(alloc_pair(foreground, background), 0) : 0;
+    int pair = 0;
+    if (terminal.colours && (foreground != NONE || background != NONE))
+        pair = alloc_pair(colour_number(foreground), colour_number(background));
+    pair = MAX(pair, 0);
     wattr_set(stdscr, attributes, 0, &pair);
 }
 
@@ -178,6 +267,18 @@ void terminal_put(Rect area, int row, const Line *line, Emphasis emphasis) {
 void terminal_put_cell(int x, int y, const char *glyph, int foreground, int background) {
     set_colours(A_NORMAL, foreground, background);
     mvaddstr(y, x, glyph);
+}
+
+void terminal_put_pixels(int x, int y, const char *glyph, int ink, int paper) {
+    if (!rect_holds((Rect){0, 0, COLS, LINES}, x, y))
+        return;
+    if (!terminal.frame)
+        terminal.frame = mem_zeroed((size_t)COLS * LINES, sizeof(Character));
+    Character *cell = &terminal.frame[y * COLS + x];
+    *cell = (Character){.width = 1, .pen = {.paper = paper, .ink = ink}};
+    snprintf(cell->glyph, sizeof cell->glyph, "%s", glyph);
+    set_colours(A_PROTECT, NONE, NONE);
+    mvaddch(y, x, ' ');
 }
 
 static void put_base64(const char *text) {

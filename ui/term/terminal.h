@@ -5,6 +5,9 @@
 #include "lines/line.h"
 #include "ui/term/rect.h"
 
+/* A colour is NONE for the terminal's own, one of the 256, or TRUE_COLOUR | 0xRRGGBB. */
+enum { TRUE_COLOUR = 1 << 24 };
+
 typedef enum {
     LOOK_NORMAL,
     LOOK_CURSOR, /* fills the whole width */
@@ -32,6 +35,11 @@ void terminal_put_from(Rect area, int row, const Line *line, int skip, Emphasis 
 
 /* 256, 8, or 0 where colour is missing or unwanted. */
 int terminal_colours(void);
+
+bool terminal_has_true_colour(void);
+
+/* One character of a picture, where there are 256 colours. Its colours may be true ones. */
+void terminal_put_pixels(int x, int y, const char *glyph, int ink, int paper);
 
 /* One glyph in palette colours, of which NONE is the terminal's own. */
 void terminal_put_cell(int x, int y, const char *glyph, int foreground, int background);
