@@ -40,15 +40,23 @@ static Health *check_model(const Model *model, Error *error) {
     return NULL;
 }
 
+/* The report has said which other checkpoints it read. */
+static bool has_told_all(const Health *health) {
+    for (DoubtKind kind = 0; kind < DOUBT_KINDS; kind++)
+        if (doubts_count(&health->model->doubts, kind))
+            return false;
+    return health->course.judged;
+}
+
 static Status run(const Request *request, Error *error) {
     Model *model = request_open(request, 0, error);
     if (!model)
         return STATUS_ERROR;
     Health *health = check_model(model, error);
     Status status = health ? print_health(request, health) : STATUS_ERROR;
-    health_free(health);
-    if (status != STATUS_ERROR)
+    if (status != STATUS_ERROR && !has_told_all(health))
         tell_doubts(model);
+    health_free(health);
     model_release(model);
     return status;
 }

@@ -3,6 +3,7 @@
 #include "cli/meter.h"
 #include "cli/output.h"
 #include "report/run/drift.h"
+#include "report/run/verdict.h"
 #include "source/run/run.h"
 
 Drift *drift_read(const Model *model, Error *error) {
@@ -35,6 +36,9 @@ void drift_print(Drift *drift) {
     output_line(&line);
     line_free(&line);
     outline_free(outline);
+    Page *verdict = verdict_of_drift_new(drift);
+    output_outline(&verdict->outline);
+    outline_free(&verdict->outline);
 }
 
 void drift_tell_failures(const Drift *drift) {

@@ -7,6 +7,7 @@
 #include "report/run/drift.h"
 #include "report/run/records.h"
 #include "report/run/story.h"
+#include "report/run/verdict.h"
 #include "source/run/run.h"
 
 enum { PIPED_COLUMNS = 80, FEWEST_COLUMNS = 30 };
@@ -21,6 +22,7 @@ static void print_json(const Run *run, const Model *model, const Drift *drift) {
     json_end(&writer);
     if (drift)
         drift_to_json(&writer, drift);
+    verdict_to_json(&writer, run, drift);
     json_end(&writer);
 }
 
@@ -52,7 +54,7 @@ static bool print(const Request *request, const Run *run, const Model *model, Er
     else if (request_has(request, "events"))
         print_page(run_events_new(run));
     else
-        print_page(run_story_new(&chart));
+        print_page(run_story_new(&chart, request->arguments[0]));
     if (*run->left_out.text)
         output_message(run->left_out.text);
     if (model && model->other_ranks)

@@ -209,10 +209,8 @@ static void name_in(Review *review, const Folder *folder, bool is_state) {
     if (is_array_of_open_model(folder))
         return;
     if (folder->is_unfinished && !folder->in_use) {
-        model_add_note(
-            review->opening->model,
-            "%s is in the folder too: a checkpoint that is being saved, or was interrupted",
-            folder->path);
+        model_add_note(review->opening->model, "%s is in the folder too: " INTERRUPTED_SAVE,
+                       folder->path);
         return;
     }
     if (formats_folder_file(folder->listing) && !folder->in_use) {

@@ -296,8 +296,10 @@ def test_a_run_in_a_bucket(tmp_path):
         env = clean_env(tmp_path, AWS_ENDPOINT_URL=server.origin, **KEYS)
         source = "s3://bucket/run/"
         assert report("check", source, "--step", 200, env=env)["checkpoints"]["read"] == [200]
-        touched = {request.path.split("/")[3] for request in server.log if not request.query}
-        assert touched == {"checkpoint-200"}
+        touched = {request.path.split("/", 3)[3] for request in server.log if not request.query}
+        assert {path for path in touched if not path.startswith("checkpoint-200/")} == {
+            "checkpoint-600/trainer_state.json"  # the latest log, which tells of a blow-up
+        }
         assert (
             report("check", source, env=env, status=1)["checkpoints"]["last_sound"]["step"] == 500
         )

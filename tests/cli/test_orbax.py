@@ -208,6 +208,7 @@ def test_a_step_that_is_being_saved_is_passed_over(copy):
     unfinished = (folder / "3").rename(folder / "3.orbax-checkpoint-tmp")
     assert values(folder, "step") == 2
     assert any("being saved" in note for note in info(folder)["notes"])
+    assert f"warning  {unfinished} is in the folder too: a checkpoint" in output("check", folder)
     (unfinished / "default/manifest.ocdbt").unlink()
     (unfinished / "default").rename(unfinished / "default.orbax-checkpoint-tmp")
     assert "unfinished" in info(unfinished)["problems"][0]

@@ -192,7 +192,7 @@ static void use_saved(const Model *model) {
     Run run = {0};
     source_read_run(model, &run, &(RunCursor){0}, NULL, &error);
     Chart chart = {.run = &run, .model = model, .width = 79};
-    use_outline(&run_story_new(&chart)->outline);
+    use_outline(&run_story_new(&chart, "run")->outline);
     run_free(&run);
     use_model(model);
     char *globs[] = {"*@*"};

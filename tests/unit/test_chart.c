@@ -198,7 +198,7 @@ static void draw_in_every_way(Chart *chart, uint64_t *seed) {
         assert_true(page->entries.count <= height);
         outline_free(&page->outline);
     }
-    outline_free(&run_story_new(chart)->outline);
+    outline_free(&run_story_new(chart, "run")->outline);
 }
 
 static void any_numbers_draw_within_their_room(void **state) {

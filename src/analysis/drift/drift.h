@@ -47,6 +47,16 @@ int drift_count_ready(const Drift *drift);
 /* DRIFT_UNKNOWN until it is ready, and for a module of NONE. */
 double drift_figure(const Drift *drift, int snapshot, int module, DriftMeasure measure);
 
+/* Weights that became NaN, or suddenly moved by more than their own norm. */
+typedef struct {
+    int modules; /* how many did; 0 if there is no jump */
+    int snapshot;
+    int module;    /* the one that moved furthest */
+    double change; /* its DRIFT_CHANGE; infinite if it has NaN or Inf */
+} DriftJump;
+
+DriftJump drift_find_jump(const Drift *drift);
+
 /* For each module of `model`, the one of the same path in `other`, or NONE. The caller frees it. */
 int *drift_match_modules(const Model *model, const Model *other);
 

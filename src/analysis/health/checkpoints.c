@@ -1,6 +1,7 @@
 /* Where a run went bad. Other checkpoints are read only if the one in hand is, and then few: NaN
- * stays once it is there, so the search halves what is left. Damage is a file's own, and tells
- * nothing of its neighbours. */
+ * stays once it is there, so the search halves what is left. So does a loss that blew up, which
+ * the log tells of. Damage is a file's own, and tells nothing of its neighbours. */
+#include "source/run/checkpoints.h"
 #include "analysis/download/download.h"
 #include "analysis/health/rules.h"
 #include "io/remote/traffic.h"
@@ -50,6 +51,50 @@ static Judged judge(const Health *health, Arena *arena) {
     return judged;
 }
 
+/* A final model comes after every checkpoint. */
+static bool follows_blow_up(const Health *health, int snapshot) {
+    const Model *model = health->model;
+    const BlowUp *blow_up = &health->course.blow_up;
+    return blow_up->found && (snapshot == model->snapshots.count ||
+                              model->snapshots.items[snapshot].step > blow_up->last_sound);
+}
+
+/* Such weights may look like any others. */
+static void judge_by_loss(Health *health, int snapshot) {
+    Judged *judged = &health->course.judged[snapshot];
+    if (judged->verdict != VERDICT_SOUND || !follows_blow_up(health, snapshot))
+        return;
+    Text text = {0};
+    blow_up_describe(&text, &health->course.blow_up);
+    *judged = (Judged){VERDICT_SPOILED, arena_string(&health->arena, text.data)};
+    text_free(&text);
+}
+
+/* A log that cannot be read tells of none. The check of the training state has said why. */
+static BlowUp read_blow_up(const Model *model, Progress *progress) {
+    Run run = {0};
+    Error ignored;
+    BlowUp blow_up = {0};
+    if (traffic_allows(download_of_run(model), &ignored) &&
+        source_read_run(model, &run, &(RunCursor){0}, progress, &ignored))
+        blow_up = run_find_blow_up(&run);
+    run_free(&run);
+    return blow_up;
+}
+
+static void add_warnings(Health *health, int own) {
+    Check check = {health, .model = health->model};
+    const char *interrupted = checkpoints_interrupted(health->model);
+    if (interrupted)
+        health_add(&check, source_finding(SEVERITY_WARNING, RULE_UNCHECKED), "%s", interrupted);
+    if (!follows_blow_up(health, own))
+        return;
+    Text text = {0};
+    blow_up_describe(&text, &health->course.blow_up);
+    health_add(&check, source_finding(SEVERITY_WARNING, RULE_LOSS), "%s", text.data);
+    text_free(&text);
+}
+
 /* Fails, with the reason, if it is not read. */
 static bool read_checkpoint(Health *health, int snapshot, Progress *progress, Error *failure) {
     Judged *judged = &health->course.judged[snapshot];
@@ -60,6 +105,7 @@ static bool read_checkpoint(Health *health, int snapshot, Progress *progress, Er
     Health *own = may_read ? health_check_alone(model, progress, failure) : NULL;
     if (own) {
         *judged = judge(own, &health->arena);
+        judge_by_loss(health, snapshot);
         error_set(failure, "it would download more than --max-download allows");
     }
     health_free(own);
@@ -116,7 +162,10 @@ bool health_trace_course(Health *health, Progress *progress, Error *error) {
     Course *course = &health->course;
     *course = (Course){arena_array(&health->arena, Judged, count + 1), NONE, NONE, .unread = 0};
     int own = model->snapshot == NONE ? count : model->snapshot;
+    course->blow_up = read_blow_up(model, progress);
     course->judged[own] = judge(health, &health->arena);
+    judge_by_loss(health, own);
+    add_warnings(health, own);
     course->has_gone_bad = course->judged[own].verdict > VERDICT_SOUND;
     if (course->has_gone_bad && !search(health, own, progress, error))
         return false;
@@ -127,5 +176,5 @@ bool health_trace_course(Health *health, Progress *progress, Error *error) {
                    "%s", model->unfinished);
     }
     sum_up(course, count);
-    return true;
+    return progress_step(progress, 0, error);
 }

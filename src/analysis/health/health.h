@@ -5,6 +5,7 @@
 
 #include "base/progress.h"
 #include "model/model.h"
+#include "run/turns.h"
 #include "tensor/stats.h"
 
 typedef enum { SEVERITY_ERROR, SEVERITY_WARNING, SEVERITY_COUNT } Severity;
@@ -65,6 +66,7 @@ typedef struct {
     int unread;
     bool has_gone_bad;   /* the model is bad, or the last checkpoint */
     const char *stopped; /* why the search for a sound one ended early, or NULL */
+    BlowUp blow_up;
 } Course;
 
 typedef struct {

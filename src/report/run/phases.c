@@ -21,6 +21,12 @@ Style phase_style(Phase phase) {
     return looks[phase].style;
 }
 
+/* In host time, data may well be the wait for the GPU in loss.item(). */
+bool phases_wait_for_data(const PhaseSplit *split) {
+    return split->steps && !split->host_time &&
+           split->phases[PHASE_DATA] / split->seconds >= SLOW_LOADER;
+}
+
 Digits phases_duration(double seconds) {
     bool is_short = seconds < 0.9995;
     double number = is_short ? seconds * 1000 : seconds;
@@ -64,8 +70,7 @@ static void add_legend(Line *line, const PhaseSplit *split, Legend legend) {
         double share = seconds / split->seconds;
         if (isnan(seconds) || (legend == OF_LARGE_ONES && share < 0.1))
             continue;
-        /* In host time, data may well be the wait for the GPU in loss.item(). */
-        bool is_slow = part == PHASE_DATA && share >= SLOW_LOADER && !split->host_time;
+        bool is_slow = part == PHASE_DATA && phases_wait_for_data(split);
         line_space(line, line->width ? 2 : 0);
         line_add(line, looks[part].style, looks[part].glyph);
         line_addf(line, is_slow ? STYLE_WARNING : STYLE_DIM, " %s",

@@ -15,6 +15,9 @@ void phases_add_lines(Page *page, const PhaseSplit *split, const char *caption, 
 /* Just the bar, on which `full_seconds` would take all of `width`. It is padded to that. */
 void phases_add_bar(Line *line, const PhaseSplit *split, double full_seconds, int width);
 
+/* True if a good part of the step goes to data. */
+bool phases_wait_for_data(const PhaseSplit *split);
+
 Style phase_style(Phase phase);
 
 Digits phases_duration(double seconds); /* 0.3 ms, 44 ms, 1.2 s */

@@ -3,6 +3,7 @@
 #include "base/map.h"
 #include "report/run/figures.h"
 #include "report/run/phases.h"
+#include "report/run/verdict.h"
 
 #include <math.h>
 
@@ -131,7 +132,7 @@ static Page *finished(Page *page) {
     return page;
 }
 
-Page *run_story_new(const Chart *chart) {
+Page *run_story_new(const Chart *chart, const char *source) {
     const Run *run = chart->run;
     Page *page = page_new(NULL);
     add_extent(chart, page_add(page));
@@ -142,6 +143,7 @@ Page *run_story_new(const Chart *chart) {
     if (run->events.count)
         page_add(page);
     add_events(run, page, false);
+    verdict_add_lines(page, chart, source);
     return finished(page);
 }
 

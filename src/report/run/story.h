@@ -3,8 +3,8 @@
 
 #include "report/run/chart.h"
 
-/* Its extent, the chart, a row for each scalar, and the events. */
-Page *run_story_new(const Chart *chart);
+/* Its extent, the chart, a row for each scalar, the events, and what follows from them. */
+Page *run_story_new(const Chart *chart, const char *source);
 
 /* Every event, one to a line. */
 Page *run_events_new(const Run *run);

@@ -220,6 +220,13 @@ const char *checkpoints_fault_of_last(const Model *model, const Error *failure) 
     return names_last && snapshot_is_at_fault(model, failure) ? failure->text : NULL;
 }
 
+const char *checkpoints_interrupted(const Model *model) {
+    for (int i = 0; i < model->notes.count; i++)
+        if (text_ends(model->notes.items[i], INTERRUPTED_SAVE))
+            return model->notes.items[i];
+    return NULL;
+}
+
 void checkpoints_note_unfinished(Model *model, const char *fault) {
     model->unfinished = arena_string(&model->arena, fault);
     Doubt doubt = {DOUBT_LEFT_OUT, 0,

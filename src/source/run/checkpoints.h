@@ -31,5 +31,9 @@ const Snapshot *checkpoints_around(const Model *model, const char *path);
  * or NULL. `failure` is NULL if the model did open. */
 const char *checkpoints_fault_of_last(const Model *model, const Error *failure);
 
+/* How the note on a folder ends that is no checkpoint yet, and that note; or NULL. */
+#define INTERRUPTED_SAVE "a checkpoint that is being saved, or was interrupted"
+const char *checkpoints_interrupted(const Model *model);
+
 /* For the model that is opened in its place, before anyone else has it. */
 void checkpoints_note_unfinished(Model *model, const char *fault);
