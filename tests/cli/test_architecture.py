@@ -1,6 +1,8 @@
 """The overview, `architecture`, configs that disagree, and --config."""
 
+import itertools
 import json
+import re
 
 import numpy as np
 import pytest
@@ -48,6 +50,45 @@ def test_info_starts_with_the_overview(tmp_path):
         "decoder · 3 layers · width 24 · 4 heads, 2 KV · context 2,048 · vocabulary 200",
         "22.4 K params, all active · f32 · 384 B of KV cache a token",
     ]
+
+
+def section(source, title):
+    lines = output("info", source).partition(f"\n{title}\n")[2].splitlines()
+    rows = itertools.takewhile(lambda line: line.startswith(" "), lines)
+    return dict(re.split(r"  +", row.strip(), maxsplit=1) for row in rows)
+
+
+def test_info_says_what_a_layer_is_made_of(tmp_path):
+    rope = {"rope_theta": 5e5, "rope_scaling": {"rope_type": "yarn", "factor": 4}}
+    tensors = shapes() | {f"model.layers.{i}.mlp.gate_proj.weight": (40, 24) for i in range(3)}
+    del tensors["lm_head.weight"]
+    types = ["sliding_attention", "sliding_attention", "full_attention"]
+    changes = {"sliding_window": 16, "layer_types": types, "tie_word_embeddings": True, **rope}
+    assert section(folder(tmp_path, tensors, model_type="gemma2", **changes), "Layers") == {
+        "attention": "grouped-query · head size 8",
+        "window": "sliding · 16 tokens · in 2 of 3 layers",
+        "positions": "rotary · base 500,000 · yarn scaling ×4",
+        "MLP": "gated · gelu_pytorch_tanh · width 40",
+        "norms": "RMSNorm · before and after attention and the MLP",
+        "head": "tied to the embedding",
+    }
+
+
+def test_nothing_is_assumed_of_the_layers_of_an_unknown_family(tmp_path):
+    unknown = folder(tmp_path, model_type="new", rope_theta=1e4, alibi=True)
+    assert set(section(unknown, "Layers")) == {"attention", "MLP"}
+
+
+@pytest.mark.parametrize("experts", [0, 4])
+def test_info_says_where_the_params_are(tmp_path, experts):
+    sizes = {name: np.prod(shape) for name, shape in shapes(experts=experts).items()}
+    found = section(folder(tmp_path, shapes(experts=experts)), "Params")
+    marks = {"embeddings": "embed", "attention": "self_attn", "head": "lm_head"}
+    marks |= {"experts": "experts"} if experts else {"MLP": "mlp"}
+    assert set(found) == {*marks, "other"}
+    for label, mark in marks.items():
+        share = sum(size for name, size in sizes.items() if mark in name) / sum(sizes.values())
+        assert f" {share:.1%} " in found[label]
 
 
 def test_nothing_is_said_of_other_tensors(tmp_path):
