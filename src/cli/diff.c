@@ -129,6 +129,8 @@ static bool names_adapter(const char *word) {
 
 static Status diff_tensors(const Request *request, const Model *first, const Model *second,
                            const Settings *settings, Error *error) {
+    if (!pass_check_sources(first, second, &settings->options, error))
+        return STATUS_ERROR;
     Diff *diff = diff_new(first, second, &settings->options, error);
     if (!diff && request->argument_count == 3 && names_adapter(request->arguments[2]))
         error_set(error, "'%s' is an adapter; to check a merge, write --adapter before it",

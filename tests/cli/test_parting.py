@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import output, refusal, report, run, write_arrays
+from helpers import ROOT, output, refusal, report, run, write_arrays
 from saved_passes import IDS, forward, write_run
 
 BUG = "layers.2.up@output"
@@ -142,3 +142,25 @@ def test_a_plain_file_takes_the_order_of_the_run(runs, tmp_path):
     file = write_arrays(tmp_path / "port.safetensors", port)
     found = report("diff", file, runs(forward())[0], "*@output", status=1)
     assert (found["first_divergence"], paths(found)) == (BUG, list(forward())[1:])
+
+
+@pytest.mark.parametrize(
+    "name, way",
+    [
+        ("digits.onnx", "python -m tenscope.onnx {file} --inputs {saved} -o onnx-run"),
+        ("digits.gguf", "tenscope run -- llama-server -m {file}"),
+        ("digits.pt", "tenscope run -- python SCRIPT"),
+    ],
+)
+def test_a_file_of_weights_says_how_to_get_its_outputs(runs, name, way):
+    saved, file = runs(forward())[0], ROOT / "data" / name
+    said = refusal("diff", saved, file)
+    assert f"{file}: it has weights, and no outputs; " in said
+    assert said.rstrip().endswith(way.format(file=file, saved=saved))
+
+
+def test_an_export_with_the_right_weights_leads_on_to_its_outputs():
+    pair = ROOT / "data/digits.onnx", ROOT / "data/digits"
+    assert output("diff", *pair, status=None).endswith("if the outputs differ, add '*@output'\n")
+    said = refusal("diff", *pair, "*@output")
+    assert "tenscope save live:PID ref '*@output' && python -m tenscope.onnx " in said

@@ -58,6 +58,44 @@ bool pass_is_named(const Model *first, const Model *second, const DiffOptions *o
     return false;
 }
 
+static bool has_only_weights(const Model *model) {
+    return !has_steps(model) && !select_matches_any(model, "*@*");
+}
+
+static bool fail_weights(const Model *file, const Model *other, Error *error) {
+    Text name = {0};
+    text_add_shell_word(&name, file->source);
+    error_set(error, "%s: it has weights, and no outputs; ", file->source);
+    if (text_equal(file->format, "GGUF"))
+        error_append(error, "compare the live:PID of: tenscope run -- llama-server -m %s",
+                     name.data);
+    else if (!text_equal(file->format, "ONNX"))
+        error_append(error, "compare the live:PID of a script that calls the model in a loop: "
+                            "tenscope run -- python SCRIPT");
+    else if (other->saved)
+        error_append(error, "to get them: python -m tenscope.onnx %s --inputs %s -o onnx-run",
+                     name.data, other->source);
+    else
+        error_append(error,
+                     "to get them, while the original runs: tenscope save %s ref '" ALL_OUTPUTS
+                     "' && python -m tenscope.onnx %s --inputs ref -o onnx-run",
+                     model_is_live(other) ? other->source : "live:PID", name.data);
+    text_free(&name);
+    return false;
+}
+
+bool pass_check_sources(const Model *first, const Model *second, const DiffOptions *options,
+                        Error *error) {
+    bool needs_calls = false;
+    for (int i = 0; i < options->glob_count; i++)
+        needs_calls |= pass_port_of(options->globs[i]) < PORT_GRAD;
+    if (needs_calls && has_only_weights(first))
+        return fail_weights(first, second, error);
+    if (needs_calls && has_only_weights(second))
+        return fail_weights(second, first, error);
+    return true;
+}
+
 /* Whether what comes before a glob's @ names anything in the model. */
 static bool knows(const Model *model, const char *stem) {
     Text path = {0};
@@ -233,11 +271,13 @@ static bool take_in_step(Pass *pass, Taking *takings, Error *error) {
 
 bool pass_take(Pass *pass, const Model *first, const Model *second, const DiffOptions *options,
                Progress *progress, Error *error) {
+    *pass = (Pass){0};
+    if (!pass_check_sources(first, second, options, error))
+        return false;
     Arena arena = {0};
     Taking takings[] = {{first, .progress = progress}, {second, .progress = progress}};
     choose_globs(&takings[SIDE_FIRST], second, options, &arena);
     choose_globs(&takings[SIDE_SECOND], first, options, &arena);
-    *pass = (Pass){0};
     bool ok = take_in_step(pass, takings, error);
     for (int side = 0; side < SIDES; side++) {
         vec_free(&takings[side].globs);

@@ -31,6 +31,10 @@ void pass_choose_default(const Model *first, const Model *second, DiffOptions *o
 /* True when a glob is such as '*@output', and a source can answer that. */
 bool pass_is_named(const Model *first, const Model *second, const DiffOptions *options);
 
+/* Fails, with the way to get them, if outputs or inputs are asked of a file of weights. */
+bool pass_check_sources(const Model *first, const Model *second, const DiffOptions *options,
+                        Error *error);
+
 /* It waits for the next step of a live process, and of two at the same time. */
 bool pass_take(Pass *pass, const Model *first, const Model *second, const DiffOptions *options,
                Progress *progress, Error *error);

@@ -303,6 +303,13 @@ static void add_total(const Diff *diff, Line *line, bool is_brief) {
         line_add(line, STYLE_PLAIN, "; only training state has changed values");
 }
 
+/* Then a fault is in what it computes. */
+static bool is_faithful_export(const Diff *diff) {
+    bool has_one_onnx =
+        text_equal(diff->first->format, "ONNX") != text_equal(diff->second->format, "ONNX");
+    return has_one_onnx && diff->compared && diff->counts[DIFF_SAME] && !diff->counts[DIFF_CHANGED];
+}
+
 void diff_foot(Outline *outline, Line *line) {
     const Diff *diff = ((DiffReport *)outline)->diff;
     if (diff->pass) {
@@ -331,6 +338,8 @@ void diff_foot(Outline *outline, Line *line) {
     if (diff->graphs_differ)
         line_addf(line, STYLE_WARNING, "; the graphs differ%s",
                   outline->width ? "" : " (see --graph)");
+    if (!outline->width && is_faithful_export(diff))
+        line_add(line, STYLE_DIM, "; if the outputs differ, add '*@output'");
 }
 
 static const char *common_type(const char *so_far, const char *more) {
