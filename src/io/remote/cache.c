@@ -17,8 +17,6 @@ enum {
 
 void cache_init(Cache *cache, Pool *pool, Host *host) {
     *cache = (Cache){.pool = pool, .host = host};
-    TAILQ_INIT(&cache->hinted);
-    TAILQ_INIT(&cache->held);
 }
 
 /* The first piece that ends after `offset`, or NULL. */
@@ -75,7 +73,7 @@ static void want_again(Piece *piece, uint64_t work) {
 static bool has_room_for_hint(Cache *cache, uint64_t work) {
     if (cache->hinted_count < MOST_HINTED)
         return true;
-    Piece *oldest = TAILQ_FIRST(&cache->hinted);
+    Piece *oldest = queue_first(&cache->hinted);
     if (oldest->task.users || !is_astray(oldest, work))
         return false;
     piece_drop(oldest);
@@ -105,7 +103,7 @@ static bool is_affordable(const Cache *cache, int64_t size) {
 
 /* While the link is busy, a short last hint waits for those that will join it. */
 static bool may_go_ahead(const Cache *cache, const Piece *piece) {
-    bool may_grow = !TAILQ_NEXT(piece, link) && piece->size < REMOTE_PIECE_BYTES / 2;
+    bool may_grow = !queue_next(&piece->link) && piece->size < REMOTE_PIECE_BYTES / 2;
     if (may_grow && cache->unread_bytes >= NEAR_BYTES)
         return false;
     return cache->unread_bytes + piece_weight(piece) <= AHEAD_BYTES;
@@ -114,8 +112,8 @@ static bool may_go_ahead(const Cache *cache, const Piece *piece) {
 /* Those placed before `near` go whether there is room or not. */
 static void send_hints(Cache *cache, uint64_t work, int64_t near) {
     cache->has_new_hints = false;
-    for (Piece *piece = TAILQ_FIRST(&cache->hinted), *next; piece; piece = next) {
-        next = TAILQ_NEXT(piece, link);
+    for (Piece *piece = queue_first(&cache->hinted), *next; piece; piece = next) {
+        next = queue_next(&piece->link);
         if (is_astray(piece, work))
             continue;
         if (piece->place >= near && !may_go_ahead(cache, piece))
@@ -132,13 +130,13 @@ void cache_send(Cache *cache, uint64_t work) {
 }
 
 void cache_abandon(Cache *cache, uint64_t work) {
-    for (Piece *piece = TAILQ_FIRST(&cache->hinted), *next; piece; piece = next) {
-        next = TAILQ_NEXT(piece, link);
+    for (Piece *piece = queue_first(&cache->hinted), *next; piece; piece = next) {
+        next = queue_next(&piece->link);
         if (piece->task.work == work && !piece->task.users)
             piece_drop(piece);
     }
     pool_abandon(cache->pool, work);
-    for (Piece *piece = TAILQ_FIRST(&cache->held); piece; piece = TAILQ_NEXT(piece, link))
+    for (Piece *piece = queue_first(&cache->held); piece; piece = queue_next(&piece->link))
         if (piece->task.work == work)
             piece_mark_read(piece);
 }

@@ -10,13 +10,12 @@
 #include "io/remote/pool.h"
 
 typedef struct Piece Piece;
-typedef TAILQ_HEAD(PieceList, Piece) PieceList;
 
 typedef struct {
     Pool *pool;
     Host *host;
-    PieceList hinted; /* not sent yet, in the order of their places */
-    PieceList held;   /* all others, the least recently used first */
+    Queue hinted; /* not sent yet, in the order of their places */
+    Queue held;   /* all others, the least recently used first */
     int hinted_count;
     int64_t held_bytes;
     int64_t unread_bytes; /* of those, the pieces that nobody has begun to read */

@@ -36,7 +36,7 @@ static void place_last(Piece *piece) {
     piece->place = cache->next_place;
     cache->next_place += piece_weight(piece);
     cache->has_new_hints = true;
-    TAILQ_INSERT_TAIL(&cache->hinted, piece, link);
+    queue_append(&cache->hinted, &piece->link, piece);
 }
 
 Piece *piece_new(CachedFile *file, int64_t offset, int64_t size, uint64_t work) {
@@ -55,14 +55,14 @@ Piece *piece_new(CachedFile *file, int64_t offset, int64_t size, uint64_t work) 
 
 void piece_hint_again(Piece *piece, uint64_t work) {
     piece->task.work = work;
-    TAILQ_REMOVE(&piece->file->cache->hinted, piece, link);
+    queue_remove(&piece->file->cache->hinted, &piece->link);
     place_last(piece);
 }
 
 static void make_room(Cache *cache, int64_t bytes) {
-    Piece *piece = TAILQ_FIRST(&cache->held);
+    Piece *piece = queue_first(&cache->held);
     while (piece && cache->held_bytes + bytes > LIMIT_REMOTE_MEMORY) {
-        Piece *next = TAILQ_NEXT(piece, link);
+        Piece *next = queue_next(&piece->link);
         if (piece->task.state == TASK_DONE && !piece->task.users)
             piece_drop(piece);
         piece = next;
@@ -73,9 +73,9 @@ void piece_hold(Piece *piece) {
     Cache *cache = piece->file->cache;
     make_room(cache, piece_weight(piece));
     piece->data = mem_resize(NULL, piece->size, 1);
-    TAILQ_REMOVE(&cache->hinted, piece, link);
+    queue_remove(&cache->hinted, &piece->link);
     cache->hinted_count--;
-    TAILQ_INSERT_TAIL(&cache->held, piece, link);
+    queue_append(&cache->held, &piece->link, piece);
     cache->held_bytes += piece_weight(piece);
 }
 
@@ -89,9 +89,9 @@ void piece_send(Piece *piece) {
 }
 
 void piece_touch(Piece *piece) {
-    PieceList *held = &piece->file->cache->held;
-    TAILQ_REMOVE(held, piece, link);
-    TAILQ_INSERT_TAIL(held, piece, link);
+    Queue *held = &piece->file->cache->held;
+    queue_remove(held, &piece->link);
+    queue_append(held, &piece->link, piece);
 }
 
 void piece_mark_read(Piece *piece) {
@@ -109,10 +109,10 @@ static void take_out(Piece *piece) {
     memmove(items + at, items + at + 1, (file->pieces.count - at) * sizeof(Piece *));
     piece_mark_read(piece);
     if (piece->task.state == TASK_IDLE) {
-        TAILQ_REMOVE(&cache->hinted, piece, link);
+        queue_remove(&cache->hinted, &piece->link);
         cache->hinted_count--;
     } else {
-        TAILQ_REMOVE(&cache->held, piece, link);
+        queue_remove(&cache->held, &piece->link);
         cache->held_bytes -= piece_weight(piece);
     }
     piece->is_dropped = true;

@@ -10,7 +10,7 @@ struct Piece {
     char *data;
     int64_t place;
     bool is_unread, is_dropped;
-    TAILQ_ENTRY(Piece) link; /* among the hinted or the held */
+    QueueLink link; /* among the hinted or the held */
 };
 
 /* What a piece counts for besides its bytes, which bounds the number of small ones. */

@@ -13,14 +13,12 @@ void pool_init(Pool *pool) {
     uv_mutex_init(&pool->lock);
     uv_cond_init(&pool->wanted);
     uv_cond_init(&pool->finished);
-    TAILQ_INIT(&pool->queued);
-    TAILQ_INIT(&pool->running);
 }
 
 void pool_close(Pool *pool) {
     uv_mutex_lock(&pool->lock);
     pool->closing = true;
-    for (Task *task = TAILQ_FIRST(&pool->running); task; task = TAILQ_NEXT(task, link))
+    for (Task *task = queue_first(&pool->running); task; task = queue_next(&task->link))
         task->progress.cancelled = true;
     uv_cond_broadcast(&pool->wanted);
     uv_mutex_unlock(&pool->lock);
@@ -43,9 +41,9 @@ static void finish(Pool *pool, Task *task, const Error *failure) {
 }
 
 static void run_first(Pool *pool) {
-    Task *task = TAILQ_FIRST(&pool->queued);
-    TAILQ_REMOVE(&pool->queued, task, link);
-    TAILQ_INSERT_TAIL(&pool->running, task, link);
+    Task *task = queue_first(&pool->queued);
+    queue_remove(&pool->queued, &task->link);
+    queue_append(&pool->running, &task->link, task);
     task->state = TASK_RUNNING;
     uv_mutex_unlock(&pool->lock);
     Error error = {.kind = ERROR_OTHER};
@@ -53,7 +51,7 @@ static void run_first(Pool *pool) {
     bool ok = task->ops->run(task, &error);
     progress_adopt(NULL);
     uv_mutex_lock(&pool->lock);
-    TAILQ_REMOVE(&pool->running, task, link);
+    queue_remove(&pool->running, &task->link);
     if (task->progress.cancelled)
         error.kind = ERROR_CANCELLED; /* whatever the host made of it */
     if (!pool->closing)
@@ -64,7 +62,7 @@ static void serve(void *data) {
     Pool *pool = data;
     uv_mutex_lock(&pool->lock);
     while (!pool->closing) {
-        if (TAILQ_EMPTY(&pool->queued))
+        if (!queue_first(&pool->queued))
             uv_cond_wait(&pool->wanted, &pool->lock);
         else
             run_first(pool);
@@ -84,7 +82,7 @@ void pool_start(Pool *pool, Task *task) {
     task->failure = NULL;
     task->progress.cancelled = false;
     task->state = TASK_QUEUED;
-    TAILQ_INSERT_TAIL(&pool->queued, task, link);
+    queue_append(&pool->queued, &task->link, task);
     pool->unfinished++;
     if (pool->thread_count < MIN(pool->unfinished, LIMIT_REMOTE_REQUESTS))
         add_thread(pool);
@@ -101,8 +99,8 @@ bool pool_pause(Pool *pool, Error *error) {
 
 bool pool_wait(Pool *pool, Task *task, Error *error) {
     if (task->state == TASK_QUEUED) {
-        TAILQ_REMOVE(&pool->queued, task, link);
-        TAILQ_INSERT_HEAD(&pool->queued, task, link);
+        queue_remove(&pool->queued, &task->link);
+        queue_prepend(&pool->queued, &task->link, task);
     }
     if (task->state == TASK_DONE)
         return true;
@@ -129,13 +127,13 @@ bool pool_await(Pool *pool, Task *task, Error *error) {
 
 void pool_abandon(Pool *pool, uint64_t work) {
     static const Error cancelled = {"interrupted", ERROR_CANCELLED};
-    for (Task *task = TAILQ_FIRST(&pool->running); task; task = TAILQ_NEXT(task, link))
+    for (Task *task = queue_first(&pool->running); task; task = queue_next(&task->link))
         if (task->work == work && !task->users)
             task->progress.cancelled = true;
-    for (Task *task = TAILQ_FIRST(&pool->queued), *next; task; task = next) {
-        next = TAILQ_NEXT(task, link);
+    for (Task *task = queue_first(&pool->queued), *next; task; task = next) {
+        next = queue_next(&task->link);
         if (task->work == work && !task->users) {
-            TAILQ_REMOVE(&pool->queued, task, link);
+            queue_remove(&pool->queued, &task->link);
             finish(pool, task, &cancelled);
         }
     }

@@ -5,8 +5,8 @@
 
 #include "base/limits.h"
 #include "base/progress.h"
+#include "base/queue.h"
 
-#include <sys/queue.h>
 #include <uv.h>
 
 typedef enum { TASK_IDLE, TASK_QUEUED, TASK_RUNNING, TASK_DONE } TaskState;
@@ -28,7 +28,7 @@ struct Task {
 
     /* Private to pool.c. */
     Progress progress;
-    TAILQ_ENTRY(Task) link;
+    QueueLink link;
 };
 
 typedef struct {
@@ -36,7 +36,7 @@ typedef struct {
 
     /* Private to pool.c. */
     uv_cond_t wanted, finished;
-    TAILQ_HEAD(, Task) queued, running;
+    Queue queued, running;
     int unfinished;
     uv_thread_t threads[LIMIT_REMOTE_REQUESTS];
     int thread_count;
