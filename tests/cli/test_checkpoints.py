@@ -240,6 +240,19 @@ def test_norms_and_changes_are_those_of_numpy(tmp_path, arguments):
         assert row["change"] == pytest.approx([None, *changes], rel=1e-5)
 
 
+@pytest.mark.parametrize("scale", [1e300, 1e-300])
+def test_norms_and_changes_of_doubles_whose_squares_do_not_fit(tmp_path, scale):
+    for step in (100, 200):
+        arrays = {name: array.astype("f8") * scale for name, array in weights_at(step).items()}
+        write_arrays(tmp_path / f"model_{step}.safetensors", arrays)
+    before, now = weights_at(100), weights_at(200)
+    row = modules_of(tmp_path)[""]
+    wanted = [norm(before, "") * scale, norm(now, "") * scale]
+    assert row["norm"] == pytest.approx(wanted, rel=1e-9, abs=0)
+    gap = norm({name: now[name].astype("f8") - before[name] for name in now}, "")
+    assert row["change"] == pytest.approx([None, gap / norm(before, "")], rel=1e-9)
+
+
 def test_figures_that_are_not_finite_or_not_known(tmp_path):
     write_run(tmp_path, range(100, 800, 100))
     write_run(tmp_path, (200, 300), spoiled_from=0)

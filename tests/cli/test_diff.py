@@ -49,6 +49,25 @@ def test_figures_agree_with_float64(files, a, b):
     assert (row["changed"], row["fraction_changed"]) == ((a != b).sum(), (a != b).mean())
 
 
+@pytest.mark.parametrize("scale", [1e300, 1e-300, 1e306])
+@pytest.mark.parametrize("noise", [1, 1e-5])
+def test_doubles_whose_squares_do_not_fit(files, scale, noise):
+    a = NOISE * np.logspace(0, -6, len(NOISE))[:, None]  # so that tiles differ in their exponents
+    b = np.where(np.arange(len(a))[:, None] < 150, a * (1 + noise * MORE), a)
+    (row,) = report("diff", *files({"x": a * scale}, {"x": b * scale}), status=1)["tensors"]
+    norm = np.linalg.norm
+    assert row["relative_l2"] == pytest.approx(norm(b - a) / norm(a), rel=1e-9, abs=0)
+    below_one = norm(a / norm(a) - b / norm(b)) ** 2 / 2
+    assert 1 - row["cosine"] == pytest.approx(below_one, rel=1e-9, abs=1e-15)
+
+
+def test_a_cosine_between_the_two_ends_of_the_range(files):
+    a, b = NOISE.ravel(), (NOISE + MORE).ravel()
+    (row,) = report("diff", *files({"x": a * 1e300}, {"x": b * 1e-300}), status=1)["tensors"]
+    assert row["cosine"] == pytest.approx(a @ b / np.sqrt((a @ a) * (b @ b)), rel=1e-12)
+    assert row["relative_l2"] == pytest.approx(1, rel=1e-12)
+
+
 def test_no_change_is_too_small(files):
     big = np.int64([2**62, -(2**62)])
     result = report("diff", *files({"x": big}, {"x": big + [0, 1]}), status=1)["tensors"][0]

@@ -19,10 +19,10 @@ void change_merge(DiffChange *into, const DiffChange *more) {
     into->changed += more->changed;
     into->broken += more->broken;
     into->nonfinite += more->nonfinite;
-    into->a_squares += more->a_squares;
-    into->b_squares += more->b_squares;
-    into->products += more->products;
-    into->gap_squares += more->gap_squares;
+    into->a_squares = wide_add(into->a_squares, more->a_squares);
+    into->b_squares = wide_add(into->b_squares, more->b_squares);
+    into->products = wide_add(into->products, more->products);
+    into->gap_squares = wide_add(into->gap_squares, more->gap_squares);
 }
 
 double change_error(const DiffChange *change) {
@@ -30,20 +30,25 @@ double change_error(const DiffChange *change) {
         return 0;
     if (change->broken)
         return INFINITY;
-    if (!change->a_squares)
-        return change->b_squares ? INFINITY : NAN;
-    return (double)sqrtl(change->gap_squares / change->a_squares);
+    if (change->a_squares.value == 0)
+        return change->b_squares.value != 0 ? INFINITY : NAN;
+    return wide_value(wide_root(wide_divide(change->gap_squares, change->a_squares)));
 }
 
 double change_cosine(const DiffChange *change) {
-    long double a = sqrtl(change->a_squares);
-    long double b = sqrtl(change->b_squares);
-    if (!a || !b || change->broken)
+    Wide a = wide_root(change->a_squares);
+    Wide b = wide_root(change->b_squares);
+    if (a.value == 0 || b.value == 0 || change->broken)
         return NAN;
+    Wide both = wide_multiply(a, b);
     /* Near 1, the gap knows more digits than the products do. */
-    if (change->gap_squares < a * b / 100)
-        return (double)(1 - fmaxl(change->gap_squares - (a - b) * (a - b), 0) / (2 * a * b));
-    return (double)CLAMP(change->products / (a * b), -1, 1);
+    double gap = wide_value(wide_divide(change->gap_squares, both));
+    if (gap < 0.01) {
+        double ratio = wide_value(wide_divide(a, b));
+        return 1 - fmax(gap - (ratio - 1) * (ratio - 1) / ratio, 0) / 2;
+    }
+    double cosine = wide_value(wide_divide(change->products, both));
+    return CLAMP(cosine, -1, 1);
 }
 
 double change_fraction(const DiffChange *change) {

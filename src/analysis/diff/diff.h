@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/progress.h"
+#include "base/wide.h"
 #include "model/model.h"
 
 typedef struct {
@@ -18,12 +19,12 @@ typedef struct {
 } DiffOptions;
 
 /* Sums over pairs of values, a from the first model and b from the second, where both are finite.
- * All zeros has seen none. They are long doubles since the squares of an f64 outgrow a double. */
+ * All zeros has seen none. */
 typedef struct {
     int64_t count, changed;
     int64_t broken;    /* changed pairs with a NaN or an infinity; a NaN equals a NaN */
     int64_t nonfinite; /* pairs with one, changed or not */
-    long double a_squares, b_squares, products, gap_squares;
+    Wide a_squares, b_squares, products, gap_squares;
     double widest_gap; /* infinite when a pair is broken */
     int64_t widest_at; /* its first row-major position; only for one tensor that has changed */
 } DiffChange;

@@ -147,8 +147,11 @@ void divergence_begin(Diff *diff) {
 }
 
 static double size_of(const DiffChange *change) {
-    long double squares = fmaxl(change->a_squares, change->b_squares);
-    return change->count ? (double)sqrtl(squares / change->count) : 0;
+    if (!change->count)
+        return 0;
+    Wide count = wide_of((double)change->count);
+    return fmax(wide_value(wide_root(wide_divide(change->a_squares, count))),
+                wide_value(wide_root(wide_divide(change->b_squares, count))));
 }
 
 /* The gradient of a key's bias, or of one before a batch norm, is zero. What is computed for it is

@@ -95,10 +95,10 @@ static void sum_squares(DiffChange *change, const Tiles *tiles, Largest largest)
         products += dot(a, a_scale, b, b_scale);
         gap_squares += dot(gap, gap_scale, gap, gap_scale);
     }
-    change->a_squares = (long double)a_squares / a_scale / a_scale;
-    change->b_squares = (long double)b_squares / b_scale / b_scale;
-    change->products = (long double)products / a_scale / b_scale;
-    change->gap_squares = (long double)gap_squares / gap_scale / gap_scale;
+    change->a_squares = (Wide){a_squares, -2 * ilogb(a_scale)};
+    change->b_squares = (Wide){b_squares, -2 * ilogb(b_scale)};
+    change->products = (Wide){products, -ilogb(a_scale) - ilogb(b_scale)};
+    change->gap_squares = (Wide){gap_squares, -2 * ilogb(gap_scale)};
 }
 
 /* For values of any type and size. */
@@ -130,10 +130,10 @@ static bool compare_quickly(DiffChange *total, const Slab *slabs, int64_t at) {
         return false;
     DiffChange change = {.count = TILE,
                          .changed = sums.changed,
-                         .a_squares = sums.a_squares,
-                         .b_squares = sums.b_squares,
-                         .products = sums.products,
-                         .gap_squares = sums.gap_squares};
+                         .a_squares = wide_of(sums.a_squares),
+                         .b_squares = wide_of(sums.b_squares),
+                         .products = wide_of(sums.products),
+                         .gap_squares = wide_of(sums.gap_squares)};
     if (sums.widest_gap > (float)total->widest_gap) {
         int i = 0;
         while (i < TILE - 1 && fabsf(b[i] - a[i]) != sums.widest_gap)
@@ -316,8 +316,7 @@ bool diff_parse_tolerance(const char *text, double *tolerance) {
 }
 
 static void add_part(DiffChange *change, const Partial *part) {
-    long double l2 = stats_finite(&part->same) ? part->same.l2 : 0;
-    long double squares = l2 * l2;
+    Wide squares = wide_square(stats_finite(&part->same) ? part->same.l2 : 0);
     DiffChange same = {.count = part->same.count,
                        .nonfinite = part->same.nan + part->same.inf,
                        .a_squares = squares,
@@ -361,7 +360,7 @@ static DiffChange share_of_module(const Tensor *tensor, DiffChange change) {
                                        (array->rank < 2 && !repr_is_floating(array->dtype->repr)));
     bool is_learned = tensor->kind == KIND_PARAMETER && !exported_is_constant(tensor);
     if (!is_learned && (is_counter || !change.changed))
-        change.a_squares = change.b_squares = change.products = change.gap_squares = 0;
+        change.a_squares = change.b_squares = change.products = change.gap_squares = wide_of(0);
     return change;
 }
 

@@ -8,7 +8,7 @@
 
 /* Sums of them. A figure with a part left out would be wrong, so each has a count of those. */
 typedef struct {
-    long double now, before, gap;
+    Wide now, before, gap;
     int tensors, unread, unpaired;
 } Squares;
 
@@ -41,12 +41,12 @@ static void add_pair(const Comparison *comparison, const DiffEntry *entry) {
     if (comparison->is_paired[entry->second]) /* it stands for several that were tied */
         return;
     comparison->is_paired[entry->second] = true;
-    sums->before += change->a_squares;
-    sums->gap += change->nonfinite ? NAN : change->gap_squares;
+    sums->before = wide_add(sums->before, change->a_squares);
+    sums->gap = wide_add(sums->gap, change->nonfinite ? wide_of(NAN) : change->gap_squares);
     if (change->nonfinite) /* the sums leave those out, so a scan has to tell the norm */
         return;
     comparison->has_norm[entry->second] = true;
-    sums->now += change->b_squares;
+    sums->now = wide_add(sums->now, change->b_squares);
 }
 
 static bool compare_pairs(const Comparison *comparison, const Model *before, Progress *progress,
@@ -82,9 +82,9 @@ static void add_scanned(void *context, int index, const Scanned *scanned) {
         sums->unread++;
         note_failure(comparison, scanned->failure);
     } else if (stats->nan || stats->inf) {
-        sums->now += stats->nan ? NAN : INFINITY;
+        sums->now = wide_add(sums->now, wide_of(stats->nan ? NAN : INFINITY));
     } else if (stats_finite(stats)) {
-        sums->now += (long double)stats->l2 * stats->l2;
+        sums->now = wide_add(sums->now, wide_square(stats->l2));
     }
 }
 
@@ -110,9 +110,9 @@ static bool scan_the_rest(Comparison *comparison, Progress *progress, Error *err
 }
 
 static void add_sums(Squares *into, const Squares *more) {
-    into->now += more->now;
-    into->before += more->before;
-    into->gap += more->gap;
+    into->now = wide_add(into->now, more->now);
+    into->before = wide_add(into->before, more->before);
+    into->gap = wide_add(into->gap, more->gap);
     into->tensors += more->tensors;
     into->unread += more->unread;
     into->unpaired += more->unpaired;
@@ -123,13 +123,13 @@ static DriftCell cell_of(const Squares *sums) {
     DriftCell cell = {{DRIFT_UNKNOWN, DRIFT_UNKNOWN}};
     if (!sums->tensors || sums->unread)
         return cell;
-    cell.figures[DRIFT_NORM] = (double)sqrtl(sums->now);
+    cell.figures[DRIFT_NORM] = wide_value(wide_root(sums->now));
     if (sums->unpaired)
         return cell;
-    if (sums->gap == 0 || isnan(sums->gap))
-        cell.figures[DRIFT_CHANGE] = (double)sums->gap;
-    else if (sums->before > 0)
-        cell.figures[DRIFT_CHANGE] = (double)sqrtl(sums->gap / sums->before);
+    if (sums->gap.value == 0 || isnan(sums->gap.value))
+        cell.figures[DRIFT_CHANGE] = sums->gap.value;
+    else if (sums->before.value > 0)
+        cell.figures[DRIFT_CHANGE] = wide_value(wide_root(wide_divide(sums->gap, sums->before)));
     return cell;
 }
 
