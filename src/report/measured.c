@@ -52,6 +52,34 @@ void measured_add_times(Line *line, ModuleProfile profile) {
         line_add_fact(line, STYLE_PLAIN, "%s backward", measured_time(profile.backward_ms).text);
 }
 
+static double own_ms(const Model *model, int index) {
+    const Module *module = model_module(model, index);
+    double ms = profile_ms(profile_of(model, index));
+    for (int i = 0; i < module->child_count; i++)
+        ms -= profile_ms(profile_of(model, module->children[i]));
+    return ms;
+}
+
+void measured_add_slowest(Line *line, const Model *model) {
+    int slowest = NONE;
+    double most = 0;
+    for (int i = ROOT_MODULE + 1; i < model_module_count(model); i++) {
+        double ms = own_ms(model, i);
+        if (ms > most) {
+            slowest = i;
+            most = ms;
+        }
+    }
+    double whole = profile_ms(profile_of(model, ROOT_MODULE));
+    if (slowest == NONE || most > whole)
+        return;
+    Text path = {0};
+    model_add_path(&path, model, ROOT_MODULE, slowest);
+    line_add_fact(line, STYLE_PLAIN, "slowest: %s, %s of the time", text_string(&path),
+                  number_percent(most / whole).text);
+    text_free(&path);
+}
+
 void measured_add_remarks(Line *line, const Model *model) {
     const Meta *about = meta_find(&model->metadata, "profile");
     int64_t step = meta_int(about, "step", NONE);

@@ -18,5 +18,8 @@ enum { MEASURED_COLUMNS = 31 };
 /* "12.5 ms forward · 20.1 ms backward" */
 void measured_add_times(Line *line, ModuleProfile profile);
 
+/* "slowest: layers.2.norm, 49.0% of the time", which leaves out the modules inside that one. */
+void measured_add_slowest(Line *line, const Model *model);
+
 /* "measured in step 41", and whatever qualifies the figures. */
 void measured_add_remarks(Line *line, const Model *model);

@@ -41,7 +41,8 @@ def test_folded_layers_add_up_and_a_slow_one_stands_alone(document):
         "   90.0 ms    180 ms       60 B      mlp: Linear (2)",
         "   26.0 ms   52.0 ms      200 B    layers.4-5: Layer ×2 (each 2)",
         "   24.0 ms   48.0 ms      120 B      mlp: Linear (2)",
-        "measured in step 1,041 · compiled code ran uncompiled",
+        f"slowest: layers.3.mlp, {90 / 1200:.1%} of the time · measured in step 1,041 · "
+        "compiled code ran uncompiled",
     ]
 
 

@@ -269,8 +269,11 @@ void tree_line(Outline *outline, int node, Line *line) {
 }
 
 void tree_foot(Outline *outline, Line *line) {
-    if (model_is_profiled(outline->subject->model))
-        measured_add_remarks(line, outline->subject->model);
+    const Model *model = outline->subject->model;
+    if (!model_is_profiled(model))
+        return;
+    measured_add_slowest(line, model);
+    measured_add_remarks(line, model);
 }
 
 void tree_head(Outline *outline, Line *line) {
