@@ -79,6 +79,16 @@ BlowUp run_find_blow_up(const Run *run) {
                     series_value(loss, end - 1)};
 }
 
+int run_find_rise_before(const Run *run, const RunSeries *series, int64_t step) {
+    int end = series_point_from(run, series, run_place_of_step(run, step) + 1);
+    for (int i = MAX(end - FEWEST_BEFORE, 1); i < end; i++) {
+        double before = series_value(series, i - 1);
+        if (before > 0 && series_value(series, i) >= 2 * before)
+            return i;
+    }
+    return NONE;
+}
+
 void blow_up_describe(Text *text, const BlowUp *blow_up) {
     text_addf(text, "the loss blew up at step %s, from %s, and ended at %s",
               number_grouped(blow_up->step).text, number_rounded(blow_up->usual, 3).text,

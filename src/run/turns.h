@@ -14,6 +14,9 @@ typedef struct {
 
 BlowUp run_find_blow_up(const Run *run);
 
+/* The point at which a scalar at least doubled, at or just before a step; or NONE. */
+int run_find_rise_before(const Run *run, const RunSeries *series, int64_t step);
+
 /* "the loss blew up at step 68: from 2.74 to 394 at the end" */
 void blow_up_describe(Text *text, const BlowUp *blow_up);
 

@@ -65,6 +65,14 @@ def test_what_is_said_of_a_blow_up(tmp_path):
     assert result.stderr == ""
 
 
+@pytest.mark.parametrize("raised, is_told", [(249, True), (200, False), (251, False)])
+def test_a_learning_rate_that_rose_just_before(tmp_path, raised, is_told):
+    rates = np.where(raised <= STEPS, 0.3, 0.001)
+    saved(tmp_path, [{"loss": loss, "lr": lr} for loss, lr in zip(blown(250), rates, strict=True)])
+    said = f"just before the learning rate rose from 0.001 to 0.3 at step {raised}\n"
+    assert (said in output("history", tmp_path)) == is_told
+
+
 @pytest.mark.parametrize("end", [0, np.nan])
 def test_a_blow_up_begins_where_the_loss_starts_to_climb(tmp_path, end):
     losses = falling(noise=0.01) * 1.3 ** np.clip(STEPS - 249, 0, 20)

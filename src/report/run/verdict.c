@@ -39,6 +39,18 @@ static bool has_nan(const Run *run) {
     return false;
 }
 
+static void add_rate(const Verdicts *verdicts, const Run *run, int64_t step) {
+    const RunSeries *rate = run_find_scalar(run, "lr");
+    int rise = rate ? run_find_rise_before(run, rate, step) : NONE;
+    if (rise == NONE)
+        return;
+    line_addf(add_row(verdicts, STYLE_WARNING, "just before"), STYLE_PLAIN,
+              "the learning rate rose from %s to %s at step %s",
+              number_rounded(series_value(rate, rise - 1), 3).text,
+              number_rounded(series_value(rate, rise), 3).text,
+              number_grouped(run->steps.items[rate->points.items[rise].row]).text);
+}
+
 static bool add_blow_up(const Verdicts *verdicts, const Run *run) {
     BlowUp blow_up = run_find_blow_up(run);
     if (!blow_up.found)
@@ -47,6 +59,7 @@ static bool add_blow_up(const Verdicts *verdicts, const Run *run) {
     blow_up_describe(&text, &blow_up);
     line_add(add_row(verdicts, STYLE_ERROR, "went bad"), STYLE_PLAIN, text.data);
     text_free(&text);
+    add_rate(verdicts, run, blow_up.step);
     return true;
 }
 
