@@ -65,10 +65,13 @@ def _remove_stale(folder: str) -> None:
 
 def is_own_user(connection: socket.socket) -> bool:
     """Where the system cannot tell, the folder's mode is the only check."""
-    if not hasattr(socket, "SO_PEERCRED"):
+    if hasattr(socket, "SO_PEERCRED"):  # Linux: the process, the user and the group
+        credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    elif hasattr(socket, "LOCAL_PEERCRED"):  # macOS, at level 0: a version, the user and groups
+        credentials = connection.getsockopt(0, socket.LOCAL_PEERCRED, 128)
+    else:
         return True
-    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-    return bool(struct.unpack("iII", credentials)[1] == os.geteuid())
+    return bool(struct.unpack_from("iI", credentials)[1] == os.geteuid())
 
 
 class Listener:
