@@ -44,7 +44,6 @@ $(BUILD)/%.o: %.c | libraries
 
 # What the program carries: see src/io/embedded.h.
 $(BUILD)/embedded/python_agent.o: $(AGENT)
-$(BUILD)/embedded/ggml_agent.o: $(BUILD)/ggml-agent.so
 $(BUILD)/embedded/sample.o: data/digits.onnx
 $(BUILD)/embedded/terminals.o: $(BUILD)/terminals
 $(EMBEDDED): $(BUILD)/embedded/%.o: scripts/embed.sh src/io/embedded.h | libraries
@@ -77,5 +76,6 @@ run:
 clean:
 	rm -rf $(BUILD)
 
+SYSTEM := $(shell uname -s)
 include mk/*.mk
 -include $(OBJECTS:.o=.d) $(UNITS:=.d)

@@ -5,7 +5,10 @@ GGML_OBJECTS := $(GGML_SOURCES:%.c=$(BUILD)/ggml-agent/%.o)
 GGML_CFLAGS = $(filter-out $(CFLAGS),$(ALL_CFLAGS)) $(filter -W%,$(CFLAGS)) -O2 -fPIC \
   -fvisibility=hidden -fno-math-errno -ffunction-sections
 
-all: $(BUILD)/ggml-agent.so
+# It relies on how Linux loads libraries. Elsewhere the program carries none, and says so.
+ifeq ($(SYSTEM),Linux)
+all $(BUILD)/embedded/ggml_agent.o: $(BUILD)/ggml-agent.so
+endif
 
 $(BUILD)/ggml-agent.so: $(GGML_OBJECTS)
 	@echo "$(CC) -o $@"

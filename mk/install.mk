@@ -6,20 +6,21 @@ MAN_PAGE = man/man1/tenscope.1
 BASH_COMPLETION = bash-completion/completions/tenscope
 ZSH_COMPLETION = zsh/site-functions/_tenscope
 FISH_COMPLETION = fish/vendor_completions.d/tenscope.fish
+SHARED_FILES = $(MAN_PAGE) $(BASH_COMPLETION) $(ZSH_COMPLETION) $(FISH_COMPLETION)
 
 $(BUILD)/tenscope.1: $(BUILD)/tenscope
 	$< --man-page >$@
 
 install: all $(BUILD)/tenscope.1
-	install -D -m 755 $(BUILD)/tenscope '$(BINDIR)/tenscope'
-	install -D -m 644 $(BUILD)/tenscope.1 '$(SHAREDIR)/$(MAN_PAGE)'
-	install -D -m 644 completions/tenscope.bash '$(SHAREDIR)/$(BASH_COMPLETION)'
-	install -D -m 644 completions/tenscope.zsh '$(SHAREDIR)/$(ZSH_COMPLETION)'
-	install -D -m 644 completions/tenscope.fish '$(SHAREDIR)/$(FISH_COMPLETION)'
+	umask 022; mkdir -p '$(BINDIR)' $(foreach file,$(SHARED_FILES),'$(SHAREDIR)/$(dir $(file))')
+	install -m 755 $(BUILD)/tenscope '$(BINDIR)/tenscope'
+	install -m 644 $(BUILD)/tenscope.1 '$(SHAREDIR)/$(MAN_PAGE)'
+	install -m 644 completions/tenscope.bash '$(SHAREDIR)/$(BASH_COMPLETION)'
+	install -m 644 completions/tenscope.zsh '$(SHAREDIR)/$(ZSH_COMPLETION)'
+	install -m 644 completions/tenscope.fish '$(SHAREDIR)/$(FISH_COMPLETION)'
 
 uninstall:
-	rm -f '$(BINDIR)/tenscope' $(foreach file,$(MAN_PAGE) $(BASH_COMPLETION) \
-	  $(ZSH_COMPLETION) $(FISH_COMPLETION),'$(SHAREDIR)/$(file)')
+	rm -f '$(BINDIR)/tenscope' $(foreach file,$(SHARED_FILES),'$(SHAREDIR)/$(file)')
 
 # The last commit, as a tarball.
 dist:

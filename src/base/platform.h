@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/error.h"
 
 #include <sys/stat.h>
 
@@ -27,8 +28,8 @@ typedef struct {
     const char *program, *library_path;
 } PlatformProcess;
 
-/* False if there is no such process. */
-bool platform_process(Arena *arena, int64_t pid, PlatformProcess *process);
+/* For --inject. False if there is no such process, or the system tells nothing of any. */
+bool platform_process(Arena *arena, int64_t pid, PlatformProcess *process, Error *error);
 
 /* The absolute path, with links followed; `path` itself if there is no such file. */
 const char *platform_real_path(Arena *arena, const char *path);
@@ -62,5 +63,8 @@ bool platform_load_library(const char *file, const PlatformSymbol *symbols, int 
 
 /* A stream socket that does not block and is not inherited. Negative on failure, with errno. */
 int platform_socket(int family);
+
+/* The device that keys come from, when standard output is a terminal; or NULL. */
+const char *platform_keyboard(void);
 
 struct timespec platform_modified(const struct stat *status);

@@ -3,7 +3,6 @@
 #ifdef __APPLE__
 
 #include <fcntl.h>
-#include <libproc.h>
 #include <sys/mount.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -16,17 +15,11 @@ void platform_prefer_huge_pages(void *block, size_t bytes) {
     (void)bytes;
 }
 
-/* The library path stays unknown: the system strips it from what it starts. */
-bool platform_process(Arena *arena, int64_t pid, PlatformProcess *process) {
-    struct proc_bsdshortinfo info;
-    if (pid > INT32_MAX ||
-        proc_pidinfo((int)pid, PROC_PIDT_SHORTBSDINFO, 0, &info, sizeof info) != sizeof info)
-        return false;
-    *process = (PlatformProcess){.is_own = info.pbsi_uid == geteuid()};
-    char program[PROC_PIDPATHINFO_MAXSIZE];
-    if (process->is_own && proc_pidpath((int)pid, program, sizeof program) > 0)
-        process->program = arena_string(arena, program);
-    return true;
+bool platform_process(Arena *arena, int64_t pid, PlatformProcess *process, Error *error) {
+    (void)arena;
+    (void)pid;
+    (void)process;
+    return fail(error, "--inject works only on Linux; restart it with tenscope run");
 }
 
 bool platform_can_run_from(const char *folder) {
@@ -41,6 +34,11 @@ int platform_socket(int family) {
         fcntl(descriptor, F_SETFL, O_NONBLOCK);
     }
     return descriptor;
+}
+
+/* kqueue cannot watch /dev/tty, only the terminal that it stands for. */
+const char *platform_keyboard(void) {
+    return ttyname(STDOUT_FILENO);
 }
 
 struct timespec platform_modified(const struct stat *status) {

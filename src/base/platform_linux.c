@@ -38,11 +38,11 @@ static const char *variable_of(Arena *arena, const char *process_folder, const c
     return value;
 }
 
-bool platform_process(Arena *arena, int64_t pid, PlatformProcess *process) {
+bool platform_process(Arena *arena, int64_t pid, PlatformProcess *process, Error *error) {
     const char *folder = arena_printf(arena, "/proc/%lld", (long long)pid);
     struct stat status;
     if (stat(folder, &status) != 0)
-        return false;
+        return fail(error, "there is no such process");
     *process = (PlatformProcess){.is_own = status.st_uid == geteuid()};
     if (!process->is_own)
         return true;
@@ -60,6 +60,10 @@ bool platform_can_run_from(const char *folder) {
 
 int platform_socket(int family) {
     return socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+}
+
+const char *platform_keyboard(void) {
+    return "/dev/tty";
 }
 
 struct timespec platform_modified(const struct stat *status) {

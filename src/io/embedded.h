@@ -12,7 +12,7 @@ typedef struct {
 
 /* Each ends with {0}. */
 extern const Embedded embedded_python_agent[]; /* with names such as "tenscope/pytorch/ops.py" */
-extern const Embedded embedded_ggml_agent[];   /* one shared library */
+extern const Embedded embedded_ggml_agent[];   /* one shared library; none on macOS */
 extern const Embedded embedded_sample[];       /* one model */
 extern const Embedded embedded_terminals[];    /* descriptions, as TERMINFO_DIRS takes them */
 

@@ -15,8 +15,8 @@ static bool has_agent(const char *pid) {
 /* The two sides of sys.remote_exec must be the same Python. No other program is ever run. */
 static bool find_python(Arena *arena, int64_t pid, Python *python, Error *error) {
     PlatformProcess process;
-    if (!platform_process(arena, pid, &process))
-        return fail(error, "there is no such process");
+    if (!platform_process(arena, pid, &process, error))
+        return false;
     if (!process.is_own)
         return fail(error, "it is not yours; --inject is only for your own processes");
     if (!process.program)

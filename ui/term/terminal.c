@@ -1,5 +1,6 @@
 #include "ui/term/terminal.h"
 
+#include "base/platform.h"
 #include "base/unicode.h"
 #include "ui/term/description.h"
 #include "ui/term/input.h"
@@ -84,7 +85,8 @@ static bool finds_true_colour(void) {
 int terminal_open(Error *error) {
     /* Its own descriptor: polling makes it non-blocking, which standard output must not become. */
     const char *own = ttyname(STDOUT_FILENO);
-    terminal.input = fopen("/dev/tty", "re");
+    const char *keyboard = platform_keyboard();
+    terminal.input = keyboard ? fopen(keyboard, "re") : NULL;
     if (!terminal.input && own)
         terminal.input = fopen(own, "re");
     terminal.screen = terminal.input ? newterm(description_find(), stdout, terminal.input) : NULL;

@@ -44,8 +44,15 @@ bool host_start_thread(void *(*run)(void *), void *argument) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
+    enum { LEAST_STACK = 2 << 20 }; /* musl gives 128 KB */
+    pthread_attr_t attributes;
+    size_t stack = 0;
+    pthread_attr_init(&attributes);
+    pthread_attr_getstacksize(&attributes, &stack);
+    pthread_attr_setstacksize(&attributes, MAX(stack, LEAST_STACK));
     pthread_t thread;
-    bool started = pthread_create(&thread, NULL, run, argument) == 0;
+    bool started = pthread_create(&thread, &attributes, run, argument) == 0;
+    pthread_attr_destroy(&attributes);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (started)
         pthread_detach(thread);

@@ -70,10 +70,13 @@ static const char *fail_writing(const char *path, Error *error) {
 }
 
 const char *agents_unpack_ggml(Arena *arena, Error *error) {
+    const Embedded *agent = embedded_ggml_agent;
+    if (!agent->name)
+        return fail_null(error, "llama.cpp can be watched only on Linux; here, run takes Python, "
+                                "as in: tenscope run -- python train.py");
     const char *folder = choose_folder(arena, error);
     if (!folder)
         return NULL;
-    const Embedded *agent = embedded_ggml_agent;
     const char *path = arena_printf(arena, "%s/ggml-agent-%016" PRIx64 ".so", folder,
                                     hash_bytes(0, agent->bytes, agent->size));
     return unpack(path, agent->bytes, agent->size) ? path : fail_writing(path, error);

@@ -1,102 +1,18 @@
 #include "cli/launch/program.h"
 
 #include "base/text.h"
-#include "io/embedded.h"
+#include "cli/launch/elf.h"
 
 #include <fcntl.h>
-#include <link.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MOST_SEGMENTS = 64, MOST_DYNAMIC = 512, HEAD_BYTES = 256 };
-
-typedef ElfW(Ehdr) Header;
-typedef ElfW(Phdr) Segment;
-typedef ElfW(Dyn) Dynamic;
-
-typedef struct {
-    int descriptor;
-    Segment segments[MOST_SEGMENTS];
-    int count;
-} Executable;
-
-/* How many whole items it got. */
-static int read_items(int descriptor, void *items, size_t size, size_t most, uint64_t offset) {
-    ssize_t got = offset <= INT64_MAX ? pread(descriptor, items, size * most, (off_t)offset) : 0;
-    return got > 0 ? (int)((size_t)got / size) : 0;
-}
-
-static const Segment *find_segment(const Executable *file, unsigned type) {
-    for (int i = 0; i < file->count; i++)
-        if (file->segments[i].p_type == type)
-            return &file->segments[i];
-    return NULL;
-}
-
-static uint64_t offset_of_address(const Executable *file, uint64_t address) {
-    for (const Segment *one = file->segments; one < file->segments + file->count; one++)
-        if (one->p_type == PT_LOAD && address - one->p_vaddr < one->p_filesz)
-            return one->p_offset + (address - one->p_vaddr);
-    return 0;
-}
-
-static bool brings_ggml(const char *library) {
-    static const char *const prefixes[] = {"libggml", "libllama", "libmtmd", "libwhisper"};
-    for (int i = 0; i < COUNT_OF(prefixes); i++)
-        if (text_starts(text_after_last(library, '/'), prefixes[i]))
-            return true;
-    return false;
-}
-
-static bool needs_ggml(const Executable *file) {
-    const Segment *segment = find_segment(file, PT_DYNAMIC);
-    if (!segment)
+static bool is_python_script(int descriptor) {
+    char head[256] = "";
+    if (pread(descriptor, head, sizeof head - 1, 0) < 0)
         return false;
-    Dynamic entries[MOST_DYNAMIC];
-    int count =
-        read_items(file->descriptor, entries, sizeof *entries,
-                   MIN(segment->p_filesz / sizeof *entries, MOST_DYNAMIC), segment->p_offset);
-    uint64_t names = 0;
-    for (int i = 0; i < count; i++)
-        if (entries[i].d_tag == DT_STRTAB)
-            names = offset_of_address(file, entries[i].d_un.d_ptr);
-    for (int i = 0; i < count; i++) {
-        char name[HEAD_BYTES] = "";
-        if (entries[i].d_tag == DT_NEEDED)
-            read_items(file->descriptor, name, 1, sizeof name - 1, names + entries[i].d_un.d_val);
-        if (brings_ggml(name))
-            return true;
-    }
-    return false;
-}
-
-static ProgramKind kind_of_executable(int descriptor, const Header *header) {
-    Header own;
-    memcpy(&own, embedded_ggml_agent->bytes, sizeof own);
-    if (header->e_ident[EI_CLASS] != own.e_ident[EI_CLASS] || header->e_machine != own.e_machine)
-        return PROGRAM_FOREIGN;
-    Executable file = {.descriptor = descriptor};
-    file.count = read_items(descriptor, file.segments, sizeof(Segment),
-                            MIN(header->e_phnum, MOST_SEGMENTS), header->e_phoff);
-    if (!file.count || file.count < header->e_phnum)
-        return PROGRAM_OTHER;
-    if (!find_segment(&file, PT_INTERP))
-        return PROGRAM_STATIC;
-    return needs_ggml(&file) ? PROGRAM_GGML : PROGRAM_OTHER;
-}
-
-static ProgramKind kind_of_content(int descriptor) {
-    union {
-        Header header;
-        char text[HEAD_BYTES];
-    } head = {.text = ""};
-    int length = read_items(descriptor, head.text, 1, sizeof head.text - 1, 0);
-    if (length >= (int)sizeof(Header) && text_starts(head.text, ELFMAG))
-        return kind_of_executable(descriptor, &head.header);
-    head.text[strcspn(head.text, "\n")] = '\0';
-    bool is_python =
-        text_starts(head.text, "#!") && strstr(text_after_last(head.text, '/'), "python");
-    return is_python ? PROGRAM_PYTHON_SCRIPT : PROGRAM_OTHER;
+    head[strcspn(head, "\n")] = '\0';
+    return text_starts(head, "#!") && strstr(text_after_last(head, '/'), "python");
 }
 
 static bool is_privileged(const char *path) {
@@ -123,7 +39,7 @@ ProgramKind program_kind(const char *path) {
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0)
         return PROGRAM_OTHER;
-    ProgramKind kind = kind_of_content(descriptor);
+    ProgramKind kind = is_python_script(descriptor) ? PROGRAM_PYTHON_SCRIPT : elf_kind(descriptor);
     close(descriptor);
     return kind;
 }
