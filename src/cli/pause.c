@@ -23,8 +23,9 @@ static void hold(Follower *follower, LiveEvent event) {
     if (status->stop_at != NONE)
         control->taken = true;
     if (event == LIVE_CONNECTED) {
-        warn_once(control, state->ranks.count < state->process.world,
-                  "some ranks cannot be reached: they will wait for these, and may time out");
+        warn_once(
+            control, state->ranks.count < state->process.world,
+            "some ranks cannot be reached; they will wait for the paused ones, and may time out");
         live_watch_pause(follower->watch);
     } else if (live_watch_is_paused(follower->watch) && control->told != status->step) {
         follower_say(follower, live_watch_foremost(follower->watch),

@@ -218,7 +218,7 @@ static bool greet(Link *link, int64_t deadline, Arena *arena, Error *error) {
     int64_t protocol = json_int(reply.json, "protocol", ok ? 0 : LIVE_PROTOCOL);
     if (protocol != LIVE_PROTOCOL)
         return fail(error,
-                    "the agent speaks protocol %lld and this viewer %d; use one release of "
+                    "the agent speaks protocol %lld and this tenscope %d; use one release of "
                     "tenscope on both sides",
                     (long long)protocol, LIVE_PROTOCOL);
     if (ok) {

@@ -24,7 +24,7 @@ static bool read_second(const Array *stand_in, const Window *window, void *out, 
     LivePair *pair = pair_of(stand_in);
     size_t size = bytes_of(stand_in, window);
     if (size > pair->size - pair->taken)
-        return fail(error, "it was not read along with the other");
+        return fail(error, "it was not read in the same step as the other");
     memcpy(out, pair->ahead + pair->taken, size);
     pair->taken += size;
     return true;

@@ -22,9 +22,8 @@ typedef struct {
 /* Free with vec_free. */
 typedef VEC(LiveOffer) LiveOffers;
 
-#define LIVE_NONE_ON_OFFER                                                                       \
-    "no process is being watched; start one with python -m tenscope SCRIPT, or tenscope run -- " \
-    "llama-server ..."
+#define LIVE_NONE_ON_OFFER \
+    "no process is being watched; start one with tenscope run -- python SCRIPT, or tenscope run -- llama-server ..."
 
 /* The ranks of a job come together, from the lowest. Sockets of ended processes are left out.
  * Past the limit on sockets it fails, with the offers up to there. */

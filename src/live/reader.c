@@ -60,7 +60,7 @@ static bool check_unchanged(const Array *array, const cJSON *reply, Error *error
     bool same = text_equal(json_string(reply, "dtype"), reader_of(array)->sent->name) &&
                 read_ints(json_get(reply, "shape"), array->rank, shape) &&
                 array_same_shape(array, &(Array){.shape = shape, .rank = array->rank});
-    return same || fail(error, "its type or shape has changed since the model was opened");
+    return same || fail(error, "its dtype or shape has changed since the model was opened");
 }
 
 /* Not cJSON_Compare, whose time doubles with each level of objects. */
@@ -307,7 +307,7 @@ void channel_attach(Channel *channel, Arena *arena, Tensor *tensor, bool sharded
                     const char *packed) {
     const DType *dtype = tensor_form(tensor)->dtype;
     if (!dtype || !dtype->decode || dtype->block_elements != 1) {
-        tensor_edit(tensor)->array.absence = "values of its type cannot be sent";
+        tensor_edit(tensor)->array.absence = "values of its dtype cannot be sent";
         return;
     }
     LiveReader *reader = arena_new(arena, LiveReader);

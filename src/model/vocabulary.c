@@ -116,7 +116,7 @@ static int count_learned(const Vocabulary *vocabulary) {
 const Vocabulary *vocabulary_of(const Model *model, const ModelPart *part, Error *error) {
     VocabularySource *source = part->vocabulary;
     if (!source) {
-        error_set_as(error, ERROR_MISSING, "%s: it comes with no tokenizer", model->source);
+        error_set_as(error, ERROR_MISSING, "%s: it has no tokenizer", model->source);
         return NULL;
     }
     if (source->vocabulary)

@@ -146,7 +146,7 @@ void describe_cost(Line *line, Cost cost) {
 static void add_waits(Text *text, const Messages *names, int shown, bool others) {
     text_clear(text);
     for (int i = 0; i < shown; i++)
-        text_addf(text, "%s%s", i ? ", " : "waits for ", names->items[i]);
+        text_addf(text, "%s%s", i ? ", " : "depends on ", names->items[i]);
     if (others)
         text_add(text, " and others");
     else if (shown < names->count)

@@ -50,7 +50,7 @@ enum { COST_COLUMNS = 22 };
 /* "1.2 G FLOPs · 3.1 MiB of activations" */
 void describe_cost(Line *line, Cost cost);
 
-/* "waits for batch, range1 and 3 more", as a fact of the line, with fewer names where it would not
+/* "depends on batch, range1 and 3 more", as a fact of the line, with fewer names where it would not
  * end by `column`. Nothing for a cost that waits for no named size. */
 void describe_waits(Line *line, const Subject *subject, Cost cost, int column);
 

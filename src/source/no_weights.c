@@ -49,7 +49,7 @@ static void add_next_step(const Opening *opening, Walk walk, Error *error) {
     if (text_equal(top->name, "blobs") || text_equal(top->name, "refs"))
         error_append(error, "; in a download cache, name the folder above it");
     else if (on_hub && !opening->archives && !opening->store->is_remote)
-        error_append(error, "; fetch them with hf download %s", on_hub);
+        error_append(error, "; get them with hf download %s", on_hub);
     else if (!opening->archives)
         error_append(error, "; name a file to open it");
 }

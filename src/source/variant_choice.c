@@ -12,7 +12,8 @@ static const char *describe(Arena *arena, const Variants *variants) {
         text_addf(&text, "%s%s (%s)", shown ? ", " : "", variants->items[shown].name,
                   number_bytes(variants->items[shown].size).text);
     if (shown < variants->count)
-        text_addf(&text, " and %d more, which the start of a name lists", variants->count - shown);
+        text_addf(&text, " and %d more; give the start of a name to list them",
+                  variants->count - shown);
     const char *description = arena_string(arena, text_string(&text));
     text_free(&text);
     return description;

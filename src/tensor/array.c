@@ -48,7 +48,7 @@ bool array_check_readable(const Array *array, Error *error) {
     if (array->absence)
         return fail(error, "no data: %s", array->absence);
     if (!array->dtype || array->dtype->repr == REPR_NONE)
-        return fail(error, "values of type %s cannot be decoded", dtype_name(array->dtype));
+        return fail(error, "values of dtype %s cannot be decoded", dtype_name(array->dtype));
     if (array->rank == NONE || (!array->reader && array->count))
         return fail(error, "no data: the source holds no values for it");
     return true;

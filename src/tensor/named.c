@@ -47,7 +47,7 @@ static const Meaning *find_heads(const Meanings *meanings, Named *named, Error *
         return &meanings->axes[named->axis];
     const char *why = meanings ? meanings->why_no_heads : NULL;
     error_set_as(error, ERROR_MISSING, "%s",
-                 why ? why : "it has no heads; the projections of attention do");
+                 why ? why : "it has no heads; only attention's projections have them");
     return NULL;
 }
 
@@ -88,7 +88,7 @@ static bool take_projection(const Meanings *meanings, const char *item, Named *n
         add_run(named, heads_range(heads, head));
         return true;
     }
-    return fail_as(error, ERROR_MISSING, "it is no fused projection that holds %c; use head=N",
+    return fail_as(error, ERROR_MISSING, "it is not a fused projection that holds %c; use head=N",
                    *item);
 }
 

@@ -182,7 +182,7 @@ def test_a_grown_vocabulary_and_a_new_head(tmp_path):
         (FACTORS | {f"{Q}.lora_A.weight": (159,)}, {}, "not matrices"),
         (FACTORS | {f"{Q}.lora_A.weight": (0, 53)}, {}, "type and shape"),
         (FACTORS | {f"{Q}.lora_A.weight": A.astype(np.int32)}, {}, "type and shape"),
-        (FACTORS | {f"{Q}.lora_E": (3, 1)}, {}, "no part of a LoRA"),
+        (FACTORS | {f"{Q}.lora_E": (3, 1)}, {}, "any known kind of LoRA"),
         (FACTORS | {f"{Q}.lora_B.bias": (37,)}, {}, f"there is no '{Q}.bias'"),
         (FACTORS | {"model.layers.9.norm.weight": (3,)}, {}, "there is no 'model.layers.9"),
         (FACTORS | {"model.norm.weight": (53, 2)}, {}, "the adapter's own is [53, 2]"),
@@ -392,4 +392,6 @@ def test_a_saved_head_replaces_the_one_it_was_copied_from(tmp_path, head, saved)
 def test_a_head_saved_for_another_adapter_is_refused(tmp_path, base):
     whole = {"lm_head.modules_to_save.french.weight": normal(9, 53)}
     lora = write_peft(tmp_path / "lora", FACTORS | whole, modules_to_save=["lm_head"])
-    assert "french.weight' is no part of a LoRA" in refusal("stats", base, "--adapter", lora)
+    assert "french.weight' is not a tensor of any known kind of LoRA" in refusal(
+        "stats", base, "--adapter", lora
+    )

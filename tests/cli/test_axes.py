@@ -55,7 +55,7 @@ def test_a_name_takes_its_own_axis(mixture, name, named, plain):
         ("self_attn.q_proj.weight[head=1, head=2]", "names axis 0 twice"),
         ("self_attn.q_proj.weight[head=1, 0, 0]", "too many indices"),
         ("self_attn.q_proj.weight[heads=1]", "the names are head"),
-        ("self_attn.q_proj.weight[k=1]", "no fused projection"),
+        ("self_attn.q_proj.weight[k=1]", "not a fused projection"),
         ("self_attn.q_proj.weight[expert=1]", "no axis of experts"),
         ("self_attn.q_norm.weight[head=0]", "all heads share it"),
         ("mlp.experts.down_proj[expert=5]", "its experts are 0 to 4"),

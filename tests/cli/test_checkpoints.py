@@ -187,7 +187,7 @@ def test_a_last_checkpoint_that_is_half_written(tmp_path, kept):
     cut_short(tmp_path / "checkpoint-300/model.safetensors", kept)
     assert step_of(tmp_path) == 200
     assert (
-        "this is step 200, since the last checkpoint is not whole" in run("tree", tmp_path).stderr
+        "this is step 200, since the last checkpoint is incomplete" in run("tree", tmp_path).stderr
     )
     assert "checkpoint-300" in refusal("tree", tmp_path, "--step", 300)
     result = report("check", tmp_path, status=1)

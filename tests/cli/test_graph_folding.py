@@ -221,6 +221,6 @@ def test_the_names_are_listed_and_a_lower_bound_says_which_it_waits_for(tmp_path
     for mistake in ("list", "range2=1"):
         assert "batch, range1, nonzero1, nonzero2" in refusal("graph", path, "--dim", mistake)
     sizes = ["--dim", "batch=1", "--dim", "nonzero1=1", "--dim", "nonzero2=1"]
-    assert output("graph", path, *sizes).endswith("waits for range1\n")
-    assert "waits for range1" in output("tree", path, "--cost", *sizes)
+    assert output("graph", path, *sizes).endswith("depends on range1\n")
+    assert "depends on range1" in output("tree", path, "--cost", *sizes)
     assert "waits" not in output("graph", path, *sizes, "--dim", "range1=3")

@@ -49,4 +49,4 @@ def test_what_is_not_known_is_drawn_as_unknown(tmp_path):
     bar, legend = bar_and_legend(saved_run(tmp_path / "run", content))
     assert bar.endswith("100 ms a step, over 1 step") and "█" not in bar
     assert legend == "▒ backward 20 ms (20%)  ░ optimizer 10 ms (10%)  ? unknown 70 ms (70%)"
-    assert "before Python 3.12 a DataLoader" in run("history", tmp_path / "run").stdout
+    assert "before Python 3.12, with a DataLoader" in run("history", tmp_path / "run").stdout

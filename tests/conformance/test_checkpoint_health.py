@@ -197,7 +197,9 @@ def test_only_what_is_certain_has_a_name(tmp_path):
     certain = {name: every[name] for name in every if ".up." in name or "head." in name}
     assert_states(tmp_path, certain)
     assert f"left out: {len(every) - len(certain)} " in run("stats", tmp_path, "*@exp_avg").stderr
-    assert "no state is certain" in refusal("show", tmp_path, "layers.0.key.weight@exp_avg")
+    assert "no optimizer state can be matched" in refusal(
+        "show", tmp_path, "layers.0.key.weight@exp_avg"
+    )
 
 
 def test_each_step_has_the_state_of_its_own_number(tmp_path):

@@ -362,7 +362,7 @@ def test_a_square_matrix_that_a_quantizer_transposed_under_its_own_name(exported
     for node in model.graph.node:
         node.input[:] = [name.replace("_Transposed", "") for name in node.input]
     onnx.save(model, path)
-    assert "values are nearer" in output("diff", exported / "net.pt", path, "--tolerance", "0.02")
+    assert "match better" in output("diff", exported / "net.pt", path, "--tolerance", "0.02")
     assert "nearer" not in output("diff", exported / "script.onnx", path, "--tolerance", "0.02")
 
 

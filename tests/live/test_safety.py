@@ -111,7 +111,7 @@ def test_a_killed_process_leaves_a_stale_socket(lab, start_counter):
 @pytest.mark.parametrize(
     "answers, message",
     [
-        ({"hello": frame({"protocol": 2})}, "speaks protocol 2 and this viewer 1"),
+        ({"hello": frame({"protocol": 2})}, "speaks protocol 2 and this tenscope 1"),
         ({"hello": frame({"protocol": 2, "error": "no"})}, "speaks protocol 2"),
         ({"hello": b"HTTP/1.1 400 Bad Request\r\n"}, "over the size limit of 256 MiB"),
         ({"hello": frame(b"[1]")}, "no JSON object"),

@@ -43,7 +43,7 @@ def test_health_names_the_last_sound_checkpoint(tmp_path):
     write_run(tmp_path, (100, 200, 300, 400), spoiled_from=200)
     cut_short(tmp_path / "checkpoint-400/model.safetensors", 20)
     with Explorer(tmp_path, size=(100, 24)) as ui:
-        ui.see("step 300 (3/4)", "the last checkpoint is not whole")
+        ui.see("step 300 (3/4)", "the last checkpoint is incomplete")
         ui.keys("5")
         ui.see("first bad   checkpoint-200", "last sound  checkpoint-100")
         ui.type("((")

@@ -76,7 +76,7 @@ def agreeing(ui, stamp, offset, above=0):
 def test_with_no_process_it_says_how_to_start_one(lab):
     with attach(lab, status=2) as ui:
         ui.until(lambda: ui.status() is not None, "it to end")
-        assert "python -m tenscope SCRIPT" in ui.errors()
+        assert "tenscope run -- python SCRIPT" in ui.errors()
 
 
 def test_the_picker_offers_each_process(lab):

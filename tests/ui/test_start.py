@@ -285,7 +285,7 @@ def test_looking_again_finds_what_is_new(lab):
 
 def test_with_nothing_to_open_it_offers_the_sample(lab):
     with start(lab) as ui:
-        ui.see("No model was found", "hf://", "python -m tenscope SCRIPT")
+        ui.see("No model was found", "hf://", "tenscope run -- python SCRIPT")
         ui.see("Sample")
         ui.keys("Enter")
         ui.see("1 Tree", "digits.onnx")

@@ -60,7 +60,7 @@ static void draw_advice(Rect area) {
         put_and_free(area, row++, &line);
     }
     line_add(&line, STYLE_PLAIN, "A program is listed here while it runs as ");
-    line_add(&line, STYLE_ACCENT, "python -m tenscope SCRIPT");
+    line_add(&line, STYLE_ACCENT, "tenscope run -- python SCRIPT");
     put_and_free(area, row + 1, &line);
 }
 

@@ -120,7 +120,7 @@ static void compare_shapes(Matching *matching, DiffEntry *entry, const Piece *or
     entry->changes = alignment.changes;
     entry->transposed = alignment.changes & CHANGE_TRANSPOSED;
     if (alignment.lacks_heads)
-        entry->note = "rows as stored: the number of heads does not fit";
+        entry->note = "rows not reordered: their count does not match the number of heads";
     if (alignment.dropped_rows)
         add_dropped_rows(matching, entry, &alignment);
     add_views(matching, entry, &alignment);

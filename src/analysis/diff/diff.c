@@ -126,7 +126,7 @@ static void explain_lone(Listing *listing, DiffEntry *entry, int side, int index
         const char *owner = tensor_peek_path(model_tensor(model, tensor->tied_to), &listing->path);
         entry->note = arena_printf(&listing->diff->arena, "tied to %s", owner);
     } else if (entry->harmless) {
-        entry->note = "tied to a tensor of both";
+        entry->note = "tied to a tensor that both models have";
     }
 }
 
@@ -279,10 +279,11 @@ static bool list_entries(Diff *diff, const DiffOptions *options, int *partners, 
     text_free(&listing.path);
     for (int i = 0; i < options->glob_count; i++)
         if (!listing.used[i])
-            return fail(error,
-                        "no tensor of %s or %s matches '%s'; a glob must match the whole path, as "
-                        "in '*.weight'",
-                        diff->first->source, diff->second->source, options->globs[i]);
+            return fail(
+                error,
+                "no tensor of %s or %s matches '%s'; a pattern must match the whole path, as "
+                "in '*.weight'",
+                diff->first->source, diff->second->source, options->globs[i]);
     return true;
 }
 

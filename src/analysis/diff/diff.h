@@ -53,8 +53,9 @@ typedef struct {
     int first, second;  /* tensors of the two models, or NONE */
     const Array *other; /* the second's values, in the first's order; or NULL */
     const char *note;   /* or NULL */
-    bool harmless;      /* in one model only, but tied to a tensor of both or computed on loading */
-    bool transposed;    /* `other` is */
+    bool harmless;   /* in one model only, but tied to a tensor that both models have or computed on
+                        loading */
+    bool transposed; /* `other` is */
     bool may_be_transposed; /* the headers leave it open, so diff_compare asks the values */
     DiffChange change;
 

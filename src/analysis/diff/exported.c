@@ -160,5 +160,5 @@ void diff_settle_transposes(Diff *diff) {
         }
     }
     add_note(diff, transposed, "square tensor",
-             " transposed, since the graph leaves it open and the values are nearer so");
+             " transposed, since the graph leaves it open and they match better that way");
 }

@@ -130,12 +130,12 @@ static void align_entry(Diff *diff, DiffEntry *entry, const Conversion *conversi
                                &choices[original].all)) {
         bool is_root = *tensor_path(diff_tensor(diff, entry, SIDE_FIRST)) == '@';
         if (is_root || forms[original]->rank != 3)
-            leave_uncompared(diff, entry, "not known to be the same thing");
+            leave_uncompared(diff, entry, "not known to hold the same values");
         return;
     }
     if (!are_last_tokens(pass, choices[converted].all.rows) ||
         !choose_rows(&pass->tokens, choices)) {
-        leave_uncompared(diff, entry, "not of the same tokens");
+        leave_uncompared(diff, entry, "computed from other tokens");
         return;
     }
     Strides strides[SIDES];

@@ -118,7 +118,7 @@ static void excuse_lone(const Diff *diff, DiffEntry *entry, bool has_new_head) {
     if (purpose_is_leftover(tensor))
         entry->note = "loaders do not read it";
     else if (is_removed && has_new_head && is_of_head)
-        entry->note = "the adapter brings another head";
+        entry->note = "the adapter replaces this head";
     else
         return;
     entry->harmless = true;

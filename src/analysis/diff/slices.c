@@ -61,7 +61,7 @@ static bool add_sliced(Slicing *slicing, DiffEntry entry, const Meanings *meanin
                        const char *slice, Error *error) {
     Arena *arena = &slicing->diff->arena;
     if (entry.may_be_transposed)
-        return fail(error, "one side may be transposed, which only all of its values tell");
+        return fail(error, "one side may be transposed; compare it without a slice to find out");
     const Array *whole = diff_own_array(slicing->diff, &entry);
     const Meanings *same = meanings;
     entry.slice = slice;

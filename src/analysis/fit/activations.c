@@ -169,7 +169,7 @@ static void explain(const Reckoning *reckoning, const char *unbound) {
         assume(reckoning, "The cache is among the graph's inputs and outputs, so it counts as "
                           "activations.");
     if (stops_short)
-        assume(reckoning, "The recorded graph is not whole.");
+        assume(reckoning, "The recorded graph is incomplete.");
     if (unbound)
         assume(reckoning, "The size %s counts as 1; --dim gives it a number.", unbound);
     else if (course->has_unsized)

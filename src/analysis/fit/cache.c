@@ -131,7 +131,7 @@ void reckon_cache(const Reckoning *reckoning) {
     bool is_understood = stack && stack->form != FORM_UNKNOWN;
     if (!is_understood && !fit->generates && reckoning->work->context && !fit->course) {
         admit_unknown(reckoning, USE_CACHE);
-        assume(reckoning, "The model is no decoder that is known, so any cache is left out.");
+        assume(reckoning, "This is not a known kind of decoder, so no KV cache is counted.");
     }
     if (!stack || !fit->generates)
         return;

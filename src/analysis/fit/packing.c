@@ -74,7 +74,7 @@ const Packing *packing_named(const char *name, Error *error) {
     for (int i = 0; !found && i < COUNT_OF(packings); i++)
         text_addf(&text, "%s%s", i ? ", " : "", packings[i].name);
     if (!found)
-        error_set(error, "--dtype has no type '%s'; there are %s", name, text_string(&text));
+        error_set(error, "--dtype does not know '%s'; it takes %s", name, text_string(&text));
     text_free(&text);
     return found;
 }

@@ -198,7 +198,7 @@ static void explain_types(const Tally *tally) {
         assume(reckoning, "Quantized weights cannot be trained, so they are widened to %s.",
                packing ? packing->name : reckoning->stream->name);
     if (reckoning->fit->main && reckoning->fit->main->extra_layers)
-        assume(reckoning, "Layers that predict further tokens are among the weights, though most "
+        assume(reckoning, "Multi-token prediction layers are among the weights, though most "
                           "engines do not load them.");
     if (reckoning->fit->saved_state)
         assume(reckoning, "The %s of optimizer state in the checkpoint are left out.",
@@ -208,9 +208,10 @@ static void explain_types(const Tally *tally) {
 static void explain_training(const Tally *tally) {
     static const char *const states[] = {
         [TRAIN_SGD] = "SGD has no momentum, which would take as much as the gradients",
-        [TRAIN_ADAMW] = "AdamW keeps two moments in the type of the weights that it trains",
-        [TRAIN_ADAMW_8BIT] = "8-bit AdamW keeps two bytes for each, and f32 for small tensors",
-        [TRAIN_MUON] = "Muon keeps one momentum a matrix; AdamW has embeddings, head and vectors",
+        [TRAIN_ADAMW] = "AdamW keeps two moments in the dtype of the weights that it trains",
+        [TRAIN_ADAMW_8BIT] = "8-bit AdamW keeps two bytes a parameter, and f32 for small tensors",
+        [TRAIN_MUON] =
+            "Muon keeps one momentum for each matrix; embeddings, the head and vectors use AdamW",
     };
     const Reckoning *reckoning = tally->reckoning;
     const Workload *work = reckoning->work;

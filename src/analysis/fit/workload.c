@@ -62,7 +62,7 @@ static bool read_cache_dtype(Workload *work, const char *value, Error *error) {
     const DType *dtype = packing_find_dtype(value);
     if (!dtype || !dtype->block_bytes || text_equal(dtype->name, "bool"))
         return fail(error,
-                    "--cache-dtype takes a type such as f32, bf16, f16, fp8, q8_0 or q4_0, "
+                    "--cache-dtype takes a dtype such as f32, bf16, f16, fp8, q8_0 or q4_0, "
                     "not '%s'",
                     value);
     work->cache_dtype = dtype;

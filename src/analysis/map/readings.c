@@ -298,6 +298,6 @@ void map_read_sample(MapReadings *readings, const History *history) {
         set_value(&readings->cells[cell], METRIC_UPDATE, series->latest);
         finish_cell(readings, cell, "estimated, for its whole module");
     }
-    finish_the_rest(readings, "it is not sampled by itself");
+    finish_the_rest(readings, "it is sampled only with its module");
     text_free(&path);
 }

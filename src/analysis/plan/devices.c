@@ -55,7 +55,7 @@ static bool read_one(const char *text, Arena *arena, Devices *devices, Map *plac
     }
     int64_t count = size == text ? 1 : strtoll(text, NULL, 10);
     if (count < 1 || count > MOST_DEVICES)
-        return fail(error, "'%s' does not count from 1 to %s devices", text,
+        return fail(error, "'%s': the number of devices must be from 1 to %s", text,
                     number_grouped(MOST_DEVICES).text);
     for (int i = 0; i < count; i++)
         set_device(devices, places, arena_printf(arena, "cuda:%d", i), capacity);

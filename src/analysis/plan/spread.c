@@ -140,7 +140,7 @@ bool spread_to_rules(const Model *model, const int *tensor_devices, const Device
     add_exceptions(&spread, ROOT_MODULE, spread.placed[0]);
     free(spread.placed);
     if (rules->count > spread.most_rules)
-        return fail(error, "it has too many loose parts to spread over the devices; "
+        return fail(error, "it has too many modules outside its layers to spread over the devices; "
                            "say where they go with --place");
     return true;
 }

@@ -36,8 +36,8 @@ static const struct {
     [OUTLIER_NONE] = {" ", "", STYLE_PLAIN},
     [OUTLIER_BELOW_PEERS] = {"↓", "below that of the median layer", STYLE_WARNING},
     [OUTLIER_ABOVE_PEERS] = {"↑", "above that of the median layer", STYLE_WARNING},
-    [OUTLIER_FALLEN] = {"↓", "below what it has lately been", STYLE_WARNING},
-    [OUTLIER_RISEN] = {"↑", "above what it has lately been", STYLE_ERROR},
+    [OUTLIER_FALLEN] = {"↓", "below its recent level", STYLE_WARNING},
+    [OUTLIER_RISEN] = {"↑", "above its recent level", STYLE_ERROR},
     [OUTLIER_NOT_FINITE] = {"✗", "", STYLE_ERROR},
 };
 

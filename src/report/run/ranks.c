@@ -139,7 +139,8 @@ static void add_hang(const Ranks *self, const LiveProcess *waiter, Line *line) {
     int absent = find(self, HOLDUP_ABSENT, &count);
     if (absent == NONE) {
         add_subject(line, STYLE_WARNING, waiter, 1);
-        line_addf(line, STYLE_WARNING, " stands in the %s, and no rank here is elsewhere", name);
+        line_addf(line, STYLE_WARNING, " waits in the %s, as do all ranks that can be reached",
+                  name);
         return;
     }
     add_subject(line, STYLE_ERROR, &self->ranks[absent], count);

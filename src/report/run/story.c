@@ -121,8 +121,9 @@ static void add_phases(const Chart *chart, Page *page) {
         page_add(page);
     phases_add_lines(page, &split, NULL, chart->width, PHASES_LINES);
     if (split.steps && isnan(split.phases[PHASE_FORWARD]))
-        line_add(page_add(page), STYLE_DIM,
-                 "data and forward need a module's call, or before Python 3.12 a DataLoader");
+        line_add(
+            page_add(page), STYLE_DIM,
+            "data and forward are timed only when a module is called or, before Python 3.12, with a DataLoader");
 }
 
 static Page *finished(Page *page) {

@@ -34,7 +34,8 @@ bool tensors_matching(const Model *model, char *const *globs, int count, IntVec 
     free(used);
     if (unused == count)
         return true;
-    return fail(error, "%s: no tensor matches '%s'; a glob must match the whole path, as in '*%s*'",
+    return fail(error,
+                "%s: no tensor matches '%s'; a pattern must match the whole path, as in '*%s*'",
                 model->source, globs[unused], strchr(globs[unused], '*') ? "attn" : globs[unused]);
 }
 

@@ -199,7 +199,7 @@ static bool sort_tensor(Adapter *adapter, Map *places, const Tensor *tensor, Err
     if (ending_of(path))
         return add_share(adapter, places, path, tensor, error);
     if (!adapter->config || strstr(path, ".lora_") || is_of_another_adapter(path))
-        return fail(error, "'%s' is no part of a LoRA that is known", tensor_path(tensor));
+        return fail(error, "'%s' is not a tensor of any known kind of LoRA", tensor_path(tensor));
     if (!is_spare_copy(adapter, tensor))
         vec_push(&adapter->saved, {saved_path(adapter->arena, path), tensor});
     return true;
@@ -217,7 +217,7 @@ static bool check_values(const Patch *patch, Error *error) {
         bool is_alpha = share == SHARE_ALPHA;
         bool is_usable = repr_is_floating(repr) || (is_alpha && repr == REPR_I64);
         if (!is_usable || repr == REPR_C128 || !array->count || (is_alpha && array->count != 1))
-            return fail(error, "'%s' is not of a type and shape that a LoRA has",
+            return fail(error, "'%s' does not have the dtype and shape of a LoRA's factor",
                         tensor_path(tensor));
     }
     return true;

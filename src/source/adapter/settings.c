@@ -60,12 +60,12 @@ static double number_in(const Meta *group, const char *key) {
 static bool check_settings(const Meta *config, Error *error) {
     for (const Meta *setting = config->first; setting; setting = setting->next)
         if (setting->key && is_on(setting) && text_index(setting->key, known_settings) == NONE)
-            return fail(error, "its setting %s is not followed, and may change the result",
+            return fail(error, "its setting %s is not supported, and may change the result",
                         setting->key);
     const char *start = meta_text(config, "init_lora_weights");
     if (start && text_index(start, plain_starts) == NONE)
         return fail(error,
-                    "its init_lora_weights is %s, which is not followed and may change the base "
+                    "its init_lora_weights is %s, which is not supported and may change the base "
                     "too; have PEFT save it as a plain LoRA",
                     start);
     return true;

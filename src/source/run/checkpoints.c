@@ -231,7 +231,7 @@ void checkpoints_note_unfinished(Model *model, const char *fault) {
     model->unfinished = arena_string(&model->arena, fault);
     Doubt doubt = {DOUBT_LEFT_OUT, 0,
                    arena_printf(&model->arena,
-                                "this is step %lld, since the last checkpoint is not whole: %s",
+                                "this is step %lld, since the last checkpoint is incomplete: %s",
                                 (long long)model->snapshots.items[model->snapshot].step, fault)};
     model_add_note(model, "%s", doubt.text);
     /* Its files are counted already. A command tells only the first doubt. */

@@ -137,7 +137,8 @@ static bool explain_absence(const States *all, const char *glob, const char *nam
     if (!select_matches_any(model, glob))
         return fail(error, "%s: no tensor matches '%s'", model->source, glob);
     if (!all->states.count)
-        return fail(error, "%s: its optimizer has saved no state that is known by parameter",
+        return fail(error,
+                    "%s: its optimizer has saved no state that can be matched to a parameter",
                     model->source);
     Text scratch = {0};
     Text names = {0};
@@ -153,8 +154,10 @@ static bool explain_absence(const States *all, const char *glob, const char *nam
     if (names.length)
         error_set(error, "%s: '%s' has no @%s; it has %s", model->source, glob, name, names.data);
     else
-        error_set(error, "%s: no state is certain to be that of '%s'; %s lists them by number",
-                  model->source, glob, all->states.items->saved->source);
+        error_set(
+            error,
+            "%s: no optimizer state can be matched to '%s' for certain; %s lists them by number",
+            model->source, glob, all->states.items->saved->source);
     text_free(&names);
     text_free(&scratch);
     return false;
