@@ -10,9 +10,7 @@ static Status print_health(const Request *request, const Health *health) {
         health_to_json(&(JsonWriter){.file = stdout}, health);
     } else {
         Subject subject = {.model = health->model};
-        Outline *outline = health_outline_new(&subject, health);
-        output_outline(outline);
-        outline_free(outline);
+        output_and_free(health_outline_new(&subject, health));
     }
     int count =
         request_has(request, "strict") ? health->findings.count : health->counts[SEVERITY_ERROR];

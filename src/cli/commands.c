@@ -37,10 +37,10 @@ const Option common_options[] = {
 static const Example jobs[] = {
     {"what is this model?", "info model"},
     {"does it fit my GPU? No weights are downloaded",
-     "plan hf://Qwen/Qwen3-8B --context 32k --capacity 1x24GiB"},
+     "plan hf://Qwen/Qwen3-8B --context 32k --capacity 24GiB"},
     {"was the LoRA merged rightly?", "diff base merged --adapter lora"},
     {"which layers did quantization hurt most?", "map model model.gguf"},
-    {"where do an export's outputs diverge? save --help makes the two runs",
+    {"where does an export diverge? (runs from save and python -m tenscope.onnx)",
      "diff torch-run onnx-run '*@output'"},
     {"which is the last sound checkpoint, and what broke?", "check output_dir"},
     {"when did the loss spike, and why are steps slow?", "history output_dir"},

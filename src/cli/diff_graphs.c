@@ -26,8 +26,7 @@ static Status report(const Request *request, const Model *first, const Model *se
         Outline *outline = graph_diff_outline_new(&subject, diff);
         if (depth)
             outline_open_to_depth(outline, depth);
-        output_outline(outline);
-        outline_free(outline);
+        output_and_free(outline);
     }
     Status status = diff->edits.count ? STATUS_FINDING : STATUS_FINE;
     graph_diff_free(diff);

@@ -37,8 +37,7 @@ void drift_print(Drift *drift) {
     line_free(&line);
     outline_free(outline);
     Page *verdict = verdict_of_drift_new(drift);
-    output_outline(&verdict->outline);
-    outline_free(&verdict->outline);
+    output_and_free(&verdict->outline);
 }
 
 void drift_tell_failures(const Drift *drift) {

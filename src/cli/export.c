@@ -1,6 +1,7 @@
 /* Writes beside the destination and renames, so that it is never left partial. */
 #include "architecture/axes/selection.h"
 #include "cli/command.h"
+#include "cli/endings.h"
 #include "cli/meter.h"
 #include "cli/output.h"
 #include "cli/provenance.h"
@@ -23,14 +24,6 @@ static void remove_partial_and_end(int signal_number) {
     raise(signal_number);
 }
 
-static void guard_against_signals(void) {
-    static const int endings[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
-    for (int i = 0; i < COUNT_OF(endings); i++)
-        if (signal(endings[i], remove_partial_and_end) == SIG_IGN)
-            signal(endings[i], SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN); /* a quota then fails the write, as a full disk does */
-}
-
 static bool write_and_close(FILE *file, const char *path, const Array *array, Error *error) {
     if (!file)
         return fail_system(error, path, errno);
@@ -48,7 +41,8 @@ static bool write_by_renaming(const char *path, const Array *array, Arena *arena
     const char *destination = realpath(path, resolved) ? resolved : path; /* write through links */
     snprintf(partial_path, sizeof partial_path, "%s/.tenscope-%ld.part",
              path_folder(arena, destination), (long)getpid());
-    guard_against_signals();
+    endings_catch(remove_partial_and_end);
+    signal(SIGXFSZ, SIG_IGN); /* a quota then fails the write, as a full disk does */
     bool ok = write_and_close(fopen(partial_path, "wbx"), path, array, error);
     if (ok && rename(partial_path, destination) != 0)
         ok = fail_system(error, path, errno);

@@ -2,6 +2,8 @@
 
 #include "cli/output.h"
 
+#define WAY_TO_ALL "; a pipe or --json gives everything"
+
 enum { STACKED_INDENT = 2, MEASURED_ROWS = 1000 };
 
 static bool is_wider(Outline *outline, int columns) {
@@ -17,13 +19,6 @@ static bool is_wider(Outline *outline, int columns) {
     return is_wide;
 }
 
-static void tell_left_out(const char *what) {
-    Line line = {0};
-    line_addf(&line, STYLE_DIM, "%s; a pipe or --json has all", what);
-    output_line(&line);
-    line_free(&line);
-}
-
 void fitted_outline(Outline *outline) {
     int columns = output_columns(0);
     if (!columns || !is_wider(outline, columns)) {
@@ -34,7 +29,7 @@ void fitted_outline(Outline *outline) {
     output_rows(outline);
     outline->width = 0;
     output_foot(outline);
-    tell_left_out("shortened to fit");
+    output_text(STYLE_DIM, "shortened to fit" WAY_TO_ALL);
 }
 
 /* Each path has a line of its own, and its figures the next. */
@@ -87,7 +82,9 @@ void fitted_table(Table *table) {
     else
         output_rows(&table->outline);
     output_foot(&table->outline);
-    if (dropped.length)
-        tell_left_out(dropped.data);
+    if (dropped.length) {
+        text_add(&dropped, WAY_TO_ALL);
+        output_text(STYLE_DIM, dropped.data);
+    }
     text_free(&dropped);
 }

@@ -32,11 +32,8 @@ void follower_flush(Follower *follower) {
 }
 
 void follower_print(Follower *follower, const char *text) {
-    Line line = {0};
-    line_add(&line, STYLE_PLAIN, text);
-    output_line(&line);
+    output_text(STYLE_PLAIN, text);
     follower_flush(follower);
-    line_free(&line);
 }
 
 void follower_say(Follower *follower, const LiveProcess *process, const char *more) {

@@ -62,9 +62,7 @@ static Status print(const Request *request, const Subject *subject, Error *error
     } else if (format == FORMAT_DOT) {
         dot_write(stdout, subject, &options);
     } else if (format == FORMAT_LIST) {
-        Outline *outline = listing_new(subject, &(ListingOptions){fuse, options.no_backward});
-        output_outline(outline);
-        outline_free(outline);
+        output_and_free(listing_new(subject, &(ListingOptions){fuse, options.no_backward}));
     } else {
         Outline *outline = lanes_new(subject, &options);
         lanes_open_to_depth(outline, (int)depth);

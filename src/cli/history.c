@@ -26,11 +26,6 @@ static void print_json(const Run *run, const Model *model, const Drift *drift) {
     json_end(&writer);
 }
 
-static void print_page(Page *page) {
-    output_outline(&page->outline);
-    outline_free(&page->outline);
-}
-
 /* `model` is NULL for a process. */
 static bool print(const Request *request, const Run *run, const Model *model, Error *error) {
     Chart chart = {.run = run,
@@ -52,9 +47,9 @@ static bool print(const Request *request, const Run *run, const Model *model, Er
     else if (request_has(request, "steps"))
         run_list_steps(run, output_line);
     else if (request_has(request, "events"))
-        print_page(run_events_new(run));
+        output_and_free(&run_events_new(run)->outline);
     else
-        print_page(run_story_new(&chart, request->arguments[0]));
+        output_and_free(&run_story_new(&chart, request->arguments[0])->outline);
     if (*run->left_out.text)
         output_message(run->left_out.text);
     if (model && model->other_ranks)

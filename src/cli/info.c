@@ -12,8 +12,7 @@ static Status report(const Request *request, const Model *model, Error *error) {
     Outline *info = info_new(&subject, &options, error);
     if (!info)
         return STATUS_ERROR;
-    output_outline(info);
-    outline_free(info);
+    output_and_free(info);
     return STATUS_FINE;
 }
 

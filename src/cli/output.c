@@ -131,6 +131,13 @@ bool output_line(Line *line) {
     return !ferror(stdout);
 }
 
+void output_text(Style style, const char *text) {
+    Line line = {0};
+    line_add(&line, style, text);
+    output_line(&line);
+    line_free(&line);
+}
+
 void output_rows(Outline *outline) {
     Line line = {0};
     if (outline->ops->head)
@@ -155,6 +162,11 @@ void output_foot(Outline *outline) {
 void output_outline(Outline *outline) {
     output_rows(outline);
     output_foot(outline);
+}
+
+void output_and_free(Outline *outline) {
+    output_outline(outline);
+    outline_free(outline);
 }
 
 void output_message(const char *text) {

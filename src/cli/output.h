@@ -19,9 +19,11 @@ bool output_is_file(void);
 /* Writes the line and clears it. On a terminal a long one wraps between words. False once output
  * has failed, so that long reports can stop. */
 bool output_line(Line *line);
+void output_text(Style style, const char *text);
 
 /* The head, every row and the foot. */
 void output_outline(Outline *outline);
+void output_and_free(Outline *outline);
 void output_rows(Outline *outline); /* with the head */
 void output_foot(Outline *outline);
 

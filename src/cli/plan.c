@@ -46,8 +46,7 @@ static Status print(const Request *request, const Subject *subject, Error *error
         Outline *outline =
             plan_outline_new(subject, plan, request_has(request, "brief") ? PLAN_BRIEF : usual);
         output_provenance(subject);
-        output_outline(outline);
-        outline_free(outline);
+        output_and_free(outline);
     }
     return status;
 }
@@ -133,10 +132,7 @@ static void add_source(Choice *choice, const char *source) {
     choice->variant = NULL;
     add_row(choice, &variants);
     if (variants.count && !request_has(&choice->request, "json")) {
-        Line line = {0};
-        line_add(&line, STYLE_BOLD, url_without_secrets(&variants.arena, source));
-        output_line(&line);
-        line_free(&line);
+        output_text(STYLE_BOLD, url_without_secrets(&variants.arena, source));
     }
     for (int i = 0; i < variants.count; i++) {
         choice->variant = variants.items[i].name;

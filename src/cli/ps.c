@@ -15,8 +15,7 @@ static void print_ranks(const LiveOffers *offers, int start) {
     line_addf(page_add(page), STYLE_BOLD, "the ranks of %s", ranks.items[0].address);
     ranks_add_lines(page, ranks.items, ranks.count, output_columns(PIPE_COLUMNS), INT32_MAX);
     outline_refresh(&page->outline);
-    output_outline(&page->outline);
-    outline_free(&page->outline);
+    output_and_free(&page->outline);
     vec_free(&ranks);
 }
 
@@ -30,8 +29,7 @@ static Status run(const Request *request, Error *error) {
         output_message(LIVE_NONE_ON_OFFER);
     } else if (offers.count) {
         Table *table = processes_table_new(&offers);
-        output_outline(&table->outline);
-        outline_free(&table->outline);
+        output_and_free(&table->outline);
         for (int i = 0; i < offers.count; i++)
             if (live_starts_job(&offers, i))
                 print_ranks(&offers, i);

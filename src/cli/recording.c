@@ -1,5 +1,6 @@
 #include "cli/recording.h"
 
+#include "cli/endings.h"
 #include "cli/output.h"
 #include "model/graph.h"
 
@@ -8,23 +9,12 @@
 
 #define WAITING "recording with Python..."
 
-static const int endings[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
-
 static Progress progress;
 static volatile sig_atomic_t ending;
 
 static void cancel(int signal_number) {
     ending = signal_number;
     progress.cancelled = true;
-}
-
-/* Without SA_RESTART, so that a read that waits ends too. What is ignored stays so. */
-static void catch_endings(struct sigaction *before) {
-    for (int i = 0; i < COUNT_OF(endings); i++) {
-        sigaction(endings[i], NULL, &before[i]);
-        if (before[i].sa_handler != SIG_IGN)
-            sigaction(endings[i], &(struct sigaction){.sa_handler = cancel}, NULL);
-    }
 }
 
 /* A recorded graph has fixed sizes, so a plan's batch is among those that it is recorded with. */
@@ -45,15 +35,13 @@ Model *recording_open(const Request *request, const char *source, SourceOptions 
     options.record = true;
     options.sizes = sizes_of(request, &options.size_count);
     bool shows_waiting = isatty(STDERR_FILENO) && !text_starts(source, "live:");
-    struct sigaction before[COUNT_OF(endings)];
-    catch_endings(before);
+    endings_catch(cancel);
     if (shows_waiting)
         fputs(WAITING, stderr);
     Model *model = source_open(source, &options, &progress, error);
     if (shows_waiting)
         fprintf(stderr, "\r%*s\r", (int)strlen(WAITING "^C"), "");
-    for (int i = 0; i < COUNT_OF(endings); i++)
-        sigaction(endings[i], &before[i], NULL);
+    endings_release();
     if (ending)
         raise(ending);
     return model;

@@ -3,6 +3,7 @@
 
 #include "base/number.h"
 #include "cli/command.h"
+#include "cli/endings.h"
 #include "cli/meter.h"
 #include "cli/output.h"
 
@@ -17,14 +18,6 @@ static void cancel(int signal_number) {
     ending = signal_number;
     meter.progress.cancelled = true;
     signal(signal_number, SIG_DFL);
-}
-
-static void guard_against_signals(void) {
-    static const int endings[] = {SIGINT, SIGTERM, SIGHUP};
-    for (int i = 0; i < COUNT_OF(endings); i++)
-        if (signal(endings[i], cancel) == SIG_IGN)
-            signal(endings[i], SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN); /* a quota then fails the write, as a full disk does */
 }
 
 static void print_json(const SaveResult *result) {
@@ -43,11 +36,8 @@ static void print_json(const SaveResult *result) {
 
 static void print_line(const SaveResult *result) {
     Text text = {0};
-    Line line = {0};
     save_describe(&text, result);
-    line_add(&line, STYLE_PLAIN, text.data);
-    output_line(&line);
-    line_free(&line);
+    output_text(STYLE_PLAIN, text.data);
     text_free(&text);
 }
 
@@ -69,7 +59,8 @@ static Status save(const Request *request, const Model *model, Error *error) {
                               model->source));
     if (!meter_start(&meter, (Work){.doing = "saving"}, error))
         return STATUS_ERROR;
-    guard_against_signals();
+    endings_catch(cancel);
+    signal(SIGXFSZ, SIG_IGN); /* a quota then fails the write, as a full disk does */
     SaveResult result;
     bool ok = save_run(model, request->arguments[1], request->arguments + 2,
                        request->argument_count - 2, &result, &meter.progress, error);

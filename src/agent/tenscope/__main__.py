@@ -26,6 +26,7 @@ def _parse() -> argparse.Namespace:
         prog="python -m tenscope",
         usage="%(prog)s [OPTION...] (SCRIPT | -m MODULE) [ARGUMENT...]",
         description="Runs a program unchanged, so that `tenscope attach` can look inside it.",
+        epilog="example: python -m tenscope --log night --break-on-nan train.py --epochs 3",
         allow_abbrev=False,
     )
     add = parser.add_argument
@@ -34,9 +35,9 @@ def _parse() -> argparse.Namespace:
         "--break-on",
         metavar="RULE",
         action="append",
-        help="stop after a spike, or a step that meets a rule such as 'grad_norm>10'",
+        help="stop after a step that meets this rule: spike, or one such as 'grad_norm>10'",
     )
-    add("--report", metavar="FILE", help="where a break's report is written")
+    add("--report", metavar="FILE", help="write the report of a break to this file")
     add("--listen", metavar="[HOST:]PORT", help="also accept TCP; needs TENSCOPE_TOKEN")
     add("--log", metavar="DIR", help="write the run to this folder as it goes")
     add("-m", dest="module", action="store_true", help="run a module, not a script")
