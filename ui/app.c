@@ -207,7 +207,7 @@ void app_set_model(App *app, Model *model) {
     if (model->problems.count)
         app_say(app, STYLE_ERROR, "%s", model->problems.items[0]);
     else if (model->unfinished)
-        app_say(app, STYLE_WARNING, "the last checkpoint is not whole: %s", model->unfinished);
+        app_say(app, STYLE_WARNING, "the last checkpoint is incomplete: %s", model->unfinished);
     if (!old && app->other)
         app_show_tab(app, TAB_DIFF);
     else if (!old && source_has_saved_log(model))

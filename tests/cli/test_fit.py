@@ -249,7 +249,7 @@ def test_a_view_takes_no_room_but_keeps_its_source(tmp_path, kind, domain, peak)
         ("--split rows", "layers|tensor|fsdp"),
         ("--split fsdp", "--capacity 8x80GiB"),
         ("--split tensor --capacity 2x1GiB --place '*=cuda:0'", "no --place"),
-        ("--capacity 0x80GiB", "from 1 to 4,096 devices"),
+        ("--capacity 0x80GiB", "must be from 1 to 4,096"),
         ("--capacity 8xlots", "NxSIZE"),
         ("--reserve some", "--reserve takes a size"),
     ],
