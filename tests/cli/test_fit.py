@@ -194,7 +194,7 @@ def test_the_bar_needs_no_colour(llama):
     printed = text(llama, "--context 32k --capacity cuda:0=24GiB --reserve 2GiB --ascii")
     bar = next(line for line in printed.splitlines() if "cuda:0" in line).split("|", 1)[1]
     assert [glyph for i, glyph in enumerate(bar) if glyph not in bar[:i]] == list("#%+.|")
-    assert all(legend in printed for legend in ("# weights", "% cache", "+ activations"))
+    assert all(legend in printed for legend in ("# weights", "% KV cache", "+ activations"))
 
 
 def test_an_unknown_family_has_its_cache_and_a_bound_on_the_rest(tmp_path, llama):

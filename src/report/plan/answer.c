@@ -147,7 +147,7 @@ static void add_legend(Page *page, const Plan *plan, const Rows *rows, int name_
             continue;
         Line *line = page_add(page);
         line_add(line, looks[use].style, looks[use].glyph);
-        line_addf(line, STYLE_PLAIN, " %s", use_names[use]);
+        line_addf(line, STYLE_PLAIN, " %s", use == USE_CACHE ? "KV cache" : use_names[use]);
         if (!all.usage.bytes[use]) {
             line_add_right(line, STYLE_WARNING, "?", end);
             continue;

@@ -69,7 +69,8 @@ static void add_details(PlanReport *report, PlanForm form) {
     bool open = form == PLAN_FULL;
     Outline *outline = &report->page.outline;
     Plan *plan = report->plan;
-    if (plan->model->graph && plan->workload.split == SPLIT_LAYERS) {
+    bool is_trivial = plan->answer && plan->segments.count == 1; /* it only hides the answer */
+    if (plan->model->graph && plan->workload.split == SPLIT_LAYERS && !is_trivial) {
         line_add(page_begin(&report->page, true), STYLE_BOLD,
                  number_counted(plan->segments.count, "chunk").text);
         for (int i = 0; i < plan->segments.count; i++)
