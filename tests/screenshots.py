@@ -18,6 +18,7 @@ from watched import Lab
 
 DARK, LIGHT = ["-bg", "#16161e", "-fg", "#d0d0d8"], ["-bg", "white", "-fg", "black"]
 WIDE, LOW, SMALL = (132, 34), (132, 24), (80, 24)
+FIT = "4C4GiB\rO\x15--context 8k --batch 16\r"
 Q_PROJ = "/layers.0.self_attn.q_proj.weight\r"
 
 
@@ -49,6 +50,16 @@ def recipe():
             [llama_tool("llama-quantize"), whole, small, "Q4_K_M"], check=True, capture_output=True
         )
         yield [folder, small]
+
+
+def fine_tuned():
+    """The models of the fine-tuning tutorial."""
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        os.symlink(*next(smol()), "smol")
+        page = (ROOT / "docs/tutorials/fine-tune.md").read_text()
+        script = page.partition("```python")[2].partition("```")[0]
+        subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+        yield [Path(scratch, "smol"), Path(scratch, "merged")]
 
 
 def training():
@@ -136,6 +147,8 @@ SHOTS = {
     "plan": (smol, (100, 24), DARK, "4", "Memory", 0),
     "diff": (quantized, (100, 24), DARK, "", "cosine", 0),
     "map": (recipe, LOW, DARK, "9", "median", 0),
+    "fine-tune": (fine_tuned, (100, 24), DARK, "9", "Worst", 1),
+    "fit": (smol, SMALL, DARK, FIT, "It would fit with", 0),
     "live": (training, WIDE, DARK, "x+", "loss", 20),
     "run": (checkpoints, WIDE, DARK, "8x]", "spike:", 2),
 }

@@ -4,6 +4,9 @@
 - `...` alone stands for any lines, and within a line for any text, such as a figure that varies.
 - A block whose first line is `# name.py` is saved under that name.
 - Other blocks are not run: they are for commands that open the explorer.
+
+Two commands of others are stood in for. `hf download` takes its files from the shared cache, and
+llama.cpp's conversion script, which is not installed, is a call of the package behind it.
 """
 
 import os
@@ -13,9 +16,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-from downloads import EXCUSE
-from helpers import BINARY, ENVIRONMENT, NETWORK, ROOT
+from converted import convert
+from downloads import download
+from helpers import BINARY, ENVIRONMENT, ROOT
 
 PAGES = sorted((ROOT / "docs" / "tutorials").glob("*.md"))
 
@@ -34,10 +37,8 @@ def matches(shown, printed):
 def execute(command, folder):
     """What the command prints, on both streams."""
     tools = [str(Path(BINARY).parent), str(Path(sys.executable).parent), os.environ["PATH"]]
-    downloads = command.startswith("hf download")
     environment = {
         **ENVIRONMENT,
-        **(NETWORK if downloads else {}),
         "PATH": os.pathsep.join(tools),
         "PYTHONPATH": str(ROOT / "src" / "agent"),
     }
@@ -51,11 +52,25 @@ def execute(command, folder):
         encoding="utf-8",
         timeout=600,
     )
-    if downloads and result.returncode == 1:
-        pytest.skip(f"{EXCUSE}: {command}")
     found_something = command.startswith("tenscope") and result.returncode == 1
     assert result.returncode == 0 or found_something, f"$ {command}\n{result.stdout}"
     return result.stdout
+
+
+def stand_in(command, folder):
+    """False for a command that has no stand-in."""
+    words = command.split()
+    if words[:2] == ["hf", "download"] and words[-2] == "--local-dir":
+        repository, *names = words[2:-2]
+        cached = download(repository, *names)
+        (folder / words[-1]).mkdir()
+        for name in names:
+            (folder / words[-1] / name).symlink_to(cached / name)
+        return True
+    if words[:2] == ["python", "llama.cpp/convert_hf_to_gguf.py"] and words[3] == "--outfile":
+        convert(folder / words[2], folder / words[4], "bf16")
+        return True
+    return False
 
 
 def follow(page, folder):
@@ -68,7 +83,7 @@ def follow(page, folder):
             continue
         for example in re.split(r"^\$ ", block.replace("\\\n", ""), flags=re.M)[1:]:
             command, _, shown = example.partition("\n")
-            printed = execute(command, folder)
+            printed = "" if stand_in(command, folder) else execute(command, folder)
             assert matches(shown, printed), f"$ {command}\n{printed}\nThe page shows:\n{shown}"
             count += 1
     return count
