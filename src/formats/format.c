@@ -2,6 +2,7 @@
 
 #include "architecture/guess.h"
 #include "base/number.h"
+#include "model/graph.h"
 
 #include <ctype.h>
 
@@ -38,10 +39,26 @@ Tensor *load_add_tensor(Load *load, const char *path, Error *error) {
     return tensor;
 }
 
-void load_report_cut(Load *load, int64_t needed, int tensors) {
-    model_add_problem(load->model, "%s: cut short at %s of %s bytes, leaving %s without data",
-                      load->bytes->name, number_grouped(load->bytes->size).text,
-                      number_grouped(needed).text, number_counted(tensors, "tensor").text);
+void load_report_cut(Model *model, const Bytes *file, int64_t needed, int tensors) {
+    char lacking[80] = "";
+    if (tensors)
+        snprintf(lacking, sizeof lacking, ", leaving %s without data",
+                 number_counted(tensors, "tensor").text);
+    model_add_problem(model, "%s: cut short at %s of %s bytes%s", file->name,
+                      number_grouped(file->size).text, number_grouped(needed).text, lacking);
+}
+
+Meta *load_metadata_group(const Load *load, const ModelPart *part, const char *key) {
+    if (meta_find(part->metadata, key))
+        key = text_after_last(load->bytes->name, '/');
+    return meta_group(&load->model->arena, part->metadata, key);
+}
+
+void load_end_graph(const Load *load, ModelPart *part, bool is_whole) {
+    if (is_whole && part->graph)
+        model_add_note(load->model, "%s: only its tensors are listed; open it alone for its graph",
+                       load->bytes->name);
+    graph_end(load->model, is_whole ? part : NULL);
 }
 
 const DType *load_unknown_dtype(Load *load, const char *name) {
@@ -51,6 +68,12 @@ const DType *load_unknown_dtype(Load *load, const char *name) {
     DType *dtype = arena_new(&load->model->arena, DType);
     *dtype = (DType){.name = lower, .block_elements = 1};
     return dtype;
+}
+
+const DType *load_numbered_dtype(Load *load, int64_t code) {
+    char name[32];
+    snprintf(name, sizeof name, "type%lld", (long long)code);
+    return load_unknown_dtype(load, name);
 }
 
 static bool is_listed(const Load *load, char *const *globs, int count, const char *name) {

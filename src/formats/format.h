@@ -48,13 +48,20 @@ static inline uint64_t load_checksum(const char *name, size_t length) {
 }
 
 /* Reports that the file should have `needed` bytes, and that `tensors` lack their data. */
-void load_report_cut(Load *load, int64_t needed, int tensors);
+void load_report_cut(Model *model, const Bytes *file, int64_t needed, int tensors);
 
 /* The `absence` of those tensors. */
 #define ABSENT_CUT "its file is cut short"
 
 /* A type that is known by name alone. `name` is copied, in lower case. */
 const DType *load_unknown_dtype(Load *load, const char *name);
+/* The same for one that is known only by its number in the format: "type42". */
+const DType *load_numbered_dtype(Load *load, int64_t code);
+
+/* The group `key` of the part's metadata. A further file of the part gets one under its name. */
+Meta *load_metadata_group(const Load *load, const ModelPart *part, const char *key);
+/* graph_end. A part has one graph, so that of a further file only placed its weights. */
+void load_end_graph(const Load *load, ModelPart *part, bool is_whole);
 
 #define FROZEN_KEY "tenscope.frozen"
 

@@ -12,6 +12,7 @@
 #include "formats/orbax/orbax.h"
 #include "formats/refusals.h"
 #include "formats/safetensors/safetensors.h"
+#include "formats/strings.h"
 #include "formats/tflite/tflite.h"
 #include "formats/torch/torch.h"
 #include "io/tar.h"
@@ -48,8 +49,7 @@ typedef struct {
 } Row;
 
 static void slashes_to_dots(char *key) {
-    for (char *at = key; (at = strchr(at, '/'));)
-        *at = '.';
+    strings_replace(key, '/', '.');
 }
 
 /* In the order that a folder's files are preferred in. Those after NumPy's are second choices. */
@@ -169,13 +169,18 @@ static int find_extension(const Row *row, const char *path) {
     return NONE;
 }
 
+/* The first row that has the path's extension, or else one that says nothing. */
+static const Row *row_named(const char *path) {
+    static const Row unknown = {.contents = CONTENTS_UNKNOWN};
+    for (int i = 0; i < COUNT_OF(rows); i++)
+        if (find_extension(&rows[i], path) != NONE)
+            return &rows[i];
+    return &unknown;
+}
+
 void formats_expect_header(Store *store, const char *path, int64_t listing_bytes) {
     enum { ZIP_END_BYTES = 66000 }; /* in which the end of its directory is sought */
-    bool is_zip = false;
-    for (int i = 0; i < COUNT_OF(rows); i++)
-        if (rows[i].is_zip && find_extension(&rows[i], path) != NONE)
-            is_zip = true;
-    if (is_zip) {
+    if (row_named(path)->is_zip) {
         store_expect(store, path, 0, 2 * listing_bytes); /* a pickle is wordier */
         store_expect(store, path, -(listing_bytes + ZIP_END_BYTES), INT64_MAX);
     } else {
@@ -198,9 +203,9 @@ bool formats_is_second_choice(int preference) {
 }
 
 void formats_path_of_key(const char *shard, char *key) {
-    int preference = formats_preference(shard);
-    if (preference != NONE && rows[preference / MOST_EXTENSIONS].path_of_key)
-        rows[preference / MOST_EXTENSIONS].path_of_key(key);
+    const Row *row = row_named(shard);
+    if (row->path_of_key)
+        row->path_of_key(key);
 }
 
 static const Row *find_folder_row(FolderListing folder) {
@@ -237,7 +242,7 @@ const char *formats_folder_metrics(FolderListing folder) {
         const char *file = rows[i].metrics_file;
         for (int j = 0; file && j < folder.count; j++) {
             const char *name = folder.items[j].name;
-            if (text_starts(file, name) && strchr("/", file[strlen(name)]))
+            if (text_equal(file, name) || (text_starts(file, name) && file[strlen(name)] == '/'))
                 return file;
         }
     }
@@ -277,10 +282,7 @@ bool formats_is_training_state(const char *name) {
 }
 
 Contents formats_contents(const char *name) {
-    for (int i = 0; i < COUNT_OF(rows); i++)
-        if (find_extension(&rows[i], name) != NONE)
-            return rows[i].contents;
-    return text_ends(name, ".pkl") ? CONTENTS_ANY : CONTENTS_UNKNOWN;
+    return text_ends(name, ".pkl") ? CONTENTS_ANY : row_named(name)->contents;
 }
 
 bool formats_has_rare_extension(const char *name) {
@@ -305,22 +307,13 @@ bool formats_has_own_index(const char *path) {
 }
 
 bool formats_needs_other_parts(const char *path) {
-    for (int i = 0; i < COUNT_OF(rows); i++)
-        if (rows[i].needs_other_parts && find_extension(&rows[i], path) != NONE)
-            return true;
-    return false;
+    return row_named(path)->needs_other_parts;
 }
 
 bool formats_holds_config(const char *path) {
-    for (int i = 0; i < COUNT_OF(rows); i++)
-        if (rows[i].holds_config && find_extension(&rows[i], path) != NONE)
-            return true;
-    return false;
+    return row_named(path)->holds_config;
 }
 
 bool formats_is_named_by_type(const char *path) {
-    for (int i = 0; i < COUNT_OF(rows); i++)
-        if (rows[i].is_named_by_type && find_extension(&rows[i], path) != NONE)
-            return true;
-    return false;
+    return row_named(path)->is_named_by_type;
 }

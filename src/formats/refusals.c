@@ -13,8 +13,7 @@ typedef struct {
     const char *inside;     /* some text near its start, which overrules a format that failed */
     const char *endings[4]; /* of its path; one that starts with a slash is a whole name */
     const char *in_name;
-    const char *entries[3]; /* of a folder */
-    const char *beside;     /* which must then have this one too */
+    const char *entry, *beside; /* a file of a folder, and the folder that lies beside it */
 
     bool is_weights; /* those names are of weights, which a folder's totals then lack */
 } Refusal;
@@ -67,7 +66,7 @@ static const Refusal refusals[] = {
 
     /* Other formats of models. */
     {"a PyTorch checkpoint that was unzipped; open the file that it came from, or zip the folder again",
-     .entries = {"data.pkl"}, .beside = "data"},
+     .entry = "data.pkl", .beside = "data"},
     {"a joblib file" NOT_READ "load it with joblib, and save the arrays with numpy.savez",
      .inside = "joblib.numpy_pickle", .endings = {".joblib"}, .is_weights = true},
     {"a TensorFlow SavedModel or graph" NOT_READ "convert it with tf2onnx",
@@ -167,17 +166,16 @@ const char *refusal_names_weights(const char *path) {
 
 const char *refusal_of_folder(FolderListing listing) {
     for (int i = 0; i < COUNT_OF(refusals); i++)
-        for (int j = 0; j < COUNT_OF(refusals[i].entries) && refusals[i].entries[j]; j++)
-            if (listing_find(listing, refusals[i].entries[j]) &&
-                (!refusals[i].beside || listing_find(listing, refusals[i].beside)))
-                return refusals[i].what;
+        if (refusals[i].entry && listing_find(listing, refusals[i].entry) &&
+            listing_find(listing, refusals[i].beside))
+            return refusals[i].what;
     return NULL;
 }
 
 const char *refusal_of_piece(Store *store, const char *path) {
     for (int i = 0; i < COUNT_OF(refusals); i++) {
         const Refusal *refusal = &refusals[i];
-        if (!refusal->beside || !text_equal(text_after_last(path, '/'), refusal->entries[0]))
+        if (!text_equal(text_after_last(path, '/'), refusal->entry))
             continue;
         const char *folder = path_folder(store->arena, path);
         if (store_has_folder(store, path_join(store->arena, folder, refusal->beside)) &&

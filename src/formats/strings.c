@@ -33,3 +33,18 @@ bool strings_add_place(Text *text, const char *trace) {
     text_append(text, line, strspn(line, "0123456789"));
     return true;
 }
+
+char *strings_replace(char *text, char from, char to) {
+    for (char *at = text; (at = strchr(at, from));)
+        *at = to;
+    return text;
+}
+
+MetaKind strings_add_value(Text *text, Repr repr, const void *value) {
+    if (repr == REPR_BOOL) {
+        text_add(text, repr_real(repr, value, 0) ? "true" : "false");
+        return META_BOOL;
+    }
+    repr_add_exact(text, repr, value, 0);
+    return repr == REPR_C128 ? META_TEXT : META_NUMBER;
+}

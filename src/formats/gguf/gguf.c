@@ -87,12 +87,10 @@ static bool read_header(Load *load, GgufParser *parser, Error *error) {
     bool has_any = keys.count || model_tensor_count(model) > before;
     if (!whole && (!has_any || error->kind == ERROR_CANCELLED))
         return false;
-    if (whole) {
+    if (whole)
         gguf_check_split(load, &keys);
-    } else {
-        error_prefix(error, "%s", load->bytes->name);
-        model_add_problem(model, "%s", error->text);
-    }
+    else
+        load_report_unread(model, load->bytes->name, error);
     Meta *group = meta_group(&model->arena, load->part->metadata, "gguf");
     keep_keys(group, &keys);
     name_root(load, group);

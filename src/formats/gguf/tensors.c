@@ -34,10 +34,8 @@ typedef struct {
 static const DType *find_dtype(Table *table, uint64_t id) {
     if (id < (uint64_t)COUNT_OF(type_names) && type_names[id])
         return dtype_named(type_names[id]);
-    char name[32];
-    snprintf(name, sizeof name, "type%llu", (unsigned long long)id);
     table->unknown++;
-    return load_unknown_dtype(table->load, name);
+    return load_numbered_dtype(table->load, (int64_t)id);
 }
 
 /* The file has the fastest axis first. */
@@ -155,7 +153,7 @@ static bool find_data(Table *table, const Meta *keys, Error *error) {
     table->data_start = ceil_div(table->parser->cursor.at, table->alignment) * table->alignment;
     attach_all(table);
     if (table->needed > load->bytes->size)
-        load_report_cut(load, table->needed, table->cut);
+        load_report_cut(load->model, load->bytes, table->needed, table->cut);
     if (table->misaligned)
         model_add_mismatch(load->model, "%s: its alignment of %s is not kept by %s",
                            load->bytes->name, number_counted(table->alignment, "byte").text,

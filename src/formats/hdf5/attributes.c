@@ -2,6 +2,7 @@
 #include "formats/hdf5/btree.h"
 #include "formats/hdf5/file.h"
 #include "formats/hdf5/types.h"
+#include "formats/strings.h"
 
 typedef struct {
     const char *name;
@@ -84,14 +85,9 @@ static void add_number(const Values *values, Meta *parent, const char *key, Fiel
     if (values->elements.type.is_big_endian)
         dtype_swap(dtype, stored, 1);
     dtype->decode(stored, 1, decoded);
-    if (dtype->repr == REPR_BOOL) {
-        meta_add(values->arena, parent, key, META_BOOL, *stored ? "true" : "false");
-        return;
-    }
     Text text = {0};
-    repr_add_exact(&text, dtype->repr, decoded, 0);
-    meta_add(values->arena, parent, key, dtype->repr == REPR_C128 ? META_TEXT : META_NUMBER,
-             text.data);
+    MetaKind kind = strings_add_value(&text, dtype->repr, decoded);
+    meta_add(values->arena, parent, key, kind, text.data);
     text_free(&text);
 }
 

@@ -135,24 +135,20 @@ Hdf5Object *hdf5_root(const Hdf5 *file) {
     return file->root;
 }
 
-void hdf5_report_cut(const Hdf5 *file, Load *load) {
+void hdf5_report_faults(const Hdf5 *file, Model *model) {
     Bytes *bytes = file->input.units.bytes;
-    Load inner = {.model = load->model, .bytes = bytes};
-    if (is_cut(file) && file->cut_tensors)
-        load_report_cut(&inner, file->end, file->cut_tensors);
-    else if (is_cut(file))
-        model_add_problem(load->model, "%s: cut short at %s of %s bytes", bytes->name,
-                          number_grouped(bytes->size).text, number_grouped(file->end).text);
+    if (is_cut(file))
+        load_report_cut(model, bytes, file->end, file->cut_tensors);
     else if (file->cut_tensors)
-        model_add_problem(load->model, "%s: its headers place %s past its end", bytes->name,
+        model_add_problem(model, "%s: its headers place %s past its end", bytes->name,
                           number_counted(file->cut_tensors, "tensor").text);
     if (file->damaged_tensors)
-        model_add_problem(load->model, "%s: damaged headers leave %s without data", bytes->name,
+        model_add_problem(model, "%s: damaged headers leave %s without data", bytes->name,
                           number_counted(file->damaged_tensors, "tensor").text);
     if (file->input.bad_checksum != NONE)
-        model_add_problem(load->model, "%s: the header at offset %s fails its checksum",
-                          bytes->name, number_grouped(file->input.bad_checksum).text);
+        model_add_problem(model, "%s: the header at offset %s fails its checksum", bytes->name,
+                          number_grouped(file->input.bad_checksum).text);
     if (file->is_in_writing)
-        model_add_note(load->model, "%s: its writer has not closed it, so it may be incomplete",
+        model_add_note(model, "%s: its writer has not closed it, so it may be incomplete",
                        bytes->name);
 }

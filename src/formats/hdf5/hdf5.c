@@ -4,6 +4,7 @@
 
 #include "base/number.h"
 #include "formats/numpy/npy.h"
+#include "formats/strings.h"
 
 /* A soft link waits until the walk is over, so that its dataset is listed first by its own name. */
 typedef struct {
@@ -67,8 +68,7 @@ static void add_link(Walk *walk, const char *target) {
 static bool add_dataset(Walk *walk, Hdf5Object *dataset, Error *error) {
     text_clear(&walk->name);
     text_add(&walk->name, walk->path.data + 1);
-    for (char *slash = walk->name.data; (slash = strchr(slash, '/'));)
-        *slash = '.';
+    strings_replace(walk->name.data, '/', '.');
     Tensor *tensor = hdf5_add_tensor(walk->file, walk->load, dataset, walk->name.data, error);
     if (!tensor)
         return report(walk, error);
@@ -147,7 +147,7 @@ static bool add_soft_link(Walk *walk, const SoftLink *soft, Error *error) {
 
 static void conclude(const Walk *walk) {
     Load *load = walk->load;
-    hdf5_report_cut(walk->file, load);
+    hdf5_report_faults(walk->file, load->model);
     if (walk->lost)
         model_add_problem(load->model, "%s: %s cannot be listed in full, so the totals are too low",
                           load->bytes->name, number_counted(walk->lost, "object").text);

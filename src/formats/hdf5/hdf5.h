@@ -65,4 +65,4 @@ Tensor *hdf5_add_tensor(Hdf5 *file, Load *load, Hdf5Object *dataset, const char 
                         Error *error);
 
 /* After the last of those: reports a file that is cut short, damaged or still being written. */
-void hdf5_report_cut(const Hdf5 *file, Load *load);
+void hdf5_report_faults(const Hdf5 *file, Model *model);

@@ -105,8 +105,7 @@ static bool read_weights(Keras *keras, const Load *of_file, Error *error) {
         ok = read_config(keras, error) && weights_read(&file, error);
     else
         ok = weights_read(&file, error);
-    Load reported = *of_file;
-    hdf5_report_cut(file.hdf5, &reported);
+    hdf5_report_faults(file.hdf5, of_file->model);
     hdf5_close(file.hdf5);
     return ok;
 }

@@ -1,6 +1,7 @@
 /* The weights that Keras 3 writes. Each layer is a group, with its variables under vars/ by number.
  * A group is named after the attribute that holds the layer or, in a list, after its class. */
 #include "formats/keras/reading.h"
+#include "formats/strings.h"
 
 /* A group that is being read: a layer, or a list that one holds. */
 typedef struct {
@@ -52,11 +53,9 @@ static bool holds_state(const char *key) {
 
 /* Where the class of a layer in a list is all that its name would say, "layers" is left out. */
 static const char *label_of_group(Keras *keras, const char *key) {
-    char *label =
-        arena_string(&keras->arena, text_starts(key, "layers/") ? key + strlen("layers/") : key);
-    for (char *slash = label; (slash = strchr(slash, '/'));)
-        *slash = '.';
-    return label;
+    if (text_starts(key, "layers/"))
+        key += strlen("layers/");
+    return strings_replace(arena_string(&keras->arena, key), '/', '.');
 }
 
 static Layer *add_layer(Keras *keras, Place place, const char *key, const char *name,

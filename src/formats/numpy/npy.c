@@ -11,14 +11,21 @@ typedef struct {
     int64_t shape[LIMIT_RANK], rank, data_start;
 } Header;
 
+/* The first row that exports as a type is that type. */
+const DType *npy_plain_dtype(const char *code) {
+    for (int i = 0; i < DTYPE_COUNT; i++)
+        if (plain_dtypes[i].numpy && text_equal(code, plain_dtypes[i].numpy + 1))
+            return &plain_dtypes[i];
+    return NULL;
+}
+
 const DType *npy_dtype(Load *load, const char *description, bool *big_endian) {
     *big_endian = *description == '>';
     if (*description && strchr("<>|=", *description))
         description++;
-    /* The first row that exports as a type is that type. */
-    for (int i = 0; i < DTYPE_COUNT; i++)
-        if (plain_dtypes[i].numpy && text_equal(description, plain_dtypes[i].numpy + 1))
-            return &plain_dtypes[i];
+    const DType *plain = npy_plain_dtype(description);
+    if (plain)
+        return plain;
     static const struct {
         char letter;
         const char *name;
@@ -153,9 +160,7 @@ static bool load_array(Load *load, Bytes *bytes, const char *name, Error *error)
     int64_t size = array.dtype->block_bytes ? dtype_bytes(array.dtype, array.count)
                                             : bytes->size - header.data_start;
     if (!stored_attach(&array, &model->arena, storage, ABSENT_CUT))
-        model_add_problem(model, "%s: cut short at %s of %s bytes", bytes->name,
-                          number_grouped(bytes->size).text,
-                          number_grouped(header.data_start + size).text);
+        load_report_cut(model, bytes, header.data_start + size, 0);
     size_t length = strlen(name) - (text_ends(name, ".npy") ? 4 : 0);
     Tensor *tensor = load_add_tensor(load, arena_substring(&model->arena, name, length), error);
     if (!tensor)

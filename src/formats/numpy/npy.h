@@ -5,6 +5,8 @@
 
 extern const Format format_npy, format_npz;
 
+/* The type for a code such as "f4", or NULL. */
+const DType *npy_plain_dtype(const char *code);
 /* The type for a description such as "<f4", or one known by name alone. Sets its byte order. */
 const DType *npy_dtype(Load *load, const char *description, bool *big_endian);
 

@@ -119,7 +119,7 @@ static void report_faults(Reading *reading, int first_problem) {
     Messages *problems = &reading->model->problems;
     int before = problems->count;
     if (wire->needed)
-        load_report_cut(reading->load, wire->needed, reading->cut_tensors);
+        load_report_cut(reading->model, reading->load->bytes, wire->needed, reading->cut_tensors);
     else if (wire->damage_at != NONE)
         onnx_problem(reading, "damaged at byte %s; what could be read is shown",
                      number_grouped(wire->damage_at).text);
@@ -205,13 +205,6 @@ static void finish_reading(Reading *reading) {
     text_free(&reading->last_scope);
 }
 
-/* A further file of the same part is listed under its own name. */
-static Meta *add_metadata_group(Load *load) {
-    bool is_first = !meta_find(load->part->metadata, "onnx");
-    const char *key = is_first ? "onnx" : text_after_last(load->bytes->name, '/');
-    return meta_group(&load->model->arena, load->part->metadata, key);
-}
-
 static bool load_file(Load *load, Error *error) {
     Model *model = load->model;
     Text root = {0};
@@ -221,16 +214,12 @@ static bool load_file(Load *load, Error *error) {
                        .wire = wire_new(load->bytes),
                        .error = error,
                        .root = model_add_module(model, graph_part_add_path(&root, load->part)),
-                       .metadata = add_metadata_group(load)};
+                       .metadata = load_metadata_group(load, load->part, "onnx")};
     text_free(&root);
     graph_begin(model);
     bool ok = read_model(&reading);
     finish_reading(&reading);
-    /* A part has one graph. That of a further file serves only to place its weights. */
-    if (ok && load->part->graph)
-        model_add_note(model, "%s: only its tensors are listed; open it alone for its graph",
-                       load->bytes->name);
-    graph_end(model, ok ? load->part : NULL);
+    load_end_graph(load, load->part, ok);
     return ok;
 }
 

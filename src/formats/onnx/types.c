@@ -6,11 +6,7 @@ enum { MOST_CONTAINERS = 8 };
 
 const DType *onnx_dtype(Reading *reading, int64_t code) {
     const DType *dtype = dtype_of_onnx_code(code);
-    if (dtype || !code)
-        return dtype;
-    char name[32];
-    snprintf(name, sizeof name, "type%lld", (long long)code);
-    return load_unknown_dtype(reading->load, name);
+    return dtype || !code ? dtype : load_numbered_dtype(reading->load, code);
 }
 
 /* Exporters write a size that they do not know as -1, or as "?". */

@@ -5,6 +5,7 @@
 #include "formats/orbax/names.h"
 #include "formats/orbax/remarks.h"
 #include "formats/orbax/zarr.h"
+#include "formats/strings.h"
 
 enum { MOST_NUMBERS = 64 }; /* scalars that are read at once, to be shown as metadata too */
 
@@ -45,15 +46,10 @@ static void add_number(Adding *adding, const Leaf *leaf, const Array *array) {
     if (array->rank || !array->reader || adding->numbers++ >= MOST_NUMBERS ||
         !array_read_run(array, 0, 1, value, &(Error){0}))
         return;
-    Arena *arena = &adding->load->model->arena;
-    Repr repr = array->dtype->repr;
-    if (repr == REPR_I64)
-        meta_add_int(arena, adding->metadata, leaf->path, (int64_t)load_le(value, sizeof(int64_t)));
-    else if (repr == REPR_F32 || repr == REPR_F64)
-        meta_add_real(arena, adding->metadata, leaf->path, repr_real(repr, value, 0),
-                      repr == REPR_F32);
-    else if (repr == REPR_BOOL)
-        meta_add(arena, adding->metadata, leaf->path, META_BOOL, *value ? "true" : "false");
+    Text text = {0};
+    MetaKind kind = strings_add_value(&text, array->dtype->repr, value);
+    meta_add(&adding->load->model->arena, adding->metadata, leaf->path, kind, text.data);
+    text_free(&text);
 }
 
 static const char *write_note(Adding *adding, const Leaf *leaf, const ZarrArray *zarr) {

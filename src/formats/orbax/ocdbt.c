@@ -321,9 +321,7 @@ static bool open_data_files(const Reading *reading, Error *error) {
         if (!open_file(reading, file, error))
             load_report_unread(model, file->path, error);
         else if (file->needed > file->bytes->size)
-            model_add_problem(model, "%s: cut short at %s of %s bytes", file->path,
-                              number_grouped(file->bytes->size).text,
-                              number_grouped(file->needed).text);
+            load_report_cut(model, file->bytes, file->needed, 0);
         if (!progress_check(error))
             return false;
     }

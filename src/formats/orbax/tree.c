@@ -2,6 +2,7 @@
 
 #include "base/number.h"
 #include "formats/orbax/names.h"
+#include "formats/strings.h"
 #include "io/json_scan.h"
 
 #define NNX_ENDING ".value"
@@ -85,8 +86,8 @@ static const char *path_of_found(const Tree *tree, const char *key, Arena *arena
     char *path = arena_string(arena, *key ? key : text_after_last(tree->folder, '/'));
     if (!*key && text_ends(path, ".zarr"))
         *strrchr(path, '.') = '\0';
-    for (char *at = path; !tree->shelf->databases.count && (at = strchr(at, '/'));)
-        *at = '.';
+    if (!tree->shelf->databases.count)
+        strings_replace(path, '/', '.');
     return *path && *path != '.' ? path : "array";
 }
 

@@ -183,7 +183,7 @@ static void check_layout(Header *header) {
     }
     int64_t present = load->bytes->size - header->data_start;
     if (end > present)
-        load_report_cut(load, header->data_start + end, header->cut);
+        load_report_cut(load->model, load->bytes, header->data_start + end, header->cut);
     else if (used < present)
         model_add_note(load->model, "%s: no tensor claims %s of it", load->bytes->name,
                        number_counted(present - used, "byte").text);

@@ -1,10 +1,7 @@
 #include "formats/safetensors/safetensors.h"
-#include "tensor/floats.h"
+#include "formats/writing.h"
 
-#include <errno.h>
-#include <uv.h>
-
-enum { RUN_ELEMENTS = 1 << 20, ALIGNMENT = 8, HALVES = 1 << 16 };
+enum { RUN_ELEMENTS = 1 << 20, ALIGNMENT = 8 };
 
 /* NULL if there is none that loses nothing. */
 static const DType *written_type(const DType *dtype) {
@@ -19,10 +16,6 @@ bool safetensors_check_writable(const Array *array, Error *error) {
     return array_check_readable(array, error) &&
            (written_type(array->dtype) ||
             fail(error, "safetensors has no type for %s", array->dtype->name));
-}
-
-static bool write_all(FILE *file, const void *data, size_t size, Error *error) {
-    return fwrite(data, 1, size, file) == size || fail(error, "%s", uv_strerror(-errno));
 }
 
 static cJSON *describe(const Array *array, int64_t *end) {
@@ -50,49 +43,10 @@ static bool write_header(FILE *file, const Tensor *const *tensors, int count, cJ
     json_print(&text, header);
     text_repeat(&text, ' ', (int)(-text.length % ALIGNMENT));
     uint64_t length = text.length;
-    bool ok = write_all(file, &length, sizeof length, error) &&
-              write_all(file, text.data, text.length, error);
+    bool ok = writing_put(file, &length, sizeof length, error) &&
+              writing_put(file, text.data, text.length, error);
     text_free(&text);
     return ok;
-}
-
-/* Every float of 8 bits is told by the upper half of the f32 that it widens to. */
-static void narrow_to_f8(const DType *dtype, char *values, int64_t count) {
-    uint8_t *codes = mem_array(uint8_t, HALVES);
-    for (int code = 0; code <= UINT8_MAX; code++) {
-        float number;
-        dtype->decode(&(uint8_t){code}, 1, &number);
-        codes[float_to_bits(number) >> 16] = code;
-    }
-    for (int64_t i = 0; i < count; i++)
-        values[i] = (char)codes[load_le(values + i * sizeof(float), sizeof(float)) >> 16];
-    free(codes);
-}
-
-static void narrow_one(const DType *dtype, const char *in, char *out) {
-    if (dtype == DTYPE(F16)) {
-        uint16_t half = float_to_f16(float_from_bits(load_le(in, sizeof(float))));
-        memcpy(out, &half, sizeof half);
-    } else if (dtype == DTYPE(BF16)) {
-        memmove(out, in + 2, 2);
-    } else if (dtype == DTYPE(C64)) {
-        double parts[2];
-        memcpy(parts, in, sizeof parts);
-        memcpy(out, (float[]){(float)parts[0], (float)parts[1]}, 2 * sizeof(float));
-    } else {
-        memmove(out, in, dtype->block_bytes);
-    }
-}
-
-/* In place. Nothing is lost: the values were widened. */
-static void narrow(const DType *dtype, char *values, int64_t count) {
-    size_t wide = repr_size(dtype->repr);
-    size_t size = dtype->block_bytes;
-    if (dtype->repr == REPR_F32 && size == 1)
-        narrow_to_f8(dtype, values, count);
-    else if (size < wide)
-        for (int64_t i = 0; i < count; i++)
-            narrow_one(dtype, values + i * wide, values + i * size);
 }
 
 static bool write_values(FILE *file, const Tensor *tensor, Progress *progress, Error *error) {
@@ -105,8 +59,8 @@ static bool write_values(FILE *file, const Tensor *tensor, Progress *progress, E
         ok = array_read_run(array, first, count, values, error) ||
              fail_in(error, "tensor '%s'", tensor_path(tensor));
         if (ok)
-            narrow(dtype, values, count);
-        ok = ok && write_all(file, values, dtype_bytes(dtype, count), error) &&
+            writing_narrow(dtype, values, count);
+        ok = ok && writing_put(file, values, dtype_bytes(dtype, count), error) &&
              progress_step(progress, count, error);
     }
     free(values);

@@ -1,5 +1,6 @@
 /* The converter's names for constants say little, and change from one conversion to the next. So
  * each is placed and named by the first op that computes with it. */
+#include "formats/strings.h"
 #include "formats/tflite/layers.h"
 #include "formats/tflite/reading.h"
 #include "formats/tflite/scopes.h"
@@ -125,8 +126,7 @@ static int add_child(Placing *placing, int parent, NamePart label) {
     Text *text = &placing->label;
     text_clear(text);
     text_append(text, label.text, label.length);
-    for (char *dot = text->data; (dot = strchr(dot, '.'));)
-        *dot = '_';
+    strings_replace(text->data, '.', '_');
     int child = model_add_child(placing->model, parent, text->data, text->length);
     return child == NONE ? parent : child;
 }
@@ -235,8 +235,7 @@ static void place_constant(Placing *placing, int constant, const Op *user) {
     if (user && user->module != root) {
         model_add_path(label, placing->model, root, user->module);
         text_add(label, ".");
-        for (char *dot = label->data; (dot = strchr(dot, '.'));)
-            *dot = '/';
+        strings_replace(label->data, '.', '/');
     }
     add_lower(label, user ? user->type : "constant");
     settle(placing, constant, MAX(module, root), KIND_BUFFER);

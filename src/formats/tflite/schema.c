@@ -77,6 +77,5 @@ const DType *tflite_dtype(Reading *reading, int64_t code) {
     };
     if (code >= 0 && code < COUNT_OF(types))
         return types[code];
-    return load_unknown_dtype(reading->load,
-                              arena_printf(&reading->scratch, "type%lld", (long long)code));
+    return load_numbered_dtype(reading->load, code);
 }

@@ -2,6 +2,7 @@
 #include "formats/tflite/tflite.h"
 
 #include "base/number.h"
+#include "formats/strings.h"
 #include "formats/tflite/reading.h"
 #include "model/graph_parts.h"
 
@@ -64,10 +65,7 @@ static void read_entry(Reading *reading, ModelPart *part, int subgraph, FlatTabl
         tflite_place(reading);
         finish_constants(reading);
     }
-    if (!reading->flat->failed && part->graph)
-        model_add_note(model, "%s: only its tensors are listed; open it alone for its graph",
-                       reading->load->bytes->name);
-    graph_end(model, reading->flat->failed ? NULL : part);
+    load_end_graph(reading->load, part, !reading->flat->failed);
     reading->instances.count = 0;
     reading->constants.count = 0;
     map_free(&reading->functions);
@@ -80,8 +78,7 @@ static ModelPart *add_part(Reading *reading, const ModelPart *outer, const char 
                            int subgraph) {
     Model *model = reading->model;
     char *name = arena_printf(reading->arena, "%.*s", LIMIT_WORD_BYTES, wanted);
-    for (char *dot = name; (dot = strchr(dot, '.'));)
-        *dot = '_';
+    strings_replace(name, '.', '_');
     const char *path = arena_printf(&reading->scratch, "%s%s", outer->prefix, name);
     if (!*name || model_find_module(model, path) != NONE || meta_find(outer->metadata, name))
         name = arena_printf(reading->arena, "%s#%d", *name ? name : "subgraph", subgraph);
@@ -121,13 +118,6 @@ static void read_entries(Reading *reading, ModelPart *whole) {
     }
 }
 
-/* A further file of the same part is listed under its own name. */
-static Meta *add_metadata_group(Reading *reading, const ModelPart *part) {
-    bool is_first = !meta_find(part->metadata, "tflite");
-    const char *key = is_first ? "tflite" : text_after_last(reading->load->bytes->name, '/');
-    return meta_group(reading->arena, part->metadata, key);
-}
-
 static void read_model(Reading *reading, ModelPart *part) {
     Flat *flat = reading->flat;
     reading->root = flat_root(flat, 0);
@@ -147,7 +137,7 @@ static void read_model(Reading *reading, ModelPart *part) {
     reading->was_read = arena_array(&reading->scratch, bool, reading->subgraphs.count);
     tflite_read_codes(reading);
     tflite_read_external_buffers(reading);
-    tflite_read_metadata(reading, add_metadata_group(reading, part));
+    tflite_read_metadata(reading, load_metadata_group(reading->load, part, "tflite"));
     read_entries(reading, part);
 }
 
@@ -162,7 +152,7 @@ bool tflite_read(Load *load, ModelPart *part, Bytes *bytes, Bytes *weights, Erro
     if (!ok)
         *error = reading.flat->error;
     else if (reading.cut_tensors && bytes == load->bytes)
-        load_report_cut(load, reading.needed, reading.cut_tensors);
+        load_report_cut(load->model, bytes, reading.needed, reading.cut_tensors);
     else if (reading.cut_tensors)
         tflite_problem(&reading, "a model in it is cut short, leaving %s without data",
                        number_counted(reading.cut_tensors, "tensor").text);

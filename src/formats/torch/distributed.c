@@ -418,8 +418,7 @@ static bool read_table(Table *table, Error *error) {
     for (int i = 0; i < table->shards.count; i++) {
         const Shard *shard = &table->shards.items[i];
         if (shard->bytes && shard->needed > shard->bytes->size)
-            load_report_cut(&(Load){.model = load->model, .bytes = shard->bytes}, shard->needed,
-                            shard->cut);
+            load_report_cut(load->model, shard->bytes, shard->needed, shard->cut);
     }
     return true;
 }

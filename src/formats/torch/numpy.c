@@ -1,6 +1,7 @@
 #include "formats/torch/numpy.h"
 
 #include "formats/numpy/npy.h"
+#include "formats/strings.h"
 #include "formats/torch/view.h"
 #include "tensor/stored.h"
 
@@ -83,12 +84,6 @@ bool numpy_read_array(Load *load, const Pickled *value, Bytes *data, Array *arra
             fail_damaged(error, "%s", array->absence));
 }
 
-static MetaKind scalar_kind(Repr repr) {
-    if (repr == REPR_BOOL)
-        return META_BOOL;
-    return repr == REPR_C128 ? META_TEXT : META_NUMBER;
-}
-
 bool numpy_add_scalar(Text *text, MetaKind *kind, Load *load, const Pickle *pickle,
                       const Pickled *value) {
     const Pickled *data = pickle_argument(value, 1);
@@ -104,12 +99,8 @@ bool numpy_add_scalar(Text *text, MetaKind *kind, Load *load, const Pickle *pick
     void *decoded = arena_alloc(&scratch, 1, REPR_LARGEST);
     bool ok = storage.bytes && stored_attach(&array, &scratch, storage, "") && array.reader &&
               array_read_run(&array, 0, 1, decoded, &ignored);
-    Repr repr = array.dtype->repr;
-    *kind = scalar_kind(repr);
-    if (ok && repr == REPR_BOOL)
-        text_add(text, repr_real(repr, decoded, 0) ? "true" : "false");
-    else if (ok)
-        repr_add_exact(text, repr, decoded, 0);
+    if (ok)
+        *kind = strings_add_value(text, array.dtype->repr, decoded);
     arena_free(&scratch);
     return ok;
 }

@@ -1,6 +1,7 @@
 /* torch.package: Python sources, pickles under any names, and the storages of them all in .data/.
  * A scripted module's pickles lie apart, in .data/ts_code/N/. */
 #include "base/number.h"
+#include "formats/strings.h"
 #include "formats/torch/torch.h"
 #include "formats/torch/walk.h"
 
@@ -25,9 +26,7 @@ static const char *name_resource(Arena *arena, const char *member) {
     char *extension = strrchr(text_after_last(name, '/'), '.');
     if (extension && extension > name)
         *extension = '\0';
-    for (char *slash = name; (slash = strchr(slash, '/'));)
-        *slash = '.';
-    return name;
+    return strings_replace(name, '/', '.');
 }
 
 static bool may_be_pickle(const char *member) {

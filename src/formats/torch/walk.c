@@ -250,7 +250,7 @@ static bool report_gaps(Walker *walker) {
         model_add_note(load->model, "%s; the kinds of its classes' tensors are guessed",
                        script_gap(walker->script));
     if (walker->archive->needed)
-        load_report_cut(load, walker->archive->needed, walker->cut);
+        load_report_cut(load->model, load->bytes, walker->archive->needed, walker->cut);
     if (walker->too_deep)
         error_set(walker->error, "its pickle nests past the limit of %d levels", LIMIT_NESTING);
     else if (walker->contains_itself)
