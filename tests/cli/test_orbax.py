@@ -298,7 +298,9 @@ def test_an_unknown_codec_or_type_is_named(copy):
     edit_json(folder / "nested/.zarray", lambda header: header.update(dtype="<M8[s]"))
     assert tensors(folder)["fortran"]["shape"] == [5, 3, 4]
     assert "blosc" in refusal("show", folder, "fortran")
-    assert "m8[s]" in refusal("show", folder, "nested")
+    assert "datetime8[s]" in refusal("show", folder, "nested")
+    edit_json(folder / "nested/.zarray", lambda header: header.update(dtype="<U4"))
+    assert tensors(folder)["nested"]["dtype"] == "str4"  # "<u4" is NumPy's uint32
 
 
 def test_a_missing_chunk_is_zeros_only_where_orbax_left_such_out(copy):

@@ -6,6 +6,7 @@ import json
 import pickle
 import random
 
+import ml_dtypes
 import numpy as np
 import pytest
 import torch
@@ -104,6 +105,13 @@ def test_tensors_in_a_plain_pickle(tmp_path, protocol):
     state = {"small": random_view("int16"), "large": torch.randn(300, 200).t()}
     (tmp_path / "a.pkl").write_bytes(pickle.dumps(state, protocol))
     assert_reads(tmp_path / "a.pkl", flatten(state))
+
+
+@pytest.mark.parametrize("name", ["bfloat16", "float8_e4m3fn", "float8_e4m3", "int4"])
+def test_pickled_arrays_of_ml_dtypes(tmp_path, name):
+    array = np.arange(-4, 4).astype(getattr(ml_dtypes, name))
+    (tmp_path / "a.pkl").write_bytes(pickle.dumps({"kernel": array}))
+    np.testing.assert_array_equal(values(tmp_path / "a.pkl", "kernel"), np.arange(-4, 4))
 
 
 def test_quantized_tensors(tmp_path):

@@ -1,5 +1,6 @@
 /* The layers that a model's config lists, in the forms of Keras 2 and 3. Nothing in it is run. */
 #include "formats/keras/reading.h"
+#include "tensor/ml_dtypes.h"
 
 bool config_is_object(const cJSON *json) {
     const cJSON *config = json_get(json, "config");
@@ -32,18 +33,9 @@ const char *config_policy(const Layer *layer) {
 }
 
 const DType *config_dtype(const char *name) {
-    static const char *const names[][2] = {
-        {"float32", "f32"},     {"float16", "f16"},       {"bfloat16", "bf16"},
-        {"float64", "f64"},     {"int64", "i64"},         {"int32", "i32"},
-        {"int16", "i16"},       {"int8", "i8"},           {"uint64", "u64"},
-        {"uint32", "u32"},      {"uint16", "u16"},        {"uint8", "u8"},
-        {"bool", "bool"},       {"string", "string"},     {"complex64", "c64"},
-        {"complex128", "c128"}, {"mixed_float16", "f16"}, {"mixed_bfloat16", "bf16"},
-    };
-    for (int i = 0; i < COUNT_OF(names); i++)
-        if (text_equal(name, names[i][0]))
-            return dtype_named(names[i][1]);
-    return NULL;
+    if (name && text_starts(name, "mixed_"))
+        name += strlen("mixed_");
+    return text_equal(name, "string") ? DTYPE(STRING) : ml_dtype_named(name);
 }
 
 static bool is_of_keras(const char *module) {

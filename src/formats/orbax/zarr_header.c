@@ -1,5 +1,6 @@
 #include "formats/orbax/zarr.h"
 
+#include "formats/numpy/npy.h"
 #include "tensor/ml_dtypes.h"
 
 #include <math.h>
@@ -24,30 +25,13 @@ static bool read_chunk_shape(const ZarrHeader *header, const cJSON *list, int64_
 }
 
 /* NumPy's "<f4", or a name such as "bfloat16". */
-static const DType *find_dtype(const char *name, bool *big_endian) {
-    static const char *const kinds[][2] = {
-        {"f", "float"}, {"i", "int"}, {"u", "uint"}, {"c", "complex"}};
-    if (!*name || !strchr("<>|", *name))
-        return ml_dtype_named(name);
-    *big_endian = *name == '>';
-    if (text_equal(name + 1, "b1"))
-        return DTYPE(BOOL);
-    int64_t size;
-    for (int i = 0; i < COUNT_OF(kinds); i++) {
-        if (name[1] != *kinds[i][0] || !text_to_int(name + 2, &size) || size < 1 || size > 16)
-            continue;
-        char spelled[24];
-        snprintf(spelled, sizeof spelled, "%s%d", kinds[i][1], (int)size * 8);
-        return ml_dtype_named(spelled);
-    }
-    return NULL;
-}
-
 static void read_dtype(Load *load, const cJSON *type, ZarrHeader *header) {
     const char *name = cJSON_IsString(type) ? type->valuestring : json_string(type, "name");
     if (!name || strlen(name) > LIMIT_WORD_BYTES)
         name = "structured";
-    header->array.dtype = find_dtype(name, &header->grid.big_endian);
+    bool has_order = *name && strchr("<>|", *name);
+    header->array.dtype =
+        has_order ? npy_dtype(load, name, &header->grid.big_endian) : ml_dtype_named(name);
     if (!header->array.dtype)
         header->array.dtype = load_unknown_dtype(load, name);
 }

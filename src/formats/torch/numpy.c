@@ -2,7 +2,7 @@
 
 #include "formats/numpy/npy.h"
 #include "formats/strings.h"
-#include "formats/torch/view.h"
+#include "tensor/ml_dtypes.h"
 #include "tensor/stored.h"
 
 /* The module was numpy.core before it was numpy._core. */
@@ -30,7 +30,8 @@ const Pickled *numpy_objects(const Pickled *value) {
 
 /* dtype("f4") with the state (version, byte order, ...). Those of ml_dtypes name a class. */
 static const DType *read_dtype(Load *load, const Pickled *dtype, bool *big_endian) {
-    const TorchType *named = torch_type_named(pickle_global(pickle_argument(dtype, 0)));
+    const char *class = text_after_last(pickle_global(pickle_argument(dtype, 0)), '.');
+    const DType *named = ml_dtype_named(class);
     char description[48];
     snprintf(description, sizeof description, "%.1s%.40s",
              pickle_text(pickle_item(pickle_state(dtype), 1)),
@@ -38,7 +39,7 @@ static const DType *read_dtype(Load *load, const Pickled *dtype, bool *big_endia
     if (pickle_item(pickle_item(pickle_state(dtype), 3), 0)) /* the names of its fields */
         return load_unknown_dtype(load, "structured");
     const DType *described = npy_dtype(load, description, big_endian);
-    return named ? &plain_dtypes[named->stored] : described;
+    return named ? named : described;
 }
 
 /* Reorders sizes or strides as numpy.transpose(axes) does. */
