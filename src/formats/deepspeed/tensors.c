@@ -1,5 +1,6 @@
 /* Lists the model as its state dict does. What is not dealt out to the ranks is an ordinary entry
  * of that, which the walk of any checkpoint reads. */
+#include "base/indices.h"
 #include "formats/deepspeed/zero.h"
 #include "tensor/stored.h"
 
@@ -203,9 +204,7 @@ bool zero_add_tensors(Zero *zero, Error *error) {
     Load *load = &zero->load;
     Listing listing = {.zero = zero,
                        .top = {.value = zero->state.pickle.root, .meta = load->part->metadata},
-                       .tensors = arena_array(&zero->scratch, int, zero->parameters.count)};
-    for (int i = 0; i < zero->parameters.count; i++)
-        listing.tensors[i] = NONE;
+                       .tensors = arena_nones(&zero->scratch, zero->parameters.count)};
     const Pickled *module = field(&listing, "module");
     if (!pickle_is(module, PICKLE_DICT))
         module = NULL;

@@ -62,19 +62,14 @@ static bool list_dense(void *context, Fields record, Error *error) {
 }
 
 static bool list_attributes(Listing *listing, const Hdf5Object *object, Error *error) {
-    Hdf5Input *input = &listing->file->input;
-    if (!h5_spend(input, object->message_count, error))
+    if (!h5_spend(&listing->file->input, object->message_count, error))
         return false;
     for (int i = 0; i < object->message_count; i++)
         if (object->messages[i].type == MESSAGE_ATTRIBUTE &&
             !list_message(listing, &object->messages[i], error))
             return false;
-    DenseStorage dense =
-        dense_storage(listing->file, h5_object_message(object, MESSAGE_ATTRIBUTE_INFO));
-    Tree tree;
-    return dense.heap == NONE || (fractal_heap_open(input, dense.heap, &listing->heap, error) &&
-                                  h5_tree_open(input, dense.tree, &tree, error) &&
-                                  h5_tree_walk(input, &tree, list_dense, listing, error));
+    return h5_dense_walk(listing->file, object, MESSAGE_ATTRIBUTE_INFO, &listing->heap, list_dense,
+                         listing, error);
 }
 
 static void add_number(const Values *values, Meta *parent, const char *key, Fields element) {

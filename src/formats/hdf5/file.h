@@ -1,6 +1,7 @@
 /* What the files of this folder share about an open file and its objects. */
 #pragma once
 
+#include "formats/hdf5/btree.h"
 #include "formats/hdf5/hdf5.h"
 #include "formats/hdf5/heaps.h"
 
@@ -77,13 +78,11 @@ const Message *h5_object_message(const Hdf5Object *object, MessageType type);
 /* What a message says, wherever that is kept. */
 bool h5_message_body(Hdf5 *file, const Message *message, Fields *body, Error *error);
 
-/* Where an object keeps its links or attributes once they are too many for its header. */
-typedef struct {
-    int64_t heap, tree; /* or NONE */
-} DenseStorage;
-
-/* `info` may be NULL. */
-DenseStorage dense_storage(const Hdf5 *file, const Message *info);
+/* Visits the records of the links or attributes that are too many for an object's header, if it has
+ * any. `info` is MESSAGE_LINK_INFO or MESSAGE_ATTRIBUTE_INFO. The records point into `heap`, which
+ * is opened first. */
+bool h5_dense_walk(Hdf5 *file, const Hdf5Object *object, MessageType info, FractalHeap *heap,
+                   Visitor *visit, void *context, Error *error);
 
 /* Fetches the headers of a remote file in a few round trips. It reports nothing. */
 void hdf5_scout(Hdf5 *file);

@@ -117,7 +117,6 @@ static bool list_symbol_table(Listing *listing, Fields table, Error *error) {
 
 static bool list_links(Listing *listing, Error *error) {
     const Hdf5Object *group = listing->group;
-    Hdf5Input *input = &listing->file->input;
     const Message *table = h5_object_message(group, MESSAGE_SYMBOL_TABLE);
     if (table)
         return list_symbol_table(listing, table->body, error);
@@ -125,11 +124,8 @@ static bool list_links(Listing *listing, Error *error) {
         if (group->messages[i].type == MESSAGE_LINK &&
             !add_link_message(listing, group->messages[i].body, error))
             return false;
-    DenseStorage dense = dense_storage(listing->file, h5_object_message(group, MESSAGE_LINK_INFO));
-    Tree tree;
-    return dense.heap == NONE || (fractal_heap_open(input, dense.heap, &listing->heap, error) &&
-                                  h5_tree_open(input, dense.tree, &tree, error) &&
-                                  h5_tree_walk(input, &tree, add_dense_link, listing, error));
+    return h5_dense_walk(listing->file, group, MESSAGE_LINK_INFO, &listing->heap, add_dense_link,
+                         listing, error);
 }
 
 static int compare_links(const void *one, const void *other) {

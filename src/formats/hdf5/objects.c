@@ -160,14 +160,22 @@ bool h5_message_body(Hdf5 *file, const Message *message, Fields *body, Error *er
     return true;
 }
 
-DenseStorage dense_storage(const Hdf5 *file, const Message *info) {
+bool h5_dense_walk(Hdf5 *file, const Hdf5Object *object, MessageType info, FractalHeap *heap,
+                   Visitor *visit, void *context, Error *error) {
     enum { HAS_LAST_CREATED = 1 };
-    if (!info)
-        return (DenseStorage){NONE, NONE};
-    Fields fields = info->body;
+    Hdf5Input *input = &file->input;
+    const Message *message = h5_object_message(object, info);
+    if (!message)
+        return true;
+    Fields fields = message->body;
     skip_fields(&fields, 1); /* the version */
     if (take_byte(&fields) & HAS_LAST_CREATED)
-        skip_fields(&fields, info->type == MESSAGE_LINK_INFO ? 8 : 2);
-    int64_t heap = take_address(&fields, &file->input.units);
-    return (DenseStorage){heap, take_address(&fields, &file->input.units)};
+        skip_fields(&fields, info == MESSAGE_LINK_INFO ? 8 : 2);
+    int64_t heap_address = take_address(&fields, &input->units);
+    if (heap_address == NONE)
+        return true;
+    Tree tree;
+    return fractal_heap_open(input, heap_address, heap, error) &&
+           h5_tree_open(input, take_address(&fields, &input->units), &tree, error) &&
+           h5_tree_walk(input, &tree, visit, context, error);
 }

@@ -94,9 +94,12 @@ static Attribute text_attribute(Arena *arena, const char *name, const char *text
                        .texts = arena_copy(arena, &text, 1, sizeof text)};
 }
 
+static bool says_nothing(const cJSON *json) {
+    return cJSON_IsNull(json) || ((cJSON_IsObject(json) || cJSON_IsArray(json)) && !json->child);
+}
+
 bool argument_read(Arena *arena, const char *name, const cJSON *json, Attribute *attribute) {
-    bool is_empty = (cJSON_IsObject(json) || cJSON_IsArray(json)) && !json->child;
-    if (cJSON_IsNull(json) || is_empty)
+    if (says_nothing(json))
         return false;
     name = arena_substring(arena, name, strnlen(name, LONGEST_TEXT));
     Numbers numbers = {0};
@@ -154,8 +157,7 @@ static bool is_usual(const char *name, const char *value) {
 }
 
 static bool is_shown(Keras *keras, const Layer *layer, const cJSON *item) {
-    bool is_empty = (cJSON_IsObject(item) || cJSON_IsArray(item)) && !item->child;
-    if (!item->string || is_empty || cJSON_IsNull(item) || is_beside_the_point(layer, item->string))
+    if (!item->string || says_nothing(item) || is_beside_the_point(layer, item->string))
         return false;
     bool has_defaults = !layer->is_custom && layer->sort == SORT_LAYER;
     return !has_defaults || !is_usual(item->string, value_text(&keras->arena, item));
@@ -198,8 +200,8 @@ void arguments_read(Keras *keras, Layer *layer) {
             count++;
     if (read_backward_units(arena, layer, &attributes[count]))
         count++;
-    if (cJSON_IsNull(
-            json_get(layer->config, "merge_mode"))) /* the one null that is not the default */
+    /* The one null that is not the default. */
+    if (cJSON_IsNull(json_get(layer->config, "merge_mode")))
         attributes[count++] = text_attribute(arena, "merge_mode", "None");
     const DType *dtype = config_dtype(config_policy(layer));
     bool is_default = dtype == DTYPE(F32) && layer->sort == SORT_LAYER;

@@ -41,7 +41,8 @@ static const char *after_scope(const Keras *keras, const Layer *layer, const cha
                                const char *name) {
     size_t length = strlen(scope);
     for (const char *at = name; length && at; at = strchr(at, '/')) {
-        at += *at == '/' ? 1 : 0;
+        if (*at == '/')
+            at++;
         if (strncmp(at, scope, length) == 0 && at[length] == '/')
             return at + length + 1;
     }
@@ -58,9 +59,12 @@ static char *copy_label(char *to, const char *scope, size_t length) {
     const char *end = scope + length;
     const char *mark = memmem(scope, length, "___", 3);
     for (const char *at = mark && mark + 3 < end ? mark + 3 : scope; at < end; at++) {
-        bool is_dot = text_starts(at, "_._");
-        *to++ = at[is_dot ? 1 : 0];
-        at += is_dot ? 2 : 0;
+        if (text_starts(at, "_._")) {
+            *to++ = '.';
+            at += strlen("._");
+        } else {
+            *to++ = *at;
+        }
     }
     return to;
 }

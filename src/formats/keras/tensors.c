@@ -43,10 +43,9 @@ static bool looks_like_state(const Layer *layer) {
 
 static void name_counters(Layer *optimizer) {
     Variable *first = optimizer->variables;
-    if (!first || !text_equal(first->name, "0") || first->traits.array.rank ||
-        holds_floats(&first->traits.array))
-        return;
-    first->name = "iterations";
+    if (first && text_equal(first->name, "0") && !first->traits.array.rank &&
+        !holds_floats(&first->traits.array))
+        first->name = "iterations";
 }
 
 static void explain(Keras *keras, Layer *layer) {

@@ -103,16 +103,6 @@ static void drop_suffix(Model *model, int index) {
     text_free(&text);
 }
 
-static void name_piece(Naming *naming, int whole, int piece, const char *suffix) {
-    Model *model = naming->model;
-    if (piece == NONE || model_tensor(model, piece)->piece_of != whole)
-        return;
-    Text label = {0};
-    text_addf(&label, "%s%s", model_tensor(model, whole)->label, suffix);
-    model_alias_tensor(model, piece, label.data);
-    text_free(&label);
-}
-
 void naming_decoded(Naming *naming, const Quantization *quantization) {
     Model *model = naming->model;
     for (int i = 0; i < quantization->weights.count; i++) {
@@ -125,9 +115,9 @@ void naming_decoded(Naming *naming, const Quantization *quantization) {
             drop_suffix(model, whole);
         if (!model_tensor(model, whole)->aliased)
             continue;
-        name_piece(naming, whole, codes, "@stored");
-        name_piece(naming, whole, weight->layout.scales.tensor, "_scale");
-        name_piece(naming, whole, weight->layout.zeros.tensor, "_zero_point");
-        name_piece(naming, whole, weight->layout.groups.tensor, "_g_idx");
+        affine_name_piece(model, whole, codes, "@stored");
+        affine_name_piece(model, whole, weight->layout.scales.tensor, "_scale");
+        affine_name_piece(model, whole, weight->layout.zeros.tensor, "_zero_point");
+        affine_name_piece(model, whole, weight->layout.groups.tensor, "_g_idx");
     }
 }

@@ -1,5 +1,6 @@
 /* Finds a module for each weight, and for each op that records none. */
 #include "architecture/exported.h"
+#include "base/indices.h"
 #include "formats/onnx/aliases.h"
 #include "formats/onnx/reading.h"
 
@@ -65,7 +66,7 @@ static bool reads_only_weights(const Graph *graph, const Op *op) {
 }
 
 static int user_of_result(const Placing *placing, const Op *op) {
-    int output = op->outputs.count ? op->outputs.items[0] : NONE;
+    int output = op_result(op);
     return output == NONE ? NONE : placing->users[output];
 }
 
@@ -77,8 +78,6 @@ static bool is_preparation(const Placing *placing, const Op *op) {
 
 static void find_users(Placing *placing) {
     Graph *graph = placing->graph;
-    for (int i = 0; i < graph->values.count; i++)
-        placing->users[i] = NONE;
     for (int i = graph->ops.count - 1; i >= 0; i--) {
         const Op *op = &graph->ops.items[i];
         int user = is_preparation(placing, op) ? user_of_result(placing, op) : i;
@@ -289,7 +288,7 @@ static void place_op(const Placing *placing, Op *op) {
     const Graph *graph = placing->graph;
     int owner = graph->blocks.items[op->block].owner;
     int user = user_of_result(placing, op);
-    int input = op->inputs.count ? op->inputs.items[0] : NONE;
+    int input = op_input(op, 0);
     int before = module_of_op(placing, input == NONE ? NONE : graph->values.items[input].producer);
     int after = module_of_op(placing, user);
     op->module =
@@ -352,7 +351,7 @@ void onnx_place(Reading *reading) {
     Placing placing = {.reading = reading,
                        .model = reading->model,
                        .graph = graph,
-                       .users = mem_array(int, graph->values.count),
+                       .users = mem_nones(graph->values.count),
                        .all_scoped = true,
                        .naming = {.model = reading->model, .wiring = &wiring}};
     if (reading->may_be_quantized && !reading->load->stored)

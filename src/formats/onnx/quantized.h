@@ -6,7 +6,7 @@
 #include "formats/packed/affine.h"
 
 typedef enum {
-    VERDICT_PLAIN,     /* no op takes it for codes */
+
     VERDICT_CERTAIN,   /* its layout is known */
     VERDICT_UNCERTAIN, /* it is codes, but their scales are computed, or ops disagree */
     VERDICT_MISFIT,    /* its op contradicts the sizes of the pieces */

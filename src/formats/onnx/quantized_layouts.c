@@ -37,12 +37,7 @@ static int split_at(Quantized *weight, int64_t axis, int64_t block) {
         return NONE;
     if (axis < 0)
         axis += form->rank;
-    Layout *layout = &weight->layout;
-    layout->along = form->shape[axis];
-    layout->block = MIN(block, layout->along);
-    layout->inner = 1;
-    for (int64_t later = axis + 1; later < form->rank; later++)
-        layout->inner *= form->shape[later];
+    layout_split(&weight->layout, form, (int)axis, block);
     return (int)axis;
 }
 
@@ -64,9 +59,7 @@ Verdict fit_whole(Arena *arena, Quantized *weight, int axis) {
     (void)arena;
     (void)axis;
     Layout *layout = &weight->layout;
-    layout->along = weight->form.count;
-    layout->block = weight->form.count;
-    layout->inner = 1;
+    layout_flatten(layout, weight->form.count, weight->form.count);
     return layout->scales.array->count == 1 ? finish_elements(weight) : VERDICT_UNCERTAIN;
 }
 
@@ -207,9 +200,7 @@ Verdict fit_bitsandbytes(Arena *arena, Quantized *weight, int axis) {
         return VERDICT_MISFIT;
     weight->dtype = &types[type];
     layout->table = tables[type];
-    layout->along = weight->form.count; /* blocks run on from row to row */
-    layout->block = MIN(block, layout->along);
-    layout->inner = 1;
+    layout_flatten(layout, weight->form.count, block); /* blocks run on from row to row */
     layout->bits = 4;
     layout->row_bytes = ceil_div(layout->along, 2);
     return fits_if(stored_bytes == layout->row_bytes &&

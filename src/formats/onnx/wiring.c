@@ -1,5 +1,7 @@
 #include "formats/onnx/wiring.h"
 
+#include "base/indices.h"
+
 static void enter(int *ops_by_value, Indices values, int op) {
     for (int i = 0; i < values.count; i++)
         if (values.items[i] != NONE)
@@ -8,12 +10,8 @@ static void enter(int *ops_by_value, Indices values, int op) {
 
 static void make(Wiring *wiring) {
     const Graph *graph = wiring->graph;
-    wiring->producers = mem_array(int, graph->values.count);
-    wiring->consumers = mem_array(int, graph->values.count);
-    for (int i = 0; i < graph->values.count; i++) {
-        wiring->producers[i] = NONE;
-        wiring->consumers[i] = NONE;
-    }
+    wiring->producers = mem_nones(graph->values.count);
+    wiring->consumers = mem_nones(graph->values.count);
     for (int i = graph->ops.count - 1; i >= 0; i--) {
         enter(wiring->producers, graph->ops.items[i].outputs, i);
         enter(wiring->consumers, graph->ops.items[i].inputs, i);

@@ -16,6 +16,18 @@ static const struct {
     {DTYPE(F8E4M3FNUZ), PACKED_DTYPE("fp8")}, {DTYPE(F8E5M2FNUZ), PACKED_DTYPE("fp8")},
 };
 
+void layout_flatten(Layout *layout, int64_t count, int64_t block) {
+    layout->along = count;
+    layout->block = MIN(block, count);
+    layout->inner = 1;
+}
+
+void layout_split(Layout *layout, const Array *form, int axis, int64_t block) {
+    layout_flatten(layout, form->shape[axis], block);
+    for (int later = axis + 1; later < form->rank; later++)
+        layout->inner *= form->shape[later];
+}
+
 const DType *affine_dtype(const DType *codes) {
     for (int i = 0; i < COUNT_OF(packed_types); i++)
         if (packed_types[i].stored == codes)
@@ -226,4 +238,13 @@ int affine_join(Model *model, int codes, const Layout *layout, const Array *form
     text_free(&pairing.codes_path);
     text_free(&pairing.path);
     return joined ? model_tensor_count(model) - 1 : NONE;
+}
+
+void affine_name_piece(Model *model, int weight, int piece, const char *suffix) {
+    if (piece == NONE || model_tensor(model, piece)->piece_of != weight)
+        return;
+    Text label = {0};
+    text_addf(&label, "%s%s", model_tensor(model, weight)->label, suffix);
+    model_alias_tensor(model, piece, label.data);
+    text_free(&label);
 }

@@ -30,9 +30,16 @@ static inline int64_t layout_blocks(const Layout *layout) {
     return ceil_div(layout->along, layout->block);
 }
 
+/* Set `along`, `inner` and `block`: for blocks on an axis, or in all elements taken as one row. */
+void layout_split(Layout *layout, const Array *form, int axis, int64_t block);
+void layout_flatten(Layout *layout, int64_t count, int64_t block);
+
 /* The type that a weight with such codes is shown with, or NULL if they cannot be codes. */
 const DType *affine_dtype(const DType *codes);
 
 /* Makes the tensor `codes` a weight of the type and shape of `form`. Returns the copy that keeps
  * the codes, or NONE if none can be made. `*pool` starts as NULL, and serves all of a file's. */
 int affine_join(Model *model, int codes, const Layout *layout, const Array *form, FetchPool **pool);
+
+/* Names `piece` after its weight, as in "weight@scale". Takes NONE, and another weight's piece. */
+void affine_name_piece(Model *model, int weight, int piece, const char *suffix);

@@ -1,5 +1,6 @@
 #include "formats/packed/evidence.h"
 
+#include "base/indices.h"
 #include "base/number.h"
 #include "formats/packed/pairing.h"
 
@@ -49,7 +50,8 @@ static int read_name(const char *name) {
         for (; isalpha((unsigned char)*name); name++)
             if (length <= LONGEST_WORD)
                 word[length++] = (char)tolower((unsigned char)*name);
-        name += *name != '\0';
+        if (*name)
+            name++;
         if (length == 1)
             continue;
         word[length] = ' ';
@@ -98,29 +100,34 @@ static bool is_layer_weight(const Tensor *tensor) {
     return tensor->module != ROOT_MODULE && text_equal(name_of(tensor), "weight");
 }
 
+/* Puts the tensors whose names say that, and not that they are learned, first in their lists. */
+static void prepend_scales(Search *search, int says) {
+    for (int i = 0; i < model_tensor_count(search->model); i++) {
+        if ((search->says[i] & (SAYS_SCALE | SAYS_LEARNED)) != says)
+            continue;
+        int module = model_tensor(search->model, i)->module;
+        search->next[i] = search->first[module];
+        search->first[module] = i;
+    }
+}
+
 /* Those that are named as scales come first, since only so many are looked at. */
 static void list_scales(Search *search) {
+    if (search->first)
+        return;
     const Model *model = search->model;
     int count = model_tensor_count(model);
-    search->first = arena_array(search->scratch, int, model_module_count(model));
+    search->first = arena_nones(search->scratch, model_module_count(model));
     search->next = arena_array(search->scratch, int, count);
     search->says = arena_array(search->scratch, uint8_t, count);
-    for (int i = 0; i < model_module_count(model); i++)
-        search->first[i] = NONE;
     for (int i = 0; i < count; i++) {
         const Tensor *tensor = model_tensor(model, i);
         bool is_missing = !tensor_form(tensor)->dtype; /* as an index lists those of a lost shard */
         search->says[i] =
             (uint8_t)(is_plain(tensor) || is_missing ? read_name(name_of(tensor)) : SAYS_LEARNED);
     }
-    for (int named = 0; named <= SAYS_SCALE; named += SAYS_SCALE)
-        for (int i = 0; i < count; i++) {
-            if ((search->says[i] & (SAYS_SCALE | SAYS_LEARNED)) != named)
-                continue;
-            int module = model_tensor(model, i)->module;
-            search->next[i] = search->first[module];
-            search->first[module] = i;
-        }
+    prepend_scales(search, 0);
+    prepend_scales(search, SAYS_SCALE);
 }
 
 /* True when it has a value for each row or column of the codes, or for each group in those. */
@@ -197,8 +204,7 @@ static int module_under(const Model *model, const Tensor *tensor) {
 
 static bool has_scale(Search *search, const Candidate *codes) {
     const Model *model = search->model;
-    if (!search->first)
-        list_scales(search);
+    list_scales(search);
     int module = codes->tensor->module;
     bool is_private = module != ROOT_MODULE && model_module(model, module)->label[0] == '_';
     return has_scale_in(search, codes, module) ||
@@ -232,9 +238,10 @@ static bool looks_packed(Search *search, const Tensor *tensor) {
         /* bitsandbytes can disguise its codes as a column of floats. */
         int under =
             form->rank == 2 && form->shape[1] == 1 ? module_under(search->model, tensor) : NONE;
-        if (under != NONE && !search->first)
-            list_scales(search);
-        return under != NONE && has_scale_in(search, &codes, under);
+        if (under == NONE)
+            return false;
+        list_scales(search);
+        return has_scale_in(search, &codes, under);
     }
     const Settings *settings = search->settings[tensor->module];
     int says = read_name(name_of(tensor));

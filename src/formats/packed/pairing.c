@@ -34,13 +34,13 @@ int pairing_find(const Pairing *pairing, const char *cut, const char *suffix) {
 }
 
 int pairing_take(Pairing *pairing, const char *cut, const char *suffix) {
-    const Model *model = pairing->model;
     int found = pairing_find(pairing, cut, suffix);
+    if (found == NONE || model_tensor(pairing->model, found)->piece_of != pairing->wrapper ||
+        pairing->piece_count == MOST_PIECES)
+        return NONE;
     /* Schemes trust the sizes of their pieces, which only a plain type that was attached has. */
-    if (found == NONE || model_tensor(model, found)->piece_of != pairing->wrapper ||
-        pairing->piece_count == MOST_PIECES ||
-        (tensor_form(model_tensor(model, found))->dtype &&
-         !tensor_form(model_tensor(model, found))->dtype->decode))
+    const DType *dtype = pairing_array(pairing, found)->dtype;
+    if (dtype && !dtype->decode)
         return NONE;
     return pairing->pieces[pairing->piece_count++] = found;
 }

@@ -97,7 +97,7 @@ static const struct {
     {"transformers.integrations.deepspeed", "HfDeepSpeedConfig HfTrainerDeepSpeedConfig"},
 };
 
-bool pickle_import_is_allowed(const char *name) {
+static bool is_allowed(const char *name) {
     const char *last = text_after_last(name, '.');
     for (int i = 0; i < COUNT_OF(allowed); i++) {
         const char *module = allowed[i].module;
@@ -126,7 +126,7 @@ void pickle_record_imports(Model *model, int file, const Pickled *globals, bool 
             recorded++;
     for (int i = 0; globals && i < globals->count && recorded < LIMIT_MESSAGES; i++) {
         const char *name = globals->items[i]->text;
-        if (pickle_import_is_allowed(name) || (scripted && is_script_class(name)))
+        if (is_allowed(name) || (scripted && is_script_class(name)))
             continue;
         name = model_intern(model, name);
         if (is_recorded(model, file, name))
@@ -161,7 +161,7 @@ void pickle_warn_of_imports(const Pickle *pickle, Error *error) {
     const char *worst = NULL;
     for (int i = 0; i < pickle->globals->count; i++) {
         const char *name = pickle->globals->items[i]->text;
-        if (pickle_import_is_allowed(name) || is_script_class(name))
+        if (is_allowed(name) || is_script_class(name))
             continue;
         if (!worst || purpose_of_import(name) < purpose_of_import(worst))
             worst = name;

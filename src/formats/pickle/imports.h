@@ -4,10 +4,8 @@
 #include "formats/pickle/pickle.h"
 #include "model/model.h"
 
-/* True for the exact names that only rebuild data: tensors, arrays, containers and settings. */
-bool pickle_import_is_allowed(const char *name);
-
-/* Adds the others among `globals`, a Pickle's, to the model's imports. `file` is in Model.files.
+/* Adds a Pickle's `globals` to the model's imports, but for the exact names that only rebuild data:
+ * tensors, arrays, containers and settings. `file` is in Model.files.
  * The classes of a `scripted` archive come from its own code, and are no imports. */
 void pickle_record_imports(Model *model, int file, const Pickled *globals, bool scripted);
 

@@ -20,6 +20,15 @@ const char *tflite_tensor_name(Reading *reading, FlatTable tensor, int64_t index
     return *name ? name : arena_printf(reading->arena, "tensor_%lld", (long long)index);
 }
 
+const DType *tflite_tensor_dtype(Reading *reading, FlatTable tensor) {
+    return tflite_dtype(reading, flat_int(reading->flat, tensor, TENSOR_TYPE, 1, 0));
+}
+
+FlatList tflite_tensor_sizes(Flat *flat, FlatTable tensor) {
+    FlatList sizes = flat_list(flat, tensor, TENSOR_SIGNATURE, 4);
+    return sizes.count ? sizes : flat_list(flat, tensor, TENSOR_SHAPE, 4);
+}
+
 Array tflite_list_array(Reading *reading, FlatList list, const DType *dtype) {
     Array array = {.dtype = dtype};
     array_set_shape(&array, reading->arena, &list.count, 1, &(Error){0});
@@ -99,7 +108,7 @@ static bool attach_values(Reading *reading, FlatTable table, Extent extent, Trai
 static Traits describe(Reading *reading, FlatTable table, Extent extent, const char *name) {
     Traits traits = {.array.rank = NONE, .bytes = extent.size};
     Array *array = &traits.array;
-    array->dtype = tflite_dtype(reading, flat_int(reading->flat, table, TENSOR_TYPE, 1, 0));
+    array->dtype = tflite_tensor_dtype(reading, table);
     Error error;
     bool ok = read_shape(reading, table, array, &error);
     if (ok && !extent.bytes)

@@ -22,12 +22,10 @@ static void add_port(Reading *reading, Meta *group, const char *key, int subgrap
     Meta *port = meta_add(reading->arena, group, key ? key : name, META_GROUP, NULL);
     if (key)
         meta_add(reading->arena, port, "tensor", META_TEXT, name);
-    FlatList shape = flat_list(flat, tensor, TENSOR_SIGNATURE, 4);
-    if (!shape.count)
-        shape = flat_list(flat, tensor, TENSOR_SHAPE, 4);
+    FlatList shape = tflite_tensor_sizes(flat, tensor);
     Text *type = &reading->text;
     text_clear(type);
-    text_addf(type, "%s [", tflite_dtype(reading, flat_int(flat, tensor, TENSOR_TYPE, 1, 0))->name);
+    text_addf(type, "%s [", tflite_tensor_dtype(reading, tensor)->name);
     for (int64_t axis = 0; axis < shape.count; axis++)
         text_addf(type, "%s%lld", axis ? ", " : "", (long long)flat_int_at(flat, shape, axis, 4));
     text_add(type, "]");

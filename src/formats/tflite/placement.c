@@ -1,5 +1,6 @@
 /* The converter's names for constants say little, and change from one conversion to the next. So
  * each is placed and named by the first op that computes with it. */
+#include "base/indices.h"
 #include "formats/strings.h"
 #include "formats/tflite/layers.h"
 #include "formats/tflite/reading.h"
@@ -302,10 +303,8 @@ static void place_the_rest(Placing *placing) {
 
 static void find_sources(Placing *placing) {
     const Graph *graph = placing->graph;
-    for (int i = 0; i < graph->values.count; i++) {
+    for (int i = 0; i < graph->values.count; i++)
         placing->sources[i] = graph->values.items[i].tensor;
-        placing->homes[i] = NONE;
-    }
     for (int i = 0; i < graph->ops.count; i++) {
         const Op *op = &graph->ops.items[i];
         if (is_preparation(placing, op))
@@ -322,7 +321,7 @@ void tflite_place(Reading *reading) {
                        .model = reading->model,
                        .graph = graph,
                        .sources = arena_array(&scratch, int, graph->values.count),
-                       .homes = arena_array(&scratch, int, graph->values.count),
+                       .homes = arena_nones(&scratch, graph->values.count),
                        .bases = arena_array(&scratch, int, graph->blocks.count)};
     find_sources(&placing);
     find_root(&placing);

@@ -4,7 +4,6 @@
 #include "formats/tflite/reading.h"
 
 enum { DETAILS_NONE, DETAILS_CUSTOM, DETAILS_BLOCKS };
-enum { BLOCKS_SCALES, BLOCKS_ZEROS, BLOCKS_SIZE, BLOCKS_SHAPE };
 
 #define MISFIT "quantized, but its scales do not fit its shape"
 #define UNKNOWN_WAY "quantized in a way that is not known"
@@ -20,7 +19,7 @@ static FlatTable quantization_of(Reading *reading, FlatTable tensor) {
 /* Some converters leave the scales that they tried on a tensor that stays of floats. */
 bool tflite_is_quantized(Reading *reading, FlatTable tensor) {
     Flat *flat = reading->flat;
-    const DType *dtype = tflite_dtype(reading, flat_int(flat, tensor, TENSOR_TYPE, 1, 0));
+    const DType *dtype = tflite_tensor_dtype(reading, tensor);
     FlatTable quantization = quantization_of(reading, tensor);
     bool has_factors = details_type(reading, quantization) != DETAILS_NONE ||
                        flat_list(flat, quantization, QUANTIZATION_SCALES, 0).count;
@@ -55,14 +54,6 @@ void tflite_block_factors(Reading *reading, const Constant *constant, int *scale
         return;
     *scales = find_factors(reading, constant->subgraph, details, BLOCKS_SCALES);
     *zeros = find_factors(reading, constant->subgraph, details, BLOCKS_ZEROS);
-}
-
-static void split_at(Layout *layout, const Array *form, int axis, int64_t block) {
-    layout->along = form->shape[axis];
-    layout->block = MIN(block, layout->along);
-    layout->inner = 1;
-    for (int later = axis + 1; later < form->rank; later++)
-        layout->inner *= form->shape[later];
 }
 
 static Operand operand_of(const Model *model, int tensor) {
@@ -102,12 +93,12 @@ static const char *lay_on_axis(Reading *reading, const Constant *constant, const
     if (flat->failed || (zeros.count > 1 && zeros.count != scales.count))
         return MISFIT;
     if (scales.count == 1) {
-        split_at(layout, &(Array){.shape = &form->count, .rank = 1}, 0, form->count);
+        layout_flatten(layout, form->count, form->count);
         return NULL;
     }
     if (axis < 0 || axis >= form->rank || form->shape[axis] != scales.count)
         return MISFIT;
-    split_at(layout, form, (int)axis, 1);
+    layout_split(layout, form, (int)axis, 1);
     return NULL;
 }
 
@@ -136,7 +127,7 @@ static bool split_in_blocks(Reading *reading, FlatTable details, const Array *fo
     }
     if (block < 1)
         return false;
-    split_at(layout, form, axis, block);
+    layout_split(layout, form, axis, block);
     layout->blocked = true;
     return true;
 }
@@ -168,15 +159,6 @@ static const char *lay_in_blocks(Reading *reading, const Constant *constant, con
     return fits ? NULL : MISFIT;
 }
 
-/* Pieces are named after their weight. */
-static void name_piece(Reading *reading, int weight, int piece, const char *suffix) {
-    Model *model = reading->model;
-    if (piece == NONE || model_tensor(model, piece)->piece_of != weight)
-        return;
-    const char *label = model_tensor(model, weight)->label;
-    model_alias_tensor(model, piece, arena_printf(&reading->scratch, "%s%s", label, suffix));
-}
-
 static bool join(Reading *reading, Constant *constant, Array form, const Layout *layout) {
     static const DType wide = PACKED_DTYPE("int64");
     Model *model = reading->model;
@@ -187,9 +169,9 @@ static bool join(Reading *reading, Constant *constant, Array form, const Layout 
         return false;
     constant->held = codes;
     tensor_edit(model_edit_tensor(model, constant->tensor))->note = note;
-    name_piece(reading, constant->tensor, codes, "@stored");
-    name_piece(reading, constant->tensor, layout->scales.tensor, "@scale");
-    name_piece(reading, constant->tensor, layout->zeros.tensor, "@zero_point");
+    affine_name_piece(model, constant->tensor, codes, "@stored");
+    affine_name_piece(model, constant->tensor, layout->scales.tensor, "@scale");
+    affine_name_piece(model, constant->tensor, layout->zeros.tensor, "@zero_point");
     return true;
 }
 

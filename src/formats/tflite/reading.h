@@ -52,6 +52,7 @@ enum {
     QUANTIZATION_AXIS,
 };
 
+enum { BLOCKS_SCALES, BLOCKS_ZEROS, BLOCKS_SIZE, BLOCKS_SHAPE };
 enum { SIGNATURE_INPUTS, SIGNATURE_OUTPUTS, SIGNATURE_KEY, SIGNATURE_SUBGRAPH = 4 };
 enum { PORT_NAME, PORT_TENSOR };
 
@@ -168,6 +169,9 @@ int tflite_add_tensor(Reading *reading, int module, const char *path, const char
 FlatTable tflite_tensor(Reading *reading, int subgraph, int64_t index);
 const char *tflite_tensor_name(Reading *reading, FlatTable tensor, int64_t index);
 
+const DType *tflite_tensor_dtype(Reading *reading, FlatTable tensor);
+/* Its sizes, with -1 for those that are open where the file tells them. */
+FlatList tflite_tensor_sizes(Flat *flat, FlatTable tensor);
 /* A list of the file's as an array. */
 Array tflite_list_array(Reading *reading, FlatList list, const DType *dtype);
 

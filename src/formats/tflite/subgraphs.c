@@ -51,13 +51,10 @@ int tflite_add_function(Reading *reading, int64_t subgraph, int caller) {
 /* An empty shape is a scalar's only where the file says so; inference may know more. */
 static ValueType read_type(const Filling *filling, FlatTable tensor, ValueRole role) {
     Flat *flat = filling->flat;
-    FlatList shape = flat_list(flat, tensor, TENSOR_SIGNATURE, 4);
-    if (!shape.count)
-        shape = flat_list(flat, tensor, TENSOR_SHAPE, 4);
+    FlatList shape = tflite_tensor_sizes(flat, tensor);
     bool is_given = role == VALUE_INPUT && filling->block == MAIN_BLOCK;
     bool has_rank = shape.count || is_given || flat_int(flat, tensor, TENSOR_HAS_RANK, 1, 0);
-    ValueType type = {tflite_dtype(filling->reading, flat_int(flat, tensor, TENSOR_TYPE, 1, 0)),
-                      .rank = NONE};
+    ValueType type = {tflite_tensor_dtype(filling->reading, tensor), .rank = NONE};
     if (!has_rank || shape.count > LIMIT_RANK)
         return type;
     Dim *dims = arena_array(filling->reading->arena, Dim, shape.count);

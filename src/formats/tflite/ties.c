@@ -85,7 +85,6 @@ static Extent find_factors(Reading *reading, int subgraph, FlatTable details, in
 }
 
 static bool same_quantization(Comparing *comparing, const Owner *owner, const Constant *constant) {
-    enum { BLOCKS_SIZE = 2, BLOCKS_SHAPE };
     Reading *reading = comparing->reading;
     Flat *flat = reading->flat;
     FlatTable a = flat_table(flat, owner->table, TENSOR_QUANTIZATION);
@@ -102,7 +101,7 @@ static bool same_quantization(Comparing *comparing, const Owner *owner, const Co
     b = flat_table(flat, b, QUANTIZATION_DETAILS);
     bool same = scales != NONE && same_int(flat, a, b, BLOCKS_SIZE, 4) &&
                 same_list(comparing, a, b, BLOCKS_SHAPE, 4);
-    for (int slot = 0; same && slot < BLOCKS_SIZE; slot++)
+    for (int slot = BLOCKS_SCALES; same && slot <= BLOCKS_ZEROS; slot++)
         same = same_bytes(comparing, find_factors(reading, owner->subgraph, a, slot),
                           find_factors(reading, constant->subgraph, b, slot));
     return same;

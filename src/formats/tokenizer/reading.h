@@ -19,9 +19,6 @@ static inline bool is_absent(const Store *store, const Error *error) {
     return error->kind == ERROR_MISSING || (store->is_remote && error->kind == ERROR_DENIED);
 }
 
-/* True for <0x0A> and its like. */
-bool piece_is_byte(const char *piece);
-
 /* settings.c: the small files beside the tokens. One that is damaged becomes a problem of the
  * vocabulary. */
 void tokenizer_expect_settings(Store *store, const char *folder);

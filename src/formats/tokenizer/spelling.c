@@ -14,7 +14,8 @@ Token *tokens_put(Vocabulary *vocabulary, int64_t id, const char *piece, size_t 
     return token;
 }
 
-bool piece_is_byte(const char *piece) {
+/* True for <0x0A> and its like. */
+static bool piece_is_byte(const char *piece) {
     return text_starts(piece, "<0x") && isxdigit((unsigned char)piece[3]) &&
            isxdigit((unsigned char)piece[4]) && text_equal(piece + 5, ">");
 }

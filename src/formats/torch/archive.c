@@ -37,6 +37,10 @@ int64_t archive_find_in(const Zip *zip, const char *name) {
     return index;
 }
 
+bool archive_is_scripted(const Zip *zip) {
+    return zip && archive_find_in(zip, "constants.pkl") != NONE;
+}
+
 void archive_expect_documents(Zip *zip, const Bytes *bytes) {
     static const char *const ends[] = {".pkl", ".py", ".json", "/byteorder", "/archive_format"};
     for (int64_t i = 0; bytes->is_remote && i < zip_member_count(zip); i++)
@@ -214,8 +218,7 @@ bool archive_open(Archive *archive, const char *record, Error *error) {
 }
 
 void archive_record_imports(const Archive *archive, Model *model, int file) {
-    bool scripted = archive->zip && archive_find_in(archive->zip, "constants.pkl") != NONE;
-    pickle_record_imports(model, file, archive->pickle.globals, scripted);
+    pickle_record_imports(model, file, archive->pickle.globals, archive_is_scripted(archive->zip));
     for (int i = 0; i < archive->imports.count; i++)
         pickle_record_imports(model, file, archive->imports.items[i], false);
     if (archive->layout == LAYOUT_PICKLE)

@@ -35,6 +35,9 @@ bool archive_has_magic(const char *head);
 /* The index of the member that is `name` within the archive's one top folder, or NONE. */
 int64_t archive_find_in(const Zip *zip, const char *name);
 
+/* Whether it is TorchScript's. Takes NULL. */
+bool archive_is_scripted(const Zip *zip);
+
 /* Reads the pickle. In a zip that is the member `record`.pkl, with its storages in `record`/.
  * Close the archive even if this fails. */
 bool archive_open(Archive *archive, const char *record, Error *error);

@@ -60,7 +60,7 @@ static bool load_file(Load *load, Error *error) {
     Model *model = load->model;
     Archive archive = {&model->arena, load->bytes, load->zip, .progress = load->progress};
     int tensors = model_tensor_count(model);
-    bool scripted = load->zip && archive_find_in(load->zip, "constants.pkl") != NONE;
+    bool scripted = archive_is_scripted(load->zip);
     bool ok = archive_open(&archive, "data", error) && walk_archive(load, &archive, "", error);
     if (ok) {
         torch_describe_pickle(load, &archive);

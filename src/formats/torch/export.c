@@ -42,7 +42,8 @@ static void tie(Export *export, int64_t member, const View *view) {
     const char *identity = torch_view_identity(view, &export->scratch, (uintptr_t)member);
     int *first = map_at(&export->ties, identity);
     vec_last(&model->tensors)->tied_to = *first;
-    *first = *first == NONE ? model_tensor_count(model) - 1 : *first;
+    if (*first == NONE)
+        *first = model_tensor_count(model) - 1;
 }
 
 static bool read_raw(Export *export, Tensor *tensor, const cJSON *meta, int64_t index,
@@ -113,11 +114,12 @@ static bool load_tensors(Export *export, const char *folder, const char *first_n
         return load_checkpoint(export, index, "", error);
     index = archive_find_in(
         zip, arena_printf(scratch, "data/%s/%s_%s_config.json", folder, export->name, folder));
-    const cJSON *json = index == NONE ? NULL : read_json(export, index, error), *entry;
+    const cJSON *json = index == NONE ? NULL : read_json(export, index, error);
     if (!json && index != NONE)
         model_add_problem(export->load->model, "%s", error->text);
     const cJSON *entries = json_get(json, "config");
-    for (entry = cJSON_IsObject(entries) ? entries->child : NULL; entry; entry = entry->next)
+    for (const cJSON *entry = cJSON_IsObject(entries) ? entries->child : NULL; entry;
+         entry = entry->next)
         if (!load_entry(export, folder, entry, error))
             return false;
     return true;

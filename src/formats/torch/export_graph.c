@@ -49,7 +49,8 @@ static bool read_arguments(const Importer *importer, Arguments *arguments, const
         return fail(importer->error, "an op is over the limit of %s arguments",
                     number_grouped(LIMIT_ATTRIBUTES).text);
     cJSON_ArrayForEach(entry, list) {
-        const cJSON *argument = json_get(entry, "arg"), *subgraph = json_get(argument, "as_graph");
+        const cJSON *argument = json_get(entry, "arg");
+        const cJSON *subgraph = json_get(argument, "as_graph");
         const char *name = json_string(entry, "name");
         char unnamed[24]; /* as those of higher-order ops are */
         snprintf(unnamed, sizeof unnamed, "arg%d", position++);
@@ -77,7 +78,8 @@ static bool read_node(const Importer *importer, const cJSON *node, int block, in
     const cJSON *metadata = json_get(node, "metadata");
     int module = export_read_stack(model, importer->load->part->prefix,
                                    json_string(metadata, "nn_module_stack"));
-    module = module == NONE ? outer_module : module;
+    if (module == NONE)
+        module = outer_module;
     Arguments arguments = {.model = model, .block = block};
     Op *op = read_arguments(importer, &arguments, json_get(node, "inputs"), module)
                  ? add_op(importer, block, json_string(node, "target"))
@@ -104,14 +106,14 @@ static Value *own_value(const Graph *graph, int block, const char *name) {
 
 static ValueType read_type(Arena *arena, const cJSON *meta) {
     const TorchType *type = torch_type_exported(json_int(meta, "dtype", 0));
-    const cJSON *sizes = json_get(meta, "sizes"), *size;
+    const cJSON *sizes = json_get(meta, "sizes");
     ValueType read = {.dtype = type ? &plain_dtypes[type->stored] : NULL, .rank = NONE};
     if (!cJSON_IsArray(sizes) || cJSON_GetArraySize(sizes) > LIMIT_RANK)
         return read;
     Dim *dims = arena_array(arena, Dim, cJSON_GetArraySize(sizes));
     read.dims = dims;
     read.rank = 0;
-    cJSON_ArrayForEach(size, sizes) {
+    for (const cJSON *size = sizes->child; size; size = size->next) {
         const char *expression = json_string(json_get(size, "as_expr"), "expr_str");
         Dim dim = {MAX(json_int(size, "as_int", NONE), NONE),
                    expression ? export_read_expression(arena, expression) : NULL};

@@ -26,7 +26,7 @@ struct Script {
 };
 
 Script *script_open(Zip *zip) {
-    if (archive_find_in(zip, "constants.pkl") == NONE)
+    if (!archive_is_scripted(zip))
         return NULL;
     Script *script = mem_new(Script);
     script->zip = zip;

@@ -6,7 +6,7 @@
 
 typedef struct Script Script;
 
-/* NULL when the archive is not TorchScript. */
+/* NULL when the archive is not TorchScript, or `zip` is NULL. */
 Script *script_open(Zip *zip);
 void script_close(Script *script);
 

@@ -277,7 +277,7 @@ void walk_begin(Walker *walker, Load *load, Archive *archive, Error *error) {
         .first_tensor = model_tensor_count(load->model),
         .budget =
             LIMIT_PICKLE_EXPANSION - archive->expansion + EXPANSION_FACTOR * archive->pickle.memory,
-        .script = archive->zip ? script_open(archive->zip) : NULL,
+        .script = script_open(archive->zip),
     };
 }
 
