@@ -1,10 +1,12 @@
 """Models that Keras writes now, against what Keras and PyTorch's FLOP counter say of them."""
 
+import json
 import subprocess
 import sys
 
+import h5py
 import numpy as np
-from helpers import ENVIRONMENT, ROOT, report
+from helpers import ENVIRONMENT, ROOT, report, tensors
 from keras_checks import (
     SIZES,
     check_classes,
@@ -121,3 +123,14 @@ def test_what_keras_writes(tmp_path):
     np.testing.assert_allclose(parameter_values(path)["dense.kernel"], merged, rtol=1e-6)
     assert not parameters(path)["dense.kernel"]["trainable"]
     assert "LoRA is merged" in report("info", path)["notes"][0]
+
+
+def test_a_nested_model_whose_layers_only_the_weights_have(tmp_path):
+    """Sorted as a block, the layer that was added first comes last."""
+    with h5py.File(tmp_path / "model.weights.h5", "w") as file:
+        for name in ["ffw_linear", "key", *(f"other{number}" for number in range(3000))]:
+            file[f"layers/functional/{name}/vars/0"] = np.ones(1, "f4")
+    inner = {"name": "inner", "layers": [], "input_layers": [], "output_layers": []}
+    outer = {"layers": [{"class_name": "Functional", "config": inner}]}
+    (tmp_path / "config.json").write_text(json.dumps({"class_name": "Sequential", "config": outer}))
+    assert len(tensors(tmp_path / "model.weights.h5", status=None)) == 3002

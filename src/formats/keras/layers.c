@@ -69,7 +69,7 @@ Layer *layer_add(Keras *keras, Layer *parent, const char *name, Error *error) {
     layer->index = keras->layers.count;
     layer->depth = parent->depth + 1;
     layer->parent = parent;
-    layer->place = parent->last ? parent->last->place + 1 : 0;
+    layer->place = parent->inner_count++;
     *(parent->last ? &parent->last->next : &parent->first) = layer;
     parent->last = layer;
     vec_push(&keras->layers, layer);

@@ -46,7 +46,8 @@ struct Layer {
     const Layer *same_as;   /* the layer that it is, where two models share one */
 
     int index, depth;
-    int place; /* among its siblings */
+    int place; /* among its siblings, as they were added; order.c moves some */
+    int inner_count;
     Layer *parent, *first, *last, *next;
     Variable *variables, *last_variable;
     int variable_count;

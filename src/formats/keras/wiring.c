@@ -92,8 +92,7 @@ static bool resolve(Wiring *wiring, Numbering *numberings, Error *error) {
 }
 
 static bool wire_by_calls(Keras *keras, Wiring *wiring, Layer *model, Error *error) {
-    Numbering *numberings =
-        arena_array(&keras->arena, Numbering, model->last ? model->last->place + 1 : 0);
+    Numbering *numberings = arena_array(&keras->arena, Numbering, model->inner_count);
     for (Layer *layer = model->first; layer; layer = layer->next) {
         Numbering *numbering = numbering_of(numberings, layer);
         numbering->first = wiring->calls.count;
