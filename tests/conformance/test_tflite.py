@@ -3,6 +3,7 @@
 import re
 import struct
 
+import flatbuffers
 import numpy as np
 import pytest
 import tflite_models as models
@@ -168,6 +169,43 @@ def test_external_buffers(tmp_path):
     assert "is no file in the model's folder" in run("summary", path, status=None).stderr
     shown = report("show", path, "w", status=None)
     assert np.array_equal(np.float32(shown["values"]), array)
+
+
+def litertlm(sections):
+    """A bundle of (kind, content), each in 4 KiB of its own."""
+    header, tables = flatbuffers.Builder(), []
+    for number, (kind, content) in enumerate(sections, 1):
+        header.StartObject(4)
+        header.PrependUint64Slot(1, 4096 * number, 0)
+        header.PrependUint64Slot(2, 4096 * number + len(content), 0)
+        header.PrependUint8Slot(3, kind, 0)
+        tables.append(header.EndObject())
+    header.StartVector(4, len(tables), 4)
+    for table in reversed(tables):
+        header.PrependUOffsetTRelative(table)
+    inner = header.EndVector()
+    for slot in (0, 1):
+        header.StartObject(2)
+        header.PrependUOffsetTRelativeSlot(slot, inner, 0)
+        inner = header.EndObject()
+    header.Finish(inner)
+    start = struct.pack("<8sI20x", b"LITERTLM", 1) + header.Output()
+    return b"".join(piece.ljust(4096, b"\0") for piece in [start, *dict(sections).values()])
+
+
+def test_equal_offsets_in_two_sections_are_no_tie(tmp_path):
+    builder, array = Builder(), np.float32(RANDOM.random(6))
+    outside = made("ExternalBuffer", id=1, offset=1, length=24)
+    builder.model.externalBufferGroups = [made("ExternalBufferGroup", name="weights")]
+    builder.model.externalBuffers = [outside]
+    builder.constant("inside", array)
+    builder.tensor("outside", [6], externalBuffer=1)
+    outside.offset = models.pack(builder.model).index(array.tobytes())
+    weights = bytes(outside.offset) + (-array).tobytes()
+    path = tmp_path / "m.litertlm"
+    path.write_bytes(litertlm([(3, models.pack(builder.model)), (7, weights)]))
+    assert np.array_equal(values(path, "outside"), -array)
+    assert [row.get("tied_to") for row in tensors(path).values()] == [None, None]
 
 
 def test_a_shared_buffer_is_tied_only_under_the_same_scales(tmp_path):

@@ -84,6 +84,7 @@ typedef struct {
 /* What the values of an earlier tensor are, to tell whether a later one has the same. */
 typedef struct {
     FlatTable table;
+    const Bytes *bytes; /* in a bundle, one file has several */
     int subgraph, tensor;
     int earlier; /* the owner before it with the same buffer, or NONE */
 } Owner;

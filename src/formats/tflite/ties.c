@@ -113,7 +113,7 @@ static bool has_same_values(Comparing *comparing, const Owner *owner, const Cons
     const Tensor *second = model_tensor(reading->model, constant->tensor);
     bool is_sparse = flat_has(reading->flat, owner->table, TENSOR_SPARSITY) ||
                      flat_has(reading->flat, constant->table, TENSOR_SPARSITY);
-    return !is_sparse && first->file == second->file && first->kind == second->kind &&
+    return !is_sparse && owner->bytes == constant->extent.bytes && first->kind == second->kind &&
            first->undecoded == second->undecoded &&
            tensor_form(first)->dtype == tensor_form(second)->dtype &&
            array_same_shape(tensor_form(first), tensor_form(second)) &&
@@ -138,6 +138,7 @@ void tflite_tie(Reading *reading, const Constant *constant) {
         }
         at = owner->earlier;
     }
-    vec_push(&reading->owners, {constant->table, constant->subgraph, constant->tensor, *latest});
+    vec_push(&reading->owners, {constant->table, constant->extent.bytes, constant->subgraph,
+                                constant->tensor, *latest});
     *latest = reading->owners.count - 1;
 }
