@@ -31,9 +31,9 @@ typedef struct {
 // clang-format off
 static const Refusal refusals[] = {
     /* In place of a download. */
-    {"a Git LFS pointer, not the model; fetch it with git lfs pull",
+    {"a Git LFS pointer, not the model; download it with git lfs pull",
      .magics = {START("version https://git-lfs")}},
-    {"a git-annex pointer, not the model; fetch it with git annex get",
+    {"a git-annex pointer, not the model; download it with git annex get",
      .magics = {START("/annex/objects/")}},
     {"a link that was copied as text, not the model; copy it again, following links",
      .magics = {START("../../blobs/"), START("../../../blobs/"), START("XSym\n")}},
@@ -44,7 +44,7 @@ static const Refusal refusals[] = {
                 START("Access to model"), START("{\"error\"")}},
     {"a redirection, not a model; download it again, with curl -L",
      .magics = {START("Found. Redirecting"), START("Temporary Redirect")}},
-    {"a DVC pointer, not the model; fetch it with dvc pull", .endings = {".dvc"}},
+    {"a DVC pointer, not the model; download it with dvc pull", .endings = {".dvc"}},
 
     /* Packed. */
     {UNPACK("gzip", "gunzip or tar xf"), .magics = {START("\x1f\x8b")}},
@@ -232,7 +232,7 @@ bool refusal_explain(const Load *load, Error *error) {
     else if (starts_with_zeros(load))
         error_set_as(error, ERROR_DAMAGED,
                      "it starts with nothing but zeros, as an unfinished download or copy does; "
-                     "fetch it again");
+                     "download it again");
     else
         return explain_slip(load, error);
     return true;

@@ -261,9 +261,9 @@ def test_a_missing_or_renamed_part(tmp_path):
     shutil.move(second, lone)
     assert "00002-of-00003.gguf: this shard is missing" in problem(tmp_path / third)
     assert (info(first)["totals"]["tensors"], info(first)["type"]) == (3, "llama")
-    assert "part 2 of 3" in problem(lone)
+    assert "shard 2 of 3" in problem(lone)
     shutil.copy(third, second)
-    assert "part 3 of 3" in info(first)["problems"][0]
+    assert "shard 3 of 3" in info(first)["problems"][0]
 
 
 @pytest.mark.parametrize(

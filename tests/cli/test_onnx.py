@@ -263,7 +263,7 @@ def test_broken_graphs(tmp_path, inputs, outputs, message):
     ("data", "message"),
     [
         (field(9, bytes(7)), "needs 8 bytes, but it has 7"),
-        (field(7, bytes(2)), "no values of its type"),
+        (field(7, bytes(2)), "no values of its dtype"),
         (field(13, field(1, "location"), field(2, "../x")) + field(14, 1), "'../x' is refused"),
         (field(13, field(1, "location"), field(2, "/x")) + field(14, 1), "'/x' is refused"),
         (field(13, field(1, "location"), field(2, "gone")) + field(14, 1), "gone: no such file"),

@@ -262,14 +262,14 @@ def test_every_type_is_saved_to_the_bit(lab):
     child.pause_after(2)
     run = lab.folder / "run"
     done = lab.run("save", "live:", run, "F32@moment", "*", status=2)
-    assert "1 tensor could not be saved; wide: safetensors has no type for c128" in done.stderr
+    assert "1 tensor could not be saved; wide: safetensors has no dtype for c128" in done.stderr
     tensors = read_snapshot(run / "step-2.safetensors")[1]
     for name, array in arrays.items():
         assert tensors[name][1:] == (list(array.shape), array.tobytes()), name
     assert all(tensors[name][0] == name for name in TYPES.values())
     assert tensors["F32@moment"] == tensors["F32"]
     assert (lab.values(run, "twin") == arrays["F32"]).all()
-    assert "no type for c128" in lab.refusal("show", run, "wide")
+    assert "no dtype for c128" in lab.refusal("show", run, "wide")
 
 
 @pytest.mark.skipif(not shutil.which("prlimit"), reason="needs prlimit")

@@ -57,10 +57,11 @@ static bool open_state(Zero *zero, Error *error) {
         if (zero->files[i].name.content == ZERO_MODEL)
             file = &zero->files[i];
     if (!file)
-        return fail_as(error, ERROR_MISSING,
-                       "a part of a DeepSpeed checkpoint, whose *mp_rank_%02d_model_states.pt is "
-                       "missing; only that has the names and shapes",
-                       zero->slice);
+        return fail_as(
+            error, ERROR_MISSING,
+            "one shard of a DeepSpeed checkpoint, whose *mp_rank_%02d_model_states.pt is "
+            "missing; only that has the names and shapes",
+            zero->slice);
     zero->state_rank = file->name.rank;
     Load *load = &zero->load;
     bool ok = zero_start_load(zero, file->path, load, error);

@@ -53,7 +53,7 @@ static bool check_size(const FlaxArray *array, Error *error) {
     int64_t needed = dtype_bytes(form->dtype, form->count);
     if (!form->dtype->block_bytes || needed == array->traits.bytes)
         return true;
-    return fail_damaged(error, "it has %s, where its shape and type take %s",
+    return fail_damaged(error, "it has %s, where its shape and dtype take %s",
                         number_counted(array->traits.bytes, "byte").text,
                         number_grouped(needed).text);
 }
@@ -66,7 +66,7 @@ bool flax_read_array(Load *load, Cursor *cursor, int64_t size, FlaxArray *array,
     array->traits = (Traits){0};
     if (!pack_expect(cursor, PACK_LIST, "an array", &fields, error) ||
         !read_shape(cursor, PACK_LIST, array, error) ||
-        !read_word(cursor, "the name of an array's type", &type, error) ||
+        !read_word(cursor, "the name of an array's dtype", &type, error) ||
         !pack_expect(cursor, PACK_BINARY, "an array's values", &data, error))
         return false;
     if (fields.number != ARRAY_FIELDS || cursor->at + data.number != end)

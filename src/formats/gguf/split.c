@@ -41,12 +41,12 @@ void gguf_check_split(Load *load, const Meta *keys) {
         return;
     }
     if (number < 0 || number >= parts) {
-        model_add_problem(model, "%s: its split.no and split.count name no part", path);
+        model_add_problem(model, "%s: its split.no and split.count name no shard", path);
         return;
     }
     if (!is_named_as(path, number + 1, parts)) {
         model_add_problem(model,
-                          "%s: it is part %d of %d of a split model, but its name does not end in "
+                          "%s: it is shard %d of %d, but its name does not end in "
                           "-%05d-of-%05d.gguf",
                           path, (int)number + 1, (int)parts, (int)number + 1, (int)parts);
         return;
@@ -54,8 +54,9 @@ void gguf_check_split(Load *load, const Meta *keys) {
     int64_t found = number + 1 == parts ? count_tensors(load, (int)parts) : NONE;
     const Meta *earlier = meta_find(load->part->metadata, "gguf");
     if (meta_int(earlier, "split.tensors.count", promised) != promised)
-        model_add_problem(model, "%s: its split.tensors.count differs from the other parts'", path);
+        model_add_problem(model, "%s: its split.tensors.count differs from the other shards'",
+                          path);
     else if (found != NONE && promised != NONE && found != promised)
-        model_add_problem(model, "%s: the parts should hold %s, but hold %s", path,
+        model_add_problem(model, "%s: the shards should hold %s, but hold %s", path,
                           number_counted(promised, "tensor").text, number_grouped(found).text);
 }

@@ -103,7 +103,7 @@ static void attach(Table *table, Place place, int64_t room) {
         tensor_edit(tensor)->bytes = room != NONE ? room : MAX(load->bytes->size - start, 0);
     if (room != NONE && tensor_bytes(tensor) > room) {
         /* Most likely a fork's type under a known number: decoding it would give nonsense. */
-        array->absence = "its size in the file does not fit its type and shape";
+        array->absence = "its size in the file does not fit its dtype and shape";
         model_add_problem(load->model, "%s: tensor '%s': as %s it needs %s bytes, but has %s",
                           load->bytes->name, tensor_path(tensor), array->dtype->name,
                           number_grouped(tensor_bytes(tensor)).text, number_grouped(room).text);
@@ -159,7 +159,7 @@ static bool find_data(Table *table, const Meta *keys, Error *error) {
                            load->bytes->name, number_counted(table->alignment, "byte").text,
                            number_counted(table->misaligned, "tensor").text);
     if (table->unknown)
-        model_add_note(load->model, "%s: a type that is not known leaves %s without values",
+        model_add_note(load->model, "%s: a dtype that is not known leaves %s without values",
                        load->bytes->name, number_counted(table->unknown, "tensor").text);
     return true;
 }

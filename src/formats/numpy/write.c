@@ -25,7 +25,7 @@ bool npy_write(FILE *file, const Array *array, Progress *progress, Error *error)
     if (!array_check_readable(array, error))
         return false;
     if (!array->dtype->numpy)
-        return fail(error, "values of type %s cannot be exported", array->dtype->name);
+        return fail(error, "values of dtype %s cannot be exported", array->dtype->name);
     const DType *written = npy_plain_dtype(array->dtype->numpy + 1);
     int64_t run = MAX(SLAB_ELEMENTS, slab_long_run(array, repr_size(array->dtype->repr)));
     Ahead *ahead = ahead_of_runs(array, run);

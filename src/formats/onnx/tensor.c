@@ -240,7 +240,7 @@ static bool attach_typed(Reading *reading, const Header *header, TensorProto *pr
     uint32_t number = typed_field_of(array->dtype);
     const Field *field = &header->typed;
     if (array->count && field_number(field) != number)
-        return fail(error, "it has no values of its type, %s", array->dtype->name);
+        return fail(error, "it has no values of its dtype, %s", array->dtype->name);
     bool is_raw = header->typed_fields == 1 && (number == FLOAT_DATA || number == DOUBLE_DATA);
     if (is_raw || !array->count)
         return attach_raw(reading, proto, reading->load->bytes, field->span.at,
@@ -255,7 +255,7 @@ static bool attach_typed(Reading *reading, const Header *header, TensorProto *pr
 static bool attach(Reading *reading, const Header *header, TensorProto *proto, Error *error) {
     Array *array = &proto->array;
     if (!array->dtype)
-        return fail(error, "it has no data type");
+        return fail(error, "it has no dtype");
     if (header->segmented)
         return fail(error, "it is stored in segments, which is not supported");
     if (array->dtype == DTYPE(STRING))

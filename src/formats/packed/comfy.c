@@ -55,7 +55,7 @@ static const ComfyFormat *find_format(const Meta *layer) {
 static bool join(Pairing *pairing, const ComfyFormat *format) {
     const DType *stored = pairing_array(pairing, pairing->codes)->dtype;
     if (stored != &plain_dtypes[format->stored] && stored != DTYPE(U8)) {
-        pairing_contradict(pairing, "type", "is %s, which is not how %s is stored", stored->name,
+        pairing_contradict(pairing, "dtype", "is %s, which is not how %s is stored", stored->name,
                            format->name);
         return false;
     }

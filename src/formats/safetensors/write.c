@@ -15,7 +15,7 @@ static const DType *written_type(const DType *dtype) {
 bool safetensors_check_writable(const Array *array, Error *error) {
     return array_check_readable(array, error) &&
            (written_type(array->dtype) ||
-            fail(error, "safetensors has no type for %s", array->dtype->name));
+            fail(error, "safetensors has no dtype for %s", array->dtype->name));
 }
 
 static cJSON *describe(const Array *array, int64_t *end) {

@@ -99,7 +99,7 @@ static bool attach_values(Reading *reading, FlatTable table, Extent extent, Trai
     /* The runtime would take 4-bit codes in whole bytes for packed ones too, but nobody means it.
      */
     if (array->dtype->block_elements > 1 && array->count > 64 && extent.size >= array->count)
-        return fail(error, "its buffer has a byte for each element, though its type packs them");
+        return fail(error, "its buffer has a byte for each element, though its dtype packs them");
     traits->bytes = needed;
     stored_attach(array, reading->arena, (Storage){extent.bytes, .offset = extent.at}, ABSENT_CUT);
     return true;

@@ -37,7 +37,7 @@ static bool check_range(Flat *flat, int64_t at, int64_t size) {
     if (at < 0)
         return fail_damaged(&flat->error, "damaged: an offset leads before its start");
     return fail_damaged(
-        &flat->error, "cut short or damaged: it has %s, and needs at least %s; fetch it again",
+        &flat->error, "cut short or damaged: it has %s, and needs at least %s; download it again",
         number_counted(flat->bytes->size, "byte").text, number_grouped(capped_add(at, size)).text);
 }
 

@@ -89,7 +89,7 @@ static bool check_contents(const ChunkTable *table, const Chunk *chunk, const Ar
                          error))
         return false;
     if (!chunk_fits(table, chunk, whole, &array))
-        return fail_damaged(error, "a chunk has another type or shape than .metadata gives it");
+        return fail_damaged(error, "a chunk has another dtype or shape than .metadata gives it");
     contents->is_plain = stored_is_row_major(&array) && !contents->big_endian;
     return true;
 }

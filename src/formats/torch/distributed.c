@@ -428,7 +428,7 @@ static bool load_file(Load *load, Error *error) {
     const char *folder = path_folder(&model->arena, load->bytes->name);
     /* Read as one zip, such a file would pass for one of its chunks. */
     if (text_ends(load->bytes->name, ".distcp"))
-        return fail(error, "a part of a distributed checkpoint; open its folder, %s", folder);
+        return fail(error, "one shard of a distributed checkpoint; open its folder, %s", folder);
     Table table = {.load = load, .folder = folder, .chunks = chunk_table_new(&model->arena)};
     table.records.table = table.chunks;
     megatron_expect(load, folder);

@@ -65,7 +65,7 @@ static bool read_raw(Export *export, Tensor *tensor, const cJSON *meta, int64_t 
         (!hollow || array->rank == NONE))
         return false;
     if (!view.type)
-        array->absence = "its type is not known";
+        array->absence = "its dtype is not known";
     else if (hollow && array->count)
         array->absence = "it was exported without values";
     else if (bytes && array->count)
