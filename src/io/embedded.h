@@ -14,7 +14,7 @@ typedef struct {
 extern const Embedded embedded_python_agent[]; /* with names such as "tenscope/pytorch/ops.py" */
 extern const Embedded embedded_ggml_agent[];   /* one shared library; none on macOS */
 extern const Embedded embedded_sample[];       /* one model */
-extern const Embedded embedded_terminals[];    /* descriptions, as TERMINFO_DIRS takes them */
+extern const Embedded embedded_terminals[];    /* descriptions, as TERMINFO takes them */
 
 /* A store that has only `file`, at `path`. */
 Store *embedded_store_new(Arena *arena, const Embedded *file, const char *path);
