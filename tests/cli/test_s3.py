@@ -114,6 +114,15 @@ def test_an_object_reads_as_the_file_does(name, env, s3):
         assert json.dumps(remote).replace("s3:/", str(FIXTURES)) == json.dumps(local)
 
 
+def test_a_secret_of_any_length_signs(env, s3):
+    """Across a block of SHA-256, where the padding changes, and past the longest key of HMAC."""
+    s3.folder = FIXTURES
+    for length in (1, *range(58, 63), *range(113, 118), 124):
+        s3.secrets = {KEY_ID: "s" * length}
+        signing = {**env, "AWS_SECRET_ACCESS_KEY": "s" * length}
+        assert report("summary", "s3://core/types.safetensors", env=signing)["tensors"]
+
+
 @pytest.mark.parametrize("name", ["step=100", "a b+c", "é 100%25", "<&'\">?#", "~*(x)!,;@$:", "\t"])
 def test_keys_that_need_escaping(env, bucket, s3, name):
     names = write_shards(bucket / name / name)

@@ -134,9 +134,12 @@ static void set_credentials(Exchange *exchange) {
     const HttpCredentials *credentials = exchange->credentials;
     if (credentials)
         add_headers(exchange, credentials->headers);
-    if (credentials && credentials->aws_scope) {
-        SET(AWS_SIGV4, credentials->aws_scope);
-        SET(USERPWD, credentials->aws_keys);
+    if (credentials && credentials->signer) {
+        Arena arena = {0};
+        const char *method = exchange->request->is_head ? "HEAD" : "GET";
+        add_headers(exchange,
+                    signature_headers(&arena, credentials->signer, method, &exchange->url));
+        arena_free(&arena);
     } else if (exchange->url.user) {
         SET(USERNAME, exchange->url.user);
         SET(PASSWORD, exchange->url.password);

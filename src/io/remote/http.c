@@ -115,7 +115,8 @@ static bool prepare(Fetch *fetch, Error *error) {
                     url_without_secrets(&fetch->arena, request->url));
     fetch->url = fetch->first;
     const HttpCredentials *credentials = request->credentials;
-    bool keys_break = credentials && has_line_break((const char *[]){credentials->aws_keys, NULL});
+    const Signer *signer = credentials ? credentials->signer : NULL;
+    bool keys_break = signer && has_line_break((const char *[]){signer->keys, signer->token, NULL});
     if (keys_break || has_line_break(credentials ? credentials->headers : NULL))
         return fail(error, "the token or key has a line break in it; set it again");
     return !has_line_break(request->headers) || fail(error, "a header has a line break in it");

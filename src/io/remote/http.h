@@ -4,13 +4,13 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "io/remote/s3/signature.h"
 
 /* Sent only to `origin`, whichever URL a request starts at or is redirected to. */
 typedef struct {
     const char *origin;         /* a URL, of which the scheme, host and port count */
-    const char *const *headers; /* such as "Authorization: Bearer ..."; ends with NULL */
-    const char *aws_scope;      /* to sign for, as in "aws:amz:us-east-1:s3"; or NULL */
-    const char *aws_keys;       /* "ID:SECRET" */
+    const char *const *headers; /* such as "Authorization: Bearer ..."; NULL, or ends with NULL */
+    const Signer *signer;       /* for S3, or NULL */
 } HttpCredentials;
 
 typedef struct {

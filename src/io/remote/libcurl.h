@@ -9,8 +9,8 @@
 // clang-format off
 #define LIBCURL_FUNCTIONS(X) \
     X(easy_cleanup) X(easy_getinfo) X(easy_init) X(easy_setopt) X(easy_strerror) X(global_init) \
-    X(multi_add_handle) X(multi_info_read) X(multi_init) X(multi_perform) X(multi_poll) \
-    X(multi_remove_handle) X(multi_setopt) X(multi_wakeup) X(slist_append) X(slist_free_all) \
+    X(multi_add_handle) X(multi_info_read) X(multi_init) X(multi_perform) \
+    X(multi_remove_handle) X(multi_setopt) X(multi_wait) X(slist_append) X(slist_free_all) \
     X(version_info)
 // clang-format on
 

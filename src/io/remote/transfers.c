@@ -2,7 +2,9 @@
 
 #include "base/platform.h"
 
+#include <fcntl.h>
 #include <pthread.h>
+#include <unistd.h>
 
 enum {
     LOOK_MS = 25, /* between looks for cancelled and stalled transfers */
@@ -23,15 +25,23 @@ typedef struct Transfer {
 static CURLM *multi;
 static pthread_t thread;
 static bool has_started;
+static int bell[2]; /* a pipe that wakes the thread; libcurl has its own only since 7.68 */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static Transfer *first_queued;
 static Transfer **end_of_queue = &first_queued;
 static bool is_stopping;
+static bool is_ringing; /* the bell holds one byte */
 
 /* The thread's own. */
 static VEC(Transfer *) running;
 static int64_t last_byte_ms;
+
+/* With the lock held. */
+static void wake_thread(void) {
+    if (!is_ringing)
+        is_ringing = write(bell[1], "", 1) == 1;
+}
 
 static void hand_back(Transfer *transfer) {
     pthread_mutex_lock(&lock);
@@ -61,6 +71,8 @@ static void end(int index, CURLcode code) {
 /* False once the process is ending. */
 static bool begin_queued(void) {
     pthread_mutex_lock(&lock);
+    if (is_ringing)
+        is_ringing = read(bell[0], &(char){0}, 1) != 1;
     Transfer *next = first_queued;
     first_queued = NULL;
     end_of_queue = &first_queued;
@@ -125,7 +137,8 @@ static void *run(void *unused) {
         note_last_byte();
         end_finished();
         end_hopeless(now);
-        libcurl.multi_poll(multi, NULL, 0, running.count ? LOOK_MS : IDLE_MS, NULL);
+        struct curl_waitfd rung = {.fd = bell[0], .events = CURL_WAIT_POLLIN};
+        libcurl.multi_wait(multi, &rung, 1, running.count ? LOOK_MS : IDLE_MS, NULL);
     }
     while (running.count) {
         running.items[0]->exchange->ending = ENDED_CANCELLED;
@@ -138,15 +151,17 @@ static void *run(void *unused) {
 static void stop(void) {
     pthread_mutex_lock(&lock);
     is_stopping = true;
+    wake_thread();
     pthread_mutex_unlock(&lock);
-    libcurl.multi_wakeup(multi);
     pthread_join(thread, NULL);
 }
 
 static void start(void) {
     multi = libcurl.multi_init();
-    if (!multi)
+    if (!multi || pipe(bell) != 0)
         return;
+    fcntl(bell[0], F_SETFD, FD_CLOEXEC);
+    fcntl(bell[1], F_SETFD, FD_CLOEXEC);
     libcurl.multi_setopt(multi, CURLMOPT_MAXCONNECTS, (long)KEPT_CONNECTIONS);
     has_started = pthread_create(&thread, NULL, run, NULL) == 0;
     if (has_started)
@@ -160,7 +175,7 @@ static void queue_and_wait(Transfer *transfer) {
     } else {
         *end_of_queue = transfer;
         end_of_queue = &transfer->next;
-        libcurl.multi_wakeup(multi);
+        wake_thread();
         while (!transfer->has_ended)
             pthread_cond_wait(&transfer->ended, &lock);
     }
@@ -178,5 +193,6 @@ bool transfers_run(Exchange *exchange, Error *error) {
     pthread_cond_init(&transfer.ended, NULL);
     queue_and_wait(&transfer);
     pthread_cond_destroy(&transfer.ended);
+    /* NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): the thread has emptied the queue */
     return true;
 }

@@ -61,12 +61,8 @@ static bool fetch_in(const Bucket *bucket, Arena *arena, const char *region, Htt
     request.url = arena_printf(arena, "%s%s%s", base, needs_slash ? "/" : "", request.url);
     request.ca_file = settings->ca_file;
     request.stops_at = names_region;
-    /* AWS insists on the first, which libcurl adds only from version 8. */
-    const char *headers[] = {"x-amz-content-sha256: UNSIGNED-PAYLOAD", NULL, NULL};
-    if (settings->token)
-        headers[1] = arena_printf(arena, "x-amz-security-token: %s", settings->token);
-    HttpCredentials credentials = {base, headers, arena_printf(arena, "aws:amz:%s:s3", region),
-                                   settings->keys};
+    Signer signer = {region, settings->keys, settings->token};
+    HttpCredentials credentials = {.origin = base, .signer = &signer};
     if (settings->keys)
         request.credentials = &credentials;
     return http_fetch(&request, reply, error);

@@ -23,7 +23,7 @@ void bucket_free(Bucket *bucket);
 const char *bucket_url(Arena *arena, const AwsSettings *settings, const char *name,
                        const char *region);
 
-/* As http_fetch, for any thread. The request's URL is what follows the bucket's. libcurl signs it
+/* As http_fetch, for any thread. The request's URL is what follows the bucket's. It is signed
  * as it is written, so its parameters must be sorted, and escaped by url_escape. */
 bool bucket_fetch(Bucket *bucket, const HttpRequest *request, HttpReply *reply, Error *error);
 
