@@ -3,17 +3,22 @@
 # make test     unit, command and screen tests; installs what is missing
 # docs/development.md lists the other targets.
 
-VERSION := 0.1.0
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' src/agent/pyproject.toml)
 BUILD ?= build
 PREFIX ?= /usr/local
 PKG_CONFIG ?= pkg-config
+OBJDUMP ?= objdump
 CFLAGS ?= -O2 -g
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
+
+# Without root, `make run` gets its tools from conda-forge, and leaves this file to name them.
+TOOLCHAIN ?= build/toolchain.mk
+-include $(TOOLCHAIN)
 
 PACKAGES := ncursesw libuv libcjson
 # These are not linked, but loaded when they are needed, most by the name that `soname` finds.
 LOADED := libzip libcurl expat libzstd zlib
-soname = $(shell objdump -p "$$($(PKG_CONFIG) --variable=libdir $(1))/lib$(1:lib%=%).so" | \
+soname = $(shell $(OBJDUMP) -p "$$($(PKG_CONFIG) --variable=libdir $(1))/lib$(1:lib%=%).so" | \
   awk '$$1 == "SONAME" { print $$2 }')
 ALL_CPPFLAGS = -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DVERSION='"$(VERSION)"' -Isrc -I. \
   $(PACKAGE_CFLAGS) $(CPPFLAGS)
@@ -45,7 +50,7 @@ $(BUILD)/%.o: %.c | libraries
 # What the program carries: see src/io/embedded.h.
 $(BUILD)/embedded/python_agent.o: $(AGENT)
 $(BUILD)/embedded/sample.o: data/digits.onnx
-$(BUILD)/embedded/terminals.o: $(BUILD)/terminals
+$(BUILD)/embedded/terminals.o: $(BUILD)/terminfo/screen-256color $(BUILD)/terminfo/xterm-256color
 $(EMBEDDED): $(BUILD)/embedded/%.o: scripts/embed.sh src/io/embedded.h | libraries
 	@mkdir -p $(@D)
 	@echo "$(CC) $(@:.o=.c)"
@@ -53,13 +58,15 @@ $(EMBEDDED): $(BUILD)/embedded/%.o: scripts/embed.sh src/io/embedded.h | librari
 	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -c -o $@ $(@:.o=.c)
 
 # The stand-ins of ui/term/description.c. Without infocmp, the program carries none.
-$(BUILD)/terminals:
+$(BUILD)/terminfo/%:
 	@mkdir -p $(@D)
-	@for name in screen-256color xterm-256color; do infocmp -0 -q -Q2 $$name; done | tr '\n' : >$@
+	@infocmp -x -0 -q -Q2 $* | tr -d '\n' >$@
 
-$(BUILD)/src/io/libzip.o: ALL_CPPFLAGS += -DSONAME='"$(call soname,libzip)"'
+# A wheel carries all but libcurl, under names that start with CARRIED.
+$(BUILD)/src/io/libzip.o: ALL_CPPFLAGS += -DSONAME='"$(CARRIED)$(call soname,libzip)"'
 $(BUILD)/src/io/remote/libcurl.o: ALL_CPPFLAGS += -DSONAME='"$(call soname,libcurl)"'
-$(BUILD)/src/io/remote/expat.o: ALL_CPPFLAGS += -DSONAME='"$(call soname,expat)"'
+$(BUILD)/src/io/remote/expat.o: ALL_CPPFLAGS += -DSONAME='"$(CARRIED)$(call soname,expat)"'
+$(BUILD)/src/io/inflate.o: ALL_CPPFLAGS += -DCARRIED='"$(CARRIED)"'
 
 # The decoders are loops that vectorise, and the rest of these run once for each tensor.
 $(foreach part,tensor model base,$(BUILD)/src/$(part)/%.o) $(BUILD)/src/io/json_scan.o: \
@@ -69,7 +76,7 @@ libraries:
 	@CC='$(CC)' PKG_CONFIG='$(PKG_CONFIG)' scripts/deps.sh check build
 
 run:
-	@scripts/deps.sh install build
+	@test -f '$(TOOLCHAIN)' || scripts/deps.sh install build
 	@$(MAKE) --no-print-directory -s -j$(JOBS) all
 	$(BUILD)/tenscope demo
 

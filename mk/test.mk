@@ -8,7 +8,7 @@ C_FILES = $(sort $(shell find src ui tests -name '*.[ch]'))
 # holds a PyTorch in the conformance tests.
 WORKERS ?= $(JOBS)
 PYTEST = -m pytest -q -n $(WORKERS) --maxprocesses 8
-SUITES = $(filter-out %/conformance/ %/cuda/ %/unit/,$(sort $(dir $(wildcard tests/*/test_*.py))))
+SUITES = $(filter-out %/conformance/ %/cuda/ %/packages/ %/unit/,$(sort $(dir $(wildcard tests/*/test_*.py))))
 export TENSCOPE = $(abspath $(BUILD))/tenscope
 
 $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(CORE)

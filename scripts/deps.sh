@@ -2,6 +2,7 @@
 # deps.sh check GROUP...     name what is missing, and fail if anything is
 # deps.sh install GROUP...   install what is missing, saying so first
 # deps.sh python             print a Python that has pytest, pytest-xdist and NumPy
+# deps.sh conda              print micromamba, mamba or conda, or fail
 set -eu
 
 # group, test, then the package for apt, dnf, pacman and apk
@@ -25,6 +26,9 @@ test        python                   python3-pytest-xdist python3-pytest-xdist p
 test        python                   python3-numpy      python3-numpy      python-numpy   py3-numpy
 lint        command:clang-format     clang-format       clang-tools-extra  clang          clang-extra-tools
 lint        command:clang-tidy       clang-tidy         clang-tools-extra  clang          clang-extra-tools
+wheel       command:python3          python3            python3            python         python3
+wheel       command:patchelf         patchelf           patchelf           patchelf       patchelf
+deb         command:dpkg-shlibdeps   dpkg-dev           dpkg-dev           dpkg           dpkg-dev
 bench       command:/usr/bin/time    time               time               time           time
 venv        venv                     python3-venv       python3            python         python3
 fuzz        command:clang            clang              clang              clang          clang
@@ -43,11 +47,19 @@ find_python() {
     return 1
 }
 
+# In a shell that has activated one, it is a function, and only the variable names the program.
+find_conda() {
+    for conda in micromamba mamba "${MAMBA_EXE:-}" conda "${CONDA_EXE:-}"; do
+        [ -n "$conda" ] && command -v "$conda" && return
+    done
+    return 1
+}
+
 present() {
     case $1 in
     compiler) set -- ${CC:-cc} && command -v "$1" ;;
     command:*) command -v "${1#*:}" ;;
-    library:*) "${PKG_CONFIG:-pkg-config}" --exists "${1#*:}" ;;
+    library:*) ${PKG_CONFIG:-pkg-config} --exists "${1#*:}" ;;
     python) find_python ;;
     venv) python3 -c 'import ensurepip' ;;
     fuzzer) find "$(clang -print-resource-dir)/lib/" -name 'libclang_rt.fuzzer*' | grep . ;;
@@ -58,6 +70,7 @@ present() {
 action=$1
 shift
 [ "$action" != python ] || { find_python; exit; }
+[ "$action" != conda ] || { find_conda; exit; }
 
 column=3 install='apt-get install -y'
 if ! command -v apt-get >/dev/null; then
@@ -71,9 +84,18 @@ missing=$(table | awk -v groups=" $* " -v c=$column 'index(groups, " " $1 " ") {
 
 sudo=
 [ "$(id -u)" = 0 ] || sudo='sudo '
+if [ "$action $*" = 'install build' ] && [ -n "$sudo" ] && find_conda >/dev/null; then
+    "$(dirname "$0")/conda.sh" build/conda
+    exec cp build/conda/toolchain.mk build/
+fi
 if [ "$action" = check ] || ! command -v "${install%% *}" >/dev/null; then
     echo "Missing:$missing" >&2
     echo "'make run' installs them, or run: $sudo$install$missing" >&2
+    exit 1
+fi
+if [ -n "$sudo" ] && ! command -v sudo >/dev/null; then
+    echo "Missing:$missing" >&2
+    echo "Without root, put micromamba, mamba or conda on PATH, or run: pip install ." >&2
     exit 1
 fi
 echo "Installing what is missing: $sudo$install$missing"

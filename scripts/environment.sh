@@ -6,7 +6,7 @@ folder=$1 scripts=$(dirname "$0")
 requirements=$scripts/../tests/requirements.txt
 cmp -s "$requirements" "$folder/requirements.txt" && exec "$scripts/converter.sh" "$folder/bin/python"
 
-conda=$(command -v micromamba || command -v mamba || command -v conda || true)
+conda=$("$scripts/deps.sh" conda || true)
 # conda-forge has PyTorch without CUDA: a few hundred MB, where PyPI's takes several GB.
 # timm needs torchvision, which has to come from the same place as PyTorch.
 from_conda() {

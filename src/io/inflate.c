@@ -17,8 +17,11 @@ enum {
 };
 
 /* Neither has ever changed. */
-#define ZSTD_SONAME "libzstd.so.1"
-#define ZLIB_SONAME "libz.so.1"
+#ifndef CARRIED
+#define CARRIED "" /* what a wheel puts before the names of its libraries */
+#endif
+#define ZSTD_SONAME CARRIED "libzstd.so.1"
+#define ZLIB_SONAME CARRIED "libz.so.1"
 
 #define ZSTD_FUNCTIONS(X) \
     X(createDStream) X(decompressStream) X(freeDStream) X(getErrorName) X(isError) X(sizeof_DStream)

@@ -43,7 +43,7 @@ static int64_t enter_chunk(Range range, int64_t step, int64_t size, int64_t *cor
 
 static void search(const Array *array, const Window *window, BoxVisitor *visit, void *context) {
     const int64_t *shape = grid_of(array)->layout.shape;
-    int64_t corner[LIMIT_RANK];
+    int64_t corner[LIMIT_RANK] = {0};
     int64_t beyond[LIMIT_RANK] = {0};
     const int rank = array->rank;
     for (int moved = NONE;;) {
