@@ -62,17 +62,23 @@ def fine_tuned():
         yield [Path(scratch, "smol"), Path(scratch, "merged")]
 
 
-def training():
+@contextlib.contextmanager
+def watched_script(*arguments):
     with tempfile.TemporaryDirectory() as runtime:
         ENVIRONMENT.update(XDG_RUNTIME_DIR=runtime, PYTHONPATH=str(ROOT / "src" / "agent"))
-        command = [sys.executable, "-m", "tenscope", "data/train.py", "--forever"]
+        command = [sys.executable, "-m", "tenscope", *arguments]
         with subprocess.Popen(command, env=ENVIRONMENT) as process:
             try:
                 while process.poll() is None and run("tree", "live:", status=None).returncode:
                     time.sleep(0.5)
-                yield ["attach", process.pid]
+                yield process
             finally:
                 process.kill()
+
+
+def training():
+    with watched_script("data/train.py", "--forever") as process:
+        yield ["attach", process.pid]
 
 
 TRAINER = """
@@ -101,6 +107,25 @@ def checkpoints():
         folder = Path(scratch, "counting")
         subprocess.run([sys.executable, "-c", TRAINER, folder], check=True, capture_output=True)
         yield [folder]
+
+
+def night():
+    """The run of the tutorial."""
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        command = [sys.executable, "-m", "tenscope", "--log", "night", ROOT / "data/bad_run.py"]
+        environment = {**ENVIRONMENT, "PYTHONPATH": str(ROOT / "src" / "agent")}
+        subprocess.run(command, env=environment, check=True, capture_output=True)
+        yield ["night"]
+
+
+def slow_layer():
+    with watched_script("data/bad_run.py", "--forever") as process:
+        yield ["attach", process.pid]
+
+
+def rewritten():
+    with watched_script("data/bad_run.py", "--rewrite") as process:
+        yield [f"live:{process.pid}#0", f"live:{process.pid}#1"]
 
 
 def machine():
@@ -151,11 +176,15 @@ SHOTS = {
     "fit": (smol, SMALL, DARK, FIT, "It would fit with", 0),
     "live": (training, WIDE, DARK, "x+", "loss", 20),
     "run": (checkpoints, WIDE, DARK, "8x]", "spike:", 2),
+    "spike": (night, SMALL, DARK, "8xf]", "spike:", 2),
+    "profile": (slow_layer, SMALL, DARK, "8", "grad_norm", 1),
+    "divergence": (rewritten, SMALL, DARK, "O\x15*@output\r", "first divergence", 1),
 }
 PLAN = {
     "Ccuda:0=8GiB\r": "8.00 GiB",
     "O\x15--context 2k --batch 4 --train adamw --mixed\r": "It would fit with",
 }
+THEN = {"plan": PLAN, "profile": {"1P": "slowest"}}  # more to type, and what to wait for
 
 
 @contextlib.contextmanager
@@ -186,7 +215,7 @@ def shoot(name):
     source, size, colours, keys, text, seconds = SHOTS[name]
     with contextlib.contextmanager(source)() as arguments, Explorer(*arguments, size=size) as ui:
         ui.see(" quit")
-        for burst, shown in {keys: text, **(PLAN if name == "plan" else {})}.items():
+        for burst, shown in {keys: text, **THEN.get(name, {})}.items():
             ui.type(burst)
             ui.see(shown)
         time.sleep(seconds)
