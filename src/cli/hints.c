@@ -1,6 +1,7 @@
 #include "cli/hints.h"
 
 #include "base/nearest.h"
+#include "cli/run.h"
 #include "io/local.h"
 
 /* What other tools call things. */
@@ -20,6 +21,8 @@ static const Synonym option_synonyms[] = {
     {"seq-len", "context"}, {"batch-size", "batch"}, {"optimizer", "train"},
     {"lora", "adapter"},    {"checkpoint", "step"},  {0},
 };
+
+static const char *const agent_options[] = {"log", "break-on", "report", "listen", NULL};
 
 static const char *our_word(const Synonym *synonym, const char *word) {
     for (; synonym->theirs; synonym++)
@@ -100,7 +103,11 @@ void hints_explain_option(const Command *command, const char *word, Error *error
     add_options_meant(&meant, command, text_string(&name));
     add_commands_with(&owners, text_string(&name));
     error_set(error, "unknown option %s", word);
-    if (meant.length) {
+    if (command == &command_run && text_index(text_string(&name), agent_options) != NONE) {
+        error_append(error,
+                     "; it is the Python agent's: tenscope run -- python -m tenscope --%s ...",
+                     name.data);
+    } else if (meant.length) {
         error_append(error, "; did you mean %s?", meant.data);
     } else {
         if (owners.length)
@@ -175,7 +182,7 @@ static bool explain_later(const Request *request, int index, Error *error) {
 }
 
 void hints_explain_arguments(const Request *request, Error *error) {
-    if (!request->argument_count || strstr(request->command->arguments, "PROGRAM") ||
+    if (!request->argument_count || request->command == &command_run ||
         explain_first(request, error))
         return;
     for (int i = MAX(command_count_sources(request->command), 1); i < request->argument_count; i++)

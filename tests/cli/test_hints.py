@@ -18,6 +18,7 @@ MISTAKES = {
     "plan model --vram=24GiB": "did you mean --capacity?",
     "diff model other --lora x": "did you mean --adapter?",
     "tree model --top 3": "it is for tenscope show; see tenscope tree --help",
+    "run --log x -- python train.py": "tenscope run -- python -m tenscope --log ...",
     "model --cost": "it is for tenscope tree; see tenscope --help",
     "tree model --colour": "unknown option --colour; see tenscope tree --help",
     "tree modle": "did you mean model?",
