@@ -28,9 +28,10 @@ bool action_browses(Action action) {
 
 bool action_asks_for_text(Action action) {
     static const Action asking[] = {
-        ACTION_SEARCH,   ACTION_FILTER,    ACTION_RENAME, ACTION_BIND, ACTION_PLACE,
-        ACTION_CAPACITY, ACTION_SLICE,     ACTION_GO_TO,  ACTION_AXES, ACTION_COMPARE,
-        ACTION_EXTRA,    ACTION_TOLERANCE, ACTION_SAVE,
+        ACTION_SEARCH, ACTION_FILTER,   ACTION_RENAME,   ACTION_BIND,
+        ACTION_PLACE,  ACTION_CAPACITY, ACTION_SLICE,    ACTION_GO_TO,
+        ACTION_AXES,   ACTION_COMPARE,  ACTION_EXTRA,    ACTION_TOLERANCE,
+        ACTION_SAVE,   ACTION_OUTPUTS,  ACTION_WORKLOAD, ACTION_BREAK_ON,
     };
     return is_among(action, asking, COUNT_OF(asking));
 }

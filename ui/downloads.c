@@ -79,7 +79,7 @@ void downloads_add_footer(const App *app, Line *line, int width) {
 
 void downloads_add_total(Line *line) {
     if (traffic_is_possible())
-        line_addf(line, STYLE_DIM, " %s fetched", number_bytes(traffic_total()).text);
+        line_addf(line, STYLE_DIM, " %s downloaded", number_bytes(traffic_total()).text);
 }
 
 bool downloads_add_delay(Line *line) {

@@ -98,23 +98,23 @@ static void draw_doubts(const App *app, Rect *title, Rect *room) {
 }
 
 /* `room` is what the tabs leave. A live process has the first claim to it. */
-static void draw_status(const App *app, const Screen *screen, Rect title, Rect room) {
+static void draw_status(const App *app, const Screen *screen, Rect *title, Rect *room) {
     if (app->attachment) {
         Line badge = {0};
-        live_add_badge(&badge, &attachment_state(app)->process.status, room.width - 2);
-        put_right(&room, &badge);
+        live_add_badge(&badge, &attachment_state(app)->process.status, room->width - 2);
+        put_right(room, &badge);
     }
     Line work = {0};
     add_work(&work, app, screen);
-    bool beside_tabs = work.width < room.width && !app->attachment;
-    put_right(beside_tabs ? &room : &title, &work);
+    bool beside_tabs = work.width < room->width && !app->attachment;
+    put_right(beside_tabs ? room : title, &work);
 }
 
 /* At the end of the title, where a screen with its own heading has room for it too. */
-static void draw_fetched(Rect *title) {
-    Line fetched = {0};
-    downloads_add_total(&fetched);
-    put_right(title, &fetched);
+static void draw_downloaded(Rect *title) {
+    Line total = {0};
+    downloads_add_total(&total);
+    put_right(title, &total);
 }
 
 static void draw_step(const App *app, Rect *title) {
@@ -147,32 +147,34 @@ static void draw_footer(App *app, Screen *screen, Rect row) {
     line_free(&line);
 }
 
-/* A message that does not fit the footer takes the rows above it too. */
-static void draw_message(const App *app, Rect area) {
-    Page *page = page_new(NULL);
-    page_add_wrapped(page, app->message.spans.items[0].style, app->message.text.data,
-                     area.width - 2);
-    Rect rows = rect_take_bottom(&area, MIN(page->entries.count, 4));
-    for (int i = 0; i < rows.height; i++) {
-        Line line = {0};
-        line_space(&line, 1);
-        line_add_line(&line, &page->entries.items[i].line);
-        line_fit(&line, rows.width);
-        terminal_put(rows, i, &line, LOOK_NORMAL);
-        line_free(&line);
-    }
-    outline_free(&page->outline);
-}
-
 static void draw_opening(const char *source, Rect area) {
     Text text = {0};
     text_add_source(&text, source);
     if (text_starts(source, "live:"))
         text_add(&text, "\nWaiting for the process and its model.");
     else if (source_is_remote(source))
-        text_add(&text, "\nFetching its headers. Esc stops.");
+        text_add(&text, "\nDownloading its headers. Esc stops.");
     screen_draw_notice(area, STYLE_DIM, text.data);
     text_free(&text);
+}
+
+/* A screen's own heading gives way to the status. */
+static void draw_heading(const App *app, Screen *screen, Rect title, Rect tabs) {
+    if (screen && screen->ops->heading) {
+        Rect room = rect_take_right(&tabs, BADGE_COLUMNS);
+        draw_status(app, screen, &title, &room);
+        tabs.width += room.width;
+        screen->ops->heading(screen, title, tabs);
+        return;
+    }
+    if (app->subject.model) {
+        const char *names[TAB_COUNT];
+        Tabs all = tabs_of(app, names);
+        rect_take_left(&tabs, tabs_draw(&all, tabs));
+        draw_doubts(app, &title, &tabs);
+        draw_title(app, title);
+    }
+    draw_status(app, screen, &title, &tabs);
 }
 
 void app_draw(App *app) {
@@ -183,31 +185,21 @@ void app_draw(App *app) {
     Rect tabs = rect_take_top(&body, 1);
     Rect footer = rect_take_bottom(&body, 1);
     rect_take_left(&footer, 1);
-    draw_fetched(&title);
+    draw_downloaded(&title);
     draw_step(app, &title);
     app->downloads.asking = NULL;
     if (screen)
         downloads_ask(app, screen);
-    if (screen && screen->ops->heading) {
-        screen->ops->heading(screen, title, tabs);
-        tabs = rect_take_right(&tabs, BADGE_COLUMNS);
-    } else if (app->subject.model) {
-        const char *names[TAB_COUNT];
-        Tabs all = tabs_of(app, names);
-        rect_take_left(&tabs, tabs_draw(&all, tabs));
-        draw_doubts(app, &title, &tabs);
-        draw_title(app, title);
-    }
     if (screen)
         screen->ops->draw(screen, body);
     else if (jobs_slowest(app) && app->source)
         draw_opening(app->source, body);
-    draw_status(app, screen, title, tabs);
+    draw_heading(app, screen, title, tabs);
     int cursor = NONE;
     if (app->prompt.ops)
-        cursor = prompt_draw(&app->prompt, footer);
+        cursor = prompt_draw(&app->prompt, footer, body);
     else if (app->message.width)
-        draw_message(app, app->size);
+        screen_draw_message(app->size, app->message.spans.items[0].style, app->message.text.data);
     else
         draw_footer(app, screen, footer);
     if (cursor == NONE && screen && screen->caret)

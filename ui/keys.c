@@ -1,47 +1,6 @@
 #include "ui/keys.h"
 
-#include "ui/ui.h"
-
-static const char *const scope_titles[SCOPE_COUNT] = {
-    [SCOPE_ALL] = "Everywhere",
-    [SCOPE_PROCESS] = "On a live process",
-    [SCOPE_GGML] = "On a running llama.cpp",
-    [SCOPE_JAX] = "On a JAX process",
-    [SCOPE_SAVED] = "On a saved run",
-    [SCOPE_OPTIMIZER] = "On a checkpoint with an optimizer's state",
-    [SCOPE_REMOTE] = "On a remote source",
-    [SCOPE_LIST] = "Lists",
-    [SCOPE_OUTLINE] = "Lists that collapse",
-    [SCOPE_SORTED] = "Tables",
-    [SCOPE_TREE] = "Tree",
-    [SCOPE_SUMMARY] = "Summary",
-    [SCOPE_OPS] = "Graph, trace and plan",
-    [SCOPE_GRAPH] = "Graph",
-    [SCOPE_BOXES] = "Boxes",
-    [SCOPE_PLAN] = "Plan",
-    [SCOPE_HEALTH] = "Health",
-    [SCOPE_DIFF] = "Diff",
-    [SCOPE_RUN] = "Run",
-    [SCOPE_LIVE] = "Live",
-    [SCOPE_CHART] = "The chart of a run, which Up on the first module reaches",
-    [SCOPE_MAP] = "Map",
-    [SCOPE_TENSOR] = "A tensor",
-    [SCOPE_PRINTED] = "Text and grid",
-    [SCOPE_TEXT] = "Text",
-    [SCOPE_PLANE] = "Grid and heatmap",
-    [SCOPE_HEATMAP] = "Heatmap and histogram",
-    [SCOPE_HISTOGRAM] = "Histogram",
-    [SCOPE_PROFILE] = "Profile",
-    [SCOPE_START] = "The start screen, where characters are text",
-};
-
-static const struct Binding {
-    KeyScope scope;
-    Action action;
-    const char *keys; /* separated by spaces */
-    const char *help; /* NULL: not listed */
-    const char *hint; /* for the footer, or NULL */
-} bindings[] = {
+static const KeyBinding bindings[] = {
     {SCOPE_ALL, ACTION_UP, "Up k", "move up", NULL},
     {SCOPE_ALL, ACTION_DOWN, "Down j", "move down", NULL},
     {SCOPE_ALL, ACTION_LEFT, "Left h", "move left; collapse, or go to the parent", NULL},
@@ -62,11 +21,10 @@ static const struct Binding {
     {SCOPE_ALL, ACTION_COPY_COMMAND, "Y", "copy the command that prints this view", NULL},
     {SCOPE_ALL, ACTION_COMPARE, "D", "compare with another source", NULL},
     {SCOPE_ALL, ACTION_RELOAD, "r", "reload the source", NULL},
-    {SCOPE_ALL, ACTION_PREVIOUS_SNAPSHOT, "(", "the same view of a run's previous checkpoint",
+    {SCOPE_ALL, ACTION_PREVIOUS_SNAPSHOT, "(", "the same view at a run's previous checkpoint",
      NULL},
-    {SCOPE_ALL, ACTION_NEXT_SNAPSHOT, ")", "of its next one", NULL},
-    {SCOPE_ALL, ACTION_BROWSE, "Ctrl-O", "close the source, and choose another on the start screen",
-     NULL},
+    {SCOPE_ALL, ACTION_NEXT_SNAPSHOT, ")", "the same view at its next checkpoint", NULL},
+    {SCOPE_ALL, ACTION_BROWSE, "Ctrl-O", "close this model, and choose another", NULL},
     {SCOPE_ALL, ACTION_RECORD, "R", "record a checkpoint's graph with Python; Esc stops it", NULL},
     {SCOPE_ALL, ACTION_REPAINT, "Ctrl-L", "repaint", NULL},
     {SCOPE_ALL, ACTION_HELP, "? F1", "this help", NULL},
@@ -76,23 +34,23 @@ static const struct Binding {
     {SCOPE_PROCESS, ACTION_STEP, "Z", "run one step, then pause", NULL},
     {SCOPE_PROCESS, ACTION_RECORD, "R", "record the next step's ops, for the graph and the plan",
      NULL},
-    {SCOPE_PROCESS, ACTION_MEASURE, "P",
-     "in a list, profile the next step: each module's time and saved bytes", NULL},
+    {SCOPE_PROCESS, ACTION_MEASURE, "P", "profile the next step: time and saved bytes, by module",
+     NULL},
     {SCOPE_PROCESS, ACTION_BREAK, "!", "break on the first NaN or Inf, or stop watching for it",
      NULL},
     {SCOPE_PROCESS, ACTION_BREAK_ON, "B", "break on a spike, or on a rule such as grad_norm>10",
      NULL},
     {SCOPE_PROCESS, ACTION_RANK, "#", "switch to the next rank", NULL},
-    {SCOPE_PROCESS, ACTION_EXTRA, "@",
-     "a tensor's gradient or optimizer state; a module's input or output", "capture"},
-    {SCOPE_PROCESS, ACTION_SAVE, "W", "in a list, save the run and some tensors in a folder", NULL},
+    {SCOPE_PROCESS, ACTION_EXTRA, "@", "a gradient or optimizer state; a module's input or output",
+     "capture"},
+    {SCOPE_PROCESS, ACTION_SAVE, "W", "save the run and some tensors in a folder", NULL},
 
     {SCOPE_GGML, ACTION_EXTRA, "@", "a module's input or output in the next evaluation", "capture"},
-    {SCOPE_JAX, ACTION_EXTRA, "@", "a parameter's state, such as mu, or a gradient that was given",
+    {SCOPE_JAX, ACTION_EXTRA, "@", "a weight's optimizer state, such as mu, or its gradient",
      "state"},
 
     {SCOPE_SAVED, ACTION_EXTRA, "@", "a saved gradient, optimizer state, input or output", "saved"},
-    {SCOPE_OPTIMIZER, ACTION_EXTRA, "@", "a parameter's state, such as exp_avg", NULL},
+    {SCOPE_OPTIMIZER, ACTION_EXTRA, "@", "a weight's optimizer state, such as exp_avg", NULL},
 
     {SCOPE_REMOTE, ACTION_DOWNLOAD, "d", "download what the screen or the side pane asks about",
      NULL},
@@ -119,8 +77,8 @@ static const struct Binding {
     {SCOPE_SORTED, ACTION_SORT, "s", "sort by the next column", "sort"},
     {SCOPE_SORTED, ACTION_REVERSE, "S", "reverse the order", NULL},
 
-    {SCOPE_TREE, ACTION_SORT, "s",
-     "sort by order, name or size; with a profile, time or saved bytes", "sort"},
+    {SCOPE_TREE, ACTION_SORT, "s", "sort by order, name or size, or by a profile's figures",
+     "sort"},
     {SCOPE_TREE, ACTION_MODALITIES, "m", "group by modality", "modalities"},
     {SCOPE_TREE, ACTION_TABLE, "t", "the summary table of this module", "table"},
     {SCOPE_TREE, ACTION_FOLD, "f", "fold or unfold repeated layers", "fold"},
@@ -137,7 +95,7 @@ static const struct Binding {
     {SCOPE_OPS, ACTION_TRACE, "t", "trace what this is computed from", "trace"},
     {SCOPE_OPS, ACTION_BIND, ":", "bind symbolic sizes, as in batch=8", "sizes"},
 
-    {SCOPE_GRAPH, ACTION_LISTING, "V", "lanes or listing, then boxes and arrows", "view"},
+    {SCOPE_GRAPH, ACTION_LAYOUT, "V", "lanes or listing, then boxes and arrows", "view"},
     {SCOPE_GRAPH, ACTION_PLUMBING, "p", "show or hide shape plumbing", NULL},
     {SCOPE_GRAPH, ACTION_FOLD, "f", "fold or unfold repeated layers", NULL},
     {SCOPE_GRAPH, ACTION_FUSE, "F", "in the listing, fuse elementwise chains", NULL},
@@ -145,14 +103,16 @@ static const struct Binding {
 
     {SCOPE_PLAN, ACTION_CAPACITY, "C", "set capacities, as in cuda:0=24GiB; unplaced, it is spread",
      "capacity"},
-    {SCOPE_PLAN, ACTION_LESS_CONTEXT, "x", "half the context; at first, 4k", NULL},
+    {SCOPE_PLAN, ACTION_LESS_CONTEXT, "x", "half the context", NULL},
     {SCOPE_PLAN, ACTION_MORE_CONTEXT, "X", "twice the context", "context"},
     {SCOPE_PLAN, ACTION_LESS_BATCH, "b", "half the batch", NULL},
     {SCOPE_PLAN, ACTION_MORE_BATCH, "B", "twice the batch", "batch"},
-    {SCOPE_PLAN, ACTION_WEIGHT_TYPE, "d", "the next type for the weights", "type"},
-    {SCOPE_PLAN, ACTION_MODE, "m", "inference, AdamW, with checkpointing, or LoRA", "mode"},
+    {SCOPE_PLAN, ACTION_WEIGHT_TYPE, "T", "the next dtype for the weights", "dtype"},
+    {SCOPE_PLAN, ACTION_MODE, "m", "inference, training, gradient checkpointing, or LoRA", "mode"},
     {SCOPE_PLAN, ACTION_SPLIT, "s", "split by layers, by tensor, or as FSDP does", NULL},
     {SCOPE_PLAN, ACTION_WORKLOAD, "O", "edit the options, as in --context 32k --mixed", "options"},
+    {SCOPE_PLAN, ACTION_PLACE, "p", "place modules on devices, as in encoder.*=cuda:0", "place"},
+
     {SCOPE_BOXES, ACTION_UP, "Up k", "to the box that feeds this one", NULL},
     {SCOPE_BOXES, ACTION_DOWN, "Down j", "to the box that it feeds", NULL},
     {SCOPE_BOXES, ACTION_LEFT, "Left h", "to the branch on the left", NULL},
@@ -160,41 +120,37 @@ static const struct Binding {
     {SCOPE_BOXES, ACTION_OPEN, "Enter", "go into the box, or open its weight", NULL},
     {SCOPE_BOXES, ACTION_BACK, "Esc Backspace", "go out of this level", NULL},
 
-    {SCOPE_PLAN, ACTION_PLACE, "p", "place modules on devices, as in encoder.*=cuda:0", "place"},
-
     {SCOPE_HEALTH, ACTION_OPEN, "Enter", "go to the element", NULL},
     {SCOPE_DIFF, ACTION_OPEN, "Enter", "open the difference of the two tensors", NULL},
     {SCOPE_DIFF, ACTION_FOLD, "f", "a flat list with the worst first, or the modules", "flat"},
     {SCOPE_DIFF, ACTION_TOLERANCE, "t", "set the relative L2 error that a tensor may have",
      "tolerance"},
-    {SCOPE_DIFF, ACTION_LISTING, "V", "tensors, the graphs in lanes, or their edits", "view"},
-    {SCOPE_DIFF, ACTION_FILTER, "O",
-     "compare a step's outputs or gradients, of processes or saved runs", NULL},
+    {SCOPE_DIFF, ACTION_LAYOUT, "V", "the tensors, the graphs in lanes, or their edits", "view"},
+    {SCOPE_DIFF, ACTION_OUTPUTS, "O", "compare the outputs or gradients of two runs", NULL},
     {SCOPE_DIFF, ACTION_RENAME, ":", "pair tensors under other names, as in gamma=weight",
      "rename"},
 
-    {SCOPE_RUN, ACTION_NEXT_EVENT, "]", "put the chart's cursor on the next event", "event"},
-    {SCOPE_RUN, ACTION_PREVIOUS_EVENT, "[", "on the previous one", NULL},
+    {SCOPE_RUN, ACTION_NEXT_EVENT, "]", "go to the next spike or other event", "event"},
+    {SCOPE_RUN, ACTION_PREVIOUS_EVENT, "[", "go to the previous event", NULL},
     {SCOPE_RUN, ACTION_NEXT_METRIC, "m", "chart the next scalar", "scalar"},
-    {SCOPE_RUN, ACTION_PREVIOUS_METRIC, "M", "the previous one", NULL},
-    {SCOPE_RUN, ACTION_LOG_VALUES, "x", "a linear or a logarithmic scale", "log"},
+    {SCOPE_RUN, ACTION_PREVIOUS_METRIC, "M", "chart the previous scalar", NULL},
+    {SCOPE_RUN, ACTION_SCALE, "x", "a linear or a logarithmic scale", "log"},
     {SCOPE_RUN, ACTION_GO_TO, ":", "go to a step, or chart a scalar by its name", NULL},
-    {SCOPE_RUN, ACTION_FOLD, "f", "the chart alone, or with the modules", "chart"},
+    {SCOPE_RUN, ACTION_LAYOUT, "V", "the chart alone, or with the modules", "view"},
 
     {SCOPE_LIVE, ACTION_PAUSE, "z", NULL, "pause/resume"},
     {SCOPE_LIVE, ACTION_STEP, "Z", NULL, "step"},
     {SCOPE_LIVE, ACTION_RECORD, "R", NULL, "record"},
     {SCOPE_LIVE, ACTION_BREAK, "!", NULL, "break on NaN"},
 
-    {SCOPE_CHART, ACTION_LEFT, "Left h", "the cursor a column back, to the step that sticks out",
-     NULL},
+    {SCOPE_CHART, ACTION_LEFT, "Left h", "a column back, to its most unusual step", NULL},
     {SCOPE_CHART, ACTION_RIGHT, "Right l", "a column on", NULL},
     {SCOPE_CHART, ACTION_PAGE_LEFT, "H <", "a quarter of the chart back", NULL},
     {SCOPE_CHART, ACTION_PAGE_RIGHT, "L >", "a quarter on", NULL},
     {SCOPE_CHART, ACTION_END, "End G", "to the latest step, and follow the run", NULL},
     {SCOPE_CHART, ACTION_NEXT_EVENT, "n", "the next event", NULL},
-    {SCOPE_CHART, ACTION_PREVIOUS_EVENT, "N", "the previous one", NULL},
-    {SCOPE_CHART, ACTION_GO_TO, "/", NULL, NULL},
+    {SCOPE_CHART, ACTION_PREVIOUS_EVENT, "N", "the previous event", NULL},
+    {SCOPE_CHART, ACTION_GO_TO, "/", "go to a step", NULL},
     {SCOPE_CHART, ACTION_ZOOM_IN, "+ =", "zoom in", "zoom"},
     {SCOPE_CHART, ACTION_ZOOM_OUT, "-", "zoom out", NULL},
     {SCOPE_CHART, ACTION_ZOOM_FIT, "0", "show all steps", NULL},
@@ -204,11 +160,11 @@ static const struct Binding {
     {SCOPE_CHART_OF_CHECKPOINTS, ACTION_OPEN, "Enter", NULL, "checkpoint"},
 
     {SCOPE_MAP, ACTION_NEXT_METRIC, "m", "the next metric", "metric"},
-    {SCOPE_MAP, ACTION_PREVIOUS_METRIC, "M", "the previous one", NULL},
-    {SCOPE_MAP, ACTION_SCALE, "s", "one scale of colours, or one for each column", "scale"},
-    {SCOPE_MAP, ACTION_EXPERTS, "e", "layers by experts, or by roles", "experts"},
+    {SCOPE_MAP, ACTION_PREVIOUS_METRIC, "M", "the previous metric", NULL},
+    {SCOPE_MAP, ACTION_SCALE, "x", "one scale of colours, or one for each column", "scale"},
+    {SCOPE_MAP, ACTION_LAYOUT, "V", "layers by experts, or by roles", "experts"},
     {SCOPE_MAP, ACTION_NEXT_MATCH, "n", "the next of the worst cells", "worst"},
-    {SCOPE_MAP, ACTION_PREVIOUS_MATCH, "N", "the previous one", NULL},
+    {SCOPE_MAP, ACTION_PREVIOUS_MATCH, "N", "the previous of the worst cells", NULL},
     {SCOPE_MAP, ACTION_ZOOM_IN, "+ =", "every cell with its figure, to scroll through", "zoom"},
     {SCOPE_MAP, ACTION_ZOOM_OUT, "- 0", "fit the screen", NULL},
     {SCOPE_MAP, ACTION_OPEN, "Enter", "open the tensor", "open"},
@@ -216,8 +172,8 @@ static const struct Binding {
     {SCOPE_TENSOR, ACTION_NEXT_VIEW, "Tab", "text, grid, heatmap or histogram; then the profile",
      NULL},
     {SCOPE_TENSOR, ACTION_SLICE, ":", "edit the slice, as in [2, :8, ::-1]", NULL},
-    {SCOPE_TENSOR, ACTION_PAGE_LEFT, "H", "a page left", NULL},
-    {SCOPE_TENSOR, ACTION_PAGE_RIGHT, "L", "a page right", NULL},
+    {SCOPE_TENSOR, ACTION_PAGE_LEFT, "H <", "a page left", NULL},
+    {SCOPE_TENSOR, ACTION_PAGE_RIGHT, "L >", "a page right", NULL},
     {SCOPE_TENSOR, ACTION_NEXT_TENSOR, "J", "the next tensor", "next tensor"},
     {SCOPE_TENSOR, ACTION_PREVIOUS_TENSOR, "K", "the previous tensor", NULL},
     {SCOPE_TENSOR, ACTION_NEXT_LAYER, "}", "the same tensor in the next layer", NULL},
@@ -249,7 +205,7 @@ static const struct Binding {
     {SCOPE_HEATMAP, ACTION_ZOOM_OUT, "-", "zoom out", "out"},
     {SCOPE_HEATMAP, ACTION_ZOOM_FIT, "0", "show it all", NULL},
 
-    {SCOPE_HISTOGRAM, ACTION_LOG_VALUES, "x", "linear or logarithmic values", "log values"},
+    {SCOPE_HISTOGRAM, ACTION_SCALE, "x", "linear or logarithmic values", "log values"},
     {SCOPE_HISTOGRAM, ACTION_LOG_COUNTS, "c", "linear or logarithmic counts", "log counts"},
 
     {SCOPE_PROFILE, ACTION_AXES, "a", "the rows or the columns; the next axis", "axis"},
@@ -272,13 +228,19 @@ static const struct Binding {
     {SCOPE_START, ACTION_BACK, "Esc", "stop opening, clear the text, unmark, or quit", NULL},
 };
 
+const KeyBinding *keys_binding(int index) {
+    return index < COUNT_OF(bindings) ? &bindings[index] : NULL;
+}
+
 static bool is_in(KeyScope scope, unsigned scopes) {
     return scope == SCOPE_ALL || (scopes & (1U << scope));
 }
 
 /* On llama.cpp or JAX these only say why they do nothing, or have another meaning. */
-static bool is_offered(const struct Binding *binding, unsigned scopes) {
+bool keys_are_offered(const KeyBinding *binding, unsigned scopes) {
     Action action = binding->action;
+    if (!is_in(binding->scope, scopes))
+        return false;
     if (binding->scope != SCOPE_PROCESS && binding->scope != SCOPE_LIVE)
         return true;
     if (scopes & IN(JAX))
@@ -287,7 +249,7 @@ static bool is_offered(const struct Binding *binding, unsigned scopes) {
                                     action != ACTION_RANK && action != ACTION_EXTRA);
 }
 
-static bool has_key(const struct Binding *binding, const char *key) {
+static bool has_key(const KeyBinding *binding, const char *key) {
     const char *at = binding->keys;
     while (*at) {
         size_t length = strcspn(at, " ");
@@ -299,11 +261,16 @@ static bool has_key(const struct Binding *binding, const char *key) {
     return false;
 }
 
-Action keys_action(unsigned scopes, const char *key) {
+const KeyBinding *keys_binding_of(unsigned scopes, const char *key) {
     for (int i = COUNT_OF(bindings) - 1; i >= 0; i--)
         if (is_in(bindings[i].scope, scopes) && has_key(&bindings[i], key))
-            return bindings[i].action;
-    return ACTION_NONE;
+            return &bindings[i];
+    return NULL;
+}
+
+Action keys_action(unsigned scopes, const char *key) {
+    const KeyBinding *binding = keys_binding_of(scopes, key);
+    return binding ? binding->action : ACTION_NONE;
 }
 
 void keys_add_hint(Line *line, const char *key, const char *hint) {
@@ -312,17 +279,26 @@ void keys_add_hint(Line *line, const char *key, const char *hint) {
     line_addf(line, STYLE_DIM, " %s", hint);
 }
 
+static int hint_width(const char *key, const char *hint) {
+    return (int)(strcspn(key, " ") + strlen(hint)) + 3;
+}
+
+void keys_add_fitting_hint(Line *line, const char *key, const char *hint, int width) {
+    if (line->width + hint_width(key, hint) <= width)
+        keys_add_hint(line, key, hint);
+}
+
 void keys_add_hints(Line *line, unsigned scopes, int width) {
     int room = width - (int)strlen("  ? help  q quit") - line->width;
     bool shown[COUNT_OF(bindings)] = {0};
     /* The screen's own keys get room before the general ones, but keep their place in the row. */
     for (int scope = SCOPE_COUNT - 1; scope >= 0; scope--)
         for (int i = 0; i < COUNT_OF(bindings); i++) {
-            const struct Binding *binding = &bindings[i];
-            if (binding->scope != (KeyScope)scope || !binding->hint || !is_in(scope, scopes) ||
-                !is_offered(binding, scopes))
+            const KeyBinding *binding = &bindings[i];
+            if (binding->scope != (KeyScope)scope || !binding->hint ||
+                !keys_are_offered(binding, scopes))
                 continue;
-            int needed = (int)(strcspn(binding->keys, " ") + strlen(binding->hint)) + 3;
+            int needed = hint_width(binding->keys, binding->hint);
             shown[i] = needed <= room;
             if (shown[i])
                 room -= needed;
@@ -332,54 +308,4 @@ void keys_add_hints(Line *line, unsigned scopes, int width) {
             keys_add_hint(line, bindings[i].keys, bindings[i].hint);
     keys_add_hint(line, "?", "help");
     keys_add_hint(line, "q", "quit");
-}
-
-static void add_scope(Page *page, KeyScope scope, unsigned scopes) {
-    if (page->entries.count)
-        page_add(page);
-    line_add(page_add(page), STYLE_BOLD, scope_titles[scope]);
-    for (int i = 0; i < COUNT_OF(bindings); i++)
-        if (bindings[i].scope == scope && bindings[i].help && is_offered(&bindings[i], scopes)) {
-            Line *line = page_add(page);
-            line_addf(line, STYLE_ACCENT, "  %-16s", bindings[i].keys);
-            line_add(line, STYLE_PLAIN, bindings[i].help);
-        }
-}
-
-static bool is_listed(KeyScope scope) {
-    for (int i = 0; i < COUNT_OF(bindings); i++)
-        if (bindings[i].scope == scope && bindings[i].help)
-            return true;
-    return false;
-}
-
-Page *keys_help(unsigned scopes) {
-    Page *page = page_new(NULL);
-    for (int scope = SCOPE_COUNT - 1; scope >= 0; scope--)
-        if (is_in(scope, scopes) && is_listed(scope))
-            add_scope(page, scope, scopes);
-    for (int scope = 0; scope < SCOPE_COUNT; scope++)
-        if (!is_in(scope, scopes) && is_listed(scope))
-            add_scope(page, scope, scopes);
-    outline_refresh(&page->outline);
-    return page;
-}
-
-void ui_print_keys(void) {
-    printf("# Keys\n\n`?` shows these in the explorer, and `tenscope --keys` prints this page.\n");
-    for (KeyScope scope = 0; scope < SCOPE_COUNT; scope++) {
-        if (is_listed(scope))
-            printf("\n## %s\n\n| Keys | Action |\n|---|---|\n", scope_titles[scope]);
-        for (int i = 0; i < COUNT_OF(bindings); i++) {
-            if (bindings[i].scope != scope || !bindings[i].help)
-                continue;
-            printf("| `");
-            for (const char *at = bindings[i].keys; *at; at++)
-                if (*at == ' ')
-                    printf("` `");
-                else
-                    putchar(*at);
-            printf("` | %s |\n", bindings[i].help);
-        }
-    }
 }

@@ -41,68 +41,21 @@ typedef enum {
 
 #define IN(scope) (1U << SCOPE_##scope)
 
+/* In the groups of the help screen; key_help.c names each by its first action. */
 typedef enum {
     ACTION_NONE,
-    ACTION_UP,
-    ACTION_DOWN,
-    ACTION_LEFT,
-    ACTION_RIGHT,
-    ACTION_PAGE_UP,
-    ACTION_PAGE_DOWN,
-    ACTION_PAGE_LEFT,
-    ACTION_PAGE_RIGHT,
-    ACTION_HOME,
-    ACTION_END,
-    ACTION_WHEEL_UP,
-    ACTION_WHEEL_DOWN,
-    ACTION_OPEN,
-    ACTION_BACK,
-    ACTION_TAB,
-    ACTION_NEXT_VIEW,
-    ACTION_PREVIOUS_VIEW,
-    ACTION_COPY_NAME,
-    ACTION_COPY_COMMAND,
-    ACTION_COMPARE,
-    ACTION_RELOAD,
-    ACTION_PREVIOUS_SNAPSHOT,
-    ACTION_NEXT_SNAPSHOT,
-    ACTION_BROWSE,
-    ACTION_DOWNLOAD,
-    ACTION_REPAINT,
-    ACTION_HELP,
-    ACTION_QUIT,
 
-    ACTION_SEARCH,
-    ACTION_NEXT_MATCH,
-    ACTION_PREVIOUS_MATCH,
-    ACTION_DETAILS,
-    ACTION_PANE,
-    ACTION_COUNTERPART,
-    ACTION_TOGGLE,
-    ACTION_OPEN_ALL,
-    ACTION_CLOSE_ALL,
-    ACTION_DEEPER,
-    ACTION_SHALLOWER,
-    ACTION_OPEN_EVERYTHING,
-    ACTION_CLOSE_EVERYTHING,
     ACTION_SORT,
     ACTION_REVERSE,
     ACTION_FOLD,
     ACTION_MODALITIES,
-    ACTION_TABLE,
     ACTION_FILTER,
     ACTION_STATS,
     ACTION_RENAME,
     ACTION_TOLERANCE,
-    ACTION_MARK,
-
-    ACTION_PRODUCER,
-    ACTION_CONSUMER,
-    ACTION_OTHER_EDGE,
-    ACTION_WEIGHT,
-    ACTION_TRACE,
+    ACTION_OUTPUTS,
     ACTION_BIND,
-    ACTION_LISTING,
+    ACTION_LAYOUT,
     ACTION_PLUMBING,
     ACTION_FUSE,
     ACTION_BACKWARD,
@@ -119,15 +72,8 @@ typedef enum {
     ACTION_NEXT_METRIC,
     ACTION_PREVIOUS_METRIC,
     ACTION_SCALE,
-    ACTION_EXPERTS,
-    ACTION_NEXT_EVENT,
-    ACTION_PREVIOUS_EVENT,
-
+    ACTION_LOG_COUNTS,
     ACTION_SLICE,
-    ACTION_NEXT_TENSOR,
-    ACTION_PREVIOUS_TENSOR,
-    ACTION_NEXT_LAYER,
-    ACTION_PREVIOUS_LAYER,
     ACTION_LESS_PRECISION,
     ACTION_MORE_PRECISION,
     ACTION_SCI,
@@ -138,35 +84,111 @@ typedef enum {
     ACTION_MORE_EDGE,
     ACTION_LESS_WIDTH,
     ACTION_MORE_WIDTH,
-    ACTION_GO_TO,
-    ACTION_GO_MIN,
-    ACTION_GO_MAX,
-    ACTION_NEXT_NAN,
     ACTION_AXES,
     ACTION_OTHER_AXIS,
     ACTION_STEP_BACK,
     ACTION_STEP_ON,
+
+    ACTION_SEARCH,
+    ACTION_GO_TO,
+    ACTION_GO_MIN,
+    ACTION_GO_MAX,
+    ACTION_NEXT_NAN,
+    ACTION_NEXT_MATCH,
+    ACTION_PREVIOUS_MATCH,
+    ACTION_NEXT_EVENT,
+    ACTION_PREVIOUS_EVENT,
+    ACTION_PRODUCER,
+    ACTION_CONSUMER,
+    ACTION_OTHER_EDGE,
+
+    ACTION_OPEN,
+    ACTION_DETAILS,
+    ACTION_PANE,
+    ACTION_COUNTERPART,
+    ACTION_TABLE,
+    ACTION_WEIGHT,
+    ACTION_TRACE,
     ACTION_ZOOM_IN,
     ACTION_ZOOM_OUT,
     ACTION_ZOOM_FIT,
-    ACTION_LOG_VALUES,
-    ACTION_LOG_COUNTS,
+    ACTION_EXTRA,
+    ACTION_DOWNLOAD,
+    ACTION_RECORD,
+    ACTION_MEASURE,
 
     ACTION_PAUSE,
     ACTION_STEP,
-    ACTION_RECORD,
-    ACTION_MEASURE,
-    ACTION_BREAK_ON,
     ACTION_BREAK,
+    ACTION_BREAK_ON,
     ACTION_RANK,
-    ACTION_EXTRA,
+
+    ACTION_COMPARE,
+    ACTION_MARK,
+    ACTION_NEXT_TENSOR,
+    ACTION_PREVIOUS_TENSOR,
+    ACTION_NEXT_LAYER,
+    ACTION_PREVIOUS_LAYER,
+    ACTION_PREVIOUS_SNAPSHOT,
+    ACTION_NEXT_SNAPSHOT,
+
+    ACTION_COPY_NAME,
+    ACTION_COPY_COMMAND,
     ACTION_SAVE,
+
+    ACTION_TOGGLE,
+    ACTION_OPEN_ALL,
+    ACTION_CLOSE_ALL,
+    ACTION_DEEPER,
+    ACTION_SHALLOWER,
+    ACTION_OPEN_EVERYTHING,
+    ACTION_CLOSE_EVERYTHING,
+
+    ACTION_UP,
+    ACTION_DOWN,
+    ACTION_LEFT,
+    ACTION_RIGHT,
+    ACTION_PAGE_UP,
+    ACTION_PAGE_DOWN,
+    ACTION_PAGE_LEFT,
+    ACTION_PAGE_RIGHT,
+    ACTION_HOME,
+    ACTION_END,
+    ACTION_WHEEL_UP,
+    ACTION_WHEEL_DOWN,
+
+    ACTION_TAB,
+    ACTION_NEXT_VIEW,
+    ACTION_PREVIOUS_VIEW,
+    ACTION_BACK,
+    ACTION_RELOAD,
+    ACTION_BROWSE,
+    ACTION_REPAINT,
+    ACTION_HELP,
+    ACTION_QUIT,
+    ACTION_COUNT
 } Action;
 
 bool action_leaves(Action action);        /* the user can do it at any time */
 bool action_browses(Action action);       /* the user does it instead of waiting for a search */
 bool action_asks_for_text(Action action); /* it opens a prompt */
 
+typedef struct {
+    KeyScope scope;
+    Action action;
+    const char *keys; /* separated by spaces */
+    const char *help; /* NULL: not listed */
+    const char *hint; /* for the footer, or NULL */
+} KeyBinding;
+
+/* The rows of the table, and NULL past the last. */
+const KeyBinding *keys_binding(int index);
+
+/* Whether the binding is of these scopes, and does something there. */
+bool keys_are_offered(const KeyBinding *binding, unsigned scopes);
+
+/* The binding that has the key in these scopes, or NULL. */
+const KeyBinding *keys_binding_of(unsigned scopes, const char *key);
 Action keys_action(unsigned scopes, const char *key);
 
 /* The most useful keys of these scopes, as many as fit. */
@@ -175,5 +197,8 @@ void keys_add_hints(Line *line, unsigned scopes, int width);
 /* "s sort", spaced from what the line has. */
 void keys_add_hint(Line *line, const char *key, const char *hint);
 
-/* Every key, with those of these scopes first. */
+/* The same, unless the line would then be wider than `width`. */
+void keys_add_fitting_hint(Line *line, const char *key, const char *hint, int width);
+
+/* The keys of these scopes, grouped by what they are for; then those of other screens. */
 Page *keys_help(unsigned scopes);

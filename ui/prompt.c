@@ -171,7 +171,21 @@ void prompt_keep(char **setting, const char *text) {
     *setting = text ? mem_string(text) : NULL;
 }
 
-int prompt_draw(const Prompt *prompt, Rect row) {
+/* What the prompt says beside the text, if anything. */
+static const char *remark_of(const Prompt *prompt, Style *style) {
+    *style = STYLE_DIM;
+    if (prompt->refusal) {
+        *style = STYLE_WARNING;
+        return prompt->refusal;
+    }
+    if (*prompt->complaint.text) {
+        *style = prompt->lists_choices ? STYLE_DIM : STYLE_ERROR;
+        return prompt->complaint.text;
+    }
+    return prompt->text.length ? NULL : prompt->ops->example;
+}
+
+int prompt_draw(const Prompt *prompt, Rect row, Rect above) {
     Line line = {0};
     const char *text = text_string(&prompt->text);
     line_add(&line, STYLE_ACCENT, prompt->ops->label);
@@ -179,13 +193,13 @@ int prompt_draw(const Prompt *prompt, Rect row) {
     int cursor = line.width;
     int skip = MAX(cursor - row.width + 2, 0);
     line_add(&line, STYLE_PLAIN, text + prompt->at);
-    if (prompt->refusal)
-        line_addf(&line, STYLE_WARNING, "   %s", prompt->refusal);
-    else if (*prompt->complaint.text)
-        line_addf(&line, prompt->lists_choices ? STYLE_DIM : STYLE_ERROR, "   %s",
-                  prompt->complaint.text);
-    else if (!*text && prompt->ops->example)
-        line_addf(&line, STYLE_DIM, "  %s", prompt->ops->example);
+    Style style;
+    const char *remark = remark_of(prompt, &style);
+    int gap = remark == prompt->ops->example ? 2 : 3;
+    if (remark && above.height && line.width + gap + text_columns(remark) > row.width)
+        screen_draw_message(above, style, remark);
+    else if (remark)
+        line_addf(&line, style, "%*s%s", gap, "", remark);
     terminal_put_from(row, 0, &line, skip, LOOK_NORMAL);
     line_free(&line);
     return row.x + cursor - skip;

@@ -41,5 +41,6 @@ char **prompt_words(Arena *arena, const char *text, int *count);
 /* Replaces a setting that is kept as typed. Takes NULL. */
 void prompt_keep(char **setting, const char *text);
 
-/* Returns the column of the cursor. */
-int prompt_draw(const Prompt *prompt, Rect row);
+/* Returns the column of the cursor. What it says goes at the bottom of `above`, if that has rows
+ * and the row is too short. */
+int prompt_draw(const Prompt *prompt, Rect row, Rect above);

@@ -60,3 +60,18 @@ void screen_draw_notice(Rect area, Style style, const char *text) {
     outline_free(&page->outline);
     free(headline);
 }
+
+void screen_draw_message(Rect area, Style style, const char *text) {
+    Page *page = page_new(NULL);
+    page_add_wrapped(page, style, text, area.width - 2);
+    Rect rows = rect_take_bottom(&area, MIN(page->entries.count, 4));
+    for (int i = 0; i < rows.height; i++) {
+        Line line = {0};
+        line_space(&line, 1);
+        line_add_line(&line, &page->entries.items[i].line);
+        line_fit(&line, rows.width);
+        terminal_put(rows, i, &line, LOOK_NORMAL);
+        line_free(&line);
+    }
+    outline_free(&page->outline);
+}

@@ -62,6 +62,9 @@ int tabs_at(const Tabs *tabs, Rect row, int x); /* or NONE */
 /* Text in the middle of an otherwise empty area. The first line is the headline. */
 void screen_draw_notice(Rect area, Style style, const char *text);
 
+/* Text over the last rows of the area, as many as it needs, up to four. */
+void screen_draw_message(Rect area, Style style, const char *text);
+
 /* The screens on the tabs. */
 Screen *tree_screen_open(App *app);
 Screen *summary_screen_open(App *app);

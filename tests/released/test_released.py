@@ -12,7 +12,11 @@ from released.surface import RELEASES, load
 from watched import TOKEN
 
 # An action that the explorer's help now words in another way: {released words: today's}.
-REWORDED = {}
+REWORDED = {
+    "a tensor's gradient or optimizer state; a module's input or output": (
+        "a gradient or optimizer state; a module's input or output"
+    )
+}
 
 
 def each(name, names=list):

@@ -122,7 +122,7 @@ def test_a_diff_of_two_steps_names_both(tmp_path):
 
 def test_random_keys_while_checkpoints_come_and_go(tmp_path):
     rng = random.Random(20)
-    keys = [*"123456789888((()))rjjjkkhlgGnmxf+-oY\x7f", *"\r" * 4, "@\r", "/proj\r\x7f"]
+    keys = [*"123456789888((()))rjjjkkhlgGnmxV+-oY\x7f", *"\r" * 4, "@\r", "/proj\r\x7f"]
     write_run(tmp_path, spoiled_from=300)
     with Explorer(tmp_path, tmp_path) as ui:
         ui.see("Diff")

@@ -47,7 +47,7 @@ def test_the_whole_screen_of_a_question(server):
         ui.type("5")
         rows = ui.see("d download").splitlines()
     assert re.fullmatch(
-        r" m\.safetensors  safetensors · 269 M params.* [\d.]+ \w+ fetched", rows[0]
+        r" m\.safetensors  safetensors · 269 M params.* [\d.]+ \w+ downloaded", rows[0]
     )
     assert rows[1:] == [
         " 1 Tree  2 Summary  3 Graph  4 Plan  5 Health  6 Info  9 Map",
@@ -65,7 +65,7 @@ def test_a_local_source_shows_nothing_of_downloads(server):
     with explore(server, server.folder / "m.safetensors", "--max-download", "0") as ui:
         open_tensor(ui, "mid")
         ui.keys("BTab", "BTab")
-        ui.see("1,048,576", without=["fetched", ASKS])
+        ui.see("1,048,576", without=["downloaded", ASKS])
 
 
 def test_the_side_pane_tells_the_cost_and_takes_no_keys(server):
@@ -80,7 +80,7 @@ def test_the_side_pane_tells_the_cost_and_takes_no_keys(server):
         assert server.bytes < HEADERS
         ui.type("d")
         screen = ui.see("zeros 1,048,576", without=[ASKS])
-    assert 4 <= float(re.search(r"([\d.]+) MiB fetched", screen)[1]) < 6
+    assert 4 <= float(re.search(r"([\d.]+) MiB downloaded", screen)[1]) < 6
 
 
 def test_the_side_pane_downloads_a_large_tensor_once_for_each_answer(server):
@@ -200,7 +200,7 @@ def test_small_reads_do_not_add_up_unasked(server):
 def test_escape_stops_opening(server):
     server.inject(stall())
     with explore(server) as ui:
-        ui.see("m.safetensors", "Fetching its headers")
+        ui.see("m.safetensors", "Downloading its headers")
         ui.keys("Escape")
         ui.until(lambda: ui.status() is not None, "it to quit")
     assert len(server.log) == 1

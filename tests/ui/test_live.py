@@ -145,9 +145,9 @@ def test_the_side_pane_refreshes_under_an_open_prompt(lab):
         agreeing(ui, "│ step", 1000, step)
         assert "/b.weight" in ui.text().splitlines()[-1]
         ui.keys("Enter", "?")
-        ui.see("On a live process")
+        ui.see("Look closer")
         number(ui, r"● step ([\d,]+)", number(ui, r"● step ([\d,]+)") + 40)
-        ui.see("On a live process")
+        ui.see("Look closer")
         ui.keys("Escape")
         ui.see("│ b.weight")
 

@@ -45,7 +45,7 @@ def open_map(ui):
 def test_one_dead_expert_of_fifteen_thousand_stays_visible(mixture, env):
     with Explorer(mixture, size=SMALL, env=env) as ui:
         open_map(ui)
-        ui.keys("e")
+        ui.keys("V")
         ui.see(f"{DEAD}[201]", " 240 ", "37 #201 e_down", without=["reading"])
         ui.keys("g")
         rows = ui.see("model.layers.", without=[f"{DEAD}[201]"]).splitlines()[4:20]
@@ -61,7 +61,7 @@ def test_zooming_shows_each_expert_and_keeps_the_labels(mixture):
     with Explorer(mixture, size=SMALL) as ui:
         open_map(ui)
         ui.see(f"{DEAD}[201]", without=["reading"])
-        ui.type("e+")
+        ui.type("V+")
         rows = ui.see(" 200 ", without=["36-39"]).splitlines()
         assert "201" in rows[3].split()
         ui.keys("Left", "Down")
@@ -91,7 +91,7 @@ def test_metrics_and_scales_and_the_copied_command(pair):
         ui.type("mm")
         printed = output("map", pair[0], "--metric", "kurtosis").partition("\n\n")[0]
         ui.see(*printed.splitlines())
-        ui.type("s")
+        ui.type("x")
         ui.see("by column")
         ui.type(f"D{pair[1]}\r")
         ui.see("error, in %", "Worst")
@@ -117,7 +117,7 @@ def test_it_asks_before_a_download_and_has_metrics_that_need_none(tmp_path):
             open_map(ui)
             ui.see("would download about 1.00 GiB")
             ui.type("m")
-            ui.see("bits 32", without=["download"])
+            ui.see("bits 32", without=["would download", "d download"])
             ui.type("mm")
             ui.see("would download about 1.00 GiB")
         assert server.bytes < 2 * MIB

@@ -23,7 +23,7 @@ def test_keys_change_the_workload_and_the_copied_command_prints_the_same():
         ui.see("1 × 1,024 tokens", without=["reserve"])
         ui.keys("X", "X", "x", "B", "B", "b")
         ui.see("2 × 2,048 tokens")
-        ui.keys("d", "d", "d")
+        ui.keys("T", "T", "T")
         ui.see("· nf4")
         ui.keys("m", "s", "s")
         ui.see("adamw · LoRA 16 · checkpointing", "fsdp", "cuda:0-1", "optimizer")

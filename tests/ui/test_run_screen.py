@@ -103,7 +103,7 @@ def test_a_viewer_that_comes_late_finds_the_spikes(lab):
         ui.see("▲ 2 spikes", "+ zoom")
         ui.type(":97\r")
         ui.see("loss 147 at step 97", "▲ spike: ")
-        ui.type("f")
+        ui.type("V")
         ui.see(without=["gradient"])
         ui.type("jj")
         ui.see_cursor_on("fc")
@@ -115,6 +115,6 @@ def test_random_keys_leave_it_standing(tmp_path):
     with Explorer(saved_run(tmp_path / "run", content, snapshots=(100, 300))) as ui:
         ui.see("8 Run")
         for _ in range(30):
-            ui.fumble(rng, [*"hjklHLgGnN[]mMxf++-0()8r", "\r8", ":250\r"])
+            ui.fumble(rng, [*"hjklHLgGnN[]mMxV++-0()8r", "\r8", ":250\r"])
         ui.resize(120, 32)
         ui.until(lambda: ui.keys("Escape") or "8 Run" in ui.text(), "the tabs")

@@ -36,7 +36,7 @@ def test_random_keys_on_the_map(pair, seed):
         ui.see("9 Map")
         ui.keys("9")
         ui.see("m metric")
-        fumble(ui, seed, [*"mmmMMseenN+-jjkhllgGy999r{}", ENTER, BACK, BACK])
+        fumble(ui, seed, [*"mmmMMxVVnN+-jjkhllgGy999r{}", ENTER, BACK, BACK])
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -74,11 +74,11 @@ static bool act_anywhere(RunScreen *screen, Action action) {
         go_to_event(screen, action == ACTION_NEXT_EVENT ? 1 : -1);
     } else if (action == ACTION_NEXT_METRIC || action == ACTION_PREVIOUS_METRIC) {
         chart_choose_next(chart, action == ACTION_NEXT_METRIC ? 1 : -1);
-    } else if (action == ACTION_LOG_VALUES) {
+    } else if (action == ACTION_SCALE) {
         chart->logarithmic = !chart->logarithmic;
     } else if (action == ACTION_GO_TO) {
         prompt_open(&screen->list.screen, &place, "");
-    } else if (action == ACTION_FOLD) {
+    } else if (action == ACTION_LAYOUT) {
         screen->chart_alone = !screen->chart_alone;
         run_screen_focus(screen, screen->chart_alone || screen->on_chart);
     } else {

@@ -340,7 +340,7 @@ static bool act(Screen *own, Action action) {
                                     .example = "*@output, *@input or *@grad; empty for the weights",
                                     .accept = accept_globs};
     DiffScreen *screen = (DiffScreen *)own;
-    if (action == ACTION_LISTING && screen->comparison) {
+    if (action == ACTION_LAYOUT && screen->comparison) {
         next_view(screen);
         return true;
     }
@@ -357,7 +357,7 @@ static bool act(Screen *own, Action action) {
         screen->wanted = true;
     } else if (action == ACTION_RENAME) {
         prompt_open(own, &rename, screen->renames ? screen->renames : "");
-    } else if (action == ACTION_FILTER) {
+    } else if (action == ACTION_OUTPUTS) {
         prompt_open(own, &globs, screen->globs ? "" : "*@output");
     } else if (action == ACTION_TOLERANCE) {
         prompt_open(own, &tolerance, "");

@@ -155,7 +155,7 @@ static bool act(Screen *screen, Action action) {
                     {ACTION_FUSE, &graph->fused}};
     if (!graph->ops.list.outline)
         return false;
-    if (action == ACTION_LISTING) {
+    if (action == ACTION_LAYOUT) {
         next_view(graph);
         return true;
     }

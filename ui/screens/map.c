@@ -200,9 +200,9 @@ static bool change_view(MapScreen *screen, Action action) {
         screen->by_column = !screen->by_column;
     else if (action == ACTION_ZOOM_IN || action == ACTION_ZOOM_OUT)
         screen->is_zoomed = action == ACTION_ZOOM_IN;
-    else if (action == ACTION_EXPERTS && screen->mapped->map->has_experts)
+    else if (action == ACTION_LAYOUT && screen->mapped->map->has_experts)
         screen->by_experts = !screen->by_experts;
-    else if (action == ACTION_EXPERTS)
+    else if (action == ACTION_LAYOUT)
         app_say(screen->screen.app, STYLE_DIM, "no layer of this model has experts");
     else
         return false;

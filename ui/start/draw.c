@@ -33,7 +33,7 @@ void start_draw_heading(Screen *screen, Rect title, Rect row) {
     }
     put_and_free(title, 0, &line);
     rect_take_left(&row, 1);
-    screen->caret = prompt_draw(&start->prompt, row);
+    screen->caret = prompt_draw(&start->prompt, row, (Rect){0});
 }
 
 static void draw_advice(Rect area) {

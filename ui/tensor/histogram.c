@@ -116,7 +116,7 @@ static bool act(Screen *screen, Action action) {
     ChartOptions *options = &view->options;
     if (action == ACTION_LOG_COUNTS)
         options->log_counts = !options->log_counts;
-    else if (action == ACTION_LOG_VALUES)
+    else if (action == ACTION_SCALE)
         options->scale = options->scale == SCALE_LOG ? SCALE_LINEAR : SCALE_LOG;
     else if (action == ACTION_ZOOM_IN)
         options->trim = MIN(options->trim + 1, CHART_TRIMS - 1);

@@ -71,10 +71,12 @@ void print_options_add_footer(const PrintOptions *options, Line *line, int width
     add_option(line, "wW", "width", number_grouped(options->line_width).text);
     add_option(line, "x", "sci", sci_mode_names[options->sci]);
     const char *hint = preset > PRESET_DEFAULT ? preset_names[preset] : "preset";
-    if (line->width + (int)strlen("  o ") + (int)strlen(hint) <= width)
+    if (line->width + (int)strlen("  o   ? help") + (int)strlen(hint) <= width)
         keys_add_hint(line, "o", hint);
     if (line->width + (int)strlen("  ? help  q quit") <= width)
         keys_add_hints(line, IN(TENSOR), width);
+    else
+        keys_add_fitting_hint(line, "?", "help", width);
 }
 
 void print_options_add_flags(const PrintOptions *options, Text *text) {

@@ -287,10 +287,9 @@ static void draw_heading(Screen *screen, Rect title, Rect tabs) {
         live_add_stamp(&line, " from ", live_stamp(tensor->viewed->selection.tensor));
     if (!line.width) {
         line_space(&line, 1);
-        keys_add_hint(&line, "Tab", "view");
-        keys_add_hint(&line, ":", "slice");
-        if (!screen->app->attachment) /* whose badge takes the room */
-            keys_add_hint(&line, "Esc", "back");
+        keys_add_fitting_hint(&line, "Tab", "view", tabs.width);
+        keys_add_fitting_hint(&line, ":", "slice", tabs.width);
+        keys_add_fitting_hint(&line, "Esc", "back", tabs.width);
     }
     terminal_put(tabs, 0, &line, LOOK_NORMAL);
     text_free(&name);

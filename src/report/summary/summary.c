@@ -174,15 +174,18 @@ Target tensor_row_target(Outline *outline, int node) {
     return TARGET(TENSOR, outline->nodes.items[node].ref);
 }
 
+/* The longest form that fits: exact, rounded, or rounded and without the kinds. */
 static void add_foot(Outline *outline, Line *line) {
     const Totals *totals = &((Summary *)outline)->totals;
     const Doubts *doubts = &outline->subject->model->doubts;
     describe_totals(line, totals, true);
     describe_doubts(line, doubts, totals, "; ");
-    if (outline->width && line->width > outline->width) {
+    Totals shown = *totals;
+    for (int form = 0; form < 2 && outline->width && line->width > outline->width; form++) {
         line_clear(line);
-        describe_totals(line, totals, false);
+        describe_totals(line, &shown, false);
         describe_doubts(line, doubts, totals, "; ");
+        memset(shown.by_kind, 0, sizeof shown.by_kind);
     }
 }
 
