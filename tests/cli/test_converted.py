@@ -18,7 +18,18 @@ def test_a_conversion_is_no_difference(family):
     for first, second in sources, sources[::-1]:
         result = report("diff", first, second)
         assert result["removed"] == result["added"] == []
+        assert not any("differs" in note for note in result["notes"])
         assert sum(row["count"] for row in result["tensors"] if row["status"] == "same") >= params
+
+
+def test_a_setting_that_the_conversion_has_wrong_is_named(tmp_path):
+    data = (FOLDER / "mixtral.gguf").read_bytes()
+    key = b"rope.freq_base" + struct.pack("<I", 6)
+    assert key + struct.pack("<f", 1e6) in data
+    path = tmp_path / "m.gguf"
+    path.write_bytes(data.replace(key + struct.pack("<f", 1e6), key + struct.pack("<f", 1e4)))
+    notes = report("diff", FOLDER / "mixtral", path)["notes"]
+    assert notes[-1] == "the RoPE base differs, which changes the outputs: 1000000 → 10000"
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -1,8 +1,11 @@
 /* Pairs a model with its conversion to GGUF, piece by piece, and undoes what the converter did. */
 #include "analysis/diff/steps.h"
+#include "architecture/blueprint/settings.h"
 #include "architecture/gguf/alignment.h"
 #include "base/number.h"
 #include "tensor/shifted.h"
+
+#include <math.h>
 
 static Conversion conversion_on(const Diff *diff, int side) {
     return conversion_of(model_whole(diff_model(diff, side)));
@@ -272,6 +275,29 @@ static void add_note(Diff *diff, unsigned changes, const char *before, const cha
                                             number_counted(count, "tensor").text, after));
 }
 
+/* These change what a model computes, and leave no trace in its tensors. */
+static void note_settings(Diff *diff) {
+    static const struct {
+        Setting setting;
+        const char *name;
+    } compared[] = {{SETTING_ROPE_BASE, "RoPE base"},
+                    {SETTING_ROPE_LOCAL_BASE, "RoPE base of sliding layers"},
+                    {SETTING_ROPE_FACTOR, "RoPE scaling factor"},
+                    {SETTING_NORM_EPSILON, "norms' epsilon"},
+                    {SETTING_ACTIVE_EXPERTS, "number of experts for a token"}};
+    Arena *arena = &diff->arena;
+    const Settings *first = settings_new(arena, model_whole(diff->first), SETTINGS_OF_DECODER);
+    const Settings *second = settings_new(arena, model_whole(diff->second), SETTINGS_OF_DECODER);
+    for (int i = 0; i < COUNT_OF(compared); i++) {
+        double a = setting_real(first, compared[i].setting, NAN);
+        double b = setting_real(second, compared[i].setting, NAN);
+        if (fabs(a - b) > 1e-5 * fabs(a)) /* GGUF has them in f32 */
+            vec_push(&diff->notes,
+                     arena_printf(arena, "the %s differs, which changes the outputs: %.7g → %.7g",
+                                  compared[i].name, a, b));
+    }
+}
+
 void diff_note_conversion(Diff *diff) {
     int side = diff_converted_side(diff);
     if (side == NONE)
@@ -282,6 +308,8 @@ void diff_note_conversion(Diff *diff) {
     add_note(diff, CHANGE_TRANSPOSED, "transposed", ", since GGUF has [outputs, inputs]");
     add_note(diff, CHANGE_SHIFTED, "added 1 to", " of the original's norms, as the converter does");
     Conversion conversion = conversion_on(diff, side);
+    if (conversion.is_known)
+        note_settings(diff);
     if (!conversion.is_known && diff->counts[DIFF_ADDED] && diff->counts[DIFF_REMOVED])
         vec_push(&diff->notes,
                  arena_printf(&diff->arena,
