@@ -110,7 +110,8 @@ int unicode_append_safe(Text *text, const char *bytes, size_t length) {
         if (!width) {
             uint32_t character = unicode_next(&at, end);
             bool shown = character != UNICODE_INVALID && !unicode_is_control(character);
-            width = shown ? wcwidth((wchar_t)character) : -1;
+            /* musl's wcwidth knows every character, even where the locale is ASCII. */
+            width = shown && MB_CUR_MAX > 1 ? wcwidth((wchar_t)character) : -1;
             if (width < 0) {
                 size_t before = text->length;
                 append_escape(text, character, *start);
