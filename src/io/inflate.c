@@ -16,12 +16,15 @@ enum {
     FIRST_GUESS = 4,        /* at how many times its size an input inflates to */
 };
 
-/* Neither has ever changed. */
 #ifndef CARRIED
 #define CARRIED "" /* what a wheel puts before the names of its libraries */
 #endif
+
+/* Neither has ever changed on Linux. For macOS, the build gives both. */
+#ifndef ZSTD_SONAME
 #define ZSTD_SONAME CARRIED "libzstd.so.1"
 #define ZLIB_SONAME CARRIED "libz.so.1"
+#endif
 
 #define ZSTD_FUNCTIONS(X) \
     X(createDStream) X(decompressStream) X(freeDStream) X(getErrorName) X(isError) X(sizeof_DStream)

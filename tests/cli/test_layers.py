@@ -50,8 +50,8 @@ UNPORTABLE = (
     r"strchrnul memrchr mempcpy rawmemchr qsort_r explicit_bzero reallocarray strdupa strverscmp "
     r"strerror_r get_current_dir_name canonicalize_file_name secure_getenv execvpe pipe2 dup3 "
     r"accept4 ppoll fdatasync posix_fadvise posix_fallocate sigtimedwait memfd_create exp10 sincos "
-    r"sem_init pthread_barrier_init pthread_\w+_np O_PATH O_TMPFILE FNM_EXTMATCH REG_STARTEND "
-    r"TAILQ_\w+ long\sdouble"
+    r"pthread_create sem_init pthread_barrier_init pthread_\w+_np O_PATH O_TMPFILE "
+    r"FNM_EXTMATCH REG_STARTEND TAILQ_\w+ long\sdouble"
 )
 
 

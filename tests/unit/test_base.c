@@ -5,7 +5,6 @@
 #include "io/local.h"
 #include "lines/line.h"
 
-#undef fail
 #include "tests/unit/unit.h"
 
 #include <stdio.h>

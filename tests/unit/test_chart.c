@@ -1,12 +1,10 @@
 #include "base/limits.h"
 #include "report/run/live.h"
 #include "report/run/story.h"
+#include "tests/unit/unit.h"
 
 #include <float.h>
 #include <math.h>
-#include <setjmp.h>
-
-#include <cmocka.h>
 
 static int below(uint64_t *seed, int limit) {
     *seed = *seed * 6364136223846793005U + 1442695040888963407U;

@@ -3,7 +3,6 @@
 #include "io/local.h"
 #include "tests/fuzz/targets.h"
 
-#undef fail
 #include "tests/unit/unit.h"
 
 #include <glob.h>

@@ -1,15 +1,13 @@
 #include "live/frame.h"
 #include "live/watch.h"
 #include "report/run/live.h"
+#include "tests/unit/unit.h"
 
 #include <math.h>
-#include <setjmp.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
-
-#include <cmocka.h>
 
 static const cJSON *parsed(Arena *arena, const char *text) {
     const cJSON *json = json_parse(arena, text, strlen(text), &(Error){0});

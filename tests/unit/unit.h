@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#undef fail /* ours; cmocka has its own */
 #include <cmocka.h>
 
 #define TEST(name) static void name(void **state __attribute__((unused)))

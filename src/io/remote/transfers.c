@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <unistd.h>
+#include <uv.h>
 
 enum {
     LOOK_MS = 25, /* between looks for cancelled and stalled transfers */
@@ -23,7 +24,7 @@ typedef struct Transfer {
 } Transfer;
 
 static CURLM *multi;
-static pthread_t thread;
+static uv_thread_t thread; /* musl gives a plain pthread only 128 KB of stack */
 static bool has_started;
 static int bell[2]; /* a pipe that wakes the thread; libcurl has its own only since 7.68 */
 
@@ -129,7 +130,8 @@ static void end_hopeless(int64_t now) {
     }
 }
 
-static void *run(void *unused) {
+static void run(void *unused) {
+    (void)unused;
     while (begin_queued()) {
         /* Taken before the sockets are read, so that a pause of this process is no stall. */
         int64_t now = platform_now_ms();
@@ -144,7 +146,6 @@ static void *run(void *unused) {
         running.items[0]->exchange->ending = ENDED_CANCELLED;
         end(0, CURLE_OK);
     }
-    return unused;
 }
 
 /* OpenSSL frees its state at exit, which would crash a transfer in flight. This runs before it. */
@@ -153,7 +154,7 @@ static void stop(void) {
     is_stopping = true;
     wake_thread();
     pthread_mutex_unlock(&lock);
-    pthread_join(thread, NULL);
+    uv_thread_join(&thread);
 }
 
 static void start(void) {
@@ -163,7 +164,7 @@ static void start(void) {
     fcntl(bell[0], F_SETFD, FD_CLOEXEC);
     fcntl(bell[1], F_SETFD, FD_CLOEXEC);
     libcurl.multi_setopt(multi, CURLMOPT_MAXCONNECTS, (long)KEPT_CONNECTIONS);
-    has_started = pthread_create(&thread, NULL, run, NULL) == 0;
+    has_started = uv_thread_create(&thread, run, NULL) == 0;
     if (has_started)
         atexit(stop);
 }

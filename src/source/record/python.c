@@ -129,6 +129,8 @@ static void close_handle(uv_handle_t *handle, void *unused) {
     uv_close(handle, NULL);
 }
 
+extern char **environ; /* macOS has it in no header */
+
 static char **environment_for(const Python *python, const char *scratch, Arena *arena) {
     const char *const own[][2] = {
         {"PYTHONPATH=", python->search_path},
