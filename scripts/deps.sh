@@ -33,6 +33,8 @@ bench       command:/usr/bin/time    time               time               time 
 venv        venv                     python3-venv       python3            python         python3
 fuzz        command:clang            clang              clang              clang          clang
 fuzz        fuzzer                   libclang-rt-dev    compiler-rt        compiler-rt    compiler-rt
+musl        command:musl-gcc         musl-tools         musl-gcc           musl           musl-dev
+musl        command:cmake            cmake              cmake              cmake          cmake
 screenshots command:xvfb-run         xvfb               xorg-x11-server-Xvfb xorg-server-xvfb xvfb-run
 screenshots command:xterm            xterm              xterm              xterm          xterm
 screenshots command:import           imagemagick        ImageMagick        imagemagick    imagemagick
