@@ -142,6 +142,8 @@ static bool handle_action(App *app, Screen *screen, Action action, const char *k
         return true;
     if (screen->ops->act && screen->ops->act(screen, action))
         return true;
+    if (app->attachment && attachment_delays(app, action))
+        return false;
     if (app->subject.model && act(app, screen, action, key))
         return true;
     if (is_loading(screen))

@@ -19,6 +19,9 @@ bool attachment_is_ggml(const App *app);
 /* The keys of SCOPE_PROCESS, and reloading. False leaves the action to the explorer. */
 bool attachment_act(App *app, Action action);
 
+/* True for such a key while the process is yet to be reached: it has to wait. */
+bool attachment_delays(const App *app, Action action);
+
 /* Valid until the loop goes on. */
 const LiveState *attachment_state(const App *app);
 

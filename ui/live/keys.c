@@ -250,21 +250,34 @@ static void read_all_again(App *app) {
     app_set_model(app, model_retain(app->subject.model));
 }
 
-bool attachment_act(App *app, Action action) {
-    static const struct {
-        Action action;
-        void (*run)(App *app);
-    } keys[] = {
-        {ACTION_PAUSE, pause_or_resume}, {ACTION_STEP, step},       {ACTION_BREAK, arm_or_disarm},
-        {ACTION_RANK, switch_rank},      {ACTION_RECORD, record},   {ACTION_EXTRA, prompt_extra},
-        {ACTION_RELOAD, read_all_again}, {ACTION_MEASURE, profile}, {ACTION_SAVE, attachment_save},
-        {ACTION_BREAK_ON, prompt_rules},
-    };
-    int key = 0;
-    while (key < COUNT_OF(keys) && keys[key].action != action)
-        key++;
+static const struct {
+    Action action;
+    void (*run)(App *app);
+} keys[] = {
+    {ACTION_PAUSE, pause_or_resume}, {ACTION_STEP, step},       {ACTION_BREAK, arm_or_disarm},
+    {ACTION_RANK, switch_rank},      {ACTION_RECORD, record},   {ACTION_EXTRA, prompt_extra},
+    {ACTION_RELOAD, read_all_again}, {ACTION_MEASURE, profile}, {ACTION_SAVE, attachment_save},
+    {ACTION_BREAK_ON, prompt_rules},
+};
+
+/* Its place in `keys`, or NONE for an action that is left to the explorer. */
+static int key_of(const App *app, Action action) {
     bool keeps_graph = app->subject.model->graph && !attachment_is_outdated(app);
-    if (key == COUNT_OF(keys) || (action == ACTION_RELOAD && !keeps_graph))
+    if (action == ACTION_RELOAD && !keeps_graph)
+        return NONE;
+    for (int key = 0; key < COUNT_OF(keys); key++)
+        if (keys[key].action == action)
+            return key;
+    return NONE;
+}
+
+bool attachment_delays(const App *app, Action action) {
+    return status_now(app)->phase == LIVE_CONNECTING && key_of(app, action) != NONE;
+}
+
+bool attachment_act(App *app, Action action) {
+    int key = key_of(app, action);
+    if (key == NONE)
         return false;
     LivePhase phase = status_now(app)->phase;
     if (live_answers(phase))
