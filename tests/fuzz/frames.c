@@ -144,7 +144,7 @@ static void show(const Viewer *viewer) {
     line_free(&line);
     Chart chart = {.run = &state->run, .width = WIDTH};
     chart_go_to_event(&chart, 1);
-    use_outline(&run_overview_new(&chart, state, HEIGHT, true).page->outline);
+    use_outline(&run_overview_new(&chart, state, NULL, HEIGHT, true).page->outline);
     if (!viewer->model)
         return;
     Subject subject = {.model = viewer->model};

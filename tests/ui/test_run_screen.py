@@ -4,9 +4,10 @@ import random
 import re
 
 from charted import append, event_record, records, saved_run, step_record
-from helpers import refusal
+from helpers import output, refusal, write_arrays
 from mock_hub import Hub
 from screen import Explorer
+from trainer_folders import weights_at
 
 # The spikes are over before anybody attaches.
 TRAINER = """
@@ -33,7 +34,7 @@ def steps_on_axis(ui):
 def test_the_keys_of_the_chart(tmp_path):
     folder = saved_run(tmp_path / "run", records(), snapshots=(250, 750))
     with Explorer(folder, size=(80, 24)) as ui:
-        ui.see("8 Run", figure(1000), "▲ 2 spikes · ◇ 2 checkpoints", "step 750 (2/2)")
+        ui.see("8 Run", figure(1000), "▲ 2 spikes · ◇ 2 snapshots", "step 750 (2/2)")
         ui.type("]")
         assert re.search(r"grad_norm +2 ", ui.see(figure(300), "▲ spike: planted at 300"))
         ui.type("lh")  # off the spike's column, and back onto the spike
@@ -78,6 +79,41 @@ def test_it_follows_a_log_as_it_grows_or_is_replaced(tmp_path):
         ui.see(figure(50))
         ui.type("g")
         ui.see(figure(1))
+
+
+def verdicts(*arguments):
+    labels = ("went bad", "just before", "slower", "first jump")
+    return [line for line in output("history", *arguments).splitlines() if line.startswith(labels)]
+
+
+def test_it_has_the_verdicts_of_history(tmp_path):
+    folder = saved_run(tmp_path / "run", ({**step_record(s), "seconds": 0.1} for s in range(1, 81)))
+    with Explorer(folder, size=(80, 24)) as ui:
+        ui.see(figure(80), without=["went bad", "slower"])
+        append(folder, ({"step": s, "loss": 90, "lr": 1, "seconds": 0.3} for s in range(81, 101)))
+        said = verdicts(folder)
+        assert len(said) == 3
+        ui.see(*said)
+
+
+def test_it_names_the_first_jump_in_the_weights(tmp_path):
+    for step in range(100, 600, 100):
+        weights = weights_at(step)
+        weights["layers.2.proj.weight"] *= 30 if step >= 400 else 1
+        write_arrays(tmp_path / f"step-{step}.safetensors", weights)
+    [said] = verdicts(tmp_path, "--modules")
+    with Explorer(tmp_path, size=(80, 24)) as ui:
+        ui.type("8")
+        ui.see(said)
+
+
+def test_a_key_for_the_process_waits_until_it_is_reached(lab):
+    trainer = lab.python(lab.write(TRAINER))
+    lab.wire(trainer.pid).reach(201)
+    with Explorer(saved_run(lab.folder / "run", []), env={"XDG_RUNTIME_DIR": lab.folder}) as ui:
+        ui.see("No step")
+        ui.type(f"\x0flive:{trainer.pid}\rz")  # z comes up as soon as the model is open
+        ui.see("z lets it go on")
 
 
 def test_a_large_remote_log_is_asked_about(tmp_path):

@@ -192,7 +192,7 @@ static void draw_in_every_way(Chart *chart, uint64_t *seed) {
         if (!below(seed, 4))
             chart_go_to_event(chart, 1);
         int height = below(seed, 30);
-        Page *page = run_overview_new(chart, NULL, height, true).page;
+        Page *page = run_overview_new(chart, NULL, NULL, height, true).page;
         assert_true(page->entries.count <= height);
         outline_free(&page->outline);
     }

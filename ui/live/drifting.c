@@ -1,6 +1,7 @@
 #include "ui/live/drifting.h"
 
 #include "report/run/drift.h"
+#include "report/run/verdict.h"
 #include "source/run/run.h"
 
 typedef struct {
@@ -52,12 +53,24 @@ Outline *drifting_rows(Drifting *drifting, Screen *screen) {
     return drift_rows_new(&screen->app->subject, drifting->drift);
 }
 
-void drifting_draw(List *list, const Chart *chart, Rect area) {
+static void draw_jump(Drifting *drifting, Rect *area) {
+    const Drift *drift = drifting->drift;
+    if (!drifting->jump && drift_count_ready(drift) == drift->model->snapshots.count)
+        drifting->jump = verdict_of_drift_new(drift);
+    if (!drifting->jump || !drifting->jump->entries.count)
+        return;
+    Rect row = rect_spare_bottom(area, 4);
+    rect_take_left(&row, 1);
+    terminal_put(row, 0, &drifting->jump->entries.items[1].line, LOOK_NORMAL);
+}
+
+void drifting_draw(Drifting *drifting, List *list, const Chart *chart, Rect area) {
     int shown = chart->model->snapshot;
     if (chart->has_cursor && chart->run->steps.count)
         shown = snapshot_nearest(chart->model, run_step_at(chart->run, chart_cursor(chart)));
     drift_rows_show(list->outline, shown);
     Rect foot = rect_spare_bottom(&area, 4);
+    draw_jump(drifting, &area);
     list_draw(&list->screen, area);
     Line line = {0};
     drift_rows_explain(list->outline, &line);
@@ -78,4 +91,7 @@ void drifting_done(Drifting *drifting) {
     job_cancel(&drifting->measuring);
     drift_release(drifting->drift);
     drifting->drift = NULL;
+    if (drifting->jump)
+        outline_free(&drifting->jump->outline);
+    drifting->jump = NULL;
 }

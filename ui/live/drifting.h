@@ -9,7 +9,8 @@
 typedef struct {
     Drift *drift;
     Job *measuring;
-    int load; /* of the explorer, when it began */
+    int load;   /* of the explorer, when it began */
+    Page *jump; /* the verdict on the drift, once all of that is ready */
 } Drifting;
 
 /* New rows for the model in view, which source_has_checkpoints. What has been measured stays while
@@ -17,7 +18,7 @@ typedef struct {
 Outline *drifting_rows(Drifting *drifting, Screen *screen);
 
 /* The figures are of the checkpoint nearest to the chart's cursor, or else of the one in view. */
-void drifting_draw(List *list, const Chart *chart, Rect area);
+void drifting_draw(Drifting *drifting, List *list, const Chart *chart, Rect area);
 
 /* Stops the reading. False if none is under way. */
 bool drifting_stop(Drifting *drifting, App *app);

@@ -7,6 +7,12 @@
 #include "ui/live/run_log.h"
 
 typedef struct {
+    Page *page;     /* or NULL */
+    uint64_t basis; /* a hash of what they are from */
+    uint64_t due;   /* the earliest time to work them out again */
+} KeptVerdicts;
+
+typedef struct {
     List list;
     Chart chart;
     RunLog *log;
@@ -16,6 +22,7 @@ typedef struct {
     uint64_t fault;   /* a hash of the one that the rows show */
     Job *describing;
     Drifting drifting;
+    KeptVerdicts verdicts;
 } RunScreen;
 
 /* Brings the chart up to date with the explorer's run and size. */

@@ -1,10 +1,11 @@
 #include "analysis/values/scan.h"
+#include "report/run/verdict.h"
 #include "source/run/run.h"
 #include "ui/live/attachment.h"
 #include "ui/live/run_screen.h"
 #include "ui/tensor/tensor.h"
 
-enum { PANE_FROM_WIDTH = 190, LIST_FRAME_ROWS = 2, TALLEST_OVERVIEW = 26 };
+enum { PANE_FROM_WIDTH = 190, LIST_FRAME_ROWS = 2, TALLEST_OVERVIEW = 26, LONG_RUN = 2000 };
 
 typedef struct {
     Job job;
@@ -93,7 +94,14 @@ static void rebuild_live(RunScreen *run) {
     }
 }
 
+static void forget_verdicts(KeptVerdicts *kept) {
+    if (kept->page)
+        outline_free(&kept->page->outline);
+    *kept = (KeptVerdicts){0};
+}
+
 static void rebuild(RunScreen *run) {
+    forget_verdicts(&run->verdicts);
     if (run->list.screen.app->attachment)
         rebuild_live(run);
     else if (source_has_checkpoints(run->list.screen.app->subject.model))
@@ -106,11 +114,28 @@ static void rebuild(RunScreen *run) {
 
 /* Drawing. */
 
+/* They take a pass over all steps, so those of a long run that grows are not renewed each frame. */
+static const Page *verdicts_of(KeptVerdicts *kept, const Chart *chart) {
+    enum { REST_PER_PASS = 10 };
+    const Run *run = chart->run;
+    uint64_t basis = hash_int(run->steps.count, run->steps.count ? *vec_last(&run->steps) : 0);
+    uint64_t start = uv_hrtime();
+    bool is_long = run->steps.count > LONG_RUN;
+    if (kept->page && is_long && (basis == kept->basis || start < kept->due))
+        return kept->page;
+    forget_verdicts(kept);
+    kept->page = verdict_brief_new(chart);
+    kept->basis = basis;
+    kept->due = start + REST_PER_PASS * (uv_hrtime() - start);
+    return kept->page;
+}
+
 static void draw_overview(RunScreen *run, Rect *area, int rows) {
     const App *app = run->list.screen.app;
     const Chart *chart = run_screen_chart(run);
     const LiveState *state = app->attachment ? attachment_state(app) : NULL;
-    RunOverview overview = run_overview_new(chart, state, rows, run->on_chart || chart->has_cursor);
+    RunOverview overview = run_overview_new(chart, state, verdicts_of(&run->verdicts, chart), rows,
+                                            run->on_chart || chart->has_cursor);
     Page *page = overview.page;
     int gap = area->height > 24 ? 1 : 0;
     Rect top = rect_take_top(area, page->entries.count + gap);
@@ -169,7 +194,7 @@ static void draw(Screen *screen, Rect area) {
     if (has_rows && app->attachment)
         draw_live_rows(run, area);
     else if (has_rows)
-        drifting_draw(&run->list, &run->chart, area);
+        drifting_draw(&run->drifting, &run->list, &run->chart, area);
     else if (!app->attachment && run->plot.height == 0 && !run->chart.run->steps.count)
         screen_draw_notice(area, STYLE_DIM, "No step has been logged yet.");
 }
@@ -241,6 +266,7 @@ static void close_screen(Screen *screen) {
     RunScreen *run = (RunScreen *)screen;
     job_cancel(&run->describing);
     drifting_done(&run->drifting);
+    forget_verdicts(&run->verdicts);
     run_log_close(run->log);
     free(run->chart.scalar);
     list_close(screen);

@@ -22,10 +22,10 @@ typedef struct {
     int plot_top, plot_rows; /* among its lines, with the axis below; the first may be NONE */
 } RunOverview;
 
-/* The process, if `state` is not NULL, the chart and the other scalars, in at most `height` lines.
- */
-RunOverview run_overview_new(const Chart *chart, const LiveState *state, int height,
-                             bool shows_cursor);
+/* The process, the chart, the other scalars and the verdicts, in at most `height` lines. `state`
+ * and `verdicts` may be NULL. */
+RunOverview run_overview_new(const Chart *chart, const LiveState *state, const Page *verdicts,
+                             int height, bool shows_cursor);
 
 /* The fault of `faulty`, if that is not NULL, and then a row for each module. It shows nothing of
  * them until live_modules_update. */

@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-enum { AXIS_ROWS = 2, LEAST_PLOT_ROWS = 2, ROWS_PER_SMALLS = 7 };
+enum { AXIS_ROWS = 2, LEAST_PLOT_ROWS = 2, ROWS_PER_SMALLS = 7, ROWS_PER_VERDICT = 3 };
 
 static Style style_of(const LiveStatus *status) {
     static const Style styles[] = {
@@ -158,8 +158,8 @@ static void add_chart(RunOverview *overview, const Chart *chart, const LiveState
     chart_add_axis(chart, page, shows_cursor);
 }
 
-RunOverview run_overview_new(const Chart *chart, const LiveState *state, int height,
-                             bool shows_cursor) {
+RunOverview run_overview_new(const Chart *chart, const LiveState *state, const Page *verdicts,
+                             int height, bool shows_cursor) {
     RunOverview overview = {.page = page_new(NULL), .plot_top = NONE};
     Page *page = overview.page;
     if (state)
@@ -168,9 +168,10 @@ RunOverview run_overview_new(const Chart *chart, const LiveState *state, int hei
     int small_rows = rows_of_smalls(chart, state);
     if (small_rows > room / ROWS_PER_SMALLS) /* without sparklines they take half the room */
         small_rows = MIN((small_rows + 1) / 2, room / ROWS_PER_SMALLS);
+    int verdict_rows = verdicts ? MIN(verdicts->entries.count, room / ROWS_PER_VERDICT) : 0;
     bool has_snapshots = chart->model && chart->model->snapshots.count;
     if (room > 0 && (chart_series(chart) != NONE || has_snapshots))
-        add_chart(&overview, chart, state, room - small_rows, shows_cursor);
+        add_chart(&overview, chart, state, room - small_rows - verdict_rows, shows_cursor);
     int end = page->entries.count + small_rows;
     Smalls smalls = list_smalls(chart, state);
     smalls_draw(&smalls, chart, page, small_rows);
@@ -178,5 +179,7 @@ RunOverview run_overview_new(const Chart *chart, const LiveState *state, int hei
     while (page->entries.count < end)
         page_add(page);
     timing_add_lines(page, chart, state, height);
+    for (int i = 0; i < verdict_rows; i++)
+        line_add_line(page_add(page), &verdicts->entries.items[i].line);
     return overview;
 }

@@ -10,7 +10,7 @@ enum { LABEL_COLUMNS = 12 };
 
 typedef struct {
     Page *page;
-    int start; /* how many lines it had before */
+    int start; /* how many lines it had before, for a gap after them; or NONE */
     const char *source;
 } Verdicts;
 
@@ -88,11 +88,14 @@ static bool add_time(const Verdicts *verdicts, const Chart *chart) {
     return split.steps && in_model > split.seconds / 2 && (is_live || slowdown.found);
 }
 
+static void add_damage(const Verdicts *verdicts, const Model *model) {
+    if (model && source_has_checkpoints(model) && model->unfinished)
+        line_add(add_row(verdicts, STYLE_ERROR, "damaged"), STYLE_PLAIN, model->unfinished);
+}
+
 static void add_checkpoints(const Verdicts *verdicts, const Chart *chart, bool has_blown_up) {
     const Model *model = chart->model;
     bool has_no_log = !run_find_scalar(chart->run, "loss");
-    if (model->unfinished)
-        line_add(add_row(verdicts, STYLE_ERROR, "damaged"), STYLE_PLAIN, model->unfinished);
     if (has_blown_up || has_nan(chart->run) || model->unfinished)
         add_next(verdicts, "check", verdicts->source, "", "the last sound checkpoint");
     else if (has_no_log)
@@ -105,11 +108,22 @@ void verdict_add_lines(Page *page, const Chart *chart, const char *source) {
     Verdicts verdicts = {page, page->entries.count, source};
     bool has_blown_up = add_blow_up(&verdicts, chart->run);
     bool wants_profile = add_time(&verdicts, chart);
+    add_damage(&verdicts, chart->model);
     if (chart->model && source_has_checkpoints(chart->model))
         add_checkpoints(&verdicts, chart, has_blown_up);
     if (wants_profile)
         add_next(&verdicts, "tree", chart->model ? "live:PID" : source, " --profile",
                  "each module's time");
+}
+
+Page *verdict_brief_new(const Chart *chart) {
+    Verdicts verdicts = {.page = page_new(NULL), .start = NONE};
+    add_damage(&verdicts, chart->model);
+    add_blow_up(&verdicts, chart->run);
+    Slowdown slowdown = run_find_slowdown(chart->run);
+    if (slowdown.found)
+        add_slowdown(&verdicts, &slowdown);
+    return verdicts.page;
 }
 
 static void add_jump(Line *line, const Drift *drift, const DriftJump *jump) {

@@ -7,7 +7,12 @@
 /* Adds nothing for a run that went well. `source` is as the user typed it. */
 void verdict_add_lines(Page *page, const Chart *chart, const char *source);
 
-/* The same from the weights of all its checkpoints, once they are measured. */
+/* The same for a screen, whose bar shows a wait for data: no commands. It goes through all steps.
+ */
+Page *verdict_brief_new(const Chart *chart);
+
+/* The same from the weights of all its checkpoints, once they are measured: a gap, and then lines
+ * of which the first says the most. */
 Page *verdict_of_drift_new(const Drift *drift);
 
 /* Adds "blow_up", "slowdown" and "first_jump" to the object being written, where there are such.
