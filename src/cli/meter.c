@@ -27,7 +27,7 @@ static void describe(const Meter *meter, Line *line) {
         line_addf(line, STYLE_PLAIN, " %s of about %s", number_bytes(downloaded).text,
                   number_bytes(expected).text);
     else if (downloaded)
-        line_addf(line, STYLE_PLAIN, " %s fetched", number_bytes(downloaded).text);
+        line_addf(line, STYLE_PLAIN, " %s downloaded", number_bytes(downloaded).text);
     if (is_delayed)
         line_add_fact(line, STYLE_PLAIN, "%s", delay);
 }

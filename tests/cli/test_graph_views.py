@@ -113,7 +113,7 @@ def test_the_trace(residual):
     assert short.splitlines() == [
         "Op:Add sum (batch, 4)",
         "├── <Input:f32> x (batch, 4)",
-        "… 7 more nodes",
+        "… 7 more values",
     ]
     assert report("trace", residual)["nodes"][0]["name"] == "y"
     assert "nearest: sum" in refusal("trace", residual, "summ")

@@ -48,7 +48,7 @@ def test_each_step_has_its_dot_and_no_dot_is_far_from_a_step(folder, scale):
 
 def test_the_story_names_extremes_events_and_checkpoints(folder):
     lines = output("history", folder).splitlines()
-    assert lines[0] == "steps 1 to 1,000 · ▲ 2 spikes · ◇ 2 checkpoints"
+    assert lines[0] == "steps 1 to 1,000 · ▲ 2 spikes · ◇ 2 snapshots"
     assert len(lines) <= 24 and max(map(len, lines)) < 80
     losses = [step_record(step)["loss"] for step in range(1, 1001)]
     figures = [losses[0], losses[-1], min(losses), np.argmin(losses) + 1, max(losses), 300]

@@ -70,7 +70,7 @@ def test_the_title_gives_the_parameters_apart_from_an_optimizers_state(tmp_path)
 
 def test_tab_goes_round_the_screens():
     with Explorer(SAMPLE) as ui:
-        screens = ["dtype", "plumbing", "Memory", "Nothing wrong", "Types", "Most unusual"]
+        screens = ["dtype", "plumbing", "Memory", "Nothing wrong", "Dtypes", "Most unusual"]
         for text in [*screens, "VisionEncoder"]:
             ui.keys("Tab")
             ui.see(text)

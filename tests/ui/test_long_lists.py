@@ -156,7 +156,7 @@ def test_a_reload_before_the_first_rows(ui):
 
 def test_the_filter_outlasts_a_visit_to_another_screen(ui):
     ui.type("2fneedle\r6")
-    ui.see("Types")
+    ui.see("Dtypes")
     ui.type("2")
     ui.see("3 tensors")
     see_paths(ui, NEEDLES)

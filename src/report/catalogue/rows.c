@@ -23,7 +23,7 @@ static const struct {
     int needs; /* columns of the screen */
 } columns[FIGURE_COUNT] = {
     [FIGURE_CLASS] = {"class", 26, false, 100}, [FIGURE_FORMAT] = {"format", 11, false, 76},
-    [FIGURE_TYPE] = {"type", 7, false, 60},     [FIGURE_PARAMS] = {"params", 8, true, 36},
+    [FIGURE_TYPE] = {"dtype", 7, false, 60},    [FIGURE_PARAMS] = {"params", 8, true, 36},
     [FIGURE_SIZE] = {"size", 9, true, 48},
 };
 

@@ -258,7 +258,7 @@ void diff_head(Outline *outline, Line *line) {
     line_add(line, STYLE_DIM, "path");
     if (types_width(report)) {
         line_pad(line, column + 2);
-        line_add(line, STYLE_DIM, "type");
+        line_add(line, STYLE_DIM, "dtype");
     }
     column += types_width(report) + bar_width(report);
     for (DiffOrder order = 0; order < DIFF_BY_PATH; order++) {
@@ -368,7 +368,7 @@ static void measure_types(DiffReport *report) {
         is_needed |= !text_equal(types->first, types->second);
         line_clear(&line);
         add_types(*types, &line);
-        width = MAX(width, MAX(line.width, (int)strlen("type")) + 2);
+        width = MAX(width, MAX(line.width, (int)strlen("dtype")) + 2);
     }
     line_free(&line);
     report->types_width = is_needed ? width : 0;

@@ -144,8 +144,7 @@ static bool is_cut(Outline *outline, int node) {
 static void add_foot(Outline *outline, Line *line) {
     int64_t left_out = ((Trace *)outline)->left_out;
     if (left_out)
-        line_addf(line, STYLE_DIM, "… %s more %s", number_grouped(left_out).text,
-                  left_out == 1 ? "node" : "nodes");
+        line_addf(line, STYLE_DIM, "… %s", number_counted(left_out, "more value").text);
 }
 
 Outline *trace_new(const Subject *subject, int value, const TraceOptions *options) {

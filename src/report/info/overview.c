@@ -101,7 +101,7 @@ static void add_types(Page *page, const Model *model) {
     TypeShares shares = {0};
     share_by_type(model, &shares);
     if (shares.count)
-        begin_section(page, "Types", true);
+        begin_section(page, "Dtypes", true);
     for (int i = 0; i < shares.count; i++) {
         const Totals *totals = &shares.items[i].totals;
         Line *line = page_add(page);

@@ -54,8 +54,8 @@ void plan_describe_row(Line *line, const Plan *plan, bool is_variant) {
     if (plan_fits(plan))
         plan_describe_fitting(line, plan);
     else if (remedy)
-        line_addf(line, STYLE_WARNING, "Needs %s%s",
-                  plan->answer->is_limit_unsure ? "at least " : "", remedy->flags);
+        line_addf(line, STYLE_WARNING, "%s %s",
+                  plan->answer->is_limit_unsure ? "May fit with" : "Needs", remedy->flags);
     else
         line_add(line, STYLE_ERROR, "Does not fit");
 }

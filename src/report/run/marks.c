@@ -1,5 +1,6 @@
 /* What stands along a chart's axis: events, snapshots and the numbers of steps. */
 #include "report/run/figures.h"
+#include "source/run/run.h"
 
 #include <math.h>
 
@@ -163,7 +164,8 @@ void chart_add_legend(const Chart *chart, Line *line) {
     for (int kind = 0; kind < NO_KIND; kind++)
         add_count(line, kinds[kind].style, kinds[kind].mark, counts[kind], kinds[kind].noun);
     if (chart->model)
-        add_count(line, STYLE_GOOD, "◇", chart->model->snapshots.count, "checkpoint");
+        add_count(line, STYLE_GOOD, "◇", chart->model->snapshots.count,
+                  source_has_checkpoints(chart->model) ? "checkpoint" : "snapshot");
 }
 
 static void add_events_at(const Chart *chart, double place, Line *line) {
