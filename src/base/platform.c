@@ -8,7 +8,11 @@
 #include <uv.h>
 
 int platform_cores(void) {
+#if UV_VERSION_HEX >= 0x012c00
     return (int)uv_available_parallelism();
+#else /* as on Ubuntu 22.04 and RHEL 9 */
+    return (int)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+#endif
 }
 
 int64_t platform_memory(void) {

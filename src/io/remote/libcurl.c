@@ -18,5 +18,9 @@ static void load(void) {
 bool libcurl_load(Error *error) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load);
-    return loaded || fail(error, "remote sources need %s, which is not installed", SONAME);
+    return loaded ||
+           fail(
+               error,
+               "remote sources need %s; install curl, or name a folder that has the library in LD_LIBRARY_PATH",
+               SONAME);
 }
