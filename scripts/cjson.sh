@@ -22,7 +22,7 @@ from_package() {
 }
 
 from_release() {
-    curl -fsSL -o release.tar.gz "$url" || wget -q -O release.tar.gz "$url" || {
+    "$prefix/bin/curl" -fsSL -o release.tar.gz "$url" || {
         echo "Cannot download cJSON $version; set CJSON_URL to a copy of $url" >&2
         exit 1
     }

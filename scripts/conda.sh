@@ -8,9 +8,9 @@ rm -rf "$1"
 mkdir -p "$1" && prefix=$(cd "$1" && pwd -P) && rmdir "$1"
 
 echo "Installing a compiler and the libraries from conda-forge into $1"
-"$("$scripts/deps.sh" conda)" create -q -y -p "$prefix" --override-channels -c conda-forge \
+"$("$scripts/deps.sh" conda)" create -y -p "$prefix" --override-channels -c conda-forge \
     gcc binutils "sysroot_linux-$(uname -m | sed 's/x86_64/64/')=2.28" make pkg-config patchelf \
-    ncurses libuv libzip libcurl expat zstd zlib cmocka
+    ncurses libuv libzip curl expat zstd zlib cmocka
 # Its gcc would write this folder into all that it links, the ggml agent included.
 sed -i 's|-rpath [^ }]*||g' "$prefix"/lib/gcc/*/*/specs
 "$scripts/cjson.sh" "$prefix"
