@@ -81,6 +81,10 @@ char *arena_string(Arena *arena, const char *text) {
     return arena_substring(arena, text, strlen(text));
 }
 
+char *arena_string_or_null(Arena *arena, const char *text) {
+    return text ? arena_string(arena, text) : NULL;
+}
+
 char *arena_vprintf(Arena *arena, const char *format, va_list arguments) {
     va_list again;
     va_copy(again, arguments);

@@ -18,6 +18,7 @@ typedef struct {
 NEVER_NULL void *arena_alloc(Arena *arena, size_t count, size_t size);
 NEVER_NULL void *arena_copy(Arena *arena, const void *items, size_t count, size_t size);
 NEVER_NULL char *arena_string(Arena *arena, const char *text);
+char *arena_string_or_null(Arena *arena, const char *text);
 NEVER_NULL char *arena_substring(Arena *arena, const char *text, size_t length);
 NEVER_NULL PRINTF_LIKE(2) char *arena_printf(Arena *arena, const char *format, ...);
 NEVER_NULL char *arena_vprintf(Arena *arena, const char *format, va_list arguments);

@@ -41,6 +41,12 @@ int *map_at(Map *map, const char *name) {
     return map_entry(map, 0, name, strlen(name));
 }
 
+int map_count(Map *map, const void *key, size_t length) {
+    int *count = map_entry(map, 0, key, length);
+    *count = MAX(*count, 0) + 1;
+    return *count;
+}
+
 const char *map_intern(Map *map, Arena *arena, const char *name, size_t length) {
     uint64_t hash = hash_key(0, name, length);
     const MapKey *key = find_key(map, hash, 0, name, length);

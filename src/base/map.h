@@ -26,6 +26,9 @@ int *map_entry(Map *map, int scope, const char *name, size_t length);
 int map_get(const Map *map, const char *name);
 int *map_at(Map *map, const char *name);
 
+/* For a map that counts keys of scope 0, or is a set of them: how often this one has now come. */
+int map_count(Map *map, const void *key, size_t length);
+
 /* The map's one copy of a name in scope 0, which is made in `arena` when the name is new. */
 const char *map_intern(Map *map, Arena *arena, const char *name, size_t length);
 

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <strings.h>
 
-static PRINTF_LIKE(1) Digits digits_printf(const char *format, ...) {
+Digits digits_printf(const char *format, ...) {
     Digits digits;
     va_list arguments;
     va_start(arguments, format);

@@ -1,12 +1,13 @@
 /* Numbers as people read them. Results come by value: printf("%s", number_grouped(n).text). */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "base/memory.h"
 
 typedef struct {
     char text[48];
 } Digits;
+
+PRINTF_LIKE(1) Digits digits_printf(const char *format, ...);
 
 Digits number_grouped(int64_t number);                   /* 1,235,814,400 */
 Digits number_counted(int64_t number, const char *noun); /* 1 tensor, 1,024 tensors */

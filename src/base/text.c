@@ -103,6 +103,20 @@ const char *text_find_last(const char *bytes, char byte, size_t length) {
     return NULL;
 }
 
+char *text_trim(char *string) {
+    size_t length = strlen(string);
+    while (length && isspace((unsigned char)string[length - 1]))
+        string[--length] = '\0';
+    while (isspace((unsigned char)*string))
+        string++;
+    return string;
+}
+
+const char *text_skip_mark(const char *string) {
+    static const char mark[] = "\xef\xbb\xbf";
+    return text_starts(string, mark) ? string + strlen(mark) : string;
+}
+
 const char *text_after_last(const char *string, char separator) {
     const char *found = strrchr(string, separator);
     return found ? found + 1 : string;

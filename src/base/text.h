@@ -85,6 +85,10 @@ static inline const char *text_find_or_end(const char *string, char byte) {
 /* The last `byte` among the first `length` of `bytes`, or NULL. */
 const char *text_find_last(const char *bytes, char byte, size_t length);
 
+/* Cuts the blanks and line ends off its end, and returns what follows those at its start. */
+char *text_trim(char *string);
+/* What follows the byte order mark that some editors put first, or all of it. */
+const char *text_skip_mark(const char *string);
 /* What follows the last `separator`, or all of it. */
 const char *text_after_last(const char *string, char separator);
 

@@ -92,10 +92,8 @@ static int find_from(const Archive *archive, int number, const char *path, int *
 }
 
 static int find(const Archive *archive, const char *path, Error *error) {
-    const char *top = archive->bytes->name;
-    int number = NONE;
-    if (text_starts(path, top) && strchr("/", path[strlen(top)]))
-        number = find_from(archive, TOP, path + strlen(top), &(int){MOST_LINKS});
+    const char *inside = path_below(path, archive->bytes->name);
+    int number = inside ? find_from(archive, TOP, inside, &(int){MOST_LINKS}) : NONE;
     if (number == NONE)
         error_set_as(error, ERROR_MISSING, "%s: no such file in the archive", path);
     return number;

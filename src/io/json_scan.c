@@ -10,8 +10,6 @@ enum {
     END = -1,
 };
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 static int64_t position(const JsonScan *scan) {
     return scan->next - (scan->stop - scan->at) - scan->start;
 }
@@ -85,8 +83,8 @@ void json_scan_start(JsonScan *scan, Bytes *bytes, int64_t offset, int64_t size)
         stop(scan);
     else
         bytes_expect(bytes, offset, size);
-    if (refill(scan) && text_starts(scan->at, BYTE_ORDER_MARK))
-        scan->at += strlen(BYTE_ORDER_MARK);
+    if (refill(scan))
+        scan->at = text_skip_mark(scan->at);
 }
 
 void json_scan_refuse(JsonScan *scan) {

@@ -29,6 +29,11 @@ const char *path_simplify(Arena *arena, const char *relative) {
     return simple;
 }
 
+const char *path_below(const char *path, const char *outer) {
+    const char *rest = text_starts(path, outer) ? path + strlen(outer) : NULL;
+    return rest && (!*rest || *rest == '/') ? rest : NULL;
+}
+
 bool path_has_extension(const char *path) {
     const char *dot = strrchr(text_after_last(path, '/'), '.');
     return dot && dot[1] && !text_is_digit(dot[1]) && !strpbrk(dot, "-_");

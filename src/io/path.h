@@ -13,6 +13,8 @@ char *path_folder(Arena *arena, const char *path);
  * It may be `relative` itself. */
 const char *path_simplify(Arena *arena, const char *relative);
 
+/* If `path` is `outer` or lies in it, the rest of it: "" or "/NAME". Otherwise NULL. */
+const char *path_below(const char *path, const char *outer);
 /* True for model.pt2, but not for Qwen2.5-7B or v1.5. */
 bool path_has_extension(const char *path);
 

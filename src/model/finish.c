@@ -3,7 +3,6 @@
 #include "model/graph.h"
 #include "model/graph_parts.h"
 #include "model/profile.h"
-#include "model/ranks.h"
 
 /* "0" and "1" are a run; "fc1" and "fc2" are just two names. */
 enum { SHORTEST_NAMED_RUN = 4 };

@@ -8,8 +8,8 @@
 
 Meta *meta_add(Arena *arena, Meta *parent, const char *key, MetaKind kind, const char *text) {
     Meta *meta = arena_new(arena, Meta);
-    meta->key = key ? arena_string(arena, key) : NULL;
-    meta->text = text ? arena_string(arena, text) : NULL;
+    meta->key = arena_string_or_null(arena, key);
+    meta->text = arena_string_or_null(arena, text);
     meta->kind = kind;
     if (parent->last)
         parent->last->next = meta;

@@ -98,6 +98,18 @@ ModelPart *model_add_part(Model *model, const ModelPart *outer, const char *name
     return model_add_part_of(model, outer, group);
 }
 
+const ModelPart *model_part_around(const Model *model, const char *path,
+                                   bool (*counts)(const ModelPart *part)) {
+    const ModelPart *innermost = model_whole(model);
+    for (int i = 1; i < model->parts.count; i++) {
+        const ModelPart *part = model->parts.items[i];
+        if ((!counts || counts(part)) && text_starts(path, part->prefix) &&
+            strlen(part->prefix) > strlen(innermost->prefix))
+            innermost = part;
+    }
+    return innermost;
+}
+
 const char *model_intern(Model *model, const char *text) {
     return text ? map_intern(&model->texts, &model->arena, text, strlen(text)) : NULL;
 }

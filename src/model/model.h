@@ -234,6 +234,10 @@ typedef struct {
 
 /* Guesses what was not recorded, orders the tree, sums it up and finds its runs. */
 void model_finish(Model *model, const Guesses *guesses);
+/* The same, but siblings stand by their ranks, which are by module, as from a recording. Those that
+ * have none (NONE, or past the end) follow in their usual order. Numbered siblings stay in theirs.
+ */
+void model_finish_ranked(Model *model, const Guesses *guesses, const IntVec *ranks);
 
 /* Sharing. A model is freed with its last reference. */
 
@@ -276,6 +280,11 @@ static inline bool model_is_live(const Model *model) {
 static inline bool model_is_saved(const Model *model) {
     return model->saved;
 }
+
+/* The innermost part around the tensor at `path` that `counts` accepts, or else the whole. NULL
+ * accepts any. */
+const ModelPart *model_part_around(const Model *model, const char *path,
+                                   bool (*counts)(const ModelPart *part));
 
 int model_find_tensor(const Model *model, const char *path);
 

@@ -57,15 +57,12 @@ Token *vocabulary_place(Vocabulary *vocabulary, int64_t id, Error *error) {
     return &vocabulary->tokens.items[id];
 }
 
+static bool has_source(const ModelPart *part) {
+    return part->vocabulary;
+}
+
 const ModelPart *vocabulary_part(const Model *model, const char *path) {
-    const ModelPart *innermost = model_whole(model);
-    for (int i = 1; i < model->parts.count; i++) {
-        const ModelPart *part = model->parts.items[i];
-        if (part->vocabulary && text_starts(path, part->prefix) &&
-            strlen(part->prefix) > strlen(innermost->prefix))
-            innermost = part;
-    }
-    return innermost;
+    return model_part_around(model, path, has_source);
 }
 
 bool vocabulary_may_exist(const ModelPart *part) {

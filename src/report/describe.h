@@ -59,7 +59,6 @@ Cost run_cost(const Subject *subject, int module, int run);
 
 cJSON *int_or_null(int64_t number); /* null for NONE */
 cJSON *dtype_to_json(const DType *dtype);
-cJSON *shape_to_json(const Array *array);
 cJSON *totals_to_json(const Totals *totals);
 cJSON *tensor_to_json(const Model *model, const Tensor *tensor);
 cJSON *tensor_to_json_on(const Model *model, const Tensor *tensor, const char *device);

@@ -8,13 +8,6 @@ cJSON *dtype_to_json(const DType *dtype) {
     return json_new_text(dtype ? dtype->name : NULL);
 }
 
-cJSON *shape_to_json(const Array *array) {
-    cJSON *shape = array->rank == NONE ? cJSON_CreateNull() : cJSON_CreateArray();
-    for (int axis = 0; axis < array->rank; axis++)
-        cJSON_AddItemToArray(shape, json_new_int(array->shape[axis]));
-    return shape;
-}
-
 cJSON *totals_to_json(const Totals *totals) {
     cJSON *json = cJSON_CreateObject();
     json_add_int(json, "tensors", totals->tensors);

@@ -85,14 +85,9 @@ static void drop_alternatives(Sets *sets) {
     alternatives_drop(siblings, sets->count, false);
     Map seen = {0}; /* a link to a sibling is no second model */
     int kept = 0;
-    for (int i = 0; i < sets->count; i++) {
-        const uint64_t *identity = &sets->items[i]->entry->identity;
-        int *first = map_entry(&seen, 0, (const char *)identity, sizeof *identity);
-        if (siblings[i].dropped || (*identity && *first != NONE))
-            continue;
-        *first = i;
-        sets->items[kept++] = sets->items[i];
-    }
+    for (int i = 0; i < sets->count; i++)
+        if (!siblings[i].dropped && walk_is_new(&seen, &sets->items[i]->entry->identity))
+            sets->items[kept++] = sets->items[i];
     sets->count = kept;
     map_free(&seen);
     free(siblings);

@@ -3,6 +3,7 @@
 #include "base/limits.h"
 #include "base/number.h"
 #include "base/platform.h"
+#include "io/remote/hub/settings.h"
 #include "source/hub.h"
 #include "source/ollama/store.h"
 #include "source/run/saved.h"
@@ -35,10 +36,8 @@ static const char *without_dot(const char *path) {
 
 static void add_folder(Finder *finder, const char *path) {
     const char *source = without_dot(path);
-    int *offered = map_at(&finder->offered, source);
-    if (*offered == NONE)
+    if (map_count(&finder->offered, source, strlen(source)) == 1)
         add(finder, source, arena_printf(finder->store->arena, "%s/", source));
-    *offered = 0;
 }
 
 /* One array is no model, and data sets have thousands. */
@@ -104,20 +103,10 @@ static bool is_managed_step(Unsearched folder, FolderListing listing) {
     return folder.parent && formats_folder_rank(listing) == FOLDER_STEP && names_is_number(number);
 }
 
-/* Links give a folder many names. */
-static bool is_new(Finder *finder, const FolderEntry *entry) {
-    if (!entry->identity)
-        return true;
-    int *seen = map_entry(&finder->seen, 0, (const char *)&entry->identity, sizeof entry->identity);
-    bool was_seen = *seen != NONE;
-    *seen = 0;
-    return !was_seen;
-}
-
 static void add_inner(Finder *finder, Unsearched folder, FolderListing listing) {
     for (int i = 0; i < listing.count && folder.depth < DEEPEST; i++) {
         const FolderEntry *entry = &listing.items[i];
-        if (walk_enters(entry) && is_new(finder, entry))
+        if (walk_enters(entry) && walk_is_new(&finder->seen, &entry->identity))
             vec_push(&finder->folders, {path_join(finder->store->arena, folder.path, entry->name),
                                         folder.depth + 1, folder.path});
     }
@@ -150,7 +139,7 @@ static void search_folder(Finder *finder, Unsearched folder) {
 static void start_at_working_folder(Finder *finder) {
     FolderEntry *top = arena_new(finder->store->arena, FolderEntry);
     if (store_stat(finder->store, ".", top, &(Error){0}))
-        is_new(finder, top);
+        walk_is_new(&finder->seen, &top->identity);
     vec_push(&finder->folders, {".", 0, NULL});
 }
 
@@ -168,7 +157,7 @@ static void step_in_folder(Finder *finder) {
 
 static void find_in_hub_cache(Finder *finder) {
     Store *store = finder->store;
-    const char *cache = hub_cache(store->arena);
+    const char *cache = hub_cache_folder(store->arena, false);
     FolderListing listing;
     Error error;
     if (!store_list_up_to(store, cache, LIMIT_FOLDER_ENTRIES, &listing, &error) &&

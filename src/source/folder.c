@@ -55,11 +55,8 @@ static void drop_extras(Folders *folders) {
     int kept = 0;
     for (int i = 0; i < folders->count; i++) {
         Folder *folder = folders->items[i];
-        int *first = map_entry(&seen, 0, (const char *)&folder->identity, sizeof folder->identity);
-        if (names_training_state(folder->name) || (folder->identity && *first != NONE))
-            continue;
-        *first = i;
-        folders->items[kept++] = folder;
+        if (!names_training_state(folder->name) && walk_is_new(&seen, &folder->identity))
+            folders->items[kept++] = folder;
     }
     if (kept)
         folders->count = kept;
@@ -236,6 +233,11 @@ static bool open_listed(const Opening *opening, Folder *folder, const Manifest *
     return any;
 }
 
+static void read_beside_weights(const Opening *opening, const Folder *folder) {
+    read_config(opening, folder->path);
+    offer_tokenizer(opening, folder->path, &folder->listing);
+}
+
 static bool open_whole(const Opening *opening, const Folder *folder, Error *error) {
     const char *path = opening_join(opening, folder->path, folder->whole);
     expect_weights(opening, path);
@@ -243,10 +245,8 @@ static bool open_whole(const Opening *opening, const Folder *folder, Error *erro
     inner.for_folder = true;
     if (!open_one_file(&inner, path, error))
         return false;
-    if (folder_is_step(folder) && listing_find(folder->listing, "config.json")) {
-        read_config(opening, folder->path);
-        offer_tokenizer(opening, folder->path, &folder->listing);
-    }
+    if (folder_is_step(folder) && listing_find(folder->listing, "config.json"))
+        read_beside_weights(opening, folder);
     return true;
 }
 
@@ -262,11 +262,9 @@ static bool open_found(const Opening *opening, Folder *folder, int reach, Error 
     bool ok = !opening->adds_up && manifest_read(opening, folder, &manifest)
                   ? open_listed(opening, folder, &manifest, reach, error)
                   : open_top(opening, folder, &(Manifest){0}, reach, error);
-    if (!ok)
-        return false;
-    read_config(opening, folder->path);
-    offer_tokenizer(opening, folder->path, &folder->listing);
-    return true;
+    if (ok)
+        read_beside_weights(opening, folder);
+    return ok;
 }
 
 static bool seek_weights(const Opening *opening, Walk walk) {
@@ -283,8 +281,7 @@ static bool open_step(const Opening *opening, Checkpoints checkpoints, Error *er
         return open_found(opening, folder, folder->depth + PART_DEPTH, error);
     if (!open_chosen_file(opening, opening->model->snapshots.items[snapshot].path, error))
         return false;
-    read_config(opening, folder->path);
-    offer_tokenizer(opening, folder->path, &folder->listing);
+    read_beside_weights(opening, folder);
     return true;
 }
 

@@ -6,10 +6,6 @@
 
 #define CACHED "models--"
 
-const char *hub_cache(Arena *arena) {
-    return hub_cache_folder(arena, false);
-}
-
 static bool could_be_name(const char *text) {
     return !strchr("./", *text) && strchr(text, '/') == strrchr(text, '/');
 }

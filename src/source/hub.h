@@ -4,9 +4,6 @@
 
 #include "io/store.h"
 
-/* The folder of the cache, which may not exist. */
-const char *hub_cache(Arena *arena);
-
 /* The folder of a model that has been downloaded as ORG/NAME, or NULL. */
 const char *hub_folder(Store *store, const char *name);
 

@@ -1,7 +1,5 @@
 #include "source/manifest.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 typedef VEC(ListedPart) ListedParts;
 
 static bool has_file(const Folder *folder, const char *name) {
@@ -99,18 +97,14 @@ bool manifest_holds_revisions(const Folder *folder) {
 /* The first line of a small file, if it could be a folder's name; or NULL. */
 static const char *read_name(const Opening *opening, const char *folder, const char *file) {
     Arena *scratch = &opening->memory->scratch;
-    char name[256] = "";
+    char line[256] = "";
     Error ignored;
     Bytes *bytes = store_open(opening->store, path_join(scratch, folder, file), &ignored);
-    if (!bytes || bytes->size >= (int64_t)sizeof name ||
-        !bytes_read(bytes, 0, name, bytes->size, &ignored))
+    if (!bytes || bytes->size >= (int64_t)sizeof line ||
+        !bytes_read(bytes, 0, line, bytes->size, &ignored))
         return NULL;
-    if (text_starts(name, BYTE_ORDER_MARK))
-        memmove(name, name + strlen(BYTE_ORDER_MARK), sizeof name - strlen(BYTE_ORDER_MARK));
-    size_t length = strcspn(name, "\r\n");
-    while (length && name[length - 1] == ' ')
-        length--;
-    name[length] = '\0';
+    line[strcspn(line, "\r\n")] = '\0';
+    const char *name = text_skip_mark(text_trim(line));
     return path_stays_inside(name) && !text_equal(name, ".") ? arena_string(scratch, name) : NULL;
 }
 

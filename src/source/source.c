@@ -7,7 +7,6 @@
 #include "io/local.h"
 #include "io/remote/remote.h"
 #include "live/live.h"
-#include "model/ranks.h"
 #include "source/adapter/adapter.h"
 #include "source/constants.h"
 #include "source/hub.h"

@@ -114,18 +114,14 @@ static void search_folder(Search *search, const Folder *folder) {
         search_folder(search, folder->inner[i]);
 }
 
-static void count_use(Map *uses, const char *name) {
-    int *count = map_at(uses, name);
-    *count = MAX(*count, 0) + 1;
-}
-
 static void give_names(Variants *variants) {
     Map types = {0};
     Map stems = {0};
     for (int i = 0; i < variants->count; i++) {
-        if (variants->items[i].type)
-            count_use(&types, variants->items[i].type);
-        count_use(&stems, variants->items[i].stem);
+        const Variant *variant = &variants->items[i];
+        if (variant->type)
+            map_count(&types, variant->type, strlen(variant->type));
+        map_count(&stems, variant->stem, strlen(variant->stem));
     }
     for (int i = 0; i < variants->count; i++) {
         Variant *variant = &variants->items[i];
@@ -234,10 +230,6 @@ static bool is_one_thing(const Variants *variants) {
     return true;
 }
 
-static bool starts_with_words(const char *thing, const char *start) {
-    return text_starts(thing, start) && strchr("/", thing[strlen(start)]);
-}
-
 /* The nearest, then one of the model's own type, then the usual type. */
 static int suitability(const Variant *projector, const Variant *model) {
     int by_type = is_spelled(projector->type, "f16") ? 1 : 0;
@@ -252,7 +244,7 @@ const Variant *offer_projector(const Offer *offer, const Variant *model) {
     const Variant *best = NULL;
     for (int i = 0; i < offer->projectors.count && !model->is_projector; i++) {
         const Variant *projector = &offer->projectors.items[i];
-        bool is_its_own = is_shared || starts_with_words(model->thing, projector->thing);
+        bool is_its_own = is_shared || path_below(model->thing, projector->thing);
         if (is_its_own && is_near(projector, model) &&
             (!best || suitability(projector, model) > suitability(best, model)))
             best = projector;

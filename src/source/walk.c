@@ -23,6 +23,10 @@ bool walk_enters(const FolderEntry *entry) {
            text_index(entry->name, never) == NONE;
 }
 
+bool walk_is_new(Map *seen, const uint64_t *identity) {
+    return !*identity || map_count(seen, identity, sizeof *identity) == 1;
+}
+
 static bool leads_back(Walking *walking, Folder *folder, const FolderEntry *entry) {
     FolderEntry top;
     if (!folder->parent && !folder->identity && entry->identity &&

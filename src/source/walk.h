@@ -41,6 +41,10 @@ enum { PART_DEPTH = 2 };
 /* True for a folder that is neither hidden nor one of installed packages. */
 bool walk_enters(const FolderEntry *entry);
 
+/* Links give a file or a folder many names. True unless `seen` has been asked of this one before.
+ * The identity must outlive the map. */
+bool walk_is_new(Map *seen, const uint64_t *identity);
+
 /* Fails only if the top cannot be listed. Hidden folders, installed packages and links back to a
  * folder above are passed over. */
 bool walk_folder(Store *store, Arena *arena, const char *path, Walk *walk, Error *error);

@@ -44,6 +44,13 @@ void array_add_shape(Text *text, const Array *array) {
     text_add(text, array->rank == NONE ? "" : "]");
 }
 
+cJSON *shape_to_json(const Array *array) {
+    cJSON *shape = array->rank == NONE ? cJSON_CreateNull() : cJSON_CreateArray();
+    for (int axis = 0; axis < array->rank; axis++)
+        cJSON_AddItemToArray(shape, json_new_int(array->shape[axis]));
+    return shape;
+}
+
 bool array_check_readable(const Array *array, Error *error) {
     if (array->absence)
         return fail(error, "no data: %s", array->absence);
@@ -99,6 +106,20 @@ bool array_read_run(const Array *array, int64_t first, int64_t count, void *out,
         count -= size;
     }
     return true;
+}
+
+bool array_read_floats(const Array *array, int64_t first, int64_t count, float *out, Error *error) {
+    if (!array_check_readable(array, error))
+        return false;
+    Repr repr = array->dtype->repr;
+    if (repr == REPR_F32)
+        return array_read_run(array, first, count, out, error);
+    void *wide = mem_zeroed(count, repr_size(repr));
+    bool ok = array_read_run(array, first, count, wide, error);
+    for (int64_t i = 0; ok && i < count; i++)
+        out[i] = (float)repr_real(repr, wide, i);
+    free(wide);
+    return ok;
 }
 
 void array_add_run_needs(const Array *array, int64_t first, int64_t count, Needs *needs) {

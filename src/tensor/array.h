@@ -67,6 +67,8 @@ bool array_same_shape(const Array *a, const Array *b);
 
 /* Appends "[2, 3]", or "?". */
 void array_add_shape(Text *text, const Array *array);
+/* A list, or null. */
+cJSON *shape_to_json(const Array *array);
 
 /* Fails, with the reason, unless the array has values that can be decoded. */
 bool array_check_readable(const Array *array, Error *error);
@@ -76,8 +78,10 @@ bool array_check_readable(const Array *array, Error *error);
 bool array_read_window(const Array *array, const Window *window, void *out, Error *error);
 bool array_read_run(const Array *array, int64_t first, int64_t count, void *out, Error *error);
 
-/* The same for a read that stands alone, as for a screen. All that it needs is first fetched
- * together, in few reads (io/batch.h). */
+/* Decodes a run of any real type to floats. */
+bool array_read_floats(const Array *array, int64_t first, int64_t count, float *out, Error *error);
+/* As the first two, for a read that stands alone, as for a screen. All that it needs is first
+ * fetched together, in few reads (io/batch.h). */
 bool array_fetch_window(const Array *array, const Window *window, void *out, Error *error);
 bool array_fetch_run(const Array *array, int64_t first, int64_t count, void *out, Error *error);
 

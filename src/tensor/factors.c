@@ -38,20 +38,6 @@ FactorCache *factor_cache_new(Arena *arena) {
     return cache;
 }
 
-bool array_read_floats(const Array *array, int64_t first, int64_t count, float *out, Error *error) {
-    if (!array_check_readable(array, error))
-        return false;
-    Repr repr = array->dtype->repr;
-    if (repr == REPR_F32)
-        return array_read_run(array, first, count, out, error);
-    void *wide = mem_zeroed(count, repr_size(repr));
-    bool ok = array_read_run(array, first, count, wide, error);
-    for (int64_t i = 0; ok && i < count; i++)
-        out[i] = (float)repr_real(repr, wide, i);
-    free(wide);
-    return ok;
-}
-
 /* NULL on failure. */
 static float *read_factor(const Array *array, int64_t matrix, int64_t rows, int64_t columns,
                           bool is_transposed, Error *error) {

@@ -25,6 +25,3 @@ FactorCache *factor_cache_new(Arena *arena);
 
 /* Its values are floats. The caller has checked the shapes, and the arrays outlive it. */
 const Array *low_rank_view(Arena *arena, FactorCache *cache, const LowRank *change);
-
-/* Decodes a run of any real type to floats. */
-bool array_read_floats(const Array *array, int64_t first, int64_t count, float *out, Error *error);

@@ -35,16 +35,9 @@ static void add_slice_needs(const Array *array, const Window *window, Needs *nee
     array_add_needs(find_in_base(array, window, &inner), &inner, needs);
 }
 
-static char *trim(char *text) {
-    text += strspn(text, " \t");
-    for (size_t end = strlen(text); end && strchr(" \t", text[end - 1]); end--)
-        text[end - 1] = '\0';
-    return text;
-}
-
 /* An empty bound leaves `*number` as it is. Huge ones act as any other past the end. */
 static bool parse_bound(char *text, int64_t *number, Error *error) {
-    text = text ? trim(text) : "";
+    text = text ? text_trim(text) : "";
     if (!*text)
         return true;
     if (!text_to_int(text, number))
@@ -97,11 +90,11 @@ static char *next_item(char **text) {
     char *end = item + named_span(item, ",");
     *text = *end ? end + 1 : NULL;
     *end = '\0';
-    return trim(item);
+    return text_trim(item);
 }
 
 static bool split_items(char *text, Items *items, Error *error) {
-    text = trim(text);
+    text = text_trim(text);
     if ((*text == '[') != text_ends(text, "]"))
         return fail(error, "its brackets do not match");
     if (*text == '[') {
@@ -241,8 +234,9 @@ static const Meanings *carry_over(const Meanings *whole, const Slice *slice, con
     return own;
 }
 
-const Array *slice_named(Arena *arena, const Array *base, const char *text,
+const Array *slice_parse(Arena *arena, const Array *base, const char *text,
                          const Meanings **meanings, Error *error) {
+    const Meanings *whole = meanings ? *meanings : NULL;
     Items items = {0};
     if (!split_items(arena_string(arena, text), &items, error))
         return NULL;
@@ -250,7 +244,7 @@ const Array *slice_named(Arena *arena, const Array *base, const char *text,
         return base;
     if (base->rank == NONE)
         return fail_null(error, "the tensor's shape is not known");
-    if (!find_named(base, *meanings, &items, error))
+    if (!find_named(base, whole, &items, error))
         return NULL;
     if (items.indexed > base->rank)
         return fail_null(error, "too many indices: the tensor has %d %s", base->rank,
@@ -258,14 +252,9 @@ const Array *slice_named(Arena *arena, const Array *base, const char *text,
     Slice *slice = new_slice(arena, base, &items);
     if (!apply_items(slice, &items, arena, error))
         return NULL;
-    if (*meanings && !(*meanings)->is_one_expert) /* such a one says nothing of axes */
-        *meanings = carry_over(*meanings, slice, &items, arena);
+    if (whole && !whole->is_one_expert) /* such a one says nothing of axes */
+        *meanings = carry_over(whole, slice, &items, arena);
     return &slice->array;
-}
-
-const Array *slice_parse(Arena *arena, const Array *base, const char *text, Error *error) {
-    const Meanings *none = NULL;
-    return slice_named(arena, base, text, &none, error);
 }
 
 size_t slice_start(const char *text) {

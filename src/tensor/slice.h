@@ -4,14 +4,11 @@
 
 #include "tensor/meaning.h"
 
-/* The view that NumPy gives for base[TEXT]: indices, start:stop:step, ... and None.
- * The brackets may be left out. */
-const Array *slice_parse(Arena *arena, const Array *base, const char *text, Error *error);
-
-/* The same, with the items of named.h too. Each of those takes its own axis, and the other items go
- * to the remaining axes in order. `*meanings` are a whole tensor's or NULL, and become the view's.
- */
-const Array *slice_named(Arena *arena, const Array *base, const char *text,
+/* The view that NumPy gives for base[TEXT]: indices, start:stop:step, ... and None. The brackets
+ * may be left out. Each item of named.h takes its own axis, and the other items go to the remaining
+ * axes in order. `meanings` may be NULL. It points to a whole tensor's or to NULL, and then to the
+ * view's. */
+const Array *slice_parse(Arena *arena, const Array *base, const char *text,
                          const Meanings **meanings, Error *error);
 
 /* The length of NAME in "NAME[SLICE]", or of all the text if it has no bracket. */

@@ -100,7 +100,7 @@ void fuzz_slice(const char *folder, Input input) {
     const Array *array = ok ? &base : NULL;
     for (int i = 0; i < SLICES && array; i++) {
         const Meanings *meanings = make_meanings(&arena, array);
-        array = slice_named(&arena, array, slices[i], &meanings, &error);
+        array = slice_parse(&arena, array, slices[i], &meanings, &error);
         if (!array)
             break;
         print(array, &options);

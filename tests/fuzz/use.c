@@ -105,7 +105,7 @@ static void use_tensors(const Subject *subject) {
         Arena arena = {0};
         Error error;
         const Array *view =
-            slice_parse(&arena, tensor_array(model_tensor(model, i)), "...,::-3", &error);
+            slice_parse(&arena, tensor_array(model_tensor(model, i)), "...,::-3", NULL, &error);
         if (view)
             use_array(view);
         arena_free(&arena);

@@ -128,7 +128,7 @@ static void narrow_types_show_their_own_bits(void **unused) {
         Line line = {0};
         Error error;
         Array array = in_memory(&arena, cases[i / 2].dtype, &cases[i / 2].count, 1, data);
-        const Array *viewed = i % 2 ? slice_parse(&arena, &array, "0:", &error) : &array;
+        const Array *viewed = i % 2 ? slice_parse(&arena, &array, "0:", NULL, &error) : &array;
         assert_true(element_describe(&line, viewed, cases[i / 2].position, &error));
         assert_string_equal(text_string(&line.text), cases[i / 2].expected);
         line_free(&line);

@@ -131,7 +131,8 @@ static const Array *random_view(Arena *arena, const Array *base, uint64_t *state
     static const char *const slices[] = {"[::-1]", "[..., ::3]", "[None, -1]"};
     int64_t choice = random_below(state, 8);
     if (choice == 0 && base->rank)
-        return slice_parse(arena, base, slices[random_below(state, COUNT_OF(slices))], &(Error){0});
+        return slice_parse(arena, base, slices[random_below(state, COUNT_OF(slices))], NULL,
+                           &(Error){0});
     if (choice == 1 && base->rank == 2)
         return transposed_view(arena, base);
     if (choice == 2 && base->rank > 1)

@@ -42,8 +42,8 @@ static void slices_merge_into_the_whole(void **state) {
     Error error;
     Array whole = matrix(&arena, DTYPE(F32), 100, 100, counting_up(&arena, 10000));
     Stats even, odd, total = stats_none();
-    assert_true(scan_stats(slice_parse(&arena, &whole, "::-2", &error), &odd, NULL, &error));
-    assert_true(scan_stats(slice_parse(&arena, &whole, "::2", &error), &even, NULL, &error));
+    assert_true(scan_stats(slice_parse(&arena, &whole, "::-2", NULL, &error), &odd, NULL, &error));
+    assert_true(scan_stats(slice_parse(&arena, &whole, "::2", NULL, &error), &even, NULL, &error));
     assert_int_equal(odd.max_at, 99);
     stats_merge(&total, &even);
     stats_merge(&total, &odd);

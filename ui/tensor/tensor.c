@@ -71,7 +71,7 @@ static bool apply_slice(Screen *screen, const char *text, Error *error) {
     Viewed *part = viewed_new(whole->model);
     part->base = viewed_retain(whole);
     const Meanings *meanings = whole->selection.meanings;
-    const Array *sliced = slice_named(&part->arena, whole->selection.array, text, &meanings, error);
+    const Array *sliced = slice_parse(&part->arena, whole->selection.array, text, &meanings, error);
     const char *bracketed =
         arena_printf(&part->arena, text[named_span(text, "[")] ? "%s" : "[%s]", text);
     part->selection = (Selection){whole->selection.tensor, sliced, bracketed, meanings};

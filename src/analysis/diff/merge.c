@@ -69,7 +69,7 @@ static const Array *base_values(Diff *diff, const DiffEntry *entry, const Array 
     if (!entry->is_sliced)
         return before;
     const Meanings *meanings = entry->meanings;
-    return slice_named(&diff->arena, before, entry->slice, &meanings, &(Error){0});
+    return slice_parse(&diff->arena, before, entry->slice, &meanings, &(Error){0});
 }
 
 static void prepare_pair(Diff *diff, const DiffEntry *entry, MergePair *pair) {

@@ -66,8 +66,8 @@ static bool add_sliced(Slicing *slicing, DiffEntry entry, const Meanings *meanin
     const Meanings *same = meanings;
     entry.slice = slice;
     entry.meanings = meanings;
-    entry.own = slice_named(arena, whole, slice, &meanings, error);
-    entry.other = entry.own ? slice_named(arena, entry.other, slice, &same, error) : NULL;
+    entry.own = slice_parse(arena, whole, slice, &meanings, error);
+    entry.other = entry.own ? slice_parse(arena, entry.other, slice, &same, error) : NULL;
     if (!entry.other)
         return false;
     entry.is_sliced = entry.own != whole;

@@ -6,14 +6,12 @@
 
 enum { MOST_LISTED_EXPERTS = 1 << 16 };
 
+static bool has_weights(const ModelPart *part) {
+    return part->format;
+}
+
 static const Blueprint *blueprint_around(AxisGuide *guide, const char *path) {
-    const ModelPart *found = model_whole(guide->model);
-    for (int i = 1; i < guide->model->parts.count; i++) {
-        const ModelPart *part = guide->model->parts.items[i];
-        if (part->format && text_starts(path, part->prefix) &&
-            strlen(part->prefix) >= strlen(found->prefix))
-            found = part;
-    }
+    const ModelPart *found = model_part_around(guide->model, path, has_weights);
     if (!guide->blueprint || guide->blueprint->part != found) {
         blueprint_free(guide->blueprint);
         guide->blueprint = blueprint_new(guide->model, found);

@@ -15,7 +15,7 @@ bool select_slice(AxisGuide *guide, const Tensor *tensor, const char *slice, Are
     selection->tensor = tensor;
     selection->slice = arena_string(arena, slice);
     selection->meanings = axes_of_tensor(guide, tensor, arena);
-    selection->array = slice_named(arena, tensor_array(tensor), slice, &selection->meanings, error);
+    selection->array = slice_parse(arena, tensor_array(tensor), slice, &selection->meanings, error);
     return selection->array || select_blame_slice(guide->model, tensor, slice, error);
 }
 

@@ -22,9 +22,7 @@ static cJSON *describe(const Array *array, int64_t *end) {
     const DType *dtype = written_type(array->dtype);
     cJSON *json = cJSON_CreateObject();
     json_add_text(json, "dtype", safetensors_type_name(dtype));
-    cJSON *shape = json_add(json, "shape", cJSON_CreateArray());
-    for (int axis = 0; axis < array->rank; axis++)
-        cJSON_AddItemToArray(shape, json_new_int(array->shape[axis]));
+    json_add(json, "shape", shape_to_json(array));
     cJSON *offsets = json_add(json, "data_offsets", cJSON_CreateArray());
     cJSON_AddItemToArray(offsets, json_new_int(*end));
     *end = capped_add(*end, dtype_bytes(dtype, array->count));

@@ -73,18 +73,14 @@ void remote_hint(RemoteFile *file, Hint hint) {
         cached_hint(&file->cached, offset, size, hint.work);
 }
 
-static const char *copy_or_null(Arena *arena, const char *text) {
-    return text ? arena_string(arena, text) : NULL;
-}
-
 void remote_learn(RemoteFile *file, const HostEntry *answer) {
     if (file->is_known)
         return;
     Remote *remote = file->remote;
     HostEntry *found = &file->cached.found;
     *found = (HostEntry){.entry = answer->entry,
-                         .version = copy_or_null(&remote->arena, answer->version),
-                         .local_copy = copy_or_null(&remote->arena, answer->local_copy)};
+                         .version = arena_string_or_null(&remote->arena, answer->version),
+                         .local_copy = arena_string_or_null(&remote->arena, answer->local_copy)};
     found->entry.name = NULL;
     found->entry.size = MAX(found->entry.size, 0);
     file->is_known = true;

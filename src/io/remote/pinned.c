@@ -35,9 +35,8 @@ bool pinned_read_entry(Arena *arena, const HttpReply *reply, HostEntry *found) {
         return true;
     if (!has_bytes(reply) || size_in(reply) < 0)
         return false;
-    const char *version = version_in(reply);
     found->entry.size = size_in(reply);
-    found->version = version ? arena_string(arena, version) : NULL;
+    found->version = arena_string_or_null(arena, version_in(reply));
     found->head = arena_substring(arena, text_string(&reply->body), reply->body.length);
     found->head_size = (int64_t)reply->body.length;
     return true;

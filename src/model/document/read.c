@@ -7,8 +7,7 @@
 #include <errno.h>
 
 const char *document_text(Model *model, const cJSON *json, const char *key) {
-    const char *text = json_string(json, key);
-    return text ? arena_string(&model->arena, text) : NULL;
+    return arena_string_or_null(&model->arena, json_string(json, key));
 }
 
 bool document_check_word(const cJSON *json, Error *error) {

@@ -41,10 +41,7 @@ static cJSON *value_to_json(Repr repr, const void *values, int64_t index) {
 
 static void add_array(Writing *writing, cJSON *json, const Array *array, int64_t inline_values) {
     json_add_text(json, "dtype", array->dtype ? array->dtype->name : NULL);
-    cJSON *shape =
-        json_add(json, "shape", array->rank == NONE ? cJSON_CreateNull() : cJSON_CreateArray());
-    for (int axis = 0; axis < array->rank; axis++)
-        cJSON_AddItemToArray(shape, json_new_int(array->shape[axis]));
+    json_add(json, "shape", shape_to_json(array));
     Error unreadable;
     if (!writing->ok || array->count > inline_values || !array_check_readable(array, &unreadable))
         return;

@@ -34,50 +34,42 @@ MapDigits map_digits(const MapScores *scores) {
     return digits;
 }
 
-PRINTF_LIKE(1) static Digits written(const char *format, ...) {
-    Digits digits;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(digits.text, sizeof digits.text, format, arguments);
-    va_end(arguments);
-    return digits;
-}
-
 static bool fits(Digits digits, int width) {
     return text_columns(digits.text) <= width;
 }
 
 static Digits without_leading_zero(Digits digits) {
-    return text_starts(digits.text, "0.") ? written("%s", digits.text + 1) : digits;
+    return text_starts(digits.text, "0.") ? digits_printf("%s", digits.text + 1) : digits;
 }
 
 /* Each has `precision` digits: ".021", "12k" and "2.1e-5". */
 
 static Digits in_decimals(double value, int precision) {
-    Digits rounded = written("%.*e", precision - 1, value); /* .09999 is .100, not .1000 */
+    Digits rounded = digits_printf("%.*e", precision - 1, value); /* .09999 is .100, not .1000 */
     int decimals = precision - 1 - (int)strtol(strchr(rounded.text, 'e') + 1, NULL, 10);
-    return without_leading_zero(written("%.*f", CLAMP(decimals, 0, 40), value));
+    return without_leading_zero(digits_printf("%.*f", CLAMP(decimals, 0, 40), value));
 }
 
 static Digits in_thousands(double value, int precision) {
     int thousands = CLAMP((int)floor(log10(value) / 3), 1, 4);
-    return written("%s%c", in_decimals(value / pow(1000, thousands), precision).text,
-                   " kMBT"[thousands]);
+    return digits_printf("%s%c", in_decimals(value / pow(1000, thousands), precision).text,
+                         " kMBT"[thousands]);
 }
 
 static Digits with_exponent(double value, int precision) {
-    Digits digits = written("%.*e", precision - 1, value);
+    Digits digits = digits_printf("%.*e", precision - 1, value);
     char *exponent = strchr(digits.text, 'e');
     *exponent = '\0';
-    return written("%se%ld", digits.text, strtol(exponent + 1, NULL, 10));
+    return digits_printf("%se%ld", digits.text, strtol(exponent + 1, NULL, 10));
 }
 
 /* It is 1 only if nothing has turned. */
 static Digits cosine_figure(double value, int width) {
     if (value >= 1)
-        return written("1");
+        return digits_printf("1");
     int decimals = CLAMP(width - (value < 0 ? 3 : 1), 1, 9);
-    return without_leading_zero(written("%.*f", decimals, fmin(value, 1 - pow(10, -decimals))));
+    return without_leading_zero(
+        digits_printf("%.*f", decimals, fmin(value, 1 - pow(10, -decimals))));
 }
 
 Digits map_number(Metric metric, double value, int width) {
@@ -85,9 +77,9 @@ Digits map_number(Metric metric, double value, int width) {
         return cosine_figure(value, width);
     value *= metrics[metric].is_fraction ? 100 : 1;
     if (value == 0 || isinf(value))
-        return written("%s", value == 0 ? "0" : "Inf");
+        return digits_printf("%s", value == 0 ? "0" : "Inf");
     if (value < 1000 && value == floor(value))
-        return written("%.0f", value);
+        return digits_printf("%.0f", value);
     for (int precision = 3; precision > 0; precision--) {
         Digits plain = value < 1e4 ? in_decimals(value, precision) : in_thousands(value, precision);
         if (fits(plain, width))
@@ -97,7 +89,7 @@ Digits map_number(Metric metric, double value, int width) {
         if (fits(with_exponent(value, precision), width))
             return with_exponent(value, precision);
     }
-    return written("%s", value < 1 ? "~0" : "big");
+    return digits_printf("%s", value < 1 ? "~0" : "big");
 }
 
 static const char *type_of(const Tensor *tensor) {
@@ -107,9 +99,9 @@ static const char *type_of(const Tensor *tensor) {
 Digits map_figure(const MapScores *scores, int cell, int width) {
     const MapScore *score = &scores->cells[cell];
     if (score->state != SCORE_KNOWN)
-        return written("%s", score->state == SCORE_BROKEN ? "NaN" : map_glyph(score));
+        return digits_printf("%s", score->state == SCORE_BROKEN ? "NaN" : map_glyph(score));
     if (scores->metric == METRIC_BITS && width >= map_digits(scores).usual) {
-        Digits name = written("%s", type_of(map_typed_tensor(scores->readings->map, cell)));
+        Digits name = digits_printf("%s", type_of(map_typed_tensor(scores->readings->map, cell)));
         if (fits(name, width))
             return name;
     }

@@ -84,11 +84,10 @@ static const Opening *part_named(Pulled *pulled, const char *name) {
 
 /* Two adapters have the same tensors, so the second is "adapter_2". */
 static const char *name_addition(const Pulled *pulled, const Layer *layer, Map *counts) {
-    int *count = map_at(counts, layer->kind);
-    *count = MAX(*count, 0) + 1;
-    if (*count == 1)
+    int count = map_count(counts, layer->kind, strlen(layer->kind));
+    if (count == 1)
         return layer->kind;
-    return arena_printf(&pulled->opening->memory->scratch, "%s_%d", layer->kind, *count);
+    return arena_printf(&pulled->opening->memory->scratch, "%s_%d", layer->kind, count);
 }
 
 /* A layer that cannot be read is a problem, and the others still open. */

@@ -21,24 +21,11 @@ bool record_is_possible(const Model *model) {
 
 /* The request. */
 
-static const ModelPart *innermost_part(const Model *model, const char *path) {
-    const ModelPart *found = model_whole(model);
-    for (int i = 1; i < model->parts.count; i++) {
-        const ModelPart *part = model->parts.items[i];
-        if (text_starts(path, part->prefix) && strlen(part->prefix) > strlen(found->prefix))
-            found = part;
-    }
-    return found;
-}
-
 static cJSON *tensor_to_json(const char *name, const Array *form) {
     cJSON *json = cJSON_CreateArray();
-    cJSON *shape = cJSON_CreateArray();
-    for (int axis = 0; axis < form->rank; axis++)
-        cJSON_AddItemToArray(shape, json_new_int(form->shape[axis]));
     cJSON_AddItemToArray(json, json_new_text(name));
     cJSON_AddItemToArray(json, json_new_text(dtype_name(form->dtype)));
-    cJSON_AddItemToArray(json, shape);
+    cJSON_AddItemToArray(json, form->rank == NONE ? cJSON_CreateArray() : shape_to_json(form));
     return json;
 }
 
@@ -55,7 +42,7 @@ static bool add_part(cJSON *parts, const Model *model, const ModelPart *part, Er
     for (int i = 0; i < model_tensor_count(model); i++) {
         const Tensor *tensor = model_tensor(model, i);
         const char *path = tensor_peek_path(tensor, &scratch);
-        if (tensor->piece_of == NONE && innermost_part(model, path) == part)
+        if (tensor->piece_of == NONE && model_part_around(model, path, NULL) == part)
             cJSON_AddItemToArray(tensors,
                                  tensor_to_json(path + strlen(part->prefix), tensor_form(tensor)));
     }

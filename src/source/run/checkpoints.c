@@ -173,18 +173,13 @@ Checkpoints checkpoints_find(const Opening *opening, Folder *top) {
     return found;
 }
 
-static bool is_within(const char *path, const char *outer) {
-    size_t length = strlen(outer);
-    return text_starts(path, outer) && (!path[length] || path[length] == '/');
-}
-
 static bool was_opened(const Opening *opening, const char *path) {
     const Model *model = opening->model;
     for (int i = 0; i < model->files.count; i++)
-        if (is_within(model->files.items[i].path, path))
+        if (path_below(model->files.items[i].path, path))
             return true;
     for (int i = 0; i < opening->memory->followed.count; i++)
-        if (is_within(opening->memory->followed.items[i], path))
+        if (path_below(opening->memory->followed.items[i], path))
             return true;
     return false;
 }
@@ -204,7 +199,7 @@ void checkpoints_settle(const Opening *opening) {
 
 const Snapshot *checkpoints_around(const Model *model, const char *path) {
     for (int i = 0; i < model->snapshots.count; i++)
-        if (is_within(path, model->snapshots.items[i].path))
+        if (path_below(path, model->snapshots.items[i].path))
             return &model->snapshots.items[i];
     return NULL;
 }

@@ -59,7 +59,7 @@ static bool fail_offline(const Hub *hub, const char *path, Error *error) {
 }
 
 static HostEntry entry_at(Arena *arena, const char *path, FolderEntry entry) {
-    entry.name = entry.name ? arena_string(arena, entry.name) : NULL;
+    entry.name = arena_string_or_null(arena, entry.name);
     entry.identity = 0; /* the cache links equal files, which on the Hub are two */
     return (HostEntry){entry,
                        .local_copy = entry.kind == ENTRY_FOLDER ? NULL : arena_string(arena, path)};

@@ -5,10 +5,8 @@
 #include "io/remote/url.h"
 
 const char *hub_inside(const Hub *hub, Arena *arena, const char *path) {
-    if (!text_starts(path, hub->top))
-        return NULL;
-    const char *inside = path + strlen(hub->top);
-    if (*inside && *inside != '/')
+    const char *inside = path_below(path, hub->top);
+    if (!inside)
         return NULL;
     inside = path_simplify(arena, inside);
     return !*inside || path_stays_inside(inside) ? inside : NULL;
@@ -43,7 +41,7 @@ static HostEntry describe(const Hub *hub, Arena *arena, Store *local, const char
     found.entry.size = node->size;
     found.version = arena_string(arena, node->hash ? node->hash : hub->commit);
     const char *copy = hub->cached ? hub_cached_copy(hub, local, inside, node) : NULL;
-    found.local_copy = copy ? arena_string(arena, copy) : NULL;
+    found.local_copy = arena_string_or_null(arena, copy);
     return found;
 }
 

@@ -129,12 +129,8 @@ static int read_seconds(const char *variable) {
 
 /* Without the space around it. NULL if nothing is left. */
 static const char *strip(Arena *arena, const char *text) {
-    while (isspace((unsigned char)*text))
-        text++;
-    size_t length = strlen(text);
-    while (length && isspace((unsigned char)text[length - 1]))
-        length--;
-    return length ? arena_substring(arena, text, length) : NULL;
+    text = text_trim(arena_string(arena, text));
+    return *text ? text : NULL;
 }
 
 /* Public models need no token, so a file that cannot be read is as good as none. */

@@ -5,7 +5,6 @@
 #include <ctype.h>
 
 #define SPACES " \t\r"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 typedef struct {
     Arena *arena;
@@ -15,26 +14,17 @@ typedef struct {
     size_t outer_indent;
 } Parsing;
 
-static char *trim(char *text) {
-    text += strspn(text, SPACES);
-    size_t length = strlen(text);
-    while (length && strchr(SPACES, text[length - 1]))
-        length--;
-    text[length] = '\0';
-    return text;
-}
-
 static bool read_section(Parsing *parsing, char *line) {
     char *end = strrchr(line, ']');
     if (!end)
         return false;
     *end = '\0';
-    char *kind = trim(line + 1);
+    char *kind = text_trim(line + 1);
     char *name = kind + strcspn(kind, SPACES);
     parsing->section = kind;
     if (*name) {
         *name = '\0';
-        name = trim(name + 1);
+        name = text_trim(name + 1);
         size_t length = strlen(name);
         if (length > 1 && strchr("\"'", *name) && name[length - 1] == *name) {
             name[length - 1] = '\0';
@@ -53,7 +43,7 @@ static bool read_setting(Parsing *parsing, char *line, size_t indent) {
     if (!mark || !parsing->section)
         return is_inner; /* the rest of a long value, which none of ours is */
     *mark = '\0';
-    char *key = trim(line);
+    char *key = text_trim(line);
     for (char *at = key; *at; at++)
         *at = (char)tolower((unsigned char)*at);
     if (is_inner) {
@@ -62,23 +52,21 @@ static bool read_setting(Parsing *parsing, char *line, size_t indent) {
         parsing->outer_key = key;
         parsing->outer_indent = indent;
     }
-    vec_push(&parsing->settings, {parsing->section, key, trim(mark + 1)});
+    vec_push(&parsing->settings, {parsing->section, key, text_trim(mark + 1)});
     return true;
 }
 
 static bool read_line(Parsing *parsing, char *line) {
     size_t indent = strspn(line, SPACES);
-    line = trim(line);
+    line = text_trim(line);
     if (!*line || *line == '#' || *line == ';')
         return true;
     return *line == '[' ? read_section(parsing, line) : read_setting(parsing, line, indent);
 }
 
 bool ini_parse(Arena *arena, const char *text, Ini *ini, Error *error) {
-    if (text_starts(text, BYTE_ORDER_MARK))
-        text += strlen(BYTE_ORDER_MARK);
     Parsing parsing = {.arena = arena};
-    char *rest = arena_string(arena, text);
+    char *rest = arena_string(arena, text_skip_mark(text));
     bool ok = true;
     for (int number = 1; ok && rest; number++)
         ok = read_line(&parsing, strsep(&rest, "\n")) ||

@@ -119,7 +119,7 @@ void s3_keys_add_folder(const S3Keys *keys, Arena *arena, const char *prefix, Ho
         if (*number == NONE) {
             *number = found->count;
             object.entry.name = arena_substring(arena, name, length);
-            object.version = object.version ? arena_string(arena, object.version) : NULL;
+            object.version = arena_string_or_null(arena, object.version);
             if (name[length])
                 object = (HostEntry){.entry = {object.entry.name, .kind = ENTRY_FOLDER}};
             vec_push(found, object);

@@ -27,10 +27,8 @@ typedef struct {
 
 /* NULL for a path outside the bucket. */
 static const char *key_of(const S3 *s3, const char *path) {
-    const char *rest = text_starts(path, s3->start) ? path + strlen(s3->start) : NULL;
-    if (!rest || (*rest && *rest != '/'))
-        return NULL;
-    return *rest ? rest + 1 : rest;
+    const char *rest = path_below(path, s3->start);
+    return rest && *rest ? rest + 1 : rest;
 }
 
 static const char *prefix_of(Arena *arena, const char *key) {
@@ -144,7 +142,7 @@ static bool stat_in_tree(const S3Keys *tree, Arena *arena, const char *path, con
         return fail_missing(path, error);
     *found = *object;
     found->entry.name = NULL;
-    found->version = object->version ? arena_string(arena, object->version) : NULL;
+    found->version = arena_string_or_null(arena, object->version);
     return true;
 }
 

@@ -93,11 +93,7 @@ static bool read_profile(Profile *profile, Error *error) {
 
 /* Pasting leaves spaces and line ends around a key. */
 static const char *trimmed(Arena *arena, const char *text) {
-    text += strspn(text, " \t\r\n");
-    size_t length = strlen(text);
-    while (length && strchr(" \t\r\n", text[length - 1]))
-        length--;
-    return arena_substring(arena, text, length);
+    return text_trim(arena_string(arena, text));
 }
 
 static void set_keys(Arena *arena, const char *id, const char *secret, const char *token,
