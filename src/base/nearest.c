@@ -7,7 +7,9 @@
 static int remoteness(const char *wanted, const char *name) {
     if (strchr(name, '.') && text_equal(strchr(name, '.') + 1, wanted))
         return -3;
-    return text_ends(name, wanted) ? -2 : strstr(name, wanted) ? -1 : text_distance(wanted, name);
+    if (text_ends(name, wanted))
+        return -2;
+    return strstr(name, wanted) ? -1 : text_distance(wanted, name);
 }
 
 void nearest_consider(Nearest *nearest, const char *name) {
@@ -19,13 +21,15 @@ void nearest_consider(Nearest *nearest, const char *name) {
     nearest->count = MIN(nearest->count + 1, SUGGESTIONS);
 }
 
-bool nearest_fail(const Nearest *nearest, const char *source, const char *what, Error *error) {
-    Text names = {0};
+void nearest_append(const Nearest *nearest, const char *prefix, Error *error) {
     for (int i = 0; i < nearest->count; i++)
-        text_addf(&names, "%s%s", i ? ", " : "nearest: ", nearest->best[i].name);
-    error_set(error, "%s: no %s '%s'; %s", source, what, nearest->wanted,
-              nearest->count ? text_string(&names) : "it has none");
-    text_free(&names);
+        error_append(error, "%s%s%s", i ? ", " : "; nearest: ", prefix, nearest->best[i].name);
+}
+
+bool nearest_fail(const Nearest *nearest, const char *source, const char *what, Error *error) {
+    error_set(error, "%s: no %s '%s'%s", source, what, nearest->wanted,
+              nearest->count ? "" : "; it has none");
+    nearest_append(nearest, "", error);
     return false;
 }
 

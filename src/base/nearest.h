@@ -18,6 +18,8 @@ typedef struct {
 /* The name is not copied. */
 void nearest_consider(Nearest *nearest, const char *name);
 
+/* Appends "; nearest: a, b, c", with `prefix` before each name, if there are any. */
+void nearest_append(const Nearest *nearest, const char *prefix, Error *error);
 /* "SOURCE: no tensor 'x'; nearest: a, b, c". Returns false. */
 bool nearest_fail(const Nearest *nearest, const char *source, const char *what, Error *error);
 

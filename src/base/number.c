@@ -42,7 +42,9 @@ static Digits with_unit(double number, double base, const char *const *units) {
     int unit = 0;
     for (; number >= 999.5 && units[unit + 1]; unit++)
         number /= base;
-    int decimals = !unit || number >= 99.95 ? 0 : number >= 9.995 ? 1 : 2;
+    int decimals = 0;
+    if (unit && number < 99.95)
+        decimals = number < 9.995 ? 2 : 1;
     return digits_printf("%.*f%s", decimals, number, units[unit]);
 }
 
@@ -64,7 +66,8 @@ Digits number_percent(double fraction) {
         return digits_printf("<0.1%%");
     if (fraction > 0.999 && fraction < 1)
         return digits_printf(">99.9%%");
-    return digits_printf("%.*f%%", fraction > 0 && fraction < 1, 100 * fraction);
+    int decimals = fraction > 0 && fraction < 1 ? 1 : 0;
+    return digits_printf("%.*f%%", decimals, 100 * fraction);
 }
 
 Digits number_rounded(double number, int digits) {

@@ -74,8 +74,9 @@ static void append_escape(Text *text, uint32_t character, unsigned char first_by
             text_repeat(text, stand_ins[i].ascii, 1);
             return;
         }
-    if (character == '\n' || character == '\t' || character == '\r')
-        text_add(text, character == '\n' ? "\\n" : character == '\t' ? "\\t" : "\\r");
+    static const char *const named[] = {['\t'] = "\\t", ['\n'] = "\\n", ['\r'] = "\\r"};
+    if (character < COUNT_OF(named) && named[character])
+        text_add(text, named[character]);
     else if (character == UNICODE_INVALID || character < 0x80)
         text_addf(text, "\\x%02x", first_byte);
     else

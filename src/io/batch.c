@@ -14,23 +14,13 @@ typedef struct Held {
 
 static _Thread_local Batch *current;
 
-static int compare_places(const Bytes *a, int64_t a_offset, const Bytes *b, int64_t b_offset) {
-    return a != b ? COMPARE((uintptr_t)a, (uintptr_t)b) : COMPARE(a_offset, b_offset);
-}
-
-static int by_place(const void *left, const void *right) {
-    const ByteRange *a = left;
-    const ByteRange *b = right;
-    return compare_places(a->bytes, a->offset, b->bytes, b->offset);
-}
-
 static int64_t end_of(const ByteRange *range) {
     return range->offset + range->size;
 }
 
 /* Leaves the local ranges, in order and without overlaps. Returns their size. */
 static int64_t keep_local(Needs *needs) {
-    qsort(needs->items, needs->count, sizeof *needs->items, by_place);
+    needs_sort(needs);
     Needs local = {0};
     for (int i = 0; i < needs->count; i++) {
         const ByteRange *range = &needs->items[i];
@@ -124,7 +114,8 @@ static const Held *find_held(const Batch *batch, const Bytes *bytes, int64_t off
     while (low < high) {
         int middle = low + (high - low) / 2;
         const Held *held = &batch->held.items[middle];
-        if (compare_places(held->bytes, held->offset, bytes, offset) <= 0)
+        if (held->bytes == bytes ? held->offset <= offset
+                                 : (uintptr_t)held->bytes < (uintptr_t)bytes)
             low = middle + 1;
         else
             high = middle;

@@ -18,6 +18,18 @@ void needs_add(Needs *needs, Bytes *bytes, int64_t offset, int64_t size) {
     last->size = end - last->offset;
 }
 
+static int by_place(const void *a, const void *b) {
+    const ByteRange *left = a;
+    const ByteRange *right = b;
+    if (left->bytes != right->bytes)
+        return COMPARE((uintptr_t)left->bytes, (uintptr_t)right->bytes);
+    return COMPARE(left->offset, right->offset);
+}
+
+void needs_sort(Needs *needs) {
+    qsort(needs->items, needs->count, sizeof(ByteRange), by_place);
+}
+
 void needs_expect(const Needs *needs) {
     for (int i = 0; i < needs->count; i++)
         if (!needs->items[i].is_unsure)

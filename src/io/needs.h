@@ -15,6 +15,8 @@ typedef VEC(ByteRange) Needs;
 /* A range that touches the one before it joins that one. One outside `bytes` is left out. */
 void needs_add(Needs *needs, Bytes *bytes, int64_t offset, int64_t size);
 
+/* By the address of their bytes, and then by offset. There is at least one. */
+void needs_sort(Needs *needs);
 /* bytes_expect for each that is sure. It does not wait. */
 void needs_expect(const Needs *needs);
 

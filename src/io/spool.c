@@ -17,18 +17,14 @@ static int64_t cost_of(const Block *block) {
 
 static void leave_queue(Spool *spool, Block *block) {
     BlockQueue *queue = &spool->queues[block->state];
-    *(block->newer ? &block->newer->older : &queue->newest) = block->older;
-    *(block->older ? &block->older->newer : &queue->oldest) = block->newer;
+    queue_remove(&queue->blocks, &block->link);
     queue->bytes -= cost_of(block);
 }
 
 static void join_queue(Spool *spool, Block *block, BlockState state) {
     BlockQueue *queue = &spool->queues[state];
     block->state = state;
-    block->newer = NULL;
-    block->older = queue->newest;
-    *(queue->newest ? &queue->newest->newer : &queue->oldest) = block;
-    queue->newest = block;
+    queue_append(&queue->blocks, &block->link, block);
     queue->bytes += cost_of(block);
 }
 
@@ -98,7 +94,7 @@ static bool write_block(const Spool *spool, const Block *block, int slot) {
 
 /* Where the disk has no room, the block is dropped, and its owner makes it again. */
 static void spill(Spool *spool, Block *block) {
-    Block *oldest = spool->queues[BLOCK_SPILLED].oldest;
+    Block *oldest = queue_first(&spool->queues[BLOCK_SPILLED].blocks);
     bool is_full = spool->slots - spool->free_slots.count >= MOST_SLOTS;
     if (oldest && (!oldest->unread || is_full))
         drop(spool, oldest);
@@ -120,15 +116,15 @@ void spool_trim(Spool *spool) {
     const BlockQueue *spent = &spool->queues[BLOCK_SPENT];
     const BlockQueue *fresh = &spool->queues[BLOCK_FRESH];
     while (spent->bytes > SPENT_BYTES)
-        drop(spool, spent->oldest);
+        drop(spool, queue_first(&spent->blocks));
     while (fresh->bytes > LIMIT_SPOOL_MEMORY - SPENT_BYTES)
-        spill(spool, fresh->oldest);
+        spill(spool, queue_first(&fresh->blocks));
 }
 
 void spool_free(Spool *spool) {
     for (int state = 0; state < BLOCK_STATES; state++)
-        while (spool->queues[state].oldest)
-            drop(spool, spool->queues[state].oldest);
+        for (Block *block; (block = queue_first(&spool->queues[state].blocks));)
+            drop(spool, block);
     if (spool->has_file)
         close(spool->descriptor);
     vec_free(&spool->free_slots);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/memory.h"
+#include "base/queue.h"
 
 enum { SPOOL_BLOCK_BYTES = 256 << 10 };
 
@@ -18,7 +19,7 @@ typedef enum {
 
 /* Its owner gives it its memory, which starts as zeros and must not move. */
 typedef struct Block {
-    struct Block *newer, *older;
+    QueueLink link;
     void *owner;
     char *data; /* NULL once it is spilled, and for zeros */
     bool is_zeros;
@@ -28,7 +29,7 @@ typedef struct Block {
 } Block;
 
 typedef struct {
-    Block *newest, *oldest;
+    Queue blocks; /* the oldest first */
     int64_t bytes;
 } BlockQueue;
 

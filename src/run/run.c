@@ -56,10 +56,6 @@ void run_set_scalar(Run *run, const char *name, double value) {
     set_latest(run, &run->scalars.items[index], value);
 }
 
-void run_set_phase(Run *run, Phase phase, double seconds) {
-    set_latest(run, &run->phases[phase], seconds);
-}
-
 void run_add_event(Run *run, int64_t step, const char *kind, const char *text) {
     vec_push(&run->events,
              {step, arena_string(&run->arena, kind), arena_string(&run->arena, text)});
@@ -77,7 +73,7 @@ void run_add_figures(Run *run, int64_t step, const cJSON *record) {
     const cJSON *phases = json_get(record, "phases");
     for (Phase phase = 0; phase < PHASE_COUNT; phase++)
         if (json_to_real(json_get(phases, phase_names[phase]), &number))
-            run_set_phase(run, phase, number);
+            set_latest(run, &run->phases[phase], number);
 }
 
 bool run_add_record(Run *run, const cJSON *record) {
@@ -116,7 +112,7 @@ static void add_row(Run *run, const Run *from, int row, int *next) {
         if (series->name)
             run_set_scalar(run, series->name, value);
         else
-            run_set_phase(run, i - from->scalars.count, value);
+            set_latest(run, &run->phases[i - from->scalars.count], value);
     }
 }
 

@@ -69,8 +69,6 @@ int run_add_step(Run *run, int64_t step);
 
 /* Of the last row. A second value of one name takes the place of the first. */
 void run_set_scalar(Run *run, const char *name, double value);
-void run_set_phase(Run *run, Phase phase, double seconds);
-
 void run_add_event(Run *run, int64_t step, const char *kind, const char *text);
 
 /* The figures of any JSON, as a step's record has them. */

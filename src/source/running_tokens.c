@@ -29,18 +29,12 @@ static bool read_tokens(const VocabularySource *source, const Model *model, Voca
     return true;
 }
 
-static int64_t download(const VocabularySource *source, const Model *model) {
-    (void)source, (void)model;
-    return 0;
-}
-
 static VocabularySource *copy(const VocabularySource *source, Arena *arena);
 
 static VocabularySource *tokens_new(Arena *arena, const char *path) {
     FileTokens *tokens = arena_new(arena, FileTokens);
     tokens->source.read = read_tokens;
     tokens->source.copy = copy;
-    tokens->source.download = download;
     tokens->path = arena_string(arena, path);
     return &tokens->source;
 }

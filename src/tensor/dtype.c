@@ -118,7 +118,9 @@ void dtype_swap(const DType *dtype, uint8_t *data, size_t blocks) {
 }
 
 size_t repr_size(Repr repr) {
-    return repr == REPR_F32 ? sizeof(float) : repr == REPR_C128 ? 2 * sizeof(double) : 8;
+    if (repr == REPR_F32)
+        return sizeof(float);
+    return repr == REPR_C128 ? 2 * sizeof(double) : sizeof(int64_t);
 }
 
 bool repr_is_floating(Repr repr) {

@@ -1,25 +1,16 @@
 #include "tensor/named.h"
 
-static bool is_quote(char byte) {
-    return byte == '"' || byte == '\'';
-}
+#include "base/quoted.h"
 
 size_t named_span(const char *text, const char *stops) {
-    char open = 0;
-    size_t at = 0;
-    for (; text[at] && (open || !strchr(stops, text[at])); at++) {
-        if (open && text[at] == '\\' && text[at + 1])
-            at++;
-        else if (text[at] == open)
-            open = 0;
-        else if (!open && is_quote(text[at]))
-            open = text[at];
-    }
-    return at;
+    const char *at = text;
+    while (at && *at && !strchr(stops, *at))
+        at = quoted_starts(at) ? quoted_end(at) : at + 1;
+    return at ? (size_t)(at - text) : strlen(text);
 }
 
 bool named_is_item(const char *item) {
-    return is_quote(*item) || strchr(item, '=');
+    return quoted_starts(item) || strchr(item, '=');
 }
 
 static bool read_number(const char *item, int64_t count, const char *things, int64_t *number,
@@ -141,7 +132,7 @@ static bool take_token(const Array *array, const Meanings *meanings, const char 
 bool named_parse(const Array *array, const Meanings *meanings, const char *item, Named *named,
                  Error *error) {
     *named = (Named){0};
-    if (is_quote(*item))
+    if (quoted_starts(item))
         return take_token(array, meanings, item, named, error);
     if (has_name(item, "head"))
         return take_head(meanings, item, named, error);

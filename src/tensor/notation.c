@@ -53,11 +53,10 @@ typedef struct {
 } Written;
 
 static int write_real(Written *out, const struct NotationPart *part, int precision, double value) {
-    if (!isfinite(value))
-        return snprintf(out->text, sizeof out->text, "%s",
-                        isnan(value) ? "nan"
-                        : value > 0  ? "inf"
-                                     : "-inf");
+    if (isnan(value))
+        return snprintf(out->text, sizeof out->text, "nan");
+    if (isinf(value))
+        return snprintf(out->text, sizeof out->text, "%sinf", value < 0 ? "-" : "");
     if (part->scientific)
         return snprintf(out->text, sizeof out->text, "%.*e", precision, value);
     if (part->whole)

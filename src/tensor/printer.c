@@ -1,7 +1,7 @@
 #include "tensor/printer.h"
 
 #include "tensor/ahead.h"
-#include "tensor/slice.h"
+#include "tensor/edges.h"
 
 enum { CACHE_ELEMENTS = 1 << 14, NOT_SURVEYED = -2 };
 
@@ -48,7 +48,7 @@ static bool survey_shown(Printer *printer, int64_t edge, Progress *progress, Err
     arena_free(&printer->arena);
     printer->edge = NOT_SURVEYED;
     printer->shown =
-        edge == NONE ? printer->array : slice_edges(&printer->arena, printer->array, edge);
+        edge == NONE ? printer->array : edges_view(&printer->arena, printer->array, edge);
     printer->survey = (Survey){0};
     printer->cache_count = 0;
     progress_start(progress, printer->shown->count);

@@ -16,6 +16,3 @@ size_t slice_start(const char *text);
 
 /* For a view from slice_parse that is not its base: the base's position of one of its own. */
 int64_t slice_position_in_base(const Array *view, int64_t position);
-
-/* The first and last `edge` entries of each axis that has more than twice as many. */
-const Array *slice_edges(Arena *arena, const Array *base, int64_t edge);

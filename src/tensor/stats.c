@@ -8,7 +8,7 @@ Stats stats_none(void) {
 }
 
 static int64_t earlier(int64_t a, int64_t b) {
-    return a == NONE ? b : b == NONE ? a : MIN(a, b);
+    return a == NONE || b == NONE ? MAX(a, b) : MIN(a, b);
 }
 
 /* `sign` is 1 for the largest, and -1 for the smallest. */

@@ -223,9 +223,11 @@ void stored_add_needs(const Array *form, const Storage *storage, const Window *w
         for (int axis = 0; axis < outer; axis++)
             first += index[axis] * walk.axes[axis].in_step;
         int64_t offset = first / dtype->block_elements * dtype->block_bytes;
-        (storage->add_needs ? storage->add_needs
-                            : needs_add)(needs, storage->bytes, storage->offset + offset,
-                                         dtype_bytes(dtype, first + span) - offset);
+        int64_t size = dtype_bytes(dtype, first + span) - offset;
+        if (storage->add_needs)
+            storage->add_needs(needs, storage->bytes, storage->offset + offset, size);
+        else
+            needs_add(needs, storage->bytes, storage->offset + offset, size);
     } while (window_advance(&pieces, outer, index));
 }
 

@@ -7,6 +7,7 @@
 #include "io/local.h"
 #include "source/source.h"
 #include "tensor/ahead.h"
+#include "tensor/edges.h"
 #include "tensor/entry.h"
 #include "tensor/printer.h"
 #include "tensor/shifted.h"
@@ -170,7 +171,7 @@ TEST(needs_cover_what_is_read) {
         Window window = random_window(array, &seed);
         bool reads_run = round % 2;
         if (round % 6 == 1)
-            array = slice_edges(&arena, array, 3);
+            array = edges_view(&arena, array, 3);
         int64_t first = random_below(&seed, array->count);
         int64_t count = 1 + random_below(&seed, array->count - first);
         Needs needs = {0};

@@ -5,8 +5,8 @@
 #include "io/store.h"
 #include "model/vocabulary.h"
 #include "source/training.h"
+#include "tensor/edges.h"
 #include "tensor/slab.h"
-#include "tensor/slice.h"
 
 static void add_window(Estimate *estimate, const Array *array, const Window *window) {
     Needs needs = {0};
@@ -69,7 +69,7 @@ int64_t download_of_print(const Array *array, const PrintOptions *options, bool 
         return 0;
     Arena arena = {0};
     bool is_cut = array->count > options->threshold;
-    const Array *shown = is_cut ? slice_edges(&arena, array, options->edge_items) : array;
+    const Array *shown = is_cut ? edges_view(&arena, array, options->edge_items) : array;
     int64_t size = download_of_window(shown, NULL, prints_all);
     arena_free(&arena);
     return size;

@@ -5,18 +5,10 @@
 
 enum { CACHED = LIMIT_REMOTE_MEMORY / 2 }; /* the rest is for what is fetched ahead */
 
-static int by_place(const void *a, const void *b) {
-    const ByteRange *left = a;
-    const ByteRange *right = b;
-    if (left->bytes != right->bytes)
-        return COMPARE((uintptr_t)left->bytes, (uintptr_t)right->bytes);
-    return COMPARE(left->offset, right->offset);
-}
-
 static int64_t size_with_gaps(Needs *needs) {
     if (!needs_remote_size(needs))
         return 0;
-    qsort(needs->items, needs->count, sizeof(ByteRange), by_place);
+    needs_sort(needs);
     Needs merged = {0};
     for (int i = 0; i < needs->count; i++) {
         const ByteRange *range = &needs->items[i];

@@ -20,11 +20,9 @@ static void do_share(void *data) {
 }
 
 void together(int count, void (*work)(void *context, int number), void *context) {
-    Progress *progress = progress_adopt(NULL);
-    progress_adopt(progress);
     Share *shares = mem_array(Share, count);
     for (int i = 0; i < count; i++) {
-        shares[i] = (Share){work, context, i, .progress = progress};
+        shares[i] = (Share){work, context, i, .progress = progress_adopted()};
         if (i > 0)
             shares[i].started = uv_thread_create(&shares[i].thread, do_share, &shares[i]) == 0;
     }

@@ -189,7 +189,7 @@ bool transfers_run(Exchange *exchange, Error *error) {
         return false;
     pthread_once(&once, start);
     if (!has_started)
-        return fail(error, "cannot start the thread that downloads; see `ulimit -u`");
+        return fail(error, "cannot start the thread that downloads; see ulimit -u");
     Transfer transfer = {.exchange = exchange, .progress = progress_adopted()};
     pthread_cond_init(&transfer.ended, NULL);
     queue_and_wait(&transfer);

@@ -34,13 +34,6 @@ const DType *document_dtype(Model *model, const cJSON *json) {
     return unknown;
 }
 
-static bool read_real(const cJSON *json, double *number) {
-    static const char *const words[] = {"NaN", "Infinity", "-Infinity", NULL};
-    bool word = cJSON_IsString(json) && text_index(json->valuestring, words) != NONE;
-    *number = word ? strtod(json->valuestring, NULL) : cJSON_GetNumberValue((cJSON *)json);
-    return word || cJSON_IsNumber(json);
-}
-
 static bool read_integer(const cJSON *json, Repr repr, int64_t *number) {
     if (cJSON_IsBool(json)) {
         *number = cJSON_IsTrue(json);
@@ -65,16 +58,16 @@ bool document_read_value(Model *model, const cJSON *json, Repr repr, void *value
     double real;
     switch (repr) {
     case REPR_F32:
-        if (!read_real(json, &real))
+        if (!json_to_real(json, &real))
             return false;
         ((float *)values)[index] = (float)real;
         return true;
     case REPR_F64:
-        return read_real(json, (double *)values + index);
+        return json_to_real(json, (double *)values + index);
     case REPR_C128:
         return cJSON_IsArray(json) && cJSON_GetArraySize(json) == 2 &&
-               read_real(json->child, (double *)values + 2 * index) &&
-               read_real(json->child->next, (double *)values + 2 * index + 1);
+               json_to_real(json->child, (double *)values + 2 * index) &&
+               json_to_real(json->child->next, (double *)values + 2 * index + 1);
     case REPR_TEXT:
         if (cJSON_IsString(json))
             ((const char **)values)[index] = arena_string(&model->arena, json->valuestring);
@@ -106,7 +99,7 @@ static bool read_values(Model *model, const cJSON *json, Array *array, Error *er
                    number_counted(leaves.count, "value").text, number_grouped(array->count).text);
     for (int i = 0; ok && i < leaves.count; i++)
         ok = document_read_value(model, leaves.items[i], repr, values, i) ||
-             fail(error, "value %d is not one of type %s", i, array->dtype->name);
+             fail(error, "value %d is not one of dtype %s", i, array->dtype->name);
     if (ok)
         stored_attach_decoded(array, &model->arena, values);
     vec_free(&leaves);

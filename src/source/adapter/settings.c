@@ -125,7 +125,7 @@ static bool follow_components(Adapter *adapter, const cJSON *json, Error *error)
         meta_add_json(arena, meta_group(arena, &configs, prefix), key, item);
     }
     if (configs.count > MOST_COMPONENTS)
-        return fail(error, "its lora_adapter_metadata has over %d components", MOST_COMPONENTS);
+        return fail(error, "its lora_adapter_metadata has over %d parts", MOST_COMPONENTS);
     for (const Meta *config = configs.first; config; config = config->next)
         if (!follow_config(adapter, config, config->key, error))
             return false;

@@ -155,9 +155,8 @@ static void explain_missing(OllamaModels models, const char *name, Error *error)
     Nearest nearest = {.wanted = name};
     for (int i = 0; i < models.count; i++)
         nearest_consider(&nearest, models.items[i].name);
-    error_set_as(error, ERROR_MISSING, "Ollama has not pulled this model; nearest: ");
-    for (int i = 0; i < nearest.count; i++)
-        error_append(error, "%s" OLLAMA "%s", i ? ", " : "", nearest.best[i].name);
+    error_set_as(error, ERROR_MISSING, "Ollama has not pulled this model");
+    nearest_append(&nearest, OLLAMA, error);
 }
 
 const OllamaModel *ollama_find(Store *store, const char *name, Error *error) {

@@ -88,10 +88,10 @@ static bool renew(Fetch *fetch, Error *error) {
     Hub *hub = fetch->hub;
     HubLink *link = fetch->link;
     const char *url = NULL;
-    pthread_mutex_unlock(&hub->lock);
+    uv_mutex_unlock(&hub->lock);
     bool ok = resolve(fetch, &url, error);
     bool is_signed = ok && !text_equal(url, fetch->url);
-    pthread_mutex_lock(&hub->lock);
+    uv_mutex_lock(&hub->lock);
     if (!ok)
         return false;
     link->place = (Place){arena_string(&hub->tree.arena, url), link->place.number + 1, is_signed};
@@ -103,7 +103,7 @@ static bool renew(Fetch *fetch, Error *error) {
 static bool find_place(Fetch *fetch, Place *place, bool *is_fresh, Error *error) {
     Hub *hub = fetch->hub;
     HubLink *link = fetch->link;
-    pthread_mutex_lock(&hub->lock);
+    uv_mutex_lock(&hub->lock);
     *is_fresh = false;
     bool ok = link->place.number != place->number;
     if (!ok && hub_wait_for_turn(hub, &link->turn, error)) {
@@ -112,19 +112,19 @@ static bool find_place(Fetch *fetch, Place *place, bool *is_fresh, Error *error)
         hub_end_turn(hub, &link->turn, ok ? NULL : error);
     }
     *place = link->place;
-    pthread_mutex_unlock(&hub->lock);
+    uv_mutex_unlock(&hub->lock);
     return ok;
 }
 
 static bool keeps_etag(Fetch *fetch, Place place, const HttpReply *reply) {
     const char *etag = read_etag(&fetch->arena, reply, "ETag");
     HubLink *link = fetch->link;
-    pthread_mutex_lock(&fetch->hub->lock);
+    uv_mutex_lock(&fetch->hub->lock);
     bool can_tell = etag && place.number == link->place.number;
     if (can_tell && !link->etag)
         link->etag = arena_string(&fetch->hub->tree.arena, etag);
     bool is_same = !can_tell || text_equal(etag, link->etag);
-    pthread_mutex_unlock(&fetch->hub->lock);
+    uv_mutex_unlock(&fetch->hub->lock);
     return is_same;
 }
 
@@ -191,11 +191,11 @@ bool hub_fetch(Hub *hub, const char *path, const char *inside, HubNode *file, in
     Fetch fetch = {.hub = hub, .path = path, .file = file};
     fetch.url = arena_printf(&fetch.arena, "%s/resolve/%s/%s", hub->page, hub->commit,
                              url_escape(&fetch.arena, inside, "/"));
-    pthread_mutex_lock(&hub->lock);
+    uv_mutex_lock(&hub->lock);
     if (!file->link)
         file->link = arena_new(&hub->tree.arena, HubLink);
     fetch.link = file->link;
-    pthread_mutex_unlock(&hub->lock);
+    uv_mutex_unlock(&hub->lock);
     /* A small file is mostly read once and whole, so it is not worth asking where it is. */
     bool is_direct = !file->is_large && size == file->size;
     bool ok = is_direct ? fetch_from(&fetch, (Place){.url = fetch.url}, offset, size, out,

@@ -13,14 +13,13 @@ const char *hub_inside(const Hub *hub, Arena *arena, const char *path) {
 }
 
 static void suggest(Hub *hub, const char *inside, Error *error) {
-    pthread_mutex_lock(&hub->lock);
+    uv_mutex_lock(&hub->lock);
     Nearest nearest = {.wanted = text_after_last(inside, '/')};
     const HubNode *folder = hub_tree_find(&hub->tree, inside, &(bool){0});
     for (const HubNode *node = folder->first; node; node = node->next)
         nearest_consider(&nearest, node->name);
-    pthread_mutex_unlock(&hub->lock);
-    for (int i = 0; i < MIN(nearest.count, SUGGESTIONS); i++)
-        error_append(error, "%s%s", i ? ", " : "; nearest: ", nearest.best[i].name);
+    uv_mutex_unlock(&hub->lock);
+    nearest_append(&nearest, "", error);
 }
 
 /* Most of what is missing was only looked for, so only the source itself gets suggestions. */
@@ -60,9 +59,9 @@ static bool stat_path(Host *host, Arena *arena, const char *path, HostEntry *fou
 /* Entries are only ever put before the first, so the rest can be read without the lock. */
 static void add_entries(Hub *hub, Arena *arena, const char *inside, const HubNode *folder, int most,
                         HostEntries *found) {
-    pthread_mutex_lock(&hub->lock);
+    uv_mutex_lock(&hub->lock);
     const HubNode *node = folder->first;
-    pthread_mutex_unlock(&hub->lock);
+    uv_mutex_unlock(&hub->lock);
     Arena scratch = {0};
     Store *local = local_store_new(&scratch);
     for (; node && found->count <= most; node = node->next) {
@@ -102,17 +101,17 @@ static bool fetch_range(Host *host, const char *path, const HostEntry *file, int
 const char *hub_pinned(Host *host, Arena *arena) {
     Hub *hub = (Hub *)host;
     HubAddress address = hub->address;
-    pthread_mutex_lock(&hub->lock);
+    uv_mutex_lock(&hub->lock);
     address.revision = arena_string(arena, hub->commit);
-    pthread_mutex_unlock(&hub->lock);
+    uv_mutex_unlock(&hub->lock);
     return *address.revision ? hub_address_write(arena, address) : NULL;
 }
 
 void hub_free(Host *host) {
     Hub *hub = (Hub *)host;
     hub_tree_free(&hub->tree);
-    pthread_cond_destroy(&hub->turn_ended);
-    pthread_mutex_destroy(&hub->lock);
+    uv_cond_destroy(&hub->turn_ended);
+    uv_mutex_destroy(&hub->lock);
     arena_free(&hub->arena);
     free(hub);
 }
@@ -151,8 +150,8 @@ Host *hub_host_new(const char *source, Error *error) {
                                 .pinned = hub_pinned,
                                 .free = hub_free};
     Hub *hub = mem_new(Hub);
-    pthread_mutex_init(&hub->lock, NULL);
-    pthread_cond_init(&hub->turn_ended, NULL);
+    uv_mutex_init(&hub->lock);
+    uv_cond_init(&hub->turn_ended);
     hub_tree_init(&hub->tree);
     if (!hub_address_parse(&hub->arena, source, &hub->address, error) ||
         !hub_settings_read(&hub->arena, &hub->settings, error)) {

@@ -9,7 +9,7 @@
 #include "io/remote/hub/settings.h"
 #include "io/remote/hub/tree.h"
 
-#include <pthread.h>
+#include <uv.h>
 
 /* Lets one thread ask the Hub what many want to know. All zeros is a free one. */
 typedef struct {
@@ -30,8 +30,8 @@ typedef struct {
     const char *cached;   /* its folder in the download cache, or NULL */
     HttpCredentials credentials;
 
-    pthread_mutex_t lock; /* of the rest; never held during a request */
-    pthread_cond_t turn_ended;
+    uv_mutex_t lock; /* of the rest; never held during a request */
+    uv_cond_t turn_ended;
     Turn listing;
     char commit[GIT_HASH_DIGITS + 1]; /* "" at first. Whoever has found a node may read it freely */
     HubTree tree;

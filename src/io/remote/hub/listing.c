@@ -42,7 +42,7 @@ static bool take_description(Hub *hub, const cJSON *json, Error *error) {
     if (!hub_is_hash(commit, GIT_HASH_DIGITS))
         return fail(error, "%s: %s names no commit for it; check HF_ENDPOINT", hub->top,
                     hub->host.server);
-    pthread_mutex_lock(&hub->lock);
+    uv_mutex_lock(&hub->lock);
     bool ok = hub_tree_add_siblings(&hub->tree, json_get(json, "siblings"), error);
     if (ok) {
         memcpy(hub->commit, commit, sizeof hub->commit);
@@ -50,7 +50,7 @@ static bool take_description(Hub *hub, const cJSON *json, Error *error) {
         hub_tree_free(&hub->tree);
         hub_tree_init(&hub->tree);
     }
-    pthread_mutex_unlock(&hub->lock);
+    uv_mutex_unlock(&hub->lock);
     return ok || fail_in(error, "%s", hub->top);
 }
 
@@ -94,9 +94,9 @@ static bool read_page(Hub *hub, Arena *arena, const char **url, Error *error) {
     bool ok = ask(hub, *url, &answer, error);
     *url = NULL;
     if (ok && answer.json) {
-        pthread_mutex_lock(&hub->lock);
+        uv_mutex_lock(&hub->lock);
         ok = hub_tree_add_page(&hub->tree, answer.json, error) || fail_in(error, "%s", hub->top);
-        pthread_mutex_unlock(&hub->lock);
+        uv_mutex_unlock(&hub->lock);
         *url = next_page(hub, arena, &answer.reply);
         if (ok && !*url)
             ok = fail_damaged(
@@ -122,9 +122,9 @@ static bool read_pages(Hub *hub, Arena *arena, const char *folder, bool is_deep,
         if (!url)
             return true;
     }
-    pthread_mutex_lock(&hub->lock);
+    uv_mutex_lock(&hub->lock);
     bool ok = hub_tree_set_listed(&hub->tree, folder, is_deep, error);
-    pthread_mutex_unlock(&hub->lock);
+    uv_mutex_unlock(&hub->lock);
     return ok || fail_in(error, "%s", hub->top);
 }
 
@@ -142,9 +142,9 @@ static bool find_out(Hub *hub, const char *inside, bool with_entries, Error *err
     HubNode *node;
     if (!*hub->commit && !pin(hub, error))
         return false;
-    pthread_mutex_lock(&hub->lock);
+    uv_mutex_lock(&hub->lock);
     bool is_done = is_known(hub, inside, with_entries, &node);
-    pthread_mutex_unlock(&hub->lock);
+    uv_mutex_unlock(&hub->lock);
     if (is_done)
         return true;
     Arena arena = {0};
@@ -155,16 +155,16 @@ static bool find_out(Hub *hub, const char *inside, bool with_entries, Error *err
 }
 
 static bool look_up(Hub *hub, const char *inside, bool with_entries, HubNode **node, Error *error) {
-    pthread_mutex_lock(&hub->lock);
+    uv_mutex_lock(&hub->lock);
     bool ok = is_known(hub, inside, with_entries, node);
     if (!ok && hub_wait_for_turn(hub, &hub->listing, error)) {
-        pthread_mutex_unlock(&hub->lock);
+        uv_mutex_unlock(&hub->lock);
         ok = find_out(hub, inside, with_entries, error);
-        pthread_mutex_lock(&hub->lock);
+        uv_mutex_lock(&hub->lock);
         hub_end_turn(hub, &hub->listing, ok ? NULL : error);
         is_known(hub, inside, with_entries, node);
     }
-    pthread_mutex_unlock(&hub->lock);
+    uv_mutex_unlock(&hub->lock);
     return ok;
 }
 

@@ -3,26 +3,16 @@
 #include "io/remote/hub/hub.h"
 #include "io/remote/url.h"
 
-#include <time.h>
-
 #define LOG_IN "run hf auth login, or set HF_TOKEN"
 
-/* Cancelling sets a flag and signals nobody, so a wait is short. */
-static void wait_briefly(Hub *hub) {
-    enum { PAUSE = 20000000, SECOND = 1000000000 };
-    struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until);
-    until.tv_sec += (until.tv_nsec + PAUSE) / SECOND;
-    until.tv_nsec = (until.tv_nsec + PAUSE) % SECOND;
-    pthread_cond_timedwait(&hub->turn_ended, &hub->lock, &until);
-}
+enum { PAUSE_NS = 20000000 }; /* cancelling wakes nobody, so waiters look this often */
 
 bool hub_wait_for_turn(Hub *hub, Turn *turn, Error *error) {
     int failures = turn->failures;
     while (turn->is_taken && turn->failures == failures) {
         if (!progress_check(error))
             return false;
-        wait_briefly(hub);
+        (void)uv_cond_timedwait(&hub->turn_ended, &hub->lock, PAUSE_NS);
     }
     if (turn->failures != failures) {
         *error = turn->failure;
@@ -38,7 +28,7 @@ void hub_end_turn(Hub *hub, Turn *turn, const Error *failure) {
         turn->failures++;
         turn->failure = *failure;
     }
-    pthread_cond_broadcast(&hub->turn_ended);
+    uv_cond_broadcast(&hub->turn_ended);
 }
 
 HttpRequest hub_request(const Hub *hub, const char *url, const char *name) {
