@@ -26,7 +26,6 @@ static char *add_block(Arena *arena, size_t bytes) {
     struct ArenaBlock *block = arena->spares;
     if (block && block->size == bytes) {
         arena->spares = block->previous;
-        memset(block->data, 0, bytes);
     } else {
         block = mem_zeroed(1, sizeof *block + bytes);
         block->size = bytes;
@@ -110,6 +109,19 @@ void arena_defer(Arena *arena, void (*cleanup)(void *), void *object) {
     arena->cleanups = entry;
 }
 
+/* Spares are all zeros. Of the block that was being filled, only the two ends were used. */
+static void keep_as_spare(Arena *arena, struct ArenaBlock *block) {
+    size_t front = (uintptr_t)arena->next - (uintptr_t)block->data;
+    if (front <= block->size) {
+        memset(block->data, 0, front);
+        memset(arena->end, 0, block->data + block->size - arena->end);
+    } else {
+        memset(block->data, 0, block->size);
+    }
+    block->previous = arena->spares;
+    arena->spares = block;
+}
+
 void arena_rewind(Arena *arena, ArenaLevel level) {
     if (arena->blocks == level.blocks && level.next) {
         memset(level.next, 0, arena->next - level.next);
@@ -120,12 +132,10 @@ void arena_rewind(Arena *arena, ArenaLevel level) {
     while (arena->blocks != level.blocks) {
         struct ArenaBlock *block = arena->blocks;
         arena->blocks = block->previous;
-        if (block->size == BLOCK_BYTES) {
-            block->previous = arena->spares;
-            arena->spares = block;
-        } else {
+        if (block->size == BLOCK_BYTES)
+            keep_as_spare(arena, block);
+        else
             free(block);
-        }
     }
     arena->next = level.next;
     arena->end = level.end;

@@ -87,6 +87,26 @@ TEST(lines_are_safe_and_measured_in_columns) {
     line_free(&line);
 }
 
+TEST(an_arena_gives_zeros_after_a_rewind) {
+    static const char zeros[65536];
+    static const size_t sizes[] = {8, 24, 9000, sizeof zeros};
+    Arena arena = {0};
+    for (int round = 0; round < 60; round++) {
+        if (round == 40)
+            arena_string(&arena, "kept");
+        ArenaLevel level = arena_level(&arena);
+        for (int i = 0; i < round % 20; i++) {
+            size_t size = sizes[(round + i * i / 3) % COUNT_OF(sizes)];
+            char *bytes = arena_alloc(&arena, size, 1);
+            assert_memory_equal(bytes, zeros, size);
+            memset(bytes, 'x', size);
+            assert_int_equal(strlen(arena_substring(&arena, bytes, i % 8)), i % 8);
+        }
+        arena_rewind(&arena, level);
+    }
+    arena_free(&arena);
+}
+
 TEST(a_map_keeps_scopes_apart_as_it_grows) {
     Map map = {0};
     for (int scope = 0; scope < 5000; scope++)
@@ -141,6 +161,7 @@ int main(void) {
         cmocka_unit_test(plain_text_ends_at_any_other_byte),
         cmocka_unit_test(a_shell_word_stays_one_word),
         cmocka_unit_test(lines_are_safe_and_measured_in_columns),
+        cmocka_unit_test(an_arena_gives_zeros_after_a_rewind),
         cmocka_unit_test(a_map_keeps_scopes_apart_as_it_grows),
         cmocka_unit_test(reads_stay_inside_their_source),
         cmocka_unit_test(a_file_that_changes_fails_its_reads),
