@@ -1,6 +1,7 @@
 """LoRA adapters, against NumPy. tests/conformance has those that PEFT writes."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -109,6 +110,26 @@ def test_an_adapter_alone(tmp_path):
     assert "a=6" in output("info", lora, "--ascii")
     found = report("info", lora)["adapter"]
     assert (found["rank"], found["alpha"], found["refusal"]) == ([3, 5], [6, 6], None)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_first_pattern_that_matches_gives_the_alpha(tmp_path, seed):
+    keys = [
+        "b.v_proj",
+        "a.q_proj",
+        "a.v_proj",
+        "a.v.proj",
+        "..v_proj",
+        "v_proj",
+        "proj",
+        "[av]_proj",
+    ]
+    keys = np.random.default_rng(seed).permutation(keys).tolist()
+    alphas = {key: 10 + i for i, key in enumerate(keys)}
+    factors = {"a.v_proj.lora_A.weight": normal(3, 4), "a.v_proj.lora_B.weight": normal(4, 3)}
+    lora = write_peft(tmp_path / "lora", factors, alpha_pattern=alphas)
+    first = next(key for key in keys if re.fullmatch(rf"(.*\.)?({key})", "a.v_proj"))
+    assert report("info", lora)["adapter"]["alpha"] == [alphas[first]] * 2
 
 
 ATTENTION = "attentions.1.transformer_blocks.0.attn1.to_q"

@@ -53,11 +53,15 @@ bool adapter_read_settings(Adapter *adapter, Error *error);
 /* The value of the first of PEFT's patterns that matches a module. Start as all zeros. */
 typedef struct {
     VEC(struct Pattern) list;
+    Map by_name; /* the plain names, of which there can be one for each module */
+    IntVec
+        tried; /* the expressions, and one name for all of a length with dots in the same places */
     int expressions;
 } Patterns;
 
 bool patterns_read(Patterns *patterns, const Meta *group, Arena *arena, Error *error);
 double patterns_value(const Patterns *patterns, const char *module, double otherwise);
+void patterns_release(Patterns *patterns);
 
 /* Finds the base's tensors by the names that adapters have for them. */
 typedef struct {

@@ -8,8 +8,8 @@
 enum { MOST_REPEATS = 8 }; /* each can double what regcomp builds */
 
 typedef struct Pattern {
-    const char *name;    /* most are plain names, of which there can be thousands */
-    regex_t *expression; /* or NULL */
+    const char *name;
+    regex_t *expression; /* or NULL for a plain name */
     double value;
 } Pattern;
 
@@ -67,6 +67,27 @@ static regex_t *compile(Arena *arena, const char *pattern) {
     return expression;
 }
 
+static void index_patterns(Patterns *patterns, Arena *arena) {
+    Map outlines = {0};
+    for (int i = 0; i < patterns->list.count; i++) {
+        const Pattern *pattern = &patterns->list.items[i];
+        char *outline = arena_string(arena, pattern->name);
+        if (!pattern->expression) {
+            int *first = map_at(&patterns->by_name, pattern->name);
+            if (*first == NONE)
+                *first = i;
+            for (char *at = outline; *at; at++)
+                *at = *at == '.' ? '.' : 'x';
+        }
+        int *alike = map_at(&outlines, outline);
+        if (*alike == NONE) {
+            *alike = i;
+            vec_push(&patterns->tried, i);
+        }
+    }
+    map_free(&outlines);
+}
+
 bool patterns_read(Patterns *patterns, const Meta *group, Arena *arena, Error *error) {
     for (const Meta *item = group ? group->first : NULL; item; item = item->next) {
         if (!item->key || item->kind != META_NUMBER)
@@ -85,27 +106,44 @@ bool patterns_read(Patterns *patterns, const Meta *group, Arena *arena, Error *e
                         LIMIT_ADAPTER_PATTERNS, LIMIT_ADAPTER_EXPRESSIONS);
         vec_push(&patterns->list, pattern);
     }
+    index_patterns(patterns, arena);
     return true;
 }
 
-/* A dot stands for any character, as in an expression. */
-static bool ends_with_name(const char *module, size_t length, const char *name) {
-    size_t own = strlen(name);
+/* The name that `module` ends with, of those with the outline of `like`, or NONE. A dot in a name
+ * stands for any character, as in an expression. */
+static int find_name(const Patterns *patterns, const char *module, const char *like, Text *key) {
+    size_t length = strlen(module);
+    size_t own = strlen(like);
     if (own > length || (own < length && module[length - own - 1] != '.'))
-        return false;
+        return NONE;
+    text_clear(key);
+    text_add(key, module + length - own);
     for (size_t i = 0; i < own; i++)
-        if (name[i] != '.' && name[i] != module[length - own + i])
-            return false;
-    return true;
+        if (like[i] == '.')
+            key->data[i] = '.';
+    return map_get(&patterns->by_name, text_string(key));
 }
 
 double patterns_value(const Patterns *patterns, const char *module, double otherwise) {
-    size_t length = strlen(module);
-    for (int i = 0; i < patterns->list.count; i++) {
-        const Pattern *pattern = &patterns->list.items[i];
-        if (pattern->expression ? regexec(pattern->expression, module, 0, NULL, 0) == 0
-                                : ends_with_name(module, length, pattern->name))
-            return pattern->value;
+    int first = patterns->list.count;
+    Text key = {0};
+    for (int i = 0; i < patterns->tried.count && patterns->tried.items[i] < first; i++) {
+        int found = patterns->tried.items[i];
+        const Pattern *pattern = &patterns->list.items[found];
+        if (!pattern->expression)
+            found = find_name(patterns, module, pattern->name, &key);
+        else if (regexec(pattern->expression, module, 0, NULL, 0) != 0)
+            found = NONE;
+        if (found != NONE)
+            first = MIN(first, found);
     }
-    return otherwise;
+    text_free(&key);
+    return first < patterns->list.count ? patterns->list.items[first].value : otherwise;
+}
+
+void patterns_release(Patterns *patterns) {
+    vec_free(&patterns->list);
+    vec_free(&patterns->tried);
+    map_free(&patterns->by_name);
 }

@@ -109,8 +109,8 @@ static bool follow_config(Adapter *adapter, const Meta *config, const char *pref
         if (text_starts(patch->module, prefix))
             ok = scale_patch(&settings, patch, patch->module + strlen(prefix), error);
     }
-    vec_free(&settings.ranks.list);
-    vec_free(&settings.alphas.list);
+    patterns_release(&settings.ranks);
+    patterns_release(&settings.alphas);
     return ok;
 }
 
