@@ -14,6 +14,7 @@ typedef struct {
     int tensor;
     int parameter;    /* in the weights, or NONE */
     const char *name; /* such as "exp_avg" */
+    bool has_rival;
 } State;
 
 typedef struct {
@@ -61,9 +62,26 @@ static bool add_states(States *all, const Model *saved, Error *error) {
         if (tensor->module != module || !optimizer_shares_parameter(saved, tensor))
             parameter = optimizer_find_parameter(saved, index, all->weights);
         module = tensor->module;
-        vec_push(&all->states, {saved, index, parameter, optimizer_state_name(saved, tensor)});
+        vec_push(&all->states,
+                 {saved, index, parameter, optimizer_state_name(saved, tensor), false});
     }
     return true;
+}
+
+/* Two optimizers may each seem to have a state, and then neither is certain. */
+static void mark_rivals(States *all) {
+    Map firsts = {0};
+    for (int i = 0; i < all->states.count; i++) {
+        State *state = &all->states.items[i];
+        int *first = map_entry(&firsts, state->parameter, state->name, strlen(state->name));
+        if (*first == NONE) {
+            *first = i;
+        } else {
+            state->has_rival = true;
+            all->states.items[*first].has_rival = true;
+        }
+    }
+    map_free(&firsts);
 }
 
 static bool find_states(States *all, Error *error) {
@@ -81,7 +99,10 @@ static bool find_states(States *all, Error *error) {
         if (!add_states(all, saved, error))
             return false;
     }
-    return add_states(all, model, error);
+    if (!add_states(all, model, error))
+        return false;
+    mark_rivals(all);
+    return true;
 }
 
 static const Tensor *tensor_of(const State *state) {
@@ -102,17 +123,6 @@ static bool add_copy(Model *chosen, const char *path, const Tensor *tensor, cons
     return true;
 }
 
-/* Two optimizers may each seem to have it, and then neither is certain. */
-static bool has_rival(const States *all, const State *state) {
-    for (int i = 0; i < all->states.count; i++) {
-        const State *other = &all->states.items[i];
-        if (other != state && other->parameter == state->parameter &&
-            text_equal(other->name, state->name))
-            return true;
-    }
-    return false;
-}
-
 static bool add_state(Model *chosen, const States *all, const State *state, Error *error) {
     const Tensor *tensor = tensor_of(state);
     const char *path =
@@ -126,9 +136,8 @@ static bool add_state(Model *chosen, const States *all, const State *state, Erro
 }
 
 static bool is_state_of(const States *all, const State *state, const char *glob, Text *scratch) {
-    return state->parameter != NONE &&
-           select_matches_tensor(glob, model_tensor(all->weights, state->parameter), scratch) &&
-           !has_rival(all, state);
+    return state->parameter != NONE && !state->has_rival &&
+           select_matches_tensor(glob, model_tensor(all->weights, state->parameter), scratch);
 }
 
 /* Says what the first parameter that the glob matches has instead. */
