@@ -8,11 +8,14 @@
 #include <fnmatch.h>
 #include <limits.h>
 
+enum { MOST_EXEMPT = 1000000 };
+
 typedef struct {
     Store *store;
     Arena *arena;
     VEC(Folder *) folders;
     int entries_left;
+    int exempt;   /* entries that were not counted against that */
     int expected; /* how many of the folders the store has been told of */
 } Walking;
 
@@ -117,6 +120,19 @@ static bool list_within_limits(Walking *walking, Folder *folder, Error *error) {
     return true;
 }
 
+/* A large job saves files for each rank. If they counted, its last checkpoints would be missed. */
+static void exempt_checkpoint_files(Walking *walking, const Folder *folder) {
+    int count = 0;
+    for (int i = 0; i < folder->files.count; i++)
+        if (folder->files.items[i].role == ROLE_STATE || folder->files.items[i].form != ONE_FILE)
+            count++;
+    if (formats_folder_file(folder->listing))
+        count = folder->listing.count - folder->inner_count;
+    count = MIN(count, MOST_EXEMPT - walking->exempt);
+    walking->exempt += count;
+    walking->entries_left += count;
+}
+
 bool walk_folder(Store *store, Arena *arena, const char *path, Walk *walk, Error *error) {
     Folder *top = arena_new(arena, Folder);
     *top = (Folder){.name = text_after_last(platform_real_path(arena, path), '/'), .path = path};
@@ -129,10 +145,12 @@ bool walk_folder(Store *store, Arena *arena, const char *path, Walk *walk, Error
         Folder *folder = walking.folders.items[i];
         expect_from(&walking, i);
         Error failure;
-        if (list_within_limits(&walking, folder, &failure))
+        if (list_within_limits(&walking, folder, &failure)) {
             add_inner(&walking, folder);
-        else
+            exempt_checkpoint_files(&walking, folder);
+        } else {
             folder->failure = arena_copy(arena, &failure, 1, sizeof failure);
+        }
     }
     *walk = (Walk){arena_copy_vec(arena, &walking.folders), walking.folders.count};
     vec_free(&walking.folders);

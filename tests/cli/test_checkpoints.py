@@ -5,6 +5,7 @@ import json
 import pickle
 import runpy
 import shutil
+import zipfile
 
 import numpy as np
 import pytest
@@ -24,6 +25,17 @@ def step_of(folder, *arguments):
 def steps_of(folder):
     found = report("check", folder, status=None).get("checkpoints")
     return found and sorted(found["read"] + found["not_read"])
+
+
+def test_the_files_of_many_ranks_hide_no_checkpoint(tmp_path):
+    run_folder = write_run(tmp_path / "run", range(100, 900, 100))
+    with zipfile.ZipFile(tmp_path / "run.zip", "w") as archive:
+        for path in run_folder.glob("*/model.safetensors"):
+            archive.write(path, path.relative_to(run_folder))
+            for rank in range(6500):
+                archive.writestr(f"{path.parent.name}/rng_state_{rank}.pth", "")
+    assert step_of(tmp_path / "run.zip") == 800
+    assert "not searched" not in json.dumps(report("info", tmp_path / "run.zip"))
 
 
 @pytest.mark.parametrize(
