@@ -1,15 +1,15 @@
-from bench_scaling import made, write_names
-from charted import records, saved_run
+from bench_scaling import made
 from helpers import ROOT
 from keys import chart_cost, key_cost, opening_time, result_time, typing_cost
 from race import costs, faster, model, ours, peer, seconds
+from scaled_inputs import expert_names, long_run, write_names
 
 SAMPLE = ROOT / "data" / "digits.onnx"
 
 
 def halves(folder, count):
     """A million names are too many for the header of one safetensors file."""
-    names = [f"layers.{i // 100}.experts.{i % 100}.weight" for i in range(count)]
+    names = expert_names(count)
     write_names(folder / "model-00001-of-00002.safetensors", names[: count // 2])
     write_names(folder / "model-00002-of-00002.safetensors", names[count // 2 :])
 
@@ -25,11 +25,6 @@ def long_lists():
         yield costs(f"a {what} key at 1 M tensors, to its frame", long, "the sample", short, 3)
         done = result_time(million, keys, "wildcard", query, result)
         yield costs(f"a {what} at 1 M tensors, to its result", done, "summary", listing, 0.5)
-
-
-def long_run(folder, steps):
-    folder.mkdir(parents=True, exist_ok=True)
-    saved_run(folder, records(steps))
 
 
 def races():

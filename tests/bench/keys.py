@@ -13,12 +13,12 @@ from helpers import BINARY, ENVIRONMENT
 
 
 class Session:
-    def __init__(self, source):
+    def __init__(self, *sources, env=ENVIRONMENT):
         self.started = time.perf_counter()
         self.pid, self.terminal = pty.fork()
         if not self.pid:
             fcntl.ioctl(0, termios.TIOCSWINSZ, struct.pack("4H", 40, 140, 0, 0))
-            os.execve(BINARY, [BINARY, str(source)], {**ENVIRONMENT, "TERM": "xterm-256color"})
+            os.execve(BINARY, [BINARY, *map(str, sources)], {**env, "TERM": "xterm-256color"})
 
     def __enter__(self):
         return self

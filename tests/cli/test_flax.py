@@ -2,12 +2,12 @@
 
 import json
 import shutil
-import struct
 import tarfile
 
 import numpy as np
 import pytest
 from helpers import FIXTURES, capped, output, refusal, report, run, tensors, values, write_arrays
+from msgpack_files import extension, pack, write
 from servers import Server, clean_env
 
 FLAX = FIXTURES / "flax"
@@ -18,33 +18,6 @@ def expected(stem):
     arrays = np.load(FLAX / "expected.npz")
     names = [name for name in arrays if name.startswith(f"{stem}:")]
     return {name.split(":")[1].removesuffix(".value"): arrays[name] for name in names}
-
-
-def pack(tree):
-    """For files that Flax would not write, or only at a great size. Bytes go in as they are."""
-    if isinstance(tree, bytes):
-        return tree
-    if isinstance(tree, str):
-        return b"\xdb" + struct.pack(">I", len(tree)) + tree.encode()
-    if isinstance(tree, int):
-        return b"\xd3" + struct.pack(">q", tree)
-    if isinstance(tree, np.ndarray):
-        return extension(tree.shape, tree.dtype.name, tree.nbytes) + tree.tobytes()
-    if isinstance(tree, tuple):
-        return b"\xdc" + struct.pack(">H", len(tree)) + b"".join(map(pack, tree))
-    pairs = b"".join(pack(key) + pack(item) for key, item in tree.items())
-    return b"\xde" + struct.pack(">H", len(tree)) + pairs
-
-
-def extension(shape, dtype, size):
-    header = b"\x93" + pack(shape) + pack(dtype) + b"\xc6" + struct.pack(">I", size)
-    return b"\xc9" + struct.pack(">I", len(header) + size) + b"\1" + header
-
-
-def write(path, tree):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(pack(tree))
-    return path
 
 
 def ones(*shape):
