@@ -261,16 +261,19 @@ KEYS = [
     *(f"{key}\x15{text}\r{ESC}" for key, text in [("D", "digits.gguf"), ("W", "kept\r\x15*")]),
     *["/w\r", "/2\r", "@\r", ":\x15::2\r", ":\x150:0\r", ":\x15300\r", "O\x15*@grad\r", "B\r"],
 ]
+# Going back from a picker quits, and a slash on the start screen would begin a path.
+PICKER_KEYS = [key for key in KEYS if ESC not in key and key[0] not in "/\x7f"]
 
 
 @each_screen
 @pytest.mark.parametrize("seed", range(int(os.environ.get("MONKEYS", "1"))))
 def test_random_keys_clicks_and_sizes(visit, name, seed):
     rng = random.Random(f"{name} {seed}")
-    way_back = SCREENS[name][1]
-    keys = [key for key in KEYS if "/" not in key] if "start" in name else KEYS
+    way_back = SCREENS[name][1].replace("q_proj", "k_proj")
+    is_picker = name in ("start", "start, marked", "variants", "processes")
+    keys = PICKER_KEYS if is_picker else KEYS
     with visit(name, COLORTERM=rng.choice(["", "truecolor"])) as ui:
         for burst in range(1, 17):
             ui.fumble(rng, keys)
-            if burst % 4 == 0:
+            if burst % 4 == 0 and not is_picker:
                 ui.type(ESC * 3 + rng.choice(string.digits[1:]) * (burst == 12) + way_back)
