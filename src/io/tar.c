@@ -149,6 +149,8 @@ bool tar_next(Tar *tar, Error *error) {
     if (!tar->link.length)
         text_append(&tar->link, header.link, strnlen(header.link, sizeof header.link));
     tar->kind = kind_of(header.type);
+    if (tar->kind == TAR_FOLDER || tar->kind == TAR_HARD_LINK)
+        set_size(tar, 0); /* some writers give their size on the disk, but no content follows */
     return true;
 }
 

@@ -303,6 +303,17 @@ def test_links_in_an_archive_stay_inside_it(tmp_path):
         assert "no such file in the archive" in refusal("tree", archive)
 
 
+@pytest.mark.parametrize("kind", [tarfile.DIRTYPE, tarfile.LNKTYPE])
+def test_a_folder_or_hard_link_with_a_size_hides_no_member(tmp_path, kind):
+    folder = lay_out(tmp_path / "in", MODEL)
+    with tarfile.open(tmp_path / "m.tar", "w") as archive:
+        member = tarfile.TarInfo("first")
+        member.type, member.size, member.linkname = kind, 4096, "absent"
+        archive.addfile(member)
+        archive.add(folder / MODEL, MODEL)
+    assert sizes(tmp_path / "m.tar") == {"w": 1}
+
+
 def test_archives_that_are_cut_short_empty_or_nested(tmp_path):
     write_arrays(tmp_path / "in" / "weights", {"w": (5000,)})
     archive = pack(tmp_path / "in", tmp_path / "m.tar", tarfile.PAX_FORMAT)
