@@ -4,9 +4,12 @@
 
 size_t named_span(const char *text, const char *stops) {
     const char *at = text;
-    while (at && *at && !strchr(stops, *at))
+    while (*at && !strchr(stops, *at)) {
         at = quoted_starts(at) ? quoted_end(at) : at + 1;
-    return at ? (size_t)(at - text) : strlen(text);
+        if (!at)
+            return strlen(text);
+    }
+    return at - text;
 }
 
 bool named_is_item(const char *item) {
