@@ -222,7 +222,7 @@ def test_a_step_that_was_never_committed_gives_way(copy):
     assert any("not marked as committed" in note for note in info(folder)["notes"])
     (folder / "3/default/manifest.ocdbt").unlink()
     assert output("show", folder, "step").startswith("2")
-    assert "not whole" in run("summary", folder).stderr
+    assert "checkpoint is incomplete" in run("summary", folder).stderr
 
 
 def test_the_databases_of_processes_are_read_before_their_merge(saved, copy):
