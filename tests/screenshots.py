@@ -176,7 +176,7 @@ SHOTS = {
     "fit": (smol, SMALL, DARK, FIT, "It would fit with", 0),
     "live": (training, WIDE, DARK, "x+", "loss", 20),
     "run": (checkpoints, WIDE, DARK, "8x]", "spike:", 2),
-    "spike": (night, SMALL, DARK, "8xf]", "spike:", 2),
+    "spike": (night, SMALL, DARK, "8xV]", "spike:", 2),
     "profile": (slow_layer, SMALL, DARK, "8", "grad_norm", 1),
     "divergence": (rewritten, SMALL, DARK, "O\x15*@output\r", "first divergence", 1),
 }
