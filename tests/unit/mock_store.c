@@ -56,7 +56,7 @@ static MockFile *find_file(const MockStore *mock, const char *path) {
 }
 
 /* The rest of the file's path, if it is somewhere inside the folder. */
-static const char *path_below(const MockFile *file, const char *folder) {
+static const char *part_below(const MockFile *file, const char *folder) {
     const char *path = file->bytes.name;
     size_t length = strlen(folder);
     return text_starts(path, folder) && path[length] == '/' ? path + length + 1 : NULL;
@@ -89,7 +89,7 @@ static bool stat_path(Store *store, const char *path, FolderEntry *entry, Error 
     }
     *entry = (FolderEntry){.kind = ENTRY_FOLDER};
     for (int i = 0; i < mock->files.count; i++)
-        if (path_below(mock->files.items[i], path))
+        if (part_below(mock->files.items[i], path))
             return true;
     return say_missing(path, error);
 }
@@ -100,7 +100,7 @@ static bool list_folder(Store *store, const char *folder, FolderEntries *entries
         return false;
     for (int i = 0; i < mock->files.count; i++) {
         const MockFile *file = mock->files.items[i];
-        const char *rest = path_below(file, folder);
+        const char *rest = part_below(file, folder);
         if (!rest)
             continue;
         const char *name = arena_substring(store->arena, rest, strcspn(rest, "/"));
