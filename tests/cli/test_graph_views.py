@@ -56,6 +56,18 @@ def test_lanes_are_capped_and_a_busy_value_is_a_label(tmp_path):
     assert "and 11 more" in next(row for row in rows if "Sum" in row)
 
 
+def test_a_grouped_product_and_both_its_gradients_cost_the_same(tmp_path):
+    shapes = {"x": [64, 32], "w": [4, 32, 16], "y": [64, 16], "xt": [32, 64], "wt": [4, 16, 32]}
+    shapes |= {"dy": shapes["y"], "dx": shapes["x"], "dw": shapes["w"]}
+    values = [{"name": name, "dtype": "bf16", "shape": shape} for name, shape in shapes.items()]
+    products = {"y": "x w", "dx": "dy wt", "dw": "xt dy"}
+    ops = [op("aten._grouped_mm.default", v, k, domain="aten") for k, v in products.items()]
+    inputs = [name for name in shapes if name not in products]
+    graph = {"inputs": inputs, "outputs": list(products), "values": values, "ops": ops}
+    found = report("graph", write_document(tmp_path / "m", graph=graph))["ops"]
+    assert [each["flops"] for each in found] == [2 * 64 * 32 * 16] * 3
+
+
 def test_the_tree_sums_cost_by_module(residual):
     module = report("tree", residual, "--cost", "--dim", "batch=3")["children"][0]
     assert (module["flops"], module["activation_bytes"]) == (2 * 3 * 4 * 4, 3 * 4 * 4)

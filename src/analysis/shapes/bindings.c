@@ -1,5 +1,6 @@
 /* Which sizes can be bound, and which of them a cost waits for. */
 #include "analysis/shapes/inference.h"
+#include "base/indices.h"
 
 enum { MOST_LISTED = 20 };
 
@@ -23,10 +24,7 @@ void note_open_sizes(Inference *inference) {
         for (uint64_t bits = cost->waits; bits; bits &= bits - 1)
             weights.flops[__builtin_ctzll(bits)] += cost->flops;
     }
-    int *order = mem_array(int, algebra->names.count);
-    for (int i = 0; i < algebra->names.count; i++)
-        order[i] = i;
-    sort_indices(order, algebra->names.count, by_weight, &weights);
+    int *order = sorted_indices(algebra->names.count, by_weight, &weights);
     shapes->open = arena_array(&shapes->arena, OpenSize, algebra->names.count);
     for (int i = 0; i < algebra->names.count; i++)
         if (all & size_name_bit(order[i]))

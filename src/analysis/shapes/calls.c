@@ -159,6 +159,23 @@ Sizes sizes_unknown(int64_t count) {
     return (Sizes){.count = count < 0 || count > LIMIT_FOLLOWED ? NONE : (int)count};
 }
 
+Sizes sizes_with_axis(const Sizes *from, int64_t axis, Size size) {
+    Sizes shape = {0};
+    int at = axis_in(axis, from->count + 1);
+    sizes_append(&shape, from, 0, at);
+    sizes_push(&shape, size);
+    sizes_append(&shape, from, at, from->count);
+    return shape;
+}
+
+Sizes sizes_without_axis(const Sizes *from, int64_t axis) {
+    Sizes shape = {0};
+    int at = axis_in(axis, from->count);
+    sizes_append(&shape, from, 0, at);
+    sizes_append(&shape, from, at + 1, from->count);
+    return shape;
+}
+
 Size sizes_product(Algebra *algebra, const Sizes *sizes, int first, int end) {
     Size product = sizes->count == NONE || end > sizes->count ? UNKNOWN : NUMBER(1);
     for (int i = first; i < MIN(end, sizes->count); i++)

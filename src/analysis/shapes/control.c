@@ -136,14 +136,9 @@ static void repeat(Call *call, Cost body, Size times) {
     call->entered = true;
 }
 
-static void put_stacked(Call *call, int index, const Fact *each, Size times, int64_t given_axis) {
+static void put_stacked(Call *call, int index, const Fact *each, Size times, int64_t axis) {
     Sizes from = shape_of(each);
-    Sizes shape = {0};
-    int axis = axis_in(given_axis, from.count + 1);
-    sizes_append(&shape, &from, 0, axis);
-    sizes_push(&shape, times);
-    sizes_append(&shape, &from, axis, from.count);
-    put(call, index, each->type.dtype, shape);
+    put(call, index, each->type.dtype, sizes_with_axis(&from, axis, times));
 }
 
 static void rule_loop(Call *call) {
@@ -240,12 +235,10 @@ static void rule_scan(Call *call) {
     Size times = UNKNOWN;
     for (int i = count; i < inputs; i++) {
         Sizes from = shape_of(input(call, i));
-        Sizes shape = {0};
         int axis = axis_in(listed_axis(call, "scan_input_axes", i - count), from.count);
+        Sizes shape = axis == NONE ? NO_SIZES : sizes_without_axis(&from, axis);
         if (axis != NONE)
             times = size_either(times, from.at[axis]);
-        sizes_append(&shape, &from, 0, axis);
-        sizes_append(&shape, &from, axis + 1, from.count);
         give(call, body, i, fact_new(call->inference, input_dtype(call, i), &shape, NULL));
     }
     Cost cost = settle(call, (Carried){.body = body, .count = count});

@@ -224,7 +224,7 @@ static void rule_where(Call *call) {
     put_computed(call, shared_dtype(call, 1), &shape, choice, 3);
 }
 
-Size size_converted(Call *call, Size size, const DType *to) {
+static Size size_converted(Call *call, Size size, const DType *to) {
     if (to == DTYPE(BOOL)) {
         Size pair[] = {size, size.kind == SIZE_REAL ? REAL(0) : NUMBER(0)};
         Size is_zero = equal(call, pair);
@@ -237,13 +237,16 @@ Size size_converted(Call *call, Size size, const DType *to) {
     return stored_as(to, size);
 }
 
-static void rule_cast(Call *call) {
-    const DType *to = has_input(call, 1) ? input_dtype(call, 1) : dtype_attribute(call, "to", NULL);
+void put_cast(Call *call, const DType *to) {
     Sizes shape = shape_of(input(call, 0));
     Sizes items = items_of(input(call, 0));
     for (int i = 0; i < items.count; i++)
         items.at[i] = size_converted(call, items.at[i], to);
     put_items(call, to, &shape, &items);
+}
+
+static void rule_cast(Call *call) {
+    put_cast(call, has_input(call, 1) ? input_dtype(call, 1) : dtype_attribute(call, "to", NULL));
 }
 
 static void put_like_input(Call *call, int index, const DType *dtype) {

@@ -3,6 +3,7 @@
 #include "analysis/shapes/flops.h"
 
 #include <float.h>
+#include <math.h>
 
 #define ATEN "aten"
 #define GGML "ggml"
@@ -30,12 +31,12 @@ static double elements_between(Call *call, const Fact *fact, int first, int spar
     return MIN(count, DBL_MAX);
 }
 
-static double elements(Call *call, const Fact *fact) {
+double flops_elements(Call *call, const Fact *fact) {
     return elements_between(call, fact, 0, 0);
 }
 
-static void charge(Call *call, double flops) {
-    call->cost.flops = flops < DBL_MAX ? flops : DBL_MAX;
+void flops_charge(Call *call, double flops) {
+    call->cost.flops = fmin(call->cost.flops + flops, DBL_MAX);
 }
 
 /* Arithmetic on indices, sizes and masks is not what FLOPs are about. */
@@ -47,29 +48,30 @@ static bool is_bookkeeping(const Call *call) {
     return true;
 }
 
-static void flops_none(Call *call) {
+void flops_none(Call *call) {
     (void)call;
 }
 
 static void flops_per_output(Call *call) {
-    charge(call, is_bookkeeping(call) ? 0 : elements(call, output(call, 0)));
+    flops_charge(call, is_bookkeeping(call) ? 0 : flops_elements(call, output(call, 0)));
 }
 
 static void flops_per_operand(Call *call) {
-    flops_per_output(call);
-    charge(call, call->cost.flops * MAX(call->op->inputs.count - 1, 0));
+    if (!is_bookkeeping(call))
+        flops_charge(call,
+                     flops_elements(call, output(call, 0)) * MAX(call->op->inputs.count - 1, 0));
 }
 
-static void flops_per_input(Call *call) {
-    charge(call, is_bookkeeping(call) ? 0 : elements(call, input(call, 0)));
+void flops_per_input(Call *call) {
+    flops_charge(call, is_bookkeeping(call) ? 0 : flops_elements(call, input(call, 0)));
 }
 
-static void flops_normalising(Call *call) {
-    charge(call, NORMALISING_FLOPS * elements(call, input(call, 0)));
+void flops_normalising(Call *call) {
+    flops_charge(call, NORMALISING_FLOPS * flops_elements(call, input(call, 0)));
 }
 
-static void flops_affine(Call *call) {
-    charge(call, 2 * elements(call, input(call, 0)));
+void flops_affine(Call *call) {
+    flops_charge(call, 2 * flops_elements(call, input(call, 0)));
 }
 
 static void flops_pool(Call *call) {
@@ -77,9 +79,9 @@ static void flops_pool(Call *call) {
     if (kernel.count < 1)
         flops_per_input(call);
     else
-        charge(call,
-               elements(call, output(call, 0)) *
-                   flops_amount(call, sizes_product(call->algebra, &kernel, 0, kernel.count)));
+        flops_charge(
+            call, flops_elements(call, output(call, 0)) *
+                      flops_amount(call, sizes_product(call->algebra, &kernel, 0, kernel.count)));
 }
 
 /* Each element of the result is a sum over the last axis of the first factor. */
@@ -92,7 +94,7 @@ static void charge_product(Call *call, int first_factor) {
         bool b_ends_with_inner = b->type.rank == 1 || int_attribute(call, "transB", 0);
         inner = size_either(inner, dim_of(b, b_ends_with_inner ? -1 : -2));
     }
-    charge(call, 2 * elements(call, output(call, 0)) * flops_amount(call, inner));
+    flops_charge(call, 2 * flops_elements(call, output(call, 0)) * flops_amount(call, inner));
 }
 
 static void flops_product(Call *call) {
@@ -101,6 +103,16 @@ static void flops_product(Call *call) {
 
 static void flops_added_product(Call *call) {
     charge_product(call, 1);
+}
+
+/* Of two matrices, as for the gradient of the experts' weights, each group takes its own share of
+ * the inner axis. */
+static void flops_grouped_product(Call *call) {
+    if (input_rank(call, 0) == 2 && input_rank(call, 1) == 2)
+        flops_charge(call,
+                     2 * flops_elements(call, input(call, 0)) * length(call, input(call, 1), -1));
+    else
+        flops_product(call);
 }
 
 static void flops_einsum(Call *call) {
@@ -113,7 +125,7 @@ static void flops_einsum(Call *call) {
     int multiplications = call->op->inputs.count - 1;
     int additions = all.count > result.count ? 1 : 0;
     int each = multiplications + additions;
-    charge(call, each * flops_amount(call, sizes_product(call->algebra, &all, 0, all.count)));
+    flops_charge(call, each * flops_amount(call, sizes_product(call->algebra, &all, 0, all.count)));
 }
 
 /* Each weight meets each position of the output; if transposed, of the input. */
@@ -121,12 +133,13 @@ static double convolution(Call *call, const Fact *data, const Fact *weight, cons
     bool transposed = strcasestr(call->op->type, "transpose") ||
                       int_attribute(call, "transposed", 0) ||
                       text_equal(text_attribute(call, "transposed", ""), "True");
-    return 2 * elements(call, transposed ? data : result) * elements_between(call, weight, 1, 0);
+    return 2 * flops_elements(call, transposed ? data : result) *
+           elements_between(call, weight, 1, 0);
 }
 
 static void flops_conv(Call *call) {
     int weight = text_starts(call->op->type, "QLinear") ? 3 : 1;
-    charge(call, convolution(call, input(call, 0), input(call, weight), output(call, 0)));
+    flops_charge(call, convolution(call, input(call, 0), input(call, weight), output(call, 0)));
 }
 
 /* The gradients of the input and of the weight each cost what the convolution did. */
@@ -139,13 +152,15 @@ static void flops_conv_backward(Call *call) {
     for (int i = 0; mask && i < MIN(mask->count, 2); i++)
         if (mask->ints[i])
             gradients++;
-    charge(call, gradients * convolution(call, input(call, 1), input(call, 2), input(call, 0)));
+    flops_charge(call,
+                 gradients * convolution(call, input(call, 1), input(call, 2), input(call, 0)));
 }
 
 static void flops_recurrent(Call *call) {
     const Fact *data = input(call, 0);
-    charge(call, 2 * length(call, data, 0) * length(call, data, 1) *
-                     (elements(call, input(call, 1)) + elements(call, input(call, 2))));
+    flops_charge(call,
+                 2 * length(call, data, 0) * length(call, data, 1) *
+                     (flops_elements(call, input(call, 1)) + flops_elements(call, input(call, 2))));
 }
 
 /* Every element of the queries, and of the result, meets every key. */
@@ -153,20 +168,24 @@ static void flops_attention(Call *call) {
     double keys = length(call, input(call, 1), -2);
     if (!call->op->domain && has_input(call, 4))
         keys += length(call, input(call, 4), -2);
-    charge(call, 2 * keys * (elements(call, input(call, 0)) + elements(call, output(call, 0))));
+    flops_charge(
+        call,
+        2 * keys * (flops_elements(call, input(call, 0)) + flops_elements(call, output(call, 0))));
 }
 
 /* The scores again, and then a product for the gradient of each of scores, values, keys and
  * queries. */
 static void flops_attention_backward(Call *call) {
-    charge(call, 2 * length(call, input(call, 2), -2) *
-                     (3 * elements(call, input(call, 1)) + 2 * elements(call, input(call, 0))));
+    flops_charge(call, 2 * length(call, input(call, 2), -2) *
+                           (3 * flops_elements(call, input(call, 1)) +
+                            2 * flops_elements(call, input(call, 0))));
 }
 
 /* Each token passes through three matrices of each expert that was chosen for it. */
 static void flops_experts(Call *call) {
     double inner = flops_amount(call, NUMBER(int_attribute(call, "inner", 0)));
-    charge(call, 2 * 3 * elements(call, input(call, 1)) * length(call, input(call, 0), -1) * inner);
+    flops_charge(call, 2 * 3 * flops_elements(call, input(call, 1)) *
+                           length(call, input(call, 0), -1) * inner);
 }
 
 /* With channels last, each weight meets each position of the result, or of a transposed input. */
@@ -174,19 +193,20 @@ static void flops_channels_last(Call *call) {
     const Fact *places = output(call, 0);
     if (strcasestr(call->op->type, "transpose"))
         places = input(call, text_equal(call->op->domain, TFLITE) ? 2 : 0);
-    charge(call, 2 * elements_between(call, places, 0, 1) * elements(call, input(call, 1)));
+    flops_charge(call,
+                 2 * elements_between(call, places, 0, 1) * flops_elements(call, input(call, 1)));
 }
 
 static void flops_adjoint_product(Call *call) {
     Size inner = size_either(dim_of(input(call, 0), int_attribute(call, "adj_x", 0) ? -2 : -1),
                              dim_of(input(call, 1), int_attribute(call, "adj_y", 0) ? -1 : -2));
-    charge(call, 2 * elements(call, output(call, 0)) * flops_amount(call, inner));
+    flops_charge(call, 2 * flops_elements(call, output(call, 0)) * flops_amount(call, inner));
 }
 
 static void flops_filter(Call *call) {
-    charge(call, elements(call, output(call, 0)) *
-                     flops_amount(call, NUMBER(int_attribute(call, "filter_height", 1))) *
-                     flops_amount(call, NUMBER(int_attribute(call, "filter_width", 1))));
+    flops_charge(call, flops_elements(call, output(call, 0)) *
+                           flops_amount(call, NUMBER(int_attribute(call, "filter_height", 1))) *
+                           flops_amount(call, NUMBER(int_attribute(call, "filter_width", 1))));
 }
 
 /* Every step of every sequence meets the matrices. The states are matrices too, but no weights. */
@@ -195,9 +215,9 @@ static void flops_gates(Call *call) {
     for (int i = 1; i < call->op->inputs.count; i++)
         if (input_rank(call, i) == 2 &&
             value_weight(call->inference->graph, call->op->inputs.items[i]) != NONE)
-            weights += elements(call, input(call, i));
+            weights += flops_elements(call, input(call, i));
     call->cost.flops_lower_bound |= !weights;
-    charge(call, 2 * elements_between(call, input(call, 0), 0, 1) * weights);
+    flops_charge(call, 2 * elements_between(call, input(call, 0), 0, 1) * weights);
 }
 
 /* The runtime widens a weight once, as it loads the model. */
@@ -289,7 +309,8 @@ const Rule flops_rules[] = {
     {"AttentionWithSinks", flops_attention, OURS},
     {"RoutedExperts", flops_experts, OURS},
 
-    {"mm bmm matmul mv dot linear _int_mm _scaled_mm _grouped_mm", flops_product, ATEN},
+    {"mm bmm matmul mv dot linear _int_mm _scaled_mm", flops_product, ATEN},
+    {"_grouped_mm", flops_grouped_product, ATEN},
     {"addmm baddbmm addmv _addmm_activation", flops_added_product, ATEN},
     {"einsum", flops_einsum, ATEN},
     {"convolution _convolution conv1d conv2d conv3d conv_transpose1d conv_transpose2d "

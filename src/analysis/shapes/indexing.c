@@ -251,15 +251,11 @@ static void rule_suppression(Call *call) {
 
 static void rule_one_hot(Call *call) {
     Sizes from = shape_of(input(call, 0));
-    Sizes shape = {0};
     Size depth = scalar_input(call, 1);
     if (depth.kind == SIZE_REAL)
         depth = depth.real >= 0 && depth.real < 0x1p62 ? NUMBER((int64_t)depth.real) : UNKNOWN;
-    int axis = axis_in(int_attribute(call, "axis", -1), from.count + 1);
-    sizes_append(&shape, &from, 0, axis);
-    sizes_push(&shape, depth);
-    sizes_append(&shape, &from, axis, from.count);
-    put(call, 0, input_dtype(call, 2), shape);
+    put(call, 0, input_dtype(call, 2),
+        sizes_with_axis(&from, int_attribute(call, "axis", -1), depth));
 }
 
 static void rule_feature_extractor(Call *call) {

@@ -166,6 +166,9 @@ bool axes_in(const Sizes *list, int rank, int *axes);
 void sizes_push(Sizes *sizes, Size size);
 void sizes_append(Sizes *sizes, const Sizes *more, int first, int end);
 Sizes sizes_unknown(int64_t count);
+/* With one more axis, or one fewer. `axis` may be negative; unknown if there is no such axis. */
+Sizes sizes_with_axis(const Sizes *from, int64_t axis, Size size);
+Sizes sizes_without_axis(const Sizes *from, int64_t axis);
 Size sizes_product(Algebra *algebra, const Sizes *sizes, int first, int end);
 
 /* The number of elements in a shape, or NONE unless it is a number that can be followed. */
@@ -187,8 +190,8 @@ void rule_like_input(Call *call);
 /* The size of each label of an Einsum, those of "..." first, and the result's shape. */
 bool einsum_sizes(const Call *call, Sizes *labels, Sizes *result);
 
-/* elementwise.c: an element after a cast. */
-Size size_converted(Call *call, Size size, const DType *to);
+/* elementwise.c: the first input in another type. */
+void put_cast(Call *call, const DType *to);
 
 /* indexing.c */
 

@@ -1,4 +1,5 @@
 #include "analysis/shapes/rulebook.h"
+#include "architecture/words.h"
 
 enum { DOMAINS = NONE, OWN_DOMAIN = 0 };
 
@@ -12,11 +13,10 @@ void rulebook_add(Rulebook *book, const Rule *table) {
                 *entry = book->rules.count;
             scope = *entry;
         }
-        for (const char *type = rule->types; *type; type += strspn(type, " ")) {
-            size_t length = strcspn(type, " ");
+        const char *types = rule->types;
+        size_t length;
+        for (const char *type; (type = words_next(&types, &length));)
             *map_entry(&book->indices, scope, type, length) = book->rules.count - 1;
-            type += length;
-        }
     }
 }
 

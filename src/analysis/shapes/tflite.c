@@ -145,12 +145,7 @@ static void rule_broadcast_shapes(Call *call) {
 }
 
 static void rule_cast(Call *call) {
-    const DType *to = recorded_dtype(call);
-    Sizes shape = shape_of(input(call, 0));
-    Sizes items = items_of(input(call, 0));
-    for (int i = 0; i < items.count; i++)
-        items.at[i] = size_converted(call, items.at[i], to);
-    put_items(call, to, &shape, &items);
+    put_cast(call, recorded_dtype(call));
 }
 
 /* The converter merges axes with it, in an einsum of open sizes. */
@@ -192,20 +187,11 @@ static void rule_pad(Call *call) {
     put_shape(call, shape);
 }
 
-static Sizes with_axis(const Sizes *from, int64_t given, Size size) {
-    Sizes shape = {0};
-    int axis = from->count == NONE ? NONE : axis_in(given, from->count + 1);
-    sizes_append(&shape, from, 0, axis);
-    sizes_push(&shape, size);
-    sizes_append(&shape, from, axis, from->count);
-    return shape;
-}
-
 static void rule_pack(Call *call) {
     Sizes each = shape_of(input(call, 0));
     int count = call->op->inputs.count;
     int64_t axis = int_attribute(call, "axis", 0);
-    Sizes shape = with_axis(&each, axis, NUMBER(count));
+    Sizes shape = sizes_with_axis(&each, axis, NUMBER(count));
     Sizes items = sizes_unknown(followed_count(&shape));
     int run = 1; /* of elements from one input */
     for (int i = shape.count - 1; items.count > 0 && i > axis_in(axis, shape.count); i--)
@@ -217,15 +203,13 @@ static void rule_pack(Call *call) {
 
 static void rule_one_hot(Call *call) {
     Sizes indices = shape_of(input(call, 0));
-    put_shape(call, with_axis(&indices, int_attribute(call, "axis", 0), scalar_input(call, 1)));
+    put_shape(call,
+              sizes_with_axis(&indices, int_attribute(call, "axis", 0), scalar_input(call, 1)));
 }
 
 static void rule_unpack(Call *call) {
     Sizes from = shape_of(input(call, 0));
-    Sizes shape = {0};
-    int axis = axis_in(int_attribute(call, "axis", 0), from.count);
-    sizes_append(&shape, &from, 0, axis);
-    sizes_append(&shape, &from, axis + 1, from.count);
+    Sizes shape = sizes_without_axis(&from, int_attribute(call, "axis", 0));
     for (int i = 0; i < call->op->outputs.count; i++) {
         Sizes items = from.count == 1 ? SIZES(item(call, 0, i)) : NO_SIZES;
         put_fact(call, i, fact_new(call->inference, input_dtype(call, 0), &shape, &items));

@@ -4,29 +4,18 @@
 
 #include <float.h>
 
-/* The elements of all axes but `spared`, which may be NONE. */
-static double elements_without(Call *call, const Fact *fact, int spared) {
+/* The elements of all axes but that of the channels. */
+static double positions(Call *call, const Fact *fact) {
     if (fact->type.rank == NONE) {
         call->cost.flops_lower_bound = true;
         return 0;
     }
+    int channels = keras_channels_first(call) ? 1 : fact->type.rank - 1;
     double count = 1;
     for (int axis = 0; axis < fact->type.rank; axis++)
-        if (axis != spared)
+        if (axis != channels)
             count = MIN(count * flops_amount(call, dim_of(fact, axis)), DBL_MAX);
     return count;
-}
-
-static double elements(Call *call, const Fact *fact) {
-    return elements_without(call, fact, NONE);
-}
-
-static double positions(Call *call, const Fact *fact) {
-    return elements_without(call, fact, keras_channels_first(call) ? 1 : fact->type.rank - 1);
-}
-
-static void charge(Call *call, double flops) {
-    call->cost.flops = flops < DBL_MAX - call->cost.flops ? call->cost.flops + flops : DBL_MAX;
 }
 
 /* The elements of the weights whose paths end so. There must be one. */
@@ -34,48 +23,33 @@ static double weights(Call *call, const char *ending) {
     double count = 0;
     int next = 0;
     for (const Fact *weight; (weight = keras_next_weight(call, ending, &next));)
-        count += elements(call, weight);
+        count += flops_elements(call, weight);
     call->cost.flops_lower_bound |= count == 0;
     return count;
-}
-
-static void flops_none(Call *call) {
-    (void)call;
 }
 
 static void flops_per_output(Call *call) {
     const DType *dtype = input_dtype(call, 0);
     bool is_bookkeeping = dtype == DTYPE(I32) || dtype == DTYPE(I64) || dtype == DTYPE(BOOL);
     if (!is_bookkeeping)
-        charge(call, elements(call, output(call, 0)));
-}
-
-static void flops_per_input(Call *call) {
-    charge(call, elements(call, input(call, 0)));
-}
-
-static void flops_normalising(Call *call) {
-    charge(call, NORMALISING_FLOPS * elements(call, input(call, 0)));
-}
-
-static void flops_scaling(Call *call) {
-    charge(call, 2 * elements(call, input(call, 0)));
+        flops_charge(call, flops_elements(call, output(call, 0)));
 }
 
 static void flops_activation(Call *call) {
     const char *name = text_attribute(call, "activation", "linear");
     if (!text_equal(name, "linear"))
-        charge(call, (text_ends(name, "softmax") ? NORMALISING_FLOPS : 1) *
-                         elements(call, output(call, 0)));
+        flops_charge(call, (text_ends(name, "softmax") ? NORMALISING_FLOPS : 1) *
+                               flops_elements(call, output(call, 0)));
 }
 
 static void flops_merge(Call *call) {
-    charge(call, MAX(keras_operand_count(call) - 1, 0) * elements(call, output(call, 0)));
+    flops_charge(call,
+                 MAX(keras_operand_count(call) - 1, 0) * flops_elements(call, output(call, 0)));
 }
 
 static void flops_product(Call *call) {
-    double results = elements(call, output(call, 0)) * (keras_is_gated(call) ? 2 : 1);
-    charge(call, 2 * results * flops_amount(call, dim_of(input(call, 0), -1)));
+    double results = flops_elements(call, output(call, 0)) * (keras_is_gated(call) ? 2 : 1);
+    flops_charge(call, 2 * results * flops_amount(call, dim_of(input(call, 0), -1)));
     flops_activation(call);
 }
 
@@ -88,15 +62,16 @@ static void flops_dot(Call *call) {
     Size axis = keras_size(call, "axes");
     int summed = axis.kind == SIZE_NUMBER ? axis_in(axis.number, input_rank(call, 0)) : NONE;
     call->cost.flops_lower_bound |= keras_flag(call, "normalize");
-    charge(call, 2 * elements(call, output(call, 0)) *
+    flops_charge(call,
+                 2 * flops_elements(call, output(call, 0)) *
                      flops_amount(call, summed == NONE ? UNKNOWN : dim_of(input(call, 0), summed)));
 }
 
 static void flops_einsum_dense(Call *call) {
     Sizes labels, result;
     if (keras_einsum_sizes(call, &labels, &result) && labels.count != NONE)
-        charge(call,
-               2 * flops_amount(call, sizes_product(call->algebra, &labels, 0, labels.count)));
+        flops_charge(
+            call, 2 * flops_amount(call, sizes_product(call->algebra, &labels, 0, labels.count)));
     else
         call->cost.flops_lower_bound = true;
     flops_activation(call);
@@ -108,7 +83,7 @@ static void flops_convolution(Call *call) {
     double met = positions(call, is_transposed ? input(call, 0) : output(call, 0));
     if (!is_transposed && keras_is_gated(call) && keras_channels_first(call))
         met *= 2;
-    charge(call, 2 * met * weights(call, "kernel"));
+    flops_charge(call, 2 * met * weights(call, "kernel"));
     flops_activation(call);
 }
 
@@ -116,21 +91,21 @@ static void flops_pool(Call *call) {
     double window = 1;
     for (int axis = 0; axis < input_rank(call, 0) - 2; axis++)
         window *= flops_amount(call, keras_size_along(call, "pool_size", axis, UNKNOWN));
-    charge(call, window * elements(call, output(call, 0)));
+    flops_charge(call, window * flops_elements(call, output(call, 0)));
 }
 
 static void flops_recurrent(Call *call) {
     if (text_equal(call->op->type, "Bidirectional") && !keras_wraps_plain_rnn(call))
         call->cost.flops_lower_bound = true;
     else
-        charge(call, 2 * positions(call, input(call, 0)) * weights(call, "kernel"));
+        flops_charge(call, 2 * positions(call, input(call, 0)) * weights(call, "kernel"));
 }
 
 /* Every query meets every key, in a product this wide for the scores and the values together. */
 static void charge_pairs(Call *call, double width) {
     if (input_rank(call, 0) == 3)
-        charge(call, 2 * positions(call, input(call, 0)) *
-                         flops_amount(call, dim_of(input(call, 1), 1)) * width);
+        flops_charge(call, 2 * positions(call, input(call, 0)) *
+                               flops_amount(call, dim_of(input(call, 1), 1)) * width);
     else
         call->cost.flops_lower_bound = true;
 }
@@ -143,10 +118,11 @@ static void flops_heads(Call *call) {
                                           "value_dense.kernel"};
     for (int i = 0; i < COUNT_OF(endings); i++) {
         const Fact *weight = keras_next_weight(call, endings[i], &(int){0});
-        of_keys += weight ? elements(call, weight) : 0;
+        of_keys += weight ? flops_elements(call, weight) : 0;
     }
-    charge(call, 2 * positions(call, input(call, 1)) * of_keys);
-    charge(call, 2 * positions(call, input(call, 0)) * MAX(weights(call, "kernel") - of_keys, 0));
+    flops_charge(call, 2 * positions(call, input(call, 1)) * of_keys);
+    flops_charge(call,
+                 2 * positions(call, input(call, 0)) * MAX(weights(call, "kernel") - of_keys, 0));
     Size heads = size_either(keras_size(call, "num_heads"), keras_size(call, "num_query_heads"));
     Size key = size_either(keras_size(call, "key_dim"), keras_size(call, "head_dim"));
     Size value = keras_size_along(call, "value_dim", 0, key);
@@ -172,7 +148,7 @@ const Rule keras_flops_rules[] = {
     {"MultiHeadAttention GroupedQueryAttention", flops_heads, KERAS},
     {"Attention", flops_attention, KERAS},
     {NORMS, flops_normalising, KERAS},
-    {SCALINGS, flops_scaling, KERAS},
+    {SCALINGS, flops_affine, KERAS},
     {"Activation", flops_activation, KERAS},
     {ACTIVATIONS " UpSampling1D UpSampling2D UpSampling3D Resizing", flops_per_output, KERAS},
     {MERGES, flops_merge, KERAS},

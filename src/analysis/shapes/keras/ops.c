@@ -85,8 +85,7 @@ static void rule_concatenate(Call *call) {
 
 static void rule_reshape(Call *call) {
     Sizes given = shape_of(input(call, 0));
-    Size elements =
-        given.count == NONE ? UNKNOWN : sizes_product(call->algebra, &given, 0, given.count);
+    Size elements = sizes_product(call->algebra, &given, 0, given.count);
     if (attribute(call, "newshape", ATTRIBUTE_INT))
         put(call, 0, input_dtype(call, 0),
             keras_fill_shape(call, list_argument(call, "newshape", NONE), elements));
@@ -105,16 +104,8 @@ static void rule_transpose(Call *call) {
 static void rule_expand(Call *call) {
     Sizes given = shape_of(input(call, 0));
     const Attribute *axes = attribute(call, "axis", ATTRIBUTE_INT);
-    int axis = axes && axes->count == 1 && given.count != NONE
-                   ? axis_in(axes->ints[0], given.count + 1)
-                   : NONE;
-    if (axis == NONE)
-        return;
-    Sizes shape = sizes_unknown(0);
-    sizes_append(&shape, &given, 0, axis);
-    sizes_push(&shape, NUMBER(1));
-    sizes_append(&shape, &given, axis, given.count);
-    put(call, 0, input_dtype(call, 0), shape);
+    if (axes && axes->count == 1)
+        put(call, 0, input_dtype(call, 0), sizes_with_axis(&given, axes->ints[0], NUMBER(1)));
 }
 
 /* The axes before the first that is indexed stay as they are. The others are recorded. */
