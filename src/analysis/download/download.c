@@ -8,21 +8,21 @@
 #include "tensor/edges.h"
 #include "tensor/slab.h"
 
-static void add_window(Estimate *estimate, const Array *array, const Window *window) {
+static void add_array(Estimate *estimate, const Array *array) {
     Needs needs = {0};
-    array_add_needs(array, window, &needs);
+    array_add_needs(array, NULL, &needs);
     estimate_add(estimate, &needs);
 }
 
-static int64_t download_of_window(const Array *array, const Window *window, bool twice) {
+static int64_t download_of_passes(const Array *array, bool twice) {
     Estimate estimate = {.twice = twice};
     if (traffic_is_possible())
-        add_window(&estimate, array, window);
+        add_array(&estimate, array);
     return estimate_finish(&estimate);
 }
 
 int64_t download_of_array(const Array *array) {
-    return download_of_window(array, NULL, false);
+    return download_of_passes(array, false);
 }
 
 /* Each run of a transposed array has a little of every stored row, and the gaps come with it. */
@@ -42,25 +42,23 @@ int64_t download_in_order(const Array *array) {
 
 /* A folded axis counts in whole rows. */
 int64_t download_of_region(const Plane *plane, const Region *region) {
-    int64_t index[LIMIT_RANK];
-    Window window;
-    array_unravel(plane->array, plane->origin, index);
-    for (int axis = 0; axis < plane->array->rank; axis++)
-        window.axes[axis] = (Range){index[axis], 1, 1};
-    if (!plane_is_folded(plane)) {
-        for (int i = DOWN; i <= ACROSS; i++)
-            window.axes[plane->axes.of[i]] = (Range){region->start[i], region->count[i], 1};
-    } else if (plane->axes.of[ACROSS] != NONE) {
-        int64_t first = region->start[DOWN] * plane->sizes[ACROSS];
-        int64_t count = MIN(region->count[DOWN] * plane->sizes[ACROSS], plane->length - first);
-        window.axes[plane->axes.of[ACROSS]] = (Range){first, count, 1};
+    if (!traffic_is_possible())
+        return 0;
+    Region rows = *region;
+    if (plane_is_folded(plane)) {
+        rows.start[ACROSS] = 0;
+        rows.count[ACROSS] = plane->sizes[ACROSS];
     }
-    return download_of_window(plane->array, &window, false);
+    Estimate estimate = {0};
+    Needs needs = {0};
+    plane_add_needs(plane, &rows, &needs);
+    estimate_add(&estimate, &needs);
+    return estimate_finish(&estimate);
 }
 
 /* One pass finds the range, and another counts. */
 int64_t download_of_histogram(const Array *array) {
-    return download_of_window(array, NULL, true);
+    return download_of_passes(array, true);
 }
 
 /* One pass chooses the notation, and another prints. */
@@ -70,13 +68,13 @@ int64_t download_of_print(const Array *array, const PrintOptions *options, bool 
     Arena arena = {0};
     bool is_cut = array->count > options->threshold;
     const Array *shown = is_cut ? edges_view(&arena, array, options->edge_items) : array;
-    int64_t size = download_of_window(shown, NULL, prints_all);
+    int64_t size = download_of_passes(shown, prints_all);
     arena_free(&arena);
     return size;
 }
 
 static void add_tensor(Estimate *estimate, const Tensor *tensor) {
-    add_window(estimate, tensor_array(tensor), NULL);
+    add_array(estimate, tensor_array(tensor));
 }
 
 int64_t download_of_tensors(const Model *model, const int *tensors, int count) {
@@ -99,8 +97,8 @@ static void add_pair(Estimate *estimate, const Array *a, const Array *b, bool ar
     if (!array_check_readable(a, &(Error){0}) || !array_check_readable(b, &(Error){0}))
         return;
     if (!are_twins) {
-        add_window(estimate, a, NULL);
-        add_window(estimate, b, NULL);
+        add_array(estimate, a);
+        add_array(estimate, b);
         return;
     }
     Needs needs = {0};

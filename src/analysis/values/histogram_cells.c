@@ -25,8 +25,6 @@ struct Counting {
     double width, origin;
     int64_t top; /* the key of the largest magnitude */
     Counts *counts[MOST_WORKERS];
-    Error *error;
-    bool ok;
 };
 
 static int64_t key_of(double value) {
@@ -70,43 +68,17 @@ static void count_values(const Counting *counting, const Slab *slab, int64_t at,
     }
 }
 
-static Extent extent_of(void *context, int item) {
-    (void)item;
-    const Array *array = ((const Counting *)context)->array;
-    return (Extent){array->count, slab_grain(array), 0};
-}
-
-static bool take_step(void *context, const Step *step, Error *error) {
+static void count_slab(void *context, const Slab *slab, int worker) {
     Counting *counting = context;
-    if (!slab_read(step->slabs, counting->array, step->first, step->count, error))
-        return false;
-    if (!counting->counts[step->worker])
-        counting->counts[step->worker] = mem_new(Counts);
-    for (int64_t at = 0; at < step->count; at += TILE)
-        counting->count_tile(counting, step->slabs, at, counting->counts[step->worker]);
-    return true;
-}
-
-static void finish(void *context, int item, const void *parts, int count, const Error *failure) {
-    (void)item, (void)parts, (void)count;
-    Counting *counting = context;
-    counting->ok = !failure || fail(counting->error, "%s", failure->text);
-}
-
-static void add_needs(void *context, int item, int64_t first, int64_t count, Needs *needs) {
-    (void)item;
-    array_add_run_needs(((const Counting *)context)->array, first, count, needs);
-}
-
-static bool is_remote(void *context, int item) {
-    (void)item;
-    return array_is_remote(((const Counting *)context)->array);
+    if (!counting->counts[worker])
+        counting->counts[worker] = mem_new(Counts);
+    for (int64_t at = 0; at < slab->count; at += TILE)
+        counting->count_tile(counting, slab, at, counting->counts[worker]);
 }
 
 /* For the caller to free. */
-static Counts *count_all(Counting *counting, Progress *progress) {
-    Sweep sweep = {1, 1, extent_of, take_step, finish, add_needs, is_remote, counting};
-    bool ok = sweep_run(&sweep, progress, counting->error) && counting->ok;
+static Counts *count_all(Counting *counting, Progress *progress, Error *error) {
+    bool ok = sweep_array(counting->array, count_slab, counting, progress, error);
     Counts *total = ok ? mem_new(Counts) : NULL;
     for (int worker = 0; worker < MOST_WORKERS; worker++) {
         const Counts *own = counting->counts[worker];
@@ -231,12 +203,10 @@ bool cells_count(Cells *cells, const Array *array, const Stats *stats, Progress 
         return list_values(cells, array, error);
     bool by_pattern =
         slab_type(array) == dtype && dtype->block_elements == 1 && dtype->block_bytes <= 2;
-    Counting counting = {.array = array,
-                         .stats = stats,
-                         .count_tile = by_pattern ? count_patterns : count_values,
-                         .error = error};
+    Counting counting = {
+        .array = array, .stats = stats, .count_tile = by_pattern ? count_patterns : count_values};
     lay_grid(&counting);
-    Counts *counts = count_all(&counting, progress);
+    Counts *counts = count_all(&counting, progress, error);
     if (!counts)
         return false;
     if (by_pattern)

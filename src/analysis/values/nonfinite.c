@@ -10,8 +10,6 @@ typedef struct {
     const Array *array;
     int64_t from, grain, span; /* `span` is the array's count in whole grains */
     _Atomic int64_t nearest;
-    bool failed;
-    Error *error;
 } Search;
 
 static Extent extent(void *context, int item) {
@@ -67,15 +65,6 @@ static bool search_step(void *context, const Step *step, Error *error) {
     return true;
 }
 
-static void finish(void *context, int item, const void *parts, int count, const Error *failure) {
-    Search *search = context;
-    (void)item, (void)parts, (void)count;
-    if (failure) {
-        search->failed = true;
-        *search->error = *failure;
-    }
-}
-
 bool nonfinite_next(const Array *array, int64_t after, int64_t *found, Progress *progress,
                     Error *error) {
     *found = NONE;
@@ -83,10 +72,11 @@ bool nonfinite_next(const Array *array, int64_t after, int64_t *found, Progress 
         return false;
     if (!array->count || !repr_is_floating(array->dtype->repr))
         return true;
-    int64_t grain = slab_grain(array), span = ceil_div(array->count, grain) * grain;
-    Search search = {array, (after + 1) % array->count, grain, span, span, false, error};
-    Sweep sweep = {1, 1, extent, search_step, finish, add_needs, is_remote, &search};
-    if (!sweep_run(&sweep, progress, error) || search.failed)
+    int64_t grain = slab_grain(array);
+    int64_t span = ceil_div(array->count, grain) * grain;
+    Search search = {array, (after + 1) % array->count, grain, span, span};
+    Sweep sweep = {1, 1, extent, search_step, NULL, add_needs, is_remote, &search};
+    if (!sweep_run(&sweep, progress, error))
         return false;
     if (search.nearest < span)
         *found = (search.from + search.nearest) % span;

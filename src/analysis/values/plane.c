@@ -79,7 +79,8 @@ Plane plane_through(const Array *array, Axes axes, int64_t position, int64_t fol
             continue;
         for (int axis = own + 1; axis < array->rank; axis++)
             plane.strides[direction] *= array->shape[axis];
-        plane.length *= plane.sizes[direction] = array->shape[own];
+        plane.sizes[direction] = array->shape[own];
+        plane.length *= array->shape[own];
         plane.origin -=
             position / plane.strides[direction] % array->shape[own] * plane.strides[direction];
     }
@@ -159,7 +160,8 @@ bool plane_read(const Plane *plane, const Region *region, void *out, Error *erro
 }
 
 int64_t plane_offset(const Plane *plane, const Region *region, Spot spot) {
-    int inner = plane_is_turned(plane) ? DOWN : ACROSS, outer = !inner;
+    int inner = plane_is_turned(plane) ? DOWN : ACROSS;
+    int outer = inner == DOWN ? ACROSS : DOWN;
     return (spot.at[outer] - region->start[outer]) * region->count[inner] + spot.at[inner] -
            region->start[inner];
 }

@@ -24,8 +24,6 @@ typedef struct {
     int64_t tiles_in_item;
     void *values[MOST_WORKERS];
     Peak *peaks[MOST_WORKERS];
-    atomic_bool failed;
-    Error *error;
 } Pooling;
 
 void peak_offer(Peak *peak, Peak other) {
@@ -159,21 +157,10 @@ static bool pool_step(void *context, const Step *step, Error *error) {
         pooling->peaks[step->worker] = new_peaks(pool);
     }
     Region tile = tile_region(pooling, step->item, step->first);
-    if (pooling->failed)
-        return true;
     if (!plane_read(&pool->plane, &tile, pooling->values[step->worker], error))
         return false;
     pool_tile(pooling, &tile, pooling->values[step->worker], pooling->peaks[step->worker]);
     return true;
-}
-
-static void finish(void *context, int item, const void *parts, int count, const Error *failure) {
-    Pooling *pooling = context;
-    (void)item, (void)parts, (void)count;
-    if (failure) {
-        pooling->failed = true;
-        *pooling->error = *failure;
-    }
 }
 
 /* Zeros are left out, or a sparse matrix would have no scale. */
@@ -201,7 +188,7 @@ static void choose_limit(Pool *pool, int count) {
 
 bool pool_fill(Pool *pool, Progress *progress, Error *error) {
     bool turned = plane_is_turned(&pool->plane);
-    Pooling pooling = {pool, turned ? ACROSS : DOWN, turned ? DOWN : ACROSS, .error = error};
+    Pooling pooling = {pool, .outer = turned ? ACROSS : DOWN, .inner = turned ? DOWN : ACROSS};
     for (int i = DOWN; i <= ACROSS; i++)
         pool->cells[i] = (int)ceil_div(pool->region.count[i], pool->per[i]);
     int count = pool->cells[DOWN] * pool->cells[ACROSS];
@@ -209,8 +196,8 @@ bool pool_fill(Pool *pool, Progress *progress, Error *error) {
     tiling_choose(&pooling.tiling, &pool->plane, &pool->region);
     pooling.tiles_in_item = ceil_div(pooling.tiling.count, MOST_ITEMS);
     int items = (int)ceil_div(pooling.tiling.count, pooling.tiles_in_item);
-    Sweep sweep = {items, 1, extent_of, pool_step, finish, add_needs, is_remote, &pooling};
-    bool ok = sweep_run(&sweep, progress, error) && !pooling.failed;
+    Sweep sweep = {items, 1, extent_of, pool_step, NULL, add_needs, is_remote, &pooling};
+    bool ok = sweep_run(&sweep, progress, error);
     for (int worker = 0; worker < MOST_WORKERS; worker++) {
         for (int i = 0; pooling.peaks[worker] && i < count; i++)
             peak_offer(&pool->peaks[i], pooling.peaks[worker][i]);

@@ -9,11 +9,8 @@
 enum { PIECE = 32 * TILE };
 
 typedef struct {
-    const Array *array;
     Profile *profile;
     uv_mutex_t lock; /* for the profile's bands */
-    bool failed;
-    Error *error;
 } Profiling;
 
 static void raise_largest(Band *band, double size, int64_t position) {
@@ -102,38 +99,10 @@ static void add_piece(Profiling *profiling, const Slab *slab, int64_t start) {
     free(walk.bands);
 }
 
-static Extent extent(void *context, int item) {
-    const Array *array = ((const Profiling *)context)->array;
-    (void)item;
-    return (Extent){array->count, slab_grain(array), 0};
-}
-
-static bool add_step(void *context, const Step *step, Error *error) {
-    Profiling *profiling = context;
-    if (!slab_read(step->slabs, profiling->array, step->first, step->count, error))
-        return false;
-    for (int64_t start = 0; start < step->count; start += PIECE)
-        add_piece(profiling, step->slabs, start);
-    return true;
-}
-
-static void finish(void *context, int item, const void *parts, int count, const Error *failure) {
-    Profiling *profiling = context;
-    (void)item, (void)parts, (void)count;
-    if (failure) {
-        profiling->failed = true;
-        *profiling->error = *failure;
-    }
-}
-
-static void add_needs(void *context, int item, int64_t first, int64_t count, Needs *needs) {
-    (void)item;
-    array_add_run_needs(((const Profiling *)context)->array, first, count, needs);
-}
-
-static bool is_remote(void *context, int item) {
-    (void)item;
-    return array_is_remote(((const Profiling *)context)->array);
+static void add_slab(void *context, const Slab *slab, int worker) {
+    (void)worker;
+    for (int64_t start = 0; start < slab->count; start += PIECE)
+        add_piece(context, slab, start);
 }
 
 double band_figure(const Band *band, Gauge gauge) {
@@ -211,10 +180,9 @@ static Profile *profile_new(const Array *array, int axis) {
 }
 
 Profile *profile_scan(const Array *array, int axis, Progress *progress, Error *error) {
-    Profiling profiling = {.array = array, .profile = profile_new(array, axis), .error = error};
-    Sweep sweep = {1, 1, extent, add_step, finish, add_needs, is_remote, &profiling};
+    Profiling profiling = {.profile = profile_new(array, axis)};
     uv_mutex_init(&profiling.lock);
-    bool ok = sweep_run(&sweep, progress, error) && !profiling.failed;
+    bool ok = sweep_array(array, add_slab, &profiling, progress, error);
     uv_mutex_destroy(&profiling.lock);
     if (!ok) {
         profile_free(profiling.profile);

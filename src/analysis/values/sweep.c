@@ -29,7 +29,9 @@ typedef struct {
     uv_mutex_t lock;
     int next_item;
     int64_t next_step;
-    Task *open; /* has parts that nobody has taken; or NULL */
+    Task *open;  /* has parts that nobody has taken; or NULL */
+    bool failed; /* only without a `finish` */
+    Error *error;
 
     /* For a sweep that downloads. */
     Ahead *ahead;
@@ -90,7 +92,8 @@ static Task *open_task(Board *board) {
 
 /* Under the lock. An open task is worked off even when cancelled, so that it gets freed. */
 static Task *take_part(Board *board, int *part) {
-    if (!board->open && board->next_item < board->sweep->count && !is_cancelled(board))
+    bool goes_on = !board->failed && !is_cancelled(board);
+    if (!board->open && board->next_item < board->sweep->count && goes_on)
         board->open = open_task(board);
     Task *task = board->open;
     if (task && (*part = task->taken++) == task->parts - 1)
@@ -102,9 +105,14 @@ static Task *take_part(Board *board, int *part) {
 static void close_part(Board *board, Task *task) {
     if (++task->done < task->parts)
         return;
-    if (!is_cancelled(board))
-        board->sweep->finish(board->sweep->context, task->item, task->results, task->parts,
-                             task->failed ? &task->failure : NULL);
+    const Sweep *sweep = board->sweep;
+    if (sweep->finish && !is_cancelled(board))
+        sweep->finish(sweep->context, task->item, task->results, task->parts,
+                      task->failed ? &task->failure : NULL);
+    if (!sweep->finish && task->failed && !board->failed) {
+        board->failed = true;
+        *board->error = task->failure;
+    }
     free(task->results);
     free(task);
 }
@@ -164,12 +172,13 @@ bool sweep_run(const Sweep *sweep, Progress *progress, Error *error) {
         downloads = downloads || (extent.count && sweep->is_remote(sweep->context, item));
     }
     progress_start(progress, elements);
-    Board board = {.sweep = sweep, .progress = progress};
+    Board board = {.sweep = sweep, .progress = progress, .error = error};
     uv_mutex_init(&board.lock);
     if (downloads)
         board.ahead = ahead_new(steps, add_step_needs, &board);
     Worker workers[MOST_WORKERS] = {{.board = &board}};
-    int wanted = parts > 1 && !downloads ? (int)MIN(parts, platform_cores()) : 1, started = 1;
+    int wanted = parts > 1 && !downloads ? (int)MIN(parts, platform_cores()) : 1;
+    int started = 1;
     for (; started < MIN(wanted, MOST_WORKERS); started++) {
         workers[started] = (Worker){.board = &board, .index = started};
         if (uv_thread_create(&workers[started].thread, work, &workers[started]) != 0)
@@ -180,5 +189,5 @@ bool sweep_run(const Sweep *sweep, Progress *progress, Error *error) {
         uv_thread_join(&workers[started].thread);
     ahead_free(board.ahead);
     uv_mutex_destroy(&board.lock);
-    return progress_step(progress, 0, error);
+    return progress_step(progress, 0, error) && !board.failed;
 }

@@ -33,7 +33,8 @@ typedef struct {
     Extent (*extent)(void *context, int item);
     /* On many threads at once. A failure ends its own item only. */
     bool (*step)(void *context, const Step *step, Error *error);
-    /* Once for each item, on any thread but one at a time. `failure` is NULL if all went well. */
+    /* Once for each item, on any thread but one at a time. `failure` is NULL if all went well.
+     * Without it, the first failure is that of the sweep. */
     void (*finish)(void *context, int item, const void *parts, int count, const Error *failure);
     /* Adds what the step of these elements would read, in the order that it would. */
     void (*needs)(void *context, int item, int64_t first, int64_t count, Needs *needs);
@@ -42,5 +43,10 @@ typedef struct {
     void *context;
 } Sweep;
 
-/* Progress counts elements. Fails only when cancelled, and then leaves items unfinished. */
+/* Progress counts elements. When cancelled, it fails and leaves items unfinished. */
 bool sweep_run(const Sweep *sweep, Progress *progress, Error *error);
+
+/* The same over one array. `take` gets each slab of it, on many threads at once. */
+typedef void SlabTaker(void *context, const Slab *slab, int worker);
+bool sweep_array(const Array *array, SlabTaker *take, void *context, Progress *progress,
+                 Error *error);
