@@ -137,12 +137,6 @@ bool exported_is_own_name(const char *name) {
     return exported_is_dotted(name) && !strstr(name, ".MatMul.");
 }
 
-Axes exported_swapped(Axes axes) {
-    if (axes == AXES_UNKNOWN)
-        return axes;
-    return axes == AXES_IN_OUT ? AXES_OUT_IN : AXES_IN_OUT;
-}
-
 static bool swaps_axes(const Op *op) {
     const Attribute *order = op_attribute(op, "perm");
     bool keeps_order = order && order->kind == ATTRIBUTE_INT && order->count && !order->ints[0];
@@ -159,7 +153,7 @@ WeightRole exported_role_in(const Graph *graph, int value) {
             if (!role.axes)
                 continue;
             if (turned)
-                role.axes = exported_swapped(role.axes);
+                role.axes = role.axes == AXES_IN_OUT ? AXES_OUT_IN : AXES_IN_OUT;
             return role;
         }
         const Op *op = &graph->ops.items[own->consumers[0]];

@@ -22,8 +22,6 @@ WeightRole exported_role(const Op *op, int value);
 /* What the first op that computes with a weight takes it for, past casts and transposes. */
 WeightRole exported_role_in(const Graph *graph, int value);
 
-Axes exported_swapped(Axes axes);
-
 /* The input that is added to the op's result as a bias, or NONE. */
 int exported_bias(const Op *op);
 

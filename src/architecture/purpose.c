@@ -119,7 +119,7 @@ bool purpose_is_leftover(const Tensor *tensor) {
     static const char *const buffers = "position_ids token_type_ids inv_freq cos_cached sin_cached "
                                        "masked_bias causal_mask bias";
     if (tensor->kind == KIND_BUFFER)
-        return words_list_has(buffers, tensor->label, strlen(tensor->label)) &&
+        return words_listed(buffers, tensor->label) &&
                (!text_equal(tensor->label, "bias") || tensor_form(tensor)->rank == 4);
     Text scratch = {0};
     bool is_unused = text_ends(tensor_peek_path(tensor, &scratch), /* in the first T5 files */
@@ -138,7 +138,7 @@ bool purpose_is_bookkeeping(const Tensor *tensor) {
     if (tensor->undecoded)
         return false;
     return tensor->kind == KIND_BUFFER || tensor->kind == KIND_ARRAY ||
-           words_list_has(labels, tensor->label, strlen(tensor->label));
+           words_listed(labels, tensor->label);
 }
 
 bool purpose_is_optimizers(const Model *model, const Tensor *tensor) {

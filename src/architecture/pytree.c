@@ -1,5 +1,6 @@
 #include "architecture/pytree.h"
 
+#include "architecture/names/leaves.h"
 #include "architecture/words.h"
 
 enum { MOST_SIBLINGS = 64 }; /* of an optimizer, that are searched for its parameters */
@@ -51,22 +52,9 @@ static const Field *find_field(const char *label) {
     return NULL;
 }
 
-static bool is_among(const char *label, const char *list) {
-    return words_list_has(list, label, strlen(label));
-}
-
 static bool names_optimizer(const char *label) {
     return words_contain(label, "opt_state") || words_contain(label, "optimizer") ||
-           is_among(label, "opt optim opt_params");
-}
-
-static bool has_tensor(const Model *model, int module, const char *label) {
-    Text path = {0};
-    model_add_path(&path, model, ROOT_MODULE, module);
-    text_addf(&path, "%s%s", path.length ? "." : "", label);
-    bool found = model_find_tensor(model, path.data) != NONE;
-    text_free(&path);
-    return found;
+           words_listed("opt optim opt_params", label);
 }
 
 static bool has_sibling(const Model *model, const Module *module, const char *label) {
@@ -76,7 +64,8 @@ static bool has_sibling(const Model *model, const Module *module, const char *la
 
 /* Adam's state, saved under any name or none. */
 static bool is_bare_moment(const Model *model, const Module *module) {
-    return is_among(module->label, "mu nu") && has_tensor(model, module->parent, "count");
+    return words_listed("mu nu", module->label) &&
+           leaf_find(model, module->parent, "count") != NONE;
 }
 
 /* Where a module is. Each is the outermost such module, or NONE. */
@@ -116,22 +105,22 @@ static Kind kind_of_module(const Model *model, int index) {
     const Module *module = model_module(model, index);
     const char *label = module->label;
     if (names_optimizer(label) || is_bare_moment(model, module) ||
-        is_among(label, "rngs rng jax_random_key"))
+        words_listed("rngs rng jax_random_key", label))
         return KIND_ARRAY;
     if (text_equal(label, "batch_stats"))
         return KIND_BUFFER;
     bool may_be_extra =
-        words_has(label, "ema target") || is_among(label, "cache intermediates dynamic_scale");
+        words_has(label, "ema target") || words_listed("cache intermediates dynamic_scale", label);
     return may_be_extra && has_sibling(model, module, "params") ? KIND_ARRAY : KIND_UNRECORDED;
 }
 
 /* NNX keeps a BatchNorm's statistics beside its parameters. */
 static Kind kind_of_leaf(const Model *model, const Tensor *tensor) {
     const char *label = tensor->label;
-    if (is_among(label, "mean var") &&
-        has_tensor(model, tensor->module, *label == 'm' ? "var" : "mean"))
+    if (words_listed("mean var", label) &&
+        leaf_find(model, tensor->module, *label == 'm' ? "var" : "mean") != NONE)
         return KIND_BUFFER;
-    bool is_counter = !tensor_form(tensor)->rank && is_among(label, "count step epoch");
+    bool is_counter = !tensor_form(tensor)->rank && words_listed("count step epoch", label);
     return is_counter ? KIND_ARRAY : KIND_UNRECORDED;
 }
 
@@ -178,11 +167,7 @@ typedef struct {
 } Search;
 
 static int find_below(const Search *search, int module) {
-    Text path = {0};
-    model_add_path(&path, search->weights, ROOT_MODULE, module);
-    text_addf(&path, "%s%s", path.length ? "." : "", search->rest);
-    int found = model_find_tensor(search->weights, path.data);
-    text_free(&path);
+    int found = leaf_find(search->weights, module, search->rest);
     const Tensor *tensor = found == NONE ? NULL : model_tensor(search->weights, found);
     bool fits = tensor && tensor->kind == KIND_PARAMETER &&
                 (!search->form || array_same_shape(search->form, tensor_form(tensor)));

@@ -14,7 +14,7 @@ int tokens_embedding(const Blueprint *blueprint) {
         const BlueprintStack *stack = &blueprint->stacks.items[i];
         if (stack->is_partial)
             return NONE;
-        if (stack->modality == MODALITY_IMAGE || stack->modality == MODALITY_AUDIO)
+        if (modality_is_media(stack->modality))
             continue;
         int tensor = layout_outside(layout, stack->place, SLOT_TOKEN_EMBEDDING).weight;
         if (rows_of(layout->model, tensor) > rows_of(layout->model, longest))

@@ -38,6 +38,11 @@ static inline bool words_list_has(const char *list, const char *word, size_t len
     return false;
 }
 
+/* The same for a whole word, which may be NULL. */
+static inline bool words_listed(const char *list, const char *word) {
+    return word && words_list_has(list, word, strlen(word));
+}
+
 /* The next word of a list that spaces separate, which moves on; NULL at its end. */
 static inline const char *words_next(const char **list, size_t *length) {
     const char *word = *list;

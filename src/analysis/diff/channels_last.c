@@ -81,9 +81,9 @@ static const Array *turn(Diff *diff, const DiffEntry *entry, int side, const Ord
 }
 
 void diff_undo_channels_last(Diff *diff) {
-    if (diff_is_tflite(diff->first) == diff_is_tflite(diff->second))
+    int side = diff_only_side(diff_is_tflite(diff->first), diff_is_tflite(diff->second));
+    if (side == NONE)
         return;
-    int side = diff_is_tflite(diff->first) ? SIDE_FIRST : SIDE_SECOND;
     const Model *model = diff_model(diff, side);
     const Order **by_tensor = mem_array(const Order *, model_tensor_count(model));
     for (int i = 0; i < model->parts.count; i++)
@@ -92,20 +92,18 @@ void diff_undo_channels_last(Diff *diff) {
     int count = 0;
     for (int i = 0; i < diff->entries.count; i++) {
         DiffEntry *entry = &diff->entries.items[i];
-        if (entry->is_converted || (!entry->other && entry->status != DIFF_RESHAPED))
+        if (!diff_is_open(entry))
             continue;
         const Order *order = by_tensor[side == SIDE_FIRST ? entry->first : entry->second];
         const Array *turned = order ? turn(diff, entry, side, order) : NULL;
         if (!turned)
             continue;
-        entry->other = turned;
         entry->transposed = true;
-        diff_set_status(diff, entry, DIFF_PAIRED);
+        diff_set_other(diff, entry, turned);
         count++;
     }
     free(by_tensor);
     if (count)
-        vec_push(&diff->notes,
-                 arena_printf(&diff->arena, "%s transposed, since TFLite has the channels last",
-                              number_counted(count, "convolution").text));
+        diff_add_note(diff, "%s transposed, since TFLite has the channels last",
+                      number_counted(count, "convolution").text);
 }

@@ -12,11 +12,8 @@ static Conversion conversion_on(const Diff *diff, int side) {
 }
 
 int diff_converted_side(const Diff *diff) {
-    bool first = conversion_on(diff, SIDE_FIRST).keys;
-    bool second = conversion_on(diff, SIDE_SECOND).keys;
-    if (first == second)
-        return NONE;
-    return first ? SIDE_FIRST : SIDE_SECOND;
+    return diff_only_side(conversion_on(diff, SIDE_FIRST).keys,
+                          conversion_on(diff, SIDE_SECOND).keys);
 }
 
 int diff_understood_side(const Diff *diff) {
@@ -271,8 +268,7 @@ static void add_note(Diff *diff, unsigned changes, const char *before, const cha
             count++;
     }
     if (count)
-        vec_push(&diff->notes, arena_printf(&diff->arena, "%s %s%s", before,
-                                            number_counted(count, "tensor").text, after));
+        diff_add_note(diff, "%s %s%s", before, number_counted(count, "tensor").text, after);
 }
 
 /* These change what a model computes, and leave no trace in its tensors. */
@@ -311,9 +307,8 @@ void diff_note_conversion(Diff *diff) {
     if (conversion.is_known)
         note_settings(diff);
     if (!conversion.is_known && diff->counts[DIFF_ADDED] && diff->counts[DIFF_REMOVED])
-        vec_push(&diff->notes,
-                 arena_printf(&diff->arena,
-                              "GGUF names are not translated for '%s': what the converter does to "
-                              "its values is not known",
-                              conversion.architecture));
+        diff_add_note(diff,
+                      "GGUF names are not translated for '%s': what the converter does to "
+                      "its values is not known",
+                      conversion.architecture);
 }

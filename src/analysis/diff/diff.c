@@ -91,7 +91,7 @@ static int storage_owner(const Model *model, int index) {
 
 /* What a lone tensor of an export is, if the other model has no use for such a one; or NULL. */
 static const char *explain_exported(const Listing *listing, int side, const Tensor *tensor) {
-    int other = side == SIDE_FIRST ? SIDE_SECOND : SIDE_FIRST;
+    int other = diff_other_side(side);
     if (!diff_is_export(diff_model(listing->diff, side)))
         return NULL;
     bool both_are_exports = diff_is_export(diff_model(listing->diff, other));
@@ -165,8 +165,7 @@ static void add_entry(Listing *listing, int first, int second) {
     } else {
         diff_compare_shapes(diff, &entry);
     }
-    vec_push(&diff->entries, entry);
-    diff->counts[entry.status]++;
+    diff_add_entry(diff, &entry);
 }
 
 static void add_shared(Listing *listing, Pair pair) {
@@ -209,10 +208,8 @@ static Converted find_converted(Listing *listing, const int *partners, bool *tak
 }
 
 static void add_made(Listing *listing, const DiffEntry *entry) {
-    if (!is_wanted(listing, entry))
-        return;
-    vec_push(&listing->diff->entries, *entry);
-    listing->diff->counts[entry->status]++;
+    if (is_wanted(listing, entry))
+        diff_add_entry(listing->diff, entry);
 }
 
 static void add_own_entries(Listing *listing, const int *partners, const Converted *converted) {
@@ -304,10 +301,28 @@ static bool list_slices(Diff *diff, const DiffOptions *options, int *partners, E
     return diff_apply_slices(diff, options, &plain, error);
 }
 
+void diff_add_entry(Diff *diff, const DiffEntry *entry) {
+    vec_push(&diff->entries, *entry);
+    diff->counts[entry->status]++;
+}
+
 void diff_set_status(Diff *diff, DiffEntry *entry, DiffStatus status) {
     diff->counts[entry->status]--;
     entry->status = status;
     diff->counts[status]++;
+}
+
+void diff_set_other(Diff *diff, DiffEntry *entry, const Array *other) {
+    entry->other = other;
+    diff_set_status(diff, entry, DIFF_PAIRED);
+}
+
+void diff_add_note(Diff *diff, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const char *note = arena_vprintf(&diff->arena, format, arguments);
+    va_end(arguments);
+    vec_push(&diff->notes, note);
 }
 
 static void doubt_unread(Diff *diff, int count) {

@@ -9,8 +9,8 @@
 #include "model/model.h"
 
 typedef struct {
-    char *const *
-        globs; /* on the paths and aliases of either model; each may have a slice; none means all */
+    /* On the paths and aliases of either model. Each may have a slice; none means all. */
+    char *const *globs;
     int glob_count;
     char *const *renames; /* each "OLD=NEW" */
     int rename_count;
@@ -53,9 +53,9 @@ typedef struct {
     int first, second;  /* tensors of the two models, or NONE */
     const Array *other; /* the second's values, in the first's order; or NULL */
     const char *note;   /* or NULL */
-    bool harmless;   /* in one model only, but tied to a tensor that both models have or computed on
-                        loading */
-    bool transposed; /* `other` is */
+    /* In one model only, but tied to a tensor that both have, or computed on loading. */
+    bool harmless;
+    bool transposed;        /* `other` is */
     bool may_be_transposed; /* the headers leave it open, so diff_compare asks the values */
     DiffChange change;
 

@@ -2,6 +2,7 @@
 #include "analysis/diff/pass.h"
 #include "analysis/diff/steps.h"
 #include "architecture/gguf/activations.h"
+#include "base/indices.h"
 #include "base/number.h"
 #include "tensor/strided.h"
 
@@ -92,20 +93,6 @@ static int by_making(int a, int b, void *context) {
     return COMPARE(left == NONE ? INT32_MAX : left, right == NONE ? INT32_MAX : right);
 }
 
-static void sort_entries(Diff *diff) {
-    int count = diff->entries.count;
-    int *order = arena_array(&diff->arena, int, count);
-    DiffEntry *old = mem_array(DiffEntry, count);
-    for (int i = 0; i < count; i++) {
-        old[i] = diff->entries.items[i];
-        order[i] = i;
-    }
-    sort_indices(order, count, by_making, diff);
-    for (int i = 0; i < count; i++)
-        diff->entries.items[i] = old[order[i]];
-    free(old);
-}
-
 /* True when `joined` only makes one axis of several of `split`, as [8, 64] does of [2, 4, 64]. */
 static bool joins_axes(const Array *joined, const Array *split) {
     int axis = 0;
@@ -128,12 +115,11 @@ static void compare_regrouped(Diff *diff, DiffEntry *entry) {
     array_add_shape(&shape, b);
     entry->note = arena_printf(&diff->arena, "the second is %s", shape.data);
     text_free(&shape);
-    entry->other = strided_reshape(&diff->arena, b, a);
-    diff_set_status(diff, entry, DIFF_PAIRED);
+    diff_set_other(diff, entry, strided_reshape(&diff->arena, b, a));
 }
 
 void divergence_begin(Diff *diff) {
-    sort_entries(diff);
+    sort_items(diff->entries.items, diff->entries.count, sizeof(DiffEntry), by_making, diff);
     if (diff->pass->converted != NONE)
         llama_cpp_align(diff);
     for (DiffEntry *entry = diff->entries.items; entry < vec_end(&diff->entries); entry++) {

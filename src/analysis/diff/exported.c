@@ -64,15 +64,13 @@ static Turn turn_of(const Diff *diff, const DiffEntry *entry, WeightRole *const 
 
 static void transpose(Diff *diff, DiffEntry *entry) {
     const Array *second = tensor_array(diff_tensor(diff, entry, SIDE_SECOND));
-    entry->other = transposed_view(&diff->arena, second);
     entry->transposed = true;
-    diff_set_status(diff, entry, DIFF_PAIRED);
+    diff_set_other(diff, entry, transposed_view(&diff->arena, second));
 }
 
 static void add_note(Diff *diff, int count, const char *noun, const char *rest) {
     if (count)
-        vec_push(&diff->notes,
-                 arena_printf(&diff->arena, "%s%s", number_counted(count, noun).text, rest));
+        diff_add_note(diff, "%s%s", number_counted(count, noun).text, rest);
 }
 
 /* Each has one running variance. */
@@ -81,7 +79,7 @@ static int count_lost_norms(const Diff *diff) {
     for (int i = 0; i < diff->entries.count; i++) {
         const DiffEntry *entry = &diff->entries.items[i];
         int side = entry->status == DIFF_REMOVED ? SIDE_FIRST : SIDE_SECOND;
-        const Model *other = side == SIDE_FIRST ? diff->second : diff->first;
+        const Model *other = diff_model(diff, diff_other_side(side));
         if (entry->status <= DIFF_ADDED && diff_is_export(other) &&
             purpose_of(diff_model(diff, side), diff_tensor(diff, entry, side)).variance)
             count++;
@@ -104,7 +102,7 @@ void diff_undo_export(Diff *diff) {
     int transposed = 0;
     for (int i = 0; i < diff->entries.count; i++) {
         DiffEntry *entry = &diff->entries.items[i];
-        if (entry->is_converted || (!entry->other && entry->status != DIFF_RESHAPED))
+        if (!diff_is_open(entry))
             continue;
         Turn turn = turn_of(diff, entry, roles);
         entry->may_be_transposed = turn == TURN_OPEN;

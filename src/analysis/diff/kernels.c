@@ -24,11 +24,9 @@ static bool is_onnx(const Model *model) {
 }
 
 int diff_kernel_side(const Diff *diff) {
-    bool first = has_mostly_kernels(diff->first);
-    bool second = has_mostly_kernels(diff->second);
-    if (first == second || is_onnx(diff->first) || is_onnx(diff->second))
+    if (is_onnx(diff->first) || is_onnx(diff->second))
         return NONE;
-    return first ? SIDE_FIRST : SIDE_SECOND;
+    return diff_only_side(has_mostly_kernels(diff->first), has_mostly_kernels(diff->second));
 }
 
 const char *diff_common_key(Arena *arena, const char *key) {
@@ -52,6 +50,7 @@ const char *diff_common_key(Arena *arena, const char *key) {
     return copy;
 }
 
+/* As diff_tensor, but never NULL. */
 static const Tensor *tensor_of(const Diff *diff, const DiffEntry *pair, int side) {
     return model_tensor(diff_model(diff, side), side == SIDE_FIRST ? pair->first : pair->second);
 }
@@ -135,8 +134,7 @@ static const Array *turn(Diff *diff, const DiffEntry *entry, int side) {
 }
 
 static bool is_open_pair(const Diff *diff, const DiffEntry *entry) {
-    if (entry->is_converted || entry->transposed ||
-        (!entry->other && entry->status != DIFF_RESHAPED))
+    if (!diff_is_open(entry) || entry->transposed)
         return false;
     int64_t count = tensor_form(tensor_of(diff, entry, SIDE_FIRST))->count;
     return count && count == tensor_form(tensor_of(diff, entry, SIDE_SECOND))->count;
@@ -190,15 +188,13 @@ void diff_undo_kernels(Diff *diff) {
         }
         if (!other)
             continue;
-        entry->other = other;
-        diff_set_status(diff, entry, DIFF_PAIRED);
+        diff_set_other(diff, entry, other);
         if (entry->transposed)
             turned++;
     }
     bool is_tflite = diff_is_tflite(diff_model(diff, diff_other_side(side)));
     const char *other_name = is_tflite ? "TFLite" : "PyTorch";
     if (turned)
-        vec_push(&diff->notes,
-                 arena_printf(&diff->arena, "%s transposed, since %s has the outputs first",
-                              number_counted(turned, "kernel").text, other_name));
+        diff_add_note(diff, "%s transposed, since %s has the outputs first",
+                      number_counted(turned, "kernel").text, other_name);
 }

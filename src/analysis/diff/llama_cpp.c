@@ -168,13 +168,11 @@ void llama_cpp_align(Diff *diff) {
             reordered++;
     }
     if (reordered)
-        vec_push(&diff->notes,
-                 arena_printf(&diff->arena, "undid the converter's order in %s of Q and K",
-                              number_counted(reordered, "output").text));
+        diff_add_note(diff, "undid the converter's order in %s of Q and K",
+                      number_counted(reordered, "output").text);
     if (!conversion.is_known)
-        vec_push(&diff->notes,
-                 arena_printf(&diff->arena,
-                              "Q, K and the embedding are not compared: what the converter does "
-                              "to '%s' is not known",
-                              conversion.architecture));
+        diff_add_note(diff,
+                      "Q, K and the embedding are not compared: what the converter does "
+                      "to '%s' is not known",
+                      conversion.architecture);
 }

@@ -83,9 +83,7 @@ void diff_note_metadata(Diff *diff) {
     if (found.count > NAMED)
         text_addf(&found.named, " and %s more", number_grouped(found.count - NAMED).text);
     if (found.count)
-        vec_push(&diff->notes,
-                 arena_printf(&diff->arena, "the metadata differs, which does not count: %s",
-                              found.named.data));
+        diff_add_note(diff, "the metadata differs, which does not count: %s", found.named.data);
     text_free(&found.path);
     text_free(&found.named);
 }

@@ -5,6 +5,7 @@
 #include "architecture/names/leaves.h"
 #include "architecture/names/roles.h"
 #include "architecture/wrappers.h"
+#include "base/indices.h"
 
 enum {
     MOST_RULES = 64, /* given and inferred: a bit for each */
@@ -446,8 +447,7 @@ static void free_side(Side *side) {
 
 bool diff_pair_names(Diff *diff, const DiffOptions *options, int *partners, Error *error) {
     Pairing pairing = {.diff = diff, .partners = partners};
-    for (int i = 0; i < model_tensor_count(diff->first); i++)
-        partners[i] = NONE;
+    fill_with_none(partners, model_tensor_count(diff->first));
     start_side(&pairing, &pairing.first, diff->first);
     start_side(&pairing, &pairing.second, diff->second);
     bool ok = apply_given(&pairing, options, error);

@@ -204,13 +204,6 @@ static void compare_inputs(Pass *pass) {
         error_set(&pass->about_inputs, "the inputs are not known to be the same");
 }
 
-static int find_converted_side(const Pass *pass) {
-    bool first = activations_are_of_ggml(pass->sources[SIDE_FIRST]);
-    if (first == activations_are_of_ggml(pass->sources[SIDE_SECOND]))
-        return NONE;
-    return first ? SIDE_FIRST : SIDE_SECOND;
-}
-
 static bool take_both(Pass *pass, Taking *takings, Error *error) {
     pass_free(pass);
     together(SIDES, take_side, takings);
@@ -224,7 +217,8 @@ static bool take_both(Pass *pass, Taking *takings, Error *error) {
         pass->models[side] = model_retain(takings[side].model);
         pass->steps[side] = step_of(takings[side].model);
     }
-    pass->converted = find_converted_side(pass);
+    pass->converted = diff_only_side(activations_are_of_ggml(pass->sources[SIDE_FIRST]),
+                                     activations_are_of_ggml(pass->sources[SIDE_SECOND]));
     compare_inputs(pass);
     return true;
 }

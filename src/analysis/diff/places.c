@@ -3,6 +3,7 @@
  * That is a guess, which the values can refute. */
 #include "analysis/diff/pass.h"
 #include "analysis/diff/steps.h"
+#include "base/indices.h"
 
 /* The tensors of one side, each under that of the nearest module around it. */
 typedef struct {
@@ -183,11 +184,8 @@ static void join_level_by_level(Placing *placing) {
 
 static Nesting new_side(Diff *diff, const Model *model) {
     int count = model_tensor_count(model);
-    Nesting side = {model, .inner = arena_array(&diff->arena, IntVec, count + 1),
-                    .partners = arena_array(&diff->arena, int, count), .top = count};
-    for (int i = 0; i < count; i++)
-        side.partners[i] = NONE;
-    return side;
+    return (Nesting){model, arena_array(&diff->arena, IntVec, count + 1),
+                     arena_nones(&diff->arena, count), count};
 }
 
 void places_pair(Diff *diff, int *partners) {

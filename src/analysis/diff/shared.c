@@ -13,15 +13,11 @@ typedef struct {
     Text name, renamed;
 } Sharing;
 
-static int other_side(const Sharing *sharing) {
-    return sharing->side == SIDE_FIRST ? SIDE_SECOND : SIDE_FIRST;
-}
-
 static bool try_name(Sharing *sharing, int tensor, const char *name) {
     const Model *model = diff_model(sharing->diff, sharing->side);
-    const Model *others = diff_model(sharing->diff, other_side(sharing));
+    const Model *others = diff_model(sharing->diff, diff_other_side(sharing->side));
     int other = model_find_named(others, name);
-    if (other == NONE || sharing->paired[other_side(sharing)][other] ||
+    if (other == NONE || sharing->paired[diff_other_side(sharing->side)][other] ||
         model_tensor(others, other)->piece_of != NONE ||
         tensor_form(model_tensor(others, other))->count !=
             tensor_form(model_tensor(model, tensor))->count)

@@ -110,10 +110,8 @@ static void replace_entries(Slicing *slicing) {
             vec_push(&slicing->entries, diff->entries.items[i]);
     diff->entries.count = 0;
     memset(diff->counts, 0, sizeof diff->counts);
-    for (int i = 0; i < slicing->entries.count; i++) {
-        vec_push(&diff->entries, slicing->entries.items[i]);
-        diff->counts[vec_last(&diff->entries)->status]++;
-    }
+    for (int i = 0; i < slicing->entries.count; i++)
+        diff_add_entry(diff, &slicing->entries.items[i]);
 }
 
 bool diff_apply_slices(Diff *diff, const DiffOptions *options, const DiffOptions *plain,

@@ -14,6 +14,18 @@ static inline const Model *diff_model(const Diff *diff, int side) {
     return side == SIDE_FIRST ? diff->first : diff->second;
 }
 
+/* The side of which something holds, if it does not of the other; else NONE. */
+static inline int diff_only_side(bool first, bool second) {
+    if (first == second)
+        return NONE;
+    return first ? SIDE_FIRST : SIDE_SECOND;
+}
+
+/* True for a pair that may yet be laid out in another way. */
+static inline bool diff_is_open(const DiffEntry *entry) {
+    return !entry->is_converted && (entry->other || entry->status == DIFF_RESHAPED);
+}
+
 /* NULL when the entry has none on that side. */
 static inline const Tensor *diff_tensor(const Diff *diff, const DiffEntry *entry, int side) {
     int index = side == SIDE_FIRST ? entry->first : entry->second;
@@ -90,8 +102,12 @@ DiffOptions diff_without_slices(Diff *diff, const DiffOptions *options);
 bool diff_apply_slices(Diff *diff, const DiffOptions *options, const DiffOptions *plain,
                        Error *error);
 
-/* Keeps the counts too. */
+/* These keep the counts too. */
+void diff_add_entry(Diff *diff, const DiffEntry *entry);
 void diff_set_status(Diff *diff, DiffEntry *entry, DiffStatus status);
+/* Makes it a pair whose values are yet to be compared, with these as the second's. */
+void diff_set_other(Diff *diff, DiffEntry *entry, const Array *other);
+PRINTF_LIKE(2) void diff_add_note(Diff *diff, const char *format, ...);
 
 /* Makes `doubts` anew, from what has been compared so far. */
 void diff_gather_doubts(Diff *diff);

@@ -149,7 +149,8 @@ static void explain_sizes(const Reckoning *reckoning) {
 static bool has_several_parts(const Model *model) {
     int count = 0;
     for (int i = 0; i < model->parts.count; i++)
-        count += model->parts.items[i]->format ? 1 : 0;
+        if (model->parts.items[i]->format)
+            count++;
     return count > 1;
 }
 

@@ -2,7 +2,7 @@
 #include "analysis/fit/pass.h"
 #include "architecture/words.h"
 
-enum { F32_BYTES = 4, MASK_BYTES = 1 };
+enum { MASK_BYTES = 1 };
 
 /* These multiply by a norm's gain before they leave f32. */
 static const char wide_norm_families[] = "gemma gemma2 gemma3 gemma3_text olmo2 olmo3 gpt_oss";
@@ -307,7 +307,7 @@ static void visit(Keeper *keeper) {
 
 static void read_settings(Keeper *keeper, const BlueprintStack *main) {
     const char *family = main->settings->family;
-    keeper->has_wide_norms = family && words_list_has(wide_norm_families, family, strlen(family));
+    keeper->has_wide_norms = words_listed(wide_norm_families, family);
     keeper->has_written_gelu =
         text_equal(setting_text(main->settings, SETTING_ACTIVATION), "gelu_new");
     keeper->drops_outputs = setting_real(main->settings, SETTING_DROPOUT, 0) > 0;

@@ -352,8 +352,8 @@ static Shapes *infer_open(const Fit *fit, const Course *course, const Model *mod
     const Bindings *given = course->twin ? NULL : fit->question.bindings;
     const Workload *work = &fit->question.workload;
     Bindings others = {0};
-    if (course
-            ->holds_cache) /* exports call its new length "past + 1", which only numbers correct */
+    /* Exports call a cache's new length "past + 1", which only numbers correct. */
+    if (course->holds_cache)
         bind_sizes(&course->size_names, workload_batch(work), work->context, course->source_tokens,
                    &others);
     for (int i = 0; given && i < given->count; i++) {

@@ -3,7 +3,7 @@
 #include "analysis/fit/reckoning.h"
 #include "architecture/names/layout.h"
 
-enum { F32_BYTES = 4, STREAMS_AT_ONCE = 4 };
+enum { STREAMS_AT_ONCE = 4 };
 
 /* Bytes for each token. */
 typedef struct {

@@ -58,8 +58,6 @@ int64_t tokens_in_pass(const Reckoning *reckoning) {
 static void choose_types(Reckoning *reckoning) {
     const Workload *work = reckoning->work;
     const DType *own = reckoning->fit->blueprint->cache_dtype;
-    if (reckoning->fit->is_gguf && reckoning->fit->blueprint->dtype == DTYPE(F32))
-        own = DTYPE(F32);
     if (work->packing && work->packing->kind == PACKING_PLAIN)
         own = dtype_named(work->packing->type);
     if (reckoning->is_llama_cpp)

@@ -95,7 +95,7 @@ struct Mixture {
 };
 
 static bool lists(const char *list, const char *name) {
-    return !list || words_list_has(list, name, strlen(name));
+    return !list || words_listed(list, name);
 }
 
 static Choice choice_of(const char *type) {

@@ -6,6 +6,8 @@
 #include "architecture/blueprint/blueprint.h"
 #include "architecture/names/roles.h"
 
+enum { F32_BYTES = 4 };
+
 /* How tensor parallelism cuts a weight. */
 typedef enum {
     CUT_NOT,

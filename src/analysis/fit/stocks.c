@@ -115,8 +115,8 @@ static bool is_matrix(const Fit *fit, const Tensor *tensor, Role role, const Sto
 static void measure_kernel(const Fit *fit, const Tensor *tensor, Stock *stock) {
     const Array *form = tensor_form(tensor);
     const char *label = model_module(fit->question.model, tensor->module)->label;
-    bool is_unnamed = text_equal(tensor->label, "0") &&
-                      words_list_has("query key value attention_output", label, strlen(label));
+    bool is_unnamed =
+        text_equal(tensor->label, "0") && words_listed("query key value attention_output", label);
     bool is_linear = slots[stock->slot].is_linear && !stock->is_routed && leaf_is_kernel(tensor);
     if (!stock->is_floating || !fit->main || fit->main->width <= 0 || !(is_linear || is_unnamed))
         return;
@@ -155,7 +155,7 @@ static void describe(const Fit *fit, const Tensor *tensor, Role role, Stock *sto
     bool is_parameter = tensor->kind == KIND_PARAMETER || names_no_parameter;
     stock->is_floating = form->dtype && repr_is_floating(form->dtype->repr) && !tensor->undecoded;
     stock->is_quantized = stock->is_floating && stock->bytes / 2 < stock->elements;
-    stock->is_routed = stock->slot >= SLOT_EXPERT_GATE_UP && stock->slot <= SLOT_EXPERT_DOWN;
+    stock->is_routed = slot_is_of_experts(stock->slot);
     stock->is_learned = stock->is_floating && is_parameter && tensor->trainable != TRAINABLE_NO &&
                         !is_constant(fit, stock, form->rank);
     if (is_matrix(fit, tensor, role, stock))

@@ -2,7 +2,7 @@
 #include "analysis/fit/reckoning.h"
 #include "base/number.h"
 
-enum { F32_BYTES = 4, LEAST_FOR_8_BITS = 4096, BLOCK_OF_8_BITS = 256 };
+enum { LEAST_FOR_8_BITS = 4096, BLOCK_OF_8_BITS = 256 };
 
 typedef struct {
     const Reckoning *reckoning;

@@ -1,6 +1,7 @@
 /* Takes each group as one node, and finds the strongly connected components of that graph by
  * Tarjan's method, which yields each after those that it needs. Most are a single group. */
 #include "analysis/graph/gather.h"
+#include "base/indices.h"
 
 Grouped grouped_new(int count) {
     return (Grouped){.groups = mem_array(int, count), .first_need = mem_array(int, count + 1)};
@@ -131,14 +132,13 @@ void gather(const Grouped *graph, const bool *idle, int *order) {
     Search search = {.graph = graph,
                      .groups = mem_array(Group, graph->group_count),
                      .next = mem_array(int, graph->count),
-                     .renumbered = mem_array(int, graph->count)};
+                     .renumbered = mem_nones(graph->count)};
     search.order = order;
     for (int i = 0; i < graph->group_count; i++)
         search.groups[i].first = NONE;
     for (int node = graph->count - 1; node >= 0; node--) {
         Group *group = &search.groups[graph->groups[node]];
         search.next[node] = group->first;
-        search.renumbered[node] = NONE;
         group->first = node;
         group->last = MAX(group->last, node);
         group->busy |= !idle[node];

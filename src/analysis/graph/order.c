@@ -51,15 +51,6 @@ Stretch folding_leading(const Folding *folding, Stretch stretch, int parent) {
     return (Stretch){stretch.ops, count};
 }
 
-/* The op of the same block that makes what `op` needs, or NONE. In a cycle, one may come later. */
-static int producer_for(const Graph *graph, const Op *op, int need) {
-    int producer =
-        op_need(op, need) == NONE ? NONE : graph->values.items[op_need(op, need)].producer;
-    bool is_before = producer != NONE && graph->ops.items[producer].block == op->block &&
-                     graph->ops.items[producer].step < op->step;
-    return is_before ? producer : NONE;
-}
-
 static void add_origin(const Graph *graph, int *list, int *count, int op) {
     int earliest = 0;
     for (int i = 0; i < *count; i++) {
@@ -80,7 +71,7 @@ static void note_origins(Folding *folding, int index) {
     int list[MOST_ORIGINS];
     int count = 0;
     for (int i = 0; i < op_need_count(op); i++) {
-        int producer = producer_for(folding->graph, op, i);
+        int producer = op_supplier(folding->graph, op, i);
         if (producer == NONE)
             continue;
         Origins more = ordering->origins[producer];
@@ -114,7 +105,7 @@ static void add_need(const Ordering *ordering, Grouped *level, int op) {
 static void add_needs(const Folding *folding, Grouped *level, const Op *op) {
     const Ordering *ordering = folding->ordering;
     for (int i = 0; i < op_need_count(op); i++) {
-        int producer = producer_for(folding->graph, op, i);
+        int producer = op_supplier(folding->graph, op, i);
         if (producer == NONE)
             continue;
         int source = folding->folded->sources[op_need(op, i)];

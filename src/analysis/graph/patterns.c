@@ -2,6 +2,7 @@
 
 #include "analysis/graph/verbs.h"
 #include "architecture/words.h"
+#include "base/indices.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -434,13 +435,10 @@ Patterns patterns_find(const Model *model, const Plumbing *plumbing, int *homes,
     Matcher matcher = {.model = model,
                        .graph = graph,
                        .plumbing = plumbing,
-                       .found.of_op = mem_array(int, graph->ops.count),
+                       .found.of_op = mem_nones(graph->ops.count),
                        .families = mem_array(uint8_t, graph->ops.count)};
     matcher.homes = homes;
-    for (int i = 0; i < graph->ops.count; i++)
-        matcher.found.of_op[i] = NONE;
-    for (int i = 0; i < CAPITALS; i++)
-        matcher.capitals[i] = NONE;
+    fill_with_none(matcher.capitals, CAPITALS);
     int starts[COUNT_OF(patterns)];
     read_formulas(&matcher, starts);
     find_families(&matcher);

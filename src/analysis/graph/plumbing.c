@@ -113,6 +113,15 @@ int value_weight(const Graph *graph, int value) {
     return NONE;
 }
 
+int op_supplier(const Graph *graph, const Op *op, int need) {
+    int value = op_need(op, need);
+    int producer = value == NONE ? NONE : graph->values.items[value].producer;
+    if (producer == NONE)
+        return NONE;
+    const Op *other = &graph->ops.items[producer];
+    return other->block == op->block && other->step < op->step ? producer : NONE;
+}
+
 /* A scalar or a few integers, as exporters store axes and sizes. */
 static bool is_small_constant(const Array *array) {
     return array->count == 1 || (array->count <= LARGEST_SIZE_LIST && array->dtype &&

@@ -28,3 +28,6 @@ PlumbingKind op_hands_on(const Op *op);
 
 /* The tensor that a value is, even through views and copies; or NONE. */
 int value_weight(const Graph *graph, int value);
+/* The op of the same block that makes what `op` needs, or NONE. An edge that closes a cycle does
+ * not count. */
+int op_supplier(const Graph *graph, const Op *op, int need);

@@ -152,7 +152,8 @@ static void compare_graphs(GraphDiff *diff, const Model *first, const Model *sec
 static int graph_count(const Model *model) {
     int count = 0;
     for (int i = 0; i < model->parts.count; i++)
-        count += model->parts.items[i]->graph ? 1 : 0;
+        if (model->parts.items[i]->graph)
+            count++;
     return count;
 }
 

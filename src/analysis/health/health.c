@@ -4,6 +4,7 @@
 #include "analysis/health/tokenizer.h"
 #include "architecture/blueprint/blueprint.h"
 #include "architecture/optimizer.h"
+#include "base/indices.h"
 #include "base/number.h"
 #include "source/source.h"
 #include "source/training.h"
@@ -249,18 +250,6 @@ static int by_urgency(int a, int b, void *context) {
                                              : COMPARE(left->rule, right->rule);
 }
 
-static void sort_findings(Health *health) {
-    int count = health->findings.count;
-    int *order = mem_array(int, count);
-    Finding *unsorted = arena_copy_vec(&health->arena, &health->findings);
-    for (int i = 0; i < count; i++)
-        order[i] = i;
-    sort_indices(order, count, by_urgency, unsorted);
-    for (int i = 0; i < count; i++)
-        health->findings.items[i] = unsorted[order[i]];
-    free(order);
-}
-
 Health *health_check_alone(const Model *model, Progress *progress, Error *error) {
     Health *health = mem_new(Health);
     health->model = model;
@@ -281,7 +270,8 @@ Health *health_check(const Model *model, Progress *progress, Error *error) {
         health_free(health);
         return NULL;
     }
-    sort_findings(health);
+    sort_items(health->findings.items, health->findings.count, sizeof(Finding), by_urgency,
+               health->findings.items);
     return health;
 }
 

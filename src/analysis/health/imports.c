@@ -1,6 +1,7 @@
 /* The rule for pickles that import more than data needs. */
 #include "analysis/health/rules.h"
 #include "architecture/purpose.h"
+#include "base/indices.h"
 
 enum { MOST_NAMED = 6 };
 
@@ -41,10 +42,7 @@ static void add_finding(const Check *check, const int *order, int count) {
 void health_find_imports(const Check *check) {
     ModelImport *imports = check->model->imports.items;
     int count = check->model->imports.count;
-    int *order = mem_array(int, count);
-    for (int i = 0; i < count; i++)
-        order[i] = i;
-    sort_indices(order, count, by_file_and_alarm, imports);
+    int *order = sorted_indices(count, by_file_and_alarm, imports);
     int end = 0;
     for (int start = 0; start < count; start = end) {
         while (end < count && imports[order[end]].file == imports[order[start]].file)

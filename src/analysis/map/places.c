@@ -3,6 +3,7 @@
 #include "architecture/names/layout.h"
 #include "architecture/names/leaves.h"
 #include "architecture/purpose.h"
+#include "base/indices.h"
 
 /* What holds a row's tensors: a layer of a stack, or else a numbered module with others inside. */
 typedef struct {
@@ -186,10 +187,9 @@ static int find_column(Placing *placing, const Tensor *tensor, const MapCell *ce
 
 static bool is_stacked(const ModelMap *map, const Tensor *tensor, const Layer *layer, Role role) {
     const Array *form = tensor_form(tensor);
-    bool of_experts = role.slot >= SLOT_EXPERT_GATE_UP && role.slot <= SLOT_EXPERT_DOWN;
-    return layer && of_experts && role.expert == NONE && form->rank >= 2 && form->count &&
-           form->shape[0] == layer->expert_count && layer->expert_count <= LIMIT_MAP_EXPERTS &&
-           map->cells.count < LIMIT_MAP_CELLS;
+    return layer && slot_is_of_experts(role.slot) && role.expert == NONE && form->rank >= 2 &&
+           form->count && form->shape[0] == layer->expert_count &&
+           layer->expert_count <= LIMIT_MAP_EXPERTS && map->cells.count < LIMIT_MAP_CELLS;
 }
 
 static void place_tensor(Placing *placing, int index) {
@@ -237,34 +237,26 @@ static int by_row(int a, int b, void *context) {
 }
 
 /* Returns where each item has gone, for the caller to free. */
-static int *sort_items(ModelMap *map, void *items, int count, size_t size,
-                       int (*compare)(int, int, void *)) {
-    int *order = mem_array(int, count);
+static int *sort_and_trace(ModelMap *map, void *items, int count, size_t size,
+                           int (*compare)(int, int, void *)) {
+    int *order = sorted_indices(count, compare, map);
     int *moved = mem_array(int, count);
-    char *sorted = mem_zeroed(count, size);
+    move_into_order(items, count, size, order);
     for (int i = 0; i < count; i++)
-        order[i] = i;
-    sort_indices(order, count, compare, map);
-    for (int i = 0; i < count; i++) {
-        memcpy(sorted + i * size, (char *)items + order[i] * size, size);
         moved[order[i]] = i;
-    }
-    if (count)
-        memcpy(items, sorted, count * size);
-    free(sorted);
     free(order);
     return moved;
 }
 
 static void put_in_order(ModelMap *map) {
-    int *rows = sort_items(map, map->rows.items, map->rows.count, sizeof(MapRow), by_section);
+    int *rows = sort_and_trace(map, map->rows.items, map->rows.count, sizeof(MapRow), by_section);
     int *columns =
-        sort_items(map, map->columns.items, map->columns.count, sizeof(MapColumn), by_role);
+        sort_and_trace(map, map->columns.items, map->columns.count, sizeof(MapColumn), by_role);
     for (int i = 0; i < map->cells.count; i++) {
         map->cells.items[i].row = rows[map->cells.items[i].row];
         map->cells.items[i].column = columns[map->cells.items[i].column];
     }
-    free(sort_items(map, map->cells.items, map->cells.count, sizeof(MapCell), by_row));
+    sort_items(map->cells.items, map->cells.count, sizeof(MapCell), by_row, map);
     for (int i = map->cells.count - 1; i >= 0; i--) {
         const MapCell *cell = &map->cells.items[i];
         map->first_cell[cell->tensor] = i;

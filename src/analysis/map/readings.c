@@ -19,11 +19,13 @@ static const Metric first_metrics[MAP_PASSES] = {[MAP_PASS_HEADERS] = METRIC_BIT
 static const char undecoded_note[] = "packed, and not decoded";
 
 MapPass metric_pass(Metric metric) {
-    MapPass found = MAP_PASS_DIFF;
-    for (MapPass pass = 0; pass < MAP_PASSES; pass++)
-        if (first_metrics[pass] <= metric && first_metrics[pass] > first_metrics[found])
-            found = pass;
-    return found;
+    static const MapPass passes[METRIC_COUNT] = {
+        [METRIC_ERROR] = MAP_PASS_DIFF,         [METRIC_COSINE] = MAP_PASS_DIFF,
+        [METRIC_RMS] = MAP_PASS_STATS,          [METRIC_ABSMAX] = MAP_PASS_STATS,
+        [METRIC_KURTOSIS] = MAP_PASS_STATS,     [METRIC_ZEROS] = MAP_PASS_STATS,
+        [METRIC_BITS] = MAP_PASS_HEADERS,       [METRIC_PARAMS] = MAP_PASS_HEADERS,
+        [METRIC_GRADIENT] = MAP_PASS_GRADIENTS, [METRIC_UPDATE] = MAP_PASS_SAMPLE};
+    return passes[metric];
 }
 
 bool metric_applies(Metric metric, const ModelMap *map) {

@@ -1,16 +1,7 @@
 /* Cuts the graph into segments, and finds what passes between modules. */
 #include "analysis/plan/plan.h"
-
-/* The op that makes need `k` of `op`, or NONE. An edge that closes a cycle does not count. */
-static int supplier(const Graph *graph, const Op *op, int k) {
-    int value = op_need(op, k);
-    int producer = value == NONE ? NONE : graph->values.items[value].producer;
-    if (producer == NONE)
-        return NONE;
-    const Op *other = &graph->ops.items[producer];
-    bool runs_before = other->block == op->block && other->step < op->step;
-    return runs_before ? producer : NONE;
-}
+#include "analysis/graph/plumbing.h"
+#include "base/indices.h"
 
 static bool is_accelerator(const Plan *plan, int device) {
     return device_is_accelerator(plan->devices.items[device].name);
@@ -23,7 +14,7 @@ static void assign_segment(Plan *plan, int index, int *open_segments) {
     int device = plan->op_devices[index];
     int *open = &open_segments[device];
     for (int k = 0; k < op_need_count(op); k++) {
-        int before = supplier(graph, op, k);
+        int before = op_supplier(graph, op, k);
         if (before != NONE && plan->op_segments[before] > *open)
             *open = NONE;
     }
@@ -34,7 +25,7 @@ static void assign_segment(Plan *plan, int index, int *open_segments) {
     }
     int layer = 0;
     for (int k = 0; k < op_need_count(op); k++) {
-        int before = supplier(graph, op, k);
+        int before = op_supplier(graph, op, k);
         if (before != NONE && plan->op_segments[before] == *open)
             layer = MAX(layer, plan->op_layers[before] + 1);
     }
@@ -62,7 +53,7 @@ static void link_segment(Plan *plan, int index) {
     for (int i = 0; i < segment->ops.count; i++) {
         const Op *op = &graph->ops.items[segment->ops.items[i]];
         for (int k = 0; k < op_need_count(op); k++) {
-            int before = supplier(graph, op, k);
+            int before = op_supplier(graph, op, k);
             int from = before == NONE ? index : plan->op_segments[before];
             PlanSegment *earlier = &plan->segments.items[from];
             bool linked = earlier->dependents.count && *vec_last(&earlier->dependents) == index;
@@ -82,9 +73,7 @@ static void link_segment(Plan *plan, int index) {
 
 static void find_segments(Plan *plan) {
     const Indices *ops = &plan->model->graph->blocks.items[MAIN_BLOCK].ops;
-    int *open_segments = arena_array(&plan->arena, int, plan->devices.count);
-    for (int i = 0; i < plan->devices.count; i++)
-        open_segments[i] = NONE;
+    int *open_segments = arena_nones(&plan->arena, plan->devices.count);
     for (int i = 0; i < ops->count; i++)
         assign_segment(plan, ops->items[i], open_segments);
     for (int i = 0; i < plan->segments.count; i++)

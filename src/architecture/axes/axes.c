@@ -51,8 +51,7 @@ static void find_layer(InLayer *weight) {
 }
 
 static bool may_have_experts(Role role) {
-    bool is_stacked =
-        role.slot >= SLOT_EXPERT_GATE_UP && role.slot <= SLOT_EXPERT_DOWN && role.expert == NONE;
+    bool is_stacked = slot_is_of_experts(role.slot) && role.expert == NONE;
     return is_stacked || role.slot == SLOT_ROUTER || role.slot == SLOT_ROUTER_BIAS;
 }
 

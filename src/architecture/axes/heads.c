@@ -67,20 +67,18 @@ bool heads_may_be_in(Slot slot) {
     return holdings[slot] != HOLDS_NOTHING;
 }
 
-static bool is_listed(const char *list, const char *word) {
-    return word && words_list_has(list, word, strlen(word));
-}
-
 static Fusion fusion_of(const InLayer *weight) {
     const Module *module = model_module(weight->blueprint->layout->model, weight->tensor->module);
     const char *family = weight->stack->settings->family;
-    if (is_listed(labels_in_blocks, module->label) ||
-        is_listed(labels_in_blocks, weight->tensor->label))
+    if (words_listed(labels_in_blocks, module->label) ||
+        words_listed(labels_in_blocks, weight->tensor->label))
         return FUSED_IN_BLOCKS;
-    if (is_listed(families_in_blocks, family) && !is_listed(labels_of_megatron, module->label))
+    if (words_listed(families_in_blocks, family) &&
+        !words_listed(labels_of_megatron, module->label))
         return FUSED_IN_BLOCKS;
     bool has_queries = holdings[weight->slot] == HOLDS_ALL;
-    return has_queries && is_listed(families_in_groups, family) ? FUSED_IN_GROUPS : FUSED_UNKNOWN;
+    return has_queries && words_listed(families_in_groups, family) ? FUSED_IN_GROUPS
+                                                                   : FUSED_UNKNOWN;
 }
 
 static int64_t length_of(const Meaning *meaning) {
@@ -123,7 +121,7 @@ static bool lay_out_fused(const InLayer *weight, Meaning *meaning) {
 
 static int64_t query_size(const InLayer *weight) {
     bool has_gate = weight->slot == SLOT_QUERY &&
-                    is_listed(families_with_gates, weight->stack->settings->family);
+                    words_listed(families_with_gates, weight->stack->settings->family);
     return has_gate ? 2 * weight->sizes->key_size : weight->sizes->key_size;
 }
 
@@ -197,7 +195,7 @@ static bool find_own_axis(const InLayer *weight, Meanings *meanings) {
         holding == HOLDS_QUERIES || holding == HOLDS_KEYS || holding == HOLDS_VALUES;
     bool are_first = leaf_has_heads_first(weight->blueprint->layout->model, weight->tensor);
     bool is_fused = are_first && !is_of_inputs;
-    if (!weight->sizes || !leaf_is_kernel(weight->tensor) || form->rank != 3 + is_fused ||
+    if (!weight->sizes || !leaf_is_kernel(weight->tensor) || form->rank != (is_fused ? 4 : 3) ||
         (!is_of_inputs && !is_fused && holding != HOLDS_RESULTS))
         return false;
     int axis = is_fused || (is_of_inputs && !are_first) ? 1 : 0;

@@ -185,8 +185,8 @@ static const Family architectures[] = {
 const Family *family_find(const char *type, bool is_gguf) {
     const Family *rows = is_gguf ? architectures : configs;
     int count = is_gguf ? COUNT_OF(architectures) : COUNT_OF(configs);
-    for (int i = 0; type && i < count; i++)
-        if (words_list_has(rows[i].types, type, strlen(type)))
+    for (int i = 0; i < count; i++)
+        if (words_listed(rows[i].types, type))
             return &rows[i];
     return NULL;
 }

@@ -27,7 +27,7 @@ static int outside(const Blueprint *blueprint, const BlueprintStack *stack, Slot
 }
 
 static bool is_of_text(const BlueprintStack *stack) {
-    return stack->modality != MODALITY_IMAGE && stack->modality != MODALITY_AUDIO;
+    return !modality_is_media(stack->modality);
 }
 
 static bool crosses(const Layout *layout, int stack) {

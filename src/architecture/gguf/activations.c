@@ -55,8 +55,7 @@ static bool is_comparable(const Conversion *conversion, Slot slot) {
 static int text_stack(const Layout *layout) {
     int found = NONE;
     for (int i = 0; i < layout->stack_count; i++) {
-        Modality modality = layout->stacks[i].modality;
-        if (modality == MODALITY_IMAGE || modality == MODALITY_AUDIO)
+        if (modality_is_media(layout->stacks[i].modality))
             continue;
         if (found != NONE)
             return NONE;

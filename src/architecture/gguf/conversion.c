@@ -25,8 +25,8 @@ Conversion conversion_of(const ModelPart *part) {
     Conversion conversion = {.keys = meta_find(part->metadata, "gguf")};
     const char *name = meta_text(conversion.keys, "general.architecture");
     conversion.architecture = name ? name : "";
-    for (int i = 0; name && i < COUNT_OF(converters); i++)
-        if (words_list_has(converters[i].architectures, name, strlen(name))) {
+    for (int i = 0; i < COUNT_OF(converters); i++)
+        if (words_listed(converters[i].architectures, name)) {
             conversion.is_known = true;
             conversion.changes = converters[i].changes;
         }

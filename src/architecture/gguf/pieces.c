@@ -1,6 +1,7 @@
 #include "architecture/gguf/pieces.h"
 
 #include "architecture/guess.h"
+#include "base/indices.h"
 
 enum { MOST_EXPERTS = 4096 }; /* of a tensor that is taken apart */
 
@@ -31,10 +32,7 @@ static const struct {
 };
 
 static bool names_tower(Role above, const char *label) {
-    if (above.scope != SCOPE_OUTSIDE)
-        return false;
-    Modality modality = label_modality(label);
-    return modality == MODALITY_IMAGE || modality == MODALITY_AUDIO;
+    return above.scope == SCOPE_OUTSIDE && modality_is_media(label_modality(label));
 }
 
 static Place *find_places(const Model *model) {
@@ -130,8 +128,7 @@ static void add_tensor(const Listing *listing, int index) {
                            .in_decoder = listing->changes & CHANGE_TWO_STACKS &&
                                          place->in_decoder && !is_shared,
                            .is_bias = is_bias && role.slot != SLOT_ROUTER_BIAS};
-    bool of_experts = role.slot >= SLOT_EXPERT_GATE_UP && role.slot <= SLOT_EXPERT_DOWN;
-    if (of_experts && role.expert == NONE)
+    if (slot_is_of_experts(role.slot) && role.expert == NONE)
         add_experts(listing, piece, tensor_form(model_tensor(listing->pieces->model, index)));
     else
         add_split(listing, piece);
@@ -194,26 +191,23 @@ Pieces pieces_of(const Model *model, const char *const *renamed, const bool *tak
     add_tensors(&listing, renamed, taken);
     free(listing.places);
     model_release(named);
-    for (int i = 0; i < pieces.list.count; i++)
-        vec_push(&pieces.by_key, i);
-    if (pieces.list.count)
-        sort_indices(pieces.by_key.items, pieces.by_key.count, by_key, pieces.list.items);
+    pieces.by_key = sorted_indices(pieces.list.count, by_key, pieces.list.items);
     return pieces;
 }
 
 void pieces_free(Pieces *pieces) {
     vec_free(&pieces->list);
-    vec_free(&pieces->by_key);
+    free(pieces->by_key);
     free(pieces->unconverted);
 }
 
 const Piece *pieces_find(const Pieces *pieces, PieceKey key) {
     const Piece *found = NULL;
     int low = 0;
-    int high = pieces->by_key.count;
+    int high = pieces->list.count;
     while (low < high) {
         int middle = low + (high - low) / 2;
-        const Piece *piece = &pieces->list.items[pieces->by_key.items[middle]];
+        const Piece *piece = &pieces->list.items[pieces->by_key[middle]];
         int order = compare_keys(piece->key, key);
         if (!order)
             found = piece;

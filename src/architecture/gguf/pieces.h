@@ -22,10 +22,10 @@ typedef struct {
 typedef struct {
     const Model *model;
     VEC(Piece) list; /* in the order of the tree */
-    IntVec by_key;
+    int *by_key;     /* the list's indices, sorted */
     bool has[SLOT_COUNT];
-    const char *
-        *unconverted; /* by tensor: why the other side is not expected to have it, or NULL */
+    /* By tensor: why the other side is not expected to have it, or NULL. */
+    const char **unconverted;
 } Pieces;
 
 /* Of the tensors that are not `taken`. Those of the converted model come first, with NULL for

@@ -73,8 +73,8 @@ static const Design designs[] = {
 };
 
 const Design *design_find(const char *family) {
-    for (int i = 0; family && i < COUNT_OF(designs); i++)
-        if (words_list_has(designs[i].families, family, strlen(family)))
+    for (int i = 0; i < COUNT_OF(designs); i++)
+        if (words_listed(designs[i].families, family))
             return &designs[i];
     return NULL;
 }
@@ -103,7 +103,7 @@ Task design_task(const Design *design, const char *class_name) {
             continue;
         const char *ending = class_name + length;
         for (int i = 0; i < COUNT_OF(tasks); i++)
-            if (words_list_has(tasks[i].endings, ending, strlen(ending)))
+            if (words_listed(tasks[i].endings, ending))
                 return tasks[i].task;
     }
     return TASK_UNKNOWN;
@@ -152,7 +152,7 @@ static bool is_set(const Settings *settings, const char *key, const char *harmle
 const char *design_unsupported(const Settings *settings) {
     const char *family = settings->family;
     for (int i = 0; i < COUNT_OF(foreign_settings); i++)
-        if (!words_list_has(foreign_settings[i].families, family, strlen(family)) &&
+        if (!words_listed(foreign_settings[i].families, family) &&
             is_set(settings, foreign_settings[i].key, foreign_settings[i].harmless))
             return foreign_settings[i].key;
     return NULL;

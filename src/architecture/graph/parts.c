@@ -118,8 +118,8 @@ static const Activation activations[] = {
 };
 
 const Activation *activation_named(Emitter *out, const char *name) {
-    for (int i = 0; name && i < COUNT_OF(activations); i++)
-        if (words_list_has(activations[i].names, name, strlen(name)))
+    for (int i = 0; i < COUNT_OF(activations); i++)
+        if (words_listed(activations[i].names, name))
             return &activations[i];
     if (name)
         emit_refusal(out, "the activation '%.100s' is not known", name);

@@ -148,17 +148,12 @@ void spare_module(Builder *builder, int index) {
 /* The tensors of a part within this one, such as a sentence transformer's Dense, are its own. */
 static void spare_inner_parts(Builder *builder) {
     const Model *model = builder->model;
-    Text path = {0};
+    const char *own = builder->part->prefix;
     for (int i = 0; i < model->parts.count; i++) {
         const char *prefix = model->parts.items[i]->prefix;
-        if (!text_starts(prefix, builder->part->prefix) ||
-            text_equal(prefix, builder->part->prefix))
-            continue;
-        text_clear(&path);
-        text_append(&path, prefix, strlen(prefix) - 1);
-        spare_module(builder, model_find_module(model, text_string(&path)));
+        if (text_starts(prefix, own) && !text_equal(prefix, own))
+            spare_module(builder, model_find_module(model, prefix));
     }
-    text_free(&path);
 }
 
 /* Published files often have the heads of other tasks than their class's, which it does not load.

@@ -145,7 +145,7 @@ static Modality modality_named(const char *name) {
 static bool starts_language_model(const Evidence *all, int first, int count) {
     enum { LOOKAHEAD = 16 };
     for (int i = first; i < MIN(count, first + LOOKAHEAD); i++) {
-        if (all[i].reads > MODALITY_TEXT)
+        if (modality_is_media(all[i].reads))
             continue;
         if (all[i].stage == STAGE_DECODER)
             return true;

@@ -1,4 +1,5 @@
 #include "architecture/names/layout.h"
+#include "base/indices.h"
 
 typedef struct {
     Slot slot;
@@ -72,8 +73,7 @@ static void walk(Layout *layout, int index, Role role, OpenLayer *open);
 static int count_stacked_experts(const Model *model, const FindingVec *found) {
     for (int i = 0; i < found->count; i++) {
         const Finding *finding = &found->items[i];
-        bool of_experts = finding->slot >= SLOT_EXPERT_GATE_UP && finding->slot <= SLOT_EXPERT_DOWN;
-        if (!of_experts || finding->weights.weight == NONE)
+        if (!slot_is_of_experts(finding->slot) || finding->weights.weight == NONE)
             continue;
         const Array *form = tensor_form(model_tensor(model, finding->weights.weight));
         if (form->rank >= 3)
@@ -208,20 +208,6 @@ static int by_place(int a, int b, void *context) {
                            model_module(layout->model, all[b].weights.module)->depth);
 }
 
-static void sort_outside(Layout *layout) {
-    FindingVec *outside = &layout->findings->outside;
-    int *order = mem_array(int, outside->count);
-    for (int i = 0; i < outside->count; i++)
-        order[i] = i;
-    sort_indices(order, outside->count, by_place, layout);
-    FindingVec sorted = {0};
-    for (int i = 0; i < outside->count; i++)
-        vec_push(&sorted, outside->items[order[i]]);
-    vec_free(outside);
-    *outside = sorted;
-    free(order);
-}
-
 static Modality modality_by_input(const Layout *layout, int stack) {
     /* LayoutLMv3 and ViLT read patches among their tokens. */
     if (layout_at_home(layout, stack, SLOT_TOKEN_EMBEDDING).weight != NONE)
@@ -251,20 +237,10 @@ static void describe_stack(Layout *layout, int index) {
         stack->modality = modality_by_input(layout, index);
 }
 
-static int module_of_part(const Model *model, const ModelPart *part) {
-    if (!*part->prefix)
-        return ROOT_MODULE;
-    Text path = {0};
-    text_append(&path, part->prefix, strlen(part->prefix) - 1);
-    int module = model_find_module(model, text_string(&path));
-    text_free(&path);
-    return module;
-}
-
 Layout *layout_new(const Model *model, const ModelPart *part) {
     Layout *layout = mem_new(Layout);
     layout->model = model;
-    layout->root = module_of_part(model, part);
+    layout->root = model_find_module(model, part->prefix);
     layout->findings = mem_new(struct Findings);
     if (layout->root == NONE)
         return layout;
@@ -272,7 +248,8 @@ Layout *layout_new(const Model *model, const ModelPart *part) {
     layout->stacks = layout->findings->stacks.items;
     layout->stack_count = layout->findings->stacks.count;
     find_homes(layout);
-    sort_outside(layout);
+    FindingVec *outside = &layout->findings->outside;
+    sort_items(outside->items, outside->count, sizeof(Finding), by_place, layout);
     for (int i = 0; i < layout->stack_count; i++)
         describe_stack(layout, i);
     return layout;

@@ -91,12 +91,17 @@ LayerScan leaf_scan(const Model *model, int module) {
     return (LayerScan){0};
 }
 
+int leaf_find(const Model *model, int module, const char *path) {
+    Text whole = {0};
+    model_add_path(&whole, model, ROOT_MODULE, module);
+    text_addf(&whole, "%s%s", whole.length ? "." : "", path);
+    int found = model_find_tensor(model, whole.data);
+    text_free(&whole);
+    return found;
+}
+
 int leaf_growth(const Model *model, int module) {
-    Text path = {0};
-    model_add_path(&path, model, ROOT_MODULE, module);
-    text_add(&path, ".kernel");
-    int kernel = model_find_tensor(model, path.data);
-    text_free(&path);
+    int kernel = leaf_find(model, module, "kernel");
     const Array *form = kernel == NONE ? NULL : tensor_form(model_tensor(model, kernel));
     if (!form || form->rank < 2)
         return 0;

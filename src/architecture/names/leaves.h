@@ -28,6 +28,9 @@ typedef struct {
 /* For a module that has the place of a layer, or of a list of them, in a finished model. */
 LayerScan leaf_scan(const Model *model, int module);
 
+/* The tensor at `path` from a module, or NONE. The model need not be finished. */
+int leaf_find(const Model *model, int module, const char *path);
+
 /* 1 if the module's kernel has more outputs than inputs, -1 if fewer, and else 0. The model need
  * not be finished. */
 int leaf_growth(const Model *model, int module);

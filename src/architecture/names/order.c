@@ -72,7 +72,7 @@ static bool has_tower(const Siblings *siblings) {
     for (int i = 0; i < siblings->count; i++) {
         const Sibling *sibling = &siblings->items[i];
         bool is_part = has(sibling, SIGN(PROJECTION) | SIGN(BRIDGE) | SIGN(EMBEDDING));
-        if (!is_part && label_modality(sibling->module->label) > MODALITY_TEXT)
+        if (!is_part && modality_is_media(label_modality(sibling->module->label)))
             return true;
     }
     return false;
@@ -100,7 +100,7 @@ static void rank_stages(Siblings *siblings, Setting setting) {
     for (int i = 0; i < siblings->count; i++) {
         Sibling *sibling = &siblings->items[i];
         Stage stage = stage_of(sibling->role, sibling->signs, !sibling->module->child_count);
-        if (stage == STAGE_BODY && label_modality(sibling->module->label) > MODALITY_TEXT)
+        if (stage == STAGE_BODY && modality_is_media(label_modality(sibling->module->label)))
             stage = STAGE_TOWER;
         if (words_contain(sibling->module->label, "opt_state") ||
             text_equal(sibling->module->label, "batch_stats"))

@@ -178,6 +178,10 @@ static inline bool slot_is_in_layer(Slot slot) {
     return slot >= SLOT_ATTENTION_NORM && slot < SLOT_FINAL_NORM;
 }
 
+static inline bool slot_is_of_experts(Slot slot) {
+    return slot >= SLOT_EXPERT_GATE_UP && slot <= SLOT_EXPERT_DOWN;
+}
+
 /* True for a label such as "layers" or "down_blocks". */
 bool label_lists_layers(const char *label, size_t length);
 
@@ -194,3 +198,7 @@ typedef enum { STACK_UNNAMED, STACK_ENCODER, STACK_DECODER } StackKind;
 /* What a label such as "vision_tower" or "decoder" says of all that is inside. */
 Modality label_modality(const char *label);
 StackKind label_stack_kind(const char *label);
+
+static inline bool modality_is_media(Modality modality) {
+    return modality == MODALITY_IMAGE || modality == MODALITY_AUDIO;
+}
