@@ -9,9 +9,9 @@ bool optimizer_is_state(const Model *model, const Tensor *tensor);
 /* Which of its parameter's states it is, such as "exp_avg". */
 const char *optimizer_state_name(const Model *model, const Tensor *tensor);
 
-/* The parameter of `weights` that a tensor of `saved` is the state of, or NONE unless that is
- * certain. The two may be one model. It looks at every tensor of both. */
-int optimizer_find_parameter(const Model *saved, int tensor, const Model *weights);
+/* For each tensor of `saved`, the parameter of `weights` that it is the state of, or NONE unless
+ * that is certain. The two may be one model. The caller frees it. */
+int *optimizer_find_parameters(const Model *saved, const Model *weights);
 
 /* True when all tensors in the module of this state have one parameter. */
 bool optimizer_shares_parameter(const Model *model, const Tensor *tensor);

@@ -26,5 +26,5 @@ PytreeState pytree_state_of(const Model *model, const Tensor *tensor);
 /* True for any array below a module that is named as an optimizer is, as Keras's is too. */
 bool pytree_is_in_optimizer(const Model *model, const Tensor *tensor);
 
-/* As optimizer_find_parameter, but by look-ups alone. */
+/* As optimizer_find_parameters, for one tensor, by look-ups alone. */
 int pytree_find_parameter(const Model *saved, const Tensor *state, const Model *weights);

@@ -62,6 +62,7 @@ FILES = [
     (inputs.events, 10_000, "events", ["history ."]),
     (inputs.logged_steps, 20_000, "steps of a Trainer", ["history ."]),
     (inputs.saves, 100, "checkpoints", ["history .", "history . --modules", "check ."]),
+    (inputs.optimizer_states, 2000, "optimizer states", ["stats . '*@exp_avg'"]),
     (inputs.members, 5000, "members", ["stats model.tar", "stats model.zip"]),
     (inputs.orbax_arrays, 5000, "Orbax arrays", ["stats ."]),
     (inputs.orbax_chunks, 10_000, "Orbax chunks", ["stats ."]),

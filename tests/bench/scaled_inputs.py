@@ -2,6 +2,7 @@
 
 import io
 import json
+import pickle
 import tarfile
 import zipfile
 
@@ -156,6 +157,19 @@ def logged_steps(folder, count):
     for entry in entries[199::200]:
         entry["loss"] *= 5
     write_log(folder / f"checkpoint-{count}", entries)
+
+
+def optimizer_states(folder, count):
+    """As PyTorch saves them, by number: for the matrices and biases of layers, in two groups."""
+    arrays = {}
+    for i in range(count // 2):
+        arrays |= {f"layers.{i}.weight": ARRAY, f"layers.{i}.bias": ARRAY[0]}
+    write_arrays(folder / "model.safetensors", arrays)
+    groups = [list(range(count // 2)), list(range(count // 2, count))]
+    state = {i: {"exp_avg": ARRAY.copy()} for i in groups[0]}
+    state |= {i: {"exp_avg": ARRAY[0].copy()} for i in groups[1]}
+    saved = {"state": state, "param_groups": [{"params": group} for group in groups]}
+    (folder / "optimizer.pkl").write_bytes(pickle.dumps(saved))
 
 
 # Containers

@@ -9,9 +9,6 @@
 #include "source/source.h"
 #include "source/training.h"
 
-/* Naming the parameter of a state looks at every tensor. This bounds that work. */
-#define MOST_VISITS 50000000
-
 void health_add(const Check *check, Finding finding, const char *format, ...) {
     Health *health = check->health;
     va_list arguments;
@@ -227,20 +224,26 @@ static bool check_companions(Health *health, Progress *progress, Error *error) {
 }
 
 static void name_parameters(Health *health) {
-    int64_t visits = 0;
-    for (int i = 0; i < health->findings.count && visits < MOST_VISITS; i++) {
+    const Model *matched = NULL;
+    int *parameters = NULL;
+    for (int i = 0; i < health->findings.count; i++) {
         Finding *finding = &health->findings.items[i];
         const Model *saved = finding->model;
         if (finding->tensor == NONE ||
             !optimizer_is_state(saved, model_tensor(saved, finding->tensor)))
             continue;
-        finding->parameter = optimizer_find_parameter(saved, finding->tensor, health->model);
-        visits += model_tensor_count(saved) + model_tensor_count(health->model);
+        if (!parameters || saved != matched) {
+            free(parameters);
+            parameters = optimizer_find_parameters(saved, health->model);
+            matched = saved;
+        }
+        finding->parameter = parameters[finding->tensor];
         Finding *group = finding->group;
         const Tensor *tensor = model_tensor(saved, finding->tensor);
         if (group && group->module == tensor->module && optimizer_shares_parameter(saved, tensor))
             group->parameter = finding->parameter;
     }
+    free(parameters);
 }
 
 static int by_urgency(int a, int b, void *context) {

@@ -49,23 +49,16 @@ static int count_files(const Model *model) {
     return count;
 }
 
-static bool add_states(States *all, const Model *saved, Error *error) {
-    int module = NONE;
-    int parameter = NONE;
+static void add_states(States *all, const Model *saved) {
+    int *parameters = optimizer_find_parameters(saved, all->weights);
     for (int at = 0; at < model_tensor_count(saved); at++) {
         int index = saved->order[at];
         const Tensor *tensor = model_tensor(saved, index);
-        if (!optimizer_is_state(saved, tensor))
-            continue;
-        if (!progress_check(error))
-            return false;
-        if (tensor->module != module || !optimizer_shares_parameter(saved, tensor))
-            parameter = optimizer_find_parameter(saved, index, all->weights);
-        module = tensor->module;
-        vec_push(&all->states,
-                 {saved, index, parameter, optimizer_state_name(saved, tensor), false});
+        if (optimizer_is_state(saved, tensor))
+            vec_push(&all->states,
+                     {saved, index, parameters[index], optimizer_state_name(saved, tensor), false});
     }
-    return true;
+    free(parameters);
 }
 
 /* Two optimizers may each seem to have a state, and then neither is certain. */
@@ -96,11 +89,9 @@ static bool find_states(States *all, Error *error) {
         if (!saved)
             return false;
         model_release_with(all->arena, saved);
-        if (!add_states(all, saved, error))
-            return false;
+        add_states(all, saved);
     }
-    if (!add_states(all, model, error))
-        return false;
+    add_states(all, model);
     mark_rivals(all);
     return true;
 }
