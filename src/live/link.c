@@ -250,7 +250,7 @@ bool link_open(Link *link, const char *address, int timeout_ms, Error *error) {
 bool link_reopen(Link *link, Error *error) {
     LiveProcess before = link->process;
     bool ok = link_open(link, before.address, LINK_HELLO_MS, error);
-    if (ok && link->process.pid != before.pid)
+    if (ok && !live_is_same_process(&link->process, &before))
         ok = fail(error, "the process has ended");
     if (!ok) {
         link_close(link);

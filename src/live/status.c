@@ -128,6 +128,10 @@ bool live_offers(const LiveProcess *process, const char *word) {
     return strstr(process->offers, spaced);
 }
 
+bool live_is_same_process(const LiveProcess *a, const LiveProcess *b) {
+    return a->pid == b->pid && a->started == b->started;
+}
+
 bool live_is_ggml(const LiveProcess *process) {
     return text_equal(process->runtime, "ggml");
 }

@@ -103,6 +103,8 @@ void live_offers_read(LiveProcess *process, const cJSON *words);
 /* Whether its agent has this part of the protocol, such as "history". Older ones offer nothing. */
 bool live_offers(const LiveProcess *process, const char *word);
 
+/* A restart may have the same PID, as in a container. */
+bool live_is_same_process(const LiveProcess *a, const LiveProcess *b);
 /* Such as llama.cpp: it trains nothing, so it has no gradients, rules, profile or ranks. */
 bool live_is_ggml(const LiveProcess *process);
 

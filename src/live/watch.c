@@ -332,7 +332,7 @@ static void connect_all(uv_work_t *work) {
 static void adopt_links(LiveWatch *watch) {
     LiveState *state = &watch->state;
     const Links *links = &watch->links;
-    bool is_new = state->process.pid != links->items[0].process.pid;
+    bool is_new = !live_is_same_process(&state->process, &links->items[0].process);
     state->process = links->items[0].process;
     if (is_new)
         history_free(&state->history);

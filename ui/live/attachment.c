@@ -30,7 +30,7 @@ const LiveProcess *attachment_faulty(const App *app) {
 bool attachment_is_outdated(const App *app) {
     const LiveProcess *now = &attachment_state(app)->process;
     const LiveProcess *loaded = live_process(app->subject.model);
-    return now->pid == loaded->pid && now->revision > loaded->revision;
+    return live_is_same_process(now, loaded) && now->revision > loaded->revision;
 }
 
 bool attachment_is_refreshing(const App *app) {
@@ -148,7 +148,7 @@ static void tell_outdated(Attachment *self) {
 static bool refresh(Attachment *self, uint64_t now) {
     App *app = self->app;
     const LiveProcess *process = &attachment_state(app)->process;
-    bool restarted = process->pid != live_process(app->subject.model)->pid;
+    bool restarted = !live_is_same_process(process, live_process(app->subject.model));
     bool moved_on = restarted || process->status.step != self->pace.step;
     if (!moved_on || !live_answers(process->status.phase) || self->coming)
         return true;
@@ -218,7 +218,7 @@ void attachment_follow(App *app) {
     self->pace = (Pace){.step = process->status.step, .next = uv_now(&app->loop) + REST_MS};
     self->told_outdated = false;
     stop(&self->coming);
-    if (self->watch && attachment_state(app)->process.pid == process->pid)
+    if (self->watch && live_is_same_process(&attachment_state(app)->process, process))
         return;
     Text address = {0};
     live_process_add_address(&address, process);
