@@ -8,7 +8,10 @@ import onnx
 import ported_models
 import pytest
 import torch
+from safetensors.numpy import save_file
 from tenscope.onnx.__main__ import main
+from tenscope.onnx.reference import Reference
+from tenscope.saved import write_mark
 from watched import Lab, until
 
 # Each step has a new batch, and the first model is not the first to be called.
@@ -177,3 +180,14 @@ def test_what_the_tool_refuses(lab, training, tmp_path, monkeypatch, capsys):
     snapshot.write_bytes(snapshot.read_bytes()[:-9])
     assert "damaged" in refusal(file, tmp_path / "cut")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("facts", [{"process": "1-2"}, {"counts": "calls"}])
+def test_the_tool_takes_no_tensor_of_an_earlier_process_or_call(tmp_path, facts):
+    write_mark(str(tmp_path))
+    earlier = {"process": "1-1", "counts": "calls" if "counts" in facts else "optimizer"}
+    ones = np.ones(2, "f4")
+    save_file({"a@output": ones}, tmp_path / "step-3.safetensors", earlier)
+    save_file({"b@output": ones}, tmp_path / "step-3.2.safetensors", {**earlier, **facts})
+    save_file({"weight": ones}, tmp_path / "step-3.3.safetensors", {**earlier, **facts})
+    assert list(Reference(str(tmp_path), None).outputs()) == ["b"]

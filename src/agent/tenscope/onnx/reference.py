@@ -7,7 +7,7 @@ import math
 import os
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy
 
@@ -55,15 +55,22 @@ def _stored(path: str, data_start: int, entry: Any) -> Stored:
     return Stored(path, start, entry["dtype"], shape)
 
 
-def _read_snapshot(path: str) -> tuple[Any, dict[str, Stored]]:
-    """Its process, and those of its tensors that NumPy can hold."""
+class _Snapshot(NamedTuple):
+    process: Any
+    is_of_a_call: bool  # calls are counted only while someone watches, so two may have one number
+    tensors: dict[str, Stored]  # those that NumPy can hold
+
+
+def _read_snapshot(path: str) -> _Snapshot:
     try:
         with open(path, "rb") as file:
             size = int.from_bytes(file.read(8), "little")
             header = json.loads(file.read(min(size, MOST_HEADER_BYTES)))
-        pid = header.pop("__metadata__", {}).get("pid")
+        facts = header.pop("__metadata__", {})
+        is_of_a_call = facts.get("counts") == "calls" and any("@" in name for name in header)
         known = {name: entry for name, entry in header.items() if entry["dtype"] in NUMPY_TYPES}
-        return pid, {name: _stored(path, 8 + size, entry) for name, entry in known.items()}
+        tensors = {name: _stored(path, 8 + size, entry) for name, entry in known.items()}
+        return _Snapshot(facts.get("process"), is_of_a_call, tensors)
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError):
         raise Refusal(f"{path} is damaged; save the run again") from None
 
@@ -102,9 +109,10 @@ class Reference:
             raise Refusal(f"{folder} has no snapshot of step {step}; its last is {max(snapshots)}")
         files = [_read_snapshot(path) for path in snapshots[self.step]]
         self.tensors: dict[str, Stored] = {}
-        for pid, tensors in files:
-            if pid == files[-1][0]:
-                self.tensors.update(tensors)
+        last_call = next((file for file in reversed(files) if file.is_of_a_call), None)
+        for file in files:  # the same that tenscope takes when it opens the run
+            if file.process == files[-1].process and (file is last_call or not file.is_of_a_call):
+                self.tensors.update(file.tensors)
         self.modules = _read_modules(os.path.join(folder, MODEL))
 
     def inputs(self) -> dict[str, Stored]:
