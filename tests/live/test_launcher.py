@@ -1,4 +1,5 @@
 import os
+import zipfile
 
 import pytest
 from watched import frame, until
@@ -104,3 +105,19 @@ def test_a_viewer_waits_for_the_model_to_be_made(lab):
     assert wire.receive() == {"waiting": True}
     child.tell()
     assert [tensor["path"] for tensor in wire.reply()["document"]["tensors"]] == ["late"]
+
+
+def test_waiting_for_an_import_breaks_no_finder_or_loader(lab):
+    """Old releases of six add a finder without find_spec. A zip has one loader for all modules."""
+    with zipfile.ZipFile(lab.folder / "packed.zip", "w") as packed:
+        packed.writestr("awaited.py", "import other")
+        packed.writestr("other.py", "print('other')")
+    script = """
+    import sys, types
+    from tenscope.imports import after_import
+    sys.meta_path.insert(0, types.SimpleNamespace(find_module=lambda *_: None))
+    sys.path.append("packed.zip")
+    after_import("awaited", lambda: print("called", hasattr(sys.modules["awaited"], "other")))
+    import awaited
+    """
+    assert lab.python(lab.write(script)).finish()[0] == ["other", "called True"]

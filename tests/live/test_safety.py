@@ -159,3 +159,45 @@ def test_the_token_goes_over_tcp_only(lab):
     requests = lab.mock({"hello": HELLO, "structure": STRUCTURE})
     lab.run("tree", "live:7", env={"TENSCOPE_TOKEN": TOKEN})
     assert requests and TOKEN not in str(requests)
+
+
+def test_a_restart_with_the_same_pid_is_not_taken_for_the_process(lab):
+    class Restarting(dict):
+        def __getitem__(self, op):
+            process = {"pid": 7, "started": len(requests)}
+            return frame({"protocol": 1, "process": process}) if op == "hello" else STRUCTURE
+
+    requests = lab.mock(Restarting.fromkeys(["hello", "structure", "capture"]))
+    assert "the process has ended" in lab.refusal("stats", "live:7", "w@grad")
+    assert [one["op"] for one in requests] == ["hello", "structure", "hello"]
+
+
+def test_turning_away_a_viewer_that_has_gone_raises_no_sigpipe(lab):
+    script = """
+    import signal, tenscope, tenscope.server
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    tenscope.server.MOST_CONNECTIONS = 0
+    tenscope.server.is_own_user = lambda connection: connection.recv(1) == b""
+    tenscope.watch({})
+    input()
+    """
+    child = lab.python(lab.write(script))
+    lab.dial(child.pid).close()
+    wire = lab.dial(child.pid)
+    wire.connection.shutdown(socket.SHUT_WR)
+    assert "too many connections" in wire.receive()["error"]
+    child.tell()
+    child.finish()
+
+
+def test_a_copy_that_a_lent_one_replaces_is_paid_back():
+    import numpy as np
+    from tenscope.copies import Budget, Copies
+    from tenscope.values import value_of
+
+    budget = Budget()
+    copies = Copies(budget)
+    assert copies.keep("@input", value_of(np.ones(4)), {}) and budget.used == 32
+    copies.lend(dict(copies.kept))
+    copies.close()
+    assert budget.used == 0

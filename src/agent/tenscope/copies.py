@@ -86,7 +86,9 @@ class Copies:
     def lend(self, others: dict[str, Kept]) -> None:
         """Adds copies that are paid for elsewhere."""
         with self._lock:
-            self.kept.update({name: replace(kept, cost=0) for name, kept in others.items()})
+            for name, kept in others.items():
+                self._drop(name)
+                self.kept[name] = replace(kept, cost=0)
 
     def drop(self, name: str) -> None:
         with self._lock:

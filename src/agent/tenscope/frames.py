@@ -16,6 +16,7 @@ MOST_REQUEST_BYTES = 1 << 16
 MOST_JSON_BYTES = 1 << 28
 MOST_DATA_BYTES = 1 << 24
 FRAME_SECONDS = 10.0  # for a frame that has begun to arrive whole, or to be taken whole
+NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)  # the program may let SIGPIPE kill it
 
 Json = dict[str, Any]
 _LENGTHS = struct.Struct("<II")

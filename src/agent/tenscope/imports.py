@@ -3,6 +3,7 @@ script first puts in its environment."""
 
 from __future__ import annotations
 
+import contextlib
 import importlib.machinery
 import sys
 import types
@@ -21,7 +22,7 @@ class _AfterImport:
         if name != self.name:
             return None
         others = (one for one in sys.meta_path if not isinstance(one, _AfterImport))
-        specs = (one.find_spec(name, path, target) for one in others)
+        specs = (one.find_spec(name, path, target) for one in others if hasattr(one, "find_spec"))
         spec = next(filter(None, specs), None)
         if spec and spec.loader:
             loader: Any = spec.loader
@@ -29,7 +30,10 @@ class _AfterImport:
 
             def execute_and_call(module: types.ModuleType) -> None:
                 execute(module)
-                del loader.exec_module
+                if module.__name__ != name or self not in sys.meta_path:
+                    return  # one loader may serve many modules, and be asked for one twice
+                with contextlib.suppress(AttributeError):
+                    del loader.exec_module
                 sys.meta_path.remove(self)
                 for callback in self.callbacks:
                     callback()

@@ -9,7 +9,7 @@ import time
 
 from .agent import Agent
 from .errors import Contained, say
-from .frames import PROTOCOL, encode
+from .frames import NO_SIGNAL, PROTOCOL, encode
 from .listener import Listener, is_own_user
 from .session import Session
 from .settings import rank_and_world
@@ -59,7 +59,7 @@ class Server:
             return
         with connection, contextlib.suppress(OSError):
             connection.setblocking(False)
-            connection.send(encode({"error": refusal, "protocol": PROTOCOL}))
+            connection.send(encode({"error": refusal, "protocol": PROTOCOL}), NO_SIGNAL)
 
     def close(self) -> None:
         """A thread that is inside the framework when Python ends would abort the process."""

@@ -83,8 +83,7 @@ class Session(OwnThread):
     def _send(self, message: Json, data: bytes = b"") -> None:
         frame = frames.encode(message, data)
         with self._sending:
-            # The program may have put SIGPIPE back to its default, which kills.
-            self.connection.sendall(frame, getattr(socket, "MSG_NOSIGNAL", 0))
+            self.connection.sendall(frame, frames.NO_SIGNAL)
             self._sent = time.monotonic()
 
     def _tick(self) -> None:
