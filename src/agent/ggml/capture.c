@@ -5,8 +5,6 @@
 #include "agent/ggml/session.h"
 #include "agent/ggml/vec.h"
 
-#define NO_MEMORY "the process has no memory to spare for so many names"
-
 typedef struct {
     VEC(Port) ports;
     Fault fault; /* if its tensors are asked for */
@@ -43,7 +41,7 @@ static bool pick_weights(Model *model, const char *glob, Picks *picks, Error *er
     }
     models_unlock();
     if (!ok)
-        return fail(error, NO_MEMORY);
+        return fail(error, TOO_MANY_NAMES);
     return picks->count > before ||
            fail(error, "no tensor '%s'; a node of the graph is named as in l_out-0@output", glob);
 }
@@ -58,7 +56,7 @@ static bool add_wish(Session *session, const char *name, Wishes *wishes, Error *
         return pick_weights(session->model, name, &wishes->capture.picks, error);
     Port *port = vec_try_push(&wishes->ports);
     if (!port)
-        return fail(error, NO_MEMORY);
+        return fail(error, TOO_MANY_NAMES);
     if (!port_parse(port, name, error))
         return false;
     for (const Port *other = wishes->ports.items; *port->when && other < port; other++)
@@ -93,9 +91,8 @@ static bool can_serve(const Pass *kept, const Order *order) {
         !order_fits(order, &kept->graph->stage))
         return false;
     Picks picks = {0};
-    bool found = true, is_whole = true;
-    for (int i = 0; found && i < order->port_count; i++)
-        found = port_pick(&order->ports[i], kept->graph, &picks, &(Error){0});
+    bool found = order_pick(order, kept->graph, &picks, &(Error){0});
+    bool is_whole = true;
     for (int i = 0; found && i < picks.count; i++) {
         int node = picks.items[i].node;
         const Copy *copy = &kept->copies[node];
@@ -168,10 +165,7 @@ static bool capture_ports(Session *session, const char *request, double deadline
     order.want = values ? WANT_VALUES : WANT_STATISTICS;
     Capture *capture = &wishes->capture;
     capture->pass = await_pass(session, &order, deadline, error);
-    for (int i = 0; capture->pass && i < order.port_count; i++)
-        if (!port_pick(&order.ports[i], capture->pass->graph, &capture->picks, error))
-            return false;
-    return capture->pass;
+    return capture->pass && order_pick(&order, capture->pass->graph, &capture->picks, error);
 }
 
 /* One tensor that cannot be had among others is listed as absent. */

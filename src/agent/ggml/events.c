@@ -55,7 +55,7 @@ static Output begin_event(const char *name) {
     return out;
 }
 
-static void send_plain(Session *session, const char *name) {
+void events_send_plain(Session *session, const char *name) {
     Output out = begin_event(name);
     control_write_status(&out);
     session_send(session, &out, NULL);
@@ -189,22 +189,18 @@ void events_send(Session *session) {
     if (feed->history_step == NONE)
         send_history(session, pulse.step);
     if (feed->told.hold && feed->told.hold != pulse.hold)
-        send_plain(session, "resumed");
+        events_send_plain(session, "resumed");
     if (pulse.step > feed->told.step)
         send_steps(session);
     if (pulse.hold && feed->told.hold != pulse.hold)
-        send_plain(session, "paused");
+        events_send_plain(session, "paused");
     feed->told.hold = pulse.hold;
     if (host_now() - feed->told_at >= 1)
-        send_plain(session, "heartbeat");
+        events_send_plain(session, "heartbeat");
     if (feed->wants_surveys && host_now() - feed->surveyed_at >= 1)
         send_survey(session);
     if (feed->wants_samples)
         tend_samples(session);
-}
-
-void events_send_exit(Session *session) {
-    send_plain(session, "exit");
 }
 
 bool events_subscribe(Session *session, const char *request, Error *error) {

@@ -1,5 +1,4 @@
-/* Statistics as docs/runs/protocol.md defines them: two passes over each piece, and then a merge.
- */
+/* The statistics of docs/runs/protocol.md: two passes over each piece, and then a merge. */
 #include "agent/ggml/values.h"
 
 #include <math.h>

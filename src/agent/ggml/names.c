@@ -142,7 +142,7 @@ bool port_pick(const Port *port, const Graph *graph, Picks *picks, Error *error)
             pick_of_node(&search, i);
     }
     if (search.is_full)
-        return fail(error, "the process has no memory to spare for so many names");
+        return fail(error, TOO_MANY_NAMES);
     return picks->count > before || fail_to_find(port, error);
 }
 

@@ -5,6 +5,7 @@
 #include "agent/ggml/graph.h"
 
 enum { NAME_BYTES = 160 };
+#define TOO_MANY_NAMES "the process has no memory to spare for so many names"
 
 typedef struct {
     char stem[NAME_BYTES]; /* before the @: a glob of modules, or failing that of nodes */

@@ -46,8 +46,17 @@ bool order_fits(const Order *order, const Stage *stage) {
     return true;
 }
 
-static bool is_due(const Order *order, const Model *model, const Stage *stage, int64_t step) {
-    if (order->pass || order->model != model || step < order->at)
+bool order_pick(const Order *order, const Graph *graph, Picks *picks, Error *error) {
+    for (int i = 0; i < order->port_count; i++)
+        if (!port_pick(&order->ports[i], graph, picks, error))
+            return false;
+    return true;
+}
+
+static bool is_due(const Order *order, const Model *model, const Stage *stage, int64_t step,
+                   bool is_on_cpu) {
+    if (order->pass || order->model != model || step < order->at ||
+        (order->is_sample && !is_on_cpu))
         return false;
     for (int i = 0; i < order->port_count; i++)
         if (order->ports[i].decode_number && !order->has_seen_prefill)
@@ -60,7 +69,7 @@ bool orders_want(const Model *model, const Stage *stage, int64_t step, bool is_o
     pthread_mutex_lock(&lock);
     for (Order *order = orders; order; order = order->next) {
         order->has_seen_prefill |= order->model == model && stage->kind == STAGE_PREFILL;
-        any |= is_due(order, model, stage, step) && (is_on_cpu || !order->is_sample);
+        any |= is_due(order, model, stage, step, is_on_cpu);
     }
     pthread_mutex_unlock(&lock);
     return any;
@@ -77,9 +86,7 @@ static bool comes_later(const Picks *picks, const Graph *graph) {
 /* One with a wrong name is taken too, and the viewer's thread then says what is wrong. */
 static void take(Order *order, Pass *pass) {
     Picks picks = {0};
-    bool found = true;
-    for (int i = 0; found && i < order->port_count; i++)
-        found = port_pick(&order->ports[i], pass->graph, &picks, &(Error){0});
+    bool found = order_pick(order, pass->graph, &picks, &(Error){0});
     if (!found || !comes_later(&picks, pass->graph)) {
         for (int i = 0; found && i < picks.count; i++)
             pass_want(pass, picks.items[i].node, order->want);
@@ -92,8 +99,7 @@ void orders_take(Pass *pass, bool is_on_cpu) {
     const Graph *graph = pass->graph;
     pthread_mutex_lock(&lock);
     for (Order *order = orders; order; order = order->next)
-        if (is_due(order, pass->model, &graph->stage, graph->step) &&
-            (is_on_cpu || !order->is_sample))
+        if (is_due(order, pass->model, &graph->stage, graph->step, is_on_cpu))
             take(order, pass);
     pthread_mutex_unlock(&lock);
 }

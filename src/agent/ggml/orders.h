@@ -29,6 +29,8 @@ bool orders_are_waiting(void);
 
 /* Whether an evaluation is the kind that the order names. */
 bool order_fits(const Order *order, const Stage *stage);
+/* port_pick for each of its ports. */
+bool order_pick(const Order *order, const Graph *graph, Picks *picks, Error *error);
 
 /* For the program's threads. `step` is the number that the evaluation will have. */
 

@@ -28,7 +28,7 @@ static void send_news(Session *session) {
     bool is_last = is_ending;
     events_send(session);
     if (is_last) {
-        events_send_exit(session);
+        events_send_plain(session, "exit");
         session->is_over = true;
     }
 }
@@ -54,51 +54,34 @@ bool reading_wait(Session *session, Error *error) {
     return session_tick(session, error);
 }
 
-static bool answer_status(Session *session, const char *request, Reply *reply, Error *error) {
-    (void)session, (void)request, (void)reply, (void)error;
-    return true;
-}
-
-static bool answer_subscribe(Session *session, const char *request, Reply *reply, Error *error) {
-    (void)reply;
-    if (!events_subscribe(session, request, error))
-        return false;
-    untold |= session->viewer;
-    return true;
-}
-
-static bool answer_pause(Session *session, const char *request, Reply *reply, Error *error) {
-    (void)reply;
+/* The requests whose reply is the status. */
+static bool control(Session *session, const char *op, const char *request, Error *error) {
     int64_t at = 0;
-    if (!request_int(request, "at", &at, error))
-        return false;
-    control_pause(session->viewer, at);
-    return true;
-}
-
-static bool answer_step(Session *session, const char *request, Reply *reply, Error *error) {
-    (void)session, (void)reply;
-    int64_t at = 0;
-    return request_has(request, "at", error) && request_int(request, "at", &at, error) &&
-           control_step(at, error);
-}
-
-static bool answer_resume(Session *session, const char *request, Reply *reply, Error *error) {
-    (void)session, (void)request, (void)reply, (void)error;
-    control_resume();
-    return true;
-}
-
-static bool answer_arm(Session *session, const char *request, Reply *reply, Error *error) {
-    (void)session, (void)reply;
     bool on = false;
-    if (!request_has(request, "on", error) || !request_bool(request, "on", &on, error))
-        return false;
-    control_arm(on);
+    if (strcmp(op, "subscribe") == 0) {
+        if (!events_subscribe(session, request, error))
+            return false;
+        untold |= session->viewer;
+    } else if (strcmp(op, "pause") == 0) {
+        if (!request_int(request, "at", &at, error))
+            return false;
+        control_pause(session->viewer, at);
+    } else if (strcmp(op, "step") == 0) {
+        return request_has(request, "at", error) && request_int(request, "at", &at, error) &&
+               control_step(at, error);
+    } else if (strcmp(op, "resume") == 0) {
+        control_resume();
+    } else if (strcmp(op, "arm") == 0) {
+        if (!request_has(request, "on", error) || !request_bool(request, "on", &on, error))
+            return false;
+        control_arm(on);
+    } else if (strcmp(op, "status") != 0) {
+        return fail(error, "unknown request '%s' for the agent in ggml", op);
+    }
     return true;
 }
 
-static bool answer_history(Session *session, const char *request, Reply *reply, Error *error) {
+static bool read_history(Session *session, const char *request, Reply *reply, Error *error) {
     (void)session, (void)request, (void)error;
     events_write_history(&reply->json, 0, control_pulse().step);
     return true;
@@ -107,39 +90,24 @@ static bool answer_history(Session *session, const char *request, Reply *reply, 
 static const struct {
     const char *op;
     Handler *handler;
-    bool is_control; /* its reply is the status */
-} handlers[] = {
-    {"models", read_models, false},
-    {"structure", read_structure, false},
-    {"window", read_window, false},
-    {"stats", read_stats, false},
-    {"capture", read_capture, false},
-    {"record", read_record, false},
-    {"history", answer_history, false},
-    {"status", answer_status, true},
-    {"subscribe", answer_subscribe, true},
-    {"pause", answer_pause, true},
-    {"step", answer_step, true},
-    {"resume", answer_resume, true},
-    {"arm", answer_arm, true},
+} reads[] = {
+    {"models", read_models},   {"structure", read_structure}, {"window", read_window},
+    {"stats", read_stats},     {"capture", read_capture},     {"record", read_record},
+    {"history", read_history},
 };
 
 static bool dispatch(Session *session, const char *request, Reply *reply, Error *error) {
     char op[100];
     if (!request_to_text(request_get(request, "op"), op, sizeof op))
         return fail(error, "the request needs 'op', as a short string");
-    for (int i = 0; i < COUNT_OF(handlers); i++) {
-        if (strcmp(op, handlers[i].op) != 0)
-            continue;
-        if (!handlers[i].handler(session, request, reply, error))
-            return false;
-        if (handlers[i].is_control) {
-            out_text(&reply->json, "reply", op);
-            control_write_status(&reply->json);
-        }
-        return true;
-    }
-    return fail(error, "unknown request '%s' for the agent in ggml", op);
+    for (int i = 0; i < COUNT_OF(reads); i++)
+        if (strcmp(op, reads[i].op) == 0)
+            return reads[i].handler(session, request, reply, error);
+    if (!control(session, op, request, error))
+        return false;
+    out_text(&reply->json, "reply", op);
+    control_write_status(&reply->json);
+    return true;
 }
 
 /* `is_last`: the connection closes after it. */

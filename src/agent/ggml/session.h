@@ -66,7 +66,7 @@ bool session_tick(void *session, Error *error);
 /* events.c */
 bool events_subscribe(Session *session, const char *request, Error *error);
 void events_send(Session *session);
-void events_send_exit(Session *session);
+void events_send_plain(Session *session, const char *name);
 void events_close(Session *session);
 void events_write_history(Output *out, int64_t after, int64_t last);
 
