@@ -26,14 +26,10 @@ void live_refresh(const Model *model) {
     model->channel->refreshes++;
 }
 
-static const Tensor *find(const Model *model, const char *path, Arena *arena, Error *error) {
-    return live_find(model, path, arena, NULL, error);
-}
-
 static Channel *add_channel(Model *model) {
     Channel *channel = channel_new(&model->arena);
     model->channel = channel;
-    model->find_unlisted = find;
+    model->find_unlisted = live_find;
     return channel;
 }
 
@@ -221,11 +217,10 @@ Model *live_profile(const Model *model, bool graph, Progress *progress, Error *e
     return derive(model, request, false, progress, error);
 }
 
-const Tensor *live_find(const Model *model, const char *path, Arena *arena, Progress *progress,
-                        Error *error) {
+const Tensor *live_find(const Model *model, const char *path, Arena *arena, Error *error) {
     if (strpbrk(path, "*?"))
         return fail_null(error, "%s: name one tensor, not the glob '%s'", model->source, path);
-    Model *found = capture(model, &path, 1, KEEP_VALUES, 0, progress, error);
+    Model *found = capture(model, &path, 1, KEEP_VALUES, 0, NULL, error);
     if (!found)
         return NULL;
     model_release_with(arena, found);

@@ -19,7 +19,7 @@
 /* Fills a new model, and leaves it to be finished. `address` is what follows "live:": "" for the
  * only job, or a PID, socket path or HOST:PORT; then perhaps "#N" for the process's Nth model.
  * It waits for a process that has made no model yet, as long as for a step (see below).
- * Sets `channel`, and `find_unlisted` to live_find without a Progress. */
+ * Sets `channel`, and `find_unlisted` to live_find. */
 bool live_load(Model *model, const char *address, Progress *progress, Error *error);
 
 /* The rest take a model that is live. */
@@ -47,8 +47,7 @@ void live_refresh(const Model *model);
 /* PATH@grad, PATH@exp_avg (any state of the optimizer), MODULE@input, MODULE@output (":1" for the
  * second tensor, or ".logits" for one by name; the root's is "@output"), or one of a LiveFault's.
  * It lives in `arena`, and its note starts with the step. */
-const Tensor *live_find(const Model *model, const char *path, Arena *arena, Progress *progress,
-                        Error *error);
+const Tensor *live_find(const Model *model, const char *path, Arena *arena, Error *error);
 
 /* A finished model of just the tensors that the globs name, such as "*.weight@grad", all from one
  * step. What had to be captured has statistics only. */

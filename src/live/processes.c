@@ -133,8 +133,7 @@ static void time_job(LiveOffer *ranks, int count) {
     Links links = {0};
     for (int i = 0; i < count; i++) {
         Link link = {.socket = NONE};
-        if (!link_open(&link, ranks[i].process.address, LIST_MS, &(Error){0}))
-            link_close(&link);
+        link_open(&link, ranks[i].process.address, LIST_MS, &(Error){0});
         vec_push(&links, link);
     }
     if (ask_for_timing(&links, ranks)) {

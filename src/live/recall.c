@@ -4,7 +4,8 @@
 
 static bool ask(Link *link, Run *run, Error *error) {
     if (!live_offers(&link->process, "history"))
-        return fail(error, LIVE_NO_HISTORY "; tenscope watch prints the steps as they come");
+        return fail(error, "its agent is of an older release, and keeps no history; tenscope watch "
+                           "prints the steps as they come");
     Arena arena = {0};
     Frame reply;
     bool ok = link_send(link, frame_request("history"), error) &&

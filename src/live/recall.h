@@ -4,8 +4,6 @@
 #include "live/status.h"
 #include "run/run.h"
 
-#define LIVE_NO_HISTORY "its agent is of an older release, and keeps no history"
-
 /* Adds it all to `run`, and says whose it is. `address` is as for live_load. It blocks, but needs
  * no step and no model, so it works on a process that hangs. */
 bool live_recall(const char *address, Run *run, LiveProcess *process, Error *error);

@@ -124,7 +124,7 @@ static Model *load_and_read(void) {
     live_add_stamp(&line, "", live_model_stamp(model));
     line_free(&line);
     Arena arena = {0};
-    const Tensor *found = live_find(model, "w@grad", &arena, NULL, &error);
+    const Tensor *found = live_find(model, "w@grad", &arena, &error);
     if (found)
         read_tensor(found);
     arena_free(&arena);
