@@ -37,9 +37,7 @@ def watch(
     with Contained("watch()"):
         if _is_misplaced("watch"):
             return
-        settings = Settings.read(
-            break_on_nan, report, listen, log=os.fspath(log or ""), break_on=break_on
-        )
+        settings = Settings.read(break_on_nan, report, listen, os.fspath(log or ""), break_on)
         runtime.start(settings).watch(model, optimizer)
 
 
@@ -53,7 +51,7 @@ def step(model: Any = None, optimizer: Any = None, /, **scalars: Any) -> None:
         return
     with Contained("step()"):
         if not _is_misplaced("step"):
-            agent = runtime.agent or runtime.start(Settings.read(None, None, None))
+            agent = runtime.agent or runtime.start(Settings.read())
             agent.mark_step(scalars, _unless_scalars(model), _unless_scalars(optimizer))
 
 

@@ -109,15 +109,8 @@ def main() -> None:
     sys.argv = options.program
 
     with Contained("starting"):
-        runtime.start(
-            Settings.read(
-                options.break_on_nan,
-                options.report,
-                options.listen,
-                log=options.log,
-                break_on=options.break_on,
-            )
-        )
+        given = options.break_on_nan, options.report, options.listen, options.log, options.break_on
+        runtime.start(Settings.read(*given))
     for one in framework().all:
         after_import(one.package, functools.partial(_meet, one, options))
     try:

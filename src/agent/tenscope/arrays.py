@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import sys
 import time
@@ -15,6 +14,7 @@ from .errors import Refusal, say_once
 from .frames import Json
 from .framework import framework
 from .leaves import OPTIMIZER, OPTIMIZER_KEYS, Leaf, Weights, node_of
+from .names import numbered
 from .target import Entry, Part, Target
 from .trees import ADVICE, OWN_REFERENCES, LookedUp, Tree, tree_of
 from .values import Value
@@ -180,7 +180,7 @@ class ArrayTarget(Target):
     def memory(self) -> Json:
         """A viewer counts each tensor of the tree once by itself, unless it is told `weights`."""
         held: dict[str, Counter[str]] = {}
-        entries = {entry.value.identity(): entry for entry in self.entries()}.values()
+        entries = {entry.value.identity: entry for entry in self.entries()}.values()
         is_spread = any(one.value.copies > 1 or one.value.offsets for one in entries)
         for entry in entries if is_spread else []:
             uses = held.setdefault(entry.value.device, Counter())
@@ -220,8 +220,7 @@ class ArrayTarget(Target):
         for tree, leaf in leaves:
             stem, paths = weights.mirrored_by(leaf, tree is self._tree)
             for path in paths:
-                names = itertools.chain([stem], (f"{stem}_{i}" for i in itertools.count(2)))
-                name = next(one for one in names if path not in found.get(one, {}))
+                name = next(one for one in numbered(stem, "_") if path not in found.get(one, {}))
                 found.setdefault(name, {})[path] = tree, leaf
         self._sources = {
             (path, name): (tree is self._tree, leaf.path)

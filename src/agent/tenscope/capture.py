@@ -16,6 +16,7 @@ from .frames import Json
 from .gate import Gate
 from .keeper import KeptStep
 from .moments import Scan
+from .names import modules_above
 from .ports import Leaf, Port, leaves_of
 from .probe import Probe
 from .target import Target
@@ -159,11 +160,7 @@ class Capture(Probe):
 
     def _forward_place(self, name: str) -> int:
         """Of the nearest module around a tensor that was called."""
-        while name:
-            name = name.rpartition(".")[0]
-            if name in self._entered:
-                return self._entered[name]
-        return 0
+        return next((self._entered[one] for one in modules_above(name) if one in self._entered), 0)
 
     def _take(self, name: str, value: Value, stamp: Json) -> bool:
         if name in self.taken or self.finished.is_set() or self._is_cut_short:
@@ -275,7 +272,7 @@ class Capture(Probe):
         for (path, name), side in kept.sides.items():
             for port in self.ports.get((path, name), []):
                 values = _named(path, port, side.leaves)
-                self._copies.lend({name: Kept(value, stamp) for name, value in values.items()})
+                self._copies.lend({key: Kept(value, stamp) for key, value in values.items()})
                 self.taken.update(dict.fromkeys(values))
                 self._served[f"{path}@{port.text}"] = list(values)
                 if not values:

@@ -41,7 +41,7 @@ def tensors_of(entries: Sequence[Entry]) -> list[Json]:
     tensors = []
     for entry in entries:
         value = entry.value
-        tied_to = first.setdefault(value.identity(), entry.path)
+        tied_to = first.setdefault(value.identity, entry.path)
         tensor = _without_none(
             path=entry.path,
             dtype=value.dtype,

@@ -27,6 +27,10 @@ def say_once(text: str) -> None:
     say(text)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def describe(error: BaseException) -> str:
     if isinstance(error, Refusal):
         return str(error)

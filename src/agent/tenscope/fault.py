@@ -15,6 +15,7 @@ from .document import document_of, inline_values
 from .errors import Contained, describe, say
 from .frames import Json
 from .moments import statistics
+from .names import numbered
 from .places import stack_of, trail_of
 from .probe import Probe
 from .settings import rank_and_world
@@ -54,8 +55,7 @@ class Fault:
     def add_batch(self, values: list[tuple[str, Value]], suffix: str = "") -> None:
         for name, value in values[:MOST_TENSORS]:
             stem = "batch:" + name.encode()[:MOST_NAME_BYTES].decode(errors="ignore") + suffix
-            names = itertools.chain([stem], (f"{stem}:{i}" for i in itertools.count(2)))
-            free = next(one for one in names if f"@fault:{one}" not in self.kept)
+            free = next(one for one in numbered(stem, ":") if f"@fault:{one}" not in self.kept)
             self.summary["batch"].append(self._keep(free, value))
 
     def sample(self) -> Json | None:
@@ -164,8 +164,7 @@ def _of_rank(path: str) -> str:
 def _unused(path: str) -> str:
     """A process that is armed again keeps its earlier reports."""
     stem, extension = os.path.splitext(path)
-    paths = itertools.chain([path], (f"{stem}-{i}{extension}" for i in itertools.count(2)))
-    return next(one for one in paths if not os.path.lexists(one))
+    return next(one for one in numbered(stem, "-", extension) if not os.path.lexists(one))
 
 
 class ArraySentinel(Probe):

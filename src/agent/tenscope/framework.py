@@ -13,6 +13,8 @@ from contextlib import AbstractContextManager
 from types import CodeType
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+from .imports import loaded
+
 if TYPE_CHECKING:
     from .agent import Agent
     from .fault import Fault
@@ -24,11 +26,6 @@ if TYPE_CHECKING:
     from .witness import Witness
 
 Question = TypeVar("Question", bound=Callable[..., Any])
-
-
-def loaded(module: str, name: str) -> Any:
-    """None while the program has not imported the module, or is still importing it."""
-    return getattr(sys.modules.get(module), name, None)
 
 
 class Framework:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from .errors import counted
 from .target import Target
 from .values import Value, leaves, value_of
 
@@ -34,7 +35,7 @@ class Stage:
     def note(self) -> str:
         if self.is_prefill:
             after = f" after {self.past:,} in the cache" if self.past else ""
-            return f"of the prefill, with {self.tokens:,} token{'s' * (self.tokens != 1)}{after}"
+            return f"of the prefill, with {counted(self.tokens, 'token')}{after}"
         step = f"decode step {self.number:,}" if self.number else "a decode step"
         return f"of {step}" + (f", at position {self.past:,}" if self.past else "")
 

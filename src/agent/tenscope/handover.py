@@ -12,10 +12,11 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from .brake import Brake
 from .errors import Refusal
 from .framework import framework
 from .gate import Accepts
-from .standin import StandIn, is_at_prompt
+from .standin import is_at_prompt, why_no_stand_in
 from .turns import Errand, Turn, briskly
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ class Handover:
         self._agent = agent
         self._gate = agent.gate
         self._clock = agent.clock
-        self._stand_in = StandIn()
+        self._brake = Brake()
         self._stands_still = False  # the latest turn was a stand-in's
         self._standing_thread: int | None = None
         self._calls_wanted: set[Errand] = set()
@@ -166,20 +167,19 @@ class Handover:
                 self._standing_thread = None
 
     def _stand_in_for(self, errand: Errand) -> None:
-        stand_in = self._stand_in
         even_in_a_call = self._stands_still or errand.waited() > STUCK_SECONDS
-        self._why_not = stand_in.obstacle(even_in_a_call) or ""
+        self._why_not = why_no_stand_in(even_in_a_call) or ""
         if self._why_not or self._gate.is_shut():
             return
         with self._standing_in() as has_turn:
             if not has_turn or errand.done.is_set():
                 return
-            with stand_in.brake.applied() as stands_still:
+            with self._brake.applied() as stands_still:
                 began = time.monotonic()
-                self._why_not = stand_in.obstacle(even_in_a_call) or ""
+                self._why_not = why_no_stand_in(even_in_a_call) or ""
                 if stands_still and not self._why_not and not framework().is_deferring():
                     self._run_here(errand)
-            if stand_in.brake.is_waiting():
+            if self._brake.is_waiting():
                 self._gate.charge(time.monotonic() - began)
                 self._agent.stopwatch.lose_step()
 
@@ -189,8 +189,7 @@ class Handover:
         is_driven_aside = driver is not threading.main_thread() and driver.is_alive()
         is_careful = is_driven_aside or not is_at_prompt()
         turn = Turn(self._clock.step, False, plain_only=is_careful, discreet=is_careful)
-        brake = self._stand_in.brake
-        turn.is_over = lambda: brake.is_waiting() and turn.seconds() > LAYER_SECONDS
+        turn.is_over = lambda: self._brake.is_waiting() and turn.seconds() > LAYER_SECONDS
         framework().prepare_reader()
         with self._agent.unseen(), briskly():
             errand.run(turn)

@@ -210,7 +210,7 @@ class History:
         with self._lock:
             return self._steps.whole[-1].serial - 1 if self._steps.whole else 0
 
-    def thinned_before(self, cursor: int = 0) -> int | None:
+    def thinned_before(self, cursor: int) -> int | None:
         with self._lock:
             self._collect()
             return self._steps.thinned_before(cursor)

@@ -11,6 +11,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 
+def loaded(module: str, name: str | None = None) -> Any:
+    """A module or a name in it, once the program has imported that. It sets off no lazy import."""
+    found = sys.modules.get(module)
+    return getattr(found, "__dict__", {}).get(name) if name else found
+
+
 class _AfterImport:
     def __init__(self, name: str) -> None:
         self.name = name

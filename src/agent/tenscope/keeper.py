@@ -107,7 +107,8 @@ class _Collector(Probe):
         if fits and self.copies.keep(name, value, {}):
             self._bytes += value.held_bytes
             return leaf._replace(value=self.copies.kept[name].value)
-        self.kept.left_out += not value.absence
+        if not value.absence:
+            self.kept.left_out += 1
         value.data = None
         return leaf
 
@@ -191,7 +192,7 @@ class Keeper:
         clock = self._agent.clock
         is_quick = clock.is_running() and (clock.seconds or math.inf) < QUICK_SECONDS
         may_have_missed = self._agent.hooks and clock.sign != "calls" and not self.given
-        return int(bool(is_quick and may_have_missed))
+        return 1 if is_quick and may_have_missed else 0
 
     def begin_step(self) -> None:
         """Compiled code is left alone, unless it runs uncompiled in this step anyway."""

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from .boxes import index_of, position_of
 from .frames import Json, real
 from .values import Tally, Value, parts
 
@@ -149,13 +150,10 @@ class _Moments:
 def _place_in_whole(value: Value, position: int) -> int:
     if value.start is not None:
         return value.start + position
-    whole = 0
-    stride = 1
-    for axis in reversed(range(len(value.shape))):
-        position, index = divmod(position, value.data.shape[axis])
-        whole += (index + (value.offsets[axis] if value.offsets else 0)) * stride
-        stride *= value.shape[axis]
-    return whole
+    if not value.offsets:
+        return position
+    index = index_of(position, value.data.shape)
+    return position_of([at + offset for at, offset in zip(index, value.offsets)], value.shape)
 
 
 class Scan:

@@ -106,13 +106,7 @@ class Stopwatch:
         if called is None:
             forward += evaluation
         other = max(seconds - data - forward - backward - optimizer, 0.0)
-        return {
-            "data": data,
-            "forward": forward,
-            "backward": backward,
-            "optimizer": optimizer,
-            "other": other,
-        }
+        return dict(zip(NAMES, (data, forward, backward, optimizer, other)))
 
     # What the framework tells.
 
@@ -158,7 +152,8 @@ class Stopwatch:
 
     def backward_ended(self, forward_goes_on: bool) -> None:
         self.has_gradients = False
-        self._switch(FORWARD if forward_goes_on else OPTIMIZER if self._in_optimizer else BETWEEN)
+        afterwards = OPTIMIZER if self._in_optimizer else BETWEEN
+        self._switch(FORWARD if forward_goes_on else afterwards)
 
     def gradients_reduced(self) -> None:
         """The time since the backward pass was still part of it."""

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Optional
 
 from .errors import Refusal
 from .framework import framework
+from .names import joined
 from .values import MOST_NESTING, Value, branches_of, value_of
 
 PORT = re.compile(r"(input|output)(?::(\d{1,6})|\.([^#]+))?(?:#(.*))?")
@@ -76,7 +77,7 @@ class _Walk:
         self._above.append(id(thing))
         for key, branch in branches:
             label = re.sub(r"[^\w./-]", "_", str(key))  # the rest has a meaning in a name
-            self.visit(branch, f"{path}.{label}" if path else label, objects, is_numbered)
+            self.visit(branch, joined(path, label), objects, is_numbered)
         self._above.pop()
 
 

@@ -62,7 +62,7 @@ class RuleFault(Fault):
         """Of tied ones, the first."""
         entries = [one for one in target.entries() if one.kind != "buffer" and one.value.is_real]
         self._is_sharded = target.learns_in_parts() or any(one.value.offsets for one in entries)
-        unique = {one.value.identity(): one for one in reversed(entries)}
+        unique = {one.value.identity: one for one in reversed(entries)}
         return {one.path: float(one.value.norm()) for one in reversed(unique.values())}
 
     def add_modules(self, target: Target, now: Norms, past: Sequence[Norms]) -> None:
@@ -118,19 +118,11 @@ class RuleFault(Fault):
             return None
 
         def square(measure: str, path: str) -> object:
-            norm = self._norms[measure].get(path)
+            norm = self._norms.get(measure, {}).get(path)
             return None if norm is None else real(norm * norm)
 
-        rows = [
-            [
-                path,
-                square("weight", path),
-                square("gradient", path),
-                None,
-                square("activation", path),
-            ]
-            for path in self._paths()
-        ]
+        columns = ("weight", "gradient", "update", "activation")
+        rows = [[path, *(square(one, path) for one in columns)] for path in self._paths()]
         return {"event": "sample", "step": self.summary["step"], "sharded": False, "modules": rows}
 
     def _paths(self) -> list[str]:

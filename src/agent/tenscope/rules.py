@@ -41,7 +41,8 @@ class Rules(NamedTuple):
 
     def text(self) -> str:
         """Of those that are judged after a step."""
-        return ", ".join([SPIKE] * self.spike + [bound.text for bound in self.bounds])
+        texts = [bound.text for bound in self.bounds]
+        return ", ".join([SPIKE, *texts] if self.spike else texts)
 
 
 def _bound(word: str) -> Bound:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from .clock import Clock
@@ -12,6 +12,7 @@ from .errors import Refusal
 from .evaluation import Evaluation
 from .frames import Json, real
 from .gate import Gate
+from .names import modules_above
 from .probe import Probe
 from .scalars import Scalars
 from .settings import rank_and_world
@@ -21,12 +22,6 @@ from .values import Value, leaves
 SHARE_OF_TIME = 0.01
 LEAST_SECONDS = 0.1  # between two samples
 WEIGHT, GRADIENT, UPDATE, ACTIVATION, TRAINED = range(5)
-
-
-def _modules_above(path: str) -> Iterator[str]:
-    while path:
-        path = path.rpartition(".")[0]
-        yield path
 
 
 def _activation(output: Any, is_root: bool) -> Value | None:
@@ -88,7 +83,7 @@ class Sampler(Probe):
         for entry in reversed(self._target.entries()):
             value = entry.value
             if entry.kind == "parameter" and value.is_real:
-                unique[value.identity()] = entry.path, entry
+                unique[value.identity] = entry.path, entry
             elif entry.kind == "parameter" and value.absence:
                 self._left_out = f"no figures for '{entry.path}': {value.absence}"
         return dict(reversed(unique.values()))
@@ -188,7 +183,7 @@ class Sampler(Probe):
 
         def add(path: str, column: int, square: float, value: Value) -> None:
             """What several ranks hold alike is split among them, so that the ranks add up."""
-            for module in _modules_above(path):
+            for module in modules_above(path):
                 row = rows.setdefault(module, [None] * 5)
                 row[column] = (row[column] or 0.0) + square * value.shards / world
 

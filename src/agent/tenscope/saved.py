@@ -4,7 +4,6 @@ is a Refusal, and what the disk does is an OSError."""
 from __future__ import annotations
 
 import contextlib
-import itertools
 import json
 import os
 import sys
@@ -14,6 +13,7 @@ from typing import Any, BinaryIO
 from .document import document_of
 from .errors import Refusal
 from .frames import Json
+from .names import numbered
 from .settings import STARTED, rank_and_world
 from .target import Part
 from .tensor_file import TYPES, write_tensors
@@ -67,10 +67,8 @@ def write_json(path: str, content: Json) -> None:
 def is_own(mark: Json | None) -> bool:
     """Whether this process is the one that wrote there last."""
     last = mark.get("process") if mark else None
-    return isinstance(last, dict) and (last.get("pid"), last.get("started")) == (
-        os.getpid(),
-        STARTED,
-    )
+    own = os.getpid(), STARTED
+    return isinstance(last, dict) and (last.get("pid"), last.get("started")) == own
 
 
 def write_mark(folder: str) -> None:
@@ -90,8 +88,7 @@ def write_mark(folder: str) -> None:
 
 def unused(folder: str, stem: str, extension: str) -> str:
     """Nothing that was saved is ever written over."""
-    stems = itertools.chain([stem], (f"{stem}.{i}" for i in itertools.count(2)))
-    paths = (os.path.join(folder, one + extension) for one in stems)
+    paths = numbered(os.path.join(folder, stem), ".", extension)
     return next(path for path in paths if not os.path.lexists(path))
 
 

@@ -165,5 +165,5 @@ class Scalars:
             sums.setdefault(name, ([Term(scalar)], sum))
         return sums
 
-    def read(self, is_asked: bool = True) -> Pending:
+    def read(self, is_asked: bool) -> Pending:
         return coming(self._sums(), is_asked)

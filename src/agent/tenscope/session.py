@@ -26,13 +26,7 @@ from .turns import OwnThread
 
 HELLO_SECONDS = 5.0
 TICK_SECONDS = 0.5  # between signs of life during a long request
-OFFERS = [  # what an agent of the first release lacks
-    "history",
-    "profile",
-    "timing",
-    "ports",
-    "break_on",
-]
+OFFERS = ["history", "profile", "timing", "ports", "break_on"]  # beyond the first release's
 
 
 class Session(OwnThread):

@@ -24,9 +24,9 @@ class Settings:
 
     @staticmethod
     def read(
-        break_on_nan: bool | None,
-        report: str | None,
-        listen: str | None,
+        break_on_nan: bool | None = None,
+        report: str | None = None,
+        listen: str | None = None,
         log: str | None = None,
         break_on: str | None = None,
     ) -> Settings:

@@ -50,7 +50,8 @@ class Spikes:
     def _text(self, value: float, level: float) -> str:
         if level > 0 and 1.5 <= value / level < 1e6:
             times = value / level
-            return f"{self._name} {value:.3g}, {times:,.{int(times < 10)}f}× its recent {level:.3g}"
+            factor = f"{times:.1f}" if times < 10 else f"{times:,.0f}"
+            return f"{self._name} {value:.3g}, {factor}× its recent {level:.3g}"
         return f"{self._name} {value:.3g}, up from its recent {level:.3g}"
 
     def add(self, value: float) -> str | None:

@@ -9,9 +9,9 @@ import threading
 from collections.abc import Iterator
 from types import CodeType, FrameType
 
-from .brake import Brake
 from .errors import HERE
 from .framework import framework
+from .imports import loaded
 from .turns import OwnThread
 
 # Files of ours whose frames lie under the program's own, and hold no lock.
@@ -43,7 +43,7 @@ def is_at_prompt() -> bool:
 
 def notebook_cell() -> int:
     """A number that changes from one cell to the next."""
-    shell = getattr(sys.modules.get("IPython.core.interactiveshell"), "InteractiveShell", None)
+    shell = loaded("IPython.core.interactiveshell", "InteractiveShell")
     return getattr(getattr(shell, "_instance", None), "execution_count", 0)
 
 
@@ -55,22 +55,17 @@ def is_another_thread_in_model() -> bool:
     return any(framework().activity(code) for frame in stacks for code in codes_of(frame))
 
 
-class StandIn:
-    def __init__(self) -> None:
-        self.brake = Brake()
-
-    @staticmethod
-    def obstacle(even_in_a_call: bool) -> str | None:
-        """Why the program must be left alone now, brake or no brake."""
-        codes = _main_codes()
-        activities = {framework().activity(code) for code in codes}
-        if "backward" in activities:  # other threads may be doing its work
-            return "it is in a backward pass"
-        if any(activities) and not even_in_a_call:
-            return "it is inside the model"
-        if is_another_thread_in_model():
-            return "another of its threads is inside the model"
-        file = codes[0].co_filename if codes else ""
-        if file.startswith(HERE) and not file.endswith(BELOW_THE_PROGRAM):
-            return "it is busy"
-        return None
+def why_no_stand_in(even_in_a_call: bool) -> str | None:
+    """Why the program must be left alone now, brake or no brake."""
+    codes = _main_codes()
+    activities = {framework().activity(code) for code in codes}
+    if "backward" in activities:  # other threads may be doing its work
+        return "it is in a backward pass"
+    if any(activities) and not even_in_a_call:
+        return "it is inside the model"
+    if is_another_thread_in_model():
+        return "another of its threads is inside the model"
+    file = codes[0].co_filename if codes else ""
+    if file.startswith(HERE) and not file.endswith(BELOW_THE_PROGRAM):
+        return "it is busy"
+    return None

@@ -9,6 +9,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from .frames import Json, real
+from .names import modules_above
+from .scalars import root_of_squares
 from .witness import Norms
 
 MOST_SUSPECTS = 5
@@ -50,15 +52,11 @@ def by_module(norms: Mapping[str, float], with_inner: bool) -> Levels:
     """Puts those of tensors together."""
     parts: dict[str, list[float]] = {}
     for path, norm in norms.items():
-        while path:
-            path = path.rpartition(".")[0]
-            parts.setdefault(path, []).append(norm)
+        for module in modules_above(path):
+            parts.setdefault(module, []).append(norm)
             if not with_inner:
                 break
-    return {
-        path: math.nan if any(map(math.isnan, own)) else math.hypot(*own)
-        for path, own in parts.items()
-    }
+    return {path: root_of_squares(own) for path, own in parts.items()}
 
 
 def medians(steps: Iterable[Levels]) -> Levels:

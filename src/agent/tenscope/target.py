@@ -89,7 +89,7 @@ class Target(ABC):
         return self.companions(name).get(path)
 
     def parameter_count(self) -> int:
-        values = {e.value.identity(): e.value for e in self.entries() if e.kind == "parameter"}
+        values = {e.value.identity: e.value for e in self.entries() if e.kind == "parameter"}
         return sum(math.prod(value.shape) for value in values.values())
 
     def layout(self) -> Hashable:

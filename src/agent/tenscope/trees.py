@@ -12,7 +12,8 @@ from typing import Any
 
 from .clock import Clock
 from .errors import Refusal
-from .framework import framework, loaded
+from .framework import framework
+from .imports import loaded
 from .leaves import CONTAINERS, Leaf, Walk, node_of
 from .turns import is_mid_step
 from .values import Value, value_of
@@ -90,6 +91,11 @@ class Tree:
     def let_go(self) -> None:
         """When a step has ended, and viewers have had their turn."""
 
+    def _loosen(self) -> None:
+        self._loose = framework().loosely(self._given)
+        if self._loose:
+            self._given = None
+
     def root(self) -> Any:
         return self._loose() if self._loose and self._given is None else self._given
 
@@ -105,7 +111,7 @@ class Tree:
         if not value:
             return None
         if leaf.box:
-            value.tie(leaf.identity)
+            value.identity = leaf.identity
         self._judge(leaf, value)
         value.returns = value.is_gone and is_mid_step() and self._clock.is_running()
         return value
@@ -134,10 +140,8 @@ class Stepped(Tree):
         self._seen = clock.seen + 1 if clock.sign == "marks" else 1  # once this step has ended
 
     def let_go(self) -> None:
-        if self._given is not None and not self._loose:
-            self._loose = framework().loosely(self._given)
-        if self._loose:
-            self._given = None
+        if self._given is not None:
+            self._loosen()
 
     def is_usable(self) -> bool:
         return bool(node_of(self._given))
@@ -166,17 +170,12 @@ class Watched(Tree):
 
     def let_go_if_fixed(self) -> None:
         if self._first and not _may_be_refilled(self._given):
+            self._may_loosen = False
             self._loosen()
 
     def is_usable(self) -> bool:
         given = self._given
         return bool(self._loose) or isinstance(given, CONTAINERS) or _holds_arrays(given)
-
-    def _loosen(self) -> None:
-        self._may_loosen = False
-        self._loose = framework().loosely(self._given)
-        if self._loose:
-            self._given = None
 
     def let_go(self) -> None:
         if self._may_loosen and sys.getrefcount(self._given) <= OWN_REFERENCES:

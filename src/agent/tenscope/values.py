@@ -13,6 +13,7 @@ from .boxes import Box, boxes, position_of, sizes_of
 from .errors import Refusal
 from .frames import MOST_DATA_BYTES, Json
 from .framework import framework
+from .names import joined
 from .turns import OutOfReach
 
 DONATED = "the program has donated or deleted it"
@@ -44,6 +45,7 @@ class Value(ABC):
     shape: tuple[int, ...]  # of the whole
     shapeless = False  # `shape` then only stands in
     device: str
+    identity: Hashable  # equal for tied arrays
     offsets: tuple[int, ...] | None = None  # of a shard in the whole
     start: int | None = None  # `data` is flat: the run of the whole from this row-major position
     shards = 1
@@ -80,10 +82,6 @@ class Value(ABC):
     def distance(self, reals: Any, others: Any) -> float:
         """The 2-norm of the difference between two results of reals()."""
 
-    @abstractmethod
-    def identity(self) -> Hashable:
-        """Equal for tied arrays."""
-
     @property
     def count(self) -> int:
         return math.prod(self.data.shape)
@@ -95,9 +93,6 @@ class Value(ABC):
     @property
     def is_real(self) -> bool:
         return not self.absence and (self.dtype or "").startswith(("f", "bf"))
-
-    def tie(self, identity: Hashable) -> None:
-        self._identity = identity
 
     def wait(self) -> None:  # noqa: B027
         """Until the program's own work on it is done, where that runs behind the program."""
@@ -240,7 +235,7 @@ class NumpyValue(Value):
         self.numpy = sys.modules["numpy"]
         plain = isinstance(array, (self.numpy.ndarray, self.numpy.generic))
         self.data = self.numpy.asarray(array) if plain else array
-        self._identity = id(array)
+        self.identity = id(array)
         self.shape = tuple(array.shape)
         is_deleted = hasattr(type(array), "is_deleted") and array.is_deleted()
         self.device = "cpu" if plain or is_deleted else str(getattr(array, "device", "cpu"))
@@ -278,9 +273,6 @@ class NumpyValue(Value):
         with self.numpy.errstate(all="ignore"):
             return float(self.numpy.linalg.norm(reals - others))
 
-    def identity(self) -> Hashable:
-        return self._identity
-
 
 def parts(data: Any, most: int = 1 << 18, start: int = 0) -> Iterator[Any]:
     """Views that cover an array in row-major order, each of at most `most` elements."""
@@ -315,5 +307,4 @@ def leaves(tree: Any, path: str = "", above: tuple[int, ...] = ()) -> Iterator[t
             yield path, value
     elif id(tree) not in above and len(above) < MOST_NESTING:
         for key, branch in branches_of(tree):
-            below = f"{path}.{key}" if path else str(key)
-            yield from leaves(branch, below, (*above, id(tree)))
+            yield from leaves(branch, joined(path, str(key)), (*above, id(tree)))

@@ -35,7 +35,7 @@ class Witness(Probe):
     def gradients_ready(self, optimizer: Any) -> None:
         with contextlib.suppress(Refusal):  # the program has no model yet
             gradients = self._find_target().gradients(optimizer).items()
-            unique = {value.identity(): (path, value) for path, value in reversed(gradients)}
+            unique = {value.identity: (path, value) for path, value in reversed(gradients)}
             for path, value in reversed(unique.values()):
                 if value.is_real and value.count:
                     self._given.setdefault(path, value.norm() / value.scale)

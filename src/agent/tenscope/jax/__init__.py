@@ -7,7 +7,8 @@ from collections.abc import Callable
 from types import CodeType
 from typing import TYPE_CHECKING, Any
 
-from ..framework import Framework, loaded
+from ..framework import Framework
+from ..imports import loaded
 
 if TYPE_CHECKING:
     from ..frames import Json

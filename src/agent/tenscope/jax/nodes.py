@@ -9,7 +9,7 @@ from typing import Any
 
 import jax
 
-from ..framework import loaded
+from ..imports import loaded
 from ..leaves import OPTIMIZER, Node
 from ..values import branches_of
 from .values import Gone, unwrapped

@@ -93,7 +93,7 @@ class JaxValue(NumpyValue):
 
     def __init__(self, array: Any) -> None:
         self.numpy = numpy
-        self._identity = object()  # two leaves of a pytree are two weights, whatever they hold
+        self.identity = object()  # two leaves of a pytree are two weights, whatever they hold
         self.shape = tuple(array.shape)
         self.dtype = DTYPES.get(getattr(array.dtype, "name", ""))
         self.item_bytes = array.dtype.itemsize

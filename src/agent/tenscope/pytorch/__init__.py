@@ -8,7 +8,8 @@ import sys
 from types import CodeType
 from typing import TYPE_CHECKING, Any
 
-from ..framework import Framework, Hooks, loaded
+from ..framework import Framework, Hooks
+from ..imports import loaded
 
 if TYPE_CHECKING:
     from ..agent import Agent

@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 from types import CodeType
 
-from .patches import loaded
+from ..imports import loaded
 
 C10D = "torch/distributed/distributed_c10d.py"
 # Other functions that do nothing slow but wait for the ranks.
 WAITS = {
-    ("torch/nn/parallel/distributed.py", "_distributed_broadcast_coalesced"): "broadcast",
-    ("torch/distributed/_functional_collectives.py", "wait_tensor"): "wait_tensor",
+    "_distributed_broadcast_coalesced": ("torch/nn/parallel/distributed.py", "broadcast"),
+    "wait_tensor": ("torch/distributed/_functional_collectives.py", "wait_tensor"),
 }
 PREFIXES = ("all_", "_all_", "reduce", "broadcast", "gather", "scatter", "barrier", "monitored_")
 
@@ -19,14 +19,8 @@ PREFIXES = ("all_", "_all_", "reduce", "broadcast", "gather", "scatter", "barrie
 def name_of(code: CodeType) -> str | None:
     if code.co_filename.endswith(C10D):
         return code.co_name if code.co_name.startswith(PREFIXES) else None
-    return next(
-        (
-            name
-            for (file, function), name in WAITS.items()
-            if code.co_name == function and code.co_filename.endswith(file)
-        ),
-        None,
-    )
+    file, name = WAITS.get(code.co_name, ("", None))
+    return name if code.co_filename.endswith(file) else None
 
 
 def begun() -> int | None:

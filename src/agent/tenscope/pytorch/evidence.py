@@ -14,6 +14,7 @@ from ..copies import Budget
 from ..errors import Contained, Refusal
 from ..fault import Fault
 from ..frames import Json
+from ..names import joined
 from ..places import Trail, stack_of, trail_of
 from ..settings import rank_and_world
 from ..values import Value
@@ -76,12 +77,9 @@ class Evidence:
         with Contained("tracing a NaN back"), contextlib.suppress(Refusal):
             if carriers and not summary["origin"]:
                 summary["origin"] = next(filter(None, map(self._name_of, carriers)), None)
-        if (
-            carriers and call.is_gradient and rank_and_world()[1] > 1
-        ):  # no op sees a collective write
-            summary["origin"] = " or ".join(
-                filter(None, ["perhaps another rank", summary["origin"]])
-            )
+        if carriers and call.is_gradient and rank_and_world()[1] > 1:
+            origins = ["perhaps another rank", summary["origin"]]  # no op sees a collective write
+            summary["origin"] = " or ".join(filter(None, origins))
         for slot, given in call.arguments:
             if isinstance(given, float) and not math.isfinite(given):
                 summary["argument"] = f"{slot.name}={given}"
@@ -138,7 +136,7 @@ class Evidence:
             for kind in ("parameter", "buffer"):
                 for name, own in own_tensors(module, f"_{kind}s"):
                     if storage_of(own) is storage and _overlap(own, tensor):
-                        return f"the {kind} {path}.{name}" if path else f"the {kind} {name}"
+                        return f"the {kind} {joined(path, name)}"
         base = tensor if tensor._base is None else tensor._base
         function = function_of(base.grad_fn)
         return f"the result of {function}" if function else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import collections
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 from ..turns import not_plain
@@ -66,6 +67,11 @@ def inner_optimizer(optimizer: Any) -> Any:
 
 def groups_of(optimizer: Any) -> list[dict[str, Any]]:
     return list(fields_of(inner_optimizer(optimizer)).get("param_groups", []))
+
+
+def parameters_in(optimizers: Iterable[Any]) -> list[Any]:
+    groups = [group for optimizer in list(optimizers) for group in groups_of(optimizer)]
+    return [parameter for group in groups for parameter in group["params"]]
 
 
 def state_of(optimizer: Any, tensor: Any) -> list[tuple[Any, Any]]:

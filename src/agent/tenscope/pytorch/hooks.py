@@ -24,7 +24,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from ..errors import Contained, Refusal
 from ..fault import Fault
 from ..framework import Hooks
-from ..imports import after_import
+from ..imports import after_import, loaded
 from ..probe import Probe
 from ..standin import codes_of, is_another_thread_in_model
 from ..target import Target
@@ -39,7 +39,7 @@ from .inputs import hold_inputs
 from .loader_phases import LoaderPhases
 from .ops import OpMode, in_backward
 from .origins import count_calls
-from .patches import Patches, loaded
+from .patches import Patches
 from .phases import Phases
 from .roots import Roots
 from .sentinel import Sentinel
@@ -264,7 +264,7 @@ class TorchHooks(Hooks):
 
     def _follow_compiler(self) -> None:
         """Code that was compiled with our hooks in place is compiled again when they go."""
-        callbacks = getattr(sys.modules.get("torch._dynamo.callback"), "callback_handler", None)
+        callbacks = loaded("torch._dynamo.callback", "callback_handler")
         if callbacks and self._compiler_began not in callbacks.start_callbacks:  # reset() drops it
             callbacks.register_start_callback(self._compiler_began)
             callbacks.register_end_callback(self._compiler_ended)
@@ -342,7 +342,7 @@ class TorchHooks(Hooks):
         if self._agent.probes:
             self.optimizing = True
             zero.engines.note_divisor(kwargs)
-            if not _has_closure(args, kwargs):
+            if not has_closure:
                 self._gradients_ready(optimizer)
 
     def _gradients_ready(self, optimizer: Any) -> None:

@@ -12,7 +12,8 @@ from typing import Any
 import torch
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
-from .patches import Patches, loaded
+from ..imports import loaded
+from .patches import Patches
 from .phases import Phases
 from .tripwires import CONTAINED
 from .zero import ENGINE

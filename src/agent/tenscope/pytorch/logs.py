@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ..errors import Contained
-from .patches import Patches, argument, loaded
+from ..imports import loaded
+from .patches import Patches, argument
 
 if TYPE_CHECKING:
     from ..agent import Agent

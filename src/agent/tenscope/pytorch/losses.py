@@ -10,9 +10,10 @@ from typing import Any
 import torch
 
 from ..errors import Contained
+from ..imports import loaded
 from .fields import fields_of
 from .ops import in_backward
-from .patches import Patches, argument, loaded
+from .patches import Patches, argument
 from .zero import ENGINE
 
 

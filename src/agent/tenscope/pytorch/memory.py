@@ -48,7 +48,7 @@ def held(
     has_shards = any(_is_sharded(weight) for weight in weights)
     for weight in weights:
         stored = weight.stored.tensor
-        learner = (weight.trained or weight.stored).tensor
+        learner = weight.learner.tensor
         state = state_of(learner)
         if has_shards:
             tally.add("weights", stored)

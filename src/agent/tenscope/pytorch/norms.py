@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import torch
 
 from ..errors import Contained
+from ..imports import loaded
 from . import fsdp
-from .fields import groups_of
-from .patches import Patches, argument, loaded
+from .fields import parameters_in
+from .patches import Patches, argument
 from .values import TorchValue
 
 SUMMED_PLAINLY = 1 << 16  # elements on the CPU, before rounding would show
@@ -92,8 +93,7 @@ def _clip_of(clipper: Clipper, call: Any, norm: Any) -> Clip:
 def measure(optimizers: Iterable[Any]) -> list[Any]:
     """A norm for each device, of all their gradients. None at all if they may be shards, which only
     a collective could put together."""
-    groups = (group for optimizer in optimizers for group in groups_of(optimizer))
-    parameters = {id(one): one for group in groups for one in group["params"]}
+    parameters = {id(one): one for one in parameters_in(optimizers)}
     alike: dict[tuple[Any, Any], list[Any]] = {}
     for parameter in parameters.values():
         gradient = parameter.grad

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -13,12 +12,6 @@ from .aside import keep_from_compiler, run_around
 
 # It is given the call, whose `args` and `keywords` it may look at, and must make it exactly once.
 Around = Callable[["functools.partial[Any]"], Any]
-
-
-def loaded(module: str, name: str | None = None) -> Any:
-    """A module or a class in it, if the program has imported that. It sets off no lazy import."""
-    found = sys.modules.get(module)
-    return vars(found).get(name) if found and name else found
 
 
 def argument(call: functools.partial[Any], index: int, name: str) -> Any:

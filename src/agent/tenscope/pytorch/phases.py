@@ -14,11 +14,11 @@ from typing import Any
 
 import torch
 
+from ..imports import loaded
 from ..phases import BACKWARD, EVALUATION, Stopwatch
 from ..settings import rank_and_world
 from . import tripwires
 from .fields import fields_of
-from .patches import loaded
 from .target import is_compiled
 from .zero import ENGINE
 

@@ -20,6 +20,7 @@ import torch
 
 from ..errors import Contained, Refusal, describe, is_for_the_program
 from ..frames import Json
+from ..names import modules_above
 from ..target import Profiler
 from . import cuda, saved
 from .ops import in_backward
@@ -34,10 +35,8 @@ _next_number = torch._C._autograd._get_sequence_nr
 def _with_modules_above(own: dict[str, Any]) -> collections.Counter[str]:
     totals: collections.Counter[str] = collections.Counter()
     for path, amount in own.items():
-        totals[path] += amount
-        while path:
-            path = path.rpartition(".")[0]
-            totals[path] += amount
+        for module in (path, *modules_above(path)):
+            totals[module] += amount
     return totals
 
 

@@ -9,6 +9,7 @@ import torch
 
 from ..errors import Refusal
 from ..frames import Json, real
+from ..names import joined, modules_above
 from ..recording import Recording, Seen
 from ..target import Entry, Recorder
 from .fields import fields_of
@@ -102,7 +103,7 @@ class OpRecorder(Recorder):
         if id(tensor) not in self._weights and (around := self._module_of(call)):
             path, module = around
             for name, own in [*own_tensors(module, "_parameters"), *fields_of(module).items()]:
-                own_path = f"{path}.{name}" if path else name
+                own_path = joined(path, name)
                 if own is tensor and own_path in self._paths:
                     return own_path
         return self._weights.get(id(tensor))
@@ -220,10 +221,8 @@ class OpRecorder(Recorder):
     def _module_that_ran(self, place: str | None, inner: str) -> str:
         """A checkpointed function is in no module when it runs again, and would get that of the
         gradient that has asked for it."""
-        path = inner
-        while path and (place, path) not in self._forward_places:
-            path = path.rpartition(".")[0]
-        return path if (place, path) in self._forward_places else inner
+        paths = (inner, *modules_above(inner))
+        return next((path for path in paths if (place, path) in self._forward_places), inner)
 
     def _add(
         self, call: Call, domain: str, kind: str, inputs: list[str], outputs: list[str], more: Json

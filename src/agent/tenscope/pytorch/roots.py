@@ -14,7 +14,7 @@ import torch
 from torch.nn.modules import module as modules
 
 from .aside import keep_from_compiler
-from .fields import groups_of, table_of
+from .fields import parameters_in, table_of
 from .fsdp import note_wrapper
 from .target import ModuleTarget, unwrapped
 
@@ -79,12 +79,7 @@ class Roots:
             for module in found.values()
             for _, child in table_of(module, "_modules")
         }
-        trained = {
-            id(parameter)
-            for optimizer in list(self.optimizers.values())
-            for group in groups_of(optimizer)
-            for parameter in group["params"]
-        }
+        trained = set(map(id, parameters_in(self.optimizers.values())))
 
         def rank(target: ModuleTarget) -> tuple[int, int]:
             weights = {weight.key: weight for _, weight in target.weights()}.values()

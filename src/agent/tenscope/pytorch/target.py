@@ -14,13 +14,15 @@ import torch
 
 from ..errors import Contained, Refusal
 from ..frames import Json
+from ..imports import loaded
+from ..names import joined
 from ..target import Entry, Part, Profiler, Recorder, Target
 from ..values import Value
 from . import cuda, fsdp, memory, zero
 from .arguments import arguments_of, calls_under_way
 from .attention import why_no_map
 from .descriptions import as_json, config_line, configuration
-from .fields import check_plain, fields_of, groups_of, state_of, table_of
+from .fields import check_plain, fields_of, groups_of, parameters_in, state_of, table_of
 from .values import TorchValue
 from .weights import Slot, Weight
 
@@ -57,7 +59,7 @@ def _children(module: Any) -> list[tuple[str, Any]]:
 
 
 def is_compiled() -> bool:
-    return bool(getattr(sys.modules.get("torch._dynamo.convert_frame"), "FRAME_COUNTER", 0))
+    return bool(loaded("torch._dynamo.convert_frame", "FRAME_COUNTER"))
 
 
 def walk(root: Any, repeats: bool = False) -> Iterator[tuple[str, Any]]:
@@ -71,7 +73,7 @@ def walk(root: Any, repeats: bool = False) -> Iterator[tuple[str, Any]]:
         seen.add(id(module))
         yield path, module
         for name, child in reversed(_children(module)):
-            pending.append((f"{path}.{name}" if path else name, child, (*above, id(module))))
+            pending.append((joined(path, name), child, (*above, id(module))))
 
 
 def own_tensors(module: Any, table: str) -> list[tuple[str, Any]]:
@@ -136,7 +138,7 @@ class ModuleTarget(Target):
         finder = Finder(module for _, module in modules)
         for path, module in modules:
             for name, weight in finder.own(module, table).items():
-                yield f"{path}.{name}" if path else name, weight
+                yield joined(path, name), weight
 
     def entries(self) -> list[Entry]:
         return [
@@ -183,7 +185,7 @@ class ModuleTarget(Target):
         }
 
     def _state(self, weight: Weight, name: str) -> Value | None:
-        slot = weight.trained or weight.stored
+        slot = weight.learner
         state = self.state_of(slot.tensor).get(name)
         if state is None and slot.run and not slot.run.length and weight.trainable:
             state = self._any_state(name)
@@ -199,8 +201,7 @@ class ModuleTarget(Target):
 
     def _any_state(self, name: str) -> Any:
         """It tells the type of what lies wholly on other ranks."""
-        groups = (group for one in list(self._optimizers.values()) for group in groups_of(one))
-        found = (self.state_of(one).get(name) for group in groups for one in group["params"])
+        found = (self.state_of(one).get(name) for one in parameters_in(self._optimizers.values()))
         return next((one for one in found if one is not None), None)
 
     def companion(self, path: str, name: str) -> Value | None:
@@ -212,12 +213,10 @@ class ModuleTarget(Target):
         return {path: value for path, value in found if value}
 
     def companion_names(self) -> set[str]:
-        slots = (weight.trained or weight.stored for _, weight in self.weights())
-        return {name for slot in slots for name in self.state_of(slot.tensor)}
+        return {name for _, one in self.weights() for name in self.state_of(one.learner.tensor)}
 
     def paths_with_state(self) -> set[str]:
-        slots = ((path, weight.trained or weight.stored) for path, weight in self.weights())
-        return {path for path, slot in slots if self.state_of(slot.tensor)}
+        return {path for path, one in self.weights() if self.state_of(one.learner.tensor)}
 
     def gradients(self, optimizer: Any) -> dict[str, Value]:
         note = "as it stood when no optimizer was using it"
@@ -235,7 +234,7 @@ class ModuleTarget(Target):
         for path, weight in self.weights():
             if weight.is_deepspeeds and not zero.engines.is_stepping:
                 continue  # with CPU offload a buffer of zeros is left in the gradient's place
-            is_used = used is None or id((weight.trained or weight.stored).tensor) in used
+            is_used = used is None or id(weight.learner.tensor) in used
             if is_used and (value := weight.gradient()):
                 value.add_note(note)
                 value.scale = scale
@@ -247,8 +246,7 @@ class ModuleTarget(Target):
         weight = self._lookup(path)
         if weight and weight.trained:
             return "it got no gradient, or the step was skipped"
-        groups = [group for one in list(self._optimizers.values()) for group in groups_of(one)]
-        given = {id(one) for group in groups for one in group["params"]}
+        given = set(map(id, parameters_in(self._optimizers.values())))
         if weight and given and id(weight.stored.tensor) not in given:
             return "it got no gradient that an optimizer takes: none was given this tensor itself"
         return super().why_no_gradient(path)
@@ -329,8 +327,7 @@ class ModuleTarget(Target):
     def memory(self) -> Json:
         found: Json = {}
         with Contained("adding up memory"):
-            groups = (group for one in list(self._optimizers.values()) for group in groups_of(one))
-            trained = {id(one) for group in groups for one in group["params"]}
+            trained = set(map(id, parameters_in(self._optimizers.values())))
             found = memory.held((weight for _, weight in self.weights()), trained, self.state_of)
             for device, peak in cuda.peaks().items():
                 found.setdefault(device, {})["peak"] = peak

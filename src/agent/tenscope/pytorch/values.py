@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -75,7 +75,7 @@ class TorchValue(Value):
         self.shape = (0,) if self.shapeless else tuple(tensor.shape)
         if not self.dtype:
             self.absence = self.absence or f"values of type {local.dtype} cannot be sent"
-        self._identity: Hashable = id(tensor)
+        self.identity = id(tensor)
         if self.absence:
             self.data = torch.empty(0)
             return
@@ -83,7 +83,7 @@ class TorchValue(Value):
         if local is not tensor:
             self._place(tensor.placements, tensor.device_mesh)
         elif local.numel():
-            self._identity = self.device, local.data_ptr(), self.shape, local.stride(), self.dtype
+            self.identity = self.device, local.data_ptr(), self.shape, local.stride(), self.dtype
 
     def _place(self, placements: Any, mesh: Any) -> None:
         offsets = [0] * len(self.shape)
@@ -172,6 +172,3 @@ class TorchValue(Value):
 
     def distance(self, reals: Any, others: Any) -> float:
         return float(torch.dist(reals, others))
-
-    def identity(self) -> Hashable:
-        return self._identity

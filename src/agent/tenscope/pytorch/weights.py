@@ -58,6 +58,11 @@ class Weight:
         self.undecoded = is_integer and name in PACKED_NAMES
 
     @property
+    def learner(self) -> Slot:
+        """What the optimizer is given."""
+        return self.trained or self.stored
+
+    @property
     def shape(self) -> tuple[int, ...] | None:
         if self.packing and self.packing.shape:
             return self.packing.shape
@@ -84,18 +89,18 @@ class Weight:
 
     def is_among(self, trained: set[int]) -> bool:
         """DeepSpeed gives the optimizer its tensors only while it steps."""
-        return self.is_deepspeeds or id((self.trained or self.stored).tensor) in trained
+        return self.is_deepspeeds or id(self.learner.tensor) in trained
 
     def value(self) -> Value:
         value = self.stored.value_in(self.stored.tensor)
         value.absence = self.absence or value.absence
         if self.stored.run:
-            value.tie(self.key)
+            value.identity = self.key
         value.undecoded = self.undecoded
         return PackedValue(value, self.packing) if self.packing else value
 
     def gradient(self) -> Value | None:
-        slot = self.trained or self.stored
+        slot = self.learner
         if slot.run and not slot.run.length and self.flat is not None:
             like = self.flat.grad
             return slot.value_in(like) if like is not None and self.trainable else None

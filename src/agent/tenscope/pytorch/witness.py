@@ -18,6 +18,7 @@ import torch
 from torch.nn.modules import module as modules
 
 from ..errors import Contained, Refusal
+from ..names import joined
 from ..witness import Batch as Values
 from ..witness import Norms, Witness
 from .aside import keep_from_compiler
@@ -94,7 +95,7 @@ def _first_output(output: Any) -> Any:
 
 def _places(root: Any, paths: set[str]) -> list[Place]:
     places = (
-        (f"{path}.{name}" if path else name, weakref.ref(module), name)
+        (joined(path, name), weakref.ref(module), name)
         for path, module in walk(root)
         for name, _ in table_of(module, "_parameters")
     )

@@ -204,15 +204,11 @@ LIBRARIES = (Transformers.name, Timm.name, Diffusers.name)
 
 
 def library_of(config: Json) -> Library:
-    for key, library in (
-        ("_class_name", Diffusers),
-        ("architecture", Timm),
-        ("model_type", Transformers),
-    ):
-        is_wrapped = key == "architecture" and config.get("model_type") not in (
-            None,
-            "timm_wrapper",
-        )
-        if isinstance(config.get(key), str) and not is_wrapped:
-            return library(config)
+    family = config.get("model_type")
+    if isinstance(config.get("_class_name"), str):
+        return Diffusers(config)
+    if isinstance(config.get("architecture"), str) and family in (None, "timm_wrapper"):
+        return Timm(config)
+    if isinstance(family, str):
+        return Transformers(config)
     raise Refusal("its config.json is not one of transformers, timm or diffusers")

@@ -5,10 +5,6 @@ from __future__ import annotations
 from ...frames import Json
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 class Remarks:
     def __init__(self) -> None:
         self._notes: list[str] = []

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch._subclasses.fake_tensor import DynamicOutputShapeException
 
-from ...errors import Refusal, describe
+from ...errors import Refusal, counted, describe
 from ...frames import Json
 from ...recording import Recording
 from ..ops import OpMode
@@ -23,7 +23,7 @@ from ..values import dtype_of
 from .confinement import forbid
 from .fakes import Faking, build, in_whole_ops
 from .libraries import Inputs, Library
-from .remarks import Remarks, counted
+from .remarks import Remarks
 from .sizes import Sizes
 from .ties import Ties
 
