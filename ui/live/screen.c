@@ -1,4 +1,5 @@
 #include "analysis/values/scan.h"
+#include "base/platform.h"
 #include "report/run/verdict.h"
 #include "source/run/run.h"
 #include "ui/live/attachment.h"
@@ -119,14 +120,14 @@ static const Page *verdicts_of(KeptVerdicts *kept, const Chart *chart) {
     enum { REST_PER_PASS = 10 };
     const Run *run = chart->run;
     uint64_t basis = hash_int(run->steps.count, run->steps.count ? *vec_last(&run->steps) : 0);
-    uint64_t start = uv_hrtime();
+    uint64_t start = platform_now_ms();
     bool is_long = run->steps.count > LONG_RUN;
     if (kept->page && is_long && (basis == kept->basis || start < kept->due))
         return kept->page;
     forget_verdicts(kept);
     kept->page = verdict_brief_new(chart);
     kept->basis = basis;
-    kept->due = start + REST_PER_PASS * (uv_hrtime() - start);
+    kept->due = start + REST_PER_PASS * (platform_now_ms() - start);
     return kept->page;
 }
 
