@@ -1,6 +1,6 @@
 """Ten times as much should cost about ten times as much CPU. bench_onnx.py has more for ops.
 
-Each command runs once at each size. SCALING=REGEX runs only the rows that match."""
+The better of two runs counts. SCALING=REGEX runs only the rows that match."""
 
 import contextlib
 import os
@@ -168,6 +168,7 @@ def races():
     for what, count, unit, measure in cases():
         name = f"{what}, {10 * count:,} {unit}"
         if re.search(os.environ.get("SCALING", ""), name):
-            (small, small_peak), (large, peak) = measure(count), measure(10 * count)
+            small, small_peak = min(measure(count) for _ in range(2))
+            large, peak = min(measure(10 * count) for _ in range(2))
             row = costs(name, large, f"{count:,}, in {small_peak:.1f} MB", small, MOST)
             yield replace(row, megabytes=peak)
