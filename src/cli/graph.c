@@ -50,9 +50,9 @@ static Status print(const Request *request, const Subject *subject, Error *error
         return STATUS_ERROR;
     if (fuse && (format != FORMAT_LIST || request_has(request, "json")))
         return status_of(fail(error, "--fuse is for --format list"));
-    LanesOptions options = {.plumbing = request_has(request, "plumbing"),
-                            .unfolded = request_has(request, "no-fold"),
-                            .no_backward = request_has(request, "no-backward")};
+    FoldOptions options = {.plumbing = request_has(request, "plumbing"),
+                           .unfolded = request_has(request, "no-fold"),
+                           .no_backward = request_has(request, "no-backward")};
     if (!request_has(request, "json") && format == FORMAT_BOXES)
         return status_of(print_boxes(request, subject, &options, error));
     if (!request_has(request, "json") && format != FORMAT_DOT)

@@ -56,6 +56,13 @@ static bool is_last_child(const Outline *outline, int node) {
     return !cut && nodes[node].end == nodes[parent].end;
 }
 
+int nodes_count_children(const Node *nodes, int node) {
+    int count = 0;
+    for (int at = node + 1; at < nodes[node].end; at = nodes[at].end)
+        count++;
+    return count;
+}
+
 void outline_set_open(Outline *outline, int node, bool open, bool all_inside) {
     Node *nodes = outline->nodes.items;
     int end = all_inside ? nodes[node].end : node + 1;

@@ -60,6 +60,7 @@ static inline bool outline_has_children(const Outline *outline, int node) {
     return outline->nodes.items[node].end > node + 1;
 }
 
+int nodes_count_children(const Node *nodes, int node);
 void outline_set_open(Outline *outline, int node, bool open, bool all_inside);
 void outline_open_to_depth(Outline *outline, int depth); /* that many levels show */
 

@@ -45,6 +45,17 @@ Line *page_begin(Page *page, bool open) {
     return &vec_last(&page->entries)->line;
 }
 
+Line *page_begin_section(Page *page, const char *title, bool open) {
+    Line *line = page_begin(page, open);
+    line_add(line, STYLE_BOLD, title);
+    return line;
+}
+
+void page_pad(Page *page, int count) {
+    while (page->entries.count < count)
+        page_add(page);
+}
+
 /* As a line shows it, which may be as an escape. */
 static int columns_of_next(const char **at, const char *end) {
     const char *start = *at;

@@ -21,6 +21,10 @@ Line *page_add(Page *page);
 Line *page_add_link(Page *page, Target target);
 Line *page_add_field(Page *page, const char *label, int width); /* with a quiet label before it */
 Line *page_begin(Page *page, bool open);                        /* until outline_end */
+Line *page_begin_section(Page *page, const char *title, bool open); /* likewise */
+
+/* Adds empty lines until it has `count`. */
+void page_pad(Page *page, int count);
 
 /* Adds text as lines of at most `width` columns, broken at spaces where it can be. */
 void page_add_wrapped(Page *page, Style style, const char *text, int width);

@@ -25,6 +25,13 @@ void describe_type(Line *line, const Module *module) {
     line_add(line, STYLE_DIM, module->type_guessed ? "?" : "");
 }
 
+void describe_module_path(Line *line, Style style, const Model *model, int module, int column) {
+    Text path = {0};
+    model_add_path(&path, model, ROOT_MODULE, module);
+    line_add_tail(line, style, text_string(&path), column - line->width);
+    text_free(&path);
+}
+
 static void add_detail(Text *details, int64_t amount, const char *what, bool exact) {
     Digits digits = exact ? number_grouped(amount) : number_scaled((double)amount);
     text_addf(details, "%s%s %s", details->length ? ", " : "", digits.text, what);

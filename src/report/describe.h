@@ -15,6 +15,10 @@ void describe_position(Text *text, const Array *array, int64_t position);
 /* "Linear", or "Linear?" for a guess; nothing if it has no type. */
 void describe_type(Line *line, const Module *module);
 
+/* The path from the root. Its start gives way so that it ends by `column`, which may be INT32_MAX.
+ */
+void describe_module_path(Line *line, Style style, const Model *model, int module, int column);
+
 extern const char *const kind_phrases[KIND_COUNT]; /* "in buffers" */
 
 /* True when some of the elements are parameters, and some are not. */
@@ -57,12 +61,18 @@ void describe_waits(Line *line, const Subject *subject, Cost cost, int column);
 /* The subject must have its costs. */
 Cost run_cost(const Subject *subject, int module, int run);
 
-cJSON *int_or_null(int64_t number); /* null for NONE */
+cJSON *int_or_null(int64_t number);                            /* null for NONE */
+cJSON *figure_to_json(double number);                          /* null for NaN */
+cJSON *text_or_null(const char *text);                         /* null for "" */
+cJSON *module_path_to_json(const Model *model, int module);    /* null for NONE */
+cJSON *position_to_json(const Array *array, int64_t position); /* its index; null for NONE */
 cJSON *dtype_to_json(const DType *dtype);
 cJSON *totals_to_json(const Totals *totals);
 cJSON *tensor_to_json(const Model *model, const Tensor *tensor);
 cJSON *tensor_to_json_on(const Model *model, const Tensor *tensor, const char *device);
 
+/* Writes the members of `object` into the one being written, and deletes it. */
+void members_to_json(JsonWriter *writer, cJSON *object);
 void messages_to_json(JsonWriter *writer, const char *key, const Messages *messages);
 
 /* Adds "problems" and "doubts" to the object being written, if the model has any. */

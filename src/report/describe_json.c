@@ -1,7 +1,35 @@
 #include "report/describe.h"
 
+#include <math.h>
+
 cJSON *int_or_null(int64_t number) {
     return number == NONE ? cJSON_CreateNull() : json_new_int(number);
+}
+
+cJSON *figure_to_json(double number) {
+    return isnan(number) ? cJSON_CreateNull() : json_new_real(number, false);
+}
+
+cJSON *text_or_null(const char *text) {
+    return json_new_text(*text ? text : NULL);
+}
+
+cJSON *module_path_to_json(const Model *model, int module) {
+    if (module == NONE)
+        return cJSON_CreateNull();
+    Text path = {0};
+    model_add_path(&path, model, ROOT_MODULE, module);
+    cJSON *json = json_new_text(text_string(&path));
+    text_free(&path);
+    return json;
+}
+
+cJSON *position_to_json(const Array *array, int64_t position) {
+    if (position == NONE)
+        return cJSON_CreateNull();
+    int64_t index[LIMIT_RANK];
+    array_unravel(array, position, index);
+    return shape_to_json(&(Array){.shape = index, .rank = array->rank});
 }
 
 cJSON *dtype_to_json(const DType *dtype) {
@@ -68,6 +96,12 @@ cJSON *tensor_to_json_on(const Model *model, const Tensor *tensor, const char *d
 
 cJSON *tensor_to_json(const Model *model, const Tensor *tensor) {
     return tensor_to_json_on(model, tensor, tensor_device(tensor));
+}
+
+void members_to_json(JsonWriter *writer, cJSON *object) {
+    for (const cJSON *member = object->child; member; member = member->next)
+        json_write(writer, member->string, cJSON_Duplicate(member, true));
+    cJSON_Delete(object);
 }
 
 void messages_to_json(JsonWriter *writer, const char *key, const Messages *messages) {

@@ -73,11 +73,9 @@ void measured_add_slowest(Line *line, const Model *model) {
     double whole = profile_ms(profile_of(model, ROOT_MODULE));
     if (slowest == NONE || most > whole)
         return;
-    Text path = {0};
-    model_add_path(&path, model, ROOT_MODULE, slowest);
-    line_add_fact(line, STYLE_PLAIN, "slowest: %s, %s of the time", text_string(&path),
-                  number_percent(most / whole).text);
-    text_free(&path);
+    line_add_fact(line, STYLE_PLAIN, "slowest: ");
+    describe_module_path(line, STYLE_PLAIN, model, slowest, INT32_MAX);
+    line_addf(line, STYLE_PLAIN, ", %s of the time", number_percent(most / whole).text);
 }
 
 void measured_add_remarks(Line *line, const Model *model) {

@@ -215,7 +215,7 @@ static void use_graph_diff(const Subject *subject) {
 
 static void use_graph(const Subject *subject, FILE *sink) {
     const Graph *graph = subject->model->graph;
-    use_outline(lanes_new(subject, &(LanesOptions){0}));
+    use_outline(lanes_new(subject, &(FoldOptions){0}));
     use_outline(listing_new(subject, &(ListingOptions){.fuse = true}));
     use_outline(trace_new(subject, NONE, &TRACE_DEFAULTS));
     if (graph->ops.count)
@@ -228,7 +228,7 @@ static void use_graph(const Subject *subject, FILE *sink) {
     if (graph->values.count % 4 == 2)
         use_graph_diff(subject);
     if (graph->values.count % 4 == 0) {
-        dot_write(sink, subject, &(LanesOptions){0});
+        dot_write(sink, subject, &(FoldOptions){0});
         graph_to_json(&(JsonWriter){.file = sink}, subject);
     }
 }

@@ -7,7 +7,7 @@
 
 typedef struct {
     OpList ops;
-    LanesOptions lanes;
+    FoldOptions lanes;
     bool listed, fused;
     bool boxed; /* the lanes are shown as boxes */
     BoxesView boxes;

@@ -1,7 +1,7 @@
 #include "ui/tensor/picture.h"
 
 #include "base/number.h"
-#include "report/tensor/chart.h"
+#include "report/ruler.h"
 #include "ui/tensor/palette.h"
 
 enum { LABEL_ROWS = 3, LABEL_GAP = 3, TOKEN_COLUMNS = 12 };
@@ -58,7 +58,7 @@ typedef struct {
 static Ticks ticks_of(const Picture *picture, int direction, int apart) {
     const Pool *pool = &picture->pool;
     int64_t least = ceil_div(apart, picture->pixels[direction]) * pool->per[direction];
-    int64_t step = (int64_t)chart_round_step((double)least);
+    int64_t step = (int64_t)round_from((double)least);
     return (Ticks){ceil_div(pool->region.start[direction], step) * step, step};
 }
 

@@ -3,6 +3,7 @@
 #include "architecture/blueprint/blueprint.h"
 #include "base/number.h"
 #include "report/describe.h"
+#include "report/run/processes.h"
 
 /* The column has room for "safetensors". Of a longer name, the last word says the most. */
 static const char *brief_format(const char *format) {
@@ -68,7 +69,7 @@ void glance_at_process(Glance *glance, const LiveOffer *offer, int model) {
     }
     LivePhase phase = process->status.phase;
     line_add(&glance->figures[FIGURE_FORMAT], phase == LIVE_RUNNING ? STYLE_GOOD : STYLE_WARNING,
-             phase == LIVE_BROKEN ? "held" : live_phase_names[phase]);
+             live_phase_word(phase));
     if (model < offer->model_count) {
         const LiveModelInfo *info = &offer->models[model];
         line_add(&glance->figures[FIGURE_CLASS], STYLE_TYPE, info->name);

@@ -10,15 +10,12 @@ enum { INDENT = 5, FACT_COLUMNS = 15 };
 static void add_neighbour(Page *page, const char *relation, int op, int width) {
     const Model *model = page->outline.subject->model;
     Line *line = page_add_link(page, TARGET(OP, op));
-    Text module = {0};
     line_space(line, INDENT);
     line_add(line, STYLE_DIM, relation);
     describe_op_reference(line, model->graph, op);
-    model_add_path(&module, model, ROOT_MODULE, model->graph->ops.items[op].module);
     line_space(line, 2);
     if (width - line->width > 8)
-        line_add_tail(line, STYLE_DIM, text_string(&module), width - line->width);
-    text_free(&module);
+        describe_module_path(line, STYLE_DIM, model, model->graph->ops.items[op].module, width);
 }
 
 static void add_consumers(Page *page, const Value *value, int width, int most) {
@@ -73,12 +70,9 @@ static void add_heading(Page *page, int index, int width) {
         line_add_fact(line, STYLE_WARNING, "backward");
     page_add_wrapped(page, STYLE_PLAIN, op->name, width);
     if (op->module != ROOT_MODULE) {
-        Text path = {0};
-        model_add_path(&path, subject->model, ROOT_MODULE, op->module);
         line = page_add_link(page, TARGET(MODULE, op->module));
         line_add(line, STYLE_DIM, "in ");
-        line_add_tail(line, STYLE_PLAIN, text_string(&path), width - 3);
-        text_free(&path);
+        describe_module_path(line, STYLE_PLAIN, subject->model, op->module, width);
     }
     if (op->place)
         line_add_tail(page_add_field(page, "at", 3), STYLE_PLAIN, op->place, width - 3);

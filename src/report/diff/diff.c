@@ -7,10 +7,11 @@
 const char *const diff_order_names[] = {"error", "cosine", "max", "changed", "path", NULL};
 
 double diff_figure(const DiffChange *change, DiffOrder order) {
-    return order == DIFF_BY_ERROR    ? change_error(change)
-           : order == DIFF_BY_COSINE ? change_cosine(change)
-           : order == DIFF_BY_GAP    ? change->widest_gap
-                                     : change_fraction(change);
+    if (order == DIFF_BY_ERROR)
+        return change_error(change);
+    if (order == DIFF_BY_COSINE)
+        return change_cosine(change);
+    return order == DIFF_BY_GAP ? change->widest_gap : change_fraction(change);
 }
 
 int diff_compare_changes(const DiffChange *a, const DiffChange *b, DiffLayout layout) {
@@ -20,7 +21,7 @@ int diff_compare_changes(const DiffChange *a, const DiffChange *b, DiffLayout la
     double right = diff_figure(b, layout.order);
     if (isnan(left) || isnan(right))
         return !!isnan(left) - !!isnan(right);
-    return COMPARE(right, left) * ((layout.order == DIFF_BY_COSINE) != layout.reversed ? -1 : 1);
+    return diff_ascends(layout) ? COMPARE(left, right) : COMPARE(right, left);
 }
 
 const DiffEntry *diff_outline_entry(const Outline *outline, int node) {
@@ -74,7 +75,8 @@ static Nodes children_of(const Builder *builder, int index) {
 static Node skip_chain(const Builder *builder, Node node) {
     for (bool single = true; single && node.kind == NODE_MODULE;) {
         Nodes children = children_of(builder, node.ref);
-        if ((single = children.count == 1))
+        single = children.count == 1;
+        if (single)
             node = children.items[0];
         vec_free(&children);
     }

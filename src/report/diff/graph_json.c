@@ -1,13 +1,13 @@
 #include "base/number.h"
 #include "model/document/document.h"
+#include "report/describe.h"
 #include "report/diff/graph.h"
 
-static void add_place(cJSON *json, const EditPlace *place, bool second, Text *path) {
+static void add_place(cJSON *json, const EditPlace *place, bool second) {
     json_add_text(json, second ? "second_name" : "name", place->name);
     json_add_text(json, second ? "second_type" : "type", place->type);
-    text_clear(path);
-    model_add_path(path, place->view, ROOT_MODULE, place->module);
-    json_add_text(json, second ? "second_module" : "module", text_string(path));
+    json_add(json, second ? "second_module" : "module",
+             module_path_to_json(place->view, place->module));
     if (place->op == NONE)
         return;
     const Graph *graph = place->view->graph;
@@ -16,12 +16,12 @@ static void add_place(cJSON *json, const EditPlace *place, bool second, Text *pa
     json_add(json, second ? "second_outputs" : "outputs", document_value_names(graph, op->outputs));
 }
 
-static cJSON *edit_to_json(const Edit *edit, Text *path) {
+static cJSON *edit_to_json(const Edit *edit) {
     cJSON *json = cJSON_CreateObject();
     if (edit->first.view)
-        add_place(json, &edit->first, false, path);
+        add_place(json, &edit->first, false);
     if (edit->second.view)
-        add_place(json, &edit->second, edit->first.view, path);
+        add_place(json, &edit->second, edit->first.view);
     if (edit->inner_ops)
         json_add_int(json, "inner_ops", edit->inner_ops);
     cJSON *changes = edit->alteration_count ? json_add(json, "changes", cJSON_CreateArray()) : NULL;
@@ -54,7 +54,6 @@ static void write_doubts(JsonWriter *writer, const GraphDiff *diff, const Model 
 
 void graph_diff_to_json(JsonWriter *writer, const GraphDiff *diff, const Model *first,
                         const Model *second) {
-    Text path = {0};
     json_begin_object(writer, NULL);
     json_write(writer, "differs", cJSON_CreateBool(diff->edits.count > 0));
     write_doubts(writer, diff, first, second);
@@ -63,11 +62,10 @@ void graph_diff_to_json(JsonWriter *writer, const GraphDiff *diff, const Model *
         json_begin_array(writer, edit_kind_names[kind]);
         for (int i = 0; i < diff->edits.count; i++)
             if (diff->edits.items[i].kind == kind)
-                json_write(writer, NULL, edit_to_json(&diff->edits.items[i], &path));
+                json_write(writer, NULL, edit_to_json(&diff->edits.items[i]));
         json_end(writer);
     }
     json_write(writer, "same", json_new_int(diff->same_ops));
     json_end(writer);
     json_end(writer);
-    text_free(&path);
 }

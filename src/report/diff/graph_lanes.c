@@ -182,7 +182,7 @@ Outline *graph_diff_lanes_new(const Subject *subject, const GraphDiff *diff,
     *marks = (Marks){.diff = diff, .merged = *merged, .kept = mem_array(bool, graph->ops.count)};
     for (int i = 0; i < graph->ops.count; i++)
         marks->kept[i] = merged->of_ops[i] != NONE;
-    Outline *outline = lanes_new(subject, &(LanesOptions){.kept = marks->kept});
+    Outline *outline = lanes_new(subject, &(FoldOptions){.kept = marks->kept});
     marks->lanes = outline->ops;
     marks->ops = *outline->ops;
     marks->ops.line = line_of;

@@ -3,7 +3,6 @@
 #include "report/diff/nodes.h"
 #include "report/diff/pass.h"
 #include "report/stamp.h"
-#include "report/summary/stats.h"
 
 static const char *const status_names[] = {"removed", "added", "reshaped", "unreadable",
                                            "paired",  "same",  "close",    "changed"};
@@ -120,20 +119,16 @@ static void write_notes(JsonWriter *writer, const Diff *diff) {
 }
 
 static void write_modules(JsonWriter *writer, const Diff *diff, bool all) {
-    Text path = {0};
     json_begin_array(writer, "modules");
     for (int i = ROOT_MODULE + 1; i < model_module_count(diff->first); i++) {
         if (!(all ? diff->modules[i].count : diff->modules[i].changed))
             continue;
         cJSON *json = cJSON_CreateObject();
-        text_clear(&path);
-        model_add_path(&path, diff->first, ROOT_MODULE, i);
-        json_add_text(json, "path", text_string(&path));
+        json_add(json, "path", module_path_to_json(diff->first, i));
         add_change(json, &diff->modules[i]);
         json_write(writer, NULL, json);
     }
     json_end(writer);
-    text_free(&path);
 }
 
 void diff_to_json(JsonWriter *writer, const Diff *diff, DiffLayout layout) {

@@ -149,10 +149,11 @@ static void add_figures(const DiffReport *report, const Node *node, int column, 
         Style style = change->broken ? STYLE_ERROR : STYLE_PLAIN;
         if (agrees || !change->changed)
             style = STYLE_DIM;
+        if (style == STYLE_PLAIN && order == report->layout.order)
+            style = STYLE_BOLD;
+        column += FIGURE_WIDTH;
         line_space(line, 1);
-        line_add_right(line,
-                       style == STYLE_PLAIN && order == report->layout.order ? STYLE_BOLD : style,
-                       figure_text(diff_figure(change, order), order).text, column += FIGURE_WIDTH);
+        line_add_right(line, style, figure_text(diff_figure(change, order), order).text, column);
     }
 }
 
@@ -265,11 +266,11 @@ void diff_head(Outline *outline, Line *line) {
         if (order == hidden_figure(report))
             continue;
         bool marked = outline->width && order == report->layout.order;
+        column += FIGURE_WIDTH;
         line_add_right(line, marked ? STYLE_ACCENT : STYLE_DIM, titles[order],
-                       (column += FIGURE_WIDTH) - marked);
+                       marked ? column - 1 : column);
         if (marked)
-            line_add(line, STYLE_ACCENT,
-                     (order == DIFF_BY_COSINE) != report->layout.reversed ? "↑" : "↓");
+            line_add(line, STYLE_ACCENT, diff_ascends(report->layout) ? "↑" : "↓");
     }
 }
 

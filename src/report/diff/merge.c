@@ -1,7 +1,7 @@
 #include "report/diff/merge.h"
 
 #include "base/number.h"
-#include "report/summary/stats.h"
+#include "report/describe.h"
 #include "source/adapter/adapter.h"
 
 #include <math.h>

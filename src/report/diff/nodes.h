@@ -31,6 +31,11 @@ static inline bool is_entry(const Node *node) {
     return node->kind == NODE_LISTED || node->kind == NODE_TENSOR;
 }
 
+/* The most different come first, and of cosines those are the smallest. */
+static inline bool diff_ascends(DiffLayout layout) {
+    return (layout.order == DIFF_BY_COSINE) != layout.reversed;
+}
+
 const DiffChange *diff_node_change(const Diff *diff, const Node *node);
 double diff_figure(const DiffChange *change, DiffOrder order);
 

@@ -1,6 +1,7 @@
 #include "report/diff/pass.h"
 
 #include "base/number.h"
+#include "report/describe.h"
 #include "report/summary/stats.h"
 
 enum { NAMED = 2 }; /* of the tensors that only one side has */
@@ -118,8 +119,6 @@ void pass_to_json(JsonWriter *writer, const Diff *diff) {
     json_write(writer, "inputs_differ",
                pass->inputs == INPUTS_UNKNOWN ? cJSON_CreateNull()
                                               : cJSON_CreateBool(pass->inputs == INPUTS_DIFFER));
-    for (int side = 0; side < 2; side++)
-        json_write(writer, side ? "second_step" : "step",
-                   pass->steps[side] == NONE ? cJSON_CreateNull()
-                                             : json_new_int(pass->steps[side]));
+    json_write(writer, "step", int_or_null(pass->steps[0]));
+    json_write(writer, "second_step", int_or_null(pass->steps[1]));
 }

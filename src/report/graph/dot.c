@@ -16,8 +16,13 @@ typedef struct {
 /* Nodes are named by number, so a user's text is only ever inside a quoted label. */
 static void write_label_line(Dot *dot, const char *end) {
     line_truncate(&dot->label, WIDEST_LABEL);
-    for (const char *at = text_string(&dot->label.text); *at; at++)
-        fprintf(dot->file, *at == '&' ? "&amp;" : *at == '"' || *at == '\\' ? "\\%c" : "%c", *at);
+    for (const char *at = text_string(&dot->label.text); *at; at++) {
+        if (*at == '"' || *at == '\\')
+            fputc('\\', dot->file);
+        fputc(*at, dot->file);
+        if (*at == '&')
+            fputs("amp;", dot->file);
+    }
     fputs(end, dot->file);
     line_clear(&dot->label);
 }
@@ -58,12 +63,9 @@ static bool is_cluster(const FoldedNode *node) {
 static void begin_cluster(Dot *dot, int index) {
     const FoldedNode *node = folded_node(dot->folded, index);
     Text title = {0};
-    const char *name = "";
-    if (node->kind == FOLDED_SUBGRAPH)
-        op_subgraph(&dot->graph->ops.items[dot->graph->blocks.items[node->ref].owner], node->count,
-                    &name);
     folded_add_title(&title, dot->folded, index);
-    text_add(&title, name);
+    if (node->kind == FOLDED_SUBGRAPH)
+        text_add(&title, subgraph_attribute(dot->graph, node->ref, node->count));
     if (title.length && node->module != node->ancestor)
         text_add(&title, " ");
     folded_add_path(&title, dot->folded, node->ancestor, index);

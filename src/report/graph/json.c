@@ -12,7 +12,7 @@ typedef struct {
     const Subject *subject;
     const Graph *graph;
     int *first_value, *next_value; /* the values of each block, as linked lists */
-    Text scratch;
+
 } Writing;
 
 cJSON *dims_to_json(const ValueType *type) {
@@ -108,9 +108,7 @@ static cJSON *op_to_json(Writing *writing, int index) {
     json_add(object, "outputs", document_value_names(writing->graph, op->outputs));
     if (op->captures.count)
         json_add(object, "captures", document_value_names(writing->graph, op->captures));
-    text_clear(&writing->scratch);
-    model_add_path(&writing->scratch, writing->subject->model, ROOT_MODULE, op->module);
-    json_add_text(object, "module", text_string(&writing->scratch));
+    json_add(object, "module", module_path_to_json(writing->subject->model, op->module));
     json_add_text(object, "device", op->device);
     json_add(object, "attributes", attributes_to_json(op->attributes, op->attribute_count));
     if (op->backward)
@@ -159,9 +157,7 @@ static void write_op(Writing *writing, int index) {
         return;
     }
     json_begin_object(writer, NULL);
-    for (const cJSON *item = object->child; item; item = item->next)
-        json_write(writer, item->string, cJSON_Duplicate(item, true));
-    cJSON_Delete(object);
+    members_to_json(writer, object);
     json_begin_array(writer, "subgraphs");
     const char *attribute;
     for (int k = 0, block; (block = op_subgraph(op, k, &attribute)) != NONE; k++) {
@@ -213,9 +209,7 @@ static void write_profile(Writing *writing) {
     json_begin_array(writing->writer, "profile");
     for (int i = 0; i < model_module_count(model); i++) {
         cJSON *json = cJSON_CreateObject();
-        text_clear(&writing->scratch);
-        model_add_path(&writing->scratch, model, ROOT_MODULE, i);
-        json_add_text(json, "module", text_string(&writing->scratch));
+        json_add(json, "module", module_path_to_json(model, i));
         profile_to_json(json, profile_of(model, i));
         json_write(writing->writer, NULL, json);
     }
@@ -256,5 +250,4 @@ void graph_to_json(JsonWriter *writer, const Subject *subject) {
     json_end(writer);
     free(writing.first_value);
     free(writing.next_value);
-    text_free(&writing.scratch);
 }

@@ -82,7 +82,8 @@ static void add_fused(const Listing *listing, int last, Line *line) {
                 map_find(&listed, value, "", 0) != NONE)
                 continue;
             line_add(line, STYLE_DIM, listed.keys.count ? ", " : "");
-            describe_operand(line, subject, *map_entry(&listed, value, "", 0) = value);
+            *map_entry(&listed, value, "", 0) = value;
+            describe_operand(line, subject, value);
         }
     map_free(&listed);
     line_add(line, STYLE_DIM, ")");
@@ -101,7 +102,6 @@ static void add_line(Outline *outline, int index, Line *line) {
     const Listing *listing = (const Listing *)outline;
     const Graph *graph = graph_of(outline);
     const Node *node = &outline->nodes.items[index];
-    const char *name = "";
     outline_add_indent(outline, index, line);
     if (node->kind == NODE_PASS) {
         line_add(line, STYLE_BOLD, node->ref ? "[Backward]" : "[Forward]");
@@ -110,8 +110,7 @@ static void add_line(Outline *outline, int index, Line *line) {
     } else if (node->kind == NODE_FUNCTION) {
         line_addf(line, STYLE_BOLD, "[Function %s]", graph->blocks.items[node->ref].name);
     } else if (node->kind == NODE_SUBGRAPH) {
-        op_subgraph(&graph->ops.items[graph->blocks.items[node->ref].owner], node->aux, &name);
-        line_addf(line, STYLE_BOLD, "%s:", name);
+        line_addf(line, STYLE_BOLD, "%s:", subgraph_attribute(graph, node->ref, node->aux));
     } else if (listing->fusion.first[node->ref] != node->ref) {
         add_fused(listing, node->ref, line);
     } else {

@@ -50,6 +50,12 @@ void describe_provenance(Line *line, const Model *model) {
         line_addf(line, STYLE_DIM, "graph %s", model->graph->provenance);
 }
 
+const char *subgraph_attribute(const Graph *graph, int block, int index) {
+    const char *name = "";
+    op_subgraph(&graph->ops.items[graph->blocks.items[block].owner], index, &name);
+    return name;
+}
+
 const ValueType *type_of_value(const Subject *subject, int value) {
     return shapes_type(subject->shapes, subject->model->graph, value);
 }

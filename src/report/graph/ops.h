@@ -18,6 +18,9 @@ const char *way_to_graph_outside_pytorch(const Model *model);
 /* Where a graph is from that no file holds. Nothing for others, or without a graph. */
 void describe_provenance(Line *line, const Model *model);
 
+/* The attribute that a block is, as subgraph number `index` of its op: "then_branch". */
+const char *subgraph_attribute(const Graph *graph, int block, int index);
+
 const ValueType *type_of_value(const Subject *subject, int value);
 
 /* As recorded, else "cpu". */

@@ -12,7 +12,15 @@ enum { NODE_OP, NODE_REFERENCE, NODE_PARAM, NODE_INPUT, NODE_TMP, NODE_UNDEFINED
 
 enum { SHORTEST_NAME = 20 }; /* on a screen, where names give way to shapes */
 
-static const char *const kind_words[] = {"Op", "Reference", "Param", "Input", "TMP", "Undefined"};
+static const struct {
+    const char *word;
+    Style style;
+} leaves[] = {
+    [NODE_PARAM] = {"Param", STYLE_DTYPE},
+    [NODE_INPUT] = {"Input", STYLE_DTYPE},
+    [NODE_TMP] = {"TMP", STYLE_DIM},
+    [NODE_UNDEFINED] = {"Undefined", STYLE_ERROR},
+};
 
 typedef struct {
     Outline outline;
@@ -40,9 +48,9 @@ static int kind_of(const Graph *graph, const Value *value) {
         return NODE_PARAM;
     if (value->producer != NONE)
         return text_equal(graph->ops.items[value->producer].type, "Constant") ? NODE_TMP : NODE_OP;
-    return value->role == VALUE_INPUT      ? NODE_INPUT
-           : value->role == VALUE_DANGLING ? NODE_UNDEFINED
-                                           : NODE_TMP;
+    if (value->role == VALUE_INPUT)
+        return NODE_INPUT;
+    return value->role == VALUE_DANGLING ? NODE_UNDEFINED : NODE_TMP;
 }
 
 typedef struct {
@@ -82,8 +90,9 @@ static void descend(Walk *walk, int value) {
         Pending *top = vec_last(&walk->stack);
         const Op *op = &graph_of(&walk->trace->outline)->ops.items[top->op];
         if (top->next_need < op_need_count(op)) {
-            if (op_need(op, top->next_need++) != NONE)
-                visit(walk, op_need(op, top->next_need - 1));
+            int need = op_need(op, top->next_need++);
+            if (need != NONE)
+                visit(walk, need);
             continue;
         }
         if (top->shown)
@@ -107,11 +116,8 @@ static void add_line(Outline *outline, int index, Line *line) {
     } else if (node->kind == NODE_REFERENCE) {
         line_add(line, STYLE_ACCENT, "↑");
     } else {
-        line_addf(line,
-                  node->kind == NODE_UNDEFINED ? STYLE_ERROR
-                  : node->kind == NODE_TMP     ? STYLE_DIM
-                                               : STYLE_DTYPE,
-                  "<%s:%s>", kind_words[node->kind], dtype_name(type->dtype));
+        line_addf(line, leaves[node->kind].style, "<%s:%s>", leaves[node->kind].word,
+                  dtype_name(type->dtype));
     }
     Text dims = {0};
     value_type_add_dims(&dims, type, "()");
@@ -185,8 +191,7 @@ void trace_to_json(JsonWriter *writer, Outline *outline) {
         json_add(json, "shape", dims_to_json(type));
         json_add_text(json, "device", device_of_value(outline->subject->model, node->ref));
         json_add_int(json, "depth", node->depth);
-        json_add(json, "parent",
-                 node->parent == NONE ? cJSON_CreateNull() : json_new_int(node->parent));
+        json_add(json, "parent", int_or_null(node->parent));
         if (node->kind == NODE_REFERENCE)
             json_add_int(json, "repeats", node->aux);
         json_write(writer, NULL, json);

@@ -1,9 +1,9 @@
 #include "report/health/health.h"
 
+#include "base/number.h"
 #include "report/describe.h"
 #include "report/health/course.h"
 #include "report/stamp.h"
-#include "report/summary/stats.h"
 
 enum { SEVERITY_WIDTH = 9, NARROWEST_PATH = 24 };
 

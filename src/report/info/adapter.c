@@ -36,7 +36,7 @@ void adapter_add_section(Page *page, const Model *model, int width) {
     AdapterSummary summary = adapter_summarize(model, &arena);
     Text text = {0};
     describe(&text, &summary);
-    line_add(page_begin(page, true), STYLE_BOLD, "Adapter");
+    page_begin_section(page, "Adapter", true);
     page_add_wrapped(page, STYLE_PLAIN, text.data, width);
     if (summary.refusal)
         page_add_wrapped(page, STYLE_WARNING,

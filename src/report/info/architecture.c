@@ -321,7 +321,7 @@ void architecture_add_stacks(Page *page, const Blueprints *parts, int width) {
     const Blueprint *blueprint = parts->items[0];
     if (blueprint->stacks.count < 2 || !blueprint->main || blueprint->main->is_stage)
         return;
-    line_add(page_begin(page, true), STYLE_BOLD, "Stacks");
+    page_begin_section(page, "Stacks", true);
     for (int i = 0; i < blueprint->stacks.count; i++) {
         const BlueprintStack *stack = &blueprint->stacks.items[i];
         Facts facts = {0};

@@ -18,21 +18,12 @@ static void add_stack_keys(cJSON *json, const BlueprintStack *stack) {
     add_number(json, "active_experts", stack->active_experts);
 }
 
-static cJSON *path_to_json(const Model *model, int module) {
-    Text path = {0};
-    if (module != NONE)
-        model_add_path(&path, model, ROOT_MODULE, module);
-    cJSON *json = json_new_text(module == NONE ? NULL : text_string(&path));
-    text_free(&path);
-    return json;
-}
-
 static cJSON *stacks_to_json(const Blueprint *blueprint) {
     cJSON *list = cJSON_CreateArray();
     for (int i = 0; blueprint->main && i < blueprint->stacks.count; i++) {
         const BlueprintStack *stack = &blueprint->stacks.items[i];
         cJSON *json = cJSON_CreateObject();
-        json_add(json, "path", path_to_json(blueprint->layout->model, stack->module));
+        json_add(json, "path", module_path_to_json(blueprint->layout->model, stack->module));
         json_add_text(json, "kind", form_names[stack->form]);
         json_add_text(json, "modality", stack_modality_names[stack->modality]);
         json_add_text(json, "family", stack->settings->type);
@@ -90,7 +81,7 @@ void architecture_to_json(JsonWriter *writer, const Model *model, const Blueprin
     cJSON *list = parts->count > 1 ? cJSON_AddArrayToObject(json, "parts") : NULL;
     for (int i = 0; list && i < parts->count; i++) {
         cJSON *own = blueprint_to_json(parts->items[i]);
-        json_add(own, "path", path_to_json(model, parts->items[i]->layout->root));
+        json_add(own, "path", module_path_to_json(model, parts->items[i]->layout->root));
         cJSON_AddItemToArray(list, own);
     }
     json_write(writer, "architecture", json);

@@ -2,6 +2,7 @@
 
 #include "architecture/graph/designs.h"
 #include "base/number.h"
+#include "report/describe.h"
 
 enum { LABEL_COLUMNS = 12 };
 
@@ -229,14 +230,12 @@ static const struct {
 };
 
 static void add_title(Page *page, const Blueprint *blueprint) {
-    Line *line = page_begin(page, true);
-    line_add(line, STYLE_BOLD, "Layers");
+    Line *line = page_begin_section(page, "Layers", true);
     if (blueprint->stacks.count == 1 && blueprint->layout->root == ROOT_MODULE)
         return;
-    Text path = {0};
-    model_add_path(&path, blueprint->layout->model, ROOT_MODULE, blueprint->main->module);
-    line_addf(line, STYLE_DIM, "  %s", text_string(&path));
-    text_free(&path);
+    line_space(line, 2);
+    describe_module_path(line, STYLE_DIM, blueprint->layout->model, blueprint->main->module,
+                         INT32_MAX);
 }
 
 void layers_add_section(Page *page, const Blueprint *blueprint) {

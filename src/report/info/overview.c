@@ -46,10 +46,6 @@ static double bits_per_weight(const Totals *totals) {
     return 8 * (double)totals->bytes / (double)MAX(totals->elements, 1);
 }
 
-static void begin_section(Page *page, const char *title, bool open) {
-    line_add(page_begin(page, open), STYLE_BOLD, title);
-}
-
 static void add_count(Page *page, const char *label, int64_t count, const char *of) {
     if (count)
         line_addf(page_add_field(page, label, LABEL_COLUMNS), STYLE_PLAIN, "%s%s",
@@ -60,7 +56,7 @@ static void add_model(Page *page, const Model *model) {
     const Module *root = model_module(model, ROOT_MODULE);
     const Totals *totals = root->totals;
     const char *bound = totals->unshaped ? "at least " : "";
-    begin_section(page, "Model", true);
+    page_begin_section(page, "Model", true);
     line_add(page_add_field(page, "source", LABEL_COLUMNS), STYLE_PLAIN, model->source);
     line_add(page_add_field(page, "format", LABEL_COLUMNS), STYLE_PLAIN, model->format);
     if (root->type)
@@ -91,7 +87,7 @@ static void add_messages(Page *page, const char *title, const Messages *messages
                          int width) {
     if (!messages->count)
         return;
-    begin_section(page, title, true);
+    page_begin_section(page, title, true);
     for (int i = 0; i < messages->count; i++)
         page_add_wrapped(page, style, messages->items[i], width);
     outline_end(&page->outline);
@@ -101,7 +97,7 @@ static void add_types(Page *page, const Model *model) {
     TypeShares shares = {0};
     share_by_type(model, &shares);
     if (shares.count)
-        begin_section(page, "Dtypes", true);
+        page_begin_section(page, "Dtypes", true);
     for (int i = 0; i < shares.count; i++) {
         const Totals *totals = &shares.items[i].totals;
         Line *line = page_add(page);
@@ -136,8 +132,7 @@ static const char *file_label(const Model *model, const ModelFile *file) {
 static void add_files(Page *page, const Model *model, bool open) {
     if (!model->files.count)
         return;
-    begin_section(page, "Files", open);
-    line_addf(&vec_last(&page->entries)->line, STYLE_DIM, "  %d", model->files.count);
+    line_addf(page_begin_section(page, "Files", open), STYLE_DIM, "  %d", model->files.count);
     for (int i = 0; i < model->files.count; i++) {
         const ModelFile *file = &model->files.items[i];
         Line *line = page_add(page);
@@ -151,7 +146,7 @@ static void add_files(Page *page, const Model *model, bool open) {
 static void add_devices(Page *page, const Model *model) {
     if (!model->devices.count)
         return;
-    begin_section(page, "Devices", true);
+    page_begin_section(page, "Devices", true);
     for (int i = 0; i < model->devices.count; i++) {
         const Device *device = &model->devices.items[i];
         line_addf(page_add_field(page, device->name, LABEL_COLUMNS), STYLE_PLAIN, "%s in use of %s",

@@ -43,7 +43,7 @@ void shares_add_section(Page *page, const Model *model) {
     int64_t params = all->by_kind[KIND_PARAMETER];
     if (totals[OTHER].by_kind[KIND_PARAMETER] >= params / 2) /* the names say too little */
         return;
-    line_add(page_begin(page, true), STYLE_BOLD, "Params");
+    page_begin_section(page, "Params", true);
     for (int i = 0; i < GROUPS; i++) {
         double count = (double)totals[i].by_kind[KIND_PARAMETER];
         if (!count)

@@ -2,11 +2,9 @@
 #include "report/map/figures.h"
 #include "report/stamp.h"
 
-#include <math.h>
-
 static void add_place(cJSON *json, const ModelMap *map, const MapCell *cell) {
     const MapRow *row = &map->rows.items[cell->row];
-    json_add(json, "layer", row->layer == NONE ? cJSON_CreateNull() : json_new_int(row->layer));
+    json_add(json, "layer", int_or_null(row->layer));
     json_add_text(json, "role", slot_role_name(cell->slot));
     if (cell->expert != NONE)
         json_add_int(json, "expert", cell->expert);
@@ -20,11 +18,10 @@ static cJSON *cell_to_json(const MapScores *scores, int cell, Text *scratch) {
     const ModelMap *map = scores->readings->map;
     const MapReading *reading = &scores->readings->cells[cell];
     const Tensor *typed = map_typed_tensor(map, cell);
-    double value = scores->cells[cell].value;
     cJSON *json = cJSON_CreateObject();
     json_add_text(json, "path", tensor_peek_path(model_map_tensor(map, cell), scratch));
     add_place(json, map, &map->cells.items[cell]);
-    json_add(json, "value", isnan(value) ? cJSON_CreateNull() : json_new_real(value, false));
+    json_add(json, "value", figure_to_json(scores->cells[cell].value));
     if (scores->metric == METRIC_BITS && typed)
         json_add_text(json, "dtype", dtype_name(tensor_form(typed)->dtype));
     if (reading->is_broken)

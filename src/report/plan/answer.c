@@ -147,7 +147,7 @@ static void add_legend(Page *page, const Plan *plan, const Rows *rows, int name_
             continue;
         Line *line = page_add(page);
         line_add(line, looks[use].style, looks[use].glyph);
-        line_addf(line, STYLE_PLAIN, " %s", use == USE_CACHE ? "KV cache" : use_names[use]);
+        line_addf(line, STYLE_PLAIN, " %s", use_title(use));
         if (!all.usage.bytes[use]) {
             line_add_right(line, STYLE_WARNING, "?", end);
             continue;
@@ -192,8 +192,7 @@ static void add_limits(Page *page, const FitAnswer *answer) {
 
 static void add_heading(Page *page, const Plan *plan) {
     const Workload *work = &plan->workload;
-    Line *line = page_begin(page, true);
-    line_add(line, STYLE_BOLD, "Memory");
+    Line *line = page_begin_section(page, "Memory", true);
     if (!plan->answer)
         return;
     line_addf(line, STYLE_ACCENT, "  %s",
@@ -223,8 +222,9 @@ static void add_remedies(Page *page, const FitAnswer *answer) {
         columns = MAX(columns, text_columns(answer->remedies.items[i].flags));
     if (!columns)
         return;
-    line_add(page_begin(page, true), STYLE_BOLD,
-             answer->is_limit_unsure ? "The lower bound would fit with" : "It would fit with");
+    page_begin_section(
+        page, answer->is_limit_unsure ? "The lower bound would fit with" : "It would fit with",
+        true);
     for (int i = 0; i < answer->remedies.count; i++) {
         Line *line = page_add(page);
         line_add(line, STYLE_ACCENT, answer->remedies.items[i].flags);
@@ -238,7 +238,7 @@ static void add_remedies(Page *page, const FitAnswer *answer) {
 static void add_assumptions(Page *page, const Messages *assumptions) {
     if (!assumptions->count)
         return;
-    line_add(page_begin(page, true), STYLE_BOLD, "Assumptions");
+    page_begin_section(page, "Assumptions", true);
     for (int i = 0; i < assumptions->count; i++)
         for (const char *rest = assumptions->items[i]; *rest; rest += strspn(rest, " ")) {
             Line *line = page_add(page);

@@ -14,7 +14,7 @@ static int end_of_column(int column) {
 }
 
 void plan_describe_columns(Line *line, const Workload *work) {
-    const char *titles[] = {"weights", work->training ? "optimizer" : "KV cache", "in all"};
+    const char *titles[] = {"weights", use_title(second_use(work)), "in all"};
     for (int i = 0; i < COUNT_OF(titles); i++)
         line_add_right(line, STYLE_DIM, titles[i], end_of_column(i));
 }

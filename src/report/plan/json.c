@@ -12,12 +12,8 @@ static cJSON *ints_to_json(const int *numbers, int count) {
 
 static void add_module(cJSON *json, const char *path_key, const char *type_key, const Model *model,
                        int module) {
-    Text path = {0};
-    if (module != NONE)
-        model_add_path(&path, model, ROOT_MODULE, module);
-    json_add_text(json, path_key, module == NONE ? NULL : text_string(&path));
+    json_add(json, path_key, module_path_to_json(model, module));
     json_add_text(json, type_key, module == NONE ? NULL : model_module(model, module)->type);
-    text_free(&path);
 }
 
 static void add_ports(cJSON *list, const Subject *subject, const Plan *plan, Indices values,

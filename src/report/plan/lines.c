@@ -43,12 +43,10 @@ static void line_of_layer(const PlanReport *report, const Node *node, Line *line
 }
 
 static void add_module_name(Line *line, const Model *model, int index) {
-    Text path = {0};
-    model_add_path(&path, model, ROOT_MODULE, index);
-    line_add(line, STYLE_PLAIN, index == ROOT_MODULE ? "(root)" : text_string(&path));
+    line_add(line, STYLE_PLAIN, index == ROOT_MODULE ? "(root)" : "");
+    describe_module_path(line, STYLE_PLAIN, model, index, INT32_MAX);
     line_add(line, STYLE_DIM, model_module(model, index)->type ? ": " : "");
     describe_type(line, model_module(model, index));
-    text_free(&path);
 }
 
 static void line_of_op(const PlanReport *report, const Node *node, Line *line) {

@@ -49,6 +49,11 @@ void plan_describe_fitting(Line *line, const Plan *plan); /* the verdict, if pla
 void plan_add_totals(Page *page, const Plan *plan);
 void plan_add_transfers(Page *page, const Plan *plan, bool open);
 
+/* "KV cache", where JSON has "cache". */
+static inline const char *use_title(Use use) {
+    return use == USE_CACHE ? "KV cache" : use_names[use];
+}
+
 /* "≥ 1.50 MiB" */
 void describe_bounded_bytes(Line *line, Style style, int64_t bytes, bool lower_bound);
 

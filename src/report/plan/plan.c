@@ -71,8 +71,7 @@ static void add_details(PlanReport *report, PlanForm form) {
     Plan *plan = report->plan;
     bool is_trivial = plan->answer && plan->segments.count == 1; /* it only hides the answer */
     if (plan->model->graph && plan->workload.split == SPLIT_LAYERS && !is_trivial) {
-        line_add(page_begin(&report->page, true), STYLE_BOLD,
-                 number_counted(plan->segments.count, "chunk").text);
+        page_begin_section(&report->page, number_counted(plan->segments.count, "chunk").text, true);
         for (int i = 0; i < plan->segments.count; i++)
             add_segment(outline, plan, i, open);
         outline_end(outline);
@@ -80,7 +79,7 @@ static void add_details(PlanReport *report, PlanForm form) {
     if (form == PLAN_BRIEF)
         return;
     ModuleLinks links = module_links(&plan->arena, plan);
-    line_add(page_begin(&report->page, open), STYLE_BOLD, "Modules");
+    page_begin_section(&report->page, "Modules", open);
     add_modules(outline, &links, ROOT_MODULE, open);
     outline_end(outline);
 }

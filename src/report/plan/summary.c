@@ -69,8 +69,7 @@ static void add_device(Page *page, const Plan *plan, const PlanDevice *device) {
 }
 
 static void add_spread(Page *page, const Plan *plan) {
-    Line *line = page_begin(page, true);
-    line_add(line, STYLE_BOLD, "Placement");
+    Line *line = page_begin_section(page, "Placement", true);
     line_addf(line, STYLE_DIM, "  whole layers, spread by %s; the last match wins",
               plan->answer ? "memory" : "weight");
     for (int i = 0; i < plan->spread.count; i++)
@@ -91,7 +90,7 @@ void plan_add_memory(Page *page, const Plan *plan) {
         plan_add_answer(page, plan);
         return;
     }
-    line_add(page_begin(page, true), STYLE_BOLD, "Memory");
+    page_begin_section(page, "Memory", true);
     for (int i = 0; i < plan->devices.count; i++)
         if (plan_uses_device(plan, i))
             add_device(page, plan, &plan->devices.items[i]);
@@ -103,7 +102,7 @@ void plan_add_totals(Page *page, const Plan *plan) {
     const Subject *subject = page->outline.subject;
     const Block *main = plan->model->graph ? &plan->model->graph->blocks.items[MAIN_BLOCK] : NULL;
     PlanDevice all = plan_all_devices(plan);
-    line_add(page_begin(page, true), STYLE_BOLD, "Totals");
+    page_begin_section(page, "Totals", true);
     Line *line = page_add(page);
     line_add(line, STYLE_PLAIN, number_counted(model_totals(plan->model)->tensors, "tensor").text);
     if (main) {
@@ -130,8 +129,7 @@ void plan_add_transfers(Page *page, const Plan *plan, bool open) {
     }
     if (!plan->transfers.count)
         return;
-    Line *line = page_begin(page, open);
-    line_add(line, STYLE_BOLD, "Crossing devices");
+    Line *line = page_begin_section(page, "Crossing devices", open);
     line_addf(line, STYLE_PLAIN, "  %s, ", number_counted(plan->transfers.count, "value").text);
     describe_bounded_bytes(line, STYLE_PLAIN, total, bounded);
     for (int i = 0; i < plan->transfers.count; i++) {

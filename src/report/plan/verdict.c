@@ -38,7 +38,7 @@ static void add_unknown_parts(Line *line, const Plan *plan) {
     const char *separator = " ";
     for (int use = 0; use < USE_COUNT; use++)
         if (plan->unknown[use]) {
-            line_addf(line, STYLE_WARNING, "%s%s", separator, use_names[use]);
+            line_addf(line, STYLE_WARNING, "%s%s", separator, use_title(use));
             separator = ", ";
         }
 }

@@ -150,7 +150,7 @@ int chart_column_of(ChartView view, double place) {
 
 /* Moving. */
 
-void chart_go_to(Chart *chart, double place) {
+static void go_to(Chart *chart, double place) {
     ChartView view = chart_view(chart);
     double margin = floor(view.span / 8);
     bool is_far = place < view.start - margin || place > view.start + view.span + margin;
@@ -193,7 +193,7 @@ static void go_near(Chart *chart, double place) {
     int stop = stop_from(chart, place);
     double before = stop_place(chart, MAX(stop - 1, 0));
     double after = stop_place(chart, MIN(stop, count - 1));
-    chart_go_to(chart, place - before < after - place ? before : after);
+    go_to(chart, place - before < after - place ? before : after);
 }
 
 void chart_go_to_step(Chart *chart, int64_t step) {
@@ -216,7 +216,7 @@ static bool enter_column(Chart *chart, double column) {
     int series = chart_series(chart);
     if (series != NONE)
         first = series_outstanding(run_series(chart->run, series), first, end);
-    chart_go_to(chart, stop_place(chart, first));
+    go_to(chart, stop_place(chart, first));
     return true;
 }
 
@@ -241,7 +241,7 @@ void chart_move(Chart *chart, int columns) {
     double place = stop_place(chart, MAX(stop, 0));
     int found = chart_column_of(view, place);
     if (stop == NONE || !enter_column(chart, found == NONE ? exact_column_of(view, place) : found))
-        chart_go_to(chart, place);
+        go_to(chart, place);
 }
 
 bool chart_go_to_event(Chart *chart, int direction) {
@@ -255,7 +255,7 @@ bool chart_go_to_event(Chart *chart, int direction) {
             nearest = direction > 0 ? fmin(nearest, places[i]) : fmax(nearest, places[i]);
     free(places);
     if (!isnan(nearest))
-        chart_go_to(chart, nearest);
+        go_to(chart, nearest);
     return !isnan(nearest);
 }
 

@@ -54,7 +54,6 @@ int chart_column_of(ChartView view, double place);
 double chart_place_of_dot(ChartView view, int dot);
 
 /* Moving. The cursor stops on the step that sticks out in a column, so it finds every spike. */
-void chart_go_to(Chart *chart, double place);
 void chart_go_to_step(Chart *chart, int64_t step); /* the nearest that has a figure */
 void chart_go_to_start(Chart *chart);
 void chart_go_to_column(Chart *chart, int column);

@@ -219,10 +219,7 @@ void drift_rows_explain(Outline *outline, Line *line) {
 
 static cJSON *module_to_json(const Drift *drift, int module) {
     cJSON *json = cJSON_CreateObject();
-    Text path = {0};
-    model_add_path(&path, drift->model, ROOT_MODULE, module);
-    json_add_text(json, "path", text_string(&path));
-    text_free(&path);
+    json_add(json, "path", module_path_to_json(drift->model, module));
     for (DriftMeasure measure = 0; measure < DRIFT_MEASURES; measure++) {
         cJSON *list = json_add(json, measures[measure].key, cJSON_CreateArray());
         for (int i = 0; i < drift->model->snapshots.count; i++) {

@@ -21,15 +21,6 @@ Digits figure_within(double number, int digits, int columns) {
     }
 }
 
-double round_from(double least) {
-    double unit = pow(10, floor(log10(least)));
-    if (unit >= least)
-        return unit;
-    if (2 * unit >= least)
-        return 2 * unit;
-    return 5 * unit >= least ? 5 * unit : 10 * unit;
-}
-
 /* The point at the cursor, or else the last before it; NULL if there is none. */
 static const RunPoint *point_at_cursor(const Chart *chart, const RunSeries *series) {
     int after = series_point_from(chart->run, series, chart_cursor(chart) + 0.5);
@@ -137,7 +128,7 @@ static void add_small(const Chart *chart, Small small, int width, Line *line) {
     Sparkline sparkline = sparkline_of(&small.series, small.lows, columns, small.least_factor);
     for (int i = 0; i < small.blank_columns; i++)
         sparkline.heights[i] = -1;
-    sparkline_add(line, STYLE_ACCENT, &sparkline, 0, 1);
+    sparkline_add(line, STYLE_ACCENT, &sparkline);
 }
 
 static int smalls_across(const Smalls *smalls, int width) {

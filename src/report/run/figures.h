@@ -8,9 +8,6 @@
 /* With up to that many digits, fewer if need be, and a short exponent: "1.25e-5". */
 Digits figure_within(double number, int digits, int columns);
 
-/* The least of 1, 2 or 5 times a power of ten that is no less than a positive number. */
-double round_from(double least);
-
 typedef struct {
     const char *name;
     Series series;

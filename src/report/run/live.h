@@ -43,7 +43,7 @@ const char *live_modules_fault_tensor(const Outline *outline, int node);
 /* Fills in the row of one of the fault's tensors. */
 void live_modules_describe(Outline *outline, const Tensor *tensor, const Stats *stats);
 
-/* For the other live*.c. */
+/* For the files of this folder. */
 
 /* A series as `count` heights from 0 to 1, the latest last: NaN where it is not finite, and
  * negative where it has not got to. On a logarithmic scale the heights span a factor of at least
@@ -53,10 +53,8 @@ void live_modules_describe(Outline *outline, const Tensor *tensor, const Stats *
 typedef struct {
     double heights[SERIES_LENGTH];
     int count;
-    double low, high;
 } Sparkline;
 
 Sparkline sparkline_of(const Series *series, const float *lows, int width, double least_factor);
 
-/* One of the `rows` lines that it is drawn on; the lowest is 0. */
-void sparkline_add(Line *line, Style style, const Sparkline *sparkline, int row, int rows);
+void sparkline_add(Line *line, Style style, const Sparkline *sparkline);

@@ -1,5 +1,7 @@
 /* What stands along a chart's axis: events, snapshots and the numbers of steps. */
-#include "report/run/figures.h"
+#include "base/number.h"
+#include "report/ruler.h"
+#include "report/run/chart.h"
 #include "source/run/run.h"
 
 #include <math.h>

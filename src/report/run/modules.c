@@ -86,7 +86,7 @@ static void add_name(const LiveModules *modules, int node, Line *line) {
     const Module *module = model_module(outline->subject->model, own->ref);
     const Standing *standing = &modules->standings[own->ref];
     bool hides = !own->open && standing->worst_inside != NONE;
-    int room = column_of(modules, modules->first_measure) - 1 - 2 * hides;
+    int room = column_of(modules, modules->first_measure) - (hides ? 3 : 1);
     line_add(line, looks[standing->worst].style, module->label);
     if (own->ref != ROOT_MODULE && module->type &&
         line->width + 1 + text_columns(module->type) <= room) {
@@ -118,7 +118,7 @@ static void add_module(const LiveModules *modules, int node, Line *line) {
         line_add(line, looks[kind].style, kind == OUTLIER_NOT_FINITE ? " " : looks[kind].mark);
         Sparkline sparkline =
             sparkline_of(series, NULL, sparkline_columns(modules), columns[measure].least_factor);
-        sparkline_add(line, kind ? looks[kind].style : STYLE_ACCENT, &sparkline, 0, 1);
+        sparkline_add(line, kind ? looks[kind].style : STYLE_ACCENT, &sparkline);
     }
 }
 

@@ -35,13 +35,12 @@ static void add_badge(Line *line, const LiveStatus *status, int detail) {
     line_add(line, style_of(status), status->phase == LIVE_RUNNING ? "●" : "○");
     if (!running)
         line_addf(line, style_of(status), " %s", word_for(status));
-    if (detail > !running && status->phase != LIVE_CONNECTING)
-        line_addf(
-            line, STYLE_PLAIN, " %s%s",
-            detail < 3 ? ""
-            : running  ? "step "
-                       : "at step ",
-            number_grouped(status->phase == LIVE_BROKEN ? status->fault.step : status->step).text);
+    if (detail >= (running ? 1 : 2) && status->phase != LIVE_CONNECTING) {
+        if (detail >= 3)
+            line_add(line, STYLE_PLAIN, running ? " step" : " at step");
+        int64_t step = status->phase == LIVE_BROKEN ? status->fault.step : status->step;
+        line_addf(line, STYLE_PLAIN, " %s", number_grouped(step).text);
+    }
     if (detail > 3 && running && status->seconds > 0)
         line_add_fact(line, STYLE_DIM, "%s/s", rate_of(1 / status->seconds).text);
     if (detail > 4 && (status->armed || *status->break_on))
@@ -176,8 +175,7 @@ RunOverview run_overview_new(const Chart *chart, const LiveState *state, const P
     Smalls smalls = list_smalls(chart, state);
     smalls_draw(&smalls, chart, page, small_rows);
     vec_free(&smalls);
-    while (page->entries.count < end)
-        page_add(page);
+    page_pad(page, end);
     timing_add_lines(page, chart, state, height);
     for (int i = 0; i < verdict_rows; i++)
         line_add_line(page_add(page), &verdicts->entries.items[i].line);

@@ -30,10 +30,11 @@ bool phases_wait_for_data(const PhaseSplit *split) {
 Digits phases_duration(double seconds) {
     bool is_short = seconds < 0.9995;
     double number = is_short ? seconds * 1000 : seconds;
-    int decimals = number < 0.095 ? 2 : number < 9.95 ? 1 : 0;
+    int decimals = is_short ? 0 : 1;
+    if (number < 9.95)
+        decimals += number < 0.095 ? 2 : 1;
     Digits digits;
-    snprintf(digits.text, sizeof digits.text, "%.*f %s", decimals + !is_short, number,
-             is_short ? "ms" : "s");
+    snprintf(digits.text, sizeof digits.text, "%.*f %s", decimals, number, is_short ? "ms" : "s");
     return digits;
 }
 

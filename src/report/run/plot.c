@@ -1,5 +1,6 @@
 /* The curve of a chart, in Braille dots: two across a character, and four down. */
 #include "base/unicode.h"
+#include "report/ruler.h"
 #include "report/run/figures.h"
 
 #include <math.h>

@@ -1,6 +1,7 @@
 #include "report/run/processes.h"
 
 #include "base/number.h"
+#include "report/describe.h"
 #include "report/run/ranks.h"
 
 #include <math.h>
@@ -30,16 +31,19 @@ static const char *rank_text(const Table *table, int item, Cell *cell) {
     return text_string(&cell->scratch);
 }
 
+static Style style_of(LivePhase phase) {
+    if (phase == LIVE_RUNNING)
+        return STYLE_GOOD;
+    if (phase == LIVE_IDLE)
+        return STYLE_DIM;
+    return phase == LIVE_PAUSED ? STYLE_WARNING : STYLE_ERROR;
+}
+
 static const char *state_text(const Table *table, int item, Cell *cell) {
     const LiveOffer *offer = offer_at(table, item);
     LivePhase phase = offer->process.status.phase;
-    cell->style = phase == LIVE_RUNNING  ? STYLE_GOOD
-                  : phase == LIVE_IDLE   ? STYLE_DIM
-                  : phase == LIVE_PAUSED ? STYLE_WARNING
-                                         : STYLE_ERROR;
-    cell_set(cell, phase == LIVE_LOST     ? "refuses"
-                   : phase == LIVE_BROKEN ? "held"
-                                          : live_phase_names[phase]);
+    cell->style = style_of(phase);
+    cell_set(cell, phase == LIVE_LOST ? "refuses" : live_phase_word(phase));
     bool armed = offer->process.status.armed || *offer->process.status.break_on;
     return cell_set(cell, armed ? ", armed" : "");
 }
@@ -106,14 +110,11 @@ Table *processes_table_new(const LiveOffers *offers) {
         ranked |= offers->items[i].process.world > 1;
     }
     for (int i = 0; i < COUNT_OF(columns); i++)
-        table_add_columns(&processes->table, &columns[i], ranked || columns[i].text != rank_text);
+        if (ranked || columns[i].text != rank_text)
+            table_add_columns(&processes->table, &columns[i], 1);
     table_set_items(&processes->table, &items, NONE, false);
     vec_free(&items);
     return &processes->table;
-}
-
-static const char *or_null(const char *text) {
-    return *text ? text : NULL;
 }
 
 static cJSON *offer_to_json(const LiveOffer *offer, const Holdup *holdup) {
@@ -128,17 +129,17 @@ static cJSON *offer_to_json(const LiveOffer *offer, const Holdup *holdup) {
     }
     json_add_int(json, "pid", process->pid);
     json_add_text(json, "command", process->command);
-    json_add_text(json, "job", or_null(process->job));
+    json_add(json, "job", text_or_null(process->job));
     json_add_int(json, "rank", process->rank);
     json_add_int(json, "world", process->world);
     json_add_int(json, "step", status->step);
     json_add_text(json, "counts", status->counts);
     json_add(json, "seconds",
              isnan(status->seconds) ? cJSON_CreateNull() : json_new_real(status->seconds, true));
-    json_add_text(json, "place", or_null(status->place));
+    json_add(json, "place", text_or_null(status->place));
     json_add_bool(json, "armed", status->armed);
-    json_add_text(json, "break_on", or_null(status->break_on));
-    json_add_text(json, "fault", or_null(status->fault.text));
+    json_add(json, "break_on", text_or_null(status->break_on));
+    json_add(json, "fault", text_or_null(status->fault.text));
     ranks_add_to_json(json, process, holdup);
     cJSON *models = json_add(json, "models", cJSON_CreateArray());
     for (int i = 0; i < offer->model_count; i++) {

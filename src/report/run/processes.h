@@ -1,8 +1,12 @@
-/* The live processes on offer, with the ranks of each job together. */
+/* The live processes, with the ranks of each run together. */
 #pragma once
 
 #include "lines/table.h"
 #include "live/processes.h"
+
+static inline const char *live_phase_word(LivePhase phase) {
+    return phase == LIVE_BROKEN ? "held" : live_phase_names[phase];
+}
 
 /* Its items index `offers`, which must outlive it. */
 Table *processes_table_new(const LiveOffers *offers);

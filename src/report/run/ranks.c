@@ -1,6 +1,8 @@
 #include "report/run/ranks.h"
 
+#include "report/describe.h"
 #include "report/run/phases.h"
+#include "report/run/processes.h"
 
 #include <math.h>
 
@@ -64,17 +66,14 @@ static void add_titles(const Ranks *self, Line *line) {
 }
 
 static const char *place_of(const LiveProcess *rank) {
-    const char *place = rank->timing.known ? rank->timing.place : rank->status.place;
-    const char *slash = strrchr(place, '/');
-    return slash ? slash + 1 : place;
+    return text_after_last(rank->timing.known ? rank->timing.place : rank->status.place, '/');
 }
 
 static void add_whereabouts(Line *line, const LiveProcess *rank, int width) {
     const LiveTiming *timing = &rank->timing;
     LivePhase phase = rank->status.phase;
     if (phase != LIVE_RUNNING && phase != LIVE_IDLE) {
-        line_add(line, live_is_held(phase) ? STYLE_WARNING : STYLE_ERROR,
-                 phase == LIVE_BROKEN ? "held" : live_phase_names[phase]);
+        line_add(line, live_is_held(phase) ? STYLE_WARNING : STYLE_ERROR, live_phase_word(phase));
         return;
     }
     line_add_tail(line, STYLE_PLAIN, place_of(rank), MAX(width - line->width, 1));
@@ -213,10 +212,6 @@ void ranks_add_lines(Page *page, const LiveProcess *ranks, int count, int width,
     free(self.holdups);
 }
 
-static const char *or_null(const char *text) {
-    return *text ? text : NULL;
-}
-
 void ranks_add_to_json(cJSON *json, const LiveProcess *rank, const Holdup *holdup) {
     static const char *const marks[] = {NULL, "straggler", "waiting", "absent"};
     const LiveTiming *timing = &rank->timing;
@@ -225,9 +220,9 @@ void ranks_add_to_json(cJSON *json, const LiveProcess *rank, const Holdup *holdu
     if (timing->has_loss)
         json_add_real(json, "loss", timing->loss);
     split_add_to_json(json, &timing->split);
-    json_add_text(json, "line", or_null(timing->place));
-    json_add_text(json, "phase", or_null(timing->phase));
-    json_add_text(json, "collective", or_null(timing->collective));
+    json_add(json, "line", text_or_null(timing->place));
+    json_add(json, "phase", text_or_null(timing->phase));
+    json_add(json, "collective", text_or_null(timing->collective));
     json_add_text(json, "mark", marks[holdup->kind]);
     if (holdup->kind != HOLDUP_STRAGGLER)
         return;

@@ -41,17 +41,18 @@ static int fold(const Series *series, const float *lows, int width, double *show
 }
 
 Sparkline sparkline_of(const Series *series, const float *lows, int width, double least_factor) {
-    Sparkline sparkline = {.count = CLAMP(width, 0, SERIES_LENGTH), .low = NAN, .high = NAN};
+    Sparkline sparkline = {.count = CLAMP(width, 0, SERIES_LENGTH)};
     double shown[SERIES_LENGTH];
     int filled = fold(series, lows ? lows : series->values, sparkline.count, shown);
     bool logarithmic = least_factor > 0;
+    Extremes all = {NAN, NAN};
     for (int i = 0; i < filled; i++)
         if (isfinite(shown[i]) && (shown[i] > 0 || !logarithmic)) {
-            sparkline.low = fmin(sparkline.low, shown[i]);
-            sparkline.high = fmax(sparkline.high, shown[i]);
+            all.low = fmin(all.low, shown[i]);
+            all.high = fmax(all.high, shown[i]);
         }
-    double low = logarithmic ? log(sparkline.low) : sparkline.low;
-    double range = (logarithmic ? log(sparkline.high) : sparkline.high) - low;
+    double low = logarithmic ? log(all.low) : all.low;
+    double range = (logarithmic ? log(all.high) : all.high) - low;
     double span = logarithmic ? fmax(range, log(least_factor)) : range;
     for (int i = filled; i < sparkline.count; i++)
         sparkline.heights[i] = -1;
@@ -62,16 +63,15 @@ Sparkline sparkline_of(const Series *series, const float *lows, int width, doubl
     return sparkline;
 }
 
-void sparkline_add(Line *line, Style style, const Sparkline *sparkline, int row, int rows) {
+void sparkline_add(Line *line, Style style, const Sparkline *sparkline) {
     /* The lowest value still shows, and the highest keeps clear of the line above. */
     double lowest = 1.0 / 16;
-    double highest = rows - 3.0 / 16;
+    double highest = 13.0 / 16;
     for (int i = 0; i < sparkline->count; i++) {
         double height = sparkline->heights[i];
         if (isnan(height))
-            line_add(line, STYLE_ERROR, row ? " " : "×");
+            line_add(line, STYLE_ERROR, "×");
         else
-            line_add_level(line, style,
-                           height < 0 ? 0 : lowest + height * (highest - lowest) - row);
+            line_add_level(line, style, height < 0 ? 0 : lowest + height * (highest - lowest));
     }
 }

@@ -41,19 +41,14 @@ static void add_bar(Page *page, const Chart *chart, int rows) {
     text_free(&caption);
 }
 
-static void pad_to(Page *page, int count) {
-    while (page->entries.count < count)
-        page_add(page);
-}
-
 void timing_add_lines(Page *page, const Chart *chart, const LiveState *state, int height) {
     int start = page->entries.count;
     int rows = bar_rows(chart->run, height);
     if (rows)
         add_bar(page, chart, rows);
-    pad_to(page, start + rows);
+    page_pad(page, start + rows);
     if (state)
         ranks_add_lines(page, state->ranks.items, state->ranks.count, chart->width,
                         rank_rows(state, height));
-    pad_to(page, start + timing_rows(chart->run, state, height));
+    page_pad(page, start + timing_rows(chart->run, state, height));
 }

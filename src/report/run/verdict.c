@@ -1,5 +1,6 @@
 #include "report/run/verdict.h"
 
+#include "report/describe.h"
 #include "report/run/phases.h"
 #include "run/turns.h"
 #include "source/run/run.h"
@@ -163,14 +164,11 @@ static void jump_to_json(JsonWriter *writer, const Drift *drift) {
     DriftJump jump = drift_find_jump(drift);
     if (!jump.modules)
         return;
-    Text path = {0};
-    model_add_path(&path, drift->model, ROOT_MODULE, jump.module);
     cJSON *json = cJSON_CreateObject();
     json_add_int(json, "step", drift->model->snapshots.items[jump.snapshot].step);
-    json_add_text(json, "path", text_string(&path));
+    json_add(json, "path", module_path_to_json(drift->model, jump.module));
     json_add_int(json, "modules", jump.modules);
     json_write(writer, "first_jump", json);
-    text_free(&path);
 }
 
 void verdict_to_json(JsonWriter *writer, const Run *run, const Drift *drift) {

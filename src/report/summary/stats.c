@@ -66,24 +66,6 @@ const Column stats_columns[STATS_COLUMNS] = {
     {"kurtosis", kurtosis_text, kurtosis_number, STYLE_PLAIN, STATS_FIGURE_WIDTH - 1, 11},
 };
 
-static const Array *array_at(const Table *table, int item) {
-    return tensor_form(model_tensor(table->outline.subject->model, item));
-}
-
-static const char *dtype_text(const Table *table, int item, Cell *cell) {
-    (void)cell;
-    return dtype_name(array_at(table, item)->dtype);
-}
-
-static double elements_number(const Table *table, int item) {
-    return array_at(table, item)->rank == NONE ? NAN : (double)array_at(table, item)->count;
-}
-
-static const char *elements_text(const Table *table, int item, Cell *cell) {
-    const Array *array = array_at(table, item);
-    return array->rank == NONE ? "?" : cell_set(cell, number_grouped(array->count).text);
-}
-
 static void add_foot(Outline *outline, Line *line) {
     Stats total = stats_none();
     const Model *model = outline->subject->model;
@@ -120,25 +102,13 @@ Table *stats_table_new(const Subject *subject) {
                                    .done = table_done};
     const Column columns[] = {
         tensor_path_column,
-        {"dtype", dtype_text, NULL, STYLE_DTYPE, 0, 7},
-        {"count", elements_text, elements_number, STYLE_PLAIN, 0, 8},
+        {"dtype", tensor_dtype_text, NULL, STYLE_DTYPE, 0, 7},
+        {"count", tensor_count_text, tensor_count_number, STYLE_PLAIN, 0, 8},
     };
     Table *table = outline_new(sizeof(Table), &ops, subject);
     table_add_columns(table, columns, COUNT_OF(columns));
     table_add_columns(table, stats_columns, STATS_COLUMNS);
     return table;
-}
-
-cJSON *position_to_json(const Array *array, int64_t position) {
-    if (position == NONE)
-        return cJSON_CreateNull();
-    int64_t index[LIMIT_RANK];
-    array_unravel(array, position, index);
-    return shape_to_json(&(Array){.shape = index, .rank = array->rank});
-}
-
-cJSON *figure_to_json(double number) {
-    return isnan(number) ? cJSON_CreateNull() : json_new_real(number, false);
 }
 
 /* A double rounds an integer past 2^53, so that is read again from its place. */

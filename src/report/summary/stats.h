@@ -21,9 +21,3 @@ Table *stats_table_new(const Subject *subject);
 
 /* Adds the statistics to an object, with positions as indices. Without `stats` all are null. */
 void stats_to_json(cJSON *json, const Array *array, const Stats *stats);
-
-/* The index of a row-major position; null for NONE. */
-cJSON *position_to_json(const Array *array, int64_t position);
-
-/* null for NaN. */
-cJSON *figure_to_json(double number);

@@ -90,7 +90,7 @@ static const char *shape_text(const Table *table, int item, Cell *cell) {
     return text_string(&cell->scratch);
 }
 
-static const char *dtype_text(const Table *table, int item, Cell *cell) {
+const char *tensor_dtype_text(const Table *table, int item, Cell *cell) {
     (void)cell;
     return dtype_name(tensor_form(tensor_at(table, item))->dtype);
 }
@@ -108,12 +108,12 @@ static const char *trainable_text(const Table *table, int item, Cell *cell) {
     return words[tensor_at(table, item)->trainable];
 }
 
-static double params_number(const Table *table, int item) {
+double tensor_count_number(const Table *table, int item) {
     const Array *array = tensor_form(tensor_at(table, item));
     return array->rank == NONE ? NAN : (double)array->count;
 }
 
-static const char *params_text(const Table *table, int item, Cell *cell) {
+const char *tensor_count_text(const Table *table, int item, Cell *cell) {
     const Array *array = tensor_form(tensor_at(table, item));
     return array->rank == NONE ? "?" : cell_set(cell, number_grouped(array->count).text);
 }
@@ -213,10 +213,10 @@ Table *summary_new(const Subject *subject, const Column *extra, int extra_count)
     const Column columns[] = {
         tensor_path_column,
         {"shape", shape_text, NULL, STYLE_SHAPE, 0, 0},
-        {"dtype", dtype_text, NULL, STYLE_DTYPE, 0, 0},
+        {"dtype", tensor_dtype_text, NULL, STYLE_DTYPE, 0, 0},
         {guessed ? "kind (guess)" : "kind", kind_text, NULL, STYLE_PLAIN, 0, 7},
         {"trainable", trainable_text, NULL, STYLE_PLAIN, 0, recorded ? 6 : 9},
-        {"params", params_text, params_number, STYLE_PLAIN, 0, 8},
+        {"params", tensor_count_text, tensor_count_number, STYLE_PLAIN, 0, 8},
         {"bytes", bytes_text, bytes_number, STYLE_PLAIN, 0, 4},
     };
     Table *table = outline_new(sizeof(Summary), &ops, subject);
@@ -226,8 +226,10 @@ Table *summary_new(const Subject *subject, const Column *extra, int extra_count)
     else
         table->likeness = row_likeness;
     table_add_columns(table, extra, extra_count);
-    table_add_columns(table, &(Column){"device", device_text, NULL, STYLE_PLAIN, 0, 5}, off_cpu);
-    table_add_columns(table, &(Column){"note", note_text, NULL, STYLE_DIM, 7, 0}, noted);
+    if (off_cpu)
+        table_add_columns(table, &(Column){"device", device_text, NULL, STYLE_PLAIN, 0, 5}, 1);
+    if (noted)
+        table_add_columns(table, &(Column){"note", note_text, NULL, STYLE_DIM, 7, 0}, 1);
     return table;
 }
 
@@ -260,7 +262,7 @@ static cJSON *row_to_json(const Model *model, const Tensor *tensor, RoleTrail *t
     cJSON *json = tensor_to_json(model, tensor);
     Role role = role_of_next_tensor(model, tensor, trail);
     json_add_text(json, "role", slot_role_name(role.slot));
-    json_add(json, "layer", role.layer == NONE ? cJSON_CreateNull() : json_new_int(role.layer));
+    json_add(json, "layer", int_or_null(role.layer));
     return json;
 }
 

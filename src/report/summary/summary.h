@@ -24,5 +24,8 @@ void summary_to_json(JsonWriter *writer, const Table *table);
 
 /* For any table whose items are tensors. */
 extern const Column tensor_path_column;
+const char *tensor_dtype_text(const Table *table, int item, Cell *cell);
+const char *tensor_count_text(const Table *table, int item, Cell *cell);
+double tensor_count_number(const Table *table, int item);
 void tensor_row_name(Outline *outline, int node, Text *text);
 Target tensor_row_target(Outline *outline, int node);

@@ -1,5 +1,6 @@
 #include "report/tensor/chart.h"
 
+#include "report/ruler.h"
 #include "report/summary/stats.h"
 
 #include <math.h>
@@ -126,11 +127,6 @@ static int column_of(const Chart *chart, double value) {
     return NONE;
 }
 
-double chart_round_step(double least) {
-    double power = pow(10, floor(log10(least)));
-    return power * (least <= power ? 1 : least <= 2 * power ? 2 : least <= 5 * power ? 5 : 10);
-}
-
 typedef VEC(double) Ticks;
 
 /* Round values, or powers of ten; failing that, the ends. */
@@ -141,7 +137,7 @@ static Ticks choose_ticks(const Chart *chart) {
     bool powers = chart->options.scale == SCALE_LOG && high / low >= 100;
     double from = powers ? log10(low) : low;
     double to = powers ? log10(high) : high;
-    double step = powers ? ceil((to - from) / most) : chart_round_step(to / most - from / most);
+    double step = powers ? ceil((to - from) / most) : round_from(to / most - from / most);
     Ticks ticks = {0};
     for (int i = 0; i <= most && step > 0; i++) {
         double tick = (ceil(from / step) + i) * step;
@@ -164,32 +160,17 @@ static Digits edge_text(double value, double gap) {
 
 static void add_axis(const Chart *chart, int cursor, Page *page) {
     Ticks ticks = choose_ticks(chart);
-    Line labels = {0};
-    Line *axis = page_add(page);
-    int columns = chart->count * chart->bar_width;
-    bool *ticked = mem_array(bool, columns);
+    Ruler ruler = ruler_new(GUTTER, chart->count * chart->bar_width, chart->width);
     for (int i = 0; i < ticks.count; i++) {
         int column = column_of(chart, ticks.items[i]);
         Digits label = edge_text(ticks.items[i], ticks.items[1] - ticks.items[0]);
         if (chart->options.scale == SCALE_LOG && ticks.items[1] >= 5 * ticks.items[0])
             label = number_rounded(ticks.items[i], 4);
-        int length = (int)strlen(label.text);
-        int start = MIN(GUTTER + column - length / 2, chart->width - length);
-        if (column == NONE || start <= labels.width || (i && ticks.items[i] == ticks.items[0]))
-            continue;
-        ticked[column] = true;
-        line_pad(&labels, start);
-        line_add(&labels, STYLE_DIM, label.text);
+        bool repeats_first = i && ticks.items[i] == ticks.items[0];
+        if (column != NONE && !repeats_first)
+            ruler_add_tick(&ruler, column, label.text);
     }
-    line_add_right(axis, STYLE_DIM, "└", GUTTER);
-    for (int column = 0; column < columns; column++)
-        if (column == cursor * chart->bar_width + (chart->bar_width - 1) / 2)
-            line_add(axis, STYLE_WARNING, "↑");
-        else
-            line_add(axis, STYLE_DIM, ticked[column] ? "┬" : "─");
-    line_add_line(page_add(page), &labels);
-    line_free(&labels);
-    free(ticked);
+    ruler_finish(&ruler, cursor * chart->bar_width + (chart->bar_width - 1) / 2, page);
     vec_free(&ticks);
 }
 

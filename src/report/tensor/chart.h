@@ -26,8 +26,5 @@ typedef struct {
 Chart chart_new(const Histogram *histogram, ChartOptions options, int width);
 void chart_free(Chart *chart);
 
-/* The least of 1, 2 or 5 times a power of ten that is at least this. */
-double chart_round_step(double least);
-
 /* Lines for `height` rows, of which the bars are the last to give way. `cursor` is a bin. */
 Page *chart_page(const Chart *chart, int cursor, int height);

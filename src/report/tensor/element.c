@@ -59,7 +59,9 @@ static void add_code(Line *line, const DType *dtype, uint64_t code) {
     int fraction = layout.sign + layout.exponent;
     line_addf(line, STYLE_DTYPE, "  0x%0*llx ", (bits + 3) / 4, (unsigned long long)code);
     for (int i = 0; i < bits; i++) {
-        line_space(line, layout.dtype ? !i || i == layout.sign || i == fraction : i % 8 == 0);
+        bool starts_field = layout.dtype ? !i || i == layout.sign || i == fraction : i % 8 == 0;
+        if (starts_field)
+            line_space(line, 1);
         line_add(line, i >= layout.sign && i < fraction ? STYLE_SHAPE : STYLE_DIM,
                  code >> (bits - 1 - i) & 1 ? "1" : "0");
     }

@@ -1,8 +1,8 @@
 #include "report/tensor/plot.h"
 
 #include "report/describe.h"
+#include "report/ruler.h"
 #include "report/summary/stats.h"
-#include "report/tensor/chart.h"
 #include "report/tensor/labels.h"
 
 #include <math.h>
@@ -144,36 +144,17 @@ static void add_chart(const Plot *plot, Gauge gauge, int rows, Page *page) {
 }
 
 static void add_axis(const Plot *plot, Page *page) {
-    int columns = plot->bars * plot->bar_width;
     int middle = (plot->bar_width - 1) / 2;
     int64_t in_bar = plot->per * plot->profile->per;
     int64_t start = plot->first * plot->profile->per;
     int64_t end = MIN(start + plot->bars * in_bar, plot->profile->length);
-    int64_t step =
-        (int64_t)chart_round_step(fmax((double)in_bar * TICK_COLUMNS / plot->bar_width, 1));
-    bool *ticked = mem_array(bool, columns);
-    Line labels = {0};
+    int64_t step = (int64_t)round_from(fmax((double)in_bar * TICK_COLUMNS / plot->bar_width, 1));
+    Ruler ruler = ruler_new(PLOT_GUTTER, plot->bars * plot->bar_width, plot->width);
     for (int64_t index = ceil_div(start, step) * step; index < end; index += step) {
         int column = (int)((index - start) / in_bar) * plot->bar_width + middle;
-        Digits label = number_grouped(index);
-        int length = (int)strlen(label.text);
-        int from = MIN(PLOT_GUTTER + column - length / 2, plot->width - length);
-        if (from <= labels.width)
-            continue;
-        ticked[column] = true;
-        line_pad(&labels, from);
-        line_add(&labels, STYLE_DIM, label.text);
+        ruler_add_tick(&ruler, column, number_grouped(index).text);
     }
-    Line *axis = page_add(page);
-    line_add_right(axis, STYLE_DIM, "└", PLOT_GUTTER);
-    for (int column = 0; column < columns; column++)
-        if (column == cursor_bar(plot) * plot->bar_width + middle)
-            line_add(axis, STYLE_WARNING, "↑");
-        else
-            line_add(axis, STYLE_DIM, ticked[column] ? "┬" : "─");
-    line_add_line(page_add(page), &labels);
-    line_free(&labels);
-    free(ticked);
+    ruler_finish(&ruler, cursor_bar(plot) * plot->bar_width + middle, page);
 }
 
 static void add_cursor(const Plot *plot, Line *line) {

@@ -2,7 +2,6 @@
 
 #include "analysis/values/top.h"
 #include "report/describe.h"
-#include "report/summary/stats.h"
 #include "report/tensor/labels.h"
 #include "tensor/slice.h"
 

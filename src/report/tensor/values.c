@@ -15,7 +15,10 @@ void values_style(Line *line, const char *printed) {
         if (!length) {
             length = strcspn(at, punctuation);
             bool special = memmem(at, length, "nan", 3) || memmem(at, length, "inf", 3);
-            style = special ? STYLE_ERROR : *at == '.' ? STYLE_DIM : STYLE_PLAIN;
+            if (special)
+                style = STYLE_ERROR;
+            else if (*at != '.')
+                style = STYLE_PLAIN;
         }
         line_append(line, style, at, length);
         at += length;

@@ -18,9 +18,7 @@ static void write_profile(JsonWriter *writer, Tree *tree, int node) {
         profile.saved_bytes /= count;
     cJSON *figures = cJSON_CreateObject();
     profile_to_json(figures, profile);
-    for (const cJSON *figure = figures->child; figure; figure = figure->next)
-        json_write(writer, figure->string, cJSON_Duplicate(figure, false));
-    cJSON_Delete(figures);
+    members_to_json(writer, figures);
     const Meta *about = meta_find(&tree->outline.subject->model->metadata, "profile");
     Error unread;
     cJSON *json = node == 0 && about ? meta_to_json(about, &unread) : NULL;
@@ -43,9 +41,7 @@ static void write_node(JsonWriter *writer, Outline *outline, int node, Text *tex
     Target target = outline_target(outline, node);
     if (target.kind == TARGET_MODULE) {
         const Module *module = model_module(model, target.index);
-        text_clear(text);
-        model_add_path(text, model, ROOT_MODULE, target.index);
-        json_write(writer, "path", json_new_text(text_string(text)));
+        json_write(writer, "path", module_path_to_json(model, target.index));
         json_write(writer, "type", json_new_text(module->type));
         json_write(writer, "type_guessed", cJSON_CreateBool(module->type_guessed));
         json_write(writer, "repeat", json_new_int(tree_run(tree, node)));

@@ -29,13 +29,6 @@ static bool holds_only_tensors(const Node *nodes, int node) {
     return nodes[node].end > node + 1 && !holds_modules(nodes, node);
 }
 
-static int count_children(const Node *nodes, int node) {
-    int count = 0;
-    for (int at = node + 1; at < nodes[node].end; at = nodes[at].end)
-        count++;
-    return count;
-}
-
 /* The headings of modalities are what that view is for. */
 static bool is_group(const Opening *opening, int node) {
     return opening->nodes[node].kind == NODE_HEADING &&
@@ -71,7 +64,7 @@ static bool is_layer(const Opening *opening, int node) {
  * that it has tried. */
 static int find_fitting_layer(Opening *opening, int node, int free_rows) {
     opening->nodes[node].open = true;
-    free_rows -= count_children(opening->nodes, node);
+    free_rows -= nodes_count_children(opening->nodes, node);
     if (free_rows < 0 || ++opening->tries > MOST_TRIES)
         return NONE;
     if (is_layer(opening, node))
@@ -136,7 +129,7 @@ static int open_node(Opening *opening, int node, bool trying) {
     Node *nodes = opening->nodes;
     if (holds_modules(nodes, node)) {
         nodes[node].open = !trying;
-        int added = count_children(nodes, node);
+        int added = nodes_count_children(nodes, node);
         if (nodes[node].kind == NODE_RUN && !is_repeat(nodes, node) &&
             holds_modules(nodes, node + 1))
             added += open_node(opening, node + 1, trying);
@@ -149,7 +142,7 @@ static int open_node(Opening *opening, int node, bool trying) {
     for (int at = first; at < end; at = nodes[at].end)
         if (!nodes[at].open && holds_only_tensors(nodes, at)) {
             nodes[at].open = !trying;
-            added += count_children(nodes, at);
+            added += nodes_count_children(nodes, at);
         }
     return added;
 }

@@ -16,10 +16,7 @@ static bool is_container(const Tree *tree, const Module *module) {
         return false;
     if (module->type)
         return text_index(text_after_last(module->type, '.'), types) != NONE;
-    for (int i = 0; i < module->child_count; i++)
-        if (!text_is_digit(module_at(tree, module->children[i])->label[0]))
-            return false;
-    return true;
+    return model_children_are_numbered(tree->outline.subject->model, module);
 }
 
 static int run_of(const Tree *tree, const Module *module) {

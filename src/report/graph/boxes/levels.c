@@ -40,7 +40,8 @@ static int sole_child(const Folded *folded, int level) {
     return sole;
 }
 
-int level_first(const Folded *folded) {
+/* The first level that has more to show than one box between inputs and outputs. */
+static int level_first(const Folded *folded) {
     int level = 0;
     int sole = sole_child(folded, level);
     while (sole != NONE && level_exists(folded, sole)) {
@@ -170,12 +171,10 @@ void level_add_short_name(Text *text, const Folded *folded, int node) {
     const Graph *graph = folded->model->graph;
     const FoldedNode *own = folded_node(folded, node);
     size_t start = text->length;
-    const char *attribute = "";
     if (own->kind == FOLDED_INPUT || own->kind == FOLDED_OUTPUT) {
         text_add(text, graph->values.items[own->ref].name);
     } else if (own->kind == FOLDED_SUBGRAPH) {
-        op_subgraph(&graph->ops.items[graph->blocks.items[own->ref].owner], own->count, &attribute);
-        text_add(text, attribute);
+        text_add(text, subgraph_attribute(graph, own->ref, own->count));
     } else if (own->kind != FOLDED_RUN && own->kind != FOLDED_MICRO_BATCHES) {
         folded_add_path(text, folded, level_path_start(folded, node), node);
     }

@@ -14,9 +14,6 @@ int level_repeated(const Folded *folded, int node);
 /* The level that shows a node other than the root. */
 int level_around(const Folded *folded, int node);
 
-/* The first level that has more to show than one box between inputs and outputs. */
-int level_first(const Folded *folded);
-
 /* The level that "PATH" or "PATH#N" names, or NONE. N counts the levels inside that of PATH. */
 int level_find(const Folded *folded, const char *name, Error *error);
 

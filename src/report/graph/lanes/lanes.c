@@ -98,13 +98,6 @@ void lanes_open_to_depth(Outline *lanes, int levels) {
     outline_refresh(lanes);
 }
 
-static int child_count(const Node *nodes, int parent) {
-    int count = 0;
-    for (int at = parent + 1; at < nodes[parent].end; at = nodes[at].end)
-        count++;
-    return count;
-}
-
 /* A run of loose ops says the least, so it comes last. */
 static int worth_of(const Outline *outline, int node) {
     bool is_run = lanes_folded((const Lanes *)outline, node)->kind == FOLDED_RUN;
@@ -121,12 +114,12 @@ void lanes_open_to_fit(Outline *lanes, int rows) {
         for (int at = 0; at < lanes->nodes.count; at = nodes[at].open ? at + 1 : nodes[at].end)
             if (!nodes[at].open && outline_has_children(lanes, at) && opens_unasked(lanes, at) &&
                 (best == NONE || worth_of(lanes, at) > worth_of(lanes, best)) &&
-                child_count(nodes, at) <= rows - shown)
+                nodes_count_children(nodes, at) <= rows - shown)
                 best = at;
         if (best == NONE)
             break;
         nodes[best].open = true;
-        shown += child_count(nodes, best);
+        shown += nodes_count_children(nodes, best);
     }
     outline_refresh(lanes);
 }
@@ -153,7 +146,7 @@ int lanes_node_for(const Outline *lanes, int folded_node) {
     return low;
 }
 
-Outline *lanes_new(const Subject *subject, const LanesOptions *options) {
+Outline *lanes_new(const Subject *subject, const FoldOptions *options) {
     static const OutlineOps ops = {.line = lanes_line,
                                    .name = add_name,
                                    .keywords = target_add_keywords,

@@ -4,10 +4,8 @@
 #include "analysis/graph/folded.h"
 #include "lines/outline.h"
 
-typedef FoldOptions LanesOptions;
-
 /* It has no rows until it is opened to a depth, or to fit. The model must have a graph. */
-Outline *lanes_new(const Subject *subject, const LanesOptions *options);
+Outline *lanes_new(const Subject *subject, const FoldOptions *options);
 
 /* Call it when the subject's costs change. */
 void lanes_forget_costs(Outline *lanes);

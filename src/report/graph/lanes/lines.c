@@ -47,16 +47,6 @@ static void add_op_label(const Model *model, const FoldedNode *node, const char 
         line_addf(line, STYLE_PLAIN, "  %s", *path ? path : op->name);
 }
 
-static void add_subgraph_label(const Graph *graph, const FoldedNode *node, const char *path,
-                               Line *line) {
-    const char *name = "";
-    const Block *block = &graph->blocks.items[node->ref];
-    op_subgraph(&graph->ops.items[block->owner], node->count, &name);
-    line_add(line, STYLE_BOLD, name);
-    if (*path)
-        line_addf(line, STYLE_PLAIN, "  %s", path);
-}
-
 static void add_folded_label(const Folded *folded, int index, bool open, Line *line) {
     const Graph *graph = folded->model->graph;
     const FoldedNode *node = folded_node(folded, index);
@@ -69,7 +59,9 @@ static void add_folded_label(const Folded *folded, int index, bool open, Line *l
         add_op_label(folded->model, node, text_string(title.length ? &title : &path), line);
         break;
     case FOLDED_SUBGRAPH:
-        add_subgraph_label(graph, node, text_string(&path), line);
+        line_add(line, STYLE_BOLD, subgraph_attribute(graph, node->ref, node->count));
+        if (path.length)
+            line_addf(line, STYLE_PLAIN, "  %s", path.data);
         break;
     case FOLDED_INPUT:
     case FOLDED_OUTPUT:
