@@ -3,9 +3,7 @@
 
 #include "architecture/graph/build.h"
 #include "base/number.h"
-#include "io/remote/url.h"
 #include "model/graph_parts.h"
-#include "source/adapter/adapter.h"
 #include "source/run/run.h"
 #include "source/training.h"
 #include "ui/facts.h"
@@ -141,13 +139,21 @@ static void close_tab(App *app, Tab tab) {
 void app_compare(App *app, const char *other, const char *variant) {
     if (!text_equal(other, app->other)) /* --step was meant for that one */
         app->options.has_step = false;
-    char *copy = mem_string(other);
-    free(app->other);
-    app->other = copy;
+    prompt_keep(&app->other, other);
     prompt_keep(&app->other_variant, variant);
     app_show_tab(app, app->tab == TAB_MAP ? TAB_MAP : TAB_DIFF);
     close_tab(app, TAB_DIFF);
     close_tab(app, TAB_MAP);
+}
+
+SourceOptions app_options_of_other(const App *app, Arena *arena) {
+    SourceOptions options = app->options;
+    options.is_compared = true;
+    options.adapter = NULL;
+    options.keeps_constants = true;
+    if (app->other_variant)
+        options.variant = arena_string(arena, app->other_variant);
+    return options;
 }
 
 static bool is_recording(const App *app) {
@@ -335,65 +341,6 @@ void app_say(App *app, Style style, const char *format, ...) {
     line_add(&app->message, style, text_string(&text));
     text_free(&text);
     app->dirty = true;
-}
-
-void text_add_source(Text *text, const char *source) {
-    Arena arena = {0};
-    text_add(text, source_is_remote(source) ? url_without_secrets(&arena, source) : source);
-    arena_free(&arena);
-}
-
-void command_add_source(Text *text, const char *source) {
-    Text shown = {0};
-    text_add_source(&shown, source);
-    text_add(text, *source == '-' ? " ./" : " ");
-    text_add_shell_word(text, text_string(&shown));
-    text_free(&shown);
-}
-
-void command_add_name(Text *text, const char *name) {
-    text_add(text, *name == '-' ? " -- " : " ");
-    text_add_shell_word(text, name);
-}
-
-void app_add_options(const App *app, const char *variant, Text *text) {
-    if (variant) {
-        text_add(text, " --variant ");
-        text_add_shell_word(text, variant);
-    }
-    if (app->options.config) {
-        text_add(text, " --config ");
-        text_add_shell_word(text, app->options.config);
-    }
-    const Adapted *adapted = app->subject.model ? app->subject.model->adapted : NULL;
-    if (adapted) {
-        text_add(text, " --adapter ");
-        text_add_shell_word(text, adapted->source);
-    }
-    if (app->step != NONE)
-        text_addf(text, " --step %lld", (long long)app->step);
-    if (app->options.has_step && (app->tab == TAB_DIFF || app->tab == TAB_MAP) && !app->stack.count)
-        text_addf(text, " --step %lld", (long long)app->options.step);
-    text_add(text, app->options.alone ? " --alone" : "");
-    text_add(text, app->options.stored ? " --stored" : "");
-}
-
-void app_add_command(const App *app, const char *command, Text *text) {
-    text_addf(text, "tenscope %s", command);
-    command_add_source(text, app->source);
-    app_add_options(app, app->variant ? app->variant : app->options.variant, text);
-    static const char *const recorders[] = {"tree", "graph", "trace", "plan", NULL};
-    if (app->is_recorded && text_index(command, recorders) != NONE)
-        text_add(text, " --record");
-}
-
-void app_add_graph_part(const App *app, Text *text) {
-    const ModelPart *part = graph_part_in_view(app->subject.model);
-    if (!part || !*part->prefix)
-        return;
-    Text path = {0};
-    command_add_name(text, graph_part_add_path(&path, part));
-    text_free(&path);
 }
 
 static void close_model(App *app) {

@@ -74,6 +74,9 @@ void app_browse(App *app);
  * NULL. */
 void app_compare(App *app, const char *other, const char *variant);
 
+/* For a job that opens `other`. The arena gets the texts that may change meanwhile. */
+SourceOptions app_options_of_other(const App *app, Arena *arena);
+
 /* Opens the checkpoint in view again, with its recorded graph. */
 void app_record(App *app);
 bool app_stop_recording(App *app); /* false if none is under way */
@@ -120,6 +123,9 @@ void text_add_source(Text *text, const char *source);
 /* Each adds an argument that cannot pass for an option. A name must come last. */
 void command_add_source(Text *text, const char *source);
 void command_add_name(Text *text, const char *name);
+
+/* " --filter VALUE", or nothing for NULL. */
+void command_add_option(Text *text, const char *option, const char *value);
 
 /* Where keys apply while that screen, which may be NULL, is in front. */
 unsigned app_scopes(const App *app, const Screen *screen);

@@ -56,16 +56,14 @@ static void draw_title(const App *app, Rect row) {
         line_space(&line, 2);
     }
     line_add_line(&line, &facts);
-    terminal_put(row, 0, &line, LOOK_NORMAL);
+    screen_draw_line(row, &line);
     line_free(&facts);
-    line_free(&line);
 }
 
 /* Takes the line's columns off the right of the row, and frees the line. */
 static void put_right(Rect *row, Line *line) {
     line_space(line, line->width ? 1 : 0);
-    terminal_put(rect_take_right(row, line->width), 0, line, LOOK_NORMAL);
-    line_free(line);
+    screen_draw_line(rect_take_right(row, line->width), line);
 }
 
 static void add_work(Line *line, const App *app, const Screen *screen) {
@@ -143,8 +141,7 @@ static void draw_footer(App *app, Screen *screen, Rect row) {
             keys_add_hint(&line, "Ctrl-O", "models");
         keys_add_hints(&line, app_scopes(app, screen), row.width);
     }
-    terminal_put(row, 0, &line, LOOK_NORMAL);
-    line_free(&line);
+    screen_draw_line(row, &line);
 }
 
 static void draw_opening(const char *source, Rect area) {
@@ -188,12 +185,12 @@ void app_draw(App *app) {
     draw_downloaded(&title);
     draw_step(app, &title);
     app->downloads.asking = NULL;
-    if (screen)
+    if (screen) {
         downloads_ask(app, screen);
-    if (screen)
         screen->ops->draw(screen, body);
-    else if (jobs_slowest(app) && app->source)
+    } else if (jobs_slowest(app) && app->source) {
         draw_opening(app->source, body);
+    }
     draw_heading(app, screen, title, tabs);
     int cursor = NONE;
     if (app->prompt.ops)

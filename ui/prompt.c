@@ -167,8 +167,9 @@ char **prompt_words(Arena *arena, const char *text, int *count) {
 }
 
 void prompt_keep(char **setting, const char *text) {
+    char *copy = text ? mem_string(text) : NULL; /* the text may be the setting itself */
     free(*setting);
-    *setting = text ? mem_string(text) : NULL;
+    *setting = copy;
 }
 
 /* What the prompt says beside the text, if anything. */

@@ -41,6 +41,21 @@ int tabs_at(const Tabs *tabs, Rect row, int x) {
     return found;
 }
 
+void screen_draw_page(Rect area, Page *page) {
+    for (int row = 0; row < page->entries.count; row++)
+        terminal_put(area, row, &page->entries.items[row].line, LOOK_NORMAL);
+    outline_free(&page->outline);
+}
+
+void screen_draw_line(Rect area, Line *line) {
+    terminal_put(area, 0, line, LOOK_NORMAL);
+    line_free(line);
+}
+
+void screen_draw_left(Rect *row, Line *line) {
+    screen_draw_line(rect_take_left(row, line->width), line);
+}
+
 void screen_draw_notice(Rect area, Style style, const char *text) {
     Page *page = page_new(NULL);
     int wrap = CLAMP(area.width - 4, 1, 76);
@@ -55,9 +70,7 @@ void screen_draw_notice(Rect area, Style style, const char *text) {
         widest = MAX(widest, page->entries.items[i].line.width);
     rect_take_left(&area, (area.width - widest) / 2);
     rect_take_top(&area, (area.height - page->entries.count) / 3);
-    for (int i = 0; i < page->entries.count; i++)
-        terminal_put(area, i, &page->entries.items[i].line, LOOK_NORMAL);
-    outline_free(&page->outline);
+    screen_draw_page(area, page);
     free(headline);
 }
 

@@ -59,6 +59,13 @@ typedef struct {
 int tabs_draw(const Tabs *tabs, Rect row);
 int tabs_at(const Tabs *tabs, Rect row, int x); /* or NONE */
 
+/* Each draws from the top of the area, and frees what it has drawn. */
+void screen_draw_page(Rect area, Page *page);
+void screen_draw_line(Rect area, Line *line);
+
+/* The same, and the line's columns are taken off the left of the row. */
+void screen_draw_left(Rect *row, Line *line);
+
 /* Text in the middle of an otherwise empty area. The first line is the headline. */
 void screen_draw_notice(Rect area, Style style, const char *text);
 

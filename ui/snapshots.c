@@ -3,6 +3,10 @@
 #include "base/number.h"
 #include "source/run/run.h"
 
+static const char *noun_of(const Model *model) {
+    return source_has_checkpoints(model) ? "checkpoint" : "snapshot";
+}
+
 /* A model that is no snapshot comes after them all. */
 static int place_of(const Model *model) {
     return model->snapshot == NONE ? model->snapshots.count : model->snapshot;
@@ -23,7 +27,7 @@ void snapshots_move(App *app, int direction) {
     if (!model->snapshots.count)
         app_say(app, STYLE_DIM, "this takes a folder of checkpoints, or a saved run");
     else if (place < 0)
-        app_say(app, STYLE_DIM, "this is the first checkpoint");
+        app_say(app, STYLE_DIM, "this is the first %s", noun_of(model));
     else
         app_open_step(app,
                       place < model->snapshots.count ? model->snapshots.items[place].step : NONE);
@@ -44,7 +48,7 @@ static int64_t step_of(const Model *model) {
 bool snapshots_tell_end(App *app, const Model *opened) {
     if (step_of(opened) > step_of(app->subject.model))
         return false;
-    app_say(app, STYLE_DIM, "this is the last checkpoint");
+    app_say(app, STYLE_DIM, "this is the last %s", noun_of(app->subject.model));
     return true;
 }
 
@@ -54,6 +58,6 @@ void snapshots_add_place(Line *line, const Model *model) {
         line_addf(line, STYLE_DIM, " (%d/%d)", model->snapshot + 1, model->snapshots.count);
     } else if (model->snapshots.count) {
         line_addf(line, STYLE_DIM, " beside %s",
-                  number_counted(model->snapshots.count, "checkpoint").text);
+                  number_counted(model->snapshots.count, noun_of(model)).text);
     }
 }

@@ -193,10 +193,7 @@ Page *pane_page(App *app, Target target, int width, int rows) {
 
 void pane_draw(App *app, Target target, Rect area) {
     pane_prepare(app, target, area.width - 1);
-    Page *page = pane_page(app, target, area.width - 1, area.height);
-    for (int row = 0; row < page->entries.count; row++)
-        terminal_put(area, row, &page->entries.items[row].line, LOOK_NORMAL);
-    outline_free(&page->outline);
+    screen_draw_page(area, pane_page(app, target, area.width - 1, area.height));
 }
 
 void pane_changed(App *app, Change change) {

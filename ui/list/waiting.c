@@ -38,6 +38,5 @@ void waiting_draw_outdated(Rect *area) {
     Line line = {0};
     line_add(&line, STYLE_WARNING, " the process has moved on since");
     keys_add_hint(&line, "r", "read again");
-    terminal_put(rect_spare_top(area, 3), 0, &line, LOOK_NORMAL);
-    line_free(&line);
+    screen_draw_line(rect_spare_top(area, 3), &line);
 }

@@ -58,7 +58,7 @@ static void open_nearest_snapshot(RunScreen *screen) {
     int64_t step = run_step_at(chart->run, chart_cursor(chart));
     int nearest = snapshot_nearest(chart->model, step);
     if (nearest == NONE)
-        app_say(app, STYLE_DIM, "this run has no checkpoints to open");
+        app_say(app, STYLE_DIM, "this run has no checkpoint or snapshot to open");
     else if (nearest == chart->model->snapshot)
         app_seek(app, TAB_TREE, TARGET(MODULE, ROOT_MODULE));
     else

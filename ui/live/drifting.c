@@ -75,8 +75,7 @@ void drifting_draw(Drifting *drifting, List *list, const Chart *chart, Rect area
     Line line = {0};
     drift_rows_explain(list->outline, &line);
     rect_take_left(&foot, 1);
-    terminal_put(foot, 0, &line, LOOK_NORMAL);
-    line_free(&line);
+    screen_draw_line(foot, &line);
 }
 
 bool drifting_stop(Drifting *drifting, App *app) {

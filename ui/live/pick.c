@@ -46,8 +46,7 @@ static void draw_heading(Screen *screen, Rect title, Rect tabs) {
     (void)screen;
     (void)tabs;
     line_add(&line, STYLE_BOLD, " Attach to which process?");
-    terminal_put(title, 0, &line, LOOK_NORMAL);
-    line_free(&line);
+    screen_draw_line(title, &line);
 }
 
 static void add_footer(Screen *screen, Line *line, int width) {

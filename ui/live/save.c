@@ -53,11 +53,12 @@ static bool accept_tensors(Screen *screen, const char *text, Error *error) {
 
 static bool accept_folder(Screen *screen, const char *text, Error *error) {
     static const PromptOps tensors = {.label = "with the tensors: ",
-                                      .example = "none (Enter), or globs such as *@output *@grad *",
+                                      .example =
+                                          "none (Enter), or patterns such as *@output *@grad *",
                                       .accept = accept_tensors};
     static const PromptOps without_gradients = {.label = "with the tensors: ",
                                                 .example =
-                                                    "none (Enter), or globs such as *@output *",
+                                                    "none (Enter), or patterns such as *@output *",
                                                 .accept = accept_tensors};
     Attachment *self = screen->app->attachment;
     if (!*text)

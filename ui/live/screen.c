@@ -141,13 +141,11 @@ static void draw_overview(RunScreen *run, Rect *area, int rows) {
     int gap = area->height > 24 ? 1 : 0;
     Rect top = rect_take_top(area, page->entries.count + gap);
     rect_take_left(&top, 1);
-    for (int row = 0; row < page->entries.count; row++)
-        terminal_put(top, row, &page->entries.items[row].line, LOOK_NORMAL);
+    screen_draw_page(top, page);
     run->plot = (Rect){0};
     if (overview.plot_top != NONE)
         run->plot = (Rect){top.x + CHART_GUTTER, top.y + overview.plot_top,
                            chart->width - CHART_GUTTER, overview.plot_rows + 2};
-    outline_free(&page->outline);
 }
 
 static void draw_warning(Rect *area, const char *text) {
@@ -155,8 +153,7 @@ static void draw_warning(Rect *area, const char *text) {
         return;
     Line line = {0};
     line_addf(&line, STYLE_WARNING, " %s", text);
-    terminal_put(rect_spare_bottom(area, 4), 0, &line, LOOK_NORMAL);
-    line_free(&line);
+    screen_draw_line(rect_spare_bottom(area, 4), &line);
 }
 
 static void draw_live_rows(RunScreen *run, Rect area) {
@@ -173,8 +170,7 @@ static void draw_live_rows(RunScreen *run, Rect area) {
     Line line = {0};
     line_space(&line, 1);
     live_modules_explain(run->list.outline, list_node(&run->list), &line);
-    terminal_put(foot, 0, &line, LOOK_NORMAL);
-    line_free(&line);
+    screen_draw_line(foot, &line);
 }
 
 static void draw(Screen *screen, Rect area) {
@@ -256,10 +252,7 @@ static void command(Screen *screen, Text *text) {
         return;
     }
     app_add_command(screen->app, "history", text);
-    if (run->chart.scalar) {
-        text_add(text, " --scalar ");
-        text_add_shell_word(text, run->chart.scalar);
-    }
+    command_add_option(text, "--scalar", run->chart.scalar);
     text_add(text, run->chart.logarithmic ? " --log-scale" : "");
 }
 

@@ -91,9 +91,8 @@ static void draw_breadcrumb(const BoxesView *view, const List *list, Rect row) {
         line_pad(&line, row.width - hints.width);
         line_add_line(&line, &hints);
     }
-    terminal_put(row, 0, &line, LOOK_NORMAL);
+    screen_draw_line(row, &line);
     line_free(&hints);
-    line_free(&line);
 }
 
 void boxes_draw(BoxesView *view, OpList *ops, Rect area) {

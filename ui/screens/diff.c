@@ -230,13 +230,8 @@ static void start(DiffScreen *screen, const Model *second) {
     comparison->options.globs =
         prompt_words(&comparison->arena, screen->globs, &comparison->options.glob_count);
     job->source = second ? NULL : mem_string(app->other);
-    job->options = app->options;
-    job->options.is_compared = true;
-    job->options.adapter = NULL;
-    job->options.keeps_constants = true;
+    job->options = app_options_of_other(app, &comparison->arena);
     job->options.choices = &job->choices;
-    if (app->other_variant)
-        job->options.variant = arena_string(&comparison->arena, app->other_variant);
     if (second) {
         job->paired = screen->comparison;
         job->paired->references++;

@@ -72,10 +72,9 @@ void diff_draw_sources(const DiffScreen *screen, Rect row) {
         line_add_fact(&line, STYLE_WARNING, "%s", "");
         line_add_line(&line, &doubts);
     }
-    terminal_put(row, 0, &line, LOOK_NORMAL);
+    screen_draw_line(row, &line);
     text_free(&other);
     line_free(&doubts);
-    line_free(&line);
 }
 
 /* --variant would name one for both sources, so one that was picked goes by its first file. */

@@ -96,9 +96,7 @@ static void draw_whole_finding(const List *list) {
     if (rest && line.width > room.width)
         page_add_wrapped(page, STYLE_DIM, rest + strspn(rest, " "), outline->width);
     rect_take_top(&room, outline->rows.count + 1);
-    for (int row = 0; row < page->entries.count; row++)
-        terminal_put(room, row, &page->entries.items[row].line, LOOK_NORMAL);
-    outline_free(&page->outline);
+    screen_draw_page(room, page);
     line_free(&line);
 }
 

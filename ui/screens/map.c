@@ -86,12 +86,7 @@ static void start_opening(MapScreen *screen) {
     job->mapped = mem_new(Mapped);
     *job->mapped = (Mapped){.references = 1, .first = model_retain(app->subject.model)};
     job->source = app->other ? arena_string(&job->arena, app->other) : NULL;
-    job->options = app->options;
-    job->options.is_compared = true;
-    job->options.adapter = NULL;
-    job->options.keeps_constants = true;
-    if (app->other_variant)
-        job->options.variant = arena_string(&job->arena, app->other_variant);
+    job->options = app_options_of_other(app, &job->arena);
     screen->wanted = false;
     screen->outdated = false;
     job_start(&job->job, &screen->opening);

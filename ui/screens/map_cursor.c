@@ -1,8 +1,6 @@
 /* The Map's cursor is on a cell. It moves from tile to tile, and lands on the worst of each. */
 #include "ui/screens/map.h"
 
-enum { WHEEL_LINES = 3 };
-
 static int distance_to(const Tile *tile, int x) {
     return x < tile->x ? tile->x - x : MAX(x - (tile->x + tile->width - 1), 0);
 }
@@ -80,7 +78,7 @@ static int lines_of(const MapScreen *screen, Action action) {
         Action up, down;
         int lines;
     } moves[] = {{ACTION_UP, ACTION_DOWN, 1},
-                 {ACTION_WHEEL_UP, ACTION_WHEEL_DOWN, WHEEL_LINES},
+                 {ACTION_WHEEL_UP, ACTION_WHEEL_DOWN, WHEEL_ROWS},
                  {ACTION_PAGE_UP, ACTION_PAGE_DOWN, page},
                  {ACTION_HOME, ACTION_END, all}};
     for (int i = 0; i < COUNT_OF(moves); i++)

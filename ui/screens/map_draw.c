@@ -100,12 +100,6 @@ static void draw_worst(const MapScreen *screen) {
     line_free(&line);
 }
 
-/* Takes the line's columns off the row, and clears the line. */
-static void put_left(Rect *row, Line *line) {
-    terminal_put(rect_take_left(row, line->width), 0, line, LOOK_NORMAL);
-    line_clear(line);
-}
-
 static void put_swatch(Rect *row, int shade, const char *text) {
     MapScore score = {.value = 1, .shade = shade, .state = SCORE_KNOWN};
     if (!text)
@@ -120,9 +114,8 @@ static void put_types(Rect *row, const MapScores *scores) {
         rect_take_left(row, 2);
         put_swatch(row, type->shade, type->name);
         line_addf(&line, STYLE_PLAIN, " %s", map_number(METRIC_BITS, type->bits, 4).text);
-        put_left(row, &line);
+        screen_draw_left(row, &line);
     }
-    line_free(&line);
 }
 
 static void put_scale(Rect *row, const MapScores *scores) {
@@ -134,7 +127,7 @@ static void put_scale(Rect *row, const MapScores *scores) {
     if (has_ends)
         line_addf(&line, STYLE_PLAIN, "%s ",
                   map_number(scores->metric, scores->shared.low, digits).text);
-    put_left(row, &line);
+    screen_draw_left(row, &line);
     for (int shade = is_size ? -MAP_SHADES : 0; shade <= MAP_SHADES; shade += is_size ? 2 : 1)
         put_swatch(row, shade, NULL);
     if (has_ends)
@@ -142,8 +135,7 @@ static void put_scale(Rect *row, const MapScores *scores) {
                   map_number(scores->metric, scores->shared.high, digits).text);
     if (scores->by_column)
         line_add(&line, STYLE_PLAIN, " by column");
-    put_left(row, &line);
-    line_free(&line);
+    screen_draw_left(row, &line);
 }
 
 static void describe_state(Line *line, const MapScreen *screen) {
@@ -177,15 +169,14 @@ static void draw_heading(const MapScreen *screen, Rect row) {
     if (screen->mapped->map->diff && metric_pass(scores->metric) != MAP_PASS_DIFF)
         line_addf(&line, STYLE_DIM, " of the %s",
                   scores->metric == METRIC_BITS ? "second" : "first");
-    put_left(&row, &line);
+    screen_draw_left(&row, &line);
     if (scores->metric == METRIC_BITS)
         put_types(&row, scores);
     else
         put_scale(&row, scores);
     rect_take_left(&row, 2);
     describe_state(&line, screen);
-    terminal_put(row, 0, &line, LOOK_NORMAL);
-    line_free(&line);
+    screen_draw_line(row, &line);
 }
 
 void map_screen_lay_out(MapScreen *screen, Rect area) {
@@ -210,6 +201,5 @@ void map_screen_draw(MapScreen *screen, Rect area) {
     line_space(&line, 1);
     if (screen->cursor != NONE)
         map_describe_cell(&line, screen->scores, screen->cursor, area.width - 1);
-    terminal_put(rect_take_bottom(&area, 1), 0, &line, LOOK_NORMAL);
-    line_free(&line);
+    screen_draw_line(rect_take_bottom(&area, 1), &line);
 }

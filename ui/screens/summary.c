@@ -255,8 +255,7 @@ static void draw(Screen *screen, Rect area) {
     list_draw(screen, area);
     if (live)
         follow_process(summary, &line);
-    terminal_put(heading, 0, &line, LOOK_NORMAL);
-    line_free(&line);
+    screen_draw_line(heading, &line);
 }
 
 static bool seek(Screen *screen, Target target) {
@@ -317,10 +316,7 @@ static void command(Screen *screen, Text *text) {
     const SummaryScreen *summary = (const SummaryScreen *)screen;
     const SummaryChoice *choice = &summary->choice;
     app_add_command(screen->app, summary->with_stats ? "stats" : "summary", text);
-    if (choice->filter) {
-        text_add(text, " --filter ");
-        text_add_shell_word(text, choice->filter);
-    }
+    command_add_option(text, "--filter", choice->filter);
     if (table_of(summary)->sorted_by != NONE)
         text_addf(text, " --sort %.*s", (int)strcspn(choice->sort, " "), choice->sort);
     if (choice->reversed)

@@ -18,8 +18,7 @@ static void draw(Screen *screen, Rect area) {
     Line line = {0};
     line_add(&line, STYLE_DIM, " Trace of ");
     line_add_tail(&line, STYLE_BOLD, name ? name : "the outputs", area.width - line.width);
-    terminal_put(rect_take_top(&area, 1), 0, &line, LOOK_NORMAL);
-    line_free(&line);
+    screen_draw_line(rect_take_top(&area, 1), &line);
     list_draw(screen, area);
 }
 

@@ -79,9 +79,8 @@ static void draw_heading(Screen *own, Rect title, Rect below) {
     line_clear(&line);
     line_addf(&line, STYLE_DIM, " Which of its %s? Only headers are read.",
               number_counted(screen->variants.count, "variant").text);
-    terminal_put(below, 0, &line, LOOK_NORMAL);
+    screen_draw_line(below, &line);
     text_free(&source);
-    line_free(&line);
 }
 
 static void add_footer(Screen *screen, Line *line, int width) {

@@ -7,7 +7,6 @@ static void put_and_free(Rect area, int row, Line *line) {
     line_truncate(line, area.width);
     terminal_put(area, row, line, LOOK_NORMAL);
     line_free(line);
-    *line = (Line){0};
 }
 
 static void add_source(Line *line, const char *source, int width) {

@@ -232,9 +232,8 @@ static void draw_column_name(const Grid *grid, const Layout *layout, int64_t at,
     add_column_rule(&line, layout, &grid->sheet.plane, at);
     line_pad(&line, place.width - 1 - name.width);
     line_add_line(&line, &name);
-    terminal_put(place, 0, &line, LOOK_NORMAL);
+    screen_draw_line(place, &line);
     line_free(&name);
-    line_free(&line);
 }
 
 static void draw_label(const Grid *grid, const Layout *layout, int direction, int64_t at,

@@ -78,10 +78,7 @@ static void draw(Screen *screen, Rect area) {
         return;
     }
     prepare_chart(view);
-    Page *page = chart_page(&view->chart, view->cursor, area.height);
-    for (int row = 0; row < page->entries.count; row++)
-        terminal_put(area, row, &page->entries.items[row].line, LOOK_NORMAL);
-    outline_free(&page->outline);
+    screen_draw_page(area, chart_page(&view->chart, view->cursor, area.height));
 }
 
 static bool move(HistogramView *view, Action action) {

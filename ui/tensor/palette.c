@@ -2,6 +2,7 @@
 
 #include "base/number.h"
 #include "base/unicode.h"
+#include "ui/screen.h"
 
 #include <math.h>
 
@@ -136,8 +137,7 @@ void palette_put(const Pool *pool, int x, int y, const Peak *top, const Peak *bo
 static void put_text(Rect *row, Style style, const char *before, const char *text) {
     Line line = {0};
     line_addf(&line, style, "%s%s", before, text);
-    terminal_put(rect_take_left(row, line.width), 0, &line, LOOK_NORMAL);
-    line_free(&line);
+    screen_draw_left(row, &line);
 }
 
 static void put_swatch(const Pool *pool, Rect *row, double value) {

@@ -2,6 +2,7 @@
 
 #include "base/number.h"
 #include "report/ruler.h"
+#include "ui/screen.h"
 #include "ui/tensor/palette.h"
 
 enum { LABEL_ROWS = 3, LABEL_GAP = 3, TOKEN_COLUMNS = 12 };
@@ -195,8 +196,7 @@ static void draw_legend(const Pool *pool, Rect row) {
                       row.width - line.width > 42 ? "each cell is the " : "",
                       number_grouped(pool->per[DOWN]).text, number_grouped(pool->per[ACROSS]).text);
     rect_take_left(&row, 3);
-    terminal_put(row, 0, &line, LOOK_NORMAL);
-    line_free(&line);
+    screen_draw_line(row, &line);
 }
 
 void picture_draw(const Picture *picture, Rect area, const Spot *cursor) {

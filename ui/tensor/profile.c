@@ -124,10 +124,7 @@ static void draw(Screen *screen, Rect area) {
         return;
     }
     Plot plot = frame_plot(view);
-    Page *page = plot_page(&plot, area.height);
-    for (int row = 0; row < page->entries.count; row++)
-        terminal_put(area, row, &page->entries.items[row].line, LOOK_NORMAL);
-    outline_free(&page->outline);
+    screen_draw_page(area, plot_page(&plot, area.height));
 }
 
 static void next_axis(ProfileView *view) {

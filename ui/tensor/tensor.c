@@ -217,8 +217,7 @@ static void step_tensor(TensorScreen *tensor, int direction) {
     int next = at + direction;
     if (next < 0 || next >= model_tensor_count(model))
         return;
-    free(tensor->path);
-    tensor->path = mem_string(tensor_path(model_tensor(model, model->order[next])));
+    prompt_keep(&tensor->path, tensor_path(model_tensor(model, model->order[next])));
     find(tensor);
 }
 
@@ -232,8 +231,7 @@ static void step_layer(TensorScreen *tensor, int direction) {
     const char *own =
         index == NONE ? tensor->path : tensor_add_name(&name, model_tensor(model, index));
     if (layers_add_neighbour(&next, model, own, direction, &error)) {
-        free(tensor->path);
-        tensor->path = mem_string(text_string(&next));
+        prompt_keep(&tensor->path, text_string(&next));
         find(tensor);
     } else {
         app_say(app, STYLE_DIM, "%s", error.text);
@@ -291,10 +289,9 @@ static void draw_heading(Screen *screen, Rect title, Rect tabs) {
         keys_add_fitting_hint(&line, ":", "slice", tabs.width);
         keys_add_fitting_hint(&line, "Esc", "back", tabs.width);
     }
-    terminal_put(tabs, 0, &line, LOOK_NORMAL);
+    screen_draw_line(tabs, &line);
     text_free(&name);
     line_free(&facts);
-    line_free(&line);
 }
 
 static void draw(Screen *screen, Rect area) {

@@ -153,8 +153,7 @@ static void draw_position(const TextView *view, Rect row) {
     if (view->excerpt.total > view->area.height)
         line_addf(&line, STYLE_DIM, "line %s of %s ", number_grouped(view->top + 1).text,
                   number_grouped(view->excerpt.total).text);
-    terminal_put(rect_take_right(&row, line.width), 0, &line, LOOK_NORMAL);
-    line_free(&line);
+    screen_draw_line(rect_take_right(&row, line.width), &line);
 }
 
 static void draw(Screen *screen, Rect area) {
