@@ -83,11 +83,11 @@ static bool take_name(Arena *arena, const char **text, bool is_page, HubAddress 
     return is_name(address->name) || fail(error, "not a repository's name; " USAGE);
 }
 
-/* Offline, a revision names a file of the cache. */
+/* Offline, a revision names a file of the cache. A path after "refs" could read as a revision. */
 static bool take_revision(Arena *arena, const char **text, HubAddress *address, Error *error) {
     address->revision = url_unescape(arena, take(arena, text, revision_length(*text)));
     bool is_sound = address->revision && path_stays_inside(address->revision) &&
-                    !text_equal(address->revision, ".");
+                    !text_equal(address->revision, ".") && !text_equal(address->revision, "refs");
     return is_sound || fail(error, "no revision where one belongs; name a branch, tag or commit");
 }
 
