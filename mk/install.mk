@@ -1,4 +1,4 @@
-.PHONY: install uninstall dist screenshots
+.PHONY: install uninstall dist screenshots recording
 
 BINDIR = $(DESTDIR)$(PREFIX)/bin
 SHAREDIR = $(DESTDIR)$(PREFIX)/share
@@ -27,6 +27,12 @@ dist:
 	@mkdir -p $(BUILD)
 	git archive --prefix=tenscope-$(VERSION)/ -o $(BUILD)/tenscope-$(VERSION).tar.gz HEAD
 
+ON_A_DISPLAY = xvfb-run -a -s '-screen 0 2560x1600x24 -nolisten tcp'
+
 screenshots: equipped
 	@scripts/deps.sh install screenshots
-	xvfb-run -a -s '-screen 0 2560x1600x24 -nolisten tcp' $(PYTHON) tests/screenshots.py $(SHOTS)
+	$(ON_A_DISPLAY) $(PYTHON) tests/screenshots.py $(SHOTS)
+
+recording: equipped
+	@scripts/deps.sh install screenshots
+	$(ON_A_DISPLAY) $(PYTHON) tests/recording.py

@@ -155,6 +155,7 @@ bool stand_in_wait(const Exchange *exchange, Verdict verdict, int64_t seconds, E
 }
 
 static void stand_in(const char *folder) {
+    require(libcrypto_load(&(Error){0})); /* first, since it fills in `libcurl` too */
     libcurl = (struct Libcurl){.easy_init = easy_init,
                                .easy_setopt = easy_setopt,
                                .easy_getinfo = easy_getinfo,

@@ -20,3 +20,14 @@ extern struct Libcurl { LIBCURL_FUNCTIONS(LIBCURL_POINTER) } libcurl;
 
 /* Any thread may call it, any number of times. */
 bool libcurl_load(Error *error);
+
+/* Of the OpenSSL that libcurl brings. These three are the same in all its versions. */
+extern struct Libcrypto {
+    unsigned char *(*SHA256)(const void *data, size_t size, unsigned char *digest);
+    unsigned char *(*HMAC)(const void *kind, const void *key, int key_size, const void *data,
+                           size_t size, unsigned char *digest, unsigned *digest_size);
+    const void *(*EVP_sha256)(void);
+} libcrypto;
+
+/* As libcurl_load, for `libcrypto`. */
+bool libcrypto_load(Error *error);

@@ -1,5 +1,6 @@
 #include "io/remote/s3/bucket.h"
 
+#include "io/remote/libcurl.h"
 #include "io/remote/s3/xml.h"
 
 #include <stdio.h>
@@ -65,6 +66,9 @@ static bool fetch_in(const Bucket *bucket, Arena *arena, const char *region, Htt
     HttpCredentials credentials = {.origin = base, .signer = &signer};
     if (settings->keys)
         request.credentials = &credentials;
+    *reply = (HttpReply){.whole_size = NONE};
+    if (settings->keys && !libcrypto_load(error))
+        return false;
     return http_fetch(&request, reply, error);
 }
 

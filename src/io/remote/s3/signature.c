@@ -1,8 +1,8 @@
 #include "io/remote/s3/signature.h"
 
-#include "base/sha256.h"
 #include "base/text.h"
 #include "io/path.h"
+#include "io/remote/libcurl.h"
 
 #include <stdio.h>
 #include <time.h>
@@ -10,7 +10,18 @@
 #define ALGORITHM "AWS4-HMAC-SHA256"
 #define PAYLOAD "UNSIGNED-PAYLOAD"
 
-enum { MOST_HEADERS = 5, DAY_LENGTH = 8 };
+enum { MOST_HEADERS = 5, DAY_LENGTH = 8, SHA256_BYTES = 32 };
+
+typedef struct {
+    unsigned char bytes[SHA256_BYTES];
+} Sha256;
+
+static Sha256 sha256_hmac(const void *key, size_t key_size, const char *message) {
+    Sha256 digest = {0};
+    libcrypto.HMAC(libcrypto.EVP_sha256(), key, (int)key_size, message, strlen(message),
+                   digest.bytes, NULL);
+    return digest;
+}
 
 static const char *in_hex(Arena *arena, Sha256 digest) {
     char digits[2 * SHA256_BYTES + 1];
@@ -48,7 +59,8 @@ static Sha256 hash_request(Arena *arena, const char *method, const Url *url,
         text_addf(&request, "%.*s%s\n", name_length, *header, *header + name_length + 1);
     }
     text_addf(&request, "\n%s\n" PAYLOAD, names_of(arena, headers));
-    Sha256 digest = sha256(request.data, request.length);
+    Sha256 digest = {0};
+    libcrypto.SHA256(request.data, request.length, digest.bytes);
     text_free(&request);
     return digest;
 }

@@ -10,6 +10,7 @@ typedef struct {
     const char *token; /* or NULL */
 } Signer;
 
-/* The headers to send, ending with NULL. The URL's query must be in the order of its names. */
+/* The headers to send, ending with NULL. The URL's query must be in the order of its names, and
+ * libcrypto_load must have succeeded. */
 const char *const *signature_headers(Arena *arena, const Signer *signer, const char *method,
                                      const Url *url);
