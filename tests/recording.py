@@ -10,7 +10,7 @@ from pathlib import Path
 from helpers import ROOT
 from screen import Explorer
 
-from screenshots import DARK, camera, checkpoints, recipe
+from screenshots import DARK, TRUE_COLOUR, camera, checkpoints, recipe
 
 SIZE = (112, 29)
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -22,7 +22,7 @@ SCENES = [
         MODEL,
         ("", "LlamaForCausalLM", 2.5),
         ("/layers.0.self_attn.q_proj.weight\r", "▁", 2.5),
-        ("\r\t\t", "▄", 2),
+        ("\r\t\t", "beyond", 2),
         ("3/layers.0.self_attn.q_proj\rVV", "o_proj", 2.5),
     ),
     (
@@ -38,7 +38,7 @@ SCENES = [
 
 def film(folder, question, sources, *steps):
     """Yields the arguments that give ImageMagick a scene's frames and their times."""
-    with Explorer(*sources.split(), size=SIZE, cwd=folder) as ui:
+    with Explorer(*sources.split(), size=SIZE, env=TRUE_COLOUR, cwd=folder) as ui:
         caption = f" #[bold]{question}#[nobold align=right]$ tenscope {sources} "
         ui.tmux("set", "status", "on")
         ui.tmux("set", "status-position", "top")

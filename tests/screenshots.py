@@ -19,6 +19,7 @@ from watched import Lab
 DARK, LIGHT = ["-bg", "#16161e", "-fg", "#d0d0d8"], ["-bg", "white", "-fg", "black"]
 WIDE, LOW, SMALL = (132, 34), (132, 24), (80, 24)
 FIT = "4C4GiB\rO\x15--context 8k --batch 16\r"
+TRUE_COLOUR = {"COLORTERM": "truecolor"}
 Q_PROJ = "/layers.0.self_attn.q_proj.weight\r"
 
 
@@ -158,7 +159,7 @@ SHOTS = {
     "summary": (smol, WIDE, LIGHT, "2a", "zeros", 2),
     "text": (smol, SMALL, DARK, Q_PROJ + "\r:64:80, :6\rP", "precision 5", 0),
     "grid": (smol, SMALL, LIGHT, Q_PROJ + "\r\tM", "Grid", 1),
-    "heatmap": (smol, LOW, DARK, Q_PROJ + "\r\t\t", "▄", 1),
+    "heatmap": (smol, LOW, DARK, Q_PROJ + "\r\t\t", "beyond", 1),
     "histogram": (smol, WIDE, DARK, Q_PROJ + "\r\t\t\t", "█", 1),
     "graph": (
         minilm,
@@ -191,7 +192,7 @@ THEN = {"plan": PLAN, "profile": {"1P": "slowest"}}  # more to type, and what to
 def camera(ui, size, colours):
     """Shows the explorer in an xterm, and gives a function that writes a picture of that."""
     window = ui.folder / "window"
-    attach = f"echo $WINDOWID >{window}; exec tmux -u -S {ui.folder / 'socket'} attach"
+    attach = f"echo $WINDOWID >{window}; exec tmux -u -T RGB -S {ui.folder / 'socket'} attach"
     look = ["-fa", "DejaVu Sans Mono", "-fs", "11", "-b", "8", "-tn", "xterm-256color", *colours]
     command = ["xterm", *look, "-geometry", "{}x{}".format(*size), "-e", "sh", "-c", attach]
 
@@ -213,7 +214,10 @@ def camera(ui, size, colours):
 
 def shoot(name):
     source, size, colours, keys, text, seconds = SHOTS[name]
-    with contextlib.contextmanager(source)() as arguments, Explorer(*arguments, size=size) as ui:
+    with (
+        contextlib.contextmanager(source)() as arguments,
+        Explorer(*arguments, size=size, env=TRUE_COLOUR) as ui,
+    ):
         ui.see(" quit")
         for burst, shown in {keys: text, **THEN.get(name, {})}.items():
             ui.type(burst)
