@@ -100,6 +100,8 @@ static Model *open_choice(const Choice *choice, SourceVariants *variants, Error 
     const Request *request = &choice->request;
     SourceOptions options = request_source_options(request);
     options.choices = variants;
+    if (choice->source != request->arguments[0])
+        options.adapter = NULL;
     if (choice->variant)
         options.variant = choice->variant;
     if (request_has(request, "record"))

@@ -380,3 +380,14 @@ def test_several_sources_get_a_row_each(llama, tmp_path):
     remedy = rows("long", "short", "--capacity", "20GiB", status=1)[0][4].removeprefix("Needs ")
     output("plan", llama, "--context", "32k", "--capacity", "20GiB", *remedy.split())
     assert rows("./missing", "long", "./lost", "--capacity", "80GiB", status=2) == [long]
+
+
+def test_of_several_sources_only_the_first_is_adapted(llama, tmp_path):
+    stem = "base_model.model.model.layers.0.self_attn.q_proj"
+    halves = {f"{stem}.lora_A.weight": (4, WIDTH), f"{stem}.lora_B.weight": (WIDTH, 4)}
+    lora = write_arrays(tmp_path / "lora" / "adapter_model.safetensors", halves).parent
+    config = {"peft_type": "LORA", "r": 4, "lora_alpha": 4}
+    (lora / "adapter_config.json").write_text(json.dumps(config))
+    other = ROOT / "data/digits.onnx"
+    rows = report("plan", llama, other, "--adapter", lora)["models"]
+    assert rows[1]["plan"] == report("plan", other)
