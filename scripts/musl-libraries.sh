@@ -34,7 +34,8 @@ build() {
     [ ! -e "$prefix/sources/$package.built" ] || return 0
     echo "musl-gcc $package"
     if [ ! -e "$prefix/apt/sources.list" ]; then
-        echo 'deb-src http://deb.debian.org/debian bookworm main' >"$prefix/apt/sources.list"
+        apt-get indextargets --format 'deb-src $(REPO_URI) $(RELEASE) main' 'Origin: Debian' \
+            'Label: Debian' 'Component: main' | sort -u >"$prefix/apt/sources.list"
         apt update
     fi
     cd "$prefix/sources"
