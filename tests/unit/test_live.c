@@ -80,7 +80,7 @@ static void a_narrow_sparkline_keeps_spikes_and_dips(void **state) {
         lows[step / 3] = step % 3 ? fminf(lows[step / 3], loss) : loss;
     }
     Sparkline sparkline = sparkline_of(&highs, lows, 10, 0);
-    assert_true(sparkline.low == 400 && sparkline.high == 1000 && sparkline.heights[3] == 0);
+    assert_true(sparkline.heights[0] == 1 && sparkline.heights[3] == 0); /* 1000 and 400 */
     assert_true(sparkline.heights[8] == (850.0 - 400) / 600);
 }
 
