@@ -33,7 +33,7 @@ static void add_group(Tree *tree, const Sections *sections, SectionRole role,
         }
     if (!members)
         return;
-    bool is_module = role == SECTION_LANGUAGE_MODEL && members == 1 &&
+    bool is_module = role == SECTION_LANGUAGE_MODEL && members == 1 && last != NONE &&
                      model_module(tree->outline.subject->model, last)->type;
     begin_heading(tree, titles[role], is_module ? last : NONE);
     for (const Section *section = sections->items; section < vec_end(sections); section++) {
