@@ -281,6 +281,22 @@ def test_verdicts(tmp_path, base, lora, weight, norm, verdict, words, dtype):
     assert words in output(*command, status=status)
 
 
+@pytest.mark.parametrize("times", [0, 2])
+def test_a_merge_that_left_a_layer_out_says_so(tmp_path, times):
+    other = Q.replace(".0.", ".1.")
+    lora = write_peft(
+        tmp_path / "lora", FACTORS | {k.replace(Q, other): v for k, v in FACTORS.items()}
+    )
+    base = write_arrays(
+        tmp_path / "b.safetensors", {f"{Q}.weight": WEIGHT, f"{other}.weight": WEIGHT}
+    )
+    arrays = {f"{Q}.weight": WEIGHT + 2 * B @ A, f"{other}.weight": WEIGHT + times * 2 * B @ A}
+    merged = write_arrays(tmp_path / "m.safetensors", arrays)
+    text = output("diff", base, merged, "--adapter", lora, status=1)
+    assert "wrong in 1 of 2" in text
+    assert ("the merge left them out" in text) == (times == 0)
+
+
 @pytest.mark.parametrize(
     ("times", "verdict"), [(1, "right"), (0, "not_merged"), (2, "merged_twice")]
 )

@@ -228,6 +228,13 @@ bool merge_is_right(const Diff *diff, const DiffEntry *entry) {
     return diff->merge && is_right(&diff->merge->pairs[entry - diff->entries.items], entry);
 }
 
+/* True when some multiple of the change is all that the base has gained, but for rounding. */
+static bool is_only_scaled(const MergeSums *sums) {
+    double rest = sums->gain_squares - sums->found * sums->found / sums->change_squares;
+    double allowed = NAMED_SCALE_SLACK * NAMED_SCALE_SLACK * sums->change_squares;
+    return !sums->wild && rest <= sums->unit_squares + allowed;
+}
+
 /* The entries that the adapter changes, together. */
 typedef struct {
     MergeSums all;
@@ -255,17 +262,13 @@ static void judge_entry(Diff *diff, DiffEntry *entry, const MergePair *pair, Tal
     tally->most_scale = fmax(tally->most_scale, scale_of(&pair->sums));
     if (right)
         return;
-    if (entry->status == DIFF_UNREADABLE || (pair->is_quantized && !entry->change.broken))
+    if (entry->status == DIFF_UNREADABLE || (pair->is_quantized && !entry->change.broken)) {
         merge->unsure++;
-    else
-        merge->wrong++;
-}
-
-/* True when some multiple of the change is all that the base has gained, but for rounding. */
-static bool is_only_scaled(const MergeSums *sums) {
-    double rest = sums->gain_squares - sums->found * sums->found / sums->change_squares;
-    double allowed = NAMED_SCALE_SLACK * NAMED_SCALE_SLACK * sums->change_squares;
-    return !sums->wild && rest <= sums->unit_squares + allowed;
+        return;
+    }
+    merge->wrong++;
+    if (fabs(scale_of(&pair->sums)) <= NAMED_SCALE_SLACK && is_only_scaled(&pair->sums))
+        merge->absent++;
 }
 
 static MergeVerdict verdict_of(const Merge *merge, const Tally *tally) {

@@ -41,6 +41,7 @@ typedef struct Merge {
     bool is_partial;   /* globs left out some of what the adapter changes */
     int adapted;       /* entries that the adapter changes; with none there is no verdict */
     int wrong, unsure; /* of those */
+    int absent;        /* of the wrong ones: those that are as in the base */
     int others;        /* entries that differ, though it leaves them alone */
     double remainder;  /* the L2 of what rounding does not explain, over that of the change */
     double scale;      /* how many times the change is in the second model; or NaN */

@@ -79,6 +79,8 @@ static const char *likely_cause(const Diff *diff) {
         return "the sources may be swapped; name the base first";
     if (merge->verdict == MERGE_SCALED || merge->verdict == MERGE_TWICE)
         return "the scale comes from lora_alpha, r and use_rslora; check those that were used";
+    if (merge->verdict == MERGE_WRONG && merge->absent == merge->wrong)
+        return "those are still as in the base: the merge left them out";
     if (merge->verdict != MERGE_WRONG || merge->wrong < merge->adapted)
         return NULL;
     if (is_near(merge->scale, 0))
