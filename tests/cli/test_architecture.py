@@ -74,6 +74,12 @@ def test_info_says_what_a_layer_is_made_of(tmp_path):
     }
 
 
+@pytest.mark.parametrize(("given", "shown"), [("relu", "relu"), ("gated-gelu", "gelu_new")])
+def test_an_activation_is_read_as_t5_writes_it(tmp_path, given, shown):
+    source = folder(tmp_path, model_type="new", feed_forward_proj=given)
+    assert section(source, "Layers")["MLP"] == f"{shown} · width 40"
+
+
 def test_nothing_is_assumed_of_the_layers_of_an_unknown_family(tmp_path):
     unknown = folder(tmp_path, model_type="new", rope_theta=1e4, alibi=True)
     assert set(section(unknown, "Layers")) == {"attention", "MLP"}

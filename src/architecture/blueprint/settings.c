@@ -446,6 +446,15 @@ const char *setting_text(const Settings *settings, Setting setting) {
     return value && value->kind == META_TEXT ? value->text : NULL;
 }
 
+/* T5 has "relu" or "gated-gelu", by which it means the approximation. */
+const char *setting_activation(const Settings *settings) {
+    const char *name = setting_text(settings, SETTING_ACTIVATION);
+    const Meta *mlp = setting_raw(settings, "feed_forward_proj");
+    if (name || !mlp || !mlp->text)
+        return name;
+    return text_equal(mlp->text, "gated-gelu") ? "gelu_new" : text_after_last(mlp->text, '-');
+}
+
 const Meta *setting_at(const Settings *settings, Setting setting, int layer) {
     const Meta *entry = settings->own_entries ? settings->own_entries[layer] : NULL;
     const Meta *own = entry ? find_any(entry, NULL, keys_of(settings, setting), "") : NULL;

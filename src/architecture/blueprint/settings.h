@@ -130,6 +130,7 @@ int64_t setting_int(const Settings *settings, Setting setting, int64_t otherwise
 double setting_real(const Settings *settings, Setting setting, double otherwise);
 bool setting_bool(const Settings *settings, Setting setting, bool otherwise);
 const char *setting_text(const Settings *settings, Setting setting); /* or NULL */
+const char *setting_activation(const Settings *settings);            /* the MLP's, or NULL */
 
 /* For one layer, below MOST_LAYERS: its item of a list, its own entry in the config, or what holds
  * for all. */

@@ -3,15 +3,8 @@
 
 #include <math.h>
 
-/* T5 has "relu" or "gated-gelu", by which it means the approximation. */
 static const char *activation_name(const Tower *tower) {
-    const char *name = setting_text(tower->settings, SETTING_ACTIVATION);
-    const Meta *mlp = setting_raw(tower->settings, "feed_forward_proj");
-    if (tower->design.clamps_experts)
-        return "silu";
-    if (name || !mlp || !mlp->text)
-        return name;
-    return text_equal(mlp->text, "gated-gelu") ? "gelu_new" : text_after_last(mlp->text, '-');
+    return tower->design.clamps_experts ? "silu" : setting_activation(tower->settings);
 }
 
 static bool is_sane(int64_t size) {

@@ -169,7 +169,7 @@ static void describe_positions(Line *line, const Described *described) {
 static void add_activation(Line *line, const Described *described, bool is_gated) {
     if (is_gated)
         line_add_fact(line, STYLE_TYPE, "gated");
-    const char *activation = setting_text(described->settings, SETTING_ACTIVATION);
+    const char *activation = setting_activation(described->settings);
     if (activation)
         line_add_fact(line, STYLE_PLAIN, "%s", activation);
 }
