@@ -377,7 +377,9 @@ def test_several_sources_get_a_row_each(llama, tmp_path):
     sizes = [f"{2 * PARAMS / GIB:.1f} GiB", f"{32768 * A_TOKEN / GIB:.2f} GiB"]
     assert long[:3] == ["long", *sizes] and long[4] == "Fits"
     assert short[4] == "Fits, but the model is made for only 8,192 tokens"
-    remedy = rows("long", "short", "--capacity", "20GiB", status=1)[0][4].removeprefix("Needs ")
+    needy, needy_and_short = rows("long", "short", "--capacity", "20GiB", status=1)
+    assert needy_and_short[4] == f"{needy[4]}; made for only 8,192 tokens"
+    remedy = needy[4].removeprefix("Needs ")
     output("plan", llama, "--context", "32k", "--capacity", "20GiB", *remedy.split())
     assert rows("./missing", "long", "./lost", "--capacity", "80GiB", status=2) == [long]
 

@@ -58,4 +58,10 @@ void plan_describe_row(Line *line, const Plan *plan, bool is_variant) {
                   plan->answer->is_limit_unsure ? "May fit with" : "Needs", remedy->flags);
     else
         line_add(line, STYLE_ERROR, "Does not fit");
+    const FitAnswer *answer = plan->answer;
+    bool has_told_caveat = plan_fits(plan) && !all.lower_bound;
+    if (answer && !has_told_caveat && answer->model_context > 0 &&
+        answer->context > answer->model_context)
+        line_addf(line, STYLE_WARNING, "; made for only %s tokens",
+                  number_grouped(answer->model_context).text);
 }
