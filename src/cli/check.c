@@ -40,10 +40,7 @@ static Health *check_model(const Model *model, Error *error) {
 
 /* The report has said which other checkpoints it read. */
 static bool has_told_all(const Health *health) {
-    for (DoubtKind kind = 0; kind < DOUBT_KINDS; kind++)
-        if (doubts_count(&health->model->doubts, kind))
-            return false;
-    return health->course.judged;
+    return health->course.judged && !has_doubts_of_its_own(health->model);
 }
 
 static Status run(const Request *request, Error *error) {

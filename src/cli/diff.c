@@ -175,8 +175,11 @@ static Status run(const Request *request, Error *error) {
     else if (second)
         status = diff_tensors(request, first, second, &settings, error);
     if (status != STATUS_ERROR) {
-        tell_doubts(first);
-        tell_doubts(second);
+        bool has_step = request_has(request, "step"); /* then the other steps are no news */
+        if (!has_step || has_doubts_of_its_own(first))
+            tell_doubts(first);
+        if (!has_step || has_doubts_of_its_own(second))
+            tell_doubts(second);
     }
     model_release(second);
     model_release(first);
@@ -202,6 +205,8 @@ static const Option options[] = {
 
 static const Example examples[] = {
     {"what a fine-tune changed", "diff base tuned"},
+    {"what changed between two checkpoints of a run",
+     "diff output_dir output_dir --step 100 --step 200"},
     {"whether a LoRA was merged rightly", "diff base merged --adapter lora"},
     {"the first module whose outputs diverge, in two saved runs",
      "diff torch-run onnx-run '*@output'"},

@@ -23,6 +23,13 @@ void tell_steps(const Model *model) {
     tell(live_model_stamp(model), NULL);
 }
 
+bool has_doubts_of_its_own(const Model *model) {
+    for (DoubtKind kind = 0; kind < DOUBT_KINDS; kind++)
+        if (doubts_count(&model->doubts, kind))
+            return true;
+    return false;
+}
+
 void tell_doubts(const Model *model) {
     const Doubts *doubts = &model->doubts;
     if (!doubts->list.count)

@@ -12,3 +12,6 @@ void tell_doubts(const Model *model);
 
 /* The steps that any of the model's values were read at. */
 void tell_steps(const Model *model);
+
+/* True for a doubt other than that a run's other checkpoints are left out. */
+bool has_doubts_of_its_own(const Model *model);

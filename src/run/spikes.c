@@ -9,6 +9,9 @@ static const double SPREADS = 2.5, OF_LEVEL = 0.1, OF_NOISE = 3, FADING = 0.997;
 
 const char *const judged_names[JUDGED_SCALARS] = {"loss", "grad_norm"};
 
+/* The least multiple of its level that is told as a spike: a sound run's gradients swing widely. */
+static const double least_times[JUDGED_SCALARS] = {0, 2};
+
 typedef struct SpikeWindow Window;
 
 /* How far a value may rise above the level. */
@@ -43,13 +46,14 @@ static void describe_spike(Text *text, const char *name, double value, double le
     text_addf(text, " its recent %.3g", level);
 }
 
-static void add_value(Window *window, const char *name, double value, Text *spike) {
+static void add_value(Window *window, int scalar, double value, Text *spike) {
     double level;
     double bar = find_bar(window, &level);
     double rise = value - level;
     bool is_over = rise > bar;
     if (is_over && (!window->has_peak || value > window->peak)) {
-        describe_spike(spike, name, value, level);
+        if (!least_times[scalar] || value >= least_times[scalar] * level)
+            describe_spike(spike, judged_names[scalar], value, level);
         window->peak = value;
     }
     window->has_peak = is_over;
@@ -67,7 +71,7 @@ void judge_step(Judge *judge, const double *const *values, Text *spike, Text *na
         if (!values[i])
             continue;
         if (isfinite(*values[i])) {
-            add_value(&judge->windows[i], judged_names[i], *values[i], spike);
+            add_value(&judge->windows[i], i, *values[i], spike);
         } else {
             start_clause(nan, judged_names[i]);
             text_add(nan, isnan(*values[i]) ? "is NaN" : "is infinite");

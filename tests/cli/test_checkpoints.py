@@ -143,6 +143,13 @@ def test_a_sound_run_costs_one_checkpoint(tmp_path):
     assert (found["first_bad"], found["last_sound"]["step"]) == (None, 300)
     assert (found["read"], found["not_read"]) == ([300], [100, 200])
     assert "; 2 other checkpoints not read" in output("check", tmp_path)
+    write_log(tmp_path / "checkpoint-300", [*map(entry_at, range(10, 310, 10))])
+    assert "history --modules" in output("check", tmp_path)  # a log can miss damaged weights
+
+
+def test_a_diff_of_two_steps_does_not_mention_the_others(tmp_path):
+    write_run(tmp_path)
+    assert run("diff", tmp_path, tmp_path, "--step", 100, "--step", 200, status=1).stderr == ""
 
 
 def test_wherever_nan_begins_few_checkpoints_are_read(tmp_path):
@@ -313,6 +320,13 @@ def test_a_log_has_the_events_that_the_agent_would_note(tmp_path):
     write_log(write_run(tmp_path, [1]), entries)
     assert len(expected) > 50
     assert report("history", tmp_path)["events"] == expected
+
+
+def test_a_gradient_that_does_not_double_is_no_spike(tmp_path):
+    norms = [1.7] * 19 + [3.3] + [1.7] * 40 + [3.5]
+    entries = [{"step": i, "loss": 3, "grad_norm": norm} for i, norm in enumerate(norms, 1)]
+    write_log(write_run(tmp_path, [1]), entries)
+    assert [event["step"] for event in report("history", tmp_path)["events"]] == [61]
 
 
 def test_a_run_in_a_bucket(tmp_path):

@@ -12,6 +12,7 @@ FEWEST = 10  # before any is judged
 SPREADS = 2.5  # of a full window
 OF_LEVEL = 0.1
 OF_NOISE = 3.0
+LEAST_TIMES = {"grad_norm": 2.0}  # its level, to be told: a sound run's gradients swing widely
 FADING = 0.997  # of the noise, with each value
 SKIPPED = "gradients overflowed, so the loss scaler skipped the update"
 
@@ -60,7 +61,9 @@ class Spikes:
         rise = value - level
         text = None
         if rise > bar:
-            text = self._text(value, level) if value > self._peak else None
+            least = LEAST_TIMES.get(self._name)
+            if value > self._peak and (not least or value >= least * level):
+                text = self._text(value, level)
             self._peak = max(self._peak, value)
             rise = min(rise / 6, bar / 2)  # its like will still pass the bar, but not its echoes
         else:

@@ -62,9 +62,8 @@ void course_add_unread(Text *text, const Health *health) {
     const char *noun = health->model->snapshot == NONE ? "checkpoint" : "other checkpoint";
     if (!health->course.unread || health->course.has_gone_bad)
         return;
-    text_addf(text, "; %s not read", number_counted(health->course.unread, noun).text);
-    if (!health->model->run_log) /* then only they can tell of a blow-up */
-        text_add(text, " (history --modules looks for a jump in the weights)");
+    text_addf(text, "; %s not read (history --modules looks for a jump in the weights)",
+              number_counted(health->course.unread, noun).text);
 }
 
 static cJSON *checkpoint_to_json(const Health *health, int snapshot) {
