@@ -173,11 +173,11 @@ class Session(OwnThread):
             self._survey.close()
         self._survey = (self._survey or self._reading.survey()) if surveys else None
         self._wants_history = field(request, "history", bool, False)
+        if not self._courier.ident:
+            self._courier.start()  # first, since a program that ends waits only for a courier
         self._agent.subscribe(self, self._feed)
         if self._wants_history and self._cursor is None:
             self._feed.put(self._agent.event("heartbeat"))  # which the history precedes
-        if not self._courier.ident:
-            self._courier.start()
         if self._sampler:
             self._agent.remove_probe(self._sampler)
         self._sampler = (
