@@ -1,6 +1,6 @@
 .PHONY: bench
 
-# BENCH='stats graphs' runs some groups only. The models take 6.5 GB under build/bench.
+# BENCH='stats graphs' runs some groups only. The models take 11 GB under build/bench.
 bench: equipped
 	@scripts/deps.sh install bench
 	$(PYTHON) tests/bench/run.py $(BENCH)
