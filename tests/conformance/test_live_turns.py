@@ -92,7 +92,7 @@ def test_a_thread_of_the_agent_is_refused_the_model_out_of_turn():
     from tenscope.settings import Settings
     from tenscope.turns import OwnThread
 
-    agent, errors = Agent(Settings(False, None, None, None)), []
+    agent, errors = Agent(Settings()), []
 
     def reach():
         errors.append(pytest.raises(RuntimeError, agent.targets).value)

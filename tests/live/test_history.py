@@ -23,7 +23,7 @@ class Run:
     def __init__(self, package, monkeypatch):
         self.now = 0.0
         monkeypatch.setattr(package.clock, "time", types.SimpleNamespace(monotonic=self.time))
-        self.agent = package.agent.Agent(package.settings.Settings.read(None, None, None))
+        self.agent = package.agent.Agent(package.settings.Settings.read({}))
         self.history = self.agent.history
 
     def time(self):

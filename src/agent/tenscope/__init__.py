@@ -9,7 +9,7 @@ from . import runtime
 from .errors import Contained, say_once
 from .framework import framework
 from .scalars import is_scalar
-from .settings import Settings
+from .settings import Settings, those_given
 
 __all__ = ["step", "watch"]
 
@@ -21,7 +21,7 @@ def watch(
     break_on_nan: bool | None = None,
     break_on: str | None = None,
     report: str | None = None,
-    listen: str | None = None,
+    listen: str | int | None = None,
     log: str | os.PathLike[str] | None = None,
 ) -> None:
     """Offers `model` to viewers, in place of any that was offered before.
@@ -33,12 +33,14 @@ def watch(
     break_on: do the same after a step that is a "spike", or meets a rule such as "grad_norm>10".
     listen: also accept TCP connections at [HOST:]PORT, given TENSCOPE_TOKEN.
     log: a folder to write the run to as it goes, which `tenscope FOLDER` opens.
+
+    An option of `python -m tenscope` wins over its argument, and the first `listen` and `log` stay.
     """
     with Contained("watch()"):
         if _is_misplaced("watch"):
             return
-        settings = Settings.read(break_on_nan, report, listen, os.fspath(log or ""), break_on)
-        runtime.start(settings).watch(model, optimizer)
+        arguments = those_given(break_on_nan, break_on, report, listen, log)
+        runtime.configure(arguments).watch(model, optimizer)
 
 
 def step(model: Any = None, optimizer: Any = None, /, **scalars: Any) -> None:
@@ -51,7 +53,7 @@ def step(model: Any = None, optimizer: Any = None, /, **scalars: Any) -> None:
         return
     with Contained("step()"):
         if not _is_misplaced("step"):
-            agent = runtime.agent or runtime.start(Settings.read())
+            agent = runtime.agent or runtime.start(Settings.read({}))
             agent.mark_step(scalars, _unless_scalars(model), _unless_scalars(optimizer))
 
 

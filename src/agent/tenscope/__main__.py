@@ -18,7 +18,7 @@ from .framework import Framework, framework
 from .imports import after_import
 from .rules import parse
 from .saved import read_mark
-from .settings import Settings
+from .settings import those_given
 
 
 def _parse() -> argparse.Namespace:
@@ -109,8 +109,11 @@ def main() -> None:
     sys.argv = options.program
 
     with Contained("starting"):
-        given = options.break_on_nan, options.report, options.listen, options.log, options.break_on
-        runtime.start(Settings.read(*given))
+        runtime.launch(
+            those_given(
+                options.break_on_nan, options.break_on, options.report, options.listen, options.log
+            )
+        )
     for one in framework().all:
         after_import(one.package, functools.partial(_meet, one, options))
     try:

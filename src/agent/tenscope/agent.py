@@ -17,7 +17,7 @@ from .breaks import Breaks
 from .census import Census
 from .clock import Clock
 from .copies import Budget
-from .errors import Contained, Refusal, describe, is_for_the_program
+from .errors import Contained, Refusal, describe, is_for_the_program, say_once
 from .events import Events
 from .fault import ArraySentinel, Fault
 from .feed import Feed
@@ -36,6 +36,8 @@ from .settings import Settings, rank_and_world
 from .survey import Revisions
 from .target import Target
 from .turns import briskly, check_turn
+
+FIRED = "watch() of arrays does not set a break again that has fired; tenscope watch --break-on can"
 
 
 class Agent:
@@ -62,7 +64,7 @@ class Agent:
         self._watched: Target | None = None
         self._followed: Callable[[], Any] = lambda: None  # the module that step() was given
         self._sentinel: Probe | None = None
-        self._armed = settings.break_on_nan
+        self._armed = bool(settings.break_on_nan)
         self._broken = False
         self._was_held = False  # in the step under way, whose clock then began again
         self._first_count = 0  # of a resumed state, until the second step has borne it out
@@ -73,18 +75,21 @@ class Agent:
     # The model.
 
     def configure(self, settings: Settings) -> None:
-        """For watch() in a process that has its agent already."""
-        report = settings.report or self.settings.report
+        """For watch() in a process that has its agent already. It may be called in every step, so
+        what it only repeats sets no break again that has fired."""
+        before = self.settings
         self.settings = replace(
-            self.settings,
-            report=report,
+            before,
+            report=settings.report or before.report,
             break_on_nan=settings.break_on_nan,
             break_on=settings.break_on,
         )
-        if not self.fault:
-            self.breaks.arm_as_set()
-        if settings.break_on_nan and not self.fault:
+        if settings.break_on_nan is not None and settings.break_on_nan != before.break_on_nan:
+            self._armed = settings.break_on_nan
+        elif settings.break_on_nan and not self.fault:
             self._armed = True
+        if settings.break_on != before.break_on or not self.fault:
+            self.breaks.arm_as_set()
 
     def hook(self) -> Hooks:
         self.hooks = self.hooks or framework().hook(self)
@@ -105,15 +110,22 @@ class Agent:
     def watch(self, model: Any, optimizer: Any) -> None:
         if framework().is_model(model):
             # After a break too. Not so with arrays, which may be given anew in every step.
-            self._armed = self._armed or self.settings.break_on_nan
+            self._armed = self._armed or bool(self.settings.break_on_nan)
             self._watched = self.hook().watch(model, optimizer)
             self.breaks.arm_as_set()
         else:
             arrays = self._arrays()
             arrays.watch(model, optimizer)
             self._watched = arrays
+            if self.fault and self._lacks_a_break():
+                say_once(FIRED)
         self.census.forget()
         self.arm(self._armed)
+
+    def _lacks_a_break(self) -> bool:
+        if self.settings.break_on_nan and not self._armed:
+            return True
+        return bool(self.settings.break_on) and not self.breaks.is_armed() and not self._armed
 
     def _arrays(self) -> ArrayTarget:
         """It stays the same one, since viewers hold on to it."""

@@ -76,9 +76,9 @@ class Breaks:
                 self._replace(rules)
 
     def arm_as_set(self) -> None:
-        if self._agent.settings.break_on:
-            with Contained("arming the break"):
-                self.arm(self._agent.settings.break_on)
+        if text := self._agent.settings.break_on:
+            with Contained(f"arming the break on {text}"):
+                self.arm(text)
 
     def follow_framework(self) -> None:
         """The rules may have come before the program imported it."""

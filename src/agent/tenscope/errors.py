@@ -51,11 +51,11 @@ def is_for_the_program(error: BaseException) -> bool:
     return not isinstance(error, Exception) or any(map(_has_interrupted, frames[1:], frames))
 
 
-_reported: set[str] = set()
+_reported: set[tuple[str, type]] = set()
 
 
 class Contained:
-    """Swallows an error of the agent's, and logs the first one of each activity that is named."""
+    """Swallows an error of the agent's, and logs the first of each type in a named activity."""
 
     def __init__(self, activity: str | None) -> None:
         self.activity = activity
@@ -68,7 +68,7 @@ class Contained:
     ) -> bool:
         if error is None or is_for_the_program(error):
             return False
-        if self.activity and self.activity not in _reported:
-            _reported.add(self.activity)
+        if self.activity and (self.activity, type(error)) not in _reported:
+            _reported.add((self.activity, type(error)))
             say(f"{self.activity} failed, and the run goes on: {describe(error)}")
         return True

@@ -13,10 +13,9 @@ import time
 from collections.abc import Callable
 
 from .errors import Contained, Refusal
+from .frames import NO_SIGNAL
 from .settings import local_rank
 from .turns import OwnThread
-
-SHORTEST_TOKEN = 16
 
 
 def _is_usable(runtime: str) -> bool:
@@ -78,7 +77,7 @@ class Listener:
     def __init__(self, admit: Callable[[socket.socket], None]) -> None:
         self._admit = admit
         self._servers: list[socket.socket] = []
-        self._stop, self._stopped = socket.socketpair()
+        self._wake, self._woken = socket.socketpair()  # by a byte for a new server, or by the end
         self.path: str | None = None
         self.tcp_address: str | None = None
 
@@ -96,9 +95,8 @@ class Listener:
         self._servers.append(server)
         self.path = path
 
-    def open_tcp(self, address: str, token: str | None) -> None:
-        if len(token or "") < SHORTEST_TOKEN:
-            raise Refusal(f"it needs a TENSCOPE_TOKEN of at least {SHORTEST_TOKEN} characters")
+    def open_tcp(self, address: str) -> None:
+        """Before or after start()."""
         host, _, port = address.rpartition(":")
         host = host.strip("[]") or "127.0.0.1"
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -110,18 +108,25 @@ class Listener:
         if family == socket.AF_INET6:
             host = f"[{host}]"
         self.tcp_address = f"{host}:{server.getsockname()[1]}"
+        self._wake.send(b"!", NO_SIGNAL)
 
     def start(self) -> None:
         OwnThread(target=self._accept, name="tenscope", daemon=True).start()
 
     def _accept(self) -> None:
-        with selectors.PollSelector() as selector, contextlib.suppress(ValueError):
-            for server in [self._stopped, *self._servers]:
+        with contextlib.suppress(ValueError, OSError):  # the sockets have been closed
+            self._accept_until_woken()
+            while self._woken.recv(1):
+                self._accept_until_woken()
+
+    def _accept_until_woken(self) -> None:
+        with selectors.PollSelector() as selector:
+            for server in [self._woken, *self._servers]:
                 server.setblocking(False)
                 selector.register(server, selectors.EVENT_READ, server)
             while True:
                 for key, _ in selector.select():
-                    if key.data is self._stopped:
+                    if key.data is self._woken:
                         return
                     try:
                         connection = key.data.accept()[0]
@@ -136,5 +141,5 @@ class Listener:
         if remove and self.path:
             with contextlib.suppress(OSError):
                 os.unlink(self.path)
-        for one in [self._stop, self._stopped, *self._servers]:
+        for one in [self._wake, self._woken, *self._servers]:
             one.close()

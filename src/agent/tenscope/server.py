@@ -8,15 +8,22 @@ import socket
 import time
 
 from .agent import Agent
-from .errors import Contained, say
+from .errors import Contained, Refusal, say
 from .frames import NO_SIGNAL, PROTOCOL, encode
 from .listener import Listener, is_own_user
 from .session import Session
 from .settings import rank_and_world
 
+SHORTEST_TOKEN = 16
 MOST_CONNECTIONS = 64
 MOST_STRANGERS = 8  # TCP connections that have yet to give the token
 FLUSH_SECONDS = 3.0  # at exit, for all viewers to take their last events
+
+
+def _advise(ways: list[str | None]) -> None:
+    advice = " or ".join(f"tenscope attach {way}" for way in ways if way)
+    if advice and rank_and_world()[0] == 0:
+        say(f"to look inside, run {advice}")
 
 
 class Server:
@@ -24,24 +31,31 @@ class Server:
         self._agent = agent
         self._listener = Listener(self._admit)
         self._sessions: list[Session] = []
+        self._token = ""
 
     def open(self) -> None:
-        listener = self._listener
         settings = self._agent.settings
         with Contained("opening the socket"):
-            listener.open_unix(settings.sockets)
+            self._listener.open_unix(settings.sockets)
         if settings.listen:
-            with Contained(f"listening at {settings.listen}"):
-                listener.open_tcp(settings.listen, settings.token)
-        listener.start()
-        ways = []
-        if listener.path:
-            ways.append(str(os.getpid()))
-        if listener.tcp_address:
-            ways.append(listener.tcp_address)
-        advice = " or ".join(f"tenscope attach {way}" for way in ways)
-        if advice and rank_and_world()[0] == 0:
-            say(f"to look inside, run {advice}")
+            self._open_tcp(settings.listen, settings.token)
+        self._listener.start()
+        _advise([str(os.getpid()) if self._listener.path else None, self.tcp_address()])
+
+    def add_tcp(self, address: str, token: str | None) -> None:
+        """To a server that is open."""
+        self._open_tcp(address, token)
+        _advise([self.tcp_address()])
+
+    def tcp_address(self) -> str | None:
+        return self._listener.tcp_address
+
+    def _open_tcp(self, address: str, token: str | None) -> None:
+        with Contained(f"listening at {address}"):
+            if not token or len(token) < SHORTEST_TOKEN:
+                raise Refusal(f"it needs a TENSCOPE_TOKEN of at least {SHORTEST_TOKEN} characters")
+            self._token = token
+            self._listener.open_tcp(address)
 
     def _admit(self, connection: socket.socket) -> None:
         self._sessions = [session for session in self._sessions if session.is_alive()]
@@ -53,7 +67,7 @@ class Server:
         elif len(self._sessions) >= MOST_CONNECTIONS or too_many_strangers:
             refusal = "the process has too many connections"
         else:
-            session = Session(self._agent, connection, needs_token=not local)
+            session = Session(self._agent, connection, None if local else self._token)
             self._sessions.append(session)
             session.start()
             return

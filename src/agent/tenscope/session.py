@@ -30,10 +30,12 @@ OFFERS = ["history", "profile", "timing", "ports", "break_on"]  # beyond the fir
 
 
 class Session(OwnThread):
-    def __init__(self, agent: Agent, connection: socket.socket, needs_token: bool) -> None:
+    def __init__(self, agent: Agent, connection: socket.socket, token: str | None) -> None:
+        """token: what the viewer must give, if it comes over TCP."""
         super().__init__(name="tenscope viewer", daemon=True)
         self.connection = connection
-        self.needs_token = needs_token
+        self.needs_token = token is not None
+        self._token = token or ""
         self._agent = agent
         self._reading = Reading(agent, self._tick)
         self._sending = threading.Lock()
@@ -116,7 +118,7 @@ class Session(OwnThread):
         if request.get("op") != "hello":
             raise Refusal("the first request must be hello")
         if self.needs_token:
-            tokens = str(request.get("token")), self._agent.settings.token or ""
+            tokens = str(request.get("token")), self._token
             if not hmac.compare_digest(*(token.encode(errors="replace") for token in tokens)):
                 raise Refusal("wrong token; set TENSCOPE_TOKEN to the process's")
         if request.get("protocol") != PROTOCOL:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from dataclasses import dataclass
+from typing import Any
 
 from .framework import framework
 
@@ -13,33 +14,49 @@ STARTED = time.time_ns() // 1_000_000  # in a container, each restart has the sa
 
 @dataclass(frozen=True)
 class Settings:
-    break_on_nan: bool
-    report: str | None
-    listen: str | None
-    token: str | None
-    log: str | None = None
+    """None stands for what nobody has asked for."""
+
+    break_on_nan: bool | None = None
     break_on: str | None = None
+    report: str | None = None
+    listen: str | None = None
+    log: str | None = None
+    token: str | None = None
     sockets: str | None = None  # a viewer's folder, in place of the one that the variables name
     is_late: bool = False  # the program is under way, and perhaps in mid-step
 
     @staticmethod
-    def read(
-        break_on_nan: bool | None = None,
-        report: str | None = None,
-        listen: str | None = None,
-        log: str | None = None,
-        break_on: str | None = None,
-    ) -> Settings:
-        if break_on_nan is None:
-            break_on_nan = os.environ.get("TENSCOPE_BREAK_ON_NAN", "") not in ("", "0")
-        return Settings(
-            break_on_nan,
-            report or os.environ.get("TENSCOPE_REPORT"),
-            listen or os.environ.get("TENSCOPE_LISTEN"),
-            os.environ.get("TENSCOPE_TOKEN"),
-            log=log or os.environ.get("TENSCOPE_LOG"),
-            break_on=break_on or os.environ.get("TENSCOPE_BREAK_ON"),
+    def read(given: dict[str, Any]) -> Settings:
+        """The variables stand in for what is not given."""
+        variable = os.environ.get
+        variables = those_given(
+            None if variable("TENSCOPE_BREAK_ON_NAN", "") in ("", "0") else True,
+            variable("TENSCOPE_BREAK_ON"),
+            variable("TENSCOPE_REPORT"),
+            variable("TENSCOPE_LISTEN"),
+            variable("TENSCOPE_LOG"),
         )
+        return Settings(**{**variables, **given}, token=variable("TENSCOPE_TOKEN"))
+
+
+def those_given(
+    break_on_nan: bool | None,
+    break_on: str | None,
+    report: str | None,
+    listen: str | int | None,
+    log: str | os.PathLike[str] | None,
+) -> dict[str, Any]:
+    """By name, in the form that Settings has them in."""
+    texts = {
+        "break_on": break_on,
+        "report": report and os.fspath(report),
+        "listen": str(listen) if type(listen) is int else listen,
+        "log": log and os.path.abspath(log),
+    }
+    given: dict[str, Any] = {name: text for name, text in texts.items() if text}
+    if break_on_nan is not None:
+        given["break_on_nan"] = bool(break_on_nan)
+    return given
 
 
 def _number(variable: str, otherwise: int) -> int:

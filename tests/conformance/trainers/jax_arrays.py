@@ -118,7 +118,7 @@ def busy_device():
 
 def numbered(trees_at, counts):
     """The steps that a new agent records, and how often it reads a count."""
-    agent = Agent(Settings(False, None, None, None))
+    agent = Agent(Settings())
     counted = mock.patch.object(ArrayTarget, "count", autospec=True, side_effect=ArrayTarget.count)
     with counted as count, jax.transfer_guard_device_to_host("disallow"):
         for one in counts:

@@ -37,7 +37,7 @@ def _start(script: str) -> None:
         if runtime.agent is None and threading.main_thread().is_alive():
             # Its variables asked for nothing when it was started, so they ask for nothing now.
             sockets = os.path.dirname(script)
-            runtime.start(Settings(False, None, None, None, sockets=sockets, is_late=True))
+            runtime.start(Settings(sockets=sockets, is_late=True))
             for one in framework().all:
                 after_import(one.package, functools.partial(_hook, one))
     os.unlink(script)
