@@ -242,7 +242,7 @@ static bool check_kind(Adapter *adapter, Error *error) {
     const char *kind = meta_text(adapter->config, "peft_type");
     if (adapter->gguf)
         kind = meta_text(adapter->gguf, "adapter.type");
-    if (!kind || text_equal(kind, "LORA") || text_equal(kind, "lora"))
+    if (!kind || !*kind || text_equal(kind, "LORA") || text_equal(kind, "lora"))
         return true;
     adapter->kind = kind;
     return fail(error, "it is of the kind %s, and only LoRA is applied", kind);

@@ -83,11 +83,13 @@ static bool take_name(Arena *arena, const char **text, bool is_page, HubAddress 
     return is_name(address->name) || fail(error, "not a repository's name; " USAGE);
 }
 
-/* Offline, a revision names a file of the cache. A path after "refs" could read as a revision. */
+/* Offline, a revision names a file of the cache. A path after "refs" or "refs/pr/" could read as
+ * part of the revision. */
 static bool take_revision(Arena *arena, const char **text, HubAddress *address, Error *error) {
     address->revision = url_unescape(arena, take(arena, text, revision_length(*text)));
     bool is_sound = address->revision && path_stays_inside(address->revision) &&
-                    !text_equal(address->revision, ".") && !text_equal(address->revision, "refs");
+                    !text_equal(address->revision, ".") && !text_equal(address->revision, "refs") &&
+                    !text_ends(address->revision, "/");
     return is_sound || fail(error, "no revision where one belongs; name a branch, tag or commit");
 }
 
