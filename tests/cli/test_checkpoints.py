@@ -144,7 +144,7 @@ def test_a_sound_run_costs_one_checkpoint(tmp_path):
     assert (found["read"], found["not_read"]) == ([300], [100, 200])
     assert "; 2 other checkpoints not read" in output("check", tmp_path)
     write_log(tmp_path / "checkpoint-300", [*map(entry_at, range(10, 310, 10))])
-    assert "history --modules" in output("check", tmp_path)  # a log can miss damaged weights
+    assert "shows no jump" in output("check", tmp_path)  # a log can miss damaged weights
 
 
 def test_a_diff_of_two_steps_does_not_mention_the_others(tmp_path):

@@ -114,7 +114,6 @@ def without_log(folder, factor, steps=(100, 200, 300, 400, 500)):
 
 def test_without_a_log_the_weights_tell_of_a_jump(tmp_path):
     without_log(tmp_path, 30)
-    assert "history --modules" in output("check", tmp_path)
     assert output("history", tmp_path).endswith("--modules  # which weights jumped\n")
     names = ["layers.2.proj.weight", "layers.2.proj.bias"]
     before = np.concatenate([weights_at(200)[name].ravel() for name in names])
@@ -126,6 +125,10 @@ def test_without_a_log_the_weights_tell_of_a_jump(tmp_path):
     ]
     jump = report("history", tmp_path, "--modules")["first_jump"]
     assert jump == {"step": 400, "path": "layers.2.proj", "modules": 1}
+    assert output("check", tmp_path).splitlines()[:2] == [
+        f"first bad   step-400.safetensors  layers.2.proj moved by {change:.3g}× its norm",
+        "last sound  step-300.safetensors",
+    ]
 
 
 def test_nan_is_a_jump(tmp_path):
@@ -138,6 +141,70 @@ def test_nan_is_a_jump(tmp_path):
 )
 def test_the_usual_pace_is_no_jump(tmp_path, factor, steps):
     assert "first_jump" not in report("history", without_log(tmp_path, factor, steps), "--modules")
+    assert report("check", tmp_path)["checkpoints"]["first_bad"] is None
+
+
+def scaled(folder, factors, others=None):
+    """A run without a log, in which one matrix, or two, are these multiples of the usual."""
+    for index, factor in enumerate(factors):
+        arrays = weights_at(100 * index)
+        arrays["layers.2.proj.weight"] *= factor
+        arrays["layers.1.proj.weight"] *= others[index] if others else 1
+        write_arrays(folder / f"checkpoint-{100 * index + 100}/model.safetensors", arrays)
+    return folder
+
+
+@pytest.mark.parametrize(
+    "factors, others, first_bad",
+    [
+        ([1, 1, 1, 30, 60, 70], None, 400),
+        ([1, 1, 1, 1, 1, 30], None, 600),
+        ([1, 300, 300], None, 200),
+        ([1, 1, 30, 30, np.nan, np.nan], None, 300),
+        ([1, 1, 1, 300, 300], [1, 1, 20, 20, 20], 300),
+        ([0.01, 0.2, 0.4, 0.5, 0.6, 30], None, 600),
+    ],
+)
+def test_check_finds_where_the_weights_jumped(tmp_path, factors, others, first_bad):
+    found = report("check", scaled(tmp_path, factors, others), status=None)
+    assert found["checkpoints"]["first_bad"]["step"] == first_bad
+    assert found["checkpoints"]["last_sound"]["step"] == first_bad - 100
+    assert [each["severity"] for each in found["findings"] if each["rule"] == "jump"] == ["warning"]
+    earlier = report("check", tmp_path, "--step", first_bad - 100)
+    assert earlier["checkpoints"]["first_bad"] is None
+
+
+@pytest.mark.parametrize("factors", [[1, 1, 30, 1, 1.5], [0.01, 0.2, 0.5, 1], [1, 1.5, 2.3, 3.5]])
+def test_a_rollback_or_steady_growth_is_no_fault(tmp_path, factors):
+    found = report("check", scaled(tmp_path, factors))
+    assert found["findings"] == []
+    assert found["checkpoints"]["read"] == [100 * len(factors)]
+
+
+def test_check_claims_no_sample_that_it_could_not_take(tmp_path):
+    assert "a sample of the weights shows no jump" in output("check", write_run(tmp_path))
+    cut_short(tmp_path / "checkpoint-100/model.safetensors", 20)
+    assert "history --modules looks for a jump" in output("check", tmp_path)
+
+
+@pytest.mark.parametrize("has_log", [True, False])
+def test_a_final_model_that_was_restored_from_before_the_blow_up(tmp_path, has_log):
+    if has_log:
+        trained(tmp_path, blown(350))
+    else:
+        scaled(tmp_path, [1, 1, 1, 30, 30])
+    final = weights_at(200 if has_log else 100)
+    write_arrays(tmp_path / "model.safetensors", final)
+    lines = output("check", tmp_path, "--strict").splitlines()
+    assert lines[1:3] == ["last sound  checkpoint-300", "final model a copy of checkpoint-200"]
+    assert lines[-1].startswith("nothing wrong found in the final model;")
+    assert report("check", tmp_path)["checkpoints"]["final_is_copy_of"]["step"] == 200
+
+    final["layers.0.proj.bias"][7] += 1e-3
+    write_arrays(tmp_path / "model.safetensors", final)
+    found = report("check", tmp_path, "--strict", status=1)
+    assert "final_is_copy_of" not in found["checkpoints"]
+    assert [each["rule"] for each in found["findings"]] == ["loss" if has_log else "jump"]
 
 
 def timed(folder, phase, added):

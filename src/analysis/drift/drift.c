@@ -94,15 +94,13 @@ static bool fill_column(Drift *drift, int snapshot, const Opened *before, const 
     return ok;
 }
 
-/* From `first` to one end. Each checkpoint is opened once, and serves two columns. */
-static bool measure_from(Drift *drift, int first, int direction, Progress *progress, Error *error) {
-    int count = drift->model->snapshots.count;
-    if (first >= count)
-        return true;
-    bool goes_on = direction > 0;
+/* Each checkpoint is opened once, and serves two columns. */
+bool drift_measure_range(Drift *drift, int first, int last, Progress *progress, Error *error) {
+    bool goes_on = last > first;
+    int direction = goes_on ? 1 : -1;
     Opened kept = open_checkpoint(drift, goes_on ? first - 1 : first, progress);
     bool ok = true;
-    for (int at = first; ok && at >= 0 && at < count; at += direction) {
+    for (int at = first; ok && at != last + direction; at += direction) {
         Opened next = open_checkpoint(drift, goes_on ? at : at - 1, progress);
         ok = fill_column(drift, at, goes_on ? &kept : &next, goes_on ? &next : &kept, progress,
                          error);
@@ -115,9 +113,10 @@ static bool measure_from(Drift *drift, int first, int direction, Progress *progr
 
 bool drift_measure(Drift *drift, Progress *progress, Error *error) {
     const Model *model = drift->model;
-    int own = model->snapshot == NONE ? model->snapshots.count - 1 : model->snapshot;
-    return measure_from(drift, own, -1, progress, error) &&
-           measure_from(drift, own + 1, 1, progress, error);
+    int last = model->snapshots.count - 1;
+    int own = model->snapshot == NONE ? last : model->snapshot;
+    return drift_measure_range(drift, own, 0, progress, error) &&
+           (own == last || drift_measure_range(drift, own + 1, last, progress, error));
 }
 
 /* Each is read for two columns, and a large one has left the cache by the second. */

@@ -57,6 +57,16 @@ typedef struct {
 
 DriftJump drift_find_jump(const Drift *drift);
 
+/* In place of drift_measure: reads only what tells whether one snapshot, not the first, has a jump.
+ * Gives none when cancelled. */
+DriftJump drift_measure_jump(Drift *drift, int snapshot, Progress *progress);
+
+/* "in 8 modules; layers.1.mlp moved by 305× its norm" */
+void drift_describe_jump(Text *text, const Model *model, const DriftJump *jump);
+
+/* For jump.c: measures the snapshots from `first` to `last`, in either direction. */
+bool drift_measure_range(Drift *drift, int first, int last, Progress *progress, Error *error);
+
 /* For each module of `model`, the one of the same path in `other`, or NONE. The caller frees it. */
 int *drift_match_modules(const Model *model, const Model *other);
 

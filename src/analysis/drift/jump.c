@@ -1,6 +1,8 @@
 /* The first checkpoint at which weights left their course. */
 #include "analysis/drift/drift.h"
 
+#include "base/number.h"
+
 #include <math.h>
 
 static const double SUDDEN = 4;        /* times the change before */
@@ -57,4 +59,25 @@ DriftJump drift_find_jump(const Drift *drift) {
     for (int i = 1; !jump.modules && i < drift->model->snapshots.count; i++)
         jump = jump_at(drift, i);
     return jump;
+}
+
+DriftJump drift_measure_jump(Drift *drift, int snapshot, Progress *progress) {
+    for (int at = snapshot - 1; at <= snapshot; at++)
+        if (!drift->columns[at].is_ready &&
+            !drift_measure_range(drift, at, at, progress, &(Error){0}))
+            return (DriftJump){0};
+    return jump_at(drift, snapshot);
+}
+
+void drift_describe_jump(Text *text, const Model *model, const DriftJump *jump) {
+    if (jump->modules > 1)
+        text_addf(text, "in %s; ", number_counted(jump->modules, "module").text);
+    if (jump->module == ROOT_MODULE)
+        text_add(text, "the model");
+    else
+        model_add_path(text, model, ROOT_MODULE, jump->module);
+    if (isfinite(jump->change))
+        text_addf(text, " moved by %s× its norm", number_rounded(jump->change, 3).text);
+    else
+        text_addf(text, "%s has NaN or Inf", jump->modules > 1 ? ", for one," : "");
 }

@@ -1,8 +1,10 @@
 /* Where a run went bad. Other checkpoints are read only if the one in hand is, and then few: NaN
  * stays once it is there, so the search halves what is left. So does a loss that blew up, which
- * the log tells of. Damage is a file's own, and tells nothing of its neighbours. */
+ * the log tells of, and a jump in the weights. Damage is a file's own, and tells nothing of its
+ * neighbours. */
 #include "source/run/checkpoints.h"
 #include "analysis/download/download.h"
+#include "analysis/drift/search.h"
 #include "analysis/health/rules.h"
 #include "io/remote/traffic.h"
 #include "source/run/run.h"
@@ -82,17 +84,23 @@ static BlowUp read_blow_up(const Model *model, Progress *progress) {
     return blow_up;
 }
 
-static void add_warnings(Health *health, int own) {
-    Check check = {health, .model = health->model};
-    const char *interrupted = checkpoints_interrupted(health->model);
-    if (interrupted)
-        health_add(&check, source_finding(SEVERITY_WARNING, RULE_UNCHECKED), "%s", interrupted);
-    if (!follows_blow_up(health, own))
-        return;
+static void warn(Health *health, Rule rule, const char *text) {
+    health_add(&(Check){health, .model = health->model}, source_finding(SEVERITY_WARNING, rule),
+               "%s", text);
+}
+
+static void warn_of_blow_up(Health *health) {
     Text text = {0};
     blow_up_describe(&text, &health->course.blow_up);
-    health_add(&check, source_finding(SEVERITY_WARNING, RULE_LOSS), "%s", text.data);
+    warn(health, RULE_LOSS, text.data);
     text_free(&text);
+}
+
+static void warn_of_jump(Health *health, const DriftJump *jump) {
+    const char *path = health->model->snapshots.items[jump->snapshot].path;
+    warn(health, RULE_JUMP,
+         arena_printf(&health->arena, "the weights jumped at %s, and have not come back",
+                      text_after_last(path, '/')));
 }
 
 /* Fails, with the reason, if it is not read. */
@@ -130,16 +138,58 @@ static int choose_next(const Judged *judged, int own) {
     return next;
 }
 
-static bool search(Health *health, int own, Progress *progress, Error *error) {
+/* For a sound one before `bad`. */
+static void search(Health *health, int bad, Progress *progress) {
     Course *course = &health->course;
-    for (int next; (next = choose_next(course->judged, own)) != NONE;) {
+    course->has_gone_bad = true;
+    for (int next; !course->stopped && (next = choose_next(course->judged, bad)) != NONE;) {
         Error failure;
-        if (read_checkpoint(health, next, progress, &failure))
-            continue;
-        course->stopped = arena_string(&health->arena, failure.text);
-        break;
+        if (!read_checkpoint(health, next, progress, &failure))
+            course->stopped = arena_string(&health->arena, failure.text);
     }
-    return progress_step(progress, 0, error);
+}
+
+static int last_sound_up_to(const Course *course, int snapshot) {
+    while (snapshot >= 0 && course->judged[snapshot].verdict != VERDICT_SOUND)
+        snapshot--;
+    return snapshot >= 0 ? snapshot : NONE;
+}
+
+/* Weights that blew up pass for sound as long as they are finite. */
+static DriftJump search_jump(Health *health, int own, Progress *progress) {
+    const Model *model = health->model;
+    Course *course = &health->course;
+    int last = MIN(last_sound_up_to(course, own), model->snapshots.count - 1);
+    DriftJump jump;
+    course->was_sampled = drift_search_jump(model, last, &jump, progress);
+    if (!jump.modules)
+        return jump;
+    Text text = {0};
+    text_add(&text, jump.modules > 1 ? "the weights jumped " : "");
+    drift_describe_jump(&text, model, &jump);
+    Judged spoiled = {VERDICT_SPOILED, arena_string(&health->arena, text.data)};
+    text_free(&text);
+    course->judged[jump.snapshot] = spoiled;
+    for (int i = jump.snapshot; i <= own; i++)
+        if (course->judged[i].verdict == VERDICT_SOUND)
+            course->judged[i] = spoiled;
+    search(health, jump.snapshot, progress);
+    return jump;
+}
+
+/* A trainer may end by restoring its best checkpoint. */
+static void warn_unless_restored(Health *health, int own, const DriftJump *jump,
+                                 Progress *progress) {
+    Course *course = &health->course;
+    if (health->model->snapshot == NONE && course->has_gone_bad)
+        course->original =
+            drift_search_original(health->model, last_sound_up_to(course, own), progress);
+    if (course->original != NONE)
+        return;
+    if (follows_blow_up(health, own))
+        warn_of_blow_up(health);
+    else if (jump->modules)
+        warn_of_jump(health, jump);
 }
 
 static void sum_up(Course *course, int count) {
@@ -160,15 +210,18 @@ bool health_trace_course(Health *health, Progress *progress, Error *error) {
     if (!source_has_checkpoints(model))
         return true;
     Course *course = &health->course;
-    *course = (Course){arena_array(&health->arena, Judged, count + 1), NONE, NONE, .unread = 0};
+    *course =
+        (Course){arena_array(&health->arena, Judged, count + 1), NONE, NONE, .original = NONE};
     int own = model->snapshot == NONE ? count : model->snapshot;
     course->blow_up = read_blow_up(model, progress);
     course->judged[own] = judge(health, &health->arena);
     judge_by_loss(health, own);
-    add_warnings(health, own);
-    course->has_gone_bad = course->judged[own].verdict > VERDICT_SOUND;
-    if (course->has_gone_bad && !search(health, own, progress, error))
-        return false;
+    if (course->judged[own].verdict > VERDICT_SOUND)
+        search(health, own, progress);
+    DriftJump jump = search_jump(health, own, progress);
+    warn_unless_restored(health, own, &jump, progress);
+    if (checkpoints_interrupted(model))
+        warn(health, RULE_UNCHECKED, checkpoints_interrupted(model));
     if (model->unfinished) {
         course->has_gone_bad = true;
         course->judged[count - 1] = (Judged){VERDICT_DAMAGED, model->unfinished};

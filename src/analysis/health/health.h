@@ -22,6 +22,7 @@ typedef enum {
     RULE_NEGATIVE,
     RULE_SETTING,
     RULE_LOSS,
+    RULE_JUMP,
     RULE_GAP,
     RULE_ALL_ZERO,
     RULE_CONSTANT,
@@ -67,6 +68,8 @@ typedef struct {
     bool has_gone_bad;   /* the model is bad, or the last checkpoint */
     const char *stopped; /* why the search for a sound one ended early, or NULL */
     BlowUp blow_up;
+    bool was_sampled; /* for a jump in the weights */
+    int original;     /* a sound one of which the final model is a copy, or NONE */
 } Course;
 
 typedef struct {

@@ -5,6 +5,8 @@
 enum { LABEL_COLUMNS = 12, MOST_STEPS_LISTED = 8 };
 
 bool course_has_row(const Health *health, CourseRow row) {
+    if (row == COURSE_FINAL)
+        return health->course.original != NONE && health->course.has_gone_bad;
     return health->course.has_gone_bad && (row != COURSE_UNREAD || health->course.unread);
 }
 
@@ -30,6 +32,11 @@ static void add_last_sound(Line *line, const Health *health) {
         line_add(line, STYLE_PLAIN, course->unread ? "none of those that were read" : "none");
 }
 
+static void add_final(Line *line, const Health *health) {
+    line_add(line, STYLE_PLAIN, "a copy of ");
+    add_name(line, health, health->course.original);
+}
+
 static void add_unread(Line *line, const Health *health) {
     const Course *course = &health->course;
     const Model *model = health->model;
@@ -53,6 +60,7 @@ void course_add_row(Line *line, const Health *health, CourseRow row) {
         void (*add)(Line *line, const Health *health);
     } rows[COURSE_ROWS] = {{"first bad", STYLE_ERROR, add_first_bad},
                            {"last sound", STYLE_GOOD, add_last_sound},
+                           {"final model", STYLE_GOOD, add_final},
                            {"not read", STYLE_DIM, add_unread}};
     line_addf(line, rows[row].style, "%-*s", LABEL_COLUMNS, rows[row].label);
     rows[row].add(line, health);
@@ -62,8 +70,9 @@ void course_add_unread(Text *text, const Health *health) {
     const char *noun = health->model->snapshot == NONE ? "checkpoint" : "other checkpoint";
     if (!health->course.unread || health->course.has_gone_bad)
         return;
-    text_addf(text, "; %s not read (history --modules looks for a jump in the weights)",
-              number_counted(health->course.unread, noun).text);
+    text_addf(text, "; %s not read (%s)", number_counted(health->course.unread, noun).text,
+              health->course.was_sampled ? "a sample of the weights shows no jump"
+                                         : "history --modules looks for a jump in the weights");
 }
 
 static cJSON *checkpoint_to_json(const Health *health, int snapshot) {
@@ -84,6 +93,8 @@ void course_to_json(JsonWriter *writer, const Health *health) {
     cJSON *json = cJSON_CreateObject();
     json_add(json, "first_bad", checkpoint_to_json(health, course->first_bad));
     json_add(json, "last_sound", checkpoint_to_json(health, course->last_sound));
+    if (course->original != NONE)
+        json_add(json, "final_is_copy_of", checkpoint_to_json(health, course->original));
     cJSON *read = json_add(json, "read", cJSON_CreateArray());
     cJSON *unread = json_add(json, "not_read", cJSON_CreateArray());
     for (int i = 0; i < health->model->snapshots.count; i++)

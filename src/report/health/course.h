@@ -4,7 +4,13 @@
 #include "analysis/health/health.h"
 #include "lines/line.h"
 
-typedef enum { COURSE_FIRST_BAD, COURSE_LAST_SOUND, COURSE_UNREAD, COURSE_ROWS } CourseRow;
+typedef enum {
+    COURSE_FIRST_BAD,
+    COURSE_LAST_SOUND,
+    COURSE_FINAL,
+    COURSE_UNREAD,
+    COURSE_ROWS
+} CourseRow;
 
 bool course_has_row(const Health *health, CourseRow row);
 void course_add_row(Line *line, const Health *health, CourseRow row);

@@ -29,6 +29,7 @@ static const char *const rule_names[] = {
     [RULE_NEGATIVE] = "negative",
     [RULE_SETTING] = "setting",
     [RULE_LOSS] = "loss",
+    [RULE_JUMP] = "jump",
     [RULE_GAP] = "gap",
     [RULE_ALL_ZERO] = "all_zero",
     [RULE_CONSTANT] = "constant",
@@ -146,6 +147,8 @@ static void add_foot(Outline *outline, Line *line) {
         add_counts(line, findings->counts);
     else
         line_add(line, health->doubts.list.count ? STYLE_PLAIN : STYLE_GOOD, "nothing wrong found");
+    if (course_has_row(health, COURSE_FINAL))
+        line_add(line, STYLE_PLAIN, " in the final model");
     Text companions = {0};
     health_add_companions(&companions, health);
     line_addf(line, STYLE_PLAIN, "; %s checked%s", number_counted(health->checked, "tensor").text,

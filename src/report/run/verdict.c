@@ -127,21 +127,6 @@ Page *verdict_brief_new(const Chart *chart) {
     return verdicts.page;
 }
 
-static void add_jump(Line *line, const Drift *drift, const DriftJump *jump) {
-    Text path = {0};
-    model_add_path(&path, drift->model, ROOT_MODULE, jump->module);
-    const char *name = path.length ? path.data : "the model";
-    if (jump->modules > 1)
-        line_addf(line, STYLE_PLAIN, "in %s; ", number_counted(jump->modules, "module").text);
-    if (isfinite(jump->change))
-        line_addf(line, STYLE_PLAIN, "%s moved by %s× its norm", name,
-                  number_rounded(jump->change, 3).text);
-    else
-        line_addf(line, STYLE_PLAIN, "%s%s has NaN or Inf", name,
-                  jump->modules > 1 ? ", for one," : "");
-    text_free(&path);
-}
-
 static void add_checkpoint(Line *line, const Drift *drift, int snapshot) {
     line_add(line, STYLE_BOLD, text_after_last(drift->model->snapshots.items[snapshot].path, '/'));
 }
@@ -152,8 +137,10 @@ Page *verdict_of_drift_new(const Drift *drift) {
     if (jump.modules) {
         Line *line = add_row(&verdicts, STYLE_ERROR, "first jump");
         add_checkpoint(line, drift, jump.snapshot);
-        line_space(line, 2);
-        add_jump(line, drift, &jump);
+        Text text = {0};
+        drift_describe_jump(&text, drift->model, &jump);
+        line_addf(line, STYLE_PLAIN, "  %s", text.data);
+        text_free(&text);
         add_checkpoint(add_row(&verdicts, STYLE_GOOD, "before it"), drift, jump.snapshot - 1);
     }
     outline_refresh(&verdicts.page->outline);
