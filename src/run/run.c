@@ -61,6 +61,16 @@ void run_add_event(Run *run, int64_t step, const char *kind, const char *text) {
              {step, arena_string(&run->arena, kind), arena_string(&run->arena, text)});
 }
 
+bool run_event_continues(const Run *run, int index) {
+    enum { STEPS_APART = 3 };
+    if (index < 1 || index >= run->events.count)
+        return false;
+    const RunEvent *event = &run->events.items[index];
+    double apart = (double)event->step - (double)event[-1].step;
+    return apart > 0 && apart <= STEPS_APART && text_equal(event->kind, "spike") &&
+           text_equal(event[-1].kind, "spike");
+}
+
 void run_add_figures(Run *run, int64_t step, const cJSON *record) {
     run_add_step(run, step);
     const cJSON *item;

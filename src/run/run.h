@@ -71,6 +71,9 @@ int run_add_step(Run *run, int64_t step);
 void run_set_scalar(Run *run, const char *name, double value);
 void run_add_event(Run *run, int64_t step, const char *kind, const char *text);
 
+/* True for a spike that is one more high of the spike before it. The index may be past the last. */
+bool run_event_continues(const Run *run, int index);
+
 /* The figures of any JSON, as a step's record has them. */
 void run_add_figures(Run *run, int64_t step, const cJSON *record);
 

@@ -76,11 +76,12 @@ def test_ascii_keeps_every_column(folder):
 
 
 def test_a_nan_is_not_lost_among_many_spikes(tmp_path):
-    steps = [{"step": step, "loss": "NaN" if step == 20 else 1} for step in range(1, 41)]
-    events = [event_record(step, "nan" if step == 20 else "spike") for step in range(1, 41)]
+    logged = range(10, 410, 10)
+    steps = [{"step": step, "loss": "NaN" if step == 200 else 1} for step in logged]
+    events = [event_record(step, "nan" if step == 200 else "spike") for step in logged]
     folder = saved_run(tmp_path / "run", steps + events)
     story = output("history", folder)
-    assert "planted at 20" in story and "planted at 21" not in story
+    assert "planted at 200" in story and "planted at 210" not in story
     assert re.findall(r"… (\d+) more", story) == ["13", "14"]
     assert re.search("│ +×", story)
     assert len(output("history", folder, "--events").splitlines()) == 40

@@ -65,6 +65,22 @@ def test_what_is_said_of_a_blow_up(tmp_path):
     assert result.stderr == ""
 
 
+def test_a_spike_that_climbs_for_some_steps_counts_once(tmp_path):
+    losses = falling()
+    losses[[199, 200, 201, 204, 399]] = 10, 100, 1000, 2000, 5000
+    lines = output("history", trained(tmp_path, losses)).splitlines()
+    assert " 2 spikes " in lines[0]
+    assert [line.split(",")[0].split() for line in lines[-3:]] == [
+        ["200", "▲", "spike", "loss", "10"],
+        ["205", "up", "to", "loss", "2e+03"],
+        ["400", "▲", "spike", "loss", "5e+03"],
+    ]
+    steps = [200, 201, 202, 205, 400]
+    assert [event["step"] for event in report("history", tmp_path)["events"]] == steps
+    listed = output("history", tmp_path, "--events").splitlines()
+    assert [int(line.split()[0]) for line in listed] == steps
+
+
 @pytest.mark.parametrize("raised, is_told", [(249, True), (200, False), (251, False)])
 def test_a_learning_rate_that_rose_just_before(tmp_path, raised, is_told):
     rates = np.where(raised <= STEPS, 0.3, 0.001)

@@ -162,7 +162,8 @@ static void add_count(Line *line, Style style, const char *mark, int count, cons
 void chart_add_legend(const Chart *chart, Line *line) {
     int counts[NO_KIND] = {0};
     for (int i = 0; i < chart->run->events.count; i++)
-        counts[kind_of(&chart->run->events.items[i])]++;
+        if (!run_event_continues(chart->run, i))
+            counts[kind_of(&chart->run->events.items[i])]++;
     for (int kind = 0; kind < NO_KIND; kind++)
         add_count(line, kinds[kind].style, kinds[kind].mark, counts[kind], kinds[kind].noun);
     if (chart->model)

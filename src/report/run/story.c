@@ -67,30 +67,47 @@ static void add_scalars(const Run *run, Page *page) {
         add_scalar(run, run_series(run, order.items[i]), name_columns, page_add(page));
 }
 
-static void add_event(const RunEvent *event, Line *line) {
+static void add_event(const Run *run, int index, Line *line) {
+    const RunEvent *event = &run->events.items[index];
     line_add_right(line, STYLE_BOLD, number_grouped(event->step).text, CHART_GUTTER);
     line_space(line, 2);
     int end = line->width + KIND_COLUMNS;
-    run_event_add_kind(line, event);
+    if (run_event_continues(run, index))
+        line_add(line, STYLE_DIM, "  up to");
+    else
+        run_event_add_kind(line, event);
     line_space(line, 1);
     line_pad(line, end);
     line_add(line, STYLE_PLAIN, event->text);
 }
 
-/* Of many, the first and the last, and the first of each kind: a NaN is not lost among spikes. */
-static bool is_listed(const Run *run, int index, Map *seen) {
-    bool is_first = map_get(seen, run->events.items[index].kind) == NONE;
-    *map_at(seen, run->events.items[index].kind) = index;
-    bool is_near_end = MIN(index, run->events.count - 1 - index) < EVENTS_AT_EACH_END;
-    bool are_few = run->events.count <= 3 * EVENTS_AT_EACH_END;
-    return are_few || is_near_end || is_first;
+/* A spike that climbed for some steps is told by its first and its last. */
+static void add_climb(const Run *run, int index, Page *page) {
+    add_event(run, index, page_add(page));
+    int last = index;
+    while (run_event_continues(run, last + 1))
+        last++;
+    if (last > index)
+        add_event(run, last, page_add(page));
 }
 
-static void add_events(const Run *run, Page *page, bool all) {
+/* Of many, the first and the last, and the first of each kind: a NaN is not lost among spikes. */
+static bool is_listed(const char *kind, int place, int count, Map *seen) {
+    bool is_first = map_get(seen, kind) == NONE;
+    *map_at(seen, kind) = place;
+    bool is_near_end = MIN(place, count - 1 - place) < EVENTS_AT_EACH_END;
+    return count <= 3 * EVENTS_AT_EACH_END || is_near_end || is_first;
+}
+
+static void add_events(const Run *run, Page *page) {
+    IntVec starts = {0};
+    for (int i = 0; i < run->events.count; i++)
+        if (!run_event_continues(run, i))
+            vec_push(&starts, i);
     Map seen = {0};
     int skipped = 0;
-    for (int i = 0; i < run->events.count; i++) {
-        if (!is_listed(run, i, &seen) && !all) {
+    for (int i = 0; i < starts.count; i++) {
+        if (!is_listed(run->events.items[starts.items[i]].kind, i, starts.count, &seen)) {
             skipped++;
             continue;
         }
@@ -98,8 +115,9 @@ static void add_events(const Run *run, Page *page, bool all) {
             line_addf(page_add(page), STYLE_DIM, "%*s  … %s more; --events lists all", CHART_GUTTER,
                       "", number_grouped(skipped).text);
         skipped = 0;
-        add_event(&run->events.items[i], page_add(page));
+        add_climb(run, starts.items[i], page);
     }
+    vec_free(&starts);
     map_free(&seen);
 }
 
@@ -143,13 +161,14 @@ Page *run_story_new(const Chart *chart, const char *source) {
         add_scalars(run, page);
     if (run->events.count)
         page_add(page);
-    add_events(run, page, false);
+    add_events(run, page);
     verdict_add_lines(page, chart, source);
     return finished(page);
 }
 
 Page *run_events_new(const Run *run) {
     Page *page = page_new(NULL);
-    add_events(run, page, true);
+    for (int i = 0; i < run->events.count; i++)
+        add_event(run, i, page_add(page));
     return finished(page);
 }
