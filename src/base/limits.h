@@ -55,6 +55,7 @@
 #define LIMIT_FOLLOWED 64         /* elements of a tensor whose values shape inference follows */
 #define LIMIT_EXTRA_VISITS 400000 /* ops that shape inference visits again, in calls and loops */
 #define LIMIT_EXTRA_SIZES 1000000 /* sizes that it works out, besides 16 for each value */
+#define LIMIT_KEPT_RECORDINGS (256 << 20) /* bytes of recordings that are kept on disk, in all */
 
 /* safetensors, NumPy and packed weights. */
 #define LIMIT_FROZEN_GLOBS 256         /* globs in "tenscope.frozen" */

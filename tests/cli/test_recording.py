@@ -131,6 +131,17 @@ def test_a_damaged_cache_is_made_anew(python):
     assert record(python) == first and list(kept.parent.iterdir()) == [kept]
 
 
+def test_the_oldest_recordings_make_room(python):
+    folder = python.cache / "tenscope" / "recordings"
+    folder.mkdir(parents=True)
+    for age in range(4):
+        with open(folder / f"old{age}", "wb") as sparse:
+            sparse.truncate(100 << 20)
+        os.utime(folder / f"old{age}", (1000 - age, 1000 - age))
+    assert record(python) == record(python) and len(python.calls()) == 1
+    assert sorted(path.name for path in folder.glob("old*")) == ["old0", "old1"]
+
+
 def test_a_cache_that_cannot_be_written_does_no_harm(python):
     assert len(record(python, XDG_CACHE_HOME=str(python.library))["ops"]) == 3
     assert len(record(python, XDG_CACHE_HOME="", HOME="")["ops"]) == 3

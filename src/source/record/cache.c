@@ -6,6 +6,7 @@
 #include "base/limits.h"
 #include "base/platform.h"
 #include "io/disk_cache.h"
+#include "io/path.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -44,7 +45,7 @@ static char *read_whole(Arena *arena, const char *path, size_t *size) {
     struct stat status;
     char *content = NULL;
     if (fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode) &&
-        status.st_size <= LIMIT_JSON_BYTES) {
+        status.st_size <= LIMIT_KEPT_RECORDINGS) {
         *size = status.st_size;
         content = arena_array(arena, char, *size + 1);
         if (read(descriptor, content, *size) != status.st_size)
@@ -66,8 +67,13 @@ const cJSON *cache_read(Arena *arena, const char *path) {
 }
 
 void cache_write(const char *path, const cJSON *reply, const Text *text) {
+    if (SEAL_DIGITS + 1 + text->length > LIMIT_KEPT_RECORDINGS)
+        return; /* it would push all others out, and then go itself */
     Text seal = {0};
     text_addf(&seal, "%016" PRIx64 "\n", seal_of(reply, text->data, text->length));
     disk_cache_write(path, &seal, text);
     text_free(&seal);
+    Arena scratch = {0};
+    disk_cache_trim(path_folder(&scratch, path), LIMIT_KEPT_RECORDINGS);
+    arena_free(&scratch);
 }

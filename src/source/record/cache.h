@@ -12,5 +12,6 @@ const char *cache_path(Arena *arena, const char *program, const Text *key);
  */
 const cJSON *cache_read(Arena *arena, const char *path);
 
-/* `reply` is what `text` parses to. A reader sees the old file or the new, never a part. */
+/* `reply` is what `text` parses to. A reader sees the old file or the new, never a part. The
+ * oldest replies make room for it. */
 void cache_write(const char *path, const cJSON *reply, const Text *text);
