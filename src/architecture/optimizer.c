@@ -1,13 +1,11 @@
 #include "architecture/optimizer.h"
 
 #include "architecture/pytree.h"
+#include "base/limits.h"
 
 #define STATE "state"
 
-enum {
-    SEVERAL = -2,
-    MOST_OPTIMIZERS = 1000, /* each looks at all the weights */
-};
+enum { SEVERAL = -2 };
 
 typedef struct {
     const Model *saved, *weights;
@@ -271,10 +269,19 @@ static bool has_states(const Model *saved, const Module *module) {
     return false;
 }
 
+bool optimizer_is_past_limit(const Model *saved) {
+    int count = 0;
+    for (int i = ROOT_MODULE + 1; i < saved->modules.count; i++)
+        if (has_states(saved, model_module(saved, i)))
+            count++;
+    return count > LIMIT_OPTIMIZERS;
+}
+
+/* There is a limit since each looks at all the weights. */
 static void match_optimizers(Matching *matching) {
     const Model *saved = matching->saved;
     int matched = 0;
-    for (int i = ROOT_MODULE + 1; i < saved->modules.count && matched < MOST_OPTIMIZERS; i++) {
+    for (int i = ROOT_MODULE + 1; i < saved->modules.count && matched < LIMIT_OPTIMIZERS; i++) {
         const Module *states = model_module(saved, i);
         if (!has_states(saved, states))
             continue;

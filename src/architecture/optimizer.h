@@ -13,5 +13,8 @@ const char *optimizer_state_name(const Model *model, const Tensor *tensor);
  * that is certain. The two may be one model. The caller frees it. */
 int *optimizer_find_parameters(const Model *saved, const Model *weights);
 
+/* True when it has so many optimizers that the states of the last are matched to nothing. */
+bool optimizer_is_past_limit(const Model *saved);
+
 /* True when all tensors in the module of this state have one parameter. */
 bool optimizer_shares_parameter(const Model *model, const Tensor *tensor);

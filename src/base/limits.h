@@ -15,6 +15,7 @@
 #define LIMIT_HEADER_BYTES 100000000      /* a safetensors header, or a string in any file */
 #define LIMIT_JSON_BYTES 1000000000       /* a config, a shard index or a model document */
 #define LIMIT_TOKENS 4000000              /* tokens of a tokenizer */
+#define LIMIT_OPTIMIZERS 1000             /* of a file, whose states are matched to parameters */
 #define LIMIT_MESSAGES 1000               /* problems, mismatches or notes that are listed */
 
 /* Folders and archives. */

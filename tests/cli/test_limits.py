@@ -109,6 +109,26 @@ def test_the_counts_of_a_gguf_header(tmp_path, counts, limit):
     assert f"limit of {limit}" in refused(path)
 
 
+@pytest.mark.parametrize("count", [1000, 1001])
+def test_optimizers(tmp_path, count):
+    """One for each parameter, as when they step during the backward pass."""
+    write_arrays(tmp_path / "model.safetensors", {f"w{i}": (2,) for i in range(count)})
+    saved = [
+        {
+            "state": {0: {"exp_avg": np.full(2, i, "f4")}},
+            "param_groups": [{"params": [0], "param_names": [f"w{i}"]}],
+        }
+        for i in range(count)
+    ]
+    (tmp_path / "optimizer.pkl").write_bytes(pickle.dumps({"optimizers": saved}))
+    assert report("show", tmp_path, "w999@exp_avg")["values"] == [999, 999]
+    every = run("stats", tmp_path, "*@exp_avg", "--json", status=None)
+    assert len(json.loads(every.stdout)["tensors"]) == 1000
+    assert ("past the limit of 1,000" in every.stderr) == (count > 1000)
+    if count > 1000:
+        assert "past the limit of 1,000" in refusal("show", tmp_path, "w1000@exp_avg")
+
+
 def test_the_parts_of_a_split_gguf(tmp_path):
     key = struct.pack("<Q", 11) + b"split.count" + struct.pack("<Ii", 5, 100_001)
     path = write(tmp_path / "m.gguf", b"GGUF" + struct.pack("<IQQ", 3, 0, 1) + key)

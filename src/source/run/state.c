@@ -2,6 +2,8 @@
 
 #include "architecture/guess.h"
 #include "architecture/optimizer.h"
+#include "base/limits.h"
+#include "base/number.h"
 #include "model/select.h"
 #include "source/source.h"
 
@@ -20,7 +22,8 @@ typedef struct {
 typedef struct {
     const Model *weights;
     VEC(State) states;
-    Arena *arena; /* keeps the files open */
+    Arena *arena;             /* keeps the files open */
+    const char *limit_passed; /* to end a message with, or "" */
 } States;
 
 /* Where a run's files lie side by side, only the number says which go together. */
@@ -59,6 +62,10 @@ static void add_states(States *all, const Model *saved) {
                      {saved, index, parameters[index], optimizer_state_name(saved, tensor), false});
     }
     free(parameters);
+    if (optimizer_is_past_limit(saved))
+        all->limit_passed =
+            arena_printf(all->arena, " (optimizers past the limit of %s are not matched)",
+                         number_grouped(LIMIT_OPTIMIZERS).text);
 }
 
 /* Two optimizers may each seem to have a state, and then neither is certain. */
@@ -156,8 +163,8 @@ static bool explain_absence(const States *all, const char *glob, const char *nam
     else
         error_set(
             error,
-            "%s: no optimizer state can be matched to '%s' for certain; %s lists them by number",
-            model->source, glob, all->states.items->saved->source);
+            "%s: no optimizer state can be matched to '%s' for certain%s; %s lists them by number",
+            model->source, glob, all->limit_passed, all->states.items->saved->source);
     text_free(&names);
     text_free(&scratch);
     return false;
@@ -184,7 +191,8 @@ static bool add_matching_states(Model *chosen, const States *all, const char *te
     text_free(&scratch);
     if (found && unnamed && model_find_named(all->weights, glob) == NONE)
         model_add_doubt(chosen, DOUBT_NOT_CHECKED, unnamed,
-                        "left out: %d saved @%s whose parameters are not certain", unnamed, name);
+                        "left out: %d saved @%s whose parameters are not certain%s", unnamed, name,
+                        all->limit_passed);
     return ok && (found || explain_absence(all, glob, name, error));
 }
 
@@ -206,7 +214,7 @@ Model *state_select(const Model *model, char *const *globs, int count, Error *er
     Model *chosen = model_new(model->source);
     chosen->format = model->format;
     model_release_with(&chosen->arena, model_retain(model));
-    States all = {.weights = model, .arena = &chosen->arena};
+    States all = {.weights = model, .arena = &chosen->arena, .limit_passed = ""};
     bool ok = find_states(&all, error);
     for (int i = 0; ok && i < count; i++)
         if (strchr(globs[i], '@') && !select_matches_any(model, globs[i]))
