@@ -4,6 +4,7 @@ import functools
 import re
 import shlex
 import shutil
+import string
 import subprocess
 import tempfile
 import time
@@ -19,6 +20,18 @@ set -g escape-time 0
 set -g set-clipboard on
 """
 CURSOR = "48;5;25m"
+ESC = "\x1b\x1b"  # one alone would wait for the rest of a sequence
+
+# For fumble().
+# A digit, q and Ctrl-O would leave too soon. What names a path comes whole, and is then closed.
+KEYS = [
+    *(key for key in string.ascii_letters if key not in "qDW"),
+    *"+-*0<>[]{}();!#? jjkkhlVV",
+    *["\r", "\t", "\x7f", ESC] * 4,
+    *(f"\x1b[{code}" for code in ("A", "B", "C", "D", "Z", "5~", "6~", "H", "F")),
+    *(f"{key}\x15{text}\r{ESC}" for key, text in [("D", "digits.gguf"), ("W", "kept\r\x15*")]),
+    *["/w\r", "/2\r", "@\r", ":\x15::2\r", ":\x150:0\r", ":\x15300\r", "O\x15*@grad\r", "B\r"],
+]
 
 
 class Explorer:

@@ -23,9 +23,8 @@ import trainer_folders
 from ggml_mock import build_library
 from helpers import BINARY, FIXTURES, ROOT, write_arrays, write_document
 from mock_hub import Hub
-from screen import Explorer
+from screen import ESC, KEYS, Explorer
 
-ESC = "\x1b\x1b"  # one alone would wait for the rest of a sequence
 TRAINER = """
 import itertools, time
 import numpy as np
@@ -252,15 +251,6 @@ def test_an_error_that_is_too_long_for_its_prompt_stands_above_it(visit):
         assert rows[-1].endswith("--lora many") and "…" not in "".join(rows[-3:])
 
 
-# A digit, q and Ctrl-O would leave too soon. What names a path comes whole, and is then closed.
-KEYS = [
-    *(key for key in string.ascii_letters if key not in "qDW"),
-    *"+-*0<>[]{}();!#? jjkkhlVV",
-    *["\r", "\t", "\x7f", ESC] * 4,
-    *(f"\x1b[{code}" for code in ("A", "B", "C", "D", "Z", "5~", "6~", "H", "F")),
-    *(f"{key}\x15{text}\r{ESC}" for key, text in [("D", "digits.gguf"), ("W", "kept\r\x15*")]),
-    *["/w\r", "/2\r", "@\r", ":\x15::2\r", ":\x150:0\r", ":\x15300\r", "O\x15*@grad\r", "B\r"],
-]
 # Going back from a picker quits, and a slash on the start screen would begin a path.
 PICKER_KEYS = [key for key in KEYS if ESC not in key and key[0] not in "/\x7f"]
 
