@@ -16,9 +16,10 @@ $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(CORE)
 
 $(BUILD)/tests/unit/test_store: $(BUILD)/tests/unit/mock_store.o
 $(BUILD)/tests/unit/test_packed: $(BUILD)/tests/unit/mock_store.o
-$(BUILD)/tests/unit/test_remote_store: $(BUILD)/tests/unit/fake_host.o
+$(addprefix $(BUILD)/tests/unit/test_remote_,store faults headers): \
+  $(BUILD)/tests/unit/fake_host.o $(BUILD)/tests/unit/remote_rig.o
 $(BUILD)/tests/unit/test_chunks: LIBS += $(shell $(PKG_CONFIG) --libs libzstd zlib)
--include $(BUILD)/tests/unit/mock_store.d $(BUILD)/tests/unit/fake_host.d
+-include $(addprefix $(BUILD)/tests/unit/,mock_store.d fake_host.d remote_rig.d)
 
 test:
 	@scripts/deps.sh install build test
