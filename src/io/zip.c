@@ -2,68 +2,13 @@
 
 #include "base/limits.h"
 #include "base/number.h"
-#include "base/platform.h"
-#include "base/progress.h"
-#include "io/cursor.h"
-#include "io/libzip.h"
+#include "io/zip_member.h"
 
 #include <errno.h>
-#include <stdatomic.h>
-#include <unistd.h>
-#include <uv.h>
 
-enum {
-    IDLE_SPOOLS = 4,
-    BUFFER_BYTES = 64 << 10,
-    UNSPOOLED_BYTES = 64 << 10, /* reads this near a member's start just inflate it again */
+enum { USUAL_DIRECTORY_BYTES = 256 << 10 };
 
-    /* Of a member's local header. Its size varies, since writers pad it to align what follows. */
-    LENGTHS_AT = 26,
-    SHORTEST_HEADER = 30,
-    LONG_HEADER = 2048,
-
-    LIBZIP_BLOCK_BYTES = 16 << 10, /* of compressed bytes, that the first read may take */
-    BUFFER_INPUT_BYTES = BUFFER_BYTES + 2 * LIBZIP_BLOCK_BYTES, /* that inflating one may read */
-    USUAL_DIRECTORY_BYTES = 256 << 10,
-};
-
-typedef struct {
-    Bytes bytes;
-    Zip *zip;
-    int64_t index;
-    _Atomic int64_t offset; /* of a stored member's data; NONE until it is first read */
-
-    /* For hints. */
-    int64_t header;              /* where its local header is; NONE unless the archive is remote */
-    Compressed *compressed;      /* NULL for a stored member */
-    _Atomic int64_t hinted_size; /* of a compressed member's stored bytes */
-} Member;
-
-/* A compressed member, inflated so far. */
-typedef struct {
-    const Member *member;
-    zip_file_t *stream;
-    int descriptor, readers;
-    int64_t size, last_use;
-    int64_t input_at, fetched_end; /* in a remote archive: how far it has read, and could at once */
-    bool broken;                   /* its stream is past its size, so it cannot grow */
-} Spool;
-
-struct Zip {
-    Arena *arena;
-    zip_t *archive;
-    int64_t excess;  /* the size of the members that were opened though past their ratio */
-    uv_mutex_t turn; /* held while waiting for `lock`, so that its holder cannot retake it first */
-    uv_mutex_t lock; /* libzip is for one thread at a time: this guards all below */
-    Cursor cursor;
-    bool is_blind; /* reads give zeros, and only say where libzip looks */
-    int64_t last_read_at, uses;
-    zip_error_t source_error;
-    Error read_error;
-    VEC(Spool) spools;
-};
-
-static void take_lock(Zip *zip) {
+void zip_lock(Zip *zip) {
     uv_mutex_lock(&zip->turn);
     uv_mutex_lock(&zip->lock);
     uv_mutex_unlock(&zip->turn);
@@ -126,19 +71,9 @@ static zip_int64_t source_call(void *context, void *data, zip_uint64_t size,
     }
 }
 
-static void drop_spool(Spool *spool) {
-    if (spool->member) {
-        libzip.fclose(spool->stream);
-        close(spool->descriptor);
-    }
-    *spool = (Spool){0};
-}
-
 static void close_archive(void *data) {
     Zip *zip = data;
-    for (int i = 0; i < zip->spools.count; i++)
-        drop_spool(&zip->spools.items[i]);
-    vec_free(&zip->spools);
+    zip_free_spools(zip);
     uv_mutex_destroy(&zip->turn);
     libzip.discard(zip->archive);
     cursor_free(&zip->cursor);
@@ -241,8 +176,7 @@ int64_t zip_member_find(const Zip *zip, const char *name) {
     return libzip.name_locate(zip->archive, name, 0);
 }
 
-/* `stream` is NULL when it could not be opened. */
-static bool fail_member(const Member *member, zip_file_t *stream, Error *error) {
+bool member_fail(const Member *member, zip_file_t *stream, Error *error) {
     Zip *zip = member->zip;
     zip_error_t *cause = stream ? libzip.file_get_error(stream) : libzip.get_error(zip->archive);
     if (!libzip.error_code_zip(cause))
@@ -250,26 +184,25 @@ static bool fail_member(const Member *member, zip_file_t *stream, Error *error) 
     return fail_with(zip, member->bytes.name, cause, error);
 }
 
-/* Reading past a member's end is what makes libzip compare its checksum. */
-static bool check_end(const Member *member, zip_file_t *stream, Error *error) {
+bool member_check_end(const Member *member, zip_file_t *stream, Error *error) {
     char past;
-    return libzip.fread(stream, &past, 1) >= 0 || fail_member(member, stream, error);
+    return libzip.fread(stream, &past, 1) >= 0 || member_fail(member, stream, error);
 }
 
-static zip_file_t *open_stream(const Member *member) {
+zip_file_t *member_open_stream(const Member *member) {
     *member->zip->read_error.text = '\0';
     return libzip.fopen_index(member->zip->archive, member->index, 0);
 }
 
-static bool read_start(const Member *member, void *out, size_t size, bool check, Error *error) {
-    zip_file_t *stream = open_stream(member);
+bool member_read_start(const Member *member, void *out, size_t size, bool check, Error *error) {
+    zip_file_t *stream = member_open_stream(member);
     if (!stream)
-        return fail_member(member, NULL, error);
+        return member_fail(member, NULL, error);
     bool ok;
     if (libzip.fread(stream, out, size) == (zip_int64_t)size)
-        ok = !check || check_end(member, stream, error);
+        ok = !check || member_check_end(member, stream, error);
     else
-        ok = fail_member(member, stream, error);
+        ok = member_fail(member, stream, error);
     libzip.fclose(stream);
     return ok;
 }
@@ -280,8 +213,8 @@ static bool locate(Member *member, Error *error) {
     char first;
     if (member->offset != NONE)
         return true;
-    take_lock(zip);
-    bool ok = read_start(member, &first, 1, false, error);
+    zip_lock(zip);
+    bool ok = member_read_start(member, &first, 1, false, error);
     if (ok)
         member->offset = zip->last_read_at;
     uv_mutex_unlock(&zip->lock);
@@ -304,7 +237,7 @@ static bool confirm_stored(Bytes *bytes, Error *error) {
 static int64_t find_header(Zip *zip, int64_t index) {
     if (!zip->cursor.bytes->is_remote)
         return NONE;
-    take_lock(zip);
+    zip_lock(zip);
     zip->is_blind = true;
     zip->last_read_at = NONE;
     zip_file_t *stream = libzip.fopen_index(zip->archive, index, ZIP_FL_COMPRESSED);
@@ -316,8 +249,7 @@ static int64_t find_header(Zip *zip, int64_t index) {
     return header;
 }
 
-/* Hints a local header and a range of the bytes behind it, wherever exactly those start. */
-static void expect_behind(Zip *zip, int64_t header, int64_t offset, int64_t size) {
+void zip_expect_behind(Zip *zip, int64_t header, int64_t offset, int64_t size) {
     Bytes *whole = zip->cursor.bytes;
     if (header == NONE || offset >= whole->size - header)
         return;
@@ -331,21 +263,7 @@ static void expect_stored(Bytes *bytes, int64_t offset, int64_t size) {
     if (member->offset != NONE)
         bytes_expect(member->zip->cursor.bytes, member->offset + offset, size);
     else
-        expect_behind(member->zip, member->header, offset, size);
-}
-
-/* All before the range is inflated too, but only once. */
-static void expect_compressed(Bytes *bytes, int64_t offset, int64_t size) {
-    Member *member = (Member *)bytes;
-    double share = (double)(offset + size) / (double)bytes->size;
-    int64_t wanted =
-        (int64_t)(share * (double)member->compressed->stored_size) + BUFFER_INPUT_BYTES;
-    wanted = MIN(wanted, member->compressed->stored_size);
-    int64_t hinted = member->hinted_size;
-    if (wanted <= hinted)
-        return;
-    member->hinted_size = wanted;
-    expect_behind(member->zip, member->header, hinted, wanted - hinted);
+        zip_expect_behind(member->zip, member->header, offset, size);
 }
 
 void zip_member_expect(Zip *zip, int64_t index, int64_t size) {
@@ -355,157 +273,7 @@ void zip_member_expect(Zip *zip, int64_t index, int64_t size) {
         return;
     int64_t taken =
         status.comp_method == ZIP_CM_STORE ? size : capped_add(size, LIBZIP_BLOCK_BYTES);
-    expect_behind(zip, header, 0, (int64_t)MIN((uint64_t)taken, status.comp_size));
-}
-
-static bool fail_spool(const Member *member, Error *error) {
-    return fail(error, "%s: cannot inflate it into a temporary file: %s; set TMPDIR",
-                member->bytes.name, uv_strerror(errno ? -errno : UV_ENOSPC));
-}
-
-/* The member's spool, or else the place for one: the longest unused, once there are a few. */
-static int choose_spool(Zip *zip, const Member *member) {
-    const Spool *spools = zip->spools.items;
-    int oldest = NONE;
-    int idle = 0;
-    for (int i = 0; i < zip->spools.count; i++) {
-        if (spools[i].member == member)
-            return i;
-        if (spools[i].readers)
-            continue;
-        idle++;
-        if (oldest == NONE || spools[i].last_use < spools[oldest].last_use)
-            oldest = i;
-    }
-    if (idle >= IDLE_SPOOLS)
-        return oldest;
-    vec_push(&zip->spools, {0});
-    return zip->spools.count - 1;
-}
-
-static bool start_spool(Spool *spool, const Member *member, Error *error) {
-    if (spool->member)
-        spool->member->compressed->inflated = 0;
-    drop_spool(spool);
-    zip_file_t *stream = open_stream(member);
-    if (!stream)
-        return fail_member(member, NULL, error);
-    int descriptor = platform_temporary_file();
-    if (descriptor < 0) {
-        fail_spool(member, error);
-        libzip.fclose(stream);
-        return false;
-    }
-    *spool = (Spool){member, stream, descriptor, .input_at = member->header};
-    return true;
-}
-
-/* Zeros become a hole in the file, since they are what inflates to the largest sizes. */
-static bool extend_spool(Spool *spool, Error *error) {
-    const Member *member = spool->member;
-    char buffer[BUFFER_BYTES];
-    zip_int64_t wanted = MIN(member->bytes.size - spool->size, BUFFER_BYTES);
-    zip_int64_t got = spool->broken ? NONE : libzip.fread(spool->stream, buffer, wanted);
-    if (got <= 0)
-        return fail_member(member, spool->stream, error);
-    if (spool->size + got == member->bytes.size && !check_end(member, spool->stream, error))
-        return false;
-    errno = 0;
-    bool zeros = !*buffer && memcmp(buffer, buffer + 1, got - 1) == 0;
-    bool written = zeros ? ftruncate(spool->descriptor, spool->size + got) == 0
-                         : pwrite(spool->descriptor, buffer, got, spool->size) == got;
-    if (!written)
-        return fail_spool(member, error);
-    spool->size += got;
-    member->compressed->inflated = spool->size;
-    return true;
-}
-
-/* Waits for the next buffer's input outside of libzip, and without the lock, so that it can be
- * cancelled. The remote store then has it at hand. Spools may move meanwhile. */
-static bool fetch_input(Zip *zip, int index, Error *error) {
-    const Spool *spool = &zip->spools.items[index];
-    const Member *member = spool->member;
-    if (member->header == NONE)
-        return true;
-    Bytes *whole = zip->cursor.bytes;
-    int64_t member_end = capped_add(member->header + LONG_HEADER, member->compressed->stored_size);
-    int64_t start = MAX(spool->input_at, spool->fetched_end);
-    int64_t end = MIN(spool->input_at + BUFFER_INPUT_BYTES, MIN(member_end, whole->size));
-    if (start >= end)
-        return true;
-    uv_mutex_unlock(&zip->lock);
-    char *input = bytes_load(whole, start, end - start, error);
-    bool ok = input;
-    free(input);
-    take_lock(zip);
-    if (ok)
-        zip->spools.items[index].fetched_end = end;
-    return ok;
-}
-
-/* A read that failed inside libzip would break the spool for all who share it, so cancelling has
- * its effect between buffers. */
-static bool extend_unless_cancelled(Spool *spool, Error *error) {
-    if (!progress_check(error))
-        return false;
-    Zip *zip = spool->member->zip;
-    zip->last_read_at = NONE;
-    Progress *adopted = progress_adopt(NULL);
-    bool ok = extend_spool(spool, error);
-    progress_adopt(adopted);
-    if (zip->last_read_at != NONE)
-        spool->input_at = zip->cursor.at;
-    if (!ok)
-        spool->broken = true;
-    return ok;
-}
-
-/* Gives up the lock after each buffer, so that a read far into one member holds up no other. */
-static bool read_spooled(const Member *member, int64_t offset, void *out, size_t size,
-                         Error *error) {
-    Zip *zip = member->zip;
-    int index = choose_spool(zip, member);
-    Spool *spool = &zip->spools.items[index];
-    if (spool->member != member && !start_spool(spool, member, error))
-        return false;
-    spool->readers++;
-    bool ok = true;
-    while (ok && spool->size < offset + (int64_t)size) {
-        ok = fetch_input(zip, index, error);
-        spool = &zip->spools.items[index];
-        if (ok && spool->size < offset + (int64_t)size)
-            ok = extend_unless_cancelled(spool, error);
-        uv_mutex_unlock(&zip->lock);
-        take_lock(zip);
-        spool = &zip->spools.items[index];
-    }
-    if (ok && pread(spool->descriptor, out, size, offset) != (ssize_t)size)
-        ok = fail_spool(member, error);
-    spool->last_use = ++zip->uses;
-    spool->readers--;
-    if (!spool->readers && spool->broken)
-        drop_spool(spool);
-    return ok;
-}
-
-static bool read_near_start(const Member *member, int64_t offset, void *out, size_t size,
-                            Error *error) {
-    char start[UNSPOOLED_BYTES];
-    int64_t end = offset + (int64_t)size;
-    if (!read_start(member, start, end, end == member->bytes.size, error))
-        return false;
-    memcpy(out, start + offset, size);
-    return true;
-}
-
-static bool read_compressed(Bytes *bytes, int64_t offset, void *out, size_t size, Error *error) {
-    const Member *member = (const Member *)bytes;
-    take_lock(member->zip);
-    bool ok = offset + size <= UNSPOOLED_BYTES ? read_near_start(member, offset, out, size, error)
-                                               : read_spooled(member, offset, out, size, error);
-    uv_mutex_unlock(&member->zip->lock);
-    return ok;
+    zip_expect_behind(zip, header, 0, (int64_t)MIN((uint64_t)taken, status.comp_size));
 }
 
 static Bytes *open_member(Zip *zip, int64_t index, int ratio, Error *error) {
@@ -535,8 +303,10 @@ static Bytes *open_member(Zip *zip, int64_t index, int ratio, Error *error) {
     if (stored)
         member->bytes = (Bytes){name, size, read_stored, confirm_stored, .expect = expect_stored};
     else
-        member->bytes = (Bytes){
-            .name = name, .size = size, .read = read_compressed, .expect = expect_compressed};
+        member->bytes = (Bytes){.name = name,
+                                .size = size,
+                                .read = member_read_compressed,
+                                .expect = member_expect_compressed};
     member->bytes.is_remote = whole->is_remote;
     member->zip = zip;
     member->index = index;
