@@ -19,8 +19,11 @@ install: all $(BUILD)/tenscope.1
 	install -m 644 completions/tenscope.zsh '$(SHAREDIR)/$(ZSH_COMPLETION)'
 	install -m 644 completions/tenscope.fish '$(SHAREDIR)/$(FISH_COMPLETION)'
 
+# An older release also installed the sample.
 uninstall:
 	rm -f '$(BINDIR)/tenscope' $(foreach file,$(SHARED_FILES),'$(SHAREDIR)/$(file)')
+	rm -f '$(SHAREDIR)/tenscope/digits.onnx'
+	test ! -d '$(SHAREDIR)/tenscope' || rmdir '$(SHAREDIR)/tenscope'
 
 # The last commit, as a tarball.
 dist:
