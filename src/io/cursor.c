@@ -68,7 +68,8 @@ bool cursor_hold(Cursor *cursor, int64_t size, Error *error) {
 }
 
 bool cursor_read_unbuffered(Cursor *cursor, void *out, size_t size, Error *error) {
-    if (!size || !bytes_holds(cursor->bytes, cursor->at, (int64_t)size))
+    cursor->ran_out = !bytes_holds(cursor->bytes, cursor->at, (int64_t)size);
+    if (!size || cursor->ran_out)
         return bytes_read(cursor->bytes, cursor->at, out, size, error);
     if (size > CURSOR_HOLDS) {
         if (!read_here(cursor, out, (int64_t)size, error))

@@ -11,6 +11,7 @@ typedef struct {
     Bytes *bytes;
     int64_t at;
     bool is_frugal; /* it reads little, through no gap, and hints nothing of its own accord */
+    bool ran_out;   /* a read has failed for want of bytes */
 
     unsigned char *buffer;
     int64_t buffer_at, buffered;

@@ -232,8 +232,7 @@ static bool walk_file(Walk *walk, Error *error) {
     Node root = {.group = walk->load->part->metadata};
     PackItem item;
     bool ok = pack_read(cursor, &item, error) && walk_item(walk, &root, &item, error);
-    bool ran_out = !ok && error->kind == ERROR_DAMAGED && strstr(error->text, ": cut short: ");
-    if (ran_out || cursor_left(cursor) < 0)
+    if (cursor->ran_out || cursor_left(cursor) < 0)
         return fail_damaged(error, "cut short at %s bytes",
                             number_grouped(cursor->bytes->size).text);
     if (!ok && walk->path.length)
