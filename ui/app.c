@@ -381,7 +381,7 @@ void app_browse(App *app) {
 void app_done(App *app) {
     close_model(app);
     prompt_close(&app->prompt);
-    saved_prompt_free(&app->saved_prompt);
+    extra_prompt_free(&app->extra_prompt);
     line_free(&app->message);
     vec_free(&app->stack);
     vec_free(&app->came_from);

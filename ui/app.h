@@ -4,9 +4,9 @@
 #include "analysis/shapes/shapes.h"
 #include "tensor/notation.h"
 #include "ui/downloads.h"
+#include "ui/extra.h"
 #include "ui/job.h"
 #include "ui/prompt.h"
-#include "ui/saved.h"
 #include "ui/ui.h"
 
 typedef enum {
@@ -52,7 +52,7 @@ struct App {
     Rect size;
     VEC(Input) typed_ahead; /* keys that wait for the first model, a screen or a task */
     Prompt prompt;
-    SavedPrompt saved_prompt;
+    ExtraPrompt extra_prompt;
     Line message; /* shown in the footer until the next key */
 
     PrintOptions print;

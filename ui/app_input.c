@@ -102,7 +102,7 @@ static bool act(App *app, Screen *screen, Action action, const char *key) {
     else if (action == ACTION_PREVIOUS_SNAPSHOT || action == ACTION_NEXT_SNAPSHOT)
         snapshots_move(app, action == ACTION_NEXT_SNAPSHOT ? 1 : -1);
     else if (action == ACTION_EXTRA)
-        saved_prompt_open(app);
+        extra_prompt_open(app);
     else if (action == ACTION_BROWSE)
         app_browse(app);
     else if (action == ACTION_RECORD)
@@ -126,12 +126,7 @@ static bool is_loading(const Screen *screen) {
            !jobs_first_held(screen->app, screen);
 }
 
-/* What follows such a key is text, whether or not the screen has a use for it. */
-static void take_unwanted_text(App *app, Screen *screen) {
-    static const PromptOps ops = {.label = "> "};
-    prompt_open(screen, &ops, "");
-    prompt_abandon(&app->prompt, "there is nothing here to use this on");
-}
+static const char NOTHING_TO_USE[] = "there is nothing here to use this on";
 
 /* False if the screen cannot take the key until it has loaded. */
 static bool handle_action(App *app, Screen *screen, Action action, const char *key) {
@@ -149,7 +144,7 @@ static bool handle_action(App *app, Screen *screen, Action action, const char *k
     if (is_loading(screen))
         return false;
     if (action_asks_for_text(action))
-        take_unwanted_text(app, screen);
+        prompt_refuse(screen, NOTHING_TO_USE);
     return true;
 }
 
@@ -182,7 +177,7 @@ static bool handle(App *app, const Input *input) {
     else if (action != ACTION_NONE)
         return handle_action(app, screen, action, input->key);
     else if (keys_action(IN(LIST), input->key) == ACTION_SEARCH) /* it is tried everywhere */
-        take_unwanted_text(app, screen);
+        prompt_refuse(screen, NOTHING_TO_USE);
     return true;
 }
 

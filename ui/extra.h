@@ -1,5 +1,4 @@
-/* `@` on a saved run: what a snapshot has of a module or a weight. On a checkpoint, it is the
- * optimizer's state. */
+/* The prompt of `@`: a weight's gradient or optimizer state, or a module's input or output. */
 #pragma once
 
 #include "ui/prompt.h"
@@ -10,7 +9,7 @@ typedef struct {
     Text name;    /* so far, which is the label */
     Text choices; /* the example */
     Text first;   /* what Enter alone opens */
-} SavedPrompt;
+} ExtraPrompt;
 
-void saved_prompt_open(App *app);
-void saved_prompt_free(SavedPrompt *prompt);
+void extra_prompt_open(App *app);
+void extra_prompt_free(ExtraPrompt *prompt);

@@ -26,6 +26,12 @@ void prompt_abandon(Prompt *prompt, const char *why) {
     prompt->screen = NULL;
 }
 
+void prompt_refuse(Screen *screen, const char *why) {
+    static const PromptOps ops = {.label = "> "};
+    prompt_open(screen, &ops, "");
+    prompt_abandon(&screen->app->prompt, why);
+}
+
 static bool continues_character(char byte) {
     return (byte & 0xc0) == 0x80;
 }

@@ -33,6 +33,9 @@ void prompt_close(Prompt *prompt);
  * is being typed must not run as commands. Does nothing if there is no prompt. */
 void prompt_abandon(Prompt *prompt, const char *why);
 
+/* For a key that asks for text and cannot be used. What follows it is still text. */
+void prompt_refuse(Screen *screen, const char *why);
+
 void prompt_input(Prompt *prompt, const Input *input);
 
 /* What was typed, as the words that spaces or commas separate. Takes NULL. */

@@ -218,6 +218,10 @@ def test_a_process_that_hangs_exits_and_comes_back(lab):
         agreeing(ui, "from step", 1000)
         ui.keys("z")
         ui.see("out of reach: exited")
+        ui.type("@exp_avg_sq")  # its q would quit
+        ui.see("the process is out of reach")
+        ui.keys("Enter")
+        agreeing(ui, "from step", 1000)
         (lab.folder / "stop").unlink()
         successor = start(lab)
         ui.see(f"connected again, to process {successor.pid}")

@@ -233,7 +233,6 @@ void attachment_follow(App *app) {
 }
 
 static void free_closed(uv_handle_t *timer) {
-    text_free(&((Attachment *)timer)->extra_name);
     free(((Attachment *)timer)->save_folder);
     free(((Attachment *)timer)->save_globs);
     free(timer);

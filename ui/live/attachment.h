@@ -39,9 +39,8 @@ bool attachment_is_refreshing(const App *app);
 /* Closes its handles on the loop, and frees it. */
 void attachment_close(App *app);
 
-/* Sets `name` to "PATH@" for the tensor or module that a screen is on, and says which it is; or
- * TARGET_NONE. It needs no `app->attachment`. */
-TargetKind screen_name_owner(Screen *screen, Text *name);
+/* Says what it takes to get a value that `@` has asked for, if it will not come by itself. */
+void attachment_note_extra(App *app, const char *path);
 
 /* For the attachment's own files. */
 
@@ -69,9 +68,6 @@ typedef struct Attachment {
     Job *recording;
     Job *saving;
     char *save_folder, *save_globs; /* as they were last typed, or NULL */
-    PromptOps extra;                /* the prompt of `@`, whose label is the name so far */
-    Text extra_name;
-    const char *extra_default;
 } Attachment;
 
 /* Opens a process or a rank, at its `model`. It needs no `app->attachment`. */

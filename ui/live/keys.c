@@ -1,11 +1,9 @@
 /* The keys that control a live process, or ask it for more. */
 #include "base/number.h"
 #include "live/live.h"
-#include "model/graph.h"
 #include "report/measured.h"
 #include "report/run/live.h"
 #include "ui/live/attachment.h"
-#include "ui/tensor/tensor.h"
 
 static const LiveStatus *status_now(const App *app) {
     return &attachment_state(app)->process.status;
@@ -56,7 +54,8 @@ static void prompt_rules(App *app) {
                                   .accept = break_on};
     const char *armed = status_now(app)->break_on;
     if (attachment_is_ggml(app))
-        app_say(app, STYLE_DIM, "llama.cpp has no rules to break on; ! breaks at a NaN or Inf");
+        prompt_refuse(app_screen(app),
+                      "llama.cpp has no rules to break on; ! breaks at a NaN or Inf");
     else
         prompt_open(app_screen(app), &ops, *armed ? armed : "spike");
 }
@@ -159,89 +158,9 @@ static bool needs_step(const LiveKept *kept, const char *path) {
     return text_starts(port, "@output") && !kept->outputs;
 }
 
-static bool open_extra(Screen *screen, const char *text, Error *error) {
-    App *app = screen->app;
-    Text path = {0};
-    (void)error;
-    const char *suffix = text;
-    if (!*text)
-        suffix = app->attachment->extra_default;
-    else if (*text == '@')
-        suffix++;
-    text_addf(&path, "%s%s", app->attachment->extra_name.data, suffix);
-    app_push(app, tensor_screen_open(app, path.data, NONE));
-    if (live_is_held(status_now(app)->phase) && needs_step(&status_now(app)->kept, path.data))
+void attachment_note_extra(App *app, const char *path) {
+    if (live_is_held(status_now(app)->phase) && needs_step(&status_now(app)->kept, path))
         app_say(app, STYLE_PLAIN, "it is paused: press Z to run a step");
-    text_free(&path);
-    return true;
-}
-
-/* One that shows PATH@grad is on PATH. */
-static Target owner_in_view(Screen *screen) {
-    const Model *model = screen->app->subject.model;
-    Target target = screen->ops->target ? screen->ops->target(screen) : (Target){0};
-    if (target.kind == TARGET_VALUE && model->graph->values.items[target.index].tensor != NONE)
-        return TARGET(TENSOR, model->graph->values.items[target.index].tensor);
-    if (target.kind == TARGET_OP)
-        return TARGET(MODULE, model->graph->ops.items[target.index].module);
-    if (target.kind != TARGET_NONE || !screen->ops->name)
-        return target;
-    Text name = {0};
-    screen->ops->name(screen, &name);
-    const char *at = strrchr(text_string(&name), '@');
-    if (at && !text_starts(at, "@fault")) {
-        text_truncate(&name, at - name.data);
-        int tensor = model_find_tensor(model, name.data);
-        target = tensor != NONE ? TARGET(TENSOR, tensor)
-                                : TARGET(MODULE, model_find_module(model, name.data));
-    }
-    text_free(&name);
-    return target;
-}
-
-TargetKind screen_name_owner(Screen *screen, Text *name) {
-    const Model *model = screen->app->subject.model;
-    Target owner = owner_in_view(screen);
-    text_clear(name);
-    if (owner.kind == TARGET_TENSOR)
-        tensor_add_path(name, model_tensor(model, owner.index));
-    else if (owner.kind == TARGET_MODULE && owner.index != NONE)
-        model_add_path(name, model, ROOT_MODULE, owner.index);
-    else
-        owner.kind = TARGET_NONE;
-    text_add(name, "@");
-    return owner.kind;
-}
-
-static void prompt_extra(App *app) {
-    Attachment *self = app->attachment;
-    TargetKind owner = screen_name_owner(app_screen(app), &self->extra_name);
-    if (owner == TARGET_NONE) {
-        app_say(app, STYLE_DIM, "put the cursor on a tensor or a module first");
-        return;
-    }
-    bool of_tensor = owner == TARGET_TENSOR;
-    if (of_tensor && attachment_is_ggml(app)) {
-        app_say(app, STYLE_DIM, "llama.cpp has no gradients; put the cursor on a module");
-        return;
-    }
-    const char *why = live_why_no_ops(app->subject.model);
-    if (why && !of_tensor) {
-        app_say(app, STYLE_DIM, "JAX shows no module's output; put the cursor on a parameter");
-        return;
-    }
-    const char *example = of_tensor ? "grad (Enter), or state such as exp_avg"
-                                    : "output (Enter), input, output:1, output.NAME";
-    if (attachment_is_ggml(app))
-        example = "output (Enter), input, output#prefill, output#decode";
-    self->extra_default = of_tensor ? "grad" : "output";
-    if (why) {
-        example = "mu (Enter), nu, trace, grad";
-        self->extra_default = "mu";
-    }
-    self->extra =
-        (PromptOps){.label = self->extra_name.data, .example = example, .accept = open_extra};
-    prompt_open(app_screen(app), &self->extra, "");
 }
 
 /* Opening the source again would lose the graph that was recorded. */
@@ -255,7 +174,7 @@ static const struct {
     void (*run)(App *app);
 } keys[] = {
     {ACTION_PAUSE, pause_or_resume}, {ACTION_STEP, step},       {ACTION_BREAK, arm_or_disarm},
-    {ACTION_RANK, switch_rank},      {ACTION_RECORD, record},   {ACTION_EXTRA, prompt_extra},
+    {ACTION_RANK, switch_rank},      {ACTION_RECORD, record},   {ACTION_EXTRA, extra_prompt_open},
     {ACTION_RELOAD, read_all_again}, {ACTION_MEASURE, profile}, {ACTION_SAVE, attachment_save},
     {ACTION_BREAK_ON, prompt_rules},
 };
@@ -282,6 +201,8 @@ bool attachment_act(App *app, Action action) {
     LivePhase phase = status_now(app)->phase;
     if (live_answers(phase))
         keys[key].run(app);
+    else if (action_asks_for_text(action))
+        prompt_refuse(app_screen(app), "the process is out of reach");
     else
         app_say(app, STYLE_WARNING, "the process is out of reach: %s", live_phase_names[phase]);
     return true;

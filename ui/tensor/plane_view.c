@@ -333,7 +333,7 @@ bool plane_view_act(PlaneView *view, Action action) {
     if (action == ACTION_GO_MIN || action == ACTION_GO_MAX || action == ACTION_NEXT_NAN) {
         start_seek(view, action);
     } else if ((action == ACTION_GO_TO || action == ACTION_AXES) && !array_of(view)->rank) {
-        app_say(view->screen.app, STYLE_DIM, "a scalar has no axes");
+        prompt_refuse(&view->screen, "a scalar has no axes");
     } else if (action == ACTION_GO_TO && labels_may_exist(view->viewed->selection.meanings)) {
         prompt_open(&view->screen, &token, "");
     } else if (action == ACTION_GO_TO || action == ACTION_AXES) {
