@@ -265,7 +265,7 @@ KEYS = [
     *["\r"] * 8,
     *["\t"] * 5,
     *["\x7f"] * 4,
-    *[" ", "/w\r\x7f", "@\r", "@\r", "@input\r", "Dlive:\r", ":0, ::2\r\x1b\x1b", "\x1b[6~"],
+    *[" ", "/w\r\x7f", "@\r", "@\r", "@input\r", "D\x15live:\r", ":0, ::2\r\x1b\x1b", "\x1b[6~"],
     # A W alone would take the keys that follow for a folder, and save the run there.
     *["W\x15run\r\x15*\r", "B\r", "B\x15loss>0\r", "B\x15\r", "O\r", "8gk+"],
 ]
