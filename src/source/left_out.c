@@ -13,6 +13,10 @@ typedef struct {
     Map opened;     /* by path */
     Map identities; /* of those */
     Text state;     /* the names of the training state */
+    struct {        /* the run's other checkpoints, which are told of together */
+        const Snapshot *first, *last;
+        const char *text; /* of the first's doubt */
+    } others;
 } Review;
 
 /* Files that are left out together. */
@@ -79,7 +83,35 @@ static bool is_other_variant(const Review *review, const char *path) {
            alternatives_find_type(review->scratch, path_inside(review, path)).length;
 }
 
-static void add_alternative(const Review *review, const char *path, int count) {
+/* Each is a doubt of its own, for JSON, but they share one note. */
+static void add_checkpoint(Review *review, const Snapshot *snapshot, const char *path, int count) {
+    Model *model = review->opening->model;
+    const char *text = arena_printf(
+        review->scratch, "%s is in the folder too; name it to open it, or use --step %lld", path,
+        (long long)snapshot->step);
+    doubts_add(&model->doubts, &model->arena, DOUBT_LEFT_OUT, count, "%s", text);
+    model->doubts.of_other_steps += count;
+    if (!review->others.first || snapshot < review->others.first) {
+        review->others.first = snapshot;
+        review->others.text = text;
+    }
+    if (!review->others.last || snapshot > review->others.last)
+        review->others.last = snapshot;
+}
+
+static void note_checkpoints(const Review *review) {
+    Model *model = review->opening->model;
+    const Snapshot *first = review->others.first;
+    const Snapshot *last = review->others.last;
+    if (first != last)
+        model_add_note(model,
+                       "%s has other checkpoints too, of steps %lld to %lld; --step opens one",
+                       review->top, (long long)first->step, (long long)last->step);
+    else if (first)
+        model_add_note(model, "%s", review->others.text);
+}
+
+static void add_alternative(Review *review, const char *path, int count) {
     add_spare(review, path, SPARE_ALTERNATIVE);
     Model *model = review->opening->model;
     if (is_other_variant(review, path)) {
@@ -87,16 +119,16 @@ static void add_alternative(const Review *review, const char *path, int count) {
         return;
     }
     const Snapshot *snapshot = other_checkpoint_around(model, path);
+    if (snapshot) {
+        add_checkpoint(review, snapshot, path, count);
+        return;
+    }
     bool is_final = review->opening->options->has_step && model->snapshot != NONE &&
                     !checkpoints_around(model, path);
-    if (snapshot || is_final)
+    if (is_final)
         model->doubts.of_other_steps += count;
-    const char *other_way = "";
-    if (snapshot)
-        other_way =
-            arena_printf(review->scratch, ", or use --step %lld", (long long)snapshot->step);
-    model_add_doubt(model, DOUBT_LEFT_OUT, count, "%s is in the folder too; name it to open it%s",
-                    path, other_way);
+    model_add_doubt(model, DOUBT_LEFT_OUT, count, "%s is in the folder too; name it to open it",
+                    path);
 }
 
 static void add_foreign(const Review *review, const char *path, int count) {
@@ -278,6 +310,7 @@ void name_left_out(const Opening *opening, Walk walk) {
     for (int i = walk.count - 1; i >= 0; i--)
         find_use(&review, walk.items[i]);
     name_in(&review, walk.items[0], false);
+    note_checkpoints(&review);
     if (review.state.length)
         model_add_note(model, "%s has training state too, which is no part of the model: %s",
                        walk.items[0]->path, review.state.data);

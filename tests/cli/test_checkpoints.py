@@ -357,3 +357,11 @@ def test_other_checkpoints_are_downloaded_only_within_the_limit(tmp_path):
         assert (found["read"], found["last_sound"]) == ([3], None)
         assert "--max-download" in found["stopped"]
         assert "3.00 MiB" in refusal("history", *arguments, "--modules", env=env)
+
+
+def test_the_other_checkpoints_get_one_note(tmp_path):
+    write_run(tmp_path, steps=(100, 200, 300, 400))
+    text = output("info", tmp_path)
+    assert "other checkpoints too, of steps 100 to 300; --step opens one" in text
+    assert text.count("--step") == 1
+    assert len(report("info", tmp_path)["doubts"]) == 3
