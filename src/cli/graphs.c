@@ -103,7 +103,11 @@ bool graph_has_part(const Model *model, const char *path) {
 
 Status graph_run(const Request *request, bool needs_graph,
                  Status (*report)(const Request *, const Subject *, Error *), Error *error) {
-    Model *model = request_open(request, 0, error);
+    return graph_run_on(request, request_open(request, 0, error), needs_graph, report, error);
+}
+
+Status graph_run_on(const Request *request, Model *model, bool needs_graph,
+                    Status (*report)(const Request *, const Subject *, Error *), Error *error) {
     bool names_part = request->argument_count > 1;
     const ModelPart *part =
         model && names_part ? part_named(model, request->arguments[1], error) : NULL;

@@ -27,7 +27,12 @@ bool graph_has_part(const Model *model, const char *path);
 Status graph_run(const Request *request, bool needs_graph,
                  Status (*report)(const Request *, const Subject *, Error *), Error *error);
 
-/* The same for a second argument that the report reads itself, as a level of boxes in any part. */
+/* The same on a model that is open already, or NULL if that failed. It takes the reference. */
+Status graph_run_on(const Request *request, Model *model, bool needs_graph,
+                    Status (*report)(const Request *, const Subject *, Error *), Error *error);
+
+/* As graph_run, for a second argument that the report reads itself, as a level of boxes in any
+ * part. */
 Status graph_run_around(const Request *request,
                         Status (*report)(const Request *, const Subject *, Error *), Error *error);
 

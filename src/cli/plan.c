@@ -69,16 +69,35 @@ static void write_row(Choice *choice, const Subject *subject, const Plan *plan) 
     json_end(&choice->writer);
 }
 
+/* On a line of its own. A terminal that is too narrow gets its end. */
+static void print_name(const char *name) {
+    Line line = {0};
+    line_add_tail(&line, STYLE_BOLD, name, output_columns(INT32_MAX));
+    output_line(&line);
+    line_free(&line);
+}
+
+/* A verdict that has no room beside the sizes goes under them. */
 static void print_row(const Choice *choice, const Plan *plan) {
+    enum { GAP = 2, INDENT = 4 };
     Line line = {0};
     if (choice->variant)
         line_addf(&line, STYLE_DTYPE, "  %s", choice->variant);
-    else
+    else if (plan_row_has_room_for(plan->model->source))
         line_add(&line, STYLE_BOLD, plan->model->source);
+    else
+        print_name(plan->model->source);
     if (!plan_row_has_room_for(text_string(&line.text)))
         output_line(&line);
-    plan_describe_row(&line, plan, choice->variant);
+    plan_describe_sizes(&line, plan);
+    Line verdict = {0};
+    plan_describe_verdict(&verdict, plan, choice->variant);
+    if (line.width + GAP + verdict.width > output_columns(INT32_MAX))
+        output_line(&line);
+    line_space(&line, line.width ? GAP : INDENT);
+    line_add_line(&line, &verdict);
     output_line(&line);
+    line_free(&verdict);
     line_free(&line);
 }
 
@@ -113,51 +132,74 @@ static Model *open_choice(const Choice *choice, SourceVariants *variants, Error 
     return model;
 }
 
-/* A source that fails costs only its own row. One that has `variants` gets none. */
-static void add_row(Choice *choice, SourceVariants *variants) {
-    Error error;
-    Model *model = open_choice(choice, variants, &error);
-    if (!model && variants && variants->count)
-        return;
+/* A source that fails costs only its own row. This takes the model's reference. */
+static void add_row(Choice *choice, Model *model, Error *error) {
     Status status =
-        model ? graph_report(&choice->request, model, false, report_row, &error) : STATUS_ERROR;
-    if (request_conclude(model, status, &error) != STATUS_ERROR)
+        model ? graph_report(&choice->request, model, false, report_row, error) : STATUS_ERROR;
+    if (request_conclude(model, status, error) != STATUS_ERROR)
         return;
     if (*choice->failure.text)
         output_message(choice->failure.text);
-    choice->failure = error;
+    choice->failure = *error;
 }
 
-static void add_source(Choice *choice, const char *source) {
-    SourceVariants variants = {0};
-    choice->source = source;
+/* Without a model, it has variants or an error. */
+typedef struct {
+    Model *model;
+    SourceVariants variants;
+    Error error;
+} Opened;
+
+static void open_source(Choice *choice, int index, Opened *opened) {
+    *opened = (Opened){0};
+    choice->source = choice->request.arguments[index];
     choice->variant = NULL;
-    add_row(choice, &variants);
-    if (variants.count && !request_has(&choice->request, "json")) {
-        output_text(STYLE_BOLD, url_without_secrets(&variants.arena, source));
-    }
-    for (int i = 0; i < variants.count; i++) {
-        choice->variant = variants.items[i].name;
-        add_row(choice, NULL);
-    }
-    arena_free(&variants.arena);
+    opened->model = open_choice(choice, &opened->variants, &opened->error);
 }
 
+/* Frees what was opened. */
+static void add_source(Choice *choice, Opened *opened) {
+    SourceVariants *variants = &opened->variants;
+    if (opened->model || !variants->count)
+        add_row(choice, opened->model, &opened->error);
+    if (variants->count && !request_has(&choice->request, "json"))
+        print_name(url_without_secrets(&variants->arena, choice->source));
+    for (int i = 0; i < variants->count; i++) {
+        choice->variant = variants->items[i].name;
+        add_row(choice, open_choice(choice, NULL, &opened->error), &opened->error);
+    }
+    arena_free(&variants->arena);
+}
+
+static void begin_table(Choice *choice, const Workload *work) {
+    if (request_has(&choice->request, "json")) {
+        json_begin_object(&choice->writer, NULL);
+        json_begin_array(&choice->writer, "models");
+        return;
+    }
+    Line line = {0};
+    plan_describe_columns(&line, work);
+    output_line(&line);
+    line_free(&line);
+}
+
+/* A second argument may be a part, which wins over a file of its name, as in "plan . unet". */
 static Status choose(const Request *request, const Workload *work, Error *error) {
     Choice choice = {.request = *request, .writer = {.file = stdout}};
-    bool is_json = request_has(request, "json");
-    if (is_json) {
-        json_begin_object(&choice.writer, NULL);
-        json_begin_array(&choice.writer, "models");
-    } else {
-        Line line = {0};
-        plan_describe_columns(&line, work);
-        output_line(&line);
-        line_free(&line);
+    Opened opened;
+    open_source(&choice, 0, &opened);
+    if (request->argument_count == 2 && opened.model &&
+        graph_has_part(opened.model, request->arguments[1])) {
+        arena_free(&opened.variants.arena);
+        return graph_run_on(request, opened.model, false, print, error);
     }
-    for (int i = 0; i < request->argument_count; i++)
-        add_source(&choice, request->arguments[i]);
-    if (is_json) {
+    begin_table(&choice, work);
+    add_source(&choice, &opened);
+    for (int i = 1; i < request->argument_count; i++) {
+        open_source(&choice, i, &opened);
+        add_source(&choice, &opened);
+    }
+    if (request_has(request, "json")) {
         json_end(&choice.writer);
         json_end(&choice.writer);
     }
@@ -167,26 +209,18 @@ static Status choose(const Request *request, const Workload *work, Error *error)
     return choice.any_fits ? STATUS_FINE : STATUS_FINDING;
 }
 
-/* A part wins over a file of its name, as in "plan . unet". */
-static bool names_several(const Request *request) {
+static bool may_name_several(const Request *request) {
     if (request->argument_count != 2)
         return request->argument_count > 2;
     const char *second = request->arguments[1];
-    if (source_is_remote(second))
-        return true;
-    if (!local_has(second) && !strpbrk(second, "/:"))
-        return false;
-    Model *model = request_open(request, 0, &(Error){0});
-    bool is_part = model && graph_has_part(model, second);
-    model_release(model);
-    return !is_part;
+    return source_is_remote(second) || local_has(second) || strpbrk(second, "/:");
 }
 
 static Status run(const Request *request, Error *error) {
     Workload work = {0};
     if (!read_workload(request, &work, error))
         return STATUS_ERROR;
-    if (names_several(request))
+    if (may_name_several(request))
         return choose(request, &work, error);
     Status status = graph_run(request, false, print, error);
     bool has_variants = status == STATUS_ERROR && error->kind == ERROR_CHOICE;

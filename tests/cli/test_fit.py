@@ -9,6 +9,7 @@ import shlex
 
 import pytest
 from helpers import ROOT, output, refusal, report, write_arrays, write_document, write_header
+from servers import Server, clean_env
 
 GIB = 1 << 30
 PARTS = ("weights", "cache", "activations", "gradients", "optimizer", "reserve")
@@ -393,3 +394,13 @@ def test_of_several_sources_only_the_first_is_adapted(llama, tmp_path):
     other = ROOT / "data/digits.onnx"
     rows = report("plan", llama, other, "--adapter", lora)["models"]
     assert rows[1]["plan"] == report("plan", other)
+
+
+def test_the_first_of_two_sources_is_opened_once(tmp_path):
+    for name in "ab":
+        write_arrays(tmp_path / f"{name}.safetensors", {"w": (2, 2)})
+    with Server(tmp_path) as server:
+        urls = [server.url(f"{name}.safetensors") for name in "ab"]
+        output("plan", *urls, env=clean_env(tmp_path))
+        paths = [request.path for request in server.log]
+    assert paths.count("/a.safetensors") == paths.count("/b.safetensors") > 0

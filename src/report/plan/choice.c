@@ -43,13 +43,15 @@ static const Remedy *first_remedy(const Plan *plan, bool is_variant) {
     return NULL;
 }
 
-void plan_describe_row(Line *line, const Plan *plan, bool is_variant) {
+void plan_describe_sizes(Line *line, const Plan *plan) {
     PlanDevice all = plan_all_devices(plan);
     Use uses[] = {USE_WEIGHTS, second_use(&plan->workload)};
     for (int i = 0; i < COUNT_OF(uses); i++)
         add_size(line, i, all.usage.bytes[uses[i]], plan->unknown[uses[i]]);
     add_size(line, COUNT_OF(uses), plan_device_use(&all), all.lower_bound);
-    line_space(line, 2);
+}
+
+void plan_describe_verdict(Line *line, const Plan *plan, bool is_variant) {
     const Remedy *remedy = first_remedy(plan, is_variant);
     if (plan_fits(plan))
         plan_describe_fitting(line, plan);
@@ -59,7 +61,7 @@ void plan_describe_row(Line *line, const Plan *plan, bool is_variant) {
     else
         line_add(line, STYLE_ERROR, "Does not fit");
     const FitAnswer *answer = plan->answer;
-    bool has_told_caveat = plan_fits(plan) && !all.lower_bound;
+    bool has_told_caveat = plan_fits(plan) && !plan_all_devices(plan).lower_bound;
     if (answer && !has_told_caveat && answer->model_context > 0 &&
         answer->context > answer->model_context)
         line_addf(line, STYLE_WARNING, "; made for only %s tokens",

@@ -21,7 +21,8 @@ Outline *plan_outline_new(const Subject *subject, Plan *plan, PlanForm form);
  */
 void plan_describe_columns(Line *line, const Workload *work);
 bool plan_row_has_room_for(const char *name);
-void plan_describe_row(Line *line, const Plan *plan, bool is_variant);
+void plan_describe_sizes(Line *line, const Plan *plan);
+void plan_describe_verdict(Line *line, const Plan *plan, bool is_variant);
 
 /* `key` is NULL at the top. */
 void plan_to_json(JsonWriter *writer, const char *key, const Subject *given, const Plan *plan);
