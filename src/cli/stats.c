@@ -82,6 +82,20 @@ static bool check_all_read(const Results *results, Error *error) {
     return true;
 }
 
+/* In a narrow terminal, a column of NaNs or infinities always stays if it has any. Otherwise it is
+ * the first to go, since the last line says that there are none. */
+static void print_table(Table *table) {
+    for (Column *column = table->columns; column < table->columns + table->column_count; column++) {
+        if (!text_equal(column->title, "nan") && !text_equal(column->title, "inf"))
+            continue;
+        column->dispensable = INT32_MAX;
+        for (int row = 0; row < table->outline.nodes.count; row++)
+            if (column->number(table, table->outline.nodes.items[row].ref) > 0)
+                column->dispensable = 0;
+    }
+    fitted_figures(table);
+}
+
 static bool print_stats(const Request *request, const Model *model, int glob_count, Error *error) {
     Results results = {.model = model};
     results.stats = arena_array(&results.arena, const Stats *, model_tensor_count(model));
@@ -97,7 +111,7 @@ static bool print_stats(const Request *request, const Model *model, int glob_cou
         if (request_has(request, "json"))
             print_json(&results, &table->outline);
         else
-            fitted_table(table);
+            print_table(table);
         ok = check_all_read(&results, error);
     }
     vec_free(&tensors);

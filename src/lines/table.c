@@ -117,11 +117,12 @@ static void add_cell(Table *table, int item, int c, int start, int width, Line *
 static void add_cells(Table *table, int item, int first, Line *line) {
     int widths[MOST_COLUMNS];
     fit_columns(table, widths);
-    int start = line->width;
+    int margin = line->width;
+    int start = margin;
     for (int c = first; c < table->column_count; c++) {
         if (!widths[c])
             continue;
-        if (c > first)
+        if (start > margin)
             line_space(line, MAX(start - line->width, 1));
         add_cell(table, item, c, start, widths[c], line);
         start += widths[c] + GAP;
