@@ -165,3 +165,15 @@ WeightRole exported_role_in(const Graph *graph, int value) {
     }
     return (WeightRole){0};
 }
+
+Axes exported_axes_of(const Model *model, const Graph *graph, const Tensor *tensor) {
+    for (int i = 0; i < graph->values.count; i++) {
+        int held = graph->values.items[i].tensor;
+        if (held == NONE || model_tensor(model, held) != tensor)
+            continue;
+        Axes axes = exported_role_in(graph, i).axes;
+        if (axes != AXES_UNKNOWN)
+            return axes;
+    }
+    return AXES_UNKNOWN;
+}

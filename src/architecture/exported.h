@@ -22,6 +22,9 @@ WeightRole exported_role(const Op *op, int value);
 /* What the first op that computes with a weight takes it for, past casts and transposes. */
 WeightRole exported_role_in(const Graph *graph, int value);
 
+/* The axes that it takes a tensor to have. This looks at every value. */
+Axes exported_axes_of(const Model *model, const Graph *graph, const Tensor *tensor);
+
 /* The input that is added to the op's result as a bias, or NONE. */
 int exported_bias(const Op *op);
 

@@ -139,6 +139,9 @@
 #define LIMIT_ADAPTER_EXPRESSIONS 1024  /* those of them that are no plain names */
 #define LIMIT_ADAPTER_PATTERN 512       /* bytes of such a one */
 
+/* The overview. */
+#define LIMIT_CONVNET_LAYERS 4096 /* of a network that is described: each pair is compared */
+
 /* The map. */
 #define LIMIT_MAP_EXPERTS 65536 /* experts of a layer that are told apart */
 #define LIMIT_MAP_CELLS 4000000 /* cells, before stacked experts no longer get one each */

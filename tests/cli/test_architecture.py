@@ -248,3 +248,13 @@ def test_a_list_of_lists_is_stages_and_an_upsampler_is_no_language_model(tmp_pat
     write_arrays(tmp_path / "model.safetensors", parts)
     (tmp_path / "config.json").write_text('{"model_type": "funnel", "block_sizes": [4, 4, 4]}')
     assert output("info", tmp_path).startswith("encoder · 12 layers in 3 stages · width 8\n")
+
+
+@pytest.mark.parametrize("is_tied", [True, False])
+def test_a_tied_head_leads_to_its_embedding(is_tied, tmp_path):
+    tensors = shapes()
+    del tensors["lm_head.weight"]
+    folder(tmp_path, tensors, tie_word_embeddings=is_tied)
+    message = refusal("show", tmp_path, "lm_head.weight[:2, :8]")
+    assert ("tied to the embedding; ask for 'model.embed_tokens.weight'" in message) == is_tied
+    assert "no tensor" in refusal("show", tmp_path, "lm_head.bias")

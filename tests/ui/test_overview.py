@@ -35,3 +35,9 @@ def test_a_reload_reads_the_given_config_again(tmp_path):
         ui.see("context 77")
         ui.type("Y")
         ui.until(lambda: "--config" in ui.clipboard(), "the command")
+
+
+def test_a_convolutional_network_has_an_overview(tmp_path):
+    shapes = {"conv1.weight": (8, 3, 3, 3), "conv2.weight": (16, 8, 3, 3), "fc.weight": (10, 16)}
+    with Explorer(write_arrays(tmp_path / "m.safetensors", shapes), size=(80, 24)) as ui:
+        ui.see("2 convolutions · up to 16 channels · 10 outputs")

@@ -14,7 +14,7 @@ void strip_set_model(Strip *strip, const Model *model) {
         return;
     strip->model = model_retain(model);
     strip->blueprint = blueprint_new(model, blueprint_main_part(model));
-    if (!strip->blueprint->main) {
+    if (!strip->blueprint->main && !strip->blueprint->convnet) {
         blueprint_free(strip->blueprint);
         strip->blueprint = NULL;
     }

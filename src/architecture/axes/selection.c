@@ -1,5 +1,7 @@
 #include "architecture/axes/selection.h"
 
+#include "architecture/blueprint/blueprint.h"
+#include "architecture/words.h"
 #include "tensor/slice.h"
 
 bool select_blame_slice(const Model *model, const Tensor *tensor, const char *slice, Error *error) {
@@ -19,12 +21,28 @@ bool select_slice(AxisGuide *guide, const Tensor *tensor, const char *slice, Are
     return selection->array || select_blame_slice(guide->model, tensor, slice, error);
 }
 
+/* Gives a better error for a head that the model has, but does not store. Returns false. */
+static bool explain_tied_head(const Model *model, const char *name, Error *error) {
+    const char *heads = "lm_head.weight output.weight embed_out.weight proj_out.weight";
+    if (!words_listed(heads, name) && !text_ends(name, ".lm_head.weight"))
+        return false;
+    Blueprint *blueprint = blueprint_new(model, blueprint_main_part(model));
+    int embedding = blueprint_tied_embedding(blueprint);
+    if (embedding != NONE)
+        error_set(error,
+                  "%s: '%s' is not stored, since the head is tied to the embedding; ask for '%s'",
+                  model->source, name, tensor_path(model_tensor(model, embedding)));
+    blueprint_free(blueprint);
+    return false;
+}
+
 bool select_tensor(const Model *model, const char *text, Arena *arena, Selection *selection,
                    Error *error) {
     size_t length = model_find_named(model, text) == NONE ? slice_start(text) : strlen(text);
-    selection->tensor = select_find(model, arena_substring(arena, text, length), arena, error);
+    const char *name = arena_substring(arena, text, length);
+    selection->tensor = select_find(model, name, arena, error);
     if (!selection->tensor)
-        return false;
+        return explain_tied_head(model, name, error);
     AxisGuide guide = {.model = model};
     bool ok = select_slice(&guide, selection->tensor, text + length, arena, selection, error);
     axes_guide_free(&guide);

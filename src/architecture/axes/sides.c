@@ -12,15 +12,10 @@ static int axis_by_shape(const Array *form, int64_t width, bool reads_width) {
 
 /* An exporter turns each weight as its op wants it. */
 static int axis_by_graph(const Model *model, const Graph *graph, const Tensor *tensor) {
-    for (int i = 0; i < graph->values.count; i++) {
-        int held = graph->values.items[i].tensor;
-        if (held == NONE || model_tensor(model, held) != tensor)
-            continue;
-        Axes axes = exported_role_in(graph, i).axes;
-        if (axes != AXES_UNKNOWN)
-            return axes == AXES_IN_OUT ? 1 : 0;
-    }
-    return NONE;
+    Axes axes = exported_axes_of(model, graph, tensor);
+    if (axes == AXES_UNKNOWN)
+        return NONE;
+    return axes == AXES_IN_OUT ? 1 : 0;
 }
 
 /* A square matrix is stored as the others of its layer are. */

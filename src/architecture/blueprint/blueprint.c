@@ -62,6 +62,16 @@ static const BlueprintStack *choose_main(const Blueprint *blueprint) {
     return best && tells_of_whole(blueprint, best) ? best : NULL;
 }
 
+/* MobileViT has transformers inside its stages, which are then taken for layers. */
+static bool lists_convnets_stages(const Blueprint *blueprint) {
+    const Convnet *net = blueprint->convnet;
+    const BlueprintStack *main = blueprint->main;
+    if (!net || !net->is_one_series || !main || main->is_stage || main->module == NONE)
+        return false;
+    int first = net->stages.items[0].module;
+    return first != main->module && model_contains(blueprint->layout->model, main->module, first);
+}
+
 static Form find_form(const Blueprint *blueprint) {
     const BlueprintStack *main = blueprint->main;
     if (!main || main->form != FORM_DECODER)
@@ -164,6 +174,11 @@ Blueprint *blueprint_new(const Model *model, const ModelPart *part) {
     blueprint->family = whole->type;
     stacks_add(blueprint, part, whole);
     blueprint->main = choose_main(blueprint);
+    bool reads_tokens = blueprint->main && blueprint->main->vocabulary != NONE;
+    if (blueprint->layout->root != NONE && !reads_tokens && !may_lack_tensors(model))
+        blueprint->convnet = convnet_new(model, part, blueprint->layout->root);
+    if (lists_convnets_stages(blueprint))
+        blueprint->main = NULL;
     blueprint->form = find_form(blueprint);
     blueprint->active_params = NONE;
     if (blueprint->layout->root != NONE) {
@@ -179,6 +194,7 @@ Blueprint *blueprint_new(const Model *model, const ModelPart *part) {
 void blueprint_free(Blueprint *blueprint) {
     if (!blueprint)
         return;
+    convnet_free(blueprint->convnet);
     layout_free(blueprint->layout);
     vec_free(&blueprint->stacks);
     vec_free(&blueprint->mismatches);
@@ -190,6 +206,18 @@ bool blueprint_is_base(const Blueprint *blueprint, const BlueprintStack *stack) 
     const Layout *layout = blueprint->layout;
     return stack->module != NONE && !stack->settings->prefix &&
            model_module(layout->model, stack->module)->parent == layout->root;
+}
+
+int blueprint_tied_embedding(const Blueprint *blueprint) {
+    const BlueprintStack *main = blueprint->main;
+    const Layout *layout = blueprint->layout;
+    if (!main || main->place == NONE || main->form != FORM_DECODER || main->is_partial ||
+        !setting_bool(main->settings, SETTING_TIED_HEAD, main->settings->prefix != NULL))
+        return NONE;
+    if (layout_outside(layout, main->place, SLOT_HEAD).weight != NONE ||
+        layout_outside(layout, main->place, SLOT_CLASSIFIER).weight != NONE)
+        return NONE;
+    return layout_outside(layout, main->place, SLOT_TOKEN_EMBEDDING).weight;
 }
 
 const ModelPart *blueprint_main_part(const Model *model) {

@@ -3,6 +3,7 @@
  * is NONE. */
 #pragma once
 
+#include "architecture/blueprint/convnet.h"
 #include "architecture/blueprint/families.h"
 #include "architecture/blueprint/settings.h"
 #include "architecture/names/layout.h"
@@ -74,6 +75,7 @@ typedef struct Blueprint {
     Form form;
     VEC(BlueprintStack) stacks; /* in the layout's order */
     const BlueprintStack *main; /* the language model or the decoder; NULL without stacks */
+    Convnet *convnet;           /* or NULL */
     int64_t params, active_params;
     const DType *dtype;       /* that most of its elements have, or NULL */
     const DType *cache_dtype; /* its floating type, or f16 */
@@ -99,6 +101,9 @@ bool blueprint_computes_in(const DType *dtype);
 /* True if the stack's layers are at the top of a checkpoint, as when a model for embeddings is
  * saved without the class around it, which its config may still name. */
 bool blueprint_is_base(const Blueprint *blueprint, const BlueprintStack *stack);
+
+/* The token embedding, if it is also the decoder's head and that is not stored; or NONE. */
+int blueprint_tied_embedding(const Blueprint *blueprint);
 
 /* The part that stands for the model: the whole, or the largest of a pipeline. */
 const ModelPart *blueprint_main_part(const Model *model);

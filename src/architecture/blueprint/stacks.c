@@ -117,7 +117,9 @@ static Form find_form(const Blueprint *blueprint, const BlueprintStack *stack) {
     return is_alone && !has_types ? FORM_UNKNOWN : FORM_ENCODER;
 }
 
-static bool is_lone_shard(const Model *model) {
+bool may_lack_tensors(const Model *model) {
+    if (model->problems.count)
+        return true;
     if (model->files.count != 1)
         return false;
     const char *name = text_after_last(model->files.items[0].path, '/');
@@ -139,7 +141,7 @@ static int stated_layers(const Settings *settings) {
 static bool is_partial(const Blueprint *blueprint, const BlueprintStack *stack) {
     const Model *model = blueprint->layout->model;
     const Stack *found = found_of(blueprint, stack);
-    if (!found || model->problems.count || is_lone_shard(model))
+    if (!found || may_lack_tensors(model))
         return true;
     int stated = stated_layers(stack->settings);
     if (!stated)

@@ -10,7 +10,8 @@ static const struct {
     const char *words;
 } vocabulary[] = {
     {SIGN(TIME), "time timestep"},
-    {SIGN(STEM), "stem patch patchify patchifier subsampling subsample frontend prenet first base"},
+    {SIGN(STEM), "stem patch patchify patchifier subsampling subsample frontend prenet first base "
+                 "init"},
     {SIGN(EMBEDDING), "embed embeds embedding embeddings embedder emb embd token tokens wte"},
     {SIGN(POSITION), "pos position positions positional rope rotary rel relative"},
     {SIGN(BACKBONE), "backbone features feature extractor trunk"},

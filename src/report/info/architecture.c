@@ -205,18 +205,55 @@ static void add_sizes(Facts *facts, const BlueprintStack *stack, const Blueprint
     add_inputs(facts, stack);
 }
 
+static void add_widths(Facts *facts, int64_t first, int64_t last) {
+    if (first == NONE)
+        return;
+    const char *text = words(facts, "width %s", number_grouped(first).text);
+    if (last != first)
+        text = words(facts, "%s to %s", text, number_grouped(last).text);
+    add_fact(facts, NEED_MUCH, STYLE_PLAIN, text, NULL);
+}
+
 static void add_stages(Facts *facts, const Blueprint *blueprint) {
     Stages stages = overview_stages(blueprint);
     add_fact(
         facts, NEED_MOST, STYLE_PLAIN,
         words(facts, "%s in %d stages", number_counted(stages.layers, "layer").text, stages.count),
         NULL);
-    if (stages.narrowest == NONE)
-        return;
-    const char *text = words(facts, "width %s", number_grouped(stages.narrowest).text);
-    if (stages.widest != stages.narrowest)
-        text = words(facts, "%s to %s", text, number_grouped(stages.widest).text);
-    add_fact(facts, NEED_MUCH, STYLE_PLAIN, text, NULL);
+    add_widths(facts, stages.narrowest, stages.widest);
+}
+
+static void add_convolutions(Facts *facts, const Convnet *net) {
+    const char *kind = words(facts, "%d convolutions", net->convolutions);
+    if (net->dimensions != 2)
+        kind = words(facts, "%s in %d-D", kind, net->dimensions);
+    add_fact(facts, NEED_MOST, STYLE_TYPE,
+             net->has_attention ? words(facts, "%s, with attention", kind) : kind, kind);
+    if (net->is_one_series) {
+        int blocks = 0;
+        for (int i = 0; i < net->stages.count; i++)
+            blocks += net->stages.items[i].blocks;
+        const char *count = words(facts, "%s", number_counted(blocks, "block").text);
+        const char *text = words(facts, "%s in %d stages", count, net->stages.count);
+        add_fact(facts, NEED_MUCH, STYLE_PLAIN, net->stages.count > 1 ? text : count, count);
+        add_widths(facts, net->stages.items[0].first_width, vec_last(&net->stages)->width);
+    }
+    if (!net->is_one_series || net->stages.items[0].width == NONE)
+        add_fact(facts, NEED_LITTLE, STYLE_PLAIN,
+                 words(facts, "up to %s", number_counted(net->most_channels, "channel").text),
+                 NULL);
+    if (net->head)
+        add_fact(facts, NEED_SOME, STYLE_PLAIN,
+                 words(facts, "%s", number_counted(net->head->outputs, "output").text), NULL);
+}
+
+static void add_transformer(Facts *facts, const Blueprint *blueprint) {
+    const BlueprintStack *partner = partner_of(blueprint);
+    add_kind(facts, blueprint, partner);
+    if (blueprint->main->is_stage)
+        add_stages(facts, blueprint);
+    else
+        add_sizes(facts, blueprint->main, partner);
 }
 
 static void add_params(Facts *facts, const Blueprint *blueprint) {
@@ -280,24 +317,24 @@ static const char *path_of(Facts *facts, const Model *model, int module) {
 bool architecture_describe(const Blueprint *blueprint, Line lines[ARCHITECTURE_LINES], int width) {
     const BlueprintStack *main = blueprint->main;
     const Layout *layout = blueprint->layout;
-    if (!main || layout->root == NONE)
+    if ((!main && !blueprint->convnet) || layout->root == NONE)
         return false;
     Facts facts = {0};
     if (layout->root != ROOT_MODULE)
         add_fact(&facts, NEED_MOST, STYLE_BOLD, path_of(&facts, layout->model, layout->root), NULL);
-    const BlueprintStack *partner = partner_of(blueprint);
-    add_kind(&facts, blueprint, partner);
-    if (main->is_stage)
-        add_stages(&facts, blueprint);
+    if (main)
+        add_transformer(&facts, blueprint);
     else
-        add_sizes(&facts, main, partner);
+        add_convolutions(&facts, blueprint->convnet);
     put_facts(&facts, &lines[0], width);
     facts = (Facts){0};
     add_params(&facts, blueprint);
-    add_experts(&facts, main);
+    if (main)
+        add_experts(&facts, main);
     if (blueprint->dtype)
         add_fact(&facts, NEED_SOME, STYLE_DTYPE, dtype_name(blueprint->dtype), NULL);
-    add_cache(&facts, blueprint);
+    if (main)
+        add_cache(&facts, blueprint);
     put_facts(&facts, &lines[1], width);
     return lines[0].width;
 }

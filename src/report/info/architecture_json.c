@@ -1,5 +1,6 @@
 #include "report/describe.h"
 #include "report/info/architecture.h"
+#include "report/info/convolutions.h"
 #include "report/info/figures.h"
 
 static void add_number(cJSON *json, const char *key, int64_t number) {
@@ -73,6 +74,7 @@ static cJSON *blueprint_to_json(const Blueprint *blueprint) {
     json_add_text(json, "kind", form_names[blueprint->form]);
     json_add(json, "cache", cache_to_json(blueprint));
     json_add(json, "stacks", stacks_to_json(blueprint));
+    json_add(json, "convolutions", convolutions_to_json(blueprint));
     return json;
 }
 

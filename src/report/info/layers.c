@@ -211,11 +211,7 @@ static void describe_norms(Line *line, const Described *described) {
 
 /* llama.cpp takes the embedding for a head that a file lacks. */
 static void describe_head(Line *line, const Described *described) {
-    const Settings *settings = described->settings;
-    bool is_tied = setting_bool(settings, SETTING_TIED_HEAD, settings->prefix != NULL);
-    if (is_tied && described->stack->form == FORM_DECODER && !described->stack->is_partial &&
-        has_outside(described, SLOT_TOKEN_EMBEDDING) && !has_outside(described, SLOT_HEAD) &&
-        !has_outside(described, SLOT_CLASSIFIER))
+    if (blueprint_tied_embedding(described->blueprint) != NONE)
         line_add(line, STYLE_PLAIN, "tied to the embedding");
 }
 

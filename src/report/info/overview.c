@@ -5,6 +5,7 @@
 #include "report/describe.h"
 #include "report/info/adapter.h"
 #include "report/info/architecture.h"
+#include "report/info/convolutions.h"
 #include "report/info/layers.h"
 
 enum { LABEL_COLUMNS = 12 };
@@ -180,6 +181,7 @@ void overview_add(Page *page, int width) {
     add_messages(page, "Notes", &model->notes, STYLE_PLAIN, room);
     architecture_add_stacks(page, &parts, room - 2);
     layers_add_section(page, parts.items[0]);
+    convolutions_add_section(page, parts.items[0]);
     shares_add_section(page, model);
     add_types(page, model);
     add_files(page, model, !width || model->files.count <= 4);
