@@ -91,10 +91,9 @@ def test_an_option_wins_over_its_argument_and_its_variable(lab):
     options = ["--break-on-nan", "--break-on", "loss>5", "--report", "option.json"]
     program = Program(lab, *options, TENSCOPE_BREAK_ON="loss>1", TENSCOPE_REPORT="variable.json")
     assert not program.do("watch(model); watch(model, break_on_nan=True, break_on='loss>5')")
-    said = program.do("watch(model, break_on_nan=False, break_on='loss>2', report='argument.json')")
+    said = program.do("watch(model, break_on_nan=False, break_on='loss>2')")
     assert said.splitlines() == [
         "tenscope: watch(break_on=...) is not taken: the command line has --break-on",
-        "tenscope: watch(report=...) is not taken: the command line has --report",
         "tenscope: watch(break_on_nan=...) is not taken: the command line has --break-on-nan",
     ]
     assert program.wire.status()["armed"]
@@ -102,6 +101,13 @@ def test_an_option_wins_over_its_argument_and_its_variable(lab):
     [report] = lab.folder.glob("*.json")
     assert report.name == "option.json"
     assert json.loads(report.read_text())["metadata"]["fault"]["step"] == 2
+
+
+def test_the_argument_report_replaces_the_option(lab):
+    program = Program(lab, "--break-on", "loss>5", "--report", "option.json")
+    assert not program.do("watch(model, report='argument.json')")
+    program.do("watch(model); step(loss=6)")
+    assert [report.name for report in lab.folder.glob("*.json")] == ["argument.json"]
 
 
 def test_the_break_on_nan_is_turned_off_only_when_that_is_asked(lab):

@@ -34,7 +34,8 @@ def watch(
     listen: also accept TCP connections at [HOST:]PORT, given TENSCOPE_TOKEN.
     log: a folder to write the run to as it goes, which `tenscope FOLDER` opens.
 
-    An option of `python -m tenscope` wins over its argument, and the first `listen` and `log` stay.
+    An option of `python -m tenscope` wins over any argument but `report`. The first `listen` and
+    `log` stay.
     """
     with Contained("watch()"):
         if _is_misplaced("watch"):

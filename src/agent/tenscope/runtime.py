@@ -49,7 +49,8 @@ def configure(arguments: dict[str, Any]) -> Agent:
     """For watch(), whether or not the agent runs yet."""
     settings = Settings.read(arguments)
     for name, (value, why) in list(_fixed.items()):
-        if getattr(settings, name) != value:
+        may_change = name == "report" and name in arguments  # as it has in every release
+        if getattr(settings, name) != value and not may_change:
             unsaid: dict[str, Any] = {name: None}
             settings = replace(settings, **unsaid)
             if name in arguments:
