@@ -8,16 +8,15 @@ $(BUILD)/src/io/inflate.o: ALL_CPPFLAGS += -DZSTD_SONAME='"$(call soname,libzstd
 endif
 
 MUSL = $(abspath build/musl/libraries)
-# The libcurl that is built there has no TLS.
-WITHOUT_TLS = --ignore tests/cli/test_http.py --ignore tests/cli/test_s3.py
 
-# The other suites load the ggml agent into programs of the host, which has another C library.
+# The tests that are left out load the ggml agent into programs of the host, which has another C library.
 test-musl:
 	@scripts/deps.sh install test musl
 	@MAKEFLAGS=-j$(JOBS) scripts/musl-libraries.sh $(MUSL)
 	$(MAKE) --no-print-directory -j$(JOBS) test-built BUILD=build/musl CC=musl-gcc \
 	  PKG_CONFIG='env PKG_CONFIG_LIBDIR=$(MUSL)/lib/pkgconfig $(PKG_CONFIG)' \
-	  LDFLAGS=-Wl,-rpath,$(MUSL)/lib SUITES='tests/cli tests/released tests/ui $(WITHOUT_TLS)'
+	  LDFLAGS=-Wl,-rpath,$(MUSL)/lib \
+	  PYTEST_FLAGS="-k 'not llama.cpp and not ggml' --ignore tests/live/test_run.py"
 
 # ZIG='python3 -m ziglang' runs the one from PyPI.
 ZIG ?= zig

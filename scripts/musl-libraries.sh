@@ -27,6 +27,13 @@ with_configure() {
     make install
 }
 
+# What is left out needs the kernel's headers, which musl-gcc does not see.
+make_openssl() {
+    ./Configure --prefix="$prefix" --libdir=lib no-tests no-engine no-secure-memory no-legacy
+    make build_libs
+    make install_dev
+}
+
 # build PACKAGE COMMAND...
 build() {
     package=$1
@@ -60,5 +67,6 @@ build libzip with_cmake . -DBUILD_TOOLS=OFF -DBUILD_REGRESS=OFF -DBUILD_EXAMPLES
     -DENABLE_GNUTLS=OFF -DENABLE_OPENSSL=OFF -DENABLE_MBEDTLS=OFF -DENABLE_BZIP2=OFF -DENABLE_LZMA=OFF
 build expat with_cmake expat -DEXPAT_BUILD_TOOLS=OFF -DEXPAT_BUILD_EXAMPLES=OFF \
     -DEXPAT_BUILD_TESTS=OFF -DEXPAT_BUILD_DOCS=OFF -DEXPAT_DTD=OFF
-build curl with_cmake . -DHTTP_ONLY=ON -DCURL_ENABLE_SSL=OFF -DBUILD_CURL_EXE=OFF \
+build openssl make_openssl
+build curl with_cmake . -DHTTP_ONLY=ON -DOPENSSL_ROOT_DIR="$prefix" -DBUILD_CURL_EXE=OFF \
     -DCURL_USE_LIBSSH2=OFF -DCURL_USE_LIBPSL=OFF
