@@ -13,6 +13,7 @@ import aws_settings
 import checkpoints
 import helpers
 import mock_s3
+import numpy as np
 import orbax_files
 import token_files
 from helpers import FIXTURES, ROOT
@@ -165,6 +166,16 @@ def unzipped(path):
     return [(f"{path.name}:a/{name.split('/', 1)[1]}", data) for name, data in members(path)]
 
 
+def blown_up_run():
+    """Its final model is a copy of an early checkpoint."""
+    scales = {"step-1": 1, "step-2": 1.01, "step-3": 1.02, "step-4": 40, "model": 1.01}
+    with tempfile.TemporaryDirectory() as place:
+        for name, scale in scales.items():
+            arrays = {"a.weight": np.full((2, 3), scale, "f4"), "a.bias": (2,)}
+            helpers.write_arrays(Path(place) / f"{name}.safetensors", arrays)
+        return folder(Path(place))
+
+
 def training():
     steps = files("megatron/*/iter_*", "deepspeed/*/global_*")
     sharded = [
@@ -174,7 +185,7 @@ def training():
     log = b'{"log_history":[{"step":1,"loss":2.5},{"step":2,"loss":NaN}]}'
     weights = unmeasured(FIXTURES / "megatron" / "core_0_14.safetensors")
     trainer = [("model.safetensors", weights), ("trainer_state.json", log), *state]
-    return [*map(bundle, sharded), bundle(trainer)]
+    return [*map(bundle, sharded), bundle(trainer), blown_up_run()]
 
 
 def saved():
@@ -187,9 +198,20 @@ def packed():
     return [folder(path) for path in files("packed/*", "packed_models/*")]
 
 
+def convolutional():
+    shapes = {"conv1.weight": (4, 3, 3, 3), "bn1.running_var": (4,), "fc.weight": (5, 8)}
+    for block, inputs, outputs in [("1.0", 4, 4), ("1.1", 4, 4), ("2.0", 4, 8), ("2.1", 8, 8)]:
+        shapes[f"layer{block}.conv1.weight"] = (6, inputs, 1, 1)
+        shapes[f"layer{block}.conv2.weight"] = (6, 1 if inputs == 4 else 2, 3, 3)
+        shapes[f"layer{block}.conv3.weight"] = (outputs, 6, 1, 1)
+    return shapes | {"layer2.1.se.fc1.weight": (2, 6, 1, 1), "layer2.1.se.fc2.weight": (6, 2, 1, 1)}
+
+
 def architectures():
     with tempfile.TemporaryDirectory() as place:
         written = [checkpoints.write(Path(place) / name, name) for name in checkpoints.FAMILIES]
+        cnn = helpers.write_arrays(Path(place) / "cnn" / "model.safetensors", convolutional())
+        written.append(cnn.parent)
         return [folder(path) for path in written + files("converted/*") if path.is_dir()]
 
 
