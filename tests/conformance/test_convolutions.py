@@ -153,6 +153,14 @@ def test_lines(tmp_path):
     )
 
 
+def test_deep_stages_are_named_from_the_module_that_has_them(tmp_path):
+    with torch.device("meta"):
+        model = transformers.ResNetForImageClassification(transformers.ResNetConfig())
+    text = output("info", save_without_values(model, tmp_path / "model.safetensors"))
+    assert "\nConvolutions  resnet.encoder.stages\n" in text
+    assert f"\n  2.layers    {len(model.resnet.encoder.stages[2].layers)} blocks · " in text
+
+
 def test_stages_with_transformers_inside_are_not_layers(tmp_path):
     path = save_without_values(made("timm/mobilevit_s"), tmp_path / "model.safetensors")
     found = report("info", path)["architecture"]

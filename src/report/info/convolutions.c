@@ -51,7 +51,8 @@ static void add_kernel(Text *text, const ConvLayer *layer) {
         text_addf(text, " %s", grouping_of(layer));
 }
 
-static void describe_makeup(Line *line, const Convnet *net, int first, int end) {
+static void describe_makeup(Line *line, const Convnet *net, int first, int end,
+                            bool with_attention) {
     Makeup makeup = makeup_of(net, first, end);
     Text text = {0};
     for (int i = 0; i < MIN(makeup.kernels.count, KERNELS_SHOWN); i++) {
@@ -64,7 +65,7 @@ static void describe_makeup(Line *line, const Convnet *net, int first, int end) 
                       makeup.kernels.count > KERNELS_SHOWN ? ", …" : "");
     if (makeup.excites)
         line_add_fact(line, STYLE_PLAIN, "squeeze-excite");
-    if (makeup.attends)
+    if (makeup.attends && with_attention)
         line_add_fact(line, STYLE_PLAIN, "attention");
     vec_free(&makeup.kernels);
     text_free(&text);
@@ -94,16 +95,29 @@ static void add_end(Page *page, const char *label, const Model *model, const Con
     text_free(&kernel);
 }
 
-static void add_stages(Page *page, const Model *model, const Convnet *net) {
+/* The module that stages are named from: the root, unless their paths are long. */
+static int find_base(const Model *model, const Convnet *net) {
+    if (!net->stages.count)
+        return ROOT_MODULE;
+    int first = net->stages.items[0].module;
+    Text path = {0};
+    model_add_path(&path, model, ROOT_MODULE, first);
+    int base = path.length + 2 > LABEL_COLUMNS ? model_module(model, first)->parent : ROOT_MODULE;
+    text_free(&path);
+    while (!model_contains(model, base, vec_last(&net->stages)->module))
+        base = model_module(model, base)->parent;
+    return base;
+}
+
+static void add_stages(Page *page, const Model *model, const Convnet *net, int base) {
     int shown = MIN(net->stages.count, MOST_STAGES_SHOWN);
     Line paths[MOST_STAGES_SHOWN] = {0};
     int columns = LABEL_COLUMNS;
     for (int i = 0; i < shown; i++) {
-        if (net->stages.items[i].module == ROOT_MODULE)
-            line_add(&paths[i], STYLE_DIM, "blocks");
-        else
-            describe_module_path(&paths[i], STYLE_DIM, model, net->stages.items[i].module,
-                                 WIDEST_PATH);
+        Text path = {0};
+        model_add_path(&path, model, base, net->stages.items[i].module);
+        line_add_tail(&paths[i], STYLE_DIM, path.length ? path.data : "blocks", WIDEST_PATH);
+        text_free(&path);
         columns = MAX(columns, paths[i].width + 2);
     }
     for (int i = 0; i < shown; i++) {
@@ -117,7 +131,7 @@ static void add_stages(Page *page, const Model *model, const Convnet *net) {
             line_add_fact(line, STYLE_PLAIN, "width %s", number_grouped(stage->first_width).text);
         if (stage->width != stage->first_width)
             line_addf(line, STYLE_PLAIN, " to %s", number_grouped(stage->width).text);
-        describe_makeup(line, net, stage->first, stage->end);
+        describe_makeup(line, net, stage->first, stage->end, true);
     }
     if (shown < net->stages.count)
         line_addf(page_add(page), STYLE_DIM, "and %d more", net->stages.count - shown);
@@ -128,17 +142,23 @@ void convolutions_add_section(Page *page, const Blueprint *blueprint) {
     const Model *model = blueprint->layout->model;
     if (!net)
         return;
-    page_begin_section(page, "Convolutions", true);
+    Line *title = page_begin_section(page, "Convolutions", true);
+    int base = find_base(model, net);
+    if (base != ROOT_MODULE) {
+        line_space(title, 2);
+        describe_module_path(title, STYLE_DIM, model, base, INT32_MAX);
+    }
     add_end(page, "stem", model, net->stem);
-    add_stages(page, model, net);
+    add_stages(page, model, net, base);
     Line line = {0};
+    bool is_alone = !blueprint->main; /* or else attention and other norms are the transformer's */
     if (!net->is_one_series) {
-        describe_makeup(&line, net, 0, net->layers.count);
+        describe_makeup(&line, net, 0, net->layers.count, is_alone);
         add_field(page, "kernels", &line);
     }
     if (net->has_batch_norm)
         line_add_fact(&line, STYLE_PLAIN, "BatchNorm");
-    if (net->has_other_norm)
+    if (net->has_other_norm && is_alone)
         line_add_fact(&line, STYLE_PLAIN, "%swithout running statistics",
                       line.width ? "some " : "");
     add_field(page, "norms", &line);
