@@ -227,6 +227,7 @@ def shoot(name):
             photograph(ROOT / "screenshots" / f"{name}.png")
         if name == "start":  # q is text there
             ui.keys("Enter")
+            ui.see("1 Tree")
         print(f"screenshots/{name}.png")
 
 
