@@ -34,7 +34,10 @@ static double sample_norm(const Model *model, int index) {
 }
 
 static double sample_norm_in(const Model *other, const Model *model, int index) {
-    return sample_norm(other, model_find_tensor(other, tensor_path(model_tensor(model, index))));
+    Text scratch = {0};
+    int match = model_find_tensor(other, tensor_peek_path(model_tensor(model, index), &scratch));
+    text_free(&scratch);
+    return sample_norm(other, match);
 }
 
 /* The matrix of `last` that has grown most since `first`, or NONE if none can be compared. */

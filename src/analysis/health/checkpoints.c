@@ -1,4 +1,4 @@
-/* Where a run went bad. Other checkpoints are read only if the one in hand is, and then few: NaN
+/* Where a run went bad. Other checkpoints are read in full only if it did, and then few: NaN
  * stays once it is there, so the search halves what is left. So does a loss that blew up, which
  * the log tells of, and a jump in the weights. Damage is a file's own, and tells nothing of its
  * neighbours. */
@@ -121,12 +121,17 @@ static bool read_checkpoint(Health *health, int snapshot, Progress *progress, Er
     return judged->verdict != VERDICT_UNREAD;
 }
 
+static int last_sound_up_to(const Course *course, int snapshot) {
+    while (snapshot >= 0 && course->judged[snapshot].verdict != VERDICT_SOUND)
+        snapshot--;
+    return snapshot >= 0 ? snapshot : NONE;
+}
+
 /* The next one to read before `own`, which is bad; or NONE. The one just before a bad one comes
  * first, since most runs are stopped soon. */
-static int choose_next(const Judged *judged, int own) {
-    int sound = own - 1;
-    while (sound >= 0 && judged[sound].verdict != VERDICT_SOUND)
-        sound--;
+static int choose_next(const Course *course, int own) {
+    const Judged *judged = course->judged;
+    int sound = last_sound_up_to(course, own - 1);
     int spoiled = sound + 1;
     while (spoiled < own && judged[spoiled].verdict != VERDICT_SPOILED)
         spoiled++;
@@ -142,17 +147,11 @@ static int choose_next(const Judged *judged, int own) {
 static void search(Health *health, int bad, Progress *progress) {
     Course *course = &health->course;
     course->has_gone_bad = true;
-    for (int next; !course->stopped && (next = choose_next(course->judged, bad)) != NONE;) {
+    for (int next; !course->stopped && (next = choose_next(course, bad)) != NONE;) {
         Error failure;
         if (!read_checkpoint(health, next, progress, &failure))
             course->stopped = arena_string(&health->arena, failure.text);
     }
-}
-
-static int last_sound_up_to(const Course *course, int snapshot) {
-    while (snapshot >= 0 && course->judged[snapshot].verdict != VERDICT_SOUND)
-        snapshot--;
-    return snapshot >= 0 ? snapshot : NONE;
 }
 
 /* Weights that blew up pass for sound as long as they are finite. */
