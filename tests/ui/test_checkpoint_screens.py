@@ -50,6 +50,17 @@ def test_health_names_the_last_sound_checkpoint(tmp_path):
         ui.see("Nothing wrong found", "step 100 (1/4)")
 
 
+def test_health_tells_of_a_bad_run_whose_final_model_was_restored(tmp_path):
+    write_run(tmp_path, (100, 200, 300), spoiled_from=300)
+    write_arrays(tmp_path / "model.safetensors", weights_at(100))
+    with Explorer(tmp_path, size=(100, 24)) as ui:
+        ui.see("1 Tree")
+        ui.keys("5")
+        ui.see("first bad   checkpoint-300", "final model a copy of checkpoint-100")
+        ui.type("((")
+        ui.see("Nothing wrong found", "step 200 (2/3)", without=["in the folder too"])
+
+
 def test_the_modules_of_the_run_screen(tmp_path):
     write_run(tmp_path, spoiled_from=300)
     frozen = f"{np.linalg.norm(weights_at(0)['frozen.weight']):.4g}"

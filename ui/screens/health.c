@@ -41,12 +41,15 @@ static void say_healthy(HealthScreen *screen) {
     health_add_companions(&text, health);
     describe_doubts_of_verdict(&caveats, doubts);
     text_addf(&text, "%s%s.\n\n", caveats.width ? "; " : "", text_string(&caveats.text));
-    for (int i = 0; i < MIN(doubts->list.count, DOUBTS_SHOWN); i++)
+    bool has_doubts = false; /* a run's other checkpoints are none */
+    for (DoubtKind kind = 0; kind < DOUBT_KINDS; kind++)
+        has_doubts |= doubts_count(doubts, kind) > 0;
+    for (int i = 0; has_doubts && i < MIN(doubts->list.count, DOUBTS_SHOWN); i++)
         text_addf(&text, "%s\n\n", doubts->list.items[i].text);
     text_add(&text, "The check looks for NaN and Inf, damaged or missing files, gaps in the layer "
                     "numbers, empty, zero or constant matrices, dead rows, layers and experts out "
                     "of scale, values too large for f16, and what a pickle imports.");
-    list_set_notice(&screen->list, doubts->list.count ? STYLE_WARNING : STYLE_GOOD, text.data);
+    list_set_notice(&screen->list, has_doubts ? STYLE_WARNING : STYLE_GOOD, text.data);
     line_free(&caveats);
     text_free(&text);
 }
@@ -60,7 +63,7 @@ static void deliver(Job *job) {
     Health *health = ((HealthJob *)job)->health;
     screen->health = health;
     ((HealthJob *)job)->health = NULL;
-    if (health->findings.count)
+    if (health->findings.count || health->course.has_gone_bad)
         list_set_outline(&screen->list, health_outline_new(&job->app->subject, health));
     else
         say_healthy(screen);
